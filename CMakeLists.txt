@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.18)
+project(Snug VERSION 0.1.0 LANGUAGES C)
+
+option(SNUG_WERROR "Treat warnings as errors" OFF)
+option(SNUG_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+option(SNUG_TESTS "Build the tests" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Werror=switch -Wno-psabi)
+if(SNUG_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(SNUG_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+include_directories(${PROJECT_SOURCE_DIR})
+
+# A library of every C file in a folder and below it.
+function(snug_library folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.c)
+  add_library(snug_${folder} STATIC ${sources})
+  target_link_libraries(snug_${folder} PUBLIC ${ARGN})
+endfunction()
+
+snug_library(support)
+snug_library(ir snug_support m)

@@ -1,0 +1,29 @@
+// Writes a planned program as C.
+#ifndef CODEGEN_C_EMIT_H
+#define CODEGEN_C_EMIT_H
+
+#include "ir/program.h"
+
+typedef struct EmittedFile {
+  const char *name;
+  const char *text;
+  size_t length;
+  bool uses_target; // Compile it with the target's flag. The others must run on any CPU.
+} EmittedFile;
+
+typedef Vector(EmittedFile) EmittedFiles;
+
+typedef struct EmitOptions {
+  const char *name;  // A C identifier: the prefix of every external name, and of the files.
+  const char *built; // For `info`.
+} EmitOptions;
+
+// The first file is the public header, <name>.h. The sources include the runtime's headers by their
+// paths, "runtime/core/...". They define `const SnugModel <name>_model`, and expect the plan's
+// `linked_bytes` as `const char <name>_constants[]`: each constant and initial value at its offset.
+EmittedFiles emit_c(const Program *program, const EmitOptions *options);
+
+// A C identifier that resembles the text.
+const char *c_identifier(Context *context, const char *text);
+
+#endif

@@ -1,0 +1,40 @@
+// The front end: from a model's source to its graph.
+#ifndef FRONTEND_FRONTEND_H
+#define FRONTEND_FRONTEND_H
+
+#include "ir/graph.h"
+#include "ir/tensor.h"
+
+typedef struct Definition {
+  const char *name;
+  const char *value; // An expression of the language; a bare word that names nothing is a string.
+} Definition;
+
+typedef struct DimSetting {
+  const char *name;
+  int64_t value;
+  bool is_fixed; // `--dim` fixes the dimension; `--max-dim` replaces its bound.
+} DimSetting;
+
+// An input that is fixed to a tensor and leaves the entry's signature.
+typedef struct FixedInput {
+  const char *name;
+  Tensor tensor; // Converted to the input's element type by the front end, if it fits.
+} FixedInput;
+
+// A setting or an entry that the model does not have is a usage error.
+typedef struct FrontendOptions {
+  Vector(Definition) definitions;
+  Vector(DimSetting) dims;
+  Vector(FixedInput) fixed_inputs;
+  Vector(const char *) entries; // Those to compile. Empty for all.
+} FrontendOptions;
+
+typedef struct Model {
+  Module *module;
+  Vector(const Source *) sources; // Every file that was read, the model first.
+} Model;
+
+Model frontend_load(Context *context, const char *path, const FrontendOptions *options);
+
+#endif

@@ -1,0 +1,179 @@
+// Builds functions, node by node. This header also defines what each primitive means, and names
+// [in brackets] the attributes that hold its arguments.
+//
+// The builder adds just what it is asked for, checks types, and neither broadcasts nor converts.
+// Axes are never negative. A shape error is the user's, reported at the context's location, which
+// is also the location that new nodes get. A tensor over MAX_TENSOR_BYTES is such an error.
+#ifndef IR_BUILD_H
+#define IR_BUILD_H
+
+#include "ir/ops/op.h"
+
+// How deeply loops and branches may nest.
+enum { MAX_BLOCK_DEPTH = 64 };
+
+typedef struct Builder {
+  Module *module;
+  Context *context;
+  DimTable *dims;
+  Function *function;
+  Block *block; // Where nodes go.
+  Map binders;  // From a derived symbol to the result of the latest node that binds it.
+  Map globals;  // From a global to the value that reads it.
+  Map imports;  // From a value of another function to its copy.
+} Builder;
+
+Builder *builder_new(Module *module, FunctionKind kind, const char *name, const Location *location);
+
+// Adds a parameter to the current block: an input of a function or a carried value of a loop.
+Value *builder_parameter(Builder *builder, Type type, const char *name);
+
+// Opens a block inside the current one, and closes it with these results.
+void builder_open(Builder *builder);
+Block *builder_close(Builder *builder, Value *const *results, int count);
+
+// Closes the body. The caller fills in the function's sizes, output names and writes.
+Function *builder_finish(Builder *builder, Value *const *results, int count);
+
+// Adds any node that has no blocks. Copies the operands and the record of attributes, which may be
+// null, but not the arrays that the record points to.
+Node *builder_add(Builder *builder, const Op *op, Value *const *operands, int count,
+                  const Attributes *attributes);
+
+// Adds a node like `model`, sharing its attributes, with its location and its results' names, on
+// other operands and blocks. `blocks` may be null if it has none.
+Node *builder_add_like(Builder *builder, const Node *model, Value *const *operands,
+                       Block *const *blocks);
+
+// Copies what a value of another function depends on into the body of this one, once, even while
+// an inner block is open. It must depend on no parameter of a block around it. Does not recurse
+// over the depth of the graph.
+Value *builder_import(Builder *builder, const Value *value);
+
+// Sources. The builders of this and all later sections copy the arrays that they are given.
+
+// Dense elements in a constant shape [element, shape, data].
+Value *build_constant(Builder *builder, Type type, const void *data);
+Value *build_scalar(Builder *builder, Element element, Scalar value);
+
+// A scalar, broadcast.
+Value *build_filled(Builder *builder, Type type, Scalar value);
+
+// The global's value when the call began [global]. One node, in the function's body, serves all.
+Value *build_global(Builder *builder, Global *global);
+
+// A u64 scalar: the hash of the seed and the entry's call count. Random draws hash it further.
+Value *build_seed(Builder *builder);
+
+// start, start + 1, ... cast from i64, in a shape of rank 1; or just `start`, in a shape of rank 0
+// [element, shape, dim].
+Value *build_iota(Builder *builder, Type type, const Dim *start);
+
+// Elementwise. Operands have one shape, except that any of them may be a scalar. `where` takes its
+// condition first. hash(a, b) is the finaliser of SplitMix64 on a + (b + 1) * 0x9E3779B97F4A7C15.
+// `round` rounds halves to even. An integer to a negative power is 1 / the power, truncated. A
+// shift by a negative amount or by the width or more shifts every bit out. x // 0 and x % 0 are 0
+// for integers and as in NumPy for floats.
+Value *build_unary(Builder *builder, const Op *op, Value *x);
+Value *build_binary(Builder *builder, const Op *op, Value *a, Value *b);
+Value *build_where(Builder *builder, Value *condition, Value *a, Value *b);
+Value *build_cast(Builder *builder, Value *x, Element element); // [element]
+
+// Views. These, and `build_cast`, return `x` itself when they would change nothing.
+
+// NumPy's rule: axes align at the end, and only the constant 1 stretches [shape].
+Value *build_broadcast(Builder *builder, Value *x, Shape shape);
+
+// Axis i of the result is axis permutation[i] of x [permutation].
+Value *build_transpose(Builder *builder, Value *x, const int *permutation);
+
+// [shape]. The counts are the same polynomial, or the caller has required them to be equal.
+Value *build_reshape(Builder *builder, Value *x, Shape shape);
+
+// result[i] = x[starts + i * steps], which the caller keeps in range [shape, starts, steps].
+// Null `steps` are all 1.
+Value *build_slice(Builder *builder, Value *x, Shape shape, const Dim *const *starts,
+                   const int64_t *steps);
+Value *build_slice_axis(Builder *builder, Value *x, int axis, const Dim *start, const Dim *length);
+
+// Moving data.
+
+// `base` with the slice that has the shape of `part` replaced by it [starts, steps].
+Value *build_update(Builder *builder, Value *base, Value *part, const Dim *const *starts,
+                    const int64_t *steps);
+
+// At least one part [axis].
+Value *build_concat(Builder *builder, Value *const *parts, int count, int axis);
+
+// Integers of any type as i64 indices from 0 to below `extent`, the negative ones counted from the
+// end. Any other fails the call [dim].
+Value *build_check_index(Builder *builder, Value *indices, const Dim *extent);
+
+// table[batch..., indexed..., rest...] at `count` i64 tensors [batch..., picks...] of one shape,
+// which are in range, gives [batch..., picks..., rest...] [batch_rank]. The table is operand 0.
+Value *build_gather(Builder *builder, Value *table, Value *const *indices, int count,
+                    int batch_rank);
+
+// The reverse of gather: `base` with `updates` written in row-major order, replacing
+// (COMBINE_NONE) or adding (COMBINE_SUM) [batch_rank, combiner]. Operands: base, updates, indices.
+Value *build_scatter(Builder *builder, Value *base, Value *updates, Value *const *indices,
+                     int count, int batch_rank, Combiner combiner);
+
+// The same tensor, stored in panels [width, batch_rank, depth_rank].
+Value *build_pack(Builder *builder, Value *x, Layout layout);
+
+// Arithmetic along axes. Results have the operands' element type.
+
+// Drops the axes whose bits are set [axes, combiner]. Sums and products take numbers, max and min
+// any type, log-sum-exp floats.
+Value *build_reduce(Builder *builder, Value *x, uint32_t axes, Combiner combiner);
+
+// Inclusive, from the first element [axis, combiner].
+Value *build_cumulative(Builder *builder, Value *x, int axis, Combiner combiner);
+
+// [batch..., rows..., depth...] with [batch..., depth..., columns...] gives
+// [batch..., rows..., columns...]. Any group may have no axes [batch_rank, depth_rank].
+Value *build_contract(Builder *builder, Value *left, Value *right, int batch_rank, int depth_rank);
+
+// The k best values along the last axis, best first, and their i64 indices [dim, largest]. The
+// caller keeps k within the axis.
+Node *build_topk(Builder *builder, Value *x, const Dim *k, bool largest);
+
+// The best of a sorted list and of `x`, by value and then by index, as long as the list. If
+// `x_indices` is null, the indices of `x` count from `first` [dim, largest].
+Node *build_topk_merge(Builder *builder, Value *values, Value *indices, Value *x, Value *x_indices,
+                       const Dim *first, bool largest);
+
+// Sizes known at run time. In a message, "{0}" and "{1}" stand for the numbers named below.
+
+// Gives a derived symbol the value of an i64 scalar, and returns that scalar. If the value {0} is
+// below the symbol's `low`, or above {1}, its `limit` or else its `high`, the call fails
+// [symbol, message].
+Value *build_bind(Builder *builder, Value *scalar, const Symbol *symbol, const char *message);
+
+// `x`, once it is known that {0} = `small` <= {1} = `large`; otherwise the call fails. Returns `x`
+// itself if that can be proved [starts holds the two dimensions, message].
+Value *build_require(Builder *builder, Value *x, const Dim *small, const Dim *large,
+                     const char *message);
+
+// Control. Results may not mention a symbol that is bound inside the block, except on the stacked
+// axis of a loop.
+
+// Runs `body` with `round` = 0 to `count` - 1, or backward. The body's parameters are the carried
+// values. Its results, like the loop's, are the carried values and then the stacked ones. With a
+// condition, the first carried value is a bool scalar, a round runs only while it is true, and
+// nothing is stacked [symbol, dim, reverse, has_condition, stacks].
+typedef struct LoopPlan {
+  const Symbol *round;
+  const Dim *count;
+  bool reverse;
+  bool has_condition;
+  const Stack *stacks;
+} LoopPlan;
+
+Node *build_loop(Builder *builder, LoopPlan plan, Value *const *initial, Block *body);
+
+// The results of the first block if the bool scalar is true, else those of the second.
+Node *build_branch(Builder *builder, Value *condition, Block *if_true, Block *if_false);
+
+#endif

@@ -1,0 +1,147 @@
+// Dimensions: interned polynomials over symbols and floor-division, min and max atoms.
+//
+// They are sizes of tensors and also the indices of kernels. Equal polynomials are the same pointer,
+// and each knows an interval that holds its value. A coefficient that overflows is the user's error,
+// reported at the context's location.
+#ifndef IR_DIM_H
+#define IR_DIM_H
+
+#include "support/map.h"
+#include "support/text.h"
+#include "support/vector.h"
+
+typedef struct Dim Dim;
+typedef struct DimTable DimTable;
+
+typedef enum SymbolKind {
+  SYMBOL_INPUT,    // Read off the inputs at each call.
+  SYMBOL_DERIVED,  // The value of an integer scalar, bound by a node.
+  SYMBOL_ROUND,    // The index of a loop.
+  SYMBOL_AXIS,     // The index of a kernel along one of its axes.
+  SYMBOL_INDIRECT, // An index that a kernel has loaded.
+} SymbolKind;
+
+typedef struct Symbol {
+  int id; // Dense within the table.
+  SymbolKind kind;
+  const char *name; // Not unique.
+  int64_t low;
+  int64_t high;
+  const Dim *limit; // The symbol is at most this, if it is not null.
+  const Dim *dim;   // The symbol as a dimension.
+} Symbol;
+
+typedef Vector(const Symbol *) Symbols;
+
+typedef enum AtomKind { ATOM_SYMBOL, ATOM_FLOOR_DIVIDE, ATOM_MIN, ATOM_MAX } AtomKind;
+
+typedef struct Atom {
+  int id;
+  AtomKind kind;
+  const Symbol *symbol;
+  const Dim *left;
+  const Dim *right;
+  int64_t low;
+  int64_t high;
+  const Dim *dim; // The atom as a dimension.
+} Atom;
+
+// A coefficient times a product of atoms, which are sorted by id.
+typedef struct Term {
+  int64_t coefficient;
+  int atom_count;
+  const Atom *const *atoms;
+} Term;
+
+struct Dim {
+  DimTable *table;
+  int id;
+  int term_count;
+  const Term *terms;
+  int64_t constant; // Added to the terms. The whole value when there are none.
+  int64_t low;      // The interval saturates at plus and minus INT64_MAX.
+  int64_t high;
+  Symbols symbols; // Every symbol in it, inside atoms too, sorted by id.
+};
+
+// A bound on the product of input symbols.
+typedef struct JointBound {
+  Symbols symbols;
+  int64_t bound;
+} JointBound;
+
+struct DimTable {
+  Context *context;
+  Map dims;
+  Map atoms;
+  Map constants;
+  int symbol_count;
+  Vector(JointBound) joints;
+  Vector(Dim *) all;
+};
+
+DimTable *dim_table_new(Context *context);
+
+// Also tightens the intervals of the dimensions that exist already.
+void dim_table_add_joint(DimTable *table, JointBound joint);
+
+const Symbol *symbol_new(DimTable *table, SymbolKind kind, const char *name, int64_t low,
+                         int64_t high);
+
+// A symbol that runs from `low` to `limit`, both included.
+const Symbol *symbol_up_to(SymbolKind kind, const char *name, int64_t low, const Dim *limit);
+
+// A symbol that runs from 0 to `extent` - 1.
+const Symbol *symbol_below(SymbolKind kind, const char *name, const Dim *extent);
+
+const Dim *dim_constant(DimTable *table, int64_t value);
+const Dim *dim_add(const Dim *a, const Dim *b);
+const Dim *dim_subtract(const Dim *a, const Dim *b);
+const Dim *dim_multiply(const Dim *a, const Dim *b);
+const Dim *dim_offset(const Dim *a, int64_t amount);
+const Dim *dim_scale(const Dim *a, int64_t factor);
+const Dim *dim_min(const Dim *a, const Dim *b);
+const Dim *dim_max(const Dim *a, const Dim *b);
+const Dim *dim_product(DimTable *table, const Dim *const *dims, int count);
+
+// These round as Python's do. Division by zero gives 0.
+const Dim *dim_floor_divide(const Dim *a, const Dim *b);
+const Dim *dim_modulo(const Dim *a, const Dim *b);
+const Dim *dim_ceil_divide(const Dim *a, int64_t b);
+
+// The polynomial q with q * b = a, or null if there is none.
+const Dim *dim_exact_divide(const Dim *a, const Dim *b);
+
+// The c with dim = c * symbol + rest, where neither mentions the symbol, or null if there is none.
+const Dim *dim_coefficient(const Dim *dim, const Symbol *symbol);
+
+const Dim *dim_substitute(const Dim *dim, const Symbol *symbol, const Dim *replacement);
+
+// The constant, and the terms that mention no symbol of a kernel.
+const Dim *dim_outside_kernel(const Dim *dim);
+
+// Whether a <= b can be proved.
+bool dim_at_most(const Dim *a, const Dim *b);
+
+bool dim_mentions(const Dim *dim, const Symbol *symbol);
+bool dim_mentions_kind(const Dim *dim, SymbolKind kind);
+
+static inline bool dim_is_constant(const Dim *dim) {
+  return dim->term_count == 0;
+}
+
+static inline bool dim_is(const Dim *dim, int64_t value) {
+  return dim->term_count == 0 && dim->constant == value;
+}
+
+// `values` holds each symbol's value under its id.
+int64_t dim_evaluate(const Dim *dim, const int64_t *values);
+
+// Returns the text for an atom, or null for the usual one. The text must bind as a name does.
+typedef const char *(*AtomSpeller)(void *data, const Atom *atom);
+
+// Prints in the syntax of the language, with `//`, `min` and `max`. `speller` may be null.
+const char *dim_spell(const Dim *dim, AtomSpeller speller, void *data);
+const char *dim_text(const Dim *dim);
+
+#endif

@@ -1,0 +1,162 @@
+// The graph: pure SSA on tensors.
+//
+// A module holds globals and functions. A function's body is a block: nodes in an order in which
+// each follows its inputs. Loops and branches hold blocks of their own, which use outer values
+// directly; the builder lists those as the node's captures. Passes do not edit a function; they
+// build a new one.
+#ifndef IR_GRAPH_H
+#define IR_GRAPH_H
+
+#include "ir/type.h"
+
+typedef struct Node Node;
+typedef struct Block Block;
+typedef struct Function Function;
+typedef struct Op Op;
+
+typedef struct Value {
+  int id; // Dense within the function.
+  Type type;
+  Node *node;       // Null for a parameter of a block.
+  int index;        // Among the node's results or the block's parameters.
+  Block *block;     // Where it is defined.
+  const char *name; // From the source, or null. Not unique.
+} Value;
+
+typedef Vector(Value *) Values;
+
+// A weight or a state: one leaf of a declaration, or a constant that the compiler has prepared.
+typedef struct Global {
+  const char *name; // Its path in the source. Unique. Files written by `--save` use it.
+  Type type;        // Of constant shape.
+  Layout layout;
+  const Location *location;
+  const char *declaration; // The name of the declaration that it is a leaf of.
+  const char *file_name;   // Its name in a weights file, or null if it is not looked for there.
+  bool is_state;           // Declared with `state`.
+  bool is_required;        // Its declaration must be in the weights file.
+  bool is_mutable;         // A compiled entry assigns it.
+  bool is_supplied;        // Its first value comes from outside, not from `initializer`.
+  Function *initializer;   // Has no inputs and writes just this global. Null if it has no value.
+} Global;
+
+typedef Vector(Global *) Globals;
+
+typedef enum Combiner {
+  COMBINE_NONE,
+  COMBINE_SUM,
+  COMBINE_PRODUCT,
+  COMBINE_MAX,
+  COMBINE_MIN,
+  COMBINE_LOG_SUM_EXP,
+  COMBINE_TOP_K,
+} Combiner;
+
+// Round i of a loop fills a stacked result along `axis`, from i * `step`, for as long as the
+// block's result is on that axis. Together the rounds fill `extent`.
+typedef struct Stack {
+  int axis;
+  const Dim *step;
+  const Dim *extent;
+} Stack;
+
+// What a node knows at compile time. ir/build.h says which fields each primitive uses; the others
+// are zero. Attributes are immutable and shared.
+typedef struct Attributes {
+  Element element;
+  Shape shape; // Where a primitive uses it, it is the shape of the result.
+  const void *data;
+  Global *global;
+  const int *permutation;   // One for each axis of the first operand, as are the next two.
+  const Dim *const *starts;
+  const int64_t *steps;
+  uint32_t axes; // A bit for each axis.
+  int axis;
+  Combiner combiner;
+  int batch_rank;
+  int depth_rank;
+  int width;
+  const Dim *dim;
+  const Symbol *symbol;
+  bool largest;
+  bool reverse;
+  bool has_condition;
+  const Stack *stacks; // One for each result after the carried ones.
+  const char *message;
+} Attributes;
+
+struct Node {
+  int id; // Dense within the function.
+  const Op *op;
+  const Attributes *attributes; // Never null.
+  // The operands, and then what else must exist before the node can run: the outer values that its
+  // blocks use, and the results of the nodes that bind the derived symbols that it mentions.
+  Value **inputs;
+  int operand_count;
+  int input_count;
+  Value **results;
+  int result_count;
+  Block *blocks[2];
+  int block_count;
+  const Location *location;
+};
+
+typedef Vector(Node *) Nodes;
+
+struct Block {
+  Function *function;
+  Block *parent; // Null for a function's body.
+  int depth;     // The number of blocks around it.
+  Values parameters;
+  Nodes nodes;
+  Values results;
+  Vector(struct Group *) groups; // Once fused: its kernels and other steps, in order.
+};
+
+typedef enum FunctionKind { FUNCTION_ENTRY, FUNCTION_INITIALIZER } FunctionKind;
+
+// The body's parameters are the inputs, under their names. Its results are the outputs, and then
+// the new values of the globals in `writes`.
+struct Function {
+  FunctionKind kind;
+  const char *name;
+  const Location *location;
+  Symbols sizes; // Each is the only symbol of some axis of an input, which is affine in it.
+  Vector(const char *) output_names;
+  Globals writes;
+  Block *body;
+  int value_count;
+  int node_count;
+  const struct Fusion *fusion; // Once fused: what is stored.
+};
+
+typedef Vector(Function *) Functions;
+
+typedef struct Module {
+  Context *context;
+  DimTable *dims;
+  Globals globals;     // An initializer reads only globals that stand before its own.
+  Functions functions; // The entries. The pipeline adds the initializers that run in a new context.
+} Module;
+
+Module *module_new(Context *context);
+
+// A module with lists of its own that shares the globals and the functions.
+Module *module_copy(const Module *module);
+
+// The layout in which a value is stored, if it is stored.
+Layout value_layout(const Value *value);
+
+// The place of the node that made the value, or else of its function.
+const Location *value_location(const Value *value);
+
+// Whether `inner` is `outer` or lies inside it.
+bool block_encloses(const Block *outer, const Block *inner);
+
+// Calls `visit` for every node in order, a node's blocks before the node.
+void block_walk(const Block *block, void (*visit)(void *data, Node *node), void *data);
+
+// The globals that the function reads, each once, in the order of their first use.
+Globals function_reads(Context *context, const Function *function);
+
+#endif

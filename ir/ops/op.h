@@ -1,0 +1,121 @@
+// The descriptors of the primitives. A descriptor is all that the compiler knows of an operation:
+// passes read it and do not list operations. ir/build.h says what each primitive means.
+#ifndef IR_OPS_OP_H
+#define IR_OPS_OP_H
+
+#include "ir/graph.h"
+#include "ir/tensor.h"
+
+// How a kernel computes the operation.
+typedef enum OpClass {
+  CLASS_SOURCE,      // It is in memory before the call: constant, global, seed.
+  CLASS_IOTA,        // From its index alone.
+  CLASS_ELEMENTWISE, // From the same index of each operand. An operand may also be a scalar.
+  CLASS_VIEW,        // It is its operand at another index: broadcast, transpose, reshape, slice.
+  CLASS_GATHER,
+  CLASS_CHECK_INDEX,
+  CLASS_PACK,
+  CLASS_CONCAT,
+  CLASS_UPDATE,
+  CLASS_SCATTER,
+  CLASS_REDUCE,
+  CLASS_CUMULATIVE,
+  CLASS_CONTRACT,
+  CLASS_TOP_K, // topk and topk_merge.
+  CLASS_BIND,
+  CLASS_REQUIRE,
+  CLASS_LOOP,
+  CLASS_BRANCH,
+} OpClass;
+
+typedef enum FactorKind {
+  FACTOR_WHOLE,      // It cannot be cut.
+  FACTOR_PARALLEL,   // A tile of the results needs only that tile of the operands.
+  FACTOR_REDUCED,    // Tiles give partial results, which the rule's combiner merges.
+  FACTOR_SEQUENTIAL, // A tile needs the last element of the one before.
+} FactorKind;
+
+enum { NO_FACTOR = -1, MAX_FACTORS = 3 * MAX_RANK };
+
+// An operation's axes as einsum would name them. Axes with one factor are cut together. A factor
+// stands at most once in a tensor, and in every result unless it is reduced or whole. A tensor
+// without it is needed whole by every tile. Only in a reshape can the axes of a factor differ in
+// length: it is then their common leading part, and any number that divides both can count it.
+typedef struct AxisRule {
+  int factor_count;
+  FactorKind kinds[MAX_FACTORS];
+  Combiner combiner;
+  int8_t (*operands)[MAX_RANK]; // The factor of each axis of each operand, or NO_FACTOR for whole.
+  int8_t (*results)[MAX_RANK];
+} AxisRule;
+
+// Sets of element types.
+enum {
+  TAKES_FLOAT = 1,
+  TAKES_SIGNED = 2,
+  TAKES_UNSIGNED = 4,
+  TAKES_BOOL = 8,
+  TAKES_INTEGER = TAKES_SIGNED | TAKES_UNSIGNED,
+  TAKES_NUMBER = TAKES_FLOAT | TAKES_INTEGER,
+  TAKES_ANY = TAKES_NUMBER | TAKES_BOOL,
+};
+
+typedef struct Evaluation Evaluation; // See ir/ops/evaluation.h.
+
+struct Op {
+  const char *name;
+  OpClass class;
+  // How many of the first operands the results of the same number may overwrite in place.
+  int base_count;
+  // Gives the results their types. Operands that do not suit are the user's error, with shapes.
+  void (*infer)(Module *module, Node *node, Type *results);
+  // Fills a rule in which every axis is NO_FACTOR so far.
+  void (*axes)(Module *module, const Node *node, AxisRule *rule);
+  // The reference evaluation.
+  void (*evaluate)(Evaluation *evaluation, const Node *node);
+  // For a view: the index of the operand that an index of the result reads.
+  Shape (*source_index)(Module *module, const Node *node, Shape index);
+
+  // For elementwise operations:
+  int arity;
+  unsigned takes;
+  bool gives_bool;
+  int cost;          // About the number of vector instructions: 1 for add, 4 for divide, 12 for exp.
+  const char *infix; // The C operator on floats, if any. Otherwise C calls snug_<name>_<type>.
+  // `element` is the type of the last operand. The caller rounds or wraps the result.
+  Scalar (*apply)(Element element, const Scalar *operands);
+};
+
+extern const Op op_constant, op_global, op_seed, op_iota;
+extern const Op op_broadcast, op_transpose, op_reshape, op_slice;
+extern const Op op_check_index, op_gather, op_scatter, op_update, op_concat, op_pack;
+extern const Op op_reduce, op_cumulative, op_contract, op_topk, op_topk_merge;
+extern const Op op_bind, op_require, op_loop, op_branch;
+
+// Elementwise. Both operands of a binary operation have one type.
+extern const Op op_copy, op_cast, op_where;                               // Any type.
+extern const Op op_add, op_subtract, op_multiply, op_negative, op_abs;    // Numbers.
+extern const Op op_floor_divide, op_modulo, op_power, op_sign;            // Numbers.
+extern const Op op_maximum, op_minimum;                                   // Any type.
+extern const Op op_equal, op_not_equal, op_less, op_less_equal;           // Any type, to bool.
+extern const Op op_and, op_or, op_xor, op_not;                            // Integers and bool.
+extern const Op op_shift_left, op_shift_right;                            // Integers.
+extern const Op op_divide, op_sqrt, op_exp, op_expm1, op_log, op_log1p;   // Floats.
+extern const Op op_tanh, op_sigmoid, op_erf, op_sin, op_cos, op_atan2;    // Floats.
+extern const Op op_floor, op_ceil, op_round, op_logaddexp;                // Floats.
+extern const Op op_hash;                                                  // u64.
+
+// Every descriptor, ended by null.
+extern const Op *const all_ops[];
+
+const Op *op_named(const char *name);
+
+AxisRule node_axis_rule(Module *module, const Node *node);
+
+// The elementwise operation that merges two partial results, and the value that it leaves
+// unchanged. Not for COMBINE_NONE or COMBINE_TOP_K.
+const Op *combiner_op(Combiner combiner);
+Scalar combiner_identity(Combiner combiner, Element element);
+const char *combiner_name(Combiner combiner);
+
+#endif

@@ -1,0 +1,120 @@
+// The program: buffers, and the nested steps that work on them.
+//
+// Lowering fixes every block size and scratch buffer, and planning every offset, so an emitter
+// decides nothing that costs memory. Buffers are planned at their bounds, but hold their tensors
+// densely at the actual size.
+#ifndef IR_PROGRAM_H
+#define IR_PROGRAM_H
+
+#include "ir/graph.h"
+#include "ir/target.h"
+
+enum { BUFFER_ALIGNMENT = 64 };
+
+typedef enum Space {
+  SPACE_CONSTANT, // Linked, read-only data.
+  SPACE_STATE,
+  SPACE_INPUT,
+  SPACE_OUTPUT,
+  SPACE_SEED, // The call's random key.
+  SPACE_ARENA,
+  SPACE_THREAD, // Each thread has its own.
+} Space;
+
+typedef struct Buffer {
+  int id;
+  const char *name;
+  Space space;
+  Type type;      // Of the first value that it was made for.
+  int64_t bytes;  // At the bounds, not rounded.
+  int64_t offset; // In its space; for an input or an output, its number.
+  int sharing;    // In thread space: how many parallel loops are around its owner.
+  const Location *location;
+  const Global *global; // What a constant or state buffer holds, in the global's layout,
+  const void *data;     // or else the bytes of a literal.
+} Buffer;
+
+typedef Vector(Buffer *) Buffers;
+
+// A pointer into a buffer.
+typedef struct Operand {
+  Buffer *buffer;
+  const Dim *offset; // In elements.
+  bool is_written;
+  bool is_scratch; // Private to each task of the step, in the memory of the thread that runs it.
+} Operand;
+
+typedef enum StepKind {
+  STEP_KERNEL,
+  STEP_TOP_K, // A call of the runtime.
+  STEP_LOOP,
+  STEP_BRANCH,
+  STEP_BIND,         // Gives a symbol the value of operand 0, or fails.
+  STEP_REQUIRE,      // Fails unless one dimension is at most another.
+  STEP_BEGIN_WRITES, // State changes only after this.
+} StepKind;
+
+typedef struct Step Step;
+typedef Vector(Step *) Steps;
+
+// Operands: values, indices, input, and then the input's indices or the workspace, if needed.
+typedef struct TopKCall {
+  bool merge;
+  const Dim *rows;
+  const Dim *length;
+  const Dim *k;
+  const Dim *input_stride;
+} TopKCall;
+
+struct Step {
+  StepKind kind;
+  const Node *node; // What it computes: its attributes, name and location. Null for a plain copy.
+  const Location *location;
+  Vector(Operand) operands; // Those of a loop or a branch: its condition, if it has one.
+  struct Kernel *kernel;
+  TopKCall top_k;
+  bool is_parallel; // Threads share the rounds of this loop.
+  Steps bodies[2];
+};
+
+typedef struct Routine {
+  const Function *function;
+  Buffers buffers; // Its inputs, outputs, arena and thread buffers.
+  Steps steps;
+} Routine;
+
+typedef struct MemoryPlan {
+  int64_t total_bytes;
+  int64_t weight_bytes; // Constants.
+  int64_t state_bytes;  // Whatever the program can change.
+  int64_t arena_bytes;
+  int64_t thread_bytes;      // For one thread.
+  int64_t port_bytes;        // The largest entry's inputs and outputs.
+  int64_t lower_bound_bytes; // The most that is live at once in the arena.
+  int64_t naive_bytes;       // A buffer for each operation of the source.
+  int64_t linked_bytes;      // The constants, and then the supplied first values of state.
+  int kernel_count;          // Steps of the entries that launch a kernel or call a library.
+} MemoryPlan;
+
+typedef struct Program {
+  Module *module;
+  Target target;
+  Vector(Routine *) routines; // One for each function of the module, in its order.
+  Buffers constants;
+  Buffers initial_values; // In constant space, after `constants`: those of supplied states.
+  Buffers states;
+  int buffer_count;
+  bool is_planned;
+  MemoryPlan plan;
+} Program;
+
+// Calls `visit` for every step in order, a loop or a branch before its bodies.
+void steps_walk(Steps steps, void (*visit)(void *data, Step *step), void *data);
+
+// Buffers, steps and kernels, with offsets once they are planned.
+void print_program(Text *text, const Program *program);
+
+// The operands of each step exist, are in scope, and are within the target's fan-in limit.
+void verify_program(const Program *program, const char *stage);
+
+#endif

@@ -1,0 +1,38 @@
+// Builds a new function from an old one, which is how every graph pass works.
+#ifndef IR_REWRITE_H
+#define IR_REWRITE_H
+
+#include "ir/build.h"
+
+typedef struct Rewriter Rewriter;
+
+struct Rewriter {
+  Builder *builder;
+  const Function *old;
+  Value **values; // The new value for each old one, by its id.
+  void *data;
+  // Adds what stands for an old node and sets its results' new values. Null means `rewrite_copy`.
+  // The context's location is the node's.
+  void (*node)(Rewriter *rewriter, const Node *node);
+  // Does so for all nodes of a block, whose parameters are in place. Null means each in turn.
+  void (*block)(Rewriter *rewriter, const Block *block);
+};
+
+// Takes `data`, `node` and `block` from `hooks`. The new function has the old one's signature.
+Function *rewrite_function(Module *module, const Function *function, Rewriter hooks);
+
+// Copies a node on the new values of its operands. Its blocks go through the hooks.
+void rewrite_copy(Rewriter *rewriter, const Node *node);
+
+static inline Value *rewrite_get(const Rewriter *rewriter, const Value *old) {
+  return rewriter->values[old->id];
+}
+
+// The types must be equal. A new value without a name takes the old one's.
+void rewrite_set(Rewriter *rewriter, const Value *old, Value *value);
+
+// The function without the nodes that no result needs, without the results of loops and branches
+// that nothing uses, and without writes of a global's own value.
+Function *function_without_dead_code(Module *module, const Function *function);
+
+#endif

@@ -1,0 +1,28 @@
+// The facts of a machine that the passes and the emitter may use.
+#ifndef IR_TARGET_H
+#define IR_TARGET_H
+
+#include "support/context.h"
+
+typedef enum Gemm { GEMM_BUILTIN, GEMM_OPENBLAS } Gemm;
+
+typedef struct Target {
+  const char *cpu;         // "x86-64-v3", "x86-64-v4", "aarch64" or "generic".
+  const char *cc_flag;     // Selects those instructions in the C compiler. May be empty.
+  int lanes;               // The f32 elements of a vector: SNUG_LANES in the runtime.
+  int panel_columns;       // The width of the GEMM microkernel: SNUG_PANEL_COLUMNS.
+  int panel_rows;          // Its height.
+  int64_t cache_bytes;     // What one core keeps near.
+  int max_fan_in;          // The most buffers that a kernel takes.
+  int max_threads;
+  Gemm gemm;
+  bool keep_subnormals;
+} Target;
+
+enum { MIN_FAN_IN = 2, MAX_FAN_IN = 256 };
+
+// The defaults for a `--cpu` name; "native" is the best that this machine runs. An unknown name is
+// a usage error. `max_threads` starts as this machine's number of cores.
+Target target_for_cpu(Context *context, const char *cpu);
+
+#endif

@@ -1,0 +1,63 @@
+// The types of tensors, and the ways in which their elements are laid out.
+#ifndef IR_TYPE_H
+#define IR_TYPE_H
+
+#include "ir/dim.h"
+#include "runtime/core/element.h"
+
+typedef SnugElement Element;
+
+enum { MAX_RANK = SNUG_MAX_RANK };
+
+// Shapes are immutable and shared. An index into a tensor is a Shape too: a dimension per axis.
+typedef struct Shape {
+  int rank;
+  const Dim *const *dims;
+} Shape;
+
+typedef struct Type {
+  Element element;
+  Shape shape;
+} Type;
+
+// Row-major if `width` is 0. Otherwise the axes are [batch..., depth..., columns...], each group is
+// taken as one axis, and the storage is [batch, columns / width, depth, width], the last panel
+// padded to its full width.
+typedef struct Layout {
+  int width;
+  int batch_rank;
+  int depth_rank;
+} Layout;
+
+// Copies `dims`. More than MAX_RANK of them is the user's error.
+Shape shape_new(DimTable *table, const Dim *const *dims, int rank);
+Shape shape_with(Shape shape, int axis, const Dim *dim);
+Shape shape_join(DimTable *table, Shape first, Shape second);
+
+// The axes from `begin` to before `end`.
+static inline Shape shape_part(Shape shape, int begin, int end) {
+  return (Shape){end - begin, end > begin ? shape.dims + begin : NULL};
+}
+
+bool shape_equal(Shape a, Shape b);
+bool shape_is_constant(Shape shape);
+const Dim *shape_count(DimTable *table, Shape shape);
+
+// Between an index and its row-major position.
+const Dim *shape_position(DimTable *table, Shape shape, Shape index);
+Shape shape_index(DimTable *table, Shape shape, const Dim *position);
+
+// The number of elements that the storage takes, and the place of one of them.
+const Dim *layout_count(DimTable *table, Layout layout, Shape shape);
+const Dim *layout_position(DimTable *table, Layout layout, Shape shape, Shape index);
+
+bool type_equal(Type a, Type b);
+
+// Row-major, at the bounds. Saturates.
+int64_t type_bytes(DimTable *table, Type type);
+
+// Such as "[B, 4]" and "f32[B, 4]".
+const char *shape_text(Context *context, Shape shape);
+const char *type_text(Context *context, Type type);
+
+#endif

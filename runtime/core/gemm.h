@@ -1,0 +1,37 @@
+// One block of an f32 matrix product, on the calling thread.
+#ifndef SNUG_CORE_GEMM_H
+#define SNUG_CORE_GEMM_H
+
+#include <stdint.h>
+
+// c[m, n] = sum over k of a[m, k] * b[k, n], or 0 if `depth` is 0. Strides count elements and may
+// be zero or negative. Nothing outside `rows` x `columns` of `c` is written. Every element is
+// summed in the same order, wherever it lies in the block and whatever the block's size.
+typedef struct SnugProduct {
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  const float *a;
+  int64_t a_row_stride;
+  int64_t a_depth_stride;
+  const float *b;
+  int64_t b_depth_stride;
+  int64_t b_column_stride;
+  float *c;
+  int64_t c_row_stride;
+} SnugProduct;
+
+// `b` is packed in panels that are `b_depth_stride` columns wide: whole vectors, at most
+// SNUG_PANEL_COLUMNS, and fewer only if one panel holds all columns. Here `b_column_stride` is the
+// step from one panel to the next. The last panel can be read to its full width; its padding may
+// hold anything.
+void snug_gemm(const SnugProduct *product);
+
+// The same product by OpenBLAS. In each of `a` and `b`, one stride is 1 and the other is at least
+// the extent of the first, where those extents exceed 1. All fit in 32 bits.
+void snug_blas_gemm(const SnugProduct *product);
+
+// Keeps OpenBLAS on the calling thread.
+void snug_blas_start(void);
+
+#endif

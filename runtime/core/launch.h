@@ -1,0 +1,37 @@
+// What generated code asks of the runtime during a call: threads and errors.
+#ifndef SNUG_CORE_LAUNCH_H
+#define SNUG_CORE_LAUNCH_H
+
+#include "runtime/core/model.h"
+#include "runtime/core/snug.h"
+
+// One thread's view of a context.
+struct SnugWorker {
+  SnugContext *context;
+  char *scratch; // `thread_bytes` of its own, aligned to 64.
+  bool is_sharing; // It is running one of several tasks that the threads share.
+};
+
+typedef union SnugArgument {
+  void *pointer;
+  int64_t size;
+} SnugArgument;
+
+typedef void (*SnugTask)(SnugWorker *worker, const void *arguments, int64_t task);
+
+// Runs tasks 0 to `count` - 1, each on whichever thread is free, and returns when all are done. A
+// worker that is already sharing runs them itself, in order. So does a worker with a single task,
+// which does not count as sharing: what that task launches may still use every thread.
+void snug_parallel(SnugWorker *worker, SnugTask task, const void *arguments, int64_t count);
+
+// The same, with the time charged to `site` when a profile is being taken.
+void snug_launch(SnugWorker *worker, int site, SnugTask task, const void *arguments, int64_t count);
+
+// Fails the call; the first failure is kept. In the message, "{0}" and "{1}" stand for the numbers.
+void snug_fail(SnugWorker *worker, const char *message, int64_t first, int64_t second);
+bool snug_failed(const SnugWorker *worker);
+
+// Says that state is about to change, so that a later failure spoils the context.
+void snug_begin_writes(SnugWorker *worker);
+
+#endif

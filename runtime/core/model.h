@@ -1,0 +1,117 @@
+// What generated code tells the runtime about a model. All of it is constant data.
+#ifndef SNUG_CORE_MODEL_H
+#define SNUG_CORE_MODEL_H
+
+#include "runtime/core/element.h"
+
+typedef struct SnugWorker SnugWorker;
+
+// A dimension that the caller chooses at each call.
+typedef struct SnugSizeInfo {
+  const char *name;
+  int64_t low;
+  int64_t high;
+} SnugSizeInfo;
+
+// A bound on the product of some of an entry's sizes.
+typedef struct SnugJointInfo {
+  const char *text; // Such as "B * T".
+  int size_count;
+  const int *sizes;
+  int64_t bound;
+} SnugJointInfo;
+
+// If `size` is not negative, the axis is `scale * sizes[size] + offset` long. Each size of an entry
+// can be read off at least one axis of an input in this way.
+typedef struct SnugAxisInfo {
+  const char *text;
+  int64_t bound;
+  int size;
+  int64_t scale;
+  int64_t offset;
+} SnugAxisInfo;
+
+typedef struct SnugTensorInfo {
+  const char *name;
+  SnugElement element;
+  int rank;
+  const SnugAxisInfo *axes;
+  int64_t bytes;       // At the bounds.
+  int64_t index_limit; // For an input used as an index: values from 0 to below it are valid. Or 0.
+} SnugTensorInfo;
+
+// A weight or a state that the program can change.
+typedef struct SnugStateInfo {
+  SnugTensorInfo tensor;
+  int64_t offset;         // In the context's state.
+  int64_t initial_offset; // Of its first value in `constants`, or -1 if `initialize` computes it.
+} SnugStateInfo;
+
+// One place in the program that launches a kernel; the unit of a profile.
+typedef struct SnugSiteInfo {
+  const char *kernel; // Its name in the IR and the source.
+  const char *description;
+  const char *place; // File and line.
+} SnugSiteInfo;
+
+// Everything that one call of an entry can reach.
+typedef struct SnugCall {
+  const int64_t *sizes;
+  const void *const *inputs;
+  void *const *outputs;
+  int64_t *output_shapes; // Receives the outputs' axes, one output after another. May be null.
+  const char *constants;
+  char *state;
+  char *arena;
+  uint64_t key; // snug_hash_u64(seed, the number of this entry's earlier successful calls).
+} SnugCall;
+
+typedef struct SnugEntryInfo {
+  const char *name;
+  int size_count;
+  const SnugSizeInfo *sizes;
+  int joint_count;
+  const SnugJointInfo *joints;
+  int input_count;
+  const SnugTensorInfo *inputs;
+  int output_count;
+  const SnugTensorInfo *outputs;
+  bool writes_state;
+  // Writes the axes that these sizes give the inputs, one input after another.
+  void (*input_shapes)(const int64_t *sizes, int64_t *shapes);
+  void (*run)(SnugWorker *worker, const SnugCall *call);
+} SnugEntryInfo;
+
+// The memory plan. `total` is the sum of the others, with `thread` counted `max_threads` times.
+typedef struct SnugPlanInfo {
+  int64_t total_bytes;
+  int64_t weight_bytes; // The start of `constants`; initial values follow, from a multiple of 64.
+  int64_t state_bytes;  // This and the next two are multiples of 64.
+  int64_t arena_bytes;
+  int64_t thread_bytes;
+  int64_t port_bytes; // The largest entry's inputs and outputs, each rounded up to 64.
+  int max_threads;
+} SnugPlanInfo;
+
+typedef struct SnugModel {
+  const char *name;
+  const char *cpu;   // "x86-64-v3", "x86-64-v4", "aarch64" or "generic".
+  const char *gemm;  // "builtin" or "openblas".
+  const char *built; // The compiler's version and options, for people.
+  bool keep_subnormals;
+  SnugPlanInfo plan;
+  const char *constants; // Read-only linked data, aligned to 64.
+  int64_t constant_bytes;
+  int entry_count;
+  const SnugEntryInfo *entries;
+  int state_count;
+  const SnugStateInfo *states;
+  int site_count;
+  const SnugSiteInfo *sites;
+  // Computes the first values of the states that have none linked. Its key has a call count of 0.
+  void (*initialize)(SnugWorker *worker, const SnugCall *call);
+  // Called once before a context first computes, to set up a library such as OpenBLAS. May be null.
+  void (*start)(void);
+} SnugModel;
+
+#endif

@@ -1,0 +1,80 @@
+// The arena, and the long jump that carries an error out of the compiler.
+#include "support/context.h"
+
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { CHUNK_BYTES = 1 << 20 };
+
+typedef struct Chunk {
+  struct Chunk *previous;
+  max_align_t bytes[];
+} Chunk;
+
+void context_destroy(Context *context) {
+  while (context->chunks) {
+    Chunk *previous = context->chunks->previous;
+    free(context->chunks);
+    context->chunks = previous;
+  }
+  *context = (Context){0};
+}
+
+// Formats nothing, because formatting allocates.
+static _Noreturn void fail_out_of_memory(Context *context) {
+  context->status = STATUS_BAD_INPUT;
+  context->message = "error: the compiler ran out of memory\n";
+  context_rethrow(context);
+}
+
+static char *add_chunk(Context *context, size_t bytes) {
+  Chunk *chunk = calloc(1, sizeof(Chunk) + bytes);
+  if (!chunk) {
+    fail_out_of_memory(context);
+  }
+  chunk->previous = context->chunks;
+  context->chunks = chunk;
+  return (char *)chunk->bytes;
+}
+
+void *context_allocate(Context *context, size_t count, size_t size) {
+  size_t bytes = 0;
+  if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2) {
+    fail_out_of_memory(context);
+  }
+  bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+  if (bytes > CHUNK_BYTES / 8) {
+    return add_chunk(context, bytes);
+  }
+  if (bytes > context->left || !context->next) {
+    context->next = add_chunk(context, CHUNK_BYTES);
+    context->left = CHUNK_BYTES;
+  }
+  char *memory = context->next;
+  context->next += bytes;
+  context->left -= bytes;
+  return memory;
+}
+
+void *context_copy(Context *context, const void *items, size_t count, size_t size) {
+  void *copy = context_allocate(context, count, size);
+  return count ? memcpy(copy, items, count * size) : copy;
+}
+
+bool context_try(Context *context, void (*action)(void *data), void *data) {
+  jmp_buf handler;
+  jmp_buf *outer = context->handler;
+  context->handler = &handler;
+  if (setjmp(handler)) {
+    context->handler = outer;
+    return false;
+  }
+  action(data);
+  context->handler = outer;
+  return true;
+}
+
+void context_rethrow(Context *context) {
+  longjmp(*context->handler, 1);
+}

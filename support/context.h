@@ -1,0 +1,62 @@
+// The context of one compilation: its arena and its way of failing.
+//
+// Everything that the compiler allocates lives until the context is destroyed, so an error can
+// leave by a long jump and leak nothing. Library code never exits: `context_try` catches the jump
+// and hands the message to its caller.
+#ifndef SUPPORT_CONTEXT_H
+#define SUPPORT_CONTEXT_H
+
+#include <setjmp.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "support/source.h"
+
+#define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+// These are also the exit statuses of the command.
+typedef enum Status { STATUS_DONE, STATUS_BAD_INPUT, STATUS_BAD_USAGE, STATUS_DOES_NOT_FIT } Status;
+
+typedef struct Context {
+  struct Chunk *chunks;
+  char *next;
+  size_t left;
+  jmp_buf *handler;
+  const Location *location; // What is being worked on, for errors that know no better place.
+  Status status;
+  char *message; // The last failure, ready to print, with a final newline.
+} Context;
+
+void context_destroy(Context *context);
+
+// Returns zeroed memory, aligned for any scalar.
+__attribute__((returns_nonnull)) void *context_allocate(Context *context, size_t count,
+                                                        size_t size);
+__attribute__((returns_nonnull)) void *context_copy(Context *context, const void *items,
+                                                    size_t count, size_t size);
+
+#define NEW(context, T) ((T *)context_allocate(context, 1, sizeof(T)))
+#define NEW_ARRAY(context, T, count) ((T *)context_allocate(context, (size_t)(count), sizeof(T)))
+#define COPY_ARRAY(context, T, items, count)                                                       \
+  ((T *)context_copy(context, items, (size_t)(count), sizeof(T)))
+
+// Runs `action`. If it fails, returns false with `status` and `message` set. Calls may nest.
+bool context_try(Context *context, void (*action)(void *data), void *data);
+
+// Passes the failure that `context_try` caught on to the enclosing one.
+_Noreturn void context_rethrow(Context *context);
+
+// Reports the user's mistake, with the source line and a caret. Inside the standard library it
+// also shows the user's own call. `location` may be null.
+_Noreturn void fail_at(Context *context, const Location *location, const char *format, ...)
+    PRINTF_LIKE(3);
+
+// Reports a failure that has no place in a source.
+_Noreturn void fail_with(Context *context, Status status, const char *format, ...) PRINTF_LIKE(3);
+
+// Reports a fault of the compiler itself.
+_Noreturn void fail_internal(Context *context, const char *format, ...) PRINTF_LIKE(2);
+
+#endif

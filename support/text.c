@@ -1,0 +1,78 @@
+// A string builder whose buffer doubles.
+#include "support/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+Text text_new(Context *context) {
+  return (Text){.context = context};
+}
+
+// Makes room for `extra` bytes and the final zero.
+static void reserve(Text *text, size_t extra) {
+  size_t needed = text->length + extra + 1;
+  if (needed <= text->capacity) {
+    return;
+  }
+  text->capacity = needed > 2 * text->capacity ? needed : 2 * text->capacity;
+  char *bytes = NEW_ARRAY(text->context, char, text->capacity);
+  text->bytes = text->length ? memcpy(bytes, text->bytes, text->length) : bytes;
+}
+
+void text_append_bytes(Text *text, const void *bytes, size_t length) {
+  if (length > 0) {
+    reserve(text, length);
+    memcpy(text->bytes + text->length, bytes, length);
+    text->length += length;
+  }
+}
+
+void text_append(Text *text, const char *string) {
+  text_append_bytes(text, string, strlen(string));
+}
+
+void text_format_list(Text *text, const char *format, va_list arguments) {
+  char brief[256];
+  va_list again;
+  va_copy(again, arguments);
+  size_t length = (size_t)vsnprintf(brief, sizeof brief, format, arguments);
+  if (length < sizeof brief) {
+    text_append_bytes(text, brief, length);
+  } else {
+    reserve(text, length);
+    text->length += (size_t)vsnprintf(text->bytes + text->length, length + 1, format, again);
+  }
+  va_end(again);
+}
+
+void text_format(Text *text, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  text_format_list(text, format, arguments);
+  va_end(arguments);
+}
+
+char *text_string(Text *text) {
+  reserve(text, 0);
+  text->bytes[text->length] = '\0';
+  return text->bytes;
+}
+
+char *string_format(Context *context, const char *format, ...) {
+  Text text = text_new(context);
+  va_list arguments;
+  va_start(arguments, format);
+  text_format_list(&text, format, arguments);
+  va_end(arguments);
+  return text_string(&text);
+}
+
+char *string_of_bytes(Context *context, int64_t bytes) {
+  static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  double amount = (double)bytes;
+  int unit = 0;
+  for (; amount >= 1024; unit++) {
+    amount /= 1024;
+  }
+  return string_format(context, "%.*f %s", unit > 0, amount, units[unit]);
+}

@@ -1,0 +1,30 @@
+// Strings that grow in the arena.
+#ifndef SUPPORT_TEXT_H
+#define SUPPORT_TEXT_H
+
+#include <stdarg.h>
+
+#include "support/context.h"
+
+typedef struct Text {
+  Context *context;
+  char *bytes;
+  size_t length;
+  size_t capacity;
+} Text;
+
+Text text_new(Context *context);
+void text_append(Text *text, const char *string);
+void text_append_bytes(Text *text, const void *bytes, size_t length);
+void text_format(Text *text, const char *format, ...) PRINTF_LIKE(2);
+void text_format_list(Text *text, const char *format, va_list arguments);
+
+// The text so far, ended by a zero byte. Appending more may change it.
+char *text_string(Text *text);
+
+char *string_format(Context *context, const char *format, ...) PRINTF_LIKE(2);
+
+// A size for people, such as "127.1 MiB".
+char *string_of_bytes(Context *context, int64_t bytes);
+
+#endif
