@@ -4,6 +4,7 @@ project(Snug VERSION 0.1.0 LANGUAGES C)
 option(SNUG_WERROR "Treat warnings as errors" OFF)
 option(SNUG_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 option(SNUG_TESTS "Build the tests" ON)
+set(SNUG_PYTHON "" CACHE FILEPATH "A Python with pytest, NumPy and safetensors, for the tests")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo)
@@ -20,13 +21,56 @@ if(SNUG_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
+include(cmake/Embed.cmake)
+
+set(THREADS_PREFER_PTHREAD_FLAG ON)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_library(JANSSON_LIBRARY jansson REQUIRED)
 
 # A library of every C file in a folder and below it.
-function(snug_library folder)
+function(snug_library name folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.c)
-  add_library(snug_${folder} STATIC ${sources})
-  target_link_libraries(snug_${folder} PUBLIC ${ARGN})
+  # Only compiled models call OpenBLAS, so the compiler builds without it.
+  list(FILTER sources EXCLUDE REGEX "/runtime/core/blas/")
+  if(NOT sources) # LENIENT
+    file(WRITE ${PROJECT_BINARY_DIR}/empty.c "typedef int Nothing;\n")
+    set(sources ${PROJECT_BINARY_DIR}/empty.c)
+  endif()
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
-snug_library(support)
-snug_library(ir snug_support m)
+snug_library(snug_runtime_core runtime/core Threads::Threads m)
+snug_library(snug_runtime_io runtime/io ${JANSSON_LIBRARY} ZLIB::ZLIB m)
+snug_library(snug_driver runtime/driver snug_runtime_core snug_runtime_io)
+
+snug_library(snug_support support)
+snug_library(snug_ir ir snug_support m)
+if(EXISTS ${PROJECT_SOURCE_DIR}/frontend/CMakeLists.txt) # LENIENT
+  add_subdirectory(frontend)
+else()
+  snug_library(snug_frontend frontend snug_ir)
+endif()
+snug_library(snug_passes passes snug_ir snug_runtime_core)
+snug_library(snug_codegen codegen snug_ir ${CMAKE_DL_LIBS})
+
+# The compiler carries the runtime's sources, and compiles them for each target.
+file(GLOB_RECURSE runtime_files CONFIGURE_DEPENDS runtime/*.c runtime/*.h)
+snug_embed(snug_codegen runtime_files ${PROJECT_SOURCE_DIR} ${runtime_files})
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+if(cli_sources) # LENIENT
+  add_executable(snug ${cli_sources})
+else()
+  file(WRITE ${PROJECT_BINARY_DIR}/main.c "int main(void) { return 1; }\n")
+  add_executable(snug ${PROJECT_BINARY_DIR}/main.c)
+endif()
+target_compile_definitions(snug PRIVATE SNUG_VERSION="${PROJECT_VERSION}")
+target_link_libraries(snug PRIVATE snug_frontend snug_passes snug_codegen snug_runtime_io)
+install(TARGETS snug)
+
+if(SNUG_TESTS AND EXISTS ${PROJECT_SOURCE_DIR}/tests/CMakeLists.txt) # LENIENT
+  enable_testing()
+  add_subdirectory(tests)
+endif()
