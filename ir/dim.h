@@ -1,8 +1,8 @@
 // Dimensions: interned polynomials over symbols and floor-division, min and max atoms.
 //
-// They are sizes of tensors and also the indices of kernels. Equal polynomials are the same pointer,
-// and each knows an interval that holds its value. A coefficient that overflows is the user's error,
-// reported at the context's location.
+// They are sizes of tensors and also the indices of kernels. Equal polynomials are the same
+// pointer, and each knows an interval that holds its value. A coefficient that overflows is the
+// user's error, reported at the context's location.
 #ifndef IR_DIM_H
 #define IR_DIM_H
 
@@ -78,6 +78,7 @@ struct DimTable {
   int symbol_count;
   Vector(JointBound) joints;
   Vector(Dim *) all;
+  Text key; // Reused for each look-up.
 };
 
 DimTable *dim_table_new(Context *context);
@@ -125,6 +126,10 @@ bool dim_at_most(const Dim *a, const Dim *b);
 
 bool dim_mentions(const Dim *dim, const Symbol *symbol);
 bool dim_mentions_kind(const Dim *dim, SymbolKind kind);
+
+static inline bool dim_is_in_kernel(const Dim *dim) {
+  return dim_mentions_kind(dim, SYMBOL_AXIS) || dim_mentions_kind(dim, SYMBOL_INDIRECT);
+}
 
 static inline bool dim_is_constant(const Dim *dim) {
   return dim->term_count == 0;

@@ -7,13 +7,13 @@
 typedef enum Gemm { GEMM_BUILTIN, GEMM_OPENBLAS } Gemm;
 
 typedef struct Target {
-  const char *cpu;         // "x86-64-v3", "x86-64-v4", "aarch64" or "generic".
-  const char *cc_flag;     // Selects those instructions in the C compiler. May be empty.
-  int lanes;               // The f32 elements of a vector: SNUG_LANES in the runtime.
-  int panel_columns;       // The width of the GEMM microkernel: SNUG_PANEL_COLUMNS.
-  int panel_rows;          // Its height.
-  int64_t cache_bytes;     // What one core keeps near.
-  int max_fan_in;          // The most buffers that a kernel takes.
+  const char *cpu;     // "x86-64-v3", "x86-64-v4", "aarch64" or "generic".
+  const char *cc_flag; // Selects those instructions in the C compiler. May be empty.
+  int lanes;           // The f32 elements of a vector: SNUG_LANES in the runtime.
+  int panel_columns;   // The width of the GEMM microkernel: SNUG_PANEL_COLUMNS.
+  int panel_rows;      // Its height.
+  int64_t cache_bytes; // What one core keeps near.
+  int max_fan_in;      // The most buffers that a kernel takes.
   int max_threads;
   Gemm gemm;
   bool keep_subnormals;

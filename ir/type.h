@@ -53,8 +53,9 @@ const Dim *layout_position(DimTable *table, Layout layout, Shape shape, Shape in
 
 bool type_equal(Type a, Type b);
 
-// Row-major, at the bounds. Saturates.
+// The storage at the bounds, row-major or in a layout. Saturates.
 int64_t type_bytes(DimTable *table, Type type);
+int64_t layout_bytes(DimTable *table, Layout layout, Type type);
 
 // Such as "[B, 4]" and "f32[B, 4]".
 const char *shape_text(Context *context, Shape shape);

@@ -1,0 +1,48 @@
+// The CPUs that Snug knows.
+#include "ir/target.h"
+
+#include <sched.h>
+#include <string.h>
+
+static const Target targets[] = {
+    {.cpu = "x86-64-v4", .cc_flag = "-march=x86-64-v4", .lanes = 16, .panel_columns = 64},
+    {.cpu = "x86-64-v3", .cc_flag = "-march=x86-64-v3", .lanes = 8, .panel_columns = 16},
+    {.cpu = "aarch64", .cc_flag = "", .lanes = 4, .panel_columns = 16},
+    {.cpu = "generic", .cc_flag = "", .lanes = 4, .panel_columns = 16, .gemm = GEMM_OPENBLAS},
+};
+
+static const char *native_cpu(void) {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) {
+    return "x86-64-v4";
+  }
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    return "x86-64-v3";
+  }
+#elif defined(__aarch64__)
+  return "aarch64";
+#endif
+  return "generic";
+}
+
+static int core_count(void) {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+Target target_for_cpu(Context *context, const char *cpu) {
+  const char *name = strcmp(cpu, "native") == 0 ? native_cpu() : cpu;
+  for (int i = 0; i < COUNT_OF(targets); i++) {
+    if (strcmp(targets[i].cpu, name) == 0) {
+      Target target = targets[i];
+      target.panel_rows = 6;
+      target.cache_bytes = 512 << 10;
+      target.max_fan_in = 32;
+      target.max_threads = core_count();
+      return target;
+    }
+  }
+  fail_with(context, STATUS_BAD_USAGE,
+            "unknown CPU '%s'; choose native, x86-64-v3, x86-64-v4, aarch64 or generic", cpu);
+}

@@ -1,0 +1,139 @@
+// Shapes, and the positions of elements in storage.
+#include "ir/type.h"
+
+#include "support/sizes.h"
+
+Shape shape_new(DimTable *table, const Dim *const *dims, int rank) {
+  Context *context = table->context;
+  if (rank > MAX_RANK) {
+    fail_at(context, context->location, "a tensor may have at most %d axes, and this one has %d",
+            MAX_RANK, rank);
+  }
+  return (Shape){rank, COPY_ARRAY(context, const Dim *, dims, rank)};
+}
+
+Shape shape_with(Shape shape, int axis, const Dim *dim) {
+  const Dim **dims = COPY_ARRAY(dim->table->context, const Dim *, shape.dims, shape.rank);
+  dims[axis] = dim;
+  return (Shape){shape.rank, dims};
+}
+
+Shape shape_join(DimTable *table, Shape first, Shape second) {
+  const Dim *dims[2 * MAX_RANK];
+  for (int i = 0; i < first.rank + second.rank; i++) {
+    dims[i] = i < first.rank ? first.dims[i] : second.dims[i - first.rank];
+  }
+  return shape_new(table, dims, first.rank + second.rank);
+}
+
+bool shape_equal(Shape a, Shape b) {
+  bool is_equal = a.rank == b.rank;
+  for (int i = 0; is_equal && i < a.rank; i++) {
+    is_equal = a.dims[i] == b.dims[i];
+  }
+  return is_equal;
+}
+
+bool shape_is_constant(Shape shape) {
+  for (int i = 0; i < shape.rank; i++) {
+    if (!dim_is_constant(shape.dims[i])) {
+      return false;
+    }
+  }
+  return true;
+}
+
+const Dim *shape_count(DimTable *table, Shape shape) {
+  return dim_product(table, shape.dims, shape.rank);
+}
+
+const Dim *shape_position(DimTable *table, Shape shape, Shape index) {
+  const Dim *position = dim_constant(table, 0);
+  for (int i = 0; i < shape.rank; i++) {
+    position = dim_add(dim_multiply(position, shape.dims[i]), index.dims[i]);
+  }
+  return position;
+}
+
+Shape shape_index(DimTable *table, Shape shape, const Dim *position) {
+  const Dim **index = NEW_ARRAY(table->context, const Dim *, shape.rank);
+  for (int i = shape.rank - 1; i >= 0; i--) {
+    const Dim *rest = i > 0 ? dim_floor_divide(position, shape.dims[i]) : dim_constant(table, 0);
+    index[i] = dim_subtract(position, dim_multiply(rest, shape.dims[i]));
+    position = rest;
+  }
+  return (Shape){shape.rank, index};
+}
+
+// The batch, depth or column axes, for `group` = 0, 1 or 2.
+static Shape group_of(Layout layout, Shape shape, int group) {
+  int ends[] = {0, layout.batch_rank, layout.batch_rank + layout.depth_rank, shape.rank};
+  return shape_part(shape, ends[group], ends[group + 1]);
+}
+
+static const Dim *panel_count(DimTable *table, Layout layout, Shape shape) {
+  return dim_ceil_divide(shape_count(table, group_of(layout, shape, 2)), layout.width);
+}
+
+const Dim *layout_count(DimTable *table, Layout layout, Shape shape) {
+  if (layout.width == 0) {
+    return shape_count(table, shape);
+  }
+  const Dim *rows = shape_count(table, shape_part(shape, 0, layout.batch_rank + layout.depth_rank));
+  return dim_scale(dim_multiply(rows, panel_count(table, layout, shape)), layout.width);
+}
+
+const Dim *layout_position(DimTable *table, Layout layout, Shape shape, Shape index) {
+  if (layout.width == 0) {
+    return shape_position(table, shape, index);
+  }
+  const Dim *at[3];
+  for (int group = 0; group < 3; group++) {
+    at[group] =
+        shape_position(table, group_of(layout, shape, group), group_of(layout, index, group));
+  }
+  const Dim *width = dim_constant(table, layout.width);
+  const Dim *storage[] = {width, panel_count(table, layout, shape),
+                          shape_count(table, group_of(layout, shape, 1)), width};
+  const Dim *place[] = {at[0], dim_floor_divide(at[2], width), at[1], dim_modulo(at[2], width)};
+  return shape_position(table, (Shape){4, storage}, (Shape){4, place});
+}
+
+bool type_equal(Type a, Type b) {
+  return a.element == b.element && shape_equal(a.shape, b.shape);
+}
+
+// The axes' own bounds are tighter for T - 1; the product's is tighter under a joint bound.
+int64_t type_bytes(DimTable *table, Type type) {
+  int64_t count = 1;
+  for (int i = 0; i < type.shape.rank; i++) {
+    count = size_multiply(count, size_max(type.shape.dims[i]->high, 0));
+  }
+  if (table->joints.count > 0 && count > 0 && count <= MAX_TENSOR_BYTES) {
+    count = size_min(count, size_max(shape_count(table, type.shape)->high, 0));
+  }
+  return size_multiply(count, snug_element_bytes(type.element));
+}
+
+int64_t layout_bytes(DimTable *table, Layout layout, Type type) {
+  if (layout.width == 0) {
+    return type_bytes(table, type);
+  }
+  int64_t count = size_max(layout_count(table, layout, type.shape)->high, 0);
+  return size_multiply(count, snug_element_bytes(type.element));
+}
+
+const char *shape_text(Context *context, Shape shape) {
+  Text text = text_new(context);
+  text_append(&text, "[");
+  for (int i = 0; i < shape.rank; i++) {
+    text_format(&text, "%s%s", i ? ", " : "", dim_text(shape.dims[i]));
+  }
+  text_append(&text, "]");
+  return text_string(&text);
+}
+
+const char *type_text(Context *context, Type type) {
+  return string_format(context, "%s%s", snug_element_name(type.element),
+                       shape_text(context, type.shape));
+}
