@@ -1,0 +1,1 @@
+"""What the model tests, the random programs and the benchmarks share."""

@@ -1,0 +1,164 @@
+"""Checks one model test: the compiler's results once, and the calls in each configuration."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from tests.harness import machine
+from tests.harness.compiler import (
+    CheckError,
+    Executable,
+    Word,
+    attempt,
+    compiler_path,
+    plan,
+    require,
+    save_arrays,
+    snug,
+)
+from tests.harness.values import Array, difference
+from tests.models.script import Call, CompileError, ModelTest
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """A way to compile. Another target is another row of the table below."""
+
+    name: str
+    options: tuple[str, ...] = ()
+    is_available: Callable[[], bool] = lambda: True
+    verifies: bool = False
+    suits_large_tests: bool = True
+
+
+CONFIGURATIONS = (
+    Configuration("native", verifies=True),
+    Configuration("avx2", ("--cpu", "x86-64-v3"), lambda: machine.has("avx2")),
+    Configuration("openblas", ("--cpu", "generic", "--gemm", "openblas")),
+    Configuration("tiled", ("--tile", "2"), suits_large_tests=False),
+)
+
+# Plans and dumps are made for this machine, which need not be the one at hand.
+REFERENCE_MACHINE = {"--cpu": "x86-64-v3", "--max-threads": "2"}
+
+
+def configurations_of(test: ModelTest) -> list[Configuration]:
+    known = {configuration.name: configuration for configuration in CONFIGURATIONS}
+    chosen = (known[name] for name in test.configurations or known)
+    return [c for c in chosen if c.is_available() and (c.suits_large_tests or not test.is_large)]
+
+
+@dataclass
+class Checker:
+    """Each check yields a complaint for every expectation that is not met."""
+
+    test: ModelTest
+    folder: Path
+    options: list[Word] = field(init=False)
+    first_results: dict[tuple[int, str], Array] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.options = list(self.test.options)
+        if self.test.weights:
+            weights = save_arrays(self.folder / "weights.npz", self.test.weights)
+            self.options += ["--weights", weights]
+
+    def check(self, configurations: Sequence[Configuration]) -> Iterator[str]:
+        test = self.test
+        if not (test.calls or test.error or test.limits or test.dumps or test.kernels is not None):
+            yield f"{test.path}: the file expects nothing"
+        try:
+            if test.error:
+                self.check_error(test.error)
+            yield from self.check_plan()
+            yield from self.check_dumps()
+        except CheckError as error:
+            yield f"{test.path}: {error}"
+        for configuration in configurations if test.calls else ():
+            try:
+                yield from self.check_calls(configuration)
+            except CheckError as error:
+                yield f"{test.path}: {configuration.name}: {error}"
+
+    def reference_options(self) -> list[Word]:
+        defaults = (pair for pair in REFERENCE_MACHINE.items() if pair[0] not in self.options)
+        return [*(word for pair in defaults for word in pair), *self.options]
+
+    def check_error(self, error: CompileError) -> None:
+        output = self.folder / "refused"
+        command = ["compile", self.test.path, "-o", output, *self.reference_options()]
+        outcome = attempt(compiler_path(), *command)
+        # A message quotes the source line, and with it the comment that holds the wanted texts.
+        outcome.stderr = "\n".join(line.split("#:")[0] for line in outcome.stderr.split("\n"))
+        place = [f"{self.test.path.name}:{error.line}:"] if error.line else []
+        require(outcome, error.status, [*error.texts, *place])
+        if output.exists():
+            raise CheckError("a failed compilation left its output behind")
+
+    def check_plan(self) -> Iterator[str]:
+        test = self.test
+        if test.kernels is None and not test.limits:
+            return
+        found = plan(test.path, *self.reference_options())
+        if test.kernels not in (None, found["kernels"]):
+            yield f"{test.path}: the plan has {found['kernels']} kernels, not {test.kernels}"
+        for name, limit in test.limits.items():
+            if found[name] > limit:
+                yield f"{test.path}: {name} is {found[name]}, more than {limit}"
+
+    def check_dumps(self) -> Iterator[str]:
+        for dump in self.test.dumps:
+            after = ["--after", dump.after] if dump.after else []
+            text = snug("ir", self.test.path, *after, *self.reference_options())
+            faults = [f"lacks {part!r}" for part in dump.present if part not in text]
+            faults += [f"has {part!r}" for part in dump.absent if part in text]
+            if faults:
+                yield f"{self.test.path}: the IR {' and '.join(faults)}:\n{text[:4000]}"
+
+    def check_calls(self, configuration: Configuration) -> Iterator[str]:
+        options = [*configuration.options, *self.options]
+        executable = Executable.compile(self.test.path, self.folder / configuration.name, *options)
+        verifies = configuration.verifies and not self.test.is_large
+        load: list[Word] = []
+        for number, call in enumerate(self.test.calls):
+            place = f"{self.test.path}:{call.line}: {configuration.name}"
+            state = self.folder / f"{configuration.name}.{number}.safetensors"
+            try:
+                words = [*executable.arguments(call.entry, call.inputs), *load]
+                outcome = executable.attempt(*words, "--save", state)
+                if call.failure is not None:
+                    require(outcome, 1, call.failure)
+                    continue
+                require(outcome)
+                load = ["--load", state]
+                yield from (f"{place}: {fault}" for fault in self.faults(number, call, executable))
+                if verifies:
+                    snug("verify", self.test.path, *options, *words)
+            except CheckError as error:
+                yield f"{place}: {error}"
+
+    def faults(self, number: int, call: Call, executable: Executable) -> Iterator[str]:
+        """What is wrong with the outputs of a call that was just made."""
+        outputs = executable.outputs()
+        signature = executable.signature(call.entry)
+        unknown = {*call.close, *call.exact, *call.agreeing} - outputs.keys()
+        if unknown:
+            raise CheckError(f"{signature.name} has no output {min(unknown)}")
+        wanted = [(name, value, False) for name, value in call.close.items()]
+        wanted += [(name, value, True) for name, value in call.exact.items()]
+        for name in call.agreeing:
+            first = self.first_results.setdefault((number, name), outputs[name])
+            wanted.append((name, first, False))
+        for name, value, exactly in wanted:
+            fault = difference(outputs[name], value, signature.outputs[name], exactly)
+            if fault:
+                yield f"{signature.name}: {name} {fault}"
+        for condition in call.conditions:
+            named = {name: outputs[name] for name in inspect.signature(condition).parameters}
+            if not np.all(np.asarray(condition(**named))):
+                yield f"{signature.name}: a condition does not hold for {named}"
