@@ -1,0 +1,96 @@
+# Every test is found by its file's name. Those labelled `sanitize` are the ones that are worth
+# repeating in a sanitized build: ctest -L sanitize.
+
+include(CheckCSourceRuns)
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+if(NOT SNUG_PYTHON)
+  set(SNUG_PYTHON python3)
+endif()
+
+# Registers a command that runs in the repository's root. Status 77 reports it as skipped.
+function(snug_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "COMMAND;LABELS")
+  add_test(NAME ${name} COMMAND ${test_COMMAND} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "SNUG=$<TARGET_FILE:snug>;SNUG_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache"
+    LABELS "${test_LABELS}"
+    SKIP_RETURN_CODE 77
+    TIMEOUT 900)
+endfunction()
+
+# Unit tests
+
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.c)
+set(width_tests ${unit_tests})
+list(FILTER width_tests INCLUDE REGEX "_widths_test\\.c$")
+list(FILTER unit_tests EXCLUDE REGEX "_widths_test\\.c$")
+
+foreach(source ${unit_tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ${CMOCKA_LIBRARY} snug_frontend snug_passes snug_codegen
+                        snug_ir snug_support snug_driver snug_runtime_io snug_runtime_core)
+  snug_test(unit/${name} COMMAND ${name} LABELS unit sanitize)
+endforeach()
+
+# Builds the runtime's core, and the tests of its vector code, for one instruction set.
+function(snug_width_tests width)
+  get_target_property(core_sources snug_runtime_core SOURCES)
+  add_library(core_${width} STATIC EXCLUDE_FROM_ALL ${core_sources})
+  target_compile_options(core_${width} PUBLIC -ffp-contract=fast ${ARGN})
+  target_link_libraries(core_${width} PUBLIC Threads::Threads m)
+  foreach(source ${width_tests})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name}_${width} ${source})
+    target_link_libraries(${name}_${width} PRIVATE ${CMOCKA_LIBRARY} core_${width})
+    snug_test(unit/${name}/${width} COMMAND ${name}_${width} LABELS unit sanitize)
+    if(NOT SNUG_RUNS_${width})
+      set_tests_properties(unit/${name}/${width} PROPERTIES DISABLED ON)
+    endif()
+  endforeach()
+endfunction()
+
+set(SNUG_RUNS_generic ON)
+snug_width_tests(generic)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  check_c_source_runs("int main(void) { return !__builtin_cpu_supports(\"avx2\"); }" SNUG_RUNS_v3)
+  check_c_source_runs("int main(void) { return !__builtin_cpu_supports(\"avx512vl\"); }"
+                      SNUG_RUNS_v4)
+  snug_width_tests(v3 -march=x86-64-v3)
+  snug_width_tests(v4 -march=x86-64-v4)
+endif()
+
+# The commands, and the layout of the sources
+
+# These measure memory, time or size, which a sanitizer distorts.
+set(unsanitized "memory_contract|scale|examples|layout")
+file(GLOB command_tests CONFIGURE_DEPENDS commands/test_*.py)
+foreach(source ${command_tests})
+  get_filename_component(name ${source} NAME_WE)
+  set(labels commands)
+  if(NOT name MATCHES ${unsanitized})
+    list(APPEND labels sanitize)
+  endif()
+  snug_test(commands/${name} COMMAND ${SNUG_PYTHON} -m pytest -q -rs ${source} LABELS ${labels})
+endforeach()
+
+# Model tests
+
+file(GLOB_RECURSE model_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} models/*.snug)
+list(FILTER model_tests EXCLUDE REGEX "/_[^/]*$")
+# Sanitizers watch the compiler here, and one configuration shows them nearly all of it.
+if(SNUG_SANITIZE)
+  set(model_options --only native)
+endif()
+foreach(source ${model_tests})
+  string(REGEX REPLACE "\\.snug$" "" name ${source})
+  snug_test(${name} LABELS models sanitize
+            COMMAND ${SNUG_PYTHON} -m tests.models.run tests/${source} ${model_options})
+endforeach()
+
+# Random programs: one for each configuration in tests/random/run.py.
+
+snug_test(random/0-5 COMMAND ${SNUG_PYTHON} -m tests.random.run 0-5 LABELS random sanitize)
+foreach(seeds 6-11 12-17 18-23)
+  snug_test(random/${seeds} COMMAND ${SNUG_PYTHON} -m tests.random.run ${seeds} LABELS random)
+endforeach()

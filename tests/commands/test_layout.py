@@ -1,0 +1,67 @@
+"""Includes point one way, so that each folder can be read knowing only those below it."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+SHARED_WITH_COMPILER = (
+    "runtime/io/",
+    "runtime/core/element.h",
+    "runtime/core/half.h",
+    "runtime/core/topk.h",
+)
+PUBLIC_RUNTIME = ("runtime/core/snug.h", "runtime/core/model.h", "runtime/driver/")
+BELOW_THE_STAGES = ("support/", "ir/", *SHARED_WITH_COMPILER)
+
+# What each folder may include, besides its own files.
+ALLOWED = {
+    "support/": (),
+    "ir/": ("support/", *SHARED_WITH_COMPILER),
+    "frontend/": BELOW_THE_STAGES,
+    "passes/": BELOW_THE_STAGES,
+    "codegen/": BELOW_THE_STAGES,
+    "cli/": ("frontend/", "passes/", "codegen/", *BELOW_THE_STAGES, *PUBLIC_RUNTIME),
+    "runtime/core/": (),
+    "runtime/io/": ("runtime/core/",),
+    "runtime/driver/": ("runtime/core/", "runtime/io/"),
+}
+
+
+def sources(folder):
+    found = [path for path in (ROOT / folder).rglob("*") if path.suffix in (".c", ".h", ".l", ".y")]
+    assert found, f"{folder} has no sources"
+    return found
+
+
+def includes(path, opening):
+    return re.findall(rf'^\s*#\s*include\s*{opening}([^">]+)', path.read_text(), re.MULTILINE)
+
+
+@pytest.mark.parametrize("folder", ALLOWED)
+def test_includes_point_one_way(folder):
+    stray = [
+        f"{path.relative_to(ROOT)} includes {name}"
+        for path in sources(folder)
+        for name in includes(path, '"')
+        if not name.startswith((folder, *ALLOWED[folder])) or ".." in name
+    ]
+    assert not stray
+
+
+def test_every_folder_of_the_runtime_has_a_rule():
+    folders = {f"runtime/{path.name}/" for path in (ROOT / "runtime").iterdir() if path.is_dir()}
+    assert folders <= ALLOWED.keys()
+
+
+def test_the_runtime_core_needs_no_library():
+    libraries = {"jansson.h", "zlib.h", "cblas.h", "omp.h"}
+    stray = [
+        f"{path.relative_to(ROOT)} includes {name}"
+        for path in sources("runtime/core")
+        for name in includes(path, "<")
+        if name in libraries and path.parent.name != "blas"
+    ]
+    assert not stray
