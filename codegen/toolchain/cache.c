@@ -1,0 +1,146 @@
+// Finds the cache's folder, and keeps it small. An entry's time of modification is its last use.
+#include "codegen/toolchain/cache.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "support/text.h"
+
+#define DEFAULT_CACHE_BYTES ((int64_t)4 << 30)
+
+// Another compiler may be about to link or run an entry that was used this recently.
+enum { GRACE_SECONDS = 120 };
+
+typedef struct Entry {
+  const char *path;
+  int64_t bytes;
+  time_t used;
+} Entry;
+
+typedef Vector(Entry) Entries;
+
+static const char *folder_from(Context *context, const char *variable, const char *suffix) {
+  const char *value = getenv(variable);
+  return value && *value ? string_format(context, "%s%s", value, suffix) : NULL;
+}
+
+// What is in the cache gets run, so in a shared place it must belong to this user alone.
+static const char *private_folder(Context *context) {
+  const char *shared = folder_from(context, "TMPDIR", "");
+  const char *folder =
+      string_format(context, "%s/snug-cache-%u", shared ? shared : "/tmp", (unsigned)geteuid());
+  mkdir(folder, 0700);
+  struct stat status;
+  bool is_private = lstat(folder, &status) == 0 && S_ISDIR(status.st_mode) &&
+                    status.st_uid == geteuid() && (status.st_mode & 077) == 0;
+  return is_private ? folder : NULL;
+}
+
+static bool try_folder(Cache *cache, Cleanups *cleanups, const char *folder) {
+  if (!folder || !folder_make(cache->context, folder)) {
+    return false;
+  }
+  cache->folder = path_resolve(cache->context, folder);
+  cache->workshop = temporary_folder(cleanups, folder);
+  return cache->workshop != NULL;
+}
+
+Cache *cache_open(Cleanups *cleanups) {
+  Context *context = cleanups->context;
+  Cache *cache = NEW(context, Cache);
+  cache->context = context;
+  if (try_folder(cache, cleanups, folder_from(context, "SNUG_CACHE", "")) ||
+      try_folder(cache, cleanups, folder_from(context, "XDG_CACHE_HOME", "/snug")) ||
+      try_folder(cache, cleanups, folder_from(context, "HOME", "/.cache/snug")) ||
+      try_folder(cache, cleanups, private_folder(context))) {
+    return cache;
+  }
+  fail_with(context, STATUS_BAD_INPUT,
+            "there is no folder to build in; set SNUG_CACHE to one that can be written");
+}
+
+const char *cache_path(const Cache *cache, const char *label, Digest key, const char *extension) {
+  return string_format(cache->context, "%s/%.40s-%s%s", cache->folder, label,
+                       digest_text(cache->context, key), extension);
+}
+
+bool cache_has(const char *path) {
+  // An empty file is what a power cut can leave of one that had just been renamed.
+  struct stat status;
+  if (stat(path, &status) != 0 || status.st_size == 0) {
+    return false;
+  }
+  utimensat(AT_FDCWD, path, NULL, 0);
+  return true;
+}
+
+const char *cache_draft(Cache *cache, const char *name) {
+  return string_format(cache->context, "%s/%d-%s", cache->workshop, cache->draft_count++, name);
+}
+
+void cache_store(const Cache *cache, const char *draft, const char *path) {
+  if (rename(draft, path) != 0) {
+    fail_on_file(cache->context, "write", path);
+  }
+}
+
+// The folder may hold other people's files too, which must be left alone.
+static bool is_entry_name(const char *name) {
+  const char *dash = strrchr(name, '-');
+  if (!dash || strspn(dash + 1, "0123456789abcdef") != DIGEST_DIGITS) {
+    return false;
+  }
+  const char *extension = dash + 1 + DIGEST_DIGITS;
+  return !*extension || strcmp(extension, ".o") == 0 || strcmp(extension, ".so") == 0;
+}
+
+static Entries list_entries(const Cache *cache) {
+  Entries entries = {0};
+  DIR *listing = opendir(cache->folder);
+  if (!listing) {
+    return entries;
+  }
+  for (const struct dirent *item = readdir(listing); item; item = readdir(listing)) {
+    const char *path = path_join(cache->context, cache->folder, item->d_name);
+    struct stat status;
+    if (is_entry_name(item->d_name) && lstat(path, &status) == 0 && S_ISREG(status.st_mode)) {
+      PUSH(cache->context, entries, (Entry){path, status.st_size, status.st_mtime});
+    }
+  }
+  closedir(listing);
+  return entries;
+}
+
+static int compare_latest_first(const void *left, const void *right) {
+  time_t a = ((const Entry *)left)->used;
+  time_t b = ((const Entry *)right)->used;
+  return (a < b) - (a > b);
+}
+
+void cache_trim(const Cache *cache) {
+  const char *setting = getenv("SNUG_CACHE_BYTES");
+  char *end = NULL;
+  int64_t limit = setting ? strtoll(setting, &end, 10) : 0;
+  if (!setting || end == setting || *end) {
+    limit = DEFAULT_CACHE_BYTES;
+  }
+  Entries entries = list_entries(cache);
+  if (entries.count == 0) {
+    return;
+  }
+  qsort(entries.items, (size_t)entries.count, sizeof(Entry), compare_latest_first);
+  time_t now = time(NULL);
+  int64_t total = 0;
+  FOR_EACH (entry, entries) {
+    total += entry.bytes;
+    if (total > limit && entry.used < now - GRACE_SECONDS) {
+      unlink(entry.path);
+    }
+  }
+}

@@ -1,0 +1,145 @@
+// Finds out which C compiler there is, and puts its failures into words.
+#include "codegen/toolchain/compiler.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "support/text.h"
+
+// How a compiler or a linker names something that is missing, and where to get it.
+static const struct {
+  const char *symptom;
+  const char *library;
+  const char *package;
+} requirements[] = {
+    {"jansson.h", "Jansson", "libjansson-dev"},
+    {"libjansson.a", "Jansson, as a static library", "libjansson-dev"},
+    {"zlib.h", "zlib", "zlib1g-dev"},
+    {"libz.a", "zlib, as a static library", "zlib1g-dev"},
+    {"cblas.h", "OpenBLAS", "libopenblas-dev"},
+    {"openblas", "OpenBLAS", "libopenblas-dev"},
+    {"stdint.h", "the C library's headers", "libc6-dev"},
+    {"stdio.h", "the C library's headers", "libc6-dev"},
+    {"crti.o", "the C library's start-up files", "libc6-dev"},
+};
+
+static const char *advice_for(Context *context, const char *output) {
+  if (!strstr(output, "No such file") && !strstr(output, "not found") &&
+      !strstr(output, "cannot find") && !strstr(output, "unable to find")) {
+    return "";
+  }
+  for (int i = 0; i < COUNT_OF(requirements); i++) {
+    if (strstr(output, requirements[i].symptom)) {
+      return string_format(context, "\nThis needs %s. On Debian or Ubuntu: sudo apt install %s",
+                           requirements[i].library, requirements[i].package);
+    }
+  }
+  return "";
+}
+
+void compiler_run(const Compiler *compiler, Job *jobs, int count) {
+  Context *context = compiler->cache->context;
+  const Job *failed = jobs_run(compiler->cache, jobs, count);
+  if (!failed) {
+    return;
+  }
+  const char *program = failed->words.items[0];
+  if (failed->start_error && strcmp(program, compiler->program.items[0]) == 0) {
+    fail_with(context, STATUS_BAD_INPUT,
+              "cannot run the C compiler '%s': %s\nInstall GCC or Clang (on Debian or Ubuntu: sudo "
+              "apt install gcc libc6-dev), or name one with --cc.",
+              program, strerror(failed->start_error));
+  }
+  if (failed->start_error) {
+    fail_with(context, STATUS_BAD_INPUT,
+              "cannot run '%s': %s\nOn Debian or Ubuntu: sudo apt install binutils", program,
+              strerror(failed->start_error));
+  }
+  int length = (int)strlen(failed->output) - string_ends_with(failed->output, "\n");
+  fail_with(context, STATUS_BAD_INPUT, "%s '%s' failed%s%.*s%s",
+            strcmp(program, compiler->program.items[0]) == 0 ? "the C compiler" : "the tool",
+            program, length ? ":\n" : "", length, failed->output,
+            advice_for(context, failed->output));
+}
+
+Job compiler_job(const Compiler *compiler, const char *flags) {
+  Context *context = compiler->cache->context;
+  Job job = {0};
+  words_append(context, &job.words, compiler->program);
+  words_split(context, &job.words, flags);
+  words_append(context, &job.words, compiler->flags);
+  return job;
+}
+
+static const char *first_line(Context *context, const char *text) {
+  return string_format(context, "%.*s", (int)strcspn(text, "\n"), text);
+}
+
+Job compiler_tool_job(const Compiler *compiler, const char *tool, const char *flags) {
+  Context *context = compiler->cache->context;
+  Job question = compiler_job(compiler, string_format(context, "-w -print-prog-name=%s", tool));
+  compiler_run(compiler, &question, 1);
+  Job job = {0};
+  PUSH(context, job.words, first_line(context, question.output));
+  words_split(context, &job.words, flags);
+  return job;
+}
+
+static Compiler *identify(Cache *cache, Strings program, Strings flags) {
+  Compiler *compiler = NEW(cache->context, Compiler);
+  *compiler = (Compiler){.cache = cache, .program = program, .flags = flags};
+  Job questions[] = {compiler_job(compiler, "-dumpmachine"), compiler_job(compiler, "--version")};
+  compiler_run(compiler, questions, COUNT_OF(questions));
+  compiler->machine = first_line(cache->context, questions[0].output);
+  digest_strings(&compiler->identity, program);
+  digest_strings(&compiler->identity, flags);
+  digest_string(&compiler->identity, compiler->machine);
+  digest_string(&compiler->identity, questions[1].output);
+  return compiler;
+}
+
+Compiler *compiler_find(Cache *cache, const char *command) {
+  Context *context = cache->context;
+  if (!command) {
+    const char *preferred = getenv("CC");
+    command = preferred && *preferred ? preferred : "cc";
+  }
+  Strings words = {0};
+  if (strchr(command, '/') && access(command, F_OK) == 0) {
+    PUSH(context, words, command); // A whole path needs no quotes around its spaces.
+  } else {
+    words_split(context, &words, command);
+  }
+  Strings program = {0};
+  Strings flags = {0};
+  FOR_EACH (word, words) {
+    Strings *part = flags.count > 0 || word[0] == '-' ? &flags : &program;
+    PUSH(context, *part, word);
+  }
+  if (program.count == 0) {
+    fail_with(context, STATUS_BAD_USAGE, "'%s' names no C compiler; try --cc gcc", command);
+  }
+  return identify(cache, program, flags);
+}
+
+bool compiler_is_for_host(const Compiler *compiler) {
+  struct utsname host;
+  return uname(&host) == 0 && string_starts_with(compiler->machine, host.machine);
+}
+
+Compiler *compiler_for_host(const Compiler *compiler) {
+  Compiler *plain = identify(compiler->cache, compiler->program, (Strings){0});
+  return compiler_is_for_host(plain) ? plain : compiler_find(compiler->cache, "cc");
+}
+
+void compiler_check_target(const Compiler *compiler, const Target *target) {
+  const char *architecture = string_starts_with(target->cpu, "x86-64") ? "x86_64" : target->cpu;
+  if (strcmp(target->cpu, "generic") != 0 && !string_starts_with(compiler->machine, architecture)) {
+    fail_with(compiler->cache->context, STATUS_BAD_INPUT,
+              "the C compiler '%s' makes code for '%s', not for %s\nChoose another --cpu, or a "
+              "cross compiler such as --cc %s-linux-gnu-gcc.",
+              compiler->program.items[0], compiler->machine, target->cpu, architecture);
+  }
+}

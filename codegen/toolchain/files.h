@@ -1,0 +1,42 @@
+// Paths, files and folders. What fails is reported with the path and the system's reason.
+#ifndef CODEGEN_TOOLCHAIN_FILES_H
+#define CODEGEN_TOOLCHAIN_FILES_H
+
+#include "support/vector.h"
+
+typedef Vector(const char *) Strings;
+
+bool string_starts_with(const char *string, const char *prefix);
+bool string_ends_with(const char *string, const char *suffix);
+
+const char *path_join(Context *context, const char *folder, const char *name);
+
+// What stands before and after the last slash. The folder of a bare name is ".".
+const char *path_folder(Context *context, const char *path);
+const char *path_name(const char *path);
+
+// The name without its last extension.
+const char *path_stem(Context *context, const char *path);
+
+// The path from the root and without links, or null if it does not exist.
+const char *path_resolve(Context *context, const char *path);
+
+// Says "cannot <action> '<path>'", and the reason in `errno`.
+_Noreturn void fail_on_file(Context *context, const char *action, const char *path);
+
+// Also makes the folders above it. Returns whether it now exists.
+bool folder_make(Context *context, const char *path);
+
+// Every file in a folder and below it, relative to it.
+Strings folder_files(Context *context, const char *folder);
+
+// Removes a folder and all that is in it, as far as it can. Follows no links.
+void folder_remove(const char *path);
+
+// Makes the file's folder if need be.
+void file_write(Context *context, const char *path, const void *bytes, size_t length);
+
+// At most `limit` bytes from the start of a file, or the empty string if it cannot be read.
+const char *file_read_start(Context *context, const char *path, size_t limit);
+
+#endif

@@ -1,0 +1,175 @@
+// Compiles a package's sources through the cache, and links the objects.
+//
+// Every C file's object is cached, a generated file's too, so that new weights cost only a link.
+// The constants' object is as large as the weights, and is made afresh.
+#include "codegen/toolchain/sources.h"
+#include "support/text.h"
+
+typedef struct Object {
+  SourceFile source;
+  const char *path;
+  const char *draft; // Where it is being compiled to, if the cache did not have it.
+} Object;
+
+typedef struct Build {
+  Context *context;
+  const Compiler *compiler;
+  const Package *package;
+  SourceFiles sources;
+  Vector(Object) objects;
+} Build;
+
+static const char *flags_for(const Build *build, SourceFile source) {
+  return string_format(build->context, "%s %s -pipe -c", COMPILE_FLAGS,
+                       source.uses_target ? build->package->target.cc_flag : "");
+}
+
+// A file may include any header of the core, and of the driver or the model if it is one of theirs.
+static bool may_include(SourceFile source, SourceFile header) {
+  return header.is_generated ? source.is_generated
+                             : header.part != PART_DRIVER || source.part == PART_DRIVER;
+}
+
+static const char *object_path(const Build *build, SourceFile source) {
+  Digest key = build->compiler->identity;
+  digest_string(&key, flags_for(build, source));
+  digest_bytes(&key, source.text, source.length);
+  FOR_EACH (header, build->sources) {
+    if (string_ends_with(header.path, ".h") && may_include(source, header)) {
+      digest_bytes(&key, header.text, header.length);
+    }
+  }
+  return cache_path(build->compiler->cache, path_stem(build->context, source.path), key, ".o");
+}
+
+static Build plan_build(const Compiler *compiler, const Package *package, Part last) {
+  Context *context = compiler->cache->context;
+  Build build = {.context = context, .compiler = compiler, .package = package};
+  build.sources = package_sources(context, package, last);
+  FOR_EACH (source, build.sources) {
+    if (string_ends_with(source.path, ".c")) {
+      PUSH(context, build.objects, (Object){source, object_path(&build, source), NULL});
+    }
+  }
+  return build;
+}
+
+static Job compile_job(const Build *build, const char *folder, SourceFile source,
+                       const char *output) {
+  Job job = compiler_job(build->compiler, flags_for(build, source));
+  const char *words[] = {"-iquote", folder, path_join(build->context, folder, source.path), "-o",
+                         output};
+  words_append(build->context, &job.words, (Strings){words, COUNT_OF(words), 0});
+  return job;
+}
+
+static void compile_objects(Build *build) {
+  Context *context = build->context;
+  Cache *cache = build->compiler->cache;
+  const char *folder = cache_draft(cache, "sources");
+  SourceFile constants =
+      constants_source(context, build->package->name, build->package->constants_path);
+  PUSH(context, build->sources, constants);
+  FOR_EACH (source, build->sources) {
+    file_write(context, path_join(context, folder, source.path), source.text, source.length);
+  }
+  Vector(Job) jobs = {0};
+  for (int i = 0; i < build->objects.count; i++) {
+    Object *object = &build->objects.items[i];
+    if (!cache_has(object->path)) {
+      object->draft = cache_draft(cache, "object.o");
+      PUSH(context, jobs, compile_job(build, folder, object->source, object->draft));
+    }
+  }
+  PUSH(context, build->objects, (Object){constants, cache_draft(cache, "constants.o"), NULL});
+  PUSH(context, jobs, compile_job(build, folder, constants, LAST(build->objects).path));
+  compiler_run(build->compiler, jobs.items, jobs.count);
+  FOR_EACH (object, build->objects) {
+    if (object.draft) {
+      cache_store(cache, object.draft, object.path);
+    }
+  }
+}
+
+static void add_objects(const Build *build, Job *job, Part first, Part last) {
+  FOR_EACH (object, build->objects) {
+    if (object.source.part >= first && object.source.part <= last) {
+      PUSH(build->context, job->words, object.path);
+    }
+  }
+}
+
+static Job link_job(const Build *build, const char *flags, const char *path) {
+  Job job = compiler_job(build->compiler, flags);
+  PUSH(build->context, job.words, "-o");
+  PUSH(build->context, job.words, path);
+  return job;
+}
+
+void package_executable(const Compiler *compiler, const Package *package, const char *path) {
+  Build build = plan_build(compiler, package, PART_DRIVER);
+  compile_objects(&build);
+  Job job = link_job(&build, "", path);
+  add_objects(&build, &job, PART_MODEL, PART_DRIVER);
+  words_split(build.context, &job.words, DRIVER_LIBRARIES);
+  words_split(build.context, &job.words, model_libraries(&package->target));
+  compiler_run(compiler, &job, 1);
+}
+
+static void link_shared(const Build *build, const char *path) {
+  Job job = link_job(build, SHARED_FLAGS, path);
+  PUSH(build->context, job.words, "-Xlinker");
+  PUSH(build->context, job.words, string_format(build->context, "-soname=%s", path_name(path)));
+  add_objects(build, &job, PART_MODEL, PART_CORE);
+  words_split(build->context, &job.words, model_libraries(&build->package->target));
+  compiler_run(build->compiler, &job, 1);
+}
+
+// The kernels have the same names for every CPU. So that each model in a program keeps its own,
+// they are joined with the generated code into one object that shows only the model's names.
+static void link_static(const Build *build, const char *path) {
+  Context *context = build->context;
+  const char *model = cache_draft(build->compiler->cache, "model.o");
+  Job join = link_job(build, "-r -nostdlib", model);
+  add_objects(build, &join, PART_MODEL, PART_MODEL);
+  compiler_run(build->compiler, &join, 1);
+
+  Job hide = compiler_tool_job(build->compiler, "objcopy", "--wildcard --keep-global-symbol");
+  PUSH(context, hide.words, string_format(context, "%s_*", build->package->name));
+  PUSH(context, hide.words, model);
+  compiler_run(build->compiler, &hide, 1);
+
+  Job archive = compiler_tool_job(build->compiler, "ar", "rcs");
+  PUSH(context, archive.words, path);
+  PUSH(context, archive.words, model);
+  add_objects(build, &archive, PART_CORE, PART_CORE);
+  compiler_run(build->compiler, &archive, 1);
+}
+
+void package_libraries(const Compiler *compiler, const Package *package, const char *folder,
+                       const char *stem) {
+  Build build = plan_build(compiler, package, PART_CORE);
+  Context *context = build.context;
+  SourceFile header = build.sources.items[0];
+  file_write(context, string_format(context, "%s/%s.h", folder, stem), header.text, header.length);
+  compile_objects(&build);
+  link_shared(&build, string_format(context, "%s/lib%s.so", folder, stem));
+  link_static(&build, string_format(context, "%s/lib%s.a", folder, stem));
+}
+
+const char *package_cached_library(const Compiler *compiler, const Package *package) {
+  Build build = plan_build(compiler, package, PART_CORE);
+  Digest key = {0};
+  FOR_EACH (object, build.objects) {
+    digest_string(&key, object.path);
+  }
+  digest_file(build.context, &key, package->constants_path);
+  const char *path = cache_path(compiler->cache, package->name, key, ".so");
+  if (!cache_has(path)) {
+    compile_objects(&build);
+    const char *draft = cache_draft(compiler->cache, path_name(path));
+    link_shared(&build, draft);
+    cache_store(compiler->cache, draft, path);
+  }
+  return path;
+}

@@ -1,0 +1,108 @@
+// Writes a model as a folder of sources, with a Makefile that builds what `snug compile` would.
+#include <stdio.h>
+#include <string.h>
+
+#include "codegen/toolchain/sources.h"
+#include "support/text.h"
+
+#define MAKEFILE_MARK "# Written by snug."
+
+static const char rules[] =
+    "\n"
+    "objects = $(addprefix build/objects/,$(addsuffix .o,$(basename $(1))))\n"
+    "\n"
+    ".PHONY: all executable lib clean\n"
+    ".DELETE_ON_ERROR:\n"
+    "all: executable lib\n"
+    "executable: build/$(NAME)\n"
+    "lib: build/lib$(NAME).so build/lib$(NAME).a\n"
+    "clean:\n"
+    "\trm -rf build/objects build/$(NAME) build/lib$(NAME).so build/lib$(NAME).a\n"
+    "\n"
+    "build/$(NAME): $(call objects,$(MODEL) $(CORE) $(DRIVER))\n"
+    "\t$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(DRIVER_LIBS) $(MODEL_LIBS)\n"
+    "\n"
+    "build/lib$(NAME).so: $(call objects,$(MODEL) $(CORE))\n"
+    "\t$(CC) $(CFLAGS) $(LDFLAGS) " SHARED_FLAGS " -Wl,-soname,$(@F) -o $@ $^ $(MODEL_LIBS)\n"
+    "\n"
+    "build/lib$(NAME).a: build/objects/whole-model.o $(call objects,$(CORE))\n"
+    "\trm -f $@\n"
+    "\t$(AR) qcs $@ $^\n"
+    "\n"
+    "# Shows only the model's own names, so that each model in a program keeps its kernels.\n"
+    "build/objects/whole-model.o: $(call objects,$(MODEL))\n"
+    "\t$(CC) -r -nostdlib -o $@ $^\n"
+    "\t$(OBJCOPY) --wildcard --keep-global-symbol '$(NAME)_*' $@\n"
+    "\n"
+    "# The other files run on any CPU, so that a wrong one gets a message.\n"
+    "$(call objects,$(TUNED)): SNUG_FLAGS += $(CPU_FLAG)\n"
+    "\n"
+    "build/objects/%.o: %.c $(HEADERS) Makefile\n"
+    "\t@mkdir -p $(@D)\n"
+    "\t$(CC) $(SNUG_FLAGS) $(CPPFLAGS) $(CFLAGS) -iquote . -c $< -o $@\n"
+    "\n"
+    "build/objects/%.o: %.S %.bin\n"
+    "\t@mkdir -p $(@D)\n"
+    "\t$(CC) $(CFLAGS) -c $< -o $@\n";
+
+enum { LIST_TUNED = PART_DRIVER + 1, LIST_HEADERS, LIST_COUNT };
+
+static bool is_listed(int list, SourceFile source) {
+  if (string_ends_with(source.path, ".h")) {
+    return list == LIST_HEADERS;
+  }
+  return list == (int)source.part || (list == LIST_TUNED && source.uses_target);
+}
+
+static void append_lists(Text *text, SourceFiles sources) {
+  static const char *const names[LIST_COUNT] = {
+      [PART_MODEL] = "MODEL", [PART_CORE] = "CORE",       [PART_DRIVER] = "DRIVER",
+      [LIST_TUNED] = "TUNED", [LIST_HEADERS] = "HEADERS",
+  };
+  for (int list = 0; list < LIST_COUNT; list++) {
+    text_format(text, "\n%s =", names[list]);
+    FOR_EACH (source, sources) {
+      if (is_listed(list, source)) {
+        text_format(text, " \\\n  %s", source.path);
+      }
+    }
+    text_append(text, "\n");
+  }
+}
+
+static void write_makefile(Context *context, const Package *package, SourceFiles sources,
+                           const char *path) {
+  Text text = text_new(context);
+  text_format(&text,
+              "%s `make` puts an executable and two libraries in build/.\n"
+              "# The executable needs Jansson and zlib; `make lib` does not.\n\n"
+              "NAME = %s\n"
+              "SNUG_FLAGS = %s\n"
+              "CPU_FLAG = %s\n"
+              "MODEL_LIBS = %s\n"
+              "DRIVER_LIBS = %s\n"
+              "OBJCOPY ?= objcopy\n",
+              MAKEFILE_MARK, package->name, COMPILE_FLAGS, package->target.cc_flag,
+              model_libraries(&package->target), DRIVER_LIBRARIES);
+  append_lists(&text, sources);
+  text_append(&text, rules);
+  file_write(context, path, text.bytes, text.length);
+}
+
+void package_source(Context *context, const Package *package, const char *folder) {
+  const char *data_name = string_format(context, "%s-constants.bin", package->name);
+  SourceFiles sources = package_sources(context, package, PART_DRIVER);
+  PUSH(context, sources, constants_source(context, package->name, data_name));
+  FOR_EACH (source, sources) {
+    file_write(context, path_join(context, folder, source.path), source.text, source.length);
+  }
+  write_makefile(context, package, sources, path_join(context, folder, "Makefile"));
+  const char *data_path = path_join(context, folder, data_name);
+  if (rename(package->constants_path, data_path) != 0) {
+    fail_on_file(context, "write", data_path);
+  }
+}
+
+bool package_wrote_makefile(Context *context, const char *path) {
+  return strcmp(file_read_start(context, path, strlen(MAKEFILE_MARK)), MAKEFILE_MARK) == 0;
+}

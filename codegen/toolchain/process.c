@@ -1,0 +1,125 @@
+// Starts jobs with posix_spawn. Each writes to a log of its own, so that messages do not
+// interleave.
+#include "codegen/toolchain/process.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "support/text.h"
+
+enum { LOG_BYTES = 4000 };
+
+// Reads one word and returns what follows it.
+static const char *read_word(Text *word, const char *at) {
+  char quote = 0;
+  for (; *at && (quote || !isspace((unsigned char)*at)); at++) {
+    if (*at == quote) {
+      quote = 0;
+    } else if (!quote && (*at == '"' || *at == '\'')) {
+      quote = *at;
+    } else {
+      at += *at == '\\' && quote != '\'' && at[1];
+      text_append_bytes(word, at, 1);
+    }
+  }
+  return at;
+}
+
+void words_split(Context *context, Strings *words, const char *text) {
+  while (*text) {
+    if (isspace((unsigned char)*text)) {
+      text++;
+      continue;
+    }
+    Text word = text_new(context);
+    text = read_word(&word, text);
+    PUSH(context, *words, text_string(&word));
+  }
+}
+
+void words_append(Context *context, Strings *words, Strings more) {
+  FOR_EACH (word, more) {
+    PUSH(context, *words, word);
+  }
+}
+
+char *const *words_as_arguments(Context *context, Strings words) {
+  char **arguments = NEW_ARRAY(context, char *, words.count + 1);
+  for (int i = 0; i < words.count; i++) {
+    arguments[i] = (char *)words.items[i];
+  }
+  return arguments;
+}
+
+static int core_count(void) {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+static bool start(Cache *cache, Job *job) {
+  char *const *arguments = words_as_arguments(cache->context, job->words);
+  job->log_path = cache_draft(cache, "log");
+  job->output = "";
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, job->log_path, O_WRONLY | O_CREAT,
+                                   0600);
+  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  job->start_error = posix_spawnp(&job->process, arguments[0], &actions, NULL, arguments, environ);
+  posix_spawn_file_actions_destroy(&actions);
+  return job->start_error == 0;
+}
+
+static void record_end(Context *context, Job *job, int status) {
+  job->succeeded = WIFEXITED(status) && WEXITSTATUS(status) == 0;
+  job->output = file_read_start(context, job->log_path, LOG_BYTES);
+  if (WIFSIGNALED(status)) {
+    job->output = string_format(context, "%s%s\n", job->output, strsignal(WTERMSIG(status)));
+  }
+}
+
+static const Job *wait_for_one(Context *context, Job *jobs, int count) {
+  while (true) {
+    int status = 0;
+    pid_t process = wait(&status);
+    if (process < 0 && errno != EINTR) {
+      fail_with(context, STATUS_BAD_INPUT, "cannot wait for '%s': %s", jobs[0].words.items[0],
+                strerror(errno));
+    }
+    for (int i = count - 1; i >= 0; i--) {
+      if (jobs[i].process == process) {
+        record_end(context, &jobs[i], status);
+        return &jobs[i];
+      }
+    }
+  }
+}
+
+const Job *jobs_run(Cache *cache, Job *jobs, int count) {
+  int cores = core_count();
+  const Job *failed = NULL;
+  int started = 0;
+  int running = 0;
+  while (running > 0 || (started < count && !failed)) {
+    if (started < count && !failed && running < cores) {
+      Job *job = &jobs[started++];
+      if (start(cache, job)) {
+        running++;
+      } else {
+        failed = job;
+      }
+    } else {
+      const Job *job = wait_for_one(cache->context, jobs, started);
+      running--;
+      failed = failed || job->succeeded ? failed : job;
+    }
+  }
+  return failed;
+}

@@ -1,0 +1,127 @@
+// Gathers the generated files, the runtime that is embedded in the compiler, and the two small
+// files that tie them together: `main` and the constants.
+#include "codegen/toolchain/sources.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "support/embedded.h"
+#include "support/text.h"
+
+extern const EmbeddedFile runtime_files[];
+
+static SourceFile source_from_text(const char *path, const char *text, Part part) {
+  return (SourceFile){.path = path, .text = text, .length = strlen(text), .part = part};
+}
+
+static const char *runtime_text(Context *context, const char *path) {
+  for (const EmbeddedFile *file = runtime_files; file->path; file++) {
+    if (strcmp(file->path, path) == 0) {
+      return file->text;
+    }
+  }
+  fail_internal(context, "the runtime has no file '%s'", path);
+}
+
+// Copies a header, with the text of each runtime header in the place of its #include.
+static void append_inlined(Text *text, const char *header) {
+  while (*header) {
+    size_t length = strcspn(header, "\n");
+    length += header[length] == '\n';
+    if (string_starts_with(header, "#include \"runtime/")) {
+      const char *name = strchr(header, '"') + 1;
+      const char *path = string_format(text->context, "%.*s", (int)strcspn(name, "\""), name);
+      append_inlined(text, runtime_text(text->context, path));
+    } else {
+      text_append_bytes(text, header, length);
+    }
+    header += length;
+  }
+}
+
+static void add_generated(Context *context, SourceFiles *sources, EmittedFiles files) {
+  FOR_EACH (file, files) {
+    SourceFile source = {file.name, file.text, file.length, PART_MODEL, file.uses_target, true};
+    if (sources->count == 0) {
+      Text header = text_new(context);
+      append_inlined(&header, string_format(context, "%.*s", (int)file.length, file.text));
+      source.text = text_string(&header);
+      source.length = header.length;
+    }
+    PUSH(context, *sources, source);
+  }
+}
+
+static Part runtime_part(const char *path) {
+  if (string_starts_with(path, "runtime/core/kernels/")) {
+    return PART_MODEL;
+  }
+  return string_starts_with(path, "runtime/core/") ? PART_CORE : PART_DRIVER;
+}
+
+// Its name has a dash, which no generated file's has.
+static SourceFile main_source(Context *context, const char *name) {
+  const char *text = string_format(context,
+                                   "#include \"runtime/driver/driver.h\"\n\n"
+                                   "extern const SnugModel %s_model;\n\n"
+                                   "int main(int argc, char **argv) {\n"
+                                   "  return snug_driver_main(&%s_model, argc, argv);\n"
+                                   "}\n",
+                                   name, name);
+  return source_from_text(string_format(context, "%s-main.c", name), text, PART_DRIVER);
+}
+
+SourceFiles package_sources(Context *context, const Package *package, Part last) {
+  SourceFiles sources = {0};
+  add_generated(context, &sources, package->files);
+  for (const EmbeddedFile *file = runtime_files; file->path; file++) {
+    Part part = runtime_part(file->path);
+    bool is_blas = string_starts_with(file->path, "runtime/core/blas/");
+    if (part <= last && (!is_blas || package->target.gemm == GEMM_OPENBLAS)) {
+      PUSH(context, sources,
+           (SourceFile){file->path, file->text, file->length, part, part == PART_MODEL, false});
+    }
+  }
+  if (last == PART_DRIVER) {
+    PUSH(context, sources, main_source(context, package->name));
+  }
+  return sources;
+}
+
+static void append_quoted(Text *text, const char *path) {
+  text_append(text, "\"");
+  for (const unsigned char *at = (const unsigned char *)path; *at; at++) {
+    if (isalnum(*at) || strchr("/._-", *at)) {
+      text_append_bytes(text, at, 1);
+    } else {
+      text_format(text, "\\%03o", *at);
+    }
+  }
+  text_append(text, "\"");
+}
+
+SourceFile constants_source(Context *context, const char *name, const char *data_path) {
+  Text text = text_new(context);
+  text_format(&text,
+              "/* The model's constants, in pages that the system loads when they are read. */\n"
+              "#ifdef __x86_64__\n"
+              "  .section .lrodata, \"a\" /* Beyond the code's data, so it may pass 2 GiB. */\n"
+              "  .balign 4096\n"
+              "#else\n"
+              "  .section .rodata\n"
+              "  .balign 65536\n"
+              "#endif\n"
+              "  .globl %s_constants\n"
+              "  .hidden %s_constants\n"
+              "%s_constants:\n"
+              "  .incbin ",
+              name, name, name);
+  append_quoted(&text, data_path);
+  text_append(&text, "\n  .balign 4096\n  .section .note.GNU-stack, \"\", %progbits\n");
+  const char *path = string_format(context, "%s-constants.S", name);
+  return source_from_text(path, text_string(&text), PART_MODEL);
+}
+
+const char *model_libraries(const Target *target) {
+  return target->gemm == GEMM_OPENBLAS ? "-lopenblas -lm -pthread" : "-lm -pthread";
+}

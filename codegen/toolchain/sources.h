@@ -1,0 +1,44 @@
+// What a model is built from, and with which flags. Our own calls of the C compiler and the
+// Makefile of a source folder both follow this.
+#ifndef CODEGEN_TOOLCHAIN_SOURCES_H
+#define CODEGEN_TOOLCHAIN_SOURCES_H
+
+#include "codegen/toolchain/package.h"
+
+#define COMPILE_FLAGS                                                                              \
+  "-std=gnu11 -D_GNU_SOURCE -O2 -ffp-contract=fast -fno-math-errno -Wno-psabi -fPIC"
+
+// A library binds to its own kernels, even if another model's have been loaded.
+#define SHARED_FLAGS "-shared -Wl,-Bsymbolic"
+
+// Linked statically, so that an executable needs only the C library.
+#define DRIVER_LIBRARIES "-l:libjansson.a -l:libz.a"
+
+typedef enum Part {
+  PART_MODEL,  // Differs between models or targets: the generated code and the runtime's kernels.
+  PART_CORE,   // The rest of what a library needs. Models in one program can share it.
+  PART_DRIVER, // What an executable needs as well.
+} Part;
+
+typedef struct SourceFile {
+  const char *path; // Relative to the folder that includes start from.
+  const char *text;
+  size_t length;
+  Part part;
+  bool uses_target;
+  bool is_generated; // It may include generated headers.
+} SourceFile;
+
+typedef Vector(SourceFile) SourceFiles;
+
+// The C files and headers of the model and the runtime, up to a part. The first is the public
+// header, which includes nothing of the runtime.
+SourceFiles package_sources(Context *context, const Package *package, Part last);
+
+// An assembly file that defines `<name>_constants` as the content of a file.
+SourceFile constants_source(Context *context, const char *name, const char *data_path);
+
+// What the model and the core link with.
+const char *model_libraries(const Target *target);
+
+#endif
