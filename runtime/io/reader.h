@@ -6,6 +6,7 @@
 #define SNUG_IO_READER_H
 
 #include "runtime/io/error.h"
+#include "runtime/io/suggest.h"
 #include "runtime/io/tensor.h"
 
 typedef struct SnugFile SnugFile;
@@ -27,6 +28,7 @@ void snug_file_close(SnugFile *file); // Takes null too.
 const char *snug_file_path(const SnugFile *file);
 int64_t snug_file_count(const SnugFile *file);
 const SnugFileTensor *snug_file_tensor(const SnugFile *file, int64_t index);
+SnugNames snug_file_names(const SnugFile *file);
 
 // The tensor of that name, or null. Takes logarithmic time.
 const SnugFileTensor *snug_file_find(const SnugFile *file, const char *name);

@@ -1,0 +1,15 @@
+// Strings for JSON that is printed as it is made. Outputs and profiles can be far larger than the
+// memory that a tree of them may take.
+#ifndef SNUG_IO_JSON_H
+#define SNUG_IO_JSON_H
+
+#include <stdbool.h>
+#include <stdio.h>
+
+bool snug_is_utf8(const char *text);
+
+// Prints the text in quotes. A byte that is not part of valid UTF-8 becomes the lone surrogate that
+// Python's "surrogateescape" gives it, so that distinct names stay distinct.
+void snug_print_json_string(FILE *stream, const char *text);
+
+#endif
