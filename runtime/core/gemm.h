@@ -2,6 +2,8 @@
 #ifndef SNUG_CORE_GEMM_H
 #define SNUG_CORE_GEMM_H
 
+#include "runtime/core/width.h"
+
 #include <stdint.h>
 
 // c[m, n] = sum over k of a[m, k] * b[k, n], or 0 if `depth` is 0. Strides count elements and may
@@ -25,6 +27,7 @@ typedef struct SnugProduct {
 // SNUG_PANEL_COLUMNS, and fewer only if one panel holds all columns. Here `b_column_stride` is the
 // step from one panel to the next. The last panel can be read to its full width; its padding may
 // hold anything.
+#define snug_gemm SNUG_FOR_WIDTH(snug_gemm)
 void snug_gemm(const SnugProduct *product);
 
 // The same product by OpenBLAS. In each of `a` and `b`, one stride is 1 and the other is at least

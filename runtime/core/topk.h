@@ -4,6 +4,7 @@
 #define SNUG_CORE_TOPK_H
 
 #include "runtime/core/launch.h"
+#include "runtime/core/width.h"
 
 // Up to this k, a row streams past a sorted list of its best elements and needs no workspace.
 enum { SNUG_TOPK_SMALL = 64 };
@@ -34,6 +35,7 @@ static inline int64_t snug_topk_workspace(int64_t length, int64_t k) {
 }
 
 // Shares the rows among the threads.
+#define snug_topk SNUG_FOR_WIDTH(snug_topk)
 void snug_topk(SnugWorker *worker, int site, const SnugTopK *problem);
 
 #endif

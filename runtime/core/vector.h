@@ -1,0 +1,16 @@
+// The operations of scalar.h on SNUG_LANES elements at once: snug_<operation>_v<type> and
+// snug_cast_v<from>_v<to>, with loads, stores and folds across the lanes.
+//
+// They are written with the vector extensions of GCC and Clang, so every machine shares the code
+// but for vector/machine.h. A lane's result is that of the scalar function, except that the f32
+// functions of vector/elementary.h may differ from it in the last bits.
+#ifndef SNUG_CORE_VECTOR_H
+#define SNUG_CORE_VECTOR_H
+
+#include "runtime/core/vector/arithmetic.h"
+#include "runtime/core/vector/cast.h"
+#include "runtime/core/vector/elementary.h"
+#include "runtime/core/vector/fold.h"
+#include "runtime/core/vector/memory.h"
+
+#endif

@@ -1,0 +1,171 @@
+// Selection, comparison and arithmetic on vectors.
+#ifndef SNUG_CORE_VECTOR_ARITHMETIC_H
+#define SNUG_CORE_VECTOR_ARITHMETIC_H
+
+#include "runtime/core/vector/resize.h"
+
+// `BITS` is an integer type of the same size.
+#define SNUG_VECTOR_WHERE(T, BITS)                                                                 \
+  SNUG_INLINE snug_v##T snug_where_v##T(snug_vbool condition, snug_v##T a, snug_v##T b) {          \
+    snug_v##BITS difference = (snug_v##BITS)a ^ (snug_v##BITS)b;                                   \
+    return (snug_v##T)((snug_v##BITS)b ^ (difference & snug_cast_vi32_v##BITS(condition)));        \
+  }
+SNUG_VECTOR_WHERE(f64, u64)
+SNUG_VECTOR_WHERE(f16, u16)
+SNUG_VECTOR_WHERE(bf16, u16)
+SNUG_VECTOR_WHERE(i8, u8)
+SNUG_VECTOR_WHERE(i16, u16)
+SNUG_VECTOR_WHERE(i64, u64)
+SNUG_VECTOR_WHERE(u8, u8)
+SNUG_VECTOR_WHERE(u16, u16)
+SNUG_VECTOR_WHERE(u32, u32)
+SNUG_VECTOR_WHERE(u64, u64)
+SNUG_VECTOR_WHERE(bool, i32)
+
+// Comparisons, by the size of the elements.
+
+#define SNUG_COMPARE_WORDS(name, T, relation) SNUG_BINARY(snug_vbool, name, snug_v##T, a relation b)
+#define SNUG_COMPARE_WIDENED(name, T, relation)                                                    \
+  SNUG_BINARY(snug_vbool, name, snug_v##T,                                                         \
+              snug_cast_v##T##_vi32(a) relation snug_cast_v##T##_vi32(b))
+#define SNUG_COMPARE_HALVES(name, T, relation)                                                     \
+  SNUG_INLINE snug_vbool name(snug_v##T a, snug_v##T b) {                                          \
+    snug_halves_v##T left = {a};                                                                   \
+    snug_halves_v##T right = {b};                                                                  \
+    return SNUG_LOW_WORDS(left.half[0] relation right.half[0],                                     \
+                          left.half[1] relation right.half[1]);                                    \
+  }
+#define SNUG_COMPARISONS(T, COMPARE)                                                               \
+  COMPARE(snug_equal_v##T, T, ==)                                                                  \
+  COMPARE(snug_not_equal_v##T, T, !=)                                                              \
+  COMPARE(snug_less_v##T, T, <)                                                                    \
+  COMPARE(snug_less_equal_v##T, T, <=)
+SNUG_COMPARISONS(f32, SNUG_COMPARE_WORDS)
+SNUG_COMPARISONS(f64, SNUG_COMPARE_HALVES)
+SNUG_COMPARISONS(i8, SNUG_COMPARE_WIDENED)
+SNUG_COMPARISONS(i16, SNUG_COMPARE_WIDENED)
+SNUG_COMPARISONS(i32, SNUG_COMPARE_WORDS)
+SNUG_COMPARISONS(i64, SNUG_COMPARE_HALVES)
+SNUG_COMPARISONS(u8, SNUG_COMPARE_WIDENED)
+SNUG_COMPARISONS(u16, SNUG_COMPARE_WIDENED)
+SNUG_COMPARISONS(u32, SNUG_COMPARE_WORDS)
+SNUG_COMPARISONS(u64, SNUG_COMPARE_HALVES)
+
+// Integers and bool.
+
+#define SNUG_VECTOR_BITWISE(T)                                                                     \
+  SNUG_BINARY(snug_v##T, snug_and_v##T, snug_v##T, (a & b))                                        \
+  SNUG_BINARY(snug_v##T, snug_or_v##T, snug_v##T, a | b)                                           \
+  SNUG_BINARY(snug_v##T, snug_xor_v##T, snug_v##T, a ^ b)                                          \
+  SNUG_UNARY(snug_v##T, snug_not_v##T, snug_v##T, ~x)
+SNUG_EACH_INTEGER(SNUG_VECTOR_BITWISE)
+SNUG_VECTOR_BITWISE(bool)
+
+SNUG_BINARY(snug_vbool, snug_equal_vbool, snug_vbool, ~(a ^ b))
+SNUG_BINARY(snug_vbool, snug_not_equal_vbool, snug_vbool, a ^ b)
+SNUG_BINARY(snug_vbool, snug_less_vbool, snug_vbool, (~a & b))
+SNUG_BINARY(snug_vbool, snug_less_equal_vbool, snug_vbool, ~a | b)
+SNUG_BINARY(snug_vbool, snug_maximum_vbool, snug_vbool, a | b)
+SNUG_BINARY(snug_vbool, snug_minimum_vbool, snug_vbool, (a & b))
+
+// `U` is the unsigned type of the same size, which wraps.
+#define SNUG_VECTOR_INTEGER(T, U)                                                                  \
+  SNUG_BINARY(snug_v##T, snug_add_v##T, snug_v##T, (snug_v##U)a + (snug_v##U)b)                    \
+  SNUG_BINARY(snug_v##T, snug_subtract_v##T, snug_v##T, (snug_v##U)a - (snug_v##U)b)               \
+  SNUG_BINARY(snug_v##T, snug_multiply_v##T, snug_v##T, ((snug_v##U)a) * ((snug_v##U)b))           \
+  SNUG_UNARY(snug_v##T, snug_negative_v##T, snug_v##T, -(snug_v##U)x)                              \
+  SNUG_BINARY(snug_v##T, snug_maximum_v##T, snug_v##T,                                             \
+              snug_where_v##T(snug_less_v##T(a, b), b, a))                                         \
+  SNUG_BINARY(snug_v##T, snug_minimum_v##T, snug_v##T,                                             \
+              snug_where_v##T(snug_less_v##T(b, a), b, a))                                         \
+  SNUG_BINARY(snug_v##T, snug_shift_left_v##T, snug_v##T,                                          \
+              ((snug_v##U)a << ((snug_v##U)b & SNUG_TOP_BIT(U))) &                                 \
+                  snug_shift_keeps_v##U((snug_v##U)b))                                             \
+  SNUG_LIFT_BINARY(power, T)
+
+#define SNUG_TOP_BIT(U) ((snug_##U)(8 * sizeof(snug_##U) - 1))
+
+// A shift keeps any bits only if the amount has no excess over the top bit's number. The test is
+// arithmetic so that it folds away for a constant amount, whatever the size of the elements.
+#define SNUG_VECTOR_INTEGERS(S, U)                                                                 \
+  SNUG_INLINE snug_v##U snug_shift_keeps_v##U(snug_v##U amount) {                                  \
+    snug_v##U excess = amount & (snug_##U) ~SNUG_TOP_BIT(U);                                       \
+    return ((excess | -excess) >> SNUG_TOP_BIT(U)) - 1;                                            \
+  }                                                                                                \
+  SNUG_VECTOR_INTEGER(S, U)                                                                        \
+  SNUG_VECTOR_INTEGER(U, U)                                                                        \
+  SNUG_BINARY(snug_v##U, snug_shift_right_v##U, snug_v##U,                                         \
+              (a >> (b & SNUG_TOP_BIT(U))) & snug_shift_keeps_v##U(b))                             \
+  SNUG_BINARY(                                                                                     \
+      snug_v##S, snug_shift_right_v##S, snug_v##S,                                                 \
+      a >> (snug_v##S)(((snug_v##U)b | ~snug_shift_keeps_v##U((snug_v##U)b)) & SNUG_TOP_BIT(U)))   \
+  SNUG_UNARY(snug_v##U, snug_abs_v##U, snug_v##U, x)                                               \
+  SNUG_UNARY(snug_v##S, snug_abs_v##S, snug_v##S,                                                  \
+             snug_subtract_v##S(x ^ (x >> SNUG_TOP_BIT(U)), x >> SNUG_TOP_BIT(U)))                 \
+  SNUG_UNARY(snug_v##U, snug_sign_v##U, snug_v##U, (x | -x) >> SNUG_TOP_BIT(U))                    \
+  SNUG_UNARY(snug_v##S, snug_sign_v##S, snug_v##S,                                                 \
+             (x >> SNUG_TOP_BIT(U)) | (snug_v##S)snug_sign_v##U((snug_v##U)x))
+SNUG_VECTOR_INTEGERS(i8, u8)
+SNUG_VECTOR_INTEGERS(i16, u16)
+SNUG_VECTOR_INTEGERS(i32, u32)
+SNUG_VECTOR_INTEGERS(i64, u64)
+
+// A double's quotient of 32-bit integers truncates to the true one.
+SNUG_INLINE snug_vi32 snug_floor_divide_vi32(snug_vi32 a, snug_vi32 b) {
+  snug_vbool is_product = (b == 0) | (b == -1);
+  snug_vi32 divisor = snug_where_vi32(is_product, snug_splat_vi32(1), b);
+  snug_vi32 quotient = __builtin_convertvector(__builtin_convertvector(a, snug_vf64) /
+                                                   __builtin_convertvector(divisor, snug_vf64),
+                                               snug_vi32);
+  quotient += (quotient * divisor != a) & ((a ^ divisor) < 0);
+  return snug_where_vi32(is_product, snug_multiply_vi32(a, b), quotient);
+}
+
+SNUG_INLINE snug_vi32 snug_modulo_vi32(snug_vi32 a, snug_vi32 b) {
+  return snug_subtract_vi32(a, snug_multiply_vi32(snug_floor_divide_vi32(a, b), b)) & (b != 0);
+}
+
+#define SNUG_DIVISION_BY_LANE(T) SNUG_LIFT_BINARY(floor_divide, T) SNUG_LIFT_BINARY(modulo, T)
+SNUG_EACH_FLOAT(SNUG_DIVISION_BY_LANE)
+SNUG_EACH_UNSIGNED(SNUG_DIVISION_BY_LANE)
+SNUG_DIVISION_BY_LANE(i8)
+SNUG_DIVISION_BY_LANE(i16)
+SNUG_DIVISION_BY_LANE(i64)
+
+SNUG_INLINE snug_vu64 snug_hash_vu64(snug_vu64 a, snug_vu64 b) {
+  snug_vu64 mixed = a + (b + 1) * SNUG_HASH_STEP;
+  mixed = (mixed ^ mixed >> 30) * SNUG_HASH_FIRST;
+  mixed = (mixed ^ mixed >> 27) * SNUG_HASH_SECOND;
+  return mixed ^ mixed >> 31;
+}
+
+// Floats. `S` is the signed type of the same size.
+
+#define SNUG_VECTOR_FLOAT(T, S)                                                                    \
+  SNUG_BINARY(snug_v##T, snug_add_v##T, snug_v##T, a + b)                                          \
+  SNUG_BINARY(snug_v##T, snug_subtract_v##T, snug_v##T, a - b)                                     \
+  SNUG_BINARY(snug_v##T, snug_multiply_v##T, snug_v##T, (a * b))                                   \
+  SNUG_BINARY(snug_v##T, snug_divide_v##T, snug_v##T, a / b)                                       \
+  SNUG_UNARY(snug_v##T, snug_negative_v##T, snug_v##T, -x)                                         \
+  SNUG_UNARY(snug_v##T, snug_abs_v##T, snug_v##T, ((snug_v##S)x) & SNUG_HIGHEST(S))                \
+  SNUG_UNARY(snug_vbool, snug_is_nan_v##T, snug_v##T, snug_not_equal_v##T(x, x))                   \
+  SNUG_INLINE snug_v##T snug_sign_v##T(snug_v##T x) {                                              \
+    snug_v##T zero = {0};                                                                          \
+    snug_vi32 sign = snug_less_v##T(x, zero) - snug_less_v##T(zero, x);                            \
+    return snug_where_v##T(snug_is_nan_v##T(x), x, __builtin_convertvector(sign, snug_v##T));      \
+  }
+SNUG_VECTOR_FLOAT(f32, i32)
+SNUG_VECTOR_FLOAT(f64, i64)
+
+// Only `b` is tested for NaN. That test is free for a constant, and does not wait for a running
+// result in `a`.
+SNUG_BINARY(snug_vf32, snug_maximum_vf32, snug_vf32,
+            snug_where_vf32(snug_is_nan_vf32(b), b, snug_at_least(a, b)))
+SNUG_BINARY(snug_vf32, snug_minimum_vf32, snug_vf32,
+            snug_where_vf32(snug_is_nan_vf32(b), b, snug_at_most(a, b)))
+SNUG_BINARY(snug_vf64, snug_maximum_vf64, snug_vf64,
+            snug_where_vf64(snug_is_nan_vf64(b) | snug_less_vf64(a, b), b, a))
+SNUG_BINARY(snug_vf64, snug_minimum_vf64, snug_vf64,
+            snug_where_vf64(snug_is_nan_vf64(b) | snug_less_vf64(b, a), b, a))
+
+#endif

@@ -1,0 +1,114 @@
+// What the vector extensions cannot say: single x86 instructions, each with a portable twin.
+//
+// Inline assembly spells an instruction once for both widths and both compilers, whose built-in
+// functions for them differ in name and change between versions.
+#ifndef SNUG_CORE_VECTOR_MACHINE_H
+#define SNUG_CORE_VECTOR_MACHINE_H
+
+#include "runtime/core/vector/types.h"
+
+SNUG_INLINE snug_vi32 snug_where_vi32(snug_vbool condition, snug_vi32 a, snug_vi32 b) {
+  return b ^ ((a ^ b) & condition);
+}
+
+SNUG_INLINE snug_vf32 snug_where_vf32(snug_vbool condition, snug_vf32 a, snug_vf32 b) {
+  return (snug_vf32)snug_where_vi32(condition, (snug_vi32)a, (snug_vi32)b);
+}
+
+#if SNUG_LANES > 4
+
+#define SNUG_INSTRUCTION(Result, name, Operand, mnemonic)                                          \
+  SNUG_INLINE Result name(Operand x) {                                                             \
+    Result result;                                                                                 \
+    __asm__(mnemonic " %1, %0" : "=v"(result) : "v"(x));                                           \
+    return result;                                                                                 \
+  }
+
+#if SNUG_LANES == 16
+#define SNUG_ROUNDING "vrndscaleps"
+#else
+#define SNUG_ROUNDING "vroundps"
+#endif
+
+SNUG_INSTRUCTION(snug_vf32, snug_sqrt_vf32, snug_vf32, "vsqrtps")
+SNUG_INSTRUCTION(snug_vf32, snug_round_vf32, snug_vf32, SNUG_ROUNDING " $8,")
+SNUG_INSTRUCTION(snug_vf32, snug_floor_vf32, snug_vf32, SNUG_ROUNDING " $9,")
+SNUG_INSTRUCTION(snug_vf32, snug_ceil_vf32, snug_vf32, SNUG_ROUNDING " $10,")
+
+// `x`, unless it is below `limit`. So it is `x` if either is NaN.
+SNUG_INLINE snug_vf32 snug_at_least(snug_vf32 x, snug_vf32 limit) {
+  snug_vf32 result;
+  __asm__("vmaxps %1, %2, %0" : "=v"(result) : "v"(x), "v"(limit));
+  return result;
+}
+
+SNUG_INLINE snug_vf32 snug_at_most(snug_vf32 x, snug_vf32 limit) {
+  snug_vf32 result;
+  __asm__("vminps %1, %2, %0" : "=v"(result) : "v"(x), "v"(limit));
+  return result;
+}
+
+// sum + a * b, fused whatever the compiler's options and tuning.
+SNUG_INLINE snug_vf32 snug_add_product(snug_vf32 sum, snug_vf32 a, snug_vf32 b) {
+  __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+}
+
+#else
+
+SNUG_LIFT_UNARY(sqrt, f32)
+SNUG_LIFT_UNARY(round, f32)
+SNUG_LIFT_UNARY(floor, f32)
+SNUG_LIFT_UNARY(ceil, f32)
+
+SNUG_INLINE snug_vf32 snug_at_least(snug_vf32 x, snug_vf32 limit) {
+  return snug_where_vf32(x < limit, limit, x);
+}
+
+SNUG_INLINE snug_vf32 snug_at_most(snug_vf32 x, snug_vf32 limit) {
+  return snug_where_vf32(x > limit, limit, x);
+}
+
+SNUG_INLINE snug_vf32 snug_add_product(snug_vf32 sum, snug_vf32 a, snug_vf32 b) {
+  return sum + a * b;
+}
+
+#endif
+
+#if SNUG_LANES == 16 || (SNUG_LANES == 8 && defined(__F16C__))
+SNUG_INSTRUCTION(snug_vf32, snug_cast_vf16_vf32, snug_vf16, "vcvtph2ps")
+SNUG_INSTRUCTION(snug_vf16, snug_cast_vf32_vf16, snug_vf32, "vcvtps2ph $8,")
+#else
+SNUG_UNARY_BY_LANE(snug_vf32, snug_cast_vf16_vf32, snug_vf16, snug_f16_to_f32)
+SNUG_UNARY_BY_LANE(snug_vf16, snug_cast_vf32_vf16, snug_vf32, snug_f32_to_f16)
+#endif
+
+// Adding this to a float below 2^22 rounds it to an integer, which the sum's low bits then hold.
+#define SNUG_ROUNDER 0x1.8p23F
+
+// x * 2^power, rounded once, for an `x` near 1 and a whole `power` within 250 of 0.
+SNUG_INLINE snug_vf32 snug_scale(snug_vf32 x, snug_vf32 power) {
+#if SNUG_LANES == 16
+  snug_vf32 result;
+  __asm__("vscalefps %2, %1, %0" : "=v"(result) : "v"(x), "v"(power));
+  return result;
+#else
+  // Two factors reach both the subnormals and infinity.
+  snug_vu32 exponents = (snug_vu32)(power + (SNUG_ROUNDER + 2 * 127));
+  snug_vu32 first = exponents >> 1;
+  return x * (snug_vf32)(first << 23) * (snug_vf32)((exponents - first) << 23);
+#endif
+}
+
+// Bit i is set if lane i is true.
+SNUG_INLINE uint32_t snug_true_lanes(snug_vbool mask) {
+#if SNUG_LANES == 16
+  return (uint16_t)__builtin_ia32_cvtd2mask512(mask);
+#elif SNUG_LANES == 8
+  return (uint32_t)__builtin_ia32_movmskps256((snug_vf32)mask);
+#else
+  return (uint32_t)((mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8));
+#endif
+}
+
+#endif

@@ -1,0 +1,125 @@
+// Loads and stores at any address. They touch only the first `lanes` elements, from 1 to
+// SNUG_LANES, and the other lanes load as 0.
+#ifndef SNUG_CORE_VECTOR_MEMORY_H
+#define SNUG_CORE_VECTOR_MEMORY_H
+
+#include "runtime/core/vector/cast.h"
+
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#define SNUG_CHECKED_MEMORY
+#endif
+#endif
+#ifdef __SANITIZE_ADDRESS__
+#define SNUG_CHECKED_MEMORY
+#endif
+
+// Parts of vectors, for each size of element. The address sanitizer cannot see through a mask, so
+// it gets the portable form.
+
+#define SNUG_PART_BY_LANE(T)                                                                       \
+  SNUG_INLINE snug_v##T snug_load_part_v##T(const void *from, int lanes) {                         \
+    snug_v##T vector = {0};                                                                        \
+    __builtin_memcpy(&vector, from, (uint64_t)lanes * sizeof(snug_##T));                           \
+    return vector;                                                                                 \
+  }                                                                                                \
+  SNUG_INLINE void snug_store_part_v##T(void *to, snug_v##T vector, int lanes) {                   \
+    __builtin_memcpy(to, &vector, (uint64_t)lanes * sizeof(snug_##T));                             \
+  }
+
+#if SNUG_LANES == 16 && !defined(SNUG_CHECKED_MEMORY)
+
+// A mask costs less than a branch.
+#define SNUG_IS_WHOLE(lanes) (__builtin_constant_p(lanes) && (lanes) == SNUG_LANES)
+
+#define SNUG_PART_BY_MASK(T, Element, form)                                                        \
+  typedef Element snug_raw_v##T __attribute__((vector_size(sizeof(snug_v##T))));                   \
+  SNUG_INLINE snug_v##T snug_load_part_v##T(const void *from, int lanes) {                         \
+    return (snug_v##T)__builtin_ia32_loaddqu##form##_mask(from, (snug_raw_v##T){0},                \
+                                                          (uint16_t)((1U << lanes) - 1));          \
+  }                                                                                                \
+  SNUG_INLINE void snug_store_part_v##T(void *to, snug_v##T vector, int lanes) {                   \
+    __builtin_ia32_storedqu##form##_mask(to, (snug_raw_v##T)vector,                                \
+                                         (uint16_t)((1U << lanes) - 1));                           \
+  }
+SNUG_PART_BY_MASK(u8, char, qi128)
+SNUG_PART_BY_MASK(u16, short, hi256)
+SNUG_PART_BY_MASK(u32, int, si512)
+
+SNUG_INLINE snug_vu64 snug_load_part_vu64(const void *from, int lanes) {
+  snug_halves_vu64 both = {.half = {{0}, {0}}};
+  both.half[0] = (snug_half_vu64)snug_load_part_vu32(from, lanes < 8 ? 2 * lanes : 16);
+  if (lanes > 8) {
+    both.half[1] = (snug_half_vu64)snug_load_part_vu32((const uint64_t *)from + 8, 2 * lanes - 16);
+  }
+  return both.whole;
+}
+
+SNUG_INLINE void snug_store_part_vu64(void *to, snug_vu64 vector, int lanes) {
+  snug_halves_vu64 both = {vector};
+  snug_store_part_vu32(to, (snug_vu32)both.half[0], lanes < 8 ? 2 * lanes : 16);
+  if (lanes > 8) {
+    snug_store_part_vu32((uint64_t *)to + 8, (snug_vu32)both.half[1], 2 * lanes - 16);
+  }
+}
+
+#else
+
+#define SNUG_IS_WHOLE(lanes) __builtin_expect((lanes) == SNUG_LANES, 1)
+
+SNUG_PART_BY_LANE(u8)
+SNUG_PART_BY_LANE(u16)
+SNUG_PART_BY_LANE(u64)
+
+#if SNUG_LANES == 8 && !defined(SNUG_CHECKED_MEMORY)
+SNUG_INLINE snug_vu32 snug_load_part_vu32(const void *from, int lanes) {
+  return (snug_vu32)__builtin_ia32_maskloadd256(from, snug_first_lanes(lanes));
+}
+
+SNUG_INLINE void snug_store_part_vu32(void *to, snug_vu32 vector, int lanes) {
+  __builtin_ia32_maskstored256(to, snug_first_lanes(lanes), (snug_vi32)vector);
+}
+#else
+SNUG_PART_BY_LANE(u32)
+#endif
+
+#endif
+
+// `BITS` is the unsigned type of the same size.
+#define SNUG_MEMORY(T, BITS)                                                                       \
+  typedef snug_v##T snug_unaligned_v##T __attribute__((aligned(1), may_alias));                    \
+  SNUG_INLINE snug_v##T snug_load_v##T(const snug_##T *from, int lanes) {                          \
+    if (SNUG_IS_WHOLE(lanes)) {                                                                    \
+      return *(const snug_unaligned_v##T *)from;                                                   \
+    }                                                                                              \
+    return (snug_v##T)snug_load_part_v##BITS(from, lanes);                                         \
+  }                                                                                                \
+  SNUG_INLINE void snug_store_v##T(snug_##T *to, snug_v##T vector, int lanes) {                    \
+    if (SNUG_IS_WHOLE(lanes)) {                                                                    \
+      *(snug_unaligned_v##T *)to = vector;                                                         \
+    } else {                                                                                       \
+      snug_store_part_v##BITS(to, (snug_v##BITS)vector, lanes);                                    \
+    }                                                                                              \
+  }
+SNUG_MEMORY(f32, u32)
+SNUG_MEMORY(f64, u64)
+SNUG_MEMORY(f16, u16)
+SNUG_MEMORY(bf16, u16)
+SNUG_MEMORY(i8, u8)
+SNUG_MEMORY(i16, u16)
+SNUG_MEMORY(i32, u32)
+SNUG_MEMORY(i64, u64)
+SNUG_MEMORY(u8, u8)
+SNUG_MEMORY(u16, u16)
+SNUG_MEMORY(u32, u32)
+SNUG_MEMORY(u64, u64)
+
+SNUG_INLINE snug_vbool snug_load_vbool(const snug_bool *from, int lanes) {
+  return snug_cast_vu8_vbool(snug_load_vu8(from, lanes));
+}
+
+SNUG_INLINE void snug_store_vbool(snug_bool *to, snug_vbool vector, int lanes) {
+  snug_store_vu8(to, snug_cast_vbool_vu8(vector), lanes);
+}
+
+#endif
