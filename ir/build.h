@@ -21,6 +21,10 @@ typedef struct Builder {
   Map binders;  // From a derived symbol to the result of the latest node that binds it.
   Map globals;  // From a global to the value that reads it.
   Map imports;  // From a value of another function to its copy.
+  Map shadowed; // From a binder to the one that bound its symbol before.
+  // While a node is added: its inputs so far, and for each value the last node that captured it.
+  Values inputs;
+  Vector(const Node *) captors;
 } Builder;
 
 Builder *builder_new(Module *module, FunctionKind kind, const char *name, const Location *location);

@@ -67,7 +67,7 @@ typedef struct Attributes {
   Shape shape; // Where a primitive uses it, it is the shape of the result.
   const void *data;
   Global *global;
-  const int *permutation;   // One for each axis of the first operand, as are the next two.
+  const int *permutation; // One for each axis of the first operand, as are the next two.
   const Dim *const *starts;
   const int64_t *steps;
   uint32_t axes; // A bit for each axis.
@@ -155,6 +155,10 @@ bool block_encloses(const Block *outer, const Block *inner);
 
 // Calls `visit` for every node in order, a node's blocks before the node.
 void block_walk(const Block *block, void (*visit)(void *data, Node *node), void *data);
+
+// Calls `visit` for each dimension in the node's attributes and in its results' types, and for the
+// limit of a symbol that it binds. It does not look into the node's blocks.
+void node_walk_dims(const Node *node, void (*visit)(void *data, const Dim *dim), void *data);
 
 // The globals that the function reads, each once, in the order of their first use.
 Globals function_reads(Context *context, const Function *function);

@@ -20,6 +20,10 @@ typedef struct Tensor {
   void *data;
 } Tensor;
 
+static inline size_t tensor_bytes(const Tensor *tensor) {
+  return (size_t)(tensor->count * snug_element_bytes(tensor->element));
+}
+
 Scalar scalar_load(Element element, const void *data, int64_t position);
 
 // Rounds a float to the nearest value of the element type, and wraps an integer.

@@ -80,7 +80,7 @@ struct Op {
   int arity;
   unsigned takes;
   bool gives_bool;
-  int cost;          // About the number of vector instructions: 1 for add, 4 for divide, 12 for exp.
+  int cost; // About the number of vector instructions: 1 for add, 4 for divide, 12 for exp.
   const char *infix; // The C operator on floats, if any. Otherwise C calls snug_<name>_<type>.
   // `element` is the type of the last operand. The caller rounds or wraps the result.
   Scalar (*apply)(Element element, const Scalar *operands);
@@ -93,22 +93,25 @@ extern const Op op_reduce, op_cumulative, op_contract, op_topk, op_topk_merge;
 extern const Op op_bind, op_require, op_loop, op_branch;
 
 // Elementwise. Both operands of a binary operation have one type.
-extern const Op op_copy, op_cast, op_where;                               // Any type.
-extern const Op op_add, op_subtract, op_multiply, op_negative, op_abs;    // Numbers.
-extern const Op op_floor_divide, op_modulo, op_power, op_sign;            // Numbers.
-extern const Op op_maximum, op_minimum;                                   // Any type.
-extern const Op op_equal, op_not_equal, op_less, op_less_equal;           // Any type, to bool.
-extern const Op op_and, op_or, op_xor, op_not;                            // Integers and bool.
-extern const Op op_shift_left, op_shift_right;                            // Integers.
-extern const Op op_divide, op_sqrt, op_exp, op_expm1, op_log, op_log1p;   // Floats.
-extern const Op op_tanh, op_sigmoid, op_erf, op_sin, op_cos, op_atan2;    // Floats.
-extern const Op op_floor, op_ceil, op_round, op_logaddexp;                // Floats.
-extern const Op op_hash;                                                  // u64.
+extern const Op op_copy, op_cast, op_where;                             // Any type.
+extern const Op op_add, op_subtract, op_multiply, op_negative, op_abs;  // Numbers.
+extern const Op op_floor_divide, op_modulo, op_power, op_sign;          // Numbers.
+extern const Op op_maximum, op_minimum;                                 // Any type.
+extern const Op op_equal, op_not_equal, op_less, op_less_equal;         // Any type, to bool.
+extern const Op op_and, op_or, op_xor, op_not;                          // Integers and bool.
+extern const Op op_shift_left, op_shift_right;                          // Integers.
+extern const Op op_divide, op_sqrt, op_exp, op_expm1, op_log, op_log1p; // Floats.
+extern const Op op_tanh, op_sigmoid, op_erf, op_sin, op_cos, op_atan2;  // Floats.
+extern const Op op_floor, op_ceil, op_round, op_logaddexp;              // Floats.
+extern const Op op_hash;                                                // u64.
 
 // Every descriptor, ended by null.
 extern const Op *const all_ops[];
 
 const Op *op_named(const char *name);
+
+// The number of results that the node's operation and blocks call for.
+int op_result_count(const Node *node);
 
 AxisRule node_axis_rule(Module *module, const Node *node);
 

@@ -1,0 +1,212 @@
+// A function for each primitive, which puts its arguments into a record of attributes. The checks
+// are the descriptors'.
+#include "ir/build.h"
+
+static Value *add_value(Builder *builder, const Op *op, Value *const *operands, int count,
+                        const Attributes *attributes) {
+  return builder_add(builder, op, operands, count, attributes)->results[0];
+}
+
+// Callers may keep a shape's dimensions on their stack.
+static Shape own_shape(Builder *builder, Shape shape) {
+  return shape_new(builder->dims, shape.dims, shape.rank);
+}
+
+static const char *own_message(Builder *builder, const char *message) {
+  return message ? string_format(builder->context, "%s", message) : NULL;
+}
+
+Value *build_constant(Builder *builder, Type type, const void *data) {
+  Attributes attributes = {.element = type.element, .shape = own_shape(builder, type.shape)};
+  int64_t bytes = shape_is_constant(type.shape) ? type_bytes(builder->dims, type) : 0;
+  attributes.data = context_copy(builder->context, data, bytes > 0 ? (size_t)bytes : 0, 1);
+  return add_value(builder, &op_constant, NULL, 0, &attributes);
+}
+
+Value *build_scalar(Builder *builder, Element element, Scalar value) {
+  uint64_t stored = 0;
+  scalar_store(element, &stored, 0, value);
+  return build_constant(builder, (Type){.element = element}, &stored);
+}
+
+Value *build_filled(Builder *builder, Type type, Scalar value) {
+  return build_broadcast(builder, build_scalar(builder, type.element, value), type.shape);
+}
+
+Value *build_global(Builder *builder, Global *global) {
+  Value *value = map_get(&builder->globals, global);
+  return value ? value : add_value(builder, &op_global, NULL, 0, &(Attributes){.global = global});
+}
+
+Value *build_seed(Builder *builder) {
+  return add_value(builder, &op_seed, NULL, 0, NULL);
+}
+
+Value *build_iota(Builder *builder, Type type, const Dim *start) {
+  Attributes attributes = {
+      .element = type.element, .shape = own_shape(builder, type.shape), .dim = start};
+  return add_value(builder, &op_iota, NULL, 0, &attributes);
+}
+
+Value *build_unary(Builder *builder, const Op *op, Value *x) {
+  return add_value(builder, op, &x, 1, NULL);
+}
+
+Value *build_binary(Builder *builder, const Op *op, Value *a, Value *b) {
+  return add_value(builder, op, (Value *[]){a, b}, 2, NULL);
+}
+
+Value *build_where(Builder *builder, Value *condition, Value *a, Value *b) {
+  return add_value(builder, &op_where, (Value *[]){condition, a, b}, 3, NULL);
+}
+
+Value *build_cast(Builder *builder, Value *x, Element element) {
+  if (x->type.element == element) {
+    return x;
+  }
+  return add_value(builder, &op_cast, &x, 1, &(Attributes){.element = element});
+}
+
+static Value *add_shaped_view(Builder *builder, const Op *op, Value *x, Shape shape) {
+  if (shape_equal(x->type.shape, shape)) {
+    return x;
+  }
+  return add_value(builder, op, &x, 1, &(Attributes){.shape = own_shape(builder, shape)});
+}
+
+Value *build_broadcast(Builder *builder, Value *x, Shape shape) {
+  return add_shaped_view(builder, &op_broadcast, x, shape);
+}
+
+Value *build_transpose(Builder *builder, Value *x, const int *permutation) {
+  int rank = x->type.shape.rank;
+  int axis = 0;
+  while (axis < rank && permutation[axis] == axis) {
+    axis++;
+  }
+  if (axis == rank) {
+    return x;
+  }
+  Attributes attributes = {.permutation = COPY_ARRAY(builder->context, int, permutation, rank)};
+  return add_value(builder, &op_transpose, &x, 1, &attributes);
+}
+
+Value *build_reshape(Builder *builder, Value *x, Shape shape) {
+  return add_shaped_view(builder, &op_reshape, x, shape);
+}
+
+static Attributes starts_and_steps(Builder *builder, const Value *x, const Dim *const *starts,
+                                   const int64_t *steps) {
+  static const int64_t ones[] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+  _Static_assert(COUNT_OF(ones) == MAX_RANK, "there is a step for each axis");
+  int rank = x->type.shape.rank;
+  return (Attributes){.starts = COPY_ARRAY(builder->context, const Dim *, starts, rank),
+                      .steps = steps ? COPY_ARRAY(builder->context, int64_t, steps, rank) : ones};
+}
+
+Value *build_slice(Builder *builder, Value *x, Shape shape, const Dim *const *starts,
+                   const int64_t *steps) {
+  bool is_whole = shape_equal(x->type.shape, shape);
+  for (int axis = 0; is_whole && axis < shape.rank; axis++) {
+    is_whole = dim_is(starts[axis], 0) && (!steps || steps[axis] == 1);
+  }
+  if (is_whole) {
+    return x;
+  }
+  Attributes attributes = starts_and_steps(builder, x, starts, steps);
+  attributes.shape = own_shape(builder, shape);
+  return add_value(builder, &op_slice, &x, 1, &attributes);
+}
+
+Value *build_slice_axis(Builder *builder, Value *x, int axis, const Dim *start, const Dim *length) {
+  Shape shape = x->type.shape;
+  const Dim *starts[MAX_RANK];
+  const Dim *lengths[MAX_RANK];
+  for (int i = 0; i < shape.rank; i++) {
+    starts[i] = i == axis ? start : dim_constant(builder->dims, 0);
+    lengths[i] = i == axis ? length : shape.dims[i];
+  }
+  return build_slice(builder, x, (Shape){shape.rank, lengths}, starts, NULL);
+}
+
+Value *build_update(Builder *builder, Value *base, Value *part, const Dim *const *starts,
+                    const int64_t *steps) {
+  Attributes attributes = starts_and_steps(builder, base, starts, steps);
+  return add_value(builder, &op_update, (Value *[]){base, part}, 2, &attributes);
+}
+
+Value *build_concat(Builder *builder, Value *const *parts, int count, int axis) {
+  return add_value(builder, &op_concat, parts, count, &(Attributes){.axis = axis});
+}
+
+Value *build_check_index(Builder *builder, Value *indices, const Dim *extent) {
+  return add_value(builder, &op_check_index, &indices, 1, &(Attributes){.dim = extent});
+}
+
+static Value *add_indexed(Builder *builder, const Op *op, Values operands, Value *const *indices,
+                          int count, const Attributes *attributes) {
+  for (int i = 0; i < count; i++) {
+    PUSH(builder->context, operands, indices[i]);
+  }
+  return add_value(builder, op, operands.items, operands.count, attributes);
+}
+
+Value *build_gather(Builder *builder, Value *table, Value *const *indices, int count,
+                    int batch_rank) {
+  return add_indexed(builder, &op_gather, (Values){&table, 1, 1}, indices, count,
+                     &(Attributes){.batch_rank = batch_rank});
+}
+
+Value *build_scatter(Builder *builder, Value *base, Value *updates, Value *const *indices,
+                     int count, int batch_rank, Combiner combiner) {
+  return add_indexed(builder, &op_scatter, (Values){(Value *[]){base, updates}, 2, 2}, indices,
+                     count, &(Attributes){.batch_rank = batch_rank, .combiner = combiner});
+}
+
+Value *build_pack(Builder *builder, Value *x, Layout layout) {
+  Attributes attributes = {
+      .width = layout.width, .batch_rank = layout.batch_rank, .depth_rank = layout.depth_rank};
+  return add_value(builder, &op_pack, &x, 1, &attributes);
+}
+
+Value *build_reduce(Builder *builder, Value *x, uint32_t axes, Combiner combiner) {
+  return add_value(builder, &op_reduce, &x, 1, &(Attributes){.axes = axes, .combiner = combiner});
+}
+
+Value *build_cumulative(Builder *builder, Value *x, int axis, Combiner combiner) {
+  Attributes attributes = {.axis = axis, .combiner = combiner};
+  return add_value(builder, &op_cumulative, &x, 1, &attributes);
+}
+
+Value *build_contract(Builder *builder, Value *left, Value *right, int batch_rank, int depth_rank) {
+  Attributes attributes = {.batch_rank = batch_rank, .depth_rank = depth_rank};
+  return add_value(builder, &op_contract, (Value *[]){left, right}, 2, &attributes);
+}
+
+Node *build_topk(Builder *builder, Value *x, const Dim *k, bool largest) {
+  return builder_add(builder, &op_topk, &x, 1, &(Attributes){.dim = k, .largest = largest});
+}
+
+Node *build_topk_merge(Builder *builder, Value *values, Value *indices, Value *x, Value *x_indices,
+                       const Dim *first, bool largest) {
+  Attributes attributes = {.dim = first ? first : dim_constant(builder->dims, 0),
+                           .largest = largest};
+  return builder_add(builder, &op_topk_merge, (Value *[]){values, indices, x, x_indices},
+                     x_indices ? 4 : 3, &attributes);
+}
+
+Value *build_bind(Builder *builder, Value *scalar, const Symbol *symbol, const char *message) {
+  Attributes attributes = {.symbol = symbol, .message = own_message(builder, message)};
+  return add_value(builder, &op_bind, &scalar, 1, &attributes);
+}
+
+Value *build_require(Builder *builder, Value *x, const Dim *small, const Dim *large,
+                     const char *message) {
+  if (dim_at_most(small, large)) {
+    return x;
+  }
+  const Dim *sides[] = {small, large};
+  Attributes attributes = {.starts = COPY_ARRAY(builder->context, const Dim *, sides, 2),
+                           .message = own_message(builder, message)};
+  return add_value(builder, &op_require, &x, 1, &attributes);
+}

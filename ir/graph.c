@@ -1,0 +1,106 @@
+// Modules, and the questions that passes ask of a finished graph.
+#include "ir/graph.h"
+
+#include "ir/ops/op.h"
+
+Module *module_new(Context *context) {
+  Module *module = NEW(context, Module);
+  module->context = context;
+  module->dims = dim_table_new(context);
+  return module;
+}
+
+Module *module_copy(const Module *module) {
+  Context *context = module->context;
+  Module *copy = NEW(context, Module);
+  copy->context = context;
+  copy->dims = module->dims;
+  FOR_EACH (global, module->globals) {
+    PUSH(context, copy->globals, global);
+  }
+  FOR_EACH (function, module->functions) {
+    PUSH(context, copy->functions, function);
+  }
+  return copy;
+}
+
+Layout value_layout(const Value *value) {
+  const Node *node = value->node;
+  if (node && node->op == &op_global) {
+    return node->attributes->global->layout;
+  }
+  if (node && node->op == &op_pack) {
+    const Attributes *pack = node->attributes;
+    return (Layout){pack->width, pack->batch_rank, pack->depth_rank};
+  }
+  return (Layout){0};
+}
+
+const Location *value_location(const Value *value) {
+  return value->node ? value->node->location : value->block->function->location;
+}
+
+bool block_encloses(const Block *outer, const Block *inner) {
+  while (inner->depth > outer->depth) {
+    inner = inner->parent;
+  }
+  return inner == outer;
+}
+
+void block_walk(const Block *block, void (*visit)(void *data, Node *node), void *data) {
+  FOR_EACH (node, block->nodes) {
+    for (int i = 0; i < node->block_count; i++) {
+      block_walk(node->blocks[i], visit, data);
+    }
+    visit(data, node);
+  }
+}
+
+void node_walk_dims(const Node *node, void (*visit)(void *data, const Dim *dim), void *data) {
+  const Attributes *attributes = node->attributes;
+  // These include the attribute `shape` and the extents of stacks.
+  for (int i = 0; i < node->result_count; i++) {
+    Shape shape = node->results[i]->type.shape;
+    for (int axis = 0; axis < shape.rank; axis++) {
+      visit(data, shape.dims[axis]);
+    }
+  }
+  if (attributes->starts) {
+    int count = node->op == &op_require ? 2 : node->inputs[0]->type.shape.rank;
+    for (int i = 0; i < count; i++) {
+      visit(data, attributes->starts[i]);
+    }
+  }
+  if (attributes->stacks) {
+    for (int i = 0; i < node->result_count - node->operand_count; i++) {
+      visit(data, attributes->stacks[i].step);
+    }
+  }
+  if (attributes->dim) {
+    visit(data, attributes->dim);
+  }
+  if (attributes->symbol && attributes->symbol->limit) {
+    visit(data, attributes->symbol->limit);
+  }
+}
+
+typedef struct Reads {
+  Context *context;
+  Map seen;
+  Globals globals;
+} Reads;
+
+static void note_read(void *data, Node *node) {
+  Reads *reads = data;
+  Global *global = node->attributes->global;
+  if (node->op == &op_global && !map_get(&reads->seen, global)) {
+    map_put(reads->context, &reads->seen, global, global);
+    PUSH(reads->context, reads->globals, global);
+  }
+}
+
+Globals function_reads(Context *context, const Function *function) {
+  Reads reads = {.context = context};
+  block_walk(function->body, note_read, &reads);
+  return reads.globals;
+}

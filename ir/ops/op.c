@@ -1,0 +1,101 @@
+// The table of all descriptors, and what a combiner stands for.
+#include "ir/ops/op.h"
+
+#include <string.h>
+
+#include "ir/ops/elementwise_table.h"
+
+#define LIST_ROW(name, ...) &op_##name,
+
+// clang-format off
+const Op *const all_ops[] = {
+    &op_constant, &op_global, &op_seed, &op_iota,
+    &op_broadcast, &op_transpose, &op_reshape, &op_slice,
+    &op_check_index, &op_gather, &op_scatter, &op_update, &op_concat, &op_pack,
+    &op_reduce, &op_cumulative, &op_contract, &op_topk, &op_topk_merge,
+    &op_bind, &op_require, &op_loop, &op_branch,
+    &op_copy, &op_cast, &op_where, &op_hash,
+    ELEMENTWISE_TABLE(LIST_ROW)
+    NULL,
+};
+// clang-format on
+
+const Op *op_named(const char *name) {
+  const Op *const *op = all_ops;
+  while (*op && strcmp((*op)->name, name) != 0) {
+    op++;
+  }
+  return *op;
+}
+
+int op_result_count(const Node *node) {
+  if (node->block_count > 0) {
+    return node->blocks[0]->results.count;
+  }
+  return node->op->class == CLASS_TOP_K ? 2 : 1;
+}
+
+AxisRule node_axis_rule(Module *module, const Node *node) {
+  size_t count = (size_t)node->operand_count + (size_t)node->result_count;
+  AxisRule rule = {.operands = context_allocate(module->context, count, MAX_RANK)};
+  rule.results = rule.operands + node->operand_count;
+  memset(rule.operands, NO_FACTOR, count * MAX_RANK);
+  node->op->axes(module, node, &rule);
+  return rule;
+}
+
+const Op *combiner_op(Combiner combiner) {
+  switch (combiner) {
+  case COMBINE_SUM:
+    return &op_add;
+  case COMBINE_PRODUCT:
+    return &op_multiply;
+  case COMBINE_MAX:
+    return &op_maximum;
+  case COMBINE_MIN:
+    return &op_minimum;
+  case COMBINE_LOG_SUM_EXP:
+    return &op_logaddexp;
+  case COMBINE_NONE:
+  case COMBINE_TOP_K:
+    break;
+  }
+  return NULL;
+}
+
+Scalar combiner_identity(Combiner combiner, Element element) {
+  switch (combiner) {
+  case COMBINE_PRODUCT:
+    return scalar_cast(SNUG_I64, element, (Scalar){.integer = 1});
+  case COMBINE_MAX:
+  case COMBINE_LOG_SUM_EXP:
+    return scalar_lowest(element);
+  case COMBINE_MIN:
+    return scalar_highest(element);
+  case COMBINE_SUM:
+  case COMBINE_NONE:
+  case COMBINE_TOP_K:
+    break;
+  }
+  return scalar_cast(SNUG_I64, element, (Scalar){.integer = 0});
+}
+
+const char *combiner_name(Combiner combiner) {
+  switch (combiner) {
+  case COMBINE_SUM:
+    return "sum";
+  case COMBINE_PRODUCT:
+    return "prod";
+  case COMBINE_MAX:
+    return "max";
+  case COMBINE_MIN:
+    return "min";
+  case COMBINE_LOG_SUM_EXP:
+    return "logsumexp";
+  case COMBINE_TOP_K:
+    return "topk";
+  case COMBINE_NONE:
+    break;
+  }
+  return "none";
+}

@@ -1,0 +1,229 @@
+// The views: broadcast, transpose, reshape and slice. Each result element is an operand element,
+// and `source_index` says which.
+#include "ir/ops/evaluation.h"
+#include "ir/ops/rules.h"
+
+static void infer_broadcast(Module *module, Node *node, Type *results) {
+  expect_operands(module, node, 1, 1);
+  Shape from = operand_shape(node, 0);
+  Shape to = node->attributes->shape;
+  bool fits = from.rank <= to.rank;
+  for (int axis = 0; fits && axis < from.rank; axis++) {
+    fits = from.dims[axis] == to.dims[to.rank - from.rank + axis] || dim_is(from.dims[axis], 1);
+  }
+  if (!fits) {
+    Context *context = module->context;
+    fail_at(context, context->location, "cannot broadcast %s to %s",
+            type_text(context, operand_type(node, 0)), shape_text(context, to));
+  }
+  results[0] = (Type){operand_type(node, 0).element, to};
+}
+
+static void axes_broadcast(Module *module, const Node *node, AxisRule *rule) {
+  (void)module;
+  Shape from = operand_shape(node, 0);
+  Shape to = result_shape(node);
+  for (int axis = 0; axis < to.rank; axis++) {
+    int source = axis - (to.rank - from.rank);
+    rule->results[0][axis] = rule_add(rule, FACTOR_PARALLEL);
+    if (source >= 0 && from.dims[source] == to.dims[axis]) {
+      rule->operands[0][source] = rule->results[0][axis];
+    }
+  }
+}
+
+static void evaluate_broadcast(Evaluation *evaluation, const Node *node) {
+  Window dense = window_of(evaluation_operand(evaluation, node, 0));
+  Tensor *result = evaluation_result(evaluation, node, 0);
+  Window stretched = {.tensor = *result};
+  stretched.tensor.data = dense.tensor.data;
+  for (int axis = 0; axis < dense.tensor.rank; axis++) {
+    if (dense.tensor.shape[axis] != 1) {
+      stretched.strides[result->rank - dense.tensor.rank + axis] = dense.strides[axis];
+    }
+  }
+  window_copy(window_of(result), stretched);
+}
+
+static Shape index_broadcast(Module *module, const Node *node, Shape index) {
+  Shape from = operand_shape(node, 0);
+  const Dim *source[MAX_RANK];
+  for (int axis = 0; axis < from.rank; axis++) {
+    source[axis] = dim_is(from.dims[axis], 1) ? dim_constant(module->dims, 0)
+                                              : index.dims[index.rank - from.rank + axis];
+  }
+  return shape_new(module->dims, source, from.rank);
+}
+
+const Op op_broadcast = {.name = "broadcast",
+                         .class = CLASS_VIEW,
+                         .infer = infer_broadcast,
+                         .axes = axes_broadcast,
+                         .evaluate = evaluate_broadcast,
+                         .source_index = index_broadcast};
+
+static void infer_transpose(Module *module, Node *node, Type *results) {
+  expect_operands(module, node, 1, 1);
+  Type type = operand_type(node, 0);
+  const Dim *dims[MAX_RANK];
+  bool is_taken[MAX_RANK] = {false};
+  for (int axis = 0; axis < type.shape.rank; axis++) {
+    int source = node->attributes->permutation[axis];
+    expect_axis(module, node, source);
+    if (is_taken[source]) {
+      reject(module, node, "each axis once, not axis %d twice", source);
+    }
+    is_taken[source] = true;
+    dims[axis] = type.shape.dims[source];
+  }
+  results[0] = (Type){type.element, shape_new(module->dims, dims, type.shape.rank)};
+}
+
+static void axes_transpose(Module *module, const Node *node, AxisRule *rule) {
+  (void)module;
+  for (int axis = 0; axis < result_shape(node).rank; axis++) {
+    rule->results[0][axis] = rule_add(rule, FACTOR_PARALLEL);
+    rule->operands[0][node->attributes->permutation[axis]] = rule->results[0][axis];
+  }
+}
+
+static void evaluate_transpose(Evaluation *evaluation, const Node *node) {
+  const Tensor *x = evaluation_operand(evaluation, node, 0);
+  window_copy(window_of(evaluation_result(evaluation, node, 0)),
+              window_transposed(x, node->attributes->permutation));
+}
+
+static Shape index_transpose(Module *module, const Node *node, Shape index) {
+  const Dim *source[MAX_RANK];
+  for (int axis = 0; axis < index.rank; axis++) {
+    source[node->attributes->permutation[axis]] = index.dims[axis];
+  }
+  return shape_new(module->dims, source, index.rank);
+}
+
+const Op op_transpose = {.name = "transpose",
+                         .class = CLASS_VIEW,
+                         .infer = infer_transpose,
+                         .axes = axes_transpose,
+                         .evaluate = evaluate_transpose,
+                         .source_index = index_transpose};
+
+// Counts that may be equal are accepted: whoever built the node has required them to be.
+static void infer_reshape(Module *module, Node *node, Type *results) {
+  expect_operands(module, node, 1, 1);
+  Type type = operand_type(node, 0);
+  Shape to = node->attributes->shape;
+  const Dim *before = shape_count(module->dims, type.shape);
+  const Dim *after = shape_count(module->dims, to);
+  const Dim *gap = dim_subtract(after, before);
+  if (gap->low > 0 || gap->high < 0) {
+    Context *context = module->context;
+    fail_at(context, context->location, "cannot reshape %s, of %s elements, to %s, of %s",
+            type_text(context, type), dim_text(before), shape_text(context, to), dim_text(after));
+  }
+  results[0] = (Type){type.element, to};
+}
+
+// Two axes begin at the same place in the row-major order if the same count stands before both.
+// Cutting them into as many equal parts then cuts the same elements apart.
+static void axes_reshape(Module *module, const Node *node, AxisRule *rule) {
+  Shape from = operand_shape(node, 0);
+  Shape to = result_shape(node);
+  const Dim *before[MAX_RANK];
+  for (int axis = 0; axis < to.rank; axis++) {
+    before[axis] = shape_count(module->dims, shape_part(to, 0, axis));
+  }
+  for (int source = 0; source < from.rank; source++) {
+    const Dim *count = shape_count(module->dims, shape_part(from, 0, source));
+    if (dim_is(from.dims[source], 1) || dim_is(count, 0)) {
+      continue;
+    }
+    for (int axis = 0; axis < to.rank; axis++) {
+      if (before[axis] == count && !dim_is(to.dims[axis], 1)) {
+        rule->results[0][axis] = rule_add(rule, FACTOR_PARALLEL);
+        rule->operands[0][source] = rule->results[0][axis];
+        break;
+      }
+    }
+  }
+}
+
+// Where the group of axes that starts at `begin` ends: before its second axis with a factor.
+static int group_end(const int8_t *factors, int begin, int rank) {
+  int paired = 0;
+  for (int axis = begin; axis < rank; axis++) {
+    if (factors[axis] != NO_FACTOR && ++paired == 2) {
+      return axis;
+    }
+  }
+  return rank;
+}
+
+// Paired axes begin groups that hold the same elements on both sides. Mapping each group by itself
+// keeps divisions out of the axes that the reshape leaves alone.
+static Shape index_reshape(Module *module, const Node *node, Shape index) {
+  Shape from = operand_shape(node, 0);
+  Shape to = result_shape(node);
+  AxisRule rule = node_axis_rule(module, node);
+  const Dim *source[MAX_RANK];
+  for (int begin = 0, first = 0; begin < from.rank;) {
+    int end = group_end(rule.operands[0], begin, from.rank);
+    int last = group_end(rule.results[0], first, to.rank);
+    const Dim *position =
+        shape_position(module->dims, shape_part(to, first, last), shape_part(index, first, last));
+    Shape group = shape_index(module->dims, shape_part(from, begin, end), position);
+    for (int axis = begin; axis < end; axis++) {
+      source[axis] = group.dims[axis - begin];
+    }
+    begin = end;
+    first = last;
+  }
+  return shape_new(module->dims, source, from.rank);
+}
+
+const Op op_reshape = {.name = "reshape",
+                       .class = CLASS_VIEW,
+                       .infer = infer_reshape,
+                       .axes = axes_reshape,
+                       .evaluate = evaluate_copy,
+                       .source_index = index_reshape};
+
+static void infer_slice(Module *module, Node *node, Type *results) {
+  expect_operands(module, node, 1, 1);
+  Shape shape = node->attributes->shape;
+  if (shape.rank != operand_shape(node, 0).rank) {
+    reject(module, node, "a tensor with as many axes as %s", shape_text(module->context, shape));
+  }
+  results[0] = (Type){operand_type(node, 0).element, shape};
+}
+
+static void axes_slice(Module *module, const Node *node, AxisRule *rule) {
+  (void)module;
+  for (int axis = 0; axis < result_shape(node).rank; axis++) {
+    if (takes_whole_axis(node, result_shape(node), axis)) {
+      rule_add_shared(rule, node, axis, FACTOR_PARALLEL);
+    }
+  }
+}
+
+static void evaluate_slice(Evaluation *evaluation, const Node *node) {
+  const Tensor *x = evaluation_operand(evaluation, node, 0);
+  Tensor *result = evaluation_result(evaluation, node, 0);
+  window_copy(window_of(result), window_at_starts(evaluation, node, x, result));
+}
+
+static Shape index_slice(Module *module, const Node *node, Shape index) {
+  const Dim *source[MAX_RANK];
+  for (int axis = 0; axis < index.rank; axis++) {
+    source[axis] = dim_add(node->attributes->starts[axis],
+                           dim_scale(index.dims[axis], node->attributes->steps[axis]));
+  }
+  return shape_new(module->dims, source, index.rank);
+}
+
+const Op op_slice = {.name = "slice",
+                     .class = CLASS_VIEW,
+                     .infer = infer_slice,
+                     .axes = axes_slice,
+                     .evaluate = evaluate_slice,
+                     .source_index = index_slice};
