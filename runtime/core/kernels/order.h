@@ -1,0 +1,91 @@
+// The order of top-k on every element type, in two forms. An element's key is exact: a larger key
+// is better. Its image is the nearest f32, which vectors can compare whatever the type: the better
+// element never has the worse image, but in the wide types different elements may share one.
+#ifndef SNUG_CORE_KERNELS_ORDER_H
+#define SNUG_CORE_KERNELS_ORDER_H
+
+#include "runtime/core/vector.h"
+
+// Each element type, with the type that it is read as.
+#define SNUG_EACH_ELEMENT(X)                                                                       \
+  X(SNUG_F32, f32)                                                                                 \
+  X(SNUG_F64, f64) X(SNUG_F16, f16) X(SNUG_BF16, bf16) X(SNUG_I8, i8) X(SNUG_I16, i16)             \
+      X(SNUG_I32, i32) X(SNUG_I64, i64) X(SNUG_U8, u8) X(SNUG_U16, u16) X(SNUG_U32, u32)           \
+          X(SNUG_U64, u64) X(SNUG_BOOL, u8)
+
+#define SNUG_KEY_OF_ZERO (UINT64_C(1) << 63)
+
+// Asking the CPU whether `x` is zero joins -0 to 0, and subnormals too while they are flushed.
+SNUG_INLINE uint64_t snug_key_f64(double x) {
+  uint64_t bits = snug_bits_of_f64(x);
+  uint64_t key = bits ^ ((uint64_t)((int64_t)bits >> 63) | SNUG_KEY_OF_ZERO);
+  return x != x ? UINT64_MAX : x == 0 ? SNUG_KEY_OF_ZERO : key;
+}
+
+SNUG_UNARY(uint64_t, snug_key_f32, float, snug_key_f64(x))
+
+#define SNUG_HALF_KEY(T)                                                                           \
+  SNUG_UNARY(uint64_t, snug_key_##T, snug_##T, snug_key_f32(snug_##T##_to_f32(x)))
+#define SNUG_SIGNED_KEY(T)                                                                         \
+  SNUG_UNARY(uint64_t, snug_key_##T, int64_t, (uint64_t)x + SNUG_KEY_OF_ZERO)
+#define SNUG_UNSIGNED_KEY(T) SNUG_UNARY(uint64_t, snug_key_##T, uint64_t, x)
+SNUG_EACH_HALF(SNUG_HALF_KEY)
+SNUG_EACH_SIGNED(SNUG_SIGNED_KEY)
+SNUG_EACH_UNSIGNED(SNUG_UNSIGNED_KEY)
+
+// The key when the largest is best. Its complement serves when the smallest is.
+SNUG_INLINE uint64_t snug_key_at(SnugElement element, const void *array, int64_t place) {
+  switch (element) {
+#define SNUG_CASE(ELEMENT, T)                                                                      \
+  case ELEMENT:                                                                                    \
+    return snug_key_##T(((const snug_##T *)array)[place]);
+    SNUG_EACH_ELEMENT(SNUG_CASE)
+#undef SNUG_CASE
+  }
+  __builtin_unreachable();
+}
+
+SNUG_INLINE float snug_image_at(SnugElement element, const void *array, int64_t place) {
+  switch (element) {
+#define SNUG_CASE(ELEMENT, T)                                                                      \
+  case ELEMENT:                                                                                    \
+    return snug_cast_##T##_f32(((const snug_##T *)array)[place]);
+    SNUG_EACH_ELEMENT(SNUG_CASE)
+#undef SNUG_CASE
+  }
+  __builtin_unreachable();
+}
+
+SNUG_REINTERPRET(f32, f32)
+
+SNUG_INLINE snug_vf32 snug_images_at(SnugElement element, const void *array, int64_t place,
+                                     int lanes) {
+  switch (element) {
+#define SNUG_CASE(ELEMENT, T)                                                                      \
+  case ELEMENT:                                                                                    \
+    return snug_cast_v##T##_vf32(snug_load_v##T((const snug_##T *)array + place, lanes));
+    SNUG_EACH_ELEMENT(SNUG_CASE)
+#undef SNUG_CASE
+  }
+  __builtin_unreachable();
+}
+
+// Whether equal images mean equal keys.
+SNUG_INLINE bool snug_images_are_exact(SnugElement element) {
+  return element == SNUG_F32 || snug_element_bytes(element) <= 2;
+}
+
+// Copies the bits of one element.
+SNUG_INLINE void snug_copy_element(SnugElement element, void *to, int64_t to_place,
+                                   const void *from, int64_t from_place) {
+  switch (element) {
+#define SNUG_CASE(ELEMENT, T)                                                                      \
+  case ELEMENT:                                                                                    \
+    ((snug_##T *)to)[to_place] = ((const snug_##T *)from)[from_place];                             \
+    break;
+    SNUG_EACH_ELEMENT(SNUG_CASE)
+#undef SNUG_CASE
+  }
+}
+
+#endif

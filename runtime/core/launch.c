@@ -1,0 +1,59 @@
+// What generated code calls while it runs: launches, their profile, and failure.
+#include "runtime/core/context.h"
+
+#include "runtime/core/host.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+void snug_parallel(SnugWorker *worker, SnugTask task, const void *arguments, int64_t count) {
+  if (count > 1 && !worker->is_sharing) {
+    snug_pool_run(worker->context->pool, task, arguments, count);
+    return;
+  }
+  for (int64_t i = 0; i < count; i++) {
+    task(worker, arguments, i);
+  }
+}
+
+void snug_launch(SnugWorker *worker, int site, SnugTask task, const void *arguments,
+                 int64_t count) {
+  SnugContext *context = worker->context;
+  if (context->costs == NULL) {
+    snug_parallel(worker, task, arguments, count);
+    return;
+  }
+  int64_t start = snug_nanoseconds();
+  snug_parallel(worker, task, arguments, count);
+  int64_t elapsed = snug_nanoseconds() - start;
+  int sharers = worker->is_sharing ? snug_pool_sharers(context->pool) : 1;
+  __atomic_fetch_add(&context->costs[site].launches, 1, __ATOMIC_RELAXED);
+  __atomic_fetch_add(&context->costs[site].nanoseconds, elapsed / sharers, __ATOMIC_RELAXED);
+}
+
+void snug_fail(SnugWorker *worker, const char *message, int64_t first, int64_t second) {
+  SnugContext *context = worker->context;
+  if (snug_failed(worker) || atomic_exchange(&context->has_failed, true)) {
+    return;
+  }
+  int length = 0;
+  while (*message != '\0' && length < SNUG_ERROR_BYTES - 1) {
+    if (strncmp(message, "{0}", 3) == 0 || strncmp(message, "{1}", 3) == 0) {
+      length += snprintf(context->error + length, (size_t)(SNUG_ERROR_BYTES - length), "%" PRId64,
+                         message[1] == '0' ? first : second);
+      message += 3;
+    } else {
+      context->error[length++] = *message++;
+    }
+  }
+  context->error[length < SNUG_ERROR_BYTES ? length : SNUG_ERROR_BYTES - 1] = '\0';
+}
+
+bool snug_failed(const SnugWorker *worker) {
+  return atomic_load_explicit(&worker->context->has_failed, memory_order_relaxed);
+}
+
+void snug_begin_writes(SnugWorker *worker) {
+  atomic_store_explicit(&worker->context->has_written, true, memory_order_relaxed);
+}

@@ -1,0 +1,103 @@
+// Pages, through Linux's mmap, madvise and /proc.
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+
+#include "runtime/core/pages.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+// The number that follows `label` at the start of a line of the file, or -1.
+static int64_t read_number(const char *path, const char *label) {
+  FILE *file = fopen(path, "re");
+  if (file == NULL) {
+    return -1;
+  }
+  int64_t number = -1;
+  char line[256];
+  while (number < 0 && fgets(line, sizeof line, file) != NULL) {
+    if (strncmp(line, label, strlen(label)) == 0) {
+      char *end = NULL;
+      int64_t value = strtoll(line + strlen(label), &end, 10);
+      number = end == line + strlen(label) ? -1 : value;
+    }
+  }
+  fclose(file);
+  return number;
+}
+
+int64_t snug_pages_available(void) {
+  int64_t memory_kib = read_number("/proc/meminfo", "MemAvailable:");
+  int64_t swap_kib = read_number("/proc/meminfo", "SwapFree:");
+  int64_t container_limit = read_number("/sys/fs/cgroup/memory.max", "");
+  int64_t available = memory_kib < 0 || swap_kib < 0 ? INT64_MAX : (memory_kib + swap_kib) * 1024;
+  return container_limit >= 0 && container_limit < available ? container_limit : available;
+}
+
+void *snug_pages_reserve(int64_t bytes) {
+  void *pages =
+      mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) {
+    return NULL;
+  }
+  // All of it will be resident, so huge pages cost nothing, and they spare the TLB.
+  madvise(pages, (size_t)bytes, MADV_HUGEPAGE);
+  return pages;
+}
+
+void snug_pages_release(void *pages, int64_t bytes) {
+  munmap(pages, (size_t)bytes);
+}
+
+void snug_pages_touch(const char *data, int64_t bytes) {
+  const volatile char *touched = data;
+  int64_t page = sysconf(_SC_PAGESIZE);
+  for (int64_t offset = 0; offset < bytes; offset += page) {
+    (void)touched[offset];
+  }
+  if (bytes > 0) {
+    (void)touched[bytes - 1];
+  }
+}
+
+// A line reads "start-end permissions offset device inode path".
+static bool maps_file_over(const char *line, uintptr_t start, uintptr_t end) {
+  char *rest = NULL;
+  if (strtoull(line, &rest, 16) > start || *rest != '-' || strtoull(rest + 1, &rest, 16) < end ||
+      strncmp(rest, " r-", 3) != 0) {
+    return false;
+  }
+  for (int field = 0; field < 3 && rest != NULL; field++) {
+    rest = strchr(rest + 1, ' ');
+  }
+  return rest != NULL && strtoull(rest, NULL, 10) != 0;
+}
+
+bool snug_pages_are_linked(const char *data, int64_t bytes) {
+  FILE *maps = fopen("/proc/self/maps", "re");
+  if (maps == NULL) {
+    return false;
+  }
+  bool found = false;
+  char *line = NULL;
+  size_t capacity = 0;
+  while (!found && getline(&line, &capacity, maps) > 0) {
+    found = maps_file_over(line, (uintptr_t)data, (uintptr_t)data + (uintptr_t)bytes);
+  }
+  free(line);
+  fclose(maps);
+  return found;
+}
+
+void snug_pages_drop(const char *data, int64_t bytes) {
+  int64_t page = sysconf(_SC_PAGESIZE);
+  int64_t skipped = (int64_t)(-(uintptr_t)data % (uintptr_t)page);
+  int64_t whole = (bytes - skipped) / page * page;
+  if (whole > 0) {
+    madvise((void *)(data + skipped), (size_t)whole, MADV_DONTNEED);
+  }
+}

@@ -1,0 +1,25 @@
+// Memory as the operating system sees it: which pages exist, and which are resident.
+#ifndef SNUG_CORE_PAGES_H
+#define SNUG_CORE_PAGES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// The most that this process could make resident now, or INT64_MAX if that is unknown. The system
+// grants more than it has and kills the process that touches it, so ask first.
+int64_t snug_pages_available(void);
+
+// At least one byte, aligned to a page, or null. The pages are not yet resident.
+void *snug_pages_reserve(int64_t bytes);
+void snug_pages_release(void *pages, int64_t bytes);
+
+// Makes read-only data resident.
+void snug_pages_touch(const char *data, int64_t bytes);
+
+// Whether the data is a read-only view of a file, from which dropped pages come back.
+bool snug_pages_are_linked(const char *data, int64_t bytes);
+
+// Takes the whole pages within linked data out of resident memory.
+void snug_pages_drop(const char *data, int64_t bytes);
+
+#endif
