@@ -1,0 +1,141 @@
+"""Compares random programs, compiled, with NumPy and with the reference interpreter.
+
+A seed decides a program and the options that compile it. A program that fails is shrunk and kept
+as a model test.
+"""
+
+from __future__ import annotations
+
+import argparse
+import random
+import shlex
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tests.harness import machine
+from tests.models.check import Checker, Configuration
+from tests.models.script import read_test
+from tests.random.generate import generate, model_test_text, program_text
+from tests.random.program import Entry, UnsuitableError
+
+SANITIZED = '--cc "gcc -fsanitize=address,undefined -fno-sanitize-recover=all"'
+PASSES = ("simplify", "layout", "hoist", "stream", "fuse", "schedule")
+WITHOUT = [f"--disable-pass {name}" for name in PASSES]
+TILES = ["--tile 1", "--tile 3", "--tile 1000000"]
+CPUS = [
+    "--cpu x86-64-v4" if machine.has("avx512") else "",
+    "--cpu x86-64-v3" if machine.has("avx2") else "",
+    "--cpu generic",
+]
+
+# The first seeds take these in turn; later ones take random mixtures.
+FIRST_OPTIONS = [
+    *["", *TILES, "--max-fan-in 4", " ".join(WITHOUT)],
+    *WITHOUT,
+    *[CPUS[1], CPUS[2], f"{CPUS[1]} --tile 3", f"{CPUS[2]} --tile 3"],
+    *[f"--tile 3 {WITHOUT[4]}", f"--tile 3 {WITHOUT[0]}"],
+    *[f"{CPUS[0]} {SANITIZED}", f"{CPUS[0]} --tile 3 {SANITIZED}"],
+]
+
+
+def options_of(seed: int) -> str:
+    if seed < len(FIRST_OPTIONS):
+        return FIRST_OPTIONS[seed].strip()
+    generator = random.Random(seed)
+    words = [generator.choice(CPUS), generator.choice([*TILES, "--tile 2", "", ""])]
+    words += [word for word in [*WITHOUT, "--max-fan-in 4", SANITIZED] if generator.random() < 0.12]
+    return " ".join(filter(None, words))
+
+
+def complaints_about(entries: Sequence[Entry], options: str) -> list[str]:
+    with tempfile.TemporaryDirectory(prefix="snug-random-") as folder:
+        path = Path(folder) / "program.snug"
+        path.write_text(model_test_text(entries, options))
+        configuration = Configuration("native", verifies=True)
+        return list(Checker(read_test(path), Path(folder)).check([configuration]))
+
+
+def smaller_entries(entry: Entry) -> Iterator[Entry]:
+    """Parts of the entry: each of its values alone, smallest first, and then fewer outputs."""
+    alone = [entry.pruned([value]) for step in entry.steps for value in step.results]
+    outputs = entry.outputs
+    fewer = [entry.pruned(outputs[:n] + outputs[n + 1 :]) for n in range(len(outputs))]
+    for part in sorted(alone, key=lambda part: len(part.steps)) + fewer:
+        if part.outputs and (len(part.steps), len(part.outputs)) < (len(entry.steps), len(outputs)):
+            yield part
+
+
+def shrink(entries: list[Entry], options: str) -> list[Entry]:
+    def fails(entry: Entry) -> bool:
+        try:
+            return bool(complaints_about([entry], options))
+        except UnsuitableError:
+            return False
+
+    culprit = next(filter(fails, entries), None)
+    if culprit is None:
+        return entries
+    while smaller := next(filter(fails, smaller_entries(culprit)), None):
+        culprit = smaller
+        if len(culprit.outputs) == 1:
+            break
+    return [culprit]
+
+
+@dataclass(frozen=True)
+class Settings:
+    entries: int
+    steps: int
+    options: str | None
+    shrinks: bool
+    folder: Path
+
+
+def passes(seed: int, settings: Settings) -> bool:
+    options = options_of(seed) if settings.options is None else settings.options
+    entries = generate(seed, settings.entries, settings.steps)
+    complaints = complaints_about(entries, options)
+    print("FAILED" if complaints else "ok", seed, options, flush=True)
+    if not complaints:
+        return True
+    if settings.shrinks:
+        entries = shrink(entries, options)
+        complaints = complaints_about(entries, options) or complaints
+    settings.folder.mkdir(parents=True, exist_ok=True)
+    kept = settings.folder / f"seed_{seed}.snug"
+    kept.write_text(model_test_text(entries, options))
+    again = f"{seed} --entries {settings.entries} --steps {settings.steps}"
+    print(program_text(entries), *complaints[:3], "To reproduce, either of:", sep="\n")
+    print(f"  python3 -m tests.models.run {shlex.quote(str(kept))}")
+    print(f"  python3 -m tests.random.run {again} --options={shlex.quote(options)}\n", flush=True)
+    return False
+
+
+def seed_range(text: str) -> range:
+    first, _, last = text.partition("-")
+    return range(int(first), int(last or first) + 1)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seeds", type=seed_range, help="a seed, or a range such as 100-199")
+    parser.add_argument("--entries", type=int, default=4, help="entries in each program")
+    parser.add_argument("--steps", type=int, default=10, help="steps in each entry")
+    parser.add_argument("--options", help="compile with these, not with the seed's own")
+    parser.add_argument("--no-shrink", action="store_true", help="keep failing programs whole")
+    failures = Path(tempfile.gettempdir()) / "snug-random-failures"
+    parser.add_argument("--keep", type=Path, default=failures, help="where failing programs go")
+    given = parser.parse_args()
+    settings = Settings(given.entries, given.steps, given.options, not given.no_shrink, given.keep)
+    with np.errstate(all="ignore"):  # Overflow is either meant, or makes a step unsuitable.
+        results = [passes(seed, settings) for seed in given.seeds]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
