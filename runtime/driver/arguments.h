@@ -1,0 +1,46 @@
+// The command line of an executable, parsed.
+#ifndef SNUG_DRIVER_ARGUMENTS_H
+#define SNUG_DRIVER_ARGUMENTS_H
+
+#include "runtime/io/error.h"
+
+typedef enum SnugCommand {
+  SNUG_COMMAND_RUN,
+  SNUG_COMMAND_BENCH,
+  SNUG_COMMAND_INFO,
+  SNUG_COMMAND_NONE,
+} SnugCommand;
+
+typedef struct SnugWords {
+  const char **items;
+  int count;
+} SnugWords;
+
+// Strings point into `argv`, and are null where the option was not given.
+typedef struct SnugArguments {
+  const char *program;
+  SnugCommand command;
+  SnugWords inputs;
+  SnugWords dims;
+  const char *entry;
+  const char *output;
+  const char *load;
+  const char *save;
+  uint64_t threads;
+  uint64_t seed;
+  uint64_t repeat;
+  double seconds;
+  bool help;
+  bool json;
+  bool full;
+  bool profile;
+} SnugArguments;
+
+// The arguments are to be freed whether or not this succeeds.
+bool snug_parse_arguments(int argc, char **argv, SnugArguments *arguments, SnugIoError *error);
+void snug_free_arguments(SnugArguments *arguments);
+
+// Describes the command, or all of them if there is none.
+void snug_print_help(const SnugModel *model, const SnugArguments *arguments);
+
+#endif

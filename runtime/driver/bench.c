@@ -1,0 +1,214 @@
+// The `bench` command. It times the first call, warms up, and then times calls one by one. A
+// profile comes from further calls, so that its overhead is in none of the other figures.
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "runtime/driver/caller.h"
+#include "runtime/driver/commands.h"
+#include "runtime/driver/process.h"
+#include "runtime/driver/profile.h"
+#include "runtime/driver/state.h"
+#include "runtime/io/inputs.h"
+#include "runtime/io/json.h"
+#include "runtime/io/print.h"
+#include "runtime/io/random.h"
+
+enum { MOST_SAMPLES = 32768, FEWEST_CALLS = 3 };
+
+// Parts of `--seconds`, spent in addition to it.
+static const double warm_up_share = 0.1;
+static const double profile_share = 0.5;
+
+// Times of calls, in milliseconds. Of more than MOST_SAMPLES, a uniform sample is kept.
+typedef struct Timings {
+  double *samples;
+  int64_t kept;
+  int64_t calls;
+  double least;
+  double most;
+  double total;
+  uint64_t random;
+} Timings;
+
+typedef struct Bench {
+  const SnugArguments *arguments;
+  SnugCaller caller;
+  SnugProfile profile;
+  Timings timings;
+  double first_milliseconds;
+  int64_t calls;
+  int64_t restarts;
+  SnugIoError *error;
+} Bench;
+
+static void record(Timings *timings, double milliseconds) {
+  if (timings->calls == 0 || milliseconds < timings->least) {
+    timings->least = milliseconds;
+  }
+  if (milliseconds > timings->most) {
+    timings->most = milliseconds;
+  }
+  timings->total += milliseconds;
+  timings->calls++;
+  uint64_t slot = timings->kept < MOST_SAMPLES
+                      ? (uint64_t)timings->kept++
+                      : snug_next_random(&timings->random) % (uint64_t)timings->calls;
+  if (slot < MOST_SAMPLES) {
+    timings->samples[slot] = milliseconds;
+  }
+}
+
+static int compare_times(const void *left, const void *right) {
+  return (*(const double *)left > *(const double *)right) -
+         (*(const double *)left < *(const double *)right);
+}
+
+// Interpolates between the sorted samples, as NumPy does.
+static double percentile(const Timings *timings, double percent) {
+  double place = percent / 100 * (double)(timings->kept - 1);
+  int64_t below = (int64_t)place;
+  double low = timings->samples[below];
+  double high = timings->samples[below + 1 < timings->kept ? below + 1 : below];
+  return low + (place - (double)below) * (high - low);
+}
+
+static bool time_call(Bench *bench, double *milliseconds) {
+  double start = snug_now_seconds();
+  bool ok = snug_caller_call(&bench->caller, bench->error);
+  *milliseconds = 1e3 * (snug_now_seconds() - start);
+  bench->calls += ok;
+  return ok;
+}
+
+// An entry can use its state up, as a decoder does when its cache is full. It then starts afresh.
+static bool restart(Bench *bench) {
+  const SnugCaller *caller = &bench->caller;
+  const char *load = bench->arguments->load;
+  bench->restarts++;
+  return caller->entry->writes_state && snug_reset(caller->context) == SNUG_OK &&
+         (load == NULL ||
+          snug_load_state(caller->model, caller->context, load, false, bench->error));
+}
+
+static bool call_for(Bench *bench, double seconds, int64_t fewest, Timings *timings) {
+  double end = snug_now_seconds() + seconds;
+  for (int64_t calls = 0; calls < fewest || snug_now_seconds() < end; calls++) {
+    double milliseconds = 0;
+    if (!time_call(bench, &milliseconds) && !(restart(bench) && time_call(bench, &milliseconds))) {
+      return false;
+    }
+    if (timings != NULL) {
+      record(timings, milliseconds);
+    }
+  }
+  return true;
+}
+
+static bool measure_kernels(Bench *bench) {
+  if (!snug_profile_init(&bench->profile, bench->caller.model)) {
+    return snug_io_no_memory(bench->error);
+  }
+  int64_t earlier_calls = bench->calls;
+  snug_profile(bench->caller.context, bench->profile.costs);
+  bool ok = call_for(bench, profile_share * bench->arguments->seconds, 1, NULL);
+  snug_profile(bench->caller.context, NULL);
+  snug_profile_rank(&bench->profile, bench->calls - earlier_calls);
+  return ok;
+}
+
+static bool measure(Bench *bench) {
+  double seconds = bench->arguments->seconds;
+  Timings *timings = &bench->timings;
+  timings->samples = calloc(MOST_SAMPLES, sizeof *timings->samples);
+  if (timings->samples == NULL) {
+    return snug_io_no_memory(bench->error);
+  }
+  if (!time_call(bench, &bench->first_milliseconds)) {
+    return snug_io_append(bench->error, "%s",
+                          bench->arguments->inputs.count > 0
+                              ? ""
+                              : " (if random inputs do not suit this entry, give real ones)");
+  }
+  if (!call_for(bench, warm_up_share * seconds - 1e-3 * bench->first_milliseconds, 0, NULL) ||
+      !call_for(bench, seconds, FEWEST_CALLS, timings)) {
+    return false;
+  }
+  qsort(timings->samples, (size_t)timings->kept, sizeof *timings->samples, compare_times);
+  return !bench->arguments->profile || measure_kernels(bench);
+}
+
+static void print_time(const char *label, double milliseconds) {
+  printf("%-12s%12.*f ms\n", label, milliseconds < 1 ? 6 : 3, milliseconds);
+}
+
+static void print_text(const Bench *bench) {
+  const SnugCaller *caller = &bench->caller;
+  const Timings *timings = &bench->timings;
+  int threads = snug_thread_count(caller->context);
+  printf("%s", caller->entry->name);
+  for (int i = 0; i < caller->entry->size_count; i++) {
+    printf(", %s = %" PRId64, caller->entry->sizes[i].name, caller->sizes[i]);
+  }
+  printf(": %" PRId64 " calls on %d thread%s\n", timings->calls, threads, threads == 1 ? "" : "s");
+  print_time("median", percentile(timings, 50));
+  print_time("min", timings->least);
+  print_time("p90", percentile(timings, 90));
+  print_time("p99", percentile(timings, 99));
+  print_time("first run", bench->first_milliseconds);
+  printf("%-14s%14s\n", "planned memory", snug_bytes_text(caller->model->plan.total_bytes).text);
+  printf("%-14s%14s\n", "peak resident", snug_bytes_text(snug_peak_resident_bytes()).text);
+  if (bench->restarts > 0) {
+    printf("The state was put back %" PRId64 " times, each after a call failed.\n",
+           bench->restarts);
+  }
+  if (bench->arguments->profile) {
+    snug_profile_print_table(&bench->profile, bench->arguments->full);
+  }
+}
+
+static void print_json(const Bench *bench) {
+  const SnugCaller *caller = &bench->caller;
+  const Timings *timings = &bench->timings;
+  printf("{\n  \"entry\": ");
+  snug_print_json_string(stdout, caller->entry->name);
+  printf(",\n  \"dims\": {");
+  for (int i = 0; i < caller->entry->size_count; i++) {
+    printf("%s", i > 0 ? ", " : "");
+    snug_print_json_string(stdout, caller->entry->sizes[i].name);
+    printf(": %" PRId64, caller->sizes[i]);
+  }
+  printf("},\n  \"threads\": %d", snug_thread_count(caller->context));
+  printf(",\n  \"calls\": %" PRId64, timings->calls);
+  printf(",\n  \"restarts\": %" PRId64, bench->restarts);
+  printf(",\n  \"median_ms\": %.6f", percentile(timings, 50));
+  printf(",\n  \"mean_ms\": %.6f", timings->total / (double)timings->calls);
+  printf(",\n  \"min_ms\": %.6f", timings->least);
+  printf(",\n  \"p90_ms\": %.6f", percentile(timings, 90));
+  printf(",\n  \"p99_ms\": %.6f", percentile(timings, 99));
+  printf(",\n  \"max_ms\": %.6f", timings->most);
+  printf(",\n  \"first_run_ms\": %.6f", bench->first_milliseconds);
+  if (bench->arguments->profile) {
+    printf(",\n  \"profile\": ");
+    snug_profile_print_json(&bench->profile);
+  }
+  printf(",\n  \"planned_bytes\": %" PRId64, caller->model->plan.total_bytes);
+  printf(",\n  \"peak_rss_bytes\": %" PRId64 "\n}\n", snug_peak_resident_bytes());
+}
+
+bool snug_command_bench(const SnugModel *model, const SnugArguments *arguments,
+                        SnugIoError *error) {
+  int index = snug_choose_entry(model, arguments->entry, error);
+  if (index < 0) {
+    return false;
+  }
+  Bench bench = {.arguments = arguments, .error = error};
+  bool ok = snug_caller_open(&bench.caller, model, &model->entries[index], arguments, error) &&
+            measure(&bench);
+  if (ok) {
+    (arguments->json ? print_json : print_text)(&bench);
+  }
+  snug_caller_close(&bench.caller);
+  snug_profile_free(&bench.profile);
+  free(bench.timings.samples);
+  return ok;
+}

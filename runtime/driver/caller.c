@@ -1,0 +1,117 @@
+// Sets up the context and the memory for an entry's inputs and outputs.
+#include "runtime/driver/caller.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/driver/process.h"
+#include "runtime/driver/state.h"
+#include "runtime/io/inputs.h"
+#include "runtime/io/print.h"
+#include "runtime/io/sizes.h"
+
+enum { ALIGNMENT = 64 };
+
+static bool create_context(SnugCaller *caller, const SnugArguments *arguments, SnugIoError *error) {
+  SnugOptions options = {
+      .threads = arguments->threads < INT_MAX ? (int)arguments->threads : INT_MAX,
+      .seed = arguments->seed,
+  };
+  char reason[SNUG_ERROR_BYTES] = "";
+  SnugStatus status = snug_create(caller->model, &options, &caller->context, reason);
+  if (status != SNUG_OK) {
+    snug_io_fail(error, "%s", reason);
+    error->status = status;
+  }
+  return status == SNUG_OK;
+}
+
+static bool shortage(const SnugPlanInfo *plan, SnugIoError *error) {
+  snug_io_no_memory(error);
+  return snug_io_append(error, ": cannot reserve %s for inputs and outputs, of %s in all",
+                        snug_bytes_text(plan->port_bytes).text,
+                        snug_bytes_text(plan->total_bytes).text);
+}
+
+// The system lends pages only when they are written, so all are written now. The pattern is NaN in
+// every float type, which exposes an output that a kernel leaves unwritten.
+static bool reserve_ports(SnugCaller *caller, SnugIoError *error) {
+  const SnugPlanInfo *plan = &caller->model->plan;
+  size_t bytes = ((size_t)plan->port_bytes / ALIGNMENT + 1) * ALIGNMENT;
+  if (plan->port_bytes <= snug_spare_bytes()) {
+    caller->ports = aligned_alloc(ALIGNMENT, bytes);
+  }
+  if (caller->ports == NULL) {
+    return shortage(plan, error);
+  }
+  memset(caller->ports, 0xFF, bytes);
+  return true;
+}
+
+static int64_t place(const SnugCaller *caller, const SnugTensorInfo *tensors, int count,
+                     void **buffers, int64_t offset) {
+  for (int i = 0; i < count; i++) {
+    buffers[i] = caller->ports + offset;
+    offset += (tensors[i].bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+  }
+  return offset;
+}
+
+static bool lay_out_ports(SnugCaller *caller, SnugIoError *error) {
+  const SnugEntryInfo *entry = caller->entry;
+  size_t output_rank = (size_t)snug_total_rank(entry->outputs, entry->output_count);
+  caller->sizes = calloc((size_t)entry->size_count + 1, sizeof *caller->sizes);
+  caller->inputs = calloc((size_t)entry->input_count + 1, sizeof *caller->inputs);
+  caller->outputs = calloc((size_t)entry->output_count + 1, sizeof *caller->outputs);
+  caller->output_axes = calloc(output_rank + 1, sizeof *caller->output_axes);
+  if (caller->sizes == NULL || caller->inputs == NULL || caller->outputs == NULL ||
+      caller->output_axes == NULL) {
+    return snug_io_no_memory(error);
+  }
+  int64_t end = place(caller, entry->inputs, entry->input_count, caller->inputs, 0);
+  end = place(caller, entry->outputs, entry->output_count, caller->outputs, end);
+  return end <= caller->model->plan.port_bytes ||
+         snug_io_fail(error, "internal error: the plan has no room for entry '%s'", entry->name);
+}
+
+bool snug_caller_open(SnugCaller *caller, const SnugModel *model, const SnugEntryInfo *entry,
+                      const SnugArguments *arguments, SnugIoError *error) {
+  *caller = (SnugCaller){.model = model, .entry = entry};
+  SnugInputRequest request = {
+      .arguments = arguments->inputs.items,
+      .argument_count = arguments->inputs.count,
+      .dims = arguments->dims.items,
+      .dim_count = arguments->dims.count,
+      .random = arguments->command == SNUG_COMMAND_BENCH,
+      .seed = arguments->seed,
+  };
+  // The context comes first, because no code of the model's may run on a CPU that it does not suit.
+  return create_context(caller, arguments, error) && reserve_ports(caller, error) &&
+         lay_out_ports(caller, error) &&
+         snug_gather_inputs(entry, &request, caller->inputs, caller->sizes, error) &&
+         (arguments->load == NULL ||
+          snug_load_state(model, caller->context, arguments->load, true, error));
+}
+
+void snug_caller_close(SnugCaller *caller) {
+  if (caller->context != NULL) {
+    snug_destroy(caller->context);
+  }
+  free(caller->sizes);
+  free(caller->inputs);
+  free(caller->outputs);
+  free(caller->output_axes);
+  free(caller->ports);
+}
+
+bool snug_caller_call(SnugCaller *caller, SnugIoError *error) {
+  SnugStatus status =
+      snug_call(caller->context, (int)(caller->entry - caller->model->entries), caller->sizes,
+                (const void *const *)caller->inputs, caller->outputs, caller->output_axes);
+  if (status != SNUG_OK) {
+    snug_io_fail(error, "%s", snug_error(caller->context));
+    error->status = status;
+  }
+  return status == SNUG_OK;
+}

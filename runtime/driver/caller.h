@@ -1,0 +1,27 @@
+// Everything that calling one entry takes: a context, its state loaded, and the inputs in place.
+#ifndef SNUG_DRIVER_CALLER_H
+#define SNUG_DRIVER_CALLER_H
+
+#include "runtime/core/model.h"
+#include "runtime/driver/arguments.h"
+
+typedef struct SnugCaller {
+  const SnugModel *model;
+  const SnugEntryInfo *entry;
+  SnugContext *context;
+  int64_t *sizes;
+  void **inputs;
+  void **outputs;
+  int64_t *output_axes; // One output after another, as of the last call.
+  char *ports;          // The memory of the inputs and outputs.
+} SnugCaller;
+
+// Reserves all planned memory, and then reads the state and the inputs that the arguments name. The
+// caller is to be closed whether or not this succeeds.
+bool snug_caller_open(SnugCaller *caller, const SnugModel *model, const SnugEntryInfo *entry,
+                      const SnugArguments *arguments, SnugIoError *error);
+void snug_caller_close(SnugCaller *caller);
+
+bool snug_caller_call(SnugCaller *caller, SnugIoError *error);
+
+#endif

@@ -1,0 +1,12 @@
+// The commands of an executable. Each prints its results to standard output.
+#ifndef SNUG_DRIVER_COMMANDS_H
+#define SNUG_DRIVER_COMMANDS_H
+
+#include "runtime/core/model.h"
+#include "runtime/driver/arguments.h"
+
+bool snug_command_run(const SnugModel *model, const SnugArguments *arguments, SnugIoError *error);
+bool snug_command_bench(const SnugModel *model, const SnugArguments *arguments, SnugIoError *error);
+bool snug_command_info(const SnugModel *model, const SnugArguments *arguments, SnugIoError *error);
+
+#endif

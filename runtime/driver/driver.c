@@ -1,0 +1,66 @@
+// Parses the command line, runs the command, and turns its failure into a message and a status.
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include "runtime/driver/driver.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "runtime/driver/commands.h"
+
+static bool dispatch(const SnugModel *model, const SnugArguments *arguments, SnugIoError *error) {
+  switch (arguments->help ? SNUG_COMMAND_NONE : arguments->command) {
+  case SNUG_COMMAND_RUN:
+    return snug_command_run(model, arguments, error);
+  case SNUG_COMMAND_BENCH:
+    return snug_command_bench(model, arguments, error);
+  case SNUG_COMMAND_INFO:
+    return snug_command_info(model, arguments, error);
+  case SNUG_COMMAND_NONE:
+    snug_print_help(model, arguments);
+    break;
+  }
+  return true;
+}
+
+static bool finish_output(SnugIoError *error) {
+  if (fflush(stdout) != 0) {
+    return snug_io_fail(error, "cannot write to standard output: %s", strerror(errno));
+  }
+  return ferror(stdout) == 0 || snug_io_fail(error, "cannot write to standard output");
+}
+
+static int exit_status(SnugStatus status) {
+  switch (status) {
+  case SNUG_OK:
+    return 0;
+  case SNUG_BAD_DATA:
+  case SNUG_WRONG_MACHINE:
+    break;
+  case SNUG_BAD_USAGE:
+    return 2;
+  case SNUG_NO_MEMORY:
+    return 3;
+  }
+  return 1;
+}
+
+int snug_driver_main(const SnugModel *model, int argc, char **argv) {
+  // A limit on file size should fail the write, which cleans up, and not end the process.
+  signal(SIGXFSZ, SIG_IGN);
+  SnugArguments arguments;
+  SnugIoError error = {0};
+  bool parsed = snug_parse_arguments(argc, argv, &arguments, &error);
+  bool ok = parsed && dispatch(model, &arguments, &error) && finish_output(&error);
+  if (!ok) {
+    fprintf(stderr, "error: %s\n", error.message);
+  }
+  if (!parsed) {
+    fprintf(stderr, "Try '%s --help'.\n", arguments.program);
+  }
+  snug_free_arguments(&arguments);
+  return ok ? 0 : exit_status(error.status);
+}
