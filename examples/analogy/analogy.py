@@ -53,7 +53,7 @@ def read_binary(file: io.BufferedIOBase, limit: int | None) -> tuple[list[str], 
     """word2vec's binary format: a line of sizes, then each word, a space and its f32 values."""
     count, width = map(int, file.readline().split())
     vectors = np.empty((min(count, limit or count), width), "<f4")
-    words = []
+    words: list[str] = []
     for row in vectors:
         word = bytearray()
         while (letter := file.read(1)) not in (b" ", b""):

@@ -91,7 +91,7 @@ class ModelTest:
     configurations: tuple[str, ...] | None = None
 
 
-class Double(np.ndarray):  # type: ignore[type-arg]
+class Double(np.ndarray):
     """An array that the script asked to keep as f64."""
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -186,7 +187,7 @@ def scatter(scope: Scope) -> None:
     axis = scope.pick_axis(x)
     at = choose_indices(scope, x, axis)
     new = scope.partner(x.element, replaced(x.shape, axis, *at.shape))
-    before = (slice(None),) * axis
+    before: tuple[Any, ...] = (slice(None),) * axis
 
     def assign(a: Array, indices: Array, b: Array) -> Array:
         b = np.broadcast_to(b, a.take(indices, axis).shape)

@@ -1,0 +1,129 @@
+"""The analogy model in Snug and in ONNX Runtime, side by side: python3 -m tests.bench.analogy
+
+Needs `pip install numpy onnx onnxruntime`, and about 12 GiB of memory for ONNX Runtime. Each round
+measures the FMA peak and one call of each contender, so that all see the same machine.
+"""
+
+from __future__ import annotations
+
+import argparse
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from tests.bench import analogy_peer, measure
+from tests.bench.measure import MIB, best_and_median, seconds_of
+from tests.harness.compiler import ROOT, Executable, Word, save_arrays
+from tests.harness.machine import peak_memory
+from tests.harness.values import Array
+
+MODEL = ROOT / "examples" / "analogy" / "analogy.snug"
+WIDTH = 300
+SNUG, SNUG_TEN, PEER = "Snug", "Snug, K = 10", f"ONNX Runtime {analogy_peer.VERSION}"
+
+
+def compile_model(folder: Path, words: int, k: int) -> Executable:
+    path = folder / f"analogy_{k}"
+    options = ["--weights", folder / "weights.npz", "-D", f"V={words}", "-D", f"K={k}"]
+    seconds = seconds_of(Executable.compile, MODEL, path, *options)
+    print(f"compiled K = {k} in {seconds:.1f} s")
+    return Executable(path)
+
+
+def check_agreement(vectors: Array, questions: dict[str, Array], one: Array, other: Array) -> None:
+    """Two answers may differ only where their scores are equal to within rounding."""
+
+    def unit(words: Array) -> Array:
+        rows = vectors[words].astype(np.float64)
+        return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+
+    def scores(answers: Array) -> Array:
+        a, b, c = (((unit(questions[n]) * unit(answers)).sum(1) + 1) / 2 for n in "abc")
+        return np.asarray(b * c / a)
+
+    if not np.allclose(scores(one), scores(other), rtol=1e-6, atol=0):
+        sys.exit("the answers differ by more than near-ties")
+    print(f"{np.sum(one == other)} of {len(one)} answers are the same, and any others are ties")
+
+
+def alternate(contenders: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+    samples: dict[str, list[float]] = {name: [] for name in contenders}
+    names = list(contenders)
+    for number in range(rounds):
+        turn = number % len(names)  # So that none always follows the same other.
+        for name in names[turn:] + names[:turn]:
+            samples[name].append(contenders[name]())
+        print(f"round {number + 1} of {rounds}", end="\r", file=sys.stderr)
+    return samples
+
+
+def report(samples: dict[str, list[float]], memory: dict[str, int], gigaflop: float) -> None:
+    peaks = max(samples["peak"]), statistics.median(samples["peak"])
+    times = {name: np.array(best_and_median(samples[name])) for name in memory}
+    print(f"\n{'':24}{'best':>10}{'median':>10}{'peak MiB':>10}")
+    for name, (best, median) in times.items():
+        print(f"{name + ', ms':24}{best * 1e3:10.1f}{median * 1e3:10.1f}{memory[name] / MIB:10.0f}")
+    rows = {
+        "FMA peak, GFLOP/s": peaks,
+        "Snug's share of it, %": 100 * gigaflop / times[SNUG] / peaks,
+        "Snug's speed-up": times[PEER] / times[SNUG],
+        "K = 10 against K = 1": times[SNUG_TEN] / times[SNUG],
+    }
+    for name, (best, median) in rows.items():
+        print(f"{name:24}{best:10.2f}{median:10.2f}")
+
+
+def compare(folder: Path, words: int, batch: int, threads: int, rounds: int) -> None:
+    generator = np.random.default_rng(0)
+    vectors = generator.standard_normal((words, WIDTH), np.float32)
+    questions = {name: generator.integers(0, words, batch, np.int32) for name in "abc"}
+    save_arrays(folder / "weights.npz", {"vectors": vectors})
+    inputs = save_arrays(folder / "questions.npz", questions)
+    graph = folder / "analogy.onnx"
+    analogy_peer.write_model(graph, vectors, 1)
+
+    measure.use_empty_cache(folder)
+    executables = {
+        SNUG: compile_model(folder, words, 1),
+        SNUG_TEN: compile_model(folder, words, 10),
+    }
+    once: list[Word] = ["run", inputs, "--threads", threads, "-o", folder / "answers.npz"]
+    memory = {name: peak_memory(folder, item.path, *once) for name, item in executables.items()}
+    peer: list[Word] = [sys.executable, "-m", analogy_peer.__name__, graph, inputs, threads]
+    memory[PEER] = peak_memory(folder, *peer)
+
+    session = analogy_peer.open_session(graph, threads)
+    for _ in range(2):  # It plans its memory in the first call, and reserves it in the second.
+        wanted = session.run(None, questions)[0][:, 0]
+    for executable in executables.values():
+        check_agreement(
+            vectors, questions, executable.call(None, **questions)["best"][:, 0], wanted
+        )
+
+    contenders = {
+        "peak": lambda: measure.fma_peak(folder, threads),
+        SNUG: lambda: measure.call_seconds(executables[SNUG], threads, inputs),
+        PEER: lambda: seconds_of(session.run, None, questions),
+        SNUG_TEN: lambda: measure.call_seconds(executables[SNUG_TEN], threads, inputs),
+    }
+    report(alternate(contenders, rounds), memory, 2 * 3 * batch * words * WIDTH / 1e9)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--words", type=int, default=111066)
+    parser.add_argument("--batch", type=int, default=1024)
+    parser.add_argument("--threads", type=int, default=measure.CORES)
+    parser.add_argument("--rounds", type=int, default=20)
+    given = parser.parse_args()
+    print(f"{measure.describe_machine(given.threads)}; {given.words} words, batch {given.batch}")
+    with tempfile.TemporaryDirectory(prefix="snug-bench-") as folder:
+        compare(Path(folder), given.words, given.batch, given.threads, given.rounds)
+
+
+if __name__ == "__main__":
+    main()
