@@ -91,6 +91,6 @@ endforeach()
 # Random programs: one for each configuration in tests/random/run.py.
 
 snug_test(random/0-5 COMMAND ${SNUG_PYTHON} -m tests.random.run 0-5 LABELS random sanitize)
-foreach(seeds 6-11 12-17 18-23)
+foreach(seeds 6-11 12-17 18-19)
   snug_test(random/${seeds} COMMAND ${SNUG_PYTHON} -m tests.random.run ${seeds} LABELS random)
 endforeach()

@@ -11,13 +11,15 @@ import statistics
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from tests.bench import analogy_peer, measure
-from tests.bench.measure import MIB, best_and_median, seconds_of
+from tests.bench.measure import MIB, seconds_of
 from tests.harness.compiler import ROOT, Executable, Word, save_arrays
+from tests.harness.library import Context, compile_library
 from tests.harness.machine import peak_memory
 from tests.harness.values import Array
 
@@ -26,12 +28,14 @@ WIDTH = 300
 SNUG, SNUG_TEN, PEER = "Snug", "Snug, K = 10", f"ONNX Runtime {analogy_peer.VERSION}"
 
 
-def compile_model(folder: Path, words: int, k: int) -> Executable:
+def prepare_snug(folder: Path, words: int, k: int, threads: int) -> tuple[int, Context]:
+    """The peak memory of an executable that answers once, and the same model as a library."""
     path = folder / f"analogy_{k}"
-    options = ["--weights", folder / "weights.npz", "-D", f"V={words}", "-D", f"K={k}"]
-    seconds = seconds_of(Executable.compile, MODEL, path, *options)
-    print(f"compiled K = {k} in {seconds:.1f} s")
-    return Executable(path)
+    options: list[Word] = ["--weights", folder / "weights.npz", "--max-threads", threads]
+    options += ["-D", f"V={words}", "-D", f"K={k}"]
+    print(f"compiled K = {k} in {seconds_of(Executable.compile, MODEL, path, *options):.1f} s")
+    memory = peak_memory(folder, path, "run", folder / "questions.npz", "-o", folder / "best.npz")
+    return memory, Context(compile_library(MODEL, path, *options), threads)
 
 
 def check_agreement(vectors: Array, questions: dict[str, Array], one: Array, other: Array) -> None:
@@ -63,7 +67,7 @@ def alternate(contenders: dict[str, Callable[[], float]], rounds: int) -> dict[s
 
 def report(samples: dict[str, list[float]], memory: dict[str, int], gigaflop: float) -> None:
     peaks = max(samples["peak"]), statistics.median(samples["peak"])
-    times = {name: np.array(best_and_median(samples[name])) for name in memory}
+    times = {name: np.percentile(samples[name], [0, 50]) for name in memory}
     print(f"\n{'':24}{'best':>10}{'median':>10}{'peak MiB':>10}")
     for name, (best, median) in times.items():
         print(f"{name + ', ms':24}{best * 1e3:10.1f}{median * 1e3:10.1f}{memory[name] / MIB:10.0f}")
@@ -86,30 +90,24 @@ def compare(folder: Path, words: int, batch: int, threads: int, rounds: int) -> 
     graph = folder / "analogy.onnx"
     analogy_peer.write_model(graph, vectors, 1)
 
-    measure.use_empty_cache(folder)
-    executables = {
-        SNUG: compile_model(folder, words, 1),
-        SNUG_TEN: compile_model(folder, words, 10),
-    }
-    once: list[Word] = ["run", inputs, "--threads", threads, "-o", folder / "answers.npz"]
-    memory = {name: peak_memory(folder, item.path, *once) for name, item in executables.items()}
     peer: list[Word] = [sys.executable, "-m", analogy_peer.__name__, graph, inputs, threads]
-    memory[PEER] = peak_memory(folder, *peer)
-
+    memory = {PEER: peak_memory(folder, *peer)}
     session = analogy_peer.open_session(graph, threads)
     for _ in range(2):  # It plans its memory in the first call, and reserves it in the second.
         wanted = session.run(None, questions)[0][:, 0]
-    for executable in executables.values():
-        check_agreement(
-            vectors, questions, executable.call(None, **questions)["best"][:, 0], wanted
-        )
-
-    contenders = {
-        "peak": lambda: measure.fma_peak(folder, threads),
-        SNUG: lambda: measure.call_seconds(executables[SNUG], threads, inputs),
-        PEER: lambda: seconds_of(session.run, None, questions),
-        SNUG_TEN: lambda: measure.call_seconds(executables[SNUG_TEN], threads, inputs),
+    contenders: dict[str, Callable[[], float]] = {
+        "peak": partial(measure.fma_peak, folder, threads),
+        PEER: partial(seconds_of, session.run, None, questions),
     }
+
+    measure.use_empty_cache(folder)
+    for name, k in (SNUG, 1), (SNUG_TEN, 10):
+        memory[name], context = prepare_snug(folder, words, k, threads)
+        best = np.empty((batch, k), np.int64)
+        answer = partial(context.call, 0, [batch], list(questions.values()), [best])
+        answer()
+        check_agreement(vectors, questions, best[:, 0], wanted)
+        contenders[name] = partial(seconds_of, answer)
     report(alternate(contenders, rounds), memory, 2 * 3 * batch * words * WIDTH / 1e9)
 
 

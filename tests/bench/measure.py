@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
-import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
-from tests.harness.compiler import Executable, Word, run
+from tests.harness.compiler import run
 from tests.harness.machine import C_COMPILER
 
 MIB = 2**20
@@ -27,12 +25,6 @@ def use_empty_cache(folder: Path) -> None:
     os.environ["SNUG_CACHE"] = str(folder / "cache")
 
 
-def call_seconds(executable: Executable, threads: int, *inputs: Word) -> float:
-    """The time of one call after a first, as the executable measures it."""
-    words = ["bench", *inputs, "--threads", threads, "--seconds", 0, "--json"]
-    return float(json.loads(run(executable.path, *words))["median_ms"]) / 1000
-
-
 def fma_peak(folder: Path, threads: int) -> float:
     """The GFLOP/s that the machine can do just now."""
     program = folder / "fma_peak"
@@ -40,10 +32,6 @@ def fma_peak(folder: Path, threads: int) -> float:
         flags = ["-O2", "-march=native", "-ffp-contract=fast", "-pthread"]
         run(C_COMPILER, *flags, Path(__file__).with_name("fma_peak.c"), "-o", program)
     return float(run(program, threads))
-
-
-def best_and_median(times: Sequence[float]) -> tuple[float, float]:
-    return min(times), statistics.median(times)
 
 
 def describe_machine(threads: int) -> str:

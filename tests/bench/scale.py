@@ -6,17 +6,17 @@ python3 -m tests.bench.scale
 from __future__ import annotations
 
 import argparse
-import statistics
+import json
 import tempfile
 from pathlib import Path
 
 from tests.bench import measure
-from tests.bench.measure import MIB, best_and_median, seconds_of
+from tests.bench.measure import MIB, seconds_of
 from tests.harness import large_programs
-from tests.harness.compiler import ROOT, Executable, plan, snug
+from tests.harness.compiler import ROOT, Executable, Word, plan, run, snug
 
 
-def time_examples(folder: Path, fraction: float, threads: int, rounds: int) -> None:
+def time_examples(folder: Path, fraction: float, threads: int, seconds: float) -> None:
     points = ["-D", f"N={int(1_000_000 * fraction)}", "--random-weights"]
     examples = {
         "nearest/nearest.snug": points,
@@ -29,12 +29,12 @@ def time_examples(folder: Path, fraction: float, threads: int, rounds: int) -> N
         model = ROOT / "examples" / name
         executable = Executable.compile(model, folder / model.stem, *options)
         planned = plan(model, *options)
-        peaks, times = [], []
-        for _ in range(rounds):
-            peaks.append(measure.fma_peak(folder, threads))
-            times.append(measure.call_seconds(executable, threads))
+        peak = measure.fma_peak(folder, threads)
+        words: list[Word] = ["bench", "--threads", threads, "--seconds", str(seconds), "--json"]
+        timed = json.loads(run(executable.path, *words))
+        times = (timed[field] / 1000 for field in ("min_ms", "median_ms"))
         sizes = (planned[field] / MIB for field in ("arena_bytes", "total_bytes"))
-        row = [*best_and_median(times), *sizes, statistics.median(peaks)]
+        row = [*times, *sizes, peak]
         print(f"{name:28}" + "".join(f"{number:11.2f}" for number in row), flush=True)
 
 
@@ -61,12 +61,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fraction", type=float, default=1, help="of the full sizes")
     parser.add_argument("--threads", type=int, default=measure.CORES)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=10, help="spent timing each example")
     given = parser.parse_args()
     print(measure.describe_machine(given.threads))
     with tempfile.TemporaryDirectory(prefix="snug-bench-") as name:
         measure.use_empty_cache(Path(name))
-        time_examples(Path(name), given.fraction, given.threads, given.rounds)
+        time_examples(Path(name), given.fraction, given.threads, given.seconds)
         time_compiler(Path(name), given.fraction)
 
 

@@ -1,14 +1,15 @@
 """The memory contract, and the guarantees that concern a whole process or context."""
 
-import ctypes
 import json
 import math
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from tests.harness import machine
-from tests.harness.compiler import ROOT
+from tests.harness.compiler import ROOT, CheckError
+from tests.harness.library import Context, compile_library
 from tests.harness.values import difference
 
 MIB = 2**20
@@ -155,10 +156,9 @@ def test_budgets(snug, name):
 
 @pytest.mark.parametrize("target", [BUILTIN, OPENBLAS])
 def test_calls_neither_allocate_nor_change_the_float_mode(snug, target):
-    snug(
-        "compile", snug.write(MIXTURE), "--emit", "lib", "-o", "model", "--max-threads", 4, *target
+    library = compile_library(
+        snug.write(MIXTURE), snug.folder / "model", "--max-threads", 4, *target
     )
-    library = next(snug.folder.rglob("libmodel.so"))
     watcher = ROOT / "tests/harness/watched_calls.c"
     link = [library, f"-Wl,-rpath,{library.parent}", "-o", "watch"]
     snug.execute(machine.C_COMPILER, "-O1", "-I", ROOT, watcher, *link)
@@ -193,61 +193,50 @@ def test_draws_follow_the_seed(snug):
     assert (zero != one).all()
 
 
-class Counter:
-    """A context of a small stateful model, which outlives a failed call as a process would not."""
+COUNTER = """
+state counts = zeros([4], i32)
 
-    SOURCE = """
-    state counts = zeros([4], i32)
+entry add(at: i32[3]) -> (now: i32[4]) {
+  counts = counts + 1
+  counts[at] = counts[at] + 10
+  return counts
+}
 
-    entry add(at: i32[3]) -> (now: i32[4]) {
-      counts = counts + 1
-      counts[at] = counts[at] + 10
-      return counts
-    }
-
-    # Each round's index comes from what the round before it wrote.
-    entry chase(steps: i32[3]) -> (now: i32[4]) {
-      scan step in steps {
-        counts[counts[0]] = step
-      }
-      return counts
-    }
-    """
-    ADD, CHASE = range(2)
-
-    def __init__(self, snug):
-        snug("compile", snug.write(self.SOURCE), "--emit", "lib", "-o", "model")
-        self.library = ctypes.CDLL(next(snug.folder.rglob("libmodel.so")))
-        self.library.snug_error.restype = ctypes.c_char_p
-        self.context = ctypes.c_void_p()
-        model = ctypes.byref(ctypes.c_char.in_dll(self.library, "model_model"))
-        options = (ctypes.c_int64 * 4)()
-        assert self.library.snug_create(model, options, ctypes.byref(self.context), None) == 0
-
-    def call(self, entry, numbers):
-        """The counts, or the error's text."""
-        given, now = (ctypes.c_int32 * 3)(*numbers), (ctypes.c_int32 * 4)()
-        inputs, outputs = (ctypes.byref(ctypes.pointer(array)) for array in (given, now))
-        if self.library.snug_call(self.context, entry, None, inputs, outputs, None) != 0:
-            return self.library.snug_error(self.context).decode()
-        return list(now)
+# Each round's index comes from what the round before it wrote.
+entry chase(steps: i32[3]) -> (now: i32[4]) {
+  scan step in steps {
+    counts[counts[0]] = step
+  }
+  return counts
+}
+"""
+ADD, CHASE = range(2)
 
 
 @pytest.fixture
 def counter(snug):
-    made = Counter(snug)
-    yield made
-    made.library.snug_destroy(made.context)
+    """A context, which outlives a failed call as an executable's process does not."""
+    with closing(Context(compile_library(snug.write(COUNTER), snug.folder / "model"))) as context:
+        yield context
+
+
+def counts(context, entry, numbers):
+    now = np.zeros(4, np.int32)
+    context.call(entry, [], [np.array(numbers, np.int32)], [now])
+    return now.tolist()
 
 
 def test_a_bad_index_in_the_inputs_changes_no_state(counter):
-    assert counter.call(Counter.ADD, [0, 1, 2]) == [11, 11, 11, 1]
-    assert "44" in counter.call(Counter.ADD, [0, 1, 44])
-    assert counter.call(Counter.ADD, [3, 3, 3]) == [12, 12, 12, 12]
+    assert counts(counter, ADD, [0, 1, 2]) == [11, 11, 11, 1]
+    with pytest.raises(CheckError, match="44"):
+        counts(counter, ADD, [0, 1, 44])
+    assert counts(counter, ADD, [3, 3, 3]) == [12, 12, 12, 12]
 
 
 def test_a_later_failure_spoils_the_context(counter):
-    assert "77" in counter.call(Counter.CHASE, [77, 1, 1])
-    assert "reload" in counter.call(Counter.ADD, [0, 1, 2])
-    assert counter.library.snug_reset(counter.context) == 0
-    assert counter.call(Counter.CHASE, [2, 5, 6]) == [2, 0, 6, 0]
+    with pytest.raises(CheckError, match="77"):
+        counts(counter, CHASE, [77, 1, 1])
+    with pytest.raises(CheckError, match="reload"):
+        counts(counter, ADD, [0, 1, 2])
+    counter.reset()
+    assert counts(counter, CHASE, [2, 5, 6]) == [2, 0, 6, 0]

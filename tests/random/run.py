@@ -56,7 +56,8 @@ def complaints_about(entries: Sequence[Entry], options: str) -> list[str]:
     with tempfile.TemporaryDirectory(prefix="snug-random-") as folder:
         path = Path(folder) / "program.snug"
         path.write_text(model_test_text(entries, options))
-        configuration = Configuration("native", verifies=True)
+        # `snug verify` loads the program into the compiler, which may lack the sanitizers' runtime.
+        configuration = Configuration("native", verifies=SANITIZED not in options)
         return list(Checker(read_test(path), Path(folder)).check([configuration]))
 
 

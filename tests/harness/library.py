@@ -1,0 +1,62 @@
+"""Calls a compiled model in this process, where its context lasts from one call to the next."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from pathlib import Path
+
+from tests.harness.compiler import CheckError, Word, snug
+from tests.harness.values import Array
+
+ERROR_BYTES = 512
+
+
+class Options(ctypes.Structure):
+    """SnugOptions in runtime/core/snug.h."""
+
+    _fields_ = (
+        ("threads", ctypes.c_int),
+        ("seed", ctypes.c_uint64),
+        ("memory", ctypes.c_void_p),
+        ("memory_bytes", ctypes.c_int64),
+    )
+
+
+def compile_library(model: Path, stem: Path, *options: Word) -> Path:
+    snug("compile", model, "--emit", "lib", "-o", stem, *options)
+    return stem.with_name(f"lib{stem.name}.so")
+
+
+def addresses(arrays: Sequence[Array]) -> ctypes.Array[ctypes.c_void_p]:
+    return (ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
+
+
+class Context:
+    def __init__(self, library: Path, threads: int = 0) -> None:
+        self.functions = ctypes.CDLL(str(library))
+        self.functions.snug_error.restype = ctypes.c_char_p
+        self.handle = ctypes.c_void_p()
+        model = ctypes.c_char.in_dll(self.functions, f"{library.stem.removeprefix('lib')}_model")
+        error = ctypes.create_string_buffer(ERROR_BYTES)
+        pointers = map(ctypes.byref, (model, Options(threads=threads), self.handle))
+        if self.functions.snug_create(*pointers, error):
+            raise CheckError(error.value.decode())
+
+    def check(self, status: int) -> None:
+        if status:
+            raise CheckError(self.functions.snug_error(self.handle).decode())
+
+    def call(
+        self, entry: int, sizes: Sequence[int], inputs: Sequence[Array], outputs: Sequence[Array]
+    ) -> None:
+        """The arrays must be dense, and of the entry's types."""
+        lengths = (ctypes.c_int64 * len(sizes))(*sizes)
+        ports = addresses(inputs), addresses(outputs)
+        self.check(self.functions.snug_call(self.handle, entry, lengths, *ports, None))
+
+    def reset(self) -> None:
+        self.check(self.functions.snug_reset(self.handle))
+
+    def close(self) -> None:
+        self.functions.snug_destroy(self.handle)
