@@ -7,7 +7,6 @@ measures the FMA peak and one call of each contender, so that all see the same m
 from __future__ import annotations
 
 import argparse
-import statistics
 import sys
 import tempfile
 from collections.abc import Callable
@@ -66,12 +65,12 @@ def alternate(contenders: dict[str, Callable[[], float]], rounds: int) -> dict[s
 
 
 def report(samples: dict[str, list[float]], memory: dict[str, int], gigaflop: float) -> None:
-    peaks = max(samples["peak"]), statistics.median(samples["peak"])
+    peaks = np.percentile(samples["peak"], [100, 50])
     times = {name: np.percentile(samples[name], [0, 50]) for name in memory}
     print(f"\n{'':24}{'best':>10}{'median':>10}{'peak MiB':>10}")
     for name, (best, median) in times.items():
         print(f"{name + ', ms':24}{best * 1e3:10.1f}{median * 1e3:10.1f}{memory[name] / MIB:10.0f}")
-    rows = {
+    rows: dict[str, Array] = {
         "FMA peak, GFLOP/s": peaks,
         "Snug's share of it, %": 100 * gigaflop / times[SNUG] / peaks,
         "Snug's speed-up": times[PEER] / times[SNUG],

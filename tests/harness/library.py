@@ -24,8 +24,9 @@ class Options(ctypes.Structure):
 
 
 def compile_library(model: Path, stem: Path, *options: Word) -> Path:
-    snug("compile", model, "--emit", "lib", "-o", stem, *options)
-    return stem.with_name(f"lib{stem.name}.so")
+    library = stem.with_name(f"lib{stem.name}.so")
+    snug("compile", model, "--emit", "lib", "-o", library, *options)
+    return library
 
 
 def addresses(arrays: Sequence[Array]) -> ctypes.Array[ctypes.c_void_p]:
