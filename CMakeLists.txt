@@ -59,7 +59,7 @@ snug_library(snug_codegen codegen snug_ir ${CMAKE_DL_LIBS})
 file(GLOB_RECURSE runtime_files CONFIGURE_DEPENDS runtime/*.c runtime/*.h)
 snug_embed(snug_codegen runtime_files ${PROJECT_SOURCE_DIR} ${runtime_files})
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
 if(cli_sources) # LENIENT
   add_executable(snug ${cli_sources})
 else()

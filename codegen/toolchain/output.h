@@ -15,6 +15,9 @@ typedef struct Output {
   Strings inputs;
 } Output;
 
+// Fails if the path leads to one of the files in `inputs`.
+void output_spare_inputs(Context *context, const char *path, Strings inputs);
+
 // Fails now if the path cannot take the output. No file among `inputs` will be replaced.
 Output output_begin(Cleanups *cleanups, const char *path, bool is_folder, Strings inputs);
 

@@ -76,7 +76,7 @@ SourceFiles package_sources(Context *context, const Package *package, Part last)
   add_generated(context, &sources, package->files);
   for (const EmbeddedFile *file = runtime_files; file->path; file++) {
     Part part = runtime_part(file->path);
-    bool is_blas = string_starts_with(file->path, "runtime/core/blas/");
+    bool is_blas = strstr(file->path, "/blas/") != NULL;
     if (part <= last && (!is_blas || package->target.gemm == GEMM_OPENBLAS)) {
       PUSH(context, sources,
            (SourceFile){file->path, file->text, file->length, part, part == PART_MODEL, false});

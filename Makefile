@@ -1,0 +1,58 @@
+# A thin wrapper over CMake that also installs what is missing.
+#
+#   make         builds the compiler, at build/snug
+#   make demo    compiles, plans and benchmarks the analogy example with random weights
+#   make test    runs every test
+#   make lint    checks the format, runs clang-tidy, ruff and mypy
+#   make clean   removes the build folder
+
+BUILD ?= build
+JOBS ?= $(shell nproc 2>/dev/null || echo 2)
+CMAKE_FLAGS ?=
+CTEST_FLAGS ?=
+VENV ?= $(BUILD)/venv
+
+DEMO = examples/analogy/analogy.snug
+CONFIGURE = cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
+C_FILES = $(shell find cli codegen examples frontend ir passes runtime support tests -name '*.[ch]')
+TYPED_PYTHON = $(shell find examples tests/bench -name '*.py')
+
+.PHONY: all demo test lint clean configure-tests
+.NOTPARALLEL:
+
+all:
+	@cmake/install-packages build
+	@test -f $(BUILD)/CMakeCache.txt || $(CONFIGURE) -DSNUG_TESTS=OFF
+	@cmake --build $(BUILD) --parallel $(JOBS) --target snug
+
+demo: all
+	$(BUILD)/snug compile $(DEMO) --random-weights -o $(BUILD)/analogy
+	$(BUILD)/snug plan $(DEMO)
+	$(BUILD)/analogy bench
+
+test: configure-tests
+	@cmake --build $(BUILD) --parallel $(JOBS)
+	cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
+
+# The build comes first because it makes the parser's header.
+lint: configure-tests all
+	@cmake/install-packages lint
+	@echo clang-format && clang-format --dry-run --Werror $(C_FILES)
+	@echo clang-tidy && printf '%s\n' $(filter %.c,$(C_FILES)) \
+	  | xargs -P $(JOBS) -n 4 clang-tidy --quiet -p $(BUILD) --extra-arg=-fno-caret-diagnostics
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy --explicit-package-bases $(TYPED_PYTHON)
+
+configure-tests: $(VENV)/installed
+	@cmake/install-packages build test
+	@$(CONFIGURE) -DSNUG_TESTS=ON -DSNUG_PYTHON="$(abspath $(VENV))/bin/python"
+
+$(VENV)/installed: cmake/requirements.txt
+	@cmake/install-packages build test
+	python3 -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,100 @@
+// The command line: its options, and what it asked for.
+#ifndef CLI_ARGUMENTS_H
+#define CLI_ARGUMENTS_H
+
+#include "codegen/toolchain/files.h"
+
+// A bit each, so that an option can name the commands that take it.
+typedef enum CommandKind {
+  COMMAND_COMPILE = 1,
+  COMMAND_RUN = 2,
+  COMMAND_BENCH = 4,
+  COMMAND_IR = 8,
+  COMMAND_PLAN = 16,
+  COMMAND_VERIFY = 32,
+  COMMAND_CHECK = 64,
+  EVERY_COMMAND = 127,
+} CommandKind;
+
+// What was not given is null, false or 0.
+typedef struct Arguments {
+  const char *model;
+  Strings inputs; // The words after the model that are not options.
+  bool help;
+
+  const char *weights;
+  bool random_weights;
+  Strings definitions;
+  Strings dims;
+  Strings max_dims;
+  Strings fixed_inputs;
+  Strings entries;
+  uint64_t seed;
+
+  const char *target;
+  const char *cpu;
+  const char *gemm;
+  const char *cc;
+  uint64_t max_threads;
+  uint64_t max_fan_in;
+  uint64_t tile;
+  const char *budget;
+  Strings disabled;
+  bool keep_subnormals;
+
+  const char *output;
+  const char *emit;
+  const char *name;
+  const char *after;
+  const char *format;
+  bool list_passes;
+  bool json;
+  const char *html;
+  const char *load;
+  const char *save;
+  uint64_t threads;
+
+  Strings recipe;    // The words of the options that shape the compiled program.
+  Strings forwarded; // The words of the options that are for its executable.
+} Arguments;
+
+typedef enum OptionKind {
+  OPTION_FLAG,
+  OPTION_TEXT,
+  OPTION_CHOICE, // A text that is one of those in `value`, which bars separate.
+  OPTION_NUMBER,
+  OPTION_LIST,        // A text that may be repeated.
+  OPTION_ASSIGNMENTS, // A list whose items are NAME=VALUE.
+  OPTION_FOREIGN,     // Only an executable reads it.
+} OptionKind;
+
+// The lists of Arguments that an option's words are added to.
+enum { IN_RECIPE = 1, IS_FORWARDED = 2 };
+
+typedef struct Option {
+  const char *name;
+  const char *value; // What follows it, for the help. Null if nothing does.
+  OptionKind kind;
+  unsigned lists;
+  size_t field; // Its offset in Arguments.
+  unsigned commands;
+  const char *help; // Null hides the option.
+  uint64_t low;
+  uint64_t high;
+} Option;
+
+// Ended by one without a name.
+extern const Option all_options[];
+
+// Reads the words that follow the command's name. A mistake is a usage error.
+Arguments arguments_parse(Context *context, CommandKind command, const char *command_name,
+                          Strings words);
+
+// Decimal digits for a number in the range, or else a usage error that names the option.
+uint64_t parse_number(Context *context, const char *option, const char *text, uint64_t low,
+                      uint64_t high);
+
+// Bytes, or a number with a unit: K, M, G, T and KiB to TiB are binary, KB to TB decimal.
+int64_t parse_size(Context *context, const char *text);
+
+#endif

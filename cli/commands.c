@@ -1,0 +1,90 @@
+// The table of commands, and the help that is made from it.
+#include "cli/commands.h"
+
+#include <string.h>
+
+const Command all_commands[] = {
+    {"compile", COMMAND_COMPILE, command_compile, "MODEL -o OUT [options]",
+     "Make an executable, a C library, or a folder of sources",
+     "  snug compile model.snug --weights model.safetensors -o model\n"
+     "  snug compile model.snug --weights w.npz --memory-budget 256MiB --cpu x86-64-v3 -o model\n"
+     "  snug compile model.snug --weights w.npz --emit lib -o out/model\n"},
+    {"run", COMMAND_RUN, command_execute, "MODEL [NAME=FILE | NAME=LITERAL | FILE]... [options]",
+     "Compile into the cache, and call an entry once",
+     "  snug run model.snug 'x=[[1, 2], [3, 4]]'\n"
+     "  snug run model.snug --weights w.safetensors x=x.npy -o outputs.npz\n"
+     "  snug run model.snug --entry step inputs.npz --load old.safetensors --save "
+     "new.safetensors\n"},
+    {"bench", COMMAND_BENCH, command_execute, "MODEL [inputs] [options]",
+     "Compile into the cache, and time an entry on given or random inputs",
+     "  snug bench model.snug --random-weights\n"
+     "  snug bench model.snug --weights w.npz --dim B=8 --seconds 5 --profile\n"},
+    {"plan", COMMAND_PLAN, command_plan, "MODEL [options]",
+     "Show the memory plan; needs no weights and no C compiler",
+     "  snug plan model.snug\n"
+     "  snug plan model.snug --max-dim B=4096 --memory-budget 1G --json\n"},
+    {"ir", COMMAND_IR, command_ir, "MODEL [options]", "Print the graph or the program after a pass",
+     "  snug ir model.snug\n"
+     "  snug ir model.snug --after all\n"
+     "  snug ir model.snug --after fuse --format dot | dot -Tsvg > model.svg\n"
+     "  snug ir --list-passes\n"},
+    {"verify", COMMAND_VERIFY, command_verify, "MODEL [inputs] [options]",
+     "Compare each pass and the compiled program with the interpreter",
+     "  snug verify model.snug --random-weights\n"
+     "  snug verify model.snug --weights w.npz --entry predict x=x.npy\n"},
+    {"check", COMMAND_CHECK, command_check, "MODEL [options]", "Report errors, and nothing else",
+     "  snug check model.snug\n"
+     "  snug check model.snug --weights model.safetensors\n"},
+    {0},
+};
+
+const char *help_for_snug(Context *context) {
+  Text text = text_new(context);
+  text_append(&text, "Snug compiles a tensor program ahead of time. If it compiles, it fits.\n\n"
+                     "Usage: snug COMMAND MODEL [options]\n\n"
+                     "Commands:\n");
+  for (const Command *command = all_commands; command->name; command++) {
+    text_format(&text, "  %-9s%s\n", command->name, command->summary);
+  }
+  text_append(
+      &text,
+      "\nExamples:\n"
+      "  snug plan model.snug\n"
+      "  snug bench model.snug --random-weights\n"
+      "  snug compile model.snug --weights model.safetensors -o model\n"
+      "  ./model run x=x.npy -o outputs.npz\n\n"
+      "'snug COMMAND --help' lists a command's options; 'snug --version' gives the version.\n"
+      "Exit status: 0 done, 1 bad model or data, 2 bad usage, 3 does not fit.\n");
+  return text_string(&text);
+}
+
+static void append_option(Text *text, const Option *option) {
+  enum { COLUMN = 24 };
+  const char *form =
+      string_format(text->context, "%s %s", option->name, option->value ? option->value : "");
+  if (strlen(form) >= COLUMN) {
+    text_format(text, "  %s\n", form);
+    form = "";
+  }
+  text_format(text, "  %-*s%s\n", COLUMN, form, option->help);
+}
+
+static void append_options(Text *text, const char *heading, CommandKind kind, bool common) {
+  for (const Option *option = all_options; option->name; option++) {
+    if (option->help && (option->commands & kind) &&
+        (option->commands == EVERY_COMMAND) == common) {
+      text_append(text, heading);
+      heading = "";
+      append_option(text, option);
+    }
+  }
+}
+
+const char *help_for_command(Context *context, const Command *command) {
+  Text text = text_new(context);
+  text_format(&text, "%s.\n\nUsage: snug %s %s\n\nExamples:\n%s", command->summary, command->name,
+              command->usage, command->examples);
+  append_options(&text, "\nOptions:\n", command->kind, false);
+  append_options(&text, "\nOptions of every command:\n", command->kind, true);
+  return text_string(&text);
+}

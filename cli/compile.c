@@ -1,0 +1,99 @@
+// `snug compile`, and `snug check`, which stops before anything is written.
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "codegen/toolchain/output.h"
+
+void command_check(Session *session) {
+  session_load(session, false);
+  weights_check_values(session->weights, session->model.module);
+  session_plan(session, &session->pipeline);
+}
+
+// A folder such as "." says nothing, so the model's name stands in for it.
+static const char *choose_name(const Session *session, const char *stem) {
+  Context *context = session->context;
+  const char *given = session->arguments.name;
+  if (given && strcmp(c_identifier(context, given), given) != 0) {
+    fail_with(context, STATUS_BAD_USAGE, "--name '%s' cannot be a prefix in C; try '%s'", given,
+              c_identifier(context, given));
+  }
+  if (given) {
+    return given;
+  }
+  return c_identifier(
+      context, stem[strspn(stem, ".")] ? stem : path_stem(context, session->arguments.model));
+}
+
+static void compile_executable(Session *session, const char *path) {
+  Output output = output_begin(session->cleanups, path, false, session_input_files(session));
+  const char *name = choose_name(session, path_stem(session->context, path));
+  const Program *program = session_plan(session, &session->pipeline);
+  const Compiler *compiler = session_compiler(session);
+  Package package =
+      session_package(session, program, name, cache_draft(compiler->cache, "constants.bin"));
+  package_executable(compiler, &package, output.draft);
+  output_finish(&output);
+}
+
+// The path is the folder, or else one of the libraries, such as "out/libmodel.so".
+static void compile_libraries(Session *session, const char *path) {
+  Context *context = session->context;
+  const char *stem = path_stem(context, path);
+  bool is_library = string_ends_with(path, ".so") || string_ends_with(path, ".a");
+  if (is_library && (!string_starts_with(stem, "lib") || !stem[strlen("lib")])) {
+    fail_with(context, STATUS_BAD_USAGE, "a library's name is libNAME.so or libNAME.a, not '%s'",
+              path_name(path));
+  }
+  stem += is_library ? strlen("lib") : 0;
+  Output output = output_begin(session->cleanups, is_library ? path_folder(context, path) : path,
+                               true, session_input_files(session));
+  const char *name = choose_name(session, stem);
+  const Program *program = session_plan(session, &session->pipeline);
+  const Compiler *compiler = session_compiler(session);
+  Package package =
+      session_package(session, program, name, cache_draft(compiler->cache, "constants.bin"));
+  package_libraries(compiler, &package, output.draft, is_library ? stem : name);
+  output_finish(&output);
+}
+
+static void compile_source(Session *session, const char *folder) {
+  Context *context = session->context;
+  const char *makefile = path_join(context, folder, "Makefile");
+  if (access(makefile, F_OK) == 0 && !package_wrote_makefile(context, makefile)) {
+    fail_with(context, STATUS_BAD_USAGE,
+              "the output would replace '%s', which snug did not write; choose another folder",
+              makefile);
+  }
+  Output output = output_begin(session->cleanups, folder, true, session_input_files(session));
+  const char *name = choose_name(session, path_stem(context, folder));
+  Package package = session_package(session, session_plan(session, &session->pipeline), name,
+                                    path_join(context, output.workshop, "constants.bin"));
+  package_source(context, &package, output.draft);
+  output_finish(&output);
+}
+
+static const char *without_final_slashes(Context *context, const char *path) {
+  int length = (int)strlen(path);
+  while (length > 1 && path[length - 1] == '/') {
+    length--;
+  }
+  return string_format(context, "%.*s", length, path);
+}
+
+void command_compile(Session *session) {
+  const char *path = session->arguments.output;
+  const char *emit = session->arguments.emit;
+  if (!path) {
+    fail_with(session->context, STATUS_BAD_USAGE, "'snug compile' needs an output: -o OUT");
+  }
+  session_load(session, true);
+  if (!emit || strcmp(emit, "exe") == 0) {
+    compile_executable(session, path);
+  } else if (strcmp(emit, "lib") == 0) {
+    compile_libraries(session, without_final_slashes(session->context, path));
+  } else {
+    compile_source(session, without_final_slashes(session->context, path));
+  }
+}

@@ -1,0 +1,25 @@
+// A program that is compiled and then called in the compiler's own process.
+#ifndef CLI_LIBRARY_H
+#define CLI_LIBRARY_H
+
+#include "cli/session.h"
+#include "runtime/core/model.h"
+#include "runtime/core/snug.h"
+
+// The functions are those of the library's own copy of the runtime.
+typedef struct Library {
+  const SnugModel *model;
+  SnugContext *context;
+  __typeof__(snug_call) *call;
+  __typeof__(snug_error) *error;
+  __typeof__(snug_state) *state;
+  __typeof__(snug_reset) *reset;
+  __typeof__(snug_destroy) *destroy;
+} Library;
+
+// Builds the library or finds it in the cache, loads it, and makes a context with the session's
+// seed. Both last until the session's cleanups run.
+const Library *library_load(Session *session, const Compiler *compiler, const Program *program,
+                            const char *name);
+
+#endif

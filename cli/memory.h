@@ -1,0 +1,25 @@
+// Who holds a plan's memory, for `snug plan` and for a budget that cannot be met.
+#ifndef CLI_MEMORY_H
+#define CLI_MEMORY_H
+
+#include "ir/program.h"
+
+// The constants and the state, largest first.
+Buffers persistent_buffers(const Program *program);
+
+// The inputs and outputs of the entry whose are largest, and what is live at the peaks of the arena
+// and the threads' scratch; largest first.
+Buffers working_buffers(const Program *program);
+
+// What the buffer adds to the total: for scratch, that of every thread.
+int64_t buffer_share(const Program *program, const Buffer *buffer);
+
+const char *buffer_role(const Buffer *buffer);
+
+// The file and line that the user wrote, or the empty string.
+const char *place_text(Context *context, const Location *location);
+
+// `program` is the smallest that the compiler can make.
+_Noreturn void fail_over_budget(const Program *program, int64_t budget_bytes);
+
+#endif

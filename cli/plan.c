@@ -1,0 +1,136 @@
+// `snug plan`: the memory plan, as tables or as JSON.
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/commands.h"
+#include "cli/memory.h"
+#include "support/sizes.h"
+
+enum { ROWS_IN_TEXT = 10, ROWS_IN_JSON = 100 };
+
+static void print_row(Context *context, const char *label, int64_t bytes, const char *remark) {
+  printf("  %-20s%12s%s%s\n", label, string_of_bytes(context, bytes), *remark ? "   " : "", remark);
+}
+
+static void print_summary(Context *context, const Program *program) {
+  const MemoryPlan *plan = &program->plan;
+  int threads = program->target.max_threads;
+  print_row(context, "weights", plan->weight_bytes, "");
+  print_row(context, "state", plan->state_bytes, "");
+  print_row(context, "inputs and outputs", plan->port_bytes, "");
+  print_row(
+      context, "arena", plan->arena_bytes,
+      string_format(context, "lower bound %s", string_of_bytes(context, plan->lower_bound_bytes)));
+  print_row(
+      context, "threads' scratch", size_multiply(plan->thread_bytes, threads),
+      string_format(context, "%d x %s", threads, string_of_bytes(context, plan->thread_bytes)));
+  print_row(context, "total", plan->total_bytes,
+            string_format(context, "%" PRId64 " bytes", plan->total_bytes));
+  printf("\n");
+  print_row(context, "naive", plan->naive_bytes, "with a buffer for each operation of the source");
+  printf("  %-20s%12d\n", "kernels", plan->kernel_count);
+}
+
+static const char *buffer_label(Context *context, const Buffer *buffer) {
+  return string_format(context, "%s: %s", buffer->name ? buffer->name : "value",
+                       type_text(context, buffer->type));
+}
+
+static void print_buffers(Context *context, const char *heading, Buffers buffers) {
+  int shown = (int)size_min(buffers.count, ROWS_IN_TEXT);
+  if (shown > 0) {
+    printf("\n%s\n", heading);
+  }
+  int64_t width = 0;
+  for (int i = 0; i < shown; i++) {
+    width = size_max(width, (int64_t)strlen(buffer_label(context, buffers.items[i])));
+  }
+  int64_t rest = 0;
+  for (int i = 0; i < buffers.count; i++) {
+    const Buffer *buffer = buffers.items[i];
+    if (i < shown) {
+      printf("%12s  %-8s%-*s  %s\n", string_of_bytes(context, buffer->bytes), buffer_role(buffer),
+             (int)width, buffer_label(context, buffer), place_text(context, buffer->location));
+    } else {
+      rest = size_add(rest, buffer->bytes);
+    }
+  }
+  if (buffers.count > shown) {
+    printf("%12s  in %d more\n", string_of_bytes(context, rest), buffers.count - shown);
+  }
+}
+
+static void print_tables(const Session *session, PipelineResult result) {
+  Context *context = session->context;
+  const Program *program = result.program;
+  printf("Memory plan of %s for %s, at its bounds\n", session->arguments.model,
+         program->target.cpu);
+  print_summary(context, program);
+  print_buffers(context, "Largest buffers at the peak", working_buffers(program));
+  print_buffers(context, "Weights and state", persistent_buffers(program));
+  if (!result.fits) {
+    printf("\nsmallest_budget_bytes: %" PRId64 "\n", program->plan.total_bytes);
+  }
+}
+
+static json_t *buffers_as_json(Context *context, Buffers buffers) {
+  json_t *list = json_array();
+  for (int i = 0; i < buffers.count && i < ROWS_IN_JSON; i++) {
+    const Buffer *buffer = buffers.items[i];
+    json_t *item = json_object();
+    json_object_set_new(item, "name", json_string(buffer->name));
+    json_object_set_new(item, "space", json_string(buffer_role(buffer)));
+    json_object_set_new(item, "type", json_string(type_text(context, buffer->type)));
+    json_object_set_new(item, "bytes", json_integer(buffer->bytes));
+    json_object_set_new(item, "place", json_string(place_text(context, buffer->location)));
+    json_array_append_new(list, item);
+  }
+  return list;
+}
+
+static void print_json(Context *context, PipelineResult result) {
+  const Program *program = result.program;
+  const MemoryPlan *plan = &program->plan;
+  const struct {
+    const char *key;
+    int64_t value;
+  } numbers[] = {
+      {"total_bytes", plan->total_bytes},           {"weight_bytes", plan->weight_bytes},
+      {"state_bytes", plan->state_bytes},           {"port_bytes", plan->port_bytes},
+      {"arena_bytes", plan->arena_bytes},           {"thread_bytes", plan->thread_bytes},
+      {"max_threads", program->target.max_threads}, {"lower_bound_bytes", plan->lower_bound_bytes},
+      {"naive_bytes", plan->naive_bytes},           {"kernels", plan->kernel_count},
+  };
+  json_t *object = json_object();
+  for (int i = 0; i < COUNT_OF(numbers); i++) {
+    json_object_set_new(object, numbers[i].key, json_integer(numbers[i].value));
+  }
+  json_object_set_new(object, "cpu", json_string(program->target.cpu));
+  json_object_set_new(object, "fits", json_boolean(result.fits));
+  if (!result.fits) {
+    json_object_set_new(object, "smallest_budget_bytes", json_integer(plan->total_bytes));
+  }
+  json_object_set_new(object, "peak_buffers", buffers_as_json(context, working_buffers(program)));
+  json_object_set_new(object, "weights", buffers_as_json(context, persistent_buffers(program)));
+  json_dumpf(object, stdout, JSON_INDENT(2));
+  printf("\n");
+  json_decref(object);
+}
+
+void command_plan(Session *session) {
+  if (session->arguments.html) {
+    fail_with(session->context, STATUS_BAD_USAGE, "--html is not available yet");
+  }
+  session_load(session, false);
+  PipelineResult result = pipeline_run(session->model.module, &session->pipeline);
+  if (session->arguments.json) {
+    print_json(session->context, result);
+  } else {
+    print_tables(session, result);
+  }
+  if (!result.fits) {
+    fail_over_budget(result.program, session->pipeline.budget_bytes);
+  }
+}

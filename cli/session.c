@@ -1,0 +1,181 @@
+// Turns a command line into the options of the front end and the pipeline, and runs those.
+#include "cli/session.h"
+
+#include <string.h>
+
+#include "cli/constants.h"
+#include "cli/memory.h"
+#include "cli/suggest.h"
+
+const Pass *pass_named(Context *context, const char *name) {
+  Strings names = {0};
+  for (const Pass *pass = all_passes; pass->name; pass++) {
+    if (strcmp(pass->name, name) == 0) {
+      return pass;
+    }
+    PUSH(context, names, pass->name);
+  }
+  fail_with(context, STATUS_BAD_USAGE, "there is no pass '%s'%s\nSee 'snug ir --list-passes'.",
+            name, suggestion(context, name, names, "passes"));
+}
+
+static Target choose_target(Context *context, const Arguments *arguments) {
+  if (arguments->target && strcmp(arguments->target, "cuda") == 0) {
+    fail_with(context, STATUS_BAD_USAGE, "--target cuda is not available yet");
+  }
+  Target target = target_for_cpu(context, arguments->cpu ? arguments->cpu : "native");
+  if (arguments->gemm) {
+    target.gemm = strcmp(arguments->gemm, "openblas") == 0 ? GEMM_OPENBLAS : GEMM_BUILTIN;
+  }
+  if (arguments->max_threads) {
+    target.max_threads = (int)arguments->max_threads;
+  }
+  if (arguments->max_fan_in) {
+    target.max_fan_in = (int)arguments->max_fan_in;
+  }
+  target.keep_subnormals = arguments->keep_subnormals;
+  return target;
+}
+
+static PipelineOptions pipeline_options(Context *context, const Arguments *arguments) {
+  PipelineOptions options = {
+      .target = choose_target(context, arguments),
+      .has_budget = arguments->budget != NULL,
+      .budget_bytes = arguments->budget ? parse_size(context, arguments->budget) : 0,
+      .forced_tile = (int64_t)arguments->tile,
+  };
+  FOR_EACH (name, arguments->disabled) {
+    PUSH(context, options.disabled, pass_named(context, name)->name);
+  }
+  return options;
+}
+
+static Definition split_assignment(Context *context, const char *text) {
+  int length = (int)strcspn(text, "=");
+  return (Definition){string_format(context, "%.*s", length, text), text + length + 1};
+}
+
+static void add_dims(Context *context, FrontendOptions *options, Strings settings, bool is_fixed) {
+  FOR_EACH (setting, settings) {
+    Definition parts = split_assignment(context, setting);
+    const char *option =
+        string_format(context, "%s %s", is_fixed ? "--dim" : "--max-dim", parts.name);
+    int64_t value = (int64_t)parse_number(context, option, parts.value, 0, INT64_MAX);
+    PUSH(context, options->dims, (DimSetting){parts.name, value, is_fixed});
+  }
+}
+
+static FixedInput read_fixed_input(Session *session, Definition setting) {
+  Context *context = session->context;
+  const SnugFile *file = tensor_file_open(session->cleanups, setting.value);
+  SnugIoError error;
+  const SnugFileTensor *stored = snug_file_choose(file, setting.name, &error);
+  if (!stored) {
+    fail_with_io(context, &error);
+  }
+  Tensor tensor = {.element = stored->element,
+                   .rank = stored->shape.rank,
+                   .count = snug_shape_count(&stored->shape)};
+  memcpy(tensor.shape, stored->shape.axes, sizeof tensor.shape);
+  tensor.data = NEW_ARRAY(context, char, snug_shape_bytes(&stored->shape, stored->element));
+  if (!snug_file_read(file, stored, tensor.element, tensor.data, &error)) {
+    fail_with_io(context, &error);
+  }
+  PUSH(context, session->data_files, setting.value);
+  return (FixedInput){setting.name, tensor};
+}
+
+static FrontendOptions frontend_options(Session *session) {
+  Context *context = session->context;
+  const Arguments *arguments = &session->arguments;
+  FrontendOptions options = {0};
+  FOR_EACH (definition, arguments->definitions) {
+    PUSH(context, options.definitions, split_assignment(context, definition));
+  }
+  add_dims(context, &options, arguments->max_dims, false);
+  add_dims(context, &options, arguments->dims, true);
+  FOR_EACH (setting, arguments->fixed_inputs) {
+    PUSH(context, options.fixed_inputs,
+         read_fixed_input(session, split_assignment(context, setting)));
+  }
+  // Saved state is the whole program's. Without the other entries, what they assign would be
+  // constant.
+  if (!arguments->load && !arguments->save) {
+    FOR_EACH (entry, arguments->entries) {
+      PUSH(context, options.entries, entry);
+    }
+  }
+  return options;
+}
+
+void session_load(Session *session, bool needs_values) {
+  Context *context = session->context;
+  const Arguments *arguments = &session->arguments;
+  if (string_ends_with(arguments->model, ".onnx")) {
+    fail_with(context, STATUS_BAD_USAGE, "ONNX models are not available yet");
+  }
+  session->pipeline = pipeline_options(context, arguments);
+  FrontendOptions options = frontend_options(session);
+  session->model = frontend_load(context, arguments->model, &options);
+  WeightOptions weights = {
+      .path = arguments->weights,
+      .invents = arguments->random_weights,
+      .may_be_absent = !needs_values && !arguments->weights,
+      .seed = arguments->seed,
+  };
+  session->weights = weights_match(session->cleanups, session->model.module, weights);
+  if (arguments->weights) {
+    PUSH(context, session->data_files, arguments->weights);
+  }
+}
+
+Strings session_input_files(const Session *session) {
+  Strings files = {0};
+  words_append(session->context, &files, session->data_files);
+  FOR_EACH (source, session->model.sources) {
+    if (!source->is_library) {
+      PUSH(session->context, files, source->path);
+    }
+  }
+  return files;
+}
+
+static void trim_cache(void *cache) {
+  cache_trim(cache);
+}
+
+const Compiler *session_any_compiler(Session *session) {
+  if (!session->compiler) {
+    Cache *cache = cache_open(session->cleanups);
+    cleanups_add(session->cleanups, trim_cache, cache);
+    session->compiler = compiler_find(cache, session->arguments.cc);
+  }
+  return session->compiler;
+}
+
+const Compiler *session_compiler(Session *session) {
+  const Compiler *compiler = session_any_compiler(session);
+  compiler_check_target(compiler, &session->pipeline.target);
+  return compiler;
+}
+
+Program *session_plan(Session *session, const PipelineOptions *options) {
+  PipelineResult result = pipeline_run(session->model.module, options);
+  if (!result.fits) {
+    fail_over_budget(result.program, options->budget_bytes);
+  }
+  return result.program;
+}
+
+Package session_package(Session *session, const Program *program, const char *name,
+                        const char *constants_path) {
+  Text built = text_new(session->context);
+  text_append(&built, "snug " SNUG_VERSION);
+  FOR_EACH (word, session->arguments.recipe) {
+    text_format(&built, strchr(word, ' ') ? " '%s'" : " %s", word);
+  }
+  EmitOptions options = {.name = name, .built = text_string(&built)};
+  Package package = {name, program->target, emit_c(program, &options), constants_path};
+  constants_write(session, program, constants_path);
+  return package;
+}

@@ -1,0 +1,49 @@
+// One run of a command, and the steps that the commands share: loading, planning and emitting.
+#ifndef CLI_SESSION_H
+#define CLI_SESSION_H
+
+#include "cli/arguments.h"
+#include "cli/weights.h"
+#include "codegen/toolchain/package.h"
+#include "frontend/frontend.h"
+#include "passes/pipeline.h"
+
+typedef struct Session {
+  Context *context;
+  Cleanups *cleanups;
+  const char *command;
+  Arguments arguments;
+
+  // Set by `session_load`.
+  PipelineOptions pipeline;
+  Model model;
+  Weights *weights;
+  Strings data_files; // The weights and the fixed inputs.
+
+  Compiler *compiler; // Found when it is first needed.
+} Session;
+
+// Checks the options, reads the model and matches its weights. Unless `needs_values`, weights may
+// be left out.
+void session_load(Session *session, bool needs_values);
+
+// Every file that has been read, which no output may replace.
+Strings session_input_files(const Session *session);
+
+// The compiler that the user chose, which makes code for the target.
+const Compiler *session_compiler(Session *session);
+
+// The same, whatever it makes code for.
+const Compiler *session_any_compiler(Session *session);
+
+// Runs the whole pipeline. A budget that is not met is a failure.
+Program *session_plan(Session *session, const PipelineOptions *options);
+
+// Emits the program, and writes its constants to a new file.
+Package session_package(Session *session, const Program *program, const char *name,
+                        const char *constants_path);
+
+// The pass of that name, or a usage error.
+const Pass *pass_named(Context *context, const char *name);
+
+#endif

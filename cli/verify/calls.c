@@ -1,0 +1,162 @@
+// Makes a trial's call, by the interpreter or by compiled code, and keeps what came of it.
+#include "cli/verify/trial.h"
+
+#include <string.h>
+
+#include "ir/interpret.h"
+
+typedef struct Interpretation {
+  const Trial *trial;
+  Module *module;
+  Interpreter *interpreter;
+  Outcome outcome;
+} Interpretation;
+
+const Function *entry_named(const Module *module, const char *name) {
+  FOR_EACH (function, module->functions) {
+    if (function->kind == FUNCTION_ENTRY && strcmp(function->name, name) == 0) {
+      return function;
+    }
+  }
+  fail_internal(module->context, "the entry '%s' has been lost", name);
+}
+
+static Result copy_result(Context *context, const char *name, Element element, SnugShape shape,
+                          const void *data) {
+  int64_t bytes = snug_shape_bytes(&shape, element);
+  return (Result){name, shape, element, data ? COPY_ARRAY(context, char, data, bytes) : NULL};
+}
+
+static const void *supplied_value(const Trial *trial, const Global *global) {
+  const Session *session = trial->session;
+  void *value = map_get_string(trial->supplied, global->name);
+  if (!value) {
+    value =
+        NEW_ARRAY(session->context, char, type_bytes(session->model.module->dims, global->type));
+    weights_read(session->weights, global, value);
+    map_put_string(session->context, trial->supplied, global->name, value);
+  }
+  return value;
+}
+
+// Initializers must see first values, so they all run before any saved value replaces one.
+static void load_saved(const Interpretation *run) {
+  FOR_EACH (global, run->module->globals) {
+    interpreter_get_global(run->interpreter, global);
+  }
+  FOR_EACH (global, run->module->globals) {
+    const void *value = map_get_string(run->trial->saved, global->name);
+    if (value) {
+      interpreter_set_global(run->interpreter, global, value);
+    }
+  }
+}
+
+static void keep_interpreted_state(Interpretation *run) {
+  Context *context = run->module->context;
+  Map globals = {0};
+  FOR_EACH (global, run->module->globals) {
+    map_put_string(context, &globals, global->name, global);
+  }
+  FOR_EACH (declared, run->trial->session->model.module->globals) {
+    if (declared->is_mutable) {
+      const Global *global = map_get_string(&globals, declared->name);
+      const void *data = global ? interpreter_get_global(run->interpreter, global).data : NULL;
+      PUSH(context, run->outcome.results,
+           copy_result(context, declared->name, declared->type.element, global_shape(declared),
+                       data));
+    }
+  }
+}
+
+static void interpret(void *data) {
+  Interpretation *run = data;
+  const Trial *trial = run->trial;
+  Context *context = run->module->context;
+  if (trial->saved->count > 0) {
+    load_saved(run);
+  }
+  const Function *function = entry_named(run->module, trial->entry);
+  const Tensor *outputs = interpreter_call(run->interpreter, function, trial->sizes, trial->inputs);
+  for (int i = 0; i < function->output_names.count; i++) {
+    PUSH(context, run->outcome.results,
+         copy_result(context, function->output_names.items[i], outputs[i].element,
+                     snug_shape_of(outputs[i].rank, outputs[i].shape), outputs[i].data));
+  }
+  keep_interpreted_state(run);
+}
+
+static void destroy_interpreter(void *interpreter) {
+  interpreter_destroy(interpreter);
+}
+
+Outcome trial_interpret(const Trial *trial, Module *module) {
+  const Session *session = trial->session;
+  Context *context = session->context;
+  const Arguments *arguments = &session->arguments;
+  Interpretation run = {.trial = trial, .module = module};
+  run.interpreter = interpreter_new(module, arguments->seed, arguments->keep_subnormals);
+  int others = session->cleanups->pending.count;
+  cleanups_add(session->cleanups, destroy_interpreter, run.interpreter);
+  FOR_EACH (global, module->globals) {
+    if (global->is_supplied) {
+      interpreter_set_global(run.interpreter, global, supplied_value(trial, global));
+    }
+  }
+  if (!context_try(context, interpret, &run)) {
+    if (string_starts_with(context->message, "internal error")) {
+      context_rethrow(context);
+    }
+    int length = (int)strcspn(context->message, "\n");
+    run.outcome.failure = string_format(context, "%.*s", length, context->message);
+  }
+  cleanups_run(session->cleanups, others);
+  return run.outcome;
+}
+
+static void restart(const Trial *trial, const Library *library) {
+  if (library->reset(library->context) != SNUG_OK) {
+    fail_with(trial->session->context, STATUS_BAD_INPUT, "%s", library->error(library->context));
+  }
+  for (int i = 0; i < library->model->state_count; i++) {
+    const SnugTensorInfo *state = &library->model->states[i].tensor;
+    const void *value = map_get_string(trial->saved, state->name);
+    int64_t bytes = 0;
+    void *storage = library->state(library->context, state->name, &bytes);
+    if (value && bytes > 0) {
+      memcpy(storage, value, (size_t)bytes);
+    }
+  }
+}
+
+Outcome trial_execute(const Trial *trial, const Library *library, int entry) {
+  Context *context = trial->session->context;
+  const SnugEntryInfo *info = &library->model->entries[entry];
+  void **outputs = NEW_ARRAY(context, void *, info->output_count);
+  for (int i = 0; i < info->output_count; i++) {
+    outputs[i] = NEW_ARRAY(context, char, info->outputs[i].bytes);
+  }
+  int64_t *axes = NEW_ARRAY(context, int64_t, (int64_t)info->output_count * MAX_RANK);
+  restart(trial, library);
+  Outcome outcome = {0};
+  if (library->call(library->context, entry, trial->sizes, trial->inputs, outputs, axes) !=
+      SNUG_OK) {
+    outcome.failure = string_format(context, "%s", library->error(library->context));
+    return outcome;
+  }
+  for (int i = 0; i < info->output_count; i++) {
+    const SnugTensorInfo *output = &info->outputs[i];
+    PUSH(context, outcome.results,
+         (Result){output->name, snug_shape_of(output->rank, axes), output->element, outputs[i]});
+    axes += output->rank;
+  }
+  FOR_EACH (global, trial->session->model.module->globals) {
+    if (global->is_mutable) {
+      int64_t bytes = 0;
+      PUSH(context, outcome.results,
+           copy_result(context, global->name, global->type.element, global_shape(global),
+                       library->state(library->context, global->name, &bytes)));
+    }
+  }
+  return outcome;
+}

@@ -1,0 +1,139 @@
+// Decides whether two outcomes agree.
+//
+// Passes may reorder sums, so an element's error follows the size of what was summed, not its own.
+// Errors are therefore measured against the largest value of the tensor.
+#include "cli/verify/trial.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "ir/ops/op.h"
+#include "runtime/io/print.h"
+
+// The scale of a tensor that is all but zero, as when a sum cancels.
+#define SMALLEST_SCALE 1e-2
+
+static double element_tolerance(Element element) {
+  static const double tolerances[SNUG_ELEMENT_COUNT] = {
+      [SNUG_F64] = 1e-10, [SNUG_F32] = 1e-4, [SNUG_F16] = 4e-3, [SNUG_BF16] = 3e-2};
+  return tolerances[element];
+}
+
+static bool rounds(const Node *node) {
+  OpClass class = node->op->class;
+  return class == CLASS_ELEMENTWISE || class == CLASS_REDUCE || class == CLASS_CUMULATIVE ||
+         class == CLASS_CONTRACT || class == CLASS_SCATTER;
+}
+
+// Gives each value the tolerance of the coarsest rounding that it depends on.
+static void spread_tolerance(void *data, Node *node) {
+  double *tolerances = data;
+  double tolerance = rounds(node) ? element_tolerance(node->results[0]->type.element) : 0;
+  for (int i = 0; i < node->input_count; i++) {
+    tolerance = fmax(tolerance, tolerances[node->inputs[i]->id]);
+  }
+  for (int i = 0; i < node->block_count; i++) {
+    FOR_EACH (result, node->blocks[i]->results) {
+      tolerance = fmax(tolerance, tolerances[result->id]);
+    }
+  }
+  for (int i = 0; i < node->result_count; i++) {
+    tolerances[node->results[i]->id] = tolerance;
+  }
+}
+
+// The value that the function gives as the outcome's result of this number, or null for a state
+// that it leaves alone.
+static const Value *value_of_result(const Function *function, const Outcome *outcome, int number) {
+  int output_count = function->output_names.count;
+  if (number < output_count) {
+    return function->body->results.items[number];
+  }
+  for (int i = 0; i < function->writes.count; i++) {
+    if (strcmp(function->writes.items[i]->name, outcome->results.items[number].name) == 0) {
+      return function->body->results.items[output_count + i];
+    }
+  }
+  return NULL;
+}
+
+static double scale_of(const Result *result, int64_t count) {
+  double scale = SMALLEST_SCALE;
+  for (int64_t i = 0; i < count && snug_element_is_float(result->element); i++) {
+    double value = fabs(scalar_load(result->element, result->data, i).real);
+    scale = isfinite(value) ? fmax(scale, value) : scale;
+  }
+  return scale;
+}
+
+static double error_at(const Result *expected, const Result *found, int64_t position) {
+  Scalar a = scalar_load(expected->element, expected->data, position);
+  Scalar b = scalar_load(found->element, found->data, position);
+  if (!snug_element_is_float(expected->element)) {
+    return a.integer == b.integer ? 0 : INFINITY;
+  }
+  if (a.real == b.real || (isnan(a.real) && isnan(b.real))) {
+    return 0;
+  }
+  return isfinite(a.real) && isfinite(b.real) ? fabs(a.real - b.real) : INFINITY;
+}
+
+// Describes the worst element, if it is beyond the tolerance.
+static const char *compare_results(Context *context, const Result *expected, const Result *found,
+                                   double tolerance, double *largest_error) {
+  if (!snug_shape_equal(&expected->shape, &found->shape)) {
+    return string_format(context, "'%s' has the shape %s instead of %s", expected->name,
+                         snug_shape_text(&found->shape).text,
+                         snug_shape_text(&expected->shape).text);
+  }
+  int64_t count = expected->data && found->data ? snug_shape_count(&expected->shape) : 0;
+  double scale = scale_of(expected, count);
+  double worst_error = 0;
+  int64_t worst = 0;
+  int64_t wrong_count = 0;
+  for (int64_t i = 0; i < count; i++) {
+    double error = error_at(expected, found, i) / scale;
+    wrong_count += error > tolerance;
+    if (error > worst_error) {
+      worst_error = error;
+      worst = i;
+    }
+  }
+  *largest_error = fmax(*largest_error, worst_error);
+  if (wrong_count == 0) {
+    return NULL;
+  }
+  return string_format(context, "'%s'%s is %s instead of %s; %lld of %lld elements differ",
+                       expected->name,
+                       expected->shape.rank ? snug_position_text(&expected->shape, worst).text : "",
+                       snug_element_text(found->element, found->data, worst).text,
+                       snug_element_text(expected->element, expected->data, worst).text,
+                       (long long)wrong_count, (long long)count);
+}
+
+Comparison outcomes_compare(Context *context, const Function *function, const Outcome *expected,
+                            const Outcome *found) {
+  Comparison comparison = {.result = -1};
+  if (expected->failure || found->failure) {
+    if (!expected->failure) {
+      comparison.difference = string_format(context, "the call fails: %s", found->failure);
+    } else if (!found->failure) {
+      comparison.difference = string_format(context, "the call should fail: %s", expected->failure);
+    }
+    return comparison;
+  }
+  double *tolerances = NEW_ARRAY(context, double, function->value_count);
+  block_walk(function->body, spread_tolerance, tolerances);
+  for (int i = 0; i < expected->results.count; i++) {
+    const Result *result = &expected->results.items[i];
+    const Value *value = value_of_result(function, expected, i);
+    double tolerance = fmax(element_tolerance(result->element), value ? tolerances[value->id] : 0);
+    const char *difference = compare_results(context, result, &found->results.items[i], tolerance,
+                                             &comparison.largest_error);
+    if (difference && !comparison.difference) {
+      comparison.difference = difference;
+      comparison.result = i;
+    }
+  }
+  return comparison;
+}

@@ -1,0 +1,110 @@
+// Finds the kernel to blame when the graph is right after every pass and the compiled program is
+// not.
+//
+// The results of the kernels are stored anyway, so making them outputs leaves the kernels as they
+// were. The first wrong one had right operands.
+#include "cli/verify/trial.h"
+
+#include <string.h>
+
+#include "cli/memory.h"
+#include "ir/fusion.h"
+#include "ir/kernel.h"
+#include "ir/print.h"
+#include "ir/rewrite.h"
+
+typedef Vector(const Group *) Makers;
+
+typedef struct KernelSearch {
+  const Group *group;
+  const Step *step;
+} KernelSearch;
+
+// The entry, with the results of its groups before its outputs. `makers` gets the group of each.
+static Function *with_probes(Module *module, const Function *function, Makers *makers) {
+  Context *context = module->context;
+  const char **names = function_value_names(module, function);
+  Block body = *function->body;
+  Function probed = *function;
+  probed.body = &body;
+  body.results = (Values){0};
+  memset(&probed.output_names, 0, sizeof probed.output_names);
+  FOR_EACH (group, function->body->groups) {
+    FOR_EACH (value, group->results) {
+      if (value_layout(value).width == 0) {
+        PUSH(context, body.results, value);
+        PUSH(context, probed.output_names, names[value->id]);
+        PUSH(context, *makers, group);
+      }
+    }
+  }
+  for (int i = 0; i < function->body->results.count; i++) {
+    PUSH(context, body.results, function->body->results.items[i]);
+    if (i < function->output_names.count) {
+      PUSH(context, probed.output_names,
+           string_format(context, "output %s", function->output_names.items[i]));
+    }
+  }
+  return rewrite_function(module, &probed, (Rewriter){0});
+}
+
+// The passes that change the graph have done their work, and must not do more.
+static Program *lower_again(const Session *session, const Module *module) {
+  PipelineOptions options = {.target = session->pipeline.target};
+  FOR_EACH (name, session->pipeline.disabled) {
+    PUSH(session->context, options.disabled, name);
+  }
+  for (const Pass *pass = all_passes; pass != pass_named(session->context, "fuse"); pass++) {
+    if (pass->skip) {
+      PUSH(session->context, options.disabled, pass->name);
+    }
+  }
+  return pipeline_run(module, &options).program;
+}
+
+static void match_step(void *data, Step *step) {
+  KernelSearch *search = data;
+  FOR_EACH (node, search->group->nodes) {
+    if (step->node == node && step->kernel) {
+      search->step = step;
+    }
+  }
+}
+
+static const char *describe_group(Context *context, const Program *program, const Group *group) {
+  KernelSearch search = {.group = group};
+  FOR_EACH (routine, program->routines) {
+    steps_walk(routine->steps, match_step, &search);
+  }
+  const Node *last = LAST(group->nodes);
+  const char *place = place_text(context, last->location);
+  if (search.step) {
+    return string_format(context, "%s (%s) at %s", search.step->kernel->name, last->op->name,
+                         place);
+  }
+  return string_format(context, "%s %s at %s", last->block_count > 0 ? "in the" : "the",
+                       last->op->name, place);
+}
+
+const char *trial_find_kernel(const Trial *trial, const Program *program) {
+  Session *session = trial->session;
+  Context *context = session->context;
+  Module *module = module_copy(program->module);
+  Makers makers = {0};
+  Function *probed = with_probes(module, entry_named(module, trial->entry), &makers);
+  module->functions = (Functions){0};
+  PUSH(context, module->functions, probed);
+
+  const Library *library =
+      library_load(session, session_compiler(session), lower_again(session, module), "probed");
+  Outcome expected = trial_interpret(trial, module);
+  Outcome found = trial_execute(trial, library, 0);
+  Comparison comparison = outcomes_compare(context, probed, &expected, &found);
+  if (comparison.result < 0 || comparison.result >= makers.count) {
+    return "No kernel differs once every result is kept. Suspect the checks, or the reuse of "
+           "memory.";
+  }
+  return string_format(context, "The first kernel that differs is %s: %s",
+                       describe_group(context, program, makers.items[comparison.result]),
+                       comparison.difference);
+}

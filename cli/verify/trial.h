@@ -1,0 +1,53 @@
+// One call of an entry, made by the interpreter and by compiled code, and how far the two agree.
+#ifndef CLI_VERIFY_TRIAL_H
+#define CLI_VERIFY_TRIAL_H
+
+#include "cli/library.h"
+
+typedef struct Trial {
+  Session *session;
+  const char *entry;
+  const int64_t *sizes;
+  const void *const *inputs;
+  Map *supplied;    // From a global's name to its supplied value, once that has been read.
+  const Map *saved; // From a global's name to its value in the file of `--load`.
+} Trial;
+
+typedef struct Result {
+  const char *name;
+  SnugShape shape;
+  Element element;
+  const void *data; // Null for a state that the program does not hold.
+} Result;
+
+typedef struct Outcome {
+  const char *failure;    // Why the call failed, or null.
+  Vector(Result) results; // The outputs, and then every global that an entry can change.
+} Outcome;
+
+typedef struct Comparison {
+  const char *difference; // The first, in words. Null if there is none.
+  int result;             // Where it is, or -1 if a call failed.
+  double largest_error;   // Relative to each result's scale.
+} Comparison;
+
+// Gathers the inputs from the command line, and makes up the rest. Without any, sizes are as large
+// as the interpreter can manage in a moment.
+void trial_choose_inputs(Trial *trial, const Function *function, const SnugEntryInfo *entry);
+
+const Function *entry_named(const Module *module, const char *name);
+
+// Both start from the first state.
+Outcome trial_interpret(const Trial *trial, Module *module);
+Outcome trial_execute(const Trial *trial, const Library *library, int entry);
+
+// Integers must be equal. A float may differ by a share of its tensor's largest value, which
+// depends on the coarsest type that the function has computed it in.
+Comparison outcomes_compare(Context *context, const Function *function, const Outcome *expected,
+                            const Outcome *found);
+
+// Compiles the last graph again with every kernel's results as outputs, and names the first that
+// differs from the interpreter's. `program` is the one that was lowered from that graph.
+const char *trial_find_kernel(const Trial *trial, const Program *program);
+
+#endif

@@ -1,0 +1,170 @@
+// `snug verify`: interprets the source graph, and compares the graph after each pass and then the
+// compiled program with it.
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/commands.h"
+#include "cli/verify/trial.h"
+#include "runtime/io/inputs.h"
+
+typedef struct Stage {
+  const char *pass;
+  Module *module;
+} Stage;
+
+typedef struct Verification {
+  Session *session;
+  Vector(Stage) stages;
+  const Program *program;
+  const Library *library;
+  Map supplied;
+  Map saved;
+} Verification;
+
+static void keep_stage(void *data, const Pass *pass, Module *module, const Program *program) {
+  Verification *verification = data;
+  if (!program) {
+    PUSH(module->context, verification->stages, (Stage){pass->name, module_copy(module)});
+  }
+}
+
+// The compiled program runs in this process, which limits how it may be built.
+static const Compiler *loadable_compiler(Session *session) {
+  const Compiler *compiler = session_compiler(session);
+  if (!compiler_is_for_host(compiler)) {
+    fail_with(session->context, STATUS_BAD_USAGE, "'snug verify' cannot run code for %s here",
+              compiler->machine);
+  }
+  FOR_EACH (flag, compiler->flags) {
+    if (string_starts_with(flag, "-fsanitize=") && strstr(flag, "address") &&
+        !dlsym(RTLD_DEFAULT, "__asan_init")) {
+      fail_with(session->context, STATUS_BAD_USAGE,
+                "'snug verify' can load code built with %s only if snug was built so too", flag);
+    }
+  }
+  return compiler;
+}
+
+static void read_saved_state(Verification *verification, const char *path) {
+  Session *session = verification->session;
+  Context *context = session->context;
+  const SnugFile *file = tensor_file_open(session->cleanups, path);
+  FOR_EACH (global, session->model.module->globals) {
+    if (!global->is_mutable) {
+      continue;
+    }
+    const SnugFileTensor *tensor = snug_file_find(file, global->name);
+    if (!tensor) {
+      fail_at(context, global->location, "'%s' has no tensor '%s'", path, global->name);
+    }
+    tensor_file_check(context, file, tensor, global);
+    void *value = NEW_ARRAY(context, char, type_bytes(session->model.module->dims, global->type));
+    SnugIoError error;
+    if (!snug_file_read(file, tensor, global->type.element, value, &error)) {
+      fail_with_io(context, &error);
+    }
+    map_put_string(context, &verification->saved, global->name, value);
+  }
+}
+
+static void print_heading(const Trial *trial, const SnugEntryInfo *entry) {
+  printf("%s", entry->name);
+  for (int i = 0; i < entry->size_count; i++) {
+    printf("%s %s = %" PRId64, i > 0 ? "," : " with", entry->sizes[i].name, trial->sizes[i]);
+  }
+  printf("\n");
+  fflush(stdout);
+}
+
+static void print_verdict(const char *stage, const Outcome *expected, Comparison comparison) {
+  if (comparison.difference) {
+    printf("  %-10s differs\n", stage);
+  } else if (expected->failure) {
+    printf("  %-10s agrees: the call fails\n", stage);
+  } else {
+    printf("  %-10s agrees, largest error %.1e\n", stage, comparison.largest_error);
+  }
+  fflush(stdout);
+}
+
+static void verify_passes(const Verification *verification, const Trial *trial,
+                          const Function *source, const Outcome *expected) {
+  Context *context = trial->session->context;
+  const Function *previous = source;
+  Comparison comparison = {0};
+  FOR_EACH (stage, verification->stages) {
+    const Function *function = entry_named(stage.module, trial->entry);
+    if (function != previous) {
+      Outcome found = trial_interpret(trial, stage.module);
+      comparison = outcomes_compare(context, source, expected, &found);
+      previous = function;
+    }
+    print_verdict(stage.pass, expected, comparison);
+    if (comparison.difference) {
+      fail_with(context, STATUS_BAD_INPUT, "in '%s', the first pass that differs is %s: %s",
+                trial->entry, stage.pass, comparison.difference);
+    }
+  }
+}
+
+static void verify_entry(Verification *verification, int number) {
+  Session *session = verification->session;
+  const SnugEntryInfo *entry = &verification->library->model->entries[number];
+  const Function *source = entry_named(session->model.module, entry->name);
+  Trial trial = {.session = session,
+                 .entry = entry->name,
+                 .supplied = &verification->supplied,
+                 .saved = &verification->saved};
+  trial_choose_inputs(&trial, source, entry);
+  print_heading(&trial, entry);
+  Outcome expected = trial_interpret(&trial, session->model.module);
+  if (expected.failure) {
+    fprintf(stderr, "note: no values can be compared on these inputs: %s\n", expected.failure);
+  }
+  verify_passes(verification, &trial, source, &expected);
+
+  Outcome found = trial_execute(&trial, verification->library, number);
+  Comparison comparison = outcomes_compare(session->context, source, &expected, &found);
+  print_verdict("compiled", &expected, comparison);
+  if (comparison.difference) {
+    fail_with(session->context, STATUS_BAD_INPUT, "in '%s', the compiled program differs: %s\n%s",
+              entry->name, comparison.difference, trial_find_kernel(&trial, verification->program));
+  }
+}
+
+void command_verify(Session *session) {
+  Context *context = session->context;
+  const Arguments *arguments = &session->arguments;
+  Strings named = arguments->entries;
+  session_load(session, true);
+  int entry_count = named.count > 0 ? named.count : session->model.module->functions.count;
+  if (arguments->inputs.count > 0 && entry_count > 1) {
+    fail_with(context, STATUS_BAD_USAGE, "inputs are for one entry; choose it with --entry");
+  }
+
+  Verification verification = {.session = session};
+  if (arguments->load) {
+    read_saved_state(&verification, arguments->load);
+  }
+  PipelineOptions options = session->pipeline;
+  options.observe = keep_stage;
+  options.observer_data = &verification;
+  verification.program = session_plan(session, &options);
+  verification.library =
+      library_load(session, loadable_compiler(session), verification.program, "verified");
+
+  const SnugModel *model = verification.library->model;
+  for (int i = 0; i < model->entry_count && named.count == 0; i++) {
+    verify_entry(&verification, i);
+  }
+  FOR_EACH (name, named) {
+    SnugIoError error;
+    int number = snug_choose_entry(model, name, &error);
+    if (number < 0) {
+      fail_with_io(context, &error);
+    }
+    verify_entry(&verification, number);
+  }
+}

@@ -1,0 +1,39 @@
+// The values that come from outside a model: a weights file, or random ones.
+#ifndef CLI_WEIGHTS_H
+#define CLI_WEIGHTS_H
+
+#include "codegen/toolchain/cleanup.h"
+#include "ir/graph.h"
+#include "runtime/io/reader.h"
+
+typedef struct Weights Weights;
+
+typedef struct WeightOptions {
+  const char *path;   // Null if there is no file.
+  bool invents;       // A weight with no value from the file or the source is random.
+  bool may_be_absent; // No value will be read, so none is missed.
+  uint64_t seed;
+} WeightOptions;
+
+// Checks the file's names, shapes and types against the module, and sets `is_supplied` on its
+// globals. Lists the tensors that go unused on standard error. Reads no tensor yet.
+Weights *weights_match(Cleanups *cleanups, Module *module, WeightOptions options);
+
+// Writes a supplied global's value: dense, row-major and in the global's element type.
+void weights_read(const Weights *weights, const Global *global, void *destination);
+
+// Reads every tensor that the file supplies, to find damage and integers that do not fit.
+void weights_check_values(const Weights *weights, const Module *module);
+
+SnugShape global_shape(const Global *global);
+
+// The file stays open until the cleanups run.
+const SnugFile *tensor_file_open(Cleanups *cleanups, const char *path);
+
+// Fails unless the tensor can be the global's value.
+void tensor_file_check(Context *context, const SnugFile *file, const SnugFileTensor *tensor,
+                       const Global *global);
+
+_Noreturn void fail_with_io(Context *context, const SnugIoError *error);
+
+#endif
