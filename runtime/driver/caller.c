@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/driver/process.h"
+#include "runtime/core/pages.h"
 #include "runtime/driver/state.h"
 #include "runtime/io/inputs.h"
 #include "runtime/io/print.h"
@@ -39,7 +39,7 @@ static bool shortage(const SnugPlanInfo *plan, SnugIoError *error) {
 static bool reserve_ports(SnugCaller *caller, SnugIoError *error) {
   const SnugPlanInfo *plan = &caller->model->plan;
   size_t bytes = ((size_t)plan->port_bytes / ALIGNMENT + 1) * ALIGNMENT;
-  if (plan->port_bytes <= snug_spare_bytes()) {
+  if (plan->port_bytes <= snug_pages_available()) {
     caller->ports = aligned_alloc(ALIGNMENT, bytes);
   }
   if (caller->ports == NULL) {
