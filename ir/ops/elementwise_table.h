@@ -22,10 +22,10 @@
                                                                      below(element, a, b) ? b : a) \
   ROW(minimum,      2, ANY,     false, 2,  NULL, x < y || isnan(x) ? x : y,                        \
                                                                      below(element, a, b) ? a : b) \
-  ROW(equal,        2, ANY,     true,  1,  "==", x == y,             a == b)                       \
-  ROW(not_equal,    2, ANY,     true,  1,  "!=", x != y,             a != b)                       \
-  ROW(less,         2, ANY,     true,  1,  "<",  x < y,              below(element, a, b))         \
-  ROW(less_equal,   2, ANY,     true,  1,  "<=", x <= y,             !below(element, b, a))        \
+  ROW(equal,        2, ANY,     true,  1,  NULL, x == y,             a == b)                       \
+  ROW(not_equal,    2, ANY,     true,  1,  NULL, x != y,             a != b)                       \
+  ROW(less,         2, ANY,     true,  1,  NULL, x < y,              below(element, a, b))         \
+  ROW(less_equal,   2, ANY,     true,  1,  NULL, x <= y,             !below(element, b, a))        \
   ROW(and,          2, BITS,    false, 1,  NULL, 0,                  (a & b))                      \
   ROW(or,           2, BITS,    false, 1,  NULL, 0,                  a | b)                        \
   ROW(xor,          2, BITS,    false, 1,  NULL, 0,                  a ^ b)                        \

@@ -1,0 +1,37 @@
+// Spells the parts of a graph as expressions of the language.
+#ifndef IR_PRINT_SPELL_H
+#define IR_PRINT_SPELL_H
+
+#include "ir/ops/op.h"
+#include "ir/print/names.h"
+
+typedef Vector(const char *) Phrases;
+
+// Whether the language has the elementwise primitive as a function of the same name.
+bool is_plain_function(const Op *op);
+
+// Whether the value is a scalar constant.
+bool is_literal(const Value *value);
+
+// Whether `spell_value` writes the node's result out in full, so that it needs no statement.
+bool is_spelt_in_place(const FunctionNames *names, const Node *node);
+
+const char *spell_string(Context *context, const char *string);
+
+// Joins with commas, and starts a new line where one grows long.
+const char *spell_list(Context *context, Phrases phrases);
+
+// Such as "model.snug:12", for the place that the user wrote; or null.
+const char *spell_location(Context *context, const Location *location);
+
+const char *spell_dim(const FunctionNames *names, const Dim *dim);
+const char *spell_type(const FunctionNames *names, Type type);
+const char *spell_global(const FunctionNames *names, const Global *global);
+const char *spell_value(const FunctionNames *names, const Value *value);
+const char *spell_values(const FunctionNames *names, Value *const *values, int count);
+
+// What the node computes. That of a bind is a dimension. Of a loop or a branch there is only what
+// stands before its first block.
+const char *spell_node(const FunctionNames *names, const Node *node);
+
+#endif
