@@ -124,10 +124,8 @@ static bool measure(Bench *bench) {
     return snug_io_no_memory(bench->error);
   }
   if (!time_call(bench, &bench->first_milliseconds)) {
-    return snug_io_append(bench->error, "%s",
-                          bench->arguments->inputs.count > 0
-                              ? ""
-                              : " (if random inputs do not suit this entry, give real ones)");
+    bool all_random = bench->caller.entry->input_count > 0 && bench->arguments->inputs.count == 0;
+    return all_random && snug_io_append(bench->error, " (the inputs were random; give real ones)");
   }
   if (!call_for(bench, warm_up_share * seconds - 1e-3 * bench->first_milliseconds, 0, NULL) ||
       !call_for(bench, seconds, FEWEST_CALLS, timings)) {

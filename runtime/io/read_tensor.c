@@ -108,7 +108,10 @@ static bool read_elements(SnugStream *stream, const SnugStored *stored, SnugElem
       .raw = calloc(CHUNK_ELEMENTS, WIDEST_ELEMENT),
       .converted = calloc(CHUNK_ELEMENTS, WIDEST_ELEMENT),
   };
-  bool ok = (transfer.raw != NULL && transfer.converted != NULL) || snug_io_no_memory(error);
+  bool ok = transfer.raw != NULL && transfer.converted != NULL;
+  if (!ok) {
+    snug_io_no_memory(error);
+  }
   for (int64_t first = 0; ok && first < total; first += CHUNK_ELEMENTS) {
     int64_t count = total - first < CHUNK_ELEMENTS ? total - first : CHUNK_ELEMENTS;
     ok = snug_stream_read(stream, transfer.raw, count * width, error) &&

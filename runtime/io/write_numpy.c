@@ -172,10 +172,11 @@ static bool write_archive(SnugSink *sink, const SnugContents *contents, const ch
   if (members == NULL) {
     return snug_io_no_memory(error);
   }
-  for (int64_t i = 0; i < contents->tensor_count; i++) {
+  uint64_t count = (uint64_t)contents->tensor_count;
+  for (uint64_t i = 0; i < count; i++) {
     members[i] = write_member(sink, &contents->tensors[i]);
   }
-  write_directory(sink, members, (uint64_t)contents->tensor_count);
+  write_directory(sink, members, count);
   snug_sink_number(sink, comment_bytes, 2);
   snug_sink_write(sink, comment, (int64_t)comment_bytes);
   free(members);
