@@ -11,93 +11,136 @@
 enum {
   PANEL_VECTORS = SNUG_PANEL_COLUMNS / SNUG_LANES,
   CACHE_LINE = 64,
+  TO_SECOND_LEVEL = 2, // The cache that a prefetch fills.
+  STREAM_AHEAD_BYTES = 4096,
   // A block of one panel, and the next that is being fetched, stay in the second-level cache.
-  BLOCK_DEPTH = 512,
+  BLOCK_DEPTH = 1024,
   // So few rows use each weight so little that only the speed of memory counts. Their tiles span
   // several panels, for more streams from memory and enough independent sums to hide latency.
   THIN_ROWS = 2,
   THIN_VECTORS = 8,
 };
 
-typedef struct Tile {
+// Tiles of one shape, one below another.
+typedef struct Tiles {
   const SnugProduct *product; // For its strides.
   const float *a;
   const float *b;
   float *c;
+  int64_t count;
   int64_t depth;
   int last_lanes; // The columns in the last vector.
   bool continues; // `c` holds the sums of the blocks before.
-  // Memory that later tiles will read, and the bytes of it to fetch at each step.
+  // Memory of `b` that later tiles will read, and the bytes of it to fetch at each step.
   const char *ahead;
   int64_t ahead_step;
-} Tile;
+} Tiles;
 
-typedef void (*TileKernel)(const Tile *tile);
+typedef void (*TileKernel)(const Tiles *tiles);
 
-// The shape is constant wherever this is used, so the small loops vanish and `sums` are registers.
-SNUG_INLINE void multiply_tile(const Tile *tile, const int rows, const int vectors) {
-  const SnugProduct product = *tile->product;
-  const int last_lanes = tile->last_lanes;
-  snug_vf32 sums[SNUG_PANEL_ROWS][THIN_VECTORS];
-  UNROLLED for (int row = 0; row < rows; row++) {
-    UNROLLED for (int i = 0; i < vectors; i++) {
-      sums[row][i] = snug_splat_vf32(0);
-    }
-  }
-  if (tile->continues) {
+// A tile's shape is constant wherever the functions below are used, so their small loops vanish and
+// its sums are registers.
+typedef snug_vf32 Sums[SNUG_PANEL_ROWS][THIN_VECTORS];
+
+// Hides where a pointer came from. GCC would otherwise work out the address of every vector of `c`
+// in advance, and then have nowhere to keep them.
+SNUG_INLINE float *opaque(float *pointer) {
+  __asm__ volatile("" : "+r"(pointer));
+  return pointer;
+}
+
+SNUG_INLINE void start_sums(Sums sums, int rows, int vectors, const Tiles *tiles, float *c) {
+  if (!tiles->continues) {
     UNROLLED for (int row = 0; row < rows; row++) {
-      const float *c = tile->c + row * product.c_row_stride;
       UNROLLED for (int i = 0; i < vectors; i++) {
-        sums[row][i] =
-            snug_load_vf32(c + i * SNUG_LANES, i == vectors - 1 ? last_lanes : SNUG_LANES);
+        sums[row][i] = snug_splat_vf32(0);
       }
     }
+    return;
   }
-  const float *a = tile->a;
-  const float *b = tile->b;
-  const char *ahead = tile->ahead;
-  const int64_t ahead_step = tile->ahead_step;
-  for (int64_t left = tile->depth; left > 0; left--) {
-    snug_vf32 weights[THIN_VECTORS];
-    UNROLLED for (int i = 0; i < vectors; i++) {
-      weights[i] = snug_load_vf32(b + i / PANEL_VECTORS * product.b_column_stride +
-                                      i % PANEL_VECTORS * SNUG_LANES,
-                                  SNUG_LANES);
+  UNROLLED for (int row = 0; row < rows; row++, c += tiles->product->c_row_stride) {
+    c = opaque(c);
+    UNROLLED for (int64_t i = 0; i < vectors; i++) {
+      sums[row][i] =
+          snug_load_vf32(c + i * SNUG_LANES, i == vectors - 1 ? tiles->last_lanes : SNUG_LANES);
     }
-    UNROLLED for (int row = 0; row < rows; row++) {
-      snug_vf32 factor = snug_splat_vf32(a[row * product.a_row_stride]);
-      UNROLLED for (int i = 0; i < vectors; i++) {
-        sums[row][i] = snug_add_product(sums[row][i], factor, weights[i]);
-      }
-    }
-    __builtin_prefetch(ahead, 0, 2);
-    ahead += ahead_step;
-    a += product.a_depth_stride;
-    b += product.b_depth_stride;
   }
-  float *c = tile->c;
+}
+
+SNUG_INLINE void store_sums(Sums sums, int rows, int vectors, const Tiles *tiles, float *c) {
+  const int64_t stride = tiles->product->c_row_stride;
+  const int last_lanes = tiles->last_lanes;
+  UNROLLED for (int row = 0; row < rows; row++, c += stride) {
+    c = opaque(c);
+    UNROLLED for (int64_t i = 0; i < vectors; i++) {
+      snug_store_vf32(c + i * SNUG_LANES, sums[row][i], i == vectors - 1 ? last_lanes : SNUG_LANES);
+    }
+  }
+}
+
+SNUG_INLINE void add_step(Sums sums, int rows, int vectors, const SnugProduct *product,
+                          const float *a, const float *b) {
+  snug_vf32 weights[THIN_VECTORS];
+  UNROLLED for (int64_t i = 0; i < vectors; i++) {
+    const float *panel = b + i / PANEL_VECTORS * product->b_column_stride;
+    const float *vector = panel + i % PANEL_VECTORS * SNUG_LANES;
+    weights[i] = snug_load_vf32(vector, SNUG_LANES);
+    // A low tile may be alone in its block, with no others to fetch for it. A single row's loads
+    // run far enough ahead by themselves.
+    if (rows > 1 && rows < SNUG_PANEL_ROWS && i * sizeof(snug_vf32) % CACHE_LINE == 0) {
+      __builtin_prefetch((const char *)vector + STREAM_AHEAD_BYTES);
+    }
+  }
   UNROLLED for (int row = 0; row < rows; row++) {
+    snug_vf32 factor = snug_splat_vf32(a[row * product->a_row_stride]);
     UNROLLED for (int i = 0; i < vectors; i++) {
-      snug_store_vf32(c + row * product.c_row_stride + i * SNUG_LANES, sums[row][i],
-                      i == vectors - 1 ? last_lanes : SNUG_LANES);
+      sums[row][i] = snug_add_product(sums[row][i], factor, weights[i]);
     }
+  }
+}
+
+// The loop over the depth has load slots to spare. With them it fetches the next block of `b`, and
+// the next tile's rows of `a` on the guess that those are dense.
+SNUG_INLINE void multiply_tiles(const Tiles *tiles, int rows, int vectors) {
+  const SnugProduct product = *tiles->product;
+  const char *ahead = tiles->ahead;
+  const int64_t ahead_step = tiles->ahead_step;
+  for (int64_t tile = 0; tile < tiles->count; tile++) {
+    const float *a = tiles->a + tile * rows * product.a_row_stride;
+    const float *b = tiles->b;
+    float *c = tiles->c + tile * rows * product.c_row_stride;
+    const float *next_a = a + rows * product.a_row_stride;
+    Sums sums;
+    start_sums(sums, rows, vectors, tiles, c);
+    for (int64_t left = tiles->depth; left > 0; left--) {
+      add_step(sums, rows, vectors, &product, a, b);
+      __builtin_prefetch(ahead, 0, TO_SECOND_LEVEL);
+      __builtin_prefetch(next_a, 0, TO_SECOND_LEVEL);
+      ahead += ahead_step;
+      next_a += rows;
+      a += product.a_depth_stride;
+      b += product.b_depth_stride;
+    }
+    store_sums(sums, rows, vectors, tiles, c);
   }
 }
 
 // clang-format off
 #define KERNEL(rows, vectors) \
-  static void multiply_##rows##_by_##vectors(const Tile *tile) { multiply_tile(tile, rows, vectors); }
+  static void multiply_##rows##_by_##vectors(const Tiles *tiles) { multiply_tiles(tiles, rows, vectors); }
 #define KERNEL_NAME(rows, vectors) multiply_##rows##_by_##vectors,
 #define EACH_HEIGHT(X, vectors) \
   X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
+#define KERNELS(vectors) EACH_HEIGHT(KERNEL, vectors)
+#define KERNEL_NAMES(vectors) {EACH_HEIGHT(KERNEL_NAME, vectors)},
 #if SNUG_PANEL_COLUMNS == 4 * SNUG_LANES
-#define EACH_SHAPE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
+#define EACH_WIDTH(X) X(1) X(2) X(3) X(4)
 #else
-#define EACH_SHAPE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2)
+#define EACH_WIDTH(X) X(1) X(2)
 #endif
 // clang-format on
 
-EACH_SHAPE(KERNEL)
+EACH_WIDTH(KERNELS)
 KERNEL(1, 8)
 #if SNUG_LANES == 8 // Only 16 registers.
 KERNEL(2, 4)
@@ -109,7 +152,7 @@ static const TileKernel thin_kernels[THIN_ROWS] = {multiply_1_by_8, multiply_2_b
 static const int thin_columns[THIN_ROWS] = {8 * SNUG_LANES, 8 * SNUG_LANES};
 #endif
 
-static const TileKernel kernels[PANEL_VECTORS * SNUG_PANEL_ROWS] = {EACH_SHAPE(KERNEL_NAME)};
+static const TileKernel kernels[PANEL_VECTORS][SNUG_PANEL_ROWS] = {EACH_WIDTH(KERNEL_NAMES)};
 
 static const float *panel_at(const SnugProduct *product, int64_t column, int64_t k) {
   return product->b + column / SNUG_PANEL_COLUMNS * product->b_column_stride +
@@ -119,16 +162,17 @@ static const float *panel_at(const SnugProduct *product, int64_t column, int64_t
 // Returns the number of columns done.
 static int64_t multiply_thin(const SnugProduct *product) {
   int64_t width = thin_columns[product->rows - 1];
-  int64_t column = 0;
-  for (; column + width <= product->columns; column += width) {
-    Tile tile = {.product = product,
+  Tiles tiles = {.product = product,
                  .a = product->a,
-                 .b = panel_at(product, column, 0),
-                 .c = product->c + column,
+                 .count = 1,
                  .depth = product->depth,
                  .last_lanes = SNUG_LANES,
                  .ahead = (const char *)product->a};
-    thin_kernels[product->rows - 1](&tile);
+  int64_t column = 0;
+  for (; column + width <= product->columns; column += width) {
+    tiles.b = panel_at(product, column, 0);
+    tiles.c = product->c + column;
+    thin_kernels[product->rows - 1](&tiles);
   }
   return column;
 }
@@ -138,23 +182,31 @@ static void multiply_block(const SnugProduct *product, int64_t column, int64_t k
                            const float *next) {
   int columns = (int)snug_size_min(product->columns - column, SNUG_PANEL_COLUMNS);
   int vectors = (columns + SNUG_LANES - 1) / SNUG_LANES;
-  int64_t tiles = (product->rows + SNUG_PANEL_ROWS - 1) / SNUG_PANEL_ROWS;
+  int64_t full_tiles = product->rows / SNUG_PANEL_ROWS;
   int64_t step_bytes = product->b_depth_stride * (int64_t)sizeof(float);
-  Tile tile = {
+  Tiles tiles = {
       .product = product,
+      .a = product->a + k * product->a_depth_stride,
       .b = panel_at(product, column, k),
+      .c = product->c + column,
+      .count = full_tiles,
       .depth = depth,
       .last_lanes = columns - (vectors - 1) * SNUG_LANES,
       .continues = k > 0,
       .ahead = (const char *)next,
-      .ahead_step = snug_size_min((step_bytes + tiles - 1) / tiles, CACHE_LINE),
+      .ahead_step = full_tiles == 0
+                        ? 0
+                        : snug_size_min((step_bytes + full_tiles - 1) / full_tiles, CACHE_LINE),
   };
-  for (int64_t row = 0; row < product->rows; row += SNUG_PANEL_ROWS) {
-    int64_t rows = snug_size_min(product->rows - row, SNUG_PANEL_ROWS);
-    tile.a = product->a + row * product->a_row_stride + k * product->a_depth_stride;
-    tile.c = product->c + row * product->c_row_stride + column;
-    kernels[(vectors - 1) * SNUG_PANEL_ROWS + rows - 1](&tile);
-    tile.ahead += tile.ahead_step * depth;
+  kernels[vectors - 1][SNUG_PANEL_ROWS - 1](&tiles);
+
+  int64_t done = full_tiles * SNUG_PANEL_ROWS;
+  if (done < product->rows) {
+    tiles.a += done * product->a_row_stride;
+    tiles.c += done * product->c_row_stride;
+    tiles.count = 1;
+    tiles.ahead += full_tiles * depth * tiles.ahead_step;
+    kernels[vectors - 1][product->rows - done - 1](&tiles);
   }
 }
 

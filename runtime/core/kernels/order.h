@@ -9,9 +9,10 @@
 // Each element type, with the type that it is read as.
 #define SNUG_EACH_ELEMENT(X)                                                                       \
   X(SNUG_F32, f32)                                                                                 \
-  X(SNUG_F64, f64) X(SNUG_F16, f16) X(SNUG_BF16, bf16) X(SNUG_I8, i8) X(SNUG_I16, i16)             \
-      X(SNUG_I32, i32) X(SNUG_I64, i64) X(SNUG_U8, u8) X(SNUG_U16, u16) X(SNUG_U32, u32)           \
-          X(SNUG_U64, u64) X(SNUG_BOOL, u8)
+  X(SNUG_F64, f64)                                                                                 \
+  X(SNUG_F16, f16) X(SNUG_BF16, bf16) X(SNUG_I8, i8) X(SNUG_I16, i16) X(SNUG_I32, i32)             \
+      X(SNUG_I64, i64) X(SNUG_U8, u8) X(SNUG_U16, u16) X(SNUG_U32, u32) X(SNUG_U64, u64)           \
+          X(SNUG_BOOL, u8)
 
 #define SNUG_KEY_OF_ZERO (UINT64_C(1) << 63)
 
@@ -33,39 +34,49 @@ SNUG_EACH_HALF(SNUG_HALF_KEY)
 SNUG_EACH_SIGNED(SNUG_SIGNED_KEY)
 SNUG_EACH_UNSIGNED(SNUG_UNSIGNED_KEY)
 
-// The key when the largest is best. Its complement serves when the smallest is.
-SNUG_INLINE uint64_t snug_key_at(SnugElement element, const void *array, int64_t place) {
+// The functions on arrays keep f32 inline and call out for the other types.
+#define SNUG_OUT_OF_LINE static __attribute__((noinline, unused))
+
+SNUG_OUT_OF_LINE uint64_t snug_any_key_at(SnugElement element, const void *array, int64_t place) {
   switch (element) {
-#define SNUG_CASE(ELEMENT, T)                                                                      \
+#define SNUG_KEY_CASE(ELEMENT, T)                                                                  \
   case ELEMENT:                                                                                    \
     return snug_key_##T(((const snug_##T *)array)[place]);
-    SNUG_EACH_ELEMENT(SNUG_CASE)
-#undef SNUG_CASE
+    SNUG_EACH_ELEMENT(SNUG_KEY_CASE)
+  }
+  __builtin_unreachable();
+}
+
+// The key when the largest is best. Its complement serves when the smallest is.
+SNUG_INLINE uint64_t snug_key_at(SnugElement element, const void *array, int64_t place) {
+  return element == SNUG_F32 ? snug_key_f32(((const float *)array)[place])
+                             : snug_any_key_at(element, array, place);
+}
+
+SNUG_OUT_OF_LINE float snug_any_image_at(SnugElement element, const void *array, int64_t place) {
+  switch (element) {
+#define SNUG_IMAGE_CASE(ELEMENT, T)                                                                \
+  case ELEMENT:                                                                                    \
+    return snug_cast_##T##_f32(((const snug_##T *)array)[place]);
+    SNUG_EACH_ELEMENT(SNUG_IMAGE_CASE)
   }
   __builtin_unreachable();
 }
 
 SNUG_INLINE float snug_image_at(SnugElement element, const void *array, int64_t place) {
-  switch (element) {
-#define SNUG_CASE(ELEMENT, T)                                                                      \
-  case ELEMENT:                                                                                    \
-    return snug_cast_##T##_f32(((const snug_##T *)array)[place]);
-    SNUG_EACH_ELEMENT(SNUG_CASE)
-#undef SNUG_CASE
-  }
-  __builtin_unreachable();
+  return element == SNUG_F32 ? ((const float *)array)[place]
+                             : snug_any_image_at(element, array, place);
 }
 
 SNUG_REINTERPRET(f32, f32)
 
-SNUG_INLINE snug_vf32 snug_images_at(SnugElement element, const void *array, int64_t place,
-                                     int lanes) {
+SNUG_OUT_OF_LINE snug_vf32 snug_images_at(SnugElement element, const void *array, int64_t place,
+                                          int lanes) {
   switch (element) {
-#define SNUG_CASE(ELEMENT, T)                                                                      \
+#define SNUG_IMAGES_CASE(ELEMENT, T)                                                               \
   case ELEMENT:                                                                                    \
     return snug_cast_v##T##_vf32(snug_load_v##T((const snug_##T *)array + place, lanes));
-    SNUG_EACH_ELEMENT(SNUG_CASE)
-#undef SNUG_CASE
+    SNUG_EACH_ELEMENT(SNUG_IMAGES_CASE)
   }
   __builtin_unreachable();
 }
@@ -78,13 +89,18 @@ SNUG_INLINE bool snug_images_are_exact(SnugElement element) {
 // Copies the bits of one element.
 SNUG_INLINE void snug_copy_element(SnugElement element, void *to, int64_t to_place,
                                    const void *from, int64_t from_place) {
-  switch (element) {
-#define SNUG_CASE(ELEMENT, T)                                                                      \
-  case ELEMENT:                                                                                    \
-    ((snug_##T *)to)[to_place] = ((const snug_##T *)from)[from_place];                             \
+  switch (snug_element_bytes(element)) {
+  case 1:
+    ((uint8_t *)to)[to_place] = ((const uint8_t *)from)[from_place];
     break;
-    SNUG_EACH_ELEMENT(SNUG_CASE)
-#undef SNUG_CASE
+  case 2:
+    ((uint16_t *)to)[to_place] = ((const uint16_t *)from)[from_place];
+    break;
+  case 4:
+    __builtin_memcpy((uint32_t *)to + to_place, (const uint32_t *)from + from_place, 4);
+    break;
+  default:
+    __builtin_memcpy((uint64_t *)to + to_place, (const uint64_t *)from + from_place, 8);
   }
 }
 

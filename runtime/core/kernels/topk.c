@@ -7,7 +7,9 @@
 #include "runtime/core/kernels/order.h"
 #include "runtime/core/select.h"
 
-enum { CHUNK = 256, TASK_ELEMENTS = 1 << 15 };
+#include <stddef.h>
+
+enum { CHUNK = 256, SHORT_ROW = 2048, TASK_ELEMENTS = 1 << 15 };
 
 _Static_assert(sizeof(SnugCandidate) == 16, "snug_topk_workspace counts 16 bytes for a candidate");
 
@@ -62,7 +64,7 @@ SNUG_INLINE bool beats(const Row *row, uint64_t key, int64_t index, int64_t slot
          (key == held ? index < row->indices[slot] : key > held && index != INT64_MAX);
 }
 
-SNUG_INLINE void offer_to_list(Row *row, int64_t place) {
+static void offer_to_list(Row *row, int64_t place) {
   uint64_t key = snug_key_at(row->element, row->input, place) ^ row->flip;
   int64_t index = index_at(row, place);
   if (row->count < row->k) {
@@ -82,7 +84,7 @@ SNUG_INLINE void offer_to_list(Row *row, int64_t place) {
 
 // The buffer, for large k.
 
-SNUG_INLINE void offer_to_buffer(Row *row, int64_t place) {
+static void offer_to_buffer(Row *row, int64_t place) {
   uint64_t key = snug_key_at(row->element, row->input, place) ^ row->flip;
   row->candidates[row->count++] = (SnugCandidate){key, place};
   if (row->count == 2 * row->k) {
@@ -92,7 +94,7 @@ SNUG_INLINE void offer_to_buffer(Row *row, int64_t place) {
   }
 }
 
-SNUG_INLINE void empty_buffer(Row *row) {
+static void empty_buffer(Row *row) {
   if (row->count > row->k) {
     snug_select_best(row->candidates, row->count, row->k, row->input_indices);
   }
@@ -119,59 +121,85 @@ SNUG_INLINE uint32_t passing_lanes(const Row *row, const float *images, int lane
          ((1U << lanes) - 1);
 }
 
-// How many images at the start certainly lose to a bar that ties do not pass.
-SNUG_INLINE bool all_lose(const Row *row, const float *images, int count) {
-  if (count < SNUG_LANES) {
-    return passing_lanes(row, images, count) == 0;
-  }
-  Bar bar = row->bar;
-  snug_vbool lost = loses(load_turned(images + count - SNUG_LANES, SNUG_LANES, row->sign), bar);
-  if (bar.passes_ties) {
-    for (int i = 0; i < count - SNUG_LANES; i += SNUG_LANES) {
-      lost &= loses(load_turned(images + i, SNUG_LANES, row->sign), bar);
-    }
-  } else {
+// The last vector overlaps the one before it rather than being short.
+SNUG_INLINE bool all_lose(const float *images, int count, int32_t sign, Bar bar) {
+  snug_vbool lost = loses(load_turned(images + count - SNUG_LANES, SNUG_LANES, sign), bar);
 #pragma GCC unroll 4
-    for (int i = 0; i < count - SNUG_LANES; i += SNUG_LANES) {
-      lost &= loses(load_turned(images + i, SNUG_LANES, row->sign), bar);
-    }
+  for (int i = 0; i < count - SNUG_LANES; i += SNUG_LANES) {
+    lost &= loses(load_turned(images + i, SNUG_LANES, sign), bar);
   }
   return snug_fold_minimum_vbool(lost);
 }
 
+// Each kind of bar gets a loop of its own.
+SNUG_INLINE bool can_skip(const Row *row, const float *images, int count) {
+  if (count < SNUG_LANES) {
+    return false;
+  }
+  return row->bar.passes_ties ? all_lose(images, count, row->sign, (Bar){row->bar.image, true})
+                              : all_lose(images, count, row->sign, (Bar){row->bar.image, false});
+}
+
+// The last vector of a chunk, with the worst image in the lanes beyond its end.
+SNUG_INLINE snug_vf32 load_tail(const float *images, int lanes, int32_t sign) {
+  return snug_where_vf32(snug_first_lanes(lanes), load_turned(images, lanes, sign),
+                         snug_splat_vf32(-__builtin_inff()));
+}
+
 // The first place of the largest turned image, or -1 if there is a NaN.
 SNUG_INLINE int place_of_best(const float *images, int count, int32_t sign) {
-  int tail = (count - 1) / SNUG_LANES * SNUG_LANES;
-  snug_vf32 last = snug_where_vf32(snug_first_lanes(count - tail),
-                                   load_turned(images + tail, count - tail, sign),
-                                   snug_splat_vf32(-__builtin_inff()));
+  int tail = (count - 1) & -SNUG_LANES;
+  snug_vf32 last = load_tail(images + tail, count - tail, sign);
   snug_vf32 best = last;
+  snug_vbool has_nan = snug_is_nan_vf32(last);
   for (int i = 0; i < tail; i += SNUG_LANES) {
-    best = snug_maximum_vf32(best, load_turned(images + i, SNUG_LANES, sign));
+    snug_vf32 next = load_turned(images + i, SNUG_LANES, sign);
+    best = snug_at_least(best, next);
+    has_nan |= snug_is_nan_vf32(next);
   }
-  if (snug_fold_maximum_vbool(snug_is_nan_vf32(best))) {
+  if (snug_fold_maximum_vbool(has_nan)) {
     return -1;
   }
   SNUG_FOLD_STEP(snug_at_least, best, 8)
   SNUG_FOLD_STEP(snug_at_least, best, 4)
   SNUG_FOLD_STEP(snug_at_least, best, 2)
   SNUG_FOLD_STEP(snug_at_least, best, 1)
-  for (int i = 0; i < tail; i += SNUG_LANES) {
+  // Going backward to the start takes no branch on where the best is.
+  int vector = tail;
+  uint32_t lanes = snug_true_lanes(last == best);
+  for (int i = tail - SNUG_LANES; i >= 0; i -= SNUG_LANES) {
     uint32_t found = snug_true_lanes(load_turned(images + i, SNUG_LANES, sign) == best);
-    if (found != 0) {
-      return i + __builtin_ctz(found);
-    }
+    vector = found != 0 ? i : vector;
+    lanes = found != 0 ? found : lanes;
   }
-  return tail + __builtin_ctz(snug_true_lanes(last == best));
+  return vector + __builtin_ctz(lanes);
 }
 
-SNUG_INLINE void offer_chunk(Row *row, const float *images, int64_t start, int count) {
+// A bar for an empty list, which spares it most insertions. The lanes' best images belong to
+// different elements, so at least k elements reach the k-th largest of them.
+static Bar guess_bar(const float *images, int count, int32_t sign, int k) {
+  snug_vf32 best = snug_splat_vf32(-__builtin_inff());
+  for (int i = 0; i + SNUG_LANES <= count; i += SNUG_LANES) {
+    best = snug_at_least(best, load_turned(images + i, SNUG_LANES, sign));
+  }
+  snug_vi32 reached_by = {0};
+  for (int lane = 0; lane < SNUG_LANES; lane++) {
+    reached_by -= best <= best[lane];
+  }
+  snug_vf32 safe = snug_where_vf32(reached_by >= k, best, snug_splat_vf32(-__builtin_inff()));
+  return (Bar){snug_fold_maximum_vf32(safe), true};
+}
+
+static void offer_chunk(Row *row, const float *images, int64_t start, int count) {
   if (row->k == 1 && !row->input_indices && snug_images_are_exact(row->element)) {
     int best = place_of_best(images, count, row->sign);
     if (best >= 0) {
       offer_to_list(row, start + best);
       return;
     }
+  }
+  if (row->count == 0 && row->k <= SNUG_LANES) {
+    row->bar = guess_bar(images, count, row->sign, (int)row->k);
   }
   for (int i = 0; i < count; i += SNUG_LANES) {
     uint32_t passing = passing_lanes(row, images + i, (int)snug_size_min(count - i, SNUG_LANES));
@@ -204,7 +232,7 @@ SNUG_INLINE void scan_row(Row *row, int64_t length) {
     } else {
       make_images(row->element, row->input, start, count, converted);
     }
-    if (row->count < row->k || !all_lose(row, images, count)) {
+    if (row->count < row->k || !can_skip(row, images, count)) {
       offer_chunk(row, images, start, count);
     }
   }
@@ -216,41 +244,64 @@ static int64_t rows_per_task(const SnugTopK *problem) {
   return TASK_ELEMENTS / (problem->length + problem->k) + 1;
 }
 
-SNUG_INLINE void run_task(SnugWorker *worker, SnugTopK problem, int64_t task, SnugElement element) {
-  int64_t bytes = snug_element_bytes(element);
-  int64_t first = task * rows_per_task(&problem);
-  int64_t end = snug_size_min(first + rows_per_task(&problem), problem.rows);
-  bool is_large = problem.k > SNUG_TOPK_SMALL;
-  for (int64_t i = first; i < end; i++) {
-    Row row = {
-        .element = element,
-        .flip = problem.largest ? 0 : UINT64_MAX,
-        .sign = problem.largest ? 0 : INT32_MIN,
-        .k = problem.k,
-        .input = (const char *)problem.input + i * problem.input_stride * bytes,
-        .input_indices = problem.input_indices ? problem.input_indices + i * problem.length : 0,
-        .first_index = problem.first_index,
-        .values = (char *)problem.values + i * problem.k * bytes,
-        .indices = problem.indices + i * problem.k,
-        .candidates = is_large ? (SnugCandidate *)(worker->scratch + problem.workspace) : 0,
-        .count = problem.merge ? problem.k : 0,
-        .bar = {.image = __builtin_nanf("")},
-    };
-    set_bar_from_list(&row, 0);
-    scan_row(&row, problem.length);
-    if (is_large) {
-      empty_buffer(&row);
-    }
+static void run_row(SnugWorker *worker, const SnugTopK *problem, int64_t number) {
+  int64_t bytes = snug_element_bytes(problem->element);
+  bool is_large = problem->k > SNUG_TOPK_SMALL;
+  Row row = {
+      .element = problem->element,
+      .flip = problem->largest ? 0 : UINT64_MAX,
+      .sign = problem->largest ? 0 : INT32_MIN,
+      .k = problem->k,
+      .input = (const char *)problem->input + number * problem->input_stride * bytes,
+      .input_indices =
+          problem->input_indices ? problem->input_indices + number * problem->length : NULL,
+      .first_index = problem->first_index,
+      .values = (char *)problem->values + number * problem->k * bytes,
+      .indices = problem->indices + number * problem->k,
+      .candidates = is_large ? (SnugCandidate *)(worker->scratch + problem->workspace) : NULL,
+      .count = problem->merge ? problem->k : 0,
+      .bar = {.image = __builtin_nanf("")},
+  };
+  set_bar_from_list(&row, 0);
+  scan_row(&row, problem->length);
+  if (is_large) {
+    empty_buffer(&row);
   }
 }
 
-// f32 gets a copy of the code in which the element type is constant.
-static void run_f32_task(SnugWorker *worker, const void *problem, int64_t task) {
-  run_task(worker, *(const SnugTopK *)problem, task, SNUG_F32);
+// Two kinds of short f32 row take less time than it does to set up a `Row`: one that adds nothing
+// to its list, and an argmax. Returns whether the row is done.
+SNUG_INLINE bool take_shortcut(const SnugTopK *problem, int64_t number, int32_t sign) {
+  const float *input = (const float *)problem->input + number * problem->input_stride;
+  float *values = problem->values;
+  int length = (int)problem->length;
+  if (problem->merge) {
+    int64_t last = (number + 1) * problem->k - 1;
+    Bar bar = {sign == 0 ? values[last] : -values[last], false};
+    return length >= SNUG_LANES && problem->indices[last] <= problem->first_index &&
+           all_lose(input, length, sign, bar);
+  }
+  int best = problem->k == 1 ? place_of_best(input, length, sign) : -1;
+  if (best >= 0) {
+    values[number] = input[best];
+    problem->indices[number] = problem->first_index + best;
+  }
+  return best >= 0;
 }
 
-static void run_any_task(SnugWorker *worker, const void *problem, int64_t task) {
-  run_task(worker, *(const SnugTopK *)problem, task, ((const SnugTopK *)problem)->element);
+static void run_task(SnugWorker *worker, const void *arguments, int64_t task) {
+  const SnugTopK problem = *(const SnugTopK *)arguments;
+  bool has_shortcuts =
+      problem.element == SNUG_F32 && !problem.input_indices && problem.length <= SHORT_ROW;
+  int64_t first = task * rows_per_task(&problem);
+  int64_t end = snug_size_min(first + rows_per_task(&problem), problem.rows);
+  for (int64_t number = first; number < end; number++) {
+    bool is_done = has_shortcuts && (problem.largest ? take_shortcut(&problem, number, 0)
+                                                     : take_shortcut(&problem, number, INT32_MIN));
+    if (!is_done) {
+      run_row(worker, arguments, number);
+    }
+  }
 }
 
 void snug_topk(SnugWorker *worker, int site, const SnugTopK *problem) {
@@ -258,6 +309,5 @@ void snug_topk(SnugWorker *worker, int site, const SnugTopK *problem) {
     return;
   }
   int64_t tasks = (problem->rows + rows_per_task(problem) - 1) / rows_per_task(problem);
-  snug_launch(worker, site, problem->element == SNUG_F32 ? run_f32_task : run_any_task, problem,
-              tasks);
+  snug_launch(worker, site, run_task, problem, tasks);
 }

@@ -85,18 +85,43 @@ SNUG_PART_BY_LANE(u32)
 
 #endif
 
+// Whole vectors. GCC stores one that fills two registers by way of the stack, unless it is given
+// the halves.
+
+#define SNUG_WHOLE(T)                                                                              \
+  typedef snug_v##T snug_unaligned_v##T __attribute__((aligned(1), may_alias));                    \
+  SNUG_INLINE snug_v##T snug_load_whole_v##T(const void *from) {                                   \
+    return *(const snug_unaligned_v##T *)from;                                                     \
+  }                                                                                                \
+  SNUG_INLINE void snug_store_whole_v##T(void *to, snug_v##T vector) {                             \
+    *(snug_unaligned_v##T *)to = vector;                                                           \
+  }
+SNUG_WHOLE(u8)
+SNUG_WHOLE(u16)
+SNUG_WHOLE(u32)
+
+SNUG_INLINE snug_vu64 snug_load_whole_vu64(const void *from) {
+  typedef snug_vu64 Unaligned __attribute__((aligned(1), may_alias));
+  return *(const Unaligned *)from;
+}
+
+SNUG_INLINE void snug_store_whole_vu64(void *to, snug_vu64 vector) {
+  snug_halves_vu64 both = {vector};
+  snug_store_whole_vu32(to, (snug_vu32)both.half[0]);
+  snug_store_whole_vu32((uint32_t *)to + SNUG_LANES, (snug_vu32)both.half[1]);
+}
+
 // `BITS` is the unsigned type of the same size.
 #define SNUG_MEMORY(T, BITS)                                                                       \
-  typedef snug_v##T snug_unaligned_v##T __attribute__((aligned(1), may_alias));                    \
   SNUG_INLINE snug_v##T snug_load_v##T(const snug_##T *from, int lanes) {                          \
     if (SNUG_IS_WHOLE(lanes)) {                                                                    \
-      return *(const snug_unaligned_v##T *)from;                                                   \
+      return (snug_v##T)snug_load_whole_v##BITS(from);                                             \
     }                                                                                              \
     return (snug_v##T)snug_load_part_v##BITS(from, lanes);                                         \
   }                                                                                                \
   SNUG_INLINE void snug_store_v##T(snug_##T *to, snug_v##T vector, int lanes) {                    \
     if (SNUG_IS_WHOLE(lanes)) {                                                                    \
-      *(snug_unaligned_v##T *)to = vector;                                                         \
+      snug_store_whole_v##BITS(to, (snug_v##BITS)vector);                                          \
     } else {                                                                                       \
       snug_store_part_v##BITS(to, (snug_v##BITS)vector, lanes);                                    \
     }                                                                                              \
