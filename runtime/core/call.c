@@ -30,7 +30,10 @@ static int64_t joint_product(const SnugJointInfo *joint, const int64_t *sizes) {
 
 static SnugStatus check_sizes(SnugContext *context, const SnugEntryInfo *entry,
                               const int64_t *sizes) {
-  if (sizes == NULL && entry->size_count > 0) {
+  if (entry->size_count == 0) {
+    return SNUG_OK;
+  }
+  if (sizes == NULL) {
     return snug_refuse(context, SNUG_BAD_USAGE,
                        "entry '%s' needs the size %s, but the sizes are null", entry->name,
                        entry->sizes[0].name);

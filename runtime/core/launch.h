@@ -8,7 +8,7 @@
 // One thread's view of a context.
 struct SnugWorker {
   SnugContext *context;
-  char *scratch; // `thread_bytes` of its own, aligned to 64.
+  char *scratch;   // `thread_bytes` of its own, aligned to 64.
   bool is_sharing; // It is running one of several tasks that the threads share.
 };
 

@@ -20,11 +20,12 @@ typedef enum Pattern {
 } Pattern;
 
 // Each element type, with its name in scalar.h.
-#define EACH_ELEMENT(X)                                                                            \
-  X(SNUG_F32, f32)                                                                                 \
-  X(SNUG_F64, f64) X(SNUG_F16, f16) X(SNUG_BF16, bf16) X(SNUG_I8, i8) X(SNUG_I16, i16)             \
-      X(SNUG_I32, i32) X(SNUG_I64, i64) X(SNUG_U8, u8) X(SNUG_U16, u16) X(SNUG_U32, u32)           \
-          X(SNUG_U64, u64) X(SNUG_BOOL, bool)
+// clang-format off
+#define EACH_ELEMENT(X) \
+  X(SNUG_F32, f32) X(SNUG_F64, f64) X(SNUG_F16, f16) X(SNUG_BF16, bf16) \
+  X(SNUG_I8, i8) X(SNUG_I16, i16) X(SNUG_I32, i32) X(SNUG_I64, i64) \
+  X(SNUG_U8, u8) X(SNUG_U16, u16) X(SNUG_U32, u32) X(SNUG_U64, u64) X(SNUG_BOOL, bool)
+// clang-format on
 
 #define SET_CASE(ELEMENT, T)                                                                       \
   case ELEMENT:                                                                                    \

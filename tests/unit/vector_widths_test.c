@@ -31,47 +31,15 @@ enum {
 // From here on `bool` is the name of an element type, which macros can pass along.
 #undef bool
 
-static const double edges[] = {0,
-                               -0.0,
-                               1,
-                               -1,
-                               2,
-                               0.5,
-                               -0.5,
-                               1.5,
-                               2.5,
-                               7,
-                               -7,
-                               8,
-                               15,
-                               16,
-                               31,
-                               32,
-                               63,
-                               64,
-                               127,
-                               -128,
-                               255.5,
-                               256,
-                               32767,
-                               -32768,
-                               65504,
-                               65520,
-                               65535,
-                               6e-8,
-                               1e-40,
-                               0x1p23,
-                               0x1.fffffep30,
-                               0x1p31,
-                               -0x1p31,
-                               0x1p32,
-                               0x1p63,
-                               -0x1p63,
-                               0x1p64,
-                               1e300,
-                               INFINITY,
-                               -INFINITY,
-                               NAN};
+// clang-format off
+static const double edges[] = {
+    0, -0.0, 1, -1, 2, 0.5, -0.5, 1.5, 2.5, 7, -7, INFINITY, -INFINITY, NAN,
+    8, 15, 16, 31, 32, 63, 64,                                                // Shifts.
+    127, -128, 255.5, 256, 32767, -32768, 65535,                              // Narrow integers.
+    0x1p23, 0x1.fffffep30, 0x1p31, -0x1p31, 0x1p32, 0x1p63, -0x1p63, 0x1p64,  // Wide integers.
+    65504, 65520, 6e-8, 1e-40, 1e300,                                         // Floats.
+};
+// clang-format on
 
 #define SET_CASE(T)                                                                                \
   case ELEMENT_##T:                                                                                \
@@ -128,7 +96,8 @@ typedef struct Twin {
 #define LIST(name, T, R, vector, scalar) {#name, ELEMENT_##T, ELEMENT_##R, name},
 
 // clang-format off
-#define UNARY(op, T) TWIN(op##_##T, T, T, snug_##op##_v##T(LOAD(T, a)), snug_##op##_##T(a->of_##T[i]))
+#define UNARY(op, T) \
+  TWIN(op##_##T, T, T, snug_##op##_v##T(LOAD(T, a)), snug_##op##_##T(a->of_##T[i]))
 #define BINARY_TO(op, T, R) \
   TWIN(op##_##T, T, R, snug_##op##_v##T(LOAD(T, a), LOAD(T, b)), \
        snug_##op##_##T(a->of_##T[i], b->of_##T[i]))

@@ -6,7 +6,12 @@
 
 #include "runtime/core/vector.h"
 
+// Given a count, Clang would unroll before inlining has made the loop's length constant.
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 8")
+#endif
 
 enum {
   PANEL_VECTORS = SNUG_PANEL_COLUMNS / SNUG_LANES,
@@ -127,7 +132,9 @@ SNUG_INLINE void multiply_tiles(const Tiles *tiles, int rows, int vectors) {
 
 // clang-format off
 #define KERNEL(rows, vectors) \
-  static void multiply_##rows##_by_##vectors(const Tiles *tiles) { multiply_tiles(tiles, rows, vectors); }
+  static void multiply_##rows##_by_##vectors(const Tiles *tiles) { \
+    multiply_tiles(tiles, rows, vectors); \
+  }
 #define KERNEL_NAME(rows, vectors) multiply_##rows##_by_##vectors,
 #define EACH_HEIGHT(X, vectors) \
   X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)

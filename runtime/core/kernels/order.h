@@ -7,12 +7,12 @@
 #include "runtime/core/vector.h"
 
 // Each element type, with the type that it is read as.
-#define SNUG_EACH_ELEMENT(X)                                                                       \
-  X(SNUG_F32, f32)                                                                                 \
-  X(SNUG_F64, f64)                                                                                 \
-  X(SNUG_F16, f16) X(SNUG_BF16, bf16) X(SNUG_I8, i8) X(SNUG_I16, i16) X(SNUG_I32, i32)             \
-      X(SNUG_I64, i64) X(SNUG_U8, u8) X(SNUG_U16, u16) X(SNUG_U32, u32) X(SNUG_U64, u64)           \
-          X(SNUG_BOOL, u8)
+// clang-format off
+#define SNUG_EACH_ELEMENT(X) \
+  X(SNUG_F32, f32) X(SNUG_F64, f64) X(SNUG_F16, f16) X(SNUG_BF16, bf16) \
+  X(SNUG_I8, i8) X(SNUG_I16, i16) X(SNUG_I32, i32) X(SNUG_I64, i64) \
+  X(SNUG_U8, u8) X(SNUG_U16, u16) X(SNUG_U32, u32) X(SNUG_U64, u64) X(SNUG_BOOL, u8)
+// clang-format on
 
 #define SNUG_KEY_OF_ZERO (UINT64_C(1) << 63)
 

@@ -48,12 +48,6 @@ SNUG_INLINE snug_vf32 snug_at_most(snug_vf32 x, snug_vf32 limit) {
   return result;
 }
 
-// sum + a * b, fused whatever the compiler's options and tuning.
-SNUG_INLINE snug_vf32 snug_add_product(snug_vf32 sum, snug_vf32 a, snug_vf32 b) {
-  __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-  return sum;
-}
-
 #else
 
 SNUG_LIFT_UNARY(sqrt, f32)
@@ -69,10 +63,6 @@ SNUG_INLINE snug_vf32 snug_at_most(snug_vf32 x, snug_vf32 limit) {
   return snug_where_vf32(x > limit, limit, x);
 }
 
-SNUG_INLINE snug_vf32 snug_add_product(snug_vf32 sum, snug_vf32 a, snug_vf32 b) {
-  return sum + a * b;
-}
-
 #endif
 
 #if SNUG_LANES == 16 || (SNUG_LANES == 8 && defined(__F16C__))
@@ -82,6 +72,16 @@ SNUG_INSTRUCTION(snug_vf16, snug_cast_vf32_vf16, snug_vf32, "vcvtps2ph $8,")
 SNUG_UNARY_BY_LANE(snug_vf32, snug_cast_vf16_vf32, snug_vf16, snug_f16_to_f32)
 SNUG_UNARY_BY_LANE(snug_vf16, snug_cast_vf32_vf16, snug_vf32, snug_f32_to_f16)
 #endif
+
+// sum + a * b, fused if the machine can. Whether GCC fuses such a chain depends on its tuning.
+SNUG_INLINE snug_vf32 snug_add_product(snug_vf32 sum, snug_vf32 a, snug_vf32 b) {
+#if SNUG_LANES > 4 && !defined(__clang__)
+  __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+#else
+  return sum + a * b;
+#endif
+}
 
 // Adding this to a float below 2^22 rounds it to an integer, which the sum's low bits then hold.
 #define SNUG_ROUNDER 0x1.8p23F
