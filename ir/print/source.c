@@ -292,24 +292,25 @@ static const char *leaf_comment(Printer *printer, const Global *global) {
 // A tree is printed flat, with each leaf's path as its key, which gives the leaves their old names.
 static void print_declaration(Printer *printer, const Declaration *declaration) {
   Context *context = printer->context;
-  Phrases values = {0};
-  FOR_EACH (leaf, declaration->leaves) {
-    PUSH(context, values, first_value(printer, leaf));
+  Globals leaves = declaration->leaves;
+  const char **values = NEW_ARRAY(context, const char *, leaves.count);
+  for (int i = 0; i < leaves.count; i++) {
+    values[i] = first_value(printer, leaves.items[i]);
   }
-  const Global *first = declaration->leaves.items[0];
+  const Global *first = leaves.items[0];
   const char *keyword = first->is_state ? "state" : "weight";
   if (!global_key(first)) {
     line(printer, leaf_comment(printer, first), "%s %s%s %s%s", keyword, declaration->name,
-         first->initializer ? " =" : ":", values.items[0], origin(printer, declaration));
+         first->initializer ? " =" : ":", values[0], origin(printer, declaration));
     return;
   }
   line(printer, NULL, "%s %s = {", keyword, declaration->name);
   printer->depth++;
-  for (int i = 0; i < values.count; i++) {
-    const Global *leaf = declaration->leaves.items[i];
+  for (int i = 0; i < leaves.count; i++) {
+    const Global *leaf = leaves.items[i];
     const char *key = global_key(leaf);
     line(printer, leaf_comment(printer, leaf), "%s: %s,",
-         is_identifier(key) ? key : spell_string(context, key), values.items[i]);
+         is_identifier(key) ? key : spell_string(context, key), values[i]);
   }
   printer->depth--;
   line(printer, NULL, "}%s", origin(printer, declaration));
