@@ -153,7 +153,7 @@ static void store_value(Parser *parser, const Option *option, const char *value)
 
 static void add_words(Context *context, Strings *words, const Option *option, const char *value) {
   PUSH(context, *words, option->name);
-  if (option->value) {
+  if (*option->value) {
     PUSH(context, *words, value);
   }
 }
@@ -163,16 +163,16 @@ static void read_option(Parser *parser, const char *word) {
   int length = word[1] == '-' || strlen(word) == 2 ? (int)strcspn(word, "=") : 2;
   const Option *option = find_option(parser, string_format(context, "%.*s", length, word));
   const char *value = word + length + (word[length] == '=');
-  if (!option->value && word[length]) {
+  if (!*option->value && word[length]) {
     fail_with(context, STATUS_BAD_USAGE, "%s takes no value, but '%s' gives one", option->name,
               word);
   }
   // An option where the value should be means that the value was forgotten.
-  if (option->value && !word[length] && parser->next < parser->words.count &&
+  if (*option->value && !word[length] && parser->next < parser->words.count &&
       !string_starts_with(parser->words.items[parser->next], "--")) {
     value = parser->words.items[parser->next++];
   }
-  if (option->value && !*value) {
+  if (*option->value && !*value) {
     fail_with(context, STATUS_BAD_USAGE, "%s needs a value: %s %s", option->name, option->name,
               option->value);
   }

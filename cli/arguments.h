@@ -73,7 +73,7 @@ enum { IN_RECIPE = 1, IS_FORWARDED = 2 };
 
 typedef struct Option {
   const char *name;
-  const char *value; // What follows it, for the help. Null if nothing does.
+  const char *value; // What follows it, for the help. Empty if nothing does.
   OptionKind kind;
   unsigned lists;
   size_t field; // Its offset in Arguments.

@@ -60,8 +60,7 @@ const char *help_for_snug(Context *context) {
 
 static void append_option(Text *text, const Option *option) {
   enum { COLUMN = 24 };
-  const char *form =
-      string_format(text->context, "%s %s", option->name, option->value ? option->value : "");
+  const char *form = string_format(text->context, "%s %s", option->name, option->value);
   if (strlen(form) >= COLUMN) {
     text_format(text, "  %s\n", form);
     form = "";

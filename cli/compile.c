@@ -15,14 +15,14 @@ void command_check(Session *session) {
 static const char *choose_name(const Session *session, const char *stem) {
   Context *context = session->context;
   const char *given = session->arguments.name;
-  if (given && strcmp(c_identifier(context, given), given) != 0) {
+  if (given && strcmp(model_prefix(context, given), given) != 0) {
     fail_with(context, STATUS_BAD_USAGE, "--name '%s' cannot be a prefix in C; try '%s'", given,
-              c_identifier(context, given));
+              model_prefix(context, given));
   }
   if (given) {
     return given;
   }
-  return c_identifier(
+  return model_prefix(
       context, stem[strspn(stem, ".")] ? stem : path_stem(context, session->arguments.model));
 }
 

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "codegen/toolchain/output.h"
 
 // Otherwise one executable serves every seed.
 static bool constants_need_seed(const Session *session) {
@@ -42,7 +43,7 @@ static Digest executable_key(Session *session) {
 static const char *cached_executable(Session *session) {
   Context *context = session->context;
   const Compiler *compiler = session_compiler(session);
-  const char *name = c_identifier(context, path_stem(context, session->arguments.model));
+  const char *name = model_prefix(context, path_stem(context, session->arguments.model));
   const char *path = cache_path(compiler->cache, name, executable_key(session), "");
   if (!cache_has(path)) {
     Package package = session_package(session, session_plan(session, &session->pipeline), name,
@@ -72,6 +73,12 @@ void command_execute(Session *session) {
   Context *context = session->context;
   Strings words = executable_words(context, session->command, &session->arguments);
   session_load(session, true);
+  const char *outputs[] = {session->arguments.output, session->arguments.save};
+  for (int i = 0; i < COUNT_OF(outputs); i++) {
+    if (outputs[i]) {
+      output_spare_inputs(context, outputs[i], session_input_files(session));
+    }
+  }
   const char *path = cached_executable(session);
   char *const *argv = words_as_arguments(context, words);
   cleanups_run(session->cleanups, 0);

@@ -1,6 +1,7 @@
 // Turns a command line into the options of the front end and the pipeline, and runs those.
 #include "cli/session.h"
 
+#include <dlfcn.h>
 #include <string.h>
 
 #include "cli/constants.h"
@@ -17,6 +18,13 @@ const Pass *pass_named(Context *context, const char *name) {
   }
   fail_with(context, STATUS_BAD_USAGE, "there is no pass '%s'%s\nSee 'snug ir --list-passes'.",
             name, suggestion(context, name, names, "passes"));
+}
+
+const char *model_prefix(Context *context, const char *text) {
+  const char *name = c_identifier(context, text);
+  const char *create = string_format(context, "%s_create", name);
+  bool is_taken = string_starts_with(create, "snug_") || dlsym(RTLD_DEFAULT, create);
+  return is_taken ? string_format(context, "model_%s", name) : name;
 }
 
 static Target choose_target(Context *context, const Arguments *arguments) {

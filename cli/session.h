@@ -43,6 +43,9 @@ Program *session_plan(Session *session, const PipelineOptions *options);
 Package session_package(Session *session, const Program *program, const char *name,
                         const char *constants_path);
 
+// A prefix for a model's C names that resembles the text, and is not the runtime's or the system's.
+const char *model_prefix(Context *context, const char *text);
+
 // The pass of that name, or a usage error.
 const Pass *pass_named(Context *context, const char *name);
 

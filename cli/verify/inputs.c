@@ -37,9 +37,9 @@ static double estimate_work(const Block *block, int64_t *values) {
     const Attributes *attributes = node->attributes;
     double work = node->result_count > 0 ? estimate_count(node->results[0]->type.shape, values) : 0;
     if (node->op->class == CLASS_CONTRACT) {
-      int depth_end = attributes->batch_rank + attributes->depth_rank;
-      work *= estimate_count(
-          shape_part(node->inputs[1]->type.shape, attributes->batch_rank, depth_end), values);
+      const Dim *const *right = node->inputs[1]->type.shape.dims;
+      work *=
+          estimate_count((Shape){attributes->depth_rank, right + attributes->batch_rank}, values);
     }
     double rounds = node->op->class == CLASS_LOOP ? estimate_dim(attributes->dim, values) : 1;
     for (int i = 0; i < node->block_count; i++) {

@@ -9,16 +9,10 @@
 
 #include "cli/memory.h"
 #include "ir/fusion.h"
-#include "ir/kernel.h"
 #include "ir/print.h"
 #include "ir/rewrite.h"
 
 typedef Vector(const Group *) Makers;
-
-typedef struct KernelSearch {
-  const Group *group;
-  const Step *step;
-} KernelSearch;
 
 // The entry, with the results of its groups before its outputs. `makers` gets the group of each.
 static Function *with_probes(Module *module, const Function *function, Makers *makers) {
@@ -62,34 +56,24 @@ static Program *lower_again(const Session *session, const Module *module) {
   return pipeline_run(module, &options).program;
 }
 
-static void match_step(void *data, Step *step) {
-  KernelSearch *search = data;
-  FOR_EACH (node, search->group->nodes) {
-    if (step->node == node && step->kernel) {
-      search->step = step;
-    }
-  }
-}
-
-static const char *describe_group(Context *context, const Program *program, const Group *group) {
-  KernelSearch search = {.group = group};
-  FOR_EACH (routine, program->routines) {
-    steps_walk(routine->steps, match_step, &search);
-  }
+static const char *describe_group(Context *context, const Group *group) {
+  static const char *const shapes[] = {[GROUP_MAP] = "map kernel",
+                                       [GROUP_ROW] = "row kernel",
+                                       [GROUP_PRODUCT] = "product kernel",
+                                       [GROUP_OTHER] = "step"};
   const Node *last = LAST(group->nodes);
   const char *place = place_text(context, last->location);
-  if (search.step) {
-    return string_format(context, "%s (%s) at %s", search.step->kernel->name, last->op->name,
-                         place);
+  if (last->block_count > 0) {
+    return string_format(context, "inside the %s at %s", last->op->name, place);
   }
-  return string_format(context, "%s %s at %s", last->block_count > 0 ? "in the" : "the",
+  return string_format(context, "the %s that ends with %s at %s", shapes[group->kind],
                        last->op->name, place);
 }
 
-const char *trial_find_kernel(const Trial *trial, const Program *program) {
+const char *trial_find_kernel(const Trial *trial, const Module *last) {
   Session *session = trial->session;
   Context *context = session->context;
-  Module *module = module_copy(program->module);
+  Module *module = module_copy(last);
   Makers makers = {0};
   Function *probed = with_probes(module, entry_named(module, trial->entry), &makers);
   module->functions = (Functions){0};
@@ -105,6 +89,6 @@ const char *trial_find_kernel(const Trial *trial, const Program *program) {
            "memory.";
   }
   return string_format(context, "The first kernel that differs is %s: %s",
-                       describe_group(context, program, makers.items[comparison.result]),
+                       describe_group(context, makers.items[comparison.result]),
                        comparison.difference);
 }

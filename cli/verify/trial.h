@@ -47,7 +47,7 @@ Comparison outcomes_compare(Context *context, const Function *function, const Ou
                             const Outcome *found);
 
 // Compiles the last graph again with every kernel's results as outputs, and names the first that
-// differs from the interpreter's. `program` is the one that was lowered from that graph.
-const char *trial_find_kernel(const Trial *trial, const Program *program);
+// differs from the interpreter's.
+const char *trial_find_kernel(const Trial *trial, const Module *last);
 
 #endif

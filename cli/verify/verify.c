@@ -130,7 +130,8 @@ static void verify_entry(Verification *verification, int number) {
   print_verdict("compiled", &expected, comparison);
   if (comparison.difference) {
     fail_with(session->context, STATUS_BAD_INPUT, "in '%s', the compiled program differs: %s\n%s",
-              entry->name, comparison.difference, trial_find_kernel(&trial, verification->program));
+              entry->name, comparison.difference,
+              trial_find_kernel(&trial, verification->program->module));
   }
 }
 

@@ -6,6 +6,20 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+void output_spare_inputs(Context *context, const char *path, Strings inputs) {
+  struct stat old;
+  if (stat(path, &old) != 0) {
+    return;
+  }
+  FOR_EACH (input, inputs) {
+    struct stat status;
+    if (stat(input, &status) == 0 && status.st_dev == old.st_dev && status.st_ino == old.st_ino) {
+      fail_with(context, STATUS_BAD_USAGE, "the output '%s' would replace the input '%s'", path,
+                input);
+    }
+  }
+}
+
 // Renaming replaces whatever has the name, even a device, so only a plain file may have it.
 static void check_replaceable(const Output *output, const char *path) {
   struct stat old;
@@ -19,13 +33,7 @@ static void check_replaceable(const Output *output, const char *path) {
     fail_with(output->context, STATUS_BAD_USAGE, "the output '%s' exists and is %s", path,
               S_ISDIR(old.st_mode) ? "a folder" : "not a plain file");
   }
-  FOR_EACH (input, output->inputs) {
-    struct stat status;
-    if (stat(input, &status) == 0 && status.st_dev == old.st_dev && status.st_ino == old.st_ino) {
-      fail_with(output->context, STATUS_BAD_USAGE, "the output '%s' would replace the input '%s'",
-                path, input);
-    }
-  }
+  output_spare_inputs(output->context, path, output->inputs);
 }
 
 Output output_begin(Cleanups *cleanups, const char *path, bool is_folder, Strings inputs) {
