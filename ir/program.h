@@ -25,10 +25,11 @@ typedef struct Buffer {
   int id;
   const char *name;
   Space space;
-  Type type;      // Of the first value that it was made for.
-  int64_t bytes;  // At the bounds, not rounded.
-  int64_t offset; // In its space; for an input or an output, its number.
-  int sharing;    // In thread space: how many parallel loops are around its owner.
+  Type type;                // Of the first value that it was made for.
+  int64_t bytes;            // At the bounds, not rounded.
+  int64_t offset;           // In its space; for an input or an output, its number.
+  const struct Step *owner; // The loop or branch in whose body it lives, or null.
+  int sharing;              // In thread space: how many parallel loops are around it.
   const Location *location;
   const Global *global; // What a constant or state buffer holds, in the global's layout,
   const void *data;     // or else the bytes of a literal.
@@ -39,6 +40,7 @@ typedef Vector(Buffer *) Buffers;
 // A pointer into a buffer.
 typedef struct Operand {
   Buffer *buffer;
+  Element element;
   const Dim *offset; // In elements.
   bool is_written;
   bool is_scratch; // Private to each task of the step, in the memory of the thread that runs it.
@@ -68,9 +70,11 @@ typedef struct TopKCall {
 
 struct Step {
   StepKind kind;
-  const Node *node; // What it computes: its attributes, name and location. Null for a plain copy.
+  const Node *node;   // What it computes, with its attributes. Null for a plain copy.
+  const Value *value; // For a step that launches something: what it writes last.
   const Location *location;
   Vector(Operand) operands; // Those of a loop or a branch: its condition, if it has one.
+  int site;                 // Numbers the steps that launch something, through the whole program.
   struct Kernel *kernel;
   TopKCall top_k;
   bool is_parallel; // Threads share the rounds of this loop.
@@ -104,12 +108,19 @@ typedef struct Program {
   Buffers initial_values; // In constant space, after `constants`: those of supplied states.
   Buffers states;
   int buffer_count;
+  int site_count;
   bool is_planned;
   MemoryPlan plan;
 } Program;
 
 // Calls `visit` for every step in order, a loop or a branch before its bodies.
 void steps_walk(Steps steps, void (*visit)(void *data, Step *step), void *data);
+
+// What a step that launches something computes, such as "product scores: f32[B, 64]".
+const char *step_description(Context *context, const Step *step);
+
+// The user's file and line, or "".
+const char *place_text(Context *context, const Location *location);
 
 // Buffers, steps and kernels, with offsets once they are planned.
 void print_program(Text *text, const Program *program);

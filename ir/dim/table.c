@@ -26,12 +26,18 @@ static int64_t divide_bound(int64_t a, int64_t b) {
   return a == INT64_MAX || a == -INT64_MAX ? a : size_floor_divide(a, b);
 }
 
+// A tile's length, min(tile, n - start), is never negative, though its interval cannot tell.
+static Interval interval_of(const Dim *dim) {
+  bool is_natural = dim->low >= 0 || dim_at_most(dim_constant(dim->table, 0), dim);
+  return (Interval){is_natural ? size_max(dim->low, 0) : dim->low, dim->high};
+}
+
 static Interval atom_interval(const Atom *atom) {
   if (atom->kind == ATOM_SYMBOL) {
     return (Interval){atom->symbol->low, atom->symbol->high};
   }
-  Interval left = {atom->left->low, atom->left->high};
-  Interval right = {atom->right->low, atom->right->high};
+  Interval left = interval_of(atom->left);
+  Interval right = interval_of(atom->right);
   if (atom->kind != ATOM_FLOOR_DIVIDE) {
     int64_t (*choose)(int64_t, int64_t) = atom->kind == ATOM_MIN ? size_min : size_max;
     return (Interval){choose(left.low, right.low), choose(left.high, right.high)};

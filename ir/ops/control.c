@@ -58,7 +58,7 @@ static Shape index_require(Module *module, const Node *node, Shape index) {
 const Op op_require = {.name = "require",
                        .class = CLASS_REQUIRE,
                        .infer = infer_require,
-                       .axes = axes_whole,
+                       .axes = axes_parallel,
                        .evaluate = evaluate_require,
                        .source_index = index_require};
 

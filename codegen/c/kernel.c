@@ -1,0 +1,141 @@
+// The frame of a kernel: its arguments, its task's place, its rows and its product.
+#include "codegen/c/kernel.h"
+
+#include <string.h>
+
+// Whatever does not change within the kernel is computed by the caller.
+static const char *spell_in_kernel(void *data, const Atom *atom) {
+  KernelWriter *writer = data;
+  if (dim_is_in_kernel(atom->dim)) {
+    return atom->symbol ? map_get(&writer->spellings, atom->symbol) : NULL;
+  }
+  int at = 0;
+  while (at < writer->text.sizes.count && writer->text.sizes.items[at] != atom->dim) {
+    at++;
+  }
+  if (at == writer->text.sizes.count) {
+    PUSH(writer->context, writer->text.sizes, atom->dim);
+  }
+  return string_format(writer->context, "n%d", at);
+}
+
+const char *kernel_dim(KernelWriter *writer, const Dim *dim) {
+  return c_dim(dim, spell_in_kernel, writer);
+}
+
+void kernel_spell(KernelWriter *writer, const Symbol *symbol, const char *text) {
+  map_put(writer->context, &writer->spellings, symbol, text);
+}
+
+void kernel_open_loop(KernelWriter *writer, Axis axis, bool is_vector) {
+  const char *name = axis.symbol->name;
+  const char *start = kernel_dim(writer, axis.start);
+  const char *end = kernel_dim(writer, axis.end);
+  kernel_spell(writer, axis.symbol, name);
+  code_line(&writer->code, "for (int64_t %s = %s; %s < %s; %s%s) {", name, start, name, end, name,
+            is_vector ? " += SNUG_LANES" : "++");
+}
+
+static void write_task_axes(KernelWriter *writer, Axes tasks) {
+  for (int i = tasks.count - 1; i >= 0; i--) {
+    const Symbol *symbol = tasks.items[i].symbol;
+    kernel_spell(writer, symbol, symbol->name);
+    if (i == 0) {
+      code_line(&writer->code, "const int64_t %s = task;", symbol->name);
+    } else {
+      const char *count = kernel_dim(writer, tasks.items[i].end);
+      code_line(&writer->code, "const int64_t %s = task %% (%s);", symbol->name, count);
+      code_line(&writer->code, "task /= %s;", count);
+    }
+  }
+}
+
+static void write_size(KernelWriter *writer, const char *field, const Dim *dim) {
+  code_line(&writer->code, ".%s = %s,", field, kernel_dim(writer, dim));
+}
+
+static void write_pointer(KernelWriter *writer, const char *field, Address address) {
+  code_line(&writer->code, ".%s = p%d + (%s),", field, address.operand,
+            kernel_dim(writer, address.position));
+}
+
+static void write_product(KernelWriter *writer, const Product *product) {
+  code_line(&writer->code, "%s(&(SnugProduct){",
+            writer->target->gemm == GEMM_OPENBLAS ? "snug_blas_gemm" : "snug_gemm");
+  write_size(writer, "rows", product->rows);
+  write_size(writer, "columns", product->columns);
+  write_size(writer, "depth", product->depth);
+  write_pointer(writer, "a", product->a);
+  write_size(writer, "a_row_stride", product->a_row_stride);
+  write_size(writer, "a_depth_stride", product->a_depth_stride);
+  write_pointer(writer, "b", product->b);
+  write_size(writer, "b_depth_stride", product->b_depth_stride);
+  write_size(writer, "b_column_stride", product->b_column_stride);
+  write_pointer(writer, "c", product->c);
+  write_size(writer, "c_row_stride", product->c_row_stride);
+  code_line(&writer->code, "});");
+}
+
+static void write_arguments(const KernelWriter *writer, Code *code) {
+  Context *context = writer->context;
+  const Step *step = writer->step;
+  code_line(code, "const SnugArgument *argument = arguments;");
+  FOR_EACH (operand, step->operands) {
+    const char *type = snug_element_name(operand.element);
+    const char *source =
+        operand.is_scratch
+            ? string_format(context, "(void *)(worker->scratch + argument[%d].size)", operand_at)
+            : string_format(context, "argument[%d].pointer", operand_at);
+    code_line(code, "%ssnug_%s *p%d = %s; // %s: %s", operand.is_written ? "" : "const ", type,
+              operand_at, source, c_comment(context, operand.buffer->name),
+              c_comment(context, type_text(context, operand.buffer->type)));
+  }
+  FOR_EACH (size, writer->text.sizes) {
+    code_line(code, "const int64_t n%d = argument[%d].size; // %s", size_at,
+              step->operands.count + size_at, c_comment(context, dim_text(size)));
+  }
+}
+
+// No string in a kernel holds a slash, so two of them always start a comment.
+static const char *without_comments(Context *context, const char *code) {
+  Text plain = text_new(context);
+  for (const char *comment = strstr(code, " //"); comment; comment = strstr(code, " //")) {
+    text_append_bytes(&plain, code, (size_t)(comment - code));
+    code = comment + strcspn(comment, "\n");
+  }
+  text_append(&plain, code);
+  return text_string(&plain);
+}
+
+KernelText kernel_text(const Program *program, const Step *step) {
+  Context *context = program->module->context;
+  const Kernel *kernel = step->kernel;
+  KernelWriter writer = {.context = context, .target = &program->target, .step = step};
+  writer.code = (Code){text_new(context), 1};
+  write_task_axes(&writer, kernel->tasks);
+  FOR_EACH (axis, kernel->rows) {
+    kernel_open_loop(&writer, axis, false);
+  }
+  if (kernel->product) {
+    write_product(&writer, kernel->product);
+  }
+  FOR_EACH (stage, kernel->stages) {
+    if (kernel->stages.count > 1) {
+      code_line(&writer.code, "{");
+    }
+    kernel_write_stage(&writer, stage);
+    if (kernel->stages.count > 1) {
+      code_line(&writer.code, "}");
+    }
+  }
+  for (int i = 0; i < kernel->rows.count; i++) {
+    code_line(&writer.code, "}");
+  }
+  // The sizes that the body needs are known only now.
+  Code whole = {text_new(context), 1};
+  write_arguments(&writer, &whole);
+  text_append(&whole.text, text_string(&writer.code.text));
+  writer.text.commented = text_string(&whole.text);
+  writer.text.plain = without_comments(context, writer.text.commented);
+  return writer.text;
+}

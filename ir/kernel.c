@@ -1,0 +1,68 @@
+// Walks and analyses of kernels that lowering and the emitters share.
+#include "ir/kernel.h"
+
+const char *kernel_shape_name(const Kernel *kernel) {
+  if (kernel->product) {
+    return "product";
+  }
+  FOR_EACH (stage, kernel->stages) {
+    if (stage->combiner != COMBINE_NONE) {
+      return stage->vector_axis != NO_VECTOR && stage->vector_axis < stage->kept ? "column" : "row";
+    }
+  }
+  return "map";
+}
+
+void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim), void *data) {
+  Product *product = kernel->product;
+  if (product) {
+    const Dim **dims[] = {&product->rows,       &product->columns,        &product->depth,
+                          &product->a.position, &product->a_row_stride,   &product->a_depth_stride,
+                          &product->b.position, &product->b_depth_stride, &product->b_column_stride,
+                          &product->c.position, &product->c_row_stride};
+    for (int i = 0; i < COUNT_OF(dims); i++) {
+      visit(data, dims[i]);
+    }
+  }
+  FOR_EACH (stage, kernel->stages) {
+    for (int i = 0; i < stage->axes.count; i++) {
+      visit(data, &stage->axes.items[i].start);
+      visit(data, &stage->axes.items[i].end);
+    }
+    for (int i = 0; i < stage->instructions.count; i++) {
+      Instruction *instruction = &stage->instructions.items[i];
+      if (instruction->kind == INSTRUCTION_LOAD || instruction->dim) {
+        visit(data, instruction->dim ? &instruction->dim : &instruction->address.position);
+      }
+    }
+    visit(data, &stage->destination.position);
+  }
+}
+
+static bool depends_indirectly(const Stage *stage, const Dim *dim, const bool *depends) {
+  for (int i = 0; dim_mentions_kind(dim, SYMBOL_INDIRECT) && i < stage->instructions.count; i++) {
+    const Symbol *bound = stage->instructions.items[i].symbol;
+    if (bound && depends[i] && dim_mentions(dim, bound)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool *stage_dependence(Context *context, const Stage *stage, const Symbol *symbol) {
+  bool *depends = NEW_ARRAY(context, bool, stage->instructions.count);
+  for (int at = 0; at < stage->instructions.count; at++) {
+    const Instruction *instruction = &stage->instructions.items[at];
+    const Dim *dim = instruction->dim ? instruction->dim : instruction->address.position;
+    depends[at] = dim && (dim_mentions(dim, symbol) || depends_indirectly(stage, dim, depends));
+    for (int i = 0; i < instruction->argument_count; i++) {
+      depends[at] |= depends[instruction->arguments[i]];
+    }
+  }
+  return depends;
+}
+
+const Dim *stage_dim_stride(const Stage *stage, const Dim *dim, const Symbol *symbol,
+                            const bool *depends) {
+  return depends_indirectly(stage, dim, depends) ? NULL : dim_coefficient(dim, symbol);
+}

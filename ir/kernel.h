@@ -1,0 +1,103 @@
+// Kernels: loop nests around scalar SSA, with indices in the algebra of dimensions.
+//
+//     for each task:                  threads share these axes
+//       for each row:                 plain loops
+//         the product, if any
+//         each stage in turn:         loops of its own, instructions, and one store
+//
+// That one form is a map (one stage), a row kernel (several stages on one row), a column kernel (a
+// reduction whose vectors lie along a kept axis) and a product with its epilogue.
+#ifndef IR_KERNEL_H
+#define IR_KERNEL_H
+
+#include "ir/ops/op.h"
+
+// The symbol runs from `start` to before `end`. Both may mention the axes around this one.
+typedef struct Axis {
+  const Symbol *symbol;
+  const Dim *start;
+  const Dim *end;
+} Axis;
+
+typedef Vector(Axis) Axes;
+
+// An element of one of the step's operands.
+typedef struct Address {
+  int operand;
+  const Dim *position;
+} Address;
+
+typedef enum InstructionKind {
+  INSTRUCTION_CONSTANT,
+  INSTRUCTION_INDEX, // `dim`, as an i64 or, where it fits, an i32.
+  INSTRUCTION_LOAD,
+  INSTRUCTION_APPLY, // An elementwise operation. Only casts and `where` see 16-bit floats.
+  INSTRUCTION_CHECK, // An i64 as an index below `dim`. One out of range gives 0 and fails the call.
+  INSTRUCTION_BIND,  // Gives `symbol` the value of an i64 that is in its range.
+} InstructionKind;
+
+typedef struct Instruction {
+  InstructionKind kind;
+  Element element;
+  int arguments[3]; // Earlier instructions of the stage.
+  int argument_count;
+  Scalar constant;
+  const Dim *dim;
+  Address address;
+  const Op *op;
+  const Symbol *symbol;
+  const char *name; // Of the value in the source, or null.
+} Instruction;
+
+enum { NO_VECTOR = -1 };
+
+typedef struct Stage {
+  Axes axes;
+  Vector(Instruction) instructions;
+  int result;
+  Address destination;
+  // With a combiner, the results along the axes after the first `kept` are combined. The total is
+  // stored when they end or, if `is_running`, at every step.
+  Combiner combiner;
+  int kept;
+  bool is_running;
+  int vector_axis; // Its iterations are independent, or combined, so several may run at once.
+} Stage;
+
+// One block of a matrix product; see runtime/core/gemm.h.
+typedef struct Product {
+  const Dim *rows;
+  const Dim *columns;
+  const Dim *depth;
+  Address a;
+  const Dim *a_row_stride;
+  const Dim *a_depth_stride;
+  Address b;
+  const Dim *b_depth_stride;
+  const Dim *b_column_stride;
+  Address c;
+  const Dim *c_row_stride;
+} Product;
+
+typedef struct Kernel {
+  Axes tasks; // Each starts at 0, and its end mentions no other axis.
+  Axes rows;
+  Product *product;
+  Vector(Stage *) stages;
+} Kernel;
+
+// "map", "row", "column" or "product".
+const char *kernel_shape_name(const Kernel *kernel);
+
+// Calls `visit` with the place of every dimension in the kernel's product and stages.
+void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim), void *data);
+
+// For each instruction, whether its value can change with the symbol.
+bool *stage_dependence(Context *context, const Stage *stage, const Symbol *symbol);
+
+// The step of a dimension from one value of the symbol to the next, or null if it has no fixed one,
+// as when it mentions a loaded index that changes too.
+const Dim *stage_dim_stride(const Stage *stage, const Dim *dim, const Symbol *symbol,
+                            const bool *depends);
+
+#endif

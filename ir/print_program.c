@@ -1,0 +1,203 @@
+// Dumps a program: its buffers, and its steps with each kernel's loops and instructions.
+#include <inttypes.h>
+#include <string.h>
+
+#include "ir/kernel.h"
+#include "ir/program.h"
+
+typedef struct Printer {
+  Text *text;
+  Context *context;
+  const Program *program;
+  const Step *step;
+  int depth;
+} Printer;
+
+const char *place_text(Context *context, const Location *location) {
+  location = location_for_user(location);
+  if (!location) {
+    return "";
+  }
+  const char *slash = strrchr(location->source->path, '/');
+  return string_format(context, "%s:%d", slash ? slash + 1 : location->source->path,
+                       location->line);
+}
+
+const char *step_description(Context *context, const Step *step) {
+  const Value *value = step->value;
+  const char *name = value->name ? value->name : (step->node ? step->node->op->name : "copy");
+  return string_format(context, "%s %s: %s",
+                       step->kernel ? kernel_shape_name(step->kernel) : "top-k", name,
+                       type_text(context, value->type));
+}
+
+PRINTF_LIKE(2) static void line(Printer *printer, const char *format, ...) {
+  text_format(printer->text, "%*s", 2 * printer->depth, "");
+  va_list arguments;
+  va_start(arguments, format);
+  text_format_list(printer->text, format, arguments);
+  va_end(arguments);
+  text_append(printer->text, "\n");
+}
+
+static const char *buffer_name(const Printer *printer, const Buffer *buffer) {
+  return string_format(printer->context, "%s@%d", buffer->name, buffer->id);
+}
+
+static const char *operand_text(const Printer *printer, Address address) {
+  Operand operand = printer->step->operands.items[address.operand];
+  const Dim *position =
+      address.position ? dim_add(operand.offset, address.position) : operand.offset;
+  return string_format(printer->context, "%s[%s]", buffer_name(printer, operand.buffer),
+                       dim_text(position));
+}
+
+static void print_buffers(Printer *printer, Buffers buffers) {
+  static const char *const spaces[] = {"constant", "state", "input", "output",
+                                       "seed",     "arena", "thread"};
+  Context *context = printer->context;
+  FOR_EACH (buffer, buffers) {
+    bool has_offset = printer->program->is_planned && buffer->space != SPACE_INPUT &&
+                      buffer->space != SPACE_OUTPUT && buffer->space != SPACE_SEED;
+    line(printer, "%s %s: %s, %s%s  # %s", spaces[buffer->space], buffer_name(printer, buffer),
+         type_text(context, buffer->type), string_of_bytes(context, buffer->bytes),
+         has_offset ? string_format(context, " at %" PRId64, buffer->offset) : "",
+         place_text(context, buffer->location));
+  }
+}
+
+static const char *instruction_text(const Printer *printer, Instruction instruction) {
+  Context *context = printer->context;
+  Text text = text_new(context);
+  for (int i = 0; i < instruction.argument_count; i++) {
+    text_format(&text, "%s%%%d", i ? ", " : "", instruction.arguments[i]);
+  }
+  switch (instruction.kind) {
+  case INSTRUCTION_CONSTANT:
+    return scalar_text(context, instruction.element, instruction.constant);
+  case INSTRUCTION_INDEX:
+    return dim_text(instruction.dim);
+  case INSTRUCTION_LOAD:
+    return operand_text(printer, instruction.address);
+  case INSTRUCTION_APPLY:
+    return string_format(context, "%s(%s)", instruction.op->name, text_string(&text));
+  case INSTRUCTION_CHECK:
+    return string_format(context, "check(%s, %s)", text_string(&text), dim_text(instruction.dim));
+  case INSTRUCTION_BIND:
+    return string_format(context, "%s as %s", text_string(&text), instruction.symbol->name);
+  }
+  return "";
+}
+
+static void print_axes(Printer *printer, Axes axes, const char *word, int vector_axis) {
+  FOR_EACH (axis, axes) {
+    line(printer, "%s %s in %s..%s", axis_at == vector_axis ? "vector" : word, axis.symbol->name,
+         dim_text(axis.start), dim_text(axis.end));
+    printer->depth++;
+  }
+}
+
+static void print_stage(Printer *printer, const Stage *stage) {
+  print_axes(printer, stage->axes, "for", stage->vector_axis);
+  FOR_EACH (instruction, stage->instructions) {
+    line(printer, "%%%d: %s = %s%s%s", instruction_at, snug_element_name(instruction.element),
+         instruction_text(printer, instruction), instruction.name ? "  # " : "",
+         instruction.name ? instruction.name : "");
+  }
+  const char *destination = operand_text(printer, stage->destination);
+  if (stage->combiner == COMBINE_NONE) {
+    line(printer, "%s = %%%d", destination, stage->result);
+  } else {
+    line(printer, "%s = %s%s of %%%d", destination, stage->is_running ? "running " : "",
+         combiner_name(stage->combiner), stage->result);
+  }
+  printer->depth -= stage->axes.count;
+}
+
+static void print_kernel(Printer *printer, const Kernel *kernel) {
+  int depth = printer->depth++;
+  print_axes(printer, kernel->tasks, "task", NO_VECTOR);
+  print_axes(printer, kernel->rows, "for", NO_VECTOR);
+  const Product *product = kernel->product;
+  if (product) {
+    line(printer, "%s = %s @ %s", operand_text(printer, product->c),
+         operand_text(printer, product->a), operand_text(printer, product->b));
+    line(printer, "  # %s rows, %s columns, depth %s", dim_text(product->rows),
+         dim_text(product->columns), dim_text(product->depth));
+  }
+  FOR_EACH (stage, kernel->stages) {
+    print_stage(printer, stage);
+  }
+  printer->depth = depth;
+}
+
+static void print_steps(Printer *printer, Steps steps);
+
+static void print_launch(Printer *printer, const Step *step) {
+  line(printer, "kernel_%d: %s  # %s", step->site, step_description(printer->context, step),
+       place_text(printer->context, step->location));
+  if (step->kernel) {
+    print_kernel(printer, step->kernel);
+    return;
+  }
+  line(printer, "  %s, %s = %s %s of each %s in %s", operand_text(printer, (Address){0, NULL}),
+       operand_text(printer, (Address){1, NULL}), step->top_k.merge ? "merge the best" : "the best",
+       dim_text(step->top_k.k), dim_text(step->top_k.length),
+       operand_text(printer, (Address){2, NULL}));
+}
+
+static void print_step(Printer *printer, const Step *step) {
+  printer->step = step;
+  const char *first = step->operands.count ? operand_text(printer, (Address){0, NULL}) : "";
+  switch (step->kind) {
+  case STEP_KERNEL:
+  case STEP_TOP_K:
+    print_launch(printer, step);
+    break;
+  case STEP_LOOP:
+    line(printer, "%sloop %s in 0..%s%s%s%s", step->is_parallel ? "parallel " : "",
+         step->node->attributes->symbol->name, dim_text(step->node->attributes->dim),
+         step->node->attributes->reverse ? " backward" : "", *first ? " while " : "", first);
+    print_steps(printer, step->bodies[0]);
+    break;
+  case STEP_BRANCH:
+    line(printer, "if %s", first);
+    print_steps(printer, step->bodies[0]);
+    line(printer, "else");
+    print_steps(printer, step->bodies[1]);
+    break;
+  case STEP_BIND:
+    line(printer, "bind %s = %s", step->node->attributes->symbol->name, first);
+    break;
+  case STEP_REQUIRE:
+    line(printer, "require %s <= %s", dim_text(step->node->attributes->starts[0]),
+         dim_text(step->node->attributes->starts[1]));
+    break;
+  case STEP_BEGIN_WRITES:
+    line(printer, "begin writes");
+    break;
+  }
+}
+
+static void print_steps(Printer *printer, Steps steps) {
+  printer->depth++;
+  FOR_EACH (step, steps) {
+    print_step(printer, step);
+  }
+  printer->depth--;
+}
+
+void print_program(Text *text, const Program *program) {
+  Printer printer = {.text = text, .context = program->module->context, .program = program};
+  print_buffers(&printer, program->constants);
+  print_buffers(&printer, program->states);
+  FOR_EACH (routine, program->routines) {
+    const Function *function = routine->function;
+    line(&printer, "\n%s %s", function->kind == FUNCTION_ENTRY ? "entry" : "initializer",
+         function->name);
+    printer.depth++;
+    print_buffers(&printer, routine->buffers);
+    printer.depth--;
+    print_steps(&printer, routine->steps);
+  }
+}

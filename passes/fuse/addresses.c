@@ -1,0 +1,153 @@
+// Gives an address to whatever is read from memory by something other than a fused kernel.
+//
+// The GEMM and top-k read through views only where those come to plain strides. A block's results
+// are written to places of their own, so each must be a distinct value that the block computes.
+#include "ir/rewrite.h"
+#include "passes/fuse/fuse.h"
+#include "passes/inspect.h"
+#include "passes/matrix.h"
+
+// Longer chains of views are cut, which bounds the depth and the size of index expressions.
+enum { MOST_VIEWS = 16, MOST_RESHAPES = 3 };
+
+typedef struct Addresser {
+  const Target *target;
+  Builder *builder;
+} Addresser;
+
+static Value *copy_of(Builder *builder, Value *value) {
+  Value *copy = build_unary(builder, &op_copy, value);
+  copy->name = value->name;
+  return copy;
+}
+
+static bool chain_is_long(const Value *value) {
+  int views = 0;
+  int reshapes = 0;
+  for (; value_is_view(value); value = value->node->inputs[0]) {
+    views++;
+    reshapes += node_regroups(value->node);
+  }
+  return views >= MOST_VIEWS || reshapes >= MOST_RESHAPES;
+}
+
+static void address_product(const Addresser *addresser, const Node *node, Value **operands) {
+  Builder *builder = addresser->builder;
+  const Target *target = addresser->target;
+  ContractShape shape = contract_shape(node);
+  Matrix matrix;
+  // Rows that do not follow each other evenly are taken one run at a time, like a batch.
+  int row_rank = shape.rows.rank > 0;
+  Shape outer =
+      shape_part(operands[0]->type.shape, 0, shape.batch.rank + shape.rows.rank - row_rank);
+  if (!matrix_find_left(builder->module, target, operands[0],
+                        matrix_any_index(builder->dims, outer), row_rank, &matrix)) {
+    operands[0] = copy_of(builder, operands[0]);
+  }
+  if (!matrix_find_right(builder->module, target, operands[1],
+                         matrix_any_index(builder->dims, shape.batch), shape.depth.rank, &matrix)) {
+    Layout layout =
+        matrix_panel_layout(target, operands[1]->type.shape, shape.batch.rank, shape.depth.rank);
+    operands[1] = target->gemm == GEMM_BUILTIN ? build_pack(builder, operands[1], layout)
+                                               : copy_of(builder, operands[1]);
+  }
+}
+
+static bool is_whole_in_memory(const Value *value) {
+  value = value_under(value, &op_reshape);
+  return !value_is_view(value) && !value_is_literal(value) && !value_is(value, &op_bind) &&
+         value_layout(value).width == 0;
+}
+
+static void address_operands(const Addresser *addresser, const Node *node, Value **operands) {
+  Builder *builder = addresser->builder;
+  OpClass class = node->op->class;
+  Matrix matrix;
+  if (class == CLASS_CONTRACT) {
+    address_product(addresser, node, operands);
+  } else if (class == CLASS_TOP_K) {
+    Value **input = &operands[node->op->base_count];
+    *input = matrix_find_rows(builder->module, *input, &matrix) ? *input : copy_of(builder, *input);
+    if (node->operand_count > node->op->base_count + 1 && !is_whole_in_memory(input[1])) {
+      input[1] = copy_of(builder, input[1]);
+    }
+  } else if (class == CLASS_BIND ? !is_whole_in_memory(operands[0]) : chain_is_long(operands[0])) {
+    operands[0] = copy_of(builder, operands[0]);
+  }
+}
+
+static void address_results(Builder *builder, Block *block) {
+  Block *current = builder->block;
+  builder->block = block;
+  Map taken = {0};
+  for (int i = 0; i < block->results.count; i++) {
+    Value *result = block->results.items[i];
+    Value *root = value_under(result, &op_reshape);
+    // Only an initializer that `hoist` made returns a pack, and that is stored packed.
+    bool keeps_layout = value_layout(root).width == 0 || (root == result && !block->parent);
+    bool is_own = root->block == block && root->node && !node_is_view(root->node) &&
+                  root->node->op->class != CLASS_SOURCE && root->node->op->class != CLASS_BIND;
+    if (!is_own || !keeps_layout || map_get(&taken, root)) {
+      builder->context->location = value_location(result);
+      block->results.items[i] = copy_of(builder, result);
+    }
+    map_put(builder->context, &taken, root, root);
+  }
+  builder->block = current;
+}
+
+static void address_control(Rewriter *rewriter, const Node *node) {
+  Builder *builder = rewriter->builder;
+  Value *condition = node->op == &op_branch ? rewrite_get(rewriter, node->inputs[0]) : NULL;
+  if (condition && !is_whole_in_memory(condition)) {
+    rewrite_set(rewriter, node->inputs[0], copy_of(builder, condition));
+  }
+  rewrite_copy(rewriter, node);
+  const Node *copy = LAST(builder->block->nodes);
+  for (int i = 0; i < copy->block_count; i++) {
+    address_results(builder, copy->blocks[i]);
+  }
+  if (condition) {
+    rewrite_set(rewriter, node->inputs[0], condition);
+  }
+}
+
+static void address_node(Rewriter *rewriter, const Node *node) {
+  Addresser *addresser = rewriter->data;
+  OpClass class = node->op->class;
+  if (node->block_count > 0) {
+    address_control(rewriter, node);
+    return;
+  }
+  if (class != CLASS_CONTRACT && class != CLASS_TOP_K && class != CLASS_BIND &&
+      !node_is_view(node)) {
+    rewrite_copy(rewriter, node);
+    return;
+  }
+  Value *operands[4] = {0};
+  for (int i = 0; i < node->operand_count; i++) {
+    operands[i] = rewrite_get(rewriter, node->inputs[i]);
+  }
+  address_operands(addresser, node, operands);
+  const Node *copy = builder_add_like(rewriter->builder, node, operands, NULL);
+  for (int i = 0; i < node->result_count; i++) {
+    rewrite_set(rewriter, node->results[i], copy->results[i]);
+  }
+}
+
+static void address_block(Rewriter *rewriter, const Block *block) {
+  Addresser *addresser = rewriter->data;
+  addresser->builder = rewriter->builder;
+  FOR_EACH (node, block->nodes) {
+    rewriter->builder->context->location = node->location;
+    address_node(rewriter, node);
+  }
+}
+
+Function *function_with_addresses(Module *module, const Target *target, const Function *function) {
+  Addresser addresser = {.target = target};
+  Rewriter hooks = {.data = &addresser, .node = address_node, .block = address_block};
+  Function *result = rewrite_function(module, function, hooks);
+  address_results(addresser.builder, result->body);
+  return result;
+}

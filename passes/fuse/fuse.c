@@ -1,0 +1,85 @@
+// Fuse: decides which values are stored and which nodes share a kernel. See ir/fusion.h.
+#include "passes/fuse/fuse.h"
+
+#include <math.h>
+
+#include "ir/print.h"
+#include "ir/rewrite.h"
+#include "passes/inspect.h"
+#include "passes/passes.h"
+
+// Streaming is over, so log-sum-exp can become the two reductions that a row kernel runs. An
+// infinite maximum is not subtracted, as that would give NaN.
+static Value *expand_log_sum_exp(Builder *builder, Value *x, uint32_t axes) {
+  Element element = x->type.element;
+  Shape kept = x->type.shape;
+  for (int axis = 0; axis < kept.rank; axis++) {
+    kept = axes >> axis & 1 ? shape_with(kept, axis, dim_constant(builder->dims, 1)) : kept;
+  }
+  Value *most = build_reduce(builder, x, axes, COMBINE_MAX);
+  Value *is_finite = build_binary(builder, &op_less, build_unary(builder, &op_abs, most),
+                                  build_scalar(builder, element, (Scalar){.real = INFINITY}));
+  Value *shift = build_where(builder, is_finite, most, build_scalar(builder, element, (Scalar){0}));
+  Value *spread = build_broadcast(builder, build_reshape(builder, shift, kept), x->type.shape);
+  Value *terms = build_unary(builder, &op_exp, build_binary(builder, &op_subtract, x, spread));
+  Value *sum = build_reduce(builder, terms, axes, COMBINE_SUM);
+  return build_binary(builder, &op_add, build_unary(builder, &op_log, sum), shift);
+}
+
+static void expand_node(Rewriter *rewriter, const Node *node) {
+  if (node->op != &op_reduce || node->attributes->combiner != COMBINE_LOG_SUM_EXP) {
+    rewrite_copy(rewriter, node);
+    return;
+  }
+  Value *x = rewrite_get(rewriter, node->inputs[0]);
+  rewrite_set(rewriter, node->results[0],
+              expand_log_sum_exp(rewriter->builder, x, node->attributes->axes));
+}
+
+static void fuse_module(Compilation *compilation, bool merges) {
+  Module *module = compilation->module;
+  const Target *target = &compilation->options->target;
+  for (int i = 0; i < module->functions.count; i++) {
+    Function *function = function_without_dead_code(module, module->functions.items[i]);
+    function = rewrite_function(module, function, (Rewriter){.node = expand_node});
+    function = function_with_addresses(module, target, function);
+    Storage storage = storage_decide(module, target, function, merges);
+    function_form_groups(&storage, function, merges);
+    function->fusion = COPY_ARRAY(module->context, Fusion, &(Fusion){storage.is_stored}, 1);
+    module->functions.items[i] = function;
+  }
+}
+
+void pass_fuse(Compilation *compilation) {
+  fuse_module(compilation, true);
+}
+
+void pass_fuse_nothing(Compilation *compilation) {
+  fuse_module(compilation, false);
+}
+
+static void print_block_groups(Text *text, const Block *block, const char **names) {
+  static const char *const kinds[] = {"map", "row", "product"};
+  FOR_EACH (group, block->groups) {
+    const Node *last = LAST(group->nodes);
+    text_format(text, "# %*s%s", 2 * block->depth + 2, "",
+                group->kind == GROUP_OTHER ? last->op->name : kinds[group->kind]);
+    FOR_EACH (result, group->results) {
+      text_format(text, "%s %s", result_at ? "," : "", names[result->id]);
+    }
+    FOR_EACH (read, group->reads) {
+      text_format(text, "%s %s", read_at ? "," : " from", names[read.value->id]);
+    }
+    text_append(text, "\n");
+    for (int i = 0; i < last->block_count; i++) {
+      print_block_groups(text, last->blocks[i], names);
+    }
+  }
+}
+
+void print_groups(Text *text, Module *module) {
+  FOR_EACH (function, module->functions) {
+    text_format(text, "\n# The kernels of %s, in order:\n", function->name);
+    print_block_groups(text, function->body, function_value_names(module, function));
+  }
+}

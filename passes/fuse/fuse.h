@@ -1,0 +1,50 @@
+// The parts of fusion. `stream` uses the first two to learn which values would take memory.
+#ifndef PASSES_FUSE_FUSE_H
+#define PASSES_FUSE_FUSE_H
+
+#include "ir/fusion.h"
+#include "ir/ops/op.h"
+#include "ir/target.h"
+
+// Adds the copies and packs without which some operand or result would have no address. After
+// this, no view ever needs to be stored.
+Function *function_with_addresses(Module *module, const Target *target, const Function *function);
+
+// Whether a kernel can compute any one element of the node's result where it needs it.
+bool node_is_inlinable(const Node *node);
+
+// Which values are stored, and what each of them is computed from.
+typedef struct Storage {
+  Module *module;
+  const Target *target;
+  bool *is_stored;               // By the value's id, as is the next.
+  struct Expression *expression; // Of each inlinable value, whether it is stored or not.
+} Storage;
+
+// What computing an element of a value takes, down to stored values. The results of `require` and
+// `bind` count as read too, which keeps each check ahead of the work that relies on it.
+typedef struct Expression {
+  Reads reads;
+  int size;           // Operations, counted as a tree.
+  int reshapes;       // The most on one path. Each may multiply the size of an index.
+  bool is_transposed; // It walks some tensor across its rows.
+} Expression;
+
+// With `inlines` false, every value that can be stored is.
+Storage storage_decide(Module *module, const Target *target, const Function *function,
+                       bool inlines);
+
+// The same for reading a value as an operand: just the value itself, if it is stored.
+Expression storage_operand(const Storage *storage, Value *value);
+
+// All that a node reads, its blocks aside.
+Expression storage_node(const Storage *storage, const Node *node);
+
+// Adds a read to a short list. Two different ways of reading one value make ACCESS_ANY.
+void reads_add(Context *context, Reads *reads, Read read);
+Access access_merge(Access a, Access b);
+
+// Fills in the groups of every block. With `merges` false, each stored node stands alone.
+void function_form_groups(const Storage *storage, Function *function, bool merges);
+
+#endif

@@ -1,0 +1,273 @@
+// Gathers the stored nodes of each block into kernels.
+//
+// A map takes in the product that only it reads, as an epilogue. A reduction over trailing axes,
+// and the maps and reductions that go on working on the same rows, make one row kernel. A group
+// joins a later one by moving down to it, which is safe while it is open: while nothing else has
+// read it.
+#include "passes/fuse/fuse.h"
+#include "passes/inspect.h"
+
+enum { MOST_STAGES = 16 };
+
+typedef struct Draft {
+  Group group;
+  const Block *block;
+  bool is_closed;
+  bool is_absorbed;
+} Draft;
+
+typedef struct Grouper {
+  const Storage *storage;
+  Context *context;
+  bool merges;
+  Draft **producer; // By the value's id, as are the next three.
+  int *readers;     // How many stored nodes read it; a block's result counts as read.
+  bool *escapes;
+  int *slot; // Where it stands in the list that `merge_repeats` is making, from 1.
+} Grouper;
+
+static bool starts_group(const Storage *storage, const Node *node) {
+  if (node->op->class == CLASS_SOURCE) {
+    return false;
+  }
+  return !node_is_inlinable(node) || node_can_fail(node) ||
+         storage->is_stored[node->results[0]->id];
+}
+
+static Reads merge_repeats(Grouper *grouper, Reads reads) {
+  Reads merged = {0};
+  FOR_EACH (read, reads) {
+    int *slot = &grouper->slot[read.value->id];
+    if (*slot && merged.items) {
+      merged.items[*slot - 1].access = access_merge(merged.items[*slot - 1].access, read.access);
+    } else {
+      PUSH(grouper->context, merged, read);
+      *slot = merged.count;
+    }
+  }
+  FOR_EACH (read, merged) {
+    grouper->slot[read.value->id] = 0;
+  }
+  return merged;
+}
+
+// The number of rows, if the node reduces rows that lie in one piece each.
+static const Dim *reduced_rows(const Grouper *grouper, const Node *node) {
+  if (node->op != &op_reduce || storage_operand(grouper->storage, node->inputs[0]).is_transposed) {
+    return NULL;
+  }
+  Shape shape = node->inputs[0]->type.shape;
+  for (int i = 0; i < shape.rank; i++) {
+    uint32_t axes = node->attributes->axes;
+    bool follows_reduced = (axes & ((1U << i) - 1)) != 0;
+    if (follows_reduced && !(axes >> i & 1) && !dim_is(shape.dims[i], 1)) {
+      return NULL;
+    }
+  }
+  return shape_count(grouper->storage->module->dims, node->results[0]->type.shape);
+}
+
+// Whether the leading axes make up the rows, and one row stays in the cache.
+static bool has_short_rows(const Grouper *grouper, const Node *node, const Dim *rows) {
+  const Value *walked = node->op == &op_reduce ? node->inputs[0] : node->results[0];
+  Shape shape = walked->type.shape;
+  int rank = shape_leading_rank(shape, rows);
+  if (rank < 0) {
+    return false;
+  }
+  Type row = {walked->type.element, shape_part(shape, rank, shape.rank)};
+  return type_bytes(rows->table, row) <= grouper->storage->target->cache_bytes / 2;
+}
+
+static bool reads_only_own_row(const Grouper *grouper, const Draft *reader, const Draft *source) {
+  FOR_EACH (read, reader->group.reads) {
+    if (grouper->producer[read.value->id] == source && read.access > ACCESS_ROW) {
+      return false;
+    }
+  }
+  return true;
+}
+
+static bool is_within_fan_in(const Grouper *grouper, const Group *a, const Group *b) {
+  int operands = a->reads.count + a->nodes.count + b->nodes.count;
+  FOR_EACH (read, b->reads) {
+    bool is_new =
+        !grouper->producer[read.value->id] || &grouper->producer[read.value->id]->group != a;
+    FOR_EACH (known, a->reads) {
+      is_new &= known.value != read.value;
+    }
+    operands += is_new;
+  }
+  return operands <= grouper->storage->target->max_fan_in;
+}
+
+static void absorb(Grouper *grouper, Draft *draft, Draft *source) {
+  Group *group = &source->group;
+  FOR_EACH (read, draft->group.reads) {
+    if (grouper->producer[read.value->id] != source) {
+      reads_add(grouper->context, &group->reads, read);
+    }
+  }
+  FOR_EACH (node, draft->group.nodes) {
+    PUSH(grouper->context, group->nodes, node);
+  }
+  FOR_EACH (node, group->nodes) {
+    grouper->producer[node->results[0]->id] = draft;
+  }
+  draft->group.nodes = group->nodes;
+  draft->group.reads = group->reads;
+  source->is_absorbed = true;
+}
+
+static bool try_epilogue(Grouper *grouper, Draft *draft, Draft *source, Read read) {
+  if (draft->group.kind != GROUP_MAP || source->group.kind != GROUP_PRODUCT ||
+      source->group.nodes.count > 1 || read.access != ACCESS_SAME ||
+      grouper->readers[read.value->id] > 1 ||
+      !is_within_fan_in(grouper, &source->group, &draft->group)) {
+    return false;
+  }
+  absorb(grouper, draft, source);
+  draft->group.kind = GROUP_PRODUCT;
+  return true;
+}
+
+static bool try_row(Grouper *grouper, Draft *draft, Draft *source) {
+  Group *group = &draft->group;
+  const Group *other = &source->group;
+  const Dim *rows = group->rows ? group->rows : other->rows;
+  if (group->kind > GROUP_ROW || other->kind > GROUP_ROW || !rows ||
+      (other->rows && other->rows != rows) ||
+      group->nodes.count + other->nodes.count > MOST_STAGES ||
+      !has_short_rows(grouper, LAST(group->nodes), rows) ||
+      !has_short_rows(grouper, LAST(other->nodes), rows) ||
+      !reads_only_own_row(grouper, draft, source) || !is_within_fan_in(grouper, other, group)) {
+    return false;
+  }
+  absorb(grouper, draft, source);
+  group->kind = GROUP_ROW;
+  group->rows = rows;
+  return true;
+}
+
+static void merge_sources(Grouper *grouper, Draft *draft) {
+  Reads reads = draft->group.reads;
+  FOR_EACH (read, reads) {
+    Draft *source = grouper->producer[read.value->id];
+    if (grouper->merges && source && source != draft && source->block == draft->block &&
+        !source->is_closed && !try_epilogue(grouper, draft, source, read)) {
+      try_row(grouper, draft, source);
+    }
+  }
+  FOR_EACH (read, draft->group.reads) {
+    grouper->escapes[read.value->id] = true;
+    if (grouper->producer[read.value->id]) {
+      grouper->producer[read.value->id]->is_closed = true;
+    }
+  }
+}
+
+// A `require` looks at no element; it only follows the checks before it.
+static Reads own_reads(const Grouper *grouper, const Node *node) {
+  Reads reads = storage_node(grouper->storage, node).reads;
+  Reads checks = {0};
+  FOR_EACH (read, reads) {
+    if (node->op == &op_require && !grouper->storage->is_stored[read.value->id]) {
+      PUSH(grouper->context, checks, read);
+    }
+  }
+  return node->op == &op_require ? checks : reads;
+}
+
+static void group_block(Grouper *grouper, Block *block);
+
+static Reads reads_of(Grouper *grouper, const Node *node) {
+  Reads reads = own_reads(grouper, node);
+  for (int i = 0; i < node->block_count; i++) {
+    Block *block = node->blocks[i];
+    group_block(grouper, block);
+    FOR_EACH (group, block->groups) {
+      FOR_EACH (read, group->reads) {
+        if (read.value->block != block) {
+          PUSH(grouper->context, reads, (Read){read.value, ACCESS_ANY});
+        }
+      }
+    }
+  }
+  return merge_repeats(grouper, reads);
+}
+
+static Draft *start_group(Grouper *grouper, Block *block, Node *node) {
+  Draft *draft = NEW(grouper->context, Draft);
+  Group *group = &draft->group;
+  draft->block = block;
+  group->reads = reads_of(grouper, node);
+  group->rows = reduced_rows(grouper, node);
+  group->kind = group->rows ? GROUP_ROW : GROUP_OTHER;
+  if (node->op == &op_contract) {
+    group->kind = GROUP_PRODUCT;
+  } else if (node_is_inlinable(node) && !node_can_fail(node)) {
+    group->kind = GROUP_MAP;
+  }
+  PUSH(grouper->context, group->nodes, node);
+  for (int i = 0; i < node->result_count; i++) {
+    grouper->producer[node->results[i]->id] = draft;
+  }
+  return draft;
+}
+
+static void group_block(Grouper *grouper, Block *block) {
+  Vector(Draft *) drafts = {0};
+  FOR_EACH (node, block->nodes) {
+    if (starts_group(grouper->storage, node)) {
+      PUSH(grouper->context, drafts, start_group(grouper, block, node));
+      merge_sources(grouper, LAST(drafts));
+    }
+  }
+  FOR_EACH (draft, drafts) {
+    if (draft->is_absorbed) {
+      continue;
+    }
+    FOR_EACH (node, draft->group.nodes) {
+      for (int i = 0; i < node->result_count; i++) {
+        if (grouper->escapes[node->results[i]->id] || node == LAST(draft->group.nodes)) {
+          PUSH(grouper->context, draft->group.results, node->results[i]);
+        }
+      }
+    }
+    PUSH(grouper->context, block->groups, &draft->group);
+  }
+}
+
+static void count_results(Grouper *grouper, const Block *block) {
+  FOR_EACH (result, block->results) {
+    grouper->readers[value_under_views(result)->id]++;
+    grouper->escapes[value_under_views(result)->id] = true;
+  }
+}
+
+static void count_readers(void *data, Node *node) {
+  Grouper *grouper = data;
+  if (starts_group(grouper->storage, node)) {
+    Reads reads = own_reads(grouper, node);
+    FOR_EACH (read, reads) {
+      grouper->readers[read.value->id]++;
+    }
+  }
+  for (int i = 0; i < node->block_count; i++) {
+    count_results(grouper, node->blocks[i]);
+  }
+}
+
+void function_form_groups(const Storage *storage, Function *function, bool merges) {
+  Context *context = storage->module->context;
+  Grouper grouper = {.storage = storage,
+                     .context = context,
+                     .merges = merges,
+                     .producer = NEW_ARRAY(context, Draft *, function->value_count),
+                     .readers = NEW_ARRAY(context, int, function->value_count),
+                     .escapes = NEW_ARRAY(context, bool, function->value_count),
+                     .slot = NEW_ARRAY(context, int, function->value_count)};
+  block_walk(function->body, count_readers, &grouper);
+  count_results(&grouper, function->body);
+  group_block(&grouper, function->body);
+}

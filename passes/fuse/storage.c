@@ -1,0 +1,303 @@
+// Decides which values are stored. Any other is inlined: computed where it is read.
+//
+// A value is stored if something needs its address, if it is costly and would be computed more than
+// once, or if inlining it would take a kernel past the fan-in limit or make it too large.
+#include "passes/fuse/fuse.h"
+#include "passes/inspect.h"
+
+enum {
+  CHEAP = 3, // Work up to this cost is repeated rather than stored.
+  MOST_OPERATIONS = 192,
+  MOST_RESHAPES = 4,
+};
+
+bool node_is_inlinable(const Node *node) {
+  OpClass class = node->op->class;
+  return class == CLASS_ELEMENTWISE || class == CLASS_IOTA || class == CLASS_GATHER ||
+         class == CLASS_BIND || node_is_view(node) ||
+         (class == CLASS_SOURCE && value_is_literal(node->results[0]));
+}
+
+static bool can_be_stored(const Value *value) {
+  return !value_is_view(value) && !value_is_literal(value) && !value_is(value, &op_bind);
+}
+
+static void store_under_views(Storage *storage, const Value *value) {
+  value = value_under_views(value);
+  storage->is_stored[value->id] |= !value_is_literal(value);
+}
+
+// Whether a result starts as this operand and is then changed in place, or holds it as a part.
+static bool is_base(const Node *node, int operand) {
+  return operand < node->op->base_count || node->op == &op_loop || node->op == &op_concat;
+}
+
+static void store_block_ends(Storage *storage, const Block *block) {
+  FOR_EACH (parameter, block->parameters) {
+    storage->is_stored[parameter->id] = true;
+  }
+  FOR_EACH (result, block->results) {
+    store_under_views(storage, result);
+  }
+}
+
+static void store_what_needs_addresses(Storage *storage, const Node *node, bool inlines) {
+  OpClass class = node->op->class;
+  bool reads_memory = class == CLASS_CONTRACT || class == CLASS_TOP_K || class == CLASS_BIND ||
+                      class == CLASS_BRANCH;
+  for (int i = 0; i < node->operand_count; i++) {
+    const Value *operand = node->inputs[i];
+    // A base that is computed from a dying value can take over that value's buffer.
+    bool is_computed_base = is_base(node, i) && class != CLASS_CONCAT && can_be_stored(operand);
+    // A copy of a long chain of views is there to cut it.
+    bool cuts_chain = node_is_view(node) && value_is(operand, &op_copy);
+    if ((reads_memory && !is_base(node, i)) || is_computed_base || cuts_chain) {
+      store_under_views(storage, operand);
+    }
+  }
+  for (int i = 0; i < node->result_count; i++) {
+    storage->is_stored[node->results[i]->id] |=
+        !node_is_inlinable(node) || (!inlines && can_be_stored(node->results[i]));
+  }
+  for (int i = 0; i < node->block_count; i++) {
+    store_block_ends(storage, node->blocks[i]);
+  }
+}
+
+// Whether the node computes each element of the operand more than once.
+static bool repeats_operand(const Node *node, int operand) {
+  const Value *value = node->inputs[operand];
+  if (node->op->class == CLASS_ELEMENTWISE) {
+    return value->type.shape.rank < node->results[0]->type.shape.rank;
+  }
+  if (node->op == &op_broadcast) {
+    return shape_bound(value->type.shape) < shape_bound(node->results[0]->type.shape);
+  }
+  return (node->op == &op_gather && operand == 0) ||
+         (node->op == &op_reduce && node->attributes->combiner == COMBINE_LOG_SUM_EXP);
+}
+
+// The cost of each value if it were inlined, saturating just above CHEAP.
+static int *find_costs(const Storage *storage, const Function *function, Nodes nodes) {
+  int *costs = NEW_ARRAY(storage->module->context, int, function->value_count);
+  FOR_EACH (node, nodes) {
+    if (!node_is_inlinable(node)) {
+      continue;
+    }
+    int cost = node->op == &op_gather ? 1 : node->op->cost;
+    for (int i = 0; i < node->operand_count; i++) {
+      int id = node->inputs[i]->id;
+      bool is_loaded = storage->is_stored[id] || (costs[id] > CHEAP && repeats_operand(node, i));
+      cost += is_loaded ? 0 : costs[id];
+    }
+    costs[node->results[0]->id] = cost > CHEAP ? CHEAP + 1 : cost;
+  }
+  return costs;
+}
+
+// A value's site is the one node at whose index all its uses compute it: a stored node or a view.
+static void store_what_repeats(Storage *storage, const Function *function, Nodes nodes) {
+  const Node many = {0};
+  const Node **sites = NEW_ARRAY(storage->module->context, const Node *, function->value_count);
+  const int *costs = find_costs(storage, function, nodes);
+  for (int at = nodes.count - 1; at >= 0; at--) {
+    const Node *node = nodes.items[at];
+    const Node *site = node;
+    if (node_is_inlinable(node)) {
+      const Value *value = node->results[0];
+      bool repeats = sites[value->id] == &many;
+      storage->is_stored[value->id] |= repeats && costs[value->id] > CHEAP && can_be_stored(value);
+      if (!storage->is_stored[value->id] && (repeats || !node_is_view(node))) {
+        site = sites[value->id];
+      }
+    }
+    for (int i = 0; site && i < node->operand_count; i++) {
+      const Value *operand = node->inputs[i];
+      bool is_once = !repeats_operand(node, i) && node->result_count > 0 &&
+                     operand->block == node->results[0]->block &&
+                     (!sites[operand->id] || sites[operand->id] == site);
+      sites[operand->id] = is_once ? site : &many;
+    }
+  }
+}
+
+Access access_merge(Access a, Access b) {
+  return a == b && a != ACCESS_BASE ? a : ACCESS_ANY;
+}
+
+void reads_add(Context *context, Reads *reads, Read read) {
+  for (Read *known = reads->items; known && known < reads->items + reads->count; known++) {
+    if (known->value == read.value) {
+      known->access = access_merge(known->access, read.access);
+      return;
+    }
+  }
+  PUSH(context, *reads, read);
+}
+
+static bool stretches_only_trailing_axes(Shape from, Shape to) {
+  bool is_stretching = false;
+  for (int i = 0; i < to.rank; i++) {
+    const Dim *old = i >= to.rank - from.rank ? from.dims[i - (to.rank - from.rank)] : NULL;
+    if (old && !dim_is(old, 1) && is_stretching) {
+      return false;
+    }
+    is_stretching |= old != to.dims[i] && !dim_is(to.dims[i], 1);
+  }
+  return true;
+}
+
+// How the node's kernel walks an operand. A reduction is taken to walk as its operand does.
+static Access operand_access(const Node *node, int operand) {
+  Shape shape = node->inputs[operand]->type.shape;
+  if (node->op->class == CLASS_ELEMENTWISE) {
+    return shape.rank < node->results[0]->type.shape.rank ? ACCESS_ROW : ACCESS_SAME;
+  }
+  if (node->op == &op_broadcast) {
+    return stretches_only_trailing_axes(shape, node->attributes->shape) ? ACCESS_ROW : ACCESS_ANY;
+  }
+  bool keeps_order = node->op == &op_reshape || node->op == &op_require || node->op == &op_reduce;
+  return keeps_order ? ACCESS_SAME : ACCESS_ANY;
+}
+
+static bool moves_last_axis(const Node *node) {
+  int rank = node->op == &op_transpose ? node->results[0]->type.shape.rank : 0;
+  return rank > 0 && node->attributes->permutation[rank - 1] != rank - 1;
+}
+
+Expression storage_operand(const Storage *storage, Value *value) {
+  if (!storage->is_stored[value->id]) {
+    return storage->expression[value->id];
+  }
+  Expression load = {.size = 1};
+  Access access = value_layout(value).width > 0 ? ACCESS_ANY : ACCESS_SAME;
+  PUSH(storage->module->context, load.reads, (Read){value, access});
+  return load;
+}
+
+static bool repeats_earlier_operand(const Node *node, int operand) {
+  for (int i = 0; node->op->class == CLASS_ELEMENTWISE && i < operand; i++) {
+    if (node->inputs[i] == node->inputs[operand]) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static void add_operand(const Storage *storage, Expression *sum, const Node *node, int operand) {
+  Context *context = storage->module->context;
+  Value *root = value_under(node->inputs[operand], &op_reshape);
+  Expression part = storage_operand(storage, node->inputs[operand]);
+  Access outer = operand_access(node, operand);
+  FOR_EACH (read, part.reads) {
+    bool is_whole = is_base(node, operand) && read.value == root && read.access == ACCESS_SAME;
+    read.access = is_whole ? ACCESS_BASE : (read.access > outer ? read.access : outer);
+    // A node with bases may have thousands of operands; its group merges the repeats.
+    if (is_base(node, operand)) {
+      PUSH(context, sum->reads, read);
+    } else {
+      reads_add(context, &sum->reads, read);
+    }
+  }
+  sum->size += part.size;
+  sum->reshapes = part.reshapes > sum->reshapes ? part.reshapes : sum->reshapes;
+  sum->is_transposed |= part.is_transposed;
+}
+
+Expression storage_node(const Storage *storage, const Node *node) {
+  Expression sum = {.size = 1, .is_transposed = moves_last_axis(node)};
+  for (int i = 0; i < node->operand_count; i++) {
+    if (!repeats_earlier_operand(node, i)) {
+      add_operand(storage, &sum, node, i);
+    }
+  }
+  for (int i = node->operand_count; i < node->input_count; i++) {
+    if (value_is(node->inputs[i], &op_bind)) {
+      reads_add(storage->module->context, &sum.reads, (Read){node->inputs[i], ACCESS_ANY});
+    }
+  }
+  sum.reshapes += node_regroups(node);
+  return sum;
+}
+
+// Stores the operand that takes the most off the kernel. Returns false if none is left to store.
+static bool store_an_operand(Storage *storage, const Node *node) {
+  const Value *best = NULL;
+  int most = 0;
+  for (int i = 0; i < node->operand_count; i++) {
+    const Value *root = value_under_views(node->inputs[i]);
+    Expression part = storage->expression[root->id];
+    int weight = MOST_OPERATIONS * (part.reads.count + part.reshapes) + part.size;
+    if (!storage->is_stored[root->id] && can_be_stored(root) && weight > most) {
+      best = root;
+      most = weight;
+    }
+  }
+  if (best) {
+    storage->is_stored[best->id] = true;
+  }
+  return best != NULL;
+}
+
+// What reading an inlinable node's result takes. That of a check is itself a read.
+static void update_expression(Storage *storage, const Node *node) {
+  Value *value = node->results[0];
+  Expression expression =
+      node->op == &op_bind ? (Expression){.size = 1} : storage_node(storage, node);
+  if (node_can_fail(node)) {
+    reads_add(storage->module->context, &expression.reads, (Read){value, ACCESS_ANY});
+  }
+  storage->expression[value->id] = expression;
+}
+
+static void update_views(Storage *storage, const Value *value) {
+  if (value_is_view(value)) {
+    update_views(storage, value->node->inputs[0]);
+    update_expression(storage, value->node);
+  }
+}
+
+static bool is_too_large(const Storage *storage, const Node *node) {
+  if (node->op == &op_concat || node->op == &op_loop) {
+    return false; // Each operand can have a kernel of its own.
+  }
+  Expression expression = storage_node(storage, node);
+  int buffers = 1;
+  FOR_EACH (read, expression.reads) {
+    buffers += storage->is_stored[read.value->id];
+  }
+  return buffers > storage->target->max_fan_in || expression.size > MOST_OPERATIONS ||
+         expression.reads.count > 2 * MAX_FAN_IN || expression.reshapes > MOST_RESHAPES;
+}
+
+// Storing a value changes what its earlier users read, so this is repeated until it stores nothing.
+static bool store_within_limits(Storage *storage, Nodes nodes) {
+  bool has_changed = false;
+  FOR_EACH (node, nodes) {
+    while (is_too_large(storage, node) && store_an_operand(storage, node)) {
+      has_changed = true;
+      for (int i = 0; i < node->operand_count; i++) {
+        update_views(storage, node->inputs[i]);
+      }
+    }
+    if (node_is_inlinable(node)) {
+      update_expression(storage, node);
+    }
+  }
+  return has_changed;
+}
+
+Storage storage_decide(Module *module, const Target *target, const Function *function,
+                       bool inlines) {
+  Storage storage = {module, target, NEW_ARRAY(module->context, bool, function->value_count),
+                     NEW_ARRAY(module->context, Expression, function->value_count)};
+  Nodes nodes = function_nodes(module->context, function);
+  store_block_ends(&storage, function->body);
+  FOR_EACH (node, nodes) {
+    store_what_needs_addresses(&storage, node, inlines);
+  }
+  store_what_repeats(&storage, function, nodes);
+  while (store_within_limits(&storage, nodes)) {
+  }
+  return storage;
+}

@@ -1,0 +1,241 @@
+// Hoist: moves work on constant weights to compile time.
+//
+// It executes nothing. A constant value that a call needs becomes a new global, whose initializer
+// is the work. Stored bytes must not grow beyond padding, so where a value is needed both packed
+// and plain, the plain uses read the packed copy; and weights whose prepared values would together
+// be larger than they are stay as they came, except for being packed.
+#include "ir/rewrite.h"
+#include "passes/inspect.h"
+#include "passes/passes.h"
+#include "support/sizes.h"
+
+// One constant computation, shared by every function that performs it.
+typedef struct Constant {
+  const Value *value; // One of the values that it stands for.
+  Vector(struct Constant *) operands;
+  int64_t source_bytes;    // At least the bytes of the weights that it depends on.
+  bool is_needed;          // By something that is not hoisted.
+  bool is_stored;          // It is a global, or will be one.
+  struct Constant *packed; // A stored pack of it, or of a transpose of it.
+  struct Constant *family; // Leads to the one that stands for all that share a weight with it.
+  int64_t growth;          // Of the family's stored bytes.
+  Global *global;
+} Constant;
+
+typedef struct Hoister {
+  Module *module;
+  Context *context;
+  Map by_key;
+  Map by_value;
+  Vector(Constant *) constants; // Each after its operands.
+} Hoister;
+
+static Constant *family_of(Constant *constant) {
+  while (constant->family != constant) {
+    constant->family = constant->family->family;
+    constant = constant->family;
+  }
+  return constant;
+}
+
+static int64_t plain_bytes(const Hoister *hoister, const Constant *constant) {
+  return type_bytes(hoister->module->dims, constant->value->type);
+}
+
+static Constant *add_constant(Hoister *hoister, const Value *value) {
+  Constant *constant = NEW(hoister->context, Constant);
+  constant->value = value;
+  constant->family = constant;
+  constant->global = value->node->attributes->global;
+  constant->source_bytes = constant->global ? plain_bytes(hoister, constant) : 0;
+  for (int i = 0; i < value->node->operand_count; i++) {
+    Constant *operand = map_get(&hoister->by_value, value->node->inputs[i]);
+    PUSH(hoister->context, constant->operands, operand);
+    if (operand->source_bytes > 0) {
+      constant->source_bytes = size_add(constant->source_bytes, operand->source_bytes);
+      family_of(operand)->family = family_of(constant);
+    }
+  }
+  PUSH(hoister->context, hoister->constants, constant);
+  return constant;
+}
+
+static void record(Hoister *hoister, const Value *value) {
+  Text key = text_new(hoister->context);
+  node_append_key(&key, value->node);
+  text_append_bytes(&key, &value->index, sizeof value->index);
+  for (int i = 0; i < value->node->operand_count; i++) {
+    const void *operand = map_get(&hoister->by_value, value->node->inputs[i]);
+    text_append_bytes(&key, &operand, sizeof operand);
+  }
+  Constant *constant = map_get_bytes(&hoister->by_key, key.bytes, key.length);
+  if (!constant) {
+    constant = add_constant(hoister, value);
+    map_put_bytes(hoister->context, &hoister->by_key, key.bytes, key.length, constant);
+  }
+  map_put(hoister->context, &hoister->by_value, value, constant);
+}
+
+static void need(Hoister *hoister, Value *const *values, int count) {
+  for (int i = 0; i < count; i++) {
+    Constant *constant = map_get(&hoister->by_value, values[i]);
+    if (constant) {
+      constant->is_needed = true;
+    }
+  }
+}
+
+static void find_constants(Hoister *hoister, const Function *function) {
+  const bool *is_constant = function_constants(hoister->context, function);
+  Nodes nodes = function_nodes(hoister->context, function);
+  FOR_EACH (node, nodes) {
+    if (node->result_count > 0 && is_constant[node->results[0]->id]) {
+      for (int i = 0; i < node->result_count; i++) {
+        record(hoister, node->results[i]);
+      }
+      continue;
+    }
+    need(hoister, node->inputs, node->operand_count);
+    for (int i = 0; i < node->block_count; i++) {
+      need(hoister, node->blocks[i]->results.items, node->blocks[i]->results.count);
+    }
+  }
+  need(hoister, function->body->results.items, function->body->results.count);
+}
+
+// What a pack holds, under any transposes.
+static Constant *packed_source(Constant *pack) {
+  Constant *source = pack->operands.items[0];
+  while (value_is(source->value, &op_transpose)) {
+    source = source->operands.items[0];
+  }
+  return source;
+}
+
+// Stores what is needed, unless it is free to compute or larger than its weights.
+static void choose_stored(Hoister *hoister) {
+  for (int i = hoister->constants.count - 1; i >= 0; i--) {
+    Constant *constant = hoister->constants.items[i];
+    if (!constant->is_needed || constant->source_bytes == 0 || constant->packed) {
+      continue;
+    }
+    Constant *source = value_is(constant->value, &op_pack) ? packed_source(constant) : NULL;
+    constant->is_stored = !value_is_view(constant->value) && !(source && source->packed) &&
+                          plain_bytes(hoister, constant) <= constant->source_bytes;
+    if (constant->is_stored && source) {
+      source->packed = constant;
+    }
+    FOR_EACH (operand, constant->operands) {
+      operand->is_needed |= !constant->is_stored;
+    }
+  }
+}
+
+static void undo_growth(Hoister *hoister) {
+  FOR_EACH (constant, hoister->constants) {
+    int64_t change =
+        (constant->is_stored - (constant->global != NULL)) * plain_bytes(hoister, constant);
+    family_of(constant)->growth = size_add(family_of(constant)->growth, change);
+  }
+  FOR_EACH (constant, hoister->constants) {
+    if (family_of(constant)->growth <= 0) {
+      continue;
+    }
+    if (constant->global) {
+      constant->is_stored = !constant->packed;
+    } else {
+      constant->packed = NULL;
+      constant->is_stored =
+          value_is(constant->value, &op_pack) && packed_source(constant)->packed == constant;
+    }
+  }
+}
+
+static const char *name_for(Hoister *hoister, Map *taken, Constant *constant) {
+  const char *suffix = value_is(constant->value, &op_pack) ? ".packed" : ".prepared";
+  while (!constant->global && !constant->value->name) {
+    int at = 0;
+    while (constant->operands.items[at]->source_bytes == 0) {
+      at++;
+    }
+    constant = constant->operands.items[at];
+  }
+  const char *stem = constant->global ? constant->global->name : constant->value->name;
+  const char *name = string_format(hoister->context, "%s%s", stem, suffix);
+  if (map_get_string(taken, name)) {
+    name = string_format(hoister->context, "%s.%d", name, hoister->module->globals.count);
+  }
+  map_put_string(hoister->context, taken, name, name);
+  return name;
+}
+
+static Global *add_global(Hoister *hoister, const Value *value, const char *name) {
+  Global *global = NEW(hoister->context, Global);
+  *global = (Global){.name = name,
+                     .type = value->type,
+                     .layout = value_layout(value),
+                     .location = value_location(value),
+                     .declaration = name};
+  Builder *builder = builder_new(hoister->module, FUNCTION_INITIALIZER, name, global->location);
+  Value *result = builder_import(builder, value);
+  global->initializer = builder_finish(builder, &result, 1);
+  PUSH(hoister->context, global->initializer->writes, global);
+  PUSH(hoister->context, hoister->module->globals, global);
+  return global;
+}
+
+static void add_globals(Hoister *hoister) {
+  Map taken = {0};
+  FOR_EACH (global, hoister->module->globals) {
+    map_put_string(hoister->context, &taken, global->name, global);
+  }
+  FOR_EACH (constant, hoister->constants) {
+    if (constant->is_stored && !constant->global) {
+      constant->global = add_global(hoister, constant->value, name_for(hoister, &taken, constant));
+    }
+  }
+}
+
+// Reads a pack's global as the value that was packed.
+static Value *read_unpacked(Builder *builder, const Constant *pack) {
+  Value *value = build_global(builder, pack->global);
+  const Value *step = pack->value->node->inputs[0];
+  for (; value_is(step, &op_transpose); step = step->node->inputs[0]) {
+    int inverse[MAX_RANK];
+    for (int i = 0; i < step->type.shape.rank; i++) {
+      inverse[step->node->attributes->permutation[i]] = i;
+    }
+    value = build_transpose(builder, value, inverse);
+  }
+  return value;
+}
+
+static void hoist_node(Rewriter *rewriter, const Node *node) {
+  const Hoister *hoister = rewriter->data;
+  rewrite_copy(rewriter, node);
+  for (int i = 0; i < node->result_count; i++) {
+    const Constant *constant = map_get(&hoister->by_value, node->results[i]);
+    if (constant && constant->packed) {
+      rewrite_set(rewriter, node->results[i], read_unpacked(rewriter->builder, constant->packed));
+    } else if (constant && constant->is_stored) {
+      rewrite_set(rewriter, node->results[i], build_global(rewriter->builder, constant->global));
+    }
+  }
+}
+
+void pass_hoist(Compilation *compilation) {
+  Module *module = compilation->module;
+  Hoister hoister = {.module = module, .context = module->context};
+  FOR_EACH (function, module->functions) {
+    find_constants(&hoister, function);
+  }
+  choose_stored(&hoister);
+  undo_growth(&hoister);
+  int old_count = module->globals.count;
+  add_globals(&hoister);
+  for (int i = 0; module->globals.count > old_count && i < module->functions.count; i++) {
+    Rewriter hooks = {.data = &hoister, .node = hoist_node};
+    Function *function = rewrite_function(module, module->functions.items[i], hooks);
+    module->functions.items[i] = function_without_dead_code(module, function);
+  }
+}

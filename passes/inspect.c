@@ -1,0 +1,187 @@
+// Small analyses of the graph.
+#include "passes/inspect.h"
+
+static int long_axis_count(Shape shape) {
+  int count = 0;
+  for (int i = 0; i < shape.rank; i++) {
+    count += !dim_is(shape.dims[i], 1);
+  }
+  return count;
+}
+
+bool node_regroups(const Node *node) {
+  if (node->op != &op_reshape) {
+    return false;
+  }
+  Shape from = node->inputs[0]->type.shape;
+  Shape to = node->results[0]->type.shape;
+  bool differs = long_axis_count(from) != long_axis_count(to);
+  for (int i = 0, j = 0; !differs && i < from.rank; i++) {
+    if (!dim_is(from.dims[i], 1)) {
+      while (dim_is(to.dims[j], 1)) {
+        j++;
+      }
+      differs = from.dims[i] != to.dims[j++];
+    }
+  }
+  return differs;
+}
+
+bool node_can_fail(const Node *node) {
+  for (int i = 0; i < node->block_count; i++) {
+    FOR_EACH (inner, node->blocks[i]->nodes) {
+      if (node_can_fail(inner)) {
+        return true;
+      }
+    }
+  }
+  OpClass class = node->op->class;
+  return class == CLASS_CHECK_INDEX || class == CLASS_BIND || class == CLASS_REQUIRE;
+}
+
+Value *value_under_views(const Value *value) {
+  while (value_is_view(value)) {
+    value = value->node->inputs[0];
+  }
+  return (Value *)value;
+}
+
+Value *value_under(const Value *value, const Op *op) {
+  while (value_is(value, op)) {
+    value = value->node->inputs[0];
+  }
+  return (Value *)value;
+}
+
+int64_t value_bytes(const Value *value) {
+  Type type = value->type;
+  return type.shape.rank == 0 ? snug_element_bytes(type.element)
+                              : layout_bytes(type.shape.dims[0]->table, value_layout(value), type);
+}
+
+int64_t shape_bound(Shape shape) {
+  return shape.rank == 0 ? 1 : type_bytes(shape.dims[0]->table, (Type){SNUG_U8, shape});
+}
+
+int shape_leading_rank(Shape shape, const Dim *count) {
+  const Dim *product = dim_constant(count->table, 1);
+  for (int rank = 0; rank < shape.rank; rank++) {
+    if (product == count) {
+      return rank;
+    }
+    product = dim_multiply(product, shape.dims[rank]);
+  }
+  return product == count ? shape.rank : -1;
+}
+
+static bool any_mentions(const Dim *const *dims, int count, const Symbol *symbol) {
+  for (int i = 0; dims && i < count; i++) {
+    if (dims[i] && (symbol ? dim_mentions(dims[i], symbol) : !dim_is_constant(dims[i]))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// The length of the arrays that have an item for each axis of the first operand.
+static int axis_count(const Node *node) {
+  if (node->op->class == CLASS_REQUIRE) {
+    return 2;
+  }
+  return node->operand_count > 0 ? node->inputs[0]->type.shape.rank : 0;
+}
+
+bool node_mentions(const Node *node, const Symbol *symbol) {
+  for (int i = 0; i < node->result_count; i++) {
+    Shape shape = node->results[i]->type.shape;
+    if (any_mentions(shape.dims, shape.rank, symbol)) {
+      return true;
+    }
+  }
+  return any_mentions(&node->attributes->dim, 1, symbol) ||
+         any_mentions(node->attributes->starts, axis_count(node), symbol);
+}
+
+static void append_array(Text *key, const void *items, int64_t count, size_t size) {
+  text_append_bytes(key, items, items ? (size_t)count * size : 0);
+}
+
+void node_append_key(Text *key, const Node *node) {
+  const Attributes *with = node->attributes;
+  const void *pointers[] = {node->op, with->global, with->dim, with->symbol};
+  int numbers[] = {(int)with->element, with->shape.rank, (int)with->axes,
+                   with->axis,         with->batch_rank, (int)with->combiner,
+                   with->depth_rank,   with->width,      with->largest};
+  text_append_bytes(key, pointers, sizeof pointers);
+  text_append_bytes(key, numbers, sizeof numbers);
+  append_array(key, with->shape.dims, with->shape.rank, sizeof(const Dim *));
+  append_array(key, with->permutation, axis_count(node), sizeof(int));
+  append_array(key, with->starts, axis_count(node), sizeof(const Dim *));
+  append_array(key, with->steps, axis_count(node), sizeof(int64_t));
+  append_array(key, with->data, with->data ? value_bytes(node->results[0]) : 0, 1);
+}
+
+ContractShape contract_shape(const Node *node) {
+  Shape left = node->inputs[0]->type.shape;
+  Shape right = node->inputs[1]->type.shape;
+  int batch = node->attributes->batch_rank;
+  int depth = node->attributes->depth_rank;
+  return (ContractShape){.batch = shape_part(left, 0, batch),
+                         .rows = shape_part(left, batch, left.rank - depth),
+                         .depth = shape_part(right, batch, batch + depth),
+                         .columns = shape_part(right, batch + depth, right.rank)};
+}
+
+typedef struct Collector {
+  Context *context;
+  Nodes nodes;
+} Collector;
+
+static void collect_node(void *data, Node *node) {
+  Collector *collector = data;
+  PUSH(collector->context, collector->nodes, node);
+}
+
+Nodes function_nodes(Context *context, const Function *function) {
+  Collector collector = {.context = context};
+  block_walk(function->body, collect_node, &collector);
+  return collector.nodes;
+}
+
+Value **block_old_values(Context *context, const Block *block) {
+  Value **olds = NEW_ARRAY(context, Value *, block->results.count);
+  if (block->parent) {
+    FOR_EACH (parameter, block->parameters) {
+      olds[parameter_at] = parameter;
+    }
+    return olds;
+  }
+  Map reads = {0};
+  FOR_EACH (node, block->nodes) {
+    if (node->op == &op_global) {
+      map_put(context, &reads, node->attributes->global, node->results[0]);
+    }
+  }
+  Globals writes = block->function->writes;
+  FOR_EACH (global, writes) {
+    olds[block->results.count - writes.count + global_at] = map_get(&reads, global);
+  }
+  return olds;
+}
+
+bool *function_constants(Context *context, const Function *function) {
+  bool *is_constant = NEW_ARRAY(context, bool, function->value_count);
+  Nodes nodes = function_nodes(context, function);
+  FOR_EACH (node, nodes) {
+    const Global *global = node->attributes->global;
+    bool is_fixed = node->op != &op_seed && node->block_count == 0 && !node_can_fail(node) &&
+                    !(global && global->is_mutable) && !node_mentions(node, NULL);
+    for (int i = 0; is_fixed && i < node->input_count; i++) {
+      is_fixed = is_constant[node->inputs[i]->id];
+    }
+    for (int i = 0; i < node->result_count; i++) {
+      is_constant[node->results[i]->id] = is_fixed;
+    }
+  }
+  return is_constant;
+}

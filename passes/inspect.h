@@ -1,0 +1,70 @@
+// Questions about nodes and values that several passes ask.
+#ifndef PASSES_INSPECT_H
+#define PASSES_INSPECT_H
+
+#include "ir/build.h"
+
+static inline bool value_is(const Value *value, const Op *op) {
+  return value->node && value->node->op == op;
+}
+
+// A view moves no data. A `require` is one too, since it only passes its operand on.
+static inline bool node_is_view(const Node *node) {
+  return node->op->class == CLASS_VIEW || node->op->class == CLASS_REQUIRE;
+}
+
+static inline bool value_is_view(const Value *value) {
+  return value->node && node_is_view(value->node);
+}
+
+// A scalar constant, which kernels hold in their code.
+static inline bool value_is_literal(const Value *value) {
+  return value_is(value, &op_constant) && value->type.shape.rank == 0;
+}
+
+// Whether the node is a reshape that does more than add or drop axes of length 1.
+bool node_regroups(const Node *node);
+
+// Whether the node, or one in its blocks, can fail the call.
+bool node_can_fail(const Node *node);
+
+// What lies under any number of views, or of nodes of one operation.
+Value *value_under_views(const Value *value);
+Value *value_under(const Value *value, const Op *op);
+
+int64_t value_bytes(const Value *value);
+
+// The bound on the number of elements.
+int64_t shape_bound(Shape shape);
+
+// The fewest leading axes whose lengths multiply to `count`, or -1.
+int shape_leading_rank(Shape shape, const Dim *count);
+
+// Whether a dimension in the node's attributes or results mentions the symbol, or any if it is
+// null.
+bool node_mentions(const Node *node, const Symbol *symbol);
+
+// Appends bytes that are equal just for nodes of one operation with equal attributes.
+void node_append_key(Text *key, const Node *node);
+
+// The three groups of axes of a contraction, with their batch.
+typedef struct ContractShape {
+  Shape batch;
+  Shape rows;
+  Shape depth;
+  Shape columns;
+} ContractShape;
+
+ContractShape contract_shape(const Node *node);
+
+// Every node of a function, a node's blocks before the node.
+Nodes function_nodes(Context *context, const Function *function);
+
+// For each result of a block, the value that it succeeds, or null: a loop's carried value, or what
+// a global was when the call began.
+Value **block_old_values(Context *context, const Block *block);
+
+// For each value's id, whether it depends only on globals that never change and on literals.
+bool *function_constants(Context *context, const Function *function);
+
+#endif

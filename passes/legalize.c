@@ -1,0 +1,67 @@
+// Legalize: leaves only arithmetic that the target has kernels for.
+//
+// The GEMM takes f32, so a product of any other type becomes a multiply and a sum. Whatever adds up
+// many 16-bit floats does so in f32 and rounds once, which must be settled before sums are tiled.
+#include "passes/legalize.h"
+
+#include "ir/rewrite.h"
+#include "passes/inspect.h"
+#include "passes/matrix.h"
+#include "passes/passes.h"
+
+// Broadcasts x to `shape`, where it lacks `count` axes from `at`.
+static Value *spread(Builder *builder, Value *x, Shape shape, int at, int count) {
+  Shape small = shape;
+  for (int axis = at; axis < at + count; axis++) {
+    small = shape_with(small, axis, dim_constant(builder->dims, 1));
+  }
+  return build_broadcast(builder, build_reshape(builder, x, small), shape);
+}
+
+Value *build_contract_as_sum(Builder *builder, Value *left, Value *right, int batch_rank,
+                             int depth_rank) {
+  int row_end = left->type.shape.rank - depth_rank;
+  right = matrix_transpose(builder, right, batch_rank, depth_rank);
+  Shape tail = shape_part(right->type.shape, batch_rank, right->type.shape.rank);
+  Shape shape = shape_join(builder->dims, shape_part(left->type.shape, 0, row_end), tail);
+  left = spread(builder, left, shape, row_end, tail.rank - depth_rank);
+  right = spread(builder, right, shape, batch_rank, row_end - batch_rank);
+  Value *product = build_binary(builder, &op_multiply, left, right);
+  uint32_t axes = ((1U << depth_rank) - 1) << (shape.rank - depth_rank);
+  return axes ? build_reduce(builder, product, axes, COMBINE_SUM) : product;
+}
+
+static bool suits_gemm(const Target *target, const Node *node, Element element) {
+  ContractShape shape = contract_shape(node);
+  bool fits_blas = shape_bound(shape.depth) <= INT32_MAX && shape_bound(shape.columns) <= INT32_MAX;
+  return element == SNUG_F32 && (target->gemm == GEMM_BUILTIN || fits_blas);
+}
+
+static void legalize_node(Rewriter *rewriter, const Node *node) {
+  OpClass class = node->op->class;
+  if (class != CLASS_REDUCE && class != CLASS_CUMULATIVE && class != CLASS_CONTRACT) {
+    rewrite_copy(rewriter, node);
+    return;
+  }
+  Builder *builder = rewriter->builder;
+  const Attributes *with = node->attributes;
+  Element element = node->results[0]->type.element;
+  Element wide = snug_element_is_half(element) ? SNUG_F32 : element;
+  Value *operands[2] = {0};
+  for (int i = 0; i < node->operand_count; i++) {
+    operands[i] = build_cast(builder, rewrite_get(rewriter, node->inputs[i]), wide);
+  }
+  Value *result = class == CLASS_CONTRACT && !suits_gemm(rewriter->data, node, wide)
+                      ? build_contract_as_sum(builder, operands[0], operands[1], with->batch_rank,
+                                              with->depth_rank)
+                      : builder_add_like(builder, node, operands, NULL)->results[0];
+  rewrite_set(rewriter, node->results[0], build_cast(builder, result, element));
+}
+
+void pass_legalize(Compilation *compilation) {
+  Module *module = compilation->module;
+  Rewriter hooks = {.data = (void *)&compilation->options->target, .node = legalize_node};
+  for (int i = 0; i < module->functions.count; i++) {
+    module->functions.items[i] = rewrite_function(module, module->functions.items[i], hooks);
+  }
+}

@@ -1,0 +1,169 @@
+// Lowers maps, row kernels and reductions.
+#include "passes/inspect.h"
+#include "passes/lower/lower.h"
+
+void lower_copy(Lowerer *lowerer, const Value *value, Place place) {
+  const Value *root = value_under(value, &op_reshape);
+  if (lowerer->is_stored[root->id] && place_equal(place_of(lowerer, root), place)) {
+    return;
+  }
+  Maker maker = maker_new(lowerer, NULL, value);
+  Stage *stage = maker_stage(&maker);
+  Shape shape = value->type.shape;
+  Shape index = maker_axes(&maker, &stage->axes, shape);
+  stage->result = maker_read(&maker, value, index);
+  stage->destination =
+      maker_address(&maker, place.buffer, value->type.element,
+                    place_position(lowerer, place, (Layout){0}, shape, index), true);
+  maker_finish(&maker, true);
+}
+
+// Completes a stage that reduces, whose kept axes are at `kept`.
+static void add_reduction(Maker *maker, const Node *node, Shape kept) {
+  Stage *stage = maker->stage;
+  Shape shape = node->inputs[0]->type.shape;
+  stage->combiner = node->attributes->combiner;
+  stage->kept = stage->axes.count;
+  const Dim *index[MAX_RANK];
+  for (int axis = 0, next = 0; axis < shape.rank; axis++) {
+    bool is_reduced = node->attributes->axes >> axis & 1;
+    index[axis] =
+        is_reduced ? maker_axis(maker, &stage->axes, shape.dims[axis]) : kept.dims[next++];
+  }
+  stage->result = maker_read(maker, node->inputs[0], (Shape){shape.rank, index});
+  stage->destination = maker_value_address(maker, node->results[0], kept, true);
+}
+
+static void add_running(Maker *maker, const Node *node) {
+  Stage *stage = maker->stage;
+  Shape shape = node->results[0]->type.shape;
+  int axis = node->attributes->axis;
+  Shape index = maker_axes(maker, &stage->axes,
+                           shape_with(shape, axis, dim_constant(maker->lowerer->module->dims, 1)));
+  stage->combiner = node->attributes->combiner;
+  stage->kept = stage->axes.count;
+  stage->is_running = true;
+  index = shape_with(index, axis, maker_axis(maker, &stage->axes, shape.dims[axis]));
+  stage->result = maker_read(maker, node->inputs[0], index);
+  stage->destination = maker_value_address(maker, node->results[0], index, true);
+}
+
+void lower_reduction(Lowerer *lowerer, const Node *node) {
+  Maker maker = maker_new(lowerer, node, node->results[0]);
+  Stage *stage = maker_stage(&maker);
+  if (node->op == &op_reduce) {
+    add_reduction(&maker, node, maker_axes(&maker, &stage->axes, node->results[0]->type.shape));
+  } else {
+    add_running(&maker, node);
+  }
+  maker_finish(&maker, true);
+}
+
+static bool is_result(const Group *group, const Value *value) {
+  FOR_EACH (result, group->results) {
+    if (result == value) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// `row` is the number of the row that the kernel is at.
+static void add_row_stage(Maker *maker, const Group *group, const Node *node, const Dim *row) {
+  DimTable *dims = maker->lowerer->module->dims;
+  const Value *value = node->results[0];
+  Shape shape = value->type.shape;
+  Stage *stage = maker_stage(maker);
+  int leading = group->rows ? shape_leading_rank(shape, group->rows) : 0;
+  Shape inner = shape_part(shape, leading, shape.rank);
+  if (!is_result(group, value)) {
+    Scratch *scratch = maker_scratch(maker, value, value->name ? value->name : "row", inner);
+    scratch->base = dim_multiply(row, shape_count(dims, inner));
+  }
+  Shape index = shape_join(dims, shape_index(dims, shape_part(shape, 0, leading), row),
+                           maker_axes(maker, &stage->axes, inner));
+  if (node->op == &op_reduce) {
+    add_reduction(maker, node, index);
+  } else {
+    stage->result = maker_compute(maker, value, index);
+    stage->destination = maker_value_address(maker, value, index, true);
+  }
+}
+
+// A copy of a value onto itself is all that is left of a result that did not change.
+static bool is_idle_copy(Lowerer *lowerer, const Node *node) {
+  const Value *source = node->op == &op_copy ? value_under(node->inputs[0], &op_reshape) : NULL;
+  return source && lowerer->is_stored[source->id] &&
+         place_equal(place_of(lowerer, source), place_of(lowerer, node->results[0]));
+}
+
+void lower_stages(Lowerer *lowerer, const Group *group) {
+  DimTable *dims = lowerer->module->dims;
+  const Node *last = LAST(group->nodes);
+  if (group->nodes.count == 1 && last->op == &op_reduce) {
+    lower_reduction(lowerer, last);
+    return;
+  }
+  if (group->nodes.count == 1 && is_idle_copy(lowerer, last)) {
+    return;
+  }
+  Shape rows = {0};
+  FOR_EACH (node, group->nodes) {
+    rows = node->op == &op_reduce ? node->results[0]->type.shape : rows;
+  }
+  Maker maker = maker_new(lowerer, last, last->results[0]);
+  const Dim *row = shape_position(dims, rows, maker_axes(&maker, &maker.kernel->rows, rows));
+  FOR_EACH (node, group->nodes) {
+    add_row_stage(&maker, group, node, row);
+  }
+  maker_finish(&maker, true);
+}
+
+void lower_check_index(Lowerer *lowerer, const Node *node) {
+  const Value *value = node->results[0];
+  Maker maker = maker_new(lowerer, node, value);
+  Stage *stage = maker_stage(&maker);
+  Shape index = maker_axes(&maker, &stage->axes, value->type.shape);
+  int raw = maker_read(&maker, node->inputs[0], index);
+  if (node->inputs[0]->type.element == SNUG_U64) {
+    // The largest would otherwise wrap around to count from the end.
+    Instruction most = {.element = SNUG_U64, .constant = scalar_highest(SNUG_I64)};
+    raw = maker_apply(&maker, &op_minimum, SNUG_U64, (int[]){raw, maker_add(&maker, most)}, 2);
+  }
+  stage->result = maker_add(&maker, (Instruction){.kind = INSTRUCTION_CHECK,
+                                                  .element = SNUG_I64,
+                                                  .arguments = {maker_cast(&maker, raw, SNUG_I64)},
+                                                  .argument_count = 1,
+                                                  .dim = node->attributes->dim});
+  stage->destination = maker_value_address(&maker, value, index, true);
+  stage->vector_axis = NO_VECTOR;
+  // On one thread, the bad index that is reported is always the first.
+  maker_finish(&maker, false);
+}
+
+// Walks the result in the order of its storage. The padding is left as it is.
+void lower_pack(Lowerer *lowerer, const Node *node) {
+  DimTable *dims = lowerer->module->dims;
+  const Value *value = node->results[0];
+  Shape shape = value->type.shape;
+  Layout layout = value_layout(value);
+  int column_axis = layout.batch_rank + layout.depth_rank;
+  Shape columns = shape_part(shape, column_axis, shape.rank);
+  const Dim *count = shape_count(dims, columns);
+  const Dim *width = dim_constant(dims, layout.width);
+
+  Maker maker = maker_new(lowerer, node, value);
+  Stage *stage = maker_stage(&maker);
+  Shape index = maker_axes(&maker, &stage->axes, shape_part(shape, 0, layout.batch_rank));
+  const Dim *first =
+      dim_multiply(maker_axis(&maker, &stage->axes, dim_ceil_divide(count, layout.width)), width);
+  index = shape_join(
+      dims, index,
+      maker_axes(&maker, &stage->axes, shape_part(shape, layout.batch_rank, column_axis)));
+  const Dim *lane = maker_axis(&maker, &stage->axes, width);
+  LAST(stage->axes).end = dim_min(width, dim_subtract(count, first));
+  index = shape_join(dims, index, shape_index(dims, columns, dim_add(first, lane)));
+  stage->result = maker_read(&maker, node->inputs[0], index);
+  stage->destination = maker_value_address(&maker, value, index, true);
+  maker_finish(&maker, true);
+}

@@ -1,0 +1,206 @@
+// Lowers the two operations whose inner loops are in the runtime: products and top-k.
+#include "passes/inspect.h"
+#include "passes/lower/lower.h"
+#include "passes/matrix.h"
+#include "runtime/core/topk.h"
+#include "support/sizes.h"
+
+enum {
+  BLOCK_ROW_PANELS = 8, // A block of the result is this many microkernels high,
+  BLOCK_COLUMNS = 256,  // and this wide. OpenBLAS packs for each call, so its blocks are larger.
+  BLAS_SCALE = 4,
+  FEW_BLOCKS = 16,
+};
+
+// One side of the result, cut into blocks.
+typedef struct Side {
+  const Dim *start;
+  const Dim *length;
+  int64_t block;
+} Side;
+
+static Side cut_side(Maker *maker, const Dim *extent, int64_t block) {
+  const Dim *start =
+      dim_scale(maker_axis(maker, &maker->kernel->rows, dim_ceil_divide(extent, block)), block);
+  const Dim *length = dim_min(dim_constant(extent->table, block), dim_subtract(extent, start));
+  return (Side){start, length, size_max(size_min(block, extent->high), 1)};
+}
+
+// The block's width, given how many blocks the other axes make. Narrow ones give threads more
+// tasks.
+static int64_t block_columns(const Lowerer *lowerer, int64_t columns, int64_t other_blocks) {
+  const Target *target = lowerer->target;
+  if (target->gemm == GEMM_OPENBLAS) {
+    return 2 * BLOCK_COLUMNS;
+  }
+  int64_t block = BLOCK_COLUMNS;
+  while (block > 64 && !lowerer->sharing &&
+         size_multiply(other_blocks, size_ceil_divide(columns, block)) < FEW_BLOCKS) {
+    block /= 2;
+  }
+  return lowerer->pressure > 2 ? target->panel_columns : block;
+}
+
+// How many of the row axes, from the last, follow each other evenly in the left operand.
+static int even_row_rank(Lowerer *lowerer, const Node *node) {
+  ContractShape shape = contract_shape(node);
+  Value *left = node->inputs[0];
+  int rank = shape.rows.rank;
+  for (; rank > 1; rank--) {
+    Shape outer = shape_part(left->type.shape, 0, shape.batch.rank + shape.rows.rank - rank);
+    if (matrix_find_left(lowerer->module, lowerer->target, left,
+                         matrix_any_index(lowerer->module->dims, outer), rank, &(Matrix){0})) {
+      break;
+    }
+  }
+  return rank;
+}
+
+static Address matrix_address(Maker *maker, Matrix matrix, const Dim *position) {
+  Place place = place_of(maker->lowerer, matrix.root);
+  return maker_address(maker, place.buffer, SNUG_F32,
+                       dim_add(dim_add(place.offset, matrix.offset), position), false);
+}
+
+static void add_operands(Maker *maker, const Node *node, Shape outer, int row_rank, Side rows,
+                         Side columns) {
+  Lowerer *lowerer = maker->lowerer;
+  ContractShape shape = contract_shape(node);
+  Matrix a;
+  Matrix b;
+  if (!matrix_find_left(lowerer->module, lowerer->target, node->inputs[0], outer, row_rank, &a) ||
+      !matrix_find_right(lowerer->module, lowerer->target, node->inputs[1],
+                         shape_part(outer, 0, shape.batch.rank), shape.depth.rank, &b)) {
+    fail_internal(lowerer->context, "an operand of a product has no strides");
+  }
+  bool is_packed = lowerer->target->gemm == GEMM_BUILTIN;
+  const Dim *column = is_packed ? dim_floor_divide(columns.start, b.row_stride) : columns.start;
+  maker->kernel->product = NEW(lowerer->context, Product);
+  *maker->kernel->product =
+      (Product){.rows = rows.length,
+                .columns = columns.length,
+                .depth = shape_count(lowerer->module->dims, shape.depth),
+                .a = matrix_address(maker, a, dim_multiply(rows.start, a.row_stride)),
+                .a_row_stride = a.row_stride,
+                .a_depth_stride = a.column_stride,
+                .b = matrix_address(maker, b, dim_multiply(column, b.column_stride)),
+                .b_depth_stride = b.row_stride,
+                .b_column_stride = b.column_stride};
+}
+
+// The product goes to a tile that is still in the cache when the stage reads it. `corner` is the
+// position of the block in the whole result.
+static void add_epilogue(Maker *maker, const Group *group, const Dim *corner, const Dim *row_stride,
+                         Side rows, Side columns) {
+  DimTable *dims = maker->lowerer->module->dims;
+  const Value *product = group->nodes.items[0]->results[0];
+  const Value *result = LAST(group->nodes)->results[0];
+  const Dim *tile[] = {
+      dim_constant(dims, rows.block),
+      dim_constant(dims, size_round_up(columns.block, maker->lowerer->target->lanes))};
+  Scratch *scratch = maker_scratch(maker, product, "tile", shape_new(dims, tile, 2));
+  maker->kernel->product->c = maker_address(maker, scratch->buffer, SNUG_F32, scratch->base, true);
+  maker->kernel->product->c_row_stride = tile[1];
+
+  Stage *stage = maker_stage(maker);
+  const Dim *row = maker_axis(maker, &stage->axes, rows.length);
+  const Dim *column = maker_axis(maker, &stage->axes, columns.length);
+  scratch->position = dim_add(dim_multiply(row, tile[1]), column);
+  Shape index = shape_index(dims, result->type.shape,
+                            dim_add(corner, dim_add(dim_multiply(row, row_stride), column)));
+  stage->result =
+      result == product ? maker_read(maker, product, index) : maker_compute(maker, result, index);
+  Place place = place_of(maker->lowerer, result);
+  stage->destination = maker_address(
+      maker, place.buffer, result->type.element,
+      place_position(maker->lowerer, place, (Layout){0}, result->type.shape, index), true);
+}
+
+void lower_product(Lowerer *lowerer, const Group *group) {
+  DimTable *dims = lowerer->module->dims;
+  const Target *target = lowerer->target;
+  const Node *node = group->nodes.items[0];
+  const Value *result = LAST(group->nodes)->results[0];
+  ContractShape shape = contract_shape(node);
+  if (value_bytes(result) == 0) {
+    return;
+  }
+  int row_rank = even_row_rank(lowerer, node);
+  int outer_rank = shape.batch.rank + shape.rows.rank - row_rank;
+  Shape outer_shape = shape_part(node->results[0]->type.shape, 0, outer_rank);
+  const Dim *row_count =
+      shape_count(dims, shape_part(shape.rows, shape.rows.rank - row_rank, shape.rows.rank));
+  const Dim *column_count = shape_count(dims, shape.columns);
+  int64_t block_rows = (int64_t)target->panel_rows *
+                       (lowerer->pressure > 4 ? 1 : BLOCK_ROW_PANELS) *
+                       (target->gemm == GEMM_OPENBLAS ? BLAS_SCALE : 1);
+  int64_t other_blocks =
+      size_multiply(shape_bound(outer_shape), size_ceil_divide(row_count->high, block_rows));
+
+  // Rows are innermost, so that a block of the packed operand stays in the cache for all of them.
+  Maker maker = maker_new(lowerer, LAST(group->nodes), result);
+  Shape outer = maker_axes(&maker, &maker.kernel->rows, outer_shape);
+  Side columns =
+      cut_side(&maker, column_count, block_columns(lowerer, column_count->high, other_blocks));
+  Side rows = cut_side(&maker, row_count, block_rows);
+  add_operands(&maker, node, outer, row_rank, rows, columns);
+  const Dim *first_row =
+      dim_add(dim_multiply(shape_position(dims, outer_shape, outer), row_count), rows.start);
+  const Dim *corner = dim_add(dim_multiply(first_row, column_count), columns.start);
+  Place place = place_of(lowerer, result);
+  if (group->nodes.count > 1 || place.strides) {
+    add_epilogue(&maker, group, corner, column_count, rows, columns);
+  } else {
+    maker.kernel->product->c =
+        maker_address(&maker, place.buffer, SNUG_F32, dim_add(place.offset, corner), true);
+    maker.kernel->product->c_row_stride = column_count;
+  }
+  maker_finish(&maker, true);
+}
+
+static void add_workspace(Lowerer *lowerer, Step *step) {
+  DimTable *dims = lowerer->module->dims;
+  int64_t bytes = snug_topk_workspace(step->top_k.length->high, step->top_k.k->high);
+  if (bytes > 0) {
+    const Dim *count = dim_constant(dims, bytes);
+    Buffer *buffer =
+        lower_buffer(lowerer, SPACE_THREAD, "workspace",
+                     (Type){SNUG_U8, shape_new(dims, &count, 1)}, bytes, step->location);
+    lower_operand(lowerer, step, place_of_buffer(lowerer, buffer), SNUG_U8, true);
+    LAST(step->operands).is_scratch = true;
+  }
+}
+
+void lower_top_k(Lowerer *lowerer, const Node *node) {
+  int bases = node->op->base_count;
+  if (value_bytes(node->results[0]) == 0) {
+    return;
+  }
+  for (int i = 0; i < bases; i++) {
+    lower_copy(lowerer, node->inputs[i], place_of(lowerer, node->results[i]));
+  }
+  Value *input = node->inputs[bases];
+  Shape shape = input->type.shape;
+  Matrix matrix;
+  if (!matrix_find_rows(lowerer->module, input, &matrix)) {
+    fail_internal(lowerer->context, "the operand of a top-k has no rows");
+  }
+  Step *step = lower_step(lowerer, STEP_TOP_K, node);
+  step->site = lowerer->program->site_count++;
+  step->value = node->results[0];
+  step->top_k =
+      (TopKCall){.merge = bases > 0,
+                 .rows = shape_count(lowerer->module->dims, shape_part(shape, 0, shape.rank - 1)),
+                 .length = shape.dims[shape.rank - 1],
+                 .k = node->results[0]->type.shape.dims[shape.rank - 1],
+                 .input_stride = matrix.row_stride};
+  Place place = place_of(lowerer, matrix.root);
+  place.offset = dim_add(place.offset, matrix.offset);
+  lower_operand(lowerer, step, place_of(lowerer, node->results[0]), input->type.element, true);
+  lower_operand(lowerer, step, place_of(lowerer, node->results[1]), SNUG_I64, true);
+  lower_operand(lowerer, step, place, input->type.element, false);
+  if (node->operand_count > bases + 1) {
+    lower_operand(lowerer, step, place_of(lowerer, node->inputs[bases + 1]), SNUG_I64, false);
+  }
+  add_workspace(lowerer, step);
+}

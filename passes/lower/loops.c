@@ -1,0 +1,217 @@
+// Shapes the loops of a kernel whose stages are built: joins axes that memory walks as one, chooses
+// the axis of the vectors, and divides the work into tasks.
+//
+// All of it follows from shapes alone. No result depends on which thread runs a task.
+#include "passes/lower/lower.h"
+#include "support/sizes.h"
+
+// The work of a task, in instructions on elements: a few microseconds.
+enum { TASK_WORK = 1 << 18 };
+
+typedef struct Join {
+  Axis outer;
+  Axis inner;
+  const Dim *joined; // The new axis, once it is known that the two can be joined.
+  bool is_possible;
+} Join;
+
+static void test_join(void *data, const Dim **dim) {
+  Join *join = data;
+  if (!join->is_possible) {
+    return;
+  }
+  const Dim *outer = dim_coefficient(*dim, join->outer.symbol);
+  const Dim *inner = dim_coefficient(*dim, join->inner.symbol);
+  join->is_possible =
+      outer && inner && !dim_is_in_kernel(inner) && outer == dim_multiply(inner, join->inner.end);
+}
+
+static void apply_join(void *data, const Dim **dim) {
+  const Join *join = data;
+  const Dim *zero = dim_constant((*dim)->table, 0);
+  *dim = dim_substitute(dim_substitute(*dim, join->outer.symbol, zero), join->inner.symbol,
+                        join->joined);
+}
+
+static bool is_plain(Axis axis) {
+  return dim_is(axis.start, 0) && !dim_is_in_kernel(axis.end);
+}
+
+// Joins neighbours among the axes from `begin` to before `end`. Returns how many that removes.
+static int join_axes(Maker *maker, Axes *axes, int begin, int end) {
+  int removed = 0;
+  for (int at = end - 1; at > begin; at--) {
+    Join join = {axes->items[at - 1], axes->items[at], NULL, true};
+    join.is_possible = is_plain(join.outer) && is_plain(join.inner);
+    kernel_walk_dims(maker->kernel, test_join, &join);
+    if (!join.is_possible) {
+      continue;
+    }
+    Axis *axis = &axes->items[at - 1];
+    axis->end = dim_multiply(join.outer.end, join.inner.end);
+    axis->symbol = maker_symbol(maker, SYMBOL_AXIS, axis->end);
+    join.joined = axis->symbol->dim;
+    for (int i = at + 1; i < axes->count; i++) {
+      axes->items[i - 1] = axes->items[i];
+    }
+    axes->count--;
+    removed++;
+    kernel_walk_dims(maker->kernel, apply_join, &join);
+  }
+  return removed;
+}
+
+static int64_t axis_bound(Axis axis) {
+  return size_max(dim_is(axis.start, 0) ? axis.end->high : dim_subtract(axis.end, axis.start)->high,
+                  0);
+}
+
+static int64_t axes_bound(Axes axes, int begin) {
+  int64_t count = 1;
+  for (int i = begin; i < axes.count; i++) {
+    count = size_multiply(count, axis_bound(axes.items[i]));
+  }
+  return count;
+}
+
+// The cost of one element if the vectors lie along an axis. Memory that is not in one piece along
+// it is moved lane by lane.
+static double vector_cost(const Maker *maker, const Stage *stage, int at) {
+  Axis axis = stage->axes.items[at];
+  double lanes = (double)size_max(size_min(axis_bound(axis), maker->lowerer->target->lanes), 1);
+  const bool *varies = stage_dependence(maker->lowerer->context, stage, axis.symbol);
+  double cost = 1;
+  FOR_EACH (instruction, stage->instructions) {
+    cost += varies[instruction_at] || at < stage->kept;
+    if (instruction.kind == INSTRUCTION_LOAD && varies[instruction_at]) {
+      const Dim *stride =
+          stage_dim_stride(stage, instruction.address.position, axis.symbol, varies);
+      cost += stride && dim_is(stride, 1) ? 0 : lanes;
+    }
+  }
+  enum { FOLD_COST = 8 };
+  double fold =
+      at < stage->kept ? 0 : FOLD_COST / (double)size_max(axes_bound(stage->axes, stage->kept), 1);
+  return cost / lanes + fold;
+}
+
+static int choose_vector_axis(const Maker *maker, const Stage *stage) {
+  int last = stage->axes.count - 1;
+  if (stage->combiner == COMBINE_NONE || stage->kept > last) {
+    return last;
+  }
+  int kept = stage->kept - 1;
+  if (stage->is_running) {
+    return kept >= 0 && vector_cost(maker, stage, kept) < 1 ? kept : NO_VECTOR;
+  }
+  return kept >= 0 && vector_cost(maker, stage, kept) < vector_cost(maker, stage, last) ? kept
+                                                                                        : last;
+}
+
+static void shape_stage(Maker *maker, Stage *stage) {
+  bool combines = stage->combiner != COMBINE_NONE;
+  int kept = combines ? stage->kept : stage->axes.count;
+  join_axes(maker, &stage->axes, kept, stage->axes.count);
+  stage->kept = kept - join_axes(maker, &stage->axes, 0, kept);
+  if (stage->vector_axis != NO_VECTOR) {
+    stage->vector_axis = choose_vector_axis(maker, stage);
+  }
+}
+
+static int64_t stage_work(const Stage *stage, int first_axis) {
+  int64_t cost = 1;
+  FOR_EACH (instruction, stage->instructions) {
+    cost += instruction.op ? instruction.op->cost : 1;
+  }
+  return size_multiply(cost, axes_bound(stage->axes, first_axis));
+}
+
+// The work for one point of the kernel's rows.
+static int64_t row_work(const Kernel *kernel) {
+  int64_t work = 1;
+  if (kernel->product) {
+    // A packed operand takes as long to read as several rows take to compute.
+    const Product *product = kernel->product;
+    work = size_multiply(size_multiply(size_max(product->rows->high, 8), product->columns->high),
+                         product->depth->high) /
+               2 +
+           1;
+  }
+  FOR_EACH (stage, kernel->stages) {
+    work = size_add(work, stage_work(stage, 0));
+  }
+  return work;
+}
+
+// Makes tasks of the first `count` axes, one point of which is `work`: the leading ones become
+// tasks as they are, and the next is cut into blocks. Returns how many leave the list.
+static int make_tasks(Maker *maker, Axes *axes, int count, int64_t work) {
+  Context *context = maker->lowerer->context;
+  int at = count - 1;
+  for (; at >= 0 && size_multiply(work, axis_bound(axes->items[at])) < 2 * TASK_WORK; at--) {
+    work = size_max(work * axis_bound(axes->items[at]), 1);
+  }
+  while (at >= 0 && !is_plain(axes->items[at])) {
+    work = size_multiply(work, axis_bound(axes->items[at--]));
+  }
+  if (at < 0) {
+    return 0;
+  }
+  const Stage *stage = maker->stage;
+  bool is_vector = stage && axes == &stage->axes && at == stage->vector_axis;
+  int64_t block = size_round_up(size_ceil_divide(TASK_WORK, work),
+                                is_vector ? maker->lowerer->target->lanes : 1);
+  int taken = at + (block == 1);
+  for (int i = 0; i < taken; i++) {
+    PUSH(context, maker->kernel->tasks, axes->items[i]);
+  }
+  if (block > 1) {
+    Axis *axis = &axes->items[at];
+    const Dim *task = maker_axis(maker, &maker->kernel->tasks, dim_ceil_divide(axis->end, block));
+    axis->start = dim_scale(task, block);
+    axis->end = dim_min(dim_offset(axis->start, block), axis->end);
+  }
+  axes->items += taken;
+  axes->count -= taken;
+  axes->capacity -= taken;
+  return taken;
+}
+
+static void divide_work(Maker *maker) {
+  Kernel *kernel = maker->kernel;
+  if (kernel->rows.count > 0 || kernel->product || kernel->stages.count > 1) {
+    make_tasks(maker, &kernel->rows, kernel->rows.count, row_work(kernel));
+    return;
+  }
+  Stage *stage = maker->stage;
+  int taken = make_tasks(maker, &stage->axes, stage->kept, stage_work(stage, stage->kept));
+  stage->kept -= taken;
+  stage->vector_axis -= stage->vector_axis == NO_VECTOR ? 0 : taken;
+}
+
+static bool is_empty(const Kernel *kernel) {
+  bool has_work = kernel->product != NULL;
+  FOR_EACH (stage, kernel->stages) {
+    int kept =
+        stage->combiner == COMBINE_NONE || stage->is_running ? stage->axes.count : stage->kept;
+    has_work |= axes_bound((Axes){stage->axes.items, kept, kept}, 0) > 0;
+  }
+  return !has_work || axes_bound(kernel->rows, 0) == 0;
+}
+
+void maker_finish(Maker *maker, bool shares) {
+  Lowerer *lowerer = maker->lowerer;
+  Kernel *kernel = maker->kernel;
+  if (is_empty(kernel)) {
+    return;
+  }
+  join_axes(maker, &kernel->rows, 0, kernel->rows.count);
+  FOR_EACH (stage, kernel->stages) {
+    shape_stage(maker, stage);
+  }
+  if (shares) {
+    divide_work(maker);
+  }
+  maker->step->site = lowerer->program->site_count++;
+  PUSH(lowerer->context, *lowerer->steps, maker->step);
+}

@@ -1,0 +1,137 @@
+// The parts of lowering. lower.c tells how they fit together.
+#ifndef PASSES_LOWER_LOWER_H
+#define PASSES_LOWER_LOWER_H
+
+#include "ir/fusion.h"
+#include "ir/kernel.h"
+#include "ir/program.h"
+
+// Where a stored value lies. With `strides` it is a part of a larger tensor, and has that part's
+// shape; without, it fills its layout from `offset` on, in any shape.
+typedef struct Place {
+  Buffer *buffer;
+  const Dim *offset;
+  const Dim *const *strides;
+} Place;
+
+// A place that is offered to a value.
+typedef struct Offer {
+  Place place;
+  Shape shape;
+  const Value *old; // What the place holds when the block starts, or null.
+  int earliest;     // No group before this position may write it.
+} Offer;
+
+typedef struct Lowerer {
+  Program *program;
+  Module *module;
+  Context *context;
+  const Target *target;
+  int pressure;
+  Map globals; // From a global to its buffer.
+  Map symbols; // The symbols of kernels, which are reused so that equal indices are made once.
+
+  Routine *routine;
+  const bool *is_stored;
+  Offer *offers;      // The one that each value took, by its id.
+  struct Life *lives; // By the value's id.
+  Steps *steps;       // Where steps go.
+  const Step *owner;
+  int sharing;
+} Lowerer;
+
+// places.c
+
+Buffer *lower_buffer(Lowerer *lowerer, Space space, const char *name, Type type, int64_t bytes,
+                     const Location *location);
+Place place_of_buffer(Lowerer *lowerer, Buffer *buffer);
+Place place_of_global(Lowerer *lowerer, const Global *global);
+
+// Of a stored value, or of one that lies under reshapes.
+Place place_of(Lowerer *lowerer, const Value *value);
+bool place_equal(Place a, Place b);
+
+// The part of a tensor that starts at `start` along an axis.
+Place place_part(Lowerer *lowerer, Place place, Shape shape, int axis, const Dim *start);
+
+// The position of an element of a value that lies in the place.
+const Dim *place_position(Lowerer *lowerer, Place place, Layout layout, Shape shape, Shape index);
+
+// Gives each stored value of the block a place. `results` has an offer for each of its results.
+void place_block(Lowerer *lowerer, const Block *block, const Offer *results);
+
+// body.c
+
+// A kernel that is being built.
+typedef struct Maker {
+  Lowerer *lowerer;
+  Step *step;
+  Kernel *kernel;
+  Stage *stage;
+  Map known; // The instruction for a value at an index, in this stage.
+  int next_symbol;
+  // Values that only this kernel uses lie in scratch, where a row or a tile is at position 0.
+  Vector(struct Scratch) scratch;
+} Maker;
+
+typedef struct Scratch {
+  const Value *value;
+  Buffer *buffer;
+  const Dim *base;     // Subtracted from the value's position,
+  const Dim *position; // unless this stands for it.
+} Scratch;
+
+Maker maker_new(Lowerer *lowerer, const Node *node, const Value *value);
+
+// Adds an axis and gives its index, or just gives 0 if the extent is 1.
+const Dim *maker_axis(Maker *maker, Axes *axes, const Dim *extent);
+Shape maker_axes(Maker *maker, Axes *axes, Shape shape);
+const Symbol *maker_symbol(Maker *maker, SymbolKind kind, const Dim *extent);
+
+Stage *maker_stage(Maker *maker);
+Address maker_address(Maker *maker, Buffer *buffer, Element element, const Dim *position,
+                      bool is_written);
+Scratch *maker_scratch(Maker *maker, const Value *value, const char *name, Shape shape);
+
+// Where an element of a stored value is.
+Address maker_value_address(Maker *maker, const Value *value, Shape index, bool is_written);
+
+// Each adds instructions to the stage, and gives the number of the one that has the result.
+int maker_add(Maker *maker, Instruction instruction);
+int maker_apply(Maker *maker, const Op *op, Element element, const int *arguments, int count);
+int maker_cast(Maker *maker, int argument, Element element);
+int maker_read(Maker *maker, const Value *value, Shape index);    // Loads it if it is stored.
+int maker_compute(Maker *maker, const Value *value, Shape index); // Even if it is stored.
+
+// The index of the table that an index of a gather's result, or of a scatter's updates, stands for.
+Shape maker_table_index(Maker *maker, const Node *node, int first_index, Shape index);
+
+// loops.c
+
+// Joins axes, chooses vectors, divides the work into tasks, and adds the step. With `shares` false
+// the kernel runs on one thread.
+void maker_finish(Maker *maker, bool shares);
+
+// kernels.c
+
+// Writes a value, computed if it is not stored, to a place, unless it is there already.
+void lower_copy(Lowerer *lowerer, const Value *value, Place place);
+void lower_stages(Lowerer *lowerer, const Group *group);
+void lower_reduction(Lowerer *lowerer, const Node *node);
+void lower_check_index(Lowerer *lowerer, const Node *node);
+void lower_pack(Lowerer *lowerer, const Node *node);
+
+// assembly.c
+void lower_concat(Lowerer *lowerer, const Node *node);
+void lower_update(Lowerer *lowerer, const Node *node);
+void lower_scatter(Lowerer *lowerer, const Node *node);
+
+// library.c
+void lower_product(Lowerer *lowerer, const Group *group);
+void lower_top_k(Lowerer *lowerer, const Node *node);
+
+// lower.c
+Step *lower_step(Lowerer *lowerer, StepKind kind, const Node *node);
+void lower_operand(Lowerer *lowerer, Step *step, Place place, Element element, bool is_written);
+
+#endif

@@ -1,0 +1,275 @@
+// Gives every stored value a place, so that as little as possible is copied.
+//
+// Places are offered backward through the block. A result is offered its destination: an output, a
+// state, a loop's carry or its slice of a stacked result. A value that dies in a group is offered
+// the place of that group's result, if the group can overwrite it, or its part of a concat. A value
+// takes the first offer that is safe, and otherwise gets a buffer of its own, from which it is
+// copied.
+#include <limits.h>
+
+#include "passes/inspect.h"
+#include "passes/lower/lower.h"
+
+// A stored value as the block that is being placed sees it.
+typedef struct Life {
+  const Block *block;
+  const Group *producer;
+  int birth; // Positions among the block's groups.
+  int death;
+  int readers;
+} Life;
+
+typedef struct Placer {
+  Lowerer *lowerer;
+  const Block *block;
+} Placer;
+
+Buffer *lower_buffer(Lowerer *lowerer, Space space, const char *name, Type type, int64_t bytes,
+                     const Location *location) {
+  Program *program = lowerer->program;
+  Buffer *buffer = NEW(lowerer->context, Buffer);
+  *buffer = (Buffer){.id = program->buffer_count++,
+                     .name = name,
+                     .space = space,
+                     .type = type,
+                     .bytes = bytes,
+                     .location = location};
+  if (space == SPACE_ARENA || space == SPACE_THREAD) {
+    buffer->owner = lowerer->owner;
+    buffer->sharing = lowerer->sharing;
+  }
+  Buffers *list = space == SPACE_CONSTANT ? &program->constants : &program->states;
+  list = space > SPACE_STATE ? &lowerer->routine->buffers : list;
+  PUSH(lowerer->context, *list, buffer);
+  return buffer;
+}
+
+Place place_of_buffer(Lowerer *lowerer, Buffer *buffer) {
+  return (Place){buffer, dim_constant(lowerer->module->dims, 0), NULL};
+}
+
+Place place_of_global(Lowerer *lowerer, const Global *global) {
+  Buffer *buffer = map_get(&lowerer->globals, global);
+  if (!buffer) {
+    buffer = lower_buffer(
+        lowerer, global->is_mutable ? SPACE_STATE : SPACE_CONSTANT, global->name, global->type,
+        layout_bytes(lowerer->module->dims, global->layout, global->type), global->location);
+    buffer->global = global;
+    map_put(lowerer->context, &lowerer->globals, global, buffer);
+  }
+  return place_of_buffer(lowerer, buffer);
+}
+
+// Sources get their buffers when they are first read, so an unused weight is never linked.
+static Place place_of_source(Lowerer *lowerer, const Value *value) {
+  const Node *node = value->node;
+  if (node->op == &op_global) {
+    return place_of_global(lowerer, node->attributes->global);
+  }
+  Buffer *buffer = lower_buffer(lowerer, node->op == &op_seed ? SPACE_SEED : SPACE_CONSTANT,
+                                value->name ? value->name : node->op->name, value->type,
+                                value_bytes(value), node->location);
+  buffer->data = node->attributes->data;
+  return place_of_buffer(lowerer, buffer);
+}
+
+Place place_of(Lowerer *lowerer, const Value *value) {
+  value = value_under(value, &op_reshape);
+  Place *place = &lowerer->offers[value->id].place;
+  if (!place->buffer) {
+    if (!value->node || value->node->op->class != CLASS_SOURCE) {
+      fail_internal(lowerer->context, "a value is read from memory but has no place");
+    }
+    *place = place_of_source(lowerer, value);
+  }
+  return *place;
+}
+
+bool place_equal(Place a, Place b) {
+  return a.buffer == b.buffer && a.offset == b.offset && !a.strides == !b.strides;
+}
+
+Place place_part(Lowerer *lowerer, Place place, Shape shape, int axis, const Dim *start) {
+  DimTable *dims = lowerer->module->dims;
+  const Dim **strides = NEW_ARRAY(lowerer->context, const Dim *, shape.rank);
+  for (int i = 0; i < shape.rank; i++) {
+    strides[i] =
+        place.strides ? place.strides[i] : shape_count(dims, shape_part(shape, i + 1, shape.rank));
+  }
+  bool is_dense = !place.strides && dim_is(shape_count(dims, shape_part(shape, 0, axis)), 1);
+  return (Place){place.buffer, dim_add(place.offset, dim_multiply(start, strides[axis])),
+                 is_dense ? NULL : strides};
+}
+
+const Dim *place_position(Lowerer *lowerer, Place place, Layout layout, Shape shape, Shape index) {
+  if (!place.strides) {
+    return dim_add(place.offset, layout_position(lowerer->module->dims, layout, shape, index));
+  }
+  const Dim *position = place.offset;
+  for (int i = 0; i < index.rank; i++) {
+    position = dim_add(position, dim_multiply(index.dims[i], place.strides[i]));
+  }
+  return position;
+}
+
+static Life *life_of(const Placer *placer, const Value *value) {
+  Life *life = &placer->lowerer->lives[value->id];
+  if (life->block != placer->block) {
+    *life = (Life){.block = placer->block, .birth = -1, .death = -1};
+  }
+  return life;
+}
+
+static Access access_of(const Group *group, const Value *value) {
+  FOR_EACH (read, group->reads) {
+    if (read.value == value) {
+      return read.access;
+    }
+  }
+  return ACCESS_ANY;
+}
+
+// The operand that a result starts as, or null.
+static const Value *base_of(const Value *result) {
+  const Node *node = result->node;
+  int count = node->op == &op_loop ? node->operand_count : node->op->base_count;
+  return result->index < count ? value_under(node->inputs[result->index], &op_reshape) : NULL;
+}
+
+// Whether the group may write its result over a value that it reads.
+static bool may_overwrite(const Group *group, const Value *result, const Value *value) {
+  const Node *node = result->node;
+  if (access_of(group, value) == ACCESS_BASE) {
+    return base_of(result) == value;
+  }
+  return access_of(group, value) == ACCESS_SAME && node == LAST(group->nodes) &&
+         node->op->class == CLASS_ELEMENTWISE && value->type.element == result->type.element &&
+         shape_bound(value->type.shape) == shape_bound(result->type.shape);
+}
+
+// Only what is written element by element, or part by part, can lie in a part of a larger tensor.
+static bool can_be_strided(const Value *value) {
+  const Node *node = value->node;
+  OpClass class = node->op->class;
+  return class != CLASS_TOP_K && class != CLASS_BRANCH && class != CLASS_PACK && !base_of(value);
+}
+
+// `readers` is how many groups are known to cope with a strided place.
+static void make_offer(const Placer *placer, const Value *value, Offer offer, int readers) {
+  value = value_under(value, &op_reshape);
+  const Life *life = life_of(placer, value);
+  Offer *taken = &placer->lowerer->offers[value->id];
+  if (!life->producer || taken->place.buffer || life->birth < offer.earliest) {
+    return;
+  }
+  if (offer.place.strides && (life->readers > readers || !can_be_strided(value) ||
+                              !shape_equal(value->type.shape, offer.shape))) {
+    return;
+  }
+  int old_death = offer.old ? life_of(placer, offer.old)->death : -1;
+  // A branch hands the question on to its arms, which know where they read the old value.
+  bool is_handed_on = value->node->op == &op_branch;
+  if (old_death < life->birth ||
+      (old_death == life->birth &&
+       (is_handed_on ||
+        (!offer.place.strides && may_overwrite(life->producer, value, offer.old))))) {
+    *taken = offer;
+  }
+}
+
+static bool dies_in(const Placer *placer, const Value *value, const Group *group, int position) {
+  return life_of(placer, value)->death == position && value_layout(value).width == 0 &&
+         access_of(group, value) != ACCESS_ANY;
+}
+
+static void offer_parts(const Placer *placer, const Group *group, int position) {
+  Lowerer *lowerer = placer->lowerer;
+  const Node *node = group->nodes.items[0];
+  Offer whole = lowerer->offers[node->results[0]->id];
+  int axis = node->attributes->axis;
+  Map bases = {0};
+  FOR_EACH (read, group->reads) {
+    bool dies = read.access == ACCESS_BASE && life_of(placer, read.value)->death == position;
+    map_put(lowerer->context, &bases, read.value, dies ? read.value : NULL);
+  }
+  // A part is written early, when the whole's place must already be free.
+  if (whole.old) {
+    int free_at = life_of(placer, whole.old)->death + 1;
+    whole.earliest = free_at > whole.earliest ? free_at : whole.earliest;
+  }
+  const Dim *start = dim_constant(lowerer->module->dims, 0);
+  for (int i = 0; i < node->operand_count; i++) {
+    const Value *part = node->inputs[i];
+    if (map_get(&bases, value_under(part, &op_reshape))) {
+      Place place = place_part(lowerer, whole.place, node->results[0]->type.shape, axis, start);
+      make_offer(placer, part, (Offer){place, part->type.shape, NULL, whole.earliest}, 1);
+    }
+    start = dim_add(start, part->type.shape.dims[axis]);
+  }
+}
+
+static void offer_to_one_source(const Placer *placer, const Group *group, const Value *result,
+                                int position) {
+  Lowerer *lowerer = placer->lowerer;
+  Offer offer = lowerer->offers[result->id];
+  if (offer.place.strides || (group->kind == GROUP_OTHER && !base_of(result))) {
+    return;
+  }
+  Read base = {(Value *)base_of(result), ACCESS_BASE};
+  Reads candidates = base.value ? (Reads){&base, 1, 1} : group->reads;
+  FOR_EACH (read, candidates) {
+    const Offer *taken = &lowerer->offers[read.value->id];
+    if (!taken->place.buffer && dies_in(placer, read.value, group, position) &&
+        may_overwrite(group, result, read.value)) {
+      make_offer(placer, read.value, offer, 0);
+      if (taken->place.buffer) {
+        return;
+      }
+    }
+  }
+}
+
+static void place_group(const Placer *placer, const Group *group, int position) {
+  Lowerer *lowerer = placer->lowerer;
+  FOR_EACH (result, group->results) {
+    if (!lowerer->is_stored[result->id]) {
+      continue;
+    }
+    Offer *offer = &lowerer->offers[result->id];
+    if (!offer->place.buffer) {
+      Buffer *buffer = lower_buffer(lowerer, lowerer->sharing ? SPACE_THREAD : SPACE_ARENA,
+                                    result->name ? result->name : result->node->op->name,
+                                    result->type, value_bytes(result), value_location(result));
+      *offer = (Offer){place_of_buffer(lowerer, buffer), result->type.shape, NULL, 0};
+    }
+    if (result->node->op == &op_concat) {
+      offer_parts(placer, group, position);
+    } else {
+      offer_to_one_source(placer, group, result, position);
+    }
+  }
+}
+
+void place_block(Lowerer *lowerer, const Block *block, const Offer *results) {
+  if (!lowerer->lives) {
+    lowerer->lives = NEW_ARRAY(lowerer->context, Life, block->function->value_count);
+  }
+  Placer placer = {lowerer, block};
+  FOR_EACH (group, block->groups) {
+    FOR_EACH (read, group->reads) {
+      life_of(&placer, read.value)->death = group_at;
+      life_of(&placer, read.value)->readers++;
+    }
+    FOR_EACH (result, group->results) {
+      life_of(&placer, result)->producer = group;
+      life_of(&placer, result)->birth = group_at;
+    }
+  }
+  FOR_EACH (result, block->results) {
+    life_of(&placer, value_under(result, &op_reshape))->death = INT_MAX;
+    make_offer(&placer, result, results[result_at], 0);
+  }
+  for (int at = block->groups.count - 1; at >= 0; at--) {
+    place_group(&placer, block->groups.items[at], at);
+  }
+}

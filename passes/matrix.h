@@ -1,0 +1,41 @@
+// Sees a value as matrices in memory, the way that products and top-k read their operands.
+#ifndef PASSES_MATRIX_H
+#define PASSES_MATRIX_H
+
+#include "ir/build.h"
+#include "ir/target.h"
+
+// Where the elements of `root`, the value under the views, lie when it is stored by itself.
+typedef struct Matrix {
+  Value *root;
+  const Dim *offset;
+  const Dim *row_stride;
+  const Dim *column_stride; // In a packed matrix, from panel to panel.
+} Matrix;
+
+// The value's leading axes are fixed at `outer`, its next `row_rank` axes are the rows, and the
+// rest are the columns. Each of these returns false if the elements do not lie as the reader needs
+// them.
+
+// At any two strides.
+bool matrix_find(Module *module, Value *value, Shape outer, int row_rank, Matrix *matrix);
+
+// In rows that each lie in one piece.
+bool matrix_find_rows(Module *module, Value *value, Matrix *matrix);
+
+// As the target's GEMM reads its left operand, or its right one.
+bool matrix_find_left(Module *module, const Target *target, Value *value, Shape outer, int row_rank,
+                      Matrix *matrix);
+bool matrix_find_right(Module *module, const Target *target, Value *value, Shape outer,
+                       int row_rank, Matrix *matrix);
+
+// An index that stands for every element of a shape.
+Shape matrix_any_index(DimTable *dims, Shape shape);
+
+// The layout in which the target's own GEMM reads the right operand of a contraction.
+Layout matrix_panel_layout(const Target *target, Shape right, int batch_rank, int depth_rank);
+
+// x[batch..., first..., second...] as [batch..., second..., first...].
+Value *matrix_transpose(Builder *builder, Value *x, int batch_rank, int first_rank);
+
+#endif

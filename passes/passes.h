@@ -1,0 +1,24 @@
+// The passes. Each one's file opens with what it does; pipeline.c puts them in order.
+#ifndef PASSES_PASSES_H
+#define PASSES_PASSES_H
+
+#include "passes/pipeline.h"
+
+// The last step of `Compilation.pressure`.
+enum { MAX_PRESSURE = 9 };
+
+void pass_simplify(Compilation *compilation);
+void pass_legalize(Compilation *compilation);
+void pass_layout(Compilation *compilation);
+void pass_hoist(Compilation *compilation);
+void pass_stream(Compilation *compilation);
+void pass_fuse(Compilation *compilation);
+void pass_schedule(Compilation *compilation);
+void pass_lower(Compilation *compilation);
+void pass_plan(Compilation *compilation);
+void pass_check_plan(Compilation *compilation);
+
+// What stands in for `fuse`: a kernel for each operation.
+void pass_fuse_nothing(Compilation *compilation);
+
+#endif

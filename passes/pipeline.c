@@ -1,0 +1,145 @@
+// The passes in order, and the search for a plan that fits a budget.
+//
+// The passes from `stream` on are run under more and more pressure, and the first plan that fits is
+// taken. The plans do not depend on the budget, so the smallest of them is a budget that compiles,
+// and so is any larger one.
+#include "passes/pipeline.h"
+
+#include <string.h>
+
+#include "ir/verify.h"
+#include "passes/inspect.h"
+#include "passes/passes.h"
+#include "support/sizes.h"
+
+static void do_nothing(Compilation *compilation) {
+  (void)compilation;
+}
+
+const Pass all_passes[] = {
+    {"simplify", "fold, share, and drop dead code", pass_simplify, do_nothing},
+    {"legalize", "rewrite what the target has no kernel for", pass_legalize, NULL},
+    {"layout", "choose how each product runs, and pack its operand", pass_layout, do_nothing},
+    {"hoist", "move work on constant weights to compile time", pass_hoist, do_nothing},
+    {"stream", "compute large values tile by tile", pass_stream, do_nothing},
+    {"fuse", "choose what is stored, and group nodes into kernels", pass_fuse, pass_fuse_nothing},
+    {"schedule", "order the kernels for a low peak and few copies", pass_schedule, do_nothing},
+    {"lower", "make buffers, loops and instructions", pass_lower, NULL},
+    {"plan", "give every buffer an offset", pass_plan, NULL},
+    {"check-plan", "prove that no two live buffers overlap", pass_check_plan, NULL},
+    {0},
+};
+
+static const Pass *pass_named(Context *context, const char *name) {
+  for (const Pass *pass = all_passes; pass->name; pass++) {
+    if (strcmp(pass->name, name) == 0) {
+      return pass;
+    }
+  }
+  fail_with(context, STATUS_BAD_USAGE, "there is no pass '%s'; `snug ir --list-passes` names them",
+            name);
+}
+
+static bool is_disabled(const Compilation *compilation, const Pass *pass) {
+  Context *context = compilation->module->context;
+  FOR_EACH (name, compilation->options->disabled) {
+    const Pass *disabled = pass_named(context, name);
+    if (!disabled->skip) {
+      fail_with(context, STATUS_BAD_USAGE, "the pass '%s' cannot be disabled", name);
+    }
+    if (disabled == pass) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static void run_passes(Compilation *compilation, const Pass *first, const Pass *end,
+                       bool is_shown) {
+  const PipelineOptions *options = compilation->options;
+  for (const Pass *pass = first; pass < end; pass++) {
+    compilation->module->context->location = NULL;
+    (is_disabled(compilation, pass) ? pass->skip : pass->run)(compilation);
+    if (!compilation->program) {
+      verify_module(compilation->module, pass->name);
+    } else if (!compilation->program->is_planned) {
+      verify_program(compilation->program, pass->name);
+    }
+    if (is_shown && options->observe) {
+      options->observe(options->observer_data, pass, compilation->module, compilation->program);
+    }
+  }
+}
+
+static Compilation run_under_pressure(Compilation start, int pressure, const Pass *first,
+                                      const Pass *end, bool is_shown) {
+  start.module = module_copy(start.module);
+  start.pressure = pressure;
+  run_passes(&start, first, end, is_shown);
+  return start;
+}
+
+// The first compilation whose plan fits, or else the one with the smallest plan.
+static Compilation fit(Compilation start, const Pass *first) {
+  Compilation best = {0};
+  for (int pressure = 0; pressure <= MAX_PRESSURE; pressure++) {
+    Compilation tried =
+        run_under_pressure(start, pressure, first, all_passes + COUNT_OF(all_passes) - 1, false);
+    if (!best.program || tried.program->plan.total_bytes < best.program->plan.total_bytes) {
+      best = tried;
+    }
+    if (best.program->plan.total_bytes <= start.options->budget_bytes) {
+      break;
+    }
+  }
+  return best;
+}
+
+static void add_naive_bytes(void *data, Node *node) {
+  for (int i = 0; node->op->class != CLASS_SOURCE && !node_is_view(node) && i < node->result_count;
+       i++) {
+    *(int64_t *)data = size_add(*(int64_t *)data, value_bytes(node->results[i]));
+  }
+}
+
+static int64_t naive_bytes(const Module *module) {
+  int64_t most = 0;
+  FOR_EACH (function, module->functions) {
+    int64_t bytes = 0;
+    block_walk(function->body, add_naive_bytes, &bytes);
+    most = size_max(most, bytes);
+  }
+  return most;
+}
+
+// The first values of what can change are computed by the program, when a context is made.
+static Module *with_initializers(const Module *source) {
+  Module *module = module_copy(source);
+  FOR_EACH (global, module->globals) {
+    if (global->is_mutable && !global->is_supplied && global->initializer) {
+      PUSH(module->context, module->functions, global->initializer);
+    }
+  }
+  return module;
+}
+
+PipelineResult pipeline_run(const Module *module, const PipelineOptions *options) {
+  Context *context = module->context;
+  const Pass *stream = pass_named(context, "stream");
+  const Pass *all = all_passes + COUNT_OF(all_passes) - 1;
+  const Pass *end = options->last_pass ? pass_named(context, options->last_pass) + 1 : all;
+  Compilation start = {.options = options, .module = with_initializers(module)};
+  verify_module(start.module, "the front end");
+  run_passes(&start, all_passes, end < stream ? end : stream, true);
+
+  Compilation best = options->has_budget && end > stream ? fit(start, stream) : (Compilation){0};
+  bool fits = !best.program || best.program->plan.total_bytes <= options->budget_bytes;
+  if (!best.program || options->observe || end < all) {
+    best = run_under_pressure(start, best.pressure, stream, end, true);
+  }
+  if (best.program) {
+    best.program->plan.naive_bytes = naive_bytes(module);
+  }
+  context->location = NULL;
+  return (PipelineResult){best.module, best.program, fits};
+}

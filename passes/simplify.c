@@ -1,0 +1,269 @@
+// Simplify: folds, shares, moves invariant work out of loops and drops dead code.
+//
+// One walk does it all, since a node's operands are already simple when the node is reached. No
+// rule changes a result's bits, and none expands a broadcast: they sink toward the uses instead.
+#include <float.h>
+#include <math.h>
+
+#include "ir/rewrite.h"
+#include "passes/inspect.h"
+#include "passes/passes.h"
+
+typedef struct Simplifier {
+  Builder *builder;
+  Map known; // From a node's key to the node that computes it.
+  Text key;
+  const Node *owners[MAX_BLOCK_DEPTH + 2]; // The old loop or branch around the block at each depth.
+} Simplifier;
+
+static void settle(Simplifier *simplifier, Value **results);
+
+// Simplifies a node with one result that a rule wants, and gives that result.
+static Value *add(Simplifier *simplifier, const Op *op, Value **operands, int count,
+                  Attributes attributes) {
+  builder_add(simplifier->builder, op, operands, count, &attributes);
+  Value *result = NULL;
+  settle(simplifier, &result);
+  return result;
+}
+
+static Value *add_scalar(Simplifier *simplifier, Element element, Scalar scalar) {
+  void *data = NEW(simplifier->builder->context, Scalar);
+  scalar_store(element, data, 0, scalar);
+  return add(simplifier, &op_constant, NULL, 0, (Attributes){.element = element, .data = data});
+}
+
+static Value *add_broadcast(Simplifier *simplifier, Value *x, Shape shape) {
+  return add(simplifier, &op_broadcast, &x, 1, (Attributes){.shape = shape});
+}
+
+static Scalar literal_value(const Value *literal) {
+  return scalar_load(literal->type.element, literal->node->attributes->data, 0);
+}
+
+// Whether to flush a subnormal is the target's choice, so those are left for it.
+static bool is_tiny(Element element, Scalar value) {
+  return snug_element_is_float(element) && value.real != 0 && fabs(value.real) < FLT_MIN;
+}
+
+static Value *fold_literals(Simplifier *simplifier, const Node *node) {
+  Scalar operands[3];
+  Element element = SNUG_F32;
+  for (int i = 0; i < node->operand_count; i++) {
+    if (!value_is_literal(node->inputs[i])) {
+      return NULL;
+    }
+    element = node->inputs[i]->type.element;
+    operands[i] = literal_value(node->inputs[i]);
+    if (is_tiny(element, operands[i])) {
+      return NULL;
+    }
+  }
+  Element result = node->results[0]->type.element;
+  Scalar value = node->op == &op_cast ? scalar_cast(element, result, operands[0])
+                                      : node->op->apply(element, operands);
+  return is_tiny(result, value) ? NULL : add_scalar(simplifier, result, value);
+}
+
+// Works on what is broadcast, where every operand allows that, and broadcasts the result.
+static Value *sink_broadcasts(Simplifier *simplifier, const Node *node) {
+  Value *small[3];
+  Value *scalars[3];
+  Shape shape = {0};
+  bool agree = true;
+  bool has_scalar = false;
+  for (int i = 0; i < node->operand_count; i++) {
+    small[i] = value_under(node->inputs[i], &op_broadcast);
+    Shape own = small[i]->type.shape;
+    scalars[i] = own.rank == 0 ? small[i] : node->inputs[i];
+    has_scalar |= scalars[i] != node->inputs[i];
+    agree &= own.rank == 0 || shape.rank == 0 || shape_equal(own, shape);
+    shape = own.rank > 0 ? own : shape;
+  }
+  Shape whole = node->results[0]->type.shape;
+  if (agree && !shape_equal(shape, whole)) {
+    Value *result = add(simplifier, node->op, small, node->operand_count, *node->attributes);
+    return add_broadcast(simplifier, result, whole);
+  }
+  return has_scalar ? add(simplifier, node->op, scalars, node->operand_count, *node->attributes)
+                    : NULL;
+}
+
+// Dividing by a power of two is exactly multiplying by its reciprocal.
+static Value *multiply_for_divide(Simplifier *simplifier, const Node *node) {
+  enum { MOST_EXPONENT = 12 }; // The reciprocal is normal in every float type.
+  if (node->op != &op_divide || !value_is_literal(node->inputs[1])) {
+    return NULL;
+  }
+  int exponent = 0;
+  double divisor = literal_value(node->inputs[1]).real;
+  if (frexp(divisor, &exponent) != 0.5 || exponent < -MOST_EXPONENT || exponent > MOST_EXPONENT) {
+    return NULL;
+  }
+  Scalar reciprocal = {.real = 1 / divisor};
+  Value *operands[] = {node->inputs[0],
+                       add_scalar(simplifier, node->inputs[1]->type.element, reciprocal)};
+  return add(simplifier, &op_multiply, operands, 2, (Attributes){0});
+}
+
+static Value *simplify_elementwise(Simplifier *simplifier, const Node *node) {
+  Value *result = fold_literals(simplifier, node);
+  result = result ? result : sink_broadcasts(simplifier, node);
+  return result ? result : multiply_for_divide(simplifier, node);
+}
+
+static bool view_changes_nothing(const Node *node) {
+  const Attributes *with = node->attributes;
+  Shape shape = node->inputs[0]->type.shape;
+  bool is_same = shape_equal(shape, node->results[0]->type.shape);
+  for (int i = 0; is_same && i < shape.rank; i++) {
+    is_same = (!with->permutation || with->permutation[i] == i) &&
+              (!with->starts || dim_is(with->starts[i], 0)) &&
+              (!with->steps || with->steps[i] == 1);
+  }
+  return is_same;
+}
+
+// Two views of one kind are one view.
+static Value *join_views(Simplifier *simplifier, const Node *outer, const Node *inner) {
+  Context *context = simplifier->builder->context;
+  const Attributes *first = inner->attributes;
+  const Attributes *second = outer->attributes;
+  int rank = outer->inputs[0]->type.shape.rank;
+  Attributes joined = *second;
+  if (outer->op == &op_transpose) {
+    int *permutation = NEW_ARRAY(context, int, rank);
+    for (int i = 0; i < rank; i++) {
+      permutation[i] = first->permutation[second->permutation[i]];
+    }
+    joined.permutation = permutation;
+  } else if (outer->op == &op_slice) {
+    const Dim **starts = NEW_ARRAY(context, const Dim *, rank);
+    int64_t *steps = NEW_ARRAY(context, int64_t, rank);
+    for (int i = 0; i < rank; i++) {
+      if (__builtin_mul_overflow(first->steps[i], second->steps[i], &steps[i])) {
+        return NULL;
+      }
+      starts[i] = dim_add(first->starts[i], dim_scale(second->starts[i], first->steps[i]));
+    }
+    joined.starts = starts;
+    joined.steps = steps;
+  }
+  return add(simplifier, outer->op, inner->inputs, 1, joined);
+}
+
+static Value *simplify_view(Simplifier *simplifier, const Node *node) {
+  Value *source = node->inputs[0];
+  if (view_changes_nothing(node)) {
+    return source;
+  }
+  if (value_is(source, node->op)) {
+    return join_views(simplifier, node, source->node);
+  }
+  Value *small = value_under(source, &op_broadcast);
+  if (small->type.shape.rank == 0 && node->op != &op_broadcast) {
+    return add_broadcast(simplifier, small, node->results[0]->type.shape);
+  }
+  return NULL;
+}
+
+static Value *simplify_concat(Simplifier *simplifier, const Node *node) {
+  Values parts = {0};
+  for (int i = 0; i < node->operand_count; i++) {
+    if (!dim_is(node->inputs[i]->type.shape.dims[node->attributes->axis], 0)) {
+      PUSH(simplifier->builder->context, parts, node->inputs[i]);
+    }
+  }
+  if (parts.count <= 1) {
+    return parts.count ? parts.items[0] : node->inputs[0];
+  }
+  return parts.count < node->operand_count
+             ? add(simplifier, node->op, parts.items, parts.count, *node->attributes)
+             : NULL;
+}
+
+static Value *apply_rules(Simplifier *simplifier, const Node *node) {
+  if (node->op->class == CLASS_ELEMENTWISE) {
+    return simplify_elementwise(simplifier, node);
+  }
+  if (node->op->class == CLASS_VIEW) {
+    return simplify_view(simplifier, node);
+  }
+  return node->op->class == CLASS_CONCAT ? simplify_concat(simplifier, node) : NULL;
+}
+
+// The outermost block that can hold the node. Work leaves a loop, but only what costs nothing
+// leaves a branch, and a check stays where it is: the loop may have no rounds.
+static Block *home_of(const Simplifier *simplifier, const Node *node) {
+  Block *home = simplifier->builder->block;
+  int lowest = 0;
+  for (int i = 0; i < node->input_count; i++) {
+    lowest = node->inputs[i]->block->depth > lowest ? node->inputs[i]->block->depth : lowest;
+  }
+  bool is_free = node->op->class == CLASS_VIEW || node->op->class == CLASS_SOURCE;
+  for (; home->depth > lowest && !node_can_fail(node); home = home->parent) {
+    const Symbol *round = simplifier->owners[home->depth]->attributes->symbol;
+    if (round ? node_mentions(node, round) : !is_free) {
+      break;
+    }
+  }
+  return home;
+}
+
+// Adds the node, or finds an equal one that is in scope.
+static Node *add_shared(Simplifier *simplifier, Node *node) {
+  Builder *builder = simplifier->builder;
+  Text *key = &simplifier->key;
+  key->length = 0;
+  node_append_key(key, node);
+  text_append_bytes(key, node->inputs, (size_t)node->input_count * sizeof(Value *));
+  Node *known = map_get_bytes(&simplifier->known, key->bytes, key->length);
+  if (known && block_encloses(known->results[0]->block, builder->block)) {
+    return known;
+  }
+  Block *home = home_of(simplifier, node);
+  PUSH(builder->context, home->nodes, node);
+  for (int i = 0; i < node->result_count; i++) {
+    node->results[i]->block = home;
+  }
+  map_put_bytes(builder->context, &simplifier->known, key->bytes, key->length, node);
+  return node;
+}
+
+// Takes back the node that the builder has just typed, and gives the values that stand for it.
+static void settle(Simplifier *simplifier, Value **results) {
+  Nodes *nodes = &simplifier->builder->block->nodes;
+  Node *node = nodes->items[--nodes->count];
+  results[0] = apply_rules(simplifier, node);
+  if (!results[0]) {
+    node = add_shared(simplifier, node);
+    for (int i = 0; i < node->result_count; i++) {
+      results[i] = node->results[i];
+    }
+  }
+}
+
+static void simplify_node(Rewriter *rewriter, const Node *old) {
+  Simplifier *simplifier = rewriter->data;
+  Builder *builder = simplifier->builder = rewriter->builder;
+  simplifier->owners[builder->block->depth + 1] = old;
+  rewrite_copy(rewriter, old);
+  if (old->block_count > 0 || old->op == &op_bind || old->op == &op_global) {
+    return;
+  }
+  Value *results[2];
+  settle(simplifier, results);
+  for (int i = 0; i < old->result_count; i++) {
+    rewrite_set(rewriter, old->results[i], results[i]);
+  }
+}
+
+void pass_simplify(Compilation *compilation) {
+  Module *module = compilation->module;
+  for (int i = 0; i < module->functions.count; i++) {
+    Simplifier simplifier = {.key = text_new(module->context)};
+    Rewriter hooks = {.data = &simplifier, .node = simplify_node};
+    Function *function = rewrite_function(module, module->functions.items[i], hooks);
+    module->functions.items[i] = function_without_dead_code(module, function);
+  }
+}

@@ -1,0 +1,306 @@
+// Grows a region along a factor, by axis rules alone.
+//
+// Consumers are taken first, in order, and one that depends on the region by any other path is
+// refused. Producers are taken afterwards, and only if nothing outside uses them. Both keep the
+// region convex. An inlined producer joins in any case, since it can be computed again for its
+// other users.
+#include "passes/inspect.h"
+#include "passes/stream/stream.h"
+#include "runtime/core/topk.h"
+
+// How far from its seed a region may reach, in nodes. It keeps the pass near-linear.
+enum { REACH = 1024, NO_AXIS = -1 };
+
+// What the current attempt knows of a value.
+typedef struct Mark {
+  int attempt;
+  int axis;           // On which the region has it in tiles, or wants it so.
+  int inside_uses;    // By members that take it in tiles, and do not outlive the loop.
+  bool is_tiled;      // A member makes it, tile by tile.
+  bool is_downstream; // It exists only after the loop.
+  bool is_heavy;      // It is large, or inlined from something that is.
+  bool is_wanted;     // By a member that has been kept.
+} Mark;
+
+typedef struct Growth {
+  Survey *survey;
+  const Block *block;
+  Region region;
+  Seed *better;
+} Growth;
+
+static Mark *mark_of(Survey *survey, const Value *value) {
+  Mark *mark = &survey->marks[value->id];
+  if (mark->attempt != survey->attempt) {
+    *mark = (Mark){.attempt = survey->attempt, .axis = NO_AXIS};
+  }
+  return mark;
+}
+
+const AxisRule *survey_rule(Survey *survey, const Node *node) {
+  if (!survey->rules[node->id]) {
+    AxisRule rule = node_axis_rule(survey->module, node);
+    survey->rules[node->id] = COPY_ARRAY(survey->context, AxisRule, &rule, 1);
+  }
+  return survey->rules[node->id];
+}
+
+bool survey_is_large(const Survey *survey, const Value *value) {
+  return survey->is_stored[value->id] && value_bytes(value) > survey->large_bytes;
+}
+
+int factor_axis(const int8_t *factors, int rank, int factor) {
+  for (int axis = 0; axis < rank; axis++) {
+    if (factors[axis] == factor) {
+      return axis;
+    }
+  }
+  return NO_AXIS;
+}
+
+// Whether the factor counts an axis. If only a smaller one would, that is worth a try.
+static bool divides_axis(Growth *growth, const Value *value, int axis, Seed seed) {
+  const Dim *length = axis == NO_AXIS ? NULL : value->type.shape.dims[axis];
+  if (!length || dim_exact_divide(length, seed.extent)) {
+    return true;
+  }
+  if (dim_exact_divide(seed.extent, length)) {
+    *growth->better = (Seed){seed.node, seed.factor, length};
+  }
+  return false;
+}
+
+static bool can_cut(Growth *growth, const Member *member, Seed seed) {
+  const Node *node = member->node;
+  if (member->factor == NO_FACTOR || member_kind(member) == FACTOR_WHOLE) {
+    return false;
+  }
+  if (member_kind(member) == FACTOR_REDUCED && member->rule->combiner == COMBINE_TOP_K &&
+      node->attributes->dim->high > SNUG_TOPK_SMALL) {
+    return false;
+  }
+  for (int i = 0; i < node->operand_count; i++) {
+    if (!divides_axis(growth, node->inputs[i], member_operand_axis(member, i), seed)) {
+      return false;
+    }
+  }
+  return divides_axis(growth, node->results[0], member_result_axis(member), seed);
+}
+
+// The member that the node would be, given the tiles that it reads.
+static Member follow(Survey *survey, const Node *node) {
+  Member member = {node, survey_rule(survey, node), NO_FACTOR, {false}};
+  for (int i = 0; i < node->input_count; i++) {
+    const Mark *mark = mark_of(survey, node->inputs[i]);
+    if (!mark->is_downstream) {
+      continue;
+    }
+    int factor = mark->is_tiled && i < node->operand_count ? member.rule->operands[i][mark->axis]
+                                                           : NO_FACTOR;
+    if (factor == NO_FACTOR || (member.factor != NO_FACTOR && member.factor != factor)) {
+      member.factor = NO_FACTOR;
+      break;
+    }
+    member.factor = factor;
+  }
+  return member;
+}
+
+static bool reads_heavy(Survey *survey, const Node *node) {
+  for (int i = 0; i < node->operand_count; i++) {
+    if (mark_of(survey, node->inputs[i])->is_heavy) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// Returns the position up to which its heavy results have users.
+static int take_consumer(Growth *growth, Member member) {
+  Survey *survey = growth->survey;
+  int horizon = 0;
+  for (int i = 0; i < member.node->result_count; i++) {
+    const Value *result = member.node->results[i];
+    bool is_heavy = survey->is_stored[result->id] ? survey_is_large(survey, result)
+                                                  : reads_heavy(survey, member.node);
+    Mark *mark = mark_of(survey, result);
+    mark->axis = member_result_axis(&member);
+    mark->is_tiled = mark->axis != NO_AXIS;
+    mark->is_heavy = is_heavy && mark->is_tiled;
+    mark->is_downstream = true;
+    if (mark->is_heavy && survey->last_use[result->id] > horizon) {
+      horizon = survey->last_use[result->id];
+    }
+  }
+  PUSH(survey->context, growth->region.members, member);
+  return horizon;
+}
+
+static bool is_downstream(Survey *survey, const Node *node) {
+  for (int i = 0; i < node->input_count; i++) {
+    if (mark_of(survey, node->inputs[i])->is_downstream) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static void take_consumers(Growth *growth, Seed seed, int horizon) {
+  Survey *survey = growth->survey;
+  int start = survey->position[seed.node->id];
+  for (int at = start + 1; at <= horizon && at < start + REACH; at++) {
+    const Node *node = growth->block->nodes.items[at];
+    if (!is_downstream(survey, node)) {
+      continue;
+    }
+    Member member = follow(survey, node);
+    if (can_cut(growth, &member, seed)) {
+      int reach = take_consumer(growth, member);
+      horizon = reach > horizon ? reach : horizon;
+      continue;
+    }
+    for (int i = 0; i < node->result_count; i++) {
+      mark_of(survey, node->results[i])->is_downstream = true;
+    }
+  }
+}
+
+// The member that a producer would be, if the region wants its results on one axis.
+static Member precede(Survey *survey, const Node *node) {
+  Member member = {node, NULL, NO_FACTOR, {false}};
+  for (int i = 0; i < node->result_count && i < 2; i++) {
+    const Mark *mark = mark_of(survey, node->results[i]);
+    if (!mark->is_wanted) {
+      continue;
+    }
+    member.rule = survey_rule(survey, node);
+    int factor = member.rule->results[i][mark->axis];
+    if (factor == NO_FACTOR || (member.factor != NO_FACTOR && member.factor != factor)) {
+      member.factor = NO_FACTOR;
+      break;
+    }
+    member.factor = factor;
+  }
+  return member;
+}
+
+static bool note_escapes(Survey *survey, Member *member) {
+  for (int i = 0; i < member->node->result_count; i++) {
+    const Value *result = member->node->results[i];
+    member->escapes[i] = mark_of(survey, result)->inside_uses < survey->use_count[result->id];
+  }
+  return member->escapes[0] || member->escapes[1];
+}
+
+static bool is_worth_preceding(Growth *growth, Member *member, Seed seed) {
+  Survey *survey = growth->survey;
+  const Value *result = member->node->results[0];
+  if (!can_cut(growth, member, seed)) {
+    return false;
+  }
+  bool escapes = note_escapes(survey, member);
+  if (!survey->is_stored[result->id]) {
+    return true;
+  }
+  // Growing from here instead may take in the other users too.
+  if (escapes && survey_is_large(survey, result) && !growth->better->node) {
+    *growth->better = (Seed){member->node, member->factor, seed.extent};
+  }
+  return !escapes && value_bytes(result) > survey->large_bytes / 8;
+}
+
+// Returns the lowest position of a producer that is now wanted.
+static int want_operands(Growth *growth, const Member *member, int lowest) {
+  Survey *survey = growth->survey;
+  const Node *node = member->node;
+  bool runs_again = member->escapes[0] && !survey->is_stored[node->results[0]->id];
+  for (int i = 0; i < node->operand_count; i++) {
+    const Value *operand = node->inputs[i];
+    int axis = member_operand_axis(member, i);
+    Mark *mark = mark_of(survey, operand);
+    if (axis == NO_AXIS || !operand->node || operand->block != growth->block ||
+        (mark->axis != NO_AXIS && mark->axis != axis)) {
+      continue;
+    }
+    mark->axis = axis;
+    mark->is_wanted = true;
+    mark->inside_uses += !runs_again;
+    int position = survey->position[operand->node->id];
+    lowest = position < lowest ? position : lowest;
+  }
+  return lowest;
+}
+
+// A consumer stays if it takes a large value off the loop's results, or feeds one that does.
+static bool is_worth_keeping(Survey *survey, const Node *node) {
+  for (int i = 0; i < node->result_count; i++) {
+    if (mark_of(survey, node->results[i])->is_wanted) {
+      return true;
+    }
+  }
+  return survey->is_stored[node->results[0]->id] && reads_heavy(survey, node);
+}
+
+// Walks back from the last consumer, dropping idle consumers and taking producers.
+static void take_producers(Growth *growth, Seed seed) {
+  Survey *survey = growth->survey;
+  Region consumers = growth->region;
+  Region *region = &growth->region;
+  *region = (Region){.extent = seed.extent, .last = -1};
+  int start = survey->position[seed.node->id];
+  int lowest = start;
+  for (int at = survey->position[LAST(consumers.members).node->id];
+       at >= lowest && at > start - REACH; at--) {
+    const Node *node = growth->block->nodes.items[at];
+    bool is_consumer = consumers.members.count > 0 && LAST(consumers.members).node == node;
+    Member member =
+        is_consumer ? consumers.members.items[--consumers.members.count] : precede(survey, node);
+    if (is_consumer ? at != start && !is_worth_keeping(survey, node)
+                    : !is_worth_preceding(growth, &member, seed)) {
+      continue;
+    }
+    note_escapes(survey, &member);
+    if (at == start && !survey->is_stored[node->results[0]->id]) {
+      member.escapes[0] = false; // An inlined seed is being replaced, for all its users.
+    }
+    lowest = want_operands(growth, &member, lowest);
+    PUSH(survey->context, region->members, member);
+    if (survey->is_stored[node->results[0]->id]) {
+      region->first = at;
+      region->last = at > region->last ? at : region->last;
+    }
+  }
+  for (int i = 0, j = region->members.count - 1; i < j; i++, j--) {
+    Member member = region->members.items[i];
+    region->members.items[i] = region->members.items[j];
+    region->members.items[j] = member;
+  }
+}
+
+Region region_grow(Survey *survey, Seed seed, bool forward, Seed *better) {
+  if (!survey->marks) {
+    survey->marks =
+        NEW_ARRAY(survey->context, Mark, seed.node->results[0]->block->function->value_count);
+  }
+  survey->attempt++;
+  *better = (Seed){0};
+  Growth growth = {survey, seed.node->results[0]->block, {0}, better};
+  Member member = {seed.node, survey_rule(survey, seed.node), seed.factor, {false}};
+  if (!can_cut(&growth, &member, seed)) {
+    return (Region){0};
+  }
+  int horizon = take_consumer(&growth, member);
+  take_consumers(&growth, seed, forward ? horizon : 0);
+  take_producers(&growth, seed);
+  return growth.region;
+}
+
+bool region_removes(const Survey *survey, const Region *region, const Value *value) {
+  FOR_EACH (member, region->members) {
+    if (member.node == value->node) {
+      return survey->is_stored[value->id] && !member.escapes[value->index] &&
+             member_result_axis(&member) != NO_AXIS;
+    }
+  }
+  return false;
+}

@@ -1,0 +1,155 @@
+// Chooses the length of a region's tiles, and estimates what the region saves.
+//
+// A tile should stay in the cache, but be long enough to fill vectors and GEMM blocks and to pay
+// for reading, once more, whatever the loop needs whole. Each step of pressure shrinks both aims.
+#include "passes/inspect.h"
+#include "passes/stream/stream.h"
+#include "support/sizes.h"
+
+enum {
+  GEMM_ROW_PANELS = 8,     // The least of each side of a product that runs at full speed,
+  GEMM_LENGTH = 256,       // in microkernels for its rows and in elements for the other two.
+  MOST_CHUNKS = 32,        // Fixed, so that sums do not depend on the number of threads.
+  PARTIAL_BYTES = 8 << 20, // For all chunks together.
+  FAR_BYTES = 16 << 20,    // What is larger comes from main memory each time.
+};
+
+// What the members ask of the tile, and how many bytes they move.
+typedef struct Demand {
+  int64_t grain; // The tile is a multiple of this,
+  int64_t least; // and at least this.
+  double internal_bytes;
+  double largest_bytes; // Of one value that is made or read in tiles.
+  double saved_bytes;
+  double invariant_bytes;
+} Demand;
+
+static int64_t greatest_divisor(int64_t a, int64_t b) {
+  return b == 0 ? a : greatest_divisor(b, a % b);
+}
+
+// The factor leads the axes from `axis` on, which together should be a multiple of `grain` and at
+// least `least` long.
+static void ask(Demand *demand, const Region *region, Shape axes, int axis, int64_t grain,
+                int64_t least) {
+  const Dim *inner = shape_count(region->extent->table, shape_part(axes, axis, axes.rank));
+  inner = dim_exact_divide(inner, region->extent);
+  grain /= dim_is_constant(inner) ? greatest_divisor(grain, inner->constant) : 1;
+  demand->grain *= grain / greatest_divisor(demand->grain, grain);
+  demand->least = size_max(demand->least, size_ceil_divide(least, size_max(inner->high, 1)));
+}
+
+static void ask_for_product(const Survey *survey, const Region *region, const Member *member,
+                            Demand *demand) {
+  const Target *target = survey->target;
+  ContractShape shape = contract_shape(member->node);
+  int left = member_operand_axis(member, 0) - shape.batch.rank;
+  int right = member_operand_axis(member, 1) - shape.batch.rank;
+  int shrink = survey->pressure / 2;
+  if (left >= 0 && right >= 0) {
+    ask(demand, region, shape.depth, right, 1, GEMM_LENGTH >> survey->pressure);
+  } else if (left >= 0 && shrink < 4) {
+    ask(demand, region, shape.rows, left, target->panel_rows,
+        (int64_t)target->panel_rows * GEMM_ROW_PANELS >> shrink);
+  } else if (right >= 0) {
+    ask(demand, region, shape.columns, right - shape.depth.rank, target->panel_columns,
+        GEMM_LENGTH >> shrink);
+  }
+}
+
+// The bytes of the stored value that an operand mostly reads.
+static double source_bytes(const Survey *survey, const Value *operand) {
+  const Value *root = value_under_views(operand);
+  return survey->is_stored[root->id] ? (double)size_min(value_bytes(root), value_bytes(operand))
+                                     : 0;
+}
+
+static void weigh_operands(const Survey *survey, const Member *member, Demand *demand) {
+  for (int i = 0; i < member->node->operand_count; i++) {
+    double bytes = source_bytes(survey, member->node->inputs[i]);
+    if (member_operand_axis(member, i) < 0) {
+      demand->invariant_bytes += bytes;
+    } else if (member->node->op == &op_contract && bytes > demand->largest_bytes) {
+      demand->largest_bytes = bytes;
+    }
+  }
+}
+
+static void weigh_results(const Survey *survey, const Region *region, const Member *member,
+                          Demand *demand) {
+  int axis = member_result_axis(member);
+  for (int i = 0; i < member->node->result_count; i++) {
+    const Value *result = member->node->results[i];
+    double bytes = (double)value_bytes(result);
+    if (!survey->is_stored[result->id]) {
+      continue;
+    }
+    if (axis < 0) {
+      demand->invariant_bytes += 2 * bytes;
+      continue;
+    }
+    demand->internal_bytes += bytes;
+    demand->largest_bytes = bytes > demand->largest_bytes ? bytes : demand->largest_bytes;
+    demand->saved_bytes += member->escapes[i] ? 0 : bytes;
+    if (axis == result->type.shape.rank - 1 && survey_is_large(survey, result)) {
+      ask(demand, region, result->type.shape, axis, survey->target->lanes,
+          GEMM_LENGTH >> survey->pressure);
+    }
+  }
+}
+
+static int64_t choose_tile(const Survey *survey, const Region *region, const Demand *demand) {
+  // Of a long chain, only a few values are alive at once.
+  double live = demand->internal_bytes + demand->largest_bytes;
+  live = live < 4 * demand->largest_bytes ? live : 4 * demand->largest_bytes;
+  double aim = (double)(survey->target->cache_bytes >> (3 * survey->pressure / 2));
+  if (survey->pressure == 0 && demand->invariant_bytes / 4 > aim) {
+    aim = demand->invariant_bytes / 4;
+    aim = aim < (double)survey->large_bytes ? aim : (double)survey->large_bytes;
+  }
+  int64_t tile = aim < live ? (int64_t)((double)region->extent->high * (aim / live))
+                            : region->extent->high / 2;
+  tile = size_max(tile - tile % demand->grain, size_round_up(demand->least, demand->grain));
+  // Even tiles leave no thread with a long last one, and often no tail at all.
+  int64_t count = size_ceil_divide(region->extent->high, tile);
+  return size_round_up(size_ceil_divide(region->extent->high, count), demand->grain);
+}
+
+void region_size_chunks(const Survey *survey, Region *region) {
+  int64_t partial_bytes = 0;
+  region->chunks = 1;
+  FOR_EACH (member, region->members) {
+    const Node *node = member.node;
+    if (member_kind(&member) == FACTOR_SEQUENTIAL ||
+        node->results[0]->type.shape.rank == MAX_RANK) {
+      return;
+    }
+    for (int i = 0; member_kind(&member) == FACTOR_REDUCED && i < node->result_count; i++) {
+      partial_bytes = size_add(partial_bytes, value_bytes(node->results[i]));
+    }
+  }
+  if (partial_bytes > 0) {
+    int64_t most = size_min(survey->forced_tile ? 3 : MOST_CHUNKS,
+                            (PARTIAL_BYTES >> 2 * survey->pressure) / partial_bytes);
+    int64_t tiles = size_ceil_divide(region->extent->high, region->tile);
+    region->chunks = most > 1 && (tiles > 3 || survey->forced_tile) ? size_min(most, tiles) : 1;
+  }
+}
+
+bool region_size(const Survey *survey, Region *region) {
+  Demand demand = {.grain = 1, .least = 1};
+  FOR_EACH (member, region->members) {
+    weigh_operands(survey, &member, &demand);
+    weigh_results(survey, region, &member, &demand);
+    if (member.node->op == &op_contract) {
+      ask_for_product(survey, region, &member, &demand);
+    }
+  }
+  region->tile = survey->forced_tile ? survey->forced_tile : choose_tile(survey, region, &demand);
+  region_size_chunks(survey, region);
+  int64_t rounds = size_ceil_divide(region->extent->high, region->tile);
+  double distance = demand.invariant_bytes > FAR_BYTES ? 4 : 1;
+  // Memory comes first: the traffic mostly decides between regions that remove the same values.
+  region->score = 256 * demand.saved_bytes - distance * demand.invariant_bytes * (double)rounds;
+  return rounds > 1 || survey->forced_tile;
+}

@@ -1,0 +1,295 @@
+// Stream: turns the computation of large values into loops over tiles.
+//
+// Each round takes the values that fusion would store, largest first. Along each axis of one, a
+// region grows (region.c) and gets a tile and a score (size.c); the best becomes a loop (tiles.c).
+// The next round looks inside the new loops, so they nest. A long reduction is streamed as well,
+// which shares it among threads and keeps its rounding error small.
+#include "passes/stream/stream.h"
+
+#include <stdlib.h>
+
+#include "passes/fuse/fuse.h"
+#include "passes/inspect.h"
+#include "passes/passes.h"
+#include "support/sizes.h"
+
+enum {
+  MOST_ROUNDS = 8,
+  FORCED_ROUNDS = 2,
+  MOST_RETRIES = 3,
+  LONGEST_SUM = 8192, // Terms that one accumulator adds up.
+  MANY_ROWS = 64,     // With this many, a top-k has enough work for every thread.
+};
+
+typedef struct Streamer {
+  Compilation *compilation;
+  Survey survey;
+  Map tile_loops; // The symbols of the loops whose bodies hold tiles.
+  Map regions;    // From the first stored node of each region of this round to the region.
+} Streamer;
+
+static void count_use(Survey *survey, const Value *value, const Block *block, int position) {
+  survey->use_count[value->id]++;
+  if (value->block == block && position > survey->last_use[value->id]) {
+    survey->last_use[value->id] = position;
+  }
+}
+
+static void survey_block(Survey *survey, const Block *block) {
+  FOR_EACH (node, block->nodes) {
+    survey->position[node->id] = node_at;
+    for (int i = 0; i < node->input_count; i++) {
+      count_use(survey, node->inputs[i], block, node_at);
+    }
+    for (int i = 0; i < node->block_count; i++) {
+      survey_block(survey, node->blocks[i]);
+    }
+  }
+  FOR_EACH (result, block->results) {
+    count_use(survey, result, block, 0);
+  }
+}
+
+static int64_t large_bytes(const Compilation *compilation, bool is_in_tile) {
+  // Without pressure, what the last level of cache holds is left alone.
+  int64_t bytes = compilation->options->target.cache_bytes;
+  bytes = compilation->pressure == 0 && !is_in_tile ? 8 * bytes : bytes;
+  return compilation->options->forced_tile ? 0 : bytes >> (3 * compilation->pressure / 2);
+}
+
+// Gives the function as fusion would see it.
+static Function *start_survey(Streamer *streamer, const Function *old) {
+  Compilation *compilation = streamer->compilation;
+  Module *module = compilation->module;
+  Context *context = module->context;
+  const Target *target = &compilation->options->target;
+  Function *function =
+      function_with_addresses(module, target, function_without_dead_code(module, old));
+  streamer->survey = (Survey){.module = module,
+                              .context = context,
+                              .target = target,
+                              .pressure = compilation->pressure,
+                              .forced_tile = compilation->options->forced_tile,
+                              .large_bytes = large_bytes(compilation, false),
+                              .is_stored = storage_decide(module, target, function, true).is_stored,
+                              .use_count = NEW_ARRAY(context, int, function->value_count),
+                              .last_use = NEW_ARRAY(context, int, function->value_count),
+                              .position = NEW_ARRAY(context, int, function->node_count),
+                              .rules = NEW_ARRAY(context, const AxisRule *, function->node_count)};
+  survey_block(&streamer->survey, function->body);
+  return function;
+}
+
+// The best region that removes the value, or one without members.
+static Region best_region(Survey *survey, const Value *value) {
+  Region best = {0};
+  const AxisRule *rule = survey_rule(survey, value->node);
+  for (int axis = 0; axis < value->type.shape.rank; axis++) {
+    Seed seed = {value->node, rule->results[value->index][axis], value->type.shape.dims[axis]};
+    for (int i = 0; i <= MOST_RETRIES && seed.node && seed.extent->high > 1; i++) {
+      Region region = region_grow(survey, seed, true, &seed);
+      if (region_removes(survey, &region, value) && region_size(survey, &region) &&
+          (!best.members.count || region.score > best.score)) {
+        best = region;
+      }
+    }
+  }
+  return best;
+}
+
+// The most elements that a reduction should take for each result in one go.
+static int64_t longest_reduction(const Survey *survey, const Node *node) {
+  int last = node->inputs[0]->type.shape.rank - 1;
+  if (node->op == &op_topk) {
+    bool has_many = shape_bound(shape_part(node->inputs[0]->type.shape, 0, last)) >= MANY_ROWS;
+    return has_many ? INT64_MAX : (int64_t)LONGEST_SUM * survey->target->lanes;
+  }
+  return node->attributes->axes >> last & 1 ? (int64_t)LONGEST_SUM * survey->target->lanes
+                                            : LONGEST_SUM;
+}
+
+// A region for the outermost axis of a long reduction, or one without members.
+static Region reduction_region(Survey *survey, const Node *node) {
+  const AxisRule *rule = survey_rule(survey, node);
+  Shape shape = node->inputs[0]->type.shape;
+  Seed seed = {0};
+  int64_t inner = 1;
+  for (int axis = shape.rank - 1; axis >= 0; axis--) {
+    int factor = rule->operands[0][axis];
+    if (factor != NO_FACTOR && rule->kinds[factor] >= FACTOR_REDUCED &&
+        shape.dims[axis]->high > 1) {
+      inner = size_multiply(inner, seed.node ? seed.extent->high : 1);
+      seed = (Seed){node, factor, shape.dims[axis]};
+    }
+  }
+  int64_t longest = survey->forced_tile ? 0 : longest_reduction(survey, node);
+  if (!seed.node || size_multiply(inner, seed.extent->high) <= longest) {
+    return (Region){0};
+  }
+  Region region = region_grow(survey, seed, false, &(Seed){0});
+  region.tile = survey->forced_tile ? survey->forced_tile : size_max(longest / 2 / inner, 1);
+  if (region.members.count) {
+    region_size_chunks(survey, &region);
+  }
+  return region;
+}
+
+static int compare_sizes(const void *first, const void *second) {
+  const Value *a = *(Value *const *)first;
+  const Value *b = *(Value *const *)second;
+  int64_t difference = value_bytes(b) - value_bytes(a);
+  return difference ? (difference > 0) - (difference < 0) : a->id - b->id;
+}
+
+// The regions of one round lie in separate stretches of the block, so that none waits on another.
+static void claim(Streamer *streamer, const Block *block, bool *is_claimed, Region region) {
+  for (int at = region.first; at <= region.last; at++) {
+    region.members.count = is_claimed[at] ? 0 : region.members.count;
+  }
+  if (region.members.count == 0) {
+    return;
+  }
+  for (int at = region.first; at <= region.last; at++) {
+    is_claimed[at] = true;
+  }
+  Context *context = streamer->survey.context;
+  map_put(context, &streamer->regions, block->nodes.items[region.first],
+          COPY_ARRAY(context, Region, &region, 1));
+}
+
+static void choose_regions(Streamer *streamer, const Block *block, bool is_in_tile) {
+  Survey *survey = &streamer->survey;
+  survey->large_bytes = large_bytes(streamer->compilation, is_in_tile);
+  bool *is_claimed = NEW_ARRAY(survey->context, bool, block->nodes.count);
+  Values large = {0};
+  FOR_EACH (node, block->nodes) {
+    if (node->block_count == 0 && node->op->class != CLASS_SOURCE &&
+        survey_is_large(survey, node->results[0])) {
+      PUSH(survey->context, large, node->results[0]);
+    }
+  }
+  if (large.count > 1) {
+    qsort(large.items, (size_t)large.count, sizeof(Value *), compare_sizes);
+  }
+  FOR_EACH (value, large) {
+    if (!is_claimed[survey->position[value->node->id]]) {
+      claim(streamer, block, is_claimed, best_region(survey, value));
+    }
+  }
+  FOR_EACH (node, block->nodes) {
+    const Op *op = node->op;
+    bool reduces = op == &op_reduce || op == &op_topk ||
+                   (survey->forced_tile && (op == &op_contract || op == &op_cumulative));
+    if (reduces && !is_claimed[node_at] && node->inputs[0]->type.shape.rank > 0) {
+      claim(streamer, block, is_claimed, reduction_region(survey, node));
+    }
+  }
+  FOR_EACH (node, block->nodes) {
+    bool is_tile = map_get(&streamer->tile_loops, node->attributes->symbol) != NULL;
+    for (int i = 0; i < node->block_count; i++) {
+      choose_regions(streamer, node->blocks[i], is_in_tile || is_tile);
+    }
+  }
+}
+
+static bool has_inputs(const Rewriter *rewriter, const Node *node) {
+  for (int i = 0; i < node->input_count; i++) {
+    if (!rewrite_get(rewriter, node->inputs[i])) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// Copies the nodes of a region's stretch that are still to do and have their inputs by now.
+static void copy_ready(Rewriter *rewriter, const Block *block, const Region *region,
+                       bool *is_done) {
+  for (int at = region->first; at <= region->last; at++) {
+    const Node *node = block->nodes.items[at];
+    if (!is_done[at - region->first] && has_inputs(rewriter, node)) {
+      rewriter->builder->context->location = node->location;
+      rewrite_copy(rewriter, node);
+      is_done[at - region->first] = true;
+    }
+  }
+}
+
+// What does not depend on the region goes before its loop, and the rest after.
+static void rewrite_region(Rewriter *rewriter, const Block *block, const Region *region) {
+  Streamer *streamer = rewriter->data;
+  Survey *survey = &streamer->survey;
+  bool *is_done = NEW_ARRAY(survey->context, bool, region->last - region->first + 1);
+  FOR_EACH (member, region->members) {
+    if (survey->is_stored[member.node->results[0]->id]) {
+      is_done[survey->position[member.node->id] - region->first] = true;
+    }
+  }
+  copy_ready(rewriter, block, region, is_done);
+  survey->context->location = block->nodes.items[region->first]->location;
+  const Symbol *round = region_build_loop(rewriter, survey, region);
+  map_put(survey->context, &streamer->tile_loops, round, round);
+  copy_ready(rewriter, block, region, is_done);
+}
+
+static void rewrite_block(Rewriter *rewriter, const Block *block) {
+  const Streamer *streamer = rewriter->data;
+  for (int at = 0; at < block->nodes.count; at++) {
+    const Node *node = block->nodes.items[at];
+    const Region *region = map_get(&streamer->regions, node);
+    if (region) {
+      rewrite_region(rewriter, block, region);
+      at = region->last;
+    } else {
+      rewriter->builder->context->location = node->location;
+      rewrite_copy(rewriter, node);
+    }
+  }
+}
+
+// Most functions have nothing to stream, which can be seen without a survey.
+static bool has_large_value(const Compilation *compilation, const Function *function) {
+  int64_t bytes = size_min(large_bytes(compilation, false), LONGEST_SUM);
+  Nodes nodes = function_nodes(compilation->module->context, function);
+  FOR_EACH (node, nodes) {
+    if (node->result_count > 0 && value_bytes(node->results[0]) > bytes) {
+      return true;
+    }
+  }
+  FOR_EACH (input, function->body->parameters) {
+    if (value_bytes(input) > bytes) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static Function *stream_function(Compilation *compilation, Function *function) {
+  Streamer streamer = {.compilation = compilation};
+  Function *surveyed = start_survey(&streamer, function);
+  Function *apart = function_with_parts_apart(&streamer.survey, surveyed);
+  if (apart != surveyed) {
+    function = apart;
+    surveyed = start_survey(&streamer, function);
+  }
+  int rounds = compilation->options->forced_tile ? FORCED_ROUNDS : MOST_ROUNDS;
+  for (int round = 0; round < rounds; round++) {
+    streamer.regions = (Map){0};
+    choose_regions(&streamer, surveyed->body, false);
+    if (streamer.regions.count == 0) {
+      break;
+    }
+    Rewriter hooks = {.data = &streamer, .block = rewrite_block};
+    function = rewrite_function(compilation->module, surveyed, hooks);
+    function = surveyed = start_survey(&streamer, function);
+  }
+  return function;
+}
+
+void pass_stream(Compilation *compilation) {
+  Functions *functions = &compilation->module->functions;
+  for (int i = 0; i < functions->count; i++) {
+    if (has_large_value(compilation, functions->items[i])) {
+      functions->items[i] = stream_function(compilation, functions->items[i]);
+    }
+  }
+}

@@ -1,0 +1,96 @@
+// The parts of streaming. stream.c tells how they fit together.
+#ifndef PASSES_STREAM_STREAM_H
+#define PASSES_STREAM_STREAM_H
+
+#include "ir/rewrite.h"
+#include "ir/target.h"
+
+// What is known of a function while its regions are chosen.
+typedef struct Survey {
+  Module *module;
+  Context *context;
+  const Target *target;
+  int pressure;
+  int64_t forced_tile;
+  int64_t large_bytes;   // In the block at hand, a stored value above this is worth streaming away.
+  const bool *is_stored; // By the value's id, as are the next three.
+  int *use_count;        // As an operand, a capture or a block's result.
+  int *last_use;         // The position in its block of its last user.
+  struct Mark *marks;    // For the region that is growing.
+  int *position;         // By the node's id, as is the next.
+  const AxisRule **rules; // Found when first needed.
+  int attempt;
+} Survey;
+
+// A node that is computed tile by tile.
+typedef struct Member {
+  const Node *node;
+  const AxisRule *rule;
+  int factor;
+  // Whether something outside the region uses the result. A stored one is then stacked or combined
+  // by the loop; an inlined one is computed again outside.
+  bool escapes[2];
+} Member;
+
+// Nodes of one block that share a factor. No path leaves the region and comes back.
+typedef struct Region {
+  const Dim *extent;      // Of the factor. An axis that carries it is a multiple of this.
+  Vector(Member) members; // In the block's order.
+  int first;              // The positions of the first and last stored members.
+  int last;
+  int64_t tile;
+  int64_t chunks; // Partial results that threads may compute apart. 1 if nothing is combined.
+  double score;   // Bytes of traffic saved, less those added.
+} Region;
+
+const AxisRule *survey_rule(Survey *survey, const Node *node);
+bool survey_is_large(const Survey *survey, const Value *value);
+
+// The axis that carries a factor, or -1.
+int factor_axis(const int8_t *factors, int rank, int factor);
+
+static inline int member_operand_axis(const Member *member, int operand) {
+  return factor_axis(member->rule->operands[operand],
+                     member->node->inputs[operand]->type.shape.rank, member->factor);
+}
+
+static inline int member_result_axis(const Member *member) {
+  return factor_axis(member->rule->results[0], member->node->results[0]->type.shape.rank,
+                     member->factor);
+}
+
+static inline FactorKind member_kind(const Member *member) {
+  return member->rule->kinds[member->factor];
+}
+
+// Where a region starts to grow.
+typedef struct Seed {
+  const Node *node;
+  int factor;
+  const Dim *extent;
+} Seed;
+
+// Grows a region over the seed's producers, and over its consumers too if `forward`. It has no
+// members if the seed cannot be cut. `better`, if its node is set, is another seed worth trying.
+Region region_grow(Survey *survey, Seed seed, bool forward, Seed *better);
+
+// Whether the region keeps a value from ever being stored whole.
+bool region_removes(const Survey *survey, const Region *region, const Value *value);
+
+// Sets the tile, the chunks and the score. Returns false if the region would be a single tile.
+bool region_size(const Survey *survey, Region *region);
+void region_size_chunks(const Survey *survey, Region *region);
+
+// Adds the region's nodes for one stretch of its factor, and gives the last member's result.
+Value *region_build_part(Rewriter *rewriter, const Region *region, const Dim *start,
+                         const Dim *length);
+
+// Adds the region as a loop, sets the new values of its stored members that escape, and gives the
+// symbol of the loop whose body holds the tiles.
+const Symbol *region_build_loop(Rewriter *rewriter, const Survey *survey, const Region *region);
+
+// Computes each part of a large value that is only ever used in parts by itself, so that a factor
+// of the parts reaches the value's producers. Returns the function itself if there is none.
+Function *function_with_parts_apart(Survey *survey, Function *function);
+
+#endif

@@ -1,0 +1,337 @@
+// Rewrites a region as a loop over tiles.
+//
+// Inside, a value is invariant, a slice or a partial result. The loop stacks the slices that
+// escape, and carries each partial result, merging the tile's into it. A loop that carries
+// something cannot be shared among threads, so it is put inside one that can: a loop over a fixed
+// number of chunks, whose partial results are merged at the end.
+#include "passes/inspect.h"
+#include "passes/stream/stream.h"
+#include "support/sizes.h"
+
+typedef struct Tiler {
+  Rewriter *rewriter;
+  Builder *builder;
+  const Region *region;
+  const bool *is_stored;
+  Map members; // From an old node to its member.
+  Map tiles;   // From an old value to its tile.
+  const Dim *start;
+  const Dim *length;
+} Tiler;
+
+// A result of the loop, and the old value that it stands for.
+typedef struct Outcome {
+  const Member *member;
+  int index;
+  Value *value;
+} Outcome;
+
+typedef Vector(Outcome) Outcomes;
+
+static Tiler tiler_new(Rewriter *rewriter, const Region *region) {
+  Tiler tiler = {.rewriter = rewriter, .builder = rewriter->builder, .region = region};
+  for (int i = 0; i < region->members.count; i++) {
+    const Member *member = &region->members.items[i];
+    map_put(tiler.builder->context, &tiler.members, member->node, member);
+  }
+  return tiler;
+}
+
+// How many elements of the axis each unit of the factor stands for.
+static const Dim *scale_of(const Tiler *tiler, const Value *old, int axis) {
+  return dim_exact_divide(old->type.shape.dims[axis], tiler->region->extent);
+}
+
+// The region's checks concern sizes alone, so they are made once, outside the loop: on whatever
+// goes in and on whatever comes out.
+static Value *checked(const Tiler *tiler, Value *value) {
+  FOR_EACH (member, tiler->region->members) {
+    if (member.node->op == &op_require) {
+      value = builder_add_like(tiler->builder, member.node, &value, NULL)->results[0];
+    }
+  }
+  return value;
+}
+
+static bool is_made_in_tiles(const Tiler *tiler, const Member *user, int operand) {
+  const Member *producer = map_get(&tiler->members, user->node->inputs[operand]->node);
+  int axis = member_operand_axis(user, operand);
+  return producer && axis >= 0 && member_result_axis(producer) == axis;
+}
+
+// For each operand of each member in turn: its whole value, or null if a member makes it in tiles.
+static Values outside_operands(const Tiler *tiler) {
+  Values values = {0};
+  FOR_EACH (member, tiler->region->members) {
+    for (int i = 0; i < member.node->operand_count; i++) {
+      Value *whole = rewrite_get(tiler->rewriter, member.node->inputs[i]);
+      bool is_literal = value_is_literal(member.node->inputs[i]);
+      PUSH(tiler->builder->context, values,
+           is_made_in_tiles(tiler, &member, i) ? NULL
+                                               : (is_literal ? whole : checked(tiler, whole)));
+    }
+  }
+  return values;
+}
+
+static Value **tile_operands(const Tiler *tiler, const Member *member, Value *const *outside) {
+  const Node *node = member->node;
+  Value **operands = NEW_ARRAY(tiler->builder->context, Value *, node->operand_count + 1);
+  for (int i = 0; i < node->operand_count; i++) {
+    int axis = member_operand_axis(member, i);
+    operands[i] = outside[i] ? outside[i] : map_get(&tiler->tiles, node->inputs[i]);
+    if (outside[i] && axis >= 0) {
+      const Dim *scale = scale_of(tiler, node->inputs[i], axis);
+      operands[i] =
+          build_slice_axis(tiler->builder, outside[i], axis, dim_multiply(tiler->start, scale),
+                           dim_multiply(tiler->length, scale));
+    }
+  }
+  return operands;
+}
+
+static Value *const *tile_node(const Tiler *tiler, const Member *member, Value **operands) {
+  const Node *node = member->node;
+  if (node->op == &op_require) {
+    return operands;
+  }
+  Attributes attributes = *node->attributes;
+  int axis = member_result_axis(member);
+  if (attributes.shape.rank > 0) {
+    const Dim *scale = scale_of(tiler, node->results[0], axis);
+    attributes.shape = shape_with(attributes.shape, axis, dim_multiply(tiler->length, scale));
+    if (node->op->class == CLASS_IOTA) {
+      attributes.dim = dim_add(attributes.dim, dim_multiply(tiler->start, scale));
+    }
+  }
+  return builder_add(tiler->builder, node->op, operands, node->operand_count, &attributes)->results;
+}
+
+static bool is_top_k(const Member *member) {
+  return member_kind(member) == FACTOR_REDUCED && member->rule->combiner == COMBINE_TOP_K;
+}
+
+// What a member carries before the first tile. A sequential one carries its last slice.
+static Value *first_carry(Builder *builder, const Member *member, int index) {
+  const Node *node = member->node;
+  Type type = node->results[index]->type;
+  if (is_top_k(member)) {
+    bool is_float = snug_element_is_float(type.element);
+    Scalar worst = node->attributes->largest ? scalar_lowest(type.element)
+                                             : (is_float ? (Scalar){.real = __builtin_nan("")}
+                                                         : scalar_highest(type.element));
+    return build_filled(builder, type, index == 0 ? worst : scalar_highest(SNUG_I64));
+  }
+  Combiner combiner = member->rule->combiner;
+  if (member_kind(member) == FACTOR_SEQUENTIAL) {
+    type.shape = shape_with(type.shape, member_result_axis(member), dim_constant(builder->dims, 1));
+    combiner = node->attributes->combiner;
+  }
+  return build_filled(builder, type, combiner_identity(combiner, type.element));
+}
+
+// Adds the tile of a member that carries something, and replaces what it carries.
+static Value *advance(const Tiler *tiler, const Member *member, Value **operands, Value **carried) {
+  Builder *builder = tiler->builder;
+  const Node *node = member->node;
+  if (is_top_k(member)) {
+    const Dim *scale = scale_of(tiler, node->inputs[0], member_operand_axis(member, 0));
+    const Node *merge =
+        build_topk_merge(builder, carried[0], carried[1], operands[0], NULL,
+                         dim_multiply(tiler->start, scale), node->attributes->largest);
+    carried[0] = merge->results[0];
+    carried[1] = merge->results[1];
+    return NULL;
+  }
+  Value *tile = tile_node(tiler, member, operands)[0];
+  if (member_kind(member) == FACTOR_REDUCED) {
+    carried[0] = build_binary(builder, combiner_op(member->rule->combiner), carried[0], tile);
+    return NULL;
+  }
+  Shape shape = tile->type.shape;
+  int axis = member_result_axis(member);
+  tile = build_binary(builder, combiner_op(node->attributes->combiner),
+                      build_broadcast(builder, carried[0], shape), tile);
+  carried[0] = build_slice_axis(builder, tile, axis, dim_offset(shape.dims[axis], -1),
+                                dim_constant(builder->dims, 1));
+  return tile;
+}
+
+// `carried` has an item for each result of each member that is not parallel, in order.
+static void build_members(Tiler *tiler, Values outside, Value **carried) {
+  Context *context = tiler->builder->context;
+  Value *const *next_outside = outside.items;
+  FOR_EACH (member, tiler->region->members) {
+    const Node *node = member.node;
+    context->location = node->location;
+    Value **operands = tile_operands(tiler, &member, next_outside);
+    next_outside += node->operand_count;
+    Value *running = NULL;
+    Value *const *results = &running;
+    if (member_kind(&member) == FACTOR_PARALLEL) {
+      results = tile_node(tiler, &member, operands);
+    } else {
+      running = advance(tiler, &member, operands, carried);
+      carried += node->result_count;
+    }
+    for (int i = 0; results[0] && i < node->result_count; i++) {
+      results[i]->name = node->results[i]->name;
+      map_put(context, &tiler->tiles, node->results[i], results[i]);
+    }
+  }
+}
+
+Value *region_build_part(Rewriter *rewriter, const Region *region, const Dim *start,
+                         const Dim *length) {
+  Tiler tiler = tiler_new(rewriter, region);
+  tiler.start = start;
+  tiler.length = length;
+  build_members(&tiler, outside_operands(&tiler), NULL);
+  return checked(&tiler, map_get(&tiler.tiles, LAST(region->members).node->results[0]));
+}
+
+static Outcomes list_outcomes(const Tiler *tiler, int *carried_count) {
+  Outcomes outcomes = {0};
+  for (int is_stacked = 0; is_stacked < 2; is_stacked++) {
+    *carried_count = outcomes.count;
+    for (int at = 0; at < tiler->region->members.count; at++) {
+      const Member *member = &tiler->region->members.items[at];
+      for (int i = 0; i < member->node->result_count; i++) {
+        bool stacks = member->escapes[i] && member_result_axis(member) >= 0 &&
+                      tiler->is_stored[member->node->results[i]->id];
+        if (is_stacked ? stacks : member_kind(member) != FACTOR_PARALLEL) {
+          PUSH(tiler->builder->context, outcomes, (Outcome){member, i, NULL});
+        }
+      }
+    }
+  }
+  return outcomes;
+}
+
+static const Value *old_value(Outcome outcome) {
+  return outcome.member->node->results[outcome.index];
+}
+
+// Cuts the tiler's stretch of the factor into rounds of `step`, and narrows it to one round.
+static LoopPlan open_loop(Tiler *tiler, const char *name, int64_t step) {
+  const Dim *count = dim_ceil_divide(tiler->length, step);
+  const Symbol *round = symbol_below(SYMBOL_ROUND, name, count);
+  const Dim *done = dim_scale(round->dim, step);
+  tiler->start = dim_add(tiler->start, done);
+  tiler->length = dim_min(dim_constant(done->table, step), dim_subtract(tiler->length, done));
+  builder_open(tiler->builder);
+  return (LoopPlan){.round = round, .count = count};
+}
+
+static Stack stack_for(const Tiler *tiler, Outcome outcome, int64_t step, const Dim *extent) {
+  int axis = member_result_axis(outcome.member);
+  const Dim *scale = scale_of(tiler, old_value(outcome), axis);
+  return (Stack){axis, dim_scale(scale, step), dim_multiply(extent, scale)};
+}
+
+static void take_results(const Node *loop, Outcomes outcomes) {
+  for (int i = 0; i < outcomes.count; i++) {
+    outcomes.items[i].value = loop->results[i];
+    loop->results[i]->name = old_value(outcomes.items[i])->name;
+  }
+}
+
+static const Symbol *build_tile_loop(Tiler tiler, Values outside, Outcomes outcomes,
+                                     int carried_count) {
+  Builder *builder = tiler.builder;
+  const Location *location = builder->context->location;
+  Value **initial = NEW_ARRAY(builder->context, Value *, carried_count);
+  Value **results = NEW_ARRAY(builder->context, Value *, outcomes.count);
+  Stack *stacks = NEW_ARRAY(builder->context, Stack, outcomes.count);
+  for (int i = 0; i < carried_count; i++) {
+    initial[i] = first_carry(builder, outcomes.items[i].member, outcomes.items[i].index);
+  }
+  const Dim *extent = tiler.length;
+  LoopPlan plan = open_loop(&tiler, "tile", tiler.region->tile);
+  for (int i = 0; i < carried_count; i++) {
+    results[i] = builder_parameter(builder, initial[i]->type, old_value(outcomes.items[i])->name);
+  }
+  build_members(&tiler, outside, results);
+  for (int i = carried_count; i < outcomes.count; i++) {
+    results[i] = map_get(&tiler.tiles, old_value(outcomes.items[i]));
+    stacks[i] = stack_for(&tiler, outcomes.items[i], tiler.region->tile, extent);
+  }
+  plan.stacks = stacks + carried_count;
+  builder->context->location = location;
+  take_results(build_loop(builder, plan, initial, builder_close(builder, results, outcomes.count)),
+               outcomes);
+  return plan.round;
+}
+
+// Top-k lists are laid end to end. Other partial results get a new leading axis.
+static Value *as_chunk(Builder *builder, Outcome outcome, const Dim *count, Stack *stack) {
+  Shape shape = outcome.value->type.shape;
+  if (is_top_k(outcome.member)) {
+    const Dim *k = shape.dims[shape.rank - 1];
+    *stack = (Stack){shape.rank - 1, k, dim_multiply(k, count)};
+    return outcome.value;
+  }
+  const Dim *one = dim_constant(builder->dims, 1);
+  *stack = (Stack){0, one, count};
+  return build_reshape(builder, outcome.value, shape_join(builder->dims, (Shape){1, &one}, shape));
+}
+
+static void merge_chunks(Builder *builder, Outcome *outcomes, int count) {
+  for (Outcome *outcome = outcomes; outcome < outcomes + count; outcome++) {
+    const Member *member = outcome->member;
+    builder->context->location = member->node->location;
+    if (!is_top_k(member)) {
+      outcome->value = build_reduce(builder, outcome->value, 1, member->rule->combiner);
+    } else if (outcome->index == 0) {
+      Value *values = first_carry(builder, member, 0);
+      Value *indices = first_carry(builder, member, 1);
+      const Node *merge =
+          build_topk_merge(builder, values, indices, outcome[0].value, outcome[1].value,
+                           dim_constant(builder->dims, 0), member->node->attributes->largest);
+      outcome[0].value = merge->results[0];
+      outcome[1].value = merge->results[1];
+    }
+  }
+}
+
+static const Symbol *build_chunk_loop(Tiler tiler, Values outside, Outcomes outcomes,
+                                      int carried_count) {
+  Builder *builder = tiler.builder;
+  const Region *region = tiler.region;
+  int64_t step =
+      size_round_up(size_ceil_divide(region->extent->high, region->chunks), region->tile);
+  Value **results = NEW_ARRAY(builder->context, Value *, outcomes.count);
+  Stack *stacks = NEW_ARRAY(builder->context, Stack, outcomes.count);
+  LoopPlan plan = open_loop(&tiler, "chunk", step);
+  const Symbol *inner = build_tile_loop(tiler, outside, outcomes, carried_count);
+  FOR_EACH (outcome, outcomes) {
+    if (outcome_at < carried_count) {
+      results[outcome_at] = as_chunk(builder, outcome, plan.count, &stacks[outcome_at]);
+    } else {
+      results[outcome_at] = outcome.value;
+      stacks[outcome_at] = stack_for(&tiler, outcome, step, region->extent);
+    }
+  }
+  plan.stacks = stacks;
+  take_results(build_loop(builder, plan, NULL, builder_close(builder, results, outcomes.count)),
+               outcomes);
+  merge_chunks(builder, outcomes.items, carried_count);
+  return inner;
+}
+
+const Symbol *region_build_loop(Rewriter *rewriter, const Survey *survey, const Region *region) {
+  Tiler tiler = tiler_new(rewriter, region);
+  tiler.is_stored = survey->is_stored;
+  tiler.start = dim_constant(tiler.builder->dims, 0);
+  tiler.length = region->extent;
+  int carried_count = 0;
+  Outcomes outcomes = list_outcomes(&tiler, &carried_count);
+  const Symbol *round = (region->chunks > 1 ? build_chunk_loop : build_tile_loop)(
+      tiler, outside_operands(&tiler), outcomes, carried_count);
+  FOR_EACH (outcome, outcomes) {
+    if (outcome_at >= carried_count || member_kind(outcome.member) == FACTOR_REDUCED) {
+      rewrite_set(rewriter, old_value(outcome), checked(&tiler, outcome.value));
+    }
+  }
+  return round;
+}
