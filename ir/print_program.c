@@ -13,7 +13,7 @@ typedef struct Printer {
   int depth;
 } Printer;
 
-const char *place_text(Context *context, const Location *location) {
+const char *short_place(Context *context, const Location *location) {
   location = location_for_user(location);
   if (!location) {
     return "";
@@ -62,7 +62,7 @@ static void print_buffers(Printer *printer, Buffers buffers) {
     line(printer, "%s %s: %s, %s%s  # %s", spaces[buffer->space], buffer_name(printer, buffer),
          type_text(context, buffer->type), string_of_bytes(context, buffer->bytes),
          has_offset ? string_format(context, " at %" PRId64, buffer->offset) : "",
-         place_text(context, buffer->location));
+         short_place(context, buffer->location));
   }
 }
 
@@ -135,7 +135,7 @@ static void print_steps(Printer *printer, Steps steps);
 
 static void print_launch(Printer *printer, const Step *step) {
   line(printer, "kernel_%d: %s  # %s", step->site, step_description(printer->context, step),
-       place_text(printer->context, step->location));
+       short_place(printer->context, step->location));
   if (step->kernel) {
     print_kernel(printer, step->kernel);
     return;

@@ -120,7 +120,7 @@ void steps_walk(Steps steps, void (*visit)(void *data, Step *step), void *data);
 const char *step_description(Context *context, const Step *step);
 
 // The user's file and line, or "".
-const char *place_text(Context *context, const Location *location);
+const char *short_place(Context *context, const Location *location);
 
 // Buffers, steps and kernels, with offsets once they are planned.
 void print_program(Text *text, const Program *program);

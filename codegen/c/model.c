@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "codegen/c/emitter.h"
+#include "ir/ops/op.h"
 #include "support/sizes.h"
 
 static int size_number(const Function *function, const Symbol *symbol) {
@@ -171,7 +172,7 @@ static void write_sites(const Emitter *emitter, Code *code) {
     const Step *step = emitter->sites[i];
     code_line(&items, "{\"kernel_%d\", %s, %s},", i,
               c_string(context, step_description(context, step)),
-              c_string(context, place_text(context, step->location)));
+              c_string(context, short_place(context, step->location)));
   }
   write_list(code, "site", "SnugSiteInfo", &items.text, emitter->program->site_count);
 }

@@ -224,12 +224,14 @@ const Dim *dim_floor_divide(const Dim *a, const Dim *b) {
   }
   const Dim *rest = NULL;
   const Dim *quotient = divide(a, b, &rest);
-  if (dim_is(rest, 0) ||
+  // Inside a kernel, a divisor is the length of an axis that is being walked, so it is not zero.
+  bool is_positive = b->low > 0 || dim_is_in_kernel(a);
+  if ((dim_is(rest, 0) && (is_positive || dim_is(a, 0))) ||
       (dim_at_most(dim_constant(a->table, 0), rest) && dim_at_most(dim_offset(rest, 1), b))) {
     return quotient;
   }
-  // Taking a quotient out would be wrong where the divisor is zero.
-  return b->low > 0 ? dim_add(quotient, dim_of_atom(ATOM_FLOOR_DIVIDE, rest, b))
+  
+  return is_positive ? dim_add(quotient, dim_of_atom(ATOM_FLOOR_DIVIDE, rest, b))
                     : dim_of_atom(ATOM_FLOOR_DIVIDE, a, b);
 }
 
