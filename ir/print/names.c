@@ -117,11 +117,14 @@ static void name_sizes(ModuleNames *names, const Module *module) {
   }
 }
 
+// A prepared global may have a dot in its name, but is no leaf of a tree.
 const char *global_key(const Global *global) {
-  size_t length = global->declaration ? strlen(global->declaration) : 0;
-  bool is_below = length > 0 && strncmp(global->name, global->declaration, length) == 0 &&
-                  global->name[length] == '.';
-  return is_below ? global->name + length + 1 : NULL;
+  const char *dot = global->file_name || global->is_state ? strchr(global->name, '.') : NULL;
+  return dot ? dot + 1 : NULL;
+}
+
+const char *path_root(Context *context, const char *path) {
+  return string_format(context, "%.*s", (int)strcspn(path, "."), path);
 }
 
 static void name_declarations(ModuleNames *names, const Module *module) {
@@ -132,7 +135,8 @@ static void name_declarations(ModuleNames *names, const Module *module) {
     Declaration *declaration = key ? map_get_string(&trees, global->declaration) : NULL;
     if (!declaration) {
       declaration = NEW(context, Declaration);
-      declaration->name = names_fresh(&names->scope, key ? global->declaration : global->name);
+      declaration->name =
+          names_fresh(&names->scope, key ? path_root(context, global->name) : global->name);
       PUSH(context, names->declarations, declaration);
       if (key) {
         map_put_string(context, &trees, global->declaration, declaration);

@@ -51,6 +51,9 @@ const char *names_builtin(const ModuleNames *names, const char *word);
 // A global's path below its declaration, or null if it is the whole of it.
 const char *global_key(const Global *global);
 
+// What stands before the first dot of a leaf's path.
+const char *path_root(Context *context, const char *path);
+
 // Whether the text is an identifier and not a keyword.
 bool is_identifier(const char *text);
 

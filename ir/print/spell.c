@@ -28,6 +28,15 @@ const char *spell_string(Context *context, const char *string) {
   return text_string(&text);
 }
 
+const char *spell_key(Context *context, const char *key) {
+  return is_identifier(key) ? key : spell_string(context, key);
+}
+
+const char *spell_field(Context *context, const char *record, const char *key) {
+  return string_format(context, is_identifier(key) ? "%s.%s" : "%s[%s]", record,
+                       spell_key(context, key));
+}
+
 const char *spell_list(Context *context, Phrases phrases) {
   enum { LONGEST_RUN = 80 };
   Text text = text_new(context);
@@ -92,9 +101,7 @@ const char *spell_global(const FunctionNames *names, const Global *global) {
   if (!declaration || !key) {
     return declaration ? declaration->name : global->name;
   }
-  return is_identifier(key)
-             ? string_format(context, "%s.%s", declaration->name, key)
-             : string_format(context, "%s[%s]", declaration->name, spell_string(context, key));
+  return spell_field(context, declaration->name, key);
 }
 
 const char *spell_value(const FunctionNames *names, const Value *value) {

@@ -18,6 +18,10 @@ bool is_spelt_in_place(const FunctionNames *names, const Node *node);
 
 const char *spell_string(Context *context, const char *string);
 
+// A key of a record, and the expression that takes it from one.
+const char *spell_key(Context *context, const char *key);
+const char *spell_field(Context *context, const char *record, const char *key);
+
 // Joins with commas, and starts a new line where one grows long.
 const char *spell_list(Context *context, Phrases phrases);
 

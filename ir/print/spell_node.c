@@ -295,9 +295,9 @@ static const char *spell_check(const FunctionNames *names, const Node *node) {
   }
   const Symbol *symbol = check->symbol;
   const Dim *limit = symbol->limit ? symbol->limit : dim_constant(symbol->dim->table, symbol->high);
-  return call(names, primitive(names, node), "%s, %" PRId64 ", %s, %s", operand(names, node, 0),
+  return call(names, primitive(names, node), "%s, %" PRId64 ", %s, %s, %s", operand(names, node, 0),
               symbol->low, spell_dim(names, limit),
-              spell_string(context, names_symbol(names, symbol)));
+              spell_string(context, names_symbol(names, symbol)), message);
 }
 
 static const char *spell_loop_head(const FunctionNames *names, const Node *node) {
