@@ -13,6 +13,7 @@ import numpy as np
 from tests.harness.values import Array
 from tests.random import control, movement
 from tests.random.program import (
+    MAX_ELEMENTS,
     Entry,
     Source,
     UnsuitableError,
@@ -81,7 +82,11 @@ def generate(seed: int, entry_count: int, steps: int) -> list[Entry]:
 
 
 def type_text(entry: Entry, value: Value) -> str:
-    axes = (str(axis[0]) if is_fixed(axis) else entry.dims.get(axis, "_") for axis in value.shape)
+    """A length that no dimension has is given a name of its own, which only outputs may do."""
+    axes = (
+        str(axis[0]) if is_fixed(axis) else entry.dims.get(axis, f"{value}_{number}")
+        for number, axis in enumerate(value.shape)
+    )
     return f"{value.element}[{', '.join(axes)}]"
 
 
@@ -95,6 +100,10 @@ def source_text(entry: Entry) -> Iterator[str]:
     entry = replace(entry, dims=dims)
     for axis, name in dims.items():
         yield f"dim {'' if min(axis) else '0 <= '}{name} <= {max(axis)}"
+    for value in dict.fromkeys(entry.outputs):
+        for number, axis in enumerate(value.shape):
+            if not is_fixed(axis) and axis not in dims:
+                yield f"dim 0 <= {value}_{number} <= {MAX_ELEMENTS}"
     for source in entry.sources:
         if source.kind != "input":
             origin = f' from "{source.value}"' if source.kind == "state" else ""
