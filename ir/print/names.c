@@ -198,13 +198,13 @@ static void name_block(FunctionNames *names, const Block *block) {
     if (node->attributes->symbol) {
       name_symbol(&names->scope, node->attributes->symbol);
     }
+    for (int i = 0; i < node->block_count; i++) {
+      name_block(names, node->blocks[i]);
+    }
     for (int i = 0; i < node->result_count; i++) {
       const Value *result = node->results[i];
       names->values[result->id] = is_literal(result) ? take_numbered(&names->scope, "literal", "")
                                                      : name_result(names, result);
-    }
-    for (int i = 0; i < node->block_count; i++) {
-      name_block(names, node->blocks[i]);
     }
   }
 }

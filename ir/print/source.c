@@ -90,7 +90,8 @@ static bool is_one_expression(const FunctionNames *names, const Block *body) {
 
 // A leaf's type or first value. For a long initializer this prints a function, and gives its call.
 static const char *first_value(Printer *printer, const Global *global) {
-  const Function *initializer = global->initializer;
+  const Function *compiled = map_get(&printer->initializers, global);
+  const Function *initializer = compiled ? compiled : global->initializer;
   if (!initializer) {
     return spell_type(printer->names, global->type);
   }
@@ -175,7 +176,7 @@ static const char *entry_name(Printer *printer, const Function *function) {
   if (is_identifier(name)) {
     return name;
   }
-  if (!underscore || function->kind != FUNCTION_ENTRY) {
+  if (!underscore) {
     return names_fresh(&printer->names->scope, name);
   }
   return string_format(printer->context, "%.*s[%s in [%s]]", (int)(underscore - name), name,
@@ -214,8 +215,7 @@ static void print_signature(Printer *printer, const Function *function,
          output_type(printer, name, function->body->results.items[name_at]->type));
   }
   const char *gives = ports(context, function->output_names.items, outputs, true);
-  print_line(printer, function->kind == FUNCTION_INITIALIZER ? "runs in each new context" : NULL,
-             "entry %s(%s)%s {", entry_name(printer, function),
+  print_line(printer, NULL, "entry %s(%s)%s {", entry_name(printer, function),
              ports(context, input_paths, inputs, true),
              outputs.count ? string_format(context, " -> (%s)", gives) : "");
 }
@@ -262,12 +262,19 @@ void print_module(Text *text, Module *module) {
     print_line(&printer, NULL, "const %s = %s", names_builtin(printer.module, word), word);
   }
   print_sizes(&printer, module->dims);
+  FOR_EACH (function, module->functions) {
+    if (function->kind == FUNCTION_INITIALIZER) {
+      map_put(module->context, &printer.initializers, function->writes.items[0], function);
+    }
+  }
   FOR_EACH (declaration, printer.module->declarations) {
     start_paragraph(&printer);
     print_declaration(&printer, declaration);
   }
   FOR_EACH (function, module->functions) {
-    start_paragraph(&printer);
-    print_entry(&printer, function);
+    if (function->kind == FUNCTION_ENTRY) {
+      start_paragraph(&printer);
+      print_entry(&printer, function);
+    }
   }
 }

@@ -10,6 +10,7 @@ typedef struct Printer {
   ModuleNames *module;
   FunctionNames *names; // Those of the function that is being printed.
   int depth;
+  Map initializers; // From a global to its initializer among the functions that passes rewrite.
 } Printer;
 
 // Prints an indented line, which may run on over newlines of its own. `comment` may be null.
