@@ -27,16 +27,14 @@ set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_library(JANSSON_LIBRARY jansson REQUIRED)
+find_path(JANSSON_INCLUDE_DIR jansson.h REQUIRED)
+include_directories(SYSTEM ${JANSSON_INCLUDE_DIR})
 
 # A library of every C file in a folder and below it.
 function(snug_library name folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.c)
   # Only compiled models call OpenBLAS, so the compiler builds without it.
-  list(FILTER sources EXCLUDE REGEX "/runtime/core/blas/")
-  if(NOT sources) # LENIENT
-    file(WRITE ${PROJECT_BINARY_DIR}/empty.c "typedef int Nothing;\n")
-    set(sources ${PROJECT_BINARY_DIR}/empty.c)
-  endif()
+  list(FILTER sources EXCLUDE REGEX "/runtime/[a-z]+/blas/")
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
@@ -47,11 +45,7 @@ snug_library(snug_driver runtime/driver snug_runtime_core snug_runtime_io)
 
 snug_library(snug_support support)
 snug_library(snug_ir ir snug_support m)
-if(EXISTS ${PROJECT_SOURCE_DIR}/frontend/CMakeLists.txt) # LENIENT
-  add_subdirectory(frontend)
-else()
-  snug_library(snug_frontend frontend snug_ir)
-endif()
+add_subdirectory(frontend)
 snug_library(snug_passes passes snug_ir snug_runtime_core)
 snug_library(snug_codegen codegen snug_ir ${CMAKE_DL_LIBS})
 
@@ -60,17 +54,12 @@ file(GLOB_RECURSE runtime_files CONFIGURE_DEPENDS runtime/*.c runtime/*.h)
 snug_embed(snug_codegen runtime_files ${PROJECT_SOURCE_DIR} ${runtime_files})
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
-if(cli_sources) # LENIENT
-  add_executable(snug ${cli_sources})
-else()
-  file(WRITE ${PROJECT_BINARY_DIR}/main.c "int main(void) { return 1; }\n")
-  add_executable(snug ${PROJECT_BINARY_DIR}/main.c)
-endif()
+add_executable(snug ${cli_sources})
 target_compile_definitions(snug PRIVATE SNUG_VERSION="${PROJECT_VERSION}")
 target_link_libraries(snug PRIVATE snug_frontend snug_passes snug_codegen snug_runtime_io)
 install(TARGETS snug)
 
-if(SNUG_TESTS AND EXISTS ${PROJECT_SOURCE_DIR}/tests/CMakeLists.txt) # LENIENT
+if(SNUG_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()

@@ -10,6 +10,7 @@
 
 // What the buffers that come from one source line hold together.
 typedef struct Holder {
+  const Location *origin;
   const char *place;
   const Buffer *largest;
   int buffer_count;
@@ -91,6 +92,41 @@ const char *buffer_role(const Buffer *buffer) {
   return "";
 }
 
+const char *buffer_label(Context *context, const Buffer *buffer) {
+  enum { LONGEST_AXIS = 16 };
+  Text text = text_new(context);
+  text_format(&text, "%s: %s[", buffer->name ? buffer->name : "value",
+              snug_element_name(buffer->type.element));
+  for (int axis = 0; axis < buffer->type.shape.rank; axis++) {
+    const Dim *dim = buffer->type.shape.dims[axis];
+    const char *spelling = dim_text(dim);
+    if (!dim_is_constant(dim) && strlen(spelling) > LONGEST_AXIS) {
+      spelling = string_format(context, "<=%" PRId64, dim->high);
+    }
+    text_format(&text, "%s%s", axis > 0 ? ", " : "", spelling);
+  }
+  text_append(&text, "]");
+  return text_string(&text);
+}
+
+const Location *buffer_origin(const Program *program, const Buffer *buffer) {
+  const Global *global = buffer->global;
+  if (!global || global->file_name || global->is_state || !global->initializer) {
+    return buffer->location;
+  }
+  const Location *origin = buffer->location;
+  int64_t most = 0;
+  Globals reads = function_reads(program->module->context, global->initializer);
+  FOR_EACH (read, reads) {
+    int64_t bytes = type_bytes(program->module->dims, read->type);
+    if (bytes > most) {
+      most = bytes;
+      origin = read->location;
+    }
+  }
+  return origin;
+}
+
 const char *place_text(Context *context, const Location *location) {
   const Location *own = location_for_user(location);
   return own ? string_format(context, "%s:%d", own->source->path, own->line) : "";
@@ -109,11 +145,12 @@ static Holders holders_by_line(const Program *program) {
   Holders holders = {0};
   Map by_place = {0};
   FOR_EACH (buffer, buffers) {
-    const char *place = place_text(context, buffer->location);
+    const Location *origin = location_for_user(buffer_origin(program, buffer));
+    const char *place = place_text(context, origin);
     Holder *holder = map_get_string(&by_place, place);
     if (!holder) {
       holder = NEW(context, Holder);
-      *holder = (Holder){.place = place, .largest = buffer};
+      *holder = (Holder){.origin = origin, .place = place, .largest = buffer};
       map_put_string(context, &by_place, place, holder);
       PUSH(context, holders, holder);
     }
@@ -130,15 +167,14 @@ static void append_holder(Text *text, const Holder *holder) {
   enum { LONGEST_EXCERPT = 120 };
   Context *context = text->context;
   const Buffer *buffer = holder->largest;
-  text_format(text, "\n%12s  %s: %s %s: %s", string_of_bytes(context, holder->bytes), holder->place,
-              buffer_role(buffer), buffer->name ? buffer->name : "value",
-              type_text(context, buffer->type));
+  text_format(text, "\n%12s  %s: %s %s", string_of_bytes(context, holder->bytes), holder->place,
+              buffer_role(buffer), buffer_label(context, buffer));
   if (holder->buffer_count > 1) {
     text_format(text, ", and %d more", holder->buffer_count - 1);
   }
-  if (buffer->location) {
+  if (holder->origin) {
     int length = 0;
-    const char *line = location_line(location_for_user(buffer->location), &length);
+    const char *line = location_line(holder->origin, &length);
     int indent = (int)size_min((int64_t)strspn(line, " \t"), length);
     text_format(text, "\n%14s| %.*s", "", (int)size_min(length - indent, LONGEST_EXCERPT),
                 line + indent);

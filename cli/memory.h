@@ -16,6 +16,14 @@ int64_t buffer_share(const Program *program, const Buffer *buffer);
 
 const char *buffer_role(const Buffer *buffer);
 
+// Such as "score: f32[B, <=256]": an axis that takes long to spell, as a tile's does, shows its
+// bound.
+const char *buffer_label(Context *context, const Buffer *buffer);
+
+// Where the buffer comes from. For a constant that was prepared from weights, that is the
+// declaration of the largest.
+const Location *buffer_origin(const Program *program, const Buffer *buffer);
+
 // The file and line that the user wrote, or the empty string.
 const char *place_text(Context *context, const Location *location);
 

@@ -33,12 +33,8 @@ static void print_summary(Context *context, const Program *program) {
   printf("  %-20s%12d\n", "kernels", plan->kernel_count);
 }
 
-static const char *buffer_label(Context *context, const Buffer *buffer) {
-  return string_format(context, "%s: %s", buffer->name ? buffer->name : "value",
-                       type_text(context, buffer->type));
-}
-
-static void print_buffers(Context *context, const char *heading, Buffers buffers) {
+static void print_buffers(const Program *program, const char *heading, Buffers buffers) {
+  Context *context = program->module->context;
   int shown = (int)size_min(buffers.count, ROWS_IN_TEXT);
   if (shown > 0) {
     printf("\n%s\n", heading);
@@ -52,7 +48,8 @@ static void print_buffers(Context *context, const char *heading, Buffers buffers
     const Buffer *buffer = buffers.items[i];
     if (i < shown) {
       printf("%12s  %-8s%-*s  %s\n", string_of_bytes(context, buffer->bytes), buffer_role(buffer),
-             (int)width, buffer_label(context, buffer), place_text(context, buffer->location));
+             (int)width, buffer_label(context, buffer),
+             place_text(context, buffer_origin(program, buffer)));
     } else {
       rest = size_add(rest, buffer->bytes);
     }
@@ -68,14 +65,15 @@ static void print_tables(const Session *session, PipelineResult result) {
   printf("Memory plan of %s for %s, at its bounds\n", session->arguments.model,
          program->target.cpu);
   print_summary(context, program);
-  print_buffers(context, "Largest buffers at the peak", working_buffers(program));
-  print_buffers(context, "Weights and state", persistent_buffers(program));
+  print_buffers(program, "Largest buffers at the peak", working_buffers(program));
+  print_buffers(program, "Weights and state", persistent_buffers(program));
   if (!result.fits) {
     printf("\nsmallest_budget_bytes: %" PRId64 "\n", program->plan.total_bytes);
   }
 }
 
-static json_t *buffers_as_json(Context *context, Buffers buffers) {
+static json_t *buffers_as_json(const Program *program, Buffers buffers) {
+  Context *context = program->module->context;
   json_t *list = json_array();
   for (int i = 0; i < buffers.count && i < ROWS_IN_JSON; i++) {
     const Buffer *buffer = buffers.items[i];
@@ -84,13 +82,14 @@ static json_t *buffers_as_json(Context *context, Buffers buffers) {
     json_object_set_new(item, "space", json_string(buffer_role(buffer)));
     json_object_set_new(item, "type", json_string(type_text(context, buffer->type)));
     json_object_set_new(item, "bytes", json_integer(buffer->bytes));
-    json_object_set_new(item, "place", json_string(place_text(context, buffer->location)));
+    json_object_set_new(item, "place",
+                        json_string(place_text(context, buffer_origin(program, buffer))));
     json_array_append_new(list, item);
   }
   return list;
 }
 
-static void print_json(Context *context, PipelineResult result) {
+static void print_json(PipelineResult result) {
   const Program *program = result.program;
   const MemoryPlan *plan = &program->plan;
   const struct {
@@ -112,8 +111,8 @@ static void print_json(Context *context, PipelineResult result) {
   if (!result.fits) {
     json_object_set_new(object, "smallest_budget_bytes", json_integer(plan->total_bytes));
   }
-  json_object_set_new(object, "peak_buffers", buffers_as_json(context, working_buffers(program)));
-  json_object_set_new(object, "weights", buffers_as_json(context, persistent_buffers(program)));
+  json_object_set_new(object, "peak_buffers", buffers_as_json(program, working_buffers(program)));
+  json_object_set_new(object, "weights", buffers_as_json(program, persistent_buffers(program)));
   json_dumpf(object, stdout, JSON_INDENT(2));
   printf("\n");
   json_decref(object);
@@ -126,7 +125,7 @@ void command_plan(Session *session) {
   session_load(session, false);
   PipelineResult result = pipeline_run(session->model.module, &session->pipeline);
   if (session->arguments.json) {
-    print_json(session->context, result);
+    print_json(result);
   } else {
     print_tables(session, result);
   }

@@ -125,8 +125,8 @@ static _Noreturn void fail_missing(const Weights *weights, const Global *leaf,
 static void mark_supplied(const Weights *weights, Globals leaves) {
   Map siblings = {0}; // From a declaration to one of its leaves in the file.
   FOR_EACH (leaf, leaves) {
-    if (map_get_string(&weights->tensors, leaf->name)) {
-      leaf->is_supplied = true;
+    leaf->is_supplied = map_get_string(&weights->tensors, leaf->name) != NULL;
+    if (leaf->is_supplied) {
       map_put_string(weights->context, &siblings, leaf->declaration, leaf);
     }
   }

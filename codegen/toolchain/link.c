@@ -63,6 +63,15 @@ static Job compile_job(const Build *build, const char *folder, SourceFile source
   return job;
 }
 
+// The #line keeps the temporary folder out of messages, and out of GCC's assembly, where a quote in
+// it would not be escaped.
+static void write_source(Context *context, const char *folder, SourceFile source) {
+  Text text = text_new(context);
+  text_format(&text, "#line 1 \"%s\"\n", source.path);
+  text_append_bytes(&text, source.text, source.length);
+  file_write(context, path_join(context, folder, source.path), text.bytes, text.length);
+}
+
 static void compile_objects(Build *build) {
   Context *context = build->context;
   Cache *cache = build->compiler->cache;
@@ -71,7 +80,7 @@ static void compile_objects(Build *build) {
       constants_source(context, build->package->name, build->package->constants_path);
   PUSH(context, build->sources, constants);
   FOR_EACH (source, build->sources) {
-    file_write(context, path_join(context, folder, source.path), source.text, source.length);
+    write_source(context, folder, source);
   }
   Vector(Job) jobs = {0};
   for (int i = 0; i < build->objects.count; i++) {
