@@ -12,6 +12,7 @@ CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
 VENV ?= $(BUILD)/venv
 
+MAKEFLAGS += --no-print-directory
 DEMO = examples/analogy/analogy.snug
 CONFIGURE = cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
 C_FILES = $(shell find cli codegen examples frontend ir passes runtime support tests -name '*.[ch]')
@@ -22,7 +23,7 @@ TYPED_PYTHON = $(shell find examples tests/bench -name '*.py')
 
 all:
 	@cmake/install-packages build
-	@test -f $(BUILD)/CMakeCache.txt || $(CONFIGURE) -DSNUG_TESTS=OFF
+	@test -f $(BUILD)/cmake_install.cmake || $(CONFIGURE) -DSNUG_TESTS=OFF
 	@cmake --build $(BUILD) --parallel $(JOBS) --target snug
 
 demo: all
