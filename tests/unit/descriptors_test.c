@@ -70,6 +70,8 @@ static void add_moving_samples(Bench *bench) {
                 COMBINE_NONE);
   build_scatter(builder, REALS(bench, 4, 2), REALS(bench, 2, 6, 2), indices, 1, 0, COMBINE_SUM);
   build_pack(builder, REALS(bench, 4, 6), (Layout){4, 0, 1});
+  builder_add(builder, &op_require, (Value *[]){REALS(bench, 2, 4)}, 1,
+              &(Attributes){.starts = SHAPE(bench, 1, 2).dims});
 }
 
 static void add_reducing_samples(Bench *bench) {
