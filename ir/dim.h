@@ -29,6 +29,7 @@ typedef struct Symbol {
   int64_t high;
   const Dim *limit; // The symbol is at most this, if it is not null.
   const Dim *dim;   // The symbol as a dimension.
+  const Dim *tile;  // For the round of a loop over tiles: their length. Dumps call it by a name.
 } Symbol;
 
 typedef Vector(const Symbol *) Symbols;
@@ -90,10 +91,10 @@ const Symbol *symbol_new(DimTable *table, SymbolKind kind, const char *name, int
                          int64_t high);
 
 // A symbol that runs from `low` to `limit`, both included.
-const Symbol *symbol_up_to(SymbolKind kind, const char *name, int64_t low, const Dim *limit);
+Symbol *symbol_up_to(SymbolKind kind, const char *name, int64_t low, const Dim *limit);
 
 // A symbol that runs from 0 to `extent` - 1.
-const Symbol *symbol_below(SymbolKind kind, const char *name, const Dim *extent);
+Symbol *symbol_below(SymbolKind kind, const char *name, const Dim *extent);
 
 const Dim *dim_constant(DimTable *table, int64_t value);
 const Dim *dim_add(const Dim *a, const Dim *b);
@@ -142,11 +143,17 @@ static inline bool dim_is(const Dim *dim, int64_t value) {
 // `values` holds each symbol's value under its id.
 int64_t dim_evaluate(const Dim *dim, const int64_t *values);
 
+// The round whose tile's length this atom is, or null.
+const Symbol *atom_round(const Atom *atom);
+
 // Returns the text for an atom, or null for the usual one. The text must bind as a name does.
 typedef const char *(*AtomSpeller)(void *data, const Atom *atom);
 
 // Prints in the syntax of the language, with `//`, `min` and `max`. `speller` may be null.
 const char *dim_spell(const Dim *dim, AtomSpeller speller, void *data);
 const char *dim_text(const Dim *dim);
+
+// What `dim_text` hides behind the name of a tile's length, or null if it hides nothing.
+const char *symbol_tile_text(const Symbol *round, AtomSpeller speller, void *data);
 
 #endif

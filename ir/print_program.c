@@ -146,6 +146,18 @@ static void print_launch(Printer *printer, const Step *step) {
        operand_text(printer, (Address){2, NULL}));
 }
 
+static void print_loop(Printer *printer, const Step *step, const char *condition) {
+  const Attributes *with = step->node->attributes;
+  line(printer, "%sloop %s in 0..%s%s%s%s", step->is_parallel ? "parallel " : "",
+       with->symbol->name, dim_text(with->dim), with->reverse ? " backward" : "",
+       *condition ? " while " : "", condition);
+  const char *length = symbol_tile_text(with->symbol, NULL, NULL);
+  if (length) {
+    line(printer, "  %s_length = %s", with->symbol->name, length);
+  }
+  print_steps(printer, step->bodies[0]);
+}
+
 static void print_step(Printer *printer, const Step *step) {
   printer->step = step;
   const char *first = step->operands.count ? operand_text(printer, (Address){0, NULL}) : "";
@@ -155,10 +167,7 @@ static void print_step(Printer *printer, const Step *step) {
     print_launch(printer, step);
     break;
   case STEP_LOOP:
-    line(printer, "%sloop %s in 0..%s%s%s%s", step->is_parallel ? "parallel " : "",
-         step->node->attributes->symbol->name, dim_text(step->node->attributes->dim),
-         step->node->attributes->reverse ? " backward" : "", *first ? " while " : "", first);
-    print_steps(printer, step->bodies[0]);
+    print_loop(printer, step, first);
     break;
   case STEP_BRANCH:
     line(printer, "if %s", first);

@@ -1,30 +1,23 @@
 // Small analyses of the graph.
 #include "passes/inspect.h"
 
-static int long_axis_count(Shape shape) {
-  int count = 0;
-  for (int i = 0; i < shape.rank; i++) {
-    count += !dim_is(shape.dims[i], 1);
+bool shapes_differ_only_by_ones(Shape a, Shape b) {
+  for (int i = 0, j = 0;; i++, j++) {
+    while (i < a.rank && dim_is(a.dims[i], 1)) {
+      i++;
+    }
+    while (j < b.rank && dim_is(b.dims[j], 1)) {
+      j++;
+    }
+    if (i == a.rank || j == b.rank || a.dims[i] != b.dims[j]) {
+      return i == a.rank && j == b.rank;
+    }
   }
-  return count;
 }
 
 bool node_regroups(const Node *node) {
-  if (node->op != &op_reshape) {
-    return false;
-  }
-  Shape from = node->inputs[0]->type.shape;
-  Shape to = node->results[0]->type.shape;
-  bool differs = long_axis_count(from) != long_axis_count(to);
-  for (int i = 0, j = 0; !differs && i < from.rank; i++) {
-    if (!dim_is(from.dims[i], 1)) {
-      while (dim_is(to.dims[j], 1)) {
-        j++;
-      }
-      differs = from.dims[i] != to.dims[j++];
-    }
-  }
-  return differs;
+  return node->op == &op_reshape &&
+         !shapes_differ_only_by_ones(node->inputs[0]->type.shape, node->results[0]->type.shape);
 }
 
 bool node_can_fail(const Node *node) {

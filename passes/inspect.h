@@ -22,6 +22,8 @@ static inline bool value_is_literal(const Value *value) {
   return value_is(value, &op_constant) && value->type.shape.rank == 0;
 }
 
+bool shapes_differ_only_by_ones(Shape a, Shape b);
+
 // Whether the node is a reshape that does more than add or drop axes of length 1.
 bool node_regroups(const Node *node);
 

@@ -61,6 +61,27 @@ const char *dim_spell(const Dim *dim, AtomSpeller speller, void *data) {
   return text_string(&text);
 }
 
+const Symbol *atom_round(const Atom *atom) {
+  const Symbol *newest = atom->kind == ATOM_MIN ? LAST(atom->dim->symbols) : NULL;
+  return newest && newest->tile == atom->dim ? newest : NULL;
+}
+
+static const char *spell_tile(void *data, const Atom *atom) {
+  (void)data;
+  const Symbol *round = atom_round(atom);
+  return round ? string_format(atom->dim->table->context, "%s_length", round->name) : NULL;
+}
+
 const char *dim_text(const Dim *dim) {
-  return dim_spell(dim, NULL, NULL);
+  return dim_spell(dim, spell_tile, NULL);
+}
+
+const char *symbol_tile_text(const Symbol *round, AtomSpeller speller, void *data) {
+  const Atom *atom = round->tile && round->tile->term_count ? round->tile->terms[0].atoms[0] : NULL;
+  if (!atom || atom_round(atom) != round) {
+    return NULL;
+  }
+  speller = speller ? speller : spell_tile;
+  return string_format(atom->dim->table->context, "min(%s, %s)",
+                       dim_spell(atom->left, speller, data), dim_spell(atom->right, speller, data));
 }

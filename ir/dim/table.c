@@ -26,10 +26,14 @@ static int64_t divide_bound(int64_t a, int64_t b) {
   return a == INT64_MAX || a == -INT64_MAX ? a : size_floor_divide(a, b);
 }
 
-// A tile's length, min(tile, n - start), is never negative, though its interval cannot tell.
+// A tile's length, min(tile, n - start), is positive, though the interval of n - start cannot tell.
 static Interval interval_of(const Dim *dim) {
-  bool is_natural = dim->low >= 0 || dim_at_most(dim_constant(dim->table, 0), dim);
-  return (Interval){is_natural ? size_max(dim->low, 0) : dim->low, dim->high};
+  for (int64_t low = 1; low >= 0 && low > dim->low; low--) {
+    if (dim_at_most(dim_constant(dim->table, low), dim)) {
+      return (Interval){low, dim->high};
+    }
+  }
+  return (Interval){dim->low, dim->high};
 }
 
 static Interval atom_interval(const Atom *atom) {
@@ -245,7 +249,7 @@ void dim_table_add_joint(DimTable *table, JointBound joint) {
   }
 }
 
-static const Symbol *add_symbol_record(DimTable *table, Symbol model) {
+static Symbol *add_symbol_record(DimTable *table, Symbol model) {
   Symbol *symbol = COPY_ARRAY(table->context, Symbol, &model, 1);
   symbol->id = table->symbol_count++;
   symbol->dim = add_atom(table, (Atom){.kind = ATOM_SYMBOL, .symbol = symbol});
@@ -257,7 +261,7 @@ const Symbol *symbol_new(DimTable *table, SymbolKind kind, const char *name, int
   return add_symbol_record(table, (Symbol){.kind = kind, .name = name, .low = low, .high = high});
 }
 
-const Symbol *symbol_up_to(SymbolKind kind, const char *name, int64_t low, const Dim *limit) {
+Symbol *symbol_up_to(SymbolKind kind, const char *name, int64_t low, const Dim *limit) {
   return add_symbol_record(limit->table, (Symbol){.kind = kind,
                                                   .name = name,
                                                   .low = low,
@@ -265,6 +269,6 @@ const Symbol *symbol_up_to(SymbolKind kind, const char *name, int64_t low, const
                                                   .limit = limit});
 }
 
-const Symbol *symbol_below(SymbolKind kind, const char *name, const Dim *extent) {
+Symbol *symbol_below(SymbolKind kind, const char *name, const Dim *extent) {
   return symbol_up_to(kind, name, 0, dim_offset(extent, -1));
 }

@@ -72,6 +72,9 @@ static const char *spell_atom(void *data, const Atom *atom) {
   if (atom->kind == ATOM_SYMBOL) {
     return names_symbol(names, atom->symbol);
   }
+  if (atom_round(atom)) {
+    return string_format(names->scope.context, "%s_length", names_symbol(names, atom_round(atom)));
+  }
   if (atom->kind == ATOM_FLOOR_DIVIDE) {
     return NULL;
   }
@@ -82,6 +85,10 @@ static const char *spell_atom(void *data, const Atom *atom) {
 
 const char *spell_dim(const FunctionNames *names, const Dim *dim) {
   return dim_spell(dim, spell_atom, (void *)names);
+}
+
+const char *spell_tile_length(const FunctionNames *names, const Symbol *round) {
+  return symbol_tile_text(round, spell_atom, (void *)names);
 }
 
 const char *spell_type(const FunctionNames *names, Type type) {

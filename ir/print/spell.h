@@ -29,6 +29,7 @@ const char *spell_list(Context *context, Phrases phrases);
 const char *spell_location(Context *context, const Location *location);
 
 const char *spell_dim(const FunctionNames *names, const Dim *dim);
+const char *spell_tile_length(const FunctionNames *names, const Symbol *round); // Or null.
 const char *spell_type(const FunctionNames *names, Type type);
 const char *spell_global(const FunctionNames *names, const Global *global);
 const char *spell_value(const FunctionNames *names, const Value *value);

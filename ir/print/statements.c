@@ -83,6 +83,11 @@ static void print_counted_loop(Printer *printer, const Node *loop) {
              spell_node(printer->names, loop),
              names_symbol(printer->names, loop->attributes->symbol), carried);
   printer->depth++;
+  const char *length = spell_tile_length(printer->names, loop->attributes->symbol);
+  if (length) {
+    print_line(printer, NULL, "let %s_length = %s",
+               names_symbol(printer->names, loop->attributes->symbol), length);
+  }
   if (parameters.count > 0) {
     print_line(printer, NULL, "%s%s", let(printer, parameters.items, parameters.count, true),
                carried);

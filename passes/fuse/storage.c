@@ -6,7 +6,8 @@
 #include "passes/inspect.h"
 
 enum {
-  CHEAP = 3, // Work up to this cost is repeated rather than stored.
+  CHEAP = 3,     // Work up to this cost is repeated rather than stored.
+  LOAD_COST = 2, // So what joins two tensors is stored, rather than keeping both alive.
   MOST_OPERATIONS = 192,
   MOST_RESHAPES = 4,
 };
@@ -77,6 +78,15 @@ static bool repeats_operand(const Node *node, int operand) {
          (node->op == &op_reduce && node->attributes->combiner == COMBINE_LOG_SUM_EXP);
 }
 
+static bool repeats_earlier_operand(const Node *node, int operand) {
+  for (int i = 0; node->op->class == CLASS_ELEMENTWISE && i < operand; i++) {
+    if (node->inputs[i] == node->inputs[operand]) {
+      return true;
+    }
+  }
+  return false;
+}
+
 // The cost of each value if it were inlined, saturating just above CHEAP.
 static int *find_costs(const Storage *storage, const Function *function, Nodes nodes) {
   int *costs = NEW_ARRAY(storage->module->context, int, function->value_count);
@@ -86,9 +96,11 @@ static int *find_costs(const Storage *storage, const Function *function, Nodes n
     }
     int cost = node->op == &op_gather ? 1 : node->op->cost;
     for (int i = 0; i < node->operand_count; i++) {
-      int id = node->inputs[i]->id;
-      bool is_loaded = storage->is_stored[id] || (costs[id] > CHEAP && repeats_operand(node, i));
-      cost += is_loaded ? 0 : costs[id];
+      const Value *operand = node->inputs[i];
+      int load = shape_bound(operand->type.shape) > 1 ? LOAD_COST : 0;
+      if (!repeats_operand(node, i) && !repeats_earlier_operand(node, i)) {
+        cost += storage->is_stored[operand->id] ? load : costs[operand->id];
+      }
     }
     costs[node->results[0]->id] = cost > CHEAP ? CHEAP + 1 : cost;
   }
@@ -173,15 +185,6 @@ Expression storage_operand(const Storage *storage, Value *value) {
   Access access = value_layout(value).width > 0 ? ACCESS_ANY : ACCESS_SAME;
   PUSH(storage->module->context, load.reads, (Read){value, access});
   return load;
-}
-
-static bool repeats_earlier_operand(const Node *node, int operand) {
-  for (int i = 0; node->op->class == CLASS_ELEMENTWISE && i < operand; i++) {
-    if (node->inputs[i] == node->inputs[operand]) {
-      return true;
-    }
-  }
-  return false;
 }
 
 static void add_operand(const Storage *storage, Expression *sum, const Node *node, int operand) {

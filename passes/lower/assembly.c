@@ -28,7 +28,8 @@ void lower_concat(Lowerer *lowerer, const Node *node) {
   Maker maker = maker_new(lowerer, node, whole);
   for (int i = 0; i < node->operand_count; i++) {
     const Value *part = node->inputs[i];
-    Place place = place_part(lowerer, place_of(lowerer, whole), whole->type.shape, axis, start);
+    Place place = place_part(lowerer, place_of(lowerer, whole), whole->type.shape, part->type.shape,
+                             axis, start);
     start = dim_add(start, part->type.shape.dims[axis]);
     if (value_bytes(part) == 0 || is_in_place(lowerer, part, place)) {
       continue;

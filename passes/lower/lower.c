@@ -82,8 +82,8 @@ static void lower_loop(Lowerer *lowerer, const Node *node) {
       lowerer->offers[results[i].old->id].place = place;
     } else {
       Stack stack = with->stacks[i - node->operand_count];
-      results[i].place = place_part(lowerer, place, node->results[i]->type.shape, stack.axis,
-                                    dim_multiply(with->symbol->dim, stack.step));
+      results[i].place = place_part(lowerer, place, node->results[i]->type.shape, results[i].shape,
+                                    stack.axis, dim_multiply(with->symbol->dim, stack.step));
     }
   }
   Step *step = lower_step(lowerer, STEP_LOOP, node);

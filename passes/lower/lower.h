@@ -6,8 +6,8 @@
 #include "ir/kernel.h"
 #include "ir/program.h"
 
-// Where a stored value lies. With `strides` it is a part of a larger tensor, and has that part's
-// shape; without, it fills its layout from `offset` on, in any shape.
+// Where a stored value lies. With `strides`, one for each axis that is not 1 long, it is a part of
+// a larger tensor. Without, it fills its layout from `offset` on, in any shape.
 typedef struct Place {
   Buffer *buffer;
   const Dim *offset;
@@ -52,7 +52,8 @@ Place place_of(Lowerer *lowerer, const Value *value);
 bool place_equal(Place a, Place b);
 
 // The part of a tensor that starts at `start` along an axis.
-Place place_part(Lowerer *lowerer, Place place, Shape shape, int axis, const Dim *start);
+Place place_part(Lowerer *lowerer, Place place, Shape whole, Shape part, int axis,
+                 const Dim *start);
 
 // The position of an element of a value that lies in the place.
 const Dim *place_position(Lowerer *lowerer, Place place, Layout layout, Shape shape, Shape index);

@@ -89,16 +89,22 @@ bool place_equal(Place a, Place b) {
   return a.buffer == b.buffer && a.offset == b.offset && !a.strides == !b.strides;
 }
 
-Place place_part(Lowerer *lowerer, Place place, Shape shape, int axis, const Dim *start) {
+Place place_part(Lowerer *lowerer, Place place, Shape whole, Shape part, int axis,
+                 const Dim *start) {
   DimTable *dims = lowerer->module->dims;
-  const Dim **strides = NEW_ARRAY(lowerer->context, const Dim *, shape.rank);
-  for (int i = 0; i < shape.rank; i++) {
-    strides[i] =
-        place.strides ? place.strides[i] : shape_count(dims, shape_part(shape, i + 1, shape.rank));
+  const Dim **strides = NEW_ARRAY(lowerer->context, const Dim *, part.rank);
+  const Dim *offset = place.offset;
+  for (int i = 0, taken = 0, given = 0; i < whole.rank; i++) {
+    const Dim *stride = place.strides && !dim_is(whole.dims[i], 1)
+                            ? place.strides[taken++]
+                            : shape_count(dims, shape_part(whole, i + 1, whole.rank));
+    offset = i == axis ? dim_add(offset, dim_multiply(start, stride)) : offset;
+    if (!dim_is(part.dims[i], 1)) {
+      strides[given++] = stride;
+    }
   }
-  bool is_dense = !place.strides && dim_is(shape_count(dims, shape_part(shape, 0, axis)), 1);
-  return (Place){place.buffer, dim_add(place.offset, dim_multiply(start, strides[axis])),
-                 is_dense ? NULL : strides};
+  bool is_dense = !place.strides && dim_is(shape_count(dims, shape_part(whole, 0, axis)), 1);
+  return (Place){place.buffer, offset, is_dense ? NULL : strides};
 }
 
 const Dim *place_position(Lowerer *lowerer, Place place, Layout layout, Shape shape, Shape index) {
@@ -107,7 +113,9 @@ const Dim *place_position(Lowerer *lowerer, Place place, Layout layout, Shape sh
   }
   const Dim *position = place.offset;
   for (int i = 0; i < index.rank; i++) {
-    position = dim_add(position, dim_multiply(index.dims[i], place.strides[i]));
+    if (!dim_is(shape.dims[i], 1)) {
+      position = dim_add(position, dim_multiply(index.dims[i], *place.strides++));
+    }
   }
   return position;
 }
@@ -163,7 +171,7 @@ static void make_offer(const Placer *placer, const Value *value, Offer offer, in
     return;
   }
   if (offer.place.strides && (life->readers > readers || !can_be_strided(value) ||
-                              !shape_equal(value->type.shape, offer.shape))) {
+                              !shapes_differ_only_by_ones(value->type.shape, offer.shape))) {
     return;
   }
   int old_death = offer.old ? life_of(placer, offer.old)->death : -1;
@@ -201,7 +209,8 @@ static void offer_parts(const Placer *placer, const Group *group, int position) 
   for (int i = 0; i < node->operand_count; i++) {
     const Value *part = node->inputs[i];
     if (map_get(&bases, value_under(part, &op_reshape))) {
-      Place place = place_part(lowerer, whole.place, node->results[0]->type.shape, axis, start);
+      Place place = place_part(lowerer, whole.place, node->results[0]->type.shape, part->type.shape,
+                               axis, start);
       make_offer(placer, part, (Offer){place, part->type.shape, NULL, whole.earliest}, 1);
     }
     start = dim_add(start, part->type.shape.dims[axis]);

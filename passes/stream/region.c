@@ -231,14 +231,16 @@ static int want_operands(Growth *growth, const Member *member, int lowest) {
   return lowest;
 }
 
-// A consumer stays if it takes a large value off the loop's results, or feeds one that does.
+// A consumer stays if it takes a large value off the loop's results, or feeds one that does. A pack
+// takes nothing off them, as a stacked result is not packed.
 static bool is_worth_keeping(Survey *survey, const Node *node) {
   for (int i = 0; i < node->result_count; i++) {
     if (mark_of(survey, node->results[i])->is_wanted) {
       return true;
     }
   }
-  return survey->is_stored[node->results[0]->id] && reads_heavy(survey, node);
+  return survey->is_stored[node->results[0]->id] && node->op != &op_pack &&
+         reads_heavy(survey, node);
 }
 
 // Walks back from the last consumer, dropping idle consumers and taking producers.

@@ -2,6 +2,8 @@
 //
 // A tile should stay in the cache, but be long enough to fill vectors and GEMM blocks and to pay
 // for reading, once more, whatever the loop needs whole. Each step of pressure shrinks both aims.
+#include <math.h>
+
 #include "passes/inspect.h"
 #include "passes/stream/stream.h"
 #include "support/sizes.h"
@@ -21,7 +23,9 @@ typedef struct Demand {
   double internal_bytes;
   double largest_bytes; // Of one value that is made or read in tiles.
   double saved_bytes;
+  double largest_saved_bytes;
   double invariant_bytes;
+  double fed_bytes; // Of the largest value that the block stores whole for the tiles to read.
 } Demand;
 
 static int64_t greatest_divisor(int64_t a, int64_t b) {
@@ -49,8 +53,11 @@ static void ask_for_product(const Survey *survey, const Region *region, const Me
   if (left >= 0 && right >= 0) {
     ask(demand, region, shape.depth, right, 1, GEMM_LENGTH >> survey->pressure);
   } else if (left >= 0 && shrink < 4) {
-    ask(demand, region, shape.rows, left, target->panel_rows,
-        (int64_t)target->panel_rows * GEMM_ROW_PANELS >> shrink);
+    // Where each unit of the factor brings many rows, a part-filled microkernel hardly counts.
+    int64_t least = (int64_t)target->panel_rows * GEMM_ROW_PANELS >> shrink;
+    int64_t rows = shape_bound(shape_part(shape.rows, left, shape.rows.rank));
+    ask(demand, region, shape.rows, left,
+        rows / region->extent->high < least ? target->panel_rows : 1, least);
   } else if (right >= 0) {
     ask(demand, region, shape.columns, right - shape.depth.rank, target->panel_columns,
         GEMM_LENGTH >> shrink);
@@ -64,13 +71,30 @@ static double source_bytes(const Survey *survey, const Value *operand) {
                                      : 0;
 }
 
-static void weigh_operands(const Survey *survey, const Member *member, Demand *demand) {
+static bool is_member(const Region *region, const Node *node) {
+  FOR_EACH (member, region->members) {
+    if (member.node == node) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static void weigh_operands(const Survey *survey, const Region *region, const Member *member,
+                           Demand *demand) {
   for (int i = 0; i < member->node->operand_count; i++) {
     double bytes = source_bytes(survey, member->node->inputs[i]);
     if (member_operand_axis(member, i) < 0) {
       demand->invariant_bytes += bytes;
-    } else if (member->node->op == &op_contract && bytes > demand->largest_bytes) {
+      continue;
+    }
+    if (member->node->op == &op_contract && bytes > demand->largest_bytes) {
       demand->largest_bytes = bytes;
+    }
+    const Value *root = value_under_views(member->node->inputs[i]);
+    if (bytes > demand->fed_bytes && root->node && root->node->op->class != CLASS_SOURCE &&
+        root->block == member->node->results[0]->block && !is_member(region, root->node)) {
+      demand->fed_bytes = bytes;
     }
   }
 }
@@ -89,8 +113,11 @@ static void weigh_results(const Survey *survey, const Region *region, const Memb
       continue;
     }
     demand->internal_bytes += bytes;
-    demand->largest_bytes = bytes > demand->largest_bytes ? bytes : demand->largest_bytes;
-    demand->saved_bytes += member->escapes[i] ? 0 : bytes;
+    demand->largest_bytes = fmax(demand->largest_bytes, bytes);
+    if (!member->escapes[i]) {
+      demand->saved_bytes += bytes;
+      demand->largest_saved_bytes = fmax(demand->largest_saved_bytes, bytes);
+    }
     if (axis == result->type.shape.rank - 1 && survey_is_large(survey, result)) {
       ask(demand, region, result->type.shape, axis, survey->target->lanes,
           GEMM_LENGTH >> survey->pressure);
@@ -100,12 +127,10 @@ static void weigh_results(const Survey *survey, const Region *region, const Memb
 
 static int64_t choose_tile(const Survey *survey, const Region *region, const Demand *demand) {
   // Of a long chain, only a few values are alive at once.
-  double live = demand->internal_bytes + demand->largest_bytes;
-  live = live < 4 * demand->largest_bytes ? live : 4 * demand->largest_bytes;
+  double live = fmin(demand->internal_bytes + demand->largest_bytes, 4 * demand->largest_bytes);
   double aim = (double)(survey->target->cache_bytes >> (3 * survey->pressure / 2));
-  if (survey->pressure == 0 && demand->invariant_bytes / 4 > aim) {
-    aim = demand->invariant_bytes / 4;
-    aim = aim < (double)survey->large_bytes ? aim : (double)survey->large_bytes;
+  if (survey->pressure == 0) {
+    aim = fmax(aim, fmin(demand->invariant_bytes / 4, (double)survey->large_bytes));
   }
   int64_t tile = aim < live ? (int64_t)((double)region->extent->high * (aim / live))
                             : region->extent->high / 2;
@@ -139,7 +164,7 @@ void region_size_chunks(const Survey *survey, Region *region) {
 bool region_size(const Survey *survey, Region *region) {
   Demand demand = {.grain = 1, .least = 1};
   FOR_EACH (member, region->members) {
-    weigh_operands(survey, &member, &demand);
+    weigh_operands(survey, region, &member, &demand);
     weigh_results(survey, region, &member, &demand);
     if (member.node->op == &op_contract) {
       ask_for_product(survey, region, &member, &demand);
@@ -151,5 +176,7 @@ bool region_size(const Survey *survey, Region *region) {
   double distance = demand.invariant_bytes > FAR_BYTES ? 4 : 1;
   // Memory comes first: the traffic mostly decides between regions that remove the same values.
   region->score = 256 * demand.saved_bytes - distance * demand.invariant_bytes * (double)rounds;
-  return rounds > 1 || survey->forced_tile;
+  // Values no larger than a dying one can usually take over its buffer, at no cost in time.
+  bool gains = survey->pressure > 0 || demand.largest_saved_bytes > demand.fed_bytes;
+  return (rounds > 1 && gains) || survey->forced_tile;
 }

@@ -24,8 +24,8 @@ enum {
 typedef struct Streamer {
   Compilation *compilation;
   Survey survey;
-  Map tile_loops; // The symbols of the loops whose bodies hold tiles.
-  Map regions;    // From the first stored node of each region of this round to the region.
+
+  Map regions; // From the first stored node of each region of this round to the region.
 } Streamer;
 
 static void count_use(Survey *survey, const Value *value, const Block *block, int position) {
@@ -185,7 +185,7 @@ static void choose_regions(Streamer *streamer, const Block *block, bool is_in_ti
     }
   }
   FOR_EACH (node, block->nodes) {
-    bool is_tile = map_get(&streamer->tile_loops, node->attributes->symbol) != NULL;
+    bool is_tile = node->op == &op_loop && node->attributes->symbol->tile;
     for (int i = 0; i < node->block_count; i++) {
       choose_regions(streamer, node->blocks[i], is_in_tile || is_tile);
     }
@@ -226,8 +226,7 @@ static void rewrite_region(Rewriter *rewriter, const Block *block, const Region 
   }
   copy_ready(rewriter, block, region, is_done);
   survey->context->location = block->nodes.items[region->first]->location;
-  const Symbol *round = region_build_loop(rewriter, survey, region);
-  map_put(survey->context, &streamer->tile_loops, round, round);
+  region_build_loop(rewriter, survey, region);
   copy_ready(rewriter, block, region, is_done);
 }
 

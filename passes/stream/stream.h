@@ -77,7 +77,7 @@ Region region_grow(Survey *survey, Seed seed, bool forward, Seed *better);
 // Whether the region keeps a value from ever being stored whole.
 bool region_removes(const Survey *survey, const Region *region, const Value *value);
 
-// Sets the tile, the chunks and the score. Returns false if the region would be a single tile.
+// Sets the tile, the chunks and the score. Returns false if streaming the region would not pay.
 bool region_size(const Survey *survey, Region *region);
 void region_size_chunks(const Survey *survey, Region *region);
 
@@ -85,9 +85,8 @@ void region_size_chunks(const Survey *survey, Region *region);
 Value *region_build_part(Rewriter *rewriter, const Region *region, const Dim *start,
                          const Dim *length);
 
-// Adds the region as a loop, sets the new values of its stored members that escape, and gives the
-// symbol of the loop whose body holds the tiles.
-const Symbol *region_build_loop(Rewriter *rewriter, const Survey *survey, const Region *region);
+// Adds the region as a loop, and sets the new values of its stored members that escape.
+void region_build_loop(Rewriter *rewriter, const Survey *survey, const Region *region);
 
 // Computes each part of a large value that is only ever used in parts by itself, so that a factor
 // of the parts reaches the value's producers. Returns the function itself if there is none.

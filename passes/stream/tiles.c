@@ -215,10 +215,12 @@ static const Value *old_value(Outcome outcome) {
 // Cuts the tiler's stretch of the factor into rounds of `step`, and narrows it to one round.
 static LoopPlan open_loop(Tiler *tiler, const char *name, int64_t step) {
   const Dim *count = dim_ceil_divide(tiler->length, step);
-  const Symbol *round = symbol_below(SYMBOL_ROUND, name, count);
+  name = string_format(tiler->builder->context, "%s%d", name, tiler->builder->block->depth);
+  Symbol *round = symbol_below(SYMBOL_ROUND, name, count);
   const Dim *done = dim_scale(round->dim, step);
   tiler->start = dim_add(tiler->start, done);
   tiler->length = dim_min(dim_constant(done->table, step), dim_subtract(tiler->length, done));
+  round->tile = tiler->length;
   builder_open(tiler->builder);
   return (LoopPlan){.round = round, .count = count};
 }
@@ -236,8 +238,7 @@ static void take_results(const Node *loop, Outcomes outcomes) {
   }
 }
 
-static const Symbol *build_tile_loop(Tiler tiler, Values outside, Outcomes outcomes,
-                                     int carried_count) {
+static void build_tile_loop(Tiler tiler, Values outside, Outcomes outcomes, int carried_count) {
   Builder *builder = tiler.builder;
   const Location *location = builder->context->location;
   Value **initial = NEW_ARRAY(builder->context, Value *, carried_count);
@@ -260,7 +261,6 @@ static const Symbol *build_tile_loop(Tiler tiler, Values outside, Outcomes outco
   builder->context->location = location;
   take_results(build_loop(builder, plan, initial, builder_close(builder, results, outcomes.count)),
                outcomes);
-  return plan.round;
 }
 
 // Top-k lists are laid end to end. Other partial results get a new leading axis.
@@ -294,8 +294,7 @@ static void merge_chunks(Builder *builder, Outcome *outcomes, int count) {
   }
 }
 
-static const Symbol *build_chunk_loop(Tiler tiler, Values outside, Outcomes outcomes,
-                                      int carried_count) {
+static void build_chunk_loop(Tiler tiler, Values outside, Outcomes outcomes, int carried_count) {
   Builder *builder = tiler.builder;
   const Region *region = tiler.region;
   int64_t step =
@@ -303,7 +302,7 @@ static const Symbol *build_chunk_loop(Tiler tiler, Values outside, Outcomes outc
   Value **results = NEW_ARRAY(builder->context, Value *, outcomes.count);
   Stack *stacks = NEW_ARRAY(builder->context, Stack, outcomes.count);
   LoopPlan plan = open_loop(&tiler, "chunk", step);
-  const Symbol *inner = build_tile_loop(tiler, outside, outcomes, carried_count);
+  build_tile_loop(tiler, outside, outcomes, carried_count);
   FOR_EACH (outcome, outcomes) {
     if (outcome_at < carried_count) {
       results[outcome_at] = as_chunk(builder, outcome, plan.count, &stacks[outcome_at]);
@@ -316,22 +315,20 @@ static const Symbol *build_chunk_loop(Tiler tiler, Values outside, Outcomes outc
   take_results(build_loop(builder, plan, NULL, builder_close(builder, results, outcomes.count)),
                outcomes);
   merge_chunks(builder, outcomes.items, carried_count);
-  return inner;
 }
 
-const Symbol *region_build_loop(Rewriter *rewriter, const Survey *survey, const Region *region) {
+void region_build_loop(Rewriter *rewriter, const Survey *survey, const Region *region) {
   Tiler tiler = tiler_new(rewriter, region);
   tiler.is_stored = survey->is_stored;
   tiler.start = dim_constant(tiler.builder->dims, 0);
   tiler.length = region->extent;
   int carried_count = 0;
   Outcomes outcomes = list_outcomes(&tiler, &carried_count);
-  const Symbol *round = (region->chunks > 1 ? build_chunk_loop : build_tile_loop)(
-      tiler, outside_operands(&tiler), outcomes, carried_count);
+  (region->chunks > 1 ? build_chunk_loop : build_tile_loop)(tiler, outside_operands(&tiler),
+                                                            outcomes, carried_count);
   FOR_EACH (outcome, outcomes) {
     if (outcome_at >= carried_count || member_kind(outcome.member) == FACTOR_REDUCED) {
       rewrite_set(rewriter, old_value(outcome), checked(&tiler, outcome.value));
     }
   }
-  return round;
 }
