@@ -106,7 +106,6 @@ static Run run_of(Evaluator *evaluator, const Slice *slice, int count) {
 
 static Object index_string(Evaluator *evaluator, Object string, Object subscript) {
   int count = (int)strlen(string.string);
-  budget_spend(evaluator->budget, count / 256);
   Run run = subscript.kind == OBJECT_SLICE
                 ? run_of(evaluator, subscript.slice, count)
                 : (Run){find_position(evaluator, string, count, subscript), 1, 1};

@@ -1,6 +1,8 @@
 // Counts the evaluator's steps and bytes.
 #include "frontend/budget.h"
 
+#include <string.h>
+
 #include "support/text.h"
 
 static const char advice[] =
@@ -12,6 +14,11 @@ void budget_spend(Budget *budget, int64_t steps) {
   if (budget->steps > MAX_STEPS) {
     FAIL(budget, "unrolling this program takes more than %d steps (%s)", MAX_STEPS, advice);
   }
+}
+
+void budget_spend_on(Budget *budget, const char *string) {
+  enum { BYTES_PER_STEP = 64 };
+  budget_spend(budget, (int64_t)(strlen(string) / BYTES_PER_STEP));
 }
 
 void budget_reserve(Budget *budget, size_t bytes) {

@@ -26,6 +26,9 @@ typedef struct Budget {
 
 void budget_spend(Budget *budget, int64_t steps);
 
+// For one pass over the string.
+void budget_spend_on(Budget *budget, const char *string);
+
 // Charges for memory that is allocated in another way.
 void budget_reserve(Budget *budget, size_t bytes);
 

@@ -165,8 +165,8 @@ static Object call_closure(Evaluator *evaluator, Object function, const Argument
   }
   check_arguments(evaluator, function, arguments, by_position, by_position < syntax->items.count);
   if (++evaluator->call_depth > MAX_CALL_DEPTH) {
-    FAIL(evaluator, "calls are nested more than %d deep; is the recursion of `%s` endless?",
-         MAX_CALL_DEPTH, function_name(function));
+    FAIL(evaluator, "calls are nested more than %d deep; is this recursion endless?",
+         MAX_CALL_DEPTH);
   }
   const Location *outer_caller = evaluator->caller;
   evaluator->caller = evaluator->context->location;

@@ -22,8 +22,7 @@ void evaluator_descend(Evaluator *evaluator, const Syntax *syntax) {
   }
 }
 
-void evaluator_ascend(Evaluator *evaluator) {
-  evaluator->nesting--;
+static void check_operations(Evaluator *evaluator) {
   if (evaluator->other_operations + evaluator->builder->function->node_count > MAX_OPERATIONS) {
     FAIL(evaluator,
          "unrolling this program gives more than %d operations (`for` and calls are unrolled at "
@@ -32,7 +31,13 @@ void evaluator_ascend(Evaluator *evaluator) {
   }
 }
 
+void evaluator_ascend(Evaluator *evaluator) {
+  evaluator->nesting--;
+  check_operations(evaluator);
+}
+
 Builder *evaluator_switch(Evaluator *evaluator, Builder *builder) {
+  check_operations(evaluator);
   Builder *old = evaluator->builder;
   evaluator->other_operations += old->function->node_count - builder->function->node_count;
   evaluator->builder = builder;
@@ -68,7 +73,9 @@ void variable_set(Evaluator *evaluator, Variable *variable, Object value) {
 }
 
 Region *region_enter(Evaluator *evaluator, const Symbol *round) {
-  Region *region = budget_allocate(evaluator->budget, 1, sizeof(Region));
+  enum { BYTES_PER_BLOCK = 512 };
+  budget_reserve(evaluator->budget, BYTES_PER_BLOCK);
+  Region *region = NEW(evaluator->context, Region);
   region->parent = evaluator->region;
   region->round = round;
   region->first_symbol = round ? round->id : evaluator->dims->symbol_count;

@@ -284,6 +284,9 @@ Object evaluate(Evaluator *evaluator, const Syntax *syntax) {
   }
   evaluator_descend(evaluator, syntax);
   Object result = forms[syntax->kind](evaluator, syntax);
+  if (result.kind == OBJECT_STRING) {
+    budget_spend_on(evaluator->budget, result.string);
+  }
   evaluator_ascend(evaluator);
   return result;
 }

@@ -43,6 +43,7 @@ bool object_same(Budget *budget, Object a, Object b) {
   case OBJECT_TENSOR:
     return a.value == b.value;
   case OBJECT_STRING:
+    budget_spend_on(budget, a.string);
     return strcmp(a.string, b.string) == 0;
   case OBJECT_ELEMENT:
     return a.element == b.element;
