@@ -88,9 +88,9 @@ foreach(source ${model_tests})
             COMMAND ${SNUG_PYTHON} -m tests.models.run tests/${source} ${model_options})
 endforeach()
 
-# Random programs: one for each configuration in tests/random/run.py.
+# Random programs. The first 20 seeds go through the options one by one, and later ones mix them.
 
 snug_test(random/0-5 COMMAND ${SNUG_PYTHON} -m tests.random.run 0-5 LABELS random sanitize)
-foreach(seeds 6-11 12-17 18-19)
+foreach(seeds 6-12 13-19 20-27 28-35)
   snug_test(random/${seeds} COMMAND ${SNUG_PYTHON} -m tests.random.run ${seeds} LABELS random)
 endforeach()
