@@ -101,7 +101,7 @@ static Run run_of(Evaluator *evaluator, const Slice *slice, int count) {
   int64_t start = clamp_limit(evaluator, slice->start, count, step, step > 0 ? 0 : count - 1);
   int64_t stop = clamp_limit(evaluator, slice->stop, count, step, step > 0 ? count : -1);
   int64_t span = size_max(step > 0 ? stop - start : start - stop, 0);
-  return (Run){start, step, (int)size_ceil_divide(span, step > 0 ? step : -step)};
+  return (Run){start, step, (int)size_ceil_divide(span, size_max(size_max(step, -step), 1))};
 }
 
 static Object index_string(Evaluator *evaluator, Object string, Object subscript) {

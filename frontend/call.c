@@ -240,7 +240,7 @@ Object evaluate_call(Evaluator *evaluator, const Syntax *syntax) {
     push_argument(evaluator, item, &arguments);
   }
   arguments.positional_count = evaluator->stack.count - base - arguments.keywords.count;
-  arguments.values = evaluator->stack.count ? evaluator->stack.items + base : NULL;
+  arguments.values = evaluator->stack.items + base;
   evaluator_locate(evaluator, syntax);
   Object result = call(evaluator, function, &arguments);
   evaluator->stack.count = base;

@@ -2,8 +2,6 @@
 // operands' common type and shape. A scalar is passed to the node as it is, without a broadcast.
 #include "frontend/tensors.h"
 
-enum { MAX_ARITY = 3 };
-
 typedef struct Application {
   Evaluator *evaluator;
   const Op *op;
@@ -32,24 +30,26 @@ static void check_takes(Evaluator *evaluator, const Op *op, Object operand, Elem
 }
 
 // Broadcasts the operands, and builds the node.
-static Value *build_elementwise(Evaluator *evaluator, const Op *op, Value **values) {
-  Shape shape = values[0]->type.shape;
-  for (int i = 1; i < op->arity; i++) {
-    if (!broadcast_shapes(evaluator, shape, values[i]->type.shape, &shape)) {
-      Value *other = values[0];
-      if (i == 2 && broadcast_shapes(evaluator, other->type.shape, values[2]->type.shape, &shape)) {
-        other = values[1];
-      }
-      FAIL(evaluator, "cannot broadcast %s with %s", type_text(evaluator->context, other->type),
-           type_text(evaluator->context, values[i]->type));
-    }
+static Value *build_elementwise(Evaluator *evaluator, const Op *op, Value **values, int count) {
+  Shape shape = {0};
+  bool broadcasts = true;
+  for (int i = 0; i < count && broadcasts; i++) {
+    broadcasts = broadcast_shapes(evaluator, shape, values[i]->type.shape, &shape);
   }
-  for (int i = 0; i < op->arity; i++) {
+  if (!broadcasts) {
+    Text types = text_new(evaluator->context);
+    for (int i = 0; i < count; i++) {
+      text_format(&types, "%s%s", i ? " with " : "",
+                  type_text(evaluator->context, values[i]->type));
+    }
+    FAIL(evaluator, "cannot broadcast %s", text_string(&types));
+  }
+  for (int i = 0; i < count; i++) {
     if (values[i]->type.shape.rank > 0) {
       values[i] = broadcast_to(evaluator, values[i], shape);
     }
   }
-  return builder_add(evaluator->builder, op, values, op->arity, NULL)->results[0];
+  return builder_add(evaluator->builder, op, values, count, NULL)->results[0];
 }
 
 // No type holds both a u64 and a signed integer. A negative one is below every u64, and the others
@@ -62,8 +62,8 @@ static Value *compare_with_u64(Evaluator *evaluator, const Op *op, Value **value
   Value *guard = negative_passes ? build_binary(builder, &op_less, values[side], zero)
                                  : build_binary(builder, &op_less_equal, zero, values[side]);
   values[side] = build_cast(builder, values[side], SNUG_U64);
-  Value *both[MAX_ARITY] = {guard, build_elementwise(evaluator, op, values)};
-  return build_elementwise(evaluator, negative_passes ? &op_or : &op_and, both);
+  Value *both[] = {guard, build_elementwise(evaluator, op, values, 2)};
+  return build_elementwise(evaluator, negative_passes ? &op_or : &op_and, both, 2);
 }
 
 static Value *compare_integers(Evaluator *evaluator, const Op *op, Value **values) {
@@ -79,7 +79,7 @@ static Value *compare_integers(Evaluator *evaluator, const Op *op, Value **value
   }
   values[0] = build_cast(evaluator->builder, values[0], common);
   values[1] = build_cast(evaluator->builder, values[1], common);
-  return build_elementwise(evaluator, op, values);
+  return build_elementwise(evaluator, op, values, 2);
 }
 
 // The operand that decides the type: a tensor, or else a number of the widest kind.
@@ -98,6 +98,13 @@ static Value *condition_operand(Evaluator *evaluator, Object condition) {
   return tensor_of(evaluator, condition);
 }
 
+// A dimension that is compared need not fit the tensor's type.
+static Value *typed_operand(Evaluator *evaluator, Object operand, Element element,
+                            bool is_compared) {
+  bool is_wide = is_compared && operand.kind == OBJECT_DIM && !dim_fits(operand.dim, element);
+  return operand_of(evaluator, operand, is_wide ? SNUG_I64 : element);
+}
+
 static Object apply_at_run_time(Evaluator *evaluator, const Op *op, const Object *operands,
                                 bool has_tensor) {
   int first = op == &op_where ? 1 : 0;
@@ -110,24 +117,24 @@ static Object apply_at_run_time(Evaluator *evaluator, const Op *op, const Object
   }
   check_takes(evaluator, op, decider, element);
   bool compares_integers = op->gives_bool && snug_element_is_integer(element);
-  Value *values[MAX_ARITY] = {first ? condition_operand(evaluator, operands[0]) : NULL};
-  for (int i = first; i <= last; i++) {
-    bool is_wide =
-        compares_integers && operands[i].kind == OBJECT_DIM && !dim_fits(operands[i].dim, element);
-    values[i] = operand_of(evaluator, operands[i], is_wide ? SNUG_I64 : element);
-  }
-  Element a = values[first]->type.element;
-  Element b = values[last]->type.element;
+  Value *left = typed_operand(evaluator, operands[first], element, compares_integers);
+  Value *right =
+      first == last ? left : typed_operand(evaluator, operands[last], element, compares_integers);
+  Element a = left->type.element;
+  Element b = right->type.element;
   if (a != b && compares_integers && snug_element_is_integer(a) && snug_element_is_integer(b)) {
-    return object_tensor(compare_integers(evaluator, op, values));
+    return object_tensor(compare_integers(evaluator, op, (Value *[]){left, right}));
   }
   if (a != b) {
     FAIL(evaluator, "`%s` needs one element type, but is given %s and %s; convert one with `cast`",
          op->name, describe(evaluator, operands[first]), describe(evaluator, operands[last]));
   }
-  Object result = object_tensor(build_elementwise(evaluator, op, values));
-  result.kind = is_formula && !op->gives_bool ? OBJECT_FORMULA : OBJECT_TENSOR;
-  return result;
+  Value *result =
+      first ? build_elementwise(evaluator, op,
+                                (Value *[]){condition_operand(evaluator, operands[0]), left, right},
+                                3)
+            : build_elementwise(evaluator, op, (Value *[]){left, right}, first == last ? 1 : 2);
+  return (Object){is_formula && !op->gives_bool ? OBJECT_FORMULA : OBJECT_TENSOR, .value = result};
 }
 
 static Object apply_to_leaves(void *data, const Object *leaves, int count) {

@@ -58,7 +58,7 @@ void stack_push(Evaluator *evaluator, Object object) {
 Object stack_pop_list(Evaluator *evaluator, int base) {
   int count = evaluator->stack.count - base;
   evaluator->stack.count = base;
-  return list_new(evaluator->budget, count ? evaluator->stack.items + base : NULL, count);
+  return list_new(evaluator->budget, evaluator->stack.items + base, count);
 }
 
 void variable_set(Evaluator *evaluator, Variable *variable, Object value) {

@@ -277,7 +277,7 @@ static Value *part_for(Evaluator *evaluator, Object part, Element element, Shape
   Value *value = tensor_of_literal(evaluator, part, object_element(element));
   Shape own = value->type.shape;
   while (own.rank > shape.rank && dim_is(own.dims[0], 1)) {
-    own = shape_part(own, 1, own.rank);
+    own = (Shape){own.rank - 1, own.dims + 1};
   }
   if (value->type.element != element || !can_broadcast(evaluator, own, shape)) {
     FAIL(evaluator, "cannot assign %s to a part that is %s",

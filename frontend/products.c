@@ -277,9 +277,9 @@ static const char *read_terms(Evaluator *evaluator, Equation *equation, Object o
 static void read_result(Evaluator *evaluator, Equation *equation, const char *cursor) {
   if (!*cursor) {
     add_batch_labels(equation->result, equation->batch_rank);
-    for (char label = 'A'; label <= 'z'; label++) {
-      if (equation->uses[(int)label] == 1) {
-        add_label(equation->result, label);
+    for (int label = 'A'; label <= 'z'; label++) {
+      if (equation->uses[label] == 1) {
+        add_label(equation->result, (char)label);
       }
     }
     return;

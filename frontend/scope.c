@@ -105,8 +105,9 @@ static Variable *add_variable(Evaluator *evaluator, Scope *scope, const char *na
   *variable = (Variable){.name = name, .next = scope->variables};
   scope->variables = variable;
   scope->count++;
+  bool is_indexed = scope->count > MOST_UNINDEXED;
   for (const Variable *missing = variable;
-       scope->count > MOST_UNINDEXED && scope->index.count < (size_t)scope->count;
+       is_indexed && missing && !map_get_string(&scope->index, missing->name);
        missing = missing->next) {
     budget_reserve(evaluator->budget, BYTES_PER_INDEXED);
     map_put_string(evaluator->context, &scope->index, missing->name, missing);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "frontend/builtins/builtins.h"
+#include "support/sizes.h"
 
 static Type type_of(Evaluator *evaluator, Object object) {
   if (object.kind == OBJECT_TYPE) {
@@ -25,9 +26,11 @@ static Object builtin_ndim(Evaluator *evaluator, const Object *arguments) {
 
 static Object builtin_size(Evaluator *evaluator, const Object *arguments) {
   Shape shape = type_of(evaluator, arguments[0]).shape;
-  return object_dim(arguments[1].kind == OBJECT_NONE
-                        ? shape_count(evaluator->dims, shape)
-                        : shape.dims[unwrap_axis(evaluator, arguments[1], shape.rank, shape)]);
+  if (arguments[1].kind != OBJECT_NONE) {
+    int axis = unwrap_axis(evaluator, arguments[1], shape.rank, shape);
+    shape = shape_part(shape, axis, axis + 1);
+  }
+  return object_dim(shape_count(evaluator->dims, shape));
 }
 
 static Object builtin_dtype(Evaluator *evaluator, const Object *arguments) {
@@ -41,7 +44,8 @@ static Object builtin_is_float(Evaluator *evaluator, const Object *arguments) {
 // An axis of x, or of x with `added` more axes, counted from the start.
 static Object builtin_axis(Evaluator *evaluator, const Object *arguments) {
   Shape shape = type_of(evaluator, arguments[0]).shape;
-  int added = arguments[2].kind == OBJECT_INTEGER ? (int)(arguments[2].integer & 0xFF) : 0;
+  int added =
+      arguments[2].kind == OBJECT_INTEGER ? (int)size_min(arguments[2].integer, MAX_RANK) : 0;
   return object_integer(unwrap_axis(evaluator, arguments[1], shape.rank + added, shape));
 }
 
@@ -151,13 +155,14 @@ static Object builtin_transpose(Evaluator *evaluator, const Object *arguments) {
 // Lists of numbers among the parts take the type of the tensors.
 static Object builtin_concat(Evaluator *evaluator, const Object *arguments) {
   Object list = unwrap_list(evaluator, arguments[0], "what `concat` joins");
-  if (count_of(list) == 0) {
-    FAIL(evaluator, "`concat` needs at least one tensor");
-  }
+
   Object element = object_element(literal_element(evaluator, list));
   Values parts = {0};
   for (int i = 0; i < count_of(list); i++) {
     PUSH(evaluator->context, parts, tensor_of_literal(evaluator, item_at(list, i), element));
+  }
+  if (parts.count == 0) {
+    FAIL(evaluator, "`concat` needs at least one tensor");
   }
   Shape shape = parts.items[0]->type.shape;
   if (shape.rank == 0) {
