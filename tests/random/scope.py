@@ -144,7 +144,7 @@ class Scope:
     ) -> Value:
         need(all(self.chooser.can_declare(axis) for axis in shape))
         data = [self.chooser.data(element, [axis[call] for axis in shape]) for call in range(CALLS)]
-        value = Value(self.chooser.name(kind[0]), element, True, shape)
+        value = Value(self.chooser.name(kind), element, True, shape)
         return self.declare(
             Source(value, kind, tuple(data if kind == "input" else data[:1] * CALLS))
         )
@@ -159,12 +159,12 @@ class Scope:
             for call, end in enumerate(extent)
         )
         return self.declare(
-            Source(Value(self.chooser.name("i"), element, True, shape), "input", data)
+            Source(Value(self.chooser.name("input"), element, True, shape), "input", data)
         )
 
     def scalar(self, element: str, numbers: Sequence[int]) -> Value:
         """An input with the given number in each call."""
-        value = Value(self.chooser.name("i"), element, True)
+        value = Value(self.chooser.name("input"), element, True)
         return self.declare(Source(value, "input", tuple(np.array(number) for number in numbers)))
 
     def operand(self, element: str, shape: Shape) -> Value:
