@@ -157,7 +157,7 @@ def test_calls_neither_allocate_nor_change_the_float_mode(snug, target):
     )
     watcher = ROOT / "tests/harness/watched_calls.c"
     link = [library, f"-Wl,-rpath,{library.parent}", "-o", "watch"]
-    snug.execute(machine.C_COMPILER, "-O1", "-I", ROOT, watcher, *link)
+    snug.execute(machine.C_COMPILER, "-O1", "-D_GNU_SOURCE", "-I", ROOT, watcher, *link)
     seen = json.loads(snug.execute(snug.folder / "watch").stdout)
     assert seen.pop("allocations_at_creation") > 0
     assert seen == {

@@ -3,7 +3,6 @@
 //
 // The allocation functions are defined here, so that every library's use of them is counted. What
 // the C library maps for itself shows in the size of the address space.
-#define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
@@ -28,38 +27,39 @@ void *libc_calloc(size_t count, size_t bytes) __asm__("__libc_calloc");
 void *libc_realloc(void *memory, size_t bytes) __asm__("__libc_realloc");
 void *libc_memalign(size_t alignment, size_t bytes) __asm__("__libc_memalign");
 
-void *malloc(size_t bytes) {
+// The parameters have the names that glibc's headers give them.
+void *malloc(size_t size) {
   allocations++;
-  return libc_malloc(bytes);
+  return libc_malloc(size);
 }
 
-void *calloc(size_t count, size_t bytes) {
+void *calloc(size_t nmemb, size_t size) {
   allocations++;
-  return libc_calloc(count, bytes);
+  return libc_calloc(nmemb, size);
 }
 
-void *realloc(void *memory, size_t bytes) {
+void *realloc(void *ptr, size_t size) {
   allocations++;
-  return libc_realloc(memory, bytes);
+  return libc_realloc(ptr, size);
 }
 
-void *memalign(size_t alignment, size_t bytes) {
+void *memalign(size_t alignment, size_t size) {
   allocations++;
-  return libc_memalign(alignment, bytes);
+  return libc_memalign(alignment, size);
 }
 
-void *aligned_alloc(size_t alignment, size_t bytes) {
-  return memalign(alignment, bytes);
+void *aligned_alloc(size_t alignment, size_t size) {
+  return memalign(alignment, size);
 }
 
-int posix_memalign(void **memory, size_t alignment, size_t bytes) {
-  *memory = memalign(alignment, bytes);
-  return *memory ? 0 : ENOMEM;
+int posix_memalign(void **memptr, size_t alignment, size_t size) {
+  *memptr = memalign(alignment, size);
+  return *memptr ? 0 : ENOMEM;
 }
 
-void *mmap(void *address, size_t bytes, int protection, int flags, int file, off_t offset) {
+void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset) {
   allocations++;
-  return mmap64(address, bytes, protection, flags, file, offset);
+  return mmap64(addr, len, prot, flags, fd, offset);
 }
 
 static long mapped_pages(void) {
