@@ -36,7 +36,7 @@ Shape shape_join(DimTable *table, Shape first, Shape second);
 
 // The axes from `begin` to before `end`.
 static inline Shape shape_part(Shape shape, int begin, int end) {
-  return (Shape){end - begin, end > begin ? shape.dims + begin : NULL};
+  return (Shape){end - begin, begin > 0 ? shape.dims + begin : shape.dims};
 }
 
 bool shape_equal(Shape a, Shape b);

@@ -47,7 +47,7 @@ static void legalize_node(Rewriter *rewriter, const Node *node) {
   const Attributes *with = node->attributes;
   Element element = node->results[0]->type.element;
   Element wide = snug_element_is_half(element) ? SNUG_F32 : element;
-  Value *operands[2] = {0};
+  Value **operands = NEW_ARRAY(builder->context, Value *, node->operand_count);
   for (int i = 0; i < node->operand_count; i++) {
     operands[i] = build_cast(builder, rewrite_get(rewriter, node->inputs[i]), wide);
   }

@@ -153,13 +153,17 @@ static void link_results(Scheduler *scheduler) {
   FOR_EACH (result, scheduler->block->results) {
     Usage *usage = usage_of(scheduler, value_under_views(result));
     Task *task = usage->producer;
+    if (!task) {
+      fail_internal(scheduler->context, "no group makes a result of its block");
+    }
     usage->is_result = true;
     task->growth = size_add(task->growth, -value_bytes(result)); // Its place exists already.
     if (olds[result_at]) {
       task->is_after_write = !scheduler->block->parent;
       PUSH(scheduler->context, task->overwrites, olds[result_at]);
       if (!task_reads(task, olds[result_at])) {
-        PUSH(scheduler->context, usage_of(scheduler, olds[result_at])->watchers, task);
+        Usage *old = usage_of(scheduler, olds[result_at]);
+        PUSH(scheduler->context, old->watchers, task);
       }
     }
   }

@@ -251,7 +251,7 @@ static void simplify_node(Rewriter *rewriter, const Node *old) {
   if (old->block_count > 0 || old->op == &op_bind || old->op == &op_global) {
     return;
   }
-  Value *results[2];
+  Value *results[2] = {NULL};
   settle(simplifier, results);
   for (int i = 0; i < old->result_count; i++) {
     rewrite_set(rewriter, old->results[i], results[i]);

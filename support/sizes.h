@@ -37,9 +37,9 @@ static inline int64_t size_floor_divide(int64_t a, int64_t b) {
   return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
 
-// For a >= 0 and b > 0.
+// For a and b that are not negative. Division by zero gives 0.
 static inline int64_t size_ceil_divide(int64_t a, int64_t b) {
-  return a / b + (a % b != 0);
+  return b == 0 ? 0 : a / b + (a % b != 0);
 }
 
 static inline int64_t size_round_up(int64_t a, int64_t multiple) {

@@ -30,6 +30,6 @@ typedef struct KernelWriter {
 const char *kernel_dim(KernelWriter *writer, const Dim *dim);
 void kernel_spell(KernelWriter *writer, const Symbol *symbol, const char *text);
 void kernel_open_loop(KernelWriter *writer, Axis axis, bool is_vector);
-void kernel_write_stage(KernelWriter *writer, const Stage *stage);
+void kernel_write_stage(KernelWriter *kernel, const Stage *stage);
 
 #endif

@@ -35,10 +35,11 @@ static const char *argument_text(const StageWriter *writer, int at, bool as_vect
 
 // A dimension as one lane sees it.
 static const char *lane_dim(const StageWriter *writer, const Dim *dim) {
+  const char *first = map_get(&writer->kernel->spellings, writer->vector);
   kernel_spell(writer->kernel, writer->vector,
-               string_format(writer->context, "(%s + lane)", writer->vector->name));
+               string_format(writer->context, "(%s + lane)", first));
   const char *text = kernel_dim(writer->kernel, dim);
-  kernel_spell(writer->kernel, writer->vector, writer->vector->name);
+  kernel_spell(writer->kernel, writer->vector, first);
   return text;
 }
 

@@ -62,11 +62,15 @@ static void sum_add_product(Sum *sum, Term a, Term b) {
     fail_at(sum->table->context, sum->table->context->location, "a size overflows 64 bits");
   }
   const Atom **atoms = sum_reserve_atoms(sum, product.atom_count);
-  for (int i = 0, j = 0; i + j < product.atom_count;) {
-    bool takes_a = j == b.atom_count || (i < a.atom_count && a.atoms[i]->id < b.atoms[j]->id);
-    atoms[i + j] = takes_a ? a.atoms[i] : b.atoms[j];
-    i += takes_a;
-    j += !takes_a;
+  int taken = 0;
+  for (int i = 0; i < a.atom_count; i++) {
+    for (; taken < b.atom_count && b.atoms[taken]->id < a.atoms[i]->id; taken++) {
+      atoms[i + taken] = b.atoms[taken];
+    }
+    atoms[i + taken] = a.atoms[i];
+  }
+  for (; taken < b.atom_count; taken++) {
+    atoms[a.atom_count + taken] = b.atoms[taken];
   }
   product.atoms = atoms;
   sum_add(sum, product);
@@ -230,9 +234,9 @@ const Dim *dim_floor_divide(const Dim *a, const Dim *b) {
       (dim_at_most(dim_constant(a->table, 0), rest) && dim_at_most(dim_offset(rest, 1), b))) {
     return quotient;
   }
-  
+
   return is_positive ? dim_add(quotient, dim_of_atom(ATOM_FLOOR_DIVIDE, rest, b))
-                    : dim_of_atom(ATOM_FLOOR_DIVIDE, a, b);
+                     : dim_of_atom(ATOM_FLOOR_DIVIDE, a, b);
 }
 
 const Dim *dim_modulo(const Dim *a, const Dim *b) {

@@ -68,7 +68,7 @@ static Shape picked_shape(Module *module, const Node *node, int first) {
 }
 
 // Makes the rest of the table's axes parallel, there and in the tensor that is picked.
-static void add_rest_factors(const Node *node, int first, AxisRule *rule, int8_t *picked) {
+static void add_rest_factors(const Node *node, int first, AxisRule *rule, int16_t *picked) {
   int picked_axis = operand_shape(node, first).rank;
   for (int axis = rest_axis(node, first); axis < operand_shape(node, 0).rank; axis++) {
     rule->operands[0][axis] = rule_add(rule, FACTOR_PARALLEL);
@@ -151,7 +151,7 @@ static void axes_scatter(Module *module, const Node *node, AxisRule *rule) {
     rule_add_shared(rule, node, axis, FACTOR_PARALLEL);
   }
   add_rest_factors(node, 2, rule, rule->operands[1]);
-  memcpy(rule->results[0], rule->operands[0], MAX_RANK);
+  memcpy(rule->results[0], rule->operands[0], sizeof rule->results[0]);
 }
 
 static void add_row(const Evaluation *evaluation, Tensor *to, int64_t to_row, const Tensor *from,

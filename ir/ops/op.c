@@ -37,9 +37,9 @@ int op_result_count(const Node *node) {
 
 AxisRule node_axis_rule(Module *module, const Node *node) {
   size_t count = (size_t)node->operand_count + (size_t)node->result_count;
-  AxisRule rule = {.operands = context_allocate(module->context, count, MAX_RANK)};
+  AxisRule rule = {.operands = context_allocate(module->context, count, sizeof *rule.operands)};
   rule.results = rule.operands + node->operand_count;
-  memset(rule.operands, NO_FACTOR, count * MAX_RANK);
+  memset(rule.operands, NO_FACTOR, count * sizeof *rule.operands);
   node->op->axes(module, node, &rule);
   return rule;
 }

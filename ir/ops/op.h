@@ -45,8 +45,8 @@ typedef struct AxisRule {
   int factor_count;
   FactorKind kinds[MAX_FACTORS];
   Combiner combiner;
-  int8_t (*operands)[MAX_RANK]; // The factor of each axis of each operand, or NO_FACTOR for whole.
-  int8_t (*results)[MAX_RANK];
+  int16_t (*operands)[MAX_RANK]; // The factor of each axis of each operand, or NO_FACTOR for whole.
+  int16_t (*results)[MAX_RANK];
 } AxisRule;
 
 // Sets of element types.

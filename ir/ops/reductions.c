@@ -152,7 +152,7 @@ static void axes_contract(Module *module, const Node *node, AxisRule *rule) {
   int rows_end = operand_shape(node, 0).rank - depth;
   rule->combiner = COMBINE_SUM;
   for (int axis = 0; axis < result_shape(node).rank; axis++) {
-    int8_t factor = rule_add(rule, FACTOR_PARALLEL);
+    int16_t factor = rule_add(rule, FACTOR_PARALLEL);
     rule->results[0][axis] = factor;
     if (axis < batch) {
       rule->operands[1][axis] = factor;

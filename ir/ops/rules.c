@@ -66,13 +66,13 @@ void expect_axis(Module *module, const Node *node, int axis) {
   }
 }
 
-int8_t rule_add(AxisRule *rule, FactorKind kind) {
+int16_t rule_add(AxisRule *rule, FactorKind kind) {
   rule->kinds[rule->factor_count] = kind;
-  return (int8_t)rule->factor_count++;
+  return (int16_t)rule->factor_count++;
 }
 
 void rule_add_shared(AxisRule *rule, const Node *node, int axis, FactorKind kind) {
-  int8_t factor = rule_add(rule, kind);
+  int16_t factor = rule_add(rule, kind);
   for (int i = 0; i < node->operand_count; i++) {
     if (operand_shape(node, i).rank > 0) {
       rule->operands[i][axis] = factor;

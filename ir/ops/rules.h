@@ -27,7 +27,7 @@ void expect_scalar(Module *module, const Node *node, int operand, Element elemen
 void expect_axis(Module *module, const Node *node, int axis);
 
 // Adds a factor that stands nowhere yet.
-int8_t rule_add(AxisRule *rule, FactorKind kind);
+int16_t rule_add(AxisRule *rule, FactorKind kind);
 
 // Adds a factor on this axis of every result, and of every operand that is not a scalar.
 void rule_add_shared(AxisRule *rule, const Node *node, int axis, FactorKind kind);

@@ -149,7 +149,7 @@ static void axes_reshape(Module *module, const Node *node, AxisRule *rule) {
 }
 
 // Where the group of axes that starts at `begin` ends: before its second axis with a factor.
-static int group_end(const int8_t *factors, int begin, int rank) {
+static int group_end(const int16_t *factors, int begin, int rank) {
   int paired = 0;
   for (int axis = begin; axis < rank; axis++) {
     if (factors[axis] != NO_FACTOR && ++paired == 2) {

@@ -124,7 +124,7 @@ static void address_node(Rewriter *rewriter, const Node *node) {
     rewrite_copy(rewriter, node);
     return;
   }
-  Value *operands[4] = {0};
+  Value **operands = NEW_ARRAY(rewriter->builder->context, Value *, node->operand_count);
   for (int i = 0; i < node->operand_count; i++) {
     operands[i] = rewrite_get(rewriter, node->inputs[i]);
   }

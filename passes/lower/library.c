@@ -8,7 +8,8 @@
 enum {
   BLOCK_ROW_PANELS = 8, // A block of the result is this many microkernels high,
   BLOCK_COLUMNS = 256,  // and this wide. OpenBLAS packs for each call, so its blocks are larger.
-  BLAS_SCALE = 4,
+  BLAS_ROW_SCALE = 4,
+  BLAS_COLUMNS = 512,
   FEW_BLOCKS = 16,
 };
 
@@ -31,7 +32,7 @@ static Side cut_side(Maker *maker, const Dim *extent, int64_t block) {
 static int64_t block_columns(const Lowerer *lowerer, int64_t columns, int64_t other_blocks) {
   const Target *target = lowerer->target;
   if (target->gemm == GEMM_OPENBLAS) {
-    return 2 * BLOCK_COLUMNS;
+    return BLAS_COLUMNS;
   }
   int64_t block = BLOCK_COLUMNS;
   while (block > 64 && !lowerer->sharing &&
@@ -133,7 +134,7 @@ void lower_product(Lowerer *lowerer, const Group *group) {
   const Dim *column_count = shape_count(dims, shape.columns);
   int64_t block_rows = (int64_t)target->panel_rows *
                        (lowerer->pressure > 4 ? 1 : BLOCK_ROW_PANELS) *
-                       (target->gemm == GEMM_OPENBLAS ? BLAS_SCALE : 1);
+                       (target->gemm == GEMM_OPENBLAS ? BLAS_ROW_SCALE : 1);
   int64_t other_blocks =
       size_multiply(shape_bound(outer_shape), size_ceil_divide(row_count->high, block_rows));
 

@@ -148,7 +148,7 @@ static int64_t row_work(const Kernel *kernel) {
 static int make_tasks(Maker *maker, Axes *axes, int count, int64_t work) {
   Context *context = maker->lowerer->context;
   int at = count - 1;
-  for (; at >= 0 && size_multiply(work, axis_bound(axes->items[at])) < 2 * TASK_WORK; at--) {
+  for (; at >= 0 && size_multiply(work, axis_bound(axes->items[at])) / 2 < TASK_WORK; at--) {
     work = size_max(work * axis_bound(axes->items[at]), 1);
   }
   while (at >= 0 && !is_plain(axes->items[at])) {

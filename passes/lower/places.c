@@ -147,12 +147,13 @@ static const Value *base_of(const Value *result) {
 // Whether the group may write its result over a value that it reads.
 static bool may_overwrite(const Group *group, const Value *result, const Value *value) {
   const Node *node = result->node;
+  bool is_alike = value->type.element == result->type.element &&
+                  shape_bound(value->type.shape) == shape_bound(result->type.shape);
   if (access_of(group, value) == ACCESS_BASE) {
     return base_of(result) == value;
   }
   return access_of(group, value) == ACCESS_SAME && node == LAST(group->nodes) &&
-         node->op->class == CLASS_ELEMENTWISE && value->type.element == result->type.element &&
-         shape_bound(value->type.shape) == shape_bound(result->type.shape);
+         node->op->class == CLASS_ELEMENTWISE && is_alike;
 }
 
 // Only what is written element by element, or part by part, can lie in a part of a larger tensor.
@@ -174,7 +175,11 @@ static void make_offer(const Placer *placer, const Value *value, Offer offer, in
                               !shapes_differ_only_by_ones(value->type.shape, offer.shape))) {
     return;
   }
-  int old_death = offer.old ? life_of(placer, offer.old)->death : -1;
+  if (!offer.old) {
+    *taken = offer;
+    return;
+  }
+  int old_death = life_of(placer, offer.old)->death;
   // A branch hands the question on to its arms, which know where they read the old value.
   bool is_handed_on = value->node->op == &op_branch;
   if (old_death < life->birth ||

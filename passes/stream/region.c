@@ -49,7 +49,7 @@ bool survey_is_large(const Survey *survey, const Value *value) {
   return survey->is_stored[value->id] && value_bytes(value) > survey->large_bytes;
 }
 
-int factor_axis(const int8_t *factors, int rank, int factor) {
+int factor_axis(const int16_t *factors, int rank, int factor) {
   for (int axis = 0; axis < rank; axis++) {
     if (factors[axis] == factor) {
       return axis;

@@ -47,7 +47,7 @@ const AxisRule *survey_rule(Survey *survey, const Node *node);
 bool survey_is_large(const Survey *survey, const Value *value);
 
 // The axis that carries a factor, or -1.
-int factor_axis(const int8_t *factors, int rank, int factor);
+int factor_axis(const int16_t *factors, int rank, int factor);
 
 static inline int member_operand_axis(const Member *member, int operand) {
   return factor_axis(member->rule->operands[operand],

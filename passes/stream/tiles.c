@@ -74,17 +74,17 @@ static Values outside_operands(const Tiler *tiler) {
   return values;
 }
 
-static Value **tile_operands(const Tiler *tiler, const Member *member, Value *const *outside) {
+static Value **tile_operands(const Tiler *tiler, const Member *member, Values outside, int first) {
   const Node *node = member->node;
   Value **operands = NEW_ARRAY(tiler->builder->context, Value *, node->operand_count + 1);
   for (int i = 0; i < node->operand_count; i++) {
     int axis = member_operand_axis(member, i);
-    operands[i] = outside[i] ? outside[i] : map_get(&tiler->tiles, node->inputs[i]);
-    if (outside[i] && axis >= 0) {
+    Value *whole = first + i < outside.count ? outside.items[first + i] : NULL;
+    operands[i] = whole ? whole : map_get(&tiler->tiles, node->inputs[i]);
+    if (whole && axis >= 0) {
       const Dim *scale = scale_of(tiler, node->inputs[i], axis);
-      operands[i] =
-          build_slice_axis(tiler->builder, outside[i], axis, dim_multiply(tiler->start, scale),
-                           dim_multiply(tiler->length, scale));
+      operands[i] = build_slice_axis(tiler->builder, whole, axis, dim_multiply(tiler->start, scale),
+                                     dim_multiply(tiler->length, scale));
     }
   }
   return operands;
@@ -160,11 +160,11 @@ static Value *advance(const Tiler *tiler, const Member *member, Value **operands
 // `carried` has an item for each result of each member that is not parallel, in order.
 static void build_members(Tiler *tiler, Values outside, Value **carried) {
   Context *context = tiler->builder->context;
-  Value *const *next_outside = outside.items;
+  int next_outside = 0;
   FOR_EACH (member, tiler->region->members) {
     const Node *node = member.node;
     context->location = node->location;
-    Value **operands = tile_operands(tiler, &member, next_outside);
+    Value **operands = tile_operands(tiler, &member, outside, next_outside);
     next_outside += node->operand_count;
     Value *running = NULL;
     Value *const *results = &running;
@@ -186,7 +186,8 @@ Value *region_build_part(Rewriter *rewriter, const Region *region, const Dim *st
   Tiler tiler = tiler_new(rewriter, region);
   tiler.start = start;
   tiler.length = length;
-  build_members(&tiler, outside_operands(&tiler), NULL);
+  Value *nothing_carried[2] = {NULL};
+  build_members(&tiler, outside_operands(&tiler), nothing_carried);
   return checked(&tiler, map_get(&tiler.tiles, LAST(region->members).node->results[0]));
 }
 

@@ -97,7 +97,7 @@ static Nodes samples(Bench *bench) {
   return bench_finish(bench, NULL, 0)->body->nodes;
 }
 
-static int axis_of(const int8_t *factors, int factor) {
+static int axis_of(const int16_t *factors, int factor) {
   int found = -1;
   for (int axis = 0; axis < MAX_RANK; axis++) {
     if (factors[axis] == factor) {
@@ -109,7 +109,7 @@ static int axis_of(const int8_t *factors, int factor) {
 }
 
 // The first or second half of a value along a factor, or all of it if it lacks the factor.
-static Value *half_of(Bench *bench, Value *value, const int8_t *factors, int factor, int half) {
+static Value *half_of(Bench *bench, Value *value, const int16_t *factors, int factor, int half) {
   int axis = axis_of(factors, factor);
   if (axis < 0) {
     return value;
