@@ -4,6 +4,8 @@
 
 #include "codegen/c/emitter.h"
 
+enum { MOST_PARAMETERS = 127 }; // All that C promises.
+
 // The parts of one entry's function.
 typedef struct Signature {
   Context *context;
@@ -79,6 +81,13 @@ static void write_entry(Emitter *emitter, Code *header, Code *code, int number, 
   if (reports_shapes) {
     text_format(&signature.comment,
                 "//   output %s: the axes of each output in turn; may be null\n", shapes);
+  }
+  if (signature.taken.count > MOST_PARAMETERS) {
+    code_line(header,
+              "\n// The entry %s has too many arguments for a function: it is number %d for "
+              "snug_call.\n%s",
+              c_comment(context, routine->function->name), number, text_string(&signature.comment));
+    return;
   }
   const char *head = string_format(context, "SnugStatus %s(SnugContext *context%s)", name,
                                    text_string(&signature.parameters));

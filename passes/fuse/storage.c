@@ -299,8 +299,9 @@ Storage storage_decide(Module *module, const Target *target, const Function *fun
   FOR_EACH (node, nodes) {
     store_what_needs_addresses(&storage, node, inlines);
   }
-  store_what_repeats(&storage, function, nodes);
-  while (store_within_limits(&storage, nodes)) {
-  }
+  // A value that is stored for a limit parts its kernel in two, which may both compute another.
+  do {
+    store_what_repeats(&storage, function, nodes);
+  } while (store_within_limits(&storage, nodes));
   return storage;
 }

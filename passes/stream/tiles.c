@@ -28,6 +28,9 @@ typedef struct Outcome {
 
 typedef Vector(Outcome) Outcomes;
 
+// For each operand of each member: its whole value, or null if a member makes it in tiles.
+typedef Value ***Outside;
+
 static Tiler tiler_new(Rewriter *rewriter, const Region *region) {
   Tiler tiler = {.rewriter = rewriter, .builder = rewriter->builder, .region = region};
   for (int i = 0; i < region->members.count; i++) {
@@ -59,27 +62,27 @@ static bool is_made_in_tiles(const Tiler *tiler, const Member *user, int operand
   return producer && axis >= 0 && member_result_axis(producer) == axis;
 }
 
-// For each operand of each member in turn: its whole value, or null if a member makes it in tiles.
-static Values outside_operands(const Tiler *tiler) {
-  Values values = {0};
+static Outside outside_operands(const Tiler *tiler) {
+  Context *context = tiler->builder->context;
+  Outside outside = NEW_ARRAY(context, Value **, tiler->region->members.count);
   FOR_EACH (member, tiler->region->members) {
+    outside[member_at] = NEW_ARRAY(context, Value *, member.node->operand_count);
     for (int i = 0; i < member.node->operand_count; i++) {
-      Value *whole = rewrite_get(tiler->rewriter, member.node->inputs[i]);
-      bool is_literal = value_is_literal(member.node->inputs[i]);
-      PUSH(tiler->builder->context, values,
-           is_made_in_tiles(tiler, &member, i) ? NULL
-                                               : (is_literal ? whole : checked(tiler, whole)));
+      if (!is_made_in_tiles(tiler, &member, i)) {
+        Value *whole = rewrite_get(tiler->rewriter, member.node->inputs[i]);
+        outside[member_at][i] = value_is_literal(whole) ? whole : checked(tiler, whole);
+      }
     }
   }
-  return values;
+  return outside;
 }
 
-static Value **tile_operands(const Tiler *tiler, const Member *member, Values outside, int first) {
+static Value **tile_operands(const Tiler *tiler, const Member *member, Value *const *outside) {
   const Node *node = member->node;
   Value **operands = NEW_ARRAY(tiler->builder->context, Value *, node->operand_count + 1);
   for (int i = 0; i < node->operand_count; i++) {
     int axis = member_operand_axis(member, i);
-    Value *whole = first + i < outside.count ? outside.items[first + i] : NULL;
+    Value *whole = outside[i];
     operands[i] = whole ? whole : map_get(&tiler->tiles, node->inputs[i]);
     if (whole && axis >= 0) {
       const Dim *scale = scale_of(tiler, node->inputs[i], axis);
@@ -158,14 +161,13 @@ static Value *advance(const Tiler *tiler, const Member *member, Value **operands
 }
 
 // `carried` has an item for each result of each member that is not parallel, in order.
-static void build_members(Tiler *tiler, Values outside, Value **carried) {
+static void build_members(Tiler *tiler, Outside outside, Value **carried) {
   Context *context = tiler->builder->context;
-  int next_outside = 0;
+
   FOR_EACH (member, tiler->region->members) {
     const Node *node = member.node;
     context->location = node->location;
-    Value **operands = tile_operands(tiler, &member, outside, next_outside);
-    next_outside += node->operand_count;
+    Value **operands = tile_operands(tiler, &member, outside[member_at]);
     Value *running = NULL;
     Value *const *results = &running;
     if (member_kind(&member) == FACTOR_PARALLEL) {
@@ -239,7 +241,7 @@ static void take_results(const Node *loop, Outcomes outcomes) {
   }
 }
 
-static void build_tile_loop(Tiler tiler, Values outside, Outcomes outcomes, int carried_count) {
+static void build_tile_loop(Tiler tiler, Outside outside, Outcomes outcomes, int carried_count) {
   Builder *builder = tiler.builder;
   const Location *location = builder->context->location;
   Value **initial = NEW_ARRAY(builder->context, Value *, carried_count);
@@ -295,7 +297,7 @@ static void merge_chunks(Builder *builder, Outcome *outcomes, int count) {
   }
 }
 
-static void build_chunk_loop(Tiler tiler, Values outside, Outcomes outcomes, int carried_count) {
+static void build_chunk_loop(Tiler tiler, Outside outside, Outcomes outcomes, int carried_count) {
   Builder *builder = tiler.builder;
   const Region *region = tiler.region;
   int64_t step =

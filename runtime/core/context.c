@@ -169,7 +169,7 @@ static SnugStatus set_up(SnugContext *context, const SnugOptions *options) {
   status = status != SNUG_OK ? status : take_memory(context, options);
   status = status != SNUG_OK ? status : start_threads(context);
   if (status == SNUG_OK && context->model->start != NULL) {
-    context->model->start();
+    context->model->start(context->threads);
   }
   return status != SNUG_OK ? status : snug_reset(context);
 }

@@ -34,7 +34,7 @@ void snug_gemm(const SnugProduct *product);
 // the extent of the first, where those extents exceed 1. All fit in 32 bits.
 void snug_blas_gemm(const SnugProduct *product);
 
-// Keeps OpenBLAS on the calling thread.
-void snug_blas_start(void);
+// Keeps OpenBLAS on the calling thread, and has it reserve its buffers for so many callers.
+void snug_blas_start(int threads);
 
 #endif

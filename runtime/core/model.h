@@ -111,7 +111,7 @@ typedef struct SnugModel {
   // Computes the first values of the states that have none linked. Its key has a call count of 0.
   void (*initialize)(SnugWorker *worker, const SnugCall *call);
   // Called once before a context first computes, to set up a library such as OpenBLAS. May be null.
-  void (*start)(void);
+  void (*start)(int threads);
 } SnugModel;
 
 #endif

@@ -34,6 +34,19 @@ void openblas_set_num_threads(int threads) {
   assert_int_equal(threads, 1);
 }
 
+static int buffers_held;
+static int most_buffers_held;
+
+void *blas_memory_alloc(int position) {
+  assert_int_equal(position, 0);
+  most_buffers_held = ++buffers_held;
+  return &buffers_held;
+}
+
+void blas_memory_free(void *buffer) {
+  --*(int *)buffer;
+}
+
 // By `form`: rows with a gap, or columns with a gap. An axis of one element gets a useless stride.
 static void choose_strides(int form, int64_t rows, int64_t columns, int64_t *row_stride,
                            int64_t *column_stride) {
@@ -70,7 +83,9 @@ static void check_product(SnugProduct product) {
 
 static void every_form_is_right(void **state) {
   (void)state;
-  snug_blas_start();
+  snug_blas_start(3);
+  assert_int_equal(most_buffers_held, 3);
+  assert_int_equal(buffers_held, 0);
   const int64_t extents[] = {0, 1, 2, 7};
   for (int shape = 0; shape < 4 * 4 * 4; shape++) {
     for (int forms = 0; forms < 4; forms++) {

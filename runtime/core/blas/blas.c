@@ -10,6 +10,10 @@ void cblas_sgemm(int order, int a_form, int b_form, int rows, int columns, int d
                  int c_step);
 void openblas_set_num_threads(int threads);
 
+// OpenBLAS's pool of packing buffers, which grows on demand and never shrinks.
+void *blas_memory_alloc(int position);
+void blas_memory_free(void *buffer);
+
 // A matrix as BLAS wants it described. The step is 0 if it cannot be.
 typedef struct Storage {
   int form;
@@ -57,6 +61,16 @@ void snug_blas_gemm(const SnugProduct *product) {
               c.step);
 }
 
-void snug_blas_start(void) {
+// Holding a buffer for each thread at once makes the pool as large as any call will need it.
+static void reserve_buffers(int count) {
+  if (count > 0) {
+    void *buffer = blas_memory_alloc(0);
+    reserve_buffers(count - 1);
+    blas_memory_free(buffer);
+  }
+}
+
+void snug_blas_start(int threads) {
   openblas_set_num_threads(1);
+  reserve_buffers(threads);
 }
