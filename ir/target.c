@@ -4,6 +4,8 @@
 #include <sched.h>
 #include <string.h>
 
+#include "runtime/cuda/limits.h"
+
 static const Target targets[] = {
     {.cpu = "x86-64-v4", .cc_flag = "-march=x86-64-v4", .lanes = 16, .panel_columns = 64},
     {.cpu = "x86-64-v3", .cc_flag = "-march=x86-64-v3", .lanes = 8, .panel_columns = 16},
@@ -38,6 +40,8 @@ Target target_for_cpu(Context *context, const char *cpu) {
       Target target = targets[i];
       target.panel_rows = 6;
       target.cache_bytes = 512 << 10;
+      target.long_side = 256;
+      target.alignment = 64;
       target.max_fan_in = 32;
       target.max_threads = core_count();
       return target;
@@ -45,4 +49,22 @@ Target target_for_cpu(Context *context, const char *cpu) {
   }
   fail_with(context, STATUS_BAD_USAGE,
             "unknown CPU '%s'; choose native, x86-64-v3, x86-64-v4, aarch64 or generic", cpu);
+}
+
+// Tiles fill the second-level cache of an A100 or H100, and give each of their cores a block.
+Target target_for_cuda(void) {
+  return (Target){.kind = TARGET_CUDA,
+                  .cpu = "generic",
+                  .cc_flag = "",
+                  .lanes = SNUG_CUDA_WARP,
+                  .panel_columns = 128,
+                  .panel_rows = 128,
+                  .long_side = 1024,
+                  .cache_bytes = 32 << 20,
+                  .alignment = SNUG_CUDA_ALIGNMENT,
+                  .max_fan_in = 32,
+                  .max_threads = 1,
+                  .gemm = GEMM_CUBLAS,
+                  .archs = {80, 90},
+                  .arch_count = 2};
 }

@@ -4,19 +4,28 @@
 
 #include "support/context.h"
 
-typedef enum Gemm { GEMM_BUILTIN, GEMM_OPENBLAS } Gemm;
+typedef enum TargetKind { TARGET_CPU, TARGET_CUDA } TargetKind;
+typedef enum Gemm { GEMM_BUILTIN, GEMM_OPENBLAS, GEMM_CUBLAS } Gemm;
+
+enum { MOST_ARCHS = 16 };
 
 typedef struct Target {
+  TargetKind kind;
   const char *cpu;     // "x86-64-v3", "x86-64-v4", "aarch64" or "generic".
   const char *cc_flag; // Selects those instructions in the C compiler. May be empty.
-  int lanes;           // The f32 elements of a vector: SNUG_LANES in the runtime.
+  int lanes;           // The f32 elements of a vector (SNUG_LANES in the runtime), or a warp.
   int panel_columns;   // The width of the GEMM microkernel: SNUG_PANEL_COLUMNS.
   int panel_rows;      // Its height.
-  int64_t cache_bytes; // What one core keeps near.
+  int64_t long_side;   // A product's columns and depth need this length to run at full speed.
+  int64_t cache_bytes; // What one core keeps near, or a GPU in its second-level cache.
+  int alignment;       // Of every buffer.
   int max_fan_in;      // The most buffers that a kernel takes.
   int max_threads;
   Gemm gemm;
   bool keep_subnormals;
+  bool allows_tf32;
+  int archs[MOST_ARCHS]; // Ascending: 80 for sm_80.
+  int arch_count;
 } Target;
 
 enum { MIN_FAN_IN = 2, MAX_FAN_IN = 256 };
@@ -24,5 +33,8 @@ enum { MIN_FAN_IN = 2, MAX_FAN_IN = 256 };
 // The defaults for a `--cpu` name; "native" is the best that this machine runs. An unknown name is
 // a usage error. `max_threads` starts as this machine's number of cores.
 Target target_for_cpu(Context *context, const char *cpu);
+
+// The defaults for CUDA. Its `cpu` is the host's, "generic", and it has one thread.
+Target target_for_cuda(void);
 
 #endif

@@ -145,10 +145,12 @@ static const Value *base_of(const Value *result) {
 }
 
 // Whether the group may write its result over a value that it reads.
-static bool may_overwrite(const Group *group, const Value *result, const Value *value) {
+static bool may_overwrite(const Placer *placer, const Group *group, const Value *result,
+                          const Value *value) {
   const Node *node = result->node;
+  DimTable *dims = placer->lowerer->module->dims;
   bool is_alike = value->type.element == result->type.element &&
-                  shape_bound(value->type.shape) == shape_bound(result->type.shape);
+                  shape_count(dims, value->type.shape) == shape_count(dims, result->type.shape);
   if (access_of(group, value) == ACCESS_BASE) {
     return base_of(result) == value;
   }
@@ -185,7 +187,7 @@ static void make_offer(const Placer *placer, const Value *value, Offer offer, in
   if (old_death < life->birth ||
       (old_death == life->birth &&
        (is_handed_on ||
-        (!offer.place.strides && may_overwrite(life->producer, value, offer.old))))) {
+        (!offer.place.strides && may_overwrite(placer, life->producer, value, offer.old))))) {
     *taken = offer;
   }
 }
@@ -234,7 +236,7 @@ static void offer_to_one_source(const Placer *placer, const Group *group, const 
   FOR_EACH (read, candidates) {
     const Offer *taken = &lowerer->offers[read.value->id];
     if (!taken->place.buffer && dies_in(placer, read.value, group, position) &&
-        may_overwrite(group, result, read.value)) {
+        may_overwrite(placer, group, result, read.value)) {
       make_offer(placer, read.value, offer, 0);
       if (taken->place.buffer) {
         return;

@@ -5,6 +5,7 @@
 #include "runtime/core/element.h"
 
 typedef struct SnugWorker SnugWorker;
+typedef struct SnugBackend SnugBackend;
 
 // A dimension that the caller chooses at each call.
 typedef struct SnugSizeInfo {
@@ -96,7 +97,7 @@ typedef struct SnugPlanInfo {
 typedef struct SnugModel {
   const char *name;
   const char *cpu;   // "x86-64-v3", "x86-64-v4", "aarch64" or "generic".
-  const char *gemm;  // "builtin" or "openblas".
+  const char *gemm;  // "builtin", "openblas" or "cublas".
   const char *built; // The compiler's version and options, for people.
   bool keep_subnormals;
   SnugPlanInfo plan;
@@ -112,6 +113,10 @@ typedef struct SnugModel {
   void (*initialize)(SnugWorker *worker, const SnugCall *call);
   // Called once before a context first computes, to set up a library such as OpenBLAS. May be null.
   void (*start)(int threads);
+  // How contexts are made and called on a device, and that back end's own record of the model. Both
+  // are null for the CPU.
+  const SnugBackend *backend;
+  const void *device;
 } SnugModel;
 
 #endif

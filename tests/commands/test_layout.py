@@ -12,6 +12,7 @@ SHARED_WITH_COMPILER = (
     "runtime/core/element.h",
     "runtime/core/half.h",
     "runtime/core/topk.h",
+    "runtime/cuda/limits.h",
 )
 PUBLIC_RUNTIME = ("runtime/core/snug.h", "runtime/core/model.h", "runtime/driver/")
 BELOW_THE_STAGES = ("support/", "ir/", *SHARED_WITH_COMPILER)
@@ -25,6 +26,7 @@ ALLOWED = {
     "codegen/": BELOW_THE_STAGES,
     "cli/": ("frontend/", "passes/", "codegen/", *BELOW_THE_STAGES, *PUBLIC_RUNTIME),
     "runtime/core/": (),
+    "runtime/cuda/": ("runtime/core/",),
     "runtime/io/": ("runtime/core/",),
     "runtime/driver/": ("runtime/core/", "runtime/io/"),
 }

@@ -1,0 +1,79 @@
+// What a model's generated host code asks of the CUDA runtime, and tells it.
+//
+// In a SnugCall for CUDA every pointer to a tensor, and `constants`, `state` and `arena`, is a
+// device address. The functions here queue work on the call's stream. Once a call has failed they
+// do nothing, so generated code tests `snug_failed` only where it would go wrong otherwise.
+#ifndef SNUG_CUDA_LAUNCH_H
+#define SNUG_CUDA_LAUNCH_H
+
+#include "runtime/core/launch.h"
+#include "runtime/cuda/limits.h"
+
+// The model's kernels, compiled. A list of them ends with one that has no data.
+typedef struct SnugCudaImage {
+  int arch;    // 80 for sm_80. 0 for a fat binary, in which the driver chooses.
+  bool is_ptx; // It ends with a zero byte, and serves `arch` and every later architecture.
+  const void *data;
+} SnugCudaImage;
+
+// What SnugModel.device points to.
+typedef struct SnugCudaModel {
+  const SnugCudaImage *images;
+  int kernel_count;
+  const char *const *kernels; // Their names in the images.
+  int stretch_count;
+  bool uses_cublas;
+  bool allows_tf32;
+} SnugCudaModel;
+
+// What SnugModel.backend points to.
+extern const SnugBackend snug_cuda_backend;
+
+// Launches a kernel that takes `count` arguments, as one parameter. Its blocks stride over their
+// work, so at most SNUG_CUDA_MOST_BLOCKS are started. With no blocks, nothing is.
+void snug_cuda_launch(SnugWorker *worker, int site, int kernel, int64_t blocks, int threads,
+                      const SnugArgument *arguments, int count);
+
+// c[batch][row][column] = the sum over the depth of a[batch][row][depth] * b[batch][depth][column].
+// Strides are in elements. Each of `a` and `b` has a stride of 1 along one side, and its other
+// stride is at least that side's length, unless that other side is at most 1 long. Any size may be
+// 0. The batch strides of `a` and `b` may be 0.
+typedef struct SnugCudaProduct {
+  SnugElement element; // Of all three: f32, f64, or a 16-bit float, which is summed in f32.
+  int64_t batches;
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  const void *a;
+  int64_t a_batch_stride;
+  int64_t a_row_stride;
+  int64_t a_depth_stride;
+  const void *b;
+  int64_t b_batch_stride;
+  int64_t b_depth_stride;
+  int64_t b_column_stride;
+  void *c;
+  int64_t c_batch_stride;
+  int64_t c_row_stride;
+  void *workspace; // In the arena.
+  int64_t workspace_bytes;
+} SnugCudaProduct;
+
+void snug_cuda_gemm(SnugWorker *worker, int site, const SnugCudaProduct *product);
+
+// Waits for the work so far, and fails the call if a kernel has met a bad index. A routine does
+// this before it returns if one may have, unless it fails for another reason first.
+void snug_cuda_check(SnugWorker *worker);
+
+// The same, and then gives the bool or i64 at a device address, or 0 if the call has failed.
+int64_t snug_cuda_read(SnugWorker *worker, const void *address, int bytes);
+
+// Steps that read nothing back. They may fail the call, but only because of their sizes.
+typedef void (*SnugStretch)(SnugWorker *worker, const SnugCall *call, void *frame);
+
+// Runs a stretch, or replays it from a CUDA graph. What it launches follows from its number, the
+// `sizes`, and the addresses of the call's inputs and outputs. Stretches do not nest.
+void snug_cuda_stretch(SnugWorker *worker, int number, SnugStretch stretch, const SnugCall *call,
+                       void *frame, const int64_t *sizes, int size_count);
+
+#endif

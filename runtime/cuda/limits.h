@@ -1,0 +1,32 @@
+// The figures and layouts on which the compiler, the host code and the kernels agree. It includes
+// nothing, since device code has no system headers.
+#ifndef SNUG_CUDA_LIMITS_H
+#define SNUG_CUDA_LIMITS_H
+
+enum {
+  // Of the constants, the state, the arena, every buffer in them, and each input and output. All of
+  // the plan's sizes are multiples of it.
+  SNUG_CUDA_ALIGNMENT = 256,
+  SNUG_CUDA_WARP = 32,
+  SNUG_CUDA_MOST_BLOCKS = 1 << 20,
+  SNUG_CUDA_MOST_ARGUMENTS = 512, // 4,096 bytes, which every driver takes.
+  SNUG_CUDA_MOST_STRETCH_SIZES = 16,
+  SNUG_CUDA_TOPK_SMALL = 64, // Up to this k, a row streams past a list that a warp holds.
+  SNUG_CUDA_SELECT_THREADS = 512,
+};
+
+// The arena starts with this, in SNUG_CUDA_ALIGNMENT bytes that the plan counts. The runtime sets
+// it when a call starts.
+typedef struct SnugControl {
+  unsigned long long key;
+  unsigned long long has_failed; // The thread that sets it writes the next two.
+  long long bad_index;
+  long long bad_extent;
+} SnugControl;
+
+// The bytes for each block that selects a large top-k. They are O(k) and never shrink as k grows.
+static inline long long snug_cuda_topk_workspace(long long k) {
+  return 16 * k;
+}
+
+#endif
