@@ -46,7 +46,7 @@ snug_library(snug_driver runtime/driver snug_runtime_core snug_runtime_io)
 snug_library(snug_support support)
 snug_library(snug_ir ir snug_support m)
 add_subdirectory(frontend)
-snug_library(snug_passes passes snug_ir snug_runtime_core)
+snug_library(snug_passes passes snug_ir snug_runtime_core snug_runtime_io)
 snug_library(snug_codegen codegen snug_ir ${CMAKE_DL_LIBS})
 
 # The compiler carries the runtime's sources, and compiles them for each target.

@@ -127,11 +127,6 @@ const Location *buffer_origin(const Program *program, const Buffer *buffer) {
   return origin;
 }
 
-const char *place_text(Context *context, const Location *location) {
-  const Location *own = location_for_user(location);
-  return own ? string_format(context, "%s:%d", own->source->path, own->line) : "";
-}
-
 static int compare_holders(const void *left, const void *right) {
   const Holder *a = *(Holder *const *)left;
   const Holder *b = *(Holder *const *)right;
@@ -146,7 +141,7 @@ static Holders holders_by_line(const Program *program) {
   Map by_place = {0};
   FOR_EACH (buffer, buffers) {
     const Location *origin = location_for_user(buffer_origin(program, buffer));
-    const char *place = place_text(context, origin);
+    const char *place = location_text(context, origin);
     Holder *holder = map_get_string(&by_place, place);
     if (!holder) {
       holder = NEW(context, Holder);

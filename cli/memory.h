@@ -24,9 +24,6 @@ const char *buffer_label(Context *context, const Buffer *buffer);
 // declaration of the largest.
 const Location *buffer_origin(const Program *program, const Buffer *buffer);
 
-// The file and line that the user wrote, or the empty string.
-const char *place_text(Context *context, const Location *location);
-
 // `program` is the smallest that the compiler can make.
 _Noreturn void fail_over_budget(const Program *program, int64_t budget_bytes);
 

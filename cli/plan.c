@@ -49,7 +49,7 @@ static void print_buffers(const Program *program, const char *heading, Buffers b
     if (i < shown) {
       printf("%12s  %-8s%-*s  %s\n", string_of_bytes(context, buffer->bytes), buffer_role(buffer),
              (int)width, buffer_label(context, buffer),
-             place_text(context, buffer_origin(program, buffer)));
+             location_text(context, buffer_origin(program, buffer)));
     } else {
       rest = size_add(rest, buffer->bytes);
     }
@@ -83,7 +83,7 @@ static json_t *buffers_as_json(const Program *program, Buffers buffers) {
     json_object_set_new(item, "type", json_string(type_text(context, buffer->type)));
     json_object_set_new(item, "bytes", json_integer(buffer->bytes));
     json_object_set_new(item, "place",
-                        json_string(place_text(context, buffer_origin(program, buffer))));
+                        json_string(location_text(context, buffer_origin(program, buffer))));
     json_array_append_new(list, item);
   }
   return list;

@@ -6,19 +6,6 @@
 
 #include "cli/constants.h"
 #include "cli/memory.h"
-#include "cli/suggest.h"
-
-const Pass *pass_named(Context *context, const char *name) {
-  Strings names = {0};
-  for (const Pass *pass = all_passes; pass->name; pass++) {
-    if (strcmp(pass->name, name) == 0) {
-      return pass;
-    }
-    PUSH(context, names, pass->name);
-  }
-  fail_with(context, STATUS_BAD_USAGE, "there is no pass '%s'%s\nSee 'snug ir --list-passes'.",
-            name, suggestion(context, name, names, "passes"));
-}
 
 const char *model_prefix(Context *context, const char *text) {
   const char *name = c_identifier(context, text);

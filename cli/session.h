@@ -46,7 +46,4 @@ Package session_package(Session *session, const Program *program, const char *na
 // A prefix for a model's C names that resembles the text, and is not the runtime's or the system's.
 const char *model_prefix(Context *context, const char *text);
 
-// The pass of that name, or a usage error.
-const Pass *pass_named(Context *context, const char *name);
-
 #endif

@@ -9,7 +9,7 @@ add_flex_bison_dependency(lexer parser)
 set_source_files_properties(${BISON_parser_OUTPUT_SOURCE} ${FLEX_lexer_OUTPUTS} PROPERTIES
   COMPILE_OPTIONS "-Wno-unused-function;-Wno-unused-but-set-variable;-Wno-sign-compare")
 
-snug_library(snug_frontend frontend snug_ir)
+snug_library(snug_frontend frontend snug_ir snug_runtime_io)
 target_sources(snug_frontend PRIVATE ${BISON_parser_OUTPUTS} ${FLEX_lexer_OUTPUTS})
 target_include_directories(snug_frontend PRIVATE ${PROJECT_BINARY_DIR})
 

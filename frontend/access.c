@@ -9,9 +9,9 @@
 static int find_field(Evaluator *evaluator, Object record, const char *name) {
   int position = record_find(record, name);
   if (position < 0) {
-    Suggestion suggestion = {.wanted = name};
+    SnugSuggestion suggestion = {.wanted = name};
     for (int i = 0; i < count_of(record); i++) {
-      suggestion_consider(&suggestion, key_at(record, i));
+      snug_suggestion_consider(&suggestion, key_at(record, i));
     }
     FAIL(evaluator, "%s has no field `%s`%s", describe(evaluator, record), name,
          suggestion_text(evaluator->context, &suggestion));
@@ -25,13 +25,13 @@ static Object attribute_of(Evaluator *evaluator, Object tensor, const char *name
       {"T", "transpose"}, {"mT", "matrix_transpose"}, {"shape", "shape"},
       {"dtype", "dtype"}, {"ndim", "ndim"},           {"size", "size"},
   };
-  Suggestion suggestion = {.wanted = name};
+  SnugSuggestion suggestion = {.wanted = name};
   for (int i = 0; i < COUNT_OF(attributes); i++) {
     if (strcmp(name, attributes[i][0]) == 0) {
       Object function = scope_member(evaluator, evaluator->prelude, attributes[i][1])->value;
       return call_function(evaluator, function, &tensor, 1);
     }
-    suggestion_consider(&suggestion, attributes[i][0]);
+    snug_suggestion_consider(&suggestion, attributes[i][0]);
   }
   FAIL(evaluator, "%s has no field `%s`%s", describe(evaluator, tensor), name,
        suggestion_text(evaluator->context, &suggestion));

@@ -64,10 +64,10 @@ static Variable *assigned_variable(Evaluator *evaluator, const Syntax *name) {
   if (variable) {
     return variable;
   }
-  Suggestion suggestion = {.wanted = name->text};
+  SnugSuggestion suggestion = {.wanted = name->text};
   for (const Scope *scope = evaluator->scope; scope != evaluator->prelude; scope = scope->parent) {
     for (variable = scope->variables; variable; variable = variable->next) {
-      suggestion_consider(&suggestion, variable->name);
+      snug_suggestion_consider(&suggestion, variable->name);
     }
   }
   evaluator_locate(evaluator, name);

@@ -51,9 +51,9 @@ static const char *signature_text(Evaluator *evaluator, Object function) {
 static _Noreturn void fail_unknown_keyword(Evaluator *evaluator, Object function,
                                            const Syntax *keyword) {
   static const char *const synonyms[][2] = {{"dim", "axis"}, {"dims", "axes"}, {"axes", "axis"}};
-  Suggestion suggestion = {.wanted = keyword->text};
+  SnugSuggestion suggestion = {.wanted = keyword->text};
   for (int i = 0; parameter_name(function, i); i++) {
-    suggestion_consider(&suggestion, parameter_name(function, i));
+    snug_suggestion_consider(&suggestion, parameter_name(function, i));
     for (int j = 0; j < COUNT_OF(synonyms); j++) {
       if (strcmp(keyword->text, synonyms[j][0]) == 0 &&
           strcmp(parameter_name(function, i), synonyms[j][1]) == 0) {

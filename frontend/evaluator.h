@@ -7,10 +7,10 @@
 #define FRONTEND_EVALUATOR_H
 
 #include "frontend/frontend.h"
-#include "frontend/suggest.h"
 #include "frontend/syntax.h"
 #include "frontend/tree.h"
 #include "ir/build.h"
+#include "runtime/io/suggest.h"
 
 typedef struct Region Region;
 
@@ -109,6 +109,9 @@ Builder *evaluator_switch(Evaluator *evaluator, Builder *builder);
 static inline const char *describe(Evaluator *evaluator, Object object) {
   return object_describe(evaluator->budget, object);
 }
+
+// "; did you mean `name`?", or nothing if no candidate came close.
+const char *suggestion_text(Context *context, const SnugSuggestion *suggestion);
 
 // The stack's items from `base` up, which it drops, as a list.
 void stack_push(Evaluator *evaluator, Object object);

@@ -60,9 +60,13 @@ Variable *scope_search(const Evaluator *evaluator, const char *name) {
   return variable;
 }
 
-static void consider_all(Suggestion *suggestion, const Scope *scope) {
+const char *suggestion_text(Context *context, const SnugSuggestion *suggestion) {
+  return suggestion->best ? string_format(context, "; did you mean `%s`?", suggestion->best) : "";
+}
+
+static void consider_all(SnugSuggestion *suggestion, const Scope *scope) {
   for (const Variable *variable = scope->variables; variable; variable = variable->next) {
-    suggestion_consider(suggestion, variable->name);
+    snug_suggestion_consider(suggestion, variable->name);
   }
 }
 
@@ -75,7 +79,7 @@ Variable *scope_resolve(Evaluator *evaluator, const Syntax *name) {
   if (strcmp(name->text, "nn") == 0) {
     FAIL(evaluator, "unknown name `nn`; the library needs `import nn`");
   }
-  Suggestion suggestion = {.wanted = name->text};
+  SnugSuggestion suggestion = {.wanted = name->text};
   for (const Scope *scope = evaluator->scope; scope; scope = scope->parent) {
     consider_all(&suggestion, scope);
   }
@@ -86,7 +90,7 @@ Variable *scope_resolve(Evaluator *evaluator, const Syntax *name) {
 Variable *scope_member(Evaluator *evaluator, const Scope *module, const char *name) {
   Variable *variable = scope_find(module, name);
   if (!variable) {
-    Suggestion suggestion = {.wanted = name};
+    SnugSuggestion suggestion = {.wanted = name};
     consider_all(&suggestion, module);
     FAIL(evaluator, "the module `%s` has no `%s`%s", module->name, name,
          suggestion_text(evaluator->context, &suggestion));

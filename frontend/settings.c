@@ -202,13 +202,13 @@ static void check_used(Evaluator *evaluator, const void *setting, const char *na
   if (map_get(&evaluator->loader->used_settings, setting)) {
     return;
   }
-  Suggestion suggestion = {.wanted = name};
+  SnugSuggestion suggestion = {.wanted = name};
   FOR_EACH (statement, evaluator->loader->model->items) {
     if (statement->kind == kind && kind == SYNTAX_CONST) {
-      suggestion_consider(&suggestion, statement->text);
+      snug_suggestion_consider(&suggestion, statement->text);
     }
     for (int i = 0; statement->kind == kind && i < statement->items.count; i++) {
-      suggestion_consider(&suggestion, statement->items.items[i]->text);
+      snug_suggestion_consider(&suggestion, statement->items.items[i]->text);
     }
   }
   const char *what = kind == SYNTAX_CONST ? "const" : kind == SYNTAX_DIM ? "dim" : "input";

@@ -10,6 +10,7 @@
 #include "ir/verify.h"
 #include "passes/inspect.h"
 #include "passes/passes.h"
+#include "runtime/io/suggest.h"
 #include "support/sizes.h"
 
 static void do_nothing(Compilation *compilation) {
@@ -30,14 +31,16 @@ const Pass all_passes[] = {
     {0},
 };
 
-static const Pass *pass_named(Context *context, const char *name) {
+const Pass *pass_named(Context *context, const char *name) {
   for (const Pass *pass = all_passes; pass->name; pass++) {
     if (strcmp(pass->name, name) == 0) {
       return pass;
     }
   }
-  fail_with(context, STATUS_BAD_USAGE, "there is no pass '%s'; `snug ir --list-passes` names them",
-            name);
+  SnugIoError advice = {0};
+  snug_io_suggest(&advice, name, SNUG_NAMES(all_passes, COUNT_OF(all_passes) - 1), "passes");
+  fail_with(context, STATUS_BAD_USAGE, "there is no pass '%s'%s\nSee 'snug ir --list-passes'.",
+            name, advice.message);
 }
 
 static bool is_disabled(const Compilation *compilation, const Pass *pass) {

@@ -44,6 +44,9 @@ struct Pass {
 // In order, ended by one without a name.
 extern const Pass all_passes[];
 
+// The pass of that name, or a usage error.
+const Pass *pass_named(Context *context, const char *name);
+
 // Leaves `module` as it was. Set `is_supplied` on its globals first, where weights are at hand.
 // The constants that `hoist` prepares are new globals of the result, each with an initializer.
 PipelineResult pipeline_run(const Module *module, const PipelineOptions *options);

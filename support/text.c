@@ -76,3 +76,23 @@ char *string_of_bytes(Context *context, int64_t bytes) {
   }
   return string_format(context, "%.*f %s", unit > 0, amount, units[unit]);
 }
+
+const char *location_text(Context *context, const Location *location) {
+  const Location *own = location_for_user(location);
+  if (!own) {
+    return "";
+  }
+  char *place = string_format(context, "%s:%d", own->source->path, own->line);
+  for (char *at = place; *at; at++) {
+    if ((unsigned char)*at < ' ') {
+      *at = '?';
+    }
+  }
+  return place;
+}
+
+const char *location_brief(Context *context, const Location *location) {
+  const char *place = location_text(context, location);
+  const char *slash = strrchr(place, '/');
+  return slash ? slash + 1 : place;
+}

@@ -27,4 +27,9 @@ char *string_format(Context *context, const char *format, ...) PRINTF_LIKE(2);
 // A size for people, such as "127.1 MiB".
 char *string_of_bytes(Context *context, int64_t bytes);
 
+// Such as "models/a.snug:12", for the place that the user wrote; empty if there is none. The brief
+// form leaves out the folders. Either is one line, whatever the file is called.
+const char *location_text(Context *context, const Location *location);
+const char *location_brief(Context *context, const Location *location);
+
 #endif

@@ -62,7 +62,7 @@ static const char *describe_group(Context *context, const Group *group) {
                                        [GROUP_PRODUCT] = "product kernel",
                                        [GROUP_OTHER] = "step"};
   const Node *last = LAST(group->nodes);
-  const char *place = place_text(context, last->location);
+  const char *place = location_text(context, last->location);
   if (last->block_count > 0) {
     return string_format(context, "inside the %s at %s", last->op->name, place);
   }

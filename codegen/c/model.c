@@ -172,7 +172,7 @@ static void write_sites(const Emitter *emitter, Code *code) {
     const Step *step = emitter->sites[i];
     code_line(&items, "{\"kernel_%d\", %s, %s},", i,
               c_string(context, step_description(context, step)),
-              c_string(context, short_place(context, step->location)));
+              c_string(context, location_brief(context, step->location)));
   }
   write_list(code, "site", "SnugSiteInfo", &items.text, emitter->program->site_count);
 }

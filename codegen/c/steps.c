@@ -75,7 +75,7 @@ static const char *pointer_text(RoutineWriter *writer, Operand operand) {
 static const char *summary_of(const RoutineWriter *writer, const Step *step) {
   Context *context = writer->context;
   return c_comment(context, string_format(context, "%s, %s", step_description(context, step),
-                                          short_place(context, step->location)));
+                                          location_brief(context, step->location)));
 }
 
 static const char *kernel_name(RoutineWriter *writer, const Step *step, KernelText text) {

@@ -69,7 +69,7 @@ static void draw_inner_blocks(Drawing *drawing, const Node *node, const char *ve
 static void draw_node(Drawing *drawing, const Node *node) {
   Context *context = drawing->context;
   const char *vertex = string_format(context, "f%d_n%d", drawing->function, node->id);
-  const char *place = spell_location(context, node->location);
+  const char *place = location_brief(context, node->location);
   text_format(drawing->text, "  %s [label=\"", vertex);
   append_label_line(drawing->text, spell_node(drawing->names, node));
   for (int i = 0; i < node->result_count; i++) {
@@ -78,7 +78,7 @@ static void draw_node(Drawing *drawing, const Node *node) {
                       string_format(context, "%s: %s", drawing->names->values[result->id],
                                     spell_type(drawing->names, result->type)));
   }
-  if (place) {
+  if (*place) {
     append_label_line(drawing->text, place);
   }
   text_append(drawing->text, "\"]\n");

@@ -232,7 +232,8 @@ static void put_node(Writer *writer, const Node *node, int depth) {
              node->input_count - node->operand_count);
   }
   put_attributes(writer, node);
-  put_string(writer, "location", spell_location(writer->text->context, node->location));
+  const char *place = location_brief(writer->text->context, node->location);
+  put_string(writer, "location", *place ? place : NULL);
   if (node->block_count > 0) {
     open_bracket(writer, "blocks", "[");
     for (int i = 0; i < node->block_count; i++) {

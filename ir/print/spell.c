@@ -52,21 +52,6 @@ const char *spell_list(Context *context, Phrases phrases) {
   return text_string(&text);
 }
 
-const char *spell_location(Context *context, const Location *location) {
-  const Location *own = location_for_user(location);
-  if (!own || !own->source) {
-    return NULL;
-  }
-  const char *slash = strrchr(own->source->path, '/');
-  char *place = string_format(context, "%s:%d", slash ? slash + 1 : own->source->path, own->line);
-  for (char *at = place; *at; at++) {
-    if (*at < ' ' || *at > '~') {
-      *at = '?';
-    }
-  }
-  return place;
-}
-
 static const char *spell_atom(void *data, const Atom *atom) {
   const FunctionNames *names = data;
   if (atom->kind == ATOM_SYMBOL) {

@@ -25,9 +25,6 @@ const char *spell_field(Context *context, const char *record, const char *key);
 // Joins with commas, and starts a new line where one grows long.
 const char *spell_list(Context *context, Phrases phrases);
 
-// Such as "model.snug:12", for the place that the user wrote; or null.
-const char *spell_location(Context *context, const Location *location);
-
 const char *spell_dim(const FunctionNames *names, const Dim *dim);
 const char *spell_tile_length(const FunctionNames *names, const Symbol *round); // Or null.
 const char *spell_type(const FunctionNames *names, Type type);

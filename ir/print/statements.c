@@ -29,8 +29,8 @@ static const char *comment_on(Printer *printer, Value *const *values, int count,
   for (int i = 0; i < count; i++) {
     text_format(&text, "%s%s", i ? ", " : "", spell_type(printer->names, values[i]->type));
   }
-  const char *place = spell_location(printer->context, location);
-  if (place) {
+  const char *place = location_brief(printer->context, location);
+  if (*place) {
     text_format(&text, "%s%s", count ? "  " : "", place);
   }
   return text.length ? text_string(&text) : NULL;

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { LONGEST_WORD = 128, MOST_LISTED = 12 };
+enum { LONGEST_WORD = 128, MOST_EDITS = 3, MOST_LISTED = 12 };
 
 static const char *name_at(SnugNames names, int64_t index) {
   return *(const char *const *)((const char *)names.records + (size_t)index * names.stride);
@@ -13,6 +13,10 @@ static const char *name_at(SnugNames names, int64_t index) {
 
 static size_t least(size_t left, size_t right) {
   return left < right ? left : right;
+}
+
+static bool alike(char left, char right) {
+  return tolower((unsigned char)left) == tolower((unsigned char)right);
 }
 
 // Counts insertions, deletions, replacements and swaps of neighbours. Case is free.
@@ -31,14 +35,25 @@ static size_t edit_distance(const char *left, const char *right) {
     const size_t *above = rows[(i - 1) % 3];
     row[0] = i;
     for (size_t j = 1; j <= width; j++) {
-      bool differ = tolower((unsigned char)left[i - 1]) != tolower((unsigned char)right[j - 1]);
+      bool differ = !alike(left[i - 1], right[j - 1]);
       row[j] = least(least(row[j - 1], above[j]) + 1, above[j - 1] + differ);
-      if (i > 1 && j > 1 && left[i - 1] == right[j - 2] && left[i - 2] == right[j - 1]) {
+      if (i > 1 && j > 1 && alike(left[i - 1], right[j - 2]) && alike(left[i - 2], right[j - 1])) {
         row[j] = least(row[j], rows[(i - 2) % 3][j - 2] + 1);
       }
     }
   }
   return rows[height % 3][width];
+}
+
+void snug_suggestion_consider(SnugSuggestion *suggestion, const char *candidate) {
+  const char *wanted = suggestion->wanted;
+  size_t most = least((strlen(wanted + strspn(wanted, "-")) + 1) / 3, MOST_EDITS);
+  size_t distance = edit_distance(wanted, candidate);
+  bool is_private = candidate[0] == '_' && wanted[0] != '_';
+  if (distance <= most && !is_private && (!suggestion->best || distance < suggestion->distance)) {
+    suggestion->best = candidate;
+    suggestion->distance = distance;
+  }
 }
 
 bool snug_io_list(SnugIoError *error, SnugNames names, const char *plural) {
@@ -56,17 +71,12 @@ bool snug_io_list(SnugIoError *error, SnugNames names, const char *plural) {
 }
 
 bool snug_io_suggest(SnugIoError *error, const char *word, SnugNames names, const char *plural) {
-  const char *best = NULL;
-  size_t limit = least((strlen(word + strspn(word, "-")) + 1) / 3, 3) + 1;
+  SnugSuggestion suggestion = {.wanted = word};
   for (int64_t i = 0; i < names.count; i++) {
-    size_t distance = edit_distance(word, name_at(names, i));
-    if (distance < limit) {
-      limit = distance;
-      best = name_at(names, i);
-    }
+    snug_suggestion_consider(&suggestion, name_at(names, i));
   }
-  if (best == NULL) {
+  if (suggestion.best == NULL) {
     return snug_io_list(error, names, plural);
   }
-  return snug_io_append(error, "; did you mean '%s'?", best);
+  return snug_io_append(error, "; did you mean '%s'?", suggestion.best);
 }

@@ -6,6 +6,17 @@
 
 #include "runtime/io/error.h"
 
+// The search for the name that a misspelt one was meant to be. Start with only `wanted` set.
+typedef struct SnugSuggestion {
+  const char *wanted;
+  const char *best; // Null until a candidate comes close.
+  size_t distance;
+} SnugSuggestion;
+
+// Of equally good candidates the first wins. One that begins with `_` is private, and is only
+// suggested for a word that does too.
+void snug_suggestion_consider(SnugSuggestion *suggestion, const char *candidate);
+
 // An array of records, each of which begins with its name as a `const char *`.
 typedef struct SnugNames {
   const void *records;
