@@ -50,7 +50,7 @@ snug_library(snug_passes passes snug_ir snug_runtime_core snug_runtime_io)
 snug_library(snug_codegen codegen snug_ir ${CMAKE_DL_LIBS})
 
 # The compiler carries the runtime's sources, and compiles them for each target.
-file(GLOB_RECURSE runtime_files CONFIGURE_DEPENDS runtime/*.c runtime/*.h)
+file(GLOB_RECURSE runtime_files CONFIGURE_DEPENDS runtime/*.c runtime/*.h runtime/*.cuh)
 snug_embed(snug_codegen runtime_files ${PROJECT_SOURCE_DIR} ${runtime_files})
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)

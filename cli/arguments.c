@@ -177,11 +177,17 @@ static void read_option(Parser *parser, const char *word) {
               option->value);
   }
   store_value(parser, option, value);
-  if (option->lists & IN_RECIPE) {
+  if (option->traits & IN_RECIPE) {
     add_words(context, &parser->arguments.recipe, option, value);
   }
-  if (option->lists & IS_FORWARDED) {
+  if (option->traits & IS_FORWARDED) {
     add_words(context, &parser->arguments.forwarded, option, value);
+  }
+  if (option->traits & ONLY_CPU) {
+    parser->arguments.cpu_option = option->name;
+  }
+  if (option->traits & ONLY_CUDA) {
+    parser->arguments.cuda_option = option->name;
   }
 }
 

@@ -34,6 +34,8 @@ typedef struct Arguments {
   const char *target;
   const char *cpu;
   const char *gemm;
+  Strings archs;
+  bool tf32;
   const char *cc;
   uint64_t max_threads;
   uint64_t max_fan_in;
@@ -53,9 +55,12 @@ typedef struct Arguments {
   const char *load;
   const char *save;
   uint64_t threads;
+  uint64_t device;
 
-  Strings recipe;    // The words of the options that shape the compiled program.
-  Strings forwarded; // The words of the options that are for its executable.
+  Strings recipe;          // The words of the options that shape the compiled program.
+  Strings forwarded;       // The words of the options that are for its executable.
+  const char *cpu_option;  // One that was given and is only for the CPU.
+  const char *cuda_option; // The same for CUDA.
 } Arguments;
 
 typedef enum OptionKind {
@@ -68,14 +73,14 @@ typedef enum OptionKind {
   OPTION_FOREIGN,     // Only an executable reads it.
 } OptionKind;
 
-// The lists of Arguments that an option's words are added to.
-enum { IN_RECIPE = 1, IS_FORWARDED = 2 };
+// The lists of Arguments that an option's words are added to, and the one target that it is for.
+enum { IN_RECIPE = 1, IS_FORWARDED = 2, ONLY_CPU = 4, ONLY_CUDA = 8 };
 
 typedef struct Option {
   const char *name;
   const char *value; // What follows it, for the help. Empty if nothing does.
   OptionKind kind;
-  unsigned lists;
+  unsigned traits;
   size_t field; // Its offset in Arguments.
   unsigned commands;
   const char *help; // Null hides the option.

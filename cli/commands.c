@@ -8,6 +8,7 @@ const Command all_commands[] = {
      "Make an executable, a C library, or a folder of sources",
      "  snug compile model.snug --weights model.safetensors -o model\n"
      "  snug compile model.snug --weights w.npz --memory-budget 256MiB --cpu x86-64-v3 -o model\n"
+     "  snug compile model.snug --weights w.npz --target cuda --arch sm_90 -o model\n"
      "  snug compile model.snug --weights w.npz --emit lib -o out/model\n"},
     {"run", COMMAND_RUN, command_execute, "MODEL [NAME=FILE | NAME=LITERAL | FILE]... [options]",
      "Compile into the cache, and call an entry once",

@@ -24,6 +24,10 @@ static Digest executable_key(Session *session) {
   digest_strings(&key, session->arguments.recipe);
   digest_string(&key, target->cpu);
   digest_bytes(&key, &target->max_threads, sizeof target->max_threads);
+  if (session->nvrtc) {
+    Digest identity = nvrtc_identity(session->nvrtc);
+    digest_bytes(&key, &identity, sizeof identity);
+  }
   FOR_EACH (entry, session->model.module->functions) {
     digest_string(&key, entry->name);
   }

@@ -23,9 +23,11 @@ static void print_summary(Context *context, const Program *program) {
   print_row(
       context, "arena", plan->arena_bytes,
       string_format(context, "lower bound %s", string_of_bytes(context, plan->lower_bound_bytes)));
-  print_row(
-      context, "threads' scratch", size_multiply(plan->thread_bytes, threads),
-      string_format(context, "%d x %s", threads, string_of_bytes(context, plan->thread_bytes)));
+  if (program->target.kind == TARGET_CPU) {
+    print_row(
+        context, "threads' scratch", size_multiply(plan->thread_bytes, threads),
+        string_format(context, "%d x %s", threads, string_of_bytes(context, plan->thread_bytes)));
+  }
   print_row(context, "total", plan->total_bytes,
             string_format(context, "%" PRId64 " bytes", plan->total_bytes));
   printf("\n");
@@ -62,9 +64,14 @@ static void print_buffers(const Program *program, const char *heading, Buffers b
 static void print_tables(const Session *session, PipelineResult result) {
   Context *context = session->context;
   const Program *program = result.program;
-  printf("Memory plan of %s for %s, at its bounds\n", session->arguments.model,
-         program->target.cpu);
+  bool is_cuda = program->target.kind == TARGET_CUDA;
+  printf("%s plan of %s for %s, at its bounds\n", is_cuda ? "Device memory" : "Memory",
+         session->arguments.model, is_cuda ? "cuda" : program->target.cpu);
   print_summary(context, program);
+  if (is_cuda) {
+    printf("\nBeside the total lie host memory, and what the driver and cuBLAS keep on the device "
+           "for\nthemselves. 'snug bench' measures both.\n");
+  }
   print_buffers(program, "Largest buffers at the peak", working_buffers(program));
   print_buffers(program, "Weights and state", persistent_buffers(program));
   if (!result.fits) {
@@ -106,6 +113,8 @@ static void print_json(PipelineResult result) {
   for (int i = 0; i < COUNT_OF(numbers); i++) {
     json_object_set_new(object, numbers[i].key, json_integer(numbers[i].value));
   }
+  bool is_cuda = program->target.kind == TARGET_CUDA;
+  json_object_set_new(object, "target", json_string(is_cuda ? "cuda" : "cpu"));
   json_object_set_new(object, "cpu", json_string(program->target.cpu));
   json_object_set_new(object, "fits", json_boolean(result.fits));
   if (!result.fits) {

@@ -6,6 +6,7 @@
 
 #include "cli/constants.h"
 #include "cli/memory.h"
+#include "cli/target.h"
 
 const char *model_prefix(Context *context, const char *text) {
   const char *name = c_identifier(context, text);
@@ -14,27 +15,9 @@ const char *model_prefix(Context *context, const char *text) {
   return is_taken ? string_format(context, "model_%s", name) : name;
 }
 
-static Target choose_target(Context *context, const Arguments *arguments) {
-  if (arguments->target && strcmp(arguments->target, "cuda") == 0) {
-    fail_with(context, STATUS_BAD_USAGE, "--target cuda is not available yet");
-  }
-  Target target = target_for_cpu(context, arguments->cpu ? arguments->cpu : "native");
-  if (arguments->gemm) {
-    target.gemm = strcmp(arguments->gemm, "openblas") == 0 ? GEMM_OPENBLAS : GEMM_BUILTIN;
-  }
-  if (arguments->max_threads) {
-    target.max_threads = (int)arguments->max_threads;
-  }
-  if (arguments->max_fan_in) {
-    target.max_fan_in = (int)arguments->max_fan_in;
-  }
-  target.keep_subnormals = arguments->keep_subnormals;
-  return target;
-}
-
 static PipelineOptions pipeline_options(Context *context, const Arguments *arguments) {
   PipelineOptions options = {
-      .target = choose_target(context, arguments),
+      .target = target_choose(context, arguments),
       .has_budget = arguments->budget != NULL,
       .budget_bytes = arguments->budget ? parse_size(context, arguments->budget) : 0,
       .forced_tile = (int64_t)arguments->tile,
@@ -150,7 +133,12 @@ const Compiler *session_any_compiler(Session *session) {
 
 const Compiler *session_compiler(Session *session) {
   const Compiler *compiler = session_any_compiler(session);
-  compiler_check_target(compiler, &session->pipeline.target);
+  const Target *target = &session->pipeline.target;
+  compiler_check_target(compiler, target);
+  if (target->kind == TARGET_CUDA && !session->nvrtc) {
+    session->nvrtc = nvrtc_load(session->context);
+    nvrtc_check_target(session->nvrtc, target);
+  }
   return compiler;
 }
 
@@ -170,7 +158,8 @@ Package session_package(Session *session, const Program *program, const char *na
     text_format(&built, strchr(word, ' ') ? " '%s'" : " %s", word);
   }
   EmitOptions options = {.name = name, .built = text_string(&built)};
-  Package package = {name, program->target, emit_c(program, &options), constants_path};
+  Package package = {name, program->target, emit_c(program, &options), constants_path,
+                     session->nvrtc};
   constants_write(session, program, constants_path);
   return package;
 }

@@ -20,7 +20,9 @@ typedef struct Session {
   Weights *weights;
   Strings data_files; // The weights and the fixed inputs.
 
-  Compiler *compiler; // Found when it is first needed.
+  // Found when they are first needed.
+  Compiler *compiler;
+  const Nvrtc *nvrtc;
 } Session;
 
 // Checks the options, reads the model and matches its weights. Unless `needs_values`, weights may
@@ -30,10 +32,11 @@ void session_load(Session *session, bool needs_values);
 // Every file that has been read, which no output may replace.
 Strings session_input_files(const Session *session);
 
-// The compiler that the user chose, which makes code for the target.
+// The compiler that the user chose, which makes code for the target. For CUDA, this also loads
+// NVRTC.
 const Compiler *session_compiler(Session *session);
 
-// The same, whatever it makes code for.
+// The C compiler alone, whatever it makes code for.
 const Compiler *session_any_compiler(Session *session);
 
 // Runs the whole pipeline. A budget that is not met is a failure.

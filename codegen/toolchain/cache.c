@@ -96,8 +96,13 @@ static bool is_entry_name(const char *name) {
   if (!dash || strspn(dash + 1, "0123456789abcdef") != DIGEST_DIGITS) {
     return false;
   }
-  const char *extension = dash + 1 + DIGEST_DIGITS;
-  return !*extension || strcmp(extension, ".o") == 0 || strcmp(extension, ".so") == 0;
+  static const char *const extensions[] = {"", ".o", ".so", ".cubin", ".ptx"};
+  for (int i = 0; i < COUNT_OF(extensions); i++) {
+    if (strcmp(dash + 1 + DIGEST_DIGITS, extensions[i]) == 0) {
+      return true;
+    }
+  }
+  return false;
 }
 
 static Entries list_entries(const Cache *cache) {

@@ -1,4 +1,4 @@
-// The cache of objects, libraries and executables.
+// The cache of objects, GPU code, libraries and executables.
 //
 // An entry is one file, named by the digest of all that went into it. It is built elsewhere and
 // renamed into place, so any number of compilers can share a cache without locks.

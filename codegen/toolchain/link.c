@@ -2,7 +2,7 @@
 //
 // Every C file's object is cached, a generated file's too, so that new weights cost only a link.
 // The constants' object is as large as the weights, and is made afresh.
-#include "codegen/toolchain/sources.h"
+#include "codegen/toolchain/images.h"
 #include "support/text.h"
 
 typedef struct Object {
@@ -25,7 +25,14 @@ static const char *flags_for(const Build *build, SourceFile source) {
 }
 
 // A file may include any header of the core, and of the driver or the model if it is one of theirs.
+// What CPU models share with CUDA models includes nothing of CUDA's, and so is compiled once.
 static bool may_include(SourceFile source, SourceFile header) {
+  if (string_starts_with(header.path, "runtime/cuda/")) {
+    return source.is_generated || string_starts_with(source.path, "runtime/cuda/");
+  }
+  if (string_starts_with(header.path, "runtime/core/kernels/")) {
+    return source.part == PART_MODEL;
+  }
   return header.is_generated ? source.is_generated
                              : header.part != PART_DRIVER || source.part == PART_DRIVER;
 }
@@ -46,8 +53,13 @@ static Build plan_build(const Compiler *compiler, const Package *package, Part l
   Context *context = compiler->cache->context;
   Build build = {.context = context, .compiler = compiler, .package = package};
   build.sources = package_sources(context, package, last);
+  if (package->target.kind == TARGET_CUDA) {
+    // The images' paths hold their digests, so the object that lists them can be cached too.
+    Images images = images_compile(compiler->cache, package, build.sources);
+    PUSH(context, build.sources, images_source(context, package->name, images));
+  }
   FOR_EACH (source, build.sources) {
-    if (string_ends_with(source.path, ".c")) {
+    if (string_ends_with(source.path, ".c") || string_ends_with(source.path, ".S")) {
       PUSH(context, build.objects, (Object){source, object_path(&build, source), NULL});
     }
   }

@@ -2,10 +2,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "codegen/toolchain/sources.h"
+#include "codegen/toolchain/images.h"
 #include "support/text.h"
 
 #define MAKEFILE_MARK "# Written by snug."
+#define FAT_BINARY "build/objects/kernels.fatbin"
 
 static const char rules[] =
     "\n"
@@ -45,11 +46,22 @@ static const char rules[] =
     "\t@mkdir -p $(@D)\n"
     "\t$(CC) $(CFLAGS) -c $< -o $@\n";
 
+static const char device_rules[] =
+    "\n"
+    "build/objects/$(NAME)-images.o: $(NAME)-images.S " FAT_BINARY "\n"
+    "\t$(CC) $(CFLAGS) -c $< -o $@\n"
+    "\n" FAT_BINARY ": $(KERNELS) $(HEADERS) Makefile\n"
+    "\t@mkdir -p $(@D)\n"
+    "\t$(NVCC) -fatbin $(ARCHS) $(DEVICE_FLAGS) $(NVCCFLAGS) -I . $< -o $@\n";
+
 enum { LIST_TUNED = PART_DRIVER + 1, LIST_HEADERS, LIST_COUNT };
 
 static bool is_listed(int list, SourceFile source) {
-  if (string_ends_with(source.path, ".h")) {
+  if (source_is_header(source)) {
     return list == LIST_HEADERS;
+  }
+  if (string_ends_with(source.path, ".cu")) {
+    return false;
   }
   return list == (int)source.part || (list == LIST_TUNED && source.uses_target);
 }
@@ -70,6 +82,21 @@ static void append_lists(Text *text, SourceFiles sources) {
   }
 }
 
+static void append_device_settings(Text *text, const Package *package) {
+  const Target *target = &package->target;
+  text_format(text,
+              "NVCC ?= nvcc\n"
+              "KERNELS = %s_kernels.cu\n"
+              "DEVICE_FLAGS = %s\n"
+              "ARCHS = -gencode arch=compute_%d,code=compute_%d",
+              package->name, device_flags(target), target->archs[0], target->archs[0]);
+  for (int i = 0; i < target->arch_count; i++) {
+    text_format(text, " \\\n  -gencode arch=compute_%d,code=sm_%d", target->archs[i],
+                target->archs[i]);
+  }
+  text_append(text, "\n");
+}
+
 static void write_makefile(Context *context, const Package *package, SourceFiles sources,
                            const char *path) {
   Text text = text_new(context);
@@ -84,8 +111,12 @@ static void write_makefile(Context *context, const Package *package, SourceFiles
               "OBJCOPY ?= objcopy\n",
               MAKEFILE_MARK, package->name, COMPILE_FLAGS, package->target.cc_flag,
               model_libraries(&package->target), DRIVER_LIBRARIES);
+  bool is_cuda = package->target.kind == TARGET_CUDA;
+  if (is_cuda) {
+    append_device_settings(&text, package);
+  }
   append_lists(&text, sources);
-  text_append(&text, rules);
+  text_format(&text, "%s%s", rules, is_cuda ? device_rules : "");
   file_write(context, path, text.bytes, text.length);
 }
 
@@ -93,6 +124,10 @@ void package_source(Context *context, const Package *package, const char *folder
   const char *data_name = string_format(context, "%s-constants.bin", package->name);
   SourceFiles sources = package_sources(context, package, PART_DRIVER);
   PUSH(context, sources, constants_source(context, package->name, data_name));
+  if (package->target.kind == TARGET_CUDA) {
+    Image image = {.path = FAT_BINARY};
+    PUSH(context, sources, images_source(context, package->name, (Images){&image, 1, 0}));
+  }
   FOR_EACH (source, sources) {
     file_write(context, path_join(context, folder, source.path), source.text, source.length);
   }

@@ -4,12 +4,14 @@
 
 #include "codegen/c/emit.h"
 #include "codegen/toolchain/compiler.h"
+#include "codegen/toolchain/nvrtc.h"
 
 typedef struct Package {
   const char *name; // As in EmitOptions.
   Target target;
   EmittedFiles files;
   const char *constants_path; // A temporary file with the bytes of `<name>_constants`.
+  const Nvrtc *nvrtc;         // For a CUDA model, unless only its sources are wanted.
 } Package;
 
 void package_executable(const Compiler *compiler, const Package *package, const char *path);

@@ -1,4 +1,4 @@
-// Starts jobs with posix_spawn. Each writes to a log of its own, so that messages do not
+// Starts jobs and waits for them. Each writes to a log of its own, so that messages do not
 // interleave.
 #include "codegen/toolchain/process.h"
 
@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -62,18 +63,40 @@ static int core_count(void) {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
-static bool start(Cache *cache, Job *job) {
-  char *const *arguments = words_as_arguments(cache->context, job->words);
-  job->log_path = cache_draft(cache, "log");
-  job->output = "";
+// These two return 0 or an `errno`.
+static int start_action(Context *context, Job *job) {
+  job->process = fork();
+  if (job->process != 0) {
+    return job->process < 0 ? errno : 0;
+  }
+  int log = open(job->log_path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+  if (log < 0 || dup2(log, STDOUT_FILENO) < 0 || dup2(log, STDERR_FILENO) < 0) {
+    _exit(1);
+  }
+  bool succeeded = context_try(context, job->action, job->data);
+  if (!succeeded) {
+    dprintf(STDERR_FILENO, "%s", context->message);
+  }
+  _exit(!succeeded);
+}
+
+static int start_program(Context *context, Job *job) {
+  char *const *arguments = words_as_arguments(context, job->words);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, job->log_path, O_WRONLY | O_CREAT,
                                    0600);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  job->start_error = posix_spawnp(&job->process, arguments[0], &actions, NULL, arguments, environ);
+  int error = posix_spawnp(&job->process, arguments[0], &actions, NULL, arguments, environ);
   posix_spawn_file_actions_destroy(&actions);
+  return error;
+}
+
+static bool start(Cache *cache, Job *job) {
+  job->log_path = cache_draft(cache, "log");
+  job->output = "";
+  job->start_error = (job->action ? start_action : start_program)(cache->context, job);
   return job->start_error == 0;
 }
 

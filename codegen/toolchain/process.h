@@ -8,6 +8,9 @@
 
 typedef struct Job {
   Strings words; // The program, which is looked for in PATH, and its arguments.
+  // Or a function, which a copy of this process runs. Then the first word only names the job.
+  void (*action)(void *data);
+  void *data;
   // The rest is filled in by running it.
   int start_error; // The `errno` of a program that could not be started.
   bool succeeded;

@@ -56,7 +56,19 @@ static Part runtime_part(const char *path) {
   if (string_starts_with(path, "runtime/core/kernels/")) {
     return PART_MODEL;
   }
-  return string_starts_with(path, "runtime/core/") ? PART_CORE : PART_DRIVER;
+  bool is_core =
+      string_starts_with(path, "runtime/core/") || string_starts_with(path, "runtime/cuda/");
+  return is_core ? PART_CORE : PART_DRIVER;
+}
+
+static bool target_needs(const Target *target, const char *path) {
+  if (string_starts_with(path, "runtime/cuda/")) {
+    return target->kind == TARGET_CUDA;
+  }
+  if (string_starts_with(path, "runtime/core/kernels/")) {
+    return target->kind == TARGET_CPU;
+  }
+  return !strstr(path, "/blas/") || target->gemm == GEMM_OPENBLAS;
 }
 
 // Its name has a dash, which no generated file's has.
@@ -76,8 +88,7 @@ SourceFiles package_sources(Context *context, const Package *package, Part last)
   add_generated(context, &sources, package->files);
   for (const EmbeddedFile *file = runtime_files; file->path; file++) {
     Part part = runtime_part(file->path);
-    bool is_blas = strstr(file->path, "/blas/") != NULL;
-    if (part <= last && (!is_blas || package->target.gemm == GEMM_OPENBLAS)) {
+    if (part <= last && target_needs(&package->target, file->path)) {
       PUSH(context, sources,
            (SourceFile){file->path, file->text, file->length, part, part == PART_MODEL, false});
     }
@@ -88,16 +99,22 @@ SourceFiles package_sources(Context *context, const Package *package, Part last)
   return sources;
 }
 
-static void append_quoted(Text *text, const char *path) {
-  text_append(text, "\"");
-  for (const unsigned char *at = (const unsigned char *)path; *at; at++) {
+bool source_is_header(SourceFile source) {
+  return string_ends_with(source.path, ".h") || string_ends_with(source.path, ".cuh");
+}
+
+const char *assembly_string(Context *context, const char *string) {
+  Text text = text_new(context);
+  text_append(&text, "\"");
+  for (const unsigned char *at = (const unsigned char *)string; *at; at++) {
     if (isalnum(*at) || strchr("/._-", *at)) {
-      text_append_bytes(text, at, 1);
+      text_append_bytes(&text, at, 1);
     } else {
-      text_format(text, "\\%03o", *at);
+      text_format(&text, "\\%03o", *at);
     }
   }
-  text_append(text, "\"");
+  text_append(&text, "\"");
+  return text_string(&text);
 }
 
 SourceFile constants_source(Context *context, const char *name, const char *data_path) {
@@ -114,14 +131,20 @@ SourceFile constants_source(Context *context, const char *name, const char *data
               "  .globl %s_constants\n"
               "  .hidden %s_constants\n"
               "%s_constants:\n"
-              "  .incbin ",
-              name, name, name);
-  append_quoted(&text, data_path);
-  text_append(&text, "\n  .balign 4096\n  .section .note.GNU-stack, \"\", %progbits\n");
+              "  .incbin %s\n",
+              name, name, name, assembly_string(context, data_path));
+  text_append(&text, "  .balign 4096\n  .section .note.GNU-stack, \"\", %progbits\n");
   const char *path = string_format(context, "%s-constants.S", name);
   return source_from_text(path, text_string(&text), PART_MODEL);
 }
 
+const char *device_flags(const Target *target) {
+  return target->keep_subnormals ? "--std=c++17" : "--std=c++17 --ftz=true";
+}
+
 const char *model_libraries(const Target *target) {
+  if (target->kind == TARGET_CUDA) {
+    return "-ldl -lm -pthread"; // The driver and cuBLAS are loaded when a context is made.
+  }
   return target->gemm == GEMM_OPENBLAS ? "-lopenblas -lm -pthread" : "-lm -pthread";
 }

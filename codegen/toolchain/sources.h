@@ -31,12 +31,20 @@ typedef struct SourceFile {
 
 typedef Vector(SourceFile) SourceFiles;
 
-// The C files and headers of the model and the runtime, up to a part. The first is the public
+// The sources and headers of the model and the runtime, up to a part. The first is the public
 // header, which includes nothing of the runtime.
 SourceFiles package_sources(Context *context, const Package *package, Part last);
 
 // An assembly file that defines `<name>_constants` as the content of a file.
 SourceFile constants_source(Context *context, const char *name, const char *data_path);
+
+bool source_is_header(SourceFile source);
+
+// The text in quotes, as an assembler reads it.
+const char *assembly_string(Context *context, const char *string);
+
+// What NVRTC and nvcc compile kernels with, besides the architecture.
+const char *device_flags(const Target *target);
 
 // What the model and the core link with.
 const char *model_libraries(const Target *target);
