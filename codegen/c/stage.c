@@ -148,9 +148,8 @@ static void write_instruction(const StageWriter *writer, int at) {
     break;
   case INSTRUCTION_CHECK:
     define(writer, at,
-           string_format(context, "snug_check_index(worker, v%d, %s, \"%s\")",
-                         instruction->arguments[0], kernel_dim(writer->kernel, instruction->dim),
-                         "index {0} is out of range for an axis of length {1}"));
+           string_format(context, "snug_check_index(worker, v%d, %s)", instruction->arguments[0],
+                         kernel_dim(writer->kernel, instruction->dim)));
     break;
   case INSTRUCTION_BIND:
     kernel_spell(writer->kernel, instruction->symbol,

@@ -4,9 +4,9 @@
 #ifndef SNUG_CORE_HALF_H
 #define SNUG_CORE_HALF_H
 
-#include <stdint.h>
+#include "runtime/core/dialect.h"
 
-static inline float snug_f32_bits(uint32_t bits) {
+SNUG_FUNCTION float snug_f32_bits(uint32_t bits) {
   union {
     uint32_t bits;
     float value;
@@ -14,7 +14,7 @@ static inline float snug_f32_bits(uint32_t bits) {
   return both.value;
 }
 
-static inline double snug_f64_bits(uint64_t bits) {
+SNUG_FUNCTION double snug_f64_bits(uint64_t bits) {
   union {
     uint64_t bits;
     double value;
@@ -22,7 +22,7 @@ static inline double snug_f64_bits(uint64_t bits) {
   return both.value;
 }
 
-static inline uint32_t snug_bits_of_f32(float value) {
+SNUG_FUNCTION uint32_t snug_bits_of_f32(float value) {
   union {
     float value;
     uint32_t bits;
@@ -30,7 +30,7 @@ static inline uint32_t snug_bits_of_f32(float value) {
   return both.bits;
 }
 
-static inline uint64_t snug_bits_of_f64(double value) {
+SNUG_FUNCTION uint64_t snug_bits_of_f64(double value) {
   union {
     double value;
     uint64_t bits;
@@ -38,7 +38,7 @@ static inline uint64_t snug_bits_of_f64(double value) {
   return both.bits;
 }
 
-static inline float snug_f16_to_f32(uint16_t half) {
+SNUG_FUNCTION float snug_f16_to_f32(uint16_t half) {
   uint32_t sign = (uint32_t)(half & 0x8000) << 16;
   uint32_t magnitude = half & 0x7FFF;
   if (magnitude < 0x0400) {
@@ -48,12 +48,12 @@ static inline float snug_f16_to_f32(uint16_t half) {
   return snug_f32_bits(sign | ((magnitude << 13) + (rebias << 23)));
 }
 
-static inline float snug_bf16_to_f32(uint16_t half) {
+SNUG_FUNCTION float snug_bf16_to_f32(uint16_t half) {
   return snug_f32_bits((uint32_t)half << 16);
 }
 
 // Rounds to the 16-bit format that has this many bits of fraction.
-static inline uint16_t snug_round_to_half(double value, int fraction_bits) {
+SNUG_FUNCTION uint16_t snug_round_to_half(double value, int fraction_bits) {
   const int bias = (1 << (14 - fraction_bits)) - 1;
   const uint64_t infinity = (uint64_t)(2 * bias + 1) << fraction_bits;
   uint64_t bits = snug_bits_of_f64(value);
@@ -78,19 +78,26 @@ static inline uint16_t snug_round_to_half(double value, int fraction_bits) {
   return (uint16_t)(sign | (field + (significand >> dropped)));
 }
 
-static inline uint16_t snug_f64_to_f16(double value) {
+SNUG_FUNCTION uint16_t snug_f64_to_f16(double value) {
   return snug_round_to_half(value, 10);
 }
 
-static inline uint16_t snug_f64_to_bf16(double value) {
+SNUG_FUNCTION uint16_t snug_f64_to_bf16(double value) {
   return snug_round_to_half(value, 7);
 }
 
-static inline uint16_t snug_f32_to_f16(float value) {
-  return snug_f64_to_f16(value);
+SNUG_FUNCTION uint16_t snug_f32_to_f16(float value) {
+  uint32_t sign = snug_bits_of_f32(value) >> 16 & 0x8000;
+  uint32_t magnitude = snug_bits_of_f32(value) & 0x7FFFFFFF;
+  // The last bit of a sum with 1/2 is worth the least subnormal f16.
+  uint32_t subnormal = snug_bits_of_f32(snug_f32_bits(magnitude) + 0.5F) - snug_bits_of_f32(0.5F);
+  uint32_t normal = (magnitude - ((127 - 15) << 23) + 0x0FFF + (magnitude >> 13 & 1)) >> 13;
+  uint32_t rounded = magnitude < snug_bits_of_f32(0x1p-14F) ? subnormal : normal;
+  uint32_t beyond = magnitude > 0x7F800000 ? 0x7E00 : 0x7C00;
+  return (uint16_t)(sign | (rounded < 0x7C00 ? rounded : beyond));
 }
 
-static inline uint16_t snug_f32_to_bf16(float value) {
+SNUG_FUNCTION uint16_t snug_f32_to_bf16(float value) {
   uint32_t bits = snug_bits_of_f32(value);
   if ((bits & 0x7FFFFFFF) > 0x7F800000) {
     return (uint16_t)(bits >> 16 | 0x0040);

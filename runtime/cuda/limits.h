@@ -1,7 +1,8 @@
-// The figures and layouts on which the compiler, the host code and the kernels agree. It includes
-// nothing, since device code has no system headers.
+// The figures and layouts on which the compiler, the host code and the kernels agree.
 #ifndef SNUG_CUDA_LIMITS_H
 #define SNUG_CUDA_LIMITS_H
+
+#include "runtime/core/dialect.h"
 
 enum {
   // Of the constants, the state, the arena, every buffer in them, and each input and output. All of
@@ -25,7 +26,7 @@ typedef struct SnugControl {
 } SnugControl;
 
 // The bytes for each block that selects a large top-k. They are O(k) and never shrink as k grows.
-static inline long long snug_cuda_topk_workspace(long long k) {
+SNUG_FUNCTION long long snug_cuda_topk_workspace(long long k) {
   return 16 * k;
 }
 

@@ -22,6 +22,7 @@ static void division_rounds_down_and_never_traps(void **state) {
   assert_int_equal(snug_modulo_u32(7, 0), 0);
   assert_int_equal(snug_size_divide(-7, 2), -4);
   assert_int_equal(snug_size_divide(7, 0), 0);
+  assert_int_equal(snug_size_quotient(7, 2), 3);
 }
 
 static void integers_wrap(void **state) {
@@ -92,7 +93,7 @@ static void the_hash_is_splitmix64(void **state) {
 
 static void check_index(SnugWorker *worker, const SnugCall *call) {
   int64_t *index = (int64_t *)call->inputs[0];
-  *index = snug_check_index(worker, *index, 5, "{0} is not within {1}");
+  *index = snug_check_index(worker, *index, 5);
 }
 
 static void indices_wrap_or_fail(void **state) {
@@ -106,7 +107,8 @@ static void indices_wrap_or_fail(void **state) {
     assert_int_equal(harness_call(&harness, &index), i < 3 ? SNUG_OK : SNUG_BAD_DATA);
     assert_int_equal(index, wanted[i]);
   }
-  assert_string_equal(snug_error(harness.context), "-9223372036854775808 is not within 5");
+  assert_string_equal(snug_error(harness.context),
+                      "index -9223372036854775808 is out of range for an axis of length 5");
   snug_destroy(harness.context);
 }
 

@@ -1,0 +1,265 @@
+// The elementwise operations on single values: snug_<operation>_<type> and snug_cast_<from>_<to>.
+// ir/build.h says what they mean. None has undefined behaviour or traps, whatever its operands.
+// The 16-bit floats have no arithmetic: generated code computes them in f32. Both the CPU and the
+// GPU run these definitions.
+//
+// `bool` is a macro, so the macros here that take it as a type's name only ever paste it.
+#ifndef SNUG_CORE_ELEMENTWISE_H
+#define SNUG_CORE_ELEMENTWISE_H
+
+#include "runtime/core/half.h"
+
+typedef float snug_f32;
+typedef double snug_f64;
+typedef uint16_t snug_f16;
+typedef uint16_t snug_bf16;
+typedef int8_t snug_i8;
+typedef int16_t snug_i16;
+typedef int32_t snug_i32;
+typedef int64_t snug_i64;
+typedef uint8_t snug_u8;
+typedef uint16_t snug_u16;
+typedef uint32_t snug_u32;
+typedef uint64_t snug_u64;
+typedef uint8_t snug_bool;
+
+// clang-format off
+#define SNUG_EACH_FLOAT(X) X(f32) X(f64)
+#define SNUG_EACH_HALF(X) X(f16) X(bf16)
+#define SNUG_EACH_SIGNED(X) X(i8) X(i16) X(i32) X(i64)
+#define SNUG_EACH_UNSIGNED(X) X(u8) X(u16) X(u32) X(u64)
+#define SNUG_EACH_INTEGER(X) SNUG_EACH_SIGNED(X) SNUG_EACH_UNSIGNED(X)
+#define SNUG_EACH_NUMBER(X) SNUG_EACH_FLOAT(X) SNUG_EACH_INTEGER(X)
+#define SNUG_EACH_TYPE(X) SNUG_EACH_NUMBER(X) SNUG_EACH_HALF(X) X(bool)
+
+// Functions whose body is one expression, in `x` or in `a` and `b`.
+#define SNUG_UNARY(Result, name, Operand, value) \
+  SNUG_INLINE Result name(Operand x) { return (Result)(value); }
+#define SNUG_BINARY(Result, name, Operand, value) \
+  SNUG_INLINE Result name(Operand a, Operand b) { return (Result)(value); }
+// clang-format on
+
+#define SNUG_WHERE(T)                                                                              \
+  SNUG_INLINE snug_##T snug_where_##T(snug_bool condition, snug_##T a, snug_##T b) {               \
+    return condition ? a : b;                                                                      \
+  }
+SNUG_EACH_TYPE(SNUG_WHERE)
+
+// A CPU has a mode that takes subnormal operands and results for 0. A GPU has one only for f32, so
+// its code asks for SNUG_FLUSH_F64, and the functions here do the rest.
+#define SNUG_NO_FLUSH(T) SNUG_UNARY(snug_##T, snug_flush_##T, snug_##T, x)
+SNUG_EACH_INTEGER(SNUG_NO_FLUSH)
+SNUG_NO_FLUSH(bool)
+SNUG_NO_FLUSH(f32)
+#ifdef SNUG_FLUSH_F64
+SNUG_INLINE double snug_flush_f64(double x) {
+  uint64_t bits = snug_bits_of_f64(x);
+  return snug_f64_bits(bits & UINT64_C(0x7FF) << 52 ? bits : bits & UINT64_C(1) << 63);
+}
+#else
+SNUG_NO_FLUSH(f64)
+#endif
+
+// Only NaN differs from itself.
+#define SNUG_ORDER(T)                                                                              \
+  SNUG_BINARY(snug_bool, snug_equal_##T, snug_##T, snug_flush_##T(a) == snug_flush_##T(b))         \
+  SNUG_BINARY(snug_bool, snug_not_equal_##T, snug_##T, snug_flush_##T(a) != snug_flush_##T(b))     \
+  SNUG_BINARY(snug_bool, snug_less_##T, snug_##T, snug_flush_##T(a) < snug_flush_##T(b))           \
+  SNUG_BINARY(snug_bool, snug_less_equal_##T, snug_##T, snug_flush_##T(a) <= snug_flush_##T(b))    \
+  SNUG_BINARY(snug_##T, snug_maximum_##T, snug_##T,                                                \
+              snug_less_##T(a, b) || snug_not_equal_##T(b, b) ? b : a)                             \
+  SNUG_BINARY(snug_##T, snug_minimum_##T, snug_##T,                                                \
+              snug_less_##T(b, a) || snug_not_equal_##T(b, b) ? b : a)
+SNUG_EACH_NUMBER(SNUG_ORDER)
+SNUG_ORDER(bool)
+
+#define SNUG_BITWISE(T)                                                                            \
+  SNUG_BINARY(snug_##T, snug_and_##T, snug_##T, (a & b))                                           \
+  SNUG_BINARY(snug_##T, snug_or_##T, snug_##T, a | b)                                              \
+  SNUG_BINARY(snug_##T, snug_xor_##T, snug_##T, a ^ b)
+SNUG_EACH_INTEGER(SNUG_BITWISE)
+SNUG_BITWISE(bool)
+SNUG_UNARY(snug_bool, snug_not_bool, snug_bool, !x)
+
+// Integers. They are computed in uint64_t, which wraps.
+
+SNUG_FUNCTION uint64_t snug_wrapping_power(uint64_t base, uint64_t exponent) {
+  uint64_t result = 1;
+  for (; exponent != 0; exponent >>= 1) {
+    result *= exponent & 1 ? base : 1;
+    base *= base;
+  }
+  return result;
+}
+
+#define SNUG_INTEGER(T)                                                                            \
+  SNUG_BINARY(snug_##T, snug_add_##T, snug_##T, (uint64_t)a + (uint64_t)b)                         \
+  SNUG_BINARY(snug_##T, snug_subtract_##T, snug_##T, (uint64_t)a - (uint64_t)b)                    \
+  SNUG_BINARY(snug_##T, snug_multiply_##T, snug_##T, ((uint64_t)a) * ((uint64_t)b))                \
+  SNUG_UNARY(snug_##T, snug_negative_##T, snug_##T, -(uint64_t)x)                                  \
+  SNUG_UNARY(snug_##T, snug_not_##T, snug_##T, ~x)                                                 \
+  SNUG_BINARY(snug_##T, snug_shift_left_##T, snug_##T,                                             \
+              (uint64_t)b < 8 * sizeof a ? (uint64_t)a << b : 0)
+SNUG_EACH_INTEGER(SNUG_INTEGER)
+
+#define SNUG_UNSIGNED(T)                                                                           \
+  SNUG_UNARY(snug_##T, snug_abs_##T, snug_##T, x)                                                  \
+  SNUG_UNARY(snug_##T, snug_sign_##T, snug_##T, x != 0)                                            \
+  SNUG_BINARY(snug_##T, snug_shift_right_##T, snug_##T, b < 8 * sizeof a ? a >> b : 0)             \
+  SNUG_BINARY(snug_##T, snug_floor_divide_##T, snug_##T, b == 0 ? 0 : a / b)                       \
+  SNUG_BINARY(snug_##T, snug_modulo_##T, snug_##T, b == 0 ? 0 : a % b)                             \
+  SNUG_BINARY(snug_##T, snug_power_##T, snug_##T, snug_wrapping_power(a, b))
+SNUG_EACH_UNSIGNED(SNUG_UNSIGNED)
+
+// Dividing by -1 can overflow, and dividing by 0 gives 0: both are a multiplication.
+#define SNUG_SIGNED(T)                                                                             \
+  SNUG_UNARY(snug_##T, snug_abs_##T, snug_##T, x < 0 ? snug_negative_##T(x) : x)                   \
+  SNUG_UNARY(snug_##T, snug_sign_##T, snug_##T, (x > 0) - (x < 0))                                 \
+  SNUG_BINARY(snug_##T, snug_shift_right_##T, snug_##T,                                            \
+              (uint64_t)b < 8 * sizeof a ? a >> b : -(a < 0))                                      \
+  SNUG_BINARY(snug_##T, snug_floor_divide_##T, snug_##T,                                           \
+              b == 0 || b == -1 ? snug_multiply_##T(a, b) : a / b - (a % b != 0 && (a ^ b) < 0))   \
+  SNUG_BINARY(snug_##T, snug_modulo_##T, snug_##T,                                                 \
+              b == 0 || b == -1 ? 0 : a % b + (a % b != 0 && (a ^ b) < 0 ? b : 0))                 \
+  SNUG_BINARY(snug_##T, snug_power_##T, snug_##T,                                                  \
+              b >= 0 || a == 1 || a == -1 ? snug_wrapping_power((uint64_t)a, (uint64_t)b) : 0)
+SNUG_EACH_SIGNED(SNUG_SIGNED)
+
+#define SNUG_HASH_STEP UINT64_C(0x9E3779B97F4A7C15)
+#define SNUG_HASH_FIRST UINT64_C(0xBF58476D1CE4E5B9)
+#define SNUG_HASH_SECOND UINT64_C(0x94D049BB133111EB)
+
+SNUG_INLINE uint64_t snug_hash_u64(uint64_t a, uint64_t b) {
+  uint64_t mixed = a + (b + 1) * SNUG_HASH_STEP;
+  mixed = (mixed ^ mixed >> 30) * SNUG_HASH_FIRST;
+  mixed = (mixed ^ mixed >> 27) * SNUG_HASH_SECOND;
+  return mixed ^ mixed >> 31;
+}
+
+// Floats. `F` is the suffix of the C library's functions.
+
+#define SNUG_FLOAT_UNARY(T, name, value)                                                           \
+  SNUG_INLINE snug_##T name(snug_##T x) {                                                          \
+    x = snug_flush_##T(x);                                                                         \
+    return snug_flush_##T(value);                                                                  \
+  }
+#define SNUG_FLOAT_BINARY(T, name, value)                                                          \
+  SNUG_INLINE snug_##T name(snug_##T a, snug_##T b) {                                              \
+    a = snug_flush_##T(a);                                                                         \
+    b = snug_flush_##T(b);                                                                         \
+    return snug_flush_##T(value);                                                                  \
+  }
+
+#define SNUG_FLOAT(T, F)                                                                           \
+  SNUG_FLOAT_BINARY(T, snug_add_##T, a + b)                                                        \
+  SNUG_FLOAT_BINARY(T, snug_subtract_##T, a - b)                                                   \
+  SNUG_FLOAT_BINARY(T, snug_multiply_##T, (a * b))                                                 \
+  SNUG_FLOAT_BINARY(T, snug_divide_##T, a / b)                                                     \
+  SNUG_FLOAT_BINARY(T, snug_power_##T, SNUG_MATH(pow##F)(a, b))                                    \
+  SNUG_FLOAT_BINARY(T, snug_atan2_##T, SNUG_MATH(atan2##F)(a, b))                                  \
+  SNUG_UNARY(snug_##T, snug_negative_##T, snug_##T, -x)                                            \
+  SNUG_UNARY(snug_##T, snug_abs_##T, snug_##T, SNUG_MATH(fabs##F)(x))                              \
+  SNUG_FLOAT_UNARY(T, snug_sign_##T, x != x ? x : (snug_##T)((x > 0) - (x < 0)))                   \
+  SNUG_FLOAT_UNARY(T, snug_sqrt_##T, SNUG_MATH(sqrt##F)(x))                                        \
+  SNUG_FLOAT_UNARY(T, snug_exp_##T, SNUG_MATH(exp##F)(x))                                          \
+  SNUG_FLOAT_UNARY(T, snug_expm1_##T, SNUG_MATH(expm1##F)(x))                                      \
+  SNUG_FLOAT_UNARY(T, snug_log_##T, SNUG_MATH(log##F)(x))                                          \
+  SNUG_FLOAT_UNARY(T, snug_log1p_##T, SNUG_MATH(log1p##F)(x))                                      \
+  SNUG_FLOAT_UNARY(T, snug_tanh_##T, SNUG_MATH(tanh##F)(x))                                        \
+  SNUG_FLOAT_UNARY(T, snug_erf_##T, SNUG_MATH(erf##F)(x))                                          \
+  SNUG_FLOAT_UNARY(T, snug_sin_##T, SNUG_MATH(sin##F)(x))                                          \
+  SNUG_FLOAT_UNARY(T, snug_cos_##T, SNUG_MATH(cos##F)(x))                                          \
+  SNUG_FLOAT_UNARY(T, snug_floor_##T, SNUG_MATH(floor##F)(x))                                      \
+  SNUG_FLOAT_UNARY(T, snug_ceil_##T, SNUG_MATH(ceil##F)(x))                                        \
+  SNUG_FLOAT_UNARY(T, snug_round_##T, SNUG_MATH(rint##F)(x))                                       \
+  SNUG_FUNCTION snug_##T snug_sigmoid_##T(snug_##T x) {                                            \
+    snug_##T small = snug_exp_##T(-snug_abs_##T(x));                                               \
+    return (x < 0 ? small : 1) / (1 + small);                                                      \
+  }                                                                                                \
+  SNUG_FUNCTION snug_##T snug_logaddexp_##T(snug_##T a, snug_##T b) {                              \
+    snug_##T gap = a == b ? 0 : snug_abs_##T(a - b);                                               \
+    return snug_add_##T(snug_maximum_##T(a, b), snug_log1p_##T(snug_exp_##T(-gap)));               \
+  }                                                                                                \
+  SNUG_FUNCTION snug_##T snug_floored_rest_##T(snug_##T a, snug_##T b) {                           \
+    snug_##T rest = SNUG_MATH(fmod##F)(a, b);                                                      \
+    if (rest == 0) {                                                                               \
+      return SNUG_MATH(copysign##F)((snug_##T)0, b);                                               \
+    }                                                                                              \
+    return (rest < 0) != (b < 0) ? rest + b : rest;                                                \
+  }                                                                                                \
+  SNUG_FUNCTION snug_##T snug_floored_quotient_##T(snug_##T a, snug_##T b) {                       \
+    if (b == 0) {                                                                                  \
+      return a / b;                                                                                \
+    }                                                                                              \
+    snug_##T rest = SNUG_MATH(fmod##F)(a, b);                                                      \
+    snug_##T quotient = (a - rest) / b - (snug_##T)(rest != 0 && (rest < 0) != (b < 0));           \
+    if (quotient == 0) {                                                                           \
+      return SNUG_MATH(copysign##F)((snug_##T)0, a / b);                                           \
+    }                                                                                              \
+    snug_##T whole = snug_floor_##T(quotient);                                                     \
+    return quotient - whole > 0.5F ? whole + 1 : whole;                                            \
+  }                                                                                                \
+  SNUG_FLOAT_BINARY(T, snug_modulo_##T, snug_floored_rest_##T(a, b))                               \
+  SNUG_FLOAT_BINARY(T, snug_floor_divide_##T, snug_floored_quotient_##T(a, b))
+SNUG_FLOAT(f32, f)
+SNUG_FLOAT(f64, )
+
+// Casts. The macros that define a whole row of them also define one from a type to itself.
+
+// clang-format off
+#define SNUG_TO_EACH_INTEGER(X, FROM) \
+  X(FROM, i8) X(FROM, i16) X(FROM, i32) X(FROM, i64) \
+  X(FROM, u8) X(FROM, u16) X(FROM, u32) X(FROM, u64)
+#define SNUG_TO_EACH_FLOAT(X, FROM) X(FROM, f32) X(FROM, f64)
+#define SNUG_TO_EACH_HALF(X, FROM) X(FROM, f16) X(FROM, bf16)
+// clang-format on
+
+// The ends of an integer type's range.
+#define SNUG_IS_SIGNED(T) ((snug_##T)UINT64_MAX < 1)
+#define SNUG_HIGHEST(T) ((snug_##T)(UINT64_MAX >> (64 - 8 * sizeof(snug_##T) + SNUG_IS_SIGNED(T))))
+#define SNUG_LOWEST(T) ((snug_##T)(SNUG_HIGHEST(T) ^ UINT64_MAX))
+
+#define SNUG_CAST(FROM, TO, value)                                                                 \
+  SNUG_UNARY(snug_##TO, snug_cast_##FROM##_##TO, snug_##FROM, value)
+#define SNUG_CAST_PLAIN(FROM, TO) SNUG_CAST(FROM, TO, x)
+#define SNUG_CAST_TO_HALF(FROM, TO)                                                                \
+  SNUG_CAST(FROM, TO, sizeof x <= 2 ? snug_f32_to_##TO((float)x) : snug_f64_to_##TO((double)x))
+#define SNUG_CAST_THROUGH_F32(FROM, TO)                                                            \
+  SNUG_CAST(FROM, TO, snug_cast_f32_##TO(snug_##FROM##_to_f32(x)))
+#define SNUG_CAST_SATURATING(FROM, TO)                                                             \
+  SNUG_CAST(FROM, TO,                                                                              \
+            x != x                               ? 0                                               \
+            : x <= (snug_##FROM)SNUG_LOWEST(TO)  ? SNUG_LOWEST(TO)                                 \
+            : x >= (snug_##FROM)SNUG_HIGHEST(TO) ? SNUG_HIGHEST(TO)                                \
+                                                 : (snug_##TO)x)
+
+#define SNUG_CASTS_FROM_INTEGER(T)                                                                 \
+  SNUG_TO_EACH_INTEGER(SNUG_CAST_PLAIN, T)                                                         \
+  SNUG_TO_EACH_FLOAT(SNUG_CAST_PLAIN, T)                                                           \
+  SNUG_TO_EACH_HALF(SNUG_CAST_TO_HALF, T)
+SNUG_EACH_INTEGER(SNUG_CASTS_FROM_INTEGER)
+
+#define SNUG_CASTS_FROM_FLOAT(T)                                                                   \
+  SNUG_TO_EACH_INTEGER(SNUG_CAST_SATURATING, T)                                                    \
+  SNUG_TO_EACH_FLOAT(SNUG_CAST_PLAIN, T)                                                           \
+  SNUG_CAST(T, f16, snug_##T##_to_f16(x))                                                          \
+  SNUG_CAST(T, bf16, snug_##T##_to_bf16(x))
+SNUG_EACH_FLOAT(SNUG_CASTS_FROM_FLOAT)
+
+#define SNUG_CASTS_FROM_HALF(T)                                                                    \
+  SNUG_TO_EACH_INTEGER(SNUG_CAST_THROUGH_F32, T)                                                   \
+  SNUG_TO_EACH_FLOAT(SNUG_CAST_THROUGH_F32, T)                                                     \
+  SNUG_TO_EACH_HALF(SNUG_CAST_THROUGH_F32, T)
+SNUG_EACH_HALF(SNUG_CASTS_FROM_HALF)
+
+#define SNUG_CASTS_OF_BOOL(T)                                                                      \
+  SNUG_UNARY(snug_bool, snug_cast_##T##_bool, snug_##T, snug_not_equal_##T(x, 0))                  \
+  SNUG_UNARY(snug_##T, snug_cast_bool_##T, snug_bool, snug_cast_u8_##T(x))
+SNUG_EACH_NUMBER(SNUG_CASTS_OF_BOOL)
+
+#define SNUG_HALF_CASTS_OF_BOOL(T)                                                                 \
+  SNUG_UNARY(snug_bool, snug_cast_##T##_bool, snug_##T, snug_##T##_to_f32(x) != 0)                 \
+  SNUG_UNARY(snug_##T, snug_cast_bool_##T, snug_bool, x ? snug_f32_to_##T(1) : 0)
+SNUG_EACH_HALF(SNUG_HALF_CASTS_OF_BOOL)
+
+#endif

@@ -1,0 +1,122 @@
+// The few consecutive elements that one thread holds, and their loads and stores.
+//
+// A vector stays in registers only if each of its lanes is named by a constant, so every loop over
+// lanes is unrolled.
+#ifndef SNUG_CUDA_DEVICE_VECTOR_CUH
+#define SNUG_CUDA_DEVICE_VECTOR_CUH
+
+#include "runtime/core/elementwise.h"
+
+enum { SNUG_ACCESS_BYTES = 16 }; // The most that a thread moves with one instruction.
+
+#define SNUG_UNROLLED(counter, count)                                                              \
+  _Pragma("unroll") for (int counter = 0; counter < (count); counter++)
+#define SNUG_EACH_LANE(lanes) SNUG_UNROLLED(lane, SNUG_LANES) if (lane < (lanes))
+
+template <typename T, int N> struct SnugVector {
+  T elements[N];
+
+  __device__ T &operator[](int lane) {
+    return elements[lane];
+  }
+
+  __device__ T operator[](int lane) const {
+    return elements[lane];
+  }
+};
+
+template <auto function, int N, typename... T>
+SNUG_INLINE auto snug_map(SnugVector<T, N>... operands) {
+  SnugVector<decltype(function(operands[0]...)), N> result;
+  SNUG_UNROLLED(lane, N) {
+    result[lane] = function(operands[lane]...);
+  }
+  return result;
+}
+
+template <typename T, int N> SNUG_INLINE SnugVector<T, N> snug_splat(T x) {
+  SnugVector<T, N> result;
+  SNUG_UNROLLED(lane, N) {
+    result[lane] = x;
+  }
+  return result;
+}
+
+// start, start + 1, ...
+template <typename T, int N> SNUG_INLINE SnugVector<T, N> snug_iota(T start) {
+  SnugVector<T, N> result;
+  SNUG_UNROLLED(lane, N) {
+    result[lane] = (T)((uint64_t)start + lane);
+  }
+  return result;
+}
+
+template <int N> SNUG_INLINE SnugVector<snug_bool, N> snug_lanes_below(int lanes) {
+  SnugVector<snug_bool, N> result;
+  SNUG_UNROLLED(lane, N) {
+    result[lane] = lane < lanes;
+  }
+  return result;
+}
+
+// What one instruction moves: a vector, or an aligned part of it.
+template <typename T, int N> struct SnugAccess {
+  static constexpr int LANES =
+      N * sizeof(T) < SNUG_ACCESS_BYTES ? N : SNUG_ACCESS_BYTES / sizeof(T);
+  alignas(LANES * sizeof(T)) T elements[LANES];
+};
+
+template <typename T, int N> SNUG_INLINE bool snug_is_whole(const T *address, int lanes) {
+  return lanes == N && (N == 1 || (uintptr_t)address % sizeof(SnugAccess<T, N>) == 0);
+}
+
+// `from` is aligned for the accesses.
+template <typename T, int N> SNUG_INLINE SnugVector<T, N> snug_load_whole(const T *from) {
+  typedef SnugAccess<T, N> Access;
+  SnugVector<T, N> vector;
+  SNUG_UNROLLED(part, N / Access::LANES) {
+    const Access access = ((const Access *)from)[part];
+    SNUG_UNROLLED(lane, Access::LANES) {
+      vector[part * Access::LANES + lane] = access.elements[lane];
+    }
+  }
+  return vector;
+}
+
+template <typename T, int N> SNUG_INLINE void snug_store_whole(T *to, SnugVector<T, N> vector) {
+  typedef SnugAccess<T, N> Access;
+  SNUG_UNROLLED(part, N / Access::LANES) {
+    Access access;
+    SNUG_UNROLLED(lane, Access::LANES) {
+      access.elements[lane] = vector[part * Access::LANES + lane];
+    }
+    ((Access *)to)[part] = access;
+  }
+}
+
+// Reads only the first `lanes` elements, which may be none. The other lanes are 0.
+template <typename T, int N> SNUG_INLINE SnugVector<T, N> snug_load(const T *from, int lanes) {
+  if (snug_is_whole<T, N>(from, lanes)) {
+    return snug_load_whole<T, N>(from);
+  }
+  SnugVector<T, N> vector;
+  SNUG_UNROLLED(lane, N) {
+    vector[lane] = lane < lanes ? from[lane] : 0;
+  }
+  return vector;
+}
+
+template <typename T, int N>
+SNUG_INLINE void snug_store(T *to, SnugVector<T, N> vector, int lanes) {
+  if (snug_is_whole<T, N>(to, lanes)) {
+    snug_store_whole(to, vector);
+    return;
+  }
+  SNUG_UNROLLED(lane, N) {
+    if (lane < lanes) {
+      to[lane] = vector[lane];
+    }
+  }
+}
+
+#endif
