@@ -63,7 +63,7 @@ endif()
 # The commands, and the layout of the sources
 
 # These measure memory, time or size, which a sanitizer distorts.
-set(unsanitized "memory_contract|scale|examples|layout")
+set(unsanitized "memory_contract|scale|examples|layout|cuda_compile")
 file(GLOB command_tests CONFIGURE_DEPENDS commands/test_*.py)
 foreach(source ${command_tests})
   get_filename_component(name ${source} NAME_WE)
@@ -93,4 +93,8 @@ endforeach()
 snug_test(random/0-5 COMMAND ${SNUG_PYTHON} -m tests.random.run 0-5 LABELS random sanitize)
 foreach(seeds 6-12 13-19 20-27 28-35)
   snug_test(random/${seeds} COMMAND ${SNUG_PYTHON} -m tests.random.run ${seeds} LABELS random)
+endforeach()
+foreach(seeds 0-5 6-11)
+  snug_test(random/cuda/${seeds} LABELS random
+            COMMAND ${SNUG_PYTHON} -m tests.random.run ${seeds} --cuda)
 endforeach()

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.models.check import Checker, Configuration
+from tests.models.check import Checker
+from tests.models.configurations import Configuration
 from tests.models.script import read_test
 
 MODELS = Path(__file__).resolve().parents[1] / "models"

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.models.check import CONFIGURATIONS, Checker
+from tests.models.check import Checker
+from tests.models.configurations import CONFIGURATIONS, Device, configurations_of
 from tests.models.script import read_test
 
 MODEL = """entry f(x: f32[2]) -> (y: f32[2], at: i64[]) {
@@ -48,3 +49,21 @@ def test_an_unmet_expectation_is_reported(tmp_path, script, complaint):
 )
 def test_an_error_is_matched_by_its_message_and_line(tmp_path, script, count):
     assert len(complaints(tmp_path, f"const A = missing  #: {script}\n{MODEL}")) == count
+
+
+@pytest.mark.parametrize(
+    ("script", "emulated", "on_a_gpu"),
+    [
+        ("configurations('native')", "native cuda cuda_tiled", None),
+        ("configurations('tiled', 'cuda')", "tiled cuda", None),
+        ("options('--target cuda')", "cuda cuda_tiled", None),
+        ("configurations('native'); options('--max-threads 3')", "native", None),
+        ("configurations('native'); too_large_to_interpret()", "native cuda", None),
+        ("configurations('native'); too_large_to_emulate()", "native", "native cuda cuda_tiled"),
+    ],
+)
+def test_cuda_is_left_out_only_for_a_reason(tmp_path, script, emulated, on_a_gpu):
+    path = tmp_path / "test.snug"
+    path.write_text(f"{MODEL}#: {script}\n")
+    for device, names in [(Device(), emulated), (Device(False), on_a_gpu or emulated)]:
+        assert [c.name for c in configurations_of(read_test(path), device)] == names.split()

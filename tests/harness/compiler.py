@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 import os
 import shlex
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,6 +35,13 @@ class CheckError(Exception):
 
 def compiler_path() -> Path:
     return Path(os.environ.get("SNUG", ROOT / "build" / "snug")).resolve()
+
+
+@contextlib.contextmanager
+def variables(environment: Mapping[str, str]) -> Iterator[None]:
+    """Adds to the environment of the commands that are run meanwhile."""
+    with mock.patch.dict(os.environ, environment):
+        yield
 
 
 def attempt(*words: Word, poison: bool = False) -> Outcome:
@@ -99,6 +108,7 @@ class Executable:
     """A compiled model. The files that its calls need are kept beside it."""
 
     path: Path
+    launcher: Sequence[Word] = ()  # The command under which calls are made.
 
     @staticmethod
     def compile(model: Path, path: Path, *options: Word) -> Executable:
@@ -133,7 +143,7 @@ class Executable:
     def attempt(self, *words: Word) -> Outcome:
         output = self.path.with_suffix(".out.npz")
         output.unlink(missing_ok=True)
-        return attempt(self.path, "run", *words, "-o", output, poison=True)
+        return attempt(*self.launcher, self.path, "run", *words, "-o", output, poison=True)
 
     def outputs(self) -> dict[str, Array]:
         """Those of the last call."""

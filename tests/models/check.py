@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from tests.harness import machine
 from tests.harness.compiler import (
     CheckError,
     Executable,
@@ -20,37 +19,14 @@ from tests.harness.compiler import (
     require,
     save_arrays,
     snug,
+    variables,
 )
 from tests.harness.values import Array, difference
+from tests.models.configurations import EMULATOR, Configuration, Device, is_only_for_cuda
 from tests.models.script import Call, CompileError, ModelTest
-
-
-@dataclass(frozen=True)
-class Configuration:
-    """A way to compile. Another target is another row of the table below."""
-
-    name: str
-    options: tuple[str, ...] = ()
-    is_available: Callable[[], bool] = lambda: True
-    verifies: bool = False
-    suits_large_tests: bool = True
-
-
-CONFIGURATIONS = (
-    Configuration("native", verifies=True),
-    Configuration("avx2", ("--cpu", "x86-64-v3"), lambda: machine.has("avx2")),
-    Configuration("openblas", ("--cpu", "generic", "--gemm", "openblas")),
-    Configuration("tiled", ("--tile", "2"), suits_large_tests=False),
-)
 
 # Plans and dumps are made for this machine, which need not be the one at hand.
 REFERENCE_MACHINE = {"--cpu": "x86-64-v3", "--max-threads": "2"}
-
-
-def configurations_of(test: ModelTest) -> list[Configuration]:
-    known = {configuration.name: configuration for configuration in CONFIGURATIONS}
-    chosen = (known[name] for name in test.configurations or known)
-    return [c for c in chosen if c.is_available() and (c.suits_large_tests or not test.is_large)]
 
 
 @dataclass
@@ -59,8 +35,10 @@ class Checker:
 
     test: ModelTest
     folder: Path
+    device: Device = EMULATOR
     options: list[Word] = field(init=False)
     first_results: dict[tuple[int, str], Array] = field(default_factory=dict)
+    first_bits: dict[tuple[Path, int], dict[str, Array]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.options = list(self.test.options)
@@ -81,11 +59,13 @@ class Checker:
             yield f"{test.path}: {error}"
         for configuration in configurations if test.calls else ():
             try:
-                yield from self.check_calls(configuration)
+                yield from self.check_configuration(configuration)
             except CheckError as error:
                 yield f"{test.path}: {configuration.name}: {error}"
 
     def reference_options(self) -> list[Word]:
+        if is_only_for_cuda(self.test):
+            return self.options
         defaults = (pair for pair in REFERENCE_MACHINE.items() if pair[0] not in self.options)
         return [*(word for pair in defaults for word in pair), *self.options]
 
@@ -120,14 +100,31 @@ class Checker:
             if faults:
                 yield f"{self.test.path}: the IR {' and '.join(faults)}:\n{text[:4000]}"
 
-    def check_calls(self, configuration: Configuration) -> Iterator[str]:
+    def check_configuration(self, configuration: Configuration) -> Iterator[str]:
         options = [*configuration.options, *self.options]
-        executable = Executable.compile(self.test.path, self.folder / configuration.name, *options)
+        environments: dict[str, dict[str, str]] = {"": {}}
+        if configuration.is_cuda:
+            options += self.device.options()
+            environments = self.device.environments(configuration.orders)
+        path = self.folder / configuration.name
+        with variables(next(iter(environments.values()))):
+            executable = Executable.compile(self.test.path, path, *options)
+        executable.launcher = self.device.launcher if configuration.is_cuda else ()
         verifies = configuration.verifies and not self.test.is_large
+        for number, (name, environment) in enumerate(environments.items()):
+            label = f"{configuration.name} {name}".strip()
+            with variables(environment):
+                verified = options if verifies and number == 0 else None
+                yield from list(self.check_calls(label, executable, verified))
+
+    def check_calls(
+        self, label: str, executable: Executable, verified: list[Word] | None
+    ) -> Iterator[str]:
+        """`snug verify` makes each call too, with the options in `verified`, unless it is None."""
         load: list[Word] = []
         for number, call in enumerate(self.test.calls):
-            place = f"{self.test.path}:{call.line}: {configuration.name}"
-            state = self.folder / f"{configuration.name}.{number}.safetensors"
+            place = f"{self.test.path}:{call.line}: {label}"
+            state = executable.path.with_suffix(f".{number}.safetensors")
             try:
                 words = [*executable.arguments(call.entry, call.inputs), *load]
                 outcome = executable.attempt(*words, "--save", state)
@@ -137,8 +134,8 @@ class Checker:
                 require(outcome)
                 load = ["--load", state]
                 yield from (f"{place}: {fault}" for fault in self.faults(number, call, executable))
-                if verifies:
-                    snug("verify", self.test.path, *options, *words)
+                if verified is not None:
+                    snug("verify", self.test.path, *verified, *words)
             except CheckError as error:
                 yield f"{place}: {error}"
 
@@ -154,6 +151,10 @@ class Checker:
         for name in call.agreeing:
             first = self.first_results.setdefault((number, name), outputs[name])
             wanted.append((name, first, False))
+        # The order of a GPU's threads must not change a bit.
+        earlier = self.first_bits.setdefault((executable.path, number), outputs)
+        if earlier is not outputs:
+            wanted += [(name, value, True) for name, value in earlier.items()]
         for name, value, exactly in wanted:
             fault = difference(outputs[name], value, signature.outputs[name], exactly)
             if fault:

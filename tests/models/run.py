@@ -7,17 +7,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.models.check import CONFIGURATIONS, Checker, configurations_of
+from tests.models.check import Checker
+from tests.models.configurations import CONFIGURATIONS, Device, configurations_of
 from tests.models.script import read_test
 
 
-def passes(path: Path, only: list[str] | None, keep: Path | None) -> bool:
+def passes(path: Path, only: list[str] | None, keep: Path | None, device: Device) -> bool:
     test = read_test(path)
-    configurations = [c for c in configurations_of(test) if not only or c.name in only]
+    configurations = [c for c in configurations_of(test, device) if not only or c.name in only]
     with tempfile.TemporaryDirectory(prefix="snug-test-") as temporary:
         folder = keep / path.stem if keep else Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
-        complaints = list(Checker(test, folder).check(configurations))
+        complaints = list(Checker(test, folder, device).check(configurations))
     print(*complaints, f"{'FAILED' if complaints else 'ok'} {path}", sep="\n", flush=True)
     return not complaints
 
@@ -32,7 +33,9 @@ def main() -> int:
         help="leave out the other configurations (repeatable)",
     )
     parser.add_argument("--keep", type=Path, help="keep executables and inputs in this folder")
+    Device.add_arguments(parser)
     arguments = parser.parse_args()
+    device = Device.from_arguments(arguments)
     files = [
         file
         for path in arguments.paths
@@ -40,7 +43,7 @@ def main() -> int:
     ]
     if not files:
         parser.error("there are no tests in those folders")
-    results = [passes(file, arguments.only, arguments.keep) for file in files]
+    results = [passes(file, arguments.only, arguments.keep, device) for file in files]
     return 0 if all(results) else 1
 
 

@@ -88,6 +88,7 @@ class ModelTest:
     limits: dict[str, int] = field(default_factory=dict)
     dumps: list[Dump] = field(default_factory=list)
     is_large: bool = False
+    emulates: bool = True
     configurations: tuple[str, ...] | None = None
 
 
@@ -136,6 +137,9 @@ class Statements:
 
     def too_large_to_interpret(self) -> None:
         self._test.is_large = True
+
+    def too_large_to_emulate(self) -> None:
+        self._test.emulates = False
 
     def configurations(self, *names: str) -> None:
         self._test.configurations = names

@@ -17,8 +17,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.harness import machine
-from tests.models.check import Checker, Configuration
+from tests.harness import emulator, machine
+from tests.models.check import Checker
+from tests.models.configurations import Configuration, Device
 from tests.models.script import read_test
 from tests.random.generate import generate, model_test_text, program_text
 from tests.random.program import Entry, UnsuitableError
@@ -34,13 +35,22 @@ CPUS = [
 ]
 
 # The first seeds take these in turn; later ones take random mixtures.
+ANY_TARGET = ["", *TILES, "--max-fan-in 4", " ".join(WITHOUT), *WITHOUT]
 FIRST_OPTIONS = [
-    *["", *TILES, "--max-fan-in 4", " ".join(WITHOUT)],
-    *WITHOUT,
+    *ANY_TARGET,
     *[CPUS[1], CPUS[2], f"{CPUS[1]} --tile 3", f"{CPUS[2]} --tile 3"],
     *[f"--tile 3 {WITHOUT[4]}", f"--tile 3 {WITHOUT[0]}"],
     *[f"{CPUS[0]} {SANITIZED}", f"{CPUS[0]} --tile 3 {SANITIZED}"],
 ]
+
+
+def cuda_options_of(seed: int) -> str:
+    if seed < len(ANY_TARGET):
+        return f"--target cuda {ANY_TARGET[seed]}".strip()
+    generator = random.Random(seed)
+    words = ["--target cuda", generator.choice([*TILES, "--tile 2", "", "", ""])]
+    words += [word for word in [*WITHOUT, "--max-fan-in 4"] if generator.random() < 0.12]
+    return " ".join(filter(None, words))
 
 
 def options_of(seed: int) -> str:
@@ -52,13 +62,20 @@ def options_of(seed: int) -> str:
     return " ".join(filter(None, words))
 
 
-def complaints_about(entries: Sequence[Entry], options: str) -> list[str]:
+def configuration_for(options: str) -> Configuration:
+    # `snug verify` loads the program into the compiler, which may lack the sanitizers' runtime.
+    verifies = SANITIZED not in options
+    if "--target cuda" in options:
+        return Configuration("cuda", verifies=verifies, orders=emulator.ORDERS)
+    return Configuration("native", verifies=verifies)
+
+
+def complaints_about(entries: Sequence[Entry], options: str, device: Device) -> list[str]:
     with tempfile.TemporaryDirectory(prefix="snug-random-") as folder:
         path = Path(folder) / "program.snug"
         path.write_text(model_test_text(entries, options))
-        # `snug verify` loads the program into the compiler, which may lack the sanitizers' runtime.
-        configuration = Configuration("native", verifies=SANITIZED not in options)
-        return list(Checker(read_test(path), Path(folder)).check([configuration]))
+        checker = Checker(read_test(path), Path(folder), device)
+        return list(checker.check([configuration_for(options)]))
 
 
 def smaller_entries(entry: Entry) -> Iterator[Entry]:
@@ -71,10 +88,10 @@ def smaller_entries(entry: Entry) -> Iterator[Entry]:
             yield part
 
 
-def shrink(entries: list[Entry], options: str) -> list[Entry]:
+def shrink(entries: list[Entry], options: str, device: Device) -> list[Entry]:
     def fails(entry: Entry) -> bool:
         try:
-            return bool(complaints_about([entry], options))
+            return bool(complaints_about([entry], options, device))
         except UnsuitableError:
             return False
 
@@ -95,24 +112,29 @@ class Settings:
     options: str | None
     shrinks: bool
     folder: Path
+    is_cuda: bool
+    device: Device
 
 
 def passes(seed: int, settings: Settings) -> bool:
-    options = options_of(seed) if settings.options is None else settings.options
+    options = cuda_options_of(seed) if settings.is_cuda else options_of(seed)
+    if settings.options is not None:
+        options = f"{'--target cuda' * settings.is_cuda} {settings.options}".strip()
     entries = generate(seed, settings.entries, settings.steps)
-    complaints = complaints_about(entries, options)
+    complaints = complaints_about(entries, options, settings.device)
     print("FAILED" if complaints else "ok", seed, options, flush=True)
     if not complaints:
         return True
     if settings.shrinks:
-        entries = shrink(entries, options)
-        complaints = complaints_about(entries, options) or complaints
+        entries = shrink(entries, options, settings.device)
+        complaints = complaints_about(entries, options, settings.device) or complaints
+    name = configuration_for(options).name
     settings.folder.mkdir(parents=True, exist_ok=True)
-    kept = settings.folder / f"seed_{seed}.snug"
+    kept = settings.folder / f"{name}_{seed}.snug"
     kept.write_text(model_test_text(entries, options))
     again = f"{seed} --entries {settings.entries} --steps {settings.steps}"
     print(program_text(entries), *complaints[:3], "To reproduce, either of:", sep="\n")
-    print(f"  python3 -m tests.models.run {shlex.quote(str(kept))}")
+    print(f"  python3 -m tests.models.run {shlex.quote(str(kept))} --only {name}")
     print(f"  python3 -m tests.random.run {again} --options={shlex.quote(options)}\n", flush=True)
     return False
 
@@ -131,8 +153,18 @@ def main() -> int:
     parser.add_argument("--no-shrink", action="store_true", help="keep failing programs whole")
     failures = Path(tempfile.gettempdir()) / "snug-random-failures"
     parser.add_argument("--keep", type=Path, default=failures, help="where failing programs go")
+    parser.add_argument("--cuda", action="store_true", help="compile for CUDA, not for the CPU")
+    Device.add_arguments(parser)
     given = parser.parse_args()
-    settings = Settings(given.entries, given.steps, given.options, not given.no_shrink, given.keep)
+    settings = Settings(
+        given.entries,
+        given.steps,
+        given.options,
+        shrinks=not given.no_shrink,
+        folder=given.keep,
+        is_cuda=given.cuda or bool(given.gpu),
+        device=Device.from_arguments(given),
+    )
     with np.errstate(all="ignore"):  # Overflow is either meant, or makes a step unsuitable.
         results = [passes(seed, settings) for seed in given.seeds]
     return 0 if all(results) else 1

@@ -1,0 +1,90 @@
+"""The ways in which a model test is compiled, and where its CUDA programs run."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tests.harness import emulator, machine
+from tests.models.script import ModelTest
+
+CPU_OPTIONS = {"--cpu", "--gemm", "--max-threads"}
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """A way to compile. Another target is another row of the table below."""
+
+    name: str
+    options: tuple[str, ...] = ()
+    is_available: Callable[[], bool] = lambda: True
+    verifies: bool = False
+    suits_large_tests: bool = True
+    # For CUDA: the emulator makes each call once in each of these orders of threads.
+    orders: tuple[str, ...] = ()
+
+    @property
+    def is_cuda(self) -> bool:
+        return bool(self.orders)
+
+
+CONFIGURATIONS = (
+    Configuration("native", verifies=True),
+    Configuration("avx2", ("--cpu", "x86-64-v3"), lambda: machine.has("avx2")),
+    Configuration("openblas", ("--cpu", "generic", "--gemm", "openblas")),
+    Configuration("tiled", ("--tile", "2"), suits_large_tests=False),
+    Configuration("cuda", orders=emulator.ORDERS),
+    Configuration("cuda_tiled", ("--tile", "2"), suits_large_tests=False, orders=("descending",)),
+)
+
+
+@dataclass(frozen=True)
+class Device:
+    """What runs CUDA programs. Kernels are compiled for its architecture alone."""
+
+    is_emulated: bool = True
+    arch: str = "sm_80"
+    launcher: tuple[str, ...] = ()  # The command under which executables run.
+
+    @staticmethod
+    def add_arguments(parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("--gpu", metavar="sm_NN", help="run on this GPU, not on the emulator")
+        parser.add_argument("--under", default="", help="a command that runs each CUDA executable")
+
+    @staticmethod
+    def from_arguments(given: argparse.Namespace) -> Device:
+        return Device(not given.gpu, given.gpu or Device.arch, tuple(shlex.split(given.under)))
+
+    def options(self) -> list[str]:
+        return ["--target", "cuda", "--arch", self.arch]
+
+    def environments(self, orders: tuple[str, ...] = ("ascending",)) -> dict[str, dict[str, str]]:
+        """By name, the variables for each time that a call is made."""
+        if self.is_emulated:
+            return {order: emulator.environment(order) for order in orders}
+        return {self.arch: {}}
+
+
+EMULATOR = Device()
+
+
+def is_only_for_cuda(test: ModelTest) -> bool:
+    return "cuda" in test.options
+
+
+def configurations_of(test: ModelTest, device: Device = EMULATOR) -> list[Configuration]:
+    known = {configuration.name: configuration for configuration in CONFIGURATIONS}
+    chosen = [known[name] for name in test.configurations or known]
+    if not any(configuration.is_cuda for configuration in chosen):
+        chosen += [configuration for configuration in CONFIGURATIONS if configuration.is_cuda]
+    suits_cpu = not is_only_for_cuda(test)
+    suits_cuda = CPU_OPTIONS.isdisjoint(test.options) and (test.emulates or not device.is_emulated)
+    return [
+        c
+        for c in chosen
+        if c.is_available()
+        and (c.suits_large_tests or not test.is_large)
+        and (suits_cuda if c.is_cuda else suits_cpu)
+    ]
