@@ -33,6 +33,7 @@ typedef struct Symbol {
 } Symbol;
 
 typedef Vector(const Symbol *) Symbols;
+typedef Vector(const Dim *) Dims;
 
 typedef enum AtomKind { ATOM_SYMBOL, ATOM_FLOOR_DIVIDE, ATOM_MIN, ATOM_MAX } AtomKind;
 

@@ -36,7 +36,18 @@ void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim)
       }
     }
     visit(data, &stage->destination.position);
+    if (stage->sieve) {
+      visit(data, &stage->sieve);
+    }
   }
+}
+
+const Dim *axes_count(DimTable *dims, Axes axes) {
+  const Dim *count = dim_constant(dims, 1);
+  FOR_EACH (axis, axes) {
+    count = dim_multiply(count, axis.end);
+  }
+  return count;
 }
 
 static bool depends_indirectly(const Stage *stage, const Dim *dim, const bool *depends) {

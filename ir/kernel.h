@@ -7,6 +7,10 @@
 //
 // That one form is a map (one stage), a row kernel (several stages on one row), a column kernel (a
 // reduction whose vectors lie along a kept axis) and a product with its epilogue.
+//
+// On a GPU a task goes to a team of threads, whose vectors lie side by side, and there are no rows.
+// A product is a call of the library there: its task axis is the batch, and its rows are loops of
+// the host.
 #ifndef IR_KERNEL_H
 #define IR_KERNEL_H
 
@@ -62,6 +66,10 @@ typedef struct Stage {
   int kept;
   bool is_running;
   int vector_axis; // Its iterations are independent, or combined, so several may run at once.
+  // If not null, the task skips each point of the first axis where this is not 0. It takes only the
+  // first `sieve_instructions` to tell.
+  const Dim *sieve;
+  int sieve_instructions;
 } Stage;
 
 // One block of a matrix product; see runtime/core/gemm.h.
@@ -84,13 +92,20 @@ typedef struct Kernel {
   Axes rows;
   Product *product;
   Vector(Stage *) stages;
+  int lanes; // The elements of a vector.
+  int team;  // The threads that share a task: 1, a warp or a block.
 } Kernel;
+
+enum { BLOCK_THREADS = 256 }; // Of every kernel on a GPU.
 
 // "map", "row", "column" or "product".
 const char *kernel_shape_name(const Kernel *kernel);
 
 // Calls `visit` with the place of every dimension in the kernel's product and stages.
 void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim), void *data);
+
+// The number of points of axes that start at 0.
+const Dim *axes_count(DimTable *dims, Axes axes);
 
 // For each instruction, whether its value can change with the symbol.
 bool *stage_dependence(Context *context, const Stage *stage, const Symbol *symbol);

@@ -1,6 +1,5 @@
 // Dumps a program: its buffers, and its steps with each kernel's loops and instructions.
 #include <inttypes.h>
-#include <string.h>
 
 #include "ir/kernel.h"
 #include "ir/program.h"
@@ -12,16 +11,6 @@ typedef struct Printer {
   const Step *step;
   int depth;
 } Printer;
-
-const char *short_place(Context *context, const Location *location) {
-  location = location_for_user(location);
-  if (!location) {
-    return "";
-  }
-  const char *slash = strrchr(location->source->path, '/');
-  return string_format(context, "%s:%d", slash ? slash + 1 : location->source->path,
-                       location->line);
-}
 
 const char *step_description(Context *context, const Step *step) {
   const Value *value = step->value;
@@ -53,16 +42,17 @@ static const char *operand_text(const Printer *printer, Address address) {
 }
 
 static void print_buffers(Printer *printer, Buffers buffers) {
-  static const char *const spaces[] = {"constant", "state", "input", "output",
-                                       "seed",     "arena", "thread"};
+  static const char *const spaces[] = {"constant", "state", "input",  "output",
+                                       "seed",     "arena", "thread", "shared"};
   Context *context = printer->context;
   FOR_EACH (buffer, buffers) {
     bool has_offset = printer->program->is_planned && buffer->space != SPACE_INPUT &&
-                      buffer->space != SPACE_OUTPUT && buffer->space != SPACE_SEED;
+                      buffer->space != SPACE_OUTPUT && buffer->space != SPACE_SEED &&
+                      buffer->space != SPACE_SHARED;
     line(printer, "%s %s: %s, %s%s  # %s", spaces[buffer->space], buffer_name(printer, buffer),
          type_text(context, buffer->type), string_of_bytes(context, buffer->bytes),
          has_offset ? string_format(context, " at %" PRId64, buffer->offset) : "",
-         short_place(context, buffer->location));
+         location_brief(context, buffer->location));
   }
 }
 
@@ -104,6 +94,9 @@ static void print_stage(Printer *printer, const Stage *stage) {
          instruction_text(printer, instruction), instruction.name ? "  # " : "",
          instruction.name ? instruction.name : "");
   }
+  if (stage->sieve) {
+    line(printer, "only where %s == 0", dim_text(stage->sieve));
+  }
   const char *destination = operand_text(printer, stage->destination);
   if (stage->combiner == COMBINE_NONE) {
     line(printer, "%s = %%%d", destination, stage->result);
@@ -116,6 +109,9 @@ static void print_stage(Printer *printer, const Stage *stage) {
 
 static void print_kernel(Printer *printer, const Kernel *kernel) {
   int depth = printer->depth++;
+  if (printer->program->target.kind == TARGET_CUDA && !kernel->product) {
+    line(printer, "# teams of %d, vectors of %d", kernel->team, kernel->lanes);
+  }
   print_axes(printer, kernel->tasks, "task", NO_VECTOR);
   print_axes(printer, kernel->rows, "for", NO_VECTOR);
   const Product *product = kernel->product;
@@ -135,7 +131,7 @@ static void print_steps(Printer *printer, Steps steps);
 
 static void print_launch(Printer *printer, const Step *step) {
   line(printer, "kernel_%d: %s  # %s", step->site, step_description(printer->context, step),
-       short_place(printer->context, step->location));
+       location_brief(printer->context, step->location));
   if (step->kernel) {
     print_kernel(printer, step->kernel);
     return;

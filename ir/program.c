@@ -3,6 +3,10 @@
 
 #include "ir/kernel.h"
 
+const Dim *step_checked_extent(const Step *step) {
+  return step->node && step->node->op == &op_check_index ? step->node->attributes->dim : NULL;
+}
+
 void steps_walk(Steps steps, void (*visit)(void *data, Step *step), void *data) {
   FOR_EACH (step, steps) {
     visit(data, step);
@@ -75,7 +79,9 @@ static void verify_kernel(Verifier *verifier, const Step *step) {
   // One operation is never split, so it may pass the limit by itself.
   int most = verifier->program->target.max_fan_in;
   int own = step->node && step->node->op != &op_concat ? step->node->operand_count + 1 : 2;
-  expect(verifier, step->operands.count <= (own > most ? own : most), "is over the fan-in limit");
+  bool is_library_call = step->kernel->stages.count == 0;
+  expect(verifier, is_library_call || step->operands.count <= (own > most ? own : most),
+         "is over the fan-in limit");
   set_kernel_symbols(verifier, step->kernel, true);
   kernel_walk_dims(step->kernel, verify_dim, verifier);
   set_kernel_symbols(verifier, step->kernel, false);

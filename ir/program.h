@@ -9,8 +9,6 @@
 #include "ir/graph.h"
 #include "ir/target.h"
 
-enum { BUFFER_ALIGNMENT = 64 };
-
 typedef enum Space {
   SPACE_CONSTANT, // Linked, read-only data.
   SPACE_STATE,
@@ -19,6 +17,7 @@ typedef enum Space {
   SPACE_SEED, // The call's random key.
   SPACE_ARENA,
   SPACE_THREAD, // Each thread has its own.
+  SPACE_SHARED, // In a GPU's shared memory, for each team of a kernel. It takes no planned bytes.
 } Space;
 
 typedef struct Buffer {
@@ -43,7 +42,7 @@ typedef struct Operand {
   Element element;
   const Dim *offset; // In elements.
   bool is_written;
-  bool is_scratch; // Private to each task of the step, in the memory of the thread that runs it.
+  bool is_scratch; // It holds nothing before the step or after it, and each task has its own.
 } Operand;
 
 typedef enum StepKind {
@@ -66,6 +65,12 @@ typedef struct TopKCall {
   const Dim *length;
   const Dim *k;
   const Dim *input_stride;
+  const Dim *first_index; // Of the input's first element, unless its indices are an operand.
+  // On a GPU, each row is cut into parts that give a list each, and a team of threads takes a part.
+  const Dim *parts;
+  const Dim *part_length;
+  int team;
+  const Dim *blocks;
 } TopKCall;
 
 struct Step {
@@ -113,14 +118,14 @@ typedef struct Program {
   MemoryPlan plan;
 } Program;
 
+// What the step's kernel checks indices against, or null if it checks none.
+const Dim *step_checked_extent(const Step *step);
+
 // Calls `visit` for every step in order, a loop or a branch before its bodies.
 void steps_walk(Steps steps, void (*visit)(void *data, Step *step), void *data);
 
 // What a step that launches something computes, such as "product scores: f32[B, 64]".
 const char *step_description(Context *context, const Step *step);
-
-// The user's file and line, or "".
-const char *short_place(Context *context, const Location *location);
 
 // Buffers, steps and kernels, with offsets once they are planned.
 void print_program(Text *text, const Program *program);

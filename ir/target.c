@@ -62,6 +62,8 @@ Target target_for_cuda(void) {
                   .long_side = 1024,
                   .cache_bytes = 32 << 20,
                   .alignment = SNUG_CUDA_ALIGNMENT,
+                  .control_bytes = SNUG_CUDA_ALIGNMENT,
+                  .shared_bytes = 40 << 10,
                   .max_fan_in = 32,
                   .max_threads = 1,
                   .gemm = GEMM_CUBLAS,

@@ -19,6 +19,8 @@ typedef struct Target {
   int64_t long_side;   // A product's columns and depth need this length to run at full speed.
   int64_t cache_bytes; // What one core keeps near, or a GPU in its second-level cache.
   int alignment;       // Of every buffer.
+  int control_bytes;   // The start of the arena, which the runtime keeps for itself.
+  int shared_bytes;    // What the rows of one kernel may take of a GPU block's shared memory.
   int max_fan_in;      // The most buffers that a kernel takes.
   int max_threads;
   Gemm gemm;

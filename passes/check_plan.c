@@ -16,6 +16,7 @@ typedef struct Span {
 
 typedef struct Checker {
   Context *context;
+  const Target *target;
   Span *spans; // By the buffer's id.
   int time;
 } Checker;
@@ -78,8 +79,10 @@ static void expect_apart(Context *context, const Buffer *low, const Buffer *high
   }
 }
 
-static void expect_within(Context *context, const Buffer *buffer, int64_t size) {
-  if (buffer->offset < 0 || buffer->offset % BUFFER_ALIGNMENT != 0 ||
+static void expect_within(const Checker *checker, const Buffer *buffer, int64_t size) {
+  Context *context = checker->context;
+  int64_t first = buffer->space == SPACE_ARENA ? checker->target->control_bytes : 0;
+  if (buffer->offset < first || buffer->offset % checker->target->alignment != 0 ||
       buffer->bytes > size - buffer->offset) {
     context->location = buffer->location;
     fail_internal(context, "the plan puts '%s' outside its space", buffer->name);
@@ -117,7 +120,7 @@ static void check_space(const Checker *checker, const Routine *routine, Space sp
   FOR_EACH (buffer, routine->buffers) {
     Span span = checker->spans[buffer->id];
     if (buffer->space == space && span.buffer && buffer->bytes > 0) {
-      expect_within(checker->context, buffer, size);
+      expect_within(checker, buffer, size);
       events[count++] = (Event){span.first, true, buffer};
       events[count++] = (Event){span.last + 1, false, buffer};
     }
@@ -126,11 +129,11 @@ static void check_space(const Checker *checker, const Routine *routine, Space sp
   sweep(checker->context, events, count);
 }
 
-static void check_persistent(Context *context, Buffers buffers, int64_t size) {
+static void check_persistent(const Checker *checker, Buffers buffers, int64_t size) {
   FOR_EACH (buffer, buffers) {
-    expect_within(context, buffer, size);
+    expect_within(checker, buffer, size);
     if (buffer_at > 0) {
-      expect_apart(context, buffers.items[buffer_at - 1], buffer);
+      expect_apart(checker->context, buffers.items[buffer_at - 1], buffer);
     }
   }
 }
@@ -138,7 +141,7 @@ static void check_persistent(Context *context, Buffers buffers, int64_t size) {
 void pass_check_plan(Compilation *compilation) {
   const Program *program = compilation->program;
   Context *context = program->module->context;
-  Checker checker = {context, NEW_ARRAY(context, Span, program->buffer_count), 0};
+  Checker checker = {context, &program->target, NEW_ARRAY(context, Span, program->buffer_count), 0};
   FOR_EACH (routine, program->routines) {
     checker.time = 0;
     steps_walk(routine->steps, note_uses, &checker);
@@ -147,7 +150,7 @@ void pass_check_plan(Compilation *compilation) {
     check_space(&checker, routine, SPACE_ARENA, program->plan.arena_bytes);
     check_space(&checker, routine, SPACE_THREAD, program->plan.thread_bytes);
   }
-  check_persistent(context, program->constants, program->plan.weight_bytes);
-  check_persistent(context, program->initial_values, program->plan.linked_bytes);
-  check_persistent(context, program->states, program->plan.state_bytes);
+  check_persistent(&checker, program->constants, program->plan.weight_bytes);
+  check_persistent(&checker, program->initial_values, program->plan.linked_bytes);
+  check_persistent(&checker, program->states, program->plan.state_bytes);
 }

@@ -1,6 +1,6 @@
 // Legalize: leaves only arithmetic that the target has kernels for.
 //
-// The GEMM takes f32, so a product of any other type becomes a multiply and a sum. Whatever adds up
+// A product of a type that the GEMM does not take becomes a multiply and a sum. Whatever adds up
 // many 16-bit floats does so in f32 and rounds once, which must be settled before sums are tiled.
 #include "passes/legalize.h"
 
@@ -8,6 +8,10 @@
 #include "passes/inspect.h"
 #include "passes/matrix.h"
 #include "passes/passes.h"
+
+static Value *widened(Builder *builder, Value *x) {
+  return snug_element_is_half(x->type.element) ? build_cast(builder, x, SNUG_F32) : x;
+}
 
 // Broadcasts x to `shape`, where it lacks `count` axes from `at`.
 static Value *spread(Builder *builder, Value *x, Shape shape, int at, int count) {
@@ -20,6 +24,9 @@ static Value *spread(Builder *builder, Value *x, Shape shape, int at, int count)
 
 Value *build_contract_as_sum(Builder *builder, Value *left, Value *right, int batch_rank,
                              int depth_rank) {
+  Element element = left->type.element;
+  left = widened(builder, left);
+  right = widened(builder, right);
   int row_end = left->type.shape.rank - depth_rank;
   right = matrix_transpose(builder, right, batch_rank, depth_rank);
   Shape tail = shape_part(right->type.shape, batch_rank, right->type.shape.rank);
@@ -28,10 +35,14 @@ Value *build_contract_as_sum(Builder *builder, Value *left, Value *right, int ba
   right = spread(builder, right, shape, batch_rank, row_end - batch_rank);
   Value *product = build_binary(builder, &op_multiply, left, right);
   uint32_t axes = ((1U << depth_rank) - 1) << (shape.rank - depth_rank);
-  return axes ? build_reduce(builder, product, axes, COMBINE_SUM) : product;
+  return build_cast(builder, axes ? build_reduce(builder, product, axes, COMBINE_SUM) : product,
+                    element);
 }
 
 static bool suits_gemm(const Target *target, const Node *node, Element element) {
+  if (target->gemm == GEMM_CUBLAS) {
+    return snug_element_is_float(element);
+  }
   ContractShape shape = contract_shape(node);
   bool fits_blas = shape_bound(shape.depth) <= INT32_MAX && shape_bound(shape.columns) <= INT32_MAX;
   return element == SNUG_F32 && (target->gemm == GEMM_BUILTIN || fits_blas);
@@ -39,22 +50,24 @@ static bool suits_gemm(const Target *target, const Node *node, Element element) 
 
 static void legalize_node(Rewriter *rewriter, const Node *node) {
   OpClass class = node->op->class;
-  if (class != CLASS_REDUCE && class != CLASS_CUMULATIVE && class != CLASS_CONTRACT) {
+  bool adds_up = class == CLASS_REDUCE || class == CLASS_CUMULATIVE || class == CLASS_CONTRACT;
+  if (!adds_up || (class == CLASS_CONTRACT &&
+                   suits_gemm(rewriter->data, node, node->results[0]->type.element))) {
     rewrite_copy(rewriter, node);
     return;
   }
   Builder *builder = rewriter->builder;
   const Attributes *with = node->attributes;
   Element element = node->results[0]->type.element;
-  Element wide = snug_element_is_half(element) ? SNUG_F32 : element;
   Value **operands = NEW_ARRAY(builder->context, Value *, node->operand_count);
   for (int i = 0; i < node->operand_count; i++) {
-    operands[i] = build_cast(builder, rewrite_get(rewriter, node->inputs[i]), wide);
+    operands[i] = widened(builder, rewrite_get(rewriter, node->inputs[i]));
   }
-  Value *result = class == CLASS_CONTRACT && !suits_gemm(rewriter->data, node, wide)
-                      ? build_contract_as_sum(builder, operands[0], operands[1], with->batch_rank,
-                                              with->depth_rank)
-                      : builder_add_like(builder, node, operands, NULL)->results[0];
+  Value *result =
+      class == CLASS_CONTRACT && !suits_gemm(rewriter->data, node, operands[0]->type.element)
+          ? build_contract_as_sum(builder, operands[0], operands[1], with->batch_rank,
+                                  with->depth_rank)
+          : builder_add_like(builder, node, operands, NULL)->results[0];
   rewrite_set(rewriter, node->results[0], build_cast(builder, result, element));
 }
 

@@ -93,8 +93,8 @@ static bool find_for_blas(Module *module, Value *value, Shape outer, int row_ran
 
 bool matrix_find_left(Module *module, const Target *target, Value *value, Shape outer, int row_rank,
                       Matrix *matrix) {
-  return (target->gemm == GEMM_OPENBLAS ? find_for_blas : matrix_find)(module, value, outer,
-                                                                       row_rank, matrix);
+  return (target->gemm == GEMM_BUILTIN ? matrix_find : find_for_blas)(module, value, outer,
+                                                                      row_rank, matrix);
 }
 
 // A dense matrix that is just one panel wide is packed already.
@@ -111,7 +111,7 @@ static int panel_width(const Target *target, const Value *root, const Dim *colum
 bool matrix_find_right(Module *module, const Target *target, Value *value, Shape outer,
                        int row_rank, Matrix *matrix) {
   DimTable *dims = module->dims;
-  if (target->gemm == GEMM_OPENBLAS) {
+  if (target->gemm != GEMM_BUILTIN) {
     return find_for_blas(module, value, outer, row_rank, matrix);
   }
   if (shape_bound(value->type.shape) == 0) {

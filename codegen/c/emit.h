@@ -1,4 +1,4 @@
-// Writes a planned program as C.
+// Writes a planned program as C, with its kernels in CUDA if that is its target.
 #ifndef CODEGEN_C_EMIT_H
 #define CODEGEN_C_EMIT_H
 
@@ -21,6 +21,7 @@ typedef struct EmitOptions {
 // The first file is the public header, <name>.h. The sources include the runtime's headers by their
 // paths, "runtime/core/...". They define `const SnugModel <name>_model`, and expect the plan's
 // `linked_bytes` as `const char <name>_constants[]`: each constant and initial value at its offset.
+// For CUDA they also expect <name>_kernels.cu, compiled, as `const SnugCudaImage <name>_images[]`.
 EmittedFiles emit_c(const Program *program, const EmitOptions *options);
 
 // A C identifier that resembles the text.

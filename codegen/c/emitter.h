@@ -1,22 +1,63 @@
-// What the parts of the C emitter share.
+// What the parts of the emitter share.
 #ifndef CODEGEN_C_EMITTER_H
 #define CODEGEN_C_EMITTER_H
 
 #include "codegen/c/emit.h"
-#include "codegen/c/spell.h"
+#include "codegen/c/kernel.h"
 
-typedef struct Emitter {
+typedef struct Emitter Emitter;
+typedef struct RoutineWriter RoutineWriter;
+
+// How one target's code differs from another's. The steps, the tables and the interface are C for
+// all of them.
+typedef struct Dialect {
+  const char *key; // The address of the call's random key.
+  // Starts the header that the generated files share.
+  void (*declare)(const Emitter *emitter, Code *code);
+  void (*write_launch)(RoutineWriter *writer, Code *code, const Step *step);
+  // An expression for the scalar that an operand points to.
+  const char *(*read_text)(RoutineWriter *writer, Operand operand);
+  // Writes steps that follow each other, with `routine_write_steps`.
+  void (*write_sequence)(RoutineWriter *writer, Code *code, Steps steps);
+  // Returns from the routine if a check so far has failed. Null if each check does that at once.
+  void (*settle_checks)(RoutineWriter *writer, Code *code);
+  void (*write_model_fields)(const Emitter *emitter, Code *code);
+  void (*add_kernel_files)(const Emitter *emitter, EmittedFiles *files);
+} Dialect;
+
+extern const Dialect cpu_dialect, cuda_dialect;
+
+typedef struct EmittedKernel {
+  int number;
+  const char *name;
+  const char *summary; // Of its first use, for a comment.
+  KernelText text;
+} EmittedKernel;
+
+struct Emitter {
   Context *context;
   const Program *program;
   const EmitOptions *options;
-  Map kernel_names;             // From a kernel's plain text to its function.
-  Vector(const char *) kernels; // The distinct ones, as whole functions.
+  const Dialect *dialect;
+  Map known_kernels; // From a kernel's plain text.
+  Vector(const EmittedKernel *) kernels;
   Code prototypes;
   Code routines;
   const Step **sites;
-} Emitter;
+  int stretch_count;
+};
 
-// steps.c: writes a routine as `<name>_routine_<number>`, and the kernels that it launches.
+// emit.c
+
+// The kernel with this text, which is added unless an equal one has been.
+const EmittedKernel *emitter_kernel(Emitter *emitter, const Step *step, KernelText text);
+const char *emitter_summary(const Emitter *emitter, const Step *step);
+
+// The file's name is the model's, and then `ending`.
+void emitter_add_file(const Emitter *emitter, EmittedFiles *files, const char *ending, Text *text,
+                      bool uses_target);
+
+// steps.c: writes a routine as `<name>_routine_<number>`, and gathers the kernels that it launches.
 void emit_routine(Emitter *emitter, int number);
 
 // model.c: writes the tables that describe the model to the runtime.

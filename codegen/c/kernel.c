@@ -32,8 +32,8 @@ void kernel_open_loop(KernelWriter *writer, Axis axis, bool is_vector) {
   const char *start = kernel_dim(writer, axis.start);
   const char *end = kernel_dim(writer, axis.end);
   kernel_spell(writer, axis.symbol, name);
-  code_line(&writer->code, "for (int64_t %s = %s; %s < %s; %s%s) {", name, start, name, end, name,
-            is_vector ? " += SNUG_LANES" : "++");
+  code_line(&writer->code, "for (%s %s = %s; %s < %s; %s%s) {", writer->index_type, name, start,
+            name, end, name, is_vector ? " += SNUG_LANES" : "++");
 }
 
 static void write_task_axes(KernelWriter *writer, Axes tasks) {
@@ -41,10 +41,11 @@ static void write_task_axes(KernelWriter *writer, Axes tasks) {
     const Symbol *symbol = tasks.items[i].symbol;
     kernel_spell(writer, symbol, symbol->name);
     if (i == 0) {
-      code_line(&writer->code, "const int64_t %s = task;", symbol->name);
+      code_line(&writer->code, "const %s %s = task;", writer->index_type, symbol->name);
     } else {
       const char *count = kernel_dim(writer, tasks.items[i].end);
-      code_line(&writer->code, "const int64_t %s = task %% (%s);", symbol->name, count);
+      code_line(&writer->code, "const %s %s = task %% (%s);", writer->index_type, symbol->name,
+                count);
       code_line(&writer->code, "task /= %s;", count);
     }
   }
@@ -76,6 +77,12 @@ static void write_product(KernelWriter *writer, const Product *product) {
   code_line(&writer->code, "});");
 }
 
+const char *kernel_operand_comment(const KernelWriter *writer, Operand operand) {
+  Context *context = writer->context;
+  return c_comment(context, string_format(context, "%s: %s", operand.buffer->name,
+                                          type_text(context, operand.buffer->type)));
+}
+
 static void write_arguments(const KernelWriter *writer, Code *code) {
   Context *context = writer->context;
   const Step *step = writer->step;
@@ -86,9 +93,8 @@ static void write_arguments(const KernelWriter *writer, Code *code) {
         operand.is_scratch
             ? string_format(context, "(void *)(worker->scratch + argument[%d].size)", operand_at)
             : string_format(context, "argument[%d].pointer", operand_at);
-    code_line(code, "%ssnug_%s *p%d = %s; // %s: %s", operand.is_written ? "" : "const ", type,
-              operand_at, source, c_comment(context, operand.buffer->name),
-              c_comment(context, type_text(context, operand.buffer->type)));
+    code_line(code, "%ssnug_%s *p%d = %s; // %s", operand.is_written ? "" : "const ", type,
+              operand_at, source, kernel_operand_comment(writer, operand));
   }
   FOR_EACH (size, writer->text.sizes) {
     code_line(code, "const int64_t n%d = argument[%d].size; // %s", size_at,
@@ -107,35 +113,59 @@ static const char *without_comments(Context *context, const char *code) {
   return text_string(&plain);
 }
 
-KernelText kernel_text(const Program *program, const Step *step) {
+KernelWriter kernel_writer_new(const Program *program, const Step *step) {
   Context *context = program->module->context;
-  const Kernel *kernel = step->kernel;
-  KernelWriter writer = {.context = context, .target = &program->target, .step = step};
-  writer.code = (Code){text_new(context), 1};
-  write_task_axes(&writer, kernel->tasks);
-  FOR_EACH (axis, kernel->rows) {
-    kernel_open_loop(&writer, axis, false);
-  }
-  if (kernel->product) {
-    write_product(&writer, kernel->product);
+  return (KernelWriter){.context = context,
+                        .target = &program->target,
+                        .step = step,
+                        .index_type =
+                            program->target.kind == TARGET_CUDA ? "snug_index" : "int64_t",
+                        .code = {text_new(context), 1}};
+}
+
+KernelText kernel_writer_finish(KernelWriter *writer, Code *head) {
+  text_append(&head->text, text_string(&writer->code.text));
+  writer->text.commented = text_string(&head->text);
+  writer->text.plain = without_comments(writer->context, writer->text.commented);
+  return writer->text;
+}
+
+// A stage may read what other threads of its team wrote in the one before, and the next task's may
+// overwrite what the last one reads.
+static void write_stages(KernelWriter *writer, const Kernel *kernel) {
+  if (kernel->stages.count == 1) {
+    kernel_write_stage(writer, kernel->stages.items[0]);
+    return;
   }
   FOR_EACH (stage, kernel->stages) {
-    if (kernel->stages.count > 1) {
-      code_line(&writer.code, "{");
-    }
-    kernel_write_stage(&writer, stage);
-    if (kernel->stages.count > 1) {
-      code_line(&writer.code, "}");
+    code_line(&writer->code, "{");
+    kernel_write_stage(writer, stage);
+    code_line(&writer->code, "}");
+    if (kernel->team > 1) {
+      code_line(&writer->code, "SNUG_TEAM_SYNC();");
     }
   }
+}
+
+void kernel_write_task(KernelWriter *writer) {
+  const Kernel *kernel = writer->step->kernel;
+  write_task_axes(writer, kernel->tasks);
+  FOR_EACH (axis, kernel->rows) {
+    kernel_open_loop(writer, axis, false);
+  }
+  if (kernel->product) {
+    write_product(writer, kernel->product);
+  }
+  write_stages(writer, kernel);
   for (int i = 0; i < kernel->rows.count; i++) {
-    code_line(&writer.code, "}");
+    code_line(&writer->code, "}");
   }
-  // The sizes that the body needs are known only now.
-  Code whole = {text_new(context), 1};
-  write_arguments(&writer, &whole);
-  text_append(&whole.text, text_string(&writer.code.text));
-  writer.text.commented = text_string(&whole.text);
-  writer.text.plain = without_comments(context, writer.text.commented);
-  return writer.text;
+}
+
+KernelText kernel_text(const Program *program, const Step *step) {
+  KernelWriter writer = kernel_writer_new(program, step);
+  kernel_write_task(&writer);
+  Code head = {text_new(writer.context), 1};
+  write_arguments(&writer, &head);
+  return kernel_writer_finish(&writer, &head);
 }

@@ -1,4 +1,4 @@
-// Writes one kernel as the body of a C function that runs one task.
+// Writes one kernel as the body of a function.
 //
 // The text names no buffer, offset or size of the caller's; those are arguments. So kernels that do
 // the same work have the same text, and are emitted once.
@@ -10,23 +10,36 @@
 #include "ir/program.h"
 
 typedef struct KernelText {
-  const char *plain;         // Without comments.
-  const char *commented;     // With the source's names.
-  Vector(const Dim *) sizes; // The arguments that follow the step's operands.
+  const char *plain;     // Without comments.
+  const char *commented; // With the source's names.
+  Dims sizes;            // The arguments that follow the step's operands.
+  int argument_count;    // These two are for a GPU.
+  int threads;
 } KernelText;
 
+// For the CPU: it runs one task.
 KernelText kernel_text(const Program *program, const Step *step);
 
-// What kernel.c shares with stage.c.
+// What kernel.c shares with stage.c and with the frame of a GPU's kernels.
 typedef struct KernelWriter {
   Context *context;
   const Target *target;
   const Step *step;
+  const char *index_type;
   Code code;
   KernelText text;
   Map spellings; // From a symbol to its text at the moment.
 } KernelWriter;
 
+KernelWriter kernel_writer_new(const Program *program, const Step *step);
+
+// `head` declares the arguments, which are known only once the body has been written.
+KernelText kernel_writer_finish(KernelWriter *writer, Code *head);
+
+// All that is done for the number in the variable `task`.
+void kernel_write_task(KernelWriter *writer);
+
+const char *kernel_operand_comment(const KernelWriter *writer, Operand operand);
 const char *kernel_dim(KernelWriter *writer, const Dim *dim);
 void kernel_spell(KernelWriter *writer, const Symbol *symbol, const char *text);
 void kernel_open_loop(KernelWriter *writer, Axis axis, bool is_vector);

@@ -212,14 +212,12 @@ void emit_model(Emitter *emitter, Code *code) {
   Context *context = emitter->context;
   const Program *program = emitter->program;
   const char *name = emitter->options->name;
-  bool uses_blas = program->target.gemm == GEMM_OPENBLAS;
   int entry_count = write_functions(emitter, code);
   code_line(code, "extern const char %s_constants[];", name);
   code_blank(code);
   code_line(code, "const SnugModel %s_model = {", name);
   code_line(code, ".name = \"%s\",", name);
   code_line(code, ".cpu = \"%s\",", program->target.cpu);
-  code_line(code, ".gemm = \"%s\",", uses_blas ? "openblas" : "builtin");
   code_line(code, ".built = %s,", c_string(context, emitter->options->built));
   code_line(code, ".keep_subnormals = %s,", program->target.keep_subnormals ? "true" : "false");
   write_plan(program, code);
@@ -234,8 +232,6 @@ void emit_model(Emitter *emitter, Code *code) {
   write_states(emitter, code);
   write_sites(emitter, code);
   code_line(code, ".initialize = initialize,");
-  if (uses_blas) {
-    code_line(code, ".start = snug_blas_start,");
-  }
+  emitter->dialect->write_model_fields(emitter, code);
   code_line(code, "};");
 }

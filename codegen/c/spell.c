@@ -157,7 +157,7 @@ static const char *spell_atom(void *data, const Atom *atom) {
   }
   // C's division is the same for what is not negative, and unsigned it is a shift more often.
   if (dim_is_constant(atom->right) && dim_at_most(dim_constant(atom->dim->table, 0), atom->left)) {
-    return string_format(context, "(int64_t)((uint64_t)(%s) / %s)", left, right);
+    return string_format(context, "snug_size_quotient(%s, %s)", left, right);
   }
   return string_format(context, "snug_size_divide(%s, %s)", left, right);
 }

@@ -2,178 +2,11 @@
 //
 // An instruction stands in the outermost loop that it can, and is a vector only if it changes along
 // the vector axis. The last, partial vector runs the same code with fewer lanes, so an element's
-// bits do not depend on where it lies.
-#include "codegen/c/kernel.h"
+// bits do not depend on where it lies. On a GPU the vectors of a team's members lie side by side.
+#include "codegen/c/stage.h"
 
-typedef struct StageWriter {
-  KernelWriter *kernel;
-  Context *context;
-  Code *code;
-  const Stage *stage;
-  const Symbol *vector; // The vector axis, or null.
-  const char *lanes;    // How many lanes are in use, as an expression.
-  const bool *varies;   // For each instruction, as is the next.
-  int *levels;          // The number of loops around it.
-} StageWriter;
-
-static const Instruction *numbered(const StageWriter *writer, int at) {
-  return &writer->stage->instructions.items[at];
-}
-
-// The suffix of the runtime's types and functions, such as "f32" or "vf32".
-static const char *suffix(const StageWriter *writer, Element element, bool is_vector) {
-  return string_format(writer->context, "%s%s", is_vector ? "v" : "", snug_element_name(element));
-}
-
-static const char *argument_text(const StageWriter *writer, int at, bool as_vector) {
-  if (!as_vector || writer->varies[at]) {
-    return string_format(writer->context, "v%d", at);
-  }
-  return string_format(writer->context, "snug_splat_%s(v%d)",
-                       suffix(writer, numbered(writer, at)->element, true), at);
-}
-
-// A dimension as one lane sees it.
-static const char *lane_dim(const StageWriter *writer, const Dim *dim) {
-  const char *first = map_get(&writer->kernel->spellings, writer->vector);
-  kernel_spell(writer->kernel, writer->vector,
-               string_format(writer->context, "(%s + lane)", first));
-  const char *text = kernel_dim(writer->kernel, dim);
-  kernel_spell(writer->kernel, writer->vector, first);
-  return text;
-}
-
-static bool is_contiguous(const StageWriter *writer, const Dim *dim) {
-  const Dim *stride = stage_dim_stride(writer->stage, dim, writer->vector, writer->varies);
-  return stride && dim_is(stride, 1);
-}
-
-static void define(const StageWriter *writer, int at, const char *value) {
-  const Instruction *instruction = numbered(writer, at);
-  const char *name = instruction->name;
-  code_line(writer->code, "const snug_%s v%d = %s;%s%s",
-            suffix(writer, instruction->element, writer->varies[at]), at, value, name ? " // " : "",
-            name ? c_comment(writer->context, name) : "");
-}
-
-static void define_by_lanes(const StageWriter *writer, int at, const char *value) {
-  const char *type = suffix(writer, numbered(writer, at)->element, true);
-  code_line(writer->code, "snug_%s v%d = {0};", type, at);
-  code_line(writer->code, "for (int lane = 0; lane < %s; lane++) {", writer->lanes);
-  code_line(writer->code, "snug_set_%s(&v%d, lane, %s);", type, at, value);
-  code_line(writer->code, "}");
-}
-
-static void write_index(const StageWriter *writer, int at) {
-  Context *context = writer->context;
-  const Instruction *instruction = numbered(writer, at);
-  if (writer->varies[at] && !is_contiguous(writer, instruction->dim)) {
-    define_by_lanes(writer, at, lane_dim(writer, instruction->dim));
-    return;
-  }
-  const char *first = kernel_dim(writer->kernel, instruction->dim);
-  const char *type = suffix(writer, instruction->element, true);
-  define(writer, at,
-         writer->varies[at] ? string_format(context, "snug_iota_%s(%s)", type, first) : first);
-}
-
-static void write_load(const StageWriter *writer, int at) {
-  Context *context = writer->context;
-  const Instruction *instruction = numbered(writer, at);
-  Address address = instruction->address;
-  if (writer->varies[at] && !is_contiguous(writer, address.position)) {
-    define_by_lanes(
-        writer, at,
-        string_format(context, "p%d[%s]", address.operand, lane_dim(writer, address.position)));
-    return;
-  }
-  const char *element = string_format(context, "p%d[%s]", address.operand,
-                                      kernel_dim(writer->kernel, address.position));
-  define(writer, at,
-         writer->varies[at]
-             ? string_format(context, "snug_load_%s(&%s, %s)",
-                             suffix(writer, instruction->element, true), element, writer->lanes)
-             : element);
-}
-
-// `element` is the type of the last argument.
-static const char *call_text(const StageWriter *writer, const Op *op, Element element,
-                             bool is_vector, const char *const *arguments, int count) {
-  Context *context = writer->context;
-  if (op->infix && snug_element_is_float(element) && !op->gives_bool) {
-    return count == 1 ? string_format(context, "%s%s", op->infix, arguments[0])
-                      : string_format(context, "%s %s %s", arguments[0], op->infix, arguments[1]);
-  }
-  Text text = text_new(context);
-  text_format(&text, "snug_%s_%s(", op->name, suffix(writer, element, is_vector));
-  for (int i = 0; i < count; i++) {
-    text_format(&text, "%s%s", arguments[i], i + 1 < count ? ", " : ")");
-  }
-  return text_string(&text);
-}
-
-static void write_apply(const StageWriter *writer, int at) {
-  const Instruction *instruction = numbered(writer, at);
-  bool is_vector = writer->varies[at];
-  const char *arguments[3] = {"", "", ""};
-  Element element = instruction->element;
-  for (int i = 0; i < instruction->argument_count; i++) {
-    arguments[i] = argument_text(writer, instruction->arguments[i], is_vector);
-    element = numbered(writer, instruction->arguments[i])->element;
-  }
-  define(writer, at,
-         instruction->op == &op_cast
-             ? string_format(writer->context, "snug_cast_%s_%s(%s)",
-                             suffix(writer, element, is_vector),
-                             suffix(writer, instruction->element, is_vector), arguments[0])
-             : call_text(writer, instruction->op, element, is_vector, arguments,
-                         instruction->argument_count));
-}
-
-static void write_instruction(const StageWriter *writer, int at) {
-  Context *context = writer->context;
-  const Instruction *instruction = numbered(writer, at);
-  switch (instruction->kind) {
-  case INSTRUCTION_CONSTANT:
-    define(writer, at, c_scalar(context, instruction->element, instruction->constant));
-    break;
-  case INSTRUCTION_INDEX:
-    write_index(writer, at);
-    break;
-  case INSTRUCTION_LOAD:
-    write_load(writer, at);
-    break;
-  case INSTRUCTION_APPLY:
-    write_apply(writer, at);
-    break;
-  case INSTRUCTION_CHECK:
-    define(writer, at,
-           string_format(context, "snug_check_index(worker, v%d, %s)", instruction->arguments[0],
-                         kernel_dim(writer->kernel, instruction->dim)));
-    break;
-  case INSTRUCTION_BIND:
-    kernel_spell(writer->kernel, instruction->symbol,
-                 string_format(context, writer->varies[at] ? "v%d[lane]" : "v%d",
-                               instruction->arguments[0]));
-    break;
-  }
-}
-
-static void write_store(const StageWriter *writer, const char *value, bool is_vector) {
-  Address address = writer->stage->destination;
-  const char *type = suffix(writer, numbered(writer, writer->stage->result)->element, true);
-  if (!is_vector) {
-    code_line(writer->code, "p%d[%s] = %s;", address.operand,
-              kernel_dim(writer->kernel, address.position), value);
-  } else if (is_contiguous(writer, address.position)) {
-    code_line(writer->code, "snug_store_%s(&p%d[%s], %s, %s);", type, address.operand,
-              kernel_dim(writer->kernel, address.position), value, writer->lanes);
-  } else {
-    code_line(writer->code, "for (int lane = 0; lane < %s; lane++) {", writer->lanes);
-    code_line(writer->code, "p%d[%s] = snug_get_%s(%s, lane);", address.operand,
-              lane_dim(writer, address.position), type, value);
-    code_line(writer->code, "}");
-  }
+static Element result_element(const StageWriter *writer) {
+  return writer->stage->instructions.items[writer->stage->result].element;
 }
 
 static bool is_whole_vectors(const Dim *dim, const Dim *lanes) {
@@ -184,39 +17,121 @@ static bool is_whole_vectors(const Dim *dim, const Dim *lanes) {
   return dim_exact_divide(dim, lanes) != NULL;
 }
 
-static bool has_tail(const StageWriter *writer) {
-  Axis axis = writer->stage->axes.items[writer->stage->vector_axis];
-  const Dim *lanes = dim_constant(axis.end->table, writer->kernel->target->lanes);
-  return !is_whole_vectors(axis.start, lanes) || !is_whole_vectors(axis.end, lanes);
-}
-
 // Whether the lanes hold parts of one total, rather than a total each.
 static bool folds_lanes(const StageWriter *writer) {
   return writer->vector && writer->stage->vector_axis >= writer->stage->kept;
 }
 
+// Only a team runs a total along its vectors. All its members take every step, some with no lanes.
+static bool scans_lanes(const StageWriter *writer) {
+  return writer->stage->is_running && folds_lanes(writer);
+}
+
+static bool has_tail(const StageWriter *writer) {
+  Axis axis = writer->stage->axes.items[writer->stage->vector_axis];
+  const Dim *lanes = dim_constant(axis.end->table, writer->kernel->step->kernel->lanes);
+  return scans_lanes(writer) || !is_whole_vectors(axis.start, lanes) ||
+         !is_whole_vectors(axis.end, lanes);
+}
+
+static const char *identity_text(const StageWriter *writer, bool is_vector) {
+  Element element = result_element(writer);
+  const char *scalar =
+      c_scalar(writer->context, element, combiner_identity(writer->stage->combiner, element));
+  return is_vector ? string_format(writer->context, "snug_splat_%s(%s)",
+                                   stage_suffix(writer, element, true), scalar)
+                   : scalar;
+}
+
+// The scalar function that combines two results.
+static const char *combiner_text(const StageWriter *writer) {
+  return string_format(writer->context, "snug_%s_%s", combiner_op(writer->stage->combiner)->name,
+                       stage_suffix(writer, result_element(writer), false));
+}
+
+static void write_scan_step(const StageWriter *writer, const char *result) {
+  const char *type = stage_suffix(writer, result_element(writer), true);
+  code_line(writer->code, "const snug_%s terms = snug_where_%s(snug_first_lanes(lanes), %s, %s);",
+            type, type, result, identity_text(writer, true));
+  code_line(writer->code, "const snug_%s totals = SNUG_TEAM_SCAN(%s, &total, terms);", type,
+            combiner_text(writer));
+  stage_write_store(writer, "totals", true);
+}
+
 static void write_innermost(const StageWriter *writer) {
   const Stage *stage = writer->stage;
   bool is_vector = writer->vector != NULL;
-  const char *result = argument_text(writer, stage->result, is_vector);
+  const char *result = stage_argument(writer, stage->result, is_vector);
   if (stage->combiner == COMBINE_NONE) {
-    write_store(writer, result, is_vector);
+    stage_write_store(writer, result, is_vector);
     return;
   }
-  Element element = numbered(writer, stage->result)->element;
-  const char *next = call_text(writer, combiner_op(stage->combiner), element, is_vector,
-                               (const char *[]){"total", result}, 2);
+  if (scans_lanes(writer)) {
+    write_scan_step(writer, result);
+    return;
+  }
+  Element element = result_element(writer);
+  const char *next = stage_call(writer, combiner_op(stage->combiner), element, is_vector,
+                                (const char *[]){"total", result}, 2);
   if (folds_lanes(writer) && has_tail(writer)) {
     next = string_format(writer->context, "snug_where_%s(snug_first_lanes(lanes), %s, total)",
-                         suffix(writer, element, true), next);
+                         stage_suffix(writer, element, true), next);
   }
   code_line(writer->code, "total = %s;", next);
   if (stage->is_running) {
-    write_store(writer, "total", is_vector);
+    stage_write_store(writer, "total", is_vector);
   }
 }
 
 static void write_level(const StageWriter *writer, int level);
+
+static void open_vector_loop(const StageWriter *writer, Axis axis) {
+  const char *name = axis.symbol->name;
+  const char *end = kernel_dim(writer->kernel, axis.end);
+  const char *left = string_format(
+      writer->context, scans_lanes(writer) ? "snug_size_max(%s - %s, 0)" : "%s - %s", end, name);
+  if (writer->team > 1) {
+    const char *start =
+        dim_is(axis.start, 0)
+            ? ""
+            : string_format(writer->context, "%s + ", kernel_dim(writer->kernel, axis.start));
+    kernel_spell(writer->kernel, axis.symbol, name);
+    code_line(
+        writer->code,
+        "for (snug_index %s = %sSNUG_LANES * member; %s%s < %s; %s += SNUG_LANES * SNUG_TEAM) {",
+        name, start, name, scans_lanes(writer) ? " - SNUG_LANES * member" : "", end, name);
+  } else {
+    kernel_open_loop(writer->kernel, axis, true);
+  }
+  if (has_tail(writer)) {
+    code_line(writer->code, "const int lanes = (int)snug_size_min(%s, SNUG_LANES);", left);
+  }
+}
+
+// Each member of the warp tests one point, and then all of them go through those that passed.
+static void write_sieve(const StageWriter *writer, Axis axis) {
+  const Stage *stage = writer->stage;
+  Code *code = writer->code;
+  const char *name = axis.symbol->name;
+  const char *end = kernel_dim(writer->kernel, axis.end);
+  kernel_spell(writer->kernel, axis.symbol, name);
+  code_line(code, "for (snug_index first = 0; first < %s; first += SNUG_TEAM) {", end);
+  code_line(code, "bool is_ours = false;");
+  code_line(code, "if (first + member < %s) {", end);
+  code_line(code, "const snug_index %s = first + member;", name);
+  for (int at = 0; at < stage->sieve_instructions; at++) {
+    if (writer->levels[at] == 1) {
+      stage_write_instruction(writer, at);
+    }
+  }
+  code_line(code, "is_ours = %s == 0;", kernel_dim(writer->kernel, stage->sieve));
+  code_line(code, "}");
+  code_line(code, "for (unsigned ours = __ballot_sync(~0U, is_ours); ours; ours &= ours - 1) {");
+  code_line(code, "const snug_index %s = first + __ffs((int)ours) - 1;", name);
+  write_level(writer, 1);
+  code_line(code, "}");
+  code_line(code, "}");
+}
 
 static void write_loop(const StageWriter *writer, int level) {
   const Stage *stage = writer->stage;
@@ -225,10 +140,14 @@ static void write_loop(const StageWriter *writer, int level) {
     return;
   }
   Axis axis = stage->axes.items[level];
-  kernel_open_loop(writer->kernel, axis, level == stage->vector_axis);
-  if (level == stage->vector_axis && has_tail(writer)) {
-    code_line(writer->code, "const int lanes = (int)snug_size_min(%s - %s, SNUG_LANES);",
-              kernel_dim(writer->kernel, axis.end), axis.symbol->name);
+  if (level == 0 && stage->sieve) {
+    write_sieve(writer, axis);
+    return;
+  }
+  if (level == stage->vector_axis) {
+    open_vector_loop(writer, axis);
+  } else {
+    kernel_open_loop(writer->kernel, axis, false);
   }
   write_level(writer, level + 1);
   code_line(writer->code, "}");
@@ -236,30 +155,33 @@ static void write_loop(const StageWriter *writer, int level) {
 
 static void write_total(const StageWriter *writer, int level) {
   const Stage *stage = writer->stage;
-  Element element = numbered(writer, stage->result)->element;
-  const char *type = suffix(writer, element, writer->vector != NULL);
-  const char *first =
-      c_scalar(writer->context, element, combiner_identity(stage->combiner, element));
-  if (writer->vector) {
-    first = string_format(writer->context, "snug_splat_%s(%s)", type, first);
-  }
-  code_line(writer->code, "snug_%s total = %s;", type, first);
+  Element element = result_element(writer);
+  bool is_vector = writer->vector && !scans_lanes(writer);
+  const char *type = stage_suffix(writer, element, is_vector);
+  code_line(writer->code, "snug_%s total = %s;", type, identity_text(writer, is_vector));
   write_loop(writer, level);
-  if (folds_lanes(writer)) {
-    write_store(writer,
-                string_format(writer->context, "snug_fold_%s_%s(total)",
-                              combiner_op(stage->combiner)->name, type),
-                false);
-  } else if (!stage->is_running) {
-    write_store(writer, "total", writer->vector != NULL);
+  if (stage->is_running) {
+    return;
   }
+  if (!folds_lanes(writer)) {
+    stage_write_store(writer, "total", is_vector);
+    return;
+  }
+  const char *folded =
+      writer->team > 1
+          ? string_format(writer->context, "SNUG_TEAM_FOLD(%s, total)", combiner_text(writer))
+          : string_format(writer->context, "snug_fold_%s_%s(total)",
+                          combiner_op(stage->combiner)->name, type);
+  code_line(writer->code, "const snug_%s folded = %s;", stage_suffix(writer, element, false),
+            folded);
+  stage_write_store(writer, "folded", false);
 }
 
 static void write_level(const StageWriter *writer, int level) {
   const Stage *stage = writer->stage;
   for (int at = 0; at < stage->instructions.count; at++) {
     if (writer->levels[at] == level) {
-      write_instruction(writer, at);
+      stage_write_instruction(writer, at);
     }
   }
   (stage->combiner != COMBINE_NONE && level == stage->kept ? write_total : write_loop)(writer,
@@ -296,6 +218,7 @@ void kernel_write_stage(KernelWriter *kernel, const Stage *stage) {
                         .context = context,
                         .code = &kernel->code,
                         .stage = stage,
+                        .team = kernel->step->kernel->team,
                         .varies = NEW_ARRAY(context, bool, stage->instructions.count),
                         .levels = find_levels(context, stage)};
   if (stage->vector_axis != NO_VECTOR) {

@@ -163,8 +163,10 @@ static void axes_contract(Module *module, const Node *node, AxisRule *rule) {
       rule->operands[1][axis - rows_end + batch + depth] = factor;
     }
   }
+  // A sum of 16-bit floats is rounded once, which partial sums would undo.
+  bool is_half = snug_element_is_half(node->results[0]->type.element);
   for (int i = 0; i < depth; i++) {
-    rule->operands[0][rows_end + i] = rule_add(rule, FACTOR_REDUCED);
+    rule->operands[0][rows_end + i] = rule_add(rule, is_half ? FACTOR_WHOLE : FACTOR_REDUCED);
     rule->operands[1][batch + i] = rule->operands[0][rows_end + i];
   }
 }

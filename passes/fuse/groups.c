@@ -7,7 +7,13 @@
 #include "passes/fuse/fuse.h"
 #include "passes/inspect.h"
 
-enum { MOST_STAGES = 16 };
+enum {
+  MOST_STAGES = 16,
+  // On a GPU one block takes a whole row, so a long one needs company to fill the machine.
+  LONG_ROW = 1 << 15,
+  LONGEST_ROW = 1 << 21,
+  MANY_ROWS = 256,
+};
 
 typedef struct Draft {
   Group group;
@@ -67,16 +73,37 @@ static const Dim *reduced_rows(const Grouper *grouper, const Node *node) {
   return shape_count(grouper->storage->module->dims, node->results[0]->type.shape);
 }
 
-// Whether the leading axes make up the rows, and one row stays in the cache.
+static Type row_of(const Value *value, const Dim *rows) {
+  Shape shape = value->type.shape;
+  return (Type){value->type.element,
+                shape_part(shape, shape_leading_rank(shape, rows), shape.rank)};
+}
+
+// Whether the leading axes make up the rows, and one row is work for one core.
 static bool has_short_rows(const Grouper *grouper, const Node *node, const Dim *rows) {
   const Value *walked = node->op == &op_reduce ? node->inputs[0] : node->results[0];
-  Shape shape = walked->type.shape;
-  int rank = shape_leading_rank(shape, rows);
-  if (rank < 0) {
+  const Target *target = grouper->storage->target;
+  if (shape_leading_rank(walked->type.shape, rows) < 0) {
     return false;
   }
-  Type row = {walked->type.element, shape_part(shape, rank, shape.rank)};
-  return type_bytes(rows->table, row) <= grouper->storage->target->cache_bytes / 2;
+  Type row = row_of(walked, rows);
+  return target->kind == TARGET_CPU
+             ? type_bytes(rows->table, row) <= target->cache_bytes / 2
+             : shape_bound(row.shape) <= (rows->high < MANY_ROWS ? LONG_ROW : LONGEST_ROW);
+}
+
+// Whether a row of each value but the last, which is a result in any case, can be kept.
+static bool fits_shared_memory(const Grouper *grouper, const Group *first, const Group *second,
+                               const Dim *rows) {
+  const Target *target = grouper->storage->target;
+  int64_t bytes = 0;
+  for (int i = 0; target->kind == TARGET_CUDA && i < first->nodes.count + second->nodes.count - 1;
+       i++) {
+    const Node *node = i < first->nodes.count ? first->nodes.items[i]
+                                              : second->nodes.items[i - first->nodes.count];
+    bytes += type_bytes(rows->table, row_of(node->results[0], rows));
+  }
+  return bytes <= target->shared_bytes;
 }
 
 static bool reads_only_own_row(const Grouper *grouper, const Draft *reader, const Draft *source) {
@@ -120,9 +147,9 @@ static void absorb(Grouper *grouper, Draft *draft, Draft *source) {
 }
 
 static bool try_epilogue(Grouper *grouper, Draft *draft, Draft *source, Read read) {
-  if (draft->group.kind != GROUP_MAP || source->group.kind != GROUP_PRODUCT ||
-      source->group.nodes.count > 1 || read.access != ACCESS_SAME ||
-      grouper->readers[read.value->id] > 1 ||
+  if (grouper->storage->target->gemm == GEMM_CUBLAS || draft->group.kind != GROUP_MAP ||
+      source->group.kind != GROUP_PRODUCT || source->group.nodes.count > 1 ||
+      read.access != ACCESS_SAME || grouper->readers[read.value->id] > 1 ||
       !is_within_fan_in(grouper, &source->group, &draft->group)) {
     return false;
   }
@@ -140,6 +167,7 @@ static bool try_row(Grouper *grouper, Draft *draft, Draft *source) {
       group->nodes.count + other->nodes.count > MOST_STAGES ||
       !has_short_rows(grouper, LAST(group->nodes), rows) ||
       !has_short_rows(grouper, LAST(other->nodes), rows) ||
+      !fits_shared_memory(grouper, other, group, rows) ||
       !reads_only_own_row(grouper, draft, source) || !is_within_fan_in(grouper, other, group)) {
     return false;
   }

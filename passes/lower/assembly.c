@@ -1,9 +1,13 @@
 // Lowers the operations that write a tensor in parts: concat, update and scatter.
 #include "passes/inspect.h"
 #include "passes/lower/lower.h"
+#include "support/sizes.h"
 
 // Parts up to this size share a kernel, as many as the fan-in limit allows.
 enum { SMALL_PART_BYTES = 16 << 10, MOST_PARTS = 32 };
+
+// The warps of a scatter on a GPU, and the fewest picks that are worth one.
+enum { MOST_OWNERS = 2048, OWNED_PICKS = 2 };
 
 static void add_part(Maker *maker, const Value *part, Place place) {
   Stage *stage = maker_stage(maker);
@@ -70,27 +74,68 @@ void lower_update(Lowerer *lowerer, const Node *node) {
   maker_finish(&maker, true);
 }
 
-// Indices may repeat, so one thread writes in order, and vectors only lie along an axis that the
-// indices do not choose.
+// The groups of axes of a scatter's updates: [batch..., picks..., window...].
+static Shape scatter_axes(const Node *node, int group) {
+  Shape shape = node->inputs[1]->type.shape;
+  int ends[] = {0, node->attributes->batch_rank, node->inputs[2]->type.shape.rank, shape.rank};
+  return shape_part(shape, ends[group], ends[group + 1]);
+}
+
+enum { BATCH, PICKS, WINDOW };
+
+// One axis for the picks and one for the window, in a task for each point of the batch.
+static Shape sifted_index(Maker *maker, const Node *node) {
+  DimTable *dims = maker->lowerer->module->dims;
+  Shape index = maker_axes(maker, &maker->kernel->tasks, scatter_axes(node, BATCH));
+  for (int group = PICKS; group <= WINDOW; group++) {
+    Shape shape = scatter_axes(node, group);
+    const Dim *position = maker_axis(maker, &maker->stage->axes, shape_count(dims, shape));
+    index = shape_join(dims, index, shape_index(dims, shape, position));
+  }
+  return index;
+}
+
+// Each row of the table has one owner, who goes through all the picks in order and takes its own.
+// So sums need no atomics and repeat bit for bit.
+static void add_sieve(Maker *maker, const Node *node, Shape table_index) {
+  DimTable *dims = maker->lowerer->module->dims;
+  int first = node->attributes->batch_rank;
+  int end = first + node->operand_count - 2;
+  Shape rows = shape_part(node->results[0]->type.shape, first, end);
+  int64_t count = size_min(shape_bound(rows), shape_bound(scatter_axes(node, PICKS)) / OWNED_PICKS);
+  count = size_min(count, MOST_OWNERS / size_max(shape_bound(scatter_axes(node, BATCH)), 1));
+  const Dim *owners = dim_constant(dims, size_max(count, 1));
+  const Dim *row = shape_position(dims, rows, shape_part(table_index, first, end));
+  maker->stage->sieve =
+      dim_subtract(dim_modulo(row, owners), maker_axis(maker, &maker->kernel->tasks, owners));
+  maker->stage->sieve_instructions = maker->stage->instructions.count;
+}
+
+// Indices may repeat, so the picks are written in order, and vectors only lie along the window.
 void lower_scatter(Lowerer *lowerer, const Node *node) {
   const Value *whole = node->results[0];
   const Value *updates = node->inputs[1];
   Element element = whole->type.element;
-  Shape shape = updates->type.shape;
+  bool may_repeat = shape_bound(scatter_axes(node, PICKS)) > 1;
+  bool sifts = may_repeat && lowerer->target->kind == TARGET_CUDA;
   lower_copy(lowerer, node->inputs[0], place_of(lowerer, whole));
   Maker maker = maker_new(lowerer, node, whole);
   Stage *stage = maker_stage(&maker);
-  Shape index = maker_axes(&maker, &stage->axes, shape);
+  Shape index =
+      sifts ? sifted_index(&maker, node) : maker_axes(&maker, &stage->axes, updates->type.shape);
+  Shape table_index = maker_table_index(&maker, node, 2, index);
+  if (sifts) {
+    add_sieve(&maker, node, table_index);
+  }
   stage->result = maker_read(&maker, updates, index);
-  stage->destination =
-      maker_value_address(&maker, whole, maker_table_index(&maker, node, 2, index), true);
+  stage->destination = maker_value_address(&maker, whole, table_index, true);
   if (node->attributes->combiner != COMBINE_NONE) {
     Instruction old = {.kind = INSTRUCTION_LOAD, .element = element, .address = stage->destination};
     int terms[] = {maker_add(&maker, old), stage->result};
     stage->result = maker_apply(&maker, combiner_op(node->attributes->combiner), element, terms, 2);
   }
-  if (shape_bound(shape_part(shape, node->inputs[2]->type.shape.rank, shape.rank)) <= 1) {
+  if (shape_bound(scatter_axes(node, WINDOW)) <= 1) {
     stage->vector_axis = NO_VECTOR;
   }
-  maker_finish(&maker, false);
+  maker_finish(&maker, !may_repeat);
 }

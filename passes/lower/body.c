@@ -12,6 +12,8 @@ Maker maker_new(Lowerer *lowerer, const Node *node, const Value *value) {
                  .value = value,
                  .location = value_location(value),
                  .kernel = NEW(lowerer->context, Kernel)};
+  step->kernel->lanes = lowerer->target->lanes;
+  step->kernel->team = 1;
   return (Maker){.lowerer = lowerer, .step = step, .kernel = step->kernel};
 }
 
@@ -75,8 +77,9 @@ Address maker_address(Maker *maker, Buffer *buffer, Element element, const Dim *
 Scratch *maker_scratch(Maker *maker, const Value *value, const char *name, Shape shape) {
   Lowerer *lowerer = maker->lowerer;
   Type type = {value->type.element, shape};
-  Buffer *buffer = lower_buffer(lowerer, SPACE_THREAD, name, type,
-                                type_bytes(lowerer->module->dims, type), value_location(value));
+  Space space = lowerer->target->kind == TARGET_CUDA ? SPACE_SHARED : SPACE_THREAD;
+  Buffer *buffer = lower_buffer(lowerer, space, name, type, type_bytes(lowerer->module->dims, type),
+                                value_location(value));
   const Dim *zero = dim_constant(lowerer->module->dims, 0);
   maker_address(maker, buffer, type.element, zero, true);
   LAST(maker->step->operands).is_scratch = true;

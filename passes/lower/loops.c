@@ -61,17 +61,30 @@ static int join_axes(Maker *maker, Axes *axes, int begin, int end) {
   return removed;
 }
 
-static int64_t axis_bound(Axis axis) {
+int64_t axis_bound(Axis axis) {
   return size_max(dim_is(axis.start, 0) ? axis.end->high : dim_subtract(axis.end, axis.start)->high,
                   0);
 }
 
-static int64_t axes_bound(Axes axes, int begin) {
+int64_t axes_bound(Axes axes, int begin) {
   int64_t count = 1;
   for (int i = begin; i < axes.count; i++) {
     count = size_multiply(count, axis_bound(axes.items[i]));
   }
   return count;
+}
+
+void axes_drop_first(Axes *axes, int count) {
+  if (count > 0) {
+    *axes = (Axes){axes->items + count, axes->count - count, axes->capacity - count};
+  }
+}
+
+const Dim *maker_cut(Maker *maker, Axis *axis, int64_t block) {
+  const Dim *task = maker_axis(maker, &maker->kernel->tasks, dim_ceil_divide(axis->end, block));
+  axis->start = dim_scale(task, block);
+  axis->end = dim_min(dim_offset(axis->start, block), axis->end);
+  return task;
 }
 
 // The cost of one element if the vectors lie along an axis. Memory that is not in one piece along
@@ -108,14 +121,11 @@ static int choose_vector_axis(const Maker *maker, const Stage *stage) {
                                                                                         : last;
 }
 
-static void shape_stage(Maker *maker, Stage *stage) {
+static void join_stage(Maker *maker, Stage *stage) {
   bool combines = stage->combiner != COMBINE_NONE;
   int kept = combines ? stage->kept : stage->axes.count;
   join_axes(maker, &stage->axes, kept, stage->axes.count);
   stage->kept = kept - join_axes(maker, &stage->axes, 0, kept);
-  if (stage->vector_axis != NO_VECTOR) {
-    stage->vector_axis = choose_vector_axis(maker, stage);
-  }
 }
 
 static int64_t stage_work(const Stage *stage, int first_axis) {
@@ -166,14 +176,9 @@ static int make_tasks(Maker *maker, Axes *axes, int count, int64_t work) {
     PUSH(context, maker->kernel->tasks, axes->items[i]);
   }
   if (block > 1) {
-    Axis *axis = &axes->items[at];
-    const Dim *task = maker_axis(maker, &maker->kernel->tasks, dim_ceil_divide(axis->end, block));
-    axis->start = dim_scale(task, block);
-    axis->end = dim_min(dim_offset(axis->start, block), axis->end);
+    maker_cut(maker, &axes->items[at], block);
   }
-  axes->items += taken;
-  axes->count -= taken;
-  axes->capacity -= taken;
+  axes_drop_first(axes, taken);
   return taken;
 }
 
@@ -196,22 +201,38 @@ static bool is_empty(const Kernel *kernel) {
         stage->combiner == COMBINE_NONE || stage->is_running ? stage->axes.count : stage->kept;
     has_work |= axes_bound((Axes){stage->axes.items, kept, kept}, 0) > 0;
   }
-  return !has_work || axes_bound(kernel->rows, 0) == 0;
+  return !has_work || axes_bound(kernel->rows, 0) == 0 || axes_bound(kernel->tasks, 0) == 0;
+}
+
+void maker_join_rows(Maker *maker) {
+  join_axes(maker, &maker->kernel->rows, 0, maker->kernel->rows.count);
+}
+
+void maker_add_step(Maker *maker) {
+  Lowerer *lowerer = maker->lowerer;
+  maker->step->site = lowerer->program->site_count++;
+  PUSH(lowerer->context, *lowerer->steps, maker->step);
 }
 
 void maker_finish(Maker *maker, bool shares) {
-  Lowerer *lowerer = maker->lowerer;
   Kernel *kernel = maker->kernel;
   if (is_empty(kernel)) {
     return;
   }
-  join_axes(maker, &kernel->rows, 0, kernel->rows.count);
+  maker_join_rows(maker);
   FOR_EACH (stage, kernel->stages) {
-    shape_stage(maker, stage);
+    join_stage(maker, stage);
+  }
+  if (maker->lowerer->target->kind == TARGET_CUDA) {
+    maker_finish_for_gpu(maker);
+    return;
+  }
+  FOR_EACH (stage, kernel->stages) {
+    stage->vector_axis =
+        stage->vector_axis == NO_VECTOR ? NO_VECTOR : choose_vector_axis(maker, stage);
   }
   if (shares) {
     divide_work(maker);
   }
-  maker->step->site = lowerer->program->site_count++;
-  PUSH(lowerer->context, *lowerer->steps, maker->step);
+  maker_add_step(maker);
 }

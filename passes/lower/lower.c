@@ -1,9 +1,9 @@
 // Lower: turns the fused, scheduled graph into a program.
 //
 // For each block, places.c first says where every stored value lies. Then each group becomes steps:
-// body.c builds a kernel's instructions and loops.c its loops, for the kinds of kernel in
-// kernels.c, assembly.c and library.c. This file has the blocks themselves: functions, loops and
-// branches.
+// body.c builds a kernel's instructions, and loops.c and teams.c its loops, for the kinds of step
+// in kernels.c, assembly.c, products.c and top_k.c. This file has the blocks themselves: functions,
+// loops and branches.
 #include "passes/lower/lower.h"
 
 #include "passes/inspect.h"
@@ -28,6 +28,17 @@ void lower_operand(Lowerer *lowerer, Step *step, Place place, Element element, b
                  .element = element,
                  .offset = place.offset,
                  .is_written = is_written});
+}
+
+void lower_workspace(Lowerer *lowerer, Step *step, Space space, int64_t bytes) {
+  if (bytes == 0) {
+    return;
+  }
+  const Dim *count = dim_constant(lowerer->module->dims, bytes);
+  Type type = {SNUG_U8, shape_new(lowerer->module->dims, &count, 1)};
+  Buffer *buffer = lower_buffer(lowerer, space, "workspace", type, bytes, step->location);
+  lower_operand(lowerer, step, place_of_buffer(lowerer, buffer), SNUG_U8, true);
+  LAST(step->operands).is_scratch = true;
 }
 
 static void lower_block(Lowerer *lowerer, const Block *block, const Offer *results);

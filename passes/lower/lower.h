@@ -110,8 +110,23 @@ Shape maker_table_index(Maker *maker, const Node *node, int first_index, Shape i
 // loops.c
 
 // Joins axes, chooses vectors, divides the work into tasks, and adds the step. With `shares` false
-// the kernel runs on one thread.
+// a CPU runs the kernel on one thread.
 void maker_finish(Maker *maker, bool shares);
+
+// Its parts.
+void maker_join_rows(Maker *maker);
+void maker_add_step(Maker *maker);
+
+// Leaves an axis one block of its length, and gives the task axis that says which.
+const Dim *maker_cut(Maker *maker, Axis *axis, int64_t block);
+
+// The most points of an axis, and of the axes from `begin` on.
+int64_t axis_bound(Axis axis);
+int64_t axes_bound(Axes axes, int begin);
+void axes_drop_first(Axes *axes, int count);
+
+// teams.c: the rest of `maker_finish` for a GPU, once axes are joined.
+void maker_finish_for_gpu(Maker *maker);
 
 // kernels.c
 
@@ -127,12 +142,17 @@ void lower_concat(Lowerer *lowerer, const Node *node);
 void lower_update(Lowerer *lowerer, const Node *node);
 void lower_scatter(Lowerer *lowerer, const Node *node);
 
-// library.c
+// products.c
 void lower_product(Lowerer *lowerer, const Group *group);
+
+// top_k.c
 void lower_top_k(Lowerer *lowerer, const Node *node);
 
 // lower.c
 Step *lower_step(Lowerer *lowerer, StepKind kind, const Node *node);
 void lower_operand(Lowerer *lowerer, Step *step, Place place, Element element, bool is_written);
+
+// Gives the step scratch bytes as its last operand, if it needs any.
+void lower_workspace(Lowerer *lowerer, Step *step, Space space, int64_t bytes);
 
 #endif

@@ -34,7 +34,7 @@ Buffer *lower_buffer(Lowerer *lowerer, Space space, const char *name, Type type,
                      .type = type,
                      .bytes = bytes,
                      .location = location};
-  if (space == SPACE_ARENA || space == SPACE_THREAD) {
+  if (space >= SPACE_ARENA) {
     buffer->owner = lowerer->owner;
     buffer->sharing = lowerer->sharing;
   }
@@ -159,10 +159,12 @@ static bool may_overwrite(const Placer *placer, const Group *group, const Value 
 }
 
 // Only what is written element by element, or part by part, can lie in a part of a larger tensor.
-static bool can_be_strided(const Value *value) {
+static bool can_be_strided(const Target *target, const Value *value) {
   const Node *node = value->node;
   OpClass class = node->op->class;
-  return class != CLASS_TOP_K && class != CLASS_BRANCH && class != CLASS_PACK && !base_of(value);
+  bool is_library_call =
+      class == CLASS_TOP_K || (class == CLASS_CONTRACT && target->gemm == GEMM_CUBLAS);
+  return !is_library_call && class != CLASS_BRANCH && class != CLASS_PACK && !base_of(value);
 }
 
 // `readers` is how many groups are known to cope with a strided place.
@@ -173,8 +175,9 @@ static void make_offer(const Placer *placer, const Value *value, Offer offer, in
   if (!life->producer || taken->place.buffer || life->birth < offer.earliest) {
     return;
   }
-  if (offer.place.strides && (life->readers > readers || !can_be_strided(value) ||
-                              !shapes_differ_only_by_ones(value->type.shape, offer.shape))) {
+  if (offer.place.strides &&
+      (life->readers > readers || !can_be_strided(placer->lowerer->target, value) ||
+       !shapes_differ_only_by_ones(value->type.shape, offer.shape))) {
     return;
   }
   if (!offer.old) {

@@ -10,6 +10,7 @@
 
 typedef struct Planner {
   Context *context;
+  const Target *target;
   PackItem *lives; // By the buffer's id. Step 0 stands for never.
   int clock;
 } Planner;
@@ -39,6 +40,10 @@ static void find_lives(Planner *planner, Steps steps, const Step *owner, Buffers
   }
 }
 
+static int64_t aligned_bytes(const Planner *planner, const Buffer *buffer) {
+  return size_round_up(buffer->bytes, planner->target->alignment);
+}
+
 // Packs one space of a routine. `peak`, unless it is null, gets what is live at the peak.
 static Packing pack_space(const Planner *planner, const Routine *routine, Space space,
                           Buffers *peak) {
@@ -47,15 +52,18 @@ static Packing pack_space(const Planner *planner, const Routine *routine, Space 
   FOR_EACH (buffer, routine->buffers) {
     if (buffer->space == space && planner->lives[buffer->id].first > 0 && buffer->bytes > 0) {
       items[buffers.count] = planner->lives[buffer->id];
-      items[buffers.count].bytes = size_round_up(buffer->bytes, BUFFER_ALIGNMENT);
+      items[buffers.count].bytes = aligned_bytes(planner, buffer);
       PUSH(planner->context, buffers, buffer);
     }
   }
   Packing packing = pack_items(planner->context, items, buffers.count, planner->clock + 1);
+  int64_t start = space == SPACE_ARENA ? planner->target->control_bytes : 0;
+  packing.bytes = size_add(packing.bytes, start);
+  packing.lower_bound = size_add(packing.lower_bound, start);
   FOR_EACH (buffer, buffers) {
     PackItem item = items[buffer_at];
     if (!peak) {
-      buffer->offset = item.offset;
+      buffer->offset = size_add(start, item.offset);
     } else if (item.first <= packing.peak && packing.peak <= item.last) {
       PUSH(planner->context, *peak, buffer);
     }
@@ -65,13 +73,14 @@ static Packing pack_space(const Planner *planner, const Routine *routine, Space 
 
 static Planner planner_new(const Program *program) {
   Context *context = program->module->context;
-  return (Planner){context, NEW_ARRAY(context, PackItem, program->buffer_count), 0};
+  return (Planner){context, &program->target, NEW_ARRAY(context, PackItem, program->buffer_count),
+                   0};
 }
 
-static int64_t lay_in_order(Buffers buffers, int64_t offset) {
+static int64_t lay_in_order(const Planner *planner, Buffers buffers, int64_t offset) {
   FOR_EACH (buffer, buffers) {
     buffer->offset = offset;
-    offset = size_add(offset, size_round_up(buffer->bytes, BUFFER_ALIGNMENT));
+    offset = size_add(offset, aligned_bytes(planner, buffer));
   }
   return offset;
 }
@@ -91,7 +100,7 @@ static void plan_routine(Planner *planner, const Routine *routine, MemoryPlan *p
   int64_t ports = 0;
   FOR_EACH (buffer, routine->buffers) {
     if (buffer->space == SPACE_INPUT || buffer->space == SPACE_OUTPUT) {
-      ports = size_add(ports, size_round_up(buffer->bytes, BUFFER_ALIGNMENT));
+      ports = size_add(ports, aligned_bytes(planner, buffer));
     }
   }
   plan->port_bytes = size_max(plan->port_bytes, ports);
@@ -107,9 +116,9 @@ void pass_plan(Compilation *compilation) {
   FOR_EACH (routine, program->routines) {
     plan_routine(&planner, routine, plan);
   }
-  plan->weight_bytes = lay_in_order(program->constants, 0);
-  plan->linked_bytes = lay_in_order(program->initial_values, plan->weight_bytes);
-  plan->state_bytes = lay_in_order(program->states, 0);
+  plan->weight_bytes = lay_in_order(&planner, program->constants, 0);
+  plan->linked_bytes = lay_in_order(&planner, program->initial_values, plan->weight_bytes);
+  plan->state_bytes = lay_in_order(&planner, program->states, 0);
   int64_t parts[] = {plan->weight_bytes, plan->state_bytes, plan->arena_bytes, plan->port_bytes,
                      size_multiply(plan->thread_bytes, program->target.max_threads)};
   for (int i = 0; i < COUNT_OF(parts); i++) {

@@ -9,9 +9,8 @@
 #include "support/sizes.h"
 
 enum {
-  GEMM_ROW_PANELS = 8,     // The least of each side of a product that runs at full speed,
-  GEMM_LENGTH = 256,       // in microkernels for its rows and in elements for the other two.
-  MOST_CHUNKS = 32,        // Fixed, so that sums do not depend on the number of threads.
+  GEMM_ROW_PANELS = 8, // The fewest microkernels of rows with which a product runs at full speed.
+  MOST_CHUNKS = 32,    // Fixed, so that sums do not depend on the number of threads.
   PARTIAL_BYTES = 8 << 20, // For all chunks together.
   FAR_BYTES = 16 << 20,    // What is larger comes from main memory each time.
 };
@@ -51,7 +50,7 @@ static void ask_for_product(const Survey *survey, const Region *region, const Me
   int right = member_operand_axis(member, 1) - shape.batch.rank;
   int shrink = survey->pressure / 2;
   if (left >= 0 && right >= 0) {
-    ask(demand, region, shape.depth, right, 1, GEMM_LENGTH >> survey->pressure);
+    ask(demand, region, shape.depth, right, 1, target->long_side >> survey->pressure);
   } else if (left >= 0 && shrink < 4) {
     // Where each unit of the factor brings many rows, a part-filled microkernel hardly counts.
     int64_t least = (int64_t)target->panel_rows * GEMM_ROW_PANELS >> shrink;
@@ -60,7 +59,7 @@ static void ask_for_product(const Survey *survey, const Region *region, const Me
         rows / region->extent->high < least ? target->panel_rows : 1, least);
   } else if (right >= 0) {
     ask(demand, region, shape.columns, right - shape.depth.rank, target->panel_columns,
-        GEMM_LENGTH >> shrink);
+        target->long_side >> shrink);
   }
 }
 
@@ -120,7 +119,7 @@ static void weigh_results(const Survey *survey, const Region *region, const Memb
     }
     if (axis == result->type.shape.rank - 1 && survey_is_large(survey, result)) {
       ask(demand, region, result->type.shape, axis, survey->target->lanes,
-          GEMM_LENGTH >> survey->pressure);
+          survey->target->long_side >> survey->pressure);
     }
   }
 }
@@ -153,7 +152,7 @@ void region_size_chunks(const Survey *survey, Region *region) {
       partial_bytes = size_add(partial_bytes, value_bytes(node->results[i]));
     }
   }
-  if (partial_bytes > 0) {
+  if (partial_bytes > 0 && survey->target->kind == TARGET_CPU) {
     int64_t most = size_min(survey->forced_tile ? 3 : MOST_CHUNKS,
                             (PARTIAL_BYTES >> 2 * survey->pressure) / partial_bytes);
     int64_t tiles = size_ceil_divide(region->extent->high, region->tile);

@@ -178,8 +178,11 @@ static void choose_regions(Streamer *streamer, const Block *block, bool is_in_ti
   }
   FOR_EACH (node, block->nodes) {
     const Op *op = node->op;
-    bool reduces = op == &op_reduce || op == &op_topk ||
-                   (survey->forced_tile && (op == &op_contract || op == &op_cumulative));
+    // A GPU runs one round at a time, so there `lower` splits a long reduction instead.
+    bool reduces =
+        survey->forced_tile
+            ? op == &op_reduce || op == &op_topk || op == &op_contract || op == &op_cumulative
+            : (op == &op_reduce || op == &op_topk) && survey->target->kind == TARGET_CPU;
     if (reduces && !is_claimed[node_at] && node->inputs[0]->type.shape.rank > 0) {
       claim(streamer, block, is_claimed, reduction_region(survey, node));
     }

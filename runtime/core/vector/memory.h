@@ -147,4 +147,7 @@ SNUG_INLINE void snug_store_vbool(snug_bool *to, snug_vbool vector, int lanes) {
   snug_store_vu8(to, snug_cast_vbool_vu8(vector), lanes);
 }
 
+// For what does not lie in one piece.
+#define SNUG_EACH_LANE(lanes) for (int lane = 0; lane < (lanes); lane++)
+
 #endif

@@ -22,11 +22,11 @@ typedef snug_vi32 snug_vbool;
 #define SNUG_EIGHT_LANES(F, x, first)                                                              \
   SNUG_FOUR_LANES(F, x, first), SNUG_FOUR_LANES(F, x, (first) + 4)
 #if SNUG_LANES == 16
-#define SNUG_EACH_LANE(F, x) SNUG_EIGHT_LANES(F, x, 0), SNUG_EIGHT_LANES(F, x, 8)
+#define SNUG_LANE_LIST(F, x) SNUG_EIGHT_LANES(F, x, 0), SNUG_EIGHT_LANES(F, x, 8)
 #elif SNUG_LANES == 8
-#define SNUG_EACH_LANE(F, x) SNUG_EIGHT_LANES(F, x, 0)
+#define SNUG_LANE_LIST(F, x) SNUG_EIGHT_LANES(F, x, 0)
 #else
-#define SNUG_EACH_LANE(F, x) SNUG_FOUR_LANES(F, x, 0)
+#define SNUG_LANE_LIST(F, x) SNUG_FOUR_LANES(F, x, 0)
 #endif
 
 #define SNUG_LANE_SAME(lane, x) (x)
@@ -36,9 +36,9 @@ typedef snug_vi32 snug_vbool;
 
 // For 32-bit elements: lane i of the result is lane F(i, x) of `a` and `b` laid end to end.
 #ifdef __clang__
-#define SNUG_SHUFFLE(a, b, F, x) __builtin_shufflevector(a, b, SNUG_EACH_LANE(F, x))
+#define SNUG_SHUFFLE(a, b, F, x) __builtin_shufflevector(a, b, SNUG_LANE_LIST(F, x))
 #else
-#define SNUG_SHUFFLE(a, b, F, x) __builtin_shuffle(a, b, (snug_vi32){SNUG_EACH_LANE(F, x)})
+#define SNUG_SHUFFLE(a, b, F, x) __builtin_shuffle(a, b, (snug_vi32){SNUG_LANE_LIST(F, x)})
 #endif
 
 // A vector of 64-bit elements fills two registers. GCC splits arithmetic on it well, but compares
@@ -55,7 +55,7 @@ SNUG_HALVES(u64)
 
 #define SNUG_LANE_ACCESS(T)                                                                        \
   SNUG_INLINE snug_v##T snug_splat_v##T(snug_##T x) {                                              \
-    return (snug_v##T){SNUG_EACH_LANE(SNUG_LANE_SAME, x)};                                         \
+    return (snug_v##T){SNUG_LANE_LIST(SNUG_LANE_SAME, x)};                                         \
   }                                                                                                \
   SNUG_INLINE snug_##T snug_get_v##T(snug_v##T vector, int lane) {                                 \
     return vector[lane];                                                                           \
@@ -80,11 +80,11 @@ SNUG_INLINE void snug_set_vbool(snug_vbool *vector, int lane, snug_bool x) {
 
 // start, start + 1, ...
 SNUG_INLINE snug_vi32 snug_iota_vi32(int32_t start) {
-  return (snug_vi32)((snug_vu32){SNUG_EACH_LANE(SNUG_LANE_PLUS, 0)} + (uint32_t)start);
+  return (snug_vi32)((snug_vu32){SNUG_LANE_LIST(SNUG_LANE_PLUS, 0)} + (uint32_t)start);
 }
 
 SNUG_INLINE snug_vi64 snug_iota_vi64(int64_t start) {
-  return (snug_vi64)((snug_vu64){SNUG_EACH_LANE(SNUG_LANE_PLUS, 0)} + (uint64_t)start);
+  return (snug_vi64)((snug_vu64){SNUG_LANE_LIST(SNUG_LANE_PLUS, 0)} + (uint64_t)start);
 }
 
 SNUG_INLINE snug_vbool snug_first_lanes(int lanes) {

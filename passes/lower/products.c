@@ -1,8 +1,7 @@
-// Lowers the two operations whose inner loops are in the runtime: products and top-k.
+// Lowers products: on a CPU to blocks with an epilogue, and on a GPU to calls of cuBLAS.
 #include "passes/inspect.h"
 #include "passes/lower/lower.h"
 #include "passes/matrix.h"
-#include "runtime/core/topk.h"
 #include "support/sizes.h"
 
 enum {
@@ -11,6 +10,8 @@ enum {
   BLAS_ROW_SCALE = 4,
   BLAS_COLUMNS = 512,
   FEW_BLOCKS = 16,
+  CUBLAS_MOST_BYTES = 32 << 20,  // The workspace that NVIDIA advises for sm_90,
+  CUBLAS_LEAST_BYTES = 16 << 10, // and the least with which no call fails.
 };
 
 // One side of the result, cut into blocks.
@@ -59,7 +60,7 @@ static int even_row_rank(Lowerer *lowerer, const Node *node) {
 
 static Address matrix_address(Maker *maker, Matrix matrix, const Dim *position) {
   Place place = place_of(maker->lowerer, matrix.root);
-  return maker_address(maker, place.buffer, SNUG_F32,
+  return maker_address(maker, place.buffer, matrix.root->type.element,
                        dim_add(dim_add(place.offset, matrix.offset), position), false);
 }
 
@@ -117,6 +118,46 @@ static void add_epilogue(Maker *maker, const Group *group, const Dim *corner, co
       place_position(maker->lowerer, place, (Layout){0}, result->type.shape, index), true);
 }
 
+// The side in one piece.
+static Side whole_side(const Dim *extent) {
+  return (Side){dim_constant(extent->table, 0), extent, extent->high};
+}
+
+static bool has_fixed_stride(Address address, const Symbol *symbol) {
+  const Dim *stride = dim_coefficient(address.position, symbol);
+  return stride && !dim_is_in_kernel(stride) && stride->low >= 0;
+}
+
+// cuBLAS has one batch stride. The longest axis that has one becomes the task axis.
+static void choose_batch(Maker *maker) {
+  Axes *axes = &maker->kernel->rows;
+  const Product *product = maker->kernel->product;
+  int best = -1;
+  FOR_EACH (axis, *axes) {
+    if (has_fixed_stride(product->a, axis.symbol) && has_fixed_stride(product->b, axis.symbol) &&
+        (best < 0 || axis.end->high >= axes->items[best].end->high)) {
+      best = axis_at;
+    }
+  }
+  if (best >= 0) {
+    PUSH(maker->lowerer->context, maker->kernel->tasks, axes->items[best]);
+    axes->items[best] = axes->items[0];
+    axes_drop_first(axes, 1);
+  }
+}
+
+// A workspace mostly holds partial results, so a small product has no use for a large one.
+static void finish_for_cublas(Maker *maker, const Node *node) {
+  Lowerer *lowerer = maker->lowerer;
+  maker_join_rows(maker);
+  choose_batch(maker);
+  int64_t bytes = size_add(size_add(value_bytes(node->inputs[0]), value_bytes(node->inputs[1])),
+                           value_bytes(node->results[0]));
+  bytes = size_min(size_multiply(bytes, 4), CUBLAS_MOST_BYTES) >> 2 * lowerer->pressure;
+  lower_workspace(lowerer, maker->step, SPACE_ARENA, size_max(bytes, CUBLAS_LEAST_BYTES));
+  maker_add_step(maker);
+}
+
 void lower_product(Lowerer *lowerer, const Group *group) {
   DimTable *dims = lowerer->module->dims;
   const Target *target = lowerer->target;
@@ -141,9 +182,11 @@ void lower_product(Lowerer *lowerer, const Group *group) {
   // Rows are innermost, so that a block of the packed operand stays in the cache for all of them.
   Maker maker = maker_new(lowerer, LAST(group->nodes), result);
   Shape outer = maker_axes(&maker, &maker.kernel->rows, outer_shape);
-  Side columns =
-      cut_side(&maker, column_count, block_columns(lowerer, column_count->high, other_blocks));
-  Side rows = cut_side(&maker, row_count, block_rows);
+  bool is_whole = target->gemm == GEMM_CUBLAS;
+  Side columns = is_whole ? whole_side(column_count)
+                          : cut_side(&maker, column_count,
+                                     block_columns(lowerer, column_count->high, other_blocks));
+  Side rows = is_whole ? whole_side(row_count) : cut_side(&maker, row_count, block_rows);
   add_operands(&maker, node, outer, row_rank, rows, columns);
   const Dim *first_row =
       dim_add(dim_multiply(shape_position(dims, outer_shape, outer), row_count), rows.start);
@@ -152,56 +195,13 @@ void lower_product(Lowerer *lowerer, const Group *group) {
   if (group->nodes.count > 1 || place.strides) {
     add_epilogue(&maker, group, corner, column_count, rows, columns);
   } else {
-    maker.kernel->product->c =
-        maker_address(&maker, place.buffer, SNUG_F32, dim_add(place.offset, corner), true);
+    maker.kernel->product->c = maker_address(&maker, place.buffer, result->type.element,
+                                             dim_add(place.offset, corner), true);
     maker.kernel->product->c_row_stride = column_count;
   }
-  maker_finish(&maker, true);
-}
-
-static void add_workspace(Lowerer *lowerer, Step *step) {
-  DimTable *dims = lowerer->module->dims;
-  int64_t bytes = snug_topk_workspace(step->top_k.length->high, step->top_k.k->high);
-  if (bytes > 0) {
-    const Dim *count = dim_constant(dims, bytes);
-    Buffer *buffer =
-        lower_buffer(lowerer, SPACE_THREAD, "workspace",
-                     (Type){SNUG_U8, shape_new(dims, &count, 1)}, bytes, step->location);
-    lower_operand(lowerer, step, place_of_buffer(lowerer, buffer), SNUG_U8, true);
-    LAST(step->operands).is_scratch = true;
+  if (is_whole) {
+    finish_for_cublas(&maker, node);
+  } else {
+    maker_finish(&maker, true);
   }
-}
-
-void lower_top_k(Lowerer *lowerer, const Node *node) {
-  int bases = node->op->base_count;
-  if (value_bytes(node->results[0]) == 0) {
-    return;
-  }
-  for (int i = 0; i < bases; i++) {
-    lower_copy(lowerer, node->inputs[i], place_of(lowerer, node->results[i]));
-  }
-  Value *input = node->inputs[bases];
-  Shape shape = input->type.shape;
-  Matrix matrix;
-  if (!matrix_find_rows(lowerer->module, input, &matrix)) {
-    fail_internal(lowerer->context, "the operand of a top-k has no rows");
-  }
-  Step *step = lower_step(lowerer, STEP_TOP_K, node);
-  step->site = lowerer->program->site_count++;
-  step->value = node->results[0];
-  step->top_k =
-      (TopKCall){.merge = bases > 0,
-                 .rows = shape_count(lowerer->module->dims, shape_part(shape, 0, shape.rank - 1)),
-                 .length = shape.dims[shape.rank - 1],
-                 .k = node->results[0]->type.shape.dims[shape.rank - 1],
-                 .input_stride = matrix.row_stride};
-  Place place = place_of(lowerer, matrix.root);
-  place.offset = dim_add(place.offset, matrix.offset);
-  lower_operand(lowerer, step, place_of(lowerer, node->results[0]), input->type.element, true);
-  lower_operand(lowerer, step, place_of(lowerer, node->results[1]), SNUG_I64, true);
-  lower_operand(lowerer, step, place, input->type.element, false);
-  if (node->operand_count > bases + 1) {
-    lower_operand(lowerer, step, place_of(lowerer, node->inputs[bases + 1]), SNUG_I64, false);
-  }
-  add_workspace(lowerer, step);
 }

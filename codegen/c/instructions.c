@@ -1,0 +1,168 @@
+// Writes the instructions and the store of a stage, on scalars or on vectors.
+#include "codegen/c/stage.h"
+
+static bool is_for_gpu(const StageWriter *writer) {
+  return writer->kernel->target->kind == TARGET_CUDA;
+}
+
+static const Instruction *numbered(const StageWriter *writer, int at) {
+  return &writer->stage->instructions.items[at];
+}
+
+const char *stage_suffix(const StageWriter *writer, Element element, bool is_vector) {
+  return string_format(writer->context, "%s%s", is_vector ? "v" : "", snug_element_name(element));
+}
+
+const char *stage_argument(const StageWriter *writer, int at, bool as_vector) {
+  if (!as_vector || writer->varies[at]) {
+    return string_format(writer->context, "v%d", at);
+  }
+  return string_format(writer->context, "snug_splat_%s(v%d)",
+                       stage_suffix(writer, numbered(writer, at)->element, true), at);
+}
+
+// A dimension as one lane sees it.
+static const char *lane_dim(const StageWriter *writer, const Dim *dim) {
+  const char *first = map_get(&writer->kernel->spellings, writer->vector);
+  kernel_spell(writer->kernel, writer->vector,
+               string_format(writer->context, "(%s + lane)", first));
+  const char *text = kernel_dim(writer->kernel, dim);
+  kernel_spell(writer->kernel, writer->vector, first);
+  return text;
+}
+
+static bool is_contiguous(const StageWriter *writer, const Dim *dim) {
+  const Dim *stride = stage_dim_stride(writer->stage, dim, writer->vector, writer->varies);
+  return stride && dim_is(stride, 1);
+}
+
+static void define(const StageWriter *writer, int at, const char *value) {
+  const Instruction *instruction = numbered(writer, at);
+  const char *name = instruction->name;
+  code_line(writer->code, "const snug_%s v%d = %s;%s%s",
+            stage_suffix(writer, instruction->element, writer->varies[at]), at, value,
+            name ? " // " : "", name ? c_comment(writer->context, name) : "");
+}
+
+static void define_by_lanes(const StageWriter *writer, int at, const char *value) {
+  const char *type = stage_suffix(writer, numbered(writer, at)->element, true);
+  code_line(writer->code, "snug_%s v%d = {0};", type, at);
+  code_line(writer->code, "SNUG_EACH_LANE(%s) {", writer->lanes);
+  code_line(writer->code, "snug_set_%s(&v%d, lane, %s);", type, at, value);
+  code_line(writer->code, "}");
+}
+
+static void write_index(const StageWriter *writer, int at) {
+  Context *context = writer->context;
+  const Instruction *instruction = numbered(writer, at);
+  if (writer->varies[at] && !is_contiguous(writer, instruction->dim)) {
+    define_by_lanes(writer, at, lane_dim(writer, instruction->dim));
+    return;
+  }
+  const char *first = kernel_dim(writer->kernel, instruction->dim);
+  const char *type = stage_suffix(writer, instruction->element, true);
+  define(writer, at,
+         writer->varies[at] ? string_format(context, "snug_iota_%s(%s)", type, first) : first);
+}
+
+static void write_load(const StageWriter *writer, int at) {
+  Context *context = writer->context;
+  const Instruction *instruction = numbered(writer, at);
+  Address address = instruction->address;
+  if (writer->varies[at] && !is_contiguous(writer, address.position)) {
+    define_by_lanes(
+        writer, at,
+        string_format(context, "p%d[%s]", address.operand, lane_dim(writer, address.position)));
+    return;
+  }
+  const char *element = string_format(context, "p%d[%s]", address.operand,
+                                      kernel_dim(writer->kernel, address.position));
+  define(writer, at,
+         writer->varies[at] ? string_format(context, "snug_load_%s(&%s, %s)",
+                                            stage_suffix(writer, instruction->element, true),
+                                            element, writer->lanes)
+                            : element);
+}
+
+const char *stage_call(const StageWriter *writer, const Op *op, Element element, bool is_vector,
+                       const char *const *arguments, int count) {
+  Context *context = writer->context;
+  // A GPU flushes no f64 subnormals by itself; the functions do.
+  bool has_operators = element == SNUG_F32 || (element == SNUG_F64 && !is_for_gpu(writer));
+  if (op->infix && has_operators && !op->gives_bool) {
+    return count == 1 ? string_format(context, "%s%s", op->infix, arguments[0])
+                      : string_format(context, "%s %s %s", arguments[0], op->infix, arguments[1]);
+  }
+  Text text = text_new(context);
+  text_format(&text, "snug_%s_%s(", op->name, stage_suffix(writer, element, is_vector));
+  for (int i = 0; i < count; i++) {
+    text_format(&text, "%s%s", arguments[i], i + 1 < count ? ", " : ")");
+  }
+  return text_string(&text);
+}
+
+static void write_apply(const StageWriter *writer, int at) {
+  const Instruction *instruction = numbered(writer, at);
+  bool is_vector = writer->varies[at];
+  const char *arguments[3] = {"", "", ""};
+  Element element = instruction->element;
+  for (int i = 0; i < instruction->argument_count; i++) {
+    arguments[i] = stage_argument(writer, instruction->arguments[i], is_vector);
+    element = numbered(writer, instruction->arguments[i])->element;
+  }
+  define(writer, at,
+         instruction->op == &op_cast
+             ? string_format(writer->context, "snug_cast_%s_%s(%s)",
+                             stage_suffix(writer, element, is_vector),
+                             stage_suffix(writer, instruction->element, is_vector), arguments[0])
+             : stage_call(writer, instruction->op, element, is_vector, arguments,
+                          instruction->argument_count));
+}
+
+void stage_write_instruction(const StageWriter *writer, int at) {
+  Context *context = writer->context;
+  const Instruction *instruction = numbered(writer, at);
+  switch (instruction->kind) {
+  case INSTRUCTION_CONSTANT:
+    define(writer, at, c_scalar(context, instruction->element, instruction->constant));
+    break;
+  case INSTRUCTION_INDEX:
+    write_index(writer, at);
+    break;
+  case INSTRUCTION_LOAD:
+    write_load(writer, at);
+    break;
+  case INSTRUCTION_APPLY:
+    write_apply(writer, at);
+    break;
+  case INSTRUCTION_CHECK:
+    define(writer, at,
+           string_format(context, "snug_check_index(%s, v%d, %s)",
+                         is_for_gpu(writer) ? "control" : "worker", instruction->arguments[0],
+                         kernel_dim(writer->kernel, instruction->dim)));
+    break;
+  case INSTRUCTION_BIND:
+    kernel_spell(writer->kernel, instruction->symbol,
+                 string_format(context, writer->varies[at] ? "%sv%d[lane]" : "%sv%d",
+                               is_for_gpu(writer) ? "(snug_index)" : "",
+                               instruction->arguments[0]));
+    break;
+  }
+}
+
+void stage_write_store(const StageWriter *writer, const char *value, bool is_vector) {
+  Address address = writer->stage->destination;
+  const char *type = stage_suffix(writer, numbered(writer, writer->stage->result)->element, true);
+  if (!is_vector) {
+    code_line(writer->code, "%sp%d[%s] = %s;", writer->team > 1 ? "if (member == 0) " : "",
+              address.operand, kernel_dim(writer->kernel, address.position), value);
+  } else if (is_contiguous(writer, address.position)) {
+    code_line(writer->code, "snug_store_%s(&p%d[%s], %s, %s);", type, address.operand,
+              kernel_dim(writer->kernel, address.position), value, writer->lanes);
+  } else {
+    code_line(writer->code, "SNUG_EACH_LANE(%s) {", writer->lanes);
+    code_line(writer->code, "p%d[%s] = snug_get_%s(%s, lane);", address.operand,
+              lane_dim(writer, address.position), type, value);
+    code_line(writer->code, "}");
+  }
+}

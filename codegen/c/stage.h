@@ -1,0 +1,32 @@
+// What stage.c, which writes a stage's loops, shares with instructions.c, which fills them.
+#ifndef CODEGEN_C_STAGE_H
+#define CODEGEN_C_STAGE_H
+
+#include "codegen/c/kernel.h"
+
+typedef struct StageWriter {
+  KernelWriter *kernel;
+  Context *context;
+  Code *code;
+  const Stage *stage;
+  int team;
+  const Symbol *vector; // The vector axis, or null.
+  const char *lanes;    // How many lanes are in use, as an expression.
+  const bool *varies;   // For each instruction, as is the next.
+  int *levels;          // The number of loops around it.
+} StageWriter;
+
+// The suffix of the runtime's types and functions, such as "f32" or "vf32".
+const char *stage_suffix(const StageWriter *writer, Element element, bool is_vector);
+
+// The value of an instruction.
+const char *stage_argument(const StageWriter *writer, int at, bool as_vector);
+
+// An elementwise operation. `element` is the type of the last argument.
+const char *stage_call(const StageWriter *writer, const Op *op, Element element, bool is_vector,
+                       const char *const *arguments, int count);
+
+void stage_write_instruction(const StageWriter *writer, int at);
+void stage_write_store(const StageWriter *writer, const char *value, bool is_vector);
+
+#endif

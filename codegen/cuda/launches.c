@@ -1,0 +1,112 @@
+// Writes the host code that launches a kernel or calls cuBLAS.
+#include <inttypes.h>
+
+#include "codegen/cuda/cuda.h"
+#include "runtime/cuda/limits.h"
+
+static void write_kernel(RoutineWriter *writer, Code *code, const Step *step, KernelText text,
+                         const Dim *blocks) {
+  if (text.argument_count > SNUG_CUDA_MOST_ARGUMENTS) {
+    writer->context->location = step->location;
+    fail_with(writer->context, STATUS_BAD_INPUT,
+              "a kernel needs %d tensors and sizes, and a launch takes %d; lower --max-fan-in",
+              text.argument_count, SNUG_CUDA_MOST_ARGUMENTS);
+  }
+  const EmittedKernel *kernel = emitter_kernel(writer->emitter, step, text);
+  code_line(code, "snug_cuda_launch(worker, %d, %d /* %s */, %s, %d, (SnugArgument[]){", step->site,
+            kernel->number, kernel->name, routine_size(writer, blocks), text.threads);
+  FOR_EACH (operand, step->operands) {
+    if (operand.buffer->space != SPACE_SHARED) {
+      routine_write_pointer(writer, code, operand);
+    }
+  }
+  routine_write_sizes(writer, code, text.sizes);
+  if (step_checked_extent(step)) {
+    code_line(code, "{call->arena}, // the control block");
+  }
+  code_line(code, "}, %d);", text.argument_count);
+}
+
+static void write_size(RoutineWriter *writer, Code *code, const char *field, const Dim *dim) {
+  code_line(code, ".%s = %s,", field, routine_size(writer, dim));
+}
+
+static void write_matrix(RoutineWriter *writer, Code *code, const Step *step, const char *field,
+                         Address address) {
+  Operand operand = step->operands.items[address.operand];
+  const Dim *zero = dim_constant(operand.offset->table, 0);
+  const Dim *batch_stride = zero;
+  operand.offset = dim_add(operand.offset, address.position);
+  FOR_EACH (batch, step->kernel->tasks) {
+    batch_stride = dim_coefficient(operand.offset, batch.symbol);
+    operand.offset = dim_substitute(operand.offset, batch.symbol, zero);
+  }
+  code_line(code, ".%s = %s, // %s", field, routine_pointer(writer, operand),
+            c_comment(writer->context, operand.buffer->name));
+  code_line(code, ".%s_batch_stride = %s,", field, routine_size(writer, batch_stride));
+}
+
+static void write_product(RoutineWriter *writer, Code *code, const Step *step) {
+  const Kernel *kernel = step->kernel;
+  const Product *product = kernel->product;
+  FOR_EACH (axis, kernel->rows) {
+    const char *index = routine_field(writer, axis.symbol);
+    code_line(code, "for (%s = 0; %s < %s; %s++) {", index, index, routine_size(writer, axis.end),
+              index);
+  }
+  code_line(code, "snug_cuda_gemm(worker, %d, &(SnugCudaProduct){", step->site);
+  code_line(code, ".element = %s,", c_element_constant(writer->context, step->value->type.element));
+  write_size(writer, code, "batches", axes_count(product->rows->table, kernel->tasks));
+  write_size(writer, code, "rows", product->rows);
+  write_size(writer, code, "columns", product->columns);
+  write_size(writer, code, "depth", product->depth);
+  write_matrix(writer, code, step, "a", product->a);
+  write_size(writer, code, "a_row_stride", product->a_row_stride);
+  write_size(writer, code, "a_depth_stride", product->a_depth_stride);
+  write_matrix(writer, code, step, "b", product->b);
+  write_size(writer, code, "b_depth_stride", product->b_depth_stride);
+  write_size(writer, code, "b_column_stride", product->b_column_stride);
+  write_matrix(writer, code, step, "c", product->c);
+  write_size(writer, code, "c_row_stride", product->c_row_stride);
+  code_line(code, ".workspace = %s,", routine_pointer(writer, LAST(step->operands)));
+  code_line(code, ".workspace_bytes = %" PRId64 ",", LAST(step->operands).buffer->bytes);
+  code_line(code, "});");
+  for (int i = 0; i < kernel->rows.count; i++) {
+    code_line(code, "}");
+  }
+}
+
+// A bad index becomes 0, which later kernels can use safely unless the axis is empty.
+bool cuda_must_settle(const Step *step) {
+  const Dim *extent = step_checked_extent(step);
+  return extent && extent->low < 1;
+}
+
+void cuda_settle_checks(RoutineWriter *writer, Code *code) {
+  if (writer->has_unsettled_checks) {
+    code_line(code, "snug_cuda_check(worker);");
+    routine_write_failure_test(code);
+  }
+  writer->has_unsettled_checks = false;
+}
+
+void cuda_write_launch(RoutineWriter *writer, Code *code, const Step *step) {
+  const Program *program = writer->emitter->program;
+  const Kernel *kernel = step->kernel;
+  if (step->kind == STEP_TOP_K) {
+    write_kernel(writer, code, step, cuda_top_k_text(program, step), step->top_k.blocks);
+  } else if (kernel->product) {
+    write_product(writer, code, step);
+  } else {
+    const Dim *tasks = axes_count(program->module->dims, kernel->tasks);
+    write_kernel(writer, code, step, cuda_kernel_text(program, step),
+                 dim_ceil_divide(tasks, BLOCK_THREADS / kernel->team));
+  }
+  // This step may lie in a branch, so it settles no other's checks for the steps after it.
+  if (cuda_must_settle(step)) {
+    code_line(code, "snug_cuda_check(worker);");
+    routine_write_failure_test(code);
+  } else if (step_checked_extent(step)) {
+    writer->has_unsettled_checks = true;
+  }
+}

@@ -1,0 +1,105 @@
+// Finds the stretches of steps in which the host reads nothing back from the device. Each becomes a
+// function that the runtime can capture as a CUDA graph, and replay when its sizes recur.
+#include "codegen/cuda/cuda.h"
+#include "runtime/cuda/limits.h"
+
+typedef struct Survey {
+  Context *context;
+  bool reads_back;
+  int launches; // A loop's count as several.
+  Map rounds;   // The symbols of its own loops.
+} Survey;
+
+static void survey_step(void *data, Step *step) {
+  Survey *survey = data;
+  switch (step->kind) {
+  case STEP_KERNEL:
+  case STEP_TOP_K:
+    survey->launches++;
+    survey->reads_back |= cuda_must_settle(step);
+    break;
+  case STEP_LOOP:
+    survey->launches++;
+    survey->reads_back |= step->node->attributes->has_condition;
+    map_put(survey->context, &survey->rounds, step->node->attributes->symbol, step);
+    break;
+  case STEP_BRANCH:
+  case STEP_BIND:
+  case STEP_BEGIN_WRITES:
+    survey->reads_back = true;
+    break;
+  case STEP_REQUIRE:
+    break;
+  }
+}
+
+static Survey survey_of(Context *context, Steps steps) {
+  Survey survey = {.context = context};
+  steps_walk(steps, survey_step, &survey);
+  return survey;
+}
+
+// The fields that the stretch has used since `first_mention` and does not set itself.
+static Dims sizes_used(RoutineWriter *writer, int first_mention, Map own) {
+  Dims sizes = {0};
+  for (int i = first_mention; i < writer->mentions.count; i++) {
+    const Symbol *symbol = writer->mentions.items[i];
+    if (symbol->kind != SYMBOL_AXIS && !map_get(&own, symbol)) {
+      map_put(writer->context, &own, symbol, symbol);
+      PUSH(writer->context, sizes, symbol->dim);
+    }
+  }
+  return sizes;
+}
+
+static void write_call(RoutineWriter *writer, Code *code, const char *name, Dims sizes) {
+  if (sizes.count > SNUG_CUDA_MOST_STRETCH_SIZES) {
+    code_line(code, "%s(worker, call, frame);", name);
+    return;
+  }
+  Text list = text_new(writer->context);
+  text_append(&list, sizes.count > 0 ? "(const int64_t[]){" : "0");
+  FOR_EACH (size, sizes) {
+    text_format(&list, "%s%s", routine_size(writer, size), size_at + 1 < sizes.count ? ", " : "}");
+  }
+  code_line(code, "snug_cuda_stretch(worker, %d, %s, call, frame, %s, %d);",
+            writer->emitter->stretch_count++, name, text_string(&list), sizes.count);
+}
+
+static void write_stretch(RoutineWriter *writer, Code *code, Steps steps) {
+  Survey survey = survey_of(writer->context, steps);
+  if (survey.launches < 2) {
+    routine_write_steps(writer, code, steps);
+    return;
+  }
+  const char *name = routine_function_name(writer, "stretch");
+  Code body = code_new(writer->context);
+  code_line(&body, "static void %s(SnugWorker *worker, const SnugCall *call, void *outer) {", name);
+  code_line(&body, "Frame%d *frame = outer;", writer->number);
+  int first_mention = writer->mentions.count;
+  writer->is_in_stretch = true;
+  routine_write_steps(writer, &body, steps);
+  writer->is_in_stretch = false;
+  routine_end_function(writer, &body);
+  write_call(writer, code, name, sizes_used(writer, first_mention, survey.rounds));
+  routine_write_failure_test(code);
+}
+
+void cuda_write_sequence(RoutineWriter *writer, Code *code, Steps steps) {
+  if (writer->is_in_stretch) {
+    routine_write_steps(writer, code, steps);
+    return;
+  }
+  int first = 0;
+  for (int at = 0; at < steps.count; at++) {
+    Steps one = {steps.items + at, 1, 1};
+    if (survey_of(writer->context, one).reads_back) {
+      write_stretch(writer, code, (Steps){steps.items + first, at - first, 0});
+      routine_write_steps(writer, code, one);
+      first = at + 1;
+    }
+  }
+  if (first < steps.count) {
+    write_stretch(writer, code, (Steps){steps.items + first, steps.count - first, 0});
+  }
+}

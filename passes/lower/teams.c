@@ -1,0 +1,274 @@
+// Shapes a kernel for a GPU: which axes become tasks, how many threads share a task, and how many
+// elements each of them holds at once.
+//
+// Neighbouring threads always read neighbouring memory. So a map or a column has a thread for each
+// vector of its result, and a row is shared by a warp or a block.
+#include "passes/lower/lower.h"
+#include "runtime/cuda/limits.h"
+#include "support/sizes.h"
+
+enum {
+  ACCESS_BYTES = 16,      // The widest load.
+  REGISTER_BYTES = 32,    // The most for one vector.
+  THREAD_ROW = 8,         // A row up to this long is one thread's work,
+  WARP_ROW = 1024,        // and up to this, a warp's.
+  NARROW = 16,            // So few columns leave most of a warp idle.
+  BUSY_THREADS = 1 << 17, // They fill a large GPU.
+  FEWEST_TERMS = 32,      // For one thread, in a part of a split reduction,
+  MOST_TERMS = 8192,      // which also keeps the rounding error small.
+  FEWEST_PARTS = 4,       // Fewer do not pay for a second launch.
+};
+
+typedef struct Substitution {
+  const Symbol *symbol;
+  const Dim *replacement;
+} Substitution;
+
+static void substitute(void *data, const Dim **dim) {
+  const Substitution *substitution = data;
+  *dim = dim_substitute(*dim, substitution->symbol, substitution->replacement);
+}
+
+// Makes one axis of those from `first` on. Its index is divided up where memory does not walk them
+// as one.
+static void flatten(Maker *maker, Stage *stage, int first) {
+  DimTable *dims = maker->lowerer->module->dims;
+  int count = stage->axes.count - first;
+  if (count < 2) {
+    return;
+  }
+  Axis *old = COPY_ARRAY(maker->lowerer->context, Axis, stage->axes.items + first, count);
+  const Dim *extents[MAX_RANK];
+  for (int i = 0; i < count; i++) {
+    extents[i] = old[i].end;
+  }
+  Shape shape = shape_new(dims, extents, count);
+  stage->axes.count = first;
+  Shape index = shape_index(dims, shape, maker_axis(maker, &stage->axes, shape_count(dims, shape)));
+  for (int i = 0; i < count; i++) {
+    kernel_walk_dims(maker->kernel, substitute, &(Substitution){old[i].symbol, index.dims[i]});
+  }
+}
+
+// How a stage walks memory along one of its axes.
+typedef struct Walk {
+  int contiguous; // Accesses.
+  int scattered;
+  int memory_bytes; // Of the widest element that lies in one piece,
+  int value_bytes;  // and of the widest that is computed.
+} Walk;
+
+static void note_access(Walk *walk, const Dim *stride, Element element) {
+  bool is_contiguous = stride && dim_is(stride, 1);
+  walk->contiguous += is_contiguous;
+  walk->scattered += !is_contiguous;
+  if (is_contiguous) {
+    walk->memory_bytes = (int)size_max(walk->memory_bytes, snug_element_bytes(element));
+  }
+}
+
+static Walk walk_along(const Maker *maker, const Stage *stage, int at) {
+  const Symbol *symbol = stage->axes.items[at].symbol;
+  const bool *varies = stage_dependence(maker->lowerer->context, stage, symbol);
+  Walk walk = {.value_bytes = 1};
+  FOR_EACH (instruction, stage->instructions) {
+    if (!varies[instruction_at]) {
+      continue;
+    }
+    walk.value_bytes = (int)size_max(walk.value_bytes, snug_element_bytes(instruction.element));
+    if (instruction.kind == INSTRUCTION_LOAD) {
+      note_access(&walk, stage_dim_stride(stage, instruction.address.position, symbol, varies),
+                  instruction.element);
+    }
+  }
+  if (stage->combiner == COMBINE_NONE || stage->is_running) {
+    note_access(&walk, stage_dim_stride(stage, stage->destination.position, symbol, varies),
+                stage->instructions.items[stage->result].element);
+  }
+  return walk;
+}
+
+// The lanes that make the widest accesses along an axis, and leave no thread of a team idle.
+static int lanes_along(const Maker *maker, const Stage *stage, int at, int team) {
+  Walk walk = walk_along(maker, stage, at);
+  int lanes = walk.memory_bytes == 0 ? 1 : ACCESS_BYTES / walk.memory_bytes;
+  lanes = (int)size_min(lanes, REGISTER_BYTES / walk.value_bytes);
+  int64_t length = axis_bound(stage->axes.items[at]);
+  while (lanes > 1 && (length < (int64_t)lanes * team || (length < NARROW && length % lanes))) {
+    lanes /= 2;
+  }
+  return lanes;
+}
+
+static void move_to_tasks(Maker *maker, Axes *axes, int count) {
+  for (int i = 0; i < count; i++) {
+    PUSH(maker->lowerer->context, maker->kernel->tasks, axes->items[i]);
+  }
+  axes_drop_first(axes, count);
+}
+
+// A thread takes one vector of the kept axes, and walks any others itself.
+static void give_to_threads(Maker *maker, Stage *stage) {
+  bool has_vectors = stage->kept > 0 && stage->vector_axis != NO_VECTOR;
+  int lanes = has_vectors ? lanes_along(maker, stage, stage->kept - 1, 1) : 1;
+  move_to_tasks(maker, &stage->axes, stage->kept - (lanes > 1));
+  if (lanes > 1) {
+    maker_cut(maker, &stage->axes.items[0], lanes);
+  }
+  stage->kept = lanes > 1;
+  stage->vector_axis = lanes > 1 ? 0 : NO_VECTOR;
+  maker->kernel->lanes = lanes;
+}
+
+static int team_for(const Maker *maker, int64_t longest) {
+  int64_t shared_bytes = 0;
+  FOR_EACH (operand, maker->step->operands) {
+    shared_bytes += operand.is_scratch ? size_round_up(operand.buffer->bytes, ACCESS_BYTES) : 0;
+  }
+  int64_t most_teams = maker->lowerer->target->shared_bytes / size_max(shared_bytes, 1);
+  if (longest <= THREAD_ROW && most_teams >= BLOCK_THREADS && maker->kernel->tasks.count > 0) {
+    return 1;
+  }
+  bool fits_warps = longest <= WARP_ROW && most_teams >= BLOCK_THREADS / SNUG_CUDA_WARP;
+  return fits_warps ? SNUG_CUDA_WARP : BLOCK_THREADS;
+}
+
+// The threads of a team lie along the last axis of each stage.
+static void give_to_teams(Maker *maker) {
+  Kernel *kernel = maker->kernel;
+  int64_t longest = 0;
+  FOR_EACH (stage, kernel->stages) {
+    if (stage->axes.count > 1 && axis_bound(LAST(stage->axes)) < WARP_ROW) {
+      flatten(maker, stage, 0);
+    }
+    stage->kept = stage->combiner == COMBINE_NONE ? stage->axes.count : 0;
+    longest = size_max(longest, axes_bound(stage->axes, 0));
+  }
+  kernel->team = team_for(maker, longest);
+  kernel->lanes = kernel->team > 1 && longest > 1 ? ACCESS_BYTES : 1;
+  FOR_EACH (stage, kernel->stages) {
+    stage->vector_axis = kernel->team > 1 ? stage->axes.count - 1 : NO_VECTOR;
+    if (stage->vector_axis != NO_VECTOR) {
+      int lanes = lanes_along(maker, stage, stage->vector_axis, kernel->team);
+      kernel->lanes = (int)size_min(kernel->lanes, lanes);
+    }
+  }
+}
+
+// A warp sifts the first axis together, and then shares what lies behind each point that is left.
+static void give_to_sieve(Maker *maker, Stage *stage) {
+  Kernel *kernel = maker->kernel;
+  bool has_window = stage->axes.count > 1;
+  kernel->team = SNUG_CUDA_WARP;
+  kernel->lanes = has_window ? lanes_along(maker, stage, 1, kernel->team) : 1;
+  stage->vector_axis = has_window ? 1 : NO_VECTOR;
+  if (has_window && axis_bound(stage->axes.items[1]) > WARP_ROW) {
+    maker_cut(maker, &stage->axes.items[1], WARP_ROW);
+  }
+}
+
+// Whether a thread should take whole totals, rather than share each with a team.
+static bool is_column(const Maker *maker, const Stage *stage) {
+  if (axes_bound(stage->axes, stage->kept) <= THREAD_ROW) {
+    return true;
+  }
+  if (stage->kept == 0 || axis_bound(stage->axes.items[stage->kept - 1]) < NARROW) {
+    return false;
+  }
+  Walk across = walk_along(maker, stage, stage->kept - 1);
+  Walk along = walk_along(maker, stage, stage->axes.count - 1);
+  return across.scattered != along.scattered ? across.scattered < along.scattered
+                                             : across.contiguous > along.contiguous;
+}
+
+// The length of the parts of a reduction, if its totals are too few or too long to stay whole.
+static int64_t part_length(const Maker *maker, const Stage *stage, int team) {
+  int64_t length = axes_bound(stage->axes, stage->kept);
+  int64_t totals = axes_bound((Axes){stage->axes.items, stage->kept, 0}, 0);
+  int64_t parts = (BUSY_THREADS >> maker->lowerer->pressure) / team / totals;
+  int64_t part = size_ceil_divide(length, size_max(parts, 1));
+  part = size_min(size_round_up(part, (int64_t)FEWEST_TERMS * team), (int64_t)MOST_TERMS * team);
+  return length / part >= FEWEST_PARTS ? part : 0;
+}
+
+// The stage's destination was its last operand to be added, so it goes unless it is loaded too.
+static Address take_destination(Maker *maker, Maker *taker) {
+  Address destination = maker->stage->destination;
+  Operand operand = maker->step->operands.items[destination.operand];
+  bool is_loaded = false;
+  FOR_EACH (instruction, maker->stage->instructions) {
+    is_loaded |=
+        instruction.kind == INSTRUCTION_LOAD && instruction.address.operand == destination.operand;
+  }
+  maker->step->operands.count -= !is_loaded;
+  return maker_address(taker, operand.buffer, operand.element,
+                       dim_add(operand.offset, destination.position), true);
+}
+
+// Leaves the stage to total each part by itself, and gives a kernel that combines the parts.
+static Maker split_reduction(Maker *maker, Stage *stage, int64_t length) {
+  Lowerer *lowerer = maker->lowerer;
+  DimTable *dims = lowerer->module->dims;
+  flatten(maker, stage, stage->kept);
+  Axes kept = {stage->axes.items, stage->kept, 0};
+  const Dim *sides[] = {axes_count(dims, kept), dim_ceil_divide(LAST(stage->axes).end, length)};
+  Type type = {stage->instructions.items[stage->result].element, shape_new(dims, sides, 2)};
+  Buffer *parts = lower_buffer(lowerer, SPACE_ARENA, "parts", type, type_bytes(dims, type),
+                               maker->step->location);
+  const Dim *first = dim_constant(dims, 0);
+  FOR_EACH (axis, kept) {
+    first = dim_add(dim_multiply(first, axis.end), dim_multiply(axis.symbol->dim, sides[1]));
+  }
+
+  Maker rest = maker_new(lowerer, maker->step->node, maker->step->value);
+  rest.next_symbol = maker->next_symbol;
+  Stage *last = maker_stage(&rest);
+  last->combiner = stage->combiner;
+  last->kept = kept.count;
+  FOR_EACH (axis, kept) {
+    PUSH(lowerer->context, last->axes, axis);
+  }
+  const Dim *position = dim_add(first, maker_axis(&rest, &last->axes, sides[1]));
+  Address address = maker_address(&rest, parts, type.element, position, false);
+  last->result = maker_add(
+      &rest, (Instruction){.kind = INSTRUCTION_LOAD, .element = type.element, .address = address});
+  last->destination = take_destination(maker, &rest);
+
+  const Dim *part = maker_cut(maker, &LAST(stage->axes), length);
+  stage->destination = maker_address(maker, parts, type.element, dim_add(first, part), true);
+  return rest;
+}
+
+static void add_reduction(Maker *maker, Stage *stage) {
+  bool by_threads = is_column(maker, stage);
+  int64_t length =
+      stage->is_running ? 0 : part_length(maker, stage, by_threads ? 1 : BLOCK_THREADS);
+  Maker rest = length > 0 ? split_reduction(maker, stage, length) : (Maker){0};
+  if (by_threads) {
+    give_to_threads(maker, stage);
+  } else {
+    move_to_tasks(maker, &stage->axes, stage->kept);
+    give_to_teams(maker);
+  }
+  maker_add_step(maker);
+  if (rest.step) {
+    maker_finish(&rest, true);
+  }
+}
+
+void maker_finish_for_gpu(Maker *maker) {
+  Kernel *kernel = maker->kernel;
+  Stage *stage = kernel->stages.items[0];
+  if (kernel->stages.count > 1 || kernel->rows.count > 0) {
+    move_to_tasks(maker, &kernel->rows, kernel->rows.count);
+    give_to_teams(maker);
+  } else if (stage->sieve) {
+    give_to_sieve(maker, stage);
+  } else if (stage->combiner == COMBINE_NONE) {
+    give_to_threads(maker, stage);
+  } else {
+    add_reduction(maker, stage);
+    return;
+  }
+  maker_add_step(maker);
+}

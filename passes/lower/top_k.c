@@ -1,0 +1,123 @@
+// Lowers top-k, whose inner loops are in the runtime.
+#include "passes/inspect.h"
+#include "passes/lower/lower.h"
+#include "passes/matrix.h"
+#include "runtime/core/topk.h"
+#include "runtime/cuda/limits.h"
+#include "support/sizes.h"
+
+// For a GPU.
+enum {
+  WARP_ROW = 2048,      // A longer row is shared by a block,
+  LONG_ROW = 1 << 15,   // and one longer than this is cut into parts,
+  SHORTEST_PART = 8192, // until there is work for
+  BUSY_BLOCKS = 1024,   // this many blocks.
+  SELECTING_BLOCKS = 256,
+  SELECTING_BYTES = 64 << 20, // For the workspaces of all of them.
+};
+
+// What a step reads and writes. The places of `input_indices` may have no buffer.
+typedef struct Lists {
+  Place values;
+  Place indices;
+  Place input;
+  Place input_indices;
+} Lists;
+
+static Step *add_step(Lowerer *lowerer, const Node *node, TopKCall call, Lists lists) {
+  Element element = node->results[0]->type.element;
+  Step *step = lower_step(lowerer, STEP_TOP_K, node);
+  step->site = lowerer->program->site_count++;
+  step->value = node->results[0];
+  step->top_k = call;
+  lower_operand(lowerer, step, lists.values, element, true);
+  lower_operand(lowerer, step, lists.indices, SNUG_I64, true);
+  lower_operand(lowerer, step, lists.input, element, false);
+  if (lists.input_indices.buffer) {
+    lower_operand(lowerer, step, lists.input_indices, SNUG_I64, false);
+  }
+  return step;
+}
+
+static Place candidates(Lowerer *lowerer, const Node *node, Element element, Shape shape) {
+  Type type = {element, shape};
+  return place_of_buffer(lowerer,
+                         lower_buffer(lowerer, SPACE_ARENA, "candidates", type,
+                                      type_bytes(lowerer->module->dims, type), node->location));
+}
+
+static void add_stream(Lowerer *lowerer, const Node *node, TopKCall call, Lists lists) {
+  call.team = call.part_length->high > WARP_ROW ? BLOCK_THREADS : SNUG_CUDA_WARP;
+  call.blocks = dim_ceil_divide(dim_multiply(call.rows, call.parts), BLOCK_THREADS / call.team);
+  add_step(lowerer, node, call, lists);
+}
+
+// Few long rows are cut into parts, and the best of each part meet in a second step.
+static void add_streams(Lowerer *lowerer, const Node *node, TopKCall call, Lists lists) {
+  DimTable *dims = lowerer->module->dims;
+  int64_t parts = (BUSY_BLOCKS >> lowerer->pressure) / call.rows->high;
+  if (parts > 1 && call.length->high > LONG_ROW && !lists.input_indices.buffer) {
+    int64_t length = size_round_up(size_ceil_divide(call.length->high, parts), SHORTEST_PART);
+    TopKCall first = call;
+    first.merge = false;
+    first.parts = dim_ceil_divide(call.length, length);
+    first.part_length = dim_constant(dims, length);
+    call.length = call.part_length = call.input_stride = dim_multiply(first.parts, call.k);
+    Shape shape = shape_new(dims, (const Dim *[]){call.rows, call.length}, 2);
+    Lists best = {.values = candidates(lowerer, node, node->results[0]->type.element, shape),
+                  .indices = candidates(lowerer, node, SNUG_I64, shape),
+                  .input = lists.input};
+    add_stream(lowerer, node, first, best);
+    lists.input = best.values;
+    lists.input_indices = best.indices;
+  }
+  add_stream(lowerer, node, call, lists);
+}
+
+static void add_selection(Lowerer *lowerer, const Node *node, TopKCall call, Lists lists) {
+  int64_t bytes = snug_cuda_topk_workspace(call.k->high);
+  int64_t blocks = size_min(SELECTING_BLOCKS, SELECTING_BYTES / bytes) >> lowerer->pressure;
+  call.team = SNUG_CUDA_SELECT_THREADS;
+  call.blocks = dim_min(call.rows, dim_constant(lowerer->module->dims, size_max(blocks, 1)));
+  lower_workspace(lowerer, add_step(lowerer, node, call, lists), SPACE_ARENA,
+                  size_multiply(bytes, call.blocks->high));
+}
+
+void lower_top_k(Lowerer *lowerer, const Node *node) {
+  DimTable *dims = lowerer->module->dims;
+  int bases = node->op->base_count;
+  if (value_bytes(node->results[0]) == 0) {
+    return;
+  }
+  for (int i = 0; i < bases; i++) {
+    lower_copy(lowerer, node->inputs[i], place_of(lowerer, node->results[i]));
+  }
+  Value *input = node->inputs[bases];
+  Shape shape = input->type.shape;
+  Matrix matrix;
+  if (!matrix_find_rows(lowerer->module, input, &matrix)) {
+    fail_internal(lowerer->context, "the operand of a top-k has no rows");
+  }
+  TopKCall call = {.merge = bases > 0,
+                   .rows = shape_count(dims, shape_part(shape, 0, shape.rank - 1)),
+                   .length = shape.dims[shape.rank - 1],
+                   .k = node->results[0]->type.shape.dims[shape.rank - 1],
+                   .input_stride = matrix.row_stride,
+                   .first_index = bases > 0 ? node->attributes->dim : dim_constant(dims, 0),
+                   .parts = dim_constant(dims, 1),
+                   .part_length = shape.dims[shape.rank - 1]};
+  Lists lists = {.values = place_of(lowerer, node->results[0]),
+                 .indices = place_of(lowerer, node->results[1]),
+                 .input = place_of(lowerer, matrix.root)};
+  lists.input.offset = dim_add(lists.input.offset, matrix.offset);
+  if (node->operand_count > bases + 1) {
+    lists.input_indices = place_of(lowerer, node->inputs[bases + 1]);
+  }
+  if (lowerer->target->kind == TARGET_CPU) {
+    lower_workspace(lowerer, add_step(lowerer, node, call, lists), SPACE_THREAD,
+                    snug_topk_workspace(call.length->high, call.k->high));
+  } else {
+    (call.k->high <= SNUG_CUDA_TOPK_SMALL ? add_streams : add_selection)(lowerer, node, call,
+                                                                         lists);
+  }
+}
