@@ -68,6 +68,6 @@ def test_a_dump_gives_the_same_results(snug, test, monkeypatch):
     monkeypatch.setenv("SNUG_CACHE", snug.environment["SNUG_CACHE"])
     original = Checker(test, snug.folder)
     if any(call.agreeing for call in test.calls):
-        assert list(original.check_calls(Configuration("model"))) == []
+        assert list(original.check_configuration(Configuration("model"))) == []
     dump = Checker(dumped(snug, test), snug.folder, first_results=original.first_results)
-    assert list(dump.check_calls(Configuration("dump"))) == []
+    assert list(dump.check_configuration(Configuration("dump"))) == []
