@@ -40,6 +40,7 @@ function(snug_library name folder)
 endfunction()
 
 snug_library(snug_runtime_core runtime/core Threads::Threads m)
+snug_library(snug_runtime_cuda runtime/cuda snug_runtime_core ${CMAKE_DL_LIBS})
 snug_library(snug_runtime_io runtime/io ${JANSSON_LIBRARY} ZLIB::ZLIB m)
 snug_library(snug_driver runtime/driver snug_runtime_core snug_runtime_io)
 

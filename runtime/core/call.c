@@ -1,13 +1,11 @@
 // One call of an entry: the checks that come before it, and the state around it.
 #include "runtime/core/context.h"
 
-#include "runtime/core/host.h"
 #include "runtime/core/scalar.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 SnugStatus snug_refuse(SnugContext *context, SnugStatus status, const char *format, ...) {
   va_list arguments;
@@ -108,34 +106,17 @@ static SnugStatus check_tensors(SnugContext *context, const SnugEntryInfo *entry
   return SNUG_OK;
 }
 
-SnugStatus snug_execute(SnugContext *context, void (*run)(SnugWorker *worker, const SnugCall *call),
-                        SnugCall *call) {
-  const SnugModel *model = context->model;
-  call->constants = model->constants;
-  call->state = context->memory;
-  call->arena = context->memory + model->plan.state_bytes;
-  if (context->poisons) {
-    memset(call->arena, 0xFF, (size_t)(context->memory_bytes - model->plan.state_bytes));
-  }
+SnugStatus snug_execute(SnugContext *context, SnugRequest *request) {
   atomic_store_explicit(&context->has_failed, false, memory_order_relaxed);
   atomic_store_explicit(&context->has_written, false, memory_order_relaxed);
-
-  uint64_t callers_mode = snug_set_float_mode(model->keep_subnormals);
-  run(snug_pool_caller(context->pool), call);
-  snug_restore_float_mode(callers_mode);
-
-  if (atomic_load(&context->has_failed)) {
+  SnugStatus status = context->backend->run(context, request);
+  if (status != SNUG_OK) {
     context->is_spoilt = atomic_load(&context->has_written);
-    return SNUG_BAD_DATA;
   }
-  return SNUG_OK;
+  return status;
 }
 
-SnugStatus snug_call(SnugContext *context, int entry, const int64_t *sizes,
-                     const void *const *inputs, void *const *outputs, int64_t *output_shapes) {
-  if (context == NULL) {
-    return SNUG_BAD_USAGE;
-  }
+static SnugStatus call_entry(SnugContext *context, int entry, SnugRequest *request) {
   const SnugModel *model = context->model;
   context->error[0] = '\0';
   if (entry < 0 || entry >= model->entry_count) {
@@ -149,14 +130,38 @@ SnugStatus snug_call(SnugContext *context, int entry, const int64_t *sizes,
         "an earlier call failed after it began to change the state; reset or reload the context");
   }
   const SnugEntryInfo *info = &model->entries[entry];
-  SnugCall call = {.sizes = sizes,
-                   .inputs = inputs,
-                   .outputs = outputs,
-                   .output_shapes = output_shapes,
-                   .key = snug_hash_u64(context->seed, context->call_counts[entry])};
-  SnugStatus status = check_sizes(context, info, sizes);
-  status = status != SNUG_OK ? status : check_tensors(context, info, &call);
-  status = status != SNUG_OK ? status : snug_execute(context, info->run, &call);
+  request->entry = info;
+  request->routine = info->run;
+  request->call.key = snug_hash_u64(context->seed, context->call_counts[entry]);
+  SnugStatus status = check_sizes(context, info, request->call.sizes);
+  status = status != SNUG_OK ? status : check_tensors(context, info, &request->call);
+  status = status != SNUG_OK ? status : snug_execute(context, request);
   context->call_counts[entry] += status == SNUG_OK;
   return status;
+}
+
+SnugStatus snug_call(SnugContext *context, int entry, const int64_t *sizes,
+                     const void *const *inputs, void *const *outputs, int64_t *output_shapes) {
+  SnugRequest request = {
+      .call = {.sizes = sizes,
+               .inputs = inputs,
+               .outputs = outputs,
+               .output_shapes = output_shapes},
+  };
+  return context == NULL ? SNUG_BAD_USAGE : call_entry(context, entry, &request);
+}
+
+SnugStatus snug_call_device(SnugContext *context, int entry, const int64_t *sizes,
+                            const void *const *inputs, void *const *outputs, int64_t *output_shapes,
+                            void *stream) {
+  SnugRequest request = {
+      .call = {.sizes = sizes,
+               .inputs = inputs,
+               .outputs = outputs,
+               .output_shapes = output_shapes},
+      .is_on_device = true,
+      .stream = stream,
+  };
+  SnugStatus status = context == NULL ? SNUG_BAD_USAGE : snug_require_device(context, __func__);
+  return status != SNUG_OK ? status : call_entry(context, entry, &request);
 }

@@ -1,19 +1,23 @@
-// The inside of a context, for the files of the core.
+// The inside of a context, for the files of the core and the back ends.
 #ifndef SNUG_CORE_CONTEXT_H
 #define SNUG_CORE_CONTEXT_H
 
+#include "runtime/core/backend.h"
 #include "runtime/core/pool.h"
 
 #include <stdatomic.h>
 
 struct SnugContext {
   const SnugModel *model;
-  SnugPool *pool;
+  const SnugBackend *backend;
+  SnugPool *pool; // On the CPU.
+  void *device;   // Elsewhere: the back end's own record.
   int threads;
   uint64_t seed;
-  uint64_t *call_counts; // For each entry.
-  int64_t *input_shapes; // Room for the axes of any entry's inputs.
-  SnugSiteCost *costs;   // Null unless a profile is being taken.
+  uint64_t *call_counts;  // For each entry.
+  int64_t *input_shapes;  // Room for the axes of any entry's inputs.
+  SnugSiteCost *costs;    // Null unless a profile is being taken.
+  SnugDeviceTimes *times; // Null unless calls are being timed.
 
   // One block holds the state, the arena and the threads' scratch, in that order.
   char *memory;
@@ -31,8 +35,13 @@ struct SnugContext {
 __attribute__((format(printf, 3, 4))) SnugStatus
 snug_refuse(SnugContext *context, SnugStatus status, const char *format, ...);
 
-// Runs generated code. `call` comes with its tensors and key, and receives the memory.
-SnugStatus snug_execute(SnugContext *context, void (*run)(SnugWorker *worker, const SnugCall *call),
-                        SnugCall *call);
+// Refuses the use of a public function if the model is for the CPU.
+SnugStatus snug_require_device(SnugContext *context, const char *function);
+
+// Saturates, so that a plan too large to count is refused like any other that does not fit.
+int64_t snug_bytes_for_threads(const SnugPlanInfo *plan, int threads);
+
+// Runs generated code, and spoils the context if it fails after it began to write.
+SnugStatus snug_execute(SnugContext *context, SnugRequest *request);
 
 #endif

@@ -90,7 +90,8 @@ typedef struct SnugPlanInfo {
   int64_t state_bytes;  // This and the next two are multiples of 64.
   int64_t arena_bytes;
   int64_t thread_bytes;
-  int64_t port_bytes; // The largest entry's inputs and outputs, each rounded up to 64.
+  int64_t
+      port_bytes; // The largest entry's inputs and outputs, each rounded up to 64 (256 on CUDA).
   int max_threads;
 } SnugPlanInfo;
 

@@ -19,15 +19,18 @@ typedef enum SnugStatus {
   SNUG_BAD_DATA,  // A size beyond its bound, an index out of range, or a spoilt context.
   SNUG_BAD_USAGE, // A wrong option or argument.
   SNUG_NO_MEMORY,
-  SNUG_WRONG_MACHINE, // The CPU lacks instructions that the model was compiled for.
+  SNUG_WRONG_MACHINE, // The CPU or GPU does not suit the model, or a driver or library is missing.
+  SNUG_DEVICE_ERROR,  // A function of CUDA or cuBLAS failed.
 } SnugStatus;
 
 // A zeroed record gives the defaults.
 typedef struct SnugOptions {
   int threads; // 0 for one per available core. Never more than the model's `max_threads` are used.
   uint64_t seed;
-  void *memory; // To supply the memory: `snug_context_bytes` of it, aligned to 64.
+  void *memory; // To supply the memory: `snug_context_bytes` of it, aligned to 64. On CUDA, it is
+                // device memory, aligned to 256.
   int64_t memory_bytes;
+  int device; // Which GPU, as CUDA numbers them.
 } SnugOptions;
 
 enum { SNUG_ERROR_BYTES = 512 };
@@ -44,12 +47,26 @@ void snug_destroy(SnugContext *context);
 const char *snug_error(const SnugContext *context);
 
 // Calls an entry. Tensors are dense, row-major and at their actual size; outputs must not overlap
-// inputs or each other. `output_shapes` may be null.
+// inputs or each other. They are in host memory on every target. `output_shapes` may be null.
 SnugStatus snug_call(SnugContext *context, int entry, const int64_t *sizes,
                      const void *const *inputs, void *const *outputs, int64_t *output_shapes);
 
+// The same on CUDA, for tensors in device memory that are aligned to 256. The work is queued on
+// `stream`, a CUstream or cudaStream_t, after the context's earlier calls on any stream. The call
+// waits for it only where the entry reads a value back or checks an index.
+SnugStatus snug_call_device(SnugContext *context, int entry, const int64_t *sizes,
+                            const void *const *inputs, void *const *outputs, int64_t *output_shapes,
+                            void *stream);
+
 // The storage of a weight or state that the program can change, or null if there is no such name.
+// On CUDA it is a device address.
 void *snug_state(SnugContext *context, const char *name, int64_t *bytes);
+
+// Copy `bytes` between host memory and that storage, from `offset` bytes into it, on any target.
+SnugStatus snug_read_state(SnugContext *context, const char *name, int64_t offset, void *data,
+                           int64_t bytes);
+SnugStatus snug_write_state(SnugContext *context, const char *name, int64_t offset,
+                            const void *data, int64_t bytes);
 
 // The number of an entry's successful calls, which random draws depend on. It may be written.
 uint64_t *snug_call_count(SnugContext *context, int entry);
@@ -71,6 +88,26 @@ typedef struct SnugSiteCost {
 
 // Later calls add to `costs`, which has an item for each of the model's sites. Null stops that.
 void snug_profile(SnugContext *context, SnugSiteCost *costs);
+
+// The parts of one call, by the device's own clock.
+typedef struct SnugDeviceTimes {
+  double copy_in_ms;
+  double compute_ms;
+  double copy_out_ms;
+} SnugDeviceTimes;
+
+// Each later `snug_call` that succeeds writes `times`. Null stops that. Not for the CPU.
+SnugStatus snug_time_device(SnugContext *context, SnugDeviceTimes *times);
+
+typedef struct SnugDeviceInfo {
+  char name[128];
+  int64_t allocated_bytes; // What this context asked the driver for.
+  int64_t measured_bytes;  // How far the device's free memory has fallen since just before that.
+  int64_t overhead_bytes;  // All else in use on the device: by the driver, cuBLAS and anyone else.
+} SnugDeviceInfo;
+
+// Not for the CPU.
+SnugStatus snug_device_info(SnugContext *context, SnugDeviceInfo *info);
 
 #ifdef __cplusplus
 }

@@ -1,6 +1,7 @@
 // One table of commands and one of options drive both the parser and the help.
 #include "runtime/driver/arguments.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -29,7 +30,7 @@ typedef struct Command {
   const char *examples[MOST_EXAMPLES];
 } Command;
 
-typedef enum Kind { FLAG, TEXT, TEXTS, NUMBER, POSITIVE, SECONDS } Kind;
+typedef enum Kind { FLAG, TEXT, TEXTS, NUMBER, POSITIVE, ORDINAL, SECONDS } Kind;
 
 typedef struct Option {
   const char *name;
@@ -68,6 +69,8 @@ static const Option options[] = {
   {"--profile", "",       FLAG,     BENCH,       FIELD(profile), "Time each kernel too"},
   {"--threads", "N",      POSITIVE, ALL,         FIELD(threads),
    "How many threads (default: one for each core, up to the plan's limit)"},
+  {"--device",  "N",      ORDINAL,  ALL,         FIELD(device),
+   "Which GPU, for a model compiled for CUDA (default 0)"},
   {"--seed",    "N",      NUMBER,   ALL,         FIELD(seed),    "For random numbers (default 0)"},
   {"--full",    "",       FLAG,     ALL,         FIELD(full),
    "Print large tensors and long tables in full"},
@@ -80,6 +83,13 @@ static bool parse_seconds(const char *text, double *seconds) {
   char *end = NULL;
   *seconds = strtod(text, &end);
   return end != text && *end == '\0' && isfinite(*seconds) && *seconds >= 0;
+}
+
+static bool parse_ordinal(const char *text, int *ordinal) {
+  uint64_t number = 0;
+  bool ok = snug_parse_unsigned(text, &number) && number <= INT_MAX;
+  *ordinal = ok ? (int)number : -1;
+  return ok;
 }
 
 static bool wants(const Option *option, const char *what, const char *value, SnugIoError *error) {
@@ -105,6 +115,9 @@ static bool apply_option(SnugArguments *arguments, const Option *option, const c
   case POSITIVE:
     return (snug_parse_unsigned(value, field) && *(uint64_t *)field > 0) ||
            wants(option, "a whole number from 1 up", value, error);
+  case ORDINAL:
+    return parse_ordinal(value, field) ||
+           wants(option, "a device's number, from 0 up", value, error);
   case SECONDS:
     return parse_seconds(value, field) || wants(option, "a number of seconds", value, error);
   }
@@ -194,6 +207,7 @@ bool snug_parse_arguments(int argc, char **argv, SnugArguments *arguments, SnugI
       .inputs.items = calloc((size_t)argc + 1, sizeof(char *)),
       .dims.items = calloc((size_t)argc + 1, sizeof(char *)),
       .repeat = 1,
+      .device = -1,
       .seconds = 2,
   };
   if (arguments->inputs.items == NULL || arguments->dims.items == NULL) {

@@ -29,6 +29,7 @@ typedef struct SnugArguments {
   uint64_t threads;
   uint64_t seed;
   uint64_t repeat;
+  int device; // -1 if not given.
   double seconds;
   bool help;
   bool json;

@@ -1,5 +1,7 @@
 // The `bench` command. It times the first call, warms up, and then times calls one by one. A
 // profile comes from further calls, so that its overhead is in none of the other figures.
+// On a GPU a call's time is that of its computing, by the device's clock, and the copies of its
+// inputs and outputs are timed apart.
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -8,6 +10,7 @@
 #include "runtime/driver/process.h"
 #include "runtime/driver/profile.h"
 #include "runtime/driver/state.h"
+#include "runtime/driver/status.h"
 #include "runtime/io/inputs.h"
 #include "runtime/io/json.h"
 #include "runtime/io/print.h"
@@ -30,11 +33,17 @@ typedef struct Timings {
   uint64_t random;
 } Timings;
 
+// The CPU has only the first.
+typedef enum Part { COMPUTE, COPY_IN, COPY_OUT, PART_COUNT } Part;
+
 typedef struct Bench {
   const SnugArguments *arguments;
   SnugCaller caller;
   SnugProfile profile;
-  Timings timings;
+  bool is_on_device;
+  SnugDeviceInfo device;
+  SnugDeviceTimes last; // Of the latest call, on the CPU too.
+  Timings timings[PART_COUNT];
   double first_milliseconds;
   int64_t calls;
   int64_t restarts;
@@ -72,12 +81,22 @@ static double percentile(const Timings *timings, double percent) {
   return low + (place - (double)below) * (high - low);
 }
 
-static bool time_call(Bench *bench, double *milliseconds) {
+static bool time_call(Bench *bench) {
   double start = snug_now_seconds();
   bool ok = snug_caller_call(&bench->caller, bench->error);
-  *milliseconds = 1e3 * (snug_now_seconds() - start);
+  if (!bench->is_on_device) {
+    bench->last.compute_ms = 1e3 * (snug_now_seconds() - start);
+  }
   bench->calls += ok;
   return ok;
+}
+
+static void record_call(Bench *bench) {
+  record(&bench->timings[COMPUTE], bench->last.compute_ms);
+  if (bench->is_on_device) {
+    record(&bench->timings[COPY_IN], bench->last.copy_in_ms);
+    record(&bench->timings[COPY_OUT], bench->last.copy_out_ms);
+  }
 }
 
 // An entry can use its state up, as a decoder does when its cache is full. It then starts afresh.
@@ -85,20 +104,20 @@ static bool restart(Bench *bench) {
   const SnugCaller *caller = &bench->caller;
   const char *load = bench->arguments->load;
   bench->restarts++;
-  return caller->entry->writes_state && snug_reset(caller->context) == SNUG_OK &&
+  return caller->entry->writes_state && bench->error->status == SNUG_BAD_DATA &&
+         snug_reset(caller->context) == SNUG_OK &&
          (load == NULL ||
           snug_load_state(caller->model, caller->context, load, false, bench->error));
 }
 
-static bool call_for(Bench *bench, double seconds, int64_t fewest, Timings *timings) {
+static bool call_for(Bench *bench, double seconds, int64_t fewest, bool records) {
   double end = snug_now_seconds() + seconds;
   for (int64_t calls = 0; calls < fewest || snug_now_seconds() < end; calls++) {
-    double milliseconds = 0;
-    if (!time_call(bench, &milliseconds) && !(restart(bench) && time_call(bench, &milliseconds))) {
+    if (!time_call(bench) && !(restart(bench) && time_call(bench))) {
       return false;
     }
-    if (timings != NULL) {
-      record(timings, milliseconds);
+    if (records) {
+      record_call(bench);
     }
   }
   return true;
@@ -110,29 +129,52 @@ static bool measure_kernels(Bench *bench) {
   }
   int64_t earlier_calls = bench->calls;
   snug_profile(bench->caller.context, bench->profile.costs);
-  bool ok = call_for(bench, profile_share * bench->arguments->seconds, 1, NULL);
+  bool ok = call_for(bench, profile_share * bench->arguments->seconds, 1, false);
   snug_profile(bench->caller.context, NULL);
   snug_profile_rank(&bench->profile, bench->calls - earlier_calls);
   return ok;
 }
 
-static bool measure(Bench *bench) {
+static bool prepare(Bench *bench) {
+  SnugContext *context = bench->caller.context;
+  for (int part = 0; part < PART_COUNT; part++) {
+    bench->timings[part].samples = calloc(MOST_SAMPLES, sizeof(double));
+    if (bench->timings[part].samples == NULL) {
+      return snug_io_no_memory(bench->error);
+    }
+  }
+  return !bench->is_on_device ||
+         snug_succeeded(snug_time_device(context, &bench->last), snug_error(context), bench->error);
+}
+
+static bool measure_calls(Bench *bench) {
   double seconds = bench->arguments->seconds;
-  Timings *timings = &bench->timings;
-  timings->samples = calloc(MOST_SAMPLES, sizeof *timings->samples);
-  if (timings->samples == NULL) {
-    return snug_io_no_memory(bench->error);
-  }
-  if (!time_call(bench, &bench->first_milliseconds)) {
+  if (!time_call(bench)) {
     bool all_random = bench->caller.entry->input_count > 0 && bench->arguments->inputs.count == 0;
-    return all_random && snug_io_append(bench->error, " (the inputs were random; give real ones)");
+    return all_random && bench->error->status == SNUG_BAD_DATA &&
+           snug_io_append(bench->error, " (the inputs were random; give real ones)");
   }
-  if (!call_for(bench, warm_up_share * seconds - 1e-3 * bench->first_milliseconds, 0, NULL) ||
-      !call_for(bench, seconds, FEWEST_CALLS, timings)) {
+  bench->first_milliseconds = bench->last.compute_ms;
+  if (!call_for(bench, warm_up_share * seconds - 1e-3 * bench->first_milliseconds, 0, false) ||
+      !call_for(bench, seconds, FEWEST_CALLS, true)) {
     return false;
   }
-  qsort(timings->samples, (size_t)timings->kept, sizeof *timings->samples, compare_times);
-  return !bench->arguments->profile || measure_kernels(bench);
+  for (Timings *timings = bench->timings; timings < bench->timings + PART_COUNT; timings++) {
+    qsort(timings->samples, (size_t)timings->kept, sizeof *timings->samples, compare_times);
+  }
+  return true;
+}
+
+static bool measure(Bench *bench) {
+  SnugContext *context = bench->caller.context;
+  return prepare(bench) && measure_calls(bench) &&
+         (!bench->is_on_device || snug_succeeded(snug_device_info(context, &bench->device),
+                                                 snug_error(context), bench->error)) &&
+         (!bench->arguments->profile || measure_kernels(bench));
+}
+
+static void print_bytes(const char *label, int64_t bytes) {
+  printf("%-16s%12s\n", label, snug_bytes_text(bytes).text);
 }
 
 static void print_time(const char *label, double milliseconds) {
@@ -141,20 +183,34 @@ static void print_time(const char *label, double milliseconds) {
 
 static void print_text(const Bench *bench) {
   const SnugCaller *caller = &bench->caller;
-  const Timings *timings = &bench->timings;
+  const Timings *timings = &bench->timings[COMPUTE];
   int threads = snug_thread_count(caller->context);
   printf("%s", caller->entry->name);
   for (int i = 0; i < caller->entry->size_count; i++) {
     printf(", %s = %" PRId64, caller->entry->sizes[i].name, caller->sizes[i]);
   }
-  printf(": %" PRId64 " calls on %d thread%s\n", timings->calls, threads, threads == 1 ? "" : "s");
+  printf(": %" PRId64 " calls on ", timings->calls);
+  if (bench->is_on_device) {
+    printf("%s\n", bench->device.name);
+  } else {
+    printf("%d thread%s\n", threads, threads == 1 ? "" : "s");
+  }
   print_time("median", percentile(timings, 50));
   print_time("min", timings->least);
   print_time("p90", percentile(timings, 90));
   print_time("p99", percentile(timings, 99));
   print_time("first run", bench->first_milliseconds);
-  printf("%-14s%14s\n", "planned memory", snug_bytes_text(caller->model->plan.total_bytes).text);
-  printf("%-14s%14s\n", "peak resident", snug_bytes_text(snug_peak_resident_bytes()).text);
+  if (bench->is_on_device) {
+    print_time("copy in", percentile(&bench->timings[COPY_IN], 50));
+    print_time("copy out", percentile(&bench->timings[COPY_OUT], 50));
+  }
+  print_bytes("planned memory", caller->model->plan.total_bytes);
+  if (bench->is_on_device) {
+    print_bytes("device memory", bench->device.allocated_bytes);
+    print_bytes("  as measured", bench->device.measured_bytes);
+    print_bytes("device overhead", bench->device.overhead_bytes);
+  }
+  print_bytes("peak resident", snug_peak_resident_bytes());
   if (bench->restarts > 0) {
     printf("The state was put back %" PRId64 " times, each after a call failed.\n",
            bench->restarts);
@@ -164,9 +220,19 @@ static void print_text(const Bench *bench) {
   }
 }
 
+static void print_json_device(const Bench *bench) {
+  printf(",\n  \"copy_in_ms\": %.6f", percentile(&bench->timings[COPY_IN], 50));
+  printf(",\n  \"copy_out_ms\": %.6f", percentile(&bench->timings[COPY_OUT], 50));
+  printf(",\n  \"device\": ");
+  snug_print_json_string(stdout, bench->device.name);
+  printf(",\n  \"device_bytes\": %" PRId64, bench->device.allocated_bytes);
+  printf(",\n  \"device_measured_bytes\": %" PRId64, bench->device.measured_bytes);
+  printf(",\n  \"device_overhead_bytes\": %" PRId64, bench->device.overhead_bytes);
+}
+
 static void print_json(const Bench *bench) {
   const SnugCaller *caller = &bench->caller;
-  const Timings *timings = &bench->timings;
+  const Timings *timings = &bench->timings[COMPUTE];
   printf("{\n  \"entry\": ");
   snug_print_json_string(stdout, caller->entry->name);
   printf(",\n  \"dims\": {");
@@ -185,6 +251,9 @@ static void print_json(const Bench *bench) {
   printf(",\n  \"p99_ms\": %.6f", percentile(timings, 99));
   printf(",\n  \"max_ms\": %.6f", timings->most);
   printf(",\n  \"first_run_ms\": %.6f", bench->first_milliseconds);
+  if (bench->is_on_device) {
+    print_json_device(bench);
+  }
   if (bench->arguments->profile) {
     printf(",\n  \"profile\": ");
     snug_profile_print_json(&bench->profile);
@@ -199,7 +268,7 @@ bool snug_command_bench(const SnugModel *model, const SnugArguments *arguments,
   if (index < 0) {
     return false;
   }
-  Bench bench = {.arguments = arguments, .error = error};
+  Bench bench = {.arguments = arguments, .is_on_device = model->backend != NULL, .error = error};
   bool ok = snug_caller_open(&bench.caller, model, &model->entries[index], arguments, error) &&
             measure(&bench);
   if (ok) {
@@ -207,6 +276,8 @@ bool snug_command_bench(const SnugModel *model, const SnugArguments *arguments,
   }
   snug_caller_close(&bench.caller);
   snug_profile_free(&bench.profile);
-  free(bench.timings.samples);
+  for (int part = 0; part < PART_COUNT; part++) {
+    free(bench.timings[part].samples);
+  }
   return ok;
 }

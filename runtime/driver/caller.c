@@ -7,6 +7,7 @@
 
 #include "runtime/core/pages.h"
 #include "runtime/driver/state.h"
+#include "runtime/driver/status.h"
 #include "runtime/io/inputs.h"
 #include "runtime/io/print.h"
 #include "runtime/io/sizes.h"
@@ -17,14 +18,11 @@ static bool create_context(SnugCaller *caller, const SnugArguments *arguments, S
   SnugOptions options = {
       .threads = arguments->threads < INT_MAX ? (int)arguments->threads : INT_MAX,
       .seed = arguments->seed,
+      .device = arguments->device >= 0 ? arguments->device : 0,
   };
   char reason[SNUG_ERROR_BYTES] = "";
   SnugStatus status = snug_create(caller->model, &options, &caller->context, reason);
-  if (status != SNUG_OK) {
-    snug_io_fail(error, "%s", reason);
-    error->status = status;
-  }
-  return status == SNUG_OK;
+  return snug_succeeded(status, reason, error);
 }
 
 static bool shortage(const SnugPlanInfo *plan, SnugIoError *error) {
@@ -109,9 +107,5 @@ bool snug_caller_call(SnugCaller *caller, SnugIoError *error) {
   SnugStatus status =
       snug_call(caller->context, (int)(caller->entry - caller->model->entries), caller->sizes,
                 (const void *const *)caller->inputs, caller->outputs, caller->output_axes);
-  if (status != SNUG_OK) {
-    snug_io_fail(error, "%s", snug_error(caller->context));
-    error->status = status;
-  }
-  return status == SNUG_OK;
+  return snug_succeeded(status, snug_error(caller->context), error);
 }

@@ -9,9 +9,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "runtime/core/model.h"
 #include "runtime/driver/commands.h"
 
 static bool dispatch(const SnugModel *model, const SnugArguments *arguments, SnugIoError *error) {
+  if (arguments->device >= 0 && model->backend == NULL && !arguments->help) {
+    return snug_io_misuse(error, "--device chooses a GPU, but the model was compiled for the CPU");
+  }
   switch (arguments->help ? SNUG_COMMAND_NONE : arguments->command) {
   case SNUG_COMMAND_RUN:
     return snug_command_run(model, arguments, error);
@@ -39,6 +43,7 @@ static int exit_status(SnugStatus status) {
     return 0;
   case SNUG_BAD_DATA:
   case SNUG_WRONG_MACHINE:
+  case SNUG_DEVICE_ERROR:
     break;
   case SNUG_BAD_USAGE:
     return 2;

@@ -1,7 +1,9 @@
 // The `info` command. It reads only the model's description, so it reserves nothing and works on a
-// CPU that cannot run the model.
+// machine that cannot run the model.
 #include <inttypes.h>
+#include <string.h>
 
+#include "runtime/core/backend.h"
 #include "runtime/driver/commands.h"
 #include "runtime/driver/state.h"
 #include "runtime/io/inputs.h"
@@ -11,6 +13,15 @@
 #include "runtime/io/sizes.h"
 
 enum { MOST_STATES = 20 };
+
+// Separated by spaces. The CPU has none.
+static SnugShortText architectures_of(const SnugModel *model) {
+  SnugShortText list = {""};
+  if (model->backend != NULL) {
+    model->backend->list_architectures(model, list.text, sizeof list.text);
+  }
+  return list;
+}
 
 static void print_tensor(const char *role, const SnugTensorInfo *tensor) {
   printf("  %-8s%s: %s\n", role, tensor->name, snug_type_text(tensor).text);
@@ -45,26 +56,35 @@ static void print_states(const SnugModel *model, bool full) {
   }
 }
 
-static void print_plan(const SnugPlanInfo *plan) {
+static void print_plan(const SnugModel *model) {
+  const SnugPlanInfo *plan = &model->plan;
   printf("\nplanned memory: %s (%" PRId64 " bytes)\n", snug_bytes_text(plan->total_bytes).text,
          plan->total_bytes);
   printf("  weights             %s\n", snug_bytes_text(plan->weight_bytes).text);
   printf("  state               %s\n", snug_bytes_text(plan->state_bytes).text);
   printf("  inputs and outputs  %s\n", snug_bytes_text(plan->port_bytes).text);
   printf("  arena               %s\n", snug_bytes_text(plan->arena_bytes).text);
-  printf("  each thread         %s, for up to %d\n", snug_bytes_text(plan->thread_bytes).text,
-         plan->max_threads);
+  if (model->backend == NULL) {
+    printf("  each thread         %s, for up to %d\n", snug_bytes_text(plan->thread_bytes).text,
+           plan->max_threads);
+  }
 }
 
 static void print_text(const SnugModel *model, int first, int end, bool full) {
-  printf("model %s\n  built   %s\n  cpu     %s\n  gemm    %s\n", model->name, model->built,
-         model->cpu, model->gemm);
+  printf("model %s\n  built   %s\n", model->name, model->built);
+  printf("  target  %s\n", snug_backend_of(model)->target);
+  if (model->backend != NULL) {
+    printf("  arch    %s\n", architectures_of(model).text);
+  } else {
+    printf("  cpu     %s\n", model->cpu);
+  }
+  printf("  gemm    %s\n", model->gemm);
   printf("  floats  subnormals %s\n", model->keep_subnormals ? "are kept" : "flush to zero");
   for (int i = first; i < end; i++) {
     print_entry(&model->entries[i]);
   }
   print_states(model, full);
-  print_plan(&model->plan);
+  print_plan(model);
 }
 
 static void print_string_after(const char *prefix, const char *string) {
@@ -134,9 +154,22 @@ static void print_json_plan(const SnugPlanInfo *plan) {
   printf(",\n  \"max_threads\": %d", plan->max_threads);
 }
 
+static void print_json_target(const SnugModel *model) {
+  SnugShortText list = architectures_of(model);
+  print_string_after(",\n  \"target\": ", snug_backend_of(model)->target);
+  printf(",\n  \"architectures\": [");
+  for (const char *word = list.text; *word != '\0'; word += strspn(word, " ")) {
+    int length = (int)strcspn(word, " ");
+    printf("%s\"%.*s\"", word > list.text ? ", " : "", length, word);
+    word += length;
+  }
+  printf("]");
+}
+
 static void print_json(const SnugModel *model, int first, int end) {
   print_string_after("{\n  \"name\": ", model->name);
   print_string_after(",\n  \"built\": ", model->built);
+  print_json_target(model);
   print_string_after(",\n  \"cpu\": ", model->cpu);
   print_string_after(",\n  \"gemm\": ", model->gemm);
   printf(",\n  \"keep_subnormals\": %s", model->keep_subnormals ? "true" : "false");

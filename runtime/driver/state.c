@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "runtime/driver/status.h"
 #include "runtime/io/literal.h"
 #include "runtime/io/reader.h"
 #include "runtime/io/writer.h"
@@ -29,17 +30,46 @@ static char *new_string(const char *format, ...) {
   return length < 0 ? NULL : text;
 }
 
-static SnugTensor state_tensor(const SnugModel *model, SnugContext *context, int index) {
+// It has no data.
+static SnugTensor state_tensor(const SnugModel *model, int index) {
   const SnugTensorInfo *info = &model->states[index].tensor;
   SnugTensor tensor = {.name = info->name, .element = info->element, .shape.rank = info->rank};
   for (int axis = 0; axis < info->rank; axis++) {
     tensor.shape.axes[axis] = info->axes[axis].bound;
   }
-  if (context != NULL) {
-    int64_t bytes = 0;
-    tensor.data = snug_state(context, info->name, &bytes);
-  }
   return tensor;
+}
+
+// Where the host may hold a state: in its place on the CPU, and otherwise in a copy.
+static void *hold(const SnugModel *model, SnugContext *context, int index, SnugIoError *error) {
+  const SnugTensorInfo *info = &model->states[index].tensor;
+  void *data = model->backend == NULL ? snug_state(context, info->name, NULL)
+                                      : malloc((size_t)info->bytes + 1);
+  if (data == NULL) {
+    snug_io_no_memory(error);
+  }
+  return data;
+}
+
+static void let_go(const SnugModel *model, const void *data) {
+  if (model->backend != NULL) {
+    free((void *)data);
+  }
+}
+
+static bool fetch_states(const SnugModel *model, SnugContext *context, SnugTensor *tensors,
+                         SnugIoError *error) {
+  for (int i = 0; i < model->state_count; i++) {
+    const SnugTensorInfo *info = &model->states[i].tensor;
+    void *data = hold(model, context, i, error);
+    tensors[i] = state_tensor(model, i);
+    tensors[i].data = data;
+    if (data == NULL || !snug_succeeded(snug_read_state(context, info->name, 0, data, info->bytes),
+                                        snug_error(context), error)) {
+      return false;
+    }
+  }
+  return true;
 }
 
 bool snug_check_state_path(const char *path, SnugIoError *error) {
@@ -68,17 +98,18 @@ bool snug_save_state(const SnugModel *model, SnugContext *context, const char *p
   SnugMetadata *metadata = calloc((size_t)model->entry_count + 1, sizeof *metadata);
   bool ok = tensors != NULL && metadata != NULL && make_metadata(model, context, metadata);
   if (ok) {
-    for (int i = 0; i < model->state_count; i++) {
-      tensors[i] = state_tensor(model, context, i);
-    }
     SnugContents contents = {tensors, model->state_count, metadata, model->entry_count + 1};
-    ok = snug_file_write(path, snug_format_of_path(path, SNUG_SAFETENSORS), &contents, error);
+    ok = fetch_states(model, context, tensors, error) &&
+         snug_file_write(path, snug_format_of_path(path, SNUG_SAFETENSORS), &contents, error);
   } else {
     snug_io_no_memory(error);
   }
   for (int i = 0; metadata != NULL && i <= model->entry_count; i++) {
     free((char *)metadata[i].key);
     free((char *)metadata[i].value);
+  }
+  for (int i = 0; tensors != NULL && i < model->state_count; i++) {
+    let_go(model, tensors[i].data);
   }
   free(metadata);
   free(tensors);
@@ -122,7 +153,7 @@ static bool read_call_counts(const SnugModel *model, const SnugFile *file, uint6
 static bool check_states(const SnugModel *model, const SnugFile *file, bool *used,
                          SnugIoError *error) {
   for (int i = 0; i < model->state_count; i++) {
-    SnugTensor state = state_tensor(model, NULL, i);
+    SnugTensor state = state_tensor(model, i);
     const SnugFileTensor *tensor = snug_file_find(file, state.name);
     if (tensor == NULL) {
       snug_io_fail(error, "%s: the state '%s', %s%s, is missing", snug_file_path(file), state.name,
@@ -167,9 +198,14 @@ static void note_unused(const SnugFile *file, const bool *used) {
 static bool read_states(const SnugModel *model, SnugContext *context, const SnugFile *file,
                         const uint64_t *counts, SnugIoError *error) {
   for (int i = 0; i < model->state_count; i++) {
-    SnugTensor state = state_tensor(model, context, i);
-    if (!snug_file_read(file, snug_file_find(file, state.name), state.element, (void *)state.data,
-                        error)) {
+    const SnugTensorInfo *info = &model->states[i].tensor;
+    void *data = hold(model, context, i, error);
+    bool ok = data != NULL &&
+              snug_file_read(file, snug_file_find(file, info->name), info->element, data, error) &&
+              snug_succeeded(snug_write_state(context, info->name, 0, data, info->bytes),
+                             snug_error(context), error);
+    let_go(model, data);
+    if (!ok) {
       return false;
     }
   }

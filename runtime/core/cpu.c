@@ -1,0 +1,123 @@
+// The CPU's back end: a context's memory is this process's own, and a pool of threads computes.
+#include "runtime/core/context.h"
+
+#include "runtime/core/host.h"
+#include "runtime/core/pages.h"
+#include "runtime/core/scalar.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+static SnugStatus reserve_memory(SnugContext *context) {
+  const SnugPlanInfo *plan = &context->model->plan;
+  int64_t available = snug_pages_available();
+  char reason[64] = "the system refused them";
+  if (context->memory_bytes > available) {
+    snprintf(reason, sizeof reason, "only %" PRId64 " are available", available);
+  } else {
+    context->memory = snug_pages_reserve(snug_size_max(context->memory_bytes, 1));
+  }
+  if (context->memory == NULL) {
+    return snug_refuse(context, SNUG_NO_MEMORY,
+                       "not enough memory: the model needs %" PRId64 " bytes (state %" PRId64
+                       ", arena %" PRId64 ", scratch %d x %" PRId64 "), but %s",
+                       context->memory_bytes, plan->state_bytes, plan->arena_bytes,
+                       context->threads, plan->thread_bytes, reason);
+  }
+  context->owns_memory = true;
+  return SNUG_OK;
+}
+
+static SnugStatus take_memory(SnugContext *context, const SnugOptions *options) {
+  context->memory_bytes = snug_bytes_for_threads(&context->model->plan, context->threads);
+  context->memory = options->memory;
+  SnugStatus status = context->memory != NULL ? SNUG_OK : reserve_memory(context);
+  if (status == SNUG_OK) {
+    memset(context->memory, 0, (size_t)context->memory_bytes);
+    snug_pages_touch(context->model->constants, context->model->plan.weight_bytes);
+  }
+  return status;
+}
+
+static SnugStatus start_threads(SnugContext *context) {
+  const SnugModel *model = context->model;
+  SnugPoolPlan plan = {
+      .context = context,
+      .threads = context->threads,
+      .scratch = context->memory + model->plan.state_bytes + model->plan.arena_bytes,
+      .scratch_bytes = model->plan.thread_bytes,
+      .keep_subnormals = model->keep_subnormals,
+  };
+  int failure = snug_pool_start(&plan, &context->pool);
+  if (failure != 0) {
+    return snug_refuse(context, SNUG_NO_MEMORY, "cannot start %d threads: %s", context->threads,
+                       strerror(failure));
+  }
+  return SNUG_OK;
+}
+
+static SnugStatus start(SnugContext *context, const SnugOptions *options) {
+  const SnugModel *model = context->model;
+  if (options->device != 0) {
+    return snug_refuse(context, SNUG_BAD_USAGE,
+                       "there is no device %d: the model was compiled for the CPU",
+                       options->device);
+  }
+  if (!snug_host_runs(model->cpu, context->error)) {
+    return SNUG_WRONG_MACHINE;
+  }
+  int wanted = options->threads > 0 ? options->threads : snug_host_cores();
+  context->threads = (int)snug_size_max(snug_size_min(wanted, model->plan.max_threads), 1);
+  SnugStatus status = take_memory(context, options);
+  status = status != SNUG_OK ? status : start_threads(context);
+  if (status == SNUG_OK && model->start != NULL) {
+    model->start(context->threads);
+  }
+  return status;
+}
+
+static void stop(SnugContext *context) {
+  if (context->pool != NULL) {
+    snug_pool_stop(context->pool);
+  }
+  if (context->owns_memory) {
+    snug_pages_release(context->memory, snug_size_max(context->memory_bytes, 1));
+  }
+}
+
+static SnugStatus run(SnugContext *context, SnugRequest *request) {
+  const SnugModel *model = context->model;
+  SnugCall *call = &request->call;
+  call->constants = model->constants;
+  call->state = context->memory;
+  call->arena = context->memory + model->plan.state_bytes;
+  if (context->poisons) {
+    memset(call->arena, 0xFF, (size_t)(context->memory_bytes - model->plan.state_bytes));
+  }
+  uint64_t callers_mode = snug_set_float_mode(model->keep_subnormals);
+  request->routine(snug_pool_caller(context->pool), call);
+  snug_restore_float_mode(callers_mode);
+  return atomic_load(&context->has_failed) ? SNUG_BAD_DATA : SNUG_OK;
+}
+
+static SnugStatus read_memory(SnugContext *context, int64_t offset, void *data, int64_t bytes) {
+  memmove(data, context->memory + offset, (size_t)bytes);
+  return SNUG_OK;
+}
+
+static SnugStatus write_memory(SnugContext *context, int64_t offset, const void *data,
+                               int64_t bytes) {
+  memmove(context->memory + offset, data, (size_t)bytes);
+  return SNUG_OK;
+}
+
+const SnugBackend snug_cpu_backend = {
+    .target = "cpu",
+    .alignment = 64,
+    .start = start,
+    .stop = stop,
+    .run = run,
+    .read = read_memory,
+    .write = write_memory,
+};

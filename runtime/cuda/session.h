@@ -1,0 +1,196 @@
+// A context's dealings with its GPU, for the files of the CUDA back end.
+//
+// Whatever the core asks of the back end happens between `snug_cuda_enter` and `snug_cuda_leave`.
+// In between, the first failure is kept in the context, as a routine's own would be, and a function
+// that returns false has met it. Clean-up can therefore run on without hiding the cause.
+#ifndef SNUG_CUDA_SESSION_H
+#define SNUG_CUDA_SESSION_H
+
+#include "runtime/core/context.h"
+#include "runtime/cuda/cublas_api.h"
+#include "runtime/cuda/launch.h"
+
+#define SNUG_CU_POINTER(name, parameters) SnugCuResult(*name) parameters;
+#define SNUG_CUBLAS_POINTER(result, name, parameters) result(*name) parameters;
+
+typedef struct SnugCuDriver {
+  SNUG_CU_FUNCTIONS(SNUG_CU_POINTER)
+} SnugCuDriver;
+
+typedef struct SnugCublas {
+  SNUG_CUBLAS_FUNCTIONS(SNUG_CUBLAS_POINTER)
+} SnugCublas;
+
+typedef struct SnugAllocation SnugAllocation;
+typedef struct SnugGraphCache SnugGraphCache;
+typedef struct SnugStopwatch SnugStopwatch;
+
+// Bytes on the host, and their place on the device.
+typedef struct SnugSpan {
+  char *host;
+  SnugCuAddress device;
+  int64_t bytes;
+} SnugSpan;
+
+// Where the values that a routine reads back arrive.
+typedef struct SnugReadback {
+  SnugControl control;
+  int64_t value;
+} SnugReadback;
+
+// Pinned memory. The host works on one buffer while the device copies the other.
+typedef struct SnugStaging {
+  char *buffers;
+  SnugCuEvent copied[2]; // Recorded after the last copy to or from each buffer.
+  int next;
+  SnugReadback *readback;
+} SnugStaging;
+
+typedef struct SnugSession {
+  SnugContext *context;
+  const SnugCudaModel *model;
+  SnugWorker worker;
+  SnugStatus status; // Of the first failure, unless that was a routine's own.
+
+  SnugCuDriver driver;
+  int driver_version; // 12040 for 12.4.
+  int ordinal;
+  SnugCuDevice device;
+  char device_name[128];
+  SnugCuContext primary;
+  SnugCuModule module;
+  SnugCuFunction *kernels;
+
+  SnugCublas cublas;
+  SnugCublasHandle cublas_handle;
+
+  SnugAllocation *allocation;
+  SnugAllocation *weights; // The same, or the one that an earlier context made.
+  int64_t allocated_bytes;
+  int64_t free_bytes_before;
+  SnugCuAddress constants;
+  SnugCuAddress ports;
+  SnugControl *control; // On the device.
+  bool is_control_clear;
+  SnugStaging staging;
+
+  SnugCuStream own_stream;
+  SnugCuStream stream;      // Where work is being queued.
+  bool is_caller_capturing; // That stream is recording a graph of the caller's.
+  SnugCuEvent finished;     // Recorded after a call that did not wait for its work.
+  bool is_unfinished;
+
+  // Room for any entry's inputs and outputs.
+  SnugSpan *spans;
+  void **port_addresses;
+  int64_t *output_shapes;
+
+  int64_t launch_count;
+  SnugGraphCache *graphs; // Null if they are turned off.
+  SnugStopwatch *stopwatch;
+} SnugSession;
+
+// session.c
+
+// Calls a function of the driver, and gives whether it succeeded.
+#define SNUG_CU(session, function, ...)                                                            \
+  snug_cuda_succeeded(session, #function, (session)->driver.function(__VA_ARGS__))
+
+bool snug_cuda_succeeded(SnugSession *session, const char *function, SnugCuResult result);
+__attribute__((format(printf, 3, 4))) bool snug_cuda_fail(SnugSession *session, SnugStatus status,
+                                                          const char *format, ...);
+SnugStatus snug_cuda_status(const SnugSession *session);
+
+// Zeroed host memory, for at least one item.
+void *snug_cuda_allocate_table(SnugSession *session, int64_t count, size_t item_bytes);
+
+// Makes the device current on this thread. `leave` must follow if, and only if, it succeeds.
+bool snug_cuda_enter(SnugSession *session);
+SnugStatus snug_cuda_leave(SnugSession *session);
+
+// Queues later work on a stream, behind what an earlier call left running.
+bool snug_cuda_use_stream(SnugSession *session, SnugCuStream stream);
+bool snug_cuda_wait(SnugSession *session);
+
+// Passes over those that are null.
+void snug_cuda_destroy_events(SnugSession *session, const SnugCuEvent *events, int count);
+
+static inline SnugSession *snug_cuda_session(const SnugWorker *worker) {
+  return worker->context->device;
+}
+
+static inline SnugCuAddress snug_cuda_address(const void *pointer) {
+  return (uintptr_t)pointer;
+}
+
+static inline void *snug_cuda_pointer(SnugCuAddress address) {
+  return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr): the driver's own form.
+}
+
+// libraries.c
+
+bool snug_cuda_load_driver(SnugSession *session);
+bool snug_cuda_load_cublas(SnugSession *session);
+
+// module.c
+
+bool snug_cuda_load_kernels(SnugSession *session);
+void snug_cuda_list_architectures(const SnugModel *model, char *text, int bytes);
+
+// Each `stop` below undoes as much as its `start` has done.
+
+// product.c
+
+bool snug_cuda_start_cublas(SnugSession *session);
+void snug_cuda_stop_cublas(SnugSession *session);
+
+// memory.c
+
+bool snug_cuda_start_memory(SnugSession *session, void *supplied);
+void snug_cuda_stop_memory(SnugSession *session);
+bool snug_cuda_fill(SnugSession *session, SnugCuAddress address, unsigned char byte, int64_t bytes);
+
+// staging.c
+
+bool snug_cuda_start_staging(SnugSession *session);
+void snug_cuda_stop_staging(SnugSession *session);
+
+// Spans come in the order of their device addresses, and an upload may overwrite the gaps between
+// them. On return, an upload has read the host's bytes and a download has written them.
+bool snug_cuda_upload(SnugSession *session, const SnugSpan *spans, int count);
+bool snug_cuda_download(SnugSession *session, const SnugSpan *spans, int count);
+
+// graphs.c
+
+bool snug_cuda_start_graphs(SnugSession *session, int most_ports);
+void snug_cuda_stop_graphs(SnugSession *session);
+
+// Tells the cache that a call of the entry, or of none, starts with the `port_addresses`.
+void snug_cuda_note_ports(SnugSession *session, const SnugEntryInfo *entry);
+
+// stopwatch.c
+
+typedef enum SnugMark {
+  SNUG_MARK_START,
+  SNUG_MARK_COPIED_IN,
+  SNUG_MARK_COMPUTED,
+  SNUG_MARK_COPIED_OUT,
+} SnugMark;
+
+bool snug_cuda_start_stopwatch(SnugSession *session);
+void snug_cuda_stop_stopwatch(SnugSession *session);
+
+// Does nothing unless calls are being timed. The last mark writes the context's `times`.
+bool snug_cuda_mark(SnugSession *session, SnugMark mark);
+
+// These do nothing unless a profile is being taken. The first two surround a launch, and the last
+// waits for the launches and adds them to the context's `costs`.
+bool snug_cuda_begin_lap(SnugSession *session, int site);
+void snug_cuda_end_lap(SnugSession *session);
+void snug_cuda_collect_laps(SnugSession *session);
+
+// run.c
+
+SnugStatus snug_cuda_run(SnugContext *context, SnugRequest *request);
+
+#endif
