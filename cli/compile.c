@@ -31,8 +31,8 @@ static void compile_executable(Session *session, const char *path) {
   const char *name = choose_name(session, path_stem(session->context, path));
   const Program *program = session_plan(session, &session->pipeline);
   const Compiler *compiler = session_compiler(session);
-  Package package =
-      session_package(session, program, name, cache_draft(compiler->cache, "constants.bin"));
+  Package package = session_package(session, program, name, session->arguments.recipe,
+                                    cache_draft(compiler->cache, "constants.bin"));
   package_executable(compiler, &package, output.draft);
   output_finish(&output);
 }
@@ -52,8 +52,8 @@ static void compile_libraries(Session *session, const char *path) {
   const char *name = choose_name(session, stem);
   const Program *program = session_plan(session, &session->pipeline);
   const Compiler *compiler = session_compiler(session);
-  Package package =
-      session_package(session, program, name, cache_draft(compiler->cache, "constants.bin"));
+  Package package = session_package(session, program, name, session->arguments.recipe,
+                                    cache_draft(compiler->cache, "constants.bin"));
   package_libraries(compiler, &package, output.draft, is_library ? stem : name);
   output_finish(&output);
 }
@@ -69,6 +69,7 @@ static void compile_source(Session *session, const char *folder) {
   Output output = output_begin(session->cleanups, folder, true, session_input_files(session));
   const char *name = choose_name(session, path_stem(context, folder));
   Package package = session_package(session, session_plan(session, &session->pipeline), name,
+                                    session->arguments.recipe,
                                     path_join(context, output.workshop, "constants.bin"));
   package_source(context, &package, output.draft);
   output_finish(&output);

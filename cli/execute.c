@@ -50,8 +50,9 @@ static const char *cached_executable(Session *session) {
   const char *name = model_prefix(context, path_stem(context, session->arguments.model));
   const char *path = cache_path(compiler->cache, name, executable_key(session), "");
   if (!cache_has(path)) {
-    Package package = session_package(session, session_plan(session, &session->pipeline), name,
-                                      cache_draft(compiler->cache, "constants.bin"));
+    Package package =
+        session_package(session, session_plan(session, &session->pipeline), name,
+                        session->arguments.recipe, cache_draft(compiler->cache, "constants.bin"));
     const char *draft = cache_draft(compiler->cache, "executable");
     package_executable(compiler, &package, draft);
     cache_store(compiler->cache, draft, path);

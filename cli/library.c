@@ -24,8 +24,9 @@ static void *find_symbol(Context *context, void *handle, const char *name) {
 const Library *library_load(Session *session, const Compiler *compiler, const Program *program,
                             const char *name) {
   Context *context = session->context;
-  Package package =
-      session_package(session, program, name, cache_draft(compiler->cache, "constants.bin"));
+  // Nobody asks how it was built. Without the options, equal programs are one entry of the cache.
+  Package package = session_package(session, program, name, (Strings){0},
+                                    cache_draft(compiler->cache, "constants.bin"));
   const char *path = package_cached_library(compiler, &package);
   if (program->target.gemm == GEMM_OPENBLAS) {
     setenv("OPENBLAS_NUM_THREADS", "1", true); // It starts its threads as it is loaded.

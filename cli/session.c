@@ -150,11 +150,11 @@ Program *session_plan(Session *session, const PipelineOptions *options) {
   return result.program;
 }
 
-Package session_package(Session *session, const Program *program, const char *name,
+Package session_package(Session *session, const Program *program, const char *name, Strings recipe,
                         const char *constants_path) {
   Text built = text_new(session->context);
   text_append(&built, "snug " SNUG_VERSION);
-  FOR_EACH (word, session->arguments.recipe) {
+  FOR_EACH (word, recipe) {
     text_format(&built, strchr(word, ' ') ? " '%s'" : " %s", word);
   }
   EmitOptions options = {.name = name, .built = text_string(&built)};

@@ -42,8 +42,8 @@ const Compiler *session_any_compiler(Session *session);
 // Runs the whole pipeline. A budget that is not met is a failure.
 Program *session_plan(Session *session, const PipelineOptions *options);
 
-// Emits the program, and writes its constants to a new file.
-Package session_package(Session *session, const Program *program, const char *name,
+// Emits the program, and writes its constants to a new file. `recipe` is how it says it was built.
+Package session_package(Session *session, const Program *program, const char *name, Strings recipe,
                         const char *constants_path);
 
 // A prefix for a model's C names that resembles the text, and is not the runtime's or the system's.

@@ -6,13 +6,15 @@ find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 if(NOT SNUG_PYTHON)
   set(SNUG_PYTHON python3)
 endif()
+set(SNUG_TEST_CACHE ${CMAKE_CURRENT_BINARY_DIR}/cache CACHE PATH
+    "Where the tests keep compiled code; several builds may share it")
 
 # Registers a command that runs in the repository's root. Status 77 reports it as skipped.
 function(snug_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "COMMAND;LABELS")
   add_test(NAME ${name} COMMAND ${test_COMMAND} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT "SNUG=$<TARGET_FILE:snug>;SNUG_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache"
+    ENVIRONMENT "SNUG=$<TARGET_FILE:snug>;SNUG_CACHE=${SNUG_TEST_CACHE}"
     LABELS "${test_LABELS}"
     SKIP_RETURN_CODE 77
     TIMEOUT 900)

@@ -153,8 +153,10 @@ void command_verify(Session *session) {
   options.observe = keep_stage;
   options.observer_data = &verification;
   verification.program = session_plan(session, &options);
+  // Under the name that `snug run` gives it, the cache may have its kernels already.
+  const char *prefix = model_prefix(context, path_stem(context, arguments->model));
   verification.library =
-      library_load(session, loadable_compiler(session), verification.program, "verified");
+      library_load(session, loadable_compiler(session), verification.program, prefix);
 
   const SnugModel *model = verification.library->model;
   for (int i = 0; i < model->entry_count && named.count == 0; i++) {

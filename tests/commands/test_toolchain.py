@@ -28,8 +28,11 @@ def names(folder):
 
 
 def script(snug, name, body):
-    """A stand-in for the C compiler, which runs `body` first."""
-    path = snug.write(f'#!/bin/sh\n{body}\nexec cc "$@"\n', name)
+    """A stand-in for the C compiler, which runs `body` first.
+
+    A new compiler builds the whole runtime again, which is several times faster unoptimised.
+    """
+    path = snug.write(f'#!/bin/sh\n{body}\nexec cc "$@" -O0\n', name)
     path.chmod(0o755)
     return path
 
@@ -99,7 +102,7 @@ def test_the_c_compiler_may_carry_flags_that_the_host_cannot_load(snug):
 @pytest.mark.parametrize("emit", ["exe", "lib"])
 def test_a_failure_keeps_the_old_output(snug, emit):
     snug.write(DOUBLE)
-    failing = "cc -Wl,--no-such-option"
+    failing = "cc -O0 -Wl,--no-such-option"
     words = ["compile", "model.snug", "-o", "out", "--emit", emit]
     assert "no-such-option" in snug(*words, "--cc", failing, status=1).stderr
     assert names(snug.folder) == ["model.snug"]

@@ -106,7 +106,9 @@ class Checker:
         if configuration.is_cuda:
             options += self.device.options()
             environments = self.device.environments(configuration.orders)
-        path = self.folder / configuration.name
+        # Named after the model, it shares its compiled kernels with `snug verify`.
+        path = self.folder / configuration.name / self.test.path.stem
+        path.parent.mkdir(exist_ok=True)
         with variables(next(iter(environments.values()))):
             executable = Executable.compile(self.test.path, path, *options)
         executable.launcher = self.device.launcher if configuration.is_cuda else ()
@@ -133,6 +135,9 @@ class Checker:
                     continue
                 require(outcome)
                 load = ["--load", state]
+                # With --load, `snug verify` takes the whole program, which is compiled already.
+                if "--load" not in words and not executable.info["states"]:
+                    words += load
                 yield from (f"{place}: {fault}" for fault in self.faults(number, call, executable))
                 if verified is not None:
                     snug("verify", self.test.path, *verified, *words)
