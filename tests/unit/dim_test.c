@@ -50,13 +50,15 @@ static Sample random_sample(World *world, int depth) {
   static const struct {
     const Dim *(*on_dims)(const Dim *, const Dim *);
     int64_t (*on_numbers)(int64_t, int64_t);
-  } operations[] = {{dim_add, size_add}, {dim_subtract, subtract}, {dim_multiply, size_multiply},
-                    {dim_min, size_min}, {dim_max, size_max},      {dim_floor_divide, size_floor_divide}};
+  } operations[] = {{dim_add, size_add},           {dim_subtract, subtract},
+                    {dim_multiply, size_multiply}, {dim_min, size_min},
+                    {dim_max, size_max},           {dim_floor_divide, size_floor_divide}};
   Sample sample;
   if (depth == 0) {
     int which = draw(world, SYMBOLS + 2);
     int constant = draw(world, 9) - 2;
-    sample.dim = which < SYMBOLS ? world->symbols[which]->dim : dim_constant(world->table, constant);
+    sample.dim =
+        which < SYMBOLS ? world->symbols[which]->dim : dim_constant(world->table, constant);
     for (int point = 0; point < POINTS; point++) {
       int64_t values[SYMBOLS];
       values_at(point, values);
@@ -102,7 +104,8 @@ static void positions_and_indices_undo_each_other(void **state) {
   World world;
   world_start(&world);
   DimTable *table = world.table;
-  const Dim *dims[] = {world.symbols[0]->dim, dim_offset(world.symbols[1]->dim, 1), dim_constant(table, 5)};
+  const Dim *dims[] = {world.symbols[0]->dim, dim_offset(world.symbols[1]->dim, 1),
+                       dim_constant(table, 5)};
   Shape shape = {3, dims};
   const Dim *position = symbol_below(SYMBOL_AXIS, "p", shape_count(table, shape))->dim;
   assert_ptr_equal(shape_position(table, shape, shape_index(table, shape, position)), position);
@@ -110,7 +113,9 @@ static void positions_and_indices_undo_each_other(void **state) {
   for (int i = 0; i < 3; i++) {
     index[i] = symbol_below(SYMBOL_AXIS, "j", dims[i])->dim;
   }
-  assert_true(shape_equal(shape_index(table, shape, shape_position(table, shape, (Shape){3, index})), (Shape){3, index}));
+  assert_true(
+      shape_equal(shape_index(table, shape, shape_position(table, shape, (Shape){3, index})),
+                  (Shape){3, index}));
   context_destroy(&world.context);
 }
 

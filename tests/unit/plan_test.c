@@ -39,7 +39,8 @@ static void live_items_never_overlap(void **state) {
     PackItem *items = NEW_ARRAY(&context, PackItem, count);
     for (int j = 0; j < count; j++) {
       int first = draw(&counter, count);
-      items[j] = (PackItem){first, first + draw(&counter, 20), (int64_t)64 * (1 + draw(&counter, 50)), 0};
+      items[j] =
+          (PackItem){first, first + draw(&counter, 20), (int64_t)64 * (1 + draw(&counter, 50)), 0};
     }
     Packing packing = pack_items(&context, items, count, count + 20);
     expect_packed(items, count, packing);
@@ -56,7 +57,8 @@ static void check(void *data) {
 static bool plan_is_accepted(int64_t passing_offset, int64_t arena_bytes, const char *complaint) {
   Context context = {0};
   Buffer kept = {.id = 0, .name = "kept", .space = SPACE_ARENA, .bytes = 128};
-  Buffer passing = {.id = 1, .name = "passing", .space = SPACE_ARENA, .bytes = 64, .offset = passing_offset};
+  Buffer passing = {
+      .id = 1, .name = "passing", .space = SPACE_ARENA, .bytes = 64, .offset = passing_offset};
   Step uses[3] = {0};
   Step loop = {.kind = STEP_LOOP};
   Routine routine = {0};
@@ -69,7 +71,8 @@ static bool plan_is_accepted(int64_t passing_offset, int64_t arena_bytes, const 
   PUSH(&context, routine.steps, &loop);
   PUSH(&context, loop.bodies[0], &uses[1]);
   PUSH(&context, loop.bodies[0], &uses[2]);
-  Program program = {.module = module_new(&context), .buffer_count = 2, .plan.arena_bytes = arena_bytes};
+  Program program = {
+      .module = module_new(&context), .buffer_count = 2, .plan.arena_bytes = arena_bytes};
   PUSH(&context, program.routines, &routine);
   bool is_accepted = context_try(&context, check, &(Compilation){.program = &program});
   assert_true(is_accepted || strstr(context.message, complaint));
