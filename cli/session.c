@@ -95,6 +95,11 @@ void session_load(Session *session, bool needs_values) {
   session->pipeline = pipeline_options(context, arguments);
   FrontendOptions options = frontend_options(session);
   session->model = frontend_load(context, arguments->model, &options);
+  // A file of functions alone can be checked, and imported.
+  if (session->model.module->functions.count == 0 && strcmp(session->command, "check") != 0) {
+    fail_with(context, STATUS_BAD_INPUT, "'%s' has no `entry`, so there is nothing to compile",
+              arguments->model);
+  }
   WeightOptions weights = {
       .path = arguments->weights,
       .invents = arguments->random_weights,

@@ -145,8 +145,11 @@ static void write_branch(RoutineWriter *writer, Code *code, const Step *step) {
 // Ends an `if` that has just been opened on a check's failure.
 static void write_failure(const RoutineWriter *writer, Code *code, const Step *step,
                           const char *first, const char *second) {
-  code_line(code, "snug_fail(worker, %s, %s, %s);",
-            c_string(writer->context, step->node->attributes->message), first, second);
+  Context *context = writer->context;
+  const char *place = location_brief(context, step->location);
+  const char *message =
+      string_format(context, "%s%s%s", place, *place ? ": " : "", step->node->attributes->message);
+  code_line(code, "snug_fail(worker, %s, %s, %s);", c_string(context, message), first, second);
   code_line(code, "return;");
   code_line(code, "}");
 }

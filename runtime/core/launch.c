@@ -20,6 +20,7 @@ void snug_parallel(SnugWorker *worker, SnugTask task, const void *arguments, int
 void snug_launch(SnugWorker *worker, int site, SnugTask task, const void *arguments,
                  int64_t count) {
   SnugContext *context = worker->context;
+  worker->site = site;
   if (context->costs == NULL) {
     snug_parallel(worker, task, arguments, count);
     return;
@@ -48,6 +49,14 @@ void snug_fail(SnugWorker *worker, const char *message, int64_t first, int64_t s
     }
   }
   context->error[length < SNUG_ERROR_BYTES ? length : SNUG_ERROR_BYTES - 1] = '\0';
+}
+
+void snug_fail_index(SnugWorker *worker, int64_t index, int64_t extent) {
+  const SnugModel *model = worker->context->model;
+  const char *place = worker->site < model->site_count ? model->sites[worker->site].place : "";
+  char message[SNUG_ERROR_BYTES];
+  snprintf(message, sizeof message, "%s%s" SNUG_INDEX_MESSAGE, place, *place ? ": " : "");
+  snug_fail(worker, message, index, extent);
 }
 
 bool snug_failed(const SnugWorker *worker) {

@@ -10,6 +10,7 @@ struct SnugWorker {
   SnugContext *context;
   char *scratch;   // `thread_bytes` of its own, aligned to 64.
   bool is_sharing; // It is running one of several tasks that the threads share.
+  int site;        // Of its latest launch.
 };
 
 typedef union SnugArgument {
@@ -32,6 +33,9 @@ void snug_launch(SnugWorker *worker, int site, SnugTask task, const void *argume
 // Fails the call; the first failure is kept. In the message, "{0}" and "{1}" stand for the numbers.
 void snug_fail(SnugWorker *worker, const char *message, int64_t first, int64_t second);
 bool snug_failed(const SnugWorker *worker);
+
+// The same for a bad index, with the place of the kernel that this worker launched.
+void snug_fail_index(SnugWorker *worker, int64_t index, int64_t extent);
 
 // Says that state is about to change, so that a later failure spoils the context.
 void snug_begin_writes(SnugWorker *worker);

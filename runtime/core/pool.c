@@ -197,7 +197,7 @@ int snug_pool_start(const SnugPoolPlan *plan, SnugPool **pool) {
       .member_count = 1,
   };
   for (int i = 0; i < plan->threads; i++) {
-    SnugWorker worker = {plan->context, plan->scratch + i * plan->scratch_bytes, i > 0};
+    SnugWorker worker = {plan->context, plan->scratch + i * plan->scratch_bytes, i > 0, 0};
     made->members[i] = (Member){.worker = worker, .pool = made};
   }
   int failure = start_helpers(made, plan->threads);

@@ -18,7 +18,7 @@ SNUG_BINARY(int64_t, snug_size_max, int64_t, a > b ? a : b)
 SNUG_INLINE int64_t snug_check_index(SnugWorker *worker, int64_t index, int64_t extent) {
   int64_t wrapped = index < 0 ? index + extent : index;
   if (__builtin_expect((uint64_t)wrapped >= (uint64_t)extent, 0)) {
-    snug_fail(worker, SNUG_INDEX_MESSAGE, index, extent);
+    snug_fail_index(worker, index, extent);
     return 0;
   }
   return wrapped;

@@ -146,6 +146,18 @@ def test_info_agrees_with_the_source_and_the_plan(model, snug, executable):
     assert "ids: i64[B, T]" in model("info").stdout
 
 
+def test_a_failed_call_names_its_line(snug):
+    executable = snug.compile("""dim N <= 4
+entry e(x: f32[N], i: i64[2]) -> (y: f32[2]) {
+  let first = x[i[0]]
+  let second = x[i[1]]
+  return topk(x, 2)[0] + first + second
+}""")
+    for line, x, i in [(3, "[1,2]", "[7,0]"), (4, "[1,2]", "[0,7]"), (5, "[1]", "[0,0]")]:
+        failure = snug.execute(executable, "run", f"x={x}", f"i={i}", status=1)
+        assert failure.stderr.startswith(f"error: model.snug:{line}: ")
+
+
 def test_a_closed_standard_output_is_an_error(snug, executable):
     result = snug.execute("sh", "-c", 'exec "$0" info >&-', executable, status=1)
     assert "cannot write to standard output" in result.stderr

@@ -117,6 +117,14 @@ def test_check_reports_errors_only(snug):
     assert "absent.snug" in snug("check", "absent.snug", status=1).stderr
 
 
+@pytest.mark.parametrize("source", ["", "fn twice(x) { return 2 * x }"])
+def test_a_file_without_entries_can_only_be_checked(snug, source):
+    snug("check", snug.write(source))
+    for command, *words in (["compile", "-o", "out"], ["plan"], ["run"], ["verify"]):
+        assert "has no `entry`" in snug(command, "model.snug", *words, status=1).stderr
+    assert not (snug.folder / "out").exists()
+
+
 def test_plan_adds_up_without_weights_or_a_c_compiler(snug):
     snug.write(MODEL)
     found = plan(snug, "--max-threads", "3", "--cc", "no-such-compiler")
