@@ -2,8 +2,7 @@
 #ifndef SNUG_CORE_ELEMENT_H
 #define SNUG_CORE_ELEMENT_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "runtime/core/dialect.h"
 
 typedef enum SnugElement {
   SNUG_F32,
@@ -23,30 +22,30 @@ typedef enum SnugElement {
 
 enum { SNUG_ELEMENT_COUNT = SNUG_BOOL + 1, SNUG_MAX_RANK = 16 };
 
-static inline const char *snug_element_name(SnugElement element) {
+SNUG_FUNCTION const char *snug_element_name(SnugElement element) {
   static const char *const names[SNUG_ELEMENT_COUNT] = {
       "f32", "f64", "f16", "bf16", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "bool"};
   return names[element];
 }
 
-static inline int64_t snug_element_bytes(SnugElement element) {
+SNUG_FUNCTION int64_t snug_element_bytes(SnugElement element) {
   static const int64_t bytes[SNUG_ELEMENT_COUNT] = {4, 8, 2, 2, 1, 2, 4, 8, 1, 2, 4, 8, 1};
   return bytes[element];
 }
 
-static inline bool snug_element_is_float(SnugElement element) {
+SNUG_FUNCTION bool snug_element_is_float(SnugElement element) {
   return element <= SNUG_BF16;
 }
 
-static inline bool snug_element_is_half(SnugElement element) {
+SNUG_FUNCTION bool snug_element_is_half(SnugElement element) {
   return element == SNUG_F16 || element == SNUG_BF16;
 }
 
-static inline bool snug_element_is_signed(SnugElement element) {
+SNUG_FUNCTION bool snug_element_is_signed(SnugElement element) {
   return element >= SNUG_I8 && element <= SNUG_I64;
 }
 
-static inline bool snug_element_is_integer(SnugElement element) {
+SNUG_FUNCTION bool snug_element_is_integer(SnugElement element) {
   return element >= SNUG_I8 && element <= SNUG_U64;
 }
 

@@ -25,7 +25,7 @@ typedef struct SnugControl {
   long long bad_extent;
 } SnugControl;
 
-// The bytes for each block that selects a large top-k. They are O(k) and never shrink as k grows.
+// The bytes for each block that selects a large top-k: a second list of indices and values.
 SNUG_FUNCTION long long snug_cuda_topk_workspace(long long k) {
   return 16 * k;
 }

@@ -4,35 +4,8 @@
 #ifndef SNUG_CORE_KERNELS_ORDER_H
 #define SNUG_CORE_KERNELS_ORDER_H
 
+#include "runtime/core/key.h"
 #include "runtime/core/vector.h"
-
-// Each element type, with the type that it is read as.
-// clang-format off
-#define SNUG_EACH_ELEMENT(X) \
-  X(SNUG_F32, f32) X(SNUG_F64, f64) X(SNUG_F16, f16) X(SNUG_BF16, bf16) \
-  X(SNUG_I8, i8) X(SNUG_I16, i16) X(SNUG_I32, i32) X(SNUG_I64, i64) \
-  X(SNUG_U8, u8) X(SNUG_U16, u16) X(SNUG_U32, u32) X(SNUG_U64, u64) X(SNUG_BOOL, u8)
-// clang-format on
-
-#define SNUG_KEY_OF_ZERO (UINT64_C(1) << 63)
-
-// Asking the CPU whether `x` is zero joins -0 to 0, and subnormals too while they are flushed.
-SNUG_INLINE uint64_t snug_key_f64(double x) {
-  uint64_t bits = snug_bits_of_f64(x);
-  uint64_t key = bits ^ ((uint64_t)((int64_t)bits >> 63) | SNUG_KEY_OF_ZERO);
-  return x != x ? UINT64_MAX : x == 0 ? SNUG_KEY_OF_ZERO : key;
-}
-
-SNUG_UNARY(uint64_t, snug_key_f32, float, snug_key_f64(x))
-
-#define SNUG_HALF_KEY(T)                                                                           \
-  SNUG_UNARY(uint64_t, snug_key_##T, snug_##T, snug_key_f32(snug_##T##_to_f32(x)))
-#define SNUG_SIGNED_KEY(T)                                                                         \
-  SNUG_UNARY(uint64_t, snug_key_##T, int64_t, (uint64_t)x + SNUG_KEY_OF_ZERO)
-#define SNUG_UNSIGNED_KEY(T) SNUG_UNARY(uint64_t, snug_key_##T, uint64_t, x)
-SNUG_EACH_HALF(SNUG_HALF_KEY)
-SNUG_EACH_SIGNED(SNUG_SIGNED_KEY)
-SNUG_EACH_UNSIGNED(SNUG_UNSIGNED_KEY)
 
 // The functions on arrays keep f32 inline and call out for the other types.
 #define SNUG_OUT_OF_LINE static __attribute__((noinline, unused))

@@ -15,6 +15,8 @@
 #include "runtime/cuda/device/lifted.cuh"
 #include "runtime/cuda/device/size.cuh"
 #include "runtime/cuda/device/team.cuh"
+#include "runtime/cuda/device/topk_select.cuh"
+#include "runtime/cuda/device/topk_stream.cuh"
 
 // The host fills these as SnugArgument.
 template <int COUNT> struct SnugArguments {

@@ -61,8 +61,7 @@ template <int N> SNUG_INLINE SnugVector<snug_bool, N> snug_lanes_below(int lanes
 
 // What one instruction moves: a vector, or an aligned part of it.
 template <typename T, int N> struct SnugAccess {
-  static constexpr int LANES =
-      N * sizeof(T) < SNUG_ACCESS_BYTES ? N : SNUG_ACCESS_BYTES / sizeof(T);
+  enum { LANES = N * sizeof(T) < SNUG_ACCESS_BYTES ? N : SNUG_ACCESS_BYTES / (int)sizeof(T) };
   alignas(LANES * sizeof(T)) T elements[LANES];
 };
 
