@@ -24,7 +24,7 @@ struct SnugRun {
   int64_t count;
 };
 
-// A block's shared memory.
+// A block's shared memory. Its counts serve rows of fewer than 2^36 elements.
 struct SnugTally {
   union {
     unsigned count; // Of a digit in a warp's share. Shared atomics are fast only on 32 bits.
