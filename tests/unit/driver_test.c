@@ -218,6 +218,8 @@ static void bad_usage_gets_help(void **state) {
       {"bnech", "did you mean 'bench'?"},
       {"run --thread 2", "did you mean '--threads'?"},
       {"run --threads 0", "from 1 up"},
+      {"run --device 4294967296", "a device's number"},
+      {"info --device 0", "compiled for the CPU"},
       {"run --seed=-1", "whole number"},
       {"run --save --json", "--save needs a value"},
       {"run --json=1", "takes no value"},

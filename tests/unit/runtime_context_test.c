@@ -197,6 +197,35 @@ static void creation_says_why_it_fails(void **state) {
   assert_refused(&changed, (SnugOptions){0}, SNUG_WRONG_MACHINE, "--cpu");
 }
 
+static void state_is_copied_in_parts(void **state) {
+  (void)state;
+  SnugContext *context = create(&model, (SnugOptions){0});
+  char bytes[8] = {0};
+  assert_int_equal(snug_write_state(context, "count", 1, "\1", 1), SNUG_OK);
+  assert_int_equal(state_of(context, "count"), 256 + 7);
+  assert_int_equal(snug_read_state(context, "count", 0, bytes, 2), SNUG_OK);
+  assert_string_equal(bytes, "\7\1");
+  assert_int_equal(snug_read_state(context, "count", 8, NULL, 0), SNUG_OK);
+  assert_int_equal(snug_read_state(context, "count", 1, bytes, 8), SNUG_BAD_USAGE);
+  assert_string_equal(snug_error(context), "the state 'count' has 8 bytes, not 8 from offset 1");
+  assert_int_equal(snug_write_state(context, "count", -1, bytes, 1), SNUG_BAD_USAGE);
+  assert_int_equal(snug_write_state(context, "count", 0, NULL, 1), SNUG_BAD_USAGE);
+  assert_int_equal(snug_write_state(context, "other", 0, bytes, 1), SNUG_BAD_USAGE);
+  assert_contains(snug_error(context), "no state 'other'");
+  snug_destroy(context);
+}
+
+static void the_cpu_has_no_device(void **state) {
+  (void)state;
+  assert_refused(&model, (SnugOptions){.device = 1}, SNUG_BAD_USAGE, "compiled for the CPU");
+  SnugContext *context = create(&model, (SnugOptions){0});
+  assert_int_equal(snug_call_device(context, 0, NULL, NULL, NULL, NULL, NULL), SNUG_BAD_USAGE);
+  assert_contains(snug_error(context), "snug_call_device needs a model compiled with --target");
+  assert_int_equal(snug_device_info(context, &(SnugDeviceInfo){0}), SNUG_BAD_USAGE);
+  assert_int_equal(snug_time_device(context, &(SnugDeviceTimes){0}), SNUG_BAD_USAGE);
+  snug_destroy(context);
+}
+
 static void poison_comes_before_every_call(void **state) {
   (void)state;
   setenv("SNUG_POISON", "1", 1);
@@ -268,6 +297,8 @@ int main(void) {
       cmocka_unit_test(a_late_failure_spoils_the_context),
       cmocka_unit_test(memory_can_be_supplied),
       cmocka_unit_test(creation_says_why_it_fails),
+      cmocka_unit_test(state_is_copied_in_parts),
+      cmocka_unit_test(the_cpu_has_no_device),
       cmocka_unit_test(poison_comes_before_every_call),
       cmocka_unit_test(only_linked_initial_values_are_dropped),
   };
