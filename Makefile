@@ -15,8 +15,9 @@ VENV ?= $(BUILD)/venv
 MAKEFLAGS += --no-print-directory
 DEMO = examples/analogy/analogy.snug
 CONFIGURE = cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
-C_FILES = $(shell find cli codegen examples frontend ir passes runtime support tests -name '*.[ch]')
-TYPED_PYTHON = $(shell find examples tests/bench tests/harness tests/models tests/random -name '*.py')
+C_FILES = $(shell find cli codegen examples frontend ir passes runtime support tests \
+            -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.[ch]pp')
+TYPED_PYTHON = $(shell find examples tests/bench tests/gpu tests/harness tests/models tests/random -name '*.py')
 
 .PHONY: all demo test lint clean configure-tests
 .NOTPARALLEL:

@@ -9,16 +9,21 @@ endif()
 set(SNUG_TEST_CACHE ${CMAKE_CURRENT_BINARY_DIR}/cache CACHE PATH
     "Where the tests keep compiled code; several builds may share it")
 
+set(test_environment "SNUG=$<TARGET_FILE:snug>" "SNUG_CACHE=${SNUG_TEST_CACHE}"
+    "SNUG_EMULATOR=${CMAKE_CURRENT_BINARY_DIR}/emulator")
+
 # Registers a command that runs in the repository's root. Status 77 reports it as skipped.
 function(snug_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "COMMAND;LABELS")
   add_test(NAME ${name} COMMAND ${test_COMMAND} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT "SNUG=$<TARGET_FILE:snug>;SNUG_CACHE=${SNUG_TEST_CACHE}"
+    ENVIRONMENT "${test_environment}"
     LABELS "${test_LABELS}"
     SKIP_RETURN_CODE 77
     TIMEOUT 900)
 endfunction()
+
+add_subdirectory(emulator)
 
 # Unit tests
 
@@ -64,8 +69,8 @@ endif()
 
 # The commands, and the layout of the sources
 
-# These measure memory, time or size, which a sanitizer distorts.
-set(unsanitized "memory_contract|scale|examples|layout|cuda_compile")
+# These measure memory, time or size, which a sanitizer distorts, or test no C code.
+set(unsanitized "model_runner|memory_contract|scale|examples|layout|cuda_compile")
 file(GLOB command_tests CONFIGURE_DEPENDS commands/test_*.py)
 foreach(source ${command_tests})
   get_filename_component(name ${source} NAME_WE)
