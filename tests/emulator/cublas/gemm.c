@@ -1,0 +1,99 @@
+// Multiplies matrices. Panels of `a` are converted to the type of the sums and packed, so that the
+// inner loop is the same for every layout and element type, and the compiler can vectorise it.
+#include "tests/emulator/cublas/gemm.h"
+
+#include "runtime/core/half.h"
+
+#include <stdlib.h>
+
+enum { PANEL = 32, TF32_DROPPED_BITS = 13 };
+
+size_t gemm_element_bytes(unsigned type) {
+  return type == SNUG_CUDA_R_64F ? 8 : type == SNUG_CUDA_R_32F ? 4 : 2;
+}
+
+static inline int64_t position(const Matrices *matrices, int64_t batch, int64_t row,
+                               int64_t column) {
+  return batch * matrices->batch_stride + row * matrices->row_stride +
+         column * matrices->column_stride;
+}
+
+static inline double load(const Matrices *matrices, int64_t at, bool is_tf32) {
+  const void *data = matrices->data;
+  switch (matrices->type) {
+  case SNUG_CUDA_R_64F:
+    return ((const double *)data)[at];
+  case SNUG_CUDA_R_32F:
+    return snug_f32_bits(((const uint32_t *)data)[at] & ~0U << (is_tf32 ? TF32_DROPPED_BITS : 0));
+  case SNUG_CUDA_R_16F:
+    return snug_f16_to_f32(((const uint16_t *)data)[at]);
+  default:
+    return snug_bf16_to_f32(((const uint16_t *)data)[at]);
+  }
+}
+
+static inline void store(const Matrices *matrices, int64_t at, double value) {
+  void *data = matrices->data;
+  if (matrices->type == SNUG_CUDA_R_64F) {
+    ((double *)data)[at] = value;
+  } else if (matrices->type == SNUG_CUDA_R_32F) {
+    ((float *)data)[at] = (float)value;
+  } else {
+    ((uint16_t *)data)[at] = snug_round_to_half(value, matrices->type == SNUG_CUDA_R_16F ? 10 : 7);
+  }
+}
+
+static inline void finish(const Gemm *gemm, int64_t at, double sum) {
+  double old = gemm->beta == 0 ? 0 : gemm->beta * load(&gemm->c, at, false);
+  store(&gemm->c, at, gemm->alpha * sum + old);
+}
+
+#define MULTIPLY(Sum)                                                                              \
+  static void multiply_##Sum(const Gemm *gemm, int64_t batch) {                                    \
+    const bool is_tf32 = gemm->compute_type == SNUG_CUBLAS_COMPUTE_32F_FAST_TF32;                  \
+    const int64_t depth = gemm->a.columns;                                                         \
+    Sum *b = zeroed(depth * gemm->c.columns * sizeof(Sum));                                        \
+    Sum *panel = zeroed(depth * PANEL * sizeof(Sum));                                              \
+    for (int64_t column = 0; column < gemm->c.columns; column++) {                                 \
+      for (int64_t k = 0; k < depth; k++) {                                                        \
+        b[column * depth + k] =                                                                    \
+            (Sum)load(&gemm->b, position(&gemm->b, batch, k, column), is_tf32);                    \
+      }                                                                                            \
+    }                                                                                              \
+    for (int64_t top = 0; top < gemm->c.rows; top += PANEL) {                                      \
+      int64_t rows = gemm->c.rows - top < PANEL ? gemm->c.rows - top : PANEL;                      \
+      for (int64_t k = 0; k < depth; k++) {                                                        \
+        for (int64_t i = 0; i < rows; i++) {                                                       \
+          panel[k * PANEL + i] =                                                                   \
+              (Sum)load(&gemm->a, position(&gemm->a, batch, top + i, k), is_tf32);                 \
+        }                                                                                          \
+      }                                                                                            \
+      for (int64_t column = 0; column < gemm->c.columns; column++) {                               \
+        Sum sums[PANEL] = {0};                                                                     \
+        for (int64_t k = 0; k < depth; k++) {                                                      \
+          _Pragma("GCC unroll 32") for (int i = 0; i < PANEL; i++) {                               \
+            sums[i] += panel[k * PANEL + i] * b[column * depth + k];                               \
+          }                                                                                        \
+        }                                                                                          \
+        for (int64_t i = 0; i < rows; i++) {                                                       \
+          finish(gemm, position(&gemm->c, batch, top + i, column), sums[i]);                       \
+        }                                                                                          \
+      }                                                                                            \
+    }                                                                                              \
+    free(panel);                                                                                   \
+    free(b);                                                                                       \
+  }
+MULTIPLY(float)
+MULTIPLY(double)
+
+void gemm_compute(const Gemm *gemm) {
+  bool host_flushes = flush_subnormals(false);
+  for (int64_t batch = 0; batch < gemm->batches; batch++) {
+    if (gemm->compute_type == SNUG_CUBLAS_COMPUTE_64F) {
+      multiply_double(gemm, batch);
+    } else {
+      multiply_float(gemm, batch);
+    }
+  }
+  flush_subnormals(host_flushes);
+}

@@ -1,0 +1,54 @@
+// What compiled kernels, which are C++, and the stand-in driver know of each other. It includes
+// nothing, since device code has no system headers.
+#ifndef SNUG_EMULATOR_INTERFACE_H
+#define SNUG_EMULATOR_INTERFACE_H
+
+enum {
+  EMULATOR_WARP = 32,
+  EMULATOR_MOST_THREADS = 1024,
+  EMULATOR_MOST_PARAMETER_BYTES = 4096,
+  EMULATOR_MOST_SHARED_BYTES = 48 * 1024,
+};
+
+// A module exports one of these for each kernel, under the kernel's name with this prefix.
+#define EMULATOR_KERNEL_PREFIX "emulator_kernel_"
+typedef struct EmulatorKernel {
+  void (*call)(const void *parameter);
+  unsigned parameter_bytes;
+  unsigned most_threads;
+} EmulatorKernel;
+
+typedef struct uint3 {
+  unsigned x;
+  unsigned y;
+  unsigned z;
+} uint3;
+
+// The place of the running thread.
+extern uint3 emulator_thread_index;
+extern uint3 emulator_block_index;
+extern uint3 emulator_block_size;
+extern uint3 emulator_grid_size;
+
+// Waits for the block's live threads, and gives the number whose predicate is true.
+int emulator_barrier(int predicate, int line);
+
+typedef enum EmulatorCollective {
+  EMULATOR_SYNC,
+  EMULATOR_SHUFFLE, // Gives the value of the lane `source`.
+  EMULATOR_BALLOT,  // Gives the lanes whose value is not 0.
+  EMULATOR_MATCH,   // Gives the lanes whose value is the same as this one's.
+} EmulatorCollective;
+
+// Waits for the live lanes of the mask.
+unsigned long long emulator_collective(EmulatorCollective kind, unsigned mask,
+                                       unsigned long long value, unsigned source, int line);
+
+// Ends the kernel with an error, and does not return.
+void emulator_trap(int line);
+
+// The instrumented code calls these before it touches memory.
+void emulator_read(const void *address, __SIZE_TYPE__ bytes);
+void emulator_write(const void *address, __SIZE_TYPE__ bytes);
+
+#endif
