@@ -41,13 +41,15 @@ const Library *library_load(Session *session, const Compiler *compiler, const Pr
   library->model = find_symbol(context, handle, string_format(context, "%s_model", name));
   library->call = find_symbol(context, handle, "snug_call");
   library->error = find_symbol(context, handle, "snug_error");
-  library->state = find_symbol(context, handle, "snug_state");
+  library->read_state = find_symbol(context, handle, "snug_read_state");
+  library->write_state = find_symbol(context, handle, "snug_write_state");
   library->reset = find_symbol(context, handle, "snug_reset");
   library->destroy = find_symbol(context, handle, "snug_destroy");
   __typeof__(snug_create) *create = find_symbol(context, handle, "snug_create");
 
   SnugOptions options = {.threads = (int)session->arguments.threads,
-                         .seed = session->arguments.seed};
+                         .seed = session->arguments.seed,
+                         .device = (int)session->arguments.device};
   char error[SNUG_ERROR_BYTES];
   SnugStatus status = create(library->model, &options, &library->context, error);
   if (status != SNUG_OK) {

@@ -12,7 +12,8 @@ typedef struct Library {
   SnugContext *context;
   __typeof__(snug_call) *call;
   __typeof__(snug_error) *error;
-  __typeof__(snug_state) *state;
+  __typeof__(snug_read_state) *read_state;
+  __typeof__(snug_write_state) *write_state;
   __typeof__(snug_reset) *reset;
   __typeof__(snug_destroy) *destroy;
 } Library;

@@ -88,6 +88,8 @@ const char *buffer_role(const Buffer *buffer) {
     return "arena";
   case SPACE_THREAD:
     return "thread";
+  case SPACE_SHARED:
+    return "shared";
   }
   return "";
 }

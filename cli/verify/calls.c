@@ -114,17 +114,39 @@ Outcome trial_interpret(const Trial *trial, Module *module) {
   return run.outcome;
 }
 
-static void restart(const Trial *trial, const Library *library) {
-  if (library->reset(library->context) != SNUG_OK) {
+static void require_success(const Trial *trial, const Library *library, SnugStatus status) {
+  if (status != SNUG_OK) {
     fail_with(trial->session->context, STATUS_BAD_INPUT, "%s", library->error(library->context));
   }
+}
+
+static void restart(const Trial *trial, const Library *library) {
+  require_success(trial, library, library->reset(library->context));
   for (int i = 0; i < library->model->state_count; i++) {
     const SnugTensorInfo *state = &library->model->states[i].tensor;
     const void *value = map_get_string(trial->saved, state->name);
-    int64_t bytes = 0;
-    void *storage = library->state(library->context, state->name, &bytes);
-    if (value && bytes > 0) {
-      memcpy(storage, value, (size_t)bytes);
+    if (value) {
+      require_success(trial, library,
+                      library->write_state(library->context, state->name, 0, value, state->bytes));
+    }
+  }
+}
+
+static void keep_compiled_state(const Trial *trial, const Library *library, Outcome *outcome) {
+  Context *context = trial->session->context;
+  Map values = {0};
+  for (int i = 0; i < library->model->state_count; i++) {
+    const SnugTensorInfo *state = &library->model->states[i].tensor;
+    void *value = NEW_ARRAY(context, char, state->bytes);
+    require_success(trial, library,
+                    library->read_state(library->context, state->name, 0, value, state->bytes));
+    map_put_string(context, &values, state->name, value);
+  }
+  FOR_EACH (global, trial->session->model.module->globals) {
+    if (global->is_mutable) {
+      PUSH(context, outcome->results,
+           (Result){global->name, global_shape(global), global->type.element,
+                    map_get_string(&values, global->name)});
     }
   }
 }
@@ -139,24 +161,19 @@ Outcome trial_execute(const Trial *trial, const Library *library, int entry) {
   int64_t *axes = NEW_ARRAY(context, int64_t, (int64_t)info->output_count * MAX_RANK);
   restart(trial, library);
   Outcome outcome = {0};
-  if (library->call(library->context, entry, trial->sizes, trial->inputs, outputs, axes) !=
-      SNUG_OK) {
+  SnugStatus status =
+      library->call(library->context, entry, trial->sizes, trial->inputs, outputs, axes);
+  if (status == SNUG_BAD_DATA) {
     outcome.failure = string_format(context, "%s", library->error(library->context));
     return outcome;
   }
+  require_success(trial, library, status); // A device's own failure is no result to compare.
   for (int i = 0; i < info->output_count; i++) {
     const SnugTensorInfo *output = &info->outputs[i];
     PUSH(context, outcome.results,
          (Result){output->name, snug_shape_of(output->rank, axes), output->element, outputs[i]});
     axes += output->rank;
   }
-  FOR_EACH (global, trial->session->model.module->globals) {
-    if (global->is_mutable) {
-      int64_t bytes = 0;
-      PUSH(context, outcome.results,
-           copy_result(context, global->name, global->type.element, global_shape(global),
-                       library->state(library->context, global->name, &bytes)));
-    }
-  }
+  keep_compiled_state(trial, library, &outcome);
   return outcome;
 }
