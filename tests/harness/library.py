@@ -20,6 +20,7 @@ class Options(ctypes.Structure):
         ("seed", ctypes.c_uint64),
         ("memory", ctypes.c_void_p),
         ("memory_bytes", ctypes.c_int64),
+        ("device", ctypes.c_int),
     )
 
 
