@@ -58,8 +58,8 @@ static bool take_resources(SnugSession *session, const SnugOptions *options) {
   return allocate_tables(session) &&
          SNUG_CU(session, cuStreamCreate, &session->own_stream, SNUG_CU_STREAM_NON_BLOCKING) &&
          SNUG_CU(session, cuEventCreate, &session->finished, SNUG_CU_EVENT_DISABLE_TIMING) &&
-         snug_cuda_use_stream(session, session->own_stream) && snug_cuda_load_kernels(session) &&
-         snug_cuda_start_cublas(session) && snug_cuda_start_staging(session) &&
+         snug_cuda_use_stream(session, session->own_stream) && snug_cuda_start_cublas(session) &&
+         snug_cuda_load_kernels(session) && snug_cuda_start_staging(session) &&
          snug_cuda_start_memory(session, options->memory);
 }
 

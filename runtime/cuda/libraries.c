@@ -52,17 +52,17 @@ bool snug_cuda_load_driver(SnugSession *session) {
   if (result == SNUG_CUDA_ERROR_STUB_LIBRARY) {
     return lacks_driver(session, "libcuda.so.1 is the Toolkit's stub");
   }
-  if (version > 0 && version < OLDEST_MAJOR * VERSION_PER_MAJOR) {
+  session->driver_major = version / VERSION_PER_MAJOR;
+  session->driver_minor = version % VERSION_PER_MAJOR / 10;
+  if (version > 0 && session->driver_major < OLDEST_MAJOR) {
     return snug_cuda_fail(session, SNUG_WRONG_MACHINE,
                           "the CUDA driver is too old: it supports CUDA %d.%d, and %d.0 is needed",
-                          version / VERSION_PER_MAJOR, version % VERSION_PER_MAJOR / 10,
-                          OLDEST_MAJOR);
+                          session->driver_major, session->driver_minor, OLDEST_MAJOR);
   }
   if (missing != NULL) {
     return snug_cuda_fail(session, SNUG_WRONG_MACHINE, "the CUDA driver has no function %s",
                           missing);
   }
-  session->driver_version = version;
   return snug_cuda_succeeded(session, "cuDriverGetVersion", result);
 }
 
@@ -82,7 +82,7 @@ static void *open_cublas(int major) {
 
 // cuBLAS does not start on a driver of an earlier major version than its own.
 bool snug_cuda_load_cublas(SnugSession *session) {
-  bool takes_newest = session->driver_version >= NEWEST_MAJOR * VERSION_PER_MAJOR;
+  bool takes_newest = session->driver_major >= NEWEST_MAJOR;
   void *library = takes_newest ? open_cublas(NEWEST_MAJOR) : NULL;
   library = library != NULL ? library : open_cublas(OLDEST_MAJOR);
   if (library == NULL) {

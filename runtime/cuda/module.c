@@ -58,6 +58,13 @@ static bool load_module(SnugSession *session, int arch) {
                           session->ordinal, session->device_name, arch, list,
                           is_too_new ? ", whose PTX is too new for this driver" : "", arch);
   }
+  if (result == SNUG_CUDA_ERROR_INVALID_IMAGE) {
+    return snug_cuda_fail(session, SNUG_WRONG_MACHINE,
+                          "the driver, which supports CUDA %d.%d, refuses the model's kernels "
+                          "(CUDA_ERROR_INVALID_IMAGE); update it, or compile the model with a "
+                          "Toolkit of that version",
+                          session->driver_major, session->driver_minor);
+  }
   return snug_cuda_succeeded(session, "cuModuleLoadData", result);
 }
 

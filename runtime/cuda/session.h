@@ -53,7 +53,8 @@ typedef struct SnugSession {
   SnugStatus status; // Of the first failure, unless that was a routine's own.
 
   SnugCuDriver driver;
-  int driver_version; // 12040 for 12.4.
+  int driver_major; // Of the latest CUDA that it supports.
+  int driver_minor;
   int ordinal;
   SnugCuDevice device;
   char device_name[128];
