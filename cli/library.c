@@ -48,8 +48,11 @@ const Library *library_load(Session *session, const Compiler *compiler, const Pr
   __typeof__(snug_create) *create = find_symbol(context, handle, "snug_create");
 
   SnugOptions options = {.threads = (int)session->arguments.threads,
-                         .seed = session->arguments.seed,
-                         .device = (int)session->arguments.device};
+                         .seed = session->arguments.seed};
+  // The session may be for a GPU while this library, which prepares its constants, is not.
+  if (program->target.kind == TARGET_CUDA) {
+    options.device = (int)session->arguments.device;
+  }
   char error[SNUG_ERROR_BYTES];
   SnugStatus status = create(library->model, &options, &library->context, error);
   if (status != SNUG_OK) {
