@@ -1,0 +1,52 @@
+#!/bin/sh
+# Tests and benchmarks the CUDA target on a GPU. See tests/gpu/README.md.
+#
+#   tests/gpu.sh pack        gathers the compiler, and what it needs, into build-gpu/
+#   tests/gpu.sh             runs everything, with build-gpu/ if that exists
+#   tests/gpu.sh --emulate   rehearses that on the emulator, at tiny sizes
+#   tests/gpu.sh --help      lists the other options
+set -eu
+cd "$(dirname "$0")/.."
+kit=$PWD/build-gpu
+
+fail() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+# A machine without packages may lack Jansson and zlib, which the compiler and its executables link.
+pack() {
+  snug=${SNUG:-build/snug}
+  cc=${CC:-cc}
+  [ -x "$snug" ] || fail "there is no compiler at $snug; run make, or set SNUG"
+  case $(realpath "$snug") in "$kit"/*) fail "SNUG must name the compiler in a build folder" ;; esac
+  rm -rf "$kit"
+  mkdir -p "$kit/include" "$kit/static" "$kit/shared"
+  cp "$snug" "$kit/snug"
+  printf '#include <jansson.h>\n#include <zlib.h>\n' | $cc -M -x c - | tr ' ' '\n' |
+    grep -E '/(jansson|jansson_config|zlib|zconf)\.h$' | sort -u | xargs cp -t "$kit/include"
+  cp "$($cc -print-file-name=libjansson.a)" "$($cc -print-file-name=libz.a)" "$kit/static"
+  ldd "$snug" | awk '/libjansson|libz\./ { print $3 }' | xargs -r cp -t "$kit/shared"
+  echo "Packed $(du -sh "$kit" | cut -f1) into $kit. Copy it to the GPU's machine with the sources."
+}
+
+use_kit() {
+  chmod +x "$kit/snug"
+  export SNUG="$kit/snug" SNUG_EMULATOR="${SNUG_EMULATOR:-$PWD/build/tests/emulator}"
+  export C_INCLUDE_PATH="$kit/include${C_INCLUDE_PATH:+:$C_INCLUDE_PATH}"
+  export LIBRARY_PATH="$kit/static${LIBRARY_PATH:+:$LIBRARY_PATH}"
+  # These would also take the place of the system's for Python and the C compiler.
+  if ! "$SNUG" --version >/dev/null 2>&1; then
+    export LD_LIBRARY_PATH="$kit/shared${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+  fi
+}
+
+if [ "${1:-}" = pack ]; then
+  pack
+  exit
+fi
+if [ -z "${SNUG:-}" ] && [ -d "$kit" ]; then
+  echo "Using the compiler that was packed into $kit."
+  use_kit
+fi
+exec "${PYTHON:-python3}" -u -m tests.gpu.run "$@"

@@ -1,0 +1,85 @@
+"""Judges the measurements that the workloads left in their folders, and prints the tables."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tests.gpu.tasks import Task, Verdict
+from tests.gpu.workloads import Workload
+from tests.harness.compiler import load_arrays
+
+MIB = 2**20
+
+# Rounding differs between the two programs, and can turn a near tie.
+FLOAT_ERROR = 1e-4
+DIFFERING_INDICES = 0.02
+
+
+def results(workload: Workload, who: str) -> dict[str, Any]:
+    path = workload.file(f"{who}.json")
+    return dict(json.loads(path.read_text())) if path.exists() else {}
+
+
+def memory_faults(workload: Workload) -> Iterator[str]:
+    found = results(workload, "snug")
+    if found and found["bytes_at_start"] < found["planned_bytes"]:
+        yield f"only {found['bytes_at_start']} of {found['planned_bytes']} bytes are taken at first"
+    if found and found["bytes_at_end"] > found["bytes_settled"]:
+        yield f"later calls took {found['bytes_at_end'] - found['bytes_settled']} more bytes"
+
+
+def output_faults(workload: Workload) -> Iterator[str]:
+    if not (workload.file("snug.npz").exists() and workload.file("eager.npz").exists()):
+        return
+    outputs = load_arrays(workload.file("snug.npz"))
+    for name, wanted in load_arrays(workload.file("eager.npz")).items():
+        if wanted.dtype.kind == "f":
+            error = float(np.linalg.norm(outputs[name] - wanted) / np.linalg.norm(wanted))
+            if not error <= FLOAT_ERROR:
+                yield f"{name} differs from PyTorch's by {error:.1e}"
+        elif (share := np.mean(outputs[name] != wanted)) > DIFFERING_INDICES:
+            yield f"{share:.1%} of {name} differ from PyTorch's"
+
+
+def faults(workload: Workload) -> list[str]:
+    found = (*memory_faults(workload), *output_faults(workload))
+    return [f"{workload.name}: {fault}" for fault in found]
+
+
+def print_table(rows: Sequence[Sequence[object]]) -> None:
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    print()
+    for first, *rest in cells:
+        print(first.ljust(widths[0]), *map(str.rjust, rest, widths[1:]), sep="  ")
+
+
+def print_tasks(tasks: Sequence[Task]) -> None:
+    verdicts: tuple[Verdict, ...] = ("passed", "failed", "not run")
+    counts = Counter((task.group, task.verdict) for task in tasks)
+    groups = dict.fromkeys(task.group for task in tasks)
+    print_table([["", *verdicts], *([g, *(counts[g, v] for v in verdicts)] for g in groups)])
+
+
+def figure(found: dict[str, Any], key: str, unit: int = 1, digits: int = 1) -> str:
+    return f"{found[key] / unit:.{digits}f}" if found.get(key) else "-"
+
+
+def print_workloads(workloads: Sequence[Workload]) -> None:
+    times = [["median ms", "Snug", "eager", "torch.compile", "Snug's speed-up"]]
+    memory = [["device MiB", "planned", "measured", "eager", "torch.compile"]]
+    for workload in workloads:
+        snug, eager, compiled = (results(workload, who) for who in ("snug", "eager", "compiled"))
+        ratio = f"{compiled['median_ms'] / snug['median_ms']:.2f}" if snug and compiled else "-"
+        medians = (figure(found, "median_ms", digits=3) for found in (snug, eager, compiled))
+        times.append([workload.name, *medians, ratio])
+        ours = (figure(snug, key, MIB) for key in ("planned_bytes", "bytes_at_end"))
+        theirs = (figure(found, "peak_bytes", MIB) for found in (eager, compiled))
+        memory.append([workload.name, *ours, *theirs])
+    print_table(times)
+    print_table(memory)
