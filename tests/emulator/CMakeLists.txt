@@ -31,3 +31,14 @@ target_compile_definitions(emulator_nvrtc PRIVATE
   EMULATOR_DRIVER="${CMAKE_CURRENT_BINARY_DIR}/libcuda.so.1")
 
 add_custom_target(emulator DEPENDS emulator_driver emulator_cublas emulator_nvrtc)
+
+# Its own tests. Only those of emitted kernels run code that a sanitizer watches.
+file(GLOB own_tests CONFIGURE_DEPENDS tests/test_*.py)
+foreach(source ${own_tests})
+  get_filename_component(name ${source} NAME_WE)
+  set(labels emulator)
+  if(name MATCHES emitted)
+    list(APPEND labels sanitize)
+  endif()
+  snug_test(emulator/${name} COMMAND ${SNUG_PYTHON} -m pytest -q -rs ${source} LABELS ${labels})
+endforeach()
