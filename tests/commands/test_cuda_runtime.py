@@ -267,3 +267,17 @@ def test_large_tensors_and_saved_state_pass_through_staging(snug):
     snug.call(model, "--load", "state.safetensors", "--save", "state.npz", **inputs)
     with np.load(snug.folder / "state.npz") as saved:
         np.testing.assert_array_equal(saved["history"], [*values[-2:], *2 * values[2:]])
+
+
+def test_many_small_inputs_share_a_copy_and_a_graph(snug):
+    log = snug.folder / "log"
+    snug.environment.update(emulator.environment(log=log))
+    inputs = {f"x{i}": np.float32([i, -i]) for i in range(600)}
+    parameters = ", ".join(f"{name}: f32[2]" for name in inputs)
+    source = (
+        f"entry join({parameters}) -> (y: f32[1200]) {{ return concat([{', '.join(inputs)}]) }}"
+    )
+    outputs = snug.call(snug.compile(source, "--target", "cuda"), "--repeat", 3, **inputs)
+    np.testing.assert_array_equal(outputs["y"], np.concatenate(list(inputs.values())))
+    calls = emulator.count_calls(log)
+    assert (calls["cuMemcpyHtoDAsync"], calls["cuGraphLaunch"]) == (3, 2)
