@@ -146,6 +146,7 @@ static Result run_product(Context *context, const void *data) {
   TRY(check_memory(context, "A", extent_of(&gemm->a, gemm->batches), workspace));
   TRY(check_memory(context, "B", extent_of(&gemm->b, gemm->batches), workspace));
   TRY(check_memory(context, "C", extent_of(&gemm->c, gemm->batches), workspace));
+  memory_set_open(true);
   if (workspace.bytes > 0) {
     size_t bytes =
         workspace.bytes < SCRIBBLED_AT_EACH_END ? workspace.bytes : SCRIBBLED_AT_EACH_END;

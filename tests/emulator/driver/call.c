@@ -40,10 +40,6 @@ Result call_refuse(Result result, const char *format, ...) {
   return result;
 }
 
-Result call_require(bool condition, const char *text) {
-  return condition ? CUDA_SUCCESS : call_refuse(CUDA_ERROR_INVALID_VALUE, "it needs %s", text);
-}
-
 static bool is_asked_to_fail(void) {
   static long calls;
   const char *request = setting_text("FAIL", NULL);

@@ -30,20 +30,30 @@ Result capture_check_unsafe_call(void) {
   return CUDA_SUCCESS;
 }
 
-Result capture_check_legacy_stream(const Context *context) {
-  for (const Stream *stream = stream_first(); stream; stream = stream->next) {
-    if (stream->context == context && stream->is_blocking && stream->capture) {
-      return capture_refuse(stream->capture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
-                            "it uses the legacy stream while a blocking stream is being captured");
+// The legacy stream is unusable while a stream that it would wait for is being captured.
+static Capture *capture_in_the_way(const Stream *used) {
+  for (const Stream *stream = stream_first(); stream && used->is_legacy; stream = stream->next) {
+    if (stream->context == used->context && stream->is_blocking && stream->capture) {
+      return stream->capture;
     }
   }
-  return CUDA_SUCCESS;
+  return NULL;
+}
+
+Result capture_check_use(const Stream *stream) {
+  Capture *capture = capture_in_the_way(stream);
+  return capture ? capture_refuse(capture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
+                                  "it uses the legacy stream while a blocking one is captured")
+                 : CUDA_SUCCESS;
 }
 
 Result cuStreamIsCapturing(SnugCuStream stream, unsigned *status) {
   ENTER(NEED_CONTEXT);
   REQUIRE(status != NULL);
-  TRY(stream_resolve(stream, &stream));
+  TRY(stream_find(stream, &stream));
+  if (capture_in_the_way(stream)) {
+    return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+  }
   *status = !stream->capture              ? SNUG_CU_STREAM_CAPTURE_STATUS_NONE
             : stream->capture->is_invalid ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
                                           : CU_STREAM_CAPTURE_STATUS_ACTIVE;

@@ -47,8 +47,14 @@ void call_leave(const Result *entered);
 
 // Says on standard error how the caller has misused the current function, and gives `result`.
 Result call_refuse(Result result, const char *format, ...) PRINTF_LIKE(2);
-Result call_require(bool condition, const char *text);
-#define REQUIRE(condition) TRY(call_require(condition, #condition))
+
+#define REQUIRE(condition)                                                                         \
+  do {                                                                                             \
+    if (!(condition)) {                                                                            \
+      call_refuse(CUDA_ERROR_INVALID_VALUE, "it needs %s", #condition);                            \
+      return CUDA_ERROR_INVALID_VALUE;                                                             \
+    }                                                                                              \
+  } while (0)
 
 void call_log(const char *format, ...) PRINTF_LIKE(1);
 
@@ -84,7 +90,8 @@ Range memory_find(const Context *context, uintptr_t start, size_t bytes);
 // Says where an address lies, for a message.
 void memory_describe(uintptr_t address, Bytes *text);
 
-// Device memory can be touched only while it is open.
+// Device memory can be touched only while it is open. Work that needs it opens it, and it is closed
+// before the host goes on.
 void memory_set_open(bool is_open);
 void memory_release(const Context *context);
 
@@ -132,6 +139,9 @@ typedef struct Mark {
 Stream *stream_first(void);
 
 // Checks that a handle is a stream of the current context, and resolves the default streams.
+Result stream_find(SnugCuStream handle, Stream **stream);
+
+// The same, for a call that uses the stream, which a capture may forbid.
 Result stream_resolve(SnugCuStream handle, Stream **stream);
 
 // Queues or captures work, with a copy of the data. It runs when something waits for it.
@@ -158,7 +168,7 @@ struct Capture {
 // Refuses a call, which also spoils the capture.
 Result capture_refuse(Capture *capture, Result result, const char *reason);
 Result capture_check_unsafe_call(void);
-Result capture_check_legacy_stream(const Context *context);
+Result capture_check_use(const Stream *stream);
 
 // Modules (module.c)
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 // An allocation starts this far into its mapping, so it has the promised alignment and no more.
 enum { ALIGNMENT = 256, NEARBY = 1 << 20 };
@@ -18,6 +19,7 @@ typedef struct Allocation {
 } Allocation;
 
 static Allocation *allocations;
+static bool all_is_open;
 
 static Range range_of(const Allocation *allocation) {
   return (Range){(uintptr_t)allocation->start, allocation->bytes};
@@ -59,18 +61,20 @@ void memory_describe(uintptr_t address, Bytes *text) {
               nearest->is_pinned ? "a pinned" : "an", nearest->bytes);
 }
 
-static void protect(const Allocation *allocation, int access) {
-  if (mprotect(allocation->start - ALIGNMENT, ALIGNMENT + allocation->bytes, access) != 0) {
+static void protect(char *start, size_t bytes, bool allows) {
+  size_t before = (uintptr_t)start % getpagesize();
+  if (mprotect(start - before, before + bytes, allows ? PROT_READ | PROT_WRITE : PROT_NONE) != 0) {
     give_up("cannot protect device memory");
   }
 }
 
 void memory_set_open(bool is_open) {
-  for (const Allocation *item = allocations; item; item = item->next) {
+  for (const Allocation *item = allocations; item && is_open != all_is_open; item = item->next) {
     if (!item->is_pinned) {
-      protect(item, is_open ? PROT_READ | PROT_WRITE : PROT_NONE);
+      protect(item->start, item->bytes, is_open);
     }
   }
+  all_is_open = is_open;
 }
 
 // Allocating
@@ -90,10 +94,10 @@ static Allocation *allocate(size_t bytes, bool is_pinned) {
   Allocation *allocation = zeroed(sizeof *allocation);
   *allocation = (Allocation){allocations, context_current(), is_pinned, mapping + ALIGNMENT, bytes};
   allocations = allocation;
-  protect(allocation, PROT_READ | PROT_WRITE);
+  protect(allocation->start, bytes, true);
   memset(allocation->start, POISON, bytes);
   if (!is_pinned) {
-    protect(allocation, PROT_NONE);
+    protect(allocation->start, bytes, false);
     allocation->context->free_bytes -= bytes;
   }
   call_log("%s %zu", is_pinned ? "pinned" : "allocated", bytes);
@@ -196,10 +200,19 @@ static Result check_transfer(const Context *context, const Transfer *transfer, R
   return CUDA_SUCCESS;
 }
 
-// It is checked again, since a graph can outlive the memory.
+static void fill(char *bytes, size_t count, uint32_t pattern) {
+  memcpy(bytes, &pattern, count < sizeof pattern ? count : sizeof pattern);
+  for (size_t done = sizeof pattern; done < count; done *= 2) {
+    memcpy(bytes + done, bytes, done < count - done ? done : count - done);
+  }
+}
+
+// It is checked again, since a graph can outlive the memory. It opens only its own pages, or
+// copying a large allocation piece by piece would take quadratic time.
 static Result run_transfer(Context *context, const void *data) {
   const Transfer *transfer = data;
   TRY(check_transfer(context, transfer, CUDA_ERROR_ILLEGAL_ADDRESS));
+  protect(transfer->device, transfer->bytes, true);
   switch (transfer->kind) {
   case TO_DEVICE:
     memcpy(transfer->device, transfer->host, transfer->bytes);
@@ -208,11 +221,10 @@ static Result run_transfer(Context *context, const void *data) {
     memcpy(transfer->host, transfer->device, transfer->bytes);
     break;
   case FILL:
-    for (size_t i = 0; i < transfer->bytes; i++) {
-      transfer->device[i] = ((const char *)&transfer->pattern)[i % sizeof transfer->pattern];
-    }
+    fill(transfer->device, transfer->bytes, transfer->pattern);
     break;
   }
+  protect(transfer->device, transfer->bytes, all_is_open);
   return CUDA_SUCCESS;
 }
 

@@ -42,7 +42,7 @@ static Mark end_of(Stream *stream) {
 
 static void advance(Mark mark) {
   Stream *stream = mark.stream;
-  for (; stream->completed < mark.position; stream->completed++) {
+  for (; stream->context && stream->completed < mark.position; stream->completed++) {
     const Work *work = stream->queue.first;
     if (!stream->context->fault) {
       stream->context->fault = work->function(stream->context, work->data);
@@ -57,11 +57,8 @@ static Result run_wait(Context *context, const void *data) {
 }
 
 Result stream_run_to(Mark mark) {
-  if (mark.stream->completed < mark.position) {
-    memory_set_open(true);
-    advance(mark);
-    memory_set_open(false);
-  }
+  advance(mark);
+  memory_set_open(false);
   return mark.stream->context ? mark.stream->context->fault : CUDA_SUCCESS;
 }
 
@@ -90,7 +87,7 @@ static Stream *create(bool is_legacy, bool is_blocking) {
   return stream;
 }
 
-Result stream_resolve(SnugCuStream handle, Stream **stream) {
+Result stream_find(SnugCuStream handle, Stream **stream) {
   bool is_default = (uintptr_t)handle <= LAST_DEFAULT_HANDLE;
   for (*stream = streams; *stream; *stream = (*stream)->next) {
     if ((*stream)->context == context_current() &&
@@ -103,7 +100,12 @@ Result stream_resolve(SnugCuStream handle, Stream **stream) {
     return CUDA_ERROR_INVALID_HANDLE;
   }
   *stream = *stream ? *stream : create(true, false);
-  return (*stream)->is_legacy ? capture_check_legacy_stream(context_current()) : CUDA_SUCCESS;
+  return CUDA_SUCCESS;
+}
+
+Result stream_resolve(SnugCuStream handle, Stream **stream) {
+  TRY(stream_find(handle, stream));
+  return capture_check_use(*stream);
 }
 
 static void enqueue(Stream *stream, WorkFunction function, const void *data, size_t bytes) {

@@ -144,9 +144,19 @@ def test_a_stream_that_forks_from_a_capture_must_join_it(cuda, digits, joins):
     assert cuda.download(x, 1)[0] == 7
 
 
-def test_the_legacy_stream_cannot_be_captured(cuda):
+def test_the_legacy_stream_and_captures(cuda, digits):
+    _, append = digits
     with cuda.raises("UNSUPPORTED"):
         cuda.cuStreamBeginCapture_v2(0, THREAD_LOCAL)
+    blocking, status = cuda.make("cuStreamCreate", 0), c.c_uint()
+    cuda.cuStreamBeginCapture_v2(blocking, THREAD_LOCAL)
+    with cuda.raises("IMPLICIT"):
+        cuda.cuStreamIsCapturing(0, c.byref(status))
+    append(1, blocking)
+    with cuda.raises("IMPLICIT"):
+        append(2, 0)
+    with cuda.raises("INVALIDATED"):
+        append(3, blocking)
 
 
 def test_a_context_must_be_current(cuda):
@@ -156,7 +166,7 @@ def test_a_context_must_be_current(cuda):
 
 
 def in_new_process(script, **settings):
-    """Runs a script after cuInit, whose status it has as `started`, with the last device current."""
+    """Runs a script with the last device current. It has the status of cuInit as `started`."""
     start = """
 from ctypes import *
 cuda, word, other = CDLL("libcuda.so.1"), c_int64(), c_int64()
@@ -176,8 +186,9 @@ if started == 0:
     )
 
 
-def test_the_host_cannot_follow_a_device_pointer():
-    script = "assert cuda.cuMemAlloc_v2(byref(word), 4) == 0; string_at(word.value, 1)"
+@pytest.mark.parametrize("use", ["", "assert cuda.cuMemcpyHtoD_v2(word, b'four', 4) == 0"])
+def test_the_host_cannot_follow_a_device_pointer(use):
+    script = f"assert cuda.cuMemAlloc_v2(byref(word), 4) == 0\n{use}\nstring_at(word.value, 1)"
     assert in_new_process(script).returncode == -signal.SIGSEGV
 
 
