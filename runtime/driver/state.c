@@ -40,36 +40,23 @@ static SnugTensor state_tensor(const SnugModel *model, int index) {
   return tensor;
 }
 
-// Where the host may hold a state: in its place on the CPU, and otherwise in a copy.
-static void *hold(const SnugModel *model, SnugContext *context, int index, SnugIoError *error) {
-  const SnugTensorInfo *info = &model->states[index].tensor;
-  void *data = model->backend == NULL ? snug_state(context, info->name, NULL)
-                                      : malloc((size_t)info->bytes + 1);
-  if (data == NULL) {
-    snug_io_no_memory(error);
-  }
-  return data;
-}
+// A context whose states pass through the host in pieces, as they must if they are on a device.
+typedef struct Source {
+  SnugContext *context;
+  void *piece;
+} Source;
 
-static void let_go(const SnugModel *model, const void *data) {
-  if (model->backend != NULL) {
-    free((void *)data);
-  }
-}
-
-static bool fetch_states(const SnugModel *model, SnugContext *context, SnugTensor *tensors,
+static const void *fetch(void *owner, const SnugTensor *tensor, int64_t offset, int64_t bytes,
                          SnugIoError *error) {
-  for (int i = 0; i < model->state_count; i++) {
-    const SnugTensorInfo *info = &model->states[i].tensor;
-    void *data = hold(model, context, i, error);
-    tensors[i] = state_tensor(model, i);
-    tensors[i].data = data;
-    if (data == NULL || !snug_succeeded(snug_read_state(context, info->name, 0, data, info->bytes),
-                                        snug_error(context), error)) {
-      return false;
-    }
-  }
-  return true;
+  const Source *source = owner;
+  SnugStatus status = snug_read_state(source->context, tensor->name, offset, source->piece, bytes);
+  return snug_succeeded(status, snug_error(source->context), error) ? source->piece : NULL;
+}
+
+static bool deliver(void *context, const SnugFileTensor *tensor, int64_t offset, const void *data,
+                    int64_t bytes, SnugIoError *error) {
+  SnugStatus status = snug_write_state(context, tensor->name, offset, data, bytes);
+  return snug_succeeded(status, snug_error(context), error);
 }
 
 bool snug_check_state_path(const char *path, SnugIoError *error) {
@@ -96,11 +83,16 @@ bool snug_save_state(const SnugModel *model, SnugContext *context, const char *p
                      SnugIoError *error) {
   SnugTensor *tensors = calloc((size_t)model->state_count + 1, sizeof *tensors);
   SnugMetadata *metadata = calloc((size_t)model->entry_count + 1, sizeof *metadata);
-  bool ok = tensors != NULL && metadata != NULL && make_metadata(model, context, metadata);
+  Source source = {context, malloc(SNUG_PIECE_BYTES)};
+  bool ok = tensors != NULL && metadata != NULL && source.piece != NULL &&
+            make_metadata(model, context, metadata);
   if (ok) {
-    SnugContents contents = {tensors, model->state_count, metadata, model->entry_count + 1};
-    ok = fetch_states(model, context, tensors, error) &&
-         snug_file_write(path, snug_format_of_path(path, SNUG_SAFETENSORS), &contents, error);
+    for (int i = 0; i < model->state_count; i++) {
+      tensors[i] = state_tensor(model, i);
+    }
+    SnugContents contents = {tensors, model->state_count, metadata, model->entry_count + 1, fetch,
+                             &source};
+    ok = snug_file_write(path, snug_format_of_path(path, SNUG_SAFETENSORS), &contents, error);
   } else {
     snug_io_no_memory(error);
   }
@@ -108,9 +100,7 @@ bool snug_save_state(const SnugModel *model, SnugContext *context, const char *p
     free((char *)metadata[i].key);
     free((char *)metadata[i].value);
   }
-  for (int i = 0; tensors != NULL && i < model->state_count; i++) {
-    let_go(model, tensors[i].data);
-  }
+  free(source.piece);
   free(metadata);
   free(tensors);
   return ok;
@@ -199,12 +189,11 @@ static bool read_states(const SnugModel *model, SnugContext *context, const Snug
                         const uint64_t *counts, SnugIoError *error) {
   for (int i = 0; i < model->state_count; i++) {
     const SnugTensorInfo *info = &model->states[i].tensor;
-    void *data = hold(model, context, i, error);
-    bool ok = data != NULL &&
-              snug_file_read(file, snug_file_find(file, info->name), info->element, data, error) &&
-              snug_succeeded(snug_write_state(context, info->name, 0, data, info->bytes),
-                             snug_error(context), error);
-    let_go(model, data);
+    const SnugFileTensor *tensor = snug_file_find(file, info->name);
+    bool ok = model->backend != NULL
+                  ? snug_file_deliver(file, tensor, info->element, deliver, context, error)
+                  : snug_file_read(file, tensor, info->element,
+                                   snug_state(context, info->name, NULL), error);
     if (!ok) {
       return false;
     }

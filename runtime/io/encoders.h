@@ -12,6 +12,12 @@ bool snug_npy_write(SnugSink *sink, const SnugContents *contents, SnugIoError *e
 bool snug_npz_write(SnugSink *sink, const SnugContents *contents, SnugIoError *error);
 bool snug_safetensors_write(SnugSink *sink, const SnugContents *contents, SnugIoError *error);
 
+typedef void (*SnugEncode)(void *encoder, const void *data, int64_t bytes);
+
+// Hands a tensor's data to `encode`, in pieces of whole elements.
+bool snug_encode_data(const SnugContents *contents, const SnugTensor *tensor, SnugEncode encode,
+                      void *encoder, SnugIoError *error);
+
 // Prints the metadata as a JSON object.
 void snug_print_metadata(FILE *stream, const SnugContents *contents);
 

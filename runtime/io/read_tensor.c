@@ -22,6 +22,7 @@ typedef struct Transfer {
   const SnugStored *stored;
   SnugElement element;
   char *destination;
+  int64_t first; // The element with which the destination starts.
   Walk walk;
   void *raw;       // A chunk as the file has it.
   void *converted; // The same chunk on its way to being scattered.
@@ -76,7 +77,8 @@ static bool place_chunk(Transfer *transfer, int64_t first, int64_t count, SnugIo
   }
   void *target = stored->column_major
                      ? transfer->converted
-                     : transfer->destination + first * snug_element_bytes(transfer->element);
+                     : transfer->destination +
+                           (first - transfer->first) * snug_element_bytes(transfer->element);
   int64_t done = snug_convert(from, transfer->raw, transfer->element, target, count);
   if (stored->column_major) {
     scatter(transfer, done);
@@ -91,19 +93,20 @@ static bool place_chunk(Transfer *transfer, int64_t first, int64_t count, SnugIo
                       snug_element_name(transfer->element));
 }
 
+// Reads the elements from `start` to `end`, which are all of them in a column-major array.
 static bool read_elements(SnugStream *stream, const SnugStored *stored, SnugElement element,
-                          void *destination, SnugIoError *error) {
+                          int64_t start, int64_t end, void *destination, SnugIoError *error) {
   const SnugFileTensor *tensor = &stored->tensor;
-  int64_t total = snug_shape_count(&tensor->shape);
   int64_t width = snug_element_bytes(tensor->element);
   if (tensor->element == element && element != SNUG_BOOL && !stored->column_major &&
       !stored->big_endian) {
-    return snug_stream_read(stream, destination, total * width, error);
+    return snug_stream_read(stream, destination, (end - start) * width, error);
   }
   Transfer transfer = {
       .stored = stored,
       .element = element,
       .destination = destination,
+      .first = start,
       .walk = walk_start(&tensor->shape),
       .raw = calloc(CHUNK_ELEMENTS, WIDEST_ELEMENT),
       .converted = calloc(CHUNK_ELEMENTS, WIDEST_ELEMENT),
@@ -112,8 +115,8 @@ static bool read_elements(SnugStream *stream, const SnugStored *stored, SnugElem
   if (!ok) {
     snug_io_no_memory(error);
   }
-  for (int64_t first = 0; ok && first < total; first += CHUNK_ELEMENTS) {
-    int64_t count = total - first < CHUNK_ELEMENTS ? total - first : CHUNK_ELEMENTS;
+  for (int64_t first = start; ok && first < end; first += CHUNK_ELEMENTS) {
+    int64_t count = end - first < CHUNK_ELEMENTS ? end - first : CHUNK_ELEMENTS;
     ok = snug_stream_read(stream, transfer.raw, count * width, error) &&
          place_chunk(&transfer, first, count, error);
   }
@@ -143,18 +146,47 @@ bool snug_file_check(const SnugFile *file, const SnugFileTensor *tensor, SnugEle
   return true;
 }
 
-bool snug_file_read(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,
-                    void *destination, SnugIoError *error) {
-  if (!snug_file_check(file, tensor, element, error)) {
-    return false;
-  }
+// The destination has room for `piece` elements, and is emptied by `deliver` unless that is null.
+static bool read_pieces(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,
+                        void *destination, int64_t piece, SnugDeliver deliver, void *owner,
+                        SnugIoError *error) {
   const SnugStored *stored = &file->stored[tensor->index];
   SnugStream *stream = snug_stream_open(file->descriptor, stored->extent, error);
   if (stream == NULL) {
     return false;
   }
-  bool ok = snug_stream_skip(stream, stored->header_bytes, error) &&
-            read_elements(stream, stored, element, destination, error);
+  int64_t total = snug_shape_count(&tensor->shape);
+  int64_t width = snug_element_bytes(element);
+  bool ok = snug_stream_skip(stream, stored->header_bytes, error);
+  for (int64_t start = 0; ok && start < total; start += piece) {
+    int64_t count = total - start < piece ? total - start : piece;
+    ok = read_elements(stream, stored, element, start, start + count, destination, error) &&
+         (deliver == NULL ||
+          deliver(owner, tensor, start * width, destination, count * width, error));
+  }
   snug_stream_close(stream);
   return ok || locate(file, tensor, error);
+}
+
+bool snug_file_read(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,
+                    void *destination, SnugIoError *error) {
+  return snug_file_check(file, tensor, element, error) &&
+         read_pieces(file, tensor, element, destination, snug_shape_count(&tensor->shape), NULL,
+                     NULL, error);
+}
+
+bool snug_file_deliver(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,
+                       SnugDeliver deliver, void *owner, SnugIoError *error) {
+  if (!snug_file_check(file, tensor, element, error)) {
+    return false;
+  }
+  int64_t width = snug_element_bytes(element);
+  int64_t piece = file->stored[tensor->index].column_major ? snug_shape_count(&tensor->shape)
+                                                           : SNUG_PIECE_BYTES / width;
+  void *buffer = malloc((size_t)(piece * width) + 1);
+  bool ok = buffer != NULL
+                ? read_pieces(file, tensor, element, buffer, piece, deliver, owner, error)
+                : snug_io_no_memory(error);
+  free(buffer);
+  return ok;
 }

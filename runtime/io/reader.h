@@ -46,6 +46,15 @@ bool snug_file_check(const SnugFile *file, const SnugFileTensor *tensor, SnugEle
 bool snug_file_read(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,
                     void *destination, SnugIoError *error);
 
+// Takes bytes of a tensor, from `offset` bytes into it.
+typedef bool (*SnugDeliver)(void *owner, const SnugFileTensor *tensor, int64_t offset,
+                            const void *data, int64_t bytes, SnugIoError *error);
+
+// The same, for a destination outside this process's memory, which receives the tensor in pieces.
+// Only a column-major array is held whole on its way.
+bool snug_file_deliver(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,
+                       SnugDeliver deliver, void *owner, SnugIoError *error);
+
 // A string from the metadata of a .safetensors file, or from the JSON comment that writer.h gives
 // a .npz file. Null if there is none of that key.
 const char *snug_file_metadata(const SnugFile *file, const char *key);

@@ -17,6 +17,9 @@ typedef struct SnugTensor {
   const void *data;
 } SnugTensor;
 
+// Data that is not in this process's memory passes through it in pieces of at most this size.
+enum { SNUG_PIECE_BYTES = 1 << 20 };
+
 // A short text that is returned by value, so that it can be an argument of printf.
 typedef struct SnugShortText {
   char text[384];

@@ -29,7 +29,8 @@ typedef struct Member {
   uint64_t crc;
 } Member;
 
-static void encode_bytes(Encoder *encoder, const void *data, int64_t bytes) {
+static void encode_bytes(void *state, const void *data, int64_t bytes) {
+  Encoder *encoder = state;
   if (encoder->sink != NULL) {
     snug_sink_write(encoder->sink, data, bytes);
   } else if (bytes > 0) {
@@ -55,20 +56,21 @@ static void encode_header(Encoder *encoder, SnugElement element, const SnugShape
   encode_bytes(encoder, header, length);
 }
 
-static void encode_array(Encoder *encoder, const SnugTensor *tensor) {
-  if (tensor->element != SNUG_BF16) {
-    encode_header(encoder, tensor->element, &tensor->shape);
-    encode_bytes(encoder, tensor->data, snug_shape_bytes(&tensor->shape, tensor->element));
-    return;
-  }
-  encode_header(encoder, SNUG_F32, &tensor->shape);
-  int64_t total = snug_shape_count(&tensor->shape);
+static void encode_widened(void *encoder, const void *data, int64_t bytes) {
+  int64_t total = bytes / snug_element_bytes(SNUG_BF16);
   for (int64_t first = 0; first < total; first += CHUNK_ELEMENTS) {
     float chunk[CHUNK_ELEMENTS];
     int64_t count = total - first < CHUNK_ELEMENTS ? total - first : CHUNK_ELEMENTS;
-    snug_convert(SNUG_BF16, (const uint16_t *)tensor->data + first, SNUG_F32, chunk, count);
+    snug_convert(SNUG_BF16, (const uint16_t *)data + first, SNUG_F32, chunk, count);
     encode_bytes(encoder, chunk, count * (int64_t)sizeof *chunk);
   }
+}
+
+static bool encode_array(Encoder *encoder, const SnugContents *contents, const SnugTensor *tensor,
+                         SnugIoError *error) {
+  bool widens = tensor->element == SNUG_BF16;
+  encode_header(encoder, widens ? SNUG_F32 : tensor->element, &tensor->shape);
+  return snug_encode_data(contents, tensor, widens ? encode_widened : encode_bytes, encoder, error);
 }
 
 bool snug_npy_write(SnugSink *sink, const SnugContents *contents, SnugIoError *error) {
@@ -76,8 +78,7 @@ bool snug_npy_write(SnugSink *sink, const SnugContents *contents, SnugIoError *e
     return snug_io_misuse(error, "a .npy file holds one tensor, not %" PRId64,
                           contents->tensor_count);
   }
-  encode_array(&(Encoder){.sink = sink}, contents->tensors);
-  return true;
+  return encode_array(&(Encoder){.sink = sink}, contents, contents->tensors, error);
 }
 
 // The fields that a member's two records have in common. Its sizes are left to the zip64 field.
@@ -104,15 +105,17 @@ static void write_name_and_extra(SnugSink *sink, const Member *member, int zip64
   }
 }
 
-static Member write_member(SnugSink *sink, const SnugTensor *tensor) {
+static bool write_member(SnugSink *sink, const SnugContents *contents, const SnugTensor *tensor,
+                         Member *member, SnugIoError *error) {
   Encoder measure = {0};
-  encode_array(&measure, tensor);
-  Member member = {tensor->name, (uint64_t)snug_sink_offset(sink), measure.bytes, measure.crc};
+  if (!encode_array(&measure, contents, tensor, error)) {
+    return false;
+  }
+  *member = (Member){tensor->name, (uint64_t)snug_sink_offset(sink), measure.bytes, measure.crc};
   snug_sink_number(sink, SNUG_ZIP_LOCAL, 4);
-  write_description(sink, &member, 2);
-  write_name_and_extra(sink, &member, 2);
-  encode_array(&(Encoder){.sink = sink}, tensor);
-  return member;
+  write_description(sink, member, 2);
+  write_name_and_extra(sink, member, 2);
+  return encode_array(&(Encoder){.sink = sink}, contents, tensor, error);
 }
 
 static void write_central(SnugSink *sink, const Member *member) {
@@ -174,7 +177,10 @@ static bool write_archive(SnugSink *sink, const SnugContents *contents, const ch
   }
   uint64_t count = (uint64_t)contents->tensor_count;
   for (uint64_t i = 0; i < count; i++) {
-    members[i] = write_member(sink, &contents->tensors[i]);
+    if (!write_member(sink, contents, &contents->tensors[i], &members[i], error)) {
+      free(members);
+      return false;
+    }
   }
   write_directory(sink, members, count);
   snug_sink_number(sink, comment_bytes, 2);

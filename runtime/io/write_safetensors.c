@@ -41,15 +41,21 @@ static void print_header(FILE *stream, const SnugContents *contents) {
   fprintf(stream, "%*s", (int)(-ftell(stream) & (WIDEST_ELEMENT - 1)), "");
 }
 
-static void write_data(SnugSink *sink, const SnugContents *contents) {
+static void write_bytes(void *sink, const void *data, int64_t bytes) {
+  snug_sink_write(sink, data, bytes);
+}
+
+static bool write_data(SnugSink *sink, const SnugContents *contents, SnugIoError *error) {
   for (int64_t width = WIDEST_ELEMENT; width > 0; width /= 2) {
     for (int64_t i = 0; i < contents->tensor_count; i++) {
       const SnugTensor *tensor = &contents->tensors[i];
-      if (snug_element_bytes(tensor->element) == width) {
-        snug_sink_write(sink, tensor->data, snug_shape_bytes(&tensor->shape, tensor->element));
+      if (snug_element_bytes(tensor->element) == width &&
+          !snug_encode_data(contents, tensor, write_bytes, sink, error)) {
+        return false;
       }
     }
   }
+  return true;
 }
 
 bool snug_safetensors_write(SnugSink *sink, const SnugContents *contents, SnugIoError *error) {
@@ -68,8 +74,8 @@ bool snug_safetensors_write(SnugSink *sink, const SnugContents *contents, SnugIo
   if (fits) {
     snug_sink_number(sink, length, 8);
     snug_sink_write(sink, header, (int64_t)length);
-    write_data(sink, contents);
   }
   free(header);
-  return fits || snug_io_fail(error, "the header is too long for a .safetensors file; use .npz");
+  return fits ? write_data(sink, contents, error)
+              : snug_io_fail(error, "the header is too long for a .safetensors file; use .npz");
 }

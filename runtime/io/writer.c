@@ -23,6 +23,24 @@ SnugFormat snug_format_of_path(const char *path, SnugFormat otherwise) {
   return otherwise;
 }
 
+bool snug_encode_data(const SnugContents *contents, const SnugTensor *tensor, SnugEncode encode,
+                      void *encoder, SnugIoError *error) {
+  int64_t total = snug_shape_bytes(&tensor->shape, tensor->element);
+  if (contents->fetch == NULL) {
+    encode(encoder, tensor->data, total);
+    return true;
+  }
+  for (int64_t done = 0; done < total; done += SNUG_PIECE_BYTES) {
+    int64_t bytes = total - done < SNUG_PIECE_BYTES ? total - done : SNUG_PIECE_BYTES;
+    const void *piece = contents->fetch(contents->owner, tensor, done, bytes, error);
+    if (piece == NULL) {
+      return false;
+    }
+    encode(encoder, piece, bytes);
+  }
+  return true;
+}
+
 void snug_print_metadata(FILE *stream, const SnugContents *contents) {
   fputc('{', stream);
   for (int64_t i = 0; i < contents->metadata_count; i++) {

@@ -22,6 +22,11 @@ typedef struct SnugContents {
   int64_t tensor_count;
   const SnugMetadata *metadata;
   int64_t metadata_count;
+  // If not null, this stands in for the tensors' `data`. It gives a piece of one, which lasts until
+  // its next call, or null for a failure.
+  const void *(*fetch)(void *owner, const SnugTensor *tensor, int64_t offset, int64_t bytes,
+                       SnugIoError *error);
+  void *owner;
 } SnugContents;
 
 // The format that a path's extension names, or `otherwise`.

@@ -155,7 +155,10 @@ static double number(const json_t *object, const char *key) {
 static void write_file(const char *path, const SnugTensor *tensors, int count,
                        const char *version) {
   SnugIoError error;
-  SnugContents contents = {tensors, count, &(SnugMetadata){"snug.version", version}, !!version};
+  SnugContents contents = {.tensors = tensors,
+                           .tensor_count = count,
+                           .metadata = &(SnugMetadata){"snug.version", version},
+                           .metadata_count = !!version};
   assert_true(snug_file_write(path, snug_format_of_path(path, SNUG_NPZ), &contents, &error));
 }
 

@@ -30,7 +30,10 @@ static const uint8_t deflated[] = {
 
 static void write_tensors(const char *path, const SnugTensor *tensors, int64_t count) {
   SnugIoError error = {0};
-  SnugContents contents = {tensors, count, &(SnugMetadata){"key", "a \"value\""}, 1};
+  SnugContents contents = {.tensors = tensors,
+                           .tensor_count = count,
+                           .metadata = &(SnugMetadata){"key", "a \"value\""},
+                           .metadata_count = 1};
   if (!snug_file_write(path, snug_format_of_path(path, SNUG_NPZ), &contents, &error)) {
     fail_msg("%s", error.message);
   }
