@@ -118,6 +118,12 @@ Value *build_slice(Builder *builder, Value *x, Shape shape, const Dim *const *st
   return add_value(builder, &op_slice, &x, 1, &attributes);
 }
 
+Value *build_unfold(Builder *builder, Value *x, int axis, const Dim *size, int64_t stride,
+                    int64_t dilation) {
+  Attributes attributes = {.axis = axis, .dim = size, .stride = stride, .dilation = dilation};
+  return add_value(builder, &op_unfold, &x, 1, &attributes);
+}
+
 Value *build_slice_axis(Builder *builder, Value *x, int axis, const Dim *start, const Dim *length) {
   Shape shape = x->type.shape;
   const Dim *starts[MAX_RANK];

@@ -100,6 +100,11 @@ Value *build_slice(Builder *builder, Value *x, Shape shape, const Dim *const *st
                    const int64_t *steps);
 Value *build_slice_axis(Builder *builder, Value *x, int axis, const Dim *start, const Dim *length);
 
+// The windows of `size` elements that fit along an axis, each on a new last axis:
+// result[..., i, ..., k] = x[..., i * stride + k * dilation, ...] [axis, dim, stride, dilation].
+Value *build_unfold(Builder *builder, Value *x, int axis, const Dim *size, int64_t stride,
+                    int64_t dilation);
+
 // Moving data.
 
 // `base` with the slice that has the shape of `part` replaced by it [starts, steps].

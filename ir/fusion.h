@@ -7,6 +7,9 @@
 
 #include "ir/graph.h"
 
+// Parts of a concat up to this size are computed by its own kernels, several to each.
+enum { SMALL_PART_BYTES = 16 << 10 };
+
 // Which elements of a stored value are read to compute one element of a result.
 typedef enum Access {
   ACCESS_SAME, // The one at the same row-major position.

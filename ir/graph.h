@@ -76,6 +76,8 @@ typedef struct Attributes {
   int batch_rank;
   int depth_rank;
   int width;
+  int64_t stride;
+  int64_t dilation;
   const Dim *dim;
   const Symbol *symbol;
   bool largest;

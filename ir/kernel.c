@@ -23,6 +23,11 @@ void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim)
     for (int i = 0; i < COUNT_OF(dims); i++) {
       visit(data, dims[i]);
     }
+    if (product->a_rows.offset) {
+      visit(data, &product->a_rows.axis.end);
+      visit(data, &product->a_rows.offset);
+      visit(data, &product->a_runs.offset);
+    }
   }
   FOR_EACH (stage, kernel->stages) {
     for (int i = 0; i < stage->axes.count; i++) {

@@ -72,6 +72,12 @@ typedef struct Stage {
   int sieve_instructions;
 } Stage;
 
+// A list of offsets: one for each point of an axis.
+typedef struct Offsets {
+  Axis axis;
+  const Dim *offset; // Null if there is no list.
+} Offsets;
+
 // One block of a matrix product; see runtime/core/gemm.h.
 typedef struct Product {
   const Dim *rows;
@@ -85,6 +91,9 @@ typedef struct Product {
   const Dim *b_column_stride;
   Address c;
   const Dim *c_row_stride;
+  Offsets a_rows;
+  Offsets a_runs;
+  const Dim *run_length;
 } Product;
 
 typedef struct Kernel {

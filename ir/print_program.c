@@ -120,6 +120,11 @@ static void print_kernel(Printer *printer, const Kernel *kernel) {
          operand_text(printer, product->a), operand_text(printer, product->b));
     line(printer, "  # %s rows, %s columns, depth %s", dim_text(product->rows),
          dim_text(product->columns), dim_text(product->depth));
+    if (product->a_rows.offset) {
+      line(printer, "  # row %s at %s; run %s, of %s, at %s", product->a_rows.axis.symbol->name,
+           dim_text(product->a_rows.offset), product->a_runs.axis.symbol->name,
+           dim_text(product->run_length), dim_text(product->a_runs.offset));
+    }
   }
   FOR_EACH (stage, kernel->stages) {
     print_stage(printer, stage);

@@ -48,6 +48,10 @@ static void set_axes(Verifier *verifier, Axes axes, bool is_in_scope) {
 static void set_kernel_symbols(Verifier *verifier, const Kernel *kernel, bool is_in_scope) {
   set_axes(verifier, kernel->tasks, is_in_scope);
   set_axes(verifier, kernel->rows, is_in_scope);
+  if (kernel->product && kernel->product->a_rows.offset) {
+    Axis axes[] = {kernel->product->a_rows.axis, kernel->product->a_runs.axis};
+    set_axes(verifier, (Axes){axes, COUNT_OF(axes), 0}, is_in_scope);
+  }
   FOR_EACH (stage, kernel->stages) {
     set_axes(verifier, stage->axes, is_in_scope);
     FOR_EACH (instruction, stage->instructions) {

@@ -26,6 +26,14 @@ Shape shape_join(DimTable *table, Shape first, Shape second) {
   return shape_new(table, dims, first.rank + second.rank);
 }
 
+Shape shape_with_rank(DimTable *table, Shape shape, int rank) {
+  const Dim *one = dim_constant(table, 1);
+  while (shape.rank < rank) {
+    shape = shape_join(table, (Shape){1, &one}, shape);
+  }
+  return shape;
+}
+
 bool shape_equal(Shape a, Shape b) {
   bool is_equal = a.rank == b.rank;
   for (int i = 0; is_equal && i < a.rank; i++) {

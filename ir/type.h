@@ -34,6 +34,9 @@ Shape shape_new(DimTable *table, const Dim *const *dims, int rank);
 Shape shape_with(Shape shape, int axis, const Dim *dim);
 Shape shape_join(DimTable *table, Shape first, Shape second);
 
+// With axes of length 1 in front, up to the rank.
+Shape shape_with_rank(DimTable *table, Shape shape, int rank);
+
 // The axes from `begin` to before `end`.
 static inline Shape shape_part(Shape shape, int begin, int end) {
   return (Shape){end - begin, begin > 0 ? shape.dims + begin : shape.dims};

@@ -102,9 +102,9 @@ static void append_array(Text *key, const void *items, int64_t count, size_t siz
 void node_append_key(Text *key, const Node *node) {
   const Attributes *with = node->attributes;
   const void *pointers[] = {node->op, with->global, with->dim, with->symbol};
-  int numbers[] = {(int)with->element, with->shape.rank, (int)with->axes,
-                   with->axis,         with->batch_rank, (int)with->combiner,
-                   with->depth_rank,   with->width,      with->largest};
+  int64_t numbers[] = {with->stride,     with->dilation, with->element,    with->shape.rank,
+                       with->axes,       with->axis,     with->batch_rank, with->combiner,
+                       with->depth_rank, with->width,    with->largest};
   text_append_bytes(key, pointers, sizeof pointers);
   text_append_bytes(key, numbers, sizeof numbers);
   append_array(key, with->shape.dims, with->shape.rank, sizeof(const Dim *));

@@ -4,6 +4,9 @@
 #include "passes/inspect.h"
 #include "support/sizes.h"
 
+// The runs' offsets are a list on the stack, and each run has a loop to start.
+enum { MOST_RUNS = 512, SHORTEST_RUN = 8 };
+
 static const Dim *position_under_views(Module *module, Value *value, Shape index) {
   for (; value_is_view(value); value = value->node->inputs[0]) {
     index = value->node->op->source_index(module, value->node, index);
@@ -95,6 +98,52 @@ bool matrix_find_left(Module *module, const Target *target, Value *value, Shape 
                       Matrix *matrix) {
   return (target->gemm == GEMM_BUILTIN ? matrix_find : find_for_blas)(module, value, outer,
                                                                       row_rank, matrix);
+}
+
+// The runs are the depth's axes from `split` on.
+static bool has_runs(Module *module, Value *value, Shape outer, Sides sides, int split,
+                     Runs *runs) {
+  DimTable *dims = module->dims;
+  Shape across = shape_part(sides.columns, 0, split);
+  Shape along = shape_part(sides.columns, split, sides.columns.rank);
+  runs->count = shape_count(dims, across);
+  runs->length = shape_count(dims, along);
+  if (runs->count->high > MOST_RUNS || (split > 0 && runs->length->high < SHORTEST_RUN)) {
+    return false;
+  }
+  runs->row = symbol_below(SYMBOL_AXIS, "row", shape_count(dims, sides.rows));
+  runs->run = symbol_below(SYMBOL_AXIS, "run", runs->count);
+  const Symbol *step = probe(runs->length);
+  Shape index = shape_join(dims, outer, shape_index(dims, sides.rows, runs->row->dim));
+  index = shape_join(dims, index, shape_index(dims, across, runs->run->dim));
+  index = shape_join(dims, index, shape_index(dims, along, probe_dim(dims, step)));
+  const Dim *position = position_under_views(module, value, index);
+  runs->stride = take_stride(&position, step, 1);
+  if (!runs->stride) {
+    return false;
+  }
+  const Dim *zero = dim_constant(dims, 0);
+  const Dim *first_run = dim_substitute(position, runs->run, zero);
+  runs->offset = dim_substitute(first_run, runs->row, zero);
+  runs->row_offset = dim_subtract(first_run, runs->offset);
+  runs->run_offset = dim_subtract(position, first_run);
+  return !dim_mentions(runs->run_offset, runs->row);
+}
+
+bool matrix_find_runs(Module *module, const Target *target, Value *value, Shape outer, int row_rank,
+                      Runs *runs) {
+  Sides sides = sides_of(value, outer, row_rank);
+  runs->root = value_under_views(value);
+  if (target->gemm != GEMM_BUILTIN || value_is_literal(runs->root) ||
+      shape_bound(value->type.shape) == 0) {
+    return false;
+  }
+  for (int split = 0; split < sides.columns.rank; split++) {
+    if (has_runs(module, value, outer, sides, split, runs)) {
+      return true;
+    }
+  }
+  return false;
 }
 
 // A dense matrix that is just one panel wide is packed already.

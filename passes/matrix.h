@@ -29,6 +29,24 @@ bool matrix_find_left(Module *module, const Target *target, Value *value, Shape 
 bool matrix_find_right(Module *module, const Target *target, Value *value, Shape outer,
                        int row_rank, Matrix *matrix);
 
+// A left operand whose rows lie anywhere, and whose depth lies in runs that are each evenly spaced.
+// Element k of a run is at offset + row_offset + run_offset + k * stride.
+typedef struct Runs {
+  Value *root;
+  const Dim *offset;
+  const Symbol *row;
+  const Dim *row_offset; // In terms of `row`.
+  const Symbol *run;
+  const Dim *run_offset; // In terms of `run`.
+  const Dim *count;
+  const Dim *length;
+  const Dim *stride;
+} Runs;
+
+// False unless the target's GEMM can read the value so, and the runs are long enough to pay.
+bool matrix_find_runs(Module *module, const Target *target, Value *value, Shape outer, int row_rank,
+                      Runs *runs);
+
 // An index that stands for every element of a shape.
 Shape matrix_any_index(DimTable *dims, Shape shape);
 

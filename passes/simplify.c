@@ -157,7 +157,7 @@ static Value *simplify_view(Simplifier *simplifier, const Node *node) {
   if (view_changes_nothing(node)) {
     return source;
   }
-  if (value_is(source, node->op)) {
+  if (value_is(source, node->op) && node->op != &op_unfold) {
     return join_views(simplifier, node, source->node);
   }
   Value *small = value_under(source, &op_broadcast);

@@ -1,6 +1,7 @@
 // The frame of a kernel: its arguments, its task's place, its rows and its product.
 #include "codegen/c/kernel.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 // Whatever does not change within the kernel is computed by the caller.
@@ -60,7 +61,19 @@ static void write_pointer(KernelWriter *writer, const char *field, Address addre
             kernel_dim(writer, address.position));
 }
 
+static void write_offsets(KernelWriter *writer, const char *name, Offsets offsets) {
+  code_line(&writer->code, "int64_t %s[%" PRId64 "];", name, offsets.axis.end->high);
+  kernel_open_loop(writer, offsets.axis, false);
+  code_line(&writer->code, "%s[%s] = %s;", name, offsets.axis.symbol->name,
+            kernel_dim(writer, offsets.offset));
+  code_line(&writer->code, "}");
+}
+
 static void write_product(KernelWriter *writer, const Product *product) {
+  if (product->a_rows.offset) {
+    write_offsets(writer, "a_rows", product->a_rows);
+    write_offsets(writer, "a_runs", product->a_runs);
+  }
   code_line(&writer->code, "%s(&(SnugProduct){",
             writer->target->gemm == GEMM_OPENBLAS ? "snug_blas_gemm" : "snug_gemm");
   write_size(writer, "rows", product->rows);
@@ -74,6 +87,11 @@ static void write_product(KernelWriter *writer, const Product *product) {
   write_size(writer, "b_column_stride", product->b_column_stride);
   write_pointer(writer, "c", product->c);
   write_size(writer, "c_row_stride", product->c_row_stride);
+  if (product->a_rows.offset) {
+    code_line(&writer->code, ".a_rows = a_rows,");
+    code_line(&writer->code, ".a_runs = a_runs,");
+    write_size(writer, "run_length", product->run_length);
+  }
   code_line(&writer->code, "});");
 }
 

@@ -75,6 +75,15 @@ static Object prim_update(Evaluator *evaluator, const Object *arguments) {
                                     unwrap_steps(evaluator, arguments[3], base)));
 }
 
+static Object prim_unfold(Evaluator *evaluator, const Object *arguments) {
+  Value *x = tensor_of(evaluator, arguments[0]);
+  int axis = unwrap_axis(evaluator, arguments[1], x->type.shape.rank, x->type.shape);
+  const Dim *size = unwrap_dim(evaluator, arguments[2], "the size of a window");
+  int64_t step = unwrap_integer(evaluator, arguments[3], "the step");
+  int64_t dilation = unwrap_integer(evaluator, arguments[4], "the dilation");
+  return object_tensor(build_unfold(evaluator->builder, x, axis, size, step, dilation));
+}
+
 static Object prim_check_index(Evaluator *evaluator, const Object *arguments) {
   Value *indices = tensor_of(evaluator, arguments[0]);
   if (!snug_element_is_integer(indices->type.element)) {
@@ -216,6 +225,7 @@ const Builtin primitive_builtins[] = {
     {"cast", builtin_cast, 2, {"x", "dtype"}, NULL},
     {"slice", prim_slice, 3, {"x", "shape", "starts", "steps"}, NULL},
     {"update", prim_update, 3, {"base", "part", "starts", "steps"}, NULL},
+    {"unfold", prim_unfold, 5, {"x", "axis", "size", "step", "dilation"}, NULL},
     {"check_index", prim_check_index, 2, {"indices", "extent"}, NULL},
     {"gather", prim_gather, 3, {"table", "indices", "batch_rank"}, NULL},
     {"scatter", prim_scatter, 4, {"base", "updates", "indices", "batch_rank", "add"}, NULL},

@@ -11,7 +11,7 @@ typedef enum OpClass {
   CLASS_SOURCE,      // It is in memory before the call: constant, global, seed.
   CLASS_IOTA,        // From its index alone.
   CLASS_ELEMENTWISE, // From the same index of each operand. An operand may also be a scalar.
-  CLASS_VIEW,        // It is its operand at another index: broadcast, transpose, reshape, slice.
+  CLASS_VIEW,        // It is its operand at another index, as a transpose or a slice is.
   CLASS_GATHER,
   CLASS_CHECK_INDEX,
   CLASS_PACK,
@@ -87,7 +87,7 @@ struct Op {
 };
 
 extern const Op op_constant, op_global, op_seed, op_iota;
-extern const Op op_broadcast, op_transpose, op_reshape, op_slice;
+extern const Op op_broadcast, op_transpose, op_reshape, op_slice, op_unfold;
 extern const Op op_check_index, op_gather, op_scatter, op_update, op_concat, op_pack;
 extern const Op op_reduce, op_cumulative, op_contract, op_topk, op_topk_merge;
 extern const Op op_bind, op_require, op_loop, op_branch;

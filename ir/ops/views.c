@@ -1,5 +1,5 @@
-// The views: broadcast, transpose, reshape and slice. Each result element is an operand element,
-// and `source_index` says which.
+// The views: broadcast, transpose, reshape, slice and unfold. Each result element is an operand
+// element, and `source_index` says which.
 #include "ir/ops/evaluation.h"
 #include "ir/ops/rules.h"
 
@@ -227,3 +227,57 @@ const Op op_slice = {.name = "slice",
                      .axes = axes_slice,
                      .evaluate = evaluate_slice,
                      .source_index = index_slice};
+
+static void infer_unfold(Module *module, Node *node, Type *results) {
+  const Attributes *with = node->attributes;
+  expect_operands(module, node, 1, 1);
+  expect_axis(module, node, with->axis);
+  if (with->dim->low < 1 || with->stride < 1 || with->dilation < 1) {
+    reject(module, node, "a size, a step and a dilation of at least 1");
+  }
+  Type type = operand_type(node, 0);
+  const Dim *reach = dim_offset(dim_scale(dim_offset(with->dim, -1), with->dilation), 1);
+  const Dim *room = dim_offset(dim_subtract(type.shape.dims[with->axis], reach), with->stride);
+  const Dim *count = dim_floor_divide(room, dim_constant(module->dims, with->stride));
+  Shape outer = shape_with(type.shape, with->axis, dim_max(count, dim_constant(module->dims, 0)));
+  results[0] = (Type){type.element, shape_join(module->dims, outer, (Shape){1, &with->dim})};
+}
+
+static void axes_unfold(Module *module, const Node *node, AxisRule *rule) {
+  (void)module;
+  for (int axis = 0; axis < operand_shape(node, 0).rank; axis++) {
+    if (axis != node->attributes->axis) {
+      rule_add_shared(rule, node, axis, FACTOR_PARALLEL);
+    }
+  }
+}
+
+// A stride is only multiplied where it is used, so one that is far beyond the axis cannot overflow.
+static void evaluate_unfold(Evaluation *evaluation, const Node *node) {
+  const Attributes *with = node->attributes;
+  Window source = window_of(evaluation_operand(evaluation, node, 0));
+  Tensor *result = evaluation_result(evaluation, node, 0);
+  int last = result->rank - 1;
+  int64_t unit = source.strides[with->axis];
+  source.strides[with->axis] = result->shape[with->axis] > 1 ? unit * with->stride : 0;
+  source.strides[last] = result->count > 0 && result->shape[last] > 1 ? unit * with->dilation : 0;
+  void *data = source.tensor.data;
+  source.tensor = *result;
+  source.tensor.data = data;
+  window_copy(window_of(result), source);
+}
+
+static Shape index_unfold(Module *module, const Node *node, Shape index) {
+  (void)module;
+  const Attributes *with = node->attributes;
+  const Dim *position = dim_add(dim_scale(index.dims[with->axis], with->stride),
+                                dim_scale(index.dims[index.rank - 1], with->dilation));
+  return shape_with(shape_part(index, 0, index.rank - 1), with->axis, position);
+}
+
+const Op op_unfold = {.name = "unfold",
+                      .class = CLASS_VIEW,
+                      .infer = infer_unfold,
+                      .axes = axes_unfold,
+                      .evaluate = evaluate_unfold,
+                      .source_index = index_unfold};

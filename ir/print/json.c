@@ -206,6 +206,8 @@ static void put_attributes(Writer *writer, const Node *node) {
   put_unless_zero(writer, "batch_rank", attributes->batch_rank);
   put_unless_zero(writer, "depth_rank", attributes->depth_rank);
   put_unless_zero(writer, "width", attributes->width);
+  put_unless_zero(writer, "stride", attributes->stride);
+  put_unless_zero(writer, "dilation", attributes->dilation);
   put_dim(writer, "dim", attributes->dim);
   put_flag(writer, "largest", attributes->largest);
   put_flag(writer, "reverse", attributes->reverse);

@@ -210,6 +210,11 @@ static const char *spell_view(const FunctionNames *names, const Node *node) {
   if (node->op == &op_slice) {
     return spell_slice(names, node);
   }
+  if (node->op == &op_unfold) {
+    const Attributes *with = node->attributes;
+    return call(names, "unfold", "%s, %d, %s, %" PRId64 ", %" PRId64, operand(names, node, 0),
+                with->axis, spell_dim(names, with->dim), with->stride, with->dilation);
+  }
   if (node->op == &op_transpose) {
     Phrases axes = {0};
     for (int axis = 0; axis < x->type.shape.rank; axis++) {

@@ -41,7 +41,10 @@ static void address_product(const Addresser *addresser, const Node *node, Value 
   Shape outer =
       shape_part(operands[0]->type.shape, 0, shape.batch.rank + shape.rows.rank - row_rank);
   if (!matrix_find_left(builder->module, target, operands[0],
-                        matrix_any_index(builder->dims, outer), row_rank, &matrix)) {
+                        matrix_any_index(builder->dims, outer), row_rank, &matrix) &&
+      !matrix_find_runs(builder->module, target, operands[0],
+                        matrix_any_index(builder->dims, shape.batch), shape.rows.rank,
+                        &(Runs){0})) {
     operands[0] = copy_of(builder, operands[0]);
   }
   if (!matrix_find_right(builder->module, target, operands[1],

@@ -33,6 +33,11 @@ static bool is_base(const Node *node, int operand) {
   return operand < node->op->base_count || node->op == &op_loop || node->op == &op_concat;
 }
 
+static bool is_large_map(const Value *value) {
+  return value->node && value->node->op->class == CLASS_ELEMENTWISE &&
+         value_bytes(value) > SMALL_PART_BYTES;
+}
+
 static void store_block_ends(Storage *storage, const Block *block) {
   FOR_EACH (parameter, block->parameters) {
     storage->is_stored[parameter->id] = true;
@@ -49,7 +54,9 @@ static void store_what_needs_addresses(Storage *storage, const Node *node, bool 
   for (int i = 0; i < node->operand_count; i++) {
     const Value *operand = node->inputs[i];
     // A base that is computed from a dying value can take over that value's buffer.
-    bool is_computed_base = is_base(node, i) && class != CLASS_CONCAT && can_be_stored(operand);
+    // A large part of a concat is written in its place, and can then be a product's epilogue.
+    bool is_computed_base = is_base(node, i) && can_be_stored(operand) &&
+                            (class != CLASS_CONCAT || is_large_map(operand));
     // A copy of a long chain of views is there to cut it.
     bool cuts_chain = node_is_view(node) && value_is(operand, &op_copy);
     if ((reads_memory && !is_base(node, i)) || is_computed_base || cuts_chain) {
@@ -71,7 +78,7 @@ static bool repeats_operand(const Node *node, int operand) {
   if (node->op->class == CLASS_ELEMENTWISE) {
     return value->type.shape.rank < node->results[0]->type.shape.rank;
   }
-  if (node->op == &op_broadcast) {
+  if (node->op == &op_broadcast || node->op == &op_unfold) {
     return shape_bound(value->type.shape) < shape_bound(node->results[0]->type.shape);
   }
   return (node->op == &op_gather && operand == 0) ||

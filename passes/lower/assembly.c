@@ -3,8 +3,8 @@
 #include "passes/lower/lower.h"
 #include "support/sizes.h"
 
-// Parts up to this size share a kernel, as many as the fan-in limit allows.
-enum { SMALL_PART_BYTES = 16 << 10, MOST_PARTS = 32 };
+// Small parts share a kernel, up to this number and the fan-in limit.
+enum { MOST_PARTS = 32 };
 
 // The warps of a scatter on a GPU, and the fewest picks that are worth one.
 enum { MOST_OWNERS = 2048, OWNED_PICKS = 2 };

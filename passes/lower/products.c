@@ -43,11 +43,15 @@ static int64_t block_columns(const Lowerer *lowerer, int64_t columns, int64_t ot
   return lowerer->pressure > 2 ? target->panel_columns : block;
 }
 
-// How many of the row axes, from the last, follow each other evenly in the left operand.
+// How many of the row axes, from the last, the GEMM can walk in the left operand.
 static int even_row_rank(Lowerer *lowerer, const Node *node) {
   ContractShape shape = contract_shape(node);
   Value *left = node->inputs[0];
   int rank = shape.rows.rank;
+  if (matrix_find_runs(lowerer->module, lowerer->target, left,
+                       matrix_any_index(lowerer->module->dims, shape.batch), rank, &(Runs){0})) {
+    return rank;
+  }
   for (; rank > 1; rank--) {
     Shape outer = shape_part(left->type.shape, 0, shape.batch.rank + shape.rows.rank - rank);
     if (matrix_find_left(lowerer->module, lowerer->target, left,
@@ -64,30 +68,54 @@ static Address matrix_address(Maker *maker, Matrix matrix, const Dim *position) 
                        dim_add(dim_add(place.offset, matrix.offset), position), false);
 }
 
+static Offsets list_offsets(Maker *maker, const Dim *offset, const Symbol *symbol, const Dim *start,
+                            const Dim *count) {
+  Axis axis = {maker_symbol(maker, SYMBOL_AXIS, count), dim_constant(count->table, 0), count};
+  return (Offsets){axis, dim_substitute(offset, symbol, dim_add(start, axis.symbol->dim))};
+}
+
+static void add_left(Maker *maker, const Node *node, Shape outer, int row_rank, Side rows) {
+  Lowerer *lowerer = maker->lowerer;
+  Product *product = maker->kernel->product;
+  const Dim *zero = dim_constant(lowerer->module->dims, 0);
+  Matrix a;
+  Runs runs;
+  if (matrix_find_left(lowerer->module, lowerer->target, node->inputs[0], outer, row_rank, &a)) {
+    product->a = matrix_address(maker, a, dim_multiply(rows.start, a.row_stride));
+    product->a_row_stride = a.row_stride;
+    product->a_depth_stride = a.column_stride;
+  } else if (matrix_find_runs(lowerer->module, lowerer->target, node->inputs[0], outer, row_rank,
+                              &runs)) {
+    product->a = matrix_address(maker, (Matrix){.root = runs.root, .offset = runs.offset}, zero);
+    product->a_row_stride = zero;
+    product->a_depth_stride = runs.stride;
+    product->a_rows = list_offsets(maker, runs.row_offset, runs.row, rows.start, rows.length);
+    product->a_runs = list_offsets(maker, runs.run_offset, runs.run, zero, runs.count);
+    product->run_length = runs.length;
+  } else {
+    fail_internal(lowerer->context, "the left operand of a product has no strides");
+  }
+}
+
 static void add_operands(Maker *maker, const Node *node, Shape outer, int row_rank, Side rows,
                          Side columns) {
   Lowerer *lowerer = maker->lowerer;
   ContractShape shape = contract_shape(node);
-  Matrix a;
   Matrix b;
-  if (!matrix_find_left(lowerer->module, lowerer->target, node->inputs[0], outer, row_rank, &a) ||
-      !matrix_find_right(lowerer->module, lowerer->target, node->inputs[1],
+  if (!matrix_find_right(lowerer->module, lowerer->target, node->inputs[1],
                          shape_part(outer, 0, shape.batch.rank), shape.depth.rank, &b)) {
-    fail_internal(lowerer->context, "an operand of a product has no strides");
+    fail_internal(lowerer->context, "the right operand of a product has no strides");
   }
   bool is_packed = lowerer->target->gemm == GEMM_BUILTIN;
   const Dim *column = is_packed ? dim_floor_divide(columns.start, b.row_stride) : columns.start;
-  maker->kernel->product = NEW(lowerer->context, Product);
-  *maker->kernel->product =
-      (Product){.rows = rows.length,
-                .columns = columns.length,
-                .depth = shape_count(lowerer->module->dims, shape.depth),
-                .a = matrix_address(maker, a, dim_multiply(rows.start, a.row_stride)),
-                .a_row_stride = a.row_stride,
-                .a_depth_stride = a.column_stride,
-                .b = matrix_address(maker, b, dim_multiply(column, b.column_stride)),
-                .b_depth_stride = b.row_stride,
-                .b_column_stride = b.column_stride};
+  Product *product = maker->kernel->product = NEW(lowerer->context, Product);
+  product->rows = rows.length;
+  product->columns = columns.length;
+  product->depth = shape_count(lowerer->module->dims, shape.depth);
+  add_left(maker, node, outer, row_rank, rows);
+  product->b = matrix_address(maker, b, dim_multiply(column, b.column_stride));
+  product->b_depth_stride = b.row_stride;
+  product->b_column_stride = b.column_stride;
 }
 
 // The product goes to a tile that is still in the cache when the stage reads it. `corner` is the

@@ -183,7 +183,7 @@ static bool is_column(const Maker *maker, const Stage *stage) {
 
 // The length of the parts of a reduction, if its totals are too few or too long to stay whole.
 static int64_t part_length(const Maker *maker, const Stage *stage, int team) {
-  int64_t length = axes_bound(stage->axes, stage->kept);
+  int64_t length = size_max(axes_bound(stage->axes, stage->kept), 1);
   int64_t totals = axes_bound((Axes){stage->axes.items, stage->kept, 0}, 0);
   int64_t parts = (BUSY_THREADS >> maker->lowerer->pressure) / team / totals;
   int64_t part = size_ceil_divide(length, size_max(parts, 1));

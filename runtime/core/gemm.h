@@ -21,6 +21,12 @@ typedef struct SnugProduct {
   int64_t b_column_stride;
   float *c;
   int64_t c_row_stride;
+  // For `snug_gemm`, where the rows or the depth of `a` are not evenly spaced, as in a convolution.
+  // If these are not null, a[m, k] is at
+  //     a_rows[m] + a_runs[k / run_length] + k % run_length * a_depth_stride
+  const int64_t *a_rows;
+  const int64_t *a_runs;
+  int64_t run_length;
 } SnugProduct;
 
 // `b` is packed in panels that are `b_depth_stride` columns wide: whole vectors, at most

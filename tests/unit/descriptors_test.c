@@ -54,6 +54,7 @@ static void add_view_samples(Bench *bench) {
   build_reshape(builder, REALS(bench, 1, 1), (Shape){0});
   build_slice(builder, REALS(bench, 4, 6, 4, 4), SHAPE(bench, 4, 2, 4, 2),
               SHAPE(bench, 0, 1, 3, 0).dims, (int64_t[]){1, 3, -1, 1});
+  build_unfold(builder, REALS(bench, 2, 8, 4), 1, length_of(bench, 2), 3, 2);
 }
 
 static void add_moving_samples(Bench *bench) {

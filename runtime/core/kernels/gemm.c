@@ -29,10 +29,12 @@ enum {
 // Tiles of one shape, one below another.
 typedef struct Tiles {
   const SnugProduct *product; // For its strides.
-  const float *a;
   const float *b;
   float *c;
+  int64_t first_row;
   int64_t count;
+  int64_t first_run;   // The depth starts in this run of `a`,
+  int64_t first_place; // at this place.
   int64_t depth;
   int last_lanes; // The columns in the last vector.
   bool continues; // `c` holds the sums of the blocks before.
@@ -84,7 +86,7 @@ SNUG_INLINE void store_sums(Sums sums, int rows, int vectors, const Tiles *tiles
 }
 
 SNUG_INLINE void add_step(Sums sums, int rows, int vectors, const SnugProduct *product,
-                          const float *a, const float *b) {
+                          const float *const *a, int64_t at, const float *b) {
   snug_vf32 weights[THIN_VECTORS];
   UNROLLED for (int64_t i = 0; i < vectors; i++) {
     const float *panel = b + i / PANEL_VECTORS * product->b_column_stride;
@@ -97,7 +99,7 @@ SNUG_INLINE void add_step(Sums sums, int rows, int vectors, const SnugProduct *p
     }
   }
   UNROLLED for (int row = 0; row < rows; row++) {
-    snug_vf32 factor = snug_splat_vf32(a[row * product->a_row_stride]);
+    snug_vf32 factor = snug_splat_vf32(a[row][at]);
     UNROLLED for (int i = 0; i < vectors; i++) {
       sums[row][i] = snug_add_product(sums[row][i], factor, weights[i]);
     }
@@ -111,20 +113,29 @@ SNUG_INLINE void multiply_tiles(const Tiles *tiles, int rows, int vectors) {
   const char *ahead = tiles->ahead;
   const int64_t ahead_step = tiles->ahead_step;
   for (int64_t tile = 0; tile < tiles->count; tile++) {
-    const float *a = tiles->a + tile * rows * product.a_row_stride;
+    const float *a[SNUG_PANEL_ROWS];
+    UNROLLED for (int i = 0; i < rows; i++) {
+      int64_t row = tiles->first_row + tile * rows + i;
+      a[i] = product.a + (product.a_rows ? product.a_rows[row] : row * product.a_row_stride);
+    }
     const float *b = tiles->b;
     float *c = tiles->c + tile * rows * product.c_row_stride;
-    const float *next_a = a + rows * product.a_row_stride;
+    const float *next_a = a[0] + rows * product.a_row_stride + tiles->first_place;
     Sums sums;
     start_sums(sums, rows, vectors, tiles, c);
-    for (int64_t left = tiles->depth; left > 0; left--) {
-      add_step(sums, rows, vectors, &product, a, b);
-      __builtin_prefetch(ahead, 0, TO_SECOND_LEVEL);
-      __builtin_prefetch(next_a, 0, TO_SECOND_LEVEL);
-      ahead += ahead_step;
-      next_a += rows;
-      a += product.a_depth_stride;
-      b += product.b_depth_stride;
+    const int64_t *run = product.a_runs + tiles->first_run;
+    for (int64_t left = tiles->depth, place = tiles->first_place; left > 0; place = 0) {
+      int64_t steps = snug_size_min(left, product.run_length - place);
+      int64_t at = *run++ + place * product.a_depth_stride;
+      for (left -= steps; steps > 0; steps--) {
+        add_step(sums, rows, vectors, &product, a, at, b);
+        __builtin_prefetch(ahead, 0, TO_SECOND_LEVEL);
+        __builtin_prefetch(next_a, 0, TO_SECOND_LEVEL);
+        ahead += ahead_step;
+        next_a += rows;
+        at += product.a_depth_stride;
+        b += product.b_depth_stride;
+      }
     }
     store_sums(sums, rows, vectors, tiles, c);
   }
@@ -170,7 +181,6 @@ static const float *panel_at(const SnugProduct *product, int64_t column, int64_t
 static int64_t multiply_thin(const SnugProduct *product) {
   int64_t width = thin_columns[product->rows - 1];
   Tiles tiles = {.product = product,
-                 .a = product->a,
                  .count = 1,
                  .depth = product->depth,
                  .last_lanes = SNUG_LANES,
@@ -193,7 +203,8 @@ static void multiply_block(const SnugProduct *product, int64_t column, int64_t k
   int64_t step_bytes = product->b_depth_stride * (int64_t)sizeof(float);
   Tiles tiles = {
       .product = product,
-      .a = product->a + k * product->a_depth_stride,
+      .first_run = k / product->run_length,
+      .first_place = k % product->run_length,
       .b = panel_at(product, column, k),
       .c = product->c + column,
       .count = full_tiles,
@@ -209,7 +220,7 @@ static void multiply_block(const SnugProduct *product, int64_t column, int64_t k
 
   int64_t done = full_tiles * SNUG_PANEL_ROWS;
   if (done < product->rows) {
-    tiles.a += done * product->a_row_stride;
+    tiles.first_row = done;
     tiles.c += done * product->c_row_stride;
     tiles.count = 1;
     tiles.ahead += full_tiles * depth * tiles.ahead_step;
@@ -225,11 +236,7 @@ static void fill_with_zeros(const SnugProduct *product) {
   }
 }
 
-void snug_gemm(const SnugProduct *product) {
-  if (product->rows == 0 || product->depth == 0) {
-    fill_with_zeros(product);
-    return;
-  }
+static void multiply(const SnugProduct *product) {
   int64_t first = product->rows <= THIN_ROWS ? multiply_thin(product) : 0;
   for (int64_t k = 0; k < product->depth; k += BLOCK_DEPTH) {
     int64_t depth = snug_size_min(product->depth - k, BLOCK_DEPTH);
@@ -241,4 +248,18 @@ void snug_gemm(const SnugProduct *product) {
       multiply_block(product, column, k, depth, next);
     }
   }
+}
+
+void snug_gemm(const SnugProduct *product) {
+  if (product->rows == 0 || product->depth == 0) {
+    fill_with_zeros(product);
+    return;
+  }
+  static const int64_t one_run = 0;
+  SnugProduct in_runs = *product;
+  if (!product->a_runs) {
+    in_runs.a_runs = &one_run;
+    in_runs.run_length = product->depth;
+  }
+  multiply(&in_runs);
 }

@@ -1,4 +1,4 @@
-// Layout: chooses how each product runs, and packs the operand that the GEMM reads in panels.
+// Chooses how each product runs, and packs the operand that the GEMM reads in panels.
 //
 // Either operand may be the packed one, and a product that would use a packed operand only once is
 // better off as a reduction over the operands where they lie. A pack is an ordinary node: it leaves
@@ -6,9 +6,9 @@
 // large one into blocks.
 #include "ir/rewrite.h"
 #include "passes/inspect.h"
+#include "passes/layout/layout.h"
 #include "passes/legalize.h"
 #include "passes/matrix.h"
-#include "passes/passes.h"
 #include "support/sizes.h"
 
 typedef struct Chooser {
@@ -96,15 +96,8 @@ static void layout_node(Rewriter *rewriter, const Node *node) {
   }
 }
 
-void pass_layout(Compilation *compilation) {
-  Module *module = compilation->module;
-  for (int i = 0; i < module->functions.count; i++) {
-    Function *function = module->functions.items[i];
-    Chooser chooser = {&compilation->options->target,
-                       function_constants(module->context, function)};
-    Rewriter hooks = {.data = &chooser, .node = layout_node};
-    module->functions.items[i] = rewrite_function(module, function, hooks);
-  }
-  // Products that share an operand share its pack, and transposes that undo each other go.
-  pass_simplify(compilation);
+Function *function_with_products_laid_out(Module *module, const Target *target,
+                                          const Function *function) {
+  Chooser chooser = {target, function_constants(module->context, function)};
+  return rewrite_function(module, function, (Rewriter){.data = &chooser, .node = layout_node});
 }

@@ -1,0 +1,19 @@
+// The parts of `layout`, in the order in which they run. Each gives a new function.
+#ifndef PASSES_LAYOUT_LAYOUT_H
+#define PASSES_LAYOUT_LAYOUT_H
+
+#include "ir/graph.h"
+#include "ir/target.h"
+
+// transposes.c: leaves computed values in the order of their axes in which they were made.
+Function *function_with_transposes_sunk(Module *module, const Function *function);
+
+// scales.c: moves a constant scale of a product's result into its weights. Gives the function
+// itself if there is none.
+Function *function_with_scales_folded(Module *module, Function *function);
+
+// products.c: chooses how each product runs.
+Function *function_with_products_laid_out(Module *module, const Target *target,
+                                          const Function *function);
+
+#endif
