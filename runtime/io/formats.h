@@ -6,6 +6,7 @@
 
 #include "runtime/core/element.h"
 
+#define SNUG_TENSOR_FILE "a .npy, .npz or .safetensors file"
 #define SNUG_NPY_MAGIC "\x93NUMPY"
 #define SNUG_SAFETENSORS_METADATA "__metadata__"
 

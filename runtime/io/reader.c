@@ -14,55 +14,34 @@
 
 #include "runtime/io/directory.h"
 #include "runtime/io/formats.h"
+#include "runtime/io/lookalike.h"
 #include "runtime/io/sink.h"
 
-enum { SIGNATURE_BYTES = 32 };
-
-static bool starts_with(const char *start, const char *prefix) {
-  return strncmp(start, prefix, strlen(prefix)) == 0;
-}
-
-static bool refuse_format(const char *start, int64_t bytes, SnugIoError *error) {
-  static const char *const lookalikes[][2] = {
-      {"version https://git-lfs", "a Git LFS pointer; `git lfs pull` fetches the real file"},
-      {"\x80\x02", "a Python pickle"},
-      {"\x80\x03", "a Python pickle"},
-      {"\x80\x04", "a Python pickle"},
-      {"\x80\x05", "a Python pickle"},
-      {"\x1f\x8b", "compressed with gzip"},
-      {"\x89HDF", "an HDF5 file"},
-      {"GGUF", "a GGUF file"},
-  };
-  const char *expected = "a .npy, .npz or .safetensors file";
-  for (size_t i = 0; i < sizeof lookalikes / sizeof *lookalikes; i++) {
-    if (starts_with(start, lookalikes[i][0])) {
-      return snug_io_fail(error, "not %s: it is %s", expected, lookalikes[i][1]);
-    }
+static bool read_directory(SnugFile *file, SnugIoError *error) {
+  uint8_t start[SNUG_LOOKALIKE_BYTES] = {0};
+  size_t bytes = file->bytes < SNUG_LOOKALIKE_BYTES ? (size_t)file->bytes : sizeof start;
+  if (!snug_read_at(file->descriptor, 0, start, (int64_t)bytes, error)) {
+    return false;
+  }
+  if (memcmp(start, SNUG_NPY_MAGIC, strlen(SNUG_NPY_MAGIC)) == 0) {
+    return snug_npy_read_directory(file, error);
+  }
+  // Other zip archives are told from .npz files only once they fail to be one.
+  uint64_t signature = snug_little_endian(start, 4);
+  bool is_zip = signature == SNUG_ZIP_LOCAL || signature == SNUG_ZIP_END;
+  if (is_zip && snug_npz_read_directory(file, error)) {
+    return true;
+  }
+  if (!is_zip && snug_looks_like_safetensors(start, bytes)) {
+    return snug_safetensors_read_directory(file, error);
+  }
+  if (snug_is_lookalike(start, bytes, SNUG_WANTED_TENSORS, error) || is_zip) {
+    return false;
   }
   if (bytes == 0) {
     return snug_io_fail(error, "the file is empty");
   }
-  return snug_io_fail(error, "%snot %s", bytes <= 8 ? "truncated, or " : "", expected);
-}
-
-static bool read_directory(SnugFile *file, SnugIoError *error) {
-  char start[SIGNATURE_BYTES + 1] = {0};
-  int64_t bytes = file->bytes < SIGNATURE_BYTES ? file->bytes : SIGNATURE_BYTES;
-  if (!snug_read_at(file->descriptor, 0, start, bytes, error)) {
-    return false;
-  }
-  if (starts_with(start, SNUG_NPY_MAGIC)) {
-    return snug_npy_read_directory(file, error);
-  }
-  uint64_t signature = snug_little_endian((const uint8_t *)start, 4);
-  if (signature == SNUG_ZIP_LOCAL || signature == SNUG_ZIP_END) {
-    return snug_npz_read_directory(file, error);
-  }
-  // A .safetensors file has no signature, only a length and then a JSON object.
-  if (start[8] == '{' && memchr(start, '\0', 8) != NULL) {
-    return snug_safetensors_read_directory(file, error);
-  }
-  return refuse_format(start, bytes, error);
+  return snug_io_fail(error, "%snot " SNUG_TENSOR_FILE, bytes <= 8 ? "truncated, or " : "");
 }
 
 static bool copy_to_end(int from, int to, int64_t *bytes) {

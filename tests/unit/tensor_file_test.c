@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "runtime/io/convert.h"
+#include "runtime/io/lookalike.h"
 #include "runtime/io/reader.h"
 #include "runtime/io/writer.h"
 
@@ -228,7 +229,12 @@ static void other_files_are_recognised(void **state) {
   const char *cases[][2] = {
       {"", "empty"},
       {"version https://git-lfs.github.com/spec/v1\n", "Git LFS"},
-      {"\x80\x04\x95 and so on", "pickle"},
+      {"\x80\x04\x95 and so on", "safetensors.torch.save_file"},
+      {"\n\n<!DOCTYPE HTML>\n<title>404</title>", "an HTML page"},
+      {"{\"error\": \"no such file\"}", "JSON text"},
+      {"GGUF\x03", "a GGUF file"},
+      {"\x89HDF\r\n\x1a\n", "an HDF5 file"},
+      {"\x08\x08\x12\x07pytorch", "an ONNX model"},
       {"1,2,3\n4,5,6\n", "not a .npy, .npz or .safetensors file"},
       {"\x93NUMPY\x04\x01 and so on", "version 4.1"},
   };
@@ -239,6 +245,20 @@ static void other_files_are_recognised(void **state) {
   SnugIoError error;
   assert_null(snug_file_open(".", &error));
   assert_contains(error.message, "directory");
+}
+
+static void tensor_files_are_not_taken_for_models(void **state) {
+  (void)state;
+  SnugIoError error;
+  const char pickle_by_its_length[] = "\x80\x02\0\0\0\0\0\0{\"w\":";
+  assert_true(snug_is_lookalike(pickle_by_its_length, sizeof pickle_by_its_length, SNUG_WANTED_ONNX,
+                                &error));
+  assert_contains(error.message, "not an ONNX model: it is a .safetensors file");
+  const char checkpoint[] = "PK\x03\x04\0\0 model/data.pkl";
+  assert_true(snug_is_lookalike(checkpoint, sizeof checkpoint, SNUG_WANTED_ONNX, &error));
+  assert_contains(error.message, "torch.onnx.export");
+  assert_false(snug_is_lookalike("\x08\x08\x12\x07pytorch", 11, SNUG_WANTED_ONNX, &error));
+  assert_false(snug_is_lookalike("", 0, SNUG_WANTED_ONNX, &error));
 }
 
 // Whatever is still accepted must be right, except in data that no checksum covers.
@@ -363,6 +383,7 @@ int main(void) {
       TEST_IN_FOLDER(bad_npy_headers_name_their_cause),
       TEST_IN_FOLDER(bad_safetensors_headers_name_their_cause),
       TEST_IN_FOLDER(other_files_are_recognised),
+      TEST_IN_FOLDER(tensor_files_are_not_taken_for_models),
       TEST_IN_FOLDER(every_truncation_and_flipped_bit_is_survived),
       TEST_IN_FOLDER(names_that_cannot_be_stored_are_refused),
       TEST_IN_FOLDER(a_failed_write_keeps_the_old_file),
