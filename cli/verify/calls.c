@@ -104,7 +104,9 @@ Outcome trial_interpret(const Trial *trial, Module *module) {
     }
   }
   if (!context_try(context, interpret, &run)) {
-    if (string_starts_with(context->message, "internal error")) {
+    // Neither of these is a failure of the call.
+    if (context->status == STATUS_DOES_NOT_FIT ||
+        string_starts_with(context->message, "internal error")) {
       context_rethrow(context);
     }
     int length = (int)strcspn(context->message, "\n");

@@ -106,9 +106,15 @@ static void write_entries(Emitter *emitter, Code *header, Code *code) {
   Context *context = emitter->context;
   const char *prefix = emitter->options->name;
   Map taken = {0};
-  static const char *const own[] = {"model", "constants", "create"};
+  static const char *const own[] = {"model", "constants", "create", "images"};
   for (int i = 0; i < COUNT_OF(own); i++) {
     c_fresh_name(context, &taken, string_format(context, "%s_%s", prefix, own[i]));
+  }
+  FOR_EACH (kernel, emitter->kernels) {
+    c_fresh_name(context, &taken, kernel->name);
+  }
+  for (int i = 0; i < emitter->program->routines.count; i++) {
+    c_fresh_name(context, &taken, string_format(context, "%s_routine_%d", prefix, i));
   }
   FOR_EACH (routine, emitter->program->routines) {
     if (routine->function->kind == FUNCTION_ENTRY) {

@@ -52,9 +52,11 @@ void *heap_allocate(Heap *heap, int64_t count, int64_t size) {
   Piece *piece =
       machine_has(size_add(heap->bytes, bytes)) ? calloc(1, sizeof(Piece) + (size_t)bytes) : NULL;
   if (!piece) {
-    fail_at(heap->context, heap->context->location,
-            "a tensor of %s is too large for the interpreter to hold in memory",
-            string_of_bytes(heap->context, bytes));
+    fail_with(heap->context, STATUS_DOES_NOT_FIT,
+              "a tensor of %s (%s) is too large for the interpreter to hold in memory; make the "
+              "model smaller with --max-dim or -D",
+              string_of_bytes(heap->context, bytes),
+              location_brief(heap->context, heap->context->location));
   }
   piece->bytes = bytes;
   attach(heap, piece);

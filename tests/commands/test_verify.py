@@ -85,3 +85,10 @@ entry e(x: f32[5, 8], w: f32[8, 8]) -> (y: f32[8]) {
     blame = result.stderr.splitlines()[-1]
     assert blame.startswith("The first kernel that differs is ")
     assert "model.snug:3: 'second'" in blame
+
+
+def test_a_model_too_large_to_interpret_is_not_called_wrong(snug):
+    model = snug.write("entry f(x: i64[2]) -> (y: i64[2]) { return arange(2 ** 50)[:2] + x }")
+    result = snug("verify", model, status=3)
+    assert "too large for the interpreter" in result.stderr
+    assert "differs" not in result.stdout
