@@ -6,12 +6,13 @@
 
 // files.c
 
+// A file, or a folder of the standard library.
 typedef struct File {
   const char *identity; // The same for every path to the file.
-  const Source *source;
-  const Syntax *tree;
+  const char *path;     // For messages.
   Scope *scope;
   const struct File *importer;
+  bool is_library;
   bool is_loaded;
 } File;
 

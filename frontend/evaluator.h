@@ -94,6 +94,7 @@ typedef struct Evaluator {
   Map input_sizes;               // The axes of this entry's inputs, which are not negative.
   Vector(struct Limit *) limits; // Tensors that have become limits of slices.
   Map windows;                   // From the length of x[i:i + c] to c.
+  Map facts;                     // From a value to what is known of its elements; see known.c.
 } Evaluator;
 
 // Makes the node's place, with its chain of callers, the context's location.

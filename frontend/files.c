@@ -14,7 +14,7 @@ extern const EmbeddedFile library_files[];
 
 enum { MAX_IMPORT_DEPTH = 100 };
 
-static const char prelude_folder[] = "prelude/";
+static const char prelude_name[] = "prelude";
 
 static void declare_import(Evaluator *evaluator, const Syntax *syntax);
 
@@ -38,38 +38,49 @@ static bool is_definition(const Syntax *statement) {
   return statement->kind == SYNTAX_FUNCTION && statement->text;
 }
 
-// Functions are declared first, so that anything in the file can call them.
-static void run_top_level(Evaluator *evaluator, const Syntax *tree) {
-  FOR_EACH (statement, tree->items) {
-    if (is_definition(statement)) {
-      execute_top_level(evaluator, statement);
-    }
-  }
-  FOR_EACH (statement, tree->items) {
-    if (!is_definition(statement)) {
-      execute_top_level(evaluator, statement);
+typedef Vector(const Syntax *) Trees;
+
+static void run_statements(Evaluator *evaluator, Trees trees, bool definitions) {
+  FOR_EACH (tree, trees) {
+    FOR_EACH (statement, tree->items) {
+      if (is_definition(statement) == definitions) {
+        execute_top_level(evaluator, statement);
+      }
     }
   }
 }
 
-static const Source *library_source(Context *context, const EmbeddedFile *file) {
-  Source *source = NEW(context, Source);
-  *source = (Source){string_format(context, "<library>/%s", file->path), file->text, file->length,
-                     .is_library = true};
-  return source;
+// Functions are declared first, so that anything in the files can call them.
+static void run_top_level(Evaluator *evaluator, Trees trees) {
+  run_statements(evaluator, trees, true);
+  run_statements(evaluator, trees, false);
+}
+
+// "nn" for both "nn.snug" and "nn/layers.snug".
+static const char *module_of(Context *context, const EmbeddedFile *file) {
+  return string_format(context, "%.*s", (int)strcspn(file->path, "./"), file->path);
+}
+
+// The files of a module of the standard library, which share one scope.
+static Trees parse_library(Context *context, const char *module) {
+  Trees trees = {0};
+  for (const EmbeddedFile *file = library_files; file->path; file++) {
+    if (strcmp(module_of(context, file), module) == 0) {
+      Source *source = NEW(context, Source);
+      *source = (Source){string_format(context, "<library>/%s", file->path), file->text,
+                         file->length, .is_library = true};
+      PUSH(context, trees, parse_file(context, source));
+    }
+  }
+  return trees;
 }
 
 void load_prelude(Evaluator *evaluator) {
   scope_open(evaluator, NULL);
   evaluator->prelude = evaluator->scope;
-  evaluator->prelude->name = "prelude";
+  evaluator->prelude->name = prelude_name;
   builtins_declare(evaluator);
-  for (const EmbeddedFile *file = library_files; file->path; file++) {
-    if (strncmp(file->path, prelude_folder, strlen(prelude_folder)) == 0) {
-      run_top_level(evaluator,
-                    parse_file(evaluator->context, library_source(evaluator->context, file)));
-    }
-  }
+  run_top_level(evaluator, parse_library(evaluator->context, prelude_name));
 }
 
 static const char *identity_of(Context *context, const char *path) {
@@ -84,25 +95,30 @@ static const char *stem_of(Context *context, const char *path) {
   return string_format(context, "%.*s", (int)strcspn(name, "."), name);
 }
 
-static File *load_file(Evaluator *evaluator, const char *identity, const Source *source,
-                       const Syntax *tree) {
+static File *load_module(Evaluator *evaluator, File draft, Trees trees) {
   Loader *loader = evaluator->loader;
   File *file = NEW(evaluator->context, File);
-  *file = (File){identity, source, tree, .importer = loader->file};
-  map_put_string(evaluator->context, &loader->files, identity, file);
-  if (!source->is_library) {
-    PUSH(evaluator->context, evaluator->model.sources, source);
-  }
+  *file = draft;
+  file->importer = loader->file;
+  map_put_string(evaluator->context, &loader->files, file->identity, file);
   Scope *outer = scope_open(evaluator, evaluator->prelude);
   file->scope = evaluator->scope;
-  file->scope->name = stem_of(evaluator->context, source->path);
+  file->scope->name = stem_of(evaluator->context, file->path);
   scope_capture(file->scope);
   loader->file = file;
-  run_top_level(evaluator, tree);
+  run_top_level(evaluator, trees);
   loader->file = file->importer;
   scope_close(evaluator, outer);
   file->is_loaded = true;
   return file;
+}
+
+static File *load_file(Evaluator *evaluator, const char *identity, const Source *source,
+                       const Syntax *tree) {
+  Trees trees = {0};
+  PUSH(evaluator->context, trees, tree);
+  PUSH(evaluator->context, evaluator->model.sources, source);
+  return load_module(evaluator, (File){.identity = identity, .path = source->path}, trees);
 }
 
 void load_model(Evaluator *evaluator, const Source *source, const Syntax *tree) {
@@ -125,7 +141,7 @@ static void append_imports(Text *text, const File *from, const File *to) {
   if (to != from) {
     append_imports(text, from, to->importer);
   }
-  text_format(text, "%s -> ", to->source->path);
+  text_format(text, "%s -> ", to->path);
 }
 
 // The file, if it has been loaded. One that is still being loaded is a cycle.
@@ -134,7 +150,7 @@ static const File *known_file(Evaluator *evaluator, const char *identity) {
   if (file && !file->is_loaded) {
     Text text = text_new(evaluator->context);
     append_imports(&text, file, evaluator->loader->file);
-    FAIL(evaluator, "import cycle: %s%s", text_string(&text), file->source->path);
+    FAIL(evaluator, "import cycle: %s%s", text_string(&text), file->path);
   }
   int depth = 0;
   for (const File *outer = evaluator->loader->file; outer; outer = outer->importer) {
@@ -165,25 +181,43 @@ static const File *import_path(Evaluator *evaluator, const char *path) {
   return load_file(evaluator, identity, source, parse_file(context, source));
 }
 
+// Null if the standard library has no such module.
+static const File *import_library(Evaluator *evaluator, const char *name) {
+  const char *identity = string_format(evaluator->context, "<library>/%s", name);
+  const File *file = known_file(evaluator, identity);
+  if (file || strcmp(name, prelude_name) == 0) {
+    return file;
+  }
+  Trees trees = parse_library(evaluator->context, name);
+  File draft = {.identity = identity, .path = identity, .is_library = true};
+  return trees.count ? load_module(evaluator, draft, trees) : NULL;
+}
+
+static const char *library_modules_text(Context *context) {
+  Text text = text_new(context);
+  const char *previous = prelude_name;
+  for (const EmbeddedFile *file = library_files; file->path; file++) {
+    const char *module = module_of(context, file);
+    if (strcmp(module, previous) != 0 && strcmp(module, prelude_name) != 0) {
+      text_format(&text, "%s`%s`", text.length ? ", " : "", module);
+    }
+    previous = module;
+  }
+  return text_string(&text);
+}
+
 // A module of the standard library, or else the file of that name beside the importing one.
 static const File *import_name(Evaluator *evaluator, const Syntax *name) {
   Context *context = evaluator->context;
-  const char *path = string_format(context, "%s.snug", name->text);
-  Text modules = text_new(context);
-  for (const EmbeddedFile *embedded = library_files; embedded->path; embedded++) {
-    if (strcmp(embedded->path, path) == 0) {
-      const Source *source = library_source(context, embedded);
-      const File *file = known_file(evaluator, source->path);
-      return file ? file : load_file(evaluator, source->path, source, parse_file(context, source));
-    }
-    if (!strchr(embedded->path, '/')) {
-      text_format(&modules, "%s`%s`", modules.length ? ", " : "", stem_of(context, embedded->path));
-    }
+  const File *file = import_library(evaluator, name->text);
+  if (file) {
+    return file;
   }
-  path = path_beside(context, name->location.source, path);
+  const char *path =
+      path_beside(context, name->location.source, string_format(context, "%s.snug", name->text));
   if (access(path, F_OK) != 0) {
     FAIL(evaluator, "cannot import `%s`: the standard library has only %s, and there is no file %s",
-         name->text, text_string(&modules), path);
+         name->text, library_modules_text(context), path);
   }
   return import_path(evaluator, path);
 }

@@ -10,8 +10,7 @@
 
 static bool is_within_reach(const Evaluator *evaluator, SyntaxKind kind, const char *name) {
   const File *file = evaluator->loader->file;
-  return file && !file->source->is_library &&
-         (!file->importer || !model_declares(evaluator, kind, name));
+  return file && !file->is_library && (!file->importer || !model_declares(evaluator, kind, name));
 }
 
 static void mark_used(Evaluator *evaluator, const void *setting) {

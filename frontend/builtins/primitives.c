@@ -3,6 +3,7 @@
 #include "frontend/builtins/builtins.h"
 #include "frontend/control.h"
 #include "frontend/evaluate.h"
+#include "frontend/known.h"
 #include "frontend/tensors.h"
 
 static int unwrap_count(Evaluator *evaluator, Object object, const char *what) {
@@ -160,6 +161,12 @@ static Object prim_require(Evaluator *evaluator, const Object *arguments) {
                                        unwrap_string(evaluator, arguments[3], "the message")));
 }
 
+static Object prim_known(Evaluator *evaluator, const Object *arguments) {
+  // A value of the top level is looked at where it is, without a copy into this function.
+  Object x = arguments[0];
+  return known_elements(evaluator, x.kind == OBJECT_TENSOR ? x.value : tensor_of(evaluator, x));
+}
+
 static Object list_of_values(Evaluator *evaluator, Value *const *values, int count) {
   int base = evaluator->stack.count;
   for (int i = 0; i < count; i++) {
@@ -233,6 +240,7 @@ const Builtin primitive_builtins[] = {
     {"cumulative", prim_cumulative, 3, {"x", "axis", "combiner"}, NULL},
     {"bind", prim_bind, 4, {"scalar", "low", "limit", "name", "message"}, NULL},
     {"require", prim_require, 4, {"x", "small", "large", "message"}, NULL},
+    {"known", prim_known, 1, {"x"}, NULL},
     {"loop", prim_loop, 3, {"count", "initial", "body", "reverse"}, NULL},
     {0},
 };
