@@ -51,7 +51,7 @@ const Option all_options[] = {
      "Name the passes", 0, 0},
 
     {"--weights", "FILE", OPTION_TEXT, IN_RECIPE, FIELD(weights), EVERY_COMMAND,
-     "Read the weights from a .safetensors or .npz file", 0, 0},
+     "Read the weights from a .safetensors or .npz file, shard index or folder", 0, 0},
     {"--random-weights", "", OPTION_FLAG, IN_RECIPE, FIELD(random_weights), EVERY_COMMAND,
      "Make up the weights that have no value", 0, 0},
     {"-D", "NAME=VALUE", OPTION_ASSIGNMENTS, IN_RECIPE, FIELD(definitions), EVERY_COMMAND,

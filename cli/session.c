@@ -107,9 +107,7 @@ void session_load(Session *session, bool needs_values) {
       .seed = arguments->seed,
   };
   session->weights = weights_match(session->cleanups, session->model.module, weights);
-  if (arguments->weights) {
-    PUSH(context, session->data_files, arguments->weights);
-  }
+  words_append(context, &session->data_files, weights_paths(session->weights));
 }
 
 Strings session_input_files(const Session *session) {

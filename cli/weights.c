@@ -13,29 +13,10 @@
 struct Weights {
   Context *context;
   WeightOptions options;
-  const SnugFile *file;
-  Map tensors; // From a global's name to its tensor in the file.
+  Checkpoint checkpoint;
+  Map tensors; // From a global's name to its StoredTensor.
   Strings unused;
 };
-
-void fail_with_io(Context *context, const SnugIoError *error) {
-  fail_with(context, error->status == SNUG_BAD_USAGE ? STATUS_BAD_USAGE : STATUS_BAD_INPUT, "%s",
-            error->message);
-}
-
-static void close_file(void *file) {
-  snug_file_close(file);
-}
-
-const SnugFile *tensor_file_open(Cleanups *cleanups, const char *path) {
-  SnugIoError error;
-  SnugFile *file = snug_file_open(path, &error);
-  if (!file) {
-    fail_with_io(cleanups->context, &error);
-  }
-  cleanups_add(cleanups, close_file, file);
-  return file;
-}
 
 SnugShape global_shape(const Global *global) {
   SnugShape shape = {.rank = global->type.shape.rank};
@@ -63,31 +44,63 @@ void tensor_file_check(Context *context, const SnugFile *file, const SnugFileTen
 }
 
 // The one array of a .npy file has no name, so it can only be a model's one weight.
-static const SnugFileTensor *find_tensor(const SnugFile *file, const Global *leaf, int leaf_count) {
-  const SnugFileTensor *tensor = snug_file_find(file, leaf->file_name);
-  if (!tensor && leaf_count == 1) {
-    return snug_file_find(file, "");
-  }
-  return tensor;
+static const StoredTensor *find_tensor(const Map *by_name, const Global *leaf, int leaf_count) {
+  const StoredTensor *stored = map_get_string(by_name, leaf->file_name);
+  return !stored && leaf_count == 1 ? map_get_string(by_name, "") : stored;
 }
 
 static void find_tensors(Weights *weights, Globals leaves) {
   Context *context = weights->context;
-  int64_t count = snug_file_count(weights->file);
-  bool *is_used = NEW_ARRAY(context, bool, count);
+  Map readers = {0}; // From a tensor to a leaf that it supplies.
   FOR_EACH (leaf, leaves) {
-    const SnugFileTensor *tensor = find_tensor(weights->file, leaf, leaves.count);
-    if (tensor) {
-      tensor_file_check(context, weights->file, tensor, leaf);
-      map_put_string(context, &weights->tensors, leaf->name, tensor);
-      is_used[tensor->index] = true;
+    const StoredTensor *stored = find_tensor(&weights->checkpoint.by_name, leaf, leaves.count);
+    if (stored) {
+      tensor_file_check(context, stored->file, stored->tensor, leaf);
+      map_put_string(context, &weights->tensors, leaf->name, stored);
+      map_put(context, &readers, stored, leaf);
     }
   }
-  for (int64_t i = 0; i < count; i++) {
-    if (!is_used[i]) {
-      PUSH(context, weights->unused, snug_file_tensor(weights->file, i)->name);
+  FOR_EACH (stored, weights->checkpoint.tensors) {
+    if (!map_get(&readers, stored)) {
+      PUSH(context, weights->unused, stored->tensor->name);
     }
   }
+}
+
+static const char *without_digits(Context *context, const char *name) {
+  Text text = text_new(context);
+  for (; *name; name++) {
+    text_append_bytes(&text, name, *name < '0' || *name > '9');
+  }
+  return text_string(&text);
+}
+
+// Checkpoints often carry a counter or a mask for each layer. In a long list, one name stands for
+// all that differ from it only in their numbers.
+static void note_unused(const Weights *weights) {
+  enum { MOST_LISTED_SINGLY = 8 };
+  Context *context = weights->context;
+  Map by_pattern = {0};
+  Vector(Strings *) groups = {0};
+  FOR_EACH (name, weights->unused) {
+    const char *pattern =
+        weights->unused.count > MOST_LISTED_SINGLY ? without_digits(context, name) : name;
+    Strings *group = map_get_string(&by_pattern, pattern);
+    if (!group) {
+      group = NEW(context, Strings);
+      map_put_string(context, &by_pattern, pattern, group);
+      PUSH(context, groups, group);
+    }
+    PUSH(context, *group, name);
+  }
+  fprintf(stderr, "note: unused in '%s':", weights->options.path);
+  FOR_EACH (group, groups) {
+    fprintf(stderr, "%s '%s'", group_at > 0 ? "," : "", group->items[0]);
+    if (group->count > 1) {
+      fprintf(stderr, " and %d like it", group->count - 1);
+    }
+  }
+  fputs("\n", stderr);
 }
 
 // Files often have a prefix more or less than the source, as in "model.w" for "w".
@@ -108,7 +121,7 @@ static const char *advice_for(const Weights *weights, const char *name) {
 static _Noreturn void fail_missing(const Weights *weights, const Global *leaf,
                                    const Global *sibling) {
   Context *context = weights->context;
-  if (!weights->file) {
+  if (!weights->options.path) {
     fail_at(context, leaf->location,
             "the weight '%s' has no value; give --weights FILE, or --random-weights", leaf->name);
   }
@@ -154,18 +167,18 @@ Weights *weights_match(Cleanups *cleanups, Module *module, WeightOptions options
     }
   }
   if (options.path) {
-    weights->file = tensor_file_open(cleanups, options.path);
+    weights->checkpoint = checkpoint_open(cleanups, options.path);
     find_tensors(weights, leaves);
   }
   mark_supplied(weights, leaves);
   if (weights->unused.count > 0) {
-    fprintf(stderr, "note: unused in '%s':", options.path);
-    FOR_EACH (name, weights->unused) {
-      fprintf(stderr, "%s '%s'", name_at > 0 ? "," : "", name);
-    }
-    fputs("\n", stderr);
+    note_unused(weights);
   }
   return weights;
+}
+
+Strings weights_paths(const Weights *weights) {
+  return weights->checkpoint.paths;
 }
 
 // One step of SplitMix64.
@@ -203,11 +216,12 @@ static void invent(const Global *global, uint64_t seed, void *destination) {
 }
 
 void weights_read(const Weights *weights, const Global *global, void *destination) {
-  const SnugFileTensor *tensor = map_get_string(&weights->tensors, global->name);
+  const StoredTensor *stored = map_get_string(&weights->tensors, global->name);
   SnugIoError error;
-  if (!tensor) {
+  if (!stored) {
     invent(global, weights->options.seed, destination);
-  } else if (!snug_file_read(weights->file, tensor, global->type.element, destination, &error)) {
+  } else if (!snug_file_read(stored->file, stored->tensor, global->type.element, destination,
+                             &error)) {
     fail_at(weights->context, global->location, "%s", error.message);
   }
 }

@@ -2,14 +2,13 @@
 #ifndef CLI_WEIGHTS_H
 #define CLI_WEIGHTS_H
 
-#include "codegen/toolchain/cleanup.h"
+#include "cli/checkpoint.h"
 #include "ir/graph.h"
-#include "runtime/io/reader.h"
 
 typedef struct Weights Weights;
 
 typedef struct WeightOptions {
-  const char *path;   // Null if there is no file.
+  const char *path;   // What checkpoint_open takes, or null.
   bool invents;       // A weight with no value from the file or the source is random.
   bool may_be_absent; // No value will be read, so none is missed.
   uint64_t seed;
@@ -19,6 +18,9 @@ typedef struct WeightOptions {
 // globals. Lists the tensors that go unused on standard error. Reads no tensor yet.
 Weights *weights_match(Cleanups *cleanups, Module *module, WeightOptions options);
 
+// The files that the values come from.
+Strings weights_paths(const Weights *weights);
+
 // Writes a supplied global's value: dense, row-major and in the global's element type.
 void weights_read(const Weights *weights, const Global *global, void *destination);
 
@@ -27,13 +29,8 @@ void weights_check_values(const Weights *weights, const Module *module);
 
 SnugShape global_shape(const Global *global);
 
-// The file stays open until the cleanups run.
-const SnugFile *tensor_file_open(Cleanups *cleanups, const char *path);
-
 // Fails unless the tensor can be the global's value.
 void tensor_file_check(Context *context, const SnugFile *file, const SnugFileTensor *tensor,
                        const Global *global);
-
-_Noreturn void fail_with_io(Context *context, const SnugIoError *error);
 
 #endif

@@ -1,0 +1,30 @@
+// The tensors that `--weights` names, in one file or in the shards of a Hugging Face checkpoint.
+#ifndef CLI_CHECKPOINT_H
+#define CLI_CHECKPOINT_H
+
+#include "codegen/toolchain/cleanup.h"
+#include "codegen/toolchain/files.h"
+#include "runtime/io/reader.h"
+#include "support/map.h"
+
+typedef struct StoredTensor {
+  const SnugFile *file;
+  const SnugFileTensor *tensor;
+} StoredTensor;
+
+typedef struct Checkpoint {
+  Strings paths; // Every file that it is read from.
+  Vector(const StoredTensor *) tensors;
+  Map by_name;
+} Checkpoint;
+
+// The path is a tensor file, an index of shards (.json), or a folder that holds one of them. The
+// files stay open until the cleanups run.
+Checkpoint checkpoint_open(Cleanups *cleanups, const char *path);
+
+// One file, which stays open likewise.
+const SnugFile *tensor_file_open(Cleanups *cleanups, const char *path);
+
+_Noreturn void fail_with_io(Context *context, const SnugIoError *error);
+
+#endif
