@@ -60,7 +60,10 @@ class Chooser:
         return f"{prefix}{next(self.numbers)}"
 
     def add_dim(self) -> None:
-        bound = self.random.choice([4, 6, 9, 20, 40, 70])
+        """Bounds are often equal, which must not be taken for equal sizes."""
+        taken = [max(axis) for axis in self.dims]
+        repeats = taken and self.random.random() < 0.6
+        bound = self.random.choice(taken if repeats else [4, 6, 9, 20, 40, 70])
         lengths = [self.random.choice([0, 1, 1, 1]), self.random.randrange(1, bound, 2), bound]
         self.random.shuffle(lengths)
         self.dims[tuple(lengths)] = self.name("N")
