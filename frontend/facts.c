@@ -12,7 +12,7 @@ static const int64_t largest_operand = INT32_MAX;
 static const Fact unknown = {FACT_UNKNOWN};
 
 Fact fact_of_number(Scalar number) {
-  return (Fact){FACT_NUMBER, number};
+  return (Fact){.kind = FACT_NUMBER, .number = number};
 }
 
 static Fact fact_of_truth(bool truth) {
