@@ -13,7 +13,9 @@ typedef enum CommandKind {
   COMMAND_PLAN = 16,
   COMMAND_VERIFY = 32,
   COMMAND_CHECK = 64,
-  EVERY_COMMAND = 127,
+  COMMAND_IMPORT = 128,
+  COMPILING = 127, // Every command but `import`.
+  EVERY_COMMAND = 255,
 } CommandKind;
 
 // What was not given is null, false or 0.
@@ -27,6 +29,7 @@ typedef struct Arguments {
   Strings definitions;
   Strings dims;
   Strings max_dims;
+  Strings shapes;
   Strings fixed_inputs;
   Strings entries;
   uint64_t seed;

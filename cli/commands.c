@@ -13,6 +13,7 @@ const Command all_commands[] = {
     {"run", COMMAND_RUN, command_execute, "MODEL [NAME=FILE | NAME=LITERAL | FILE]... [options]",
      "Compile into the cache, and call an entry once",
      "  snug run model.snug 'x=[[1, 2], [3, 4]]'\n"
+     "  snug run model.onnx x=x.npy\n"
      "  snug run model.snug --weights w.safetensors x=x.npy -o outputs.npz\n"
      "  snug run model.snug --entry step inputs.npz --load old.safetensors --save "
      "new.safetensors\n"},
@@ -36,6 +37,10 @@ const Command all_commands[] = {
     {"check", COMMAND_CHECK, command_check, "MODEL [options]", "Report errors, and nothing else",
      "  snug check model.snug\n"
      "  snug check model.snug --weights model.safetensors\n"},
+    {"import", COMMAND_IMPORT, command_import, "MODEL.onnx -o MODEL.snug [options]",
+     "Write an ONNX model as source, with its weights beside it",
+     "  snug import model.onnx -o model.snug\n"
+     "  snug import model.onnx -o model.snug --max-dim batch=16 --shape x=batchx3x224x224\n"},
     {0},
 };
 
@@ -72,7 +77,7 @@ static void append_option(Text *text, const Option *option) {
 static void append_options(Text *text, const char *heading, CommandKind kind, bool common) {
   for (const Option *option = all_options; option->name; option++) {
     if (option->help && (option->commands & kind) &&
-        (option->commands == EVERY_COMMAND) == common) {
+        ((option->commands & COMPILING) == COMPILING) == common) {
       text_append(text, heading);
       heading = "";
       append_option(text, option);
@@ -85,6 +90,6 @@ const char *help_for_command(Context *context, const Command *command) {
   text_format(&text, "%s.\n\nUsage: snug %s %s\n\nExamples:\n%s", command->summary, command->name,
               command->usage, command->examples);
   append_options(&text, "\nOptions:\n", command->kind, false);
-  append_options(&text, "\nOptions of every command:\n", command->kind, true);
+  append_options(&text, "\nOptions that the commands share:\n", command->kind, true);
   return text_string(&text);
 }

@@ -19,7 +19,7 @@ static const Command *find_command(Context *context, const char *name) {
     }
     PUSH(context, names, command->name);
   }
-  if (strcmp(name, "import") == 0 || strcmp(name, "dataset") == 0) {
+  if (strcmp(name, "dataset") == 0) {
     fail_with(context, STATUS_BAD_USAGE, "'snug %s' is not available yet", name);
   }
   PUSH(context, names, "--help");

@@ -6,6 +6,7 @@
 
 #include "cli/constants.h"
 #include "cli/memory.h"
+#include "cli/onnx.h"
 #include "cli/target.h"
 
 const char *model_prefix(Context *context, const char *text) {
@@ -33,14 +34,21 @@ static Definition split_assignment(Context *context, const char *text) {
   return (Definition){string_format(context, "%.*s", length, text), text + length + 1};
 }
 
-static void add_dims(Context *context, FrontendOptions *options, Strings settings, bool is_fixed) {
+static void add_dims(Context *context, DimSettings *dims, Strings settings, bool is_fixed) {
   FOR_EACH (setting, settings) {
     Definition parts = split_assignment(context, setting);
     const char *option =
         string_format(context, "%s %s", is_fixed ? "--dim" : "--max-dim", parts.name);
     int64_t value = (int64_t)parse_number(context, option, parts.value, 0, INT64_MAX);
-    PUSH(context, options->dims, (DimSetting){parts.name, value, is_fixed});
+    PUSH(context, *dims, (DimSetting){parts.name, value, is_fixed});
   }
+}
+
+DimSettings session_dims(const Session *session) {
+  DimSettings dims = {0};
+  add_dims(session->context, &dims, session->arguments.max_dims, false);
+  add_dims(session->context, &dims, session->arguments.dims, true);
+  return dims;
 }
 
 static FixedInput read_fixed_input(Session *session, Definition setting) {
@@ -70,12 +78,6 @@ static FrontendOptions frontend_options(Session *session) {
   FOR_EACH (definition, arguments->definitions) {
     PUSH(context, options.definitions, split_assignment(context, definition));
   }
-  add_dims(context, &options, arguments->max_dims, false);
-  add_dims(context, &options, arguments->dims, true);
-  FOR_EACH (setting, arguments->fixed_inputs) {
-    PUSH(context, options.fixed_inputs,
-         read_fixed_input(session, split_assignment(context, setting)));
-  }
   // Saved state is the whole program's. Without the other entries, what they assign would be
   // constant.
   if (!arguments->load && !arguments->save) {
@@ -86,22 +88,46 @@ static FrontendOptions frontend_options(Session *session) {
   return options;
 }
 
+static Model load_source(Session *session) {
+  Context *context = session->context;
+  const Arguments *arguments = &session->arguments;
+  if (arguments->shapes.count > 0) {
+    fail_with(context, STATUS_BAD_USAGE, "--shape is for ONNX models; a source has its shapes");
+  }
+  FrontendOptions options = frontend_options(session);
+  options.dims = session_dims(session);
+  FOR_EACH (setting, arguments->fixed_inputs) {
+    PUSH(context, options.fixed_inputs,
+         read_fixed_input(session, split_assignment(context, setting)));
+  }
+  return frontend_load(context, arguments->model, &options);
+}
+
+static Model load_onnx(Session *session, bool needs_weights) {
+  const Source *source = session_translate(session, &(OnnxOptions){.dims = session_dims(session)});
+  if (needs_weights) {
+    session_locate_weights(session);
+  }
+  FrontendOptions options = frontend_options(session);
+  return frontend_evaluate(session->context, source, &options);
+}
+
 void session_load(Session *session, bool needs_values) {
   Context *context = session->context;
   const Arguments *arguments = &session->arguments;
-  if (string_ends_with(arguments->model, ".onnx")) {
-    fail_with(context, STATUS_BAD_USAGE, "ONNX models are not available yet");
-  }
+  bool is_check = strcmp(session->command, "check") == 0;
   session->pipeline = pipeline_options(context, arguments);
-  FrontendOptions options = frontend_options(session);
-  session->model = frontend_load(context, arguments->model, &options);
+  session->model = string_ends_with(arguments->model, ".onnx")
+                       ? load_onnx(session, needs_values || is_check)
+                       : load_source(session);
   // A file of functions alone can be checked, and imported.
-  if (session->model.module->functions.count == 0 && strcmp(session->command, "check") != 0) {
+  if (session->model.module->functions.count == 0 && !is_check) {
     fail_with(context, STATUS_BAD_INPUT, "'%s' has no `entry`, so there is nothing to compile",
               arguments->model);
   }
   WeightOptions weights = {
       .path = arguments->weights,
+      .onnx = session->onnx,
       .invents = arguments->random_weights,
       .may_be_absent = !needs_values && !arguments->weights,
       .seed = arguments->seed,

@@ -17,6 +17,7 @@ typedef struct Session {
   // Set by `session_load`.
   PipelineOptions pipeline;
   Model model;
+  OnnxModel *onnx; // Null unless the model is an ONNX file.
   Weights *weights;
   Strings data_files; // The weights and the fixed inputs.
 
@@ -28,6 +29,9 @@ typedef struct Session {
 // Checks the options, reads the model and matches its weights. Unless `needs_values`, weights may
 // be left out.
 void session_load(Session *session, bool needs_values);
+
+// What --max-dim and --dim say.
+DimSettings session_dims(const Session *session);
 
 // Every file that has been read, which no output may replace.
 Strings session_input_files(const Session *session);

@@ -138,7 +138,7 @@ static _Noreturn void fail_missing(const Weights *weights, const Global *leaf,
 static void mark_supplied(const Weights *weights, Globals leaves) {
   Map siblings = {0}; // From a declaration to one of its leaves in the file.
   FOR_EACH (leaf, leaves) {
-    leaf->is_supplied = map_get_string(&weights->tensors, leaf->name) != NULL;
+    leaf->is_supplied = weights->options.onnx || map_get_string(&weights->tensors, leaf->name);
     if (leaf->is_supplied) {
       map_put_string(weights->context, &siblings, leaf->declaration, leaf);
     }
@@ -218,7 +218,9 @@ static void invent(const Global *global, uint64_t seed, void *destination) {
 void weights_read(const Weights *weights, const Global *global, void *destination) {
   const StoredTensor *stored = map_get_string(&weights->tensors, global->name);
   SnugIoError error;
-  if (!stored) {
+  if (!stored && weights->options.onnx) {
+    onnx_read_weight(weights->options.onnx, global->file_name, destination);
+  } else if (!stored) {
     invent(global, weights->options.seed, destination);
   } else if (!snug_file_read(stored->file, stored->tensor, global->type.element, destination,
                              &error)) {

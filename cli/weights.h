@@ -3,14 +3,16 @@
 #define CLI_WEIGHTS_H
 
 #include "cli/checkpoint.h"
+#include "frontend/onnx/onnx.h"
 #include "ir/graph.h"
 
 typedef struct Weights Weights;
 
 typedef struct WeightOptions {
-  const char *path;   // What checkpoint_open takes, or null.
-  bool invents;       // A weight with no value from the file or the source is random.
-  bool may_be_absent; // No value will be read, so none is missed.
+  const char *path;      // What checkpoint_open takes, or null.
+  const OnnxModel *onnx; // Null, or the model that holds every weight that the file does not.
+  bool invents;          // A weight with no value from the file or the source is random.
+  bool may_be_absent;    // No value will be read, so none is missed.
   uint64_t seed;
 } WeightOptions;
 

@@ -9,8 +9,15 @@ add_flex_bison_dependency(lexer parser)
 set_source_files_properties(${BISON_parser_OUTPUT_SOURCE} ${FLEX_lexer_OUTPUTS} PROPERTIES
   COMPILE_OPTIONS "-Wno-unused-function;-Wno-unused-but-set-variable;-Wno-sign-compare")
 
-snug_library(snug_frontend frontend snug_ir snug_runtime_io)
-target_sources(snug_frontend PRIVATE ${BISON_parser_OUTPUTS} ${FLEX_lexer_OUTPUTS})
+find_program(PROTOC_C protoc-c REQUIRED)
+find_library(PROTOBUF_C_LIBRARY libprotobuf-c.a REQUIRED)
+set(schema ${CMAKE_CURRENT_BINARY_DIR}/schema.pb-c.c ${CMAKE_CURRENT_BINARY_DIR}/schema.pb-c.h)
+add_custom_command(OUTPUT ${schema} DEPENDS onnx/schema.proto
+  COMMAND ${PROTOC_C} --c_out=${CMAKE_CURRENT_BINARY_DIR} schema.proto
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/onnx)
+
+snug_library(snug_frontend frontend snug_ir snug_runtime_io ${PROTOBUF_C_LIBRARY})
+target_sources(snug_frontend PRIVATE ${BISON_parser_OUTPUTS} ${FLEX_lexer_OUTPUTS} ${schema})
 target_include_directories(snug_frontend PRIVATE ${PROJECT_BINARY_DIR})
 
 file(GLOB_RECURSE library_files CONFIGURE_DEPENDS lib/*.snug)

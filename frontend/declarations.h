@@ -55,6 +55,9 @@ Global *constant_seed(Evaluator *evaluator);
 
 void compile_entries(Evaluator *evaluator);
 
+// What an input or an output is called from outside.
+const char *port_name(const Syntax *port);
+
 // An input symbol that the function mentions and that is not among its sizes, or null.
 const Symbol *unknown_size(const Function *function, const Location **location);
 

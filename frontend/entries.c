@@ -58,6 +58,10 @@ const Symbol *unknown_size(const Function *function, const Location **location) 
   return search.found;
 }
 
+const char *port_name(const Syntax *port) {
+  return port->second ? port->second->text : port->text;
+}
+
 // The leaves of an input or an output, which is a type or a tree of types.
 typedef struct Port {
   Object tree;
@@ -65,13 +69,21 @@ typedef struct Port {
   Names paths;
 } Port;
 
+// An output without a type has none for its tree, and takes one tensor of any type.
 static Port port_of(Evaluator *evaluator, const Syntax *syntax, Map *taken) {
-  Port port = {.tree = evaluate(evaluator, syntax->first)};
+  Port port = {.tree = syntax->first ? evaluate(evaluator, syntax->first) : object_none()};
   evaluator_locate(evaluator, syntax);
-  port.types = tree_leaves(evaluator->budget, port.tree);
-  port.paths = tree_paths(evaluator->budget, port.tree, syntax->text);
+  if (!*port_name(syntax)) {
+    FAIL(evaluator, "the name after `as` is empty");
+  }
+  if (syntax->first) {
+    port.types = tree_leaves(evaluator->budget, port.tree);
+    port.paths = tree_paths(evaluator->budget, port.tree, port_name(syntax));
+  } else {
+    PUSH(evaluator->context, port.paths, port_name(syntax));
+  }
   FOR_EACH (path, port.paths) {
-    if (port.types.items[path_at].kind != OBJECT_TYPE) {
+    if (syntax->first && port.types.items[path_at].kind != OBJECT_TYPE) {
       FAIL(evaluator, "the type of `%s` must be one like f32[B, 4], or f32[] for a scalar, not %s",
            path, describe(evaluator, port.types.items[path_at]));
     }
@@ -222,6 +234,15 @@ static void add_output(Evaluator *evaluator, Entry *entry, const char *name, Typ
   PUSH(evaluator->context, evaluator->builder->function->output_names, name);
 }
 
+static void add_untyped_output(Evaluator *evaluator, Entry *entry, const char *name,
+                               Object object) {
+  if (!is_numeric(object)) {
+    FAIL(evaluator, "the output `%s` must be a tensor, not %s", name, describe(evaluator, object));
+  }
+  PUSH(evaluator->context, entry->results, tensor_of(evaluator, object));
+  PUSH(evaluator->context, evaluator->builder->function->output_names, name);
+}
+
 // Several outputs are a list in order, or a record by name.
 static Object returned_for(Evaluator *evaluator, const Entry *entry, Object returned,
                            int position) {
@@ -254,8 +275,12 @@ static void add_outputs(Evaluator *evaluator, Entry *entry, const Port *ports, O
   FOR_EACH (output, outputs->items) {
     const Port *port = &ports[output_at];
     Object value = returned_for(evaluator, entry, returned, output_at);
+    if (!output->first) {
+      add_untyped_output(evaluator, entry, port_name(output), value);
+      continue;
+    }
     if (port->tree.kind == OBJECT_TYPE) {
-      add_output(evaluator, entry, output->text, *port->tree.type, value);
+      add_output(evaluator, entry, port_name(output), *port->tree.type, value);
       continue;
     }
     Objects leaves =

@@ -3,6 +3,7 @@
 
 #include "frontend/declarations.h"
 #include "frontend/parse.h"
+#include "ir/gradient.h"
 
 static Evaluator *evaluator_new(Context *context, const FrontendOptions *options) {
   Evaluator *evaluator = NEW(context, Evaluator);
@@ -20,8 +21,11 @@ static Evaluator *evaluator_new(Context *context, const FrontendOptions *options
 }
 
 Model frontend_load(Context *context, const char *path, const FrontendOptions *options) {
+  return frontend_evaluate(context, source_read(context, path, NULL), options);
+}
+
+Model frontend_evaluate(Context *context, const Source *source, const FrontendOptions *options) {
   const Location *outer = context->location;
-  const Source *source = source_read(context, path, NULL);
   const Syntax *tree = parse_file(context, source);
   Evaluator *evaluator = evaluator_new(context, options);
   load_prelude(evaluator);
@@ -29,6 +33,9 @@ Model frontend_load(Context *context, const char *path, const FrontendOptions *o
   check_settings_used(evaluator);
   compile_entries(evaluator);
   check_fixed_inputs_used(evaluator);
+  if (evaluator->has_customs) {
+    module_drop_customs(evaluator->model.module);
+  }
   context->location = outer;
   return evaluator->model;
 }

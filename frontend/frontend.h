@@ -16,6 +16,8 @@ typedef struct DimSetting {
   bool is_fixed; // `--dim` fixes the dimension; `--max-dim` replaces its bound.
 } DimSetting;
 
+typedef Vector(DimSetting) DimSettings;
+
 // An input that is fixed to a tensor and leaves the entry's signature.
 typedef struct FixedInput {
   const char *name;
@@ -25,7 +27,7 @@ typedef struct FixedInput {
 // A setting or an entry that the model does not have is a usage error.
 typedef struct FrontendOptions {
   Vector(Definition) definitions;
-  Vector(DimSetting) dims;
+  DimSettings dims;
   Vector(FixedInput) fixed_inputs;
   Vector(const char *) entries; // Those to compile. Empty for all.
 } FrontendOptions;
@@ -36,5 +38,8 @@ typedef struct Model {
 } Model;
 
 Model frontend_load(Context *context, const char *path, const FrontendOptions *options);
+
+// The same, for a model whose source is at hand.
+Model frontend_evaluate(Context *context, const Source *source, const FrontendOptions *options);
 
 #endif

@@ -209,7 +209,7 @@ family
 
 outputs
   : %empty                                 { $$ = EMPTY(LIST, @$); }
-  | "->" '(' ports ')'                     { $$ = $3; }
+  | "->" '(' results ')'                   { $$ = $3; }
   ;
 
 ports
@@ -223,7 +223,27 @@ port_list
   ;
 
 port
-  : NAME ':' expression                    { $$ = named(NODE(LABEL, @1, $3, NULL, NULL), $1); }
+  : NAME ':' expression alias              { $$ = named(NODE(LABEL, @1, $3, $4, NULL), $1); }
+  ;
+
+results
+  : %empty                                 { $$ = EMPTY(LIST, @$); }
+  | result_list comma
+  ;
+
+result_list
+  : result                                 { $$ = SINGLE(LIST, @1, $1); }
+  | result_list ',' result                 { $$ = APPEND($1, $3); }
+  ;
+
+result
+  : port
+  | NAME alias                             { $$ = named(NODE(LABEL, @1, NULL, $2, NULL), $1); }
+  ;
+
+alias
+  : %empty                                 { $$ = NULL; }
+  | "as" STRING                            { $$ = $2; }
   ;
 
 imported

@@ -84,7 +84,7 @@ const FixedInput *fixed_input_named(Evaluator *evaluator, const char *name) {
 static int64_t length_in_fixed_input(Evaluator *evaluator, const Syntax *input, const char *name) {
   FOR_EACH (fixed, evaluator->options->fixed_inputs) {
     const Syntax *type = input->first;
-    if (strcmp(fixed.name, input->text) != 0 || type->kind != SYNTAX_INDEX ||
+    if (strcmp(fixed.name, port_name(input)) != 0 || type->kind != SYNTAX_INDEX ||
         type->items.count != fixed.tensor.rank) {
       continue;
     }

@@ -30,7 +30,7 @@ typedef enum SyntaxKind {
   // Parts of other forms.
   SYNTAX_SPREAD, // *first
   SYNTAX_PAIR,   // [first: key, second]
-  SYNTAX_LABEL,  // A keyword argument, a parameter and its default, or a typed name [text, first?]
+  SYNTAX_LABEL,  // A keyword argument, a parameter or a port [text, first?, second?: port's alias]
   SYNTAX_CLAUSE, // `for first in second`, or `if second` [first?: pattern, second]
   SYNTAX_BLOCK,  // [items: statements and expressions]
 

@@ -1,0 +1,202 @@
+// An ONNX model inside the importer: nodes in an order that can be run, names resolved to values,
+// functions inlined, and Constant nodes turned into constants like the initializers.
+#ifndef FRONTEND_ONNX_MODEL_H
+#define FRONTEND_ONNX_MODEL_H
+
+#include "frontend/onnx/onnx.h"
+#include "frontend/schema.pb-c.h"
+#include "frontend/syntax.h"
+#include "support/map.h"
+#include "support/text.h"
+
+enum {
+  ATTRIBUTE_FLOAT = 1,
+  ATTRIBUTE_INT = 2,
+  ATTRIBUTE_STRING = 3,
+  ATTRIBUTE_TENSOR = 4,
+  ATTRIBUTE_GRAPH = 5,
+  ATTRIBUTE_FLOATS = 6,
+  ATTRIBUTE_INTS = 7,
+  ATTRIBUTE_STRINGS = 8,
+  ATTRIBUTE_SPARSE_TENSOR = 11,
+};
+
+typedef Vector(const char *) Words;
+typedef struct OnnxNode OnnxNode;
+
+typedef struct OnnxTensor {
+  const char *unsupported; // Null, or what it is that Snug lacks; the rest then means nothing.
+  Element element;
+  SnugShape shape;
+  const TensorProto *proto; // Null if the elements are in `data`.
+  const void *data;
+} OnnxTensor;
+
+typedef struct OnnxValue {
+  const char *name;
+  const OnnxTensor *constant;
+  OnnxNode *node; // The node that computes it, or whose sub-graph takes it as an input.
+  int from_end;   // The same place among that node's inputs, counted from the last.
+  bool is_parameter;
+  bool is_used;
+  bool must_be_known;
+  const char *spelling; // In the source: a name, or a short literal.
+} OnnxValue;
+
+typedef Vector(OnnxValue *) OnnxValues;
+
+typedef struct OnnxGraph {
+  OnnxValues inputs;
+  Vector(OnnxNode *) nodes;
+  OnnxValues outputs;
+} OnnxGraph;
+
+typedef struct OnnxAttribute {
+  const char *name;
+  const AttributeProto *proto;
+  OnnxValue *tensor;
+  OnnxGraph *graph;
+} OnnxAttribute;
+
+// A function of the library module.
+typedef struct OnnxOperator {
+  const Syntax *function;
+  const Syntax *shape_inputs; // A list of positions, or null.
+} OnnxOperator;
+
+struct OnnxNode {
+  const NodeProto *proto;
+  const char *name; // Within those of the function calls that it comes from. May be empty.
+  int64_t opset;
+  const OnnxOperator *op; // Null if the library has none.
+  OnnxValues inputs;      // One that is omitted is null, and so is such an output.
+  OnnxValues outputs;
+  Vector(OnnxAttribute) attributes;
+  bool has_graphs;
+  bool is_used;
+};
+
+typedef struct OnnxPort {
+  OnnxInput input;
+  const PortProto *proto;
+  OnnxValue *value;
+  Words sizes; // An expression for each axis.
+} OnnxPort;
+
+// A size that has a name.
+typedef struct OnnxDim {
+  const char *name;
+  const char *spelling;
+  int64_t size;  // That the options fix, or -1.
+  int64_t bound; // Or -1.
+  int64_t seen;  // In a tensor or a shape that is at hand, or -1.
+  bool is_guessed;
+} OnnxDim;
+
+struct OnnxModel {
+  Context *context;
+  const char *path;
+  const uint8_t *bytes; // The mapped file.
+  int64_t length;
+  const ModelProto *proto;
+  int64_t opset;
+
+  OnnxGraph graph;
+  Vector(OnnxPort *) ports; // The graph's inputs.
+  OnnxValues constants;
+  Vector(OnnxDim *) dims;
+
+  Map spellings; // The names that the source has taken.
+  OnnxWeights weights;
+  Map weight_values; // By their names in a weights file.
+};
+
+// file.c
+
+void onnx_read_file(OnnxModel *model);
+
+// Says that the model contradicts itself or the format.
+_Noreturn void onnx_fail(const OnnxModel *model, const char *format, ...) PRINTF_LIKE(2);
+
+// Lets the pages that have been read leave resident memory.
+void onnx_drop_pages(const OnnxModel *model);
+
+// tensors.c
+
+// Returns null for a type that Snug has, and else a phrase that names it.
+const char *onnx_element(Context *context, int64_t data_type, Element *element);
+
+// Checks the shape and the number of elements, unless those are in another file.
+const OnnxTensor *onnx_tensor(const OnnxModel *model, const char *name, const TensorProto *proto);
+const char *onnx_locate_tensor(const OnnxModel *model, const OnnxValue *value);
+void onnx_read_tensor(const OnnxModel *model, const OnnxValue *value, void *destination);
+
+// external.c
+
+// Checks a tensor's external data, reads it unless `destination` is null, and gives its path.
+const char *onnx_read_external(const OnnxModel *model, const OnnxValue *value, void *destination);
+
+// operators.c
+
+// From names to operators.
+Map onnx_operators(Context *context);
+
+// The position of an operator's parameter, or -1.
+int onnx_parameter(const OnnxOperator *op, const char *name);
+
+// Whether an integer attribute is an element type.
+bool onnx_names_element(const OnnxAttribute *attribute);
+
+// order.c
+
+typedef Vector(const NodeProto *) NodeProtos;
+
+// Each node follows those whose outputs it or its sub-graphs read. A right order is kept.
+NodeProtos onnx_order(const OnnxModel *model, NodeProto *const *nodes, size_t count);
+
+// Such as `the Conv node "conv1"`.
+const char *onnx_node_text(Context *context, const NodeProto *node);
+
+// resolve.c
+
+void onnx_resolve(OnnxModel *model);
+
+// trace.c
+
+// Sets `is_used` and `must_be_known`.
+void onnx_trace(OnnxModel *model);
+
+// support.c
+
+void onnx_check_support(OnnxModel *model);
+
+// inputs.c
+
+// Gives every input its sizes, or its value.
+void onnx_settle_inputs(OnnxModel *model, const OnnxOptions *options);
+bool onnx_is_in_signature(const OnnxPort *port);
+
+// spell.c
+
+// A string of the language. Messages use it too, as a file's names may hold anything.
+const char *onnx_quote(Context *context, const char *text);
+const char *onnx_quote_bytes(Context *context, const uint8_t *bytes, size_t length);
+
+// The same without the quotation marks.
+const char *onnx_escape(Context *context, const char *text);
+
+// A name of the language that resembles the text, and is not yet in `taken`. `kind` stands before
+// one that is only a number.
+const char *onnx_identifier(Context *context, Map *taken, const char *text, const char *kind);
+
+// The end of a name like "/layer1/conv2/Conv_output_0", in lower case.
+const char *onnx_shorten(Context *context, const char *name);
+
+// A constant as a call of `tensor`, in pieces that commas join.
+Words onnx_literal(const OnnxModel *model, const OnnxValue *value);
+
+// write.c
+
+const char *onnx_write_source(OnnxModel *model);
+
+#endif

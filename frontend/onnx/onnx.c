@@ -1,0 +1,76 @@
+// The importer from end to end: read the file, resolve and trace its graph, and write the source.
+#include <string.h>
+
+#include "frontend/onnx/model.h"
+#include "frontend/parse.h"
+
+OnnxModel *onnx_new(Context *context, const char *path) {
+  OnnxModel *model = NEW(context, OnnxModel);
+  model->context = context;
+  model->path = path;
+  return model;
+}
+
+static void add_ports(OnnxModel *model) {
+  Map listed = {0};
+  FOR_EACH (value, model->graph.inputs) {
+    if (!*value->name || map_get(&listed, value)) {
+      onnx_fail(model, "an input has no name of its own");
+    }
+    map_put(model->context, &listed, value, value);
+    OnnxPort *port = NEW(model->context, OnnxPort);
+    port->input = (OnnxInput){.name = value->name,
+                              .decides_shape = value->must_be_known,
+                              .has_default = value->constant != NULL};
+    port->proto = model->proto->graph->input[value_at];
+    port->value = value;
+    PUSH(model->context, model->ports, port);
+  }
+}
+
+void onnx_open(OnnxModel *model) {
+  onnx_read_file(model);
+  onnx_resolve(model);
+  if (model->graph.outputs.count == 0) {
+    onnx_fail(model, "its graph has no outputs");
+  }
+  onnx_trace(model);
+  add_ports(model);
+  onnx_check_support(model);
+}
+
+int64_t onnx_opset(const OnnxModel *model) {
+  return model->opset;
+}
+
+OnnxInputs onnx_inputs(const OnnxModel *model) {
+  OnnxInputs inputs = {0};
+  FOR_EACH (port, model->ports) {
+    PUSH(model->context, inputs, &port->input);
+  }
+  return inputs;
+}
+
+const Source *onnx_translate(OnnxModel *model, const OnnxOptions *options) {
+  onnx_settle_inputs(model, options);
+  const char *text = onnx_write_source(model);
+  Source *source = NEW(model->context, Source);
+  *source = (Source){.path = model->path, .text = text, .length = strlen(text)};
+  if (source->length > MAX_SOURCE_BYTES) {
+    fail_with(model->context, STATUS_BAD_INPUT, "as source, '%s' is larger than the limit of %s",
+              model->path, string_of_bytes(model->context, MAX_SOURCE_BYTES));
+  }
+  return source;
+}
+
+OnnxWeights onnx_weights(const OnnxModel *model) {
+  return model->weights;
+}
+
+const char *onnx_locate_weight(const OnnxModel *model, const char *name) {
+  return onnx_locate_tensor(model, map_get_string(&model->weight_values, name));
+}
+
+void onnx_read_weight(const OnnxModel *model, const char *name, void *destination) {
+  onnx_read_tensor(model, map_get_string(&model->weight_values, name), destination);
+}

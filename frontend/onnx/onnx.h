@@ -1,0 +1,57 @@
+// The ONNX importer. It turns a model into Snug source, in which each node is a call into the
+// library module `onnx`, so there is one way into the graph. Weights stay in the model's files
+// until they are asked for.
+//
+// Call `onnx_open`, say what is known of the inputs, and call `onnx_translate`.
+#ifndef FRONTEND_ONNX_ONNX_H
+#define FRONTEND_ONNX_ONNX_H
+
+#include "frontend/frontend.h"
+#include "runtime/io/tensor.h"
+
+enum { ONNX_NEWEST_OPSET = 26 };
+
+typedef struct OnnxModel OnnxModel;
+
+typedef struct OnnxInput {
+  const char *name;
+  Element element;
+  bool decides_shape; // So its value must be known at compile time.
+  bool has_default;   // An initializer, which stands unless the input is given.
+
+  // These are for the caller to set.
+  const char *shape_option; // Such as "Bx3x224x224".
+  const SnugShape *given;   // The shape of the tensor that is at hand for it.
+  const void *data;         // That tensor's elements, to be compiled in.
+  bool is_fixed;            // It has `data`, and leaves the entry's signature.
+} OnnxInput;
+
+typedef Vector(OnnxInput *) OnnxInputs;
+
+typedef struct OnnxOptions {
+  DimSettings dims;
+  bool guesses_bounds; // A size that nothing bounds gets a bound for the reader to edit.
+} OnnxOptions;
+
+// `onnx_close` must follow, whether or not `onnx_open` fails.
+OnnxModel *onnx_new(Context *context, const char *path);
+void onnx_close(OnnxModel *model);
+
+// Reads and checks the model. One failure lists everything in it that is not supported.
+void onnx_open(OnnxModel *model);
+
+int64_t onnx_opset(const OnnxModel *model);
+OnnxInputs onnx_inputs(const OnnxModel *model);
+
+// One failure lists every size and value that is missing, with the options that give them.
+const Source *onnx_translate(OnnxModel *model, const OnnxOptions *options);
+
+// The weights that the source declares, by their names in a weights file and without data.
+typedef Vector(SnugTensor) OnnxWeights;
+OnnxWeights onnx_weights(const OnnxModel *model);
+
+// Checks that a weight's elements are there, and gives the path of the file that holds them.
+const char *onnx_locate_weight(const OnnxModel *model, const char *name);
+void onnx_read_weight(const OnnxModel *model, const char *name, void *destination);
+
+#endif

@@ -1,0 +1,135 @@
+// Finds all that a model uses and Snug lacks, so that one message tells how far it is from running.
+#include <string.h>
+
+#include "frontend/onnx/model.h"
+
+typedef struct Gap {
+  const char *what;
+  const char *first_place;
+  int count;
+} Gap;
+
+typedef struct Survey {
+  Context *context;
+  Vector(Gap *) gaps;
+  Map gaps_by_what;
+} Survey;
+
+// `what` is null if nothing is lacking.
+static void note(Survey *survey, const char *what, const char *place) {
+  if (!what) {
+    return;
+  }
+  Gap *gap = map_get_string(&survey->gaps_by_what, what);
+  if (!gap) {
+    gap = NEW(survey->context, Gap);
+    *gap = (Gap){what, place, 0};
+    map_put_string(survey->context, &survey->gaps_by_what, what, gap);
+    PUSH(survey->context, survey->gaps, gap);
+  }
+  gap->count++;
+}
+
+static const char *place_of(Context *context, const char *kind, const char *name) {
+  return string_format(context, "the %s %s", kind, onnx_quote(context, name));
+}
+
+// A type may be left out. `element` is set where there is one.
+static const char *gap_in_type(Context *context, const TypeProto *type, Element *element) {
+  if (!type) {
+    return NULL;
+  }
+  if (!type->tensor) {
+    return type->sequence   ? "sequences"
+           : type->optional ? "optionals"
+           : type->map      ? "maps"
+           : type->sparse   ? "sparse tensors"
+                            : NULL;
+  }
+  if (type->tensor->shape && type->tensor->shape->n_dim > MAX_RANK) {
+    return string_format(context, "tensors of more than %d axes", MAX_RANK);
+  }
+  return type->tensor->elem_type ? onnx_element(context, type->tensor->elem_type, element) : NULL;
+}
+
+static const char *gap_in_attribute(Context *context, const OnnxNode *node,
+                                    const OnnxAttribute *attribute) {
+  const char *name = attribute->name;
+  const AttributeProto *proto = attribute->proto;
+  bool is_ours = strcmp(name, "opset") == 0 || strcmp(name, "outputs") == 0;
+  bool is_plain = proto->type >= ATTRIBUTE_FLOAT && proto->type <= ATTRIBUTE_STRINGS;
+  if (is_ours || !is_plain || onnx_parameter(node->op, name) < 0) {
+    return string_format(context, "the attribute %s of %s", onnx_escape(context, name),
+                         node->proto->op_type);
+  }
+  Element element = SNUG_F32;
+  return onnx_names_element(attribute) && proto->i ? onnx_element(context, proto->i, &element)
+                                                   : NULL;
+}
+
+static void survey_graph(Survey *survey, const OnnxGraph *graph) {
+  Context *context = survey->context;
+  FOR_EACH (node, graph->nodes) {
+    if (!node->is_used) {
+      continue;
+    }
+    const NodeProto *proto = node->proto;
+    const char *place = onnx_node_text(context, proto);
+    if (!node->op) {
+      const char *name = string_format(context, "%s%s%s", proto->domain, *proto->domain ? "." : "",
+                                       proto->op_type);
+      note(survey, string_format(context, "the operator %s", onnx_escape(context, name)), place);
+    }
+    FOR_EACH (attribute, node->attributes) {
+      note(survey, node->op ? gap_in_attribute(context, node, &attribute) : NULL, place);
+      if (attribute.graph) {
+        survey_graph(survey, attribute.graph);
+      }
+    }
+  }
+}
+
+static void survey_ports(Survey *survey, OnnxModel *model) {
+  Context *context = model->context;
+  FOR_EACH (port, model->ports) {
+    const char *name = port->input.name;
+    const TypeProto *type = port->proto->type;
+    if (port->value->constant) {
+      port->input.element = port->value->constant->element;
+      continue;
+    }
+    const char *gap = gap_in_type(context, type, &port->input.element);
+    note(survey, gap, place_of(context, "input", name));
+    if (!gap && !(type && type->tensor && type->tensor->elem_type)) {
+      onnx_fail(model, "the input %s has no element type", onnx_quote(context, name));
+    }
+  }
+  const GraphProto *graph = model->proto->graph;
+  for (size_t i = 0; i < graph->n_output; i++) {
+    note(survey, gap_in_type(context, graph->output[i]->type, &(Element){SNUG_F32}),
+         place_of(context, "output", graph->output[i]->name));
+  }
+}
+
+void onnx_check_support(OnnxModel *model) {
+  Context *context = model->context;
+  Survey survey = {.context = context};
+  survey_graph(&survey, &model->graph);
+  survey_ports(&survey, model);
+  FOR_EACH (value, model->constants) {
+    if (value->is_used) {
+      note(&survey, value->constant->unsupported, place_of(context, "tensor", value->name));
+    }
+  }
+  Text text = text_new(context);
+  FOR_EACH (gap, survey.gaps) {
+    text_format(&text, "\n  %s, in %s", gap->what, gap->first_place);
+    if (gap->count > 1) {
+      text_format(&text, " and %d more", gap->count - 1);
+    }
+  }
+  if (survey.gaps.count > 0) {
+    fail_with(context, STATUS_BAD_INPUT, "'%s' uses what is not supported:%s", model->path,
+              text_string(&text));
+  }
+}

@@ -1,0 +1,333 @@
+// Writes a model as source for people to read: its dimensions, its constants, and one entry with a
+// statement for each node. A node's name stands in a comment on the line where its call starts,
+// which is the line that an error shows.
+#include <inttypes.h>
+#include <string.h>
+
+#include "frontend/onnx/model.h"
+
+enum {
+  COLUMNS = 100,
+  LONGEST_INLINE = 8,    // Elements of a literal that stands where it is used.
+  LONGEST_INTEGERS = 64, // Of a literal that is not known to decide a shape.
+  LONGEST_KNOWN = 1 << 16,
+};
+
+typedef struct Writer {
+  OnnxModel *model;
+  Context *context;
+  Text text;
+  int indent;
+} Writer;
+
+static const char *joined(Context *context, Words items) {
+  Text text = text_new(context);
+  FOR_EACH (item, items) {
+    text_format(&text, "%s%s", item_at ? ", " : "", item);
+  }
+  return text_string(&text);
+}
+
+// Writes `opening`, the items and `closing` on one line, or else the items on lines of their own.
+static void write_list(Writer *writer, const char *opening, Words items, const char *closing,
+                       const char *comment) {
+  Context *context = writer->context;
+  const char *remark = *comment ? string_format(context, "  # %s", comment) : "";
+  const char *line = string_format(context, "%*s%s%s%s%s", writer->indent, "", opening,
+                                   joined(context, items), closing, remark);
+  if (items.count == 0 || (strlen(line) <= COLUMNS && !strchr(line, '\n'))) {
+    text_format(&writer->text, "%s\n", line);
+    return;
+  }
+  text_format(&writer->text, "%*s%s%s", writer->indent, "", opening, remark);
+  size_t column = COLUMNS;
+  FOR_EACH (item, items) {
+    const char *ending = item_at < items.count - 1 ? "," : closing;
+    size_t width = strchr(item, '\n') ? COLUMNS : 1 + strlen(item) + strlen(ending);
+    if (column + width > COLUMNS) {
+      text_format(&writer->text, "\n%*s", writer->indent + 3, "");
+      column = (size_t)writer->indent + 3;
+    }
+    text_format(&writer->text, " %s%s", item, ending);
+    column += width;
+  }
+  text_append(&writer->text, "\n");
+}
+
+static const char *new_name(Writer *writer, const char *text, const char *kind) {
+  return onnx_identifier(writer->context, &writer->model->spellings, text, kind);
+}
+
+static Words spellings_of(Context *context, OnnxValues values) {
+  Words words = {0};
+  FOR_EACH (value, values) {
+    PUSH(context, words, value ? value->spelling : "none");
+  }
+  return words;
+}
+
+// Declarations.
+
+static void write_dims(Writer *writer) {
+  const char *gap = "\n";
+  FOR_EACH (dim, writer->model->dims) {
+    if (dim->size >= 0) {
+      text_format(&writer->text, "%sconst %s = %" PRId64 "\n", gap, dim->spelling, dim->size);
+    } else if (dim->bound >= 0) {
+      text_format(&writer->text, "%sdim %s <= %" PRId64 "%s\n", gap, dim->spelling, dim->bound,
+                  dim->is_guessed ? "  # A guess: the model has no bound. Edit it." : "");
+    }
+    gap = dim->size >= 0 || dim->bound >= 0 ? "" : gap;
+  }
+}
+
+// The library computes with literals at compile time, and cannot with weights.
+static bool is_literal(const OnnxValue *value) {
+  const OnnxTensor *tensor = value->constant;
+  int64_t longest = snug_element_is_float(tensor->element) ? 1 : LONGEST_INTEGERS;
+  return snug_shape_count(&tensor->shape) <= (value->must_be_known ? LONGEST_KNOWN : longest);
+}
+
+static void write_literal(Writer *writer, OnnxValue *value) {
+  Context *context = writer->context;
+  Words pieces = onnx_literal(writer->model, value);
+  if (snug_shape_count(&value->constant->shape) <= LONGEST_INLINE) {
+    value->spelling = joined(context, pieces);
+    return;
+  }
+  value->spelling = new_name(writer, onnx_shorten(context, value->name), "constant");
+  pieces.items[0] += strlen("tensor(");
+  write_list(writer, string_format(context, "const %s = tensor(", value->spelling), pieces, "", "");
+}
+
+// Sub-graphs and functions may each have a tensor of the same name.
+static const char *add_weight(OnnxModel *model, const OnnxValue *value) {
+  const char *name = value->name;
+  for (int copy = 2; !*name || map_get_string(&model->weight_values, name); copy++) {
+    name = string_format(model->context, "%s.%d", value->name, copy);
+  }
+  map_put_string(model->context, &model->weight_values, name, value);
+  PUSH(model->context, model->weights,
+       (SnugTensor){name, value->constant->element, value->constant->shape, NULL});
+  return name;
+}
+
+static void write_weight(Writer *writer, OnnxValue *value) {
+  Context *context = writer->context;
+  const char *stored = add_weight(writer->model, value);
+  value->spelling = new_name(writer, onnx_shorten(context, value->name), "weight");
+  const char *head = string_format(context, "weight %s: %s%s", value->spelling,
+                                   snug_element_name(value->constant->element),
+                                   snug_shape_text(&value->constant->shape).text);
+  text_append(&writer->text, head);
+  if (strcmp(stored, value->spelling) != 0) {
+    const char *quoted = onnx_quote(context, stored);
+    bool fits = strlen(head) + strlen(" from ") + strlen(quoted) <= COLUMNS;
+    text_format(&writer->text, " from%s%s", fits ? " " : "\n    ", quoted);
+  }
+  text_append(&writer->text, "\n");
+}
+
+static void write_constants(Writer *writer) {
+  Writer part = {writer->model, writer->context, text_new(writer->context), 0};
+  FOR_EACH (value, writer->model->constants) {
+    if (value->is_used && value->constant) {
+      (is_literal(value) ? write_literal : write_weight)(&part, value);
+    }
+  }
+  text_format(&writer->text, "%s%s", part.text.length ? "\n" : "", text_string(&part.text));
+}
+
+// Nodes.
+
+static void write_nodes(Writer *writer, const OnnxGraph *graph);
+
+static const char *closure_of(Writer *writer, const OnnxGraph *graph) {
+  Context *context = writer->context;
+  FOR_EACH (input, graph->inputs) {
+    input->spelling = new_name(writer, onnx_shorten(context, input->name), "input");
+  }
+  Writer body = {writer->model, context, text_new(context), writer->indent + 6};
+  write_nodes(&body, graph);
+  write_list(&body, "return [", spellings_of(context, graph->outputs), "]", "");
+  return string_format(context, "fn(%s) {\n%s%*s}",
+                       joined(context, spellings_of(context, graph->inputs)),
+                       text_string(&body.text), writer->indent + 4, "");
+}
+
+static const char *float_text(Context *context, float number) {
+  return scalar_text(context, SNUG_F32, (Scalar){.real = number});
+}
+
+static const char *list_text(Context *context, const AttributeProto *proto) {
+  Words items = {0};
+  for (size_t i = 0; proto->type == ATTRIBUTE_FLOATS && i < proto->n_floats; i++) {
+    PUSH(context, items, float_text(context, proto->floats[i]));
+  }
+  for (size_t i = 0; proto->type == ATTRIBUTE_INTS && i < proto->n_ints; i++) {
+    PUSH(context, items, string_format(context, "%" PRId64, proto->ints[i]));
+  }
+  for (size_t i = 0; proto->type == ATTRIBUTE_STRINGS && i < proto->n_strings; i++) {
+    PUSH(context, items, onnx_quote_bytes(context, proto->strings[i].data, proto->strings[i].len));
+  }
+  return string_format(context, "[%s]", joined(context, items));
+}
+
+// Null for an element type that is left open.
+static const char *attribute_text(Writer *writer, const OnnxAttribute *attribute) {
+  Context *context = writer->context;
+  const AttributeProto *proto = attribute->proto;
+  if (onnx_names_element(attribute)) {
+    Element element = SNUG_F32;
+    return onnx_element(context, proto->i, &element) ? NULL : snug_element_name(element);
+  }
+  switch (proto->type) {
+  case ATTRIBUTE_FLOAT:
+    return float_text(context, proto->f);
+  case ATTRIBUTE_INT:
+    return string_format(context, "%" PRId64, proto->i);
+  case ATTRIBUTE_STRING:
+    return onnx_quote_bytes(context, proto->s.data, proto->s.len);
+  case ATTRIBUTE_TENSOR:
+    return attribute->tensor->spelling;
+  case ATTRIBUTE_GRAPH:
+    return closure_of(writer, attribute->graph);
+  default:
+    return list_text(context, proto);
+  }
+}
+
+static bool has_default(const OnnxOperator *op, int position) {
+  const Syntax *function = op->function;
+  return position >= function->items.count || function->items.items[position]->first;
+}
+
+static Words arguments_of(Writer *writer, const OnnxNode *node, int output_count) {
+  Context *context = writer->context;
+  Words words = spellings_of(context, node->inputs);
+  while (words.count > 0 && !node->inputs.items[words.count - 1] &&
+         has_default(node->op, words.count - 1)) {
+    words.count--;
+  }
+  FOR_EACH (attribute, node->attributes) {
+    const char *value = attribute_text(writer, &attribute);
+    if (value) {
+      PUSH(context, words, string_format(context, "%s = %s", attribute.name, value));
+    }
+  }
+  if (onnx_parameter(node->op, "outputs") >= 0) {
+    PUSH(context, words, string_format(context, "outputs = %d", output_count));
+  }
+  if (onnx_parameter(node->op, "opset") >= 0) {
+    PUSH(context, words, string_format(context, "opset = %" PRId64, node->opset));
+  }
+  return words;
+}
+
+// An operator with sub-graphs gives a list of all that they give, however few.
+static void write_node(Writer *writer, const OnnxNode *node) {
+  Context *context = writer->context;
+  const char *op = node->proto->op_type;
+  OnnxValues outputs = node->outputs;
+  while (!node->has_graphs && !LAST(outputs)) {
+    outputs.count--;
+  }
+  Words names = {0};
+  FOR_EACH (output, outputs) {
+    if (output) {
+      output->spelling =
+          new_name(writer, onnx_shorten(context, output->name), onnx_shorten(context, op));
+    }
+    PUSH(context, names, output ? output->spelling : "_");
+  }
+  bool needs_brackets = node->has_graphs && names.count == 1;
+  const char *opening = string_format(context, "let %s%s%s = onnx.%s(", needs_brackets ? "[" : "",
+                                      joined(context, names), needs_brackets ? "]" : "", op);
+  write_list(writer, opening, arguments_of(writer, node, names.count), ")",
+             onnx_escape(context, node->name));
+}
+
+static void write_nodes(Writer *writer, const OnnxGraph *graph) {
+  FOR_EACH (node, graph->nodes) {
+    if (node->is_used) {
+      write_node(writer, node);
+    }
+  }
+}
+
+// The entry.
+
+static const char *alias_for(Context *context, const char *spelling, const char *name) {
+  return strcmp(spelling, name) == 0 ? ""
+                                     : string_format(context, " as %s", onnx_quote(context, name));
+}
+
+// An input whose value is compiled in may stay in the signature, where nothing reads it.
+static Words declare_inputs(Writer *writer) {
+  Context *context = writer->context;
+  Words inputs = {0};
+  FOR_EACH (port, writer->model->ports) {
+    if (onnx_is_in_signature(port)) {
+      const char *name = new_name(writer, port->input.name, "input");
+      port->value->spelling = name;
+      PUSH(context, inputs,
+           string_format(context, "%s: %s[%s]%s", name, snug_element_name(port->input.element),
+                         joined(context, port->sizes), alias_for(context, name, port->input.name)));
+    }
+  }
+  return inputs;
+}
+
+// An output that is listed twice is given once, since results go by name.
+static void write_entry(Writer *writer, Words inputs) {
+  Context *context = writer->context;
+  const OnnxModel *model = writer->model;
+  Map listed = {0};
+  Map taken = {0};
+  Words outputs = {0};
+  OnnxValues results = {0};
+  FOR_EACH (value, model->graph.outputs) {
+    const char *name = model->proto->graph->output[value_at]->name;
+    if (!map_get_string(&listed, name)) {
+      map_put_string(context, &listed, name, name);
+      const char *spelling = onnx_identifier(context, &taken, name, "output");
+      PUSH(context, outputs,
+           string_format(context, "%s%s", spelling, alias_for(context, spelling, name)));
+      PUSH(context, results, value);
+    }
+  }
+  text_append(&writer->text, "\n");
+  const char *closing = string_format(context, ") -> (%s) {", joined(context, outputs));
+  if (strlen(closing) < COLUMNS / 2) {
+    write_list(writer, "entry forward(", inputs, closing, "");
+  } else {
+    write_list(writer, "entry forward(", inputs, ")", "");
+    write_list(writer, "-> (", outputs, ") {", "");
+  }
+  writer->indent = 2;
+  write_nodes(writer, &model->graph);
+  if (results.count == 1) {
+    text_format(&writer->text, "  return %s\n", results.items[0]->spelling);
+  } else {
+    write_list(writer, "return [", spellings_of(context, results), "]", "");
+  }
+  text_append(&writer->text, "}\n");
+}
+
+const char *onnx_write_source(OnnxModel *model) {
+  Context *context = model->context;
+  Writer writer = {model, context, text_new(context), 0};
+  const char *slash = strrchr(model->path, '/');
+  const char *producer = onnx_escape(context, model->proto->producer_name);
+  text_format(&writer.text,
+              "# Imported from %s (opset %" PRId64 "%s%s).\n"
+              "# Each statement is a node of its graph, and a comment gives the node's name.\n"
+              "import onnx\n",
+              onnx_escape(context, slash ? slash + 1 : model->path), model->opset,
+              *producer ? ", made by " : "", producer);
+  Words inputs = declare_inputs(&writer);
+  write_dims(&writer);
+  write_constants(&writer);
+  write_entry(&writer, inputs);
+  return text_string(&writer.text);
+}
