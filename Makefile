@@ -2,7 +2,7 @@
 #
 #   make         builds the compiler, at build/snug
 #   make demo    compiles, plans and benchmarks the analogy example with random weights
-#   make test    runs every test
+#   make test    runs every test but those of `make test-pretrained`, which downloads real networks
 #   make lint    checks the format, runs clang-tidy, ruff and mypy
 #   make clean   removes the build folder
 
@@ -11,15 +11,18 @@ JOBS ?= $(shell nproc 2>/dev/null || echo 2)
 CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
 VENV ?= $(BUILD)/venv
+PRETRAINED_VENV = $(abspath $(BUILD))/pretrained-venv
+PRETRAINED_PYTHON ?= $(PRETRAINED_VENV)/bin/python
 
 MAKEFLAGS += --no-print-directory
 DEMO = examples/analogy/analogy.snug
 CONFIGURE = cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
 C_FILES = $(shell find cli codegen examples frontend ir passes runtime support tests \
             -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.[ch]pp')
-TYPED_PYTHON = $(shell find examples tests/bench tests/gpu tests/harness tests/models tests/random -name '*.py')
+TYPED_PYTHON = $(shell find examples tests/bench tests/gpu tests/harness tests/models tests/random \
+                 tests/pretrained -name '*.py' -not -name 'test_*')
 
-.PHONY: all demo test lint clean configure-tests
+.PHONY: all demo test test-pretrained lint clean configure-tests
 .NOTPARALLEL:
 
 all:
@@ -36,11 +39,17 @@ test: configure-tests
 	@cmake --build $(BUILD) --parallel $(JOBS)
 	cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
-# The build comes first because it makes the parser's header.
+test-pretrained: configure-tests $(if $(filter file,$(origin PRETRAINED_PYTHON)),$(PRETRAINED_VENV)/installed)
+	@$(CONFIGURE) -DSNUG_PRETRAINED_PYTHON="$(PRETRAINED_PYTHON)"
+	@cmake --build $(BUILD) --parallel $(JOBS) --target snug emulator
+	cd $(BUILD) && ctest -C pretrained -L pretrained --output-on-failure --no-tests=error $(CTEST_FLAGS)
+
+# The build comes first because it makes the parser's header. An example's C includes a header that
+# only its own build makes.
 lint: configure-tests all
 	@cmake/install-packages lint
 	@echo clang-format && clang-format --dry-run --Werror $(C_FILES)
-	@echo clang-tidy && printf '%s\n' $(filter %.c,$(C_FILES)) \
+	@echo clang-tidy && printf '%s\n' $(filter-out examples/%,$(filter %.c,$(C_FILES))) \
 	  | xargs -P $(JOBS) -n 4 clang-tidy --quiet -p $(BUILD) --extra-arg=-fno-caret-diagnostics
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
@@ -51,9 +60,11 @@ configure-tests: $(VENV)/installed
 	@$(CONFIGURE) -DSNUG_TESTS=ON -DSNUG_PYTHON="$(abspath $(VENV))/bin/python"
 
 $(VENV)/installed: cmake/requirements.txt
+$(PRETRAINED_VENV)/installed: tests/pretrained/requirements.txt
+$(VENV)/installed $(PRETRAINED_VENV)/installed:
 	@cmake/install-packages build test
-	python3 -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	python3 -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
 	@touch $@
 
 clean:

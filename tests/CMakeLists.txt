@@ -105,3 +105,16 @@ foreach(seeds 0-5 6-11)
   snug_test(random/cuda/${seeds} LABELS random
             COMMAND ${SNUG_PYTHON} -m tests.random.run ${seeds} --cuda)
 endforeach()
+
+# Real networks need PyTorch and downloads, so they run only on request: ctest -C pretrained.
+
+set(SNUG_PRETRAINED_PYTHON ${SNUG_PYTHON} CACHE FILEPATH
+    "A Python with the packages of tests/pretrained/requirements.txt")
+file(GLOB pretrained_tests CONFIGURE_DEPENDS pretrained/test_*.py)
+foreach(source ${pretrained_tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_test(NAME pretrained/${name} COMMAND ${SNUG_PRETRAINED_PYTHON} -m pytest -q -rs ${source}
+           CONFIGURATIONS pretrained WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(pretrained/${name} PROPERTIES
+    ENVIRONMENT "${test_environment}" LABELS pretrained RUN_SERIAL ON TIMEOUT 7200)
+endforeach()

@@ -16,6 +16,10 @@ CUDA = ("--target", "cuda")
 ONE_ARCH = (*CUDA, "--arch", "sm_80")
 ANALOGY = ROOT / "examples/analogy/analogy.snug"
 EXAMPLES = sorted((ROOT / "examples").rglob("*.snug"))
+SMALLER = {  # The whole networks are compiled in tests/pretrained.
+    "gpt2": ["-D", "LAYERS=1", "-D", "VOCABULARY=5000"],
+    "resnet": ["-D", "BLOCKS=[1, 1, 1, 1]", "-D", "WIDTH=16"],
+}
 NO_NVRTC = {"SNUG_NVRTC": "./missing.so"}
 MIB = 2**20
 
@@ -54,7 +58,7 @@ def parameter_bytes(ptx):
 @needs_toolkit
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
 def test_an_example_compiles_for_both_default_architectures(snug, example):
-    found = images(snug, example, *CUDA, "--random-weights")
+    found = images(snug, example, *CUDA, "--random-weights", *SMALLER.get(example.stem, []))
     (snug.folder / "model").unlink()  # It is as large as the weights.
     assert found.keys() == {"sm_80.cubin", "sm_90.cubin", "sm_80.ptx"}
     assert found["sm_80.cubin"][:4] == found["sm_90.cubin"][:4] == b"\x7fELF"
