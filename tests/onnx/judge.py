@@ -1,0 +1,130 @@
+"""Takes cases through the snug command, alone or in batches, and gives each a verdict."""
+
+from __future__ import annotations
+
+import enum
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from tests.harness import compiler
+from tests.harness.compiler import Outcome, Word
+from tests.harness.values import Array
+from tests.onnx.batches import joined
+from tests.onnx.cases import Case, fed_inputs
+
+
+class Verdict(enum.Enum):
+    PASSED = "passed"
+    REFUSED = "refused"  # At compile time, with a message.
+    RANDOM = "random"  # It runs, but draws other numbers than NumPy does.
+    WRONG = "wrong"
+    FAILED = "failed"  # A crash, or any error after the model was accepted.
+
+
+@dataclass(frozen=True)
+class Result:
+    case: Case
+    verdict: Verdict
+    detail: str = ""
+
+
+def snug(*words: Word) -> Outcome:
+    return compiler.attempt(compiler.compiler_path(), *words, poison=True)
+
+
+class Trial:
+    """A model whose inputs and outputs are those of some cases, and the files that it needs."""
+
+    def __init__(self, cases: Sequence[Case], folder: Path) -> None:
+        self.cases, self.folder = cases, folder
+        self.path, model = cases[0].path, cases[0].model
+        if len(cases) > 1:
+            self.path, model = folder / "batch.onnx", joined(cases)
+            onnx.save(model, self.path)
+        sources = [
+            (case, number) for case in cases for number in range(len(fed_inputs(case.model.graph)))
+        ]
+        names = [port.name for port in fed_inputs(model.graph)]
+        self.unfixed = dict(zip(names, sources, strict=True))
+        self.flags: list[Word] = []
+
+    def take_input(self, name: str) -> Array:
+        case, number = self.unfixed.pop(name)
+        return case.tensor("input", number)
+
+    def check(self) -> Outcome:
+        """Fixes just the inputs that the compiler's error asks for, as a user would."""
+        while True:
+            outcome = snug("check", self.path, *self.flags)
+            named = re.findall(r"--const '?([^\s=']+)=", outcome.stderr)
+            asked = [name for name in self.unfixed if name in named]
+            if outcome.returncode == 0 or not asked:
+                return outcome
+            for name in asked:
+                file = self.folder / f"const{len(self.flags)}.npy"
+                np.save(file, self.take_input(name))
+                self.flags += ["--const", f"{name}={file}"]
+
+    def run(self, options: Sequence[Word]) -> Outcome:
+        """A batch goes through `snug import`, so that the source that it writes is tested too."""
+        model: list[Word] = [self.path, *self.flags]
+        if len(self.cases) > 1:
+            source, weights = self.folder / "batch.snug", self.folder / "batch.safetensors"
+            outcome = snug("import", *model, "-o", source)
+            if outcome.returncode != 0:
+                return outcome
+            model = [source, "--weights", weights] if weights.exists() else [source]
+        inputs = {name: self.take_input(name) for name in list(self.unfixed)}
+        files = [compiler.save_arrays(self.folder / "inputs.npz", inputs)] if inputs else []
+        return snug("run", *model, *files, "-o", self.folder / "outputs.npz", *options)
+
+    def results(self) -> Iterator[Result]:
+        outputs = list(compiler.load_arrays(self.folder / "outputs.npz").values())
+        for case in self.cases:
+            count = len(case.model.graph.output)
+            difference, outputs = case.difference(outputs[:count]), outputs[count:]
+            if case.is_random:
+                yield Result(case, Verdict.RANDOM)
+            else:
+                yield Result(
+                    case, Verdict.WRONG if difference else Verdict.PASSED, difference or ""
+                )
+
+
+def complaint(case: Case, outcome: Outcome, is_accepted: bool) -> Result:
+    is_refusal = (
+        not is_accepted and outcome.returncode in (1, 2) and "internal error" not in outcome.stderr
+    )
+    message = outcome.stderr.strip().replace(str(case.path), "model.onnx")
+    if is_refusal:
+        return Result(case, Verdict.REFUSED, message)
+    return Result(case, Verdict.FAILED, f"status {outcome.returncode}: {message}")
+
+
+def refusal(case: Case) -> Result | None:
+    """The verdict on a case that `snug check` does not accept."""
+    with tempfile.TemporaryDirectory(prefix="snug-onnx-") as folder:
+        outcome = Trial([case], Path(folder)).check()
+    return complaint(case, outcome, is_accepted=False) if outcome.returncode != 0 else None
+
+
+def judge(cases: Sequence[Case], options: Sequence[Word]) -> list[Result]:
+    """Runs the cases as one model. If that fails, halves them until the cause stands alone."""
+    with tempfile.TemporaryDirectory(prefix="snug-onnx-") as folder:
+        trial = Trial(cases, Path(folder))
+        outcome = trial.check()
+        is_accepted = outcome.returncode == 0
+        if is_accepted:
+            outcome = trial.run(options)
+        if outcome.returncode == 0:
+            return list(trial.results())
+    if len(cases) == 1:
+        return [complaint(cases[0], outcome, is_accepted)]
+    half = len(cases) // 2
+    return judge(cases[:half], options) + judge(cases[half:], options)
