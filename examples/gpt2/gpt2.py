@@ -27,12 +27,26 @@ CONSTANTS = {
 }
 
 
+def run(*words: object) -> None:
+    subprocess.run([str(word) for word in words], check=True)
+
+
 def fetch(model: str) -> Path:
     if Path(model).is_dir():
         return Path(model).resolve()
     from huggingface_hub import hf_hub_download
 
     return [Path(hf_hub_download(model, name)).parent for name in FILES][0]
+
+
+def root_of_names(model: Path) -> str:
+    """A model that was saved with its head has "transformer." before each name. The names stand at
+    the start of the weights file, or of the index of its shards."""
+    for path in model.glob("*.safetensors*"):
+        with path.open("rb") as file:
+            if b'"transformer.' in file.read(4096):
+                return "transformer"
+    return ""
 
 
 def vocabulary(tokenizer: Tokenizer, end_of_text: int) -> bytes:
@@ -57,11 +71,11 @@ def build(model: Path, options: list[str], folder: Path) -> None:
         return
     folder.mkdir(parents=True, exist_ok=True)
     stamp.unlink(missing_ok=True)
-    library = ["--weights", model, "--emit", "lib", "-o", folder / "libgpt2.so"]
-    subprocess.run([compiler, "compile", HERE / "gpt2.snug", *library, *options], check=True)
-    program = [HERE / "generate.c", "-o", folder / "generate"]
-    linking = ["-I", folder, "-L", folder, "-lgpt2", "-Wl,-rpath,$ORIGIN"]
-    subprocess.run([os.environ.get("CC", "cc"), "-O2", *program, *linking], check=True)
+    library, program = folder / "libgpt2.so", folder / "generate"
+    output = ["--emit", "lib", "-o", str(library)]
+    run(compiler, "compile", HERE / "gpt2.snug", "--weights", model, *output, *options)
+    cc = os.environ.get("CC", "cc")
+    run(cc, "-O2", "-I", folder, HERE / "generate.c", library, "-Wl,-rpath,$ORIGIN", "-o", program)
     stamp.write_text(recipe)
 
 
@@ -73,12 +87,13 @@ def generate(arguments: argparse.Namespace, options: list[str]) -> None:
     room = config["n_positions"] - len(prompt)
     if not 0 <= arguments.tokens <= room:
         raise ValueError(f"the text leaves room for {max(room, 0)} tokens, not {arguments.tokens}")
-    constants = {name: config[key] for name, key in CONSTANTS.items()} | {"TOP_K": arguments.top_k}
+    constants = {name: config[key] for name, key in CONSTANTS.items()}
+    constants |= {"TOP_K": arguments.top_k, "ROOT": json.dumps(root_of_names(model))}
     options = [word for name in constants for word in ("-D", f"{name}={constants[name]}")] + options
     build(model, options, folder)
     (folder / "vocabulary").write_bytes(vocabulary(tokenizer, config["eos_token_id"]))
     numbers = [arguments.tokens, arguments.temperature, arguments.seed, *prompt]
-    subprocess.run([folder / "generate", folder / "vocabulary", *map(str, numbers)], check=True)
+    run(folder / "generate", folder / "vocabulary", *numbers)
 
 
 def main() -> None:

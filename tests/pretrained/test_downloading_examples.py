@@ -51,7 +51,7 @@ def test_a_small_sharded_gpt2_on_the_emulator(folder):
     config = transformers.GPT2Config(n_embd=8, n_head=2, n_layer=2, initializer_range=1.0)
     model = transformers.GPT2LMHeadModel(config)
     tokenizer = transformers.AutoTokenizer.from_pretrained("openai-community/gpt2")
-    model.transformer.save_pretrained(folder / "model", max_shard_size="20KB")
+    model.save_pretrained(folder / "model", max_shard_size="20KB")
     tokenizer.save_pretrained(folder / "model")
     assert len(list((folder / "model").glob("*.safetensors"))) > 1
     command = ["gpt2", PROMPT, "--tokens", 4, "--temperature", 0, "--model", folder / "model"]
