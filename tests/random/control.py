@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tests.random import arithmetic, movement
+from tests.random import arithmetic, movement, windows
 from tests.random.program import CALLS, Run, Step, Value, block, need, needed_steps
 from tests.random.scope import REALS, Kind, Scope
 
@@ -160,5 +160,6 @@ def branch(scope: Scope) -> None:
 OPERATIONS: list[Callable[[Scope], object]] = [
     *arithmetic.OPERATIONS,
     *movement.OPERATIONS,
+    *windows.OPERATIONS,
     *[movement.fresh, scan, scan, scan, repeat, branch, branch],
 ]

@@ -132,7 +132,8 @@ def script_text(entry: Entry) -> Iterator[str]:
 
 
 def program_text(entries: Sequence[Entry]) -> str:
-    return "\n\n".join("\n".join(source_text(entry)) for entry in entries) + "\n"
+    texts = ("\n".join(source_text(entry)) for entry in entries)
+    return "\n\n".join(["import nn", *texts]) + "\n"
 
 
 def model_test_text(entries: Sequence[Entry], options: str) -> str:
