@@ -90,6 +90,6 @@ const char *help_for_command(Context *context, const Command *command) {
   text_format(&text, "%s.\n\nUsage: snug %s %s\n\nExamples:\n%s", command->summary, command->name,
               command->usage, command->examples);
   append_options(&text, "\nOptions:\n", command->kind, false);
-  append_options(&text, "\nOptions that the commands share:\n", command->kind, true);
+  append_options(&text, "\nShared options:\n", command->kind, true);
   return text_string(&text);
 }

@@ -92,6 +92,14 @@ static const char *resolve_location(const OnnxModel *model, const OnnxValue *val
   return string_format(context, "%s", path);
 }
 
+// Raw elements can spell any short signature, so only a pointer's long one is believed.
+static bool is_pointer(int file, SnugIoError *error) {
+  static const char signature[] = "version https://git-lfs";
+  char start[sizeof signature - 1];
+  return snug_read_at(file, 0, start, sizeof start, error) &&
+         memcmp(start, signature, sizeof start) == 0;
+}
+
 static bool read_extent(int file, int64_t offset, int64_t bytes, void *destination,
                         SnugIoError *error) {
   struct stat status;
@@ -100,6 +108,9 @@ static bool read_extent(int file, int64_t offset, int64_t bytes, void *destinati
   }
   if (!S_ISREG(status.st_mode)) {
     return snug_io_fail(error, "it is not a regular file");
+  }
+  if (is_pointer(file, error)) {
+    return snug_io_fail(error, "it is a Git LFS pointer, and `git lfs pull` fetches the real file");
   }
   if (offset > status.st_size - bytes) {
     return snug_io_fail(error,

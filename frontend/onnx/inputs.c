@@ -45,6 +45,15 @@ static OnnxDim *dim_named(Settler *settler, const char *name) {
   return dim;
 }
 
+// In an option, a dimension answers to its name in the source as well. Null if there is none.
+static OnnxDim *dim_in_option(const Settler *settler, const char *name) {
+  OnnxDim *found = map_get_string(&settler->dims, name);
+  FOR_EACH (dim, settler->model->dims) {
+    found = !found && strcmp(dim->spelling, name) == 0 ? dim : found;
+  }
+  return found;
+}
+
 // Exporters write an open size as -1, "" or "?" too.
 static Axes declared_axes(Settler *settler, const OnnxPort *port) {
   const TypeProto *type = port->proto->type;
@@ -91,8 +100,9 @@ static Axes parse_shape(Settler *settler, const OnnxInput *input) {
                 "--shape needs up to %d sizes or names, as in %s=Bx3x224x224, not '%s'", MAX_RANK,
                 input->name, input->shape_option);
     }
-    axes.items[axes.rank++] =
-        is_name ? (Axis){-1, dim_named(settler, word)} : (Axis){(int64_t)size, NULL};
+    const OnnxDim *known = dim_in_option(settler, word);
+    axes.items[axes.rank++] = is_name ? (Axis){-1, dim_named(settler, known ? known->name : word)}
+                                      : (Axis){(int64_t)size, NULL};
     at += length + (at[length] != '\0');
   }
   return axes;
@@ -129,14 +139,20 @@ static bool is_set(const OnnxDim *dim) {
   return dim && (dim->size >= 0 || dim->bound >= 0);
 }
 
-static Axes axes_of(Settler *settler, const OnnxPort *port) {
-  Axes axes = declared_axes(settler, port);
-  if (port->input.shape_option) {
-    Axes option = parse_shape(settler, &port->input);
-    meet(settler, &port->input, &axes, &option, true);
-    return option;
+static void take_shape_option(Settler *settler, const OnnxInput *input, Axes *axes) {
+  Axes option = parse_shape(settler, input);
+  meet(settler, input, axes, &option, true);
+  *axes = option;
+}
+
+static void check_size(Settler *settler, const OnnxInput *input, const OnnxDim *dim, int64_t size) {
+  if (dim->size >= 0 ? size != dim->size : dim->bound >= 0 && size > dim->bound) {
+    fail_with(settler->context, STATUS_BAD_INPUT,
+              "the input %s is given as %s, which makes %s %" PRId64 ", but that is %s %" PRId64,
+              onnx_quote(settler->context, input->name), snug_shape_text(input->given).text,
+              dim->spelling, size, dim->size >= 0 ? "fixed to" : "at most",
+              dim->size >= 0 ? dim->size : dim->bound);
   }
-  return axes;
 }
 
 static void take_given(Settler *settler, const OnnxInput *input, Axes *axes) {
@@ -147,25 +163,26 @@ static void take_given(Settler *settler, const OnnxInput *input, Axes *axes) {
   meet(settler, input, axes, &given, false);
   for (int i = 0; i < given.rank; i++) {
     OnnxDim *dim = axes->items[i].dim;
+    if (dim) {
+      check_size(settler, input, dim, given.items[i].size);
+    }
     if (!is_set(dim) || input->data) {
       axes->items[i] = given.items[i];
     }
-    if (dim && input->is_fixed && dim->size < 0) {
+    if (dim && input->is_fixed) {
       dim->size = given.items[i].size;
     }
   }
   axes->rank = given.rank;
 }
 
-// A dimension answers to its name in the file and to that in the source.
 static void apply_setting(Settler *settler, DimSetting setting) {
-  Text names = text_new(settler->context);
-  OnnxDim *found = map_get_string(&settler->dims, setting.name);
-  FOR_EACH (dim, settler->model->dims) {
-    found = !found && strcmp(dim->spelling, setting.name) == 0 ? dim : found;
-    text_format(&names, "%s`%s`", dim_at ? ", " : "", dim->spelling);
-  }
+  OnnxDim *found = dim_in_option(settler, setting.name);
   if (!found) {
+    Text names = text_new(settler->context);
+    FOR_EACH (dim, settler->model->dims) {
+      text_format(&names, "%s`%s`", dim_at ? ", " : "", dim->spelling);
+    }
     fail_with(settler->context, STATUS_BAD_USAGE, "the model has no dim `%s`; it has %s",
               setting.name, names.length ? text_string(&names) : "none");
   }
@@ -274,7 +291,12 @@ void onnx_settle_inputs(OnnxModel *model, const OnnxOptions *options) {
                      .flags = text_new(context)};
   Axes *axes = NEW_ARRAY(context, Axes, model->ports.count);
   FOR_EACH (port, model->ports) {
-    axes[port_at] = axes_of(&settler, port);
+    axes[port_at] = declared_axes(&settler, port);
+  }
+  FOR_EACH (port, model->ports) {
+    if (port->input.shape_option) {
+      take_shape_option(&settler, &port->input, &axes[port_at]);
+    }
   }
   FOR_EACH (setting, options->dims) {
     apply_setting(&settler, setting);

@@ -36,7 +36,7 @@ typedef struct OnnxValue {
   const char *name;
   const OnnxTensor *constant;
   OnnxNode *node; // The node that computes it, or whose sub-graph takes it as an input.
-  int from_end;   // The same place among that node's inputs, counted from the last.
+  int from_end;   // Its place among those outputs or inputs; the last is 1.
   bool is_parameter;
   bool is_used;
   bool must_be_known;

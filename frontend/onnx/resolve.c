@@ -263,6 +263,7 @@ static void resolve_operator(Resolver *resolver, Frame *frame, const NodeProto *
     OnnxValue *value = *proto->output[i] ? value_new(resolver, proto->output[i]) : NULL;
     if (value) {
       value->node = node;
+      value->from_end = (int)(proto->n_output - i);
       define(resolver, frame, value->name, value);
     }
     PUSH(context, node->outputs, value);

@@ -45,28 +45,50 @@ static void use_node(Tracer *tracer, OnnxNode *node) {
   }
 }
 
-// How many of a node's first inputs it reads the elements of. Of the others it takes the type.
-static int inputs_read(const OnnxNode *node) {
-  const char *op = node->proto->op_type;
-  if (strcmp(op, "Shape") == 0 || strcmp(op, "Size") == 0 || strcmp(op, "EyeLike") == 0) {
-    return 0;
+static void know_at(Tracer *tracer, OnnxValues values, int position) {
+  if (position >= 0 && position < values.count) {
+    know(tracer, values.items[position]);
   }
-  return strcmp(op, "CastLike") == 0 && node->inputs.count > 0 ? 1 : node->inputs.count;
 }
 
-static void know_sources(Tracer *tracer, const OnnxValue *value) {
-  const OnnxNode *node = value->node;
-  if (value->is_parameter) {
-    int position = node->inputs.count - value->from_end;
-    know(tracer, position >= 0 ? node->inputs.items[position] : NULL);
-    return;
+static bool is_operator(const OnnxNode *node, const char *name) {
+  return strcmp(node->proto->op_type, name) == 0;
+}
+
+// How many of a node's first inputs all its outputs depend on. Of the others it takes just the
+// type, or they are a loop's carried values.
+static int inputs_read(const OnnxNode *node) {
+  if (is_operator(node, "Shape") || is_operator(node, "Size") || is_operator(node, "EyeLike")) {
+    return 0;
   }
+  return is_operator(node, "CastLike") ? 1 : is_operator(node, "Loop") ? 2 : node->inputs.count;
+}
+
+// A sub-graph's inputs and outputs end as its node's do.
+static void know_parameter(Tracer *tracer, const OnnxValue *value) {
+  const OnnxNode *node = value->node;
+  int position = node->inputs.count - value->from_end;
+  know_at(tracer, node->inputs, position);
+  FOR_EACH (attribute, node->attributes) {
+    if (attribute.graph && is_operator(node, "Loop")) {
+      know_at(tracer, attribute.graph->outputs, position - 1);
+    }
+  }
+}
+
+static void know_result(Tracer *tracer, const OnnxValue *value) {
+  const OnnxNode *node = value->node;
   for (int i = 0; i < inputs_read(node); i++) {
-    know(tracer, node->inputs.items[i]);
+    know_at(tracer, node->inputs, i);
   }
   FOR_EACH (attribute, node->attributes) {
-    for (int i = 0; attribute.graph && i < attribute.graph->outputs.count; i++) {
-      know(tracer, attribute.graph->outputs.items[i]);
+    const OnnxGraph *graph = attribute.graph;
+    if (graph) {
+      know_at(tracer, graph->outputs, graph->outputs.count - value->from_end);
+    }
+    if (graph && is_operator(node, "Loop")) {
+      know_at(tracer, graph->outputs, 0);
+      know_at(tracer, node->inputs, 2 + node->outputs.count - value->from_end);
     }
   }
 }
@@ -85,7 +107,7 @@ void onnx_trace(OnnxModel *model) {
   while (tracer.known.count > 0) {
     const OnnxValue *value = tracer.known.items[--tracer.known.count];
     if (value->node) {
-      know_sources(&tracer, value);
+      (value->is_parameter ? know_parameter : know_result)(&tracer, value);
     }
   }
 }

@@ -81,11 +81,15 @@ static void write_dims(Writer *writer) {
   }
 }
 
-// The library computes with literals at compile time, and cannot with weights.
+// The library computes with literals at compile time, and cannot with weights. A given value that
+// decides a shape is always in the source, which is what tells cached executables apart.
 static bool is_literal(const OnnxValue *value) {
   const OnnxTensor *tensor = value->constant;
   int64_t longest = snug_element_is_float(tensor->element) ? 1 : LONGEST_INTEGERS;
-  return snug_shape_count(&tensor->shape) <= (value->must_be_known ? LONGEST_KNOWN : longest);
+  if (value->must_be_known) {
+    longest = tensor->proto ? LONGEST_KNOWN : INT64_MAX;
+  }
+  return snug_shape_count(&tensor->shape) <= longest;
 }
 
 static void write_literal(Writer *writer, OnnxValue *value) {
@@ -231,6 +235,10 @@ static void write_node(Writer *writer, const OnnxNode *node) {
   OnnxValues outputs = node->outputs;
   while (!node->has_graphs && !LAST(outputs)) {
     outputs.count--;
+  }
+  if (outputs.count > 1 && !node->has_graphs && onnx_parameter(node->op, "outputs") < 0) {
+    onnx_fail(writer->model, "%s has %d outputs, but %s gives one",
+              onnx_node_text(context, node->proto), outputs.count, op);
   }
   Words names = {0};
   FOR_EACH (output, outputs) {

@@ -88,8 +88,9 @@ def test_each_command_has_help_with_examples(snug, command):
         ("plan model.snug --target cuda --arch 80", "such as sm_80"),
         ("plan model.snug --target cuda --arch sm_90a", "not 'sm_90a'"),
         ("plan model.snug --html plan.html", "not available yet"),
-        ("plan model.onnx", "not available yet"),
-        ("import model.onnx -o model.snug", "not available yet"),
+        ("plan model.snug --shape x=2x4", "--shape is for ONNX models"),
+        ("import model.onnx", "needs an output"),
+        ("import model.onnx -o model.snug --cpu generic", "'snug import' does not take --cpu"),
         ("dataset text.txt", "not available yet"),
     ],
 )
