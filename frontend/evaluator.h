@@ -81,7 +81,9 @@ typedef struct Evaluator {
   const Location *caller; // The call being inlined.
   int call_depth;
   int nesting;
-  bool is_rehearsing; // What is being built will be thrown away; see loop.c.
+  bool is_rehearsing;  // What is being built will be thrown away; see loop.c.
+  bool is_in_backward; // Of a `with_gradient`.
+  bool has_customs;
   Draws draws;
   Global *constant_seed;
 

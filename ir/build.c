@@ -95,6 +95,32 @@ Value *build_reshape(Builder *builder, Value *x, Shape shape) {
   return add_shaped_view(builder, &op_reshape, x, shape);
 }
 
+Value *build_spread(Builder *builder, Value *x, Shape shape, uint32_t axes) {
+  Shape small = shape;
+  for (int axis = 0; axis < shape.rank; axis++) {
+    small = axes >> axis & 1 ? shape_with(small, axis, dim_constant(builder->dims, 1)) : small;
+  }
+  return build_broadcast(builder, x->type.shape.rank ? build_reshape(builder, x, small) : x, shape);
+}
+
+Value *build_move_axis(Builder *builder, Value *x, int from, int to) {
+  int permutation[MAX_RANK];
+  for (int axis = 0, next = 0; axis < x->type.shape.rank; axis++) {
+    next += axis != to && next == from;
+    permutation[axis] = axis == to ? from : next++;
+  }
+  return build_transpose(builder, x, permutation);
+}
+
+Value *build_swap_groups(Builder *builder, Value *x, int before_rank, int first_rank) {
+  int permutation[MAX_RANK];
+  int moved = x->type.shape.rank - before_rank;
+  for (int i = 0; i < x->type.shape.rank; i++) {
+    permutation[i] = i < before_rank ? i : before_rank + (i - before_rank + first_rank) % moved;
+  }
+  return build_transpose(builder, x, permutation);
+}
+
 static Attributes starts_and_steps(Builder *builder, const Value *x, const Dim *const *starts,
                                    const int64_t *steps) {
   static const int64_t ones[] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};

@@ -39,6 +39,9 @@ Block *builder_close(Builder *builder, Value *const *results, int count);
 // Closes the body. The caller fills in the function's sizes, output names and writes.
 Function *builder_finish(Builder *builder, Value *const *results, int count);
 
+// Gives a finished loop one more stacked result, made of a value of its body.
+Value *builder_stack_more(Builder *builder, Node *loop, Value *part, Stack stack);
+
 // Adds any node that has no blocks. Copies the operands and the record of attributes, which may be
 // null, but not the arrays that the record points to.
 Node *builder_add(Builder *builder, const Op *op, Value *const *operands, int count,
@@ -90,6 +93,15 @@ Value *build_broadcast(Builder *builder, Value *x, Shape shape);
 
 // Axis i of the result is axis permutation[i] of x [permutation].
 Value *build_transpose(Builder *builder, Value *x, const int *permutation);
+
+// Undoes a reduction's dropping of axes: broadcasts x to `shape`, whose axes with bits set it
+// lacks.
+Value *build_spread(Builder *builder, Value *x, Shape shape, uint32_t axes);
+
+// Two transposes: one axis to another place, and x[before..., first..., second...] as
+// [before..., second..., first...].
+Value *build_move_axis(Builder *builder, Value *x, int from, int to);
+Value *build_swap_groups(Builder *builder, Value *x, int before_rank, int first_rank);
 
 // [shape]. The counts are the same polynomial, or the caller has required them to be equal.
 Value *build_reshape(Builder *builder, Value *x, Shape shape);

@@ -263,6 +263,26 @@ Node *build_loop(Builder *builder, LoopPlan plan, Value *const *initial, Block *
   return add(builder, &draft, initial);
 }
 
+Value *builder_stack_more(Builder *builder, Node *loop, Value *part, Stack stack) {
+  Context *context = builder->context;
+  int count = loop->result_count;
+  Values results = {loop->results, count, count};
+  Vector(Stack) stacks = {(Stack *)loop->attributes->stacks, count - loop->operand_count,
+                          count - loop->operand_count};
+  Type type = {part->type.element, shape_with(part->type.shape, stack.axis, stack.extent)};
+  check_size(builder, type);
+  PUSH(context, loop->blocks[0]->results, part);
+  PUSH(context, stacks, stack);
+  PUSH(context, results, new_value(builder, type, loop, count));
+  LAST(results)->block = loop->blocks[0]->parent;
+  Attributes *attributes = COPY_ARRAY(context, Attributes, loop->attributes, 1);
+  attributes->stacks = stacks.items;
+  loop->attributes = attributes;
+  loop->results = results.items;
+  loop->result_count++;
+  return LAST(results);
+}
+
 Node *build_branch(Builder *builder, Value *condition, Block *if_true, Block *if_false) {
   Node draft = {.op = &op_branch,
                 .attributes = &no_attributes,

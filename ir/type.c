@@ -34,6 +34,12 @@ Shape shape_with_rank(DimTable *table, Shape shape, int rank) {
   return shape;
 }
 
+void permutation_invert(const int *permutation, int rank, int *inverse) {
+  for (int i = 0; i < rank; i++) {
+    inverse[permutation[i]] = i;
+  }
+}
+
 bool shape_equal(Shape a, Shape b) {
   bool is_equal = a.rank == b.rank;
   for (int i = 0; is_equal && i < a.rank; i++) {

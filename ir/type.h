@@ -42,6 +42,8 @@ static inline Shape shape_part(Shape shape, int begin, int end) {
   return (Shape){end - begin, begin > 0 ? shape.dims + begin : shape.dims};
 }
 
+void permutation_invert(const int *permutation, int rank, int *inverse);
+
 bool shape_equal(Shape a, Shape b);
 bool shape_is_constant(Shape shape);
 const Dim *shape_count(DimTable *table, Shape shape);

@@ -202,9 +202,7 @@ static Value *read_unpacked(Builder *builder, const Constant *pack) {
   const Value *step = pack->value->node->inputs[0];
   for (; value_is(step, &op_transpose); step = step->node->inputs[0]) {
     int inverse[MAX_RANK];
-    for (int i = 0; i < step->type.shape.rank; i++) {
-      inverse[step->node->attributes->permutation[i]] = i;
-    }
+    permutation_invert(step->node->attributes->permutation, step->type.shape.rank, inverse);
     value = build_transpose(builder, value, inverse);
   }
   return value;

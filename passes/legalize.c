@@ -6,20 +6,14 @@
 
 #include "ir/rewrite.h"
 #include "passes/inspect.h"
-#include "passes/matrix.h"
 #include "passes/passes.h"
 
 static Value *widened(Builder *builder, Value *x) {
   return snug_element_is_half(x->type.element) ? build_cast(builder, x, SNUG_F32) : x;
 }
 
-// Broadcasts x to `shape`, where it lacks `count` axes from `at`.
-static Value *spread(Builder *builder, Value *x, Shape shape, int at, int count) {
-  Shape small = shape;
-  for (int axis = at; axis < at + count; axis++) {
-    small = shape_with(small, axis, dim_constant(builder->dims, 1));
-  }
-  return build_broadcast(builder, build_reshape(builder, x, small), shape);
+static uint32_t axes_from(int first, int count) {
+  return ((1U << count) - 1) << first;
 }
 
 Value *build_contract_as_sum(Builder *builder, Value *left, Value *right, int batch_rank,
@@ -28,13 +22,13 @@ Value *build_contract_as_sum(Builder *builder, Value *left, Value *right, int ba
   left = widened(builder, left);
   right = widened(builder, right);
   int row_end = left->type.shape.rank - depth_rank;
-  right = matrix_transpose(builder, right, batch_rank, depth_rank);
+  right = build_swap_groups(builder, right, batch_rank, depth_rank);
   Shape tail = shape_part(right->type.shape, batch_rank, right->type.shape.rank);
   Shape shape = shape_join(builder->dims, shape_part(left->type.shape, 0, row_end), tail);
-  left = spread(builder, left, shape, row_end, tail.rank - depth_rank);
-  right = spread(builder, right, shape, batch_rank, row_end - batch_rank);
+  left = build_spread(builder, left, shape, axes_from(row_end, tail.rank - depth_rank));
+  right = build_spread(builder, right, shape, axes_from(batch_rank, row_end - batch_rank));
   Value *product = build_binary(builder, &op_multiply, left, right);
-  uint32_t axes = ((1U << depth_rank) - 1) << (shape.rank - depth_rank);
+  uint32_t axes = axes_from(shape.rank - depth_rank, depth_rank);
   return build_cast(builder, axes ? build_reduce(builder, product, axes, COMBINE_SUM) : product,
                     element);
 }

@@ -202,12 +202,3 @@ Layout matrix_panel_layout(const Target *target, Shape right, int batch_rank, in
       size_min(size_round_up(size_max(columns, 1), target->lanes), target->panel_columns);
   return (Layout){(int)width, batch_rank, depth_rank};
 }
-
-Value *matrix_transpose(Builder *builder, Value *x, int batch_rank, int first_rank) {
-  int permutation[MAX_RANK];
-  int moved = x->type.shape.rank - batch_rank;
-  for (int i = 0; i < x->type.shape.rank; i++) {
-    permutation[i] = i < batch_rank ? i : batch_rank + (i - batch_rank + first_rank) % moved;
-  }
-  return build_transpose(builder, x, permutation);
-}

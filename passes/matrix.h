@@ -53,7 +53,4 @@ Shape matrix_any_index(DimTable *dims, Shape shape);
 // The layout in which the target's own GEMM reads the right operand of a contraction.
 Layout matrix_panel_layout(const Target *target, Shape right, int batch_rank, int depth_rank);
 
-// x[batch..., first..., second...] as [batch..., second..., first...].
-Value *matrix_transpose(Builder *builder, Value *x, int batch_rank, int first_rank);
-
 #endif

@@ -20,6 +20,7 @@ typedef struct Builtin {
 extern const Builtin object_builtins[];
 extern const Builtin tensor_builtins[];
 extern const Builtin random_builtins[];
+extern const Builtin gradient_builtins[];
 extern const Builtin primitive_builtins[];
 
 // Declares them all, with the element types, the constants and `prim`, in the current scope.

@@ -55,6 +55,7 @@ void builtins_declare(Evaluator *evaluator) {
   declare_table(evaluator, object_builtins);
   declare_table(evaluator, tensor_builtins);
   declare_table(evaluator, random_builtins);
+  declare_table(evaluator, gradient_builtins);
   declare_elementwise(evaluator, false);
   declare(evaluator, "prim", primitives(evaluator));
 }

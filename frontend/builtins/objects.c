@@ -135,11 +135,6 @@ static Object builtin_map(Evaluator *evaluator, const Object *arguments) {
   return result;
 }
 
-static Object builtin_grad(Evaluator *evaluator, const Object *arguments) {
-  (void)arguments;
-  FAIL(evaluator, "`grad` is not available yet: this version of Snug cannot differentiate");
-}
-
 const Builtin object_builtins[] = {
     {"len", builtin_len, 1, {"x"}, NULL},
     {"range", builtin_range, 1, {"start", "stop", "step"}, NULL},
@@ -152,7 +147,6 @@ const Builtin object_builtins[] = {
     {"bound", builtin_bound, 1, {"size"}, NULL},
     {"leaves", builtin_leaves, 1, {"tree"}, NULL},
     {"paths", builtin_paths, 1, {"tree"}, NULL},
-    {"grad", builtin_grad, 2, {"loss", "tree"}, NULL},
     {"_describe", builtin_describe, 1, {"x"}, NULL},
     {"_map", builtin_map, 2, {"function", "trees"}, NULL},
     {0},

@@ -1,6 +1,7 @@
 // The primitives that put a tensor together from others at known places: update, concat and pack.
 #include <limits.h>
 
+#include "ir/gradient/rules.h"
 #include "ir/ops/evaluation.h"
 #include "ir/ops/rules.h"
 
@@ -34,6 +35,7 @@ const Op op_update = {.name = "update",
                       .base_count = 1,
                       .infer = infer_update,
                       .axes = axes_update,
+                      .gradient = gradient_update,
                       .evaluate = evaluate_update};
 
 static bool can_join(Type a, Type b, int axis) {
@@ -88,6 +90,7 @@ const Op op_concat = {.name = "concat",
                       .class = CLASS_CONCAT,
                       .infer = infer_concat,
                       .axes = axes_concat,
+                      .gradient = gradient_concat,
                       .evaluate = evaluate_concat};
 
 static void infer_pack(Module *module, Node *node, Type *results) {
@@ -106,4 +109,5 @@ const Op op_pack = {.name = "pack",
                     .class = CLASS_PACK,
                     .infer = infer_pack,
                     .axes = axes_parallel,
+                    .gradient = gradient_copy,
                     .evaluate = evaluate_copy};

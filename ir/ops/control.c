@@ -1,6 +1,7 @@
 // The primitives that decide what runs, and at what size: bind, require, loop and branch.
 #include <string.h>
 
+#include "ir/gradient/rules.h"
 #include "ir/ops/evaluation.h"
 #include "ir/ops/rules.h"
 
@@ -33,6 +34,7 @@ const Op op_bind = {.name = "bind",
                     .class = CLASS_BIND,
                     .infer = infer_bind,
                     .axes = axes_whole,
+                    .gradient = gradient_none,
                     .evaluate = evaluate_bind};
 
 static void infer_require(Module *module, Node *node, Type *results) {
@@ -59,6 +61,7 @@ const Op op_require = {.name = "require",
                        .class = CLASS_REQUIRE,
                        .infer = infer_require,
                        .axes = axes_parallel,
+                       .gradient = gradient_copy,
                        .evaluate = evaluate_require,
                        .source_index = index_require};
 
@@ -170,6 +173,7 @@ const Op op_loop = {.name = "loop",
                     .class = CLASS_LOOP,
                     .infer = infer_loop,
                     .axes = axes_whole,
+                    .gradient = gradient_loop,
                     .evaluate = evaluate_loop};
 
 static void infer_branch(Module *module, Node *node, Type *results) {
@@ -202,4 +206,5 @@ const Op op_branch = {.name = "branch",
                       .class = CLASS_BRANCH,
                       .infer = infer_branch,
                       .axes = axes_whole,
+                      .gradient = gradient_branch,
                       .evaluate = evaluate_branch};

@@ -2,6 +2,7 @@
 // the rows become, and the four primitives whose types follow a rule of their own.
 #include <math.h>
 
+#include "ir/gradient/rules.h"
 #include "ir/ops/elementwise_table.h"
 #include "ir/ops/evaluation.h"
 #include "ir/ops/rules.h"
@@ -139,7 +140,7 @@ static Scalar real_result(double value, bool gives_bool) {
 
 #define ELEMENTWISE(name_, arity_, takes_, cost_)                                                  \
   .name = #name_, .class = CLASS_ELEMENTWISE, .axes = axes_parallel, .arity = (arity_),            \
-  .takes = (takes_), .cost = (cost_)
+  .takes = (takes_), .cost = (cost_), .gradient = gradient_elementwise, .partial = partial_##name_
 
 #define DEFINE_ROW(name_, arity_, takes_, gives_bool_, cost_, infix_, on_floats, on_integers)      \
   static Scalar apply_##name_(Element element, const Scalar *operands) {                           \

@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "ir/gradient/rules.h"
 #include "ir/ops/evaluation.h"
 #include "ir/ops/rules.h"
 
@@ -37,6 +38,7 @@ const Op op_check_index = {.name = "check_index",
                            .class = CLASS_CHECK_INDEX,
                            .infer = infer_check_index,
                            .axes = axes_parallel,
+                           .gradient = gradient_none,
                            .evaluate = evaluate_check_index};
 
 // In gather and scatter alike, operand 0 is the table and the operands from `first` on are indices.
@@ -129,6 +131,7 @@ const Op op_gather = {.name = "gather",
                       .class = CLASS_GATHER,
                       .infer = infer_gather,
                       .axes = axes_gather,
+                      .gradient = gradient_gather,
                       .evaluate = evaluate_gather};
 
 static void infer_scatter(Module *module, Node *node, Type *results) {
@@ -183,4 +186,5 @@ const Op op_scatter = {.name = "scatter",
                        .base_count = 1,
                        .infer = infer_scatter,
                        .axes = axes_scatter,
+                       .gradient = gradient_scatter,
                        .evaluate = evaluate_scatter};

@@ -29,7 +29,7 @@ const Op *op_named(const char *name) {
 }
 
 int op_result_count(const Node *node) {
-  if (node->block_count > 0) {
+  if (node->block_count > 0 && node->op != &op_custom) {
     return node->blocks[0]->results.count;
   }
   return node->op->class == CLASS_TOP_K ? 2 : 1;

@@ -61,6 +61,8 @@ enum {
 };
 
 typedef struct Evaluation Evaluation; // See ir/ops/evaluation.h.
+typedef struct Backward Backward;     // See ir/gradient/backward.h, for the next too.
+typedef struct Slope Slope;
 
 struct Op {
   const char *name;
@@ -71,6 +73,8 @@ struct Op {
   void (*infer)(Module *module, Node *node, Type *results);
   // Fills a rule in which every axis is NO_FACTOR so far.
   void (*axes)(Module *module, const Node *node, AxisRule *rule);
+  // Passes the gradients of the results on to the operands.
+  void (*gradient)(Backward *backward, const Node *node);
   // The reference evaluation.
   void (*evaluate)(Evaluation *evaluation, const Node *node);
   // For a view: the index of the operand that an index of the result reads.
@@ -84,6 +88,7 @@ struct Op {
   const char *infix; // The C operator on floats, if any. Otherwise C calls snug_<name>_<type>.
   // `element` is the type of the last operand. The caller rounds or wraps the result.
   Scalar (*apply)(Element element, const Scalar *operands);
+  Value *(*partial)(const Slope *slope, int operand); // The gradient for one operand.
 };
 
 extern const Op op_constant, op_global, op_seed, op_iota;
@@ -91,6 +96,7 @@ extern const Op op_broadcast, op_transpose, op_reshape, op_slice, op_unfold;
 extern const Op op_check_index, op_gather, op_scatter, op_update, op_concat, op_pack;
 extern const Op op_reduce, op_cumulative, op_contract, op_topk, op_topk_merge;
 extern const Op op_bind, op_require, op_loop, op_branch;
+extern const Op op_custom; // Only while a function is built; see ir/gradient.h.
 
 // Elementwise. Both operands of a binary operation have one type.
 extern const Op op_copy, op_cast, op_where;                             // Any type.

@@ -1,5 +1,6 @@
 // Arithmetic along axes: reduce, cumulative and contract. The reference evaluations keep a running
 // value in a double or in 64 bits, and round it only when they store it.
+#include "ir/gradient/rules.h"
 #include "ir/ops/evaluation.h"
 #include "ir/ops/rules.h"
 
@@ -86,6 +87,7 @@ const Op op_reduce = {.name = "reduce",
                       .class = CLASS_REDUCE,
                       .infer = infer_reduce,
                       .axes = axes_reduce,
+                      .gradient = gradient_reduce,
                       .evaluate = evaluate_reduce};
 
 static void infer_cumulative(Module *module, Node *node, Type *results) {
@@ -124,6 +126,7 @@ const Op op_cumulative = {.name = "cumulative",
                           .class = CLASS_CUMULATIVE,
                           .infer = infer_cumulative,
                           .axes = axes_cumulative,
+                          .gradient = gradient_cumulative,
                           .evaluate = evaluate_cumulative};
 
 static void infer_contract(Module *module, Node *node, Type *results) {
@@ -219,4 +222,5 @@ const Op op_contract = {.name = "contract",
                         .class = CLASS_CONTRACT,
                         .infer = infer_contract,
                         .axes = axes_contract,
+                        .gradient = gradient_contract,
                         .evaluate = evaluate_contract};

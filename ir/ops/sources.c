@@ -1,4 +1,5 @@
 // The primitives without operands: constant, global, seed and iota.
+#include "ir/gradient/rules.h"
 #include "ir/ops/evaluation.h"
 #include "ir/ops/rules.h"
 
@@ -19,6 +20,7 @@ const Op op_constant = {.name = "constant",
                         .class = CLASS_SOURCE,
                         .infer = infer_constant,
                         .axes = axes_whole,
+                        .gradient = gradient_none,
                         .evaluate = evaluate_constant};
 
 static void infer_global(Module *module, Node *node, Type *results) {
@@ -35,6 +37,7 @@ const Op op_global = {.name = "global",
                       .class = CLASS_SOURCE,
                       .infer = infer_global,
                       .axes = axes_whole,
+                      .gradient = gradient_none,
                       .evaluate = evaluate_global};
 
 static void infer_seed(Module *module, Node *node, Type *results) {
@@ -50,6 +53,7 @@ const Op op_seed = {.name = "seed",
                     .class = CLASS_SOURCE,
                     .infer = infer_seed,
                     .axes = axes_whole,
+                    .gradient = gradient_none,
                     .evaluate = evaluate_seed};
 
 static void infer_iota(Module *module, Node *node, Type *results) {
@@ -75,4 +79,5 @@ const Op op_iota = {.name = "iota",
                     .class = CLASS_IOTA,
                     .infer = infer_iota,
                     .axes = axes_parallel,
+                    .gradient = gradient_none,
                     .evaluate = evaluate_iota};

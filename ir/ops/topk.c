@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "ir/gradient/rules.h"
 #include "ir/ops/evaluation.h"
 #include "ir/ops/rules.h"
 
@@ -120,6 +121,7 @@ const Op op_topk = {.name = "topk",
                     .class = CLASS_TOP_K,
                     .infer = infer_topk,
                     .axes = axes_topk,
+                    .gradient = gradient_topk,
                     .evaluate = evaluate_topk};
 
 static void infer_topk_merge(Module *module, Node *node, Type *results) {
@@ -160,4 +162,5 @@ const Op op_topk_merge = {.name = "topk_merge",
                           .base_count = 2,
                           .infer = infer_topk_merge,
                           .axes = axes_rows,
+                          .gradient = gradient_none,
                           .evaluate = evaluate_topk_merge};

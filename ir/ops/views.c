@@ -1,5 +1,6 @@
 // The views: broadcast, transpose, reshape, slice and unfold. Each result element is an operand
 // element, and `source_index` says which.
+#include "ir/gradient/rules.h"
 #include "ir/ops/evaluation.h"
 #include "ir/ops/rules.h"
 
@@ -59,6 +60,7 @@ const Op op_broadcast = {.name = "broadcast",
                          .class = CLASS_VIEW,
                          .infer = infer_broadcast,
                          .axes = axes_broadcast,
+                         .gradient = gradient_broadcast,
                          .evaluate = evaluate_broadcast,
                          .source_index = index_broadcast};
 
@@ -105,6 +107,7 @@ const Op op_transpose = {.name = "transpose",
                          .class = CLASS_VIEW,
                          .infer = infer_transpose,
                          .axes = axes_transpose,
+                         .gradient = gradient_transpose,
                          .evaluate = evaluate_transpose,
                          .source_index = index_transpose};
 
@@ -185,6 +188,7 @@ const Op op_reshape = {.name = "reshape",
                        .class = CLASS_VIEW,
                        .infer = infer_reshape,
                        .axes = axes_reshape,
+                       .gradient = gradient_copy,
                        .evaluate = evaluate_copy,
                        .source_index = index_reshape};
 
@@ -225,6 +229,7 @@ const Op op_slice = {.name = "slice",
                      .class = CLASS_VIEW,
                      .infer = infer_slice,
                      .axes = axes_slice,
+                     .gradient = gradient_slice,
                      .evaluate = evaluate_slice,
                      .source_index = index_slice};
 
@@ -279,5 +284,6 @@ const Op op_unfold = {.name = "unfold",
                       .class = CLASS_VIEW,
                       .infer = infer_unfold,
                       .axes = axes_unfold,
+                      .gradient = gradient_unfold,
                       .evaluate = evaluate_unfold,
                       .source_index = index_unfold};

@@ -73,13 +73,13 @@ static Value *build_gemm(Rewriter *rewriter, const Node *node) {
   // The pack goes in the block of its operand, which may be outside this loop.
   Block *block = builder->block;
   builder->block = right->block;
-  right = is_swapped ? matrix_transpose(builder, right, batch, shape.rows.rank) : right;
+  right = is_swapped ? build_swap_groups(builder, right, batch, shape.rows.rank) : right;
   right = pack_right(builder, chooser->target, right, batch, shape.depth.rank);
   builder->block = block;
 
-  left = is_swapped ? matrix_transpose(builder, left, batch, shape.depth.rank) : left;
+  left = is_swapped ? build_swap_groups(builder, left, batch, shape.depth.rank) : left;
   Value *result = build_contract(builder, left, right, batch, shape.depth.rank);
-  return is_swapped ? matrix_transpose(builder, result, batch, shape.columns.rank) : result;
+  return is_swapped ? build_swap_groups(builder, result, batch, shape.columns.rank) : result;
 }
 
 static void layout_node(Rewriter *rewriter, const Node *node) {

@@ -136,9 +136,7 @@ static Value *scaled_reshape(const Folder *folder, const Node *node, Value *scal
 
 static Value *scaled_transpose(const Folder *folder, const Node *node, Value *scale, int depth) {
   int inverse[MAX_RANK];
-  for (int i = 0; i < scale->type.shape.rank; i++) {
-    inverse[node->attributes->permutation[i]] = i;
-  }
+  permutation_invert(node->attributes->permutation, scale->type.shape.rank, inverse);
   scale = build_transpose(folder->builder, scale, inverse);
   return rebuilt(folder, node, 0, scaled(folder, node->inputs[0], scale, depth));
 }

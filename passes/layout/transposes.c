@@ -7,14 +7,6 @@
 #include "passes/inspect.h"
 #include "passes/layout/layout.h"
 
-static const int *inverse_of(Context *context, const int *permutation, int rank) {
-  int *inverse = NEW_ARRAY(context, int, rank);
-  for (int i = 0; i < rank; i++) {
-    inverse[permutation[i]] = i;
-  }
-  return inverse;
-}
-
 static Shape permuted(DimTable *dims, Shape shape, const int *permutation) {
   const Dim *moved[MAX_RANK];
   for (int i = 0; i < shape.rank; i++) {
@@ -98,7 +90,8 @@ static const int *follow_axes(Builder *builder, const Node *node, const int *per
                               Attributes *with) {
   Context *context = builder->context;
   int rank = node->inputs[0]->type.shape.rank;
-  const int *inverse = inverse_of(context, permutation, rank);
+  int inverse[MAX_RANK];
+  permutation_invert(permutation, rank, inverse);
   int *after = NEW_ARRAY(context, int, rank);
   if (node->op == &op_reduce) {
     with->axes = 0;
@@ -153,7 +146,8 @@ static void sink_node(Rewriter *rewriter, const Node *node) {
     return;
   }
   int rank = (node->op == &op_reduce ? node->inputs : node->results)[0]->type.shape.rank;
-  const int *inverse = inverse_of(builder->context, permutation, rank);
+  int inverse[MAX_RANK];
+  permutation_invert(permutation, rank, inverse);
   for (int i = 0; i < node->operand_count; i++) {
     operands[i] = transposed(builder, operands[i], inverse);
   }

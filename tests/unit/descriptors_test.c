@@ -9,9 +9,10 @@ static void every_descriptor_has_its_rules(Bench *bench) {
   for (const Op *const *at = all_ops; *at; at++) {
     const Op *op = *at;
     assert_ptr_equal(op_named(op->name), op);
-    assert_true(op->infer && op->axes && op->evaluate);
+    assert_true(op->infer && op->axes && op->gradient && op->evaluate);
     assert_int_equal(op->source_index != NULL, op->class == CLASS_VIEW || op == &op_require);
-    assert_int_equal(op->apply && op->arity && op->takes, op->class == CLASS_ELEMENTWISE);
+    assert_int_equal(op->apply && op->partial && op->arity && op->takes,
+                     op->class == CLASS_ELEMENTWISE);
   }
   assert_null(op_named("nothing"));
 }

@@ -1,0 +1,24 @@
+// Reverse-mode differentiation of a function that is being built.
+//
+// Gradients are ordinary nodes that follow the loss, so every pass sees one joint graph, and a
+// gradient can be differentiated again. The rule of each primitive is in its descriptor.
+#ifndef IR_GRADIENT_H
+#define IR_GRADIENT_H
+
+#include "ir/build.h"
+
+// Adds the gradient of a float scalar with respect to each leaf. A leaf that is not a float, or
+// that the loss does not change with, gets zeros. Loops on the way gain results: what their rounds
+// keep for the way back. Returns false if the loss is computed from no leaf at all.
+bool build_gradients(Builder *builder, Value *loss, Value *const *leaves, int count,
+                     Value **gradients);
+
+// `value`, with a gradient of its own. The block's parameter is the value's gradient, and its
+// results are those of `inputs`. With no inputs it stops the gradient, and `backward` may be null.
+Value *build_custom(Builder *builder, Value *value, Value *const *inputs, int count,
+                    Block *backward);
+
+// A finished function has no use for such nodes, and no pass knows them.
+void module_drop_customs(Module *module);
+
+#endif

@@ -1,0 +1,142 @@
+// The gradients of the elementwise primitives. Each `partial_` function gives the gradient of the
+// result times the derivative for one operand, or null if that is zero.
+//
+// Where the result serves as well as an operand it is preferred, so that only one of them is kept.
+#include <math.h>
+
+#include "ir/gradient/backward.h"
+#include "ir/gradient/rules.h"
+
+static Value *fetched(const Slope *slope, Value *value) {
+  return slope->backward ? backward_primal(slope->backward, value) : value;
+}
+
+static Value *number(const Slope *slope, double value) {
+  Element element = slope->gradient->type.element;
+  return build_scalar(slope->builder, element,
+                      scalar_cast(SNUG_F64, element, (Scalar){.real = value}));
+}
+
+// A small notation, so that each rule reads as its formula: z = f(x, y), with the gradient g.
+#define X fetched(slope, slope->operands[0])
+#define Y fetched(slope, slope->operands[1])
+#define Z fetched(slope, slope->result)
+#define G (slope->gradient)
+#define NUMBER(value) number(slope, value)
+#define OF(name, x) build_unary(slope->builder, &op_##name, x)
+#define WITH(name, a, b) build_binary(slope->builder, &op_##name, a, b)
+#define TIMES(a, b) WITH(multiply, a, b)
+#define OVER(a, b) WITH(divide, a, b)
+#define WHERE(condition, a, b) build_where(slope->builder, condition, a, b)
+
+#define PARTIAL(name, ...)                                                                         \
+  Value *partial_##name(const Slope *slope, int operand) {                                         \
+    (void)slope;                                                                                   \
+    (void)operand;                                                                                 \
+    return __VA_ARGS__;                                                                            \
+  }
+
+static bool is_fixed_number(const Value *value) {
+  return value->node && value->node->op == &op_constant && value->type.shape.rank == 0;
+}
+
+// A tie goes to the first operand. The result only stands in for the second where the first is a
+// number, as in relu, since a value that is computed twice may differ in its last bit.
+static Value *chosen(const Slope *slope, int operand, bool is_maximum) {
+  Value *first = X;
+  Value *second = is_fixed_number(first) ? Z : Y;
+  Value *takes_second = is_maximum ? WITH(less, first, second) : WITH(less, second, first);
+  return operand == 1 ? WHERE(takes_second, G, NUMBER(0)) : WHERE(takes_second, NUMBER(0), G);
+}
+
+// x ** 0 is 1 and 0 ** y is 0 on all sides, where the formulas would give NaN.
+static Value *power_slope(const Slope *slope, int operand) {
+  Value *x = X;
+  Value *y = Y;
+  Value *zero = NUMBER(0);
+  if (operand == 0) {
+    Value *lower = WITH(power, x, WITH(subtract, y, NUMBER(1)));
+    return WHERE(WITH(equal, y, zero), zero, TIMES(y, lower));
+  }
+  Value *logarithm = OF(log, x);
+  return WHERE(WITH(equal, x, zero), zero, TIMES(Z, logarithm));
+}
+
+static Value *atan2_slope(const Slope *slope, int operand) {
+  Value *x = X;
+  Value *y = Y;
+  Value *square = TIMES(x, x);
+  square = WITH(add, square, TIMES(y, y));
+  return OVER(operand == 0 ? y : OF(negative, x), square);
+}
+
+// A term of -inf has no weight, even where the other is -inf too.
+static Value *log_add_exp_slope(const Slope *slope, int operand) {
+  Value *own = operand == 0 ? X : Y;
+  Value *share = OF(sigmoid, WITH(subtract, own, operand == 0 ? Y : X));
+  Value *is_nothing = WITH(equal, own, NUMBER(-INFINITY));
+  return WHERE(is_nothing, NUMBER(0), share);
+}
+
+static Value *one_minus(const Slope *slope, Value *value) {
+  return WITH(subtract, NUMBER(1), value);
+}
+
+static Value *squared(const Slope *slope, Value *value) {
+  return TIMES(value, value);
+}
+
+// clang-format off
+PARTIAL(add,       G)
+PARTIAL(subtract,  operand == 0 ? G : OF(negative, G))
+PARTIAL(multiply,  TIMES(G, operand == 0 ? Y : X))
+PARTIAL(divide,    operand == 0 ? OVER(G, Y) : OF(negative, TIMES(OVER(G, Y), Z)))
+PARTIAL(negative,  OF(negative, G))
+PARTIAL(abs,       TIMES(G, OF(sign, X)))
+PARTIAL(modulo,    operand == 0 ? G : OF(negative, TIMES(G, WITH(floor_divide, X, Y))))
+PARTIAL(power,     TIMES(G, power_slope(slope, operand)))
+PARTIAL(maximum,   chosen(slope, operand, true))
+PARTIAL(minimum,   chosen(slope, operand, false))
+PARTIAL(sqrt,      OVER(G, WITH(add, Z, Z)))
+PARTIAL(exp,       TIMES(G, Z))
+PARTIAL(expm1,     TIMES(G, WITH(add, Z, NUMBER(1))))
+PARTIAL(log,       OVER(G, X))
+PARTIAL(log1p,     OVER(G, WITH(add, X, NUMBER(1))))
+PARTIAL(tanh,      TIMES(G, one_minus(slope, squared(slope, Z))))
+PARTIAL(sigmoid,   TIMES(G, TIMES(Z, one_minus(slope, Z))))
+PARTIAL(erf,       TIMES(G, TIMES(NUMBER(M_2_SQRTPI), OF(exp, OF(negative, squared(slope, X))))))
+PARTIAL(sin,       TIMES(G, OF(cos, X)))
+PARTIAL(cos,       OF(negative, TIMES(G, OF(sin, X))))
+PARTIAL(atan2,     TIMES(G, atan2_slope(slope, operand)))
+PARTIAL(logaddexp, TIMES(G, log_add_exp_slope(slope, operand)))
+PARTIAL(copy,      G)
+PARTIAL(cast,      build_cast(slope->builder, G, slope->operands[0]->type.element))
+PARTIAL(where,     operand == 1 ? WHERE(X, G, NUMBER(0)) : WHERE(X, NUMBER(0), G))
+
+// These are flat wherever they have a derivative, or have no float results.
+PARTIAL(sign, NULL)  PARTIAL(floor, NULL)     PARTIAL(ceil, NULL)  PARTIAL(round, NULL)
+PARTIAL(equal, NULL) PARTIAL(not_equal, NULL) PARTIAL(less, NULL)  PARTIAL(less_equal, NULL)
+PARTIAL(and, NULL)   PARTIAL(or, NULL)        PARTIAL(xor, NULL)   PARTIAL(not, NULL)
+PARTIAL(hash, NULL)  PARTIAL(shift_left, NULL) PARTIAL(shift_right, NULL)
+PARTIAL(floor_divide, NULL)
+    // clang-format on
+
+    void gradient_elementwise(Backward *backward, const Node *node) {
+  Builder *builder = backward->builder;
+  Slope slope = {.builder = builder,
+                 .backward = backward,
+                 .result = node->results[0],
+                 .gradient = backward_gradient(backward, node->results[0])};
+  for (int i = 0; i < node->operand_count; i++) {
+    slope.operands[i] = node->inputs[i];
+  }
+  for (int i = 0; i < node->operand_count; i++) {
+    Value *term = backward_wants(backward, node->inputs[i]) ? node->op->partial(&slope, i) : NULL;
+    if (term && term->type.shape.rank > operand_shape(node, i).rank) {
+      term = build_reduce(builder, term, (1U << term->type.shape.rank) - 1, COMBINE_SUM);
+    }
+    if (term) {
+      backward_add(backward, node->inputs[i], term);
+    }
+  }
+}

@@ -1,0 +1,349 @@
+// The gradient of a loop: the same rounds in the other direction.
+//
+// The forward loop stacks what the way back asks for and cannot cheaply compute again. The backward
+// one carries the gradients of the carried values, and sums for what the body uses from outside.
+// Two kinds of sum need no carrying. The gradients of a tensor's rows, one to a round, are stacked;
+// and a product with a value that no round changes is one product after the loop.
+#include "ir/gradient/backward.h"
+#include "ir/gradient/rules.h"
+
+// A value for each round, on a first axis: kept by the forward loop, or yielded by the backward
+// one.
+typedef struct Rounds {
+  Value *kept;
+  int yield;
+  Shape shape; // Of one round.
+} Rounds;
+
+// A term of an outer value's gradient that is added after the loop.
+typedef struct Deferred {
+  Value *value;
+  const Rounds *gradients;
+  const Node *product; // With `others`, its other operand. Null if the gradients are the rows.
+  int operand;
+  const Rounds *others;
+} Deferred;
+
+struct Round {
+  Node *loop;
+  const Symbol *symbol;
+  Map varying;   // Values of the body, and the symbols that it binds.
+  Map recalled;  // From a value of the backward body to its Rounds.
+  Values yields; // Of the backward body.
+  Vector(Deferred) deferred;
+};
+
+bool round_owns(const Round *round, const Value *value) {
+  return map_get(&round->varying, value) != NULL;
+}
+
+// A value of an inner loop's body may be seen here too, if no round of that loop changes it.
+static bool is_outer(const Round *round, const Value *value) {
+  const Block *body = round->loop->blocks[0];
+  return value->block == body ? !round_owns(round, value) : !block_encloses(body, value->block);
+}
+
+typedef struct Search {
+  const Round *round;
+  bool is_found;
+} Search;
+
+static void seek_varying_symbol(void *data, const Dim *dim) {
+  Search *search = data;
+  FOR_EACH (symbol, dim->symbols) {
+    search->is_found |= map_get(&search->round->varying, symbol) != NULL;
+  }
+}
+
+static bool can_stack(const Round *round, const Value *value) {
+  Search search = {round, value->type.shape.rank == MAX_RANK};
+  for (int axis = 0; axis < value->type.shape.rank; axis++) {
+    seek_varying_symbol(&search, value->type.shape.dims[axis]);
+  }
+  return !search.is_found;
+}
+
+// A check stays in the loop, which may have no rounds.
+static bool node_varies(const Round *round, const Node *node) {
+  OpClass class = node->op->class;
+  Search search = {round, class == CLASS_CHECK_INDEX || class >= CLASS_BIND};
+  for (int i = 0; i < node->input_count; i++) {
+    search.is_found |= round_owns(round, node->inputs[i]);
+  }
+  node_walk_dims(node, seek_varying_symbol, &search);
+  return search.is_found;
+}
+
+// Sorts the body's nodes into those that may differ from round to round and the rest.
+static void divide_body(Context *context, Round *round, Nodes *varying, Nodes *invariant) {
+  const Block *body = round->loop->blocks[0];
+  map_put(context, &round->varying, round->symbol, round->symbol);
+  FOR_EACH (parameter, body->parameters) {
+    map_put(context, &round->varying, parameter, parameter);
+  }
+  FOR_EACH (node, body->nodes) {
+    if (!node_varies(round, node)) {
+      PUSH(context, *invariant, node);
+      continue;
+    }
+    PUSH(context, *varying, node);
+    for (int i = 0; i < node->result_count; i++) {
+      map_put(context, &round->varying, node->results[i], node);
+    }
+    if (node->op == &op_bind) {
+      map_put(context, &round->varying, node->attributes->symbol, node);
+    }
+  }
+}
+
+// An elementwise function of one varying tensor costs little, and keeping that tensor serves all
+// the functions of it.
+static bool is_worth_keeping(const Round *round, const Value *value) {
+  const Node *node = value->node;
+  if (!node) {
+    return true;
+  }
+  OpClass class = node->op->class;
+  int tensors = 0;
+  for (int i = 0; class == CLASS_ELEMENTWISE && i < node->operand_count; i++) {
+    const Value *operand = node->inputs[i];
+    bool is_repeat = i > 0 && operand == node->inputs[i - 1];
+    tensors += round_owns(round, operand) && operand->type.shape.rank > 0 && !is_repeat;
+  }
+  bool is_cheap = class == CLASS_VIEW || class == CLASS_REQUIRE || class == CLASS_BIND ||
+                  class == CLASS_IOTA || (class == CLASS_ELEMENTWISE && tensors < 2);
+  return !is_cheap && can_stack(round, value);
+}
+
+static Value *with_first_axis(Builder *builder, Value *value) {
+  Shape shape = value->type.shape;
+  return build_reshape(builder, value, shape_with_rank(builder->dims, shape, shape.rank + 1));
+}
+
+static Stack stack_of_rounds(const Round *round) {
+  const Dim *count = round->loop->attributes->dim;
+  return (Stack){0, dim_constant(count->table, 1), count};
+}
+
+Value *round_recall(Backward *backward, Value *value) {
+  Builder *builder = backward->builder;
+  Round *round = backward->round;
+  if (!is_worth_keeping(round, value)) {
+    return NULL;
+  }
+  if (!can_stack(round, value)) {
+    fail_at(builder->context, round->loop->location,
+            "`grad` cannot keep a tensor of %d axes for each round of a loop", MAX_RANK);
+  }
+  builder->block = round->loop->blocks[0];
+  Value *part = with_first_axis(builder, value);
+  builder->block = backward->block;
+  Value *all = builder_stack_more(builder, round->loop, part, stack_of_rounds(round));
+  all->name = value->name;
+  // The new result varies in the loops around this one as its others do.
+  for (Backward *level = backward->outer; level->round; level = level->outer) {
+    if (round_owns(level->round, round->loop->results[0])) {
+      map_put(builder->context, &level->round->varying, all, round->loop);
+    }
+  }
+  Rounds *rounds = NEW(builder->context, Rounds);
+  *rounds = (Rounds){.kept = backward_primal(backward->outer, all), .shape = value->type.shape};
+  Value *row = build_slice_axis(builder, rounds->kept, 0, round->symbol->dim,
+                                dim_constant(builder->dims, 1));
+  row = build_reshape(builder, row, value->type.shape);
+  map_put(builder->context, &round->recalled, row, rounds);
+  return row;
+}
+
+// A value of the backward body, for all rounds. Values that differ only by reshapes share a stack.
+static const Rounds *all_rounds(Backward *backward, Value *value) {
+  Context *context = backward->builder->context;
+  Round *round = backward->round;
+  Value *root = value;
+  while (!map_get(&round->recalled, root) && root->node && root->node->op == &op_reshape &&
+         can_stack(round, root->node->inputs[0])) {
+    root = root->node->inputs[0];
+  }
+  Rounds *known = map_get(&round->recalled, root);
+  if (!known) {
+    known = NEW(context, Rounds);
+    known->yield = round->yields.count;
+    PUSH(context, round->yields, with_first_axis(backward->builder, root));
+    map_put(context, &round->recalled, root, known);
+  }
+  Rounds *rounds = COPY_ARRAY(context, Rounds, known, 1);
+  rounds->shape = value->type.shape;
+  return rounds;
+}
+
+bool round_defer_product(Backward *backward, const Node *node, int operand, Value *gradient) {
+  Round *round = backward->round;
+  Value *other = node->inputs[!operand];
+  if (!round || !is_outer(round, node->inputs[operand]) || !can_stack(round, other) ||
+      !can_stack(round, gradient)) {
+    return false;
+  }
+  Deferred product = {node->inputs[operand], all_rounds(backward, gradient), node, operand,
+                      all_rounds(backward, backward_primal(backward, other))};
+  PUSH(backward->builder->context, round->deferred, product);
+  return true;
+}
+
+static bool is_row_of_round(const Round *round, const Value *value, Patch patch) {
+  Shape shape = value->type.shape;
+  Shape part = patch.gradient->type.shape;
+  bool is_row = shape.rank > 0 && shape.dims[0] == round->loop->attributes->dim &&
+                patch.starts[0] == round->symbol->dim && dim_is(part.dims[0], 1);
+  for (int axis = 1; is_row && axis < shape.rank; axis++) {
+    is_row = part.dims[axis] == shape.dims[axis] && dim_is(patch.starts[axis], 0) &&
+             patch.steps[axis] == 1;
+  }
+  return is_row && can_stack(round, patch.gradient);
+}
+
+// Defers the rows among the terms of an outer value. Returns whether other terms are left.
+static bool defer_rows(Backward *backward, Value *value) {
+  Sum *sum = map_get(&backward->sums, value);
+  int left = 0;
+  FOR_EACH (patch, sum->patches) {
+    if (is_row_of_round(backward->round, value, patch)) {
+      Deferred rows = {.value = value, .gradients = all_rounds(backward, patch.gradient)};
+      PUSH(backward->builder->context, backward->round->deferred, rows);
+    } else {
+      sum->patches.items[left++] = patch;
+    }
+  }
+  sum->patches.count = left;
+  return sum->whole || left > 0 || sum->picks.count > 0;
+}
+
+static Value *rounds_value(Builder *builder, const Node *reverse, const Rounds *rounds) {
+  Value *all =
+      rounds->kept ? rounds->kept : reverse->results[reverse->operand_count + rounds->yield];
+  Shape count = {1, &reverse->attributes->dim};
+  return build_reshape(builder, all, shape_join(builder->dims, count, rounds->shape));
+}
+
+// The rounds become more rows of the product, or more columns.
+static void add_deferred(Backward *backward, const Node *reverse, Deferred term) {
+  Builder *builder = backward->builder;
+  Value *gradients = rounds_value(builder, reverse, term.gradients);
+  if (!term.product) {
+    backward_add(backward, term.value, build_reshape(builder, gradients, term.value->type.shape));
+    return;
+  }
+  int batch = term.product->attributes->batch_rank;
+  int depth = term.product->attributes->depth_rank;
+  int row_end = operand_shape(term.product, 0).rank - depth;
+  builder->context->location = term.product->location;
+  Value *others = rounds_value(builder, reverse, term.others);
+  others = build_move_axis(builder, others, 0, term.operand == 1 ? batch : batch + depth);
+  gradients = build_move_axis(builder, gradients, 0, term.operand == 1 ? batch : row_end);
+  backward_add(backward, term.value,
+               contract_gradient(builder, term.operand, others, gradients, batch, depth));
+}
+
+// What the backward loop carries: for each, the outer value whose gradient it ends as.
+typedef struct Carried {
+  Values values;
+  Values initial;
+  Values results;
+} Carried;
+
+// Gives the body's results their gradients. `after` has those of the loop's results.
+static void start_round(Backward *inner, Value *const *after, int count, Carried *carried) {
+  Builder *builder = inner->builder;
+  const Node *loop = inner->round->loop;
+  for (int i = 0; i < count; i++) {
+    Value *result = loop->blocks[0]->results.items[i];
+    if (after[i] && i < loop->operand_count) {
+      PUSH(builder->context, carried->values, loop->inputs[i]);
+      PUSH(builder->context, carried->initial, after[i]);
+      backward_add(inner, result, builder_parameter(builder, result->type, NULL));
+    } else if (after[i]) {
+      Stack stack = loop->attributes->stacks[i - loop->operand_count];
+      backward_add(inner, result,
+                   build_slice_axis(builder, after[i], stack.axis,
+                                    dim_multiply(inner->round->symbol->dim, stack.step),
+                                    result->type.shape.dims[stack.axis]));
+    }
+  }
+}
+
+static void end_round(Backward *inner, Value *const *after, Carried *carried) {
+  Builder *builder = inner->builder;
+  const Round *round = inner->round;
+  FOR_EACH (parameter, round->loop->blocks[0]->parameters) {
+    if (after[parameter_at]) {
+      PUSH(builder->context, carried->results, backward_gradient_or_zeros(inner, parameter));
+    }
+  }
+  FOR_EACH (value, inner->summed) {
+    if (is_outer(round, value) && defer_rows(inner, value)) {
+      backward_add(inner, value, builder_parameter(builder, value->type, NULL));
+      PUSH(builder->context, carried->values, value);
+      PUSH(builder->context, carried->results, backward_gradient(inner, value));
+    }
+  }
+}
+
+static const Node *build_reverse(Backward *backward, Round *round, Nodes varying,
+                                 Carried *carried) {
+  Builder *builder = backward->builder;
+  Context *context = builder->context;
+  const Node *loop = round->loop;
+  int count = loop->result_count;
+  Value **after = NEW_ARRAY(context, Value *, count);
+  for (int i = 0; i < count; i++) {
+    bool is_carried =
+        i < loop->operand_count && backward_wants(backward, loop->blocks[0]->parameters.items[i]);
+    if (is_carried || i >= loop->operand_count) {
+      after[i] =
+          (is_carried ? backward_gradient_or_zeros : backward_gradient)(backward, loop->results[i]);
+    }
+  }
+  builder_open(builder);
+  Backward inner = {builder, builder->block, backward, round, backward->active, {0}, {0}, {0}};
+  FOR_EACH (node, varying) {
+    if (node->op == &op_bind) {
+      backward_primal(&inner, node->results[0]);
+    }
+  }
+  start_round(&inner, after, count, carried);
+  backward_sweep(&inner, varying);
+  end_round(&inner, after, carried);
+  Stack *stacks = NEW_ARRAY(context, Stack, round->yields.count);
+  FOR_EACH (yield, round->yields) {
+    PUSH(context, carried->results, yield);
+    stacks[yield_at] = stack_of_rounds(round);
+  }
+  Block *body = builder_close(builder, carried->results.items, carried->results.count);
+  while (carried->initial.count < carried->values.count) {
+    PUSH(context, carried->initial,
+         filled_like(builder, carried->values.items[carried->initial.count], 0));
+  }
+  LoopPlan plan = {round->symbol, loop->attributes->dim, !loop->attributes->reverse, false, stacks};
+  return build_loop(builder, plan, carried->initial.items, body);
+}
+
+void gradient_loop(Backward *backward, const Node *node) {
+  Context *context = backward->builder->context;
+  if (node->attributes->has_condition) {
+    fail_at(context, node->location,
+            "`grad` cannot go back through `while`, which keeps nothing of its rounds; use `scan` "
+            "with an `if` inside, or `stop_gradient`");
+  }
+  Round round = {.loop = node->results[0]->node, .symbol = node->attributes->symbol};
+  Nodes varying = {0};
+  Nodes invariant = {0};
+  Carried carried = {0};
+  divide_body(context, &round, &varying, &invariant);
+  const Node *reverse = build_reverse(backward, &round, varying, &carried);
+  FOR_EACH (value, carried.values) {
+    backward_add(backward, value, reverse->results[value_at]);
+  }
+  FOR_EACH (term, round.deferred) {
+    add_deferred(backward, reverse, term);
+  }
+  backward_sweep(backward, invariant);
+}

@@ -1,0 +1,113 @@
+// Brings forward values to where their gradients are computed.
+//
+// One that the current block can see is used as it is. One that lies in a loop's body is recalled
+// from what the loop kept, or computed again from those that are.
+#include "ir/gradient/backward.h"
+
+// The way back through the round that makes the value, or else `backward` itself.
+static Backward *home_of(Backward *backward, const Value *value) {
+  for (Backward *level = backward; level->round; level = level->outer) {
+    if (round_owns(level->round, value)) {
+      return level;
+    }
+  }
+  return backward;
+}
+
+static Value *known_primal(Backward *backward, Value *value) {
+  return block_encloses(value->block, backward->block)
+             ? value
+             : map_get(&home_of(backward, value)->copies, value);
+}
+
+static Block *copy_block(Backward *backward, const Block *block, Map *copies) {
+  Builder *builder = backward->builder;
+  builder_open(builder);
+  FOR_EACH (parameter, block->parameters) {
+    map_put(builder->context, copies, parameter,
+            builder_parameter(builder, parameter->type, parameter->name));
+  }
+  backward_copy_nodes(backward, block->nodes, copies);
+  Value **results = NEW_ARRAY(builder->context, Value *, block->results.count);
+  FOR_EACH (result, block->results) {
+    results[result_at] = backward_copy_of(backward, copies, result);
+  }
+  return builder_close(builder, results, block->results.count);
+}
+
+Value *backward_copy_of(Backward *backward, const Map *copies, Value *value) {
+  Value *copy = map_get(copies, value);
+  return copy ? copy : backward_primal(backward, value);
+}
+
+void backward_copy_nodes(Backward *backward, Nodes nodes, Map *copies) {
+  Builder *builder = backward->builder;
+  FOR_EACH (node, nodes) {
+    Value **inputs = NEW_ARRAY(builder->context, Value *, node->input_count);
+    for (int i = 0; i < node->input_count; i++) {
+      inputs[i] = backward_copy_of(backward, copies, node->inputs[i]);
+    }
+    Block *blocks[2] = {NULL};
+    for (int i = 0; i < node->block_count; i++) {
+      blocks[i] = copy_block(backward, node->blocks[i], copies);
+    }
+    const Node *copy = builder_add_like(builder, node, inputs, blocks);
+    for (int i = 0; i < node->result_count; i++) {
+      map_put(builder->context, copies, node->results[i], copy->results[i]);
+    }
+  }
+}
+
+// Makes the value's stand-in, or else lists the inputs that need theirs first.
+static void resolve(Backward *home, Value *value, Values *pending) {
+  Context *context = home->builder->context;
+  Value *kept = home->round && round_owns(home->round, value) ? round_recall(home, value) : NULL;
+  if (kept) {
+    map_put(context, &home->copies, value, kept);
+    return;
+  }
+  Node *node = value->node;
+  int waiting = pending->count;
+  for (int i = 0; i < (node->op == &op_custom ? 1 : node->input_count); i++) {
+    if (!known_primal(home, node->inputs[i])) {
+      PUSH(context, *pending, node->inputs[i]);
+    }
+  }
+  if (pending->count > waiting) {
+    return;
+  }
+  Map copies = {0};
+  if (node->op != &op_custom) {
+    backward_copy_nodes(home, (Nodes){&node, 1, 1}, &copies);
+  }
+  for (int i = 0; i < node->result_count; i++) {
+    Value *source = node->op == &op_custom ? node->inputs[0] : node->results[i];
+    map_put(context, &home->copies, node->results[i], backward_copy_of(home, &copies, source));
+  }
+}
+
+// A chain of values may be very long, so this recurses only from one round to the next.
+Value *backward_primal(Backward *backward, Value *value) {
+  Value *known = known_primal(backward, value);
+  if (known) {
+    return known;
+  }
+  Backward *home = home_of(backward, value);
+  Builder *builder = home->builder;
+  Block *open = builder->block;
+  builder->block = home->block;
+  Values pending = {0};
+  PUSH(builder->context, pending, value);
+  while (pending.count > 0) {
+    Value *next = LAST(pending);
+    if (known_primal(home, next)) {
+      pending.count--;
+    } else if (home_of(home, next) != home) {
+      backward_primal(home, next);
+    } else {
+      resolve(home, next, &pending);
+    }
+  }
+  builder->block = open;
+  return known_primal(home, value);
+}

@@ -1,0 +1,160 @@
+// Adds up the terms of each value's gradient.
+//
+// The gradient of a slice or a gather is never spread over a tensor of zeros of its own. Slices
+// that lie side by side are joined by a concat; other parts are added in place to the rest of the
+// sum.
+#include <stdlib.h>
+
+#include "ir/gradient/backward.h"
+
+Value *filled_like(Builder *builder, const Value *value, double number) {
+  Scalar scalar = scalar_cast(SNUG_F64, value->type.element, (Scalar){.real = number});
+  return build_filled(builder, value->type, scalar);
+}
+
+bool backward_wants(const Backward *backward, const Value *value) {
+  return map_get(backward->active, value) != NULL;
+}
+
+static Sum *sum_of(Backward *backward, Value *value) {
+  Context *context = backward->builder->context;
+  Sum *sum = map_get(&backward->sums, value);
+  if (!sum) {
+    sum = NEW(context, Sum);
+    map_put(context, &backward->sums, value, sum);
+    PUSH(context, backward->summed, value);
+  }
+  return sum;
+}
+
+static Value *plus(Builder *builder, Value *sum, Value *term) {
+  return sum ? build_binary(builder, &op_add, sum, term) : term;
+}
+
+void backward_add(Backward *backward, Value *value, Value *gradient) {
+  if (backward_wants(backward, value)) {
+    Sum *sum = sum_of(backward, value);
+    sum->whole = plus(backward->builder, sum->whole, gradient);
+  }
+}
+
+void backward_add_patch(Backward *backward, Value *value, Patch patch) {
+  if (backward_wants(backward, value)) {
+    Sum *sum = sum_of(backward, value);
+    PUSH(backward->builder->context, sum->patches, patch);
+  }
+}
+
+void backward_add_picks(Backward *backward, Value *value, Picks picks) {
+  if (backward_wants(backward, value)) {
+    Sum *sum = sum_of(backward, value);
+    PUSH(backward->builder->context, sum->picks, picks);
+  }
+}
+
+// The one axis that the patches cut, each in one piece, or -1.
+static int cut_axis(const Sum *sum, Shape shape) {
+  int cut = -1;
+  FOR_EACH (patch, sum->patches) {
+    for (int axis = 0; axis < shape.rank; axis++) {
+      const Dim *length = patch.gradient->type.shape.dims[axis];
+      bool is_whole = length == shape.dims[axis] && dim_is(patch.starts[axis], 0);
+      if ((patch.steps[axis] != 1 && !dim_is(length, 1)) ||
+          (!is_whole && cut >= 0 && cut != axis)) {
+        return -1;
+      }
+      cut = is_whole ? cut : axis;
+    }
+  }
+  return cut;
+}
+
+typedef struct Piece {
+  const Dim *start;
+  Value *gradient;
+  int number;
+} Piece;
+
+static int compare_starts(const void *first, const void *second) {
+  const Piece *a = first;
+  const Piece *b = second;
+  int order = (a->start->high > b->start->high) - (a->start->high < b->start->high);
+  return order ? order : a->number - b->number;
+}
+
+// Adds zeros up to `end`, unless there is no gap.
+static void add_gap(Builder *builder, Values *parts, Type type, int axis, const Dim *start,
+                    const Dim *end) {
+  if (start != end) {
+    type.shape = shape_with(type.shape, axis, dim_subtract(end, start));
+    PUSH(builder->context, *parts, build_filled(builder, type, (Scalar){0}));
+  }
+}
+
+// The patches as one concat, or null if they may overlap.
+static Value *joined_patches(Builder *builder, const Sum *sum, Type type) {
+  int axis = cut_axis(sum, type.shape);
+  if (axis < 0) {
+    return NULL;
+  }
+  Piece *pieces = NEW_ARRAY(builder->context, Piece, sum->patches.count);
+  FOR_EACH (patch, sum->patches) {
+    pieces[patch_at] = (Piece){patch.starts[axis], patch.gradient, patch_at};
+  }
+  qsort(pieces, (size_t)sum->patches.count, sizeof(Piece), compare_starts);
+  Values parts = {0};
+  const Dim *end = dim_constant(builder->dims, 0);
+  for (const Piece *piece = pieces; piece < pieces + sum->patches.count; piece++) {
+    if (!dim_at_most(end, piece->start)) {
+      return NULL;
+    }
+    add_gap(builder, &parts, type, axis, end, piece->start);
+    PUSH(builder->context, parts, piece->gradient);
+    end = dim_add(piece->start, piece->gradient->type.shape.dims[axis]);
+  }
+  if (!dim_at_most(end, type.shape.dims[axis])) {
+    return NULL;
+  }
+  add_gap(builder, &parts, type, axis, end, type.shape.dims[axis]);
+  return build_concat(builder, parts.items, parts.count, axis);
+}
+
+static void add_patches(Builder *builder, Sum *sum, const Value *value) {
+  Value *joined = sum->whole ? NULL : joined_patches(builder, sum, value->type);
+  for (int i = 0; !joined && i < sum->patches.count; i++) {
+    Patch patch = sum->patches.items[i];
+    Value *old = sum->whole ? build_slice(builder, sum->whole, patch.gradient->type.shape,
+                                          patch.starts, patch.steps)
+                            : NULL;
+    sum->whole = build_update(builder, sum->whole ? sum->whole : filled_like(builder, value, 0),
+                              plus(builder, old, patch.gradient), patch.starts, patch.steps);
+  }
+  sum->whole = joined ? joined : sum->whole;
+  sum->patches.count = 0;
+}
+
+Value *backward_gradient(Backward *backward, const Value *value) {
+  Builder *builder = backward->builder;
+  Sum *sum = map_get(&backward->sums, value);
+  if (!sum) {
+    return NULL;
+  }
+  if (sum->patches.count > 0) {
+    add_patches(builder, sum, value);
+  }
+  FOR_EACH (picks, sum->picks) {
+    sum->whole = build_scatter(builder, sum->whole ? sum->whole : filled_like(builder, value, 0),
+                               picks.gradient, picks.indices.items, picks.indices.count,
+                               picks.batch_rank, COMBINE_SUM);
+  }
+  sum->picks.count = 0;
+  if (sum->whole && !sum->whole->name && value->name) {
+    sum->whole->name = string_format(builder->context, "d_%s", value->name);
+  }
+  return sum->whole;
+}
+
+Value *backward_gradient_or_zeros(Backward *backward, const Value *value) {
+  Value *gradient = backward_gradient(backward, value);
+  return gradient ? gradient : filled_like(backward->builder, value, 0);
+}
