@@ -20,7 +20,7 @@ CONFIGURE = cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
 C_FILES = $(shell find cli codegen examples frontend ir passes runtime support tests \
             -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.[ch]pp')
 TYPED_PYTHON = $(shell find examples tests/bench tests/gpu tests/harness tests/models tests/random \
-                 tests/pretrained -name '*.py' -not -name 'test_*')
+                 tests/onnx tests/pretrained -name '*.py' -not -name 'test_*')
 
 .PHONY: all demo test test-pretrained lint clean configure-tests
 .NOTPARALLEL:

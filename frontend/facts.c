@@ -5,6 +5,7 @@
 
 #include "frontend/known.h"
 #include "frontend/tensors.h"
+#include "support/sizes.h"
 
 // Two sizes within this limit can be multiplied without overflow.
 static const int64_t largest_operand = INT32_MAX;
@@ -43,14 +44,23 @@ static Fact fact_of_quotient(const Dim *dim, int64_t divisor, Element element) {
   return (Fact){FACT_SIZE, .dim = whole ? whole : dim, .divisor = whole ? 1 : divisor};
 }
 
+// A truth that depends on dimensions is a size from 0 to 1.
+static Fact is_positive(const Dim *dim) {
+  const Dim *truth =
+      dim_min(dim_max(dim, dim_constant(dim->table, 0)), dim_constant(dim->table, 1));
+  return dim_is_constant(truth) ? fact_of_truth(truth->constant)
+                                : (Fact){FACT_SIZE, .dim = truth, .divisor = 1};
+}
+
+static const Dim *magnitude(const Dim *dim) {
+  return dim_max(dim, dim_scale(dim, -1));
+}
+
 Fact fact_of_dim(const Dim *dim, Element element) {
   if (dim_is_constant(dim)) {
     return fact_of_number(scalar_cast(SNUG_I64, element, (Scalar){.integer = dim->constant}));
   }
-  if (element == SNUG_BOOL) {
-    return dim->low > 0 || dim->high < 0 ? fact_of_truth(true) : unknown;
-  }
-  return fact_of_quotient(dim, 1, element);
+  return element == SNUG_BOOL ? is_positive(magnitude(dim)) : fact_of_quotient(dim, 1, element);
 }
 
 // A quotient by anything but a power of two has been rounded. That never carries it across an
@@ -112,16 +122,31 @@ static Fact order_distant(const Op *op, Fact a, Fact b, Element element) {
   return fact_of_truth(op == &op_not_equal || (op != &op_equal && is_below));
 }
 
+// A comparison that cannot be decided, or logic on such truths.
+static Fact undecided_truth(const Op *op, const Dim *a, const Dim *b) {
+  const Dim *one = dim_constant(a->table, 1);
+  const Dim *excess = dim_subtract(b, a);
+  return is_positive(op == &op_less         ? excess
+                     : op == &op_less_equal ? dim_add(excess, one)
+                     : op == &op_equal      ? dim_subtract(one, magnitude(excess))
+                     : op == &op_not        ? dim_subtract(one, a)
+                     : op == &op_and        ? dim_min(a, b)
+                     : op == &op_or         ? dim_max(a, b)
+                                            : magnitude(excess));
+}
+
 // `a` and `b` have the same divisor, which the result keeps.
 static Fact fold_sizes(Evaluator *evaluator, const Op *op, Fact a, Fact b, Element element) {
   if (!is_within(a.dim, largest_operand) || !is_within(b.dim, largest_operand)) {
     return a.divisor == 1 ? order_distant(op, a, b, element) : unknown;
   }
   bool divides = op == &op_floor_divide || op == &op_modulo;
-  Object result = object_none();
-  if ((divides && (a.divisor != 1 || b.dim->low < 1)) || (op == &op_power && a.divisor != 1) ||
-      !fold_numbers(evaluator, op, (Object[]){object_dim(a.dim), object_dim(b.dim)}, &result)) {
+  if ((divides && (a.divisor != 1 || b.dim->low < 1)) || (op == &op_power && a.divisor != 1)) {
     return unknown;
+  }
+  Object result = object_none();
+  if (!fold_numbers(evaluator, op, (Object[]){object_dim(a.dim), object_dim(b.dim)}, &result)) {
+    return op->gives_bool || element == SNUG_BOOL ? undecided_truth(op, a.dim, b.dim) : unknown;
   }
   return result.kind == OBJECT_BOOL
              ? fact_of_truth(result.integer)
@@ -177,11 +202,32 @@ static bool settles(const Op *op, Element element, Fact fact) {
          fact.number.integer == (op == &op_or);
 }
 
+static bool is_whole_size(Fact fact) {
+  return fact.kind == FACT_SIZE && fact.divisor == 1 && is_within(fact.dim, largest_operand);
+}
+
+// An undecided choice between sizes is a polynomial in its truth, kept within their intervals.
+static Fact choose(Evaluator *evaluator, Element element, const Fact *operands) {
+  Fact truth = operands[0];
+  if (truth.kind == FACT_NUMBER) {
+    return operands[truth.number.integer ? 1 : 2];
+  }
+  Fact a = as_size(evaluator->dims, operands[1], element);
+  Fact b = as_size(evaluator->dims, operands[2], element);
+  if (truth.kind != FACT_SIZE || !is_whole_size(a) || !is_whole_size(b)) {
+    return unknown;
+  }
+  const Dim *chosen = dim_add(b.dim, dim_multiply(truth.dim, dim_subtract(a.dim, b.dim)));
+  chosen = dim_max(chosen, dim_constant(evaluator->dims, size_min(a.dim->low, b.dim->low)));
+  chosen = dim_min(chosen, dim_constant(evaluator->dims, size_max(a.dim->high, b.dim->high)));
+  return fact_of_quotient(dim_checked(evaluator, chosen), 1, element);
+}
+
 Fact fact_apply(Evaluator *evaluator, const Op *op, Element element, const Fact *operands) {
   Fact a = operands[0];
   Fact b = operands[op->arity - 1];
   if (op == &op_where) {
-    return a.kind == FACT_NUMBER ? operands[a.number.integer ? 1 : 2] : unknown;
+    return choose(evaluator, element, operands);
   }
   if (op == &op_copy || settles(op, element, a)) {
     return a;
@@ -200,7 +246,8 @@ Fact fact_apply(Evaluator *evaluator, const Op *op, Element element, const Fact 
 
 Object fact_object(Fact fact, Element element) {
   if (fact.kind != FACT_NUMBER) {
-    return fact.kind == FACT_SIZE && fact.divisor == 1 ? object_dim(fact.dim) : object_none();
+    bool is_dim = fact.kind == FACT_SIZE && fact.divisor == 1 && element != SNUG_BOOL;
+    return is_dim ? object_dim(fact.dim) : object_none();
   }
   if (snug_element_is_float(element)) {
     return object_float(fact.number.real);

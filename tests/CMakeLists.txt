@@ -106,6 +106,18 @@ foreach(seeds 0-5 6-11)
             COMMAND ${SNUG_PYTHON} -m tests.random.run ${seeds} --cuda)
 endforeach()
 
+# ONNX's conformance cases. Its whole networks run only on request: ctest -C light.
+
+foreach(part 1 2 3)
+  snug_test(onnx/cases/${part} COMMAND ${SNUG_PYTHON} -m tests.onnx.run --part ${part}/3 LABELS onnx)
+endforeach()
+snug_test(onnx/cuda COMMAND ${SNUG_PYTHON} -m tests.onnx.run --cuda pytorch-operator/* LABELS onnx)
+snug_test(onnx/page COMMAND ${SNUG_PYTHON} -m pytest -q tests/onnx/test_page.py LABELS onnx)
+add_test(NAME onnx/light_models COMMAND ${SNUG_PYTHON} -m pytest -q tests/onnx/test_light_models.py
+         CONFIGURATIONS light WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(onnx/light_models PROPERTIES
+  ENVIRONMENT "${test_environment}" LABELS light TIMEOUT 1800)
+
 # Real networks need PyTorch and downloads, so they run only on request: ctest -C pretrained.
 
 set(SNUG_PRETRAINED_PYTHON ${SNUG_PYTHON} CACHE FILEPATH

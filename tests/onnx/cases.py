@@ -78,22 +78,27 @@ class Case:
     def tensor(self, side: str, number: int) -> Array:
         return read_tensor(self.folder / "test_data_set_0" / f"{side}_{number}.pb")
 
-    def difference(self, outputs: Sequence[Array]) -> str | None:
-        """How the outputs differ from the expected ones, or None if they do not."""
-        if len(outputs) != len(self.model.graph.output):
-            return f"there are {len(outputs)} outputs, not {len(self.model.graph.output)}"
-        for number, found in enumerate(outputs):
-            wanted = self.tensor("output", number)
-            if (found.dtype, found.shape) != (wanted.dtype, wanted.shape):
-                return (
-                    f"output {number} is {found.dtype}{list(found.shape)}, "
-                    f"not {wanted.dtype}{list(wanted.shape)}"
-                )
-            with np.errstate(all="ignore"):
-                close = np.isclose(found, wanted, RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE, True)
-            if not close.all():
-                return f"output {number} has {found[~close][:4]}, not {wanted[~close][:4]}"
-        return None
+    def outputs(self) -> list[Array]:
+        return [self.tensor("output", number) for number in range(len(self.model.graph.output))]
+
+
+def difference(outputs: Sequence[Array], expected: Sequence[Array]) -> str | None:
+    """How the outputs differ from the expected ones, or None if they do not."""
+    if len(outputs) != len(expected):
+        return f"there are {len(outputs)} outputs, not {len(expected)}"
+    for number, (found, wanted) in enumerate(zip(outputs, expected, strict=True)):
+        if (found.dtype, found.shape) != (wanted.dtype, wanted.shape):
+            return (
+                f"output {number} is {found.dtype}{list(found.shape)}, "
+                f"not {wanted.dtype}{list(wanted.shape)}"
+            )
+        with np.errstate(all="ignore"):
+            close = np.isclose(found, wanted, RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE, True)
+        if wanted.dtype.kind != "f":
+            close = np.asarray(found == wanted)
+        if not close.all():
+            return f"output {number} has {found[~close][:4]}, not {wanted[~close][:4]}"
+    return None
 
 
 def find_cases(patterns: Sequence[str] = ()) -> list[Case]:

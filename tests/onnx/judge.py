@@ -16,13 +16,15 @@ from tests.harness import compiler
 from tests.harness.compiler import Outcome, Word
 from tests.harness.values import Array
 from tests.onnx.batches import joined
-from tests.onnx.cases import Case, fed_inputs
+from tests.onnx.cases import Case, difference, fed_inputs
+from tests.onnx.errata import corrected_outputs
 
 
 class Verdict(enum.Enum):
     PASSED = "passed"
     REFUSED = "refused"  # At compile time, with a message.
     RANDOM = "random"  # It runs, but draws other numbers than NumPy does.
+    DISPUTED = "disputed"  # It gives the outputs of errata.py instead of the package's.
     WRONG = "wrong"
     FAILED = "failed"  # A crash, or any error after the model was accepted.
 
@@ -36,6 +38,17 @@ class Result:
 
 def snug(*words: Word) -> Outcome:
     return compiler.attempt(compiler.compiler_path(), *words, poison=True)
+
+
+def compared(case: Case, outputs: Sequence[Array]) -> Result:
+    complaint = difference(outputs, case.outputs())
+    corrected = corrected_outputs(case)
+    if case.is_random:
+        return Result(case, Verdict.RANDOM)
+    if not complaint:
+        return Result(case, Verdict.PASSED)
+    is_disputed = corrected is not None and not difference(outputs, corrected)
+    return Result(case, Verdict.DISPUTED if is_disputed else Verdict.WRONG, complaint)
 
 
 class Trial:
@@ -88,16 +101,11 @@ class Trial:
         outputs = list(compiler.load_arrays(self.folder / "outputs.npz").values())
         for case in self.cases:
             count = len(case.model.graph.output)
-            difference, outputs = case.difference(outputs[:count]), outputs[count:]
-            if case.is_random:
-                yield Result(case, Verdict.RANDOM)
-            else:
-                yield Result(
-                    case, Verdict.WRONG if difference else Verdict.PASSED, difference or ""
-                )
+            yield compared(case, outputs[:count])
+            outputs = outputs[count:]
 
 
-def complaint(case: Case, outcome: Outcome, is_accepted: bool) -> Result:
+def stopped(case: Case, outcome: Outcome, is_accepted: bool) -> Result:
     is_refusal = (
         not is_accepted and outcome.returncode in (1, 2) and "internal error" not in outcome.stderr
     )
@@ -111,7 +119,7 @@ def refusal(case: Case) -> Result | None:
     """The verdict on a case that `snug check` does not accept."""
     with tempfile.TemporaryDirectory(prefix="snug-onnx-") as folder:
         outcome = Trial([case], Path(folder)).check()
-    return complaint(case, outcome, is_accepted=False) if outcome.returncode != 0 else None
+    return stopped(case, outcome, is_accepted=False) if outcome.returncode != 0 else None
 
 
 def judge(cases: Sequence[Case], options: Sequence[Word]) -> list[Result]:
@@ -125,6 +133,6 @@ def judge(cases: Sequence[Case], options: Sequence[Word]) -> list[Result]:
         if outcome.returncode == 0:
             return list(trial.results())
     if len(cases) == 1:
-        return [complaint(cases[0], outcome, is_accepted)]
+        return [stopped(cases[0], outcome, is_accepted)]
     half = len(cases) // 2
     return judge(cases[:half], options) + judge(cases[half:], options)

@@ -22,7 +22,7 @@ def parse_arguments() -> argparse.Namespace:
     add("patterns", nargs="*", metavar="PATTERN", help="such as 'conv*' or 'pytorch-*/*'")
     add("--faithful", action="store_true", help="`snug run model.onnx` on each case by itself")
     add("--cuda", action="store_true", help="compile for CUDA, and run on the emulator")
-    add("--optimise", action="store_true", help="do not compile batches with -O0")
+    add("--optimise", action="store_true", help="do not compile batches with -Og")
     add("--part", default="1/1", metavar="I/N", help="only every Nth batch, from the Ith")
     add("--jobs", type=int, default=1, help="how many batches to run at once")
     add("--verbose", action="store_true", help="print the message of each refusal")
@@ -33,7 +33,7 @@ def parse_arguments() -> argparse.Namespace:
 def compiler_options(arguments: argparse.Namespace) -> list[str]:
     options = ["--target", "cuda", "--arch", "sm_80"] if arguments.cuda else []
     if not arguments.faithful and not arguments.optimise:
-        options += ["--cc", os.environ.get("CC", "cc") + " -O0"]
+        options += ["--cc", os.environ.get("CC", "cc") + " -Og"]
     return options
 
 
