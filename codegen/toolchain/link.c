@@ -17,6 +17,7 @@ typedef struct Build {
   const Package *package;
   SourceFiles sources;
   Vector(Object) objects;
+  const char *constants; // Their object.
 } Build;
 
 static const char *flags_for(const Build *build, SourceFile source) {
@@ -102,8 +103,8 @@ static void compile_objects(Build *build) {
       PUSH(context, jobs, compile_job(build, folder, object->source, object->draft));
     }
   }
-  PUSH(context, build->objects, (Object){constants, cache_draft(cache, "constants.o"), NULL});
-  PUSH(context, jobs, compile_job(build, folder, constants, LAST(build->objects).path));
+  build->constants = cache_draft(cache, "constants.o");
+  PUSH(context, jobs, compile_job(build, folder, constants, build->constants));
   compiler_run(build->compiler, jobs.items, jobs.count);
   FOR_EACH (object, build->objects) {
     if (object.draft) {
@@ -132,6 +133,7 @@ void package_executable(const Compiler *compiler, const Package *package, const 
   compile_objects(&build);
   Job job = link_job(&build, "", path);
   add_objects(&build, &job, PART_MODEL, PART_DRIVER);
+  PUSH(build.context, job.words, build.constants);
   words_split(build.context, &job.words, DRIVER_LIBRARIES);
   words_split(build.context, &job.words, model_libraries(&package->target));
   compiler_run(compiler, &job, 1);
@@ -142,12 +144,14 @@ static void link_shared(const Build *build, const char *path) {
   PUSH(build->context, job.words, "-Xlinker");
   PUSH(build->context, job.words, string_format(build->context, "-soname=%s", path_name(path)));
   add_objects(build, &job, PART_MODEL, PART_CORE);
+  PUSH(build->context, job.words, build->constants);
   words_split(build->context, &job.words, model_libraries(&build->package->target));
   compiler_run(build->compiler, &job, 1);
 }
 
 // The kernels have the same names for every CPU. So that each model in a program keeps its own,
-// they are joined with the generated code into one object that shows only the model's names.
+// they are joined with the generated code into one object that shows only the model's names. The
+// constants stay out of it, since joining and hiding would each copy them.
 static void link_static(const Build *build, const char *path) {
   Context *context = build->context;
   const char *model = cache_draft(build->compiler->cache, "model.o");
@@ -163,6 +167,7 @@ static void link_static(const Build *build, const char *path) {
   Job archive = compiler_tool_job(build->compiler, "ar", "rcs");
   PUSH(context, archive.words, path);
   PUSH(context, archive.words, model);
+  PUSH(context, archive.words, build->constants);
   add_objects(build, &archive, PART_CORE, PART_CORE);
   compiler_run(build->compiler, &archive, 1);
 }
