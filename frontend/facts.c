@@ -10,7 +10,7 @@
 // Two sizes within this limit can be multiplied without overflow.
 static const int64_t largest_operand = INT32_MAX;
 
-static const Fact unknown = {FACT_UNKNOWN};
+static const Fact unknown = {.kind = FACT_UNKNOWN};
 
 Fact fact_of_number(Scalar number) {
   return (Fact){.kind = FACT_NUMBER, .number = number};

@@ -16,7 +16,7 @@ typedef struct Derivation {
 typedef void (*Rule)(const Derivation *derivation);
 
 // Stands for the facts of a value of which nothing is known.
-static const Fact nothing_known = {FACT_UNKNOWN};
+static const Fact nothing_known = {.kind = FACT_UNKNOWN};
 
 static int64_t count_from(Shape shape, int axis) {
   int64_t count = 1;
