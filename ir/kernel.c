@@ -41,6 +41,9 @@ void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim)
       }
     }
     visit(data, &stage->destination.position);
+    for (int i = 0; i < stage->other_stores.count; i++) {
+      visit(data, &stage->other_stores.items[i].destination.position);
+    }
     if (stage->sieve) {
       visit(data, &stage->sieve);
     }

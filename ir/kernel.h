@@ -3,7 +3,7 @@
 //     for each task:                  threads share these axes
 //       for each row:                 plain loops
 //         the product, if any
-//         each stage in turn:         loops of its own, instructions, and one store
+//         each stage in turn:         loops of its own, instructions, and stores
 //
 // That one form is a map (one stage), a row kernel (several stages on one row), a column kernel (a
 // reduction whose vectors lie along a kept axis) and a product with its epilogue.
@@ -53,6 +53,11 @@ typedef struct Instruction {
   const char *name; // Of the value in the source, or null.
 } Instruction;
 
+typedef struct Store {
+  int result;
+  Address destination;
+} Store;
+
 enum { NO_VECTOR = -1 };
 
 typedef struct Stage {
@@ -60,6 +65,7 @@ typedef struct Stage {
   Vector(Instruction) instructions;
   int result;
   Address destination;
+  Vector(Store) other_stores; // Of a map with several results.
   // With a combiner, the results along the axes after the first `kept` are combined. The total is
   // stored when they end or, if `is_running`, at every step.
   Combiner combiner;

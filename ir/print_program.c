@@ -94,6 +94,9 @@ static void print_stage(Printer *printer, const Stage *stage) {
          instruction_text(printer, instruction), instruction.name ? "  # " : "",
          instruction.name ? instruction.name : "");
   }
+  FOR_EACH (store, stage->other_stores) {
+    line(printer, "%s = %%%d", operand_text(printer, store.destination), store.result);
+  }
   if (stage->sieve) {
     line(printer, "only where %s == 0", dim_text(stage->sieve));
   }

@@ -62,6 +62,13 @@ static void set_kernel_symbols(Verifier *verifier, const Kernel *kernel, bool is
   }
 }
 
+static void verify_store(const Verifier *verifier, const Stage *stage, Store store) {
+  Operand destination = verifier->step->operands.items[store.destination.operand];
+  expect(verifier, destination.is_written, "stores to an operand that it only reads");
+  expect(verifier, destination.element == stage->instructions.items[store.result].element,
+         "stores the wrong type");
+}
+
 static void verify_stage(const Verifier *verifier, const Stage *stage) {
   const Operand *operands = verifier->step->operands.items;
   FOR_EACH (instruction, stage->instructions) {
@@ -73,10 +80,10 @@ static void verify_stage(const Verifier *verifier, const Stage *stage) {
                operands[instruction.address.operand].element == instruction.element,
            "loads the wrong type");
   }
-  Operand destination = operands[stage->destination.operand];
-  expect(verifier, destination.is_written, "stores to an operand that it only reads");
-  expect(verifier, destination.element == stage->instructions.items[stage->result].element,
-         "stores the wrong type");
+  verify_store(verifier, stage, (Store){stage->result, stage->destination});
+  FOR_EACH (store, stage->other_stores) {
+    verify_store(verifier, stage, store);
+  }
 }
 
 static void verify_kernel(Verifier *verifier, const Step *step) {

@@ -141,6 +141,29 @@ Nodes function_nodes(Context *context, const Function *function) {
   return collector.nodes;
 }
 
+static void count_results(int *counts, const Block *block) {
+  FOR_EACH (result, block->results) {
+    counts[result->id]++;
+  }
+}
+
+static void count_uses(void *data, Node *node) {
+  int *counts = data;
+  for (int i = 0; i < node->operand_count; i++) {
+    counts[node->inputs[i]->id]++;
+  }
+  for (int i = 0; i < node->block_count; i++) {
+    count_results(counts, node->blocks[i]);
+  }
+}
+
+int *function_use_counts(Context *context, const Function *function) {
+  int *counts = NEW_ARRAY(context, int, function->value_count);
+  block_walk(function->body, count_uses, counts);
+  count_results(counts, function->body);
+  return counts;
+}
+
 Value **block_old_values(Context *context, const Block *block) {
   Value **olds = NEW_ARRAY(context, Value *, block->results.count);
   if (block->parent) {

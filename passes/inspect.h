@@ -62,6 +62,9 @@ ContractShape contract_shape(const Node *node);
 // Every node of a function, a node's blocks before the node.
 Nodes function_nodes(Context *context, const Function *function);
 
+// For each value's id, its uses as an operand or as a block's result.
+int *function_use_counts(Context *context, const Function *function);
+
 // For each result of a block, the value that it succeeds, or null: a loop's carried value, or what
 // a global was when the call began.
 Value **block_old_values(Context *context, const Block *block);

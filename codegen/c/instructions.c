@@ -138,7 +138,7 @@ void stage_write_instruction(const StageWriter *writer, int at) {
   case INSTRUCTION_CHECK:
     define(writer, at,
            string_format(context, "snug_check_index(%s, v%d, %s)",
-                         is_for_gpu(writer) ? "control" : "worker", instruction->arguments[0],
+                         is_for_gpu(writer) ? "control, site" : "worker", instruction->arguments[0],
                          kernel_dim(writer->kernel, instruction->dim)));
     break;
   case INSTRUCTION_BIND:
@@ -150,9 +150,10 @@ void stage_write_instruction(const StageWriter *writer, int at) {
   }
 }
 
-void stage_write_store(const StageWriter *writer, const char *value, bool is_vector) {
-  Address address = writer->stage->destination;
-  const char *type = stage_suffix(writer, numbered(writer, writer->stage->result)->element, true);
+void stage_write_store(const StageWriter *writer, Address address, const char *value,
+                       bool is_vector) {
+  const char *type =
+      stage_suffix(writer, writer->kernel->step->operands.items[address.operand].element, true);
   if (!is_vector) {
     code_line(writer->code, "%sp%d[%s] = %s;", writer->team > 1 ? "if (member == 0) " : "",
               address.operand, kernel_dim(writer->kernel, address.position), value);

@@ -55,15 +55,19 @@ static void write_scan_step(const StageWriter *writer, const char *result) {
             type, type, result, identity_text(writer, true));
   code_line(writer->code, "const snug_%s totals = SNUG_TEAM_SCAN(%s, &total, terms);", type,
             combiner_text(writer));
-  stage_write_store(writer, "totals", true);
+  stage_write_store(writer, writer->stage->destination, "totals", true);
 }
 
 static void write_innermost(const StageWriter *writer) {
   const Stage *stage = writer->stage;
   bool is_vector = writer->vector != NULL;
   const char *result = stage_argument(writer, stage->result, is_vector);
+  FOR_EACH (store, stage->other_stores) {
+    stage_write_store(writer, store.destination, stage_argument(writer, store.result, is_vector),
+                      is_vector);
+  }
   if (stage->combiner == COMBINE_NONE) {
-    stage_write_store(writer, result, is_vector);
+    stage_write_store(writer, writer->stage->destination, result, is_vector);
     return;
   }
   if (scans_lanes(writer)) {
@@ -79,7 +83,7 @@ static void write_innermost(const StageWriter *writer) {
   }
   code_line(writer->code, "total = %s;", next);
   if (stage->is_running) {
-    stage_write_store(writer, "total", is_vector);
+    stage_write_store(writer, writer->stage->destination, "total", is_vector);
   }
 }
 
@@ -164,7 +168,7 @@ static void write_total(const StageWriter *writer, int level) {
     return;
   }
   if (!folds_lanes(writer)) {
-    stage_write_store(writer, "total", is_vector);
+    stage_write_store(writer, writer->stage->destination, "total", is_vector);
     return;
   }
   const char *folded =
@@ -174,7 +178,7 @@ static void write_total(const StageWriter *writer, int level) {
                           combiner_op(stage->combiner)->name, type);
   code_line(writer->code, "const snug_%s folded = %s;", stage_suffix(writer, element, false),
             folded);
-  stage_write_store(writer, "folded", false);
+  stage_write_store(writer, writer->stage->destination, "folded", false);
 }
 
 static void write_level(const StageWriter *writer, int level) {

@@ -27,6 +27,7 @@ const char *stage_call(const StageWriter *writer, const Op *op, Element element,
                        const char *const *arguments, int count);
 
 void stage_write_instruction(const StageWriter *writer, int at);
-void stage_write_store(const StageWriter *writer, const char *value, bool is_vector);
+void stage_write_store(const StageWriter *writer, Address address, const char *value,
+                       bool is_vector);
 
 #endif

@@ -5,7 +5,7 @@
 #include "codegen/c/steps.h"
 
 // kernel.c: device code. A kernel's arguments are the step's operands that are not in shared
-// memory, then its sizes, and last the control block if it checks indices.
+// memory, then its sizes, and last the control block and the site if it checks indices.
 KernelText cuda_kernel_text(const Program *program, const Step *step);
 KernelText cuda_top_k_text(const Program *program, const Step *step);
 

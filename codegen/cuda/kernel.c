@@ -66,6 +66,7 @@ static void write_arguments(KernelWriter *writer, Code *code) {
   }
   if (step_checked_extent(writer->step)) {
     code_line(code, "SnugControl *control = (SnugControl *)argument[%d].pointer;", count++);
+    code_line(code, "const int64_t site = argument[%d].size;", count++);
   }
   writer->text.argument_count = count;
 }

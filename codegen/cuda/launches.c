@@ -23,6 +23,7 @@ static void write_kernel(RoutineWriter *writer, Code *code, const Step *step, Ke
   routine_write_sizes(writer, code, text.sizes);
   if (step_checked_extent(step)) {
     code_line(code, "{call->arena}, // the control block");
+    code_line(code, "{.size = %d}, // the site", step->site);
   }
   code_line(code, "}, %d);", text.argument_count);
 }

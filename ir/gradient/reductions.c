@@ -126,11 +126,11 @@ static Value *flipped(Builder *builder, Value *x, int axis) {
   return build_slice(builder, x, x->type.shape, starts, steps);
 }
 
-// z[i] = op(z[i - 1], x[i]), so a loop goes back through it with the rule of `op`.
-static Value *recurrence_gradient(Builder *builder, const Node *node, Value *x, Value *z,
+// z[i] = op(z[i - 1], x[i]) along the first axis, so a loop goes back through it with the rule of
+// `op`.
+static Value *recurrence_gradient(Builder *builder, Combiner combiner, Value *x, Value *z,
                                   Value *gradient) {
-  int axis = node->attributes->axis;
-  Combiner combiner = node->attributes->combiner;
+  const int axis = 0;
   const Dim *one = dim_constant(builder->dims, 1);
   const Dim *length = x->type.shape.dims[axis];
   Type slice = {x->type.element, shape_with(x->type.shape, axis, one)};
@@ -164,9 +164,11 @@ void gradient_cumulative(Backward *backward, const Node *node) {
     gradient = build_cumulative(builder, flipped(builder, gradient, axis), axis, COMBINE_SUM);
     gradient = flipped(builder, gradient, axis);
   } else {
-    Value *x = backward_primal(backward, node->inputs[0]);
-    Value *z = backward_primal(backward, node->results[0]);
-    gradient = recurrence_gradient(builder, node, x, z, gradient);
+    Value *x = build_move_axis(builder, backward_primal(backward, node->inputs[0]), axis, 0);
+    Value *z = build_move_axis(builder, backward_primal(backward, node->results[0]), axis, 0);
+    gradient = build_move_axis(builder, gradient, axis, 0);
+    gradient = recurrence_gradient(builder, node->attributes->combiner, x, z, gradient);
+    gradient = build_move_axis(builder, gradient, 0, axis);
   }
   backward_add(backward, node->inputs[0], gradient);
 }

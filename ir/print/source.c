@@ -13,28 +13,6 @@ static void start_paragraph(Printer *printer) {
   }
 }
 
-// The inputs or outputs of an entry, from their leaves: for each a phrase, or where paths have a
-// root in common, a record of the phrases. With `is_labelled`, each follows its name.
-static const char *ports(Context *context, const char *const *paths, Phrases phrases,
-                         bool is_labelled) {
-  Phrases all = {0};
-  for (int i = 0; i < phrases.count;) {
-    const char *root = path_root(context, paths[i]);
-    size_t length = strlen(root);
-    Phrases fields = {0};
-    for (; i < phrases.count && strncmp(paths[i], root, length) == 0 && paths[i][length] == '.';
-         i++) {
-      PUSH(context, fields,
-           string_format(context, "%s: %s", spell_key(context, paths[i] + length + 1),
-                         phrases.items[i]));
-    }
-    const char *port = fields.count ? string_format(context, "{%s}", spell_list(context, fields))
-                                    : phrases.items[i++];
-    PUSH(context, all, is_labelled ? string_format(context, "%s: %s", root, port) : port);
-  }
-  return spell_list(context, all);
-}
-
 // Prints the statements of an entry, and closes it.
 static void print_entry_body(Printer *printer, const Function *entry) {
   Context *context = printer->context;
@@ -51,8 +29,7 @@ static void print_entry_body(Printer *printer, const Function *entry) {
     }
   }
   if (outputs.count > 0) {
-    print_line(printer, NULL, "return %s",
-               ports(context, entry->output_names.items, outputs, false));
+    print_line(printer, NULL, "return %s", spell_list(context, outputs));
   }
   printer->depth--;
   print_line(printer, NULL, "}");
@@ -202,57 +179,33 @@ static const char *output_type(Printer *printer, const char *name, Type type) {
                        spell_list(context, lengths));
 }
 
-static void print_signature(Printer *printer, const Function *function,
-                            const char *const *input_paths) {
-  Context *context = printer->context;
-  Phrases inputs = {0};
-  Phrases outputs = {0};
-  FOR_EACH (input, function->body->parameters) {
-    PUSH(context, inputs, spell_type(printer->names, input->type));
-  }
-  FOR_EACH (name, function->output_names) {
-    PUSH(context, outputs,
-         output_type(printer, name, function->body->results.items[name_at]->type));
-  }
-  const char *gives = ports(context, function->output_names.items, outputs, true);
-  print_line(printer, NULL, "entry %s(%s)%s {", entry_name(printer, function),
-             ports(context, input_paths, inputs, true),
-             outputs.count ? string_format(context, " -> (%s)", gives) : "");
+// Inputs and outputs keep their names, through `as` where those are not their identifiers.
+static const char *port(Context *context, const char *identifier, const char *type,
+                        const char *name) {
+  bool is_plain = !name || strcmp(identifier, name) == 0;
+  return string_format(context, "%s: %s%s%s", identifier, type, is_plain ? "" : " as ",
+                       is_plain ? "" : spell_string(context, name));
 }
 
-// Inputs must keep their names. Where one is a leaf of a tree, or would hide what the body needs,
-// the body is a function of its own.
 static void print_entry(Printer *printer, const Function *function) {
   Context *context = printer->context;
   printer->names = names_of_function(printer->module, function);
-  Values inputs = function->body->parameters;
-  const char **paths = NEW_ARRAY(context, const char *, inputs.count);
-  Phrases arguments = {0};
-  bool is_renamed = false;
-  FOR_EACH (input, inputs) {
-    const char *name = printer->names->values[input->id];
-    const char *path = input->name ? input->name : name;
-    const char *dot = strchr(path, '.');
-    paths[input_at] = path;
-    PUSH(context, arguments, dot ? spell_field(context, path_root(context, path), dot + 1) : path);
-    is_renamed |= strcmp(name, path) != 0;
+  Phrases inputs = {0};
+  Phrases outputs = {0};
+  Scope output_scope = {.context = context};
+  FOR_EACH (input, function->body->parameters) {
+    PUSH(context, inputs,
+         port(context, printer->names->values[input->id], spell_type(printer->names, input->type),
+              input->name));
   }
-  if (!is_renamed) {
-    print_signature(printer, function, paths);
-    print_entry_body(printer, function);
-    return;
+  FOR_EACH (name, function->output_names) {
+    const char *type = output_type(printer, name, function->body->results.items[name_at]->type);
+    PUSH(context, outputs, port(context, names_fresh(&output_scope, name), type, name));
   }
-  const char *body =
-      names_fresh(&printer->module->scope, string_format(context, "body_of_%s", function->name));
-  print_line(printer, NULL, "fn %s(%s) {", body,
-             spell_values(printer->names, inputs.items, inputs.count));
+  print_line(printer, NULL, "entry %s(%s)%s {", entry_name(printer, function),
+             spell_list(context, inputs),
+             outputs.count ? string_format(context, " -> (%s)", spell_list(context, outputs)) : "");
   print_entry_body(printer, function);
-  print_signature(printer, function, paths);
-  printer->depth++;
-  print_line(printer, NULL, "%s%s(%s)", function->output_names.count ? "return " : "", body,
-             spell_list(context, arguments));
-  printer->depth--;
-  print_line(printer, NULL, "}");
 }
 
 void print_module(Text *text, Module *module) {

@@ -1,6 +1,7 @@
 // Gathers the stored nodes of each block into kernels.
 //
-// A map takes in the product that only it reads, as an epilogue. A reduction over trailing axes,
+// A map takes in the product that only it reads, as an epilogue, or else the maps that it reads
+// element for element. A reduction over trailing axes,
 // and the maps and reductions that go on working on the same rows, make one row kernel. A group
 // joins a later one by moving down to it, which is safe while it is open: while nothing else has
 // read it.
@@ -9,6 +10,7 @@
 
 enum {
   MOST_STAGES = 16,
+  MOST_MAP_OPERATIONS = 256,
   // On a GPU one block takes a whole row, so a long one needs company to fill the machine.
   LONG_ROW = 1 << 15,
   LONGEST_ROW = 1 << 21,
@@ -18,6 +20,7 @@ enum {
 typedef struct Draft {
   Group group;
   const Block *block;
+  int size; // Operations.
   bool is_closed;
   bool is_absorbed;
 } Draft;
@@ -106,9 +109,10 @@ static bool fits_shared_memory(const Grouper *grouper, const Group *first, const
   return bytes <= target->shared_bytes;
 }
 
-static bool reads_only_own_row(const Grouper *grouper, const Draft *reader, const Draft *source) {
+static bool reads_within(const Grouper *grouper, const Draft *reader, const Draft *source,
+                         Access widest) {
   FOR_EACH (read, reader->group.reads) {
-    if (grouper->producer[read.value->id] == source && read.access > ACCESS_ROW) {
+    if (grouper->producer[read.value->id] == source && read.access > widest) {
       return false;
     }
   }
@@ -143,18 +147,34 @@ static void absorb(Grouper *grouper, Draft *draft, Draft *source) {
   }
   draft->group.nodes = group->nodes;
   draft->group.reads = group->reads;
+  draft->size += source->size;
   source->is_absorbed = true;
 }
 
-static bool try_epilogue(Grouper *grouper, Draft *draft, Draft *source, Read read) {
+static void try_epilogue(Grouper *grouper, Draft *draft, Draft *source, Read read) {
   if (grouper->storage->target->gemm == GEMM_CUBLAS || draft->group.kind != GROUP_MAP ||
       source->group.kind != GROUP_PRODUCT || source->group.nodes.count > 1 ||
       read.access != ACCESS_SAME || grouper->readers[read.value->id] > 1 ||
       !is_within_fan_in(grouper, &source->group, &draft->group)) {
-    return false;
+    return;
   }
   absorb(grouper, draft, source);
   draft->group.kind = GROUP_PRODUCT;
+}
+
+static bool try_map(Grouper *grouper, Draft *draft, Draft *source) {
+  const Group *group = &draft->group;
+  const Group *other = &source->group;
+  if (group->kind != GROUP_MAP || other->kind != GROUP_MAP ||
+      !shapes_differ_only_by_ones(LAST(group->nodes)->results[0]->type.shape,
+                                  LAST(other->nodes)->results[0]->type.shape) ||
+      group->nodes.count + other->nodes.count > MOST_STAGES ||
+      draft->size + source->size > MOST_MAP_OPERATIONS ||
+      !reads_within(grouper, draft, source, ACCESS_SAME) ||
+      !is_within_fan_in(grouper, other, group)) {
+    return false;
+  }
+  absorb(grouper, draft, source);
   return true;
 }
 
@@ -168,7 +188,8 @@ static bool try_row(Grouper *grouper, Draft *draft, Draft *source) {
       !has_short_rows(grouper, LAST(group->nodes), rows) ||
       !has_short_rows(grouper, LAST(other->nodes), rows) ||
       !fits_shared_memory(grouper, other, group, rows) ||
-      !reads_only_own_row(grouper, draft, source) || !is_within_fan_in(grouper, other, group)) {
+      !reads_within(grouper, draft, source, ACCESS_ROW) ||
+      !is_within_fan_in(grouper, other, group)) {
     return false;
   }
   absorb(grouper, draft, source);
@@ -177,12 +198,24 @@ static bool try_row(Grouper *grouper, Draft *draft, Draft *source) {
   return true;
 }
 
+// The group that makes the value, if it can still move down to the draft.
+static Draft *open_source(const Grouper *grouper, const Draft *draft, const Value *value) {
+  Draft *source = grouper->producer[value->id];
+  bool is_open = source && source != draft && source->block == draft->block && !source->is_closed;
+  return grouper->merges && is_open ? source : NULL;
+}
+
 static void merge_sources(Grouper *grouper, Draft *draft) {
   Reads reads = draft->group.reads;
   FOR_EACH (read, reads) {
-    Draft *source = grouper->producer[read.value->id];
-    if (grouper->merges && source && source != draft && source->block == draft->block &&
-        !source->is_closed && !try_epilogue(grouper, draft, source, read)) {
+    Draft *source = open_source(grouper, draft, read.value);
+    if (source) {
+      try_epilogue(grouper, draft, source, read);
+    }
+  }
+  FOR_EACH (read, reads) {
+    Draft *source = open_source(grouper, draft, read.value);
+    if (source && !try_map(grouper, draft, source)) {
       try_row(grouper, draft, source);
     }
   }
@@ -235,6 +268,7 @@ static Draft *start_group(Grouper *grouper, Block *block, Node *node) {
     group->kind = GROUP_PRODUCT;
   } else if (node_is_inlinable(node) && !node_can_fail(node)) {
     group->kind = GROUP_MAP;
+    draft->size = storage_node(grouper->storage, node).size;
   }
   PUSH(grouper->context, group->nodes, node);
   for (int i = 0; i < node->result_count; i++) {

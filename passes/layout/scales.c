@@ -19,17 +19,6 @@ typedef struct Folder {
   bool has_folded;
 } Folder;
 
-static void count_uses(int *use_count, const Node *node) {
-  for (int i = 0; i < node->operand_count; i++) {
-    use_count[node->inputs[i]->id]++;
-  }
-  for (int i = 0; i < node->block_count; i++) {
-    FOR_EACH (result, node->blocks[i]->results) {
-      use_count[result->id]++;
-    }
-  }
-}
-
 // The new value of what a constant repeats, with the constant's rank.
 static Value *unbroadcast(const Folder *folder, const Value *constant) {
   Value *small = rewrite_get(folder->rewriter, value_under(constant, &op_broadcast));
@@ -205,19 +194,15 @@ static void fold_node(Rewriter *rewriter, const Node *node) {
 Function *function_with_scales_folded(Module *module, Function *function) {
   bool *is_constant = function_constants(module->context, function);
   Folder folder = {.is_constant = is_constant,
-                   .use_count = NEW_ARRAY(module->context, int, function->value_count)};
+                   .use_count = function_use_counts(module->context, function)};
   bool has_scale = false;
   Nodes nodes = function_nodes(module->context, function);
   FOR_EACH (node, nodes) {
-    count_uses(folder.use_count, node);
     // Here a constant stays one when it is repeated to a size that is known only at run time.
     if (node->op == &op_broadcast) {
       is_constant[node->results[0]->id] = is_constant[node->inputs[0]->id];
     }
     has_scale |= scale_operand(&folder, node) >= 0;
-  }
-  FOR_EACH (result, function->body->results) {
-    folder.use_count[result->id]++;
   }
   if (!has_scale) {
     return function;

@@ -120,6 +120,36 @@ static const int *follow_axes(Builder *builder, const Node *node, const int *per
   return permutation;
 }
 
+// Whether the transpose just exchanges the rows and the columns of a product that has no other use.
+static bool swaps_product(const Node *transpose, const int *use_count) {
+  const Value *product = transpose->inputs[0];
+  if (!value_is(product, &op_contract) || use_count[product->id] > 1) {
+    return false;
+  }
+  ContractShape shape = contract_shape(product->node);
+  int batch = shape.batch.rank;
+  int moved = shape.rows.rank + shape.columns.rank;
+  for (int i = 0; i < batch + moved; i++) {
+    int source = i < batch ? i : batch + (i - batch + shape.rows.rank) % moved;
+    if (transpose->attributes->permutation[i] != source) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// The gradient of a weight that is used transposed is then made in the weight's own order.
+static Value *swapped_product(Rewriter *rewriter, const Node *product) {
+  Builder *builder = rewriter->builder;
+  ContractShape shape = contract_shape(product);
+  int batch = shape.batch.rank;
+  Value *left = build_swap_groups(builder, rewrite_get(rewriter, product->inputs[1]), batch,
+                                  shape.depth.rank);
+  Value *right =
+      build_swap_groups(builder, rewrite_get(rewriter, product->inputs[0]), batch, shape.rows.rank);
+  return build_contract(builder, left, right, batch, shape.depth.rank);
+}
+
 static bool lets_transposes_through(const Op *op) {
   return (op->class == CLASS_ELEMENTWISE && op != &op_copy) || op == &op_concat ||
          op == &op_reduce || op == &op_slice || op == &op_require;
@@ -136,8 +166,10 @@ static void sink_node(Rewriter *rewriter, const Node *node) {
     operands[i] = rewrite_get(rewriter, node->inputs[i]);
   }
   if (node->op == &op_transpose) {
+    bool swaps = swaps_product(node, rewriter->data);
     rewrite_set(rewriter, node->results[0],
-                transposed(builder, operands[0], node->attributes->permutation));
+                swaps ? swapped_product(rewriter, node->inputs[0]->node)
+                      : transposed(builder, operands[0], node->attributes->permutation));
     return;
   }
   const int *permutation = common_permutation(operands, node->operand_count);
@@ -161,6 +193,8 @@ static void sink_node(Rewriter *rewriter, const Node *node) {
 }
 
 Function *function_with_transposes_sunk(Module *module, const Function *function) {
-  Function *sunk = rewrite_function(module, function, (Rewriter){.node = sink_node});
+  Function *sunk = rewrite_function(
+      module, function,
+      (Rewriter){.data = function_use_counts(module->context, function), .node = sink_node});
   return function_without_dead_code(module, sunk);
 }

@@ -218,7 +218,8 @@ int maker_read(Maker *maker, const Value *value, Shape index) {
     key[i + 1] = index.dims[i]->id;
   }
   size_t key_bytes = sizeof(int) * ((size_t)index.rank + 1);
-  const int *known = map_get_bytes(&maker->known, key, key_bytes);
+  const int *known = map_get(&maker->held, value);
+  known = known ? known : map_get_bytes(&maker->known, key, key_bytes);
   if (known) {
     return *known;
   }

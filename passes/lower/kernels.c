@@ -74,7 +74,7 @@ static void add_row_stage(Maker *maker, const Group *group, const Node *node, co
   const Value *value = node->results[0];
   Shape shape = value->type.shape;
   Stage *stage = maker_stage(maker);
-  int leading = group->rows ? shape_leading_rank(shape, group->rows) : 0;
+  int leading = shape_leading_rank(shape, group->rows);
   Shape inner = shape_part(shape, leading, shape.rank);
   if (!is_result(group, value)) {
     Scratch *scratch = maker_scratch(maker, value, value->name ? value->name : "row", inner);
@@ -88,6 +88,43 @@ static void add_row_stage(Maker *maker, const Group *group, const Node *node, co
     stage->result = maker_compute(maker, value, index);
     stage->destination = maker_value_address(maker, value, index, true);
   }
+}
+
+// The same index in a shape that differs only by axes of length 1.
+static Shape index_in(DimTable *dims, Shape from, Shape index, Shape to) {
+  const Dim *moved[MAX_RANK];
+  for (int axis = 0, source = 0; axis < to.rank; axis++) {
+    while (source < from.rank && dim_is(from.dims[source], 1)) {
+      source++;
+    }
+    moved[axis] = dim_is(to.dims[axis], 1) ? dim_constant(dims, 0) : index.dims[source++];
+  }
+  return shape_new(dims, moved, to.rank);
+}
+
+// One stage computes every node, and then stores those that are results.
+static void lower_map(Lowerer *lowerer, const Group *group) {
+  Context *context = lowerer->context;
+  DimTable *dims = lowerer->module->dims;
+  const Node *last = LAST(group->nodes);
+  Shape shape = last->results[0]->type.shape;
+  Maker maker = maker_new(lowerer, last, last->results[0]);
+  Stage *stage = maker_stage(&maker);
+  Shape index = maker_axes(&maker, &stage->axes, shape);
+  FOR_EACH (node, group->nodes) {
+    const Value *value = node->results[0];
+    Shape own = index_in(dims, shape, index, value->type.shape);
+    int result = maker_compute(&maker, value, own);
+    map_put(context, &maker.held, value, COPY_ARRAY(context, int, &result, 1));
+    if (node == last) {
+      stage->result = result;
+      stage->destination = maker_value_address(&maker, value, own, true);
+    } else if (is_result(group, value)) {
+      PUSH(context, stage->other_stores,
+           (Store){result, maker_value_address(&maker, value, own, true)});
+    }
+  }
+  maker_finish(&maker, true);
 }
 
 // A copy of a value onto itself is all that is left of a result that did not change.
@@ -105,6 +142,10 @@ void lower_stages(Lowerer *lowerer, const Group *group) {
     return;
   }
   if (group->nodes.count == 1 && is_idle_copy(lowerer, last)) {
+    return;
+  }
+  if (group->kind == GROUP_MAP) {
+    lower_map(lowerer, group);
     return;
   }
   Shape rows = {0};

@@ -69,7 +69,8 @@ typedef struct Maker {
   Step *step;
   Kernel *kernel;
   Stage *stage;
-  Map known; // The instruction for a value at an index, in this stage.
+  Map known; // The instruction for a value at an index, in this stage,
+  Map held;  // and for a value that this stage makes, which is only read at its own index.
   int next_symbol;
   // Values that only this kernel uses lie in scratch, where a row or a tile is at position 0.
   Vector(struct Scratch) scratch;

@@ -154,7 +154,9 @@ static bool may_overwrite(const Placer *placer, const Group *group, const Value 
   if (access_of(group, value) == ACCESS_BASE) {
     return base_of(result) == value;
   }
-  return access_of(group, value) == ACCESS_SAME && node == LAST(group->nodes) &&
+  // A map stores only when it has loaded everything.
+  bool is_stored_last = group->kind == GROUP_MAP || node == LAST(group->nodes);
+  return access_of(group, value) == ACCESS_SAME && is_stored_last &&
          node->op->class == CLASS_ELEMENTWISE && is_alike;
 }
 

@@ -85,6 +85,10 @@ static Walk walk_along(const Maker *maker, const Stage *stage, int at) {
     note_access(&walk, stage_dim_stride(stage, stage->destination.position, symbol, varies),
                 stage->instructions.items[stage->result].element);
   }
+  FOR_EACH (store, stage->other_stores) {
+    note_access(&walk, stage_dim_stride(stage, store.destination.position, symbol, varies),
+                stage->instructions.items[store.result].element);
+  }
   return walk;
 }
 

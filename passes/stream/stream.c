@@ -65,13 +65,15 @@ static Function *start_survey(Streamer *streamer, const Function *old) {
   const Target *target = &compilation->options->target;
   Function *function =
       function_with_addresses(module, target, function_without_dead_code(module, old));
+  Storage storage = storage_decide(module, target, function, true);
+  function_form_groups(&storage, function, !compilation->options->forced_tile);
   streamer->survey = (Survey){.module = module,
                               .context = context,
                               .target = target,
                               .pressure = compilation->pressure,
                               .forced_tile = compilation->options->forced_tile,
                               .large_bytes = large_bytes(compilation, false),
-                              .is_stored = storage_decide(module, target, function, true).is_stored,
+                              .is_stored = storage.is_stored,
                               .use_count = NEW_ARRAY(context, int, function->value_count),
                               .last_use = NEW_ARRAY(context, int, function->value_count),
                               .position = NEW_ARRAY(context, int, function->node_count),
@@ -141,6 +143,26 @@ static int compare_sizes(const void *first, const void *second) {
   return difference ? (difference > 0) - (difference < 0) : a->id - b->id;
 }
 
+// Largest first. What stays inside a map or a product's epilogue takes no memory anyway.
+static Values large_values(const Survey *survey, const Block *block) {
+  Values large = {0};
+  FOR_EACH (group, block->groups) {
+    FOR_EACH (node, group->nodes) {
+      bool takes_memory = group->kind == GROUP_ROW;
+      FOR_EACH (result, group->results) {
+        takes_memory |= result->node == node;
+      }
+      if (takes_memory && node->block_count == 0 && survey_is_large(survey, node->results[0])) {
+        PUSH(survey->context, large, node->results[0]);
+      }
+    }
+  }
+  if (large.count > 1) {
+    qsort(large.items, (size_t)large.count, sizeof(Value *), compare_sizes);
+  }
+  return large;
+}
+
 // The regions of one round lie in separate stretches of the block, so that none waits on another.
 static void claim(Streamer *streamer, const Block *block, bool *is_claimed, Region region) {
   for (int at = region.first; at <= region.last; at++) {
@@ -161,16 +183,7 @@ static void choose_regions(Streamer *streamer, const Block *block, bool is_in_ti
   Survey *survey = &streamer->survey;
   survey->large_bytes = large_bytes(streamer->compilation, is_in_tile);
   bool *is_claimed = NEW_ARRAY(survey->context, bool, block->nodes.count);
-  Values large = {0};
-  FOR_EACH (node, block->nodes) {
-    if (node->block_count == 0 && node->op->class != CLASS_SOURCE &&
-        survey_is_large(survey, node->results[0])) {
-      PUSH(survey->context, large, node->results[0]);
-    }
-  }
-  if (large.count > 1) {
-    qsort(large.items, (size_t)large.count, sizeof(Value *), compare_sizes);
-  }
+  Values large = large_values(survey, block);
   FOR_EACH (value, large) {
     if (!is_claimed[survey->position[value->node->id]]) {
       claim(streamer, block, is_claimed, best_region(survey, value));

@@ -55,7 +55,8 @@ void snug_fail_index(SnugWorker *worker, int64_t index, int64_t extent) {
   const SnugModel *model = worker->context->model;
   const char *place = worker->site < model->site_count ? model->sites[worker->site].place : "";
   char message[SNUG_ERROR_BYTES];
-  snprintf(message, sizeof message, "%s%s" SNUG_INDEX_MESSAGE, place, *place ? ": " : "");
+  snprintf(message, sizeof message, "%s%sindex {0} is out of range for an axis of length {1}",
+           place, *place ? ": " : "");
   snug_fail(worker, message, index, extent);
 }
 

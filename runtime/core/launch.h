@@ -28,8 +28,6 @@ void snug_parallel(SnugWorker *worker, SnugTask task, const void *arguments, int
 // The same, with the time charged to `site` when a profile is being taken.
 void snug_launch(SnugWorker *worker, int site, SnugTask task, const void *arguments, int64_t count);
 
-#define SNUG_INDEX_MESSAGE "index {0} is out of range for an axis of length {1}"
-
 // Fails the call; the first failure is kept. In the message, "{0}" and "{1}" stand for the numbers.
 void snug_fail(SnugWorker *worker, const char *message, int64_t first, int64_t second);
 bool snug_failed(const SnugWorker *worker);

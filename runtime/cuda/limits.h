@@ -20,9 +20,10 @@ enum {
 // it when a call starts.
 typedef struct SnugControl {
   unsigned long long key;
-  unsigned long long has_failed; // The thread that sets it writes the next two.
+  unsigned long long has_failed; // The thread that sets it writes the next three.
   long long bad_index;
   long long bad_extent;
+  long long bad_site;
 } SnugControl;
 
 // The bytes for each block that selects a large top-k: a second list of indices and values.

@@ -34,8 +34,8 @@ static void read_back(SnugSession *session, const void *address, int bytes) {
       fetch(session, &readback->control, session->control, sizeof(SnugControl)) &&
       snug_cuda_wait(session) && readback->control.has_failed != 0) {
     atomic_store(&session->context->has_failed, false);
-    snug_fail(&session->worker, SNUG_INDEX_MESSAGE, readback->control.bad_index,
-              readback->control.bad_extent);
+    session->worker.site = (int)readback->control.bad_site;
+    snug_fail_index(&session->worker, readback->control.bad_index, readback->control.bad_extent);
   }
 }
 

@@ -67,6 +67,8 @@ def test_ports_keep_any_name(snug):
         "0": [-4, -7],
         "w": [7, 8],
     }
+    snug.write(snug("ir", "model.onnx").stdout, "dump.snug")
+    snug("check", "dump.snug")
 
 
 def open_model():

@@ -46,7 +46,8 @@ template <typename A, typename B> SNUG_INLINE SnugSize<A, B> snug_size_quotient(
 }
 
 // Counts a negative index from the end. One out of range fails the call and gives 0.
-SNUG_INLINE int64_t snug_check_index(SnugControl *control, int64_t index, int64_t extent) {
+SNUG_INLINE int64_t snug_check_index(SnugControl *control, int64_t site, int64_t index,
+                                     int64_t extent) {
   const int64_t wrapped = index < 0 ? index + extent : index;
   if ((uint64_t)wrapped < (uint64_t)extent) {
     return wrapped;
@@ -54,6 +55,7 @@ SNUG_INLINE int64_t snug_check_index(SnugControl *control, int64_t index, int64_
   if (atomicCAS(&control->has_failed, 0ULL, 1ULL) == 0) {
     control->bad_index = index;
     control->bad_extent = extent;
+    control->bad_site = site;
   }
   return 0;
 }
