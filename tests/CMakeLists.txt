@@ -111,7 +111,7 @@ endforeach()
 foreach(part 1 2 3)
   snug_test(onnx/cases/${part} COMMAND ${SNUG_PYTHON} -m tests.onnx.run --part ${part}/3 LABELS onnx)
 endforeach()
-snug_test(onnx/cuda COMMAND ${SNUG_PYTHON} -m tests.onnx.run --cuda pytorch-operator/* LABELS onnx)
+snug_test(onnx/cuda COMMAND ${SNUG_PYTHON} -m tests.onnx.run --cuda --part 1/3 LABELS onnx)
 snug_test(onnx/page COMMAND ${SNUG_PYTHON} -m pytest -q tests/onnx/test_page.py LABELS onnx)
 add_test(NAME onnx/light_models COMMAND ${SNUG_PYTHON} -m pytest -q tests/onnx/test_light_models.py
          CONFIGURATIONS light WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
