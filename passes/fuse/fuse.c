@@ -12,15 +12,11 @@
 // infinite maximum is not subtracted, as that would give NaN.
 static Value *expand_log_sum_exp(Builder *builder, Value *x, uint32_t axes) {
   Element element = x->type.element;
-  Shape kept = x->type.shape;
-  for (int axis = 0; axis < kept.rank; axis++) {
-    kept = axes >> axis & 1 ? shape_with(kept, axis, dim_constant(builder->dims, 1)) : kept;
-  }
   Value *most = build_reduce(builder, x, axes, COMBINE_MAX);
   Value *is_finite = build_binary(builder, &op_less, build_unary(builder, &op_abs, most),
                                   build_scalar(builder, element, (Scalar){.real = INFINITY}));
   Value *shift = build_where(builder, is_finite, most, build_scalar(builder, element, (Scalar){0}));
-  Value *spread = build_broadcast(builder, build_reshape(builder, shift, kept), x->type.shape);
+  Value *spread = build_spread(builder, shift, x->type.shape, axes);
   Value *terms = build_unary(builder, &op_exp, build_binary(builder, &op_subtract, x, spread));
   Value *sum = build_reduce(builder, terms, axes, COMBINE_SUM);
   return build_binary(builder, &op_add, build_unary(builder, &op_log, sum), shift);

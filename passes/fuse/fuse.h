@@ -25,7 +25,7 @@ typedef struct Storage {
 // `bind` count as read too, which keeps each check ahead of the work that relies on it.
 typedef struct Expression {
   Reads reads;
-  int size;           // Operations, counted as a tree.
+  int size;           // Loads and operations, counted as a tree.
   int reshapes;       // The most on one path. Each may multiply the size of an index.
   bool is_transposed; // It walks some tensor across its rows.
 } Expression;

@@ -7,11 +7,15 @@
 // read it.
 #include "passes/fuse/fuse.h"
 #include "passes/inspect.h"
+#include "support/sizes.h"
 
 enum {
   MOST_STAGES = 16,
   MOST_MAP_OPERATIONS = 256,
-  // On a GPU one block takes a whole row, so a long one needs company to fill the machine.
+  MOST_UNROLLED_TERMS = 25,
+  MOST_UNROLLED_OPERATIONS =
+      6, // In each term.
+         // On a GPU one block takes a whole row, so a long one needs company to fill the machine.
   LONG_ROW = 1 << 15,
   LONGEST_ROW = 1 << 21,
   MANY_ROWS = 256,
@@ -20,7 +24,8 @@ enum {
 typedef struct Draft {
   Group group;
   const Block *block;
-  int size; // Operations.
+  int size;         // Operations.
+  bool has_columns; // It is a map in which a short reduction is written out.
   bool is_closed;
   bool is_absorbed;
 } Draft;
@@ -148,6 +153,7 @@ static void absorb(Grouper *grouper, Draft *draft, Draft *source) {
   draft->group.nodes = group->nodes;
   draft->group.reads = group->reads;
   draft->size += source->size;
+  draft->has_columns |= source->has_columns;
   source->is_absorbed = true;
 }
 
@@ -182,8 +188,8 @@ static bool try_row(Grouper *grouper, Draft *draft, Draft *source) {
   Group *group = &draft->group;
   const Group *other = &source->group;
   const Dim *rows = group->rows ? group->rows : other->rows;
-  if (group->kind > GROUP_ROW || other->kind > GROUP_ROW || !rows ||
-      (other->rows && other->rows != rows) ||
+  if (group->kind > GROUP_ROW || other->kind > GROUP_ROW || !rows || draft->has_columns ||
+      source->has_columns || (other->rows && other->rows != rows) ||
       group->nodes.count + other->nodes.count > MOST_STAGES ||
       !has_short_rows(grouper, LAST(group->nodes), rows) ||
       !has_short_rows(grouper, LAST(other->nodes), rows) ||
@@ -257,6 +263,25 @@ static Reads reads_of(Grouper *grouper, const Node *node) {
   return merge_repeats(grouper, reads);
 }
 
+// The operations of a reduction, if it is short enough to be written out term by term, as over the
+// windows of a depthwise convolution. Otherwise 0.
+static int unrolled_size(const Grouper *grouper, const Node *node) {
+  if (node->op != &op_reduce) {
+    return 0;
+  }
+  Shape shape = node->inputs[0]->type.shape;
+  int64_t terms = 1;
+  for (int axis = 0; axis < shape.rank; axis++) {
+    if (node->attributes->axes >> axis & 1) {
+      terms = dim_is_constant(shape.dims[axis]) ? size_multiply(terms, shape.dims[axis]->constant)
+                                                : INT64_MAX;
+    }
+  }
+  int size = storage_operand(grouper->storage, node->inputs[0]).size;
+  return terms <= MOST_UNROLLED_TERMS && size <= MOST_UNROLLED_OPERATIONS ? (int)terms * (size + 1)
+                                                                          : 0;
+}
+
 static Draft *start_group(Grouper *grouper, Block *block, Node *node) {
   Draft *draft = NEW(grouper->context, Draft);
   Group *group = &draft->group;
@@ -269,6 +294,13 @@ static Draft *start_group(Grouper *grouper, Block *block, Node *node) {
   } else if (node_is_inlinable(node) && !node_can_fail(node)) {
     group->kind = GROUP_MAP;
     draft->size = storage_node(grouper->storage, node).size;
+  } else if (!group->rows && unrolled_size(grouper, node) > 0) {
+    group->kind = GROUP_MAP;
+    draft->size = unrolled_size(grouper, node);
+    draft->has_columns = true;
+    FOR_EACH (read, group->reads) {
+      group->reads.items[read_at] = (Read){read.value, ACCESS_ANY};
+    }
   }
   PUSH(grouper->context, group->nodes, node);
   for (int i = 0; i < node->result_count; i++) {

@@ -215,7 +215,7 @@ static void add_operand(const Storage *storage, Expression *sum, const Node *nod
 }
 
 Expression storage_node(const Storage *storage, const Node *node) {
-  Expression sum = {.size = 1, .is_transposed = moves_last_axis(node)};
+  Expression sum = {.size = !node_is_view(node), .is_transposed = moves_last_axis(node)};
   for (int i = 0; i < node->operand_count; i++) {
     if (!repeats_earlier_operand(node, i)) {
       add_operand(storage, &sum, node, i);

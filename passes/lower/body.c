@@ -186,6 +186,31 @@ static int compute_elementwise(Maker *maker, const Node *node, Shape index) {
                      node->operand_count);
 }
 
+// A short reduction, term by term in row-major order.
+static int compute_reduction(Maker *maker, const Node *node, Shape kept) {
+  DimTable *dims = maker->lowerer->module->dims;
+  Shape shape = node->inputs[0]->type.shape;
+  uint32_t axes = node->attributes->axes;
+  Shape reduced = shape;
+  for (int axis = 0; axis < shape.rank; axis++) {
+    reduced = axes >> axis & 1 ? reduced : shape_with(reduced, axis, dim_constant(dims, 1));
+  }
+  Element element = node->results[0]->type.element;
+  Combiner combiner = node->attributes->combiner;
+  int total = maker_add(maker, (Instruction){.kind = INSTRUCTION_CONSTANT,
+                                             .element = element,
+                                             .constant = combiner_identity(combiner, element)});
+  for (int64_t term = 0; term < shape_bound(reduced); term++) {
+    Shape index = shape_index(dims, reduced, dim_constant(dims, term));
+    for (int axis = 0, next = 0; axis < shape.rank; axis++) {
+      index = axes >> axis & 1 ? index : shape_with(index, axis, kept.dims[next++]);
+    }
+    int terms[] = {total, maker_read(maker, node->inputs[0], index)};
+    total = maker_apply(maker, combiner_op(combiner), element, terms, 2);
+  }
+  return total;
+}
+
 int maker_compute(Maker *maker, const Value *value, Shape index) {
   const Node *node = value->node;
   const Attributes *with = node->attributes;
@@ -196,6 +221,9 @@ int maker_compute(Maker *maker, const Value *value, Shape index) {
   }
   if (node->op == &op_gather) {
     return maker_read(maker, node->inputs[0], maker_table_index(maker, node, 1, index));
+  }
+  if (node->op == &op_reduce) {
+    return compute_reduction(maker, node, index);
   }
   if (node->op == &op_iota) {
     return add_index(maker, index.rank ? dim_add(with->dim, index.dims[0]) : with->dim, element);

@@ -120,7 +120,7 @@ static void lower_branch(Lowerer *lowerer, const Node *node) {
 static void lower_group(Lowerer *lowerer, const Group *group) {
   const Node *node = group->nodes.items[0];
   lowerer->context->location = node->location;
-  switch (group->kind == GROUP_ROW ? CLASS_ELEMENTWISE : node->op->class) {
+  switch (group->kind <= GROUP_ROW ? CLASS_ELEMENTWISE : node->op->class) {
   case CLASS_SOURCE:
   case CLASS_VIEW:
     fail_internal(lowerer->context, "a %s has a kernel", node->op->name);

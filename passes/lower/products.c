@@ -118,10 +118,22 @@ static void add_operands(Maker *maker, const Node *node, Shape outer, int row_ra
   product->b_column_stride = b.column_stride;
 }
 
-// The product goes to a tile that is still in the cache when the stage reads it. `corner` is the
-// position of the block in the whole result.
-static void add_epilogue(Maker *maker, const Group *group, const Dim *corner, const Dim *row_stride,
-                         Side rows, Side columns) {
+// The index of a row and a column. It is found for a column that is known to lie within its row,
+// which no sum of a block's start and a place in the block can be proved to do.
+static Shape index_of(DimTable *dims, Shape shape, const Dim *row, const Dim *column,
+                      const Dim *column_count) {
+  const Symbol *any = symbol_below(SYMBOL_AXIS, "column", column_count);
+  Shape index = shape_index(dims, shape, dim_add(dim_multiply(row, column_count), any->dim));
+  for (int axis = 0; axis < index.rank; axis++) {
+    index = shape_with(index, axis, dim_substitute(index.dims[axis], any, column));
+  }
+  return index;
+}
+
+// The product goes to a tile that is still in the cache when the stage reads it. `first_row` is the
+// block's, in the whole result.
+static void add_epilogue(Maker *maker, const Group *group, const Dim *first_row,
+                         const Dim *column_count, Side rows, Side columns) {
   DimTable *dims = maker->lowerer->module->dims;
   const Value *product = group->nodes.items[0]->results[0];
   const Value *result = LAST(group->nodes)->results[0];
@@ -136,8 +148,8 @@ static void add_epilogue(Maker *maker, const Group *group, const Dim *corner, co
   const Dim *row = maker_axis(maker, &stage->axes, rows.length);
   const Dim *column = maker_axis(maker, &stage->axes, columns.length);
   scratch->position = dim_add(dim_multiply(row, tile[1]), column);
-  Shape index = shape_index(dims, result->type.shape,
-                            dim_add(corner, dim_add(dim_multiply(row, row_stride), column)));
+  Shape index = index_of(dims, result->type.shape, dim_add(first_row, row),
+                         dim_add(columns.start, column), column_count);
   stage->result =
       result == product ? maker_read(maker, product, index) : maker_compute(maker, result, index);
   Place place = place_of(maker->lowerer, result);
@@ -221,7 +233,7 @@ void lower_product(Lowerer *lowerer, const Group *group) {
   const Dim *corner = dim_add(dim_multiply(first_row, column_count), columns.start);
   Place place = place_of(lowerer, result);
   if (group->nodes.count > 1 || place.strides) {
-    add_epilogue(&maker, group, corner, column_count, rows, columns);
+    add_epilogue(&maker, group, first_row, column_count, rows, columns);
   } else {
     maker.kernel->product->c = maker_address(&maker, place.buffer, result->type.element,
                                              dim_add(place.offset, corner), true);
