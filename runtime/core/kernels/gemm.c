@@ -107,11 +107,15 @@ SNUG_INLINE void add_step(Sums sums, int rows, int vectors, const SnugProduct *p
 }
 
 // The loop over the depth has load slots to spare. With them it fetches the next block of `b`, and
-// the next tile's rows of `a` on the guess that those are dense.
+// the next tile's rows of `a`, on the guess that those are dense or else that `a` is transposed.
 SNUG_INLINE void multiply_tiles(const Tiles *tiles, int rows, int vectors) {
   const SnugProduct product = *tiles->product;
   const char *ahead = tiles->ahead;
   const int64_t ahead_step = tiles->ahead_step;
+  const bool is_transposed = product.a_row_stride == 1;
+  const int64_t next_a_start =
+      is_transposed ? rows + CACHE_LINE / (int)sizeof(float) : rows * product.a_row_stride;
+  const int64_t next_a_step = is_transposed ? product.a_depth_stride : rows;
   for (int64_t tile = 0; tile < tiles->count; tile++) {
     const float *a[SNUG_PANEL_ROWS];
     UNROLLED for (int i = 0; i < rows; i++) {
@@ -120,7 +124,7 @@ SNUG_INLINE void multiply_tiles(const Tiles *tiles, int rows, int vectors) {
     }
     const float *b = tiles->b;
     float *c = tiles->c + tile * rows * product.c_row_stride;
-    const float *next_a = a[0] + rows * product.a_row_stride + tiles->first_place;
+    const float *next_a = a[0] + next_a_start + tiles->first_place * product.a_depth_stride;
     Sums sums;
     start_sums(sums, rows, vectors, tiles, c);
     const int64_t *run = product.a_runs + tiles->first_run;
@@ -132,7 +136,7 @@ SNUG_INLINE void multiply_tiles(const Tiles *tiles, int rows, int vectors) {
         __builtin_prefetch(ahead, 0, TO_SECOND_LEVEL);
         __builtin_prefetch(next_a, 0, TO_SECOND_LEVEL);
         ahead += ahead_step;
-        next_a += rows;
+        next_a += next_a_step;
         at += product.a_depth_stride;
         b += product.b_depth_stride;
       }
