@@ -191,14 +191,18 @@ static void read_option(Parser *parser, const char *word) {
   }
 }
 
+const char *operand_name(CommandKind command) {
+  return command & WITH_MODEL ? "model" : "file";
+}
+
 static void read_operand(Parser *parser, const char *word) {
   if (!parser->arguments.model) {
     parser->arguments.model = word;
   } else if (parser->command & (COMMAND_RUN | COMMAND_BENCH | COMMAND_VERIFY)) {
     PUSH(parser->context, parser->arguments.inputs, word);
   } else {
-    fail_with(parser->context, STATUS_BAD_USAGE, "'snug %s' takes one model, but got '%s' and '%s'",
-              parser->command_name, parser->arguments.model, word);
+    fail_with(parser->context, STATUS_BAD_USAGE, "'snug %s' takes one %s, but got '%s' and '%s'",
+              parser->command_name, operand_name(parser->command), parser->arguments.model, word);
   }
 }
 

@@ -14,14 +14,32 @@ typedef enum CommandKind {
   COMMAND_VERIFY = 32,
   COMMAND_CHECK = 64,
   COMMAND_IMPORT = 128,
-  COMPILING = 127, // Every command but `import`.
-  EVERY_COMMAND = 255,
+  COMMAND_DATASET = 256,
+  COMPILING = 127,  // Every command but `import` and `dataset`.
+  WITH_MODEL = 255, // Every command but `dataset`.
+  EVERY_COMMAND = 511,
 } CommandKind;
+
+typedef struct DatasetArguments {
+  const char *by;
+  const char *begin;
+  const char *end;
+  const char *unknown;
+  const char *vocabulary;
+  const char *save_vocabulary;
+  uint64_t max_vocabulary;
+  uint64_t min_count;
+  uint64_t window;
+  uint64_t stride;
+  const char *valid;
+  uint64_t valid_percent;
+  bool decode;
+} DatasetArguments;
 
 // What was not given is null, false or 0.
 typedef struct Arguments {
-  const char *model;
-  Strings inputs; // The words after the model that are not options.
+  const char *model; // For `dataset`, the file of text or ids.
+  Strings inputs;    // The words after the model that are not options.
   bool help;
 
   const char *weights;
@@ -59,6 +77,7 @@ typedef struct Arguments {
   const char *save;
   uint64_t threads;
   uint64_t device;
+  DatasetArguments dataset;
 
   Strings recipe;          // The words of the options that shape the compiled program.
   Strings forwarded;       // The words of the options that are for its executable.
@@ -93,6 +112,9 @@ typedef struct Option {
 
 // Ended by one without a name.
 extern const Option all_options[];
+
+// What messages call the first word that is not an option.
+const char *operand_name(CommandKind command);
 
 // Reads the words that follow the command's name. A mistake is a usage error.
 Arguments arguments_parse(Context *context, CommandKind command, const char *command_name,

@@ -23,6 +23,7 @@ void command_plan(Session *session);
 void command_verify(Session *session);
 void command_check(Session *session);
 void command_import(Session *session);
+void command_dataset(Session *session);
 
 const char *help_for_snug(Context *context);
 const char *help_for_command(Context *context, const Command *command);

@@ -19,9 +19,6 @@ static const Command *find_command(Context *context, const char *name) {
     }
     PUSH(context, names, command->name);
   }
-  if (strcmp(name, "dataset") == 0) {
-    fail_with(context, STATUS_BAD_USAGE, "'snug %s' is not available yet", name);
-  }
   PUSH(context, names, "--help");
   PUSH(context, names, "--version");
   fail_with(context, STATUS_BAD_USAGE, "unknown command '%s'%s\nSee 'snug --help'.", name,
@@ -37,8 +34,8 @@ static void run_command(Session *session, const Command *command, Strings words)
   } else if (session->arguments.model || session->arguments.list_passes) {
     command->run(session);
   } else {
-    fail_with(context, STATUS_BAD_USAGE, "no model was given\nUsage: snug %s %s", command->name,
-              command->usage);
+    fail_with(context, STATUS_BAD_USAGE, "no %s was given\nUsage: snug %s %s",
+              operand_name(command->kind), command->name, command->usage);
   }
 }
 

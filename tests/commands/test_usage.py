@@ -91,7 +91,7 @@ def test_each_command_has_help_with_examples(snug, command):
         ("plan model.snug --shape x=2x4", "--shape is for ONNX models"),
         ("import model.onnx", "needs an output"),
         ("import model.onnx -o model.snug --cpu generic", "'snug import' does not take --cpu"),
-        ("dataset text.txt", "not available yet"),
+        ("dataset text.txt", "needs an output"),
     ],
 )
 def test_bad_usage(snug, words, message):

@@ -1,0 +1,26 @@
+// Reads a UTF-8 text one character at a time, from a file or a pipe. A byte-order mark before a
+// line is skipped, and CR LF or a lone CR reads as LF. What is not UTF-8 is an error with its
+// place.
+#ifndef CLI_DATASET_CHARACTERS_H
+#define CLI_DATASET_CHARACTERS_H
+
+#include <stdio.h>
+
+#include "codegen/toolchain/cleanup.h"
+
+typedef struct Characters {
+  Context *context;
+  const char *path;
+  FILE *file;
+  char current[5]; // With a zero byte after it. Empty before the first and at the end.
+  int64_t line;    // Of the current character, from 1.
+  int64_t column;
+} Characters;
+
+// The path "-" is standard input.
+Characters characters_open(Cleanups *cleanups, const char *path);
+
+// Moves to the next character, or returns false at the end.
+bool characters_next(Characters *characters);
+
+#endif

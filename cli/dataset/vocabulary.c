@@ -1,0 +1,79 @@
+// Collects tokens and ranks them. Ties go by their bytes, so ids depend on the counts alone.
+#include "cli/dataset/vocabulary.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define USUAL_UNKNOWN "<unk>"
+
+const char *const mark_names[MARK_COUNT] = {"begin", "end", "unknown"};
+
+Token *vocabulary_token(Vocabulary *vocabulary, const char *text) {
+  Token *token = map_get_string(&vocabulary->by_text, text);
+  if (token || vocabulary->is_closed) {
+    return token;
+  }
+  Context *context = vocabulary->context;
+  token = NEW(context, Token);
+  *token = (Token){COPY_ARRAY(context, char, text, strlen(text) + 1), vocabulary->by_index.count,
+                   .id = -1};
+  map_put_string(context, &vocabulary->by_text, text, token);
+  PUSH(context, vocabulary->by_index, token);
+  return token;
+}
+
+static int commonest_first(const void *left, const void *right) {
+  const Token *a = *(Token *const *)left;
+  const Token *b = *(Token *const *)right;
+  if (a->count != b->count) {
+    return a->count > b->count ? -1 : 1;
+  }
+  return strcmp(a->text, b->text);
+}
+
+static void give_id(Vocabulary *vocabulary, Token *token) {
+  if (token && token->id < 0) {
+    token->id = vocabulary->by_id.count;
+    PUSH(vocabulary->context, vocabulary->by_id, token);
+  }
+}
+
+// A text may come with its rare words replaced already, as the Penn Treebank does.
+static bool needs_unknown(const Vocabulary *vocabulary, int64_t most, int64_t least_count) {
+  FOR_EACH (token, vocabulary->by_index) {
+    if (token->id < 0 && token->count < least_count) {
+      return true;
+    }
+  }
+  return vocabulary->by_index.count > most || map_get_string(&vocabulary->by_text, USUAL_UNKNOWN);
+}
+
+int64_t vocabulary_close(Vocabulary *vocabulary, int64_t most, int64_t least_count) {
+  Token **marks = vocabulary->marks;
+  give_id(vocabulary, marks[MARK_BEGIN]);
+  give_id(vocabulary, marks[MARK_END]);
+  if (!marks[MARK_UNKNOWN] && needs_unknown(vocabulary, most, least_count)) {
+    marks[MARK_UNKNOWN] = vocabulary_token(vocabulary, USUAL_UNKNOWN);
+  }
+  give_id(vocabulary, marks[MARK_UNKNOWN]);
+  if (vocabulary->by_id.count > most) {
+    fail_with(vocabulary->context, STATUS_BAD_USAGE,
+              "--max-vocabulary %" PRId64 " has no room for the %d special tokens", most,
+              vocabulary->by_id.count);
+  }
+  int count = vocabulary->by_index.count;
+  Token **ranked = COPY_ARRAY(vocabulary->context, Token *, vocabulary->by_index.items, count);
+  qsort((void *)ranked, (size_t)count, sizeof(Token *), commonest_first);
+  int64_t left_out = 0;
+  for (int i = 0; i < count; i++) {
+    if (vocabulary->by_id.count < most && ranked[i]->count >= least_count) {
+      give_id(vocabulary, ranked[i]);
+    } else if (ranked[i]->id < 0 && marks[MARK_UNKNOWN]) {
+      ranked[i]->id = marks[MARK_UNKNOWN]->id;
+      left_out += ranked[i]->count;
+    }
+  }
+  vocabulary->is_closed = true;
+  return left_out;
+}

@@ -1,0 +1,43 @@
+// The tokens of a text and their ids, and the JSON file that keeps them.
+#ifndef CLI_DATASET_VOCABULARY_H
+#define CLI_DATASET_VOCABULARY_H
+
+#include "codegen/toolchain/cleanup.h"
+#include "support/map.h"
+
+typedef struct Token {
+  const char *text;
+  int32_t index; // In the order of arrival, which is known while the text is still being read.
+  int32_t id;    // What the data calls it. One that a limit left out has the unknown token's.
+  int64_t count;
+} Token;
+
+typedef enum Mark { MARK_BEGIN, MARK_END, MARK_UNKNOWN, MARK_COUNT } Mark;
+
+// Their keys in the file, which are also their options.
+extern const char *const mark_names[MARK_COUNT];
+
+typedef struct Vocabulary {
+  Context *context;
+  bool by_words;
+  bool is_closed;           // It has its ids, and takes no more tokens.
+  Token *marks[MARK_COUNT]; // Each may be null, and they may be the same.
+  Map by_text;
+  Vector(Token *) by_index;
+  Vector(Token *) by_id;
+} Vocabulary;
+
+// The token with this text. An open vocabulary adds it if need be; a closed one gives null.
+Token *vocabulary_token(Vocabulary *vocabulary, const char *text);
+
+// Gives out at most `most` ids: to the marks, then to the tokens that were seen at least
+// `least_count` times, the commonest first. Returns how often the others were seen.
+int64_t vocabulary_close(Vocabulary *vocabulary, int64_t most, int64_t least_count);
+
+Vocabulary vocabulary_read(Cleanups *cleanups, const char *path);
+
+// `path` is the name that errors give the draft.
+void vocabulary_write(const Vocabulary *vocabulary, Cleanups *cleanups, const char *draft,
+                      const char *path);
+
+#endif
