@@ -27,7 +27,7 @@ typedef Vector(Value *) Values;
 
 // A weight or a state: one leaf of a declaration, or a constant that the compiler has prepared.
 typedef struct Global {
-  const char *name; // Its path in the source. Unique. Files written by `--save` use it.
+  const char *name; // Its path in the source. Unique.
   Type type;        // Of constant shape.
   Layout layout;
   const Location *location;

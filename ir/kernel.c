@@ -1,6 +1,8 @@
 // Walks and analyses of kernels that lowering and the emitters share.
 #include "ir/kernel.h"
 
+#include "support/sizes.h"
+
 const char *kernel_shape_name(const Kernel *kernel) {
   if (kernel->product) {
     return "product";
@@ -48,6 +50,11 @@ void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim)
       visit(data, &stage->sieve);
     }
   }
+}
+
+int64_t axis_bound(Axis axis) {
+  return size_max(dim_is(axis.start, 0) ? axis.end->high : dim_subtract(axis.end, axis.start)->high,
+                  0);
 }
 
 const Dim *axes_count(DimTable *dims, Axes axes) {

@@ -119,6 +119,9 @@ const char *kernel_shape_name(const Kernel *kernel);
 // Calls `visit` with the place of every dimension in the kernel's product and stages.
 void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim), void *data);
 
+// The most points that an axis can have.
+int64_t axis_bound(Axis axis);
+
 // The number of points of axes that start at 0.
 const Dim *axes_count(DimTable *dims, Axes axes);
 

@@ -102,8 +102,26 @@ typedef struct MemoryPlan {
   int64_t lower_bound_bytes; // The most that is live at once in the arena.
   int64_t naive_bytes;       // A buffer for each operation of the source.
   int64_t linked_bytes;      // The constants, and then the supplied first values of state.
-  int kernel_count;          // Steps of the entries that launch a kernel or call a library.
+  double
+      crowding_bytes; // The root mean square of what is live in the fullest arena, over its steps.
+  double seconds;     // An estimate, for the slowest entry.
+  int kernel_count;   // Steps of the entries that launch a kernel or call a library.
 } MemoryPlan;
+
+typedef enum MoveKind { MOVE_STREAM, MOVE_RECOMPUTE, MOVE_OFFLOAD } MoveKind;
+
+// Something that a pass did to save memory, for a plan to explain itself. The figures are the
+// pass's own estimates, for one call at the bounds.
+typedef struct Move {
+  MoveKind kind;
+  const char *function;
+  const char *what; // Such as "scores: f32[B, 4096], in 8 tiles of 512".
+  Vector(const Location *) locations;
+  int64_t saved_bytes;
+  double seconds; // Added.
+} Move;
+
+typedef Vector(Move) Moves;
 
 typedef struct Program {
   Module *module;
@@ -116,6 +134,7 @@ typedef struct Program {
   int site_count;
   bool is_planned;
   MemoryPlan plan;
+  Moves moves;
 } Program;
 
 // What the step's kernel checks indices against, or null if it checks none.

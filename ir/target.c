@@ -40,6 +40,7 @@ Target target_for_cpu(Context *context, const char *cpu) {
       Target target = targets[i];
       target.panel_rows = 6;
       target.cache_bytes = 512 << 10;
+      target.rates = (Rates){4e9 * target.lanes, 25e9, 2e9, 1e-7};
       target.long_side = 256;
       target.alignment = 64;
       target.max_fan_in = 32;
@@ -67,6 +68,7 @@ Target target_for_cuda(void) {
                   .max_fan_in = 32,
                   .max_threads = 1,
                   .gemm = GEMM_CUBLAS,
+                  .rates = {15e12, 2e12, 25e9, 3e-6},
                   .archs = {80, 90},
                   .arch_count = 2};
 }

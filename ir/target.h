@@ -9,6 +9,15 @@ typedef enum Gemm { GEMM_BUILTIN, GEMM_OPENBLAS, GEMM_CUBLAS } Gemm;
 
 enum { MOST_ARCHS = 16 };
 
+// Typical of the kind of machine, not measured on this one, so that builds repeat. All but the last
+// are for each second.
+typedef struct Rates {
+  double multiply_adds; // Of one thread.
+  double memory_bytes;
+  double offload_bytes;
+  double launch_seconds;
+} Rates;
+
 typedef struct Target {
   TargetKind kind;
   const char *cpu;     // "x86-64-v3", "x86-64-v4", "aarch64" or "generic".
@@ -24,6 +33,7 @@ typedef struct Target {
   int max_fan_in;      // The most buffers that a kernel takes.
   int max_threads;
   Gemm gemm;
+  Rates rates;
   bool keep_subnormals;
   bool allows_tf32;
   int archs[MOST_ARCHS]; // Ascending: 80 for sm_80.

@@ -4,9 +4,6 @@
 
 #include "passes/pipeline.h"
 
-// The last step of `Compilation.pressure`.
-enum { MAX_PRESSURE = 9 };
-
 void pass_simplify(Compilation *compilation);
 void pass_legalize(Compilation *compilation);
 void pass_layout(Compilation *compilation);

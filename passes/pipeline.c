@@ -1,13 +1,10 @@
-// The passes in order, and the search for a plan that fits a budget.
-//
-// The passes from `stream` on are run under more and more pressure, and the first plan that fits is
-// taken. The plans do not depend on the budget, so the smallest of them is a budget that compiles,
-// and so is any larger one.
+// The passes in order. Under a budget, fit.c runs the later ones many times.
 #include "passes/pipeline.h"
 
 #include <string.h>
 
 #include "ir/verify.h"
+#include "passes/fit.h"
 #include "passes/inspect.h"
 #include "passes/passes.h"
 #include "runtime/io/suggest.h"
@@ -74,28 +71,23 @@ static void run_passes(Compilation *compilation, const Pass *first, const Pass *
   }
 }
 
-static Compilation run_under_pressure(Compilation start, int pressure, const Pass *first,
-                                      const Pass *end, bool is_shown) {
+// The dials have a say from the pass after this one on.
+static const Pass *first_dialled(Context *context) {
+  return pass_named(context, "hoist") + 1;
+}
+
+static Compilation run_dialled(Compilation start, Levels levels, const Pass *end, bool is_shown) {
   start.module = module_copy(start.module);
-  start.pressure = pressure;
-  run_passes(&start, first, end, is_shown);
+  start.levels = levels;
+  for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
+    start.is_spent[dial] = true;
+  }
+  run_passes(&start, first_dialled(start.module->context), end, is_shown);
   return start;
 }
 
-// The first compilation whose plan fits, or else the one with the smallest plan.
-static Compilation fit(Compilation start, const Pass *first) {
-  Compilation best = {0};
-  for (int pressure = 0; pressure <= MAX_PRESSURE; pressure++) {
-    Compilation tried =
-        run_under_pressure(start, pressure, first, all_passes + COUNT_OF(all_passes) - 1, false);
-    if (!best.program || tried.program->plan.total_bytes < best.program->plan.total_bytes) {
-      best = tried;
-    }
-    if (best.program->plan.total_bytes <= start.options->budget_bytes) {
-      break;
-    }
-  }
-  return best;
+static Compilation plan_at(void *start, Levels levels) {
+  return run_dialled(*(Compilation *)start, levels, all_passes + COUNT_OF(all_passes) - 1, false);
 }
 
 static void add_naive_bytes(void *data, Node *node) {
@@ -128,21 +120,25 @@ static Module *with_initializers(const Module *source) {
 
 PipelineResult pipeline_run(const Module *module, const PipelineOptions *options) {
   Context *context = module->context;
-  const Pass *stream = pass_named(context, "stream");
+  const Pass *dialled = first_dialled(context);
   const Pass *all = all_passes + COUNT_OF(all_passes) - 1;
   const Pass *end = options->last_pass ? pass_named(context, options->last_pass) + 1 : all;
   Compilation start = {.options = options, .module = with_initializers(module)};
   verify_module(start.module, "the front end");
-  run_passes(&start, all_passes, end < stream ? end : stream, true);
+  run_passes(&start, all_passes, end < dialled ? end : dialled, true);
 
-  Compilation best = options->has_budget && end > stream ? fit(start, stream) : (Compilation){0};
+  Stops stops = {0};
+  Compilation best = options->has_budget && end > dialled
+                         ? fit(context, plan_at, &start, options->budget_bytes, &stops)
+                         : (Compilation){0};
   bool fits = !best.program || best.program->plan.total_bytes <= options->budget_bytes;
   if (!best.program || options->observe || end < all) {
-    best = run_under_pressure(start, best.pressure, stream, end, true);
+    best = run_dialled(start, best.levels, end, true);
   }
   if (best.program) {
     best.program->plan.naive_bytes = naive_bytes(module);
+    best.program->moves = best.moves;
   }
   context->location = NULL;
-  return (PipelineResult){best.module, best.program, fits};
+  return (PipelineResult){best.module, best.program, fits, stops};
 }

@@ -10,6 +10,7 @@ typedef struct PipelineOptions {
   Target target;
   bool has_budget;
   int64_t budget_bytes;
+  bool offloads;
   Vector(const char *) disabled; // Names of passes. One that cannot be left out is a usage error.
   const char *last_pass;         // Stop after this one, if it is not null.
   int64_t forced_tile; // If positive, stream whatever can be streamed, in tiles of this length.
@@ -19,18 +20,53 @@ typedef struct PipelineOptions {
   void *observer_data;
 } PipelineOptions;
 
+// A plan on the way to the one that was chosen.
+typedef struct Stop {
+  int64_t total_bytes;
+  double seconds;
+  const char *move; // What led to it. Null for the first.
+} Stop;
+
+typedef Vector(Stop) Stops;
+
 typedef struct PipelineResult {
   Module *module;
   Program *program; // Null if the pipeline stopped before lowering.
   bool fits;        // If false, `program` has the smallest plan that the compiler can make.
+  Stops stops;      // Under a budget. They get smaller.
 } PipelineResult;
+
+// The ways of giving time for memory. At level 0 of each, a pass does only what costs no time; each
+// level up saves more and costs more. What a level means never depends on the budget.
+typedef enum Dial {
+  DIAL_TILES,
+  DIAL_REGIONS,
+  DIAL_RECOMPUTE,
+  DIAL_SEGMENTS,
+  DIAL_OFFLOAD,
+  DIAL_COUNT,
+} Dial;
+
+typedef struct DialInfo {
+  const char *move; // What a turn of it does, for people.
+  int last_level;
+} DialInfo;
+
+extern const DialInfo all_dials[DIAL_COUNT];
+
+typedef struct Levels {
+  int of[DIAL_COUNT];
+} Levels;
 
 // What a pass works on.
 typedef struct Compilation {
   const PipelineOptions *options;
   Module *module;
   Program *program;
-  int pressure; // 0 streams for speed alone; each step up gives more time for less memory.
+  Levels levels;
+  // A dial starts as spent. Its pass clears that if a higher level might save more in this program.
+  bool is_spent[DIAL_COUNT];
+  Moves moves;
 } Compilation;
 
 struct Pass {

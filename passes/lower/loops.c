@@ -61,11 +61,6 @@ static int join_axes(Maker *maker, Axes *axes, int begin, int end) {
   return removed;
 }
 
-int64_t axis_bound(Axis axis) {
-  return size_max(dim_is(axis.start, 0) ? axis.end->high : dim_subtract(axis.end, axis.start)->high,
-                  0);
-}
-
 int64_t axes_bound(Axes axes, int begin) {
   int64_t count = 1;
   for (int i = begin; i < axes.count; i++) {

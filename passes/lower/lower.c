@@ -76,7 +76,7 @@ static bool threads_take_rounds(const Lowerer *lowerer, const Node *node) {
   bool is_even = count->high >= (int64_t)ROUNDS_PER_THREAD * threads ||
                  (dim_is_constant(count) && count->constant % threads == 0);
   return node->operand_count == 0 && threads > 1 && is_even && !node_can_fail(node) &&
-         lowerer->pressure < MAX_PRESSURE &&
+         lowerer->pressure < all_dials[DIAL_TILES].last_level &&
          largest_stored(node->blocks[0]) <= PRIVATE_BYTES >> lowerer->pressure;
 }
 
@@ -288,7 +288,7 @@ void pass_lower(Compilation *compilation) {
                      .module = module,
                      .context = module->context,
                      .target = &program->target,
-                     .pressure = compilation->pressure};
+                     .pressure = compilation->levels.of[DIAL_TILES]};
   FOR_EACH (global, module->globals) {
     if (global->is_mutable) {
       add_state(&lowerer, global);

@@ -27,9 +27,9 @@ typedef struct Lowerer {
   Module *module;
   Context *context;
   const Target *target;
-  int pressure;
-  Map globals; // From a global to its buffer.
-  Map symbols; // The symbols of kernels, which are reused so that equal indices are made once.
+  int pressure; // The level of DIAL_TILES.
+  Map globals;  // From a global to its buffer.
+  Map symbols;  // The symbols of kernels, which are reused so that equal indices are made once.
 
   Routine *routine;
   const bool *is_stored;
@@ -121,8 +121,7 @@ void maker_add_step(Maker *maker);
 // Leaves an axis one block of its length, and gives the task axis that says which.
 const Dim *maker_cut(Maker *maker, Axis *axis, int64_t block);
 
-// The most points of an axis, and of the axes from `begin` on.
-int64_t axis_bound(Axis axis);
+// The most points of the axes from `begin` on.
 int64_t axes_bound(Axes axes, int begin);
 void axes_drop_first(Axes *axes, int count);
 

@@ -2,6 +2,7 @@
 // misses the lower bound, the other places the largest items first, which is quadratic but tighter.
 #include "passes/plan/packer.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -140,7 +141,9 @@ Packing pack_items(Context *context, PackItem *items, int count, int step_count)
     live = size_add(live, change[step]);
     packing.peak = live > packing.lower_bound ? step : packing.peak;
     packing.lower_bound = size_max(packing.lower_bound, live);
+    packing.crowding += (double)live * (double)live / step_count;
   }
+  packing.crowding = sqrt(packing.crowding);
   packing.bytes = pack_in_time(context, items, count);
   if (packing.bytes > packing.lower_bound && count <= MOST_FOR_QUADRATIC) {
     PackItem *other = COPY_ARRAY(context, PackItem, items, count);

@@ -16,6 +16,7 @@ typedef struct Packing {
   int64_t bytes;
   int64_t lower_bound; // The most that is live at once,
   int peak;            // and the first step at which that is so.
+  double crowding;     // The root mean square of what is live.
 } Packing;
 
 // Sets the items' offsets, which are sums of sizes. Near-linear, and the same on every run.

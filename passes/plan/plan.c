@@ -2,8 +2,10 @@
 //
 // A buffer lives from the first step that uses it to the last, and through the whole of any loop
 // that uses it but does not own it. All entries share one arena, and all threads have one layout.
+#include <math.h>
 #include <stdlib.h>
 
+#include "passes/cost.h"
 #include "passes/passes.h"
 #include "passes/plan/packer.h"
 #include "support/sizes.h"
@@ -94,6 +96,7 @@ static void plan_routine(Planner *planner, const Routine *routine, MemoryPlan *p
   find_lives(planner, routine->steps, NULL, NULL);
   Packing arena = pack_space(planner, routine, SPACE_ARENA, NULL);
   plan->arena_bytes = size_max(plan->arena_bytes, arena.bytes);
+  plan->crowding_bytes = fmax(plan->crowding_bytes, arena.crowding);
   plan->lower_bound_bytes = size_max(plan->lower_bound_bytes, arena.lower_bound);
   plan->thread_bytes =
       size_max(plan->thread_bytes, pack_space(planner, routine, SPACE_THREAD, NULL).bytes);
@@ -128,6 +131,7 @@ void pass_plan(Compilation *compilation) {
     fail_with(planner.context, STATUS_BAD_INPUT,
               "the size of the program's memory overflows 64 bits");
   }
+  plan->seconds = program_seconds(program);
   program->is_planned = true;
 }
 

@@ -53,8 +53,9 @@ static void survey_block(Survey *survey, const Block *block) {
 static int64_t large_bytes(const Compilation *compilation, bool is_in_tile) {
   // Without pressure, what the last level of cache holds is left alone.
   int64_t bytes = compilation->options->target.cache_bytes;
-  bytes = compilation->pressure == 0 && !is_in_tile ? 8 * bytes : bytes;
-  return compilation->options->forced_tile ? 0 : bytes >> (3 * compilation->pressure / 2);
+  bytes = compilation->levels.of[DIAL_TILES] == 0 && !is_in_tile ? 8 * bytes : bytes;
+  return compilation->options->forced_tile ? 0
+                                           : bytes >> (3 * compilation->levels.of[DIAL_TILES] / 2);
 }
 
 // Gives the function as fusion would see it.
@@ -70,7 +71,7 @@ static Function *start_survey(Streamer *streamer, const Function *old) {
   streamer->survey = (Survey){.module = module,
                               .context = context,
                               .target = target,
-                              .pressure = compilation->pressure,
+                              .pressure = compilation->levels.of[DIAL_TILES],
                               .forced_tile = compilation->options->forced_tile,
                               .large_bytes = large_bytes(compilation, false),
                               .is_stored = storage.is_stored,
@@ -302,6 +303,7 @@ static Function *stream_function(Compilation *compilation, Function *function) {
 
 void pass_stream(Compilation *compilation) {
   Functions *functions = &compilation->module->functions;
+  compilation->is_spent[DIAL_TILES] = false;
   for (int i = 0; i < functions->count; i++) {
     if (has_large_value(compilation, functions->items[i])) {
       functions->items[i] = stream_function(compilation, functions->items[i]);

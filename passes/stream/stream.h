@@ -10,7 +10,7 @@ typedef struct Survey {
   Module *module;
   Context *context;
   const Target *target;
-  int pressure;
+  int pressure; // The level of DIAL_TILES.
   int64_t forced_tile;
   int64_t large_bytes;   // In the block at hand, a stored value above this is worth streaming away.
   const bool *is_stored; // By the value's id, as are the next three.

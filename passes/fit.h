@@ -1,0 +1,14 @@
+// The search for a plan that fits a budget.
+#ifndef PASSES_FIT_H
+#define PASSES_FIT_H
+
+#include "passes/pipeline.h"
+
+// Runs the passes that depend on the dials, at these levels, to a finished plan.
+typedef Compilation (*Attempt)(void *data, Levels levels);
+
+// The first plan of the sequence that is within `budget_bytes`, or else the smallest. Each plan on
+// the way is added to `stops`.
+Compilation fit(Context *context, Attempt attempt, void *data, int64_t budget_bytes, Stops *stops);
+
+#endif
