@@ -29,6 +29,10 @@ typedef struct Growth {
   Seed *better;
 } Growth;
 
+static int reach_of(const Growth *growth) {
+  return growth->survey->parts > 0 ? growth->block->nodes.count : REACH;
+}
+
 static Mark *mark_of(Survey *survey, const Value *value) {
   Mark *mark = &survey->marks[value->id];
   if (mark->attempt != survey->attempt) {
@@ -148,7 +152,7 @@ static bool is_downstream(Survey *survey, const Node *node) {
 static void take_consumers(Growth *growth, Seed seed, int horizon) {
   Survey *survey = growth->survey;
   int start = survey->position[seed.node->id];
-  for (int at = start + 1; at <= horizon && at < start + REACH; at++) {
+  for (int at = start + 1; at <= horizon && at < start + reach_of(growth); at++) {
     const Node *node = growth->block->nodes.items[at];
     if (!is_downstream(survey, node)) {
       continue;
@@ -206,7 +210,7 @@ static bool is_worth_preceding(Growth *growth, Member *member, Seed seed) {
   if (escapes && survey_is_large(survey, result) && !growth->better->node) {
     *growth->better = (Seed){member->node, member->factor, seed.extent};
   }
-  return !escapes && value_bytes(result) > survey->large_bytes / 8;
+  return !escapes && (survey->parts > 0 || value_bytes(result) > survey->large_bytes / 8);
 }
 
 // Returns the lowest position of a producer that is now wanted.
@@ -252,7 +256,7 @@ static void take_producers(Growth *growth, Seed seed) {
   int start = survey->position[seed.node->id];
   int lowest = start;
   for (int at = survey->position[LAST(consumers.members).node->id];
-       at >= lowest && at > start - REACH; at--) {
+       at >= lowest && at > start - reach_of(growth); at--) {
     const Node *node = growth->block->nodes.items[at];
     bool is_consumer = consumers.members.count > 0 && LAST(consumers.members).node == node;
     Member member =
@@ -292,6 +296,7 @@ Region region_grow(Survey *survey, Seed seed, bool forward, Seed *better) {
     return (Region){0};
   }
   int horizon = take_consumer(&growth, member);
+  horizon = survey->parts > 0 ? growth.block->nodes.count - 1 : horizon;
   take_consumers(&growth, seed, forward ? horizon : 0);
   take_producers(&growth, seed);
   return growth.region;

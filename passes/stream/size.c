@@ -2,8 +2,10 @@
 //
 // A tile should stay in the cache, but be long enough to fill vectors and GEMM blocks and to pay
 // for reading, once more, whatever the loop needs whole. Each step of pressure shrinks both aims.
+#include <inttypes.h>
 #include <math.h>
 
+#include "passes/cost.h"
 #include "passes/inspect.h"
 #include "passes/stream/stream.h"
 #include "support/sizes.h"
@@ -70,13 +72,16 @@ static double source_bytes(const Survey *survey, const Value *operand) {
                                      : 0;
 }
 
-static bool is_member(const Region *region, const Node *node) {
-  FOR_EACH (member, region->members) {
-    if (member.node == node) {
-      return true;
+// Members are in the block's order.
+static bool is_member(const Survey *survey, const Region *region, const Node *node) {
+  int at = 0;
+  for (int step = 1 << 30; step > 0; step /= 2) {
+    if (step < region->members.count - at &&
+        survey->position[region->members.items[at + step].node->id] <= survey->position[node->id]) {
+      at += step;
     }
   }
-  return false;
+  return region->members.items[at].node == node;
 }
 
 static void weigh_operands(const Survey *survey, const Region *region, const Member *member,
@@ -92,7 +97,7 @@ static void weigh_operands(const Survey *survey, const Region *region, const Mem
     }
     const Value *root = value_under_views(member->node->inputs[i]);
     if (bytes > demand->fed_bytes && root->node && root->node->op->class != CLASS_SOURCE &&
-        root->block == member->node->results[0]->block && !is_member(region, root->node)) {
+        root->block == member->node->results[0]->block && !is_member(survey, region, root->node)) {
       demand->fed_bytes = bytes;
     }
   }
@@ -169,13 +174,54 @@ bool region_size(const Survey *survey, Region *region) {
       ask_for_product(survey, region, &member, &demand);
     }
   }
-  region->tile = survey->forced_tile ? survey->forced_tile : choose_tile(survey, region, &demand);
-  region_size_chunks(survey, region);
+  if (survey->parts > 0) {
+    region->tile = size_ceil_divide(region->extent->high, survey->parts);
+    region->chunks = 1;
+  } else {
+    region->tile = survey->forced_tile ? survey->forced_tile : choose_tile(survey, region, &demand);
+    region_size_chunks(survey, region);
+  }
+  region->saved_bytes = demand.saved_bytes;
+  region->invariant_bytes = demand.invariant_bytes;
+  region->repack_bytes =
+      survey->parts > 0 ? 1 : (survey->pressure > 0 ? 2 * FAR_BYTES >> survey->pressure : 0);
   int64_t rounds = size_ceil_divide(region->extent->high, region->tile);
   double distance = demand.invariant_bytes > FAR_BYTES ? 4 : 1;
   // Memory comes first: the traffic mostly decides between regions that remove the same values.
-  region->score = 256 * demand.saved_bytes - distance * demand.invariant_bytes * (double)rounds;
+  // A wide region is chosen alike for any number of parts, so that more parts mean less memory.
+  region->score = 256 * demand.saved_bytes -
+                  distance * demand.invariant_bytes * (survey->parts > 0 ? 1 : (double)rounds);
   // Values no larger than a dying one can usually take over its buffer, at no cost in time.
-  bool gains = survey->pressure > 0 || demand.largest_saved_bytes > demand.fed_bytes;
+  bool gains =
+      survey->pressure > 0 || survey->parts > 0 || demand.largest_saved_bytes > demand.fed_bytes;
   return (rounds > 1 && gains) || survey->forced_tile;
+}
+
+Move region_move(const Survey *survey, const Region *region) {
+  Context *context = survey->context;
+  int64_t rounds = size_ceil_divide(region->extent->high, region->tile);
+  Move move = {
+      .kind = MOVE_STREAM,
+      .saved_bytes =
+          (int64_t)fmin(region->saved_bytes * (1 - 1 / (double)rounds), (double)MAX_TENSOR_BYTES),
+      .seconds = seconds_to_move(survey->target, region->invariant_bytes * (double)(rounds - 1),
+                                 (int64_t)fmin(region->invariant_bytes, (double)MAX_TENSOR_BYTES))};
+  const Value *largest = NULL;
+  int count = 0;
+  FOR_EACH (member, region->members) {
+    const Value *result = member.node->results[0];
+    if (survey->is_stored[result->id] && !member.escapes[0] && member_result_axis(&member) >= 0) {
+      largest = largest && value_bytes(largest) >= value_bytes(result) ? largest : result;
+      count++;
+      PUSH(context, move.locations, member.node->location);
+    }
+  }
+  if (largest) {
+    move.function = largest->block->function->name;
+    move.what = string_format(
+        context, "%s: %s%s, in %" PRId64 " tiles of %" PRId64,
+        largest->name ? largest->name : largest->node->op->name, type_text(context, largest->type),
+        count > 1 ? string_format(context, " and %d more", count - 1) : "", rounds, region->tile);
+  }
+  return move;
 }

@@ -4,6 +4,9 @@
 // region grows (region.c) and gets a tile and a score (size.c); the best becomes a loop (tiles.c).
 // The next round looks inside the new loops, so they nest. A long reduction is streamed as well,
 // which shares it among threads and keeps its rounding error small.
+//
+// Under a budget, a round of wide regions may come first. One of those takes in all that shares its
+// factor, so over a batch it is a whole training step, with the gradients accumulated.
 #include "passes/stream/stream.h"
 
 #include <stdlib.h>
@@ -17,6 +20,8 @@ enum {
   MOST_ROUNDS = 8,
   FORCED_ROUNDS = 2,
   MOST_RETRIES = 3,
+  WIDE_SEEDS = 4,
+  WIDE_SHARE = 1024, // In a wide region, a value counts as large from this fraction of the largest.
   LONGEST_SUM = 8192, // Terms that one accumulator adds up.
   MANY_ROWS = 64,     // With this many, a top-k has enough work for every thread.
 };
@@ -176,6 +181,10 @@ static void claim(Streamer *streamer, const Block *block, bool *is_claimed, Regi
     is_claimed[at] = true;
   }
   Context *context = streamer->survey.context;
+  Move move = region.saved_bytes > 0 ? region_move(&streamer->survey, &region) : (Move){0};
+  if (move.what) {
+    PUSH(context, streamer->compilation->moves, move);
+  }
   map_put(context, &streamer->regions, block->nodes.items[region.first],
           COPY_ARRAY(context, Region, &region, 1));
 }
@@ -202,11 +211,37 @@ static void choose_regions(Streamer *streamer, const Block *block, bool is_in_ti
     }
   }
   FOR_EACH (node, block->nodes) {
-    bool is_tile = node->op == &op_loop && node->attributes->symbol->tile;
+    bool is_wide = block->depth == 0 && streamer->compilation->levels.of[DIAL_REGIONS] > 0;
+    bool is_tile = node->op == &op_loop && node->attributes->symbol->tile && !is_wide;
     for (int i = 0; i < node->block_count; i++) {
       choose_regions(streamer, node->blocks[i], is_in_tile || is_tile);
     }
   }
+}
+
+// Several seeds are tried, as the largest value need not have the factor that the most others
+// share.
+static void choose_wide_region(Streamer *streamer, const Block *block) {
+  Compilation *compilation = streamer->compilation;
+  Survey *survey = &streamer->survey;
+  survey->large_bytes = 0;
+  Values large = large_values(survey, block);
+  survey->parts = (int64_t)1 << compilation->levels.of[DIAL_REGIONS];
+  survey->large_bytes = large.count ? value_bytes(large.items[0]) / WIDE_SHARE : 0;
+  Region best = {0};
+  for (int i = 0, tried = 0; i < large.count && tried < WIDE_SEEDS; i++) {
+    const Value *value = large.items[i];
+    if (i > 0 && type_equal(value->type, large.items[i - 1]->type) &&
+        value->node->op == large.items[i - 1]->node->op) {
+      continue;
+    }
+    tried++;
+    Region region = best_region(survey, value);
+    best =
+        region.members.count && (!best.members.count || region.score > best.score) ? region : best;
+  }
+  compilation->is_spent[DIAL_REGIONS] &= best.tile <= 1;
+  claim(streamer, block, NEW_ARRAY(survey->context, bool, block->nodes.count + 1), best);
 }
 
 static bool has_inputs(const Rewriter *rewriter, const Node *node) {
@@ -287,6 +322,12 @@ static Function *stream_function(Compilation *compilation, Function *function) {
     function = apart;
     surveyed = start_survey(&streamer, function);
   }
+  Rewriter hooks = {.data = &streamer, .block = rewrite_block};
+  if (compilation->levels.of[DIAL_REGIONS] > 0) {
+    choose_wide_region(&streamer, surveyed->body);
+    function = surveyed =
+        start_survey(&streamer, rewrite_function(compilation->module, surveyed, hooks));
+  }
   int rounds = compilation->options->forced_tile ? FORCED_ROUNDS : MOST_ROUNDS;
   for (int round = 0; round < rounds; round++) {
     streamer.regions = (Map){0};
@@ -294,7 +335,6 @@ static Function *stream_function(Compilation *compilation, Function *function) {
     if (streamer.regions.count == 0) {
       break;
     }
-    Rewriter hooks = {.data = &streamer, .block = rewrite_block};
     function = rewrite_function(compilation->module, surveyed, hooks);
     function = surveyed = start_survey(&streamer, function);
   }
@@ -304,6 +344,7 @@ static Function *stream_function(Compilation *compilation, Function *function) {
 void pass_stream(Compilation *compilation) {
   Functions *functions = &compilation->module->functions;
   compilation->is_spent[DIAL_TILES] = false;
+  compilation->is_spent[DIAL_REGIONS] = compilation->levels.of[DIAL_REGIONS] > 0;
   for (int i = 0; i < functions->count; i++) {
     if (has_large_value(compilation, functions->items[i])) {
       functions->items[i] = stream_function(compilation, functions->items[i]);

@@ -2,8 +2,8 @@
 #ifndef PASSES_STREAM_STREAM_H
 #define PASSES_STREAM_STREAM_H
 
+#include "ir/program.h"
 #include "ir/rewrite.h"
-#include "ir/target.h"
 
 // What is known of a function while its regions are chosen.
 typedef struct Survey {
@@ -12,6 +12,7 @@ typedef struct Survey {
   const Target *target;
   int pressure; // The level of DIAL_TILES.
   int64_t forced_tile;
+  int64_t parts; // If positive, regions are wide: as long as they can be, and cut into this many.
   int64_t large_bytes;   // In the block at hand, a stored value above this is worth streaming away.
   const bool *is_stored; // By the value's id, as are the next three.
   int *use_count;        // As an operand, a capture or a block's result.
@@ -39,8 +40,11 @@ typedef struct Region {
   int first;              // The positions of the first and last stored members.
   int last;
   int64_t tile;
-  int64_t chunks; // Partial results that threads may compute apart. 1 if nothing is combined.
-  double score;   // Bytes of traffic saved, less those added.
+  int64_t chunks;     // Partial results that threads may compute apart. 1 if nothing is combined.
+  double score;       // Bytes of traffic saved, less those added.
+  double saved_bytes; // Of values that are never stored whole.
+  double invariant_bytes; // What each round reads or writes again.
+  int64_t repack_bytes;   // If positive, a pack this large is made again in each round, not kept.
 } Region;
 
 const AxisRule *survey_rule(Survey *survey, const Node *node);
@@ -80,6 +84,9 @@ bool region_removes(const Survey *survey, const Region *region, const Value *val
 // Sets the tile, the chunks and the score. Returns false if streaming the region would not pay.
 bool region_size(const Survey *survey, Region *region);
 void region_size_chunks(const Survey *survey, Region *region);
+
+// What the region does, for the plan.
+Move region_move(const Survey *survey, const Region *region);
 
 // Adds the region's nodes for one stretch of its factor, and gives the last member's result.
 Value *region_build_part(Rewriter *rewriter, const Region *region, const Dim *start,

@@ -77,6 +77,11 @@ static Outside outside_operands(const Tiler *tiler) {
   return outside;
 }
 
+static bool is_repacked(const Region *region, const Value *value) {
+  return value_is(value, &op_pack) && region->repack_bytes > 0 &&
+         value_bytes(value) >= region->repack_bytes;
+}
+
 static Value **tile_operands(const Tiler *tiler, const Member *member, Value *const *outside) {
   const Node *node = member->node;
   Value **operands = NEW_ARRAY(tiler->builder->context, Value *, node->operand_count + 1);
@@ -84,7 +89,10 @@ static Value **tile_operands(const Tiler *tiler, const Member *member, Value *co
     int axis = member_operand_axis(member, i);
     Value *whole = outside[i];
     operands[i] = whole ? whole : map_get(&tiler->tiles, node->inputs[i]);
-    if (whole && axis >= 0) {
+    if (whole && axis < 0 && is_repacked(tiler->region, whole)) {
+      operands[i] =
+          builder_add_like(tiler->builder, whole->node, whole->node->inputs, NULL)->results[0];
+    } else if (whole && axis >= 0) {
       const Dim *scale = scale_of(tiler, node->inputs[i], axis);
       operands[i] = build_slice_axis(tiler->builder, whole, axis, dim_multiply(tiler->start, scale),
                                      dim_multiply(tiler->length, scale));

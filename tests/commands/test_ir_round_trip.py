@@ -40,7 +40,9 @@ def dumped(snug, test):
         for before, word in zip([None, *test.options], test.options, strict=False)
         if before not in APPLIED and word.split("=")[0] not in APPLIED
     ]
-    return dataclasses.replace(test, path=dump, options=options)
+    # A failure in the dump names the dump's own line.
+    calls = [call for call in test.calls if test.path.name not in "".join(call.failure or ())]
+    return dataclasses.replace(test, path=dump, options=options, calls=calls)
 
 
 def interface(snug, test):

@@ -71,8 +71,10 @@ static bool plan_is_accepted(int64_t passing_offset, int64_t arena_bytes, const 
   PUSH(&context, routine.steps, &loop);
   PUSH(&context, loop.bodies[0], &uses[1]);
   PUSH(&context, loop.bodies[0], &uses[2]);
-  Program program = {
-      .module = module_new(&context), .buffer_count = 2, .plan.arena_bytes = arena_bytes};
+  Program program = {.module = module_new(&context),
+                     .target.alignment = 64,
+                     .buffer_count = 2,
+                     .plan.arena_bytes = arena_bytes};
   PUSH(&context, program.routines, &routine);
   bool is_accepted = context_try(&context, check, &(Compilation){.program = &program});
   assert_true(is_accepted || strstr(context.message, complaint));
