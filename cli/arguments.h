@@ -62,6 +62,8 @@ typedef struct Arguments {
   uint64_t max_fan_in;
   uint64_t tile;
   const char *budget;
+  bool offload;
+  Strings dials;
   Strings disabled;
   bool keep_subnormals;
 
@@ -73,6 +75,8 @@ typedef struct Arguments {
   bool list_passes;
   bool json;
   const char *html;
+  bool sweep;
+  const char *largest;
   const char *load;
   const char *save;
   uint64_t threads;

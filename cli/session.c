@@ -8,6 +8,7 @@
 #include "cli/memory.h"
 #include "cli/onnx.h"
 #include "cli/target.h"
+#include "runtime/io/suggest.h"
 
 const char *model_prefix(Context *context, const char *text) {
   const char *name = c_identifier(context, text);
@@ -16,22 +17,49 @@ const char *model_prefix(Context *context, const char *text) {
   return is_taken ? string_format(context, "model_%s", name) : name;
 }
 
+static Definition split_assignment(Context *context, const char *text) {
+  int length = (int)strcspn(text, "=");
+  return (Definition){string_format(context, "%.*s", length, text), text + length + 1};
+}
+
+static Dial dial_named(Context *context, const char *name) {
+  for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
+    if (strcmp(all_dials[dial].name, name) == 0) {
+      return dial;
+    }
+  }
+  SnugIoError advice = {0};
+  snug_io_suggest(&advice, name, SNUG_NAMES(all_dials, DIAL_COUNT), "dials");
+  fail_with(context, STATUS_BAD_USAGE, "there is no dial '%s'%s", name, advice.message);
+}
+
+static Levels dial_levels(Context *context, const Arguments *arguments) {
+  Levels levels = {0};
+  FOR_EACH (setting, arguments->dials) {
+    Definition parts = split_assignment(context, setting);
+    Dial dial = dial_named(context, parts.name);
+    levels.of[dial] = (int)parse_number(context, string_format(context, "--dial %s", parts.name),
+                                        parts.value, 0, (uint64_t)all_dials[dial].last_level);
+  }
+  if (levels.of[DIAL_OFFLOAD] > 0 && !arguments->offload) {
+    fail_with(context, STATUS_BAD_USAGE, "--dial offload needs --offload");
+  }
+  return levels;
+}
+
 static PipelineOptions pipeline_options(Context *context, const Arguments *arguments) {
   PipelineOptions options = {
       .target = target_choose(context, arguments),
       .has_budget = arguments->budget != NULL,
       .budget_bytes = arguments->budget ? parse_size(context, arguments->budget) : 0,
+      .offloads = arguments->offload,
+      .levels = dial_levels(context, arguments),
       .forced_tile = (int64_t)arguments->tile,
   };
   FOR_EACH (name, arguments->disabled) {
     PUSH(context, options.disabled, pass_named(context, name)->name);
   }
   return options;
-}
-
-static Definition split_assignment(Context *context, const char *text) {
-  int length = (int)strcspn(text, "=");
-  return (Definition){string_format(context, "%.*s", length, text), text + length + 1};
 }
 
 static void add_dims(Context *context, DimSettings *dims, Strings settings, bool is_fixed) {

@@ -8,11 +8,11 @@
 #include <math.h>
 
 const DialInfo all_dials[DIAL_COUNT] = {
-    [DIAL_TILES] = {"smaller tiles", 9},
-    [DIAL_REGIONS] = {"wider regions in more parts", 10},
-    [DIAL_RECOMPUTE] = {"more recomputation", 6},
-    [DIAL_SEGMENTS] = {"loops in shorter segments", 3},
-    [DIAL_OFFLOAD] = {"more offload", 5},
+    [DIAL_TILES] = {"tiles", "smaller tiles", 9},
+    [DIAL_REGIONS] = {"regions", "wider regions in more parts", 10},
+    [DIAL_RECOMPUTE] = {"recompute", "more recomputation", 6},
+    [DIAL_SEGMENTS] = {"segments", "loops in shorter segments", 3},
+    [DIAL_OFFLOAD] = {"offload", "more offload", 5},
 };
 
 // What the search knows of one dial.
@@ -106,10 +106,12 @@ static void add_stop(Context *context, Stops *stops, const Compilation *compilat
   }
 }
 
-Compilation fit(Context *context, Attempt attempt, void *data, int64_t budget_bytes, Stops *stops) {
-  Search search = {.attempt = attempt, .data = data, .current = attempt(data, (Levels){0})};
+Compilation fit(Context *context, Attempt attempt, void *data, Levels first, int64_t budget_bytes,
+                Stops *stops) {
+  Search search = {.attempt = attempt, .data = data, .current = attempt(data, first)};
   for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
-    search.prospects[dial] = (Prospect){.level = 1, .is_spent = search.current.is_spent[dial]};
+    search.prospects[dial] =
+        (Prospect){.level = first.of[dial] + 1, .is_spent = search.current.is_spent[dial]};
   }
   Compilation smallest = search.current;
   add_stop(context, stops, &search.current, 0);

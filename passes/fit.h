@@ -7,8 +7,9 @@
 // Runs the passes that depend on the dials, at these levels, to a finished plan.
 typedef Compilation (*Attempt)(void *data, Levels levels);
 
-// The first plan of the sequence that is within `budget_bytes`, or else the smallest. Each plan on
-// the way is added to `stops`.
-Compilation fit(Context *context, Attempt attempt, void *data, int64_t budget_bytes, Stops *stops);
+// The first plan of the sequence from `first` that is within `budget_bytes`, or else the smallest.
+// Each plan on the way is added to `stops`.
+Compilation fit(Context *context, Attempt attempt, void *data, Levels first, int64_t budget_bytes,
+                Stops *stops);
 
 #endif

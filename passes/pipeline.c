@@ -128,9 +128,10 @@ PipelineResult pipeline_run(const Module *module, const PipelineOptions *options
   run_passes(&start, all_passes, end < dialled ? end : dialled, true);
 
   Stops stops = {0};
-  Compilation best = options->has_budget && end > dialled
-                         ? fit(context, plan_at, &start, options->budget_bytes, &stops)
-                         : (Compilation){0};
+  Compilation best =
+      options->has_budget && end > dialled
+          ? fit(context, plan_at, &start, options->levels, options->budget_bytes, &stops)
+          : (Compilation){.levels = options->levels};
   bool fits = !best.program || best.program->plan.total_bytes <= options->budget_bytes;
   if (!best.program || options->observe || end < all) {
     best = run_dialled(start, best.levels, end, true);

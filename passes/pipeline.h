@@ -6,11 +6,35 @@
 
 typedef struct Pass Pass;
 
+// The ways of giving time for memory. At level 0 of each, a pass does only what costs no time; each
+// level up saves more and costs more. What a level means never depends on the budget.
+typedef enum Dial {
+  DIAL_TILES,
+  DIAL_REGIONS,
+  DIAL_RECOMPUTE,
+  DIAL_SEGMENTS,
+  DIAL_OFFLOAD,
+  DIAL_COUNT,
+} Dial;
+
+typedef struct DialInfo {
+  const char *name;
+  const char *move; // What a turn of it does, for people.
+  int last_level;
+} DialInfo;
+
+extern const DialInfo all_dials[DIAL_COUNT];
+
+typedef struct Levels {
+  int of[DIAL_COUNT];
+} Levels;
+
 typedef struct PipelineOptions {
   Target target;
   bool has_budget;
   int64_t budget_bytes;
   bool offloads;
+  Levels levels;                 // Where the dials start. Without a budget they stay there.
   Vector(const char *) disabled; // Names of passes. One that cannot be left out is a usage error.
   const char *last_pass;         // Stop after this one, if it is not null.
   int64_t forced_tile; // If positive, stream whatever can be streamed, in tiles of this length.
@@ -35,28 +59,6 @@ typedef struct PipelineResult {
   bool fits;        // If false, `program` has the smallest plan that the compiler can make.
   Stops stops;      // Under a budget. They get smaller.
 } PipelineResult;
-
-// The ways of giving time for memory. At level 0 of each, a pass does only what costs no time; each
-// level up saves more and costs more. What a level means never depends on the budget.
-typedef enum Dial {
-  DIAL_TILES,
-  DIAL_REGIONS,
-  DIAL_RECOMPUTE,
-  DIAL_SEGMENTS,
-  DIAL_OFFLOAD,
-  DIAL_COUNT,
-} Dial;
-
-typedef struct DialInfo {
-  const char *move; // What a turn of it does, for people.
-  int last_level;
-} DialInfo;
-
-extern const DialInfo all_dials[DIAL_COUNT];
-
-typedef struct Levels {
-  int of[DIAL_COUNT];
-} Levels;
 
 // What a pass works on.
 typedef struct Compilation {
