@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.bench import analogy_peer, measure
-from tests.bench.measure import MIB, seconds_of
+from tests.bench.measure import MIB, alternate, seconds_of
 from tests.harness.compiler import ROOT, Executable, Word, save_arrays
 from tests.harness.library import Context, compile_library
 from tests.harness.machine import peak_memory
@@ -51,17 +51,6 @@ def check_agreement(vectors: Array, questions: dict[str, Array], one: Array, oth
     if not np.allclose(scores(one), scores(other), rtol=1e-6, atol=0):
         sys.exit("the answers differ by more than near-ties")
     print(f"{np.sum(one == other)} of {len(one)} answers are the same, and any others are ties")
-
-
-def alternate(contenders: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
-    samples: dict[str, list[float]] = {name: [] for name in contenders}
-    names = list(contenders)
-    for number in range(rounds):
-        turn = number % len(names)  # So that none always follows the same other.
-        for name in names[turn:] + names[:turn]:
-            samples[name].append(contenders[name]())
-        print(f"round {number + 1} of {rounds}", end="\r", file=sys.stderr)
-    return samples
 
 
 def report(samples: dict[str, list[float]], memory: dict[str, int], gigaflop: float) -> None:

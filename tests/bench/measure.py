@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +19,17 @@ def seconds_of(action: Callable[..., object], *arguments: object) -> float:
     start = time.perf_counter()
     action(*arguments)
     return time.perf_counter() - start
+
+
+def alternate(contenders: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+    samples: dict[str, list[float]] = {name: [] for name in contenders}
+    names = list(contenders)
+    for number in range(rounds):
+        turn = number % len(names)  # So that none always follows the same other.
+        for name in names[turn:] + names[:turn]:
+            samples[name].append(contenders[name]())
+        print(f"round {number + 1} of {rounds}", end="\r", file=sys.stderr)
+    return samples
 
 
 def use_empty_cache(folder: Path) -> None:
