@@ -9,6 +9,10 @@
 #include "support/sizes.h"
 #include "support/text.h"
 
+// Unicode's, in UTF-8, where no character is found inside another.
+static const char white_space[] = " \t\v\f\xC2\x85\u00A0\u1680\u2000\u2001\u2002\u2003\u2004\u2005"
+                                  "\u2006\u2007\u2008\u2009\u200A\u2028\u2029\u202F\u205F\u3000";
+
 typedef struct Cutter {
   Corpus corpus;
   Characters characters;
@@ -82,7 +86,7 @@ static void take_character(Cutter *cutter, bool keeps_line_ends) {
     cutter->corpus.blank_count += !end_line(cutter);
   } else if (!cutter->corpus.vocabulary->by_words) {
     add_text(cutter, character);
-  } else if (strchr(" \t\v\f", *character)) {
+  } else if (strstr(white_space, character)) {
     end_word(cutter);
   } else {
     text_append(&cutter->word, character);

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-TEXT = "the cat sat\n\n the  café\tsat \nthe end"
+TEXT = "the cat sat\n\n the  café\tsat\u3000\nthe\u00a0end"
 WORDS = ("--by", "words", "--begin", "<s>", "--end", "</s>")
 
 
