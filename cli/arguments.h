@@ -13,11 +13,12 @@ typedef enum CommandKind {
   COMMAND_PLAN = 16,
   COMMAND_VERIFY = 32,
   COMMAND_CHECK = 64,
-  COMMAND_IMPORT = 128,
-  COMMAND_DATASET = 256,
-  COMPILING = 127,  // Every command but `import` and `dataset`.
-  WITH_MODEL = 255, // Every command but `dataset`.
-  EVERY_COMMAND = 511,
+  COMMAND_TRAIN = 128,
+  COMMAND_IMPORT = 256,
+  COMMAND_DATASET = 512,
+  COMPILING = 255,  // Every command but `import` and `dataset`.
+  WITH_MODEL = 511, // Every command but `dataset`.
+  EVERY_COMMAND = 1023,
 } CommandKind;
 
 typedef struct DatasetArguments {
@@ -42,7 +43,7 @@ typedef struct Arguments {
   Strings inputs;    // The words after the model that are not options.
   bool help;
 
-  const char *weights;
+  Strings weights;
   bool random_weights;
   Strings definitions;
   Strings dims;

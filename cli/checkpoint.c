@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "runtime/io/lookalike.h"
+#include "runtime/io/saved.h"
 #include "support/text.h"
 
 #define SINGLE ".safetensors"
@@ -38,6 +39,10 @@ const SnugFile *tensor_file_open(Cleanups *cleanups, const char *path) {
 static const SnugFile *add_file(Cleanups *cleanups, Checkpoint *checkpoint, const char *path) {
   Context *context = cleanups->context;
   const SnugFile *file = tensor_file_open(cleanups, path);
+  SnugIoError error;
+  if (!snug_saved_check(file, &error)) {
+    fail_with_io(context, &error);
+  }
   PUSH(context, checkpoint->paths, path);
   for (int64_t i = 0; i < snug_file_count(file); i++) {
     StoredTensor *stored = NEW(context, StoredTensor);
@@ -161,7 +166,7 @@ static Strings names_ending(Context *context, const char *folder, const char *en
 
 // The usual names come first. A pickle is chosen last, only for the message that opening it gives.
 static const char *choose_in_folder(Context *context, const char *folder) {
-  static const char *const usual[] = {"model" SINGLE, "model" INDEX};
+  static const char *const usual[] = {"model" SINGLE, "model" INDEX, SNUG_LAST_CHECKPOINT};
   for (int i = 0; i < COUNT_OF(usual); i++) {
     const char *path = path_join(context, folder, usual[i]);
     if (access(path, F_OK) == 0) {
@@ -185,16 +190,22 @@ static const char *choose_in_folder(Context *context, const char *folder) {
             folder);
 }
 
-Checkpoint checkpoint_open(Cleanups *cleanups, const char *path) {
+static void add_path(Cleanups *cleanups, Checkpoint *checkpoint, const char *path) {
   struct stat status;
   if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
     path = choose_in_folder(cleanups->context, path);
   }
-  Checkpoint checkpoint = {0};
   if (string_ends_with(path, ".json")) {
-    add_shards(cleanups, &checkpoint, path);
+    add_shards(cleanups, checkpoint, path);
   } else {
-    add_file(cleanups, &checkpoint, path);
+    add_file(cleanups, checkpoint, path);
+  }
+}
+
+Checkpoint checkpoint_open(Cleanups *cleanups, Strings paths) {
+  Checkpoint checkpoint = {0};
+  FOR_EACH (path, paths) {
+    add_path(cleanups, &checkpoint, path);
   }
   return checkpoint;
 }

@@ -15,12 +15,12 @@ typedef struct StoredTensor {
 typedef struct Checkpoint {
   Strings paths; // Every file that it is read from.
   Vector(const StoredTensor *) tensors;
-  Map by_name;
+  Map by_name; // Of tensors with one name, that of the last file.
 } Checkpoint;
 
-// The path is a tensor file, an index of shards (.json), or a folder that holds one of them. The
-// files stay open until the cleanups run.
-Checkpoint checkpoint_open(Cleanups *cleanups, const char *path);
+// Each path is a tensor file, an index of shards (.json), or a folder that holds one of them or a
+// run's checkpoints. The files stay open until the cleanups run.
+Checkpoint checkpoint_open(Cleanups *cleanups, Strings paths);
 
 // One file, which stays open likewise.
 const SnugFile *tensor_file_open(Cleanups *cleanups, const char *path);

@@ -21,6 +21,10 @@ const Command all_commands[] = {
      "Compile into the cache, and time an entry on given or random inputs",
      "  snug bench model.snug --random-weights\n"
      "  snug bench model.snug --weights w.npz --dim B=8 --seconds 5 --profile\n"},
+    {"train", COMMAND_TRAIN, command_execute, "MODEL --data FILE [options]",
+     "Compile into the cache, and call the entry `train` on batches",
+     "  snug train model.snug --data train.npz --valid valid.npz --epochs 10 --checkpoint run\n"
+     "  snug run model.snug --weights run --entry predict x=x.npy\n"},
     {"plan", COMMAND_PLAN, command_plan, "MODEL [options]",
      "Show the memory plan; needs no weights and no C compiler",
      "  snug plan model.snug\n"

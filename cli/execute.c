@@ -1,4 +1,5 @@
-// `snug run` and `snug bench`: find or build the model's executable in the cache, and become it.
+// `snug run`, `bench` and `train`: find or build the model's executable in the cache, and become
+// it.
 #include <unistd.h>
 
 #include "cli/commands.h"

@@ -107,8 +107,8 @@ static FrontendOptions frontend_options(Session *session) {
     PUSH(context, options.definitions, split_assignment(context, definition));
   }
   // Saved state is the whole program's. Without the other entries, what they assign would be
-  // constant.
-  if (!arguments->load && !arguments->save) {
+  // constant. Training calls several entries.
+  if (!arguments->load && !arguments->save && strcmp(session->command, "train") != 0) {
     FOR_EACH (entry, arguments->entries) {
       PUSH(context, options.entries, entry);
     }
@@ -154,10 +154,10 @@ void session_load(Session *session, bool needs_values) {
               arguments->model);
   }
   WeightOptions weights = {
-      .path = arguments->weights,
+      .paths = arguments->weights,
       .onnx = session->onnx,
       .invents = arguments->random_weights,
-      .may_be_absent = !needs_values && !arguments->weights,
+      .may_be_absent = !needs_values && arguments->weights.count == 0,
       .seed = arguments->seed,
   };
   session->weights = weights_match(session->cleanups, session->model.module, weights);

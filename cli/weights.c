@@ -8,11 +8,13 @@
 
 #include "cli/suggest.h"
 #include "ir/tensor.h"
+#include "runtime/io/saved.h"
 #include "support/sizes.h"
 
 struct Weights {
   Context *context;
   WeightOptions options;
+  const char *origin; // The paths, for messages. Null if there are none.
   Checkpoint checkpoint;
   Map tensors; // From a global's name to its StoredTensor.
   Strings unused;
@@ -43,26 +45,36 @@ void tensor_file_check(Context *context, const SnugFile *file, const SnugFileTen
   }
 }
 
+// Saved state has a leaf under its name in the source if that has no name of its own in files.
+static const StoredTensor *find_saved(const Map *by_name, const Global *leaf) {
+  const StoredTensor *stored = map_get_string(by_name, leaf->name);
+  return stored && snug_file_metadata(stored->file, SNUG_VERSION_KEY) ? stored : NULL;
+}
+
 // The one array of a .npy file has no name, so it can only be a model's one weight.
 static const StoredTensor *find_tensor(const Map *by_name, const Global *leaf, int leaf_count) {
-  const StoredTensor *stored = map_get_string(by_name, leaf->file_name);
+  const StoredTensor *stored = find_saved(by_name, leaf);
+  stored = stored ? stored : map_get_string(by_name, leaf->file_name);
   return !stored && leaf_count == 1 ? map_get_string(by_name, "") : stored;
 }
 
 static void find_tensors(Weights *weights, Globals leaves) {
   Context *context = weights->context;
-  Map readers = {0}; // From a tensor to a leaf that it supplies.
+  Map readers = {
+      0}; // From a tensor's name to a leaf that it supplies, or would but for a later file.
   FOR_EACH (leaf, leaves) {
     const StoredTensor *stored = find_tensor(&weights->checkpoint.by_name, leaf, leaves.count);
     if (stored) {
       tensor_file_check(context, stored->file, stored->tensor, leaf);
       map_put_string(context, &weights->tensors, leaf->name, stored);
-      map_put(context, &readers, stored, leaf);
+      map_put_string(context, &readers, stored->tensor->name, leaf);
+      map_put_string(context, &readers, leaf->file_name ? leaf->file_name : leaf->name, leaf);
     }
   }
   FOR_EACH (stored, weights->checkpoint.tensors) {
-    if (!map_get(&readers, stored)) {
-      PUSH(context, weights->unused, stored->tensor->name);
+    const char *name = stored->tensor->name;
+    if (!map_get_string(&readers, name) && !snug_saved_is_state(stored->file, name)) {
+      PUSH(context, weights->unused, name);
     }
   }
 }
@@ -93,7 +105,7 @@ static void note_unused(const Weights *weights) {
     }
     PUSH(context, *group, name);
   }
-  fprintf(stderr, "note: unused in '%s':", weights->options.path);
+  fprintf(stderr, "note: unused in '%s':", weights->origin);
   FOR_EACH (group, groups) {
     fprintf(stderr, "%s '%s'", group_at > 0 ? "," : "", group->items[0]);
     if (group->count > 1) {
@@ -121,17 +133,23 @@ static const char *advice_for(const Weights *weights, const char *name) {
 static _Noreturn void fail_missing(const Weights *weights, const Global *leaf,
                                    const Global *sibling) {
   Context *context = weights->context;
-  if (!weights->options.path) {
+  if (!weights->origin) {
     fail_at(context, leaf->location,
             "the weight '%s' has no value; give --weights FILE, or --random-weights", leaf->name);
   }
   Text text = text_new(context);
-  text_format(&text, "'%s' has no tensor '%s'", weights->options.path, leaf->file_name);
+  text_format(&text, "'%s' has no tensor '%s'", weights->origin, leaf->file_name);
   if (sibling) {
     text_format(&text, ", though it has '%s' and must supply all of '%s' or none",
                 sibling->file_name, leaf->declaration);
   }
   text_append(&text, advice_for(weights, leaf->file_name));
+  if (weights->options.paths.count == 1 && weights->checkpoint.tensors.count > 0 &&
+      snug_file_metadata(weights->checkpoint.tensors.items[0]->file, SNUG_VERSION_KEY)) {
+    text_append(
+        &text,
+        " (a checkpoint holds only what training changes; an earlier --weights gives the rest)");
+  }
   fail_at(context, leaf->location, "%s", text_string(&text));
 }
 
@@ -160,16 +178,20 @@ Weights *weights_match(Cleanups *cleanups, Module *module, WeightOptions options
   Context *context = cleanups->context;
   Weights *weights = NEW(context, Weights);
   *weights = (Weights){.context = context, .options = options};
+  weights->checkpoint = checkpoint_open(cleanups, options.paths);
+  FOR_EACH (path, options.paths) {
+    weights->origin =
+        weights->origin ? string_format(context, "%s' + '%s", weights->origin, path) : path;
+  }
   Globals leaves = {0};
   FOR_EACH (global, module->globals) {
-    if (global->file_name) {
+    // A state that only training assigns, such as an average of the weights, has been learnt too.
+    if (global->file_name || (global->is_state && !global->is_mutable &&
+                              find_saved(&weights->checkpoint.by_name, global))) {
       PUSH(context, leaves, global);
     }
   }
-  if (options.path) {
-    weights->checkpoint = checkpoint_open(cleanups, options.path);
-    find_tensors(weights, leaves);
-  }
+  find_tensors(weights, leaves);
   mark_supplied(weights, leaves);
   if (weights->unused.count > 0) {
     note_unused(weights);

@@ -9,7 +9,7 @@
 typedef struct Weights Weights;
 
 typedef struct WeightOptions {
-  const char *path;      // What checkpoint_open takes, or null.
+  Strings paths;         // What checkpoint_open takes.
   const OnnxModel *onnx; // Null, or the model that holds every weight that the file does not.
   bool invents;          // A weight with no value from the file or the source is random.
   bool may_be_absent;    // No value will be read, so none is missed.

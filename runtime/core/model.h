@@ -46,6 +46,7 @@ typedef struct SnugStateInfo {
   SnugTensorInfo tensor;
   int64_t offset;         // In the context's state.
   int64_t initial_offset; // Of its first value in `constants`, or -1 if `initialize` computes it.
+  const char *file_name;  // Its name in a saved file. Null for a `state` without `from`.
 } SnugStateInfo;
 
 // One place in the program that launches a kernel; the unit of a profile.

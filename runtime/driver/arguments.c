@@ -18,8 +18,9 @@
 enum {
   RUN = 1 << SNUG_COMMAND_RUN,
   BENCH = 1 << SNUG_COMMAND_BENCH,
+  TRAIN = 1 << SNUG_COMMAND_TRAIN,
   INFO = 1 << SNUG_COMMAND_INFO,
-  ALL = RUN | BENCH | INFO,
+  ALL = RUN | BENCH | TRAIN | INFO,
 };
 
 enum { MOST_EXAMPLES = 3 };
@@ -30,7 +31,7 @@ typedef struct Command {
   const char *examples[MOST_EXAMPLES];
 } Command;
 
-typedef enum Kind { FLAG, TEXT, TEXTS, NUMBER, POSITIVE, ORDINAL, SECONDS } Kind;
+typedef enum Kind { FLAG, TEXT, TEXTS, NUMBER, POSITIVE, ORDINAL, SECONDS, OVERLONG } Kind;
 
 typedef struct Option {
   const char *name;
@@ -41,6 +42,8 @@ typedef struct Option {
   const char *summary;
 } Option;
 
+const char *const snug_overlong_names[] = {"error", "split", "cut", "drop"};
+
 static const Command commands[] = {
     [SNUG_COMMAND_RUN] = {"run",
                           "Call an entry, and print or save its outputs",
@@ -49,6 +52,10 @@ static const Command commands[] = {
     [SNUG_COMMAND_BENCH] = {"bench",
                             "Time an entry, on random inputs where none are given",
                             {"--dim B=8 --seconds 5", "x=x.npy --profile --json"}},
+    [SNUG_COMMAND_TRAIN] = {"train",
+                            "Call the entry 'train' on batches of a data file",
+                            {"--data train.npz --valid valid.npz --epochs 10 --checkpoint run",
+                             "--data text.npz --overlong split --steps 5000 --log run.jsonl"}},
     [SNUG_COMMAND_INFO] = {"info",
                            "Describe the entries, the memory plan and the build",
                            {"--json"}},
@@ -61,9 +68,36 @@ static const Option options[] = {
    "Save the outputs as .npz, .safetensors or, if there is one, .npy"},
   {"--output",  "FILE",   TEXT,     RUN,         FIELD(output),  "The same as -o"},
   {"--repeat",  "N",      POSITIVE, RUN,         FIELD(repeat),  "Call N times; report the last"},
-  {"--save",    "FILE",   TEXT,     RUN,         FIELD(save),
+  {"--data",    "FILE",   TEXTS,    TRAIN,       FIELD(train.data),
+   "A .npz or .safetensors file with an array for each input; or ENTRY=FILE"},
+  {"--valid",   "FILE",   TEXT,     TRAIN,       FIELD(train.valid),
+   "The same for the entry 'valid', which sees it after each epoch"},
+  {"--valid-every", "N",  POSITIVE, TRAIN,       FIELD(train.valid_every),
+   "Validate every N steps too"},
+  {"--epochs",  "N",      POSITIVE, TRAIN,       FIELD(train.epochs),
+   "End after epoch N (default 1, unless --steps is given)"},
+  {"--steps",   "N",      POSITIVE, TRAIN,       FIELD(train.steps),
+   "End after step N, counted from the very start"},
+  {"--batch",   "N",      POSITIVE, TRAIN,       FIELD(train.batch),
+   "The most examples in a batch (default: what the bounds allow)"},
+  {"--batch-tokens", "N", POSITIVE, TRAIN,       FIELD(train.batch_tokens),
+   "The most tokens in a batch, padding included"},
+  {"--bucket",  "N",      POSITIVE, TRAIN,       FIELD(train.bucket),
+   "Batch similar lengths together, and pad to multiples of N"},
+  {"--overlong", "WHAT",  OVERLONG, TRAIN,       FIELD(train.overlong),
+   "For examples that do not fit: error (default), split, cut or drop"},
+  {"--checkpoint", "DIR", TEXT,     TRAIN,       FIELD(train.checkpoint),
+   "Save checkpoints in this folder, and resume from its last"},
+  {"--save-every", "N",   POSITIVE, TRAIN,       FIELD(train.save_every),
+   "Save every N steps (default: each epoch, and every 5 minutes)"},
+  {"--keep",    "N",      POSITIVE, TRAIN,       FIELD(train.keep),
+   "How many checkpoints to keep beside the best (default 3)"},
+  {"--log",     "FILE",   TEXT,     TRAIN,       FIELD(train.log),
+   "Write a line of JSON for each step, epoch and validation"},
+  {"--save",    "FILE",   TEXT,     RUN | TRAIN, FIELD(save),
    "Afterwards, save the weights and state that can change"},
-  {"--load",    "FILE",   TEXT,     ALL,         FIELD(load),    "Start from what --save wrote"},
+  {"--load",    "FILE",   TEXT,     ALL,         FIELD(load), 
+   "Start from what --save wrote, or from a checkpoint"},
   {"--dim",     "NAME=N", TEXTS,    RUN | BENCH, FIELD(dims),    "Set a dimension; repeatable"},
   {"--seconds", "S",      SECONDS,  BENCH,       FIELD(seconds), "How long to measure (default 2)"},
   {"--profile", "",       FLAG,     BENCH,       FIELD(profile), "Time each kernel too"},
@@ -90,6 +124,16 @@ static bool parse_ordinal(const char *text, int *ordinal) {
   bool ok = snug_parse_unsigned(text, &number) && number <= INT_MAX;
   *ordinal = ok ? (int)number : -1;
   return ok;
+}
+
+static bool parse_overlong(const char *text, SnugOverlong *overlong) {
+  for (int i = 0; i < COUNT(snug_overlong_names); i++) {
+    if (strcmp(text, snug_overlong_names[i]) == 0) {
+      *overlong = (SnugOverlong)i;
+      return true;
+    }
+  }
+  return false;
 }
 
 static bool wants(const Option *option, const char *what, const char *value, SnugIoError *error) {
@@ -120,6 +164,8 @@ static bool apply_option(SnugArguments *arguments, const Option *option, const c
            wants(option, "a device's number, from 0 up", value, error);
   case SECONDS:
     return parse_seconds(value, field) || wants(option, "a number of seconds", value, error);
+  case OVERLONG:
+    return parse_overlong(value, field) || wants(option, "error, split, cut or drop", value, error);
   }
   return true;
 }
@@ -193,9 +239,9 @@ static bool check_command(const SnugArguments *arguments, const bool *used, Snug
                             commands[arguments->command].name);
     }
   }
-  if (arguments->command == SNUG_COMMAND_INFO && arguments->inputs.count > 0) {
-    return snug_io_misuse(error, "'info' takes no inputs, but was given '%s'",
-                          arguments->inputs.items[0]);
+  if ((1U << arguments->command & (RUN | BENCH)) == 0 && arguments->inputs.count > 0) {
+    return snug_io_misuse(error, "'%s' takes no inputs, but was given '%s'",
+                          commands[arguments->command].name, arguments->inputs.items[0]);
   }
   return true;
 }
@@ -206,11 +252,14 @@ bool snug_parse_arguments(int argc, char **argv, SnugArguments *arguments, SnugI
       .command = SNUG_COMMAND_NONE,
       .inputs.items = calloc((size_t)argc + 1, sizeof(char *)),
       .dims.items = calloc((size_t)argc + 1, sizeof(char *)),
+      .train.data.items = calloc((size_t)argc + 1, sizeof(char *)),
+      .train.keep = 3,
       .repeat = 1,
       .device = -1,
       .seconds = 2,
   };
-  if (arguments->inputs.items == NULL || arguments->dims.items == NULL) {
+  if (arguments->inputs.items == NULL || arguments->dims.items == NULL ||
+      arguments->train.data.items == NULL) {
     return snug_io_no_memory(error);
   }
   bool used[COUNT(options)] = {false};
@@ -236,6 +285,7 @@ bool snug_parse_arguments(int argc, char **argv, SnugArguments *arguments, SnugI
 void snug_free_arguments(SnugArguments *arguments) {
   free(arguments->inputs.items);
   free(arguments->dims.items);
+  free(arguments->train.data.items);
 }
 
 static void print_examples(const char *program, unsigned shown) {
@@ -255,19 +305,19 @@ void snug_print_help(const SnugModel *model, const SnugArguments *arguments) {
   printf("The model '%s', compiled by Snug.\n\nCommands:\n", model->name);
   for (int i = 0; i < COUNT(commands); i++) {
     if ((shown & 1U << i) != 0) {
-      printf("  %-16s%s\n", commands[i].name, commands[i].summary);
+      printf("  %-18s%s\n", commands[i].name, commands[i].summary);
     }
   }
-  if (shown != INFO) {
+  if ((shown & (RUN | BENCH)) != 0) {
     printf("\nInputs, whose names and shapes 'info' lists:\n"
-           "  NAME=FILE       A .npy, .npz or .safetensors file\n"
-           "  NAME=LITERAL    Such as 3, -inf, true, [] or [[1,2],[3,4]]\n"
-           "  FILE            A .npz or .safetensors file with inputs under their names\n");
+           "  NAME=FILE         A .npy, .npz or .safetensors file\n"
+           "  NAME=LITERAL      Such as 3, -inf, true, [] or [[1,2],[3,4]]\n"
+           "  FILE              A .npz or .safetensors file with inputs under their names\n");
   }
   printf("\nOptions:\n");
   for (int i = 0; i < COUNT(options); i++) {
     if ((options[i].commands & shown) != 0) {
-      printf("  %s %-*s%s\n", options[i].name, 15 - (int)strlen(options[i].name), options[i].value,
+      printf("  %s %-*s%s\n", options[i].name, 17 - (int)strlen(options[i].name), options[i].value,
              options[i].summary);
     }
   }

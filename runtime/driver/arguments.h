@@ -7,6 +7,7 @@
 typedef enum SnugCommand {
   SNUG_COMMAND_RUN,
   SNUG_COMMAND_BENCH,
+  SNUG_COMMAND_TRAIN,
   SNUG_COMMAND_INFO,
   SNUG_COMMAND_NONE,
 } SnugCommand;
@@ -15,6 +16,33 @@ typedef struct SnugWords {
   const char **items;
   int count;
 } SnugWords;
+
+// What becomes of an example that does not fit the bounds.
+typedef enum SnugOverlong {
+  SNUG_OVERLONG_ERROR,
+  SNUG_OVERLONG_SPLIT,
+  SNUG_OVERLONG_CUT,
+  SNUG_OVERLONG_DROP,
+} SnugOverlong;
+
+extern const char *const snug_overlong_names[SNUG_OVERLONG_DROP + 1];
+
+// A number that was not given is 0, except for `keep`.
+typedef struct SnugTrainArguments {
+  SnugWords data;
+  const char *valid;
+  const char *checkpoint;
+  const char *log;
+  uint64_t epochs;
+  uint64_t steps;
+  uint64_t batch;
+  uint64_t batch_tokens;
+  uint64_t bucket;
+  uint64_t valid_every;
+  uint64_t save_every;
+  uint64_t keep;
+  SnugOverlong overlong;
+} SnugTrainArguments;
 
 // Strings point into `argv`, and are null where the option was not given.
 typedef struct SnugArguments {
@@ -35,6 +63,7 @@ typedef struct SnugArguments {
   bool json;
   bool full;
   bool profile;
+  SnugTrainArguments train;
 } SnugArguments;
 
 // The arguments are to be freed whether or not this succeeds.

@@ -56,26 +56,57 @@ static int64_t place(const SnugCaller *caller, const SnugTensorInfo *tensors, in
   return offset;
 }
 
-static bool lay_out_ports(SnugCaller *caller, SnugIoError *error) {
-  const SnugEntryInfo *entry = caller->entry;
-  size_t output_rank = (size_t)snug_total_rank(entry->outputs, entry->output_count);
-  caller->sizes = calloc((size_t)entry->size_count + 1, sizeof *caller->sizes);
-  caller->inputs = calloc((size_t)entry->input_count + 1, sizeof *caller->inputs);
-  caller->outputs = calloc((size_t)entry->output_count + 1, sizeof *caller->outputs);
-  caller->output_axes = calloc(output_rank + 1, sizeof *caller->output_axes);
+static int64_t lay_out_ports(SnugCaller *caller, const SnugEntryInfo *entry) {
+  int64_t end = place(caller, entry->inputs, entry->input_count, caller->inputs, 0);
+  return place(caller, entry->outputs, entry->output_count, caller->outputs, end);
+}
+
+void snug_caller_select(SnugCaller *caller, const SnugEntryInfo *entry) {
+  caller->entry = entry;
+  lay_out_ports(caller, entry);
+}
+
+// Each list is long enough for any entry.
+static bool make_lists(SnugCaller *caller, SnugIoError *error) {
+  const SnugModel *model = caller->model;
+  const SnugEntryInfo *end = model->entries + model->entry_count;
+  int64_t longest = 0;
+  for (const SnugEntryInfo *entry = model->entries; entry < end; entry++) {
+    int64_t length = snug_total_rank(entry->outputs, entry->output_count) + entry->size_count +
+                     entry->input_count + entry->output_count;
+    longest = length > longest ? length : longest;
+  }
+  caller->sizes = calloc((size_t)longest + 1, sizeof *caller->sizes);
+  caller->inputs = calloc((size_t)longest + 1, sizeof *caller->inputs);
+  caller->outputs = calloc((size_t)longest + 1, sizeof *caller->outputs);
+  caller->output_axes = calloc((size_t)longest + 1, sizeof *caller->output_axes);
   if (caller->sizes == NULL || caller->inputs == NULL || caller->outputs == NULL ||
       caller->output_axes == NULL) {
     return snug_io_no_memory(error);
   }
-  int64_t end = place(caller, entry->inputs, entry->input_count, caller->inputs, 0);
-  end = place(caller, entry->outputs, entry->output_count, caller->outputs, end);
-  return end <= caller->model->plan.port_bytes ||
-         snug_io_fail(error, "internal error: the plan has no room for entry '%s'", entry->name);
+  for (const SnugEntryInfo *entry = model->entries; entry < end; entry++) {
+    if (lay_out_ports(caller, entry) > model->plan.port_bytes) {
+      return snug_io_fail(error, "internal error: the plan has no room for entry '%s'",
+                          entry->name);
+    }
+  }
+  return true;
+}
+
+bool snug_caller_reserve(SnugCaller *caller, const SnugModel *model, const SnugArguments *arguments,
+                         SnugIoError *error) {
+  *caller = (SnugCaller){.model = model};
+  // The context comes first, because no code of the model's may run on a CPU that it does not suit.
+  return create_context(caller, arguments, error) && reserve_ports(caller, error) &&
+         make_lists(caller, error);
 }
 
 bool snug_caller_open(SnugCaller *caller, const SnugModel *model, const SnugEntryInfo *entry,
                       const SnugArguments *arguments, SnugIoError *error) {
-  *caller = (SnugCaller){.model = model, .entry = entry};
+  if (!snug_caller_reserve(caller, model, arguments, error)) {
+    return false;
+  }
+  snug_caller_select(caller, entry);
   SnugInputRequest request = {
       .arguments = arguments->inputs.items,
       .argument_count = arguments->inputs.count,
@@ -84,10 +115,7 @@ bool snug_caller_open(SnugCaller *caller, const SnugModel *model, const SnugEntr
       .random = arguments->command == SNUG_COMMAND_BENCH,
       .seed = arguments->seed,
   };
-  // The context comes first, because no code of the model's may run on a CPU that it does not suit.
-  return create_context(caller, arguments, error) && reserve_ports(caller, error) &&
-         lay_out_ports(caller, error) &&
-         snug_gather_inputs(entry, &request, caller->inputs, caller->sizes, error) &&
+  return snug_gather_inputs(entry, &request, caller->inputs, caller->sizes, error) &&
          (arguments->load == NULL ||
           snug_load_state(model, caller->context, arguments->load, true, error));
 }

@@ -1,4 +1,4 @@
-// Everything that calling one entry takes: a context, its state loaded, and the inputs in place.
+// Everything that calling an entry takes: a context, its state loaded, and the inputs in place.
 #ifndef SNUG_DRIVER_CALLER_H
 #define SNUG_DRIVER_CALLER_H
 
@@ -16,8 +16,14 @@ typedef struct SnugCaller {
   char *ports;          // The memory of the inputs and outputs.
 } SnugCaller;
 
-// Reserves all planned memory, and then reads the state and the inputs that the arguments name. The
-// caller is to be closed whether or not this succeeds.
+// Reserves all planned memory. The caller is to be closed whether or not this succeeds.
+bool snug_caller_reserve(SnugCaller *caller, const SnugModel *model, const SnugArguments *arguments,
+                         SnugIoError *error);
+
+// Chooses the entry to call. All entries share the memory of their inputs and outputs.
+void snug_caller_select(SnugCaller *caller, const SnugEntryInfo *entry);
+
+// Does both, and then reads the inputs and the state that the arguments name.
 bool snug_caller_open(SnugCaller *caller, const SnugModel *model, const SnugEntryInfo *entry,
                       const SnugArguments *arguments, SnugIoError *error);
 void snug_caller_close(SnugCaller *caller);

@@ -7,6 +7,7 @@
 
 bool snug_command_run(const SnugModel *model, const SnugArguments *arguments, SnugIoError *error);
 bool snug_command_bench(const SnugModel *model, const SnugArguments *arguments, SnugIoError *error);
+bool snug_command_train(const SnugModel *model, const SnugArguments *arguments, SnugIoError *error);
 bool snug_command_info(const SnugModel *model, const SnugArguments *arguments, SnugIoError *error);
 
 #endif

@@ -21,6 +21,8 @@ static bool dispatch(const SnugModel *model, const SnugArguments *arguments, Snu
     return snug_command_run(model, arguments, error);
   case SNUG_COMMAND_BENCH:
     return snug_command_bench(model, arguments, error);
+  case SNUG_COMMAND_TRAIN:
+    return snug_command_train(model, arguments, error);
   case SNUG_COMMAND_INFO:
     return snug_command_info(model, arguments, error);
   case SNUG_COMMAND_NONE:

@@ -1,4 +1,4 @@
-// The command line of a compiled executable: `run`, `bench` and `info`.
+// The command line of a compiled executable: `run`, `bench`, `train` and `info`.
 #ifndef SNUG_DRIVER_DRIVER_H
 #define SNUG_DRIVER_DRIVER_H
 

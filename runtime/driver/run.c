@@ -75,7 +75,7 @@ static bool deliver(const SnugCaller *caller, const SnugTensor *tensors,
   if ((path != NULL &&
        !snug_file_write(path, snug_format_of_path(path, SNUG_NPZ), &contents, error)) ||
       (arguments->save != NULL &&
-       !snug_save_state(caller->model, caller->context, arguments->save, error))) {
+       !snug_save_state(caller->model, caller->context, arguments->save, NULL, error))) {
     return false;
   }
   if (arguments->json) {

@@ -5,58 +5,62 @@
 #include "runtime/driver/state.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "runtime/driver/status.h"
-#include "runtime/io/literal.h"
-#include "runtime/io/reader.h"
-#include "runtime/io/writer.h"
+#include "runtime/io/digest.h"
+#include "runtime/io/saved.h"
 
-#define VERSION_KEY "snug.version"
-#define CALLS_KEY "snug.calls.%s"
+#define CALLS_PREFIX "snug.calls."
 
-enum { VERSION = 1, MOST_LISTED = 8 };
+enum { MOST_LISTED = 8 };
 
-static char *new_string(const char *format, ...) SNUG_PRINTF_LIKE(1);
-
-static char *new_string(const char *format, ...) {
-  char *text = NULL;
-  va_list arguments;
-  va_start(arguments, format);
-  int length = vasprintf(&text, format, arguments);
-  va_end(arguments);
-  return length < 0 ? NULL : text;
-}
-
-// It has no data.
+// It has its name in a file, and no data.
 static SnugTensor state_tensor(const SnugModel *model, int index) {
-  const SnugTensorInfo *info = &model->states[index].tensor;
-  SnugTensor tensor = {.name = info->name, .element = info->element, .shape.rank = info->rank};
-  for (int axis = 0; axis < info->rank; axis++) {
-    tensor.shape.axes[axis] = info->axes[axis].bound;
+  const SnugStateInfo *state = &model->states[index];
+  SnugTensor tensor = {
+      .name = state->file_name != NULL ? state->file_name : state->tensor.name,
+      .element = state->tensor.element,
+      .shape.rank = state->tensor.rank,
+  };
+  for (int axis = 0; axis < tensor.shape.rank; axis++) {
+    tensor.shape.axes[axis] = state->tensor.axes[axis].bound;
   }
   return tensor;
 }
 
 // A context whose states pass through the host in pieces, as they must if they are on a device.
 typedef struct Source {
+  const SnugModel *model;
   SnugContext *context;
+  SnugTensor *tensors; // One for each state.
   void *piece;
 } Source;
+
+typedef struct Destination {
+  SnugContext *context;
+  const char *name;
+} Destination;
 
 static const void *fetch(void *owner, const SnugTensor *tensor, int64_t offset, int64_t bytes,
                          SnugIoError *error) {
   const Source *source = owner;
-  SnugStatus status = snug_read_state(source->context, tensor->name, offset, source->piece, bytes);
+  const char *name = source->model->states[tensor - source->tensors].tensor.name;
+  SnugStatus status = snug_read_state(source->context, name, offset, source->piece, bytes);
   return snug_succeeded(status, snug_error(source->context), error) ? source->piece : NULL;
 }
 
-static bool deliver(void *context, const SnugFileTensor *tensor, int64_t offset, const void *data,
+static bool deliver(void *owner, const SnugFileTensor *tensor, int64_t offset, const void *data,
                     int64_t bytes, SnugIoError *error) {
-  SnugStatus status = snug_write_state(context, tensor->name, offset, data, bytes);
-  return snug_succeeded(status, snug_error(context), error);
+  (void)tensor;
+  const Destination *destination = owner;
+  SnugStatus status =
+      snug_write_state(destination->context, destination->name, offset, data, bytes);
+  return snug_succeeded(status, snug_error(destination->context), error);
 }
 
 bool snug_check_state_path(const char *path, SnugIoError *error) {
@@ -66,71 +70,79 @@ bool snug_check_state_path(const char *path, SnugIoError *error) {
   return snug_file_check_writable(path, error);
 }
 
-// Fills in one item for each entry, and one more.
-static bool make_metadata(const SnugModel *model, SnugContext *context, SnugMetadata *metadata) {
-  metadata[0] = (SnugMetadata){new_string("%s", VERSION_KEY), new_string("%d", VERSION)};
-  bool ok = metadata[0].key != NULL && metadata[0].value != NULL;
-  for (int i = 0; ok && i < model->entry_count; i++) {
-    SnugMetadata *item = &metadata[i + 1];
-    item->key = new_string(CALLS_KEY, model->entries[i].name);
-    item->value = new_string("%" PRIu64, *snug_call_count(context, i));
-    ok = item->key != NULL && item->value != NULL;
+// Lists the declarations whose leaves are not weights. A declaration's leaves are neighbours.
+static void note_plain_states(const SnugModel *model, SnugNotes *notes) {
+  size_t room = 1;
+  for (int i = 0; i < model->state_count; i++) {
+    room += strlen(model->states[i].tensor.name) + 1;
   }
-  return ok;
+  char *list = calloc(room, 1);
+  notes->is_incomplete = notes->is_incomplete || list == NULL;
+  const char *previous = "";
+  size_t used = 0;
+  for (int i = 0; list != NULL && i < model->state_count; i++) {
+    const char *name = model->states[i].tensor.name;
+    size_t root = strcspn(name, ".");
+    if (model->states[i].file_name == NULL && strncmp(name, previous, root + 1) != 0) {
+      used += (size_t)snprintf(list + used, room - used, "%s%.*s", used > 0 ? " " : "", (int)root,
+                               name);
+      previous = name;
+    }
+  }
+  snug_notes_add(notes, SNUG_STATES_KEY, "", "%s", list != NULL ? list : "");
+  free(list);
+}
+
+// The checksum lies in the header, so the states are read twice. A .npz file has its own CRCs.
+static bool write_states(Source *source, const char *path, SnugNotes *notes, SnugIoError *error) {
+  const SnugModel *model = source->model;
+  SnugFormat format = snug_format_of_path(path, SNUG_SAFETENSORS);
+  for (int i = 0; i < model->state_count; i++) {
+    source->tensors[i] = state_tensor(model, i);
+  }
+  snug_notes_add(notes, SNUG_VERSION_KEY, "", "%d", SNUG_SAVED_VERSION);
+  note_plain_states(model, notes);
+  for (int i = 0; i < model->entry_count; i++) {
+    snug_notes_add(notes, CALLS_PREFIX, model->entries[i].name, "%" PRIu64,
+                   *snug_call_count(source->context, i));
+  }
+  SnugContents contents = {source->tensors, model->state_count, notes->items, notes->count, fetch,
+                           source};
+  if (format == SNUG_SAFETENSORS) {
+    uint32_t digest = 0;
+    if (!snug_digest_contents(&contents, &digest, error)) {
+      return false;
+    }
+    snug_notes_add(notes, SNUG_CHECKSUM_KEY, "", "%" PRIu32, digest);
+    contents.metadata = notes->items;
+    contents.metadata_count = notes->count;
+  }
+  return notes->is_incomplete ? snug_io_no_memory(error)
+                              : snug_file_write(path, format, &contents, error);
 }
 
 bool snug_save_state(const SnugModel *model, SnugContext *context, const char *path,
-                     SnugIoError *error) {
-  SnugTensor *tensors = calloc((size_t)model->state_count + 1, sizeof *tensors);
-  SnugMetadata *metadata = calloc((size_t)model->entry_count + 1, sizeof *metadata);
-  Source source = {context, malloc(SNUG_PIECE_BYTES)};
-  bool ok = tensors != NULL && metadata != NULL && source.piece != NULL &&
-            make_metadata(model, context, metadata);
-  if (ok) {
-    for (int i = 0; i < model->state_count; i++) {
-      tensors[i] = state_tensor(model, i);
-    }
-    SnugContents contents = {tensors, model->state_count, metadata, model->entry_count + 1, fetch,
-                             &source};
-    ok = snug_file_write(path, snug_format_of_path(path, SNUG_SAFETENSORS), &contents, error);
-  } else {
-    snug_io_no_memory(error);
-  }
-  for (int i = 0; metadata != NULL && i <= model->entry_count; i++) {
-    free((char *)metadata[i].key);
-    free((char *)metadata[i].value);
-  }
+                     SnugNotes *notes, SnugIoError *error) {
+  SnugNotes own = {0};
+  Source source = {model, context, calloc((size_t)model->state_count + 1, sizeof(SnugTensor)),
+                   malloc(SNUG_PIECE_BYTES)};
+  bool ok = source.tensors != NULL && source.piece != NULL
+                ? write_states(&source, path, notes != NULL ? notes : &own, error)
+                : snug_io_no_memory(error);
   free(source.piece);
-  free(metadata);
-  free(tensors);
+  free(source.tensors);
+  snug_notes_free(&own);
   return ok;
-}
-
-// A key that is absent gives 0.
-static bool read_number(const SnugFile *file, const char *key, uint64_t *number,
-                        SnugIoError *error) {
-  const char *text = snug_file_metadata(file, key);
-  *number = 0;
-  return text == NULL || snug_parse_unsigned(text, number) ||
-         snug_io_fail(error, "%s: the metadata is corrupt: %s is '%s', not a whole number",
-                      snug_file_path(file), key, text);
-}
-
-static bool check_version(const SnugFile *file, SnugIoError *error) {
-  uint64_t version = 0;
-  return read_number(file, VERSION_KEY, &version, error) &&
-         (version <= VERSION ||
-          snug_io_fail(error,
-                       "%s: the state was saved in format version %" PRIu64 " by a newer "
-                       "Snug; this executable reads version %d",
-                       snug_file_path(file), version, VERSION));
 }
 
 static bool read_call_counts(const SnugModel *model, const SnugFile *file, uint64_t *counts,
                              SnugIoError *error) {
   for (int i = 0; i < model->entry_count; i++) {
-    char *key = new_string(CALLS_KEY, model->entries[i].name);
-    bool ok = key != NULL ? read_number(file, key, &counts[i], error) : snug_io_no_memory(error);
+    char *key = NULL;
+    if (asprintf(&key, CALLS_PREFIX "%s", model->entries[i].name) < 0) {
+      return snug_io_no_memory(error);
+    }
+    bool ok = snug_saved_number(file, key, &counts[i], error);
     free(key);
     if (!ok) {
       return false;
@@ -139,12 +151,19 @@ static bool read_call_counts(const SnugModel *model, const SnugFile *file, uint6
   return true;
 }
 
+// A state's name in the source will do as well as that in a file.
+static const SnugFileTensor *find_state(const SnugFile *file, const SnugStateInfo *state) {
+  const SnugFileTensor *tensor =
+      state->file_name != NULL ? snug_file_find(file, state->file_name) : NULL;
+  return tensor != NULL ? tensor : snug_file_find(file, state->tensor.name);
+}
+
 // Marks the file's tensors that are states.
 static bool check_states(const SnugModel *model, const SnugFile *file, bool *used,
                          SnugIoError *error) {
   for (int i = 0; i < model->state_count; i++) {
     SnugTensor state = state_tensor(model, i);
-    const SnugFileTensor *tensor = snug_file_find(file, state.name);
+    const SnugFileTensor *tensor = find_state(file, &model->states[i]);
     if (tensor == NULL) {
       snug_io_fail(error, "%s: the state '%s', %s%s, is missing", snug_file_path(file), state.name,
                    snug_element_name(state.element), snug_shape_text(&state.shape).text);
@@ -172,7 +191,8 @@ static bool check_states(const SnugModel *model, const SnugFile *file, bool *use
 static void note_unused(const SnugFile *file, const bool *used) {
   int64_t count = 0;
   for (int64_t i = 0; i < snug_file_count(file); i++) {
-    if (!used[i] && ++count <= MOST_LISTED) {
+    if (!used[i] && !snug_saved_is_state(file, snug_file_tensor(file, i)->name) &&
+        ++count <= MOST_LISTED) {
       if (count == 1) {
         fprintf(stderr, "note: %s: unused, since no entry assigns them:", snug_file_path(file));
       }
@@ -189,11 +209,11 @@ static bool read_states(const SnugModel *model, SnugContext *context, const Snug
                         const uint64_t *counts, SnugIoError *error) {
   for (int i = 0; i < model->state_count; i++) {
     const SnugTensorInfo *info = &model->states[i].tensor;
-    const SnugFileTensor *tensor = snug_file_find(file, info->name);
-    bool ok = model->backend != NULL
-                  ? snug_file_deliver(file, tensor, info->element, deliver, context, error)
-                  : snug_file_read(file, tensor, info->element,
-                                   snug_state(context, info->name, NULL), error);
+    const SnugFileTensor *tensor = find_state(file, &model->states[i]);
+    bool ok = model->backend != NULL ? snug_file_deliver(file, tensor, info->element, deliver,
+                                                         &(Destination){context, info->name}, error)
+                                     : snug_file_read(file, tensor, info->element,
+                                                      snug_state(context, info->name, NULL), error);
     if (!ok) {
       return false;
     }
@@ -205,26 +225,64 @@ static bool read_states(const SnugModel *model, SnugContext *context, const Snug
   return true;
 }
 
-bool snug_load_state(const SnugModel *model, SnugContext *context, const char *path, bool notes,
-                     SnugIoError *error) {
-  SnugFile *file = snug_file_open(path, error);
-  if (file == NULL) {
-    return false;
+// A file that merely suits the model is not enough for a run to go on as it was.
+static bool check_exact(const SnugModel *model, const SnugFile *file, const bool *used,
+                        SnugIoError *error) {
+  for (int64_t i = 0; i < snug_file_count(file); i++) {
+    if (!used[i]) {
+      return snug_io_fail(error, "%s: the model has no state '%s'", snug_file_path(file),
+                          snug_file_tensor(file, i)->name);
+    }
   }
+  for (const SnugStateInfo *state = model->states; state < model->states + model->state_count;
+       state++) {
+    const SnugFileTensor *tensor = find_state(file, state);
+    if (tensor->element != state->tensor.element) {
+      return snug_io_fail(error, "%s: '%s' is of type %s, but the model's is of type %s",
+                          snug_file_path(file), tensor->name, snug_element_name(tensor->element),
+                          snug_element_name(state->tensor.element));
+    }
+  }
+  return true;
+}
+
+// What becomes of tensors that are no states of the model.
+typedef enum Surplus { IGNORED, NOTED, REFUSED } Surplus;
+
+static bool load_file(const SnugModel *model, SnugContext *context, const SnugFile *file,
+                      Surplus surplus, SnugIoError *error) {
   bool *used = calloc((size_t)snug_file_count(file) + 1, sizeof *used);
   uint64_t *counts = calloc((size_t)model->entry_count + 1, sizeof *counts);
   bool ok = used != NULL && counts != NULL;
   if (!ok) {
     snug_io_no_memory(error);
+  } else if (!check_states(model, file, used, error) ||
+             (surplus == REFUSED && !check_exact(model, file, used, error))) {
+    ok = false;
+    snug_io_append(error, "%s", surplus == REFUSED ? "; it is from another model" : "");
   }
-  ok = ok && check_version(file, error) && read_call_counts(model, file, counts, error) &&
-       check_states(model, file, used, error) &&
+  ok = ok && read_call_counts(model, file, counts, error) &&
        (context == NULL || read_states(model, context, file, counts, error));
-  if (ok && notes) {
+  if (ok && surplus == NOTED) {
     note_unused(file, used);
   }
   free(counts);
   free(used);
+  return ok;
+}
+
+bool snug_load_state(const SnugModel *model, SnugContext *context, const char *path, bool notes,
+                     SnugIoError *error) {
+  char last[PATH_MAX];
+  snprintf(last, sizeof last, "%s/" SNUG_LAST_CHECKPOINT, path);
+  SnugFile *file = snug_file_open(access(last, F_OK) == 0 ? last : path, error);
+  bool ok = file != NULL && snug_saved_check(file, error) &&
+            load_file(model, context, file, notes ? NOTED : IGNORED, error);
   snug_file_close(file);
   return ok;
+}
+
+bool snug_restore_state(const SnugModel *model, SnugContext *context, const SnugFile *file,
+                        SnugIoError *error) {
+  return load_file(model, context, file, REFUSED, error);
 }

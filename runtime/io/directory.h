@@ -42,6 +42,16 @@ bool snug_directory_set_shape(SnugStored *stored, const SnugShape *shape, SnugIo
 // Prepares for lookup by name once all tensors are added, and refuses duplicates.
 bool snug_directory_index(SnugFile *file, SnugIoError *error);
 
+// Puts the file and the tensor before the message. Returns false.
+bool snug_locate_tensor(const SnugFile *file, const SnugFileTensor *tensor, SnugIoError *error);
+
+// Says that the tensor's value at a row-major offset is beyond the element type. Returns false.
+bool snug_fail_to_fit(const SnugFileTensor *tensor, int64_t offset, const void *value,
+                      SnugElement element, SnugIoError *error);
+
+// Changes the byte order of elements of that width.
+void snug_reverse_bytes(void *data, int64_t width, int64_t count);
+
 // Describes the array that `stored->extent` holds in NumPy's format.
 bool snug_npy_read_header(const SnugFile *file, SnugStored *stored, SnugIoError *error);
 

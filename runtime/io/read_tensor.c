@@ -58,7 +58,8 @@ static void scatter(Transfer *transfer, int64_t count) {
   }
 }
 
-static void reverse_bytes(uint8_t *element, int64_t width, int64_t count) {
+void snug_reverse_bytes(void *data, int64_t width, int64_t count) {
+  uint8_t *element = data;
   for (int64_t i = 0; i < count; i++, element += width) {
     for (int64_t low = 0, high = width - 1; low < high; low++, high--) {
       uint8_t byte = element[low];
@@ -68,12 +69,19 @@ static void reverse_bytes(uint8_t *element, int64_t width, int64_t count) {
   }
 }
 
+bool snug_fail_to_fit(const SnugFileTensor *tensor, int64_t offset, const void *value,
+                      SnugElement element, SnugIoError *error) {
+  return snug_io_fail(error, "the value %s at %s does not fit in %s",
+                      snug_element_text(tensor->element, value, 0).text,
+                      snug_position_text(&tensor->shape, offset).text, snug_element_name(element));
+}
+
 // Puts the chunk of `count` elements that follows the file's `first` ones in its place.
 static bool place_chunk(Transfer *transfer, int64_t first, int64_t count, SnugIoError *error) {
   const SnugStored *stored = transfer->stored;
   SnugElement from = stored->tensor.element;
   if (stored->big_endian) {
-    reverse_bytes(transfer->raw, snug_element_bytes(from), count);
+    snug_reverse_bytes(transfer->raw, snug_element_bytes(from), count);
   }
   void *target = stored->column_major
                      ? transfer->converted
@@ -87,10 +95,8 @@ static bool place_chunk(Transfer *transfer, int64_t first, int64_t count, SnugIo
     return true;
   }
   int64_t offset = stored->column_major ? transfer->walk.offset : first + done;
-  return snug_io_fail(error, "the value %s at %s does not fit in %s",
-                      snug_element_text(from, transfer->raw, done).text,
-                      snug_position_text(&stored->tensor.shape, offset).text,
-                      snug_element_name(transfer->element));
+  const char *value = (const char *)transfer->raw + done * snug_element_bytes(from);
+  return snug_fail_to_fit(&stored->tensor, offset, value, transfer->element, error);
 }
 
 // Reads the elements from `start` to `end`, which are all of them in a column-major array.
@@ -125,7 +131,7 @@ static bool read_elements(SnugStream *stream, const SnugStored *stored, SnugElem
   return ok;
 }
 
-static bool locate(const SnugFile *file, const SnugFileTensor *tensor, SnugIoError *error) {
+bool snug_locate_tensor(const SnugFile *file, const SnugFileTensor *tensor, SnugIoError *error) {
   if (tensor->name[0] != '\0') {
     snug_io_locate(error, "tensor '%s'", tensor->name);
   }
@@ -136,12 +142,12 @@ bool snug_file_check(const SnugFile *file, const SnugFileTensor *tensor, SnugEle
                      SnugIoError *error) {
   if (tensor->unreadable != NULL) {
     snug_io_fail(error, "%s", tensor->unreadable);
-    return locate(file, tensor, error);
+    return snug_locate_tensor(file, tensor, error);
   }
   if (snug_element_is_float(tensor->element) && !snug_element_is_float(element)) {
     snug_io_fail(error, "it holds %s where %s is wanted, and floats are not converted to integers",
                  snug_element_name(tensor->element), snug_element_name(element));
-    return locate(file, tensor, error);
+    return snug_locate_tensor(file, tensor, error);
   }
   return true;
 }
@@ -165,7 +171,7 @@ static bool read_pieces(const SnugFile *file, const SnugFileTensor *tensor, Snug
           deliver(owner, tensor, start * width, destination, count * width, error));
   }
   snug_stream_close(stream);
-  return ok || locate(file, tensor, error);
+  return ok || snug_locate_tensor(file, tensor, error);
 }
 
 bool snug_file_read(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,

@@ -15,6 +15,7 @@
 #include "runtime/io/directory.h"
 #include "runtime/io/formats.h"
 #include "runtime/io/lookalike.h"
+#include "runtime/io/scratch.h"
 #include "runtime/io/sink.h"
 
 static bool read_directory(SnugFile *file, SnugIoError *error) {
@@ -60,19 +61,12 @@ static bool copy_to_end(int from, int to, int64_t *bytes) {
 
 // Directories and tensors are read out of order, so a pipe is first copied to a nameless file.
 static bool replace_pipe(SnugFile *file, SnugIoError *error) {
-  const char *folder = getenv("TMPDIR");
-  char *path = NULL;
-  folder = folder != NULL && *folder != '\0' ? folder : "/tmp";
-  if (asprintf(&path, "%s/snug-XXXXXX", folder) < 0) {
-    return snug_io_no_memory(error);
-  }
   int source = file->descriptor;
-  file->descriptor = mkostemp(path, O_CLOEXEC);
-  bool copied = (file->descriptor >= 0 && unlink(path) == 0 &&
-                 copy_to_end(source, file->descriptor, &file->bytes)) ||
-                snug_io_fail(error, "cannot copy the pipe to %s: %s", folder, strerror(errno));
+  file->descriptor = snug_scratch_open(error);
+  bool copied = file->descriptor >= 0 &&
+                (copy_to_end(source, file->descriptor, &file->bytes) ||
+                 snug_io_fail(error, "cannot copy the pipe to $TMPDIR: %s", strerror(errno)));
   close(source);
-  free(path);
   return copied;
 }
 

@@ -8,6 +8,9 @@
 
 typedef struct SnugSink SnugSink;
 
+// The pattern of the temporary names, which a process that is killed leaves beside the path.
+#define SNUG_SINK_DRAFTS ".snug-*.tmp"
+
 // Leaves the reason for a failure in `errno`.
 bool snug_write_all(int descriptor, const void *data, int64_t bytes);
 

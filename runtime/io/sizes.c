@@ -136,20 +136,20 @@ static bool read_shape(Solver *solver, const SnugTensorInfo *input, const SnugSh
 }
 
 // Saturates at INT64_MAX.
-static int64_t joint_product(const Solver *solver, const SnugJointInfo *joint) {
+static int64_t joint_product(const SnugJointInfo *joint, const int64_t *sizes) {
   int64_t product = 1;
   for (int i = 0; i < joint->size_count; i++) {
-    if (__builtin_mul_overflow(product, solver->sizes[joint->sizes[i]], &product)) {
+    if (__builtin_mul_overflow(product, sizes[joint->sizes[i]], &product)) {
       product = INT64_MAX;
     }
   }
   return product;
 }
 
-static const SnugJointInfo *broken_joint(const Solver *solver) {
-  for (int i = 0; i < solver->entry->joint_count; i++) {
-    const SnugJointInfo *joint = &solver->entry->joints[i];
-    if (joint_product(solver, joint) > joint->bound) {
+const SnugJointInfo *snug_broken_joint(const SnugEntryInfo *entry, const int64_t *sizes) {
+  for (int i = 0; i < entry->joint_count; i++) {
+    const SnugJointInfo *joint = &entry->joints[i];
+    if (joint_product(joint, sizes) > joint->bound) {
       return joint;
     }
   }
@@ -166,7 +166,7 @@ static void raise_free_sizes(Solver *solver, int64_t limit) {
     while (!solver->origins[size].known && low < high) {
       int64_t middle = high - (high - low) / 2;
       solver->sizes[size] = middle;
-      if (broken_joint(solver) == NULL) {
+      if (snug_broken_joint(solver->entry, solver->sizes) == NULL) {
         low = middle;
       } else {
         high = middle - 1;
@@ -177,12 +177,12 @@ static void raise_free_sizes(Solver *solver, int64_t limit) {
 }
 
 static bool check_joints(const Solver *solver) {
-  const SnugJointInfo *joint = broken_joint(solver);
+  const SnugJointInfo *joint = snug_broken_joint(solver->entry, solver->sizes);
   if (joint == NULL) {
     return true;
   }
   snug_io_fail(solver->error, "%s = %" PRId64 " is beyond its bound of %" PRId64, joint->text,
-               joint_product(solver, joint), joint->bound);
+               joint_product(joint, solver->sizes), joint->bound);
   for (int i = 0; i < joint->size_count; i++) {
     snug_io_append(solver->error, i == 0 ? ", with " : " and ");
     append_size(solver, joint->sizes[i]);

@@ -21,6 +21,9 @@ typedef struct SnugSizeQuery {
 bool snug_solve_sizes(const SnugEntryInfo *entry, const SnugSizeQuery *query, int64_t *sizes,
                       SnugShape *solved, SnugIoError *error);
 
+// The first joint bound that the sizes go beyond, or null.
+const SnugJointInfo *snug_broken_joint(const SnugEntryInfo *entry, const int64_t *sizes);
+
 // The total of the tensors' ranks, which is the length of the array that holds their shapes.
 int64_t snug_total_rank(const SnugTensorInfo *tensors, int count);
 

@@ -99,7 +99,10 @@ def test_saved_state_resumes_random_draws(model, path):
 def test_the_saved_format(model):
     model("run", "--entry", "step", "by=1", "--repeat", "2", "--save", "state")
     with safe_open("state", "np") as file:
-        assert file.metadata() == {
+        metadata = file.metadata()
+        assert metadata.pop("snug.checksum").isdigit()
+        assert sorted(metadata.pop("snug.states").split()) == ["steps", "total"]
+        assert metadata == {
             "snug.version": "1",
             "snug.calls.scale": "0",
             "snug.calls.embed": "0",

@@ -1,0 +1,51 @@
+// Draws batches from a data set into an entry's inputs.
+//
+// A batch is a function of the data, the options and a position, so three numbers resume a run.
+// Each epoch gives every item once.
+#ifndef SNUG_TRAIN_BATCHER_H
+#define SNUG_TRAIN_BATCHER_H
+
+#include "runtime/driver/caller.h"
+#include "runtime/driver/train/dataset.h"
+
+typedef struct SnugPosition {
+  uint64_t epoch; // How many are complete.
+  uint64_t item;  // The place in the epoch's order of the next batch or, with buckets, its window.
+  uint64_t batch; // How many of that window's batches were drawn.
+} SnugPosition;
+
+typedef struct SnugBatch {
+  int64_t items;
+  int64_t rows; // More than `items` where some are repeated to reach the lower bound.
+} SnugBatch;
+
+typedef struct SnugSlot SnugSlot;
+
+typedef struct SnugBatcher {
+  SnugDataset dataset;
+  bool shuffles;
+  uint64_t seed;
+  int64_t most_rows;
+  int64_t most_tokens;
+  int64_t bucket; // 0 for none.
+
+  uint64_t key;    // Of the epoch's order.
+  SnugSlot *slots; // With buckets: a window of that order, sorted by length.
+  int *ends;       // Where each of its batches ends.
+  int batch_count; // 0 until the window is read.
+  int64_t *longest;
+  int64_t *padded;
+  int64_t *shapes;
+} SnugBatcher;
+
+// The batcher is to be closed whether or not this succeeds. A zeroed one may be closed too.
+bool snug_batcher_open(SnugBatcher *batcher, const SnugEntryInfo *entry, const char *path,
+                       const SnugArguments *arguments, bool shuffles, SnugIoError *error);
+void snug_batcher_close(SnugBatcher *batcher);
+
+// Readies the caller for the batch at the position, and moves that on. After an epoch's last batch
+// the position is the start of the next.
+bool snug_batcher_draw(SnugBatcher *batcher, SnugPosition *position, SnugCaller *caller,
+                       SnugBatch *batch, SnugIoError *error);
+
+#endif

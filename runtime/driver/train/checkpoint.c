@@ -1,0 +1,240 @@
+// A checkpoint is saved state with more metadata: the run's record, which is read back, and its
+// settings, which a run that resumes must share. docs/training.md lists the keys.
+#include <inttypes.h>
+#include <math.h>
+#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/driver/state.h"
+#include "runtime/driver/status.h"
+#include "runtime/driver/train/run.h"
+#include "runtime/io/convert.h"
+#include "runtime/io/saved.h"
+
+#define PREFIX "snug.train."
+#define SETTING PREFIX "setting."
+#define COUNTER(name, member)                                                                      \
+  { PREFIX name, offsetof(SnugRun, member) }
+
+typedef struct Counter {
+  const char *key;
+  size_t offset;
+} Counter;
+
+static const Counter counters[] = {
+    COUNTER("step", record.step),
+    COUNTER("epoch", record.position.epoch),
+    COUNTER("item", record.position.item),
+    COUNTER("batch", record.position.batch),
+    COUNTER("due_step", record.due_step),
+    COUNTER("validated_step", record.validated_step),
+    COUNTER("best_step", record.best_step),
+    COUNTER("stopped_step", record.stopped_step),
+    COUNTER("epoch_items", training.means.items),
+    {0},
+};
+
+static uint64_t *counter_in(SnugRun *run, const Counter *counter) {
+  return (uint64_t *)((char *)run + counter->offset);
+}
+
+static void add_data_setting(SnugNotes *notes, const char *name, const SnugFeed *feed) {
+  const SnugDataset *dataset = &feed->batcher.dataset;
+  if (feed->entry == NULL) {
+    snug_notes_add(notes, SETTING, name, "none");
+    return;
+  }
+  snug_notes_add(notes, SETTING, name, "%" PRId64 " examples for '%s' with the digest %08" PRIx32,
+                 dataset->columns.example_count, feed->entry->name, dataset->columns.digest);
+}
+
+static void add_limit_setting(SnugNotes *notes, const char *name, uint64_t limit) {
+  snug_notes_add(notes, SETTING, name, limit > 0 ? "%" PRIu64 : "none", limit);
+}
+
+// Everything that decides which batch a position stands for, or which validation is best.
+static void add_settings(const SnugRun *run, SnugNotes *notes) {
+  const SnugTrainArguments *train = &run->arguments->train;
+  const SnugEntryInfo *entry = run->training.entry;
+  add_data_setting(notes, "--data", &run->training);
+  add_data_setting(notes, "--valid", &run->validation);
+  snug_notes_add(notes, SETTING, "--seed", "%" PRIu64, run->arguments->seed);
+  snug_notes_add(notes, SETTING, "--batch", "%" PRId64, run->training.batcher.most_rows);
+  add_limit_setting(notes, "--batch-tokens", train->batch_tokens);
+  add_limit_setting(notes, "--bucket", train->bucket);
+  snug_notes_add(notes, SETTING, "--overlong", "%s", snug_overlong_names[train->overlong]);
+  for (const SnugSizeInfo *size = entry->sizes; size < entry->sizes + entry->size_count; size++) {
+    snug_notes_add(notes, SETTING "dim ", size->name, "from %" PRId64 " to %" PRId64, size->low,
+                   size->high);
+  }
+  for (int i = 0; i < entry->joint_count; i++) {
+    snug_notes_add(notes, SETTING "joint ", entry->joints[i].text, "up to %" PRId64,
+                   entry->joints[i].bound);
+  }
+}
+
+static void add_record(SnugRun *run, SnugNotes *notes) {
+  const SnugMeans *means = &run->training.means;
+  for (const Counter *counter = counters; counter->key != NULL; counter++) {
+    snug_notes_add(notes, counter->key, "", "%" PRIu64, *counter_in(run, counter));
+  }
+  snug_notes_add(notes, PREFIX, "best_loss", "%.17g", run->record.best_loss);
+  snug_notes_add(notes, PREFIX, "epoch_weight", "%.17g", means->weight);
+  for (int i = 0; i < means->entry->output_count; i++) {
+    snug_notes_add(notes, PREFIX "epoch_sum.", means->entry->outputs[i].name, "%.17g",
+                   means->sums[i]);
+  }
+}
+
+// An output that is new to the model has no sum yet, and so no mean for this epoch.
+static double read_real(const SnugFile *file, const char *prefix, const char *name) {
+  SnugShortText key;
+  snprintf(key.text, sizeof key.text, "%s%s", prefix, name);
+  const char *text = snug_file_metadata(file, key.text);
+  return text != NULL ? strtod(text, NULL) : NAN;
+}
+
+static bool read_record(SnugRun *run, const SnugFile *file, SnugIoError *error) {
+  SnugMeans *means = &run->training.means;
+  for (const Counter *counter = counters; counter->key != NULL; counter++) {
+    if (!snug_saved_number(file, counter->key, counter_in(run, counter), error)) {
+      return false;
+    }
+  }
+  run->record.best_loss = read_real(file, PREFIX, "best_loss");
+  means->weight = read_real(file, PREFIX, "epoch_weight");
+  for (int i = 0; i < means->entry->output_count; i++) {
+    means->sums[i] = read_real(file, PREFIX "epoch_sum.", means->entry->outputs[i].name);
+  }
+  return run->record.step == run->folder.last ||
+         snug_io_fail(error, "%s: it holds step %" PRIu64 ", which its name does not say",
+                      snug_file_path(file), run->record.step);
+}
+
+static bool check_settings(const SnugRun *run, const SnugFile *file, SnugIoError *error) {
+  SnugNotes settings = {0};
+  add_settings(run, &settings);
+  bool ok = !settings.is_incomplete || snug_io_no_memory(error);
+  for (int i = 0; ok && i < settings.count; i++) {
+    const SnugMetadata *setting = &settings.items[i];
+    const char *before = snug_file_metadata(file, setting->key);
+    ok = (before != NULL && strcmp(before, setting->value) == 0) ||
+         snug_io_fail(error,
+                      "%s: cannot resume: %s was %s, and is now %s; to go on from its weights, "
+                      "give it to --load and choose another folder",
+                      snug_file_path(file), setting->key + strlen(SETTING),
+                      before != NULL ? before : "none", setting->value);
+  }
+  snug_notes_free(&settings);
+  return ok;
+}
+
+static bool is_whole(const SnugFile *file, SnugIoError *error) {
+  return snug_saved_check(file, error) &&
+         ((snug_file_metadata(file, SNUG_CHECKSUM_KEY) != NULL &&
+           snug_file_metadata(file, counters[0].key) != NULL) ||
+          snug_io_fail(error, "%s: the file is damaged, or is no checkpoint: metadata is missing",
+                       snug_file_path(file)));
+}
+
+// Going back to an earlier checkpoint loses work, so that is left to the user.
+static bool load_checkpoint(SnugRun *run, SnugIoError *error) {
+  SnugFile *file = snug_file_open(snug_folder_file(&run->folder, run->folder.last).text, error);
+  bool ok = (file != NULL && is_whole(file, error)) ||
+            snug_io_append(error, "; with it moved away, the run resumes from the checkpoint "
+                                  "before it, or else starts anew");
+  ok = ok && snug_restore_state(run->caller.model, run->caller.context, file, error) &&
+       check_settings(run, file, error) && read_record(run, file, error);
+  snug_file_close(file);
+  run->is_saved = ok;
+  return ok;
+}
+
+static bool are_finite(SnugElement element, const void *data, int64_t count) {
+  bool finite = true;
+  for (int64_t i = 0; i < count; i++) {
+    finite &= element == SNUG_F32 ? isfinite(((const float *)data)[i]) != 0
+                                  : isfinite(snug_load_float(element, data, i)) != 0;
+  }
+  return finite;
+}
+
+static bool is_state_finite(SnugContext *context, const SnugTensorInfo *state, bool *finite,
+                            SnugIoError *error) {
+  _Alignas(8) char piece[128 * 1024];
+  *finite = true;
+  for (int64_t done = 0; *finite && snug_element_is_float(state->element) && done < state->bytes;) {
+    int64_t left = state->bytes - done;
+    int64_t bytes = left < (int64_t)sizeof piece ? left : (int64_t)sizeof piece;
+    SnugStatus status = snug_read_state(context, state->name, done, piece, bytes);
+    if (!snug_succeeded(status, snug_error(context), error)) {
+      return false;
+    }
+    *finite = are_finite(state->element, piece, bytes / snug_element_bytes(state->element));
+    done += bytes;
+  }
+  return true;
+}
+
+// A state that starts out infinite, as the best loss so far may, is so by design.
+static bool excuse_infinite_states(SnugRun *run, SnugIoError *error) {
+  const SnugModel *model = run->caller.model;
+  for (int i = 0; i < model->state_count; i++) {
+    bool finite = true;
+    if (!is_state_finite(run->caller.context, &model->states[i].tensor, &finite, error)) {
+      return false;
+    }
+    run->may_be_infinite[i] = run->may_be_infinite[i] || !finite;
+  }
+  return true;
+}
+
+bool snug_run_check_state(SnugRun *run, SnugIoError *error) {
+  const SnugModel *model = run->caller.model;
+  for (int i = 0; i < model->state_count; i++) {
+    const SnugTensorInfo *state = &model->states[i].tensor;
+    bool finite = true;
+    if (!run->may_be_infinite[i] && !is_state_finite(run->caller.context, state, &finite, error)) {
+      return false;
+    }
+    if (!finite) {
+      return snug_io_fail(error, "after step %" PRIu64 ", '%s' has a value that is not finite",
+                          run->record.step, state->name);
+    }
+  }
+  return true;
+}
+
+bool snug_run_resume(SnugRun *run, SnugIoError *error) {
+  const SnugModel *model = run->caller.model;
+  const char *load = run->arguments->load;
+  run->may_be_infinite = calloc((size_t)model->state_count + 1, sizeof *run->may_be_infinite);
+  if (run->may_be_infinite == NULL) {
+    return snug_io_no_memory(error);
+  }
+  if (!excuse_infinite_states(run, error)) {
+    return false;
+  }
+  if (run->folder.last == 0 && load == NULL) {
+    return true;
+  }
+  return (run->folder.last > 0 ? load_checkpoint(run, error)
+                               : snug_load_state(model, run->caller.context, load, true, error)) &&
+         excuse_infinite_states(run, error);
+}
+
+// A step's loss is from before its update, so a finite one does not vouch for the state.
+bool snug_run_save(SnugRun *run, SnugIoError *error) {
+  SnugNotes notes = {0};
+  add_record(run, &notes);
+  add_settings(run, &notes);
+  run->is_saved =
+      snug_run_check_state(run, error) && snug_log_sync(&run->log, error) &&
+      snug_save_state(run->caller.model, run->caller.context,
+                      snug_folder_file(&run->folder, run->record.step).text, &notes, error);
+  snug_notes_free(&notes);
+  run->folder.last = run->is_saved ? run->record.step : run->folder.last;
+  return run->is_saved &&
+         snug_folder_tidy(&run->folder, run->record.best_step, run->arguments->train.keep, error);
+}

@@ -1,0 +1,55 @@
+// The arrays of a data file, matched with the inputs of an entry.
+#ifndef SNUG_TRAIN_COLUMNS_H
+#define SNUG_TRAIN_COLUMNS_H
+
+#include "runtime/core/model.h"
+#include "runtime/io/array.h"
+
+typedef enum SnugColumnKind {
+  SNUG_COLUMN_FIXED,    // Each example has a row of the same shape.
+  SNUG_COLUMN_SEQUENCE, // A batch is padded on its second axis.
+  SNUG_COLUMN_LENGTH,   // Not in the file: the lengths of another column.
+  SNUG_COLUMN_SCALAR,   // One value for every batch.
+} SnugColumnKind;
+
+typedef struct SnugColumn {
+  SnugColumnKind kind;
+  const SnugTensorInfo *input;
+  const SnugFileTensor *tensor;
+  SnugArray *values;
+  SnugArray *offsets; // Null unless it is ragged.
+  int64_t length;     // Of each example, unless it is ragged. 1 where there is no second axis.
+  int64_t inner;      // The number of elements at each position of an example.
+  int measured;       // Whose lengths it holds.
+} SnugColumn;
+
+typedef struct SnugColumns {
+  const SnugEntryInfo *entry;
+  SnugFile *file;
+  SnugColumn *items; // One for each input.
+  int count;
+  int64_t example_count;
+  const SnugAxisInfo *batch_axis;
+  int64_t *sizes; // What the arrays' shapes fix, and otherwise the lower bounds.
+  uint32_t digest;
+} SnugColumns;
+
+// A stretch of a column's positions.
+typedef struct SnugSpan {
+  int64_t first;
+  int64_t length;
+} SnugSpan;
+
+// The columns are to be closed whether or not this succeeds.
+bool snug_columns_open(SnugColumns *columns, const SnugEntryInfo *entry, const char *path,
+                       SnugIoError *error);
+void snug_columns_close(SnugColumns *columns);
+
+// Where an example lies in each column.
+bool snug_columns_locate(const SnugColumns *columns, int64_t example, SnugSpan *spans,
+                         SnugIoError *error);
+
+// The shortest that an axis can be.
+int64_t snug_axis_low(const SnugEntryInfo *entry, const SnugAxisInfo *axis);
+
+#endif

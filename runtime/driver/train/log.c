@@ -1,0 +1,146 @@
+// Every line begins with the number of its step, by which a resumed run finds where to go on.
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include "runtime/driver/train/log.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "runtime/io/json.h"
+#include "runtime/io/print.h"
+
+#define STEP_NAME "step\": "
+
+static bool cannot_write(const SnugLog *log, SnugIoError *error) {
+  return snug_io_fail(error, "%s: cannot write: %s", log->path, strerror(errno));
+}
+
+static bool is_kept(const char *line, uint64_t step, bool is_validated) {
+  const char *name = strstr(line, STEP_NAME);
+  uint64_t number = name != NULL ? strtoull(name + strlen(STEP_NAME), NULL, 10) : UINT64_MAX;
+  bool is_validation = strncmp(line, "{\"valid_", strlen("{\"valid_")) == 0;
+  return number < step || (number == step && (is_validated || !is_validation));
+}
+
+static off_t kept_bytes(FILE *stream, uint64_t step, bool is_validated) {
+  off_t kept = 0;
+  char part[256];
+  for (bool starts_line = true; fgets(part, sizeof part, stream) != NULL;) {
+    if (starts_line && !is_kept(part, step, is_validated)) {
+      break;
+    }
+    starts_line = strchr(part, '\n') != NULL;
+    kept = starts_line ? ftello(stream) : kept;
+  }
+  return kept;
+}
+
+static bool shorten(const SnugLog *log, uint64_t step, bool is_validated, SnugIoError *error) {
+  FILE *stream = fopen(log->path, "re");
+  if (stream == NULL) {
+    return cannot_write(log, error);
+  }
+  bool is_log = ungetc(fgetc(stream), stream) == '{';
+  off_t kept = kept_bytes(stream, step, is_validated);
+  fclose(stream);
+  if (!is_log) {
+    return snug_io_misuse(error, "%s: this is not a log, so --log does not replace it", log->path);
+  }
+  return truncate(log->path, kept) == 0 || cannot_write(log, error);
+}
+
+bool snug_log_open(SnugLog *log, const char *path, uint64_t step, bool is_validated,
+                   SnugIoError *error) {
+  log->path = path;
+  struct stat status;
+  // Behind /dev/stdout may lie a file that the shell opened, which is not this program's to cut.
+  if (strncmp(path, "/dev/std", strlen("/dev/std")) != 0 && stat(path, &status) == 0 &&
+      S_ISREG(status.st_mode) && status.st_size > 0 && !shorten(log, step, is_validated, error)) {
+    return false;
+  }
+  log->stream = fopen(path, "ae");
+  return log->stream != NULL || cannot_write(log, error);
+}
+
+void snug_log_close(SnugLog *log) {
+  if (log->stream != NULL) {
+    fclose(log->stream);
+  }
+}
+
+// An output named `step` makes way for the line's own.
+static void print_member(FILE *stream, const char *prefix, const char *name, SnugElement element,
+                         const void *value) {
+  SnugShortText key;
+  snprintf(key.text, sizeof key.text, "%s%s%s", prefix, name,
+           strcmp(name, "step") == 0 ? "_output" : "");
+  fputs(", ", stream);
+  snug_print_json_string(stream, key.text);
+  fputs(": ", stream);
+  snug_print_values(stream, &(SnugTensor){.element = element, .data = value}, SNUG_PRINT_JSON);
+}
+
+static void print_outputs(FILE *stream, const char *prefix, const SnugCaller *caller) {
+  for (int i = 0; i < caller->entry->output_count; i++) {
+    const SnugTensorInfo *output = &caller->entry->outputs[i];
+    if (output->rank == 0) {
+      print_member(stream, prefix, output->name, output->element, caller->outputs[i]);
+    }
+  }
+}
+
+static void print_means(FILE *stream, const char *prefix, const SnugMeans *means) {
+  for (int i = 0; i < means->entry->output_count; i++) {
+    if (means->entry->outputs[i].rank == 0) {
+      print_member(stream, prefix, means->entry->outputs[i].name, SNUG_F64,
+                   &(double){snug_mean(means, i)});
+    }
+  }
+}
+
+static bool end_line(SnugLog *log, SnugIoError *error) {
+  fputs("}\n", log->stream);
+  return (fflush(log->stream) == 0 && ferror(log->stream) == 0) || cannot_write(log, error);
+}
+
+bool snug_log_step(SnugLog *log, uint64_t step, const SnugCaller *caller, SnugIoError *error) {
+  if (log->stream == NULL) {
+    return true;
+  }
+  fprintf(log->stream, "{\"" STEP_NAME "%" PRIu64, step);
+  print_outputs(log->stream, "", caller);
+  return end_line(log, error);
+}
+
+bool snug_log_epoch(SnugLog *log, uint64_t step, uint64_t epoch, const SnugMeans *means,
+                    SnugIoError *error) {
+  if (log->stream == NULL) {
+    return true;
+  }
+  fprintf(log->stream, "{\"epoch_" STEP_NAME "%" PRIu64 ", \"epoch\": %" PRIu64, step, epoch);
+  print_means(log->stream, "epoch_", means);
+  return end_line(log, error);
+}
+
+bool snug_log_validation(SnugLog *log, uint64_t step, const SnugMeans *means,
+                         const SnugCaller *after, SnugIoError *error) {
+  if (log->stream == NULL) {
+    return true;
+  }
+  fprintf(log->stream, "{\"valid_" STEP_NAME "%" PRIu64, step);
+  print_means(log->stream, "valid_", means);
+  if (after != NULL) {
+    print_outputs(log->stream, "valid_after_", after);
+  }
+  return end_line(log, error);
+}
+
+bool snug_log_sync(SnugLog *log, SnugIoError *error) {
+  return log->stream == NULL || fsync(fileno(log->stream)) == 0 || errno == EINVAL ||
+         cannot_write(log, error);
+}

@@ -1,0 +1,83 @@
+// Weighted sums in double, added in the order of the batches.
+#include "runtime/driver/train/means.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/io/convert.h"
+
+int snug_find_scalar(const SnugEntryInfo *entry, const char *name) {
+  for (int i = 0; i < entry->output_count; i++) {
+    if (entry->outputs[i].rank == 0 && strcmp(entry->outputs[i].name, name) == 0) {
+      return i;
+    }
+  }
+  return -1;
+}
+
+double snug_scalar_output(const SnugCaller *caller, int output) {
+  double value = 0;
+  snug_convert(caller->entry->outputs[output].element, caller->outputs[output], SNUG_F64, &value,
+               1);
+  return value;
+}
+
+bool snug_means_init(SnugMeans *means, const SnugEntryInfo *entry, SnugIoError *error) {
+  *means = (SnugMeans){
+      .entry = entry,
+      .count_output = snug_find_scalar(entry, "count"),
+      .loss_output = snug_find_scalar(entry, "loss"),
+      .sums = calloc((size_t)entry->output_count + 1, sizeof *means->sums),
+  };
+  for (int i = 0; means->loss_output < 0 && i < entry->output_count; i++) {
+    const SnugTensorInfo *output = &entry->outputs[i];
+    if (output->rank == 0 && snug_element_is_float(output->element) && i != means->count_output) {
+      means->loss_output = i;
+    }
+  }
+  return means->sums != NULL || snug_io_no_memory(error);
+}
+
+void snug_means_free(SnugMeans *means) {
+  free(means->sums);
+}
+
+void snug_means_clear(SnugMeans *means) {
+  memset(means->sums, 0, (size_t)means->entry->output_count * sizeof *means->sums);
+  means->weight = 0;
+  means->items = 0;
+}
+
+bool snug_means_add(SnugMeans *means, const SnugCaller *caller, int64_t items, SnugIoError *error) {
+  const SnugEntryInfo *entry = means->entry;
+  double loss = means->loss_output >= 0 ? snug_scalar_output(caller, means->loss_output) : 0;
+  if (!isfinite(loss)) {
+    return snug_io_fail(error, "the output '%s' of entry '%s' is not finite: it is %s",
+                        entry->outputs[means->loss_output].name, entry->name,
+                        isnan(loss) ? "nan" : "infinite");
+  }
+  double weight =
+      means->count_output >= 0 ? snug_scalar_output(caller, means->count_output) : (double)items;
+  for (int i = 0; weight != 0 && i < entry->output_count; i++) {
+    if (entry->outputs[i].rank == 0) {
+      means->sums[i] += weight * snug_scalar_output(caller, i);
+    }
+  }
+  means->weight += weight;
+  means->items += (uint64_t)items;
+  return true;
+}
+
+double snug_mean(const SnugMeans *means, int output) {
+  return output == means->count_output ? means->weight : means->sums[output] / means->weight;
+}
+
+void snug_means_print(const SnugMeans *means, FILE *stream) {
+  for (int i = 0; i < means->entry->output_count; i++) {
+    if (means->entry->outputs[i].rank == 0) {
+      fprintf(stream, "  %s %.*g", means->entry->outputs[i].name, i == means->count_output ? 15 : 5,
+              snug_mean(means, i));
+    }
+  }
+}

@@ -1,0 +1,36 @@
+// Averages of an entry's scalar outputs over batches. A batch weighs as much as its output `count`
+// or, if there is none, as its number of examples. That of `count` itself is its total.
+#ifndef SNUG_TRAIN_MEANS_H
+#define SNUG_TRAIN_MEANS_H
+
+#include <stdio.h>
+
+#include "runtime/driver/caller.h"
+
+typedef struct SnugMeans {
+  const SnugEntryInfo *entry;
+  int count_output; // Or -1.
+  int loss_output;  // The scalar named `loss`, or else the first that is a float, or -1.
+  double *sums;     // One for each output.
+  double weight;
+  uint64_t items;
+} SnugMeans;
+
+// The index of a scalar output, or -1.
+int snug_find_scalar(const SnugEntryInfo *entry, const char *name);
+
+// A scalar output of the last call.
+double snug_scalar_output(const SnugCaller *caller, int output);
+
+bool snug_means_init(SnugMeans *means, const SnugEntryInfo *entry, SnugIoError *error);
+void snug_means_free(SnugMeans *means);
+void snug_means_clear(SnugMeans *means);
+
+// Adds the last call, which saw so many items. Fails if its loss is not finite.
+bool snug_means_add(SnugMeans *means, const SnugCaller *caller, int64_t items, SnugIoError *error);
+double snug_mean(const SnugMeans *means, int output);
+
+// For people, as in "  loss 2.31  count 4096".
+void snug_means_print(const SnugMeans *means, FILE *stream);
+
+#endif

@@ -1,0 +1,62 @@
+// A training run, and the parts of the `train` command that work on it.
+#ifndef SNUG_TRAIN_RUN_H
+#define SNUG_TRAIN_RUN_H
+
+#include "runtime/driver/train/batcher.h"
+#include "runtime/driver/train/folder.h"
+#include "runtime/driver/train/log.h"
+#include "runtime/driver/train/progress.h"
+
+// An entry, the data that it is called on, and its averages over the pass that is under way.
+typedef struct SnugFeed {
+  const SnugEntryInfo *entry; // Null if there is no such data.
+  const char *path;
+  SnugBatcher batcher;
+  SnugMeans means;
+} SnugFeed;
+
+// With the model's state, the call counts and the epoch's sums, this is all that the rest of a run
+// depends on. Steps count from 1, so 0 stands for none.
+typedef struct SnugRecord {
+  uint64_t step;
+  SnugPosition position;
+  uint64_t due_step; // The last that called for a validation.
+  uint64_t validated_step;
+  uint64_t best_step;
+  uint64_t stopped_step; // After which `after_valid` returned `stop`.
+  double best_loss;
+} SnugRecord;
+
+typedef struct SnugRun {
+  const SnugArguments *arguments;
+  SnugCaller caller;
+  SnugFeed training;
+  SnugFeed validation;
+  const SnugEntryInfo *after_valid; // Or null.
+  SnugRecord record;
+  SnugFolder folder;
+  SnugLog log;
+  SnugProgress progress;
+  bool *may_be_infinite; // For each of the model's states.
+  bool is_saved;         // The last checkpoint is of the present.
+} SnugRun;
+
+// Whether SIGINT or SIGTERM has asked the run to end.
+bool snug_is_interrupted(void);
+
+// Checks that the driver has a value for each input of `after_valid`.
+bool snug_check_after_valid(const SnugRun *run, SnugIoError *error);
+
+// Passes over the validation data and, if it `steers`, updates the record and calls `after_valid`.
+// An interruption may leave it undone, with nothing changed.
+bool snug_validate(SnugRun *run, bool steers, SnugIoError *error);
+
+// Loads the folder's last checkpoint if there is one, and otherwise what `--load` names.
+bool snug_run_resume(SnugRun *run, SnugIoError *error);
+
+// Fails if a step has left a value that is not finite in a state that began without any.
+bool snug_run_check_state(SnugRun *run, SnugIoError *error);
+
+bool snug_run_save(SnugRun *run, SnugIoError *error);
+
+#endif

@@ -1,0 +1,319 @@
+// The `train` command. A round is a step, the end of an epoch, a validation and a checkpoint, in
+// that order and each if it is due. Only when to save depends on the clock, and saving changes
+// nothing, so a run has the same bits however often it is stopped and resumed.
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include <inttypes.h>
+#include <math.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "runtime/driver/commands.h"
+#include "runtime/driver/process.h"
+#include "runtime/driver/state.h"
+#include "runtime/driver/train/run.h"
+#include "runtime/io/inputs.h"
+
+#define MOST_UNSAVED_SECONDS 300.0
+#define LEAST_UNSAVED_SECONDS 1.0
+
+// Signals belong to the process, so this cannot be part of a run.
+static volatile sig_atomic_t received_signal;
+
+// What one process has seen of an epoch, and when it last saved.
+typedef struct Clock {
+  double epoch_started_at;
+  int64_t items;
+  int64_t repeats;
+  double saved_at;
+  bool has_saved;
+} Clock;
+
+static void receive_signal(int number) {
+  received_signal = number;
+}
+
+bool snug_is_interrupted(void) {
+  return received_signal != 0;
+}
+
+// A second Ctrl-C ends the process at once. Schedulers may send SIGTERM more than once.
+static void catch_signals(void) {
+  struct sigaction action = {.sa_handler = receive_signal, .sa_flags = SA_RESTART};
+  sigaction(SIGTERM, &action, NULL);
+  action.sa_flags |= (int)SA_RESETHAND;
+  sigaction(SIGINT, &action, NULL);
+}
+
+// Reads `[ENTRY=]FILE`. A file whose name has a `=` wins.
+static bool choose_feed(SnugFeed *feed, const SnugModel *model, const char *word,
+                        const char *usual_entry, SnugIoError *error) {
+  size_t length = strcspn(word, "=/");
+  bool names_entry = word[length] == '=' && access(word, F_OK) != 0;
+  SnugShortText name;
+  snprintf(name.text, sizeof name.text, "%.*s", (int)length, word);
+  int index = snug_choose_entry(model, names_entry ? name.text : usual_entry, error);
+  feed->entry = index >= 0 ? &model->entries[index] : NULL;
+  feed->path = names_entry ? word + length + 1 : word;
+  return index >= 0 && snug_means_init(&feed->means, feed->entry, error);
+}
+
+static bool choose_entries(SnugRun *run, const SnugModel *model, SnugIoError *error) {
+  const SnugTrainArguments *train = &run->arguments->train;
+  const char *entry = run->arguments->entry != NULL ? run->arguments->entry : "train";
+  if (train->data.count != 1) {
+    return snug_io_misuse(error, "'train' needs one --data FILE");
+  }
+  if (!choose_feed(&run->training, model, train->data.items[0], entry, error)) {
+    return false;
+  }
+  if (train->valid == NULL) {
+    return train->valid_every == 0 || snug_io_misuse(error, "--valid-every needs --valid FILE");
+  }
+  for (int i = 0; i < model->entry_count; i++) {
+    if (strcmp(model->entries[i].name, "after_valid") == 0) {
+      run->after_valid = &model->entries[i];
+    }
+  }
+  return choose_feed(&run->validation, model, train->valid, "valid", error) &&
+         snug_check_after_valid(run, error);
+}
+
+static bool open_data(SnugRun *run, SnugIoError *error) {
+  SnugFeed *training = &run->training;
+  SnugFeed *validation = &run->validation;
+  const SnugDataset *dataset = &training->batcher.dataset;
+  uint64_t batch = run->arguments->train.batch;
+  if (!snug_batcher_open(&training->batcher, training->entry, training->path, run->arguments, true,
+                         error)) {
+    return false;
+  }
+  if (batch > 0 && batch != (uint64_t)training->batcher.most_rows) {
+    return snug_io_misuse(error,
+                          "--batch is %" PRIu64 ", but the bounds of entry '%s' allow from %" PRId64
+                          " to %" PRId64 " examples",
+                          batch, training->entry->name, dataset->fewest_rows,
+                          dataset->columns.batch_axis->bound);
+  }
+  return validation->entry == NULL ||
+         snug_batcher_open(&validation->batcher, validation->entry, validation->path,
+                           run->arguments, false, error);
+}
+
+// Nothing that is on disk changes until the data and the checkpoint have passed every check.
+static bool open_run(SnugRun *run, const SnugModel *model, SnugIoError *error) {
+  const SnugArguments *arguments = run->arguments;
+  const SnugTrainArguments *train = &arguments->train;
+  const SnugRecord *record = &run->record;
+  if (train->checkpoint == NULL && train->save_every > 0) {
+    return snug_io_misuse(error, "--save-every needs --checkpoint DIR");
+  }
+  return choose_entries(run, model, error) &&
+         snug_caller_reserve(&run->caller, model, arguments, error) && open_data(run, error) &&
+         (train->checkpoint == NULL || snug_folder_open(&run->folder, train->checkpoint, error)) &&
+         (arguments->save == NULL || snug_check_state_path(arguments->save, error)) &&
+         snug_run_resume(run, error) &&
+         (train->log == NULL || snug_log_open(&run->log, train->log, record->step,
+                                              record->validated_step == record->step, error)) &&
+         (train->checkpoint == NULL ||
+          snug_folder_tidy(&run->folder, record->best_step, train->keep, error));
+}
+
+static void close_run(SnugRun *run) {
+  SnugFeed *feeds[] = {&run->training, &run->validation};
+  for (int i = 0; i < 2; i++) {
+    snug_batcher_close(&feeds[i]->batcher);
+    snug_means_free(&feeds[i]->means);
+  }
+  snug_log_close(&run->log);
+  snug_folder_close(&run->folder);
+  snug_caller_close(&run->caller);
+  free(run->may_be_infinite);
+}
+
+// 0 for no limit.
+static uint64_t epoch_limit(const SnugTrainArguments *train) {
+  return train->epochs == 0 && train->steps == 0 ? 1 : train->epochs;
+}
+
+static bool is_finished(const SnugRun *run) {
+  const SnugTrainArguments *train = &run->arguments->train;
+  const SnugRecord *record = &run->record;
+  return record->stopped_step > 0 || (train->steps > 0 && record->step >= train->steps) ||
+         (epoch_limit(train) > 0 && record->position.epoch >= epoch_limit(train));
+}
+
+static double part_done(const SnugRun *run) {
+  const SnugTrainArguments *train = &run->arguments->train;
+  double items = (double)run->training.batcher.dataset.item_count;
+  double epochs = (double)run->record.position.epoch + (double)run->training.means.items / items;
+  return fmax(train->steps > 0 ? (double)run->record.step / (double)train->steps : 0,
+              epoch_limit(train) > 0 ? epochs / (double)epoch_limit(train) : 0);
+}
+
+static bool is_between_epochs(const SnugRecord *record) {
+  return record->position.item == 0 && record->position.batch == 0;
+}
+
+static bool end_epoch(SnugRun *run, Clock *clock, SnugIoError *error) {
+  SnugMeans *means = &run->training.means;
+  uint64_t epoch = run->record.position.epoch;
+  double now = snug_now_seconds();
+  snug_progress_clear(&run->progress);
+  fprintf(stderr, "epoch %" PRIu64 " ends at step %" PRIu64 ":", epoch, run->record.step);
+  snug_means_print(means, stderr);
+  fprintf(stderr, "  %.1f examples/s", (double)clock->items / (now - clock->epoch_started_at));
+  if (clock->repeats > 0) {
+    fprintf(stderr, "  (%" PRId64 " repeated to fill a batch)", clock->repeats);
+  }
+  fputs("\n", stderr);
+  clock->epoch_started_at = now;
+  clock->items = clock->repeats = 0;
+  bool ok = snug_log_epoch(&run->log, run->record.step, epoch, means, error);
+  snug_means_clear(means);
+  return ok;
+}
+
+static bool take_step(SnugRun *run, Clock *clock, SnugIoError *error) {
+  SnugRecord *record = &run->record;
+  SnugFeed *feed = &run->training;
+  SnugCaller *caller = &run->caller;
+  uint64_t epoch = record->position.epoch + 1;
+  SnugBatch batch;
+  run->is_saved = false;
+  record->step++;
+  if (!snug_batcher_draw(&feed->batcher, &record->position, caller, &batch, error) ||
+      !snug_caller_call(caller, error) || !snug_log_step(&run->log, record->step, caller, error) ||
+      !snug_means_add(&feed->means, caller, batch.items, error)) {
+    return snug_io_locate(error, "step %" PRIu64, record->step);
+  }
+  clock->items += batch.items;
+  clock->repeats += batch.rows - batch.items;
+  if (is_between_epochs(record) && !end_epoch(run, clock, error)) {
+    return false;
+  }
+  int loss = feed->means.loss_output;
+  snug_progress_step(&run->progress, epoch, record->step, part_done(run), batch.items,
+                     loss >= 0 ? snug_scalar_output(caller, loss) : NAN);
+  uint64_t every = run->arguments->train.valid_every;
+  if (run->validation.entry != NULL &&
+      (is_between_epochs(record) || (every > 0 && record->step % every == 0))) {
+    record->due_step = record->step;
+  }
+  return true;
+}
+
+static bool is_save_due(const SnugRun *run, const Clock *clock) {
+  const SnugRecord *record = &run->record;
+  uint64_t every = run->arguments->train.save_every;
+  if (record->best_step == record->step) {
+    return true;
+  }
+  if (every > 0) {
+    return record->step % every == 0;
+  }
+  double seconds = snug_now_seconds() - clock->saved_at;
+  return is_between_epochs(record) ? !clock->has_saved || seconds >= LEAST_UNSAVED_SECONDS
+                                   : seconds >= MOST_UNSAVED_SECONDS;
+}
+
+static bool run_rounds(SnugRun *run, SnugIoError *error) {
+  const SnugRecord *record = &run->record;
+  Clock clock = {.epoch_started_at = snug_now_seconds(), .saved_at = snug_now_seconds()};
+  snug_progress_start(&run->progress, part_done(run));
+  for (;;) {
+    if (record->due_step > record->validated_step && !snug_validate(run, true, error)) {
+      return false;
+    }
+    bool ends = is_finished(run) || snug_is_interrupted();
+    if (run->folder.listing != NULL && !run->is_saved && record->step > 0 &&
+        (ends || is_save_due(run, &clock))) {
+      if (!snug_run_save(run, error)) {
+        return false;
+      }
+      clock.saved_at = snug_now_seconds();
+      clock.has_saved = true;
+    }
+    if (ends) {
+      return true;
+    }
+    if (!take_step(run, &clock, error)) {
+      return false;
+    }
+  }
+}
+
+// A run that ends before its first validation gets one, which leaves no mark on what is saved.
+static bool conclude(SnugRun *run, SnugIoError *error) {
+  const char *save = run->arguments->save;
+  return (run->is_saved || snug_run_check_state(run, error)) &&
+         (save == NULL ||
+          snug_save_state(run->caller.model, run->caller.context, save, NULL, error)) &&
+         (run->validation.entry == NULL || run->record.due_step > 0 ||
+          snug_validate(run, false, error));
+}
+
+static void report(const SnugRun *run) {
+  const SnugRecord *record = &run->record;
+  const SnugMisfits *misfits = &run->training.batcher.dataset.misfits;
+  if (run->arguments->json) {
+    printf("{\"steps\": %" PRIu64 ", \"epochs\": %" PRIu64 ", \"stopped\": %s, "
+           "\"best_step\": %" PRIu64 ", \"split\": %" PRId64 ", \"cut\": %" PRId64
+           ", \"dropped\": %" PRId64 ", \"padded\": %" PRId64 ", \"planned_bytes\": %" PRId64
+           ", \"peak_rss_bytes\": %" PRId64 "}\n",
+           record->step, record->position.epoch, record->stopped_step > 0 ? "true" : "false",
+           record->best_step, misfits->split, misfits->cut, misfits->dropped, misfits->padded,
+           run->caller.model->plan.total_bytes, snug_peak_resident_bytes());
+    return;
+  }
+  printf("%s at step %" PRIu64, record->stopped_step > 0 ? "stopped by after_valid" : "finished",
+         record->step);
+  if (record->best_step > 0) {
+    printf("; the best validation loss is %.5g, at step %" PRIu64, record->best_loss,
+           record->best_step);
+  }
+  if (run->folder.last > 0) {
+    printf("; saved as %s", snug_folder_file(&run->folder, run->folder.last).text);
+  }
+  printf("\n");
+}
+
+// Ending by the signal tells a shell or a scheduler that the run is not complete.
+static void pass_signal_on(const SnugRun *run) {
+  fprintf(stderr, "interrupted at step %" PRIu64 "; %s%s\n", run->record.step,
+          run->is_saved ? "saved as " : "no checkpoint is saved",
+          run->is_saved ? snug_folder_file(&run->folder, run->folder.last).text : "");
+  signal(received_signal, SIG_DFL);
+  raise(received_signal);
+  _exit(128 + received_signal); // The first process of a container outlives its own signal.
+}
+
+static bool train(SnugRun *run, SnugIoError *error) {
+  if (run->folder.last > 0) {
+    fprintf(stderr, "resuming from %s\n", snug_folder_file(&run->folder, run->folder.last).text);
+  }
+  catch_signals();
+  bool ok = run_rounds(run, error) && conclude(run, error);
+  snug_progress_clear(&run->progress);
+  if (!ok) {
+    return run->folder.last > 0 &&
+           snug_io_append(error, "; the last good checkpoint is %s",
+                          snug_folder_file(&run->folder, run->folder.last).text);
+  }
+  if (snug_is_interrupted()) {
+    pass_signal_on(run);
+  }
+  report(run);
+  return true;
+}
+
+bool snug_command_train(const SnugModel *model, const SnugArguments *arguments,
+                        SnugIoError *error) {
+  SnugRun run = {.arguments = arguments, .record.best_loss = INFINITY};
+  bool ok = open_run(&run, model, error) && train(&run, error);
+  close_run(&run);
+  return ok;
+}

@@ -1,0 +1,55 @@
+// Reads the metadata that marks a file as saved state.
+#include "runtime/io/saved.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "runtime/io/digest.h"
+#include "runtime/io/literal.h"
+
+bool snug_saved_number(const SnugFile *file, const char *key, uint64_t *number,
+                       SnugIoError *error) {
+  const char *text = snug_file_metadata(file, key);
+  *number = 0;
+  return text == NULL || snug_parse_unsigned(text, number) ||
+         snug_io_fail(error, "%s: the metadata is corrupt: %s is '%s', not a whole number",
+                      snug_file_path(file), key, text);
+}
+
+static bool check_version(const SnugFile *file, SnugIoError *error) {
+  uint64_t version = 0;
+  return snug_saved_number(file, SNUG_VERSION_KEY, &version, error) &&
+         (version <= SNUG_SAVED_VERSION ||
+          snug_io_fail(error,
+                       "%s: the state was saved in format version %" PRIu64 " by a newer "
+                       "Snug; this one reads version %d",
+                       snug_file_path(file), version, SNUG_SAVED_VERSION));
+}
+
+static bool check_checksum(const SnugFile *file, SnugIoError *error) {
+  uint64_t recorded = 0;
+  uint32_t digest = 0;
+  return snug_saved_number(file, SNUG_CHECKSUM_KEY, &recorded, error) &&
+         snug_digest_file(file, SNUG_CHECKSUM_KEY, &digest, error) &&
+         (digest == recorded ||
+          snug_io_fail(error, "%s: the file is damaged: it does not match its " SNUG_CHECKSUM_KEY,
+                       snug_file_path(file)));
+}
+
+bool snug_saved_check(const SnugFile *file, SnugIoError *error) {
+  return check_version(file, error) &&
+         (snug_file_metadata(file, SNUG_CHECKSUM_KEY) == NULL || check_checksum(file, error));
+}
+
+bool snug_saved_is_state(const SnugFile *file, const char *name) {
+  size_t root = strcspn(name, ".");
+  const char *list = snug_file_metadata(file, SNUG_STATES_KEY);
+  while (list != NULL && *list != '\0') {
+    size_t length = strcspn(list, " ");
+    if (length == root && memcmp(list, name, root) == 0) {
+      return true;
+    }
+    list += length + (list[length] == ' ');
+  }
+  return false;
+}

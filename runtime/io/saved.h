@@ -1,0 +1,25 @@
+// What executables and the compiler both know of saved state, which docs/executables.md specifies.
+#ifndef SNUG_IO_SAVED_H
+#define SNUG_IO_SAVED_H
+
+#include "runtime/io/reader.h"
+
+#define SNUG_VERSION_KEY "snug.version"
+#define SNUG_CHECKSUM_KEY "snug.checksum"
+#define SNUG_STATES_KEY "snug.states"
+
+// The file that stands for a folder of checkpoints.
+#define SNUG_LAST_CHECKPOINT "last.safetensors"
+
+enum { SNUG_SAVED_VERSION = 1 };
+
+// Checks the version and the checksum, where the file has them.
+bool snug_saved_check(const SnugFile *file, SnugIoError *error);
+
+// A whole number from the metadata. A key that is absent gives 0.
+bool snug_saved_number(const SnugFile *file, const char *key, uint64_t *number, SnugIoError *error);
+
+// Whether the tensor was saved from a `state` without `from`, such as an optimiser's.
+bool snug_saved_is_state(const SnugFile *file, const char *name);
+
+#endif

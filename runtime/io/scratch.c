@@ -1,0 +1,41 @@
+// Nameless temporary files.
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include "runtime/io/scratch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "runtime/io/sink.h"
+
+static const char *scratch_folder(void) {
+  const char *folder = getenv("TMPDIR");
+  return folder != NULL && *folder != '\0' ? folder : "/tmp";
+}
+
+static bool cannot_copy(SnugIoError *error) {
+  return snug_io_fail(error, "cannot write a temporary file in %s ($TMPDIR): %s", scratch_folder(),
+                      strerror(errno));
+}
+
+int snug_scratch_open(SnugIoError *error) {
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%s/snug-XXXXXX", scratch_folder());
+  int descriptor = mkostemp(path, O_CLOEXEC);
+  if (descriptor < 0) {
+    cannot_copy(error);
+  } else {
+    unlink(path);
+  }
+  return descriptor;
+}
+
+bool snug_scratch_append(int descriptor, const void *data, int64_t bytes, SnugIoError *error) {
+  return snug_write_all(descriptor, data, bytes) || cannot_copy(error);
+}
