@@ -129,6 +129,21 @@ static const char *advice_for(const Weights *weights, const char *name) {
                                    : "";
 }
 
+// Such a file lacks every weight that training left alone.
+static bool is_only_saved_state(const Weights *weights) {
+  const Checkpoint *checkpoint = &weights->checkpoint;
+  return checkpoint->paths.count == 1 && checkpoint->tensors.count > 0 &&
+         snug_file_metadata(checkpoint->tensors.items[0]->file, SNUG_VERSION_KEY);
+}
+
+static void note_untrained(const Weights *weights, Globals leaves) {
+  fprintf(stderr, "note: '%s' lacks '%s'", weights->origin, leaves.items[0]->name);
+  if (leaves.count > 1) {
+    fprintf(stderr, " and %d more", leaves.count - 1);
+  }
+  fputs(", for which the source's initial values are used\n", stderr);
+}
+
 // `sibling` is a leaf of the same declaration that the file does supply, or null.
 static _Noreturn void fail_missing(const Weights *weights, const Global *leaf,
                                    const Global *sibling) {
@@ -144,8 +159,7 @@ static _Noreturn void fail_missing(const Weights *weights, const Global *leaf,
                 sibling->file_name, leaf->declaration);
   }
   text_append(&text, advice_for(weights, leaf->file_name));
-  if (weights->options.paths.count == 1 && weights->checkpoint.tensors.count > 0 &&
-      snug_file_metadata(weights->checkpoint.tensors.items[0]->file, SNUG_VERSION_KEY)) {
+  if (is_only_saved_state(weights)) {
     text_append(
         &text,
         " (a checkpoint holds only what training changes; an earlier --weights gives the rest)");
@@ -161,9 +175,15 @@ static void mark_supplied(const Weights *weights, Globals leaves) {
       map_put_string(weights->context, &siblings, leaf->declaration, leaf);
     }
   }
+  Globals untrained = {0};
   FOR_EACH (leaf, leaves) {
     const Global *sibling = map_get_string(&siblings, leaf->declaration);
-    if (leaf->is_supplied || (!sibling && !leaf->is_required && leaf->initializer)) {
+    bool is_optional = !leaf->is_required && leaf->initializer;
+    if (!leaf->is_supplied && is_optional && is_only_saved_state(weights)) {
+      PUSH(weights->context, untrained, leaf);
+      continue;
+    }
+    if (leaf->is_supplied || (!sibling && is_optional)) {
       continue;
     }
     if (sibling || !(weights->options.invents || weights->options.may_be_absent)) {
@@ -171,6 +191,9 @@ static void mark_supplied(const Weights *weights, Globals leaves) {
     }
     // An initial value, such as ones for a variance, is a better guess than a random one.
     leaf->is_supplied = !weights->options.invents || !leaf->initializer;
+  }
+  if (untrained.count > 0) {
+    note_untrained(weights, untrained);
   }
 }
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import random
+import signal
 import subprocess
 import time
 from collections.abc import Sequence
@@ -87,16 +88,19 @@ def wait_for_size(process: subprocess.Popen[str], log: Path, size: int) -> None:
         time.sleep(0.001)
 
 
-def kill_repeatedly(words: Sequence[Word], log: Path, full_size: int, kills: int) -> None:
-    """Starts a run again and again, and kills it at random places in the first half of its log."""
+def kill_repeatedly(words: Sequence[Word], log: Path, full_size: int, kills: int) -> int:
+    """Starts a run again and again to kill it at random places, and tells how often that hit."""
     chance = random.Random(kills)
-    for size in sorted(chance.randrange(full_size // 2) for _ in range(kills)):
+    hits = 0
+    for size in sorted(chance.randrange(full_size * 4 // 5) for _ in range(kills)):
         with start(*words) as process:
             try:
                 wait_for_size(process, log, size)
                 time.sleep(chance.uniform(0, 0.005))
             finally:
                 process.kill()
+        hits += process.returncode == -signal.SIGKILL
+    return hits
 
 
 def contents(folder: Path) -> dict[str, bytes]:
