@@ -68,6 +68,10 @@ const Option all_options[] = {
     {"--json", "", OPTION_FLAG, IS_FORWARDED, FIELD(json),
      EXECUTING | COMMAND_TRAIN | COMMAND_PLAN,
      "Print JSON", 0, 0},
+    {"--sweep", "", OPTION_FLAG, 0, FIELD(sweep), COMMAND_PLAN,
+     "List the plans that budgets lead to, with their estimated times", 0, 0},
+    {"--largest", "DIM", OPTION_TEXT, 0, FIELD(largest), COMMAND_PLAN,
+     "Find the largest bound of this dimension that fits the budget", 0, 0},
     {"--html", "FILE", OPTION_TEXT, 0, FIELD(html), COMMAND_PLAN, NULL, 0, 0},
 
     {"-o", "MODEL.snug", OPTION_TEXT, 0, FIELD(output), COMMAND_IMPORT,

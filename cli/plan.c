@@ -5,7 +5,9 @@
 #include <string.h>
 
 #include "cli/commands.h"
+#include "cli/largest.h"
 #include "cli/memory.h"
+#include "cli/moves.h"
 #include "support/sizes.h"
 
 enum { ROWS_IN_TEXT = 10, ROWS_IN_JSON = 100 };
@@ -33,6 +35,8 @@ static void print_summary(Context *context, const Program *program) {
   printf("\n");
   print_row(context, "naive", plan->naive_bytes, "with a buffer for each operation of the source");
   printf("  %-20s%12d\n", "kernels", plan->kernel_count);
+  printf("  %-20s%12s   for a call of the slowest entry\n", "estimated time",
+         string_of_seconds(context, plan->seconds));
 }
 
 static void print_buffers(const Program *program, const char *heading, Buffers buffers) {
@@ -74,6 +78,7 @@ static void print_tables(const Session *session, PipelineResult result) {
   }
   print_buffers(program, "Largest buffers at the peak", working_buffers(program));
   print_buffers(program, "Weights and state", persistent_buffers(program));
+  print_moves(program, ROWS_IN_TEXT);
   if (!result.fits) {
     printf("\nsmallest_budget_bytes: %" PRId64 "\n", program->plan.total_bytes);
   }
@@ -96,7 +101,7 @@ static json_t *buffers_as_json(const Program *program, Buffers buffers) {
   return list;
 }
 
-static void print_json(PipelineResult result) {
+static json_t *plan_as_json(PipelineResult result) {
   const Program *program = result.program;
   const MemoryPlan *plan = &program->plan;
   const struct {
@@ -120,25 +125,68 @@ static void print_json(PipelineResult result) {
   if (!result.fits) {
     json_object_set_new(object, "smallest_budget_bytes", json_integer(plan->total_bytes));
   }
+  json_object_set_new(object, "estimated_seconds", json_real(plan->seconds));
   json_object_set_new(object, "peak_buffers", buffers_as_json(program, working_buffers(program)));
   json_object_set_new(object, "weights", buffers_as_json(program, persistent_buffers(program)));
-  json_dumpf(object, stdout, JSON_INDENT(2));
+  json_object_set_new(object, "moves", moves_as_json(program));
+  return object;
+}
+
+static void print_json(json_t *object) {
+  enum { DIGITS = 6 };
+  json_dumpf(object, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(DIGITS));
   printf("\n");
   json_decref(object);
+}
+
+// No plan meets a budget of 0, so the search goes through them all.
+static void show_sweep(Session *session) {
+  if (session->arguments.budget || session->arguments.largest) {
+    fail_with(session->context, STATUS_BAD_USAGE, "--sweep tries every budget, so it takes no %s",
+              session->arguments.budget ? "--memory-budget" : "--largest");
+  }
+  session_load(session, false);
+  session->pipeline.has_budget = true;
+  PipelineResult result = pipeline_run(session->model.module, &session->pipeline);
+  if (session->arguments.json) {
+    print_json(json_pack("{so sI}", "sweep", sweep_as_json(result.stops), "smallest_budget_bytes",
+                         (json_int_t)result.program->plan.total_bytes));
+  } else {
+    print_sweep(session->context, result.stops);
+  }
+}
+
+static void show_plan(Session *session) {
+  const Arguments *arguments = &session->arguments;
+  Largest largest = {0};
+  if (arguments->largest) {
+    largest = session_load_largest(session);
+  } else {
+    session_load(session, false);
+  }
+  PipelineResult result = pipeline_run(session->model.module, &session->pipeline);
+  bool has_largest = arguments->largest && result.fits;
+  if (arguments->json) {
+    json_t *object = plan_as_json(result);
+    if (has_largest) {
+      json_object_set_new(object, "largest_bound", json_integer(largest.bound));
+    }
+    print_json(object);
+  } else {
+    if (has_largest) {
+      printf("The largest bound is %s <= %" PRId64 ": %s allows no more.\n\n", arguments->largest,
+             largest.bound, largest.limit);
+    }
+    print_tables(session, result);
+  }
+  if (!result.fits) {
+    fail_over_budget(result.program, session->pipeline.budget_bytes);
+  }
 }
 
 void command_plan(Session *session) {
   if (session->arguments.html) {
     fail_with(session->context, STATUS_BAD_USAGE, "--html is not available yet");
   }
-  session_load(session, false);
-  PipelineResult result = pipeline_run(session->model.module, &session->pipeline);
-  if (session->arguments.json) {
-    print_json(result);
-  } else {
-    print_tables(session, result);
-  }
-  if (!result.fits) {
-    fail_over_budget(result.program, session->pipeline.budget_bytes);
-  }
+  (session->arguments.sweep ? show_sweep : show_plan)(session);
 }
