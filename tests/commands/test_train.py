@@ -35,6 +35,7 @@ entry pairs(a: f32[N, S, 2], b: i32[N, S], c: i32[N, U], c_len: i32[N]) -> (
 entry several(x: f32[M]) -> (loss: f32[], rows: i64[]) { return mean(x), M }
 entry fixed(x: f32[3]) -> (loss: f32[]) { return mean(x) }
 entry sideways(x: f32[2, N], y: f32[N]) -> (loss: f32[]) { return mean(x * y) }
+entry square(x: f32[N, N]) -> (loss: f32[]) { return mean(x) }
 entry wide(x: u8[HUGE]) -> (count: i64[], total: i64[]) { return HUGE, sum(cast(x, i64)) }
 """
 LOG = Path("log.jsonl")
@@ -185,6 +186,7 @@ def test_bad_usage_is_named(train):
     assert "did you mean 'pairs'" in train(entry="pair", status=2).stderr
     assert "not a log" in train("--log", "data.npz", status=2).stderr
     assert "first axis" in train(entry="sideways", status=1, x=np.ones((2, 2)), y=[1, 2]).stderr
+    assert "and no other" in train(entry="square", status=1).stderr
 
 
 def test_validation_steers_the_run(train):

@@ -202,7 +202,7 @@ static bool write_row(const SnugDataset *dataset, int index, const int64_t *shap
   SnugShape position = snug_shape_of(column->input->rank, shape);
   position.axes[0] = 1;
   if (span.length > width || snug_shape_count(&position) != width * column->inner ||
-      (column->kind == SNUG_COLUMN_FIXED && span.length != width) || row >= shape[0]) {
+      (column->kind == SNUG_COLUMN_FIXED && span.length != width)) {
     return snug_io_fail(error,
                         "an example of length %" PRId64 " does not fit input '%s', %s, to whose "
                         "rows the other inputs give the shape %s",
@@ -239,8 +239,9 @@ static bool fill(SnugBatcher *batcher, SnugSpan chosen, int64_t rows, SnugCaller
   }
   entry->input_shapes(caller->sizes, batcher->shapes);
   bool ok = true;
-  for (int64_t row = 0; ok && row < rows; row++) {
-    ok = find_row(batcher, chosen.first + row % chosen.length, error);
+  for (int64_t row = 0, next = 0; ok && row < rows; row++) {
+    ok = find_row(batcher, chosen.first + next, error);
+    next = next + 1 < chosen.length ? next + 1 : 0;
     const int64_t *shape = batcher->shapes;
     for (int i = 0; ok && i < entry->input_count; shape += entry->inputs[i++].rank) {
       ok = write_row(&batcher->dataset, i, shape, row, caller->inputs[i], error);

@@ -39,11 +39,14 @@ static bool check_batch_axis(SnugColumns *columns, const SnugTensorInfo *input,
                              SnugIoError *error) {
   const SnugAxisInfo *axis = &input->axes[0];
   columns->batch_axis = columns->batch_axis != NULL ? columns->batch_axis : axis;
-  return (strcmp(axis->text, columns->batch_axis->text) == 0 && axis->bound > 0 &&
-          (axis->size < 0 || (axis->scale == 1 && axis->offset == 0))) ||
+  bool is_plain = axis->bound > 0 && (axis->size < 0 || (axis->scale == 1 && axis->offset == 0));
+  for (int later = 1; axis->size >= 0 && later < input->rank; later++) {
+    is_plain = is_plain && input->axes[later].size != axis->size;
+  }
+  return (is_plain && strcmp(axis->text, columns->batch_axis->text) == 0) ||
          snug_io_fail(error,
-                      "input '%s' of entry '%s' is %s, but the first axis of every input must be "
-                      "the same plain dimension, which counts the examples",
+                      "input '%s' of entry '%s' is %s, but the first axis of every input, and no "
+                      "other, must be the one dimension that counts the examples",
                       input->name, columns->entry->name, snug_type_text(input).text);
 }
 
