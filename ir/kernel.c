@@ -52,9 +52,17 @@ void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim)
   }
 }
 
+// An interval alone would not see that min(n, start + block) is at most a block past the start.
 int64_t axis_bound(Axis axis) {
-  return size_max(dim_is(axis.start, 0) ? axis.end->high : dim_subtract(axis.end, axis.start)->high,
-                  0);
+  if (dim_is(axis.start, 0)) {
+    return size_max(axis.end->high, 0);
+  }
+  const Atom *atom = axis.end->term_count == 1 ? axis.end->terms[0].atoms[0] : NULL;
+  if (atom && atom->dim == axis.end && atom->kind == ATOM_MIN) {
+    return size_min(axis_bound((Axis){axis.symbol, axis.start, atom->left}),
+                    axis_bound((Axis){axis.symbol, axis.start, atom->right}));
+  }
+  return size_max(dim_subtract(axis.end, axis.start)->high, 0);
 }
 
 const Dim *axes_count(DimTable *dims, Axes axes) {

@@ -9,9 +9,10 @@ static Value *gradient_of(Backward *backward, const Node *node) {
 }
 
 static Values primals_from(Backward *backward, const Node *node, int first) {
-  Values primals = {0};
-  for (int i = first; i < node->operand_count; i++) {
-    PUSH(backward->builder->context, primals, backward_primal(backward, node->inputs[i]));
+  int count = node->operand_count - first;
+  Values primals = {NEW_ARRAY(backward->builder->context, Value *, count), count, count};
+  for (int i = 0; i < count; i++) {
+    primals.items[i] = backward_primal(backward, node->inputs[first + i]);
   }
   return primals;
 }

@@ -153,6 +153,14 @@ static void axes_scatter(Module *module, const Node *node, AxisRule *rule) {
   for (int axis = 0; axis < node->attributes->batch_rank; axis++) {
     rule_add_shared(rule, node, axis, FACTOR_PARALLEL);
   }
+  rule->combiner = node->attributes->combiner;
+  for (int axis = node->attributes->batch_rank;
+       rule->combiner == COMBINE_SUM && axis < operand_shape(node, 2).rank; axis++) {
+    int16_t factor = rule_add(rule, FACTOR_REDUCED);
+    for (int i = 1; i < node->operand_count; i++) {
+      rule->operands[i][axis] = factor;
+    }
+  }
   add_rest_factors(node, 2, rule, rule->operands[1]);
   memcpy(rule->results[0], rule->operands[0], sizeof rule->results[0]);
 }

@@ -31,7 +31,8 @@ typedef enum OpClass {
 typedef enum FactorKind {
   FACTOR_WHOLE,      // It cannot be cut.
   FACTOR_PARALLEL,   // A tile of the results needs only that tile of the operands.
-  FACTOR_REDUCED,    // Tiles give partial results, which the rule's combiner merges.
+  FACTOR_REDUCED,    // Tiles give partial results, which the rule's combiner merges. If the
+                     // operation has a base, each tile's result is instead the next one's base.
   FACTOR_SEQUENTIAL, // A tile needs the last element of the one before.
 } FactorKind;
 

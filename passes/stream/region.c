@@ -20,6 +20,7 @@ typedef struct Mark {
   bool is_downstream; // It exists only after the loop.
   bool is_heavy;      // It is large, or inlined from something that is.
   bool is_wanted;     // By a member that has been kept.
+  bool is_sum;        // A member adds it up over the tiles, and it has one use.
 } Mark;
 
 typedef struct Growth {
@@ -91,12 +92,18 @@ static bool can_cut(Growth *growth, const Member *member, Seed seed) {
   return divides_axis(growth, node->results[0], member_result_axis(member), seed);
 }
 
-// The member that the node would be, given the tiles that it reads.
+// The member that the node would be, given the tiles that it reads. It may read no partial result,
+// except to add to it.
 static Member follow(Survey *survey, const Node *node) {
   Member member = {node, survey_rule(survey, node), NO_FACTOR, {false}};
+  bool continues_sum = false;
   for (int i = 0; i < node->input_count; i++) {
     const Mark *mark = mark_of(survey, node->inputs[i]);
     if (!mark->is_downstream) {
+      continue;
+    }
+    if (i == 0 && mark->is_sum && node->op->base_count == 1) {
+      continues_sum = true;
       continue;
     }
     int factor = mark->is_tiled && i < node->operand_count ? member.rule->operands[i][mark->axis]
@@ -106,6 +113,9 @@ static Member follow(Survey *survey, const Node *node) {
       break;
     }
     member.factor = factor;
+  }
+  if (continues_sum && member.factor != NO_FACTOR && !member_accumulates(&member)) {
+    member.factor = NO_FACTOR;
   }
   return member;
 }
@@ -132,6 +142,8 @@ static int take_consumer(Growth *growth, Member member) {
     mark->is_tiled = mark->axis != NO_AXIS;
     mark->is_heavy = is_heavy && mark->is_tiled;
     mark->is_downstream = true;
+    mark->is_sum = !mark->is_tiled && member.rule->combiner == COMBINE_SUM &&
+                   survey->use_count[result->id] == 1;
     if (mark->is_heavy && survey->last_use[result->id] > horizon) {
       horizon = survey->last_use[result->id];
     }
@@ -222,6 +234,7 @@ static int want_operands(Growth *growth, const Member *member, int lowest) {
     const Value *operand = node->inputs[i];
     int axis = member_operand_axis(member, i);
     Mark *mark = mark_of(survey, operand);
+    mark->is_wanted |= mark->is_sum;
     if (axis == NO_AXIS || !operand->node || operand->block != growth->block ||
         (mark->axis != NO_AXIS && mark->axis != axis)) {
       continue;

@@ -26,7 +26,8 @@ typedef struct Demand {
   double saved_bytes;
   double largest_saved_bytes;
   double invariant_bytes;
-  double fed_bytes; // Of the largest value that the block stores whole for the tiles to read.
+  double fed_bytes;     // Of the largest value that the block stores whole for the tiles to read.
+  double carried_bytes; // Of carried values that the block could overwrite, but a loop cannot.
 } Demand;
 
 static int64_t greatest_divisor(int64_t a, int64_t b) {
@@ -89,13 +90,17 @@ static void weigh_operands(const Survey *survey, const Region *region, const Mem
   for (int i = 0; i < member->node->operand_count; i++) {
     double bytes = source_bytes(survey, member->node->inputs[i]);
     if (member_operand_axis(member, i) < 0) {
-      demand->invariant_bytes += bytes;
+      demand->invariant_bytes += i == 0 && member_accumulates(member) ? 0 : bytes;
       continue;
     }
     if (member->node->op == &op_contract && bytes > demand->largest_bytes) {
       demand->largest_bytes = bytes;
     }
     const Value *root = value_under_views(member->node->inputs[i]);
+    if (!root->node && root->block->parent && member->node->op->class == CLASS_ELEMENTWISE &&
+        root->block == member->node->results[0]->block) {
+      demand->carried_bytes += bytes;
+    }
     if (bytes > demand->fed_bytes && root->node && root->node->op->class != CLASS_SOURCE &&
         root->block == member->node->results[0]->block && !is_member(survey, region, root->node)) {
       demand->fed_bytes = bytes;
@@ -113,7 +118,7 @@ static void weigh_results(const Survey *survey, const Region *region, const Memb
       continue;
     }
     if (axis < 0) {
-      demand->invariant_bytes += 2 * bytes;
+      demand->invariant_bytes += member_accumulates(member) ? 0 : 2 * bytes;
       continue;
     }
     demand->internal_bytes += bytes;
@@ -149,7 +154,7 @@ void region_size_chunks(const Survey *survey, Region *region) {
   region->chunks = 1;
   FOR_EACH (member, region->members) {
     const Node *node = member.node;
-    if (member_kind(&member) == FACTOR_SEQUENTIAL ||
+    if (member_kind(&member) == FACTOR_SEQUENTIAL || member_accumulates(&member) ||
         node->results[0]->type.shape.rank == MAX_RANK) {
       return;
     }
@@ -194,6 +199,7 @@ bool region_size(const Survey *survey, Region *region) {
   // Values no larger than a dying one can usually take over its buffer, at no cost in time.
   bool gains =
       survey->pressure > 0 || survey->parts > 0 || demand.largest_saved_bytes > demand.fed_bytes;
+  gains &= demand.saved_bytes > 2 * demand.carried_bytes;
   return (rounds > 1 && gains) || survey->forced_tile;
 }
 

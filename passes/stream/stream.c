@@ -20,6 +20,7 @@ enum {
   MOST_ROUNDS = 8,
   FORCED_ROUNDS = 2,
   MOST_RETRIES = 3,
+  PACK_SLACK = 8,
   WIDE_SEEDS = 4,
   WIDE_SHARE = 1024, // In a wide region, a value counts as large from this fraction of the largest.
   LONGEST_SUM = 8192, // Terms that one accumulator adds up.
@@ -158,6 +159,9 @@ static Values large_values(const Survey *survey, const Block *block) {
       FOR_EACH (result, group->results) {
         takes_memory |= result->node == node;
       }
+      // A block of a packed operand is read once, in order, and need not stay in the cache.
+      takes_memory &= node->op != &op_pack || !block->parent ||
+                      value_bytes(node->results[0]) / PACK_SLACK > survey->large_bytes;
       if (takes_memory && node->block_count == 0 && survey_is_large(survey, node->results[0])) {
         PUSH(survey->context, large, node->results[0]);
       }

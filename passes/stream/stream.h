@@ -67,6 +67,11 @@ static inline FactorKind member_kind(const Member *member) {
   return member->rule->kinds[member->factor];
 }
 
+// Whether each tile adds to what the last one left, starting from the node's base.
+static inline bool member_accumulates(const Member *member) {
+  return member_kind(member) == FACTOR_REDUCED && member->node->op->base_count > 0;
+}
+
 // Where a region starts to grow.
 typedef struct Seed {
   const Node *node;

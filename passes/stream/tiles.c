@@ -24,6 +24,7 @@ typedef struct Outcome {
   const Member *member;
   int index;
   Value *value;
+  const Member *last; // To add to it. That one's result is what it stands for.
 } Outcome;
 
 typedef Vector(Outcome) Outcomes;
@@ -62,13 +63,19 @@ static bool is_made_in_tiles(const Tiler *tiler, const Member *user, int operand
   return producer && axis >= 0 && member_result_axis(producer) == axis;
 }
 
+// The member whose partial sum this one adds to, or null.
+static const Member *sum_continued(const Tiler *tiler, const Member *member) {
+  return member_accumulates(member) ? map_get(&tiler->members, member->node->inputs[0]->node)
+                                    : NULL;
+}
+
 static Outside outside_operands(const Tiler *tiler) {
   Context *context = tiler->builder->context;
   Outside outside = NEW_ARRAY(context, Value **, tiler->region->members.count);
   FOR_EACH (member, tiler->region->members) {
     outside[member_at] = NEW_ARRAY(context, Value *, member.node->operand_count);
     for (int i = 0; i < member.node->operand_count; i++) {
-      if (!is_made_in_tiles(tiler, &member, i)) {
+      if (!is_made_in_tiles(tiler, &member, i) && !(i == 0 && sum_continued(tiler, &member))) {
         Value *whole = rewrite_get(tiler->rewriter, member.node->inputs[i]);
         outside[member_at][i] = value_is_literal(whole) ? whole : checked(tiler, whole);
       }
@@ -154,6 +161,11 @@ static Value *advance(const Tiler *tiler, const Member *member, Value **operands
     carried[1] = merge->results[1];
     return NULL;
   }
+  if (member_accumulates(member)) {
+    operands[0] = carried[0];
+    carried[0] = tile_node(tiler, member, operands)[0];
+    return NULL;
+  }
   Value *tile = tile_node(tiler, member, operands)[0];
   if (member_kind(member) == FACTOR_REDUCED) {
     carried[0] = build_binary(builder, combiner_op(member->rule->combiner), carried[0], tile);
@@ -171,7 +183,7 @@ static Value *advance(const Tiler *tiler, const Member *member, Value **operands
 // `carried` has an item for each result of each member that is not parallel, in order.
 static void build_members(Tiler *tiler, Outside outside, Value **carried) {
   Context *context = tiler->builder->context;
-
+  Map carries = {0}; // From a member's node to what it carries.
   FOR_EACH (member, tiler->region->members) {
     const Node *node = member.node;
     context->location = node->location;
@@ -181,8 +193,11 @@ static void build_members(Tiler *tiler, Outside outside, Value **carried) {
     if (member_kind(&member) == FACTOR_PARALLEL) {
       results = tile_node(tiler, &member, operands);
     } else {
-      running = advance(tiler, &member, operands, carried);
-      carried += node->result_count;
+      const Member *earlier = sum_continued(tiler, &member);
+      Value **own = earlier ? map_get(&carries, earlier->node) : carried;
+      map_put(context, &carries, node, own);
+      running = advance(tiler, &member, operands, own);
+      carried += earlier ? 0 : node->result_count;
     }
     for (int i = 0; results[0] && i < node->result_count; i++) {
       results[i]->name = node->results[i]->name;
@@ -201,17 +216,27 @@ Value *region_build_part(Rewriter *rewriter, const Region *region, const Dim *st
   return checked(&tiler, map_get(&tiler.tiles, LAST(region->members).node->results[0]));
 }
 
+static void continue_outcome(Outcomes outcomes, const Member *earlier, const Member *member) {
+  for (int i = 0; i < outcomes.count; i++) {
+    outcomes.items[i].last = outcomes.items[i].last == earlier ? member : outcomes.items[i].last;
+  }
+}
+
 static Outcomes list_outcomes(const Tiler *tiler, int *carried_count) {
   Outcomes outcomes = {0};
   for (int is_stacked = 0; is_stacked < 2; is_stacked++) {
     *carried_count = outcomes.count;
     for (int at = 0; at < tiler->region->members.count; at++) {
       const Member *member = &tiler->region->members.items[at];
+      if (sum_continued(tiler, member)) {
+        continue_outcome(outcomes, sum_continued(tiler, member), member);
+        continue;
+      }
       for (int i = 0; i < member->node->result_count; i++) {
         bool stacks = member->escapes[i] && member_result_axis(member) >= 0 &&
                       tiler->is_stored[member->node->results[i]->id];
         if (is_stacked ? stacks : member_kind(member) != FACTOR_PARALLEL) {
-          PUSH(tiler->builder->context, outcomes, (Outcome){member, i, NULL});
+          PUSH(tiler->builder->context, outcomes, (Outcome){member, i, NULL, member});
         }
       }
     }
@@ -220,7 +245,7 @@ static Outcomes list_outcomes(const Tiler *tiler, int *carried_count) {
 }
 
 static const Value *old_value(Outcome outcome) {
-  return outcome.member->node->results[outcome.index];
+  return outcome.last->node->results[outcome.index];
 }
 
 // Cuts the tiler's stretch of the factor into rounds of `step`, and narrows it to one round.
@@ -256,7 +281,9 @@ static void build_tile_loop(Tiler tiler, Outside outside, Outcomes outcomes, int
   Value **results = NEW_ARRAY(builder->context, Value *, outcomes.count);
   Stack *stacks = NEW_ARRAY(builder->context, Stack, outcomes.count);
   for (int i = 0; i < carried_count; i++) {
-    initial[i] = first_carry(builder, outcomes.items[i].member, outcomes.items[i].index);
+    const Member *member = outcomes.items[i].member;
+    initial[i] = member_accumulates(member) ? outside[member - tiler.region->members.items][0]
+                                            : first_carry(builder, member, outcomes.items[i].index);
   }
   const Dim *extent = tiler.length;
   LoopPlan plan = open_loop(&tiler, "tile", tiler.region->tile);

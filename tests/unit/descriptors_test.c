@@ -158,6 +158,11 @@ static Value *joined(Bench *bench, const Node *node, const AxisRule *rule, int f
                             tiles[1]->results[0], indices, NULL, node->attributes->largest)
         ->results[result];
   }
+  if (axis < 0 && node->op->base_count > 0) {
+    Value **operands = COPY_ARRAY(&bench->context, Value *, tiles[1]->inputs, node->operand_count);
+    operands[0] = parts[0];
+    return builder_add_like(builder, node, operands, NULL)->results[0];
+  }
   if (axis < 0) {
     return build_binary(builder, combiner_op(rule->combiner), parts[0], parts[1]);
   }
