@@ -60,6 +60,9 @@ target_compile_definitions(snug PRIVATE SNUG_VERSION="${PROJECT_VERSION}")
 target_link_libraries(snug PRIVATE snug_frontend snug_passes snug_codegen snug_runtime_io)
 install(TARGETS snug)
 
+add_executable(pack-bench tests/bench/pack_bench.c)
+target_link_libraries(pack-bench PRIVATE snug_passes)
+
 if(SNUG_TESTS)
   enable_testing()
   add_subdirectory(tests)

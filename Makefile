@@ -28,7 +28,7 @@ TYPED_PYTHON = $(shell find examples tests/bench tests/gpu tests/harness tests/m
 all:
 	@cmake/install-packages build
 	@test -f $(BUILD)/cmake_install.cmake || $(CONFIGURE) -DSNUG_TESTS=OFF
-	@cmake --build $(BUILD) --parallel $(JOBS) --target snug
+	@cmake --build $(BUILD) --parallel $(JOBS) --target snug pack-bench
 
 demo: all
 	$(BUILD)/snug compile $(DEMO) --random-weights -o $(BUILD)/analogy

@@ -1,135 +1,41 @@
-// Two greedy packers. One walks through time with a list of holes, and scales to any program. If it
-// misses the lower bound, the other places the largest items first, which is quadratic but tighter.
+// The packer tries its methods from the cheapest on, and stops at the first that meets the goal:
+// a walk through time, then the largest first, then an exact search.
+//
+// Most buffers of a graph are too small to matter, and would only widen the search. So it takes
+// the largest few, the others fill the gaps, and only if that fails does it take more.
 #include "passes/plan/packer.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
+#include "passes/plan/search.h"
 #include "support/sizes.h"
 
-enum { MOST_FOR_QUADRATIC = 8192 };
+enum {
+  MOST_FOR_QUADRATIC = 8192,
+  FEWEST_FOR_SEARCH = 32,
+  // The planner packs dozens of trial plans, each as well as the last, so that a plan's size does
+  // not depend on how it was reached.
+  USUAL_EFFORT = PACK_EFFORT_OF_A_SECOND / 20,
+};
 
-static int order(int64_t a, int64_t b) {
-  return (a > b) - (a < b);
-}
-
-// Items come from one array, so their addresses break ties as their numbers would.
-static int by_size(const void *first, const void *second) {
-  const PackItem *a = *(PackItem *const *)first;
-  const PackItem *b = *(PackItem *const *)second;
-  return a->bytes != b->bytes ? order(b->bytes, a->bytes) : order(a - b, 0);
-}
-
-static int by_first(const void *first, const void *second) {
-  int start = order((*(PackItem *const *)first)->first, (*(PackItem *const *)second)->first);
-  return start ? start : by_size(first, second);
-}
-
-static int by_last(const void *first, const void *second) {
-  int end = order((*(PackItem *const *)first)->last, (*(PackItem *const *)second)->last);
-  return end ? end : by_size(first, second);
-}
-
-static PackItem **sorted(Context *context, PackItem *items, int count,
-                         int (*compare)(const void *, const void *)) {
-  PackItem **list = NEW_ARRAY(context, PackItem *, count);
-  for (int i = 0; i < count; i++) {
-    list[i] = &items[i];
-  }
-  qsort(list, (size_t)count, sizeof(PackItem *), compare);
-  return list;
-}
-
-typedef struct Hole {
-  int64_t start;
-  int64_t end;
-} Hole;
-
-// Sorted. The last is all the memory above the live items.
-typedef struct Holes {
-  Hole *items;
+typedef struct Packer {
+  Context *scratch; // The search's memory would add up over the trial plans.
+  PackItem *items;
   int count;
-} Holes;
+  int64_t lower_bound;
+  int64_t capacity; // 0 if there is none, and any gain counts.
+  int64_t effort;
+  int64_t bytes;
+} Packer;
 
-static void remove_hole(Holes *holes, int at) {
-  holes->count--;
-  memmove(holes->items + at, holes->items + at + 1, (size_t)(holes->count - at) * sizeof(Hole));
-}
+// Items that meet no others. The trials are copies, largest first, on which methods are tried.
+typedef struct Group {
+  PackList items;
+  PackList trials;
+  int64_t bytes;
+} Group;
 
-static int64_t take_best_hole(Holes *holes, int64_t bytes) {
-  Hole *items = holes->items;
-  int best = holes->count - 1;
-  for (int i = 0; i < holes->count - 1 && items[best].end - items[best].start != bytes; i++) {
-    int64_t size = items[i].end - items[i].start;
-    best = size >= bytes && size < items[best].end - items[best].start ? i : best;
-  }
-  int64_t offset = items[best].start;
-  items[best].start = size_add(offset, bytes);
-  if (items[best].start == items[best].end && best < holes->count - 1) {
-    remove_hole(holes, best);
-  }
-  return offset;
-}
-
-static void release(Holes *holes, Hole hole) {
-  int at = 0;
-  for (int end = holes->count - 1; at < end;) {
-    int middle = at + (end - at) / 2;
-    at = holes->items[middle].start < hole.start ? middle + 1 : at;
-    end = holes->items[middle].start < hole.start ? end : middle;
-  }
-  if (holes->items[at].start == hole.end) {
-    holes->items[at].start = hole.start;
-  } else {
-    memmove(holes->items + at + 1, holes->items + at, (size_t)(holes->count++ - at) * sizeof(Hole));
-    holes->items[at] = hole;
-  }
-  if (at > 0 && holes->items[at - 1].end == hole.start) {
-    holes->items[at].start = holes->items[at - 1].start;
-    remove_hole(holes, at - 1);
-  }
-}
-
-static int64_t pack_in_time(Context *context, PackItem *items, int count) {
-  PackItem **starting = sorted(context, items, count, by_first);
-  PackItem **ending = sorted(context, items, count, by_last);
-  Holes holes = {NEW_ARRAY(context, Hole, count + 1), 1};
-  holes.items[0] = (Hole){0, INT64_MAX};
-  int64_t top = 0;
-  for (int i = 0; i < count; i++) {
-    for (; (*ending)->last < starting[i]->first; ending++) {
-      release(&holes, (Hole){(*ending)->offset, size_add((*ending)->offset, (*ending)->bytes)});
-    }
-    starting[i]->offset = take_best_hole(&holes, starting[i]->bytes);
-    top = size_max(top, size_add(starting[i]->offset, starting[i]->bytes));
-  }
-  return top;
-}
-
-static int64_t pack_by_size(Context *context, PackItem *items, int count) {
-  PackItem **largest = sorted(context, items, count, by_size);
-  PackItem **placed = NEW_ARRAY(context, PackItem *, count); // By offset.
-  int64_t top = 0;
-  for (int i = 0; i < count; i++) {
-    PackItem *item = largest[i];
-    item->offset = 0;
-    for (int j = 0; j < i && placed[j]->offset < size_add(item->offset, item->bytes); j++) {
-      if (placed[j]->first <= item->last && item->first <= placed[j]->last) {
-        item->offset = size_max(item->offset, size_add(placed[j]->offset, placed[j]->bytes));
-      }
-    }
-    int at = i;
-    for (; at > 0 && placed[at - 1]->offset > item->offset; at--) {
-      placed[at] = placed[at - 1];
-    }
-    placed[at] = item;
-    top = size_max(top, size_add(item->offset, item->bytes));
-  }
-  return top;
-}
-
-Packing pack_items(Context *context, PackItem *items, int count, int step_count) {
+static Packing measure(Context *context, const PackItem *items, int count, int step_count) {
   Packing packing = {0};
   int64_t *change = NEW_ARRAY(context, int64_t, step_count + 1);
   for (int i = 0; i < count; i++) {
@@ -144,14 +50,129 @@ Packing pack_items(Context *context, PackItem *items, int count, int step_count)
     packing.crowding += (double)live * (double)live / step_count;
   }
   packing.crowding = sqrt(packing.crowding);
-  packing.bytes = pack_in_time(context, items, count);
-  if (packing.bytes > packing.lower_bound && count <= MOST_FOR_QUADRATIC) {
-    PackItem *other = COPY_ARRAY(context, PackItem, items, count);
-    int64_t bytes = pack_by_size(context, other, count);
-    if (bytes < packing.bytes) {
-      memcpy(items, other, (size_t)count * sizeof(PackItem));
-      packing.bytes = bytes;
+  return packing;
+}
+
+static int64_t top_of(PackList list) {
+  int64_t top = 0;
+  for (int i = 0; i < list.count; i++) {
+    top = size_max(top, size_add(list.items[i]->offset, list.items[i]->bytes));
+  }
+  return top;
+}
+
+static Group group_new(Context *context, PackList list) {
+  Group group = {.items = pack_list_by_size(context, list), .bytes = top_of(list)};
+  group.trials = pack_list(context, NEW_ARRAY(context, PackItem, list.count), list.count);
+  for (int i = 0; i < list.count; i++) {
+    *group.trials.items[i] = *group.items.items[i];
+  }
+  return group;
+}
+
+// Packs the trials around the first `fixed`, and keeps their offsets if they are the best so far.
+static void fill_gaps(Packer *packer, Group *group, int fixed) {
+  PackList trials = group->trials;
+  PackList rest = {trials.items + fixed, trials.count - fixed};
+  int64_t bytes =
+      trials.count <= MOST_FOR_QUADRATIC
+          ? greedy_in_order(packer->scratch, trials, fixed)
+          : greedy_in_time(packer->scratch, rest, top_of((PackList){trials.items, fixed}));
+  int64_t looks = size_min(trials.count, MOST_FOR_QUADRATIC);
+  packer->effort -= looks * looks / 16;
+  if (bytes < group->bytes) {
+    group->bytes = bytes;
+    for (int i = 0; i < trials.count; i++) {
+      group->items.items[i]->offset = trials.items[i]->offset;
     }
   }
+}
+
+// Searches with ever more of the items until the group is within `enough`. A search that fails
+// ends it, since more items fit no better.
+static void search_group(Packer *packer, Group *group, int64_t capacity, int64_t enough,
+                         int64_t effort) {
+  int64_t reserve = packer->effort - effort;
+  int most = (int)size_min(group->trials.count, MOST_FOR_SEARCH);
+  for (int large = 0; large < most && group->bytes > enough && packer->effort > reserve;) {
+    large = (int)size_min(large ? 4 * large : FEWEST_FOR_SEARCH, most);
+    int64_t left = packer->effort - reserve;
+    bool fits =
+        search_offsets(packer->scratch, (PackList){group->trials.items, large}, capacity, &left);
+    packer->effort = reserve + left;
+    if (!fits) {
+      break;
+    }
+    fill_gaps(packer, group, large);
+  }
+}
+
+// With no capacity, the last thousandth is not worth a search, and a goal that is out of reach
+// gives way to easier ones.
+static void tighten_group(Packer *packer, Group *group, int64_t goal) {
+  if (packer->capacity > 0) {
+    search_group(packer, group, goal, goal, packer->effort);
+    return;
+  }
+  int64_t slight = goal / 1000;
+  search_group(packer, group, goal, goal + slight, packer->effort / 2);
+  for (int divisor = 4; divisor >= 2; divisor /= 2) {
+    int64_t easier = goal + size_min(group->bytes - goal, goal) / divisor;
+    search_group(packer, group, easier, easier + slight, packer->effort * 2 / divisor);
+  }
+}
+
+// How many items from the first on are linked by their lives. `list` is sorted by time.
+static int group_length(PackList list) {
+  int length = 1;
+  for (int last = list.items[0]->last; length < list.count && list.items[length]->first <= last;) {
+    last = (int)size_max(last, list.items[length++]->last);
+  }
+  return length;
+}
+
+// No group needs to be lower than the highest so far.
+static void tighten(void *data) {
+  Packer *packer = data;
+  Context *scratch = packer->scratch;
+  PackList rest = pack_list_by_time(scratch, pack_list(scratch, packer->items, packer->count));
+  packer->bytes = 0;
+  while (rest.count > 0) {
+    PackList list = {rest.items, group_length(rest)};
+    int64_t goal = size_max(size_max(packer->lower_bound, packer->capacity), packer->bytes);
+    if (top_of(list) > goal && (packer->effort > 0 || packer->count <= MOST_FOR_QUADRATIC)) {
+      Group group = group_new(scratch, list);
+      if (list.count <= MOST_FOR_QUADRATIC) {
+        fill_gaps(packer, &group, 0);
+      }
+      if (goal <= MAX_TENSOR_BYTES) {
+        tighten_group(packer, &group, goal);
+      }
+    }
+    packer->bytes = size_max(packer->bytes, top_of(list));
+    rest = (PackList){rest.items + list.count, rest.count - list.count};
+  }
+}
+
+Packing pack_items_within(Context *context, PackItem *items, int count, int step_count,
+                          int64_t capacity, int64_t effort) {
+  Packing packing = measure(context, items, count, step_count);
+  packing.bytes = greedy_in_time(context, pack_list(context, items, count), 0);
+  bool is_hopeless = capacity > 0 && capacity < packing.lower_bound;
+  if (is_hopeless || packing.bytes <= size_max(packing.lower_bound, capacity)) {
+    return packing;
+  }
+  Context scratch = {0};
+  Packer packer = {&scratch, items, count, packing.lower_bound, capacity, effort, 0};
+  bool had_memory = context_try(&scratch, tighten, &packer);
+  context_destroy(&scratch);
+  if (!had_memory) {
+    fail_with(context, STATUS_BAD_INPUT, "the compiler ran out of memory");
+  }
+  packing.bytes = packer.bytes;
   return packing;
+}
+
+Packing pack_items(Context *context, PackItem *items, int count, int step_count) {
+  return pack_items_within(context, items, count, step_count, 0, USUAL_EFFORT);
 }
