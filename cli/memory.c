@@ -40,7 +40,15 @@ static Buffers joined_by_size(Context *context, Buffers first, Buffers second) {
 }
 
 Buffers persistent_buffers(const Program *program) {
-  return joined_by_size(program->module->context, program->constants, program->states);
+  Context *context = program->module->context;
+  Buffers all = joined_by_size(context, program->constants, program->states);
+  Buffers resident = {0};
+  FOR_EACH (buffer, all) {
+    if (!buffer->is_offloaded) {
+      PUSH(context, resident, buffer);
+    }
+  }
+  return resident;
 }
 
 static Buffers largest_ports(const Program *program) {
@@ -90,6 +98,8 @@ const char *buffer_role(const Buffer *buffer) {
     return "thread";
   case SPACE_SHARED:
     return "shared";
+  case SPACE_SPILL:
+    return "spill";
   }
   return "";
 }

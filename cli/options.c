@@ -61,6 +61,8 @@ const Option all_options[] = {
      "Threads to run on (default: every core)", 1, MOST_THREADS},
     {"--device", "N", OPTION_NUMBER, IS_FORWARDED | ONLY_CUDA, FIELD(device), CALLING,
      "The GPU to run on (default: 0)", 0, INT32_MAX},
+    {"--offload-dir", "DIR", OPTION_FOREIGN, IS_FORWARDED, 0, CALLING,
+     "Where --offload keeps its file", 0, 0},
     {"--seconds", "S", OPTION_FOREIGN, IS_FORWARDED, 0, COMMAND_BENCH,
      "How long to measure", 0, 0},
     {"--profile", "", OPTION_FOREIGN, IS_FORWARDED, 0, COMMAND_BENCH,

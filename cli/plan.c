@@ -33,6 +33,10 @@ static void print_summary(Context *context, const Program *program) {
   print_row(context, "total", plan->total_bytes,
             string_format(context, "%" PRId64 " bytes", plan->total_bytes));
   printf("\n");
+  if (plan->offloaded_bytes > 0) {
+    print_row(context, "offloaded", plan->offloaded_bytes,
+              program->target.kind == TARGET_CPU ? "in files" : "in pinned host memory");
+  }
   print_row(context, "naive", plan->naive_bytes, "with a buffer for each operation of the source");
   printf("  %-20s%12d\n", "kernels", plan->kernel_count);
   printf("  %-20s%12s   for a call of the slowest entry\n", "estimated time",
@@ -113,6 +117,7 @@ static json_t *plan_as_json(PipelineResult result) {
       {"arena_bytes", plan->arena_bytes},           {"thread_bytes", plan->thread_bytes},
       {"max_threads", program->target.max_threads}, {"lower_bound_bytes", plan->lower_bound_bytes},
       {"naive_bytes", plan->naive_bytes},           {"kernels", plan->kernel_count},
+      {"offloaded_bytes", plan->offloaded_bytes},
   };
   json_t *object = json_object();
   for (int i = 0; i < COUNT_OF(numbers); i++) {

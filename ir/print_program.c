@@ -42,15 +42,16 @@ static const char *operand_text(const Printer *printer, Address address) {
 }
 
 static void print_buffers(Printer *printer, Buffers buffers) {
-  static const char *const spaces[] = {"constant", "state", "input",  "output",
-                                       "seed",     "arena", "thread", "shared"};
+  static const char *const spaces[] = {"constant", "state",  "input",  "output", "seed",
+                                       "arena",    "thread", "shared", "spill"};
   Context *context = printer->context;
   FOR_EACH (buffer, buffers) {
     bool has_offset = printer->program->is_planned && buffer->space != SPACE_INPUT &&
                       buffer->space != SPACE_OUTPUT && buffer->space != SPACE_SEED &&
                       buffer->space != SPACE_SHARED;
-    line(printer, "%s %s: %s, %s%s  # %s", spaces[buffer->space], buffer_name(printer, buffer),
-         type_text(context, buffer->type), string_of_bytes(context, buffer->bytes),
+    line(printer, "%s%s %s: %s, %s%s  # %s", buffer->is_offloaded ? "offloaded " : "",
+         spaces[buffer->space], buffer_name(printer, buffer), type_text(context, buffer->type),
+         string_of_bytes(context, buffer->bytes),
          has_offset ? string_format(context, " at %" PRId64, buffer->offset) : "",
          location_brief(context, buffer->location));
   }
@@ -188,6 +189,14 @@ static void print_step(Printer *printer, const Step *step) {
     break;
   case STEP_BEGIN_WRITES:
     line(printer, "begin writes");
+    break;
+  case STEP_COPY:
+    line(printer, "copy %d: %s %s %s, %s bytes", step->ticket, first,
+         step->operands.items[0].is_written ? "from" : "to",
+         operand_text(printer, (Address){1, NULL}), dim_text(step->copy_bytes));
+    break;
+  case STEP_WAIT:
+    line(printer, "wait %d: %s", step->ticket, first);
     break;
   }
 }

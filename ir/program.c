@@ -7,6 +7,15 @@ const Dim *step_checked_extent(const Step *step) {
   return step->node && step->node->op == &op_check_index ? step->node->attributes->dim : NULL;
 }
 
+int64_t buffer_home(const Program *program, const Buffer *buffer) {
+  const MemoryPlan *plan = &program->plan;
+  if (buffer->space == SPACE_CONSTANT) {
+    return buffer->offset - plan->weight_bytes;
+  }
+  return plan->offloaded_weight_bytes + buffer->offset +
+         (buffer->space == SPACE_STATE ? -plan->state_bytes : plan->offloaded_state_bytes);
+}
+
 void steps_walk(Steps steps, void (*visit)(void *data, Step *step), void *data) {
   FOR_EACH (step, steps) {
     visit(data, step);
@@ -117,6 +126,9 @@ static void verify_steps(Verifier *verifier, Steps steps) {
     verifier->step = step;
     FOR_EACH (operand, step->operands) {
       verify_operand(verifier, operand);
+    }
+    if (step->kind == STEP_COPY) {
+      verify_dim(verifier, &step->copy_bytes);
     }
     if (step->kind == STEP_KERNEL) {
       verify_kernel(verifier, step);

@@ -18,6 +18,7 @@ typedef enum Space {
   SPACE_ARENA,
   SPACE_THREAD, // Each thread has its own.
   SPACE_SHARED, // In a GPU's shared memory, for each team of a kernel. It takes no planned bytes.
+  SPACE_SPILL,  // Outside resident memory: the home of a value that leaves the arena for a while.
 } Space;
 
 typedef struct Buffer {
@@ -29,6 +30,8 @@ typedef struct Buffer {
   int64_t offset;           // In its space; for an input or an output, its number.
   const struct Step *owner; // The loop or branch in whose body it lives, or null.
   int sharing;              // In thread space: how many parallel loops are around it.
+  // Only copies use it. It is in spill space, or a constant or a state whose home is outside too.
+  bool is_offloaded;
   const Location *location;
   const Global *global; // What a constant or state buffer holds, in the global's layout,
   const void *data;     // or else the bytes of a literal.
@@ -53,6 +56,10 @@ typedef enum StepKind {
   STEP_BIND,         // Gives a symbol the value of operand 0, or fails.
   STEP_REQUIRE,      // Fails unless one dimension is at most another.
   STEP_BEGIN_WRITES, // State changes only after this.
+  // Starts a copy between operand 0, in the arena, and its offloaded home, operand 1. Copies run
+  // one at a time, in the order in which they start, and each after all the steps before it.
+  STEP_COPY,
+  STEP_WAIT, // Waits for the copy of operand 0, which a step of the same list has started.
 } StepKind;
 
 typedef struct Step Step;
@@ -82,6 +89,8 @@ struct Step {
   int site;                 // Numbers the steps that launch something, through the whole program.
   struct Kernel *kernel;
   TopKCall top_k;
+  const Dim *copy_bytes;
+  int ticket;       // Ties a wait to its copy. No two copies in flight have the same.
   bool is_parallel; // Threads share the rounds of this loop.
   Steps bodies[2];
 };
@@ -94,8 +103,12 @@ typedef struct Routine {
 
 typedef struct MemoryPlan {
   int64_t total_bytes;
-  int64_t weight_bytes; // Constants.
+  int64_t weight_bytes; // Constants. Like the total, this and the next count only what is resident.
   int64_t state_bytes;  // Whatever the program can change.
+  // Outside lie the offloaded constants, the offloaded state and the spilt values, in that order.
+  int64_t offloaded_bytes;
+  int64_t offloaded_weight_bytes;
+  int64_t offloaded_state_bytes;
   int64_t arena_bytes;
   int64_t thread_bytes;      // For one thread.
   int64_t port_bytes;        // The largest entry's inputs and outputs.
@@ -132,6 +145,7 @@ typedef struct Program {
   Buffers states;
   int buffer_count;
   int site_count;
+  int ticket_count;
   bool is_planned;
   MemoryPlan plan;
   Moves moves;
@@ -139,6 +153,10 @@ typedef struct Program {
 
 // What the step's kernel checks indices against, or null if it checks none.
 const Dim *step_checked_extent(const Step *step);
+
+// Where an offloaded buffer lies among the planned `offloaded_bytes`. In its own space, an
+// offloaded constant or state follows all the resident ones.
+int64_t buffer_home(const Program *program, const Buffer *buffer);
 
 // Calls `visit` for every step in order, a loop or a branch before its bodies.
 void steps_walk(Steps steps, void (*visit)(void *data, Step *step), void *data);

@@ -1,7 +1,10 @@
-// Check plan: proves that no two live buffers overlap, and that each lies within its space.
+// Check plan: proves that no two live buffers overlap, that each lies within its space, and that no
+// copy races with a use.
 //
 // It shares no code with the planner and does not trust a buffer's owner. A buffer is live from its
-// first use to its last; if some use is outside a loop, it is live through all of that loop.
+// first use to its last; if some use is outside a loop, it is live through all of that loop. A
+// copy uses its buffer in the arena from its start to its wait. Copies do not overlap each other in
+// time, so the uses of a home come in the order of their steps.
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +22,8 @@ typedef struct Checker {
   const Target *target;
   Span *spans; // By the buffer's id.
   int time;
+  const Step **tickets; // The copy in flight that holds each,
+  const Step **copies;  // and that of each buffer, by its id.
 } Checker;
 
 static void note_uses(void *data, Step *step) {
@@ -129,11 +134,74 @@ static void check_space(const Checker *checker, const Routine *routine, Space sp
   sweep(checker->context, events, count);
 }
 
-static void check_persistent(const Checker *checker, Buffers buffers, int64_t size) {
+// Of those that are offloaded, or of those that are not.
+static void check_persistent(const Checker *checker, Buffers buffers, bool is_offloaded,
+                             int64_t start, int64_t bytes) {
+  const Buffer *previous = &(Buffer){.name = "the part before", .bytes = start};
   FOR_EACH (buffer, buffers) {
-    expect_within(checker, buffer, size);
-    if (buffer_at > 0) {
-      expect_apart(checker->context, buffers.items[buffer_at - 1], buffer);
+    if (buffer->is_offloaded == is_offloaded) {
+      expect_within(checker, buffer, start + bytes);
+      expect_apart(checker->context, previous, buffer);
+      previous = buffer;
+    }
+  }
+}
+
+static void expect_order(const Checker *checker, bool holds, const Buffer *buffer,
+                         const char *complaint) {
+  if (!holds) {
+    checker->context->location = buffer->location;
+    fail_internal(checker->context, "in the plan, '%s' %s", buffer->name, complaint);
+  }
+}
+
+static void start_copy(const Checker *checker, const Step *step, bool is_shared) {
+  Operand near = step->operands.items[0];
+  const Buffer *buffer = near.buffer;
+  expect_order(checker,
+               buffer->space == SPACE_ARENA && step->operands.items[1].buffer->is_offloaded &&
+                   dim_is(near.offset, 0) && step->copy_bytes->high <= buffer->bytes,
+               buffer, "does not suit its copy");
+  expect_order(checker, !is_shared, buffer, "is copied in a loop that threads share");
+  expect_order(checker, !checker->copies[buffer->id] && !checker->tickets[step->ticket], buffer,
+               "is copied while its place or its ticket is taken");
+  checker->copies[buffer->id] = checker->tickets[step->ticket] = step;
+}
+
+static void end_copy(const Checker *checker, const Step *step) {
+  const Buffer *buffer = step->operands.items[0].buffer;
+  const Step *copy = checker->copies[buffer->id];
+  expect_order(checker, copy && copy == checker->tickets[step->ticket], buffer,
+               "is waited for, but not with the ticket of a copy of it");
+  checker->copies[buffer->id] = checker->tickets[step->ticket] = NULL;
+}
+
+// Each list of steps must end as many copies as it starts, and all of its own. Then every round of
+// a loop, and either arm of a branch, meets the same copies in flight, and one walk covers them
+// all.
+static void check_copies(const Checker *checker, Steps steps, bool is_shared) {
+  int in_flight = 0;
+  FOR_EACH (step, steps) {
+    if (step->kind == STEP_COPY) {
+      start_copy(checker, step, is_shared);
+      in_flight++;
+    } else if (step->kind == STEP_WAIT) {
+      end_copy(checker, step);
+      expect_order(checker, --in_flight >= 0, step->operands.items[0].buffer,
+                   "is waited for in another body than its copy");
+    } else {
+      FOR_EACH (operand, step->operands) {
+        expect_order(checker, !operand.buffer->is_offloaded && !checker->copies[operand.buffer->id],
+                     operand.buffer, "is used while it is away or being copied");
+      }
+      check_copies(checker, step->bodies[0], is_shared || step->is_parallel);
+      check_copies(checker, step->bodies[1], is_shared);
+    }
+  }
+  FOR_EACH (step, steps) {
+    if (step->kind == STEP_COPY) {
+      expect_order(checker, checker->tickets[step->ticket] != step, step->operands.items[0].buffer,
+                   "has a copy that is not waited for");
     }
   }
 }
@@ -141,16 +209,29 @@ static void check_persistent(const Checker *checker, Buffers buffers, int64_t si
 void pass_check_plan(Compilation *compilation) {
   const Program *program = compilation->program;
   Context *context = program->module->context;
-  Checker checker = {context, &program->target, NEW_ARRAY(context, Span, program->buffer_count), 0};
+  const MemoryPlan *plan = &program->plan;
+  Checker checker = {.context = context,
+                     .target = &program->target,
+                     .spans = NEW_ARRAY(context, Span, program->buffer_count),
+                     .tickets = NEW_ARRAY(context, const Step *, program->ticket_count),
+                     .copies = NEW_ARRAY(context, const Step *, program->buffer_count)};
   FOR_EACH (routine, program->routines) {
     checker.time = 0;
     steps_walk(routine->steps, note_uses, &checker);
     checker.time = 0;
     stretch_over_loops(&checker, routine->steps);
-    check_space(&checker, routine, SPACE_ARENA, program->plan.arena_bytes);
-    check_space(&checker, routine, SPACE_THREAD, program->plan.thread_bytes);
+    check_copies(&checker, routine->steps, false);
+    check_space(&checker, routine, SPACE_ARENA, plan->arena_bytes);
+    check_space(&checker, routine, SPACE_THREAD, plan->thread_bytes);
+    check_space(&checker, routine, SPACE_SPILL,
+                plan->offloaded_bytes - plan->offloaded_weight_bytes - plan->offloaded_state_bytes);
   }
-  check_persistent(&checker, program->constants, program->plan.weight_bytes);
-  check_persistent(&checker, program->initial_values, program->plan.linked_bytes);
-  check_persistent(&checker, program->states, program->plan.state_bytes);
+  int64_t constant_bytes = plan->weight_bytes + plan->offloaded_weight_bytes;
+  check_persistent(&checker, program->constants, false, 0, plan->weight_bytes);
+  check_persistent(&checker, program->constants, true, plan->weight_bytes,
+                   plan->offloaded_weight_bytes);
+  check_persistent(&checker, program->initial_values, false, constant_bytes,
+                   plan->linked_bytes - constant_bytes);
+  check_persistent(&checker, program->states, false, 0, plan->state_bytes);
+  check_persistent(&checker, program->states, true, plan->state_bytes, plan->offloaded_state_bytes);
 }

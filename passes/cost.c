@@ -24,6 +24,10 @@ double seconds_to_move(const Target *target, double bytes, int64_t tensor_bytes)
          (tensor_bytes > target->cache_bytes ? 1 : CACHE_SPEEDUP);
 }
 
+double seconds_to_offload(const Target *target, double bytes) {
+  return bytes / target->rates.offload_bytes;
+}
+
 static double length_of(const Dim *dim) {
   return fmax((double)dim->high, 0);
 }
@@ -84,9 +88,22 @@ static double kernel_seconds(const Program *program, const Step *step) {
   return seconds;
 }
 
+static double copy_seconds(const Program *program, const Step *step) {
+  return seconds_to_offload(&program->target, length_of(step->copy_bytes));
+}
+
+// Copies queue up beside the steps, and a wait stalls until its copy ends.
 static double steps_seconds(const Program *program, Steps steps) {
   double seconds = 0;
+  double last_end = 0;
+  double *ends = NULL; // By ticket.
   FOR_EACH (step, steps) {
+    if (step->kind == STEP_COPY) {
+      ends = ends ? ends : NEW_ARRAY(program->module->context, double, program->ticket_count);
+      last_end = ends[step->ticket] = fmax(last_end, seconds) + copy_seconds(program, step);
+    } else if (step->kind == STEP_WAIT && ends) {
+      seconds = fmax(seconds, ends[step->ticket]);
+    }
     seconds += step_seconds(program, step);
   }
   return seconds;
@@ -105,6 +122,10 @@ double step_seconds(const Program *program, const Step *step) {
     return length_of(step->node->attributes->dim) * steps_seconds(program, step->bodies[0]);
   case STEP_BRANCH:
     return fmax(steps_seconds(program, step->bodies[0]), steps_seconds(program, step->bodies[1]));
+  case STEP_COPY: // A CPU copies with one of the cores that compute.
+    return target->rates.launch_seconds +
+           (target->kind == TARGET_CPU ? copy_seconds(program, step) / target->max_threads : 0);
+  case STEP_WAIT:
   case STEP_BIND:
   case STEP_REQUIRE:
   case STEP_BEGIN_WRITES:

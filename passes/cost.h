@@ -10,6 +10,9 @@ double seconds_to_multiply(const Target *target, double multiply_adds);
 double seconds_to_compute(const Target *target, double operations);
 double seconds_to_move(const Target *target, double bytes, int64_t tensor_bytes);
 
+// For a copy between resident memory and what is offloaded.
+double seconds_to_offload(const Target *target, double bytes);
+
 // One run of a step, with its bodies, at the bounds.
 double step_seconds(const Program *program, const Step *step);
 

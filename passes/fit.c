@@ -10,9 +10,9 @@
 const DialInfo all_dials[DIAL_COUNT] = {
     [DIAL_TILES] = {"tiles", "smaller tiles", 9},
     [DIAL_REGIONS] = {"regions", "wider regions in more parts", 10},
-    [DIAL_RECOMPUTE] = {"recompute", "more recomputation", 6},
-    [DIAL_SEGMENTS] = {"segments", "loops in shorter segments", 3},
-    [DIAL_OFFLOAD] = {"offload", "more offload", 5},
+    [DIAL_RECOMPUTE] = {"recompute", "more recomputation", 10},
+    [DIAL_SEGMENTS] = {"segments", "loops in shorter segments", 4},
+    [DIAL_OFFLOAD] = {"offload", "more offload", 9},
 };
 
 // What the search knows of one dial.

@@ -8,10 +8,13 @@ void pass_simplify(Compilation *compilation);
 void pass_legalize(Compilation *compilation);
 void pass_layout(Compilation *compilation);
 void pass_hoist(Compilation *compilation);
+void pass_recompute(Compilation *compilation);
+void pass_segment(Compilation *compilation);
 void pass_stream(Compilation *compilation);
 void pass_fuse(Compilation *compilation);
 void pass_schedule(Compilation *compilation);
 void pass_lower(Compilation *compilation);
+void pass_offload(Compilation *compilation);
 void pass_plan(Compilation *compilation);
 void pass_check_plan(Compilation *compilation);
 

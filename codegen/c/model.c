@@ -185,8 +185,11 @@ static void write_states(const Emitter *emitter, Code *code) {
   FOR_EACH (buffer, program->states) {
     int64_t initial =
         buffer->global->is_supplied ? program->initial_values.items[supplied++]->offset : -1;
-    code_line(&items, "{%s, %" PRId64 ", %" PRId64 ", %s},", tensor_info(emitter, NULL, buffer, 0),
-              buffer->offset, initial, saved_name(emitter->context, &owners, buffer->global));
+    code_line(&items, "{%s, %" PRId64 ", %" PRId64 ", %s, %s},",
+              tensor_info(emitter, NULL, buffer, 0),
+              buffer->is_offloaded ? buffer_home(program, buffer) : buffer->offset, initial,
+              saved_name(emitter->context, &owners, buffer->global),
+              buffer->is_offloaded ? "true" : "false");
   }
   write_list(code, "state", "SnugStateInfo", &items.text, program->states.count);
 }
@@ -213,6 +216,11 @@ static void write_plan(const Program *program, Code *code) {
   code_line(code, ".thread_bytes = %" PRId64 ",", plan->thread_bytes);
   code_line(code, ".port_bytes = %" PRId64 ",", plan->port_bytes);
   code_line(code, ".max_threads = %d,", program->target.max_threads);
+  if (plan->offloaded_bytes > 0) {
+    code_line(code, ".offloaded_bytes = %" PRId64 ",", plan->offloaded_bytes);
+    code_line(code, ".offloaded_weight_bytes = %" PRId64 ",", plan->offloaded_weight_bytes);
+    code_line(code, ".ticket_count = %d,", program->ticket_count);
+  }
   code_line(code, "},");
 }
 

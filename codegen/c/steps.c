@@ -47,9 +47,10 @@ static const char *buffer_text(const RoutineWriter *writer, const Buffer *buffer
     return string_format(context, "(frame->scratch[%d] + %" PRId64 ")", buffer->sharing - 1,
                          buffer->offset);
   case SPACE_SHARED:
+  case SPACE_SPILL:
     break;
   }
-  fail_internal(context, "the host cannot reach shared memory");
+  fail_internal(context, "the host has no address for '%s'", buffer->name);
 }
 
 const char *routine_pointer(RoutineWriter *writer, Operand operand) {
@@ -171,6 +172,15 @@ static void write_require(RoutineWriter *writer, Code *code, const Step *step) {
   write_failure(writer, code, step, small, large);
 }
 
+static void write_copy(RoutineWriter *writer, Code *code, const Step *step) {
+  Operand near = step->operands.items[0];
+  Operand far = step->operands.items[1];
+  const Dim *home = dim_offset(far.offset, buffer_home(writer->emitter->program, far.buffer));
+  code_line(code, "snug_%s(worker, %d, %s, %s, %s); // %s", near.is_written ? "fetch" : "store",
+            step->ticket, buffer_text(writer, near.buffer), routine_size(writer, home),
+            routine_size(writer, step->copy_bytes), c_comment(writer->context, far.buffer->name));
+}
+
 static void write_step(RoutineWriter *writer, Code *code, const Step *step) {
   switch (step->kind) {
   case STEP_KERNEL:
@@ -194,6 +204,13 @@ static void write_step(RoutineWriter *writer, Code *code, const Step *step) {
   case STEP_BEGIN_WRITES:
     settle_checks(writer, code);
     code_line(code, "snug_begin_writes(worker);");
+    break;
+  case STEP_COPY:
+    write_copy(writer, code, step);
+    break;
+  case STEP_WAIT:
+    code_line(code, "snug_await(worker, %d);", step->ticket);
+    routine_write_failure_test(code);
     break;
   }
 }

@@ -1,11 +1,12 @@
 // Finds the stretches of steps in which the host reads nothing back from the device. Each becomes a
 // function that the runtime can capture as a CUDA graph, and replay when its sizes recur.
+// An offload copy ends a stretch too, since a graph cannot leave one in flight.
 #include "codegen/cuda/cuda.h"
 #include "runtime/cuda/limits.h"
 
 typedef struct Survey {
   Context *context;
-  bool reads_back;
+  bool needs_host;
   int launches; // A loop's count as several.
   Map rounds;   // The symbols of its own loops.
 } Survey;
@@ -16,17 +17,19 @@ static void survey_step(void *data, Step *step) {
   case STEP_KERNEL:
   case STEP_TOP_K:
     survey->launches++;
-    survey->reads_back |= cuda_must_settle(step);
+    survey->needs_host |= cuda_must_settle(step);
     break;
   case STEP_LOOP:
     survey->launches++;
-    survey->reads_back |= step->node->attributes->has_condition;
+    survey->needs_host |= step->node->attributes->has_condition;
     map_put(survey->context, &survey->rounds, step->node->attributes->symbol, step);
     break;
   case STEP_BRANCH:
   case STEP_BIND:
   case STEP_BEGIN_WRITES:
-    survey->reads_back = true;
+  case STEP_COPY:
+  case STEP_WAIT:
+    survey->needs_host = true;
     break;
   case STEP_REQUIRE:
     break;
@@ -93,7 +96,7 @@ void cuda_write_sequence(RoutineWriter *writer, Code *code, Steps steps) {
   int first = 0;
   for (int at = 0; at < steps.count; at++) {
     Steps one = {steps.items + at, 1, 1};
-    if (survey_of(writer->context, one).reads_back) {
+    if (survey_of(writer->context, one).needs_host) {
       write_stretch(writer, code, (Steps){steps.items + first, at - first, 0});
       routine_write_steps(writer, code, one);
       first = at + 1;

@@ -79,12 +79,27 @@ static Planner planner_new(const Program *program) {
                    0};
 }
 
-static int64_t lay_in_order(const Planner *planner, Buffers buffers, int64_t offset) {
+static int64_t lay_in_order(const Planner *planner, Buffers buffers, bool is_offloaded,
+                            int64_t offset) {
   FOR_EACH (buffer, buffers) {
-    buffer->offset = offset;
-    offset = size_add(offset, aligned_bytes(planner, buffer));
+    if (buffer->is_offloaded == is_offloaded) {
+      buffer->offset = offset;
+      offset = size_add(offset, aligned_bytes(planner, buffer));
+    }
   }
   return offset;
+}
+
+static void plan_persistent(const Planner *planner, const Program *program, MemoryPlan *plan) {
+  plan->weight_bytes = lay_in_order(planner, program->constants, false, 0);
+  int64_t constant_bytes = lay_in_order(planner, program->constants, true, plan->weight_bytes);
+  plan->offloaded_weight_bytes = constant_bytes - plan->weight_bytes;
+  plan->linked_bytes = lay_in_order(planner, program->initial_values, false, constant_bytes);
+  plan->state_bytes = lay_in_order(planner, program->states, false, 0);
+  plan->offloaded_state_bytes =
+      lay_in_order(planner, program->states, true, plan->state_bytes) - plan->state_bytes;
+  plan->offloaded_bytes = size_add(
+      plan->offloaded_bytes, size_add(plan->offloaded_weight_bytes, plan->offloaded_state_bytes));
 }
 
 static void count_launch(void *data, Step *step) {
@@ -100,6 +115,8 @@ static void plan_routine(Planner *planner, const Routine *routine, MemoryPlan *p
   plan->lower_bound_bytes = size_max(plan->lower_bound_bytes, arena.lower_bound);
   plan->thread_bytes =
       size_max(plan->thread_bytes, pack_space(planner, routine, SPACE_THREAD, NULL).bytes);
+  plan->offloaded_bytes =
+      size_max(plan->offloaded_bytes, pack_space(planner, routine, SPACE_SPILL, NULL).bytes);
   int64_t ports = 0;
   FOR_EACH (buffer, routine->buffers) {
     if (buffer->space == SPACE_INPUT || buffer->space == SPACE_OUTPUT) {
@@ -119,15 +136,14 @@ void pass_plan(Compilation *compilation) {
   FOR_EACH (routine, program->routines) {
     plan_routine(&planner, routine, plan);
   }
-  plan->weight_bytes = lay_in_order(&planner, program->constants, 0);
-  plan->linked_bytes = lay_in_order(&planner, program->initial_values, plan->weight_bytes);
-  plan->state_bytes = lay_in_order(&planner, program->states, 0);
+  plan_persistent(&planner, program, plan);
   int64_t parts[] = {plan->weight_bytes, plan->state_bytes, plan->arena_bytes, plan->port_bytes,
                      size_multiply(plan->thread_bytes, program->target.max_threads)};
   for (int i = 0; i < COUNT_OF(parts); i++) {
     plan->total_bytes = size_add(plan->total_bytes, parts[i]);
   }
-  if (plan->total_bytes == INT64_MAX || plan->linked_bytes == INT64_MAX) {
+  if (plan->total_bytes == INT64_MAX || plan->linked_bytes == INT64_MAX ||
+      size_add(plan->state_bytes, plan->offloaded_bytes) == INT64_MAX) {
     fail_with(planner.context, STATUS_BAD_INPUT,
               "the size of the program's memory overflows 64 bits");
   }

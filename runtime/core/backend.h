@@ -17,6 +17,14 @@ typedef struct SnugRequest {
   void *stream;
 } SnugRequest;
 
+// Between memory and a place among the model's offloaded bytes.
+typedef struct SnugCopy {
+  char *memory;
+  int64_t home;
+  int64_t bytes;
+  bool is_store; // It goes to the home.
+} SnugCopy;
+
 // A function that fails leaves its reason in the context.
 struct SnugBackend {
   const char *target; // As --target spells it.
@@ -30,6 +38,12 @@ struct SnugBackend {
   // Copy between the host and a place in the context's memory.
   SnugStatus (*read)(SnugContext *context, int64_t offset, void *data, int64_t bytes);
   SnugStatus (*write)(SnugContext *context, int64_t offset, const void *data, int64_t bytes);
+
+  // The first two serve `run`, which leaves no copy in flight. The last is for the host's memory,
+  // between calls.
+  void (*start_copy)(SnugContext *context, int ticket, SnugCopy copy);
+  void (*await_copy)(SnugContext *context, int ticket);
+  SnugStatus (*copy_now)(SnugContext *context, SnugCopy copy);
 
   // Both are null for the CPU. The second lists the code in a model, as "sm_80 compute_80".
   SnugStatus (*describe_device)(SnugContext *context, SnugDeviceInfo *info);

@@ -60,6 +60,17 @@ static SnugStatus allocate_tables(SnugContext *context) {
   return SNUG_OK;
 }
 
+static SnugStatus copy_state(SnugContext *context, const SnugStateInfo *state, int64_t offset,
+                             void *data, int64_t bytes, bool is_write) {
+  const SnugBackend *backend = context->backend;
+  offset += state->offset;
+  if (state->is_offloaded) {
+    return backend->copy_now(context, (SnugCopy){data, offset, bytes, is_write});
+  }
+  return is_write ? backend->write(context, offset, data, bytes)
+                  : backend->read(context, offset, data, bytes);
+}
+
 // The plan counts a state once, so its linked copy must not stay resident beside it. The system
 // maps a page's neighbours along with it, which is why all the initial values are dropped each
 // time.
@@ -78,8 +89,8 @@ static SnugStatus copy_initial_values(SnugContext *context) {
     int64_t bytes = state->initial_offset < 0 ? 0 : state->tensor.bytes;
     for (int64_t done = 0; status == SNUG_OK && done < bytes; done += COPY_BYTES) {
       int64_t piece = snug_size_min(bytes - done, COPY_BYTES);
-      status = context->backend->write(context, state->offset + done,
-                                       model->constants + state->initial_offset + done, piece);
+      status = copy_state(context, state, done,
+                          (char *)model->constants + state->initial_offset + done, piece, true);
       resident += piece;
       if (resident >= COPY_BYTES) {
         snug_pages_drop(linked, droppable_bytes);
@@ -170,41 +181,35 @@ void *snug_state(SnugContext *context, const char *name, int64_t *bytes) {
   if (state != NULL && bytes != NULL) {
     *bytes = state->tensor.bytes;
   }
-  return state != NULL ? context->memory + state->offset : NULL;
+  return state != NULL && !state->is_offloaded ? context->memory + state->offset : NULL;
 }
 
-// Turns an offset in a state into one in the context's memory.
-static SnugStatus locate_part(SnugContext *context, const char *name, int64_t *offset,
-                              const void *data, int64_t bytes) {
+static SnugStatus copy_part(SnugContext *context, const char *name, int64_t offset, void *data,
+                            int64_t bytes, bool is_write) {
   const SnugStateInfo *state = find_state(context->model, name);
   context->error[0] = '\0';
   if (state == NULL) {
     return snug_refuse(context, SNUG_BAD_USAGE, "there is no state '%s'", name != NULL ? name : "");
   }
-  if (*offset < 0 || bytes < 0 || bytes > state->tensor.bytes - *offset) {
+  if (offset < 0 || bytes < 0 || bytes > state->tensor.bytes - offset) {
     return snug_refuse(context, SNUG_BAD_USAGE,
                        "the state '%s' has %" PRId64 " bytes, not %" PRId64 " from offset %" PRId64,
-                       name, state->tensor.bytes, bytes, *offset);
+                       name, state->tensor.bytes, bytes, offset);
   }
   if (data == NULL && bytes > 0) {
     return snug_refuse(context, SNUG_BAD_USAGE, "the data for the state '%s' is null", name);
   }
-  *offset += state->offset;
-  return SNUG_OK;
+  return bytes == 0 ? SNUG_OK : copy_state(context, state, offset, data, bytes, is_write);
 }
 
 SnugStatus snug_read_state(SnugContext *context, const char *name, int64_t offset, void *data,
                            int64_t bytes) {
-  SnugStatus status = locate_part(context, name, &offset, data, bytes);
-  return status != SNUG_OK || bytes == 0 ? status
-                                         : context->backend->read(context, offset, data, bytes);
+  return copy_part(context, name, offset, data, bytes, false);
 }
 
 SnugStatus snug_write_state(SnugContext *context, const char *name, int64_t offset,
                             const void *data, int64_t bytes) {
-  SnugStatus status = locate_part(context, name, &offset, data, bytes);
-  return status != SNUG_OK || bytes == 0 ? status
-                                         : context->backend->write(context, offset, data, bytes);
+  return copy_part(context, name, offset, (void *)data, bytes, true);
 }
 
 uint64_t *snug_call_count(SnugContext *context, int entry) {
@@ -225,6 +230,10 @@ int snug_thread_count(const SnugContext *context) {
 
 void snug_profile(SnugContext *context, SnugSiteCost *costs) {
   context->costs = costs;
+}
+
+SnugTraffic snug_traffic(const SnugContext *context) {
+  return context->traffic;
 }
 
 SnugStatus snug_require_device(SnugContext *context, const char *function) {

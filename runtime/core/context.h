@@ -10,14 +10,16 @@
 struct SnugContext {
   const SnugModel *model;
   const SnugBackend *backend;
-  SnugPool *pool; // On the CPU.
-  void *device;   // Elsewhere: the back end's own record.
+  SnugPool *pool;              // On the CPU.
+  struct SnugCourier *courier; // There too, if the model offloads.
+  void *device;                // Elsewhere: the back end's own record.
   int threads;
   uint64_t seed;
   uint64_t *call_counts;  // For each entry.
   int64_t *input_shapes;  // Room for the axes of any entry's inputs.
   SnugSiteCost *costs;    // Null unless a profile is being taken.
   SnugDeviceTimes *times; // Null unless calls are being timed.
+  SnugTraffic traffic;
 
   // One block holds the state, the arena and the threads' scratch, in that order.
   char *memory;

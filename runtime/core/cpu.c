@@ -1,6 +1,7 @@
 // The CPU's back end: a context's memory is this process's own, and a pool of threads computes.
 #include "runtime/core/context.h"
 
+#include "runtime/core/courier.h"
 #include "runtime/core/host.h"
 #include "runtime/core/pages.h"
 #include "runtime/core/scalar.h"
@@ -71,6 +72,9 @@ static SnugStatus start(SnugContext *context, const SnugOptions *options) {
   context->threads = (int)snug_size_max(snug_size_min(wanted, model->plan.max_threads), 1);
   SnugStatus status = take_memory(context, options);
   status = status != SNUG_OK ? status : start_threads(context);
+  if (status == SNUG_OK && model->plan.offloaded_bytes > 0) {
+    status = snug_courier_start(context, options->offload_folder);
+  }
   if (status == SNUG_OK && model->start != NULL) {
     model->start(context->threads);
   }
@@ -78,6 +82,9 @@ static SnugStatus start(SnugContext *context, const SnugOptions *options) {
 }
 
 static void stop(SnugContext *context) {
+  if (context->courier != NULL) {
+    snug_courier_stop(context);
+  }
   if (context->pool != NULL) {
     snug_pool_stop(context->pool);
   }
@@ -98,7 +105,8 @@ static SnugStatus run(SnugContext *context, SnugRequest *request) {
   uint64_t callers_mode = snug_set_float_mode(model->keep_subnormals);
   request->routine(snug_pool_caller(context->pool), call);
   snug_restore_float_mode(callers_mode);
-  return atomic_load(&context->has_failed) ? SNUG_BAD_DATA : SNUG_OK;
+  SnugStatus status = context->courier != NULL ? snug_courier_finish(context) : SNUG_OK;
+  return status == SNUG_OK && atomic_load(&context->has_failed) ? SNUG_BAD_DATA : status;
 }
 
 static SnugStatus read_memory(SnugContext *context, int64_t offset, void *data, int64_t bytes) {
@@ -120,4 +128,7 @@ const SnugBackend snug_cpu_backend = {
     .run = run,
     .read = read_memory,
     .write = write_memory,
+    .start_copy = snug_courier_send,
+    .await_copy = snug_courier_await,
+    .copy_now = snug_courier_copy_now,
 };

@@ -1,4 +1,4 @@
-// What generated code calls while it runs: launches, their profile, and failure.
+// What generated code calls while it runs: launches, their profile, copies, and failure.
 #include "runtime/core/context.h"
 
 #include "runtime/core/host.h"
@@ -31,6 +31,30 @@ void snug_launch(SnugWorker *worker, int site, SnugTask task, const void *argume
   int sharers = worker->is_sharing ? snug_pool_sharers(context->pool) : 1;
   __atomic_fetch_add(&context->costs[site].launches, 1, __ATOMIC_RELAXED);
   __atomic_fetch_add(&context->costs[site].nanoseconds, elapsed / sharers, __ATOMIC_RELAXED);
+}
+
+static void start_copy(SnugWorker *worker, int ticket, SnugCopy copy) {
+  SnugContext *context = worker->context;
+  if (!snug_failed(worker)) {
+    copy.bytes = copy.bytes > 0 ? copy.bytes : 0;
+    *(copy.is_store ? &context->traffic.stored_bytes : &context->traffic.fetched_bytes) +=
+        copy.bytes;
+    context->backend->start_copy(context, ticket, copy);
+  }
+}
+
+void snug_fetch(SnugWorker *worker, int ticket, void *to, int64_t home, int64_t bytes) {
+  start_copy(worker, ticket, (SnugCopy){to, home, bytes, false});
+}
+
+void snug_store(SnugWorker *worker, int ticket, const void *from, int64_t home, int64_t bytes) {
+  start_copy(worker, ticket, (SnugCopy){(char *)from, home, bytes, true});
+}
+
+void snug_await(SnugWorker *worker, int ticket) {
+  if (!snug_failed(worker)) {
+    worker->context->backend->await_copy(worker->context, ticket);
+  }
 }
 
 void snug_fail(SnugWorker *worker, const char *message, int64_t first, int64_t second) {

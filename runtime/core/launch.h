@@ -1,4 +1,4 @@
-// What generated code asks of the runtime during a call: threads and errors.
+// What generated code asks of the runtime during a call: threads, copies and errors.
 #ifndef SNUG_CORE_LAUNCH_H
 #define SNUG_CORE_LAUNCH_H
 
@@ -34,6 +34,12 @@ bool snug_failed(const SnugWorker *worker);
 
 // The same for a bad index, with the place of the kernel that this worker launched.
 void snug_fail_index(SnugWorker *worker, int64_t index, int64_t extent);
+
+// Start a copy from or to a place among the model's offloaded bytes, and wait for the copy that has
+// the ticket. Copies run in the order in which they start. A wait fails the call if a copy has.
+void snug_fetch(SnugWorker *worker, int ticket, void *to, int64_t home, int64_t bytes);
+void snug_store(SnugWorker *worker, int ticket, const void *from, int64_t home, int64_t bytes);
+void snug_await(SnugWorker *worker, int ticket);
 
 // Says that state is about to change, so that a later failure spoils the context.
 void snug_begin_writes(SnugWorker *worker);

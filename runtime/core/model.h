@@ -47,6 +47,7 @@ typedef struct SnugStateInfo {
   int64_t offset;         // In the context's state.
   int64_t initial_offset; // Of its first value in `constants`, or -1 if `initialize` computes it.
   const char *file_name;  // Its name in a saved file. Null for a `state` without `from`.
+  bool is_offloaded;      // Then `offset` is among the offloaded bytes.
 } SnugStateInfo;
 
 // One place in the program that launches a kernel; the unit of a profile.
@@ -84,7 +85,7 @@ typedef struct SnugEntryInfo {
   void (*run)(SnugWorker *worker, const SnugCall *call);
 } SnugEntryInfo;
 
-// The memory plan. `total` is the sum of the others, with `thread` counted `max_threads` times.
+// The memory plan. `total` is the sum of the next five, with `thread` counted `max_threads` times.
 typedef struct SnugPlanInfo {
   int64_t total_bytes;
   int64_t weight_bytes; // The start of `constants`; initial values follow, from a multiple of 64.
@@ -94,6 +95,11 @@ typedef struct SnugPlanInfo {
   int64_t
       port_bytes; // The largest entry's inputs and outputs, each rounded up to 64 (256 on CUDA).
   int max_threads;
+  // Beside the total, in a file or in pinned host memory: constants, and then state and values. The
+  // constants are linked between the weights and the initial values, and a CPU reads them there.
+  int64_t offloaded_bytes;
+  int64_t offloaded_weight_bytes;
+  int ticket_count; // The most copies in flight.
 } SnugPlanInfo;
 
 typedef struct SnugModel {

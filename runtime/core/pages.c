@@ -5,6 +5,8 @@
 
 #include "runtime/core/pages.h"
 
+#include "runtime/core/scalar.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -99,5 +101,20 @@ void snug_pages_drop(const char *data, int64_t bytes) {
   int64_t whole = (bytes - skipped) / page * page;
   if (whole > 0) {
     madvise((void *)(data + skipped), (size_t)whole, MADV_DONTNEED);
+  }
+}
+
+// The system maps a page's neighbours along with it, within an aligned block of at most this size.
+enum { BLOCK_BYTES = 2 << 20 };
+
+void snug_pages_copy(char *to, const char *data, int64_t offset, int64_t bytes,
+                     int64_t linked_bytes) {
+  for (int64_t at = offset, end = offset + bytes; at < end;) {
+    int64_t block = at - (int64_t)((uintptr_t)(data + at) % BLOCK_BYTES);
+    int64_t next = snug_size_min(block + BLOCK_BYTES, end);
+    memcpy(to + (at - offset), data + at, (size_t)(next - at));
+    int64_t first = snug_size_max(block, 0);
+    snug_pages_drop(data + first, snug_size_min(block + BLOCK_BYTES, linked_bytes) - first);
+    at = next;
   }
 }

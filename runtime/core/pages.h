@@ -22,4 +22,8 @@ bool snug_pages_are_linked(const char *data, int64_t bytes);
 // Takes the whole pages within linked data out of resident memory.
 void snug_pages_drop(const char *data, int64_t bytes);
 
+// Copies from `offset` bytes into the data, and leaves none of its first `linked_bytes` resident.
+void snug_pages_copy(char *to, const char *data, int64_t offset, int64_t bytes,
+                     int64_t linked_bytes);
+
 #endif

@@ -159,8 +159,8 @@ int snug_pool_sharers(const SnugPool *pool) {
   return pool->count < pool->member_count ? (int)pool->count : pool->member_count;
 }
 
-// Helpers inherit a full signal mask, which leaves signals to the program's own threads.
-static int start_helpers(SnugPool *pool, int threads) {
+// The thread inherits a full signal mask.
+int snug_start_thread(pthread_t *thread, void *(*function)(void *), void *data) {
   pthread_attr_t attributes;
   int failure = pthread_attr_init(&attributes);
   if (failure != 0) {
@@ -174,13 +174,19 @@ static int start_helpers(SnugPool *pool, int threads) {
   sigdelset(&blocked, SIGBUS);
   sigdelset(&blocked, SIGPROF);
   pthread_sigmask(SIG_BLOCK, &blocked, &previous);
-  while (failure == 0 && pool->member_count < threads) {
-    Member *member = &pool->members[pool->member_count];
-    failure = pthread_create(&member->thread, &attributes, help, member);
-    pool->member_count += failure == 0;
-  }
+  failure = pthread_create(thread, &attributes, function, data);
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
   pthread_attr_destroy(&attributes);
+  return failure;
+}
+
+static int start_helpers(SnugPool *pool, int threads) {
+  int failure = 0;
+  while (failure == 0 && pool->member_count < threads) {
+    Member *member = &pool->members[pool->member_count];
+    failure = snug_start_thread(&member->thread, help, member);
+    pool->member_count += failure == 0;
+  }
   return failure;
 }
 

@@ -4,6 +4,8 @@
 
 #include "runtime/core/launch.h"
 
+#include <pthread.h>
+
 typedef struct SnugPool SnugPool;
 
 typedef struct SnugPoolPlan {
@@ -26,5 +28,9 @@ void snug_pool_run(SnugPool *pool, SnugTask task, const void *arguments, int64_t
 
 // From within a task: how many threads can be working on its job.
 int snug_pool_sharers(const SnugPool *pool);
+
+// Starts a thread with a small stack, which leaves signals to the program's own threads. Returns 0
+// or an error number.
+int snug_start_thread(pthread_t *thread, void *(*function)(void *), void *data);
 
 #endif

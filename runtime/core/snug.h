@@ -21,6 +21,7 @@ typedef enum SnugStatus {
   SNUG_NO_MEMORY,
   SNUG_WRONG_MACHINE, // The CPU or GPU does not suit the model, or a driver or library is missing.
   SNUG_DEVICE_ERROR,  // A function of CUDA or cuBLAS failed.
+  SNUG_FILE_ERROR,    // The offload file cannot be made, read or written.
 } SnugStatus;
 
 // A zeroed record gives the defaults.
@@ -31,6 +32,9 @@ typedef struct SnugOptions {
                 // device memory, aligned to 256.
   int64_t memory_bytes;
   int device; // Which GPU, as CUDA numbers them.
+  // Where a model that offloads keeps its nameless file, on the CPU. Null for $SNUG_OFFLOAD_DIR, or
+  // else the first of $TMPDIR, /var/tmp and /tmp that is not itself held in memory.
+  const char *offload_folder;
 } SnugOptions;
 
 enum { SNUG_ERROR_BYTES = 512 };
@@ -58,8 +62,8 @@ SnugStatus snug_call_device(SnugContext *context, int entry, const int64_t *size
                             const void *const *inputs, void *const *outputs, int64_t *output_shapes,
                             void *stream);
 
-// The storage of a weight or state that the program can change, or null if there is no such name.
-// On CUDA it is a device address.
+// The storage of a weight or state that the program can change, or null if there is no such name or
+// it is offloaded. On CUDA it is a device address.
 void *snug_state(SnugContext *context, const char *name, int64_t *bytes);
 
 // Copy `bytes` between host memory and that storage, from `offset` bytes into it, on any target.
@@ -88,6 +92,15 @@ typedef struct SnugSiteCost {
 
 // Later calls add to `costs`, which has an item for each of the model's sites. Null stops that.
 void snug_profile(SnugContext *context, SnugSiteCost *costs);
+
+// What offload has cost since the context was made.
+typedef struct SnugTraffic {
+  int64_t fetched_bytes;
+  int64_t stored_bytes;
+  int64_t stalled_nanoseconds; // On CUDA, only of the calls that `snug_time_device` times.
+} SnugTraffic;
+
+SnugTraffic snug_traffic(const SnugContext *context);
 
 // The parts of one call, by the device's own clock.
 typedef struct SnugDeviceTimes {

@@ -60,7 +60,7 @@ static bool take_resources(SnugSession *session, const SnugOptions *options) {
          SNUG_CU(session, cuEventCreate, &session->finished, SNUG_CU_EVENT_DISABLE_TIMING) &&
          snug_cuda_use_stream(session, session->own_stream) && snug_cuda_start_cublas(session) &&
          snug_cuda_load_kernels(session) && snug_cuda_start_staging(session) &&
-         snug_cuda_start_memory(session, options->memory);
+         snug_cuda_start_offload(session) && snug_cuda_start_memory(session, options->memory);
 }
 
 static SnugStatus start(SnugContext *context, const SnugOptions *options) {
@@ -89,6 +89,7 @@ static void release_resources(SnugSession *session) {
   snug_cuda_stop_graphs(session);
   snug_cuda_stop_stopwatch(session);
   snug_cuda_stop_cublas(session);
+  snug_cuda_stop_offload(session);
   snug_cuda_stop_memory(session);
   snug_cuda_stop_staging(session);
   snug_cuda_destroy_events(session, &session->finished, 1);
@@ -173,6 +174,9 @@ const SnugBackend snug_cuda_backend = {
     .run = snug_cuda_run,
     .read = read_memory,
     .write = write_memory,
+    .start_copy = snug_cuda_start_copy,
+    .await_copy = snug_cuda_await_copy,
+    .copy_now = snug_cuda_copy_now,
     .describe_device = describe_device,
     .list_architectures = snug_cuda_list_architectures,
 };

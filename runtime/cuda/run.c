@@ -88,6 +88,7 @@ static bool compute(SnugSession *session, const SnugRequest *request, int64_t *o
   snug_cuda_note_ports(session, request->entry);
   if (poison_arena(session) && set_control(session, call.key)) {
     request->routine(&session->worker, &call);
+    snug_cuda_join_copies(session);
   }
   bool ok = !snug_failed(&session->worker);
   if (!session->is_caller_capturing) {

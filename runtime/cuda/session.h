@@ -46,6 +46,15 @@ typedef struct SnugStaging {
   SnugReadback *readback;
 } SnugStaging;
 
+// What is offloaded, and the second stream, which copies it.
+typedef struct SnugOffload {
+  char *pinned;
+  SnugCuStream stream;
+  SnugCuEvent turn;  // Passes the order from one stream to the other.
+  SnugCuEvent *ends; // By ticket.
+  int in_flight;
+} SnugOffload;
+
 typedef struct SnugSession {
   SnugContext *context;
   const SnugCudaModel *model;
@@ -74,6 +83,7 @@ typedef struct SnugSession {
   SnugControl *control; // On the device.
   bool is_control_clear;
   SnugStaging staging;
+  SnugOffload offload;
 
   SnugCuStream own_stream;
   SnugCuStream stream;      // Where work is being queued.
@@ -161,6 +171,17 @@ void snug_cuda_stop_staging(SnugSession *session);
 bool snug_cuda_upload(SnugSession *session, const SnugSpan *spans, int count);
 bool snug_cuda_download(SnugSession *session, const SnugSpan *spans, int count);
 
+// offload.c
+
+bool snug_cuda_start_offload(SnugSession *session);
+void snug_cuda_stop_offload(SnugSession *session);
+void snug_cuda_start_copy(SnugContext *context, int ticket, SnugCopy copy);
+void snug_cuda_await_copy(SnugContext *context, int ticket);
+SnugStatus snug_cuda_copy_now(SnugContext *context, SnugCopy copy);
+
+// Makes the session's stream wait for the copies that a failed routine has left in flight.
+void snug_cuda_join_copies(SnugSession *session);
+
 // graphs.c
 
 bool snug_cuda_start_graphs(SnugSession *session, int most_ports);
@@ -184,8 +205,9 @@ void snug_cuda_stop_stopwatch(SnugSession *session);
 // Does nothing unless calls are being timed. The last mark writes the context's `times`.
 bool snug_cuda_mark(SnugSession *session, SnugMark mark);
 
-// These do nothing unless a profile is being taken. The first two surround a launch, and the last
-// waits for the launches and adds them to the context's `costs`.
+// The first two surround a launch, if a profile is being taken, or the wait for a copy, if calls
+// are being timed. The last waits for those, and adds them to the context's `costs` and `traffic`.
+enum { SNUG_STALL_SITE = -1 };
 bool snug_cuda_begin_lap(SnugSession *session, int site);
 void snug_cuda_end_lap(SnugSession *session);
 void snug_cuda_collect_laps(SnugSession *session);

@@ -60,22 +60,22 @@ bool snug_cuda_mark(SnugSession *session, SnugMark mark) {
           measure(session, &marks[SNUG_MARK_COMPUTED], &times->copy_out_ms));
 }
 
-static bool is_profiling(const SnugSession *session) {
-  return session->context->costs != NULL && !session->is_caller_capturing;
+static bool is_timed(const SnugSession *session, const Lap *lap) {
+  const SnugContext *context = session->context;
+  return (lap->site == SNUG_STALL_SITE ? context->times != NULL : context->costs != NULL) &&
+         !session->is_caller_capturing;
 }
 
 bool snug_cuda_begin_lap(SnugSession *session, int site) {
-  if (!is_profiling(session)) {
-    return true;
-  }
   Lap *lap = &session->stopwatch->laps[session->stopwatch->lap_count];
   lap->site = site;
-  return record(session, &lap->ends[0]);
+  return !is_timed(session, lap) || record(session, &lap->ends[0]);
 }
 
 void snug_cuda_end_lap(SnugSession *session) {
   SnugStopwatch *stopwatch = session->stopwatch;
-  if (is_profiling(session) && record(session, &stopwatch->laps[stopwatch->lap_count].ends[1]) &&
+  Lap *lap = &stopwatch->laps[stopwatch->lap_count];
+  if (is_timed(session, lap) && record(session, &lap->ends[1]) &&
       ++stopwatch->lap_count == MOST_LAPS) {
     snug_cuda_collect_laps(session);
   }
@@ -85,7 +85,12 @@ void snug_cuda_collect_laps(SnugSession *session) {
   SnugStopwatch *stopwatch = session->stopwatch;
   for (const Lap *lap = stopwatch->laps; lap < stopwatch->laps + stopwatch->lap_count; lap++) {
     double milliseconds = 0;
-    if (measure(session, lap->ends, &milliseconds)) {
+    if (!measure(session, lap->ends, &milliseconds)) {
+      continue;
+    }
+    if (lap->site == SNUG_STALL_SITE) {
+      session->context->traffic.stalled_nanoseconds += (int64_t)(1e6 * milliseconds);
+    } else {
       session->context->costs[lap->site].launches++;
       session->context->costs[lap->site].nanoseconds += (int64_t)(1e6 * milliseconds);
     }

@@ -105,6 +105,8 @@ static const Option options[] = {
    "How many threads (default: one for each core, up to the plan's limit)"},
   {"--device",  "N",      ORDINAL,  ALL,         FIELD(device),
    "Which GPU, for a model compiled for CUDA (default 0)"},
+  {"--offload-dir", "DIR", TEXT,    ALL,         FIELD(offload_folder),
+   "Where a model compiled with --offload keeps its file"},
   {"--seed",    "N",      NUMBER,   ALL,         FIELD(seed),    "For random numbers (default 0)"},
   {"--full",    "",       FLAG,     ALL,         FIELD(full),
    "Print large tensors and long tables in full"},
@@ -305,7 +307,7 @@ void snug_print_help(const SnugModel *model, const SnugArguments *arguments) {
   printf("The model '%s', compiled by Snug.\n\nCommands:\n", model->name);
   for (int i = 0; i < COUNT(commands); i++) {
     if ((shown & 1U << i) != 0) {
-      printf("  %-18s%s\n", commands[i].name, commands[i].summary);
+      printf("  %-19s%s\n", commands[i].name, commands[i].summary);
     }
   }
   if ((shown & (RUN | BENCH)) != 0) {
@@ -317,7 +319,7 @@ void snug_print_help(const SnugModel *model, const SnugArguments *arguments) {
   printf("\nOptions:\n");
   for (int i = 0; i < COUNT(options); i++) {
     if ((options[i].commands & shown) != 0) {
-      printf("  %s %-*s%s\n", options[i].name, 17 - (int)strlen(options[i].name), options[i].value,
+      printf("  %s %-*s%s\n", options[i].name, 18 - (int)strlen(options[i].name), options[i].value,
              options[i].summary);
     }
   }

@@ -58,6 +58,7 @@ typedef struct SnugArguments {
   uint64_t seed;
   uint64_t repeat;
   int device; // -1 if not given.
+  const char *offload_folder;
   double seconds;
   bool help;
   bool json;

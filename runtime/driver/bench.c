@@ -44,6 +44,8 @@ typedef struct Bench {
   SnugDeviceInfo device;
   SnugDeviceTimes last; // Of the latest call, on the CPU too.
   Timings timings[PART_COUNT];
+  SnugTraffic last_traffic; // Of the latest call,
+  SnugTraffic traffic;      // and of all that were recorded.
   double first_milliseconds;
   int64_t calls;
   int64_t restarts;
@@ -81,18 +83,34 @@ static double percentile(const Timings *timings, double percent) {
   return low + (place - (double)below) * (high - low);
 }
 
+static void add_traffic(SnugTraffic *sum, SnugTraffic term, int64_t sign) {
+  sum->fetched_bytes += sign * term.fetched_bytes;
+  sum->stored_bytes += sign * term.stored_bytes;
+  sum->stalled_nanoseconds += sign * term.stalled_nanoseconds;
+}
+
+static SnugTraffic mean_traffic(const Bench *bench) {
+  int64_t calls = bench->timings[COMPUTE].calls;
+  return (SnugTraffic){bench->traffic.fetched_bytes / calls, bench->traffic.stored_bytes / calls,
+                       bench->traffic.stalled_nanoseconds / calls};
+}
+
 static bool time_call(Bench *bench) {
+  SnugTraffic before = snug_traffic(bench->caller.context);
   double start = snug_now_seconds();
   bool ok = snug_caller_call(&bench->caller, bench->error);
   if (!bench->is_on_device) {
     bench->last.compute_ms = 1e3 * (snug_now_seconds() - start);
   }
+  bench->last_traffic = snug_traffic(bench->caller.context);
+  add_traffic(&bench->last_traffic, before, -1);
   bench->calls += ok;
   return ok;
 }
 
 static void record_call(Bench *bench) {
   record(&bench->timings[COMPUTE], bench->last.compute_ms);
+  add_traffic(&bench->traffic, bench->last_traffic, 1);
   if (bench->is_on_device) {
     record(&bench->timings[COPY_IN], bench->last.copy_in_ms);
     record(&bench->timings[COPY_OUT], bench->last.copy_out_ms);
@@ -181,6 +199,14 @@ static void print_time(const char *label, double milliseconds) {
   printf("%-12s%12.*f ms\n", label, milliseconds < 1 ? 6 : 3, milliseconds);
 }
 
+static void print_offload(const Bench *bench) {
+  SnugTraffic traffic = mean_traffic(bench);
+  print_bytes("offloaded", bench->caller.model->plan.offloaded_bytes);
+  print_bytes("  fetched a call", traffic.fetched_bytes);
+  print_bytes("  stored a call", traffic.stored_bytes);
+  print_time("  stalled", 1e-6 * (double)traffic.stalled_nanoseconds);
+}
+
 static void print_text(const Bench *bench) {
   const SnugCaller *caller = &bench->caller;
   const Timings *timings = &bench->timings[COMPUTE];
@@ -211,6 +237,9 @@ static void print_text(const Bench *bench) {
     print_bytes("device overhead", bench->device.overhead_bytes);
   }
   print_bytes("peak resident", snug_peak_resident_bytes());
+  if (caller->model->plan.offloaded_bytes > 0) {
+    print_offload(bench);
+  }
   if (bench->restarts > 0) {
     printf("The state was put back %" PRId64 " times, each after a call failed.\n",
            bench->restarts);
@@ -228,6 +257,14 @@ static void print_json_device(const Bench *bench) {
   printf(",\n  \"device_bytes\": %" PRId64, bench->device.allocated_bytes);
   printf(",\n  \"device_measured_bytes\": %" PRId64, bench->device.measured_bytes);
   printf(",\n  \"device_overhead_bytes\": %" PRId64, bench->device.overhead_bytes);
+}
+
+static void print_json_offload(const Bench *bench) {
+  SnugTraffic traffic = mean_traffic(bench);
+  printf(",\n  \"offloaded_bytes\": %" PRId64, bench->caller.model->plan.offloaded_bytes);
+  printf(",\n  \"fetched_bytes\": %" PRId64, traffic.fetched_bytes);
+  printf(",\n  \"stored_bytes\": %" PRId64, traffic.stored_bytes);
+  printf(",\n  \"stalled_ms\": %.6f", 1e-6 * (double)traffic.stalled_nanoseconds);
 }
 
 static void print_json(const Bench *bench) {
@@ -253,6 +290,9 @@ static void print_json(const Bench *bench) {
   printf(",\n  \"first_run_ms\": %.6f", bench->first_milliseconds);
   if (bench->is_on_device) {
     print_json_device(bench);
+  }
+  if (caller->model->plan.offloaded_bytes > 0) {
+    print_json_offload(bench);
   }
   if (bench->arguments->profile) {
     printf(",\n  \"profile\": ");

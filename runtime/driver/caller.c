@@ -19,6 +19,7 @@ static bool create_context(SnugCaller *caller, const SnugArguments *arguments, S
       .threads = arguments->threads < INT_MAX ? (int)arguments->threads : INT_MAX,
       .seed = arguments->seed,
       .device = arguments->device >= 0 ? arguments->device : 0,
+      .offload_folder = arguments->offload_folder,
   };
   char reason[SNUG_ERROR_BYTES] = "";
   SnugStatus status = snug_create(caller->model, &options, &caller->context, reason);

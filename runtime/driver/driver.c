@@ -46,6 +46,7 @@ static int exit_status(SnugStatus status) {
   case SNUG_BAD_DATA:
   case SNUG_WRONG_MACHINE:
   case SNUG_DEVICE_ERROR:
+  case SNUG_FILE_ERROR:
     break;
   case SNUG_BAD_USAGE:
     return 2;

@@ -68,6 +68,11 @@ static void print_plan(const SnugModel *model) {
     printf("  each thread         %s, for up to %d\n", snug_bytes_text(plan->thread_bytes).text,
            plan->max_threads);
   }
+  if (plan->offloaded_bytes > 0) {
+    printf("offloaded beside it: %s of weights, and %s of state and values\n",
+           snug_bytes_text(plan->offloaded_weight_bytes).text,
+           snug_bytes_text(plan->offloaded_bytes - plan->offloaded_weight_bytes).text);
+  }
 }
 
 static void print_text(const SnugModel *model, int first, int end, bool full) {
@@ -151,6 +156,7 @@ static void print_json_plan(const SnugPlanInfo *plan) {
   printf(",\n  \"port_bytes\": %" PRId64, plan->port_bytes);
   printf(",\n  \"arena_bytes\": %" PRId64, plan->arena_bytes);
   printf(",\n  \"thread_bytes\": %" PRId64, plan->thread_bytes);
+  printf(",\n  \"offloaded_bytes\": %" PRId64, plan->offloaded_bytes);
   printf(",\n  \"max_threads\": %d", plan->max_threads);
 }
 

@@ -210,10 +210,11 @@ static bool read_states(const SnugModel *model, SnugContext *context, const Snug
   for (int i = 0; i < model->state_count; i++) {
     const SnugTensorInfo *info = &model->states[i].tensor;
     const SnugFileTensor *tensor = find_state(file, &model->states[i]);
-    bool ok = model->backend != NULL ? snug_file_deliver(file, tensor, info->element, deliver,
-                                                         &(Destination){context, info->name}, error)
-                                     : snug_file_read(file, tensor, info->element,
-                                                      snug_state(context, info->name, NULL), error);
+    bool ok = model->backend != NULL || model->states[i].is_offloaded
+                  ? snug_file_deliver(file, tensor, info->element, deliver,
+                                      &(Destination){context, info->name}, error)
+                  : snug_file_read(file, tensor, info->element,
+                                   snug_state(context, info->name, NULL), error);
     if (!ok) {
       return false;
     }

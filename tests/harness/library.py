@@ -21,6 +21,7 @@ class Options(ctypes.Structure):
         ("memory", ctypes.c_void_p),
         ("memory_bytes", ctypes.c_int64),
         ("device", ctypes.c_int),
+        ("offload_folder", ctypes.c_char_p),
     )
 
 

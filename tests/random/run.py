@@ -28,6 +28,7 @@ SANITIZED = '--cc "gcc -fsanitize=address,undefined -fno-sanitize-recover=all"'
 PASSES = ("simplify", "layout", "hoist", "stream", "fuse", "schedule")
 WITHOUT = [f"--disable-pass {name}" for name in PASSES]
 TILES = ["--tile 1", "--tile 3", "--tile 1000000"]
+OFFLOADS = [f"--offload --dial offload={level}" for level in (4, 8, 9, 9)]
 CPUS = [
     "--cpu x86-64-v4" if machine.has("avx512") else "",
     "--cpu x86-64-v3" if machine.has("avx2") else "",
@@ -50,6 +51,7 @@ def cuda_options_of(seed: int) -> str:
     generator = random.Random(seed)
     words = ["--target cuda", generator.choice([*TILES, "--tile 2", "", "", ""])]
     words += [word for word in [*WITHOUT, "--max-fan-in 4"] if generator.random() < 0.12]
+    words += [generator.choice(OFFLOADS)] if generator.random() < 0.25 else []
     return " ".join(filter(None, words))
 
 
@@ -59,6 +61,7 @@ def options_of(seed: int) -> str:
     generator = random.Random(seed)
     words = [generator.choice(CPUS), generator.choice([*TILES, "--tile 2", "", ""])]
     words += [word for word in [*WITHOUT, "--max-fan-in 4", SANITIZED] if generator.random() < 0.12]
+    words += [generator.choice(OFFLOADS)] if generator.random() < 0.25 else []
     return " ".join(filter(None, words))
 
 

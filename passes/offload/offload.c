@@ -1,0 +1,122 @@
+// Offload: keeps buffers outside resident memory while they are not needed.
+//
+// timeline.c finds where each buffer is used, and pieces.c how much of it a loop's round reaches.
+// The dial's level draws a line between the peak as it is and the least that offload can reach, and
+// choose.c takes the cheapest absences that bring the load down to it. windows.c then gives each
+// run of uses a buffer in the arena, and copies.c the steps that fill and empty it.
+#include "passes/offload/offload.h"
+
+#include "passes/cost.h"
+#include "passes/passes.h"
+#include "support/sizes.h"
+
+// For each level, the share that stays of what could be offloaded. Beyond these, every buffer is
+// away whenever it can be, which leaves the packer the most freedom.
+static const double kept_shares[] = {1, 0.75, 0.55, 0.4, 0.28, 0.18, 0.1, 0.05, 0};
+
+// Copies that overlap computing may raise the line by a share of it, and of what is saved.
+enum { LINE_SHARE = 16, SAVING_SHARE = 4 };
+
+static const char *kind_of(const Buffer *buffer) {
+  return buffer->space == SPACE_CONSTANT ? "constant"
+         : buffer->space == SPACE_STATE  ? "state"
+                                         : "value";
+}
+
+// The buffers of one kind from one place in the source.
+typedef struct Batch {
+  const Tenant *largest;
+  int count;
+  int64_t bytes;
+  double moved_bytes;
+} Batch;
+
+// For what persists, the first routine that uses it.
+static const char *function_name(const Timeline *timeline, const Stay *stay) {
+  Stays inner = stay->visits.items[0].inner;
+  const Routine *routine = stay->track->routine ? stay->track->routine
+                           : inner.count > 0    ? inner.items[0]->track->routine
+                                                : timeline->program->routines.items[0];
+  return routine->function->name;
+}
+
+static Move move_of(const Timeline *timeline, const Batch *batch) {
+  Context *context = timeline->context;
+  const Buffer *buffer = batch->largest->buffer;
+  const char *others = batch->count > 1
+                           ? string_format(context, " and %d more %s%s", batch->count - 1,
+                                           kind_of(buffer), batch->count > 2 ? "s" : "")
+                           : "";
+  Move move = {.kind = MOVE_OFFLOAD,
+               .function = function_name(timeline, batch->largest->stay),
+               .what = string_format(context, "%s: %s%s", buffer->name,
+                                     type_text(context, buffer->type), others),
+               .saved_bytes = batch->bytes,
+               .seconds = seconds_to_offload(&timeline->program->target, batch->moved_bytes)};
+  if (buffer->location) {
+    PUSH(context, move.locations, buffer->location);
+  }
+  return move;
+}
+
+static void explain(const Timeline *timeline, Moves *moves) {
+  Context *context = timeline->context;
+  Vector(Batch *) batches = {0};
+  Map known = {0};
+  FOR_EACH (stay, timeline->stays) {
+    const Tenant *tenant = stay->tenant;
+    const Buffer *buffer = tenant->buffer;
+    if (stay->outer || !buffer->is_offloaded) {
+      continue;
+    }
+    const char *key =
+        string_format(context, "%s %s", kind_of(buffer), location_brief(context, buffer->location));
+    Batch *batch = map_get_string(&known, key);
+    if (!batch) {
+      batch = NEW(context, Batch);
+      batch->largest = tenant;
+      map_put_string(context, &known, key, batch);
+      PUSH(context, batches, batch);
+    }
+    batch->largest = buffer->bytes > batch->largest->buffer->bytes ? tenant : batch->largest;
+    batch->count++;
+    batch->bytes = size_add(batch->bytes, buffer->bytes);
+    batch->moved_bytes += tenant->moved_bytes;
+  }
+  FOR_EACH (batch, batches) {
+    PUSH(context, *moves, move_of(timeline, batch));
+  }
+}
+
+static int64_t highest(Load load) {
+  return load_peak(&load, 0, load.count - 1);
+}
+
+void pass_offload(Compilation *compilation) {
+  int level = compilation->levels.of[DIAL_OFFLOAD];
+  compilation->is_spent[DIAL_OFFLOAD] = !compilation->options->offloads;
+  if (!compilation->options->offloads || level == 0) {
+    return;
+  }
+  Timeline timeline = timeline_new(compilation->program);
+  Load load = load_at_most(&timeline);
+  int64_t most = highest(load);
+  int64_t least = highest(load_at_least(&timeline));
+  compilation->is_spent[DIAL_OFFLOAD] = least == most;
+  int64_t line = 0;
+  int64_t ceiling = least;
+  if (level < COUNT_OF(kept_shares)) {
+    line = least + (int64_t)(kept_shares[level] * (double)(most - least));
+    ceiling = line + size_min(line / LINE_SHARE, (most - line) / SAVING_SHARE);
+  }
+  choose_absences(&timeline, &load, line);
+  open_windows(&timeline);
+  FOR_EACH (track, timeline.tracks) {
+    if (track->windows.count > 0) {
+      overlap_copies(&timeline, track, &load, ceiling);
+      insert_copies(&timeline, track);
+    }
+  }
+  assign_tickets(compilation->program);
+  explain(&timeline, &compilation->moves);
+}
