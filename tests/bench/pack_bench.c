@@ -205,9 +205,8 @@ static void run(void *data) {
                                       (int64_t)15 * PACK_EFFORT_OF_A_SECOND);
   if (packing.bytes > capacity) {
     fail_with(context, STATUS_DOES_NOT_FIT,
-              "found no fit in %" PRId64 ": the best takes %" PRId64 ", and %" PRId64
-              " is live at once",
-              capacity, packing.bytes, packing.lower_bound);
+              "found no fit in %" PRId64 "; %" PRId64 " is live at once", capacity,
+              packing.lower_bound);
   }
   puts("id,offset");
   FOR_EACH (row, bench->rows) {
