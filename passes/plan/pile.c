@@ -114,11 +114,13 @@ static void lower(int64_t *floor, int64_t to) {
 // The least `lowest` in each section. Entry s of row r stands for the 2^r sections from s on, so
 // any life is two entries, and each row is then handed down to the one below.
 static const int64_t *find_floors(Pile *pile) {
-  int rows = floor_log2(pile->last - pile->first + 1) + 1;
+  int width = pile->last - pile->first + 1;
+  int rows = 0;
+  int span = 1;
   ptrdiff_t stride = pile->section_count;
-  for (int row = 0; row < rows; row++) {
-    for (int at = pile->first; at + (1 << row) - 1 <= pile->last; at++) {
-      pile->floors[row * stride + at] = INT64_MAX;
+  for (; span <= width; rows++, span *= 2) {
+    for (int at = pile->first; at + span - 1 <= pile->last; at++) {
+      pile->floors[rows * stride + at] = INT64_MAX;
     }
   }
   FOR_EACH (piece, pile->open) {
@@ -128,12 +130,13 @@ static const int64_t *find_floors(Pile *pile) {
   }
   for (int row = rows - 1; row > 0; row--) {
     int64_t *below = pile->floors + (row - 1) * stride;
-    for (int at = pile->first; at + (1 << row) - 1 <= pile->last; at++) {
+    span /= 2;
+    for (int at = pile->first; at + span - 1 <= pile->last; at++) {
       lower(&below[at], below[stride + at]);
-      lower(&below[at + (1 << (row - 1))], below[stride + at]);
+      lower(&below[at + span / 2], below[stride + at]);
     }
   }
-  pile->effort -= (pile->last - pile->first + 1) * rows / 4;
+  pile->effort -= width * rows / 4;
   return pile->floors;
 }
 

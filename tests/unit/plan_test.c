@@ -107,6 +107,15 @@ static void the_search_agrees_with_brute_force(void **state) {
   }
 }
 
+// No step holds more than 6 bytes.
+static void the_lower_bound_may_be_out_of_reach(void **state) {
+  (void)state;
+  PackItem items[] = {{0, 0, 2, 0}, {0, 1, 4, 0}, {1, 2, 2, 0}, {2, 4, 1, 0}, {2, 3, 3, 0},
+                      {3, 4, 1, 0}, {3, 3, 1, 0}, {4, 5, 4, 0}, {5, 5, 2, 0}};
+  assert_int_equal(least_top(items, 0, COUNT_OF(items), 0, INT64_MAX), 7);
+  expect_least_top(items, COUNT_OF(items), 7);
+}
+
 // Cuts a rectangle of steps and bytes into pieces, of which there is thus a packing with no gap.
 static int cut_up(uint64_t *counter, PackItem whole, int count, PackItem *items) {
   PackItem other = whole;
@@ -214,6 +223,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(live_items_never_overlap),
       cmocka_unit_test(the_search_agrees_with_brute_force),
+      cmocka_unit_test(the_lower_bound_may_be_out_of_reach),
       cmocka_unit_test(perfect_packings_are_found_and_repeat),
       cmocka_unit_test(many_tiny_items_do_not_hide_the_large_ones),
       cmocka_unit_test(the_checker_knows_that_loops_come_round_again),
