@@ -19,12 +19,14 @@ const Pass all_passes[] = {
     {"legalize", "rewrite what the target has no kernel for", pass_legalize, NULL},
     {"layout", "choose how each product runs, and pack its operand", pass_layout, do_nothing},
     {"hoist", "move work on constant weights to compile time", pass_hoist, do_nothing},
+    {"segment", "run long loops segment by segment", pass_segment, do_nothing},
     {"stream", "compute large values tile by tile", pass_stream, do_nothing},
     {"fuse", "choose what is stored, and group nodes into kernels", pass_fuse, pass_fuse_nothing},
     {"schedule", "order the kernels for a low peak and few copies", pass_schedule, do_nothing},
     {"lower", "make buffers, loops and instructions", pass_lower, NULL},
+    {"offload", "keep buffers outside while they are not needed", pass_offload, do_nothing},
     {"plan", "give every buffer an offset", pass_plan, NULL},
-    {"check-plan", "prove that no two live buffers overlap", pass_check_plan, NULL},
+    {"check-plan", "prove that no live buffers overlap and no copy races", pass_check_plan, NULL},
     {0},
 };
 

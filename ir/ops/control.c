@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "ir/gradient/rules.h"
+#include "ir/ops/control_axes.h"
 #include "ir/ops/evaluation.h"
 #include "ir/ops/rules.h"
 
@@ -172,7 +173,7 @@ static void evaluate_loop(Evaluation *evaluation, const Node *node) {
 const Op op_loop = {.name = "loop",
                     .class = CLASS_LOOP,
                     .infer = infer_loop,
-                    .axes = axes_whole,
+                    .axes = axes_control,
                     .gradient = gradient_loop,
                     .evaluate = evaluate_loop};
 
@@ -205,6 +206,6 @@ static void evaluate_branch(Evaluation *evaluation, const Node *node) {
 const Op op_branch = {.name = "branch",
                       .class = CLASS_BRANCH,
                       .infer = infer_branch,
-                      .axes = axes_whole,
+                      .axes = axes_control,
                       .gradient = gradient_branch,
                       .evaluate = evaluate_branch};

@@ -35,11 +35,16 @@ int op_result_count(const Node *node) {
   return node->op->class == CLASS_TOP_K ? 2 : 1;
 }
 
-AxisRule node_axis_rule(Module *module, const Node *node) {
-  size_t count = (size_t)node->operand_count + (size_t)node->result_count;
+AxisRule axis_rule_new(Module *module, const Node *node) {
+  size_t count = (size_t)node_tensor_count(node) + (size_t)node->result_count;
   AxisRule rule = {.operands = context_allocate(module->context, count, sizeof *rule.operands)};
-  rule.results = rule.operands + node->operand_count;
+  rule.results = rule.operands + node_tensor_count(node);
   memset(rule.operands, NO_FACTOR, count * sizeof *rule.operands);
+  return rule;
+}
+
+AxisRule node_axis_rule(Module *module, const Node *node) {
+  AxisRule rule = axis_rule_new(module, node);
   node->op->axes(module, node, &rule);
   return rule;
 }

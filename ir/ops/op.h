@@ -42,6 +42,7 @@ enum { NO_FACTOR = -1, MAX_FACTORS = 3 * MAX_RANK };
 // stands at most once in a tensor, and in every result unless it is reduced or whole. A tensor
 // without it is needed whole by every tile. Only in a reshape can the axes of a factor differ in
 // length: it is then their common leading part, and any number that divides both can count it.
+// The operands of a loop or a branch are followed by its captures; see ir/ops/control_axes.h.
 typedef struct AxisRule {
   int factor_count;
   FactorKind kinds[MAX_FACTORS];
@@ -120,6 +121,18 @@ const Op *op_named(const char *name);
 // The number of results that the node's operation and blocks call for.
 int op_result_count(const Node *node);
 
+// How many of the first inputs the node reads: its operands, and the captures of its blocks.
+static inline int node_tensor_count(const Node *node) {
+  return node->block_count > 0 ? node->input_count : node->operand_count;
+}
+
+// How many of the first results start as the operand of the same number.
+static inline int node_base_count(const Node *node) {
+  return node->op == &op_loop ? node->operand_count : node->op->base_count;
+}
+
+// A rule without factors, and the node's own.
+AxisRule axis_rule_new(Module *module, const Node *node);
 AxisRule node_axis_rule(Module *module, const Node *node);
 
 // The elementwise operation that merges two partial results, and the value that it leaves

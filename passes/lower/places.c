@@ -140,8 +140,9 @@ static Access access_of(const Group *group, const Value *value) {
 // The operand that a result starts as, or null.
 static const Value *base_of(const Value *result) {
   const Node *node = result->node;
-  int count = node->op == &op_loop ? node->operand_count : node->op->base_count;
-  return result->index < count ? value_under(node->inputs[result->index], &op_reshape) : NULL;
+  return result->index < node_base_count(node)
+             ? value_under(node->inputs[result->index], &op_reshape)
+             : NULL;
 }
 
 // Whether the group may write its result over a value that it reads.

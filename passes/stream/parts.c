@@ -37,7 +37,7 @@ static bool is_worth_cutting(const Survey *survey, const Region *region) {
   bool removes_large = false;
   FOR_EACH (member, region->members) {
     const Node *node = member.node;
-    if (member_kind(&member) != FACTOR_PARALLEL ||
+    if (member_kind(&member) != FACTOR_PARALLEL || node->block_count > 0 ||
         (member_result_axis(&member) >= 0 &&
          node->results[0]->type.shape.dims[member_result_axis(&member)] != region->extent) ||
         (node->op == &op_contract && member_operand_axis(&member, 0) < 0)) {

@@ -75,21 +75,35 @@ static bool divides_axis(Growth *growth, const Value *value, int axis, Seed seed
   return false;
 }
 
+// A loop runs slower on a part of its batch, so it is only cut to meet a budget. segments.c cuts
+// its rounds.
+static bool can_cut_control(const Survey *survey, const Member *member) {
+  return (survey->pressure > 0 || survey->parts > 0 || survey->forced_tile) &&
+         member_kind(member) != FACTOR_SEQUENTIAL &&
+         member->node->result_count <= MOST_MEMBER_RESULTS;
+}
+
 static bool can_cut(Growth *growth, const Member *member, Seed seed) {
   const Node *node = member->node;
-  if (member->factor == NO_FACTOR || member_kind(member) == FACTOR_WHOLE) {
+  if (member->factor == NO_FACTOR || member_kind(member) == FACTOR_WHOLE ||
+      (node->block_count > 0 && !can_cut_control(growth->survey, member))) {
     return false;
   }
   if (member_kind(member) == FACTOR_REDUCED && member->rule->combiner == COMBINE_TOP_K &&
       node->attributes->dim->high > SNUG_TOPK_SMALL) {
     return false;
   }
-  for (int i = 0; i < node->operand_count; i++) {
+  for (int i = 0; i < node_tensor_count(node); i++) {
     if (!divides_axis(growth, node->inputs[i], member_operand_axis(member, i), seed)) {
       return false;
     }
   }
-  return divides_axis(growth, node->results[0], member_result_axis(member), seed);
+  for (int i = 0; i < node->result_count; i++) {
+    if (!divides_axis(growth, node->results[i], member_axis_of(member, i), seed)) {
+      return false;
+    }
+  }
+  return true;
 }
 
 // The member that the node would be, given the tiles that it reads. It may read no partial result,
@@ -106,8 +120,9 @@ static Member follow(Survey *survey, const Node *node) {
       continues_sum = true;
       continue;
     }
-    int factor = mark->is_tiled && i < node->operand_count ? member.rule->operands[i][mark->axis]
-                                                           : NO_FACTOR;
+    int factor = mark->is_tiled && i < node_tensor_count(node)
+                     ? member.rule->operands[i][mark->axis]
+                     : NO_FACTOR;
     if (factor == NO_FACTOR || (member.factor != NO_FACTOR && member.factor != factor)) {
       member.factor = NO_FACTOR;
       break;
@@ -121,7 +136,7 @@ static Member follow(Survey *survey, const Node *node) {
 }
 
 static bool reads_heavy(Survey *survey, const Node *node) {
-  for (int i = 0; i < node->operand_count; i++) {
+  for (int i = 0; i < node_tensor_count(node); i++) {
     if (mark_of(survey, node->inputs[i])->is_heavy) {
       return true;
     }
@@ -138,12 +153,12 @@ static int take_consumer(Growth *growth, Member member) {
     bool is_heavy = survey->is_stored[result->id] ? survey_is_large(survey, result)
                                                   : reads_heavy(survey, member.node);
     Mark *mark = mark_of(survey, result);
-    mark->axis = member_result_axis(&member);
+    mark->axis = member_axis_of(&member, i);
     mark->is_tiled = mark->axis != NO_AXIS;
     mark->is_heavy = is_heavy && mark->is_tiled;
     mark->is_downstream = true;
-    mark->is_sum = !mark->is_tiled && member.rule->combiner == COMBINE_SUM &&
-                   survey->use_count[result->id] == 1;
+    mark->is_sum = !mark->is_tiled && member.node->block_count == 0 &&
+                   member.rule->combiner == COMBINE_SUM && survey->use_count[result->id] == 1;
     if (mark->is_heavy && survey->last_use[result->id] > horizon) {
       horizon = survey->last_use[result->id];
     }
@@ -184,7 +199,7 @@ static void take_consumers(Growth *growth, Seed seed, int horizon) {
 // The member that a producer would be, if the region wants its results on one axis.
 static Member precede(Survey *survey, const Node *node) {
   Member member = {node, NULL, NO_FACTOR, {false}};
-  for (int i = 0; i < node->result_count && i < 2; i++) {
+  for (int i = 0; i < node->result_count; i++) {
     const Mark *mark = mark_of(survey, node->results[i]);
     if (!mark->is_wanted) {
       continue;
@@ -201,11 +216,13 @@ static Member precede(Survey *survey, const Node *node) {
 }
 
 static bool note_escapes(Survey *survey, Member *member) {
+  bool any = false;
   for (int i = 0; i < member->node->result_count; i++) {
     const Value *result = member->node->results[i];
     member->escapes[i] = mark_of(survey, result)->inside_uses < survey->use_count[result->id];
+    any |= member->escapes[i];
   }
-  return member->escapes[0] || member->escapes[1];
+  return any;
 }
 
 static bool is_worth_preceding(Growth *growth, Member *member, Seed seed) {
@@ -230,7 +247,7 @@ static int want_operands(Growth *growth, const Member *member, int lowest) {
   Survey *survey = growth->survey;
   const Node *node = member->node;
   bool runs_again = member->escapes[0] && !survey->is_stored[node->results[0]->id];
-  for (int i = 0; i < node->operand_count; i++) {
+  for (int i = 0; i < node_tensor_count(node); i++) {
     const Value *operand = node->inputs[i];
     int axis = member_operand_axis(member, i);
     Mark *mark = mark_of(survey, operand);
@@ -319,7 +336,7 @@ bool region_removes(const Survey *survey, const Region *region, const Value *val
   FOR_EACH (member, region->members) {
     if (member.node == value->node) {
       return survey->is_stored[value->id] && !member.escapes[value->index] &&
-             member_result_axis(&member) != NO_AXIS;
+             member_axis_of(&member, value->index) != NO_AXIS;
     }
   }
   return false;

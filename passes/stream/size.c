@@ -87,7 +87,7 @@ static bool is_member(const Survey *survey, const Region *region, const Node *no
 
 static void weigh_operands(const Survey *survey, const Region *region, const Member *member,
                            Demand *demand) {
-  for (int i = 0; i < member->node->operand_count; i++) {
+  for (int i = 0; i < node_tensor_count(member->node); i++) {
     double bytes = source_bytes(survey, member->node->inputs[i]);
     if (member_operand_axis(member, i) < 0) {
       demand->invariant_bytes += i == 0 && member_accumulates(member) ? 0 : bytes;
@@ -110,8 +110,8 @@ static void weigh_operands(const Survey *survey, const Region *region, const Mem
 
 static void weigh_results(const Survey *survey, const Region *region, const Member *member,
                           Demand *demand) {
-  int axis = member_result_axis(member);
   for (int i = 0; i < member->node->result_count; i++) {
+    int axis = member_axis_of(member, i);
     const Value *result = member->node->results[i];
     double bytes = (double)value_bytes(result);
     if (!survey->is_stored[result->id]) {

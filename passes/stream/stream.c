@@ -35,9 +35,10 @@ typedef struct Streamer {
 } Streamer;
 
 static void count_use(Survey *survey, const Value *value, const Block *block, int position) {
-  survey->use_count[value->id]++;
-  if (value->block == block && position > survey->last_use[value->id]) {
-    survey->last_use[value->id] = position;
+  // A capture stands for all the uses inside a loop or a branch.
+  if (value->block == block) {
+    survey->use_count[value->id]++;
+    survey->last_use[value->id] = (int)size_max(survey->last_use[value->id], position);
   }
 }
 

@@ -15,8 +15,7 @@ typedef struct Tiler {
   const bool *is_stored;
   Map members; // From an old node to its member.
   Map tiles;   // From an old value to its tile.
-  const Dim *start;
-  const Dim *length;
+  Cut cut;
 } Tiler;
 
 // A result of the loop, and the old value that it stands for.
@@ -34,16 +33,13 @@ typedef Value ***Outside;
 
 static Tiler tiler_new(Rewriter *rewriter, const Region *region) {
   Tiler tiler = {.rewriter = rewriter, .builder = rewriter->builder, .region = region};
+  tiler.cut =
+      (Cut){tiler.builder, region->extent, dim_constant(tiler.builder->dims, 0), region->extent};
   for (int i = 0; i < region->members.count; i++) {
     const Member *member = &region->members.items[i];
     map_put(tiler.builder->context, &tiler.members, member->node, member);
   }
   return tiler;
-}
-
-// How many elements of the axis each unit of the factor stands for.
-static const Dim *scale_of(const Tiler *tiler, const Value *old, int axis) {
-  return dim_exact_divide(old->type.shape.dims[axis], tiler->region->extent);
 }
 
 // The region's checks concern sizes alone, so they are made once, outside the loop: on whatever
@@ -58,23 +54,25 @@ static Value *checked(const Tiler *tiler, Value *value) {
 }
 
 static bool is_made_in_tiles(const Tiler *tiler, const Member *user, int operand) {
-  const Member *producer = map_get(&tiler->members, user->node->inputs[operand]->node);
+  const Value *value = user->node->inputs[operand];
+  const Member *producer = map_get(&tiler->members, value->node);
   int axis = member_operand_axis(user, operand);
-  return producer && axis >= 0 && member_result_axis(producer) == axis;
+  return producer && axis >= 0 && member_axis_of(producer, value->index) == axis;
 }
 
 // The member whose partial sum this one adds to, or null.
 static const Member *sum_continued(const Tiler *tiler, const Member *member) {
-  return member_accumulates(member) ? map_get(&tiler->members, member->node->inputs[0]->node)
-                                    : NULL;
+  return member_accumulates(member) && member->node->block_count == 0
+             ? map_get(&tiler->members, member->node->inputs[0]->node)
+             : NULL;
 }
 
 static Outside outside_operands(const Tiler *tiler) {
   Context *context = tiler->builder->context;
   Outside outside = NEW_ARRAY(context, Value **, tiler->region->members.count);
   FOR_EACH (member, tiler->region->members) {
-    outside[member_at] = NEW_ARRAY(context, Value *, member.node->operand_count);
-    for (int i = 0; i < member.node->operand_count; i++) {
+    outside[member_at] = NEW_ARRAY(context, Value *, node_tensor_count(member.node));
+    for (int i = 0; i < node_tensor_count(member.node); i++) {
       if (!is_made_in_tiles(tiler, &member, i) && !(i == 0 && sum_continued(tiler, &member))) {
         Value *whole = rewrite_get(tiler->rewriter, member.node->inputs[i]);
         outside[member_at][i] = value_is_literal(whole) ? whole : checked(tiler, whole);
@@ -91,8 +89,8 @@ static bool is_repacked(const Region *region, const Value *value) {
 
 static Value **tile_operands(const Tiler *tiler, const Member *member, Value *const *outside) {
   const Node *node = member->node;
-  Value **operands = NEW_ARRAY(tiler->builder->context, Value *, node->operand_count + 1);
-  for (int i = 0; i < node->operand_count; i++) {
+  Value **operands = NEW_ARRAY(tiler->builder->context, Value *, node_tensor_count(node) + 1);
+  for (int i = 0; i < node_tensor_count(node); i++) {
     int axis = member_operand_axis(member, i);
     Value *whole = outside[i];
     operands[i] = whole ? whole : map_get(&tiler->tiles, node->inputs[i]);
@@ -100,29 +98,15 @@ static Value **tile_operands(const Tiler *tiler, const Member *member, Value *co
       operands[i] =
           builder_add_like(tiler->builder, whole->node, whole->node->inputs, NULL)->results[0];
     } else if (whole && axis >= 0) {
-      const Dim *scale = scale_of(tiler, node->inputs[i], axis);
-      operands[i] = build_slice_axis(tiler->builder, whole, axis, dim_multiply(tiler->start, scale),
-                                     dim_multiply(tiler->length, scale));
+      operands[i] = cut_slice(&tiler->cut, whole, axis);
     }
   }
   return operands;
 }
 
 static Value *const *tile_node(const Tiler *tiler, const Member *member, Value **operands) {
-  const Node *node = member->node;
-  if (node->op == &op_require) {
-    return operands;
-  }
-  Attributes attributes = *node->attributes;
-  int axis = member_result_axis(member);
-  if (attributes.shape.rank > 0) {
-    const Dim *scale = scale_of(tiler, node->results[0], axis);
-    attributes.shape = shape_with(attributes.shape, axis, dim_multiply(tiler->length, scale));
-    if (node->op->class == CLASS_IOTA) {
-      attributes.dim = dim_add(attributes.dim, dim_multiply(tiler->start, scale));
-    }
-  }
-  return builder_add(tiler->builder, node->op, operands, node->operand_count, &attributes)->results;
+  return member->node->op == &op_require ? operands
+                                         : cut_member(&tiler->cut, member, operands)->results;
 }
 
 static bool is_top_k(const Member *member) {
@@ -153,10 +137,10 @@ static Value *advance(const Tiler *tiler, const Member *member, Value **operands
   Builder *builder = tiler->builder;
   const Node *node = member->node;
   if (is_top_k(member)) {
-    const Dim *scale = scale_of(tiler, node->inputs[0], member_operand_axis(member, 0));
+    const Dim *scale = cut_scale(&tiler->cut, node->inputs[0], member_operand_axis(member, 0));
     const Node *merge =
         build_topk_merge(builder, carried[0], carried[1], operands[0], NULL,
-                         dim_multiply(tiler->start, scale), node->attributes->largest);
+                         dim_multiply(tiler->cut.start, scale), node->attributes->largest);
     carried[0] = merge->results[0];
     carried[1] = merge->results[1];
     return NULL;
@@ -180,7 +164,27 @@ static Value *advance(const Tiler *tiler, const Member *member, Value **operands
   return tile;
 }
 
-// `carried` has an item for each result of each member that is not parallel, in order.
+// Whether the loop over tiles carries something for a result of the member.
+static bool is_carried(const Member *member, int result) {
+  return member_kind(member) == FACTOR_SEQUENTIAL || member_axis_of(member, result) < 0;
+}
+
+// A loop starts its sums from what the last tile left. `*carried` moves on past them.
+static Value *const *tile_loop(const Tiler *tiler, const Member *member, Value **operands,
+                               Value ***carried) {
+  for (int i = 0, sums = 0; i < member->node->operand_count; i++) {
+    operands[i] = is_carried(member, i) ? (*carried)[sums++] : operands[i];
+  }
+  Value *const *results = tile_node(tiler, member, operands);
+  for (int i = 0; i < member->node->operand_count; i++) {
+    if (is_carried(member, i)) {
+      *(*carried)++ = results[i];
+    }
+  }
+  return results;
+}
+
+// `carried` has an item for each result that is carried, in order.
 static void build_members(Tiler *tiler, Outside outside, Value **carried) {
   Context *context = tiler->builder->context;
   Map carries = {0}; // From a member's node to what it carries.
@@ -192,6 +196,8 @@ static void build_members(Tiler *tiler, Outside outside, Value **carried) {
     Value *const *results = &running;
     if (member_kind(&member) == FACTOR_PARALLEL) {
       results = tile_node(tiler, &member, operands);
+    } else if (node->op == &op_loop) {
+      results = tile_loop(tiler, &member, operands, &carried);
     } else {
       const Member *earlier = sum_continued(tiler, &member);
       Value **own = earlier ? map_get(&carries, earlier->node) : carried;
@@ -209,8 +215,8 @@ static void build_members(Tiler *tiler, Outside outside, Value **carried) {
 Value *region_build_part(Rewriter *rewriter, const Region *region, const Dim *start,
                          const Dim *length) {
   Tiler tiler = tiler_new(rewriter, region);
-  tiler.start = start;
-  tiler.length = length;
+  tiler.cut.start = start;
+  tiler.cut.length = length;
   Value *nothing_carried[2] = {NULL};
   build_members(&tiler, outside_operands(&tiler), nothing_carried);
   return checked(&tiler, map_get(&tiler.tiles, LAST(region->members).node->results[0]));
@@ -233,9 +239,9 @@ static Outcomes list_outcomes(const Tiler *tiler, int *carried_count) {
         continue;
       }
       for (int i = 0; i < member->node->result_count; i++) {
-        bool stacks = member->escapes[i] && member_result_axis(member) >= 0 &&
+        bool stacks = member->escapes[i] && member_axis_of(member, i) >= 0 &&
                       tiler->is_stored[member->node->results[i]->id];
-        if (is_stacked ? stacks : member_kind(member) != FACTOR_PARALLEL) {
+        if (is_stacked ? stacks : is_carried(member, i)) {
           PUSH(tiler->builder->context, outcomes, (Outcome){member, i, NULL, member});
         }
       }
@@ -248,22 +254,9 @@ static const Value *old_value(Outcome outcome) {
   return outcome.last->node->results[outcome.index];
 }
 
-// Cuts the tiler's stretch of the factor into rounds of `step`, and narrows it to one round.
-static LoopPlan open_loop(Tiler *tiler, const char *name, int64_t step) {
-  const Dim *count = dim_ceil_divide(tiler->length, step);
-  name = string_format(tiler->builder->context, "%s%d", name, tiler->builder->block->depth);
-  Symbol *round = symbol_below(SYMBOL_ROUND, name, count);
-  const Dim *done = dim_scale(round->dim, step);
-  tiler->start = dim_add(tiler->start, done);
-  tiler->length = dim_min(dim_constant(done->table, step), dim_subtract(tiler->length, done));
-  round->tile = tiler->length;
-  builder_open(tiler->builder);
-  return (LoopPlan){.round = round, .count = count};
-}
-
 static Stack stack_for(const Tiler *tiler, Outcome outcome, int64_t step, const Dim *extent) {
-  int axis = member_result_axis(outcome.member);
-  const Dim *scale = scale_of(tiler, old_value(outcome), axis);
+  int axis = member_axis_of(outcome.member, outcome.index);
+  const Dim *scale = cut_scale(&tiler->cut, old_value(outcome), axis);
   return (Stack){axis, dim_scale(scale, step), dim_multiply(extent, scale)};
 }
 
@@ -282,11 +275,12 @@ static void build_tile_loop(Tiler tiler, Outside outside, Outcomes outcomes, int
   Stack *stacks = NEW_ARRAY(builder->context, Stack, outcomes.count);
   for (int i = 0; i < carried_count; i++) {
     const Member *member = outcomes.items[i].member;
-    initial[i] = member_accumulates(member) ? outside[member - tiler.region->members.items][0]
-                                            : first_carry(builder, member, outcomes.items[i].index);
+    initial[i] = member_accumulates(member)
+                     ? outside[member - tiler.region->members.items][outcomes.items[i].index]
+                     : first_carry(builder, member, outcomes.items[i].index);
   }
-  const Dim *extent = tiler.length;
-  LoopPlan plan = open_loop(&tiler, "tile", tiler.region->tile);
+  const Dim *extent = tiler.cut.length;
+  LoopPlan plan = cut_open_loop(&tiler.cut, "tile", tiler.region->tile);
   for (int i = 0; i < carried_count; i++) {
     results[i] = builder_parameter(builder, initial[i]->type, old_value(outcomes.items[i])->name);
   }
@@ -339,7 +333,7 @@ static void build_chunk_loop(Tiler tiler, Outside outside, Outcomes outcomes, in
       size_round_up(size_ceil_divide(region->extent->high, region->chunks), region->tile);
   Value **results = NEW_ARRAY(builder->context, Value *, outcomes.count);
   Stack *stacks = NEW_ARRAY(builder->context, Stack, outcomes.count);
-  LoopPlan plan = open_loop(&tiler, "chunk", step);
+  LoopPlan plan = cut_open_loop(&tiler.cut, "chunk", step);
   build_tile_loop(tiler, outside, outcomes, carried_count);
   FOR_EACH (outcome, outcomes) {
     if (outcome_at < carried_count) {
@@ -358,8 +352,6 @@ static void build_chunk_loop(Tiler tiler, Outside outside, Outcomes outcomes, in
 void region_build_loop(Rewriter *rewriter, const Survey *survey, const Region *region) {
   Tiler tiler = tiler_new(rewriter, region);
   tiler.is_stored = survey->is_stored;
-  tiler.start = dim_constant(tiler.builder->dims, 0);
-  tiler.length = region->extent;
   int carried_count = 0;
   Outcomes outcomes = list_outcomes(&tiler, &carried_count);
   (region->chunks > 1 ? build_chunk_loop : build_tile_loop)(tiler, outside_operands(&tiler),

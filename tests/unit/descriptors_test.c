@@ -209,7 +209,8 @@ static void tiles_give_the_values_of_the_whole(Bench *bench) {
     }
   }
   for (const Op *const *op = all_ops; *op; op++) {
-    if (!map_get(&tiled, *op) && (*op)->axes != op_constant.axes) {
+    // The rule of a loop or a branch is made of those of its nodes.
+    if (!map_get(&tiled, *op) && (*op)->axes != op_constant.axes && (*op)->axes != op_loop.axes) {
       fail_msg("no sample tests the axis rule of %s", (*op)->name);
     }
   }

@@ -1,0 +1,25 @@
+// The axis rules of loops and branches, which follow from their blocks.
+//
+// A loop's first factor is its rounds. It stands in the stacked results, and in the captures of
+// which each round reads only its own rows. Any other factor is an axis that every node of the
+// blocks can cut. It is parallel if all results have it, and reduced if the others are carried
+// sums.
+#ifndef IR_OPS_CONTROL_AXES_H
+#define IR_OPS_CONTROL_AXES_H
+
+#include "ir/ops/op.h"
+
+enum { ROUNDS_FACTOR = 0 };
+
+void axes_control(Module *module, const Node *node, AxisRule *rule);
+
+// One factor of a node's rule.
+typedef struct NodeFactor {
+  const AxisRule *rule;
+  int factor;
+} NodeFactor;
+
+// For a factor other than the rounds: from each node of the blocks that has it to a NodeFactor.
+Map control_inner_factors(Module *module, const Node *node, int factor);
+
+#endif

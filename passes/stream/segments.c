@@ -1,0 +1,363 @@
+// Segment: runs long loops segment by segment, with all else that has the axis of their rounds.
+//
+// A training step over a sequence becomes two sweeps (sweeps.c). The forward one keeps only the
+// carried values with which each segment starts. The backward one computes a segment again from
+// those, goes back through it, and adds to the gradients. Inference needs one sweep, and computes
+// nothing twice.
+#include <inttypes.h>
+#include <math.h>
+
+#include "passes/cost.h"
+#include "passes/inspect.h"
+#include "passes/passes.h"
+#include "passes/stream/sweeps.h"
+#include "support/sizes.h"
+
+enum { MOST_EXTENTS = 8, SHORTEST_SEGMENT = 2 };
+
+typedef struct Segmenter {
+  Compilation *compilation;
+  SweepPlan plan; // Its block is not set: a copy of it serves each.
+  // By the id of an old value: its segment in the sweep at hand, and for a carried result of a loop
+  // that runs twice, what each segment starts with.
+  Value **segments;
+  Value **checkpoints;
+} Segmenter;
+
+// A result of a sweep, and the old value that it is for.
+typedef struct Yield {
+  const Value *old;
+  Value *value;
+  bool is_checkpoint;
+} Yield;
+
+typedef struct Sweep {
+  Segmenter *segmenter;
+  Rewriter *rewriter;
+  const SweepPlan *plan;
+  int number;
+  int64_t length; // Of a full segment.
+  Cut cut;
+  LoopPlan loop;
+  Vector(const Role *) roles;
+  Values initial;
+  Vector(Yield) carried;
+  Vector(Yield) stacked;
+  Vector(Stack) stacks;
+} Sweep;
+
+static bool runs_twice(const Role *role) {
+  return role->sweeps & (role->sweeps - 1);
+}
+
+// A result without the factor is carried from segment to segment, by its node's first sweep.
+static bool is_carried(const Sweep *sweep, const Role *role, int result) {
+  return first_sweep(role->sweeps) == sweep->number && member_axis_of(&role->member, result) < 0;
+}
+
+static void find_initial(Sweep *sweep, const Role *role) {
+  Builder *builder = sweep->cut.builder;
+  const Node *node = role->member.node;
+  for (int i = 0; i < node->result_count; i++) {
+    Type type = node->results[i]->type;
+    if (is_carried(sweep, role, i)) {
+      PUSH(builder->context, sweep->initial,
+           i < node_base_count(node)
+               ? rewrite_get(sweep->rewriter, node->inputs[i])
+               : build_filled(builder, type,
+                              combiner_identity(role->member.rule->combiner, type.element)));
+    }
+  }
+}
+
+static Value *segment_of(const Sweep *sweep, const Member *member, int input) {
+  const Value *old = member->node->inputs[input];
+  const SweepPlan *plan = sweep->plan;
+  int axis = member_operand_axis(member, input);
+  if (axis >= 0 && old->node && old->block == plan->block && plan->needs[old->id].axis == axis &&
+      has_sweep(plan->roles[old->node->id].sweeps, sweep->number)) {
+    return sweep->segmenter->segments[old->id];
+  }
+  Value *whole = rewrite_get(sweep->rewriter, old);
+  return axis < 0 ? whole : cut_slice(&sweep->cut, whole, axis);
+}
+
+static void add_stacked(Sweep *sweep, Yield yield, Stack stack) {
+  PUSH(sweep->cut.builder->context, sweep->stacked, yield);
+  PUSH(sweep->cut.builder->context, sweep->stacks, stack);
+}
+
+static void keep_checkpoint(Sweep *sweep, const Value *old, Value *carried) {
+  Builder *builder = sweep->cut.builder;
+  Shape shape = shape_with_rank(builder->dims, old->type.shape, old->type.shape.rank + 1);
+  add_stacked(sweep, (Yield){old, build_reshape(builder, carried, shape), true},
+              (Stack){0, dim_constant(builder->dims, 1), sweep->loop.count});
+}
+
+static Value *read_checkpoint(const Sweep *sweep, const Value *old) {
+  Builder *builder = sweep->cut.builder;
+  Value *row = build_slice_axis(builder, sweep->segmenter->checkpoints[old->id], 0,
+                                sweep->loop.round->dim, dim_constant(builder->dims, 1));
+  return build_reshape(builder, row, old->type.shape);
+}
+
+// What the sweep carries for the next result that is carried.
+static Value *next_parameter(const Sweep *sweep, int ahead) {
+  return sweep->cut.builder->block->parameters.items[sweep->carried.count + ahead];
+}
+
+static Value **segment_inputs(Sweep *sweep, const Role *role) {
+  const Node *node = role->member.node;
+  Value **inputs = NEW_ARRAY(sweep->cut.builder->context, Value *, node_tensor_count(node));
+  for (int i = 0, ahead = 0; i < node_tensor_count(node); i++) {
+    bool is_base = i < node_base_count(node);
+    if (is_base && is_carried(sweep, role, i)) {
+      inputs[i] = next_parameter(sweep, ahead++);
+      if (role_is_scan(role) && runs_twice(role)) {
+        keep_checkpoint(sweep, node->results[i], inputs[i]);
+      }
+    } else {
+      inputs[i] = is_base && role_is_scan(role) ? read_checkpoint(sweep, node->results[i])
+                                                : segment_of(sweep, &role->member, i);
+    }
+  }
+  return inputs;
+}
+
+static void add_member(Sweep *sweep, const Role *role) {
+  Builder *builder = sweep->cut.builder;
+  const Member *member = &role->member;
+  builder->context->location = member->node->location;
+  const Node *copy = cut_member(&sweep->cut, member, segment_inputs(sweep, role));
+  for (int i = 0; i < copy->result_count; i++) {
+    const Value *old = member->node->results[i];
+    Value *segment = sweep->segmenter->segments[old->id] = copy->results[i];
+    if (is_carried(sweep, role, i)) {
+      Value *next = i < node_base_count(copy)
+                        ? segment
+                        : build_binary(builder, combiner_op(member->rule->combiner),
+                                       next_parameter(sweep, 0), segment);
+      PUSH(builder->context, sweep->carried, (Yield){old, next, false});
+    } else if (sweep->plan->needs[old->id].is_stacked &&
+               first_sweep(role->sweeps) == sweep->number) {
+      int axis = member_axis_of(member, i);
+      const Dim *step = dim_scale(cut_scale(&sweep->cut, old, axis), sweep->length);
+      add_stacked(sweep, (Yield){old, segment, false},
+                  (Stack){axis, step, old->type.shape.dims[axis]});
+    }
+  }
+}
+
+// A check on sizes must fail even if there is no segment, so it is repeated on what comes out.
+static void take_result(const Sweep *sweep, Yield yield, Value *result) {
+  result->name = yield.old->name;
+  if (yield.is_checkpoint) {
+    sweep->segmenter->checkpoints[yield.old->id] = result;
+    return;
+  }
+  FOR_EACH (role, sweep->roles) {
+    if (role->member.node->op == &op_require && first_sweep(role->sweeps) == sweep->number) {
+      result = builder_add_like(sweep->cut.builder, role->member.node, &result, NULL)->results[0];
+    }
+  }
+  rewrite_set(sweep->rewriter, yield.old, result);
+}
+
+static void build_sweep(Sweep *sweep) {
+  Builder *builder = sweep->cut.builder;
+  Context *context = builder->context;
+  const Location *location = sweep->roles.items[0]->member.node->location;
+  FOR_EACH (role, sweep->roles) {
+    context->location = role->member.node->location;
+    location = role_is_scan(role) ? context->location : location;
+    find_initial(sweep, role);
+  }
+  sweep->loop = cut_open_loop(&sweep->cut, "segment", sweep->length);
+  FOR_EACH (value, sweep->initial) {
+    builder_parameter(builder, value->type, value->name);
+  }
+  FOR_EACH (role, sweep->roles) {
+    add_member(sweep, role);
+  }
+  FOR_EACH (yield, sweep->stacked) {
+    PUSH(context, sweep->carried, yield);
+  }
+  Values results = {0};
+  FOR_EACH (yield, sweep->carried) {
+    PUSH(context, results, yield.value);
+  }
+  sweep->loop.reverse = sweep->number % 2;
+  sweep->loop.stacks = sweep->stacks.items;
+  context->location = location;
+  const Node *loop = build_loop(builder, sweep->loop, sweep->initial.items,
+                                builder_close(builder, results.items, results.count));
+  FOR_EACH (yield, sweep->carried) {
+    take_result(sweep, yield, loop->results[yield_at]);
+  }
+}
+
+static void build_block(Rewriter *rewriter, const SweepPlan *plan, int64_t length) {
+  Builder *builder = rewriter->builder;
+  Cut all = {builder, plan->extent, dim_constant(builder->dims, 0), plan->extent};
+  for (int number = 0; number <= AFTER_SWEEPS; number++) {
+    Sweep sweep = {.segmenter = rewriter->data,
+                   .rewriter = rewriter,
+                   .plan = plan,
+                   .number = number,
+                   .length = length,
+                   .cut = all};
+    FOR_EACH (node, plan->block->nodes) {
+      const Role *role = &plan->roles[node->id];
+      if (role->due == number) {
+        builder->context->location = node->location;
+        rewrite_copy(rewriter, node);
+      }
+      if (has_sweep(role->sweeps, number)) {
+        PUSH(builder->context, sweep.roles, role);
+      }
+    }
+    if (sweep.roles.count > 0) {
+      build_sweep(&sweep);
+    }
+  }
+}
+
+// What the sweeps would save and cost, at the bounds.
+typedef struct Balance {
+  double freed_bytes;   // Of values that are never whole, and that fusion would not remove.
+  double carried_bytes; // Of the checkpoints of one segment.
+  Move move;
+} Balance;
+
+static double node_multiply_adds(const Node *node) {
+  double count = 0;
+  if (node->op == &op_contract) {
+    count = (double)shape_bound(node->results[0]->type.shape) *
+            (double)shape_bound(contract_shape(node).depth);
+  }
+  for (int i = 0; i < node->block_count; i++) {
+    FOR_EACH (inner, node->blocks[i]->nodes) {
+      count += node_multiply_adds(inner);
+    }
+  }
+  return node->op == &op_loop ? count * (double)node->attributes->dim->high : count;
+}
+
+static Balance weigh(const Target *target, const SweepPlan *plan) {
+  Balance balance = {.move = {.kind = MOVE_STREAM, .function = plan->block->function->name}};
+  FOR_EACH (node, plan->block->nodes) {
+    const Role *role = &plan->roles[node->id];
+    bool is_stored = node->op->class >= CLASS_CONCAT && !node_is_view(node);
+    for (int i = 0; role->sweeps && is_stored && i < node->result_count; i++) {
+      const Need *need = &plan->needs[node->results[i]->id];
+      double bytes = (double)value_bytes(node->results[i]);
+      balance.freed_bytes += need->sweeps && !need->is_stacked ? bytes : 0;
+      balance.carried_bytes += role_is_scan(role) && runs_twice(role) && need->axis < 0 ? bytes : 0;
+    }
+    if (runs_twice(role)) {
+      balance.move.seconds += seconds_to_multiply(target, node_multiply_adds(node));
+      balance.move.kind = role_is_scan(role) ? MOVE_RECOMPUTE : balance.move.kind;
+    }
+    if (role->sweeps && role_is_scan(role)) {
+      PUSH(plan->module->context, balance.move.locations, node->location);
+    }
+  }
+  return balance;
+}
+
+// Each level has four times the segments, until their checkpoints weigh as much as one of them.
+// Returns 0 if the block is best left as it is.
+static int64_t choose_length(Compilation *compilation, const SweepPlan *plan) {
+  if (compilation->options->forced_tile) {
+    return compilation->options->forced_tile;
+  }
+  Balance balance = weigh(&compilation->options->target, plan);
+  if (balance.freed_bytes == 0) {
+    return 0;
+  }
+  int64_t rounds = plan->extent->high;
+  double best = (double)rounds * sqrt(fmin(balance.carried_bytes / balance.freed_bytes, 1));
+  int64_t shortest = size_max((int64_t)best, SHORTEST_SEGMENT);
+  int64_t length = size_ceil_divide(rounds, 1 << 2 * compilation->levels.of[DIAL_SEGMENTS]);
+  compilation->is_spent[DIAL_SEGMENTS] &= length <= shortest;
+  length = size_max(length, shortest);
+  double count = (double)size_ceil_divide(rounds, length);
+  double saved = balance.freed_bytes * (1 - 1 / count) - balance.carried_bytes * count;
+  if (saved <= 0) {
+    return 0;
+  }
+  Context *context = plan->module->context;
+  balance.move.saved_bytes = (int64_t)fmin(saved, (double)MAX_TENSOR_BYTES);
+  balance.move.what = string_format(context, "loops of %s rounds, in %.0f segments of %" PRId64,
+                                    dim_text(plan->extent), count, length);
+  PUSH(context, compilation->moves, balance.move);
+  return length;
+}
+
+static void segment_block(Rewriter *rewriter, const Block *block) {
+  Segmenter *segmenter = rewriter->data;
+  SweepPlan plan = segmenter->plan;
+  plan.block = block;
+  FOR_EACH (node, block->nodes) {
+    if (node_is_scan(node) && node->attributes->dim == plan.extent) {
+      sweeps_plan(&plan);
+      int64_t length = choose_length(segmenter->compilation, &plan);
+      if (length > 0) {
+        build_block(rewriter, &plan, length);
+        return;
+      }
+      break;
+    }
+  }
+  FOR_EACH (node, block->nodes) {
+    rewriter->builder->context->location = node->location;
+    rewrite_copy(rewriter, node);
+  }
+}
+
+static Function *function_in_segments(Compilation *compilation, const Function *function,
+                                      const Dim *extent) {
+  Module *module = compilation->module;
+  Context *context = module->context;
+  Segmenter segmenter = {.compilation = compilation,
+                         .plan = {.module = module,
+                                  .extent = extent,
+                                  .roles = NEW_ARRAY(context, Role, function->node_count),
+                                  .needs = NEW_ARRAY(context, Need, function->value_count)},
+                         .segments = NEW_ARRAY(context, Value *, function->value_count),
+                         .checkpoints = NEW_ARRAY(context, Value *, function->value_count)};
+  Rewriter hooks = {.data = &segmenter, .block = segment_block};
+  return function_without_dead_code(module, rewrite_function(module, function, hooks));
+}
+
+// The distinct counts of a function's loops.
+typedef struct Extents {
+  const Dim *items[MOST_EXTENTS];
+  int count;
+} Extents;
+
+static void note_extent(void *data, Node *node) {
+  Extents *extents = data;
+  bool is_new = node_is_scan(node) && node->attributes->dim->high > SHORTEST_SEGMENT;
+  FOR_EACH (known, *extents) {
+    is_new &= known != node->attributes->dim;
+  }
+  if (is_new && extents->count < MOST_EXTENTS) {
+    extents->items[extents->count++] = node->attributes->dim;
+  }
+}
+
+void pass_segment(Compilation *compilation) {
+  Functions *functions = &compilation->module->functions;
+  for (int i = 0; i < functions->count; i++) {
+    Extents extents = {0};
+    block_walk(functions->items[i]->body, note_extent, &extents);
+    FOR_EACH (extent, extents) {
+      if (compilation->levels.of[DIAL_SEGMENTS] == 0) {
+        compilation->is_spent[DIAL_SEGMENTS] = false;
+      } else {
+        functions->items[i] = function_in_segments(compilation, functions->items[i], extent);
+      }
+    }
+  }
+}
