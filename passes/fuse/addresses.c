@@ -74,8 +74,14 @@ static void address_operands(const Addresser *addresser, const Node *node, Value
     if (node->operand_count > node->op->base_count + 1 && !is_whole_in_memory(input[1])) {
       input[1] = copy_of(builder, input[1]);
     }
-  } else if (class == CLASS_BIND ? !is_whole_in_memory(operands[0]) : chain_is_long(operands[0])) {
+  } else if (class == CLASS_BIND && !is_whole_in_memory(operands[0])) {
     operands[0] = copy_of(builder, operands[0]);
+  } else if (class != CLASS_BIND && chain_is_long(operands[0])) {
+    // The chain is cut in its own block, or each round of a loop would copy all of it.
+    Block *block = builder->block;
+    builder->block = operands[0]->block;
+    operands[0] = copy_of(builder, operands[0]);
+    builder->block = block;
   }
 }
 
