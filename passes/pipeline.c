@@ -20,6 +20,7 @@ const Pass all_passes[] = {
     {"layout", "choose how each product runs, and pack its operand", pass_layout, do_nothing},
     {"hoist", "move work on constant weights to compile time", pass_hoist, do_nothing},
     {"segment", "run long loops segment by segment", pass_segment, do_nothing},
+    {"recompute", "make values again rather than keep them", pass_recompute, do_nothing},
     {"stream", "compute large values tile by tile", pass_stream, do_nothing},
     {"fuse", "choose what is stored, and group nodes into kernels", pass_fuse, pass_fuse_nothing},
     {"schedule", "order the kernels for a low peak and few copies", pass_schedule, do_nothing},
@@ -132,7 +133,7 @@ PipelineResult pipeline_run(const Module *module, const PipelineOptions *options
   Stops stops = {0};
   Compilation best =
       options->has_budget && end > dialled
-          ? fit(context, plan_at, &start, options->levels, options->budget_bytes, &stops)
+          ? fit(context, (Attempt){plan_at, &start}, options->levels, options->budget_bytes, &stops)
           : (Compilation){.levels = options->levels};
   bool fits = !best.program || best.program->plan.total_bytes <= options->budget_bytes;
   if (!best.program || options->observe || end < all) {

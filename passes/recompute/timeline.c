@@ -1,0 +1,176 @@
+// Reduces a block to what matters for memory: the nodes that store something, in order, with what
+// each reads, how long it takes, and when each stored value is used.
+#include "passes/cost.h"
+#include "passes/inspect.h"
+#include "passes/recompute/recompute.h"
+#include "support/sizes.h"
+
+// A value that is this many times smaller than a neighbour, as a norm's statistics are, is kept.
+enum { SMALL_RATIO = 16 };
+
+typedef struct Surveyor {
+  const Storage *storage;
+  Context *context;
+  Item **items;   // By the value's id, as is the next.
+  double *effort; // For an element of an inlined value, in units of `Op.cost`.
+  Timelines timelines;
+} Surveyor;
+
+static double element_effort(const Surveyor *surveyor, const Node *node) {
+  double effort = node->op->cost + !node_is_view(node);
+  for (int i = 0; i < node->operand_count; i++) {
+    effort += surveyor->effort[node->inputs[i]->id];
+  }
+  return effort;
+}
+
+static Timeline *survey_block(Surveyor *surveyor, const Block *block);
+
+static double arithmetic_seconds(Surveyor *surveyor, const Node *node) {
+  const Target *target = surveyor->storage->target;
+  if (node->block_count > 0) {
+    double seconds = 0;
+    for (int i = 0; i < node->block_count; i++) {
+      seconds += survey_block(surveyor, node->blocks[i])->seconds;
+    }
+    return seconds * (node->op == &op_loop ? (double)node->attributes->dim->high : 1);
+  }
+  double points = (double)shape_bound(node->results[0]->type.shape);
+  if (node->op == &op_contract) {
+    return seconds_to_multiply(target, points * (double)shape_bound(contract_shape(node).depth));
+  }
+  if (node->op->class == CLASS_REDUCE || node->op == &op_topk) {
+    points = (double)shape_bound(node->inputs[0]->type.shape);
+  }
+  return seconds_to_compute(target, points * element_effort(surveyor, node));
+}
+
+static double traffic_seconds(const Target *target, int64_t bytes) {
+  return seconds_to_move(target, (double)bytes, bytes);
+}
+
+static void add_read(Surveyor *surveyor, const Timeline *timeline, Event *event, Value *value) {
+  Item *item = value->block == timeline->block ? surveyor->items[value->id] : NULL;
+  if (!item) {
+    event->seconds += traffic_seconds(surveyor->storage->target, value_bytes(value));
+  } else if (item->uses.count == 0 || LAST(item->uses) != event->time) {
+    PUSH(surveyor->context, item->uses, event->time);
+    PUSH(surveyor->context, event->reads, item);
+  }
+}
+
+static void add_event(Surveyor *surveyor, Timeline *timeline, const Node *node, int position) {
+  Context *context = surveyor->context;
+  Event *event = NEW(context, Event);
+  *event = (Event){.node = node, .time = timeline->events.count, .position = position};
+  event->seconds =
+      surveyor->storage->target->rates.launch_seconds + arithmetic_seconds(surveyor, node);
+  for (int i = 0; i < node->input_count; i++) {
+    Reads reads = storage_operand(surveyor->storage, node->inputs[i]).reads;
+    FOR_EACH (read, reads) {
+      add_read(surveyor, timeline, event, read.value);
+    }
+  }
+  // A check runs once, before any state changes.
+  bool is_pinned = node_can_fail(node);
+  for (int i = 0; i < node->result_count; i++) {
+    Item *item = NEW(context, Item);
+    *item = (Item){.value = node->results[i], .maker = event, .is_pinned = is_pinned};
+    surveyor->items[item->value->id] = item;
+    PUSH(context, event->results, item);
+    PUSH(context, timeline->items, item);
+  }
+  PUSH(context, timeline->events, event);
+}
+
+// A pack is as easily made again as its source is small.
+static void pin_small_items(const Event *event) {
+  FOR_EACH (result, event->results) {
+    int64_t made = value_bytes(result->value);
+    FOR_EACH (read, event->reads) {
+      int64_t taken = value_bytes(read->value);
+      result->is_pinned |= made <= taken / SMALL_RATIO;
+      read->is_pinned |= taken <= made / SMALL_RATIO && !value_is(read->value, &op_pack);
+    }
+  }
+}
+
+static void weigh_items(const Surveyor *surveyor, const Timeline *timeline) {
+  FOR_EACH (group, timeline->block->groups) {
+    FOR_EACH (result, group->results) {
+      if (surveyor->items[result->id]) {
+        surveyor->items[result->id]->bytes = value_bytes(result);
+      }
+    }
+  }
+  FOR_EACH (result, timeline->block->results) {
+    Item *item = surveyor->items[value_under_views(result)->id];
+    if (item) {
+      item->is_pinned = true;
+    }
+  }
+}
+
+static Timeline *survey_block(Surveyor *surveyor, const Block *block) {
+  Timeline *timeline = NEW(surveyor->context, Timeline);
+  *timeline =
+      (Timeline){.storage = surveyor->storage, .context = surveyor->context, .block = block};
+  FOR_EACH (node, block->nodes) {
+    if (node->result_count == 0 || node->op->class == CLASS_SOURCE) {
+      continue;
+    }
+    if (surveyor->storage->is_stored[node->results[0]->id]) {
+      add_event(surveyor, timeline, node, node_at);
+    } else {
+      surveyor->effort[node->results[0]->id] = element_effort(surveyor, node);
+    }
+  }
+  weigh_items(surveyor, timeline);
+  FOR_EACH (event, timeline->events) {
+    if (event->node->block_count == 0) {
+      pin_small_items(event);
+    }
+    timeline->seconds += event_seconds(timeline, event);
+  }
+  timeline->peak_bytes = timeline_peak(timeline);
+  PUSH(surveyor->context, surveyor->timelines, timeline);
+  return timeline;
+}
+
+Timelines function_timelines(const Storage *storage, const Function *function) {
+  Context *context = storage->module->context;
+  Surveyor surveyor = {.storage = storage,
+                       .context = context,
+                       .items = NEW_ARRAY(context, Item *, function->value_count),
+                       .effort = NEW_ARRAY(context, double, function->value_count)};
+  survey_block(&surveyor, function->body);
+  return surveyor.timelines;
+}
+
+int64_t timeline_peak(const Timeline *timeline) {
+  int64_t held = 0;
+  int64_t peak = 0;
+  FOR_EACH (event, timeline->events) {
+    FOR_EACH (item, event->results) {
+      held = size_add(held, item->uses.count > 0 ? item_weight(item) : 0);
+    }
+    peak = size_max(peak, held);
+    FOR_EACH (item, event->reads) {
+      held -= LAST(item->uses) == event->time ? item_weight(item) : 0;
+    }
+  }
+  return peak;
+}
+
+static double items_seconds(const Timeline *timeline, Items items) {
+  double seconds = 0;
+  FOR_EACH (item, items) {
+    seconds += item->is_streamed ? 0 : traffic_seconds(timeline->storage->target, item->bytes);
+  }
+  return seconds;
+}
+
+double event_seconds(const Timeline *timeline, const Event *event) {
+  return event->seconds + items_seconds(timeline, event->reads) +
+         items_seconds(timeline, event->results);
+}
