@@ -24,9 +24,11 @@ typedef struct Prospect {
 } Prospect;
 
 typedef struct Search {
+  Context *context;
   Attempt attempt;
-  void *data;
-  Compilation current;
+  Figures current;
+  Figures smallest;   // Of all that were tried,
+  Dial smallest_dial; // and the turn that led to it.
   Prospect prospects[DIAL_COUNT];
   int move;
 } Search;
@@ -50,28 +52,34 @@ static bool is_open(const Search *search, Dial dial) {
 }
 
 // Tries each dial that is awake. Returns the best, with its plan in `best`, or -1 if none gains.
-static int best_turn(Search *search, Compilation *best, Compilation *smallest) {
+static int best_turn(Search *search, Figures *best) {
+  Figures trials[DIAL_COUNT];
+  Dial dials[DIAL_COUNT];
+  int count = 0;
+  for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
+    if (is_open(search, dial) && search->prospects[dial].wakes <= search->move) {
+      trials[count] = search->current;
+      trials[count].levels.of[dial] = search->prospects[dial].level;
+      dials[count++] = dial;
+    }
+  }
+  trials_run(search->context, search->attempt, trials, count);
   int chosen = -1;
   double most = 0;
-  for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
-    Prospect *prospect = &search->prospects[dial];
-    if (!is_open(search, dial) || prospect->wakes > search->move) {
-      continue;
-    }
-    Levels levels = search->current.levels;
-    levels.of[dial] = prospect->level;
-    Compilation tried = search->attempt(search->data, levels);
-    double value = worth(&search->current.program->plan, &tried.program->plan);
-    prospect->is_spent = value == 0 && tried.is_spent[dial];
+  for (int i = 0; i < count; i++) {
+    Prospect *prospect = &search->prospects[dials[i]];
+    double value = worth(&search->current.plan, &trials[i].plan);
+    prospect->is_spent = value == 0 && trials[i].is_spent[dials[i]];
     prospect->nap = value > 0 ? 0 : 2 * prospect->nap + 1;
     prospect->wakes = search->move + 1 + prospect->nap;
     if (value > most) {
       most = value;
-      chosen = (int)dial;
-      *best = tried;
+      chosen = (int)dials[i];
+      *best = trials[i];
     }
-    if (tried.program->plan.total_bytes < smallest->program->plan.total_bytes) {
-      *smallest = tried;
+    if (trials[i].plan.total_bytes < search->smallest.plan.total_bytes) {
+      search->smallest = trials[i];
+      search->smallest_dial = dials[i];
     }
   }
   return chosen;
@@ -98,35 +106,42 @@ static bool look_further(Search *search) {
   return has_open;
 }
 
-static void add_stop(Context *context, Stops *stops, const Compilation *compilation, Dial dial) {
-  const MemoryPlan *plan = &compilation->program->plan;
+static void add_stop(Context *context, Stops *stops, const MemoryPlan *plan, const char *move) {
   if (stops->count == 0 || plan->total_bytes < LAST(*stops).total_bytes) {
-    PUSH(context, *stops,
-         (Stop){plan->total_bytes, plan->seconds, stops->count ? all_dials[dial].move : NULL});
+    PUSH(context, *stops, (Stop){plan->total_bytes, plan->seconds, move});
   }
 }
 
-Compilation fit(Context *context, Attempt attempt, void *data, Levels first, int64_t budget_bytes,
-                Stops *stops) {
-  Search search = {.attempt = attempt, .data = data, .current = attempt(data, first)};
-  for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
-    search.prospects[dial] =
-        (Prospect){.level = first.of[dial] + 1, .is_spent = search.current.is_spent[dial]};
-  }
-  Compilation smallest = search.current;
-  add_stop(context, stops, &search.current, 0);
-  while (search.current.program->plan.total_bytes > budget_bytes) {
-    Compilation best = {0};
-    int dial = best_turn(&search, &best, &smallest);
+static Levels levels_that_fit(Search *search, int64_t budget_bytes, Stops *stops) {
+  while (search->current.plan.total_bytes > budget_bytes) {
+    Figures best;
+    int dial = best_turn(search, &best);
     if (dial >= 0) {
-      search.current = best;
-      search.prospects[dial].level++;
-      search.move++;
-      add_stop(context, stops, &best, (Dial)dial);
-    } else if (!look_further(&search)) {
-      add_stop(context, stops, &smallest, DIAL_TILES);
-      return smallest;
+      search->current = best;
+      search->prospects[dial].level++;
+      search->move++;
+      add_stop(search->context, stops, &best.plan, all_dials[dial].move);
+    } else if (!look_further(search)) {
+      add_stop(search->context, stops, &search->smallest.plan,
+               all_dials[search->smallest_dial].move);
+      return search->smallest.levels;
     }
   }
-  return search.current;
+  return search->current.levels;
+}
+
+Compilation fit(Context *context, Attempt attempt, Levels first, int64_t budget_bytes,
+                Stops *stops) {
+  Compilation start = attempt.run(attempt.data, first);
+  add_stop(context, stops, &start.program->plan, NULL);
+  if (start.program->plan.total_bytes <= budget_bytes) {
+    return start;
+  }
+  Search search = {.context = context, .attempt = attempt};
+  search.current = search.smallest = figures_of(&start);
+  for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
+    search.prospects[dial] =
+        (Prospect){.level = first.of[dial] + 1, .is_spent = start.is_spent[dial]};
+  }
+  return attempt.run(attempt.data, levels_that_fit(&search, budget_bytes, stops));
 }

@@ -2,14 +2,11 @@
 #ifndef PASSES_FIT_H
 #define PASSES_FIT_H
 
-#include "passes/pipeline.h"
-
-// Runs the passes that depend on the dials, at these levels, to a finished plan.
-typedef Compilation (*Attempt)(void *data, Levels levels);
+#include "passes/trial.h"
 
 // The first plan of the sequence from `first` that is within `budget_bytes`, or else the smallest.
 // Each plan on the way is added to `stops`.
-Compilation fit(Context *context, Attempt attempt, void *data, Levels first, int64_t budget_bytes,
+Compilation fit(Context *context, Attempt attempt, Levels first, int64_t budget_bytes,
                 Stops *stops);
 
 #endif
