@@ -126,7 +126,8 @@ Result cuStreamWaitEvent(SnugCuStream stream, SnugCuEvent event, unsigned flags)
   REQUIRE(flags == 0);
   TRY(check_event(event));
   TRY(stream_resolve(stream, &stream));
-  if (!event->mark.stream) {
+  static int64_t waits;
+  if (++waits == setting_number("LOSE_WAIT", 0, 0) || !event->mark.stream) {
     return CUDA_SUCCESS;
   }
   return stream->capture || event->capture ? wait_in_capture(stream, event)

@@ -236,6 +236,19 @@ static Result submit_transfer(SnugCuStream stream, Transfer transfer) {
   return stream_submit(stream, run_transfer, &transfer, sizeof transfer);
 }
 
+// A copy that runs as early as its events allow overtakes whatever it should have waited for.
+static Result submit_copy(SnugCuStream handle, Transfer transfer) {
+  const char *pace = setting_text("COPIES", "late");
+  if (strcmp(pace, "late") != 0 && strcmp(pace, "early") != 0) {
+    give_up("SNUG_EMULATOR_COPIES takes late or early, not '%s'", pace);
+  }
+  Stream *stream = NULL;
+  TRY(submit_transfer(handle, transfer));
+  TRY(stream_find(handle, &stream));
+  bool runs = strcmp(pace, "early") == 0 && !stream->capture;
+  return runs ? stream_run_to((Mark){stream, stream->submitted}) : CUDA_SUCCESS;
+}
+
 static Result transfer_now(Transfer transfer) {
   Stream *legacy = NULL;
   TRY(stream_resolve(NULL, &legacy));
@@ -245,13 +258,12 @@ static Result transfer_now(Transfer transfer) {
 
 Result cuMemcpyHtoDAsync_v2(SnugCuAddress to, const void *from, size_t bytes, SnugCuStream stream) {
   ENTER(NEED_CONTEXT);
-  return submit_transfer(stream,
-                         (Transfer){TO_DEVICE, pointer_to(to), (char *)from, bytes, true, 0});
+  return submit_copy(stream, (Transfer){TO_DEVICE, pointer_to(to), (char *)from, bytes, true, 0});
 }
 
 Result cuMemcpyDtoHAsync_v2(void *to, SnugCuAddress from, size_t bytes, SnugCuStream stream) {
   ENTER(NEED_CONTEXT);
-  return submit_transfer(stream, (Transfer){TO_HOST, pointer_to(from), to, bytes, true, 0});
+  return submit_copy(stream, (Transfer){TO_HOST, pointer_to(from), to, bytes, true, 0});
 }
 
 Result cuMemcpyHtoD_v2(SnugCuAddress to, const void *from, size_t bytes) {
