@@ -10,7 +10,6 @@ void pass_layout(Compilation *compilation);
 void pass_hoist(Compilation *compilation);
 void pass_recompute(Compilation *compilation);
 void pass_segment(Compilation *compilation);
-void pass_recompute(Compilation *compilation);
 void pass_stream(Compilation *compilation);
 void pass_fuse(Compilation *compilation);
 void pass_schedule(Compilation *compilation);
