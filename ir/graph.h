@@ -85,6 +85,7 @@ typedef struct Attributes {
   bool has_condition;
   const Stack *stacks; // One for each result after the carried ones.
   const char *message;
+  bool is_remake; // On any node: `recompute` put it where it is, and it should run no sooner.
 } Attributes;
 
 struct Node {

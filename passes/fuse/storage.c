@@ -10,6 +10,7 @@ enum {
   LOAD_COST = 2, // So what joins two tensors is stored, rather than keeping both alive.
   MOST_OPERATIONS = 192,
   MOST_RESHAPES = 4,
+  FEW_PICKS = 16, // One in so many elements.
 };
 
 bool node_is_inlinable(const Node *node) {
@@ -38,6 +39,15 @@ static bool is_large_map(const Value *value) {
          value_bytes(value) > SMALL_PART_BYTES;
 }
 
+// A few picks from a large table that was just computed. Inlined, they would keep all of it alive.
+static bool frees_table(const Storage *storage, const Node *node) {
+  const Value *table = node->op == &op_gather ? value_under_views(node->inputs[0]) : NULL;
+  return table && table->node && table->node->op->class != CLASS_SOURCE &&
+         table->block == node->results[0]->block &&
+         value_bytes(table) > storage->target->cache_bytes &&
+         value_bytes(table) / FEW_PICKS > value_bytes(node->results[0]);
+}
+
 static void store_block_ends(Storage *storage, const Block *block) {
   FOR_EACH (parameter, block->parameters) {
     storage->is_stored[parameter->id] = true;
@@ -64,8 +74,9 @@ static void store_what_needs_addresses(Storage *storage, const Node *node, bool 
     }
   }
   for (int i = 0; i < node->result_count; i++) {
-    storage->is_stored[node->results[i]->id] |=
-        !node_is_inlinable(node) || (!inlines && can_be_stored(node->results[i]));
+    storage->is_stored[node->results[i]->id] |= !node_is_inlinable(node) ||
+                                                frees_table(storage, node) ||
+                                                (!inlines && can_be_stored(node->results[i]));
   }
   for (int i = 0; i < node->block_count; i++) {
     store_block_ends(storage, node->blocks[i]);

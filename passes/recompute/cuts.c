@@ -14,6 +14,7 @@ enum {
   GIANT_SHARE = 16,
   TIERS = 3, // Without its giants, a block has a lower peak, and so other giants.
   MOST_CUTS = 4,
+  MANY_TILES = 256,
   BRIEF = 24, // A value that lives through more events than this is not sure to be streamed.
   NO_AXIS = -1,
   NEVER = INT_MAX,
@@ -126,7 +127,8 @@ static Obstacle decisive_obstacle(Finder *finder, const Item *giant, int from) {
     for (int other = 0; other < shape.rank; other++) {
       bytes /= obstacles[other].time > obstacles[axis].time ? shape.dims[other]->high : 1;
     }
-    if (bytes > finder->large_bytes && obstacles[axis].time < first.time) {
+    if (bytes > size_max(finder->large_bytes, giant->bytes / MANY_TILES) &&
+        obstacles[axis].time < first.time) {
       first = obstacles[axis];
     }
   }
@@ -178,6 +180,7 @@ void timeline_find_cuts(Timeline *timeline, int64_t large_bytes) {
   for (int tier = 0; tier < TIERS; tier++) {
     int64_t least = size_max(timeline_peak(timeline) / GIANT_SHARE, large_bytes);
     FOR_EACH (item, timeline->items) {
+      item->is_small &= item->bytes <= least;
       if (item_weight(item) <= least || item->bytes > most) {
         continue;
       }

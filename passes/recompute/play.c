@@ -44,7 +44,8 @@ static bool has_uses_left(const Item *item) {
 }
 
 static bool will_be_there(const Item *item, int time) {
-  return item->is_pinned || (item->state.is_held && item->uses.count && LAST(item->uses) >= time);
+  return item_is_kept(item) ||
+         (item->state.is_held && item->uses.count && LAST(item->uses) >= time);
 }
 
 // Lists the event and those that would have to run for it at this time. Returns their seconds, or

@@ -15,6 +15,10 @@
 #include "support/sizes.h"
 
 static const double SHARE_PER_LEVEL = 0.75;
+static const double PRICE_PER_LEVEL = 2;
+
+// A block whose peak is this many times lower than another's is left as it is.
+enum { SLIGHT_BLOCK = 16 };
 
 typedef struct Copier {
   const Storage *storage;
@@ -54,9 +58,16 @@ static void refresh_inputs(Rewriter *rewriter, const Node *node, int oldest) {
 
 // A remake shares no inlined value with its original, or fusion would store that value instead.
 static void copy_event(Rewriter *rewriter, const Event *event, bool is_remake) {
-  refresh_inputs(rewriter, event->node, is_remake ? rewriter->builder->function->node_count : 0);
-  rewriter->builder->context->location = event->node->location;
-  rewrite_copy(rewriter, event->node);
+  Builder *builder = rewriter->builder;
+  Node node = *event->node;
+  refresh_inputs(rewriter, &node, is_remake ? builder->function->node_count : 0);
+  if (is_remake) {
+    Attributes *with = COPY_ARRAY(builder->context, Attributes, node.attributes, 1);
+    with->is_remake = true;
+    node.attributes = with;
+  }
+  builder->context->location = node.location;
+  rewrite_copy(rewriter, &node);
 }
 
 static void copy_block(Rewriter *rewriter, const Block *block) {
@@ -147,12 +158,17 @@ static Function *recompute_function(Compilation *compilation, Function *old) {
   Storage storage = storage_decide(module, target, function, true);
   function_form_groups(&storage, function, true);
   Timelines timelines = function_timelines(&storage, function);
-  Terms terms = {.share = pow(SHARE_PER_LEVEL, level), .price = 2.0 * level};
   Copier copier = {.storage = &storage};
   Map lines = {0};
   bool has_remakes = false;
+  int64_t highest = 0;
   FOR_EACH (timeline, timelines) {
     timeline_find_cuts(timeline, large_bytes(compilation));
+    highest = size_max(highest, timeline_peak(timeline));
+  }
+  FOR_EACH (timeline, timelines) {
+    bool matters = timeline_peak(timeline) >= highest / SLIGHT_BLOCK;
+    Terms terms = {matters ? pow(SHARE_PER_LEVEL, level) : 1, PRICE_PER_LEVEL * level};
     compilation->is_spent[DIAL_RECOMPUTE] &= !timeline_play(timeline, terms);
     has_remakes |= report_moves(compilation, &lines, timeline);
     map_put(module->context, &copier.timelines, timeline->block, timeline);

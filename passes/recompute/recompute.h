@@ -23,16 +23,22 @@ typedef struct Item {
   Event *maker;
   Vector(int) uses; // The times of its readers, rising.
   int64_t bytes;    // 0 if it stays inside a kernel.
-  bool is_pinned;   // It is never made twice, but kept for whatever needs it.
+  bool is_pinned;   // It must not be made twice.
+  bool is_small;    // Beside its neighbours, as the statistics of a norm are.
   bool is_streamed; // It is expected to exist only in tiles.
 
   double regret; // Seconds that earlier plays would have saved by keeping it.
   ItemState state;
 } Item;
 
+// Whether it stays for whatever needs it, even after its last use in the source.
+static inline bool item_is_kept(const Item *item) {
+  return item->is_pinned || item->is_small;
+}
+
 // The bytes that count towards the peak.
 static inline int64_t item_weight(const Item *item) {
-  return item->is_pinned || item->is_streamed ? 0 : item->bytes;
+  return item_is_kept(item) || item->is_streamed ? 0 : item->bytes;
 }
 
 typedef Vector(Item *) Items;

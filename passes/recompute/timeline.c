@@ -5,7 +5,7 @@
 #include "passes/recompute/recompute.h"
 #include "support/sizes.h"
 
-// A value that is this many times smaller than a neighbour, as a norm's statistics are, is kept.
+// A value is small if a neighbour is this many times larger.
 enum { SMALL_RATIO = 16 };
 
 typedef struct Surveyor {
@@ -49,10 +49,12 @@ static double traffic_seconds(const Target *target, int64_t bytes) {
   return seconds_to_move(target, (double)bytes, bytes);
 }
 
-static void add_read(Surveyor *surveyor, const Timeline *timeline, Event *event, Value *value) {
+static void add_read(Surveyor *surveyor, const Timeline *timeline, Event *event, Value *value,
+                     const Value *through) {
   Item *item = value->block == timeline->block ? surveyor->items[value->id] : NULL;
   if (!item) {
-    event->seconds += traffic_seconds(surveyor->storage->target, value_bytes(value));
+    event->seconds += traffic_seconds(surveyor->storage->target,
+                                      size_min(value_bytes(value), value_bytes(through)));
   } else if (item->uses.count == 0 || LAST(item->uses) != event->time) {
     PUSH(surveyor->context, item->uses, event->time);
     PUSH(surveyor->context, event->reads, item);
@@ -68,7 +70,7 @@ static void add_event(Surveyor *surveyor, Timeline *timeline, const Node *node, 
   for (int i = 0; i < node->input_count; i++) {
     Reads reads = storage_operand(surveyor->storage, node->inputs[i]).reads;
     FOR_EACH (read, reads) {
-      add_read(surveyor, timeline, event, read.value);
+      add_read(surveyor, timeline, event, read.value, node->inputs[i]);
     }
   }
   // A check runs once, before any state changes.
@@ -84,13 +86,13 @@ static void add_event(Surveyor *surveyor, Timeline *timeline, const Node *node, 
 }
 
 // A pack is as easily made again as its source is small.
-static void pin_small_items(const Event *event) {
+static void mark_small_items(const Event *event) {
   FOR_EACH (result, event->results) {
     int64_t made = value_bytes(result->value);
     FOR_EACH (read, event->reads) {
       int64_t taken = value_bytes(read->value);
-      result->is_pinned |= made <= taken / SMALL_RATIO;
-      read->is_pinned |= taken <= made / SMALL_RATIO && !value_is(read->value, &op_pack);
+      result->is_small |= made <= taken / SMALL_RATIO;
+      read->is_small |= taken <= made / SMALL_RATIO && !value_is(read->value, &op_pack);
     }
   }
 }
@@ -128,7 +130,7 @@ static Timeline *survey_block(Surveyor *surveyor, const Block *block) {
   weigh_items(surveyor, timeline);
   FOR_EACH (event, timeline->events) {
     if (event->node->block_count == 0) {
-      pin_small_items(event);
+      mark_small_items(event);
     }
     timeline->seconds += event_seconds(timeline, event);
   }

@@ -28,6 +28,7 @@ typedef struct Growth {
   const Block *block;
   Region region;
   Seed *better;
+  int first_refused; // The position of the first consumer that must follow the loop, or 0.
 } Growth;
 
 static int reach_of(const Growth *growth) {
@@ -190,6 +191,7 @@ static void take_consumers(Growth *growth, Seed seed, int horizon) {
       horizon = reach > horizon ? reach : horizon;
       continue;
     }
+    growth->first_refused = growth->first_refused ? growth->first_refused : at;
     for (int i = 0; i < node->result_count; i++) {
       mark_of(survey, node->results[i])->is_downstream = true;
     }
@@ -266,14 +268,18 @@ static int want_operands(Growth *growth, const Member *member, int lowest) {
 }
 
 // A consumer stays if it takes a large value off the loop's results, or feeds one that does. A pack
-// takes nothing off them, as a stacked result is not packed.
-static bool is_worth_keeping(Survey *survey, const Node *node) {
+// takes nothing off them, as a stacked result is not packed. A remake that the loop would run ahead
+// of its turn would be held for all that time.
+static bool is_worth_keeping(const Growth *growth, const Node *node) {
+  Survey *survey = growth->survey;
   for (int i = 0; i < node->result_count; i++) {
     if (mark_of(survey, node->results[i])->is_wanted) {
       return true;
     }
   }
-  return survey->is_stored[node->results[0]->id] && node->op != &op_pack &&
+  bool is_early = node->attributes->is_remake && growth->first_refused > 0 &&
+                  growth->first_refused < survey->position[node->id];
+  return survey->is_stored[node->results[0]->id] && node->op != &op_pack && !is_early &&
          reads_heavy(survey, node);
 }
 
@@ -291,7 +297,7 @@ static void take_producers(Growth *growth, Seed seed) {
     bool is_consumer = consumers.members.count > 0 && LAST(consumers.members).node == node;
     Member member =
         is_consumer ? consumers.members.items[--consumers.members.count] : precede(survey, node);
-    if (is_consumer ? at != start && !is_worth_keeping(survey, node)
+    if (is_consumer ? at != start && !is_worth_keeping(growth, node)
                     : !is_worth_preceding(growth, &member, seed)) {
       continue;
     }
@@ -320,7 +326,7 @@ Region region_grow(Survey *survey, Seed seed, bool forward, Seed *better) {
   }
   survey->attempt++;
   *better = (Seed){0};
-  Growth growth = {survey, seed.node->results[0]->block, {0}, better};
+  Growth growth = {survey, seed.node->results[0]->block, {0}, better, 0};
   Member member = {seed.node, survey_rule(survey, seed.node), seed.factor, {false}};
   if (!can_cut(&growth, &member, seed)) {
     return (Region){0};
