@@ -3,8 +3,8 @@
 // A walk forward finds what follows from the loops segment by segment, and the earliest sweep for
 // each node: a loop needs one of its own direction, and what reads a value whole waits for the
 // sweep that makes it. A walk backward then gives each sweep what it needs. A value of an earlier
-// sweep is computed again, a loop from the carried values that its first sweep kept. Nothing costly
-// runs more than twice: a third sweep that wants it reads a stacked copy.
+// sweep is computed again, a loop from the carried values that its first sweep kept. A costly node
+// runs twice at most, unless its result is huge: a third sweep that wants it reads a stacked copy.
 #include "passes/stream/sweeps.h"
 
 #include <math.h>
@@ -13,13 +13,38 @@
 #include "passes/inspect.h"
 #include "support/sizes.h"
 
+enum { GREAT_RATIO = 8 };
+
 bool node_is_scan(const Node *node) {
   return node->op == &op_loop && !node->attributes->symbol->tile &&
          !node->attributes->has_condition;
 }
 
+// Whether the node computes its result where it is read, in any number of sweeps.
 static bool is_cheap(const Node *node) {
   return node->op->class <= CLASS_CONCAT || node->op->class == CLASS_REQUIRE;
+}
+
+static int64_t largest_operand_bytes(const Member *member) {
+  int64_t bytes = 0;
+  for (int i = 0; i < member->node->operand_count; i++) {
+    bytes = member_operand_axis(member, i) < 0
+                ? bytes
+                : size_max(bytes, value_bytes(member->node->inputs[i]));
+  }
+  return bytes;
+}
+
+// A result that dwarfs its operands is better computed again than stacked, however often.
+static bool widens(const Member *member) {
+  return member->node->block_count == 0 && member_result_axis(member) >= 0 &&
+         value_bytes(member->node->results[0]) / GREAT_RATIO > largest_operand_bytes(member);
+}
+
+// And one that its operands dwarf is better stacked than computed again, if a later sweep reads it.
+static bool narrows(const Member *member) {
+  return member->node->block_count == 0 && !is_cheap(member->node) &&
+         largest_operand_bytes(member) / GREAT_RATIO > value_bytes(member->node->results[0]);
 }
 
 // A stacked copy of one of these would be larger than its operand, or lose its layout.
@@ -161,7 +186,9 @@ static void place_follower(Role *role, SweepSet wanted, int due, SweepSet with_l
   } else if (due < NEVER_DUE) {
     first = (int)size_min(first, sweep_for_whole(role, due, with_loops));
   }
-  if (first < NEVER_DUE) {
+  if (first < NEVER_DUE && narrows(&role->member)) {
+    role->sweeps = (SweepSet)1 << sweep_for_whole(role, first + 1, with_loops);
+  } else if (first < NEVER_DUE) {
     role->sweeps = wanted | (SweepSet)1 << (first - !suits(role, first));
   }
 }
@@ -214,7 +241,7 @@ static void place(const SweepPlan *plan, Role *role, SweepSet with_loops) {
   } else {
     place_producer(plan, role, wanted, due);
   }
-  if (role->sweeps && !is_cheap(node)) {
+  if (role->sweeps && !is_cheap(node) && !widens(&role->member)) {
     role->sweeps = (SweepSet)1 << first_sweep(role->sweeps) | second_run(plan, role);
   }
   for (int i = 0; role->sweeps && role->due == NEVER_DUE && i < node->result_count; i++) {

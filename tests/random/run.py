@@ -27,7 +27,8 @@ from tests.random.program import Entry, UnsuitableError
 SANITIZED = '--cc "gcc -fsanitize=address,undefined -fno-sanitize-recover=all"'
 PASSES = ("simplify", "layout", "hoist", "stream", "fuse", "schedule")
 WITHOUT = [f"--disable-pass {name}" for name in PASSES]
-TILES = ["--tile 1", "--tile 3", "--tile 1000000"]
+SEGMENTS = "--dial segments=1"  # With --tile, every scan is cut into segments of that length.
+TILES = ["--tile 1", f"--tile 3 {SEGMENTS}", "--tile 1000000"]
 OFFLOADS = [f"--offload --dial offload={level}" for level in (4, 8, 9, 9)]
 CPUS = [
     "--cpu x86-64-v4" if machine.has("avx512") else "",
