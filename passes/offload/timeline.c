@@ -4,7 +4,7 @@
 #include "support/sizes.h"
 
 // A buffer may move if it has so many bytes, or this share of the largest one's.
-enum { LEAST_BYTES = 64 << 10, LEAST_SHARE = 256 };
+enum { LEAST_BYTES = 64 << 10, LEAST_SHARE = 4096 };
 
 static bool is_tenant(const Buffer *buffer) {
   return buffer->bytes > 0 && (buffer->space == SPACE_CONSTANT || buffer->space == SPACE_STATE ||

@@ -57,15 +57,13 @@ entry swap(first: i8[3], x: f64[N], last: i8[]) -> (a: i8[3], old: f64[5], y: f6
 class Built:
     """A model's executable, and its library linked into tests/harness/cuda_calls.c."""
 
-    def __init__(self, snug):
+    def __init__(self, snug, *options):
         self.snug = snug
         self.log = snug.folder / "log"
         source = snug.write(LIBRARY)
-        arches = ["--arch", "sm_80", "--arch", "sm_90"]
+        target = ["--target", "cuda", "--arch", "sm_80", "--arch", "sm_90", *options]
         for output in (["-o", "exe"], ["--emit", "lib", "-o", "model"]):
-            snug(
-                "compile", source, "--target", "cuda", *arches, *output, env=emulator.environment()
-            )
+            snug("compile", source, *target, *output, env=emulator.environment())
         libraries = ["model/libmodel.a", emulator.folder() / "libcuda.so.1", "-ldl", "-lm"]
         program = ROOT / "tests/harness/cuda_calls.c"
         snug.execute(machine.C_COMPILER, "-I", ROOT, program, *libraries, "-pthread", "-o", "calls")
@@ -281,3 +279,10 @@ def test_many_small_inputs_share_a_copy_and_a_graph(snug):
     np.testing.assert_array_equal(outputs["y"], np.concatenate(list(inputs.values())))
     calls = emulator.count_calls(log)
     assert (calls["cuMemcpyHtoDAsync"], calls["cuGraphLaunch"]) == (3, 2)
+
+
+def test_offload_copies_keep_their_order_on_a_callers_streams_and_graphs(snug):
+    offloaded = Built(snug, "--offload", "--dial", "offload=9")
+    assert offloaded.plan["weight_bytes"] == offloaded.plan["state_bytes"] == 0
+    for scenario in "streams", "callers_graph", "contexts", "late_failure":
+        offloaded.play(scenario, devices=2)
