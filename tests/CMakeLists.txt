@@ -70,7 +70,7 @@ endif()
 # The commands, and the layout of the sources
 
 # These measure memory, time or size, which a sanitizer distorts, or test no C code.
-set(unsanitized "model_runner|packing|memory_contract|scale|examples|layout|cuda_compile")
+set(unsanitized "model_runner|packing|memory_contract|budget$|scale|examples|layout|cuda_compile")
 file(GLOB command_tests CONFIGURE_DEPENDS commands/test_*.py)
 foreach(source ${command_tests})
   get_filename_component(name ${source} NAME_WE)
