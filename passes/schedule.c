@@ -3,7 +3,8 @@
 // It is list scheduling that keeps the order of the source, except for four things. Checks run
 // before any state changes. A group that frees as much memory as it takes runs at once. A group
 // that only takes memory waits for its first user. And a group that could overwrite a value in
-// place waits for that value's other readers, so that a copy is needed only on a cycle.
+// place waits for that value's other readers, so that a copy is needed only on a cycle. Within a
+// block it waits no longer than their turn, or a cycle would let all later work start early.
 #include "ir/fusion.h"
 #include "passes/inspect.h"
 #include "passes/passes.h"
@@ -15,10 +16,12 @@ typedef struct Task {
   Group *group;
   int position;
   int turn;
+  int late_turn;  // After the last reader of what it overwrites. 0 if it waits for any time.
   int waiting;    // Producers that have not run.
   int64_t growth; // The bytes that it takes, less those that it would free now.
   Values overwrites;
   Vector(struct Task *) users;
+  bool succeeds; // It makes the next value of a state or of a carried value.
   bool is_for_check;
   bool is_after_write;
   bool is_done;
@@ -65,12 +68,14 @@ static bool task_reads(const Task *task, const Value *value) {
 static int64_t rank_of(const Scheduler *scheduler, const Task *task) {
   Urgency urgency = task->growth <= 0 ? FREES_MEMORY : IN_TURN;
   urgency = task->is_for_check ? FOR_CHECK : urgency;
+  int turn = task->turn;
   FOR_EACH (value, task->overwrites) {
     if (!task->is_for_check && usage_of(scheduler, value)->readers > task_reads(task, value)) {
-      urgency = WAITS_FOR_READERS;
+      urgency = task->late_turn ? IN_TURN : WAITS_FOR_READERS;
+      turn = task->late_turn ? task->late_turn : turn;
     }
   }
-  return (int64_t)urgency << 60 | (int64_t)task->turn << 30 | task->position;
+  return (int64_t)urgency << 60 | (int64_t)turn << 30 | task->position;
 }
 
 // A task's rank only ever improves, so it is simply offered again; stale tickets are skipped.
@@ -159,6 +164,7 @@ static void link_results(Scheduler *scheduler) {
     usage->is_result = true;
     task->growth = size_add(task->growth, -value_bytes(result)); // Its place exists already.
     if (olds[result_at]) {
+      task->succeeds = true;
       task->is_after_write = !scheduler->block->parent;
       PUSH(scheduler->context, task->overwrites, olds[result_at]);
       if (!task_reads(task, olds[result_at])) {
@@ -188,6 +194,17 @@ static void find_priorities(Task *tasks, int count, bool writes_state) {
   }
 }
 
+// A write to state or to a carried value has no later work behind it, and so waits for any time.
+static void find_late_turns(const Scheduler *scheduler, Task *tasks, int count) {
+  for (Task *task = tasks + count; task-- > tasks;) {
+    for (int i = 0; !task->succeeds && i < task->overwrites.count; i++) {
+      const Task *last = LAST(usage_of(scheduler, task->overwrites.items[i])->watchers);
+      int turn = (last->turn > last->late_turn ? last->turn : last->late_turn) + 1;
+      task->late_turn = turn > task->late_turn ? turn : task->late_turn;
+    }
+  }
+}
+
 static void schedule_block(Context *context, Usage *usages, Block *block) {
   Scheduler scheduler = {.context = context, .block = block, .usages = usages};
   int count = block->groups.count;
@@ -198,6 +215,7 @@ static void schedule_block(Context *context, Usage *usages, Block *block) {
   }
   link_results(&scheduler);
   find_priorities(tasks, count, !block->parent && block->function->writes.count > 0);
+  find_late_turns(&scheduler, tasks, count);
   for (int i = 0; i < count; i++) {
     FOR_EACH (result, tasks[i].group->results) {
       note_last_reader(&scheduler, result);

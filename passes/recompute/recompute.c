@@ -2,9 +2,10 @@
 // value need not be kept in between.
 //
 // Each block becomes a timeline of what fusion would store (timeline.c). Values so large that only
-// streaming helps are cut where that needs it (cuts.c). Then the block is played through within a
-// share of its peak, which decides what else is dropped and when it is made again (play.c). A copy
-// gives the same result, since every node is pure, and no later pass shares equal nodes.
+// streaming helps are moved to their readers (sink.c) and cut where streaming needs it (cuts.c).
+// Then the block is played through within a share of its peak, which decides what else is dropped
+// and when it is made again (play.c). A copy gives the same result, since every node is pure, and
+// no later pass shares equal nodes.
 #include "passes/recompute/recompute.h"
 
 #include <math.h>
@@ -17,8 +18,11 @@
 static const double SHARE_PER_LEVEL = 0.75;
 static const double PRICE_PER_LEVEL = 2;
 
-// A block whose peak is this many times lower than another's is left as it is.
-enum { SLIGHT_BLOCK = 16 };
+enum {
+  SLIGHT_BLOCK = 16, // One whose peak is this many times lower than another's is left as it is.
+  DEEPEST_SINKING = 3,
+  LEVELS_ALWAYS_TRIED = 3,
+};
 
 typedef struct Copier {
   const Storage *storage;
@@ -75,8 +79,8 @@ static void copy_block(Rewriter *rewriter, const Block *block) {
   const Timeline *timeline = map_get(&copier->timelines, block);
   int time = 0;
   FOR_EACH (node, block->nodes) {
-    const Event *event = time < timeline->events.count ? timeline->events.items[time] : NULL;
-    if (!event || event->node != node) {
+    const Event *event = timeline_take(timeline, &time, node);
+    if (!event) {
       rewriter->builder->context->location = node->location;
       rewrite_copy(rewriter, node);
       continue;
@@ -85,48 +89,57 @@ static void copy_block(Rewriter *rewriter, const Block *block) {
       copy_event(rewriter, remake, true);
     }
     copy_event(rewriter, event, false);
-    time++;
   }
 }
 
-// The move of the source line that a node comes from.
-static Move *move_for(Compilation *compilation, Map *lines, const Timeline *timeline,
-                      const Value *value) {
-  Context *context = timeline->context;
-  const Location *location = location_for_user(value_location(value));
-  intptr_t key[] = {location ? (intptr_t)location->source : 0, location ? location->line : 0};
-  const int *index = map_get_bytes(lines, key, sizeof key);
-  if (!index) {
-    index = COPY_ARRAY(context, int, &compilation->moves.count, 1);
-    map_put_bytes(context, lines, key, sizeof key, index);
-    Move move = {.kind = MOVE_RECOMPUTE, .function = timeline->block->function->name};
-    PUSH(context, move.locations, value_location(value));
+Move item_move(Context *context, const Item *item) {
+  const Value *value = item->value;
+  Move move = {.kind = MOVE_RECOMPUTE,
+               .function = value->block->function->name,
+               .what = string_format(context, "%s: %s",
+                                     value->name ? value->name : value->node->op->name,
+                                     type_text(context, value->type)),
+               .saved_bytes = item->bytes,
+               .seconds = item->state.remake_seconds};
+  PUSH(context, move.locations, value_location(value));
+  return move;
+}
+
+// The items that were dropped for one line of the source.
+typedef struct Line {
+  const Item *largest;
+  int count;
+  int64_t bytes;
+  double seconds;
+} Line;
+
+static void report_moves(Compilation *compilation, Items dropped) {
+  Context *context = compilation->module->context;
+  Map known = {0};
+  Vector(Line *) lines = {0};
+  FOR_EACH (item, dropped) {
+    const Location *place = location_for_user(value_location(item->value));
+    intptr_t key[] = {place ? (intptr_t)place->source : 0, place ? place->line : 0};
+    Line *line = map_get_bytes(&known, key, sizeof key);
+    if (!line) {
+      line = COPY_ARRAY(context, Line, &(Line){.largest = item}, 1);
+      map_put_bytes(context, &known, key, sizeof key, line);
+      PUSH(context, lines, line);
+    }
+    line->largest = item->bytes > line->largest->bytes ? item : line->largest;
+    line->count++;
+    line->bytes = size_add(line->bytes, item->bytes);
+    line->seconds += item->state.remake_seconds;
+  }
+  FOR_EACH (line, lines) {
+    Move move = item_move(context, line->largest);
+    if (line->count > 1) {
+      move.what = string_format(context, "%s and %d more", move.what, line->count - 1);
+    }
+    move.saved_bytes = line->bytes;
+    move.seconds = line->seconds;
     PUSH(context, compilation->moves, move);
   }
-  return &compilation->moves.items[*index];
-}
-
-static void describe_move(Context *context, Move *move, const Value *value, bool is_first) {
-  move->what =
-      string_format(context, "%s%s%s%s", value->name ? value->name : "", value->name ? ": " : "",
-                    type_text(context, value->type), is_first ? "" : " and others");
-}
-
-// Returns whether anything is made again.
-static bool report_moves(Compilation *compilation, Map *lines, const Timeline *timeline) {
-  bool has_remakes = false;
-  FOR_EACH (item, timeline->items) {
-    if (item->state.remake_seconds > 0) {
-      Move *move = move_for(compilation, lines, timeline, item->value);
-      if (!move->what || item->bytes >= move->saved_bytes) {
-        describe_move(timeline->context, move, item->value, !move->what);
-      }
-      move->saved_bytes = size_add(move->saved_bytes, item->bytes);
-      move->seconds += item->state.remake_seconds;
-      has_remakes = true;
-    }
-  }
-  return has_remakes;
 }
 
 // At level 0, what the last level of cache holds is left alone.
@@ -145,37 +158,76 @@ static bool has_value_above(Context *context, const Function *function, int64_t 
   return false;
 }
 
-static Function *recompute_function(Compilation *compilation, Function *old) {
+// The timelines of a new function: the old one as fusion would see it.
+static Timelines survey(const Compilation *compilation, const Function *old) {
   Module *module = compilation->module;
   const Target *target = &compilation->options->target;
-  int level = compilation->levels.of[DIAL_RECOMPUTE];
-  if (level == 0 && !has_value_above(module->context, old, large_bytes(compilation))) {
-    compilation->is_spent[DIAL_RECOMPUTE] = false;
-    return old;
-  }
   Function *function =
       function_with_addresses(module, target, function_without_dead_code(module, old));
-  Storage storage = storage_decide(module, target, function, true);
-  function_form_groups(&storage, function, true);
-  Timelines timelines = function_timelines(&storage, function);
-  Copier copier = {.storage = &storage};
-  Map lines = {0};
-  bool has_remakes = false;
+  Storage *storage = NEW(module->context, Storage);
+  *storage = storage_decide(module, target, function, true);
+  function_form_groups(storage, function, true);
+  return function_timelines(storage, function);
+}
+
+static Function *surveyed_function(Timelines timelines) {
+  return LAST(timelines)->block->function;
+}
+
+// Returns whether anything is made again.
+static bool play_blocks(Compilation *compilation, Timelines timelines, Terms terms) {
   int64_t highest = 0;
   FOR_EACH (timeline, timelines) {
     timeline_find_cuts(timeline, large_bytes(compilation));
     highest = size_max(highest, timeline_peak(timeline));
   }
+  Items dropped = {0};
   FOR_EACH (timeline, timelines) {
     bool matters = timeline_peak(timeline) >= highest / SLIGHT_BLOCK;
-    Terms terms = {matters ? pow(SHARE_PER_LEVEL, level) : 1, PRICE_PER_LEVEL * level};
-    compilation->is_spent[DIAL_RECOMPUTE] &= !timeline_play(timeline, terms);
-    has_remakes |= report_moves(compilation, &lines, timeline);
+    bool has_more = timeline_play(timeline, matters ? terms : (Terms){1, terms.price});
+    compilation->is_spent[DIAL_RECOMPUTE] &= !(matters && has_more);
+    FOR_EACH (item, timeline->items) {
+      if (item->state.remake_seconds > 0) {
+        PUSH(timeline->context, dropped, item);
+      }
+    }
+  }
+  report_moves(compilation, dropped);
+  return dropped.count > 0;
+}
+
+static Function *function_with_remakes(Module *module, Timelines timelines) {
+  Copier copier = {.storage = LAST(timelines)->storage};
+  FOR_EACH (timeline, timelines) {
     map_put(module->context, &copier.timelines, timeline->block, timeline);
   }
   Rewriter hooks = {.data = &copier, .block = copy_block};
-  return has_remakes ? function_without_dead_code(module, rewrite_function(module, function, hooks))
-                     : old;
+  return function_without_dead_code(module,
+                                    rewrite_function(module, surveyed_function(timelines), hooks));
+}
+
+static Function *recompute_function(Compilation *compilation, Function *function) {
+  Module *module = compilation->module;
+  int level = compilation->levels.of[DIAL_RECOMPUTE];
+  Terms terms = {pow(SHARE_PER_LEVEL, level), PRICE_PER_LEVEL * level};
+  // Higher levels count smaller values as large, and pay more for them.
+  compilation->is_spent[DIAL_RECOMPUTE] &= level >= LEVELS_ALWAYS_TRIED;
+  if (level == 0 && !has_value_above(module->context, function, large_bytes(compilation))) {
+    return function;
+  }
+  Timelines timelines = survey(compilation, function);
+  for (int depth = 0; depth < DEEPEST_SINKING; depth++) {
+    Function *surveyed = surveyed_function(timelines);
+    Function *sunk = function_with_giants_sunk(surveyed, timelines, large_bytes(compilation),
+                                               terms.price, &compilation->moves);
+    if (sunk == surveyed) {
+      break;
+    }
+    timelines = survey(compilation, sunk);
+    function = function_without_dead_code(module, sunk);
+  }
+  return play_blocks(compilation, timelines, terms) ? function_with_remakes(module, timelines)
+                                                    : function;
 }
 
 void pass_recompute(Compilation *compilation) {

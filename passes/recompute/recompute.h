@@ -2,6 +2,7 @@
 #ifndef PASSES_RECOMPUTE_RECOMPUTE_H
 #define PASSES_RECOMPUTE_RECOMPUTE_H
 
+#include "ir/program.h"
 #include "passes/fuse/fuse.h"
 
 typedef struct Event Event;
@@ -41,6 +42,9 @@ static inline int64_t item_weight(const Item *item) {
   return item_is_kept(item) || item->is_streamed ? 0 : item->bytes;
 }
 
+// What it saves and costs to be rid of the item.
+Move item_move(Context *context, const Item *item);
+
 typedef Vector(Item *) Items;
 typedef Vector(Event *) Events;
 
@@ -72,6 +76,9 @@ typedef struct Timeline {
 typedef Vector(Timeline *) Timelines;
 Timelines function_timelines(const Storage *storage, const Function *function);
 
+// For a walk over the block's nodes: the event of this one, which advances `time`, or null.
+Event *timeline_take(const Timeline *timeline, int *time, const Node *node);
+
 // The most weight that is held at once, if nothing is dropped.
 int64_t timeline_peak(const Timeline *timeline);
 
@@ -81,6 +88,11 @@ double event_seconds(const Timeline *timeline, const Event *event);
 // Finds the items above `large_bytes` that make up much of the peak. Marks those that streaming can
 // remove, and the cuts that it needs for that.
 void timeline_find_cuts(Timeline *timeline, int64_t large_bytes);
+
+// Moves such items into the loop or branch that alone uses them, if that is worth the price (see
+// `Terms`). Returns the function itself if nothing moves.
+Function *function_with_giants_sunk(Function *function, Timelines timelines, int64_t large_bytes,
+                                    double price, Moves *moves);
 
 // What a level of the dial allows.
 typedef struct Terms {

@@ -149,6 +149,11 @@ Timelines function_timelines(const Storage *storage, const Function *function) {
   return surveyor.timelines;
 }
 
+Event *timeline_take(const Timeline *timeline, int *time, const Node *node) {
+  bool is_next = *time < timeline->events.count && timeline->events.items[*time]->node == node;
+  return is_next ? timeline->events.items[(*time)++] : NULL;
+}
+
 int64_t timeline_peak(const Timeline *timeline) {
   int64_t held = 0;
   int64_t peak = 0;

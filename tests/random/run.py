@@ -30,6 +30,7 @@ WITHOUT = [f"--disable-pass {name}" for name in PASSES]
 SEGMENTS = "--dial segments=1"  # With --tile, every scan is cut into segments of that length.
 TILES = ["--tile 1", f"--tile 3 {SEGMENTS}", "--tile 1000000"]
 OFFLOADS = [f"--offload --dial offload={level}" for level in (4, 8, 9, 9)]
+RECOMPUTES = [f"--dial recompute={level}" for level in (2, 5, 10)]
 CPUS = [
     "--cpu x86-64-v4" if machine.has("avx512") else "",
     "--cpu x86-64-v3" if machine.has("avx2") else "",
@@ -53,6 +54,7 @@ def cuda_options_of(seed: int) -> str:
     words = ["--target cuda", generator.choice([*TILES, "--tile 2", "", "", ""])]
     words += [word for word in [*WITHOUT, "--max-fan-in 4"] if generator.random() < 0.12]
     words += [generator.choice(OFFLOADS)] if generator.random() < 0.25 else []
+    words += [generator.choice(RECOMPUTES)] if generator.random() < 0.4 else []
     return " ".join(filter(None, words))
 
 
@@ -63,6 +65,7 @@ def options_of(seed: int) -> str:
     words = [generator.choice(CPUS), generator.choice([*TILES, "--tile 2", "", ""])]
     words += [word for word in [*WITHOUT, "--max-fan-in 4", SANITIZED] if generator.random() < 0.12]
     words += [generator.choice(OFFLOADS)] if generator.random() < 0.25 else []
+    words += [generator.choice(RECOMPUTES)] if generator.random() < 0.4 else []
     return " ".join(filter(None, words))
 
 
