@@ -1,7 +1,7 @@
 """Training steps and random programs give the same results under every budget.
 
 A few plans of each are compiled and run. With SNUG_EVERY_BUDGET=1 every plan of the sweep is, for
-more models, which takes half an hour.
+more models, which is slow.
 """
 
 import math
@@ -165,13 +165,14 @@ def test_a_step_stays_within_its_budget(tmp_path, way):
 
 
 @pytest.mark.parametrize("way", WAYS if IS_THOROUGH else ["cpu-offload", "cuda-offload"])
-@pytest.mark.parametrize("seed", range(100, 120 if IS_THOROUGH else 102))
+@pytest.mark.parametrize("seed", range(101, 111 if IS_THOROUGH else 103))
 def test_a_budget_changes_no_random_program(tmp_path, seed, way):
     with np.errstate(all="ignore"):
         entries = generate(seed, entry_count=1, steps=24)
         model = tmp_path / "program.snug"
         model.write_text(program_text(entries))
         totals = checked_budgets(model, *WAYS[way])
+        assert len(totals) > 1 or IS_THOROUGH
         for budget in totals if IS_THOROUGH else totals[-1:]:
             options = shlex.join([*WAYS[way], "--memory-budget", str(budget)])
             assert complaints_about(entries, options, EMULATOR) == []

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from onnx import TensorProto, helper
 
 SCORES = """dim B <= 2048
 weight table: f32[16, 4096]
@@ -94,3 +95,11 @@ def test_no_bound_is_largest_where_none_fits(snug):
 def test_bad_usage(snug, options, message):
     snug.write(SCORES)
     assert message in snug("plan", "model.snug", *options.split(), status=2).stderr
+
+
+def test_the_largest_bound_of_an_onnx_model(snug):
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", 256]) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Neg", ["x"], ["y"])], "negate", [x], [y])
+    snug.write(helper.make_model(graph).SerializeToString(), "model.onnx")
+    found = snug("plan", "model.onnx", "--largest", "n", "--memory-budget", "201K", "--json")
+    assert json.loads(found.stdout)["largest_bound"] == 100
