@@ -55,7 +55,10 @@ static void read_saved_state(Verification *verification, const char *path) {
     if (!global->is_mutable) {
       continue;
     }
-    const SnugFileTensor *tensor = snug_file_find(file, global->name);
+    // A weight is saved under its name in a weights file.
+    const SnugFileTensor *tensor =
+        global->file_name ? snug_file_find(file, global->file_name) : NULL;
+    tensor = tensor ? tensor : snug_file_find(file, global->name);
     if (!tensor) {
       fail_at(context, global->location, "'%s' has no tensor '%s'", path, global->name);
     }

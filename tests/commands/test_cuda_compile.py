@@ -16,9 +16,12 @@ CUDA = ("--target", "cuda")
 ONE_ARCH = (*CUDA, "--arch", "sm_80")
 ANALOGY = ROOT / "examples/analogy/analogy.snug"
 EXAMPLES = sorted((ROOT / "examples").rglob("*.snug"))
-SMALLER = {  # The whole networks are compiled in tests/pretrained.
+SMALLER = {  # Further layers would only repeat their kernels.
     "gpt2": ["-D", "LAYERS=1", "-D", "VOCABULARY=5000"],
     "resnet": ["-D", "BLOCKS=[1, 1, 1, 1]", "-D", "WIDTH=16"],
+    "transformer": ["-D", "LAYERS=1", "-D", "V=500", "--entry", "train"],
+    "transducer": ["-D", "STRIDES=[4]", "-D", "V=500", "--entry", "train"],
+    "word_lstm": ["-D", "LAYERS=1"],
 }
 NO_NVRTC = {"SNUG_NVRTC": "./missing.so"}
 MIB = 2**20

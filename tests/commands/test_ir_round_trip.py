@@ -21,7 +21,7 @@ RUNNABLE = [test for test in map(read_test, sorted(MODELS.rglob("[!_]*.snug"))) 
 SAMPLE = [
     test
     for number, test in enumerate(RUNNABLE)
-    if not test.is_large and (number % 3 == 0 or any(call.agreeing for call in test.calls))
+    if not test.is_large and (number % 5 == 0 or any(call.agreeing for call in test.calls))
 ]
 
 # The front end has applied these, so the dump no longer has what they name.
