@@ -97,6 +97,7 @@ typedef struct Product {
   const Dim *b_column_stride;
   Address c;
   const Dim *c_row_stride;
+  bool accumulates; // It is added to what `c` holds. Only for cuBLAS.
   Offsets a_rows;
   Offsets a_runs;
   const Dim *run_length;

@@ -120,8 +120,9 @@ static void print_kernel(Printer *printer, const Kernel *kernel) {
   print_axes(printer, kernel->rows, "for", NO_VECTOR);
   const Product *product = kernel->product;
   if (product) {
-    line(printer, "%s = %s @ %s", operand_text(printer, product->c),
-         operand_text(printer, product->a), operand_text(printer, product->b));
+    line(printer, "%s %s %s @ %s", operand_text(printer, product->c),
+         product->accumulates ? "+=" : "=", operand_text(printer, product->a),
+         operand_text(printer, product->b));
     line(printer, "  # %s rows, %s columns, depth %s", dim_text(product->rows),
          dim_text(product->columns), dim_text(product->depth));
     if (product->a_rows.offset) {

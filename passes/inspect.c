@@ -125,6 +125,12 @@ ContractShape contract_shape(const Node *node) {
                          .columns = shape_part(right, batch + depth, right.rank)};
 }
 
+Value *product_addend(const Node *sum, const Value *product) {
+  bool is_first = value_under(sum->inputs[0], &op_reshape) == product;
+  bool is_second = value_under(sum->inputs[1], &op_reshape) == product;
+  return is_first != is_second ? sum->inputs[is_first] : NULL;
+}
+
 typedef struct Collector {
   Context *context;
   Nodes nodes;

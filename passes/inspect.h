@@ -59,6 +59,9 @@ typedef struct ContractShape {
 
 ContractShape contract_shape(const Node *node);
 
+// The other operand of a sum of which just one is the product, perhaps reshaped. Otherwise null.
+Value *product_addend(const Node *sum, const Value *product);
+
 // Every node of a function, a node's blocks before the node.
 Nodes function_nodes(Context *context, const Function *function);
 

@@ -69,6 +69,9 @@ static void write_product(RoutineWriter *writer, Code *code, const Step *step) {
   write_size(writer, code, "b_column_stride", product->b_column_stride);
   write_matrix(writer, code, step, "c", product->c);
   write_size(writer, code, "c_row_stride", product->c_row_stride);
+  if (product->accumulates) {
+    code_line(code, ".accumulates = true,");
+  }
   code_line(code, ".workspace = %s,", routine_pointer(writer, LAST(step->operands)));
   code_line(code, ".workspace_bytes = %" PRId64 ",", LAST(step->operands).buffer->bytes);
   code_line(code, "});");

@@ -157,10 +157,23 @@ static void absorb(Grouper *grouper, Draft *draft, Draft *source) {
   source->is_absorbed = true;
 }
 
+// All that cuBLAS can do is add the product to what its result's place holds. It would not round a
+// 16-bit product first.
+static bool can_follow(const Grouper *grouper, const Node *node, const Value *product) {
+  if (grouper->storage->target->gemm != GEMM_CUBLAS) {
+    return true;
+  }
+  const Value *other = node->op == &op_add ? product_addend(node, product) : NULL;
+  return other && grouper->storage->is_stored[value_under(other, &op_reshape)->id] &&
+         other->type.shape.rank == node->results[0]->type.shape.rank &&
+         !snug_element_is_half(product->type.element);
+}
+
 static void try_epilogue(Grouper *grouper, Draft *draft, Draft *source, Read read) {
-  if (grouper->storage->target->gemm == GEMM_CUBLAS || draft->group.kind != GROUP_MAP ||
-      source->group.kind != GROUP_PRODUCT || source->group.nodes.count > 1 ||
-      read.access != ACCESS_SAME || grouper->readers[read.value->id] > 1 ||
+  if (!can_follow(grouper, LAST(draft->group.nodes), read.value) ||
+      draft->group.kind != GROUP_MAP || source->group.kind != GROUP_PRODUCT ||
+      source->group.nodes.count > 1 || read.access != ACCESS_SAME ||
+      grouper->readers[read.value->id] > 1 ||
       !is_within_fan_in(grouper, &source->group, &draft->group)) {
     return;
   }

@@ -162,11 +162,11 @@ static bool may_overwrite(const Placer *placer, const Group *group, const Value 
 }
 
 // Only what is written element by element, or part by part, can lie in a part of a larger tensor.
-static bool can_be_strided(const Target *target, const Value *value) {
+static bool can_be_strided(const Target *target, const Group *producer, const Value *value) {
   const Node *node = value->node;
   OpClass class = node->op->class;
   bool is_library_call =
-      class == CLASS_TOP_K || (class == CLASS_CONTRACT && target->gemm == GEMM_CUBLAS);
+      class == CLASS_TOP_K || (producer->kind == GROUP_PRODUCT && target->gemm == GEMM_CUBLAS);
   return !is_library_call && class != CLASS_BRANCH && class != CLASS_PACK && !base_of(value);
 }
 
@@ -179,7 +179,7 @@ static void make_offer(const Placer *placer, const Value *value, Offer offer, in
     return;
   }
   if (offer.place.strides &&
-      (life->readers > readers || !can_be_strided(placer->lowerer->target, value) ||
+      (life->readers > readers || !can_be_strided(placer->lowerer->target, life->producer, value) ||
        !shapes_differ_only_by_ones(value->type.shape, offer.shape))) {
     return;
   }

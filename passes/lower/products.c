@@ -232,7 +232,11 @@ void lower_product(Lowerer *lowerer, const Group *group) {
       dim_add(dim_multiply(shape_position(dims, outer_shape, outer), row_count), rows.start);
   const Dim *corner = dim_add(dim_multiply(first_row, column_count), columns.start);
   Place place = place_of(lowerer, result);
-  if (group->nodes.count > 1 || place.strides) {
+  if (is_whole && group->nodes.count > 1) {
+    lower_copy(lowerer, product_addend(LAST(group->nodes), node->results[0]), place);
+    maker.kernel->product->accumulates = true;
+  }
+  if (!is_whole && (group->nodes.count > 1 || place.strides)) {
     add_epilogue(&maker, group, first_row, column_count, rows, columns);
   } else {
     maker.kernel->product->c = maker_address(&maker, place.buffer, result->type.element,

@@ -55,7 +55,8 @@ typedef struct SnugCudaProduct {
   void *c;
   int64_t c_batch_stride;
   int64_t c_row_stride;
-  void *workspace; // In the arena.
+  bool accumulates; // The sum is added to `c`.
+  void *workspace;  // In the arena.
   int64_t workspace_bytes;
 } SnugCudaProduct;
 

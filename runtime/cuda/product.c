@@ -96,16 +96,18 @@ static void multiply(SnugSession *session, const SnugCudaProduct *product) {
   } else if (prepare(session, product)) {
     CUBLAS(session, cublasGemmStridedBatchedEx_64, session->cublas_handle, form_of(b), form_of(a),
            product->columns, product->rows, product->depth, one, product->b, type, b.step,
-           product->b_batch_stride, product->a, type, a.step, product->a_batch_stride, zero,
-           product->c, type, c.step, product->c_batch_stride, product->batches,
-           compute_type(session->model, product->element), SNUG_CUBLAS_GEMM_DEFAULT);
+           product->b_batch_stride, product->a, type, a.step, product->a_batch_stride,
+           product->accumulates ? one : zero, product->c, type, c.step, product->c_batch_stride,
+           product->batches, compute_type(session->model, product->element),
+           SNUG_CUBLAS_GEMM_DEFAULT);
     session->launch_count++;
   }
 }
 
 void snug_cuda_gemm(SnugWorker *worker, int site, const SnugCudaProduct *product) {
   SnugSession *session = snug_cuda_session(worker);
-  bool is_empty = product->batches == 0 || product->rows == 0 || product->columns == 0;
+  bool is_empty = product->batches == 0 || product->rows == 0 || product->columns == 0 ||
+                  (product->depth == 0 && product->accumulates);
   if (!is_empty && !snug_failed(worker) && snug_cuda_begin_lap(session, site)) {
     (product->depth == 0 ? clear_result : multiply)(session, product);
     snug_cuda_end_lap(session);
