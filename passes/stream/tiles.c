@@ -60,11 +60,14 @@ static bool is_made_in_tiles(const Tiler *tiler, const Member *user, int operand
   return producer && axis >= 0 && member_axis_of(producer, value->index) == axis;
 }
 
-// The member whose partial sum this one adds to, or null.
+// The member whose partial sum this one adds to, or null. A base that is a member only because
+// another operand reads it in tiles is no partial sum: it exists whole before the loop.
 static const Member *sum_continued(const Tiler *tiler, const Member *member) {
-  return member_accumulates(member) && member->node->block_count == 0
-             ? map_get(&tiler->members, member->node->inputs[0]->node)
-             : NULL;
+  if (!member_accumulates(member) || member->node->block_count > 0) {
+    return NULL;
+  }
+  const Member *base = map_get(&tiler->members, member->node->inputs[0]->node);
+  return base && member_kind(base) == FACTOR_REDUCED ? base : NULL;
 }
 
 static Outside outside_operands(const Tiler *tiler) {
