@@ -45,7 +45,7 @@ snug_library(snug_runtime_io runtime/io ${JANSSON_LIBRARY} ZLIB::ZLIB m)
 snug_library(snug_driver runtime/driver snug_runtime_core snug_runtime_io)
 
 snug_library(snug_support support)
-snug_library(snug_ir ir snug_support m)
+snug_library(snug_ir ir snug_support snug_runtime_core m)
 add_subdirectory(frontend)
 snug_library(snug_passes passes snug_ir snug_runtime_core snug_runtime_io)
 snug_library(snug_codegen codegen snug_ir ${CMAKE_DL_LIBS})

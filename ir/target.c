@@ -1,9 +1,9 @@
 // The CPUs that Snug knows.
 #include "ir/target.h"
 
-#include <sched.h>
 #include <string.h>
 
+#include "runtime/core/host.h"
 #include "runtime/cuda/limits.h"
 
 static const Target targets[] = {
@@ -28,11 +28,6 @@ static const char *native_cpu(void) {
   return "generic";
 }
 
-static int core_count(void) {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
 Target target_for_cpu(Context *context, const char *cpu) {
   const char *name = strcmp(cpu, "native") == 0 ? native_cpu() : cpu;
   for (int i = 0; i < COUNT_OF(targets); i++) {
@@ -44,7 +39,7 @@ Target target_for_cpu(Context *context, const char *cpu) {
       target.long_side = 256;
       target.alignment = 64;
       target.max_fan_in = 32;
-      target.max_threads = core_count();
+      target.max_threads = snug_host_cores();
       return target;
     }
   }

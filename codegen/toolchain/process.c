@@ -5,13 +5,13 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "runtime/core/host.h"
 #include "support/text.h"
 
 enum { LOG_BYTES = 4000 };
@@ -56,11 +56,6 @@ char *const *words_as_arguments(Context *context, Strings words) {
     arguments[i] = (char *)words.items[i];
   }
   return arguments;
-}
-
-static int core_count(void) {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
 // These two return 0 or an `errno`.
@@ -126,7 +121,7 @@ static const Job *wait_for_one(Context *context, Job *jobs, int count) {
 }
 
 const Job *jobs_run(Cache *cache, Job *jobs, int count) {
-  int cores = core_count();
+  int cores = snug_host_cores();
   const Job *failed = NULL;
   int started = 0;
   int running = 0;

@@ -5,6 +5,8 @@
 
 #include "runtime/core/host.h"
 
+#include "runtime/core/cgroup.h"
+
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
@@ -141,13 +143,19 @@ bool snug_host_runs(const char *cpu, char error[SNUG_ERROR_BYTES]) {
   return has_instructions(cpu, error);
 }
 
-int snug_host_cores(void) {
+static int allowed_cores(void) {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
     return CPU_COUNT(&allowed);
   }
   long online = sysconf(_SC_NPROCESSORS_ONLN);
   return online > 0 ? (int)online : 1;
+}
+
+int snug_host_cores(void) {
+  int allowed = allowed_cores();
+  int64_t quota = snug_cgroup_cores("");
+  return quota < allowed ? (int)quota : allowed;
 }
 
 int64_t snug_nanoseconds(void) {

@@ -9,7 +9,7 @@
 // Whether this machine runs code built for a model's `cpu`. If not, says what it lacks.
 bool snug_host_runs(const char *cpu, char error[SNUG_ERROR_BYTES]);
 
-// The cores that this thread may run on.
+// The cores that this thread may run on, or fewer if its control group's quota is less.
 int snug_host_cores(void);
 
 // A steady clock.

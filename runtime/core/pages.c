@@ -5,6 +5,7 @@
 
 #include "runtime/core/pages.h"
 
+#include "runtime/core/cgroup.h"
 #include "runtime/core/scalar.h"
 
 #include <stdio.h>
@@ -35,9 +36,9 @@ static int64_t read_number(const char *path, const char *label) {
 int64_t snug_pages_available(void) {
   int64_t memory_kib = read_number("/proc/meminfo", "MemAvailable:");
   int64_t swap_kib = read_number("/proc/meminfo", "SwapFree:");
-  int64_t container_limit = read_number("/sys/fs/cgroup/memory.max", "");
+  int64_t container_limit = snug_cgroup_memory("");
   int64_t available = memory_kib < 0 || swap_kib < 0 ? INT64_MAX : (memory_kib + swap_kib) * 1024;
-  return container_limit >= 0 && container_limit < available ? container_limit : available;
+  return snug_size_min(available, container_limit);
 }
 
 void *snug_pages_reserve(int64_t bytes) {

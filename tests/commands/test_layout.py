@@ -11,6 +11,7 @@ SHARED_WITH_COMPILER = (
     "runtime/io/",
     "runtime/core/element.h",
     "runtime/core/half.h",
+    "runtime/core/host.h",
     "runtime/core/topk.h",
     "runtime/cuda/limits.h",
 )
