@@ -1,4 +1,5 @@
 // What the vector extensions cannot say: single x86 instructions, each with a portable twin.
+// Those of aarch64 are in neon.h.
 //
 // Inline assembly spells an instruction once for both widths and both compilers, whose built-in
 // functions for them differ in name and change between versions.
@@ -14,6 +15,10 @@ SNUG_INLINE snug_vi32 snug_where_vi32(snug_vbool condition, snug_vi32 a, snug_vi
 SNUG_INLINE snug_vf32 snug_where_vf32(snug_vbool condition, snug_vf32 a, snug_vf32 b) {
   return (snug_vf32)snug_where_vi32(condition, (snug_vi32)a, (snug_vi32)b);
 }
+
+#ifdef __aarch64__
+#include "runtime/core/vector/neon.h"
+#endif
 
 #if SNUG_LANES > 4
 
@@ -50,10 +55,12 @@ SNUG_INLINE snug_vf32 snug_at_most(snug_vf32 x, snug_vf32 limit) {
 
 #else
 
+#ifndef __aarch64__
 SNUG_LIFT_UNARY(sqrt, f32)
 SNUG_LIFT_UNARY(round, f32)
 SNUG_LIFT_UNARY(floor, f32)
 SNUG_LIFT_UNARY(ceil, f32)
+#endif
 
 SNUG_INLINE snug_vf32 snug_at_least(snug_vf32 x, snug_vf32 limit) {
   return snug_where_vf32(x < limit, limit, x);
@@ -68,7 +75,7 @@ SNUG_INLINE snug_vf32 snug_at_most(snug_vf32 x, snug_vf32 limit) {
 #if SNUG_LANES == 16 || (SNUG_LANES == 8 && defined(__F16C__))
 SNUG_INSTRUCTION(snug_vf32, snug_cast_vf16_vf32, snug_vf16, "vcvtph2ps")
 SNUG_INSTRUCTION(snug_vf16, snug_cast_vf32_vf16, snug_vf32, "vcvtps2ph $8,")
-#else
+#elif !defined(__aarch64__)
 SNUG_UNARY_BY_LANE(snug_vf32, snug_cast_vf16_vf32, snug_vf16, snug_f16_to_f32)
 SNUG_UNARY_BY_LANE(snug_vf16, snug_cast_vf32_vf16, snug_vf32, snug_f32_to_f16)
 #endif
@@ -106,6 +113,8 @@ SNUG_INLINE uint32_t snug_true_lanes(snug_vbool mask) {
   return (uint16_t)__builtin_ia32_cvtd2mask512(mask);
 #elif SNUG_LANES == 8
   return (uint32_t)__builtin_ia32_movmskps256((snug_vf32)mask);
+#elif defined(__aarch64__)
+  return snug_neon_add_lanes(mask & (snug_vi32){1, 2, 4, 8});
 #else
   return (uint32_t)((mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8));
 #endif
