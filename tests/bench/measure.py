@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tests.harness.compiler import run
@@ -28,7 +29,8 @@ def alternate(contenders: dict[str, Callable[[], float]], rounds: int) -> dict[s
         turn = number % len(names)  # So that none always follows the same other.
         for name in names[turn:] + names[:turn]:
             samples[name].append(contenders[name]())
-        print(f"round {number + 1} of {rounds}", end="\r", file=sys.stderr)
+        if sys.stderr.isatty():
+            print(f"round {number + 1} of {rounds}", end="\r", file=sys.stderr)
     return samples
 
 
@@ -37,13 +39,29 @@ def use_empty_cache(folder: Path) -> None:
     os.environ["SNUG_CACHE"] = str(folder / "cache")
 
 
-def fma_peak(folder: Path, threads: int) -> float:
-    """The GFLOP/s that the machine can do just now."""
-    program = folder / "fma_peak"
+@contextlib.contextmanager
+def on_cores(count: int) -> Iterator[None]:
+    """Keeps the processes that are started meanwhile to the same few cores."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[-count:])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def probe(source: Path, folder: Path, cpu: str, *arguments: int) -> float:
+    """The figure that a small C program prints. It is compiled on first use."""
+    program = folder / f"{source.stem}-{cpu}"
     if not program.exists():
-        flags = ["-O2", "-march=native", "-ffp-contract=fast", "-pthread"]
-        run(C_COMPILER, *flags, Path(__file__).with_name("fma_peak.c"), "-o", program)
-    return float(run(program, threads))
+        flags = ["-O2", f"-march={cpu}", "-ffp-contract=fast", "-pthread"]
+        run(C_COMPILER, *flags, source, "-o", program)
+    return float(run(program, *arguments))
+
+
+def fma_peak(folder: Path, threads: int, cpu: str = "native") -> float:
+    """The GFLOP/s that the machine can do just now."""
+    return probe(Path(__file__).with_name("fma_peak.c"), folder, cpu, threads)
 
 
 def describe_machine(threads: int) -> str:

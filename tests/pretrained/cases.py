@@ -14,6 +14,10 @@ EXPORTERS = ("torchscript", "dynamo")
 BOUNDS = {"bert": {"batch": 8, "length": 128}, "bilstm": {"batch": 8, "length": 64}}
 
 
+def models_folder() -> Path:
+    return Path(os.environ.get("SNUG_MODELS", ROOT / "build" / "models")).resolve()
+
+
 @dataclass(frozen=True)
 class Case:
     network: str
@@ -30,7 +34,7 @@ class Case:
 
     @property
     def folder(self) -> Path:
-        return Path(os.environ.get("SNUG_MODELS", ROOT / "build" / "models")).resolve() / str(self)
+        return models_folder() / str(self)
 
     @property
     def flags(self) -> list[str]:

@@ -13,7 +13,7 @@ import torch
 
 from tests.harness.compiler import save_arrays
 from tests.pretrained.cases import Case
-from tests.pretrained.networks import NETWORKS, Fields, Network
+from tests.pretrained.networks import Fields, Network, seeded
 
 
 def write_calls(network: Network, folder: Path) -> None:
@@ -26,7 +26,7 @@ def write_calls(network: Network, folder: Path) -> None:
             save_arrays(folder / f"{side}_{number}.npz", arrays)
 
 
-def write_model(network: Network, path: Path, dynamo: bool) -> None:
+def write_model(network: Network, path: Path, dynamo: bool, opset: int | None = None) -> None:
     example = network.calls[0]
     options: dict[str, object] = {"dynamic_axes": network.dims}
     if dynamo:
@@ -40,6 +40,7 @@ def write_model(network: Network, path: Path, dynamo: bool) -> None:
         input_names=list(example),
         output_names=network.outputs,
         dynamo=dynamo,
+        opset_version=opset,
         **options,
     )
 
@@ -49,9 +50,7 @@ def export(case: Case) -> None:
     draft = case.folder.with_suffix(".draft")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
-    torch.manual_seed(0)
-    network = NETWORKS[case.network](case.small)
-    network.module.eval()
+    network = seeded(case.network, case.small)
     with torch.no_grad():
         write_calls(network, draft)
         write_model(network, draft / "model.onnx", case.exporter == "dynamo")

@@ -54,12 +54,11 @@ def on_images(module: nn.Module, size: int) -> Network:
     return Network(module, ["y"], [{"x": torch.randn(1, 3, size, size)}])
 
 
-def resnet50(small: bool) -> Network:
+def resnet(depth: int, small: bool) -> Network:
     if not small:
-        return on_images(timm.create_model("resnet50.a1_in1k", pretrained=True), 224)
-    module = timm.models.ResNet(
-        timm.models.resnet.Bottleneck, (1, 1, 1, 1), num_classes=10, channels=(4, 4, 8, 8)
-    )
+        return on_images(timm.create_model(f"resnet{depth}.a1_in1k", pretrained=True), 224)
+    block = timm.models.resnet.Bottleneck if depth >= 50 else timm.models.resnet.BasicBlock
+    module = timm.models.ResNet(block, (1, 1, 1, 1), num_classes=10, channels=(4, 4, 8, 8))
     return on_images(calibrated(module, 32), 32)
 
 
@@ -96,11 +95,11 @@ def vit(small: bool) -> Network:
     return of_transformers(model, ["logits"], [{"pixel_values": torch.randn(1, 3, size, size)}])
 
 
-def bert(small: bool) -> Network:
+def bert(name: str, small: bool) -> Network:
     if small:
         model = transformers.BertModel(transformers.BertConfig(vocab_size=99, **SMALL_ENCODER))
     else:
-        model = transformers.BertModel.from_pretrained("google-bert/bert-base-uncased")
+        model = transformers.BertModel.from_pretrained(name)
 
     def call(*lengths: int) -> Inputs:
         shape = len(lengths), max(lengths)
@@ -184,12 +183,22 @@ def bilstm(small: bool) -> Network:
 
 
 NETWORKS: dict[str, Callable[[bool], Network]] = {
-    "resnet50": resnet50,
+    "resnet18": lambda small: resnet(18, small),
+    "resnet50": lambda small: resnet(50, small),
     "mobilenetv2": lambda small: mobile_network("mobilenetv2_100", small),
     "efficientnet": lambda small: mobile_network("efficientnet_b0", small),
     "vit": vit,
     "unet": unet,
-    "bert": bert,
+    "bert": lambda small: bert("google-bert/bert-base-uncased", small),
+    "minilm": lambda small: bert("sentence-transformers/all-MiniLM-L6-v2", small),
     "whisper": whisper_encoder,
     "bilstm": bilstm,
 }
+
+
+def seeded(name: str, small: bool) -> Network:
+    """Ready for inference, and the same in every process."""
+    torch.manual_seed(0)
+    network = NETWORKS[name](small)
+    network.module.eval()
+    return network
