@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import shutil
 import statistics
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.bench import measure
-from tests.bench.speed.contest import Contender
+from tests.bench.speed.contest import Contender, check_agreement
 from tests.bench.speed.rows import Row
 from tests.harness.compiler import Word, compiler_path, plan, run, variables
 from tests.harness.machine import peak_memory
@@ -53,11 +54,16 @@ def start_seconds(command: Sequence[Word]) -> float:
 
 
 def snug_contender(library: Path, row: Row, threads: int) -> Contender:
-    """The library's header tells which sizes its entry takes."""
+    """Its outputs are checked. The library's header tells which sizes the entry takes."""
     names = re.findall(r"^//\s+size\s+(\w+):", header_of(library).read_text(), re.MULTILINE)
     sizes = [{"batch": row.batch, "length": row.length}[name] for name in names]
     files = {"library": library, "inputs": row.inputs(), "outputs": row.outputs()}
-    return Contender("snug_model", None, threads=threads, sizes=sizes, **files)
+    with contextlib.ExitStack() as on_failure:
+        contender = Contender("snug_model", None, threads=threads, sizes=sizes, **files)
+        on_failure.enter_context(contender)
+        check_agreement(f"{library.name} on {row.name}", contender.outputs(), row.wanted())
+        on_failure.pop_all()
+    return contender
 
 
 def header_of(library: Path) -> Path:

@@ -9,6 +9,7 @@ import contextlib
 import json
 import os
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -103,9 +104,13 @@ class Contender:
         print(json.dumps(request), file=self.process.stdin, flush=True)
         return self.reply()
 
-    def burst(self, task: int = 0, seconds: float = BURST_SECONDS) -> float:
+    def times(self, task: int, seconds: float) -> list[float]:
         with self.running():
-            return float(self.ask("burst", task, seconds))
+            return list(self.ask("burst", task, seconds))
+
+    def burst(self, task: int = 0, seconds: float = BURST_SECONDS) -> float:
+        """One sample: the median time of a short run of calls."""
+        return statistics.median(self.times(task, seconds))
 
     def outputs(self, task: int = 0) -> list[Array]:
         path = self.folder / "outputs.npz"
@@ -117,7 +122,10 @@ class Contender:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return 1024 * int(status.partition("VmHWM:")[2].split()[0])
 
+    def threads(self) -> list[Path]:
+        return list(Path(f"/proc/{self.process.pid}/task").iterdir())
+
     def cpu_seconds(self) -> float:
         """What all its threads have used so far."""
-        files = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
-        return sum(int(file.read_text().split()[0]) for file in files) / 1e9
+        texts = ((thread / "schedstat").read_text() for thread in self.threads())
+        return sum(int(text.split()[0]) for text in texts) / 1e9

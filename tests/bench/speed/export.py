@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import shutil
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -95,15 +95,14 @@ WRITERS: dict[str, Callable[[Row, Path], None]] = {
 
 
 def export(row: Row, form: str) -> None:
-    """The folder appears whole or not at all."""
-    folder = row.folder / form
-    draft = folder.with_suffix(".draft")
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir(parents=True)
-    with torch.no_grad():
+    """The folder appears whole or not at all. One that exists by then stays."""
+    row.folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="draft-", dir=row.folder) as place, torch.no_grad():
+        draft = Path(place, form)
+        draft.mkdir()
         WRITERS[form](row, draft / "model.onnx")
-    shutil.rmtree(folder, ignore_errors=True)
-    draft.rename(folder)
+        if not (row.folder / form).exists():
+            draft.rename(row.folder / form)
 
 
 if __name__ == "__main__":

@@ -64,7 +64,7 @@ def new_parser(cores: int) -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("parts", nargs="*", metavar="PART", help="default: all")
-    add("--rows", nargs="+", default=[], metavar="NAME", help="such as resnet18 or minilm-1x128")
+    add("--rows", nargs="+", default=[], metavar="NAME", help="such as bert, vit-8 or skinny")
     add("--rounds", type=positive, default=20, metavar="N", help="default: 20")
     counts = sorted({1, cores})
     add("--threads", type=positive, nargs="+", default=counts, metavar="N", help="default: 1, all")

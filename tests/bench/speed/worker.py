@@ -10,7 +10,6 @@ from __future__ import annotations
 import importlib
 import json
 import os
-import statistics
 import sys
 import time
 
@@ -19,16 +18,16 @@ import numpy as np
 from tests.bench.speed.engines import Task
 
 
-def burst(task: Task, seconds: float) -> float:
-    """The median time of the work, after a call that wakes the threads and fills the caches."""
+def burst(task: Task, seconds: float) -> list[float]:
+    """The times of the work, after a call that wakes the threads and fills the caches."""
     task.call()
     times: list[float] = []
     end = time.perf_counter() + seconds
     while not times or time.perf_counter() < end:
         start = time.perf_counter()
         task.call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) / task.repeats
+        times.append((time.perf_counter() - start) / task.repeats)
+    return times
 
 
 def main(engine: str, arguments: str) -> None:
@@ -42,7 +41,7 @@ def main(engine: str, arguments: str) -> None:
     for line in sys.stdin:
         action, number, argument = json.loads(line)
         if action == "burst":
-            print(burst(tasks[number], argument), file=replies)
+            print(json.dumps(burst(tasks[number], argument)), file=replies)
         else:
             np.savez(argument, *tasks[number].outputs())
             print("null", file=replies)
