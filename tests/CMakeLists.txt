@@ -10,7 +10,8 @@ set(SNUG_TEST_CACHE ${CMAKE_CURRENT_BINARY_DIR}/cache CACHE PATH
     "Where the tests keep compiled code; several builds may share it")
 
 set(test_environment "SNUG=$<TARGET_FILE:snug>" "SNUG_CACHE=${SNUG_TEST_CACHE}"
-    "SNUG_EMULATOR=${CMAKE_CURRENT_BINARY_DIR}/emulator")
+    "SNUG_EMULATOR=${CMAKE_CURRENT_BINARY_DIR}/emulator"
+    "SNUG_AARCH64=${CMAKE_CURRENT_BINARY_DIR}/aarch64")
 
 # Registers a command that runs in the repository's root. Status 77 reports it as skipped.
 function(snug_test name)
@@ -21,6 +22,10 @@ function(snug_test name)
     LABELS "${test_LABELS}"
     SKIP_RETURN_CODE 77
     TIMEOUT 900)
+  # The long kinds start first, so that no core idles while the last test ends.
+  if(name MATCHES "^(onnx|random|commands)/")
+    set_tests_properties(${name} PROPERTIES COST 1000)
+  endif()
 endfunction()
 
 add_subdirectory(emulator)
@@ -40,12 +45,13 @@ foreach(source ${unit_tests})
   snug_test(unit/${name} COMMAND ${name} LABELS unit sanitize)
 endforeach()
 
-# Builds the runtime's core, and the tests of its vector code, for one instruction set.
+# Builds the runtime's kernels, and the tests of its vector code, for one instruction set.
 function(snug_width_tests width)
-  get_target_property(core_sources snug_runtime_core SOURCES)
-  add_library(core_${width} STATIC EXCLUDE_FROM_ALL ${core_sources})
+  get_target_property(kernels snug_runtime_core SOURCES)
+  list(FILTER kernels INCLUDE REGEX "/runtime/core/kernels/")
+  add_library(core_${width} STATIC EXCLUDE_FROM_ALL ${kernels})
   target_compile_options(core_${width} PUBLIC -ffp-contract=fast ${ARGN})
-  target_link_libraries(core_${width} PUBLIC Threads::Threads m)
+  target_link_libraries(core_${width} PUBLIC snug_runtime_core)
   foreach(source ${width_tests})
     get_filename_component(name ${source} NAME_WE)
     add_executable(${name}_${width} ${source})
@@ -65,12 +71,15 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
                       SNUG_RUNS_v4)
   snug_width_tests(v3 -march=x86-64-v3)
   snug_width_tests(v4 -march=x86-64-v4)
+  if(NOT SNUG_SANITIZE)
+    add_subdirectory(aarch64)
+  endif()
 endif()
 
 # The commands, and the layout of the sources
 
 # These measure memory, time or size, which a sanitizer distorts, or test no C code.
-set(unsanitized "model_runner|packing|memory_contract|budget$|scale|examples|layout|cuda_compile")
+set(unsanitized "model_runner|footprint|packing|memory_contract|budget$|scale|examples|layout|cuda_compile")
 file(GLOB command_tests CONFIGURE_DEPENDS commands/test_*.py)
 foreach(source ${command_tests})
   get_filename_component(name ${source} NAME_WE)

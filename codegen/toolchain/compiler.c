@@ -8,35 +8,86 @@
 
 #include "support/text.h"
 
-// How a compiler or a linker names something that is missing, and where to get it.
-static const struct {
-  const char *symptom;
+typedef struct Requirement {
+  const char *symptoms[3]; // How a compiler or a linker names it when it is missing.
   const char *library;
   const char *package;
-} requirements[] = {
-    {"jansson.h", "Jansson", "libjansson-dev"},
-    {"libjansson.a", "Jansson, as a static library", "libjansson-dev"},
-    {"zlib.h", "zlib", "zlib1g-dev"},
-    {"libz.a", "zlib, as a static library", "zlib1g-dev"},
-    {"cblas.h", "OpenBLAS", "libopenblas-dev"},
-    {"openblas", "OpenBLAS", "libopenblas-dev"},
-    {"stdint.h", "the C library's headers", "libc6-dev"},
-    {"stdio.h", "the C library's headers", "libc6-dev"},
-    {"crti.o", "the C library's start-up files", "libc6-dev"},
+  bool is_for_driver;
+} Requirement;
+
+// The last is the C library, of which a cross compiler has a copy of its own.
+static const Requirement requirements[] = {
+    {{"jansson.h", "libjansson.a"}, "Jansson", "libjansson-dev", true},
+    {{"zlib.h", "libz.a"}, "zlib", "zlib1g-dev", true},
+    {{"cblas.h", "openblas"}, "OpenBLAS", "libopenblas-dev", false},
+    {{"stdint.h", "stdio.h", "crti.o"}, "the C library's development files", "libc6-dev", false},
 };
 
-static const char *advice_for(Context *context, const char *output) {
+static bool is_missing(const Requirement *requirement, const char *output) {
   if (!strstr(output, "No such file") && !strstr(output, "not found") &&
       !strstr(output, "cannot find") && !strstr(output, "unable to find")) {
-    return "";
+    return false;
   }
-  for (int i = 0; i < COUNT_OF(requirements); i++) {
-    if (strstr(output, requirements[i].symptom)) {
-      return string_format(context, "\nThis needs %s. On Debian or Ubuntu: sudo apt install %s",
-                           requirements[i].library, requirements[i].package);
+  for (int i = 0; i < COUNT_OF(requirement->symptoms) && requirement->symptoms[i]; i++) {
+    if (strstr(output, requirement->symptoms[i])) {
+      return true;
     }
   }
-  return "";
+  return false;
+}
+
+// Debian's name for the architecture that a machine's or a compiler's name starts with, unless that
+// is the host's.
+static const char *foreign_architecture(const char *name) {
+  struct utsname host;
+  if (!name || (uname(&host) == 0 && string_starts_with(name, host.machine))) {
+    return NULL;
+  }
+  if (string_starts_with(name, "aarch64")) {
+    return "arm64";
+  }
+  return string_starts_with(name, "x86_64") ? "amd64" : NULL;
+}
+
+static const char *install_command(Context *context, const Requirement *requirement,
+                                   const char *foreign) {
+  if (!foreign) {
+    return string_format(context, "sudo apt install %s", requirement->package);
+  }
+  if (requirement == &requirements[COUNT_OF(requirements) - 1]) {
+    return string_format(context, "sudo apt install %s-%s-cross", requirement->package, foreign);
+  }
+  return string_format(
+      context, "sudo dpkg --add-architecture %s && sudo apt update && sudo apt install %s:%s",
+      foreign, requirement->package, foreign);
+}
+
+static const char *advice_for(const Compiler *compiler, const char *output) {
+  Context *context = compiler->cache->context;
+  const char *foreign = foreign_architecture(compiler->machine);
+  Text advice = text_new(context);
+  bool library_would_do = false;
+  for (int i = 0; i < COUNT_OF(requirements); i++) {
+    if (is_missing(&requirements[i], output)) {
+      text_format(&advice, "\nThis needs %s%s%s. On Debian or Ubuntu: %s", requirements[i].library,
+                  foreign ? " for " : "", foreign ? foreign : "",
+                  install_command(context, &requirements[i], foreign));
+      library_would_do = requirements[i].is_for_driver;
+    }
+  }
+  if (library_would_do) {
+    text_append(&advice, "\nA library (--emit lib) needs neither Jansson nor zlib.");
+  }
+  return text_string(&advice);
+}
+
+static const char *compiler_packages(Context *context, const char *program) {
+  const char *foreign = foreign_architecture(path_name(program));
+  if (!foreign) {
+    return "gcc libc6-dev";
+  }
+  return string_format(context, "gcc-%s-linux-gnu libc6-dev-%s-cross",
+                       strcmp(foreign, "arm64") == 0 ? "aarch64" : "x86-64", foreign);
 }
 
 void compiler_run(const Compiler *compiler, Job *jobs, int count) {
@@ -49,8 +100,8 @@ void compiler_run(const Compiler *compiler, Job *jobs, int count) {
   if (failed->start_error && strcmp(program, compiler->program.items[0]) == 0) {
     fail_with(context, STATUS_BAD_INPUT,
               "cannot run the C compiler '%s': %s\nInstall GCC or Clang (on Debian or Ubuntu: sudo "
-              "apt install gcc libc6-dev), or name one with --cc.",
-              program, strerror(failed->start_error));
+              "apt install %s), or name one with --cc.",
+              program, strerror(failed->start_error), compiler_packages(context, program));
   }
   if (failed->start_error) {
     fail_with(context, STATUS_BAD_INPUT,
@@ -61,7 +112,7 @@ void compiler_run(const Compiler *compiler, Job *jobs, int count) {
   fail_with(context, STATUS_BAD_INPUT, "%s '%s' failed%s%.*s%s",
             strcmp(program, compiler->program.items[0]) == 0 ? "the C compiler" : "the tool",
             program, length ? ":\n" : "", length, failed->output,
-            advice_for(context, failed->output));
+            advice_for(compiler, failed->output));
 }
 
 Job compiler_job(const Compiler *compiler, const char *flags) {

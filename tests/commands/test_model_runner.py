@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.harness import aarch64
 from tests.models.check import Checker
 from tests.models.configurations import CONFIGURATIONS, Device, configurations_of
 from tests.models.script import read_test
@@ -44,6 +45,16 @@ def test_an_unmet_expectation_is_reported(tmp_path, script, complaint):
     assert complaint in found
 
 
+@pytest.mark.skipif(not aarch64.is_emulated(), reason="needs a cross compiler")
+def test_unmet_expectations_are_reported_under_qemu(tmp_path):
+    path = tmp_path / "test.snug"
+    calls = ["[1, 2]).gives(at=0", "[1, 2]).fails(", "[1]).fails('absent'", "[1]", "[3, 4]"]
+    path.write_text(MODEL + "".join(f"#: call(x={call})\n" for call in calls))
+    found = Checker(read_test(path), tmp_path).check([c for c in CONFIGURATIONS if c.is_aarch64])
+    wanted = ["at differs", "does not fail", "fails with", "fails with"]
+    assert all(text in complaint for text, complaint in zip(wanted, found, strict=True))
+
+
 @pytest.mark.parametrize(
     ("script", "count"), [("error('missing')", 0), ("error('other')", 1), ("error(line=2)", 1)]
 )
@@ -66,4 +77,5 @@ def test_cuda_is_left_out_only_for_a_reason(tmp_path, script, emulated, on_a_gpu
     path = tmp_path / "test.snug"
     path.write_text(f"{MODEL}#: {script}\n")
     for device, names in [(Device(), emulated), (Device(False), on_a_gpu or emulated)]:
-        assert [c.name for c in configurations_of(read_test(path), device)] == names.split()
+        chosen = configurations_of(read_test(path), device)
+        assert [c.name for c in chosen if not c.is_aarch64] == names.split()

@@ -92,6 +92,20 @@ def test_another_architecture_needs_a_cross_compiler(snug):
     assert "aarch64-linux-gnu-gcc" in result.stderr
 
 
+@on_x86
+def test_a_cross_compiler_names_the_packages_of_its_architecture(snug):
+    words = ["compile", snug.write(DOUBLE), "-o", "out", "--cpu", "aarch64", "--cc"]
+    message = snug(*words, "/nowhere/aarch64-linux-gnu-gcc", status=1).stderr
+    assert "apt install gcc-aarch64-linux-gnu libc6-dev-arm64-cross" in message
+    body = """case "$*" in
+      *-dumpmachine*) echo aarch64-linux-gnu; exit;;
+      *" -c "*) echo "cannot find jansson.h"; echo "cannot find zlib.h"; exit 1;;
+    esac"""
+    message = snug(*words, script(snug, "cc", body), status=1).stderr
+    for advice in "--add-architecture arm64", "libjansson-dev:arm64", "zlib1g-dev:arm64", "--emit":
+        assert advice in message
+
+
 def test_the_c_compiler_may_carry_flags_that_the_host_cannot_load(snug):
     flags = "cc -O0 -fsanitize=address,undefined"
     snug("compile", *product_model(snug, 2), "-o", "out", "--cc", flags)

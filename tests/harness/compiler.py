@@ -103,6 +103,14 @@ class Signature:
     outputs: dict[str, str]
 
 
+def choose(signatures: Sequence[Signature], entry: str | None) -> Signature:
+    """That of the named entry, or of the only one."""
+    found = [signature for signature in signatures if entry in (None, signature.name)]
+    if len(found) != 1:
+        raise CheckError(f"{len(found)} entries match the name {entry}")
+    return found[0]
+
+
 @dataclass
 class Executable:
     """A compiled model. The files that its calls need are kept beside it."""
@@ -120,15 +128,14 @@ class Executable:
         return dict(json.loads(run(self.path, "info", "--json")))
 
     def signature(self, entry: str | None) -> Signature:
-        """That of the named entry, or of the only one."""
-        found = [item for item in self.info["entries"] if entry in (None, item["name"])]
-        if len(found) != 1:
-            raise CheckError(f"{len(found)} entries match the name {entry}")
-        inputs, outputs = (
-            {port["name"]: port["type"] for port in found[0][side]}
-            for side in ("inputs", "outputs")
-        )
-        return Signature(found[0]["name"], inputs, outputs)
+        signatures = []
+        for item in self.info["entries"]:
+            inputs, outputs = (
+                {port["name"]: port["type"] for port in item[side]}
+                for side in ("inputs", "outputs")
+            )
+            signatures.append(Signature(item["name"], inputs, outputs))
+        return choose(signatures, entry)
 
     def arguments(self, entry: str | None, inputs: Mapping[str, ArrayLike]) -> list[Word]:
         """Writes the inputs in their declared types, and gives the words that make the call."""

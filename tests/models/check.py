@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from tests.harness.aarch64 import CallError, Emulated
 from tests.harness.compiler import (
     CheckError,
     Executable,
+    Signature,
     Word,
     attempt,
+    choose,
     compiler_path,
     plan,
     require,
@@ -23,7 +27,7 @@ from tests.harness.compiler import (
 )
 from tests.harness.values import Array, difference
 from tests.models.configurations import EMULATOR, Configuration, Device, is_only_for_cuda
-from tests.models.script import Call, CompileError, ModelTest
+from tests.models.script import CompileError, ModelTest
 
 # Plans and dumps are made for this machine, which need not be the one at hand.
 REFERENCE_MACHINE = {"--cpu": "x86-64-v3", "--max-threads": "2"}
@@ -109,6 +113,10 @@ class Checker:
         # Named after the model, it shares its compiled kernels with `snug verify`.
         path = self.folder / configuration.name / self.test.path.stem
         path.parent.mkdir(exist_ok=True)
+        if configuration.is_aarch64:
+            with closing(Emulated(self.test.path, path.parent, *options)) as model:
+                yield from list(self.check_emulated_calls(configuration.name, model))
+            return
         with variables(next(iter(environments.values()))):
             executable = Executable.compile(self.test.path, path, *options)
         executable.launcher = self.device.launcher if configuration.is_cuda else ()
@@ -138,16 +146,40 @@ class Checker:
                 # With --load, `snug verify` takes the whole program, which is compiled already.
                 if "--load" not in words and not executable.info["states"]:
                     words += load
-                yield from (f"{place}: {fault}" for fault in self.faults(number, call, executable))
+                outputs = executable.outputs()
+                # The order of a GPU's threads must not change a bit.
+                earlier = self.first_bits.setdefault((executable.path, number), outputs)
+                faults = self.faults(number, executable.signature(call.entry), outputs, earlier)
+                yield from (f"{place}: {fault}" for fault in faults)
                 if verified is not None:
                     snug("verify", self.test.path, *verified, *words)
             except CheckError as error:
                 yield f"{place}: {error}"
 
-    def faults(self, number: int, call: Call, executable: Executable) -> Iterator[str]:
-        """What is wrong with the outputs of a call that was just made."""
-        outputs = executable.outputs()
-        signature = executable.signature(call.entry)
+    def check_emulated_calls(self, label: str, model: Emulated) -> Iterator[str]:
+        for number, call in enumerate(self.test.calls):
+            place = f"{self.test.path}:{call.line}: {label}"
+            signature = choose(model.signatures, call.entry)
+            try:
+                outputs = model.call(signature, call.inputs)
+            except CallError as error:
+                if call.failure is None or any(text not in str(error) for text in call.failure):
+                    yield f"{place}: the call fails with {str(error)!r}"
+                continue
+            if call.failure is not None:
+                yield f"{place}: the call does not fail"
+            faults = self.faults(number, signature, outputs, outputs)
+            yield from (f"{place}: {fault}" for fault in faults)
+
+    def faults(
+        self,
+        number: int,
+        signature: Signature,
+        outputs: dict[str, Array],
+        earlier: dict[str, Array],
+    ) -> Iterator[str]:
+        """What is wrong with the outputs of a call, which must have the bits of `earlier`."""
+        call = self.test.calls[number]
         unknown = {*call.close, *call.exact, *call.agreeing} - outputs.keys()
         if unknown:
             raise CheckError(f"{signature.name} has no output {min(unknown)}")
@@ -156,8 +188,6 @@ class Checker:
         for name in call.agreeing:
             first = self.first_results.setdefault((number, name), outputs[name])
             wanted.append((name, first, False))
-        # The order of a GPU's threads must not change a bit.
-        earlier = self.first_bits.setdefault((executable.path, number), outputs)
         if earlier is not outputs:
             wanted += [(name, value, True) for name, value in earlier.items()]
         for name, value, exactly in wanted:

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tests.harness import emulator, machine
+from tests.harness import aarch64, emulator, machine
 from tests.models.script import ModelTest
 
 CPU_OPTIONS = {"--cpu", "--gemm", "--max-threads"}
@@ -29,10 +29,15 @@ class Configuration:
     def is_cuda(self) -> bool:
         return bool(self.orders)
 
+    @property
+    def is_aarch64(self) -> bool:
+        return self.options == aarch64.OPTIONS
+
 
 CONFIGURATIONS = (
     Configuration("native", verifies=True),
     Configuration("avx2", ("--cpu", "x86-64-v3"), lambda: machine.has("avx2")),
+    Configuration("aarch64", aarch64.OPTIONS, aarch64.is_emulated, suits_large_tests=False),
     Configuration("openblas", ("--cpu", "generic", "--gemm", "openblas")),
     Configuration("tiled", ("--tile", "2"), suits_large_tests=False),
     Configuration("cuda", orders=emulator.ORDERS),
@@ -79,6 +84,8 @@ def configurations_of(test: ModelTest, device: Device = EMULATOR) -> list[Config
     chosen = [known[name] for name in test.configurations or known]
     if not any(configuration.is_cuda for configuration in chosen):
         chosen += [configuration for configuration in CONFIGURATIONS if configuration.is_cuda]
+    if known["aarch64"] not in chosen:
+        chosen.append(known["aarch64"])
     suits_cpu = not is_only_for_cuda(test)
     suits_cuda = CPU_OPTIONS.isdisjoint(test.options) and (test.emulates or not device.is_emulated)
     return [
