@@ -142,7 +142,8 @@ void emit_api(Emitter *emitter, Code *header, Code *code) {
               "#define %s_TOTAL_BYTES INT64_C(%" PRId64 ")\n\n"
               "// What one context takes, or must be given as SnugOptions.memory.\n"
               "#define %s_CONTEXT_BYTES INT64_C(%" PRId64 ")\n\n"
-              "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n"
+              "#ifdef __cplusplus\nextern \"C\" {\n#endif\n"
+              "#pragma GCC visibility push(default)\n\n"
               "extern const SnugModel %s_model;\n\n"
               "// `options` and `error` may be null. End the context with snug_destroy.\n%s;\n",
               name, macro, macro, macro, plan->total_bytes, macro,
@@ -151,5 +152,6 @@ void emit_api(Emitter *emitter, Code *header, Code *code) {
   code_line(code, "return snug_create(&%s_model, options, context, error);", name);
   code_line(code, "}");
   write_entries(emitter, header, code);
-  text_append(&header->text, "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n");
+  text_append(&header->text,
+              "\n#pragma GCC visibility pop\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n");
 }

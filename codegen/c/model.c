@@ -247,7 +247,11 @@ void emit_model(Emitter *emitter, Code *code) {
   const Program *program = emitter->program;
   const char *name = emitter->options->name;
   int entry_count = write_functions(emitter, code);
+  bool needs_courier = program->target.kind == TARGET_CPU && program->plan.offloaded_bytes > 0;
   code_line(code, "extern const char %s_constants[];", name);
+  if (needs_courier) {
+    code_line(code, "extern const SnugBackend snug_offloading_backend;");
+  }
   code_blank(code);
   code_line(code, "const SnugModel %s_model = {", name);
   code_line(code, ".name = \"%s\",", name);
@@ -266,6 +270,9 @@ void emit_model(Emitter *emitter, Code *code) {
   write_states(emitter, code);
   write_sites(emitter, code);
   code_line(code, ".initialize = initialize,");
+  if (needs_courier) {
+    code_line(code, ".backend = &snug_offloading_backend,");
+  }
   emitter->dialect->write_model_fields(emitter, code);
   code_line(code, "};");
 }

@@ -16,6 +16,7 @@ typedef struct Build {
   const Compiler *compiler;
   const Package *package;
   SourceFiles sources;
+  Digest *digests; // Of each source's text.
   Vector(Object) objects;
   const char *constants; // Their object.
 } Build;
@@ -44,10 +45,14 @@ static const char *object_path(const Build *build, SourceFile source) {
   digest_bytes(&key, source.text, source.length);
   FOR_EACH (header, build->sources) {
     if (string_ends_with(header.path, ".h") && may_include(source, header)) {
-      digest_bytes(&key, header.text, header.length);
+      digest_bytes(&key, &build->digests[header_at], sizeof(Digest));
     }
   }
   return cache_path(build->compiler->cache, path_stem(build->context, source.path), key, ".o");
+}
+
+static bool makes_object(SourceFile source) {
+  return string_ends_with(source.path, ".c") || string_ends_with(source.path, ".S");
 }
 
 static Build plan_build(const Compiler *compiler, const Package *package, Part last) {
@@ -59,8 +64,12 @@ static Build plan_build(const Compiler *compiler, const Package *package, Part l
     Images images = images_compile(compiler->cache, package, build.sources);
     PUSH(context, build.sources, images_source(context, package->name, images));
   }
+  build.digests = NEW_ARRAY(context, Digest, build.sources.count);
   FOR_EACH (source, build.sources) {
-    if (string_ends_with(source.path, ".c") || string_ends_with(source.path, ".S")) {
+    digest_bytes(&build.digests[source_at], source.text, source.length);
+  }
+  FOR_EACH (source, build.sources) {
+    if (makes_object(source)) {
       PUSH(context, build.objects, (Object){source, object_path(&build, source), NULL});
     }
   }
@@ -85,24 +94,36 @@ static void write_source(Context *context, const char *folder, SourceFile source
   file_write(context, path_join(context, folder, source.path), text.bytes, text.length);
 }
 
+// Writes only the headers that these objects may include, since writing all of them takes about as
+// long as compiling a small file.
+static void write_headers(const Build *build, const char *folder) {
+  FOR_EACH (header, build->sources) {
+    bool is_needed = false;
+    FOR_EACH (object, build->objects) {
+      is_needed |= object.draft && !makes_object(header) && may_include(object.source, header);
+    }
+    if (is_needed) {
+      write_source(build->context, folder, header);
+    }
+  }
+}
+
 static void compile_objects(Build *build) {
   Context *context = build->context;
   Cache *cache = build->compiler->cache;
   const char *folder = cache_draft(cache, "sources");
-  SourceFile constants =
-      constants_source(context, build->package->name, build->package->constants_path);
-  PUSH(context, build->sources, constants);
-  FOR_EACH (source, build->sources) {
-    write_source(context, folder, source);
-  }
   Vector(Job) jobs = {0};
   for (int i = 0; i < build->objects.count; i++) {
     Object *object = &build->objects.items[i];
     if (!cache_has(object->path)) {
       object->draft = cache_draft(cache, "object.o");
+      write_source(context, folder, object->source);
       PUSH(context, jobs, compile_job(build, folder, object->source, object->draft));
     }
   }
+  write_headers(build, folder);
+  SourceFile constants = constants_source(context, build->package, build->package->constants_path);
+  write_source(context, folder, constants);
   build->constants = cache_draft(cache, "constants.o");
   PUSH(context, jobs, compile_job(build, folder, constants, build->constants));
   compiler_run(build->compiler, jobs.items, jobs.count);
@@ -131,7 +152,7 @@ static Job link_job(const Build *build, const char *flags, const char *path) {
 void package_executable(const Compiler *compiler, const Package *package, const char *path) {
   Build build = plan_build(compiler, package, PART_DRIVER);
   compile_objects(&build);
-  Job job = link_job(&build, "", path);
+  Job job = link_job(&build, LINK_FLAGS, path);
   add_objects(&build, &job, PART_MODEL, PART_DRIVER);
   PUSH(build.context, job.words, build.constants);
   words_split(build.context, &job.words, DRIVER_LIBRARIES);

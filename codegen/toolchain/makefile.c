@@ -21,7 +21,7 @@ static const char rules[] =
     "\trm -rf build/objects build/$(NAME) build/lib$(NAME).so build/lib$(NAME).a\n"
     "\n"
     "build/$(NAME): $(call objects,$(MODEL) $(CORE) $(DRIVER))\n"
-    "\t$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(DRIVER_LIBS) $(MODEL_LIBS)\n"
+    "\t$(CC) $(CFLAGS) $(LDFLAGS) " LINK_FLAGS " -o $@ $^ $(DRIVER_LIBS) $(MODEL_LIBS)\n"
     "\n"
     "build/lib$(NAME).so: $(call objects,$(MODEL) $(CORE))\n"
     "\t$(CC) $(CFLAGS) $(LDFLAGS) " SHARED_FLAGS " -Wl,-soname,$(@F) -o $@ $^ $(MODEL_LIBS)\n"
@@ -123,7 +123,7 @@ static void write_makefile(Context *context, const Package *package, SourceFiles
 void package_source(Context *context, const Package *package, const char *folder) {
   const char *data_name = string_format(context, "%s-constants.bin", package->name);
   SourceFiles sources = package_sources(context, package, PART_DRIVER);
-  PUSH(context, sources, constants_source(context, package->name, data_name));
+  PUSH(context, sources, constants_source(context, package, data_name));
   if (package->target.kind == TARGET_CUDA) {
     Image image = {.path = FAT_BINARY};
     PUSH(context, sources, images_source(context, package->name, (Images){&image, 1, 0}));

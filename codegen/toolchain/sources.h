@@ -6,10 +6,14 @@
 #include "codegen/toolchain/package.h"
 
 #define COMPILE_FLAGS                                                                              \
-  "-std=gnu11 -D_GNU_SOURCE -O2 -ffp-contract=fast -fno-math-errno -Wno-psabi -fPIC"
+  "-std=gnu11 -D_GNU_SOURCE -O2 -ffp-contract=fast -fno-math-errno -Wno-psabi -fPIC -fno-plt "     \
+  "-fvisibility=hidden -ffunction-sections -fdata-sections"
+
+// With the last three flags above, this drops whatever the public functions cannot reach.
+#define LINK_FLAGS "-Wl,--gc-sections"
 
 // A library binds to its own kernels, even if another model's have been loaded.
-#define SHARED_FLAGS "-shared -Wl,-Bsymbolic"
+#define SHARED_FLAGS LINK_FLAGS " -shared -Wl,-Bsymbolic"
 
 // Linked statically, so that an executable needs only the C library.
 #define DRIVER_LIBRARIES "-l:libjansson.a -l:libz.a"
@@ -35,8 +39,9 @@ typedef Vector(SourceFile) SourceFiles;
 // header, which includes nothing of the runtime.
 SourceFiles package_sources(Context *context, const Package *package, Part last);
 
-// An assembly file that defines `<name>_constants` as the content of a file.
-SourceFile constants_source(Context *context, const char *name, const char *data_path);
+// An assembly file that defines `<name>_constants` as the content of the package's file, which the
+// assembler finds at `data_path`.
+SourceFile constants_source(Context *context, const Package *package, const char *data_path);
 
 bool source_is_header(SourceFile source);
 

@@ -40,7 +40,7 @@ struct SnugBackend {
   SnugStatus (*write)(SnugContext *context, int64_t offset, const void *data, int64_t bytes);
 
   // The first two serve `run`, which leaves no copy in flight. The last is for the host's memory,
-  // between calls.
+  // between calls. Only a model that offloads needs them.
   void (*start_copy)(SnugContext *context, int ticket, SnugCopy copy);
   void (*await_copy)(SnugContext *context, int ticket);
   SnugStatus (*copy_now)(SnugContext *context, SnugCopy copy);
@@ -51,9 +51,19 @@ struct SnugBackend {
 };
 
 extern const SnugBackend snug_cpu_backend;
+extern const SnugBackend snug_offloading_backend;
+
+// What those two share.
+enum { SNUG_CPU_ALIGNMENT = 64 };
+SnugStatus snug_cpu_read(SnugContext *context, int64_t offset, void *data, int64_t bytes);
+SnugStatus snug_cpu_write(SnugContext *context, int64_t offset, const void *data, int64_t bytes);
 
 static inline const SnugBackend *snug_backend_of(const SnugModel *model) {
   return model->backend != NULL ? model->backend : &snug_cpu_backend;
+}
+
+static inline bool snug_is_for_device(const SnugModel *model) {
+  return snug_backend_of(model)->describe_device != NULL;
 }
 
 #endif

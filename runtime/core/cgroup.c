@@ -7,6 +7,8 @@
 
 #include "runtime/core/cgroup.h"
 
+#include "runtime/core/host.h"
+
 #include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -28,7 +30,7 @@ static FILE *open_in(const char *folder, const char *name) {
 
 // The number at a place in the file's first line, counted from 0. INT64_MAX stands for "max", for
 // -1, and for anything else that is not a count.
-static int64_t read_count(const char *folder, const char *name, int place) {
+SNUG_COLD static int64_t read_count(const char *folder, const char *name, int place) {
   FILE *file = open_in(folder, name);
   if (file == NULL) {
     return INT64_MAX;
@@ -52,12 +54,12 @@ static int64_t whole_cores(int64_t quota, int64_t period) {
   return cores > 0 ? cores : 1;
 }
 
-static int64_t read_cores_v1(const char *folder) {
+SNUG_COLD static int64_t read_cores_v1(const char *folder) {
   return whole_cores(read_count(folder, "cpu.cfs_quota_us", 0),
                      read_count(folder, "cpu.cfs_period_us", 0));
 }
 
-static int64_t read_cores_v2(const char *folder) {
+SNUG_COLD static int64_t read_cores_v2(const char *folder) {
   return whole_cores(read_count(folder, "cpu.max", 0), read_count(folder, "cpu.max", 1));
 }
 
@@ -162,7 +164,7 @@ static int64_t limit_in_mount(const char *root, const Hierarchy *hierarchy, cons
   return limit;
 }
 
-static int64_t limit_in(const char *root, Hierarchy hierarchy) {
+SNUG_COLD static int64_t limit_in(const char *root, Hierarchy hierarchy) {
   char *group = find_group(root, &hierarchy);
   FILE *mounts = group != NULL ? open_in(root, "proc/self/mountinfo") : NULL;
   int64_t limit = INT64_MAX;

@@ -1,6 +1,7 @@
 // The life of a context: its options, its tables and its state, on any target.
 #include "runtime/core/context.h"
 
+#include "runtime/core/host.h"
 #include "runtime/core/pages.h"
 #include "runtime/core/scalar.h"
 
@@ -102,7 +103,7 @@ static SnugStatus copy_initial_values(SnugContext *context) {
   return status;
 }
 
-SnugStatus snug_reset(SnugContext *context) {
+SNUG_COLD SnugStatus snug_reset(SnugContext *context) {
   const SnugModel *model = context->model;
   memset(context->call_counts, 0, (size_t)model->entry_count * sizeof(uint64_t));
   context->error[0] = '\0';
@@ -130,8 +131,8 @@ static SnugStatus report(SnugStatus status, const char *message, char error[SNUG
   return status;
 }
 
-SnugStatus snug_create(const SnugModel *model, const SnugOptions *options, SnugContext **context,
-                       char error[SNUG_ERROR_BYTES]) {
+SNUG_COLD SnugStatus snug_create(const SnugModel *model, const SnugOptions *options,
+                                 SnugContext **context, char error[SNUG_ERROR_BYTES]) {
   if (context == NULL) {
     return report(SNUG_BAD_USAGE, "the place for the context is null", error);
   }
@@ -157,7 +158,7 @@ SnugStatus snug_create(const SnugModel *model, const SnugOptions *options, SnugC
   return SNUG_OK;
 }
 
-void snug_destroy(SnugContext *context) {
+SNUG_COLD void snug_destroy(SnugContext *context) {
   if (context == NULL) {
     return;
   }
@@ -237,7 +238,7 @@ SnugTraffic snug_traffic(const SnugContext *context) {
 }
 
 SnugStatus snug_require_device(SnugContext *context, const char *function) {
-  if (context->backend == &snug_cpu_backend) {
+  if (!snug_is_for_device(context->model)) {
     return snug_refuse(context, SNUG_BAD_USAGE,
                        "%s needs a model compiled with --target cuda, but this one is for the CPU",
                        function);

@@ -34,7 +34,7 @@ struct SnugContext {
 };
 
 // Leaves a message for `snug_error`, and returns `status`.
-__attribute__((format(printf, 3, 4))) SnugStatus
+__attribute__((cold, format(printf, 3, 4))) SnugStatus
 snug_refuse(SnugContext *context, SnugStatus status, const char *format, ...);
 
 // Refuses the use of a public function if the model is for the CPU.

@@ -1,8 +1,10 @@
-// The courier's queue. Copies are numbered as they start, and a ticket remembers its copy's number,
-// so a wait is for a count. A copy holds its ticket until it is waited for, which bounds the queue.
-#include "runtime/core/courier.h"
-
+// The back end of a CPU model that offloads: the CPU's own, and a thread that carries bytes between
+// the arena and the depot, in order. Only such a model names it, so no other links it.
+//
+// Copies are numbered as they start, and a ticket remembers its copy's number, so a wait is for a
+// count. A copy holds its ticket until it is waited for, which bounds the queue.
 #include "runtime/core/context.h"
+
 #include "runtime/core/depot.h"
 #include "runtime/core/host.h"
 
@@ -52,7 +54,7 @@ static void *carry(void *data) {
   return NULL;
 }
 
-SnugStatus snug_courier_start(SnugContext *context, const char *folder) {
+static SnugStatus start_courier(SnugContext *context, const char *folder) {
   int count = context->model->plan.ticket_count;
   SnugCourier *courier = calloc(1, sizeof *courier + (size_t)count * sizeof(Berth));
   if (courier == NULL) {
@@ -72,7 +74,7 @@ SnugStatus snug_courier_start(SnugContext *context, const char *folder) {
                                     "cannot start the thread that offloads: %s", strerror(failure));
 }
 
-void snug_courier_stop(SnugContext *context) {
+static void stop_courier(SnugContext *context) {
   SnugCourier *courier = context->courier;
   if (courier->has_thread) {
     pthread_mutex_lock(&courier->lock);
@@ -87,7 +89,7 @@ void snug_courier_stop(SnugContext *context) {
   free(courier);
 }
 
-void snug_courier_send(SnugContext *context, int ticket, SnugCopy copy) {
+static void start_copy(SnugContext *context, int ticket, SnugCopy copy) {
   SnugCourier *courier = context->courier;
   pthread_mutex_lock(&courier->lock);
   courier->berths[courier->started % courier->berth_count].copy = copy;
@@ -110,7 +112,7 @@ static bool wait_for(SnugContext *context, int64_t number) {
   return ok;
 }
 
-void snug_courier_await(SnugContext *context, int ticket) {
+static void await_copy(SnugContext *context, int ticket) {
   if (!wait_for(context, context->courier->berths[ticket].number)) {
     atomic_store(&context->has_failed, true);
   }
@@ -124,8 +126,9 @@ static SnugStatus report(SnugContext *context, SnugCopy copy, int failure) {
                            strerror(failure));
 }
 
-// The thread is idle once all copies have ended, so its fields need no lock.
-SnugStatus snug_courier_finish(SnugContext *context) {
+// Waits for what a failed routine has left in flight, and reports a copy that failed. The thread is
+// idle once all copies have ended, so its fields need no lock.
+static SnugStatus finish_copies(SnugContext *context) {
   SnugCourier *courier = context->courier;
   wait_for(context, courier->started);
   int failure = courier->failure;
@@ -133,6 +136,37 @@ SnugStatus snug_courier_finish(SnugContext *context) {
   return report(context, courier->failed, failure);
 }
 
-SnugStatus snug_courier_copy_now(SnugContext *context, SnugCopy copy) {
+static SnugStatus copy_now(SnugContext *context, SnugCopy copy) {
   return report(context, copy, snug_depot_copy(&context->courier->depot, copy));
 }
+
+static SnugStatus start(SnugContext *context, const SnugOptions *options) {
+  SnugStatus status = snug_cpu_backend.start(context, options);
+  return status != SNUG_OK ? status : start_courier(context, options->offload_folder);
+}
+
+static void stop(SnugContext *context) {
+  if (context->courier != NULL) {
+    stop_courier(context);
+  }
+  snug_cpu_backend.stop(context);
+}
+
+static SnugStatus run(SnugContext *context, SnugRequest *request) {
+  SnugStatus computed = snug_cpu_backend.run(context, request);
+  SnugStatus copied = finish_copies(context);
+  return copied != SNUG_OK ? copied : computed;
+}
+
+const SnugBackend snug_offloading_backend = {
+    .target = "cpu",
+    .alignment = SNUG_CPU_ALIGNMENT,
+    .start = start,
+    .stop = stop,
+    .run = run,
+    .read = snug_cpu_read,
+    .write = snug_cpu_write,
+    .start_copy = start_copy,
+    .await_copy = await_copy,
+    .copy_now = copy_now,
+};

@@ -1,7 +1,6 @@
 // The CPU's back end: a context's memory is this process's own, and a pool of threads computes.
 #include "runtime/core/context.h"
 
-#include "runtime/core/courier.h"
 #include "runtime/core/host.h"
 #include "runtime/core/pages.h"
 #include "runtime/core/scalar.h"
@@ -34,11 +33,14 @@ static SnugStatus take_memory(SnugContext *context, const SnugOptions *options) 
   context->memory_bytes = snug_bytes_for_threads(&context->model->plan, context->threads);
   context->memory = options->memory;
   SnugStatus status = context->memory != NULL ? SNUG_OK : reserve_memory(context);
-  if (status == SNUG_OK) {
-    memset(context->memory, 0, (size_t)context->memory_bytes);
-    snug_pages_touch(context->model->constants, context->model->plan.weight_bytes);
+  if (status != SNUG_OK) {
+    return status;
   }
-  return status;
+  if (!context->owns_memory) {
+    memset(context->memory, 0, (size_t)context->memory_bytes);
+  }
+  snug_pages_load(context->model->constants, context->model->plan.weight_bytes);
+  return SNUG_OK;
 }
 
 static SnugStatus start_threads(SnugContext *context) {
@@ -58,7 +60,7 @@ static SnugStatus start_threads(SnugContext *context) {
   return SNUG_OK;
 }
 
-static SnugStatus start(SnugContext *context, const SnugOptions *options) {
+SNUG_COLD static SnugStatus start(SnugContext *context, const SnugOptions *options) {
   const SnugModel *model = context->model;
   if (options->device != 0) {
     return snug_refuse(context, SNUG_BAD_USAGE,
@@ -72,9 +74,6 @@ static SnugStatus start(SnugContext *context, const SnugOptions *options) {
   context->threads = (int)snug_size_max(snug_size_min(wanted, model->plan.max_threads), 1);
   SnugStatus status = take_memory(context, options);
   status = status != SNUG_OK ? status : start_threads(context);
-  if (status == SNUG_OK && model->plan.offloaded_bytes > 0) {
-    status = snug_courier_start(context, options->offload_folder);
-  }
   if (status == SNUG_OK && model->start != NULL) {
     model->start(context->threads);
   }
@@ -82,9 +81,6 @@ static SnugStatus start(SnugContext *context, const SnugOptions *options) {
 }
 
 static void stop(SnugContext *context) {
-  if (context->courier != NULL) {
-    snug_courier_stop(context);
-  }
   if (context->pool != NULL) {
     snug_pool_stop(context->pool);
   }
@@ -105,30 +101,25 @@ static SnugStatus run(SnugContext *context, SnugRequest *request) {
   uint64_t callers_mode = snug_set_float_mode(model->keep_subnormals);
   request->routine(snug_pool_caller(context->pool), call);
   snug_restore_float_mode(callers_mode);
-  SnugStatus status = context->courier != NULL ? snug_courier_finish(context) : SNUG_OK;
-  return status == SNUG_OK && atomic_load(&context->has_failed) ? SNUG_BAD_DATA : status;
+  return atomic_load(&context->has_failed) ? SNUG_BAD_DATA : SNUG_OK;
 }
 
-static SnugStatus read_memory(SnugContext *context, int64_t offset, void *data, int64_t bytes) {
+SnugStatus snug_cpu_read(SnugContext *context, int64_t offset, void *data, int64_t bytes) {
   memmove(data, context->memory + offset, (size_t)bytes);
   return SNUG_OK;
 }
 
-static SnugStatus write_memory(SnugContext *context, int64_t offset, const void *data,
-                               int64_t bytes) {
+SnugStatus snug_cpu_write(SnugContext *context, int64_t offset, const void *data, int64_t bytes) {
   memmove(context->memory + offset, data, (size_t)bytes);
   return SNUG_OK;
 }
 
 const SnugBackend snug_cpu_backend = {
     .target = "cpu",
-    .alignment = 64,
+    .alignment = SNUG_CPU_ALIGNMENT,
     .start = start,
     .stop = stop,
     .run = run,
-    .read = read_memory,
-    .write = write_memory,
-    .start_copy = snug_courier_send,
-    .await_copy = snug_courier_await,
-    .copy_now = snug_courier_copy_now,
+    .read = snug_cpu_read,
+    .write = snug_cpu_write,
 };

@@ -91,10 +91,15 @@ static bool has_instructions(const char *cpu, char error[SNUG_ERROR_BYTES]) {
   return missing[0] == '\0';
 }
 
+// Writing the register stalls some CPUs, and more so if that changes the flags of past exceptions.
 uint64_t snug_set_float_mode(bool keep_subnormals) {
-  enum { NO_TRAPS = 0x1F80, FLUSH_RESULTS = 0x8000, FLUSH_OPERANDS = 0x0040 };
+  enum { FLAGS = 0x3F, NO_TRAPS = 0x1F80, FLUSH_RESULTS = 0x8000, FLUSH_OPERANDS = 0x0040 };
   uint32_t mode = __builtin_ia32_stmxcsr();
-  snug_restore_float_mode(NO_TRAPS | (keep_subnormals ? 0 : FLUSH_RESULTS | FLUSH_OPERANDS));
+  uint32_t wanted =
+      (mode & FLAGS) | NO_TRAPS | (keep_subnormals ? 0 : FLUSH_RESULTS | FLUSH_OPERANDS);
+  if (wanted != mode) {
+    __builtin_ia32_ldmxcsr(wanted);
+  }
   return mode;
 }
 
@@ -113,16 +118,24 @@ static bool has_instructions(const char *cpu, char error[SNUG_ERROR_BYTES]) {
   return true;
 }
 
-uint64_t snug_set_float_mode(bool keep_subnormals) {
-  enum { FLUSH = 1 << 24 };
+static uint64_t float_mode(void) {
   uint64_t mode = 0;
   __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+
+uint64_t snug_set_float_mode(bool keep_subnormals) {
+  enum { FLUSH = 1 << 24 };
+  uint64_t mode = float_mode();
   snug_restore_float_mode(keep_subnormals ? 0 : FLUSH);
   return mode;
 }
 
+// Writing the register waits for all earlier instructions, and reading it does not.
 void snug_restore_float_mode(uint64_t mode) {
-  __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory");
+  if (mode != float_mode()) {
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory");
+  }
 }
 
 #else

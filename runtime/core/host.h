@@ -6,11 +6,14 @@
 
 #include <stdbool.h>
 
+// For what runs seldom, such as once in a context's life. It is then compiled for size.
+#define SNUG_COLD __attribute__((cold))
+
 // Whether this machine runs code built for a model's `cpu`. If not, says what it lacks.
-bool snug_host_runs(const char *cpu, char error[SNUG_ERROR_BYTES]);
+SNUG_COLD bool snug_host_runs(const char *cpu, char error[SNUG_ERROR_BYTES]);
 
 // The cores that this thread may run on, or fewer if its control group's quota is less.
-int snug_host_cores(void);
+SNUG_COLD int snug_host_cores(void);
 
 // A steady clock.
 int64_t snug_nanoseconds(void);

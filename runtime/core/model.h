@@ -121,8 +121,8 @@ typedef struct SnugModel {
   void (*initialize)(SnugWorker *worker, const SnugCall *call);
   // Called once before a context first computes, to set up a library such as OpenBLAS. May be null.
   void (*start)(int threads);
-  // How contexts are made and called on a device, and that back end's own record of the model. Both
-  // are null for the CPU.
+  // How contexts are made and called, and a device's own record of the model. Both are null for a
+  // CPU model that does not offload.
   const SnugBackend *backend;
   const void *device;
 } SnugModel;

@@ -6,13 +6,24 @@
 #include "runtime/core/pages.h"
 
 #include "runtime/core/cgroup.h"
+#include "runtime/core/host.h"
 #include "runtime/core/scalar.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+enum {
+  SMALLEST_PAGE = 4 << 10,
+  HUGE_PAGE = 2 << 20,
+  // MADV_POPULATE_READ and MADV_POPULATE_WRITE, which older headers lack. Linux has had them since
+  // 5.14, and before that each page must be touched.
+  POPULATE_READ = 22,
+  POPULATE_WRITE = 23,
+};
 
 // The number that follows `label` at the start of a line of the file, or -1.
 static int64_t read_number(const char *path, const char *label) {
@@ -33,7 +44,7 @@ static int64_t read_number(const char *path, const char *label) {
   return number;
 }
 
-int64_t snug_pages_available(void) {
+SNUG_COLD int64_t snug_pages_available(void) {
   int64_t memory_kib = read_number("/proc/meminfo", "MemAvailable:");
   int64_t swap_kib = read_number("/proc/meminfo", "SwapFree:");
   int64_t container_limit = snug_cgroup_memory("");
@@ -41,14 +52,29 @@ int64_t snug_pages_available(void) {
   return snug_size_min(available, container_limit);
 }
 
-void *snug_pages_reserve(int64_t bytes) {
-  void *pages =
+// How far it is from the address to the next multiple of the unit.
+static int64_t gap_before(const char *address, int64_t unit) {
+  return (int64_t)(-(uintptr_t)address % (uintptr_t)unit);
+}
+
+SNUG_COLD void *snug_pages_reserve(int64_t bytes) {
+  char *pages =
       mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) {
     return NULL;
   }
   // All of it will be resident, so huge pages cost nothing, and they spare the TLB.
   madvise(pages, (size_t)bytes, MADV_HUGEPAGE);
+  if (madvise(pages, (size_t)bytes, POPULATE_WRITE) == 0) {
+    return pages;
+  }
+  if (errno == ENOMEM) {
+    munmap(pages, (size_t)bytes);
+    return NULL;
+  }
+  for (int64_t offset = 0; offset < bytes; offset += SMALLEST_PAGE) {
+    ((volatile char *)pages)[offset] = 0;
+  }
   return pages;
 }
 
@@ -56,15 +82,22 @@ void snug_pages_release(void *pages, int64_t bytes) {
   munmap(pages, (size_t)bytes);
 }
 
-void snug_pages_touch(const char *data, int64_t bytes) {
-  const volatile char *touched = data;
-  int64_t page = sysconf(_SC_PAGESIZE);
-  for (int64_t offset = 0; offset < bytes; offset += page) {
-    (void)touched[offset];
+// The advice makes the system read what it has not cached in huge pages, where the file system can.
+SNUG_COLD void snug_pages_load(const char *data, int64_t bytes) {
+  int64_t skipped = gap_before(data, HUGE_PAGE);
+  int64_t whole = (bytes - skipped) / HUGE_PAGE * HUGE_PAGE;
+  if (whole > 0) {
+    madvise((void *)(data + skipped), (size_t)whole, MADV_HUGEPAGE);
   }
-  if (bytes > 0) {
-    (void)touched[bytes - 1];
+  int64_t before = (int64_t)((uintptr_t)data % (uintptr_t)sysconf(_SC_PAGESIZE));
+  if (bytes == 0 ||
+      madvise((void *)(data - before), (size_t)(before + bytes), POPULATE_READ) == 0) {
+    return;
   }
+  for (int64_t offset = 0; offset < bytes; offset += SMALLEST_PAGE) {
+    (void)((const volatile char *)data)[offset];
+  }
+  (void)((const volatile char *)data)[bytes - 1];
 }
 
 // A line reads "start-end permissions offset device inode path".
@@ -80,7 +113,7 @@ static bool maps_file_over(const char *line, uintptr_t start, uintptr_t end) {
   return rest != NULL && strtoull(rest, NULL, 10) != 0;
 }
 
-bool snug_pages_are_linked(const char *data, int64_t bytes) {
+SNUG_COLD bool snug_pages_are_linked(const char *data, int64_t bytes) {
   FILE *maps = fopen("/proc/self/maps", "re");
   if (maps == NULL) {
     return false;
@@ -98,24 +131,23 @@ bool snug_pages_are_linked(const char *data, int64_t bytes) {
 
 void snug_pages_drop(const char *data, int64_t bytes) {
   int64_t page = sysconf(_SC_PAGESIZE);
-  int64_t skipped = (int64_t)(-(uintptr_t)data % (uintptr_t)page);
+  int64_t skipped = gap_before(data, page);
   int64_t whole = (bytes - skipped) / page * page;
   if (whole > 0) {
     madvise((void *)(data + skipped), (size_t)whole, MADV_DONTNEED);
   }
 }
 
-// The system maps a page's neighbours along with it, within an aligned block of at most this size.
-enum { BLOCK_BYTES = 2 << 20 };
-
+// The system maps a page's neighbours along with it, within an aligned block of at most a huge
+// page.
 void snug_pages_copy(char *to, const char *data, int64_t offset, int64_t bytes,
                      int64_t linked_bytes) {
   for (int64_t at = offset, end = offset + bytes; at < end;) {
-    int64_t block = at - (int64_t)((uintptr_t)(data + at) % BLOCK_BYTES);
-    int64_t next = snug_size_min(block + BLOCK_BYTES, end);
+    int64_t block = at - (int64_t)((uintptr_t)(data + at) % HUGE_PAGE);
+    int64_t next = snug_size_min(block + HUGE_PAGE, end);
     memcpy(to + (at - offset), data + at, (size_t)(next - at));
     int64_t first = snug_size_max(block, 0);
-    snug_pages_drop(data + first, snug_size_min(block + BLOCK_BYTES, linked_bytes) - first);
+    snug_pages_drop(data + first, snug_size_min(block + HUGE_PAGE, linked_bytes) - first);
     at = next;
   }
 }

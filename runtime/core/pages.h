@@ -9,12 +9,12 @@
 // grants more than it has and kills the process that touches it, so ask first.
 int64_t snug_pages_available(void);
 
-// At least one byte, aligned to a page, or null. The pages are not yet resident.
+// At least one byte, or null. The pages are zeroed and resident, and huge where they can be.
 void *snug_pages_reserve(int64_t bytes);
 void snug_pages_release(void *pages, int64_t bytes);
 
-// Makes read-only data resident.
-void snug_pages_touch(const char *data, int64_t bytes);
+// Makes read-only data resident, in huge pages where it can be.
+void snug_pages_load(const char *data, int64_t bytes);
 
 // Whether the data is a read-only view of a file, from which dropped pages come back.
 bool snug_pages_are_linked(const char *data, int64_t bytes);

@@ -10,6 +10,7 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#pragma GCC visibility push(default)
 
 typedef struct SnugModel SnugModel;
 typedef struct SnugContext SnugContext;
@@ -122,6 +123,7 @@ typedef struct SnugDeviceInfo {
 // Not for the CPU.
 SnugStatus snug_device_info(SnugContext *context, SnugDeviceInfo *info);
 
+#pragma GCC visibility pop
 #ifdef __cplusplus
 }
 #endif

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "runtime/core/backend.h"
 #include "runtime/driver/caller.h"
 #include "runtime/driver/commands.h"
 #include "runtime/driver/process.h"
@@ -308,7 +309,7 @@ bool snug_command_bench(const SnugModel *model, const SnugArguments *arguments,
   if (index < 0) {
     return false;
   }
-  Bench bench = {.arguments = arguments, .is_on_device = model->backend != NULL, .error = error};
+  Bench bench = {.arguments = arguments, .is_on_device = snug_is_for_device(model), .error = error};
   bool ok = snug_caller_open(&bench.caller, model, &model->entries[index], arguments, error) &&
             measure(&bench);
   if (ok) {

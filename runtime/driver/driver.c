@@ -9,11 +9,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "runtime/core/model.h"
+#include "runtime/core/backend.h"
 #include "runtime/driver/commands.h"
 
 static bool dispatch(const SnugModel *model, const SnugArguments *arguments, SnugIoError *error) {
-  if (arguments->device >= 0 && model->backend == NULL && !arguments->help) {
+  if (arguments->device >= 0 && !snug_is_for_device(model) && !arguments->help) {
     return snug_io_misuse(error, "--device chooses a GPU, but the model was compiled for the CPU");
   }
   switch (arguments->help ? SNUG_COMMAND_NONE : arguments->command) {

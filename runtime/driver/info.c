@@ -17,7 +17,7 @@ enum { MOST_STATES = 20 };
 // Separated by spaces. The CPU has none.
 static SnugShortText architectures_of(const SnugModel *model) {
   SnugShortText list = {""};
-  if (model->backend != NULL) {
+  if (snug_is_for_device(model)) {
     model->backend->list_architectures(model, list.text, sizeof list.text);
   }
   return list;
@@ -64,7 +64,7 @@ static void print_plan(const SnugModel *model) {
   printf("  state               %s\n", snug_bytes_text(plan->state_bytes).text);
   printf("  inputs and outputs  %s\n", snug_bytes_text(plan->port_bytes).text);
   printf("  arena               %s\n", snug_bytes_text(plan->arena_bytes).text);
-  if (model->backend == NULL) {
+  if (!snug_is_for_device(model)) {
     printf("  each thread         %s, for up to %d\n", snug_bytes_text(plan->thread_bytes).text,
            plan->max_threads);
   }
@@ -78,7 +78,7 @@ static void print_plan(const SnugModel *model) {
 static void print_text(const SnugModel *model, int first, int end, bool full) {
   printf("model %s\n  built   %s\n", model->name, model->built);
   printf("  target  %s\n", snug_backend_of(model)->target);
-  if (model->backend != NULL) {
+  if (snug_is_for_device(model)) {
     printf("  arch    %s\n", architectures_of(model).text);
   } else {
     printf("  cpu     %s\n", model->cpu);

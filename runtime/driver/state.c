@@ -11,6 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "runtime/core/backend.h"
 #include "runtime/driver/status.h"
 #include "runtime/io/digest.h"
 #include "runtime/io/saved.h"
@@ -210,7 +211,7 @@ static bool read_states(const SnugModel *model, SnugContext *context, const Snug
   for (int i = 0; i < model->state_count; i++) {
     const SnugTensorInfo *info = &model->states[i].tensor;
     const SnugFileTensor *tensor = find_state(file, &model->states[i]);
-    bool ok = model->backend != NULL || model->states[i].is_offloaded
+    bool ok = snug_is_for_device(model) || model->states[i].is_offloaded
                   ? snug_file_deliver(file, tensor, info->element, deliver,
                                       &(Destination){context, info->name}, error)
                   : snug_file_read(file, tensor, info->element,
