@@ -22,7 +22,7 @@ C_FILES = $(shell find cli codegen examples frontend ir passes runtime support t
 TYPED_PYTHON = $(shell find examples tests/bench tests/gpu tests/harness tests/models tests/random \
                  tests/onnx tests/pretrained -name '*.py' -not -name 'test_*')
 
-.PHONY: all demo test test-pretrained lint clean configure-tests
+.PHONY: all demo test test-pretrained lint clean configure-tests venv build-tests run-tests run-lint
 .NOTPARALLEL:
 
 all:
@@ -35,18 +35,25 @@ demo: all
 	$(BUILD)/snug plan $(DEMO)
 	$(BUILD)/analogy bench
 
-test: configure-tests
+# .ci/run uses the parts of `test` and `lint` one by one, so as to run some side by side.
+test: venv build-tests run-tests
+
+build-tests: configure-tests
 	@cmake --build $(BUILD) --parallel $(JOBS)
+
+run-tests:
 	cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
-test-pretrained: configure-tests $(if $(filter file,$(origin PRETRAINED_PYTHON)),$(PRETRAINED_VENV)/installed)
+test-pretrained: venv configure-tests $(if $(filter file,$(origin PRETRAINED_PYTHON)),$(PRETRAINED_VENV)/installed)
 	@$(CONFIGURE) -DSNUG_PRETRAINED_PYTHON="$(PRETRAINED_PYTHON)"
 	@cmake --build $(BUILD) --parallel $(JOBS) --target snug emulator
 	cd $(BUILD) && ctest -C pretrained -L pretrained --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
 # The build comes first because it makes the parser's header. An example's C includes a header that
 # only its own build makes.
-lint: configure-tests all
+lint: venv configure-tests all run-lint
+
+run-lint:
 	@cmake/install-packages lint
 	@echo clang-format && clang-format --dry-run --Werror $(C_FILES)
 	@echo clang-tidy && printf '%s\n' $(filter-out examples/%,$(filter %.c,$(C_FILES))) \
@@ -55,7 +62,9 @@ lint: configure-tests all
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy --explicit-package-bases $(TYPED_PYTHON)
 
-configure-tests: $(VENV)/installed
+venv: $(VENV)/installed
+
+configure-tests:
 	@cmake/install-packages build test
 	@$(CONFIGURE) -DSNUG_TESTS=ON -DSNUG_PYTHON="$(abspath $(VENV))/bin/python"
 

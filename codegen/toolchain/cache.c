@@ -128,8 +128,28 @@ static int compare_latest_first(const void *left, const void *right) {
   return (a < b) - (a > b);
 }
 
+// Listing a full cache takes longer than a small compilation, and whatever has been added since the
+// last time is within its grace. Returns whether it is time again, and if so notes that.
+static bool take_turn(const Cache *cache) {
+  const char *path = path_join(cache->context, cache->folder, "snug-last-trim");
+  struct stat status;
+  time_t now = time(NULL);
+  if (stat(path, &status) == 0 && llabs(now - status.st_mtime) < GRACE_SECONDS) {
+    return false;
+  }
+  int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+  if (file >= 0) {
+    futimens(file, NULL);
+    close(file);
+  }
+  return true;
+}
+
 void cache_trim(const Cache *cache) {
   const char *setting = getenv("SNUG_CACHE_BYTES");
+  if (!setting && !take_turn(cache)) {
+    return;
+  }
   char *end = NULL;
   int64_t limit = setting ? strtoll(setting, &end, 10) : 0;
   if (!setting || end == setting || *end) {

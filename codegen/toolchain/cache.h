@@ -30,7 +30,8 @@ const char *cache_draft(Cache *cache, const char *name);
 
 void cache_store(const Cache *cache, const char *draft, const char *path);
 
-// Removes the least recently used entries until the rest fit in $SNUG_CACHE_BYTES, or 4 GiB.
+// Removes the least recently used entries until the rest fit in $SNUG_CACHE_BYTES, or 4 GiB. With
+// the default limit, it looks only once in two minutes.
 void cache_trim(const Cache *cache);
 
 #endif

@@ -140,3 +140,18 @@ def test_the_least_recently_used_entries_go_first(snug):
     snug("run", "model.snug", "--cc", "false", status=1, env=environment)
     assert [path.exists() for path in [*entries, foreign]] == [True, True, False, False, True]
     assert result(snug, "x=4", *QUICK, env=environment) == 8
+
+
+def test_the_default_limit_is_checked_only_now_and_then(snug):
+    snug.write(DOUBLE)
+
+    def survives():
+        entry = snug.write("", f"cache/old-{1:032x}.o")
+        os.truncate(entry, 5 * 2**30)
+        os.utime(entry, (0, 0))
+        snug("run", "model.snug", "--cc", "false", status=1, env={"SNUG_CACHE": "cache"})
+        return entry.exists()
+
+    assert [survives(), survives()] == [False, True]
+    os.utime(snug.folder / "cache/snug-last-trim", (0, 0))
+    assert not survives()
