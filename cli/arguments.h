@@ -58,6 +58,7 @@ typedef struct Arguments {
   const char *gemm;
   Strings archs;
   bool tf32;
+  bool no_winograd;
   const char *cc;
   uint64_t max_threads;
   uint64_t max_fan_in;

@@ -149,6 +149,8 @@ const Option all_options[] = {
      "Who multiplies matrices (default: builtin; openblas on generic)", 0, 0},
     {"--max-threads", "N", OPTION_NUMBER, IN_RECIPE | ONLY_CPU, FIELD(max_threads), COMPILING,
      "Threads to plan memory for (default: this machine's cores)", 1, MOST_THREADS},
+    {"--no-winograd", "", OPTION_FLAG, IN_RECIPE | ONLY_CPU, FIELD(no_winograd), COMPILING,
+     "Run 3 x 3 convolutions directly: slower, but smaller and a little more exact", 0, 0},
     {"--arch", "sm_NN", OPTION_LIST, IN_RECIPE | ONLY_CUDA, FIELD(archs), COMPILING,
      "A GPU architecture; may be repeated (default: sm_80 and sm_90)", 0, 0},
     {"--tf32", "", OPTION_FLAG, IN_RECIPE | ONLY_CUDA, FIELD(tf32), COMPILING,

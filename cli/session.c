@@ -53,6 +53,7 @@ static PipelineOptions pipeline_options(Context *context, const Arguments *argum
       .has_budget = arguments->budget != NULL,
       .budget_bytes = arguments->budget ? parse_size(context, arguments->budget) : 0,
       .offloads = arguments->offload,
+      .allows_winograd = !arguments->no_winograd,
       .levels = dial_levels(context, arguments),
       .forced_tile = (int64_t)arguments->tile,
   };

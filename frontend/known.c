@@ -241,6 +241,7 @@ static Rule rule_of(const Op *op) {
   case CLASS_PACK:
   case CLASS_CUMULATIVE:
   case CLASS_CONTRACT:
+  case CLASS_MIX:
   case CLASS_TOP_K:
   case CLASS_REQUIRE:
   case CLASS_LOOP:

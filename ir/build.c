@@ -210,6 +210,10 @@ Value *build_cumulative(Builder *builder, Value *x, int axis, Combiner combiner)
   return add_value(builder, &op_cumulative, &x, 1, &attributes);
 }
 
+Value *build_mix(Builder *builder, Value *x, uint32_t axes, const Mixture *mixture) {
+  return add_value(builder, &op_mix, &x, 1, &(Attributes){.axes = axes, .mixture = mixture});
+}
+
 Value *build_contract(Builder *builder, Value *left, Value *right, int batch_rank, int depth_rank) {
   Attributes attributes = {.batch_rank = batch_rank, .depth_rank = depth_rank};
   return add_value(builder, &op_contract, (Value *[]){left, right}, 2, &attributes);

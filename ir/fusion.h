@@ -28,7 +28,7 @@ typedef Vector(Read) Reads;
 typedef enum GroupKind {
   GROUP_MAP,     // Nodes of one shape, element by element.
   GROUP_ROW,     // Reductions and maps over the same rows.
-  GROUP_PRODUCT, // A contraction, and perhaps a map that is its epilogue.
+  GROUP_PRODUCT, // A contraction or a mix, and perhaps a map that is its epilogue.
   GROUP_OTHER,   // One node, which is lowered as its class says.
 } GroupKind;
 

@@ -60,6 +60,15 @@ typedef struct Stack {
   const Dim *extent;
 } Stack;
 
+enum { MOST_MIXED = 6 };
+
+// A small matrix.
+typedef struct Mixture {
+  int outputs;
+  int inputs;
+  double factors[MOST_MIXED][MOST_MIXED];
+} Mixture;
+
 // What a node knows at compile time. ir/build.h says which fields each primitive uses; the others
 // are zero. Attributes are immutable and shared.
 typedef struct Attributes {
@@ -85,6 +94,7 @@ typedef struct Attributes {
   bool has_condition;
   const Stack *stacks; // One for each result after the carried ones.
   const char *message;
+  const Mixture *mixture;
   bool is_remake; // On any node: `recompute` put it where it is, and it should run no sooner.
 } Attributes;
 

@@ -100,3 +100,50 @@ const Dim *stage_dim_stride(const Stage *stage, const Dim *dim, const Symbol *sy
                             const bool *depends) {
   return depends_indirectly(stage, dim, depends) ? NULL : dim_coefficient(dim, symbol);
 }
+
+static bool is_steady(const Dim *dim, const Symbol *symbol, const Dim *lanes);
+
+// A quotient by whole vectors changes only from one vector to the next.
+static bool atom_is_steady(const Atom *atom, const Symbol *symbol, const Dim *lanes) {
+  if (!dim_mentions(atom->dim, symbol) || atom->symbol) {
+    return atom->symbol != symbol;
+  }
+  if (!is_steady(atom->right, symbol, lanes)) {
+    return false;
+  }
+  const Dim *rest = dim_subtract(atom->left, symbol->dim);
+  return is_steady(atom->left, symbol, lanes) ||
+         (atom->kind == ATOM_FLOOR_DIVIDE && dim_exact_divide(rest, lanes) &&
+          dim_exact_divide(atom->right, lanes) && is_steady(rest, symbol, lanes));
+}
+
+// Whether it has one value throughout each vector that starts at a multiple of `lanes`.
+static bool is_steady(const Dim *dim, const Symbol *symbol, const Dim *lanes) {
+  for (const Term *term = dim->terms; term < dim->terms + dim->term_count; term++) {
+    for (int i = 0; i < term->atom_count; i++) {
+      if (!atom_is_steady(term->atoms[i], symbol, lanes)) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+bool stage_dim_is_contiguous(const Stage *stage, const Dim *dim, Axis axis, int lanes,
+                             const bool *depends) {
+  const Dim *rest = dim_subtract(dim, axis.symbol->dim);
+  const Dim *width = dim_constant(dim->table, lanes);
+  return !depends_indirectly(stage, dim, depends) &&
+         (!dim_mentions(rest, axis.symbol) ||
+          (dim_exact_divide(axis.start, width) && is_steady(rest, axis.symbol, width)));
+}
+
+bool instruction_loads_square(const Instruction *load, const Symbol *vector, const Symbol *across) {
+  if (load->kind != INSTRUCTION_LOAD || load->element != SNUG_F32) {
+    return false;
+  }
+  const Dim *stride = dim_coefficient(load->address.position, vector);
+  const Dim *step = dim_coefficient(load->address.position, across);
+  return stride && !dim_is_in_kernel(stride) && !dim_is(stride, 0) && !dim_is(stride, 1) && step &&
+         dim_is(step, 1);
+}

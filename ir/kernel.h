@@ -72,6 +72,10 @@ typedef struct Stage {
   int kept;
   bool is_running;
   int vector_axis; // Its iterations are independent, or combined, so several may run at once.
+  // The last axis, inside the vector axis, is at most a vector long. A load that lies in one piece
+  // along it is made for both axes at once, as a square that is transposed in registers.
+  bool has_squares;
+  int chains; // If above 1, so many totals take the terms in turn, and are combined at the end.
   // If not null, the task skips each point of the first axis where this is not 0. It takes only the
   // first `sieve_instructions` to tell.
   const Dim *sieve;
@@ -133,5 +137,13 @@ bool *stage_dependence(Context *context, const Stage *stage, const Symbol *symbo
 // as when it mentions a loaded index that changes too.
 const Dim *stage_dim_stride(const Stage *stage, const Dim *dim, const Symbol *symbol,
                             const bool *depends);
+
+// Whether the dimension rises by 1 from lane to lane, in each vector along the axis.
+bool stage_dim_is_contiguous(const Stage *stage, const Dim *dim, Axis axis, int lanes,
+                             const bool *depends);
+
+// Whether the load can be a transposed square: it is in one piece along `across`, and has a fixed
+// stride other than 0 or 1 along the vectors.
+bool instruction_loads_square(const Instruction *load, const Symbol *vector, const Symbol *across);
 
 #endif

@@ -7,10 +7,23 @@
 #include "runtime/cuda/limits.h"
 
 static const Target targets[] = {
-    {.cpu = "x86-64-v4", .cc_flag = "-march=x86-64-v4", .lanes = 16, .panel_columns = 64},
-    {.cpu = "x86-64-v3", .cc_flag = "-march=x86-64-v3", .lanes = 8, .panel_columns = 16},
-    {.cpu = "aarch64", .cc_flag = "", .lanes = 4, .panel_columns = 16},
-    {.cpu = "generic", .cc_flag = "", .lanes = 4, .panel_columns = 16, .gemm = GEMM_OPENBLAS},
+    {.cpu = "x86-64-v4",
+     .cc_flag = "-march=x86-64-v4",
+     .lanes = 16,
+     .registers = 32,
+     .panel_columns = 64},
+    {.cpu = "x86-64-v3",
+     .cc_flag = "-march=x86-64-v3",
+     .lanes = 8,
+     .registers = 16,
+     .panel_columns = 16},
+    {.cpu = "aarch64", .cc_flag = "", .lanes = 4, .registers = 32, .panel_columns = 16},
+    {.cpu = "generic",
+     .cc_flag = "",
+     .lanes = 4,
+     .registers = 16,
+     .panel_columns = 16,
+     .gemm = GEMM_OPENBLAS},
 };
 
 static const char *native_cpu(void) {

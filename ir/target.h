@@ -23,6 +23,7 @@ typedef struct Target {
   const char *cpu;     // "x86-64-v3", "x86-64-v4", "aarch64" or "generic".
   const char *cc_flag; // Selects those instructions in the C compiler. May be empty.
   int lanes;           // The f32 elements of a vector (SNUG_LANES in the runtime), or a warp.
+  int registers;       // For such vectors.
   int panel_columns;   // The width of the GEMM microkernel: SNUG_PANEL_COLUMNS.
   int panel_rows;      // Its height.
   int64_t long_side;   // A product's columns and depth need this length to run at full speed.

@@ -13,6 +13,7 @@
 typedef struct Constant {
   const Value *value; // One of the values that it stands for.
   Vector(struct Constant *) operands;
+  bool is_root;            // It is a weight, or counts as one.
   int64_t source_bytes;    // At least the bytes of the weights that it depends on.
   bool is_needed;          // By something that is not hoisted.
   bool is_stored;          // It is a global, or will be one.
@@ -47,11 +48,13 @@ static Constant *add_constant(Hoister *hoister, const Value *value) {
   constant->value = value;
   constant->family = constant;
   constant->global = value->node->attributes->global;
-  constant->source_bytes = constant->global ? plain_bytes(hoister, constant) : 0;
+  // Whoever mixed a weight has decided that it may grow.
+  constant->is_root = constant->global || value_is(value, &op_mix);
+  constant->source_bytes = constant->is_root ? plain_bytes(hoister, constant) : 0;
   for (int i = 0; i < value->node->operand_count; i++) {
     Constant *operand = map_get(&hoister->by_value, value->node->inputs[i]);
     PUSH(hoister->context, constant->operands, operand);
-    if (operand->source_bytes > 0) {
+    if (operand->source_bytes > 0 && !constant->is_root) {
       constant->source_bytes = size_add(constant->source_bytes, operand->source_bytes);
       family_of(operand)->family = family_of(constant);
     }
@@ -133,15 +136,14 @@ static void choose_stored(Hoister *hoister) {
 
 static void undo_growth(Hoister *hoister) {
   FOR_EACH (constant, hoister->constants) {
-    int64_t change =
-        (constant->is_stored - (constant->global != NULL)) * plain_bytes(hoister, constant);
+    int64_t change = (constant->is_stored - constant->is_root) * plain_bytes(hoister, constant);
     family_of(constant)->growth = size_add(family_of(constant)->growth, change);
   }
   FOR_EACH (constant, hoister->constants) {
     if (family_of(constant)->growth <= 0) {
       continue;
     }
-    if (constant->global) {
+    if (constant->is_root) {
       constant->is_stored = !constant->packed;
     } else {
       constant->packed = NULL;
@@ -153,14 +155,15 @@ static void undo_growth(Hoister *hoister) {
 
 static const char *name_for(Hoister *hoister, Map *taken, Constant *constant) {
   const char *suffix = value_is(constant->value, &op_pack) ? ".packed" : ".prepared";
-  while (!constant->global && !constant->value->name) {
+  while (!constant->global && !constant->value->name && constant->operands.count > 0) {
     int at = 0;
-    while (constant->operands.items[at]->source_bytes == 0) {
+    while (at + 1 < constant->operands.count && constant->operands.items[at]->source_bytes == 0) {
       at++;
     }
     constant = constant->operands.items[at];
   }
   const char *stem = constant->global ? constant->global->name : constant->value->name;
+  stem = stem ? stem : "constant";
   const char *name = string_format(hoister->context, "%s%s", stem, suffix);
   if (map_get_string(taken, name)) {
     name = string_format(hoister->context, "%s.%d", name, hoister->module->globals.count);

@@ -111,6 +111,7 @@ void node_append_key(Text *key, const Node *node) {
   append_array(key, with->permutation, axis_count(node), sizeof(int));
   append_array(key, with->starts, axis_count(node), sizeof(const Dim *));
   append_array(key, with->steps, axis_count(node), sizeof(int64_t));
+  append_array(key, with->mixture, 1, sizeof(Mixture));
   append_array(key, with->data, with->data ? value_bytes(node->results[0]) : 0, 1);
 }
 

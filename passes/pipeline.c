@@ -121,6 +121,22 @@ static Module *with_initializers(const Module *source) {
   return module;
 }
 
+// Winograd's method buys time with larger weights, so a budget allows it only if it then needs no
+// other sacrifice.
+static bool may_grow_weights(const Module *module, const PipelineOptions *options) {
+  if (!options->allows_winograd || options->target.gemm != GEMM_BUILTIN) {
+    return false;
+  }
+  if (!options->has_budget) {
+    return true;
+  }
+  Compilation trial = {
+      .options = options, .module = with_initializers(module), .may_grow_weights = true};
+  run_passes(&trial, all_passes, first_dialled(module->context), false);
+  return trial.has_grown_weights &&
+         plan_at(&trial, options->levels).program->plan.total_bytes <= options->budget_bytes;
+}
+
 PipelineResult pipeline_run(const Module *module, const PipelineOptions *options) {
   Context *context = module->context;
   const Pass *dialled = first_dialled(context);
@@ -128,6 +144,7 @@ PipelineResult pipeline_run(const Module *module, const PipelineOptions *options
   const Pass *end = options->last_pass ? pass_named(context, options->last_pass) + 1 : all;
   Compilation start = {.options = options, .module = with_initializers(module)};
   verify_module(start.module, "the front end");
+  start.may_grow_weights = may_grow_weights(module, options);
   run_passes(&start, all_passes, end < dialled ? end : dialled, true);
 
   Stops stops = {0};

@@ -34,6 +34,7 @@ typedef struct PipelineOptions {
   bool has_budget;
   int64_t budget_bytes;
   bool offloads;
+  bool allows_winograd;
   Levels levels;                 // Where the dials start. Without a budget they stay there.
   Vector(const char *) disabled; // Names of passes. One that cannot be left out is a usage error.
   const char *last_pass;         // Stop after this one, if it is not null.
@@ -65,6 +66,8 @@ typedef struct Compilation {
   const PipelineOptions *options;
   Module *module;
   Program *program;
+  bool may_grow_weights;
+  bool has_grown_weights;
   Levels levels;
   // A dial starts as spent. Its pass clears that if a higher level might save more in this program.
   bool is_spent[DIAL_COUNT];

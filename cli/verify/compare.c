@@ -22,7 +22,7 @@ static double element_tolerance(Element element) {
 static bool rounds(const Node *node) {
   OpClass class = node->op->class;
   return class == CLASS_ELEMENTWISE || class == CLASS_REDUCE || class == CLASS_CUMULATIVE ||
-         class == CLASS_CONTRACT || class == CLASS_SCATTER;
+         class == CLASS_CONTRACT || class == CLASS_MIX || class == CLASS_SCATTER;
 }
 
 // Gives each value the tolerance of the coarsest rounding that it depends on.

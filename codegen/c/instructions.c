@@ -32,8 +32,13 @@ static const char *lane_dim(const StageWriter *writer, const Dim *dim) {
 }
 
 static bool is_contiguous(const StageWriter *writer, const Dim *dim) {
-  const Dim *stride = stage_dim_stride(writer->stage, dim, writer->vector, writer->varies);
-  return stride && dim_is(stride, 1);
+  const Stage *stage = writer->stage;
+  if (is_for_gpu(writer)) { // Its vectors were chosen, and proved aligned, by their strides.
+    const Dim *stride = stage_dim_stride(stage, dim, writer->vector, writer->varies);
+    return stride && dim_is(stride, 1);
+  }
+  return stage_dim_is_contiguous(stage, dim, stage->axes.items[stage->vector_axis],
+                                 writer->kernel->step->kernel->lanes, writer->varies);
 }
 
 static void define(const StageWriter *writer, int at, const char *value) {
@@ -65,10 +70,38 @@ static void write_index(const StageWriter *writer, int at) {
          writer->varies[at] ? string_format(context, "snug_iota_%s(%s)", type, first) : first);
 }
 
+static bool loads_square(const StageWriter *writer, int at) {
+  return writer->stage->has_squares &&
+         instruction_loads_square(numbered(writer, at), writer->vector,
+                                  LAST(writer->stage->axes).symbol);
+}
+
+void stage_write_squares(const StageWriter *writer) {
+  Axis across = LAST(writer->stage->axes);
+  FOR_EACH (load, writer->stage->instructions) {
+    if (!loads_square(writer, load_at)) {
+      continue;
+    }
+    const Dim *position = load.address.position;
+    code_line(writer->code, "snug_vf32 square%d[SNUG_LANES];", load_at);
+    code_line(writer->code, "snug_load_square(square%d, &p%d[%s], %s, %s, %s);", load_at,
+              load.address.operand,
+              kernel_dim(writer->kernel, dim_substitute(position, across.symbol, across.start)),
+              kernel_dim(writer->kernel, dim_coefficient(position, writer->vector)), writer->lanes,
+              kernel_dim(writer->kernel, dim_subtract(across.end, across.start)));
+  }
+}
+
 static void write_load(const StageWriter *writer, int at) {
   Context *context = writer->context;
   const Instruction *instruction = numbered(writer, at);
   Address address = instruction->address;
+  if (loads_square(writer, at)) {
+    Axis across = LAST(writer->stage->axes);
+    const char *row = kernel_dim(writer->kernel, dim_subtract(across.symbol->dim, across.start));
+    define(writer, at, string_format(context, "square%d[%s]", at, row));
+    return;
+  }
   if (writer->varies[at] && !is_contiguous(writer, address.position)) {
     define_by_lanes(
         writer, at,

@@ -28,6 +28,9 @@ static bool scans_lanes(const StageWriter *writer) {
 }
 
 static bool has_tail(const StageWriter *writer) {
+  if (writer->is_before_tail) {
+    return false;
+  }
   Axis axis = writer->stage->axes.items[writer->stage->vector_axis];
   const Dim *lanes = dim_constant(axis.end->table, writer->kernel->step->kernel->lanes);
   return scans_lanes(writer) || !is_whole_vectors(axis.start, lanes) ||
@@ -58,6 +61,17 @@ static void write_scan_step(const StageWriter *writer, const char *result) {
   stage_write_store(writer, writer->stage->destination, "totals", true);
 }
 
+// The totals move up one place, which costs a processor nothing, so no step waits for the last.
+static void pass_the_turn(const StageWriter *writer, const char *next) {
+  int chains = writer->stage->chains;
+  code_line(writer->code, "const snug_vf32 next = %s;", next);
+  code_line(writer->code, "total = total1;");
+  for (int i = 1; i < chains - 1; i++) {
+    code_line(writer->code, "total%d = total%d;", i, i + 1);
+  }
+  code_line(writer->code, "total%d = next;", chains - 1);
+}
+
 static void write_innermost(const StageWriter *writer) {
   const Stage *stage = writer->stage;
   bool is_vector = writer->vector != NULL;
@@ -80,6 +94,10 @@ static void write_innermost(const StageWriter *writer) {
   if (folds_lanes(writer) && has_tail(writer)) {
     next = string_format(writer->context, "snug_where_%s(snug_first_lanes(lanes), %s, total)",
                          stage_suffix(writer, element, true), next);
+  }
+  if (stage->chains > 1) {
+    pass_the_turn(writer, next);
+    return;
   }
   code_line(writer->code, "total = %s;", next);
   if (stage->is_running) {
@@ -137,6 +155,30 @@ static void write_sieve(const StageWriter *writer, Axis axis) {
   code_line(code, "}");
 }
 
+// A long loop is written twice, so that only its last step pays for counting lanes.
+static bool has_tail_apart(const StageWriter *writer, Axis axis) {
+  enum { LONG_LOOP = 6 }; // Vectors.
+  return writer->kernel->target->kind == TARGET_CPU && has_tail(writer) &&
+         axis_bound(axis) >= (int64_t)LONG_LOOP * writer->kernel->step->kernel->lanes;
+}
+
+static void write_loop_and_tail(const StageWriter *writer, Axis axis, int level) {
+  const char *name = axis.symbol->name;
+  const char *end = kernel_dim(writer->kernel, axis.end);
+  StageWriter whole = *writer;
+  whole.is_before_tail = true;
+  whole.lanes = "SNUG_LANES";
+  code_line(writer->code, "int64_t %s = %s;", name, kernel_dim(writer->kernel, axis.start));
+  kernel_spell(writer->kernel, axis.symbol, name);
+  code_line(writer->code, "for (; %s + SNUG_LANES <= %s; %s += SNUG_LANES) {", name, end, name);
+  write_level(&whole, level + 1);
+  code_line(writer->code, "}");
+  code_line(writer->code, "if (%s < %s) {", name, end);
+  code_line(writer->code, "const int lanes = (int)(%s - %s);", end, name);
+  write_level(writer, level + 1);
+  code_line(writer->code, "}");
+}
+
 static void write_loop(const StageWriter *writer, int level) {
   const Stage *stage = writer->stage;
   if (level == stage->axes.count) {
@@ -146,6 +188,13 @@ static void write_loop(const StageWriter *writer, int level) {
   Axis axis = stage->axes.items[level];
   if (level == 0 && stage->sieve) {
     write_sieve(writer, axis);
+    return;
+  }
+  if (stage->has_squares && level == stage->axes.count - 1) {
+    stage_write_squares(writer);
+  }
+  if (level == stage->vector_axis && has_tail_apart(writer, axis)) {
+    write_loop_and_tail(writer, axis, level);
     return;
   }
   if (level == stage->vector_axis) {
@@ -163,7 +212,15 @@ static void write_total(const StageWriter *writer, int level) {
   bool is_vector = writer->vector && !scans_lanes(writer);
   const char *type = stage_suffix(writer, element, is_vector);
   code_line(writer->code, "snug_%s total = %s;", type, identity_text(writer, is_vector));
+  for (int i = 1; i < stage->chains; i++) {
+    code_line(writer->code, "snug_%s total%d = total;", type, i);
+  }
   write_loop(writer, level);
+  for (int i = 1; i < stage->chains; i++) {
+    const char *terms[] = {"total", string_format(writer->context, "total%d", i)};
+    code_line(writer->code, "total = %s;",
+              stage_call(writer, combiner_op(stage->combiner), element, true, terms, 2));
+  }
   if (stage->is_running) {
     return;
   }

@@ -12,6 +12,7 @@ typedef struct StageWriter {
   int team;
   const Symbol *vector; // The vector axis, or null.
   const char *lanes;    // How many lanes are in use, as an expression.
+  bool is_before_tail;  // The loop at hand takes whole vectors only.
   const bool *varies;   // For each instruction, as is the next.
   int *levels;          // The number of loops around it.
 } StageWriter;
@@ -25,6 +26,9 @@ const char *stage_argument(const StageWriter *writer, int at, bool as_vector);
 // An elementwise operation. `element` is the type of the last argument.
 const char *stage_call(const StageWriter *writer, const Op *op, Element element, bool is_vector,
                        const char *const *arguments, int count);
+
+// Loads the squares whose rows the last axis goes through.
+void stage_write_squares(const StageWriter *writer);
 
 void stage_write_instruction(const StageWriter *writer, int at);
 void stage_write_store(const StageWriter *writer, Address address, const char *value,

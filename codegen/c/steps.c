@@ -116,7 +116,7 @@ static void write_parallel_loop(RoutineWriter *writer, Code *code, const Step *s
   write_sequence(writer, &body, step->bodies[0]);
   writer->sharing--;
   routine_end_function(writer, &body);
-  code_line(code, "snug_parallel(worker, %s, frame, %s);", name, routine_size(writer, with->dim));
+  code_line(code, "snug_rounds(worker, %s, frame, %s);", name, routine_size(writer, with->dim));
 }
 
 static void write_loop(RoutineWriter *writer, Code *code, const Step *step) {

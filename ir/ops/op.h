@@ -21,6 +21,7 @@ typedef enum OpClass {
   CLASS_REDUCE,
   CLASS_CUMULATIVE,
   CLASS_CONTRACT,
+  CLASS_MIX,
   CLASS_TOP_K, // topk and topk_merge.
   CLASS_BIND,
   CLASS_REQUIRE,
@@ -96,7 +97,7 @@ struct Op {
 extern const Op op_constant, op_global, op_seed, op_iota;
 extern const Op op_broadcast, op_transpose, op_reshape, op_slice, op_unfold;
 extern const Op op_check_index, op_gather, op_scatter, op_update, op_concat, op_pack;
-extern const Op op_reduce, op_cumulative, op_contract, op_topk, op_topk_merge;
+extern const Op op_reduce, op_cumulative, op_contract, op_mix, op_topk, op_topk_merge;
 extern const Op op_bind, op_require, op_loop, op_branch;
 extern const Op op_custom; // Only while a function is built; see ir/gradient.h.
 
@@ -130,6 +131,9 @@ static inline int node_tensor_count(const Node *node) {
 static inline int node_base_count(const Node *node) {
   return node->op == &op_loop ? node->operand_count : node->op->base_count;
 }
+
+// The index in the shape `to` that has the row-major position of `index` in the shape `from`.
+Shape shape_reshaped_index(Module *module, Shape from, Shape index, Shape to);
 
 // A rule without factors, and the node's own.
 AxisRule axis_rule_new(Module *module, const Node *node);

@@ -128,26 +128,34 @@ static void infer_reshape(Module *module, Node *node, Type *results) {
 }
 
 // Two axes begin at the same place in the row-major order if the same count stands before both.
-// Cutting them into as many equal parts then cuts the same elements apart.
-static void axes_reshape(Module *module, const Node *node, AxisRule *rule) {
-  Shape from = operand_shape(node, 0);
-  Shape to = result_shape(node);
+// Cutting them into as many equal parts then cuts the same elements apart. This gives each axis the
+// number of its pair, or leaves it at NO_FACTOR, and returns the number of pairs.
+static int pair_axes(DimTable *dims, Shape from, int16_t *from_pairs, Shape to, int16_t *to_pairs) {
   const Dim *before[MAX_RANK];
   for (int axis = 0; axis < to.rank; axis++) {
-    before[axis] = shape_count(module->dims, shape_part(to, 0, axis));
+    before[axis] = shape_count(dims, shape_part(to, 0, axis));
   }
+  int16_t pairs = 0;
   for (int source = 0; source < from.rank; source++) {
-    const Dim *count = shape_count(module->dims, shape_part(from, 0, source));
+    const Dim *count = shape_count(dims, shape_part(from, 0, source));
     if (dim_is(from.dims[source], 1) || dim_is(count, 0)) {
       continue;
     }
     for (int axis = 0; axis < to.rank; axis++) {
       if (before[axis] == count && !dim_is(to.dims[axis], 1)) {
-        rule->results[0][axis] = rule_add(rule, FACTOR_PARALLEL);
-        rule->operands[0][source] = rule->results[0][axis];
+        from_pairs[source] = to_pairs[axis] = pairs++;
         break;
       }
     }
+  }
+  return pairs;
+}
+
+static void axes_reshape(Module *module, const Node *node, AxisRule *rule) {
+  for (int pairs = pair_axes(module->dims, operand_shape(node, 0), rule->operands[0],
+                             result_shape(node), rule->results[0]);
+       pairs > 0; pairs--) {
+    rule_add(rule, FACTOR_PARALLEL);
   }
 }
 
@@ -164,24 +172,31 @@ static int group_end(const int16_t *factors, int begin, int rank) {
 
 // Paired axes begin groups that hold the same elements on both sides. Mapping each group by itself
 // keeps divisions out of the axes that the reshape leaves alone.
-static Shape index_reshape(Module *module, const Node *node, Shape index) {
-  Shape from = operand_shape(node, 0);
-  Shape to = result_shape(node);
-  AxisRule rule = node_axis_rule(module, node);
-  const Dim *source[MAX_RANK];
-  for (int begin = 0, first = 0; begin < from.rank;) {
-    int end = group_end(rule.operands[0], begin, from.rank);
-    int last = group_end(rule.results[0], first, to.rank);
+Shape shape_reshaped_index(Module *module, Shape from, Shape index, Shape to) {
+  int16_t from_pairs[MAX_RANK];
+  int16_t to_pairs[MAX_RANK];
+  for (int axis = 0; axis < MAX_RANK; axis++) {
+    from_pairs[axis] = to_pairs[axis] = NO_FACTOR;
+  }
+  pair_axes(module->dims, to, to_pairs, from, from_pairs);
+  const Dim *moved[MAX_RANK];
+  for (int begin = 0, first = 0; begin < to.rank;) {
+    int end = group_end(to_pairs, begin, to.rank);
+    int last = group_end(from_pairs, first, from.rank);
     const Dim *position =
-        shape_position(module->dims, shape_part(to, first, last), shape_part(index, first, last));
-    Shape group = shape_index(module->dims, shape_part(from, begin, end), position);
+        shape_position(module->dims, shape_part(from, first, last), shape_part(index, first, last));
+    Shape group = shape_index(module->dims, shape_part(to, begin, end), position);
     for (int axis = begin; axis < end; axis++) {
-      source[axis] = group.dims[axis - begin];
+      moved[axis] = group.dims[axis - begin];
     }
     begin = end;
     first = last;
   }
-  return shape_new(module->dims, source, from.rank);
+  return shape_new(module->dims, moved, to.rank);
+}
+
+static Shape index_reshape(Module *module, const Node *node, Shape index) {
+  return shape_reshaped_index(module, result_shape(node), index, operand_shape(node, 0));
 }
 
 const Op op_reshape = {.name = "reshape",

@@ -184,6 +184,15 @@ static void put_stacks(Writer *writer, const Node *loop) {
   close_bracket(writer, "]");
 }
 
+static void put_mixture(Writer *writer, const Mixture *mixture) {
+  open_bracket(writer, "mixture", "[");
+  for (int at = 0; at < mixture->outputs * mixture->inputs; at++) {
+    Scalar factor = {.real = mixture->factors[at / mixture->inputs][at % mixture->inputs]};
+    put_string(writer, NULL, scalar_text(writer->text->context, SNUG_F64, factor));
+  }
+  close_bracket(writer, "]");
+}
+
 // The attributes `element` and `shape` are those of the result.
 static void put_attributes(Writer *writer, const Node *node) {
   const Attributes *attributes = node->attributes;
@@ -196,6 +205,9 @@ static void put_attributes(Writer *writer, const Node *node) {
   }
   if (attributes->symbol) {
     put_symbol(writer, "symbol", attributes->symbol);
+  }
+  if (attributes->mixture) {
+    put_mixture(writer, attributes->mixture);
   }
   if (attributes->stacks) {
     put_stacks(writer, node);

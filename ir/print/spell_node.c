@@ -282,6 +282,22 @@ static const char *spell_top_k(const FunctionNames *names, const Node *node) {
               spell_dim(names, node->attributes->dim), order, smallest);
 }
 
+static const char *spell_mix(const FunctionNames *names, const Node *node) {
+  const Mixture *mixture = node->attributes->mixture;
+  Text text = text_new(names->scope.context);
+  for (int row = 0; row < mixture->outputs; row++) {
+    for (int i = 0; i < mixture->inputs; i++) {
+      text_format(&text, "%s%g", i > 0 ? ", " : (row > 0 ? "], [" : "[["),
+                  mixture->factors[row][i]);
+    }
+  }
+  text_append(&text, "]], axes = [");
+  for (uint32_t axes = node->attributes->axes; axes; axes &= axes - 1) {
+    text_format(&text, "%d%s", __builtin_ctz(axes), axes & (axes - 1) ? ", " : "]");
+  }
+  return call(names, primitive(names, node), "%s, %s", operand(names, node, 0), text_string(&text));
+}
+
 static const char *spell_scatter(const FunctionNames *names, const Node *node) {
   bool adds = node->attributes->combiner == COMBINE_SUM;
   return call(names, primitive(names, node), "%s, [%s], %d%s%s",
@@ -351,6 +367,8 @@ const char *spell_node(const FunctionNames *names, const Node *node) {
     return spell_cumulative(names, node);
   case CLASS_CONTRACT:
     return spell_contract(names, node);
+  case CLASS_MIX:
+    return spell_mix(names, node);
   case CLASS_TOP_K:
     return spell_top_k(names, node);
   case CLASS_BIND:

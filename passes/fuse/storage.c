@@ -105,6 +105,13 @@ static bool repeats_earlier_operand(const Node *node, int operand) {
   return false;
 }
 
+// Picks of single elements are loaded lane by lane.
+static int gather_cost(const Node *node) {
+  Shape shape = node->results[0]->type.shape;
+  Shape picked = shape_part(shape, node->inputs[1]->type.shape.rank, shape.rank);
+  return shape_bound(picked) > 1 || shape_bound(shape) <= 1 ? 1 : CHEAP + 1;
+}
+
 // The cost of each value if it were inlined, saturating just above CHEAP.
 static int *find_costs(const Storage *storage, const Function *function, Nodes nodes) {
   int *costs = NEW_ARRAY(storage->module->context, int, function->value_count);
@@ -112,7 +119,7 @@ static int *find_costs(const Storage *storage, const Function *function, Nodes n
     if (!node_is_inlinable(node)) {
       continue;
     }
-    int cost = node->op == &op_gather ? 1 : node->op->cost;
+    int cost = node->op == &op_gather ? gather_cost(node) : node->op->cost;
     for (int i = 0; i < node->operand_count; i++) {
       const Value *operand = node->inputs[i];
       int load = shape_bound(operand->type.shape) > 1 ? LOAD_COST : 0;

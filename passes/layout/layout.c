@@ -18,6 +18,11 @@ void pass_layout(Compilation *compilation) {
       }
       function = folded;
     }
+    if (compilation->may_grow_weights) {
+      Function *direct = function;
+      function = function_with_winograd(module, direct);
+      compilation->has_grown_weights |= function != direct;
+    }
     module->functions.items[i] =
         function_with_products_laid_out(module, &compilation->options->target, function);
   }

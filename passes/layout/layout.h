@@ -12,6 +12,9 @@ Function *function_with_transposes_sunk(Module *module, const Function *function
 // itself if there is none.
 Function *function_with_scales_folded(Module *module, Function *function);
 
+// winograd.c: gives convolutions less arithmetic and larger weights, or else the function itself.
+Function *function_with_winograd(Module *module, Function *function);
+
 // products.c: chooses how each product runs.
 Function *function_with_products_laid_out(Module *module, const Target *target,
                                           const Function *function);

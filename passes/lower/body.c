@@ -55,6 +55,12 @@ Stage *maker_stage(Maker *maker) {
   return maker->stage;
 }
 
+void stage_end_with_last_store(Stage *stage) {
+  Store last = stage->other_stores.items[--stage->other_stores.count];
+  stage->result = last.result;
+  stage->destination = last.destination;
+}
+
 // An operand points at the first element that the kernel uses, so that kernels which differ only in
 // where they work come out the same.
 Address maker_address(Maker *maker, Buffer *buffer, Element element, const Dim *position,

@@ -68,26 +68,55 @@ static bool is_result(const Group *group, const Value *value) {
   return false;
 }
 
-// `row` is the number of the row that the kernel is at.
-static void add_row_stage(Maker *maker, const Group *group, const Node *node, const Dim *row) {
+// Whether the node reduces whole rows of the shape that the last stage has just made.
+static bool can_follow_map(const Maker *maker, const Group *group, const Node *node,
+                           const Node *before) {
+  DimTable *dims = maker->lowerer->module->dims;
+  return maker->lowerer->target->kind == TARGET_CPU && node->op == &op_reduce &&
+         before->op != &op_reduce && maker->stage->axes.count > 0 &&
+         shape_count(dims, node->results[0]->type.shape) == group->rows &&
+         shape_equal(node->inputs[0]->type.shape, before->results[0]->type.shape);
+}
+
+// The reduction takes its terms as the map makes them.
+static void follow_map(Maker *maker, const Node *node, const Value *made, Shape index,
+                       const Dim *row) {
+  Context *context = maker->lowerer->context;
+  Stage *stage = maker->stage;
+  const Value *total = node->results[0];
+  PUSH(context, stage->other_stores, (Store){stage->result, stage->destination});
+  map_put(context, &maker->held, made, COPY_ARRAY(context, int, &stage->result, 1));
+  stage->combiner = node->attributes->combiner;
+  stage->result = maker_read(maker, node->inputs[0], index);
+  stage->destination = maker_value_address(
+      maker, total, shape_index(maker->lowerer->module->dims, total->type.shape, row), true);
+  maker->held = (Map){0};
+}
+
+// A value that only this kernel uses is kept one row at a time.
+static void keep_row(Maker *maker, const Group *group, const Value *value, const Dim *row) {
+  Shape shape = value->type.shape;
+  Shape inner = shape_part(shape, shape_leading_rank(shape, group->rows), shape.rank);
+  Scratch *scratch = maker_scratch(maker, value, value->name ? value->name : "row", inner);
+  scratch->base = dim_multiply(row, shape_count(maker->lowerer->module->dims, inner));
+}
+
+// `row` is the number of the row that the kernel is at. Returns the index of the stage's result.
+static Shape add_row_stage(Maker *maker, const Group *group, const Node *node, const Dim *row) {
   DimTable *dims = maker->lowerer->module->dims;
   const Value *value = node->results[0];
   Shape shape = value->type.shape;
   Stage *stage = maker_stage(maker);
   int leading = shape_leading_rank(shape, group->rows);
-  Shape inner = shape_part(shape, leading, shape.rank);
-  if (!is_result(group, value)) {
-    Scratch *scratch = maker_scratch(maker, value, value->name ? value->name : "row", inner);
-    scratch->base = dim_multiply(row, shape_count(dims, inner));
-  }
   Shape index = shape_join(dims, shape_index(dims, shape_part(shape, 0, leading), row),
-                           maker_axes(maker, &stage->axes, inner));
+                           maker_axes(maker, &stage->axes, shape_part(shape, leading, shape.rank)));
   if (node->op == &op_reduce) {
     add_reduction(maker, node, index);
   } else {
     stage->result = maker_compute(maker, value, index);
     stage->destination = maker_value_address(maker, value, index, true);
   }
+  return index;
 }
 
 // The same index in a shape that differs only by axes of length 1.
@@ -154,8 +183,17 @@ void lower_stages(Lowerer *lowerer, const Group *group) {
   }
   Maker maker = maker_new(lowerer, last, last->results[0]);
   const Dim *row = shape_position(dims, rows, maker_axes(&maker, &maker.kernel->rows, rows));
+  Shape index = {0};
   FOR_EACH (node, group->nodes) {
-    add_row_stage(&maker, group, node, row);
+    if (!is_result(group, node->results[0])) {
+      keep_row(&maker, group, node->results[0], row);
+    }
+    const Node *before = node_at > 0 ? group->nodes.items[node_at - 1] : NULL;
+    if (before && can_follow_map(&maker, group, node, before)) {
+      follow_map(&maker, node, before->results[0], index, row);
+    } else {
+      index = add_row_stage(&maker, group, node, row);
+    }
   }
   maker_finish(&maker, true);
 }

@@ -92,9 +92,9 @@ static double vector_cost(const Maker *maker, const Stage *stage, int at) {
   FOR_EACH (instruction, stage->instructions) {
     cost += varies[instruction_at] || at < stage->kept;
     if (instruction.kind == INSTRUCTION_LOAD && varies[instruction_at]) {
-      const Dim *stride =
-          stage_dim_stride(stage, instruction.address.position, axis.symbol, varies);
-      cost += stride && dim_is(stride, 1) ? 0 : lanes;
+      bool is_whole = stage_dim_is_contiguous(stage, instruction.address.position, axis,
+                                              maker->kernel->lanes, varies);
+      cost += is_whole ? 0 : lanes;
     }
   }
   enum { FOLD_COST = 8 };
@@ -229,5 +229,6 @@ void maker_finish(Maker *maker, bool shares) {
   if (shares) {
     divide_work(maker);
   }
+  maker_tile_for_registers(maker);
   maker_add_step(maker);
 }

@@ -2,8 +2,8 @@
 //
 // For each block, places.c first says where every stored value lies. Then each group becomes steps:
 // body.c builds a kernel's instructions, and loops.c and teams.c its loops, for the kinds of step
-// in kernels.c, assembly.c, products.c and top_k.c. This file has the blocks themselves: functions,
-// loops and branches.
+// in kernels.c, assembly.c, products.c, mix.c and top_k.c. This file has the blocks themselves:
+// functions, loops and branches.
 #include "passes/lower/lower.h"
 
 #include "passes/inspect.h"
@@ -73,8 +73,10 @@ static int64_t largest_stored(const Block *block) {
 static bool threads_take_rounds(const Lowerer *lowerer, const Node *node) {
   int threads = lowerer->target->max_threads;
   const Dim *count = node->attributes->dim;
-  bool is_even = count->high >= (int64_t)ROUNDS_PER_THREAD * threads ||
-                 (dim_is_constant(count) && count->constant % threads == 0);
+  // The threads share the kernels of rounds that are left over, which is worth it without pressure.
+  bool is_even =
+      count->high >= (int64_t)(lowerer->pressure > 0 ? ROUNDS_PER_THREAD : 1) * threads ||
+      (dim_is_constant(count) && count->constant % threads == 0);
   return node->operand_count == 0 && threads > 1 && is_even && !node_can_fail(node) &&
          lowerer->pressure < all_dials[DIAL_TILES].last_level &&
          largest_stored(node->blocks[0]) <= PRIVATE_BYTES >> lowerer->pressure;
@@ -150,6 +152,9 @@ static void lower_group(Lowerer *lowerer, const Group *group) {
     break;
   case CLASS_CONTRACT:
     lower_product(lowerer, group);
+    break;
+  case CLASS_MIX:
+    lower_mix(lowerer, group);
     break;
   case CLASS_TOP_K:
     lower_top_k(lowerer, node);

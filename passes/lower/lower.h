@@ -91,6 +91,10 @@ Shape maker_axes(Maker *maker, Axes *axes, Shape shape);
 const Symbol *maker_symbol(Maker *maker, SymbolKind kind, const Dim *extent);
 
 Stage *maker_stage(Maker *maker);
+
+// Makes the last of the stage's other stores its own.
+void stage_end_with_last_store(Stage *stage);
+
 Address maker_address(Maker *maker, Buffer *buffer, Element element, const Dim *position,
                       bool is_written);
 Scratch *maker_scratch(Maker *maker, const Value *value, const char *name, Shape shape);
@@ -125,6 +129,10 @@ const Dim *maker_cut(Maker *maker, Axis *axis, int64_t block);
 int64_t axes_bound(Axes axes, int begin);
 void axes_drop_first(Axes *axes, int count);
 
+// registers.c: for a CPU, arranges each stage so that its loads are few and whole, and its steps do
+// not wait for each other.
+void maker_tile_for_registers(Maker *maker);
+
 // teams.c: the rest of `maker_finish` for a GPU, once axes are joined.
 void maker_finish_for_gpu(Maker *maker);
 
@@ -142,8 +150,23 @@ void lower_concat(Lowerer *lowerer, const Node *node);
 void lower_update(Lowerer *lowerer, const Node *node);
 void lower_scatter(Lowerer *lowerer, const Node *node);
 
+// blocks.c
+
+// How the result of a product on a CPU is cut.
+typedef struct Blocks {
+  int64_t rows;
+  int64_t columns;
+  bool are_rows_outer; // The blocks go along each row, not down each column.
+} Blocks;
+
+Blocks product_blocks(const Lowerer *lowerer, int64_t batch, int64_t rows, int64_t columns,
+                      int64_t depth);
+
 // products.c
 void lower_product(Lowerer *lowerer, const Group *group);
+
+// mix.c
+void lower_mix(Lowerer *lowerer, const Group *group);
 
 // top_k.c
 void lower_top_k(Lowerer *lowerer, const Node *node);

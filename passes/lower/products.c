@@ -5,11 +5,6 @@
 #include "support/sizes.h"
 
 enum {
-  BLOCK_ROW_PANELS = 8, // A block of the result is this many microkernels high,
-  BLOCK_COLUMNS = 256,  // and this wide. OpenBLAS packs for each call, so its blocks are larger.
-  BLAS_ROW_SCALE = 4,
-  BLAS_COLUMNS = 512,
-  FEW_BLOCKS = 16,
   CUBLAS_MOST_BYTES = 32 << 20,  // The workspace that NVIDIA advises for sm_90,
   CUBLAS_LEAST_BYTES = 16 << 10, // and the least with which no call fails.
 };
@@ -26,21 +21,6 @@ static Side cut_side(Maker *maker, const Dim *extent, int64_t block) {
       dim_scale(maker_axis(maker, &maker->kernel->rows, dim_ceil_divide(extent, block)), block);
   const Dim *length = dim_min(dim_constant(extent->table, block), dim_subtract(extent, start));
   return (Side){start, length, size_max(size_min(block, extent->high), 1)};
-}
-
-// The block's width, given how many blocks the other axes make. Narrow ones give threads more
-// tasks.
-static int64_t block_columns(const Lowerer *lowerer, int64_t columns, int64_t other_blocks) {
-  const Target *target = lowerer->target;
-  if (target->gemm == GEMM_OPENBLAS) {
-    return BLAS_COLUMNS;
-  }
-  int64_t block = BLOCK_COLUMNS;
-  while (block > 64 && !lowerer->sharing &&
-         size_multiply(other_blocks, size_ceil_divide(columns, block)) < FEW_BLOCKS) {
-    block /= 2;
-  }
-  return lowerer->pressure > 2 ? target->panel_columns : block;
 }
 
 // How many of the row axes, from the last, the GEMM can walk in the left operand.
@@ -213,20 +193,18 @@ void lower_product(Lowerer *lowerer, const Group *group) {
   const Dim *row_count =
       shape_count(dims, shape_part(shape.rows, shape.rows.rank - row_rank, shape.rows.rank));
   const Dim *column_count = shape_count(dims, shape.columns);
-  int64_t block_rows = (int64_t)target->panel_rows *
-                       (lowerer->pressure > 4 ? 1 : BLOCK_ROW_PANELS) *
-                       (target->gemm == GEMM_OPENBLAS ? BLAS_ROW_SCALE : 1);
-  int64_t other_blocks =
-      size_multiply(shape_bound(outer_shape), size_ceil_divide(row_count->high, block_rows));
-
-  // Rows are innermost, so that a block of the packed operand stays in the cache for all of them.
   Maker maker = maker_new(lowerer, LAST(group->nodes), result);
   Shape outer = maker_axes(&maker, &maker.kernel->rows, outer_shape);
   bool is_whole = target->gemm == GEMM_CUBLAS;
-  Side columns = is_whole ? whole_side(column_count)
-                          : cut_side(&maker, column_count,
-                                     block_columns(lowerer, column_count->high, other_blocks));
-  Side rows = is_whole ? whole_side(row_count) : cut_side(&maker, row_count, block_rows);
+  Side rows = whole_side(row_count);
+  Side columns = whole_side(column_count);
+  if (!is_whole) {
+    Blocks blocks = product_blocks(lowerer, shape_bound(outer_shape), row_count->high,
+                                   column_count->high, shape_bound(shape.depth));
+    rows = blocks.are_rows_outer ? cut_side(&maker, row_count, blocks.rows) : rows;
+    columns = cut_side(&maker, column_count, blocks.columns);
+    rows = blocks.are_rows_outer ? rows : cut_side(&maker, row_count, blocks.rows);
+  }
   add_operands(&maker, node, outer, row_rank, rows, columns);
   const Dim *first_row =
       dim_add(dim_multiply(shape_position(dims, outer_shape, outer), row_count), rows.start);

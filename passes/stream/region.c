@@ -7,6 +7,7 @@
 #include "passes/inspect.h"
 #include "passes/stream/stream.h"
 #include "runtime/core/topk.h"
+#include "support/sizes.h"
 
 // How far from its seed a region may reach, in nodes. It keeps the pass near-linear.
 enum { REACH = 1024, NO_AXIS = -1 };
@@ -28,7 +29,8 @@ typedef struct Growth {
   const Block *block;
   Region region;
   Seed *better;
-  int first_refused; // The position of the first consumer that must follow the loop, or 0.
+  int first_refused;   // The position of the first consumer that must follow the loop, or 0.
+  int64_t spare_bytes; // For speed: how much more the rounds may all read whole.
 } Growth;
 
 static int reach_of(const Growth *growth) {
@@ -84,6 +86,51 @@ static bool can_cut_control(const Survey *survey, const Member *member) {
          member->node->result_count <= MOST_MEMBER_RESULTS;
 }
 
+// For speed, the nodes of one kernel stay together: the others come with the last.
+static bool is_inside_kernel(const Survey *survey, const Node *node) {
+  const Group *group = survey->groups[node->id];
+  return survey->is_for_speed && group && node != LAST(group->nodes);
+}
+
+static bool can_spare(Growth *growth, const Value *operand) {
+  bool has_room = value_bytes(operand) <= growth->spare_bytes;
+  growth->spare_bytes -= has_room ? value_bytes(operand) : 0;
+  return has_room;
+}
+
+// If the member is an epilogue: whether its product is in the region, or can follow it there.
+static bool brings_its_product(Growth *growth, const Member *member) {
+  const Group *group = growth->survey->groups[member->node->id];
+  const Node *product = group && group->kind == GROUP_PRODUCT ? group->nodes.items[0] : NULL;
+  if (!product || product->op != &op_contract ||
+      mark_of(growth->survey, product->results[0])->is_tiled) {
+    return true;
+  }
+  ContractShape parts = contract_shape(product);
+  Shape shape = member->node->results[0]->type.shape;
+  int64_t inner = shape_bound(shape_part(shape, member_result_axis(member) + 1, shape.rank));
+  return inner >= shape_bound(parts.columns) &&
+         (parts.batch.rank > 0 || can_spare(growth, product->inputs[1]));
+}
+
+// Rounds have to be independent. A product reads its right operand again for each block of rows
+// anyway, but would lose by reading the left one again. A concat's parts cost nothing as they are.
+static bool is_quick_in_tiles(Growth *growth, const Member *member) {
+  const Node *node = member->node;
+  if (member_kind(member) != FACTOR_PARALLEL ||
+      (node->op == &op_concat && member_result_axis(member) > 0)) {
+    return false;
+  }
+  if (node->op != &op_contract) {
+    return brings_its_product(growth, member);
+  }
+  bool is_brought = is_inside_kernel(growth->survey, node) &&
+                    mark_of(growth->survey, node->results[0])->is_wanted;
+  return member_operand_axis(member, 0) != NO_AXIS &&
+         (member_operand_axis(member, 1) != NO_AXIS || is_brought ||
+          can_spare(growth, node->inputs[1]));
+}
+
 static bool can_cut(Growth *growth, const Member *member, Seed seed) {
   const Node *node = member->node;
   if (member->factor == NO_FACTOR || member_kind(member) == FACTOR_WHOLE ||
@@ -104,7 +151,7 @@ static bool can_cut(Growth *growth, const Member *member, Seed seed) {
       return false;
     }
   }
-  return true;
+  return !growth->survey->is_for_speed || is_quick_in_tiles(growth, member);
 }
 
 // The member that the node would be, given the tiles that it reads. It may read no partial result,
@@ -153,6 +200,7 @@ static int take_consumer(Growth *growth, Member member) {
     const Value *result = member.node->results[i];
     bool is_heavy = survey->is_stored[result->id] ? survey_is_large(survey, result)
                                                   : reads_heavy(survey, member.node);
+    is_heavy |= is_inside_kernel(survey, member.node);
     Mark *mark = mark_of(survey, result);
     mark->axis = member_axis_of(&member, i);
     mark->is_tiled = mark->axis != NO_AXIS;
@@ -241,7 +289,8 @@ static bool is_worth_preceding(Growth *growth, Member *member, Seed seed) {
   if (escapes && survey_is_large(survey, result) && !growth->better->node) {
     *growth->better = (Seed){member->node, member->factor, seed.extent};
   }
-  return !escapes && (survey->parts > 0 || value_bytes(result) > survey->large_bytes / 8);
+  return !escapes && (survey->parts > 0 || is_inside_kernel(survey, member->node) ||
+                      value_bytes(result) > survey->large_bytes / 8);
 }
 
 // Returns the lowest position of a producer that is now wanted.
@@ -326,7 +375,10 @@ Region region_grow(Survey *survey, Seed seed, bool forward, Seed *better) {
   }
   survey->attempt++;
   *better = (Seed){0};
-  Growth growth = {survey, seed.node->results[0]->block, {0}, better, 0};
+  Growth growth = {
+      survey, seed.node->results[0]->block,
+      {0},    better,
+      0,      size_max(value_bytes(seed.node->results[0]), survey->target->cache_bytes)};
   Member member = {seed.node, survey_rule(survey, seed.node), seed.factor, {false}};
   if (!can_cut(&growth, &member, seed)) {
     return (Region){0};

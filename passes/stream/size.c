@@ -14,7 +14,7 @@ enum {
   GEMM_ROW_PANELS = 8, // The fewest microkernels of rows with which a product runs at full speed.
   MOST_CHUNKS = 32,    // Fixed, so that sums do not depend on the number of threads.
   PARTIAL_BYTES = 8 << 20, // For all chunks together.
-  FAR_BYTES = 16 << 20,    // What is larger comes from main memory each time.
+  ROUNDS_PER_THREAD = 6,   // With fewer, the last round leaves the other threads idle for long.
 };
 
 // What the members ask of the tile, and how many bytes they move.
@@ -51,7 +51,7 @@ static void ask_for_product(const Survey *survey, const Region *region, const Me
   ContractShape shape = contract_shape(member->node);
   int left = member_operand_axis(member, 0) - shape.batch.rank;
   int right = member_operand_axis(member, 1) - shape.batch.rank;
-  int shrink = survey->pressure / 2;
+  int shrink = survey->pressure / 2 + survey->is_for_speed;
   if (left >= 0 && right >= 0) {
     ask(demand, region, shape.depth, right, 1, target->long_side >> survey->pressure);
   } else if (left >= 0 && shrink < 4) {
@@ -138,11 +138,14 @@ static int64_t choose_tile(const Survey *survey, const Region *region, const Dem
   // Of a long chain, only a few values are alive at once.
   double live = fmin(demand->internal_bytes + demand->largest_bytes, 4 * demand->largest_bytes);
   double aim = (double)(survey->target->cache_bytes >> (3 * survey->pressure / 2));
-  if (survey->pressure == 0) {
+  if (survey->pressure == 0 && !survey->is_for_speed) {
     aim = fmax(aim, fmin(demand->invariant_bytes / 4, (double)survey->large_bytes));
   }
   int64_t tile = aim < live ? (int64_t)((double)region->extent->high * (aim / live))
                             : region->extent->high / 2;
+  if (survey->is_for_speed) {
+    tile = size_min(tile, region->extent->high / ROUNDS_PER_THREAD / survey->target->max_threads);
+  }
   tile = size_max(tile - tile % demand->grain, size_round_up(demand->least, demand->grain));
   // Even tiles leave no thread with a long last one, and often no tail at all.
   int64_t count = size_ceil_divide(region->extent->high, tile);
@@ -196,6 +199,10 @@ bool region_size(const Survey *survey, Region *region) {
   // A wide region is chosen alike for any number of parts, so that more parts mean less memory.
   region->score = 256 * demand.saved_bytes -
                   distance * demand.invariant_bytes * (survey->parts > 0 ? 1 : (double)rounds);
+  if (survey->is_for_speed) {
+    region->score = demand.saved_bytes;
+    return rounds >= size_max(survey->target->max_threads, 2);
+  }
   // Values no larger than a dying one can usually take over its buffer, at no cost in time.
   bool gains =
       survey->pressure > 0 || survey->parts > 0 || demand.largest_saved_bytes > demand.fed_bytes;

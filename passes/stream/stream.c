@@ -7,6 +7,10 @@
 //
 // Under a budget, a round of wide regions may come first. One of those takes in all that shares its
 // factor, so over a batch it is a whole training step, with the gradients accumulated.
+//
+// Without one, a CPU leaves what its last level of cache holds to final rounds, which are for speed
+// alone. They keep attention in one core's cache head by head, and a depthwise convolution with the
+// products after it, and the threads meet once for each loop rather than for each kernel.
 #include "passes/stream/stream.h"
 
 #include <stdlib.h>
@@ -19,6 +23,7 @@
 enum {
   MOST_ROUNDS = 8,
   FORCED_ROUNDS = 2,
+  SPEED_ROUNDS = 3,
   MOST_RETRIES = 3,
   PACK_SLACK = 8,
   WIDE_SEEDS = 4,
@@ -30,7 +35,7 @@ enum {
 typedef struct Streamer {
   Compilation *compilation;
   Survey survey;
-
+  bool is_for_speed;
   Map regions; // From the first stored node of each region of this round to the region.
 } Streamer;
 
@@ -52,15 +57,22 @@ static void survey_block(Survey *survey, const Block *block) {
       survey_block(survey, node->blocks[i]);
     }
   }
+  FOR_EACH (group, block->groups) {
+    FOR_EACH (node, group->nodes) {
+      survey->groups[node->id] = group;
+    }
+  }
   FOR_EACH (result, block->results) {
     count_use(survey, result, block, 0);
   }
 }
 
 static int64_t large_bytes(const Compilation *compilation, bool is_in_tile) {
-  // Without pressure, what the last level of cache holds is left alone.
-  int64_t bytes = compilation->options->target.cache_bytes;
-  bytes = compilation->levels.of[DIAL_TILES] == 0 && !is_in_tile ? 8 * bytes : bytes;
+  const Target *target = &compilation->options->target;
+  int64_t bytes = target->cache_bytes;
+  if (compilation->levels.of[DIAL_TILES] == 0 && !is_in_tile) {
+    bytes = target->kind == TARGET_CPU ? FAR_BYTES : 8 * bytes;
+  }
   return compilation->options->forced_tile ? 0
                                            : bytes >> (3 * compilation->levels.of[DIAL_TILES] / 2);
 }
@@ -81,10 +93,12 @@ static Function *start_survey(Streamer *streamer, const Function *old) {
                               .pressure = compilation->levels.of[DIAL_TILES],
                               .forced_tile = compilation->options->forced_tile,
                               .large_bytes = large_bytes(compilation, false),
+                              .is_for_speed = streamer->is_for_speed,
                               .is_stored = storage.is_stored,
                               .use_count = NEW_ARRAY(context, int, function->value_count),
                               .last_use = NEW_ARRAY(context, int, function->value_count),
                               .position = NEW_ARRAY(context, int, function->node_count),
+                              .groups = NEW_ARRAY(context, const Group *, function->node_count),
                               .rules = NEW_ARRAY(context, const AxisRule *, function->node_count)};
   survey_block(&streamer->survey, function->body);
   return function;
@@ -96,10 +110,12 @@ static Region best_region(Survey *survey, const Value *value) {
   const AxisRule *rule = survey_rule(survey, value->node);
   for (int axis = 0; axis < value->type.shape.rank; axis++) {
     Seed seed = {value->node, rule->results[value->index][axis], value->type.shape.dims[axis]};
+    // An inner axis gives tiles in many pieces, so it has to be clearly better.
+    double handicap = survey->is_for_speed ? 1.5 : 1;
     for (int i = 0; i <= MOST_RETRIES && seed.node && seed.extent->high > 1; i++) {
       Region region = region_grow(survey, seed, true, &seed);
       if (region_removes(survey, &region, value) && region_size(survey, &region) &&
-          (!best.members.count || region.score > best.score)) {
+          (!best.members.count || region.score > handicap * best.score)) {
         best = region;
       }
     }
@@ -194,9 +210,9 @@ static void claim(Streamer *streamer, const Block *block, bool *is_claimed, Regi
           COPY_ARRAY(context, Region, &region, 1));
 }
 
-static void choose_regions(Streamer *streamer, const Block *block, bool is_in_tile) {
+// Returns which of the block's nodes they take.
+static bool *claim_for_large_values(Streamer *streamer, const Block *block) {
   Survey *survey = &streamer->survey;
-  survey->large_bytes = large_bytes(streamer->compilation, is_in_tile);
   bool *is_claimed = NEW_ARRAY(survey->context, bool, block->nodes.count);
   Values large = large_values(survey, block);
   FOR_EACH (value, large) {
@@ -204,6 +220,25 @@ static void choose_regions(Streamer *streamer, const Block *block, bool is_in_ti
       claim(streamer, block, is_claimed, best_region(survey, value));
     }
   }
+  return is_claimed;
+}
+
+// In a loop, only what still overflows the cache is worth another.
+static void choose_for_speed(Streamer *streamer, const Block *block) {
+  Survey *survey = &streamer->survey;
+  survey->large_bytes = survey->target->cache_bytes / (block->parent ? 1 : 2);
+  claim_for_large_values(streamer, block);
+  FOR_EACH (node, block->nodes) {
+    for (int i = 0; i < node->block_count; i++) {
+      choose_for_speed(streamer, node->blocks[i]);
+    }
+  }
+}
+
+static void choose_regions(Streamer *streamer, const Block *block, bool is_in_tile) {
+  Survey *survey = &streamer->survey;
+  survey->large_bytes = large_bytes(streamer->compilation, is_in_tile);
+  bool *is_claimed = claim_for_large_values(streamer, block);
   FOR_EACH (node, block->nodes) {
     const Op *op = node->op;
     // A GPU runs one round at a time, so there `lower` splits a long reduction instead.
@@ -319,6 +354,26 @@ static bool has_large_value(const Compilation *compilation, const Function *func
   return false;
 }
 
+// Gives the function itself if there is nothing to stream.
+static Function *stream_in_rounds(Streamer *streamer, Function *function, Function *surveyed,
+                                  int rounds) {
+  for (int round = 0; round < rounds; round++) {
+    streamer->regions = (Map){0};
+    if (streamer->is_for_speed) {
+      choose_for_speed(streamer, surveyed->body);
+    } else {
+      choose_regions(streamer, surveyed->body, false);
+    }
+    if (streamer->regions.count == 0) {
+      break;
+    }
+    Rewriter hooks = {.data = streamer, .block = rewrite_block};
+    function = rewrite_function(streamer->compilation->module, surveyed, hooks);
+    function = surveyed = start_survey(streamer, function);
+  }
+  return function;
+}
+
 static Function *stream_function(Compilation *compilation, Function *function) {
   Streamer streamer = {.compilation = compilation};
   Function *surveyed = start_survey(&streamer, function);
@@ -327,23 +382,21 @@ static Function *stream_function(Compilation *compilation, Function *function) {
     function = apart;
     surveyed = start_survey(&streamer, function);
   }
-  Rewriter hooks = {.data = &streamer, .block = rewrite_block};
   if (compilation->levels.of[DIAL_REGIONS] > 0) {
+    Rewriter hooks = {.data = &streamer, .block = rewrite_block};
     choose_wide_region(&streamer, surveyed->body);
     function = surveyed =
         start_survey(&streamer, rewrite_function(compilation->module, surveyed, hooks));
   }
-  int rounds = compilation->options->forced_tile ? FORCED_ROUNDS : MOST_ROUNDS;
-  for (int round = 0; round < rounds; round++) {
-    streamer.regions = (Map){0};
-    choose_regions(&streamer, surveyed->body, false);
-    if (streamer.regions.count == 0) {
-      break;
-    }
-    function = rewrite_function(compilation->module, surveyed, hooks);
-    function = surveyed = start_survey(&streamer, function);
-  }
-  return function;
+  const PipelineOptions *options = compilation->options;
+  function = stream_in_rounds(&streamer, function, surveyed,
+                              options->forced_tile ? FORCED_ROUNDS : MOST_ROUNDS);
+  streamer.is_for_speed = options->target.kind == TARGET_CPU && !options->forced_tile &&
+                          compilation->levels.of[DIAL_TILES] == 0 &&
+                          function->kind == FUNCTION_ENTRY;
+  return streamer.is_for_speed ? stream_in_rounds(&streamer, function,
+                                                  start_survey(&streamer, function), SPEED_ROUNDS)
+                               : function;
 }
 
 void pass_stream(Compilation *compilation) {

@@ -2,6 +2,7 @@
 #ifndef PASSES_STREAM_STREAM_H
 #define PASSES_STREAM_STREAM_H
 
+#include "ir/fusion.h"
 #include "ir/program.h"
 #include "ir/rewrite.h"
 
@@ -13,15 +14,20 @@ typedef struct Survey {
   int pressure; // The level of DIAL_TILES.
   int64_t forced_tile;
   int64_t parts; // If positive, regions are wide: as long as they can be, and cut into this many.
-  int64_t large_bytes;   // In the block at hand, a stored value above this is worth streaming away.
+  int64_t large_bytes; // In the block at hand, a stored value above this is worth streaming away.
+  // Regions are for speed alone: threads take their rounds, and a tile stays in one core's cache.
+  bool is_for_speed;
   const bool *is_stored; // By the value's id, as are the next three.
   int *use_count;        // As an operand, a capture or a block's result.
   int *last_use;         // The position in its block of its last user.
   struct Mark *marks;    // For the region that is growing.
-  int *position;         // By the node's id, as is the next.
+  int *position;         // By the node's id, as are the next two.
+  const Group **groups;
   const AxisRule **rules; // Found when first needed.
   int attempt;
 } Survey;
+
+enum { FAR_BYTES = 16 << 20 }; // What is larger comes from main memory each time.
 
 enum { MOST_MEMBER_RESULTS = 32 }; // A loop or a branch with more stays out of regions.
 

@@ -25,7 +25,11 @@ typedef void (*SnugTask)(SnugWorker *worker, const void *arguments, int64_t task
 // which does not count as sharing: what that task launches may still use every thread.
 void snug_parallel(SnugWorker *worker, SnugTask task, const void *arguments, int64_t count);
 
-// The same, with the time charged to `site` when a profile is being taken.
+// The same for the rounds of a loop. Where the last few would leave threads idle, the worker runs
+// those itself, and the threads share their kernels.
+void snug_rounds(SnugWorker *worker, SnugTask round, const void *arguments, int64_t count);
+
+// `snug_parallel`, with the time charged to `site` when a profile is being taken.
 void snug_launch(SnugWorker *worker, int site, SnugTask task, const void *arguments, int64_t count);
 
 // Fails the call; the first failure is kept. In the message, "{0}" and "{1}" stand for the numbers.

@@ -1,7 +1,10 @@
-// A job is a function and a count. Threads claim its tasks by counting `unclaimed` down, and report
-// them by counting `unfinished` down. A thread that holds an unreported task keeps the job alive,
-// so only such a thread reads the job. The caller therefore waits for tasks and never for threads:
-// a helper that is asleep or descheduled delays nothing.
+// A job is a function and a count. Each thread has a stretch of the tasks, the same part of every
+// job, so it mostly reads what it wrote in the job before. When its own are done it takes others'.
+//
+// Threads claim tasks by counting a stretch's `unclaimed` down, and report them by counting
+// `unfinished` down. A thread that holds an unreported task keeps the job alive, so only such a
+// thread reads the job. The caller therefore waits for tasks and never for threads: a helper that
+// is asleep or descheduled delays nothing.
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -12,6 +15,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
@@ -21,6 +25,7 @@ enum {
   STACK_BYTES = 256 << 10,
   CACHE_LINE = 64,
   SPIN_NANOSECONDS = 100000, // Several times what it costs to sleep and be woken.
+  YIELD_NANOSECONDS = 20000, // After this, what is awaited may be a thread that needs our core.
   SPINS_PER_CLOCK_READING = 64,
 };
 
@@ -31,16 +36,19 @@ typedef struct Gate {
   atomic_bool has_sleepers;
 } Gate;
 
-typedef bool (*Condition)(SnugPool *pool);
-
 typedef struct Member {
-  SnugWorker worker;
+  alignas(CACHE_LINE) _Atomic int64_t unclaimed; // Negative once threads have asked for too many.
+  int64_t end;                                   // Of its stretch.
+  alignas(CACHE_LINE) SnugWorker worker;
   SnugPool *pool;
   pthread_t thread;
+  uint64_t last_job; // The latest that it has looked at.
 } Member;
 
+typedef bool (*Condition)(const Member *member);
+
 struct SnugPool {
-  _Atomic int64_t unclaimed; // Negative once threads have asked for more than there is.
+  _Atomic uint64_t job; // Counts them.
   SnugTask task;
   const void *arguments;
   int64_t count;
@@ -50,6 +58,7 @@ struct SnugPool {
   Gate done;
   bool keep_subnormals;
   int member_count;
+  int started_count;
   Member members[];
 };
 
@@ -61,25 +70,31 @@ static void relax(void) {
 #endif
 }
 
-static bool spin_until(SnugPool *pool, Condition condition) {
-  int64_t deadline = 0;
-  for (int spins = 1; !condition(pool); spins++) {
+static bool spin_until(const Member *member, Condition condition) {
+  int64_t start = 0;
+  for (int spins = 1; !condition(member); spins++) {
     relax();
-    if (spins == SPINS_PER_CLOCK_READING) {
-      deadline = snug_nanoseconds() + SPIN_NANOSECONDS;
-    } else if (spins % SPINS_PER_CLOCK_READING == 0 && snug_nanoseconds() > deadline) {
+    if (spins % SPINS_PER_CLOCK_READING != 0) {
+      continue;
+    }
+    int64_t now = snug_nanoseconds();
+    start = spins == SPINS_PER_CLOCK_READING ? now : start;
+    if (now - start > SPIN_NANOSECONDS) {
       return false;
+    }
+    if (now - start > YIELD_NANOSECONDS) {
+      sched_yield();
     }
   }
   return true;
 }
 
 // A thread that wakes too late for one job spins again, and so is ready for the next.
-static void gate_wait(Gate *gate, SnugPool *pool, Condition condition) {
-  while (!spin_until(pool, condition)) {
+static void gate_wait(Gate *gate, const Member *member, Condition condition) {
+  while (!spin_until(member, condition)) {
     pthread_mutex_lock(&gate->mutex);
     atomic_store(&gate->has_sleepers, true);
-    if (!condition(pool)) {
+    if (!condition(member)) {
       pthread_cond_wait(&gate->opened, &gate->mutex);
     }
     pthread_mutex_unlock(&gate->mutex);
@@ -101,19 +116,34 @@ static void gate_destroy(Gate *gate) {
   pthread_cond_destroy(&gate->opened);
 }
 
-static bool has_news(SnugPool *pool) {
-  return atomic_load(&pool->unclaimed) > 0 || atomic_load(&pool->is_stopping);
+static bool has_news(const Member *member) {
+  const SnugPool *pool = member->pool;
+  return atomic_load(&pool->job) != member->last_job || atomic_load(&pool->is_stopping);
 }
 
-static bool is_done(SnugPool *pool) {
-  return atomic_load(&pool->unfinished) == 0;
+static bool is_done(const Member *member) {
+  return atomic_load(&member->pool->unfinished) == 0;
+}
+
+// Returns how many there were.
+static int64_t take_stretch(Member *member, Member *owner) {
+  const SnugPool *pool = member->pool;
+  int64_t taken = 0;
+  for (int64_t left = 0; atomic_load_explicit(&owner->unclaimed, memory_order_relaxed) > 0 &&
+                         (left = atomic_fetch_sub(&owner->unclaimed, 1)) > 0;
+       taken++) {
+    pool->task(&member->worker, pool->arguments, owner->end - left);
+  }
+  return taken;
 }
 
 // Returns whether this thread finished the job.
-static bool take_tasks(SnugPool *pool, SnugWorker *worker) {
+static bool take_tasks(Member *member) {
+  SnugPool *pool = member->pool;
   int64_t taken = 0;
-  for (int64_t left = 0; (left = atomic_fetch_sub(&pool->unclaimed, 1)) > 0; taken++) {
-    pool->task(worker, pool->arguments, pool->count - left);
+  for (int i = 0; i < pool->member_count; i++) {
+    taken +=
+        take_stretch(member, &pool->members[(member - pool->members + i) % pool->member_count]);
   }
   return taken > 0 && atomic_fetch_sub(&pool->unfinished, taken) == taken;
 }
@@ -123,32 +153,43 @@ static void *help(void *argument) {
   SnugPool *pool = member->pool;
   snug_set_float_mode(pool->keep_subnormals);
   while (!atomic_load(&pool->is_stopping)) {
-    if (take_tasks(pool, &member->worker)) {
+    member->last_job = atomic_load(&pool->job);
+    if (take_tasks(member)) {
       gate_open(&pool->done);
     }
-    gate_wait(&pool->work, pool, has_news);
+    gate_wait(&pool->work, member, has_news);
   }
   return NULL;
 }
 
+static void deal_tasks(SnugPool *pool) {
+  int64_t share = pool->count / pool->member_count;
+  int64_t extra = pool->count % pool->member_count;
+  atomic_store_explicit(&pool->unfinished, pool->count, memory_order_relaxed);
+  for (int64_t i = 0, end = 0; i < pool->member_count; i++) {
+    pool->members[i].end = end += share + (i < extra);
+    atomic_store_explicit(&pool->members[i].unclaimed, share + (i < extra), memory_order_release);
+  }
+  atomic_fetch_add(&pool->job, 1);
+}
+
 void snug_pool_run(SnugPool *pool, SnugTask task, const void *arguments, int64_t count) {
-  SnugWorker *caller = snug_pool_caller(pool);
+  Member *caller = &pool->members[0];
   pool->task = task;
   pool->arguments = arguments;
   pool->count = count;
-  caller->is_sharing = true;
+  caller->worker.is_sharing = true;
   if (pool->member_count == 1) {
     for (int64_t i = 0; i < count; i++) {
-      task(caller, arguments, i);
+      task(&caller->worker, arguments, i);
     }
   } else {
-    atomic_store_explicit(&pool->unfinished, count, memory_order_relaxed);
-    atomic_store(&pool->unclaimed, count);
+    deal_tasks(pool);
     gate_open(&pool->work);
-    take_tasks(pool, caller);
-    gate_wait(&pool->done, pool, is_done);
+    take_tasks(caller);
+    gate_wait(&pool->done, caller, is_done);
   }
-  caller->is_sharing = false;
+  caller->worker.is_sharing = false;
 }
 
 SnugWorker *snug_pool_caller(SnugPool *pool) {
@@ -180,12 +221,12 @@ int snug_start_thread(pthread_t *thread, void *(*function)(void *), void *data) 
   return failure;
 }
 
-static int start_helpers(SnugPool *pool, int threads) {
+static int start_helpers(SnugPool *pool) {
   int failure = 0;
-  while (failure == 0 && pool->member_count < threads) {
-    Member *member = &pool->members[pool->member_count];
+  while (failure == 0 && pool->started_count < pool->member_count) {
+    Member *member = &pool->members[pool->started_count];
     failure = snug_start_thread(&member->thread, help, member);
-    pool->member_count += failure == 0;
+    pool->started_count += failure == 0;
   }
   return failure;
 }
@@ -200,13 +241,14 @@ int snug_pool_start(const SnugPoolPlan *plan, SnugPool **pool) {
       .work = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, false},
       .done = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, false},
       .keep_subnormals = plan->keep_subnormals,
-      .member_count = 1,
+      .member_count = plan->threads,
+      .started_count = 1,
   };
   for (int i = 0; i < plan->threads; i++) {
     SnugWorker worker = {plan->context, plan->scratch + i * plan->scratch_bytes, i > 0, 0};
     made->members[i] = (Member){.worker = worker, .pool = made};
   }
-  int failure = start_helpers(made, plan->threads);
+  int failure = start_helpers(made);
   if (failure != 0) {
     snug_pool_stop(made);
     return failure;
@@ -218,7 +260,7 @@ int snug_pool_start(const SnugPoolPlan *plan, SnugPool **pool) {
 void snug_pool_stop(SnugPool *pool) {
   atomic_store(&pool->is_stopping, true);
   gate_open(&pool->work);
-  for (int i = 1; i < pool->member_count; i++) {
+  for (int i = 1; i < pool->started_count; i++) {
     pthread_join(pool->members[i].thread, NULL);
   }
   gate_destroy(&pool->work);

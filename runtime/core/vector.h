@@ -12,5 +12,6 @@
 #include "runtime/core/vector/elementary.h"
 #include "runtime/core/vector/fold.h"
 #include "runtime/core/vector/memory.h"
+#include "runtime/core/vector/square.h"
 
 #endif

@@ -9,7 +9,8 @@ static void every_descriptor_has_its_rules(Bench *bench) {
   for (const Op *const *at = all_ops; *at; at++) {
     const Op *op = *at;
     assert_ptr_equal(op_named(op->name), op);
-    assert_true(op->infer && op->axes && op->gradient && op->evaluate);
+    assert_true(op->infer && op->axes && op->evaluate);
+    assert_true(op->gradient || op == &op_mix); // Which only a later pass makes.
     assert_int_equal(op->source_index != NULL, op->class == CLASS_VIEW || op == &op_require);
     assert_int_equal(op->apply && op->partial && op->arity && op->takes,
                      op->class == CLASS_ELEMENTWISE);
@@ -84,6 +85,8 @@ static void add_reducing_samples(Bench *bench) {
   }
   build_contract(builder, REALS(bench, 2, 4, 2, 6, 2), REALS(bench, 2, 6, 2, 4), 1, 2);
   build_contract(builder, REALS(bench, 4), REALS(bench, 2), 0, 0);
+  static const Mixture mixture = {2, 3, {{1, 0, -2}, {0.5, 3, 1}}};
+  build_mix(builder, REALS(bench, 2, 3, 4, 3), 1 << 1 | 1 << 3, &mixture);
   build_topk(builder, REALS(bench, 2, 12), length_of(bench, 3), false);
   const Node *best = build_topk(builder, REALS(bench, 4, 12), length_of(bench, 4), true);
   build_topk_merge(builder, best->results[0], best->results[1], REALS(bench, 4, 6), NULL,

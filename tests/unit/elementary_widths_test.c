@@ -67,6 +67,14 @@ static void functions_are_accurate_everywhere(void **state) {
   }
 }
 
+// A GELU multiplies what is missing from -1 by its whole argument.
+static void functions_reach_their_limits(void **state) {
+  (void)state;
+  assert_true(snug_erf_vf32(snug_splat_vf32(-4.5F))[0] == -1);
+  assert_true(snug_erf_vf32(snug_splat_vf32(INFINITY))[0] == 1);
+  assert_true(snug_tanh_vf32(snug_splat_vf32(-20))[0] == -1);
+}
+
 static void logaddexp_is_accurate(void **state) {
   (void)state;
   uint64_t counter = 0;
@@ -96,6 +104,7 @@ static void flushed_subnormals_act_as_zero(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(functions_are_accurate_everywhere),
+      cmocka_unit_test(functions_reach_their_limits),
       cmocka_unit_test(logaddexp_is_accurate),
       cmocka_unit_test(flushed_subnormals_act_as_zero),
   };

@@ -6,13 +6,6 @@
 
 #include "runtime/core/vector.h"
 
-// Given a count, Clang would unroll before inlining has made the loop's length constant.
-#ifdef __clang__
-#define UNROLLED _Pragma("clang loop unroll(full)")
-#else
-#define UNROLLED _Pragma("GCC unroll 8")
-#endif
-
 enum {
   PANEL_VECTORS = SNUG_PANEL_COLUMNS / SNUG_LANES,
   CACHE_LINE = 64,
@@ -58,16 +51,16 @@ SNUG_INLINE float *opaque(float *pointer) {
 
 SNUG_INLINE void start_sums(Sums sums, int rows, int vectors, const Tiles *tiles, float *c) {
   if (!tiles->continues) {
-    UNROLLED for (int row = 0; row < rows; row++) {
-      UNROLLED for (int i = 0; i < vectors; i++) {
+    SNUG_UNROLLED for (int row = 0; row < rows; row++) {
+      SNUG_UNROLLED for (int i = 0; i < vectors; i++) {
         sums[row][i] = snug_splat_vf32(0);
       }
     }
     return;
   }
-  UNROLLED for (int row = 0; row < rows; row++, c += tiles->product->c_row_stride) {
+  SNUG_UNROLLED for (int row = 0; row < rows; row++, c += tiles->product->c_row_stride) {
     c = opaque(c);
-    UNROLLED for (int64_t i = 0; i < vectors; i++) {
+    SNUG_UNROLLED for (int64_t i = 0; i < vectors; i++) {
       sums[row][i] =
           snug_load_vf32(c + i * SNUG_LANES, i == vectors - 1 ? tiles->last_lanes : SNUG_LANES);
     }
@@ -77,9 +70,9 @@ SNUG_INLINE void start_sums(Sums sums, int rows, int vectors, const Tiles *tiles
 SNUG_INLINE void store_sums(Sums sums, int rows, int vectors, const Tiles *tiles, float *c) {
   const int64_t stride = tiles->product->c_row_stride;
   const int last_lanes = tiles->last_lanes;
-  UNROLLED for (int row = 0; row < rows; row++, c += stride) {
+  SNUG_UNROLLED for (int row = 0; row < rows; row++, c += stride) {
     c = opaque(c);
-    UNROLLED for (int64_t i = 0; i < vectors; i++) {
+    SNUG_UNROLLED for (int64_t i = 0; i < vectors; i++) {
       snug_store_vf32(c + i * SNUG_LANES, sums[row][i], i == vectors - 1 ? last_lanes : SNUG_LANES);
     }
   }
@@ -88,19 +81,19 @@ SNUG_INLINE void store_sums(Sums sums, int rows, int vectors, const Tiles *tiles
 SNUG_INLINE void add_step(Sums sums, int rows, int vectors, const SnugProduct *product,
                           const float *const *a, int64_t at, const float *b) {
   snug_vf32 weights[THIN_VECTORS];
-  UNROLLED for (int64_t i = 0; i < vectors; i++) {
+  SNUG_UNROLLED for (int64_t i = 0; i < vectors; i++) {
     const float *panel = b + i / PANEL_VECTORS * product->b_column_stride;
     const float *vector = panel + i % PANEL_VECTORS * SNUG_LANES;
     weights[i] = snug_load_vf32(vector, SNUG_LANES);
     // A low tile may be alone in its block, with no others to fetch for it. A single row's loads
     // run far enough ahead by themselves.
-    if (rows > 1 && rows < SNUG_PANEL_ROWS && i * sizeof(snug_vf32) % CACHE_LINE == 0) {
+    if (rows > 1 && rows < SNUG_PANEL_ROWS - 1 && i * sizeof(snug_vf32) % CACHE_LINE == 0) {
       __builtin_prefetch((const char *)vector + STREAM_AHEAD_BYTES);
     }
   }
-  UNROLLED for (int row = 0; row < rows; row++) {
+  SNUG_UNROLLED for (int row = 0; row < rows; row++) {
     snug_vf32 factor = snug_splat_vf32(a[row][at]);
-    UNROLLED for (int i = 0; i < vectors; i++) {
+    SNUG_UNROLLED for (int i = 0; i < vectors; i++) {
       sums[row][i] = snug_add_product(sums[row][i], factor, weights[i]);
     }
   }
@@ -118,7 +111,7 @@ SNUG_INLINE void multiply_tiles(const Tiles *tiles, int rows, int vectors) {
   const int64_t next_a_step = is_transposed ? product.a_depth_stride : rows;
   for (int64_t tile = 0; tile < tiles->count; tile++) {
     const float *a[SNUG_PANEL_ROWS];
-    UNROLLED for (int i = 0; i < rows; i++) {
+    SNUG_UNROLLED for (int i = 0; i < rows; i++) {
       int64_t row = tiles->first_row + tile * rows + i;
       a[i] = product.a + (product.a_rows ? product.a_rows[row] : row * product.a_row_stride);
     }
@@ -198,12 +191,15 @@ static int64_t multiply_thin(const SnugProduct *product) {
   return column;
 }
 
-// All rows, by one block of one panel. The tiles share the fetching of the block at `next`.
+// All rows, by one block of one panel. The tiles share the fetching of the block at `next`. Their
+// heights differ by one at most, since a low tile takes nearly as long as a whole one.
 static void multiply_block(const SnugProduct *product, int64_t column, int64_t k, int64_t depth,
                            const float *next) {
   int columns = (int)snug_size_min(product->columns - column, SNUG_PANEL_COLUMNS);
   int vectors = (columns + SNUG_LANES - 1) / SNUG_LANES;
-  int64_t full_tiles = product->rows / SNUG_PANEL_ROWS;
+  int64_t count = (product->rows + SNUG_PANEL_ROWS - 1) / SNUG_PANEL_ROWS;
+  int64_t height = (product->rows + count - 1) / count;
+  int64_t lower_count = count * height - product->rows;
   int64_t step_bytes = product->b_depth_stride * (int64_t)sizeof(float);
   Tiles tiles = {
       .product = product,
@@ -211,24 +207,20 @@ static void multiply_block(const SnugProduct *product, int64_t column, int64_t k
       .first_place = k % product->run_length,
       .b = panel_at(product, column, k),
       .c = product->c + column,
-      .count = full_tiles,
+      .count = count - lower_count,
       .depth = depth,
       .last_lanes = columns - (vectors - 1) * SNUG_LANES,
       .continues = k > 0,
       .ahead = (const char *)next,
-      .ahead_step = full_tiles == 0
-                        ? 0
-                        : snug_size_min((step_bytes + full_tiles - 1) / full_tiles, CACHE_LINE),
+      .ahead_step = snug_size_min((step_bytes + count - 1) / count, CACHE_LINE),
   };
-  kernels[vectors - 1][SNUG_PANEL_ROWS - 1](&tiles);
-
-  int64_t done = full_tiles * SNUG_PANEL_ROWS;
-  if (done < product->rows) {
-    tiles.first_row = done;
-    tiles.c += done * product->c_row_stride;
-    tiles.count = 1;
-    tiles.ahead += full_tiles * depth * tiles.ahead_step;
-    kernels[vectors - 1][product->rows - done - 1](&tiles);
+  kernels[vectors - 1][height - 1](&tiles);
+  if (lower_count > 0) {
+    tiles.first_row = tiles.count * height;
+    tiles.c += tiles.first_row * product->c_row_stride;
+    tiles.ahead += tiles.count * depth * tiles.ahead_step;
+    tiles.count = lower_count;
+    kernels[vectors - 1][height - 2](&tiles);
   }
 }
 

@@ -107,6 +107,15 @@ SNUG_INLINE snug_vf32 snug_scale(snug_vf32 x, snug_vf32 power) {
 #endif
 }
 
+#if SNUG_LANES == 16
+// The lanes of the table that the lowest four bits of `places` name.
+SNUG_INLINE snug_vf32 snug_look_up(snug_vf32 table, snug_vf32 places) {
+  snug_vf32 result;
+  __asm__("vpermps %2, %1, %0" : "=v"(result) : "v"(places), "v"(table));
+  return result;
+}
+#endif
+
 // Bit i is set if lane i is true.
 SNUG_INLINE uint32_t snug_true_lanes(snug_vbool mask) {
 #if SNUG_LANES == 16

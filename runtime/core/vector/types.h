@@ -34,6 +34,14 @@ typedef snug_vi32 snug_vbool;
 #define SNUG_LANE_PARTNER(lane, distance) ((lane) ^ (distance))
 #define SNUG_LANE_EVERY_OTHER(lane, first) (2 * (lane) + (first))
 
+// Before a short loop. Given a count, Clang would unroll before inlining has made its length
+// constant.
+#ifdef __clang__
+#define SNUG_UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define SNUG_UNROLLED _Pragma("GCC unroll 16")
+#endif
+
 // For 32-bit elements: lane i of the result is lane F(i, x) of `a` and `b` laid end to end.
 #ifdef __clang__
 #define SNUG_SHUFFLE(a, b, F, x) __builtin_shufflevector(a, b, SNUG_LANE_LIST(F, x))

@@ -1,0 +1,102 @@
+// Lowers a mix, and the map that may follow it, to one stage.
+//
+// The stage runs over the axes that are not mixed. At each point it loads the few elements along
+// the others, mixes them in registers one axis after another, and stores every result.
+#include "passes/inspect.h"
+#include "passes/lower/lower.h"
+
+typedef struct Mixer {
+  Maker *maker;
+  const Node *node;
+  const Value *result; // Of the whole group.
+  Map known;           // From the axes that are mixed and an index, to the instruction.
+} Mixer;
+
+static int add_term(Maker *maker, Element element, int sum, double factor, int term) {
+  if (factor == -1 && sum >= 0) {
+    return maker_apply(maker, &op_subtract, element, (int[]){sum, term}, 2);
+  }
+  if (factor != 1) {
+    int constant = maker_add(maker, (Instruction){.element = element, .constant.real = factor});
+    term = maker_apply(maker, &op_multiply, element, (int[]){constant, term}, 2);
+  }
+  return sum < 0 ? term : maker_apply(maker, &op_add, element, (int[]){sum, term}, 2);
+}
+
+static int mixed(Mixer *mixer, uint32_t axes, Shape index);
+
+// The terms that need no multiplication come first, so that each other one is a multiply-add.
+static int add_terms(Mixer *mixer, uint32_t axes, Shape index) {
+  const Mixture *mixture = mixer->node->attributes->mixture;
+  int axis = __builtin_ctz(axes);
+  const double *factors = mixture->factors[index.dims[axis]->constant];
+  int sum = -1;
+  for (int is_scaled = 0; is_scaled < 2; is_scaled++) {
+    for (int i = 0; i < mixture->inputs; i++) {
+      if (factors[i] != 0 && (factors[i] != 1) == is_scaled) {
+        Shape source = shape_with(index, axis, dim_constant(index.dims[axis]->table, i));
+        sum = add_term(mixer->maker, mixer->node->results[0]->type.element, sum, factors[i],
+                       mixed(mixer, axes & (axes - 1), source));
+      }
+    }
+  }
+  return sum;
+}
+
+// An element of the operand with just these axes mixed.
+static int mixed(Mixer *mixer, uint32_t axes, Shape index) {
+  if (!axes) {
+    return maker_read(mixer->maker, mixer->node->inputs[0], index);
+  }
+  Context *context = mixer->maker->lowerer->context;
+  int key[MAX_RANK + 1] = {(int)axes};
+  for (int i = 0; i < index.rank; i++) {
+    key[i + 1] = index.dims[i]->id;
+  }
+  const int *known = map_get_bytes(&mixer->known, key, sizeof key);
+  int sum = known ? *known : add_terms(mixer, axes, index);
+  map_put_bytes(context, &mixer->known, key, sizeof key, COPY_ARRAY(context, int, &sum, 1));
+  return sum;
+}
+
+static void add_store(Mixer *mixer, Shape index) {
+  Maker *maker = mixer->maker;
+  Context *context = maker->lowerer->context;
+  const Value *own = mixer->node->results[0];
+  int result = mixed(mixer, mixer->node->attributes->axes, index);
+  if (mixer->result != own) {
+    map_put(context, &maker->held, own, COPY_ARRAY(context, int, &result, 1));
+    index = shape_reshaped_index(maker->lowerer->module, own->type.shape, index,
+                                 mixer->result->type.shape);
+    result = maker_compute(maker, mixer->result, index);
+  }
+  PUSH(context, maker->stage->other_stores,
+       (Store){result, maker_value_address(maker, mixer->result, index, true)});
+}
+
+// Goes through the indices along these axes.
+static void add_stores(Mixer *mixer, uint32_t axes, Shape index) {
+  if (!axes) {
+    add_store(mixer, index);
+    return;
+  }
+  for (int i = 0; i < mixer->node->attributes->mixture->outputs; i++) {
+    const Dim *place = dim_constant(mixer->maker->lowerer->module->dims, i);
+    add_stores(mixer, axes & (axes - 1), shape_with(index, __builtin_ctz(axes), place));
+  }
+}
+
+void lower_mix(Lowerer *lowerer, const Group *group) {
+  const Node *last = LAST(group->nodes);
+  Maker maker = maker_new(lowerer, last, last->results[0]);
+  Mixer mixer = {.maker = &maker, .node = group->nodes.items[0], .result = last->results[0]};
+  uint32_t axes = mixer.node->attributes->axes;
+  Shape points = mixer.node->results[0]->type.shape;
+  for (uint32_t rest = axes; rest; rest &= rest - 1) {
+    points = shape_with(points, __builtin_ctz(rest), dim_constant(lowerer->module->dims, 1));
+  }
+  Stage *stage = maker_stage(&maker);
+  add_stores(&mixer, axes, maker_axes(&maker, &stage->axes, points));
+  stage_end_with_last_store(stage);
+  maker_finish(&maker, true);
+}

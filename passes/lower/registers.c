@@ -1,0 +1,216 @@
+// Arranges the stages of a CPU's kernel for its registers, once their vectors and tasks are chosen.
+//
+// A map that reads across its source's rows loads squares and transposes them. A map whose
+// neighbouring elements read the same things, as over the windows of a depthwise convolution,
+// computes several at once. A long reduction keeps several totals.
+#include "passes/lower/lower.h"
+#include "support/sizes.h"
+
+enum {
+  CHAINS = 4,           // They cover the latency of an addition or a maximum.
+  CHAIN_STEPS = 12,     // With fewer terms, the steps of the next row fill the waits.
+  SMALLEST_SQUARE = 16, // Fewer elements are quicker to load lane by lane.
+  FEWEST_LOADS = 8,     // A stage with fewer has time to spare for them.
+  MOST_STORES = 3,      // A stage with more has no registers to spare.
+  KEPT_PERCENT = 70,    // Unrolling has to leave at most so many of the loads.
+  HOT_POINTS = 1 << 12, // What has fewer is not worth more code.
+};
+
+// Whether the order of its points is free, and its indices follow from them alone.
+static bool is_plain_map(const Stage *stage) {
+  FOR_EACH (instruction, stage->instructions) {
+    if (instruction.kind == INSTRUCTION_BIND || instruction.kind == INSTRUCTION_CHECK) {
+      return false;
+    }
+  }
+  return stage->combiner == COMBINE_NONE && stage->vector_axis > 0;
+}
+
+// Whether the axes after this one have the same limits at each of its points.
+static bool is_free_axis(const Stage *stage, int at) {
+  const Symbol *symbol = stage->axes.items[at].symbol;
+  for (int i = at + 1; i < stage->axes.count; i++) {
+    Axis inner = stage->axes.items[i];
+    if (dim_mentions(inner.start, symbol) || dim_mentions(inner.end, symbol)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+static bool has_squares_across(const Stage *stage, int at) {
+  FOR_EACH (load, stage->instructions) {
+    if (instruction_loads_square(&load, LAST(stage->axes).symbol, stage->axes.items[at].symbol)) {
+      int64_t area =
+          size_multiply(axis_bound(stage->axes.items[at]), axis_bound(LAST(stage->axes)));
+      return area >= SMALLEST_SQUARE && is_free_axis(stage, at);
+    }
+  }
+  return false;
+}
+
+// Puts in the axis's place one that counts `count` blocks of it, and gives a block's first point.
+static const Dim *step_by_blocks(Maker *maker, Axis *axis, const Dim *count, int64_t block) {
+  const Dim *start = axis->start;
+  *axis = (Axis){maker_symbol(maker, SYMBOL_AXIS, count), dim_constant(count->table, 0), count};
+  return dim_add(start, dim_scale(axis->symbol->dim, block));
+}
+
+static bool try_squares(Maker *maker, Stage *stage) {
+  int lanes = maker->kernel->lanes;
+  for (int at = stage->vector_axis - 1; at >= 0; at--) {
+    if (!has_squares_across(stage, at)) {
+      continue;
+    }
+    Axis across = stage->axes.items[at];
+    const Dim *count = dim_ceil_divide(dim_subtract(across.end, across.start), lanes);
+    across.start = step_by_blocks(maker, &stage->axes.items[at], count, lanes);
+    across.end = dim_min(dim_offset(across.start, lanes), across.end);
+    PUSH(maker->lowerer->context, stage->axes, across);
+    stage->has_squares = true;
+    return true;
+  }
+  return false;
+}
+
+// Makes copies of a stage's instructions for neighbouring points, and shares what is equal.
+typedef struct Unroller {
+  Context *context;
+  const Symbol *symbol;
+  const Dim *first;
+  int copies;
+  Stage *stage;
+  int *numbers; // The new instruction for each old one and each copy.
+  Map known;
+} Unroller;
+
+static const Dim *in_copy(const Unroller *unroller, const Dim *dim, int copy) {
+  return dim ? dim_substitute(dim, unroller->symbol, dim_offset(unroller->first, copy)) : NULL;
+}
+
+static int add_copy(Unroller *unroller, Instruction instruction, int at, int copy) {
+  instruction.dim = in_copy(unroller, instruction.dim, copy);
+  instruction.address.position = in_copy(unroller, instruction.address.position, copy);
+  const Dim *dim = instruction.dim ? instruction.dim : instruction.address.position;
+  // Loads of one place are equal wherever they stand, and anything else only to its own copies.
+  int key[5] = {instruction.kind == INSTRUCTION_LOAD ? ~instruction.address.operand : at,
+                dim ? dim->id : 0};
+  for (int i = 0; i < instruction.argument_count; i++) {
+    key[2 + i] = instruction.arguments[i] =
+        unroller->numbers[instruction.arguments[i] * unroller->copies + copy];
+  }
+  const int *known = map_get_bytes(&unroller->known, key, sizeof key);
+  if (known) {
+    return *known;
+  }
+  int number = unroller->stage->instructions.count;
+  PUSH(unroller->context, unroller->stage->instructions, instruction);
+  map_put_bytes(unroller->context, &unroller->known, key, sizeof key,
+                COPY_ARRAY(unroller->context, int, &number, 1));
+  return number;
+}
+
+static Store store_in_copy(const Unroller *unroller, Store store, int copy) {
+  store.result = unroller->numbers[store.result * unroller->copies + copy];
+  store.destination.position = in_copy(unroller, store.destination.position, copy);
+  return store;
+}
+
+// The stage for whole blocks of the axis. The copies go in step, so what they share is soon dead.
+static Stage *unrolled(Maker *maker, const Stage *old, int at, int copies) {
+  Context *context = maker->lowerer->context;
+  Axis axis = old->axes.items[at];
+  Stage *stage = NEW(context, Stage);
+  *stage = (Stage){.kept = old->kept, .vector_axis = old->vector_axis};
+  FOR_EACH (each, old->axes) {
+    PUSH(context, stage->axes, each);
+  }
+  const Dim *count =
+      dim_floor_divide(dim_subtract(axis.end, axis.start), dim_constant(axis.end->table, copies));
+  Unroller unroller = {.context = context,
+                       .symbol = axis.symbol,
+                       .first = step_by_blocks(maker, &stage->axes.items[at], count, copies),
+                       .copies = copies,
+                       .stage = stage,
+                       .numbers = NEW_ARRAY(context, int, old->instructions.count *copies)};
+  FOR_EACH (instruction, old->instructions) {
+    for (int copy = 0; copy < copies; copy++) {
+      unroller.numbers[instruction_at * copies + copy] =
+          add_copy(&unroller, instruction, instruction_at, copy);
+    }
+  }
+  for (int copy = 0; copy < copies; copy++) {
+    FOR_EACH (store, old->other_stores) {
+      PUSH(context, stage->other_stores, store_in_copy(&unroller, store, copy));
+    }
+    PUSH(context, stage->other_stores,
+         store_in_copy(&unroller, (Store){old->result, old->destination}, copy));
+  }
+  stage_end_with_last_store(stage);
+  return stage;
+}
+
+static int vector_loads(const Stage *stage) {
+  int count = 0;
+  FOR_EACH (load, stage->instructions) {
+    count += load.kind == INSTRUCTION_LOAD &&
+             dim_mentions(load.address.position, LAST(stage->axes).symbol);
+  }
+  return count;
+}
+
+// As many as leave registers for what they share, or a few less if that leaves no point over.
+static int copies_for(const Target *target, Axis axis) {
+  int most = (int)size_min(target->registers / 4, axis_bound(axis));
+  const Dim *length = dim_subtract(axis.end, axis.start);
+  for (int copies = most; 2 * copies >= most && copies > 2; copies--) {
+    if (dim_exact_divide(length, dim_constant(length->table, copies))) {
+      return copies;
+    }
+  }
+  return most;
+}
+
+// The old stage stays for the points that are left over.
+static void try_unrolling(Maker *maker, Stage *old) {
+  int at = old->vector_axis - 1;
+  Axis *axis = &old->axes.items[at];
+  int copies = copies_for(maker->lowerer->target, *axis);
+  if (vector_loads(old) < FEWEST_LOADS || old->other_stores.count >= MOST_STORES || copies < 2 ||
+      !is_free_axis(old, at)) {
+    return;
+  }
+  Stage *stage = unrolled(maker, old, at, copies);
+  if (100 * vector_loads(stage) > KEPT_PERCENT * copies * vector_loads(old)) {
+    return;
+  }
+  axis->start = dim_add(axis->start, dim_scale(stage->axes.items[at].end, copies));
+  maker->kernel->stages.items[0] = stage;
+  if (axis->start != axis->end) {
+    PUSH(maker->lowerer->context, maker->kernel->stages, old);
+  }
+}
+
+static bool needs_chains(const Kernel *kernel, const Stage *stage) {
+  bool is_quick = stage->combiner == COMBINE_SUM || stage->combiner == COMBINE_MAX ||
+                  stage->combiner == COMBINE_MIN;
+  if (!is_quick || stage->is_running || stage->vector_axis == NO_VECTOR ||
+      stage->instructions.items[stage->result].element != SNUG_F32) {
+    return false;
+  }
+  int64_t steps = axes_bound(stage->axes, stage->kept);
+  return steps / (stage->vector_axis < stage->kept ? 1 : kernel->lanes) >= CHAIN_STEPS;
+}
+
+void maker_tile_for_registers(Maker *maker) {
+  Kernel *kernel = maker->kernel;
+  bool is_alone = kernel->stages.count == 1;
+  for (int i = 0, count = kernel->stages.count; i < count; i++) {
+    Stage *stage = kernel->stages.items[i];
+    stage->chains = needs_chains(kernel, stage) ? CHAINS : 1;
+    int64_t points = size_multiply(axes_bound(kernel->tasks, 0), axes_bound(stage->axes, 0));
+    if (is_plain_map(stage) && !try_squares(maker, stage) && is_alone && points >= HOT_POINTS) {
+      try_unrolling(maker, stage);
+    }
+  }
+}
