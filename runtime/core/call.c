@@ -72,7 +72,7 @@ static bool is_empty(const SnugTensorInfo *tensor, const int64_t *sizes) {
 
 // An input's axes are all known, whatever their form.
 static bool is_input_empty(SnugContext *context, const SnugEntryInfo *entry, int input,
-                                     const int64_t *sizes) {
+                           const int64_t *sizes) {
   entry->input_shapes(sizes, context->input_shapes);
   const int64_t *shape = context->input_shapes;
   for (int i = 0; i < input; i++) {
