@@ -16,7 +16,7 @@ from tests.bench.speed.rows import Row
 from tests.bench.speed.settings import PEERS, Settings
 from tests.harness.compiler import CheckError
 
-HEAT_ROUNDS = 4
+HEAT_ROUNDS = 6
 ENGINES = {"onnxruntime": "onnx_runtime", "openvino": "open_vino"}
 
 
