@@ -11,6 +11,7 @@ from tests.bench import measure
 from tests.bench.speed import report
 from tests.bench.speed.settings import Settings
 from tests.harness.compiler import snug
+from tests.harness.machine import has
 
 PACKAGES = ("onnxruntime", "openvino", "torch", "numpy", "transformers", "timm")
 TRIES = 3
@@ -33,6 +34,9 @@ def describe(settings: Settings, folder: Path) -> dict[str, Any]:
     name = measure.describe_machine(measure.CORES)
     print(f"{name}; {', '.join(' '.join(item) for item in versions().items())}.")
     print(f"Snug's options: `{' '.join(settings.snug_flags)}`. Rounds: {settings.rounds}.")
+    if settings.cpu != "native" and has("avx512"):
+        print("The peers are asked to keep to AVX2, but their MLAS kernels have no such switch:")
+        print("ONNX Runtime's, and some of OpenVINO's products. Those may use AVX-512.")
     limits = []
     for threads in settings.threads:
         with measure.on_cores(threads):
