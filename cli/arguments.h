@@ -59,6 +59,8 @@ typedef struct Arguments {
   Strings archs;
   bool tf32;
   bool no_winograd;
+  const char *precision;
+  const char *quantize;
   const char *cc;
   uint64_t max_threads;
   uint64_t max_fan_in;

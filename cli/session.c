@@ -54,6 +54,8 @@ static PipelineOptions pipeline_options(Context *context, const Arguments *argum
       .budget_bytes = arguments->budget ? parse_size(context, arguments->budget) : 0,
       .offloads = arguments->offload,
       .allows_winograd = !arguments->no_winograd,
+      .rounds_products = arguments_ask_bf16(arguments),
+      .quantizes = arguments->quantize && strcmp(arguments->quantize, "int8") == 0,
       .levels = dial_levels(context, arguments),
       .forced_tile = (int64_t)arguments->tile,
   };

@@ -4,6 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+bool arguments_ask_bf16(const Arguments *arguments) {
+  return arguments->precision && strcmp(arguments->precision, "bf16") == 0;
+}
+
 static Target choose_cpu(Context *context, const Arguments *arguments) {
   if (arguments->cuda_option) {
     fail_with(context, STATUS_BAD_USAGE, "%s needs --target cuda", arguments->cuda_option);
@@ -11,6 +15,9 @@ static Target choose_cpu(Context *context, const Arguments *arguments) {
   Target target = target_for_cpu(context, arguments->cpu ? arguments->cpu : "native");
   if (arguments->gemm) {
     target.gemm = strcmp(arguments->gemm, "openblas") == 0 ? GEMM_OPENBLAS : GEMM_BUILTIN;
+  }
+  if (arguments_ask_bf16(arguments) && (!arguments->cpu || strcmp(arguments->cpu, "native") == 0)) {
+    target_use_native_bf16(&target);
   }
   if (arguments->max_threads) {
     target.max_threads = (int)arguments->max_threads;

@@ -8,4 +8,6 @@
 // An option that is for another target is a usage error.
 Target target_choose(Context *context, const Arguments *arguments);
 
+bool arguments_ask_bf16(const Arguments *arguments);
+
 #endif

@@ -210,6 +210,15 @@ Value *build_cumulative(Builder *builder, Value *x, int axis, Combiner combiner)
   return add_value(builder, &op_cumulative, &x, 1, &attributes);
 }
 
+Value *build_widening_contract(Builder *builder, Value *left, Value *right, int batch_rank,
+                               int depth_rank) {
+  Attributes attributes = {.batch_rank = batch_rank,
+                           .depth_rank = depth_rank,
+                           .widens =
+                               left->type.element != SNUG_F32 || right->type.element != SNUG_F32};
+  return add_value(builder, &op_contract, (Value *[]){left, right}, 2, &attributes);
+}
+
 Value *build_mix(Builder *builder, Value *x, uint32_t axes, const Mixture *mixture) {
   return add_value(builder, &op_mix, &x, 1, &(Attributes){.axes = axes, .mixture = mixture});
 }

@@ -156,6 +156,10 @@ Value *build_cumulative(Builder *builder, Value *x, int axis, Combiner combiner)
 // [batch..., rows..., columns...]. Any group may have no axes [batch_rank, depth_rank].
 Value *build_contract(Builder *builder, Value *left, Value *right, int batch_rank, int depth_rank);
 
+// The same in f32, of operands that may each be f32, bf16 or i8 [batch_rank, depth_rank, widens].
+Value *build_widening_contract(Builder *builder, Value *left, Value *right, int batch_rank,
+                               int depth_rank);
+
 // Along each axis whose bit is set, result[i] = the sum of factors[i][j] * x[j], over the factors
 // that are not 0, of which each row has some. It does not copy the mixture [axes, mixture].
 Value *build_mix(Builder *builder, Value *x, uint32_t axes, const Mixture *mixture);

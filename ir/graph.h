@@ -89,6 +89,7 @@ typedef struct Attributes {
   int64_t dilation;
   const Dim *dim;
   const Symbol *symbol;
+  bool widens;
   bool largest;
   bool reverse;
   bool has_condition;

@@ -99,6 +99,7 @@ typedef struct Product {
   Address b;
   const Dim *b_depth_stride;
   const Dim *b_column_stride;
+  bool is_b_plain;
   Address c;
   const Dim *c_row_stride;
   bool accumulates; // It is added to what `c` holds. Only for cuBLAS.

@@ -60,6 +60,16 @@ Target target_for_cpu(Context *context, const char *cpu) {
             "unknown CPU '%s'; choose native, x86-64-v3, x86-64-v4, aarch64 or generic", cpu);
 }
 
+void target_use_native_bf16(Target *target) {
+  static const char cpu[] = "x86-64-v4-bf16";
+  char error[SNUG_ERROR_BYTES];
+  if (target->gemm == GEMM_BUILTIN && snug_host_runs(cpu, error)) {
+    target->cpu = cpu;
+    target->cc_flag = "-march=x86-64-v4 -mavx512bf16";
+    target->multiplies_bf16 = true;
+  }
+}
+
 // Tiles fill the second-level cache of an A100 or H100, and give each of their cores a block.
 Target target_for_cuda(void) {
   return (Target){.kind = TARGET_CUDA,
@@ -76,6 +86,7 @@ Target target_for_cuda(void) {
                   .max_fan_in = 32,
                   .max_threads = 1,
                   .gemm = GEMM_CUBLAS,
+                  .multiplies_bf16 = true,
                   .rates = {15e12, 2e12, 25e9, 3e-6},
                   .archs = {80, 90},
                   .arch_count = 2};

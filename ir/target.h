@@ -37,6 +37,7 @@ typedef struct Target {
   Rates rates;
   bool keep_subnormals;
   bool allows_tf32;
+  bool multiplies_bf16;  // The GEMM takes two operands of bf16, and gives f32.
   int archs[MOST_ARCHS]; // Ascending: 80 for sm_80.
   int arch_count;
 } Target;
@@ -46,6 +47,9 @@ enum { MIN_FAN_IN = 2, MAX_FAN_IN = 256 };
 // The defaults for a `--cpu` name; "native" is the best that this machine runs. An unknown name is
 // a usage error. `max_threads` starts as this machine's number of cores.
 Target target_for_cpu(Context *context, const char *cpu);
+
+// Adds AVX-512 BF16 if this machine has it. The program then runs only on machines that do.
+void target_use_native_bf16(Target *target);
 
 // The defaults for CUDA. Its `cpu` is the host's, "generic", and it has one thread.
 Target target_for_cuda(void);

@@ -59,6 +59,11 @@ static Constant *add_constant(Hoister *hoister, const Value *value) {
       family_of(operand)->family = family_of(constant);
     }
   }
+  // What was narrowed is meant to stay so.
+  if (value_is(value, &op_cast) &&
+      plain_bytes(hoister, constant) < value_bytes(value->node->inputs[0])) {
+    constant->source_bytes = size_min(constant->source_bytes, plain_bytes(hoister, constant));
+  }
   PUSH(hoister->context, hoister->constants, constant);
   return constant;
 }

@@ -46,6 +46,13 @@ Value *value_under(const Value *value, const Op *op) {
   return (Value *)value;
 }
 
+Element value_narrow_element(const Value *value) {
+  const Value *root = value_under_views(value);
+  Element element = value_is(root, &op_cast) ? root->node->inputs[0]->type.element : SNUG_F32;
+  bool is_narrow = value->type.element == SNUG_F32 && (element == SNUG_I8 || element == SNUG_BF16);
+  return is_narrow ? element : value->type.element;
+}
+
 int64_t value_bytes(const Value *value) {
   Type type = value->type;
   return type.shape.rank == 0 ? snug_element_bytes(type.element)
@@ -104,7 +111,7 @@ void node_append_key(Text *key, const Node *node) {
   const void *pointers[] = {node->op, with->global, with->dim, with->symbol};
   int64_t numbers[] = {with->stride,     with->dilation, with->element,    with->shape.rank,
                        with->axes,       with->axis,     with->batch_rank, with->combiner,
-                       with->depth_rank, with->width,    with->largest};
+                       with->depth_rank, with->width,    with->largest,    with->widens};
   text_append_bytes(key, pointers, sizeof pointers);
   text_append_bytes(key, numbers, sizeof numbers);
   append_array(key, with->shape.dims, with->shape.rank, sizeof(const Dim *));

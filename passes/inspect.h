@@ -34,6 +34,10 @@ bool node_can_fail(const Node *node);
 Value *value_under_views(const Value *value);
 Value *value_under(const Value *value, const Op *op);
 
+// The type from which a value of f32 was cast, under any views, if that is i8 or bf16, which the
+// GEMM widens itself. Otherwise the value's own.
+Element value_narrow_element(const Value *value);
+
 int64_t value_bytes(const Value *value);
 
 // The bound on the number of elements.

@@ -61,6 +61,7 @@ bool matrix_find(Module *module, Value *value, Shape outer, int row_rank, Matrix
   const Symbol *row = probe(shape_count(dims, sides.rows));
   const Symbol *column = probe(shape_count(dims, sides.columns));
   matrix->root = value_under_views(value);
+  matrix->is_packed = false;
   matrix->offset =
       position_at(module, value, outer, sides, probe_dim(dims, row), probe_dim(dims, column));
   matrix->row_stride = take_stride(&matrix->offset, row, 1);
@@ -157,12 +158,9 @@ static int panel_width(const Target *target, const Value *root, const Dim *colum
   return is_one_panel ? (int)columns->constant : 0;
 }
 
-bool matrix_find_right(Module *module, const Target *target, Value *value, Shape outer,
-                       int row_rank, Matrix *matrix) {
+static bool find_panels(Module *module, const Target *target, Value *value, Shape outer,
+                        int row_rank, Matrix *matrix) {
   DimTable *dims = module->dims;
-  if (target->gemm != GEMM_BUILTIN) {
-    return find_for_blas(module, value, outer, row_rank, matrix);
-  }
   if (shape_bound(value->type.shape) == 0) {
     bool is_found = matrix_find(module, value, outer, row_rank, matrix);
     matrix->row_stride = dim_constant(dims, target->panel_columns);
@@ -186,6 +184,32 @@ bool matrix_find_right(Module *module, const Target *target, Value *value, Shape
   return matrix->row_stride && dim_is(matrix->row_stride, width) && matrix->column_stride &&
          lane_stride && dim_is(lane_stride, 1) &&
          dim_exact_divide(matrix->offset, matrix->row_stride);
+}
+
+bool matrix_find_right(Module *module, const Target *target, Value *value, Shape outer,
+                       int row_rank, Matrix *matrix) {
+  if (target->gemm != GEMM_BUILTIN) {
+    return find_for_blas(module, value, outer, row_rank, matrix);
+  }
+  if (find_panels(module, target, value, outer, row_rank, matrix)) {
+    matrix->is_packed = true;
+    return true;
+  }
+  return value->type.element == SNUG_F32 && value_layout(value_under_views(value)).width == 0 &&
+         matrix_find(module, value, outer, row_rank, matrix) && dim_is(matrix->column_stride, 1);
+}
+
+static bool is_even(const Dim *dim) {
+  return dim_exact_divide(dim, dim_constant(dim->table, 2)) != NULL;
+}
+
+bool matrix_has_pairs(Module *module, const Target *target, const Node *product, Value *left) {
+  ContractShape shape = contract_shape(product);
+  Runs runs;
+  return matrix_find_runs(module, target, left, matrix_any_index(module->dims, shape.batch),
+                          shape.rows.rank, &runs) &&
+         dim_is(runs.stride, 1) && is_even(runs.length) && is_even(runs.offset) &&
+         is_even(runs.row_offset) && is_even(runs.run_offset);
 }
 
 Shape matrix_any_index(DimTable *dims, Shape shape) {

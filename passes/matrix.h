@@ -11,6 +11,7 @@ typedef struct Matrix {
   const Dim *offset;
   const Dim *row_stride;
   const Dim *column_stride; // In a packed matrix, from panel to panel.
+  bool is_packed;
 } Matrix;
 
 // The value's leading axes are fixed at `outer`, its next `row_rank` axes are the rows, and the
@@ -46,6 +47,9 @@ typedef struct Runs {
 // False unless the target's GEMM can read the value so, and the runs are long enough to pay.
 bool matrix_find_runs(Module *module, const Target *target, Value *value, Shape outer, int row_rank,
                       Runs *runs);
+
+// Whether the target's GEMM can take a left operand of bf16 two steps of the depth at a time.
+bool matrix_has_pairs(Module *module, const Target *target, const Node *product, Value *left);
 
 // An index that stands for every element of a shape.
 Shape matrix_any_index(DimTable *dims, Shape shape);

@@ -16,6 +16,7 @@ static void do_nothing(Compilation *compilation) {
 
 const Pass all_passes[] = {
     {"simplify", "fold, share, and drop dead code", pass_simplify, do_nothing},
+    {"precision", "round weights and products as the options ask", pass_precision, do_nothing},
     {"legalize", "rewrite what the target has no kernel for", pass_legalize, NULL},
     {"layout", "choose how each product runs, and pack its operand", pass_layout, do_nothing},
     {"hoist", "move work on constant weights to compile time", pass_hoist, do_nothing},

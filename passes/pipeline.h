@@ -35,6 +35,8 @@ typedef struct PipelineOptions {
   int64_t budget_bytes;
   bool offloads;
   bool allows_winograd;
+  bool rounds_products;          // Their operands, to bf16.
+  bool quantizes;                // Their weights, to i8.
   Levels levels;                 // Where the dials start. Without a budget they stay there.
   Vector(const char *) disabled; // Names of passes. One that cannot be left out is a usage error.
   const char *last_pass;         // Stop after this one, if it is not null.

@@ -111,6 +111,33 @@ static const char *compare_results(Context *context, const Result *expected, con
                        (long long)wrong_count, (long long)count);
 }
 
+const char *result_error_text(Context *context, const Result *exact, const Result *found) {
+  int64_t count = exact->data && found->data ? snug_shape_count(&exact->shape) : 0;
+  double squares = 0;
+  double square_errors = 0;
+  double largest = 0;
+  int64_t changed = 0;
+  if (!snug_shape_equal(&exact->shape, &found->shape)) {
+    return string_format(context, "%s: another shape", exact->name);
+  }
+  for (int64_t i = 0; i < count; i++) {
+    double error = error_at(exact, found, i);
+    double value =
+        scalar_cast(exact->element, SNUG_F64, scalar_load(exact->element, exact->data, i)).real;
+    squares += isfinite(value) ? value * value : 0;
+    square_errors += error * error;
+    largest = fmax(largest, error);
+    changed += error > 0;
+  }
+  if (!snug_element_is_float(exact->element)) {
+    return string_format(context, "%s: %lld of %lld elements change", exact->name,
+                         (long long)changed, (long long)count);
+  }
+  return string_format(context, "%s: largest error %.1e, root mean square %.1e", exact->name,
+                       largest / scale_of(exact, count),
+                       changed > 0 ? sqrt(square_errors / squares) : 0);
+}
+
 Comparison outcomes_compare(Context *context, const Function *function, const Outcome *expected,
                             const Outcome *found) {
   Comparison comparison = {.result = -1};

@@ -46,6 +46,10 @@ Outcome trial_execute(const Trial *trial, const Library *library, int entry);
 Comparison outcomes_compare(Context *context, const Function *function, const Outcome *expected,
                             const Outcome *found);
 
+// How far a result is from the exact one: at worst as a share of its largest value, and in the mean
+// as a share of its root mean square.
+const char *result_error_text(Context *context, const Result *exact, const Result *found);
+
 // Compiles the last graph again with every kernel's results as outputs, and names the first that
 // differs from the interpreter's.
 const char *trial_find_kernel(const Trial *trial, const Module *last);

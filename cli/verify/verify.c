@@ -92,17 +92,36 @@ static void print_verdict(const char *stage, const Outcome *expected, Comparison
   fflush(stdout);
 }
 
+// Lower precision was asked for, so its error is only reported, and later stages have to agree
+// with what it gives.
+static void report_rounding(Context *context, const Outcome *exact, const Outcome *rounded) {
+  printf("  %-10s as asked, with these errors as shares of each result's size:\n", "precision");
+  for (int i = 0; !exact->failure && !rounded->failure && i < exact->results.count; i++) {
+    printf("    %s\n",
+           result_error_text(context, &exact->results.items[i], &rounded->results.items[i]));
+  }
+  fflush(stdout);
+}
+
+// Leaves in `source` and `expected` what the compiled program has to agree with.
 static void verify_passes(const Verification *verification, const Trial *trial,
-                          const Function *source, const Outcome *expected) {
+                          const Function **source, Outcome *expected) {
   Context *context = trial->session->context;
-  const Function *previous = source;
+  const Function *previous = *source;
   Comparison comparison = {0};
   FOR_EACH (stage, verification->stages) {
     const Function *function = entry_named(stage.module, trial->entry);
     if (function != previous) {
       Outcome found = trial_interpret(trial, stage.module);
-      comparison = outcomes_compare(context, source, expected, &found);
       previous = function;
+      if (strcmp(stage.pass, "precision") == 0) {
+        report_rounding(context, expected, &found);
+        *source = function;
+        *expected = found;
+        comparison = (Comparison){0};
+        continue;
+      }
+      comparison = outcomes_compare(context, *source, expected, &found);
     }
     print_verdict(stage.pass, expected, comparison);
     if (comparison.difference) {
@@ -126,7 +145,7 @@ static void verify_entry(Verification *verification, int number) {
   if (expected.failure) {
     fprintf(stderr, "note: no values can be compared on these inputs: %s\n", expected.failure);
   }
-  verify_passes(verification, &trial, source, &expected);
+  verify_passes(verification, &trial, &source, &expected);
 
   Outcome found = trial_execute(&trial, verification->library, number);
   Comparison comparison = outcomes_compare(session->context, source, &expected, &found);

@@ -69,13 +69,35 @@ static void write_offsets(KernelWriter *writer, const char *name, Offsets offset
   code_line(&writer->code, "}");
 }
 
+static bool is_small(const Product *product) {
+  enum { SMALL_PRODUCT = 1 << 16, SHORT_SIDE = 128 }; // Multiply-adds, and rows or columns.
+  const Dim *area = dim_multiply(product->rows, product->columns);
+  return dim_is_constant(area) && area->constant > 0 && !product->a_rows.offset &&
+         product->rows->constant <= SHORT_SIDE && product->columns->constant <= SHORT_SIDE &&
+         product->depth->high <= SMALL_PRODUCT / area->constant;
+}
+
+static const char *product_function(const KernelWriter *writer, const Product *product) {
+  const Operand *operands = writer->step->operands.items;
+  Element right = operands[product->b.operand].element;
+  if (writer->target->gemm == GEMM_OPENBLAS) {
+    return "snug_blas_gemm";
+  }
+  if (operands[product->a.operand].element == SNUG_BF16) {
+    return "snug_gemm_pairs";
+  }
+  if (right != SNUG_F32) {
+    return string_format(writer->context, "snug_gemm_%s", snug_element_name(right));
+  }
+  return is_small(product) ? "snug_small_gemm" : "snug_gemm";
+}
+
 static void write_product(KernelWriter *writer, const Product *product) {
   if (product->a_rows.offset) {
     write_offsets(writer, "a_rows", product->a_rows);
     write_offsets(writer, "a_runs", product->a_runs);
   }
-  code_line(&writer->code, "%s(&(SnugProduct){",
-            writer->target->gemm == GEMM_OPENBLAS ? "snug_blas_gemm" : "snug_gemm");
+  code_line(&writer->code, "%s(&(SnugProduct){", product_function(writer, product));
   write_size(writer, "rows", product->rows);
   write_size(writer, "columns", product->columns);
   write_size(writer, "depth", product->depth);
@@ -85,6 +107,9 @@ static void write_product(KernelWriter *writer, const Product *product) {
   write_pointer(writer, "b", product->b);
   write_size(writer, "b_depth_stride", product->b_depth_stride);
   write_size(writer, "b_column_stride", product->b_column_stride);
+  if (product->is_b_plain) {
+    code_line(&writer->code, ".is_b_plain = true,");
+  }
   write_pointer(writer, "c", product->c);
   write_size(writer, "c_row_stride", product->c_row_stride);
   if (product->a_rows.offset) {

@@ -131,7 +131,9 @@ const Op op_cumulative = {.name = "cumulative",
 
 static void infer_contract(Module *module, Node *node, Type *results) {
   expect_operands(module, node, 2, 2);
-  expect_same_element(module, node, 0, 1);
+  if (!node->attributes->widens) {
+    expect_same_element(module, node, 0, 1);
+  }
   expect_element(module, node, 0, TAKES_NUMBER);
   Shape left = operand_shape(node, 0);
   Shape right = operand_shape(node, 1);
@@ -145,7 +147,7 @@ static void infer_contract(Module *module, Node *node, Type *results) {
   }
   Shape shape = shape_join(module->dims, shape_part(left, 0, left.rank - depth),
                            shape_part(right, batch + depth, right.rank));
-  results[0] = (Type){operand_type(node, 0).element, shape};
+  results[0] = (Type){node->attributes->widens ? SNUG_F32 : operand_type(node, 0).element, shape};
 }
 
 static void axes_contract(Module *module, const Node *node, AxisRule *rule) {
@@ -188,6 +190,12 @@ static void add_scaled(Element element, Scalar *sums, Scalar scale, const Scalar
   }
 }
 
+static Scalar load_as(const Evaluation *evaluation, const Tensor *tensor, int64_t position,
+                      Element element) {
+  Scalar value = evaluation_load(evaluation, tensor, position);
+  return tensor->element == element ? value : scalar_cast(tensor->element, element, value);
+}
+
 // Each matrix of the right operand is widened once, so that the innermost loop is plain.
 static void evaluate_contract(Evaluation *evaluation, const Node *node) {
   const Tensor *left = evaluation_operand(evaluation, node, 0);
@@ -203,11 +211,11 @@ static void evaluate_contract(Evaluation *evaluation, const Node *node) {
   Scalar *matrix = heap_allocate(evaluation->heap, depth * columns, sizeof(Scalar));
   for (int64_t row = 0; row < result->count / columns; row++) {
     for (int64_t i = 0; row % rows == 0 && i < depth * columns; i++) {
-      matrix[i] = evaluation_load(evaluation, right, row / rows * depth * columns + i);
+      matrix[i] = load_as(evaluation, right, row / rows * depth * columns + i, result->element);
     }
     Scalar *sums = heap_allocate(evaluation->heap, columns, sizeof(Scalar));
     for (int64_t k = 0; k < depth; k++) {
-      Scalar scale = evaluation_load(evaluation, left, row * depth + k);
+      Scalar scale = load_as(evaluation, left, row * depth + k, result->element);
       add_scaled(result->element, sums, scale, matrix + k * columns, columns);
     }
     for (int64_t column = 0; column < columns; column++) {

@@ -47,6 +47,10 @@ static void address_product(const Addresser *addresser, const Node *node, Value 
                         &(Runs){0})) {
     operands[0] = copy_of(builder, operands[0]);
   }
+  if (target->gemm == GEMM_BUILTIN && operands[0]->type.element == SNUG_BF16 &&
+      !matrix_has_pairs(builder->module, target, node, operands[0])) {
+    operands[0] = build_cast(builder, operands[0], SNUG_F32);
+  }
   if (!matrix_find_right(builder->module, target, operands[1],
                          matrix_any_index(builder->dims, shape.batch), shape.depth.rank, &matrix)) {
     Layout layout =

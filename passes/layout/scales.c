@@ -43,8 +43,9 @@ static Value *scaled_constant(const Folder *folder, const Value *constant, Value
   return build_broadcast(builder, build_binary(builder, folder->scaling, small, scale), shape);
 }
 
+// A narrow weight would have to be stored wide.
 static bool is_own_weight(const Folder *folder, const Value *value) {
-  if (!folder->is_constant[value->id]) {
+  if (!folder->is_constant[value->id] || value_narrow_element(value) != value->type.element) {
     return false;
   }
   for (; value_is_view(value); value = value->node->inputs[0]) {

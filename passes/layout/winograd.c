@@ -93,6 +93,7 @@ static Value *convolved_image(const Converter *converter, const Node *node) {
       node->attributes->depth_rank != 3 || node->inputs[1]->type.shape.rank != 4 ||
       node->inputs[0]->type.shape.rank != 6 || node->results[0]->type.element != SNUG_F32 ||
       !converter->is_constant[node->inputs[1]->id] || converter->is_constant[node->inputs[0]->id] ||
+      value_narrow_element(node->inputs[1]) != SNUG_F32 ||
       !value_is(node->inputs[0], &op_transpose)) {
     return NULL;
   }

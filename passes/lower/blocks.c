@@ -6,9 +6,11 @@
 #include "support/sizes.h"
 
 enum {
-  ROW_PANELS = 8,     // A block is about this many microkernels high,
-  MOST_COLUMNS = 256, // and at most this wide.
+  ROW_PANELS = 8,      // A block is about this many microkernels high,
+  USUAL_COLUMNS = 256, // and up to this wide.
   NARROWEST = 64,
+  MOST_COLUMNS = 1024,
+  THIN_ROWS = 2,
   BLAS_ROW_PANELS = 32, // OpenBLAS packs for each call, so its blocks are larger.
   BLAS_COLUMNS = 512,
   BLOCKS_PER_THREAD = 32, // The last block leaves the other threads idle, so it should be short.
@@ -27,32 +29,36 @@ static int64_t block_rows(const Lowerer *lowerer, int64_t rows) {
   return size_round_up(size_max(size_ceil_divide(rows, count), 1), panel);
 }
 
-static int64_t block_columns(const Lowerer *lowerer, int64_t other_blocks, int64_t columns,
-                             int64_t column_work) {
+// The rows of a plain operand are streams from memory, which should be long, and a transposed one
+// is copied for each block. A few rows read each panel as a stream, fastest two at a time.
+static int64_t block_columns(const Lowerer *lowerer, ProductSize size, int64_t rows) {
+  const Target *target = lowerer->target;
   if (lowerer->pressure > 2) {
-    return lowerer->target->panel_columns;
+    return target->panel_columns;
   }
+  int64_t other_blocks = size_multiply(size.batch, size_ceil_divide(size.rows, rows));
+  int64_t column_work = size_multiply(size_min(size.rows, rows), size.depth);
+  int64_t blocks = size.is_transposed ? BLOCKS_PER_THREAD / 8 : BLOCKS_PER_THREAD;
   int64_t wanted =
-      (int64_t)BLOCKS_PER_THREAD * (lowerer->sharing ? 1 : lowerer->target->max_threads);
-  int64_t block = MOST_COLUMNS;
-  while (block > NARROWEST && size_multiply(block, column_work) > SHORT_BLOCK &&
-         size_multiply(other_blocks, size_ceil_divide(columns, block)) < wanted) {
+      (size.is_packed ? blocks : 1) * (int64_t)(lowerer->sharing ? 1 : target->max_threads);
+  int64_t block = (size.is_packed && !size.is_transposed) || lowerer->pressure > 0 ? USUAL_COLUMNS
+                                                                                   : MOST_COLUMNS;
+  while (block > (size.rows <= THIN_ROWS ? 2 * NARROWEST : NARROWEST) &&
+         size_multiply(block, size_max(column_work, size_multiply(size.depth, 8))) > SHORT_BLOCK &&
+         size_multiply(other_blocks, size_ceil_divide(size.columns, block)) < wanted) {
     block /= 2;
   }
   return block;
 }
 
-Blocks product_blocks(const Lowerer *lowerer, int64_t batch, int64_t rows, int64_t columns,
-                      int64_t depth) {
+Blocks product_blocks(const Lowerer *lowerer, ProductSize size) {
   const Target *target = lowerer->target;
   if (target->gemm == GEMM_OPENBLAS) {
     int64_t panels = BLAS_ROW_PANELS / (lowerer->pressure > 4 ? ROW_PANELS : 1);
     return (Blocks){panels * target->panel_rows, BLAS_COLUMNS, false};
   }
-  Blocks blocks = {.rows = block_rows(lowerer, rows)};
-  blocks.columns = block_columns(lowerer, size_multiply(batch, size_ceil_divide(rows, blocks.rows)),
-                                 columns, size_multiply(size_min(rows, blocks.rows), depth));
-  int64_t right_bytes = size_multiply(size_multiply(columns, depth), sizeof(float));
-  blocks.are_rows_outer = rows > columns && right_bytes < FAR_CACHES * target->cache_bytes;
-  return blocks;
+  int64_t rows = block_rows(lowerer, size.rows);
+  int64_t right_bytes = size_multiply(size_multiply(size.columns, size.depth), sizeof(float));
+  return (Blocks){rows, block_columns(lowerer, size, rows),
+                  size.rows > size.columns && right_bytes < FAR_CACHES * target->cache_bytes};
 }

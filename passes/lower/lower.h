@@ -159,8 +159,17 @@ typedef struct Blocks {
   bool are_rows_outer; // The blocks go along each row, not down each column.
 } Blocks;
 
-Blocks product_blocks(const Lowerer *lowerer, int64_t batch, int64_t rows, int64_t columns,
-                      int64_t depth);
+// At the bounds.
+typedef struct ProductSize {
+  int64_t batch;
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  bool is_packed;
+  bool is_transposed; // The left operand.
+} ProductSize;
+
+Blocks product_blocks(const Lowerer *lowerer, ProductSize size);
 
 // products.c
 void lower_product(Lowerer *lowerer, const Group *group);

@@ -77,17 +77,36 @@ static void add_left(Maker *maker, const Node *node, Shape outer, int row_rank, 
   }
 }
 
-static void add_operands(Maker *maker, const Node *node, Shape outer, int row_rank, Side rows,
-                         Side columns) {
-  Lowerer *lowerer = maker->lowerer;
+static void count_in_pairs(Product *product) {
+  const Dim **counts[] = {&product->depth, &product->a_row_stride, &product->run_length,
+                          &product->a_rows.offset, &product->a_runs.offset};
+  for (int i = 0; i < COUNT_OF(counts) && *counts[i]; i++) {
+    *counts[i] = dim_floor_divide(*counts[i], dim_constant(product->depth->table, 2));
+  }
+}
+
+static Matrix right_matrix(Lowerer *lowerer, const Node *node, Shape outer) {
   ContractShape shape = contract_shape(node);
   Matrix b;
   if (!matrix_find_right(lowerer->module, lowerer->target, node->inputs[1],
                          shape_part(outer, 0, shape.batch.rank), shape.depth.rank, &b)) {
     fail_internal(lowerer->context, "the right operand of a product has no strides");
   }
-  bool is_packed = lowerer->target->gemm == GEMM_BUILTIN;
-  const Dim *column = is_packed ? dim_floor_divide(columns.start, b.row_stride) : columns.start;
+  return b;
+}
+
+static bool is_transposed(Lowerer *lowerer, const Node *node, Shape outer, int row_rank) {
+  Matrix a;
+  return matrix_find(lowerer->module, node->inputs[0], outer, row_rank, &a) &&
+         dim_is(a.row_stride, 1) && a.column_stride->high > lowerer->target->panel_columns;
+}
+
+static void add_operands(Maker *maker, const Node *node, Shape outer, int row_rank, Side rows,
+                         Side columns) {
+  Lowerer *lowerer = maker->lowerer;
+  ContractShape shape = contract_shape(node);
+  Matrix b = right_matrix(lowerer, node, outer);
+  const Dim *column = b.is_packed ? dim_floor_divide(columns.start, b.row_stride) : columns.start;
   Product *product = maker->kernel->product = NEW(lowerer->context, Product);
   product->rows = rows.length;
   product->columns = columns.length;
@@ -96,6 +115,13 @@ static void add_operands(Maker *maker, const Node *node, Shape outer, int row_ra
   product->b = matrix_address(maker, b, dim_multiply(column, b.column_stride));
   product->b_depth_stride = b.row_stride;
   product->b_column_stride = b.column_stride;
+  product->is_b_plain = lowerer->target->gemm == GEMM_BUILTIN && !b.is_packed;
+  if (product->is_b_plain) {
+    product->b_column_stride = dim_constant(lowerer->module->dims, lowerer->target->panel_columns);
+  }
+  if (lowerer->target->gemm == GEMM_BUILTIN && node->inputs[0]->type.element == SNUG_BF16) {
+    count_in_pairs(product);
+  }
 }
 
 // The index of a row and a column. It is found for a column that is known to lie within its row,
@@ -199,8 +225,11 @@ void lower_product(Lowerer *lowerer, const Group *group) {
   Side rows = whole_side(row_count);
   Side columns = whole_side(column_count);
   if (!is_whole) {
-    Blocks blocks = product_blocks(lowerer, shape_bound(outer_shape), row_count->high,
-                                   column_count->high, shape_bound(shape.depth));
+    Blocks blocks =
+        product_blocks(lowerer, (ProductSize){shape_bound(outer_shape), row_count->high,
+                                              column_count->high, shape_bound(shape.depth),
+                                              right_matrix(lowerer, node, outer).is_packed,
+                                              is_transposed(lowerer, node, outer, row_rank)});
     rows = blocks.are_rows_outer ? cut_side(&maker, row_count, blocks.rows) : rows;
     columns = cut_side(&maker, column_count, blocks.columns);
     rows = blocks.are_rows_outer ? rows : cut_side(&maker, row_count, blocks.rows);

@@ -72,7 +72,10 @@ static void reach_product(Reach *reach, Use use, const Product *product, const T
   reach_matrix(reach, use, product->a, (Side){rows, product->a_row_stride},
                (Side){depth, product->a_depth_stride});
   reach_matrix(reach, use, product->c, (Side){rows, product->c_row_stride}, (Side){columns, one});
-  if (target->gemm == GEMM_BUILTIN) {
+  if (product->is_b_plain) {
+    reach_matrix(reach, use, product->b, (Side){depth, product->b_depth_stride},
+                 (Side){columns, one});
+  } else if (target->gemm == GEMM_BUILTIN) {
     const Dim *width = product->b_depth_stride;
     reach_matrix(
         reach, use, product->b, (Side){size_multiply(depth, width->high), one},

@@ -14,6 +14,7 @@ enum {
   GEMM_ROW_PANELS = 8, // The fewest microkernels of rows with which a product runs at full speed.
   MOST_CHUNKS = 32,    // Fixed, so that sums do not depend on the number of threads.
   PARTIAL_BYTES = 8 << 20, // For all chunks together.
+  FAR_BYTES = 16 << 20,    // What is larger comes from main memory each time.
   ROUNDS_PER_THREAD = 6,   // With fewer, the last round leaves the other threads idle for long.
 };
 
@@ -26,6 +27,7 @@ typedef struct Demand {
   double saved_bytes;
   double largest_saved_bytes;
   double invariant_bytes;
+  double partial_bytes; // Of those, what is written, which costs more than reading.
   double fed_bytes;     // Of the largest value that the block stores whole for the tiles to read.
   double carried_bytes; // Of carried values that the block could overwrite, but a loop cannot.
 } Demand;
@@ -119,6 +121,7 @@ static void weigh_results(const Survey *survey, const Region *region, const Memb
     }
     if (axis < 0) {
       demand->invariant_bytes += member_accumulates(member) ? 0 : 2 * bytes;
+      demand->partial_bytes += member_accumulates(member) ? 0 : bytes;
       continue;
     }
     demand->internal_bytes += bytes;
@@ -198,7 +201,9 @@ bool region_size(const Survey *survey, Region *region) {
   // Memory comes first: the traffic mostly decides between regions that remove the same values.
   // A wide region is chosen alike for any number of parts, so that more parts mean less memory.
   region->score = 256 * demand.saved_bytes -
-                  distance * demand.invariant_bytes * (survey->parts > 0 ? 1 : (double)rounds);
+                  distance * (survey->parts > 0 ? demand.invariant_bytes
+                                                : (demand.invariant_bytes + demand.partial_bytes) *
+                                                      (double)rounds);
   if (survey->is_for_speed) {
     region->score = demand.saved_bytes;
     return rounds >= size_max(survey->target->max_threads, 2);

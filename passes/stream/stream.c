@@ -22,6 +22,7 @@
 
 enum {
   MOST_ROUNDS = 8,
+  SHARED_CACHES = 24, // What the last level of cache is taken to hold, in caches of one core.
   FORCED_ROUNDS = 2,
   SPEED_ROUNDS = 3,
   MOST_RETRIES = 3,
@@ -71,7 +72,7 @@ static int64_t large_bytes(const Compilation *compilation, bool is_in_tile) {
   const Target *target = &compilation->options->target;
   int64_t bytes = target->cache_bytes;
   if (compilation->levels.of[DIAL_TILES] == 0 && !is_in_tile) {
-    bytes = target->kind == TARGET_CPU ? FAR_BYTES : 8 * bytes;
+    bytes *= target->kind == TARGET_CPU ? SHARED_CACHES : 8;
   }
   return compilation->options->forced_tile ? 0
                                            : bytes >> (3 * compilation->levels.of[DIAL_TILES] / 2);

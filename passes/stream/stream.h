@@ -27,8 +27,6 @@ typedef struct Survey {
   int attempt;
 } Survey;
 
-enum { FAR_BYTES = 16 << 20 }; // What is larger comes from main memory each time.
-
 enum { MOST_MEMBER_RESULTS = 32 }; // A loop or a branch with more stays out of regions.
 
 // A node that is computed tile by tile.

@@ -1,9 +1,10 @@
-// One block of an f32 matrix product, on the calling thread.
+// One block of a matrix product, on the calling thread.
 #ifndef SNUG_CORE_GEMM_H
 #define SNUG_CORE_GEMM_H
 
 #include "runtime/core/width.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 // c[m, n] = sum over k of a[m, k] * b[k, n], or 0 if `depth` is 0. Strides count elements and may
@@ -13,12 +14,13 @@ typedef struct SnugProduct {
   int64_t rows;
   int64_t columns;
   int64_t depth;
-  const float *a;
+  const void *a;
   int64_t a_row_stride;
   int64_t a_depth_stride;
-  const float *b;
+  const void *b;
   int64_t b_depth_stride;
   int64_t b_column_stride;
+  bool is_b_plain; // For `snug_gemm`: `b` is not packed.
   float *c;
   int64_t c_row_stride;
   // For `snug_gemm`, where the rows or the depth of `a` are not evenly spaced, as in a convolution.
@@ -32,11 +34,22 @@ typedef struct SnugProduct {
 // `b` is packed in panels that are `b_depth_stride` columns wide: whole vectors, at most
 // SNUG_PANEL_COLUMNS, and fewer only if one panel holds all columns. Here `b_column_stride` is the
 // step from one panel to the next. The last panel can be read to its full width; its padding may
-// hold anything.
+// hold anything. A plain `b` has rows in one piece, at any stride, and nothing beyond them is read.
+// Its `b_column_stride` is SNUG_PANEL_COLUMNS.
 #define snug_gemm SNUG_FOR_WIDTH(snug_gemm)
 void snug_gemm(const SnugProduct *product);
 
-// The same product by OpenBLAS. In each of `a` and `b`, one stride is 1 and the other is at least
+// The same with a packed `b` of another type.
+#define snug_gemm_i8 SNUG_FOR_WIDTH(snug_gemm_i8)
+#define snug_gemm_bf16 SNUG_FOR_WIDTH(snug_gemm_bf16)
+void snug_gemm_i8(const SnugProduct *product);
+void snug_gemm_bf16(const SnugProduct *product);
+
+// The same with both in bf16, on a CPU with AVX-512 BF16. Each two steps of the depth lie side by
+// side in `a`. The depth, its runs, and the strides and offsets of `a` count such pairs.
+void snug_gemm_pairs(const SnugProduct *product);
+
+// The f32 product by OpenBLAS. In each of `a` and `b`, one stride is 1 and the other is at least
 // the extent of the first, where those extents exceed 1. All fit in 32 bits.
 void snug_blas_gemm(const SnugProduct *product);
 

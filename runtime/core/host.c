@@ -20,14 +20,21 @@
 #define ARCHITECTURE "x86-64"
 #define BASE_CPU "generic"
 
-// The words that report features: three of CPUID's, and the registers that the system saves.
-typedef enum Word { WORD_BASIC, WORD_STRUCTURED, WORD_EXTENDED, WORD_SAVED, WORD_COUNT } Word;
+// The words that report features: four of CPUID's, and the registers that the system saves.
+typedef enum Word {
+  WORD_BASIC,
+  WORD_STRUCTURED,
+  WORD_NEWER,
+  WORD_EXTENDED,
+  WORD_SAVED,
+  WORD_COUNT
+} Word;
 
 enum { SAVES_REGISTERS = 1 << 27, SAVED_256 = 0x06, SAVED_512 = 0xE6 };
 
 typedef struct Feature {
   const char *name;
-  int level; // The first x86-64-v<level> that we target which has it.
+  int level; // The first x86-64-v<level> that we target which has it. 5 is v4 with bf16.
   Word word;
   int bit;
   uint32_t saved; // It is usable only if the system saves these registers.
@@ -52,6 +59,7 @@ static const Feature features[] = {
     {"AVX-512CD", 4, WORD_STRUCTURED, 28, SAVED_512},
     {"AVX-512DQ", 4, WORD_STRUCTURED, 17, SAVED_512},
     {"AVX-512VL", 4, WORD_STRUCTURED, 31, SAVED_512},
+    {"AVX-512 BF16", 5, WORD_NEWER, 5, SAVED_512},
 };
 
 static void read_words(uint32_t words[WORD_COUNT]) {
@@ -61,6 +69,7 @@ static void read_words(uint32_t words[WORD_COUNT]) {
   uint32_t d = 0;
   words[WORD_BASIC] = __get_cpuid(1, &a, &b, &c, &d) ? c : 0;
   words[WORD_STRUCTURED] = __get_cpuid_count(7, 0, &a, &b, &c, &d) ? b : 0;
+  words[WORD_NEWER] = a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) ? a : 0;
   words[WORD_EXTENDED] = __get_cpuid(0x80000001, &a, &b, &c, &d) ? c : 0;
   words[WORD_SAVED] = 0;
   if (words[WORD_BASIC] & SAVES_REGISTERS) {
@@ -69,18 +78,19 @@ static void read_words(uint32_t words[WORD_COUNT]) {
 }
 
 static bool has_instructions(const char *cpu, char error[SNUG_ERROR_BYTES]) {
-  int level = strcmp(cpu, "x86-64-v4") == 0 ? 4 : 3;
+  int level = strcmp(cpu, "x86-64-v3") == 0 ? 3 : 4 + (strstr(cpu, "bf16") != NULL);
   uint32_t words[WORD_COUNT];
   read_words(words);
   char missing[SNUG_ERROR_BYTES / 2] = "";
-  const char *best = "x86-64-v3";
+  static const char *const below[] = {[3] = BASE_CPU, [4] = "x86-64-v3", [5] = "x86-64-v4"};
+  const char *best = NULL;
   for (size_t i = 0; i < sizeof features / sizeof *features && features[i].level <= level; i++) {
     const Feature *feature = &features[i];
     if (!(words[feature->word] >> feature->bit & 1) || (feature->saved & ~words[WORD_SAVED])) {
       size_t length = strlen(missing);
       snprintf(missing + length, sizeof missing - length, "%s%s", length > 0 ? ", " : "",
                feature->name);
-      best = feature->level == 3 ? BASE_CPU : best;
+      best = best ? best : below[feature->level];
     }
   }
   if (missing[0] != '\0') {

@@ -6,6 +6,7 @@
 #include "runtime/core/gemm.h"
 #include "runtime/core/launch.h"
 #include "runtime/core/scalar.h"
+#include "runtime/core/small_gemm.h"
 #include "runtime/core/topk.h"
 #include "runtime/core/vector.h"
 

@@ -40,6 +40,7 @@ void snug_cuda_launch(SnugWorker *worker, int site, int kernel, int64_t blocks, 
 // 0. The batch strides of `a` and `b` may be 0.
 typedef struct SnugCudaProduct {
   SnugElement element; // Of all three: f32, f64, or a 16-bit float, which is summed in f32.
+  bool widens;         // `a` and `b` are bf16 instead, and `element` is f32.
   int64_t batches;
   int64_t rows;
   int64_t columns;

@@ -1,6 +1,10 @@
 // Prints the GFLOP/s that so many threads reach on nothing but multiply-adds of f32 vectors, over
 // about a tenth of a second. Compile with -O2 -march=native -ffp-contract=fast -pthread.
-#include <pthread.h>
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include "pinned.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -55,10 +59,7 @@ int main(int count, char **words) {
   float results[MOST_THREADS] = {0};
   double start = seconds();
   for (int i = 0; i < threads; i++) {
-    if (pthread_create(&workers[i], NULL, spin, &results[i]) != 0) {
-      fprintf(stderr, "cannot start %ld threads\n", threads);
-      return 1;
-    }
+    workers[i] = start_pinned(i, spin, &results[i]);
   }
   for (int i = 0; i < threads; i++) {
     pthread_join(workers[i], NULL);

@@ -29,7 +29,6 @@ def library_of(snug, source, *options):
     return compile_library(snug.write(source), snug.folder / "model", "--random-weights", *options)
 
 
-@pytest.mark.xfail(reason="a model links every microkernel, whatever its shapes")
 def test_a_small_model_makes_a_small_library(snug):
     library = library_of(snug, PERCEPTRON)
     snug.execute("strip", library)

@@ -55,8 +55,9 @@ static float element_alone(const SnugProduct *product, int64_t row, int64_t colu
   SnugProduct single = *product;
   single.rows = 1;
   single.columns = column % SNUG_LANES + 1;
-  single.a += row * product->a_row_stride;
-  single.b += column / width * product->b_column_stride + column % width / SNUG_LANES * SNUG_LANES;
+  single.a = (const float *)product->a + row * product->a_row_stride;
+  single.b = (const float *)product->b + column / width * product->b_column_stride +
+             column % width / SNUG_LANES * SNUG_LANES;
   single.c = sums;
   snug_gemm(&single);
   return sums[column % SNUG_LANES];

@@ -1,161 +1,20 @@
-// The matrix product. A tile of `c`, up to SNUG_PANEL_ROWS rows of one panel, stays in registers
-// while the depth goes by: each step loads a row of the panel and broadcasts one element from each
-// row of `a`. Every element is thus one chain of multiply-adds in the order of the depth, and a
-// long depth is cut into blocks by leaving that chain in `c` and picking it up again.
+// The matrix product in f32: which blocks the microkernels take, and in what order.
 #include "runtime/core/gemm.h"
 
-#include "runtime/core/vector.h"
+#define ADD_PRODUCT snug_add_product
+#include "runtime/core/kernels/tiles.h"
+
+#include <stdalign.h>
 
 enum {
-  PANEL_VECTORS = SNUG_PANEL_COLUMNS / SNUG_LANES,
-  CACHE_LINE = 64,
-  TO_SECOND_LEVEL = 2, // The cache that a prefetch fills.
-  STREAM_AHEAD_BYTES = 4096,
   // A block of one panel, and the next that is being fetched, stay in the second-level cache.
   BLOCK_DEPTH = 1024,
-  // So few rows use each weight so little that only the speed of memory counts. Their tiles span
-  // several panels, for more streams from memory and enough independent sums to hide latency.
-  THIN_ROWS = 2,
-  THIN_VECTORS = 8,
+  // Each row of a wide, plain `b` is a stream of its own, and a processor follows only so many.
+  PLAIN_DEPTH = 16,
+  FAR_STRIDE = 256, // Elements. Lines that are so far apart crowd into a few sets of a cache.
+  MOST_STAGED_ROWS = 80,
 };
 
-// Tiles of one shape, one below another.
-typedef struct Tiles {
-  const SnugProduct *product; // For its strides.
-  const float *b;
-  float *c;
-  int64_t first_row;
-  int64_t count;
-  int64_t first_run;   // The depth starts in this run of `a`,
-  int64_t first_place; // at this place.
-  int64_t depth;
-  int last_lanes; // The columns in the last vector.
-  bool continues; // `c` holds the sums of the blocks before.
-  // Memory of `b` that later tiles will read, and the bytes of it to fetch at each step.
-  const char *ahead;
-  int64_t ahead_step;
-} Tiles;
-
-typedef void (*TileKernel)(const Tiles *tiles);
-
-// A tile's shape is constant wherever the functions below are used, so their small loops vanish and
-// its sums are registers.
-typedef snug_vf32 Sums[SNUG_PANEL_ROWS][THIN_VECTORS];
-
-// Hides where a pointer came from. GCC would otherwise work out the address of every vector of `c`
-// in advance, and then have nowhere to keep them.
-SNUG_INLINE float *opaque(float *pointer) {
-  __asm__ volatile("" : "+r"(pointer));
-  return pointer;
-}
-
-SNUG_INLINE void start_sums(Sums sums, int rows, int vectors, const Tiles *tiles, float *c) {
-  if (!tiles->continues) {
-    SNUG_UNROLLED for (int row = 0; row < rows; row++) {
-      SNUG_UNROLLED for (int i = 0; i < vectors; i++) {
-        sums[row][i] = snug_splat_vf32(0);
-      }
-    }
-    return;
-  }
-  SNUG_UNROLLED for (int row = 0; row < rows; row++, c += tiles->product->c_row_stride) {
-    c = opaque(c);
-    SNUG_UNROLLED for (int64_t i = 0; i < vectors; i++) {
-      sums[row][i] =
-          snug_load_vf32(c + i * SNUG_LANES, i == vectors - 1 ? tiles->last_lanes : SNUG_LANES);
-    }
-  }
-}
-
-SNUG_INLINE void store_sums(Sums sums, int rows, int vectors, const Tiles *tiles, float *c) {
-  const int64_t stride = tiles->product->c_row_stride;
-  const int last_lanes = tiles->last_lanes;
-  SNUG_UNROLLED for (int row = 0; row < rows; row++, c += stride) {
-    c = opaque(c);
-    SNUG_UNROLLED for (int64_t i = 0; i < vectors; i++) {
-      snug_store_vf32(c + i * SNUG_LANES, sums[row][i], i == vectors - 1 ? last_lanes : SNUG_LANES);
-    }
-  }
-}
-
-SNUG_INLINE void add_step(Sums sums, int rows, int vectors, const SnugProduct *product,
-                          const float *const *a, int64_t at, const float *b) {
-  snug_vf32 weights[THIN_VECTORS];
-  SNUG_UNROLLED for (int64_t i = 0; i < vectors; i++) {
-    const float *panel = b + i / PANEL_VECTORS * product->b_column_stride;
-    const float *vector = panel + i % PANEL_VECTORS * SNUG_LANES;
-    weights[i] = snug_load_vf32(vector, SNUG_LANES);
-    // A low tile may be alone in its block, with no others to fetch for it. A single row's loads
-    // run far enough ahead by themselves.
-    if (rows > 1 && rows < SNUG_PANEL_ROWS - 1 && i * sizeof(snug_vf32) % CACHE_LINE == 0) {
-      __builtin_prefetch((const char *)vector + STREAM_AHEAD_BYTES);
-    }
-  }
-  SNUG_UNROLLED for (int row = 0; row < rows; row++) {
-    snug_vf32 factor = snug_splat_vf32(a[row][at]);
-    SNUG_UNROLLED for (int i = 0; i < vectors; i++) {
-      sums[row][i] = snug_add_product(sums[row][i], factor, weights[i]);
-    }
-  }
-}
-
-// The loop over the depth has load slots to spare. With them it fetches the next block of `b`, and
-// the next tile's rows of `a`, on the guess that those are dense or else that `a` is transposed.
-SNUG_INLINE void multiply_tiles(const Tiles *tiles, int rows, int vectors) {
-  const SnugProduct product = *tiles->product;
-  const char *ahead = tiles->ahead;
-  const int64_t ahead_step = tiles->ahead_step;
-  const bool is_transposed = product.a_row_stride == 1;
-  const int64_t next_a_start =
-      is_transposed ? rows + CACHE_LINE / (int)sizeof(float) : rows * product.a_row_stride;
-  const int64_t next_a_step = is_transposed ? product.a_depth_stride : rows;
-  for (int64_t tile = 0; tile < tiles->count; tile++) {
-    const float *a[SNUG_PANEL_ROWS];
-    SNUG_UNROLLED for (int i = 0; i < rows; i++) {
-      int64_t row = tiles->first_row + tile * rows + i;
-      a[i] = product.a + (product.a_rows ? product.a_rows[row] : row * product.a_row_stride);
-    }
-    const float *b = tiles->b;
-    float *c = tiles->c + tile * rows * product.c_row_stride;
-    const float *next_a = a[0] + next_a_start + tiles->first_place * product.a_depth_stride;
-    Sums sums;
-    start_sums(sums, rows, vectors, tiles, c);
-    const int64_t *run = product.a_runs + tiles->first_run;
-    for (int64_t left = tiles->depth, place = tiles->first_place; left > 0; place = 0) {
-      int64_t steps = snug_size_min(left, product.run_length - place);
-      int64_t at = *run++ + place * product.a_depth_stride;
-      for (left -= steps; steps > 0; steps--) {
-        add_step(sums, rows, vectors, &product, a, at, b);
-        __builtin_prefetch(ahead, 0, TO_SECOND_LEVEL);
-        __builtin_prefetch(next_a, 0, TO_SECOND_LEVEL);
-        ahead += ahead_step;
-        next_a += next_a_step;
-        at += product.a_depth_stride;
-        b += product.b_depth_stride;
-      }
-    }
-    store_sums(sums, rows, vectors, tiles, c);
-  }
-}
-
-// clang-format off
-#define KERNEL(rows, vectors) \
-  static void multiply_##rows##_by_##vectors(const Tiles *tiles) { \
-    multiply_tiles(tiles, rows, vectors); \
-  }
-#define KERNEL_NAME(rows, vectors) multiply_##rows##_by_##vectors,
-#define EACH_HEIGHT(X, vectors) \
-  X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
-#define KERNELS(vectors) EACH_HEIGHT(KERNEL, vectors)
-#define KERNEL_NAMES(vectors) {EACH_HEIGHT(KERNEL_NAME, vectors)},
-#if SNUG_PANEL_COLUMNS == 4 * SNUG_LANES
-#define EACH_WIDTH(X) X(1) X(2) X(3) X(4)
-#else
-#define EACH_WIDTH(X) X(1) X(2)
-#endif
-// clang-format on
-
-EACH_WIDTH(KERNELS)
 KERNEL(1, 8)
 #if SNUG_LANES == 8 // Only 16 registers.
 KERNEL(2, 4)
@@ -167,95 +26,114 @@ static const TileKernel thin_kernels[THIN_ROWS] = {multiply_1_by_8, multiply_2_b
 static const int thin_columns[THIN_ROWS] = {8 * SNUG_LANES, 8 * SNUG_LANES};
 #endif
 
-static const TileKernel kernels[PANEL_VECTORS][SNUG_PANEL_ROWS] = {EACH_WIDTH(KERNEL_NAMES)};
-
 static const float *panel_at(const SnugProduct *product, int64_t column, int64_t k) {
-  return product->b + column / SNUG_PANEL_COLUMNS * product->b_column_stride +
-         k * product->b_depth_stride;
+  return (const float *)product->b + panel_offset(product, column, k);
 }
 
-// Returns the number of columns done.
-static int64_t multiply_thin(const SnugProduct *product) {
-  int64_t width = thin_columns[product->rows - 1];
-  Tiles tiles = {.product = product,
-                 .count = 1,
-                 .depth = product->depth,
-                 .last_lanes = SNUG_LANES,
-                 .ahead = (const char *)product->a};
-  int64_t column = 0;
-  for (; column + width <= product->columns; column += width) {
-    tiles.b = panel_at(product, column, 0);
-    tiles.c = product->c + column;
+// A stretch of the depth, for the columns before `end`. It starts at `k` in `b`.
+static void multiply_across(Block block, int64_t k, int64_t end) {
+  const SnugProduct *product = block.product;
+  int width = product->rows <= THIN_ROWS ? thin_columns[product->rows - 1] : 0;
+  for (; width > 0 && block.column + width <= end; block.column += width) {
+    block.b = panel_at(product, block.column, k);
+    Tiles tiles = first_tiles(&block, 1, SNUG_LANES);
     thin_kernels[product->rows - 1](&tiles);
   }
-  return column;
-}
-
-// All rows, by one block of one panel. The tiles share the fetching of the block at `next`. Their
-// heights differ by one at most, since a low tile takes nearly as long as a whole one.
-static void multiply_block(const SnugProduct *product, int64_t column, int64_t k, int64_t depth,
-                           const float *next) {
-  int columns = (int)snug_size_min(product->columns - column, SNUG_PANEL_COLUMNS);
-  int vectors = (columns + SNUG_LANES - 1) / SNUG_LANES;
-  int64_t count = (product->rows + SNUG_PANEL_ROWS - 1) / SNUG_PANEL_ROWS;
-  int64_t height = (product->rows + count - 1) / count;
-  int64_t lower_count = count * height - product->rows;
-  int64_t step_bytes = product->b_depth_stride * (int64_t)sizeof(float);
-  Tiles tiles = {
-      .product = product,
-      .first_run = k / product->run_length,
-      .first_place = k % product->run_length,
-      .b = panel_at(product, column, k),
-      .c = product->c + column,
-      .count = count - lower_count,
-      .depth = depth,
-      .last_lanes = columns - (vectors - 1) * SNUG_LANES,
-      .continues = k > 0,
-      .ahead = (const char *)next,
-      .ahead_step = snug_size_min((step_bytes + count - 1) / count, CACHE_LINE),
-  };
-  kernels[vectors - 1][height - 1](&tiles);
-  if (lower_count > 0) {
-    tiles.first_row = tiles.count * height;
-    tiles.c += tiles.first_row * product->c_row_stride;
-    tiles.ahead += tiles.count * depth * tiles.ahead_step;
-    tiles.count = lower_count;
-    kernels[vectors - 1][height - 2](&tiles);
+  for (; block.column < end; block.column += SNUG_PANEL_COLUMNS) {
+    // After the last block comes a guess: the caller goes on with the panel that follows.
+    int64_t next = block.column + SNUG_PANEL_COLUMNS;
+    bool wraps = next >= end && k + block.depth < product->depth;
+    block.b = panel_at(product, block.column, k);
+    block.next = wraps ? panel_at(product, 0, k + block.depth) : panel_at(product, next, k);
+    multiply_block(&block);
   }
 }
 
-static void fill_with_zeros(const SnugProduct *product) {
-  for (int64_t row = 0; row < product->rows; row++) {
-    for (int64_t column = 0; column < product->columns; column++) {
-      product->c[row * product->c_row_stride + column] = 0;
+static Block block_at(const SnugProduct *product, int64_t k, int64_t most_depth) {
+  int64_t row_bytes = product->b_depth_stride * (int64_t)sizeof(float);
+  return (Block){.product = product,
+                 .k = k,
+                 .depth = snug_size_min(product->depth - k, most_depth),
+                 .continues = k > 0,
+                 .b_stride = product->b_depth_stride,
+                 .next_row_bytes = product->is_b_plain ? 0 : row_bytes};
+}
+
+static void copy_rows(float *to, int64_t to_stride, const float *from, int64_t stride, int64_t rows,
+                      int64_t length) {
+  for (int64_t row = 0; row < rows; row++, to += to_stride, from += stride) {
+    for (int64_t i = 0; i < length; i += SNUG_LANES) {
+      int lanes = (int)snug_size_min(length - i, SNUG_LANES);
+      snug_store_vf32(to + i, snug_load_vf32(from + i, lanes), SNUG_LANES);
     }
   }
 }
 
-static void multiply(const SnugProduct *product) {
-  int64_t first = product->rows <= THIN_ROWS ? multiply_thin(product) : 0;
-  for (int64_t k = 0; k < product->depth; k += BLOCK_DEPTH) {
-    int64_t depth = snug_size_min(product->depth - k, BLOCK_DEPTH);
-    for (int64_t column = first; column < product->columns; column += SNUG_PANEL_COLUMNS) {
-      // After the last block comes a guess: the caller goes on with the panel that follows.
-      bool wraps = column + SNUG_PANEL_COLUMNS >= product->columns && k + depth < product->depth;
-      const float *next = wraps ? panel_at(product, first, k + depth)
-                                : panel_at(product, column + SNUG_PANEL_COLUMNS, k);
-      multiply_block(product, column, k, depth, next);
+// A transposed `a` has each step of the depth in another line, which every tile would fetch again.
+static void multiply_with_a_staged(const SnugProduct *product, int64_t end) {
+  alignas(CACHE_LINE) float staged[2 * STAGED_FLOATS];
+  SnugProduct near = *product;
+  near.a = staged;
+  near.a_depth_stride = (product->rows + SNUG_LANES - 1) / SNUG_LANES * SNUG_LANES;
+  int64_t most_depth = 2 * (int64_t)STAGED_FLOATS / near.a_depth_stride;
+  for (int64_t k = 0; k < product->depth; k += most_depth) {
+    Block block = block_at(&near, k, most_depth);
+    block.k = 0;
+    copy_rows(staged, near.a_depth_stride, row_of_a(product, 0) + k * product->a_depth_stride,
+              product->a_depth_stride, block.depth, product->rows);
+    multiply_across(block, k, end);
+  }
+}
+
+void snug_gemm_staged(const SnugProduct *product, int64_t first, Stager stage, int element_bytes) {
+  alignas(CACHE_LINE) float staged[STAGED_FLOATS];
+  const char *b = product->b;
+  for (int64_t column = first; column < product->columns; column += SNUG_PANEL_COLUMNS) {
+    int columns = (int)snug_size_min(product->columns - column, SNUG_PANEL_COLUMNS);
+    for (int64_t k = 0; k < product->depth; k += STAGED_DEPTH) {
+      Block block = block_at(product, k, STAGED_DEPTH);
+      stage(staged, b + element_bytes * panel_offset(product, column, k), product->b_depth_stride,
+            block.depth, columns);
+      block.column = column;
+      block.b = staged;
+      block.b_stride = SNUG_PANEL_COLUMNS;
+      block.next = b + element_bytes * panel_offset(product, column, k + block.depth);
+      block.next_row_bytes = block.next_row_bytes / (int64_t)sizeof(float) * element_bytes;
+      multiply_block(&block);
     }
   }
 }
 
-void snug_gemm(const SnugProduct *product) {
-  if (product->rows == 0 || product->depth == 0) {
-    fill_with_zeros(product);
+static void stage_floats(float *to, const void *from, int64_t stride, int64_t depth, int columns) {
+  copy_rows(to, SNUG_PANEL_COLUMNS, from, stride, depth, columns);
+}
+
+static int64_t block_depth(const SnugProduct *product) {
+  if (product->is_b_plain && product->b_depth_stride >= FAR_STRIDE &&
+      product->columns > SNUG_PANEL_COLUMNS) {
+    return product->rows <= THIN_ROWS ? PLAIN_DEPTH / 2 : PLAIN_DEPTH;
+  }
+  return product->rows <= THIN_ROWS ? product->depth : BLOCK_DEPTH;
+}
+
+void snug_gemm(const SnugProduct *given) {
+  SnugProduct product = *given;
+  if (!start_product(&product)) {
     return;
   }
-  static const int64_t one_run = 0;
-  SnugProduct in_runs = *product;
-  if (!product->a_runs) {
-    in_runs.a_runs = &one_run;
-    in_runs.run_length = product->depth;
+  // The microkernels load whole vectors, which would pass the end of a plain row.
+  int64_t end = product.is_b_plain && product.columns % SNUG_LANES != 0
+                    ? product.columns - product.columns % SNUG_PANEL_COLUMNS
+                    : product.columns;
+  if (!given->a_runs && product.a_row_stride == 1 && product.a_depth_stride >= FAR_STRIDE &&
+      product.rows > SNUG_PANEL_ROWS && product.rows <= MOST_STAGED_ROWS && end > 0) {
+    multiply_with_a_staged(&product, end);
+  } else {
+    for (int64_t k = 0, depth = block_depth(&product); k < product.depth; k += depth) {
+      multiply_across(block_at(&product, k, depth), k, end);
+    }
   }
-  multiply(&in_runs);
+  if (end < product.columns) {
+    snug_gemm_staged(&product, end, stage_floats, sizeof(float));
+  }
 }

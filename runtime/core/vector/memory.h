@@ -17,6 +17,33 @@
 // Parts of vectors, for each size of element. The address sanitizer cannot see through a mask, so
 // it gets the portable form.
 
+#if SNUG_LANES == 4
+
+// A call of memcpy would make its caller give up every vector register, and NEON moves single
+// lanes.
+#define SNUG_PART_BY_LANE(T)                                                                       \
+  typedef snug_##T snug_loose_##T __attribute__((aligned(1), may_alias));                          \
+  SNUG_INLINE snug_v##T snug_load_part_v##T(const void *from, int lanes) {                         \
+    const snug_loose_##T *at = from;                                                               \
+    return (snug_v##T){at[0], lanes > 1 ? at[1] : 0, lanes > 2 ? at[2] : 0,                        \
+                       lanes > 3 ? at[3] : 0};                                                     \
+  }                                                                                                \
+  SNUG_INLINE void snug_store_part_v##T(void *to, snug_v##T vector, int lanes) {                   \
+    snug_loose_##T *at = to;                                                                       \
+    at[0] = vector[0];                                                                             \
+    if (lanes > 1) {                                                                               \
+      at[1] = vector[1];                                                                           \
+    }                                                                                              \
+    if (lanes > 2) {                                                                               \
+      at[2] = vector[2];                                                                           \
+    }                                                                                              \
+    if (lanes > 3) {                                                                               \
+      at[3] = vector[3];                                                                           \
+    }                                                                                              \
+  }
+
+#else
+
 #define SNUG_PART_BY_LANE(T)                                                                       \
   SNUG_INLINE snug_v##T snug_load_part_v##T(const void *from, int lanes) {                         \
     snug_v##T vector = {0};                                                                        \
@@ -26,6 +53,8 @@
   SNUG_INLINE void snug_store_part_v##T(void *to, snug_v##T vector, int lanes) {                   \
     __builtin_memcpy(to, &vector, (uint64_t)lanes * sizeof(snug_##T));                             \
   }
+
+#endif
 
 #if SNUG_LANES == 16 && !defined(SNUG_CHECKED_MEMORY)
 

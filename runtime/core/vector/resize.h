@@ -42,7 +42,7 @@ SNUG_INLINE snug_vu8 snug_cast_vi32_vu8(snug_vi32 x) {
   return (snug_vu8)packed[0];
 }
 
-#else
+#elif !defined(__aarch64__)
 
 SNUG_CONVERT(i8, i32)
 SNUG_CONVERT(u8, i32)
@@ -54,7 +54,7 @@ SNUG_CONVERT(i32, u16)
 #if SNUG_LANES > 4
 SNUG_INSTRUCTION(snug_vi32, snug_cast_vi16_vi32, snug_vi16, "vpmovsxwd")
 SNUG_INSTRUCTION(snug_vi32, snug_cast_vu16_vi32, snug_vu16, "vpmovzxwd")
-#else
+#elif !defined(__aarch64__)
 SNUG_CONVERT(i16, i32)
 SNUG_CONVERT(u16, i32)
 #endif

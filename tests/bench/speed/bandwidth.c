@@ -4,7 +4,8 @@
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
-#include <pthread.h>
+#include "../pinned.h"
+
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -72,10 +73,7 @@ static double read_all(const char *buffer, size_t thread_bytes, size_t threads, 
   double start = seconds();
   for (size_t i = 0; i < threads; i++) {
     shares[i] = (Share){buffer + i * thread_bytes, stream_bytes, streams, ahead, 0};
-    if (pthread_create(&workers[i], NULL, read_share, &shares[i]) != 0) {
-      fprintf(stderr, "cannot start %zu threads\n", threads);
-      exit(1);
-    }
+    workers[i] = start_pinned((int)i, read_share, &shares[i]);
   }
   for (size_t i = 0; i < threads; i++) {
     pthread_join(workers[i], NULL);

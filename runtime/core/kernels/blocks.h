@@ -1,0 +1,68 @@
+// What the forms of the matrix product share: each cuts its work into blocks for the microkernels.
+#ifndef SNUG_CORE_KERNELS_BLOCKS_H
+#define SNUG_CORE_KERNELS_BLOCKS_H
+
+#include "runtime/core/gemm.h"
+#include "runtime/core/vector.h"
+
+enum {
+  PANEL_VECTORS = SNUG_PANEL_COLUMNS / SNUG_LANES,
+  CACHE_LINE = 64,
+  TO_SECOND_LEVEL = 2, // The cache that a prefetch fills.
+  STREAM_AHEAD_BYTES = 4096,
+  // So few rows use each weight so little that only the speed of memory counts. Their tiles span
+  // several panels, for more streams from memory and enough independent sums to hide latency.
+  THIN_ROWS = 2,
+  THIN_VECTORS = 8,
+  // An operand that the microkernels cannot read well where it lies is staged: copied, block by
+  // block, to so many floats on the stack, which stay in the first-level cache.
+  STAGED_FLOATS = 6 << 10,
+  STAGED_DEPTH = STAGED_FLOATS / SNUG_PANEL_COLUMNS,
+};
+
+// All rows of a product, by a stretch of the depth of one panel.
+typedef struct Block {
+  const SnugProduct *product; // It has rows, and `a_runs`.
+  int64_t column;
+  int64_t k; // Where the stretch starts in `a`.
+  int64_t depth;
+  bool continues; // `c` holds the sums of the stretches before.
+  const float *b;
+  int64_t b_stride;
+  const void *next;       // What of the right operand will be read next,
+  int64_t next_row_bytes; // and how much of it to fetch for each step of the depth.
+} Block;
+
+// Copies `depth` rows of a panel, as floats, to rows that are SNUG_PANEL_COLUMNS apart.
+typedef void (*Stager)(float *to, const void *from, int64_t stride, int64_t depth, int columns);
+
+// The columns from `first` on, with the right operand staged.
+#define snug_gemm_staged SNUG_FOR_WIDTH(snug_gemm_staged)
+void snug_gemm_staged(const SnugProduct *product, int64_t first, Stager stage, int element_bytes);
+
+SNUG_INLINE const float *row_of_a(const SnugProduct *product, int64_t row) {
+  return (const float *)product->a +
+         (product->a_rows ? product->a_rows[row] : row * product->a_row_stride);
+}
+
+// In elements from the start of `b`.
+static inline int64_t panel_offset(const SnugProduct *product, int64_t column, int64_t k) {
+  return column / SNUG_PANEL_COLUMNS * product->b_column_stride + k * product->b_depth_stride;
+}
+
+// Makes the depth one run if it has no others. Returns false if that leaves nothing to do.
+static inline bool start_product(SnugProduct *product) {
+  static const int64_t one_run = 0;
+  if (!product->a_runs) {
+    product->a_runs = &one_run;
+    product->run_length = product->depth;
+  }
+  for (int64_t row = 0; product->depth == 0 && row < product->rows; row++) {
+    for (int64_t column = 0; column < product->columns; column++) {
+      product->c[row * product->c_row_stride + column] = 0;
+    }
+  }
+  return product->rows > 0 && product->depth > 0;
+}
+
+#endif
