@@ -375,10 +375,10 @@ Region region_grow(Survey *survey, Seed seed, bool forward, Seed *better) {
   }
   survey->attempt++;
   *better = (Seed){0};
-  Growth growth = {
-      survey, seed.node->results[0]->block,
-      {0},    better,
-      0,      size_max(value_bytes(seed.node->results[0]), survey->target->cache_bytes)};
+  int64_t cache = survey->target->cache_bytes;
+  int64_t spare =
+      size_min(size_max(value_bytes(seed.node->results[0]), cache), SHARED_CACHES * cache);
+  Growth growth = {survey, seed.node->results[0]->block, {0}, better, 0, spare};
   Member member = {seed.node, survey_rule(survey, seed.node), seed.factor, {false}};
   if (!can_cut(&growth, &member, seed)) {
     return (Region){0};

@@ -53,7 +53,9 @@ static void ask_for_product(const Survey *survey, const Region *region, const Me
   ContractShape shape = contract_shape(member->node);
   int left = member_operand_axis(member, 0) - shape.batch.rank;
   int right = member_operand_axis(member, 1) - shape.batch.rank;
-  int shrink = survey->pressure / 2 + survey->is_for_speed;
+  // An operand that stays near needs fewer rows to pay for reading it.
+  bool is_near = value_bytes(member->node->inputs[1]) <= 2 * target->cache_bytes;
+  int shrink = survey->pressure / 2 + (survey->is_for_speed && is_near);
   if (left >= 0 && right >= 0) {
     ask(demand, region, shape.depth, right, 1, target->long_side >> survey->pressure);
   } else if (left >= 0 && shrink < 4) {
@@ -132,7 +134,7 @@ static void weigh_results(const Survey *survey, const Region *region, const Memb
     }
     if (axis == result->type.shape.rank - 1 && survey_is_large(survey, result)) {
       ask(demand, region, result->type.shape, axis, survey->target->lanes,
-          survey->target->long_side >> survey->pressure);
+          survey->is_for_speed ? 1 : survey->target->long_side >> survey->pressure);
     }
   }
 }

@@ -8,9 +8,9 @@
 // Under a budget, a round of wide regions may come first. One of those takes in all that shares its
 // factor, so over a batch it is a whole training step, with the gradients accumulated.
 //
-// Without one, a CPU leaves what its last level of cache holds to final rounds, which are for speed
-// alone. They keep attention in one core's cache head by head, and a depthwise convolution with the
-// products after it, and the threads meet once for each loop rather than for each kernel.
+// Without pressure, a CPU first tries a region for speed alone, whose rounds are independent and
+// fit one core's cache. Those keep attention there head by head, and a depthwise convolution with
+// the products after it, and the threads meet once for each loop rather than for each kernel.
 #include "passes/stream/stream.h"
 
 #include <stdlib.h>
@@ -22,9 +22,7 @@
 
 enum {
   MOST_ROUNDS = 8,
-  SHARED_CACHES = 24, // What the last level of cache is taken to hold, in caches of one core.
   FORCED_ROUNDS = 2,
-  SPEED_ROUNDS = 3,
   MOST_RETRIES = 3,
   PACK_SLACK = 8,
   WIDE_SEEDS = 4,
@@ -36,7 +34,7 @@ enum {
 typedef struct Streamer {
   Compilation *compilation;
   Survey survey;
-  bool is_for_speed;
+  bool tries_speed;
   Map regions; // From the first stored node of each region of this round to the region.
 } Streamer;
 
@@ -94,7 +92,6 @@ static Function *start_survey(Streamer *streamer, const Function *old) {
                               .pressure = compilation->levels.of[DIAL_TILES],
                               .forced_tile = compilation->options->forced_tile,
                               .large_bytes = large_bytes(compilation, false),
-                              .is_for_speed = streamer->is_for_speed,
                               .is_stored = storage.is_stored,
                               .use_count = NEW_ARRAY(context, int, function->value_count),
                               .last_use = NEW_ARRAY(context, int, function->value_count),
@@ -168,6 +165,12 @@ static int compare_sizes(const void *first, const void *second) {
   return difference ? (difference > 0) - (difference < 0) : a->id - b->id;
 }
 
+// A block of a packed operand is read once, in order, and need not stay in the cache.
+static bool is_worth_streaming(const Survey *survey, const Value *value) {
+  return survey_is_large(survey, value) && (!value_is(value, &op_pack) || !value->block->parent ||
+                                            value_bytes(value) / PACK_SLACK > survey->large_bytes);
+}
+
 // Largest first. What stays inside a map or a product's epilogue takes no memory anyway.
 static Values large_values(const Survey *survey, const Block *block) {
   Values large = {0};
@@ -177,10 +180,7 @@ static Values large_values(const Survey *survey, const Block *block) {
       FOR_EACH (result, group->results) {
         takes_memory |= result->node == node;
       }
-      // A block of a packed operand is read once, in order, and need not stay in the cache.
-      takes_memory &= node->op != &op_pack || !block->parent ||
-                      value_bytes(node->results[0]) / PACK_SLACK > survey->large_bytes;
-      if (takes_memory && node->block_count == 0 && survey_is_large(survey, node->results[0])) {
+      if (takes_memory && node->block_count == 0 && is_worth_streaming(survey, node->results[0])) {
         PUSH(survey->context, large, node->results[0]);
       }
     }
@@ -211,35 +211,41 @@ static void claim(Streamer *streamer, const Block *block, bool *is_claimed, Regi
           COPY_ARRAY(context, Region, &region, 1));
 }
 
-// Returns which of the block's nodes they take.
-static bool *claim_for_large_values(Streamer *streamer, const Block *block) {
+// A region for speed if there is one, and otherwise one for memory if the value has over
+// `large_bytes`. In a loop, only what still overflows the cache is worth another.
+static Region region_for(Streamer *streamer, const Value *value, int64_t large_bytes) {
   Survey *survey = &streamer->survey;
-  bool *is_claimed = NEW_ARRAY(survey->context, bool, block->nodes.count);
-  Values large = large_values(survey, block);
-  FOR_EACH (value, large) {
-    if (!is_claimed[survey->position[value->node->id]]) {
-      claim(streamer, block, is_claimed, best_region(survey, value));
-    }
+  Region region = {0};
+  if (streamer->tries_speed) {
+    survey->is_for_speed = true;
+    survey->large_bytes = survey->target->cache_bytes / (value->block->parent ? 1 : 2);
+    region = survey_is_large(survey, value) ? best_region(survey, value) : region;
+    survey->is_for_speed = false;
   }
-  return is_claimed;
+  survey->large_bytes = large_bytes;
+  return region.members.count || !is_worth_streaming(survey, value) ? region
+                                                                    : best_region(survey, value);
 }
 
-// In a loop, only what still overflows the cache is worth another.
-static void choose_for_speed(Streamer *streamer, const Block *block) {
-  Survey *survey = &streamer->survey;
-  survey->large_bytes = survey->target->cache_bytes / (block->parent ? 1 : 2);
-  claim_for_large_values(streamer, block);
-  FOR_EACH (node, block->nodes) {
-    for (int i = 0; i < node->block_count; i++) {
-      choose_for_speed(streamer, node->blocks[i]);
-    }
-  }
+// Where threads take whole rounds, a region for memory would cost more time than it saves.
+static bool is_tile_loop(const Streamer *streamer, const Block *block, const Node *node) {
+  bool is_wide = block->depth == 0 && streamer->compilation->levels.of[DIAL_REGIONS] > 0;
+  return node->op == &op_loop && node->attributes->symbol->tile && !is_wide &&
+         !(streamer->tries_speed && node->operand_count == 0);
 }
 
 static void choose_regions(Streamer *streamer, const Block *block, bool is_in_tile) {
   Survey *survey = &streamer->survey;
-  survey->large_bytes = large_bytes(streamer->compilation, is_in_tile);
-  bool *is_claimed = claim_for_large_values(streamer, block);
+  int64_t bytes = large_bytes(streamer->compilation, is_in_tile);
+  bool *is_claimed = NEW_ARRAY(survey->context, bool, block->nodes.count);
+  survey->large_bytes = streamer->tries_speed ? survey->target->cache_bytes / 2 : bytes;
+  Values large = large_values(survey, block);
+  FOR_EACH (value, large) {
+    if (!is_claimed[survey->position[value->node->id]]) {
+      claim(streamer, block, is_claimed, region_for(streamer, value, bytes));
+    }
+  }
+  survey->large_bytes = bytes;
   FOR_EACH (node, block->nodes) {
     const Op *op = node->op;
     // A GPU runs one round at a time, so there `lower` splits a long reduction instead.
@@ -252,10 +258,8 @@ static void choose_regions(Streamer *streamer, const Block *block, bool is_in_ti
     }
   }
   FOR_EACH (node, block->nodes) {
-    bool is_wide = block->depth == 0 && streamer->compilation->levels.of[DIAL_REGIONS] > 0;
-    bool is_tile = node->op == &op_loop && node->attributes->symbol->tile && !is_wide;
     for (int i = 0; i < node->block_count; i++) {
-      choose_regions(streamer, node->blocks[i], is_in_tile || is_tile);
+      choose_regions(streamer, node->blocks[i], is_in_tile || is_tile_loop(streamer, block, node));
     }
   }
 }
@@ -355,49 +359,35 @@ static bool has_large_value(const Compilation *compilation, const Function *func
   return false;
 }
 
-// Gives the function itself if there is nothing to stream.
-static Function *stream_in_rounds(Streamer *streamer, Function *function, Function *surveyed,
-                                  int rounds) {
-  for (int round = 0; round < rounds; round++) {
-    streamer->regions = (Map){0};
-    if (streamer->is_for_speed) {
-      choose_for_speed(streamer, surveyed->body);
-    } else {
-      choose_regions(streamer, surveyed->body, false);
-    }
-    if (streamer->regions.count == 0) {
-      break;
-    }
-    Rewriter hooks = {.data = streamer, .block = rewrite_block};
-    function = rewrite_function(streamer->compilation->module, surveyed, hooks);
-    function = surveyed = start_survey(streamer, function);
-  }
-  return function;
-}
-
 static Function *stream_function(Compilation *compilation, Function *function) {
-  Streamer streamer = {.compilation = compilation};
+  const PipelineOptions *options = compilation->options;
+  Streamer streamer = {.compilation = compilation,
+                       .tries_speed = options->target.kind == TARGET_CPU && !options->forced_tile &&
+                                      compilation->levels.of[DIAL_TILES] == 0 &&
+                                      function->kind == FUNCTION_ENTRY};
   Function *surveyed = start_survey(&streamer, function);
   Function *apart = function_with_parts_apart(&streamer.survey, surveyed);
   if (apart != surveyed) {
     function = apart;
     surveyed = start_survey(&streamer, function);
   }
+  Rewriter hooks = {.data = &streamer, .block = rewrite_block};
   if (compilation->levels.of[DIAL_REGIONS] > 0) {
-    Rewriter hooks = {.data = &streamer, .block = rewrite_block};
     choose_wide_region(&streamer, surveyed->body);
     function = surveyed =
         start_survey(&streamer, rewrite_function(compilation->module, surveyed, hooks));
   }
-  const PipelineOptions *options = compilation->options;
-  function = stream_in_rounds(&streamer, function, surveyed,
-                              options->forced_tile ? FORCED_ROUNDS : MOST_ROUNDS);
-  streamer.is_for_speed = options->target.kind == TARGET_CPU && !options->forced_tile &&
-                          compilation->levels.of[DIAL_TILES] == 0 &&
-                          function->kind == FUNCTION_ENTRY;
-  return streamer.is_for_speed ? stream_in_rounds(&streamer, function,
-                                                  start_survey(&streamer, function), SPEED_ROUNDS)
-                               : function;
+  int rounds = compilation->options->forced_tile ? FORCED_ROUNDS : MOST_ROUNDS;
+  for (int round = 0; round < rounds; round++) {
+    streamer.regions = (Map){0};
+    choose_regions(&streamer, surveyed->body, false);
+    if (streamer.regions.count == 0) {
+      break;
+    }
+    function = rewrite_function(compilation->module, surveyed, hooks);
+    function = surveyed = start_survey(&streamer, function);
+  }
+  return function;
 }
 
 void pass_stream(Compilation *compilation) {

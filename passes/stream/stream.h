@@ -27,6 +27,8 @@ typedef struct Survey {
   int attempt;
 } Survey;
 
+enum { SHARED_CACHES = 24 }; // What the last level of cache is taken to hold, in those of one core.
+
 enum { MOST_MEMBER_RESULTS = 32 }; // A loop or a branch with more stays out of regions.
 
 // A node that is computed tile by tile.

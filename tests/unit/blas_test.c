@@ -74,8 +74,9 @@ static void check_product(SnugProduct product) {
     bool is_inside = row < product.rows && column < product.columns;
     float sum = is_inside ? 0 : UNTOUCHED;
     for (int64_t k = 0; is_inside && k < product.depth; k++) {
-      sum += product.a[row * product.a_row_stride + k * product.a_depth_stride] *
-             product.b[k * product.b_depth_stride + column * product.b_column_stride];
+      sum +=
+          ((const float *)product.a)[row * product.a_row_stride + k * product.a_depth_stride] *
+          ((const float *)product.b)[k * product.b_depth_stride + column * product.b_column_stride];
     }
     assert_true(c[i] == sum);
   }

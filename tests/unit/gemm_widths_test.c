@@ -1,9 +1,11 @@
 // The matrix product at every tile shape, with strided operands that end at unreadable pages.
 #include "runtime/core/gemm.h"
 
+#include "runtime/core/vector.h"
 #include "tests/unit/core_fixture.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum { GAP = 3, UNTOUCHED = 12345 };
 
@@ -17,6 +19,17 @@ static float a_at(int64_t row, int64_t k) {
 
 static float b_at(int64_t k, int64_t column) {
   return a_at(column + 1000, k);
+}
+
+// One element, as multiply-adds in the order of the depth.
+static float chain(int64_t row, int64_t column, int64_t depth, float (*right)(int64_t, int64_t)) {
+  snug_vf32 sum = snug_splat_vf32(0);
+  for (int64_t k = 0; k < depth; k++) {
+    // Two splats would be multiplied as scalars, and not fused with the sum.
+    volatile snug_vf32 weights = snug_splat_vf32(right(k, column));
+    sum = snug_add_product(sum, snug_splat_vf32(a_at(row, k)), weights);
+  }
+  return sum[0];
 }
 
 static void lay_out_a(SnugProduct *product, float *a, Walk walk) {
@@ -127,10 +140,114 @@ static void long_depths_keep_the_order(void **state) {
   }
 }
 
+// `b` as it would lie in any tensor, with its last row at an unreadable page.
+static void check_plain(int64_t rows, int64_t columns, int64_t depth, int64_t stride) {
+  size_t b_bytes = (size_t)((depth - 1) * stride + columns) * sizeof(float);
+  float *b = fenced_new(b_bytes);
+  float *a = malloc((size_t)(rows * depth) * sizeof(float));
+  float *c = malloc((size_t)(rows * columns) * sizeof(float));
+  for (int64_t at = 0; at < depth * columns; at++) {
+    b[at / columns * stride + at % columns] = b_at(at / columns, at % columns);
+  }
+  SnugProduct product = {.rows = rows,
+                         .columns = columns,
+                         .depth = depth,
+                         .b = b,
+                         .b_depth_stride = stride,
+                         .b_column_stride = SNUG_PANEL_COLUMNS,
+                         .is_b_plain = true,
+                         .c = c,
+                         .c_row_stride = columns};
+  lay_out_a(&product, a, WALK_ROWS);
+  snug_gemm(&product);
+  for (int64_t at = 0; at < rows * columns; at++) {
+    assert_true(c[at] == chain(at / columns, at % columns, depth, b_at));
+  }
+  fenced_free(b, b_bytes);
+  free(a);
+  free(c);
+}
+
+static void a_plain_operand_is_read_within_its_rows(void **state) {
+  (void)state;
+  for (int columns = 1; columns <= 9 * SNUG_LANES + 1; columns += columns < SNUG_LANES ? 1 : 7) {
+    check_plain(1 + columns % 8, columns, 37, columns);
+    check_plain(1 + columns % 3, columns, columns % 5 == 0 ? 400 : 19, 300);
+  }
+}
+
+// Its depth is longer than one staged block.
+static void a_far_transposed_operand_is_staged(void **state) {
+  (void)state;
+  enum { ROWS = 53, COLUMNS = 2 * SNUG_PANEL_COLUMNS, DEPTH = 270, STRIDE = 256 };
+  size_t a_bytes = ((DEPTH - 1) * STRIDE + ROWS) * sizeof(float);
+  float *a = fenced_new(a_bytes);
+  static float b[DEPTH * COLUMNS];
+  static float c[ROWS * COLUMNS];
+  for (int at = 0; at < ROWS * DEPTH; at++) {
+    a[at / ROWS * STRIDE + at % ROWS] = a_at(at % ROWS, at / ROWS);
+  }
+  SnugProduct product = {.rows = ROWS,
+                         .columns = COLUMNS,
+                         .depth = DEPTH,
+                         .a = a,
+                         .a_row_stride = 1,
+                         .a_depth_stride = STRIDE,
+                         .c = c,
+                         .c_row_stride = COLUMNS};
+  pack_b(&product, b, COLUMNS, SNUG_PANEL_COLUMNS);
+  snug_gemm(&product);
+  for (int at = 0; at < ROWS * COLUMNS; at++) {
+    assert_true(c[at] == chain(at / COLUMNS, at % COLUMNS, DEPTH, b_at));
+  }
+  fenced_free(a, a_bytes);
+}
+
+// A whole number that both narrow types hold.
+static float level_at(int64_t k, int64_t column) {
+  return (float)((k * 37 + column * 11) % 256 - 128);
+}
+
+static void narrow_operands_give_the_same_sums(void **state) {
+  (void)state;
+  enum { WIDTH = SNUG_PANEL_COLUMNS, COLUMNS = 6 * WIDTH - 3, DEPTH = 400, MOST_ROWS = 7 };
+  static snug_i8 levels[6 * WIDTH * DEPTH];
+  static snug_bf16 halves[COUNT(levels)];
+  static float a[MOST_ROWS * DEPTH];
+  static float c[2][MOST_ROWS * COLUMNS];
+  for (int at = 0; at < COUNT(levels); at++) {
+    float level = level_at(at / WIDTH % DEPTH, at / WIDTH / DEPTH * WIDTH + at % WIDTH);
+    levels[at] = (snug_i8)level;
+    halves[at] = snug_f32_to_bf16(level);
+  }
+  for (int rows = 1; rows <= MOST_ROWS; rows++) {
+    SnugProduct product = {.rows = rows,
+                           .columns = COLUMNS,
+                           .depth = DEPTH,
+                           .b = levels,
+                           .b_depth_stride = WIDTH,
+                           .b_column_stride = (int64_t)WIDTH * DEPTH,
+                           .c = c[0],
+                           .c_row_stride = COLUMNS};
+    lay_out_a(&product, a, WALK_ROWS);
+    snug_gemm_i8(&product);
+    product.b = halves;
+    product.c = c[1];
+    snug_gemm_bf16(&product);
+    for (int at = 0; at < rows * COLUMNS; at++) {
+      float wanted = chain(at / COLUMNS, at % COLUMNS, DEPTH, level_at);
+      assert_true(c[0][at] == wanted && c[1][at] == wanted);
+    }
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_edge_is_right),
       cmocka_unit_test(long_depths_keep_the_order),
+      cmocka_unit_test(a_plain_operand_is_read_within_its_rows),
+      cmocka_unit_test(a_far_transposed_operand_is_staged),
+      cmocka_unit_test(narrow_operands_give_the_same_sums),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,6 +10,7 @@ enum { THREADS = 4, SCRATCH_BYTES = 128, MOST_TASKS = 40 };
 
 typedef struct Tally {
   int64_t tasks;
+  bool are_rounds;
   int runs[MOST_TASKS];
 } Tally;
 
@@ -20,7 +21,7 @@ static void count_run(SnugWorker *worker, const void *arguments, int64_t task) {
 
 static void launch_tally(SnugWorker *worker, const SnugCall *call) {
   const Tally *tally = call->inputs[0];
-  snug_parallel(worker, count_run, tally, tally->tasks);
+  (tally->are_rounds ? snug_rounds : snug_parallel)(worker, count_run, tally, tally->tasks);
 }
 
 // The pauses let the helpers fall asleep.
@@ -30,7 +31,7 @@ static void every_task_runs_once(void **state) {
     Harness harness;
     harness_start(&harness, launch_tally, threads, 0, false);
     for (int round = 0; round < 20000; round++) {
-      Tally tally = {.tasks = round % MOST_TASKS};
+      Tally tally = {.tasks = round % MOST_TASKS, .are_rounds = round % 3 == 0};
       assert_int_equal(harness_call(&harness, &tally), SNUG_OK);
       for (int task = 0; task < MOST_TASKS; task++) {
         assert_int_equal(tally.runs[task], task < tally.tasks);

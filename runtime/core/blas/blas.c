@@ -24,8 +24,10 @@ static void multiply_plainly(const SnugProduct *product) {
     for (int64_t column = 0; column < product->columns; column++) {
       float sum = 0;
       for (int64_t k = 0; k < product->depth; k++) {
-        sum += product->a[row * product->a_row_stride + k * product->a_depth_stride] *
-               product->b[k * product->b_depth_stride + column * product->b_column_stride];
+        sum +=
+            ((const float *)product->a)[row * product->a_row_stride + k * product->a_depth_stride] *
+            ((const float *)
+                 product->b)[k * product->b_depth_stride + column * product->b_column_stride];
       }
       product->c[row * product->c_row_stride + column] = sum;
     }

@@ -17,6 +17,16 @@
 // Parts of vectors, for each size of element. The address sanitizer cannot see through a mask, so
 // it gets the portable form.
 
+#define SNUG_PART_BY_COPY(T)                                                                       \
+  SNUG_INLINE snug_v##T snug_load_part_v##T(const void *from, int lanes) {                         \
+    snug_v##T vector = {0};                                                                        \
+    __builtin_memcpy(&vector, from, (uint64_t)lanes * sizeof(snug_##T));                           \
+    return vector;                                                                                 \
+  }                                                                                                \
+  SNUG_INLINE void snug_store_part_v##T(void *to, snug_v##T vector, int lanes) {                   \
+    __builtin_memcpy(to, &vector, (uint64_t)lanes * sizeof(snug_##T));                             \
+  }
+
 #if SNUG_LANES == 4
 
 // A call of memcpy would make its caller give up every vector register, and NEON moves single
@@ -44,15 +54,7 @@
 
 #else
 
-#define SNUG_PART_BY_LANE(T)                                                                       \
-  SNUG_INLINE snug_v##T snug_load_part_v##T(const void *from, int lanes) {                         \
-    snug_v##T vector = {0};                                                                        \
-    __builtin_memcpy(&vector, from, (uint64_t)lanes * sizeof(snug_##T));                           \
-    return vector;                                                                                 \
-  }                                                                                                \
-  SNUG_INLINE void snug_store_part_v##T(void *to, snug_v##T vector, int lanes) {                   \
-    __builtin_memcpy(to, &vector, (uint64_t)lanes * sizeof(snug_##T));                             \
-  }
+#define SNUG_PART_BY_LANE SNUG_PART_BY_COPY
 
 #endif
 
@@ -98,7 +100,7 @@ SNUG_INLINE void snug_store_part_vu64(void *to, snug_vu64 vector, int lanes) {
 
 SNUG_PART_BY_LANE(u8)
 SNUG_PART_BY_LANE(u16)
-SNUG_PART_BY_LANE(u64)
+SNUG_PART_BY_COPY(u64) // GCC 12 can crash on single lanes of a vector that fills two registers.
 
 #if SNUG_LANES == 8 && !defined(SNUG_CHECKED_MEMORY)
 SNUG_INLINE snug_vu32 snug_load_part_vu32(const void *from, int lanes) {

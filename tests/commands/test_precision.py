@@ -1,0 +1,130 @@
+"""`--quantize int8`, `--precision bf16` and `--no-winograd`: what they store, give and report."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+from tests.harness import emulator
+
+MODEL = """\
+import nn
+dim T <= 9
+weight table: f32[80, 64]
+weight up: f32[64, 130]
+weight down: f32[64, 130]
+entry predict(ids: i64[T]) -> (hidden: f32[T, 64], logits: f32[T, 80]) {
+  let hidden = (down @ relu(table[ids] @ up).T).T
+  return hidden, hidden @ table.T
+}
+entry one(x: f32[64]) -> (y: f32[130]) { return x @ up }
+"""
+CONVOLUTION = """\
+import nn
+weight w: f32[64, 64, 3, 3]
+entry e(x: f32[1, 64, 24, 24]) -> (y: f32[1, 64, 24, 24]) { return nn.conv2d(x, w, padding = 1) }
+"""
+TARGETS = ["", "--cpu x86-64-v3", "--cpu generic", "--tile 3", "--target cuda"]
+
+
+def in_bf16(x):
+    bits = x.astype(np.float32).view(np.uint32)
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32).astype(np.float64)
+
+
+def in_int8(w, depth_axis):
+    unit = np.abs(w).max(depth_axis, keepdims=True) / np.float32(127)
+    return np.round(w / np.where(unit > 0, unit, 1)) * unit.astype(np.float64)
+
+
+@pytest.fixture
+def weights(snug):
+    generator = np.random.default_rng(0)
+    shapes = {"table": (80, 64), "up": (64, 130), "down": (64, 130)}
+    made = {name: generator.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
+    made["up"] *= np.logspace(-2, 2, 130, dtype=np.float32)  # One scale would not do for all.
+    made["up"][:, 7] = 0
+    np.savez(snug.folder / "weights.npz", **made)
+    return made
+
+
+def build(snug, target, *options):
+    if "cuda" in target:
+        snug.environment |= emulator.environment()
+    return snug.compile(MODEL, "--weights", "weights.npz", *target.split(), *options)
+
+
+def assert_close(found, wanted, tolerance=1e-5):
+    assert np.abs(found - wanted).max() <= tolerance * np.abs(wanted).max()
+
+
+def weight_bytes(snug, source, *options):
+    return json.loads(snug("plan", snug.write(source), "--json", *options).stdout)["weight_bytes"]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_int8_has_a_scale_for_each_channel(snug, weights, target):
+    executable = build(snug, target, "--quantize", "int8")
+    table, up, down = in_bf16(weights["table"]), in_int8(weights["up"], 0), weights["down"]
+    ids = np.arange(9) * 7
+    hidden = np.maximum(table[ids] @ up, 0) @ in_int8(down, 1).T
+    found = snug.call(executable, "--entry", "predict", ids=ids)
+    assert_close(found["hidden"], hidden)
+    assert_close(found["logits"], hidden @ table.T)
+    x = weights["table"][0]
+    assert_close(snug.call(executable, "--entry", "one", x=x)["y"], x @ up)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_bf16_rounds_operands_and_sums_in_f32(snug, weights, target):
+    executable = build(snug, target, "--precision", "bf16")
+    found = snug.call(executable, "--entry", "predict", ids=np.arange(9))
+    assert_close(found["logits"], in_bf16(found["hidden"]) @ in_bf16(weights["table"]).T)
+    x = weights["table"][0]
+    wanted = in_bf16(x) @ in_bf16(weights["up"])
+    assert_close(snug.call(executable, "--entry", "one", x=x)["y"], wanted)
+
+
+@pytest.mark.parametrize("target", ["--cpu x86-64-v3", "--cpu generic", "--target cuda"])
+def test_narrow_weights_are_stored_narrow_and_once(snug, target):
+    source = MODEL.replace("130", "1280").replace("[80,", "[800,").replace(" 80]", " 800]")
+    table, matrices, scales = 800 * 64, 2 * 64 * 1280, 4 * (1280 + 64)
+    found = weight_bytes(snug, source, *target.split(), "--quantize", "int8")
+    assert found <= 2 * table + matrices + scales + 1024
+    found = weight_bytes(snug, source, *target.split(), "--precision", "bf16")
+    assert found <= 2 * (table + matrices) + 1024
+
+
+@pytest.mark.parametrize("option", ["--quantize int8", "--precision bf16"])
+def test_verify_reports_the_error(snug, option):
+    model = snug.write(CONVOLUTION.replace("24", "6"))
+    text = snug("verify", model, "--random-weights", *option.split()).stdout
+    errors = re.search(r"y: largest error (\S+), root mean square (\S+)", text).groups()
+    assert all(1e-4 < float(error) < 2e-2 for error in errors)
+    assert "compiled   agrees" in text
+
+
+def test_weights_that_train_stay_exact(snug):
+    source = """\
+weight w = normal([64, 64])
+entry train(x: f32[8, 64]) -> (loss: f32[]) {
+  let loss = sum((x @ w) ** 2)
+  w = w - 1e-6 * grad(loss, w)
+  return loss
+}
+"""
+    dumps = [
+        snug("ir", snug.write(source), "--after", "lower", *options).stdout
+        for options in ([], ["--quantize", "int8"])
+    ]
+    assert dumps[0] == dumps[1]
+
+
+def test_winograd_gives_way_to_its_switch_and_to_a_budget(snug):
+    plain, target = 4 * 64 * 64 * 9, ["--cpu", "x86-64-v3"]
+    assert weight_bytes(snug, CONVOLUTION, *target) == 4 * plain
+    assert weight_bytes(snug, CONVOLUTION, *target, "--no-winograd") == plain
+    total = json.loads(snug("plan", "model.snug", "--json", *target).stdout)["total_bytes"]
+    assert weight_bytes(snug, CONVOLUTION, *target, "--memory-budget", total) == 4 * plain
+    assert weight_bytes(snug, CONVOLUTION, *target, "--memory-budget", total - 1) == plain
