@@ -99,7 +99,11 @@ static Value *pack_right(Builder *builder, const Target *target, const Node *nod
   if (matrix_find_right(builder->module, target, right, batch, depth_rank, &matrix)) {
     int64_t span = size_multiply(shape_bound(contract_shape(node).depth), matrix.row_stride->high);
     bool is_near = size_max(span, floats) <= NEAR_BYTES / (int64_t)sizeof(float);
-    if (matrix.is_packed || rows <= FEW_ROWS || (is_near && rows < INT64_MAX)) {
+    // A last vector that is not whole would be staged for each block of rows.
+    bool is_whole =
+        shape_bound(shape_part(shape, batch_rank + depth_rank, shape.rank)) % target->lanes == 0;
+    if (matrix.is_packed || rows <= FEW_ROWS ||
+        (is_near && rows < (is_whole ? INT64_MAX : 3 * FEW_ROWS))) {
       return right;
     }
   }

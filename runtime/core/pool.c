@@ -25,7 +25,6 @@ enum {
   STACK_BYTES = 256 << 10,
   CACHE_LINE = 64,
   SPIN_NANOSECONDS = 100000, // Several times what it costs to sleep and be woken.
-  YIELD_NANOSECONDS = 20000, // After this, what is awaited may be a thread that needs our core.
   SPINS_PER_CLOCK_READING = 64,
 };
 
@@ -57,6 +56,9 @@ struct SnugPool {
   alignas(CACHE_LINE) Gate work;
   Gate done;
   bool keep_subnormals;
+  // There are more threads than cores, so what one awaits may need its core. Otherwise yielding
+  // would only hand the core to another process.
+  bool is_crowded;
   int member_count;
   int started_count;
   Member members[];
@@ -82,7 +84,7 @@ static bool spin_until(const Member *member, Condition condition) {
     if (now - start > SPIN_NANOSECONDS) {
       return false;
     }
-    if (now - start > YIELD_NANOSECONDS) {
+    if (member->pool->is_crowded) {
       sched_yield();
     }
   }
@@ -241,6 +243,7 @@ int snug_pool_start(const SnugPoolPlan *plan, SnugPool **pool) {
       .work = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, false},
       .done = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, false},
       .keep_subnormals = plan->keep_subnormals,
+      .is_crowded = plan->threads > snug_host_cores(),
       .member_count = plan->threads,
       .started_count = 1,
   };

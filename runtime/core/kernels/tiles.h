@@ -10,7 +10,10 @@
 
 #include "runtime/core/kernels/blocks.h"
 
-enum { FETCH_SLOTS = 8 }; // A power of two, for at least as many rows as a tile has.
+enum {
+  FETCH_SLOTS = 8, // A power of two, for at least as many rows as a tile has.
+  NARROW_STEPS = SNUG_LANES == 16 ? 2 : 4,
+};
 
 // Tiles of one shape, one below another.
 typedef struct Tiles {
@@ -92,7 +95,9 @@ SNUG_INLINE void multiply_tiles(const Tiles *tiles, int rows, int vectors) {
   const Block block = *tiles->block;
   const SnugProduct product = *block.product;
   const char *ahead = tiles->ahead;
-  const int64_t ahead_step = tiles->ahead_step;
+  // A narrow tile has too few multiply-adds in a step to pay for the counting and the fetching.
+  const int stride = rows >= SNUG_PANEL_ROWS - 1 && vectors <= 2 ? NARROW_STEPS : 1;
+  const int64_t ahead_step = snug_size_min(tiles->ahead_step * stride, CACHE_LINE);
   for (int64_t tile = 0; tile < tiles->count; tile++) {
     const float *a[SNUG_PANEL_ROWS];
     const float *next_a[FETCH_SLOTS];
@@ -110,17 +115,21 @@ SNUG_INLINE void multiply_tiles(const Tiles *tiles, int rows, int vectors) {
     for (int64_t left = block.depth, place = tiles->first_place; left > 0; place = 0) {
       int64_t steps = snug_size_min(left, product.run_length - place);
       int64_t at = *run++ + place * product.a_depth_stride;
-      for (left -= steps; steps > 0; steps--) {
-        add_step(sums, rows, vectors, a, at, b, product.b_column_stride);
-        if (rows > THIN_ROWS && vectors == 1) { // It has one slot, and guesses that `a` is dense.
-          __builtin_prefetch(next_a[0] + at * rows, 0, TO_SECOND_LEVEL);
-        } else if (rows > THIN_ROWS) {
-          __builtin_prefetch(ahead, 0, TO_SECOND_LEVEL);
-          __builtin_prefetch(next_a[steps & (FETCH_SLOTS - 1)] + at, 0, TO_SECOND_LEVEL);
+      for (left -= steps; steps >= stride; steps -= stride) {
+        SNUG_UNROLLED for (int i = 0; i < stride; i++) {
+          add_step(sums, rows, vectors, a, at, b, product.b_column_stride);
+          at += product.a_depth_stride;
+          b += block.b_stride;
         }
-        ahead += ahead_step;
-        at += product.a_depth_stride;
-        b += block.b_stride;
+        if (rows > THIN_ROWS) {
+          __builtin_prefetch(ahead, 0, TO_SECOND_LEVEL);
+          __builtin_prefetch(next_a[(uint64_t)steps / stride % FETCH_SLOTS] + at, 0,
+                             TO_SECOND_LEVEL);
+          ahead += ahead_step;
+        }
+      }
+      for (; stride > 1 && steps > 0; steps--, at += product.a_depth_stride, b += block.b_stride) {
+        add_step(sums, rows, vectors, a, at, b, product.b_column_stride);
       }
     }
     store_sums(sums, rows, vectors, tiles, c);
