@@ -138,6 +138,7 @@ struct Function {
   Symbols sizes; // Each is the only symbol of some axis of an input, which is affine in it.
   Vector(const char *) output_names;
   Globals writes;
+  bool has_gradients;
   Block *body;
   int value_count;
   int node_count;

@@ -69,6 +69,7 @@ static void copy_signature(Context *context, Function *to, const Function *from)
   FOR_EACH (size, from->sizes) {
     PUSH(context, to->sizes, size);
   }
+  to->has_gradients = from->has_gradients;
   FOR_EACH (name, from->output_names) {
     PUSH(context, to->output_names, name);
   }

@@ -111,6 +111,7 @@ static Nodes nodes_behind(Context *context, Value *loss, Map *reached) {
 
 bool build_gradients(Builder *builder, Value *loss, Value *const *leaves, int count,
                      Value **gradients) {
+  builder->function->has_gradients = true;
   Context *context = builder->context;
   Map reached = {0};
   Map active = {0};

@@ -29,7 +29,7 @@ static int64_t block_rows(const Lowerer *lowerer, int64_t rows) {
   return size_round_up(size_max(size_ceil_divide(rows, count), 1), panel);
 }
 
-// The rows of a plain operand are streams from memory, which should be long, and a transposed one
+// The rows of a plain operand are streams from memory, which should be long, and a staged one
 // is copied for each block. A few rows read each panel as a stream, fastest two at a time.
 static int64_t block_columns(const Lowerer *lowerer, ProductSize size, int64_t rows) {
   const Target *target = lowerer->target;
@@ -38,11 +38,11 @@ static int64_t block_columns(const Lowerer *lowerer, ProductSize size, int64_t r
   }
   int64_t other_blocks = size_multiply(size.batch, size_ceil_divide(size.rows, rows));
   int64_t column_work = size_multiply(size_min(size.rows, rows), size.depth);
-  int64_t blocks = size.is_transposed ? BLOCKS_PER_THREAD / 8 : BLOCKS_PER_THREAD;
+  int64_t blocks = size.is_staged ? BLOCKS_PER_THREAD / 8 : BLOCKS_PER_THREAD;
   int64_t wanted =
       (size.is_packed ? blocks : 1) * (int64_t)(lowerer->sharing ? 1 : target->max_threads);
-  int64_t block = (size.is_packed && !size.is_transposed) || lowerer->pressure > 0 ? USUAL_COLUMNS
-                                                                                   : MOST_COLUMNS;
+  int64_t block =
+      (size.is_packed && !size.is_staged) || lowerer->pressure > 0 ? USUAL_COLUMNS : MOST_COLUMNS;
   while (block > (size.rows <= THIN_ROWS ? 2 * NARROWEST : NARROWEST) &&
          size_multiply(block, size_max(column_work, size_multiply(size.depth, 8))) > SHORT_BLOCK &&
          size_multiply(other_blocks, size_ceil_divide(size.columns, block)) < wanted) {

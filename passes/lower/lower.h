@@ -166,7 +166,7 @@ typedef struct ProductSize {
   int64_t columns;
   int64_t depth;
   bool is_packed;
-  bool is_transposed; // The left operand.
+  bool is_staged; // The left operand.
 } ProductSize;
 
 Blocks product_blocks(const Lowerer *lowerer, ProductSize size);

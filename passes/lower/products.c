@@ -5,6 +5,7 @@
 #include "support/sizes.h"
 
 enum {
+  CROWDED_STRIDE = 256,
   CUBLAS_MOST_BYTES = 32 << 20,  // The workspace that NVIDIA advises for sm_90,
   CUBLAS_LEAST_BYTES = 16 << 10, // and the least with which no call fails.
 };
@@ -95,10 +96,11 @@ static Matrix right_matrix(Lowerer *lowerer, const Node *node, Shape outer) {
   return b;
 }
 
-static bool is_transposed(Lowerer *lowerer, const Node *node, Shape outer, int row_rank) {
+// Whether the GEMM will copy the left operand, as it does a transposed one at such a stride.
+static bool is_staged(Lowerer *lowerer, const Node *node, Shape outer, int row_rank) {
   Matrix a;
   return matrix_find(lowerer->module, node->inputs[0], outer, row_rank, &a) &&
-         dim_is(a.row_stride, 1) && a.column_stride->high > lowerer->target->panel_columns;
+         dim_is(a.row_stride, 1) && a.column_stride->high % CROWDED_STRIDE == 0;
 }
 
 static void add_operands(Maker *maker, const Node *node, Shape outer, int row_rank, Side rows,
@@ -229,7 +231,7 @@ void lower_product(Lowerer *lowerer, const Group *group) {
         product_blocks(lowerer, (ProductSize){shape_bound(outer_shape), row_count->high,
                                               column_count->high, shape_bound(shape.depth),
                                               right_matrix(lowerer, node, outer).is_packed,
-                                              is_transposed(lowerer, node, outer, row_rank)});
+                                              is_staged(lowerer, node, outer, row_rank)});
     rows = blocks.are_rows_outer ? cut_side(&maker, row_count, blocks.rows) : rows;
     columns = cut_side(&maker, column_count, blocks.columns);
     rows = blocks.are_rows_outer ? rows : cut_side(&maker, row_count, blocks.rows);

@@ -66,11 +66,12 @@ static void survey_block(Survey *survey, const Block *block) {
   }
 }
 
-static int64_t large_bytes(const Compilation *compilation, bool is_in_tile) {
-  const Target *target = &compilation->options->target;
-  int64_t bytes = target->cache_bytes;
+// Without pressure, what the last level of cache holds is left alone, or to regions for speed.
+static int64_t large_bytes(const Streamer *streamer, bool is_in_tile) {
+  const Compilation *compilation = streamer->compilation;
+  int64_t bytes = compilation->options->target.cache_bytes;
   if (compilation->levels.of[DIAL_TILES] == 0 && !is_in_tile) {
-    bytes *= target->kind == TARGET_CPU ? SHARED_CACHES : 8;
+    bytes *= streamer->tries_speed ? SHARED_CACHES : 8;
   }
   return compilation->options->forced_tile ? 0
                                            : bytes >> (3 * compilation->levels.of[DIAL_TILES] / 2);
@@ -91,7 +92,7 @@ static Function *start_survey(Streamer *streamer, const Function *old) {
                               .target = target,
                               .pressure = compilation->levels.of[DIAL_TILES],
                               .forced_tile = compilation->options->forced_tile,
-                              .large_bytes = large_bytes(compilation, false),
+                              .large_bytes = large_bytes(streamer, false),
                               .is_stored = storage.is_stored,
                               .use_count = NEW_ARRAY(context, int, function->value_count),
                               .last_use = NEW_ARRAY(context, int, function->value_count),
@@ -106,7 +107,8 @@ static Function *start_survey(Streamer *streamer, const Function *old) {
 static Region best_region(Survey *survey, const Value *value) {
   Region best = {0};
   const AxisRule *rule = survey_rule(survey, value->node);
-  for (int axis = 0; axis < value->type.shape.rank; axis++) {
+  // For speed, rows stay whole.
+  for (int axis = 0; axis < value->type.shape.rank - survey->is_for_speed; axis++) {
     Seed seed = {value->node, rule->results[value->index][axis], value->type.shape.dims[axis]};
     // An inner axis gives tiles in many pieces, so it has to be clearly better.
     double handicap = survey->is_for_speed ? 1.5 : 1;
@@ -236,7 +238,7 @@ static bool is_tile_loop(const Streamer *streamer, const Block *block, const Nod
 
 static void choose_regions(Streamer *streamer, const Block *block, bool is_in_tile) {
   Survey *survey = &streamer->survey;
-  int64_t bytes = large_bytes(streamer->compilation, is_in_tile);
+  int64_t bytes = large_bytes(streamer, is_in_tile);
   bool *is_claimed = NEW_ARRAY(survey->context, bool, block->nodes.count);
   survey->large_bytes = streamer->tries_speed ? survey->target->cache_bytes / 2 : bytes;
   Values large = large_values(survey, block);
@@ -343,8 +345,9 @@ static void rewrite_block(Rewriter *rewriter, const Block *block) {
 }
 
 // Most functions have nothing to stream, which can be seen without a survey.
-static bool has_large_value(const Compilation *compilation, const Function *function) {
-  int64_t bytes = size_min(large_bytes(compilation, false), LONGEST_SUM);
+static bool has_large_value(Compilation *compilation, const Function *function) {
+  int64_t bytes =
+      size_min(large_bytes(&(Streamer){.compilation = compilation}, false), LONGEST_SUM);
   Nodes nodes = function_nodes(compilation->module->context, function);
   FOR_EACH (node, nodes) {
     if (node->result_count > 0 && value_bytes(node->results[0]) > bytes) {
@@ -359,12 +362,18 @@ static bool has_large_value(const Compilation *compilation, const Function *func
   return false;
 }
 
-static Function *stream_function(Compilation *compilation, Function *function) {
+// A training step keeps most of its values for their gradients. Loops around the rest would only
+// stop those from being overwritten in place.
+static bool tries_speed(const Compilation *compilation, const Function *function) {
   const PipelineOptions *options = compilation->options;
+  return options->target.kind == TARGET_CPU && !options->forced_tile &&
+         compilation->levels.of[DIAL_TILES] == 0 && function->kind == FUNCTION_ENTRY &&
+         !function->has_gradients;
+}
+
+static Function *stream_function(Compilation *compilation, Function *function) {
   Streamer streamer = {.compilation = compilation,
-                       .tries_speed = options->target.kind == TARGET_CPU && !options->forced_tile &&
-                                      compilation->levels.of[DIAL_TILES] == 0 &&
-                                      function->kind == FUNCTION_ENTRY};
+                       .tries_speed = tries_speed(compilation, function)};
   Function *surveyed = start_survey(&streamer, function);
   Function *apart = function_with_parts_apart(&streamer.survey, surveyed);
   if (apart != surveyed) {

@@ -11,7 +11,7 @@ enum {
   BLOCK_DEPTH = 1024,
   // Each row of a wide, plain `b` is a stream of its own, and a processor follows only so many.
   PLAIN_DEPTH = 16,
-  FAR_STRIDE = 256, // Elements. Lines that are so far apart crowd into a few sets of a cache.
+  FAR_STRIDE = 256, // Elements. Lines at multiples of it crowd into a few sets of a cache.
   MOST_STAGED_ROWS = 80,
 };
 
@@ -69,7 +69,8 @@ static void copy_rows(float *to, int64_t to_stride, const float *from, int64_t s
   }
 }
 
-// A transposed `a` has each step of the depth in another line, which every tile would fetch again.
+// A transposed `a` has each step of the depth in another line. Where those crowd each other out of
+// the cache, every tile would fetch them again.
 static void multiply_with_a_staged(const SnugProduct *product, int64_t end) {
   alignas(CACHE_LINE) float staged[2 * STAGED_FLOATS];
   SnugProduct near = *product;
@@ -125,7 +126,7 @@ void snug_gemm(const SnugProduct *given) {
   int64_t end = product.is_b_plain && product.columns % SNUG_LANES != 0
                     ? product.columns - product.columns % SNUG_PANEL_COLUMNS
                     : product.columns;
-  if (!given->a_runs && product.a_row_stride == 1 && product.a_depth_stride >= FAR_STRIDE &&
+  if (!given->a_runs && product.a_row_stride == 1 && product.a_depth_stride % FAR_STRIDE == 0 &&
       product.rows > SNUG_PANEL_ROWS && product.rows <= MOST_STAGED_ROWS && end > 0) {
     multiply_with_a_staged(&product, end);
   } else {

@@ -90,7 +90,8 @@ SNUG_INLINE void add_step(Sums sums, int rows, int vectors, const float *const *
 }
 
 // The loop over the depth has load slots to spare. With them it fetches the next block of `b`, and
-// in turn the rows of `a` that lie as far beyond this tile's as its height.
+// in turn the rows of `a` that lie as far beyond this tile's as its height, or a line further if
+// `a` is transposed.
 SNUG_INLINE void multiply_tiles(const Tiles *tiles, int rows, int vectors) {
   const Block block = *tiles->block;
   const SnugProduct product = *block.product;
@@ -98,6 +99,7 @@ SNUG_INLINE void multiply_tiles(const Tiles *tiles, int rows, int vectors) {
   // A narrow tile has too few multiply-adds in a step to pay for the counting and the fetching.
   const int stride = rows >= SNUG_PANEL_ROWS - 1 && vectors <= 2 ? NARROW_STEPS : 1;
   const int64_t ahead_step = snug_size_min(tiles->ahead_step * stride, CACHE_LINE);
+  const int64_t lead = product.a_row_stride == 1 ? CACHE_LINE / sizeof(float) : 0;
   for (int64_t tile = 0; tile < tiles->count; tile++) {
     const float *a[SNUG_PANEL_ROWS];
     const float *next_a[FETCH_SLOTS];
@@ -105,7 +107,7 @@ SNUG_INLINE void multiply_tiles(const Tiles *tiles, int rows, int vectors) {
       a[i] = row_of_a(&product, tiles->first_row + tile * rows + i);
     }
     SNUG_UNROLLED for (int i = 0; rows > THIN_ROWS && i < FETCH_SLOTS; i++) {
-      next_a[i] = a[i % rows] + rows * (a[1] - a[0]);
+      next_a[i] = a[i % rows] + rows * (a[1] - a[0]) + lead;
     }
     const float *b = block.b;
     float *c = product.c + block.column + (tiles->first_row + tile * rows) * product.c_row_stride;
