@@ -16,7 +16,9 @@ static Target choose_cpu(Context *context, const Arguments *arguments) {
   if (arguments->gemm) {
     target.gemm = strcmp(arguments->gemm, "openblas") == 0 ? GEMM_OPENBLAS : GEMM_BUILTIN;
   }
-  if (arguments_ask_bf16(arguments) && (!arguments->cpu || strcmp(arguments->cpu, "native") == 0)) {
+  // The instruction for bf16 always flushes subnormals.
+  if (arguments_ask_bf16(arguments) && !arguments->keep_subnormals &&
+      (!arguments->cpu || strcmp(arguments->cpu, "native") == 0)) {
     target_use_native_bf16(&target);
   }
   if (arguments->max_threads) {

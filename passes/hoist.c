@@ -59,11 +59,6 @@ static Constant *add_constant(Hoister *hoister, const Value *value) {
       family_of(operand)->family = family_of(constant);
     }
   }
-  // What was narrowed is meant to stay so.
-  if (value_is(value, &op_cast) &&
-      plain_bytes(hoister, constant) < value_bytes(value->node->inputs[0])) {
-    constant->source_bytes = size_min(constant->source_bytes, plain_bytes(hoister, constant));
-  }
   PUSH(hoister->context, hoister->constants, constant);
   return constant;
 }
@@ -120,7 +115,7 @@ static Constant *packed_source(Constant *pack) {
   return source;
 }
 
-// Stores what is needed, unless it is free to compute or larger than its weights.
+// Stores what is needed, unless it is free to compute, only widened, or larger than its weights.
 static void choose_stored(Hoister *hoister) {
   for (int i = hoister->constants.count - 1; i >= 0; i--) {
     Constant *constant = hoister->constants.items[i];
@@ -128,7 +123,9 @@ static void choose_stored(Hoister *hoister) {
       continue;
     }
     Constant *source = value_is(constant->value, &op_pack) ? packed_source(constant) : NULL;
-    constant->is_stored = !value_is_view(constant->value) && !(source && source->packed) &&
+    bool is_widened = value_narrow_element(constant->value) != constant->value->type.element;
+    constant->is_stored = !value_is_view(constant->value) && !is_widened &&
+                          !(source && source->packed) &&
                           plain_bytes(hoister, constant) <= constant->source_bytes;
     if (constant->is_stored && source) {
       source->packed = constant;

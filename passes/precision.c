@@ -20,7 +20,7 @@ typedef struct Rounder {
   Context *context;
   Map uses;                // From a global.
   const bool *is_constant; // By the value's id, as is the next.
-  bool *has_weight;        // It is a constant that depends on a weight.
+  bool *has_weight;        // It is a constant that depends on a large f32 weight.
 } Rounder;
 
 static bool is_large_f32(const Value *value) {
@@ -147,8 +147,9 @@ static void round_node(Rewriter *rewriter, const Node *node) {
   }
   rewrite_copy(rewriter, node);
   for (int i = 0; result && rounder->is_constant[result->id] && i <= node->operand_count; i++) {
-    rounder->has_weight[result->id] |=
-        i < node->operand_count ? rounder->has_weight[node->inputs[i]->id] : node->op == &op_global;
+    rounder->has_weight[result->id] |= i < node->operand_count
+                                           ? rounder->has_weight[node->inputs[i]->id]
+                                           : node->op == &op_global && is_large_f32(result);
   }
   if (node->op == &op_global && is_table(rounder, result)) {
     rewrite_set(rewriter, result,

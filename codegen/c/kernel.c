@@ -1,7 +1,6 @@
-// The frame of a kernel: its arguments, its task's place, its rows and its product.
+// The frame of a kernel: its arguments, its task's place, its rows and its stages.
 #include "codegen/c/kernel.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 // Whatever does not change within the kernel is computed by the caller.
@@ -50,74 +49,6 @@ static void write_task_axes(KernelWriter *writer, Axes tasks) {
       code_line(&writer->code, "task /= %s;", count);
     }
   }
-}
-
-static void write_size(KernelWriter *writer, const char *field, const Dim *dim) {
-  code_line(&writer->code, ".%s = %s,", field, kernel_dim(writer, dim));
-}
-
-static void write_pointer(KernelWriter *writer, const char *field, Address address) {
-  code_line(&writer->code, ".%s = p%d + (%s),", field, address.operand,
-            kernel_dim(writer, address.position));
-}
-
-static void write_offsets(KernelWriter *writer, const char *name, Offsets offsets) {
-  code_line(&writer->code, "int64_t %s[%" PRId64 "];", name, offsets.axis.end->high);
-  kernel_open_loop(writer, offsets.axis, false);
-  code_line(&writer->code, "%s[%s] = %s;", name, offsets.axis.symbol->name,
-            kernel_dim(writer, offsets.offset));
-  code_line(&writer->code, "}");
-}
-
-static bool is_small(const Product *product) {
-  enum { SMALL_PRODUCT = 1 << 16, SHORT_SIDE = 128 }; // Multiply-adds, and rows or columns.
-  const Dim *area = dim_multiply(product->rows, product->columns);
-  return dim_is_constant(area) && area->constant > 0 && !product->a_rows.offset &&
-         product->rows->constant <= SHORT_SIDE && product->columns->constant <= SHORT_SIDE &&
-         product->depth->high <= SMALL_PRODUCT / area->constant;
-}
-
-static const char *product_function(const KernelWriter *writer, const Product *product) {
-  const Operand *operands = writer->step->operands.items;
-  Element right = operands[product->b.operand].element;
-  if (writer->target->gemm == GEMM_OPENBLAS) {
-    return "snug_blas_gemm";
-  }
-  if (operands[product->a.operand].element == SNUG_BF16) {
-    return "snug_gemm_pairs";
-  }
-  if (right != SNUG_F32) {
-    return string_format(writer->context, "snug_gemm_%s", snug_element_name(right));
-  }
-  return is_small(product) ? "snug_small_gemm" : "snug_gemm";
-}
-
-static void write_product(KernelWriter *writer, const Product *product) {
-  if (product->a_rows.offset) {
-    write_offsets(writer, "a_rows", product->a_rows);
-    write_offsets(writer, "a_runs", product->a_runs);
-  }
-  code_line(&writer->code, "%s(&(SnugProduct){", product_function(writer, product));
-  write_size(writer, "rows", product->rows);
-  write_size(writer, "columns", product->columns);
-  write_size(writer, "depth", product->depth);
-  write_pointer(writer, "a", product->a);
-  write_size(writer, "a_row_stride", product->a_row_stride);
-  write_size(writer, "a_depth_stride", product->a_depth_stride);
-  write_pointer(writer, "b", product->b);
-  write_size(writer, "b_depth_stride", product->b_depth_stride);
-  write_size(writer, "b_column_stride", product->b_column_stride);
-  if (product->is_b_plain) {
-    code_line(&writer->code, ".is_b_plain = true,");
-  }
-  write_pointer(writer, "c", product->c);
-  write_size(writer, "c_row_stride", product->c_row_stride);
-  if (product->a_rows.offset) {
-    code_line(&writer->code, ".a_rows = a_rows,");
-    code_line(&writer->code, ".a_runs = a_runs,");
-    write_size(writer, "run_length", product->run_length);
-  }
-  code_line(&writer->code, "});");
 }
 
 const char *kernel_operand_comment(const KernelWriter *writer, Operand operand) {
@@ -197,7 +128,7 @@ void kernel_write_task(KernelWriter *writer) {
     kernel_open_loop(writer, axis, false);
   }
   if (kernel->product) {
-    write_product(writer, kernel->product);
+    kernel_write_product(writer, kernel->product);
   }
   write_stages(writer, kernel);
   for (int i = 0; i < kernel->rows.count; i++) {

@@ -48,6 +48,11 @@ static double gemm_cost(const Chooser *chooser, const Node *node, bool is_swappe
   return (double)rows * vectors_in(chooser->target, columns) + packing + transposing;
 }
 
+// A constant product is compiled again, for the host, and has to be an ordinary one then.
+static bool may_stay_narrow(const Chooser *chooser, const Node *node) {
+  return !chooser->is_constant[node->results[0]->id];
+}
+
 // The same views of a narrow value, before its cast.
 static Value *before_cast(Builder *builder, Value *value) {
   if (value_is(value, &op_cast)) {
@@ -159,7 +164,9 @@ static Value *build_gemm(Rewriter *rewriter, const Node *node) {
   int64_t rows = shape_bound(is_swapped ? shape.columns : shape.rows);
   Value *left = rewrite_get(rewriter, node->inputs[is_swapped]);
   Value *right = rewrite_get(rewriter, node->inputs[!is_swapped]);
-  right = value_narrow_element(right) != SNUG_F32 ? before_cast(builder, right) : right;
+  if (may_stay_narrow(chooser, node) && value_narrow_element(right) != SNUG_F32) {
+    right = before_cast(builder, right);
+  }
   if (chooser->target->multiplies_bf16 && right->type.element == SNUG_BF16 &&
       value_narrow_element(left) == SNUG_BF16 && rows > THIN_ROWS) {
     left = before_cast(builder, left);
@@ -193,7 +200,7 @@ static Value *build_product(Rewriter *rewriter, const Node *node) {
   const Attributes *with = node->attributes;
   Value *operands[] = {rewrite_get(rewriter, node->inputs[0]),
                        rewrite_get(rewriter, node->inputs[1])};
-  if (suits_cublas_in_bf16(chooser->target, node)) {
+  if (may_stay_narrow(chooser, node) && suits_cublas_in_bf16(chooser->target, node)) {
     return build_widening_contract(builder, before_cast(builder, operands[0]),
                                    before_cast(builder, operands[1]), with->batch_rank,
                                    with->depth_rank);

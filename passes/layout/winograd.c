@@ -12,7 +12,7 @@
 #include "passes/layout/layout.h"
 #include "support/sizes.h"
 
-enum { TAPS = 3, HEIGHT = 1, WIDTH = 2, CHANNELS = 3 };
+enum { TAPS = 3, HEIGHT = 1, WIDTH = 2, CHANNELS = 3, FEWEST_CHANNELS = 20 };
 
 // Costs, in multiply-adds.
 enum {
@@ -106,37 +106,45 @@ static Value *convolved_image(const Converter *converter, const Node *node) {
   return under_taps(under_taps(transpose->inputs[0], WIDTH), HEIGHT);
 }
 
-// A size that varies is taken to lie midway, in ratio, between its bounds.
+// A height or a width that varies is taken to lie midway, in ratio, between its bounds.
 static double usual_count(const Dim *count) {
   return sqrt(fmax((double)count->low, 1) * (double)count->high);
 }
 
 // `square` is 1 for the direct way. Weights arrive while the rows are multiplied, so the larger of
 // those two costs counts most.
-static double cost_of(Shape result, Shape weights, int square) {
-  double inputs = (double)weights.dims[2]->high;
-  double outputs = (double)weights.dims[3]->high;
-  double squares = usual_count(result.dims[0]) *
+static double cost_of(const Node *node, int64_t batch, int square) {
+  Shape result = node->results[0]->type.shape;
+  double inputs = (double)node->inputs[1]->type.shape.dims[2]->high;
+  double outputs = (double)result.dims[CHANNELS]->high;
+  double squares = (double)size_max(batch, 1) *
                    usual_count(dim_ceil_divide(result.dims[HEIGHT], square)) *
                    usual_count(dim_ceil_divide(result.dims[WIDTH], square));
   double mixing = square > 1 ? MIXING_COST * squares * (inputs + outputs) : 0;
   return pow(square + TAPS - 1, 2) * (hypot(squares, WEIGHT_COST) * inputs * outputs + mixing);
 }
 
+// Of the direct way's time, for the smallest batch and the largest alike.
+static double share_of(const Node *node, int square) {
+  const Dim *batch = node->results[0]->type.shape.dims[0];
+  return (cost_of(node, batch->low, square) / cost_of(node, batch->low, 1) +
+          cost_of(node, batch->high, square) / cost_of(node, batch->high, 1)) /
+         2;
+}
+
 // A larger square has to be clearly faster, for its memory and its rounding. -1 means none.
 static int choose_method(const Node *node) {
-  Shape result = node->results[0]->type.shape;
-  Shape weights = node->inputs[1]->type.shape;
-  double least = cost_of(result, weights, 1);
-  if (least < LEAST_COST || weights.dims[2]->high < 2 * MIXING_COST) {
+  if (cost_of(node, node->results[0]->type.shape.dims[0]->high, 1) < LEAST_COST ||
+      node->inputs[1]->type.shape.dims[2]->high < FEWEST_CHANNELS) {
     return -1;
   }
   int best = -1;
+  double least = 1;
   for (int i = 0; i < COUNT_OF(methods); i++) {
-    double cost = cost_of(result, weights, methods[i].square);
-    if (cost < 0.85 * least) {
+    double share = share_of(node, methods[i].square);
+    if (share < 0.9 * least) {
       best = i;
-      least = cost;
+      least = share;
     }
   }
   return best;

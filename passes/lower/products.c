@@ -78,14 +78,6 @@ static void add_left(Maker *maker, const Node *node, Shape outer, int row_rank, 
   }
 }
 
-static void count_in_pairs(Product *product) {
-  const Dim **counts[] = {&product->depth, &product->a_row_stride, &product->run_length,
-                          &product->a_rows.offset, &product->a_runs.offset};
-  for (int i = 0; i < COUNT_OF(counts) && *counts[i]; i++) {
-    *counts[i] = dim_floor_divide(*counts[i], dim_constant(product->depth->table, 2));
-  }
-}
-
 static Matrix right_matrix(Lowerer *lowerer, const Node *node, Shape outer) {
   ContractShape shape = contract_shape(node);
   Matrix b;
@@ -120,9 +112,6 @@ static void add_operands(Maker *maker, const Node *node, Shape outer, int row_ra
   product->is_b_plain = lowerer->target->gemm == GEMM_BUILTIN && !b.is_packed;
   if (product->is_b_plain) {
     product->b_column_stride = dim_constant(lowerer->module->dims, lowerer->target->panel_columns);
-  }
-  if (lowerer->target->gemm == GEMM_BUILTIN && node->inputs[0]->type.element == SNUG_BF16) {
-    count_in_pairs(product);
   }
 }
 

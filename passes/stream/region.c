@@ -114,10 +114,11 @@ static bool brings_its_product(Growth *growth, const Member *member) {
 }
 
 // Rounds have to be independent. A product reads its right operand again for each block of rows
-// anyway, but would lose by reading the left one again. A concat's parts cost nothing as they are.
+// anyway, but would lose by reading the left one again. What is written in place, as a concat's
+// parts are, costs nothing as it is.
 static bool is_quick_in_tiles(Growth *growth, const Member *member) {
   const Node *node = member->node;
-  if (member_kind(member) != FACTOR_PARALLEL ||
+  if (member_kind(member) != FACTOR_PARALLEL || node_base_count(node) > 0 ||
       (node->op == &op_concat && member_result_axis(member) > 0)) {
     return false;
   }

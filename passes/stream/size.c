@@ -208,7 +208,8 @@ bool region_size(const Survey *survey, Region *region) {
                                                       (double)rounds);
   if (survey->is_for_speed) {
     region->score = demand.saved_bytes;
-    return rounds >= size_max(survey->target->max_threads, 2);
+    return rounds >= size_max(survey->target->max_threads, 2) &&
+           demand.saved_bytes > 2 * demand.carried_bytes;
   }
   // Values no larger than a dying one can usually take over its buffer, at no cost in time.
   bool gains =

@@ -128,3 +128,16 @@ def test_winograd_gives_way_to_its_switch_and_to_a_budget(snug):
     total = json.loads(snug("plan", "model.snug", "--json", *target).stdout)["total_bytes"]
     assert weight_bytes(snug, CONVOLUTION, *target, "--memory-budget", total) == 4 * plain
     assert weight_bytes(snug, CONVOLUTION, *target, "--memory-budget", total - 1) == plain
+
+
+def test_offload_fetches_all_that_a_bf16_product_reads(snug):
+    source = """\
+weight w: f32[600, 2048]
+weight v: f32[2048, 600]
+entry e(x: f32[8, 600]) -> (y: f32[8, 600]) { return x @ w @ v }
+"""
+    options = ["--random-weights", "--precision", "bf16"]
+    x = np.random.default_rng(0).normal(size=(8, 600)).astype(np.float32)
+    wanted = snug.call(snug.compile(source, *options), x=x)["y"]
+    offloaded = snug.compile(source, *options, "--offload", "--memory-budget", "3MiB")
+    assert_close(snug.call(offloaded, x=x)["y"], wanted)

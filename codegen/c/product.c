@@ -1,0 +1,87 @@
+// Writes the call of the GEMM for one block of a product, on a CPU.
+#include <inttypes.h>
+
+#include "codegen/c/kernel.h"
+
+static void write_size(KernelWriter *writer, const char *field, const Dim *dim) {
+  code_line(&writer->code, ".%s = %s,", field, kernel_dim(writer, dim));
+}
+
+static void write_pointer(KernelWriter *writer, const char *field, Address address) {
+  code_line(&writer->code, ".%s = p%d + (%s),", field, address.operand,
+            kernel_dim(writer, address.position));
+}
+
+static void write_offsets(KernelWriter *writer, const char *name, Offsets offsets) {
+  code_line(&writer->code, "int64_t %s[%" PRId64 "];", name, offsets.axis.end->high);
+  kernel_open_loop(writer, offsets.axis, false);
+  code_line(&writer->code, "%s[%s] = %s;", name, offsets.axis.symbol->name,
+            kernel_dim(writer, offsets.offset));
+  code_line(&writer->code, "}");
+}
+
+static bool is_small(const Product *product) {
+  enum { SMALL_PRODUCT = 1 << 16, SHORT_SIDE = 128 }; // Multiply-adds, and rows or columns.
+  const Dim *area = dim_multiply(product->rows, product->columns);
+  return dim_is_constant(area) && area->constant > 0 && !product->a_rows.offset &&
+         product->rows->constant <= SHORT_SIDE && product->columns->constant <= SHORT_SIDE &&
+         product->depth->high <= SMALL_PRODUCT / area->constant;
+}
+
+static bool has_pairs(const KernelWriter *writer, const Product *product) {
+  return writer->step->operands.items[product->a.operand].element == SNUG_BF16;
+}
+
+// The last three are null if the depth has no runs.
+static const Product *counted_in_pairs(Context *context, const Product *elements) {
+  Product *product = COPY_ARRAY(context, Product, elements, 1);
+  const Dim **counts[] = {&product->depth, &product->a_row_stride, &product->run_length,
+                          &product->a_rows.offset, &product->a_runs.offset};
+  for (int i = 0; i < COUNT_OF(counts) && *counts[i]; i++) {
+    *counts[i] = dim_floor_divide(*counts[i], dim_constant(product->depth->table, 2));
+  }
+  return product;
+}
+
+static const char *product_function(const KernelWriter *writer, const Product *product) {
+  Element right = writer->step->operands.items[product->b.operand].element;
+  if (writer->target->gemm == GEMM_OPENBLAS) {
+    return "snug_blas_gemm";
+  }
+  if (has_pairs(writer, product)) {
+    return "snug_gemm_pairs";
+  }
+  if (right != SNUG_F32) {
+    return string_format(writer->context, "snug_gemm_%s", snug_element_name(right));
+  }
+  return is_small(product) ? "snug_small_gemm" : "snug_gemm";
+}
+
+void kernel_write_product(KernelWriter *writer, const Product *product) {
+  product = has_pairs(writer, product) ? counted_in_pairs(writer->context, product) : product;
+  if (product->a_rows.offset) {
+    write_offsets(writer, "a_rows", product->a_rows);
+    write_offsets(writer, "a_runs", product->a_runs);
+  }
+  code_line(&writer->code, "%s(&(SnugProduct){", product_function(writer, product));
+  write_size(writer, "rows", product->rows);
+  write_size(writer, "columns", product->columns);
+  write_size(writer, "depth", product->depth);
+  write_pointer(writer, "a", product->a);
+  write_size(writer, "a_row_stride", product->a_row_stride);
+  write_size(writer, "a_depth_stride", product->a_depth_stride);
+  write_pointer(writer, "b", product->b);
+  write_size(writer, "b_depth_stride", product->b_depth_stride);
+  write_size(writer, "b_column_stride", product->b_column_stride);
+  if (product->is_b_plain) {
+    code_line(&writer->code, ".is_b_plain = true,");
+  }
+  write_pointer(writer, "c", product->c);
+  write_size(writer, "c_row_stride", product->c_row_stride);
+  if (product->a_rows.offset) {
+    code_line(&writer->code, ".a_rows = a_rows,");
+    code_line(&writer->code, ".a_runs = a_runs,");
+    write_size(writer, "run_length", product->run_length);
+  }
+  code_line(&writer->code, "});");
+}
