@@ -15,6 +15,14 @@ const char *kernel_shape_name(const Kernel *kernel) {
   return "map";
 }
 
+bool product_is_small(const Product *product) {
+  enum { SMALL_PRODUCT = 1 << 16, SHORT_SIDE = 128 }; // Multiply-adds, and rows or columns.
+  const Dim *area = dim_multiply(product->rows, product->columns);
+  return dim_is_constant(area) && area->constant > 0 && !product->a_rows.offset &&
+         product->rows->constant <= SHORT_SIDE && product->columns->constant <= SHORT_SIDE &&
+         product->depth->high <= SMALL_PRODUCT / area->constant;
+}
+
 void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim), void *data) {
   Product *product = kernel->product;
   if (product) {

@@ -106,7 +106,12 @@ typedef struct Product {
   Offsets a_rows;
   Offsets a_runs;
   const Dim *run_length;
+  bool has_workspace; // On a CPU. It is the step's last operand.
+  bool stages_a;
 } Product;
+
+// Whether its sizes are so small, and constant, that the GEMM is compiled into the kernel.
+bool product_is_small(const Product *product);
 
 typedef struct Kernel {
   Axes tasks; // Each starts at 0, and its end mentions no other axis.

@@ -100,7 +100,9 @@ static void verify_kernel(Verifier *verifier, const Step *step) {
   int most = verifier->program->target.max_fan_in;
   int own = step->node && step->node->op != &op_concat ? step->node->operand_count + 1 : 2;
   bool is_library_call = step->kernel->stages.count == 0;
-  expect(verifier, is_library_call || step->operands.count <= (own > most ? own : most),
+  int tensors =
+      step->operands.count - (step->kernel->product && step->kernel->product->has_workspace);
+  expect(verifier, is_library_call || tensors <= (own > most ? own : most),
          "is over the fan-in limit");
   set_kernel_symbols(verifier, step->kernel, true);
   kernel_walk_dims(step->kernel, verify_dim, verifier);

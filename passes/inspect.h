@@ -22,6 +22,11 @@ static inline bool value_is_literal(const Value *value) {
   return value_is(value, &op_constant) && value->type.shape.rank == 0;
 }
 
+// The bits of so many axes in a row.
+static inline uint32_t axes_from(int first, int count) {
+  return ((1U << count) - 1) << first;
+}
+
 bool shapes_differ_only_by_ones(Shape a, Shape b);
 
 // Whether the node is a reshape that does more than add or drop axes of length 1.

@@ -12,10 +12,6 @@ static Value *widened(Builder *builder, Value *x) {
   return snug_element_is_half(x->type.element) ? build_cast(builder, x, SNUG_F32) : x;
 }
 
-static uint32_t axes_from(int first, int count) {
-  return ((1U << count) - 1) << first;
-}
-
 Value *build_contract_as_sum(Builder *builder, Value *left, Value *right, int batch_rank,
                              int depth_rank) {
   Element element = left->type.element;

@@ -77,10 +77,6 @@ static Value *rounded_to_bf16(Builder *builder, Value *value) {
   return result;
 }
 
-static uint32_t axes_from(int first, int count) {
-  return ((1U << count) - 1) << first;
-}
-
 // Replaces a weight by whole numbers up to 127, and gives each channel's unit.
 static Value *quantize(Builder *builder, Value **weight, uint32_t depth_axes) {
   Block *block = builder->block;
@@ -137,20 +133,28 @@ static Value *round_product(Rewriter *rewriter, const Node *node) {
                       build_spread(builder, unit, result->type.shape, others));
 }
 
+static bool depends_on_weight(const Rounder *rounder, const Node *node) {
+  bool depends = node->op == &op_global && is_large_f32(node->results[0]);
+  for (int i = 0; i < node->operand_count; i++) {
+    depends |= rounder->has_weight[node->inputs[i]->id];
+  }
+  return depends;
+}
+
 static void round_node(Rewriter *rewriter, const Node *node) {
   Rounder *rounder = rewriter->data;
-  Value *result = node->result_count > 0 ? node->results[0] : NULL;
-  if (node->op == &op_contract && result->type.element == SNUG_F32 &&
-      !rounder->is_constant[result->id]) {
+  if (node->result_count == 0) {
+    rewrite_copy(rewriter, node);
+    return;
+  }
+  Value *result = node->results[0];
+  bool is_constant = rounder->is_constant[result->id];
+  if (node->op == &op_contract && result->type.element == SNUG_F32 && !is_constant) {
     rewrite_set(rewriter, result, round_product(rewriter, node));
     return;
   }
   rewrite_copy(rewriter, node);
-  for (int i = 0; result && rounder->is_constant[result->id] && i <= node->operand_count; i++) {
-    rounder->has_weight[result->id] |= i < node->operand_count
-                                           ? rounder->has_weight[node->inputs[i]->id]
-                                           : node->op == &op_global && is_large_f32(result);
-  }
+  rounder->has_weight[result->id] = is_constant && depends_on_weight(rounder, node);
   if (node->op == &op_global && is_table(rounder, result)) {
     rewrite_set(rewriter, result,
                 rounded_to_bf16(rewriter->builder, rewrite_get(rewriter, result)));

@@ -20,14 +20,6 @@ static void write_offsets(KernelWriter *writer, const char *name, Offsets offset
   code_line(&writer->code, "}");
 }
 
-static bool is_small(const Product *product) {
-  enum { SMALL_PRODUCT = 1 << 16, SHORT_SIDE = 128 }; // Multiply-adds, and rows or columns.
-  const Dim *area = dim_multiply(product->rows, product->columns);
-  return dim_is_constant(area) && area->constant > 0 && !product->a_rows.offset &&
-         product->rows->constant <= SHORT_SIDE && product->columns->constant <= SHORT_SIDE &&
-         product->depth->high <= SMALL_PRODUCT / area->constant;
-}
-
 static bool has_pairs(const KernelWriter *writer, const Product *product) {
   return writer->step->operands.items[product->a.operand].element == SNUG_BF16;
 }
@@ -54,7 +46,7 @@ static const char *product_function(const KernelWriter *writer, const Product *p
   if (right != SNUG_F32) {
     return string_format(writer->context, "snug_gemm_%s", snug_element_name(right));
   }
-  return is_small(product) ? "snug_small_gemm" : "snug_gemm";
+  return product_is_small(product) ? "snug_small_gemm" : "snug_gemm";
 }
 
 void kernel_write_product(KernelWriter *writer, const Product *product) {
@@ -82,6 +74,12 @@ void kernel_write_product(KernelWriter *writer, const Product *product) {
     code_line(&writer->code, ".a_rows = a_rows,");
     code_line(&writer->code, ".a_runs = a_runs,");
     write_size(writer, "run_length", product->run_length);
+  }
+  if (product->has_workspace) {
+    code_line(&writer->code, ".workspace = (float *)p%d,", writer->step->operands.count - 1);
+  }
+  if (product->stages_a) {
+    code_line(&writer->code, ".stages_a = true,");
   }
   code_line(&writer->code, "});");
 }

@@ -15,7 +15,8 @@
 #include "support/sizes.h"
 
 enum {
-  FEW_ROWS = 24,         // They take less time to multiply than their operand takes to pack.
+  FEW_ROWS = 24, // They take less time to multiply than their operand takes to pack.
+  ONE_BLOCK_ROWS = 72,
   DEPTH_PARTS = 8,       // Fixed, so that sums do not depend on the number of threads.
   THIN_ROWS = 4,         // They wait for memory, whatever the arithmetic.
   NEAR_BYTES = 32 << 10, // What the first-level cache holds can be read in any order.
@@ -108,7 +109,7 @@ static Value *pack_right(Builder *builder, const Target *target, const Node *nod
     bool is_whole =
         shape_bound(shape_part(shape, batch_rank + depth_rank, shape.rank)) % target->lanes == 0;
     if (matrix.is_packed || rows <= FEW_ROWS ||
-        (is_near && rows < (is_whole ? INT64_MAX : 3 * FEW_ROWS))) {
+        (is_near && rows < (is_whole ? INT64_MAX : ONE_BLOCK_ROWS))) {
       return right;
     }
   }

@@ -2,10 +2,10 @@
 #include "passes/inspect.h"
 #include "passes/lower/lower.h"
 #include "passes/matrix.h"
+#include "runtime/core/gemm.h"
 #include "support/sizes.h"
 
 enum {
-  CROWDED_STRIDE = 256,
   CUBLAS_MOST_BYTES = 32 << 20,  // The workspace that NVIDIA advises for sm_90,
   CUBLAS_LEAST_BYTES = 16 << 10, // and the least with which no call fails.
 };
@@ -91,8 +91,9 @@ static Matrix right_matrix(Lowerer *lowerer, const Node *node, Shape outer) {
 // Whether the GEMM will copy the left operand, as it does a transposed one at such a stride.
 static bool is_staged(Lowerer *lowerer, const Node *node, Shape outer, int row_rank) {
   Matrix a;
-  return matrix_find(lowerer->module, node->inputs[0], outer, row_rank, &a) &&
-         dim_is(a.row_stride, 1) && a.column_stride->high % CROWDED_STRIDE == 0;
+  return lowerer->pressure == 0 &&
+         matrix_find(lowerer->module, node->inputs[0], outer, row_rank, &a) &&
+         dim_is(a.row_stride, 1) && a.column_stride->high % SNUG_CROWDED_STRIDE == 0;
 }
 
 static void add_operands(Maker *maker, const Node *node, Shape outer, int row_rank, Side rows,
@@ -195,6 +196,25 @@ static void finish_for_cublas(Maker *maker, const Node *node) {
   maker_add_step(maker);
 }
 
+static void add_workspace(Maker *maker, const Node *node, bool stages_a) {
+  const Target *target = maker->lowerer->target;
+  Product *product = maker->kernel->product;
+  DimTable *dims = maker->lowerer->module->dims;
+  const Dim *columns = shape_count(dims, contract_shape(node).columns);
+  bool is_narrow = node->inputs[1]->type.element != SNUG_F32;
+  if (target->gemm != GEMM_BUILTIN || (!is_narrow && product_is_small(product))) {
+    return;
+  }
+  bool has_end =
+      product->is_b_plain && !dim_exact_divide(columns, dim_constant(dims, target->lanes));
+  int64_t floats =
+      is_narrow || has_end ? snug_staged_b_floats(product->depth->high, target->panel_columns) : 0;
+  product->stages_a = stages_a && !is_narrow;
+  floats = product->stages_a ? SNUG_STAGED_A_FLOATS : floats;
+  product->has_workspace = floats > 0;
+  lower_workspace(maker->lowerer, maker->step, SPACE_THREAD, floats * (int64_t)sizeof(float));
+}
+
 void lower_product(Lowerer *lowerer, const Group *group) {
   DimTable *dims = lowerer->module->dims;
   const Target *target = lowerer->target;
@@ -244,6 +264,7 @@ void lower_product(Lowerer *lowerer, const Group *group) {
   if (is_whole) {
     finish_for_cublas(&maker, node);
   } else {
+    add_workspace(&maker, node, is_staged(lowerer, node, outer, row_rank));
     maker_finish(&maker, true);
   }
 }

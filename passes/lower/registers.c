@@ -62,9 +62,10 @@ static bool try_squares(Maker *maker, Stage *stage) {
     if (!has_squares_across(stage, at)) {
       continue;
     }
-    Axis across = stage->axes.items[at];
+    Axis *axis = &stage->axes.items[at];
+    Axis across = *axis;
     const Dim *count = dim_ceil_divide(dim_subtract(across.end, across.start), lanes);
-    across.start = step_by_blocks(maker, &stage->axes.items[at], count, lanes);
+    across.start = step_by_blocks(maker, axis, count, lanes);
     across.end = dim_min(dim_offset(across.start, lanes), across.end);
     PUSH(maker->lowerer->context, stage->axes, across);
     stage->has_squares = true;
@@ -122,9 +123,8 @@ static Stage *unrolled(Maker *maker, const Stage *old, int at, int copies) {
   Axis axis = old->axes.items[at];
   Stage *stage = NEW(context, Stage);
   *stage = (Stage){.kept = old->kept, .vector_axis = old->vector_axis};
-  FOR_EACH (each, old->axes) {
-    PUSH(context, stage->axes, each);
-  }
+  stage->axes = (Axes){COPY_ARRAY(context, Axis, old->axes.items, old->axes.count), old->axes.count,
+                       old->axes.count};
   const Dim *count =
       dim_floor_divide(dim_subtract(axis.end, axis.start), dim_constant(axis.end->table, copies));
   Unroller unroller = {.context = context,

@@ -29,7 +29,25 @@ typedef struct SnugProduct {
   const int64_t *a_rows;
   const int64_t *a_runs;
   int64_t run_length;
+  // An operand that the microkernels cannot read well where it lies is staged: copied, block by
+  // block, to a workspace that stays in the first-level cache. That is so for a `b` that is not
+  // f32, for the end of a plain `b` whose columns are not whole vectors, and on request for a
+  // transposed `a`.
+  float *workspace;
+  bool stages_a;
 } SnugProduct;
+
+enum {
+  SNUG_STAGED_B_FLOATS = 6 << 10,
+  SNUG_STAGED_A_FLOATS = 12 << 10,
+  SNUG_CROWDED_STRIDE = 256, // Elements. Lines at multiples of it crowd into a few sets of a cache.
+};
+
+// What the workspace needs for `b`.
+static inline int64_t snug_staged_b_floats(int64_t depth, int panel_columns) {
+  return depth < SNUG_STAGED_B_FLOATS / panel_columns ? depth * panel_columns
+                                                      : SNUG_STAGED_B_FLOATS;
+}
 
 // `b` is packed in panels that are `b_depth_stride` columns wide: whole vectors, at most
 // SNUG_PANEL_COLUMNS, and fewer only if one panel holds all columns. Here `b_column_stride` is the

@@ -143,6 +143,8 @@ static void long_depths_keep_the_order(void **state) {
 // `b` as it would lie in any tensor, with its last row at an unreadable page.
 static void check_plain(int64_t rows, int64_t columns, int64_t depth, int64_t stride) {
   size_t b_bytes = (size_t)((depth - 1) * stride + columns) * sizeof(float);
+  size_t workspace_bytes = (size_t)snug_staged_b_floats(depth, SNUG_PANEL_COLUMNS) * sizeof(float);
+  float *workspace = fenced_new(workspace_bytes);
   float *b = fenced_new(b_bytes);
   float *a = malloc((size_t)(rows * depth) * sizeof(float));
   float *c = malloc((size_t)(rows * columns) * sizeof(float));
@@ -156,10 +158,12 @@ static void check_plain(int64_t rows, int64_t columns, int64_t depth, int64_t st
                          .b_depth_stride = stride,
                          .b_column_stride = SNUG_PANEL_COLUMNS,
                          .is_b_plain = true,
+                         .workspace = workspace,
                          .c = c,
                          .c_row_stride = columns};
   lay_out_a(&product, a, WALK_ROWS);
   snug_gemm(&product);
+  fenced_free(workspace, workspace_bytes);
   for (int64_t at = 0; at < rows * columns; at++) {
     assert_true(c[at] == chain(at / columns, at % columns, depth, b_at));
   }
@@ -184,6 +188,7 @@ static void a_far_transposed_operand_is_staged(void **state) {
   float *a = fenced_new(a_bytes);
   static float b[DEPTH * COLUMNS];
   static float c[ROWS * COLUMNS];
+  static float workspace[SNUG_STAGED_A_FLOATS];
   for (int at = 0; at < ROWS * DEPTH; at++) {
     a[at / ROWS * STRIDE + at % ROWS] = a_at(at % ROWS, at / ROWS);
   }
@@ -193,6 +198,8 @@ static void a_far_transposed_operand_is_staged(void **state) {
                          .a = a,
                          .a_row_stride = 1,
                          .a_depth_stride = STRIDE,
+                         .workspace = workspace,
+                         .stages_a = true,
                          .c = c,
                          .c_row_stride = COLUMNS};
   pack_b(&product, b, COLUMNS, SNUG_PANEL_COLUMNS);
@@ -214,6 +221,7 @@ static void narrow_operands_give_the_same_sums(void **state) {
   static snug_i8 levels[6 * WIDTH * DEPTH];
   static snug_bf16 halves[COUNT(levels)];
   static float a[MOST_ROWS * DEPTH];
+  static float workspace[SNUG_STAGED_B_FLOATS];
   static float c[2][MOST_ROWS * COLUMNS];
   for (int at = 0; at < COUNT(levels); at++) {
     float level = level_at(at / WIDTH % DEPTH, at / WIDTH / DEPTH * WIDTH + at % WIDTH);
@@ -225,6 +233,7 @@ static void narrow_operands_give_the_same_sums(void **state) {
                            .columns = COLUMNS,
                            .depth = DEPTH,
                            .b = levels,
+                           .workspace = workspace,
                            .b_depth_stride = WIDTH,
                            .b_column_stride = (int64_t)WIDTH * DEPTH,
                            .c = c[0],

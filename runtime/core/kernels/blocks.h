@@ -14,10 +14,7 @@ enum {
   // several panels, for more streams from memory and enough independent sums to hide latency.
   THIN_ROWS = 2,
   THIN_VECTORS = 8,
-  // An operand that the microkernels cannot read well where it lies is staged: copied, block by
-  // block, to so many floats on the stack, which stay in the first-level cache.
-  STAGED_FLOATS = 6 << 10,
-  STAGED_DEPTH = STAGED_FLOATS / SNUG_PANEL_COLUMNS,
+  STAGED_DEPTH = SNUG_STAGED_B_FLOATS / SNUG_PANEL_COLUMNS,
 };
 
 // All rows of a product, by a stretch of the depth of one panel.

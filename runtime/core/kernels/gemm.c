@@ -4,14 +4,11 @@
 #define ADD_PRODUCT snug_add_product
 #include "runtime/core/kernels/tiles.h"
 
-#include <stdalign.h>
-
 enum {
   // A block of one panel, and the next that is being fetched, stay in the second-level cache.
   BLOCK_DEPTH = 1024,
   // Each row of a wide, plain `b` is a stream of its own, and a processor follows only so many.
   PLAIN_DEPTH = 16,
-  FAR_STRIDE = 256, // Elements. Lines at multiples of it crowd into a few sets of a cache.
   MOST_STAGED_ROWS = 80,
 };
 
@@ -72,11 +69,11 @@ static void copy_rows(float *to, int64_t to_stride, const float *from, int64_t s
 // A transposed `a` has each step of the depth in another line. Where those crowd each other out of
 // the cache, every tile would fetch them again.
 static void multiply_with_a_staged(const SnugProduct *product, int64_t end) {
-  alignas(CACHE_LINE) float staged[2 * STAGED_FLOATS];
+  float *staged = product->workspace;
   SnugProduct near = *product;
   near.a = staged;
   near.a_depth_stride = (product->rows + SNUG_LANES - 1) / SNUG_LANES * SNUG_LANES;
-  int64_t most_depth = 2 * (int64_t)STAGED_FLOATS / near.a_depth_stride;
+  int64_t most_depth = SNUG_STAGED_A_FLOATS / near.a_depth_stride;
   for (int64_t k = 0; k < product->depth; k += most_depth) {
     Block block = block_at(&near, k, most_depth);
     block.k = 0;
@@ -87,7 +84,7 @@ static void multiply_with_a_staged(const SnugProduct *product, int64_t end) {
 }
 
 void snug_gemm_staged(const SnugProduct *product, int64_t first, Stager stage, int element_bytes) {
-  alignas(CACHE_LINE) float staged[STAGED_FLOATS];
+  float *staged = product->workspace;
   const char *b = product->b;
   for (int64_t column = first; column < product->columns; column += SNUG_PANEL_COLUMNS) {
     int columns = (int)snug_size_min(product->columns - column, SNUG_PANEL_COLUMNS);
@@ -110,31 +107,36 @@ static void stage_floats(float *to, const void *from, int64_t stride, int64_t de
 }
 
 static int64_t block_depth(const SnugProduct *product) {
-  if (product->is_b_plain && product->b_depth_stride >= FAR_STRIDE &&
+  if (product->is_b_plain && product->b_depth_stride >= SNUG_CROWDED_STRIDE &&
       product->columns > SNUG_PANEL_COLUMNS) {
     return product->rows <= THIN_ROWS ? PLAIN_DEPTH / 2 : PLAIN_DEPTH;
   }
   return product->rows <= THIN_ROWS ? product->depth : BLOCK_DEPTH;
 }
 
-void snug_gemm(const SnugProduct *given) {
-  SnugProduct product = *given;
-  if (!start_product(&product)) {
+static bool stages_a(const SnugProduct *product) {
+  return product->stages_a && !product->a_runs && product->a_row_stride == 1 &&
+         product->a_depth_stride % SNUG_CROWDED_STRIDE == 0 && product->rows > SNUG_PANEL_ROWS &&
+         product->rows <= MOST_STAGED_ROWS;
+}
+
+void snug_gemm(const SnugProduct *product) {
+  SnugProduct in_runs = *product;
+  if (!start_product(&in_runs)) {
     return;
   }
   // The microkernels load whole vectors, which would pass the end of a plain row.
-  int64_t end = product.is_b_plain && product.columns % SNUG_LANES != 0
-                    ? product.columns - product.columns % SNUG_PANEL_COLUMNS
-                    : product.columns;
-  if (!given->a_runs && product.a_row_stride == 1 && product.a_depth_stride % FAR_STRIDE == 0 &&
-      product.rows > SNUG_PANEL_ROWS && product.rows <= MOST_STAGED_ROWS && end > 0) {
-    multiply_with_a_staged(&product, end);
+  int64_t end = product->is_b_plain && product->columns % SNUG_LANES != 0
+                    ? product->columns - product->columns % SNUG_PANEL_COLUMNS
+                    : product->columns;
+  if (stages_a(product) && end > 0) {
+    multiply_with_a_staged(&in_runs, end);
   } else {
-    for (int64_t k = 0, depth = block_depth(&product); k < product.depth; k += depth) {
-      multiply_across(block_at(&product, k, depth), k, end);
+    for (int64_t k = 0, depth = block_depth(product); k < product->depth; k += depth) {
+      multiply_across(block_at(&in_runs, k, depth), k, end);
     }
   }
-  if (end < product.columns) {
-    snug_gemm_staged(&product, end, stage_floats, sizeof(float));
+  if (end < product->columns) {
+    snug_gemm_staged(&in_runs, end, stage_floats, sizeof(float));
   }
 }

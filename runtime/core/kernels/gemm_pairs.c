@@ -5,8 +5,6 @@
 
 #if SNUG_LANES == 16 && defined(__AVX512BF16__)
 
-#include <stdalign.h>
-
 SNUG_INLINE snug_vf32 add_pair_products(snug_vf32 sum, snug_vf32 a, snug_vf32 b) {
   __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
   return sum;
@@ -35,7 +33,7 @@ void snug_gemm_pairs(const SnugProduct *given) {
   if (!start_product(&product)) {
     return;
   }
-  alignas(CACHE_LINE) float staged[STAGED_FLOATS];
+  float *staged = product.workspace;
   int64_t width = product.b_depth_stride;
   for (int64_t column = 0; column < product.columns; column += SNUG_PANEL_COLUMNS) {
     for (int64_t k = 0; k < product.depth; k += STAGED_DEPTH) {
