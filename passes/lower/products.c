@@ -210,7 +210,7 @@ static void add_workspace(Maker *maker, const Node *node, bool stages_a) {
   int64_t floats =
       is_narrow || has_end ? snug_staged_b_floats(product->depth->high, target->panel_columns) : 0;
   product->stages_a = stages_a && !is_narrow;
-  floats = product->stages_a ? SNUG_STAGED_A_FLOATS : floats;
+  floats = product->stages_a ? snug_staged_a_floats(product->depth->high) : floats;
   product->has_workspace = floats > 0;
   lower_workspace(maker->lowerer, maker->step, SPACE_THREAD, floats * (int64_t)sizeof(float));
 }

@@ -30,7 +30,7 @@ typedef struct SnugProduct {
   const int64_t *a_runs;
   int64_t run_length;
   // An operand that the microkernels cannot read well where it lies is staged: copied, block by
-  // block, to a workspace that stays in the first-level cache. That is so for a `b` that is not
+  // block, to a workspace that stays in the cache. That is so for a `b` that is not
   // f32, for the end of a plain `b` whose columns are not whole vectors, and on request for a
   // transposed `a`.
   float *workspace;
@@ -39,11 +39,17 @@ typedef struct SnugProduct {
 
 enum {
   SNUG_STAGED_B_FLOATS = 6 << 10,
-  SNUG_STAGED_A_FLOATS = 12 << 10,
+  SNUG_STAGED_A_FLOATS = 48 << 10,
+  SNUG_MOST_STAGED_ROWS = 80,
   SNUG_CROWDED_STRIDE = 256, // Elements. Lines at multiples of it crowd into a few sets of a cache.
 };
 
-// What the workspace needs for `b`.
+// What the workspace needs for `a`, which is enough for `b` too, and for `b` alone.
+static inline int64_t snug_staged_a_floats(int64_t depth) {
+  return depth < SNUG_STAGED_A_FLOATS / SNUG_MOST_STAGED_ROWS ? depth * SNUG_MOST_STAGED_ROWS
+                                                              : SNUG_STAGED_A_FLOATS;
+}
+
 static inline int64_t snug_staged_b_floats(int64_t depth, int panel_columns) {
   return depth < SNUG_STAGED_B_FLOATS / panel_columns ? depth * panel_columns
                                                       : SNUG_STAGED_B_FLOATS;

@@ -183,7 +183,7 @@ static void a_plain_operand_is_read_within_its_rows(void **state) {
 // Its depth is longer than one staged block.
 static void a_far_transposed_operand_is_staged(void **state) {
   (void)state;
-  enum { ROWS = 53, COLUMNS = 2 * SNUG_PANEL_COLUMNS, DEPTH = 270, STRIDE = 256 };
+  enum { ROWS = 53, COLUMNS = 2 * SNUG_PANEL_COLUMNS, DEPTH = 800, STRIDE = 256 };
   size_t a_bytes = ((DEPTH - 1) * STRIDE + ROWS) * sizeof(float);
   float *a = fenced_new(a_bytes);
   static float b[DEPTH * COLUMNS];

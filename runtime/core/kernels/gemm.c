@@ -9,7 +9,6 @@ enum {
   BLOCK_DEPTH = 1024,
   // Each row of a wide, plain `b` is a stream of its own, and a processor follows only so many.
   PLAIN_DEPTH = 16,
-  MOST_STAGED_ROWS = 80,
 };
 
 KERNEL(1, 8)
@@ -117,7 +116,7 @@ static int64_t block_depth(const SnugProduct *product) {
 static bool stages_a(const SnugProduct *product) {
   return product->stages_a && !product->a_runs && product->a_row_stride == 1 &&
          product->a_depth_stride % SNUG_CROWDED_STRIDE == 0 && product->rows > SNUG_PANEL_ROWS &&
-         product->rows <= MOST_STAGED_ROWS;
+         product->rows <= SNUG_MOST_STAGED_ROWS;
 }
 
 void snug_gemm(const SnugProduct *product) {

@@ -50,10 +50,11 @@ def config() -> dict[str, int]:
 def token_bytes(precision: str) -> int:
     """The least that a token reads: each matrix and vector once, and the keys and values so far."""
     width, layers = config()["n_embd"], config()["n_layer"]
-    matrices = (12 * width * layers + config()["vocab_size"]) * width
+    matrices, table = 12 * width * width * layers, config()["vocab_size"] * width
     vectors = (13 * layers + 3) * width
     cached = 2 * layers * width * (len(PROMPT) + len(STEPS) // 2)
-    return WEIGHT_BYTES[precision] * matrices + 4 * (vectors + cached)
+    size = WEIGHT_BYTES[precision]  # The embedding is at least bf16.
+    return size * matrices + max(size, 2) * table + 4 * (vectors + cached)
 
 
 def build(model: Path, precision: str, settings: Settings, folder: Path) -> Path:
