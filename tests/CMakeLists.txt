@@ -80,6 +80,8 @@ endif()
 
 # These measure memory, time or size, which a sanitizer distorts, or test no C code.
 set(unsanitized "model_runner|footprint|packing|memory_contract|budget$|scale|examples|layout|cuda_compile")
+# These start the compiler hundreds of times, on paths that other sanitized tests take too.
+string(APPEND unsanitized "|ir_round_trip|budget_plans|cache|toolchain")
 file(GLOB command_tests CONFIGURE_DEPENDS commands/test_*.py)
 foreach(source ${command_tests})
   get_filename_component(name ${source} NAME_WE)

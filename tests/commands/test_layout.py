@@ -10,6 +10,7 @@ ROOT = Path(__file__).resolve().parents[2]
 SHARED_WITH_COMPILER = (
     "runtime/io/",
     "runtime/core/element.h",
+    "runtime/core/gemm.h",
     "runtime/core/half.h",
     "runtime/core/host.h",
     "runtime/core/topk.h",

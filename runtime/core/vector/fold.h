@@ -20,7 +20,7 @@
   }
 
 #define SNUG_FOLD_BY_LANE(operation, T)                                                            \
-  static inline snug_##T snug_fold_##operation##_v##T(snug_v##T x) {                               \
+  SNUG_INLINE snug_##T snug_fold_##operation##_v##T(snug_v##T x) {                                 \
     snug_##T result = x[0];                                                                        \
     for (int lane = 1; lane < SNUG_LANES; lane++) {                                                \
       result = snug_##operation##_##T(result, x[lane]);                                            \

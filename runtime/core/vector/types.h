@@ -99,9 +99,10 @@ SNUG_INLINE snug_vbool snug_first_lanes(int lanes) {
   return snug_iota_vi32(0) < lanes;
 }
 
-// Functions that call a scalar function for each lane, where speed matters little.
+// Functions that call a scalar function for each lane, where speed matters little. They are inlined
+// since GCC 12 can misalign the stack of a function that takes a vector of two registers.
 #define SNUG_UNARY_BY_LANE(Result, name, Operand, scalar)                                          \
-  static inline Result name(Operand x) {                                                           \
+  SNUG_INLINE Result name(Operand x) {                                                             \
     Result result = {0};                                                                           \
     for (int lane = 0; lane < SNUG_LANES; lane++) {                                                \
       result[lane] = scalar(x[lane]);                                                              \
