@@ -3,7 +3,8 @@
 // It executes nothing. A constant value that a call needs becomes a new global, whose initializer
 // is the work. Stored bytes must not grow beyond padding, so where a value is needed both packed
 // and plain, the plain uses read the packed copy; and weights whose prepared values would together
-// be larger than they are stay as they came, except for being packed.
+// be larger than they are stay as they came, except for being packed. The exception is a
+// weight that `layout` has mixed for Winograd's method, which counts as a weight of its new size.
 #include "ir/rewrite.h"
 #include "passes/inspect.h"
 #include "passes/passes.h"
