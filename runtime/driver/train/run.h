@@ -2,7 +2,7 @@
 #ifndef SNUG_TRAIN_RUN_H
 #define SNUG_TRAIN_RUN_H
 
-#include "runtime/driver/train/batcher.h"
+#include "runtime/driver/data/batcher.h"
 #include "runtime/driver/train/folder.h"
 #include "runtime/driver/train/log.h"
 #include "runtime/driver/train/progress.h"

@@ -1,6 +1,6 @@
 // A random order of any number of things, which takes no memory: each place is computed by itself.
-#ifndef SNUG_TRAIN_SHUFFLE_H
-#define SNUG_TRAIN_SHUFFLE_H
+#ifndef SNUG_DATA_SHUFFLE_H
+#define SNUG_DATA_SHUFFLE_H
 
 #include "runtime/io/random.h"
 

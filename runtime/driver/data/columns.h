@@ -1,6 +1,6 @@
 // The arrays of a data file, matched with the inputs of an entry.
-#ifndef SNUG_TRAIN_COLUMNS_H
-#define SNUG_TRAIN_COLUMNS_H
+#ifndef SNUG_DATA_COLUMNS_H
+#define SNUG_DATA_COLUMNS_H
 
 #include "runtime/core/model.h"
 #include "runtime/io/array.h"

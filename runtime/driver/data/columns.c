@@ -1,5 +1,5 @@
 // Finds each input's array, and checks every axis that is the same in all batches.
-#include "runtime/driver/train/columns.h"
+#include "runtime/driver/data/columns.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,10 +1,10 @@
 // A data file as a numbered set of items, each of which fits the entry's bounds. An item is an
 // example, or a piece of one that was split. Memory does not depend on their number.
-#ifndef SNUG_TRAIN_DATASET_H
-#define SNUG_TRAIN_DATASET_H
+#ifndef SNUG_DATA_DATASET_H
+#define SNUG_DATA_DATASET_H
 
 #include "runtime/driver/arguments.h"
-#include "runtime/driver/train/columns.h"
+#include "runtime/driver/data/columns.h"
 
 // How many examples did not fit, by what became of them.
 typedef struct SnugMisfits {

@@ -1,6 +1,6 @@
 // Decides what becomes of each example that does not fit. Splitting and dropping change the
 // numbering, which is then kept on disk, so that the pieces of one long text shuffle like examples.
-#include "runtime/driver/train/dataset.h"
+#include "runtime/driver/data/dataset.h"
 
 #include <inttypes.h>
 #include <stdio.h>

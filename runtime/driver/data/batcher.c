@@ -1,12 +1,12 @@
 // Without buckets, a batch is the next stretch of the epoch's order. With them, a window of that
 // order is sorted by length and cut into batches, which are then shuffled among themselves.
-#include "runtime/driver/train/batcher.h"
+#include "runtime/driver/data/batcher.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/driver/train/shuffle.h"
+#include "runtime/driver/data/shuffle.h"
 #include "runtime/io/convert.h"
 #include "runtime/io/sizes.h"
 

@@ -2,11 +2,11 @@
 //
 // A batch is a function of the data, the options and a position, so three numbers resume a run.
 // Each epoch gives every item once.
-#ifndef SNUG_TRAIN_BATCHER_H
-#define SNUG_TRAIN_BATCHER_H
+#ifndef SNUG_DATA_BATCHER_H
+#define SNUG_DATA_BATCHER_H
 
 #include "runtime/driver/caller.h"
-#include "runtime/driver/train/dataset.h"
+#include "runtime/driver/data/dataset.h"
 
 typedef struct SnugPosition {
   uint64_t epoch; // How many are complete.
