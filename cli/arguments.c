@@ -198,7 +198,7 @@ const char *operand_name(CommandKind command) {
 static void read_operand(Parser *parser, const char *word) {
   if (!parser->arguments.model) {
     parser->arguments.model = word;
-  } else if (parser->command & (COMMAND_RUN | COMMAND_BENCH | COMMAND_VERIFY)) {
+  } else if (parser->command & (COMMAND_RUN | COMMAND_BENCH | COMMAND_VERIFY | COMMAND_DATASET)) {
     PUSH(parser->context, parser->arguments.inputs, word);
   } else {
     fail_with(parser->context, STATUS_BAD_USAGE, "'snug %s' takes one %s, but got '%s' and '%s'",

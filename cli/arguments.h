@@ -26,8 +26,10 @@ typedef struct DatasetArguments {
   const char *begin;
   const char *end;
   const char *unknown;
-  const char *vocabulary;
-  const char *save_vocabulary;
+  Strings reserved;
+  Strings vocabularies;
+  Strings new_vocabularies;
+  bool shared_vocabulary;
   uint64_t max_vocabulary;
   uint64_t min_count;
   uint64_t window;
@@ -39,7 +41,7 @@ typedef struct DatasetArguments {
 
 // What was not given is null, false or 0.
 typedef struct Arguments {
-  const char *model; // For `dataset`, the file of text or ids.
+  const char *model; // For `dataset`, the first file of text or ids.
   Strings inputs;    // The words after the model that are not options.
   bool help;
 

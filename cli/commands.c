@@ -47,11 +47,12 @@ const Command all_commands[] = {
      "Write an ONNX model as source, with its weights beside it",
      "  snug import model.onnx -o model.snug\n"
      "  snug import model.onnx -o model.snug --max-dim batch=16 --shape x=batchx3x224x224\n"},
-    {"dataset", COMMAND_DATASET, command_dataset, "TEXT -o DATA [options]",
+    {"dataset", COMMAND_DATASET, command_dataset, "TEXT | NAME=TEXT... -o DATA [options]",
      "Turn text into training data and a vocabulary, or ids back into text",
      "  snug dataset book.txt --window 33 -o book.safetensors --valid held_out.safetensors\n"
      "  snug dataset train.txt --by words --begin '<s>' --end '</s>' -o train.npz\n"
      "  snug dataset valid.txt --vocabulary train.vocabulary.json -o valid.npz\n"
+     "  snug dataset source=train.de target=train.en --by words --end '</s>' -o pairs.npz\n"
      "  snug dataset sample.npy --vocabulary train.vocabulary.json --decode\n"},
     {0},
 };

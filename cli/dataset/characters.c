@@ -39,6 +39,29 @@ static int next_byte(const Characters *characters) {
   return byte;
 }
 
+// What the CR or LF that was just read stands for.
+static char read_line_end(Characters *characters, int lead) {
+  int next = lead == '\r' ? next_byte(characters) : lead;
+  if (next != '\n' && next != EOF) {
+    ungetc(next, characters->file);
+  }
+  if (!characters->keeps_line_numbers) {
+    return '\n';
+  }
+  if (next != '\n') {
+    characters->has_ended_with_return = !characters->has_ended_with_feed;
+    return characters->has_ended_with_return || next == EOF ? '\n' : '\r';
+  }
+  if (characters->has_ended_with_return) {
+    fail_with(characters->context, STATUS_BAD_INPUT,
+              "%s:1: this line ends with a lone CR, but line %" PRId64 " with LF, so it is "
+              "unclear what the lines are; if the CR is a stray one, remove it with `tr -d '\\r'`",
+              characters->path, characters->line);
+  }
+  characters->has_ended_with_feed = true;
+  return '\n';
+}
+
 static bool read_character(Characters *characters) {
   char *bytes = characters->current;
   memset(bytes, 0, sizeof characters->current);
@@ -46,13 +69,7 @@ static bool read_character(Characters *characters) {
   if (lead == EOF) {
     return false;
   }
-  bytes[0] = (char)(lead == '\r' ? '\n' : lead);
-  if (lead == '\r') {
-    int next = next_byte(characters);
-    if (next != '\n' && next != EOF) {
-      ungetc(next, characters->file);
-    }
-  }
+  bytes[0] = (char)(lead == '\r' || lead == '\n' ? read_line_end(characters, lead) : lead);
   int length = 1 + (lead >= 0xC0) + (lead >= 0xE0) + (lead >= 0xF0);
   for (int i = 1; i < length; i++) {
     bytes[i] = (char)next_byte(characters);

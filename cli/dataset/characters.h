@@ -15,6 +15,11 @@ typedef struct Characters {
   char current[5]; // With a zero byte after it. Empty before the first and at the end.
   int64_t line;    // Of the current character, from 1.
   int64_t column;
+  // Set this where a stray CR must not shift the lines that follow. A lone CR then ends lines only
+  // in a file without LF, and is elsewhere a character.
+  bool keeps_line_numbers;
+  bool has_ended_with_feed;
+  bool has_ended_with_return;
 } Characters;
 
 // The path "-" is standard input.

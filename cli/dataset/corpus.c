@@ -5,52 +5,54 @@
 #include <string.h>
 
 #include "cli/dataset/characters.h"
-#include "cli/dataset/streams.h"
-#include "support/sizes.h"
 #include "support/text.h"
 
 // Unicode's, in UTF-8, where no character is found inside another.
-static const char white_space[] = " \t\v\f\xC2\x85\u00A0\u1680\u2000\u2001\u2002\u2003\u2004\u2005"
-                                  "\u2006\u2007\u2008\u2009\u200A\u2028\u2029\u202F\u205F\u3000";
+static const char white_space[] =
+    " \t\v\f\r\xC2\x85\u00A0\u1680\u2000\u2001\u2002\u2003\u2004\u2005"
+    "\u2006\u2007\u2008\u2009\u200A\u2028\u2029\u202F\u205F\u3000";
 
 typedef struct Cutter {
   Corpus corpus;
+  Vocabulary *vocabulary;
   Characters characters;
-  const char *output_path;
   Text word;
-  int64_t line_start; // In tokens.
 } Cutter;
 
-static void spool(const Cutter *cutter, FILE *file, const void *number, size_t bytes) {
-  if (fwrite(number, bytes, 1, file) != 1) {
-    fail_on_file(cutter->characters.context, "write", cutter->output_path);
-  }
+static bool is_row_empty(const Cutter *cutter) {
+  return cutter->corpus.column->value_count == cutter->corpus.column->row_start;
 }
 
 static void add_token(Cutter *cutter, Token *token) {
-  if (token) {
-    token->count++;
-    cutter->corpus.token_count++;
-    spool(cutter, cutter->corpus.tokens, &token->index, sizeof token->index);
+  if (!token) {
+    return;
   }
+  Corpus *corpus = &cutter->corpus;
+  while (corpus->counts.count <= token->index) {
+    PUSH(cutter->characters.context, corpus->counts, 0);
+  }
+  corpus->counts.items[token->index]++;
+  token->count++;
+  column_append(corpus->column, &token->index, 1);
 }
 
 static Token *known_token(Cutter *cutter, const char *text) {
-  Vocabulary *vocabulary = cutter->corpus.vocabulary;
+  Vocabulary *vocabulary = cutter->vocabulary;
   Token *token = vocabulary_token(vocabulary, text);
-  if (!token && !vocabulary->marks[MARK_UNKNOWN]) {
-    fail_with(vocabulary->context, STATUS_BAD_INPUT,
-              "%s:%" PRId64 ": '%s' is not in the vocabulary, which has no unknown token; "
-              "make it with --unknown '<unk>'",
-              cutter->corpus.path, cutter->characters.line, *text == '\n' ? "\\n" : text);
+  if (token ? token->is_reserved : !vocabulary->marks[MARK_UNKNOWN]) {
+    fail_with(vocabulary->context, STATUS_BAD_INPUT, "%s:%" PRId64 ": '%s' %s",
+              cutter->characters.path, cutter->characters.line, *text == '\n' ? "\\n" : text,
+              token ? "is reserved, so it cannot be in the text"
+                    : "is not in the vocabulary, which has no unknown token; "
+                      "make it with --unknown '<unk>'");
   }
   cutter->corpus.unknown_count += !token;
   return token ? token : vocabulary->marks[MARK_UNKNOWN];
 }
 
 static void add_text(Cutter *cutter, const char *text) {
-  if (cutter->corpus.token_count == cutter->line_start) {
-    add_token(cutter, cutter->corpus.vocabulary->marks[MARK_BEGIN]);
+  if (is_row_empty(cutter)) {
+    add_token(cutter, cutter->vocabulary->marks[MARK_BEGIN]);
   }
   add_token(cutter, known_token(cutter, text));
 }
@@ -62,29 +64,29 @@ static void end_word(Cutter *cutter) {
   }
 }
 
-// Returns whether the line had any tokens.
-static bool end_line(Cutter *cutter) {
-  Corpus *corpus = &cutter->corpus;
+static void end_line(Cutter *cutter) {
   end_word(cutter);
-  if (corpus->token_count == cutter->line_start) {
-    return false;
+  if (is_row_empty(cutter)) {
+    cutter->corpus.blank_count++;
+    if (cutter->corpus.layout != LAYOUT_ALIGNED) {
+      return;
+    }
+    add_token(cutter, cutter->vocabulary->marks[MARK_BEGIN]);
   }
-  add_token(cutter, corpus->vocabulary->marks[MARK_END]);
-  spool(cutter, corpus->offsets, &corpus->token_count, sizeof corpus->token_count);
-  corpus->longest_line = size_max(corpus->longest_line, corpus->token_count - cutter->line_start);
-  corpus->line_count++;
-  cutter->line_start = corpus->token_count;
-  return true;
+  add_token(cutter, cutter->vocabulary->marks[MARK_END]);
+  column_end_row(cutter->corpus.column);
 }
 
-static void take_character(Cutter *cutter, bool keeps_line_ends) {
+static void take_character(Cutter *cutter) {
+  const Vocabulary *vocabulary = cutter->vocabulary;
   const char *character = cutter->characters.current;
   if (*character == '\n') {
-    if (keeps_line_ends) {
+    if (cutter->corpus.layout == LAYOUT_RUNNING && !vocabulary->by_words &&
+        !vocabulary->marks[MARK_END]) {
       add_text(cutter, character);
     }
-    cutter->corpus.blank_count += !end_line(cutter);
-  } else if (!cutter->corpus.vocabulary->by_words) {
+    end_line(cutter);
+  } else if (!vocabulary->by_words) {
     add_text(cutter, character);
   } else if (strstr(white_space, character)) {
     end_word(cutter);
@@ -93,27 +95,47 @@ static void take_character(Cutter *cutter, bool keeps_line_ends) {
   }
 }
 
-Corpus corpus_read(Cleanups *cleanups, const char *path, Vocabulary *vocabulary, bool is_running,
-                   const Output *output) {
+Corpus corpus_read(Cleanups *cleanups, const char *name, const char *path, Vocabulary *vocabulary,
+                   Layout layout, const Output *output) {
   Context *context = cleanups->context;
-  Cutter cutter = {.characters = characters_open(cleanups, path),
-                   .output_path = output->path,
-                   .word = text_new(context)};
-  Corpus *corpus = &cutter.corpus;
-  corpus->path = cutter.characters.path;
-  corpus->vocabulary = vocabulary;
-  corpus->tokens = stream_open(cleanups, path_join(context, output->workshop, "tokens"), "w+b");
-  corpus->offsets = stream_open(cleanups, path_join(context, output->workshop, "offsets"), "w+b");
-  spool(&cutter, corpus->offsets, &cutter.line_start, sizeof cutter.line_start);
-  bool keeps_line_ends = is_running && !vocabulary->by_words && !vocabulary->marks[MARK_END];
+  Characters characters = characters_open(cleanups, path);
+  characters.keeps_line_numbers = layout == LAYOUT_ALIGNED;
+  Column *column = column_begin(cleanups, name, characters.path, SNUG_I32, output);
+  column->vocabulary = vocabulary;
+  Cutter cutter = {{.column = column, .layout = layout}, vocabulary, characters, text_new(context)};
   while (characters_next(&cutter.characters)) {
-    take_character(&cutter, keeps_line_ends);
+    take_character(&cutter);
   }
-  end_line(&cutter);
-  stream_flush(context, corpus->tokens, output->path);
-  stream_flush(context, corpus->offsets, output->path);
-  if (corpus->token_count == 0) {
-    fail_with(context, STATUS_BAD_INPUT, "'%s' has no text", corpus->path);
+  // The last line may lack its end.
+  if (cutter.characters.column > 1) {
+    end_line(&cutter);
   }
-  return *corpus;
+  if (column->row_count == 0) {
+    fail_with(context, STATUS_BAD_INPUT, "'%s' has no text", column->path);
+  }
+  return cutter.corpus;
+}
+
+static int64_t count_unknown(const Corpus *corpus) {
+  const Vocabulary *vocabulary = corpus->column->vocabulary;
+  int64_t count = corpus->unknown_count;
+  for (int i = 0; i < corpus->counts.count; i++) {
+    const Token *token = vocabulary->by_index.items[i];
+    count += vocabulary->by_id.items[token->id] != token ? corpus->counts.items[i] : 0;
+  }
+  return count;
+}
+
+const char *corpus_describe(const Corpus *corpus) {
+  const Column *column = corpus->column;
+  Text text = text_new(column->vocabulary->context);
+  text_format(&text, "%s: %" PRId64 " tokens, %" PRId64 " unknown", column->path,
+              column->value_count, count_unknown(corpus));
+  if (corpus->layout != LAYOUT_RUNNING) {
+    text_format(&text, ", at most %" PRId64 " to a line; %" PRId64 " blank lines %s",
+                column->longest_row, corpus->blank_count,
+                corpus->layout == LAYOUT_ALIGNED ? "kept" : "left out");
+  }
+  text_append(&text, "\n");
+  return text_string(&text);
 }

@@ -1,28 +1,29 @@
-// A text as tokens. The text is read once, and its tokens wait on disk until the vocabulary has
-// given out its ids, so memory grows only with the vocabulary.
+// A text as a column of tokens. The text is read once, and its tokens wait on disk until the
+// vocabulary has given out its ids, so memory grows only with the vocabulary.
 #ifndef CLI_DATASET_CORPUS_H
 #define CLI_DATASET_CORPUS_H
 
-#include <stdio.h>
+#include "cli/dataset/column.h"
 
-#include "cli/dataset/vocabulary.h"
-#include "codegen/toolchain/output.h"
+typedef enum Layout {
+  LAYOUT_LINES,   // A row for each line that has a token.
+  LAYOUT_ALIGNED, // A row for every line, since its number says what it belongs with.
+  LAYOUT_RUNNING, // For windows. Characters keep their line ends, unless a mark stands for them.
+} Layout;
 
 typedef struct Corpus {
-  const char *path;
-  Vocabulary *vocabulary;
-  FILE *tokens;  // The index of each, as an i32.
-  FILE *offsets; // An i64 for the start of each line that has tokens, and one for the end.
-  int64_t token_count;
-  int64_t line_count;
-  int64_t blank_count; // Lines that left no token.
-  int64_t unknown_count;
-  int64_t longest_line;
+  Column *column;
+  Layout layout;
+  int64_t blank_count;    // Lines that had no token.
+  int64_t unknown_count;  // Of tokens that a closed vocabulary lacked.
+  Vector(int64_t) counts; // Of each token, by index. The vocabulary's may cover other texts too.
 } Corpus;
 
-// Puts the vocabulary's marks around each line. A running text of characters keeps its line ends as
-// tokens, unless a mark stands for them. The tokens wait beside the draft of `output`.
-Corpus corpus_read(Cleanups *cleanups, const char *path, Vocabulary *vocabulary, bool is_running,
-                   const Output *output);
+// Puts the vocabulary's marks around each row.
+Corpus corpus_read(Cleanups *cleanups, const char *name, const char *path, Vocabulary *vocabulary,
+                   Layout layout, const Output *output);
+
+// A line for the report, once the vocabulary is closed.
+const char *corpus_describe(const Corpus *corpus);
 
 #endif

@@ -6,8 +6,10 @@
 
 #include "cli/dataset/vocabulary.h"
 
-// Prints the tensor of that name in a file, or else its only one, with a line for each row, ragged
-// or not. A mark that begins a line is left out, and one that ends a line becomes its end.
+// Prints the tensor of that name in a file, or else its only one. The name may be null.
+//
+// Rows with lengths, from NAME.offsets or NAME_len, are examples: each gives exactly one line,
+// which stops at an end mark. Other rows are running text, in which marks break the lines.
 void decode_file(Cleanups *cleanups, const char *path, const char *name,
                  const Vocabulary *vocabulary, FILE *stream);
 

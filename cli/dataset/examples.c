@@ -1,5 +1,7 @@
-// Feeds the writer of tensor files from a corpus on disk, one piece at a time.
+// Feeds the writer of tensor files from columns on disk, one piece at a time.
 #include "cli/dataset/examples.h"
+
+#include <inttypes.h>
 
 #include "cli/checkpoint.h"
 #include "runtime/io/stream.h"
@@ -9,11 +11,12 @@
 
 typedef struct Feeder {
   const Examples *examples;
-  int64_t first_token;
+  SnugTensor *tensors;   // For each column, its values and then its offsets.
+  int64_t *first_values; // For each column.
   void *piece;
 } Feeder;
 
-int64_t examples_count(const Examples *examples) {
+static int64_t count_examples(const Examples *examples) {
   if (examples->window == 0) {
     return examples->length;
   }
@@ -21,47 +24,47 @@ int64_t examples_count(const Examples *examples) {
   return room < 0 ? 0 : room / examples->stride + 1;
 }
 
-int64_t examples_left_over(const Examples *examples) {
-  return examples->window == 0 ? 0 : (examples->length - examples->window) % examples->stride;
-}
-
-static bool read_offsets(const Examples *examples, int64_t line, int64_t count, int64_t *offsets,
+static bool read_offsets(const Column *column, int64_t row, int64_t count, int64_t *offsets,
                          SnugIoError *error) {
   const int64_t bytes = sizeof *offsets;
-  return snug_read_at(fileno(examples->corpus->offsets), (examples->first + line) * bytes, offsets,
-                      count * bytes, error);
+  return snug_read_at(fileno(column->offsets), row * bytes, offsets, count * bytes, error);
 }
 
-static bool fetch_offsets(const Feeder *feeder, int64_t start, int64_t count, SnugIoError *error) {
+static bool fetch_offsets(const Feeder *feeder, int64_t index, int64_t start, int64_t count,
+                          SnugIoError *error) {
+  const Examples *examples = feeder->examples;
   int64_t *offsets = feeder->piece;
-  if (!read_offsets(feeder->examples, start, count, offsets, error)) {
+  if (!read_offsets(examples->columns.items[index], examples->first + start, count, offsets,
+                    error)) {
     return false;
   }
   for (int64_t i = 0; i < count; i++) {
-    offsets[i] -= feeder->first_token;
+    offsets[i] -= feeder->first_values[index];
   }
   return true;
 }
 
 // Joined lines are one endless window.
-static bool fetch_ids(const Feeder *feeder, int64_t start, int64_t count, SnugIoError *error) {
+static bool fetch_values(const Feeder *feeder, int64_t index, int64_t start, int64_t count,
+                         SnugIoError *error) {
   const Examples *examples = feeder->examples;
-  int32_t *ids = feeder->piece;
-  const int64_t bytes = sizeof *ids;
+  const Column *column = examples->columns.items[index];
+  int64_t bytes = snug_element_bytes(column->element);
   int64_t window = examples->window ? examples->window : INT64_MAX;
   for (int64_t done = 0; done < count;) {
     int64_t row = (start + done) / window;
-    int64_t column = (start + done) % window;
-    int64_t place = feeder->first_token + row * examples->stride + column;
-    int64_t run = size_min(window - column, count - done);
-    if (!snug_read_at(fileno(examples->corpus->tokens), place * bytes, ids + done, run * bytes,
-                      error)) {
+    int64_t position = (start + done) % window;
+    int64_t place = feeder->first_values[index] + row * examples->stride + position;
+    int64_t run = size_min(window - position, count - done);
+    if (!snug_read_at(fileno(column->values), place * bytes, (char *)feeder->piece + done * bytes,
+                      run * bytes, error)) {
       return false;
     }
     done += run;
   }
-  for (int64_t i = 0; i < count; i++) {
-    ids[i] = examples->corpus->vocabulary->by_index.items[ids[i]]->id;
+  int32_t *ids = feeder->piece;
+  for (int64_t i = 0; column->vocabulary && i < count; i++) {
+    ids[i] = column->vocabulary->by_index.items[ids[i]]->id;
   }
   return true;
 }
@@ -69,32 +72,70 @@ static bool fetch_ids(const Feeder *feeder, int64_t start, int64_t count, SnugIo
 static const void *fetch(void *owner, const SnugTensor *tensor, int64_t offset, int64_t bytes,
                          SnugIoError *error) {
   const Feeder *feeder = owner;
-  bool is_read = tensor->element == SNUG_I64 ? fetch_offsets(feeder, offset / 8, bytes / 8, error)
-                                             : fetch_ids(feeder, offset / 4, bytes / 4, error);
+  int64_t index = tensor - feeder->tensors;
+  int64_t size = snug_element_bytes(tensor->element);
+  bool is_read = (index % 2 ? fetch_offsets : fetch_values)(feeder, index / 2, offset / size,
+                                                            bytes / size, error);
   return is_read ? feeder->piece : NULL;
 }
 
-void examples_write(const Examples *examples, const Output *output, const char *path) {
-  Context *context = output->context;
-  Feeder feeder = {examples, examples->first, context_allocate(context, SNUG_PIECE_BYTES, 1)};
-  int64_t count = examples_count(examples);
-  SnugTensor tensors[] = {
-      {examples->name, SNUG_I32, {2, {count, examples->window}}, NULL},
-      {string_format(context, "%s.offsets", examples->name), SNUG_I64, {1, {count + 1}}, NULL},
-  };
-  SnugContents contents = {tensors, 1, .fetch = fetch, .owner = &feeder};
+static void describe_ragged(Context *context, Feeder *feeder, int64_t index) {
+  const Examples *examples = feeder->examples;
+  const Column *column = examples->columns.items[index];
+  int64_t *first = &feeder->first_values[index];
+  int64_t end = 0;
   SnugIoError error;
-  if (examples->window == 0) {
-    int64_t end = 0;
-    if (!read_offsets(examples, 0, 1, &feeder.first_token, &error) ||
-        !read_offsets(examples, count, 1, &end, &error)) {
-      fail_with_io(context, &error);
-    }
-    tensors[0].shape = (SnugShape){1, {end - feeder.first_token}};
-    contents.tensor_count = 2;
-  }
-  if (!snug_file_write(output->draft, snug_format_of_path(path, SNUG_SAFETENSORS), &contents,
-                       &error)) {
+  if (!read_offsets(column, examples->first, 1, first, &error) ||
+      !read_offsets(column, examples->first + examples->length, 1, &end, &error)) {
     fail_with_io(context, &error);
   }
+  SnugTensor *pair = &feeder->tensors[2 * index];
+  pair[0] = (SnugTensor){column->name, column->element, {1, {end - *first}}, NULL};
+  pair[1] = (SnugTensor){string_format(context, "%s.offsets", column->name),
+                         SNUG_I64,
+                         {1, {examples->length + 1}},
+                         NULL};
+}
+
+static void write_file(const Examples *examples, const Output *output, SnugFormat format) {
+  Context *context = output->context;
+  int64_t count = examples->columns.count;
+  Feeder feeder = {examples, NEW_ARRAY(context, SnugTensor, 2 * count),
+                   NEW_ARRAY(context, int64_t, count),
+                   context_allocate(context, SNUG_PIECE_BYTES, 1)};
+  if (examples->window) {
+    const Column *column = examples->columns.items[0];
+    SnugShape shape = {2, {count_examples(examples), examples->window}};
+    feeder.tensors[0] = (SnugTensor){column->name, column->element, shape, NULL};
+    feeder.first_values[0] = examples->first;
+  }
+  for (int i = 0; !examples->window && i < count; i++) {
+    describe_ragged(context, &feeder, i);
+  }
+  SnugContents contents = {feeder.tensors, examples->window ? 1 : 2 * count, .fetch = fetch,
+                           .owner = &feeder};
+  SnugIoError error;
+  if (!snug_file_write(output->draft, format, &contents, &error)) {
+    fail_with_io(context, &error);
+  }
+}
+
+const char *examples_write(const Examples *examples, const Output *output, const char *path) {
+  Context *context = output->context;
+  int64_t count = count_examples(examples);
+  if (count == 0) {
+    const char *wanted =
+        examples->window ? string_format(context, "a window of %" PRId64, examples->window) : "it";
+    fail_with(context, STATUS_BAD_INPUT, "'%s' has %" PRId64 " %s for '%s', too few for %s",
+              examples->columns.items[0]->path, examples->length,
+              examples->window ? "tokens" : "lines", path, wanted);
+  }
+  write_file(examples, output, snug_format_of_path(path, SNUG_SAFETENSORS));
+  if (!examples->window) {
+    return string_format(context, "%s: %" PRId64 " lines\n", path, count);
+  }
+  int64_t left_over = (examples->length - examples->window) % examples->stride;
+  return string_format(context,
+                       "%s: %" PRId64 " windows of %" PRId64 " tokens, and %" PRId64 " left over\n",
+                       path, count, examples->window, left_over);
 }

@@ -16,6 +16,15 @@ FILE *stream_open(Cleanups *cleanups, const char *path, const char *mode) {
   return stream;
 }
 
+FILE *stream_open_scratch(Cleanups *cleanups, const Output *output) {
+  const char *path = path_join(cleanups->context, output->workshop, "scratch");
+  FILE *stream = stream_open(cleanups, path, "w+b");
+  if (remove(path) != 0) {
+    fail_on_file(cleanups->context, "write", output->path);
+  }
+  return stream;
+}
+
 void stream_flush(Context *context, FILE *stream, const char *path) {
   if (fflush(stream) != 0 || ferror(stream)) {
     fail_on_file(context, "write", path);

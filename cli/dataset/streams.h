@@ -4,10 +4,13 @@
 
 #include <stdio.h>
 
-#include "codegen/toolchain/cleanup.h"
+#include "codegen/toolchain/output.h"
 
 // Like `fopen`, but a failure is an error.
 FILE *stream_open(Cleanups *cleanups, const char *path, const char *mode);
+
+// A file without a name on the output's disk, to be written and then read.
+FILE *stream_open_scratch(Cleanups *cleanups, const Output *output);
 
 // Fails, naming `path`, if anything that was written to the stream has been lost.
 void stream_flush(Context *context, FILE *stream, const char *path);

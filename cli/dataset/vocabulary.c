@@ -46,15 +46,23 @@ static bool needs_unknown(const Vocabulary *vocabulary, int64_t most, int64_t le
       return true;
     }
   }
-  return vocabulary->by_index.count > most || map_get_string(&vocabulary->by_text, USUAL_UNKNOWN);
+  const Token *usual = map_get_string(&vocabulary->by_text, USUAL_UNKNOWN);
+  return vocabulary->by_index.count > most || (usual && !usual->is_reserved);
 }
 
-int64_t vocabulary_close(Vocabulary *vocabulary, int64_t most, int64_t least_count) {
+void vocabulary_close(Vocabulary *vocabulary, int64_t most, int64_t least_count) {
   Token **marks = vocabulary->marks;
+  FOR_EACH (token, vocabulary->by_index) {
+    give_id(vocabulary, token->is_reserved ? token : NULL);
+  }
   give_id(vocabulary, marks[MARK_BEGIN]);
   give_id(vocabulary, marks[MARK_END]);
   if (!marks[MARK_UNKNOWN] && needs_unknown(vocabulary, most, least_count)) {
     marks[MARK_UNKNOWN] = vocabulary_token(vocabulary, USUAL_UNKNOWN);
+  }
+  if (marks[MARK_UNKNOWN] && marks[MARK_UNKNOWN]->is_reserved) {
+    fail_with(vocabulary->context, STATUS_BAD_USAGE,
+              "'" USUAL_UNKNOWN "' is reserved, so the tokens left out need another --unknown");
   }
   give_id(vocabulary, marks[MARK_UNKNOWN]);
   if (vocabulary->by_id.count > most) {
@@ -65,15 +73,12 @@ int64_t vocabulary_close(Vocabulary *vocabulary, int64_t most, int64_t least_cou
   int count = vocabulary->by_index.count;
   Token **ranked = COPY_ARRAY(vocabulary->context, Token *, vocabulary->by_index.items, count);
   qsort((void *)ranked, (size_t)count, sizeof(Token *), commonest_first);
-  int64_t left_out = 0;
   for (int i = 0; i < count; i++) {
     if (vocabulary->by_id.count < most && ranked[i]->count >= least_count) {
       give_id(vocabulary, ranked[i]);
     } else if (ranked[i]->id < 0 && marks[MARK_UNKNOWN]) {
       ranked[i]->id = marks[MARK_UNKNOWN]->id;
-      left_out += ranked[i]->count;
     }
   }
   vocabulary->is_closed = true;
-  return left_out;
 }

@@ -10,6 +10,7 @@ typedef struct Token {
   int32_t index; // In the order of arrival, which is known while the text is still being read.
   int32_t id;    // What the data calls it. One that a limit left out has the unknown token's.
   int64_t count;
+  bool is_reserved; // It has an id, but is in no text.
 } Token;
 
 typedef enum Mark { MARK_BEGIN, MARK_END, MARK_UNKNOWN, MARK_COUNT } Mark;
@@ -30,9 +31,9 @@ typedef struct Vocabulary {
 // The token with this text. An open vocabulary adds it if need be; a closed one gives null.
 Token *vocabulary_token(Vocabulary *vocabulary, const char *text);
 
-// Gives out at most `most` ids: to the marks, then to the tokens that were seen at least
-// `least_count` times, the commonest first. Returns how often the others were seen.
-int64_t vocabulary_close(Vocabulary *vocabulary, int64_t most, int64_t least_count);
+// Gives out at most `most` ids: to the reserved tokens, to the marks, then to the tokens that were
+// seen at least `least_count` times, the commonest first.
+void vocabulary_close(Vocabulary *vocabulary, int64_t most, int64_t least_count);
 
 Vocabulary vocabulary_read(Cleanups *cleanups, const char *path);
 

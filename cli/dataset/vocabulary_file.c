@@ -1,5 +1,5 @@
-// A vocabulary as a JSON object: `format`, `version`, `by`, the marks that it has, and `tokens`,
-// in which a token's place is its id.
+// A vocabulary as a JSON object: `format`, `version`, `by`, the marks and reserved tokens that it
+// has, and `tokens`, in which a token's place is its id.
 #include <jansson.h>
 #include <string.h>
 
@@ -75,6 +75,20 @@ static void read_tokens(Vocabulary *vocabulary, const char *path, const json_t *
   vocabulary->is_closed = true;
 }
 
+static void read_reserved(Vocabulary *vocabulary, const char *path, const json_t *reserved) {
+  if (reserved && !json_is_array(reserved)) {
+    refuse(vocabulary->context, path, "its \"reserved\" must be a list");
+  }
+  for (size_t i = 0; i < json_array_size(reserved); i++) {
+    const char *text = json_string_value(json_array_get(reserved, i));
+    Token *token = text ? vocabulary_token(vocabulary, text) : NULL;
+    if (!token) {
+      refuse(vocabulary->context, path, "one of its \"reserved\" is none of its tokens");
+    }
+    token->is_reserved = true;
+  }
+}
+
 Vocabulary vocabulary_read(Cleanups *cleanups, const char *path) {
   Context *context = cleanups->context;
   const json_t *json = read_json(cleanups, path);
@@ -84,6 +98,7 @@ Vocabulary vocabulary_read(Cleanups *cleanups, const char *path) {
     refuse(context, path, "its \"by\" must be \"characters\" or \"words\"");
   }
   read_tokens(&vocabulary, path, json_object_get(json, "tokens"));
+  read_reserved(&vocabulary, path, json_object_get(json, "reserved"));
   for (int mark = 0; mark < MARK_COUNT; mark++) {
     const json_t *given = json_object_get(json, mark_names[mark]);
     const char *text = json_string_value(given);
@@ -94,6 +109,18 @@ Vocabulary vocabulary_read(Cleanups *cleanups, const char *path) {
     }
   }
   return vocabulary;
+}
+
+static void write_reserved(const Vocabulary *vocabulary, FILE *file) {
+  bool has_any = false;
+  FOR_EACH (token, vocabulary->by_id) {
+    if (token->is_reserved) {
+      fputs(has_any ? ", " : "  \"reserved\": [", file);
+      snug_print_json_string(file, token->text);
+      has_any = true;
+    }
+  }
+  fputs(has_any ? "],\n" : "", file);
 }
 
 void vocabulary_write(const Vocabulary *vocabulary, Cleanups *cleanups, const char *draft,
@@ -108,6 +135,7 @@ void vocabulary_write(const Vocabulary *vocabulary, Cleanups *cleanups, const ch
       fputs(",\n", file);
     }
   }
+  write_reserved(vocabulary, file);
   fputs("  \"tokens\": [", file);
   FOR_EACH (token, vocabulary->by_id) {
     fputs(token->id == 0 ? "\n    " : ",\n    ", file);

@@ -1,0 +1,53 @@
+// What encoding and decoding share: the options, the files that they name, and the outputs, of
+// which none appears until all are complete.
+#ifndef CLI_DATASET_TASK_H
+#define CLI_DATASET_TASK_H
+
+#include "cli/arguments.h"
+#include "cli/dataset/vocabulary.h"
+#include "codegen/toolchain/output.h"
+
+// A word of the form [NAME=]FILE.
+typedef struct NamedFile {
+  const char *name; // Null if there is none.
+  const char *path;
+} NamedFile;
+
+typedef Vector(NamedFile) NamedFiles;
+
+typedef struct Task {
+  Context *context;
+  Cleanups *cleanups;
+  const DatasetArguments *given;
+  const char *name; // From --name, or null.
+  NamedFiles operands;
+  NamedFiles vocabularies;
+  Strings inputs; // No output may replace one.
+  Vector(Output *) outputs;
+  Strings places; // Of the outputs, each spelt in one way.
+} Task;
+
+// A word that is the path of a file is taken as that, even with "=" in it.
+NamedFiles named_files(Context *context, Strings words);
+
+// The same, for files that will be read.
+NamedFiles task_add_inputs(Task *task, Strings words);
+
+// The last of the files that has this name, which may be null. Null if there is none.
+const char *named_path(NamedFiles files, const char *name);
+
+// A usage error.
+void task_refuse_if(const Task *task, bool is_wrong, const char *message);
+
+const Output *task_begin_output(Task *task, const char *path);
+
+// Such as "train.source.vocabulary.json", beside the data. The name may be null.
+const char *usual_vocabulary_path(Context *context, const char *data_path, const char *name);
+
+// The one in that file, if the options agree with it.
+Vocabulary *task_read_vocabulary(const Task *task, const char *path);
+
+// An open one, with the special tokens of the options.
+Vocabulary *task_new_vocabulary(const Task *task);
+
+#endif
