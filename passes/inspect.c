@@ -1,6 +1,8 @@
 // Small analyses of the graph.
 #include "passes/inspect.h"
 
+enum { MOST_EDITS = 64 }; // How far a chain of them is followed, which keeps the passes linear.
+
 bool shapes_differ_only_by_ones(Shape a, Shape b) {
   for (int i = 0, j = 0;; i++, j++) {
     while (i < a.rank && dim_is(a.dims[i], 1)) {
@@ -44,6 +46,23 @@ Value *value_under(const Value *value, const Op *op) {
     value = value->node->inputs[0];
   }
   return (Value *)value;
+}
+
+static bool is_edit(const Node *node) {
+  return node && (node->op == &op_update || node->op == &op_scatter);
+}
+
+bool node_edits_resident(const Node *node) {
+  const Value *base = NULL;
+  for (int edits = 0; edits < MOST_EDITS && is_edit(node); edits++) {
+    base = value_under(node->inputs[0], &op_reshape);
+    node = base->node;
+  }
+  if (!base) {
+    return false;
+  }
+  return node ? node->op == &op_global && node->attributes->global->is_mutable
+              : base->block->parent != NULL;
 }
 
 Element value_narrow_element(const Value *value) {

@@ -39,6 +39,10 @@ bool node_can_fail(const Node *node);
 Value *value_under_views(const Value *value);
 Value *value_under(const Value *value, const Op *op);
 
+// Whether the node replaces part of a loop's carried value or of a state, perhaps after others
+// have. That tensor has its place anyway, so only an edit in place is free of copies of all of it.
+bool node_edits_resident(const Node *node);
+
 // The type from which a value of f32 was cast, under any views, if that is i8 or bf16, which the
 // GEMM widens itself. Otherwise the value's own.
 Element value_narrow_element(const Value *value);

@@ -1,7 +1,8 @@
 // Decides which values are stored. Any other is inlined: computed where it is read.
 //
 // A value is stored if something needs its address, if it is costly and would be computed more than
-// once, or if inlining it would take a kernel past the fan-in limit or make it too large.
+// once, or if inlining it would take a kernel past the fan-in limit, make it too large, or keep it
+// from editing a large tensor in place.
 #include "passes/fuse/fuse.h"
 #include "passes/inspect.h"
 
@@ -10,7 +11,8 @@ enum {
   LOAD_COST = 2, // So what joins two tensors is stored, rather than keeping both alive.
   MOST_OPERATIONS = 192,
   MOST_RESHAPES = 4,
-  FEW_PICKS = 16, // One in so many elements.
+  FEW_PICKS = 16,               // One in so many elements.
+  CHEAP_COPY_BYTES = 64 * 1024, // Up to this, copying a tensor costs no more than another kernel.
 };
 
 bool node_is_inlinable(const Node *node) {
@@ -298,11 +300,30 @@ static bool is_too_large(const Storage *storage, const Node *node) {
          expression.reads.count > 2 * MAX_FAN_IN || expression.reshapes > MOST_RESHAPES;
 }
 
+// A part that is computed from the tensor that it goes into cannot be written there directly.
+// Storing it spares two copies of the whole. Returns whether it was stored now.
+static bool store_part_from_base(Storage *storage, const Node *node) {
+  if (!node_edits_resident(node)) {
+    return false;
+  }
+  const Value *base = value_under(node->inputs[0], &op_reshape);
+  const Value *part = value_under_views(node->inputs[1]);
+  if (storage->is_stored[part->id] || !can_be_stored(part) ||
+      value_bytes(base) <= CHEAP_COPY_BYTES || value_bytes(part) > value_bytes(base)) {
+    return false;
+  }
+  FOR_EACH (read, storage->expression[part->id].reads) {
+    storage->is_stored[part->id] |= read.value == base;
+  }
+  return storage->is_stored[part->id];
+}
+
 // Storing a value changes what its earlier users read, so this is repeated until it stores nothing.
 static bool store_within_limits(Storage *storage, Nodes nodes) {
   bool has_changed = false;
   FOR_EACH (node, nodes) {
-    while (is_too_large(storage, node) && store_an_operand(storage, node)) {
+    while (store_part_from_base(storage, node) ||
+           (is_too_large(storage, node) && store_an_operand(storage, node))) {
       has_changed = true;
       for (int i = 0; i < node->operand_count; i++) {
         update_views(storage, node->inputs[i]);

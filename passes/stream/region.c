@@ -132,9 +132,16 @@ static bool is_quick_in_tiles(Growth *growth, const Member *member) {
           can_spare(growth, node->inputs[1]));
 }
 
+// Each tile would be copied out of the tensor and back, and no memory saved.
+static bool would_copy_resident(const Survey *survey, const Member *member) {
+  return member_kind(member) == FACTOR_PARALLEL && survey->parts == 0 && !survey->forced_tile &&
+         node_edits_resident(member->node);
+}
+
 static bool can_cut(Growth *growth, const Member *member, Seed seed) {
   const Node *node = member->node;
   if (member->factor == NO_FACTOR || member_kind(member) == FACTOR_WHOLE ||
+      would_copy_resident(growth->survey, member) ||
       (node->block_count > 0 && !can_cut_control(growth->survey, member))) {
     return false;
   }
