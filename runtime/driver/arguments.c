@@ -70,8 +70,10 @@ static const Option options[] = {
   {"--repeat",  "N",      POSITIVE, RUN,         FIELD(repeat),  "Call N times; report the last"},
   {"--data",    "FILE",   TEXTS,    TRAIN,       FIELD(train.data),
    "A .npz or .safetensors file with an array for each input; or ENTRY=FILE"},
-  {"--valid",   "FILE",   TEXT,     TRAIN,       FIELD(train.valid),
-   "The same for the entry 'valid', which sees it after each epoch"},
+  {"--share",   "ENTRY=N", TEXTS,   TRAIN,       FIELD(train.shares),
+   "With several --data, an entry's weight in each step's draw"},
+  {"--valid",   "FILE",   TEXTS,    TRAIN,       FIELD(train.valid),
+   "Data for the entry 'valid', after each epoch; or ENTRY=FILE, repeatable"},
   {"--valid-every", "N",  POSITIVE, TRAIN,       FIELD(train.valid_every),
    "Validate every N steps too"},
   {"--epochs",  "N",      POSITIVE, TRAIN,       FIELD(train.epochs),
@@ -255,13 +257,16 @@ bool snug_parse_arguments(int argc, char **argv, SnugArguments *arguments, SnugI
       .inputs.items = calloc((size_t)argc + 1, sizeof(char *)),
       .dims.items = calloc((size_t)argc + 1, sizeof(char *)),
       .train.data.items = calloc((size_t)argc + 1, sizeof(char *)),
+      .train.shares.items = calloc((size_t)argc + 1, sizeof(char *)),
+      .train.valid.items = calloc((size_t)argc + 1, sizeof(char *)),
       .train.keep = 3,
       .repeat = 1,
       .device = -1,
       .seconds = 2,
   };
   if (arguments->inputs.items == NULL || arguments->dims.items == NULL ||
-      arguments->train.data.items == NULL) {
+      arguments->train.data.items == NULL || arguments->train.shares.items == NULL ||
+      arguments->train.valid.items == NULL) {
     return snug_io_no_memory(error);
   }
   bool used[COUNT(options)] = {false};
@@ -288,6 +293,8 @@ void snug_free_arguments(SnugArguments *arguments) {
   free(arguments->inputs.items);
   free(arguments->dims.items);
   free(arguments->train.data.items);
+  free(arguments->train.shares.items);
+  free(arguments->train.valid.items);
 }
 
 static void print_examples(const char *program, unsigned shown) {

@@ -30,7 +30,8 @@ extern const char *const snug_overlong_names[SNUG_OVERLONG_DROP + 1];
 // A number that was not given is 0, except for `keep`.
 typedef struct SnugTrainArguments {
   SnugWords data;
-  const char *valid;
+  SnugWords shares;
+  SnugWords valid;
   const char *checkpoint;
   const char *log;
   uint64_t epochs;

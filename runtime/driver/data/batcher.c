@@ -10,8 +10,6 @@
 #include "runtime/io/convert.h"
 #include "runtime/io/sizes.h"
 
-enum { WINDOW_ITEMS = 32768 };
-
 struct SnugSlot {
   int64_t longest; // Of the item's sequences, each rounded up to its bucket.
   int64_t total;
@@ -120,7 +118,7 @@ static int compare_slots(const void *left_slot, const void *right_slot) {
 
 // A whole number of full batches, so that only the epoch's last is short.
 static int64_t window_items(const SnugBatcher *batcher, int64_t start) {
-  int64_t whole = WINDOW_ITEMS - WINDOW_ITEMS % least(batcher->most_rows, WINDOW_ITEMS);
+  int64_t whole = batcher->window - batcher->window % least(batcher->most_rows, batcher->window);
   return least(whole, batcher->dataset.item_count - start);
 }
 
@@ -279,6 +277,7 @@ bool snug_batcher_open(SnugBatcher *batcher, const SnugEntryInfo *entry, const c
       .seed = arguments->seed,
       .most_tokens = limit_or(train->batch_tokens, INT64_MAX),
       .bucket = train->bucket > 0 ? limit_or(train->bucket, INT64_MAX) : 0,
+      .window = SNUG_WINDOW_ITEMS,
       .longest = calloc(inputs, sizeof *batcher->longest),
       .padded = calloc(inputs, sizeof *batcher->padded),
       .shapes = calloc(axes, sizeof *batcher->shapes),
@@ -291,8 +290,8 @@ bool snug_batcher_open(SnugBatcher *batcher, const SnugEntryInfo *entry, const c
       greatest(limit_or(train->batch, dataset->columns.batch_axis->bound), dataset->fewest_rows);
   bool sorts = batcher->bucket > 0 && dataset->has_sequences;
   if (sorts) {
-    batcher->slots = calloc(WINDOW_ITEMS, sizeof *batcher->slots);
-    batcher->ends = calloc(WINDOW_ITEMS, sizeof *batcher->ends);
+    batcher->slots = calloc(SNUG_WINDOW_ITEMS, sizeof *batcher->slots);
+    batcher->ends = calloc(SNUG_WINDOW_ITEMS, sizeof *batcher->ends);
   }
   return (batcher->longest != NULL && batcher->padded != NULL && batcher->shapes != NULL &&
           (!sorts || (batcher->slots != NULL && batcher->ends != NULL))) ||

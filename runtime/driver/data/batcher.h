@@ -8,6 +8,8 @@
 #include "runtime/driver/caller.h"
 #include "runtime/driver/data/dataset.h"
 
+enum { SNUG_WINDOW_ITEMS = 32768 };
+
 typedef struct SnugPosition {
   uint64_t epoch; // How many are complete.
   uint64_t item;  // The place in the epoch's order of the next batch or, with buckets, its window.
@@ -28,6 +30,7 @@ typedef struct SnugBatcher {
   int64_t most_rows;
   int64_t most_tokens;
   int64_t bucket; // 0 for none.
+  int64_t window; // The most items that are sorted at once. It may be lowered before a draw.
 
   uint64_t key;    // Of the epoch's order.
   SnugSlot *slots; // With buckets: a window of that order, sorted by length.

@@ -14,76 +14,125 @@
 
 #define PREFIX "snug.train."
 #define SETTING PREFIX "setting."
-#define COUNTER(name, member)                                                                      \
-  { PREFIX name, offsetof(SnugRun, member) }
+#define RUN_COUNTER(name, member)                                                                  \
+  { name, false, offsetof(SnugRecord, member) }
+#define FEED_COUNTER(name, member)                                                                 \
+  { name, true, offsetof(SnugFeed, member) }
 
 typedef struct Counter {
-  const char *key;
+  const char *name;
+  bool is_of_feed;
   size_t offset;
 } Counter;
 
 static const Counter counters[] = {
-    COUNTER("step", record.step),
-    COUNTER("epoch", record.position.epoch),
-    COUNTER("item", record.position.item),
-    COUNTER("batch", record.position.batch),
-    COUNTER("due_step", record.due_step),
-    COUNTER("validated_step", record.validated_step),
-    COUNTER("best_step", record.best_step),
-    COUNTER("stopped_step", record.stopped_step),
-    COUNTER("epoch_items", training.means.items),
+    RUN_COUNTER("step", step),
+    FEED_COUNTER("epoch", position.epoch),
+    FEED_COUNTER("item", position.item),
+    FEED_COUNTER("batch", position.batch),
+    RUN_COUNTER("due_step", due_step),
+    RUN_COUNTER("validated_step", validated_step),
+    RUN_COUNTER("best_step", best_step),
+    RUN_COUNTER("stopped_step", stopped_step),
+    FEED_COUNTER("epoch_items", means.items),
     {0},
 };
 
-static uint64_t *counter_in(SnugRun *run, const Counter *counter) {
-  return (uint64_t *)((char *)run + counter->offset);
+// Where there are several feeds, a key of each has its entry's name before `name`.
+static SnugShortText feed_key(const SnugFeeds *feeds, int index, const char *prefix,
+                              const char *name) {
+  bool are_several = feeds->count > 1;
+  SnugShortText key;
+  snprintf(key.text, sizeof key.text, "%s%s%s%s", prefix,
+           are_several ? feeds->items[index].entry->name : "", are_several ? "." : "", name);
+  return key;
 }
 
-static void add_data_setting(SnugNotes *notes, const char *name, const SnugFeed *feed) {
-  const SnugDataset *dataset = &feed->batcher.dataset;
-  if (feed->entry == NULL) {
-    snug_notes_add(notes, SETTING, name, "none");
-    return;
+static int copies_of(const SnugRun *run, const Counter *counter) {
+  return counter->is_of_feed ? run->training.count : 1;
+}
+
+static uint64_t *find_counter(SnugRun *run, const Counter *counter, int copy, SnugShortText *key) {
+  if (counter->is_of_feed) {
+    *key = feed_key(&run->training, copy, PREFIX, counter->name);
+    return (uint64_t *)((char *)&run->training.items[copy] + counter->offset);
   }
-  snug_notes_add(notes, SETTING, name, "%" PRId64 " examples for '%s' with the digest %08" PRIx32,
-                 dataset->columns.example_count, feed->entry->name, dataset->columns.digest);
+  snprintf(key->text, sizeof key->text, PREFIX "%s", counter->name);
+  return (uint64_t *)((char *)&run->record + counter->offset);
+}
+
+static void add_data_settings(SnugNotes *notes, const char *option, const SnugFeeds *feeds) {
+  if (feeds->count != 1) {
+    snug_notes_add(notes, SETTING, option, feeds->count > 0 ? "%d files" : "none", feeds->count);
+  }
+  for (int i = 0; i < feeds->count; i++) {
+    const SnugColumns *columns = &feeds->items[i].batcher.dataset.columns;
+    snug_notes_add(notes, feed_key(feeds, i, SETTING, option).text, "",
+                   "%" PRId64 " examples for '%s' with the digest %08" PRIx32,
+                   columns->example_count, columns->entry->name, columns->digest);
+  }
 }
 
 static void add_limit_setting(SnugNotes *notes, const char *name, uint64_t limit) {
   snug_notes_add(notes, SETTING, name, limit > 0 ? "%" PRIu64 : "none", limit);
 }
 
-// Everything that decides which batch a position stands for, or which validation is best.
+static void add_bound_settings(SnugNotes *notes, const SnugFeeds *feeds, int index) {
+  const SnugEntryInfo *entry = feeds->items[index].entry;
+  for (const SnugSizeInfo *size = entry->sizes; size < entry->sizes + entry->size_count; size++) {
+    snug_notes_add(notes, feed_key(feeds, index, SETTING, "dim ").text, size->name,
+                   "from %" PRId64 " to %" PRId64, size->low, size->high);
+  }
+  for (int i = 0; i < entry->joint_count; i++) {
+    snug_notes_add(notes, feed_key(feeds, index, SETTING, "joint ").text, entry->joints[i].text,
+                   "up to %" PRId64, entry->joints[i].bound);
+  }
+}
+
+// Everything that decides which batch a step stands for, or which validation is best.
 static void add_settings(const SnugRun *run, SnugNotes *notes) {
   const SnugTrainArguments *train = &run->arguments->train;
-  const SnugEntryInfo *entry = run->training.entry;
-  add_data_setting(notes, "--data", &run->training);
-  add_data_setting(notes, "--valid", &run->validation);
+  const SnugFeeds *feeds = &run->training;
+  add_data_settings(notes, "--data", feeds);
+  add_data_settings(notes, "--valid", &run->validation);
   snug_notes_add(notes, SETTING, "--seed", "%" PRIu64, run->arguments->seed);
-  snug_notes_add(notes, SETTING, "--batch", "%" PRId64, run->training.batcher.most_rows);
+  for (int i = 0; i < feeds->count; i++) {
+    snug_notes_add(notes, feed_key(feeds, i, SETTING, "--batch").text, "", "%" PRId64,
+                   feeds->items[i].batcher.most_rows);
+  }
   add_limit_setting(notes, "--batch-tokens", train->batch_tokens);
   add_limit_setting(notes, "--bucket", train->bucket);
   snug_notes_add(notes, SETTING, "--overlong", "%s", snug_overlong_names[train->overlong]);
-  for (const SnugSizeInfo *size = entry->sizes; size < entry->sizes + entry->size_count; size++) {
-    snug_notes_add(notes, SETTING "dim ", size->name, "from %" PRId64 " to %" PRId64, size->low,
-                   size->high);
+  for (int i = 0; i < feeds->count; i++) {
+    add_bound_settings(notes, feeds, i);
+    if (feeds->count > 1) {
+      snug_notes_add(notes, feed_key(feeds, i, SETTING, "--share").text, "", "%.17g",
+                     feeds->items[i].share);
+    }
   }
-  for (int i = 0; i < entry->joint_count; i++) {
-    snug_notes_add(notes, SETTING "joint ", entry->joints[i].text, "up to %" PRId64,
-                   entry->joints[i].bound);
+}
+
+static void add_sums(const SnugFeeds *feeds, int index, SnugNotes *notes) {
+  const SnugMeans *means = &feeds->items[index].means;
+  SnugShortText prefix = feed_key(feeds, index, PREFIX, "epoch_sum.");
+  snug_notes_add(notes, feed_key(feeds, index, PREFIX, "epoch_weight").text, "", "%.17g",
+                 means->weight);
+  for (int i = 0; i < means->entry->output_count; i++) {
+    snug_notes_add(notes, prefix.text, means->entry->outputs[i].name, "%.17g", means->sums[i]);
   }
 }
 
 static void add_record(SnugRun *run, SnugNotes *notes) {
-  const SnugMeans *means = &run->training.means;
-  for (const Counter *counter = counters; counter->key != NULL; counter++) {
-    snug_notes_add(notes, counter->key, "", "%" PRIu64, *counter_in(run, counter));
+  for (const Counter *counter = counters; counter->name != NULL; counter++) {
+    for (int i = 0; i < copies_of(run, counter); i++) {
+      SnugShortText key;
+      const uint64_t *value = find_counter(run, counter, i, &key);
+      snug_notes_add(notes, key.text, "", "%" PRIu64, *value);
+    }
   }
   snug_notes_add(notes, PREFIX, "best_loss", "%.17g", run->record.best_loss);
-  snug_notes_add(notes, PREFIX, "epoch_weight", "%.17g", means->weight);
-  for (int i = 0; i < means->entry->output_count; i++) {
-    snug_notes_add(notes, PREFIX "epoch_sum.", means->entry->outputs[i].name, "%.17g",
-                   means->sums[i]);
+  for (int i = 0; i < run->training.count; i++) {
+    add_sums(&run->training, i, notes);
   }
 }
 
@@ -95,17 +144,28 @@ static double read_real(const SnugFile *file, const char *prefix, const char *na
   return text != NULL ? strtod(text, NULL) : NAN;
 }
 
+static void read_sums(SnugFeeds *feeds, int index, const SnugFile *file) {
+  SnugMeans *means = &feeds->items[index].means;
+  SnugShortText prefix = feed_key(feeds, index, PREFIX, "epoch_sum.");
+  means->weight = read_real(file, feed_key(feeds, index, PREFIX, "epoch_weight").text, "");
+  for (int i = 0; i < means->entry->output_count; i++) {
+    means->sums[i] = read_real(file, prefix.text, means->entry->outputs[i].name);
+  }
+}
+
 static bool read_record(SnugRun *run, const SnugFile *file, SnugIoError *error) {
-  SnugMeans *means = &run->training.means;
-  for (const Counter *counter = counters; counter->key != NULL; counter++) {
-    if (!snug_saved_number(file, counter->key, counter_in(run, counter), error)) {
-      return false;
+  for (const Counter *counter = counters; counter->name != NULL; counter++) {
+    for (int i = 0; i < copies_of(run, counter); i++) {
+      SnugShortText key;
+      uint64_t *value = find_counter(run, counter, i, &key);
+      if (!snug_saved_number(file, key.text, value, error)) {
+        return false;
+      }
     }
   }
   run->record.best_loss = read_real(file, PREFIX, "best_loss");
-  means->weight = read_real(file, PREFIX, "epoch_weight");
-  for (int i = 0; i < means->entry->output_count; i++) {
-    means->sums[i] = read_real(file, PREFIX "epoch_sum.", means->entry->outputs[i].name);
+  for (int i = 0; i < run->training.count; i++) {
+    read_sums(&run->training, i, file);
   }
   return run->record.step == run->folder.last ||
          snug_io_fail(error, "%s: it holds step %" PRIu64 ", which its name does not say",
@@ -133,7 +193,7 @@ static bool check_settings(const SnugRun *run, const SnugFile *file, SnugIoError
 static bool is_whole(const SnugFile *file, SnugIoError *error) {
   return snug_saved_check(file, error) &&
          ((snug_file_metadata(file, SNUG_CHECKSUM_KEY) != NULL &&
-           snug_file_metadata(file, counters[0].key) != NULL) ||
+           snug_file_metadata(file, PREFIX "step") != NULL) ||
           snug_io_fail(error, "%s: the file is damaged, or is no checkpoint: metadata is missing",
                        snug_file_path(file)));
 }

@@ -85,21 +85,27 @@ static void print_member(FILE *stream, const char *prefix, const char *name, Snu
   snug_print_values(stream, &(SnugTensor){.element = element, .data = value}, SNUG_PRINT_JSON);
 }
 
-static void print_outputs(FILE *stream, const char *prefix, const SnugCaller *caller) {
+// So does one named `entry`, in a line that names the entry.
+static void print_outputs(FILE *stream, const char *prefix, const SnugCaller *caller,
+                          bool names_entry) {
+  if (names_entry) {
+    fputs(", \"entry\": ", stream);
+    snug_print_json_string(stream, caller->entry->name);
+  }
   for (int i = 0; i < caller->entry->output_count; i++) {
     const SnugTensorInfo *output = &caller->entry->outputs[i];
+    bool makes_way = names_entry && strcmp(output->name, "entry") == 0;
     if (output->rank == 0) {
-      print_member(stream, prefix, output->name, output->element, caller->outputs[i]);
+      print_member(stream, prefix, makes_way ? "entry_output" : output->name, output->element,
+                   caller->outputs[i]);
     }
   }
 }
 
-static void print_means(FILE *stream, const char *prefix, const SnugMeans *means) {
-  for (int i = 0; i < means->entry->output_count; i++) {
-    if (means->entry->outputs[i].rank == 0) {
-      print_member(stream, prefix, means->entry->outputs[i].name, SNUG_F64,
-                   &(double){snug_mean(means, i)});
-    }
+static void print_figures(FILE *stream, const char *prefix, const SnugFigures *figures) {
+  for (int i = 0; i < figures->count; i++) {
+    const SnugFigure *figure = &figures->items[i];
+    print_member(stream, prefix, figure->name, SNUG_F64, &(double){snug_figure_value(figure)});
   }
 }
 
@@ -108,34 +114,35 @@ static bool end_line(SnugLog *log, SnugIoError *error) {
   return (fflush(log->stream) == 0 && ferror(log->stream) == 0) || cannot_write(log, error);
 }
 
-bool snug_log_step(SnugLog *log, uint64_t step, const SnugCaller *caller, SnugIoError *error) {
+bool snug_log_step(SnugLog *log, uint64_t step, const SnugCaller *caller, bool names_entry,
+                   SnugIoError *error) {
   if (log->stream == NULL) {
     return true;
   }
   fprintf(log->stream, "{\"" STEP_NAME "%" PRIu64, step);
-  print_outputs(log->stream, "", caller);
+  print_outputs(log->stream, "", caller, names_entry);
   return end_line(log, error);
 }
 
-bool snug_log_epoch(SnugLog *log, uint64_t step, uint64_t epoch, const SnugMeans *means,
+bool snug_log_epoch(SnugLog *log, uint64_t step, uint64_t epoch, const SnugFigures *figures,
                     SnugIoError *error) {
   if (log->stream == NULL) {
     return true;
   }
   fprintf(log->stream, "{\"epoch_" STEP_NAME "%" PRIu64 ", \"epoch\": %" PRIu64, step, epoch);
-  print_means(log->stream, "epoch_", means);
+  print_figures(log->stream, "epoch_", figures);
   return end_line(log, error);
 }
 
-bool snug_log_validation(SnugLog *log, uint64_t step, const SnugMeans *means,
+bool snug_log_validation(SnugLog *log, uint64_t step, const SnugFigures *figures,
                          const SnugCaller *after, SnugIoError *error) {
   if (log->stream == NULL) {
     return true;
   }
   fprintf(log->stream, "{\"valid_" STEP_NAME "%" PRIu64, step);
-  print_means(log->stream, "valid_", means);
+  print_figures(log->stream, "valid_", figures);
   if (after != NULL) {
-    print_outputs(log->stream, "valid_after_", after);
+    print_outputs(log->stream, "valid_after_", after, false);
   }
   return end_line(log, error);
 }

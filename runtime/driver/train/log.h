@@ -3,7 +3,7 @@
 #ifndef SNUG_TRAIN_LOG_H
 #define SNUG_TRAIN_LOG_H
 
-#include "runtime/driver/train/means.h"
+#include "runtime/driver/train/figures.h"
 
 // A zeroed one takes every line and writes none.
 typedef struct SnugLog {
@@ -16,12 +16,13 @@ bool snug_log_open(SnugLog *log, const char *path, uint64_t step, bool is_valida
                    SnugIoError *error);
 void snug_log_close(SnugLog *log);
 
-bool snug_log_step(SnugLog *log, uint64_t step, const SnugCaller *caller, SnugIoError *error);
-bool snug_log_epoch(SnugLog *log, uint64_t step, uint64_t epoch, const SnugMeans *means,
+bool snug_log_step(SnugLog *log, uint64_t step, const SnugCaller *caller, bool names_entry,
+                   SnugIoError *error);
+bool snug_log_epoch(SnugLog *log, uint64_t step, uint64_t epoch, const SnugFigures *figures,
                     SnugIoError *error);
 
 // `after` has just called the entry `after_valid`, or is null.
-bool snug_log_validation(SnugLog *log, uint64_t step, const SnugMeans *means,
+bool snug_log_validation(SnugLog *log, uint64_t step, const SnugFigures *figures,
                          const SnugCaller *after, SnugIoError *error);
 
 // Puts the lines on the disk, where they must be before a checkpoint that follows them.

@@ -68,16 +68,3 @@ bool snug_means_add(SnugMeans *means, const SnugCaller *caller, int64_t items, S
   means->items += (uint64_t)items;
   return true;
 }
-
-double snug_mean(const SnugMeans *means, int output) {
-  return output == means->count_output ? means->weight : means->sums[output] / means->weight;
-}
-
-void snug_means_print(const SnugMeans *means, FILE *stream) {
-  for (int i = 0; i < means->entry->output_count; i++) {
-    if (means->entry->outputs[i].rank == 0) {
-      fprintf(stream, "  %s %.*g", means->entry->outputs[i].name, i == means->count_output ? 15 : 5,
-              snug_mean(means, i));
-    }
-  }
-}

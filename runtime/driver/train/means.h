@@ -1,9 +1,7 @@
 // Averages of an entry's scalar outputs over batches. A batch weighs as much as its output `count`
-// or, if there is none, as its number of examples. That of `count` itself is its total.
+// or, if there is none, as its number of examples.
 #ifndef SNUG_TRAIN_MEANS_H
 #define SNUG_TRAIN_MEANS_H
-
-#include <stdio.h>
 
 #include "runtime/driver/caller.h"
 
@@ -28,9 +26,5 @@ void snug_means_clear(SnugMeans *means);
 
 // Adds the last call, which saw so many items. Fails if its loss is not finite.
 bool snug_means_add(SnugMeans *means, const SnugCaller *caller, int64_t items, SnugIoError *error);
-double snug_mean(const SnugMeans *means, int output);
-
-// For people, as in "  loss 2.31  count 4096".
-void snug_means_print(const SnugMeans *means, FILE *stream);
 
 #endif

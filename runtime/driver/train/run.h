@@ -2,24 +2,15 @@
 #ifndef SNUG_TRAIN_RUN_H
 #define SNUG_TRAIN_RUN_H
 
-#include "runtime/driver/data/batcher.h"
+#include "runtime/driver/train/figures.h"
 #include "runtime/driver/train/folder.h"
 #include "runtime/driver/train/log.h"
 #include "runtime/driver/train/progress.h"
 
-// An entry, the data that it is called on, and its averages over the pass that is under way.
-typedef struct SnugFeed {
-  const SnugEntryInfo *entry; // Null if there is no such data.
-  const char *path;
-  SnugBatcher batcher;
-  SnugMeans means;
-} SnugFeed;
-
-// With the model's state, the call counts and the epoch's sums, this is all that the rest of a run
-// depends on. Steps count from 1, so 0 stands for none.
+// With the model's state, the call counts and the feeds' positions and sums, this is all that the
+// rest of a run depends on. Steps count from 1, so 0 stands for none.
 typedef struct SnugRecord {
   uint64_t step;
-  SnugPosition position;
   uint64_t due_step; // The last that called for a validation.
   uint64_t validated_step;
   uint64_t best_step;
@@ -30,8 +21,10 @@ typedef struct SnugRecord {
 typedef struct SnugRun {
   const SnugArguments *arguments;
   SnugCaller caller;
-  SnugFeed training;
-  SnugFeed validation;
+  SnugFeeds training;
+  SnugFeeds validation; // There may be none.
+  SnugFigures epoch_figures;
+  SnugFigures valid_figures;
   const SnugEntryInfo *after_valid; // Or null.
   SnugRecord record;
   SnugFolder folder;

@@ -15,7 +15,6 @@
 #include "runtime/driver/process.h"
 #include "runtime/driver/state.h"
 #include "runtime/driver/train/run.h"
-#include "runtime/io/inputs.h"
 
 #define MOST_UNSAVED_SECONDS 300.0
 #define LEAST_UNSAVED_SECONDS 1.0
@@ -48,29 +47,17 @@ static void catch_signals(void) {
   sigaction(SIGINT, &action, NULL);
 }
 
-// Reads `[ENTRY=]FILE`. A file whose name has a `=` wins.
-static bool choose_feed(SnugFeed *feed, const SnugModel *model, const char *word,
-                        const char *usual_entry, SnugIoError *error) {
-  size_t length = strcspn(word, "=/");
-  bool names_entry = word[length] == '=' && access(word, F_OK) != 0;
-  SnugShortText name;
-  snprintf(name.text, sizeof name.text, "%.*s", (int)length, word);
-  int index = snug_choose_entry(model, names_entry ? name.text : usual_entry, error);
-  feed->entry = index >= 0 ? &model->entries[index] : NULL;
-  feed->path = names_entry ? word + length + 1 : word;
-  return index >= 0 && snug_means_init(&feed->means, feed->entry, error);
-}
-
 static bool choose_entries(SnugRun *run, const SnugModel *model, SnugIoError *error) {
   const SnugTrainArguments *train = &run->arguments->train;
   const char *entry = run->arguments->entry != NULL ? run->arguments->entry : "train";
-  if (train->data.count != 1) {
-    return snug_io_misuse(error, "'train' needs one --data FILE");
+  if (train->data.count == 0) {
+    return snug_io_misuse(error, "'train' needs --data FILE");
   }
-  if (!choose_feed(&run->training, model, train->data.items[0], entry, error)) {
+  if (!snug_feeds_choose(&run->training, model, "--data", train->data, entry, error) ||
+      !snug_figures_init(&run->epoch_figures, &run->training, "train_", error)) {
     return false;
   }
-  if (train->valid == NULL) {
+  if (train->valid.count == 0) {
     return train->valid_every == 0 || snug_io_misuse(error, "--valid-every needs --valid FILE");
   }
   for (int i = 0; i < model->entry_count; i++) {
@@ -78,29 +65,32 @@ static bool choose_entries(SnugRun *run, const SnugModel *model, SnugIoError *er
       run->after_valid = &model->entries[i];
     }
   }
-  return choose_feed(&run->validation, model, train->valid, "valid", error) &&
+  return snug_feeds_choose(&run->validation, model, "--valid", train->valid, "valid", error) &&
+         snug_figures_init(&run->valid_figures, &run->validation, "valid_", error) &&
          snug_check_after_valid(run, error);
 }
 
-static bool open_data(SnugRun *run, SnugIoError *error) {
-  SnugFeed *training = &run->training;
-  SnugFeed *validation = &run->validation;
-  const SnugDataset *dataset = &training->batcher.dataset;
+// The largest batch of any entry must be what --batch says.
+static bool check_batch(const SnugRun *run, SnugIoError *error) {
+  const SnugFeed *widest = run->training.items;
+  for (int i = 1; i < run->training.count; i++) {
+    const SnugFeed *feed = &run->training.items[i];
+    widest = feed->batcher.most_rows > widest->batcher.most_rows ? feed : widest;
+  }
+  const SnugDataset *dataset = &widest->batcher.dataset;
   uint64_t batch = run->arguments->train.batch;
-  if (!snug_batcher_open(&training->batcher, training->entry, training->path, run->arguments, true,
-                         error)) {
-    return false;
-  }
-  if (batch > 0 && batch != (uint64_t)training->batcher.most_rows) {
-    return snug_io_misuse(error,
-                          "--batch is %" PRIu64 ", but the bounds of entry '%s' allow from %" PRId64
-                          " to %" PRId64 " examples",
-                          batch, training->entry->name, dataset->fewest_rows,
-                          dataset->columns.batch_axis->bound);
-  }
-  return validation->entry == NULL ||
-         snug_batcher_open(&validation->batcher, validation->entry, validation->path,
-                           run->arguments, false, error);
+  return batch == 0 || batch == (uint64_t)widest->batcher.most_rows ||
+         snug_io_misuse(error,
+                        "--batch is %" PRIu64 ", but the bounds of entry '%s' allow from %" PRId64
+                        " to %" PRId64 " examples",
+                        batch, widest->entry->name, dataset->fewest_rows,
+                        dataset->columns.batch_axis->bound);
+}
+
+static bool open_data(SnugRun *run, SnugIoError *error) {
+  return snug_feeds_open(&run->training, run->arguments, true, error) && check_batch(run, error) &&
+         snug_feeds_share(&run->training, run->arguments->train.shares, error) &&
+         snug_feeds_open(&run->validation, run->arguments, false, error);
 }
 
 // Nothing that is on disk changes until the data and the checkpoint have passed every check.
@@ -123,11 +113,10 @@ static bool open_run(SnugRun *run, const SnugModel *model, SnugIoError *error) {
 }
 
 static void close_run(SnugRun *run) {
-  SnugFeed *feeds[] = {&run->training, &run->validation};
-  for (int i = 0; i < 2; i++) {
-    snug_batcher_close(&feeds[i]->batcher);
-    snug_means_free(&feeds[i]->means);
-  }
+  snug_figures_free(&run->epoch_figures);
+  snug_figures_free(&run->valid_figures);
+  snug_feeds_close(&run->training);
+  snug_feeds_close(&run->validation);
   snug_log_close(&run->log);
   snug_folder_close(&run->folder);
   snug_caller_close(&run->caller);
@@ -143,64 +132,77 @@ static bool is_finished(const SnugRun *run) {
   const SnugTrainArguments *train = &run->arguments->train;
   const SnugRecord *record = &run->record;
   return record->stopped_step > 0 || (train->steps > 0 && record->step >= train->steps) ||
-         (epoch_limit(train) > 0 && record->position.epoch >= epoch_limit(train));
+         (epoch_limit(train) > 0 && snug_feeds_epochs(&run->training) >= epoch_limit(train));
 }
 
 static double part_done(const SnugRun *run) {
   const SnugTrainArguments *train = &run->arguments->train;
-  double items = (double)run->training.batcher.dataset.item_count;
-  double epochs = (double)run->record.position.epoch + (double)run->training.means.items / items;
+  double part = 1;
+  for (int i = 0; i < run->training.count; i++) {
+    const SnugFeed *feed = &run->training.items[i];
+    part = fmin(part, (double)feed->means.items / (double)feed->batcher.dataset.item_count);
+  }
+  double epochs = (double)snug_feeds_epochs(&run->training) + part;
   return fmax(train->steps > 0 ? (double)run->record.step / (double)train->steps : 0,
               epoch_limit(train) > 0 ? epochs / (double)epoch_limit(train) : 0);
 }
 
-static bool is_between_epochs(const SnugRecord *record) {
-  return record->position.item == 0 && record->position.batch == 0;
+static bool is_between_epochs(const SnugRun *run) {
+  for (int i = 0; i < run->training.count; i++) {
+    if (run->training.items[i].means.items > 0) {
+      return false;
+    }
+  }
+  return true;
 }
 
 static bool end_epoch(SnugRun *run, Clock *clock, SnugIoError *error) {
-  SnugMeans *means = &run->training.means;
-  uint64_t epoch = run->record.position.epoch;
+  const SnugFigures *figures = &run->epoch_figures;
+  uint64_t epoch = snug_feeds_epochs(&run->training);
   double now = snug_now_seconds();
   snug_progress_clear(&run->progress);
   fprintf(stderr, "epoch %" PRIu64 " ends at step %" PRIu64 ":", epoch, run->record.step);
-  snug_means_print(means, stderr);
+  snug_figures_print(figures, stderr);
   fprintf(stderr, "  %.1f examples/s", (double)clock->items / (now - clock->epoch_started_at));
   if (clock->repeats > 0) {
     fprintf(stderr, "  (%" PRId64 " repeated to fill a batch)", clock->repeats);
   }
   fputs("\n", stderr);
+  snug_figures_print_entries(figures, stderr);
   clock->epoch_started_at = now;
   clock->items = clock->repeats = 0;
-  bool ok = snug_log_epoch(&run->log, run->record.step, epoch, means, error);
-  snug_means_clear(means);
+  bool ok = snug_log_epoch(&run->log, run->record.step, epoch, figures, error);
+  for (int i = 0; i < run->training.count; i++) {
+    snug_means_clear(&run->training.items[i].means);
+  }
   return ok;
 }
 
 static bool take_step(SnugRun *run, Clock *clock, SnugIoError *error) {
   SnugRecord *record = &run->record;
-  SnugFeed *feed = &run->training;
   SnugCaller *caller = &run->caller;
-  uint64_t epoch = record->position.epoch + 1;
+  uint64_t epoch = snug_feeds_epochs(&run->training) + 1;
   SnugBatch batch;
   run->is_saved = false;
   record->step++;
-  if (!snug_batcher_draw(&feed->batcher, &record->position, caller, &batch, error) ||
-      !snug_caller_call(caller, error) || !snug_log_step(&run->log, record->step, caller, error) ||
+  SnugFeed *feed = snug_feeds_draw(&run->training, run->arguments->seed, record->step);
+  if (!snug_batcher_draw(&feed->batcher, &feed->position, caller, &batch, error) ||
+      !snug_caller_call(caller, error) ||
+      !snug_log_step(&run->log, record->step, caller, run->training.count > 1, error) ||
       !snug_means_add(&feed->means, caller, batch.items, error)) {
     return snug_io_locate(error, "step %" PRIu64, record->step);
   }
   clock->items += batch.items;
   clock->repeats += batch.rows - batch.items;
-  if (is_between_epochs(record) && !end_epoch(run, clock, error)) {
+  if (snug_feeds_epochs(&run->training) == epoch && !end_epoch(run, clock, error)) {
     return false;
   }
   int loss = feed->means.loss_output;
   snug_progress_step(&run->progress, epoch, record->step, part_done(run), batch.items,
                      loss >= 0 ? snug_scalar_output(caller, loss) : NAN);
   uint64_t every = run->arguments->train.valid_every;
-  if (run->validation.entry != NULL &&
-      (is_between_epochs(record) || (every > 0 && record->step % every == 0))) {
+  if (run->validation.count > 0 &&
+      (is_between_epochs(run) || (every > 0 && record->step % every == 0))) {
     record->due_step = record->step;
   }
   return true;
@@ -216,8 +218,8 @@ static bool is_save_due(const SnugRun *run, const Clock *clock) {
     return record->step % every == 0;
   }
   double seconds = snug_now_seconds() - clock->saved_at;
-  return is_between_epochs(record) ? !clock->has_saved || seconds >= LEAST_UNSAVED_SECONDS
-                                   : seconds >= MOST_UNSAVED_SECONDS;
+  return is_between_epochs(run) ? !clock->has_saved || seconds >= LEAST_UNSAVED_SECONDS
+                                : seconds >= MOST_UNSAVED_SECONDS;
 }
 
 static bool run_rounds(SnugRun *run, SnugIoError *error) {
@@ -252,21 +254,34 @@ static bool conclude(SnugRun *run, SnugIoError *error) {
   return (run->is_saved || snug_run_check_state(run, error)) &&
          (save == NULL ||
           snug_save_state(run->caller.model, run->caller.context, save, NULL, error)) &&
-         (run->validation.entry == NULL || run->record.due_step > 0 ||
+         (run->validation.count == 0 || run->record.due_step > 0 ||
           snug_validate(run, false, error));
+}
+
+static SnugMisfits count_misfits(const SnugFeeds *feeds) {
+  SnugMisfits total = {0};
+  for (int i = 0; i < feeds->count; i++) {
+    const SnugMisfits *misfits = &feeds->items[i].batcher.dataset.misfits;
+    total.split += misfits->split;
+    total.cut += misfits->cut;
+    total.dropped += misfits->dropped;
+    total.padded += misfits->padded;
+  }
+  return total;
 }
 
 static void report(const SnugRun *run) {
   const SnugRecord *record = &run->record;
-  const SnugMisfits *misfits = &run->training.batcher.dataset.misfits;
+  SnugMisfits misfits = count_misfits(&run->training);
   if (run->arguments->json) {
     printf("{\"steps\": %" PRIu64 ", \"epochs\": %" PRIu64 ", \"stopped\": %s, "
            "\"best_step\": %" PRIu64 ", \"split\": %" PRId64 ", \"cut\": %" PRId64
            ", \"dropped\": %" PRId64 ", \"padded\": %" PRId64 ", \"planned_bytes\": %" PRId64
            ", \"peak_rss_bytes\": %" PRId64 "}\n",
-           record->step, record->position.epoch, record->stopped_step > 0 ? "true" : "false",
-           record->best_step, misfits->split, misfits->cut, misfits->dropped, misfits->padded,
-           run->caller.model->plan.total_bytes, snug_peak_resident_bytes());
+           record->step, snug_feeds_epochs(&run->training),
+           record->stopped_step > 0 ? "true" : "false", record->best_step, misfits.split,
+           misfits.cut, misfits.dropped, misfits.padded, run->caller.model->plan.total_bytes,
+           snug_peak_resident_bytes());
     return;
   }
   printf("%s at step %" PRIu64, record->stopped_step > 0 ? "stopped by after_valid" : "finished",

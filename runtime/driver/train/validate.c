@@ -1,4 +1,4 @@
-// Validation: the entry `valid` sees the data in its own order, and `after_valid` the averages.
+// Validation: each entry sees its data in the file's order, and `after_valid` the figures.
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -9,29 +9,37 @@
 
 // What an input of `after_valid` receives. A whole number may go to an input of any type.
 static bool find_value(const SnugRun *run, const char *name, double *value, bool *is_whole) {
-  const SnugMeans *means = &run->validation.means;
-  int output = snug_find_scalar(means->entry, name);
-  if (output < 0 && strncmp(name, "valid_", strlen("valid_")) == 0) {
-    output = snug_find_scalar(means->entry, name + strlen("valid_"));
+  const SnugFigure *figure = snug_figures_find(&run->valid_figures, name);
+  if (figure == NULL && strncmp(name, "valid_", strlen("valid_")) == 0) {
+    figure = snug_figures_find(&run->valid_figures, name + strlen("valid_"));
   }
   bool is_step = strcmp(name, "step") == 0;
-  *value = output >= 0 ? snug_mean(means, output)
-                       : (double)(is_step ? run->record.step : run->record.position.epoch);
-  *is_whole = output < 0 || (output == means->count_output &&
-                             !snug_element_is_float(means->entry->outputs[output].element));
-  return output >= 0 || is_step || strcmp(name, "epoch") == 0;
+  *value = figure != NULL
+               ? snug_figure_value(figure)
+               : (double)(is_step ? run->record.step : snug_feeds_epochs(&run->training));
+  *is_whole = figure == NULL || figure->is_whole;
+  return figure != NULL || is_step || strcmp(name, "epoch") == 0;
+}
+
+static bool refuse_input(const SnugRun *run, const char *name, SnugIoError *error) {
+  const SnugFigures *figures = &run->valid_figures;
+  const SnugEntryInfo *valid = run->validation.items[0].entry;
+  if (run->validation.count > 1) {
+    snug_io_fail(error, "entry 'after_valid' takes '%s', which no entry with --valid gives", name);
+    return snug_io_suggest(error, name, SNUG_NAMES(figures->items, figures->count), "figures");
+  }
+  snug_io_fail(error, "entry 'after_valid' takes '%s', which is no scalar output of entry '%s'",
+               name, valid->name);
+  return snug_io_list(error, SNUG_NAMES(valid->outputs, valid->output_count), "outputs");
 }
 
 bool snug_check_after_valid(const SnugRun *run, SnugIoError *error) {
-  const SnugEntryInfo *valid = run->validation.entry;
   for (int i = 0; run->after_valid != NULL && i < run->after_valid->input_count; i++) {
     const SnugTensorInfo *input = &run->after_valid->inputs[i];
     double value = 0;
     bool is_whole = false;
     if (!find_value(run, input->name, &value, &is_whole)) {
-      snug_io_fail(error, "entry 'after_valid' takes '%s', which is no scalar output of entry '%s'",
-                   input->name, valid->name);
-      return snug_io_list(error, SNUG_NAMES(valid->outputs, valid->output_count), "outputs");
+      return refuse_input(run, input->name, error);
     }
     if (input->rank > 0 || !(is_whole || snug_element_is_float(input->element))) {
       return snug_io_fail(error, "input '%s' of entry 'after_valid' is %s, but receives a scalar%s",
@@ -68,38 +76,48 @@ static bool call_after_valid(SnugRun *run, SnugIoError *error) {
   return true;
 }
 
+static uint64_t *call_count(const SnugRun *run, const SnugFeed *feed) {
+  return snug_call_count(run->caller.context, (int)(feed->entry - run->caller.model->entries));
+}
+
 // A pass that has changed no state can be abandoned, by taking back its calls.
 static bool pass_over_data(SnugRun *run, bool *is_complete, SnugIoError *error) {
-  SnugFeed *feed = &run->validation;
+  SnugFeed *first = run->validation.items;
+  SnugFeed *end = first + run->validation.count;
   SnugCaller *caller = &run->caller;
-  uint64_t *calls = snug_call_count(caller->context, (int)(feed->entry - caller->model->entries));
-  uint64_t calls_before = *calls;
-  snug_means_clear(&feed->means);
-  for (SnugPosition position = {0}; position.epoch == 0;) {
-    if (snug_is_interrupted() && !feed->entry->writes_state) {
-      *calls = calls_before;
-      return true;
-    }
+  bool writes_state = false;
+  for (SnugFeed *feed = first; feed < end; feed++) {
+    snug_means_clear(&feed->means);
+    feed->position = (SnugPosition){0};
+    feed->calls_before = *call_count(run, feed);
+    writes_state |= feed->entry->writes_state;
+  }
+  SnugFeed *feed = first;
+  while (feed < end && (writes_state || !snug_is_interrupted())) {
     SnugBatch batch;
-    if (!snug_batcher_draw(&feed->batcher, &position, caller, &batch, error) ||
+    if (!snug_batcher_draw(&feed->batcher, &feed->position, caller, &batch, error) ||
         !snug_caller_call(caller, error) ||
         !snug_means_add(&feed->means, caller, batch.items, error)) {
       return false;
     }
+    feed += feed->position.epoch > 0 ? 1 : 0;
   }
-  *is_complete = true;
+  *is_complete = feed == end;
+  for (feed = first; !*is_complete && feed < end; feed++) {
+    *call_count(run, feed) = feed->calls_before;
+  }
   return true;
 }
 
 static bool validate(SnugRun *run, bool steers, SnugIoError *error) {
   SnugRecord *record = &run->record;
-  const SnugMeans *means = &run->validation.means;
+  const SnugFigures *figures = &run->valid_figures;
   bool is_complete = false;
   bool ok = pass_over_data(run, &is_complete, error);
   if (!is_complete) {
     return ok;
   }
-  double loss = means->loss_output >= 0 ? snug_mean(means, means->loss_output) : NAN;
+  double loss = snug_figures_loss(figures);
   if (steers) {
     run->is_saved = false;
     record->validated_step = record->step;
@@ -110,11 +128,12 @@ static bool validate(SnugRun *run, bool steers, SnugIoError *error) {
   }
   snug_progress_clear(&run->progress);
   fprintf(stderr, "valid at step %" PRIu64 ":", record->step);
-  snug_means_print(means, stderr);
+  snug_figures_print(figures, stderr);
   fputs(record->best_step == record->step ? "  (best)\n" : "\n", stderr);
+  snug_figures_print_entries(figures, stderr);
   bool calls_after = steers && run->after_valid != NULL;
   return (!calls_after || call_after_valid(run, error)) &&
-         snug_log_validation(&run->log, record->step, means, calls_after ? &run->caller : NULL,
+         snug_log_validation(&run->log, record->step, figures, calls_after ? &run->caller : NULL,
                              error);
 }
 
