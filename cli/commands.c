@@ -11,10 +11,11 @@ const Command all_commands[] = {
      "  snug compile model.snug --weights w.npz --target cuda --arch sm_90 -o model\n"
      "  snug compile model.snug --weights w.npz --emit lib -o out/model\n"},
     {"run", COMMAND_RUN, command_execute, "MODEL [NAME=FILE | NAME=LITERAL | FILE]... [options]",
-     "Compile into the cache, and call an entry once",
+     "Compile into the cache, and call an entry once or on a file of examples",
      "  snug run model.snug 'x=[[1, 2], [3, 4]]'\n"
      "  snug run model.onnx x=x.npy\n"
      "  snug run model.snug --weights w.safetensors x=x.npy -o outputs.npz\n"
+     "  snug run model.snug --weights w.npz --data test.npz --bucket 1 -o outputs.npz\n"
      "  snug run model.snug --entry step inputs.npz --load old.safetensors --save "
      "new.safetensors\n"},
     {"bench", COMMAND_BENCH, command_execute, "MODEL [inputs] [options]",

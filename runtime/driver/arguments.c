@@ -23,7 +23,7 @@ enum {
   ALL = RUN | BENCH | TRAIN | INFO,
 };
 
-enum { MOST_EXAMPLES = 3 };
+enum { MOST_EXAMPLES = 4 };
 
 typedef struct Command {
   const char *name;
@@ -48,7 +48,8 @@ static const Command commands[] = {
     [SNUG_COMMAND_RUN] = {"run",
                           "Call an entry, and print or save its outputs",
                           {"x=x.npy -o outputs.npz", "'x=[[1, 2], [3, 4]]' --json",
-                           "inputs.npz --load state.safetensors --save state.safetensors"}},
+                           "inputs.npz --load state.safetensors --save state.safetensors",
+                           "--data test.safetensors --bucket 1 -o outputs.safetensors"}},
     [SNUG_COMMAND_BENCH] = {"bench",
                             "Time an entry, on random inputs where none are given",
                             {"--dim B=8 --seconds 5", "x=x.npy --profile --json"}},
@@ -68,8 +69,8 @@ static const Option options[] = {
    "Save the outputs as .npz, .safetensors or, if there is one, .npy"},
   {"--output",  "FILE",   TEXT,     RUN,         FIELD(output),  "The same as -o"},
   {"--repeat",  "N",      POSITIVE, RUN,         FIELD(repeat),  "Call N times; report the last"},
-  {"--data",    "FILE",   TEXTS,    TRAIN,       FIELD(train.data),
-   "A .npz or .safetensors file with an array for each input; or ENTRY=FILE"},
+  {"--data",    "FILE",   TEXTS,    RUN | TRAIN, FIELD(train.data),
+   "A .npz or .safetensors file of examples; in training also ENTRY=FILE"},
   {"--share",   "ENTRY=N", TEXTS,   TRAIN,       FIELD(train.shares),
    "With several --data, an entry's weight in each step's draw"},
   {"--valid",   "FILE",   TEXTS,    TRAIN,       FIELD(train.valid),
@@ -80,14 +81,14 @@ static const Option options[] = {
    "End after epoch N (default 1, unless --steps is given)"},
   {"--steps",   "N",      POSITIVE, TRAIN,       FIELD(train.steps),
    "End after step N, counted from the very start"},
-  {"--batch",   "N",      POSITIVE, TRAIN,       FIELD(train.batch),
+  {"--batch",   "N",      POSITIVE, RUN | TRAIN, FIELD(train.batch),
    "The most examples in a batch (default: what the bounds allow)"},
-  {"--batch-tokens", "N", POSITIVE, TRAIN,       FIELD(train.batch_tokens),
+  {"--batch-tokens", "N", POSITIVE, RUN | TRAIN, FIELD(train.batch_tokens),
    "The most tokens in a batch, padding included"},
-  {"--bucket",  "N",      POSITIVE, TRAIN,       FIELD(train.bucket),
+  {"--bucket",  "N",      POSITIVE, RUN | TRAIN, FIELD(train.bucket),
    "Batch similar lengths together, and pad to multiples of N"},
-  {"--overlong", "WHAT",  OVERLONG, TRAIN,       FIELD(train.overlong),
-   "For examples that do not fit: error (default), split, cut or drop"},
+  {"--overlong", "WHAT",  OVERLONG, RUN | TRAIN, FIELD(train.overlong),
+   "For examples that do not fit: error (default), cut; in training also split, drop"},
   {"--checkpoint", "DIR", TEXT,     TRAIN,       FIELD(train.checkpoint),
    "Save checkpoints in this folder, and resume from its last"},
   {"--save-every", "N",   POSITIVE, TRAIN,       FIELD(train.save_every),

@@ -10,4 +10,8 @@ bool snug_command_bench(const SnugModel *model, const SnugArguments *arguments, 
 bool snug_command_train(const SnugModel *model, const SnugArguments *arguments, SnugIoError *error);
 bool snug_command_info(const SnugModel *model, const SnugArguments *arguments, SnugIoError *error);
 
+// What `run` does with --data.
+bool snug_run_on_data(const SnugModel *model, const SnugEntryInfo *entry,
+                      const SnugArguments *arguments, SnugIoError *error);
+
 #endif

@@ -118,35 +118,66 @@ SnugShortText snug_element_text(SnugElement element, const void *data, int64_t o
   return result;
 }
 
-static void print_element(FILE *stream, const SnugTensor *tensor, SnugPrintStyle style,
-                          int64_t offset) {
-  bool quoted = style == SNUG_PRINT_JSON && snug_element_is_float(tensor->element) &&
-                !isfinite(snug_load_float(tensor->element, tensor->data, offset));
-  fprintf(stream, quoted ? "\"%s\"" : "%s",
-          snug_element_text(tensor->element, tensor->data, offset).text);
+typedef struct Printer {
+  FILE *stream;
+  const SnugContents *contents;
+  const SnugTensor *tensor;
+  SnugPrintStyle style;
+  SnugIoError *error;
+  const void *piece; // The elements from `first` up to `end`.
+  int64_t first;
+  int64_t end;
+} Printer;
+
+static bool fetch_from(Printer *printer, int64_t offset) {
+  const SnugTensor *tensor = printer->tensor;
+  int64_t width = snug_element_bytes(tensor->element);
+  int64_t left = snug_shape_count(&tensor->shape) - offset;
+  int64_t count = left < SNUG_PIECE_BYTES / width ? left : SNUG_PIECE_BYTES / width;
+  printer->first = offset;
+  printer->end = offset + count;
+  printer->piece = printer->contents->fetch(printer->contents->owner, tensor, offset * width,
+                                            count * width, printer->error);
+  return printer->piece != NULL;
+}
+
+static bool print_element(Printer *printer, int64_t offset) {
+  if (printer->contents->fetch != NULL && offset >= printer->end && !fetch_from(printer, offset)) {
+    return false;
+  }
+  SnugElement element = printer->tensor->element;
+  int64_t place = offset - printer->first;
+  bool quoted = printer->style == SNUG_PRINT_JSON && snug_element_is_float(element) &&
+                !isfinite(snug_load_float(element, printer->piece, place));
+  fprintf(printer->stream, quoted ? "\"%s\"" : "%s",
+          snug_element_text(element, printer->piece, place).text);
+  return true;
 }
 
 // `row` counts the sub-tensors that begin at this axis.
-static void print_axis(FILE *stream, const SnugTensor *tensor, SnugPrintStyle style, int axis,
-                       int64_t row) {
-  if (axis == tensor->shape.rank) {
-    print_element(stream, tensor, style, row);
-    return;
+static bool print_axis(Printer *printer, int axis, int64_t row) {
+  if (axis == printer->tensor->shape.rank) {
+    return print_element(printer, row);
   }
-  int64_t length = tensor->shape.axes[axis];
+  FILE *stream = printer->stream;
+  int64_t length = printer->tensor->shape.axes[axis];
   fputc('[', stream);
   for (int64_t i = 0; i < length && ferror(stream) == 0; i++) {
     fputs(i > 0 ? ", " : "", stream);
-    if (style == SNUG_PRINT_BRIEF && i == EDGE_ITEMS && length - EDGE_ITEMS > i) {
+    if (printer->style == SNUG_PRINT_BRIEF && i == EDGE_ITEMS && length - EDGE_ITEMS > i) {
       fputs("..., ", stream);
       i = length - EDGE_ITEMS;
     }
-    print_axis(stream, tensor, style, axis + 1, row * length + i);
+    if (!print_axis(printer, axis + 1, row * length + i)) {
+      return false;
+    }
   }
   fputc(']', stream);
+  return true;
 }
 
-void snug_print_values(FILE *stream, const SnugTensor *tensor, SnugPrintStyle style) {
+bool snug_print_stored(FILE *stream, const SnugContents *contents, const SnugTensor *tensor,
+                       SnugPrintStyle style, SnugIoError *error) {
   // An empty tensor prints a pair of brackets for each of its rows, which may be many.
   SnugShape printed = tensor->shape;
   printed.rank = 0;
@@ -156,7 +187,13 @@ void snug_print_values(FILE *stream, const SnugTensor *tensor, SnugPrintStyle st
   if (style == SNUG_PRINT_BRIEF && snug_shape_count(&printed) <= LARGEST_IN_FULL) {
     style = SNUG_PRINT_FULL;
   }
-  print_axis(stream, tensor, style, 0, 0);
+  Printer printer = {stream, contents, tensor, style, error, .piece = tensor->data};
+  return print_axis(&printer, 0, 0);
+}
+
+void snug_print_values(FILE *stream, const SnugTensor *tensor, SnugPrintStyle style) {
+  snug_print_stored(stream, &(SnugContents){.tensors = tensor, .tensor_count = 1}, tensor, style,
+                    NULL);
 }
 
 SnugShortText snug_bytes_text(int64_t bytes) {

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "runtime/io/tensor.h"
+#include "runtime/io/writer.h"
 
 typedef enum SnugPrintStyle {
   SNUG_PRINT_BRIEF, // Leaves out the middle of a large tensor.
@@ -17,6 +17,10 @@ SnugShortText snug_element_text(SnugElement element, const void *data, int64_t o
 
 // Prints the values as nested lists, on one line and without a newline.
 void snug_print_values(FILE *stream, const SnugTensor *tensor, SnugPrintStyle style);
+
+// The same for one of the contents' tensors, which may have to be fetched.
+bool snug_print_stored(FILE *stream, const SnugContents *contents, const SnugTensor *tensor,
+                       SnugPrintStyle style, SnugIoError *error);
 
 // A size for people, such as "127.1 MiB".
 SnugShortText snug_bytes_text(int64_t bytes);

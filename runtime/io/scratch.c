@@ -19,7 +19,7 @@ static const char *scratch_folder(void) {
   return folder != NULL && *folder != '\0' ? folder : "/tmp";
 }
 
-static bool cannot_copy(SnugIoError *error) {
+bool snug_scratch_failed(SnugIoError *error) {
   return snug_io_fail(error, "cannot write a temporary file in %s ($TMPDIR): %s", scratch_folder(),
                       strerror(errno));
 }
@@ -29,7 +29,7 @@ int snug_scratch_open(SnugIoError *error) {
   snprintf(path, sizeof path, "%s/snug-XXXXXX", scratch_folder());
   int descriptor = mkostemp(path, O_CLOEXEC);
   if (descriptor < 0) {
-    cannot_copy(error);
+    snug_scratch_failed(error);
   } else {
     unlink(path);
   }
@@ -37,5 +37,15 @@ int snug_scratch_open(SnugIoError *error) {
 }
 
 bool snug_scratch_append(int descriptor, const void *data, int64_t bytes, SnugIoError *error) {
-  return snug_write_all(descriptor, data, bytes) || cannot_copy(error);
+  return snug_write_all(descriptor, data, bytes) || snug_scratch_failed(error);
+}
+
+FILE *snug_scratch_stream(SnugIoError *error) {
+  int descriptor = snug_scratch_open(error);
+  FILE *stream = descriptor >= 0 ? fdopen(descriptor, "w+b") : NULL;
+  if (descriptor >= 0 && stream == NULL) {
+    snug_scratch_failed(error);
+    close(descriptor);
+  }
+  return stream;
 }

@@ -187,7 +187,8 @@ static bool write_row(const SnugDataset *dataset, int index, const int64_t *shap
   const SnugColumn *column = &dataset->columns.items[index];
   SnugElement element = column->input->element;
   if (column->kind == SNUG_COLUMN_SCALAR) {
-    return row > 0 || snug_array_read(column->values, 0, 1, input, error);
+    memcpy(input, &column->scalar, (size_t)snug_element_bytes(element));
+    return true;
   }
   if (column->kind == SNUG_COLUMN_LENGTH) {
     int64_t length = dataset->spans[column->measured].length;
@@ -263,8 +264,14 @@ bool snug_batcher_draw(SnugBatcher *batcher, SnugPosition *position, SnugCaller 
   if (position->item == item_count) {
     *position = (SnugPosition){.epoch = position->epoch + 1};
   }
-  *batch = (SnugBatch){chosen.length, greatest(chosen.length, batcher->dataset.fewest_rows)};
+  *batch = (SnugBatch){chosen.length, greatest(chosen.length, batcher->dataset.fewest_rows),
+                       chosen.first};
   return fill(batcher, chosen, batch->rows, caller, error);
+}
+
+bool snug_batcher_find(SnugBatcher *batcher, const SnugBatch *batch, int64_t row,
+                       SnugIoError *error) {
+  return find_row(batcher, batch->first + row % batch->items, error);
 }
 
 bool snug_batcher_open(SnugBatcher *batcher, const SnugEntryInfo *entry, const char *path,
@@ -283,7 +290,7 @@ bool snug_batcher_open(SnugBatcher *batcher, const SnugEntryInfo *entry, const c
       .shapes = calloc(axes, sizeof *batcher->shapes),
   };
   SnugDataset *dataset = &batcher->dataset;
-  if (!snug_dataset_open(dataset, entry, path, train->overlong, error)) {
+  if (!snug_dataset_open(dataset, entry, path, arguments, error)) {
     return false;
   }
   batcher->most_rows =

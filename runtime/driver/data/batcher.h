@@ -18,7 +18,8 @@ typedef struct SnugPosition {
 
 typedef struct SnugBatch {
   int64_t items;
-  int64_t rows; // More than `items` where some are repeated to reach the lower bound.
+  int64_t rows;  // More than `items` where some are repeated to reach the lower bound.
+  int64_t first; // Its place in the epoch's order or, with buckets, in its window.
 } SnugBatch;
 
 typedef struct SnugSlot SnugSlot;
@@ -50,5 +51,9 @@ void snug_batcher_close(SnugBatcher *batcher);
 // the position is the start of the next.
 bool snug_batcher_draw(SnugBatcher *batcher, SnugPosition *position, SnugCaller *caller,
                        SnugBatch *batch, SnugIoError *error);
+
+// Makes the data set find the item in a row of the batch that was drawn last.
+bool snug_batcher_find(SnugBatcher *batcher, const SnugBatch *batch, int64_t row,
+                       SnugIoError *error);
 
 #endif

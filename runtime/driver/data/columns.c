@@ -6,10 +6,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/io/literal.h"
 #include "runtime/io/sizes.h"
 
 int64_t snug_axis_low(const SnugEntryInfo *entry, const SnugAxisInfo *axis) {
   return axis->size < 0 ? axis->bound : axis->scale * entry->sizes[axis->size].low + axis->offset;
+}
+
+int64_t snug_size_for(const SnugAxisInfo *axis, int64_t length) {
+  int64_t needed = length - axis->offset;
+  return needed / axis->scale + (needed % axis->scale > 0);
 }
 
 static const SnugFileTensor *find_beside(const SnugFile *file, const char *name,
@@ -116,13 +122,51 @@ static bool open_values(SnugColumns *columns, SnugColumn *column, SnugIoError *e
   }
   column->kind = input->rank == 0 ? SNUG_COLUMN_SCALAR : SNUG_COLUMN_FIXED;
   column->length = input->rank >= 2 ? shape->axes[1] : 1;
-  return input->rank == 0 || count_examples(columns, column, shape->axes[0], error);
+  return input->rank == 0 ? snug_array_read(column->values, 0, 1, &column->scalar, error)
+                          : count_examples(columns, column, shape->axes[0], error);
+}
+
+static bool take_literal(SnugColumns *columns, const char *word, SnugIoError *error) {
+  const SnugEntryInfo *entry = columns->entry;
+  const char *equals = strrchr(word, '=');
+  if (equals == NULL || !snug_is_literal(equals + 1)) {
+    return snug_io_misuse(error, "beside --data, an input is a scalar as NAME=VALUE, not '%s'",
+                          word);
+  }
+  SnugShortText name;
+  snprintf(name.text, sizeof name.text, "%.*s", (int)(equals - word), word);
+  int index = 0;
+  while (index < entry->input_count && strcmp(entry->inputs[index].name, name.text) != 0) {
+    index++;
+  }
+  if (index == entry->input_count) {
+    snug_io_misuse(error, "entry '%s' has no input '%s'", entry->name, name.text);
+    return snug_io_suggest(error, name.text, SNUG_NAMES(entry->inputs, entry->input_count),
+                           "inputs");
+  }
+  const SnugTensorInfo *input = &entry->inputs[index];
+  SnugColumn *column = &columns->items[index];
+  if (column->input != NULL) {
+    return snug_io_misuse(error, "input '%s' is given twice", input->name);
+  }
+  *column = (SnugColumn){SNUG_COLUMN_SCALAR, input, .length = 1, .inner = 1};
+  SnugShape shape;
+  if (!snug_parse_literal(equals + 1, input->element, &column->scalar, sizeof column->scalar,
+                          &shape, error)) {
+    return snug_io_locate(error, "input '%s'", input->name);
+  }
+  return (input->rank == 0 && shape.rank == 0) ||
+         snug_io_misuse(error, "beside --data, only scalars can be given, but '%s' is for %s", word,
+                        snug_type_text(input).text);
 }
 
 static bool open_column(SnugColumns *columns, int index, SnugIoError *error) {
   const SnugEntryInfo *entry = columns->entry;
   const SnugTensorInfo *input = &entry->inputs[index];
   SnugColumn *column = &columns->items[index];
+  if (column->input != NULL) { // A literal has given it.
+    return true;
+  }
   *column = (SnugColumn){.input = input, .length = 1, .inner = 1};
   column->tensor = snug_file_find(columns->file, input->name);
   column->measured = find_measured(entry, input);
@@ -190,7 +234,7 @@ static bool solve_sizes(SnugColumns *columns, SnugIoError *error) {
 }
 
 bool snug_columns_open(SnugColumns *columns, const SnugEntryInfo *entry, const char *path,
-                       SnugIoError *error) {
+                       SnugWords literals, SnugIoError *error) {
   *columns = (SnugColumns){
       .entry = entry,
       .file = snug_file_open(path, error),
@@ -200,6 +244,11 @@ bool snug_columns_open(SnugColumns *columns, const SnugEntryInfo *entry, const c
   };
   if (columns->file == NULL || columns->items == NULL || columns->sizes == NULL) {
     return columns->file != NULL && snug_io_no_memory(error);
+  }
+  for (int i = 0; i < literals.count; i++) {
+    if (!take_literal(columns, literals.items[i], error)) {
+      return false;
+    }
   }
   while (columns->count < entry->input_count) {
     if (!open_column(columns, columns->count++, error)) {

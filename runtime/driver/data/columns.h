@@ -3,6 +3,7 @@
 #define SNUG_DATA_COLUMNS_H
 
 #include "runtime/core/model.h"
+#include "runtime/driver/arguments.h"
 #include "runtime/io/array.h"
 
 typedef enum SnugColumnKind {
@@ -21,6 +22,7 @@ typedef struct SnugColumn {
   int64_t length;     // Of each example, unless it is ragged. 1 where there is no second axis.
   int64_t inner;      // The number of elements at each position of an example.
   int measured;       // Whose lengths it holds.
+  uint64_t scalar;    // The bytes of a scalar's value.
 } SnugColumn;
 
 typedef struct SnugColumns {
@@ -40,9 +42,10 @@ typedef struct SnugSpan {
   int64_t length;
 } SnugSpan;
 
-// The columns are to be closed whether or not this succeeds.
+// `literals` are words NAME=VALUE for scalar inputs, which override the file. The columns are to be
+// closed whether or not this succeeds.
 bool snug_columns_open(SnugColumns *columns, const SnugEntryInfo *entry, const char *path,
-                       SnugIoError *error);
+                       SnugWords literals, SnugIoError *error);
 void snug_columns_close(SnugColumns *columns);
 
 // Where an example lies in each column.
@@ -51,5 +54,8 @@ bool snug_columns_locate(const SnugColumns *columns, int64_t example, SnugSpan *
 
 // The shortest that an axis can be.
 int64_t snug_axis_low(const SnugEntryInfo *entry, const SnugAxisInfo *axis);
+
+// The least value of its size that makes an axis so long. It may be below the size's lower bound.
+int64_t snug_size_for(const SnugAxisInfo *axis, int64_t length);
 
 #endif

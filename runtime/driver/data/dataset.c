@@ -44,7 +44,7 @@ bool snug_dataset_fits(const SnugDataset *dataset, int64_t rows, const int64_t *
     const SnugAxisInfo *axis = sequence_axis(dataset, i);
     fits = fits && (axis == NULL || lengths[i] <= axis->bound);
     if (fits && axis != NULL && axis->size >= 0 && axis->scale > 0) {
-      int64_t needed = divide_up(lengths[i] - axis->offset, axis->scale);
+      int64_t needed = snug_size_for(axis, lengths[i]);
       sizes[axis->size] = needed > sizes[axis->size] ? needed : sizes[axis->size];
     }
   }
@@ -155,8 +155,10 @@ static bool refuse(SnugDataset *dataset, int64_t example, SnugIoError *error) {
     snug_io_append(error, " alone, it takes %s beyond its bound of %" PRId64, joint->text,
                    joint->bound);
   }
-  return snug_io_append(error,
-                        "; --overlong split, cut or drop says what to do with such examples");
+  return snug_io_append(error, "; --overlong %s",
+                        dataset->keeps_all
+                            ? "cut keeps the start of such examples"
+                            : "split, cut or drop says what to do with such examples");
 }
 
 // How many items the example gives.
@@ -170,7 +172,12 @@ static bool judge(SnugDataset *dataset, int64_t example, SnugMisfits *misfits, i
   if (!is_long && find_short(dataset) < 0) {
     return true;
   }
-  if (dataset->overlong == SNUG_OVERLONG_ERROR) {
+  if (!is_long && dataset->keeps_all) {
+    misfits->padded++;
+    return true;
+  }
+  if (dataset->overlong == SNUG_OVERLONG_ERROR ||
+      (dataset->keeps_all && longest_sequence(dataset) == 0)) {
     return refuse(dataset, example, error);
   }
   if (dataset->overlong == SNUG_OVERLONG_DROP || longest_sequence(dataset) == 0) {
@@ -197,7 +204,7 @@ static bool count_items(SnugDataset *dataset, SnugIoError *error) {
     }
     dataset->item_count += pieces;
   }
-  return dataset->item_count > 0 ||
+  return dataset->item_count > 0 || dataset->keeps_all ||
          snug_io_fail(error, "%s: %s", snug_file_path(dataset->columns.file),
                       examples > 0 ? "every example is dropped" : "there are no examples");
 }
@@ -230,15 +237,16 @@ static void note_misfits(const SnugDataset *dataset, int64_t count, const char *
 }
 
 bool snug_dataset_open(SnugDataset *dataset, const SnugEntryInfo *entry, const char *path,
-                       SnugOverlong overlong, SnugIoError *error) {
+                       const SnugArguments *arguments, SnugIoError *error) {
   *dataset = (SnugDataset){
-      .overlong = overlong,
+      .overlong = arguments->train.overlong,
+      .keeps_all = arguments->command == SNUG_COMMAND_RUN,
       .table = -1,
       .spans = calloc((size_t)entry->input_count + 1, sizeof *dataset->spans),
       .lengths = calloc((size_t)entry->input_count + 1, sizeof *dataset->lengths),
       .sizes = calloc((size_t)entry->size_count + 1, sizeof *dataset->sizes),
   };
-  if (!snug_columns_open(&dataset->columns, entry, path, error)) {
+  if (!snug_columns_open(&dataset->columns, entry, path, arguments->inputs, error)) {
     return false;
   }
   if (dataset->spans == NULL || dataset->lengths == NULL || dataset->sizes == NULL) {
@@ -277,6 +285,7 @@ bool snug_dataset_find(SnugDataset *dataset, int64_t item, SnugIoError *error) {
       !snug_columns_locate(&dataset->columns, found.example, dataset->spans, error)) {
     return false;
   }
+  dataset->example = found.example;
   take_piece(dataset, &found);
   if (dataset->misfits.cut > 0 && !fits_alone(dataset, INT64_MAX, 1)) {
     cut(dataset);

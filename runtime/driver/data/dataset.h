@@ -17,12 +17,14 @@ typedef struct SnugMisfits {
 typedef struct SnugDataset {
   SnugColumns columns;
   SnugOverlong overlong;
+  bool keeps_all;      // Each example is exactly one item, as `run` needs.
   int64_t fewest_rows; // In a batch.
   bool has_sequences;
   int64_t item_count;
   SnugMisfits misfits;
   int table;       // A scratch file of the items, or -1 if they are the examples.
-  SnugSpan *spans; // Where the item that was last found lies in each column.
+  int64_t example; // Of the item that was last found.
+  SnugSpan *spans; // Where that item lies in each column.
   int64_t *lengths;
   int64_t *sizes;
 } SnugDataset;
@@ -30,10 +32,10 @@ typedef struct SnugDataset {
 // Checks every example, and notes on standard error how many did not fit. The data set is to be
 // closed whether or not this succeeds.
 bool snug_dataset_open(SnugDataset *dataset, const SnugEntryInfo *entry, const char *path,
-                       SnugOverlong overlong, SnugIoError *error);
+                       const SnugArguments *arguments, SnugIoError *error);
 void snug_dataset_close(SnugDataset *dataset);
 
-// Sets `spans`.
+// Sets `example` and `spans`.
 bool snug_dataset_find(SnugDataset *dataset, int64_t item, SnugIoError *error);
 
 // Works out the entry's sizes for a batch of so many rows whose sequences have these lengths, one
