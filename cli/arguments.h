@@ -26,6 +26,8 @@ typedef struct DatasetArguments {
   const char *begin;
   const char *end;
   const char *unknown;
+  Strings audio;
+  uint64_t sample_rate;
   Strings reserved;
   Strings vocabularies;
   Strings new_vocabularies;

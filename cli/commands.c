@@ -49,11 +49,12 @@ const Command all_commands[] = {
      "  snug import model.onnx -o model.snug\n"
      "  snug import model.onnx -o model.snug --max-dim batch=16 --shape x=batchx3x224x224\n"},
     {"dataset", COMMAND_DATASET, command_dataset, "TEXT | NAME=TEXT... -o DATA [options]",
-     "Turn text into training data and a vocabulary, or ids back into text",
+     "Turn text and sound into training data, or ids back into text",
      "  snug dataset book.txt --window 33 -o book.safetensors --valid held_out.safetensors\n"
      "  snug dataset train.txt --by words --begin '<s>' --end '</s>' -o train.npz\n"
      "  snug dataset valid.txt --vocabulary train.vocabulary.json -o valid.npz\n"
      "  snug dataset source=train.de target=train.en --by words --end '</s>' -o pairs.npz\n"
+     "  snug dataset --audio speech=wavs.txt labels=said.txt --reserve '<blank>' -o speech.npz\n"
      "  snug dataset sample.npy --vocabulary train.vocabulary.json --decode\n"},
     {0},
 };

@@ -31,7 +31,8 @@ static void run_command(Session *session, const Command *command, Strings words)
   session->arguments = arguments_parse(context, command->kind, command->name, words);
   if (session->arguments.help) {
     fputs(help_for_command(context, command), stdout);
-  } else if (session->arguments.model || session->arguments.list_passes) {
+  } else if (session->arguments.model || session->arguments.list_passes ||
+             session->arguments.dataset.audio.count > 0) {
     command->run(session);
   } else {
     fail_with(context, STATUS_BAD_USAGE, "no %s was given\nUsage: snug %s %s",

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/dataset/audio.h"
 #include "cli/dataset/decode.h"
 #include "cli/dataset/examples.h"
 #include "cli/dataset/streams.h"
@@ -20,9 +21,15 @@ static const Output *begin_data(Task *task, const char *path) {
   return task_begin_output(task, path);
 }
 
-// `files` has one for each column, of whatever kind.
-static void check_columns(const Task *task, NamedFiles files) {
+static void check_columns(const Task *task) {
   Context *context = task->context;
+  NamedFiles files = {0};
+  FOR_EACH (list, task->sound_lists) {
+    PUSH(context, files, list);
+  }
+  FOR_EACH (text, task->operands) {
+    PUSH(context, files, text);
+  }
   task_refuse_if(task, files.count > 1 && task->given->window,
                  "--window cuts one running text, so it cannot keep several files aligned");
   for (int i = 0; i < files.count; i++) {
@@ -55,13 +62,18 @@ static const char *encode(Task *task, const char *path) {
   task_refuse_if(task, !path, "'snug dataset' needs an output: -o DATA.safetensors");
   task_refuse_if(task, given->stride && !given->window, "--stride needs --window");
   task_refuse_if(task, given->valid_percent && !given->valid, "--valid-percent needs --valid FILE");
-  check_columns(task, task->operands);
+  task_refuse_if(task, given->sample_rate && !given->audio.count, "--sample-rate needs --audio");
+  task_refuse_if(task, given->window && given->audio.count, "--window cuts text, not sound");
+  check_columns(task);
   const Output *data = begin_data(task, path);
   const Output *valid_data = given->valid ? begin_data(task, given->valid) : NULL;
 
   Columns columns = {0};
   Text report = text_new(task->context);
-  texts_read(task, data, path, &columns, &report);
+  if (task->operands.count > 0) {
+    texts_read(task, data, path, &columns, &report);
+  }
+  audio_read(task, data, &columns, &report);
   columns_finish(columns);
 
   Examples training;
@@ -92,6 +104,8 @@ static const char *decoding_vocabulary(Task *task, const char *ids_path, const c
 
 static const char *decode(Task *task, const char *path) {
   const DatasetArguments *given = task->given;
+  task_refuse_if(task, given->audio.count || given->sample_rate,
+                 "--decode makes text, and takes neither --audio nor --sample-rate");
   task_refuse_if(task, task->operands.count != 1, "--decode takes one file of ids");
   task_refuse_if(task, given->window || given->stride || given->valid || given->valid_percent,
                  "--decode makes text, and takes neither windows nor a validation split");
@@ -118,6 +132,7 @@ void command_dataset(Session *session) {
   }
   words_append(task.context, &words, arguments->inputs);
   task.operands = task_add_inputs(&task, words);
+  task.sound_lists = task_add_inputs(&task, task.given->audio);
   task.vocabularies = task_add_inputs(&task, task.given->vocabularies);
   const char *report = (task.given->decode ? decode : encode)(&task, arguments->output);
   FOR_EACH (output, task.outputs) {

@@ -21,6 +21,7 @@ typedef struct Task {
   const DatasetArguments *given;
   const char *name; // From --name, or null.
   NamedFiles operands;
+  NamedFiles sound_lists; // From --audio.
   NamedFiles vocabularies;
   Strings inputs; // No output may replace one.
   Vector(Output *) outputs;

@@ -1,0 +1,168 @@
+// Goes through a list with one file open at a time, and reuses its memory for every name.
+#include "cli/dataset/audio.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "cli/dataset/characters.h"
+#include "cli/dataset/wav.h"
+
+enum { PIECE_SAMPLES = 4096 };
+
+typedef struct Listing {
+  Context *context;
+  Cleanups *cleanups;
+  Characters characters;
+  Column *column;
+  Text name;            // As far as it has been read.
+  Text path;            // Starts with the list's folder,
+  size_t folder_length; // which is this long.
+  int64_t rate;
+  const char *rate_source; // What set it, for messages.
+  int64_t file_count;
+  int64_t blank_line;  // The first, or 0.
+  bool has_named_file; // On this line.
+} Listing;
+
+// Returns what is wrong with the file, or null.
+static const char *add_samples(Listing *listing, FILE *file, const char *path) {
+  Context *context = listing->context;
+  Wav wav;
+  if (!wav_start(&wav, file)) {
+    return string_format(context, "%s", wav.problem);
+  }
+  if (listing->rate == 0) {
+    listing->rate = wav.rate;
+    listing->rate_source = string_format(context, "'%s' has", path);
+  }
+  if (wav.rate != listing->rate) {
+    return string_format(context,
+                         "has a rate of %" PRId64 " Hz, but %s %" PRId64
+                         "; resample it, as with `ffmpeg -i FILE -ar %" PRId64 " NEW.wav`",
+                         wav.rate, listing->rate_source, listing->rate, listing->rate);
+  }
+  float samples[PIECE_SAMPLES];
+  int count = 0;
+  while ((count = wav_read(&wav, samples, PIECE_SAMPLES)) > 0) {
+    column_append(listing->column, samples, count);
+  }
+  return count < 0 ? string_format(context, "%s", wav.problem) : NULL;
+}
+
+static const char *explain_unopened(Context *context, const char *name) {
+  const char *hint = errno != ENOENT        ? ""
+                     : strchr(name, '\\')   ? "; folders are separated by '/'"
+                     : strpbrk(name, " ,;") ? "; the files of a line are separated by tabs"
+                     : *name != '/'         ? "; names are relative to the list"
+                                            : "";
+  return string_format(context, "cannot be read: %s%s", strerror(errno), hint);
+}
+
+static void close_file(void *file) {
+  fclose(file);
+}
+
+static void add_file(Listing *listing, const char *name) {
+  Cleanups *cleanups = listing->cleanups;
+  listing->path.length = listing->folder_length;
+  text_append(&listing->path, name);
+  const char *path = *name == '/' ? name : text_string(&listing->path);
+  FILE *file = fopen(path, "rb");
+  int kept = cleanups->pending.count;
+  if (file) {
+    cleanups_add(cleanups, close_file, file);
+  }
+  const char *problem =
+      file ? add_samples(listing, file, path) : explain_unopened(listing->context, name);
+  if (problem) {
+    fail_with(listing->context, STATUS_BAD_INPUT, "%s:%" PRId64 ": '%s' %s",
+              listing->characters.path, listing->characters.line, path, problem);
+  }
+  cleanups_run(cleanups, kept);
+  listing->file_count++;
+}
+
+// Spaces around a name are no part of it.
+static void end_name(Listing *listing) {
+  Text *name = &listing->name;
+  while (name->length > 0 && strchr(" \r", name->bytes[name->length - 1])) {
+    name->length--;
+  }
+  if (name->length == 0) {
+    return;
+  }
+  if (listing->blank_line) {
+    fail_with(listing->context, STATUS_BAD_INPUT,
+              "%s:%" PRId64 ": the line is blank, but each example needs a WAV file",
+              listing->characters.path, listing->blank_line);
+  }
+  const char *text = text_string(name);
+  add_file(listing, text + strspn(text, " "));
+  listing->has_named_file = true;
+  name->length = 0;
+}
+
+// Blank lines may only end the list, where they shift no example.
+static void end_line(Listing *listing) {
+  end_name(listing);
+  if (listing->has_named_file) {
+    column_end_row(listing->column);
+  } else if (!listing->blank_line) {
+    listing->blank_line = listing->characters.line;
+  }
+  listing->has_named_file = false;
+}
+
+static Listing start_listing(const Task *task, NamedFile list, const Output *data) {
+  Context *context = task->context;
+  task_refuse_if(task, string_ends_with(list.path, ".wav") || string_ends_with(list.path, ".WAV"),
+                 string_format(context,
+                               "--audio takes a text that lists WAV files, not '%s' itself",
+                               list.path));
+  Listing listing = {context,
+                     task->cleanups,
+                     characters_open(task->cleanups, list.path),
+                     .name = text_new(context),
+                     .path = text_new(context),
+                     .folder_length = (size_t)(path_name(list.path) - list.path),
+                     .rate = (int64_t)task->given->sample_rate,
+                     .rate_source = "--sample-rate is"};
+  listing.characters.keeps_line_numbers = true;
+  text_append(&listing.path, list.path);
+  const char *name = list.name ? list.name : task->name ? task->name : "audio";
+  listing.column = column_begin(task->cleanups, name, listing.characters.path, SNUG_F32, data);
+  return listing;
+}
+
+static void read_lines(Listing *listing) {
+  while (characters_next(&listing->characters)) {
+    const char *character = listing->characters.current;
+    if (*character == '\n') {
+      end_line(listing);
+    } else if (*character == '\t') {
+      end_name(listing);
+    } else {
+      text_append(&listing->name, character);
+    }
+  }
+  end_line(listing);
+  if (listing->file_count == 0) {
+    fail_with(listing->context, STATUS_BAD_INPUT, "'%s' names no WAV file", listing->column->path);
+  }
+}
+
+void audio_read(const Task *task, const Output *data, Columns *columns, Text *report) {
+  FOR_EACH (list, task->sound_lists) {
+    Listing listing = start_listing(task, list, data);
+    read_lines(&listing);
+    const Column *column = listing.column;
+    PUSH(task->context, *columns, listing.column);
+    text_format(report,
+                "%s: %" PRId64 " files, %.1f seconds at %" PRId64 " Hz, at most %" PRId64
+                " samples to a line\n",
+                column->path, listing.file_count,
+                (double)column->value_count / (double)listing.rate, listing.rate,
+                column->longest_row);
+  }
+}
