@@ -1,7 +1,6 @@
 // `snug dataset`: checks the options, and takes files through columns to training data, or ids back
 // to text.
 #include <string.h>
-#include <unistd.h>
 
 #include "cli/commands.h"
 #include "cli/dataset/audio.h"
@@ -86,20 +85,14 @@ static const char *encode(Task *task, const char *path) {
   return text_string(&report);
 }
 
-// The options' vocabulary for that array, or else the one that was made with its file.
-static const char *decoding_vocabulary(Task *task, const char *ids_path, const char *name) {
-  const char *candidates[] = {name, NULL};
-  for (int i = 0; i < COUNT_OF(candidates); i++) {
-    const char *path = task->vocabularies.count > 0
-                           ? named_path(task->vocabularies, candidates[i])
-                           : usual_vocabulary_path(task->context, ids_path, candidates[i]);
-    if (path && (task->vocabularies.count > 0 || access(path, F_OK) == 0)) {
-      PUSH(task->context, task->inputs, path);
-      return path;
-    }
+// None is looked for beside the ids: one left there by an earlier command would give wrong words.
+static const char *decoding_vocabulary(const Task *task, const char *name) {
+  const char *path = named_path_or_common(task->vocabularies, name);
+  if (!path) {
+    fail_with(task->context, STATUS_BAD_USAGE, "--decode needs --vocabulary FILE%s",
+              name ? string_format(task->context, " or --vocabulary %s=FILE", name) : "");
   }
-  fail_with(task->context, STATUS_BAD_USAGE, "--decode needs --vocabulary FILE%s",
-            name ? string_format(task->context, " or --vocabulary %s=FILE", name) : "");
+  return path;
 }
 
 static const char *decode(Task *task, const char *path) {
@@ -113,9 +106,12 @@ static const char *decode(Task *task, const char *path) {
                  "--max-vocabulary, --min-count and --save-vocabulary are for a new vocabulary, "
                  "but --decode uses one that exists");
   NamedFile ids = task->operands.items[0];
+  task_refuse_if(task, ids.name && task->name, "--name is for a file that has no NAME=");
   const char *name = ids.name ? ids.name : task->name;
-  const Vocabulary *vocabulary =
-      task_read_vocabulary(task, decoding_vocabulary(task, ids.path, name));
+  if (!name && task->vocabularies.count == 1) {
+    name = task->vocabularies.items[0].name;
+  }
+  const Vocabulary *vocabulary = task_read_vocabulary(task, decoding_vocabulary(task, name));
   FILE *stream =
       path ? stream_open(task->cleanups, task_begin_output(task, path)->draft, "wb") : stdout;
   decode_file(task->cleanups, ids.path, name, vocabulary, stream);

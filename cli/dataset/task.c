@@ -49,6 +49,11 @@ const char *named_path(NamedFiles files, const char *name) {
   return path;
 }
 
+const char *named_path_or_common(NamedFiles files, const char *name) {
+  const char *own = named_path(files, name);
+  return own ? own : named_path(files, NULL);
+}
+
 void task_refuse_if(const Task *task, bool is_wrong, const char *message) {
   if (is_wrong) {
     fail_with(task->context, STATUS_BAD_USAGE, "%s", message);
@@ -68,13 +73,6 @@ const Output *task_begin_output(Task *task, const char *path) {
   PUSH(context, task->places, place);
   PUSH(context, task->outputs, output);
   return output;
-}
-
-const char *usual_vocabulary_path(Context *context, const char *data_path, const char *name) {
-  const char *extension = strrchr(data_path, '.');
-  int stem = (int)(extension ? (size_t)(extension - data_path) : strlen(data_path));
-  return string_format(context, "%.*s%s%s.vocabulary.json", stem, data_path, name ? "." : "",
-                       name ? name : "");
 }
 
 static const char *given_mark(const Task *task, int mark) {

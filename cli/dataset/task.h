@@ -37,13 +37,13 @@ NamedFiles task_add_inputs(Task *task, Strings words);
 // The last of the files that has this name, which may be null. Null if there is none.
 const char *named_path(NamedFiles files, const char *name);
 
+// The same, or else the last that has no name.
+const char *named_path_or_common(NamedFiles files, const char *name);
+
 // A usage error.
 void task_refuse_if(const Task *task, bool is_wrong, const char *message);
 
 const Output *task_begin_output(Task *task, const char *path);
-
-// Such as "train.source.vocabulary.json", beside the data. The name may be null.
-const char *usual_vocabulary_path(Context *context, const char *data_path, const char *name);
 
 // The one in that file, if the options agree with it.
 Vocabulary *task_read_vocabulary(const Task *task, const char *path);

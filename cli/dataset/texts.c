@@ -41,9 +41,11 @@ static void check_names(const Task *task, const char *option, NamedFiles files) 
   }
 }
 
-static const char *path_for(NamedFiles files, const char *name) {
-  const char *own = named_path(files, name);
-  return own ? own : named_path(files, NULL);
+// Such as "train.source.vocabulary.json", beside the data. The name may be null.
+static const char *usual_path(Context *context, const char *data_path, const char *name) {
+  int stem = (int)(strrchr(data_path, '.') - data_path);
+  return string_format(context, "%.*s%s%s.vocabulary.json", stem, data_path, name ? "." : "",
+                       name ? name : "");
 }
 
 static const char *new_path(const Texts *texts, NamedFile text) {
@@ -53,16 +55,15 @@ static const char *new_path(const Texts *texts, NamedFile text) {
                  named_path(texts->destinations, NULL) && !is_shared && task->operands.count > 1,
                  "each text has its own vocabulary, so --save-vocabulary needs NAME=FILE, or else "
                  "--shared-vocabulary");
-  const char *chosen = path_for(texts->destinations, text_name(task, text));
-  return chosen
-             ? chosen
-             : usual_vocabulary_path(task->context, texts->data_path, is_shared ? NULL : text.name);
+  const char *chosen = named_path_or_common(texts->destinations, text_name(task, text));
+  return chosen ? chosen
+                : usual_path(task->context, texts->data_path, is_shared ? NULL : text.name);
 }
 
 static Vocabulary *find_vocabulary(Texts *texts, NamedFile text) {
   Task *task = texts->task;
   const char *name = text_name(task, text);
-  const char *existing = path_for(task->vocabularies, name);
+  const char *existing = named_path_or_common(task->vocabularies, name);
   task_refuse_if(
       task, existing && named_path(texts->destinations, name),
       string_format(task->context, "'%s' has both --vocabulary and --save-vocabulary", name));

@@ -36,12 +36,14 @@ def test_each_line_is_an_example_even_a_blank_one(snug):
     assert "t.safetensors: 4 lines" in report
     assert rows(snug, "source", "t.source") == ["ein hund", "", "ein kind läuft", ""]
     assert rows(snug, "target", "t.target") == ["a dog", "nothing", "", "a kind dog"]
-    assert decode(snug, "source=t.safetensors").stdout == "ein hund\n\nein kind läuft\n\n"
+    back = decode(snug, "t.safetensors", "--vocabulary", "source=t.source.vocabulary.json")
+    assert back.stdout == "ein hund\n\nein kind läuft\n\n"
     make(snug, *PAIR, "--begin", "^", "--end", "$", "--valid", "v.safetensors")
     assert rows(snug, "source", "t.source") == ["^ ein hund $", "^ $", "^ ein kind läuft $"]
     assert rows(snug, "source", "t.source", "v.safetensors") == ["^ $"]
     assert rows(snug, "target", "t.target", "v.safetensors") == ["^ a kind dog $"]
-    assert decode(snug, "t.safetensors", "--name", "target").stdout == "a dog\nnothing\n\n"
+    back = decode(snug, "target=t.safetensors", "--vocabulary", "t.target.vocabulary.json")
+    assert back.stdout == "a dog\nnothing\n\n"
 
 
 def test_a_shared_vocabulary_counts_both_sides(snug):
