@@ -83,13 +83,23 @@ static void add_file(Listing *listing, const char *name) {
   listing->file_count++;
 }
 
-// Spaces around a name are no part of it.
-static void end_name(Listing *listing) {
-  Text *name = &listing->name;
-  while (name->length > 0 && strchr(" \r", name->bytes[name->length - 1])) {
-    name->length--;
+// Without the spaces around it, or the quotes that spreadsheets and file managers add.
+static const char *bare_name(Text *text) {
+  char *start = text_string(text);
+  char *end = start + text->length;
+  start += strspn(start, " ");
+  while (end > start && strchr(" \r", end[-1])) {
+    end--;
   }
-  if (name->length == 0) {
+  bool is_quoted = end - start >= 2 && *start == '"' && end[-1] == '"';
+  *(end - is_quoted) = '\0';
+  return start + is_quoted;
+}
+
+static void end_name(Listing *listing) {
+  const char *name = bare_name(&listing->name);
+  listing->name.length = 0;
+  if (!*name) {
     return;
   }
   if (listing->blank_line) {
@@ -97,10 +107,8 @@ static void end_name(Listing *listing) {
               "%s:%" PRId64 ": the line is blank, but each example needs a WAV file",
               listing->characters.path, listing->blank_line);
   }
-  const char *text = text_string(name);
-  add_file(listing, text + strspn(text, " "));
+  add_file(listing, name);
   listing->has_named_file = true;
-  name->length = 0;
 }
 
 // Blank lines may only end the list, where they shift no example.

@@ -125,10 +125,10 @@ def transformer(bench: Bench) -> None:
 
 
 def transducer(bench: Bench) -> None:
-    frames = bench.extent(1500, 40)
+    samples = bench.extent(1500, 40) * 160 - 1  # The most that make so many frames.
     batch = {
-        "speech": generator.standard_normal((16, frames, 83), np.float32),
-        "speech_len": np.full(16, frames, np.int32),
+        "speech": generator.standard_normal((16, samples), np.float32),
+        "speech_len": np.full(16, samples, np.int32),
         "labels": tokens(bench.extent(5002, 99), 16, 50),
         "labels_len": np.full(16, 50, np.int32),
     }

@@ -46,8 +46,8 @@ MODELS = {
     ),
     "transducer": (
         "examples/transducer/transducer.snug",
-        "-D FEATURES=5 -D V=300 -D ENCODER=8 -D PREDICTOR=8 -D JOINT=8 -D STRIDES=[2] "
-        "--max-dim B=4 --max-dim T=64 --max-dim U=4",
+        "-D SAMPLES=false -D FEATURES=5 -D V=300 -D ENCODER=8 -D PREDICTOR=8 -D JOINT=8 "
+        "-D STRIDES=[2] --max-dim B=4 --max-dim T=64 --max-dim U=4",
         {
             "speech": generator.standard_normal((3, 61, 5)),
             "speech_len": [61, 1, 30],

@@ -83,7 +83,8 @@ def test_every_plain_encoding_gives_its_values(snug):
     for name, (content, _) in READABLE.items():
         snug.write(content, f"{name}.wav")
     convert(snug, "".join(f"{name}.wav\n" for name in READABLE))
-    assert dict(zip(READABLE, rows(snug))) == {name: case[1] for name, case in READABLE.items()}
+    found = dict(zip(READABLE, rows(snug), strict=True))
+    assert found == {name: case[1] for name, case in READABLE.items()}
 
 
 UNREADABLE = {
@@ -121,7 +122,7 @@ def test_a_bad_file_is_named_with_its_fault_and_changes_nothing(snug, message):
 def test_lines_join_files_beside_the_list_and_meet_their_transcripts(snug):
     snug.write(wav(SOUND[:1]), "set/é 1.wav")
     far = snug.write(wav(), "far.wav")
-    snug.write(f"\ufeffé 1.wav\t{far}\t\r\n ../far.wav \r\né 1.wav\r\n\r\n", "set/list")
+    snug.write(f'\ufeffé 1.wav\t{far}\t\r\n ../far.wav \r\n"é 1.wav"\r\n\r\n', "set/list")
     snug.write("yes no\nno\n\n", "said.txt")
     words = ["labels=said.txt", "--by", "words", "--reserve", "<blank>", "--sample-rate", 8000]
     files = ["-o", "out.npz", "--valid", "valid.npz"]
