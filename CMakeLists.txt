@@ -41,6 +41,11 @@ endfunction()
 
 snug_library(snug_runtime_core runtime/core Threads::Threads m)
 snug_library(snug_runtime_cuda runtime/cuda snug_runtime_core ${CMAKE_DL_LIBS})
+if(SNUG_TESTS)
+  # Only compiled models use it. It is built here for the warnings, and for the linter.
+  find_package(MPI REQUIRED COMPONENTS C)
+  snug_library(snug_runtime_distributed runtime/distributed snug_runtime_cuda MPI::MPI_C)
+endif()
 snug_library(snug_runtime_io runtime/io ${JANSSON_LIBRARY} ZLIB::ZLIB m)
 snug_library(snug_driver runtime/driver snug_runtime_core snug_runtime_io)
 

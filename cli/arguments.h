@@ -71,6 +71,8 @@ typedef struct Arguments {
   uint64_t tile;
   const char *budget;
   bool offload;
+  bool distributed;
+  uint64_t min_ranks;
   Strings dials;
   Strings disabled;
   bool keep_subnormals;

@@ -8,7 +8,9 @@ enum {
   EXECUTING = COMMAND_RUN | COMMAND_BENCH,
   CALLING = EXECUTING | COMMAND_TRAIN | COMMAND_VERIFY,
   BATCHING = COMMAND_RUN | COMMAND_TRAIN,
+  DISTRIBUTING = COMPILING & ~COMMAND_VERIFY,
   MOST_THREADS = 1024,
+  MOST_RANKS = 1 << 20,
 };
 
 // clang-format off
@@ -156,6 +158,10 @@ const Option all_options[] = {
      "Fit in 512MiB, 2G, 1.5GB or so many bytes, or end with status 3", 0, 0},
     {"--offload", "", OPTION_FLAG, IN_RECIPE, FIELD(offload), COMPILING,
      "Let the budget move tensors to a file, or from a GPU to host memory", 0, 0},
+    {"--distributed", "", OPTION_FLAG, IN_RECIPE, FIELD(distributed), DISTRIBUTING,
+     "Share each batch among the ranks that mpirun starts", 0, 0},
+    {"--min-ranks", "N", OPTION_NUMBER, IN_RECIPE, FIELD(min_ranks), DISTRIBUTING,
+     "Plan each rank's memory for at least N of them (default: 1)", 1, MOST_RANKS},
     {"--target", "cpu|cuda", OPTION_CHOICE, IN_RECIPE, FIELD(target), COMPILING,
      "Where the program runs (default: cpu)", 0, 0},
     {"--cpu", "native|x86-64-v3|x86-64-v4|aarch64|generic", OPTION_CHOICE, IN_RECIPE | ONLY_CPU,

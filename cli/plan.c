@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cli/commands.h"
+#include "cli/exchanges.h"
 #include "cli/largest.h"
 #include "cli/memory.h"
 #include "cli/moves.h"
@@ -83,6 +84,7 @@ static void print_tables(const Session *session, PipelineResult result) {
   print_buffers(program, "Largest buffers at the peak", working_buffers(program));
   print_buffers(program, "Weights and state", persistent_buffers(program));
   print_moves(program, ROWS_IN_TEXT);
+  print_exchanges(program, ROWS_IN_TEXT);
   if (!result.fits) {
     printf("\nsmallest_budget_bytes: %" PRId64 "\n", program->plan.total_bytes);
   }
@@ -134,6 +136,7 @@ static json_t *plan_as_json(PipelineResult result) {
   json_object_set_new(object, "peak_buffers", buffers_as_json(program, working_buffers(program)));
   json_object_set_new(object, "weights", buffers_as_json(program, persistent_buffers(program)));
   json_object_set_new(object, "moves", moves_as_json(program));
+  json_object_set_new(object, "exchanges", exchanges_as_json(program));
   return object;
 }
 

@@ -78,6 +78,10 @@ Target target_choose(Context *context, const Arguments *arguments) {
   if (arguments->max_fan_in) {
     target.max_fan_in = (int)arguments->max_fan_in;
   }
+  if (arguments->min_ranks && !arguments->distributed) {
+    fail_with(context, STATUS_BAD_USAGE, "--min-ranks needs --distributed");
+  }
+  target.fewest_ranks = arguments->min_ranks ? (int)arguments->min_ranks : arguments->distributed;
   target.keep_subnormals = arguments->keep_subnormals;
   return target;
 }

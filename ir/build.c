@@ -240,6 +240,10 @@ Node *build_topk_merge(Builder *builder, Value *values, Value *indices, Value *x
                      x_indices ? 4 : 3, &attributes);
 }
 
+Value *build_all_reduce(Builder *builder, Value *x) {
+  return add_value(builder, &op_all_reduce, &x, 1, NULL);
+}
+
 Value *build_bind(Builder *builder, Value *scalar, const Symbol *symbol, const char *message) {
   Attributes attributes = {.symbol = symbol, .message = own_message(builder, message)};
   return add_value(builder, &op_bind, &scalar, 1, &attributes);

@@ -173,6 +173,9 @@ Node *build_topk(Builder *builder, Value *x, const Dim *k, bool largest);
 Node *build_topk_merge(Builder *builder, Value *values, Value *indices, Value *x, Value *x_indices,
                        const Dim *first, bool largest);
 
+// The sum of what every rank has as `x`, with the same bits on each.
+Value *build_all_reduce(Builder *builder, Value *x);
+
 // Sizes known at run time. In a message, "{0}" and "{1}" stand for the numbers named below.
 
 // Gives a derived symbol the value of an i64 scalar, and returns that scalar. If the value {0} is

@@ -104,3 +104,16 @@ Globals function_reads(Context *context, const Function *function) {
   block_walk(function->body, note_read, &reads);
   return reads.globals;
 }
+
+Symbols function_symbols(Context *context, const Function *function) {
+  Symbols symbols = {0};
+  FOR_EACH (size, function->sizes) {
+    PUSH(context, symbols, size);
+  }
+  if (function->share) {
+    PUSH(context, symbols, function->share->rank);
+    PUSH(context, symbols, function->share->start);
+    PUSH(context, symbols, function->share->length);
+  }
+  return symbols;
+}

@@ -127,6 +127,14 @@ struct Block {
   Vector(struct Group *) groups; // Once fused: its kernels and other steps, in order.
 };
 
+// The part of a batch that one of several ranks computes. Its symbols are set when a call begins.
+typedef struct Share {
+  const Dim *extent; // Of the whole batch.
+  const Symbol *rank;
+  const Symbol *start;
+  const Symbol *length;
+} Share;
+
 typedef enum FunctionKind { FUNCTION_ENTRY, FUNCTION_INITIALIZER } FunctionKind;
 
 // The body's parameters are the inputs, under their names. Its results are the outputs, and then
@@ -139,6 +147,7 @@ struct Function {
   Vector(const char *) output_names;
   Globals writes;
   bool has_gradients;
+  const Share *share; // Once sharded, if the inputs have a batch.
   Block *body;
   int value_count;
   int node_count;
@@ -174,6 +183,9 @@ void block_walk(const Block *block, void (*visit)(void *data, Node *node), void 
 // Calls `visit` for each dimension in the node's attributes and in its results' types, and for the
 // limit of a symbol that it binds. It does not look into the node's blocks.
 void node_walk_dims(const Node *node, void (*visit)(void *data, const Dim *dim), void *data);
+
+// The symbols that have a value when a call begins: the sizes, and those of the share.
+Symbols function_symbols(Context *context, const Function *function);
 
 // The globals that the function reads, each once, in the order of their first use.
 Globals function_reads(Context *context, const Function *function);

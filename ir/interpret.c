@@ -192,6 +192,10 @@ static void set_sizes(Evaluation *evaluation, const DimTable *dims, const Functi
     }
     evaluation->symbols[symbol->id] = sizes[i];
   }
+  if (function->share) {
+    evaluation->symbols[function->share->length->id] =
+        dim_evaluate(function->share->extent, evaluation->symbols);
+  }
   FOR_EACH (joint, dims->joints) {
     int64_t product = 1;
     FOR_EACH (symbol, joint.symbols) {

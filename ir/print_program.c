@@ -15,9 +15,9 @@ typedef struct Printer {
 const char *step_description(Context *context, const Step *step) {
   const Value *value = step->value;
   const char *name = value->name ? value->name : (step->node ? step->node->op->name : "copy");
-  return string_format(context, "%s %s: %s",
-                       step->kernel ? kernel_shape_name(step->kernel) : "top-k", name,
-                       type_text(context, value->type));
+  const char *call = step->kind == STEP_TOP_K ? "top-k" : "all-reduce";
+  return string_format(context, "%s %s: %s", step->kernel ? kernel_shape_name(step->kernel) : call,
+                       name, type_text(context, value->type));
 }
 
 PRINTF_LIKE(2) static void line(Printer *printer, const char *format, ...) {
@@ -146,6 +146,10 @@ static void print_launch(Printer *printer, const Step *step) {
     print_kernel(printer, step->kernel);
     return;
   }
+  if (step->kind == STEP_ALL_REDUCE) {
+    line(printer, "  sum %s over the ranks", operand_text(printer, (Address){0, NULL}));
+    return;
+  }
   line(printer, "  %s, %s = %s %s of each %s in %s", operand_text(printer, (Address){0, NULL}),
        operand_text(printer, (Address){1, NULL}), step->top_k.merge ? "merge the best" : "the best",
        dim_text(step->top_k.k), dim_text(step->top_k.length),
@@ -170,6 +174,7 @@ static void print_step(Printer *printer, const Step *step) {
   switch (step->kind) {
   case STEP_KERNEL:
   case STEP_TOP_K:
+  case STEP_ALL_REDUCE:
     print_launch(printer, step);
     break;
   case STEP_LOOP:

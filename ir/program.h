@@ -50,7 +50,8 @@ typedef struct Operand {
 
 typedef enum StepKind {
   STEP_KERNEL,
-  STEP_TOP_K, // A call of the runtime.
+  STEP_TOP_K,      // A call of the runtime.
+  STEP_ALL_REDUCE, // Another, which sums its value over the ranks in operand 0.
   STEP_LOOP,
   STEP_BRANCH,
   STEP_BIND,         // Gives a symbol the value of operand 0, or fails.
@@ -150,6 +151,11 @@ typedef struct Program {
   MemoryPlan plan;
   Moves moves;
 } Program;
+
+// Whether the step is a kernel or a call, which has a site.
+static inline bool step_launches(const Step *step) {
+  return step->kind == STEP_KERNEL || step->kind == STEP_TOP_K || step->kind == STEP_ALL_REDUCE;
+}
 
 // What the step's kernel checks indices against, or null if it checks none.
 const Dim *step_checked_extent(const Step *step);

@@ -70,6 +70,7 @@ static void copy_signature(Context *context, Function *to, const Function *from)
     PUSH(context, to->sizes, size);
   }
   to->has_gradients = from->has_gradients;
+  to->share = from->share;
   FOR_EACH (name, from->output_names) {
     PUSH(context, to->output_names, name);
   }

@@ -33,6 +33,7 @@ typedef struct Target {
   int shared_bytes;    // What the rows of one kernel may take of a GPU block's shared memory.
   int max_fan_in;      // The most buffers that a kernel takes.
   int max_threads;
+  int fewest_ranks; // 0 for a program that is not distributed.
   Gemm gemm;
   Rates rates;
   bool keep_subnormals;

@@ -248,12 +248,13 @@ static void check_function(Verifier *verifier, const Function *function) {
   verifier->values = NEW_ARRAY(context, const Value *, function->value_count);
   verifier->captors = NEW_ARRAY(context, const Node *, function->value_count);
   verifier->seen_nodes = NEW_ARRAY(context, bool, function->node_count);
-  FOR_EACH (size, function->sizes) {
+  Symbols sizes = function_symbols(context, function);
+  FOR_EACH (size, sizes) {
     verifier->definitions[size->id]++;
   }
   check_block(verifier, function->body, NULL);
   check_signature(verifier, function);
-  FOR_EACH (size, function->sizes) {
+  FOR_EACH (size, sizes) {
     verifier->definitions[size->id]--;
   }
   verifier->function = NULL;

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "ir/kernel.h"
+#include "passes/inspect.h"
 
 enum {
   CACHE_SPEEDUP = 8,
@@ -118,6 +119,9 @@ double step_seconds(const Program *program, const Step *step) {
     return target->rates.launch_seconds +
            seconds_to_compute(target, TOP_K_COST * length_of(step->top_k.rows) *
                                           length_of(step->top_k.length));
+  case STEP_ALL_REDUCE: // The link between ranks is taken to be like that to a file or to the host.
+    return target->rates.launch_seconds +
+           seconds_to_offload(target, (double)value_bytes(step->value));
   case STEP_LOOP:
     return length_of(step->node->attributes->dim) * steps_seconds(program, step->bodies[0]);
   case STEP_BRANCH:

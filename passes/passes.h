@@ -5,6 +5,7 @@
 #include "passes/pipeline.h"
 
 void pass_simplify(Compilation *compilation);
+void pass_shard(Compilation *compilation);
 void pass_precision(Compilation *compilation);
 void pass_legalize(Compilation *compilation);
 void pass_layout(Compilation *compilation);

@@ -16,6 +16,7 @@ static void do_nothing(Compilation *compilation) {
 
 const Pass all_passes[] = {
     {"simplify", "fold, share, and drop dead code", pass_simplify, do_nothing},
+    {"shard", "give each rank its share of the batch, if distributed", pass_shard, NULL},
     {"precision", "round weights and products as the options ask", pass_precision, do_nothing},
     {"legalize", "rewrite what the target has no kernel for", pass_legalize, NULL},
     {"layout", "choose how each product runs, and pack its operand", pass_layout, do_nothing},

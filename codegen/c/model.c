@@ -252,6 +252,10 @@ void emit_model(Emitter *emitter, Code *code) {
   if (needs_courier) {
     code_line(code, "extern const SnugBackend snug_offloading_backend;");
   }
+  const char *exchange = program->target.kind == TARGET_CUDA ? "nccl" : "mpi";
+  if (program->target.fewest_ranks > 0) {
+    code_line(code, "extern const SnugExchange snug_%s_exchange;", exchange);
+  }
   code_blank(code);
   code_line(code, "const SnugModel %s_model = {", name);
   code_line(code, ".name = \"%s\",", name);
@@ -272,6 +276,10 @@ void emit_model(Emitter *emitter, Code *code) {
   code_line(code, ".initialize = initialize,");
   if (needs_courier) {
     code_line(code, ".backend = &snug_offloading_backend,");
+  }
+  if (program->target.fewest_ranks > 0) {
+    code_line(code, ".exchange = &snug_%s_exchange,", exchange);
+    code_line(code, ".fewest_ranks = %d,", program->target.fewest_ranks);
   }
   emitter->dialect->write_model_fields(emitter, code);
   code_line(code, "};");

@@ -181,13 +181,24 @@ static void write_copy(RoutineWriter *writer, Code *code, const Step *step) {
             routine_size(writer, step->copy_bytes), c_comment(writer->context, far.buffer->name));
 }
 
+static void write_all_reduce(RoutineWriter *writer, Code *code, const Step *step) {
+  Type type = step->value->type;
+  code_line(code, "snug_all_reduce(worker, %d, %s, %s, %s);", step->site,
+            routine_pointer(writer, step->operands.items[0]),
+            routine_size(writer, shape_count(writer->emitter->program->module->dims, type.shape)),
+            c_element_constant(writer->context, type.element));
+  routine_write_failure_test(code);
+}
+
 static void write_step(RoutineWriter *writer, Code *code, const Step *step) {
   switch (step->kind) {
   case STEP_KERNEL:
   case STEP_TOP_K:
+  case STEP_ALL_REDUCE:
     writer->emitter->sites[step->site] = step;
     code_line(code, "// %s", emitter_summary(writer->emitter, step));
-    writer->emitter->dialect->write_launch(writer, code, step);
+    (step->kind == STEP_ALL_REDUCE ? write_all_reduce
+                                   : writer->emitter->dialect->write_launch)(writer, code, step);
     break;
   case STEP_LOOP:
     (step->is_parallel ? write_parallel_loop : write_loop)(writer, code, step);
@@ -253,6 +264,13 @@ static void write_output_shapes(RoutineWriter *writer, Code *code, const Functio
   }
 }
 
+static void write_share(RoutineWriter *writer, Code *code, const Share *share) {
+  code_line(code, "SnugShare share = snug_share(worker, %s);", routine_size(writer, share->extent));
+  code_line(code, "%s = share.rank;", routine_field(writer, share->rank));
+  code_line(code, "%s = share.start;", routine_field(writer, share->start));
+  code_line(code, "%s = share.length;", routine_field(writer, share->length));
+}
+
 void emit_routine(Emitter *emitter, int number) {
   Context *context = emitter->context;
   const Routine *routine = emitter->program->routines.items[number];
@@ -274,6 +292,9 @@ void emit_routine(Emitter *emitter, int number) {
   code_line(&code, "Frame%d frame[1] = {{.call = call}};", number);
   FOR_EACH (size, function->sizes) {
     code_line(&code, "%s = call->sizes[%d];", routine_field(&writer, size), size_at);
+  }
+  if (function->share) {
+    write_share(&writer, &code, function->share);
   }
   write_sequence(&writer, &code, routine->steps);
   settle_checks(&writer, &code);

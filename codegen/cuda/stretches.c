@@ -1,6 +1,7 @@
 // Finds the stretches of steps in which the host reads nothing back from the device. Each becomes a
 // function that the runtime can capture as a CUDA graph, and replay when its sizes recur.
-// An offload copy ends a stretch too, since a graph cannot leave one in flight.
+// An offload copy ends a stretch too, since a graph cannot leave one in flight. So does an
+// exchange: NCCL wants all ranks to capture it or none, and their shares recur at different times.
 #include "codegen/cuda/cuda.h"
 #include "runtime/cuda/limits.h"
 
@@ -24,6 +25,7 @@ static void survey_step(void *data, Step *step) {
     survey->needs_host |= step->node->attributes->has_condition;
     map_put(survey->context, &survey->rounds, step->node->attributes->symbol, step);
     break;
+  case STEP_ALL_REDUCE:
   case STEP_BRANCH:
   case STEP_BIND:
   case STEP_BEGIN_WRITES:

@@ -20,6 +20,7 @@ static const Requirement requirements[] = {
     {{"jansson.h", "libjansson.a"}, "Jansson", "libjansson-dev", true},
     {{"zlib.h", "libz.a"}, "zlib", "zlib1g-dev", true},
     {{"cblas.h", "openblas"}, "OpenBLAS", "libopenblas-dev", false},
+    {{"libnccl.so"}, "NCCL, whose folder $LIBRARY_PATH can name", "libnccl2", false},
     {{"stdint.h", "stdio.h", "crti.o"}, "the C library's development files", "libc6-dev", false},
 };
 

@@ -3,6 +3,7 @@
 // Every C file's object is cached, a generated file's too, so that new weights cost only a link.
 // The constants' object is as large as the weights, and is made afresh.
 #include "codegen/toolchain/images.h"
+#include "codegen/toolchain/mpi.h"
 #include "support/text.h"
 
 typedef struct Object {
@@ -15,6 +16,7 @@ typedef struct Build {
   Context *context;
   const Compiler *compiler;
   const Package *package;
+  MpiFlags mpi;
   SourceFiles sources;
   Digest *digests; // Of each source's text.
   Vector(Object) objects;
@@ -26,11 +28,20 @@ static const char *flags_for(const Build *build, SourceFile source) {
                        source.uses_target ? build->package->target.cc_flag : "");
 }
 
+static Strings mpi_flags_for(const Build *build, SourceFile source) {
+  return string_starts_with(source.path, DISTRIBUTED_FOLDER) ? build->mpi.compile : (Strings){0};
+}
+
 // A file may include any header of the core, and of the driver or the model if it is one of theirs.
 // What CPU models share with CUDA models includes nothing of CUDA's, and so is compiled once.
 static bool may_include(SourceFile source, SourceFile header) {
+  bool is_distributed = string_starts_with(source.path, DISTRIBUTED_FOLDER);
+  if (string_starts_with(header.path, DISTRIBUTED_FOLDER)) {
+    return is_distributed;
+  }
   if (string_starts_with(header.path, "runtime/cuda/")) {
-    return source.is_generated || string_starts_with(source.path, "runtime/cuda/");
+    return source.is_generated || is_distributed ||
+           string_starts_with(source.path, "runtime/cuda/");
   }
   if (string_starts_with(header.path, "runtime/core/kernels/")) {
     return source.part == PART_MODEL;
@@ -42,6 +53,7 @@ static bool may_include(SourceFile source, SourceFile header) {
 static const char *object_path(const Build *build, SourceFile source) {
   Digest key = build->compiler->identity;
   digest_string(&key, flags_for(build, source));
+  digest_strings(&key, mpi_flags_for(build, source));
   digest_bytes(&key, source.text, source.length);
   FOR_EACH (header, build->sources) {
     if (string_ends_with(header.path, ".h") && may_include(source, header)) {
@@ -58,6 +70,9 @@ static bool makes_object(SourceFile source) {
 static Build plan_build(const Compiler *compiler, const Package *package, Part last) {
   Context *context = compiler->cache->context;
   Build build = {.context = context, .compiler = compiler, .package = package};
+  if (package->target.fewest_ranks > 0) {
+    build.mpi = mpi_flags(compiler->cache);
+  }
   build.sources = package_sources(context, package, last);
   if (package->target.kind == TARGET_CUDA) {
     // The images' paths hold their digests, so the object that lists them can be cached too.
@@ -82,6 +97,7 @@ static Job compile_job(const Build *build, const char *folder, SourceFile source
   const char *words[] = {"-iquote", folder, path_join(build->context, folder, source.path), "-o",
                          output};
   words_append(build->context, &job.words, (Strings){words, COUNT_OF(words), 0});
+  words_append(build->context, &job.words, mpi_flags_for(build, source));
   return job;
 }
 
@@ -149,6 +165,11 @@ static Job link_job(const Build *build, const char *flags, const char *path) {
   return job;
 }
 
+static void add_libraries(const Build *build, Job *job) {
+  words_append(build->context, &job->words, build->mpi.link);
+  words_split(build->context, &job->words, model_libraries(&build->package->target));
+}
+
 void package_executable(const Compiler *compiler, const Package *package, const char *path) {
   Build build = plan_build(compiler, package, PART_DRIVER);
   compile_objects(&build);
@@ -156,7 +177,7 @@ void package_executable(const Compiler *compiler, const Package *package, const 
   add_objects(&build, &job, PART_MODEL, PART_DRIVER);
   PUSH(build.context, job.words, build.constants);
   words_split(build.context, &job.words, DRIVER_LIBRARIES);
-  words_split(build.context, &job.words, model_libraries(&package->target));
+  add_libraries(&build, &job);
   compiler_run(compiler, &job, 1);
 }
 
@@ -166,7 +187,7 @@ static void link_shared(const Build *build, const char *path) {
   PUSH(build->context, job.words, string_format(build->context, "-soname=%s", path_name(path)));
   add_objects(build, &job, PART_MODEL, PART_CORE);
   PUSH(build->context, job.words, build->constants);
-  words_split(build->context, &job.words, model_libraries(&build->package->target));
+  add_libraries(build, &job);
   compiler_run(build->compiler, &job, 1);
 }
 

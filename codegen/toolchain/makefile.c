@@ -54,6 +54,11 @@ static const char device_rules[] =
     "\t@mkdir -p $(@D)\n"
     "\t$(NVCC) -fatbin $(ARCHS) $(DEVICE_FLAGS) $(NVCCFLAGS) -I . $< -o $@\n";
 
+static const char mpi_settings[] = "MPICC ?= mpicc\n"
+                                   "MPI_FLAGS := $(wordlist 2,999,$(shell $(MPICC) -show))\n"
+                                   "SNUG_FLAGS += $(filter -I% -D%,$(MPI_FLAGS))\n"
+                                   "MODEL_LIBS += $(filter-out -I% -D%,$(MPI_FLAGS))\n";
+
 enum { LIST_TUNED = PART_DRIVER + 1, LIST_HEADERS, LIST_COUNT };
 
 static bool is_listed(int list, SourceFile source) {
@@ -115,6 +120,7 @@ static void write_makefile(Context *context, const Package *package, SourceFiles
   if (is_cuda) {
     append_device_settings(&text, package);
   }
+  text_append(&text, package->target.fewest_ranks > 0 ? mpi_settings : "");
   append_lists(&text, sources);
   text_format(&text, "%s%s", rules, is_cuda ? device_rules : "");
   file_write(context, path, text.bytes, text.length);

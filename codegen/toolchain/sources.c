@@ -57,12 +57,16 @@ static Part runtime_part(const char *path) {
   if (string_starts_with(path, "runtime/core/kernels/")) {
     return PART_MODEL;
   }
-  bool is_core =
-      string_starts_with(path, "runtime/core/") || string_starts_with(path, "runtime/cuda/");
-  return is_core ? PART_CORE : PART_DRIVER;
+  bool is_driver =
+      string_starts_with(path, "runtime/driver/") || string_starts_with(path, "runtime/io/");
+  return is_driver ? PART_DRIVER : PART_CORE;
 }
 
 static bool target_needs(const Target *target, const char *path) {
+  if (string_starts_with(path, DISTRIBUTED_FOLDER)) {
+    const char *other = target->kind == TARGET_CUDA ? "/mpi" : "/nccl";
+    return target->fewest_ranks > 0 && !strstr(path, other);
+  }
   if (string_starts_with(path, "runtime/cuda/")) {
     return target->kind == TARGET_CUDA;
   }
@@ -157,7 +161,8 @@ const char *device_flags(const Target *target) {
 
 const char *model_libraries(const Target *target) {
   if (target->kind == TARGET_CUDA) {
-    return "-ldl -lm -pthread"; // The driver and cuBLAS are loaded when a context is made.
+    // The driver and cuBLAS are loaded when a context is made.
+    return target->fewest_ranks > 0 ? "-l:libnccl.so.2 -ldl -lm -pthread" : "-ldl -lm -pthread";
   }
   return target->gemm == GEMM_OPENBLAS ? "-lopenblas -lm -pthread" : "-lm -pthread";
 }

@@ -18,6 +18,9 @@
 // Linked statically, so that an executable needs only the C library.
 #define DRIVER_LIBRARIES "-l:libjansson.a -l:libz.a"
 
+// Its files are compiled with the flags of MPI.
+#define DISTRIBUTED_FOLDER "runtime/distributed/"
+
 typedef enum Part {
   PART_MODEL,  // Differs between models or targets: the generated code and the runtime's kernels.
   PART_CORE,   // The rest of what a library needs. Models in one program can share it.
@@ -51,7 +54,7 @@ const char *assembly_string(Context *context, const char *string);
 // What NVRTC and nvcc compile kernels with, besides the architecture.
 const char *device_flags(const Target *target);
 
-// What the model and the core link with.
+// What the model and the core link with, besides MPI.
 const char *model_libraries(const Target *target);
 
 #endif

@@ -323,6 +323,10 @@ static Weave weave_rule(Module *module, const Node *node, AxisRule *rule) {
   if (node->op == &op_loop) {
     add_rounds(module->context, node, rule);
   }
+  // Tiles would repeat an exchange, and ranks may differ in their number of tiles.
+  if (node_exchanges(node)) {
+    return weave;
+  }
   for (int i = 0; i < node->block_count; i++) {
     FOR_EACH (inner, node->blocks[i]->nodes) {
       add_inner(&weave, inner);

@@ -13,7 +13,7 @@ const Op *const all_ops[] = {
     &op_broadcast, &op_transpose, &op_reshape, &op_slice, &op_unfold,
     &op_check_index, &op_gather, &op_scatter, &op_update, &op_concat, &op_pack,
     &op_reduce, &op_cumulative, &op_contract, &op_mix, &op_topk, &op_topk_merge,
-    &op_bind, &op_require, &op_loop, &op_branch,
+    &op_all_reduce, &op_bind, &op_require, &op_loop, &op_branch,
     &op_copy, &op_cast, &op_where, &op_hash,
     ELEMENTWISE_TABLE(LIST_ROW)
     NULL,
@@ -33,6 +33,17 @@ int op_result_count(const Node *node) {
     return node->blocks[0]->results.count;
   }
   return node->op->class == CLASS_TOP_K ? 2 : 1;
+}
+
+bool node_exchanges(const Node *node) {
+  for (int i = 0; i < node->block_count; i++) {
+    FOR_EACH (inner, node->blocks[i]->nodes) {
+      if (node_exchanges(inner)) {
+        return true;
+      }
+    }
+  }
+  return node->op == &op_all_reduce;
 }
 
 AxisRule axis_rule_new(Module *module, const Node *node) {

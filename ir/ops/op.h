@@ -23,6 +23,7 @@ typedef enum OpClass {
   CLASS_CONTRACT,
   CLASS_MIX,
   CLASS_TOP_K, // topk and topk_merge.
+  CLASS_ALL_REDUCE,
   CLASS_BIND,
   CLASS_REQUIRE,
   CLASS_LOOP,
@@ -98,7 +99,7 @@ extern const Op op_constant, op_global, op_seed, op_iota;
 extern const Op op_broadcast, op_transpose, op_reshape, op_slice, op_unfold;
 extern const Op op_check_index, op_gather, op_scatter, op_update, op_concat, op_pack;
 extern const Op op_reduce, op_cumulative, op_contract, op_mix, op_topk, op_topk_merge;
-extern const Op op_bind, op_require, op_loop, op_branch;
+extern const Op op_all_reduce, op_bind, op_require, op_loop, op_branch;
 extern const Op op_custom; // Only while a function is built; see ir/gradient.h.
 
 // Elementwise. Both operands of a binary operation have one type.
@@ -131,6 +132,9 @@ static inline int node_tensor_count(const Node *node) {
 static inline int node_base_count(const Node *node) {
   return node->op == &op_loop ? node->operand_count : node->op->base_count;
 }
+
+// Whether the node, or one in its blocks, is an exchange, which all ranks must reach equally often.
+bool node_exchanges(const Node *node);
 
 // The index in the shape `to` that has the row-major position of `index` in the shape `from`.
 Shape shape_reshaped_index(Module *module, Shape from, Shape index, Shape to);

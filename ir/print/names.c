@@ -106,7 +106,7 @@ static void add_sizes(ModuleNames *names, Symbols sizes) {
 
 static void name_sizes(ModuleNames *names, const Module *module) {
   FOR_EACH (function, module->functions) {
-    add_sizes(names, function->sizes);
+    add_sizes(names, function_symbols(names->scope.context, function));
   }
   FOR_EACH (joint, module->dims->joints) {
     add_sizes(names, joint.symbols);

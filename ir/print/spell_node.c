@@ -371,6 +371,8 @@ const char *spell_node(const FunctionNames *names, const Node *node) {
     return spell_mix(names, node);
   case CLASS_TOP_K:
     return spell_top_k(names, node);
+  case CLASS_ALL_REDUCE:
+    return call(names, primitive(names, node), "%s", operand(names, node, 0));
   case CLASS_BIND:
   case CLASS_REQUIRE:
     return spell_check(names, node);

@@ -78,7 +78,7 @@ static bool threads_take_rounds(const Lowerer *lowerer, const Node *node) {
       count->high >= (int64_t)(lowerer->pressure > 0 ? ROUNDS_PER_THREAD : 1) * threads ||
       (dim_is_constant(count) && count->constant % threads == 0);
   return node->operand_count == 0 && threads > 1 && is_even && !node_can_fail(node) &&
-         lowerer->pressure < all_dials[DIAL_TILES].last_level &&
+         !node_exchanges(node) && lowerer->pressure < all_dials[DIAL_TILES].last_level &&
          largest_stored(node->blocks[0]) <= PRIVATE_BYTES >> lowerer->pressure;
 }
 
@@ -117,6 +117,15 @@ static void lower_branch(Lowerer *lowerer, const Node *node) {
   lower_operand(lowerer, step, place_of(lowerer, node->inputs[0]), SNUG_BOOL, false);
   lower_body(lowerer, step, 0, results);
   lower_body(lowerer, step, 1, results);
+}
+
+static void lower_all_reduce(Lowerer *lowerer, const Node *node) {
+  const Value *sum = node->results[0];
+  lower_copy(lowerer, node->inputs[0], place_of(lowerer, sum));
+  Step *step = lower_step(lowerer, STEP_ALL_REDUCE, node);
+  step->site = lowerer->program->site_count++;
+  step->value = sum;
+  lower_operand(lowerer, step, place_of(lowerer, sum), sum->type.element, true);
 }
 
 static void lower_group(Lowerer *lowerer, const Group *group) {
@@ -158,6 +167,9 @@ static void lower_group(Lowerer *lowerer, const Group *group) {
     break;
   case CLASS_TOP_K:
     lower_top_k(lowerer, node);
+    break;
+  case CLASS_ALL_REDUCE:
+    lower_all_reduce(lowerer, node);
     break;
   case CLASS_BIND:
     lower_operand(lowerer, lower_step(lowerer, STEP_BIND, node), place_of(lowerer, node->inputs[0]),

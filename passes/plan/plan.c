@@ -103,7 +103,7 @@ static void plan_persistent(const Planner *planner, const Program *program, Memo
 }
 
 static void count_launch(void *data, Step *step) {
-  *(int *)data += step->kind == STEP_KERNEL || step->kind == STEP_TOP_K;
+  *(int *)data += step_launches(step);
 }
 
 static void plan_routine(Planner *planner, const Routine *routine, MemoryPlan *plan) {

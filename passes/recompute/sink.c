@@ -29,7 +29,8 @@ static void find_owners(Sinker *sinker, const Block *block) {
   }
   for (int at = block->nodes.count - 1; at >= 0; at--) {
     const Node *node = block->nodes.items[at];
-    if (node->block_count > 0 || node_can_fail(node) || !sinker->owners[node->id]) {
+    if (node->block_count > 0 || node_can_fail(node) || node_exchanges(node) ||
+        !sinker->owners[node->id]) {
       sinker->owners[node->id] = &shared;
     }
     for (int i = 0; i < node->input_count; i++) {

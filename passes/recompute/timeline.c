@@ -73,8 +73,8 @@ static void add_event(Surveyor *surveyor, Timeline *timeline, const Node *node, 
       add_read(surveyor, timeline, event, read.value, node->inputs[i]);
     }
   }
-  // A check runs once, before any state changes.
-  bool is_pinned = node_can_fail(node);
+  // A check runs once, before any state changes. An exchange costs more than its estimate here.
+  bool is_pinned = node_can_fail(node) || node_exchanges(node);
   for (int i = 0; i < node->result_count; i++) {
     Item *item = NEW(context, Item);
     *item = (Item){.value = node->results[i], .maker = event, .is_pinned = is_pinned};

@@ -117,10 +117,27 @@ SNUG_COLD SnugStatus snug_reset(SnugContext *context) {
   return status;
 }
 
+static SnugStatus join_ranks(SnugContext *context) {
+  const SnugModel *model = context->model;
+  SnugRanks *ranks = &context->ranks;
+  *ranks = (SnugRanks){.count = 1, .core_sharers = 1};
+  SnugStatus status = model->exchange ? model->exchange->join(ranks, context->error) : SNUG_OK;
+  if (status == SNUG_OK && ranks->count < model->fewest_ranks) {
+    return snug_refuse(context, SNUG_BAD_USAGE,
+                       "the model's memory is planned for at least %d ranks, but the job has %d",
+                       model->fewest_ranks, ranks->count);
+  }
+  return status;
+}
+
 static SnugStatus set_up(SnugContext *context, const SnugOptions *options) {
   SnugStatus status = check_options(context, options);
   status = status != SNUG_OK ? status : allocate_tables(context);
+  status = status != SNUG_OK ? status : join_ranks(context);
   status = status != SNUG_OK ? status : context->backend->start(context, options);
+  if (status == SNUG_OK && context->model->exchange != NULL) {
+    status = context->model->exchange->start(context);
+  }
   return status != SNUG_OK ? status : snug_reset(context);
 }
 
@@ -161,6 +178,9 @@ SNUG_COLD SnugStatus snug_create(const SnugModel *model, const SnugOptions *opti
 SNUG_COLD void snug_destroy(SnugContext *context) {
   if (context == NULL) {
     return;
+  }
+  if (context->model->exchange != NULL) {
+    context->model->exchange->stop(context);
   }
   context->backend->stop(context);
   free(context->call_counts);

@@ -3,6 +3,7 @@
 #define SNUG_CORE_CONTEXT_H
 
 #include "runtime/core/backend.h"
+#include "runtime/core/exchange.h"
 #include "runtime/core/pool.h"
 
 #include <stdatomic.h>
@@ -13,6 +14,8 @@ struct SnugContext {
   SnugPool *pool;              // On the CPU.
   struct SnugCourier *courier; // There too, if the model offloads.
   void *device;                // Elsewhere: the back end's own record.
+  void *communicator;          // The exchange's.
+  SnugRanks ranks;
   int threads;
   uint64_t seed;
   uint64_t *call_counts;  // For each entry.

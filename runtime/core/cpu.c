@@ -70,7 +70,8 @@ SNUG_COLD static SnugStatus start(SnugContext *context, const SnugOptions *optio
   if (!snug_host_runs(model->cpu, context->error)) {
     return SNUG_WRONG_MACHINE;
   }
-  int wanted = options->threads > 0 ? options->threads : snug_host_cores();
+  int wanted =
+      options->threads > 0 ? options->threads : snug_host_cores() / context->ranks.core_sharers;
   context->threads = (int)snug_size_max(snug_size_min(wanted, model->plan.max_threads), 1);
   SnugStatus status = take_memory(context, options);
   status = status != SNUG_OK ? status : start_threads(context);

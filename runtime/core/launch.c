@@ -1,4 +1,4 @@
-// What generated code calls while it runs: launches, their profile, copies, and failure.
+// What generated code calls while it runs: launches, their profile, copies, ranks, and failure.
 #include "runtime/core/context.h"
 
 #include "runtime/core/host.h"
@@ -65,6 +65,19 @@ void snug_store(SnugWorker *worker, int ticket, const void *from, int64_t home, 
 void snug_await(SnugWorker *worker, int ticket) {
   if (!snug_failed(worker)) {
     worker->context->backend->await_copy(worker->context, ticket);
+  }
+}
+
+SnugShare snug_share(const SnugWorker *worker, int64_t batch) {
+  int64_t rank = worker->context->ranks.own;
+  int64_t least = batch / worker->context->ranks.count;
+  int64_t longer = batch % worker->context->ranks.count;
+  return (SnugShare){rank, rank * least + (rank < longer ? rank : longer), least + (rank < longer)};
+}
+
+void snug_all_reduce(SnugWorker *worker, int site, void *data, int64_t count, SnugElement element) {
+  if (count > 0 && !snug_failed(worker)) {
+    worker->context->model->exchange->sum(worker, site, data, count, element);
   }
 }
 

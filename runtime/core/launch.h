@@ -1,4 +1,4 @@
-// What generated code asks of the runtime during a call: threads, copies and errors.
+// What generated code asks of the runtime during a call: threads, copies, ranks and errors.
 #ifndef SNUG_CORE_LAUNCH_H
 #define SNUG_CORE_LAUNCH_H
 
@@ -44,6 +44,18 @@ void snug_fail_index(SnugWorker *worker, int64_t index, int64_t extent);
 void snug_fetch(SnugWorker *worker, int ticket, void *to, int64_t home, int64_t bytes);
 void snug_store(SnugWorker *worker, int ticket, const void *from, int64_t home, int64_t bytes);
 void snug_await(SnugWorker *worker, int ticket);
+
+// This rank's part of a batch. The first ranks take one more where it does not divide.
+typedef struct SnugShare {
+  int64_t rank;
+  int64_t start;
+  int64_t length;
+} SnugShare;
+
+SnugShare snug_share(const SnugWorker *worker, int64_t batch);
+
+// Replaces elements of 32 or 64 bits by their sums over the ranks.
+void snug_all_reduce(SnugWorker *worker, int site, void *data, int64_t count, SnugElement element);
 
 // Says that state is about to change, so that a later failure spoils the context.
 void snug_begin_writes(SnugWorker *worker);

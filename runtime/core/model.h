@@ -6,6 +6,7 @@
 
 typedef struct SnugWorker SnugWorker;
 typedef struct SnugBackend SnugBackend;
+typedef struct SnugExchange SnugExchange;
 
 // A dimension that the caller chooses at each call.
 typedef struct SnugSizeInfo {
@@ -125,6 +126,8 @@ typedef struct SnugModel {
   // CPU model that does not offload.
   const SnugBackend *backend;
   const void *device;
+  const SnugExchange *exchange; // Null unless the model is distributed.
+  int fewest_ranks;             // That its plan allows for.
 } SnugModel;
 
 #endif

@@ -32,7 +32,7 @@ typedef struct SnugOptions {
   void *memory; // To supply the memory: `snug_context_bytes` of it, aligned to 64. On CUDA, it is
                 // device memory, aligned to 256.
   int64_t memory_bytes;
-  int device; // Which GPU, as CUDA numbers them.
+  int device; // Which GPU, as CUDA numbers them. Later ranks on a host take the next ones.
   // Where a model that offloads keeps its nameless file, on the CPU. Null for $SNUG_OFFLOAD_DIR, or
   // else the first of $TMPDIR, /var/tmp and /tmp that is not itself held in memory.
   const char *offload_folder;

@@ -26,10 +26,15 @@ static bool open_device(SnugSession *session) {
   if (!snug_cuda_load_driver(session) || !count_devices(session, &count)) {
     return false;
   }
+  // A scheduler may show each rank only its own device.
+  if (count > 1 && session->ordinal >= 0 && session->ordinal < count) {
+    session->ordinal += session->context->ranks.own_on_host;
+  }
   if (session->ordinal < 0 || session->ordinal >= count) {
     return snug_cuda_fail(session, SNUG_BAD_USAGE,
-                          "there is no device %d: this machine has %d, counted from 0",
-                          session->ordinal, count);
+                          "there is no device %d: this machine has %d, counted from 0%s",
+                          session->ordinal, count,
+                          session->context->ranks.count > 1 ? ", and each rank needs one" : "");
   }
   return SNUG_CU(session, cuDeviceGet, &session->device, session->ordinal) &&
          SNUG_CU(session, cuDeviceGetName, session->device_name, sizeof session->device_name,

@@ -66,6 +66,8 @@ typedef struct SnugArguments {
   bool full;
   bool profile;
   SnugTrainArguments train;
+  int rank; // These two come from the job, not from the command line.
+  int rank_count;
 } SnugArguments;
 
 // The arguments are to be freed whether or not this succeeds.

@@ -10,6 +10,7 @@
 #include "runtime/driver/commands.h"
 #include "runtime/driver/process.h"
 #include "runtime/driver/profile.h"
+#include "runtime/driver/ranks.h"
 #include "runtime/driver/state.h"
 #include "runtime/driver/status.h"
 #include "runtime/io/inputs.h"
@@ -123,15 +124,19 @@ static bool restart(Bench *bench) {
   const SnugCaller *caller = &bench->caller;
   const char *load = bench->arguments->load;
   bench->restarts++;
-  return caller->entry->writes_state && bench->error->status == SNUG_BAD_DATA &&
-         snug_reset(caller->context) == SNUG_OK &&
+  return caller->entry->writes_state && !caller->has_peers &&
+         bench->error->status == SNUG_BAD_DATA && snug_reset(caller->context) == SNUG_OK &&
          (load == NULL ||
           snug_load_state(caller->model, caller->context, load, false, bench->error));
 }
 
+static bool has_time(const Bench *bench, double end) {
+  return snug_most_of_ranks(bench->caller.model, snug_now_seconds() < end) != 0;
+}
+
 static bool call_for(Bench *bench, double seconds, int64_t fewest, bool records) {
   double end = snug_now_seconds() + seconds;
-  for (int64_t calls = 0; calls < fewest || snug_now_seconds() < end; calls++) {
+  for (int64_t calls = 0; calls < fewest || has_time(bench, end); calls++) {
     if (!time_call(bench) && !(restart(bench) && time_call(bench))) {
       return false;
     }

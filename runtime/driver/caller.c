@@ -96,7 +96,7 @@ static bool make_lists(SnugCaller *caller, SnugIoError *error) {
 
 bool snug_caller_reserve(SnugCaller *caller, const SnugModel *model, const SnugArguments *arguments,
                          SnugIoError *error) {
-  *caller = (SnugCaller){.model = model};
+  *caller = (SnugCaller){.model = model, .has_peers = arguments->rank_count > 1};
   // The context comes first, because no code of the model's may run on a CPU that it does not suit.
   return create_context(caller, arguments, error) && reserve_ports(caller, error) &&
          make_lists(caller, error);
@@ -121,8 +121,9 @@ bool snug_caller_open(SnugCaller *caller, const SnugModel *model, const SnugEntr
           snug_load_state(model, caller->context, arguments->load, true, error));
 }
 
+// Ending a context may wait for the other ranks, which one that has failed must not.
 void snug_caller_close(SnugCaller *caller) {
-  if (caller->context != NULL) {
+  if (caller->context != NULL && !caller->has_peers) {
     snug_destroy(caller->context);
   }
   free(caller->sizes);

@@ -14,6 +14,7 @@ typedef struct SnugCaller {
   void **outputs;
   int64_t *output_axes; // One output after another, as of the last call.
   char *ports;          // The memory of the inputs and outputs.
+  bool has_peers;       // It is one of several ranks.
 } SnugCaller;
 
 // Reserves all planned memory. The caller is to be closed whether or not this succeeds.

@@ -33,7 +33,7 @@ static bool check_output_path(const SnugEntryInfo *entry, const SnugArguments *a
 
 bool snug_check_delivery(const SnugEntryInfo *entry, const SnugArguments *arguments,
                          SnugIoError *error) {
-  return (arguments->output == NULL || check_output_path(entry, arguments, error)) &&
+  return (arguments->output == NULL || arguments->rank > 0 || check_output_path(entry, arguments, error)) &&
          (arguments->save == NULL || snug_check_state_path(arguments->save, error));
 }
 
@@ -72,6 +72,9 @@ static bool print_json(const SnugContents *outputs, SnugIoError *error) {
 bool snug_deliver(const SnugCaller *caller, const SnugContents *outputs,
                   const SnugArguments *arguments, SnugIoError *error) {
   const char *path = arguments->output;
+  if (arguments->rank > 0) {
+    return true;
+  }
   if ((path != NULL &&
        !snug_file_write(path, snug_format_of_path(path, SNUG_NPZ), outputs, error)) ||
       (arguments->save != NULL &&

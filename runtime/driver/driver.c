@@ -11,12 +11,18 @@
 
 #include "runtime/core/backend.h"
 #include "runtime/driver/commands.h"
+#include "runtime/driver/ranks.h"
 
-static bool dispatch(const SnugModel *model, const SnugArguments *arguments, SnugIoError *error) {
+static bool dispatch(const SnugModel *model, SnugArguments *arguments, SnugIoError *error) {
   if (arguments->device >= 0 && !snug_is_for_device(model) && !arguments->help) {
     return snug_io_misuse(error, "--device chooses a GPU, but the model was compiled for the CPU");
   }
-  switch (arguments->help ? SNUG_COMMAND_NONE : arguments->command) {
+  SnugCommand command = arguments->help ? SNUG_COMMAND_NONE : arguments->command;
+  bool computes = command != SNUG_COMMAND_NONE && command != SNUG_COMMAND_INFO;
+  if (computes && !snug_join_ranks(model, arguments, error)) {
+    return false;
+  }
+  switch (command) {
   case SNUG_COMMAND_RUN:
     return snug_command_run(model, arguments, error);
   case SNUG_COMMAND_BENCH:
@@ -63,7 +69,9 @@ int snug_driver_main(const SnugModel *model, int argc, char **argv) {
   SnugIoError error = {0};
   bool parsed = snug_parse_arguments(argc, argv, &arguments, &error);
   bool ok = parsed && dispatch(model, &arguments, &error) && finish_output(&error);
-  if (!ok) {
+  if (!ok && arguments.rank_count > 1) {
+    snug_fail_ranks(model, &arguments, error.message, exit_status(error.status));
+  } else if (!ok) {
     fprintf(stderr, "error: %s\n", error.message);
   }
   if (!parsed) {

@@ -84,6 +84,9 @@ static void print_text(const SnugModel *model, int first, int end, bool full) {
     printf("  cpu     %s\n", model->cpu);
   }
   printf("  gemm    %s\n", model->gemm);
+  if (model->exchange != NULL) {
+    printf("  ranks   %d or more\n", model->fewest_ranks);
+  }
   printf("  floats  subnormals %s\n", model->keep_subnormals ? "are kept" : "flush to zero");
   for (int i = first; i < end; i++) {
     print_entry(&model->entries[i]);
@@ -178,6 +181,7 @@ static void print_json(const SnugModel *model, int first, int end) {
   print_json_target(model);
   print_string_after(",\n  \"cpu\": ", model->cpu);
   print_string_after(",\n  \"gemm\": ", model->gemm);
+  printf(",\n  \"min_ranks\": %d", model->fewest_ranks);
   printf(",\n  \"keep_subnormals\": %s", model->keep_subnormals ? "true" : "false");
   print_json_plan(&model->plan);
   printf(",\n  \"entries\": [");

@@ -29,6 +29,7 @@ ALLOWED = {
     "cli/": ("frontend/", "passes/", "codegen/", *BELOW_THE_STAGES, *PUBLIC_RUNTIME),
     "runtime/core/": (),
     "runtime/cuda/": ("runtime/core/",),
+    "runtime/distributed/": ("runtime/core/", "runtime/cuda/"),
     "runtime/io/": ("runtime/core/",),
     "runtime/driver/": ("runtime/core/", "runtime/io/"),
 }
@@ -61,7 +62,7 @@ def test_every_folder_of_the_runtime_has_a_rule():
 
 
 def test_the_runtime_core_needs_no_library():
-    libraries = {"jansson.h", "zlib.h", "cblas.h", "omp.h"}
+    libraries = {"jansson.h", "zlib.h", "cblas.h", "omp.h", "mpi.h", "nccl.h"}
     stray = [
         f"{path.relative_to(ROOT)} includes {name}"
         for path in sources("runtime/core")

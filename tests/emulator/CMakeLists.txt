@@ -1,4 +1,4 @@
-# The stand-ins for NVRTC, the driver and cuBLAS. The target `emulator` builds all three.
+# The stand-ins for NVRTC, the driver, cuBLAS and NCCL. The target `emulator` builds them all.
 
 find_program(SNUG_EMULATOR_COMPILER g++ REQUIRED)
 
@@ -24,13 +24,16 @@ stand_in(cuda 1 driver common.c image.c)
 stand_in(cublas 13 cublas)
 target_link_libraries(emulator_cublas PRIVATE emulator_driver)
 
+stand_in(nccl 2 nccl)
+target_link_libraries(emulator_nccl PRIVATE emulator_driver MPI::MPI_C)
+
 stand_in(nvrtc 13 nvrtc common.c image.c)
 target_compile_definitions(emulator_nvrtc PRIVATE
   EMULATOR_COMPILER="${SNUG_EMULATOR_COMPILER}"
   EMULATOR_DEVICE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/device"
   EMULATOR_DRIVER="${CMAKE_CURRENT_BINARY_DIR}/libcuda.so.1")
 
-add_custom_target(emulator DEPENDS emulator_driver emulator_cublas emulator_nvrtc)
+add_custom_target(emulator DEPENDS emulator_driver emulator_cublas emulator_nccl emulator_nvrtc)
 
 # Its own tests. Only those of emitted kernels run code that a sanitizer watches.
 file(GLOB own_tests CONFIGURE_DEPENDS tests/test_*.py)

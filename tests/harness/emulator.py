@@ -25,9 +25,11 @@ def environment(order: str = "ascending", **settings: str | int | Path) -> dict[
     """The variables to add to a command's environment. `devices=2` sets SNUG_EMULATOR_DEVICES."""
     if not (folder() / "libcuda.so.1").exists():
         raise FileNotFoundError(f"{folder()} has no emulator: build the target 'emulator'")
-    search = [str(folder()), os.environ.get("LD_LIBRARY_PATH", "")]
     return {
-        "LD_LIBRARY_PATH": os.pathsep.join(filter(None, search)),
+        **{
+            name: os.pathsep.join(filter(None, [str(folder()), os.environ.get(name, "")]))
+            for name in ("LD_LIBRARY_PATH", "LIBRARY_PATH")
+        },
         "SNUG_EMULATOR_ORDER": order,
         **{f"SNUG_EMULATOR_{name.upper()}": str(value) for name, value in settings.items()},
     }

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.harness import ranks
 from tests.harness.aarch64 import CallError, Emulated
 from tests.harness.compiler import (
     CheckError,
@@ -120,6 +121,9 @@ class Checker:
         with variables(next(iter(environments.values()))):
             executable = Executable.compile(self.test.path, path, *options)
         executable.launcher = self.device.launcher if configuration.is_cuda else ()
+        if configuration.ranks:
+            devices = f"SNUG_EMULATOR_DEVICES={configuration.ranks}"
+            executable.launcher = ("env", devices, *ranks.launcher(configuration.ranks))
         verifies = configuration.verifies and not self.test.is_large
         for number, (name, environment) in enumerate(environments.items()):
             label = f"{configuration.name} {name}".strip()

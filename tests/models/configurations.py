@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tests.harness import aarch64, emulator, machine
@@ -24,6 +24,7 @@ class Configuration:
     suits_large_tests: bool = True
     # For CUDA: the emulator makes each call once in each of these orders of threads.
     orders: tuple[str, ...] = ()
+    ranks: int = 0  # Each call is a job of so many. Only a test that names it runs in this way.
 
     @property
     def is_cuda(self) -> bool:
@@ -42,6 +43,9 @@ CONFIGURATIONS = (
     Configuration("tiled", ("--tile", "2"), suits_large_tests=False),
     Configuration("cuda", orders=emulator.ORDERS),
     Configuration("cuda_tiled", ("--tile", "2"), suits_large_tests=False, orders=("descending",)),
+    Configuration("ranks", ("--distributed",), ranks=3),
+    Configuration("ranks_tiled", ("--distributed", "--tile", "2"), suits_large_tests=False, ranks=2),
+    Configuration("cuda_ranks", ("--distributed",), orders=("ascending",), ranks=3),
 )
 
 
@@ -79,13 +83,18 @@ def is_only_for_cuda(test: ModelTest) -> bool:
     return "cuda" in test.options
 
 
-def configurations_of(test: ModelTest, device: Device = EMULATOR) -> list[Configuration]:
+def configurations_of(
+    test: ModelTest, device: Device = EMULATOR, only: Sequence[str] = ()
+) -> list[Configuration]:
     known = {configuration.name: configuration for configuration in CONFIGURATIONS}
-    chosen = [known[name] for name in test.configurations or known]
+    usual = [configuration for configuration in CONFIGURATIONS if not configuration.ranks]
+    chosen = [known[name] for name in test.configurations or ()] or list(usual)
     if not any(configuration.is_cuda for configuration in chosen):
-        chosen += [configuration for configuration in CONFIGURATIONS if configuration.is_cuda]
+        chosen += [configuration for configuration in usual if configuration.is_cuda]
     if known["aarch64"] not in chosen:
         chosen.append(known["aarch64"])
+    if only:
+        chosen = [known[name] for name in only if known[name] in chosen or known[name].ranks]
     suits_cpu = not is_only_for_cuda(test)
     suits_cuda = CPU_OPTIONS.isdisjoint(test.options) and (test.emulates or not device.is_emulated)
     return [
@@ -93,5 +102,6 @@ def configurations_of(test: ModelTest, device: Device = EMULATOR) -> list[Config
         for c in chosen
         if c.is_available()
         and (c.suits_large_tests or not test.is_large)
+        and (device.is_emulated or not c.ranks)
         and (suits_cuda if c.is_cuda else suits_cpu)
     ]

@@ -14,7 +14,7 @@ from tests.models.script import read_test
 
 def passes(path: Path, only: list[str] | None, keep: Path | None, device: Device) -> bool:
     test = read_test(path)
-    configurations = [c for c in configurations_of(test, device) if not only or c.name in only]
+    configurations = configurations_of(test, device, only or ())
     with tempfile.TemporaryDirectory(prefix="snug-test-") as temporary:
         folder = keep / path.stem if keep else Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)

@@ -72,6 +72,9 @@ def options_of(seed: int) -> str:
 def configuration_for(options: str) -> Configuration:
     # `snug verify` loads the program into the compiler, which may lack the sanitizers' runtime.
     verifies = SANITIZED not in options
+    if "--distributed" in options:
+        orders = emulator.ORDERS[:1] if "--target cuda" in options else ()
+        return Configuration("cuda_ranks" if orders else "ranks", orders=orders, ranks=3)
     if "--target cuda" in options:
         return Configuration("cuda", verifies=verifies, orders=emulator.ORDERS)
     return Configuration("native", verifies=verifies)

@@ -10,7 +10,8 @@ static void every_descriptor_has_its_rules(Bench *bench) {
     const Op *op = *at;
     assert_ptr_equal(op_named(op->name), op);
     assert_true(op->infer && op->axes && op->evaluate);
-    assert_true(op->gradient || op == &op_mix); // Which only a later pass makes.
+    assert_true(op->gradient || op == &op_mix ||
+                op == &op_all_reduce); // Only later passes make those.
     assert_int_equal(op->source_index != NULL, op->class == CLASS_VIEW || op == &op_require);
     assert_int_equal(op->apply && op->partial && op->arity && op->takes,
                      op->class == CLASS_ELEMENTWISE);

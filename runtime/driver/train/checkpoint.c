@@ -5,7 +5,9 @@
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
+#include <zlib.h>
 
+#include "runtime/driver/ranks.h"
 #include "runtime/driver/state.h"
 #include "runtime/driver/status.h"
 #include "runtime/driver/train/run.h"
@@ -211,30 +213,74 @@ static bool load_checkpoint(SnugRun *run, SnugIoError *error) {
   return ok;
 }
 
-static bool are_finite(SnugElement element, const void *data, int64_t count) {
-  bool finite = true;
-  for (int64_t i = 0; i < count; i++) {
-    finite &= element == SNUG_F32 ? isfinite(((const float *)data)[i]) != 0
-                                  : isfinite(snug_load_float(element, data, i)) != 0;
-  }
-  return finite;
-}
+typedef void (*PieceVisitor)(void *result, SnugElement element, const void *data, int64_t bytes);
 
-static bool is_state_finite(SnugContext *context, const SnugTensorInfo *state, bool *finite,
-                            SnugIoError *error) {
+static bool visit_state(SnugContext *context, const SnugTensorInfo *state, PieceVisitor visit,
+                        void *result, SnugIoError *error) {
   _Alignas(8) char piece[128 * 1024];
-  *finite = true;
-  for (int64_t done = 0; *finite && snug_element_is_float(state->element) && done < state->bytes;) {
+  for (int64_t done = 0; done < state->bytes;) {
     int64_t left = state->bytes - done;
     int64_t bytes = left < (int64_t)sizeof piece ? left : (int64_t)sizeof piece;
     SnugStatus status = snug_read_state(context, state->name, done, piece, bytes);
     if (!snug_succeeded(status, snug_error(context), error)) {
       return false;
     }
-    *finite = are_finite(state->element, piece, bytes / snug_element_bytes(state->element));
+    visit(result, state->element, piece, bytes);
     done += bytes;
   }
   return true;
+}
+
+static void note_finite(void *result, SnugElement element, const void *data, int64_t bytes) {
+  bool finite = true;
+  for (int64_t i = 0, count = bytes / snug_element_bytes(element); i < count; i++) {
+    finite &= element == SNUG_F32 ? isfinite(((const float *)data)[i]) != 0
+                                  : isfinite(snug_load_float(element, data, i)) != 0;
+  }
+  *(bool *)result &= finite;
+}
+
+static bool is_state_finite(SnugContext *context, const SnugTensorInfo *state, bool *finite,
+                            SnugIoError *error) {
+  *finite = true;
+  return !snug_element_is_float(state->element) ||
+         visit_state(context, state, note_finite, finite, error);
+}
+
+static void add_to_digest(void *digest, SnugElement element, const void *data, int64_t bytes) {
+  (void)element;
+  *(uint32_t *)digest = (uint32_t)crc32(*(uint32_t *)digest, data, (unsigned)bytes);
+}
+
+static bool check_alike(const SnugRun *run, uint32_t digest, const char *what, SnugIoError *error) {
+  return snug_ranks_agree(run->caller.model, digest) ||
+         snug_io_fail(error, "the ranks differ in %s; each needs the same files and command", what);
+}
+
+bool snug_run_check_ranks(SnugRun *run, SnugIoError *error) {
+  if (!run->caller.has_peers) {
+    return true;
+  }
+  const SnugModel *model = run->caller.model;
+  const SnugTrainArguments *train = &run->arguments->train;
+  SnugNotes notes = {0};
+  add_settings(run, &notes);
+  snug_notes_add(&notes, SETTING, "--steps, --epochs or --valid-every",
+                 "%" PRIu64 " %" PRIu64 " %" PRIu64, train->steps, train->epochs,
+                 train->valid_every);
+  bool ok = (!notes.is_incomplete || snug_io_no_memory(error)) &&
+            check_alike(run, (uint32_t)notes.count, "their entries", error);
+  for (const SnugMetadata *note = notes.items; ok && note < notes.items + notes.count; note++) {
+    uint32_t digest = 0;
+    add_to_digest(&digest, SNUG_U8, note->value, (int64_t)strlen(note->value));
+    ok = check_alike(run, digest, note->key + strlen(SETTING), error);
+  }
+  snug_notes_free(&notes);
+  uint32_t digest = 0;
+  for (int i = 0; ok && i < model->state_count; i++) {
+    ok = visit_state(run->caller.context, &model->states[i].tensor, add_to_digest, &digest, error);
+  }
+  return ok && check_alike(run, digest, "their first weights or state", error);
 }
 
 // A state that starts out infinite, as the best loss so far may, is so by design.

@@ -34,8 +34,8 @@ typedef struct SnugRun {
   bool is_saved;         // The last checkpoint is of the present.
 } SnugRun;
 
-// Whether SIGINT or SIGTERM has asked the run to end.
-bool snug_is_interrupted(void);
+// Whether SIGINT or SIGTERM has asked the run to end, on any rank. All ranks ask together.
+bool snug_is_interrupted(const SnugRun *run);
 
 // Checks that the driver has a value for each input of `after_valid`.
 bool snug_check_after_valid(const SnugRun *run, SnugIoError *error);
@@ -46,6 +46,9 @@ bool snug_validate(SnugRun *run, bool steers, SnugIoError *error);
 
 // Loads the folder's last checkpoint if there is one, and otherwise what `--load` names.
 bool snug_run_resume(SnugRun *run, SnugIoError *error);
+
+// Fails unless all ranks start from the same state, data and options.
+bool snug_run_check_ranks(SnugRun *run, SnugIoError *error);
 
 // Fails if a step has left a value that is not finite in a state that began without any.
 bool snug_run_check_state(SnugRun *run, SnugIoError *error);

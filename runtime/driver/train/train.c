@@ -13,6 +13,7 @@
 
 #include "runtime/driver/commands.h"
 #include "runtime/driver/process.h"
+#include "runtime/driver/ranks.h"
 #include "runtime/driver/state.h"
 #include "runtime/driver/train/run.h"
 
@@ -35,8 +36,12 @@ static void receive_signal(int number) {
   received_signal = number;
 }
 
-bool snug_is_interrupted(void) {
-  return received_signal != 0;
+bool snug_is_interrupted(const SnugRun *run) {
+  int number = (int)snug_most_of_ranks(run->caller.model, received_signal);
+  if (number != 0) {
+    received_signal = number;
+  }
+  return number != 0;
 }
 
 // A second Ctrl-C ends the process at once. Schedulers may send SIGTERM more than once.
@@ -93,6 +98,18 @@ static bool open_data(SnugRun *run, SnugIoError *error) {
          snug_feeds_open(&run->validation, run->arguments, false, error);
 }
 
+// The first rank holds the folder. The others only learn which checkpoint to read.
+static bool open_folder(SnugRun *run, SnugIoError *error) {
+  SnugFolder *folder = &run->folder;
+  folder->path = run->arguments->train.checkpoint;
+  if (folder->path != NULL && run->arguments->rank == 0 &&
+      !snug_folder_open(folder, folder->path, error)) {
+    return false;
+  }
+  folder->last = (uint64_t)snug_most_of_ranks(run->caller.model, (int64_t)folder->last);
+  return true;
+}
+
 // Nothing that is on disk changes until the data and the checkpoint have passed every check.
 static bool open_run(SnugRun *run, const SnugModel *model, SnugIoError *error) {
   const SnugArguments *arguments = run->arguments;
@@ -103,12 +120,12 @@ static bool open_run(SnugRun *run, const SnugModel *model, SnugIoError *error) {
   }
   return choose_entries(run, model, error) &&
          snug_caller_reserve(&run->caller, model, arguments, error) && open_data(run, error) &&
-         (train->checkpoint == NULL || snug_folder_open(&run->folder, train->checkpoint, error)) &&
+         open_folder(run, error) &&
          (arguments->save == NULL || snug_check_state_path(arguments->save, error)) &&
-         snug_run_resume(run, error) &&
+         snug_run_resume(run, error) && snug_run_check_ranks(run, error) &&
          (train->log == NULL || snug_log_open(&run->log, train->log, record->step,
                                               record->validated_step == record->step, error)) &&
-         (train->checkpoint == NULL ||
+         (run->folder.listing == NULL ||
           snug_folder_tidy(&run->folder, record->best_step, train->keep, error));
 }
 
@@ -230,7 +247,7 @@ static bool run_rounds(SnugRun *run, SnugIoError *error) {
     if (record->due_step > record->validated_step && !snug_validate(run, true, error)) {
       return false;
     }
-    bool ends = is_finished(run) || snug_is_interrupted();
+    bool ends = is_finished(run) || snug_is_interrupted(run);
     if (run->folder.listing != NULL && !run->is_saved && record->step > 0 &&
         (ends || is_save_due(run, &clock))) {
       if (!snug_run_save(run, error)) {
@@ -301,6 +318,7 @@ static void pass_signal_on(const SnugRun *run) {
   fprintf(stderr, "interrupted at step %" PRIu64 "; %s%s\n", run->record.step,
           run->is_saved ? "saved as " : "no checkpoint is saved",
           run->is_saved ? snug_folder_file(&run->folder, run->folder.last).text : "");
+  snug_most_of_ranks(run->caller.model, 0); // The first rank to end takes the others with it.
   signal(received_signal, SIG_DFL);
   raise(received_signal);
   _exit(128 + received_signal); // The first process of a container outlives its own signal.
@@ -318,7 +336,7 @@ static bool train(SnugRun *run, SnugIoError *error) {
            snug_io_append(error, "; the last good checkpoint is %s",
                           snug_folder_file(&run->folder, run->folder.last).text);
   }
-  if (snug_is_interrupted()) {
+  if (snug_is_interrupted(run)) {
     pass_signal_on(run);
   }
   report(run);

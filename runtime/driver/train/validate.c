@@ -93,7 +93,7 @@ static bool pass_over_data(SnugRun *run, bool *is_complete, SnugIoError *error) 
     writes_state |= feed->entry->writes_state;
   }
   SnugFeed *feed = first;
-  while (feed < end && (writes_state || !snug_is_interrupted())) {
+  while (feed < end && (writes_state || !snug_is_interrupted(run))) {
     SnugBatch batch;
     if (!snug_batcher_draw(&feed->batcher, &feed->position, caller, &batch, error) ||
         !snug_caller_call(caller, error) ||

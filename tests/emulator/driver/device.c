@@ -24,6 +24,10 @@ Context *context_current(void) {
   return pushed_count > 0 ? pushed[pushed_count - 1] : NULL;
 }
 
+int context_ordinal(const Context *context) {
+  return (int)(context - devices);
+}
+
 Result cuDriverGetVersion(int *version) {
   ENTER(NEED_NOTHING);
   REQUIRE(version != NULL);

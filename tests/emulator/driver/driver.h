@@ -72,6 +72,7 @@ typedef struct CUctx_st {
 bool driver_has_started(void);
 int driver_version(void);
 Context *context_current(void);
+int context_ordinal(const Context *context);
 
 // Memory (memory.c)
 

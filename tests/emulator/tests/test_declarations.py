@@ -34,6 +34,25 @@ EMULATOR_NVRTC_FUNCTIONS(FUNCTION)
 """
 
 
+NCCL_SOURCE = """
+#include <nccl.h>
+
+#include "runtime/distributed/nccl_api.h"
+
+#define CONSTANT(name, value) _Static_assert(name == value, #name);
+SNUG_NCCL_CONSTANTS(CONSTANT)
+"""
+
+
+def test_nccl(tmp_path):
+    """The header declares each function again, so a difference is a conflict."""
+    if not (HEADERS / "nccl.h").exists():
+        pytest.skip("NCCL is not installed")
+    source = tmp_path / "declarations.c"
+    source.write_text(NCCL_SOURCE)
+    run("cc", "-fsyntax-only", "-I", ROOT, "-isystem", HEADERS, source)
+
+
 def test_constants_and_signatures(tmp_path):
     if not all((HEADERS / name).exists() for name in ("cuda.h", "cublas_v2.h", "nvrtc.h")):
         pytest.skip("the CUDA Toolkit is not installed")

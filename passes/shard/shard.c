@@ -1,0 +1,250 @@
+// Shard: makes each of several ranks compute its share of a batch.
+//
+// Every rank is given the same inputs, and ends with the same outputs and state. The batch is the
+// first axis of the first input that has one. forms.c says how the ranks hold each value, and this
+// file builds each node in that form, with the exchanges of exchange.c where forms differ. The
+// share's start and length are symbols, so one program serves any number of ranks.
+#include "passes/shard/shard.h"
+
+#include "passes/inspect.h"
+#include "passes/passes.h"
+#include "support/sizes.h"
+
+// Large enough to hide an exchange's latency, and small beside the gradients that it holds.
+enum { BUCKET_BYTES = 4 << 20 };
+
+// Partial values of one element type, whose sums nothing has needed yet.
+typedef struct Bucket {
+  Values values;
+  int64_t bytes;
+} Bucket;
+
+typedef struct Sharder {
+  Sharding sharding;
+  Rewriter *rewriter; // Its values are the whole ones.
+  Value **made;       // Each old value in its own form, by its id.
+  bool *is_pending;   // In a bucket.
+  Bucket buckets[SNUG_ELEMENT_COUNT];
+  Cut cut;
+} Sharder;
+
+static void empty_bucket(Sharder *sharder, Bucket *bucket) {
+  Builder *builder = sharder->cut.builder;
+  if (bucket->values.count == 0) {
+    return;
+  }
+  Value **sums = NEW_ARRAY(builder->context, Value *, bucket->values.count);
+  FOR_EACH (old, bucket->values) {
+    sums[old_at] = sharder->made[old->id];
+    sharder->is_pending[old->id] = false;
+  }
+  builder->context->location = value_location(LAST(bucket->values));
+  exchange_sums(builder, sums, bucket->values.count);
+  FOR_EACH (old, bucket->values) {
+    rewrite_set(sharder->rewriter, old, sums[old_at]);
+  }
+  *bucket = (Bucket){0};
+}
+
+// A sum that the shares' work depends on, such as a count of tokens, goes alone. In a bucket it
+// would wait for the others, and so keep later passes from streaming across it.
+static void add_partial(Sharder *sharder, Value *old) {
+  int64_t bytes = value_bytes(old);
+  bool is_alone = old->block->parent || sharder->sharding.holdings[old->id].feeds_shares ||
+                  bytes > BUCKET_BYTES / 2;
+  Bucket *bucket = is_alone ? &(Bucket){0} : &sharder->buckets[old->type.element];
+  if (bucket->bytes + bytes > BUCKET_BYTES) {
+    empty_bucket(sharder, bucket);
+  }
+  PUSH(sharder->cut.builder->context, bucket->values, old);
+  bucket->bytes += bytes;
+  sharder->is_pending[old->id] = true;
+  if (is_alone) {
+    empty_bucket(sharder, bucket);
+  }
+}
+
+// The whole is made where the value is, not where it is used, which may be inside a loop.
+static void define(Sharder *sharder, Value *old, Value *value) {
+  const Holding *holding = &sharder->sharding.holdings[old->id];
+  bool needs_whole = holding->is_used && !form_equal(holding->form, holding->wanted);
+  int axis = holding->form.axis;
+  sharder->made[old->id] = value;
+  if (holding->form.kind == FORM_WHOLE) {
+    rewrite_set(sharder->rewriter, old, value);
+  } else if (needs_whole && holding->form.kind == FORM_CUT) {
+    rewrite_set(sharder->rewriter, old,
+                exchange_gather(&sharder->cut, value, axis, old->type.shape.dims[axis]));
+  } else if (needs_whole) {
+    add_partial(sharder, old);
+  }
+}
+
+static Value *on_first_rank(const Sharder *sharder, Value *whole) {
+  Builder *builder = sharder->cut.builder;
+  Value *rank =
+      build_iota(builder, (Type){.element = SNUG_I64}, sharder->sharding.share->rank->dim);
+  Value *is_first =
+      build_binary(builder, &op_equal, rank, build_scalar(builder, SNUG_I64, (Scalar){0}));
+  return build_where(builder, is_first, whole,
+                     build_scalar(builder, whole->type.element, (Scalar){0}));
+}
+
+static Value *in_form(const Sharder *sharder, const Value *old, Form form) {
+  if (form_equal(sharder->sharding.holdings[old->id].form, form)) {
+    return sharder->made[old->id];
+  }
+  Value *whole = rewrite_get(sharder->rewriter, old);
+  if (form.kind == FORM_CUT) {
+    return cut_slice(&sharder->cut, whole, form.axis);
+  }
+  return form.kind == FORM_WHOLE || value_is_zeros(whole) ? whole : on_first_rank(sharder, whole);
+}
+
+// Reduces the share along the other axes, and what all ranks then have along the cut one.
+static Value *reduce_in_two(const Sharder *sharder, const Member *member, Value *part) {
+  Builder *builder = sharder->cut.builder;
+  const Attributes *with = member->node->attributes;
+  int axis = member_operand_axis(member, 0);
+  uint32_t others = with->axes & ~(1U << axis);
+  int left = axis - __builtin_popcount(others & axes_from(0, axis));
+  part = others ? build_reduce(builder, part, others, with->combiner) : part;
+  Value *all =
+      exchange_gather(&sharder->cut, part, left, member->node->inputs[0]->type.shape.dims[axis]);
+  return build_reduce(builder, all, 1U << left, with->combiner);
+}
+
+static void add_nodes(Sharder *sharder, const Block *block);
+
+static Block *add_block(Sharder *sharder, const Node *node, const Block *block, Value **operands) {
+  Builder *builder = sharder->cut.builder;
+  builder_open(builder);
+  FOR_EACH (carried, block->parameters) {
+    define(sharder, carried, builder_parameter(builder, operands[carried_at]->type, carried->name));
+  }
+  add_nodes(sharder, block);
+  Value **results = NEW_ARRAY(builder->context, Value *, block->results.count);
+  FOR_EACH (result, block->results) {
+    results[result_at] =
+        in_form(sharder, result, sharding_result_form(&sharder->sharding, node, result_at));
+  }
+  return builder_close(builder, results, block->results.count);
+}
+
+static void add_node(Sharder *sharder, const Node *node) {
+  Builder *builder = sharder->cut.builder;
+  const Member *member = &sharder->sharding.members[node->id];
+  Value **operands = NEW_ARRAY(builder->context, Value *, node->operand_count + 1);
+  for (int i = 0; i < node->operand_count; i++) {
+    operands[i] =
+        in_form(sharder, node->inputs[i], sharding_operand_form(&sharder->sharding, node, i));
+  }
+  Block *blocks[2] = {NULL};
+  for (int i = 0; i < node->block_count; i++) {
+    blocks[i] = add_block(sharder, node, node->blocks[i], operands);
+  }
+  builder->context->location = node->location;
+  bool is_cut = member->factor != NO_FACTOR;
+  if (is_cut && sharding_result_form(&sharder->sharding, node, 0).kind == FORM_WHOLE) {
+    define(sharder, node->results[0], reduce_in_two(sharder, member, operands[0]));
+    return;
+  }
+  const Node *copy = is_cut ? cut_member(&sharder->cut, member, operands)
+                            : builder_add_like(builder, node, operands, blocks);
+  for (int i = 0; i < node->result_count; i++) {
+    define(sharder, node->results[i], copy->results[i]);
+  }
+}
+
+static void add_nodes(Sharder *sharder, const Block *block) {
+  FOR_EACH (node, block->nodes) {
+    for (int i = 0; i < node->input_count; i++) {
+      if (sharder->is_pending[node->inputs[i]->id]) {
+        empty_bucket(sharder, &sharder->buckets[node->inputs[i]->type.element]);
+      }
+    }
+    sharder->cut.builder->context->location = node->location;
+    add_node(sharder, node);
+  }
+}
+
+static void add_body(Rewriter *rewriter, const Block *body) {
+  Sharder *sharder = rewriter->data;
+  const Share *share = sharder->sharding.share;
+  sharder->rewriter = rewriter;
+  sharder->cut = (Cut){rewriter->builder, share->extent, share->start->dim, share->length->dim};
+  rewriter->builder->function->share = share;
+  FOR_EACH (input, body->parameters) {
+    Value *whole = rewrite_get(rewriter, input);
+    bool is_cut = sharder->sharding.holdings[input->id].form.kind == FORM_CUT;
+    sharder->made[input->id] = is_cut ? cut_slice(&sharder->cut, whole, 0) : whole;
+  }
+  add_nodes(sharder, body);
+  for (int i = 0; i < COUNT_OF(sharder->buckets); i++) {
+    empty_bucket(sharder, &sharder->buckets[i]);
+  }
+}
+
+// From B * T <= n, and a share of at most (B + ranks - 1) / ranks.
+static void bound_jointly(DimTable *dims, const Share *share, JointBound joint, int ranks) {
+  Symbols symbols = {0};
+  const Dim *rest = dim_constant(dims, ranks - 1);
+  int matches = 0;
+  FOR_EACH (symbol, joint.symbols) {
+    bool is_batch = symbol->dim == share->extent;
+    PUSH(dims->context, symbols, is_batch ? share->length : symbol);
+    rest = is_batch ? rest : dim_multiply(rest, symbol->dim);
+    matches += is_batch;
+  }
+  if (matches == 1) {
+    int64_t bound = size_min(size_add(joint.bound, rest->high) / ranks, joint.bound);
+    dim_table_add_joint(dims, (JointBound){symbols, bound});
+  }
+}
+
+static const Share *share_new(DimTable *dims, const Dim *extent, int fewest_ranks) {
+  Share *share = NEW(dims->context, Share);
+  share->extent = extent;
+  share->rank = symbol_new(dims, SYMBOL_INPUT, "rank", 0, INT32_MAX);
+  share->length = symbol_up_to(SYMBOL_INPUT, "share", 0, dim_ceil_divide(extent, fewest_ranks));
+  share->start =
+      symbol_up_to(SYMBOL_INPUT, "share_start", 0, dim_subtract(extent, share->length->dim));
+  for (int i = 0, count = dims->joints.count; i < count; i++) {
+    bound_jointly(dims, share, dims->joints.items[i], fewest_ranks);
+  }
+  return share;
+}
+
+// Null if there is nothing to share.
+static const Dim *batch_of(const Function *function) {
+  FOR_EACH (input, function->body->parameters) {
+    if (input->type.shape.rank > 0) {
+      return input->type.shape.dims[0]->high > 1 ? input->type.shape.dims[0] : NULL;
+    }
+  }
+  return NULL;
+}
+
+static Function *function_sharded(Module *module, const Function *function, const Share *share) {
+  Sharder sharder = {.sharding = sharding_choose(module, function, share),
+                     .made = NEW_ARRAY(module->context, Value *, function->value_count),
+                     .is_pending = NEW_ARRAY(module->context, bool, function->value_count)};
+  Rewriter hooks = {.data = &sharder, .block = add_body};
+  return function_without_dead_code(module, rewrite_function(module, function, hooks));
+}
+
+void pass_shard(Compilation *compilation) {
+  Module *module = compilation->module;
+  int fewest_ranks = compilation->options->target.fewest_ranks;
+  Map shares = {0}; // By their extent, so that entries have equal kernels.
+  for (int i = 0; fewest_ranks > 0 && i < module->functions.count; i++) {
+    const Dim *batch = batch_of(module->functions.items[i]);
+    if (batch && !map_get(&shares, batch)) {
+      map_put(module->context, &shares, batch, share_new(module->dims, batch, fewest_ranks));
+    }
+    if (batch) {
+      module->functions.items[i] =
+          function_sharded(module, module->functions.items[i], map_get(&shares, batch));
+    }
+  }
+}

@@ -1,0 +1,15 @@
+// The processes of a job, as MPI sees them. Both kinds of exchange start from this.
+#ifndef SNUG_DISTRIBUTED_JOB_H
+#define SNUG_DISTRIBUTED_JOB_H
+
+#include "runtime/core/exchange.h"
+
+// As in SnugExchange.
+SnugStatus snug_job_join(SnugRanks *ranks, char error[SNUG_ERROR_BYTES]);
+void snug_job_agree(int64_t *numbers, int count);
+void snug_job_abort(int status);
+
+// Gives every rank the bytes of the first.
+void snug_job_broadcast(void *data, int bytes);
+
+#endif
