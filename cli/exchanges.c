@@ -19,7 +19,8 @@ static void find_exchanges(Context *context, Exchanges *found, const char *entry
                            int64_t rounds) {
   FOR_EACH (step, steps) {
     if (step->kind == STEP_ALL_REDUCE) {
-      PUSH(context, *found, (Exchange){entry, step, size_multiply(value_bytes(step->value), rounds)});
+      PUSH(context, *found,
+           (Exchange){entry, step, size_multiply(value_bytes(step->value), rounds)});
     }
     int64_t own = step->kind == STEP_LOOP ? step->node->attributes->dim->high : 1;
     find_exchanges(context, found, entry, step->bodies[0], size_multiply(rounds, own));

@@ -33,7 +33,8 @@ static bool check_output_path(const SnugEntryInfo *entry, const SnugArguments *a
 
 bool snug_check_delivery(const SnugEntryInfo *entry, const SnugArguments *arguments,
                          SnugIoError *error) {
-  return (arguments->output == NULL || arguments->rank > 0 || check_output_path(entry, arguments, error)) &&
+  return (arguments->output == NULL || arguments->rank > 0 ||
+          check_output_path(entry, arguments, error)) &&
          (arguments->save == NULL || snug_check_state_path(arguments->save, error));
 }
 

@@ -8,13 +8,13 @@ import os
 import shutil
 import signal
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.harness import emulator, ranks
-from tests.harness.compiler import attempt, load_arrays, plan, require, run, snug as compiler
+from tests.harness.compiler import attempt, load_arrays, plan, require, run
+from tests.harness.compiler import snug as compiler
 from tests.harness.training import MODEL, read_log, start, wait_for_size, write_data
 
 SUM = "dim B <= 4\nentry f(x: f32[B]) -> (y: f32[]) { return sum(x) }"
@@ -53,11 +53,6 @@ def assert_logs_agree(log, wanted):
             assert line == pytest.approx(wanted_line, rel=1e-4)
 
 
-def processes_of(job):
-    children = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text()
-    return [int(word) for word in children.split()]
-
-
 @pytest.mark.parametrize("count", [2, 4])
 def test_ranks_follow_one_process_and_one_speaks(folder, one_log, tmp_path, count):
     outcome = require(attempt(*training(folder, tmp_path, count, 50)))
@@ -77,8 +72,7 @@ def test_the_end_of_one_rank_ends_the_job_which_resumes(folder, tmp_path, number
     with start(*training(folder, tmp_path, 2, 10**9)) as job:
         try:
             wait_for_size(job, tmp_path / "log", 5000)
-            victims = processes_of(job)
-            os.kill(victims[-1], number)
+            os.kill(ranks.processes_of(job.pid)[-1], number)
             message = job.communicate(timeout=30)[1]
         finally:
             job.terminate()

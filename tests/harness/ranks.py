@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 # Any number of ranks on any number of cores, as any user. Shared memory alone starts soonest.
 SETTINGS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -16,8 +18,22 @@ SETTINGS = {
 
 
 def launcher(count: int, *, yields: bool = True) -> tuple[str, ...]:
-    """The words before the executable. With `yields`, a rank that waits leaves its core to others."""
+    """The words before the executable. With `yields`, a rank that waits gives up its core."""
     settings = dict(SETTINGS)
     if yields:
-        settings |= {"OMPI_MCA_mpi_yield_when_idle": "1", "OMPI_MCA_hwloc_base_binding_policy": "none"}
-    return ("env", *(f"{name}={value}" for name, value in settings.items()), "mpirun", "-n", str(count))
+        settings |= {
+            "OMPI_MCA_mpi_yield_when_idle": "1",
+            "OMPI_MCA_hwloc_base_binding_policy": "none",
+        }
+    return (
+        "env",
+        *(f"{name}={value}" for name, value in settings.items()),
+        "mpirun",
+        "-n",
+        str(count),
+    )
+
+
+def processes_of(job: int) -> list[int]:
+    """The ranks of a running mpirun."""
+    return [int(word) for word in Path(f"/proc/{job}/task/{job}/children").read_text().split()]

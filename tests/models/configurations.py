@@ -44,7 +44,9 @@ CONFIGURATIONS = (
     Configuration("cuda", orders=emulator.ORDERS),
     Configuration("cuda_tiled", ("--tile", "2"), suits_large_tests=False, orders=("descending",)),
     Configuration("ranks", ("--distributed",), ranks=3),
-    Configuration("ranks_tiled", ("--distributed", "--tile", "2"), suits_large_tests=False, ranks=2),
+    Configuration(
+        "ranks_tiled", ("--distributed", "--tile", "2"), suits_large_tests=False, ranks=2
+    ),
     Configuration("cuda_ranks", ("--distributed",), orders=("ascending",), ranks=3),
 )
 
