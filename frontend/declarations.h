@@ -25,6 +25,9 @@ typedef struct Loader {
 
 void load_prelude(Evaluator *evaluator);
 
+// Whether `import name` would find a module of the standard library.
+bool library_has_module(Context *context, const char *name);
+
 // Runs the model's top level, and leaves its scope as the current one.
 void load_model(Evaluator *evaluator, const Source *source, const Syntax *tree);
 

@@ -61,6 +61,15 @@ static const char *module_of(Context *context, const EmbeddedFile *file) {
   return string_format(context, "%.*s", (int)strcspn(file->path, "./"), file->path);
 }
 
+bool library_has_module(Context *context, const char *name) {
+  for (const EmbeddedFile *file = library_files; file->path; file++) {
+    if (strcmp(module_of(context, file), name) == 0) {
+      return strcmp(name, prelude_name) != 0;
+    }
+  }
+  return false;
+}
+
 // The files of a module of the standard library, which share one scope.
 static Trees parse_library(Context *context, const char *module) {
   Trees trees = {0};

@@ -2,6 +2,7 @@
 // that no closure has captured are used again.
 #include <string.h>
 
+#include "frontend/declarations.h"
 #include "frontend/evaluator.h"
 
 enum { MOST_UNINDEXED = 12 };
@@ -76,8 +77,8 @@ Variable *scope_resolve(Evaluator *evaluator, const Syntax *name) {
     return variable;
   }
   evaluator_locate(evaluator, name);
-  if (strcmp(name->text, "nn") == 0) {
-    FAIL(evaluator, "unknown name `nn`; the library needs `import nn`");
+  if (library_has_module(evaluator->context, name->text)) {
+    FAIL(evaluator, "unknown name `%s`; the library needs `import %s`", name->text, name->text);
   }
   SnugSuggestion suggestion = {.wanted = name->text};
   for (const Scope *scope = evaluator->scope; scope; scope = scope->parent) {

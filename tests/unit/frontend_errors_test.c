@@ -60,6 +60,7 @@ static void compile_time(void **state) {
       {"let x = {width: 1}.widht", "did you mean `width`?"},
       {"import nn\nlet f = nn.gleu", "did you mean `gelu`?"},
       {"let f = nn.gelu", "needs `import nn`"},
+      {"let f = search.beam", "needs `import search`"},
       {"let x = sum(ones([2]), keepdim = true)", "did you mean `keepdims`?"},
       {"let x = softmax(ones([2]), dim = 0)", "did you mean `axis`?"},
       {"fn f(a, b) {}\nf(1)", ":2:1: error: `f(a, b)` needs the argument `b`"},
