@@ -22,6 +22,7 @@ typedef struct Life {
 typedef struct Placer {
   Lowerer *lowerer;
   const Block *block;
+  Values binds; // The results of the block's own binds.
 } Placer;
 
 Buffer *lower_buffer(Lowerer *lowerer, Space space, const char *name, Type type, int64_t bytes,
@@ -170,12 +171,32 @@ static bool can_be_strided(const Target *target, const Group *producer, const Va
   return !is_library_call && class != CLASS_BRANCH && class != CLASS_PACK && !base_of(value);
 }
 
+static bool place_mentions(Place place, Shape shape, const Symbol *symbol) {
+  bool mentions = dim_mentions(place.offset, symbol);
+  for (int i = 0; place.strides && i < shape.rank; i++) {
+    mentions |= !dim_is(shape.dims[i], 1) && dim_mentions(*place.strides++, symbol);
+  }
+  return mentions;
+}
+
+// Where a part of a concat lies may depend on a size that is bound only after the part is made.
+static bool is_known_at(const Placer *placer, Offer offer, int position) {
+  FOR_EACH (bind, placer->binds) {
+    if (life_of(placer, bind)->birth > position &&
+        place_mentions(offer.place, offer.shape, bind->node->attributes->symbol)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 // `readers` is how many groups are known to cope with a strided place.
 static void make_offer(const Placer *placer, const Value *value, Offer offer, int readers) {
   value = value_under(value, &op_reshape);
   const Life *life = life_of(placer, value);
   Offer *taken = &placer->lowerer->offers[value->id];
-  if (!life->producer || taken->place.buffer || life->birth < offer.earliest) {
+  if (!life->producer || taken->place.buffer || life->birth < offer.earliest ||
+      !is_known_at(placer, offer, life->birth)) {
     return;
   }
   if (offer.place.strides &&
@@ -276,7 +297,7 @@ void place_block(Lowerer *lowerer, const Block *block, const Offer *results) {
   if (!lowerer->lives) {
     lowerer->lives = NEW_ARRAY(lowerer->context, Life, block->function->value_count);
   }
-  Placer placer = {lowerer, block};
+  Placer placer = {.lowerer = lowerer, .block = block};
   FOR_EACH (group, block->groups) {
     FOR_EACH (read, group->reads) {
       life_of(&placer, read.value)->death = group_at;
@@ -285,6 +306,9 @@ void place_block(Lowerer *lowerer, const Block *block, const Offer *results) {
     FOR_EACH (result, group->results) {
       life_of(&placer, result)->producer = group;
       life_of(&placer, result)->birth = group_at;
+      if (value_is(result, &op_bind)) {
+        PUSH(lowerer->context, placer.binds, result);
+      }
     }
   }
   FOR_EACH (result, block->results) {
