@@ -130,6 +130,14 @@ def test_an_epoch_ends_when_every_entry_has_seen_its_data(train):
         assert epochs[1][f"epoch_{task}_count"] == len(own)
 
 
+def test_many_entries_sort_smaller_windows_and_lose_no_example(train):
+    np.savez("a.npz", **ragged(np.arange(30_000) % 6 + 1) | {"y": np.arange(30_000) / 2**15})
+    others = [f"--data=valid_{task}=b.npz" for task in "ab"]
+    train(*DATA, *others, "--bucket", 1, "--batch", 1, "--share=train_a=100")
+    steps = [line for line in read_log(LOG, "step") if line["entry"] == "train_a"]
+    assert sorted(round(line["entry_output"] * 2**15) for line in steps) == list(range(30_000))
+
+
 def test_validation_gives_each_entrys_figures_and_their_pool(train):
     result = train(*DATA, *VALID, "--steps", 100, "--valid-every", 20)
     lines = read_log(LOG, "valid_step")
