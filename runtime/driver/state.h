@@ -1,5 +1,5 @@
 // Saves and loads what a model can change: its states under their names and, as metadata, the
-// version of this format, a checksum and each entry's call count. docs/executables.md specifies it.
+// version of this format, a checksum and each entry's call count. docs/formats.md specifies it.
 #ifndef SNUG_DRIVER_STATE_H
 #define SNUG_DRIVER_STATE_H
 

@@ -1,4 +1,4 @@
-// What executables and the compiler both know of saved state, which docs/executables.md specifies.
+// What executables and the compiler both know of saved state, which docs/formats.md specifies.
 #ifndef SNUG_IO_SAVED_H
 #define SNUG_IO_SAVED_H
 

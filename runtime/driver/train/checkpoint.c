@@ -1,5 +1,5 @@
 // A checkpoint is saved state with more metadata: the run's record, which is read back, and its
-// settings, which a run that resumes must share. docs/training.md lists the keys.
+// settings, which a run that resumes must share. docs/formats.md lists the keys.
 #include <inttypes.h>
 #include <math.h>
 #include <stddef.h>
