@@ -79,6 +79,7 @@ typedef struct Arguments {
 
   const char *output;
   const char *emit;
+  const char *cached;
   const char *name;
   const char *after;
   const char *format;

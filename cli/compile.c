@@ -1,7 +1,9 @@
 // `snug compile`, and `snug check`, which stops before anything is written.
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/cached.h"
 #include "cli/commands.h"
 #include "codegen/toolchain/output.h"
 
@@ -83,7 +85,22 @@ static const char *without_final_slashes(Context *context, const char *path) {
   return string_format(context, "%.*s", length, path);
 }
 
+// For the Python package, which loads the library at the path that this prints.
+static void compile_cached(Session *session) {
+  const Arguments *arguments = &session->arguments;
+  if (arguments->output || arguments->emit || arguments->name) {
+    fail_with(session->context, STATUS_BAD_USAGE, "--cached takes no -o, --emit or --name");
+  }
+  session_load(session, true);
+  bool is_weights = strcmp(arguments->cached, "weights") == 0;
+  puts(is_weights ? cached_weights_library(session) : cached_library(session));
+}
+
 void command_compile(Session *session) {
+  if (session->arguments.cached) {
+    compile_cached(session);
+    return;
+  }
   const char *path = session->arguments.output;
   const char *emit = session->arguments.emit;
   if (!path) {

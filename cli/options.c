@@ -20,6 +20,7 @@ const Option all_options[] = {
     {"--output", "OUT", OPTION_TEXT, 0, FIELD(output), COMMAND_COMPILE, NULL, 0, 0},
     {"--emit", "exe|lib|source", OPTION_CHOICE, 0, FIELD(emit), COMMAND_COMPILE,
      "What to make (default: exe)", 0, 0},
+    {"--cached", "library|weights", OPTION_CHOICE, 0, FIELD(cached), COMMAND_COMPILE, NULL, 0, 0},
     {"--name", "NAME", OPTION_TEXT, 0, FIELD(name), COMMAND_COMPILE,
      "The prefix of the C names (default: from OUT)", 0, 0},
 

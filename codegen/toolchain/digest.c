@@ -43,7 +43,7 @@ void digest_strings(Digest *digest, Strings strings) {
   absorb(digest, (uint64_t)strings.count);
 }
 
-static void digest_content(Context *context, Digest *digest, const char *path) {
+void digest_content(Context *context, Digest *digest, const char *path) {
   FILE *file = fopen(path, "rbe");
   if (!file) {
     fail_on_file(context, "read", path);

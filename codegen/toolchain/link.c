@@ -225,6 +225,12 @@ void package_libraries(const Compiler *compiler, const Package *package, const c
   link_static(&build, string_format(context, "%s/lib%s.a", folder, stem));
 }
 
+void package_shared_library(const Compiler *compiler, const Package *package, const char *path) {
+  Build build = plan_build(compiler, package, PART_CORE);
+  compile_objects(&build);
+  link_shared(&build, path);
+}
+
 const char *package_cached_library(const Compiler *compiler, const Package *package) {
   Build build = plan_build(compiler, package, PART_CORE);
   Digest key = {0};

@@ -20,6 +20,8 @@ void package_executable(const Compiler *compiler, const Package *package, const 
 void package_libraries(const Compiler *compiler, const Package *package, const char *folder,
                        const char *stem);
 
+void package_shared_library(const Compiler *compiler, const Package *package, const char *path);
+
 // The path of a shared library in the cache, which is built unless it is there already.
 const char *package_cached_library(const Compiler *compiler, const Package *package);
 

@@ -1,0 +1,116 @@
+// An entry's key covers everything that it is made from. The front end has already run, since only
+// it knows which files a model imports.
+#include "cli/cached.h"
+
+#include <string.h>
+
+#include "support/text.h"
+
+// Otherwise one program serves every seed.
+static bool constants_need_seed(const Session *session) {
+  FOR_EACH (global, session->model.module->globals) {
+    if (!global->is_supplied && global->initializer) {
+      return true;
+    }
+  }
+  return session->arguments.random_weights;
+}
+
+// All but the options' words, the sources' paths and the data files.
+static Digest program_key(Session *session, const Compiler *compiler) {
+  const Target *target = &session->pipeline.target;
+  Digest key = compiler->identity;
+  digest_file(session->context, &key, "/proc/self/exe");
+  digest_string(&key, target->cpu);
+  digest_bytes(&key, &target->max_threads, sizeof target->max_threads);
+  if (session->nvrtc) {
+    Digest identity = nvrtc_identity(session->nvrtc);
+    digest_bytes(&key, &identity, sizeof identity);
+  }
+  FOR_EACH (entry, session->model.module->functions) {
+    digest_string(&key, entry->name);
+  }
+  if (constants_need_seed(session)) {
+    digest_bytes(&key, &session->arguments.seed, sizeof(uint64_t));
+  }
+  FOR_EACH (source, session->model.sources) {
+    digest_bytes(&key, source->text, source->length);
+  }
+  return key;
+}
+
+static Package build_package(Session *session, const char *name, Strings recipe) {
+  return session_package(session, session_plan(session, &session->pipeline), name, recipe,
+                         cache_draft(session->compiler->cache, "constants.bin"));
+}
+
+const char *cached_executable(Session *session) {
+  Context *context = session->context;
+  const Compiler *compiler = session_compiler(session);
+  Digest key = program_key(session, compiler);
+  digest_strings(&key, session->arguments.recipe);
+  FOR_EACH (source, session->model.sources) {
+    digest_string(&key, source->path);
+  }
+  FOR_EACH (path, session->data_files) {
+    digest_file(context, &key, path);
+  }
+  const char *name = model_prefix(context, path_stem(context, session->arguments.model));
+  const char *path = cache_path(compiler->cache, name, key, "");
+  if (!cache_has(path)) {
+    Package package = build_package(session, name, session->arguments.recipe);
+    const char *draft = cache_draft(compiler->cache, "executable");
+    package_executable(compiler, &package, draft);
+    cache_store(compiler->cache, draft, path);
+  }
+  return path;
+}
+
+// The length of an option's word, less the path of a data file that is its value.
+static size_t length_without_path(const Session *session, const char *word) {
+  FOR_EACH (path, session->data_files) {
+    if (strcmp(word, path) == 0 ||
+        string_ends_with(word, string_format(session->context, "=%s", path))) {
+      return strlen(word) - strlen(path);
+    }
+  }
+  return strlen(word);
+}
+
+static const char *find_library(Session *session, const Compiler *compiler, const char *label) {
+  Digest key = program_key(session, compiler);
+  FOR_EACH (word, session->arguments.recipe) {
+    digest_bytes(&key, word, length_without_path(session, word));
+  }
+  FOR_EACH (source, session->model.sources) {
+    digest_string(&key, path_name(source->path)); // The program's messages show it.
+  }
+  FOR_EACH (path, session->data_files) {
+    digest_content(session->context, &key, path);
+  }
+  const char *path = cache_path(compiler->cache, label, key, ".so");
+  if (!cache_has(path)) {
+    Package package = build_package(session, "cached", (Strings){0});
+    const char *draft = cache_draft(compiler->cache, path_name(path));
+    package_shared_library(compiler, &package, draft);
+    cache_store(compiler->cache, draft, path);
+  }
+  return path;
+}
+
+const char *cached_library(Session *session) {
+  return find_library(session, session_compiler(session), "library");
+}
+
+const char *cached_weights_library(Session *session) {
+  Module *module = session->model.module;
+  module->functions.count = 0;
+  FOR_EACH (global, module->globals) {
+    global->is_mutable = true;
+  }
+  session->pipeline = (PipelineOptions){.target = target_for_cpu(session->context, "native")};
+  session->pipeline.target.gemm = GEMM_BUILTIN;
+  session->pipeline.target.max_threads = 1;
+  session->pipeline.target.keep_subnormals = session->arguments.keep_subnormals;
+  return find_library(session, session_compiler(session), "weights");
+}
