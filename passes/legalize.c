@@ -8,15 +8,15 @@
 #include "passes/inspect.h"
 #include "passes/passes.h"
 
-static Value *widened(Builder *builder, Value *x) {
+Value *build_widened(Builder *builder, Value *x) {
   return snug_element_is_half(x->type.element) ? build_cast(builder, x, SNUG_F32) : x;
 }
 
 Value *build_contract_as_sum(Builder *builder, Value *left, Value *right, int batch_rank,
                              int depth_rank) {
   Element element = left->type.element;
-  left = widened(builder, left);
-  right = widened(builder, right);
+  left = build_widened(builder, left);
+  right = build_widened(builder, right);
   int row_end = left->type.shape.rank - depth_rank;
   right = build_swap_groups(builder, right, batch_rank, depth_rank);
   Shape tail = shape_part(right->type.shape, batch_rank, right->type.shape.rank);
@@ -51,7 +51,7 @@ static void legalize_node(Rewriter *rewriter, const Node *node) {
   Element element = node->results[0]->type.element;
   Value **operands = NEW_ARRAY(builder->context, Value *, node->operand_count);
   for (int i = 0; i < node->operand_count; i++) {
-    operands[i] = widened(builder, rewrite_get(rewriter, node->inputs[i]));
+    operands[i] = build_widened(builder, rewrite_get(rewriter, node->inputs[i]));
   }
   Value *result =
       class == CLASS_CONTRACT && !suits_gemm(rewriter->data, node, operands[0]->type.element)

@@ -35,6 +35,10 @@ static Member *member_of(const Sharding *sharding, const Node *node) {
   Member *member = &sharding->members[node->id];
   if (!member->rule) {
     AxisRule rule = node_axis_rule(sharding->module, node);
+    // Partial sums are not rounded here, so a product of 16-bit floats may be cut along its depth.
+    for (int i = 0; node->op == &op_contract && i < rule.factor_count; i++) {
+      rule.kinds[i] = rule.kinds[i] == FACTOR_WHOLE ? FACTOR_REDUCED : rule.kinds[i];
+    }
     member->rule = COPY_ARRAY(sharding->module->context, AxisRule, &rule, 1);
   }
   return member;

@@ -7,6 +7,7 @@
 #include "passes/shard/shard.h"
 
 #include "passes/inspect.h"
+#include "passes/legalize.h"
 #include "passes/passes.h"
 #include "support/sizes.h"
 
@@ -41,7 +42,7 @@ static void empty_bucket(Sharder *sharder, Bucket *bucket) {
   builder->context->location = value_location(LAST(bucket->values));
   exchange_sums(builder, sums, bucket->values.count);
   FOR_EACH (old, bucket->values) {
-    rewrite_set(sharder->rewriter, old, sums[old_at]);
+    rewrite_set(sharder->rewriter, old, build_cast(builder, sums[old_at], old->type.element));
   }
   *bucket = (Bucket){0};
 }
@@ -49,7 +50,7 @@ static void empty_bucket(Sharder *sharder, Bucket *bucket) {
 // A sum that the shares' work depends on, such as a count of tokens, goes alone. In a bucket it
 // would wait for the others, and so keep later passes from streaming across it.
 static void add_partial(Sharder *sharder, Value *old) {
-  int64_t bytes = value_bytes(old);
+  int64_t bytes = value_bytes(sharder->made[old->id]);
   bool is_alone = old->block->parent || sharder->sharding.holdings[old->id].feeds_shares ||
                   bytes > BUCKET_BYTES / 2;
   Bucket *bucket = is_alone ? &(Bucket){0} : &sharder->buckets[old->type.element];
@@ -98,7 +99,11 @@ static Value *in_form(const Sharder *sharder, const Value *old, Form form) {
   if (form.kind == FORM_CUT) {
     return cut_slice(&sharder->cut, whole, form.axis);
   }
-  return form.kind == FORM_WHOLE || value_is_zeros(whole) ? whole : on_first_rank(sharder, whole);
+  if (form.kind == FORM_WHOLE) {
+    return whole;
+  }
+  return build_widened(sharder->cut.builder,
+                       value_is_zeros(whole) ? whole : on_first_rank(sharder, whole));
 }
 
 // Reduces the share along the other axes, and what all ranks then have along the cut one.
@@ -134,17 +139,20 @@ static Block *add_block(Sharder *sharder, const Node *node, const Block *block, 
 static void add_node(Sharder *sharder, const Node *node) {
   Builder *builder = sharder->cut.builder;
   const Member *member = &sharder->sharding.members[node->id];
+  bool is_cut = member->factor != NO_FACTOR;
+  bool sums_share =
+      is_cut && sharding_result_form(&sharder->sharding, node, 0).kind == FORM_PARTIAL;
   Value **operands = NEW_ARRAY(builder->context, Value *, node->operand_count + 1);
   for (int i = 0; i < node->operand_count; i++) {
     operands[i] =
         in_form(sharder, node->inputs[i], sharding_operand_form(&sharder->sharding, node, i));
+    operands[i] = sums_share ? build_widened(builder, operands[i]) : operands[i];
   }
   Block *blocks[2] = {NULL};
   for (int i = 0; i < node->block_count; i++) {
     blocks[i] = add_block(sharder, node, node->blocks[i], operands);
   }
   builder->context->location = node->location;
-  bool is_cut = member->factor != NO_FACTOR;
   if (is_cut && sharding_result_form(&sharder->sharding, node, 0).kind == FORM_WHOLE) {
     define(sharder, node->results[0], reduce_in_two(sharder, member, operands[0]));
     return;

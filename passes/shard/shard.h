@@ -8,7 +8,7 @@
 typedef enum FormKind {
   FORM_WHOLE,   // Each has all of it, with the same bits.
   FORM_CUT,     // Each has its share of one axis.
-  FORM_PARTIAL, // It is the sum of what they have.
+  FORM_PARTIAL, // It is the sum of what they have, which is f32 for 16-bit floats.
 } FormKind;
 
 typedef struct Form {

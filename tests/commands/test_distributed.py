@@ -140,6 +140,15 @@ def test_min_ranks_shrinks_the_plan_and_is_required(snug):
     require(attempt(*ranks.launcher(1), program, "run", "x=[1]"), 2, ["at least 2 ranks"])
 
 
+def test_a_gradient_of_16_bit_floats_is_summed_not_gathered(snug):
+    source = snug.write("""
+        dim B <= 64
+        weight w: bf16[8, 8]
+        entry f(x: bf16[B, 8]) -> (gradient) { return grad(sum(tanh(x @ w)), w) }""")
+    exchanges = plan(source, "--distributed")["exchanges"]
+    assert [exchange["bytes"] for exchange in exchanges] == [8 * 8 * 4]
+
+
 def test_a_missing_mpi_is_named(snug):
     words = ["compile", snug.write(SUM), "-o", "model", "--distributed"]
     assert "libopenmpi-dev" in snug(*words, status=1, env={"MPICC": "./absent"}).stderr
