@@ -138,6 +138,19 @@ def test_many_entries_sort_smaller_windows_and_lose_no_example(train):
     assert sorted(round(line["entry_output"] * 2**15) for line in steps) == list(range(30_000))
 
 
+def test_an_epoch_has_no_figures_of_an_entry_without_steps(train):
+    np.savez("a.npz", **ragged(np.array([1]), seed=1) | {"y": np.zeros(1)})
+    np.savez("b.npz", **ragged(np.array([2]), seed=2) | {"y": np.zeros(1)})
+    message = train(*DATA[:2], "--epochs", 20).stderr
+    ends = [0] + [line["epoch_step"] for line in read_log(LOG, "epoch")]
+    for line, first in zip(read_log(LOG, "epoch"), ends, strict=False):
+        tasks = {task for task in "ab" if f"epoch_{task}_loss" in line}
+        assert tasks == set(drawn()[first : line["epoch_step"]])
+    assert "no steps" in message
+    assert "nan" not in message
+    assert "left" not in message.splitlines()[0]
+
+
 def test_validation_gives_each_entrys_figures_and_their_pool(train):
     result = train(*DATA, *VALID, "--steps", 100, "--valid-every", 20)
     lines = read_log(LOG, "valid_step")

@@ -104,6 +104,15 @@ const SnugFigure *snug_figures_find(const SnugFigures *figures, const char *name
   return NULL;
 }
 
+bool snug_figure_exists(const SnugFigure *figure) {
+  for (const SnugFeed *feed = figure->first; feed < figure->end; feed++) {
+    if (feed->means.items > 0 && snug_find_scalar(feed->entry, figure->output) >= 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
 double snug_figure_value(const SnugFigure *figure) {
   double sum = 0;
   double weight = 0;
@@ -136,8 +145,10 @@ double snug_figures_loss(const SnugFigures *figures) {
 }
 
 static void print_figure(const SnugFigure *figure, FILE *stream) {
-  fprintf(stream, "  %s %.*g", figure->output, is_total(figure) ? 15 : 5,
-          snug_figure_value(figure));
+  if (snug_figure_exists(figure)) {
+    fprintf(stream, "  %s %.*g", figure->output, is_total(figure) ? 15 : 5,
+            snug_figure_value(figure));
+  }
 }
 
 void snug_figures_print(const SnugFigures *figures, FILE *stream) {
@@ -150,7 +161,7 @@ void snug_figures_print_entries(const SnugFigures *figures, FILE *stream) {
   const SnugFigure *end = figures->items + figures->count;
   for (const SnugFigure *figure = figures->items + figures->overall_count; figure < end;) {
     const SnugFeed *feed = figure->first;
-    fprintf(stream, "  %s:", feed->entry->name);
+    fprintf(stream, "  %s:%s", feed->entry->name, feed->means.items > 0 ? "" : "  no steps");
     for (; figure < end && figure->first == feed; figure++) {
       print_figure(figure, stream);
     }

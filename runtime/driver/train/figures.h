@@ -32,6 +32,9 @@ void snug_figures_free(SnugFigures *figures);
 // Or null.
 const SnugFigure *snug_figures_find(const SnugFigures *figures, const char *name);
 
+// Whether it covers any batch. An entry need not be drawn in every epoch.
+bool snug_figure_exists(const SnugFigure *figure);
+
 // As of the feeds' present sums. That of `count` is its total.
 double snug_figure_value(const SnugFigure *figure);
 

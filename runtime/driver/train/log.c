@@ -105,7 +105,9 @@ static void print_outputs(FILE *stream, const char *prefix, const SnugCaller *ca
 static void print_figures(FILE *stream, const char *prefix, const SnugFigures *figures) {
   for (int i = 0; i < figures->count; i++) {
     const SnugFigure *figure = &figures->items[i];
-    print_member(stream, prefix, figure->name, SNUG_F64, &(double){snug_figure_value(figure)});
+    if (snug_figure_exists(figure)) {
+      print_member(stream, prefix, figure->name, SNUG_F64, &(double){snug_figure_value(figure)});
+    }
   }
 }
 

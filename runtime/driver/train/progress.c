@@ -47,9 +47,13 @@ void snug_progress_step(SnugProgress *progress, uint64_t epoch, uint64_t step, d
   if (!isnan(loss)) {
     fprintf(stderr, "  loss %.5g", progress->loss_sum / (double)progress->steps);
   }
-  fprintf(stderr, "  %.1f examples/s  %" PRId64 ":%02d:%02d left%s",
-          (double)progress->items / seconds, left / 3600, (int)(left / 60 % 60), (int)(left % 60),
-          progress->is_terminal ? "" : "\n");
+  fprintf(stderr, "  %.1f examples/s", (double)progress->items / seconds);
+  // With several entries, the part that is done stays put until the last of them is drawn.
+  if (done > progress->started_done) {
+    fprintf(stderr, "  %" PRId64 ":%02d:%02d left", left / 3600, (int)(left / 60 % 60),
+            (int)(left % 60));
+  }
+  fputs(progress->is_terminal ? "" : "\n", stderr);
   progress->is_drawn = progress->is_terminal;
   progress->shown_at = now;
   progress->steps = progress->items = 0;
