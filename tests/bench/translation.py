@@ -1,6 +1,6 @@
 """Times the small transformer's beam search, and compares each hypothesis with NumPy's.
 
-    python3 -m tests.bench.translation run/best.safetensors test.safetensors
+    python3 -m tests.bench.translation run/last.safetensors test.safetensors
 
 examples/transformer/README.md says how to make the two files.
 """
