@@ -1,4 +1,12 @@
 cmake_minimum_required(VERSION 3.18)
+# Before anything can fail less clearly, tell a user of pip which system packages are missing.
+if(SKBUILD)
+  execute_process(COMMAND sh ${CMAKE_CURRENT_LIST_DIR}/cmake/install-packages --check compiler
+                  RESULT_VARIABLE status ERROR_VARIABLE complaint)
+  if(NOT status EQUAL 0)
+    message(FATAL_ERROR "${complaint}")
+  endif()
+endif()
 project(Snug VERSION 0.1.0 LANGUAGES C)
 
 option(SNUG_WERROR "Treat warnings as errors" OFF)
@@ -25,10 +33,12 @@ include(cmake/Embed.cmake)
 
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
-find_package(ZLIB REQUIRED)
-find_library(JANSSON_LIBRARY jansson REQUIRED)
+# Static, so that the compiler and the Python extension need only the C library.
+find_library(ZLIB_ARCHIVE NAMES libz.a z REQUIRED)
+find_library(JANSSON_ARCHIVE NAMES libjansson.a jansson REQUIRED)
 find_path(JANSSON_INCLUDE_DIR jansson.h REQUIRED)
-include_directories(SYSTEM ${JANSSON_INCLUDE_DIR})
+find_path(ZLIB_INCLUDE_DIR zlib.h REQUIRED)
+include_directories(SYSTEM ${JANSSON_INCLUDE_DIR} ${ZLIB_INCLUDE_DIR})
 
 # A library of every C file in a folder and below it.
 function(snug_library name folder)
@@ -46,7 +56,7 @@ if(SNUG_TESTS)
   find_package(MPI REQUIRED COMPONENTS C)
   snug_library(snug_runtime_distributed runtime/distributed snug_runtime_cuda MPI::MPI_C)
 endif()
-snug_library(snug_runtime_io runtime/io ${JANSSON_LIBRARY} ZLIB::ZLIB m)
+snug_library(snug_runtime_io runtime/io ${JANSSON_ARCHIVE} ${ZLIB_ARCHIVE} m)
 snug_library(snug_driver runtime/driver snug_runtime_core snug_runtime_io)
 
 snug_library(snug_support support)
@@ -67,6 +77,11 @@ install(TARGETS snug)
 
 add_executable(pack-bench tests/bench/pack_bench.c)
 target_link_libraries(pack-bench PRIVATE snug_passes)
+
+# Python cannot load a sanitized extension.
+if(SKBUILD OR (SNUG_TESTS AND NOT SNUG_SANITIZE))
+  add_subdirectory(python)
+endif()
 
 if(SNUG_TESTS)
   enable_testing()

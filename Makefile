@@ -17,9 +17,9 @@ PRETRAINED_PYTHON ?= $(PRETRAINED_VENV)/bin/python
 MAKEFLAGS += --no-print-directory
 DEMO = examples/analogy/analogy.snug
 CONFIGURE = cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
-C_FILES = $(shell find cli codegen examples frontend ir passes runtime support tests \
+C_FILES = $(shell find cli codegen examples frontend ir passes python runtime support tests \
             -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.[ch]pp')
-TYPED_PYTHON = $(shell find examples tests/bench tests/gpu tests/harness tests/models tests/random \
+TYPED_PYTHON = $(shell find examples python tests/bench tests/gpu tests/harness tests/models tests/random \
                  tests/onnx tests/pretrained -name '*.py' -not -name 'test_*')
 
 .PHONY: all demo test test-pretrained lint clean configure-tests venv build-tests run-tests run-lint
@@ -46,7 +46,7 @@ run-tests:
 
 test-pretrained: venv configure-tests $(if $(filter file,$(origin PRETRAINED_PYTHON)),$(PRETRAINED_VENV)/installed)
 	@$(CONFIGURE) -DSNUG_PRETRAINED_PYTHON="$(PRETRAINED_PYTHON)"
-	@cmake --build $(BUILD) --parallel $(JOBS) --target snug emulator
+	@cmake --build $(BUILD) --parallel $(JOBS) --target snug snug_python emulator
 	cd $(BUILD) && ctest -C pretrained -L pretrained --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
 # The build comes first because it makes the parser's header. An example's C includes a header that

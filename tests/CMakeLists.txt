@@ -92,6 +92,10 @@ foreach(source ${command_tests})
   snug_test(commands/${name} COMMAND ${SNUG_PYTHON} -m pytest -q -rs ${source} LABELS ${labels})
 endforeach()
 
+if(TARGET snug_python)
+  snug_test(python COMMAND ${SNUG_PYTHON} -m pytest -q -rs tests/python LABELS python)
+endif()
+
 # Model tests
 
 file(GLOB_RECURSE model_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} models/*.snug)

@@ -1,0 +1,124 @@
+// Reads and makes DLPack capsules. NumPy does so only for host memory and for its own types. The
+// records have the layout that version 1 of the protocol lays down.
+#include "python/native/native.h"
+
+#include <stdlib.h>
+
+#define PLAIN_NAME "dltensor"
+#define VERSIONED_NAME "dltensor_versioned"
+
+typedef struct Exchanged {
+  char *data;
+  int32_t device_kind;
+  int32_t device;
+  int32_t rank;
+  uint8_t code;
+  uint8_t bits;
+  uint16_t lanes;
+  int64_t *axes;
+  int64_t *strides; // In elements. Null if the tensor is dense and row-major.
+  uint64_t byte_offset;
+} Exchanged;
+
+typedef struct Versioned {
+  uint32_t major;
+  uint32_t minor;
+  void *owner;
+  void (*release)(struct Versioned *self);
+  uint64_t flags;
+  Exchanged tensor;
+} Versioned;
+
+// Every consumer takes this older form, so it is the one that is made here.
+typedef struct Plain {
+  Exchanged tensor;
+  void *owner;
+  void (*release)(struct Plain *self);
+} Plain;
+
+typedef struct Export {
+  Plain plain;
+  SnugShape shape;
+} Export;
+
+static const Exchanged *open_capsule(PyObject *capsule) {
+  if (!PyCapsule_IsValid(capsule, VERSIONED_NAME)) {
+    return PyCapsule_GetPointer(capsule, PLAIN_NAME);
+  }
+  const Versioned *versioned = PyCapsule_GetPointer(capsule, VERSIONED_NAME);
+  if (versioned->major != 1) {
+    PyErr_Format(PyExc_BufferError, "DLPack version %u is not supported", versioned->major);
+    return NULL;
+  }
+  return &versioned->tensor;
+}
+
+static PyObject *numbers_or_none(const Exchanged *tensor, const int64_t *numbers) {
+  if (!numbers && tensor->rank > 0) {
+    Py_RETURN_NONE;
+  }
+  SnugShape shape = snug_shape_of(tensor->rank, numbers);
+  return shape_to_python(&shape);
+}
+
+// The capsule is not marked as used, so the tensor lives exactly as long as it does.
+PyObject *dlpack_read(PyObject *module, PyObject *capsule) {
+  (void)module;
+  const Exchanged *tensor = open_capsule(capsule);
+  if (!tensor) {
+    return NULL;
+  }
+  if (tensor->rank < 0 || tensor->rank > SNUG_MAX_RANK) {
+    return PyErr_Format(PyExc_ValueError, "a tensor has %d axes", tensor->rank);
+  }
+  return Py_BuildValue("(K(iii)NN)", (unsigned long long)tensor->data + tensor->byte_offset,
+                       tensor->code, tensor->bits, tensor->lanes,
+                       numbers_or_none(tensor, tensor->axes),
+                       numbers_or_none(tensor, tensor->strides));
+}
+
+// A consumer may call this on any thread, and after Python has ended.
+static void release_export(Plain *plain) {
+  if (Py_IsInitialized()) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    Py_DECREF((PyObject *)plain->owner);
+    PyGILState_Release(state);
+  }
+  free(plain);
+}
+
+// A consumer renames the capsule when it takes the tensor over.
+static void release_if_unused(PyObject *capsule) {
+  if (PyCapsule_IsValid(capsule, PLAIN_NAME)) {
+    release_export(PyCapsule_GetPointer(capsule, PLAIN_NAME));
+  }
+}
+
+PyObject *dlpack_wrap(PyObject *module, PyObject *arguments) {
+  (void)module;
+  PyObject *owner = NULL;
+  PyObject *address = NULL;
+  PyObject *axes = NULL;
+  Exchanged tensor = {0};
+  SnugShape shape;
+  if (!PyArg_ParseTuple(arguments, "OO(ii)(bbH)O", &owner, &address, &tensor.device_kind,
+                        &tensor.device, &tensor.code, &tensor.bits, &tensor.lanes, &axes)) {
+    return NULL;
+  }
+  tensor.data = PyLong_AsVoidPtr(address);
+  if (!shape_from_python(axes, &shape)) {
+    return NULL;
+  }
+  Export *export = malloc(sizeof *export);
+  if (!export) {
+    return PyErr_NoMemory();
+  }
+  tensor.rank = shape.rank;
+  tensor.axes = export->shape.axes;
+  *export = (Export){{tensor, Py_NewRef(owner), release_export}, shape};
+  PyObject *capsule = PyCapsule_New(export, PLAIN_NAME, release_if_unused);
+  if (!capsule) {
+    release_export(&export->plain);
+  }
+  return capsule;
+}

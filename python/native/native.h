@@ -1,0 +1,53 @@
+// The extension `snug._native`: what must be fast, and what must know the runtime's records. The
+// Python files beside it do the rest. It uses only the stable ABI and no header of NumPy's, so one
+// build serves every later Python and NumPy.
+#ifndef PYTHON_NATIVE_NATIVE_H
+#define PYTHON_NATIVE_NATIVE_H
+
+#define Py_LIMITED_API 0x030B0000
+#include <Python.h>
+
+#include "runtime/core/model.h"
+#include "runtime/io/error.h"
+#include "runtime/io/tensor.h"
+
+// A loaded library and one context of its model. Only `snug_create` comes from the library. All
+// else goes through this extension's copy of the runtime to the back end that the context holds.
+// Its methods release the GIL, and the caller keeps them from overlapping.
+typedef struct ContextObject {
+  PyObject base;
+  void *library;
+  const SnugModel *model;
+  SnugContext *context;
+  bool is_inherited; // From the parent of a fork, whose threads this process lacks.
+} ContextObject;
+
+// What the extension takes from Python. These are set once, as it is imported.
+typedef struct Imports {
+  PyObject *array_type;
+  PyObject *empty;
+  PyObject *dtype_name;
+  PyObject *dtypes; // From a SnugElement to its dtype.
+  PyObject *error_for;
+} Imports;
+
+extern Imports imports;
+extern PyType_Spec context_spec;
+
+// Raises the exception for a status, and returns null.
+PyObject *raise_status(SnugStatus status, const char *message);
+
+// A name as a str, whatever bytes it has.
+PyObject *text_to_python(const char *text);
+
+PyObject *shape_to_python(const SnugShape *shape);
+bool shape_from_python(PyObject *tuple, SnugShape *shape);
+
+// The methods and functions of the module. snug/_native.pyi says what they take and give.
+PyObject *context_call(ContextObject *self, PyObject *const *arguments, Py_ssize_t count);
+PyObject *context_call_device(ContextObject *self, PyObject *arguments);
+PyObject *context_describe(ContextObject *self, PyObject *unused);
+PyObject *dlpack_read(PyObject *module, PyObject *capsule);
+PyObject *dlpack_wrap(PyObject *module, PyObject *arguments);
+
+#endif

@@ -1,0 +1,30 @@
+"""Snug compiles tensor programs ahead of time, within a memory budget.
+
+model = snug.compile("model.snug", weights="model.safetensors")
+y = model.predict(x)
+"""
+
+from snug._device import DeviceArray
+from snug._elements import Tensor
+from snug._entry import Entry
+from snug._errors import CompileError, DataError, DoesNotFitError, Error
+from snug._model import Model, Tensors, compile
+from snug._native import __version__
+from snug._options import Options
+from snug._torch import from_torch
+
+__all__ = [
+    "CompileError",
+    "DataError",
+    "DeviceArray",
+    "DoesNotFitError",
+    "Entry",
+    "Error",
+    "Model",
+    "Options",
+    "Tensor",
+    "Tensors",
+    "__version__",
+    "compile",
+    "from_torch",
+]

@@ -1,0 +1,48 @@
+"""Runs the compiler that the package carries."""
+
+import inspect
+import os
+import re
+import subprocess
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from snug._errors import compiler_error
+from snug._files import Scratch
+from snug._options import AnyPath, Options, compiler_words
+
+PACKAGE = Path(__file__).parent
+COMPILER = PACKAGE / "bin" / "snug"
+
+
+def frames_in_package() -> int:
+    """How far up the stack a warning must go to point at the user's line."""
+    frame, count = inspect.currentframe(), 0
+    while frame is not None and Path(frame.f_code.co_filename).parent == PACKAGE:
+        frame, count = frame.f_back, count + 1
+    return count
+
+
+class Recipe:
+    """A model and its options, which can be compiled again."""
+
+    def __init__(self, model: AnyPath, options: Options, scratch: Scratch) -> None:
+        self.scratch = scratch
+        self.words = [os.path.abspath(model), *compiler_words(options, scratch)]
+
+    def build(
+        self, kind: Literal["library", "weights"], more: Sequence[str] = (), warns: bool = False
+    ) -> bytes:
+        """The path of a shared library in the compiler's cache."""
+        command = [str(COMPILER), "compile", *self.words, *more, "--cached", kind]
+        outcome = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+        message = outcome.stderr.decode(errors="replace").rstrip()
+        if self.scratch.folder is not None:
+            message = re.sub(re.escape(str(self.scratch.folder)) + r"/\w+/", "", message)
+        if outcome.returncode != 0:
+            raise compiler_error(outcome.returncode, message)
+        if message and warns:
+            warnings.warn(message, stacklevel=frames_in_package())
+        return outcome.stdout.removesuffix(b"\n")

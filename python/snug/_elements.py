@@ -1,0 +1,43 @@
+"""The element types, and what NumPy, DLPack and safetensors call them."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+DlpackType: TypeAlias = tuple[int, int, int]  # A code, the bits and the lanes.
+
+
+class Element(NamedTuple):
+    name: str
+    dtype: np.dtype[Any]
+    dlpack_code: int
+
+    @property
+    def dlpack_type(self) -> DlpackType:
+        return self.dlpack_code, 8 * self.dtype.itemsize, 1
+
+
+# In the order of SnugElement.
+ELEMENTS = (
+    *(Element(f"f{bits}", np.dtype(f"float{bits}"), 2) for bits in (32, 64, 16)),
+    Element("bf16", np.dtype(ml_dtypes.bfloat16), 4),
+    *(Element(f"i{bits}", np.dtype(f"int{bits}"), 0) for bits in (8, 16, 32, 64)),
+    *(Element(f"u{bits}", np.dtype(f"uint{bits}"), 1) for bits in (8, 16, 32, 64)),
+    Element("bool", np.dtype(bool), 6),
+)
+DTYPES = tuple(element.dtype for element in ELEMENTS)
+BY_DTYPE = {element.dtype: element for element in ELEMENTS}
+BY_DLPACK_TYPE = {element.dlpack_type: element for element in ELEMENTS}
+
+
+class Tensor(NamedTuple):
+    """What a model declares of an input, an output, a weight or a state."""
+
+    name: str
+    dtype: np.dtype[Any]
+    max_shape: Shape
+    type: str  # Such as "f32[B, 4]".

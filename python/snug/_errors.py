@@ -1,0 +1,47 @@
+"""The exceptions, and which of them each status of the compiler and of the runtime becomes."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """Any failure that Snug reports. Its text is the compiler's or the runtime's message."""
+
+
+class CompileError(Error):
+    """A mistake in the model, its weights or the options, or a missing tool."""
+
+
+class DataError(Error, ValueError):
+    """A shape, a value or a file that the compiled model cannot take."""
+
+
+class DoesNotFitError(Error, MemoryError):
+    """The model exceeds its memory budget, or the memory that there is."""
+
+    @property
+    def smallest_budget_bytes(self) -> int | None:
+        """The smallest budget that the compiler can meet, if a budget is the cause."""
+        found = re.search(r"smallest budget that can be met is (\d+) bytes", str(self))
+        return int(found[1]) if found else None
+
+
+def compiler_error(status: int, message: str) -> Error:
+    if status < 0:
+        return CompileError(f"the compiler was ended by signal {-status}\n{message}".rstrip())
+    return DoesNotFitError(message) if status == 3 else CompileError(message)
+
+
+def runtime_error(status: int, message: str) -> Error:
+    """The status is a SnugStatus."""
+    return {1: DataError, 2: DataError, 3: DoesNotFitError}.get(status, Error)(message)
+
+
+def suggestion(word: object, names: Iterable[str]) -> str:
+    """The end of a message about a name that was not found."""
+    names = list(names)
+    for nearest in difflib.get_close_matches(str(word), names, 1):
+        return f"; did you mean '{nearest}'?"
+    listed = ", ".join(f"'{name}'" for name in names[:8]) + (" and more" if names[8:] else "")
+    return f"; there {'is' if len(names) == 1 else 'are'} {listed or 'none'}"

@@ -1,0 +1,79 @@
+"""The temporary files through which arrays reach the compiler."""
+
+import json
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from snug._arrays import as_array, bytes_of
+from snug._elements import BY_DTYPE, Array
+
+
+def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
+    """Names the leaves of nested dicts, and of lists of dicts, by their paths."""
+    for key, value in tree.items():
+        if isinstance(value, list | tuple) and value and isinstance(value[0], Mapping):
+            value = dict(enumerate(value))
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def write_safetensors(path: Path, arrays: Mapping[str, Array]) -> None:
+    directory, end = {}, 0
+    for name, array in arrays.items():
+        directory[name] = {
+            "dtype": BY_DTYPE[array.dtype].name.upper(),
+            "shape": array.shape,
+            "data_offsets": [end, end + array.nbytes],
+        }
+        end += array.nbytes
+    header = json.dumps(directory).encode()
+    header += b" " * (-len(header) % 8)
+    with path.open("wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        for array in arrays.values():
+            file.write(bytes_of(array).data)
+
+
+def remove_folder(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # The child of a fork leaves it to the parent.
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class Scratch:
+    """A folder that is made when it is first needed, and lasts as long as this object."""
+
+    def __init__(self) -> None:
+        self.folder: Path | None = None
+        self.owner = os.getpid()
+
+    def new_path(self, name: str) -> Path:
+        """Ends in the name, which messages show, and lies alone in a folder."""
+        if self.folder is None:
+            self.folder = Path(tempfile.mkdtemp(prefix="snug-"))
+            self.owner = os.getpid()
+            weakref.finalize(self, remove_folder, self.folder, self.owner)
+        return Path(tempfile.mkdtemp(dir=self.folder)) / name
+
+    def discard(self, path: Path) -> None:
+        remove_folder(path.parent, self.owner)
+
+    def clear(self) -> None:
+        if self.folder is not None:
+            remove_folder(self.folder, self.owner)
+
+    def write(self, tree: Mapping[str, Any], name: str) -> str:
+        arrays: dict[str, Array] = {}
+        for key, value in flatten(tree):
+            if key in arrays:
+                raise ValueError(f"'{key}' occurs twice in {name}")
+            arrays[key] = as_array(value, f"'{key}' in {name}")
+        path = self.new_path(name)
+        write_safetensors(path, dict(sorted(arrays.items())))
+        return str(path)

@@ -1,0 +1,161 @@
+"""`snug.compile`, and the model that it returns."""
+
+import os
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+from typing import Any, Self, Unpack
+
+from snug._arrays import as_array
+from snug._compiler import Recipe
+from snug._device import DeviceArray, gpu_numbered, upload
+from snug._elements import Array
+from snug._entry import Entry
+from snug._errors import Error, suggestion
+from snug._files import Scratch, flatten
+from snug._options import AnyPath, Options
+from snug._program import Program
+
+
+class Tensors(Mapping[str, Array]):
+    """A model's weights, or its state. Reading gives a read-only copy, and assigning sets."""
+
+    def __init__(self, program: Program, are_weights: bool) -> None:
+        self._program = program
+        self._are_weights = are_weights
+
+    def _names(self) -> list[str]:
+        with self._program.lock:
+            if self._are_weights:
+                return self._program.declared.weights
+            store = self._program.store
+            weights = set(store.weights)
+            return [name for name in store.tensors if name not in weights]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names())
+
+    def __len__(self) -> int:
+        return len(self._names())
+
+    def __contains__(self, name: object) -> bool:
+        with self._program.lock:
+            is_assigned = self._are_weights and name in self._program.store.weights
+        return is_assigned or name in self._names()
+
+    def __repr__(self) -> str:
+        return f"<{'weights' if self._are_weights else 'state'} {self._names()}>"
+
+    def _check(self, name: str) -> None:
+        if name not in self:
+            kind = "weight" if self._are_weights else "state that an entry assigns, named"
+            raise KeyError(f"there is no {kind} '{name}'{suggestion(name, self)}")
+
+    def __getitem__(self, name: str) -> Array:
+        self._check(name)
+        with self._program.lock:
+            array = self._program.holder(name).read(name)
+        array.flags.writeable = False  # A change to it would not reach the model.
+        return array
+
+    def __setitem__(self, name: str, value: object) -> None:
+        self.update({name: value})
+
+    def update(self, values: Mapping[str, Any]) -> None:
+        """Sets several at once. A name or a value that does not suit changes none."""
+        leaves = dict(flatten(values))
+        for name in leaves:
+            self._check(name)
+        with self._program.lock:
+            self._program.assign(leaves)
+
+
+class Model:
+    """A compiled model with its state. Each entry is a method, and `model["name"]` too."""
+
+    def __init__(self, program: Program) -> None:
+        entries = (Entry(program, number) for number in range(len(program.description["entries"])))
+        self.__program = program
+        self.__entries = {entry.name: entry for entry in entries}
+        # An entry hides a method of the same name, but no property.
+        vars(self).update(self.__entries)
+
+    def __getattr__(self, name: str) -> Entry:
+        advice = suggestion(name, vars(self).get("_Model__entries", ()))
+        raise AttributeError(f"the model has no entry '{name}'{advice}")
+
+    def __getitem__(self, name: str) -> Entry:
+        if name not in self.__entries:
+            raise KeyError(f"the model has no entry '{name}'{suggestion(name, self.__entries)}")
+        return self.__entries[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.__entries)
+
+    def __call__(self, /, *inputs: object, **named: object) -> Any:
+        """Calls the only entry."""
+        if len(self.__entries) != 1:
+            raise TypeError(f"call one of the model's entries: {', '.join(self.__entries)}")
+        (entry,) = self.__entries.values()
+        return entry(*inputs, **named)
+
+    def __repr__(self) -> str:
+        return "\n  ".join(["snug.Model", *map(repr, self.__entries.values())])
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a model cannot be copied or pickled; compile it again, and load its state")
+
+    @property
+    def entries(self) -> Mapping[str, Entry]:
+        return MappingProxyType(self.__entries)
+
+    @property
+    def weights(self) -> Tensors:
+        """Every weight, by its name in a weights file."""
+        return Tensors(self.__program, are_weights=True)
+
+    @property
+    def state(self) -> Tensors:
+        """Every state that an entry assigns and that is not read like a weight."""
+        return Tensors(self.__program, are_weights=False)
+
+    @property
+    def total_bytes(self) -> int:
+        """All that the program holds at its bounds, by its plan."""
+        return self.__program.description["total_bytes"]
+
+    def save(self, path: AnyPath) -> None:
+        """Writes the weights and state that entries assign, as an executable's --save does."""
+        with self.__program.lock:
+            self.__program.store.context.save(os.fsencode(path))
+
+    def load(self, path: AnyPath) -> None:
+        """Reads a file that `save` or an executable wrote, or a folder of checkpoints."""
+        with self.__program.lock:
+            self.__program.store.context.load(os.fsencode(path))
+
+    def reset(self) -> None:
+        """Gives all that entries assign its first value, and starts the random numbers again."""
+        with self.__program.lock:
+            self.__program.store.context.reset()
+
+    def to_device(self, array: object) -> DeviceArray:
+        """Copies an array to the model's GPU."""
+        if not self.__program.description["is_for_device"]:
+            raise Error('to_device needs a model compiled with target="cuda"')
+        return upload(as_array(array, "to_device"), gpu_numbered(self.__program.device))
+
+    def close(self) -> None:
+        """Releases the memory and the threads now, and not when the last reference goes."""
+        with self.__program.lock:
+            self.__program.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        Model.close(self)
+
+
+def compile(path: AnyPath, **options: Unpack[Options]) -> Model:
+    """Compiles a .snug or .onnx file, or finds it in the cache, and starts it."""
+    return Model(Program(Recipe(path, options, Scratch()), options))

@@ -1,0 +1,52 @@
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypedDict
+
+import numpy as np
+
+from snug._elements import Array, DlpackType, Shape
+
+__version__: str
+
+# A name, the element type, each axis's bound, and the declared type.
+_Tensor: TypeAlias = tuple[str, np.dtype[Any], Shape, str]
+
+class _Description(TypedDict):
+    entries: list[tuple[str, list[_Tensor], list[_Tensor]]]  # With their inputs and outputs.
+    states: list[tuple[_Tensor, bool]]  # And whether each is a weight.
+    total_bytes: int
+    is_for_device: bool
+    offloads: bool
+
+class Context:
+    def __new__(
+        cls, library: bytes, threads: int, seed: int, device: int, offload_folder: bytes, /
+    ) -> Context: ...
+    def describe(self) -> _Description: ...
+
+    # Gives None, and calls nothing, unless each input is a dense array of its own type.
+    def call(self, entry: int, inputs: tuple[object, ...], /) -> tuple[Array, ...] | None: ...
+
+    # Queues the call on the default stream, and gives the outputs' shapes. Inputs are addresses
+    # and shapes. `allocate` turns each output's bytes into its address.
+    def call_device(
+        self, entry: int, inputs: tuple[tuple[int, Shape], ...], allocate: Callable[[int], int], /
+    ) -> tuple[Shape, ...]: ...
+    def read(self, state: int, data: Array, /) -> None: ...
+    def write(self, state: int, data: Array, /) -> None: ...
+    def save(self, path: bytes, /) -> None: ...
+    def load(self, path: bytes, /) -> None: ...
+    def reset(self) -> None: ...
+
+    # Copies the counts of calls, and whether a failed one has spoilt the state.
+    def take_history(self, other: Context, /) -> None: ...
+
+    # Keeps the child of a fork from waiting for threads that only its parent has.
+    def mark_inherited(self) -> None: ...
+
+# The address, the element type, the shape and the strides.
+def dlpack_read(capsule: object, /) -> tuple[int, DlpackType, Shape, Shape | None]: ...
+
+# A capsule of a dense tensor, which keeps `owner` alive.
+def dlpack_wrap(
+    owner: object, address: int, device: tuple[int, int], element: DlpackType, shape: Shape, /
+) -> Any: ...

@@ -1,0 +1,66 @@
+"""`snug.from_torch`, and PyTorch's tensors as inputs. It downloads nothing."""
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+from tests.harness.package import put_on_path
+
+put_on_path()
+import snug  # noqa: E402
+
+
+class Scorer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed = nn.Embedding(10, 8)
+        self.head = nn.Linear(8, 3)
+
+    def forward(self, ids, scale):
+        scores = self.head(self.embed(ids)) * scale
+        return scores, scores.argmax(-1)
+
+
+def test_a_module_is_compiled_as_it_evaluates():
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.Dropout(), nn.ReLU())
+    x = torch.randn(2, 3, 8, 8)
+    module(x)
+    model = snug.from_torch(module, x)
+    assert all(part.training for part in module.modules())
+    assert_close(torch.from_dlpack(model(x)), module.eval()(x))
+    turned = x.transpose(2, 3).requires_grad_()
+    assert_close(torch.from_dlpack(model.forward(input=turned)), module(turned))
+
+
+@pytest.mark.parametrize("by_name", [False, True])
+def test_sizes_can_vary_and_weights_can_be_set(by_name):
+    torch.manual_seed(0)
+    module = Scorer()
+    example = {"ids": torch.randint(10, (2, 5)), "scale": torch.tensor(2.0)}
+    model = snug.from_torch(
+        module,
+        example if by_name else tuple(example.values()),
+        dynamic_axes={"ids": {0: "batch", -1: "length"}},
+        max_dims={"batch": 4, "length": 9},
+        output_names=["scores", "best"],
+    )
+    model.weights["head.bias"] = module.head.bias.data.normal_()
+    for shape in (1, 1), (4, 9):
+        ids = torch.randint(10, shape)
+        found = model(ids, scale=3)
+        assert_close(
+            (torch.from_dlpack(found.scores), torch.from_dlpack(found.best)), module(ids, 3)
+        )
+
+
+def test_a_state_dict_serves_as_weights(tmp_path):
+    source = tmp_path / "linear.snug"
+    source.write_text(
+        'weight p = {weight: f32[3, 2], bias: f32[3]} from ""\n'
+        "entry f(x: f32[2]) -> (y) { return p.weight @ x + p.bias }"
+    )
+    module, x = nn.Linear(2, 3).bfloat16(), torch.randn(2).bfloat16()
+    model = snug.compile(source, weights=module.state_dict())
+    assert_close(torch.from_dlpack(model(x)), module.float()(x.float()))

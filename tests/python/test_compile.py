@@ -1,0 +1,273 @@
+"""Compiling: options, errors, the cache, weights and state."""
+
+import multiprocessing
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from safetensors.numpy import load_file
+
+import snug
+from tests.commands import onnx_models as onnx
+from tests.harness import compiler
+
+SOURCE = """
+const RATE = 1.0
+dim B <= 4
+weight net = {w: f32[2, 3], b: f32[3]} from "layer"
+weight noise = normal([3])
+state steps = zeros([], i64)
+
+entry predict(x: f32[B, 2]) -> (y) { return x @ net.w + net.b + noise }
+entry train(change: f32[3]) -> (draw) {
+  net.b = net.b + RATE * change
+  steps = steps + 1
+  return uniform([])
+}
+"""
+W = np.arange(6, dtype=np.float32).reshape(2, 3)
+WEIGHTS = {"layer.w": W, "layer.b": np.float32([1, 2, 3])}
+ONES = np.ones(3, np.float32)
+PACKAGE = Path(snug.__file__).parent
+
+
+@pytest.fixture(scope="module")
+def source(write):
+    return write(SOURCE)
+
+
+@pytest.fixture
+def model(source):
+    with snug.compile(source, weights=WEIGHTS, seed=5) as model:
+        yield model
+
+
+@pytest.fixture
+def builds(tmp_path):
+    """A C compiler, and the number of times that it has compiled or linked."""
+    log, script = tmp_path / "log", tmp_path / "cc"
+    log.touch()
+    script.write_text(f'#!/bin/sh\necho "$@" >> {log}\nexec {shutil.which("cc")} "$@"\n')
+    script.chmod(0o755)
+    with compiler.variables({"PATH": f"{tmp_path}:{os.environ['PATH']}"}):
+        yield lambda: log.read_text().count(" -o ")
+
+
+def check_prediction(model, w, b):
+    x = np.float32([[1, -2]])
+    assert_allclose(model.predict(x), x @ w + b + model.weights["noise"], rtol=1e-6)
+
+
+def test_weights_come_from_files_and_dicts(source, tmp_path):
+    path = compiler.save_arrays(tmp_path / "w.npz", WEIGHTS)
+    check_prediction(snug.compile(source, weights=path), W, [1, 2, 3])
+    later = {"layer": {"w": np.asfortranarray(-W).astype(ml_dtypes.bfloat16)}}
+    check_prediction(snug.compile(source, weights=[str(path), later]), -W, [1, 2, 3])
+
+
+def test_unused_weights_are_a_warning(source):
+    with pytest.warns(UserWarning, match="unused in 'weights': 'extra'") as warnings:
+        snug.compile(source, weights=WEIGHTS | {"extra": 1})
+    assert warnings[0].filename == __file__
+
+
+def test_options_reach_the_compiler(source):
+    model = snug.compile(
+        source,
+        weights=WEIGHTS,
+        defines={"RATE": np.float32(0.5)},
+        max_dims={"B": 9},
+        constants={"change": [2, 4, 6]},
+        memory_budget=1e6,
+        max_threads=1,
+        keep_subnormals=False,
+        precision=None,
+    )
+    model.train()
+    assert model.weights["layer.b"].tolist() == [2, 4, 6]
+    assert model.predict(np.ones((9, 2))).shape == (9, 3)
+    assert 0 < model.total_bytes <= 1e6
+
+
+def test_every_option_is_the_compilers(source):
+    """The compiler reads all its options before it finds that there is no such file."""
+    options = dict(
+        weights="w.npz", random_weights=True, defines={"A": [1, True, "a"]}, dims={"B": 1},
+        max_dims={"B": 1}, shapes={"x": (1, "B")}, constants={"x": "x.npy"}, entries="f", seed=1,
+        memory_budget="1G", offload=True, target="cpu", cpu="native", gemm="builtin",
+        max_threads=1, winograd=False, arch=[], tf32=False, precision="bf16", quantize="none",
+        max_fan_in=8, keep_subnormals=True, disable_passes=["hoist"], cc="cc", flags=["--tile", 2],
+        threads=1, device=0, offload_dir=".",
+    )  # fmt: skip
+    assert options.keys() == snug.Options.__annotations__.keys()
+    with pytest.raises(snug.CompileError, match="absent.onnx.*No such file"):
+        snug.compile(source.with_name("absent.onnx"), **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "text"),
+    [
+        ({}, snug.CompileError, "model.snug:4.*has no value"),
+        ({"weights": WEIGHTS | {"layer.w": W.T}}, snug.CompileError, "in 'weights'; is it transp"),
+        ({"weights": {"layer.w": "text"}}, TypeError, "'layer.w' in weights takes real numbers"),
+        ({"weights": W}, TypeError, "paths and dicts"),
+        ({"max_dim": {"B": 1}}, TypeError, "did you mean 'max_dims'"),
+        ({"max_dims": 3}, TypeError, "takes a dict"),
+        ({"tf32": True, "arch": "sm_80"}, snug.CompileError, "is for CUDA|--target cuda"),
+        ({"weights": WEIGHTS, "threads": -1}, snug.DataError, "threads cannot be -1"),
+    ],
+)
+def test_mistakes_are_exceptions(source, options, error, text):
+    with pytest.raises(error, match=text):
+        snug.compile(source, **options)
+
+
+def test_an_error_has_the_compilers_message(write):
+    path = write("entry f(x: f32[2]) -> (y) { return rleu(x) }")
+    with pytest.raises(snug.CompileError) as caught:
+        snug.compile(path)
+    assert f"{caught.value}\n" == compiler.attempt(compiler.compiler_path(), "check", path).stderr
+
+
+def test_a_budget_that_is_too_small_names_one_that_is_not(source):
+    with pytest.raises(snug.DoesNotFitError, match="does not fit") as caught:
+        snug.compile(source, weights=WEIGHTS, memory_budget=8)
+    smallest = caught.value.smallest_budget_bytes
+    assert snug.compile(source, weights=WEIGHTS, memory_budget=smallest).total_bytes == smallest
+
+
+def test_equal_arrays_hit_the_cache_and_others_do_not(write, builds):
+    source = write("weight w: f32[1100000]\nentry f(i: i64[]) -> (y) { return w[i] }")
+    w = np.random.default_rng().random(1100000, np.float32)  # Large, and new to the cache.
+    assert snug.compile(source, weights={"w": w})(5) == w[5]
+    count = builds()
+    assert snug.compile(source, weights={"w": w.copy()})(5) == w[5]
+    assert builds() == count > 0
+    w[5] = 2
+    assert snug.compile(source, weights={"w": w})(5) == 2
+
+
+def test_assigned_weights_and_state_are_read_and_set(model):
+    model.train(ONES)
+    assert dict(model.state) == {"steps": 1}
+    assert model.weights["layer.b"].tolist() == [2, 3, 4]
+    model.weights["layer.b"] = [7, 8, 9]
+    model.state["steps"] = 40
+    assert model.state["steps"] == 40
+    check_prediction(model, W, [7, 8, 9])
+    model.reset()
+    assert model.state["steps"] == 0 and model.weights["layer.b"].tolist() == [1, 2, 3]
+
+
+def test_a_change_to_a_copy_is_refused(model):
+    with pytest.raises(ValueError, match="read-only"):
+        model.weights["layer.b"][0] = 5
+
+
+def test_constant_weights_are_read_and_set_and_the_state_goes_on(model, source):
+    assert list(model.weights) == ["layer.w", "layer.b", "noise"]
+    assert_array_equal(model.weights["layer.w"], W, strict=True)
+    twin = snug.compile(source, weights=WEIGHTS, seed=5)
+    draws = [twin.train(ONES) for _ in range(2)]
+    train = model.train
+    assert train(ONES) == draws[0]
+    model.weights["layer.w"] = W * 3
+    model.weights["noise"] = ONES
+    assert train(ONES) == draws[1] != draws[0]
+    assert model.state["steps"] == 2 and model.weights["noise"].tolist() == [1, 1, 1]
+    check_prediction(model, W * 3, [3, 4, 5])
+    check_prediction(twin, W, [3, 4, 5])
+
+
+def test_an_update_that_fails_changes_nothing(model):
+    with pytest.raises(snug.DataError, match=re.escape("f32[2, 3], but was given the shape (3,")):
+        model.weights.update({"layer.b": ONES, "layer.w": W.T})
+    with pytest.raises(KeyError, match="did you mean 'noise'"):
+        model.weights.update({"layer.b": ONES, "noize": ONES})
+    check_prediction(model, W, [1, 2, 3])
+
+
+def test_constants_are_not_taken_from_files_that_have_changed(source, tmp_path):
+    model = snug.compile(source, weights=compiler.save_arrays(tmp_path / "w.npz", WEIGHTS))
+    compiler.save_arrays(tmp_path / "w.npz", WEIGHTS | {"layer.w": -W})
+    with pytest.raises(snug.Error, match="have changed since"):
+        model.weights["layer.w"]
+
+
+def test_an_onnx_models_weights_keep_their_names(write):
+    nodes = [onnx.node("Mul", "x fc.scale", "y")]
+    proto = onnx.model(nodes, [onnx.port("x")], "y", [onnx.constant("fc.scale", [1, 2, 3])])
+    model = snug.compile(write(proto), shapes={"x": ("B", 3)}, dims={"B": 1})
+    assert model.weights["fc.scale"].tolist() == [1, 2, 3]
+    model.weights["fc.scale"] = [4, 5, 6]
+    assert model([[2, 2, 2]]).tolist() == [[8, 10, 12]]
+
+
+@pytest.mark.parametrize("name", ["state.safetensors", "state.npz"])
+def test_saved_state_resumes(model, tmp_path, name):
+    model.train(ONES)
+    model.save(tmp_path / name)
+    saved = (load_file if name.endswith("tensors") else compiler.load_arrays)(tmp_path / name)
+    assert saved.keys() == {"layer.b", "steps"}
+    draw = model.train(ONES)
+    model.load(tmp_path / name)
+    assert model.state["steps"] == 1 and model.train(ONES) == draw
+    with pytest.raises(snug.DataError, match="'steps'.* is missing"):
+        model.load(compiler.save_arrays(tmp_path / "other.npz", WEIGHTS))
+
+
+def test_closing_ends_the_threads_and_removes_the_files(source, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    threads = set(os.listdir("/proc/self/task"))
+    with snug.compile(source, weights=WEIGHTS, threads=3, max_threads=3) as model:
+        helpers = set(os.listdir("/proc/self/task")) - threads
+        assert len(helpers) == 2 and os.listdir(tmp_path)
+    time.sleep(0.05)  # A thread that has been joined can stay listed for a moment.
+    assert not helpers & set(os.listdir("/proc/self/task")) and not os.listdir(tmp_path)
+    with pytest.raises(snug.Error, match="closed"):
+        model.train(ONES)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_the_child_of_a_fork_has_a_model_of_its_own(model):
+    def go_on():
+        model.train(ONES)
+        assert model.state["steps"] == 2
+        model.close()
+
+    model.train(ONES)
+    child = multiprocessing.get_context("fork").Process(target=go_on, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0 and model.state["steps"] == 1
+    check_prediction(model, W, [2, 3, 4])
+
+
+def test_the_module_is_the_command():
+    command = [sys.executable, "-m", "snug", "--version"]
+    printed = subprocess.check_output(command, cwd=PACKAGE.parent, text=True)
+    assert printed == f"snug {snug.__version__}\n"
+
+
+@pytest.mark.parametrize("name", ["bin/snug", "_native.abi3.so"])
+def test_only_the_c_library_is_needed(name):
+    needed = re.findall(r"NEEDED.*\[([a-z]+)", compiler.run("readelf", "-d", PACKAGE / name))
+    assert "libc" in needed and set(needed) <= {"libc", "libm", "libdl", "libpthread", "ld"}
+
+
+def test_a_build_by_pip_names_the_packages_that_it_lacks(tmp_path):
+    for tool in "sh", "mktemp", "rm", "cc", "as", "ld", "objcopy", "flex", "protoc-c":
+        (tmp_path / tool).symlink_to(shutil.which(tool))
+    command = shutil.which("cmake"), "-S", compiler.ROOT, "-B", tmp_path / "build", "-DSKBUILD=2"
+    with compiler.variables({"PATH": str(tmp_path), "CC": "cc"}):
+        outcome = compiler.attempt(*command)
+    assert outcome.returncode == 1 and " ".join(outcome.stderr.split()).endswith("again: bison")
