@@ -31,7 +31,7 @@ const Option all_options[] = {
      "Print everything, however long", 0, 0},
     {"--repeat", "N", OPTION_FOREIGN, IS_FORWARDED, 0, COMMAND_RUN,
      "Call N times, and report the last", 0, 0},
-    {"--data", "FILE", OPTION_FOREIGN, IS_FORWARDED, 0, COMMAND_RUN,
+    {"--data", "[ENTRY=]FILE", OPTION_FOREIGN, IS_FORWARDED, 0, COMMAND_RUN,
      "Call the entry on all examples of this file, in batches", 0, 0},
     {"--data", "[ENTRY=]FILE", OPTION_FOREIGN, IS_FORWARDED, 0, COMMAND_TRAIN,
      "An array for each input of the entry `train`", 0, 0},

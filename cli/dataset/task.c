@@ -2,20 +2,21 @@
 #include "cli/dataset/task.h"
 
 #include <string.h>
-#include <unistd.h>
 
+#include "runtime/io/inputs.h"
 #include "runtime/io/json.h"
 #include "support/text.h"
 
 static NamedFile split_word(Context *context, const char *word) {
-  int length = (int)strcspn(word, "=/");
-  if (word[length] != '=' || access(word, F_OK) == 0) {
+  const char *path = snug_path_in_word(word);
+  if (path == word) {
     return (NamedFile){NULL, word};
   }
-  if (length == 0 || !word[length + 1]) {
+  int length = (int)(path - 1 - word);
+  if (length == 0 || !*path) {
     fail_with(context, STATUS_BAD_USAGE, "'%s' is not of the form NAME=FILE", word);
   }
-  return (NamedFile){string_format(context, "%.*s", length, word), word + length + 1};
+  return (NamedFile){string_format(context, "%.*s", length, word), path};
 }
 
 NamedFiles named_files(Context *context, Strings words) {

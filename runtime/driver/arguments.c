@@ -70,7 +70,7 @@ static const Option options[] = {
   {"--output",  "FILE",   TEXT,     RUN,         FIELD(output),  "The same as -o"},
   {"--repeat",  "N",      POSITIVE, RUN,         FIELD(repeat),  "Call N times; report the last"},
   {"--data",    "FILE",   TEXTS,    RUN | TRAIN, FIELD(train.data),
-   "A .npz or .safetensors file of examples; in training also ENTRY=FILE"},
+   "A .npz or .safetensors file of examples; or ENTRY=FILE"},
   {"--share",   "ENTRY=N", TEXTS,   TRAIN,       FIELD(train.shares),
    "With several --data, an entry's weight in each step's draw"},
   {"--valid",   "FILE",   TEXTS,    TRAIN,       FIELD(train.valid),

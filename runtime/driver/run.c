@@ -1,6 +1,7 @@
 // The `run` command: calls an entry, and prints or saves its outputs.
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime/driver/commands.h"
 #include "runtime/driver/deliver.h"
@@ -34,8 +35,23 @@ static bool report(const SnugCaller *caller, const SnugArguments *arguments, Snu
   return ok;
 }
 
+static int choose_entry(const SnugModel *model, const SnugArguments *arguments,
+                        SnugIoError *error) {
+  const char *name = arguments->entry;
+  SnugWords data = arguments->train.data;
+  if (data.count == 0) {
+    return snug_choose_entry(model, name, error);
+  }
+  int index = snug_choose_entry_in_word(model, data.items[0], name, error);
+  if (index >= 0 && name != NULL && strcmp(model->entries[index].name, name) != 0) {
+    snug_io_misuse(error, "--entry is '%s', but --data names another entry", name);
+    return -1;
+  }
+  return index;
+}
+
 bool snug_command_run(const SnugModel *model, const SnugArguments *arguments, SnugIoError *error) {
-  int index = snug_choose_entry(model, arguments->entry, error);
+  int index = choose_entry(model, arguments, error);
   if (index < 0) {
     return false;
   }

@@ -11,6 +11,7 @@
 #include "runtime/driver/deliver.h"
 #include "runtime/driver/process.h"
 #include "runtime/driver/state.h"
+#include "runtime/io/inputs.h"
 
 #define PROGRESS_SECONDS 10.0
 
@@ -21,12 +22,11 @@ static bool is_same_file(const char *left, const char *right) {
          S_ISREG(first.st_mode) && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
-static bool check_options(const SnugArguments *arguments, SnugIoError *error) {
+static bool check_options(const SnugArguments *arguments, const char *path, SnugIoError *error) {
   const SnugTrainArguments *train = &arguments->train;
-  const char *path = train->data.items[0];
   if (train->data.count > 1) {
-    return snug_io_misuse(error, "'run' takes one --data, but was given '%s' and '%s'", path,
-                          train->data.items[1]);
+    return snug_io_misuse(error, "'run' takes one --data, but was given '%s' and '%s'",
+                          train->data.items[0], train->data.items[1]);
   }
   if (arguments->repeat > 1 || arguments->dims.count > 0) {
     return snug_io_misuse(error, "%s is for a single call, not for --data",
@@ -89,20 +89,21 @@ static bool call_on_batches(SnugCaller *caller, SnugBatcher *batcher, SnugResult
 
 bool snug_run_on_data(const SnugModel *model, const SnugEntryInfo *entry,
                       const SnugArguments *arguments, SnugIoError *error) {
+  const char *path = snug_path_in_word(arguments->train.data.items[0]);
   SnugCaller caller = {0};
   SnugBatcher batcher = {0};
   SnugResults results = {0};
   SnugContents outputs;
-  bool ok =
-      check_options(arguments, error) && snug_caller_reserve(&caller, model, arguments, error) &&
-      snug_batcher_open(&batcher, entry, arguments->train.data.items[0], arguments, false, error) &&
-      snug_results_open(&results, &batcher, error) &&
-      check_format(&results, arguments->output, error) &&
-      (arguments->load == NULL ||
-       snug_load_state(model, caller.context, arguments->load, true, error)) &&
-      call_on_batches(&caller, &batcher, &results, error) &&
-      snug_results_finish(&results, &outputs, error) &&
-      snug_deliver(&caller, &outputs, arguments, error);
+  bool ok = check_options(arguments, path, error) &&
+            snug_caller_reserve(&caller, model, arguments, error) &&
+            snug_batcher_open(&batcher, entry, path, arguments, false, error) &&
+            snug_results_open(&results, &batcher, error) &&
+            check_format(&results, arguments->output, error) &&
+            (arguments->load == NULL ||
+             snug_load_state(model, caller.context, arguments->load, true, error)) &&
+            call_on_batches(&caller, &batcher, &results, error) &&
+            snug_results_finish(&results, &outputs, error) &&
+            snug_deliver(&caller, &outputs, arguments, error);
   snug_results_close(&results);
   snug_batcher_close(&batcher);
   snug_caller_close(&caller);

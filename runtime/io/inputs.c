@@ -143,8 +143,7 @@ static bool take_bundle(Gatherer *gatherer, const char *argument) {
   const SnugEntryInfo *entry = gatherer->entry;
   const char *equals = strchr(argument, '=');
   if (equals != NULL && access(argument, F_OK) != 0) {
-    SnugShortText name;
-    snprintf(name.text, sizeof name.text, "%.*s", (int)(equals - argument), argument);
+    SnugShortText name = snug_short_text("%.*s", (int)(equals - argument), argument);
     snug_io_misuse(gatherer->error, "entry '%s' has no input '%s'", entry->name, name.text);
     return snug_io_suggest(gatherer->error, name.text, input_names(entry), "inputs");
   }
@@ -275,4 +274,19 @@ int snug_choose_entry(const SnugModel *model, const char *name, SnugIoError *err
   snug_io_misuse(error, "there is no entry '%s'", name);
   snug_io_suggest(error, name, names, "entries");
   return -1;
+}
+
+const char *snug_path_in_word(const char *word) {
+  size_t length = strcspn(word, "=/");
+  return word[length] == '=' && access(word, F_OK) != 0 ? word + length + 1 : word;
+}
+
+int snug_choose_entry_in_word(const SnugModel *model, const char *word, const char *otherwise,
+                              SnugIoError *error) {
+  const char *path = snug_path_in_word(word);
+  if (path == word) {
+    return snug_choose_entry(model, otherwise, error);
+  }
+  return snug_choose_entry(model, snug_short_text("%.*s", (int)(path - 1 - word), word).text,
+                           error);
 }

@@ -27,4 +27,11 @@ bool snug_gather_inputs(const SnugEntryInfo *entry, const SnugInputRequest *requ
 // The index of the named entry, or of the only one if `name` is null. Fails with -1.
 int snug_choose_entry(const SnugModel *model, const char *name, SnugIoError *error);
 
+// The FILE of a word `[NAME=]FILE`. It is the whole word if that is a file's path, even with a `=`.
+const char *snug_path_in_word(const char *word);
+
+// The entry that a word `[ENTRY=]FILE` names, or else the one that `otherwise` chooses as above.
+int snug_choose_entry_in_word(const SnugModel *model, const char *word, const char *otherwise,
+                              SnugIoError *error);
+
 #endif

@@ -112,10 +112,7 @@ SnugShortText snug_element_text(SnugElement element, const void *data, int64_t o
   if (element == SNUG_BOOL) {
     return value.magnitude != 0 ? (SnugShortText){"true"} : (SnugShortText){"false"};
   }
-  SnugShortText result;
-  snprintf(result.text, sizeof result.text, "%s%" PRIu64, value.negative ? "-" : "",
-           value.magnitude);
-  return result;
+  return snug_short_text("%s%" PRIu64, value.negative ? "-" : "", value.magnitude);
 }
 
 typedef struct Printer {
@@ -203,7 +200,5 @@ SnugShortText snug_bytes_text(int64_t bytes) {
   for (; amount >= 1024; unit++) {
     amount /= 1024;
   }
-  SnugShortText result;
-  snprintf(result.text, sizeof result.text, "%.*f %s", unit > 0, amount, units[unit]);
-  return result;
+  return snug_short_text("%.*f %s", unit > 0, amount, units[unit]);
 }

@@ -96,8 +96,7 @@ static bool apply_dim(Solver *solver, const char *dim) {
       return set_size(solver, size, (int64_t)value, (Origin){.known = true});
     }
   }
-  SnugShortText name;
-  snprintf(name.text, sizeof name.text, "%.*s", (int)length, dim);
+  SnugShortText name = snug_short_text("%.*s", (int)length, dim);
   snug_io_misuse(solver->error, "entry '%s' has no dimension '%s'", entry->name, name.text);
   return snug_io_suggest(solver->error, name.text, SNUG_NAMES(entry->sizes, entry->size_count),
                          "dimensions");

@@ -1,9 +1,19 @@
-// Checked sizes of shapes, and shapes as text.
+// Checked sizes of shapes, and short texts such as those of shapes.
 #include "runtime/io/tensor.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+SnugShortText snug_short_text(const char *format, ...) {
+  SnugShortText result;
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(result.text, sizeof result.text, format, arguments);
+  va_end(arguments);
+  return result;
+}
 
 SnugShape snug_shape_of(int rank, const int64_t *axes) {
   SnugShape shape = {.rank = rank};

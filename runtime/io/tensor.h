@@ -3,6 +3,7 @@
 #define SNUG_IO_TENSOR_H
 
 #include "runtime/core/element.h"
+#include "runtime/io/error.h"
 
 typedef struct SnugShape {
   int rank;
@@ -24,6 +25,9 @@ enum { SNUG_PIECE_BYTES = 1 << 20 };
 typedef struct SnugShortText {
   char text[384];
 } SnugShortText;
+
+// Keeps as much as fits.
+SnugShortText snug_short_text(const char *format, ...) SNUG_PRINTF_LIKE(1);
 
 SnugShape snug_shape_of(int rank, const int64_t *axes);
 bool snug_shape_equal(const SnugShape *left, const SnugShape *right);

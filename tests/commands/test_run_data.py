@@ -211,6 +211,20 @@ def test_a_failure_says_why_and_writes_nothing(run, snug, entry, arrays, options
     assert os.listdir(snug.folder) == ["data.npz"]
 
 
+def test_the_data_may_name_its_entry(executable, snug):
+    def run(*words, status=0):
+        return snug.execute(executable, "run", *words, status=status)
+
+    np.savez(snug.folder / "d.npz", i=[3, 1])
+    assert run("--data=look=d.npz").stdout == "y: i64[2] = [3, 1]\n"
+    assert run("--data=look=d.npz", "--entry=look").stdout == "y: i64[2] = [3, 1]\n"
+    assert "names another entry" in run("--data=look=d.npz", "--entry=pair", status=2).stderr
+    assert "did you mean 'look'" in run("--data=lok=d.npz", status=2).stderr
+    assert "would replace the data" in run("--data=look=d.npz", "-o", "d.npz", status=2).stderr
+    np.savez(snug.folder / "pair=d.npz", i=[2])
+    assert run("--data=pair=d.npz", "--entry=look").stdout == "y: i64[1] = [2]\n"
+
+
 def test_batches_need_data(executable, snug):
     result = snug.execute(executable, "run", "--entry=look", "i=[1]", "--batch=2", status=2)
     assert "need --data" in result.stderr

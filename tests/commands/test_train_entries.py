@@ -229,10 +229,18 @@ def test_a_run_resumes_only_with_the_same_entries_and_shares(train):
         ([*VALID, "--valid=a=a.npz"], 2, "would be logged as 'a_loss'"),
         ([VALID[0], "--valid=train_c=c.npz"], 1, "takes 'valid_b_loss', which no entry"),
         (["--batch=5"], 2, "from 1 to 4"),
+        (["--entry=a"], 2, "--entry is 'a', but every --data names another entry"),
     ],
 )
 def test_bad_usage_is_named(train, options, status, text):
     assert text in train(*DATA, *options, status=status).stderr
+
+
+def test_the_option_entry_takes_the_data_that_names_none(train):
+    train(*DATA, "--steps", 20)
+    train("--entry=train_a", "--data=a.npz", *DATA[1:], "--steps", 20, run="unnamed")
+    train("--entry=train_a", *DATA, "--steps", 20, run="twice")
+    assert LOG.read_text() == Path("unnamed.jsonl").read_text() == Path("twice.jsonl").read_text()
 
 
 def test_a_cuda_program_follows_the_cpu_and_resumes(train, snug):

@@ -20,9 +20,7 @@ int64_t snug_size_for(const SnugAxisInfo *axis, int64_t length) {
 
 static const SnugFileTensor *find_beside(const SnugFile *file, const char *name,
                                          const char *ending) {
-  SnugShortText whole;
-  snprintf(whole.text, sizeof whole.text, "%s%s", name, ending);
-  return snug_file_find(file, whole.text);
+  return snug_file_find(file, snug_short_text("%s%s", name, ending).text);
 }
 
 static const SnugFileTensor *find_offsets(const SnugColumns *columns, const SnugColumn *column) {
@@ -133,8 +131,7 @@ static bool take_literal(SnugColumns *columns, const char *word, SnugIoError *er
     return snug_io_misuse(error, "beside --data, an input is a scalar as NAME=VALUE, not '%s'",
                           word);
   }
-  SnugShortText name;
-  snprintf(name.text, sizeof name.text, "%.*s", (int)(equals - word), word);
+  SnugShortText name = snug_short_text("%.*s", (int)(equals - word), word);
   int index = 0;
   while (index < entry->input_count && strcmp(entry->inputs[index].name, name.text) != 0) {
     index++;

@@ -44,10 +44,8 @@ static const Counter counters[] = {
 static SnugShortText feed_key(const SnugFeeds *feeds, int index, const char *prefix,
                               const char *name) {
   bool are_several = feeds->count > 1;
-  SnugShortText key;
-  snprintf(key.text, sizeof key.text, "%s%s%s%s", prefix,
-           are_several ? feeds->items[index].entry->name : "", are_several ? "." : "", name);
-  return key;
+  return snug_short_text("%s%s%s%s", prefix, are_several ? feeds->items[index].entry->name : "",
+                         are_several ? "." : "", name);
 }
 
 static int copies_of(const SnugRun *run, const Counter *counter) {
@@ -140,8 +138,7 @@ static void add_record(SnugRun *run, SnugNotes *notes) {
 
 // An output that is new to the model has no sum yet, and so no mean for this epoch.
 static double read_real(const SnugFile *file, const char *prefix, const char *name) {
-  SnugShortText key;
-  snprintf(key.text, sizeof key.text, "%s%s", prefix, name);
+  SnugShortText key = snug_short_text("%s%s", prefix, name);
   const char *text = snug_file_metadata(file, key.text);
   return text != NULL ? strtod(text, NULL) : NAN;
 }

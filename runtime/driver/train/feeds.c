@@ -1,13 +1,9 @@
 // From the options --data, --valid and --share to open data, and the draw of an entry for a step.
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE
-#endif
 #include "runtime/driver/train/feeds.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "runtime/driver/data/shuffle.h"
 #include "runtime/io/inputs.h"
@@ -22,13 +18,7 @@ enum { MOST_WINDOWS = 4 };
 #define DRAW_STREAM UINT64_MAX
 #define FEED_STREAM (UINT64_MAX - 1)
 
-static SnugShortText name_before(const char *word, size_t length) {
-  SnugShortText name;
-  snprintf(name.text, sizeof name.text, "%.*s", (int)length, word);
-  return name;
-}
-
-static SnugFeed *find_feed(const SnugFeeds *feeds, const char *name) {
+SnugFeed *snug_feeds_find(const SnugFeeds *feeds, const char *name) {
   for (int i = 0; i < feeds->count; i++) {
     if (strcmp(feeds->items[i].entry->name, name) == 0) {
       return &feeds->items[i];
@@ -37,23 +27,19 @@ static SnugFeed *find_feed(const SnugFeeds *feeds, const char *name) {
   return NULL;
 }
 
-// A file whose name has a `=` wins.
 static bool add_feed(SnugFeeds *feeds, const SnugModel *model, const char *option, const char *word,
                      const char *usual_entry, SnugIoError *error) {
-  size_t length = strcspn(word, "=/");
-  bool names_entry = word[length] == '=' && access(word, F_OK) != 0;
-  int index =
-      snug_choose_entry(model, names_entry ? name_before(word, length).text : usual_entry, error);
+  int index = snug_choose_entry_in_word(model, word, usual_entry, error);
   if (index < 0) {
     return false;
   }
   const SnugEntryInfo *entry = &model->entries[index];
-  if (find_feed(feeds, entry->name) != NULL) {
+  if (snug_feeds_find(feeds, entry->name) != NULL) {
     return snug_io_misuse(error, "%s gives entry '%s' two files; each needs its own, as ENTRY=FILE",
                           option, entry->name);
   }
   SnugFeed *feed = &feeds->items[feeds->count++];
-  *feed = (SnugFeed){.entry = entry, .path = names_entry ? word + length + 1 : word};
+  *feed = (SnugFeed){.entry = entry, .path = snug_path_in_word(word)};
   return snug_means_init(&feed->means, entry, error);
 }
 
@@ -111,8 +97,8 @@ static bool read_share(SnugFeeds *feeds, const char *word, SnugIoError *error) {
     return snug_io_misuse(error, "--share takes ENTRY=WEIGHT with a weight from %g to %g, not '%s'",
                           LEAST_SHARE, MOST_SHARE, word);
   }
-  SnugShortText name = name_before(word, length);
-  SnugFeed *feed = find_feed(feeds, name.text);
+  SnugShortText name = snug_short_text("%.*s", (int)length, word);
+  SnugFeed *feed = snug_feeds_find(feeds, name.text);
   if (feed == NULL || feed->share > 0) {
     return snug_io_misuse(error, "--share names '%s'%s", name.text,
                           feed == NULL ? ", which is no entry that has --data" : " twice");

@@ -29,6 +29,9 @@ bool snug_feeds_open(SnugFeeds *feeds, const SnugArguments *arguments, bool shuf
                      SnugIoError *error);
 void snug_feeds_close(SnugFeeds *feeds);
 
+// That of the entry with this name, or null.
+SnugFeed *snug_feeds_find(const SnugFeeds *feeds, const char *name);
+
 // Reads each `ENTRY=WEIGHT`, and gives the other entries 1. If there are no words, an open feed
 // weighs as much as it has items.
 bool snug_feeds_share(SnugFeeds *feeds, SnugWords words, SnugIoError *error);

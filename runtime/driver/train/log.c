@@ -76,9 +76,8 @@ void snug_log_close(SnugLog *log) {
 // An output named `step` makes way for the line's own.
 static void print_member(FILE *stream, const char *prefix, const char *name, SnugElement element,
                          const void *value) {
-  SnugShortText key;
-  snprintf(key.text, sizeof key.text, "%s%s%s", prefix, name,
-           strcmp(name, "step") == 0 ? "_output" : "");
+  SnugShortText key =
+      snug_short_text("%s%s%s", prefix, name, strcmp(name, "step") == 0 ? "_output" : "");
   fputs(", ", stream);
   snug_print_json_string(stream, key.text);
   fputs(": ", stream);

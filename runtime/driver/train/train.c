@@ -62,6 +62,9 @@ static bool choose_entries(SnugRun *run, const SnugModel *model, SnugIoError *er
       !snug_figures_init(&run->epoch_figures, &run->training, "train_", error)) {
     return false;
   }
+  if (run->arguments->entry != NULL && snug_feeds_find(&run->training, entry) == NULL) {
+    return snug_io_misuse(error, "--entry is '%s', but every --data names another entry", entry);
+  }
   if (train->valid.count == 0) {
     return train->valid_every == 0 || snug_io_misuse(error, "--valid-every needs --valid FILE");
   }
