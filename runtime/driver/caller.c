@@ -8,6 +8,7 @@
 #include "runtime/core/pages.h"
 #include "runtime/driver/state.h"
 #include "runtime/driver/status.h"
+#include "runtime/io/convert.h"
 #include "runtime/io/inputs.h"
 #include "runtime/io/print.h"
 #include "runtime/io/sizes.h"
@@ -138,4 +139,11 @@ bool snug_caller_call(SnugCaller *caller, SnugIoError *error) {
       snug_call(caller->context, (int)(caller->entry - caller->model->entries), caller->sizes,
                 (const void *const *)caller->inputs, caller->outputs, caller->output_axes);
   return snug_succeeded(status, snug_error(caller->context), error);
+}
+
+double snug_scalar_output(const SnugCaller *caller, int output) {
+  double value = 0;
+  snug_convert(caller->entry->outputs[output].element, caller->outputs[output], SNUG_F64, &value,
+               1);
+  return value;
 }

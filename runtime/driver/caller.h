@@ -31,4 +31,7 @@ void snug_caller_close(SnugCaller *caller);
 
 bool snug_caller_call(SnugCaller *caller, SnugIoError *error);
 
+// A scalar output of the last call.
+double snug_scalar_output(const SnugCaller *caller, int output);
+
 #endif

@@ -237,22 +237,16 @@ static bool add_rows(SnugResults *results, const SnugCaller *caller, int64_t row
   return true;
 }
 
-static double scalar_output(const SnugCaller *caller, int index) {
-  double value = 0;
-  snug_convert(caller->entry->outputs[index].element, caller->outputs[index], SNUG_F64, &value, 1);
-  return value;
-}
-
 static void add_scalars(SnugResults *results, const SnugCaller *caller, const SnugBatch *batch) {
   double weight = (double)batch->items;
   for (int i = 0; i < results->count; i++) {
-    weight = results->items[i].fate == FATE_TOTAL ? scalar_output(caller, i) : weight;
+    weight = results->items[i].fate == FATE_TOTAL ? snug_scalar_output(caller, i) : weight;
   }
   results->weight += weight;
   for (int i = 0; weight != 0 && i < results->count; i++) {
     SnugResult *result = &results->items[i];
     if (result->output->rank == 0) {
-      result->sum += result->fate == FATE_TOTAL ? weight : weight * scalar_output(caller, i);
+      result->sum += result->fate == FATE_TOTAL ? weight : weight * snug_scalar_output(caller, i);
       results->has_biased_means |= batch->rows > batch->items;
     }
   }

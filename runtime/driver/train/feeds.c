@@ -146,3 +146,10 @@ uint64_t snug_feeds_epochs(const SnugFeeds *feeds) {
   }
   return epochs;
 }
+
+SnugShortText snug_feed_key(const SnugFeeds *feeds, int index, const char *prefix,
+                            const char *name) {
+  bool are_several = feeds->count > 1;
+  return snug_short_text("%s%s%s%s", prefix, are_several ? feeds->items[index].entry->name : "",
+                         are_several ? "." : "", name);
+}

@@ -4,6 +4,7 @@
 
 #include "runtime/driver/data/batcher.h"
 #include "runtime/driver/train/means.h"
+#include "runtime/io/tensor.h"
 
 // An entry, the data that it is called on, and its averages over the epoch or the validation.
 typedef struct SnugFeed {
@@ -41,5 +42,10 @@ SnugFeed *snug_feeds_draw(const SnugFeeds *feeds, uint64_t seed, uint64_t step);
 
 // How often all of them have been through their data.
 uint64_t snug_feeds_epochs(const SnugFeeds *feeds);
+
+// A key for one feed in a checkpoint. Where there are several, its entry's name comes before
+// `name`.
+SnugShortText snug_feed_key(const SnugFeeds *feeds, int index, const char *prefix,
+                            const char *name);
 
 #endif

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/io/convert.h"
-
 int snug_find_scalar(const SnugEntryInfo *entry, const char *name) {
   for (int i = 0; i < entry->output_count; i++) {
     if (entry->outputs[i].rank == 0 && strcmp(entry->outputs[i].name, name) == 0) {
@@ -14,13 +12,6 @@ int snug_find_scalar(const SnugEntryInfo *entry, const char *name) {
     }
   }
   return -1;
-}
-
-double snug_scalar_output(const SnugCaller *caller, int output) {
-  double value = 0;
-  snug_convert(caller->entry->outputs[output].element, caller->outputs[output], SNUG_F64, &value,
-               1);
-  return value;
 }
 
 bool snug_means_init(SnugMeans *means, const SnugEntryInfo *entry, SnugIoError *error) {

@@ -17,9 +17,6 @@ typedef struct SnugMeans {
 // The index of a scalar output, or -1.
 int snug_find_scalar(const SnugEntryInfo *entry, const char *name);
 
-// A scalar output of the last call.
-double snug_scalar_output(const SnugCaller *caller, int output);
-
 bool snug_means_init(SnugMeans *means, const SnugEntryInfo *entry, SnugIoError *error);
 void snug_means_free(SnugMeans *means);
 void snug_means_clear(SnugMeans *means);

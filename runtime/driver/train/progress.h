@@ -3,7 +3,8 @@
 #ifndef SNUG_TRAIN_PROGRESS_H
 #define SNUG_TRAIN_PROGRESS_H
 
-#include "runtime/driver/train/means.h"
+#include <stdbool.h>
+#include <stdint.h>
 
 typedef struct SnugProgress {
   bool is_terminal;

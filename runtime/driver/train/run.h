@@ -2,10 +2,14 @@
 #ifndef SNUG_TRAIN_RUN_H
 #define SNUG_TRAIN_RUN_H
 
+#include "runtime/driver/notes.h"
 #include "runtime/driver/train/figures.h"
 #include "runtime/driver/train/folder.h"
 #include "runtime/driver/train/log.h"
 #include "runtime/driver/train/progress.h"
+
+// Of the keys that a checkpoint has beyond those of saved state.
+#define SNUG_TRAIN_PREFIX "snug.train."
 
 // With the model's state, the call counts and the feeds' positions and sums, this is all that the
 // rest of a run depends on. Steps count from 1, so 0 stands for none.
@@ -34,8 +38,23 @@ typedef struct SnugRun {
   bool is_saved;         // The last checkpoint is of the present.
 } SnugRun;
 
+// open.c
+
+// Starts from a run that has only its arguments. It is to be closed whether or not this succeeds.
+bool snug_run_open(SnugRun *run, const SnugModel *model, SnugIoError *error);
+void snug_run_close(SnugRun *run);
+
+// signals.c
+
+void snug_catch_signals(void);
+
 // Whether SIGINT or SIGTERM has asked the run to end, on any rank. All ranks ask together.
 bool snug_is_interrupted(const SnugRun *run);
+
+// Says how far the run has come, and ends the process by the signal that interrupted it.
+void snug_pass_signal_on(const SnugRun *run);
+
+// validate.c
 
 // Checks that the driver has a value for each input of `after_valid`.
 bool snug_check_after_valid(const SnugRun *run, SnugIoError *error);
@@ -44,15 +63,30 @@ bool snug_check_after_valid(const SnugRun *run, SnugIoError *error);
 // An interruption may leave it undone, with nothing changed.
 bool snug_validate(SnugRun *run, bool steers, SnugIoError *error);
 
+// checkpoint.c
+
 // Loads the folder's last checkpoint if there is one, and otherwise what `--load` names.
 bool snug_run_resume(SnugRun *run, SnugIoError *error);
+bool snug_run_save(SnugRun *run, SnugIoError *error);
+
+// settings.c
+
+// Everything that decides which batch a step stands for, or which validation is best.
+void snug_run_add_settings(const SnugRun *run, SnugNotes *notes);
+
+// Fails unless the checkpoint has the same.
+bool snug_run_check_settings(const SnugRun *run, const SnugFile *file, SnugIoError *error);
 
 // Fails unless all ranks start from the same state, data and options.
 bool snug_run_check_ranks(SnugRun *run, SnugIoError *error);
 
-// Fails if a step has left a value that is not finite in a state that began without any.
-bool snug_run_check_state(SnugRun *run, SnugIoError *error);
+// scan.c
 
-bool snug_run_save(SnugRun *run, SnugIoError *error);
+// A state that starts out infinite, as the best loss so far may, is so by design.
+bool snug_run_excuse_infinities(SnugRun *run, SnugIoError *error);
+
+// Fails if a step has left a value that is not finite in a state that was not excused.
+bool snug_run_check_state(SnugRun *run, SnugIoError *error);
+bool snug_run_digest_state(const SnugRun *run, uint32_t *digest, SnugIoError *error);
 
 #endif

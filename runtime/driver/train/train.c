@@ -1,27 +1,16 @@
 // The `train` command. A round is a step, the end of an epoch, a validation and a checkpoint, in
 // that order and each if it is due. Only when to save depends on the clock, and saving changes
 // nothing, so a run has the same bits however often it is stopped and resumed.
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE
-#endif
 #include <inttypes.h>
 #include <math.h>
-#include <signal.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "runtime/driver/commands.h"
 #include "runtime/driver/process.h"
-#include "runtime/driver/ranks.h"
 #include "runtime/driver/state.h"
 #include "runtime/driver/train/run.h"
 
 #define MOST_UNSAVED_SECONDS 300.0
 #define LEAST_UNSAVED_SECONDS 1.0
-
-// Signals belong to the process, so this cannot be part of a run.
-static volatile sig_atomic_t received_signal;
 
 // What one process has seen of an epoch, and when it last saved.
 typedef struct Clock {
@@ -31,117 +20,6 @@ typedef struct Clock {
   double saved_at;
   bool has_saved;
 } Clock;
-
-static void receive_signal(int number) {
-  received_signal = number;
-}
-
-bool snug_is_interrupted(const SnugRun *run) {
-  int number = (int)snug_most_of_ranks(run->caller.model, received_signal);
-  if (number != 0) {
-    received_signal = number;
-  }
-  return number != 0;
-}
-
-// A second Ctrl-C ends the process at once. Schedulers may send SIGTERM more than once.
-static void catch_signals(void) {
-  struct sigaction action = {.sa_handler = receive_signal, .sa_flags = SA_RESTART};
-  sigaction(SIGTERM, &action, NULL);
-  action.sa_flags |= (int)SA_RESETHAND;
-  sigaction(SIGINT, &action, NULL);
-}
-
-static bool choose_entries(SnugRun *run, const SnugModel *model, SnugIoError *error) {
-  const SnugTrainArguments *train = &run->arguments->train;
-  const char *entry = run->arguments->entry != NULL ? run->arguments->entry : "train";
-  if (train->data.count == 0) {
-    return snug_io_misuse(error, "'train' needs --data FILE");
-  }
-  if (!snug_feeds_choose(&run->training, model, "--data", train->data, entry, error) ||
-      !snug_figures_init(&run->epoch_figures, &run->training, "train_", error)) {
-    return false;
-  }
-  if (run->arguments->entry != NULL && snug_feeds_find(&run->training, entry) == NULL) {
-    return snug_io_misuse(error, "--entry is '%s', but every --data names another entry", entry);
-  }
-  if (train->valid.count == 0) {
-    return train->valid_every == 0 || snug_io_misuse(error, "--valid-every needs --valid FILE");
-  }
-  for (int i = 0; i < model->entry_count; i++) {
-    if (strcmp(model->entries[i].name, "after_valid") == 0) {
-      run->after_valid = &model->entries[i];
-    }
-  }
-  return snug_feeds_choose(&run->validation, model, "--valid", train->valid, "valid", error) &&
-         snug_figures_init(&run->valid_figures, &run->validation, "valid_", error) &&
-         snug_check_after_valid(run, error);
-}
-
-// The largest batch of any entry must be what --batch says.
-static bool check_batch(const SnugRun *run, SnugIoError *error) {
-  const SnugFeed *widest = run->training.items;
-  for (int i = 1; i < run->training.count; i++) {
-    const SnugFeed *feed = &run->training.items[i];
-    widest = feed->batcher.most_rows > widest->batcher.most_rows ? feed : widest;
-  }
-  const SnugDataset *dataset = &widest->batcher.dataset;
-  uint64_t batch = run->arguments->train.batch;
-  return batch == 0 || batch == (uint64_t)widest->batcher.most_rows ||
-         snug_io_misuse(error,
-                        "--batch is %" PRIu64 ", but the bounds of entry '%s' allow from %" PRId64
-                        " to %" PRId64 " examples",
-                        batch, widest->entry->name, dataset->fewest_rows,
-                        dataset->columns.batch_axis->bound);
-}
-
-static bool open_data(SnugRun *run, SnugIoError *error) {
-  return snug_feeds_open(&run->training, run->arguments, true, error) && check_batch(run, error) &&
-         snug_feeds_share(&run->training, run->arguments->train.shares, error) &&
-         snug_feeds_open(&run->validation, run->arguments, false, error);
-}
-
-// The first rank holds the folder. The others only learn which checkpoint to read.
-static bool open_folder(SnugRun *run, SnugIoError *error) {
-  SnugFolder *folder = &run->folder;
-  folder->path = run->arguments->train.checkpoint;
-  if (folder->path != NULL && run->arguments->rank == 0 &&
-      !snug_folder_open(folder, folder->path, error)) {
-    return false;
-  }
-  folder->last = (uint64_t)snug_most_of_ranks(run->caller.model, (int64_t)folder->last);
-  return true;
-}
-
-// Nothing that is on disk changes until the data and the checkpoint have passed every check.
-static bool open_run(SnugRun *run, const SnugModel *model, SnugIoError *error) {
-  const SnugArguments *arguments = run->arguments;
-  const SnugTrainArguments *train = &arguments->train;
-  const SnugRecord *record = &run->record;
-  if (train->checkpoint == NULL && train->save_every > 0) {
-    return snug_io_misuse(error, "--save-every needs --checkpoint DIR");
-  }
-  return choose_entries(run, model, error) &&
-         snug_caller_reserve(&run->caller, model, arguments, error) && open_data(run, error) &&
-         open_folder(run, error) &&
-         (arguments->save == NULL || snug_check_state_path(arguments->save, error)) &&
-         snug_run_resume(run, error) && snug_run_check_ranks(run, error) &&
-         (train->log == NULL || snug_log_open(&run->log, train->log, record->step,
-                                              record->validated_step == record->step, error)) &&
-         (run->folder.listing == NULL ||
-          snug_folder_tidy(&run->folder, record->best_step, train->keep, error));
-}
-
-static void close_run(SnugRun *run) {
-  snug_figures_free(&run->epoch_figures);
-  snug_figures_free(&run->valid_figures);
-  snug_feeds_close(&run->training);
-  snug_feeds_close(&run->validation);
-  snug_log_close(&run->log);
-  snug_folder_close(&run->folder);
-  snug_caller_close(&run->caller);
-  free(run->may_be_infinite);
-}
 
 // 0 for no limit.
 static uint64_t epoch_limit(const SnugTrainArguments *train) {
@@ -316,22 +194,11 @@ static void report(const SnugRun *run) {
   printf("\n");
 }
 
-// Ending by the signal tells a shell or a scheduler that the run is not complete.
-static void pass_signal_on(const SnugRun *run) {
-  fprintf(stderr, "interrupted at step %" PRIu64 "; %s%s\n", run->record.step,
-          run->is_saved ? "saved as " : "no checkpoint is saved",
-          run->is_saved ? snug_folder_file(&run->folder, run->folder.last).text : "");
-  snug_most_of_ranks(run->caller.model, 0); // The first rank to end takes the others with it.
-  signal(received_signal, SIG_DFL);
-  raise(received_signal);
-  _exit(128 + received_signal); // The first process of a container outlives its own signal.
-}
-
 static bool train(SnugRun *run, SnugIoError *error) {
   if (run->folder.last > 0) {
     fprintf(stderr, "resuming from %s\n", snug_folder_file(&run->folder, run->folder.last).text);
   }
-  catch_signals();
+  snug_catch_signals();
   bool ok = run_rounds(run, error) && conclude(run, error);
   snug_progress_clear(&run->progress);
   if (!ok) {
@@ -340,7 +207,7 @@ static bool train(SnugRun *run, SnugIoError *error) {
                           snug_folder_file(&run->folder, run->folder.last).text);
   }
   if (snug_is_interrupted(run)) {
-    pass_signal_on(run);
+    snug_pass_signal_on(run);
   }
   report(run);
   return true;
@@ -349,7 +216,7 @@ static bool train(SnugRun *run, SnugIoError *error) {
 bool snug_command_train(const SnugModel *model, const SnugArguments *arguments,
                         SnugIoError *error) {
   SnugRun run = {.arguments = arguments, .record.best_loss = INFINITY};
-  bool ok = open_run(&run, model, error) && train(&run, error);
-  close_run(&run);
+  bool ok = snug_run_open(&run, model, error) && train(&run, error);
+  snug_run_close(&run);
   return ok;
 }
