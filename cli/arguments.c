@@ -3,13 +3,13 @@
 #include "cli/arguments.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "cli/suggest.h"
+#include "runtime/io/literal.h"
 #include "support/text.h"
 
 typedef struct Parser {
@@ -23,10 +23,8 @@ typedef struct Parser {
 
 uint64_t parse_number(Context *context, const char *option, const char *text, uint64_t low,
                       uint64_t high) {
-  char *end = NULL;
-  errno = 0;
-  uint64_t number = strtoull(text, &end, 10);
-  if (!isdigit((unsigned char)*text) || *end || errno || number < low || number > high) {
+  uint64_t number = 0;
+  if (!snug_parse_unsigned(text, &number) || number < low || number > high) {
     fail_with(context, STATUS_BAD_USAGE,
               "%s needs a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'", option, low,
               high, text);

@@ -17,7 +17,7 @@ typedef struct Command {
 extern const Command all_commands[];
 
 void command_compile(Session *session);
-void command_execute(Session *session); // `run` and `bench`.
+void command_execute(Session *session); // `run`, `bench` and `train`.
 void command_ir(Session *session);
 void command_plan(Session *session);
 void command_verify(Session *session);

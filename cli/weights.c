@@ -8,6 +8,7 @@
 
 #include "cli/suggest.h"
 #include "ir/tensor.h"
+#include "runtime/io/random.h"
 #include "runtime/io/saved.h"
 #include "support/sizes.h"
 
@@ -60,8 +61,8 @@ static const StoredTensor *find_tensor(const Map *by_name, const Global *leaf, i
 
 static void find_tensors(Weights *weights, Globals leaves) {
   Context *context = weights->context;
-  Map readers = {
-      0}; // From a tensor's name to a leaf that it supplies, or would but for a later file.
+  // From a tensor's name to a leaf that it supplies, or would but for a later file.
+  Map readers = {0};
   FOR_EACH (leaf, leaves) {
     const StoredTensor *stored = find_tensor(&weights->checkpoint.by_name, leaf, leaves.count);
     if (stored) {
@@ -226,14 +227,6 @@ Strings weights_paths(const Weights *weights) {
   return weights->checkpoint.paths;
 }
 
-// One step of SplitMix64.
-static uint64_t next_random(uint64_t *state) {
-  uint64_t bits = *state += 0x9E3779B97F4A7C15U;
-  bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9U;
-  bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBU;
-  return bits ^ (bits >> 31);
-}
-
 // The rows of a matrix have a length near 1, so that products neither vanish nor overflow. A vector
 // may be a scale or a variance, so it is positive; an integer may be an index, so it is 0 or 1.
 static void invent(const Global *global, uint64_t seed, void *destination) {
@@ -246,9 +239,9 @@ static void invent(const Global *global, uint64_t seed, void *destination) {
     high = sqrt(3.0 * (double)shape.axes[0] / (double)count);
     low = -high;
   }
-  uint64_t state = next_random(&seed) ^ hash_bytes(global->name, strlen(global->name));
+  uint64_t state = snug_next_random(&seed) ^ hash_bytes(global->name, strlen(global->name));
   for (int64_t i = 0; i < count; i++) {
-    int64_t bits = (int64_t)(next_random(&state) >> 11);
+    int64_t bits = (int64_t)(snug_next_random(&state) >> 11);
     double real = low + (high - low) * 0x1p-53 * (double)bits;
     if (element == SNUG_F32) {
       ((float *)destination)[i] = (float)real;

@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "runtime/io/stream.h"
 #include "support/sizes.h"
 
 enum { TAG_PCM = 1, TAG_FLOAT = 3, TAG_EXTENSIBLE = 0xFFFE };
@@ -22,14 +23,6 @@ static PRINTF_LIKE(2) bool refuse(Wav *wav, const char *format, ...) {
   vsnprintf(wav->problem, sizeof wav->problem, format, arguments);
   va_end(arguments);
   return false;
-}
-
-static uint64_t little_endian(const uint8_t *bytes, int count) {
-  uint64_t number = 0;
-  for (int i = 0; i < count; i++) {
-    number |= (uint64_t)bytes[i] << (8 * i);
-  }
-  return number;
 }
 
 static bool refuse_unreadable(Wav *wav) {
@@ -70,7 +63,7 @@ static bool read_signature(Wav *wav, int64_t *length) {
       return refuse(wav, "is %s, not plain WAV; " CONVERT, others[i][1]);
     }
   }
-  *length = (int64_t)little_endian(start + 4, 4);
+  *length = (int64_t)snug_little_endian(start + 4, 4);
   bool is_wave = count < sizeof start || memcmp(start + 8, "WAVE", 4) == 0;
   return (memcmp(start, "RIFF", 4) == 0 && is_wave) || refuse(wav, "is not a WAV file");
 }
@@ -96,10 +89,11 @@ static const char *encoding_name(int tag) {
 // An extensible format names its encoding by a GUID, which for the usual ones starts with the tag.
 static int encoding_tag(const uint8_t *format) {
   static const uint8_t usual_end[] = {0, 0, 0, 0, 0x10, 0, 0x80, 0, 0, 0xAA, 0, 0x38, 0x9B, 0x71};
-  int tag = (int)little_endian(format, 2);
+  int tag = (int)snug_little_endian(format, 2);
   bool has_usual_guid = memcmp(format + SUBFORMAT_PLACE + 2, usual_end, sizeof usual_end) == 0;
-  return tag == TAG_EXTENSIBLE && has_usual_guid ? (int)little_endian(format + SUBFORMAT_PLACE, 2)
-                                                 : tag;
+  return tag == TAG_EXTENSIBLE && has_usual_guid
+             ? (int)snug_little_endian(format + SUBFORMAT_PLACE, 2)
+             : tag;
 }
 
 static bool take_format(Wav *wav, const uint8_t *format) {
@@ -109,10 +103,10 @@ static bool take_format(Wav *wav, const uint8_t *format) {
                   (unsigned)tag);
   }
   wav->is_float = tag == TAG_FLOAT;
-  wav->channels = (int)little_endian(format + 2, 2);
-  wav->rate = (int64_t)little_endian(format + 4, 4);
-  int block_bytes = (int)little_endian(format + 12, 2);
-  int bits = (int)little_endian(format + 14, 2);
+  wav->channels = (int)snug_little_endian(format + 2, 2);
+  wav->rate = (int64_t)snug_little_endian(format + 4, 4);
+  int block_bytes = (int)snug_little_endian(format + 12, 2);
+  int bits = (int)snug_little_endian(format + 14, 2);
   wav->sample_bytes = (bits + 7) / 8; // Samples of 12 or 20 bits fill their bytes from the top.
   if (wav->is_float ? bits != 32 && bits != 64 : bits < 1 || bits > 32) {
     return refuse(wav, "has %s of %d bits; " CONVERT, wav->is_float ? "floats" : "integers", bits);
@@ -165,7 +159,7 @@ bool wav_start(Wav *wav, FILE *file) {
   int64_t rest = is_placeholder(whole) ? 0 : whole - 4;
   uint8_t head[8];
   while (read_header_bytes(wav, head, sizeof head)) {
-    int64_t length = (int64_t)little_endian(head + 4, 4);
+    int64_t length = (int64_t)snug_little_endian(head + 4, 4);
     rest -= (int64_t)sizeof head;
     if (memcmp(head, "data", 4) == 0) {
       return start_sound(wav, length, rest);
@@ -179,7 +173,7 @@ bool wav_start(Wav *wav, FILE *file) {
 }
 
 static double sample_value(const Wav *wav, const uint8_t *bytes) {
-  uint64_t bits = little_endian(bytes, wav->sample_bytes);
+  uint64_t bits = snug_little_endian(bytes, wav->sample_bytes);
   if (!wav->is_float) {
     // Only samples of one byte are stored without a sign.
     uint64_t middle = UINT64_C(1) << (8 * wav->sample_bytes - 1);
