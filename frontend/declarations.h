@@ -25,9 +25,6 @@ typedef struct Loader {
 
 void load_prelude(Evaluator *evaluator);
 
-// Whether `import name` would find a module of the standard library.
-bool library_has_module(Context *context, const char *name);
-
 // Runs the model's top level, and leaves its scope as the current one.
 void load_model(Evaluator *evaluator, const Source *source, const Syntax *tree);
 
@@ -57,6 +54,8 @@ Global *constant_seed(Evaluator *evaluator);
 // entries.c
 
 void compile_entries(Evaluator *evaluator);
+
+// ports.c
 
 // What an input or an output is called from outside.
 const char *port_name(const Syntax *port);

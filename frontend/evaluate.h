@@ -26,6 +26,7 @@ Object iterable_of(Evaluator *evaluator, Object object);
 
 // What a condition comes to: a boolean, or a bool scalar that only the running program knows.
 Object condition_of(Evaluator *evaluator, Object object);
+Object evaluate_condition(Evaluator *evaluator, const Syntax *syntax);
 
 // statement.c
 
@@ -68,7 +69,7 @@ Object call_function(Evaluator *evaluator, Object function, const Object *argume
 
 Object apply_unary(Evaluator *evaluator, Operation operation, Object operand);
 
-// For `and` and `or`, once the left operand is known to be decided at run time.
+// `and` and `or` come here only if their left operand is decided at run time.
 Object apply_binary(Evaluator *evaluator, Operation operation, Object left, Object right);
 
 #endif

@@ -116,8 +116,9 @@ static inline const char *describe(Evaluator *evaluator, Object object) {
 // "; did you mean `name`?", or nothing if no candidate came close.
 const char *suggestion_text(Context *context, const SnugSuggestion *suggestion);
 
-// The stack's items from `base` up, which it drops, as a list.
 void stack_push(Evaluator *evaluator, Object object);
+
+// The stack's items from `base` up, which it drops, as a list.
 Object stack_pop_list(Evaluator *evaluator, int base);
 
 // Opening returns the scope that was current, for closing to restore.

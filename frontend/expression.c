@@ -50,6 +50,15 @@ Object condition_of(Evaluator *evaluator, Object object) {
   return object_bool(object.kind == OBJECT_STRING ? *object.string : object.kind != OBJECT_NONE);
 }
 
+// Locating costs memory inside a call, and a boolean needs no place.
+Object evaluate_condition(Evaluator *evaluator, const Syntax *syntax) {
+  Object condition = evaluate(evaluator, syntax);
+  if (condition.kind != OBJECT_BOOL) {
+    evaluator_locate(evaluator, syntax);
+  }
+  return condition_of(evaluator, condition);
+}
+
 static Object evaluate_spread(Evaluator *evaluator, const Syntax *spread) {
   Object object = evaluate(evaluator, spread->first);
   evaluator_locate(evaluator, spread);

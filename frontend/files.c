@@ -7,14 +7,10 @@
 #include "frontend/builtins/builtins.h"
 #include "frontend/declarations.h"
 #include "frontend/evaluate.h"
+#include "frontend/library.h"
 #include "frontend/parse.h"
-#include "support/embedded.h"
-
-extern const EmbeddedFile library_files[];
 
 enum { MAX_IMPORT_DEPTH = 100 };
-
-static const char prelude_name[] = "prelude";
 
 static void declare_import(Evaluator *evaluator, const Syntax *syntax);
 
@@ -38,8 +34,6 @@ static bool is_definition(const Syntax *statement) {
   return statement->kind == SYNTAX_FUNCTION && statement->text;
 }
 
-typedef Vector(const Syntax *) Trees;
-
 static void run_statements(Evaluator *evaluator, Trees trees, bool definitions) {
   FOR_EACH (tree, trees) {
     FOR_EACH (statement, tree->items) {
@@ -56,40 +50,12 @@ static void run_top_level(Evaluator *evaluator, Trees trees) {
   run_statements(evaluator, trees, false);
 }
 
-// "nn" for both "nn.snug" and "nn/layers.snug".
-static const char *module_of(Context *context, const EmbeddedFile *file) {
-  return string_format(context, "%.*s", (int)strcspn(file->path, "./"), file->path);
-}
-
-bool library_has_module(Context *context, const char *name) {
-  for (const EmbeddedFile *file = library_files; file->path; file++) {
-    if (strcmp(module_of(context, file), name) == 0) {
-      return strcmp(name, prelude_name) != 0;
-    }
-  }
-  return false;
-}
-
-// The files of a module of the standard library, which share one scope.
-static Trees parse_library(Context *context, const char *module) {
-  Trees trees = {0};
-  for (const EmbeddedFile *file = library_files; file->path; file++) {
-    if (strcmp(module_of(context, file), module) == 0) {
-      Source *source = NEW(context, Source);
-      *source = (Source){string_format(context, "<library>/%s", file->path), file->text,
-                         file->length, .is_library = true};
-      PUSH(context, trees, parse_file(context, source));
-    }
-  }
-  return trees;
-}
-
 void load_prelude(Evaluator *evaluator) {
   scope_open(evaluator, NULL);
   evaluator->prelude = evaluator->scope;
-  evaluator->prelude->name = prelude_name;
+  evaluator->prelude->name = PRELUDE_NAME;
   builtins_declare(evaluator);
-  run_top_level(evaluator, parse_library(evaluator->context, prelude_name));
+  run_top_level(evaluator, library_parse(evaluator->context, PRELUDE_NAME));
 }
 
 static const char *identity_of(Context *context, const char *path) {
@@ -194,25 +160,12 @@ static const File *import_path(Evaluator *evaluator, const char *path) {
 static const File *import_library(Evaluator *evaluator, const char *name) {
   const char *identity = string_format(evaluator->context, "<library>/%s", name);
   const File *file = known_file(evaluator, identity);
-  if (file || strcmp(name, prelude_name) == 0) {
+  if (file || strcmp(name, PRELUDE_NAME) == 0) {
     return file;
   }
-  Trees trees = parse_library(evaluator->context, name);
+  Trees trees = library_parse(evaluator->context, name);
   File draft = {.identity = identity, .path = identity, .is_library = true};
   return trees.count ? load_module(evaluator, draft, trees) : NULL;
-}
-
-static const char *library_modules_text(Context *context) {
-  Text text = text_new(context);
-  const char *previous = prelude_name;
-  for (const EmbeddedFile *file = library_files; file->path; file++) {
-    const char *module = module_of(context, file);
-    if (strcmp(module, previous) != 0 && strcmp(module, prelude_name) != 0) {
-      text_format(&text, "%s`%s`", text.length ? ", " : "", module);
-    }
-    previous = module;
-  }
-  return text_string(&text);
 }
 
 // A module of the standard library, or else the file of that name beside the importing one.

@@ -72,12 +72,6 @@ static void run_scan_body(Loop *loop) {
   scope_close(evaluator, outer);
 }
 
-static Object evaluate_condition(Evaluator *evaluator, const Syntax *syntax) {
-  Object condition = evaluate(evaluator, syntax);
-  evaluator_locate(evaluator, syntax);
-  return condition_of(evaluator, condition);
-}
-
 static void run_while_body(Loop *loop) {
   Evaluator *evaluator = loop->evaluator;
   outcome_inside(evaluator, execute_block(evaluator, loop->syntax->third, false),

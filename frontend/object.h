@@ -18,8 +18,7 @@ typedef enum ObjectKind {
   OBJECT_INTEGER,
   OBJECT_FLOAT,
   OBJECT_DIM,     // Never constant.
-  OBJECT_FORMULA, // A float computed from dimensions, such as sqrt(T). Its `value` is an f64
-                  // scalar.
+  OBJECT_FORMULA, // A float of dimensions, such as sqrt(T). Its `value` is an f64 scalar.
   OBJECT_TENSOR,
   OBJECT_STRING,
   OBJECT_ELEMENT, // f32

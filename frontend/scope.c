@@ -2,8 +2,8 @@
 // that no closure has captured are used again.
 #include <string.h>
 
-#include "frontend/declarations.h"
 #include "frontend/evaluator.h"
+#include "frontend/library.h"
 
 enum { MOST_UNINDEXED = 12 };
 

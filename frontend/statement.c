@@ -43,11 +43,7 @@ Outcome execute_block(Evaluator *evaluator, const Syntax *block, bool wants_valu
 }
 
 Outcome execute_if(Evaluator *evaluator, const Syntax *syntax, bool wants_value) {
-  Object condition = evaluate(evaluator, syntax->first);
-  if (condition.kind != OBJECT_BOOL) {
-    evaluator_locate(evaluator, syntax->first);
-    condition = condition_of(evaluator, condition);
-  }
+  Object condition = evaluate_condition(evaluator, syntax->first);
   if (condition.kind == OBJECT_TENSOR) {
     return ended(FLOW_NEXT, syntax, evaluate_branch(evaluator, syntax, condition, wants_value));
   }
@@ -75,11 +71,7 @@ static Outcome execute_for(Evaluator *evaluator, const Syntax *syntax) {
 
 // The library's assertions speak for themselves, at the user's call.
 static void execute_assert(Evaluator *evaluator, const Syntax *syntax) {
-  Object condition = evaluate(evaluator, syntax->first);
-  if (condition.kind != OBJECT_BOOL) {
-    evaluator_locate(evaluator, syntax->first);
-    condition = condition_of(evaluator, condition);
-  }
+  Object condition = evaluate_condition(evaluator, syntax->first);
   if (condition.kind == OBJECT_TENSOR) {
     evaluator_locate(evaluator, syntax);
     FAIL(evaluator,

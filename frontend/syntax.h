@@ -1,4 +1,4 @@
-// The syntax tree: what the parser and importers build, and all that the evaluator reads.
+// The syntax tree: what the parser builds, and all that the evaluator reads.
 //
 // Every node has one form. Each kind names [in brackets] the fields that it uses; a field marked
 // with `?` may be null. A pattern is a name or a list of patterns.

@@ -17,7 +17,7 @@ Element unwrap_element(Evaluator *evaluator, Object object);
 // Counts a negative axis from the end of `rank` axes. `shape` is for the error.
 int unwrap_axis(Evaluator *evaluator, Object axis, int rank, Shape shape);
 
-// A list of integers and dimensions, or one of them. Those of a shape are not always negative.
+// A list of integers and dimensions, or one of them. A shape refuses one that must be negative.
 Shape unwrap_dims(Evaluator *evaluator, Object object, const char *what);
 Shape unwrap_shape(Evaluator *evaluator, Object object);
 

@@ -31,7 +31,7 @@ Token lexer_next(Parser *parser);
 // The next token for the parser, and its node if it is a name, a literal or an operator like `+=`.
 int tokens_next(Parser *parser, Syntax **value, Location *location);
 
-// Reports that `current` is none of the things that the grammar allows there.
+// In syntax_errors.c. Reports that `current` is none of the things that the grammar allows there.
 _Noreturn void tokens_fail(Parser *parser, const char *const *expected, int count);
 
 // In literals.c.

@@ -3,13 +3,9 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "frontend/library.h"
 #include "frontend/onnx/model.h"
-#include "frontend/parse.h"
-#include "support/embedded.h"
 
-extern const EmbeddedFile library_files[];
-
-static const char module_folder[] = "onnx/";
 static const char table_ending[] = "SHAPE_INPUTS";
 
 static bool is_table(const Syntax *statement) {
@@ -21,13 +17,8 @@ static bool is_table(const Syntax *statement) {
 Map onnx_operators(Context *context) {
   Map operators = {0};
   Vector(const Syntax *) rows = {0};
-  for (const EmbeddedFile *file = library_files; file->path; file++) {
-    if (strncmp(file->path, module_folder, strlen(module_folder)) != 0) {
-      continue;
-    }
-    Source *source = NEW(context, Source);
-    *source = (Source){file->path, file->text, file->length, .is_library = true};
-    const Syntax *tree = parse_file(context, source);
+  Trees trees = library_parse(context, "onnx");
+  FOR_EACH (tree, trees) {
     FOR_EACH (statement, tree->items) {
       if (statement->kind == SYNTAX_FUNCTION && isupper((unsigned char)statement->text[0])) {
         OnnxOperator *op = NEW(context, OnnxOperator);

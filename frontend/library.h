@@ -1,0 +1,21 @@
+// The sources of the standard library. A module is a file or a folder of lib/.
+#ifndef FRONTEND_LIBRARY_H
+#define FRONTEND_LIBRARY_H
+
+#include "frontend/syntax.h"
+
+// The module that needs no import, and takes none.
+#define PRELUDE_NAME "prelude"
+
+typedef Vector(const Syntax *) Trees;
+
+// A tree for each of the module's files, which share one scope. None if there is no such module.
+Trees library_parse(Context *context, const char *module);
+
+// Whether `import name` would find a module.
+bool library_has_module(Context *context, const char *name);
+
+// Those that it would find, for a message.
+const char *library_modules_text(Context *context);
+
+#endif
