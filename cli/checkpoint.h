@@ -2,9 +2,8 @@
 #ifndef CLI_CHECKPOINT_H
 #define CLI_CHECKPOINT_H
 
-#include "codegen/toolchain/cleanup.h"
+#include "cli/tensor_file.h"
 #include "codegen/toolchain/files.h"
-#include "runtime/io/reader.h"
 #include "support/map.h"
 
 typedef struct StoredTensor {
@@ -21,10 +20,5 @@ typedef struct Checkpoint {
 // Each path is a tensor file, an index of shards (.json), or a folder that holds one of them or a
 // run's checkpoints. The files stay open until the cleanups run.
 Checkpoint checkpoint_open(Cleanups *cleanups, Strings paths);
-
-// One file, which stays open likewise.
-const SnugFile *tensor_file_open(Cleanups *cleanups, const char *path);
-
-_Noreturn void fail_with_io(Context *context, const SnugIoError *error);
 
 #endif

@@ -4,7 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cli/checkpoint.h"
+#include "cli/tensor_file.h"
+#include "codegen/toolchain/files.h"
 #include "support/text.h"
 
 typedef struct Decoder {

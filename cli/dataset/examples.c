@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "cli/checkpoint.h"
+#include "cli/tensor_file.h"
 #include "runtime/io/stream.h"
 #include "runtime/io/writer.h"
 #include "support/sizes.h"
