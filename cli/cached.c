@@ -3,7 +3,9 @@
 #include "cli/cached.h"
 
 #include <string.h>
+#include <unistd.h>
 
+#include "codegen/toolchain/identity.h"
 #include "support/text.h"
 
 // Otherwise one program serves every seed.
@@ -17,9 +19,9 @@ static bool constants_need_seed(const Session *session) {
 }
 
 // All but the options' words, the sources' paths and the data files.
-static Digest program_key(Session *session, const Compiler *compiler) {
+static Digest program_key(Session *session, Digest toolchain) {
   const Target *target = &session->pipeline.target;
-  Digest key = compiler->identity;
+  Digest key = toolchain;
   digest_file(session->context, &key, "/proc/self/exe");
   digest_string(&key, target->cpu);
   digest_bytes(&key, &target->max_threads, sizeof target->max_threads);
@@ -39,6 +41,29 @@ static Digest program_key(Session *session, const Compiler *compiler) {
   return key;
 }
 
+// Reading a pipe again would give nothing, or wait for ever.
+static void digest_data(const Session *session, Digest *key,
+                        void (*digest)(Context *, Digest *, const char *)) {
+  FOR_EACH (path, session->data_files) {
+    if (path_is_file(path)) {
+      digest(session->context, key, path);
+    }
+  }
+}
+
+// If data came from a pipe or has changed meanwhile, the key does not tell what was read, so the
+// entry gets a name that no other process arrives at. Ask again before storing it.
+static const char *entry_path(const Session *session, const char *label, Digest key,
+                              const char *extension) {
+  FOR_EACH (path, session->data_files) {
+    if (!file_is_steady(path, session->started)) {
+      digest_bytes(&key, &session->started, sizeof session->started);
+      digest_bytes(&key, &(pid_t){getpid()}, sizeof(pid_t));
+    }
+  }
+  return cache_path(session->compiler->cache, label, key, extension);
+}
+
 static Package build_package(Session *session, const char *name, Strings recipe) {
   return session_package(session, session_plan(session, &session->pipeline), name, recipe,
                          cache_draft(session->compiler->cache, "constants.bin"));
@@ -47,20 +72,19 @@ static Package build_package(Session *session, const char *name, Strings recipe)
 const char *cached_executable(Session *session) {
   Context *context = session->context;
   const Compiler *compiler = session_compiler(session);
-  Digest key = program_key(session, compiler);
+  Digest key = program_key(session, identity_of_executables(compiler, &session->pipeline.target));
   digest_strings(&key, session->arguments.recipe);
   FOR_EACH (source, session->model.sources) {
     digest_string(&key, source->path);
   }
-  FOR_EACH (path, session->data_files) {
-    digest_file(context, &key, path);
-  }
+  digest_data(session, &key, digest_file);
   const char *name = model_prefix(context, path_stem(context, session->arguments.model));
-  const char *path = cache_path(compiler->cache, name, key, "");
+  const char *path = entry_path(session, name, key, "");
   if (!cache_has(path)) {
     Package package = build_package(session, name, session->arguments.recipe);
     const char *draft = cache_draft(compiler->cache, "executable");
     package_executable(compiler, &package, draft);
+    path = entry_path(session, name, key, "");
     cache_store(compiler->cache, draft, path);
   }
   return path;
@@ -78,21 +102,20 @@ static size_t length_without_path(const Session *session, const char *word) {
 }
 
 static const char *find_library(Session *session, const Compiler *compiler, const char *label) {
-  Digest key = program_key(session, compiler);
+  Digest key = program_key(session, identity_of_libraries(compiler, &session->pipeline.target));
   FOR_EACH (word, session->arguments.recipe) {
     digest_bytes(&key, word, length_without_path(session, word));
   }
   FOR_EACH (source, session->model.sources) {
     digest_string(&key, path_name(source->path)); // The program's messages show it.
   }
-  FOR_EACH (path, session->data_files) {
-    digest_content(session->context, &key, path);
-  }
-  const char *path = cache_path(compiler->cache, label, key, ".so");
+  digest_data(session, &key, digest_content);
+  const char *path = entry_path(session, label, key, ".so");
   if (!cache_has(path)) {
     Package package = build_package(session, "cached", (Strings){0});
     const char *draft = cache_draft(compiler->cache, path_name(path));
     package_shared_library(compiler, &package, draft);
+    path = entry_path(session, label, key, ".so");
     cache_store(compiler->cache, draft, path);
   }
   return path;

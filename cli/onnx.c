@@ -176,13 +176,12 @@ const Source *session_translate(Session *session, const OnnxOptions *options) {
 }
 
 void session_locate_weights(Session *session) {
-  Map listed = {0};
   OnnxWeights weights = onnx_weights(session->onnx);
   FOR_EACH (weight, weights) {
-    const char *path = onnx_locate_weight(session->onnx, weight.name);
-    if (!map_get_string(&listed, path)) {
-      map_put_string(session->context, &listed, path, path);
-      PUSH(session->context, session->data_files, path);
-    }
+    onnx_locate_weight(session->onnx, weight.name);
+  }
+  OnnxPaths paths = onnx_external_files(session->onnx);
+  FOR_EACH (path, paths) {
+    PUSH(session->context, session->data_files, path);
   }
 }

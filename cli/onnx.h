@@ -8,7 +8,7 @@
 // --const are written into that, so the front end must not get them again.
 const Source *session_translate(Session *session, const OnnxOptions *options);
 
-// Fails if a weight's data is missing, and adds the files that hold them to the session's.
+// Fails if a weight's data is missing, and adds the files of external data to the session's.
 void session_locate_weights(Session *session);
 
 #endif

@@ -147,6 +147,7 @@ void session_load(Session *session, bool needs_values) {
   Context *context = session->context;
   const Arguments *arguments = &session->arguments;
   bool is_check = strcmp(session->command, "check") == 0;
+  clock_gettime(CLOCK_REALTIME, &session->started);
   session->pipeline = pipeline_options(context, arguments);
   session->model = string_ends_with(arguments->model, ".onnx")
                        ? load_onnx(session, needs_values || is_check)

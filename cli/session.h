@@ -15,6 +15,7 @@ typedef struct Session {
   Arguments arguments;
 
   // Set by `session_load`.
+  struct timespec started; // Before any file was opened.
   PipelineOptions pipeline;
   Model model;
   OnnxModel *onnx; // Null unless the model is an ONNX file.

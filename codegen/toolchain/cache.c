@@ -1,6 +1,7 @@
 // Finds the cache's folder, and keeps it small. An entry's time of modification is its last use.
 #include "codegen/toolchain/cache.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -10,12 +11,17 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "codegen/toolchain/workshop.h"
 #include "support/text.h"
 
 #define DEFAULT_CACHE_BYTES ((int64_t)4 << 30)
 
-// Another compiler may be about to link or run an entry that was used this recently.
-enum { GRACE_SECONDS = 120 };
+enum {
+  GRACE_SECONDS = 10, // A compiler leaves its workshop just before it runs an entry.
+  TRIM_SECONDS = 120,
+  TRIM_SHARE =
+      1024, // A compiler that has stored this part of the limit does not wait for its turn.
+};
 
 typedef struct Entry {
   const char *path;
@@ -47,18 +53,34 @@ static bool try_folder(Cache *cache, Cleanups *cleanups, const char *folder) {
     return false;
   }
   cache->folder = path_resolve(cache->context, folder);
-  cache->workshop = temporary_folder(cleanups, folder);
+  cache->workshop = workshop_open(cleanups, folder);
   return cache->workshop != NULL;
+}
+
+static int64_t limit_in_bytes(Context *context) {
+  const char *setting = getenv("SNUG_CACHE_BYTES");
+  if (!setting || !*setting) {
+    return DEFAULT_CACHE_BYTES;
+  }
+  char *end = NULL;
+  int64_t limit = strtoll(setting, &end, 10);
+  if (!isdigit((unsigned char)*setting) || *end) {
+    fail_with(context, STATUS_BAD_USAGE, "SNUG_CACHE_BYTES must be a number of bytes, not '%s'",
+              setting);
+  }
+  return limit;
 }
 
 Cache *cache_open(Cleanups *cleanups) {
   Context *context = cleanups->context;
   Cache *cache = NEW(context, Cache);
   cache->context = context;
+  cache->limit_bytes = limit_in_bytes(context);
   if (try_folder(cache, cleanups, folder_from(context, "SNUG_CACHE", "")) ||
       try_folder(cache, cleanups, folder_from(context, "XDG_CACHE_HOME", "/snug")) ||
       try_folder(cache, cleanups, folder_from(context, "HOME", "/.cache/snug")) ||
       try_folder(cache, cleanups, private_folder(context))) {
+    workshops_sweep(context, cache->folder); // Now, since this compiler may not reach its end.
     return cache;
   }
   fail_with(context, STATUS_BAD_INPUT,
@@ -84,10 +106,12 @@ const char *cache_draft(Cache *cache, const char *name) {
   return string_format(cache->context, "%s/%d-%s", cache->workshop, cache->draft_count++, name);
 }
 
-void cache_store(const Cache *cache, const char *draft, const char *path) {
-  if (rename(draft, path) != 0) {
+void cache_store(Cache *cache, const char *draft, const char *path) {
+  struct stat status;
+  if (stat(draft, &status) != 0 || rename(draft, path) != 0) {
     fail_on_file(cache->context, "write", path);
   }
+  cache->stored_bytes += status.st_size;
 }
 
 // The folder may hold other people's files too, which must be left alone.
@@ -128,13 +152,13 @@ static int compare_latest_first(const void *left, const void *right) {
   return (a < b) - (a > b);
 }
 
-// Listing a full cache takes longer than a small compilation, and whatever has been added since the
-// last time is within its grace. Returns whether it is time again, and if so notes that.
+// Listing a full cache takes longer than a small compilation. Returns whether it is time again, and
+// if so notes that.
 static bool take_turn(const Cache *cache) {
   const char *path = path_join(cache->context, cache->folder, "snug-last-trim");
   struct stat status;
   time_t now = time(NULL);
-  if (stat(path, &status) == 0 && llabs(now - status.st_mtime) < GRACE_SECONDS) {
+  if (stat(path, &status) == 0 && llabs(now - status.st_mtime) < TRIM_SECONDS) {
     return false;
   }
   int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
@@ -146,25 +170,21 @@ static bool take_turn(const Cache *cache) {
 }
 
 void cache_trim(const Cache *cache) {
-  const char *setting = getenv("SNUG_CACHE_BYTES");
-  if (!setting && !take_turn(cache)) {
+  if (cache->limit_bytes == DEFAULT_CACHE_BYTES &&
+      cache->stored_bytes < cache->limit_bytes / TRIM_SHARE && !take_turn(cache)) {
     return;
-  }
-  char *end = NULL;
-  int64_t limit = setting ? strtoll(setting, &end, 10) : 0;
-  if (!setting || end == setting || *end) {
-    limit = DEFAULT_CACHE_BYTES;
   }
   Entries entries = list_entries(cache);
   if (entries.count == 0) {
     return;
   }
   qsort(entries.items, (size_t)entries.count, sizeof(Entry), compare_latest_first);
-  time_t now = time(NULL);
+  // However long a compiler takes, it may yet link whatever has been used since it began.
+  time_t needed_since = workshops_sweep(cache->context, cache->folder) - GRACE_SECONDS;
   int64_t total = 0;
   FOR_EACH (entry, entries) {
     total += entry.bytes;
-    if (total > limit && entry.used < now - GRACE_SECONDS) {
+    if (total > cache->limit_bytes && entry.used < needed_since) {
       unlink(entry.path);
     }
   }

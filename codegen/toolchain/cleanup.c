@@ -68,7 +68,7 @@ const char *temporary_folder(Cleanups *cleanups, const char *parent) {
   Context *context = cleanups->context;
   const char *resolved = path_resolve(context, parent);
   const char *folder =
-      resolved ? mkdtemp(string_format(context, "%s/.snug-XXXXXX", resolved)) : NULL;
+      resolved ? mkdtemp(string_format(context, "%s/" TEMPORARY_PREFIX "XXXXXX", resolved)) : NULL;
   if (folder) {
     Janitor *janitor = NEW(context, Janitor);
     *janitor = (Janitor){.folder = folder, .process = -1, .lifeline = -1};

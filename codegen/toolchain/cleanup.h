@@ -4,6 +4,8 @@
 
 #include "support/vector.h"
 
+#define TEMPORARY_PREFIX ".snug-"
+
 typedef struct Cleanup {
   void (*release)(void *resource);
   void *resource;

@@ -6,6 +6,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "codegen/toolchain/identity.h"
 #include "support/text.h"
 
 typedef struct Requirement {
@@ -145,10 +146,7 @@ static Compiler *identify(Cache *cache, Strings program, Strings flags) {
   Job questions[] = {compiler_job(compiler, "-dumpmachine"), compiler_job(compiler, "--version")};
   compiler_run(compiler, questions, COUNT_OF(questions));
   compiler->machine = first_line(cache->context, questions[0].output);
-  digest_strings(&compiler->identity, program);
-  digest_strings(&compiler->identity, flags);
-  digest_string(&compiler->identity, compiler->machine);
-  digest_string(&compiler->identity, questions[1].output);
+  compiler->identity = identity_of_compiler(compiler, questions[1].output);
   return compiler;
 }
 

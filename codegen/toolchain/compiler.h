@@ -10,7 +10,7 @@ typedef struct Compiler {
   Strings program;     // Such as "ccache", "gcc".
   Strings flags;       // The user's. They follow ours, and so override them.
   const char *machine; // What it compiles for, such as "x86_64-linux-gnu".
-  Digest identity;     // Of its words and its version.
+  Digest identity;     // See identity.h.
 } Compiler;
 
 // `command` is a program, perhaps with flags. Null means $CC, or else "cc".

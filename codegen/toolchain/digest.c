@@ -54,7 +54,11 @@ void digest_content(Context *context, Digest *digest, const char *path) {
     length = fread(block, 1, sizeof block, file);
     digest_bytes(digest, block, length);
   }
+  bool has_failed = ferror(file);
   (void)fclose(file);
+  if (has_failed) {
+    fail_on_file(context, "read", path);
+  }
 }
 
 // The time of the last change of status moves with every write, and no program can set it back. It

@@ -53,6 +53,11 @@ void fail_on_file(Context *context, const char *action, const char *path) {
   fail_with(context, STATUS_BAD_INPUT, "cannot %s '%s': %s", action, path, strerror(errno));
 }
 
+bool path_is_file(const char *path) {
+  struct stat status;
+  return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 static bool is_folder(const char *path) {
   struct stat status;
   return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
@@ -99,6 +104,21 @@ static int remove_item(const char *path, const struct stat *status, int kind, st
 void folder_remove(const char *path) {
   enum { OPEN_FOLDERS = 8 };
   nftw(path, remove_item, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+}
+
+static bool is_before(struct timespec left, struct timespec right) {
+  return left.tv_sec != right.tv_sec ? left.tv_sec < right.tv_sec : left.tv_nsec < right.tv_nsec;
+}
+
+// A time in the future comes from another machine's clock, and says nothing.
+bool file_is_steady(const char *path, struct timespec since) {
+  struct stat status;
+  if (stat(path, &status) != 0 || !S_ISREG(status.st_mode)) {
+    return false;
+  }
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  return is_before(status.st_ctim, since) || is_before(now, status.st_ctim);
 }
 
 void file_write(Context *context, const char *path, const void *bytes, size_t length) {

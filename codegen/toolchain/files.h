@@ -2,6 +2,8 @@
 #ifndef CODEGEN_TOOLCHAIN_FILES_H
 #define CODEGEN_TOOLCHAIN_FILES_H
 
+#include <time.h>
+
 #include "support/vector.h"
 
 typedef Vector(const char *) Strings;
@@ -21,6 +23,8 @@ const char *path_stem(Context *context, const char *path);
 // The path from the root and without links, or null if it does not exist.
 const char *path_resolve(Context *context, const char *path);
 
+bool path_is_file(const char *path);
+
 // Says "cannot <action> '<path>'", and the reason in `errno`.
 _Noreturn void fail_on_file(Context *context, const char *action, const char *path);
 
@@ -32,6 +36,9 @@ Strings folder_files(Context *context, const char *folder);
 
 // Removes a folder and all that is in it, as far as it can. Follows no links.
 void folder_remove(const char *path);
+
+// Whether it is a plain file that has been neither changed nor replaced since that time.
+bool file_is_steady(const char *path, struct timespec since);
 
 // Makes the file's folder if need be.
 void file_write(Context *context, const char *path, const void *bytes, size_t length);

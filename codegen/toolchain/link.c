@@ -2,6 +2,7 @@
 //
 // Every C file's object is cached, a generated file's too, so that new weights cost only a link.
 // The constants' object is as large as the weights, and is made afresh.
+#include "codegen/toolchain/identity.h"
 #include "codegen/toolchain/images.h"
 #include "codegen/toolchain/mpi.h"
 #include "support/text.h"
@@ -53,7 +54,9 @@ static bool may_include(SourceFile source, SourceFile header) {
 static const char *object_path(const Build *build, SourceFile source) {
   Digest key = build->compiler->identity;
   digest_string(&key, flags_for(build, source));
-  digest_strings(&key, mpi_flags_for(build, source));
+  if (string_starts_with(source.path, DISTRIBUTED_FOLDER)) {
+    digest_bytes(&key, &build->mpi.identity, sizeof(Digest));
+  }
   digest_bytes(&key, source.text, source.length);
   FOR_EACH (header, build->sources) {
     if (string_ends_with(header.path, ".h") && may_include(source, header)) {
@@ -233,11 +236,11 @@ void package_shared_library(const Compiler *compiler, const Package *package, co
 
 const char *package_cached_library(const Compiler *compiler, const Package *package) {
   Build build = plan_build(compiler, package, PART_CORE);
-  Digest key = {0};
+  Digest key = identity_of_libraries(compiler, &package->target);
   FOR_EACH (object, build.objects) {
     digest_string(&key, object.path);
   }
-  digest_file(build.context, &key, package->constants_path);
+  digest_content(build.context, &key, package->constants_path);
   const char *path = cache_path(compiler->cache, package->name, key, ".so");
   if (!cache_has(path)) {
     compile_objects(&build);

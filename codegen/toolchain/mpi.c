@@ -31,6 +31,14 @@ MpiFlags mpi_flags(Cache *cache) {
     if (word_at > 0) {
       PUSH(context, *list, word);
     }
+    // One path may lead to another MPI tomorrow.
+    if (string_starts_with(word, "-I") && word[2]) {
+      const char *header = path_join(context, word + 2, "mpi.h");
+      if (path_is_file(header)) {
+        digest_file(context, &flags.identity, header);
+      }
+    }
   }
+  digest_strings(&flags.identity, words);
   return flags;
 }

@@ -7,6 +7,7 @@
 typedef struct MpiFlags {
   Strings compile;
   Strings link;
+  Digest identity; // Of the flags, and the header that they lead to.
 } MpiFlags;
 
 // Asks the wrapper that $MPICC names, or else `mpicc`. A missing one is the user's error.

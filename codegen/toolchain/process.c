@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -56,6 +57,19 @@ char *const *words_as_arguments(Context *context, Strings words) {
     arguments[i] = (char *)words.items[i];
   }
   return arguments;
+}
+
+const char *program_find(Context *context, const char *word) {
+  const char *folders = strchr(word, '/') ? NULL : getenv("PATH");
+  for (const char *at = folders; at && *at; at += *at == ':') {
+    int length = (int)strcspn(at, ":");
+    const char *path = length > 0 ? string_format(context, "%.*s/%s", length, at, word) : word;
+    if (path_is_file(path) && access(path, X_OK) == 0) {
+      return path;
+    }
+    at += length;
+  }
+  return word;
 }
 
 // These two return 0 or an `errno`.

@@ -26,6 +26,9 @@ void words_append(Context *context, Strings *words, Strings more);
 // The words as `execv` takes them.
 char *const *words_as_arguments(Context *context, Strings words);
 
+// The file that a job with this first word would start, or the word itself if there is none.
+const char *program_find(Context *context, const char *word);
+
 // Runs the jobs in order, one to a core, and starts no more after one has failed. Returns the first
 // that failed, or null.
 const Job *jobs_run(Cache *cache, Job *jobs, int count);

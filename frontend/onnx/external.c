@@ -120,7 +120,7 @@ static bool read_extent(int file, int64_t offset, int64_t bytes, void *destinati
   return !destination || snug_read_at(file, offset, destination, bytes, error);
 }
 
-const char *onnx_read_external(const OnnxModel *model, const OnnxValue *value, void *destination) {
+void onnx_read_external(const OnnxModel *model, const OnnxValue *value, void *destination) {
   int64_t bytes = snug_shape_bytes(&value->constant->shape, value->constant->element);
   int64_t offset = number_setting(model, value, "offset", 0);
   int64_t length = number_setting(model, value, "length", bytes);
@@ -138,5 +138,13 @@ const char *onnx_read_external(const OnnxModel *model, const OnnxValue *value, v
   if (!is_read) {
     fail_unreadable(model, value, error.message);
   }
-  return path;
+  OnnxExternalFiles *files = model->external_files;
+  if (!map_get_string(&files->listed, path)) {
+    map_put_string(model->context, &files->listed, path, path);
+    PUSH(model->context, files->paths, path);
+  }
+}
+
+OnnxPaths onnx_external_files(const OnnxModel *model) {
+  return model->external_files->paths;
 }

@@ -93,6 +93,11 @@ typedef struct OnnxDim {
   bool is_guessed;
 } OnnxDim;
 
+typedef struct OnnxExternalFiles {
+  OnnxPaths paths;
+  Map listed;
+} OnnxExternalFiles;
+
 struct OnnxModel {
   Context *context;
   const char *path;
@@ -100,6 +105,7 @@ struct OnnxModel {
   int64_t length;
   const ModelProto *proto;
   int64_t opset;
+  OnnxExternalFiles *external_files;
 
   OnnxGraph graph;
   Vector(OnnxPort *) ports; // The graph's inputs.
@@ -128,13 +134,13 @@ const char *onnx_element(Context *context, int64_t data_type, Element *element);
 
 // Checks the shape and the number of elements, unless those are in another file.
 const OnnxTensor *onnx_tensor(const OnnxModel *model, const char *name, const TensorProto *proto);
-const char *onnx_locate_tensor(const OnnxModel *model, const OnnxValue *value);
+void onnx_locate_tensor(const OnnxModel *model, const OnnxValue *value);
 void onnx_read_tensor(const OnnxModel *model, const OnnxValue *value, void *destination);
 
 // external.c
 
-// Checks a tensor's external data, reads it unless `destination` is null, and gives its path.
-const char *onnx_read_external(const OnnxModel *model, const OnnxValue *value, void *destination);
+// Checks a tensor's external data, reads it unless `destination` is null, and notes its file.
+void onnx_read_external(const OnnxModel *model, const OnnxValue *value, void *destination);
 
 // operators.c
 

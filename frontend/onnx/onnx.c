@@ -8,6 +8,7 @@ OnnxModel *onnx_new(Context *context, const char *path) {
   OnnxModel *model = NEW(context, OnnxModel);
   model->context = context;
   model->path = path;
+  model->external_files = NEW(context, OnnxExternalFiles);
   return model;
 }
 
@@ -67,8 +68,8 @@ OnnxWeights onnx_weights(const OnnxModel *model) {
   return model->weights;
 }
 
-const char *onnx_locate_weight(const OnnxModel *model, const char *name) {
-  return onnx_locate_tensor(model, map_get_string(&model->weight_values, name));
+void onnx_locate_weight(const OnnxModel *model, const char *name) {
+  onnx_locate_tensor(model, map_get_string(&model->weight_values, name));
 }
 
 void onnx_read_weight(const OnnxModel *model, const char *name, void *destination) {

@@ -50,8 +50,12 @@ const Source *onnx_translate(OnnxModel *model, const OnnxOptions *options);
 typedef Vector(SnugTensor) OnnxWeights;
 OnnxWeights onnx_weights(const OnnxModel *model);
 
-// Checks that a weight's elements are there, and gives the path of the file that holds them.
-const char *onnx_locate_weight(const OnnxModel *model, const char *name);
+// Checks that a weight's elements are there.
+void onnx_locate_weight(const OnnxModel *model, const char *name);
 void onnx_read_weight(const OnnxModel *model, const char *name, void *destination);
+
+// The files of external data that have been read or located, for weights and for literals.
+typedef Vector(const char *) OnnxPaths;
+OnnxPaths onnx_external_files(const OnnxModel *model);
 
 #endif

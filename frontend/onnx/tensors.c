@@ -126,8 +126,10 @@ const OnnxTensor *onnx_tensor(const OnnxModel *model, const char *name, const Te
   return tensor;
 }
 
-const char *onnx_locate_tensor(const OnnxModel *model, const OnnxValue *value) {
-  return is_external(value->constant) ? onnx_read_external(model, value, NULL) : model->path;
+void onnx_locate_tensor(const OnnxModel *model, const OnnxValue *value) {
+  if (is_external(value->constant)) {
+    onnx_read_external(model, value, NULL);
+  }
 }
 
 void onnx_read_tensor(const OnnxModel *model, const OnnxValue *value, void *destination) {
