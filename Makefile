@@ -3,6 +3,7 @@
 #   make         builds the compiler, at build/snug
 #   make demo    compiles, plans and benchmarks the analogy example with random weights
 #   make test    runs every test but those of `make test-pretrained`, which downloads real networks
+#   make deb     makes a Debian package in the build folder
 #   make lint    checks the format, runs clang-tidy, ruff and mypy
 #   make clean   removes the build folder
 
@@ -34,6 +35,11 @@ demo: all
 	$(BUILD)/snug compile $(DEMO) --random-weights -o $(BUILD)/analogy
 	$(BUILD)/snug plan $(DEMO)
 	$(BUILD)/analogy bench
+
+.PHONY: deb
+deb: all
+	@cmake/install-packages deb
+	cd $(BUILD) && cpack
 
 # .ci/run uses the parts of `test` and `lint` one by one, so as to run some side by side.
 test: venv build-tests run-tests

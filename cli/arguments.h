@@ -80,6 +80,7 @@ typedef struct Arguments {
   const char *output;
   const char *emit;
   const char *cached;
+  const char *depfile;
   const char *name;
   const char *after;
   const char *format;
@@ -127,6 +128,11 @@ typedef struct Option {
 
 // Ended by one without a name.
 extern const Option all_options[];
+
+// Whether every command that compiles takes it.
+static inline bool option_is_shared(const Option *option) {
+  return (option->commands & COMPILING) == COMPILING;
+}
 
 // What messages call the first word that is not an option.
 const char *operand_name(CommandKind command);

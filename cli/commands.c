@@ -91,8 +91,7 @@ static void append_option(Text *text, const Option *option) {
 
 static void append_options(Text *text, const char *heading, CommandKind kind, bool common) {
   for (const Option *option = all_options; option->name; option++) {
-    if (option->help && (option->commands & kind) &&
-        ((option->commands & COMPILING) == COMPILING) == common) {
+    if (option->help && (option->commands & kind) && option_is_shared(option) == common) {
       text_append(text, heading);
       heading = "";
       append_option(text, option);

@@ -5,6 +5,7 @@
 
 #include "cli/cached.h"
 #include "cli/commands.h"
+#include "codegen/toolchain/depfile.h"
 #include "codegen/toolchain/output.h"
 
 void command_check(Session *session) {
@@ -28,6 +29,13 @@ static const char *choose_name(const Session *session, const char *stem) {
       context, stem[strspn(stem, ".")] ? stem : path_stem(context, session->arguments.model));
 }
 
+static void write_depfile(Session *session, const char **outputs, int count) {
+  if (session->arguments.depfile) {
+    depfile_write(session->cleanups, session->arguments.depfile, (Strings){outputs, count, 0},
+                  session_input_files(session));
+  }
+}
+
 static void compile_executable(Session *session, const char *path) {
   Output output = output_begin(session->cleanups, path, false, session_input_files(session));
   const char *name = choose_name(session, path_stem(session->context, path));
@@ -37,6 +45,7 @@ static void compile_executable(Session *session, const char *path) {
                                     cache_draft(compiler->cache, "constants.bin"));
   package_executable(compiler, &package, output.draft);
   output_finish(&output);
+  write_depfile(session, &path, 1);
 }
 
 // The path is the folder, or else one of the libraries, such as "out/libmodel.so".
@@ -49,15 +58,20 @@ static void compile_libraries(Session *session, const char *path) {
               path_name(path));
   }
   stem += is_library ? strlen("lib") : 0;
-  Output output = output_begin(session->cleanups, is_library ? path_folder(context, path) : path,
-                               true, session_input_files(session));
+  const char *folder = is_library ? path_folder(context, path) : path;
+  Output output = output_begin(session->cleanups, folder, true, session_input_files(session));
   const char *name = choose_name(session, stem);
+  stem = is_library ? stem : name;
   const Program *program = session_plan(session, &session->pipeline);
   const Compiler *compiler = session_compiler(session);
   Package package = session_package(session, program, name, session->arguments.recipe,
                                     cache_draft(compiler->cache, "constants.bin"));
-  package_libraries(compiler, &package, output.draft, is_library ? stem : name);
+  package_libraries(compiler, &package, output.draft, stem);
   output_finish(&output);
+  const char *files[] = {string_format(context, "%s/lib%s.a", folder, stem),
+                         string_format(context, "%s/lib%s.so", folder, stem),
+                         string_format(context, "%s/%s.h", folder, stem)};
+  write_depfile(session, files, COUNT_OF(files));
 }
 
 static void compile_source(Session *session, const char *folder) {
@@ -75,6 +89,7 @@ static void compile_source(Session *session, const char *folder) {
                                     path_join(context, output.workshop, "constants.bin"));
   package_source(context, &package, output.draft);
   output_finish(&output);
+  write_depfile(session, &makefile, 1);
 }
 
 static const char *without_final_slashes(Context *context, const char *path) {
@@ -88,8 +103,9 @@ static const char *without_final_slashes(Context *context, const char *path) {
 // For the Python package, which loads the library at the path that this prints.
 static void compile_cached(Session *session) {
   const Arguments *arguments = &session->arguments;
-  if (arguments->output || arguments->emit || arguments->name) {
-    fail_with(session->context, STATUS_BAD_USAGE, "--cached takes no -o, --emit or --name");
+  if (arguments->output || arguments->emit || arguments->name || arguments->depfile) {
+    fail_with(session->context, STATUS_BAD_USAGE,
+              "--cached takes no -o, --emit, --name or --depfile");
   }
   session_load(session, true);
   bool is_weights = strcmp(arguments->cached, "weights") == 0;
@@ -107,6 +123,9 @@ void command_compile(Session *session) {
     fail_with(session->context, STATUS_BAD_USAGE, "'snug compile' needs an output: -o OUT");
   }
   session_load(session, true);
+  if (session->arguments.depfile) {
+    output_spare_inputs(session->context, session->arguments.depfile, session_input_files(session));
+  }
   if (!emit || strcmp(emit, "exe") == 0) {
     compile_executable(session, path);
   } else if (strcmp(emit, "lib") == 0) {

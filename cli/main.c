@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "cli/commands.h"
+#include "cli/complete.h"
+#include "cli/manual.h"
 #include "cli/suggest.h"
 
 typedef struct Invocation {
@@ -51,6 +53,10 @@ static void dispatch(void *data) {
   Strings rest = {words.items + 1, words.count - 1, 0};
   if (strcmp(first, "--version") == 0) {
     puts("snug " SNUG_VERSION);
+  } else if (strcmp(first, "--manual") == 0) {
+    fputs(manual_page(context), stdout);
+  } else if (strcmp(first, "--complete") == 0) {
+    complete_words(context, rest);
   } else if (strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0 ||
              strcmp(first, "help") == 0) {
     fputs(rest.count > 0 ? help_for_command(context, find_command(context, rest.items[0]))

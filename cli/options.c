@@ -23,6 +23,8 @@ const Option all_options[] = {
     {"--cached", "library|weights", OPTION_CHOICE, 0, FIELD(cached), COMMAND_COMPILE, NULL, 0, 0},
     {"--name", "NAME", OPTION_TEXT, 0, FIELD(name), COMMAND_COMPILE,
      "The prefix of the C names (default: from OUT)", 0, 0},
+    {"--depfile", "FILE", OPTION_TEXT, 0, FIELD(depfile), COMMAND_COMPILE,
+     "List the files that were read, as a rule for Make or Ninja", 0, 0},
 
     {"-o", "FILE", OPTION_TEXT, IS_FORWARDED, FIELD(output), COMMAND_RUN,
      "Save the outputs (.npz, .safetensors, .npy) instead of printing them", 0, 0},

@@ -223,15 +223,19 @@ def test_name_sets_the_prefix(snug):
     assert " twice_double\n" in snug.execute("nm", "-D", "out/libtwice.so").stdout
 
 
-def test_a_source_folder_builds_by_itself(snug):
+@pytest.mark.parametrize(("compiler", "level"), [("gcc", "-O1"), ("clang", "-O0")])
+def test_a_source_folder_builds_by_itself(snug, compiler, level):
     snug("compile", *product_model(snug, 2), "--emit", "source", "-o", "out")
     (snug.folder / "model.npz").unlink()
     (snug.folder / "out").rename(snug.folder / "some where")
-    result = snug.execute("make", "-j2", "-C", "some where", "CFLAGS=-O1 -Wall -Werror")
+    settings = [f"CC={compiler}", f"CFLAGS={level} -Wall -Wextra -Werror"]
+    result = snug.execute("make", "-j2", "-C", "some where", *settings)
     assert "warning" not in result.stderr.replace("warning: -j2", "")
     built = snug.folder / "some where" / "build"
     assert {"out", "libout.a", "libout.so"} <= set(names(built))
     assert snug.call(built / "out", x=np.ones((1, 40)))["y"].tolist() == [[160] * 70]
+    strict = ["-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only"]
+    snug.execute(compiler, *strict, "-x", "c++", "-std=c++11", "some where/out.h")
 
 
 def test_source_needs_no_c_compiler_and_keeps_other_files(snug):

@@ -1,0 +1,1 @@
+autocmd BufRead,BufNewFile *.snug setfiletype snug
