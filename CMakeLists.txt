@@ -71,6 +71,8 @@ snug_embed(snug_codegen runtime_files ${PROJECT_SOURCE_DIR} ${runtime_files})
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(snug ${cli_sources})
+file(GLOB page_files CONFIGURE_DEPENDS cli/page/web/*)
+snug_embed(snug page_files ${PROJECT_SOURCE_DIR}/cli/page/web ${page_files})
 target_compile_definitions(snug PRIVATE SNUG_VERSION="${PROJECT_VERSION}")
 target_link_libraries(snug PRIVATE snug_frontend snug_passes snug_codegen snug_runtime_io)
 snug_embed(snug manual_files ${PROJECT_SOURCE_DIR}/cli manual.roff)

@@ -87,6 +87,7 @@ typedef struct Arguments {
   bool list_passes;
   bool json;
   const char *html;
+  Strings profiles;
   bool sweep;
   const char *largest;
   const char *load;

@@ -30,6 +30,7 @@ const Command all_commands[] = {
      "Show the memory plan; needs no weights and no C compiler",
      "  snug plan model.snug\n"
      "  snug plan model.snug --max-dim B=4096 --memory-budget 1G --json\n"
+     "  snug plan model.snug --html plan.html\n"
      "  snug plan model.snug --sweep\n"
      "  snug plan model.snug --largest B --memory-budget 1G\n"},
     {"ir", COMMAND_IR, command_ir, "MODEL [options]", "Print the graph or the program after a pass",

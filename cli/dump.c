@@ -1,4 +1,6 @@
 // `snug ir`: prints the graph or the program as the pipeline goes by.
+#include "cli/dump.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -16,13 +18,9 @@ static bool is_fused(const Module *module) {
   return module->functions.count > 0 && module->functions.items[0]->fusion;
 }
 
-static const char *dump_text(const Dumper *dumper, Module *module, const Program *program) {
-  Text text = text_new(dumper->context);
-  if (strcmp(dumper->format, "dot") == 0) {
-    print_module_dot(&text, module);
-  } else if (strcmp(dumper->format, "json") == 0) {
-    print_module_json(&text, module);
-  } else if (program) {
+const char *dump_as_text(Module *module, const Program *program) {
+  Text text = text_new(module->context);
+  if (program) {
     print_program(&text, program);
   } else {
     print_module(&text, module);
@@ -30,6 +28,15 @@ static const char *dump_text(const Dumper *dumper, Module *module, const Program
       print_groups(&text, module);
     }
   }
+  return text_string(&text);
+}
+
+static const char *dump_text(const Dumper *dumper, Module *module, const Program *program) {
+  if (strcmp(dumper->format, "text") == 0) {
+    return dump_as_text(module, program);
+  }
+  Text text = text_new(dumper->context);
+  (strcmp(dumper->format, "dot") == 0 ? print_module_dot : print_module_json)(&text, module);
   return text_string(&text);
 }
 

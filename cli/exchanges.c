@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cli/json_text.h"
 #include "passes/inspect.h"
 #include "support/sizes.h"
 
@@ -76,10 +77,11 @@ json_t *exchanges_as_json(const Program *program) {
   Exchanges exchanges = exchanges_of(program);
   json_t *list = json_array();
   FOR_EACH (exchange, exchanges) {
-    json_array_append_new(list, json_pack("{ss ss sI ss}", "entry", exchange.entry, "what",
-                                          exchange_text(context, exchange), "bytes",
-                                          (json_int_t)exchange.bytes, "place",
-                                          location_text(context, exchange.step->location)));
+    json_array_append_new(list,
+                          json_pack("{so so sI so}", "entry", json_text(exchange.entry), "what",
+                                    json_text(exchange_text(context, exchange)), "bytes",
+                                    (json_int_t)exchange.bytes, "place",
+                                    json_text(location_text(context, exchange.step->location))));
   }
   return list;
 }

@@ -8,17 +8,6 @@
 #include "passes/pipeline.h"
 #include "support/sizes.h"
 
-// What the buffers that come from one source line hold together.
-typedef struct Holder {
-  const Location *origin;
-  const char *place;
-  const Buffer *largest;
-  int buffer_count;
-  int64_t bytes;
-} Holder;
-
-typedef Vector(Holder *) Holders;
-
 static int compare_buffers(const void *left, const void *right) {
   const Buffer *a = *(Buffer *const *)left;
   const Buffer *b = *(Buffer *const *)right;
@@ -146,7 +135,7 @@ static int compare_holders(const void *left, const void *right) {
                               : strcmp(a->place, b->place);
 }
 
-static Holders holders_by_line(const Program *program) {
+Holders holders_by_line(const Program *program) {
   Context *context = program->module->context;
   Buffers buffers = joined_by_size(context, persistent_buffers(program), working_buffers(program));
   Holders holders = {0};

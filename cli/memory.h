@@ -24,6 +24,20 @@ const char *buffer_label(Context *context, const Buffer *buffer);
 // declaration of the largest.
 const Location *buffer_origin(const Program *program, const Buffer *buffer);
 
+// What the buffers that come from one source line hold together.
+typedef struct Holder {
+  const Location *origin;
+  const char *place;
+  const Buffer *largest;
+  int buffer_count;
+  int64_t bytes;
+} Holder;
+
+typedef Vector(Holder *) Holders;
+
+// Of the persistent and the working buffers, largest first.
+Holders holders_by_line(const Program *program);
+
 // `program` is the smallest that the compiler can make.
 _Noreturn void fail_over_budget(const Program *program, int64_t budget_bytes);
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/json_text.h"
 #include "support/sizes.h"
 
 typedef Vector(const Location *) Lines;
@@ -139,12 +140,12 @@ json_t *moves_as_json(const Program *program) {
     json_t *places = json_array();
     Lines lines = lines_of(context, move);
     FOR_EACH (line, lines) {
-      json_array_append_new(places, json_string(location_text(context, line)));
+      json_array_append_new(places, json_text(location_text(context, line)));
     }
     json_t *item = json_object();
     json_object_set_new(item, "kind", json_string(kind_name(move->kind)));
-    json_object_set_new(item, "entry", move->function ? json_string(move->function) : json_null());
-    json_object_set_new(item, "what", json_string(move->what));
+    json_object_set_new(item, "entry", move->function ? json_text(move->function) : json_null());
+    json_object_set_new(item, "what", json_text(move->what));
     json_object_set_new(item, "places", places);
     json_object_set_new(item, "saved_bytes", json_integer(move->saved_bytes));
     json_object_set_new(item, "added_seconds", json_real(move->seconds));

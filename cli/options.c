@@ -86,7 +86,10 @@ const Option all_options[] = {
      "List the plans that budgets lead to, with their estimated times", 0, 0},
     {"--largest", "DIM", OPTION_TEXT, 0, FIELD(largest), COMMAND_PLAN,
      "Find the largest bound of this dimension that fits the budget", 0, 0},
-    {"--html", "FILE", OPTION_TEXT, 0, FIELD(html), COMMAND_PLAN, NULL, 0, 0},
+    {"--html", "FILE", OPTION_TEXT, 0, FIELD(html), COMMAND_PLAN,
+     "Also write a page that shows the memory, the kernels and the passes", 0, 0},
+    {"--profile", "FILE", OPTION_LIST, 0, FIELD(profiles), COMMAND_PLAN,
+     "Put the times from 'bench --profile --json' on the page; may be repeated", 0, 0},
 
     {"-o", "MODEL.snug", OPTION_TEXT, 0, FIELD(output), COMMAND_IMPORT,
      "The source; its weights go to MODEL.safetensors", 0, 0},

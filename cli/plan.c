@@ -1,14 +1,17 @@
-// `snug plan`: the memory plan, as tables or as JSON.
+// `snug plan`: the memory plan, as tables, as JSON or as a page.
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/chart.h"
 #include "cli/commands.h"
 #include "cli/exchanges.h"
+#include "cli/json_text.h"
 #include "cli/largest.h"
 #include "cli/memory.h"
 #include "cli/moves.h"
+#include "cli/page/page.h"
 #include "support/sizes.h"
 
 enum { ROWS_IN_TEXT = 10, ROWS_IN_JSON = 100 };
@@ -81,6 +84,7 @@ static void print_tables(const Session *session, PipelineResult result) {
     printf("\nBeside the total lie host memory, and what the driver and cuBLAS keep on the device "
            "for\nthemselves. 'snug bench' measures both.\n");
   }
+  print_chart(program);
   print_buffers(program, "Largest buffers at the peak", working_buffers(program));
   print_buffers(program, "Weights and state", persistent_buffers(program));
   print_moves(program, ROWS_IN_TEXT);
@@ -96,12 +100,12 @@ static json_t *buffers_as_json(const Program *program, Buffers buffers) {
   for (int i = 0; i < buffers.count && i < ROWS_IN_JSON; i++) {
     const Buffer *buffer = buffers.items[i];
     json_t *item = json_object();
-    json_object_set_new(item, "name", json_string(buffer->name));
+    json_object_set_new(item, "name", json_text(buffer->name));
     json_object_set_new(item, "space", json_string(buffer_role(buffer)));
-    json_object_set_new(item, "type", json_string(type_text(context, buffer->type)));
+    json_object_set_new(item, "type", json_text(type_text(context, buffer->type)));
     json_object_set_new(item, "bytes", json_integer(buffer->bytes));
     json_object_set_new(item, "place",
-                        json_string(location_text(context, buffer_origin(program, buffer))));
+                        json_text(location_text(context, buffer_origin(program, buffer))));
     json_array_append_new(list, item);
   }
   return list;
@@ -153,6 +157,10 @@ static void show_sweep(Session *session) {
     fail_with(session->context, STATUS_BAD_USAGE, "--sweep tries every budget, so it takes no %s",
               session->arguments.budget ? "--memory-budget" : "--largest");
   }
+  if (session->arguments.html) {
+    fail_with(session->context, STATUS_BAD_USAGE,
+              "--sweep makes many plans, so it takes no --html");
+  }
   session_load(session, false);
   session->pipeline.has_budget = true;
   PipelineResult result = pipeline_run(session->model.module, &session->pipeline);
@@ -172,7 +180,11 @@ static void show_plan(Session *session) {
   } else {
     session_load(session, false);
   }
+  Page *page = arguments->html ? page_begin(session) : NULL;
   PipelineResult result = pipeline_run(session->model.module, &session->pipeline);
+  if (page) {
+    page_finish(page, result, plan_as_json(result));
+  }
   bool has_largest = arguments->largest && result.fits;
   if (arguments->json) {
     json_t *object = plan_as_json(result);
@@ -193,8 +205,8 @@ static void show_plan(Session *session) {
 }
 
 void command_plan(Session *session) {
-  if (session->arguments.html) {
-    fail_with(session->context, STATUS_BAD_USAGE, "--html is not available yet");
+  if (session->arguments.profiles.count > 0 && !session->arguments.html) {
+    fail_with(session->context, STATUS_BAD_USAGE, "--profile needs --html, which shows its times");
   }
   (session->arguments.sweep ? show_sweep : show_plan)(session);
 }

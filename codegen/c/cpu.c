@@ -72,6 +72,11 @@ static void write_model_fields(const Emitter *emitter, Code *code) {
   }
 }
 
+static void define_kernel(Text *text, const EmittedKernel *kernel) {
+  text_format(text, "// %s\nKERNEL(%s) {\n%s}\n", kernel->summary, kernel->name,
+              kernel->text.commented);
+}
+
 // Many kernels go into several files, which compile in parallel.
 static void add_kernel_files(const Emitter *emitter, EmittedFiles *files) {
   size_t total = 0;
@@ -89,8 +94,8 @@ static void add_kernel_files(const Emitter *emitter, EmittedFiles *files) {
                 emitter->program->target.cpu);
     for (size_t bytes = 0; next < emitter->kernels.count && bytes <= share; next++) {
       const EmittedKernel *kernel = emitter->kernels.items[next];
-      text_format(&text, "\n// %s\nKERNEL(%s) {\n%s}\n", kernel->summary, kernel->name,
-                  kernel->text.commented);
+      text_append(&text, "\n");
+      define_kernel(&text, kernel);
       bytes += strlen(kernel->text.commented) + strlen(kernel->summary);
     }
     const char *ending = string_format(emitter->context, "_kernels_%d.c", number);
@@ -112,5 +117,6 @@ const Dialect cpu_dialect = {
     .read_text = read_text,
     .write_sequence = routine_write_steps,
     .write_model_fields = write_model_fields,
+    .define_kernel = define_kernel,
     .add_kernel_files = add_kernel_files,
 };

@@ -1,5 +1,7 @@
 // Puts the emitted code into files: the public header, the model's tables, which run on any CPU,
 // its steps, and its kernels.
+#include <inttypes.h>
+
 #include "codegen/c/emitter.h"
 
 // The frames and arguments of generated functions are the same whether they are used or not.
@@ -27,7 +29,34 @@ const EmittedKernel *emitter_kernel(Emitter *emitter, const Step *step, KernelTe
     map_put_string(context, &emitter->known_kernels, text.plain, kernel);
     PUSH(context, emitter->kernels, kernel);
   }
+  emitter->sites[step->site].kernel = kernel->number;
   return kernel;
+}
+
+typedef struct Fingerprint {
+  const Emitter *emitter;
+  Text text;
+} Fingerprint;
+
+static void add_to_fingerprint(void *data, Step *step) {
+  Fingerprint *fingerprint = data;
+  const Emitter *emitter = fingerprint->emitter;
+  if (step_launches(step)) {
+    int kernel = emitter->sites[step->site].kernel;
+    text_append(&fingerprint->text, type_text(emitter->context, step->value->type));
+    text_append(&fingerprint->text, kernel < 0 ? "" : emitter->kernels.items[kernel]->text.plain);
+  }
+}
+
+const char *emitter_fingerprint(const Emitter *emitter) {
+  Fingerprint fingerprint = {emitter, text_new(emitter->context)};
+  FOR_EACH (routine, emitter->program->routines) {
+    if (routine->function->kind == FUNCTION_ENTRY) {
+      steps_walk(routine->steps, add_to_fingerprint, &fingerprint);
+    }
+  }
+  return string_format(emitter->context, "%016" PRIx64,
+                       hash_bytes(text_string(&fingerprint.text), fingerprint.text.length));
 }
 
 void emitter_add_file(const Emitter *emitter, EmittedFiles *files, const char *ending, Text *text,
@@ -47,7 +76,7 @@ static void start_shared_header(Emitter *emitter) {
   code_line(code, "\n%s", quiet_warnings);
 }
 
-EmittedFiles emit_c(const Program *program, const EmitOptions *options) {
+static Emitter emit_routines(const Program *program, const EmitOptions *options) {
   Context *context = program->module->context;
   Emitter emitter = {.context = context,
                      .program = program,
@@ -55,13 +84,30 @@ EmittedFiles emit_c(const Program *program, const EmitOptions *options) {
                      .dialect = program->target.kind == TARGET_CUDA ? &cuda_dialect : &cpu_dialect,
                      .prototypes = code_new(context),
                      .routines = code_new(context),
-                     .sites = NEW_ARRAY(context, const Step *, program->site_count)};
+                     .sites = NEW_ARRAY(context, SiteListing, program->site_count)};
   start_shared_header(&emitter);
   text_format(&emitter.routines.text, "// The steps of %s.\n#include \"%s_kernels.h\"\n\n",
               options->name, options->name);
   for (int i = 0; i < program->routines.count; i++) {
     emit_routine(&emitter, i);
   }
+  return emitter;
+}
+
+Listing emit_listing(const Program *program, const EmitOptions *options) {
+  Emitter emitter = emit_routines(program, options);
+  Listing listing = {.sites = emitter.sites, .fingerprint = emitter_fingerprint(&emitter)};
+  FOR_EACH (kernel, emitter.kernels) {
+    Text text = text_new(emitter.context);
+    emitter.dialect->define_kernel(&text, kernel);
+    PUSH(emitter.context, listing.kernels, text_string(&text));
+  }
+  return listing;
+}
+
+EmittedFiles emit_c(const Program *program, const EmitOptions *options) {
+  Context *context = program->module->context;
+  Emitter emitter = emit_routines(program, options);
   Code header = code_new(context);
   Code model = code_new(context);
   text_format(&model.text,

@@ -24,6 +24,22 @@ typedef struct EmitOptions {
 // For CUDA they also expect <name>_kernels.cu, compiled, as `const SnugCudaImage <name>_images[]`.
 EmittedFiles emit_c(const Program *program, const EmitOptions *options);
 
+// The code of one step that launches something.
+typedef struct SiteListing {
+  const Step *step;
+  const char *launch;
+  int kernel; // Its place among the listing's kernels, or -1 if the step calls a library.
+} SiteListing;
+
+// The same code, site by site, for people to read.
+typedef struct Listing {
+  SiteListing *sites;
+  Vector(const char *) kernels; // Their definitions. Sites that do the same work share one.
+  const char *fingerprint;      // As in SnugModel.
+} Listing;
+
+Listing emit_listing(const Program *program, const EmitOptions *options);
+
 // A C identifier that resembles the text.
 const char *c_identifier(Context *context, const char *text);
 

@@ -6,6 +6,7 @@
 #include "codegen/c/kernel.h"
 
 typedef struct Emitter Emitter;
+typedef struct EmittedKernel EmittedKernel;
 typedef struct RoutineWriter RoutineWriter;
 
 // How one target's code differs from another's. The steps, the tables and the interface are C for
@@ -22,17 +23,18 @@ typedef struct Dialect {
   // Returns from the routine if a check so far has failed. Null if each check does that at once.
   void (*settle_checks)(RoutineWriter *writer, Code *code);
   void (*write_model_fields)(const Emitter *emitter, Code *code);
+  void (*define_kernel)(Text *text, const EmittedKernel *kernel);
   void (*add_kernel_files)(const Emitter *emitter, EmittedFiles *files);
 } Dialect;
 
 extern const Dialect cpu_dialect, cuda_dialect;
 
-typedef struct EmittedKernel {
+struct EmittedKernel {
   int number;
   const char *name;
   const char *summary; // Of its first use, for a comment.
   KernelText text;
-} EmittedKernel;
+};
 
 struct Emitter {
   Context *context;
@@ -43,7 +45,7 @@ struct Emitter {
   Vector(const EmittedKernel *) kernels;
   Code prototypes;
   Code routines;
-  const Step **sites;
+  SiteListing *sites;
   int stretch_count;
 };
 
@@ -52,6 +54,9 @@ struct Emitter {
 // The kernel with this text, which is added unless an equal one has been.
 const EmittedKernel *emitter_kernel(Emitter *emitter, const Step *step, KernelText text);
 const char *emitter_summary(const Emitter *emitter, const Step *step);
+
+// A hash of what the entries' kernels do, once the routines have been written.
+const char *emitter_fingerprint(const Emitter *emitter);
 
 // The file's name is the model's, and then `ending`.
 void emitter_add_file(const Emitter *emitter, EmittedFiles *files, const char *ending, Text *text,

@@ -198,7 +198,7 @@ static void write_sites(const Emitter *emitter, Code *code) {
   Context *context = emitter->context;
   Code items = items_in(emitter, code);
   for (int i = 0; i < emitter->program->site_count; i++) {
-    const Step *step = emitter->sites[i];
+    const Step *step = emitter->sites[i].step;
     code_line(&items, "{\"kernel_%d\", %s, %s},", i,
               c_string(context, step_description(context, step)),
               c_string(context, location_brief(context, step->location)));
@@ -273,6 +273,7 @@ void emit_model(Emitter *emitter, Code *code) {
   code_line(code, "},");
   write_states(emitter, code);
   write_sites(emitter, code);
+  code_line(code, ".fingerprint = \"%s\",", emitter_fingerprint(emitter));
   code_line(code, ".initialize = initialize,");
   if (needs_courier) {
     code_line(code, ".backend = &snug_offloading_backend,");

@@ -190,15 +190,23 @@ static void write_all_reduce(RoutineWriter *writer, Code *code, const Step *step
   routine_write_failure_test(code);
 }
 
+static void write_site(RoutineWriter *writer, Code *code, const Step *step) {
+  Emitter *emitter = writer->emitter;
+  SiteListing *site = &emitter->sites[step->site];
+  *site = (SiteListing){.step = step, .kernel = -1};
+  code_line(code, "// %s", emitter_summary(emitter, step));
+  size_t start = code->text.length;
+  (step->kind == STEP_ALL_REDUCE ? write_all_reduce : emitter->dialect->write_launch)(writer, code,
+                                                                                      step);
+  site->launch = string_format(writer->context, "%s", text_string(&code->text) + start);
+}
+
 static void write_step(RoutineWriter *writer, Code *code, const Step *step) {
   switch (step->kind) {
   case STEP_KERNEL:
   case STEP_TOP_K:
   case STEP_ALL_REDUCE:
-    writer->emitter->sites[step->site] = step;
-    code_line(code, "// %s", emitter_summary(writer->emitter, step));
-    (step->kind == STEP_ALL_REDUCE ? write_all_reduce
-                                   : writer->emitter->dialect->write_launch)(writer, code, step);
+    write_site(writer, code, step);
     break;
   case STEP_LOOP:
     (step->is_parallel ? write_parallel_loop : write_loop)(writer, code, step);

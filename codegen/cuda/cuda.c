@@ -9,7 +9,8 @@ static const char *read_text(RoutineWriter *writer, Operand operand) {
 
 static bool has_product(const Emitter *emitter) {
   for (int i = 0; i < emitter->program->site_count; i++) {
-    if (emitter->sites[i]->kernel && emitter->sites[i]->kernel->product) {
+    const Kernel *kernel = emitter->sites[i].step->kernel;
+    if (kernel && kernel->product) {
       return true;
     }
   }
@@ -34,14 +35,19 @@ static void write_model_fields(const Emitter *emitter, Code *code) {
   code_line(code, "},");
 }
 
+static void define_kernel(Text *text, const EmittedKernel *kernel) {
+  text_format(text, "// %s\nSNUG_KERNEL(%s, %d, %d) {\n%s}\n", kernel->summary, kernel->name,
+              kernel->text.threads, kernel->text.argument_count, kernel->text.commented);
+}
+
 static void add_kernel_files(const Emitter *emitter, EmittedFiles *files) {
   Text text = text_new(emitter->context);
   text_format(&text, "// The kernels of %s.\n%s#include \"runtime/cuda/device/kernel.cuh\"\n",
               emitter->options->name,
               emitter->program->target.keep_subnormals ? "#define SNUG_KEEP_SUBNORMALS 1\n" : "");
   FOR_EACH (kernel, emitter->kernels) {
-    text_format(&text, "\n// %s\nSNUG_KERNEL(%s, %d, %d) {\n%s}\n", kernel->summary, kernel->name,
-                kernel->text.threads, kernel->text.argument_count, kernel->text.commented);
+    text_append(&text, "\n");
+    define_kernel(&text, kernel);
   }
   emitter_add_file(emitter, files, "_kernels.cu", &text, false);
 }
@@ -59,5 +65,6 @@ const Dialect cuda_dialect = {
     .write_sequence = cuda_write_sequence,
     .settle_checks = cuda_settle_checks,
     .write_model_fields = write_model_fields,
+    .define_kernel = define_kernel,
     .add_kernel_files = add_kernel_files,
 };

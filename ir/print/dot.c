@@ -1,4 +1,6 @@
 // Prints a module for Graphviz: a box for each node, and a cluster for each function and block.
+#include <string.h>
+
 #include "ir/print.h"
 #include "ir/print/spell.h"
 
@@ -11,7 +13,8 @@ typedef struct Drawing {
   int cluster_count;
 } Drawing;
 
-// Escapes a line of a label, and cuts a long one short.
+// Escapes a line of a label, and cuts a long one short. Graphviz reads entities such as `&lt;` even
+// between quotes.
 static void append_label_line(Text *text, const char *line) {
   enum { LONGEST = 70 };
   int length = 0;
@@ -20,6 +23,7 @@ static void append_label_line(Text *text, const char *line) {
     bool is_printable = character >= ' ' && character <= '~';
     text_format(text, "%s%c", character == '"' || character == '\\' ? "\\" : "",
                 is_printable ? character : '?');
+    text_append(text, character == '&' ? "amp;" : "");
   }
   text_append(text, line[length] ? "...\\l" : "\\l");
 }
@@ -47,6 +51,14 @@ static void open_cluster(Drawing *drawing, const char *label) {
   text_format(drawing->text, "  subgraph cluster_%d {\n  label=\"", drawing->cluster_count++);
   append_label_line(drawing->text, label);
   text_append(drawing->text, "\"\n");
+}
+
+// An input may have a name that is no identifier, under which its callers know it.
+static const char *name_with_original(const Drawing *drawing, const char *name,
+                                      const char *original) {
+  return is_identifier(original) ? name
+                                 : string_format(drawing->context, "%s as %s",
+                                                 spell_string(drawing->context, original), name);
 }
 
 static void draw_block(Drawing *drawing, const Block *block);
@@ -78,6 +90,11 @@ static void draw_node(Drawing *drawing, const Node *node) {
                       string_format(context, "%s: %s", drawing->names->values[result->id],
                                     spell_type(drawing->names, result->type)));
   }
+  const Global *global = node->attributes->global;
+  if (global && global->file_name && strcmp(global->file_name, global->name) != 0) {
+    append_label_line(drawing->text,
+                      string_format(context, "from %s", spell_string(context, global->file_name)));
+  }
   if (*place) {
     append_label_line(drawing->text, place);
   }
@@ -92,8 +109,11 @@ static void draw_node(Drawing *drawing, const Node *node) {
 
 static void draw_block(Drawing *drawing, const Block *block) {
   FOR_EACH (parameter, block->parameters) {
-    draw_port(drawing, vertex_of(drawing, parameter), drawing->names->values[parameter->id],
-              parameter->type);
+    const char *name = drawing->names->values[parameter->id];
+    if (block == block->function->body) {
+      name = name_with_original(drawing, name, parameter->name);
+    }
+    draw_port(drawing, vertex_of(drawing, parameter), name, parameter->type);
   }
   FOR_EACH (node, block->nodes) {
     if (node->result_count != 1 || !is_literal(node->results[0])) {

@@ -177,3 +177,16 @@ Buffers plan_peak_buffers(const Program *program) {
   }
   return peak;
 }
+
+const Life *plan_lives(const Program *program) {
+  Planner planner = planner_new(program);
+  Life *lives = NEW_ARRAY(planner.context, Life, program->buffer_count);
+  FOR_EACH (routine, program->routines) {
+    planner.clock = 0;
+    find_lives(&planner, routine->steps, NULL, NULL);
+    FOR_EACH (buffer, routine->buffers) {
+      lives[buffer->id] = (Life){planner.lives[buffer->id].first, planner.lives[buffer->id].last};
+    }
+  }
+  return lives;
+}

@@ -128,6 +128,7 @@ typedef struct SnugModel {
   const void *device;
   const SnugExchange *exchange; // Null unless the model is distributed.
   int fewest_ranks;             // That its plan allows for.
+  const char *fingerprint;      // A hash of the entries' kernels, which ties a profile to a plan.
 } SnugModel;
 
 #endif

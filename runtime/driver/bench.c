@@ -301,6 +301,9 @@ static void print_json(const Bench *bench) {
     print_json_offload(bench);
   }
   if (bench->arguments->profile) {
+    if (caller->model->fingerprint != NULL) {
+      printf(",\n  \"fingerprint\": \"%s\"", caller->model->fingerprint);
+    }
     printf(",\n  \"profile\": ");
     snug_profile_print_json(&bench->profile);
   }

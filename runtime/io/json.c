@@ -3,8 +3,7 @@
 
 #include <stdint.h>
 
-// The length of the character that the text begins with, or 0 if it is not valid UTF-8.
-static int character_bytes(const char *text) {
+int snug_utf8_length(const char *text) {
   static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
   uint8_t lead = (uint8_t)text[0];
   if (lead < 0x80) {
@@ -27,7 +26,7 @@ static int character_bytes(const char *text) {
 
 bool snug_is_utf8(const char *text) {
   while (*text != '\0') {
-    int bytes = character_bytes(text);
+    int bytes = snug_utf8_length(text);
     if (bytes == 0) {
       return false;
     }
@@ -40,7 +39,7 @@ void snug_print_json_string(FILE *stream, const char *text) {
   fputc('"', stream);
   while (*text != '\0') {
     unsigned byte = (uint8_t)*text;
-    int bytes = character_bytes(text);
+    int bytes = snug_utf8_length(text);
     if (bytes == 0 || byte < ' ') {
       fprintf(stream, "\\u%04x", bytes == 0 ? 0xDC00 + byte : byte);
     } else if (byte == '"' || byte == '\\') {

@@ -6,6 +6,9 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+// The length of the character that the text begins with, or 0 if it is not valid UTF-8.
+int snug_utf8_length(const char *text);
+
 bool snug_is_utf8(const char *text);
 
 // Prints the text in quotes. A byte that is not part of valid UTF-8 becomes the lone surrogate that
