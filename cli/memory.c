@@ -110,22 +110,26 @@ const char *buffer_label(Context *context, const Buffer *buffer) {
   return text_string(&text);
 }
 
-const Location *buffer_origin(const Program *program, const Buffer *buffer) {
+const Global *buffer_weight(const Program *program, const Buffer *buffer) {
   const Global *global = buffer->global;
   if (!global || global->file_name || global->is_state || !global->initializer) {
-    return buffer->location;
+    return global;
   }
-  const Location *origin = buffer->location;
   int64_t most = 0;
   Globals reads = function_reads(program->module->context, global->initializer);
   FOR_EACH (read, reads) {
     int64_t bytes = type_bytes(program->module->dims, read->type);
     if (bytes > most) {
       most = bytes;
-      origin = read->location;
+      global = read;
     }
   }
-  return origin;
+  return global;
+}
+
+const Location *buffer_origin(const Program *program, const Buffer *buffer) {
+  const Global *weight = buffer_weight(program, buffer);
+  return weight == buffer->global ? buffer->location : weight->location;
 }
 
 static int compare_holders(const void *left, const void *right) {

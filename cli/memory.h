@@ -20,8 +20,11 @@ const char *buffer_role(const Buffer *buffer);
 // bound.
 const char *buffer_label(Context *context, const Buffer *buffer);
 
-// Where the buffer comes from. For a constant that was prepared from weights, that is the
-// declaration of the largest.
+// The weight or state that the buffer holds, or null. For a constant that was prepared from
+// weights, that is the largest of them.
+const Global *buffer_weight(const Program *program, const Buffer *buffer);
+
+// Where the buffer comes from: for a prepared constant, where its weight is declared.
 const Location *buffer_origin(const Program *program, const Buffer *buffer);
 
 // What the buffers that come from one source line hold together.

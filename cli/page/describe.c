@@ -69,7 +69,7 @@ static json_t *buffer_as_json(Describer *describer, const Buffer *buffer) {
       json_text(type_text(describer->context, buffer->type)), "role", buffer_role(buffer), "bytes",
       (json_int_t)buffer->bytes, "offset", (json_int_t)buffer->offset, "first", life.first, "last",
       life.last, "place", place_position(describer, buffer_origin(describer->program, buffer)));
-  const Global *global = buffer->global;
+  const Global *global = buffer_weight(describer->program, buffer);
   if (global && global->file_name && strcmp(global->file_name, global->name) != 0) {
     json_object_set_new(item, "file_name", json_text(global->file_name));
   }

@@ -94,7 +94,7 @@ def test_the_arena_is_drawn_to_scale_and_a_click_explains_a_buffer(snug, browser
     for text in ("f32[B, 256]", "65536 bytes", "steps 2 to 3 of 3", "model.snug:6"):
         assert text in details
     assert re.search(r"return tanh\(x @ w\)\s+Called from.*let narrow = layer", details, re.S)
-    assert "first: f32" in browser.text("#memory-view .columns")
+    assert "third: f32[256, 16]" in browser.text("#memory-view .columns")
 
     browser.drag((small["left"] + 9, small["top"] + 9), (small["right"] - 9, small["bottom"] - 9))
     assert browser.box(narrow)["height"] == pytest.approx(whole["height"], abs=1.5)
@@ -156,7 +156,7 @@ def test_differences_give_back_both_texts(browser, show):
 
 
 def test_long_dumps_are_compressed_and_only_visible_lines_are_drawn(snug, browser, show):
-    source = TRAINING.replace("range(4)", "range(100)")
+    source = TRAINING.replace("range(4)", "range(60)")
     show(source)
     dumps = snug("ir", "model.snug", "--after", "all").stdout
     assert (snug.folder / "plan.html").stat().st_size < len(dumps) / 2
@@ -248,7 +248,8 @@ def onnx_with_markup(snug, role):
 def test_markup_in_a_name_is_text_in_the_page_and_in_a_drawing(snug, browser, show, role):
     path = snug.write(NAMED) if role == "leaf" else onnx_with_markup(snug, role)
     show(path)
-    assert MARKUP in browser.text("#memory-view")
+    labels = browser.each("#memory-view td > :is(.link, .faint)")
+    assert any(MARKUP in label for label in labels), labels
     for tab in ("moves", "kernels", "passes"):
         browser.click(f"[data-tab={tab}]")
     assert MARKUP in browser.text("#lines")

@@ -6,11 +6,13 @@ const CHART = { left: 66, right: 8, top: 22, height: 340, axis: 20, loopRow: 6, 
 function ticks(low, high, count, roundSteps) {
   const step = roundSteps.find((round) => round >= (high - low) / count) ?? high - low;
   const first = Math.ceil(low / step);
-  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, at) => (first + at) * step);
+  const length = Math.floor(high / step) - first + 1;
+  return Array.from({ length }, (_, at) => (first + at) * step);
 }
 
 const ROUND_BYTES = Array.from({ length: 63 }, (_, power) => 2 ** power);
-const ROUND_COUNTS = [0, 1, 2, 3, 4, 5, 6, 7].flatMap((power) => [1, 2, 5].map((n) => n * 10 ** power));
+const ROUND_COUNTS =
+  [0, 1, 2, 3, 4, 5, 6, 7].flatMap((power) => [1, 2, 5].map((n) => n * 10 ** power));
 
 class Chart {
   constructor(choose) {
@@ -100,7 +102,8 @@ class Chart {
     const [left, right] = [this.x(from), this.x(to)];
     const steps = ticks(from + 0.5, to + 0.5, this.width / 90, ROUND_COUNTS);
     return [
-      svg("rect", { class: "well", x: left, y: CHART.top, width: right - left, height: CHART.height }),
+      svg("rect",
+        { class: "well", x: left, y: CHART.top, width: right - left, height: CHART.height }),
       ticks(low, high, 7, ROUND_BYTES).map((offset) => [
         svg("line", { class: "grid", x1: left, x2: right, y1: this.y(offset), y2: this.y(offset) }),
         this.drawMargin(this.y(offset) + 3, bytesText(offset).replace(".0", "")),
@@ -120,7 +123,8 @@ class Chart {
       ...box, class: "buffer", style: `fill: ${buffer.colour}`, "data-buffer": buffer.position,
     };
     return [
-      svg("rect", attributes, svg("title", {}, `${bufferLabel(buffer)}, ${bytesText(buffer.bytes)}`)),
+      svg("rect", attributes,
+        svg("title", {}, `${bufferLabel(buffer)}, ${bytesText(buffer.bytes)}`)),
       box.height >= 13 && label.length <= letters &&
         svg("text", { class: "name", x: box.x + 4, y: box.y + box.height / 2 + 4 }, label),
     ];
@@ -140,7 +144,8 @@ class Chart {
     return this.spanOf(peak, peak) && [
       svg("line", { class: "peak", x1: x, x2: x, y1: 4, y2: CHART.top + CHART.height }),
       svg("text", { class: "peak-label", x: x + (isLeft ? 6 : -6), y: 14,
-        "text-anchor": isLeft ? "start" : "end" }, `peak: ${bytesText(live[peak - 1])} at step ${peak}`),
+        "text-anchor": isLeft ? "start" : "end" },
+        `peak: ${bytesText(live[peak - 1])} at step ${peak}`),
     ];
   }
 

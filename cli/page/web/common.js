@@ -35,19 +35,31 @@ function svg(tag, attributes = {}, ...children) {
 }
 
 const faint = (...children) => html("span.faint", {}, children);
-const link = (onclick, ...children) => html("button.link", { onclick }, children);
 const swatch = (colour) => html("span.swatch", { style: `background: ${colour}` });
 const card = (title, ...children) => html("section.card", {}, html("h2", {}, title), children);
+
+function link(follow, ...children) {
+  const onclick = (event) => {
+    event.preventDefault();
+    follow();
+  };
+  return html("a.link", { href: "", onclick }, children);
+}
 
 function countText(count, noun) {
   return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+// Ties are rounded as in the terminal.
+const TENTHS = new Intl.NumberFormat("en", {
+  minimumFractionDigits: 1, maximumFractionDigits: 1, roundingMode: "halfEven", useGrouping: false,
+});
+
 function bytesText(bytes) {
   const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
   let unit = 0;
   for (; bytes >= 1024; unit++) bytes /= 1024;
-  return `${bytes.toFixed(unit > 0 ? 1 : 0)} ${units[unit]}`;
+  return `${unit > 0 ? TENTHS.format(bytes) : bytes} ${units[unit]}`;
 }
 
 function secondsText(seconds) {
@@ -101,7 +113,8 @@ class Scroller {
   constructor(id, rowHeight, makeRow) {
     Object.assign(this, { rowHeight, makeRow, items: [], window: html("div") });
     this.sheet = html("div", {}, this.window);
-    this.element = html("div.scroller", { id, tabindex: 0, onscroll: () => this.draw() }, this.sheet);
+    this.element =
+      html("div.scroller", { id, tabindex: 0, onscroll: () => this.draw() }, this.sheet);
     new ResizeObserver(() => this.draw()).observe(this.element);
   }
 

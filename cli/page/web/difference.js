@@ -6,7 +6,10 @@
 // A dump numbers its values afresh, so one new value would change every line after it. Lines are
 // therefore compared without those numbers, and without their indentation.
 function lineKey(line) {
-  return line.replace(/\bt\d+\b/g, "t").replace(/(?:_\d+|@\d+)+\b/g, "").replace(/\s+/g, " ").trim();
+  return line.trim()
+    .replace(/\bt\d+\b/g, "t")
+    .replace(/(?:_\d+|@\d+)+\b/g, "")
+    .replace(/\s+/g, " ");
 }
 
 function positionsByKey(keys, start, end) {

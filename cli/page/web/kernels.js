@@ -2,8 +2,8 @@
 
 function profileText({ profile }) {
   const dims = Object.entries(profile.dims).map(([name, size]) => `, ${name} = ${size}`).join("");
-  return `Measured: ${secondsText(profile.median_ms / 1000)} a call on ` +
-    `${plan.summary.target === "cuda" ? "the device" : countText(profile.threads, "thread")}${dims}.`;
+  const host = plan.summary.target === "cuda" ? "the GPU" : countText(profile.threads, "thread");
+  return `Measured: ${secondsText(profile.median_ms / 1000)} a call on ${host}${dims}.`;
 }
 
 const timeShare = (step) => (100 * step.milliseconds) / (step.routine.milliseconds || 1);
@@ -58,7 +58,8 @@ class KernelsView {
     this.caption = html("p.faint");
     this.details = html("aside.card", { id: "kernel" });
     this.element = html("div.split.even", {},
-      html("section.card", {}, html("div.bar", {}, this.controls, html("span.last", {}, this.filter)),
+      html("section.card", {},
+        html("div.bar", {}, this.controls, html("span.last", {}, this.filter)),
         this.caption, this.list.element),
       this.details);
   }

@@ -36,6 +36,7 @@ function bufferTable(buffers, hasColours) {
   return table([
     SIZE_COLUMN,
     ["buffer", (buffer) => [hasColours && swatch(buffer.colour), bufferLink(buffer),
+      buffer.file_name && faint(` from ${buffer.file_name}`),
       buffer.is_offloaded && faint(" offloaded")]],
     ["source", (buffer) => faint(briefPlace(placeOf(buffer))), "word"],
   ], buffers);
@@ -85,8 +86,8 @@ class MemoryView {
       space && html("span.faint.last", {},
         `${bytesText(extentOf(routine, space))}, ${countText(routine.steps.length, "step")}`));
     refill(this.caption, space
-      ? "Offset against time. A colour is a source line, and the thin line is the sum of what " +
-        "is live. Click a buffer; drag to zoom in; double-click to zoom out."
+      ? "A colour is a source line. The thin line sums what is live. " +
+        "Drag to zoom in, and double-click to zoom out."
       : `${routine.label} stores nothing between its inputs and its outputs.`);
     this.chart.show(routine, space);
     const peak = routine.spaces[space]?.peak;

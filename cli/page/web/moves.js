@@ -12,11 +12,11 @@ const MOVE_KINDS = {
 function reasonText() {
   const { stops, budget_bytes: budget, summary } = plan;
   if (budget === null) {
-    return "No budget was given, so the compiler did only what it expects to cost little or no time.";
+    return "No budget was given, so the compiler did only what should cost little or no time.";
   }
   const first = bytesText(stops[0].total_bytes);
   if (stops[0].total_bytes <= budget) {
-    return `The first plan takes ${first}, which is within the budget, so no time was given up for it.`;
+    return `The first plan takes ${first} and fits, so the budget costs no time.`;
   }
   return `The first plan takes ${first}, and the budget is ${bytesText(budget)}. The compiler ` +
     "gave time for memory, each time in the way that saves most for its cost, until " +
@@ -38,7 +38,7 @@ function stopsTable() {
 }
 
 function namedLines(names) {
-  const lines = names.filter((name) => placeNamed.has(name)).map((name) => sourceLine(placeNamed.get(name)));
+  const lines = names.map((name) => placeNamed.get(name)).filter(Boolean).map(sourceLine);
   return lines.length <= 2 ? lines
     : html("details", {}, html("summary.source.faint", {}, countText(lines.length, "line")), lines);
 }

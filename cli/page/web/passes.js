@@ -1,5 +1,6 @@
 // The IR after each pass, whole or as its differences from the one before.
 
+const hasChanged = (pass) => pass.text !== null;
 const startsEntry = (row) => row.kind !== "removed" && row.text?.startsWith("entry ");
 
 // Long runs of unchanged lines become a row that holds them. The heads of entries stay in view.
@@ -27,7 +28,7 @@ async function linesOf(pass) {
 
 // The pass that last changed the IR, unless that was the graph and this is the program.
 function passBefore(pass) {
-  const before = plan.passes.slice(0, plan.passes.indexOf(pass)).findLast(({ text }) => text !== null);
+  const before = plan.passes.slice(0, plan.passes.indexOf(pass)).findLast(hasChanged);
   return before?.is_lowered === pass.is_lowered ? before : null;
 }
 
@@ -40,7 +41,8 @@ async function rowsOf(pass, before) {
 function changesText(rows, before) {
   const count = (kind) => rows.filter((row) => row.kind === kind).length;
   return before
-    ? [html("span.good", {}, `+${count("added")}`), " ", html("span.bad", {}, `−${count("removed")}`),
+    ? [html("span.good", {}, `+${count("added")}`), " ",
+      html("span.bad", {}, `−${count("removed")}`),
       faint(` since ${before.name}, apart from renumbering`)]
     : faint(countText(rows.length, "line"));
 }
@@ -61,7 +63,7 @@ class PassesView {
   }
 
   start() {
-    this.show(plan.passes.find((pass) => pass.text !== null && passBefore(pass)) ?? plan.passes[0], true);
+    this.show(plan.passes.filter(hasChanged).find(passBefore) ?? plan.passes[0], true);
   }
 
   async show(pass, wantsDifferences) {
@@ -101,7 +103,9 @@ class PassesView {
     const sign = { added: "+", removed: "−" }[row.kind] ?? " ";
     const margin = { "data-margin": `${String(row.number ?? "").padStart(6)} ${sign} ` };
     if (row.kind !== "fold") return html(`div.line.${row.kind}`, margin, highlight(row.text, "# "));
-    const onclick = () => this.list.show(this.list.items.flatMap((item) => (item === row ? row.rows : item)));
-    return html("button.line.fold", { ...margin, onclick }, countText(row.rows.length, "unchanged line"));
+    const onclick = () =>
+      this.list.show(this.list.items.flatMap((item) => (item === row ? row.rows : item)));
+    return html("button.line.fold", { ...margin, onclick },
+      countText(row.rows.length, "unchanged line"));
   }
 }

@@ -54,15 +54,17 @@ function fullestRoutine(space) {
 }
 
 function routineChoices(current, choose) {
-  return choices("Entry", plan.routines.map((routine) => [routine, routine.label]), current, choose);
+  const options = plan.routines.map((routine) => [routine, routine.label]);
+  return choices("Entry", options, current, choose);
 }
 
 const briefPlace = (place) => place.place.replace(/^.*\//, "");
 const bufferLabel = (buffer) => `${buffer.name}: ${buffer.type}`;
-const stepLabel = (step) => (step.site === undefined ? step.what : `kernel_${step.site}: ${step.what}`);
+const stepLabel = (step) => ("site" in step ? `kernel_${step.site}: ${step.what}` : step.what);
 
 function sourceLine(place) {
-  return html("div.source", { title: place.place }, faint(briefPlace(place)), html("code", {}, place.text));
+  return html("div.source", { title: place.place },
+    faint(briefPlace(place)), html("code", {}, place.text));
 }
 
 // The line, and the calls that led to it.

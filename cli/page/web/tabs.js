@@ -3,7 +3,8 @@
 const TABS = [
   { name: "memory", label: "Memory", View: MemoryView },
   { name: "moves", label: "Moves", View: MovesView, count: plan.summary.moves.length },
-  { name: "exchanges", label: "Exchanges", View: ExchangesView, count: plan.summary.exchanges.length },
+  { name: "exchanges", label: "Exchanges", View: ExchangesView,
+    count: plan.summary.exchanges.length },
   { name: "kernels", label: "Kernels", View: KernelsView, count: plan.summary.kernels },
   { name: "passes", label: "Passes", View: PassesView },
 ].filter(({ name, count }) => name !== "exchanges" || count > 0);
@@ -27,7 +28,8 @@ function openTab(name) {
 
 function showTabs() {
   for (const tab of TABS) {
-    tab.button = html("button", { role: "tab", "data-tab": tab.name, onclick: () => openTab(tab.name) },
+    tab.button = html("button",
+      { role: "tab", "data-tab": tab.name, onclick: () => openTab(tab.name) },
       tab.label, tab.count > 0 && html("small.faint", {}, ` ${tab.count}`));
   }
   refill(document.getElementById("tabs"), TABS.map(({ button }) => button));

@@ -1,0 +1,55 @@
+"""Times the pages that `snug plan --html` wrote, in headless Chromium.
+
+    python3 -m tests.bench.plan_page plan.html ...
+
+A time runs until the result has been drawn, and is the median of three visits.
+"""
+
+from __future__ import annotations
+
+import statistics
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from tests.harness.browser import Browser
+
+VISITS = 3
+CLICKS = {
+    "click a buffer": "#chart .buffer",
+    "open the kernels": "[data-tab=kernels]",
+    "click a kernel": ".kernel-row:last-child",
+    "open the passes": "[data-tab=passes]",
+    "differences of plan": "[data-pass=plan]",
+}
+
+
+def measure(browser: Browser, page: Path) -> None:
+    times = defaultdict(list)
+    for _ in range(VISITS):
+        for label, selector in {"load": None, **CLICKS}.items():
+            start = time.perf_counter()
+            if selector:
+                browser.click(selector)
+            else:
+                browser.open(page)
+            times[label].append(time.perf_counter() - start)
+    print(f"{page}: {page.stat().st_size / 2**20:.1f} MiB")
+    for label, samples in times.items():
+        print(f"  {label:22}{1000 * statistics.median(samples):7.0f} ms")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        browser = Browser(Path(folder))
+        try:
+            for page in sys.argv[1:]:
+                measure(browser, Path(page))
+        finally:
+            browser.close()
+
+
+if __name__ == "__main__":
+    main()
