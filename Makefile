@@ -5,6 +5,7 @@
 #   make test    runs every test but those of `make test-pretrained`, which downloads real networks
 #   make deb     makes a Debian package in the build folder
 #   make lint    checks the format, runs clang-tidy, ruff and mypy
+#   make fuzz    runs the fuzzing targets briefly; `make fuzz-long` gives each ten minutes
 #   make clean   removes the build folder
 
 BUILD ?= build
@@ -21,7 +22,7 @@ CONFIGURE = cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
 C_FILES = $(shell find cli codegen examples frontend ir passes python runtime support tests \
             -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.[ch]pp')
 TYPED_PYTHON = $(shell find examples python tests/bench tests/gpu tests/harness tests/models tests/random \
-                 tests/onnx tests/pretrained -name '*.py' -not -name 'test_*')
+                 tests/fuzz tests/onnx tests/pretrained -name '*.py' -not -name 'test_*')
 
 .PHONY: all demo test test-pretrained lint clean configure-tests venv build-tests run-tests run-lint
 .NOTPARALLEL:
@@ -67,6 +68,19 @@ run-lint:
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy --explicit-package-bases $(TYPED_PYTHON)
+
+# The short run is mostly a build, so that is not optimised. tests/fuzz/README.md has more.
+.PHONY: fuzz fuzz-long
+FUZZ_SECONDS ?= 600
+fuzz: FUZZ_FLAGS = -O0
+fuzz-long: FUZZ_FLAGS = -O1 -gline-tables-only
+fuzz-long: FUZZ_OPTIONS = --seconds $(FUZZ_SECONDS)
+fuzz fuzz-long: venv
+	@cmake/install-packages build fuzz
+	@cmake -S . -B $(BUILD)/$@ -DSNUG_FUZZ=ON -DSNUG_TESTS=OFF -DCMAKE_C_COMPILER=clang \
+	  -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG='$(FUZZ_FLAGS)' $(CMAKE_FLAGS)
+	@cmake --build $(BUILD)/$@ --parallel $(JOBS) --target fuzzers
+	$(VENV)/bin/python -m tests.fuzz.run $(BUILD)/$@/tests/fuzz $(FUZZ_TARGETS) $(FUZZ_OPTIONS)
 
 venv: $(VENV)/installed
 

@@ -5,6 +5,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+// Under the address sanitizer, an allocation is followed by a gap that may not be touched.
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#define HAS_GAPS
+#endif
+#endif
+#if defined(HAS_GAPS) || defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+enum { GAP_BYTES = 32 };
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
+enum { GAP_BYTES = 0 };
+#endif
+
 enum { CHUNK_BYTES = 1 << 20 };
 
 typedef struct Chunk {
@@ -43,17 +57,18 @@ void *context_allocate(Context *context, size_t count, size_t size) {
   if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2) {
     fail_out_of_memory(context);
   }
-  bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
   if (bytes > CHUNK_BYTES / 8) {
     return add_chunk(context, bytes);
   }
-  if (bytes > context->left || !context->next) {
+  size_t room = (bytes + GAP_BYTES + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+  if (room > context->left || !context->next) {
     context->next = add_chunk(context, CHUNK_BYTES);
     context->left = CHUNK_BYTES;
   }
   char *memory = context->next;
-  context->next += bytes;
-  context->left -= bytes;
+  context->next += room;
+  context->left -= room;
+  ASAN_POISON_MEMORY_REGION(memory + bytes, room - bytes);
   return memory;
 }
 
