@@ -52,8 +52,9 @@ class Entry:
         self.outputs = tuple(Tensor(*tensor) for tensor in outputs)
         self._program = program
         self._number = number
-        self._places = {python_name(tensor.name): place for place, tensor in enumerate(self.inputs)}
-        self._places |= {tensor.name: place for place, tensor in enumerate(self.inputs)}
+        self._names = tuple(tensor.name for tensor in self.inputs)
+        self._places = {python_name(name): place for place, name in enumerate(self._names)}
+        self._places |= {name: place for place, name in enumerate(self._names)}
         self._result_type = result_type(tuple(tensor.name for tensor in self.outputs))
 
     def __repr__(self) -> str:
@@ -78,12 +79,14 @@ class Entry:
         return self._result_type._make(outputs) if outputs else None
 
     def _bind(self, inputs: tuple[object, ...], named: Mapping[str, object]) -> tuple[object, ...]:
+        if named and tuple(named) == self._names[len(inputs) :]:
+            return (*inputs, *named.values())
         if len(inputs) > len(self.inputs):
             raise TypeError(f"{len(inputs)} inputs are too many for {self}")
         given = dict(enumerate(inputs))
         for name, value in named.items():
             if name not in self._places:
-                advice = suggestion(name, (tensor.name for tensor in self.inputs))
+                advice = suggestion(name, self._names)
                 raise TypeError(f"entry '{self.name}' has no input '{name}'{advice}")
             if self._places[name] in given:
                 raise TypeError(f"input '{name}' of entry '{self.name}' was given twice")
@@ -91,7 +94,7 @@ class Entry:
         try:
             return tuple([given[place] for place in range(len(self.inputs))])
         except KeyError as missing:
-            name = self.inputs[missing.args[0]].name
+            name = self._names[missing.args[0]]
             raise TypeError(f"input '{name}' is missing for {self}") from None
 
     def _convert_and_call(self, inputs: tuple[object, ...]) -> tuple[object, ...] | None:

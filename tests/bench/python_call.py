@@ -1,6 +1,6 @@
 """What a call of a small MLP costs from Python, beside ONNX Runtime's.
 
-python3 -m tests.bench.python_call [--rounds 40]
+python3 -m tests.bench.python_call [--rounds 1000]
 
 It needs onnx, onnxruntime and the target `snug_python`. Both run on one thread, in turns.
 """
@@ -24,7 +24,7 @@ from tests.bench.speed.small import HERE, WIDTHS, seeded_mlp
 from tests.harness.package import put_on_path
 from tests.harness.values import Array
 
-CALLS = 2000
+CALLS = 100  # In one sample: few enough that most samples are not interrupted.
 
 # Each statement leaves its result in `y`. A binding ties the session to arrays made beforehand.
 STATEMENTS = {
@@ -71,7 +71,7 @@ def prepare(weights: Mapping[str, Array]) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=40)
+    parser.add_argument("--rounds", type=int, default=1000)
     rounds = parser.parse_args().rounds
     weights, wanted = seeded_mlp()
     names = prepare(weights)
