@@ -70,6 +70,8 @@ def literal(value: object) -> str:
     """A Python value in the language's syntax, which for numbers and lists is that of JSON."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
+    if value is None:
+        return "none"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(literal, value))}]"
     return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
