@@ -225,6 +225,30 @@ def test_saved_state_resumes(model, tmp_path, name):
         model.load(compiler.save_arrays(tmp_path / "other.npz", WEIGHTS))
 
 
+def test_offloaded_state_that_a_failure_spoils(write, tmp_path):
+    source = """
+    weight w = ones([])
+    state other = zeros([512, 512])
+    state s = zeros([512, 512])
+    entry g() { other = other + 1 }
+    entry f(i: i64[]) -> (y) {
+      s = s + w
+      return s[cast(s[0, 0], i64) + i, 0]
+    }"""
+    plain = snug.compile(write(source), max_threads=1)
+    options = {"max_threads": 1, "offload": True, "offload_dir": tmp_path}
+    model = snug.compile(write(source), memory_budget=plain.total_bytes - 2**19, **options)
+    model.state["s"] = np.full((512, 512), 2)
+    assert model.f(0) == 3 and model.state["s"].min() == 3
+    with pytest.raises(snug.DataError, match="out of range"):
+        model.f(600)
+    model.weights["w"] = model.weights["w"] * 5
+    with pytest.raises(snug.DataError, match="an earlier call failed"):
+        model.f(0)
+    model.reset()
+    assert model.f(0) == 5
+
+
 def test_closing_ends_the_threads_and_removes_the_files(source, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     threads = set(os.listdir("/proc/self/task"))
