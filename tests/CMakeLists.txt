@@ -81,7 +81,7 @@ endif()
 # These measure memory, time or size, which a sanitizer distorts, or test no C code.
 set(unsanitized "model_runner|footprint|packing|memory_contract|budget$|scale|examples|layout|cuda_compile")
 # These start the compiler hundreds of times, on paths that other sanitized tests take too.
-string(APPEND unsanitized "|ir_round_trip|budget_plans|cache|toolchain")
+string(APPEND unsanitized "|ir_round_trip|budget_plans|cache|toolchain|manual")
 # These try the installed files, or bring sanitizers of their own.
 string(APPEND unsanitized "|install|shells|contexts")
 file(GLOB command_tests CONFIGURE_DEPENDS commands/test_*.py)

@@ -6,11 +6,9 @@ import shutil
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
-from safetensors.numpy import save_file
 
 DOUBLE = "entry double(x: f32[3]) -> (y: f32[3]) { return x * 2 }"
 PRODUCT = """\
@@ -276,13 +274,3 @@ def test_openblas_starts_no_threads_of_its_own(snug, threads):
     assert process.returncode == 0
     assert max(counts) == threads
     assert cores == os.sched_getaffinity(0)
-
-
-def test_the_example_in_the_manual(snug):
-    blocks = (Path(__file__).parents[2] / "docs" / "c-api.md").read_text().split("```")[1::2]
-    commands, model, program = (block.split("\n", 1)[1] for block in blocks[:3])
-    snug.write(model)
-    snug.write(program, "main.c")
-    save_file({"w": np.eye(4, 3, dtype=np.float32)}, snug.folder / "model.safetensors")
-    snug.execute("sh", "-ec", commands, env={"PATH": f"{snug.path.parent}:{os.environ['PATH']}"})
-    assert snug.execute("./main").stdout == "1 2 3\n"
