@@ -22,7 +22,7 @@ typedef struct Fabric {
 
 typedef struct Inner {
   const Node *node;
-  AxisRule rule;
+  const AxisRule *rule;
   Strand *factors;
 } Inner;
 
@@ -93,7 +93,7 @@ static void add_inner(Weave *weave, const Node *node) {
   Context *context = weave->module->context;
   Inner *inner = NEW(context, Inner);
   *inner = (Inner){.node = node, .rule = node_axis_rule(weave->module, node)};
-  const AxisRule *rule = &inner->rule;
+  const AxisRule *rule = inner->rule;
   inner->factors = NEW_ARRAY(context, Strand, rule->factor_count);
   for (int factor = 0; factor < rule->factor_count; factor++) {
     bool is_sum = rule->kinds[factor] == FACTOR_REDUCED && rule->combiner == COMBINE_SUM;
@@ -133,7 +133,7 @@ static void add_results(Weave *weave, const Block *block) {
 
 // The first factor of an inner node that is the strand, or NO_FACTOR.
 static int inner_factor(const Inner *inner, const Strand *strand) {
-  for (int factor = 0; factor < inner->rule.factor_count; factor++) {
+  for (int factor = 0; factor < inner->rule->factor_count; factor++) {
     if (root_of(&inner->factors[factor]) == strand) {
       return factor;
     }
@@ -143,10 +143,10 @@ static int inner_factor(const Inner *inner, const Strand *strand) {
 
 // Counts the partial results, and gives up the strands that one node would have to cut twice.
 static void inspect_inner(Weave *weave, const Inner *inner) {
-  for (int factor = 0; factor < inner->rule.factor_count; factor++) {
+  for (int factor = 0; factor < inner->rule->factor_count; factor++) {
     Strand *strand = root_of(&inner->factors[factor]);
     strand->is_whole |= inner_factor(inner, strand) != factor;
-    for (int i = 0; inner->rule.kinds[factor] == FACTOR_REDUCED && i < inner->node->result_count;
+    for (int i = 0; inner->rule->kinds[factor] == FACTOR_REDUCED && i < inner->node->result_count;
          i++) {
       strand->partial_count += !has_strand(weave, inner->node->results[i], strand);
     }
@@ -351,13 +351,12 @@ void axes_control(Module *module, const Node *node, AxisRule *rule) {
 }
 
 Map control_inner_factors(Module *module, const Node *node, int factor) {
-  AxisRule rule = axis_rule_new(module, node);
-  Weave weave = weave_rule(module, node, &rule);
+  Weave weave = weave_rule(module, node, axis_rule_new(module, node));
   Map factors = {0};
   FOR_EACH (inner, weave.in_order) {
-    for (int own = 0; own < inner->rule.factor_count; own++) {
+    for (int own = 0; own < inner->rule->factor_count; own++) {
       if (root_of(&inner->factors[own])->factor == factor) {
-        NodeFactor found = {&inner->rule, own};
+        NodeFactor found = {inner->rule, own};
         map_put(module->context, &factors, inner->node,
                 COPY_ARRAY(module->context, NodeFactor, &found, 1));
       }

@@ -46,17 +46,18 @@ bool node_exchanges(const Node *node) {
   return node->op == &op_all_reduce;
 }
 
-AxisRule axis_rule_new(Module *module, const Node *node) {
+AxisRule *axis_rule_new(Module *module, const Node *node) {
   size_t count = (size_t)node_tensor_count(node) + (size_t)node->result_count;
-  AxisRule rule = {.operands = context_allocate(module->context, count, sizeof *rule.operands)};
-  rule.results = rule.operands + node_tensor_count(node);
-  memset(rule.operands, NO_FACTOR, count * sizeof *rule.operands);
+  AxisRule *rule = NEW(module->context, AxisRule);
+  rule->operands = context_allocate(module->context, count, sizeof *rule->operands);
+  rule->results = rule->operands + node_tensor_count(node);
+  memset(rule->operands, NO_FACTOR, count * sizeof *rule->operands);
   return rule;
 }
 
-AxisRule node_axis_rule(Module *module, const Node *node) {
-  AxisRule rule = axis_rule_new(module, node);
-  node->op->axes(module, node, &rule);
+AxisRule *node_axis_rule(Module *module, const Node *node) {
+  AxisRule *rule = axis_rule_new(module, node);
+  node->op->axes(module, node, rule);
   return rule;
 }
 

@@ -140,8 +140,8 @@ bool node_exchanges(const Node *node);
 Shape shape_reshaped_index(Module *module, Shape from, Shape index, Shape to);
 
 // A rule without factors, and the node's own.
-AxisRule axis_rule_new(Module *module, const Node *node);
-AxisRule node_axis_rule(Module *module, const Node *node);
+AxisRule *axis_rule_new(Module *module, const Node *node);
+AxisRule *node_axis_rule(Module *module, const Node *node);
 
 // The elementwise operation that merges two partial results, and the value that it leaves
 // unchanged. Not for COMBINE_NONE or COMBINE_TOP_K.

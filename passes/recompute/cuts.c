@@ -44,9 +44,8 @@ typedef struct Obstacle {
 static const AxisRule *rule_at(Finder *finder, int position) {
   const Timeline *timeline = finder->timeline;
   if (!finder->rules[position]) {
-    AxisRule rule =
+    finder->rules[position] =
         node_axis_rule(timeline->storage->module, timeline->block->nodes.items[position]);
-    finder->rules[position] = COPY_ARRAY(timeline->context, AxisRule, &rule, 1);
   }
   return finder->rules[position];
 }

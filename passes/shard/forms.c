@@ -34,18 +34,14 @@ bool value_is_zeros(const Value *value) {
 static Member *member_of(const Sharding *sharding, const Node *node) {
   Member *member = &sharding->members[node->id];
   if (!member->rule) {
-    AxisRule rule = node_axis_rule(sharding->module, node);
+    AxisRule *rule = node_axis_rule(sharding->module, node);
     // Partial sums are not rounded here, so a product of 16-bit floats may be cut along its depth.
-    for (int i = 0; node->op == &op_contract && i < rule.factor_count; i++) {
-      rule.kinds[i] = rule.kinds[i] == FACTOR_WHOLE ? FACTOR_REDUCED : rule.kinds[i];
+    for (int i = 0; node->op == &op_contract && i < rule->factor_count; i++) {
+      rule->kinds[i] = rule->kinds[i] == FACTOR_WHOLE ? FACTOR_REDUCED : rule->kinds[i];
     }
-    member->rule = COPY_ARRAY(sharding->module->context, AxisRule, &rule, 1);
+    member->rule = rule;
   }
   return member;
-}
-
-static bool holds_shares(const Sharding *sharding, const Value *value, int axis) {
-  return axis < 0 || dim_exact_divide(value->type.shape.dims[axis], sharding->share->extent);
 }
 
 // Ranks can only add. Any other reduction ends on the gathered results of its other axes.
@@ -55,13 +51,7 @@ static bool can_cut(const Sharding *sharding, const Member *member) {
   bool can =
       kind == FACTOR_PARALLEL ||
       (kind == FACTOR_REDUCED && (member->rule->combiner == COMBINE_SUM || node->op == &op_reduce));
-  for (int i = 0; can && i < node->operand_count; i++) {
-    can = holds_shares(sharding, node->inputs[i], member_operand_axis(member, i));
-  }
-  for (int i = 0; can && i < node->result_count; i++) {
-    can = holds_shares(sharding, node->results[i], member_axis_of(member, i));
-  }
-  return can;
+  return can && member_is_divisible(member, sharding->share->extent);
 }
 
 // Cuts the node along the factor, if that can be done.

@@ -6,6 +6,7 @@
 // share's start and length are symbols, so one program serves any number of ranks.
 #include "passes/shard/shard.h"
 
+#include "ir/rewrite.h"
 #include "passes/inspect.h"
 #include "passes/legalize.h"
 #include "passes/passes.h"

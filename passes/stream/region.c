@@ -47,23 +47,13 @@ static Mark *mark_of(Survey *survey, const Value *value) {
 
 const AxisRule *survey_rule(Survey *survey, const Node *node) {
   if (!survey->rules[node->id]) {
-    AxisRule rule = node_axis_rule(survey->module, node);
-    survey->rules[node->id] = COPY_ARRAY(survey->context, AxisRule, &rule, 1);
+    survey->rules[node->id] = node_axis_rule(survey->module, node);
   }
   return survey->rules[node->id];
 }
 
 bool survey_is_large(const Survey *survey, const Value *value) {
   return survey->is_stored[value->id] && value_bytes(value) > survey->large_bytes;
-}
-
-int factor_axis(const int16_t *factors, int rank, int factor) {
-  for (int axis = 0; axis < rank; axis++) {
-    if (factors[axis] == factor) {
-      return axis;
-    }
-  }
-  return NO_AXIS;
 }
 
 // Whether the factor counts an axis. If only a smaller one would, that is worth a try.
@@ -78,7 +68,7 @@ static bool divides_axis(Growth *growth, const Value *value, int axis, Seed seed
   return false;
 }
 
-// A loop runs slower on a part of its batch, so it is only cut to meet a budget. segments.c cuts
+// A loop runs slower on a part of its batch, so it is only cut to meet a budget. `segment` cuts
 // its rounds.
 static bool can_cut_control(const Survey *survey, const Member *member) {
   return (survey->pressure > 0 || survey->parts > 0 || survey->forced_tile) &&

@@ -203,7 +203,7 @@ static void tiles_give_the_values_of_the_whole(Bench *bench) {
   Map tiled = {0};
   Nodes nodes = samples(bench);
   FOR_EACH (node, nodes) {
-    AxisRule rule = node_axis_rule(bench->module, node);
+    AxisRule rule = *node_axis_rule(bench->module, node);
     for (int factor = 0; factor < rule.factor_count; factor++) {
       for (int i = 0; i < node->result_count && !is_single(node, &rule, factor); i++) {
         Value *whole = builder_import(bench->builder, node->results[i]);
@@ -222,7 +222,7 @@ static void tiles_give_the_values_of_the_whole(Bench *bench) {
 
 // The factors of the first operand and of the result, a letter for each axis and "." for none.
 static const char *rule_text(Bench *bench, const Value *result) {
-  AxisRule rule = node_axis_rule(bench->module, result->node);
+  AxisRule rule = *node_axis_rule(bench->module, result->node);
   Text text = text_new(&bench->context);
   for (int axis = 0; axis < result->node->inputs[0]->type.shape.rank; axis++) {
     text_format(&text, "%c", ".abcdef"[rule.operands[0][axis] + 1]);

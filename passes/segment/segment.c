@@ -7,10 +7,11 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "ir/rewrite.h"
 #include "passes/cost.h"
 #include "passes/inspect.h"
 #include "passes/passes.h"
-#include "passes/stream/sweeps.h"
+#include "passes/segment/sweeps.h"
 #include "support/sizes.h"
 
 enum { MOST_EXTENTS = 8, SHORTEST_SEGMENT = 2 };

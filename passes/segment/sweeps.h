@@ -1,9 +1,9 @@
 // Plans the sweeps of a block: loops over segments of its long loops, which take along whatever
-// else has the axis of their rounds. sweeps.c says how, and segments.c builds them.
-#ifndef PASSES_STREAM_SWEEPS_H
-#define PASSES_STREAM_SWEEPS_H
+// else has the axis of their rounds. sweeps.c says how, and segment.c builds them.
+#ifndef PASSES_SEGMENT_SWEEPS_H
+#define PASSES_SEGMENT_SWEEPS_H
 
-#include "passes/stream/stream.h"
+#include "passes/cut.h"
 
 // Sweeps are numbered in the order in which they run. The odd ones go backward.
 enum { MOST_SWEEPS = 60, AFTER_SWEEPS = MOST_SWEEPS + 1, NEVER_DUE };

@@ -5,7 +5,7 @@
 // sweep that makes it. A walk backward then gives each sweep what it needs. A value of an earlier
 // sweep is computed again, a loop from the carried values that its first sweep kept. A costly node
 // runs twice at most, unless its result is huge: a third sweep that wants it reads a stacked copy.
-#include "passes/stream/sweeps.h"
+#include "passes/segment/sweeps.h"
 
 #include <math.h>
 
@@ -58,28 +58,16 @@ static Role *producer_of(const SweepPlan *plan, const Value *value) {
 
 static const AxisRule *rule_of(const SweepPlan *plan, Role *role) {
   if (!role->member.rule) {
-    AxisRule rule = node_axis_rule(plan->module, role->member.node);
-    role->member.rule = COPY_ARRAY(plan->module->context, AxisRule, &rule, 1);
+    role->member.rule = node_axis_rule(plan->module, role->member.node);
   }
   return role->member.rule;
 }
 
-static bool divides(const SweepPlan *plan, const Value *value, int axis) {
-  return axis < 0 || dim_exact_divide(value->type.shape.dims[axis], plan->extent);
-}
-
 static bool can_cut(const SweepPlan *plan, const Member *member) {
-  const Node *node = member->node;
   bool can = member->factor != NO_FACTOR &&
              (member_kind(member) == FACTOR_PARALLEL ||
               (member_kind(member) == FACTOR_REDUCED && member->rule->combiner != COMBINE_TOP_K));
-  for (int i = 0; can && i < node_tensor_count(node); i++) {
-    can = divides(plan, node->inputs[i], member_operand_axis(member, i));
-  }
-  for (int i = 0; can && i < node->result_count; i++) {
-    can = divides(plan, node->results[i], member_axis_of(member, i));
-  }
-  return can;
+  return can && member_is_divisible(member, plan->extent);
 }
 
 // Its carried values must have room for an axis of segments.

@@ -3,9 +3,10 @@
 // Most nodes only get shorter operands. A loop or a branch is copied with its blocks: along the
 // rounds it becomes a shorter loop whose nodes see the old round, so that no random draw changes,
 // and along any other factor each node inside it is cut in turn.
+#include "passes/cut.h"
+
 #include "ir/ops/control_axes.h"
 #include "passes/inspect.h"
-#include "passes/stream/stream.h"
 
 // Copies the blocks of one loop or branch.
 typedef struct Copier {
@@ -18,6 +19,31 @@ typedef struct Copier {
   const Symbol *new_round;
   Map row_axes;
 } Copier;
+
+int factor_axis(const int16_t *factors, int rank, int factor) {
+  for (int axis = 0; axis < rank; axis++) {
+    if (factors[axis] == factor) {
+      return axis;
+    }
+  }
+  return -1;
+}
+
+static bool is_divisible(const Value *value, int axis, const Dim *extent) {
+  return axis < 0 || dim_exact_divide(value->type.shape.dims[axis], extent);
+}
+
+bool member_is_divisible(const Member *member, const Dim *extent) {
+  const Node *node = member->node;
+  bool divides = true;
+  for (int i = 0; divides && i < node_tensor_count(node); i++) {
+    divides = is_divisible(node->inputs[i], member_operand_axis(member, i), extent);
+  }
+  for (int i = 0; divides && i < node->result_count; i++) {
+    divides = is_divisible(node->results[i], member_axis_of(member, i), extent);
+  }
+  return divides;
+}
 
 const Dim *cut_scale(const Cut *cut, const Value *whole, int axis) {
   return dim_exact_divide(whole->type.shape.dims[axis], cut->extent);
