@@ -224,104 +224,11 @@ static void publish(Weave *weave, AxisRule *rule, const Value *value, int16_t *f
   }
 }
 
-// How a loop's body reads a capture.
-typedef struct Reading {
-  int axis;
-  bool is_by_rows;
-} Reading;
-
-typedef struct RowSearch {
-  Context *context;
-  const Node *loop;
-  Map readings; // From a capture.
-  bool shapes_vary;
-} RowSearch;
-
-// The axis on which a slice takes the rows of the round, or -1.
-static int axis_of_rows(const Node *loop, const Node *node) {
-  for (int axis = 0; node->op == &op_slice && axis < result_shape(node).rank; axis++) {
-    const Dim *length = result_shape(node).dims[axis];
-    if (dim_is_constant(length) && length->constant > 0 && node->attributes->steps[axis] == 1 &&
-        node->attributes->starts[axis] == dim_multiply(loop->attributes->symbol->dim, length) &&
-        operand_shape(node, 0).dims[axis] == dim_multiply(loop->attributes->dim, length)) {
-      return axis;
-    }
-  }
-  return -1;
-}
-
-static void note_reading(RowSearch *search, const Value *value, int axis) {
-  Reading *reading = map_get(&search->readings, value);
-  if (reading) {
-    reading->is_by_rows &= axis >= 0 && (reading->axis < 0 || reading->axis == axis);
-    reading->axis = axis;
-  }
-}
-
-static void note_block_results(RowSearch *search, const Block *block) {
-  FOR_EACH (result, block->results) {
-    note_reading(search, result, -1);
-  }
-}
-
-static void note_readings(void *data, Node *node) {
-  RowSearch *search = data;
-  const Symbol *round = search->loop->attributes->symbol;
-  const Symbol *own = node->attributes->symbol;
-  search->shapes_vary |= own && own->limit && dim_mentions(own->limit, round);
-  for (int i = 0; i < node->result_count; i++) {
-    Shape shape = node->results[i]->type.shape;
-    for (int axis = 0; axis < shape.rank; axis++) {
-      search->shapes_vary |= dim_mentions(shape.dims[axis], round);
-    }
-  }
-  for (int i = 0; i < node->operand_count; i++) {
-    note_reading(search, node->inputs[i], axis_of_rows(search->loop, node));
-  }
-  for (int i = 0; i < node->block_count; i++) {
-    note_block_results(search, node->blocks[i]);
-  }
-}
-
-static bool stacks_evenly(const Node *loop) {
-  for (int i = loop->operand_count; i < loop->result_count; i++) {
-    Stack stack = loop->attributes->stacks[i - loop->operand_count];
-    if (!dim_is_constant(stack.step) ||
-        stack.extent != dim_multiply(loop->attributes->dim, stack.step) ||
-        loop->blocks[0]->results.items[i]->type.shape.dims[stack.axis] != stack.step) {
-      return false;
-    }
-  }
-  return true;
-}
-
-// A stretch of the rounds is a loop of its own if all rounds are alike in their shapes.
-static void add_rounds(Context *context, const Node *loop, AxisRule *rule) {
-  RowSearch search = {.context = context, .loop = loop};
-  Reading *readings = NEW_ARRAY(context, Reading, loop->input_count);
-  for (int i = loop->operand_count; i < loop->input_count; i++) {
-    readings[i] = (Reading){.axis = -1, .is_by_rows = true};
-    map_put(context, &search.readings, loop->inputs[i], &readings[i]);
-  }
-  block_walk(loop->blocks[0], note_readings, &search);
-  note_block_results(&search, loop->blocks[0]);
-  bool is_cuttable = !loop->attributes->has_condition && !search.shapes_vary && stacks_evenly(loop);
-  rule_add(rule, is_cuttable ? FACTOR_SEQUENTIAL : FACTOR_WHOLE);
-  for (int i = loop->operand_count; is_cuttable && i < loop->input_count; i++) {
-    if (readings[i].is_by_rows && readings[i].axis >= 0) {
-      rule->operands[i][readings[i].axis] = ROUNDS_FACTOR;
-    }
-  }
-  for (int i = loop->operand_count; is_cuttable && i < loop->result_count; i++) {
-    rule->results[i][loop->attributes->stacks[i - loop->operand_count].axis] = ROUNDS_FACTOR;
-  }
-}
-
 static Weave weave_rule(Module *module, const Node *node, AxisRule *rule) {
   Weave weave = {.module = module, .node = node};
   rule->combiner = COMBINE_SUM;
   if (node->op == &op_loop) {
-    add_rounds(module->context, node, rule);
+    rule_add_rounds(module->context, node, rule);
   }
   // Tiles would repeat an exchange, and ranks may differ in their number of tiles.
   if (node_exchanges(node)) {

@@ -13,6 +13,9 @@ enum { ROUNDS_FACTOR = 0 };
 
 void axes_control(Module *module, const Node *node, AxisRule *rule);
 
+// loop_rounds.c: adds ROUNDS_FACTOR to a rule that has no factor yet.
+void rule_add_rounds(Context *context, const Node *loop, AxisRule *rule);
+
 // One factor of a node's rule.
 typedef struct NodeFactor {
   const AxisRule *rule;

@@ -45,17 +45,6 @@ static Mark *mark_of(Survey *survey, const Value *value) {
   return mark;
 }
 
-const AxisRule *survey_rule(Survey *survey, const Node *node) {
-  if (!survey->rules[node->id]) {
-    survey->rules[node->id] = node_axis_rule(survey->module, node);
-  }
-  return survey->rules[node->id];
-}
-
-bool survey_is_large(const Survey *survey, const Value *value) {
-  return survey->is_stored[value->id] && value_bytes(value) > survey->large_bytes;
-}
-
 // Whether the factor counts an axis. If only a smaller one would, that is worth a try.
 static bool divides_axis(Growth *growth, const Value *value, int axis, Seed seed) {
   const Dim *length = axis == NO_AXIS ? NULL : value->type.shape.dims[axis];

@@ -1,9 +1,9 @@
 // Stream: turns the computation of large values into loops over tiles.
 //
-// Each round takes the values that fusion would store, largest first. Along each axis of one, a
-// region grows (region.c) and gets a tile and a score (size.c); the best becomes a loop (tiles.c).
-// The next round looks inside the new loops, so they nest. A long reduction is streamed as well,
-// which shares it among threads and keeps its rounding error small.
+// Each round takes the values that fusion would store (survey.c), largest first. Along each axis of
+// one, a region grows (region.c) and gets a tile and a score (size.c); the best becomes a loop
+// (tiles.c). The next round looks inside the new loops, so they nest. A long reduction is streamed
+// as well, which shares it among threads and keeps its rounding error small.
 //
 // Under a budget, a round of wide regions may come first. One of those takes in all that shares its
 // factor, so over a batch it is a whole training step, with the gradients accumulated.
@@ -15,7 +15,6 @@
 
 #include <stdlib.h>
 
-#include "passes/fuse/fuse.h"
 #include "passes/inspect.h"
 #include "passes/passes.h"
 #include "support/sizes.h"
@@ -38,34 +37,6 @@ typedef struct Streamer {
   Map regions; // From the first stored node of each region of this round to the region.
 } Streamer;
 
-static void count_use(Survey *survey, const Value *value, const Block *block, int position) {
-  // A capture stands for all the uses inside a loop or a branch.
-  if (value->block == block) {
-    survey->use_count[value->id]++;
-    survey->last_use[value->id] = (int)size_max(survey->last_use[value->id], position);
-  }
-}
-
-static void survey_block(Survey *survey, const Block *block) {
-  FOR_EACH (node, block->nodes) {
-    survey->position[node->id] = node_at;
-    for (int i = 0; i < node->input_count; i++) {
-      count_use(survey, node->inputs[i], block, node_at);
-    }
-    for (int i = 0; i < node->block_count; i++) {
-      survey_block(survey, node->blocks[i]);
-    }
-  }
-  FOR_EACH (group, block->groups) {
-    FOR_EACH (node, group->nodes) {
-      survey->groups[node->id] = group;
-    }
-  }
-  FOR_EACH (result, block->results) {
-    count_use(survey, result, block, 0);
-  }
-}
-
 // Without pressure, what the last level of cache holds is left alone, or to regions for speed.
 static int64_t large_bytes(const Streamer *streamer, bool is_in_tile) {
   const Compilation *compilation = streamer->compilation;
@@ -77,29 +48,9 @@ static int64_t large_bytes(const Streamer *streamer, bool is_in_tile) {
                                            : bytes >> (3 * compilation->levels.of[DIAL_TILES] / 2);
 }
 
-// Gives the function as fusion would see it.
 static Function *start_survey(Streamer *streamer, const Function *old) {
-  Compilation *compilation = streamer->compilation;
-  Module *module = compilation->module;
-  Context *context = module->context;
-  const Target *target = &compilation->options->target;
-  Function *function =
-      function_with_addresses(module, target, function_without_dead_code(module, old));
-  Storage storage = storage_decide(module, target, function, true);
-  function_form_groups(&storage, function, !compilation->options->forced_tile);
-  streamer->survey = (Survey){.module = module,
-                              .context = context,
-                              .target = target,
-                              .pressure = compilation->levels.of[DIAL_TILES],
-                              .forced_tile = compilation->options->forced_tile,
-                              .large_bytes = large_bytes(streamer, false),
-                              .is_stored = storage.is_stored,
-                              .use_count = NEW_ARRAY(context, int, function->value_count),
-                              .last_use = NEW_ARRAY(context, int, function->value_count),
-                              .position = NEW_ARRAY(context, int, function->node_count),
-                              .groups = NEW_ARRAY(context, const Group *, function->node_count),
-                              .rules = NEW_ARRAY(context, const AxisRule *, function->node_count)};
-  survey_block(&streamer->survey, function->body);
+  Function *function = survey_start(&streamer->survey, streamer->compilation, old);
+  streamer->survey.large_bytes = large_bytes(streamer, false);
   return function;
 }
 

@@ -3,9 +3,9 @@
 #define PASSES_STREAM_STREAM_H
 
 #include "ir/fusion.h"
-#include "ir/program.h"
 #include "ir/rewrite.h"
 #include "passes/cut.h"
+#include "passes/pipeline.h"
 
 // What is known of a function while its regions are chosen.
 typedef struct Survey {
@@ -44,6 +44,9 @@ typedef struct Region {
   int64_t repack_bytes;   // If positive, a pack this large is made again in each round, not kept.
 } Region;
 
+// Fills in all but `large_bytes`. Gives the function that was surveyed: `old` as fusion would see
+// it.
+Function *survey_start(Survey *survey, const Compilation *compilation, const Function *old);
 const AxisRule *survey_rule(Survey *survey, const Node *node);
 bool survey_is_large(const Survey *survey, const Value *value);
 
