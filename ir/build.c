@@ -96,10 +96,7 @@ Value *build_reshape(Builder *builder, Value *x, Shape shape) {
 }
 
 Value *build_spread(Builder *builder, Value *x, Shape shape, uint32_t axes) {
-  Shape small = shape;
-  for (int axis = 0; axis < shape.rank; axis++) {
-    small = axes >> axis & 1 ? shape_with(small, axis, dim_constant(builder->dims, 1)) : small;
-  }
+  Shape small = shape_with_ones(shape, axes);
   return build_broadcast(builder, x->type.shape.rank ? build_reshape(builder, x, small) : x, shape);
 }
 

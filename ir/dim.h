@@ -97,6 +97,9 @@ Symbol *symbol_up_to(SymbolKind kind, const char *name, int64_t low, const Dim *
 // A symbol that runs from 0 to `extent` - 1.
 Symbol *symbol_below(SymbolKind kind, const char *name, const Dim *extent);
 
+// Its `limit`, or else its `high`.
+const Dim *symbol_limit(const Symbol *symbol);
+
 const Dim *dim_constant(DimTable *table, int64_t value);
 const Dim *dim_add(const Dim *a, const Dim *b);
 const Dim *dim_subtract(const Dim *a, const Dim *b);

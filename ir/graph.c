@@ -1,6 +1,8 @@
 // Modules, and the questions that passes ask of a finished graph.
 #include "ir/graph.h"
 
+#include <stdlib.h>
+
 #include "ir/ops/op.h"
 
 Module *module_new(Context *context) {
@@ -40,6 +42,10 @@ const Location *value_location(const Value *value) {
   return value->node ? value->node->location : value->block->function->location;
 }
 
+const char *value_label(const Value *value) {
+  return value->name ? value->name : value->node->op->name;
+}
+
 bool block_encloses(const Block *outer, const Block *inner) {
   while (inner->depth > outer->depth) {
     inner = inner->parent;
@@ -56,6 +62,23 @@ void block_walk(const Block *block, void (*visit)(void *data, Node *node), void 
   }
 }
 
+static int compare_ids(const void *left, const void *right) {
+  return (*(Node *const *)left)->id - (*(Node *const *)right)->id;
+}
+
+void nodes_sort(Nodes nodes) {
+  if (nodes.count > 1) {
+    qsort((void *)nodes.items, (size_t)nodes.count, sizeof(Node *), compare_ids);
+  }
+}
+
+int node_axis_count(const Node *node) {
+  if (node->op == &op_require) {
+    return 2;
+  }
+  return node->operand_count > 0 ? node->inputs[0]->type.shape.rank : 0;
+}
+
 void node_walk_dims(const Node *node, void (*visit)(void *data, const Dim *dim), void *data) {
   const Attributes *attributes = node->attributes;
   // These include the attribute `shape` and the extents of stacks.
@@ -66,8 +89,7 @@ void node_walk_dims(const Node *node, void (*visit)(void *data, const Dim *dim),
     }
   }
   if (attributes->starts) {
-    int count = node->op == &op_require ? 2 : node->inputs[0]->type.shape.rank;
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < node_axis_count(node); i++) {
       visit(data, attributes->starts[i]);
     }
   }

@@ -2,8 +2,8 @@
 //
 // A module holds globals and functions. A function's body is a block: nodes in an order in which
 // each follows its inputs. Loops and branches hold blocks of their own, which use outer values
-// directly; the builder lists those as the node's captures. Passes do not edit a function; they
-// build a new one.
+// directly; the builder lists those as the node's captures. Passes do not edit its nodes; they
+// build a new function.
 #ifndef IR_GRAPH_H
 #define IR_GRAPH_H
 
@@ -174,11 +174,20 @@ Layout value_layout(const Value *value);
 // The place of the node that made the value, or else of its function.
 const Location *value_location(const Value *value);
 
+// For people: the name of a node's result, or else that of its operation.
+const char *value_label(const Value *value);
+
 // Whether `inner` is `outer` or lies inside it.
 bool block_encloses(const Block *outer, const Block *inner);
 
 // Calls `visit` for every node in order, a node's blocks before the node.
 void block_walk(const Block *block, void (*visit)(void *data, Node *node), void *data);
+
+// Into the order in which they were made, which puts each after its inputs.
+void nodes_sort(Nodes nodes);
+
+// The length of the attributes `permutation`, `starts` and `steps`.
+int node_axis_count(const Node *node);
 
 // Calls `visit` for each dimension in the node's attributes and in its results' types, and for the
 // limit of a symbol that it binds. It does not look into the node's blocks.

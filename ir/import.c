@@ -1,9 +1,4 @@
 // Copies a value, with all that it depends on, from another function.
-//
-// A worklist finds the nodes. Ids rise in the order in which nodes were made, so sorting by id puts
-// each after its inputs.
-#include <stdlib.h>
-
 #include "ir/build.h"
 
 typedef struct Import {
@@ -60,10 +55,6 @@ static void want(Builder *builder, const Value *value, Nodes *wanted, Map *seen)
   PUSH(builder->context, *wanted, value->node);
 }
 
-static int compare_ids(const void *left, const void *right) {
-  return (*(Node *const *)left)->id - (*(Node *const *)right)->id;
-}
-
 Value *builder_import(Builder *builder, const Value *value) {
   Nodes wanted = {0};
   Map seen = {0};
@@ -73,9 +64,7 @@ Value *builder_import(Builder *builder, const Value *value) {
       want(builder, node->inputs[i], &wanted, &seen);
     }
   }
-  if (wanted.count > 1) {
-    qsort((void *)wanted.items, (size_t)wanted.count, sizeof(Node *), compare_ids);
-  }
+  nodes_sort(wanted);
   Import import = {.builder = builder};
   Block *open = builder->block;
   builder->block = builder->function->body;

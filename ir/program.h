@@ -116,10 +116,9 @@ typedef struct MemoryPlan {
   int64_t lower_bound_bytes; // The most that is live at once in the arena.
   int64_t naive_bytes;       // A buffer for each operation of the source.
   int64_t linked_bytes;      // The constants, and then the supplied first values of state.
-  double
-      crowding_bytes; // The root mean square of what is live in the fullest arena, over its steps.
-  double seconds;     // An estimate, for the slowest entry.
-  int kernel_count;   // Steps of the entries that launch a kernel or call a library.
+  double crowding_bytes;     // The root mean square, over steps, of the fullest arena's load.
+  double seconds;            // An estimate, for the slowest entry.
+  int kernel_count;          // Steps of the entries that launch a kernel or call a library.
 } MemoryPlan;
 
 typedef enum MoveKind { MOVE_STREAM, MOVE_RECOMPUTE, MOVE_OFFLOAD } MoveKind;

@@ -25,6 +25,11 @@ static Value **get_all(const Rewriter *rewriter, Value *const *old, int count, V
   return values;
 }
 
+Value **rewrite_operands(const Rewriter *rewriter, const Node *node) {
+  return get_all(rewriter, node->inputs, node->operand_count,
+                 NEW_ARRAY(rewriter->builder->context, Value *, node->operand_count));
+}
+
 // Fills the builder's current block, and returns the values that it is to give.
 static Value **fill_block(Rewriter *rewriter, const Block *block) {
   Builder *builder = rewriter->builder;

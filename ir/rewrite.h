@@ -28,6 +28,9 @@ static inline Value *rewrite_get(const Rewriter *rewriter, const Value *old) {
   return rewriter->values[old->id];
 }
 
+// The new values of an old node's operands, in an array that the caller may change.
+Value **rewrite_operands(const Rewriter *rewriter, const Node *node);
+
 // The types must be equal. A new value without a name takes the old one's.
 void rewrite_set(Rewriter *rewriter, const Value *old, Value *value);
 

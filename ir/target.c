@@ -1,4 +1,4 @@
-// The CPUs that Snug knows.
+// The CPUs and the GPU that Snug knows.
 #include "ir/target.h"
 
 #include <string.h>

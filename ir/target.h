@@ -20,7 +20,7 @@ typedef struct Rates {
 
 typedef struct Target {
   TargetKind kind;
-  const char *cpu;     // "x86-64-v3", "x86-64-v4", "aarch64" or "generic".
+  const char *cpu;     // "x86-64-v3", "x86-64-v4", "x86-64-v4-bf16", "aarch64" or "generic".
   const char *cc_flag; // Selects those instructions in the C compiler. May be empty.
   int lanes;           // The f32 elements of a vector (SNUG_LANES in the runtime), or a warp.
   int registers;       // For such vectors.

@@ -18,6 +18,15 @@ Shape shape_with(Shape shape, int axis, const Dim *dim) {
   return (Shape){shape.rank, dims};
 }
 
+Shape shape_with_ones(Shape shape, uint32_t axes) {
+  for (int axis = 0; axis < shape.rank; axis++) {
+    if (axes >> axis & 1) {
+      shape = shape_with(shape, axis, dim_constant(shape.dims[axis]->table, 1));
+    }
+  }
+  return shape;
+}
+
 Shape shape_join(DimTable *table, Shape first, Shape second) {
   const Dim *dims[2 * MAX_RANK];
   for (int i = 0; i < first.rank + second.rank; i++) {

@@ -34,6 +34,9 @@ Shape shape_new(DimTable *table, const Dim *const *dims, int rank);
 Shape shape_with(Shape shape, int axis, const Dim *dim);
 Shape shape_join(DimTable *table, Shape first, Shape second);
 
+// With a length of 1 on the axes whose bits are set.
+Shape shape_with_ones(Shape shape, uint32_t axes);
+
 // With axes of length 1 in front, up to the rank.
 Shape shape_with_rank(DimTable *table, Shape shape, int rank);
 

@@ -80,7 +80,7 @@ static const Attributes *with_new_round(const Copier *copier, const Node *node) 
   if (with->starts) {
     const int *row_axis =
         node->op == &op_slice ? map_get(&copier->row_axes, node->inputs[0]) : NULL;
-    int count = node->op == &op_require ? 2 : node->inputs[0]->type.shape.rank;
+    int count = node_axis_count(node);
     const Dim **starts = NEW_ARRAY(context, const Dim *, count);
     for (int i = 0; i < count; i++) {
       starts[i] = dim_substitute(with->starts[i], copier->old_round,

@@ -102,14 +102,6 @@ static bool any_mentions(const Dim *const *dims, int count, const Symbol *symbol
   return false;
 }
 
-// The length of the arrays that have an item for each axis of the first operand.
-static int axis_count(const Node *node) {
-  if (node->op->class == CLASS_REQUIRE) {
-    return 2;
-  }
-  return node->operand_count > 0 ? node->inputs[0]->type.shape.rank : 0;
-}
-
 bool node_mentions(const Node *node, const Symbol *symbol) {
   for (int i = 0; i < node->result_count; i++) {
     Shape shape = node->results[i]->type.shape;
@@ -118,7 +110,7 @@ bool node_mentions(const Node *node, const Symbol *symbol) {
     }
   }
   return any_mentions(&node->attributes->dim, 1, symbol) ||
-         any_mentions(node->attributes->starts, axis_count(node), symbol);
+         any_mentions(node->attributes->starts, node_axis_count(node), symbol);
 }
 
 static void append_array(Text *key, const void *items, int64_t count, size_t size) {
@@ -134,9 +126,9 @@ void node_append_key(Text *key, const Node *node) {
   text_append_bytes(key, pointers, sizeof pointers);
   text_append_bytes(key, numbers, sizeof numbers);
   append_array(key, with->shape.dims, with->shape.rank, sizeof(const Dim *));
-  append_array(key, with->permutation, axis_count(node), sizeof(int));
-  append_array(key, with->starts, axis_count(node), sizeof(const Dim *));
-  append_array(key, with->steps, axis_count(node), sizeof(int64_t));
+  append_array(key, with->permutation, node_axis_count(node), sizeof(int));
+  append_array(key, with->starts, node_axis_count(node), sizeof(const Dim *));
+  append_array(key, with->steps, node_axis_count(node), sizeof(int64_t));
   append_array(key, with->mixture, 1, sizeof(Mixture));
   append_array(key, with->data, with->data ? value_bytes(node->results[0]) : 0, 1);
 }

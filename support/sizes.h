@@ -29,6 +29,10 @@ static inline int64_t size_multiply(int64_t a, int64_t b) {
   return product;
 }
 
+static inline int64_t size_abs(int64_t a) {
+  return a < 0 ? size_multiply(a, -1) : a;
+}
+
 // Rounds toward minus infinity. Division by zero gives 0.
 static inline int64_t size_floor_divide(int64_t a, int64_t b) {
   if (b == 0 || b == -1) {

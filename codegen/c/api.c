@@ -1,5 +1,4 @@
 // Writes a model's public interface: a function for each entry, with typed arguments.
-#include <ctype.h>
 #include <inttypes.h>
 
 #include "codegen/c/emitter.h"
@@ -14,14 +13,6 @@ typedef struct Signature {
   Text comment;
   Text lists[3]; // The initialisers of the sizes, the inputs and the outputs.
 } Signature;
-
-static const char *upper_case(Context *context, const char *name) {
-  char *upper = string_format(context, "%s", name);
-  for (char *at = upper; *at; at++) {
-    *at = (char)toupper((unsigned char)*at);
-  }
-  return upper;
-}
 
 static const char *add_parameter(Signature *signature, const char *type, const char *source_name,
                                  Text *list) {
@@ -129,7 +120,7 @@ void emit_api(Emitter *emitter, Code *header, Code *code) {
   const Program *program = emitter->program;
   const MemoryPlan *plan = &program->plan;
   const char *name = emitter->options->name;
-  const char *macro = upper_case(context, name);
+  const char *macro = c_upper_case(context, name);
   const char *create = string_format(context,
                                      "SnugStatus %s_create(const SnugOptions *options, SnugContext "
                                      "**context,\n    char error[SNUG_ERROR_BYTES])",

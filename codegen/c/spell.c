@@ -95,6 +95,14 @@ const char *c_fresh_name(Context *context, Map *taken, const char *text) {
   return name;
 }
 
+const char *c_upper_case(Context *context, const char *name) {
+  char *upper = string_format(context, "%s", name);
+  for (char *at = upper; *at; at++) {
+    *at = (char)toupper((unsigned char)*at);
+  }
+  return upper;
+}
+
 const char *c_element_type(Element element) {
   static const char *const types[SNUG_ELEMENT_COUNT] = {
       "float",   "double",  "uint16_t", "uint16_t", "int8_t",   "int16_t", "int32_t",
@@ -103,11 +111,7 @@ const char *c_element_type(Element element) {
 }
 
 const char *c_element_constant(Context *context, Element element) {
-  char *name = string_format(context, "SNUG_%s", snug_element_name(element));
-  for (char *at = name; *at; at++) {
-    *at = (char)toupper((unsigned char)*at);
-  }
-  return name;
+  return string_format(context, "SNUG_%s", c_upper_case(context, snug_element_name(element)));
 }
 
 const char *c_scalar(Context *context, Element element, Scalar value) {

@@ -24,6 +24,9 @@ const char *c_comment(Context *context, const char *text);
 // An identifier that resembles the text, is no keyword or macro, and is not yet in `taken`.
 const char *c_fresh_name(Context *context, Map *taken, const char *text);
 
+// An identifier as a macro would have it.
+const char *c_upper_case(Context *context, const char *name);
+
 // The type of an element for users of a library, and the runtime's name for an element type.
 const char *c_element_type(Element element);
 const char *c_element_constant(Context *context, Element element);

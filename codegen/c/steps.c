@@ -158,8 +158,7 @@ static void write_failure(const RoutineWriter *writer, Code *code, const Step *s
 static void write_bind(RoutineWriter *writer, Code *code, const Step *step) {
   const Symbol *symbol = step->node->attributes->symbol;
   const char *field = routine_field(writer, symbol);
-  const char *limit = routine_size(
-      writer, symbol->limit ? symbol->limit : dim_constant(symbol->dim->table, symbol->high));
+  const char *limit = routine_size(writer, symbol_limit(symbol));
   code_line(code, "%s = %s;", field, read_text(writer, step));
   code_line(code, "if (%s < %" PRId64 " || %s > %s) {", field, symbol->low, field, limit);
   write_failure(writer, code, step, field, limit);

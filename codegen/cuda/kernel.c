@@ -10,9 +10,9 @@ enum { NARROW_LIMIT = 1 << 30, ACCESS_BYTES = 16 };
 
 // A bound on every number that arises while a dimension is computed.
 static int64_t magnitude(const Dim *dim) {
-  int64_t sum = size_max(dim->constant, size_multiply(dim->constant, -1));
+  int64_t sum = size_abs(dim->constant);
   for (const Term *term = dim->terms; term < dim->terms + dim->term_count; term++) {
-    int64_t product = size_max(term->coefficient, size_multiply(term->coefficient, -1));
+    int64_t product = size_abs(term->coefficient);
     for (int i = 0; i < term->atom_count; i++) {
       const Atom *atom = term->atoms[i];
       product = size_multiply(product, size_max(size_max(atom->high, -atom->low), 1));

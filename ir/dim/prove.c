@@ -13,10 +13,9 @@ static const int64_t MOST_MAGNITUDE = (int64_t)1 << 56;
 static bool prove_non_negative(const Dim *dim, int *steps);
 
 static int64_t magnitude(const Dim *dim) {
-  int64_t most = size_max(dim->constant, size_multiply(dim->constant, -1));
+  int64_t most = size_abs(dim->constant);
   for (int i = 0; i < dim->term_count; i++) {
-    int64_t coefficient = dim->terms[i].coefficient;
-    most = size_max(most, size_max(coefficient, size_multiply(coefficient, -1)));
+    most = size_max(most, size_abs(dim->terms[i].coefficient));
   }
   return most;
 }

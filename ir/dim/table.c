@@ -269,6 +269,10 @@ Symbol *symbol_up_to(SymbolKind kind, const char *name, int64_t low, const Dim *
                                                   .limit = limit});
 }
 
+const Dim *symbol_limit(const Symbol *symbol) {
+  return symbol->limit ? symbol->limit : dim_constant(symbol->dim->table, symbol->high);
+}
+
 Symbol *symbol_below(SymbolKind kind, const char *name, const Dim *extent) {
   return symbol_up_to(kind, name, 0, dim_offset(extent, -1));
 }

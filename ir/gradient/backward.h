@@ -57,6 +57,8 @@ void backward_add_picks(Backward *backward, Value *value, Picks picks);
 Value *backward_gradient(Backward *backward, const Value *value);
 Value *backward_gradient_or_zeros(Backward *backward, const Value *value);
 
+// A number of the value's element type: as a scalar, and in its shape.
+Value *number_like(Builder *builder, const Value *value, double number);
 Value *filled_like(Builder *builder, const Value *value, double number);
 
 // sweep.c

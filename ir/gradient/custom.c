@@ -8,12 +8,6 @@ static void infer_custom(Module *module, Node *node, Type *results) {
   results[0] = operand_type(node, 0);
 }
 
-static Shape index_custom(Module *module, const Node *node, Shape index) {
-  (void)module;
-  (void)node;
-  return index;
-}
-
 static void gradient_custom(Backward *backward, const Node *node) {
   if (node->block_count == 0) {
     return;
@@ -33,7 +27,7 @@ const Op op_custom = {.name = "custom",
                       .class = CLASS_VIEW,
                       .infer = infer_custom,
                       .gradient = gradient_custom,
-                      .source_index = index_custom};
+                      .source_index = index_same};
 
 Value *build_custom(Builder *builder, Value *value, Value *const *inputs, int count,
                     Block *backward) {

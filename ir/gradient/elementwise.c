@@ -7,14 +7,28 @@
 #include "ir/gradient/backward.h"
 #include "ir/gradient/rules.h"
 
-static Value *fetched(const Slope *slope, Value *value) {
-  return slope->backward ? backward_primal(slope->backward, value) : value;
+void gradient_elementwise(Backward *backward, const Node *node) {
+  Builder *builder = backward->builder;
+  Slope slope = {.builder = builder,
+                 .backward = backward,
+                 .result = node->results[0],
+                 .gradient = backward_gradient(backward, node->results[0])};
+  for (int i = 0; i < node->operand_count; i++) {
+    slope.operands[i] = node->inputs[i];
+  }
+  for (int i = 0; i < node->operand_count; i++) {
+    Value *term = backward_wants(backward, node->inputs[i]) ? node->op->partial(&slope, i) : NULL;
+    if (term && term->type.shape.rank > operand_shape(node, i).rank) {
+      term = build_reduce(builder, term, (1U << term->type.shape.rank) - 1, COMBINE_SUM);
+    }
+    if (term) {
+      backward_add(backward, node->inputs[i], term);
+    }
+  }
 }
 
-static Value *number(const Slope *slope, double value) {
-  Element element = slope->gradient->type.element;
-  return build_scalar(slope->builder, element,
-                      scalar_cast(SNUG_F64, element, (Scalar){.real = value}));
+static Value *fetched(const Slope *slope, Value *value) {
+  return slope->backward ? backward_primal(slope->backward, value) : value;
 }
 
 // A small notation, so that each rule reads as its formula: z = f(x, y), with the gradient g.
@@ -22,7 +36,7 @@ static Value *number(const Slope *slope, double value) {
 #define Y fetched(slope, slope->operands[1])
 #define Z fetched(slope, slope->result)
 #define G (slope->gradient)
-#define NUMBER(value) number(slope, value)
+#define NUMBER(value) number_like(slope->builder, G, value)
 #define OF(name, x) build_unary(slope->builder, &op_##name, x)
 #define WITH(name, a, b) build_binary(slope->builder, &op_##name, a, b)
 #define TIMES(a, b) WITH(multiply, a, b)
@@ -120,23 +134,3 @@ PARTIAL(and, NULL)   PARTIAL(or, NULL)        PARTIAL(xor, NULL)   PARTIAL(not, 
 PARTIAL(hash, NULL)  PARTIAL(shift_left, NULL) PARTIAL(shift_right, NULL)
 PARTIAL(floor_divide, NULL)
     // clang-format on
-
-    void gradient_elementwise(Backward *backward, const Node *node) {
-  Builder *builder = backward->builder;
-  Slope slope = {.builder = builder,
-                 .backward = backward,
-                 .result = node->results[0],
-                 .gradient = backward_gradient(backward, node->results[0])};
-  for (int i = 0; i < node->operand_count; i++) {
-    slope.operands[i] = node->inputs[i];
-  }
-  for (int i = 0; i < node->operand_count; i++) {
-    Value *term = backward_wants(backward, node->inputs[i]) ? node->op->partial(&slope, i) : NULL;
-    if (term && term->type.shape.rank > operand_shape(node, i).rank) {
-      term = build_reduce(builder, term, (1U << term->type.shape.rank) - 1, COMBINE_SUM);
-    }
-    if (term) {
-      backward_add(backward, node->inputs[i], term);
-    }
-  }
-}

@@ -7,11 +7,6 @@
 // Up to this many candidates are compared one by one, which fuses where a top-k would not.
 enum { MOST_COMPARED = 16 };
 
-static Value *number_like(Builder *builder, const Value *value, double number) {
-  Element element = value->type.element;
-  return build_scalar(builder, element, scalar_cast(SNUG_F64, element, (Scalar){.real = number}));
-}
-
 // x as [kept axes..., the reduced ones as one].
 static Value *as_rows(Builder *builder, Value *x, uint32_t axes) {
   int rank = x->type.shape.rank;
@@ -65,10 +60,7 @@ static Value *is_chosen(Builder *builder, const Node *node, Value *x) {
   Value *best = best_places(builder, rows, node->attributes->combiner == COMBINE_MAX);
   Shape line = shape_part(rows->type.shape, rows->type.shape.rank - 1, rows->type.shape.rank);
   Value *places = build_iota(builder, (Type){best->type.element, line}, dim_constant(dims, 0));
-  Shape reduced = shape;
-  for (int axis = 0; axis < shape.rank; axis++) {
-    reduced = axes >> axis & 1 ? reduced : shape_with(reduced, axis, dim_constant(dims, 1));
-  }
+  Shape reduced = shape_with_ones(shape, ~axes);
   places = build_broadcast(builder, build_reshape(builder, places, reduced), shape);
   return build_binary(builder, &op_equal, places, build_spread(builder, best, shape, axes));
 }

@@ -8,8 +8,12 @@
 #include "ir/gradient/backward.h"
 
 Value *filled_like(Builder *builder, const Value *value, double number) {
-  Scalar scalar = scalar_cast(SNUG_F64, value->type.element, (Scalar){.real = number});
-  return build_filled(builder, value->type, scalar);
+  return build_broadcast(builder, number_like(builder, value, number), value->type.shape);
+}
+
+Value *number_like(Builder *builder, const Value *value, double number) {
+  Element element = value->type.element;
+  return build_scalar(builder, element, scalar_cast(SNUG_F64, element, (Scalar){.real = number}));
 }
 
 bool backward_wants(const Backward *backward, const Value *value) {

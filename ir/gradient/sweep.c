@@ -1,6 +1,4 @@
 // Finds what lies between the leaves and the loss, and walks it backward.
-#include <stdlib.h>
-
 #include "ir/gradient/backward.h"
 #include "ir/gradient/rules.h"
 
@@ -82,11 +80,7 @@ void backward_sweep(Backward *backward, Nodes nodes) {
   context->location = outer;
 }
 
-static int compare_ids(const void *left, const void *right) {
-  return (*(Node *const *)left)->id - (*(Node *const *)right)->id;
-}
-
-// Ids rise in the order in which nodes were made. `reached` gets the values on the way.
+// In order. `reached` gets the values on the way.
 static Nodes nodes_behind(Context *context, Value *loss, Map *reached) {
   Nodes nodes = {0};
   Map seen = {0};
@@ -103,9 +97,7 @@ static Nodes nodes_behind(Context *context, Value *loss, Map *reached) {
       }
     }
   }
-  if (nodes.count > 1) {
-    qsort((void *)nodes.items, (size_t)nodes.count, sizeof(Node *), compare_ids);
-  }
+  nodes_sort(nodes);
   return nodes;
 }
 

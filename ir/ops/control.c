@@ -52,19 +52,13 @@ static void evaluate_require(Evaluation *evaluation, const Node *node) {
   evaluate_copy(evaluation, node);
 }
 
-static Shape index_require(Module *module, const Node *node, Shape index) {
-  (void)module;
-  (void)node;
-  return index;
-}
-
 const Op op_require = {.name = "require",
                        .class = CLASS_REQUIRE,
                        .infer = infer_require,
                        .axes = axes_parallel,
                        .gradient = gradient_copy,
                        .evaluate = evaluate_require,
-                       .source_index = index_require};
+                       .source_index = index_same};
 
 // Reports that two values, which stand for one thing, differ in type.
 static void expect_alike(Module *module, const Value *a, const Value *b, const char *when_a,

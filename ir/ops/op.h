@@ -1,5 +1,5 @@
-// The descriptors of the primitives. A descriptor is all that the compiler knows of an operation:
-// passes read it and do not list operations. ir/build.h says what each primitive means.
+// The descriptors of the primitives. Passes go by an operation's class and rules wherever they can,
+// so a new elementwise one needs no change in them. ir/build.h says what each primitive means.
 #ifndef IR_OPS_OP_H
 #define IR_OPS_OP_H
 

@@ -96,6 +96,12 @@ void axes_parallel(Module *module, const Node *node, AxisRule *rule) {
   }
 }
 
+Shape index_same(Module *module, const Node *node, Shape index) {
+  (void)module;
+  (void)node;
+  return index;
+}
+
 bool takes_whole_axis(const Node *node, Shape part, int axis) {
   return dim_is(node->attributes->starts[axis], 0) && node->attributes->steps[axis] == 1 &&
          part.dims[axis] == operand_shape(node, 0).dims[axis];

@@ -36,6 +36,9 @@ void rule_add_shared(AxisRule *rule, const Node *node, int axis, FactorKind kind
 void axes_whole(Module *module, const Node *node, AxisRule *rule);
 void axes_parallel(Module *module, const Node *node, AxisRule *rule);
 
+// The `source_index` of a view that only passes its operand on.
+Shape index_same(Module *module, const Node *node, Shape index);
+
 // Whether the starts and steps of a slice or an update take all of an axis, in order.
 bool takes_whole_axis(const Node *node, Shape part, int axis);
 

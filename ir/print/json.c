@@ -152,7 +152,7 @@ static void put_axis_attributes(Writer *writer, const Node *node) {
   const Attributes *attributes = node->attributes;
   int rank = node->inputs[0]->type.shape.rank;
   if (attributes->starts) {
-    put_dims(writer, "starts", attributes->starts, node->op == &op_require ? 2 : rank);
+    put_dims(writer, "starts", attributes->starts, node_axis_count(node));
   }
   if (attributes->permutation || attributes->steps) {
     open_bracket(writer, attributes->steps ? "steps" : "permutation", "[");

@@ -315,7 +315,7 @@ static const char *spell_check(const FunctionNames *names, const Node *node) {
                 spell_dim(names, check->starts[0]), spell_dim(names, check->starts[1]), message);
   }
   const Symbol *symbol = check->symbol;
-  const Dim *limit = symbol->limit ? symbol->limit : dim_constant(symbol->dim->table, symbol->high);
+  const Dim *limit = symbol_limit(symbol);
   return call(names, primitive(names, node), "%s, %" PRId64 ", %s, %s, %s", operand(names, node, 0),
               symbol->low, spell_dim(names, limit),
               spell_string(context, names_symbol(names, symbol)), message);

@@ -137,10 +137,7 @@ static void address_node(Rewriter *rewriter, const Node *node) {
     rewrite_copy(rewriter, node);
     return;
   }
-  Value **operands = NEW_ARRAY(rewriter->builder->context, Value *, node->operand_count);
-  for (int i = 0; i < node->operand_count; i++) {
-    operands[i] = rewrite_get(rewriter, node->inputs[i]);
-  }
+  Value **operands = rewrite_operands(rewriter, node);
   address_operands(addresser, node, operands);
   const Node *copy = builder_add_like(rewriter->builder, node, operands, NULL);
   for (int i = 0; i < node->result_count; i++) {

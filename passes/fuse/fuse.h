@@ -1,4 +1,5 @@
-// The parts of fusion. `stream` uses the first two to learn which values would take memory.
+// The parts of fusion. `stream` and `recompute` run them too, to learn which values would take
+// memory.
 #ifndef PASSES_FUSE_FUSE_H
 #define PASSES_FUSE_FUSE_H
 

@@ -1,10 +1,9 @@
 // Gathers the stored nodes of each block into kernels.
 //
 // A map takes in the product that only it reads, as an epilogue, or else the maps that it reads
-// element for element. A reduction over trailing axes,
-// and the maps and reductions that go on working on the same rows, make one row kernel. A group
-// joins a later one by moving down to it, which is safe while it is open: while nothing else has
-// read it.
+// element for element. A reduction over trailing axes, and the maps and reductions that go on
+// working on the same rows, make one row kernel. A group joins a later one by moving down to it,
+// which is safe while it is open: while nothing else has read it.
 #include "passes/fuse/fuse.h"
 #include "passes/inspect.h"
 #include "support/sizes.h"
@@ -13,13 +12,11 @@ enum {
   MOST_STAGES = 16,
   MOST_MAP_OPERATIONS = 256,
   MOST_UNROLLED_TERMS = 25,
-  MOST_UNROLLED_OPERATIONS =
-      6, // In each term.
-         // On a GPU one block takes a whole row, so a long one needs company to fill the machine.
-  LONG_ROW = 1 << 15,
-  LONGEST_ROW = 1 << 21,
-  MANY_ROWS = 256,
+  MOST_UNROLLED_OPERATIONS = 6, // In each term.
 };
+
+// On a GPU one block takes a whole row, so a long one needs company to fill the machine.
+enum { LONG_ROW = 1 << 15, LONGEST_ROW = 1 << 21, MANY_ROWS = 256 };
 
 typedef struct Draft {
   Group group;

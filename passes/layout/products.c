@@ -199,8 +199,7 @@ static Value *build_product(Rewriter *rewriter, const Node *node) {
   const Chooser *chooser = rewriter->data;
   Builder *builder = rewriter->builder;
   const Attributes *with = node->attributes;
-  Value *operands[] = {rewrite_get(rewriter, node->inputs[0]),
-                       rewrite_get(rewriter, node->inputs[1])};
+  Value **operands = rewrite_operands(rewriter, node);
   if (may_stay_narrow(chooser, node) && suits_cublas_in_bf16(chooser->target, node)) {
     return build_widening_contract(builder, before_cast(builder, operands[0]),
                                    before_cast(builder, operands[1]), with->batch_rank,

@@ -161,10 +161,7 @@ static void sink_node(Rewriter *rewriter, const Node *node) {
     rewrite_copy(rewriter, node);
     return;
   }
-  Value **operands = NEW_ARRAY(builder->context, Value *, node->operand_count);
-  for (int i = 0; i < node->operand_count; i++) {
-    operands[i] = rewrite_get(rewriter, node->inputs[i]);
-  }
+  Value **operands = rewrite_operands(rewriter, node);
   if (node->op == &op_transpose) {
     bool swaps = swaps_product(node, rewriter->data);
     rewrite_set(rewriter, node->results[0],

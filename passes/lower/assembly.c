@@ -9,21 +9,6 @@ enum { MOST_PARTS = 32 };
 // The warps of a scatter on a GPU, and the fewest picks that are worth one.
 enum { MOST_OWNERS = 2048, OWNED_PICKS = 2 };
 
-static void add_part(Maker *maker, const Value *part, Place place) {
-  Stage *stage = maker_stage(maker);
-  Shape shape = part->type.shape;
-  Shape index = maker_axes(maker, &stage->axes, shape);
-  stage->result = maker_read(maker, part, index);
-  stage->destination =
-      maker_address(maker, place.buffer, part->type.element,
-                    place_position(maker->lowerer, place, (Layout){0}, shape, index), true);
-}
-
-static bool is_in_place(Lowerer *lowerer, const Value *part, Place place) {
-  const Value *root = value_under(part, &op_reshape);
-  return lowerer->is_stored[root->id] && place_equal(place_of(lowerer, root), place);
-}
-
 // A part that its producer wrote in place is skipped, so each byte moves once.
 void lower_concat(Lowerer *lowerer, const Node *node) {
   const Value *whole = node->results[0];
@@ -35,7 +20,7 @@ void lower_concat(Lowerer *lowerer, const Node *node) {
     Place place = place_part(lowerer, place_of(lowerer, whole), whole->type.shape, part->type.shape,
                              axis, start);
     start = dim_add(start, part->type.shape.dims[axis]);
-    if (value_bytes(part) == 0 || is_in_place(lowerer, part, place)) {
+    if (value_bytes(part) == 0 || place_holds(lowerer, place, part)) {
       continue;
     }
     if (value_bytes(part) > SMALL_PART_BYTES) {
@@ -43,7 +28,7 @@ void lower_concat(Lowerer *lowerer, const Node *node) {
       continue;
     }
     int operands = maker.step->operands.count;
-    add_part(&maker, part, place);
+    maker_copy_stage(&maker, part, place);
     int stages = maker.kernel->stages.count;
     if (stages > 1 &&
         (stages > MOST_PARTS || maker.step->operands.count > lowerer->target->max_fan_in)) {
@@ -51,7 +36,7 @@ void lower_concat(Lowerer *lowerer, const Node *node) {
       maker.step->operands.count = operands;
       maker_finish(&maker, false);
       maker = maker_new(lowerer, node, whole);
-      add_part(&maker, part, place);
+      maker_copy_stage(&maker, part, place);
     }
   }
   maker_finish(&maker, false);

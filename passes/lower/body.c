@@ -197,10 +197,7 @@ static int compute_reduction(Maker *maker, const Node *node, Shape kept) {
   DimTable *dims = maker->lowerer->module->dims;
   Shape shape = node->inputs[0]->type.shape;
   uint32_t axes = node->attributes->axes;
-  Shape reduced = shape;
-  for (int axis = 0; axis < shape.rank; axis++) {
-    reduced = axes >> axis & 1 ? reduced : shape_with(reduced, axis, dim_constant(dims, 1));
-  }
+  Shape reduced = shape_with_ones(shape, ~axes);
   Element element = node->results[0]->type.element;
   Combiner combiner = node->attributes->combiner;
   int total = maker_add(maker, (Instruction){.kind = INSTRUCTION_CONSTANT,

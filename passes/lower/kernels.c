@@ -2,20 +2,22 @@
 #include "passes/inspect.h"
 #include "passes/lower/lower.h"
 
-void lower_copy(Lowerer *lowerer, const Value *value, Place place) {
-  const Value *root = value_under(value, &op_reshape);
-  if (lowerer->is_stored[root->id] && place_equal(place_of(lowerer, root), place)) {
-    return;
-  }
-  Maker maker = maker_new(lowerer, NULL, value);
-  Stage *stage = maker_stage(&maker);
+void maker_copy_stage(Maker *maker, const Value *value, Place place) {
+  Stage *stage = maker_stage(maker);
   Shape shape = value->type.shape;
-  Shape index = maker_axes(&maker, &stage->axes, shape);
-  stage->result = maker_read(&maker, value, index);
+  Shape index = maker_axes(maker, &stage->axes, shape);
+  stage->result = maker_read(maker, value, index);
   stage->destination =
-      maker_address(&maker, place.buffer, value->type.element,
-                    place_position(lowerer, place, (Layout){0}, shape, index), true);
-  maker_finish(&maker, true);
+      maker_address(maker, place.buffer, value->type.element,
+                    place_position(maker->lowerer, place, (Layout){0}, shape, index), true);
+}
+
+void lower_copy(Lowerer *lowerer, const Value *value, Place place) {
+  if (!place_holds(lowerer, place, value)) {
+    Maker maker = maker_new(lowerer, NULL, value);
+    maker_copy_stage(&maker, value, place);
+    maker_finish(&maker, true);
+  }
 }
 
 // Completes a stage that reduces, whose kept axes are at `kept`.
@@ -158,9 +160,8 @@ static void lower_map(Lowerer *lowerer, const Group *group) {
 
 // A copy of a value onto itself is all that is left of a result that did not change.
 static bool is_idle_copy(Lowerer *lowerer, const Node *node) {
-  const Value *source = node->op == &op_copy ? value_under(node->inputs[0], &op_reshape) : NULL;
-  return source && lowerer->is_stored[source->id] &&
-         place_equal(place_of(lowerer, source), place_of(lowerer, node->results[0]));
+  return node->op == &op_copy &&
+         place_holds(lowerer, place_of(lowerer, node->results[0]), node->inputs[0]);
 }
 
 void lower_stages(Lowerer *lowerer, const Group *group) {

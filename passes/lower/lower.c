@@ -1,9 +1,9 @@
 // Lower: turns the fused, scheduled graph into a program.
 //
 // For each block, places.c first says where every stored value lies. Then each group becomes steps:
-// body.c builds a kernel's instructions, and loops.c and teams.c its loops, for the kinds of step
-// in kernels.c, assembly.c, products.c, mix.c and top_k.c. This file has the blocks themselves:
-// functions, loops and branches.
+// body.c builds a kernel's instructions and loops.c its loops, which registers.c arranges for a CPU
+// and teams.c for a GPU. The kinds of step are in kernels.c, assembly.c, products.c with blocks.c,
+// mix.c and top_k.c. This file has the blocks themselves: functions, loops and branches.
 #include "passes/lower/lower.h"
 
 #include "passes/inspect.h"

@@ -49,7 +49,8 @@ Place place_of_global(Lowerer *lowerer, const Global *global);
 
 // Of a stored value, or of one that lies under reshapes.
 Place place_of(Lowerer *lowerer, const Value *value);
-bool place_equal(Place a, Place b);
+// Whether the value is stored, perhaps under reshapes, and lies just there.
+bool place_holds(Lowerer *lowerer, Place place, const Value *value);
 
 // The part of a tensor that starts at `start` along an axis.
 Place place_part(Lowerer *lowerer, Place place, Shape whole, Shape part, int axis,
@@ -138,7 +139,10 @@ void maker_finish_for_gpu(Maker *maker);
 
 // kernels.c
 
-// Writes a value, computed if it is not stored, to a place, unless it is there already.
+// Adds a stage that writes a value, computed if it is not stored, to a place.
+void maker_copy_stage(Maker *maker, const Value *value, Place place);
+
+// The same as a kernel of its own, unless the value is there already.
 void lower_copy(Lowerer *lowerer, const Value *value, Place place);
 void lower_stages(Lowerer *lowerer, const Group *group);
 void lower_reduction(Lowerer *lowerer, const Node *node);

@@ -91,10 +91,7 @@ void lower_mix(Lowerer *lowerer, const Group *group) {
   Maker maker = maker_new(lowerer, last, last->results[0]);
   Mixer mixer = {.maker = &maker, .node = group->nodes.items[0], .result = last->results[0]};
   uint32_t axes = mixer.node->attributes->axes;
-  Shape points = mixer.node->results[0]->type.shape;
-  for (uint32_t rest = axes; rest; rest &= rest - 1) {
-    points = shape_with(points, __builtin_ctz(rest), dim_constant(lowerer->module->dims, 1));
-  }
+  Shape points = shape_with_ones(mixer.node->results[0]->type.shape, axes);
   Stage *stage = maker_stage(&maker);
   add_stores(&mixer, axes, maker_axes(&maker, &stage->axes, points));
   stage_end_with_last_store(stage);

@@ -67,9 +67,9 @@ static Place place_of_source(Lowerer *lowerer, const Value *value) {
   if (node->op == &op_global) {
     return place_of_global(lowerer, node->attributes->global);
   }
-  Buffer *buffer = lower_buffer(lowerer, node->op == &op_seed ? SPACE_SEED : SPACE_CONSTANT,
-                                value->name ? value->name : node->op->name, value->type,
-                                value_bytes(value), node->location);
+  Buffer *buffer =
+      lower_buffer(lowerer, node->op == &op_seed ? SPACE_SEED : SPACE_CONSTANT, value_label(value),
+                   value->type, value_bytes(value), node->location);
   buffer->data = node->attributes->data;
   return place_of_buffer(lowerer, buffer);
 }
@@ -86,8 +86,13 @@ Place place_of(Lowerer *lowerer, const Value *value) {
   return *place;
 }
 
-bool place_equal(Place a, Place b) {
+static bool place_equal(Place a, Place b) {
   return a.buffer == b.buffer && a.offset == b.offset && !a.strides == !b.strides;
+}
+
+bool place_holds(Lowerer *lowerer, Place place, const Value *value) {
+  const Value *root = value_under(value, &op_reshape);
+  return lowerer->is_stored[root->id] && place_equal(place_of(lowerer, root), place);
 }
 
 Place place_part(Lowerer *lowerer, Place place, Shape whole, Shape part, int axis,
@@ -280,9 +285,9 @@ static void place_group(const Placer *placer, const Group *group, int position) 
     }
     Offer *offer = &lowerer->offers[result->id];
     if (!offer->place.buffer) {
-      Buffer *buffer = lower_buffer(lowerer, lowerer->sharing ? SPACE_THREAD : SPACE_ARENA,
-                                    result->name ? result->name : result->node->op->name,
-                                    result->type, value_bytes(result), value_location(result));
+      Buffer *buffer =
+          lower_buffer(lowerer, lowerer->sharing ? SPACE_THREAD : SPACE_ARENA, value_label(result),
+                       result->type, value_bytes(result), value_location(result));
       *offer = (Offer){place_of_buffer(lowerer, buffer), result->type.shape, NULL, 0};
     }
     if (result->node->op == &op_concat) {

@@ -94,13 +94,12 @@ static void copy_block(Rewriter *rewriter, const Block *block) {
 
 Move item_move(Context *context, const Item *item) {
   const Value *value = item->value;
-  Move move = {.kind = MOVE_RECOMPUTE,
-               .function = value->block->function->name,
-               .what = string_format(context, "%s: %s",
-                                     value->name ? value->name : value->node->op->name,
-                                     type_text(context, value->type)),
-               .saved_bytes = item->bytes,
-               .seconds = item->state.remake_seconds};
+  Move move = {
+      .kind = MOVE_RECOMPUTE,
+      .function = value->block->function->name,
+      .what = string_format(context, "%s: %s", value_label(value), type_text(context, value->type)),
+      .saved_bytes = item->bytes,
+      .seconds = item->state.remake_seconds};
   PUSH(context, move.locations, value_location(value));
   return move;
 }

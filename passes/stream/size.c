@@ -239,10 +239,10 @@ Move region_move(const Survey *survey, const Region *region) {
   }
   if (largest) {
     move.function = largest->block->function->name;
-    move.what = string_format(
-        context, "%s: %s%s, in %" PRId64 " tiles of %" PRId64,
-        largest->name ? largest->name : largest->node->op->name, type_text(context, largest->type),
-        count > 1 ? string_format(context, " and %d more", count - 1) : "", rounds, region->tile);
+    move.what = string_format(context, "%s: %s%s, in %" PRId64 " tiles of %" PRId64,
+                              value_label(largest), type_text(context, largest->type),
+                              count > 1 ? string_format(context, " and %d more", count - 1) : "",
+                              rounds, region->tile);
   }
   return move;
 }
