@@ -4,10 +4,6 @@
 
 #include "ir/build.h"
 
-static inline bool value_is(const Value *value, const Op *op) {
-  return value->node && value->node->op == op;
-}
-
 // A view moves no data. A `require` is one too, since it only passes its operand on.
 static inline bool node_is_view(const Node *node) {
   return node->op->class == CLASS_VIEW || node->op->class == CLASS_REQUIRE;
@@ -15,11 +11,6 @@ static inline bool node_is_view(const Node *node) {
 
 static inline bool value_is_view(const Value *value) {
   return value->node && node_is_view(value->node);
-}
-
-// A scalar constant, which kernels hold in their code.
-static inline bool value_is_literal(const Value *value) {
-  return value_is(value, &op_constant) && value->type.shape.rank == 0;
 }
 
 // The bits of so many axes in a row.

@@ -50,15 +50,11 @@ static Value *fetched(const Slope *slope, Value *value) {
     return __VA_ARGS__;                                                                            \
   }
 
-static bool is_fixed_number(const Value *value) {
-  return value->node && value->node->op == &op_constant && value->type.shape.rank == 0;
-}
-
 // A tie goes to the first operand. The result only stands in for the second where the first is a
 // number, as in relu, since a value that is computed twice may differ in its last bit.
 static Value *chosen(const Slope *slope, int operand, bool is_maximum) {
   Value *first = X;
-  Value *second = is_fixed_number(first) ? Z : Y;
+  Value *second = value_is_literal(first) ? Z : Y;
   Value *takes_second = is_maximum ? WITH(less, first, second) : WITH(less, second, first);
   return operand == 1 ? WHERE(takes_second, G, NUMBER(0)) : WHERE(takes_second, NUMBER(0), G);
 }

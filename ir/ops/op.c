@@ -20,14 +20,6 @@ const Op *const all_ops[] = {
 };
 // clang-format on
 
-const Op *op_named(const char *name) {
-  const Op *const *op = all_ops;
-  while (*op && strcmp((*op)->name, name) != 0) {
-    op++;
-  }
-  return *op;
-}
-
 int op_result_count(const Node *node) {
   if (node->block_count > 0 && node->op != &op_custom) {
     return node->blocks[0]->results.count;

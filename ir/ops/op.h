@@ -118,7 +118,14 @@ extern const Op op_hash;                                                // u64.
 // Every descriptor, ended by null.
 extern const Op *const all_ops[];
 
-const Op *op_named(const char *name);
+static inline bool value_is(const Value *value, const Op *op) {
+  return value->node && value->node->op == op;
+}
+
+// A scalar constant, which kernels hold in their code and dumps write where it is used.
+static inline bool value_is_literal(const Value *value) {
+  return value_is(value, &op_constant) && value->type.shape.rank == 0;
+}
 
 // The number of results that the node's operation and blocks call for.
 int op_result_count(const Node *node);

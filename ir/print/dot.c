@@ -35,7 +35,7 @@ static const char *vertex_of(const Drawing *drawing, const Value *value) {
 
 // Scalar constants are in their users' labels.
 static void draw_edge(Drawing *drawing, const Value *from, const char *to, const char *style) {
-  if (!is_literal(from)) {
+  if (!value_is_literal(from)) {
     text_format(&drawing->edges, "  %s -> %s%s\n", vertex_of(drawing, from), to, style);
   }
 }
@@ -116,7 +116,7 @@ static void draw_block(Drawing *drawing, const Block *block) {
     draw_port(drawing, vertex_of(drawing, parameter), name, parameter->type);
   }
   FOR_EACH (node, block->nodes) {
-    if (node->result_count != 1 || !is_literal(node->results[0])) {
+    if (node->result_count != 1 || !value_is_literal(node->results[0])) {
       draw_node(drawing, node);
     }
   }

@@ -203,8 +203,9 @@ static void name_block(FunctionNames *names, const Block *block) {
     }
     for (int i = 0; i < node->result_count; i++) {
       const Value *result = node->results[i];
-      names->values[result->id] = is_literal(result) ? take_numbered(&names->scope, "literal", "")
-                                                     : name_result(names, result);
+      names->values[result->id] = value_is_literal(result)
+                                      ? take_numbered(&names->scope, "literal", "")
+                                      : name_result(names, result);
     }
   }
 }

@@ -3,15 +3,11 @@
 
 #include <string.h>
 
-bool is_literal(const Value *value) {
-  return value->node && value->node->op == &op_constant && value->type.shape.rank == 0;
-}
-
 bool is_spelt_in_place(const FunctionNames *names, const Node *node) {
   if (node->op == &op_global) {
     return !map_get(&names->written, node->attributes->global);
   }
-  return node->op == &op_constant && is_literal(node->results[0]);
+  return node->op == &op_constant && value_is_literal(node->results[0]);
 }
 
 const char *spell_string(Context *context, const char *string) {

@@ -10,9 +10,6 @@ typedef Vector(const char *) Phrases;
 // Whether the language has the elementwise primitive as a function of the same name.
 bool is_plain_function(const Op *op);
 
-// Whether the value is a scalar constant.
-bool is_literal(const Value *value);
-
 // Whether `spell_value` writes the node's result out in full, so that it needs no statement.
 bool is_spelt_in_place(const FunctionNames *names, const Node *node);
 

@@ -134,7 +134,7 @@ bool is_plain_function(const Op *op) {
 // A bare number takes the type of the tensor that it meets, if there is one.
 static const char *operand_beside(const FunctionNames *names, const Node *node, int index,
                                   int other) {
-  if (is_literal(node->inputs[index]) && !is_literal(node->inputs[other])) {
+  if (value_is_literal(node->inputs[index]) && !value_is_literal(node->inputs[other])) {
     return element_text(names, node->inputs[index]->node, 0);
   }
   return operand(names, node, index);
@@ -222,7 +222,7 @@ static const char *spell_view(const FunctionNames *names, const Node *node) {
     }
     return call(names, "transpose", "%s, [%s]", operand(names, node, 0), spell_list(context, axes));
   }
-  if (node->op == &op_broadcast && is_literal(x)) {
+  if (node->op == &op_broadcast && value_is_literal(x)) {
     return call(names, "full", "%s, %s, %s", result_dims(names, node),
                 element_text(names, x->node, 0), result_element(node));
   }

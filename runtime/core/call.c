@@ -15,17 +15,6 @@ SnugStatus snug_refuse(SnugContext *context, SnugStatus status, const char *form
   return status;
 }
 
-// Saturates.
-static int64_t joint_product(const SnugJointInfo *joint, const int64_t *sizes) {
-  int64_t product = 1;
-  for (int i = 0; i < joint->size_count; i++) {
-    if (__builtin_mul_overflow(product, sizes[joint->sizes[i]], &product)) {
-      product = INT64_MAX;
-    }
-  }
-  return product;
-}
-
 static SnugStatus check_sizes(SnugContext *context, const SnugEntryInfo *entry,
                               const int64_t *sizes) {
   if (entry->size_count == 0) {
@@ -48,7 +37,7 @@ static SnugStatus check_sizes(SnugContext *context, const SnugEntryInfo *entry,
   }
   for (int i = 0; i < entry->joint_count; i++) {
     const SnugJointInfo *joint = &entry->joints[i];
-    int64_t product = joint_product(joint, sizes);
+    int64_t product = snug_joint_product(joint, sizes);
     if (product > joint->bound) {
       return snug_refuse(context, SNUG_BAD_DATA,
                          "%s is %s%" PRId64 ", beyond its bound of %" PRId64 " in entry '%s'",

@@ -30,9 +30,8 @@ typedef struct SnugProduct {
   const int64_t *a_runs;
   int64_t run_length;
   // An operand that the microkernels cannot read well where it lies is staged: copied, block by
-  // block, to a workspace that stays in the cache. That is so for a `b` that is not
-  // f32, for the end of a plain `b` whose columns are not whole vectors, and on request for a
-  // transposed `a`.
+  // block, to a workspace that stays in the cache. That is so for a `b` that is not f32, for the
+  // end of a plain `b` whose columns are not whole vectors, and on request for a transposed `a`.
   float *workspace;
   bool stages_a;
 } SnugProduct;

@@ -23,6 +23,17 @@ typedef struct SnugJointInfo {
   int64_t bound;
 } SnugJointInfo;
 
+// Saturates at INT64_MAX.
+static inline int64_t snug_joint_product(const SnugJointInfo *joint, const int64_t *sizes) {
+  int64_t product = 1;
+  for (int i = 0; i < joint->size_count; i++) {
+    if (__builtin_mul_overflow(product, sizes[joint->sizes[i]], &product)) {
+      product = INT64_MAX;
+    }
+  }
+  return product;
+}
+
 // If `size` is not negative, the axis is `scale * sizes[size] + offset` long. Each size of an entry
 // can be read off at least one axis of an input in this way.
 typedef struct SnugAxisInfo {
@@ -93,8 +104,7 @@ typedef struct SnugPlanInfo {
   int64_t state_bytes;  // This and the next two are multiples of 64.
   int64_t arena_bytes;
   int64_t thread_bytes;
-  int64_t
-      port_bytes; // The largest entry's inputs and outputs, each rounded up to 64 (256 on CUDA).
+  int64_t port_bytes; // The largest entry's inputs and outputs, each aligned to 64 (256 on CUDA).
   int max_threads;
   // Beside the total, in a file or in pinned host memory: constants, and then state and values. The
   // constants are linked between the weights and the initial values, and a CPU reads them there.
@@ -105,7 +115,7 @@ typedef struct SnugPlanInfo {
 
 typedef struct SnugModel {
   const char *name;
-  const char *cpu;   // "x86-64-v3", "x86-64-v4", "aarch64" or "generic".
+  const char *cpu;   // "x86-64-v3", "x86-64-v4", "x86-64-v4-bf16", "aarch64" or "generic".
   const char *gemm;  // "builtin", "openblas" or "cublas".
   const char *built; // The compiler's version and options, for people.
   bool keep_subnormals;

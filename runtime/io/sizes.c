@@ -134,21 +134,10 @@ static bool read_shape(Solver *solver, const SnugTensorInfo *input, const SnugSh
   return true;
 }
 
-// Saturates at INT64_MAX.
-static int64_t joint_product(const SnugJointInfo *joint, const int64_t *sizes) {
-  int64_t product = 1;
-  for (int i = 0; i < joint->size_count; i++) {
-    if (__builtin_mul_overflow(product, sizes[joint->sizes[i]], &product)) {
-      product = INT64_MAX;
-    }
-  }
-  return product;
-}
-
 const SnugJointInfo *snug_broken_joint(const SnugEntryInfo *entry, const int64_t *sizes) {
   for (int i = 0; i < entry->joint_count; i++) {
     const SnugJointInfo *joint = &entry->joints[i];
-    if (joint_product(joint, sizes) > joint->bound) {
+    if (snug_joint_product(joint, sizes) > joint->bound) {
       return joint;
     }
   }
@@ -181,7 +170,7 @@ static bool check_joints(const Solver *solver) {
     return true;
   }
   snug_io_fail(solver->error, "%s = %" PRId64 " is beyond its bound of %" PRId64, joint->text,
-               joint_product(joint, solver->sizes), joint->bound);
+               snug_joint_product(joint, solver->sizes), joint->bound);
   for (int i = 0; i < joint->size_count; i++) {
     snug_io_append(solver->error, i == 0 ? ", with " : " and ");
     append_size(solver, joint->sizes[i]);

@@ -8,7 +8,9 @@ static void every_descriptor_has_its_rules(Bench *bench) {
   (void)bench;
   for (const Op *const *at = all_ops; *at; at++) {
     const Op *op = *at;
-    assert_ptr_equal(op_named(op->name), op);
+    for (const Op *const *earlier = all_ops; earlier < at; earlier++) {
+      assert_string_not_equal((*earlier)->name, op->name);
+    }
     assert_true(op->infer && op->axes && op->evaluate);
     assert_true(op->gradient || op == &op_mix ||
                 op == &op_all_reduce); // Only later passes make those.
@@ -16,7 +18,6 @@ static void every_descriptor_has_its_rules(Bench *bench) {
     assert_int_equal(op->apply && op->partial && op->arity && op->takes,
                      op->class == CLASS_ELEMENTWISE);
   }
-  assert_null(op_named("nothing"));
 }
 
 // Small numbers below `limit`, with repeats and in no order.
