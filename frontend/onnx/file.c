@@ -15,7 +15,7 @@
 #include "support/sizes.h"
 
 enum {
-  MAX_MESSAGE_DEPTH = 100, // A sub-graph takes three levels.
+  MAX_SUB_GRAPH_DEPTH = 32, // Only through graphs can messages nest without end.
   MAX_OUTLINE_BYTES = 128 << 20,
   LENGTH_BYTES = 5,      // A varint that is padded to this many can be filled in later.
   IR_VERSION_TAG = 0x08, // Every writer starts with this field.
@@ -103,17 +103,20 @@ static bool is_sound(const ProtobufCFieldDescriptor *known, WireField field, boo
          (has_length && (!is_repeat || known->label == PROTOBUF_C_LABEL_REPEATED));
 }
 
+// The message lies within so many `graphs`.
 static void outline_message(const OnnxModel *model, Text *outline,
-                            const ProtobufCMessageDescriptor *schema, Span message, int depth) {
-  if (depth > MAX_MESSAGE_DEPTH) {
-    onnx_fail(model, "its graphs are nested more than %d deep", MAX_MESSAGE_DEPTH / 3);
+                            const ProtobufCMessageDescriptor *schema, Span message, int graphs) {
+  if (schema == &graph_proto__descriptor && graphs++ > MAX_SUB_GRAPH_DEPTH) {
+    fail_with(model->context, STATUS_BAD_INPUT, "in '%s', sub-graphs are nested more than %d deep",
+              model->path, MAX_SUB_GRAPH_DEPTH);
   }
   uint32_t seen = 0;
   for (Span rest = message; rest.start < rest.end;) {
     WireField field;
     WireStatus status = wire_take_field(&rest, &field);
     if (status != WIRE_READ) {
-      fail_damaged(model, rest.start, status == WIRE_CUT_SHORT && depth == 0);
+      fail_damaged(model, rest.start,
+                   status == WIRE_CUT_SHORT && schema == &model_proto__descriptor);
     }
     const ProtobufCFieldDescriptor *known =
         protobuf_c_message_descriptor_get_field(schema, field.number);
@@ -135,7 +138,7 @@ static void outline_message(const OnnxModel *model, Text *outline,
     if (is_message) {
       text_append_bytes(outline, (char[LENGTH_BYTES]){0}, LENGTH_BYTES);
       size_t start = outline->length;
-      outline_message(model, outline, known->descriptor, field.payload, depth + 1);
+      outline_message(model, outline, known->descriptor, field.payload, graphs);
       store_length(outline->bytes + start - LENGTH_BYTES, outline->length - start);
     }
   }

@@ -313,7 +313,7 @@ static void inline_call(Resolver *resolver, Frame *frame, const NodeProto *node,
 static void resolve_nodes(Resolver *resolver, Frame *frame, NodeProto *const *nodes, size_t count) {
   Context *context = resolver->context;
   resolver->node_count += (int)count;
-  if (++resolver->depth > MAX_NESTING || resolver->node_count > MAX_NODES) {
+  if (resolver->depth++ > MAX_NESTING || resolver->node_count > MAX_NODES) {
     fail_with(context, STATUS_BAD_INPUT,
               "with its functions inlined, '%s' has more than %d nodes or is nested more than %d "
               "deep",

@@ -207,7 +207,10 @@ static bool read_header(SnugStream *stream, SnugStored *stored, SnugIoError *err
   }
   int64_t length = (int64_t)snug_little_endian(start + 8, length_bytes);
   if (length > LONGEST_HEADER) {
-    return snug_io_fail(error, "the .npy header is corrupt: it claims %" PRId64 " bytes", length);
+    return snug_io_fail(error,
+                        "the .npy header is corrupt or too long: it claims %" PRId64
+                        " bytes, and may have at most %d",
+                        length, LONGEST_HEADER);
   }
   stored->header_bytes = 8 + length_bytes + length;
   char *text = calloc((size_t)length + 1, 1);

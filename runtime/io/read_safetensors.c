@@ -204,8 +204,10 @@ bool snug_safetensors_read_directory(SnugFile *file, SnugIoError *error) {
   }
   uint64_t length = snug_little_endian(start, LENGTH_BYTES);
   if (length > SNUG_SAFETENSORS_LONGEST_HEADER) {
-    return snug_io_fail(error, "the .safetensors header is corrupt: it claims %" PRIu64 " bytes",
-                        length);
+    return snug_io_fail(error,
+                        "the .safetensors header is corrupt or too long: it claims %" PRIu64
+                        " bytes, and may have at most %d",
+                        length, SNUG_SAFETENSORS_LONGEST_HEADER);
   }
   if ((int64_t)length > file->bytes - LENGTH_BYTES) {
     return snug_io_fail(

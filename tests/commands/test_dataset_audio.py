@@ -96,6 +96,7 @@ UNREADABLE = {
     "ADPCM": wav(tag=2, bits=4, extensible=True),
     "format 0xFFFE": wav(extensible=True).replace(GUID_END, bytes(14)),
     "floats of 16 bits": wav(tag=FLOAT),
+    "of 40 bits": wav(bytes(10), bits=40),
     "0 channels": wav(channels=0),
     "0 Hz": wav(rate=0),
     "16 bits in 4 bytes": wav(block=4),

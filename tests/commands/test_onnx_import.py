@@ -272,5 +272,7 @@ def test_all_that_is_unsupported_is_listed_at_once(snug):
 
 
 def test_a_newer_opset_gets_a_note(snug):
-    save(snug, model([node("Relu", "x", "y")], [port("x", [2])], opset=99))
-    assert "has opset 99" in snug("check", "model.onnx").stderr
+    save(snug, model([node("Relu", "x", "y")], [port("x", [2])], opset=26))
+    assert "opset" not in snug("check", "model.onnx").stderr
+    save(snug, model([node("Relu", "x", "y")], [port("x", [2])], opset=27))
+    assert "has opset 27" in snug("check", "model.onnx").stderr

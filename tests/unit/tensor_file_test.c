@@ -319,9 +319,30 @@ static void names_that_cannot_be_stored_are_refused(void **state) {
   assert_not_written("t.npz", contents, "UTF-8");
   pair[1].name = "__metadata__";
   assert_not_written("t.safetensors", contents, "reserved");
-  static char long_name[70000];
-  pair[1].name = memset(long_name, 'x', sizeof long_name - 1);
-  assert_not_written("t.npz", contents, "too long");
+}
+
+static void an_archive_holds_names_and_metadata_up_to_its_limits(void **state) {
+  (void)state;
+  enum { LONGEST_NAME = 65531, LONGEST_VALUE = 65535 - (sizeof "{'k':''}" - 1) };
+  static char name[LONGEST_NAME + 2];
+  static char value[LONGEST_VALUE + 2];
+  SnugTensor tensor = small;
+  tensor.name = memset(name, 'x', LONGEST_NAME);
+  SnugMetadata metadata = {"k", memset(value, 'y', LONGEST_VALUE)};
+  SnugContents contents = {
+      .tensors = &tensor, .tensor_count = 1, .metadata = &metadata, .metadata_count = 1};
+  SnugIoError error;
+  assert_true(snug_file_write("t.npz", SNUG_NPZ, &contents, &error));
+  SnugFile *file = snug_file_open("t.npz", &error);
+  assert_non_null(file);
+  assert_non_null(snug_file_find(file, name));
+  assert_string_equal(snug_file_metadata(file, "k"), value);
+  snug_file_close(file);
+
+  value[LONGEST_VALUE] = 'y';
+  assert_not_written("t.npz", contents, "the metadata is too long");
+  name[LONGEST_NAME] = 'x';
+  assert_not_written("t.npz", contents, "...' is too long");
 }
 
 static void a_failed_write_keeps_the_old_file(void **state) {
@@ -386,6 +407,7 @@ int main(void) {
       TEST_IN_FOLDER(tensor_files_are_not_taken_for_models),
       TEST_IN_FOLDER(every_truncation_and_flipped_bit_is_survived),
       TEST_IN_FOLDER(names_that_cannot_be_stored_are_refused),
+      TEST_IN_FOLDER(an_archive_holds_names_and_metadata_up_to_its_limits),
       TEST_IN_FOLDER(a_failed_write_keeps_the_old_file),
       TEST_IN_FOLDER(links_and_permissions_are_kept),
       TEST_IN_FOLDER(pipes_are_written_and_read),
