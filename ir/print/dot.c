@@ -110,7 +110,7 @@ static void draw_node(Drawing *drawing, const Node *node) {
 static void draw_block(Drawing *drawing, const Block *block) {
   FOR_EACH (parameter, block->parameters) {
     const char *name = drawing->names->values[parameter->id];
-    if (block == block->function->body) {
+    if (block == block->function->body && parameter->name) {
       name = name_with_original(drawing, name, parameter->name);
     }
     draw_port(drawing, vertex_of(drawing, parameter), name, parameter->type);

@@ -188,11 +188,12 @@ def test_a_distributed_plan_lists_its_exchanges(browser, show):
 
 
 def test_a_profile_shows_its_times_only_on_its_own_program(snug, browser, show):
-    options = ["--entry", "forward", "--memory-budget", "900K", "--max-threads", "1"]
+    options = ["--entry", "forward", "--memory-budget", "860K", "--max-threads", "1"]
     bench = snug("bench", snug.write(LAYERS), *options, "--seconds", "0.01", "--profile", "--json")
     snug.write(bench.stdout, "times.json")
     rows = json.loads(bench.stdout)["profile"]
     assert show(LAYERS, *options, "--profile", "times.json")["moves"]
+    assert browser.evaluate("plan.stops.length") > 1
     assert len(browser.each("#chart .time")) == len(rows)
     browser.click("[data-tab=kernels]")
     assert browser.each(".kernel-row > :first-child") == [row["kernel"] for row in rows]

@@ -169,11 +169,10 @@ class Chart {
   drawTimes(top) {
     const timed = this.routine.steps.filter((step) => step.milliseconds > 0);
     if (timed.length === 0) return { bottom: top };
-    const longest = timed.reduce((most, step) => Math.max(most, step.milliseconds), 0);
     const bottom = top + CHART.times;
     const bars = timed.map((step) => {
       const span = this.spanOf(step.number, step.number);
-      const height = Math.max((step.milliseconds / longest) * (CHART.times - 6), 0.5);
+      const height = Math.max((step.milliseconds / this.routine.longest) * (CHART.times - 6), 0.5);
       const onclick = () => openTab("kernels").reveal(step);
       return span && svg("rect", { class: "time", ...span, y: bottom - height, height, onclick },
         svg("title", {}, `${stepLabel(step)}, ${secondsText(step.milliseconds / 1000)}`));

@@ -140,7 +140,7 @@ function highlight(code, commentMark) {
   const keywords = "const|else|entry|fn|for|if|in|let|loop|parallel|return|scan|state|task|" +
     "vector|weight|while|yield";
   const tokens = new RegExp(
-    `("(?:\\\\.|[^"\\\\\\n])*")|(${commentMark}.*)|(?<![.\\w])(${keywords})\\b|\\b(\\d[\\w.]*)`);
+    `("(?:\\\\.|[^"\\\\\\n])*")|(${commentMark}.*)|(?<![.>\\w])(${keywords})\\b|\\b(\\d[\\w.]*)`);
   const kinds = [null, null, "comment", "keyword", "number"];
   return code.split(tokens).map((piece, at) => {
     const kind = kinds[at % kinds.length];

@@ -10,11 +10,11 @@ const timeShare = (step) => (100 * step.milliseconds) / (step.routine.millisecon
 
 function timeCell(step) {
   if (step.milliseconds === undefined) return html("span.amount.faint", {}, "not launched");
-  const share = timeShare(step);
+  const length = (100 * step.milliseconds) / (step.routine.longest || 1);
   const style = "background: linear-gradient(to left, " +
-    `color-mix(in srgb, var(--accent) 30%, transparent) ${share}%, transparent 0)`;
+    `color-mix(in srgb, var(--accent) 30%, transparent) ${length}%, transparent 0)`;
   return html("span.amount", { style }, secondsText(step.milliseconds / 1000),
-    faint(` ${share.toFixed(1)}%`));
+    faint(` ${timeShare(step).toFixed(1)}%`));
 }
 
 // The launch is as deep as its place in the program, which means nothing here.

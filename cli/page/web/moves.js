@@ -32,6 +32,7 @@ function stopsTable() {
   return table([
     ["after", (stop) => stop.after ?? "the first plan", "word"],
     ["total", (stop) => bytesText(stop.total_bytes), "amount"],
+    ["bytes", (stop) => faint(stop.total_bytes), "amount"],
     ["", shareBar],
     ["estimated time", (stop) => secondsText(stop.estimated_seconds), "amount"],
   ], plan.stops, 30);

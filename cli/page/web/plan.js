@@ -28,6 +28,8 @@ function linkPlan() {
       step.writes.forEach((buffer) => buffer.writers.push(step));
     });
     routine.milliseconds = routine.steps.reduce((sum, step) => sum + (step.milliseconds ?? 0), 0);
+    routine.longest =
+      routine.steps.reduce((most, step) => Math.max(most, step.milliseconds ?? 0), 0);
   }
 }
 
