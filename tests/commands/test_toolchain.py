@@ -18,6 +18,9 @@ entry predict(x: f32[B, 40]) -> (y: f32[B, 70]) { return x @ (w * w) }
 """
 X = np.float32([1, 2, 3])
 
+# For a stand-in whose link is to fail: it leaves each object empty, and so builds no runtime.
+NO_OBJECTS = 'case "$*" in *" -c "*) for last; do :; done; exec touch "$last";; esac'
+
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
 
 
@@ -79,7 +82,7 @@ def test_no_c_compiler(snug, how):
 
 def test_a_missing_library_says_what_to_install(snug):
     body = """case "$*" in *libjansson*) echo "ld: cannot find -l:libjansson.a"; exit 1;; esac"""
-    compiler = script(snug, "cc", body)
+    compiler = script(snug, "cc", f"{NO_OBJECTS}\n{body}")
     message = snug("compile", snug.write(DOUBLE), "-o", "out", "--cc", compiler, status=1).stderr
     assert "apt install libjansson-dev" in message
 
@@ -112,9 +115,9 @@ def test_the_c_compiler_may_carry_flags_that_the_host_cannot_load(snug):
 
 
 @pytest.mark.parametrize("emit", ["exe", "lib"])
-def test_a_failure_keeps_the_old_output(snug, emit):
+def test_a_failure_keeps_the_old_output(snug, module_snug, emit):
     snug.write(DOUBLE)
-    failing = "cc -O0 -Wl,--no-such-option"
+    failing = f"{script(module_snug, 'cc', NO_OBJECTS)} -Wl,--no-such-option"
     words = ["compile", "model.snug", "-o", "out", "--emit", emit]
     assert "no-such-option" in snug(*words, "--cc", failing, status=1).stderr
     assert names(snug.folder) == ["model.snug"]

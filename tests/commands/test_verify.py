@@ -68,14 +68,14 @@ entry e(x: f32[5, 8], w: f32[8, 8]) -> (y: f32[8]) {
   return sum(second @ w, axis = 0)
 }
 """)
-    # A C compiler that takes erf for tanh in generated code.
+    # A C compiler that takes erf for tanh in generated code. It builds its own runtime, so -O0.
     compiler = snug.write(
         "#!/bin/sh\n"
         "for word; do case $word in\n"
         "  */runtime/*) ;;\n"
         '  *.c) sed -i s/snug_tanh_/snug_erf_/g "$word";;\n'
         "esac; done\n"
-        'exec cc "$@"\n',
+        'exec cc "$@" -O0\n',
         "cc",
     )
     compiler.chmod(0o755)
