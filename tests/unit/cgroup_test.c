@@ -4,27 +4,11 @@
 #include "runtime/core/host.h"
 #include "tests/unit/scratch_folder.h"
 
-#include <ftw.h>
 #include <sched.h>
 #include <sys/stat.h>
 
-#define TEST_IN_TREE(test) cmocka_unit_test_setup_teardown(test, enter_folder, remove_tree)
-
 #define OTHER_MOUNT "24 1 254:0 / / rw,relatime shared:1 - ext4 /dev/vda rw\n"
 #define V2_MOUNT "30 24 0:26 / /sys/fs/cgroup rw,nosuid shared:4 master:2 - cgroup2 cgroup2 rw\n"
-
-static int remove_item(const char *path, const struct stat *status, int kind, struct FTW *walk) {
-  (void)status;
-  (void)kind;
-  (void)walk;
-  return remove(path);
-}
-
-static int remove_tree(void **state) {
-  int status = chdir("/") == 0 ? nftw(*state, remove_item, 8, FTW_DEPTH | FTW_PHYS) : -1;
-  free(*state);
-  return status;
-}
 
 static void put(const char *path, const char *text) {
   for (const char *slash = strchr(path, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
@@ -130,11 +114,11 @@ static void test_the_cores_follow_the_affinity(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      TEST_IN_TREE(test_a_quota_rounds_to_the_nearest_core),
-      TEST_IN_TREE(test_the_tightest_ancestor_counts),
-      TEST_IN_TREE(test_version_1_has_a_hierarchy_for_each_controller),
-      TEST_IN_TREE(test_a_mount_may_show_only_a_part),
-      TEST_IN_TREE(test_what_cannot_be_read_sets_no_limit),
+      TEST_IN_FOLDER(test_a_quota_rounds_to_the_nearest_core),
+      TEST_IN_FOLDER(test_the_tightest_ancestor_counts),
+      TEST_IN_FOLDER(test_version_1_has_a_hierarchy_for_each_controller),
+      TEST_IN_FOLDER(test_a_mount_may_show_only_a_part),
+      TEST_IN_FOLDER(test_what_cannot_be_read_sets_no_limit),
       cmocka_unit_test(test_the_cores_follow_the_affinity),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

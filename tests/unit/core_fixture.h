@@ -4,16 +4,11 @@
 #define TESTS_UNIT_CORE_FIXTURE_H
 
 #include "runtime/core/scalar.h"
+#include "tests/unit/assertions.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-#include <cmocka.h>
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 

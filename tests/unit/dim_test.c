@@ -1,13 +1,7 @@
 // The dimension algebra, against plain arithmetic on every value of its symbols.
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <string.h>
-
-#include <cmocka.h>
-
 #include "ir/type.h"
 #include "support/sizes.h"
+#include "tests/unit/assertions.h"
 
 enum { SYMBOLS = 3, MOST = 6, POINTS = MOST * MOST * MOST };
 
@@ -141,7 +135,7 @@ static void overflow_is_an_error(void **state) {
   World world;
   world_start(&world);
   assert_false(context_try(&world.context, overflow, world.table));
-  assert_non_null(strstr(world.context.message, "overflows"));
+  assert_contains(world.context.message, "overflows");
   context_destroy(&world.context);
 }
 

@@ -214,7 +214,7 @@ static void binary_files(void **state) {
   (void)state;
   Loading loading = {0};
   assert_false(try_loading(&loading, "a\0b\0", 4));
-  assert_non_null(strstr(loading.context.message, "zero byte at offset 1"));
+  assert_contains(loading.context.message, "zero byte at offset 1");
   context_destroy(&loading.context);
 }
 

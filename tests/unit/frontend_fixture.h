@@ -2,18 +2,13 @@
 #ifndef TESTS_UNIT_FRONTEND_FIXTURE_H
 #define TESTS_UNIT_FRONTEND_FIXTURE_H
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
-
-#include <cmocka.h>
 
 #include "frontend/frontend.h"
 #include "ir/verify.h"
+#include "tests/unit/assertions.h"
 
 typedef struct Loading {
   Context context;

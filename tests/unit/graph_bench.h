@@ -2,17 +2,10 @@
 #ifndef TESTS_UNIT_GRAPH_BENCH_H
 #define TESTS_UNIT_GRAPH_BENCH_H
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
-
-#include <cmocka.h>
-
 #include "ir/build.h"
 #include "ir/interpret.h"
 #include "ir/verify.h"
+#include "tests/unit/assertions.h"
 
 typedef struct Bench {
   Context context;
@@ -60,15 +53,9 @@ static inline void bench_test(void **state) {
 #define BENCH_TEST(action)                                                                         \
   { .name = #action, .test_func = bench_test, .initial_state = (void *)(action) }
 
-static inline void assert_holds(const char *text, const char *part) {
-  if (!text || !strstr(text, part)) {
-    fail_msg("\"%s\" is not in:\n%s", part, text ? text : "");
-  }
-}
-
 static inline void assert_fails(Bench *bench, BenchAction *action, const char *message) {
   assert_false(bench_try(bench, action));
-  assert_holds(bench->context.message, message);
+  assert_contains(bench->context.message, message);
 }
 
 static inline const Dim *length_of(const Bench *bench, int64_t value) {

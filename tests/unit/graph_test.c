@@ -173,7 +173,8 @@ static void verify(Bench *bench) {
     __typeof__(field) was = (field);                                                               \
     (field) = (value);                                                                             \
     assert_fails(bench, verify, cause);                                                            \
-    assert_holds((bench)->context.message, "internal error: the graph is broken after tampering"); \
+    assert_contains((bench)->context.message,                                                      \
+                    "internal error: the graph is broken after tampering");                        \
     (field) = was;                                                                                 \
   } while (0)
 

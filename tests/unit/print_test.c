@@ -95,7 +95,7 @@ static const char *round_trip(Bench *bench, const char *source) {
   json_t *json = json_loads(printed(bench, module, print_module_json), 0, NULL);
   assert_int_equal(json_array_size(json_object_get(json, "functions")), module->functions.count);
   json_decref(json);
-  assert_holds(printed(bench, module, print_module_dot), " -> ");
+  assert_contains(printed(bench, module, print_module_dot), " -> ");
   return dump;
 }
 
@@ -109,12 +109,12 @@ static void a_plain_program_reads_like_its_source(Bench *bench) {
                                        "  let scaled = hidden * 0.5\n"
                                        "  return sum(tanh(scaled), axis = 1)\n"
                                        "}\n");
-  assert_holds(dump, "dim B <= 8\ndim 0 <= T <= 8\ndim B * T <= 16\n");
-  assert_holds(dump, "weight w: f32[4, 2]\n");
-  assert_holds(dump, "let hidden = x @ w ");
-  assert_holds(dump, "let scaled = hidden * 0.5 ");
-  assert_holds(dump, "# f32[B, 2]  snug-print-");
-  assert_holds(dump, ".snug:7\n");
+  assert_contains(dump, "dim B <= 8\ndim 0 <= T <= 8\ndim B * T <= 16\n");
+  assert_contains(dump, "weight w: f32[4, 2]\n");
+  assert_contains(dump, "let hidden = x @ w ");
+  assert_contains(dump, "let scaled = hidden * 0.5 ");
+  assert_contains(dump, "# f32[B, 2]  snug-print-");
+  assert_contains(dump, ".snug:7\n");
 }
 
 static void constants_keep_their_bits(Bench *bench) {

@@ -73,12 +73,6 @@ static SnugContext *create(const SnugModel *chosen, SnugOptions options) {
   return context;
 }
 
-static void assert_contains(const char *text, const char *part) {
-  if (strstr(text, part) == NULL) {
-    fail_msg("\"%s\" lacks \"%s\"", text, part);
-  }
-}
-
 static void assert_refused(const SnugModel *chosen, SnugOptions options, SnugStatus status,
                            const char *reason) {
   char error[SNUG_ERROR_BYTES];

@@ -1,28 +1,17 @@
 // A cmocka fixture that runs a test inside a temporary folder of its own, and helpers for the files
-// and messages that such tests look at.
+// that such tests look at.
 #ifndef TESTS_UNIT_SCRATCH_FOLDER_H
 #define TESTS_UNIT_SCRATCH_FOLDER_H
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "tests/unit/assertions.h"
 
-#include <cmocka.h>
 #include <dirent.h>
+#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define TEST_IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_folder, remove_folder)
-
-#define assert_contains(text, part)                                                                \
-  do {                                                                                             \
-    if (strstr(text, part) == NULL) {                                                              \
-      fail_msg("\"%s\" is not in \"%s\"", part, text);                                             \
-    }                                                                                              \
-  } while (0)
 
 static inline int enter_folder(void **state) {
   char *folder = strdup("/tmp/snug-test-XXXXXX");
@@ -30,21 +19,26 @@ static inline int enter_folder(void **state) {
   return folder != NULL && mkdtemp(folder) != NULL ? chdir(folder) : -1;
 }
 
-// Calls `visit`, unless it is null, on each file in the current folder, and counts them.
-static inline int for_each_file(int (*visit)(const char *name)) {
+// Removes each file in the current folder, and counts them.
+static inline int remove_files(void) {
   DIR *folder = opendir(".");
   int count = 0;
   for (struct dirent *item; folder != NULL && (item = readdir(folder)) != NULL;) {
-    if (item->d_type != DT_DIR) {
-      count += visit == NULL || visit(item->d_name) == 0;
-    }
+    count += item->d_type != DT_DIR && unlink(item->d_name) == 0;
   }
   return folder != NULL && closedir(folder) == 0 ? count : -1;
 }
 
+static inline int remove_item(const char *path, const struct stat *status, int kind,
+                              struct FTW *walk) {
+  (void)status;
+  (void)kind;
+  (void)walk;
+  return remove(path);
+}
+
 static inline int remove_folder(void **state) {
-  int status = chdir(*state) == 0 && for_each_file(unlink) >= 0 && chdir("/") == 0;
-  status = status ? rmdir(*state) : -1;
+  int status = chdir("/") == 0 ? nftw(*state, remove_item, 8, FTW_DEPTH | FTW_PHYS) : -1;
   free(*state);
   return status;
 }

@@ -306,7 +306,7 @@ static void assert_not_written(const char *path, SnugContents contents, const ch
   assert_contains(error.message, cause);
   get_file(path, bytes, sizeof bytes);
   assert_string_equal(bytes, "old");
-  assert_int_equal(for_each_file(unlink), 1);
+  assert_int_equal(remove_files(), 1);
 }
 
 static void names_that_cannot_be_stored_are_refused(void **state) {

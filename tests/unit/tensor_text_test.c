@@ -1,7 +1,8 @@
 // Tensors as text: parsing literals, printing numbers, and strings in JSON.
-#include "tests/unit/scratch_folder.h"
+#include "tests/unit/assertions.h"
 
 #include <math.h>
+#include <stdio.h>
 
 #include "runtime/io/convert.h"
 #include "runtime/io/json.h"

@@ -1,15 +1,7 @@
-// The plan's checker on copies that race, and the load that offload plans with.
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <string.h>
-
-#include <cmocka.h>
-
+// The plan's checker on plans that are wrong: copies that race, and buffers that overlap.
 #include "ir/build.h"
-#include "passes/offload/load.h"
 #include "passes/passes.h"
-#include "support/sizes.h"
+#include "tests/unit/assertions.h"
 
 enum { BYTES = 64 };
 
@@ -103,35 +95,48 @@ static void races_are_found(void **state) {
   expect_verdict("[fwu]", "threads share");
 }
 
-static void a_load_agrees_with_an_array(void **state) {
-  (void)state;
-  enum { MOST = 37 };
+// A program that reads `kept` at the start of each round of a loop, and then uses `passing`.
+static bool plan_is_accepted(int64_t passing_offset, int64_t arena_bytes, const char *complaint) {
   Context context = {0};
-  for (int count = 1; count <= MOST; count += 6) {
-    Load load = load_new(&context, count);
-    int64_t array[MOST] = {0};
-    for (int round = 0; round < 200; round++) {
-      uint64_t random = hash_bytes(&round, sizeof round);
-      int first = (int)(random % (uint64_t)count);
-      int last = first + (int)((random >> 16) % (uint64_t)(count - first));
-      int64_t bytes = (int64_t)((random >> 32) % 100) - 50;
-      int64_t peak = -INT64_MAX;
-      for (int at = first; at <= last; at++) {
-        peak = size_max(peak, array[at]);
-        array[at] += bytes;
-      }
-      assert_int_equal(load_peak(&load, first, last), peak);
-      load_add(&load, first, last, bytes);
-    }
+  Buffer kept = {.id = 0, .name = "kept", .space = SPACE_ARENA, .bytes = 128};
+  Buffer passing = {
+      .id = 1, .name = "passing", .space = SPACE_ARENA, .bytes = 64, .offset = passing_offset};
+  Step uses[3] = {0};
+  Step loop = {.kind = STEP_LOOP};
+  Routine routine = {0};
+  PUSH(&context, routine.buffers, &kept);
+  PUSH(&context, routine.buffers, &passing);
+  for (int i = 0; i < 3; i++) {
+    PUSH(&context, uses[i].operands, (Operand){.buffer = i < 2 ? &kept : &passing});
   }
+  PUSH(&context, routine.steps, &uses[0]);
+  PUSH(&context, routine.steps, &loop);
+  PUSH(&context, loop.bodies[0], &uses[1]);
+  PUSH(&context, loop.bodies[0], &uses[2]);
+  Program program = {.module = module_new(&context),
+                     .target.alignment = 64,
+                     .buffer_count = 2,
+                     .plan.arena_bytes = arena_bytes};
+  PUSH(&context, program.routines, &routine);
+  bool is_accepted = context_try(&context, check, &(Compilation){.program = &program});
+  assert_true(is_accepted || strstr(context.message, complaint));
   context_destroy(&context);
+  return is_accepted;
+}
+
+static void the_checker_knows_that_loops_come_round_again(void **state) {
+  (void)state;
+  assert_true(plan_is_accepted(128, 192, ""));
+  assert_false(plan_is_accepted(0, 192, "overlaps"));
+  assert_false(plan_is_accepted(64, 192, "overlaps"));
+  assert_false(plan_is_accepted(128, 128, "outside its space"));
 }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(orderly_copies_pass),
       cmocka_unit_test(races_are_found),
-      cmocka_unit_test(a_load_agrees_with_an_array),
+      cmocka_unit_test(the_checker_knows_that_loops_come_round_again),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,16 +1,8 @@
-// The packer on random lives and on problems with known answers, and the plan's checker on plans
-// that are wrong.
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <string.h>
-
-#include <cmocka.h>
-
-#include "ir/build.h"
-#include "passes/passes.h"
+// The packer on random lives and on problems with known answers.
 #include "passes/plan/search.h"
+#include "support/map.h"
 #include "support/sizes.h"
+#include "tests/unit/assertions.h"
 
 static int draw(uint64_t *counter, int count) {
   ++*counter;
@@ -178,47 +170,6 @@ static void many_tiny_items_do_not_hide_the_large_ones(void **state) {
   context_destroy(&context);
 }
 
-static void check(void *data) {
-  pass_check_plan(data);
-}
-
-// A program that reads `kept` at the start of each round of a loop, and then uses `passing`.
-static bool plan_is_accepted(int64_t passing_offset, int64_t arena_bytes, const char *complaint) {
-  Context context = {0};
-  Buffer kept = {.id = 0, .name = "kept", .space = SPACE_ARENA, .bytes = 128};
-  Buffer passing = {
-      .id = 1, .name = "passing", .space = SPACE_ARENA, .bytes = 64, .offset = passing_offset};
-  Step uses[3] = {0};
-  Step loop = {.kind = STEP_LOOP};
-  Routine routine = {0};
-  PUSH(&context, routine.buffers, &kept);
-  PUSH(&context, routine.buffers, &passing);
-  for (int i = 0; i < 3; i++) {
-    PUSH(&context, uses[i].operands, (Operand){.buffer = i < 2 ? &kept : &passing});
-  }
-  PUSH(&context, routine.steps, &uses[0]);
-  PUSH(&context, routine.steps, &loop);
-  PUSH(&context, loop.bodies[0], &uses[1]);
-  PUSH(&context, loop.bodies[0], &uses[2]);
-  Program program = {.module = module_new(&context),
-                     .target.alignment = 64,
-                     .buffer_count = 2,
-                     .plan.arena_bytes = arena_bytes};
-  PUSH(&context, program.routines, &routine);
-  bool is_accepted = context_try(&context, check, &(Compilation){.program = &program});
-  assert_true(is_accepted || strstr(context.message, complaint));
-  context_destroy(&context);
-  return is_accepted;
-}
-
-static void the_checker_knows_that_loops_come_round_again(void **state) {
-  (void)state;
-  assert_true(plan_is_accepted(128, 192, ""));
-  assert_false(plan_is_accepted(0, 192, "overlaps"));
-  assert_false(plan_is_accepted(64, 192, "overlaps"));
-  assert_false(plan_is_accepted(128, 128, "outside its space"));
-}
-
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(live_items_never_overlap),
@@ -226,7 +177,6 @@ int main(void) {
       cmocka_unit_test(the_lower_bound_may_be_out_of_reach),
       cmocka_unit_test(perfect_packings_are_found_and_repeat),
       cmocka_unit_test(many_tiny_items_do_not_hide_the_large_ones),
-      cmocka_unit_test(the_checker_knows_that_loops_come_round_again),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
