@@ -41,7 +41,10 @@ def test_shards_are_joined_and_a_changed_one_is_noticed(snug, hub):
 
 
 def test_the_output_does_not_replace_a_shard(snug, hub):
-    snug("compile", "model.snug", "--weights", "hub", "-o", "hub/two.safetensors", status=2)
+    before = (hub / "two.safetensors").read_bytes()
+    words = ["compile", "model.snug", "--weights", "hub", "-o", "hub/two.safetensors"]
+    assert "would replace" in snug(*words, status=2).stderr
+    assert (hub / "two.safetensors").read_bytes() == before
 
 
 @pytest.mark.parametrize(

@@ -184,7 +184,9 @@ def test_literals_are_exact(snug):
     source = imported(snug, model(nodes, [], list(values)))
     assert "weight " not in source
     assert max(map(len, source.splitlines())) <= 100
-    for name, result in run(snug, "model.onnx", "--keep-subnormals").items():
+    results = run(snug, "model.onnx", "--keep-subnormals")
+    assert results.keys() == values.keys()
+    for name, result in results.items():
         assert (result.shape, result.tobytes()) == (values[name].shape, values[name].tobytes())
 
 
