@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.bench import analogy_peer, measure
-from tests.bench.measure import MIB, alternate, seconds_of
+from tests.bench.measure import alternate, seconds_of
 from tests.harness.compiler import ROOT, Executable, Word, save_arrays
 from tests.harness.library import Context, compile_library
 from tests.harness.machine import peak_memory
@@ -54,19 +54,9 @@ def check_agreement(vectors: Array, questions: dict[str, Array], one: Array, oth
 
 
 def report(samples: dict[str, list[float]], memory: dict[str, int], gigaflop: float) -> None:
-    peaks = np.percentile(samples["peak"], [100, 50])
-    times = {name: np.percentile(samples[name], [0, 50]) for name in memory}
-    print(f"\n{'':24}{'best':>10}{'median':>10}{'peak MiB':>10}")
-    for name, (best, median) in times.items():
-        print(f"{name + ', ms':24}{best * 1e3:10.1f}{median * 1e3:10.1f}{memory[name] / MIB:10.0f}")
-    rows: dict[str, Array] = {
-        "FMA peak, GFLOP/s": peaks,
-        "Snug's share of it, %": 100 * gigaflop / times[SNUG] / peaks,
-        "Snug's speed-up": times[PEER] / times[SNUG],
-        "K = 10 against K = 1": times[SNUG_TEN] / times[SNUG],
-    }
-    for name, (best, median) in rows.items():
-        print(f"{name:24}{best:10.2f}{median:10.2f}")
+    one, ten, peer = (measure.best_and_median(samples[name]) for name in (SNUG, SNUG_TEN, PEER))
+    ratios = {"Snug's speed-up": peer / one, "K = 10 against K = 1": ten / one}
+    measure.show_contest(samples, memory, gigaflop, ratios)
 
 
 def compare(folder: Path, words: int, batch: int, threads: int, rounds: int) -> None:

@@ -15,10 +15,9 @@ from safetensors import safe_open
 
 from tests.bench.measure import MIB, alternate
 from tests.harness.compiler import Executable, Word, attempt, compiler_path, require, run
-from tests.harness.machine import peak_memory
+from tests.harness.machine import SLACK_BYTES, peak_memory
 
 DOES_NOT_FIT = 3
-SLACK = 16 * MIB
 MOST_BYTES = 8 * 1024 * MIB  # A program that plans more is not run.
 
 
@@ -114,7 +113,7 @@ def compare(contenders: Sequence[Contender], rounds: int, alike: Sequence[Conten
         cells += [f"{time:10.3f}" for time in (each.best, each.median)]
         print(f"{each.name:24}{''.join(cells)}  {each.loss:.6f}".replace("nan", "  -"))
     ran = [each for each in contenders if each.plan and each.command]
-    holds = all(each.peak <= each.plan["total_bytes"] + SLACK for each in ran)
+    holds = all(each.peak <= each.plan["total_bytes"] + SLACK_BYTES for each in ran)
     print(f"every peak is within its plan + 16 MiB: {verdict(holds)}")
     results = [(each.name, each.results) for each in alike if each.results]
     for name, path in results[1:]:

@@ -6,7 +6,6 @@ python3 -m tests.bench.endurance
 from __future__ import annotations
 
 import argparse
-import re
 import tempfile
 import time
 from collections.abc import Callable
@@ -14,15 +13,10 @@ from pathlib import Path
 
 from tests.harness import training
 from tests.harness.compiler import CheckError, Executable, Word, run
+from tests.harness.machine import resident_memory
 
 Command = Callable[[str], list[Word]]
 KIB = 1024
-
-
-def memory(status: str) -> tuple[int, int] | None:
-    """What is resident and its peak, in bytes, unless the process has ended."""
-    found = dict(re.findall(r"(VmRSS|VmHWM):\s+(\d+) kB", status))
-    return (int(found["VmRSS"]) * KIB, int(found["VmHWM"]) * KIB) if len(found) == 2 else None
 
 
 def watch_memory(folder: Path, command: Command) -> None:
@@ -33,7 +27,7 @@ def watch_memory(folder: Path, command: Command) -> None:
     with training.start(*command("unbroken")) as process:
         while process.poll() is None:
             if (folder / "unbroken" / "last.safetensors").exists():
-                samples.append(memory(Path(f"/proc/{process.pid}/status").read_text()))
+                samples.append(resident_memory(process.pid))
             time.sleep(0.002)
         if process.returncode != 0:
             raise CheckError(process.communicate()[1])

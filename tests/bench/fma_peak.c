@@ -3,11 +3,11 @@
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
+#include "clock.h"
 #include "pinned.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #if defined(__AVX512F__)
 enum { LANES = 16 };
@@ -41,12 +41,6 @@ static void *spin(void *result) {
     }
   }
   return NULL;
-}
-
-static double seconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
 int main(int count, char **words) {

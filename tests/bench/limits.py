@@ -5,7 +5,6 @@ python3 -m tests.bench.limits
 
 from __future__ import annotations
 
-import resource
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -15,14 +14,13 @@ import safetensors.numpy
 
 from tests.harness import limits
 from tests.harness.compiler import Executable, save_arrays
-from tests.harness.machine import peak_memory
+from tests.harness.machine import children_seconds, peak_memory
 
 
 def cpu_seconds(action: Callable[[Path], None], folder: Path) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    before = children_seconds()
     action(folder)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return children_seconds() - before
 
 
 def compile_text(folder: Path, text: str) -> Executable:

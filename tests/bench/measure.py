@@ -9,8 +9,11 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+import numpy as np
+
 from tests.harness.compiler import run
 from tests.harness.machine import C_COMPILER
+from tests.harness.values import Array
 
 MIB = 2**20
 CORES = len(os.sched_getaffinity(0))
@@ -32,6 +35,28 @@ def alternate(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dic
         if sys.stderr.isatty():
             print(f"round {number + 1} of {rounds}", end="\r", file=sys.stderr)
     return samples
+
+
+def best_and_median(seconds: list[float]) -> Array:
+    return np.asarray(np.percentile(seconds, [0, 50]))
+
+
+def show_contest(
+    samples: Mapping[str, list[float]],
+    memory: Mapping[str, int],
+    gigaflop: float,
+    ratios: Mapping[str, Array],
+) -> None:
+    """The samples are the seconds of "Snug" and the others in `memory`, and the FMA "peak"."""
+    peaks = np.percentile(samples["peak"], [100, 50])
+    times = {name: best_and_median(samples[name]) for name in memory}
+    print(f"\n{'':32}{'best':>10}{'median':>10}{'peak MiB':>10}")
+    for name, (best, median) in times.items():
+        print(f"{name + ', ms':32}{best * 1e3:10.1f}{median * 1e3:10.1f}{memory[name] / MIB:10.0f}")
+    share = 100 * gigaflop / times["Snug"] / peaks
+    rows = {"FMA peak, GFLOP/s": peaks, "Snug's share of it, %": share, **ratios}
+    for name, (best, median) in rows.items():
+        print(f"{name:32}{best:10.2f}{median:10.2f}")
 
 
 def use_empty_cache(folder: Path) -> None:

@@ -10,14 +10,13 @@ from __future__ import annotations
 import argparse
 import itertools
 import os
-import resource
 import shutil
 import sys
 from pathlib import Path
 
-from tests.bench.endurance import KIB, memory
 from tests.bench.measure import describe_machine
 from tests.harness.compiler import CheckError, Word, run, snug
+from tests.harness.machine import children_seconds, resident_memory
 from tests.harness.multilingual import SOURCE, Recipe
 from tests.harness.training import start
 
@@ -26,6 +25,7 @@ PAIRS = [f"{a}_{b}" for a, b in itertools.permutations(LANGUAGES, 2) if {a, b} !
 PARTS = {"train": "train", "valid": "val", "test": "test_2016_flickr"}
 VOCABULARY = 5000
 VALIDATIONS = 10
+KIB = 1024
 
 
 def prepare(recipe: Recipe, texts: Path) -> None:
@@ -37,11 +37,6 @@ def prepare(recipe: Recipe, texts: Path) -> None:
         recipe.make_vocabulary(language, VOCABULARY)
 
 
-def children_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def train(command: list[Word]) -> list[int]:
     """Gives the resident bytes after each validation."""
     resident = []
@@ -50,7 +45,7 @@ def train(command: list[Word]) -> list[int]:
         for line in process.stderr or ():
             print(line, end="", file=sys.stderr)
             if line.startswith("valid at step"):
-                sample = memory(Path(f"/proc/{process.pid}/status").read_text())
+                sample = resident_memory(process.pid)
                 resident += [sample[0]] if sample else []
         summary = process.communicate()[0]
     if process.returncode != 0:

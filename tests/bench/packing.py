@@ -6,16 +6,11 @@ python3 -m tests.bench.packing FOLDER
 from __future__ import annotations
 
 import argparse
-import resource
 from pathlib import Path
 
 from tests.harness.compiler import attempt
+from tests.harness.machine import children_seconds
 from tests.harness.packing import check_packing, pack_bench_path
-
-
-def children_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 def main() -> None:

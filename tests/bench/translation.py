@@ -17,7 +17,8 @@ from safetensors.numpy import load_file
 
 from tests.bench.measure import MIB, seconds_of
 from tests.harness.compiler import ROOT, Executable, Word, run
-from tests.harness.translator import Translator, ragged_rows
+from tests.harness.rows import split_rows
+from tests.harness.translator import Translator
 from tests.harness.values import Array
 
 MODEL = ROOT / "examples" / "transformer" / "transformer.snug"
@@ -45,9 +46,9 @@ def main() -> int:
         outputs = translate_with_snug(Path(folder), given)
 
     translator, start = Translator(load_file(given.weights)), time.perf_counter()
-    wanted = [translator.translate(row) for row in ragged_rows(load_file(given.data), "source")]
+    wanted = [translator.translate(row) for row in split_rows(load_file(given.data), "source")]
     print(f"NumPy: {time.perf_counter() - start:.1f} s")
-    found = zip(ragged_rows(outputs, "translation"), outputs["score"], strict=True)
+    found = zip(split_rows(outputs, "translation"), outputs["score"], strict=True)
     gaps = []
     for line, (ours, theirs) in enumerate(zip(found, wanted, strict=True), 1):
         if ours[0] == theirs[0]:

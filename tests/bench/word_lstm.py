@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.bench import measure, word_lstm_peer
-from tests.bench.measure import MIB, alternate, seconds_of
+from tests.bench.measure import alternate, seconds_of
 from tests.harness.compiler import ROOT, Executable, Word, save_arrays
 from tests.harness.library import Context, compile_library
 from tests.harness.machine import peak_memory
@@ -74,19 +74,9 @@ def time_step(step: Step, source: Iterator[tuple[Array, Array]]) -> float:
 
 
 def report(samples: dict[str, list[float]], memory: dict[str, int], gigaflop: float) -> None:
-    peaks = np.percentile(samples["peak"], [100, 50])
-    times = {name: np.percentile(samples[name], [0, 50]) for name in memory}
-    print(f"\n{'':32}{'best':>10}{'median':>10}{'peak MiB':>10}")
-    for name, (best, median) in times.items():
-        print(f"{name + ', ms':32}{best * 1e3:10.1f}{median * 1e3:10.1f}{memory[name] / MIB:10.0f}")
-    fastest_peer = np.min([times[name] for name in times if name != SNUG], axis=0)
-    rows: dict[str, Array] = {
-        "FMA peak, GFLOP/s": peaks,
-        "Snug's share of it, %": 100 * gigaflop / times[SNUG] / peaks,
-        "Snug's speed-up on the fastest": fastest_peer / times[SNUG],
-    }
-    for name, (best, median) in rows.items():
-        print(f"{name:32}{best:10.2f}{median:10.2f}")
+    peers = [measure.best_and_median(samples[name]) for name in memory if name != SNUG]
+    speed_up = np.min(peers, axis=0) / measure.best_and_median(samples[SNUG])
+    measure.show_contest(samples, memory, gigaflop, {"Snug's speed-up on the fastest": speed_up})
 
 
 def compare(folder: Path, given: argparse.Namespace) -> None:

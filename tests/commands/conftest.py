@@ -4,21 +4,27 @@ The environment variable SNUG names the compiler. The `snug` fixture works in th
 temporary folder, and all tests share one cache, so the runtime is compiled once.
 """
 
+import json
 import os
 import subprocess
-from pathlib import Path
 
-import numpy as np
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+from tests.harness import emulator
+from tests.harness.compiler import (
+    ROOT,  # noqa: F401 (test_manual.py takes it from here.)
+    compiler_path,
+    load_arrays,
+    save_arrays,
+    variables,
+)
 
 
 class Snug:
     """Runs the compiler, and what it builds, in one folder."""
 
     def __init__(self, folder, cache):
-        self.path = Path(os.environ.get("SNUG", ROOT / "build" / "snug")).resolve()
+        self.path = compiler_path()
         self.folder = folder
         self.environment = {**os.environ, "SNUG_CACHE": str(cache)}
 
@@ -57,18 +63,41 @@ class Snug:
 
     def call(self, executable, *options, **inputs):
         """Runs an executable on arrays, and returns its outputs by name."""
-        np.savez(self.folder / "inputs.npz", **inputs)
+        save_arrays(self.folder / "inputs.npz", inputs)
         files = ["inputs.npz"] if inputs else []
         self.execute(executable, "run", *files, "-o", "outputs.npz", *options)
-        with np.load(self.folder / "outputs.npz") as outputs:
-            return dict(outputs)
+        return load_arrays(self.folder / "outputs.npz")
+
+    def plan(self, model, *options, status=0, env=None):
+        return json.loads(self("plan", model, "--json", *options, status=status, env=env).stdout)
+
+    def info(self, executable):
+        return json.loads(self.execute(executable, "info", "--json").stdout)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory):
-    return os.environ.get("SNUG_CACHE") or tmp_path_factory.mktemp("cache")
+    """It is put in the environment, where the functions of tests/harness find it too."""
+    folder = os.environ.get("SNUG_CACHE") or str(tmp_path_factory.mktemp("cache"))
+    with variables({"SNUG_CACHE": folder}):
+        yield folder
 
 
 @pytest.fixture
 def snug(tmp_path, cache):
     return Snug(tmp_path, cache)
+
+
+@pytest.fixture(scope="module")
+def module_snug(tmp_path_factory, cache):
+    """For what all tests of a file share."""
+    return Snug(tmp_path_factory.mktemp("module"), cache)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def cpu_or_cuda(request, snug):
+    """The options of each target in turn. For CUDA, `snug` is put on the emulator."""
+    if request.param == "cpu":
+        return []
+    snug.environment |= emulator.environment()
+    return list(emulator.OPTIONS)

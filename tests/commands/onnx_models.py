@@ -3,6 +3,8 @@
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
+from tests.harness.compiler import load_arrays, save_arrays
+
 FLOAT, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
 
 
@@ -47,10 +49,9 @@ def save(snug, proto, name="model.onnx"):
 
 def run(snug, path, *options, **inputs):
     """Gives the outputs of `snug run` by name."""
-    np.savez(snug.folder / "inputs.npz", **inputs)
+    save_arrays(snug.folder / "inputs.npz", inputs)
     snug("run", path, "inputs.npz", "-o", "outputs.npz", *options)
-    with np.load(snug.folder / "outputs.npz") as outputs:
-        return dict(outputs)
+    return load_arrays(snug.folder / "outputs.npz")
 
 
 def imported(snug, proto, *options):

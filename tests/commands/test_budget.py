@@ -19,7 +19,6 @@ from tests.models.configurations import EMULATOR
 from tests.random.generate import generate, program_text
 from tests.random.run import complaints_about
 
-SLACK = 16 * 2**20
 IS_THOROUGH = bool(os.environ.get("SNUG_EVERY_BUDGET"))
 CUDA = EMULATOR.options()
 WAYS = {"cpu": [], "cpu-offload": ["--offload"], "cuda": CUDA, "cuda-offload": [*CUDA, "--offload"]}
@@ -74,12 +73,6 @@ QUICK_CASES = [
     ("transducer", "cuda", "half"),
 ]
 CASES = [(name, way, "every") for name in MODELS for way in WAYS] if IS_THOROUGH else QUICK_CASES
-
-
-@pytest.fixture(autouse=True)
-def shared_cache(cache):
-    with variables({"SNUG_CACHE": str(cache)}):
-        yield
 
 
 def checked_budgets(model, *options):
@@ -153,15 +146,13 @@ def test_a_step_stays_within_its_budget(tmp_path, way):
     options = [*shlex.split("-D V=64 -D H=32 -D LAYERS=1 --max-threads 2"), *WAYS[way]]
     totals = checked_budgets(model, *options)
     tenth = totals[0] // 10
-    assert totals[0] > tenth + SLACK  # Otherwise a program that ignored its budget would pass.
+    # Otherwise a program that ignored its budget would pass.
+    assert totals[0] > tenth + machine.SLACK_BYTES
     text = tokens(64, 4096, 16)
     for budget in totals if IS_THOROUGH else [tenth]:
         step = Executable.compile(model, tmp_path / "step", *options, "--memory-budget", budget)
-        call = [
-            "run",
-            *step.arguments("train", {"text": text, "next": text}),
-        ]
-        assert machine.peak_memory(tmp_path, step.path, *call) <= budget + SLACK
+        call = ["run", *step.arguments("train", {"text": text, "next": text})]
+        assert machine.peak_memory(tmp_path, step.path, *call) <= budget + machine.SLACK_BYTES
 
 
 @pytest.mark.parametrize("way", WAYS if IS_THOROUGH else ["cpu-offload", "cuda-offload"])

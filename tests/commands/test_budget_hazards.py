@@ -1,29 +1,19 @@
 """What recomputation, streaming and offload could get wrong, at the tightest budget."""
 
-import json
-
 import numpy as np
-import pytest
 
-from tests.harness import emulator
 from tests.harness.values import difference
-from tests.models.configurations import EMULATOR
-
-TARGETS = [pytest.param([], id="cpu"), pytest.param(EMULATOR.options(), id="cuda")]
 
 
 def tightest(snug, source, *options):
     """An executable for the smallest budget, which must have taken some move to meet."""
-    if "cuda" in options:
-        snug.environment.update(emulator.environment())
     snug.environment["SNUG_POISON"] = "1"
-    sweep = json.loads(snug("plan", snug.write(source), "--sweep", "--json", *options).stdout)
+    sweep = snug.plan(snug.write(source), "--sweep", *options)
     assert len(sweep["sweep"]) > 1
     return snug.compile(source, *options, "--memory-budget", sweep["smallest_budget_bytes"])
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_a_recomputed_dropout_keeps_its_mask(snug, target):
+def test_a_recomputed_dropout_keeps_its_mask(snug, cpu_or_cuda):
     source = """
     import nn
     entry f(x: f32[256, 64], same: f32[64, 64]) -> (y, gradient, outer) {
@@ -32,14 +22,13 @@ def test_a_recomputed_dropout_keeps_its_mask(snug, target):
       return [y, *grad(sum(y), [x, same])]
     }
     """
-    found = snug.call(tightest(snug, source, *target), x=np.ones((256, 64)), same=np.eye(64))
+    found = snug.call(tightest(snug, source, *cpu_or_cuda), x=np.ones((256, 64)), same=np.eye(64))
     assert set(found["y"].flat) == {0, 16}
     np.testing.assert_array_equal(found["gradient"], found["y"])
     np.testing.assert_array_equal(np.diag(found["outer"]), 4 * found["y"].sum(0))
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_a_recomputed_loop_keeps_each_rounds_mask(snug, target):
+def test_a_recomputed_loop_keeps_each_rounds_mask(snug, cpu_or_cuda):
     source = """
     import nn
     entry f(xs: f32[200, 64]) -> (counts, gradient) {
@@ -48,15 +37,14 @@ def test_a_recomputed_loop_keeps_each_rounds_mask(snug, target):
       return counts, grad(sum(counts * counts), xs)
     }
     """
-    executable = tightest(snug, source, *target)
+    executable = tightest(snug, source, *cpu_or_cuda)
     found = snug.call(executable, xs=np.ones((200, 64)))
     masks = found["gradient"] / (8 * found["counts"])
     assert set(masks.flat) == {0, 1} and len(np.unique(masks, axis=0)) == len(masks)
     np.testing.assert_array_equal(found["counts"], 1 + 2 * masks.sum(0))
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_a_streamed_loss_weighs_each_row_by_itself(snug, target):
+def test_a_streamed_loss_weighs_each_row_by_itself(snug, cpu_or_cuda):
     source = """
     import nn
     dim N <= 300
@@ -68,7 +56,8 @@ def test_a_streamed_loss_weighs_each_row_by_itself(snug, target):
     generator = np.random.default_rng(0)
     x, w, shares = (generator.integers(-8, 9, shape) / 8 for shape in [(277, 4), (4, 500), 277])
     targets = generator.integers(0, 500, 277)
-    found = snug.call(tightest(snug, source, *target), x=x, w=w, targets=targets, shares=shares)
+    executable = tightest(snug, source, *cpu_or_cuda)
+    found = snug.call(executable, x=x, w=w, targets=targets, shares=shares)
     chances = np.exp(x @ w) / np.exp(x @ w).sum(1, keepdims=True)
     loss = np.mean(shares * -np.log(chances[range(277), targets]))
     gradient = (x.T * shares) @ (chances - np.eye(500)[targets]) / 277
@@ -76,8 +65,7 @@ def test_a_streamed_loss_weighs_each_row_by_itself(snug, target):
     assert difference(found["gradient"], gradient, "f32") is None
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_an_offloaded_value_returns_bit_for_bit(snug, target):
+def test_an_offloaded_value_returns_bit_for_bit(snug, cpu_or_cuda):
     """Each stage could take the place of the last, but all are needed again at the end."""
     source = """
     entry f(x: i32[65536]) -> (y) {
@@ -95,5 +83,5 @@ def test_an_offloaded_value_returns_bit_for_bit(snug, target):
     y = stages.pop()
     for stage in reversed(stages):
         y = (y[::-1] ^ stage).cumsum(dtype=np.int32)
-    executable = tightest(snug, source, *target, "--offload")
+    executable = tightest(snug, source, *cpu_or_cuda, "--offload")
     np.testing.assert_array_equal(snug.call(executable, x=x)["y"], y)

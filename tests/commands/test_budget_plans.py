@@ -1,9 +1,7 @@
 """What `snug plan` says about budgets: its moves, --sweep, --largest and --dial."""
 
-import json
-
 import pytest
-from onnx import TensorProto, helper
+from onnx_models import model, node, port, save
 
 SCORES = """dim B <= 2048
 weight table: f32[16, 4096]
@@ -15,13 +13,9 @@ entry best(x: f32[B, 16]) -> (y: f32[B]) {
 NEGATE = "entry f(x: f32[B, T]) -> (y: f32[B, T]) { return -x }"
 
 
-def planned(snug, *options, status=0):
-    return json.loads(snug("plan", "model.snug", "--json", *options, status=status).stdout)
-
-
 def test_moves_name_their_lines_and_their_worth(snug):
     snug.write(SCORES)
-    plan = planned(snug)
+    plan = snug.plan("model.snug")
     move = plan["moves"][0]
     assert (move["kind"], move["entry"]) == ("stream", "best")
     assert "model.snug:4" in move["places"] and "scores: f32[B, 4096]" in move["what"]
@@ -29,25 +23,26 @@ def test_moves_name_their_lines_and_their_worth(snug):
     assert 0 <= move["added_seconds"] < plan["estimated_seconds"]
     text = snug("plan", "model.snug").stdout
     assert f"stream {move['what']}\n" in text and "model.snug:4" in text.partition("Moves")[2]
-    assert planned(snug, "--disable-pass", "stream")["moves"] == []
+    assert snug.plan("model.snug", "--disable-pass", "stream")["moves"] == []
 
 
 def test_each_stop_of_a_sweep_is_the_plan_of_its_budget(snug):
     snug.write(SCORES)
-    stops = planned(snug, "--sweep")["sweep"]
-    assert len(stops) > 1 and stops[0]["total_bytes"] == planned(snug)["total_bytes"]
+    stops = snug.plan("model.snug", "--sweep")["sweep"]
+    assert len(stops) > 1 and stops[0]["total_bytes"] == snug.plan("model.snug")["total_bytes"]
     rows = snug("plan", "model.snug", "--sweep").stdout.splitlines()[1:]
     for stop, row in zip(stops, rows, strict=True):
-        plan = planned(snug, "--memory-budget", stop["total_bytes"])
+        plan = snug.plan("model.snug", "--memory-budget", stop["total_bytes"])
         assert all(plan[key] == stop[key] for key in ["total_bytes", "estimated_seconds"])
         assert str(stop["total_bytes"]) in row.split() and row.endswith(stop["after"] or "1.00")
 
 
 def test_a_dial_starts_where_it_is_set(snug):
     snug.write(SCORES)
-    dialled = planned(snug, "--dial", "tiles=4")["total_bytes"]
-    assert dialled < planned(snug)["total_bytes"]
-    assert planned(snug, "--dial", "tiles=4", "--sweep")["sweep"][0]["total_bytes"] == dialled
+    dialled = snug.plan("model.snug", "--dial", "tiles=4")["total_bytes"]
+    assert dialled < snug.plan("model.snug")["total_bytes"]
+    stops = snug.plan("model.snug", "--dial", "tiles=4", "--sweep")["sweep"]
+    assert stops[0]["total_bytes"] == dialled
 
 
 @pytest.mark.parametrize("source", [SCORES, f"dim B <= 1\ndim T <= 9\n{NEGATE}"])
@@ -55,10 +50,10 @@ def test_a_dial_starts_where_it_is_set(snug):
 def test_the_largest_bound_fits_and_the_next_does_not(snug, source, budget):
     snug.write(source)
     options = ["--memory-budget", budget]
-    plan = planned(snug, "--largest", "B", *options)
+    plan = snug.plan("model.snug", "--largest", "B", *options)
     bound = plan.pop("largest_bound")
-    assert plan == planned(snug, "--max-dim", f"B={bound}", *options)
-    assert not planned(snug, "--max-dim", f"B={bound + 1}", *options, status=3)["fits"]
+    assert plan == snug.plan("model.snug", "--max-dim", f"B={bound}", *options)
+    assert not snug.plan("model.snug", "--max-dim", f"B={bound + 1}", *options, status=3)["fits"]
 
 
 @pytest.mark.parametrize(
@@ -75,9 +70,9 @@ def test_the_largest_bound_respects_the_models_limits(snug, limit, answer):
 
 def test_no_bound_is_largest_where_none_fits(snug):
     snug.write(SCORES)
-    plan = planned(snug, "--largest", "B", "--memory-budget", "1K", status=3)
+    plan = snug.plan("model.snug", "--largest", "B", "--memory-budget", "1K", status=3)
     assert "largest_bound" not in plan
-    assert plan == planned(snug, "--max-dim", "B=1", "--memory-budget", "1K", status=3)
+    assert plan == snug.plan("model.snug", "--max-dim", "B=1", "--memory-budget", "1K", status=3)
 
 
 @pytest.mark.parametrize(
@@ -98,8 +93,5 @@ def test_bad_usage(snug, options, message):
 
 
 def test_the_largest_bound_of_an_onnx_model(snug):
-    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", 256]) for name in "xy")
-    graph = helper.make_graph([helper.make_node("Neg", ["x"], ["y"])], "negate", [x], [y])
-    snug.write(helper.make_model(graph).SerializeToString(), "model.onnx")
-    found = snug("plan", "model.onnx", "--largest", "n", "--memory-budget", "201K", "--json")
-    assert json.loads(found.stdout)["largest_bound"] == 100
+    path = save(snug, model([node("Neg", "x", "y")], [port("x", ["n", 256])]))
+    assert snug.plan(path, "--largest", "n", "--memory-budget", "201K")["largest_bound"] == 100

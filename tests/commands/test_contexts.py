@@ -1,6 +1,6 @@
 """Many contexts in one C program: side by side on threads, and one after another."""
 
-from conftest import ROOT
+from tests.harness.compiler import ROOT
 
 # Its product and its sums are shared among a context's threads.
 FIRST = """

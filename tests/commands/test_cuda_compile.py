@@ -1,6 +1,5 @@
 """What --target cuda builds, with the real NVRTC and nvcc where there is a CUDA Toolkit."""
 
-import json
 import re
 import shutil
 import time
@@ -13,7 +12,7 @@ from tests.harness import emulator, large_programs
 from tests.harness.compiler import ROOT
 
 CUDA = ("--target", "cuda")
-ONE_ARCH = (*CUDA, "--arch", "sm_80")
+ONE_ARCH = emulator.OPTIONS
 ANALOGY = ROOT / "examples/analogy/analogy.snug"
 EXAMPLES = sorted((ROOT / "examples").rglob("*.snug"))
 SMALLER = {  # Further layers would only repeat their kernels.
@@ -71,7 +70,7 @@ def test_an_example_compiles_for_both_default_architectures(snug, example):
 @needs_toolkit
 def test_the_analogy_kernels_fit_192_mib_and_spill_no_registers(snug):
     found = images(snug, ANALOGY, *CUDA, "--random-weights", "--memory-budget", "192MiB")
-    assert json.loads(snug.execute("./model", "info", "--json").stdout)["total_bytes"] <= 192 * MIB
+    assert snug.info("./model")["total_bytes"] <= 192 * MIB
     (snug.folder / "model").unlink()
     ptx = found["sm_80.ptx"].rstrip(b"\0")
     for arch in ("sm_80", "sm_90"):
@@ -82,7 +81,7 @@ def test_the_analogy_kernels_fit_192_mib_and_spill_no_registers(snug):
 
 
 def test_the_analogy_plan_needs_no_toolkit_and_is_at_most_256_mib(snug):
-    plan = json.loads(snug("plan", ANALOGY, *CUDA, "--json", env=NO_NVRTC).stdout)
+    plan = snug.plan(ANALOGY, *CUDA, env=NO_NVRTC)
     assert plan["target"] == "cuda"
     assert plan["total_bytes"] <= 256 * MIB
     assert plan["thread_bytes"] == 0

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+from tests.harness.compiler import ROOT
+
 TOOLKIT = Path(os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda")
 NVCC = TOOLKIT / "bin" / "nvcc"
 NVRTC = TOOLKIT / "lib64" / "libnvrtc.so.13"

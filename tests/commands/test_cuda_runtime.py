@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ROOT, Snug
 
 from tests.harness import emulator, machine
+from tests.harness.compiler import ROOT
 
 # tests/harness/cuda_calls.c knows these entries by their order.
 LIBRARY = """
@@ -67,7 +67,7 @@ class Built:
         libraries = ["model/libmodel.a", emulator.folder() / "libcuda.so.1", "-ldl", "-lm"]
         program = ROOT / "tests/harness/cuda_calls.c"
         snug.execute(machine.C_COMPILER, "-I", ROOT, program, *libraries, "-pthread", "-o", "calls")
-        self.plan = json.loads(snug.execute("./exe", "info", "--json").stdout)
+        self.plan = snug.info("./exe")
 
     def execute(self, *command, status=0, env=None, **settings):
         self.log.write_text("")
@@ -83,8 +83,8 @@ class Built:
 
 
 @pytest.fixture(scope="module")
-def built(tmp_path_factory, cache):
-    return Built(Snug(tmp_path_factory.mktemp("cuda"), cache))
+def built(module_snug):
+    return Built(module_snug)
 
 
 @pytest.mark.parametrize(

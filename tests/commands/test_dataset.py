@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from tests.harness.rows import split_rows
+
 TEXT = "the cat sat\n\n the  café\tsat\u3000\nthe\u00a0end"
 WORDS = ("--by", "words", "--begin", "<s>", "--end", "</s>")
 
@@ -25,8 +27,7 @@ def vocabulary(snug):
 
 def rows(snug, name="data.npz"):
     data, tokens = arrays(snug, name), np.array(vocabulary(snug)["tokens"])
-    ids = data["text"]
-    parts = np.split(ids, data["text.offsets"][1:-1]) if ids.ndim == 1 else ids
+    parts = split_rows(data, "text") if data["text"].ndim == 1 else data["text"]
     return [(" " if vocabulary(snug)["by"] == "words" else "").join(tokens[p]) for p in parts]
 
 

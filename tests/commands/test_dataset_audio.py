@@ -2,10 +2,13 @@
 
 import os
 import struct
-import sys
 
 import numpy as np
 import pytest
+
+from tests.harness import machine
+from tests.harness.compiler import load_arrays
+from tests.harness.rows import split_rows
 
 PCM, FLOAT, EXTENSIBLE = 1, 3, 0xFFFE
 GUID_END = bytes.fromhex("000000001000800000aa00389b71")
@@ -43,8 +46,7 @@ def streamed(length, whole):
 
 
 def rows(snug, name="speech", file="out.npz"):
-    with np.load(snug.folder / file) as data:
-        return [row.tolist() for row in np.split(data[name], data[f"{name}.offsets"][1:-1])]
+    return split_rows(load_arrays(snug.folder / file), name)
 
 
 def convert(snug, names, *options, status=0):
@@ -158,13 +160,10 @@ def test_a_bad_list_or_option_is_explained(snug, names, options, status, message
 def test_memory_grows_neither_with_samples_nor_with_files(snug):
     snug.write(wav(bytes(2**22), bits=8), "long.wav")
     short = snug.write(wav(), "short" * 40 + ".wav").name
-    measure = "import os, sys; print(os.wait4(os.spawnv(1, sys.argv[1], sys.argv[1:]), 0)[2][2])"
+    output = snug.folder / "out.safetensors"
 
-    def peak_kib(names):
-        snug.write(names, "list.txt")
-        command = [snug.path, "dataset", "--audio", "list.txt", "-o", "out.safetensors"]
-        report = snug.execute(sys.executable, "-S", "-c", measure, *command).stdout
-        assert "out.safetensors: " in report
-        return int(report.split()[-1])
+    def peak(names):
+        words = ["dataset", "--audio", snug.write(names, "list.txt"), "-o", output]
+        return machine.peak_memory(snug.folder, snug.path, *words)
 
-    assert peak_kib("long.wav\n" + f"{short}\n" * 60000) < peak_kib(short) + 4096
+    assert peak("long.wav\n" + f"{short}\n" * 60000) < peak(short) + 4 * 2**20

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from tests.harness.rows import split_rows
+
 GERMAN = "ein hund\n\nein kind läuft\n \n"
 ENGLISH = "a dog\nnothing\n\na kind dog"
 PAIR = ("source=t.de", "target=t.en", "--by", "words")
@@ -23,7 +25,7 @@ def tokens(snug, stem):
 
 def rows(snug, name, stem, file="t.safetensors"):
     data, known = load_file(snug.folder / file), np.array(tokens(snug, stem))
-    return [" ".join(known[row]) for row in np.split(data[name], data[f"{name}.offsets"][1:-1])]
+    return [" ".join(known[row]) for row in split_rows(data, name)]
 
 
 def decode(snug, *options, status=0):

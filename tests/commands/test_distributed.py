@@ -13,22 +13,19 @@ import numpy as np
 import pytest
 
 from tests.harness import emulator, ranks
-from tests.harness.compiler import attempt, load_arrays, plan, require, run
-from tests.harness.compiler import snug as compiler
+from tests.harness.compiler import attempt, load_arrays, require, run
 from tests.harness.training import MODEL, read_log, start, wait_for_size, write_data
 
 SUM = "dim B <= 4\nentry f(x: f32[B]) -> (y: f32[]) { return sum(x) }"
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    made = tmp_path_factory.mktemp("distributed")
-    (made / "model.snug").write_text(MODEL)
-    compiler("compile", made / "model.snug", "-o", made / "alone")
-    compiler("compile", made / "model.snug", "-o", made / "shared", "--distributed")
-    write_data(made / "train.npz", 101)
-    write_data(made / "valid.npz", 20, seed=1)
-    return made
+def folder(module_snug):
+    module_snug.compile(MODEL, name="alone")
+    module_snug.compile(MODEL, "--distributed", name="shared")
+    write_data(module_snug.folder / "train.npz", 101)
+    write_data(module_snug.folder / "valid.npz", 20, seed=1)
+    return module_snug.folder
 
 
 def training(folder, output, count, steps):
@@ -102,8 +99,9 @@ def test_run_and_bench(folder, tmp_path):
     words = ["run", "--entry", "valid", "--data", folder / "valid.npz", "-o"]
     run(folder / "alone", *words, tmp_path / "alone.npz")
     run(*ranks.launcher(2), folder / "shared", *words, tmp_path / "shared.npz")
-    wanted = load_arrays(tmp_path / "alone.npz")
-    for name, value in load_arrays(tmp_path / "shared.npz").items():
+    wanted, found = (load_arrays(tmp_path / f"{name}.npz") for name in ("alone", "shared"))
+    assert found.keys() == wanted.keys() == {"loss", "target"}
+    for name, value in found.items():
         np.testing.assert_allclose(value, wanted[name], rtol=1e-5)
     bench = ["bench", "--entry", "train", "--seconds", "0.05", "--profile", "--json"]
     report = json.loads(run(*ranks.launcher(2), folder / "shared", *bench))
@@ -131,7 +129,7 @@ def test_min_ranks_shrinks_the_plan_and_is_required(snug):
           w -= grad(loss, w)
           return loss
         }""")
-    alone, fourth = (plan(source, "--distributed", "--min-ranks", n) for n in (1, 4))
+    alone, fourth = (snug.plan(source, "--distributed", "--min-ranks", n) for n in (1, 4))
     assert fourth["arena_bytes"] < 0.4 * alone["arena_bytes"]
     assert sum(exchange["bytes"] for exchange in alone["exchanges"]) == 256 * 256 * 4 + 4
     assert "needs --distributed" in snug("plan", source, "--min-ranks", 2, status=2).stderr
@@ -145,7 +143,7 @@ def test_a_gradient_of_16_bit_floats_is_summed_not_gathered(snug):
         dim B <= 64
         weight w: bf16[8, 8]
         entry f(x: bf16[B, 8]) -> (gradient) { return grad(sum(tanh(x @ w)), w) }""")
-    exchanges = plan(source, "--distributed")["exchanges"]
+    exchanges = snug.plan(source, "--distributed")["exchanges"]
     assert [exchange["bytes"] for exchange in exchanges] == [8 * 8 * 4]
 
 
@@ -155,7 +153,7 @@ def test_a_missing_mpi_is_named(snug):
 
 
 def test_each_rank_takes_a_gpu_of_its_own(snug):
-    words = ["compile", snug.write(SUM), "--target", "cuda", "--arch", "sm_80", "-o"]
+    words = ["compile", snug.write(SUM), *emulator.OPTIONS, "-o"]
     snug(*words, "alone", env=emulator.environment())
     snug(*words, "shared", "--distributed", env=emulator.environment())
     assert "libnccl" in libraries_of(snug.folder / "shared")
@@ -170,5 +168,5 @@ def test_each_rank_takes_a_gpu_of_its_own(snug):
 def test_the_real_nccl_links(snug):
     if "libnccl.so.2" not in run("/sbin/ldconfig", "-p"):
         pytest.skip("NCCL is not installed")
-    program = snug.compile(SUM, "--target", "cuda", "--arch", "sm_80", "--distributed")
-    assert json.loads(run(program, "info", "--json"))["min_ranks"] == 1
+    program = snug.compile(SUM, *emulator.OPTIONS, "--distributed")
+    assert snug.info(program)["min_ranks"] == 1

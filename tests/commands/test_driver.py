@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pytest
-from conftest import Snug
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
@@ -33,8 +32,8 @@ entry step(by: f32[]) -> (y: f32[4], count: i64[]) {
 
 
 @pytest.fixture(scope="module")
-def executable(tmp_path_factory, cache):
-    return Snug(tmp_path_factory.mktemp("model"), cache).compile(SOURCE)
+def executable(module_snug):
+    return module_snug.compile(SOURCE)
 
 
 @pytest.fixture
@@ -138,8 +137,8 @@ def test_peak_memory_is_not_the_parents(model):
 
 
 def test_info_agrees_with_the_source_and_the_plan(model, snug, executable):
-    info = json.loads(model("info", "--json").stdout)
-    plan = json.loads(snug("plan", executable.with_suffix(".snug"), "--json").stdout)
+    info = snug.info(executable)
+    plan = snug.plan(executable.with_suffix(".snug"))
     assert info["planned_bytes"] == plan["total_bytes"]
     scale, embed, step = info["entries"]
     assert scale["joint_bounds"] == [{"product": "B * T", "max": 4096}]

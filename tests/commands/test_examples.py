@@ -1,7 +1,6 @@
 """The examples give right answers, and plan as little memory as their pages say."""
 
 import gzip
-import json
 import os
 import re
 import sys
@@ -10,7 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+from tests.harness.compiler import ROOT
+
+EXAMPLES = ROOT / "examples"
 MIB = 2**20
 
 WORDS = ["man", "king", "woman", "queen", "café", "pear"]
@@ -83,7 +84,7 @@ def test_analogy_on_the_news_vectors(snug):
     ],
 )
 def test_the_large_intermediate_is_not_planned(snug, model, field, limit):
-    plan = json.loads(snug("plan", EXAMPLES / model, "--json", "--max-threads", 2).stdout)
+    plan = snug.plan(EXAMPLES / model, "--max-threads", 2)
     assert plan[field] < limit
     assert plan["total_bytes"] < 200 * MIB
     assert plan["naive_bytes"] > 1024 * MIB

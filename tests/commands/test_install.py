@@ -9,9 +9,10 @@ import time
 import numpy as np
 import onnx_models as onnx
 import pytest
-from conftest import ROOT, Snug
 from onnx import TensorProto
 from safetensors.numpy import save
+
+from tests.harness.compiler import ROOT
 
 MODEL = """\
 import "parts/the helper.snug" as helper
@@ -69,9 +70,9 @@ def check_models(snug, prefix):
 
 
 @pytest.fixture(scope="module")
-def prefix(tmp_path_factory, cache):
+def prefix(module_snug):
     """An installation of the build at hand, which has been moved since."""
-    snug = Snug(tmp_path_factory.mktemp("install"), cache)
+    snug = module_snug
     snug.execute("cmake", "--install", snug.path.parent, "--prefix", "first place")
     return (snug.folder / "first place").rename(snug.folder / "second place")
 

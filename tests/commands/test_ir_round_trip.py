@@ -6,15 +6,15 @@ compiled, and must meet the model's own expectations and repeat its random draws
 
 import dataclasses
 import json
-from pathlib import Path
 
 import pytest
 
+from tests.harness.compiler import ROOT
 from tests.models.check import Checker
 from tests.models.configurations import Configuration
 from tests.models.script import read_test
 
-MODELS = Path(__file__).resolve().parents[1] / "models"
+MODELS = ROOT / "tests" / "models"
 RUNNABLE = [test for test in map(read_test, sorted(MODELS.rglob("[!_]*.snug"))) if test.calls]
 
 # Each compilation takes a second or so, which is too long for all of them.
@@ -66,8 +66,7 @@ def test_a_dump_is_valid_and_has_the_same_interface(snug, test):
 
 
 @pytest.mark.parametrize("test", SAMPLE, ids=name_of)
-def test_a_dump_gives_the_same_results(snug, test, monkeypatch):
-    monkeypatch.setenv("SNUG_CACHE", snug.environment["SNUG_CACHE"])
+def test_a_dump_gives_the_same_results(snug, test):
     original = Checker(test, snug.folder)
     if any(call.agreeing for call in test.calls):
         assert list(original.check_configuration(Configuration("model"))) == []

@@ -1,11 +1,10 @@
 """Includes point one way, so that each folder can be read knowing only those below it."""
 
 import re
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+from tests.harness.compiler import ROOT
 
 SHARED_WITH_COMPILER = (
     "runtime/io/",

@@ -1,6 +1,5 @@
 """The memory contract, and the guarantees that concern a whole process or context."""
 
-import json
 import math
 from contextlib import closing
 
@@ -9,11 +8,9 @@ import pytest
 
 from tests.harness import machine
 from tests.harness.compiler import ROOT, CheckError
-from tests.harness.library import Context, compile_library
+from tests.harness.library import Context, compile_library, watch_calls
 from tests.harness.values import difference
 
-MIB = 2**20
-SLACK = 16 * MIB
 BUILTIN = pytest.param([], id="builtin")
 OPENBLAS = pytest.param(["--cpu", "generic", "--gemm", "openblas"], id="openblas")
 
@@ -47,15 +44,11 @@ def normal(*shape):
     return np.random.default_rng(shape).standard_normal(shape, np.float32)
 
 
-def planned(snug, *options, status=0):
-    return json.loads(snug("plan", "model.snug", "--json", *options, status=status).stdout)
-
-
 def assert_peak_is_planned(snug, executable, options, *words):
-    total = planned(snug, *options)["total_bytes"]
+    total = snug.plan("model.snug", *options)["total_bytes"]
     peak = machine.peak_memory(snug.folder, executable, *words)
     # The lower limit shows that the measurement sees the model at all.
-    assert total / 2 < peak <= total + SLACK
+    assert total / 2 < peak <= total + machine.SLACK_BYTES
 
 
 @pytest.mark.parametrize("target", [BUILTIN, OPENBLAS])
@@ -128,8 +121,8 @@ def test_budgets(snug, name):
     source, inputs, formula = BUDGETED[name]
     wanted = formula(**{key: value.astype(np.float64) for key, value in inputs.items()})
     snug.write(source)
-    free = planned(snug)
-    smallest = planned(snug, "--memory-budget", 1, status=3)["smallest_budget_bytes"]
+    free = snug.plan("model.snug")
+    smallest = snug.plan("model.snug", "--memory-budget", 1, status=3)["smallest_budget_bytes"]
     assert smallest < free["total_bytes"]
 
     for budget in smallest // 2, smallest - 1:
@@ -140,7 +133,7 @@ def test_budgets(snug, name):
 
     budget_of_plan = {}
     for budget in map(math.ceil, [smallest, *np.geomspace(smallest + 1, free["total_bytes"], 30)]):
-        total = planned(snug, "--memory-budget", budget)["total_bytes"]
+        total = snug.plan("model.snug", "--memory-budget", budget)["total_bytes"]
         assert smallest <= total <= budget
         budget_of_plan.setdefault(total, budget)
 
@@ -155,10 +148,7 @@ def test_calls_neither_allocate_nor_change_the_float_mode(snug, target):
     library = compile_library(
         snug.write(MIXTURE), snug.folder / "model", "--max-threads", 4, *target
     )
-    watcher = ROOT / "tests/harness/watched_calls.c"
-    link = [library, f"-Wl,-rpath,{library.parent}", "-o", "watch"]
-    snug.execute(machine.C_COMPILER, "-O1", "-D_GNU_SOURCE", "-I", ROOT, watcher, *link)
-    seen = json.loads(snug.execute(snug.folder / "watch").stdout)
+    seen = watch_calls(library)
     assert seen.pop("allocations_at_creation") > 0
     assert seen == {
         "successful_calls": 2,

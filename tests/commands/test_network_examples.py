@@ -1,14 +1,10 @@
 """The ResNet and GPT-2 examples at tiny sizes, against NumPy, on the CPU and on the emulator."""
 
-import json
-import os
-
 import numpy as np
-import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from safetensors.numpy import save_file
 
-from tests.harness import emulator
+from tests.harness import machine
 from tests.harness.compiler import ROOT
 
 GPT2 = ROOT / "examples/gpt2/gpt2.snug"
@@ -18,14 +14,6 @@ MIB = 2**20
 
 def definitions(**constants):
     return [word for name, value in constants.items() for word in ("-D", f"{name}={value}")]
-
-
-@pytest.fixture(params=["cpu", "cuda"])
-def target(request, snug):
-    if request.param == "cpu":
-        return []
-    snug.environment |= emulator.environment()
-    return ["--target", "cuda", "--arch", "sm_80"]
 
 
 class Weights(dict):
@@ -75,10 +63,10 @@ def gpt2(weights, tokens):
     return log_softmax(norm(x[-1], "ln_f") @ table.T)
 
 
-def test_gpt2_continues_from_its_cache(snug, target):
+def test_gpt2_continues_from_its_cache(snug, cpu_or_cuda):
     weights, text = Weights(), [5, 69, 0, 17, 5]
     gpt2(weights, text)
-    executable = snug.compile(GPT2.read_text(), *TINY_GPT2, *weights.options(snug), *target)
+    executable = snug.compile(GPT2.read_text(), *TINY_GPT2, *weights.options(snug), *cpu_or_cuda)
     options, inputs = ["--entry", "prompt"], {"tokens": text}
     for _ in range(4):
         found = snug.call(executable, *options, "--save", "state.npz", temperature=0.0, **inputs)
@@ -95,7 +83,7 @@ def test_the_c_program_prints_greedy_and_sampled_text(snug):
     snug("compile", GPT2, *TINY_GPT2, *weights.options(snug), "--emit", "lib", "-o", "gpt2")
     linking = ["-I", "gpt2", "gpt2/libgpt2.a", "-lm", "-pthread", "-o", "generate"]
     warnings = ["-Wall", "-Wextra", "-Werror"]
-    snug.execute(os.environ.get("CC", "cc"), *warnings, GPT2.with_name("generate.c"), *linking)
+    snug.execute(machine.C_COMPILER, *warnings, GPT2.with_name("generate.c"), *linking)
     snug.write(b"".join(b"\3%3d" % token for token in range(70)), "vocabulary")
 
     def generate(count, temperature, seed=0, status=0):
@@ -110,10 +98,7 @@ def test_the_c_program_prints_greedy_and_sampled_text(snug):
 
 
 def test_gpt2_stores_its_table_once_and_updates_its_cache_in_place(snug):
-    both, step = (
-        json.loads(snug("plan", GPT2, "--json", *entries).stdout)
-        for entries in ([], ["--entry", "step"])
-    )
+    both, step = snug.plan(GPT2), snug.plan(GPT2, "--entry", "step")
     assert both["weight_bytes"] < 124_439_808 * 4 + MIB
     assert both["state_bytes"] < 73 * MIB
     assert step["arena_bytes"] < MIB  # One layer's keys take 3 MiB.
@@ -145,12 +130,12 @@ def resnet(weights, pictures):
     return np.exp(log_softmax(logits))
 
 
-def test_resnet_classifies(snug, target):
+def test_resnet_classifies(snug, cpu_or_cuda):
     weights = Weights()
     pictures = np.random.default_rng(1).integers(256, size=(3, 37, 37, 3), dtype=np.uint8)
     wanted = resnet(weights, pictures)
     tiny = definitions(CLASSES=10, SIZE=37, WIDTH=2, BLOCKS=[1, 1, 1, 1])
-    executable = snug.compile(RESNET.read_text(), *tiny, *weights.options(snug), *target)
+    executable = snug.compile(RESNET.read_text(), *tiny, *weights.options(snug), *cpu_or_cuda)
     found = snug.call(executable, pictures=pictures)
     np.testing.assert_array_equal(found["classes"], np.argsort(-wanted)[:, :5])
     np.testing.assert_allclose(found["probabilities"], -np.sort(-wanted)[:, :5], rtol=1e-4)

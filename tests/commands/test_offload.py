@@ -8,15 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ROOT
 
 from tests.harness import emulator, machine
-from tests.harness.compiler import CheckError
-from tests.harness.library import Context, compile_library
+from tests.harness.compiler import CheckError, load_arrays
+from tests.harness.library import Context, compile_library, watch_calls
 
 MIB = 1 << 20
-CUDA = ["--target", "cuda", "--arch", "sm_80"]
-TARGETS = [pytest.param([], id="cpu"), pytest.param(CUDA, id="cuda")]
 
 # A constant, a weight that changes, state that nothing reads, and a loop that stacks its states.
 LEARNER = """
@@ -71,10 +68,6 @@ def offload(level):
     return ["--offload", "--dial", f"offload={level}"]
 
 
-def report(snug, *command):
-    return json.loads(snug.execute(*command, "--json").stdout)
-
-
 def assert_same_bits(found, wanted):
     assert sorted(found) == sorted(wanted)
     assert [name for name in wanted if found[name].tobytes() != wanted[name].tobytes()] == []
@@ -85,43 +78,34 @@ def two_steps(snug, executable):
     train = [executable, "--entry", "train"]
     snug.call(*train, "--save", "first.npz", xs=XS[:2], at=3)
     found = snug.call(*train, "--load", "first.npz", "--save", "second.npz", xs=XS, at=-1)
-    with np.load(snug.folder / "second.npz") as saved:
-        return found | dict(saved)
+    return found | load_arrays(snug.folder / "second.npz")
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_offload_changes_no_bit(snug, target):
-    snug.environment |= {"SNUG_POISON": "1"} | (emulator.environment() if target else {})
-    options = [*target, "--random-weights"]
+def test_offload_changes_no_bit(snug, cpu_or_cuda):
+    snug.environment["SNUG_POISON"] = "1"
+    options = [*cpu_or_cuda, "--random-weights"]
     wanted = two_steps(snug, snug.compile(LEARNER, *options))
     assert wanted["moment"].any() and (wanted["spare"] == 7).all()
-    totals = [report(snug, "./model", "info")["total_bytes"]]
+    totals = [snug.info("./model")["total_bytes"]]
     for level in 4, 9:
         executable = snug.compile(LEARNER, *options, *offload(level))
-        totals.append(report(snug, executable, "info")["total_bytes"])
-        for copies in ["late", "early"] if target else [""]:
+        totals.append(snug.info(executable)["total_bytes"])
+        for copies in ["late", "early"] if cpu_or_cuda else [""]:
             snug.environment["SNUG_EMULATOR_COPIES"] = copies
             assert_same_bits(two_steps(snug, executable), wanted)
     assert totals[0] > totals[1] > totals[2]
 
-    bench = report(snug, executable, "bench", "--entry", "mark", "--seconds", 0.01)
+    words = ["bench", "--entry", "mark", "--seconds", 0.01, "--json"]
+    bench = json.loads(snug.execute(executable, *words).stdout)
     assert bench["fetched_bytes"] >= bench["stored_bytes"] == 24 * 24 * 4
     assert bench["stalled_ms"] > 0 and bench["offloaded_bytes"] >= 4 * 24 * 24 * 4
-    failed = snug.execute(
-        executable,
-        "run",
-        "--entry",
-        "train",
-        "xs=[[" + 5 * f"{[0] * 24}," + "]]",
-        "at=24",
-        status=1,
-    )
+    words = ["run", "--entry", "train", f"xs={[[[0] * 24] * 5]}", "at=24"]
+    failed = snug.execute(executable, *words, status=1)
     assert "index 24 is out of range" in failed.stderr
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_a_loop_moves_what_it_walks_in_pieces(snug, target):
-    snug.environment |= {"SNUG_POISON": "1"} | (emulator.environment() if target else {})
+def test_a_loop_moves_what_it_walks_in_pieces(snug, cpu_or_cuda):
+    snug.environment["SNUG_POISON"] = "1"
     source = """
     weight table: f32[40, 33, 70]
     entry f(x: f32[3, 33]) -> (y: f32[3, 33]) {
@@ -129,12 +113,12 @@ def test_a_loop_moves_what_it_walks_in_pieces(snug, target):
       return x
     }
     """
-    options = [*target, "--random-weights"]
+    options = [*cpu_or_cuda, "--random-weights"]
     x = XS.flatten()[:99].reshape(3, 33)
     wanted = snug.call(snug.compile(source, *options), x=x)
     executable = snug.compile(source, *options, *offload(8))
     assert_same_bits(snug.call(executable, x=x), wanted)
-    info = report(snug, executable, "info")
+    info = snug.info(executable)
     assert info["weight_bytes"] + info["arena_bytes"] < info["offloaded_bytes"] / 4
 
 
@@ -142,13 +126,13 @@ def test_weights_beyond_the_budget_are_streamed(snug):
     snug.write(STREAMED)
     snug("plan", "model.snug", "--memory-budget", "12MiB", status=3)
     executable = snug.compile(STREAMED, "--random-weights", "--offload", "--memory-budget", "12MiB")
-    info = report(snug, executable, "info")
+    info = snug.info(executable)
     assert info["total_bytes"] <= 12 * MIB and info["offloaded_bytes"] >= 56 * MIB
     for words in ["bench", "--seconds", "0.1"], ["run", "x.npz", "--save", "state.npz"]:
         np.savez(snug.folder / "x.npz", x=np.ones((8, 1024), np.float32))
         words = [snug.folder / word if word.endswith("npz") else word for word in words]
         peak = machine.peak_memory(snug.folder, executable, *words)
-        assert peak <= info["total_bytes"] + 16 * MIB
+        assert peak <= info["total_bytes"] + machine.SLACK_BYTES
 
 
 def files_open_in(folder, process):
@@ -158,7 +142,7 @@ def files_open_in(folder, process):
 
 def test_the_file_is_reserved_at_the_start_and_has_no_name(snug):
     executable = snug.compile(CHAIN, *offload(9))
-    size = report(snug, executable, "info")["offloaded_bytes"]
+    size = snug.info(executable)["offloaded_bytes"]
     depot = snug.folder / "depot"
     inputs = snug.folder / "inputs.npy"
     run = [executable, "run", f"x={[1] * 64}"]
@@ -205,17 +189,14 @@ def test_a_library_survives_a_failed_copy(snug, monkeypatch):
     context.close()
     assert files_open_in(depot, "self") == []
 
-    watcher = ROOT / "tests/harness/watched_calls.c"
-    link = [library, f"-Wl,-rpath,{library.parent}", "-o", "watch"]
-    snug.execute(machine.C_COMPILER, "-O1", "-D_GNU_SOURCE", "-I", ROOT, watcher, *link)
-    seen = json.loads(snug.execute(snug.folder / "watch").stdout)
+    seen = watch_calls(library)
     assert seen["successful_calls"] > 0 and seen["allocations"] == seen["pages"] == 0
 
 
 def test_the_emulator_catches_a_missing_wait(snug):
     log = snug.folder / "log"
     snug.environment |= emulator.environment()
-    executable = snug.compile(CHAIN, *CUDA, *offload(9))
+    executable = snug.compile(CHAIN, *emulator.OPTIONS, *offload(9))
 
     def outputs(**settings):
         run = [executable, "run", f"x={[1] * 64}", "--full", "--save", "state.safetensors"]
@@ -240,7 +221,7 @@ def test_the_emulator_catches_a_missing_wait(snug):
 def test_any_call_of_the_driver_may_fail(snug):
     log = snug.folder / "log"
     snug.environment |= emulator.environment()
-    run = [snug.compile(CHAIN, *CUDA, *offload(9)), "run", f"x={[1] * 64}"]
+    run = [snug.compile(CHAIN, *emulator.OPTIONS, *offload(9)), "run", f"x={[1] * 64}"]
     snug.execute(*run, env=emulator.environment(log=log))
     counts = emulator.count_calls(log)
     for function in "cuStreamWaitEvent", "cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync", "cuEventCreate":

@@ -1,19 +1,17 @@
 """The examples' arenas are close to their lower bounds, and pack-bench answers or says why not."""
 
-import json
-from pathlib import Path
-
 import pytest
 
+from tests.harness.compiler import ROOT
 from tests.harness.packing import check_packing, pack_bench_path
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 TARGETS = {"cpu": ["--max-threads", 2], "cuda": ["--target", "cuda"]}
 HEADER = "id,lower,upper,size\n"
 
 
 def tight_plan(snug, model, *options):
-    plan = json.loads(snug("plan", model, "--json", *options).stdout)
+    plan = snug.plan(model, *options)
     assert plan["lower_bound_bytes"] <= plan["arena_bytes"] <= 1.02 * plan["lower_bound_bytes"]
     return plan
 

@@ -1,12 +1,12 @@
 """`--quantize int8`, `--precision bf16` and `--no-winograd`: what they store, give and report."""
 
-import json
 import re
 
 import numpy as np
 import pytest
 
 from tests.harness import emulator
+from tests.harness.values import round_to_bf16
 
 MODEL = """\
 import nn
@@ -29,8 +29,7 @@ TARGETS = ["", "--cpu x86-64-v3", "--cpu generic", "--tile 3", "--target cuda"]
 
 
 def in_bf16(x):
-    bits = x.astype(np.float32).view(np.uint32)
-    return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32).astype(np.float64)
+    return round_to_bf16(x).astype(np.float64)
 
 
 def in_int8(w, depth_axis):
@@ -60,7 +59,7 @@ def assert_close(found, wanted, tolerance=1e-5):
 
 
 def weight_bytes(snug, source, *options):
-    return json.loads(snug("plan", snug.write(source), "--json", *options).stdout)["weight_bytes"]
+    return snug.plan(snug.write(source), *options)["weight_bytes"]
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -125,7 +124,7 @@ def test_winograd_gives_way_to_its_switch_and_to_a_budget(snug):
     plain, target = 4 * 64 * 64 * 9, ["--cpu", "x86-64-v3"]
     assert weight_bytes(snug, CONVOLUTION, *target) == 4 * plain
     assert weight_bytes(snug, CONVOLUTION, *target, "--no-winograd") == plain
-    total = json.loads(snug("plan", "model.snug", "--json", *target).stdout)["total_bytes"]
+    total = snug.plan("model.snug", *target)["total_bytes"]
     assert weight_bytes(snug, CONVOLUTION, *target, "--memory-budget", total) == 4 * plain
     assert weight_bytes(snug, CONVOLUTION, *target, "--memory-budget", total - 1) == plain
 

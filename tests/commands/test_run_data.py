@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from tests.commands.conftest import Snug
 from tests.harness import emulator, machine
+from tests.harness.rows import join_rows, split_rows
 
 # `y` is as long as the example's first token says.
 ROWS = """
@@ -47,17 +47,8 @@ LENGTHS = [5, 1, 12, 0, 3, 3, 9, 2, 0, 7, 12, 4, 1, 6, 2, 2, 8, 1, 3]
 
 
 @pytest.fixture(scope="module")
-def executable(tmp_path_factory, cache):
-    return Snug(tmp_path_factory.mktemp("run_data"), cache).compile(ROWS + OTHERS)
-
-
-def joined(name, rows):
-    values = np.array([value for row in rows for value in row], np.int32)
-    return {name: values, f"{name}.offsets": np.cumsum([0, *map(len, rows)])}
-
-
-def split(outputs, name):
-    return [row.tolist() for row in np.split(outputs[name], outputs[f"{name}.offsets"][1:-1])]
+def executable(module_snug):
+    return module_snug.compile(ROWS + OTHERS)
 
 
 def examples(lengths=LENGTHS):
@@ -87,14 +78,14 @@ def outputs(run, snug):
 def check_rows(out, rows, shift):
     longest = max(map(len, rows))
     assert out["total"].tolist() == [row.sum() for row in rows]
-    assert split(out, "y") == [list(row.sum() + np.arange(sum(row[:1]))) for row in rows]
-    assert split(out, "same") == [list(row + shift) for row in rows]
-    assert split(out, "tail") == [list(row[1:] + shift) for row in rows]
+    assert split_rows(out, "y") == [list(row.sum() + np.arange(sum(row[:1]))) for row in rows]
+    assert split_rows(out, "same") == [list(row + shift) for row in rows]
+    assert split_rows(out, "tail") == [list(row[1:] + shift) for row in rows]
     widened = [np.pad(row + shift, (0, longest - len(row))) for row in rows]
-    assert split(out, "outer") == [
+    assert split_rows(out, "outer") == [
         np.outer(row + shift, wide).tolist() for row, wide in zip(rows, widened, strict=True)
     ]
-    for half, row in zip(split(out, "half"), rows, strict=True):
+    for half, row in zip(split_rows(out, "half"), rows, strict=True):
         assert half == np.pad(row[::2], (0, len(half) - len(row[::2]))).tolist()
     assert out["count"] == sum(map(len, rows))
     assert out["level"] == pytest.approx(np.concatenate(rows).mean(), rel=1e-6)
@@ -106,28 +97,28 @@ def check_rows(out, rows, shift):
 )
 def test_outputs_are_in_order_and_without_padding(outputs, options):
     rows = examples()
-    out = outputs("rows", joined("x", rows) | {"shift": 7}, *options.split())
+    out = outputs("rows", join_rows("x", rows) | {"shift": 7}, *options.split())
     check_rows(out, rows, 7)
     assert (sorted(out["before"]) != list(out["before"])) == ("--bucket" in options)
 
 
 def test_cuda_gives_the_same(snug):
     rows = examples()
-    save_file(joined("x", rows), snug.folder / "data.safetensors")
+    save_file(join_rows("x", rows), snug.folder / "data.safetensors")
     words = ["--data", "data.safetensors", "shift=2", "--bucket", 1, "-o", "out.npz"]
     snug("run", snug.write(ROWS), "--target=cuda", *words, env=emulator.environment())
     check_rows(dict(np.load(snug.folder / "out.npz")), rows, 2)
 
 
 def test_what_is_left_out_or_padded_is_noted(run):
-    notes = run("rows", joined("x", examples()), "shift=0").stderr
+    notes = run("rows", join_rows("x", examples()), "shift=0").stderr
     assert "output 'turned', i32[S, B], is left out" in notes
     assert "2 of 19 examples padded to a lower bound" in notes
     assert "an output 'half_len' would cut it" in notes
 
 
 def test_state_and_literals(outputs):
-    data = joined("x", [[1], [2], [3]]) | {"shift": 100}
+    data = join_rows("x", [[1], [2], [3]]) | {"shift": 100}
     assert outputs("rows", data, "--batch=2", "--save=s.npz")["before"].tolist() == [0, 0, 2]
     out = outputs("rows", data, "--load=s.npz", "shift=-1")
     assert (out["before"].tolist(), out["same"].tolist()) == ([3, 3, 3], [0, 1, 2])
@@ -135,7 +126,7 @@ def test_state_and_literals(outputs):
 
 def test_an_example_that_is_too_long_is_cut_only_on_request(run, outputs):
     rows = examples([2, 13, 3])
-    data = joined("x", rows) | {"shift": 0}
+    data = join_rows("x", rows) | {"shift": 0}
     assert "example 1 does not fit" in run("rows", data, status=1).stderr
     check_rows(outputs("rows", data, "--overlong=cut"), [row[:12] for row in rows], 0)
 
@@ -148,24 +139,24 @@ def test_rows_that_fill_a_fixed_batch_are_not_kept(run, snug):
 
 def test_shapes_that_depend_on_values(outputs):
     out = outputs("upto", {"n": [2, 0, 3]}, "--batch=1")
-    assert split(out, "y") == [[2, 3], [], [3, 4, 5]]
+    assert split_rows(out, "y") == [[2, 3], [], [3, 4, 5]]
     assert out["z"].tolist() == [[[2, 3, 0]], [[0, 0, 0]], [[3, 4, 5]]]
 
 
 def test_the_longer_of_two_inputs_gives_the_length(outputs):
-    out = outputs("pair", joined("a", [[1], [1, 2, 3], []]) | joined("b", [[4, 5], [6], []]))
-    assert split(out, "y") == [[5, 5], [7, 2, 3], []]
+    out = outputs("pair", join_rows("a", [[1], [1, 2, 3], []]) | join_rows("b", [[4, 5], [6], []]))
+    assert split_rows(out, "y") == [[5, 5], [7, 2, 3], []]
 
 
 def test_a_file_without_examples(outputs):
-    out = outputs("rows", joined("x", []), "shift=0", "--bucket=1")
+    out = outputs("rows", join_rows("x", []), "shift=0", "--bucket=1")
     assert (out["total"].shape, out["y"].shape, out["y.offsets"].tolist()) == ((0,), (0,), [0])
     assert out["count"] == 0 and np.isnan(out["level"])
     assert outputs("fixed", {"x": np.zeros((0, 5))})["y"].shape == (0, 5)
 
 
 def test_printing(run):
-    data = joined("a", [[1], [2, 3]]) | joined("b", [[1], [1]])
+    data = join_rows("a", [[1], [2, 3]]) | join_rows("b", [[1], [1]])
     assert run("pair", data).stdout == "y: u8[3] = [2, 3, 3]\ny.offsets: i64[3] = [0, 1, 3]\n"
     many = {"i": np.arange(140_001) % 4}  # More than one piece.
     assert run("look", many).stdout == "y: i64[140001] = [0, 1, 2, ..., 2, 3, 0]\n"
@@ -181,15 +172,21 @@ def test_from_text_to_text(executable, snug):
     assert snug("dataset", "o.npz", "--decode", "--vocabulary=d.vocabulary.json").stdout == lines
 
 
-ONE = joined("x", [[1]]) | {"shift": 0}
+ONE = join_rows("x", [[1]]) | {"shift": 0}
 
 
 @pytest.mark.parametrize(
     ("entry", "arrays", "options", "status", "message"),
     [
-        ("rows", joined("x", [[1, 1], [6]]), "shift=0 --bucket 1", 1, "example 1: output 'y_len'"),
-        ("rows", joined("x", [[-1]]), "shift=0", 1, "is -1, but must be from 0 to 5"),
-        ("rows", joined("x", [[1]]), "", 1, "no array for input 'shift'"),
+        (
+            "rows",
+            join_rows("x", [[1, 1], [6]]),
+            "shift=0 --bucket 1",
+            1,
+            "example 1: output 'y_len'",
+        ),
+        ("rows", join_rows("x", [[-1]]), "shift=0", 1, "is -1, but must be from 0 to 5"),
+        ("rows", join_rows("x", [[1]]), "", 1, "no array for input 'shift'"),
         ("look", {"i": [0] * 9 + [4]}, "", 1, "the batch of 2 that begins with example 8"),
         ("look", {"i": [0] * 9 + [4]}, "--batch 1", 1, "data.npz: example 9: "),
         ("sideways", {"x": [[1, 2]]}, "", 1, "no output of entry 'sideways' has a row"),
@@ -203,7 +200,13 @@ ONE = joined("x", [[1]]) | {"shift": 0}
         ("rows", ONE, "shift=[1,2,3]", 2, "only scalars"),
         ("rows", ONE, "x=1", 2, "only scalars"),
         ("rows", ONE, "other.npz", 2, "a scalar as NAME=VALUE"),
-        ("pair", joined("a", [[1]]) | joined("b", [[1]]), "-o out.npy", 2, "no room for the offs"),
+        (
+            "pair",
+            join_rows("a", [[1]]) | join_rows("b", [[1]]),
+            "-o out.npy",
+            2,
+            "no room for the offs",
+        ),
     ],
 )
 def test_a_failure_says_why_and_writes_nothing(run, snug, entry, arrays, options, status, message):
@@ -239,7 +242,7 @@ def test_a_full_disk_is_an_error(executable, snug):
 
 def test_memory_does_not_depend_on_the_data(executable, snug):
     """The ragged examples fill several windows of the sort."""
-    total = json.loads(snug.execute(executable, "info", "--json").stdout)["total_bytes"]
+    total = snug.info(executable)["total_bytes"]
     offsets = np.r_[0, np.cumsum(np.arange(70_000) * 7 % 6 + 1)]
     a = (np.arange(offsets[-1]) % 101).astype(np.uint8)
     x = np.resize(np.arange(1001, dtype=np.float32), (2000, 4096))

@@ -7,7 +7,8 @@ import re
 import select
 
 import pytest
-from conftest import ROOT
+
+from tests.harness.compiler import ROOT
 
 SHARE = ROOT / "share"
 

@@ -7,23 +7,11 @@ import zipfile
 
 import numpy as np
 import pytest
-from conftest import Snug
 from safetensors.numpy import load_file, save_file
 
-DTYPES = {
-    "f16": np.float16,
-    "f32": np.float32,
-    "f64": np.float64,
-    "i8": np.int8,
-    "i16": np.int16,
-    "i32": np.int32,
-    "i64": np.int64,
-    "u8": np.uint8,
-    "u16": np.uint16,
-    "u32": np.uint32,
-    "u64": np.uint64,
-    "bool": np.bool_,
-}
+from tests.harness import values
+
+DTYPES = {name: dtype for name, dtype in values.DTYPES.items() if name != "bf16"}
 
 SOURCE = f"""
 dim 0 <= N <= 3000
@@ -38,8 +26,8 @@ entry every({", ".join(f"a_{name}: {name}[N]" for name in DTYPES)}) -> (
 
 
 @pytest.fixture(scope="module")
-def executable(tmp_path_factory, cache):
-    return Snug(tmp_path_factory.mktemp("model"), cache).compile(SOURCE)
+def executable(module_snug):
+    return module_snug.compile(SOURCE)
 
 
 @pytest.fixture
@@ -57,12 +45,12 @@ def assert_same(actual, expected):
 
 def random_bits(dtype, count):
     generator = np.random.default_rng(0)
-    if dtype is np.bool_:
+    if dtype == np.bool_:
         return generator.random(count) < 0.5
-    values = np.frombuffer(generator.bytes(count * np.dtype(dtype).itemsize), dtype)
+    array = np.frombuffer(generator.bytes(count * dtype.itemsize), dtype)
     if np.issubdtype(dtype, np.floating):
-        return np.where(np.abs(values) >= np.finfo(dtype).tiny, values, dtype(1))
-    return values
+        return np.where(np.abs(array) >= np.finfo(dtype).tiny, array, dtype.type(1))
+    return array
 
 
 @pytest.mark.parametrize("count", [0, 7, 3000])

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from tests.commands.conftest import Snug
 from tests.harness import machine
 from tests.harness.training import MODEL, ragged, read_log, write_data
 
@@ -42,8 +41,8 @@ LOG = Path("log.jsonl")
 
 
 @pytest.fixture(scope="module")
-def executable(tmp_path_factory, cache):
-    return Snug(tmp_path_factory.mktemp("train"), cache).compile(PROBES + MODEL)
+def executable(module_snug):
+    return module_snug.compile(PROBES + MODEL)
 
 
 @pytest.fixture
@@ -226,7 +225,7 @@ def test_only_a_terminal_has_its_line_redrawn(train, executable):
 
 
 def test_memory_does_not_depend_on_the_data(train, executable, snug):
-    total = json.loads(snug.execute(executable, "info", "--json").stdout)["total_bytes"]
+    total = snug.info(executable)["total_bytes"]
     count = 3_000_000
     arrays = {"x": np.ones(3 * count + 10, np.int32), "y": np.zeros(count, np.float32)}
     np.savez("data.npz", **arrays, **{"x.offsets": np.r_[0, np.arange(1, count + 1) * 3 + 10]})

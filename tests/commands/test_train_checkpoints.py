@@ -10,7 +10,6 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file
 
-from tests.commands.conftest import Snug
 from tests.harness import emulator
 from tests.harness.training import (
     MODEL,
@@ -45,8 +44,8 @@ entry predict() -> (y: f32[2]) { return net.frozen + net.head + average }
 
 
 @pytest.fixture(scope="module")
-def executable(tmp_path_factory, cache):
-    return Snug(tmp_path_factory.mktemp("checkpoints"), cache).compile(MODEL)
+def executable(module_snug):
+    return module_snug.compile(MODEL)
 
 
 @pytest.fixture

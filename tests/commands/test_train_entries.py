@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from tests.commands.conftest import Snug
 from tests.harness import emulator
 from tests.harness.training import contents, kill_repeatedly, ragged, read_log, start, wait_for_size
 
@@ -57,8 +56,8 @@ LOG = Path("run.jsonl")
 
 
 @pytest.fixture(scope="module")
-def executable(tmp_path_factory, cache):
-    return Snug(tmp_path_factory.mktemp("entries"), cache).compile(MODEL)
+def executable(module_snug):
+    return module_snug.compile(MODEL)
 
 
 @pytest.fixture

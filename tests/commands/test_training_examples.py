@@ -1,13 +1,13 @@
 """The examples that train go from data to a result as their pages say, at tiny sizes."""
 
 import sys
-from pathlib import Path
 
 import numpy as np
 
+from tests.harness.compiler import ROOT
 from tests.harness.training import read_log
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 TRAINED = ("--weights", "trained.safetensors")
 
 

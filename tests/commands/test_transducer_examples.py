@@ -3,11 +3,12 @@
 import itertools
 import sys
 import wave
-from pathlib import Path
 
 import numpy as np
 
-EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "transducer"
+from tests.harness.compiler import ROOT
+
+EXAMPLE = ROOT / "examples" / "transducer"
 PARTS = ("train", "test")
 RATE, STEPS = 2000, 800
 SIZES = f"-DRATE={RATE} -DSTEPS={STEPS} -DFEATURES=8 -DENCODER=32 -DSTRIDES=[1] -DDROPOUT=0".split()

@@ -4,7 +4,8 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from tests.harness.compiler import ROOT
-from tests.harness.translator import Translator, ragged_rows
+from tests.harness.rows import split_rows
+from tests.harness.translator import Translator
 
 MODEL = ROOT / "examples/transformer/transformer.snug"
 SIZES = {"V": 8, "SOURCE_V": 8, "WIDTH": 32, "HIDDEN": 32, "LAYERS": 1, "TOKENS": 256}
@@ -36,8 +37,8 @@ def train_and_translate(snug, steps):
     weights, test, found = (
         load_file(snug.folder / f"{name}.safetensors") for name in ("run/last", "test", "out")
     )
-    wanted = [Translator(weights).translate(row) for row in ragged_rows(test, "source")]
-    assert ragged_rows(found, "translation") == [tokens for tokens, _ in wanted]
+    wanted = [Translator(weights).translate(row) for row in split_rows(test, "source")]
+    assert split_rows(found, "translation") == [tokens for tokens, _ in wanted]
     np.testing.assert_allclose(found["score"], [score for _, score in wanted], atol=1e-4)
     known = ["--name", "translation", "--vocabulary", "train.target.vocabulary.json"]
     return snug("dataset", "out.safetensors", *known, "--decode").stdout.splitlines()

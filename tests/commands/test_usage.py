@@ -24,10 +24,6 @@ entry best(q: f32[512, 16], k: f32[4096, 16]) -> (y: f32[512]) {
 """
 
 
-def plan(snug, *options, status=0):
-    return json.loads(snug("plan", "model.snug", "--json", *options, status=status).stdout)
-
-
 def test_help_names_every_command(snug):
     text = snug("--help").stdout
     assert all(f"\n  {command} " in text for command in COMMANDS)
@@ -106,8 +102,8 @@ def test_bad_usage(snug, words, message):
 def test_a_value_may_follow_in_any_form(snug):
     snug.write(MODEL)
     forms = [["-D", "N=640", "--dim", "B=2"], ["-DN=640", "--dim=B=2"], ["-D=N=640", "--dim=B=2"]]
-    plans = [plan(snug, *form) for form in forms]
-    assert plans[0] == plans[1] == plans[2] != plan(snug)
+    plans = [snug.plan("model.snug", *form) for form in forms]
+    assert plans[0] == plans[1] == plans[2] != snug.plan("model.snug")
 
 
 def test_check_reports_errors_only(snug):
@@ -129,7 +125,7 @@ def test_a_file_without_entries_can_only_be_checked(snug, source):
 
 def test_plan_adds_up_without_weights_or_a_c_compiler(snug):
     snug.write(MODEL)
-    found = plan(snug, "--max-threads", "3", "--cc", "no-such-compiler")
+    found = snug.plan("model.snug", "--max-threads", "3", "--cc", "no-such-compiler")
     parts = [found[f"{part}_bytes"] for part in ("weight", "state", "port", "arena")]
     assert found["total_bytes"] == sum(parts) + 3 * found["thread_bytes"]
     assert found["weight_bytes"] >= 4 * 3 * 4
@@ -144,8 +140,9 @@ def test_plan_adds_up_without_weights_or_a_c_compiler(snug):
 
 def test_bounds_change_the_plan(snug):
     snug.write(MODEL)
-    assert plan(snug, "--max-dim", "B=1024")["port_bytes"] == 1024 * (4 + 3) * 4
-    assert plan(snug, "--dim", "B=16", "--max-dim", "B=16")["port_bytes"] == 16 * (4 + 3) * 4
+    assert snug.plan("model.snug", "--max-dim", "B=1024")["port_bytes"] == 1024 * (4 + 3) * 4
+    fixed = snug.plan("model.snug", "--dim", "B=16", "--max-dim", "B=16")
+    assert fixed["port_bytes"] == 16 * (4 + 3) * 4
 
 
 @pytest.mark.parametrize(
@@ -160,14 +157,14 @@ def test_bounds_change_the_plan(snug):
 )
 def test_sizes_have_binary_and_decimal_units(snug, size, fits):
     snug.write("entry e(x: u8[1000000]) -> (y: u8[1000000]) { return x + x }")
-    assert plan(snug)["total_bytes"] == 2_000_000
-    assert plan(snug, "--memory-budget", size, status=0 if fits else 3)["fits"] == fits
+    assert snug.plan("model.snug")["total_bytes"] == 2_000_000
+    assert snug.plan("model.snug", "--memory-budget", size, status=0 if fits else 3)["fits"] == fits
 
 
 @pytest.mark.parametrize("command", ["compile -o out", "run", "bench", "ir", "verify", "check"])
 def test_every_command_keeps_the_budget(snug, command):
     snug.write(SCORES)
-    smallest = plan(snug, "--memory-budget", "1K", status=3)["smallest_budget_bytes"]
+    smallest = snug.plan("model.snug", "--memory-budget", "1K", status=3)["smallest_budget_bytes"]
     message = snug(*command.split(), "model.snug", "--memory-budget", "1K", status=3).stderr
     assert f"{smallest} bytes" in message
     assert "model.snug:1" in message
@@ -177,8 +174,8 @@ def test_every_command_keeps_the_budget(snug, command):
 
 def test_the_smallest_budget_is_exact(snug):
     snug.write(SCORES)
-    smallest = plan(snug, "--memory-budget", "1", status=3)["smallest_budget_bytes"]
-    assert plan(snug, "--memory-budget", smallest)["total_bytes"] <= smallest
+    smallest = snug.plan("model.snug", "--memory-budget", "1", status=3)["smallest_budget_bytes"]
+    assert snug.plan("model.snug", "--memory-budget", smallest)["total_bytes"] <= smallest
     text = snug("plan", "model.snug", "--memory-budget", smallest - 1, status=3).stdout
     assert f"smallest_budget_bytes: {smallest}" in text
 

@@ -1,4 +1,4 @@
-// Settings, memory and bytes, for all three stand-ins. The emulator serves only tests, so a bad
+// Settings, memory and bytes, for all the stand-ins. The emulator serves only tests, so a bad
 // setting or a lack of host memory ends the process.
 #ifndef SNUG_EMULATOR_COMMON_H
 #define SNUG_EMULATOR_COMMON_H

@@ -6,7 +6,6 @@ import argparse
 import hashlib
 import os
 import re
-import resource
 import shutil
 import signal
 import subprocess
@@ -17,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.fuzz.seeds import LONGEST_SEED, SEEDS
+from tests.harness.machine import children_seconds
 
 # For the short run: how many of the seeds it takes, and how many inputs in all.
 SHORT_RUNS = {
@@ -57,11 +57,6 @@ def write_seeds(name: str, targets: Path, corpus: Path, most: int | None) -> Non
 def cpu_seconds(process: int) -> float:
     fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def children_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 def fuzz(target: Path, corpus: Path, options: list[str], seconds: float | None) -> Outcome:

@@ -17,10 +17,10 @@ import onnx
 import safetensors.numpy
 from onnx import external_data_helper, helper, numpy_helper
 
+from tests.harness.compiler import ROOT
 from tests.harness.values import Array
 from tests.onnx.cases import Case, fed_inputs, find_cases
 
-ROOT = Path(__file__).resolve().parents[2]
 LONGEST_SEED = 3000
 
 

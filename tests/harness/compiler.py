@@ -22,9 +22,6 @@ from tests.harness.values import Array, typed
 ROOT = Path(__file__).resolve().parents[2]
 TIMEOUT_SECONDS = 600
 
-# The exit status by which a script tells CTest that it was skipped.
-SKIPPED = 77
-
 Word = str | int | Path
 Outcome = subprocess.CompletedProcess[str]
 

@@ -14,6 +14,9 @@ from tests.harness.compiler import compiler_path
 
 ORDERS = ("ascending", "descending")
 
+# These compile for the emulated device alone.
+OPTIONS = ("--target", "cuda", "--arch", "sm_80")
+
 
 def folder() -> Path:
     """Where the stand-in libraries lie."""

@@ -1,12 +1,14 @@
-"""Calls a compiled model in this process, where its context lasts from one call to the next."""
+"""Calls a compiled model as a library, whose context lasts from one call to the next."""
 
 from __future__ import annotations
 
 import ctypes
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from tests.harness.compiler import CheckError, Word, snug
+from tests.harness.compiler import ROOT, CheckError, Word, run, snug
+from tests.harness.machine import C_COMPILER
 from tests.harness.values import Array
 
 ERROR_BYTES = 512
@@ -29,6 +31,14 @@ def compile_library(model: Path, stem: Path, *options: Word) -> Path:
     library = stem.with_name(f"lib{stem.name}.so")
     snug("compile", model, "--emit", "lib", "-o", library, *options)
     return library
+
+
+def watch_calls(library: Path) -> dict[str, int]:
+    """What watched_calls.c reports of a library named `model`."""
+    source, program = Path(__file__).with_name("watched_calls.c"), library.with_name("watch")
+    flags: list[Word] = ["-O1", "-D_GNU_SOURCE", "-I", ROOT, f"-Wl,-rpath,{library.parent}"]
+    run(C_COMPILER, *flags, source, library, "-o", program)
+    return dict(json.loads(run(program)))
 
 
 def addresses(arrays: Sequence[Array]) -> ctypes.Array[ctypes.c_void_p]:

@@ -117,7 +117,3 @@ class Translator:
             if self.score(live[0][0], limit) <= best[1]:
                 break
         return best
-
-
-def ragged_rows(arrays: Mapping[str, Array], name: str) -> list[Tokens]:
-    return [row.tolist() for row in np.split(arrays[name], arrays[f"{name}.offsets"][1:-1])]

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.harness import compiler, emulator
+from tests.harness import compiler, emulator, machine
 from tests.onnx import record
 from tests.onnx.batches import batches_of
 from tests.onnx.cases import SUITES, Case, find_cases
@@ -31,9 +30,9 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def compiler_options(arguments: argparse.Namespace) -> list[str]:
-    options = ["--target", "cuda", "--arch", "sm_80"] if arguments.cuda else []
+    options = list(emulator.OPTIONS) if arguments.cuda else []
     if not arguments.faithful and not arguments.optimise:
-        options += ["--cc", os.environ.get("CC", "cc") + " -Og"]
+        options += ["--cc", f"{machine.C_COMPILER} -Og"]
     return options
 
 

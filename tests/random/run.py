@@ -47,26 +47,27 @@ FIRST_OPTIONS = [
 ]
 
 
+def mixture(generator: random.Random, first: list[str], rare: list[str]) -> str:
+    words = first + [word for word in rare if generator.random() < 0.12]
+    words += [generator.choice(OFFLOADS)] if generator.random() < 0.25 else []
+    words += [generator.choice(RECOMPUTES)] if generator.random() < 0.4 else []
+    return " ".join(filter(None, words))
+
+
 def cuda_options_of(seed: int) -> str:
     if seed < len(ANY_TARGET):
         return f"--target cuda {ANY_TARGET[seed]}".strip()
     generator = random.Random(seed)
-    words = ["--target cuda", generator.choice([*TILES, "--tile 2", "", "", ""])]
-    words += [word for word in [*WITHOUT, "--max-fan-in 4"] if generator.random() < 0.12]
-    words += [generator.choice(OFFLOADS)] if generator.random() < 0.25 else []
-    words += [generator.choice(RECOMPUTES)] if generator.random() < 0.4 else []
-    return " ".join(filter(None, words))
+    first = ["--target cuda", generator.choice([*TILES, "--tile 2", "", "", ""])]
+    return mixture(generator, first, [*WITHOUT, "--max-fan-in 4"])
 
 
 def options_of(seed: int) -> str:
     if seed < len(FIRST_OPTIONS):
         return FIRST_OPTIONS[seed].strip()
     generator = random.Random(seed)
-    words = [generator.choice(CPUS), generator.choice([*TILES, "--tile 2", "", ""])]
-    words += [word for word in [*WITHOUT, "--max-fan-in 4", SANITIZED] if generator.random() < 0.12]
-    words += [generator.choice(OFFLOADS)] if generator.random() < 0.25 else []
-    words += [generator.choice(RECOMPUTES)] if generator.random() < 0.4 else []
-    return " ".join(filter(None, words))
+    first = [generator.choice(CPUS), generator.choice([*TILES, "--tile 2", "", ""])]
+    return mixture(generator, first, [*WITHOUT, "--max-fan-in 4", SANITIZED])
 
 
 def configuration_for(options: str) -> Configuration:

@@ -4,6 +4,7 @@
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
+#include "../clock.h"
 #include "../pinned.h"
 
 #include <stdint.h>
@@ -11,7 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
 
 #if defined(__AVX512F__)
 enum { VECTOR = 64 };
@@ -56,12 +56,6 @@ static void *read_share(void *argument) {
     share->sum += sum[lane];
   }
   return NULL;
-}
-
-static double seconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
 // Bytes a second, for one pass over the buffer.

@@ -18,7 +18,7 @@ from tests.bench import measure
 from tests.bench.speed import machine, report
 from tests.bench.speed.contest import Contender, check_agreement
 from tests.bench.speed.settings import Settings
-from tests.harness.compiler import ROOT, attempt, compiler_path
+from tests.harness.compiler import ROOT
 from tests.harness.library import Context, compile_library
 from tests.harness.values import Array
 from tests.pretrained.cases import models_folder
@@ -60,14 +60,6 @@ def token_bytes(precision: str) -> int:
 def build(model: Path, precision: str, settings: Settings, folder: Path) -> Path:
     flags = ["--weights", str(fetch("model.safetensors")), *settings.snug_flags, *FLAGS[precision]]
     return compile_library(model, folder / f"{model.stem}_{precision}", *flags)
-
-
-def precisions() -> list[str]:
-    outcome = attempt(compiler_path(), "plan", EXAMPLE, "--entry", "step", *FLAGS["int8"])
-    if outcome.returncode == 0:
-        return list(FLAGS)
-    print(f"\nSKIPPED int8, which the compiler refuses: {outcome.stderr.splitlines()[0]}")
-    return ["f32"]
 
 
 def wanted_scores() -> Array:
@@ -130,24 +122,23 @@ def perplexity(library: Path, tokens: Array) -> float:
     return math.exp(losses.mean(dtype=np.float64))
 
 
-def perplexities(names: list[str], settings: Settings, folder: Path) -> dict[str, float]:
+def perplexities(settings: Settings, folder: Path) -> dict[str, float]:
     if not settings.text:
         print("\nSKIPPED the perplexity, which needs --text FILE.")
         return {}
     tokens, model = read_tokens(settings.text), Path(__file__).with_name("perplexity.snug")
-    found = {name: perplexity(build(model, name, settings, folder), tokens) for name in names}
+    found = {name: perplexity(build(model, name, settings, folder), tokens) for name in FLAGS}
     caption = f"On the first {len(tokens) - 1:,} tokens of {settings.text.name}."
     report.show(
         ["weights", "perplexity"], [(name, f"{found[name]:.3f}") for name in found], caption
     )
-    if "int8" in found:
-        change = 100 * (found["int8"] / found["f32"] - 1)
-        print(report.verdict("A change of perplexity within 2%", change, low=-2, high=2))
+    change = 100 * (found["int8"] / found["f32"] - 1)
+    print(report.verdict("A change of perplexity within 2%", change, low=-2, high=2))
     return found
 
 
 def run(settings: Settings, folder: Path) -> dict[str, object]:
-    libraries = {name: build(EXAMPLE, name, settings, folder) for name in precisions()}
+    libraries = {name: build(EXAMPLE, name, settings, folder) for name in FLAGS}
     decodings = [race(libraries, threads, settings.rounds, folder) for threads in settings.threads]
     show(decodings)
-    return {"decodings": decodings, "perplexities": perplexities([*libraries], settings, folder)}
+    return {"decodings": decodings, "perplexities": perplexities(settings, folder)}

@@ -2,9 +2,9 @@
 // then the outputs. Input i is i / 64.
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "runtime/core/snug.h"
+#include "tests/bench/clock.h"
 
 enum { INPUTS = 64, OUTPUTS = 10, WARMING_CALLS = 5000, TIMED_CALLS = 50000 };
 
@@ -12,12 +12,6 @@ enum { INPUTS = 64, OUTPUTS = 10, WARMING_CALLS = 5000, TIMED_CALLS = 50000 };
 SnugStatus mlp_create(const SnugOptions *options, SnugContext **context,
                       char error[SNUG_ERROR_BYTES]);
 SnugStatus mlp_forward(SnugContext *context, const float *x, float *y);
-
-static double seconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 static double seconds_of_a_call(SnugContext *context, int calls, const float *x, float *y) {
   double start = seconds();
