@@ -13,14 +13,13 @@ set(test_environment "SNUG=$<TARGET_FILE:snug>" "SNUG_CACHE=${SNUG_TEST_CACHE}"
     "SNUG_EMULATOR=${CMAKE_CURRENT_BINARY_DIR}/emulator"
     "SNUG_AARCH64=${CMAKE_CURRENT_BINARY_DIR}/aarch64")
 
-# Registers a command that runs in the repository's root. Status 77 reports it as skipped.
+# Registers a command that runs in the repository's root.
 function(snug_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "COMMAND;LABELS")
   add_test(NAME ${name} COMMAND ${test_COMMAND} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES
     ENVIRONMENT "${test_environment}"
     LABELS "${test_LABELS}"
-    SKIP_RETURN_CODE 77
     TIMEOUT 900)
   # The long kinds start first, so that no core idles while the last test ends.
   if(name MATCHES "^(onnx|random|commands)/")
