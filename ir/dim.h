@@ -88,6 +88,10 @@ DimTable *dim_table_new(Context *context);
 // Also tightens the intervals of the dimensions that exist already.
 void dim_table_add_joint(DimTable *table, JointBound joint);
 
+// The most that a dimension can be while all that share a joint bound with it are at their own
+// bounds. At least 1.
+int64_t dim_joint_share(const Dim *dim);
+
 const Symbol *symbol_new(DimTable *table, SymbolKind kind, const char *name, int64_t low,
                          int64_t high);
 

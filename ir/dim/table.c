@@ -249,6 +249,20 @@ void dim_table_add_joint(DimTable *table, JointBound joint) {
   }
 }
 
+int64_t dim_joint_share(const Dim *dim) {
+  int64_t most = dim->high;
+  FOR_EACH (joint, dim->table->joints) {
+    int64_t share = joint.bound;
+    bool is_factor = false;
+    FOR_EACH (symbol, joint.symbols) {
+      is_factor |= symbol->dim == dim;
+      share /= symbol->dim == dim ? 1 : size_max(symbol->high, 1);
+    }
+    most = is_factor ? size_min(most, share) : most;
+  }
+  return size_max(most, 1);
+}
+
 static Symbol *add_symbol_record(DimTable *table, Symbol model) {
   Symbol *symbol = COPY_ARRAY(table->context, Symbol, &model, 1);
   symbol->id = table->symbol_count++;

@@ -188,7 +188,8 @@ bool region_size(const Survey *survey, Region *region) {
     }
   }
   if (survey->parts > 0) {
-    region->tile = size_ceil_divide(region->extent->high, survey->parts);
+    // Under `B * T <= N`, only a part of fewer than N / bound(T) rows is smaller than the whole.
+    region->tile = size_ceil_divide(dim_joint_share(region->extent), survey->parts);
     region->chunks = 1;
   } else {
     region->tile = survey->forced_tile ? survey->forced_tile : choose_tile(survey, region, &demand);

@@ -45,6 +45,20 @@ def test_a_dial_starts_where_it_is_set(snug):
     assert stops[0]["total_bytes"] == dialled
 
 
+def test_the_first_parts_of_a_batch_are_smaller_than_its_joint_bound(snug):
+    snug.write("""dim B <= 512
+dim T <= 100
+dim B * T <= 4096
+weight w = ones([64, 64])
+entry train(x: f32[B, T, 64]) {
+  w -= grad(sum(tanh(tanh(tanh(x @ w) @ w) @ w)), w)
+}
+""")
+    plans = [snug.plan("model.snug", "--dial", f"regions={level}") for level in range(3)]
+    whole, half, quarter = (plan["arena_bytes"] for plan in plans)
+    assert half < 0.6 * whole and quarter < 0.6 * half
+
+
 @pytest.mark.parametrize("source", [SCORES, f"dim B <= 1\ndim T <= 9\n{NEGATE}"])
 @pytest.mark.parametrize("budget", ["400K", "3M", "20G"])
 def test_the_largest_bound_fits_and_the_next_does_not(snug, source, budget):
