@@ -277,6 +277,27 @@ static void offer_to_one_source(const Placer *placer, const Group *group, const 
   }
 }
 
+// A loop that `stream` makes spans many lines and has many results. For people, each comes from the
+// node inside that computes it.
+static const Value *value_inside_loops(const Value *value) {
+  while (value->node->op == &op_loop) {
+    const Block *body = value->node->blocks[0];
+    const Value *inner = value_under(body->results.items[value->index], &op_reshape);
+    if (!inner->node || inner->block != body) {
+      break;
+    }
+    value = inner;
+  }
+  return value;
+}
+
+static Buffer *buffer_for_result(Lowerer *lowerer, const Value *result) {
+  const Value *origin = value_inside_loops(result);
+  return lower_buffer(lowerer, lowerer->sharing ? SPACE_THREAD : SPACE_ARENA,
+                      result->name ? result->name : value_label(origin), result->type,
+                      value_bytes(result), value_location(origin));
+}
+
 static void place_group(const Placer *placer, const Group *group, int position) {
   Lowerer *lowerer = placer->lowerer;
   FOR_EACH (result, group->results) {
@@ -285,9 +306,7 @@ static void place_group(const Placer *placer, const Group *group, int position) 
     }
     Offer *offer = &lowerer->offers[result->id];
     if (!offer->place.buffer) {
-      Buffer *buffer =
-          lower_buffer(lowerer, lowerer->sharing ? SPACE_THREAD : SPACE_ARENA, value_label(result),
-                       result->type, value_bytes(result), value_location(result));
+      Buffer *buffer = buffer_for_result(lowerer, result);
       *offer = (Offer){place_of_buffer(lowerer, buffer), result->type.shape, NULL, 0};
     }
     if (result->node->op == &op_concat) {

@@ -105,6 +105,17 @@ def test_the_arena_is_drawn_to_scale_and_a_click_explains_a_buffer(snug, browser
     assert "double stores nothing" in browser.text("#memory-view")
 
 
+def test_what_a_streamed_loop_gives_has_the_line_that_computes_it(snug):
+    source = """entry f(x: f32[64, 32]) -> (y) {
+      let grown = exp(x)
+      let sums = sum(grown, axis = 0)
+      return sums[:, none] * max(grown * x, axis = 0)
+    }"""
+    plan = json.loads(snug("plan", snug.write(source).name, "--tile", "32", "--json").stdout)
+    found = {buffer["name"]: buffer["place"] for buffer in plan["peak_buffers"]}
+    assert found["sums"] == "model.snug:3" and "loop" not in found
+
+
 def test_the_scratch_of_threads_has_a_chart_in_light_and_dark(browser, show):
     show(ROOT / "examples/attention/attention.snug")
     browser.click('[aria-label="Space"] button:last-child')
@@ -170,7 +181,9 @@ def test_long_dumps_are_compressed_and_only_visible_lines_are_drawn(snug, browse
 
 def test_a_budget_that_is_not_met_gives_a_page_with_its_moves(browser, show):
     plan = show(TRAINING, "--memory-budget", "1K", "--offload", status=3)
-    assert f"can be met is {plan['smallest_budget_bytes']} bytes" in browser.text("#summary")
+    smallest = plan["smallest_budget_bytes"]
+    verdict = f"iB over the budget: the smallest that can be met is {smallest} bytes"
+    assert verdict in browser.text("#summary")
     browser.click("[data-tab=moves]")
     text = browser.text("#moves-view")
     assert "until nothing more could be saved" in text

@@ -3,10 +3,9 @@
 function verdict() {
   const { fits, total_bytes: total } = plan.summary;
   if (plan.budget_bytes === null) return faint("in all, at its bounds");
-  const budget = bytesText(plan.budget_bytes);
   return fits
-    ? html("span.good", {}, `fits the budget of ${budget}`)
-    : html("span.bad", {}, `does not fit the budget of ${budget}: ` +
+    ? html("span.good", {}, `fits the budget of ${bytesText(plan.budget_bytes)}`)
+    : html("span.bad", {}, `${bytesText(total - plan.budget_bytes)} over the budget: ` +
         `the smallest that can be met is ${total} bytes`);
 }
 
