@@ -25,6 +25,26 @@ def dynamic_shapes(given: Mapping[str, Any], axes: DynamicAxes) -> dict[str, Any
     return shapes
 
 
+def optimise(exported: Any) -> None:
+    """Runs the exporter's optimiser, but shows it the module's floats as inputs.
+
+    It would rename those that it transposes or folds, drop zeros, and join equal ones, so that to
+    set one norm's weight would set them all. Snug folds them anyway.
+    """
+    graph = exported.model.graph
+    weights = [value for value in graph.initializers.values() if value.dtype.is_floating_point()]
+    tensors = [weight.const_value for weight in weights]
+    for weight in weights:
+        del graph.initializers[weight.name]
+        weight.const_value = None
+        graph.inputs.append(weight)
+    exported.optimize()
+    for weight, tensor in zip(weights, tensors, strict=True):
+        graph.inputs.remove(weight)
+        weight.const_value = tensor
+        graph.register_initializer(weight)
+
+
 def from_torch(
     module: Any,
     example_inputs: Any,
@@ -49,17 +69,19 @@ def from_torch(
     modes = [(part, part.training) for part in module.modules()]
     module.eval()
     try:
-        torch.onnx.export(
+        exported = torch.onnx.export(
             module,
             given.args,
-            path,
             kwargs=given.kwargs,
             output_names=output_names,
             dynamic_shapes=dynamic_shapes(given.arguments, dynamic_axes) if dynamic_axes else None,
             dynamo=True,
+            optimize=False,
             verbose=False,
         )
     finally:
         for part, was_training in modes:
             part.training = was_training
+    optimise(exported)
+    exported.save(path)
     return Model(Program(Recipe(path, options, scratch), options))

@@ -55,6 +55,19 @@ def test_sizes_can_vary_and_weights_can_be_set(by_name):
         )
 
 
+def test_weights_keep_their_names_and_stay_apart():
+    """The exporter would join the equal norms, drop the zero biases and rename the matrices."""
+    torch.manual_seed(0)
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    module, x = nn.Sequential(layer, nn.Linear(8, 2)).eval(), torch.randn(2, 5, 8)
+    model = snug.from_torch(module, x)
+    assert set(model.weights) == set(module.state_dict())
+    for parameter in module.parameters():
+        parameter.data.normal_(std=0.3)
+    model.weights.update(module.state_dict())
+    assert_close(torch.from_dlpack(model(x)), module(x))
+
+
 def test_a_state_dict_serves_as_weights(tmp_path):
     source = tmp_path / "linear.snug"
     source.write_text(
