@@ -70,7 +70,10 @@ def borrow(value: Any, label: str, stream: int | None = None) -> Borrowed:
 
 def view_of(value: Any, label: str) -> Array:
     if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
-        return np.asarray(value)
+        try:
+            return np.asarray(value)
+        except ValueError as error:  # As for rows of unequal lengths.
+            raise DataError(f"{label} was given what makes no array: {error}") from None
     if value.__dlpack_device__()[0] not in (CPU, CUDA_PINNED):
         raise TypeError(f"{label} must be in host memory, but was given a tensor on a device")
     tensor = borrow(value, label)

@@ -4,13 +4,14 @@ import collections
 import functools
 import keyword
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from snug._arrays import as_array, gpu_of
 from snug._device import call_on_device, gpu_numbered
 from snug._elements import Tensor
 from snug._errors import suggestion
+from snug._files import flatten
 from snug._program import Program
 
 
@@ -84,7 +85,7 @@ class Entry:
         if len(inputs) > len(self.inputs):
             raise TypeError(f"{len(inputs)} inputs are too many for {self}")
         given = dict(enumerate(inputs))
-        for name, value in named.items():
+        for name, value in self._leaves(named):
             if name not in self._places:
                 advice = suggestion(name, self._names)
                 raise TypeError(f"entry '{self.name}' has no input '{name}'{advice}")
@@ -96,6 +97,11 @@ class Entry:
         except KeyError as missing:
             name = self._names[missing.args[0]]
             raise TypeError(f"input '{name}' is missing for {self}") from None
+
+    def _leaves(self, named: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+        """An input that is a tree has a port for each leaf."""
+        for name, value in named.items():
+            yield from [(name, value)] if name in self._places else flatten({name: value})
 
     def _convert_and_call(self, inputs: tuple[object, ...]) -> tuple[object, ...] | None:
         program = self._program

@@ -13,10 +13,17 @@ from snug._arrays import as_array, bytes_of
 from snug._elements import BY_DTYPE, Array
 
 
+def is_branch(value: object) -> bool:
+    """A list of dicts or of arrays is part of a tree, and one of numbers is a tensor."""
+    if isinstance(value, list | tuple):
+        return len(value) > 0 and (is_branch(value[0]) or getattr(value[0], "ndim", 0) > 0)
+    return isinstance(value, Mapping)
+
+
 def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
-    """Names the leaves of nested dicts, and of lists of dicts, by their paths."""
+    """Names the leaves of nested dicts and lists by their paths."""
     for key, value in tree.items():
-        if isinstance(value, list | tuple) and value and isinstance(value[0], Mapping):
+        if isinstance(value, list | tuple) and is_branch(value):
             value = dict(enumerate(value))
         if isinstance(value, Mapping):
             yield from flatten(value, f"{prefix}{key}.")

@@ -47,8 +47,8 @@ class Tensors(Mapping[str, Array]):
 
     def _check(self, name: str) -> None:
         if name not in self:
-            kind = "weight" if self._are_weights else "state that an entry assigns, named"
-            raise KeyError(f"there is no {kind} '{name}'{suggestion(name, self)}")
+            lack = "there is no weight" if self._are_weights else "no entry assigns a state"
+            raise KeyError(f"{lack} '{name}'{suggestion(name, self)}")
 
     def __getitem__(self, name: str) -> Array:
         self._check(name)

@@ -2,11 +2,12 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
 
+from snug._arrays import as_array
 from snug._errors import suggestion
 from snug._files import Scratch
 
@@ -22,7 +23,7 @@ class Options(TypedDict, total=False):
     defines: Mapping[str, object] | None
     dims: Mapping[str, int] | None
     max_dims: Mapping[str, int] | None
-    shapes: Mapping[str, Sequence[int | str]] | None
+    shapes: Mapping[str, str | Sequence[int | str]] | None
     constants: Mapping[str, Any] | None
     entries: str | Sequence[str] | None
     seed: int
@@ -63,7 +64,8 @@ def is_path(value: object) -> bool:
 
 
 def as_list(value: Any) -> list[Any]:
-    return [value] if is_path(value) or isinstance(value, Mapping) else list(value)
+    is_one = is_path(value) or isinstance(value, Mapping) or not isinstance(value, Iterable)
+    return [value] if is_one else list(value)
 
 
 def literal(value: object) -> str:
@@ -78,9 +80,11 @@ def literal(value: object) -> str:
 
 
 def assigned_text(option: str, value: Any, scratch: Scratch, label: str) -> str:
+    if option == "constants" and is_path(value):
+        return os.path.abspath(value)
     if option == "constants":
-        return os.path.abspath(value) if is_path(value) else scratch.write({label: value}, option)
-    if option == "shapes":
+        return scratch.write({label: as_array(value, f"'{label}' in {option}")}, option)
+    if option == "shapes" and not isinstance(value, str):
         return ",".join(map(str, value))
     return value if isinstance(value, str) else literal(value)
 

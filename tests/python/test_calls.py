@@ -31,6 +31,7 @@ entry add(step: i64[]) -> (after) {
   total = total + step
   return total
 }
+entry weigh(p: {by: f32[], parts: [f32[2], f32[2]]}) -> (y) { return p.by * sum(p.parts) }
 entry reset() { total = total * 0 + 7 }
 entry spin(x: f32[], rounds: i64[]) -> (y) {
   let done = rounds * 0
@@ -126,6 +127,11 @@ def test_bf16_booleans_and_an_input_called_self(model):
     assert y.dtype == ml_dtypes.bfloat16 and y.tolist() == [-1.5, 2]
 
 
+def test_a_tree_is_given_whole_or_by_its_leaves(model):
+    assert model.weigh(p={"by": 2, "parts": [X[0], X[1]]}).tolist() == [4, 8]
+    assert model.weigh(2, p_parts_0=X[0], p_parts_1=X[1]).tolist() == [4, 8]
+
+
 def test_an_empty_list_suits_integers(model):
     picked, count = model.pick([1], [])
     assert picked.shape == (0,) and count == 0
@@ -150,6 +156,7 @@ def test_a_shape_can_be_a_product_of_sizes(model):
         ("double", [X], {"x": X}, TypeError, "given twice"),
         ("pick", [], {"att": 0}, TypeError, "did you mean 'at'"),
         ("double", [None], {}, TypeError, "input 'x' takes real numbers.*NoneType"),
+        ("double", [[[1, 2], [3]]], {}, snug.DataError, "input 'x' was given what makes no array"),
         ("double", [X * 1j], {}, TypeError, "complex64"),
         ("double", [Foreign(X * 1j)], {}, TypeError, "which Snug does not have"),
         ("pick", [[1], [0.5]], {}, TypeError, "'at' is of type i8, but was given float64"),

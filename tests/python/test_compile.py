@@ -74,6 +74,15 @@ def test_weights_come_from_files_and_dicts(source, tmp_path):
     check_prediction(snug.compile(source, weights=[str(path), later]), -W, [1, 2, 3])
 
 
+def test_a_list_of_arrays_is_a_tree_and_one_of_numbers_a_tensor(write):
+    source = "weight w = [f32[3], [f32[3]]]\nweight b: f32[1, 2]\nentry f() { w += b[0, 1] }"
+    model = snug.compile(write(source), weights={"w": [W[0], [W[1]]], "b": [[0, 7]]})
+    model.f()
+    assert model.weights["w.1.0"].tolist() == [10, 11, 12]
+    model.weights["w"] = [ONES, (-ONES,)]
+    assert model.weights["w.1.0"].tolist() == [-1, -1, -1]
+
+
 def test_unused_weights_are_a_warning(source):
     with pytest.warns(UserWarning, match="unused in 'weights': 'extra'") as warnings:
         snug.compile(source, weights=WEIGHTS | {"extra": 1})
@@ -120,6 +129,7 @@ def test_every_option_is_the_compilers(source):
         ({"weights": WEIGHTS | {"layer.w": W.T}}, snug.CompileError, "in 'weights'; is it transp"),
         ({"weights": {"layer.w": "text"}}, TypeError, "'layer.w' in weights takes real numbers"),
         ({"weights": W}, TypeError, "paths and dicts"),
+        ({"weights": object()}, TypeError, "paths and dicts, not object"),
         ({"max_dim": {"B": 1}}, TypeError, "did you mean 'max_dims'"),
         ({"max_dims": 3}, TypeError, "takes a dict"),
         ({"tf32": True, "arch": "sm_80"}, snug.CompileError, "is for CUDA|--target cuda"),
@@ -208,6 +218,8 @@ def test_an_onnx_models_weights_keep_their_names(write):
     proto = onnx.model(nodes, [onnx.port("x")], "y", [onnx.constant("fc.scale", [1, 2, 3])])
     model = snug.compile(write(proto), shapes={"x": ("B", 3)}, dims={"B": 1})
     assert model.weights["fc.scale"].tolist() == [1, 2, 3]
+    spelt = snug.compile(write(proto), shapes={"x": "B,3"}, dims={"B": 1})
+    assert spelt.forward.inputs == model.forward.inputs
     model.weights["fc.scale"] = [4, 5, 6]
     assert model([[2, 2, 2]]).tolist() == [[8, 10, 12]]
 
