@@ -43,6 +43,12 @@ static SnugStatus take_memory(SnugContext *context, const SnugOptions *options) 
   return SNUG_OK;
 }
 
+static void count_callers(const SnugModel *model, int change) {
+  if (model->count_callers != NULL) {
+    model->count_callers(change);
+  }
+}
+
 static SnugStatus start_threads(SnugContext *context) {
   const SnugModel *model = context->model;
   SnugPoolPlan plan = {
@@ -57,6 +63,7 @@ static SnugStatus start_threads(SnugContext *context) {
     return snug_refuse(context, SNUG_NO_MEMORY, "cannot start %d threads: %s", context->threads,
                        strerror(failure));
   }
+  count_callers(model, context->threads);
   return SNUG_OK;
 }
 
@@ -74,16 +81,13 @@ SNUG_COLD static SnugStatus start(SnugContext *context, const SnugOptions *optio
       options->threads > 0 ? options->threads : snug_host_cores() / context->ranks.core_sharers;
   context->threads = (int)snug_size_max(snug_size_min(wanted, model->plan.max_threads), 1);
   SnugStatus status = take_memory(context, options);
-  status = status != SNUG_OK ? status : start_threads(context);
-  if (status == SNUG_OK && model->start != NULL) {
-    model->start(context->threads);
-  }
-  return status;
+  return status != SNUG_OK ? status : start_threads(context);
 }
 
 static void stop(SnugContext *context) {
   if (context->pool != NULL) {
     snug_pool_stop(context->pool);
+    count_callers(context->model, -context->threads);
   }
   if (context->owns_memory) {
     snug_pages_release(context->memory, snug_size_max(context->memory_bytes, 1));

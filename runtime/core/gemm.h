@@ -76,7 +76,8 @@ void snug_gemm_pairs(const SnugProduct *product);
 // the extent of the first, where those extents exceed 1. All fit in 32 bits.
 void snug_blas_gemm(const SnugProduct *product);
 
-// Keeps OpenBLAS on the calling thread, and has it reserve its buffers for so many callers.
-void snug_blas_start(int threads);
+// Keeps OpenBLAS on the calling thread, and has it reserve its buffers for so many more callers. A
+// negative change says that callers have left.
+void snug_blas_count_callers(int change);
 
 #endif

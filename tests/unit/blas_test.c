@@ -30,15 +30,38 @@ void cblas_sgemm(int order, int a_form, int b_form, int rows, int columns, int d
   }
 }
 
+static int own_threads = 2;
+static bool own_threads_have_run;
+
+int openblas_get_num_threads(void) {
+  return own_threads;
+}
+
 void openblas_set_num_threads(int threads) {
   assert_int_equal(threads, 1);
+  own_threads = threads;
+}
+
+static void *run_job(void *argument) {
+  await_the_others(argument);
+  return NULL;
+}
+
+int gotoblas_pthread(int threads, void (*job)(void *), void *argument, int stride) {
+  assert_true(threads == 2 && stride == 0);
+  pthread_t other;
+  assert_int_equal(pthread_create(&other, NULL, run_job, argument), 0);
+  job(argument);
+  pthread_join(other, NULL);
+  own_threads_have_run = true;
+  return 0;
 }
 
 static int buffers_held;
 static int most_buffers_held;
 
 void *blas_memory_alloc(int position) {
-  assert_int_equal(position, 0);
+  assert_true(position == 0 && own_threads_have_run);
   most_buffers_held = ++buffers_held;
   return &buffers_held;
 }
@@ -82,11 +105,19 @@ static void check_product(SnugProduct product) {
   }
 }
 
+static void buffers_are_reserved_for_all_live_contexts(void **state) {
+  (void)state;
+  const int changes[] = {3, 2, -3, 3, 20, 20, 40};
+  const int reserved[] = {3, 5, 5, 5, 25, MOST_SHARED_BUFFERS, 40};
+  for (size_t i = 0; i < sizeof changes / sizeof *changes; i++) {
+    snug_blas_count_callers(changes[i]);
+    assert_int_equal(most_buffers_held, reserved[i]);
+    assert_int_equal(buffers_held, 0);
+  }
+}
+
 static void every_form_is_right(void **state) {
   (void)state;
-  snug_blas_start(3);
-  assert_int_equal(most_buffers_held, 3);
-  assert_int_equal(buffers_held, 0);
   const int64_t extents[] = {0, 1, 2, 7};
   for (int shape = 0; shape < 4 * 4 * 4; shape++) {
     for (int forms = 0; forms < 4; forms++) {
@@ -112,6 +143,7 @@ static void every_form_is_right(void **state) {
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(every_form_is_right)};
+  const struct CMUnitTest tests[] = {cmocka_unit_test(buffers_are_reserved_for_all_live_contexts),
+                                     cmocka_unit_test(every_form_is_right)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,18 +1,32 @@
 // Matrix products by OpenBLAS. Only a model that asks for it links this file.
 #include "runtime/core/gemm.h"
 
+#include "runtime/core/scalar.h"
 #include "runtime/core/storage.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <time.h>
 
 // From cblas.h, whose place differs between systems.
 enum { ROW_MAJOR = 101, AS_STORED = 111, TRANSPOSED = 112 };
 void cblas_sgemm(int order, int a_form, int b_form, int rows, int columns, int depth, float alpha,
                  const float *a, int a_step, const float *b, int b_step, float beta, float *c,
                  int c_step);
+int openblas_get_num_threads(void);
 void openblas_set_num_threads(int threads);
+
+// Runs a job on so many of OpenBLAS's threads. Only a build that starts its own has it.
+int gotoblas_pthread(int threads, void (*job)(void *), void *argument, int stride)
+    __attribute__((weak));
 
 // OpenBLAS's pool of packing buffers, which grows on demand and never shrinks.
 void *blas_memory_alloc(int position);
 void blas_memory_free(void *buffer);
+
+// The pool may have as few as 50 places, and OpenBLAS ends a process that overfills it. So
+// contexts, of which most may be idle, together reserve no more than this.
+enum { MOST_SHARED_BUFFERS = 32 };
 
 static int form_of(SnugStorage storage) {
   return storage.is_transposed ? TRANSPOSED : AS_STORED;
@@ -59,7 +73,39 @@ static void reserve_buffers(int count) {
   }
 }
 
-void snug_blas_start(int threads) {
-  openblas_set_num_threads(1);
-  reserve_buffers(threads);
+// Keeps its thread, for a second at most, so that each job lands on another.
+static void await_the_others(void *argument) {
+  atomic_int *absent = argument;
+  --*absent;
+  for (int tries = 0; *absent > 0 && tries < 10000; tries++) {
+    nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+  }
+}
+
+// Each thread that OpenBLAS starts as it is loaded takes a buffer from the pool when it first runs.
+// On a busy machine that could be one which was reserved for a call.
+static void await_own_threads(void) {
+  int threads = openblas_get_num_threads();
+  atomic_int absent = threads;
+  if (threads > 1 && gotoblas_pthread != NULL) {
+    gotoblas_pthread(threads, await_the_others, &absent, 0);
+  }
+}
+
+void snug_blas_count_callers(int change) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  static int64_t callers; // In all contexts, as they share the pool.
+  static int64_t reserved;
+  pthread_mutex_lock(&lock);
+  callers += change;
+  if (change > 0) {
+    await_own_threads();
+    openblas_set_num_threads(1);
+  }
+  int64_t wanted = snug_size_max(snug_size_min(callers, MOST_SHARED_BUFFERS), change);
+  if (wanted > reserved) {
+    reserve_buffers((int)wanted);
+    reserved = wanted;
+  }
+  pthread_mutex_unlock(&lock);
 }
