@@ -11,13 +11,7 @@ import subprocess
 import pytest
 
 from tests.harness import emulator
-from tests.harness.compiler import (
-    ROOT,  # noqa: F401 (test_manual.py takes it from here.)
-    compiler_path,
-    load_arrays,
-    save_arrays,
-    variables,
-)
+from tests.harness.compiler import compiler_path, load_arrays, save_arrays, variables
 
 
 class Snug:

@@ -9,8 +9,8 @@ import shlex
 import sys
 
 import pytest
-from conftest import ROOT, Snug
 
+from tests.harness.compiler import ROOT
 from tests.harness.pages import Block, Page, pages, shows, squeezed
 
 MANUAL = pages("README.md", "docs/*.md", "examples/*/README.md")
@@ -148,8 +148,8 @@ class Reader:
 
 
 @pytest.fixture(scope="module")
-def usage(tmp_path_factory, cache):
-    return Help(Snug(tmp_path_factory.mktemp("usage"), cache))
+def usage(module_snug):
+    return Help(module_snug)
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ The browser resolves no host name, so a page can use nothing but its own file.
 
 from __future__ import annotations
 
-import base64
 import json
 import os
 import select
@@ -163,6 +162,3 @@ class Browser:
         self.click(selector)
         self.call("Input.insertText", text=text)
         self.evaluate(SETTLED)
-
-    def photograph(self, path: Path) -> None:
-        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
