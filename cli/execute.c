@@ -1,5 +1,6 @@
 // `snug run`, `bench` and `train`: find or build the model's executable in the cache, and become
 // it.
+#include <string.h>
 #include <unistd.h>
 
 #include "cli/cached.h"
@@ -12,7 +13,9 @@ static Strings executable_words(Context *context, const char *command, const Arg
   PUSH(context, words, "snug");
   PUSH(context, words, command);
   words_append(context, &words, arguments->forwarded);
-  if (arguments->entries.count > 0) {
+  // Training calls several entries, so a list of them says only what to compile.
+  int count = arguments->entries.count;
+  if (count == 1 || (count > 1 && strcmp(command, "train") != 0)) {
     PUSH(context, words, "--entry");
     PUSH(context, words, LAST(arguments->entries));
   }

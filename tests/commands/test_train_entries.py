@@ -253,3 +253,15 @@ def test_a_cuda_program_follows_the_cpu_and_resumes(train, snug):
     expected = load_file("host/last.safetensors")
     for name, array in load_file("run/last.safetensors").items():
         np.testing.assert_allclose(array, expected[name], atol=1e-4)
+
+
+def test_several_entries_on_the_compilers_line_only_say_what_to_compile(snug):
+    model = snug.write("""
+        dim B <= 4
+        entry train(x: f32[B]) -> (loss: f32[]) { return sum(x) }
+        entry valid(x: f32[B]) -> (loss: f32[]) { return -sum(x) }
+    """)
+    np.savez(snug.folder / "data.npz", x=np.ones(4, np.float32))
+    words = ["--entry", "train", "--entry", "valid", "--data", "data.npz", "--log", "log"]
+    snug("train", model, *words, "--steps", 1)
+    assert [line["loss"] for line in read_log(snug.folder / "log", "step")] == [4]
