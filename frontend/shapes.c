@@ -29,32 +29,13 @@ const Dim *dim_preferred(const Dim *a, const Dim *b) {
   return newest_symbol(b) < newest_symbol(a) ? b : a;
 }
 
-// Counts the atoms as they would be written out, until the allowance is spent.
-static int spend_on_atoms(const Dim *dim, int allowance) {
-  for (int i = 0; i < dim->term_count && allowance >= 0; i++) {
-    for (int j = 0; j < dim->terms[i].atom_count && allowance >= 0; j++) {
-      const Atom *atom = dim->terms[i].atoms[j];
-      allowance--;
-      if (atom->kind != ATOM_SYMBOL) {
-        allowance = spend_on_atoms(atom->right, spend_on_atoms(atom->left, allowance));
-      }
-    }
-  }
-  return allowance;
-}
-
 const Dim *dim_checked(Evaluator *evaluator, const Dim *dim) {
-  enum { MOST_ATOMS = 1000 };
-  int left = spend_on_atoms(dim, MOST_ATOMS);
-  if (left < 0) {
-    FAIL(evaluator, "this size is too involved: written out, it has more than %d factors",
-         MOST_ATOMS);
-  }
+  dim_check_factors(dim);
   if (dim->high == INT64_MAX || dim->low <= -INT64_MAX) {
     FAIL(evaluator, "the size %.200s overflows 64 bits at the bounds of its dimensions",
          dim_text(dim));
   }
-  budget_spend(evaluator->budget, (int64_t)8 * (MOST_ATOMS - left));
+  budget_spend(evaluator->budget, 8 * dim->factors);
   return dim;
 }
 

@@ -25,6 +25,7 @@ Builder *builder_new(Module *module, FunctionKind kind, const char *name,
 static void check_size(Builder *builder, Type type) {
   Context *context = builder->context;
   for (int axis = 0; axis < type.shape.rank; axis++) {
+    dim_check_factors(type.shape.dims[axis]);
     if (dim_is_constant(type.shape.dims[axis]) && type.shape.dims[axis]->constant < 0) {
       fail_at(context, context->location, "%s has an axis of negative length",
               type_text(context, type));

@@ -64,6 +64,7 @@ struct Dim {
   int64_t low;      // The interval saturates at plus and minus INT64_MAX.
   int64_t high;
   Symbols symbols; // Every symbol in it, inside atoms too, sorted by id.
+  int64_t factors; // How many atoms it has when written out, those inside atoms too.
 };
 
 // A bound on the product of input symbols.
@@ -129,6 +130,10 @@ const Dim *dim_substitute(const Dim *dim, const Symbol *symbol, const Dim *repla
 
 // The constant, and the terms that mention no symbol of a kernel.
 const Dim *dim_outside_kernel(const Dim *dim);
+
+// Atoms are shared, but printing and evaluating treat them as a tree, which can double with each
+// operation. This refuses a dimension whose tree is too large, as the user's error.
+void dim_check_factors(const Dim *dim);
 
 // Whether a <= b can be proved.
 bool dim_at_most(const Dim *a, const Dim *b);

@@ -22,6 +22,15 @@ static _Noreturn void fail_too_complex(DimTable *table) {
           MAX_DEGREE);
 }
 
+void dim_check_factors(const Dim *dim) {
+  enum { MOST_FACTORS = 1000 };
+  Context *context = dim->table->context;
+  if (dim->factors > MOST_FACTORS) {
+    fail_at(context, context->location,
+            "this size is too involved: written out, it has more than %d factors", MOST_FACTORS);
+  }
+}
+
 // The arrays are left as they are: clearing them would cost more than the arithmetic.
 static void sum_start(Sum *sum, DimTable *table) {
   sum->table = table;

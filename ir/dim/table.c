@@ -158,6 +158,10 @@ static int collect_terms(Context *context, Term *terms, int count, int64_t *cons
   return kept;
 }
 
+static int64_t factors_of(const Atom *atom) {
+  return atom->symbol ? 1 : size_add(1, size_add(atom->left->factors, atom->right->factors));
+}
+
 static Dim *dim_new(DimTable *table, const Term *terms, int count, int64_t constant) {
   Context *context = table->context;
   Term *own = COPY_ARRAY(context, Term, terms, count);
@@ -171,6 +175,7 @@ static Dim *dim_new(DimTable *table, const Term *terms, int count, int64_t const
     term->atoms = COPY_ARRAY(context, const Atom *, term->atoms, term->atom_count);
     for (int i = 0; i < term->atom_count; i++) {
       add_symbols_of(context, &dim->symbols, term->atoms[i]);
+      dim->factors = size_add(dim->factors, factors_of(term->atoms[i]));
     }
   }
   find_interval(dim);

@@ -103,6 +103,12 @@ def powers(degree: int) -> str:
     return "dim B <= 2\n" + entry(f"x = ones([{' * '.join('B' * degree)}])", "f32[B]")
 
 
+def doubled_size(step: str) -> Make:
+    """Each step mentions the length before it twice."""
+    text = "for _ in range({}) {{ x = {} }}"
+    return source(lambda n: "dim N <= 1000\n" + entry(text.format(n, step), "f32[N]"))
+
+
 def with_weights(folder: Path, name: str, content: bytes, shape: str = "1") -> str:
     (folder / name).write_bytes(content)
     (folder / "model.snug").write_text(entry("", f"f32[{shape}]"))
@@ -205,6 +211,13 @@ CHEAP = [
     exact("imports", imports, 100, "more than 100 deep"),
     Limit("terms of a size", source(terms), 250, 257, "more than 256 terms"),
     exact("degree of a size", source(powers), 32, "a degree above 32"),
+    exact("factors by slices", doubled_size("x[x.shape[0] // 9:]"), 8, "1000 factors"),
+    exact(
+        "factors by primitives",
+        doubled_size("concat([x, max(unfold(x, 0, 3, 5), 1)], 0)"),
+        8,
+        "1000 factors",
+    ),
     exact(
         "known elements", body(lambda n: f"assert prim.known(arange({n})) != none"), 4096, "fail"
     ),
