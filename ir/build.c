@@ -246,6 +246,24 @@ Value *build_bind(Builder *builder, Value *scalar, const Symbol *symbol, const c
   return add_value(builder, &op_bind, &scalar, 1, &attributes);
 }
 
+// Whether the checks that the value has just passed include this one.
+static bool has_passed(const Value *x, const Dim *small, const Dim *large) {
+  for (; x->node && (x->node->op == &op_require || x->node->op == &op_copy);
+       x = x->node->inputs[0]) {
+    const Dim *const *sides = x->node->attributes->starts;
+    if (x->node->op == &op_require && sides[0] == small && sides[1] == large) {
+      return true;
+    }
+  }
+  return false;
+}
+
+Value *build_require_like(Builder *builder, Value *x, const Node *check) {
+  const Dim *const *sides = check->attributes->starts;
+  return has_passed(x, sides[0], sides[1]) ? x
+                                           : builder_add_like(builder, check, &x, NULL)->results[0];
+}
+
 Value *build_require(Builder *builder, Value *x, const Dim *small, const Dim *large,
                      const char *message) {
   if (dim_at_most(small, large)) {

@@ -188,6 +188,9 @@ Value *build_bind(Builder *builder, Value *scalar, const Symbol *symbol, const c
 Value *build_require(Builder *builder, Value *x, const Dim *small, const Dim *large,
                      const char *message);
 
+// Repeats a `require` on another value, unless that has just passed the same check.
+Value *build_require_like(Builder *builder, Value *x, const Node *check);
+
 // Control. Results may not mention a symbol that is bound inside the block, except on the stacked
 // axis of a loop.
 

@@ -158,7 +158,7 @@ static void take_result(const Sweep *sweep, Yield yield, Value *result) {
   }
   FOR_EACH (role, sweep->roles) {
     if (role->member.node->op == &op_require && first_sweep(role->sweeps) == sweep->number) {
-      result = builder_add_like(sweep->cut.builder, role->member.node, &result, NULL)->results[0];
+      result = build_require_like(sweep->cut.builder, result, role->member.node);
     }
   }
   rewrite_set(sweep->rewriter, yield.old, result);

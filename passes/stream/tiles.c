@@ -47,7 +47,7 @@ static Tiler tiler_new(Rewriter *rewriter, const Region *region) {
 static Value *checked(const Tiler *tiler, Value *value) {
   FOR_EACH (member, tiler->region->members) {
     if (member.node->op == &op_require) {
-      value = builder_add_like(tiler->builder, member.node, &value, NULL)->results[0];
+      value = build_require_like(tiler->builder, value, member.node);
     }
   }
   return value;
