@@ -243,10 +243,10 @@ COSTLY = [
         "more than 1000000 operations",
     ),
     Limit(
-        "steps",  # In thousands.
+        "steps",  # In five thousands: `in` takes five steps for an item.
         body(lambda n: f"let a = range(1000)\nfor _ in range({n}) {{ assert -1 not in a }}"),
-        49_000,
-        50_001,
+        9_900,
+        10_001,
         "more than 50000000 steps",
     ),
     Limit(
