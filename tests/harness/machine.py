@@ -44,4 +44,6 @@ def peak_memory(folder: Path, *command: Word) -> int:
     launcher = folder / "peak_memory"
     if not launcher.exists():
         run(C_COMPILER, "-O2", Path(__file__).with_name("peak_memory.c"), "-o", launcher)
-    return int(run(launcher, *command).splitlines()[-1])
+    # The address sanitizer would otherwise hold on to what has been freed.
+    reuse = "ASAN_OPTIONS=quarantine_size_mb=0:thread_local_quarantine_size_kb=0"
+    return int(run("env", reuse, launcher, *command).splitlines()[-1])
