@@ -1,6 +1,6 @@
 # The stand-ins for NVRTC, the driver, cuBLAS and NCCL. The target `emulator` builds them all.
 
-find_program(SNUG_EMULATOR_COMPILER g++ REQUIRED)
+find_program(SNUG_EMULATOR_CLANG clang++ REQUIRED)
 
 # They are loaded by programs with and without sanitizers, and switch stacks, so they have none.
 foreach(property COMPILE_OPTIONS LINK_OPTIONS)
@@ -29,7 +29,7 @@ target_link_libraries(emulator_nccl PRIVATE emulator_driver MPI::MPI_C)
 
 stand_in(nvrtc 13 nvrtc common.c image.c)
 target_compile_definitions(emulator_nvrtc PRIVATE
-  EMULATOR_COMPILER="${SNUG_EMULATOR_COMPILER}"
+  EMULATOR_COMPILER="${SNUG_EMULATOR_CLANG}"
   EMULATOR_DEVICE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/device"
   EMULATOR_DRIVER="${CMAKE_CURRENT_BINARY_DIR}/libcuda.so.1")
 

@@ -63,6 +63,11 @@ template <int N> SNUG_INLINE SnugVector<snug_bool, N> snug_lanes_below(int lanes
 template <typename T, int N> struct SnugAccess {
   enum { LANES = N * sizeof(T) < SNUG_ACCESS_BYTES ? N : SNUG_ACCESS_BYTES / (int)sizeof(T) };
   alignas(LANES * sizeof(T)) T elements[LANES];
+
+  // The emulator checks the alignment of a reference, and not that of a copy's operands.
+  static __device__ SnugAccess &at(const T *address, int part) {
+    return ((SnugAccess *)address)[part];
+  }
 };
 
 template <typename T, int N> SNUG_INLINE bool snug_is_whole(const T *address, int lanes) {
@@ -74,7 +79,7 @@ template <typename T, int N> SNUG_INLINE SnugVector<T, N> snug_load_whole(const 
   typedef SnugAccess<T, N> Access;
   SnugVector<T, N> vector;
   SNUG_UNROLLED(part, N / Access::LANES) {
-    const Access access = ((const Access *)from)[part];
+    const Access access = Access::at(from, part);
     SNUG_UNROLLED(lane, Access::LANES) {
       vector[part * Access::LANES + lane] = access.elements[lane];
     }
@@ -89,7 +94,7 @@ template <typename T, int N> SNUG_INLINE void snug_store_whole(T *to, SnugVector
     SNUG_UNROLLED(lane, Access::LANES) {
       access.elements[lane] = vector[part * Access::LANES + lane];
     }
-    ((Access *)to)[part] = access;
+    Access::at(to, part) = access;
   }
 }
 

@@ -19,31 +19,46 @@ extern "C" {
 #define __constant__ const
 #define __grid_constant__
 #define __launch_bounds__(...)
-#define __forceinline__ inline // Inlining would only cost time to compile.
+#define __forceinline__ inline __attribute__((always_inline))
 #define __noinline__
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __builtin_assume(condition) ((void)0)
 
 // Blocks run one at a time, so a static variable serves. The alignment leaves gaps between arrays,
-// in which an overrun is seen.
-#define __shared__ static __attribute__((aligned(4096)))
+// in which an overrun is seen, and `used` tells the optimiser that other threads touch them.
+#define __shared__ static __attribute__((aligned(4096), used))
 
-#define threadIdx emulator_thread_index
-#define blockIdx emulator_block_index
-#define blockDim emulator_block_size
-#define gridDim emulator_grid_size
+// These variables are the driver's, which a kernel could not read with checks.
+__attribute__((const, noinline, no_sanitize("kernel-address"))) inline uint3
+emulator_read_place(const uint3 *place) {
+  return {place->x, place->y, place->z};
+}
+#define threadIdx emulator_read_place(&emulator_thread_index)
+#define blockIdx emulator_read_place(&emulator_block_index)
+#define blockDim emulator_read_place(&emulator_block_size)
+#define gridDim emulator_read_place(&emulator_grid_size)
 constexpr int warpSize = EMULATOR_WARP;
 
-// The sanitizers' calls lead to the stand-in driver, under names that a sanitized program does not
-// define.
-asm(".irp bytes, 1, 2, 4, 8, 16\n"
-    ".set __asan_load\\bytes, emulator_read_\\bytes\n"
-    ".set __asan_store\\bytes, emulator_write_\\bytes\n"
-    ".endr\n"
-    ".set __asan_loadN, emulator_read\n"
-    ".set __asan_storeN, emulator_write\n"
-    ".set __asan_handle_no_return, emulator_ignore\n"
-    ".set __ubsan_handle_type_mismatch_v1_abort, emulator_misaligned\n");
+// What the compiler calls by a fixed name leads to the stand-in driver. These definitions are
+// hidden, so those of a sanitized program do not take their place.
+extern "C" {
+void *memcpy(void *to, const void *from, size_t bytes) {
+  return emulator_copy(to, from, bytes);
+}
+void *memmove(void *to, const void *from, size_t bytes) {
+  return emulator_copy(to, from, bytes);
+}
+void *memset(void *to, int value, size_t bytes) {
+  return emulator_fill(to, value, bytes);
+}
+void __asan_handle_no_return() {
+}
+void __ubsan_handle_type_mismatch_v1_abort(const void *site, size_t address) {
+  emulator_misaligned(site, address);
+}
+}
+#define memcpy __builtin_memcpy
+#define memset __builtin_memset
 
 #define EMULATOR_VECTORS(name, Type)                                                               \
   struct __align__(2 * sizeof(Type)) name##2 {                                                     \
@@ -68,20 +83,6 @@ EMULATOR_VECTORS(float, float)
 EMULATOR_VECTORS(double, double)
 
 // Memory
-
-inline void *emulator_copy(void *to, const void *from, size_t bytes) {
-  emulator_read(from, bytes);
-  emulator_write(to, bytes);
-  return __builtin_memcpy(to, from, bytes);
-}
-
-inline void *emulator_fill(void *to, int value, size_t bytes) {
-  emulator_write(to, bytes);
-  return __builtin_memset(to, value, bytes);
-}
-
-#define memcpy emulator_copy
-#define memset emulator_fill
 
 template <class Type> Type __ldg(const Type *address) {
   return *address;

@@ -47,8 +47,11 @@ unsigned long long emulator_collective(EmulatorCollective kind, unsigned mask,
 // Ends the kernel with an error, and does not return.
 void emulator_trap(int line);
 
-// The instrumented code calls these before it touches memory.
-void emulator_read(const void *address, __SIZE_TYPE__ bytes);
-void emulator_write(const void *address, __SIZE_TYPE__ bytes);
+// memmove and memset, with a check of each access.
+void *emulator_copy(void *to, const void *from, __SIZE_TYPE__ bytes);
+void *emulator_fill(void *to, int value, __SIZE_TYPE__ bytes);
+
+// Ends the kernel, for an access that the compiler has described at `site`.
+void emulator_misaligned(const void *site, __SIZE_TYPE__ address);
 
 #endif

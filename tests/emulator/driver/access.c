@@ -3,6 +3,7 @@
 #include "tests/emulator/driver/kernel.h"
 
 #include <stdio.h>
+#include <string.h>
 
 static const Kernel *running;
 static Range recent; // The allocation of the last access, which is mostly that of the next.
@@ -52,21 +53,32 @@ static inline void check(const void *address, size_t bytes, bool writes) {
   }
 }
 
-// The sanitizers' calls, under the names that builtins.cuh gives them.
+void *emulator_copy(void *to, const void *from, size_t bytes) {
+  check(from, bytes, false);
+  check(to, bytes, true);
+  return memmove(to, from, bytes);
+}
 
-void emulator_read(const void *address, size_t bytes) {
+void *emulator_fill(void *to, int value, size_t bytes) {
+  check(to, bytes, true);
+  return memset(to, value, bytes);
+}
+
+// The address sanitizer's calls, with the prefix that the compiler is given.
+
+void emulator_loadN_noabort(const void *address, size_t bytes) {
   check(address, bytes, false);
 }
 
-void emulator_write(const void *address, size_t bytes) {
+void emulator_storeN_noabort(const void *address, size_t bytes) {
   check(address, bytes, true);
 }
 
 #define CHECKS_OF_SIZE(bytes)                                                                      \
-  void emulator_read_##bytes(const void *address) {                                                \
+  void emulator_load##bytes##_noabort(const void *address) {                                       \
     check(address, bytes, false);                                                                  \
   }                                                                                                \
-  void emulator_write_##bytes(const void *address) {                                               \
+  void emulator_store##bytes##_noabort(const void *address) {                                      \
     check(address, bytes, true);                                                                   \
   }
 CHECKS_OF_SIZE(1)
@@ -74,9 +86,6 @@ CHECKS_OF_SIZE(2)
 CHECKS_OF_SIZE(4)
 CHECKS_OF_SIZE(8)
 CHECKS_OF_SIZE(16)
-
-void emulator_ignore(void) {
-}
 
 // What the compiler records of an access whose alignment it checks.
 typedef struct AccessSite {
@@ -87,7 +96,8 @@ typedef struct AccessSite {
   unsigned char alignment_logarithm;
 } AccessSite;
 
-void emulator_misaligned(const AccessSite *site, const void *address) {
-  threads_fault(CUDA_ERROR_MISALIGNED_ADDRESS, "%s:%u needs an alignment of %d bytes, and has %p",
-                site->file, site->line, 1 << site->alignment_logarithm, address);
+void emulator_misaligned(const void *site, size_t address) {
+  const AccessSite *access = site;
+  threads_fault(CUDA_ERROR_MISALIGNED_ADDRESS, "%s:%u needs an alignment of %d bytes, and has %#zx",
+                access->file, access->line, 1 << access->alignment_logarithm, address);
 }

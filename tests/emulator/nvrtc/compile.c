@@ -29,13 +29,18 @@ static const char BUILTINS[] = EMULATOR_DEVICE_FOLDER "/builtins.cuh";
 
 static const char *const PREPROCESS[] = {COMMON_WORDS, "-E", "-P", NULL};
 
-// Without optimisation the compiler is quickest, and every access in the source is checked. The
-// kernel's variant of the address sanitizer needs no library: it calls a function before each one.
+// The optimiser is what contracts a multiply and an add from different functions. GCC's does not
+// while it checks alignment. The kernel's variant of the address sanitizer needs no library: it
+// calls a function before each access.
 static const char *const COMPILE[] = {COMMON_WORDS,
                                       "-include",
                                       BUILTINS,
-                                      "-O0",
-                                      "-pipe",
+                                      "-O1",
+#ifdef __x86_64__
+                                      "-march=native",
+#endif
+                                      "-ffp-contract=off", // A pragma turns it on.
+                                      "-fno-builtin",
                                       "-fPIC",
                                       "-fno-plt",
                                       "-fvisibility=hidden",
@@ -44,8 +49,16 @@ static const char *const COMPILE[] = {COMMON_WORDS,
                                       "-fno-asynchronous-unwind-tables",
                                       "-fno-stack-protector",
                                       "-fsanitize=kernel-address,alignment",
-                                      "-fno-sanitize-recover=all",
-                                      "--param=asan-instrumentation-with-call-threshold=0",
+                                      "-fno-sanitize-recover=alignment",
+                                      "-mllvm",
+                                      "-asan-instrumentation-with-call-threshold=0",
+                                      "-mllvm",
+                                      "-asan-memory-access-callback-prefix=emulator_",
+                                      "-mllvm",
+                                      "-asan-globals=0",
+                                      "-mllvm",
+                                      "-asan-stack=0",
+                                      "-w",
                                       "-shared",
                                       "-nostdlib",
                                       EMULATOR_DRIVER,

@@ -144,14 +144,13 @@ typedef struct Options {
   int arch;
   bool is_virtual; // compute_NN, for which there is no cubin.
   bool flushes_subnormals;
+  bool contracts; // A multiply and an add may become one operation, which rounds once.
   Bytes macros;
 } Options;
 
 // NVRTC's options that change nothing here, each without its one or two dashes.
 static const char *const IGNORED[] = {
     "std=c++17",
-    "fmad=true",
-    "fmad=false",
     "prec-div=true",
     "prec-sqrt=true",
     "default-device",
@@ -191,6 +190,11 @@ static bool parse_arch(const char *value, Options *options) {
   return false;
 }
 
+static bool parse_truth(const char *value, bool *truth) {
+  *truth = strcmp(value, "true") == 0;
+  return *truth || strcmp(value, "false") == 0;
+}
+
 static bool parse_option(const char *option, Options *options) {
   const char *value = value_of(option, "--gpu-architecture=", "-arch=");
   if (value) {
@@ -198,8 +202,11 @@ static bool parse_option(const char *option, Options *options) {
   }
   value = value_of(option, "--ftz=", "-ftz=");
   if (value) {
-    options->flushes_subnormals = strcmp(value, "true") == 0;
-    return options->flushes_subnormals || strcmp(value, "false") == 0;
+    return parse_truth(value, &options->flushes_subnormals);
+  }
+  value = value_of(option, "--fmad=", "-fmad=");
+  if (value) {
+    return parse_truth(value, &options->contracts);
   }
   value = value_of(option, "--define-macro=", "-D");
   if (value) {
@@ -222,6 +229,8 @@ static unsigned compile_with(NvrtcProgram program, Options *options) {
   bytes_print(&options->macros,
               "#define __CUDACC__ 1\n#define __CUDACC_RTC__ 1\n#define __CUDA_ARCH__ %d0\n",
               options->arch);
+  bytes_print(&options->macros, "#pragma clang fp contract(%s)\n",
+              options->contracts ? "fast" : "off");
   const Bytes *object = compile_object(&program->sources, options->macros.data, &program->log);
   if (!object) {
     return NVRTC_ERROR_COMPILATION;
@@ -243,7 +252,7 @@ unsigned nvrtcCompileProgram(NvrtcProgram program, int count, const char *const 
     return NVRTC_ERROR_INVALID_INPUT;
   }
   forget_results(program);
-  Options parsed = {.arch = ARCHS[0], .is_virtual = true};
+  Options parsed = {.arch = ARCHS[0], .is_virtual = true, .contracts = true};
   for (int i = 0; i < count; i++) {
     if (!parse_option(options[i], &parsed)) {
       bytes_print(&program->log, "error: the emulator does not know the option %s\n", options[i]);

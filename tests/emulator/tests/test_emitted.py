@@ -54,3 +54,10 @@ def test_a_removed_bound_is_caught(build):
     for order in emulator.ORDERS:
         with pytest.raises(CheckError, match=r"kernel \w+, block 0, thread \d+: illegal write"):
             call(order)
+
+
+def test_a_removed_test_of_alignment_is_caught(build):
+    source = "entry shifted(x: f32[9001]) -> (y: f32[9000]) { return x[1:] + 1 }"
+    call = build(source, **{"replace": r"\(uintptr_t\)address %", "with": "0 %"})
+    with pytest.raises(CheckError, match="needs an alignment of 16 bytes"):
+        call("ascending", x=np.zeros(9001))

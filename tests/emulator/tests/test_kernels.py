@@ -66,8 +66,23 @@ KERNEL(diverge, 64) {
 
 KERNEL(write_byte, 1) { ((char *)a.x)[a.n] = 1; }
 KERNEL(read_byte, 1) { a.y[0] = ((char *)a.x)[a.n]; }
-KERNEL(copy_vector, 1) { *(float4 *)a.y = *(float4 *)(a.x + a.n); }
+KERNEL(copy_vector, 1) {
+  float4 &from = *(float4 *)(a.x + a.n);
+  *(float4 *)a.y = from;
+}
 KERNEL(halve, 1) { a.y[0] = a.x[0] / 2; }
+
+__device__ __forceinline__ float times(float x, float y) { return x * y; }
+KERNEL(multiply_add, 1) {
+  a.y[0] = times(a.x[0], a.x[0]) - a.x[1];
+  a.y[1] = __fmul_rn(a.x[0], a.x[0]) - a.x[1];
+}
+
+KERNEL(functions, 1) {
+  a.y[0] = pow((double)a.x[3], (double)a.x[1]) == 2.9999999999999996;
+  a.y[1] = powf(a.x[3], a.x[2]);
+  a.y[2] = powf(a.x[3], a.x[0]) + expf(a.x[0]) + logf(a.x[1]) + sqrtf(a.x[4]);
+}
 
 KERNEL(write_shared, 1) {
   __shared__ float first[8], second[8];
@@ -182,6 +197,17 @@ def test_subnormals_are_flushed_on_request_and_only_in_kernels(cuda, flushes, ex
     cuda.launch(cuda.kernel(SOURCE, "halve", f"--ftz={flushes}"), 1, 1, x, x)
     assert cuda.download(x, 1)[0] == expected
     assert np.float32(2.0**-126) / np.float32(2) > 0
+
+
+@pytest.mark.parametrize(("options", "expected"), [([], 2.0**-26), (["--fmad=false"], 0)])
+def test_a_multiply_and_an_add_are_contracted_unless_that_is_forbidden(cuda, options, expected):
+    x, y = cuda.floats([1 + 2.0**-13, 1 + 2.0**-12]), cuda.floats([1, 1])
+    cuda.launch(cuda.kernel(SOURCE, "multiply_add", *options), 1, 1, x, y)
+    assert cuda.download(y, 2).tolist() == [expected, 0]
+
+
+def test_functions_are_exact_only_where_cuda_promises_it(cuda):
+    assert run(cuda, "functions", 1, 1, 3).tolist() == [1, 9 - 2.0**-20, 4]
 
 
 @pytest.mark.parametrize(("blocks", "threads"), [(0, 1), (1 << 31, 1), (1, 0), (1, 97), (1, 1025)])
