@@ -138,6 +138,10 @@ SNUG_INLINE uint64_t snug_hash_u64(uint64_t a, uint64_t b) {
 
 // Floats. `F` is the suffix of the C library's functions.
 
+#ifndef SNUG_POWER
+#define SNUG_POWER(F) SNUG_MATH(pow##F)
+#endif
+
 #define SNUG_FLOAT_UNARY(T, name, value)                                                           \
   SNUG_INLINE snug_##T name(snug_##T x) {                                                          \
     x = snug_flush_##T(x);                                                                         \
@@ -155,7 +159,7 @@ SNUG_INLINE uint64_t snug_hash_u64(uint64_t a, uint64_t b) {
   SNUG_FLOAT_BINARY(T, snug_subtract_##T, a - b)                                                   \
   SNUG_FLOAT_BINARY(T, snug_multiply_##T, (a * b))                                                 \
   SNUG_FLOAT_BINARY(T, snug_divide_##T, a / b)                                                     \
-  SNUG_FLOAT_BINARY(T, snug_power_##T, SNUG_MATH(pow##F)(a, b))                                    \
+  SNUG_FLOAT_BINARY(T, snug_power_##T, SNUG_POWER(F)(a, b))                                        \
   SNUG_FLOAT_BINARY(T, snug_atan2_##T, SNUG_MATH(atan2##F)(a, b))                                  \
   SNUG_UNARY(snug_##T, snug_negative_##T, snug_##T, -x)                                            \
   SNUG_UNARY(snug_##T, snug_abs_##T, snug_##T, SNUG_MATH(fabs##F)(x))                              \

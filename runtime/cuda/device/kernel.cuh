@@ -12,6 +12,8 @@
 #define SNUG_FLUSH_F64
 #endif
 
+#include "runtime/cuda/device/power.cuh" // The elementwise operations must find it.
+
 #include "runtime/cuda/device/lifted.cuh"
 #include "runtime/cuda/device/size.cuh"
 #include "runtime/cuda/device/team.cuh"
