@@ -28,20 +28,38 @@ static FILE *open_in(const char *folder, const char *name) {
   return length < (int)sizeof path ? fopen(path, "re") : NULL;
 }
 
-// The number at a place in the file's first line, counted from 0. INT64_MAX stands for "max", for
-// -1, and for anything else that is not a count.
-SNUG_COLD static int64_t read_count(const char *folder, const char *name, int place) {
+// The number at a place, counted from 0, after the label that starts one of the file's lines.
+// INT64_MAX stands for "max", for -1, and for anything else that is not a count.
+SNUG_COLD static int64_t read_after(const char *folder, const char *name, const char *label,
+                                    int place) {
   FILE *file = open_in(folder, name);
   if (file == NULL) {
     return INT64_MAX;
   }
-  char line[64];
-  char *rest = fgets(line, sizeof line, file);
+  char line[128];
+  char *rest = NULL;
+  while (rest == NULL && fgets(line, sizeof line, file) != NULL) {
+    rest = strncmp(line, label, strlen(label)) == 0 ? line + strlen(label) : NULL;
+  }
   fclose(file);
   for (int i = 0; i < place; i++) {
     strsep(&rest, " ");
   }
-  return rest != NULL && *rest >= '0' && *rest <= '9' ? strtoll(rest, NULL, 10) : INT64_MAX;
+  rest = rest != NULL ? rest + strspn(rest, " ") : "";
+  return *rest >= '0' && *rest <= '9' ? strtoll(rest, NULL, 10) : INT64_MAX;
+}
+
+static int64_t read_count(const char *folder, const char *name, int place) {
+  return read_after(folder, name, "", place);
+}
+
+static int64_t read_amount(const char *folder, const char *name, const char *label) {
+  int64_t amount = read_after(folder, name, label, 0);
+  return amount == INT64_MAX ? 0 : amount;
+}
+
+static int64_t smaller(int64_t a, int64_t b) {
+  return a < b ? a : b;
 }
 
 // A thread for a small fraction of a core would use up the quota early in each period, and stall
@@ -63,16 +81,41 @@ SNUG_COLD static int64_t read_cores_v2(const char *folder) {
   return whole_cores(read_count(folder, "cpu.max", 0), read_count(folder, "cpu.max", 1));
 }
 
-static int64_t read_memory_v1(const char *folder) {
-  return read_count(folder, "memory.limit_in_bytes", 0);
+// A limit covers what the group and its descendants hold already. Part of that is caches, which the
+// kernel gives up before it kills. The figures are not of one moment, so they need not add up.
+static int64_t room_under(int64_t limit, int64_t used, int64_t cached) {
+  return limit - smaller(used - smaller(cached, used), limit);
 }
 
-static int64_t read_memory_v2(const char *folder) {
-  return read_count(folder, "memory.max", 0);
+// The hierarchical limit includes ancestors that cannot be seen. This version does not say how much
+// of the kernel's own memory is its cache of file names, but in a group that has much, most is.
+SNUG_COLD static int64_t read_memory_v1(const char *folder) {
+  int64_t limit = smaller(read_count(folder, "memory.limit_in_bytes", 0),
+                          read_after(folder, "memory.stat", "hierarchical_memory_limit ", 0));
+  if (limit > INT64_MAX / 2) { // No limit is written as the largest number of whole pages.
+    return INT64_MAX;
+  }
+  return room_under(limit, read_amount(folder, "memory.usage_in_bytes", ""),
+                    read_amount(folder, "memory.stat", "total_active_file ") +
+                        read_amount(folder, "memory.stat", "total_inactive_file ") +
+                        read_amount(folder, "memory.kmem.usage_in_bytes", ""));
 }
 
-static int64_t smaller(int64_t a, int64_t b) {
-  return a < b ? a : b;
+// The figure "file" would include shared memory and tmpfs, which cannot be given up.
+SNUG_COLD static int64_t read_memory_v2(const char *folder) {
+  int64_t limit = read_count(folder, "memory.max", 0);
+  if (limit == INT64_MAX) {
+    return INT64_MAX;
+  }
+  return room_under(limit, read_amount(folder, "memory.current", ""),
+                    read_amount(folder, "memory.stat", "active_file ") +
+                        read_amount(folder, "memory.stat", "inactive_file ") +
+                        read_amount(folder, "memory.stat", "slab_reclaimable "));
+}
+
+SNUG_COLD static int64_t read_system_memory(const char *root) {
+  int64_t kib = read_after(root, "proc/meminfo", "MemAvailable:", 0);
+  return kib == INT64_MAX ? kib : (kib + read_amount(root, "proc/meminfo", "SwapFree:")) * 1024;
 }
 
 // Takes apart a list with commas. An empty list has one item, which is empty.
@@ -187,6 +230,7 @@ int64_t snug_cgroup_cores(const char *root) {
 }
 
 int64_t snug_cgroup_memory(const char *root) {
-  return smaller(limit_in(root, (Hierarchy){"cgroup", "memory", read_memory_v1}),
-                 limit_in(root, (Hierarchy){"cgroup2", "", read_memory_v2}));
+  int64_t room = smaller(limit_in(root, (Hierarchy){"cgroup", "memory", read_memory_v1}),
+                         limit_in(root, (Hierarchy){"cgroup2", "", read_memory_v2}));
+  return smaller(room, read_system_memory(root));
 }

@@ -11,7 +11,8 @@
 // none.
 int64_t snug_cgroup_cores(const char *root);
 
-// In bytes, or INT64_MAX.
+// The bytes that can still be taken, in the groups and in the whole system with its swap. INT64_MAX
+// if nothing is known.
 int64_t snug_cgroup_memory(const char *root);
 
 #endif

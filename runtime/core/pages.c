@@ -19,37 +19,15 @@
 enum {
   SMALLEST_PAGE = 4 << 10,
   HUGE_PAGE = 2 << 20,
+  PIECE_BYTES = 32 << 20,
   // MADV_POPULATE_READ and MADV_POPULATE_WRITE, which older headers lack. Linux has had them since
   // 5.14, and before that each page must be touched.
   POPULATE_READ = 22,
   POPULATE_WRITE = 23,
 };
 
-// The number that follows `label` at the start of a line of the file, or -1.
-static int64_t read_number(const char *path, const char *label) {
-  FILE *file = fopen(path, "re");
-  if (file == NULL) {
-    return -1;
-  }
-  int64_t number = -1;
-  char line[256];
-  while (number < 0 && fgets(line, sizeof line, file) != NULL) {
-    if (strncmp(line, label, strlen(label)) == 0) {
-      char *end = NULL;
-      int64_t value = strtoll(line + strlen(label), &end, 10);
-      number = end == line + strlen(label) ? -1 : value;
-    }
-  }
-  fclose(file);
-  return number;
-}
-
-SNUG_COLD int64_t snug_pages_available(void) {
-  int64_t memory_kib = read_number("/proc/meminfo", "MemAvailable:");
-  int64_t swap_kib = read_number("/proc/meminfo", "SwapFree:");
-  int64_t container_limit = snug_cgroup_memory("");
-  int64_t available = memory_kib < 0 || swap_kib < 0 ? INT64_MAX : (memory_kib + swap_kib) * 1024;
-  return snug_size_min(available, container_limit);
+int64_t snug_pages_available(void) {
+  return snug_cgroup_memory("");
 }
 
 // How far it is from the address to the next multiple of the unit.
@@ -57,6 +35,21 @@ static int64_t gap_before(const char *address, int64_t unit) {
   return (int64_t)(-(uintptr_t)address % (uintptr_t)unit);
 }
 
+static bool populate(char *pages, int64_t bytes) {
+  if (madvise(pages, (size_t)bytes, POPULATE_WRITE) == 0) {
+    return true;
+  }
+  if (errno == ENOMEM) {
+    return false;
+  }
+  for (int64_t offset = 0; offset < bytes; offset += SMALLEST_PAGE) {
+    ((volatile char *)pages)[offset] = 0;
+  }
+  return true;
+}
+
+// Processes that start together, as the ranks of a job do, all find the same memory available. So
+// it is taken in pieces, and the question is asked again for what remains.
 SNUG_COLD void *snug_pages_reserve(int64_t bytes) {
   char *pages =
       mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -65,15 +58,12 @@ SNUG_COLD void *snug_pages_reserve(int64_t bytes) {
   }
   // All of it will be resident, so huge pages cost nothing, and they spare the TLB.
   madvise(pages, (size_t)bytes, MADV_HUGEPAGE);
-  if (madvise(pages, (size_t)bytes, POPULATE_WRITE) == 0) {
-    return pages;
-  }
-  if (errno == ENOMEM) {
-    munmap(pages, (size_t)bytes);
-    return NULL;
-  }
-  for (int64_t offset = 0; offset < bytes; offset += SMALLEST_PAGE) {
-    ((volatile char *)pages)[offset] = 0;
+  for (int64_t done = 0; done < bytes; done += PIECE_BYTES) {
+    if ((done > 0 && bytes - done > snug_pages_available()) ||
+        !populate(pages + done, snug_size_min(bytes - done, PIECE_BYTES))) {
+      munmap(pages, (size_t)bytes);
+      return NULL;
+    }
   }
   return pages;
 }

@@ -76,6 +76,41 @@ static void test_version_1_has_a_hierarchy_for_each_controller(void **state) {
   assert_int_equal(snug_cgroup_memory("."), 1048576);
 }
 
+static void test_a_limit_covers_what_is_used_but_not_caches(void **state) {
+  (void)state;
+  put_process("0::/pod/box\n", V2_MOUNT);
+  put("sys/fs/cgroup/pod/box/memory.max", "1000\n");
+  put("sys/fs/cgroup/pod/box/memory.current", "900\n");
+  assert_int_equal(snug_cgroup_memory("."), 100);
+  put("sys/fs/cgroup/pod/box/memory.stat",
+      "anon 200\nfile 650\nshmem 150\ninactive_file 400\nactive_file 100\nslab_reclaimable 30\n");
+  assert_int_equal(snug_cgroup_memory("."), 630);
+  put("sys/fs/cgroup/pod/memory.max", "5000\n");
+  put("sys/fs/cgroup/pod/memory.current", "4900\n");
+  put("sys/fs/cgroup/pod/memory.stat", "inactive_file 400\n");
+  assert_int_equal(snug_cgroup_memory("."), 500);
+  put("proc/meminfo", "MemFree: 9 kB\nMemAvailable:       0 kB\nSwapFree:   1 kB\n");
+  assert_int_equal(snug_cgroup_memory("."), 500);
+  put("sys/fs/cgroup/pod/memory.current", "5500\n");
+  assert_int_equal(snug_cgroup_memory("."), 0);
+  put_process("0::/\n", V2_MOUNT);
+  assert_int_equal(snug_cgroup_memory("."), 1024);
+}
+
+static void test_version_1_counts_descendants_and_unseen_ancestors(void **state) {
+  (void)state;
+  put_process("4:memory:/box\n", "33 24 0:29 /box /memory rw - cgroup cgroup rw,memory\n");
+  put("memory/memory.limit_in_bytes", "9223372036854771712\n");
+  put("memory/memory.usage_in_bytes", "900\n");
+  assert_int_equal(snug_cgroup_memory("."), INT64_MAX);
+  put("memory/memory.kmem.usage_in_bytes", "20\n");
+  put("memory/memory.stat", "inactive_file 1\nactive_file 1\nhierarchical_memory_limit 1000\n"
+                            "total_cache 700\ntotal_inactive_file 400\ntotal_active_file 100\n");
+  assert_int_equal(snug_cgroup_memory("."), 620);
+  put("memory/memory.usage_in_bytes", "300\n");
+  assert_int_equal(snug_cgroup_memory("."), 1000);
+}
+
 static void test_a_mount_may_show_only_a_part(void **state) {
   (void)state;
   put("sys/fs/cgroup/cpu.max", "600000 100000\n");
@@ -117,6 +152,8 @@ int main(void) {
       TEST_IN_FOLDER(test_a_quota_rounds_to_the_nearest_core),
       TEST_IN_FOLDER(test_the_tightest_ancestor_counts),
       TEST_IN_FOLDER(test_version_1_has_a_hierarchy_for_each_controller),
+      TEST_IN_FOLDER(test_a_limit_covers_what_is_used_but_not_caches),
+      TEST_IN_FOLDER(test_version_1_counts_descendants_and_unseen_ancestors),
       TEST_IN_FOLDER(test_a_mount_may_show_only_a_part),
       TEST_IN_FOLDER(test_what_cannot_be_read_sets_no_limit),
       cmocka_unit_test(test_the_cores_follow_the_affinity),
