@@ -67,9 +67,6 @@ static const char *read_text(RoutineWriter *writer, Operand operand) {
 static void write_model_fields(const Emitter *emitter, Code *code) {
   bool uses_blas = emitter->program->target.gemm == GEMM_OPENBLAS;
   code_line(code, ".gemm = \"%s\",", uses_blas ? "openblas" : "builtin");
-  if (uses_blas) {
-    code_line(code, ".count_callers = snug_blas_count_callers,");
-  }
 }
 
 static void define_kernel(Text *text, const EmittedKernel *kernel) {

@@ -55,7 +55,8 @@ Blocks product_blocks(const Lowerer *lowerer, ProductSize size) {
   const Target *target = lowerer->target;
   if (target->gemm == GEMM_OPENBLAS) {
     int64_t panels = BLAS_ROW_PANELS / (lowerer->pressure > 4 ? ROW_PANELS : 1);
-    return (Blocks){panels * target->panel_rows, BLAS_COLUMNS, false};
+    int64_t columns = lowerer->pressure > 2 ? NARROWEST : BLAS_COLUMNS;
+    return (Blocks){panels * target->panel_rows, columns, false};
   }
   int64_t rows = block_rows(lowerer, size.rows);
   int64_t right_bytes = size_multiply(size_multiply(size.columns, size.depth), sizeof(float));

@@ -196,21 +196,35 @@ static void finish_for_cublas(Maker *maker, const Node *node) {
   maker_add_step(maker);
 }
 
-static void add_workspace(Maker *maker, const Node *node, bool stages_a) {
-  const Target *target = maker->lowerer->target;
-  Product *product = maker->kernel->product;
-  DimTable *dims = maker->lowerer->module->dims;
+static int64_t staged_floats(const Lowerer *lowerer, const Node *node, Product *product,
+                             bool stages_a) {
+  const Target *target = lowerer->target;
+  DimTable *dims = lowerer->module->dims;
   const Dim *columns = shape_count(dims, contract_shape(node).columns);
   bool is_narrow = node->inputs[1]->type.element != SNUG_F32;
-  if (target->gemm != GEMM_BUILTIN || (!is_narrow && product_is_small(product))) {
-    return;
+  if (!is_narrow && product_is_small(product)) {
+    return 0;
+  }
+  product->stages_a = stages_a && !is_narrow;
+  if (product->stages_a) {
+    return snug_staged_a_floats(product->depth->high);
   }
   bool has_end =
       product->is_b_plain && !dim_exact_divide(columns, dim_constant(dims, target->lanes));
-  int64_t floats =
-      is_narrow || has_end ? snug_staged_b_floats(product->depth->high, target->panel_columns) : 0;
-  product->stages_a = stages_a && !is_narrow;
-  floats = product->stages_a ? snug_staged_a_floats(product->depth->high) : floats;
+  return is_narrow || has_end ? snug_staged_b_floats(product->depth->high, target->panel_columns)
+                              : 0;
+}
+
+static int64_t packed_floats(const Product *product) {
+  return snug_blas_packed_floats(product->rows->high, product->depth->high) +
+         snug_blas_packed_floats(product->columns->high, product->depth->high);
+}
+
+static void add_workspace(Maker *maker, const Node *node, bool stages_a) {
+  Product *product = maker->kernel->product;
+  int64_t floats = maker->lowerer->target->gemm == GEMM_OPENBLAS
+                       ? packed_floats(product)
+                       : staged_floats(maker->lowerer, node, product, stages_a);
   product->has_workspace = floats > 0;
   lower_workspace(maker->lowerer, maker->step, SPACE_THREAD, floats * (int64_t)sizeof(float));
 }

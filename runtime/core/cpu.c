@@ -43,12 +43,6 @@ static SnugStatus take_memory(SnugContext *context, const SnugOptions *options) 
   return SNUG_OK;
 }
 
-static void count_callers(const SnugModel *model, int change) {
-  if (model->count_callers != NULL) {
-    model->count_callers(change);
-  }
-}
-
 static SnugStatus start_threads(SnugContext *context) {
   const SnugModel *model = context->model;
   SnugPoolPlan plan = {
@@ -63,7 +57,6 @@ static SnugStatus start_threads(SnugContext *context) {
     return snug_refuse(context, SNUG_NO_MEMORY, "cannot start %d threads: %s", context->threads,
                        strerror(failure));
   }
-  count_callers(model, context->threads);
   return SNUG_OK;
 }
 
@@ -87,7 +80,6 @@ SNUG_COLD static SnugStatus start(SnugContext *context, const SnugOptions *optio
 static void stop(SnugContext *context) {
   if (context->pool != NULL) {
     snug_pool_stop(context->pool);
-    count_callers(context->model, -context->threads);
   }
   if (context->owns_memory) {
     snug_pages_release(context->memory, snug_size_max(context->memory_bytes, 1));

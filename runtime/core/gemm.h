@@ -73,11 +73,17 @@ void snug_gemm_bf16(const SnugProduct *product);
 void snug_gemm_pairs(const SnugProduct *product);
 
 // The f32 product by OpenBLAS. In each of `a` and `b`, one stride is 1 and the other is at least
-// the extent of the first, where those extents exceed 1. All fit in 32 bits.
+// the extent of the first, where those extents exceed 1. All fit in 32 bits. The workspace holds
+// the packed rows and the packed columns.
 void snug_blas_gemm(const SnugProduct *product);
 
-// Keeps OpenBLAS on the calling thread, and has it reserve its buffers for so many more callers. A
-// negative change says that callers have left.
-void snug_blas_count_callers(int change);
+// What so many rows or columns take. OpenBLAS is given a part of the depth at a time, and its
+// kernels work on whole panels and load a little ahead.
+enum { SNUG_BLAS_DEPTH = 256, SNUG_BLAS_PANEL = 32, SNUG_BLAS_AHEAD = 256 };
+static inline int64_t snug_blas_packed_floats(int64_t lines, int64_t depth) {
+  int64_t panels = (lines + SNUG_BLAS_PANEL - 1) / SNUG_BLAS_PANEL;
+  return panels * SNUG_BLAS_PANEL * (depth < SNUG_BLAS_DEPTH ? depth : SNUG_BLAS_DEPTH) +
+         SNUG_BLAS_AHEAD;
+}
 
 #endif

@@ -130,8 +130,6 @@ typedef struct SnugModel {
   const SnugSiteInfo *sites;
   // Computes the first values of the states that have none linked. Its key has a call count of 0.
   void (*initialize)(SnugWorker *worker, const SnugCall *call);
-  // Tells a library such as OpenBLAS of a context's threads as they start and end. May be null.
-  void (*count_callers)(int change);
   // How contexts are made and called, and a device's own record of the model. Both are null for a
   // CPU model that does not offload.
   const SnugBackend *backend;

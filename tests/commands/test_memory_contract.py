@@ -1,5 +1,6 @@
 """The memory contract, and the guarantees that concern a whole process or context."""
 
+import ctypes
 import math
 from contextlib import closing
 
@@ -56,6 +57,17 @@ def test_peak_memory_of_a_streamed_model(snug, target):
     options = [*target, "-D", "V=30000", "--max-dim", "B=256", "--random-weights"]
     executable = snug.compile((ROOT / "examples/analogy/analogy.snug").read_text(), *options)
     assert_peak_is_planned(snug, executable, options, "bench", "--seconds", "0.3")
+
+
+@pytest.mark.parametrize("target", [BUILTIN, OPENBLAS])
+def test_peak_memory_with_many_threads(snug, target):
+    source = """
+    weight w = normal([768, 4096])
+    entry f(x: f32[1536, 768]) -> (y: f32[1536, 4096]) { return x @ w }
+    """
+    options = [*target, "--max-threads", 64]
+    executable = snug.compile(source, *options)
+    assert_peak_is_planned(snug, executable, options, "bench", "--seconds", "0.3", "--threads", 64)
 
 
 @pytest.mark.parametrize("stored", ["plain", "converted", "compressed"])
@@ -168,6 +180,19 @@ def test_the_thread_count_changes_no_bit(snug, target):
         assert all(np.isfinite(value).all() for value in first.values())
         for other in others:
             assert [name for name in first if first[name].tobytes() != other[name].tobytes()] == []
+
+
+def test_openblas_keeps_the_thread_count_that_the_host_program_gave_it(snug):
+    source = "entry f(x: f32[300, 700]) -> (y: f32[300, 300]) { return x @ transpose(x) }"
+    library = compile_library(snug.write(source), snug.folder / "model", "--gemm", "openblas")
+    blas = ctypes.CDLL("libopenblas.so.0")
+    blas.openblas_set_num_threads(3)
+    x = normal(300, 700)
+    y = np.empty((300, 300), np.float32)
+    with closing(Context(library)) as context:
+        context.call(0, [], [x], [y])
+        assert blas.openblas_get_num_threads() == 3
+    assert difference(y, x.astype(float) @ x.T, "f32") is None
 
 
 def test_draws_follow_the_seed(snug):

@@ -7,68 +7,44 @@
 
 enum { ROOM = 200, UNTOUCHED = 12345 };
 
-static float element_of(const float *matrix, int form, int64_t step, int row, int column) {
-  return matrix[form == AS_STORED ? row * step + column : column * step + row];
+static float element_of(const float *matrix, bool is_transposed, int64_t step, int64_t row,
+                        int64_t column) {
+  return matrix[is_transposed ? row * step + column : column * step + row];
 }
 
-void cblas_sgemm(int order, int a_form, int b_form, int rows, int columns, int depth, float alpha,
-                 const float *a, int a_step, const float *b, int b_step, float beta, float *c,
-                 int c_step) {
+static int multiply(const BlasArguments *given, bool transposes_a, bool transposes_b,
+                    const float *packed_a, const float *packed_b) {
   function_called();
-  assert_true(order == ROW_MAJOR && alpha == 1 && beta == 0);
-  assert_true(a_step >= (a_form == AS_STORED ? depth : rows));
-  assert_true(b_step >= (b_form == AS_STORED ? columns : depth));
-  assert_true(c_step >= columns);
-  for (int row = 0; row < rows; row++) {
-    for (int column = 0; column < columns; column++) {
+  assert_true(*given->alpha == 1 && *given->beta == 0);
+  assert_true(given->a_step >= (transposes_a ? given->k : given->m));
+  assert_true(given->b_step >= (transposes_b ? given->n : given->k));
+  assert_true(given->c_step >= given->m);
+  assert_true(packed_b - packed_a >= given->m * given->k);
+  for (int64_t row = 0; row < given->m; row++) {
+    for (int64_t column = 0; column < given->n; column++) {
       float sum = 0;
-      for (int k = 0; k < depth; k++) {
-        sum += element_of(a, a_form, a_step, row, k) * element_of(b, b_form, b_step, k, column);
+      for (int64_t k = 0; k < given->k; k++) {
+        sum += element_of(given->a, transposes_a, given->a_step, row, k) *
+               element_of(given->b, transposes_b, given->b_step, k, column);
       }
-      c[row * c_step + column] = sum;
+      given->c[column * given->c_step + row] = sum;
     }
   }
-}
-
-static int own_threads = 2;
-static bool own_threads_have_run;
-
-int openblas_get_num_threads(void) {
-  return own_threads;
-}
-
-void openblas_set_num_threads(int threads) {
-  assert_int_equal(threads, 1);
-  own_threads = threads;
-}
-
-static void *run_job(void *argument) {
-  await_the_others(argument);
-  return NULL;
-}
-
-int gotoblas_pthread(int threads, void (*job)(void *), void *argument, int stride) {
-  assert_true(threads == 2 && stride == 0);
-  pthread_t other;
-  assert_int_equal(pthread_create(&other, NULL, run_job, argument), 0);
-  job(argument);
-  pthread_join(other, NULL);
-  own_threads_have_run = true;
   return 0;
 }
 
-static int buffers_held;
-static int most_buffers_held;
-
-void *blas_memory_alloc(int position) {
-  assert_true(position == 0 && own_threads_have_run);
-  most_buffers_held = ++buffers_held;
-  return &buffers_held;
-}
-
-void blas_memory_free(void *buffer) {
-  --*(int *)buffer;
-}
+// NOLINTBEGIN(readability-non-const-parameter): the types are OpenBLAS's.
+#define STAND_IN(name, transposes_a, transposes_b)                                                 \
+  int name(BlasArguments *arguments, int64_t *m_range, int64_t *n_range, float *packed_a,          \
+           float *packed_b, int64_t thread) {                                                      \
+    assert_true(m_range == NULL && n_range == NULL && thread == 0);                                \
+    return multiply(arguments, transposes_a, transposes_b, packed_a, packed_b);                    \
+  }
+STAND_IN(sgemm_nn, false, false)
+STAND_IN(sgemm_nt, false, true)
+STAND_IN(sgemm_tn, true, false)
+STAND_IN(sgemm_tt, true, true)
+// NOLINTEND(readability-non-const-parameter)
 
 // By `form`: rows with a gap, or columns with a gap. An axis of one element gets a useless stride.
 static void choose_strides(int form, int64_t rows, int64_t columns, int64_t *row_stride,
@@ -81,6 +57,7 @@ static void choose_strides(int form, int64_t rows, int64_t columns, int64_t *row
 static void check_product(SnugProduct product) {
   float operands[2 * ROOM];
   float c[ROOM];
+  float workspace[2 * (7 * SNUG_BLAS_PANEL + SNUG_BLAS_AHEAD)];
   uint64_t counter = 0;
   for (int i = 0; i < 2 * ROOM; i++) {
     operands[i] = (float)(random_bits(&counter) % 19);
@@ -89,6 +66,7 @@ static void check_product(SnugProduct product) {
   product.a = operands + ROOM / 2;
   product.b = operands + ROOM;
   product.c = c;
+  product.workspace = workspace;
   product.c_row_stride = product.columns + 1;
   snug_blas_gemm(&product);
   for (int64_t i = 0; i < ROOM; i++) {
@@ -105,17 +83,6 @@ static void check_product(SnugProduct product) {
   }
 }
 
-static void buffers_are_reserved_for_all_live_contexts(void **state) {
-  (void)state;
-  const int changes[] = {3, 2, -3, 3, 20, 20, 40};
-  const int reserved[] = {3, 5, 5, 5, 25, MOST_SHARED_BUFFERS, 40};
-  for (size_t i = 0; i < sizeof changes / sizeof *changes; i++) {
-    snug_blas_count_callers(changes[i]);
-    assert_int_equal(most_buffers_held, reserved[i]);
-    assert_int_equal(buffers_held, 0);
-  }
-}
-
 static void every_form_is_right(void **state) {
   (void)state;
   const int64_t extents[] = {0, 1, 2, 7};
@@ -129,7 +96,7 @@ static void every_form_is_right(void **state) {
       choose_strides(forms / 2, product.depth, product.columns, &product.b_depth_stride,
                      &product.b_column_stride);
       if (product.rows * product.columns * product.depth > 0) {
-        expect_function_call(cblas_sgemm);
+        expect_function_call(multiply);
       }
       check_product(product);
     }
@@ -143,7 +110,6 @@ static void every_form_is_right(void **state) {
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(buffers_are_reserved_for_all_live_contexts),
-                                     cmocka_unit_test(every_form_is_right)};
+  const struct CMUnitTest tests[] = {cmocka_unit_test(every_form_is_right)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

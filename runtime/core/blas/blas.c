@@ -1,36 +1,29 @@
 // Matrix products by OpenBLAS. Only a model that asks for it links this file.
+//
+// cblas_sgemm packs its operands in buffers from a pool that no plan can bound, and uses as many
+// threads as the whole process is set to. So this calls the routines beneath it, which run on the
+// calling thread and are given their buffers.
 #include "runtime/core/gemm.h"
 
 #include "runtime/core/scalar.h"
 #include "runtime/core/storage.h"
 
-#include <pthread.h>
-#include <stdatomic.h>
-#include <time.h>
+#include <stddef.h>
 
-// From cblas.h, whose place differs between systems.
-enum { ROW_MAJOR = 101, AS_STORED = 111, TRANSPOSED = 112 };
-void cblas_sgemm(int order, int a_form, int b_form, int rows, int columns, int depth, float alpha,
-                 const float *a, int a_step, const float *b, int b_step, float beta, float *c,
-                 int c_step);
-int openblas_get_num_threads(void);
-void openblas_set_num_threads(int threads);
+// OpenBLAS's blas_arg_t, which it installs no header for. Its matrices are column-major.
+typedef struct BlasArguments {
+  const float *a, *b;
+  float *c, *d;
+  const float *alpha, *beta;
+  int64_t m, n, k, a_step, b_step, c_step, d_step;
+  int64_t others[16]; // They depend on the build, and serve its threads.
+} BlasArguments;
 
-// Runs a job on so many of OpenBLAS's threads. Only a build that starts its own has it.
-int gotoblas_pthread(int threads, void (*job)(void *), void *argument, int stride)
-    __attribute__((weak));
+typedef int BlasRoutine(BlasArguments *arguments, int64_t *m_range, int64_t *n_range,
+                        float *packed_a, float *packed_b, int64_t thread);
 
-// OpenBLAS's pool of packing buffers, which grows on demand and never shrinks.
-void *blas_memory_alloc(int position);
-void blas_memory_free(void *buffer);
-
-// The pool may have as few as 50 places, and OpenBLAS ends a process that overfills it. So
-// contexts, of which most may be idle, together reserve no more than this.
-enum { MOST_SHARED_BUFFERS = 32 };
-
-static int form_of(SnugStorage storage) {
-  return storage.is_transposed ? TRANSPOSED : AS_STORED;
-}
+// The letters say whether `a` and `b` are transposed.
+BlasRoutine sgemm_nn, sgemm_nt, sgemm_tn, sgemm_tt;
 
 // For an empty sum, and for a vector that is broadcast or reversed.
 static void multiply_plainly(const SnugProduct *product) {
@@ -59,53 +52,25 @@ void snug_blas_gemm(const SnugProduct *product) {
     multiply_plainly(product);
     return;
   }
-  cblas_sgemm(ROW_MAJOR, form_of(a), form_of(b), (int)product->rows, (int)product->columns,
-              (int)product->depth, 1, product->a, (int)a.step, product->b, (int)b.step, 0,
-              product->c, (int)c.step);
-}
-
-// Holding a buffer for each thread at once makes the pool as large as any call will need it.
-static void reserve_buffers(int count) {
-  if (count > 0) {
-    void *buffer = blas_memory_alloc(0);
-    reserve_buffers(count - 1);
-    blas_memory_free(buffer);
+  // Column-major, each matrix is its transpose, so b times a gives a times b.
+  static BlasRoutine *const routines[2][2] = {{sgemm_nn, sgemm_nt}, {sgemm_tn, sgemm_tt}};
+  static const float scales[] = {0, 1};
+  float *packed_b = product->workspace;
+  float *packed_a = packed_b + snug_blas_packed_floats(product->columns, product->depth);
+  for (int64_t done = 0; done < product->depth; done += SNUG_BLAS_DEPTH) {
+    BlasArguments arguments = {
+        .a = (const float *)product->b + done * product->b_depth_stride,
+        .b = (const float *)product->a + done * product->a_depth_stride,
+        .c = product->c,
+        .alpha = &scales[1],
+        .beta = &scales[done > 0],
+        .m = product->columns,
+        .n = product->rows,
+        .k = snug_size_min(product->depth - done, SNUG_BLAS_DEPTH),
+        .a_step = b.step,
+        .b_step = a.step,
+        .c_step = c.step,
+    };
+    routines[b.is_transposed][a.is_transposed](&arguments, NULL, NULL, packed_b, packed_a, 0);
   }
-}
-
-// Keeps its thread, for a second at most, so that each job lands on another.
-static void await_the_others(void *argument) {
-  atomic_int *absent = argument;
-  --*absent;
-  for (int tries = 0; *absent > 0 && tries < 10000; tries++) {
-    nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
-  }
-}
-
-// Each thread that OpenBLAS starts as it is loaded takes a buffer from the pool when it first runs.
-// On a busy machine that could be one which was reserved for a call.
-static void await_own_threads(void) {
-  int threads = openblas_get_num_threads();
-  atomic_int absent = threads;
-  if (threads > 1 && gotoblas_pthread != NULL) {
-    gotoblas_pthread(threads, await_the_others, &absent, 0);
-  }
-}
-
-void snug_blas_count_callers(int change) {
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-  static int64_t callers; // In all contexts, as they share the pool.
-  static int64_t reserved;
-  pthread_mutex_lock(&lock);
-  callers += change;
-  if (change > 0) {
-    await_own_threads();
-    openblas_set_num_threads(1);
-  }
-  int64_t wanted = snug_size_max(snug_size_min(callers, MOST_SHARED_BUFFERS), change);
-  if (wanted > reserved) {
-    reserve_buffers((int)wanted);
-    reserved = wanted;
-  }
-  pthread_mutex_unlock(&lock);
 }
