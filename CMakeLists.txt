@@ -60,14 +60,14 @@ if(SNUG_TESTS)
   find_package(MPI REQUIRED COMPONENTS C)
   snug_library(snug_runtime_distributed runtime/distributed snug_runtime_cuda MPI::MPI_C)
 endif()
-snug_library(snug_runtime_io runtime/io ${JANSSON_ARCHIVE} ${ZLIB_ARCHIVE} m)
+snug_library(snug_runtime_io runtime/io ${JANSSON_ARCHIVE} ${ZLIB_ARCHIVE} Threads::Threads m)
 snug_library(snug_driver runtime/driver snug_runtime_core snug_runtime_io)
 
 snug_library(snug_support support)
 snug_library(snug_ir ir snug_support snug_runtime_core m)
 add_subdirectory(frontend)
 snug_library(snug_passes passes snug_ir snug_runtime_core snug_runtime_io)
-snug_library(snug_codegen codegen snug_ir ${CMAKE_DL_LIBS})
+snug_library(snug_codegen codegen snug_ir snug_runtime_io ${CMAKE_DL_LIBS})
 
 # The compiler carries the runtime's sources, and compiles them for each target.
 file(GLOB_RECURSE runtime_files CONFIGURE_DEPENDS runtime/*.c runtime/*.h runtime/*.cuh)

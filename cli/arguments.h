@@ -80,6 +80,7 @@ typedef struct Arguments {
   const char *output;
   const char *emit;
   const char *cached;
+  bool list_inputs;
   const char *depfile;
   const char *name;
   const char *after;
@@ -92,6 +93,7 @@ typedef struct Arguments {
   const char *largest;
   const char *load;
   const char *save;
+  const char *log;
   uint64_t threads;
   uint64_t device;
   DatasetArguments dataset;

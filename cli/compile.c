@@ -1,12 +1,11 @@
 // `snug compile`, and `snug check`, which stops before anything is written.
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "cli/cached.h"
 #include "cli/commands.h"
 #include "codegen/toolchain/depfile.h"
-#include "codegen/toolchain/output.h"
+#include "codegen/toolchain/provenance.h"
 
 void command_check(Session *session) {
   session_load(session, false);
@@ -36,8 +35,9 @@ static void write_depfile(Session *session, const char **outputs, int count) {
   }
 }
 
-static void compile_executable(Session *session, const char *path) {
-  Output output = output_begin(session->cleanups, path, false, session_input_files(session));
+static void compile_executable(Session *session, Claims *claims, const char *path) {
+  claim_output(claims, "-o", path);
+  Output output = output_begin(session->cleanups, path, false);
   const char *name = choose_name(session, path_stem(session->context, path));
   const Program *program = session_plan(session, &session->pipeline);
   const Compiler *compiler = session_compiler(session);
@@ -48,8 +48,19 @@ static void compile_executable(Session *session, const char *path) {
   write_depfile(session, &path, 1);
 }
 
+// The user may have named one of the three files.
+static void claim_libraries(Context *context, Claims *claims, const char *named, Strings files) {
+  FOR_EACH (file, files) {
+    bool is_named = named && strcmp(path_name(named), path_name(file)) == 0;
+    bool is_header = string_ends_with(file, ".h");
+    claim_unnamed_output(claims, "--emit lib", file,
+                         is_named ||
+                             (is_header ? is_snugs_header : is_snugs_library)(context, file));
+  }
+}
+
 // The path is the folder, or else one of the libraries, such as "out/libmodel.so".
-static void compile_libraries(Session *session, const char *path) {
+static void compile_libraries(Session *session, Claims *claims, const char *path) {
   Context *context = session->context;
   const char *stem = path_stem(context, path);
   bool is_library = string_ends_with(path, ".so") || string_ends_with(path, ".a");
@@ -59,35 +70,40 @@ static void compile_libraries(Session *session, const char *path) {
   }
   stem += is_library ? strlen("lib") : 0;
   const char *folder = is_library ? path_folder(context, path) : path;
-  Output output = output_begin(session->cleanups, folder, true, session_input_files(session));
+  Output output = output_begin(session->cleanups, folder, true);
   const char *name = choose_name(session, stem);
   stem = is_library ? stem : name;
+  const char *files[] = {string_format(context, "%s/lib%s.a", folder, stem),
+                         string_format(context, "%s/lib%s.so", folder, stem),
+                         string_format(context, "%s/%s.h", folder, stem)};
+  claim_libraries(context, claims, is_library ? path : NULL, (Strings){files, COUNT_OF(files), 0});
   const Program *program = session_plan(session, &session->pipeline);
   const Compiler *compiler = session_compiler(session);
   Package package = session_package(session, program, name, session->arguments.recipe,
                                     cache_draft(compiler->cache, "constants.bin"));
   package_libraries(compiler, &package, output.draft, stem);
   output_finish(&output);
-  const char *files[] = {string_format(context, "%s/lib%s.a", folder, stem),
-                         string_format(context, "%s/lib%s.so", folder, stem),
-                         string_format(context, "%s/%s.h", folder, stem)};
   write_depfile(session, files, COUNT_OF(files));
 }
 
-static void compile_source(Session *session, const char *folder) {
+// Which files there are depends on the program, so only the Makefile is claimed before it is made.
+static void compile_source(Session *session, Claims *claims, const char *folder) {
   Context *context = session->context;
   const char *makefile = path_join(context, folder, "Makefile");
-  if (access(makefile, F_OK) == 0 && !package_wrote_makefile(context, makefile)) {
-    fail_with(context, STATUS_BAD_USAGE,
-              "the output would replace '%s', which snug did not write; choose another folder",
-              makefile);
-  }
-  Output output = output_begin(session->cleanups, folder, true, session_input_files(session));
+  claim_unnamed_output(claims, "--emit source", makefile, is_snugs_makefile(context, makefile));
+  Output output = output_begin(session->cleanups, folder, true);
   const char *name = choose_name(session, path_stem(context, folder));
   Package package = session_package(session, session_plan(session, &session->pipeline), name,
                                     session->arguments.recipe,
                                     path_join(context, output.workshop, "constants.bin"));
   package_source(context, &package, output.draft);
+  Strings files = folder_files(context, output.draft);
+  FOR_EACH (file, files) {
+    if (strcmp(file, "Makefile") != 0) {
+      claim_unnamed_output(claims, "--emit source", path_join(context, folder, file),
+                           is_snugs_source(context, folder, output.draft, file));
+    }
+  }
   output_finish(&output);
   write_depfile(session, &makefile, 1);
 }
@@ -100,7 +116,8 @@ static const char *without_final_slashes(Context *context, const char *path) {
   return string_format(context, "%.*s", length, path);
 }
 
-// For the Python package, which loads the library at the path that this prints.
+// For the Python package, which loads the library at the path that this prints. With --list-inputs,
+// the files that it must not replace follow, each after a zero byte.
 static void compile_cached(Session *session) {
   const Arguments *arguments = &session->arguments;
   if (arguments->output || arguments->emit || arguments->name || arguments->depfile) {
@@ -110,6 +127,10 @@ static void compile_cached(Session *session) {
   session_load(session, true);
   bool is_weights = strcmp(arguments->cached, "weights") == 0;
   puts(is_weights ? cached_weights_library(session) : cached_library(session));
+  Strings inputs = session->arguments.list_inputs ? session_spared_files(session) : (Strings){0};
+  FOR_EACH (input, inputs) {
+    printf("%c%s", '\0', input);
+  }
 }
 
 void command_compile(Session *session) {
@@ -123,14 +144,13 @@ void command_compile(Session *session) {
     fail_with(session->context, STATUS_BAD_USAGE, "'snug compile' needs an output: -o OUT");
   }
   session_load(session, true);
-  if (session->arguments.depfile) {
-    output_spare_inputs(session->context, session->arguments.depfile, session_input_files(session));
-  }
+  Claims *claims = session_claims(session);
+  claim_output(claims, "--depfile", session->arguments.depfile);
   if (!emit || strcmp(emit, "exe") == 0) {
-    compile_executable(session, path);
+    compile_executable(session, claims, path);
   } else if (strcmp(emit, "lib") == 0) {
-    compile_libraries(session, without_final_slashes(session->context, path));
+    compile_libraries(session, claims, without_final_slashes(session->context, path));
   } else {
-    compile_source(session, without_final_slashes(session->context, path));
+    compile_source(session, claims, without_final_slashes(session->context, path));
   }
 }

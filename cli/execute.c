@@ -5,14 +5,17 @@
 
 #include "cli/cached.h"
 #include "cli/commands.h"
-#include "codegen/toolchain/output.h"
 
 // `--dim` is not passed on: it has fixed the dimension, so the executable has nothing to choose.
-static Strings executable_words(Context *context, const char *command, const Arguments *arguments) {
+static Strings executable_words(Context *context, const char *command, const Arguments *arguments,
+                                Strings sources) {
   Strings words = {0};
   PUSH(context, words, "snug");
   PUSH(context, words, command);
   words_append(context, &words, arguments->forwarded);
+  FOR_EACH (source, sources) {
+    PUSH(context, words, string_format(context, "--compiled-from=%s", source));
+  }
   // Training calls several entries, so a list of them says only what to compile.
   int count = arguments->entries.count;
   if (count == 1 || (count > 1 && strcmp(command, "train") != 0)) {
@@ -25,14 +28,15 @@ static Strings executable_words(Context *context, const char *command, const Arg
 
 void command_execute(Session *session) {
   Context *context = session->context;
-  Strings words = executable_words(context, session->command, &session->arguments);
+  const Arguments *arguments = &session->arguments;
   session_load(session, true);
-  const char *outputs[] = {session->arguments.output, session->arguments.save};
-  for (int i = 0; i < COUNT_OF(outputs); i++) {
-    if (outputs[i]) {
-      output_spare_inputs(context, outputs[i], session_input_files(session));
-    }
-  }
+  Strings words =
+      executable_words(context, session->command, arguments, session_spared_files(session));
+  // The executable claims every file again, but this much can be refused before it is compiled.
+  Claims *claims = session_claims(session);
+  claim_output(claims, "-o", arguments->output);
+  claim_output(claims, "--save", arguments->save);
+  claim_output(claims, "--log", arguments->log);
   const char *path = cached_executable(session);
   char *const *argv = words_as_arguments(context, words);
   cleanups_run(session->cleanups, 0);

@@ -1,13 +1,17 @@
 // `snug import`: writes the source that an ONNX model is compiled from, and its weights beside it.
 // The source is not evaluated, so that one that Snug refuses can be mended by hand.
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/commands.h"
 #include "cli/onnx.h"
-#include "codegen/toolchain/output.h"
-#include "runtime/io/writer.h"
+#include "runtime/io/digest.h"
+
+// Its value is the digest of the tensors, so that weights which were changed since do not pass for
+// an import's own.
+#define IMPORTED_KEY "snug.imported"
 
 // Holds one weight at a time.
 typedef struct Fetcher {
@@ -41,19 +45,66 @@ static const void *fetch(void *owner, const SnugTensor *tensor, int64_t offset, 
   return fetcher->data + offset;
 }
 
-static void write_weights(Session *session, const char *path) {
-  OnnxWeights weights = onnx_weights(session->onnx);
+// Passes the weights' contents to an action that may fail.
+static void with_weights(Session *session, OnnxWeights weights,
+                         bool (*action)(SnugContents *contents, void *data, SnugIoError *error),
+                         void *data) {
   Fetcher fetcher = {.session = session};
   SnugContents contents = {weights.items, weights.count, .fetch = fetch, .owner = &fetcher};
   SnugIoError error;
-  bool is_written = snug_file_write(path, SNUG_SAFETENSORS, &contents, &error);
+  bool is_done = action(&contents, data, &error);
   free(fetcher.data);
   if (fetcher.has_failed) {
     context_rethrow(session->context);
   }
-  if (!is_written) {
+  if (!is_done) {
     fail_with_io(session->context, &error);
   }
+}
+
+static bool take_digest(SnugContents *contents, void *digest, SnugIoError *error) {
+  return snug_digest_contents(contents, digest, error);
+}
+
+static bool write_marked(SnugContents *contents, void *path, SnugIoError *error) {
+  uint32_t digest = 0;
+  if (!snug_digest_contents(contents, &digest, error)) {
+    return false;
+  }
+  SnugShortText text = snug_short_text("%" PRIu32, digest);
+  SnugContents marked = *contents;
+  marked.metadata = &(SnugMetadata){IMPORTED_KEY, text.text};
+  marked.metadata_count = 1;
+  return snug_file_write(path, SNUG_SAFETENSORS, &marked, error);
+}
+
+static void close_file(void *file) {
+  snug_file_close(file);
+}
+
+// Whether the file is as some import left it, or else holds nothing but this model's own weights.
+static bool is_imported(Session *session, const char *path) {
+  SnugIoError ignored;
+  SnugFile *file = path_is_file(path) ? snug_file_open(path, &ignored) : NULL;
+  cleanups_add(session->cleanups, close_file, file);
+  uint32_t found = 0;
+  if (!file || !snug_digest_file(file, IMPORTED_KEY, &found, &ignored)) {
+    return false;
+  }
+  const char *recorded = snug_file_metadata(file, IMPORTED_KEY);
+  if (recorded) {
+    return strtoull(recorded, NULL, 10) == found;
+  }
+  OnnxWeights weights = onnx_weights(session->onnx);
+  OnnxWeights shared = {0};
+  FOR_EACH (weight, weights) {
+    if (snug_file_find(file, weight.name)) {
+      PUSH(session->context, shared, weight);
+    }
+  }
+  uint32_t wanted = 0;
+  with_weights(session, shared, take_digest, &wanted);
+  return shared.count == snug_file_count(file) && wanted == found;
 }
 
 void command_import(Session *session) {
@@ -67,10 +118,13 @@ void command_import(Session *session) {
   OnnxOptions options = {.dims = session_dims(session), .guesses_bounds = true};
   const Source *source = session_translate(session, &options);
   session_locate_weights(session);
-  Output text = output_begin(session->cleanups, path, false, session->data_files);
-  Output weights = output_begin(session->cleanups, weights_path, false, session->data_files);
+  Claims *claims = session_claims(session);
+  claim_output(claims, "-o", path);
+  claim_unnamed_output(claims, "the weights", weights_path, is_imported(session, weights_path));
+  Output text = output_begin(session->cleanups, path, false);
+  Output weights = output_begin(session->cleanups, weights_path, false);
   file_write(context, text.draft, source->text, source->length);
-  write_weights(session, weights.draft);
+  with_weights(session, onnx_weights(session->onnx), write_marked, (char *)weights.draft);
   output_finish(&weights);
   output_finish(&text);
 }

@@ -179,6 +179,21 @@ Strings session_input_files(const Session *session) {
   return files;
 }
 
+Strings session_spared_files(const Session *session) {
+  Context *context = session->context;
+  Strings files = session_input_files(session);
+  words_append(context, &files, session->arguments.profiles);
+  OnnxPaths external = session->onnx ? onnx_data_files(session->onnx) : (OnnxPaths){0};
+  FOR_EACH (path, external) {
+    PUSH(context, files, path);
+  }
+  return files;
+}
+
+Claims *session_claims(const Session *session) {
+  return claims_new(session->cleanups, session_spared_files(session));
+}
+
 static void trim_cache(void *cache) {
   cache_trim(cache);
 }

@@ -4,6 +4,7 @@
 
 #include "cli/arguments.h"
 #include "cli/weights.h"
+#include "codegen/toolchain/output.h"
 #include "codegen/toolchain/package.h"
 #include "frontend/frontend.h"
 #include "passes/pipeline.h"
@@ -34,8 +35,14 @@ void session_load(Session *session, bool needs_values);
 // What --max-dim and --dim say.
 DimSettings session_dims(const Session *session);
 
-// Every file that has been read, which no output may replace.
+// Every file that has been read.
 Strings session_input_files(const Session *session);
+
+// What no output may replace: those, and the other files that the model or the options name.
+Strings session_spared_files(const Session *session);
+
+// Claims those files, for the command to add its outputs.
+Claims *session_claims(const Session *session);
 
 // The compiler that the user chose, which makes code for the target. For CUDA, this also loads
 // NVRTC.

@@ -18,6 +18,7 @@ typedef struct Listing {
   Text name;            // As far as it has been read.
   Text path;            // Starts with the list's folder,
   size_t folder_length; // which is this long.
+  const Claims *claims;
   int64_t rate;
   const char *rate_source; // What set it, for messages.
   int64_t file_count;
@@ -68,6 +69,7 @@ static void add_file(Listing *listing, const char *name) {
   listing->path.length = listing->folder_length;
   text_append(&listing->path, name);
   const char *path = *name == '/' ? name : text_string(&listing->path);
+  claim_input_briefly(listing->claims, path);
   FILE *file = fopen(path, "rb");
   int kept = cleanups->pending.count;
   if (file) {
@@ -134,6 +136,7 @@ static Listing start_listing(const Task *task, NamedFile list, const Output *dat
                      .name = text_new(context),
                      .path = text_new(context),
                      .folder_length = (size_t)(path_name(list.path) - list.path),
+                     .claims = task->claims,
                      .rate = (int64_t)task->given->sample_rate,
                      .rate_source = "--sample-rate is"};
   listing.characters.keeps_line_numbers = true;

@@ -13,10 +13,11 @@
 
 enum { USUAL_VALID_PERCENT = 10 };
 
-static const Output *begin_data(Task *task, const char *path) {
+static const Output *begin_data(Task *task, const char *option, const char *path) {
   task_refuse_if(
       task, !string_ends_with(path, ".safetensors") && !string_ends_with(path, ".npz"),
       string_format(task->context, "training data is .safetensors or .npz, not '%s'", path));
+  claim_output(task->claims, option, path);
   return task_begin_output(task, path);
 }
 
@@ -64,8 +65,8 @@ static const char *encode(Task *task, const char *path) {
   task_refuse_if(task, given->sample_rate && !given->audio.count, "--sample-rate needs --audio");
   task_refuse_if(task, given->window && given->audio.count, "--window cuts text, not sound");
   check_columns(task);
-  const Output *data = begin_data(task, path);
-  const Output *valid_data = given->valid ? begin_data(task, given->valid) : NULL;
+  const Output *data = begin_data(task, "-o", path);
+  const Output *valid_data = given->valid ? begin_data(task, "--valid", given->valid) : NULL;
 
   Columns columns = {0};
   Text report = text_new(task->context);
@@ -112,6 +113,7 @@ static const char *decode(Task *task, const char *path) {
     name = task->vocabularies.items[0].name;
   }
   const Vocabulary *vocabulary = task_read_vocabulary(task, decoding_vocabulary(task, name));
+  claim_output(task->claims, "-o", path);
   FILE *stream =
       path ? stream_open(task->cleanups, task_begin_output(task, path)->draft, "wb") : stdout;
   decode_file(task->cleanups, ids.path, name, vocabulary, stream);
@@ -130,6 +132,7 @@ void command_dataset(Session *session) {
   task.operands = task_add_inputs(&task, words);
   task.sound_lists = task_add_inputs(&task, task.given->audio);
   task.vocabularies = task_add_inputs(&task, task.given->vocabularies);
+  task.claims = claims_new(task.cleanups, task.inputs);
   const char *report = (task.given->decode ? decode : encode)(&task, arguments->output);
   FOR_EACH (output, task.outputs) {
     output_finish(output);

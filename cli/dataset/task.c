@@ -64,14 +64,7 @@ void task_refuse_if(const Task *task, bool is_wrong, const char *message) {
 const Output *task_begin_output(Task *task, const char *path) {
   Context *context = task->context;
   Output *output = NEW(context, Output);
-  *output = output_begin(task->cleanups, path, false, task->inputs);
-  const char *folder = path_resolve(context, path_folder(context, output->path));
-  const char *place = folder ? path_join(context, folder, path_name(output->path)) : path;
-  FOR_EACH (other, task->places) {
-    task_refuse_if(task, strcmp(other, place) == 0,
-                   string_format(context, "two outputs cannot both be '%s'", path));
-  }
-  PUSH(context, task->places, place);
+  *output = output_begin(task->cleanups, path, false);
   PUSH(context, task->outputs, output);
   return output;
 }

@@ -23,9 +23,9 @@ typedef struct Task {
   NamedFiles operands;
   NamedFiles sound_lists; // From --audio.
   NamedFiles vocabularies;
-  Strings inputs; // No output may replace one.
+  Strings inputs;
+  Claims *claims; // Made once the inputs are known.
   Vector(Output *) outputs;
-  Strings places; // Of the outputs, each spelt in one way.
 } Task;
 
 // A word that is the path of a file is taken as that, even with "=" in it.
@@ -43,6 +43,7 @@ const char *named_path_or_common(NamedFiles files, const char *name);
 // A usage error.
 void task_refuse_if(const Task *task, bool is_wrong, const char *message);
 
+// The path has been claimed.
 const Output *task_begin_output(Task *task, const char *path);
 
 // The one in that file, if the options agree with it.

@@ -73,6 +73,11 @@ static Vocabulary *find_vocabulary(Texts *texts, NamedFile text) {
       return file.vocabulary;
     }
   }
+  if (!existing) {
+    bool is_named = named_path_or_common(texts->destinations, name) != NULL;
+    claim_unnamed_output(task->claims, is_named ? "--save-vocabulary" : "the vocabulary", path,
+                         is_named || vocabulary_is_file(path));
+  }
   VocabularyFile file = {path,
                          existing ? task_read_vocabulary(task, path) : task_new_vocabulary(task),
                          existing ? NULL : task_begin_output(task, path)};

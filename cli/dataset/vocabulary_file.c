@@ -111,6 +111,13 @@ Vocabulary vocabulary_read(Cleanups *cleanups, const char *path) {
   return vocabulary;
 }
 
+bool vocabulary_is_file(const char *path) {
+  json_t *json = path_is_file(path) ? json_load_file(path, 0, NULL) : NULL;
+  bool is_vocabulary = says(json, "format", FORMAT);
+  json_decref(json);
+  return is_vocabulary;
+}
+
 static void write_reserved(const Vocabulary *vocabulary, FILE *file) {
   bool has_any = false;
   FOR_EACH (token, vocabulary->by_id) {

@@ -45,14 +45,12 @@ static void observe(void *page, const Pass *pass, Module *module, const Program 
 Page *page_begin(Session *session) {
   Context *context = session->context;
   Page *page = NEW(context, Page);
-  Strings inputs = session_input_files(session);
   FOR_EACH (path, session->arguments.profiles) {
     profiles_read(session->cleanups, &page->profiles, path);
-    PUSH(context, inputs, path);
   }
-  PUSH(context, inputs, session->arguments.model);
+  claim_output(session_claims(session), "--html", session->arguments.html);
   page->session = session;
-  page->output = output_begin(session->cleanups, session->arguments.html, false, inputs);
+  page->output = output_begin(session->cleanups, session->arguments.html, false);
   page->data = json_pack("{s[]}", "passes");
   cleanups_add(session->cleanups, release_json, page->data);
   page->latest_dump = "";

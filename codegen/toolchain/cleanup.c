@@ -1,22 +1,25 @@
 // A stack of things to release, and temporary folders that outlive no process.
 //
-// A signal handler would need a global list of folders, and could not cover a crash or SIGKILL.
-// Instead each folder has a janitor: a child that sleeps on a pipe, and removes the folder when the
-// other end closes.
+// A signal handler cannot walk a folder, nor cover a crash or SIGKILL. So each folder has a
+// janitor: a child that sleeps on a socket, and removes the folder when the other end closes. A
+// handler only asks it to do so at once, so that the folder has gone when the process has.
 #include "codegen/toolchain/cleanup.h"
 
-#include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "codegen/toolchain/files.h"
+#include "runtime/io/guard.h"
 #include "support/text.h"
 
 typedef struct Janitor {
   const char *folder;
   pid_t process; // Negative if none could be started.
   int lifeline;
+  SnugGuard guard;
 } Janitor;
 
 void cleanups_add(Cleanups *cleanups, void (*release)(void *resource), void *resource) {
@@ -30,18 +33,30 @@ void cleanups_run(Cleanups *cleanups, int keep) {
   }
 }
 
+// It was born with every signal blocked, so it outlives one that is sent to all of a job's
+// processes. It goes on after a request, since other children may still write to the folder.
 static _Noreturn void keep_watch(const char *folder, int lifeline) {
-  setsid(); // Out of reach of the signals that a terminal sends to the whole group.
-  char nothing = 0;
-  if (read(lifeline, &nothing, 1) == 0) {
+  setsid(); // Out of reach of a SIGKILL for the whole group.
+  char request = 0;
+  while (read(lifeline, &request, 1) > 0) {
     folder_remove(folder);
+    send(lifeline, &request, 1, MSG_NOSIGNAL);
   }
+  folder_remove(folder);
   _exit(0);
+}
+
+static void ask_to_remove(void *resource) {
+  const Janitor *janitor = resource;
+  char request = 0;
+  if (send(janitor->lifeline, &request, 1, MSG_NOSIGNAL) == 1) {
+    recv(janitor->lifeline, &request, 1, 0);
+  }
 }
 
 static void hire(Janitor *janitor) {
   int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) {
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
     return;
   }
   janitor->process = fork();
@@ -54,26 +69,35 @@ static void hire(Janitor *janitor) {
 }
 
 static void dismiss(void *resource) {
-  const Janitor *janitor = resource;
+  Janitor *janitor = resource;
+  folder_remove(janitor->folder);
+  snug_guard_end(&janitor->guard);
   if (janitor->lifeline >= 0) {
     close(janitor->lifeline);
   }
   if (janitor->process > 0) {
     waitpid(janitor->process, NULL, 0);
   }
-  folder_remove(janitor->folder);
 }
 
 const char *temporary_folder(Cleanups *cleanups, const char *parent) {
   Context *context = cleanups->context;
   const char *resolved = path_resolve(context, parent);
-  const char *folder =
-      resolved ? mkdtemp(string_format(context, "%s/" TEMPORARY_PREFIX "XXXXXX", resolved)) : NULL;
-  if (folder) {
-    Janitor *janitor = NEW(context, Janitor);
-    *janitor = (Janitor){.folder = folder, .process = -1, .lifeline = -1};
+  if (!resolved) {
+    return NULL;
+  }
+  char *pattern = string_format(context, "%s/" TEMPORARY_PREFIX "XXXXXX", resolved);
+  Janitor *janitor = NEW(context, Janitor);
+  sigset_t every;
+  sigset_t before;
+  sigfillset(&every);
+  sigprocmask(SIG_BLOCK, &every, &before);
+  *janitor = (Janitor){.folder = mkdtemp(pattern), .process = -1, .lifeline = -1};
+  if (janitor->folder) {
     hire(janitor);
+    snug_guard_begin(&janitor->guard, ask_to_remove, janitor);
     cleanups_add(cleanups, dismiss, janitor);
   }
-  return folder;
+  sigprocmask(SIG_SETMASK, &before, NULL);
+  return janitor->folder;
 }

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "codegen/toolchain/output.h"
-#include "codegen/toolchain/process.h"
 #include "support/text.h"
 
 static void append_path(Text *text, const char *path) {
@@ -40,10 +39,7 @@ void depfile_write(Cleanups *cleanups, const char *path, Strings outputs, String
     append_path(&text, input);
     text_append(&text, ":\n");
   }
-  Strings spared = {0};
-  words_append(context, &spared, outputs);
-  words_append(context, &spared, inputs);
-  Output file = output_begin(cleanups, path, false, spared);
+  Output file = output_begin(cleanups, path, false);
   file_write(context, file.draft, text.bytes, text.length);
   output_finish(&file);
 }

@@ -5,7 +5,7 @@
 #include "codegen/toolchain/cleanup.h"
 #include "codegen/toolchain/files.h"
 
-// Writes the rule that the outputs depend on the inputs. It replaces none of those files.
+// Writes the rule that the outputs depend on the inputs. The path has been claimed.
 void depfile_write(Cleanups *cleanups, const char *path, Strings outputs, Strings inputs);
 
 #endif

@@ -134,7 +134,7 @@ void file_write(Context *context, const char *path, const void *bytes, size_t le
 
 const char *file_read_start(Context *context, const char *path, size_t limit) {
   char *text = NEW_ARRAY(context, char, limit + 1);
-  FILE *file = fopen(path, "rbe");
+  FILE *file = path_is_file(path) ? fopen(path, "rbe") : NULL;
   if (file) {
     text[fread(text, 1, limit, file)] = '\0';
     (void)fclose(file);

@@ -43,7 +43,8 @@ bool file_is_steady(const char *path, struct timespec since);
 // Makes the file's folder if need be.
 void file_write(Context *context, const char *path, const void *bytes, size_t length);
 
-// At most `limit` bytes from the start of a file, or the empty string if it cannot be read.
+// At most `limit` bytes from the start of a plain file, and then zeros up to one past the limit.
+// It is the empty string if there is no such file to read.
 const char *file_read_start(Context *context, const char *path, size_t limit);
 
 #endif

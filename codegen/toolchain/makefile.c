@@ -1,11 +1,10 @@
 // Writes a model as a folder of sources, with a Makefile that builds what `snug compile` would.
 #include <stdio.h>
-#include <string.h>
 
 #include "codegen/toolchain/images.h"
+#include "codegen/toolchain/provenance.h"
 #include "support/text.h"
 
-#define MAKEFILE_MARK "# Written by snug."
 #define FAT_BINARY "build/objects/kernels.fatbin"
 
 static const char rules[] =
@@ -142,8 +141,4 @@ void package_source(Context *context, const Package *package, const char *folder
   if (rename(package->constants_path, data_path) != 0) {
     fail_on_file(context, "write", data_path);
   }
-}
-
-bool package_wrote_makefile(Context *context, const char *path) {
-  return strcmp(file_read_start(context, path, strlen(MAKEFILE_MARK)), MAKEFILE_MARK) == 0;
 }

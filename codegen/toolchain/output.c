@@ -1,4 +1,4 @@
-// Checks a destination, and moves a finished draft there.
+// Claims and checks a destination, and moves a finished draft there.
 #include "codegen/toolchain/output.h"
 
 #include <errno.h>
@@ -6,18 +6,44 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-void output_spare_inputs(Context *context, const char *path, Strings inputs) {
-  struct stat old;
-  if (stat(path, &old) != 0) {
-    return;
+static void release_claims(void *claims) {
+  snug_claims_free(claims);
+}
+
+static _Noreturn void refuse(const Claims *claims, const SnugIoError *error) {
+  fail_with(claims->cleanups->context, STATUS_BAD_USAGE, "%s", error->message);
+}
+
+static void claim(Claims *claims, SnugUse use, const char *role, const char *path) {
+  SnugIoError error;
+  if (!snug_claim(&claims->files, use, role, path, &error)) {
+    refuse(claims, &error);
   }
+}
+
+Claims *claims_new(Cleanups *cleanups, Strings inputs) {
+  Claims *claims = NEW(cleanups->context, Claims);
+  claims->cleanups = cleanups;
+  cleanups_add(cleanups, release_claims, &claims->files);
   FOR_EACH (input, inputs) {
-    struct stat status;
-    if (stat(input, &status) == 0 && status.st_dev == old.st_dev && status.st_ino == old.st_ino) {
-      fail_with(context, STATUS_BAD_USAGE, "the output '%s' would replace the input '%s'", path,
-                input);
-    }
+    claim(claims, SNUG_USE_READ, "input", input);
   }
+  return claims;
+}
+
+void claim_output(Claims *claims, const char *role, const char *path) {
+  claim(claims, SNUG_USE_WRITE, role, path);
+}
+
+void claim_input_briefly(const Claims *claims, const char *path) {
+  SnugIoError error;
+  if (!snug_claim_briefly(&claims->files, path, &error)) {
+    refuse(claims, &error);
+  }
+}
+
+void claim_unnamed_output(Claims *claims, const char *role, const char *path, bool is_snugs) {
+  claim(claims, is_snugs ? SNUG_USE_WRITE : SNUG_USE_CREATE, role, path);
 }
 
 // Renaming replaces whatever has the name, even a device, so only a plain file may have it.
@@ -33,12 +59,11 @@ static void check_replaceable(const Output *output, const char *path) {
     fail_with(output->context, STATUS_BAD_USAGE, "the output '%s' exists and is %s", path,
               S_ISDIR(old.st_mode) ? "a folder" : "not a plain file");
   }
-  output_spare_inputs(output->context, path, output->inputs);
 }
 
-Output output_begin(Cleanups *cleanups, const char *path, bool is_folder, Strings inputs) {
+Output output_begin(Cleanups *cleanups, const char *path, bool is_folder) {
   Context *context = cleanups->context;
-  Output output = {.context = context, .path = path, .is_folder = is_folder, .inputs = inputs};
+  Output output = {.context = context, .path = path, .is_folder = is_folder};
   if (!is_folder) {
     check_replaceable(&output, path);
   }

@@ -28,7 +28,4 @@ const char *package_cached_library(const Compiler *compiler, const Package *pack
 // Writes the sources and a Makefile into a folder, and moves the constants' file there.
 void package_source(Context *context, const Package *package, const char *folder);
 
-// Whether a Makefile is one that `package_source` wrote.
-bool package_wrote_makefile(Context *context, const char *path);
-
 #endif

@@ -72,7 +72,7 @@ const char *program_find(Context *context, const char *word) {
   return word;
 }
 
-// These two return 0 or an `errno`.
+// This and `start_program` return 0 or an `errno`.
 static int start_action(Context *context, Job *job) {
   job->process = fork();
   if (job->process != 0) {
@@ -89,7 +89,22 @@ static int start_action(Context *context, Job *job) {
   _exit(!succeeded);
 }
 
-static int start_program(Context *context, Job *job) {
+// What a killed C compiler leaves in $TMPDIR then goes with the workshop.
+static char *const *job_environment(const Cache *cache) {
+  Context *context = cache->context;
+  Strings variables = {0};
+  PUSH(context, variables, string_format(context, "TMPDIR=%s", cache->workshop));
+  for (char **variable = environ; *variable; variable++) {
+    if (!string_starts_with(*variable, "TMPDIR=")) {
+      PUSH(context, variables, *variable);
+    }
+  }
+  return words_as_arguments(context, variables);
+}
+
+static int start_program(const Cache *cache, Job *job) {
+  Context *context = cache->context;
+  char *const *environment = job_environment(cache);
   char *const *arguments = words_as_arguments(context, job->words);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -97,7 +112,7 @@ static int start_program(Context *context, Job *job) {
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, job->log_path, O_WRONLY | O_CREAT,
                                    0600);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  int error = posix_spawnp(&job->process, arguments[0], &actions, NULL, arguments, environ);
+  int error = posix_spawnp(&job->process, arguments[0], &actions, NULL, arguments, environment);
   posix_spawn_file_actions_destroy(&actions);
   return error;
 }
@@ -105,7 +120,7 @@ static int start_program(Context *context, Job *job) {
 static bool start(Cache *cache, Job *job) {
   job->log_path = cache_draft(cache, "log");
   job->output = "";
-  job->start_error = (job->action ? start_action : start_program)(cache->context, job);
+  job->start_error = job->action ? start_action(cache->context, job) : start_program(cache, job);
   return job->start_error == 0;
 }
 

@@ -148,3 +148,22 @@ void onnx_read_external(const OnnxModel *model, const OnnxValue *value, void *de
 OnnxPaths onnx_external_files(const OnnxModel *model) {
   return model->external_files->paths;
 }
+
+OnnxPaths onnx_data_files(const OnnxModel *model) {
+  Context *context = model->context;
+  OnnxPaths paths = {0};
+  FOR_EACH (path, model->external_files->paths) {
+    PUSH(context, paths, path);
+  }
+  Map listed = {0};
+  FOR_EACH (weight, model->weights) {
+    const OnnxValue *value = map_get_string(&model->weight_values, weight.name);
+    const char *location = value->constant->proto ? setting(value, "location") : NULL;
+    if (location && !map_get_string(&listed, location)) {
+      map_put_string(context, &listed, location, location);
+      PUSH(context, paths,
+           string_format(context, "%s%s", folder_of(context, model->path), location));
+    }
+  }
+  return paths;
+}

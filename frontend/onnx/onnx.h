@@ -58,4 +58,7 @@ void onnx_read_weight(const OnnxModel *model, const char *name, void *destinatio
 typedef Vector(const char *) OnnxPaths;
 OnnxPaths onnx_external_files(const OnnxModel *model);
 
+// Those, and the files that the other weights name, which need not exist.
+OnnxPaths onnx_data_files(const OnnxModel *model);
+
 #endif

@@ -2,10 +2,12 @@
 #include "python/native/native.h"
 
 #include <dlfcn.h>
+#include <string.h>
 
 #include "runtime/core/context.h"
 #include "runtime/driver/state.h"
 #include "runtime/driver/status.h"
+#include "runtime/io/claims.h"
 
 static bool open_context(ContextObject *self, const char *path, const SnugOptions *options,
                          SnugIoError *error) {
@@ -114,26 +116,38 @@ static PyObject *context_take_history(ContextObject *self, PyObject *arguments) 
   Py_RETURN_NONE;
 }
 
-static PyObject *use_file(ContextObject *self, PyObject *arguments, bool is_save) {
+static PyObject *context_save(ContextObject *self, PyObject *arguments) {
+  const char *path = NULL;
+  const char *inputs = ""; // Paths that it must not replace, each ended by a zero byte.
+  Py_ssize_t length = 0;
+  if (!PyArg_ParseTuple(arguments, "y|y#", &path, &inputs, &length)) {
+    return NULL;
+  }
+  SnugIoError error;
+  SnugClaims claims = {0};
+  PyThreadState *thread = PyEval_SaveThread();
+  bool ok = true;
+  for (const char *input = inputs; ok && input < inputs + length; input += strlen(input) + 1) {
+    ok = snug_claim(&claims, SNUG_USE_READ, "input", input, &error);
+  }
+  ok = ok && snug_claim(&claims, SNUG_USE_SAVE, "save", path, &error) &&
+       snug_check_state_path(path, &error) &&
+       snug_save_state(self->model, self->context, path, NULL, &error);
+  snug_claims_free(&claims);
+  PyEval_RestoreThread(thread);
+  return none_or_raise(ok ? SNUG_OK : error.status, error.message);
+}
+
+static PyObject *context_load(ContextObject *self, PyObject *arguments) {
   const char *path = NULL;
   if (!PyArg_ParseTuple(arguments, "y", &path)) {
     return NULL;
   }
   SnugIoError error;
   PyThreadState *thread = PyEval_SaveThread();
-  bool ok = is_save ? snug_check_state_path(path, &error) &&
-                          snug_save_state(self->model, self->context, path, NULL, &error)
-                    : snug_load_state(self->model, self->context, path, true, &error);
+  bool ok = snug_load_state(self->model, self->context, path, true, &error);
   PyEval_RestoreThread(thread);
   return none_or_raise(ok ? SNUG_OK : error.status, error.message);
-}
-
-static PyObject *context_save(ContextObject *self, PyObject *arguments) {
-  return use_file(self, arguments, true);
-}
-
-static PyObject *context_load(ContextObject *self, PyObject *arguments) {
-  return use_file(self, arguments, false);
 }
 
 #define METHOD(name, flags)                                                                        \

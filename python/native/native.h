@@ -5,6 +5,7 @@
 #define PYTHON_NATIVE_NATIVE_H
 
 #define Py_LIMITED_API 0x030B0000
+#define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 #include "runtime/core/model.h"

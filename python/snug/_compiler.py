@@ -31,12 +31,13 @@ class Recipe:
     def __init__(self, model: AnyPath, options: Options, scratch: Scratch) -> None:
         self.scratch = scratch
         self.words = [os.path.abspath(model), *compiler_words(options, scratch)]
+        self.inputs: set[bytes] = set()  # The files that its builds have read.
 
     def build(
         self, kind: Literal["library", "weights"], more: Sequence[str] = (), warns: bool = False
     ) -> bytes:
         """The path of a shared library in the compiler's cache."""
-        command = [str(COMPILER), "compile", *self.words, *more, "--cached", kind]
+        command = [str(COMPILER), "compile", *self.words, *more, "--cached", kind, "--list-inputs"]
         outcome = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
         message = outcome.stderr.decode(errors="replace").rstrip()
         if self.scratch.folder is not None:
@@ -45,4 +46,6 @@ class Recipe:
             raise compiler_error(outcome.returncode, message)
         if message and warns:
             warnings.warn(message, stacklevel=frames_in_package())
-        return outcome.stdout.removesuffix(b"\n")
+        library, *inputs = outcome.stdout.split(b"\0")
+        self.inputs.update(map(os.path.realpath, inputs))
+        return library.removesuffix(b"\n")

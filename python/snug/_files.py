@@ -3,9 +3,10 @@
 import json
 import os
 import shutil
+import subprocess
 import tempfile
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -53,27 +54,49 @@ def remove_folder(folder: Path, owner: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+# Waits until its input is closed, which happens however this process ends.
+JANITOR = 'trap "" HUP INT QUIT TERM; read -r _; command -p rm -rf -- "$0"'
+
+
+def hire_janitor(folder: Path) -> subprocess.Popen[bytes]:
+    """Starts a process that removes the folder if this one is killed."""
+    return subprocess.Popen(
+        ["/bin/sh", "-c", JANITOR, folder.absolute()],
+        stdin=subprocess.PIPE,
+        cwd="/",
+        start_new_session=True,
+    )
+
+
+def dismiss_janitor(janitor: subprocess.Popen[bytes], folder: Path, owner: int) -> None:
+    remove_folder(folder, owner)
+    if os.getpid() == owner:
+        with janitor:
+            janitor.kill()
+
+
 class Scratch:
     """A folder that is made when it is first needed, and lasts as long as this object."""
 
     def __init__(self) -> None:
         self.folder: Path | None = None
         self.owner = os.getpid()
+        self.release: Callable[[], object] = lambda: None
 
     def new_path(self, name: str) -> Path:
         """Ends in the name, which messages show, and lies alone in a folder."""
         if self.folder is None:
             self.folder = Path(tempfile.mkdtemp(prefix="snug-"))
             self.owner = os.getpid()
-            weakref.finalize(self, remove_folder, self.folder, self.owner)
+            janitor = hire_janitor(self.folder)
+            self.release = weakref.finalize(self, dismiss_janitor, janitor, self.folder, self.owner)
         return Path(tempfile.mkdtemp(dir=self.folder)) / name
 
     def discard(self, path: Path) -> None:
         remove_folder(path.parent, self.owner)
 
     def clear(self) -> None:
-        if self.folder is not None:
-            remove_folder(self.folder, self.owner)
+        self.release()
 
     def write(self, tree: Mapping[str, Any], name: str) -> str:
         arrays: dict[str, Array] = {}

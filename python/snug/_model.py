@@ -126,7 +126,8 @@ class Model:
     def save(self, path: AnyPath) -> None:
         """Writes the weights and state that entries assign, as an executable's --save does."""
         with self.__program.lock:
-            self.__program.store.context.save(os.fsencode(path))
+            inputs = b"".join(file + b"\0" for file in self.__program.recipe.inputs)
+            self.__program.store.context.save(os.fsencode(path), inputs)
 
     def load(self, path: AnyPath) -> None:
         """Reads a file that `save` or an executable wrote, or a folder of checkpoints."""

@@ -6,6 +6,7 @@
 #include "runtime/core/depot.h"
 
 #include "runtime/core/context.h"
+#include "runtime/core/nameless.h"
 #include "runtime/core/pages.h"
 
 #include <errno.h>
@@ -43,21 +44,6 @@ static const char *choose_folder(const char *folder) {
   return folder;
 }
 
-// Where a file system lacks nameless files, the name goes before the file has any space.
-static int open_nameless(const char *folder) {
-  int file = open(folder, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
-  if (file >= 0 || (errno != EOPNOTSUPP && errno != EISDIR)) {
-    return file;
-  }
-  char path[PATH_MAX];
-  snprintf(path, sizeof path, "%s/snug-offload-XXXXXX", folder);
-  file = mkostemp(path, O_CLOEXEC);
-  if (file >= 0) {
-    unlink(path);
-  }
-  return file;
-}
-
 // Passing the process's limit on files would raise a signal rather than fail.
 static int reserve(int file, int64_t bytes) {
   struct rlimit limit;
@@ -91,7 +77,7 @@ SnugStatus snug_depot_open(SnugContext *context, const char *folder, SnugDepot *
                        bytes, advice);
   }
   snprintf(depot->folder, sizeof depot->folder, "%s", folder);
-  depot->file = open_nameless(folder);
+  depot->file = snug_open_nameless(folder);
   if (depot->file < 0) {
     return snug_refuse(context, SNUG_FILE_ERROR, "cannot make the offload file in %s: %s; %s",
                        depot->folder, strerror(errno), advice);

@@ -39,7 +39,7 @@ typedef struct Option {
   Kind kind;
   unsigned commands;
   size_t field;
-  const char *summary;
+  const char *summary; // Null hides the option.
 } Option;
 
 const char *const snug_overlong_names[] = {"error", "split", "cut", "drop"};
@@ -94,7 +94,7 @@ static const Option options[] = {
   {"--save-every", "N",   POSITIVE, TRAIN,       FIELD(train.save_every),
    "Save every N steps (default: each epoch, and every 5 minutes)"},
   {"--keep",    "N",      POSITIVE, TRAIN,       FIELD(train.keep),
-   "How many checkpoints to keep beside the best (default 3)"},
+   "How many checkpoints to keep beside the best (default: as before, or 3)"},
   {"--log",     "FILE",   TEXT,     TRAIN,       FIELD(train.log),
    "Write a line of JSON for each step, epoch and validation"},
   {"--save",    "FILE",   TEXT,     RUN | TRAIN, FIELD(save),
@@ -114,6 +114,7 @@ static const Option options[] = {
   {"--full",    "",       FLAG,     ALL,         FIELD(full),
    "Print large tensors and long tables in full"},
   {"--json",    "",       FLAG,     ALL,         FIELD(json),    "Print JSON"},
+  {"--compiled-from", "FILE", TEXTS, ALL,        FIELD(sources), NULL},
   {"--help",    "",       FLAG,     ALL,         FIELD(help),    "Print this help"},
 };
 // clang-format on
@@ -257,17 +258,17 @@ bool snug_parse_arguments(int argc, char **argv, SnugArguments *arguments, SnugI
       .command = SNUG_COMMAND_NONE,
       .inputs.items = calloc((size_t)argc + 1, sizeof(char *)),
       .dims.items = calloc((size_t)argc + 1, sizeof(char *)),
+      .sources.items = calloc((size_t)argc + 1, sizeof(char *)),
       .train.data.items = calloc((size_t)argc + 1, sizeof(char *)),
       .train.shares.items = calloc((size_t)argc + 1, sizeof(char *)),
       .train.valid.items = calloc((size_t)argc + 1, sizeof(char *)),
-      .train.keep = 3,
       .repeat = 1,
       .device = -1,
       .seconds = 2,
   };
   if (arguments->inputs.items == NULL || arguments->dims.items == NULL ||
       arguments->train.data.items == NULL || arguments->train.shares.items == NULL ||
-      arguments->train.valid.items == NULL) {
+      arguments->train.valid.items == NULL || arguments->sources.items == NULL) {
     return snug_io_no_memory(error);
   }
   bool used[COUNT(options)] = {false};
@@ -293,6 +294,7 @@ bool snug_parse_arguments(int argc, char **argv, SnugArguments *arguments, SnugI
 void snug_free_arguments(SnugArguments *arguments) {
   free(arguments->inputs.items);
   free(arguments->dims.items);
+  free(arguments->sources.items);
   free(arguments->train.data.items);
   free(arguments->train.shares.items);
   free(arguments->train.valid.items);
@@ -326,7 +328,7 @@ void snug_print_help(const SnugModel *model, const SnugArguments *arguments) {
   }
   printf("\nOptions:\n");
   for (int i = 0; i < COUNT(options); i++) {
-    if ((options[i].commands & shown) != 0) {
+    if ((options[i].commands & shown) != 0 && options[i].summary != NULL) {
       printf("  %s %-*s%s\n", options[i].name, 18 - (int)strlen(options[i].name), options[i].value,
              options[i].summary);
     }

@@ -27,7 +27,7 @@ typedef enum SnugOverlong {
 
 extern const char *const snug_overlong_names[SNUG_OVERLONG_DROP + 1];
 
-// A number that was not given is 0, except for `keep`.
+// A number that was not given is 0.
 typedef struct SnugTrainArguments {
   SnugWords data;
   SnugWords shares;
@@ -51,6 +51,7 @@ typedef struct SnugArguments {
   SnugCommand command;
   SnugWords inputs;
   SnugWords dims;
+  SnugWords sources; // What `snug run` or `snug train` has just compiled the model from.
   const char *entry;
   const char *output;
   const char *load;

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "runtime/driver/files.h"
 #include "runtime/driver/state.h"
 #include "runtime/io/json.h"
 #include "runtime/io/print.h"
@@ -25,15 +26,16 @@ static bool check_output_path(const SnugEntryInfo *entry, const SnugArguments *a
                           "use .npz",
                           path, entry->name, entry->output_count);
   }
-  if (arguments->save != NULL && strcmp(path, arguments->save) == 0) {
-    return snug_io_misuse(error, "-o and --save both name %s", path);
-  }
   return snug_file_check_writable(path, error);
 }
 
 bool snug_check_delivery(const SnugEntryInfo *entry, const SnugArguments *arguments,
                          SnugIoError *error) {
-  return (arguments->output == NULL || arguments->rank > 0 ||
+  SnugClaims claims = {0};
+  bool is_safe = snug_claim_arguments(&claims, entry, arguments, error);
+  snug_claims_free(&claims);
+  return is_safe &&
+         (arguments->output == NULL || arguments->rank > 0 ||
           check_output_path(entry, arguments, error)) &&
          (arguments->save == NULL || snug_check_state_path(arguments->save, error));
 }

@@ -4,7 +4,6 @@
 #endif
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "runtime/driver/commands.h"
 #include "runtime/driver/data/results.h"
@@ -15,14 +14,7 @@
 
 #define PROGRESS_SECONDS 10.0
 
-static bool is_same_file(const char *left, const char *right) {
-  struct stat first;
-  struct stat second;
-  return left != NULL && stat(left, &first) == 0 && stat(right, &second) == 0 &&
-         S_ISREG(first.st_mode) && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
-static bool check_options(const SnugArguments *arguments, const char *path, SnugIoError *error) {
+static bool check_options(const SnugArguments *arguments, SnugIoError *error) {
   const SnugTrainArguments *train = &arguments->train;
   if (train->data.count > 1) {
     return snug_io_misuse(error, "'run' takes one --data, but was given '%s' and '%s'",
@@ -38,8 +30,7 @@ static bool check_options(const SnugArguments *arguments, const char *path, Snug
                           "it can be cut",
                           snug_overlong_names[train->overlong]);
   }
-  return (!is_same_file(arguments->output, path) && !is_same_file(arguments->save, path)) ||
-         snug_io_misuse(error, "an output would replace the data, %s", path);
+  return true;
 }
 
 static bool check_format(const SnugResults *results, const char *path, SnugIoError *error) {
@@ -94,7 +85,7 @@ bool snug_run_on_data(const SnugModel *model, const SnugEntryInfo *entry,
   SnugBatcher batcher = {0};
   SnugResults results = {0};
   SnugContents outputs;
-  bool ok = check_options(arguments, path, error) &&
+  bool ok = check_options(arguments, error) &&
             snug_caller_reserve(&caller, model, arguments, error) &&
             snug_batcher_open(&batcher, entry, path, arguments, false, error) &&
             snug_results_open(&results, &batcher, error) &&

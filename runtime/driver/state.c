@@ -276,8 +276,7 @@ static bool load_file(const SnugModel *model, SnugContext *context, const SnugFi
 bool snug_load_state(const SnugModel *model, SnugContext *context, const char *path, bool notes,
                      SnugIoError *error) {
   char last[PATH_MAX];
-  snprintf(last, sizeof last, "%s/" SNUG_LAST_CHECKPOINT, path);
-  SnugFile *file = snug_file_open(access(last, F_OK) == 0 ? last : path, error);
+  SnugFile *file = snug_file_open(snug_saved_path(path, last), error);
   bool ok = file != NULL && snug_saved_check(file, error) &&
             load_file(model, context, file, notes ? NOTED : IGNORED, error);
   snug_file_close(file);

@@ -48,6 +48,12 @@ static int named_input(const SnugEntryInfo *entry, const char *argument) {
   return best;
 }
 
+const char *snug_input_file(const SnugEntryInfo *entry, const char *argument) {
+  int index = named_input(entry, argument);
+  const char *value = index >= 0 ? argument + strlen(entry->inputs[index].name) + 1 : argument;
+  return index >= 0 && snug_is_literal(value) ? NULL : value;
+}
+
 static bool fits(const SnugTensorInfo *input, const SnugShape *shape) {
   int64_t bytes = snug_shape_bytes(shape, input->element);
   return bytes >= 0 && bytes <= input->bytes;

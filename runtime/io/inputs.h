@@ -24,6 +24,9 @@ typedef struct SnugInputRequest {
 bool snug_gather_inputs(const SnugEntryInfo *entry, const SnugInputRequest *request,
                         void *const *buffers, int64_t *sizes, SnugIoError *error);
 
+// The file that such an argument reads, or null if it is a literal.
+const char *snug_input_file(const SnugEntryInfo *entry, const char *argument);
+
 // The index of the named entry, or of the only one if `name` is null. Fails with -1.
 int snug_choose_entry(const SnugModel *model, const char *name, SnugIoError *error);
 

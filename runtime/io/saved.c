@@ -2,10 +2,17 @@
 #include "runtime/io/saved.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "runtime/io/digest.h"
 #include "runtime/io/literal.h"
+
+const char *snug_saved_path(const char *path, char last[PATH_MAX]) {
+  snprintf(last, PATH_MAX, "%s/" SNUG_LAST_CHECKPOINT, path);
+  return access(last, F_OK) == 0 ? last : path;
+}
 
 bool snug_saved_number(const SnugFile *file, const char *key, uint64_t *number,
                        SnugIoError *error) {

@@ -2,6 +2,8 @@
 #ifndef SNUG_IO_SAVED_H
 #define SNUG_IO_SAVED_H
 
+#include <linux/limits.h>
+
 #include "runtime/io/reader.h"
 
 #define SNUG_VERSION_KEY "snug.version"
@@ -12,6 +14,9 @@
 #define SNUG_LAST_CHECKPOINT "last.safetensors"
 
 enum { SNUG_SAVED_VERSION = 1 };
+
+// The path itself or, in `last`, that of the checkpoint that a folder stands for.
+const char *snug_saved_path(const char *path, char last[PATH_MAX]);
 
 // Checks the version and the checksum, where the file has them.
 bool snug_saved_check(const SnugFile *file, SnugIoError *error);

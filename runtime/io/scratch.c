@@ -5,13 +5,12 @@
 #include "runtime/io/scratch.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "runtime/core/nameless.h"
 #include "runtime/io/sink.h"
 
 static const char *scratch_folder(void) {
@@ -25,13 +24,9 @@ bool snug_scratch_failed(SnugIoError *error) {
 }
 
 int snug_scratch_open(SnugIoError *error) {
-  char path[PATH_MAX];
-  snprintf(path, sizeof path, "%s/snug-XXXXXX", scratch_folder());
-  int descriptor = mkostemp(path, O_CLOEXEC);
+  int descriptor = snug_open_nameless(scratch_folder());
   if (descriptor < 0) {
     snug_scratch_failed(error);
-  } else {
-    unlink(path);
   }
   return descriptor;
 }

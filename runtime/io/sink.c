@@ -1,5 +1,8 @@
-// Writes a file beside its destination and renames it into place. A symbolic link stays a link, and
-// the file that it names is replaced, keeping its permissions.
+// Writes a file without a name in its destination's folder, and links it there once it is complete,
+// so that nothing is left however the process ends. A link cannot replace a file, so for that the
+// new one has a temporary name for a moment. On a file system that lacks nameless files, such as
+// NFS, it has that name all along. A symbolic link stays a link, and the file that it names is
+// replaced, keeping its permissions.
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -14,22 +17,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/io/destination.h"
+#include "runtime/io/guard.h"
 #include "runtime/io/writer.h"
 
-enum { BUFFER_BYTES = 64 * 1024, MOST_LINKS = 40, MOST_ATTEMPTS = 1000 };
-
-// Where a path leads.
-typedef struct Target {
-  char path[PATH_MAX];
-  bool exists;
-  bool in_place; // It is not a file that can be replaced.
-  mode_t mode;
-} Target;
+enum { BUFFER_BYTES = 64 * 1024, MOST_ATTEMPTS = 1000 };
 
 struct SnugSink {
   const char *path;
-  Target target;
+  SnugDestination target;
+  char nameless[32];        // The path in /proc of a file that has no other, or empty.
   char temporary[PATH_MAX]; // Empty if there is none to remove.
+  SnugGuard guard;          // Of that name.
   int descriptor;
   int failure; // An `errno`.
   int64_t offset;
@@ -41,55 +40,11 @@ static bool cannot_write(const char *path, int reason, SnugIoError *error) {
   return snug_io_fail(error, "%s: cannot write: %s", path, strerror(reason));
 }
 
-// Replaces the last part of a path, or all of it if the new name is absolute. Like the other
-// functions here that return an int, it returns 0 or an `errno`.
-static int replace_name(char path[PATH_MAX], const char *name) {
-  const char *slash = strrchr(path, '/');
-  size_t kept = slash == NULL || name[0] == '/' ? 0 : (size_t)(slash + 1 - path);
-  if (kept + strlen(name) >= PATH_MAX) {
-    return ENAMETOOLONG;
-  }
-  memcpy(path + kept, name, strlen(name) + 1);
-  return 0;
-}
-
-// A link in /proc, where /dev/stdout leads, stands for an open file, whatever name it shows.
-static bool is_descriptor_link(const struct stat *link) {
-  struct stat proc;
-  return stat("/proc/self", &proc) == 0 && link->st_dev == proc.st_dev;
-}
-
-static int find_target(const char *path, Target *target) {
-  *target = (Target){0};
-  int failure = path[0] == '\0' ? ENOENT : replace_name(target->path, path);
-  for (int links = 0; failure == 0; links++) {
-    struct stat status;
-    if (lstat(target->path, &status) != 0) {
-      return errno == ENOENT ? 0 : errno;
-    }
-    if (S_ISDIR(status.st_mode)) {
-      return EISDIR;
-    }
-    if (!S_ISLNK(status.st_mode) || is_descriptor_link(&status)) {
-      target->exists = true;
-      target->in_place = !S_ISREG(status.st_mode);
-      target->mode = status.st_mode;
-      return access(target->path, W_OK) == 0 ? 0 : errno;
-    }
-    char name[PATH_MAX] = {0};
-    if (readlink(target->path, name, sizeof name - 1) < 0) {
-      return errno;
-    }
-    failure = links == MOST_LINKS ? ELOOP : replace_name(target->path, name);
-  }
-  return failure;
-}
-
 bool snug_file_check_writable(const char *path, SnugIoError *error) {
-  Target target;
-  int failure = find_target(path, &target);
+  SnugDestination target;
+  int failure = snug_find_destination(path, &target);
   if (failure == 0 && !target.in_place) {
-    failure = replace_name(target.path, ".");
+    failure = snug_replace_name(target.path, ".");
     if (failure == 0 && access(target.path, W_OK | X_OK) != 0) {
       failure = errno;
     }
@@ -97,18 +52,56 @@ bool snug_file_check_writable(const char *path, SnugIoError *error) {
   return failure == 0 || cannot_write(path, failure, error);
 }
 
-static int open_temporary(SnugSink *sink) {
+// This and the other functions here that return an int return 0 or an `errno`.
+static int make_name(SnugSink *sink, const char *path) {
+  if (sink->nameless[0] != '\0') {
+    return linkat(AT_FDCWD, sink->nameless, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0 ? 0 : errno;
+  }
+  sink->descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  return sink->descriptor < 0 ? errno : 0;
+}
+
+static void forget_temporary(SnugSink *sink) {
+  snug_guard_end(&sink->guard);
+  sink->temporary[0] = '\0';
+}
+
+static int make_temporary(SnugSink *sink) {
   int failure = EEXIST;
   for (int attempt = 0; failure == EEXIST && attempt < MOST_ATTEMPTS; attempt++) {
     char name[64];
+    char path[PATH_MAX];
     snprintf(name, sizeof name, ".snug-%ld-%d.tmp", (long)getpid(), attempt);
-    memcpy(sink->temporary, sink->target.path, sizeof sink->temporary);
-    failure = replace_name(sink->temporary, name);
-    if (failure == 0) {
-      sink->descriptor = open(sink->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-      failure = sink->descriptor < 0 ? errno : 0;
+    memcpy(path, sink->target.path, sizeof path);
+    if (snug_replace_name(path, name) != 0) {
+      return ENAMETOOLONG;
+    }
+    memcpy(sink->temporary, path, sizeof path);
+    snug_guard_begin(&sink->guard, snug_guard_unlink, sink->temporary);
+    failure = make_name(sink, path);
+    if (failure != 0) {
+      forget_temporary(sink);
     }
   }
+  return failure;
+}
+
+// Without /proc, a nameless file could never be given a name.
+static bool open_nameless(SnugSink *sink) {
+  char folder[PATH_MAX];
+  memcpy(folder, sink->target.path, sizeof folder);
+  if (snug_replace_name(folder, ".") != 0 || access("/proc/self/fd", F_OK) != 0) {
+    return false;
+  }
+  sink->descriptor = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  if (sink->descriptor >= 0) {
+    snprintf(sink->nameless, sizeof sink->nameless, "/proc/self/fd/%d", sink->descriptor);
+  }
+  return sink->descriptor >= 0;
+}
+
+static int open_draft(SnugSink *sink) {
+  int failure = open_nameless(sink) ? 0 : make_temporary(sink);
   if (failure == 0 && sink->target.exists) {
     // Some file systems have no permissions to keep, which is no reason to give up.
     (void)fchmod(sink->descriptor, sink->target.mode & 0777);
@@ -129,9 +122,9 @@ SnugSink *snug_sink_open(const char *path, SnugIoError *error) {
     return NULL;
   }
   sink->path = path;
-  int failure = find_target(path, &sink->target);
+  int failure = snug_find_destination(path, &sink->target);
   if (failure == 0) {
-    failure = sink->target.in_place ? open_in_place(sink) : open_temporary(sink);
+    failure = sink->target.in_place ? open_in_place(sink) : open_draft(sink);
   }
   if (failure != 0) {
     free(sink);
@@ -194,11 +187,19 @@ static int finish(SnugSink *sink) {
   if (sink->failure != 0 || sink->target.in_place) {
     return sink->failure;
   }
-  if ((fsync(sink->descriptor) != 0 && errno != EINVAL) ||
-      rename(sink->temporary, sink->target.path) != 0) {
+  if (fsync(sink->descriptor) != 0 && errno != EINVAL) {
     return errno;
   }
-  sink->temporary[0] = '\0';
+  if (sink->nameless[0] != '\0') {
+    int failure = make_name(sink, sink->target.path);
+    if (failure != EEXIST || (failure = make_temporary(sink)) != 0) {
+      return failure;
+    }
+  }
+  if (rename(sink->temporary, sink->target.path) != 0) {
+    return errno;
+  }
+  forget_temporary(sink);
   return 0;
 }
 
@@ -213,6 +214,7 @@ void snug_sink_discard(SnugSink *sink) {
   close(sink->descriptor);
   if (sink->temporary[0] != '\0') {
     unlink(sink->temporary);
+    forget_temporary(sink);
   }
   free(sink);
 }

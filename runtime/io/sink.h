@@ -8,8 +8,8 @@
 
 typedef struct SnugSink SnugSink;
 
-// The pattern of the temporary names, which a process that is killed leaves beside the path.
-#define SNUG_SINK_DRAFTS ".snug-*.tmp"
+// The pattern of the temporary names, which only SIGKILL or a crash can leave beside the path.
+#define SNUG_SINK_DRAFTS ".snug-[0-9]*-[0-9]*.tmp"
 
 // Leaves the reason for a failure in `errno`.
 bool snug_write_all(int descriptor, const void *data, int64_t bytes);

@@ -1,7 +1,7 @@
 // Writes .npy, .npz and .safetensors files straight from the tensors' memory.
 //
-// A regular file is written under a temporary name and then renamed, so a failure leaves what was
-// there before. Anything else, such as a pipe or /dev/stdout, is written in place.
+// A regular file gets its name only once it is complete, so a failure leaves what was there
+// before. Anything else, such as a pipe or /dev/stdout, is written in place.
 #ifndef SNUG_IO_WRITER_H
 #define SNUG_IO_WRITER_H
 

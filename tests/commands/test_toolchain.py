@@ -121,9 +121,10 @@ def test_a_failure_keeps_the_old_output(snug, module_snug, emit):
     words = ["compile", "model.snug", "-o", "out", "--emit", emit]
     assert "no-such-option" in snug(*words, "--cc", failing, status=1).stderr
     assert names(snug.folder) == ["model.snug"]
-    old = snug.write("old", "out" if emit == "exe" else "out/out.h")
+    text = "// The model out, compiled by Snug.\n"
+    old = snug.write(text, "out" if emit == "exe" else "out/out.h")
     snug(*words, "--cc", failing, status=1)
-    assert old.read_text() == "old"
+    assert old.read_text() == text
     assert not list(snug.folder.rglob(".snug-*"))
 
 

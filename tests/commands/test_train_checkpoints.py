@@ -1,6 +1,7 @@
 """Checkpoints: resuming with the same bits, what can go wrong, and using the trained weights."""
 
 import os
+import shutil
 import signal
 import zlib
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors import safe_open
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
 from tests.harness import emulator
 from tests.harness.training import (
@@ -121,6 +122,65 @@ def test_the_best_and_the_last_few_are_kept(train):
     kept = [f"step-{step:09}.safetensors" for step in (best, 200, 205)]
     assert best < 200 and os.readlink(RUN / "best.safetensors") == kept[0]
     assert set(contents(RUN)) == {*kept, "best.safetensors", LAST.name, "step-1.safetensors"}
+
+
+def saved_steps():
+    return sorted(int(path.stem[5:]) for path in RUN.glob("step-*"))
+
+
+def test_a_resumed_run_keeps_as_many_as_it_was_told_to(train):
+    train("--steps", 20, "--save-every", 1, "--keep", 100)
+    train("--steps", 24, "--save-every", 1)
+    assert saved_steps() == list(range(1, 25))
+    train("--steps", 25, "--keep", 2)
+    train("--steps", 27, "--save-every", 1)
+    assert saved_steps() == [25, 26, 27]  # The first is the best.
+
+
+def test_a_run_that_recorded_no_limit_keeps_all(train):
+    train("--steps", 6, "--save-every", 1, "--keep", 100)
+    for path in RUN.glob("step-*"):
+        with safe_open(path, "np") as file:
+            metadata = file.metadata()
+        item = f"snug.train.keep={metadata.pop('snug.train.keep')}".encode()
+        metadata["snug.checksum"] = str((int(metadata["snug.checksum"]) - zlib.crc32(item)) % 2**32)
+        save_file(load_file(path), path, metadata)
+    for steps in (8, 12):
+        assert "all are kept" in train("--steps", steps, "--save-every", 1).stderr
+    assert saved_steps() == list(range(1, 13))
+
+
+def test_files_that_are_not_the_runs_own_stay(train):
+    train("--steps", 7, "--seed", 1, run="other")
+    train("--steps", 10)
+    shutil.copy("other/last.safetensors", RUN / "step-000000007.safetensors")
+    shutil.copy(LAST, RUN / "step-000000008.safetensors")
+    for name in ("step-000000009.safetensors", ".snug-notes.tmp"):
+        (RUN / name).write_text("someone else's")
+    best = RUN / "best.safetensors"
+    shutil.copy("other/last.safetensors", best)
+    before = contents(RUN), LOG.read_bytes()
+    assert "best.safetensors', which Snug did not write" in train(status=2).stderr
+    assert (contents(RUN), LOG.read_bytes()) == before
+    best.unlink()
+    LAST.unlink()
+    shutil.copy(RUN / "step-000000010.safetensors", LAST)  # As `cp -L` leaves it.
+    train("--steps", 13, "--save-every", 1, "--keep", 2)
+    assert saved_steps() == [7, 8, 9, 12, 13] and (RUN / ".snug-notes.tmp").exists()
+
+
+def test_a_log_loses_no_line_that_no_run_wrote(train):
+    train("--steps", 4)
+    lines = LOG.read_text().splitlines(keepends=True)
+    note = '{"note": "lowered the rate"}\n'
+    LOG.write_text("".join([*lines, note]))
+    assert "run.jsonl:6: no run wrote this line" in train(status=2).stderr
+    LOG.write_text("".join([*lines[:2], note, *lines[2:], '{"ste']))
+    train("--steps", 6)
+    assert [line["step"] for line in read_log(LOG, "step")] == [1, 2, 3, 4, 5, 6]
+    assert len(read_log(LOG, "note")) == 1
+    Path("other.jsonl").write_text(note)
+    assert "not a log" in train(run="other", status=2).stderr
 
 
 def test_the_checksum_is_as_documented(train):

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -14,7 +15,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
 import snug
 from tests.commands import onnx_models as onnx
@@ -271,6 +272,36 @@ def test_closing_ends_the_threads_and_removes_the_files(source, tmp_path, monkey
     assert not helpers & set(os.listdir("/proc/self/task")) and not os.listdir(tmp_path)
     with pytest.raises(snug.Error, match="closed"):
         model.train(ONES)
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
+def test_a_killed_process_leaves_no_files(source, tmp_path, name):
+    script = f"""
+import os, signal, snug
+weights = {{"layer.w": [[1.0] * 3] * 2, "layer.b": [1.0] * 3}}
+model = snug.compile({str(source)!r}, weights=weights, seed=5)
+assert os.listdir({str(tmp_path)!r})
+os.killpg(0, signal.{name})
+"""
+    outcome = subprocess.run(
+        [sys.executable, "-c", script],
+        env={**os.environ, "TMPDIR": str(tmp_path)},
+        capture_output=True,
+        start_new_session=True,
+    )
+    assert outcome.returncode == -getattr(signal, name) and not os.listdir(tmp_path)
+
+
+def test_saving_replaces_nothing_that_the_model_was_compiled_from(source, tmp_path):
+    weights = tmp_path / "model.safetensors"
+    save_file(WEIGHTS, weights)
+    (tmp_path / "link").symlink_to(weights)
+    model = snug.compile(source, weights=tmp_path, seed=5)
+    for path in (source, weights, tmp_path / "link"):
+        before = Path(path).read_bytes()
+        with pytest.raises(snug.DataError, match="would replace the input"):
+            model.save(path)
+        assert Path(path).read_bytes() == before
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

@@ -29,6 +29,7 @@ static const Counter counters[] = {
     RUN_COUNTER("validated_step", validated_step),
     RUN_COUNTER("best_step", best_step),
     RUN_COUNTER("stopped_step", stopped_step),
+    RUN_COUNTER("keep", keep),
     FEED_COUNTER("epoch_items", means.items),
     {0},
 };
@@ -155,7 +156,6 @@ bool snug_run_save(SnugRun *run, SnugIoError *error) {
       snug_save_state(run->caller.model, run->caller.context,
                       snug_folder_file(&run->folder, run->record.step).text, &notes, error);
   snug_notes_free(&notes);
-  run->folder.last = run->is_saved ? run->record.step : run->folder.last;
-  return run->is_saved &&
-         snug_folder_tidy(&run->folder, run->record.best_step, run->arguments->train.keep, error);
+  return run->is_saved && snug_folder_add(&run->folder, run->record.step, error) &&
+         snug_run_tidy_folder(run, error);
 }

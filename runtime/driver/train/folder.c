@@ -15,10 +15,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/io/guard.h"
 #include "runtime/io/saved.h"
 #include "runtime/io/sink.h"
 
-#define BEST "best.safetensors"
 #define NEW_LINK ".snug-link.tmp"
 
 typedef struct Name {
@@ -38,10 +38,45 @@ static uint64_t step_of(const char *name) {
   return strcmp(name, name_of(step).text) == 0 ? step : 0;
 }
 
-SnugPath snug_folder_file(const SnugFolder *folder, uint64_t step) {
+static bool is_taken(const char *name) {
+  return step_of(name) > 0 || strcmp(name, SNUG_LAST_CHECKPOINT) == 0 ||
+         strcmp(name, SNUG_BEST_CHECKPOINT) == 0;
+}
+
+SnugPath snug_folder_path(const SnugFolder *folder, const char *name) {
   SnugPath path;
-  snprintf(path.text, sizeof path.text, "%s/%s", folder->path, name_of(step).text);
+  snprintf(path.text, sizeof path.text, "%s/%s", folder->path, name);
   return path;
+}
+
+SnugPath snug_folder_file(const SnugFolder *folder, uint64_t step) {
+  return snug_folder_path(folder, name_of(step).text);
+}
+
+bool snug_folder_has_link(const SnugFolder *folder, const char *name) {
+  Name target = {0};
+  return readlinkat(dirfd(folder->listing), name, target.text, sizeof target.text - 1) > 0 &&
+         step_of(target.text) > 0;
+}
+
+bool snug_folder_add(SnugFolder *folder, uint64_t step, SnugIoError *error) {
+  if (step == folder->last) {
+    return true;
+  }
+  uint64_t *steps = realloc(folder->steps, (folder->count + 1) * sizeof *steps);
+  if (steps == NULL) {
+    return snug_io_no_memory(error);
+  }
+  steps[folder->count++] = step;
+  folder->steps = steps;
+  folder->last = step > folder->last ? step : folder->last;
+  return true;
+}
+
+void snug_folder_disown(SnugFolder *folder, size_t index) {
+  folder->count--;
+  memmove(folder->steps + index, folder->steps + index + 1,
+          (folder->count - index) * sizeof *folder->steps);
 }
 
 static const char *next_name(const SnugFolder *folder) {
@@ -52,18 +87,21 @@ static const char *next_name(const SnugFolder *folder) {
   return entry != NULL ? entry->d_name : NULL;
 }
 
-// The latest checkpoint up to a step, or 0, and how many there are.
-static uint64_t latest_up_to(const SnugFolder *folder, uint64_t limit, uint64_t *count) {
-  uint64_t latest = 0;
-  *count = 0;
+static int compare_steps(const void *left, const void *right) {
+  return (*(const uint64_t *)left > *(const uint64_t *)right) -
+         (*(const uint64_t *)left < *(const uint64_t *)right);
+}
+
+static bool list_steps(SnugFolder *folder, SnugIoError *error) {
   for (const char *name = next_name(folder); name != NULL; name = next_name(folder)) {
-    uint64_t step = step_of(name);
-    if (step > 0 && step <= limit) {
-      latest = step > latest ? step : latest;
-      ++*count;
+    if (step_of(name) > 0 && !snug_folder_add(folder, step_of(name), error)) {
+      return false;
     }
   }
-  return latest;
+  if (folder->count > 0) {
+    qsort(folder->steps, folder->count, sizeof *folder->steps, compare_steps);
+  }
+  return true;
 }
 
 static bool has_file(const SnugFolder *folder, const char *name) {
@@ -87,10 +125,14 @@ static bool make_folders(const char *path) {
   return true;
 }
 
-bool snug_folder_open(SnugFolder *folder, const char *path, SnugIoError *error) {
-  *folder = (SnugFolder){.path = path};
+bool snug_folder_open(SnugFolder *folder, const char *path, const SnugClaims *claims,
+                      SnugIoError *error) {
+  *folder = (SnugFolder){.path = path, .claims = claims};
   if (strlen(path) + sizeof(Name) >= PATH_MAX) {
     return snug_io_misuse(error, "the path of the folder for checkpoints is too long");
+  }
+  if (!snug_claim_names(claims, "--checkpoint", path, is_taken, error)) {
+    return false;
   }
   if (!make_folders(path)) {
     return cannot(folder, "make", error);
@@ -104,12 +146,14 @@ bool snug_folder_open(SnugFolder *folder, const char *path, SnugIoError *error) 
   if (flock(dirfd(folder->listing), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     return snug_io_fail(error, "%s: another run is using this folder", path);
   }
-  uint64_t count = 0;
-  folder->last = latest_up_to(folder, UINT64_MAX, &count);
-  return count > 0 || !(has_file(folder, SNUG_LAST_CHECKPOINT) || has_file(folder, BEST)) ||
+  if (!list_steps(folder, error)) {
+    return false;
+  }
+  return folder->count > 0 ||
+         !(has_file(folder, SNUG_LAST_CHECKPOINT) || has_file(folder, SNUG_BEST_CHECKPOINT)) ||
          snug_io_fail(error,
                       "%s: there is no step-N.safetensors to resume from, and a new run would "
-                      "replace " SNUG_LAST_CHECKPOINT " or " BEST,
+                      "replace " SNUG_LAST_CHECKPOINT " or " SNUG_BEST_CHECKPOINT,
                       path);
 }
 
@@ -117,6 +161,7 @@ void snug_folder_close(SnugFolder *folder) {
   if (folder->listing != NULL) {
     closedir(folder->listing);
   }
+  free(folder->steps);
 }
 
 // Links are a convenience, which a file system that has none goes without.
@@ -126,38 +171,41 @@ static bool point(const SnugFolder *folder, const char *link, uint64_t step) {
   if (!has_file(folder, target.text)) {
     return true;
   }
-  unlinkat(descriptor, NEW_LINK, 0);
-  if (symlinkat(target.text, descriptor, NEW_LINK) != 0) {
-    return errno == EPERM || errno == EOPNOTSUPP || errno == ENOSYS;
-  }
-  return renameat(descriptor, NEW_LINK, descriptor, link) == 0;
+  SnugPath draft = snug_folder_path(folder, NEW_LINK);
+  SnugGuard guard;
+  snug_guard_begin(&guard, snug_guard_unlink, draft.text);
+  unlink(draft.text);
+  bool ok = symlink(target.text, draft.text) == 0
+                ? renameat(descriptor, NEW_LINK, descriptor, link) == 0
+                : errno == EPERM || errno == EOPNOTSUPP || errno == ENOSYS;
+  int reason = errno;
+  unlink(draft.text);
+  snug_guard_end(&guard);
+  errno = reason;
+  return ok;
 }
 
-// The latest checkpoint that `keep` others follow, or 0.
-static uint64_t latest_surplus(const SnugFolder *folder, uint64_t keep) {
-  uint64_t count = 0;
-  uint64_t step = latest_up_to(folder, UINT64_MAX, &count);
-  if (count <= keep) {
-    return 0;
+static void prune(SnugFolder *folder, uint64_t best, uint64_t keep) {
+  for (size_t i = folder->count > keep ? folder->count - keep : 0; i-- > 0;) {
+    SnugPath path = snug_folder_file(folder, folder->steps[i]);
+    if (folder->steps[i] != best && !snug_is_claimed(folder->claims, path.text)) {
+      unlink(path.text);
+      snug_folder_disown(folder, i);
+    }
   }
-  for (uint64_t kept = 0; kept < keep; kept++) {
-    step = latest_up_to(folder, step - 1, &count);
-  }
-  return step;
 }
 
 bool snug_folder_tidy(SnugFolder *folder, uint64_t best, uint64_t keep, SnugIoError *error) {
   int descriptor = dirfd(folder->listing);
   // The new names reach the disk before an old file goes.
-  if (!point(folder, SNUG_LAST_CHECKPOINT, folder->last) || !point(folder, BEST, best) ||
-      (fsync(descriptor) != 0 && errno != EINVAL)) {
+  if (!point(folder, SNUG_LAST_CHECKPOINT, folder->last) ||
+      !point(folder, SNUG_BEST_CHECKPOINT, best) || (fsync(descriptor) != 0 && errno != EINVAL)) {
     return cannot(folder, "write to", error);
   }
+  prune(folder, best, keep);
   rewinddir(folder->listing);
-  uint64_t surplus = latest_surplus(folder, keep);
   for (const char *name = next_name(folder); name != NULL; name = next_name(folder)) {
-    uint64_t step = step_of(name);
-    if ((step > 0 && step <= surplus && step != best) || fnmatch(SNUG_SINK_DRAFTS, name, 0) == 0) {
+    if (fnmatch(SNUG_SINK_DRAFTS, name, 0) == 0) {
       unlinkat(descriptor, name, 0);
     }
   }

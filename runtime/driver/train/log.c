@@ -8,16 +8,29 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/io/destination.h"
 #include "runtime/io/json.h"
 #include "runtime/io/print.h"
 
 #define STEP_NAME "step\": "
 
+enum { PART_BYTES = 256 };
+
 static bool cannot_write(const SnugLog *log, SnugIoError *error) {
   return snug_io_fail(error, "%s: cannot write: %s", log->path, strerror(errno));
+}
+
+// A crash may have cut the last line short, or filled it with zeros.
+static bool is_own(const char *line) {
+  static const char *const openings[] = {"{\"" STEP_NAME, "{\"epoch_" STEP_NAME,
+                                         "{\"valid_" STEP_NAME};
+  bool matches = false;
+  for (size_t i = 0; i < sizeof openings / sizeof *openings; i++) {
+    matches = matches || strncmp(line, openings[i], strnlen(line, strlen(openings[i]))) == 0;
+  }
+  return matches;
 }
 
 static bool is_kept(const char *line, uint64_t step, bool is_validated) {
@@ -27,29 +40,60 @@ static bool is_kept(const char *line, uint64_t step, bool is_validated) {
   return number < step || (number == step && (is_validated || !is_validation));
 }
 
-static off_t kept_bytes(FILE *stream, uint64_t step, bool is_validated) {
-  off_t kept = 0;
-  char part[256];
+// Null if there is nothing to read. Behind /dev/stdout may lie a file that the shell opened, which
+// is not this program's to cut.
+static FILE *open_earlier(const char *path) {
+  SnugDestination destination;
+  bool is_file = snug_find_destination(path, &destination) == 0 && !destination.in_place;
+  return is_file ? fopen(path, "re") : NULL;
+}
+
+bool snug_log_check(const char *path, SnugIoError *error) {
+  FILE *stream = open_earlier(path);
+  if (stream == NULL) {
+    return true;
+  }
+  char start[PART_BYTES];
+  bool is_log = fgets(start, sizeof start, stream) == NULL || (*start == '{' && is_own(start));
+  fclose(stream);
+  return is_log ||
+         snug_io_misuse(error, "%s: this is not a log, so --log does not replace it", path);
+}
+
+// Finds how many bytes stay. Returns the number of a line after them that no run wrote, or 0.
+static int64_t find_cut(FILE *stream, uint64_t step, bool is_validated, off_t *kept) {
+  char part[PART_BYTES];
+  int64_t line = 0;
+  bool is_cut = false;
+  bool is_foreign = false;
   for (bool starts_line = true; fgets(part, sizeof part, stream) != NULL;) {
-    if (starts_line && !is_kept(part, step, is_validated)) {
-      break;
+    if (starts_line) {
+      line++;
+      is_foreign = !is_own(part) && part[strspn(part, " \r\n")] != '\0';
+      is_cut = is_cut || (is_own(part) && !is_kept(part, step, is_validated));
     }
     starts_line = strchr(part, '\n') != NULL;
-    kept = starts_line ? ftello(stream) : kept;
+    if (is_foreign && (is_cut || feof(stream))) {
+      return line;
+    }
+    *kept = starts_line && !is_cut ? ftello(stream) : *kept;
   }
-  return kept;
+  return 0;
 }
 
 static bool shorten(const SnugLog *log, uint64_t step, bool is_validated, SnugIoError *error) {
-  FILE *stream = fopen(log->path, "re");
+  FILE *stream = open_earlier(log->path);
   if (stream == NULL) {
-    return cannot_write(log, error);
+    return true;
   }
-  bool is_log = ungetc(fgetc(stream), stream) == '{';
-  off_t kept = kept_bytes(stream, step, is_validated);
+  off_t kept = 0;
+  int64_t foreign = find_cut(stream, step, is_validated, &kept);
   fclose(stream);
-  if (!is_log) {
-    return snug_io_misuse(error, "%s: this is not a log, so --log does not replace it", log->path);
+  if (foreign > 0) {
+    return snug_io_misuse(error,
+                          "%s:%" PRId64 ": no run wrote this line, and going on from step %" PRIu64
+                          " would remove it; move it, or choose another --log",
+                          log->path, foreign, step);
   }
   return truncate(log->path, kept) == 0 || cannot_write(log, error);
 }
@@ -57,10 +101,7 @@ static bool shorten(const SnugLog *log, uint64_t step, bool is_validated, SnugIo
 bool snug_log_open(SnugLog *log, const char *path, uint64_t step, bool is_validated,
                    SnugIoError *error) {
   log->path = path;
-  struct stat status;
-  // Behind /dev/stdout may lie a file that the shell opened, which is not this program's to cut.
-  if (strncmp(path, "/dev/std", strlen("/dev/std")) != 0 && stat(path, &status) == 0 &&
-      S_ISREG(status.st_mode) && status.st_size > 0 && !shorten(log, step, is_validated, error)) {
+  if (!shorten(log, step, is_validated, error)) {
     return false;
   }
   log->stream = fopen(path, "ae");

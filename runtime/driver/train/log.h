@@ -11,7 +11,11 @@ typedef struct SnugLog {
   FILE *stream;
 } SnugLog;
 
+// Fails if the path holds a file that is not a log.
+bool snug_log_check(const char *path, SnugIoError *error);
+
 // Removes the lines of steps after `step`, and that of its validation unless it `is_validated`.
+// Fails instead if a line that no run wrote would go with them.
 bool snug_log_open(SnugLog *log, const char *path, uint64_t step, bool is_validated,
                    SnugIoError *error);
 void snug_log_close(SnugLog *log);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/driver/files.h"
 #include "runtime/driver/ranks.h"
 #include "runtime/driver/state.h"
 #include "runtime/driver/train/run.h"
@@ -61,7 +62,7 @@ static bool open_folder(SnugRun *run, SnugIoError *error) {
   SnugFolder *folder = &run->folder;
   folder->path = run->arguments->train.checkpoint;
   if (folder->path != NULL && run->arguments->rank == 0 &&
-      !snug_folder_open(folder, folder->path, error)) {
+      !snug_folder_open(folder, folder->path, &run->claims, error)) {
     return false;
   }
   folder->last = (uint64_t)snug_most_of_ranks(run->caller.model, (int64_t)folder->last);
@@ -77,14 +78,16 @@ bool snug_run_open(SnugRun *run, const SnugModel *model, SnugIoError *error) {
     return snug_io_misuse(error, "--save-every needs --checkpoint DIR");
   }
   return choose_entries(run, model, error) &&
+         (train->log == NULL || snug_log_check(train->log, error)) &&
+         snug_claim_arguments(&run->claims, NULL, arguments, error) &&
          snug_caller_reserve(&run->caller, model, arguments, error) && open_data(run, error) &&
          open_folder(run, error) &&
          (arguments->save == NULL || snug_check_state_path(arguments->save, error)) &&
          snug_run_resume(run, error) && snug_run_check_ranks(run, error) &&
+         (run->folder.listing == NULL || snug_run_settle_folder(run, error)) &&
          (train->log == NULL || snug_log_open(&run->log, train->log, record->step,
                                               record->validated_step == record->step, error)) &&
-         (run->folder.listing == NULL ||
-          snug_folder_tidy(&run->folder, record->best_step, train->keep, error));
+         (run->folder.listing == NULL || snug_run_tidy_folder(run, error));
 }
 
 void snug_run_close(SnugRun *run) {
@@ -95,5 +98,6 @@ void snug_run_close(SnugRun *run) {
   snug_log_close(&run->log);
   snug_folder_close(&run->folder);
   snug_caller_close(&run->caller);
+  snug_claims_free(&run->claims);
   free(run->may_be_infinite);
 }

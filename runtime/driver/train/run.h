@@ -19,11 +19,13 @@ typedef struct SnugRecord {
   uint64_t validated_step;
   uint64_t best_step;
   uint64_t stopped_step; // After which `after_valid` returned `stop`.
+  uint64_t keep;         // How many checkpoints stay beside the best, or 0 for all.
   double best_loss;
 } SnugRecord;
 
 typedef struct SnugRun {
   const SnugArguments *arguments;
+  SnugClaims claims;
   SnugCaller caller;
   SnugFeeds training;
   SnugFeeds validation; // There may be none.
@@ -68,6 +70,13 @@ bool snug_validate(SnugRun *run, bool steers, SnugIoError *error);
 // Loads the folder's last checkpoint if there is one, and otherwise what `--load` names.
 bool snug_run_resume(SnugRun *run, SnugIoError *error);
 bool snug_run_save(SnugRun *run, SnugIoError *error);
+
+// retention.c
+
+// Once the run has resumed, finds which files of the open folder are its own, and how many to keep.
+// Fails if it would have to replace another. Nothing on disk changes.
+bool snug_run_settle_folder(SnugRun *run, SnugIoError *error);
+bool snug_run_tidy_folder(SnugRun *run, SnugIoError *error);
 
 // settings.c
 

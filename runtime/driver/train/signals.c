@@ -4,15 +4,19 @@
 #endif
 #include <inttypes.h>
 #include <signal.h>
-#include <unistd.h>
 
 #include "runtime/driver/ranks.h"
 #include "runtime/driver/train/run.h"
+#include "runtime/io/guard.h"
 
-// Signals belong to the process, so this cannot be part of a run.
+// Signals belong to the process, so these cannot be part of a run.
 static volatile sig_atomic_t received_signal;
+static volatile sig_atomic_t interrupt_count;
 
 static void receive_signal(int number) {
+  if (number == SIGINT && interrupt_count++ > 0) {
+    snug_end_by_signal(number);
+  }
   received_signal = number;
 }
 
@@ -28,7 +32,6 @@ bool snug_is_interrupted(const SnugRun *run) {
 void snug_catch_signals(void) {
   struct sigaction action = {.sa_handler = receive_signal, .sa_flags = SA_RESTART};
   sigaction(SIGTERM, &action, NULL);
-  action.sa_flags |= (int)SA_RESETHAND;
   sigaction(SIGINT, &action, NULL);
 }
 
@@ -38,7 +41,5 @@ void snug_pass_signal_on(const SnugRun *run) {
           run->is_saved ? "saved as " : "no checkpoint is saved",
           run->is_saved ? snug_folder_file(&run->folder, run->folder.last).text : "");
   snug_most_of_ranks(run->caller.model, 0); // The first rank to end takes the others with it.
-  signal(received_signal, SIG_DFL);
-  raise(received_signal);
-  _exit(128 + received_signal); // The first process of a container outlives its own signal.
+  snug_end_by_signal(received_signal);
 }
