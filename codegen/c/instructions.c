@@ -33,7 +33,7 @@ static const char *lane_dim(const StageWriter *writer, const Dim *dim) {
 
 static bool is_contiguous(const StageWriter *writer, const Dim *dim) {
   const Stage *stage = writer->stage;
-  if (is_for_gpu(writer)) { // Its vectors were chosen, and proved aligned, by their strides.
+  if (is_for_gpu(writer)) { // Its vectors were chosen by their strides.
     const Dim *stride = stage_dim_stride(stage, dim, writer->vector, writer->varies);
     return stride && dim_is(stride, 1);
   }

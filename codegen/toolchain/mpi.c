@@ -39,6 +39,7 @@ MpiFlags mpi_flags(Cache *cache) {
       }
     }
   }
+  PUSH(context, flags.link, "-ldl");
   digest_strings(&flags.identity, words);
   return flags;
 }

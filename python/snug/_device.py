@@ -4,6 +4,8 @@ import contextlib
 import ctypes
 import functools
 import os
+import queue
+import sys
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -17,6 +19,7 @@ from snug._elements import BY_DTYPE, Array, Shape, Tensor
 from snug._errors import DataError, DoesNotFitError, Error
 
 OUT_OF_MEMORY = 2
+CAPTURE_MODE_THREAD_LOCAL = 1
 
 
 class Gpu:
@@ -27,6 +30,7 @@ class Gpu:
         self.process = os.getpid()
         self.driver = ctypes.CDLL("libcuda.so.1")
         self.context = ctypes.c_void_p()
+        self.unfreed: queue.SimpleQueue[int] = queue.SimpleQueue()  # Finalizers run anywhere.
         device = ctypes.c_int()
         self.call("cuDeviceGet", ctypes.byref(device), number)
         self.call("cuDevicePrimaryCtxRetain", ctypes.byref(self.context), device)
@@ -41,10 +45,14 @@ class Gpu:
 
     @contextlib.contextmanager
     def current(self) -> Iterator[None]:
+        # In this mode, another thread's capture of a graph does not forbid our calls.
+        mode = ctypes.c_uint(CAPTURE_MODE_THREAD_LOCAL)
         self.call("cuCtxPushCurrent_v2", self.context)
+        self.call("cuThreadExchangeStreamCaptureMode", ctypes.byref(mode))
         try:
             yield
         finally:
+            self.call("cuThreadExchangeStreamCaptureMode", ctypes.byref(mode))
             self.call("cuCtxPopCurrent_v2", ctypes.byref(ctypes.c_void_p()))
 
     def run(self, function: str, *arguments: object) -> None:
@@ -55,11 +63,20 @@ class Gpu:
         self.run("cuStreamSynchronize", None)
 
     def free(self, address: int) -> None:
-        # A consumer may still have work queued on the memory, on a stream of its own.
-        if os.getpid() == self.process:
-            with contextlib.suppress(Error), self.current():
-                self.call("cuCtxSynchronize")
-                self.call("cuMemFree_v2", ctypes.c_uint64(address))
+        # A consumer may still have work queued on the memory, on a stream of its own. The wait
+        # fails while any thread captures a graph, and then the memory goes with the next.
+        if os.getpid() != self.process:
+            return
+        addresses = [address]
+        with contextlib.suppress(queue.Empty):
+            while True:
+                addresses.append(self.unfreed.get_nowait())
+        with contextlib.suppress(Error), self.current():
+            self.call("cuCtxSynchronize")
+            while addresses:
+                self.call("cuMemFree_v2", ctypes.c_uint64(addresses.pop()))
+        for left in addresses:
+            self.unfreed.put(left)
 
 
 @functools.cache
@@ -129,13 +146,24 @@ def upload(array: Array, gpu: Gpu) -> DeviceArray:
     return DeviceArray(memory, array.shape, array.dtype)
 
 
+def export_from(gpu: Gpu, value: object, label: str) -> Borrowed:
+    """A stream's number means the current device's, and PyTorch exports from no other device."""
+    with contextlib.ExitStack() as stack:
+        # PyTorch may remember a current device that CUDA has not been told of.
+        torch = sys.modules.get("torch")
+        if torch and isinstance(value, torch.Tensor):
+            stack.enter_context(torch.cuda.device(gpu.number))
+        stack.enter_context(gpu.current())
+        return borrow(value, label, DEFAULT_STREAM)
+
+
 def borrow_input(value: object, declared: Tensor, gpu: Gpu) -> Borrowed:
     label = f"input '{declared.name}'"
     if gpu_of(value) is None:
         value = upload(as_array(value, label, declared.dtype), gpu)
     if gpu_of(value) != gpu.number:
         raise DataError(f"{label} is on GPU {gpu_of(value)}, but the model is on GPU {gpu.number}")
-    tensor = borrow(value, label, DEFAULT_STREAM)
+    tensor = export_from(gpu, value, label)
     if tensor.dtype != declared.dtype:
         raise TypeError(f"{label} is {declared.type}, but was given {tensor.dtype} on the GPU")
     if not tensor.is_dense():

@@ -56,9 +56,9 @@ const char *snug_error(const SnugContext *context);
 SnugStatus snug_call(SnugContext *context, int entry, const int64_t *sizes,
                      const void *const *inputs, void *const *outputs, int64_t *output_shapes);
 
-// The same on CUDA, for tensors in device memory that are aligned to 256. The work is queued on
-// `stream`, a CUstream or cudaStream_t, after the context's earlier calls on any stream. The call
-// waits for it only where the entry reads a value back or checks an index.
+// The same on CUDA, for tensors in device memory that are aligned to their elements. The work is
+// queued on `stream`, a CUstream or cudaStream_t, after the context's earlier calls on any stream.
+// The call waits for it only where the entry reads a value back or checks an index.
 SnugStatus snug_call_device(SnugContext *context, int entry, const int64_t *sizes,
                             const void *const *inputs, void *const *outputs, int64_t *output_shapes,
                             void *stream);

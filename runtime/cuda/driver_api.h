@@ -25,6 +25,7 @@ typedef struct CUgraphExec_st *SnugCuGraphExec;
   X(CUDA_ERROR_INVALID_IMAGE, 200)                                                                 \
   X(CUDA_ERROR_NO_BINARY_FOR_GPU, 209)                                                             \
   X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)                                                       \
+  X(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, 901)                                                    \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                              \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                              \
   X(CU_STREAM_NON_BLOCKING, 1)                                                                     \
@@ -73,6 +74,7 @@ enum { SNUG_CU_CONSTANTS(SNUG_CU_ENUMERATOR) };
   X(cuStreamIsCapturing, (SnugCuStream stream, unsigned *status))                                  \
   X(cuStreamBeginCapture_v2, (SnugCuStream stream, unsigned mode))                                 \
   X(cuStreamEndCapture, (SnugCuStream stream, SnugCuGraph *graph))                                 \
+  X(cuThreadExchangeStreamCaptureMode, (unsigned *mode))                                           \
   X(cuGraphInstantiateWithFlags, (SnugCuGraphExec *executable, SnugCuGraph graph,                  \
                                   unsigned long long flags))                                       \
   X(cuGraphLaunch, (SnugCuGraphExec executable, SnugCuStream stream))                              \

@@ -171,6 +171,9 @@ static void instantiate(SnugSession *session, SnugCuGraph captured, Graph *graph
 }
 
 // Captures on our own stream, since the caller's may be the default one, which cannot capture.
+//
+// Any thread that waits for the whole device, as cublasDestroy does, invalidates the capture and
+// fails its launches. None of them has run, so the stretch can go on without a graph.
 static void capture(SnugSession *session, const Work *work, Graph *graph) {
   SnugCuStream stream = session->stream;
   graph->is_worth_capturing = false;
@@ -182,7 +185,11 @@ static void capture(SnugSession *session, const Work *work, Graph *graph) {
   run(session, work);
   session->stream = stream;
   SnugCuGraph captured = NULL;
-  if (SNUG_CU(session, cuStreamEndCapture, session->own_stream, &captured)) {
+  SnugCuResult result = session->driver.cuStreamEndCapture(session->own_stream, &captured);
+  if (result == SNUG_CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) {
+    snug_cuda_forget_failure(session);
+    session->context->error[0] = '\0';
+  } else if (snug_cuda_succeeded(session, "cuStreamEndCapture", result)) {
     if (!snug_failed(&session->worker)) {
       instantiate(session, captured, graph);
     }

@@ -5,7 +5,8 @@
 #include "runtime/core/dialect.h"
 
 enum {
-  // Of the constants, the state, the arena, every buffer in them, and each input and output. All of
+  // Of the constants, the state, the arena, every buffer in them, and each input and output that
+  // is copied from the host. All of
   // the plan's sizes are multiples of it.
   SNUG_CUDA_ALIGNMENT = 256,
   SNUG_CUDA_WARP = 32,

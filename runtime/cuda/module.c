@@ -33,21 +33,40 @@ static int suitability(const SnugCudaImage *image, int arch) {
   return image->arch / 10 == arch / 10 ? arch + image->arch : 0;
 }
 
-static const SnugCudaImage *choose_image(const SnugCudaImage *images, int arch) {
+// The most suitable image among those that are less so than `limit`.
+static const SnugCudaImage *choose_image(const SnugCudaImage *images, int arch, int limit) {
   const SnugCudaImage *best = NULL;
   for (const SnugCudaImage *image = images; image->data != NULL; image++) {
-    if (suitability(image, arch) > (best != NULL ? suitability(best, arch) : 0)) {
+    int score = suitability(image, arch);
+    if (score < limit && score > (best != NULL ? suitability(best, arch) : 0)) {
       best = image;
     }
   }
   return best;
 }
 
+static bool is_refusal(SnugCuResult result) {
+  return result == SNUG_CUDA_ERROR_INVALID_IMAGE || result == SNUG_CUDA_ERROR_NO_BINARY_FOR_GPU ||
+         result == SNUG_CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+}
+
+// Only the driver knows for certain what it takes: a Tegra, for one, refuses the machine code of
+// its own family. If it refuses all, its answer to the best image says most.
+static SnugCuResult load_first_accepted(SnugSession *session, int arch, int limit) {
+  const SnugCudaImage *image = choose_image(session->model->images, arch, limit);
+  if (image == NULL) {
+    return SNUG_CUDA_ERROR_NO_BINARY_FOR_GPU;
+  }
+  SnugCuResult result = session->driver.cuModuleLoadData(&session->module, image->data);
+  if (!is_refusal(result)) {
+    return result;
+  }
+  SnugCuResult next = load_first_accepted(session, arch, suitability(image, arch));
+  return is_refusal(next) ? result : next;
+}
+
 static bool load_module(SnugSession *session, int arch) {
-  const SnugCudaImage *image = choose_image(session->model->images, arch);
-  SnugCuResult result = image != NULL
-                            ? session->driver.cuModuleLoadData(&session->module, image->data)
-                            : SNUG_CUDA_ERROR_NO_BINARY_FOR_GPU;
+  SnugCuResult result = load_first_accepted(session, arch, INT32_MAX);
   bool is_too_new = result == SNUG_CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
   if (result == SNUG_CUDA_ERROR_NO_BINARY_FOR_GPU || is_too_new) {
     char list[LIST_BYTES];

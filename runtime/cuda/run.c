@@ -167,15 +167,17 @@ static bool run_from_host(SnugSession *session, const SnugRequest *request) {
          snug_cuda_mark(session, SNUG_MARK_COPIED_OUT);
 }
 
+// Kernels and cuBLAS look at an address before they load vectors from it, so a slice will do.
 static bool adopt_ports(SnugSession *session, const SnugRequest *request) {
   const SnugEntryInfo *entry = request->entry;
   for (int i = 0; i < entry->input_count + entry->output_count; i++) {
     session->port_addresses[i] = callers_tensor(request, i);
-    if (snug_cuda_address(session->port_addresses[i]) % SNUG_CUDA_ALIGNMENT != 0) {
+    int alignment = (int)snug_element_bytes(port_info(entry, i)->element);
+    if (snug_cuda_address(session->port_addresses[i]) % (SnugCuAddress)alignment != 0) {
       return snug_cuda_fail(session, SNUG_BAD_USAGE,
-                            "%s '%s' of entry '%s' is not aligned to %d bytes",
+                            "%s '%s' of entry '%s' is not aligned to its elements of %d bytes",
                             i < entry->input_count ? "input" : "output", port_info(entry, i)->name,
-                            entry->name, SNUG_CUDA_ALIGNMENT);
+                            entry->name, alignment);
     }
   }
   return true;

@@ -46,16 +46,35 @@ void *snug_cuda_allocate_table(SnugSession *session, int64_t count, size_t item_
   return table;
 }
 
-bool snug_cuda_enter(SnugSession *session) {
+void snug_cuda_forget_failure(SnugSession *session) {
   atomic_store_explicit(&session->context->has_failed, false, memory_order_relaxed);
   session->status = SNUG_OK;
+}
+
+static void pop_context(SnugSession *session) {
+  SnugCuContext popped = NULL;
+  SNUG_CU(session, cuCtxPopCurrent_v2, &popped);
+}
+
+// In its default mode, a thread may neither wait nor allocate while any other captures a graph in
+// the default way, as PyTorch does. Our work has no part in such a graph.
+bool snug_cuda_enter(SnugSession *session) {
+  snug_cuda_forget_failure(session);
   session->is_caller_capturing = false;
-  return SNUG_CU(session, cuCtxPushCurrent_v2, session->primary);
+  session->capture_mode = SNUG_CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+  if (!SNUG_CU(session, cuCtxPushCurrent_v2, session->primary)) {
+    return false;
+  }
+  if (!SNUG_CU(session, cuThreadExchangeStreamCaptureMode, &session->capture_mode)) {
+    pop_context(session);
+    return false;
+  }
+  return true;
 }
 
 SnugStatus snug_cuda_leave(SnugSession *session) {
-  SnugCuContext popped = NULL;
-  SNUG_CU(session, cuCtxPopCurrent_v2, &popped);
+  SNUG_CU(session, cuThreadExchangeStreamCaptureMode, &session->capture_mode);
+  pop_context(session);
   return snug_cuda_status(session);
 }
 

@@ -68,6 +68,7 @@ typedef struct SnugSession {
   SnugCuDevice device;
   char device_name[128];
   SnugCuContext primary;
+  unsigned capture_mode; // The calling thread's own, which it gets back.
   SnugCuModule module;
   SnugCuFunction *kernels;
 
@@ -111,6 +112,7 @@ bool snug_cuda_succeeded(SnugSession *session, const char *function, SnugCuResul
 __attribute__((format(printf, 3, 4))) bool snug_cuda_fail(SnugSession *session, SnugStatus status,
                                                           const char *format, ...);
 SnugStatus snug_cuda_status(const SnugSession *session);
+void snug_cuda_forget_failure(SnugSession *session);
 
 // Zeroed host memory, for at least one item.
 void *snug_cuda_allocate_table(SnugSession *session, int64_t count, size_t item_bytes);

@@ -2,6 +2,7 @@
 // job.
 #include "runtime/distributed/job.h"
 
+#include <dlfcn.h>
 #include <mpi.h>
 #include <sched.h>
 #include <stdio.h>
@@ -15,6 +16,29 @@ static void leave(int status, void *unused) {
   if (status == 0 && !has_ended) {
     MPI_Finalize();
   }
+}
+
+// Unlike atexit's, a handler of on_exit stays when its library is unloaded. Nor could MPI end then,
+// as it cannot start twice. So the library that holds this code stays loaded, and MPI with it.
+static void leave_at_exit(void) {
+  Dl_info library;
+  if (dladdr((void *)leave, &library) != 0) {
+    dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+  }
+  on_exit(leave, NULL);
+}
+
+// The program may have asked for a lower level than we would, or MPI may have no higher one. The
+// pool's threads are not counted, since they do nothing that MPI could notice.
+const char *snug_job_check_thread(void) {
+  int level = MPI_THREAD_SINGLE;
+  int is_main = 0;
+  MPI_Query_thread(&level);
+  MPI_Is_thread_main(&is_main);
+  return level >= MPI_THREAD_SERIALIZED || is_main
+             ? NULL
+             : "MPI provides less than MPI_THREAD_SERIALIZED, so only the thread that started it "
+               "may use a distributed model";
 }
 
 static int count_core_sharers(MPI_Comm host) {
@@ -44,7 +68,12 @@ SnugStatus snug_job_join(SnugRanks *ranks, char error[SNUG_ERROR_BYTES]) {
   if (!has_started) {
     int provided = 0;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
-    on_exit(leave, NULL);
+    leave_at_exit();
+  }
+  const char *objection = snug_job_check_thread();
+  if (objection != NULL) {
+    snprintf(error, SNUG_ERROR_BYTES, "%s", objection);
+    return SNUG_BAD_USAGE;
   }
   MPI_Comm host = MPI_COMM_NULL;
   MPI_Comm_rank(MPI_COMM_WORLD, &ranks->own);

@@ -9,6 +9,9 @@ SnugStatus snug_job_join(SnugRanks *ranks, char error[SNUG_ERROR_BYTES]);
 void snug_job_agree(int64_t *numbers, int count);
 void snug_job_abort(int status);
 
+// Null if this thread may call MPI, and otherwise why it may not.
+const char *snug_job_check_thread(void);
+
 // Gives every rank the bytes of the first.
 void snug_job_broadcast(void *data, int bytes);
 

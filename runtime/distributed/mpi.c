@@ -31,7 +31,7 @@ static SnugStatus start(SnugContext *context) {
 static void stop(SnugContext *context) {
   int has_ended = 0;
   MPI_Finalized(&has_ended);
-  if (context->communicator != NULL && !has_ended) {
+  if (context->communicator != NULL && !has_ended && snug_job_check_thread() == NULL) {
     MPI_Comm_free(context->communicator);
   }
   free(context->communicator);
@@ -73,6 +73,11 @@ static void add_up(SnugWorker *worker, const void *arguments, int64_t task) {
 
 // A single task stays on the calling thread, and is timed like any other.
 static void sum(SnugWorker *worker, int site, void *data, int64_t count, SnugElement element) {
+  const char *objection = snug_job_check_thread();
+  if (objection != NULL) {
+    snug_fail(worker, objection, 0, 0);
+    return;
+  }
   snug_launch(worker, site, add_up, &(Sum){data, count, element}, 1);
 }
 

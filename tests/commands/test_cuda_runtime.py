@@ -8,37 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.harness import emulator, machine
-from tests.harness.compiler import ROOT
-
-# tests/harness/cuda_calls.c knows these entries by their order.
-LIBRARY = """
-dim B <= 100
-weight w = tensor([[1, 2], [3, 4]], f32)
-state total = tensor(5, i32)
-state links = zeros([4], i32)
-
-entry predict(x: f32[B, 2]) -> (y: f32[B, 2]) {
-  return x @ w + 1
-}
-
-entry add(n: i32[]) -> (now: i32[]) {
-  total = total + n
-  return total
-}
-
-# The second round's index is what the first wrote.
-entry chase(n: i32[]) -> (found: i32[]) {
-  scan step in full([2], 0, i32) + n {
-    links[links[0]] = step
-  }
-  return sum(links)
-}
-
-entry draw() -> (u: f32[]) {
-  return uniform([])
-}
-"""
+from tests.harness import emulator
+from tests.harness.compiler import variables
+from tests.harness.library import CALLS_MODEL, build_cuda_calls
 
 # The large tensors take more than both staging buffers, and are not a multiple of one.
 LARGE = """
@@ -60,13 +32,10 @@ class Built:
     def __init__(self, snug, *options):
         self.snug = snug
         self.log = snug.folder / "log"
-        source = snug.write(LIBRARY)
         target = ["--target", "cuda", "--arch", "sm_80", "--arch", "sm_90", *options]
-        for output in (["-o", "exe"], ["--emit", "lib", "-o", "model"]):
-            snug("compile", source, *target, *output, env=emulator.environment())
-        libraries = ["model/libmodel.a", emulator.folder() / "libcuda.so.1", "-ldl", "-lm"]
-        program = ROOT / "tests/harness/cuda_calls.c"
-        snug.execute(machine.C_COMPILER, "-I", ROOT, program, *libraries, "-pthread", "-o", "calls")
+        snug("compile", CALLS_MODEL, *target, "-o", "exe", env=emulator.environment())
+        with variables({**snug.environment, **emulator.environment()}):
+            build_cuda_calls(snug.folder, emulator.folder() / "libcuda.so.1", *target)
         self.plan = snug.info("./exe")
 
     def execute(self, *command, status=0, env=None, **settings):
@@ -130,7 +99,8 @@ def test_a_shortage_gives_both_figures(built):
 
 
 @pytest.mark.parametrize(
-    ("arch", "image"), [(80, "cubin 80"), (89, "cubin 80"), (90, "cubin 90"), (120, "ptx 80")]
+    ("arch", "image"),
+    [(80, "cubin 80"), (87, "ptx 80"), (89, "cubin 80"), (90, "cubin 90"), (120, "ptx 80")],
 )
 def test_the_image_suits_the_chosen_device(built, arch, image):
     assert "[[8.0, 11.0]]" in built.predict("--device", 1, devices=2, arch=f"75,{arch}").stdout
@@ -205,6 +175,21 @@ def test_a_context_outlives_a_failure_around_a_graph(built, failing):
     assert calls["failed"] == 1
 
 
+@pytest.mark.parametrize("call", ["cublasGemmStridedBatchedEx:2", "cuStreamEndCapture:1"])
+def test_a_stretch_runs_directly_if_another_thread_spoils_its_capture(built, call):
+    calls = built.play("replay", interrupt=call)
+    assert (calls["interrupted"], calls["cuGraphLaunch"], calls["product"]) == (1, 0, 5)
+
+
+def test_the_end_of_another_context_spoils_a_capture_but_no_call(built):
+    calls = built.play("beside_a_destruction")
+    assert (calls["cuStreamEndCapture"], calls["cuGraphLaunch"]) == (1, 0)
+
+
+def test_calls_go_on_while_another_thread_captures(built):
+    assert built.play("beside_a_capture")["product"] == 5
+
+
 def test_calls_on_streams_are_ordered_and_do_not_wait(built):
     built.play("streams")
     calls = [words[0] for words in emulator.read_log(built.log)]
@@ -229,7 +214,8 @@ def test_supplied_memory_holds_the_state_and_the_arena(built):
 
 
 @pytest.mark.parametrize(
-    "scenario", ["draws", "callers_graph", "late_failure", "first_failure", "thin_products"]
+    "scenario",
+    ["draws", "slices", "callers_graph", "late_failure", "first_failure", "thin_products"],
 )
 def test_the_library_passes_its_own_checks(built, scenario):
     assert built.play(scenario, env={"SNUG_POISON": "1"})["kernel"] > 0
@@ -286,3 +272,12 @@ def test_offload_copies_keep_their_order_on_a_callers_streams_and_graphs(snug):
     assert offloaded.plan["weight_bytes"] == offloaded.plan["state_bytes"] == 0
     for scenario in "streams", "callers_graph", "contexts", "late_failure":
         offloaded.play(scenario, devices=2)
+
+
+def test_a_sort_before_sm_70(snug):
+    snug.environment.update(emulator.environment(oldest_arch=50, arch=61))
+    source = "entry f(x: f32[700]) -> (order, top) { return argsort(x), topk(x, 99)[1] }"
+    x = np.random.default_rng(0).integers(-300, 300, 700).astype(np.float32)
+    found = snug.call(snug.compile(source, "--target", "cuda", "--arch", "sm_61"), x=x)
+    np.testing.assert_array_equal(found["order"], np.argsort(x, kind="stable"))
+    np.testing.assert_array_equal(found["top"], np.argsort(-x, kind="stable")[:99])

@@ -12,8 +12,9 @@ import time
 import numpy as np
 import pytest
 
-from tests.harness import emulator, ranks
-from tests.harness.compiler import attempt, load_arrays, require, run
+from tests.harness import emulator, machine, ranks
+from tests.harness.compiler import ROOT, attempt, load_arrays, require, run
+from tests.harness.library import compile_library
 from tests.harness.training import MODEL, read_log, start, wait_for_size, write_data
 
 SUM = "dim B <= 4\nentry f(x: f32[B]) -> (y: f32[]) { return sum(x) }"
@@ -145,6 +146,27 @@ def test_a_gradient_of_16_bit_floats_is_summed_not_gathered(snug):
         entry f(x: bf16[B, 8]) -> (gradient) { return grad(sum(tanh(x @ w)), w) }""")
     exchanges = snug.plan(source, "--distributed")["exchanges"]
     assert [exchange["bytes"] for exchange in exchanges] == [8 * 8 * 4]
+
+
+@pytest.fixture(scope="module")
+def host(module_snug):
+    """Runs a scenario of tests/harness/mpi_host.c, and gives the lines that it prints."""
+    source = module_snug.write(SUM)
+    library = compile_library(source, module_snug.folder / "model", "--distributed")
+    program = module_snug.folder / "host"
+    flags = ["-I", ROOT, "-pthread", "-ldl"]
+    run(machine.C_COMPILER, ROOT / "tests/harness/mpi_host.c", *flags, "-o", program)
+    return lambda scenario: run(*ranks.launcher(1), program, library, scenario).splitlines()
+
+
+def test_a_library_that_started_mpi_may_be_unloaded(host):
+    assert host("plain") == ["created", "created", "summed", "summed"]
+
+
+def test_other_threads_are_refused_if_mpi_allows_only_one(host):
+    first, *refusals, last = host("single")
+    assert (first, last) == ("created", "summed")
+    assert ["MPI_THREAD_SERIALIZED" in line for line in refusals] == [True, True]
 
 
 def test_a_missing_mpi_is_named(snug):

@@ -1,7 +1,8 @@
-// Uses a CUDA library named `model` as an application would, in the scenario that its argument
-// names. The model is LIBRARY in tests/commands/test_cuda_runtime.py. It prints nothing unless a
+// Uses a CUDA library named `model` as an application would, in the scenarios that its arguments
+// name. The model is cuda_calls.snug. It prints nothing unless a
 // check fails. Where the compiler would never write what is to be tested, an entry's routine is
 // replaced with one from here.
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -159,12 +160,28 @@ static void addresses(void) {
     get(y, output, sizeof y, NULL);
     CHECK(is_prediction(x, y));
   }
-  CHECK(queue(context, PREDICT, memory, memory + SLOT + 16, NULL) == SNUG_BAD_USAGE);
-  CHECK(says(context, "output 'y' of entry 'predict' is not aligned to 256"));
+  CHECK(queue(context, PREDICT, memory, memory + SLOT + 2, NULL) == SNUG_BAD_USAGE);
+  CHECK(says(context, "output 'y' of entry 'predict' is not aligned to its elements of 4 bytes"));
   snug_destroy(context);
   SnugCuContext current = NULL;
   CU(cuCtxPopCurrent_v2(&current));
   CHECK(current == primary);
+}
+
+static void slices(void) {
+  take_device();
+  SnugContext *context = create(&model_model, (SnugOptions){0});
+  float *memory = (float *)device_memory(SLOT);
+  for (int i = 0; i < 9; i++) {
+    float *input = memory + 1 + i / 3;
+    float x[WIDTH] = {(float)i, 1};
+    float y[WIDTH];
+    put(input, x, sizeof x);
+    CHECK(queue(context, PREDICT, input, input + WIDTH, NULL) == SNUG_OK);
+    get(y, input + WIDTH, sizeof y, NULL);
+    CHECK(is_prediction(x, y));
+  }
+  snug_destroy(context);
 }
 
 static void streams(void) {
@@ -234,6 +251,31 @@ static void callers_graph(void) {
   CHECK(queue(context, CHASE, memory, memory + SLOT, stream) == SNUG_BAD_USAGE);
   CHECK(says(context, "being captured"));
   CU(cuStreamEndCapture(stream, &graph));
+  snug_destroy(context);
+}
+
+static void *predict_often(void *context) {
+  for (int i = 0; i < 4; i++) {
+    predict(context, 3, (float)i);
+  }
+  return NULL;
+}
+
+static void beside_a_capture(void) {
+  enum { GLOBAL_MODE = 0 };
+  take_device();
+  SnugContext *context = create(&model_model, (SnugOptions){0});
+  SnugCuStream stream = new_stream();
+  SnugCuGraph graph = NULL;
+  pthread_t other;
+  CU(cuStreamBeginCapture_v2(stream, GLOBAL_MODE));
+  CHECK(pthread_create(&other, NULL, predict_often, context) == 0);
+  pthread_join(other, NULL);
+  CU(cuStreamEndCapture(stream, &graph));
+  predict(context, 3, 0);
+  unsigned mode = GLOBAL_MODE;
+  CU(cuThreadExchangeStreamCaptureMode(&mode));
+  CHECK(mode == GLOBAL_MODE);
   snug_destroy(context);
 }
 
@@ -377,6 +419,38 @@ static void multiply_thin_matrices(SnugWorker *worker, const SnugCall *call) {
                  (float[]){-1, -1, -1, -1, -1, -1});
 }
 
+// Another context ends while this one captures.
+static SnugContext *doomed;
+static int rounds;
+
+static void *destroy(void *context) {
+  snug_destroy(context);
+  return NULL;
+}
+
+static void clear_around_a_destruction(SnugWorker *worker, const SnugCall *call, void *frame) {
+  (void)frame;
+  SnugCudaProduct empty_sum = {
+      .element = SNUG_F32, .batches = 1, .rows = 1, .columns = 1, .c = call->outputs[0]};
+  snug_cuda_gemm(worker, 0, &empty_sum);
+  if (++rounds == 2) {
+    pthread_t other;
+    CHECK(pthread_create(&other, NULL, destroy, doomed) == 0);
+    pthread_join(other, NULL);
+  }
+  snug_cuda_gemm(worker, 0, &empty_sum);
+}
+
+static void stretch_around_a_destruction(SnugWorker *worker, const SnugCall *call) {
+  snug_cuda_stretch(worker, 0, clear_around_a_destruction, call, NULL, NULL, 0);
+}
+
+static void beside_a_destruction(void) {
+  doomed = create(&model_model, (SnugOptions){0});
+  call_replaced(stretch_around_a_destruction, SNUG_OK, "");
+  CHECK(rounds == 4 || rounds == 2); // A capture that was spoilt is followed by direct runs.
+}
+
 static void thin_products(void) {
   call_replaced(multiply_thin_matrices, SNUG_OK, "");
 }
@@ -405,15 +479,30 @@ int main(int argc, char **argv) {
     const char *name;
     void (*run)(void);
   } scenarios[] = {
-      SCENARIO(replay),       SCENARIO(evict),         SCENARIO(addresses),     SCENARIO(streams),
-      SCENARIO(draws),        SCENARIO(callers_graph), SCENARIO(contexts),      SCENARIO(supplied),
-      SCENARIO(late_failure), SCENARIO(first_failure), SCENARIO(thin_products), SCENARIO(recover),
+      SCENARIO(replay),
+      SCENARIO(evict),
+      SCENARIO(addresses),
+      SCENARIO(streams),
+      SCENARIO(draws),
+      SCENARIO(callers_graph),
+      SCENARIO(contexts),
+      SCENARIO(supplied),
+      SCENARIO(late_failure),
+      SCENARIO(first_failure),
+      SCENARIO(thin_products),
+      SCENARIO(recover),
+      SCENARIO(slices),
+      SCENARIO(beside_a_capture),
+      SCENARIO(beside_a_destruction),
   };
-  for (size_t i = 0; argc == 2 && i < sizeof scenarios / sizeof *scenarios; i++) {
-    if (strcmp(argv[1], scenarios[i].name) == 0) {
-      scenarios[i].run();
-      return 0;
+  int played = 0;
+  for (int word = 1; word < argc; word++) {
+    for (size_t i = 0; i < sizeof scenarios / sizeof *scenarios; i++) {
+      if (strcmp(argv[word], scenarios[i].name) == 0) {
+        scenarios[i].run();
+        played++;
+      }
     }
   }
-  return 2;
+  return played == argc - 1 ? 0 : 2;
 }

@@ -12,6 +12,7 @@ from tests.harness.machine import C_COMPILER
 from tests.harness.values import Array
 
 ERROR_BYTES = 512
+CALLS_MODEL = Path(__file__).with_name("cuda_calls.snug")
 
 
 class Options(ctypes.Structure):
@@ -39,6 +40,14 @@ def watch_calls(library: Path) -> dict[str, int]:
     flags: list[Word] = ["-O1", "-D_GNU_SOURCE", "-I", ROOT, f"-Wl,-rpath,{library.parent}"]
     run(C_COMPILER, *flags, source, library, "-o", program)
     return dict(json.loads(run(program)))
+
+
+def build_cuda_calls(folder: Path, driver: Path, *options: Word) -> Path:
+    """The program of cuda_calls.c, linked with its model and with that CUDA driver."""
+    snug("compile", CALLS_MODEL, "--emit", "lib", "-o", folder / "model", *options)
+    libraries: list[Word] = [folder / "model/libmodel.a", driver, "-ldl", "-lm", "-pthread"]
+    run(C_COMPILER, "-I", ROOT, CALLS_MODEL.with_suffix(".c"), *libraries, "-o", folder / "calls")
+    return folder / "calls"
 
 
 def addresses(arrays: Sequence[Array]) -> ctypes.Array[ctypes.c_void_p]:

@@ -1,9 +1,12 @@
 """The package with a CUDA model. test_device.py runs these in a process that finds the emulator."""
 
+import contextlib
 import ctypes
 import gc
 import os
 import struct
+import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +14,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import snug
+from snug._device import gpu_numbered
 from tests.harness import emulator
 
 SOURCE = """
@@ -36,6 +40,12 @@ def driver_calls():
     return emulator.count_calls(Path(os.environ["SNUG_EMULATOR_LOG"]))
 
 
+def current_context():
+    context = ctypes.c_void_p()
+    ctypes.CDLL("libcuda.so.1").cuCtxGetCurrent(ctypes.byref(context))
+    return context.value
+
+
 class Foreign:
     """Another library's view of a DeviceArray: NumPy's capsule, with that array's address."""
 
@@ -47,6 +57,8 @@ class Foreign:
 
     def __dlpack__(self, stream=None):
         assert stream == 1
+        if current_context() != gpu_numbered(self.array.__dlpack_device__()[1]).context.value:
+            raise BufferError("the tensor is not on the current device")
         return self.view.__dlpack__()
 
     def __dlpack_device__(self):
@@ -84,6 +96,48 @@ def test_host_inputs_join_device_ones(model):
     assert model(model.to_device(X[:0]), 0).y.numpy().shape == (0, 2)
 
 
+def test_a_slice_is_read_where_it_lies(model):
+    y, first = model(Foreign(model.to_device(X), lambda x: x[1:]), 2)
+    assert_array_equal(y.numpy(), X[1:] @ W)
+    assert_array_equal(first.numpy(), X[1:] + 1)
+
+
+def test_a_tensor_is_exported_while_its_device_is_current(write, monkeypatch):
+    """PyTorch keeps a note of its own on which device that is."""
+    noted = [0]
+
+    @contextlib.contextmanager
+    def device(number):
+        noted.append(number)
+        yield
+        noted.pop()
+
+    class Tensor(Foreign):
+        def __dlpack__(self, stream=None):
+            assert noted[-1] == self.gpu
+            return super().__dlpack__(stream)
+
+    torch = types.SimpleNamespace(Tensor=Tensor, cuda=types.SimpleNamespace(device=device))
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    second = snug.compile(write(SOURCE), weights={"w": W}, target="cuda", arch="sm_80", device=1)
+    for kind in Foreign, Tensor:
+        assert_array_equal(second(kind(second.to_device(X), gpu=1), 1).y.numpy(), X @ W)
+    assert (noted, current_context()) == ([0], None)
+
+
+def test_memory_that_is_dropped_during_a_capture_is_freed_later(model):
+    first, second = model.to_device(X), model.to_device(X)
+    gc.collect()
+    freed = driver_calls()["cuMemFree"]
+    gpu, stream = gpu_numbered(0), ctypes.c_void_p()
+    gpu.run("cuStreamCreate", ctypes.byref(stream), 1)
+    gpu.run("cuStreamBeginCapture_v2", stream, 2)
+    del first
+    gpu.run("cuStreamDestroy_v2", stream)
+    del second
+    assert driver_calls()["cuMemFree"] == freed + 2
+
+
 def test_a_capsule_keeps_the_memory(model):
     gc.collect()
     capsule = model.to_device(X).__dlpack__()
@@ -96,7 +150,6 @@ def test_a_capsule_keeps_the_memory(model):
     ("options", "error", "text"),
     [
         ({"view": lambda x: x[::2]}, snug.DataError, "not contiguous"),
-        ({"view": lambda x: x[1:]}, snug.DataError, "not aligned to 256"),
         ({"view": lambda x: x.view(np.int32)}, TypeError, "given int32 on the GPU"),
         ({"view": lambda x: x.reshape(2, 3)}, snug.DataError, "given 3 on axis 1"),
         ({"gpu": 1}, snug.DataError, "on GPU 1, but the model is on GPU 0"),

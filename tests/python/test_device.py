@@ -7,6 +7,6 @@ from tests.harness import compiler, emulator
 
 
 def test_on_the_emulator(tmp_path):
-    with compiler.variables(emulator.environment(log=tmp_path / "log")):
+    with compiler.variables(emulator.environment(log=tmp_path / "log", devices=2)):
         checks = Path(__file__).with_name("device_checks.py")
         assert " passed" in compiler.run(sys.executable, "-m", "pytest", "-q", checks)

@@ -88,10 +88,24 @@ SNUG_INLINE SnugRun snug_place_digits(SnugTally *tally) {
   return run;
 }
 
+// The seats that have the same digit as this one. Before sm_70 they are found bit by bit.
+SNUG_INLINE unsigned snug_seats_with(int digit) {
+#if __CUDA_ARCH__ >= 700
+  return __match_any_sync(SNUG_WHOLE_WARP, digit);
+#else
+  unsigned seats = SNUG_WHOLE_WARP;
+  SNUG_UNROLLED(bit, SNUG_DIGIT_BITS + 1) {
+    const unsigned ones = __ballot_sync(SNUG_WHOLE_WARP, digit >> bit & 1);
+    seats &= digit >> bit & 1 ? ones : ~ones;
+  }
+  return seats;
+#endif
+}
+
 // Gives each seat the next place for its digit, lower seats first.
 SNUG_INLINE int64_t snug_claim_place(SnugTally *tally, int digit) {
   auto *cells = tally->cells[snug_warp()];
-  const unsigned peers = __match_any_sync(SNUG_WHOLE_WARP, digit);
+  const unsigned peers = snug_seats_with(digit);
   const int earlier = __popc(peers & ((1U << snug_seat()) - 1));
   const int64_t place = digit == SNUG_NO_DIGIT ? INT64_MAX : cells[digit].cursor + earlier;
   __syncwarp();

@@ -73,7 +73,7 @@ SnugCublasStatus cublasCreate_v2(SnugCublasHandle *handle) {
 
 SnugCublasStatus cublasDestroy_v2(SnugCublasHandle handle) {
   ENTER_WITH(handle, NEED_NO_CAPTURE);
-  stream_run_all(handle->context);
+  stream_wait_for_device(handle->context);
   handle->context = NULL;
   return CUBLAS_STATUS_SUCCESS;
 }

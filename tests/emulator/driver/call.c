@@ -11,6 +11,8 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char current_function[64];
+static long calls_to_fail;
+static long calls_to_interrupt;
 
 // The file is opened for each line, so that a test may start it afresh while a program runs.
 void call_log(const char *format, ...) {
@@ -40,9 +42,9 @@ Result call_refuse(Result result, const char *format, ...) {
   return result;
 }
 
-static bool is_asked_to_fail(void) {
-  static long calls;
-  const char *request = setting_text("FAIL", NULL);
+// Counts the calls that a setting is about, and says whether this is the one that it names.
+static bool is_named_by(const char *setting, long *calls) {
+  const char *request = setting_text(setting, NULL);
   if (!request) {
     return false;
   }
@@ -53,9 +55,9 @@ static bool is_asked_to_fail(void) {
   }
   long number = strtol(colon ? colon + 1 : request, NULL, 10);
   if (number < 1) {
-    give_up("SNUG_EMULATOR_FAIL takes NUMBER or FUNCTION:NUMBER, not '%s'", request);
+    give_up("SNUG_EMULATOR_%s takes NUMBER or FUNCTION:NUMBER, not '%s'", setting, request);
   }
-  return ++calls == number;
+  return ++*calls == number;
 }
 
 static Result check_needs(Need need) {
@@ -77,7 +79,11 @@ Result call_enter(const char *function, Need need) {
   snprintf(current_function, sizeof current_function, "%.*s", (int)strcspn(function, "_"),
            function);
   call_log("%s", current_function);
-  if (is_asked_to_fail()) {
+  if (is_named_by("INTERRUPT", &calls_to_interrupt) && context_current()) {
+    call_log("interrupted %s", current_function);
+    stream_wait_for_device(context_current());
+  }
+  if (is_named_by("FAIL", &calls_to_fail)) {
     call_log("failed %s", current_function);
     return strstr(function, "Alloc") ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_UNKNOWN;
   }

@@ -12,16 +12,29 @@ typedef struct CUgraph_st {
 static Capture *captures;
 static Graph *graphs;
 static _Thread_local char this_thread;
+static _Thread_local unsigned thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 Result capture_refuse(Capture *capture, Result result, const char *reason) {
   capture->is_invalid = true;
   return call_refuse(result, "%s", reason);
 }
 
+Result cuThreadExchangeStreamCaptureMode(unsigned *mode) {
+  ENTER(NEED_START);
+  REQUIRE(mode != NULL && *mode <= CU_STREAM_CAPTURE_MODE_RELAXED);
+  unsigned before = thread_mode;
+  thread_mode = *mode;
+  *mode = before;
+  return CUDA_SUCCESS;
+}
+
 Result capture_check_unsafe_call(void) {
   for (Capture *capture = captures; capture; capture = capture->next) {
-    bool forbids = capture->thread == &this_thread ? capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED
-                                                   : capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+    bool forbids = capture->thread == &this_thread
+                       ? capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED &&
+                             thread_mode != CU_STREAM_CAPTURE_MODE_RELAXED
+                       : capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
+                             thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
     if (capture->origin && forbids) {
       return capture_refuse(capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
                             "it may not be called during a capture");

@@ -153,6 +153,10 @@ Result stream_submit_wait(Stream *stream, Mark mark);
 Result stream_run_to(Mark mark);
 Result stream_run_all(Context *context);
 
+// Waits for all of a context's streams. If any thread is capturing one, in any mode, this spoils
+// the capture and fails.
+Result stream_wait_for_device(Context *context);
+
 void stream_release(const Context *context);
 
 // Captures (capture.c)

@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { TOOLKIT_VERSION = 13000 };
+enum { TOOLKIT_VERSION = 13000, TEGRA_ARCH = 87 };
 
 typedef struct CUmod_st {
   struct CUmod_st *next;
@@ -26,7 +26,8 @@ typedef struct CUmod_st {
 static Module *modules;
 static Kernel *kernels;
 
-// A cubin runs within its major architecture, from its minor one on. PTX runs on any later device.
+// A cubin runs within its major architecture, from its minor one on, but a Tegra runs only its own.
+// PTX runs on any later device.
 static Result check_image(const Image *image, int arch) {
   if (driver_version() < TOOLKIT_VERSION) {
     return image->is_ptx ? CUDA_ERROR_UNSUPPORTED_PTX_VERSION : CUDA_ERROR_INVALID_IMAGE;
@@ -34,7 +35,8 @@ static Result check_image(const Image *image, int arch) {
   if (image->is_ptx) {
     return image->arch <= arch ? CUDA_SUCCESS : CUDA_ERROR_INVALID_PTX;
   }
-  bool runs = image->arch <= arch && image->arch / 10 == arch / 10;
+  bool runs = arch == TEGRA_ARCH ? image->arch == arch
+                                 : image->arch <= arch && image->arch / 10 == arch / 10;
   return runs ? CUDA_SUCCESS : CUDA_ERROR_NO_BINARY_FOR_GPU;
 }
 

@@ -196,12 +196,17 @@ Result cuStreamSynchronize(SnugCuStream stream) {
   return stream_run_to(end_of(stream));
 }
 
-Result cuCtxSynchronize(void) {
-  ENTER(NEED_NO_CAPTURE);
+Result stream_wait_for_device(Context *context) {
+  Result refusal = CUDA_SUCCESS;
   for (const Stream *stream = streams; stream; stream = stream->next) {
-    if (stream->context == context_current()) {
-      TRY(check_not_captured(stream));
+    if (stream->context == context && stream->capture) {
+      refusal = check_not_captured(stream);
     }
   }
-  return stream_run_all(context_current());
+  return refusal ? refusal : stream_run_all(context);
+}
+
+Result cuCtxSynchronize(void) {
+  ENTER(NEED_NO_CAPTURE);
+  return stream_wait_for_device(context_current());
 }

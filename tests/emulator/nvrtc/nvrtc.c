@@ -12,8 +12,18 @@ enum { EMULATOR_NVRTC_RESULTS(EMULATOR_ENUMERATOR) };
 #define DECLARE(result, name, parameters) result name parameters;
 EMULATOR_NVRTC_FUNCTIONS(DECLARE)
 
-static const int ARCHS[] = {75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121};
-enum { ARCH_COUNT = sizeof ARCHS / sizeof *ARCHS };
+static const int ARCHS[] = {50, 52, 53, 60, 61, 62,  70,  72,  75,  80,
+                            86, 87, 88, 89, 90, 100, 103, 110, 120, 121};
+enum { ARCH_COUNT = sizeof ARCHS / sizeof *ARCHS, FIRST_WITH_MATCH = 70 };
+
+// The place in ARCHS of the oldest architecture that is supported.
+static int first_arch(void) {
+  int first = 0;
+  while (first < ARCH_COUNT - 1 && ARCHS[first] < setting_number("OLDEST_ARCH", 0, 75)) {
+    first++;
+  }
+  return first;
+}
 
 struct _nvrtcProgram {
   Sources sources;
@@ -48,7 +58,7 @@ unsigned nvrtcGetNumSupportedArchs(int *count) {
   if (!count) {
     return NVRTC_ERROR_INVALID_INPUT;
   }
-  *count = ARCH_COUNT;
+  *count = ARCH_COUNT - first_arch();
   return NVRTC_SUCCESS;
 }
 
@@ -56,7 +66,7 @@ unsigned nvrtcGetSupportedArchs(int *archs) {
   if (!archs) {
     return NVRTC_ERROR_INVALID_INPUT;
   }
-  memcpy(archs, ARCHS, sizeof ARCHS);
+  memcpy(archs, ARCHS + first_arch(), (ARCH_COUNT - first_arch()) * sizeof *ARCHS);
   return NVRTC_SUCCESS;
 }
 
@@ -182,7 +192,7 @@ static bool parse_arch(const char *value, Options *options) {
   char *end = NULL;
   options->arch = (int)strtol(digits, &end, 10);
   options->is_virtual = *value == 'c';
-  for (int i = 0; i < ARCH_COUNT; i++) {
+  for (int i = first_arch(); i < ARCH_COUNT; i++) {
     if (ARCHS[i] == options->arch) {
       return !*end;
     }
@@ -231,6 +241,9 @@ static unsigned compile_with(NvrtcProgram program, Options *options) {
               options->arch);
   bytes_print(&options->macros, "#pragma clang fp contract(%s)\n",
               options->contracts ? "fast" : "off");
+  if (options->arch < FIRST_WITH_MATCH) {
+    bytes_print(&options->macros, "#define __match_any_sync __match_any_sync_needs_sm_70\n");
+  }
   const Bytes *object = compile_object(&program->sources, options->macros.data, &program->log);
   if (!object) {
     return NVRTC_ERROR_COMPILATION;
@@ -252,7 +265,7 @@ unsigned nvrtcCompileProgram(NvrtcProgram program, int count, const char *const 
     return NVRTC_ERROR_INVALID_INPUT;
   }
   forget_results(program);
-  Options parsed = {.arch = ARCHS[0], .is_virtual = true, .contracts = true};
+  Options parsed = {.arch = ARCHS[first_arch()], .is_virtual = true, .contracts = true};
   for (int i = 0; i < count; i++) {
     if (!parse_option(options[i], &parsed)) {
       bytes_print(&program->log, "error: the emulator does not know the option %s\n", options[i]);

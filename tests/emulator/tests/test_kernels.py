@@ -238,6 +238,12 @@ def test_what_nvrtc_refuses(cuda):
             cuda.compile("", option)
 
 
+def test_an_old_architecture_lacks_match(cuda, monkeypatch):
+    monkeypatch.setenv("SNUG_EMULATOR_OLDEST_ARCH", "50")
+    with cuda.raises("needs_sm_70"):
+        cuda.compile(SOURCE, "-arch=sm_61")
+
+
 def test_an_architecture_sees_its_own_macro(cuda):
     source = "KERNEL(arch, 1) { a.x[0] = __CUDA_ARCH__; }"
     x = cuda.floats([0])
