@@ -54,6 +54,7 @@ typedef struct Arguments {
   Strings max_dims;
   Strings shapes;
   Strings fixed_inputs;
+  uint64_t opset; // 0 if it is not given.
   Strings entries;
   uint64_t seed;
 

@@ -2,7 +2,6 @@
 // command has tensors for the inputs, what the options leave open is taken from them.
 #include "cli/onnx.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -149,12 +148,10 @@ const Source *session_translate(Session *session, const OnnxOptions *options) {
   const Arguments *arguments = &session->arguments;
   session->onnx = onnx_new(context, arguments->model);
   cleanups_add(session->cleanups, close_model, session->onnx);
-  onnx_open(session->onnx);
-  if (onnx_opset(session->onnx) > ONNX_NEWEST_OPSET) {
-    fprintf(stderr,
-            "note: '%s' has opset %" PRId64 "; its operators are read as those of %d, the newest "
-            "that Snug knows\n",
-            arguments->model, onnx_opset(session->onnx), ONNX_NEWEST_OPSET);
+  onnx_open(session->onnx, (int64_t)arguments->opset);
+  if (arguments->opset && !onnx_assumes_opset(session->onnx)) {
+    fprintf(stderr, "note: --opset has no effect, since Snug knows the opset of '%s'\n",
+            arguments->model);
   }
   PUSH(context, session->data_files, arguments->model);
   OnnxInputs inputs = onnx_inputs(session->onnx);

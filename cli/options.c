@@ -1,5 +1,6 @@
 // Every option of every command, in the order of the help.
 #include "cli/arguments.h"
+#include "frontend/onnx/onnx.h"
 #include "ir/target.h"
 
 #define FIELD(name) offsetof(Arguments, name)
@@ -157,6 +158,8 @@ const Option all_options[] = {
      "Give an ONNX input's shape, in sizes and names of dimensions", 0, 0},
     {"--const", "NAME=FILE", OPTION_ASSIGNMENTS, IN_RECIPE, FIELD(fixed_inputs), WITH_MODEL,
      "Fix an input to the tensor in a file", 0, 0},
+    {"--opset", "N", OPTION_NUMBER, IN_RECIPE, FIELD(opset), WITH_MODEL,
+     "Read an ONNX model whose opset is newer than Snug knows as this one", 1, ONNX_NEWEST_OPSET},
     {"--entry", "NAME", OPTION_LIST, IN_RECIPE, FIELD(entries), COMPILING,
      "Compile only this entry; may be repeated", 0, 0},
     {"--seed", "N", OPTION_NUMBER, IS_FORWARDED, FIELD(seed), COMPILING,

@@ -2,6 +2,7 @@
 #include "cli/session.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "cli/constants.h"
@@ -124,6 +125,10 @@ static Model load_source(Session *session) {
   const Arguments *arguments = &session->arguments;
   if (arguments->shapes.count > 0) {
     fail_with(context, STATUS_BAD_USAGE, "--shape is for ONNX models; a source has its shapes");
+  }
+  if (arguments->opset) {
+    fprintf(stderr, "note: --opset has no effect, since '%s' is not an ONNX model\n",
+            arguments->model);
   }
   FrontendOptions options = frontend_options(session);
   options.dims = session_dims(session);

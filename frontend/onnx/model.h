@@ -105,6 +105,8 @@ struct OnnxModel {
   int64_t length;
   const ModelProto *proto;
   int64_t opset;
+  int64_t assumed_opset; // For any that is newer than Snug knows, or 0.
+  bool assumes_opset;
   OnnxExternalFiles *external_files;
 
   OnnxGraph graph;
@@ -144,8 +146,10 @@ void onnx_read_external(const OnnxModel *model, const OnnxValue *value, void *de
 
 // operators.c
 
-// From names to operators.
+// A table for `onnx_find_operator`, which gives null for an operator that the library lacks.
 Map onnx_operators(Context *context);
+const OnnxOperator *onnx_find_operator(Context *context, const Map *operators, const char *name,
+                                       int64_t opset);
 
 // The position of an operator's parameter, or -1.
 int onnx_parameter(const OnnxOperator *op, const char *name);

@@ -29,7 +29,8 @@ static void add_ports(OnnxModel *model) {
   }
 }
 
-void onnx_open(OnnxModel *model) {
+void onnx_open(OnnxModel *model, int64_t assumed_opset) {
+  model->assumed_opset = assumed_opset;
   onnx_read_file(model);
   onnx_resolve(model);
   if (model->graph.outputs.count == 0) {
@@ -40,8 +41,8 @@ void onnx_open(OnnxModel *model) {
   onnx_check_support(model);
 }
 
-int64_t onnx_opset(const OnnxModel *model) {
-  return model->opset;
+bool onnx_assumes_opset(const OnnxModel *model) {
+  return model->assumes_opset;
 }
 
 OnnxInputs onnx_inputs(const OnnxModel *model) {

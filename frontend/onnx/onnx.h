@@ -9,7 +9,7 @@
 #include "frontend/frontend.h"
 #include "runtime/io/tensor.h"
 
-enum { ONNX_NEWEST_OPSET = 26 };
+enum { ONNX_NEWEST_OPSET = 29 };
 
 typedef struct OnnxModel OnnxModel;
 
@@ -37,10 +37,13 @@ typedef struct OnnxOptions {
 OnnxModel *onnx_new(Context *context, const char *path);
 void onnx_close(OnnxModel *model);
 
-// Reads and checks the model. One failure lists everything in it that is not supported.
-void onnx_open(OnnxModel *model);
+// Reads and checks the model. One failure lists everything in it that is not supported. An opset
+// that is newer than Snug knows is read as `assumed_opset`, or refused if that is 0.
+void onnx_open(OnnxModel *model, int64_t assumed_opset);
 
-int64_t onnx_opset(const OnnxModel *model);
+// Whether the model, or a function that it calls, is read as another opset than it names.
+bool onnx_assumes_opset(const OnnxModel *model);
+
 OnnxInputs onnx_inputs(const OnnxModel *model);
 
 // One failure lists every size and value that is missing, with the options that give them.

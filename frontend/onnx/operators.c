@@ -1,6 +1,7 @@
 // Learns the operators from the syntax of the library module `onnx`, so that one is added by
 // writing its function and nothing else. Their names are the ones that start with a capital.
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "frontend/library.h"
@@ -12,6 +13,18 @@ static bool is_table(const Syntax *statement) {
   const char *ending =
       statement->kind == SYNTAX_CONST ? strstr(statement->text, table_ending) : NULL;
   return ending && strcmp(ending, table_ending) == 0;
+}
+
+// A key such as "Resize-10" speaks of that opset alone.
+static void add_shape_inputs(Context *context, Map *operators, const char *key,
+                             const Syntax *positions) {
+  const OnnxOperator *named =
+      map_get_string(operators, string_format(context, "%.*s", (int)strcspn(key, "-"), key));
+  if (named) {
+    OnnxOperator *op = NEW(context, OnnxOperator);
+    *op = (OnnxOperator){named->function, positions};
+    map_put_string(context, operators, key, op);
+  }
 }
 
 Map onnx_operators(Context *context) {
@@ -31,12 +44,17 @@ Map onnx_operators(Context *context) {
     }
   }
   FOR_EACH (row, rows) {
-    OnnxOperator *op = map_get_string(&operators, row->first->text);
-    if (op) {
-      op->shape_inputs = row->second;
-    }
+    add_shape_inputs(context, &operators, row->first->text, row->second);
   }
   return operators;
+}
+
+const OnnxOperator *onnx_find_operator(Context *context, const Map *operators, const char *name,
+                                       int64_t opset) {
+  const OnnxOperator *op =
+      map_get_string(operators, string_format(context, "%s-%" PRId64, name, opset));
+  op = op ? op : map_get_string(operators, name);
+  return op && strcmp(op->function->text, name) == 0 ? op : NULL;
 }
 
 int onnx_parameter(const OnnxOperator *op, const char *name) {
@@ -49,7 +67,8 @@ int onnx_parameter(const OnnxOperator *op, const char *name) {
 }
 
 bool onnx_names_element(const OnnxAttribute *attribute) {
-  static const char *const names[] = {"to", "dtype", "output_dtype", "output_datatype"};
+  static const char *const names[] = {"to", "dtype", "output_dtype", "output_datatype",
+                                      "output_type"};
   for (int i = 0; i < COUNT_OF(names); i++) {
     if (strcmp(attribute->name, names[i]) == 0) {
       return attribute->proto->type == ATTRIBUTE_INT;

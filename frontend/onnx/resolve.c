@@ -1,8 +1,10 @@
 // Builds the importer's graph from the file's messages. It resolves names through nested graphs,
 // and inlines the model's own functions, so that later steps meet only operators.
+#include <inttypes.h>
 #include <string.h>
 
 #include "frontend/onnx/model.h"
+#include "support/sizes.h"
 
 enum { MAX_NESTING = 48, MAX_NODES = 1000000 };
 
@@ -45,13 +47,31 @@ static bool is_standard(const char *domain) {
   return !*domain || strcmp(domain, "ai.onnx") == 0;
 }
 
-static int64_t standard_opset(OpsetProto *const *opsets, size_t count, int64_t otherwise) {
+// A new opset may change what an operator means and leave its attributes as they were.
+static int64_t known_opset(OnnxModel *model, int64_t opset) {
+  if (opset <= ONNX_NEWEST_OPSET) {
+    return opset;
+  }
+  if (!model->assumed_opset) {
+    fail_with(model->context, STATUS_BAD_INPUT,
+              "'%s' uses opset %" PRId64 ", but the newest that Snug knows is %d; export it for "
+              "that one, or add --opset %d if its operators have not changed since",
+              model->path, opset, ONNX_NEWEST_OPSET, ONNX_NEWEST_OPSET);
+  }
+  model->assumes_opset = true;
+  return model->assumed_opset;
+}
+
+// Of several imports of the standard domain, the highest counts.
+static int64_t standard_opset(OnnxModel *model, OpsetProto *const *opsets, size_t count,
+                              int64_t otherwise) {
+  int64_t highest = 0;
   for (size_t i = 0; i < count; i++) {
     if (is_standard(opsets[i]->domain)) {
-      return opsets[i]->version;
+      highest = size_max(highest, opsets[i]->version);
     }
   }
-  return otherwise;
+  return highest ? known_opset(model, highest) : otherwise;
 }
 
 static const char *function_key(Context *context, const char *domain, const char *name,
@@ -245,7 +265,7 @@ static void resolve_operator(Resolver *resolver, Frame *frame, const NodeProto *
   node->name = string_format(context, "%s%s", frame->call->prefix, proto->name);
   node->opset = frame->call->opset;
   if (is_standard(proto->domain)) {
-    node->op = map_get_string(&resolver->operators, proto->op_type);
+    node->op = onnx_find_operator(context, &resolver->operators, proto->op_type, node->opset);
     if (node->opset < 1) {
       onnx_fail(resolver->model, "it names no opset for its operators, so it may be truncated");
     }
@@ -294,7 +314,8 @@ static void inline_call(Resolver *resolver, Frame *frame, const NodeProto *node,
       .frame = frame,
       .prefix = string_format(resolver->context, "%s%s/", frame->call->prefix,
                               *node->name ? node->name : function->name),
-      .opset = standard_opset(function->opset_import, function->n_opset_import, frame->call->opset),
+      .opset = standard_opset(resolver->model, function->opset_import, function->n_opset_import,
+                              frame->call->opset),
   };
   check_call(resolver, &call);
   Frame body = {.call = &call, .graph = frame->graph};
@@ -347,7 +368,8 @@ void onnx_resolve(OnnxModel *model) {
     map_put_string(context, &resolver.functions, key, function);
   }
   // Opsets came with the third version of the format.
-  model->opset = standard_opset(proto->opset_import, proto->n_opset_import, proto->ir_version < 3);
+  model->opset =
+      standard_opset(model, proto->opset_import, proto->n_opset_import, proto->ir_version < 3);
   Call call = {.prefix = "", .opset = model->opset};
   Frame frame = {.call = &call, .graph = &model->graph};
   resolve_graph(&resolver, &frame, proto->graph, NULL);

@@ -24,6 +24,16 @@ static void know(Tracer *tracer, OnnxValue *value) {
   }
 }
 
+static bool is_operator(const OnnxNode *node, const char *name) {
+  return strcmp(node->proto->op_type, name) == 0;
+}
+
+// Its inputs are the count, the condition and the carried values; further outputs are stacked.
+static bool is_stacking_loop(const OnnxNode *node) {
+  return is_operator(node, "Loop") && node->inputs.count >= 2 &&
+         node->outputs.count > node->inputs.count - 2;
+}
+
 static void use_node(Tracer *tracer, OnnxNode *node) {
   node->is_used = true;
   FOR_EACH (input, node->inputs) {
@@ -35,6 +45,9 @@ static void use_node(Tracer *tracer, OnnxNode *node) {
     for (int i = 0; attribute.graph && i < attribute.graph->outputs.count; i++) {
       use(tracer, attribute.graph->outputs.items[i]);
     }
+  }
+  if (is_stacking_loop(node)) {
+    know(tracer, node->inputs.items[0]);
   }
   const Syntax *positions = node->op ? node->op->shape_inputs : NULL;
   for (int i = 0; positions && i < positions->items.count; i++) {
@@ -49,10 +62,6 @@ static void know_at(Tracer *tracer, OnnxValues values, int position) {
   if (position >= 0 && position < values.count) {
     know(tracer, values.items[position]);
   }
-}
-
-static bool is_operator(const OnnxNode *node, const char *name) {
-  return strcmp(node->proto->op_type, name) == 0;
 }
 
 // How many of a node's first inputs all its outputs depend on. Of the others it takes just the

@@ -25,6 +25,7 @@ class Options(TypedDict, total=False):
     max_dims: Mapping[str, int] | None
     shapes: Mapping[str, str | Sequence[int | str]] | None
     constants: Mapping[str, Any] | None
+    opset: int | None
     entries: str | Sequence[str] | None
     seed: int
     memory_budget: int | float | str | None

@@ -273,8 +273,29 @@ def test_all_that_is_unsupported_is_listed_at_once(snug):
     ]
 
 
-def test_a_newer_opset_gets_a_note(snug):
-    save(snug, model([node("Relu", "x", "y")], [port("x", [2])], opset=26))
-    assert "opset" not in snug("check", "model.onnx").stderr
-    save(snug, model([node("Relu", "x", "y")], [port("x", [2])], opset=27))
-    assert "has opset 27" in snug("check", "model.onnx").stderr
+def test_a_newer_opset_is_refused_unless_the_option_names_another(snug):
+    x = np.zeros([1, 2, 2], np.float32)
+    path = save(snug, model([node("Softmax", "x", "y")], [port("x", x.shape)], opset=30))
+    for command in (["check"], ["plan"], ["compile", "-o", "model"], ["import", "-o", "m.snug"]):
+        assert "uses opset 30" in snug(command[0], path, *command[1:], status=1).stderr
+    assert run(snug, path, "--opset", "29", x=x)["y"].max() == 0.5
+    assert run(snug, path, "--opset", "11", x=x)["y"].max() == 0.25
+    assert "--opset 29" in snug("run", path, "inputs.npz", status=1).stderr
+    assert "29" in snug("check", path, "--opset", "30", status=2).stderr
+
+
+def test_a_function_has_an_opset_of_its_own(snug):
+    newer = function("F", "a", "b", [node("Relu", "a", "b")])
+    newer.opset_import[0].version = 30
+    path = save(
+        snug, model([node("F", "x", "y", domain="local")], [port("x", [2])], functions=[newer])
+    )
+    assert "uses opset 30" in snug("check", path, status=1).stderr
+    assert "note" not in snug("check", path, "--opset", "29").stderr
+
+
+def test_the_option_leaves_a_known_opset_alone(snug):
+    path = save(snug, model([node("Softmax", "x", "y")], [port("x", [2, 2])], opset=29))
+    assert "no effect" in snug("import", path, "-o", "model.snug", "--opset", "11").stderr
+    assert "opset = 29" in (snug.folder / "model.snug").read_text()
+    assert "no effect" in snug("check", "model.snug", "--opset", "11").stderr

@@ -117,6 +117,7 @@ def test_every_option_is_the_compilers(source):
         max_threads=1, winograd=False, arch=[], tf32=False, precision="bf16", quantize="none",
         max_fan_in=8, keep_subnormals=True, disable_passes=["hoist"], cc="cc", flags=["--tile", 2],
         threads=1, device=0, offload_dir=".",
+        opset=29,
     )  # fmt: skip
     assert options.keys() == snug.Options.__annotations__.keys()
     with pytest.raises(snug.CompileError, match="absent.onnx.*No such file"):
@@ -212,6 +213,13 @@ def test_constants_are_not_taken_from_files_that_have_changed(source, tmp_path):
     compiler.save_arrays(tmp_path / "w.npz", WEIGHTS | {"layer.w": -W})
     with pytest.raises(snug.Error, match="have changed since"):
         model.weights["layer.w"]
+
+
+def test_a_newer_opset_needs_the_option(write):
+    path = write(onnx.model([onnx.node("Relu", "x", "y")], [onnx.port("x", [2])], opset=30))
+    assert snug.compile(path, opset=29)([-1, 2]).tolist() == [0, 2]
+    with pytest.raises(snug.CompileError, match="uses opset 30"):
+        snug.compile(path)
 
 
 def test_an_onnx_models_weights_keep_their_names(write):

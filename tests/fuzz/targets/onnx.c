@@ -11,7 +11,7 @@ typedef struct Import {
 
 static void translate(void *data) {
   Import *import = data;
-  onnx_open(import->model);
+  onnx_open(import->model, ONNX_NEWEST_OPSET);
   import->source = onnx_translate(import->model, &(OnnxOptions){.guesses_bounds = true});
   OnnxWeights weights = onnx_weights(import->model);
   FOR_EACH (weight, weights) {
