@@ -19,7 +19,7 @@ from onnx import external_data_helper, helper, numpy_helper
 
 from tests.harness.compiler import ROOT
 from tests.harness.values import Array
-from tests.onnx.cases import Case, fed_inputs, find_cases
+from tests.onnx.cases import Case, fed_inputs, node_cases
 
 LONGEST_SEED = 3000
 
@@ -57,7 +57,7 @@ def with_integers_fixed(case: Case) -> onnx.ModelProto:
     graph = case.model.graph
     for number, port in enumerate(fed_inputs(graph)):
         if port.type.tensor_type.elem_type == onnx.TensorProto.INT64:
-            tensor = numpy_helper.from_array(case.tensor("input", number), port.name)
+            tensor = numpy_helper.from_array(case.input(number), port.name)
             graph.initializer.append(tensor)
             graph.input.remove(port)
     return case.model
@@ -85,8 +85,8 @@ def model_with_function() -> onnx.ModelProto:
 
 def onnx_models(_: Path) -> Iterator[bytes]:
     yield model_with_function().SerializeToString()
-    for case in find_cases():
-        if case.path.stat().st_size <= LONGEST_SEED:
+    for case in node_cases():
+        if case.model.ByteSize() <= LONGEST_SEED:
             yield with_integers_fixed(case).SerializeToString()
 
 

@@ -1,25 +1,24 @@
-"""The test cases that come with the onnx package, and the rule by which they are judged."""
+"""A test case, the rule by which it is judged, and the node cases of the onnx package."""
 
 from __future__ import annotations
 
-import fnmatch
 import functools
+import os
+import pickle
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
+from onnx.backend.test.loader import load_model_tests
 
+from tests.harness.compiler import ROOT
 from tests.harness.values import Array
 
-DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
-SUITES = ("node", "pytorch-converted", "pytorch-operator")
-
-# What the package's own runner allows, in every case of these suites.
-RELATIVE_TOLERANCE = 1e-3
-ABSOLUTE_TOLERANCE = 1e-7
+# The least relative tolerance that the package's own runner gives that type.
+BFLOAT16_TOLERANCE = 2**-6
 
 RANDOM_OPERATORS = {"Bernoulli", "RandomUniformLike"}
 
@@ -39,31 +38,28 @@ def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     return [port for port in graph.input if port.name not in initialized]
 
 
-def read_tensor(path: Path) -> Array:
+def as_array(value: object) -> Array:
     """NumPy's files have no bfloat16, so float32 carries those values, as it does for Snug."""
-    array = numpy_helper.to_array(onnx.load_tensor(path))
+    if isinstance(value, onnx.TensorProto):
+        value = numpy_helper.to_array(value)
+    array = np.asarray(value)
     return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Case:
-    folder: Path
+    """The inputs and outputs are arrays or tensor messages, unless Snug has no such type."""
+
+    name: str  # With its suite, as in "node/abs".
+    model: onnx.ModelProto
+    inputs: Sequence[object]
+    expected: Sequence[object]
+    relative_tolerance: float = 1e-3
+    absolute_tolerance: float = 1e-7
 
     @property
     def suite(self) -> str:
-        return self.folder.parent.name
-
-    @property
-    def name(self) -> str:
-        return f"{self.suite}/{self.folder.name.removeprefix('test_')}"
-
-    @property
-    def path(self) -> Path:
-        return self.folder / "model.onnx"
-
-    @functools.cached_property
-    def model(self) -> onnx.ModelProto:
-        return onnx.load(self.path)
+        return self.name.partition("/")[0]
 
     @functools.cached_property
     def operators(self) -> set[str]:
@@ -75,42 +71,53 @@ class Case:
         drops = "training_dropout" in self.name and "zero_ratio" not in self.name
         return drops or not self.operators.isdisjoint(RANDOM_OPERATORS)
 
-    def tensor(self, side: str, number: int) -> Array:
-        return read_tensor(self.folder / "test_data_set_0" / f"{side}_{number}.pb")
+    def input(self, number: int) -> Array:
+        return as_array(self.inputs[number])
 
     def outputs(self) -> list[Array]:
-        return [self.tensor("output", number) for number in range(len(self.model.graph.output))]
+        return [as_array(each) for each in self.expected]
 
+    def difference(self, outputs: Sequence[Array], expected: Sequence[Array]) -> str | None:
+        """How the outputs differ from the expected ones, or None if they do not."""
+        for number, (found, wanted) in enumerate(zip(outputs, expected, strict=True)):
+            if (found.dtype, found.shape) != (wanted.dtype, wanted.shape):
+                return (
+                    f"output {number} is {found.dtype}{list(found.shape)}, "
+                    f"not {wanted.dtype}{list(wanted.shape)}"
+                )
+            close = self.closeness(number, found, wanted)
+            if not close.all():
+                return f"output {number} has {found[~close][:4]}, not {wanted[~close][:4]}"
+        return None
 
-def difference(outputs: Sequence[Array], expected: Sequence[Array]) -> str | None:
-    """How the outputs differ from the expected ones, or None if they do not."""
-    if len(outputs) != len(expected):
-        return f"there are {len(outputs)} outputs, not {len(expected)}"
-    for number, (found, wanted) in enumerate(zip(outputs, expected, strict=True)):
-        if (found.dtype, found.shape) != (wanted.dtype, wanted.shape):
-            return (
-                f"output {number} is {found.dtype}{list(found.shape)}, "
-                f"not {wanted.dtype}{list(wanted.shape)}"
-            )
-        with np.errstate(all="ignore"):
-            close = np.isclose(found, wanted, RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE, True)
+    def closeness(self, number: int, found: Array, wanted: Array) -> Array:
         if wanted.dtype.kind != "f":
-            close = np.asarray(found == wanted)
-        if not close.all():
-            return f"output {number} has {found[~close][:4]}, not {wanted[~close][:4]}"
-    return None
+            return np.asarray(found == wanted)
+        relative = self.relative_tolerance
+        if self.model.graph.output[number].type.tensor_type.elem_type == onnx.TensorProto.BFLOAT16:
+            relative = max(relative, BFLOAT16_TOLERANCE)
+        with np.errstate(all="ignore"):
+            return np.asarray(np.isclose(found, wanted, relative, self.absolute_tolerance, True))
 
 
-def find_cases(patterns: Sequence[str] = ()) -> list[Case]:
-    """Those whose name, with or without its suite, matches one of the shell patterns."""
-    cases = [Case(folder) for suite in SUITES for folder in sorted((DATA / suite).glob("test_*"))]
-    return [
-        case
-        for case in cases
-        if not patterns
-        or any(
-            fnmatch.fnmatchcase(name, pattern.removeprefix("test_"))
-            for pattern in patterns
-            for name in (case.name, case.name.partition("/")[2])
-        )
-    ]
+def generate_node_cases() -> Iterator[Case]:
+    """The package ships the programs that make its cases, and they seed their random inputs."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        generated = load_model_tests(kind="node")
+    for each in generated:
+        assert each.model and each.data_sets
+        name = "node/" + each.name.removeprefix("test_")
+        yield Case(name, each.model, *each.data_sets[0], each.rtol, each.atol)
+
+
+def node_cases() -> list[Case]:
+    """They take seconds to generate, so the build folder keeps them."""
+    path = ROOT / "build" / f"onnx-{onnx.__version__}-cases.pickle"
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        draft = path.with_suffix(f".{os.getpid()}")
+        cases = sorted(generate_node_cases(), key=lambda case: case.name)
+        draft.write_bytes(pickle.dumps(cases))
+        draft.replace(path)
+    return list(pickle.loads(path.read_bytes()))

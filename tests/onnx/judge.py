@@ -16,7 +16,7 @@ from tests.harness import compiler
 from tests.harness.compiler import Outcome, Word
 from tests.harness.values import Array
 from tests.onnx.batches import joined
-from tests.onnx.cases import Case, difference, fed_inputs
+from tests.onnx.cases import Case, fed_inputs
 from tests.onnx.errata import corrected_outputs
 
 
@@ -41,13 +41,13 @@ def snug(*words: Word) -> Outcome:
 
 
 def compared(case: Case, outputs: Sequence[Array]) -> Result:
-    complaint = difference(outputs, case.outputs())
+    complaint = case.difference(outputs, case.outputs())
     corrected = corrected_outputs(case)
     if case.is_random:
         return Result(case, Verdict.RANDOM)
     if not complaint:
         return Result(case, Verdict.PASSED)
-    is_disputed = corrected is not None and not difference(outputs, corrected)
+    is_disputed = corrected is not None and not case.difference(outputs, corrected)
     return Result(case, Verdict.DISPUTED if is_disputed else Verdict.WRONG, complaint)
 
 
@@ -56,10 +56,9 @@ class Trial:
 
     def __init__(self, cases: Sequence[Case], folder: Path) -> None:
         self.cases, self.folder = cases, folder
-        self.path, model = cases[0].path, cases[0].model
-        if len(cases) > 1:
-            self.path, model = folder / "batch.onnx", joined(cases)
-            onnx.save(model, self.path)
+        self.path = folder / "model.onnx"
+        model = joined(cases) if len(cases) > 1 else cases[0].model
+        onnx.save(model, self.path)
         sources = [
             (case, number) for case in cases for number in range(len(fed_inputs(case.model.graph)))
         ]
@@ -69,7 +68,7 @@ class Trial:
 
     def take_input(self, name: str) -> Array:
         case, number = self.unfixed.pop(name)
-        return case.tensor("input", number)
+        return case.input(number)
 
     def check(self) -> Outcome:
         """Fixes just the inputs that the compiler's error asks for, as a user would."""
@@ -109,7 +108,7 @@ def stopped(case: Case, outcome: Outcome, is_accepted: bool) -> Result:
     is_refusal = (
         not is_accepted and outcome.returncode in (1, 2) and "internal error" not in outcome.stderr
     )
-    message = outcome.stderr.strip().replace(str(case.path), "model.onnx")
+    message = outcome.stderr.strip()
     if is_refusal:
         return Result(case, Verdict.REFUSED, message)
     return Result(case, Verdict.FAILED, f"status {outcome.returncode}: {message}")

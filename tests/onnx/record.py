@@ -9,7 +9,8 @@ from collections.abc import Iterable, Sequence
 import onnx
 
 from tests.harness.compiler import ROOT
-from tests.onnx.cases import SUITES, Case
+from tests.onnx.cases import Case
+from tests.onnx.suites import SUITES
 
 LIST = ROOT / "tests" / "onnx" / "passing.txt"
 PAGE = ROOT / "docs" / "operators.md"

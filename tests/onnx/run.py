@@ -11,14 +11,15 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.harness import compiler, emulator, machine
 from tests.onnx import record
 from tests.onnx.batches import batches_of
-from tests.onnx.cases import SUITES, Case, find_cases
+from tests.onnx.cases import Case
 from tests.onnx.judge import Result, Verdict, judge, refusal
+from tests.onnx.suites import SUITES, find_cases
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("patterns", nargs="*", metavar="PATTERN", help="such as 'conv*' or 'pytorch-*/*'")
+    add("patterns", nargs="*", metavar="PATTERN", help="such as 'conv*' or 'older/*'")
     add("--faithful", action="store_true", help="`snug run model.onnx` on each case by itself")
     add("--cuda", action="store_true", help="compile for CUDA, and run on the emulator")
     add("--optimise", action="store_true", help="do not compile batches with -Og")
@@ -76,10 +77,11 @@ def summarise(results: Sequence[Result]) -> None:
 
 def update_record(results: Sequence[Result], listed: set[str]) -> None:
     """Cases that were not run keep their place."""
-    passing = listed - {result.case.name for result in results}
+    cases = find_cases()
+    passing = (listed & {case.name for case in cases}) - {result.case.name for result in results}
     passing |= {result.case.name for result in results if result.verdict == Verdict.PASSED}
     record.write_list(passing)
-    record.PAGE.write_text(record.page(find_cases(), passing))
+    record.PAGE.write_text(record.page(cases, passing))
 
 
 def main() -> int:

@@ -1,13 +1,16 @@
 """The package's nine whole networks compile and run. Their weights are all one value, so their
 outputs show only that the shapes are right and that nothing is left unwritten."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
 
 from tests.harness import compiler
-from tests.onnx.cases import DATA, fed_inputs, read_tensor
+from tests.onnx.cases import fed_inputs
 
+DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
 NAMES = (
     "bvlc_alexnet densenet121 inception_v1 inception_v2 resnet50 shufflenet squeezenet vgg19 "
     "zfnet512"
@@ -23,5 +26,5 @@ def test_compiles_and_runs(name, tmp_path):
     executable = compiler.Executable.compile(path, tmp_path / name)
     (input_name,) = executable.signature(None).inputs
     (found,) = executable.call(None, **{input_name: image}).values()
-    assert found.shape == read_tensor(DATA / "light" / f"light_{name}_output_0.pb").shape
+    assert list(found.shape) == onnx.load_tensor(DATA / "light" / f"light_{name}_output_0.pb").dims
     assert np.isfinite(found).all()

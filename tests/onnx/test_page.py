@@ -1,7 +1,7 @@
 """The manual's table of operators follows from the list of passing cases, which meets its goals."""
 
 from tests.onnx import record
-from tests.onnx.cases import find_cases
+from tests.onnx.suites import find_cases
 
 CASES = find_cases()
 PASSING = record.read_list()
@@ -16,8 +16,8 @@ def test_the_list_names_only_cases():
 
 
 def test_most_node_cases_pass():
-    assert sum(name.startswith("node/") for name in PASSING) >= 1300
+    assert sum(name.startswith("node/") for name in PASSING) >= 1900
 
 
-def test_all_cases_from_pytorch_pass():
+def test_all_cases_of_the_other_suites_pass():
     assert {case.name for case in CASES if case.suite != "node"} <= PASSING
