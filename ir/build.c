@@ -220,6 +220,14 @@ Value *build_mix(Builder *builder, Value *x, uint32_t axes, const Mixture *mixtu
   return add_value(builder, &op_mix, &x, 1, &(Attributes){.axes = axes, .mixture = mixture});
 }
 
+Value *build_contract_or_mix(Builder *builder, Value *left, Value *right, Value *x, Value *mixes,
+                             uint32_t axes, const Mixture *mixture) {
+  Attributes attributes = {
+      .axes = axes, .mixture = mixture, .depth_rank = right->type.shape.rank - 1};
+  return add_value(builder, &op_contract_or_mix, (Value *[]){left, right, x, mixes}, 4,
+                   &attributes);
+}
+
 Value *build_contract(Builder *builder, Value *left, Value *right, int batch_rank, int depth_rank) {
   Attributes attributes = {.batch_rank = batch_rank, .depth_rank = depth_rank};
   return add_value(builder, &op_contract, (Value *[]){left, right}, 2, &attributes);

@@ -164,6 +164,12 @@ Value *build_widening_contract(Builder *builder, Value *left, Value *right, int 
 // that are not 0, of which each row has some. It does not copy the mixture [axes, mixture].
 Value *build_mix(Builder *builder, Value *x, uint32_t axes, const Mixture *mixture);
 
+// The mix of x[blocks and mixed axes, in any order..., columns] for each block whose bool in
+// `mixes[blocks...]` is true. The others get the product of left[blocks..., mixed..., depth...] and
+// right[depth..., columns] instead. All in f32 [axes, mixture, depth_rank].
+Value *build_contract_or_mix(Builder *builder, Value *left, Value *right, Value *x, Value *mixes,
+                             uint32_t axes, const Mixture *mixture);
+
 // The k best values along the last axis, best first, and their i64 indices [dim, largest]. The
 // caller keeps k within the axis.
 Node *build_topk(Builder *builder, Value *x, const Dim *k, bool largest);

@@ -3,8 +3,18 @@
 
 #include "support/sizes.h"
 
+Kernel kernel_usual_way(const Kernel *kernel) {
+  Kernel usual = *kernel;
+  if (kernel->shortcut) {
+    usual.shortcut = NULL;
+    usual.product = NULL;
+    usual.stages.count = 1;
+  }
+  return usual;
+}
+
 const char *kernel_shape_name(const Kernel *kernel) {
-  if (kernel->product) {
+  if (kernel->product && !kernel->shortcut) {
     return "product";
   }
   FOR_EACH (stage, kernel->stages) {
@@ -24,6 +34,9 @@ bool product_is_small(const Product *product) {
 }
 
 void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim), void *data) {
+  if (kernel->shortcut) {
+    visit(data, &kernel->shortcut->position);
+  }
   Product *product = kernel->product;
   if (product) {
     const Dim **dims[] = {&product->rows,       &product->columns,        &product->depth,

@@ -118,11 +118,17 @@ typedef struct Kernel {
   Axes rows;
   Product *product;
   Vector(Stage *) stages;
+  // On a CPU, a bool for each row, or null. Where it is true the first stage runs alone, and
+  // elsewhere the product and the other stages run. It is expected to be true.
+  Address *shortcut;
   int lanes; // The elements of a vector.
   int team;  // The threads that share a task: 1, a warp or a block.
 } Kernel;
 
 enum { BLOCK_THREADS = 256 }; // Of every kernel on a GPU.
+
+// The kernel without what its shortcut skips.
+Kernel kernel_usual_way(const Kernel *kernel);
 
 // "map", "row", "column" or "product".
 const char *kernel_shape_name(const Kernel *kernel);

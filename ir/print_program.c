@@ -118,6 +118,10 @@ static void print_kernel(Printer *printer, const Kernel *kernel) {
   }
   print_axes(printer, kernel->tasks, "task", NO_VECTOR);
   print_axes(printer, kernel->rows, "for", NO_VECTOR);
+  if (kernel->shortcut) {
+    line(printer, "# if %s, the first stage alone; else all but that",
+         operand_text(printer, *kernel->shortcut));
+  }
   const Product *product = kernel->product;
   if (product) {
     line(printer, "%s %s %s @ %s", operand_text(printer, product->c),

@@ -27,6 +27,17 @@ Shape shape_with_ones(Shape shape, uint32_t axes) {
   return shape;
 }
 
+Shape shape_of_axes(DimTable *table, Shape shape, uint32_t axes) {
+  const Dim *dims[MAX_RANK];
+  int rank = 0;
+  for (int axis = 0; axis < shape.rank; axis++) {
+    if (axes >> axis & 1) {
+      dims[rank++] = shape.dims[axis];
+    }
+  }
+  return shape_new(table, dims, rank);
+}
+
 Shape shape_join(DimTable *table, Shape first, Shape second) {
   const Dim *dims[2 * MAX_RANK];
   for (int i = 0; i < first.rank + second.rank; i++) {

@@ -37,6 +37,9 @@ Shape shape_join(DimTable *table, Shape first, Shape second);
 // With a length of 1 on the axes whose bits are set.
 Shape shape_with_ones(Shape shape, uint32_t axes);
 
+// Just the axes whose bits are set.
+Shape shape_of_axes(DimTable *table, Shape shape, uint32_t axes);
+
 // With axes of length 1 in front, up to the rank.
 Shape shape_with_rank(DimTable *table, Shape shape, int rank);
 

@@ -74,7 +74,8 @@ static double product_seconds(const Target *target, const Product *product, doub
 
 static double kernel_seconds(const Program *program, const Step *step) {
   const Target *target = &program->target;
-  const Kernel *kernel = step->kernel;
+  Kernel usual = kernel_usual_way(step->kernel);
+  const Kernel *kernel = &usual;
   double *touched = NEW_ARRAY(program->module->context, double, step->operands.count);
   double rounds = points_of(kernel->tasks) * points_of(kernel->rows);
   double seconds = kernel->product ? product_seconds(target, kernel->product, rounds, touched) : 0;

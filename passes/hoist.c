@@ -4,7 +4,7 @@
 // is the work. Stored bytes must not grow beyond padding, so where a value is needed both packed
 // and plain, the plain uses read the packed copy; and weights whose prepared values would together
 // be larger than they are stay as they came, except for being packed. The exception is a
-// weight that `layout` has mixed for Winograd's method, which counts as a weight of its new size.
+// weight that `layout` has mixed for Winograd's method, which may be stored in any number of forms.
 #include "ir/rewrite.h"
 #include "passes/inspect.h"
 #include "passes/passes.h"
@@ -21,6 +21,7 @@ typedef struct Constant {
   struct Constant *packed; // A stored pack of it, or of a transpose of it.
   struct Constant *family; // Leads to the one that stands for all that share a weight with it.
   int64_t growth;          // Of the family's stored bytes.
+  bool may_grow;           // The family has a weight that is mixed.
   Global *global;
 } Constant;
 
@@ -141,9 +142,12 @@ static void undo_growth(Hoister *hoister) {
   FOR_EACH (constant, hoister->constants) {
     int64_t change = (constant->is_stored - constant->is_root) * plain_bytes(hoister, constant);
     family_of(constant)->growth = size_add(family_of(constant)->growth, change);
+    if (value_is(constant->value, &op_mix)) {
+      family_of(constant->operands.items[0])->may_grow = true;
+    }
   }
   FOR_EACH (constant, hoister->constants) {
-    if (family_of(constant)->growth <= 0) {
+    if (family_of(constant)->growth <= 0 || family_of(constant)->may_grow) {
       continue;
     }
     if (constant->is_root) {

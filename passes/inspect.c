@@ -41,6 +41,13 @@ Value *value_under_views(const Value *value) {
   return (Value *)value;
 }
 
+Shape index_under_views(Module *module, const Value *value, Shape index) {
+  for (; value_is_view(value); value = value->node->inputs[0]) {
+    index = value->node->op->source_index(module, value->node, index);
+  }
+  return index;
+}
+
 Value *value_under(const Value *value, const Op *op) {
   while (value_is(value, op)) {
     value = value->node->inputs[0];

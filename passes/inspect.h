@@ -30,6 +30,9 @@ bool node_can_fail(const Node *node);
 Value *value_under_views(const Value *value);
 Value *value_under(const Value *value, const Op *op);
 
+// The index that an index of the value stands for in what lies under its views.
+Shape index_under_views(Module *module, const Value *value, Shape index);
+
 // Whether the node replaces part of a loop's carried value or of a state, perhaps after others
 // have. That tensor has its place anyway, so only an edit in place is free of copies of all of it.
 bool node_edits_resident(const Node *node);

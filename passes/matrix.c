@@ -8,10 +8,9 @@
 enum { MOST_RUNS = 512, SHORTEST_RUN = 8 };
 
 static const Dim *position_under_views(Module *module, Value *value, Shape index) {
-  for (; value_is_view(value); value = value->node->inputs[0]) {
-    index = value->node->op->source_index(module, value->node, index);
-  }
-  return layout_position(module->dims, value_layout(value), value->type.shape, index);
+  const Value *root = value_under_views(value);
+  return layout_position(module->dims, value_layout(root), root->type.shape,
+                         index_under_views(module, value, index));
 }
 
 // Null for an axis of length 1, whose index is simply 0.

@@ -121,16 +121,33 @@ static void write_stages(KernelWriter *writer, const Kernel *kernel) {
   }
 }
 
+static void write_row(KernelWriter *writer, const Kernel *kernel) {
+  if (kernel->product) {
+    kernel_write_product(writer, kernel->product);
+  }
+  write_stages(writer, kernel);
+}
+
+static void write_row_with_shortcut(KernelWriter *writer, const Kernel *kernel) {
+  Kernel usual = kernel_usual_way(kernel);
+  Kernel other = *kernel;
+  other.stages.items++;
+  other.stages.count--;
+  code_line(&writer->code, "if (p%d[%s]) {", kernel->shortcut->operand,
+            kernel_dim(writer, kernel->shortcut->position));
+  write_row(writer, &usual);
+  code_line(&writer->code, "} else {");
+  write_row(writer, &other);
+  code_line(&writer->code, "}");
+}
+
 void kernel_write_task(KernelWriter *writer) {
   const Kernel *kernel = writer->step->kernel;
   write_task_axes(writer, kernel->tasks);
   FOR_EACH (axis, kernel->rows) {
     kernel_open_loop(writer, axis, false);
   }
-  if (kernel->product) {
-    kernel_write_product(writer, kernel->product);
-  }
-  write_stages(writer, kernel);
+  (kernel->shortcut ? write_row_with_shortcut : write_row)(writer, kernel);
   for (int i = 0; i < kernel->rows.count; i++) {
     code_line(&writer->code, "}");
   }

@@ -98,7 +98,8 @@ struct Op {
 extern const Op op_constant, op_global, op_seed, op_iota;
 extern const Op op_broadcast, op_transpose, op_reshape, op_slice, op_unfold;
 extern const Op op_check_index, op_gather, op_scatter, op_update, op_concat, op_pack;
-extern const Op op_reduce, op_cumulative, op_contract, op_mix, op_topk, op_topk_merge;
+extern const Op op_reduce, op_cumulative, op_contract, op_topk, op_topk_merge;
+extern const Op op_mix, op_contract_or_mix;
 extern const Op op_all_reduce, op_bind, op_require, op_loop, op_branch;
 extern const Op op_custom; // Only while a function is built; see ir/gradient.h.
 
@@ -126,6 +127,9 @@ static inline bool value_is(const Value *value, const Op *op) {
 static inline bool value_is_literal(const Value *value) {
   return value_is(value, &op_constant) && value->type.shape.rank == 0;
 }
+
+// The operands of `contract_or_mix` that follow those of a contraction.
+enum { OPERAND_MIXED = 2, OPERAND_MIXES };
 
 // The number of results that the node's operation and blocks call for.
 int op_result_count(const Node *node);

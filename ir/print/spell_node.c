@@ -295,7 +295,8 @@ static const char *spell_mix(const FunctionNames *names, const Node *node) {
   for (uint32_t axes = node->attributes->axes; axes; axes &= axes - 1) {
     text_format(&text, "%d%s", __builtin_ctz(axes), axes & (axes - 1) ? ", " : "]");
   }
-  return call(names, primitive(names, node), "%s, %s", operand(names, node, 0), text_string(&text));
+  return call(names, primitive(names, node), "%s, %s", operands_from(names, node, 0),
+              text_string(&text));
 }
 
 static const char *spell_scatter(const FunctionNames *names, const Node *node) {
@@ -366,7 +367,7 @@ const char *spell_node(const FunctionNames *names, const Node *node) {
   case CLASS_CUMULATIVE:
     return spell_cumulative(names, node);
   case CLASS_CONTRACT:
-    return spell_contract(names, node);
+    return (node->op == &op_contract ? spell_contract : spell_mix)(names, node);
   case CLASS_MIX:
     return spell_mix(names, node);
   case CLASS_TOP_K:

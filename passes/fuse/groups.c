@@ -299,7 +299,7 @@ static Draft *start_group(Grouper *grouper, Block *block, Node *node) {
   group->reads = reads_of(grouper, node);
   group->rows = reduced_rows(grouper, node);
   group->kind = group->rows ? GROUP_ROW : GROUP_OTHER;
-  if (node->op == &op_contract || node->op == &op_mix) {
+  if (node->op->class == CLASS_CONTRACT || node->op == &op_mix) {
     group->kind = GROUP_PRODUCT;
   } else if (node_is_inlinable(node) && !node_can_fail(node)) {
     group->kind = GROUP_MAP;

@@ -8,12 +8,8 @@
 // transposes.c: leaves computed values in the order of their axes in which they were made.
 Function *function_with_transposes_sunk(Module *module, const Function *function);
 
-// scales.c: moves a constant scale of a product's result into its weights. Gives the function
-// itself if there is none.
-Function *function_with_scales_folded(Module *module, Function *function);
-
 // winograd.c: gives convolutions less arithmetic and larger weights, or else the function itself.
-Function *function_with_winograd(Module *module, Function *function);
+Function *function_with_winograd(Module *module, const Target *target, Function *function);
 
 // products.c: chooses how each product runs.
 Function *function_with_products_laid_out(Module *module, const Target *target,

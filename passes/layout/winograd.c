@@ -5,14 +5,23 @@
 // mixed into n x n numbers, those are multiplied point by point, which over the channels is a batch
 // of matrix products, and the result is mixed back. That takes 16 multiplications for 36 at m = 2,
 // and 36 for 144 at m = 4. The prepared weights are larger than the plain ones by 16/9 or 36/9.
+//
+// Mixing lets each value of a patch reach every result of its square. So a square that outliers.c
+// does not find tame is computed the direct way, from a second copy of the weights.
+#include "passes/layout/winograd.h"
+
 #include <math.h>
 
 #include "ir/rewrite.h"
 #include "passes/inspect.h"
 #include "passes/layout/layout.h"
+#include "passes/matrix.h"
 #include "support/sizes.h"
 
-enum { TAPS = 3, HEIGHT = 1, WIDTH = 2, CHANNELS = 3, FEWEST_CHANNELS = 20 };
+enum {
+  FEWEST_CHANNELS = 20,
+  LAST_KERNEL_BUFFERS = 6, // Four operands, the result and a tile.
+};
 
 // Costs, in multiply-adds.
 enum {
@@ -72,6 +81,7 @@ static const Mixtures *mixtures_for(Context *context, const Method *method) {
 }
 
 typedef struct Converter {
+  const Target *target;
   const bool *is_constant;
   const Mixtures *mixtures[COUNT_OF(methods)];
 } Converter;
@@ -162,22 +172,32 @@ static Value *in_whole_squares(Builder *builder, Value *image, int axis, int squ
   return image;
 }
 
-static Value *convolve(Builder *builder, Value *image, Value *weights, const Mixtures *with,
-                       Shape shape) {
+// [batch, height, width, row, column, taps..., channels], for the results of each square.
+static Value *windows_by_squares(Builder *builder, Value *patches) {
+  const Dim *taps = dim_constant(builder->dims, TAPS);
+  Value *windows = build_unfold(builder, patches, CHANNELS + 1, taps, 1, 1);
+  windows = build_unfold(builder, windows, CHANNELS + 2, taps, 1, 1);
+  return build_move_axis(builder, windows, CHANNELS, windows->type.shape.rank - 1);
+}
+
+static Value *convolve(Builder *builder, const Target *target, Value *image, Value *weights,
+                       const Mixtures *with, Shape shape) {
   int square = with->output.outputs;
-  const Dim *points = dim_constant(builder->dims, with->input.inputs);
   image =
       in_whole_squares(builder, in_whole_squares(builder, image, HEIGHT, square), WIDTH, square);
-  Value *x = build_unfold(builder, image, HEIGHT, points, square, 1);
-  x = build_unfold(builder, x, WIDTH, points, square, 1);
-  x = build_transpose(builder, x, (int[]){4, 5, 0, HEIGHT, WIDTH, CHANNELS});
+  Value *tame = build_tame_squares(builder, image, weights, square, shape);
+  Value *patches = build_patches(builder, image, with->input.inputs, square);
+  Value *x = build_transpose(builder, patches, (int[]){4, 5, 0, HEIGHT, WIDTH, CHANNELS});
   x = build_mix(builder, x, 1 << 0 | 1 << 1, &with->input);
   x->name = "mixed";
   x = build_contract(builder, x, build_mix(builder, weights, 1 << 0 | 1 << 1, &with->weights), 2,
                      1);
   x->name = "multiplied";
   x = build_transpose(builder, x, (int[]){2, 3, 0, 4, 1, 5});
-  x = build_mix(builder, x, 1 << 2 | 1 << 4, &with->output);
+  Value *packed =
+      build_pack(builder, weights, matrix_panel_layout(target, weights->type.shape, 0, 3));
+  x = build_contract_or_mix(builder, windows_by_squares(builder, patches), packed, x, tame,
+                            1 << 2 | 1 << 4, &with->output);
   Shape whole = shape_with(shape, HEIGHT, dim_scale(x->type.shape.dims[1], square));
   x = build_reshape(builder, x, shape_with(whole, WIDTH, dim_scale(x->type.shape.dims[3], square)));
   const Dim *zero = dim_constant(builder->dims, 0);
@@ -193,19 +213,20 @@ static void convert_node(Rewriter *rewriter, const Node *node) {
     return;
   }
   rewrite_set(rewriter, node->results[0],
-              convolve(rewriter->builder, rewrite_get(rewriter, image),
+              convolve(rewriter->builder, converter->target, rewrite_get(rewriter, image),
                        rewrite_get(rewriter, node->inputs[1]), converter->mixtures[method],
                        node->results[0]->type.shape));
 }
 
-Function *function_with_winograd(Module *module, Function *function) {
-  Converter converter = {.is_constant = function_constants(module->context, function)};
+Function *function_with_winograd(Module *module, const Target *target, Function *function) {
+  Converter converter = {.target = target,
+                         .is_constant = function_constants(module->context, function)};
   bool has_any = false;
   Nodes nodes = function_nodes(module->context, function);
   FOR_EACH (node, nodes) {
     has_any |= convolved_image(&converter, node) && choose_method(node) >= 0;
   }
-  if (!has_any) {
+  if (!has_any || target->max_fan_in < LAST_KERNEL_BUFFERS) {
     return function;
   }
   for (int i = 0; i < COUNT_OF(methods); i++) {

@@ -180,7 +180,8 @@ static int make_tasks(Maker *maker, Axes *axes, int count, int64_t work) {
 static void divide_work(Maker *maker) {
   Kernel *kernel = maker->kernel;
   if (kernel->rows.count > 0 || kernel->product || kernel->stages.count > 1) {
-    make_tasks(maker, &kernel->rows, kernel->rows.count, row_work(kernel));
+    Kernel usual = kernel_usual_way(kernel);
+    make_tasks(maker, &kernel->rows, kernel->rows.count, row_work(&usual));
     return;
   }
   Stage *stage = maker->stage;

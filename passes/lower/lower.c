@@ -160,7 +160,7 @@ static void lower_group(Lowerer *lowerer, const Group *group) {
     lower_reduction(lowerer, node);
     break;
   case CLASS_CONTRACT:
-    lower_product(lowerer, group);
+    (node->op == &op_contract ? lower_product : lower_contract_or_mix)(lowerer, group);
     break;
   case CLASS_MIX:
     lower_mix(lowerer, group);

@@ -176,10 +176,15 @@ typedef struct ProductSize {
 Blocks product_blocks(const Lowerer *lowerer, ProductSize size);
 
 // products.c
+
+// Adds the product of a `contract_or_mix` for one block, and the group's epilogue. `index` is that
+// of any of the block's results, without the column.
+void maker_add_block_product(Maker *maker, const Group *group, Shape index);
 void lower_product(Lowerer *lowerer, const Group *group);
 
 // mix.c
 void lower_mix(Lowerer *lowerer, const Group *group);
+void lower_contract_or_mix(Lowerer *lowerer, const Group *group);
 
 // top_k.c
 void lower_top_k(Lowerer *lowerer, const Node *node);

@@ -2,12 +2,15 @@
 //
 // The stage runs over the axes that are not mixed. At each point it loads the few elements along
 // the others, mixes them in registers one axis after another, and stores every result.
+//
+// In a `contract_or_mix` that stage is the shortcut of a kernel with a row for each block.
 #include "passes/inspect.h"
 #include "passes/lower/lower.h"
 
 typedef struct Mixer {
   Maker *maker;
   const Node *node;
+  const Value *operand;
   const Value *result; // Of the whole group.
   Map known;           // From the axes that are mixed and an index, to the instruction.
 } Mixer;
@@ -46,7 +49,7 @@ static int add_terms(Mixer *mixer, uint32_t axes, Shape index) {
 // An element of the operand with just these axes mixed.
 static int mixed(Mixer *mixer, uint32_t axes, Shape index) {
   if (!axes) {
-    return maker_read(mixer->maker, mixer->node->inputs[0], index);
+    return maker_read(mixer->maker, mixer->operand, index);
   }
   Context *context = mixer->maker->lowerer->context;
   int key[MAX_RANK + 1] = {(int)axes};
@@ -86,14 +89,44 @@ static void add_stores(Mixer *mixer, uint32_t axes, Shape index) {
   }
 }
 
-void lower_mix(Lowerer *lowerer, const Group *group) {
-  const Node *last = LAST(group->nodes);
-  Maker maker = maker_new(lowerer, last, last->results[0]);
-  Mixer mixer = {.maker = &maker, .node = group->nodes.items[0], .result = last->results[0]};
-  uint32_t axes = mixer.node->attributes->axes;
-  Shape points = shape_with_ones(mixer.node->results[0]->type.shape, axes);
-  Stage *stage = maker_stage(&maker);
-  add_stores(&mixer, axes, maker_axes(&maker, &stage->axes, points));
+// `outer` fixes the first axes of the node's result.
+static void add_mixing_stage(Maker *maker, const Group *group, int operand, Shape outer) {
+  const Node *node = group->nodes.items[0];
+  Mixer mixer = {.maker = maker,
+                 .node = node,
+                 .operand = node->inputs[operand],
+                 .result = LAST(group->nodes)->results[0]};
+  uint32_t axes = node->attributes->axes;
+  Shape points = shape_with_ones(node->results[0]->type.shape, axes);
+  Stage *stage = maker_stage(maker);
+  Shape inner = maker_axes(maker, &stage->axes, shape_part(points, outer.rank, points.rank));
+  add_stores(&mixer, axes, shape_join(maker->lowerer->module->dims, outer, inner));
   stage_end_with_last_store(stage);
+  maker->held = (Map){0};
+}
+
+void lower_mix(Lowerer *lowerer, const Group *group) {
+  Maker maker = maker_new(lowerer, LAST(group->nodes), LAST(group->nodes)->results[0]);
+  add_mixing_stage(&maker, group, 0, (Shape){0});
+  maker_finish(&maker, true);
+}
+
+void lower_contract_or_mix(Lowerer *lowerer, const Group *group) {
+  const Node *node = group->nodes.items[0];
+  if (value_bytes(node->results[0]) == 0) {
+    return;
+  }
+  Maker maker = maker_new(lowerer, LAST(group->nodes), LAST(group->nodes)->results[0]);
+  uint32_t axes = node->attributes->axes;
+  Shape points = shape_with_ones(node->results[0]->type.shape, axes);
+  Shape outer = maker_axes(&maker, &maker.kernel->rows, shape_part(points, 0, points.rank - 1));
+  add_mixing_stage(&maker, group, OPERAND_MIXED, outer);
+  maker_add_block_product(&maker, group, outer);
+
+  Shape block = shape_of_axes(lowerer->module->dims, outer, ~axes);
+  const Value *mixes = node->inputs[OPERAND_MIXES];
+  Address shortcut = maker_value_address(&maker, value_under_views(mixes),
+                                         index_under_views(lowerer->module, mixes, block), false);
+  maker.kernel->shortcut = COPY_ARRAY(lowerer->context, Address, &shortcut, 1);
   maker_finish(&maker, true);
 }

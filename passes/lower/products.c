@@ -128,13 +128,10 @@ static Shape index_of(DimTable *dims, Shape shape, const Dim *row, const Dim *co
   return index;
 }
 
-// The product goes to a tile that is still in the cache when the stage reads it. `first_row` is the
-// block's, in the whole result.
-static void add_epilogue(Maker *maker, const Group *group, const Dim *first_row,
-                         const Dim *column_count, Side rows, Side columns) {
+// The product goes to a tile that is still in the cache when a stage reads it. Gives the row and
+// the column of that stage.
+static Shape begin_epilogue(Maker *maker, const Value *product, Side rows, Side columns) {
   DimTable *dims = maker->lowerer->module->dims;
-  const Value *product = group->nodes.items[0]->results[0];
-  const Value *result = LAST(group->nodes)->results[0];
   const Dim *tile[] = {
       dim_constant(dims, rows.block),
       dim_constant(dims, size_round_up(columns.block, maker->lowerer->target->lanes))};
@@ -142,12 +139,17 @@ static void add_epilogue(Maker *maker, const Group *group, const Dim *first_row,
   maker->kernel->product->c = maker_address(maker, scratch->buffer, SNUG_F32, scratch->base, true);
   maker->kernel->product->c_row_stride = tile[1];
 
-  Stage *stage = maker_stage(maker);
-  const Dim *row = maker_axis(maker, &stage->axes, rows.length);
-  const Dim *column = maker_axis(maker, &stage->axes, columns.length);
-  scratch->position = dim_add(dim_multiply(row, tile[1]), column);
-  Shape index = index_of(dims, result->type.shape, dim_add(first_row, row),
-                         dim_add(columns.start, column), column_count);
+  Shape lengths = shape_new(dims, (const Dim *[]){rows.length, columns.length}, 2);
+  Shape place = maker_axes(maker, &maker_stage(maker)->axes, lengths);
+  scratch->position = dim_add(dim_multiply(place.dims[0], tile[1]), place.dims[1]);
+  return place;
+}
+
+// `index` is the one in the group's result.
+static void end_epilogue(Maker *maker, const Group *group, Shape index) {
+  const Value *product = group->nodes.items[0]->results[0];
+  const Value *result = LAST(group->nodes)->results[0];
+  Stage *stage = maker->stage;
   stage->result =
       result == product ? maker_read(maker, product, index) : maker_compute(maker, result, index);
   Place place = place_of(maker->lowerer, result);
@@ -229,6 +231,28 @@ static void add_workspace(Maker *maker, const Node *node, bool stages_a) {
   lower_workspace(maker->lowerer, maker->step, SPACE_THREAD, floats * (int64_t)sizeof(float));
 }
 
+void maker_add_block_product(Maker *maker, const Group *group, Shape index) {
+  Module *module = maker->lowerer->module;
+  const Node *node = group->nodes.items[0];
+  Shape shape = node->results[0]->type.shape;
+  uint32_t axes = node->attributes->axes;
+  Shape mixed = shape_with_ones(shape, ~axes);
+  Side rows = whole_side(shape_count(module->dims, mixed));
+  Side columns = whole_side(shape.dims[shape.rank - 1]);
+  add_operands(maker, node, shape_of_axes(module->dims, index, ~axes), __builtin_popcount(axes),
+               rows, columns);
+  Shape at = begin_epilogue(maker, node->results[0], rows, columns);
+  Shape within = shape_index(module->dims, mixed, at.dims[0]);
+  for (int axis = 0; axis < index.rank; axis++) {
+    index = axes >> axis & 1 ? shape_with(index, axis, within.dims[axis]) : index;
+  }
+  index = shape_join(module->dims, index, shape_part(at, 1, 2));
+  end_epilogue(
+      maker, group,
+      shape_reshaped_index(module, shape, index, LAST(group->nodes)->results[0]->type.shape));
+  add_workspace(maker, node, false);
+}
+
 void lower_product(Lowerer *lowerer, const Group *group) {
   DimTable *dims = lowerer->module->dims;
   const Target *target = lowerer->target;
@@ -269,7 +293,10 @@ void lower_product(Lowerer *lowerer, const Group *group) {
     maker.kernel->product->accumulates = true;
   }
   if (!is_whole && (group->nodes.count > 1 || place.strides)) {
-    add_epilogue(&maker, group, first_row, column_count, rows, columns);
+    Shape at = begin_epilogue(&maker, node->results[0], rows, columns);
+    end_epilogue(&maker, group,
+                 index_of(dims, result->type.shape, dim_add(first_row, at.dims[0]),
+                          dim_add(columns.start, at.dims[1]), column_count));
   } else {
     maker.kernel->product->c = maker_address(&maker, place.buffer, result->type.element,
                                              dim_add(place.offset, corner), true);

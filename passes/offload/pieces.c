@@ -93,6 +93,9 @@ static bool reach_use(Reach *reach, Use use, const Target *target) {
   if (!kernel || (product && product->a_rows.offset && product->a.operand == use.operand)) {
     return false;
   }
+  if (kernel->shortcut) {
+    reach_element(reach, use, *kernel->shortcut);
+  }
   if (product) {
     reach_product(reach, use, product, target);
   }

@@ -122,10 +122,11 @@ entry train(x: f32[8, 64]) -> (loss: f32[]) {
 
 def test_winograd_gives_way_to_its_switch_and_to_a_budget(snug):
     plain, target = 4 * 64 * 64 * 9, ["--cpu", "x86-64-v3"]
-    assert weight_bytes(snug, CONVOLUTION, *target) == 4 * plain
+    grown = 4 * plain + plain + 4 * 64  # Mixed, as it came, and a gain for each channel.
+    assert weight_bytes(snug, CONVOLUTION, *target) == grown
     assert weight_bytes(snug, CONVOLUTION, *target, "--no-winograd") == plain
     total = snug.plan("model.snug", *target)["total_bytes"]
-    assert weight_bytes(snug, CONVOLUTION, *target, "--memory-budget", total) == 4 * plain
+    assert weight_bytes(snug, CONVOLUTION, *target, "--memory-budget", total) == grown
     assert weight_bytes(snug, CONVOLUTION, *target, "--memory-budget", total - 1) == plain
 
 

@@ -12,7 +12,7 @@ static void every_descriptor_has_its_rules(Bench *bench) {
       assert_string_not_equal((*earlier)->name, op->name);
     }
     assert_true(op->infer && op->axes && op->evaluate);
-    assert_true(op->gradient || op == &op_mix ||
+    assert_true(op->gradient || op == &op_mix || op == &op_contract_or_mix ||
                 op == &op_all_reduce); // Only later passes make those.
     assert_int_equal(op->source_index != NULL, op->class == CLASS_VIEW || op == &op_require);
     assert_int_equal(op->apply && op->partial && op->arity && op->takes,
@@ -89,6 +89,9 @@ static void add_reducing_samples(Bench *bench) {
   build_contract(builder, REALS(bench, 4), REALS(bench, 2), 0, 0);
   static const Mixture mixture = {2, 3, {{1, 0, -2}, {0.5, 3, 1}}};
   build_mix(builder, REALS(bench, 2, 3, 4, 3), 1 << 1 | 1 << 3, &mixture);
+  Value *mixes = build_binary(builder, &op_less, REALS(bench, 4, 6), REALS(bench, 4, 6));
+  build_contract_or_mix(builder, REALS(bench, 4, 6, 2, 3), REALS(bench, 3, 2),
+                        REALS(bench, 4, 3, 6, 2), mixes, 1 << 1, &mixture);
   build_topk(builder, REALS(bench, 2, 12), length_of(bench, 3), false);
   const Node *best = build_topk(builder, REALS(bench, 4, 12), length_of(bench, 4), true);
   build_topk_merge(builder, best->results[0], best->results[1], REALS(bench, 4, 6), NULL,
