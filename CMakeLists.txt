@@ -40,9 +40,11 @@ find_package(Threads REQUIRED)
 # Static, so that the compiler and the Python extension need only the C library.
 find_library(ZLIB_ARCHIVE NAMES libz.a z REQUIRED)
 find_library(JANSSON_ARCHIVE NAMES libjansson.a jansson REQUIRED)
+find_library(XXHASH_ARCHIVE NAMES libxxhash.a xxhash REQUIRED)
 find_path(JANSSON_INCLUDE_DIR jansson.h REQUIRED)
 find_path(ZLIB_INCLUDE_DIR zlib.h REQUIRED)
-include_directories(SYSTEM ${JANSSON_INCLUDE_DIR} ${ZLIB_INCLUDE_DIR})
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+include_directories(SYSTEM ${JANSSON_INCLUDE_DIR} ${ZLIB_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
 
 # A library of every C file in a folder and below it.
 function(snug_library name folder)
@@ -67,7 +69,7 @@ snug_library(snug_support support)
 snug_library(snug_ir ir snug_support snug_runtime_core m)
 add_subdirectory(frontend)
 snug_library(snug_passes passes snug_ir snug_runtime_core snug_runtime_io)
-snug_library(snug_codegen codegen snug_ir snug_runtime_io ${CMAKE_DL_LIBS})
+snug_library(snug_codegen codegen snug_ir snug_runtime_io ${XXHASH_ARCHIVE} ${CMAKE_DL_LIBS})
 
 # The compiler carries the runtime's sources, and compiles them for each target.
 file(GLOB_RECURSE runtime_files CONFIGURE_DEPENDS runtime/*.c runtime/*.h runtime/*.cuh)

@@ -41,53 +41,68 @@ static Digest program_key(Session *session, Digest toolchain) {
   return key;
 }
 
-// Reading a pipe again would give nothing, or wait for ever.
-static void digest_data(const Session *session, Digest *key,
-                        void (*digest)(Context *, Digest *, const char *)) {
+static Digest made_unique(const Session *session, Digest key) {
+  digest_bytes(&key, &session->started, sizeof session->started);
+  digest_bytes(&key, &(pid_t){getpid()}, sizeof(pid_t));
+  return key;
+}
+
+// Reading a pipe again would give nothing, or wait for ever. If data came from one or has changed
+// since it was opened, no digest tells what was read, so the key becomes one that no other process
+// arrives at.
+static Digest with_data(const Session *session, Digest key) {
   FOR_EACH (path, session->data_files) {
     if (path_is_file(path)) {
-      digest(session->context, key, path);
+      digest_file(session->context, &key, path);
     }
-  }
-}
-
-// If data came from a pipe or has changed meanwhile, the key does not tell what was read, so the
-// entry gets a name that no other process arrives at. Ask again before storing it.
-static const char *entry_path(const Session *session, const char *label, Digest key,
-                              const char *extension) {
-  FOR_EACH (path, session->data_files) {
     if (!file_is_steady(path, session->started)) {
-      digest_bytes(&key, &session->started, sizeof session->started);
-      digest_bytes(&key, &(pid_t){getpid()}, sizeof(pid_t));
+      key = made_unique(session, key);
     }
   }
-  return cache_path(session->compiler->cache, label, key, extension);
+  return key;
 }
 
-static Package build_package(Session *session, const char *name, Strings recipe) {
-  return session_package(session, session_plan(session, &session->pipeline), name, recipe,
-                         cache_draft(session->compiler->cache, "constants.bin"));
+// What a kind of entry is called, and how it is made.
+typedef struct Product {
+  const char *label;
+  const char *extension;
+  const char *name; // As in Package.
+  Strings recipe;
+  void (*link)(const Compiler *compiler, const Package *package, const char *path);
+} Product;
+
+// The data is read again after a build, since it may have changed under it.
+static const char *find_or_build(Session *session, Digest program, Product product) {
+  Cache *cache = session->compiler->cache;
+  Digest key = with_data(session, program);
+  const char *path = cache_path(cache, product.label, key, product.extension);
+  if (cache_has(path)) {
+    return path;
+  }
+  Package package =
+      session_package(session, session_plan(session, &session->pipeline), product.name,
+                      product.recipe, cache_draft(cache, "constants.bin"));
+  const char *draft = cache_draft(cache, path_name(path));
+  product.link(session->compiler, &package, draft);
+  Digest after = with_data(session, program);
+  if (memcmp(&key, &after, sizeof key) != 0) {
+    path = cache_path(cache, product.label, made_unique(session, key), product.extension);
+  }
+  cache_store(cache, draft, path);
+  return path;
 }
 
 const char *cached_executable(Session *session) {
   Context *context = session->context;
   const Compiler *compiler = session_compiler(session);
+  Strings recipe = session->arguments.recipe;
   Digest key = program_key(session, identity_of_executables(compiler, &session->pipeline.target));
-  digest_strings(&key, session->arguments.recipe);
+  digest_strings(&key, recipe);
   FOR_EACH (source, session->model.sources) {
     digest_string(&key, source->path);
   }
-  digest_data(session, &key, digest_file);
   const char *name = model_prefix(context, path_stem(context, session->arguments.model));
-  const char *path = entry_path(session, name, key, "");
-  if (!cache_has(path)) {
-    Package package = build_package(session, name, session->arguments.recipe);
-    const char *draft = cache_draft(compiler->cache, "executable");
-    package_executable(compiler, &package, draft);
-    path = entry_path(session, name, key, "");
-    cache_store(compiler->cache, draft, path);
-  }
-  return path;
+  return find_or_build(session, key, (Product){name, "", name, recipe, package_executable});
 }
 
 // The length of an option's word, less the path of a data file that is its value.
@@ -109,16 +124,8 @@ static const char *find_library(Session *session, const Compiler *compiler, cons
   FOR_EACH (source, session->model.sources) {
     digest_string(&key, path_name(source->path)); // The program's messages show it.
   }
-  digest_data(session, &key, digest_content);
-  const char *path = entry_path(session, label, key, ".so");
-  if (!cache_has(path)) {
-    Package package = build_package(session, "cached", (Strings){0});
-    const char *draft = cache_draft(compiler->cache, path_name(path));
-    package_shared_library(compiler, &package, draft);
-    path = entry_path(session, label, key, ".so");
-    cache_store(compiler->cache, draft, path);
-  }
-  return path;
+  return find_or_build(session, key,
+                       (Product){label, ".so", "cached", {0}, package_shared_library});
 }
 
 const char *cached_library(Session *session) {

@@ -1,35 +1,37 @@
-// A 128-bit hash that takes a word at a time.
+// Digests by the 128-bit XXH3 of xxHash.
+//
+// A file is always judged by its bytes. Its times would not do: a write through a shared mapping,
+// such as NumPy's memmap, need not move them. Threads share the pieces of a large file, so reading
+// it goes at about the speed of memory.
 #include "codegen/toolchain/digest.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
 
+#include "support/sizes.h"
 #include "support/text.h"
 
-// Files up to this size are cheap enough to read, so their times need not be trusted.
-enum { SMALL_FILE_BYTES = 4 << 20 };
+enum { BLOCK_BYTES = 128 << 10, PIECE_BYTES = 16 << 20, MOST_THREADS = 8 };
 
-static uint64_t scramble(uint64_t bits) {
-  bits = (bits ^ (bits >> 31)) * 0xBF58476D1CE4E5B9U;
-  return bits ^ (bits >> 29);
-}
-
-// For a given word this is a bijection of the state, so no earlier difference is ever lost.
-static void absorb(Digest *digest, uint64_t word) {
-  digest->low = scramble((digest->low ^ word) + 0x9E3779B97F4A7C15U);
-  digest->high = scramble(digest->high + digest->low);
-  digest->low += digest->high;
-}
+typedef struct Scan {
+  int file;
+  int64_t piece_count;
+  Digest *pieces;
+  atomic_llong next_piece;
+  atomic_int error; // The errno of a read that failed.
+} Scan;
 
 void digest_bytes(Digest *digest, const void *bytes, size_t length) {
-  for (size_t at = 0; at < length; at += sizeof(uint64_t)) {
-    uint64_t word = 0;
-    memcpy(&word, (const char *)bytes + at, length - at < sizeof word ? length - at : sizeof word);
-    absorb(digest, word);
-  }
-  absorb(digest, length);
+  XXH128_hash_t both[] = {{digest->low, digest->high}, XXH3_128bits(bytes, length)};
+  XXH128_hash_t hash = XXH3_128bits(both, sizeof both);
+  *digest = (Digest){hash.low64, hash.high64};
 }
 
 void digest_string(Digest *digest, const char *string) {
@@ -40,43 +42,64 @@ void digest_strings(Digest *digest, Strings strings) {
   FOR_EACH (string, strings) {
     digest_string(digest, string);
   }
-  absorb(digest, (uint64_t)strings.count);
+  digest_bytes(digest, &strings.count, sizeof strings.count);
 }
 
-void digest_content(Context *context, Digest *digest, const char *path) {
-  FILE *file = fopen(path, "rbe");
-  if (!file) {
-    fail_on_file(context, "read", path);
-  }
-  char block[1 << 16];
-  size_t length = sizeof block;
-  while (length == sizeof block) {
-    length = fread(block, 1, sizeof block, file);
-    digest_bytes(digest, block, length);
-  }
-  bool has_failed = ferror(file);
-  (void)fclose(file);
-  if (has_failed) {
-    fail_on_file(context, "read", path);
+static void digest_piece(Scan *scan, int64_t piece) {
+  char block[BLOCK_BYTES];
+  for (int64_t at = piece * PIECE_BYTES; at < (piece + 1) * PIECE_BYTES;) {
+    ssize_t length = pread(scan->file, block, sizeof block, at);
+    if (length < 0) {
+      scan->error = errno;
+    }
+    if (length <= 0) {
+      return;
+    }
+    digest_bytes(&scan->pieces[piece], block, (size_t)length);
+    at += length;
   }
 }
 
-// The time of the last change of status moves with every write, and no program can set it back. It
-// is useless on a file system that keeps only whole seconds.
+static void *digest_pieces(void *data) {
+  Scan *scan = data;
+  for (int64_t piece = scan->next_piece++; piece < scan->piece_count; piece = scan->next_piece++) {
+    digest_piece(scan, piece);
+  }
+  return NULL;
+}
+
+// The caller works too, and does what any thread that could not be started would have done.
+static void run_scan(Scan *scan) {
+  pthread_t helpers[MOST_THREADS];
+  int count = 0;
+  while (count + 1 < size_min(scan->piece_count, MOST_THREADS) &&
+         pthread_create(&helpers[count], NULL, digest_pieces, scan) == 0) {
+    count++;
+  }
+  digest_pieces(scan);
+  while (count > 0) {
+    pthread_join(helpers[--count], NULL);
+  }
+}
+
 void digest_file(Context *context, Digest *digest, const char *path) {
   struct stat status;
   if (stat(path, &status) != 0) {
     fail_on_file(context, "read", path);
   }
-  if (status.st_size <= SMALL_FILE_BYTES || status.st_ctim.tv_nsec == 0) {
-    digest_content(context, digest, path);
-    return;
+  Scan scan = {.piece_count = status.st_size / PIECE_BYTES + 1};
+  scan.pieces = NEW_ARRAY(context, Digest, scan.piece_count);
+  scan.file = open(path, O_RDONLY | O_CLOEXEC);
+  if (scan.file < 0) {
+    fail_on_file(context, "read", path);
   }
-  absorb(digest, status.st_dev);
-  absorb(digest, status.st_ino);
-  absorb(digest, (uint64_t)status.st_size);
-  digest_bytes(digest, &status.st_mtim, sizeof status.st_mtim);
-  digest_bytes(digest, &status.st_ctim, sizeof status.st_ctim);
+  run_scan(&scan);
+  close(scan.file);
+  if (scan.error) {
+    errno = scan.error;
+    fail_on_file(context, "read", path);
+  }
+  digest_bytes(digest, scan.pieces, (size_t)scan.piece_count * sizeof(Digest));
 }
 
 const char *digest_text(Context *context, Digest digest) {

@@ -16,9 +16,7 @@ void digest_bytes(Digest *digest, const void *bytes, size_t length);
 void digest_string(Digest *digest, const char *string);
 void digest_strings(Digest *digest, Strings strings);
 
-void digest_content(Context *context, Digest *digest, const char *path);
-
-// Adds what any change to the file would change, without reading a large one where it can.
+// Adds all the bytes of a regular file.
 void digest_file(Context *context, Digest *digest, const char *path);
 
 // In DIGEST_DIGITS hexadecimal digits.

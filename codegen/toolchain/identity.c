@@ -30,7 +30,7 @@ static void digest_word(Context *context, Digest *digest, const char *word) {
 static void digest_macros(const Compiler *compiler, Digest *digest) {
   Job question = compiler_job(compiler, "-E -dM -x c /dev/null");
   compiler_run(compiler, &question, 1);
-  digest_content(compiler->cache->context, digest, question.log_path);
+  digest_file(compiler->cache->context, digest, question.log_path);
 }
 
 Digest identity_of_compiler(const Compiler *compiler, const char *version) {

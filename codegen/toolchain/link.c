@@ -240,7 +240,7 @@ const char *package_cached_library(const Compiler *compiler, const Package *pack
   FOR_EACH (object, build.objects) {
     digest_string(&key, object.path);
   }
-  digest_content(build.context, &key, package->constants_path);
+  digest_file(build.context, &key, package->constants_path);
   const char *path = cache_path(compiler->cache, package->name, key, ".so");
   if (!cache_has(path)) {
     compile_objects(&build);

@@ -100,6 +100,18 @@ def test_a_changed_shard_is_noticed(snug):
     assert link_number(snug, *words) == 2
 
 
+def test_a_large_file_that_is_edited_through_an_open_mapping_is_noticed(snug):
+    """Only the first write to a page of the mapping moves the file's times."""
+    snug.write("weight w: f32[9000000]\nentry e(i: i64[]) -> (y: f32[]) { return w[i] }")
+    w = np.lib.format.open_memmap(snug.folder / "w.npy", "w+", np.float32, (9_000_000,))
+    w[[0, -1]] = 1
+    words = ["run", "model.snug", "--weights", "w.npy"]
+    assert [link_number(snug, *words) for _ in range(2)] == [1, 1]
+    for number, place in enumerate([0, -1], 2):
+        w[place] = 2
+        assert link_number(snug, *words) == number
+
+
 def test_weights_from_a_pipe_are_never_taken_for_earlier_ones(snug):
     line = 'cat w.safetensors | "$0" run model.snug --weights /dev/stdin'
     assert [int(snug.execute("sh", "-c", line, snug.path).stdout) for _ in range(2)] == [1, 2]
