@@ -16,11 +16,18 @@ typedef struct File {
   bool is_loaded;
 } File;
 
+// A `const` or a `dim` that an option has reached.
+typedef struct Override {
+  const Variable *variable;
+  const char *option;
+} Override;
+
 typedef struct Loader {
   const Syntax *model; // The tree of the file that is being compiled.
   const File *file;    // The one whose top level is running.
   Map files;           // By identity.
   Map used_settings;   // The definitions, dimensions and fixed inputs that have found their place.
+  Vector(Override) overrides;
 } Loader;
 
 void load_prelude(Evaluator *evaluator);
@@ -43,6 +50,15 @@ const FixedInput *fixed_input_named(Evaluator *evaluator, const char *name);
 // These fail for an option that has named nothing.
 void check_settings_used(Evaluator *evaluator);
 void check_fixed_inputs_used(Evaluator *evaluator);
+
+// Fills the model's `idle_settings`, once its entries have been evaluated.
+void list_idle_settings(Evaluator *evaluator);
+
+// definitions.c
+
+// What `-D` gives the `const` that this syntax declares. A value of the wrong kind is a usage
+// error.
+Object overriding_value(Evaluator *evaluator, const Syntax *syntax, const Definition *definition);
 
 // globals.c
 

@@ -44,6 +44,21 @@ Builder *evaluator_switch(Evaluator *evaluator, Builder *builder) {
   return old;
 }
 
+void evaluator_rewind(Evaluator *evaluator, const Evaluator *copy) {
+  evaluator->builder = copy->builder;
+  evaluator->other_operations = copy->other_operations;
+  evaluator->scope = copy->scope;
+  evaluator->region = copy->region;
+  evaluator->caller = copy->caller;
+  evaluator->call_depth = copy->call_depth;
+  evaluator->nesting = copy->nesting;
+  evaluator->is_rehearsing = copy->is_rehearsing;
+  evaluator->is_in_backward = copy->is_in_backward;
+  evaluator->draws = copy->draws;
+  evaluator->stack.count = copy->stack.count;
+  evaluator->pending.count = copy->pending.count;
+}
+
 // An array that the stack outgrows stays in the arena, so pointers into it remain good for reading.
 void stack_push(Evaluator *evaluator, Object object) {
   if (evaluator->stack.count == MAX_LIST_ITEMS) {

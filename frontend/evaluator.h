@@ -24,6 +24,7 @@ typedef struct Variable {
   const char *name;
   Object value;
   VariableKind kind;
+  bool is_read;
   const Region *region;   // In which it was declared, or null.
   Global *const *globals; // Of a persistent variable: one for each leaf.
   struct Variable *next;
@@ -108,6 +109,9 @@ void evaluator_ascend(Evaluator *evaluator);
 
 // Turns to another function, and returns the builder of the one that it leaves.
 Builder *evaluator_switch(Evaluator *evaluator, Builder *builder);
+
+// Abandons whatever has been begun since the copy was made, as after a failure.
+void evaluator_rewind(Evaluator *evaluator, const Evaluator *copy);
 
 static inline const char *describe(Evaluator *evaluator, Object object) {
   return object_describe(evaluator->budget, object);

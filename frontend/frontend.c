@@ -33,6 +33,7 @@ Model frontend_evaluate(Context *context, const Source *source, const FrontendOp
   check_settings_used(evaluator);
   compile_entries(evaluator);
   check_fixed_inputs_used(evaluator);
+  list_idle_settings(evaluator);
   if (evaluator->has_customs) {
     module_drop_customs(evaluator->model.module);
   }

@@ -7,7 +7,7 @@
 
 typedef struct Definition {
   const char *name;
-  const char *value; // An expression of the language; a bare word that names nothing is a string.
+  const char *value; // An expression of the language, or a word; see definitions.c.
 } Definition;
 
 typedef struct DimSetting {
@@ -34,7 +34,8 @@ typedef struct FrontendOptions {
 
 typedef struct Model {
   Module *module;
-  Vector(const Source *) sources; // Every file that was read, the model first.
+  Vector(const Source *) sources;     // Every file that was read, the model first.
+  Vector(const char *) idle_settings; // Such as "-D N", where nothing that is compiled reads N.
 } Model;
 
 Model frontend_load(Context *context, const char *path, const FrontendOptions *options);

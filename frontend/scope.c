@@ -74,6 +74,7 @@ static void consider_all(SnugSuggestion *suggestion, const Scope *scope) {
 Variable *scope_resolve(Evaluator *evaluator, const Syntax *name) {
   Variable *variable = scope_search(evaluator, name->text);
   if (variable) {
+    variable->is_read = true;
     return variable;
   }
   evaluator_locate(evaluator, name);
@@ -96,6 +97,7 @@ Variable *scope_member(Evaluator *evaluator, const Scope *module, const char *na
     FAIL(evaluator, "the module `%s` has no `%s`%s", module->name, name,
          suggestion_text(evaluator->context, &suggestion));
   }
+  variable->is_read = true;
   return variable;
 }
 

@@ -4,7 +4,6 @@
 
 #include "frontend/declarations.h"
 #include "frontend/evaluate.h"
-#include "frontend/parse.h"
 #include "frontend/tensors.h"
 #include "support/sizes.h"
 
@@ -17,39 +16,8 @@ static void mark_used(Evaluator *evaluator, const void *setting) {
   map_put(evaluator->context, &evaluator->loader->used_settings, setting, setting);
 }
 
-typedef struct Override {
-  Evaluator *evaluator;
-  const Definition *definition;
-  Object value;
-} Override;
-
-static void evaluate_override(void *data) {
-  Override *override = data;
-  Evaluator *evaluator = override->evaluator;
-  const char *text = override->definition->value;
-  Source *source = NEW(evaluator->context, Source);
-  *source = (Source){string_format(evaluator->context, "-D %s", override->definition->name), text,
-                     strlen(text), false};
-  const Syntax *syntax = parse_expression(evaluator->context, source);
-  const Variable *variable =
-      syntax->kind == SYNTAX_NAME ? scope_search(evaluator, syntax->text) : NULL;
-  bool is_word = syntax->kind == SYNTAX_NAME && !variable;
-  override->value = is_word ? object_string(syntax->text) : evaluate(evaluator, syntax);
-}
-
-// What replaces a string needs no quotes, which a shell would take anyway.
-static Object overriding_value(Evaluator *evaluator, const Syntax *syntax,
-                               const Definition *definition) {
-  const char *text = definition->value;
-  if (syntax->first->kind == SYNTAX_STRING && text[0] != '"' && text[0] != '\'') {
-    return object_string(text);
-  }
-  Override override = {evaluator, definition, object_none()};
-  if (!context_try(evaluator->context, evaluate_override, &override)) {
-    evaluator->context->status = STATUS_BAD_USAGE;
-    context_rethrow(evaluator->context);
-  }
-  return override.value;
+static void watch(Evaluator *evaluator, const Variable *variable, const char *option) {
+  PUSH(evaluator->context, evaluator->loader->overrides, (Override){variable, option});
 }
 
 void declare_const(Evaluator *evaluator, const Syntax *syntax) {
@@ -65,7 +33,10 @@ void declare_const(Evaluator *evaluator, const Syntax *syntax) {
   Object value =
       last ? overriding_value(evaluator, syntax, last) : evaluate(evaluator, syntax->first);
   evaluator_locate(evaluator, syntax);
-  scope_declare(evaluator, syntax->text, value, VARIABLE_CONSTANT);
+  const Variable *variable = scope_declare(evaluator, syntax->text, value, VARIABLE_CONSTANT);
+  if (last) {
+    watch(evaluator, variable, "-D");
+  }
 }
 
 const FixedInput *fixed_input_named(Evaluator *evaluator, const char *name) {
@@ -193,7 +164,13 @@ void declare_dim(Evaluator *evaluator, const Syntax *syntax) {
          low, high, high < low ? "is less" : "is too large: sizes would overflow");
   }
   evaluator_locate(evaluator, syntax);
-  scope_declare(evaluator, name, size_with_settings(evaluator, name, low, high), VARIABLE_CONSTANT);
+  Object size = size_with_settings(evaluator, name, low, high);
+  const Variable *variable = scope_declare(evaluator, name, size, VARIABLE_CONSTANT);
+  FOR_EACH (setting, evaluator->options->dims) {
+    if (strcmp(setting.name, name) == 0 && is_within_reach(evaluator, SYNTAX_DIM, name)) {
+      watch(evaluator, variable, setting.is_fixed ? "--dim" : "--max-dim");
+    }
+  }
 }
 
 static void check_used(Evaluator *evaluator, const void *setting, const char *name,
@@ -235,5 +212,24 @@ void check_fixed_inputs_used(Evaluator *evaluator) {
   const FrontendOptions *options = evaluator->options;
   FOR_EACH (input, options->fixed_inputs) {
     check_used(evaluator, &options->fixed_inputs.items[input_at], input.name, SYNTAX_ENTRY);
+  }
+}
+
+// Several imported files may each declare the name.
+void list_idle_settings(Evaluator *evaluator) {
+  Context *context = evaluator->context;
+  Map settled = {0};
+  FOR_EACH (override, evaluator->loader->overrides) {
+    if (override.variable->is_read) {
+      map_put_string(context, &settled, override.variable->name, override.option);
+    }
+  }
+  FOR_EACH (override, evaluator->loader->overrides) {
+    const char *name = override.variable->name;
+    if (!map_get_string(&settled, name)) {
+      map_put_string(context, &settled, name, override.option);
+      PUSH(context, evaluator->model.idle_settings,
+           string_format(context, "%s %s", override.option, name));
+    }
   }
 }

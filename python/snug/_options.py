@@ -107,10 +107,13 @@ def words_for(option: str, value: Any, scratch: Scratch) -> Iterator[str]:
         yield from (f"{REPEATED[option]}={item}" for item in as_list(value))
     elif option == "flags":
         yield from map(str, as_list(value))
-    elif option == "winograd":
-        yield from () if value else ["--no-winograd"]
     elif Options.__annotations__[option] is bool:
-        yield from [flag] if value else ()
+        if value not in (True, False):  # The string "false" would count as true.
+            raise TypeError(f"{option} takes True or False, not {value!r}")
+        if option == "winograd":
+            yield from () if value else ["--no-winograd"]
+        else:
+            yield from [flag] if value else ()
     else:
         yield f"{flag}={int(value) if isinstance(value, float) and value.is_integer() else value}"
 
