@@ -1,13 +1,14 @@
 #!/bin/sh
 # Tests and benchmarks the CUDA target on a GPU. See tests/gpu/README.md.
 #
-#   tests/gpu.sh pack        gathers the compiler, and what it needs, into build-gpu/
+#   tests/gpu.sh pack        gathers the compiler, what it needs, and ONNX's cases into build-gpu/
 #   tests/gpu.sh             runs everything, with build-gpu/ if that exists
 #   tests/gpu.sh --emulate   rehearses that on the emulator, at tiny sizes
 #   tests/gpu.sh --help      lists the other options
 set -eu
 cd "$(dirname "$0")/.."
 kit=$PWD/build-gpu
+python=${PYTHON:-python3}
 
 fail() {
   echo "error: $*" >&2
@@ -20,9 +21,17 @@ pack() {
   cc=${CC:-cc}
   [ -x "$snug" ] || fail "there is no compiler at $snug; run make, or set SNUG"
   case $(realpath "$snug") in "$kit"/*) fail "SNUG must name the compiler in a build folder" ;; esac
+  build=$(dirname "$snug")
+  package=$build/python/snug
+  [ -f "$package/_native.abi3.so" ] || fail "there is no Python package in $build; run make"
+  [ -x "$build/venv/bin/python" ] && python=${PYTHON:-$build/venv/bin/python}
   rm -rf "$kit"
-  mkdir -p "$kit/include" "$kit/static" "$kit/shared"
-  cp "$snug" "$kit/snug"
+  mkdir -p "$kit/include" "$kit/static" "$kit/shared" "$kit/python/snug/bin"
+  cp -L "$package"/*.py "$package/_native.abi3.so" "$kit/python/snug"
+  strip --strip-debug "$snug" -o "$kit/snug"
+  ln -s ../../../snug "$kit/python/snug/bin/snug"
+  "$python" -m tests.gpu.conformance write "$kit/onnx-sample" ||
+    echo "note: ONNX's cases are left out; run make venv, or set PYTHON" >&2
   printf '#include <jansson.h>\n#include <zlib.h>\n' | $cc -M -x c - | tr ' ' '\n' |
     grep -E '/(jansson|jansson_config|zlib|zconf)\.h$' | sort -u | xargs cp -t "$kit/include"
   cp "$($cc -print-file-name=libjansson.a)" "$($cc -print-file-name=libz.a)" "$kit/static"
@@ -31,7 +40,7 @@ pack() {
 }
 
 use_kit() {
-  chmod +x "$kit/snug"
+  chmod +x "$kit/snug" "$kit/python/snug/bin/snug"
   export SNUG="$kit/snug" SNUG_EMULATOR="${SNUG_EMULATOR:-$PWD/build/tests/emulator}"
   export C_INCLUDE_PATH="$kit/include${C_INCLUDE_PATH:+:$C_INCLUDE_PATH}"
   export LIBRARY_PATH="$kit/static${LIBRARY_PATH:+:$LIBRARY_PATH}"
@@ -49,4 +58,4 @@ if [ -z "${SNUG:-}" ] && [ -d "$kit" ]; then
   echo "Using the compiler that was packed into $kit."
   use_kit
 fi
-exec "${PYTHON:-python3}" -u -m tests.gpu.run "$@"
+exec "$python" -u -m tests.gpu.run "$@"

@@ -29,6 +29,12 @@ class Driver:
         if status := self.functions[name](*arguments):
             raise CheckError(f"{name} failed with status {status}")
 
+    @staticmethod
+    def path() -> Path:
+        """The file that has been loaded, which the linker might not find."""
+        mapped = Path("/proc/self/maps").read_text().split()
+        return next(Path(word) for word in mapped if Path(word).name.startswith("libcuda.so"))
+
     def name(self) -> str:
         text = ctypes.create_string_buffer(256)
         self.call("cuDeviceGetName", text, len(text), self.device)

@@ -31,6 +31,7 @@ PEER_ENVIRONMENT = {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tests/gpu.sh", description=__doc__)
     parser.add_argument("--emulate", action="store_true", help="rehearse on the emulator")
+    parser.add_argument("--whole", action="store_true", help="rehearse every test, not a few")
     parser.add_argument("--only", choices=("tests", "benchmarks"), help="leave out the other")
     parser.add_argument("--workload", action="append", choices=NAMES, help="benchmark only this")
     parser.add_argument("--no-peer", action="store_true", help="leave out PyTorch")
@@ -84,7 +85,7 @@ def run_all(given: argparse.Namespace, folder: Path, log: TextIO) -> bool:
 
     tasks = benchmark_tasks("prepare", workloads, device.arch, bool(peer))
     if given.only != "benchmarks":
-        tasks += Suites(device, folder).gather(notes)
+        tasks += Suites(device, folder, is_brief=given.emulate and not given.whole).gather(notes)
     share = TESTING_SHARE if workloads else 1
     run_tasks(tasks, given.jobs, start + share * given.seconds - time.monotonic(), log)
     measurements = benchmark_tasks("measure", workloads, device.arch, bool(peer))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import shutil
 import sys
 from dataclasses import dataclass
@@ -21,20 +22,34 @@ SANITIZED = {
     "racecheck": ("language/reductions", "passes/fuse_shapes", "programs/ordering"),
 }
 SEEDS = range(24)
+FEATURES = {
+    "c_api": "device pointers",
+    "dlpack": "DLPack",
+    "precision": "precision",
+    "train": "train",
+    "verify": "verify",
+}
 
 PROBE = "entry total(x: f32[3]) -> (y: f32[]) {\n  return sum(x)\n}\n"
 
 
-def sanitizer_command(tool: str) -> str:
-    return f"{SANITIZER} --tool {tool} --error-exitcode 99 --report-api-errors no"
+def sanitizer_command(tool: str) -> list[Word]:
+    """The compiler, which the test starts, is left alone."""
+    options = "--error-exitcode 99 --report-api-errors no --target-processes application-only"
+    return [SANITIZER, "--tool", tool, *options.split()]
+
+
+def module(name: str) -> list[Word]:
+    return [sys.executable, "-m", f"tests.{name}"]
 
 
 @dataclass
 class Suites:
-    """A rehearsal, which is what they are on the emulator, takes a few tasks of each kind."""
+    """A rehearsal runs the same commands, with the emulator in the driver's place."""
 
     device: Device
     folder: Path
+    is_brief: bool  # Only one task of each kind.
 
     def probe(self) -> Executable:
         """Fails at once if nothing works, and leaves the compiled runtime in the cache."""
@@ -50,37 +65,58 @@ class Suites:
             return None
         if not shutil.which(SANITIZER):
             return f"there is no {SANITIZER}"
-        outcome = attempt(*sanitizer_command("memcheck").split(), probe.path, "run", "x=[1,2,4]")
+        outcome = attempt(*sanitizer_command("memcheck"), probe.path, "run", "x=[1,2,4]")
         if "not supported" in outcome.stdout + outcome.stderr:
             return f"{SANITIZER} does not support this device"
         return None
 
     def runner(self, name: str, arch: str | None = None) -> list[Word]:
-        gpu = [] if self.device.is_emulated else ["--gpu", arch or self.device.arch]
-        return [sys.executable, "-m", f"tests.{name}.run", *gpu]
+        return [*module(f"{name}.run"), "--gpu", arch or self.device.arch]
 
     def model_tests(self) -> list[Task]:
         tests = [read_test(path) for path in sorted(MODELS.rglob("[!_]*.snug"))]
         tasks = []
         for test in sorted(tests, key=lambda test: -len(test.calls)):
-            names = [c.name for c in configurations_of(test, self.device) if c.is_cuda]
+            usable = configurations_of(test, self.device)
+            names = [c.name for c in usable if c.is_cuda and not c.ranks]
             if test.calls and names:
                 # What must agree between configurations must agree with the CPU.
                 names += ["native"] * any(call.agreeing for call in test.calls)
                 only = [word for name in names for word in ("--only", name)]
                 tasks.append(Task("model tests", [[*self.runner("models"), test.path, *only]]))
-        return tasks[-2:] if self.device.is_emulated else tasks
+        return tasks
 
     def sanitized(self, tool: str) -> list[Task]:
-        launcher = "env" if self.device.is_emulated else sanitizer_command(tool)
-        command = [*self.runner("models"), "--only", "cuda", "--under", launcher]
-        tasks = [Task(tool, [[*command, MODELS / f"{name}.snug"]]) for name in SANITIZED[tool]]
-        return tasks[:1] if self.device.is_emulated else tasks
+        launcher = [] if self.device.is_emulated else sanitizer_command(tool)
+        command = [*launcher, *self.runner("models"), "--only", "cuda"]
+        return [Task(tool, [[*command, MODELS / f"{name}.snug"]]) for name in SANITIZED[tool]]
+
+    def features(self, notes: list[str]) -> list[Task]:
+        tasks = []
+        for name, group in FEATURES.items():
+            if name == "dlpack" and not importlib.util.find_spec("torch"):
+                notes.append("No other library's tensors were tried: that needs PyTorch.")
+            else:
+                tasks.append(Task(group, [[*module("gpu.features"), name, self.device.arch]]))
+        return tasks
+
+    def conformance(self, notes: list[str]) -> list[Task]:
+        sample = compiler_path().with_name("onnx-sample")
+        if not sample.exists():
+            sample = self.folder / sample.name
+            attempt(*module("gpu.conformance"), "write", sample)
+        if not (sample.exists() and importlib.util.find_spec("onnx")):
+            notes.append(
+                "None of ONNX's cases was run: that needs onnx, and the pinned one to pack."
+            )
+            return []
+        command = [*module("gpu.conformance"), "run"]
+        files = sorted(sample.iterdir(), key=lambda file: -file.stat().st_size)
+        return [Task("ONNX batches", [[*command, file, self.device.arch]]) for file in files]
 
     def random_programs(self) -> list[Task]:
-        command = [*self.runner("random"), "--cuda", "--no-shrink"]
-        seeds = SEEDS[:1] if self.device.is_emulated else SEEDS
-        return [Task("random programs", [[*command, seed]], is_required=False) for seed in seeds]
+        command = [*self.runner("random"), "--no-shrink"]
+        return [Task("random programs", [[*command, seed]], is_required=False) for seed in SEEDS]
 
     def from_ptx(self) -> Task:
         """A later GPU than sm_80 gets its code from the driver's translation."""
@@ -111,4 +147,6 @@ class Suites:
             tasks.append(self.from_source())
         else:
             notes.append("No source folder was built: that needs nvcc and make.")
-        return [*tasks, *self.model_tests(), self.from_ptx(), *self.random_programs()]
+        tasks += [*self.features(notes), *self.conformance(notes), *self.model_tests()]
+        tasks += [self.from_ptx(), *self.random_programs()]
+        return list({task.group: task for task in tasks}.values()) if self.is_brief else tasks

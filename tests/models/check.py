@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -29,6 +30,9 @@ from tests.harness.compiler import (
 from tests.harness.values import Array, difference
 from tests.models.configurations import EMULATOR, Configuration, Device, is_only_for_cuda
 from tests.models.script import CompileError, ModelTest
+
+if TYPE_CHECKING:
+    from tests.harness.device import OnDevice
 
 # Plans and dumps are made for this machine, which need not be the one at hand.
 REFERENCE_MACHINE = {"--cpu": "x86-64-v3", "--max-threads": "2"}
@@ -105,6 +109,14 @@ class Checker:
             if faults:
                 yield f"{self.test.path}: the IR {' and '.join(faults)}:\n{text[:4000]}"
 
+    def loader_for(self, configuration: Configuration) -> type[Emulated | OnDevice] | None:
+        """What makes all the calls in one process, where starting one is slow."""
+        if configuration.is_cuda and not self.device.is_emulated:
+            from tests.harness.device import OnDevice  # Only a GPU needs the Python package.
+
+            return OnDevice
+        return Emulated if configuration.is_aarch64 else None
+
     def check_configuration(self, configuration: Configuration) -> Iterator[str]:
         options = [*configuration.options, *self.options]
         environments: dict[str, dict[str, str]] = {"": {}}
@@ -114,13 +126,12 @@ class Checker:
         # Named after the model, it shares its compiled kernels with `snug verify`.
         path = self.folder / configuration.name / self.test.path.stem
         path.parent.mkdir(exist_ok=True)
-        if configuration.is_aarch64:
-            with closing(Emulated(self.test.path, path.parent, *options)) as model:
-                yield from list(self.check_emulated_calls(configuration.name, model))
+        if loader := self.loader_for(configuration):
+            with closing(loader(self.test.path, path.parent, *options)) as model:
+                yield from list(self.check_loaded_calls(configuration.name, model))
             return
         with variables(next(iter(environments.values()))):
             executable = Executable.compile(self.test.path, path, *options)
-        executable.launcher = self.device.launcher if configuration.is_cuda else ()
         if configuration.ranks:
             devices = f"SNUG_EMULATOR_DEVICES={configuration.ranks}"
             executable.launcher = ("env", devices, *ranks.launcher(configuration.ranks))
@@ -160,7 +171,7 @@ class Checker:
             except CheckError as error:
                 yield f"{place}: {error}"
 
-    def check_emulated_calls(self, label: str, model: Emulated) -> Iterator[str]:
+    def check_loaded_calls(self, label: str, model: Emulated | OnDevice) -> Iterator[str]:
         for number, call in enumerate(self.test.calls):
             place = f"{self.test.path}:{call.line}: {label}"
             signature = choose(model.signatures, call.entry)

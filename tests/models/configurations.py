@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -57,16 +56,14 @@ class Device:
 
     is_emulated: bool = True
     arch: str = "sm_80"
-    launcher: tuple[str, ...] = ()  # The command under which executables run.
 
     @staticmethod
     def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument("--gpu", metavar="sm_NN", help="run on this GPU, not on the emulator")
-        parser.add_argument("--under", default="", help="a command that runs each CUDA executable")
 
     @staticmethod
     def from_arguments(given: argparse.Namespace) -> Device:
-        return Device(not given.gpu, given.gpu or Device.arch, tuple(shlex.split(given.under)))
+        return Device(not given.gpu, given.gpu or Device.arch)
 
     def options(self) -> list[str]:
         return ["--target", "cuda", "--arch", self.arch]

@@ -42,6 +42,9 @@ Result cuInit(unsigned flags) {
   if (count > MOST_DEVICES) {
     give_up("SNUG_EMULATOR_DEVICES is at most %d", MOST_DEVICES);
   }
+  if (device_count == 0) {
+    call_log("started");
+  }
   for (; device_count < count; device_count++) {
     int64_t total = setting_number("MEMORY", device_count, INT64_C(16) << 30);
     devices[device_count] = (Context){.arch = (int)setting_number("ARCH", device_count, 80),
