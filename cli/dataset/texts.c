@@ -76,7 +76,7 @@ static Vocabulary *find_vocabulary(Texts *texts, NamedFile text) {
   if (!existing) {
     bool is_named = named_path_or_common(texts->destinations, name) != NULL;
     claim_unnamed_output(task->claims, is_named ? "--save-vocabulary" : "the vocabulary", path,
-                         is_named || vocabulary_is_file(path));
+                         is_named || vocabulary_was_written(task->context, path));
   }
   VocabularyFile file = {path,
                          existing ? task_read_vocabulary(task, path) : task_new_vocabulary(task),

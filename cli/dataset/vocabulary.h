@@ -41,7 +41,7 @@ Vocabulary vocabulary_read(Cleanups *cleanups, const char *path);
 void vocabulary_write(const Vocabulary *vocabulary, Cleanups *cleanups, const char *draft,
                       const char *path);
 
-// Whether the path holds a vocabulary in Snug's format, of any version.
-bool vocabulary_is_file(const char *path);
+// Whether the file begins as those of `vocabulary_write` do.
+bool vocabulary_was_written(Context *context, const char *path);
 
 #endif

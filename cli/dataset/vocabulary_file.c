@@ -10,6 +10,7 @@
 #include "support/text.h"
 
 #define FORMAT "snug vocabulary"
+#define OPENING "{\n  \"format\": \"" FORMAT "\",\n"
 enum { VERSION = 1 };
 
 static void release_json(void *json) {
@@ -111,11 +112,8 @@ Vocabulary vocabulary_read(Cleanups *cleanups, const char *path) {
   return vocabulary;
 }
 
-bool vocabulary_is_file(const char *path) {
-  json_t *json = path_is_file(path) ? json_load_file(path, 0, NULL) : NULL;
-  bool is_vocabulary = says(json, "format", FORMAT);
-  json_decref(json);
-  return is_vocabulary;
+bool vocabulary_was_written(Context *context, const char *path) {
+  return strcmp(file_read_start(context, path, strlen(OPENING)), OPENING) == 0;
 }
 
 static void write_reserved(const Vocabulary *vocabulary, FILE *file) {
@@ -133,8 +131,8 @@ static void write_reserved(const Vocabulary *vocabulary, FILE *file) {
 void vocabulary_write(const Vocabulary *vocabulary, Cleanups *cleanups, const char *draft,
                       const char *path) {
   FILE *file = stream_open(cleanups, draft, "wb");
-  fprintf(file, "{\n  \"format\": \"" FORMAT "\",\n  \"version\": %d,\n  \"by\": \"%s\",\n",
-          VERSION, vocabulary->by_words ? "words" : "characters");
+  fprintf(file, OPENING "  \"version\": %d,\n  \"by\": \"%s\",\n", VERSION,
+          vocabulary->by_words ? "words" : "characters");
   for (int mark = 0; mark < MARK_COUNT; mark++) {
     if (vocabulary->marks[mark]) {
       fprintf(file, "  \"%s\": ", mark_names[mark]);

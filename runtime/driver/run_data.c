@@ -90,9 +90,11 @@ bool snug_run_on_data(const SnugModel *model, const SnugEntryInfo *entry,
             snug_batcher_open(&batcher, entry, path, arguments, false, error) &&
             snug_results_open(&results, &batcher, error) &&
             check_format(&results, arguments->output, error) &&
+            snug_batcher_check_repeats(&batcher, arguments->save != NULL, error) &&
             (arguments->load == NULL ||
              snug_load_state(model, caller.context, arguments->load, true, error)) &&
             call_on_batches(&caller, &batcher, &results, error) &&
+            snug_columns_check_unchanged(&batcher.dataset.columns, true, error) &&
             snug_results_finish(&results, &outputs, error) &&
             snug_deliver(&caller, &outputs, arguments, error);
   snug_results_close(&results);

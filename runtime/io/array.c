@@ -18,6 +18,7 @@ struct SnugArray {
   SnugElement element;
   int64_t width; // Of a stored element.
   int64_t count;
+  uint32_t digest;
   int descriptor; // The file's, or that of a scratch file.
   int64_t start;  // Where the elements begin in it.
   int64_t first;  // The buffer holds the elements from this one up to `end`.
@@ -37,7 +38,7 @@ static void read_from(SnugArray *array, int descriptor) {
   array->start = 0;
 }
 
-static bool survey(SnugArray *array, uint32_t *digest, SnugIoError *error) {
+static bool survey(SnugArray *array, SnugIoError *error) {
   int copy = -1;
   if (array->stored->extent.deflated) {
     copy = snug_scratch_open(error);
@@ -46,7 +47,7 @@ static bool survey(SnugArray *array, uint32_t *digest, SnugIoError *error) {
     }
     read_from(array, copy);
   }
-  return snug_digest_stored(array->file, &array->stored->tensor, copy, digest, error);
+  return snug_digest_stored(array->file, &array->stored->tensor, copy, &array->digest, error);
 }
 
 // Where a column-major array keeps the element that a row-major one has at this offset.
@@ -118,7 +119,8 @@ SnugArray *snug_array_open(const SnugFile *file, const SnugFileTensor *tensor, S
   array->count = snug_shape_count(&tensor->shape);
   array->descriptor = file->descriptor;
   array->start = array->stored->extent.offset + array->stored->header_bytes;
-  if (survey(array, digest, error) && make_row_major(array, error)) {
+  if (survey(array, error) && make_row_major(array, error)) {
+    *digest += array->digest;
     return array;
   }
   snug_locate_tensor(file, tensor, error);
@@ -131,6 +133,14 @@ void snug_array_close(SnugArray *array) {
     read_from(array, -1);
   }
   free(array);
+}
+
+bool snug_array_is_intact(const SnugArray *array) {
+  SnugIoError ignored;
+  uint32_t digest = 0;
+  return array == NULL ||
+         (snug_digest_stored(array->file, &array->stored->tensor, -1, &digest, &ignored) &&
+          digest == array->digest);
 }
 
 static bool fill_buffer(SnugArray *array, int64_t first, int64_t wanted, SnugIoError *error) {

@@ -15,6 +15,9 @@ SnugArray *snug_array_open(const SnugFile *file, const SnugFileTensor *tensor, S
                            uint32_t *digest, SnugIoError *error);
 void snug_array_close(SnugArray *array); // Takes null too.
 
+// Reads it through again, and tells whether it still has its digest. Takes null too.
+bool snug_array_is_intact(const SnugArray *array);
+
 // Reads `count` elements from a row-major offset on. They lie within the tensor.
 bool snug_array_read(SnugArray *array, int64_t first, int64_t count, void *destination,
                      SnugIoError *error);

@@ -21,6 +21,7 @@ typedef struct SnugStored {
 struct SnugFile {
   char *path;
   int descriptor;
+  bool is_copy; // The descriptor is that of a scratch file, which holds what a pipe gave.
   int64_t bytes;
   SnugStored *stored;
   int64_t count;

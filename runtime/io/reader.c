@@ -62,6 +62,7 @@ static bool copy_to_end(int from, int to, int64_t *bytes) {
 // Directories and tensors are read out of order, so a pipe is first copied to a nameless file.
 static bool replace_pipe(SnugFile *file, SnugIoError *error) {
   int source = file->descriptor;
+  file->is_copy = true;
   file->descriptor = snug_scratch_open(error);
   bool copied = file->descriptor >= 0 &&
                 (copy_to_end(source, file->descriptor, &file->bytes) ||

@@ -13,6 +13,10 @@
 #include <string.h>
 #include <unistd.h>
 
+int open_or_refuse(const char *path, int flags, ...) __asm__("open");
+int signal_and_sync(int descriptor) __asm__("fsync");
+int signal_and_rename(const char *from, const char *to) __asm__("rename");
+
 static void signal_at(const char *call) {
   const char *chosen = getenv("SIGNAL_AT");
   const char *number = getenv("SIGNAL");
@@ -21,7 +25,7 @@ static void signal_at(const char *call) {
   }
 }
 
-int open(const char *path, int flags, ...) {
+int open_or_refuse(const char *path, int flags, ...) {
   bool is_nameless = (flags & O_TMPFILE) == O_TMPFILE;
   if (is_nameless && getenv("NO_TMPFILE") != NULL) {
     errno = EOPNOTSUPP;
@@ -34,12 +38,12 @@ int open(const char *path, int flags, ...) {
   return openat(AT_FDCWD, path, flags, mode);
 }
 
-int fsync(int descriptor) {
+int signal_and_sync(int descriptor) {
   signal_at("fsync");
   return fdatasync(descriptor);
 }
 
-int rename(const char *from, const char *to) {
+int signal_and_rename(const char *from, const char *to) {
   signal_at("rename");
   return renameat(AT_FDCWD, from, AT_FDCWD, to);
 }

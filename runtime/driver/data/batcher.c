@@ -1,17 +1,17 @@
 // Without buckets, a batch is the next stretch of the epoch's order. With them, a window of that
-// order is sorted by length and cut into batches, which are then shuffled among themselves.
+// order is sorted by length and cut into batches, which are then shuffled among themselves. Rigid
+// sequences are sorted too, so that equal lengths meet, unless the entry's state could see that.
 #include "runtime/driver/data/batcher.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "runtime/driver/data/item.h"
 #include "runtime/driver/data/shuffle.h"
-#include "runtime/io/convert.h"
 #include "runtime/io/sizes.h"
 
 struct SnugSlot {
-  int64_t longest; // Of the item's sequences, each rounded up to its bucket.
+  int64_t key; // A hash of the item's rigid lengths, or else its longest, rounded up to its bucket.
   int64_t total;
   int64_t place;
 };
@@ -39,22 +39,28 @@ static bool find_row(SnugBatcher *batcher, int64_t row, SnugIoError *error) {
   return find_at(batcher, batcher->slots != NULL ? batcher->slots[row].place : row, error);
 }
 
-static int64_t round_up(const SnugBatcher *batcher, const SnugColumn *column, int64_t length) {
+static int64_t round_up(const SnugBatcher *batcher, int index, int64_t length) {
+  const SnugColumn *column = &batcher->dataset.columns.items[index];
   int64_t bucket = batcher->bucket;
-  if (column->offsets == NULL || bucket == 0 || length % bucket == 0) {
+  if (column->offsets == NULL || batcher->is_rigid[index] || bucket == 0 || length % bucket == 0) {
     return length;
   }
   return length + least(bucket - length % bucket, column->input->axes[1].bound - length);
 }
 
-// Makes `longest` cover the row too, or only it if it is a batch's first.
-static bool include_row(SnugBatcher *batcher, int64_t row, bool is_first, SnugIoError *error) {
+// Makes `longest` cover the row too, or only it if it is a batch's first. Tells whether that pads
+// no rigid sequence.
+static bool include_row(SnugBatcher *batcher, int64_t row, bool is_first, bool *is_alike,
+                        SnugIoError *error) {
   const SnugDataset *dataset = &batcher->dataset;
   if ((is_first || dataset->has_sequences) && !find_row(batcher, row, error)) {
     return false;
   }
+  *is_alike = true;
   for (int i = 0; i < dataset->columns.count; i++) {
-    batcher->longest[i] = greatest(is_first ? 0 : batcher->longest[i], dataset->spans[i].length);
+    int64_t length = dataset->spans[i].length;
+    *is_alike = *is_alike && (is_first || !batcher->is_rigid[i] || length == batcher->longest[i]);
+    batcher->longest[i] = greatest(is_first ? 0 : batcher->longest[i], length);
   }
   return true;
 }
@@ -80,7 +86,7 @@ static int64_t row_tokens(const SnugBatcher *batcher) {
 static bool fits_padded(SnugBatcher *batcher, int64_t rows, int64_t *sizes) {
   const SnugDataset *dataset = &batcher->dataset;
   for (int i = 0; i < dataset->columns.count; i++) {
-    batcher->padded[i] = round_up(batcher, &dataset->columns.items[i], batcher->longest[i]);
+    batcher->padded[i] = round_up(batcher, i, batcher->longest[i]);
   }
   return snug_dataset_fits(dataset, rows, batcher->padded, sizes);
 }
@@ -91,8 +97,12 @@ static bool measure(SnugBatcher *batcher, int64_t first, int64_t end, int64_t *c
                     SnugIoError *error) {
   int64_t fewest = batcher->dataset.fewest_rows;
   for (*count = 0; *count < least(end - first, batcher->most_rows); ++*count) {
-    if (!include_row(batcher, first + *count, *count == 0, error)) {
+    bool is_alike = false;
+    if (!include_row(batcher, first + *count, *count == 0, &is_alike, error)) {
       return false;
+    }
+    if (!is_alike) {
+      break;
     }
     int64_t rows = *count + 1;
     if (rows > fewest && !(fits_padded(batcher, rows, batcher->dataset.sizes) &&
@@ -104,15 +114,18 @@ static bool measure(SnugBatcher *batcher, int64_t first, int64_t end, int64_t *c
   if (left > 0 && left < fewest && end - first >= 2 * fewest) {
     *count = end - first - fewest;
   }
+  while (batcher->repeats_evenly && *count > 1 && *count < fewest && fewest % *count != 0) {
+    --*count;
+  }
   return true;
 }
 
 static int compare_slots(const void *left_slot, const void *right_slot) {
   const SnugSlot *left = left_slot;
   const SnugSlot *right = right_slot;
-  int64_t difference = left->longest != right->longest ? left->longest - right->longest
-                       : left->total != right->total   ? left->total - right->total
-                                                       : left->place - right->place;
+  int64_t difference = left->key != right->key       ? left->key - right->key
+                       : left->total != right->total ? left->total - right->total
+                                                     : left->place - right->place;
   return (difference > 0) - (difference < 0);
 }
 
@@ -122,22 +135,30 @@ static int64_t window_items(const SnugBatcher *batcher, int64_t start) {
   return least(whole, batcher->dataset.item_count - start);
 }
 
-static bool read_window(SnugBatcher *batcher, int64_t start, SnugIoError *error) {
+// Of the item that was last found.
+static SnugSlot describe_item(const SnugBatcher *batcher, int64_t place) {
   const SnugDataset *dataset = &batcher->dataset;
+  SnugSlot slot = {.place = place};
+  uint64_t hash = 0;
+  for (int i = 0; i < dataset->columns.count; i++) {
+    if (dataset->columns.items[i].kind == SNUG_COLUMN_SEQUENCE) {
+      int64_t length = round_up(batcher, i, dataset->spans[i].length);
+      hash = batcher->is_rigid[i] ? snug_derive_key(hash, (uint64_t)length) : hash;
+      slot.key = greatest(slot.key, length);
+      slot.total += length;
+    }
+  }
+  slot.key = batcher->has_rigid ? (int64_t)(hash >> 1) : slot.key;
+  return slot;
+}
+
+static bool read_window(SnugBatcher *batcher, int64_t start, SnugIoError *error) {
   int64_t items = window_items(batcher, start);
-  for (SnugSlot *slot = batcher->slots; slot < batcher->slots + items; slot++) {
-    *slot = (SnugSlot){.place = start + (slot - batcher->slots)};
-    if (!find_at(batcher, slot->place, error)) {
+  for (int64_t i = 0; i < items; i++) {
+    if (!find_at(batcher, start + i, error)) {
       return false;
     }
-    for (int i = 0; i < dataset->columns.count; i++) {
-      const SnugColumn *column = &dataset->columns.items[i];
-      if (column->kind == SNUG_COLUMN_SEQUENCE) {
-        int64_t length = round_up(batcher, column, dataset->spans[i].length);
-        slot->longest = greatest(slot->longest, length);
-        slot->total += length;
-      }
-    }
+    batcher->slots[i] = describe_item(batcher, start + i);
   }
   qsort(batcher->slots, (size_t)items, sizeof *batcher->slots, compare_slots);
   batcher->batch_count = 0;
@@ -181,44 +202,11 @@ static bool choose_in_order(SnugBatcher *batcher, SnugPosition *position, SnugSp
   return ok;
 }
 
-// Writes the item that was last found to a row of an input, which has that shape.
-static bool write_row(const SnugDataset *dataset, int index, const int64_t *shape, int64_t row,
-                      char *input, SnugIoError *error) {
-  const SnugColumn *column = &dataset->columns.items[index];
-  SnugElement element = column->input->element;
-  if (column->kind == SNUG_COLUMN_SCALAR) {
-    memcpy(input, &column->scalar, (size_t)snug_element_bytes(element));
-    return true;
-  }
-  if (column->kind == SNUG_COLUMN_LENGTH) {
-    int64_t length = dataset->spans[column->measured].length;
-    return snug_store_integer(element, input, row, (SnugInteger){.magnitude = (uint64_t)length}) ||
-           snug_io_fail(error, "the length %" PRId64 " does not fit in input '%s', of type %s",
-                        length, column->input->name, snug_element_name(element));
-  }
-  SnugSpan span = dataset->spans[index];
-  int64_t width = column->input->rank >= 2 ? shape[1] : 1;
-  SnugShape position = snug_shape_of(column->input->rank, shape);
-  position.axes[0] = 1;
-  if (span.length > width || snug_shape_count(&position) != width * column->inner ||
-      (column->kind == SNUG_COLUMN_FIXED && span.length != width)) {
-    return snug_io_fail(error,
-                        "an example of length %" PRId64 " does not fit input '%s', %s, to whose "
-                        "rows the other inputs give the shape %s",
-                        span.length, column->input->name, snug_type_text(column->input).text,
-                        snug_shape_text(&position).text);
-  }
-  int64_t stride = column->inner * snug_element_bytes(element);
-  char *target = input + row * width * stride;
-  memset(target + span.length * stride, 0, (size_t)((width - span.length) * stride));
-  return snug_array_read(column->values, span.first * column->inner, span.length * column->inner,
-                         target, error);
-}
-
 static bool set_sizes(SnugBatcher *batcher, SnugSpan chosen, int64_t rows, int64_t *sizes,
                       SnugIoError *error) {
   for (int64_t i = 0; i < chosen.length; i++) {
-    if (!include_row(batcher, chosen.first + i, i == 0, error)) {
+    bool is_alike = false;
+    if (!include_row(batcher, chosen.first + i, i == 0, &is_alike, error)) {
       return false;
     }
   }
@@ -243,14 +231,14 @@ static bool fill(SnugBatcher *batcher, SnugSpan chosen, int64_t rows, SnugCaller
     next = next + 1 < chosen.length ? next + 1 : 0;
     const int64_t *shape = batcher->shapes;
     for (int i = 0; ok && i < entry->input_count; shape += entry->inputs[i++].rank) {
-      ok = write_row(&batcher->dataset, i, shape, row, caller->inputs[i], error);
+      ok = snug_write_item(&batcher->dataset, i, shape, row, caller->inputs[i], error);
     }
   }
   return ok;
 }
 
-bool snug_batcher_draw(SnugBatcher *batcher, SnugPosition *position, SnugCaller *caller,
-                       SnugBatch *batch, SnugIoError *error) {
+static bool choose(SnugBatcher *batcher, SnugPosition *position, SnugBatch *batch,
+                   SnugIoError *error) {
   uint64_t item_count = (uint64_t)batcher->dataset.item_count;
   if (position->item >= item_count) {
     return snug_io_fail(error, "the checkpoint's position lies outside the data");
@@ -266,12 +254,88 @@ bool snug_batcher_draw(SnugBatcher *batcher, SnugPosition *position, SnugCaller 
   }
   *batch = (SnugBatch){chosen.length, greatest(chosen.length, batcher->dataset.fewest_rows),
                        chosen.first};
-  return fill(batcher, chosen, batch->rows, caller, error);
+  return true;
+}
+
+// If the file has changed, that is the cause of any other failure.
+bool snug_batcher_draw(SnugBatcher *batcher, SnugPosition *position, SnugCaller *caller,
+                       SnugBatch *batch, SnugIoError *error) {
+  bool ok = choose(batcher, position, batch, error) &&
+            fill(batcher, (SnugSpan){batch->first, batch->items}, batch->rows, caller, error);
+  return snug_columns_check_unchanged(&batcher->dataset.columns, !ok, error) && ok;
+}
+
+bool snug_batcher_check_repeats(SnugBatcher *batcher, bool keeps_state, SnugIoError *error) {
+  const SnugDataset *dataset = &batcher->dataset;
+  const SnugEntryInfo *entry = dataset->columns.entry;
+  bool may_repeat = entry->writes_state && dataset->fewest_rows > 1 && dataset->item_count > 0;
+  for (SnugPosition position = {0}; may_repeat && position.epoch == 0;) {
+    SnugBatch batch = {0};
+    if (!choose(batcher, &position, &batch, error)) {
+      return false;
+    }
+    if (batch.rows > batch.items && (keeps_state || position.epoch == 0)) {
+      return snug_io_fail(error,
+                          "%s: entry '%s' takes at least %" PRId64 " examples%s at a time, so some "
+                          "would be repeated to fill a batch, and would count twice in the state "
+                          "that it assigns; give it a batch dimension that starts at 1",
+                          snug_file_path(dataset->columns.file), entry->name, dataset->fewest_rows,
+                          batcher->has_rigid ? " of one length" : "");
+    }
+  }
+  return true;
 }
 
 bool snug_batcher_find(SnugBatcher *batcher, const SnugBatch *batch, int64_t row,
                        SnugIoError *error) {
   return find_row(batcher, batch->first + row % batch->items, error);
+}
+
+// The entry's size to which the column is padded, or -1 if its batch makes no difference.
+static int padded_size(const SnugColumn *column) {
+  return column->kind == SNUG_COLUMN_SEQUENCE ? column->input->axes[1].size : -1;
+}
+
+// A sequence is as wide as the longest that shares its size, so all of those become rigid.
+static void make_size_rigid(SnugBatcher *batcher, int size) {
+  const SnugColumns *columns = &batcher->dataset.columns;
+  for (int i = 0; size >= 0 && i < columns->count; i++) {
+    if (padded_size(&columns->items[i]) == size) {
+      batcher->is_rigid[i] = batcher->has_rigid = true;
+    }
+  }
+}
+
+static bool prepare_to_sort(SnugBatcher *batcher, SnugIoError *error) {
+  const SnugDataset *dataset = &batcher->dataset;
+  bool sorts = (batcher->bucket > 0 && dataset->has_sequences) ||
+               (batcher->has_rigid && !dataset->columns.entry->writes_state);
+  if (!sorts || batcher->slots != NULL) {
+    return true;
+  }
+  batcher->slots = calloc(SNUG_WINDOW_ITEMS, sizeof *batcher->slots);
+  batcher->ends = calloc(SNUG_WINDOW_ITEMS, sizeof *batcher->ends);
+  return (batcher->slots != NULL && batcher->ends != NULL) || snug_io_no_memory(error);
+}
+
+bool snug_batcher_make_rigid(SnugBatcher *batcher, SnugIoError *error) {
+  for (int size = 0; size < batcher->dataset.columns.entry->size_count; size++) {
+    make_size_rigid(batcher, size);
+  }
+  return prepare_to_sort(batcher, error);
+}
+
+// Repeats cannot reach an output that has a row for each example, so only scalars need them even.
+static void prepare_to_evaluate(SnugBatcher *batcher) {
+  const SnugColumns *columns = &batcher->dataset.columns;
+  for (int i = 0; i < columns->count; i++) {
+    if (!columns->items[i].is_measured) {
+      make_size_rigid(batcher, padded_size(&columns->items[i]));
+    }
+  }
+  for (int i = 0; i < columns->entry->output_count; i++) {
+    batcher->repeats_evenly |= columns->entry->outputs[i].rank == 0;
+  }
 }
 
 bool snug_batcher_open(SnugBatcher *batcher, const SnugEntryInfo *entry, const char *path,
@@ -285,6 +349,7 @@ bool snug_batcher_open(SnugBatcher *batcher, const SnugEntryInfo *entry, const c
       .most_tokens = limit_or(train->batch_tokens, INT64_MAX),
       .bucket = train->bucket > 0 ? limit_or(train->bucket, INT64_MAX) : 0,
       .window = SNUG_WINDOW_ITEMS,
+      .is_rigid = calloc(inputs, sizeof *batcher->is_rigid),
       .longest = calloc(inputs, sizeof *batcher->longest),
       .padded = calloc(inputs, sizeof *batcher->padded),
       .shapes = calloc(axes, sizeof *batcher->shapes),
@@ -295,20 +360,21 @@ bool snug_batcher_open(SnugBatcher *batcher, const SnugEntryInfo *entry, const c
   }
   batcher->most_rows =
       greatest(limit_or(train->batch, dataset->columns.batch_axis->bound), dataset->fewest_rows);
-  bool sorts = batcher->bucket > 0 && dataset->has_sequences;
-  if (sorts) {
-    batcher->slots = calloc(SNUG_WINDOW_ITEMS, sizeof *batcher->slots);
-    batcher->ends = calloc(SNUG_WINDOW_ITEMS, sizeof *batcher->ends);
+  if (batcher->is_rigid == NULL || batcher->longest == NULL || batcher->padded == NULL ||
+      batcher->shapes == NULL) {
+    return snug_io_no_memory(error);
   }
-  return (batcher->longest != NULL && batcher->padded != NULL && batcher->shapes != NULL &&
-          (!sorts || (batcher->slots != NULL && batcher->ends != NULL))) ||
-         snug_io_no_memory(error);
+  if (!shuffles) {
+    prepare_to_evaluate(batcher);
+  }
+  return prepare_to_sort(batcher, error);
 }
 
 void snug_batcher_close(SnugBatcher *batcher) {
   snug_dataset_close(&batcher->dataset);
   free(batcher->slots);
   free(batcher->ends);
+  free(batcher->is_rigid);
   free(batcher->longest);
   free(batcher->padded);
   free(batcher->shapes);

@@ -2,6 +2,11 @@
 //
 // A batch is a function of the data, the options and a position, so three numbers resume a run.
 // Each epoch gives every item once.
+//
+// Training shuffles, and pads and repeats examples as its batches require. Evaluation, which is
+// `run --data` and validation, does not shuffle, and lets neither change a result. A sequence whose
+// length the entry is not told is rigid: it shares a batch only with others of that length. A batch
+// that is too small repeats each of its examples equally often, which leaves its means as they are.
 #ifndef SNUG_DATA_BATCHER_H
 #define SNUG_DATA_BATCHER_H
 
@@ -27,6 +32,9 @@ typedef struct SnugSlot SnugSlot;
 typedef struct SnugBatcher {
   SnugDataset dataset;
   bool shuffles;
+  bool repeats_evenly;
+  bool *is_rigid; // For each column.
+  bool has_rigid;
   uint64_t seed;
   int64_t most_rows;
   int64_t most_tokens;
@@ -34,7 +42,7 @@ typedef struct SnugBatcher {
   int64_t window; // The most items that are sorted at once. It may be lowered before a draw.
 
   uint64_t key;    // Of the epoch's order.
-  SnugSlot *slots; // With buckets: a window of that order, sorted by length.
+  SnugSlot *slots; // If it sorts: a window of that order, sorted by length.
   int *ends;       // Where each of its batches ends.
   int batch_count; // 0 until the window is read.
   int64_t *longest;
@@ -51,6 +59,18 @@ void snug_batcher_close(SnugBatcher *batcher);
 // the position is the start of the next.
 bool snug_batcher_draw(SnugBatcher *batcher, SnugPosition *position, SnugCaller *caller,
                        SnugBatch *batch, SnugIoError *error);
+
+// Before any draw, makes every sequence rigid.
+bool snug_batcher_make_rigid(SnugBatcher *batcher, SnugIoError *error);
+
+// For evaluation, before any draw. No weighing can take repeated examples out of the state, so this
+// fails if they would enter it, unless the state after the last call is of no use.
+bool snug_batcher_check_repeats(SnugBatcher *batcher, bool keeps_state, SnugIoError *error);
+
+// The weight of a batch in means over the data, given its output `count`, in which repeats count.
+static inline double snug_batch_weight(const SnugBatch *batch, double count) {
+  return batch->rows > batch->items ? count * (double)batch->items / (double)batch->rows : count;
+}
 
 // Makes the data set find the item in a row of the batch that was drawn last.
 bool snug_batcher_find(SnugBatcher *batcher, const SnugBatch *batch, int64_t row,

@@ -242,6 +242,7 @@ bool snug_columns_open(SnugColumns *columns, const SnugEntryInfo *entry, const c
   if (columns->file == NULL || columns->items == NULL || columns->sizes == NULL) {
     return columns->file != NULL && snug_io_no_memory(error);
   }
+  columns->watch = snug_watch(columns->file);
   for (int i = 0; i < literals.count; i++) {
     if (!take_literal(columns, literals.items[i], error)) {
       return false;
@@ -250,6 +251,12 @@ bool snug_columns_open(SnugColumns *columns, const SnugEntryInfo *entry, const c
   while (columns->count < entry->input_count) {
     if (!open_column(columns, columns->count++, error)) {
       return false;
+    }
+  }
+  for (const SnugColumn *column = columns->items; column < columns->items + columns->count;
+       column++) {
+    if (column->kind == SNUG_COLUMN_LENGTH) {
+      columns->items[column->measured].is_measured = true;
     }
   }
   if (columns->batch_axis == NULL) {
@@ -266,6 +273,19 @@ void snug_columns_close(SnugColumns *columns) {
   snug_file_close(columns->file);
   free(columns->items);
   free(columns->sizes);
+}
+
+bool snug_columns_check_unchanged(SnugColumns *columns, bool is_thorough, SnugIoError *error) {
+  SnugChange change = snug_watch_look(&columns->watch, is_thorough);
+  for (int i = 0; change == SNUG_MAYBE_CHANGED && i < columns->count; i++) {
+    const SnugColumn *column = &columns->items[i];
+    if (!snug_array_is_intact(column->values) || !snug_array_is_intact(column->offsets)) {
+      change = SNUG_CHANGED;
+    }
+  }
+  return change != SNUG_CHANGED ||
+         snug_io_fail(error, "%s: the data has changed while it was being read",
+                      snug_file_path(columns->file));
 }
 
 bool snug_columns_locate(const SnugColumns *columns, int64_t example, SnugSpan *spans,

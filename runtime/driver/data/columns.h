@@ -5,6 +5,7 @@
 #include "runtime/core/model.h"
 #include "runtime/driver/arguments.h"
 #include "runtime/io/array.h"
+#include "runtime/io/watch.h"
 
 typedef enum SnugColumnKind {
   SNUG_COLUMN_FIXED,    // Each example has a row of the same shape.
@@ -22,12 +23,14 @@ typedef struct SnugColumn {
   int64_t length;     // Of each example, unless it is ragged. 1 where there is no second axis.
   int64_t inner;      // The number of elements at each position of an example.
   int measured;       // Whose lengths it holds.
+  bool is_measured;   // Another holds its lengths.
   uint64_t scalar;    // The bytes of a scalar's value.
 } SnugColumn;
 
 typedef struct SnugColumns {
   const SnugEntryInfo *entry;
   SnugFile *file;
+  SnugWatch watch;
   SnugColumn *items; // One for each input.
   int count;
   int64_t example_count;
@@ -47,6 +50,10 @@ typedef struct SnugSpan {
 bool snug_columns_open(SnugColumns *columns, const SnugEntryInfo *entry, const char *path,
                        SnugWords literals, SnugIoError *error);
 void snug_columns_close(SnugColumns *columns);
+
+// Fails if the file no longer holds what it did. The quick check follows each batch, and the
+// thorough one comes before anything is saved.
+bool snug_columns_check_unchanged(SnugColumns *columns, bool is_thorough, SnugIoError *error);
 
 // Where an example lies in each column.
 bool snug_columns_locate(const SnugColumns *columns, int64_t example, SnugSpan *spans,

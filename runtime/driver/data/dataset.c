@@ -134,6 +134,20 @@ static int find_short(const SnugDataset *dataset) {
   return -1;
 }
 
+// Whether padding the example to a lower bound could change its result unnoticed. An empty one has
+// no result of its own to change.
+static bool hides_padding(const SnugDataset *dataset) {
+  for (int i = 0; i < dataset->columns.count; i++) {
+    const SnugAxisInfo *axis = sequence_axis(dataset, i);
+    int64_t length = dataset->spans[i].length;
+    if (axis != NULL && !dataset->columns.items[i].is_measured && length > 0 &&
+        length < shortest_allowed(dataset, axis)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 static bool refuse(SnugDataset *dataset, int64_t example, SnugIoError *error) {
   snug_io_fail(error, "%s: example %" PRId64 " does not fit entry '%s':",
                snug_file_path(dataset->columns.file), example, dataset->columns.entry->name);
@@ -157,7 +171,7 @@ static bool refuse(SnugDataset *dataset, int64_t example, SnugIoError *error) {
   }
   return snug_io_append(error, "; --overlong %s",
                         dataset->keeps_all
-                            ? "cut keeps the start of such examples"
+                            ? "cut keeps the start of long examples, and pads short ones"
                             : "split, cut or drop says what to do with such examples");
 }
 
@@ -172,7 +186,7 @@ static bool judge(SnugDataset *dataset, int64_t example, SnugMisfits *misfits, i
   if (!is_long && find_short(dataset) < 0) {
     return true;
   }
-  if (!is_long && dataset->keeps_all) {
+  if (!is_long && dataset->keeps_all && !hides_padding(dataset)) {
     misfits->padded++;
     return true;
   }

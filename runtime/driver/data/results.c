@@ -105,9 +105,20 @@ static bool is_ragged(const SnugResults *results, const SnugResult *result) {
     return false;
   }
   fprintf(stderr,
-          "note: each row of output '%s', %s, is as long as in its batch; an output '%s_len' "
-          "would cut it to its example\n",
+          "note: only examples of equal lengths share a batch, since output '%s', %s, would keep "
+          "their padding; an output '%s_len' would cut it to its example\n",
           output->name, snug_type_text(output).text, output->name);
+  return true;
+}
+
+// Whether what padding adds to each axis of a row can be cut off again.
+static bool can_be_cut(const SnugResult *result) {
+  for (int i = result->lengths >= 0 ? 2 : 1; i < result->output->rank; i++) {
+    const SnugAxisInfo *axis = &result->output->axes[i];
+    if (!is_constant(axis) && (axis->size < 0 || axis->scale < 0)) {
+      return false;
+    }
+  }
   return true;
 }
 
@@ -129,6 +140,9 @@ static bool open_result(SnugResults *results, SnugResult *result, SnugIoError *e
   if (lengths != NULL && snug_element_is_float(lengths->element)) {
     return snug_io_fail(error, "output '%s' is %s, but the lengths of '%s' must be integers",
                         lengths->name, snug_type_text(lengths).text, output->name);
+  }
+  if (!can_be_cut(result) && !snug_batcher_make_rigid(results->batcher, error)) {
+    return false;
   }
   size_t bytes = strlen(output->name) + sizeof ".offsets";
   result->offsets_name = malloc(bytes);
@@ -240,14 +254,15 @@ static bool add_rows(SnugResults *results, const SnugCaller *caller, int64_t row
 static void add_scalars(SnugResults *results, const SnugCaller *caller, const SnugBatch *batch) {
   double weight = (double)batch->items;
   for (int i = 0; i < results->count; i++) {
-    weight = results->items[i].fate == FATE_TOTAL ? snug_scalar_output(caller, i) : weight;
+    if (results->items[i].fate == FATE_TOTAL) {
+      weight = snug_batch_weight(batch, snug_scalar_output(caller, i));
+    }
   }
   results->weight += weight;
   for (int i = 0; weight != 0 && i < results->count; i++) {
     SnugResult *result = &results->items[i];
     if (result->output->rank == 0) {
       result->sum += result->fate == FATE_TOTAL ? weight : weight * snug_scalar_output(caller, i);
-      results->has_biased_means |= batch->rows > batch->items;
     }
   }
 }
@@ -302,10 +317,6 @@ static bool finish_result(SnugResults *results, SnugResult *result, SnugContents
 
 bool snug_results_finish(SnugResults *results, SnugContents *contents, SnugIoError *error) {
   *contents = (SnugContents){.tensors = results->tensors, .fetch = fetch, .owner = results};
-  if (results->has_biased_means) {
-    fputs("note: the scalar outputs also cover examples that were repeated to fill a batch\n",
-          stderr);
-  }
   bool ok = true;
   for (int i = 0; ok && i < results->count; i++) {
     ok = finish_result(results, &results->items[i], contents, error);

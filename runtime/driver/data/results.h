@@ -14,7 +14,6 @@ typedef struct SnugResults {
   int count;
   double weight; // Of the batches so far, in the means.
   bool has_ragged;
-  bool has_biased_means; // Rows that filled up a batch are in them.
 
   SnugTensor *tensors; // Once they are finished.
   int *descriptors;    // The scratch file of each tensor, or -1 if it is in memory.

@@ -77,6 +77,9 @@ bool snug_feeds_open(SnugFeeds *feeds, const SnugArguments *arguments, bool shuf
     if (feeds->count > MOST_WINDOWS) {
       feed->batcher.window = (MOST_WINDOWS * SNUG_WINDOW_ITEMS - 1) / feeds->count + 1;
     }
+    if (!shuffles && !snug_batcher_check_repeats(&feed->batcher, true, error)) {
+      return false;
+    }
   }
   return true;
 }
@@ -87,6 +90,14 @@ void snug_feeds_close(SnugFeeds *feeds) {
     snug_means_free(&feeds->items[i].means);
   }
   free(feeds->items);
+}
+
+bool snug_feeds_check_unchanged(SnugFeeds *feeds, SnugIoError *error) {
+  bool ok = true;
+  for (int i = 0; ok && i < feeds->count; i++) {
+    ok = snug_columns_check_unchanged(&feeds->items[i].batcher.dataset.columns, true, error);
+  }
+  return ok;
 }
 
 static bool read_share(SnugFeeds *feeds, const char *word, SnugIoError *error) {

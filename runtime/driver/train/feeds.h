@@ -30,6 +30,9 @@ bool snug_feeds_open(SnugFeeds *feeds, const SnugArguments *arguments, bool shuf
                      SnugIoError *error);
 void snug_feeds_close(SnugFeeds *feeds);
 
+// Checks thoroughly that their files hold what they did.
+bool snug_feeds_check_unchanged(SnugFeeds *feeds, SnugIoError *error);
+
 // That of the entry with this name, or null.
 SnugFeed *snug_feeds_find(const SnugFeeds *feeds, const char *name);
 

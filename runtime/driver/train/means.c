@@ -40,22 +40,27 @@ void snug_means_clear(SnugMeans *means) {
   means->items = 0;
 }
 
-bool snug_means_add(SnugMeans *means, const SnugCaller *caller, int64_t items, SnugIoError *error) {
+bool snug_means_add(SnugMeans *means, const SnugCaller *caller, const SnugBatch *batch,
+                    bool counts_repeats, SnugIoError *error) {
   const SnugEntryInfo *entry = means->entry;
   double loss = means->loss_output >= 0 ? snug_scalar_output(caller, means->loss_output) : 0;
   if (!isfinite(loss)) {
-    return snug_io_fail(error, "the output '%s' of entry '%s' is not finite: it is %s",
-                        entry->outputs[means->loss_output].name, entry->name,
-                        isnan(loss) ? "nan" : "infinite");
+    return snug_io_fail(
+        error, "the output '%s' of entry '%s' is not finite: it is %s%s",
+        entry->outputs[means->loss_output].name, entry->name, isnan(loss) ? "nan" : "infinite",
+        batch->rows > batch->items ? ", for a batch that is filled up with repeats" : "");
   }
-  double weight =
-      means->count_output >= 0 ? snug_scalar_output(caller, means->count_output) : (double)items;
+  double weight = (double)batch->items;
+  if (means->count_output >= 0) {
+    double count = snug_scalar_output(caller, means->count_output);
+    weight = counts_repeats ? count : snug_batch_weight(batch, count);
+  }
   for (int i = 0; weight != 0 && i < entry->output_count; i++) {
     if (entry->outputs[i].rank == 0) {
       means->sums[i] += weight * snug_scalar_output(caller, i);
     }
   }
   means->weight += weight;
-  means->items += (uint64_t)items;
+  means->items += (uint64_t)batch->items;
   return true;
 }

@@ -3,7 +3,7 @@
 #ifndef SNUG_TRAIN_MEANS_H
 #define SNUG_TRAIN_MEANS_H
 
-#include "runtime/driver/caller.h"
+#include "runtime/driver/data/batcher.h"
 
 typedef struct SnugMeans {
   const SnugEntryInfo *entry;
@@ -21,7 +21,8 @@ bool snug_means_init(SnugMeans *means, const SnugEntryInfo *entry, SnugIoError *
 void snug_means_free(SnugMeans *means);
 void snug_means_clear(SnugMeans *means);
 
-// Adds the last call, which saw so many items. Fails if its loss is not finite.
-bool snug_means_add(SnugMeans *means, const SnugCaller *caller, int64_t items, SnugIoError *error);
+// Adds the last call, which saw the batch. Fails if its loss is not finite.
+bool snug_means_add(SnugMeans *means, const SnugCaller *caller, const SnugBatch *batch,
+                    bool counts_repeats, SnugIoError *error);
 
 #endif

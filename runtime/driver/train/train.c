@@ -87,7 +87,7 @@ static bool take_step(SnugRun *run, Clock *clock, SnugIoError *error) {
   if (!snug_batcher_draw(&feed->batcher, &feed->position, caller, &batch, error) ||
       !snug_caller_call(caller, error) ||
       !snug_log_step(&run->log, record->step, caller, run->training.count > 1, error) ||
-      !snug_means_add(&feed->means, caller, batch.items, error)) {
+      !snug_means_add(&feed->means, caller, &batch, true, error)) {
     return snug_io_locate(error, "step %" PRIu64, record->step);
   }
   clock->items += batch.items;
@@ -120,6 +120,11 @@ static bool is_save_due(const SnugRun *run, const Clock *clock) {
                                 : seconds >= MOST_UNSAVED_SECONDS;
 }
 
+static bool check_data(SnugRun *run, SnugIoError *error) {
+  return snug_feeds_check_unchanged(&run->training, error) &&
+         snug_feeds_check_unchanged(&run->validation, error);
+}
+
 static bool run_rounds(SnugRun *run, SnugIoError *error) {
   const SnugRecord *record = &run->record;
   Clock clock = {.epoch_started_at = snug_now_seconds(), .saved_at = snug_now_seconds()};
@@ -131,7 +136,7 @@ static bool run_rounds(SnugRun *run, SnugIoError *error) {
     bool ends = is_finished(run) || snug_is_interrupted(run);
     if (run->folder.listing != NULL && !run->is_saved && record->step > 0 &&
         (ends || is_save_due(run, &clock))) {
-      if (!snug_run_save(run, error)) {
+      if (!check_data(run, error) || !snug_run_save(run, error)) {
         return false;
       }
       clock.saved_at = snug_now_seconds();
@@ -149,7 +154,7 @@ static bool run_rounds(SnugRun *run, SnugIoError *error) {
 // A run that ends before its first validation gets one, which leaves no mark on what is saved.
 static bool conclude(SnugRun *run, SnugIoError *error) {
   const char *save = run->arguments->save;
-  return (run->is_saved || snug_run_check_state(run, error)) &&
+  return (run->is_saved || (check_data(run, error) && snug_run_check_state(run, error))) &&
          (save == NULL ||
           snug_save_state(run->caller.model, run->caller.context, save, NULL, error)) &&
          (run->validation.count == 0 || run->record.due_step > 0 ||

@@ -97,7 +97,7 @@ static bool pass_over_data(SnugRun *run, bool *is_complete, SnugIoError *error) 
     SnugBatch batch;
     if (!snug_batcher_draw(&feed->batcher, &feed->position, caller, &batch, error) ||
         !snug_caller_call(caller, error) ||
-        !snug_means_add(&feed->means, caller, batch.items, error)) {
+        !snug_means_add(&feed->means, caller, &batch, false, error)) {
       return false;
     }
     feed += feed->position.epoch > 0 ? 1 : 0;
