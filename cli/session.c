@@ -9,6 +9,7 @@
 #include "cli/memory.h"
 #include "cli/onnx.h"
 #include "cli/target.h"
+#include "passes/subnormals.h"
 #include "runtime/io/suggest.h"
 
 const char *model_prefix(Context *context, const char *text) {
@@ -161,6 +162,10 @@ void session_load(Session *session, bool needs_values) {
   if (session->model.module->functions.count == 0 && !is_check) {
     fail_with(context, STATUS_BAD_INPUT, "'%s' has no `entry`, so there is nothing to compile",
               arguments->model);
+  }
+  if (!is_check && module_has_subnormal_constant(session->model.module)) {
+    session->arguments.keep_subnormals = true;
+    session->pipeline = pipeline_options(context, arguments);
   }
   WeightOptions weights = {
       .paths = arguments->weights,

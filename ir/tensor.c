@@ -181,6 +181,16 @@ Scalar scalar_cast(Element from, Element to, Scalar value) {
   return nearest(to, (Scalar){.real = integer_to_real(from, to, value.integer)});
 }
 
+bool tensor_has_tiny(const Tensor *tensor, double bound) {
+  for (int64_t i = 0; snug_element_is_float(tensor->element) && i < tensor->count; i++) {
+    double value = scalar_load(tensor->element, tensor->data, i).real;
+    if (value != 0 && fabs(value) < bound) {
+      return true;
+    }
+  }
+  return false;
+}
+
 Scalar scalar_lowest(Element element) {
   if (snug_element_is_float(element)) {
     return (Scalar){.real = -INFINITY};

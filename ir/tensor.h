@@ -37,6 +37,9 @@ Scalar scalar_cast(Element from, Element to, Scalar value);
 Scalar scalar_lowest(Element element);
 Scalar scalar_highest(Element element);
 
+// Whether it has a float that is not 0, but nearer to it than `bound`.
+bool tensor_has_tiny(const Tensor *tensor, double bound);
+
 // Text that the language reads back to the same value.
 const char *scalar_text(Context *context, Element element, Scalar value);
 

@@ -40,6 +40,7 @@ typedef struct OnnxValue {
   bool is_parameter;
   bool is_used;
   bool must_be_known;
+  bool is_guard;
   const char *spelling; // In the source: a name, or a short literal.
 } OnnxValue;
 
@@ -175,6 +176,13 @@ void onnx_resolve(OnnxModel *model);
 
 // Sets `is_used` and `must_be_known`.
 void onnx_trace(OnnxModel *model);
+
+bool onnx_is_operator(const OnnxNode *node, const char *name);
+
+// guards.c
+
+// Sets `is_guard` for the tiny constants that formulas use, once `is_used` is set.
+void onnx_find_guards(OnnxModel *model);
 
 // support.c
 

@@ -24,13 +24,13 @@ static void know(Tracer *tracer, OnnxValue *value) {
   }
 }
 
-static bool is_operator(const OnnxNode *node, const char *name) {
+bool onnx_is_operator(const OnnxNode *node, const char *name) {
   return strcmp(node->proto->op_type, name) == 0;
 }
 
 // Its inputs are the count, the condition and the carried values; further outputs are stacked.
 static bool is_stacking_loop(const OnnxNode *node) {
-  return is_operator(node, "Loop") && node->inputs.count >= 2 &&
+  return onnx_is_operator(node, "Loop") && node->inputs.count >= 2 &&
          node->outputs.count > node->inputs.count - 2;
 }
 
@@ -67,10 +67,13 @@ static void know_at(Tracer *tracer, OnnxValues values, int position) {
 // How many of a node's first inputs all its outputs depend on. Of the others it takes just the
 // type, or they are a loop's carried values.
 static int inputs_read(const OnnxNode *node) {
-  if (is_operator(node, "Shape") || is_operator(node, "Size") || is_operator(node, "EyeLike")) {
+  if (onnx_is_operator(node, "Shape") || onnx_is_operator(node, "Size") ||
+      onnx_is_operator(node, "EyeLike")) {
     return 0;
   }
-  return is_operator(node, "CastLike") ? 1 : is_operator(node, "Loop") ? 2 : node->inputs.count;
+  return onnx_is_operator(node, "CastLike") ? 1
+         : onnx_is_operator(node, "Loop")   ? 2
+                                            : node->inputs.count;
 }
 
 // A sub-graph's inputs and outputs end as its node's do.
@@ -79,7 +82,7 @@ static void know_parameter(Tracer *tracer, const OnnxValue *value) {
   int position = node->inputs.count - value->from_end;
   know_at(tracer, node->inputs, position);
   FOR_EACH (attribute, node->attributes) {
-    if (attribute.graph && is_operator(node, "Loop")) {
+    if (attribute.graph && onnx_is_operator(node, "Loop")) {
       know_at(tracer, attribute.graph->outputs, position - 1);
     }
   }
@@ -95,7 +98,7 @@ static void know_result(Tracer *tracer, const OnnxValue *value) {
     if (graph) {
       know_at(tracer, graph->outputs, graph->outputs.count - value->from_end);
     }
-    if (graph && is_operator(node, "Loop")) {
+    if (graph && onnx_is_operator(node, "Loop")) {
       know_at(tracer, graph->outputs, 0);
       know_at(tracer, node->inputs, 2 + node->outputs.count - value->from_end);
     }

@@ -120,6 +120,13 @@ static void write_weight(Writer *writer, OnnxValue *value) {
   Context *context = writer->context;
   const char *stored = add_weight(writer->model, value);
   value->spelling = new_name(writer, onnx_shorten(context, value->name), "weight");
+  if (value->is_guard) {
+    Words pieces = onnx_literal(writer->model, value);
+    pieces.items[0] += strlen("tensor(");
+    write_list(writer, string_format(context, "weight %s = tensor(", value->spelling), pieces,
+               string_format(context, " from %s", onnx_quote(context, stored)), "");
+    return;
+  }
   const char *head = string_format(context, "weight %s: %s%s", value->spelling,
                                    snug_element_name(value->constant->element),
                                    snug_shape_text(&value->constant->shape).text);
@@ -133,6 +140,7 @@ static void write_weight(Writer *writer, OnnxValue *value) {
 }
 
 static void write_constants(Writer *writer) {
+  onnx_find_guards(writer->model);
   Writer part = {writer->model, writer->context, text_new(writer->context), 0};
   FOR_EACH (value, writer->model->constants) {
     if (value->is_used && value->constant) {
