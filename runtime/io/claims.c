@@ -62,8 +62,9 @@ static bool are_one_file(const SnugClaim *left, const SnugClaim *right) {
 
 static bool refuse_outputs(const char *first, const char *second, const char *path,
                            SnugIoError *error) {
-  return snug_io_misuse(error, "%s and %s both name '%s', which cannot hold two outputs", first,
-                        second, path);
+  return snug_io_misuse(error,
+                        "%s and %s both name '%s', so one of two outputs would replace the other",
+                        first, second, path);
 }
 
 static bool check_pair(const SnugClaim *earlier, const SnugClaim *later, SnugIoError *error) {
