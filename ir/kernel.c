@@ -73,6 +73,10 @@ void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim)
   }
 }
 
+bool stage_keeps_order(const Stage *stage) {
+  return combiner_keeps_order(stage->combiner, stage->instructions.items[stage->result].element);
+}
+
 // An interval alone would not see that min(n, start + block) is at most a block past the start.
 int64_t axis_bound(Axis axis) {
   if (dim_is(axis.start, 0)) {

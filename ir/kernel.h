@@ -136,6 +136,9 @@ const char *kernel_shape_name(const Kernel *kernel);
 // Calls `visit` with the place of every dimension in the kernel's product and stages.
 void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim), void *data);
 
+// Whether it combines terms that no lanes or threads may share.
+bool stage_keeps_order(const Stage *stage);
+
 // The most points that an axis can have.
 int64_t axis_bound(Axis axis);
 

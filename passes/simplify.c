@@ -106,10 +106,28 @@ static Value *multiply_for_divide(Simplifier *simplifier, const Node *node) {
   return add(simplifier, &op_multiply, operands, 2, (Attributes){0});
 }
 
+// A C compiler does the same with any power of two, but the reciprocal of the largest is subnormal,
+// and would be flushed. Halving both operands changes no quotient that is not 0 anyway.
+static Value *halve_largest_divisor(Simplifier *simplifier, const Node *node) {
+  if (node->op != &op_divide || !value_is_literal(node->inputs[1])) {
+    return NULL;
+  }
+  Element element = node->inputs[1]->type.element;
+  double divisor = literal_value(node->inputs[1]).real;
+  if (fabs(divisor) != (element == SNUG_F64 ? 0x1p1023 : 0x1p127)) {
+    return NULL;
+  }
+  Value *factors[] = {node->inputs[0], add_scalar(simplifier, element, (Scalar){.real = 0.5})};
+  Value *halves[] = {add(simplifier, &op_multiply, factors, 2, (Attributes){0}),
+                     add_scalar(simplifier, element, (Scalar){.real = divisor / 2})};
+  return add(simplifier, &op_divide, halves, 2, (Attributes){0});
+}
+
 static Value *simplify_elementwise(Simplifier *simplifier, const Node *node) {
   Value *result = fold_literals(simplifier, node);
   result = result ? result : sink_broadcasts(simplifier, node);
-  return result ? result : multiply_for_divide(simplifier, node);
+  result = result ? result : multiply_for_divide(simplifier, node);
+  return result ? result : halve_largest_divisor(simplifier, node);
 }
 
 static bool view_changes_nothing(const Node *node) {

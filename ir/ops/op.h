@@ -160,4 +160,14 @@ const Op *combiner_op(Combiner combiner);
 Scalar combiner_identity(Combiner combiner, Element element);
 const char *combiner_name(Combiner combiner);
 
+// Whether the terms must be taken one by one, in row-major order. A product of floats must: one of
+// its parts may be infinite and another 0, though no running product is either.
+static inline bool combiner_keeps_order(Combiner combiner, Element element) {
+  return combiner == COMBINE_PRODUCT && snug_element_is_float(element);
+}
+
+static inline bool node_keeps_order(const Node *node) {
+  return combiner_keeps_order(node->attributes->combiner, node->results[0]->type.element);
+}
+
 #endif

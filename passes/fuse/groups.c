@@ -64,7 +64,8 @@ static Reads merge_repeats(Grouper *grouper, Reads reads) {
 
 // The number of rows, if the node reduces rows that lie in one piece each.
 static const Dim *reduced_rows(const Grouper *grouper, const Node *node) {
-  if (node->op != &op_reduce || storage_operand(grouper->storage, node->inputs[0]).is_transposed) {
+  if (node->op != &op_reduce || node_keeps_order(node) ||
+      storage_operand(grouper->storage, node->inputs[0]).is_transposed) {
     return NULL;
   }
   Shape shape = node->inputs[0]->type.shape;

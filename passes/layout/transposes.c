@@ -150,14 +150,15 @@ static Value *swapped_product(Rewriter *rewriter, const Node *product) {
   return build_contract(builder, left, right, batch, shape.depth.rank);
 }
 
-static bool lets_transposes_through(const Op *op) {
+static bool lets_transposes_through(const Node *node) {
+  const Op *op = node->op;
   return (op->class == CLASS_ELEMENTWISE && op != &op_copy) || op == &op_concat ||
-         op == &op_reduce || op == &op_slice || op == &op_require;
+         (op == &op_reduce && !node_keeps_order(node)) || op == &op_slice || op == &op_require;
 }
 
 static void sink_node(Rewriter *rewriter, const Node *node) {
   Builder *builder = rewriter->builder;
-  if (node->op != &op_transpose && !lets_transposes_through(node->op)) {
+  if (node->op != &op_transpose && !lets_transposes_through(node)) {
     rewrite_copy(rewriter, node);
     return;
   }

@@ -109,7 +109,7 @@ static int choose_vector_axis(const Maker *maker, const Stage *stage) {
     return last;
   }
   int kept = stage->kept - 1;
-  if (stage->is_running) {
+  if (stage->is_running || stage_keeps_order(stage)) {
     return kept >= 0 && vector_cost(maker, stage, kept) < 1 ? kept : NO_VECTOR;
   }
   return kept >= 0 && vector_cost(maker, stage, kept) < vector_cost(maker, stage, last) ? kept

@@ -173,7 +173,7 @@ static void give_to_sieve(Maker *maker, Stage *stage) {
 
 // Whether a thread should take whole totals, rather than share each with a team.
 static bool is_column(const Maker *maker, const Stage *stage) {
-  if (axes_bound(stage->axes, stage->kept) <= THREAD_ROW) {
+  if (axes_bound(stage->axes, stage->kept) <= THREAD_ROW || stage_keeps_order(stage)) {
     return true;
   }
   if (stage->kept == 0 || axis_bound(stage->axes.items[stage->kept - 1]) < NARROW) {
@@ -245,8 +245,9 @@ static Maker split_reduction(Maker *maker, Stage *stage, int64_t length) {
 
 static void add_reduction(Maker *maker, Stage *stage) {
   bool by_threads = is_column(maker, stage);
-  int64_t length =
-      stage->is_running ? 0 : part_length(maker, stage, by_threads ? 1 : BLOCK_THREADS);
+  int64_t length = stage->is_running || stage_keeps_order(stage)
+                       ? 0
+                       : part_length(maker, stage, by_threads ? 1 : BLOCK_THREADS);
   Maker rest = length > 0 ? split_reduction(maker, stage, length) : (Maker){0};
   if (by_threads) {
     give_to_threads(maker, stage);
