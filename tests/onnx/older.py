@@ -113,8 +113,9 @@ def resizing_cases() -> Iterator[Case]:
     yield written("Resize-10 smaller", [x, [1, 1, 0.6]], [[[0.0, 2]]])
     yield written(
         "Resize-12 tf_half_pixel_for_nn",
-        [x, np.zeros(0), np.zeros(0), [1, 1, 3]],
-        [[[1.0, 2, 3]]],
+        [np.stack([x[0], -x[0]]), np.zeros(0), np.zeros(0), [2, 1, 2]],
+        [[[1.0, 3]], [[-1.0, -3]]],
+        mode="linear",
         coordinate_transformation_mode="tf_half_pixel_for_nn",
     )
 
