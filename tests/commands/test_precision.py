@@ -130,6 +130,17 @@ def test_winograd_gives_way_to_its_switch_and_to_a_budget(snug):
     assert weight_bytes(snug, CONVOLUTION, *target, "--memory-budget", total - 1) == plain
 
 
+def test_winograd_takes_the_direct_way_only_around_an_outlier(snug):
+    x = np.maximum(np.random.default_rng(0).normal(size=(1, 64, 24, 24)), 0).astype(np.float32)
+    x[0, 3, 9, 12] = 1e6
+    fast, direct = (
+        snug.call(snug.compile(CONVOLUTION, "--random-weights", *more), x=x)["y"]
+        for more in ([], ["--no-winograd"])
+    )
+    has_same_bits = (fast == direct).reshape(64, 6, 4, 6, 4).all(axis=(0, 2, 4))
+    assert np.argwhere(has_same_bits).tolist() == [[2, 2], [2, 3]]
+
+
 def test_offload_fetches_all_that_a_bf16_product_reads(snug):
     source = """\
 weight w: f32[600, 2048]
