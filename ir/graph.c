@@ -139,3 +139,32 @@ Symbols function_symbols(Context *context, const Function *function) {
   }
   return symbols;
 }
+
+Map module_saved_names(const Module *module) {
+  Map owners = {0}; // A name that several globals have leads to the module.
+  FOR_EACH (global, module->globals) {
+    const char *names[] = {global->name, global->file_name};
+    for (int i = 0; i < COUNT_OF(names) && names[i]; i++) {
+      const void *owner = map_get_string(&owners, names[i]);
+      map_put_string(module->context, &owners, names[i],
+                     owner && owner != global ? (const void *)module : global);
+    }
+  }
+  Map saved = {0};
+  FOR_EACH (global, module->globals) {
+    const char *name = global->file_name;
+    bool is_own = name && *name && map_get_string(&owners, name) == global;
+    map_put(module->context, &saved, global, is_own ? name : global->name);
+  }
+  return saved;
+}
+
+static void note_seed(void *draws, Node *node) {
+  *(bool *)draws |= node->op == &op_seed;
+}
+
+bool function_draws(const Function *function) {
+  bool draws = false;
+  block_walk(function->body, note_seed, &draws);
+  return draws;
+}

@@ -8,6 +8,7 @@
 #define IR_GRAPH_H
 
 #include "ir/type.h"
+#include "support/map.h"
 
 typedef struct Node Node;
 typedef struct Block Block;
@@ -37,10 +38,16 @@ typedef struct Global {
   bool is_required;        // Its declaration must be in the weights file.
   bool is_mutable;         // A compiled entry assigns it.
   bool is_supplied;        // Its first value comes from outside, not from `initializer`.
+  bool is_precomputed;     // Even if it is mutable, `initializer` runs at compile time.
   Function *initializer;   // Has no inputs and writes just this global. Null if it has no value.
 } Global;
 
 typedef Vector(Global *) Globals;
+
+// Whether a mutable global's first value is linked into the program, and not computed by it.
+static inline bool global_is_linked(const Global *global) {
+  return global->is_supplied || global->is_precomputed;
+}
 
 typedef enum Combiner {
   COMBINE_NONE,
@@ -167,6 +174,13 @@ Module *module_new(Context *context);
 
 // A module with lists of its own that shares the globals and the functions.
 Module *module_copy(const Module *module);
+
+// From each global to its name in saved state: that which it is read from, so that the file suits
+// whatever it came from, unless another global has that name too. Then it is that in the source.
+Map module_saved_names(const Module *module);
+
+// Whether the function draws random numbers.
+bool function_draws(const Function *function);
 
 // The layout in which a value is stored, if it is stored.
 Layout value_layout(const Value *value);

@@ -116,7 +116,7 @@ static int64_t naive_bytes(const Module *module) {
 static Module *with_initializers(const Module *source) {
   Module *module = module_copy(source);
   FOR_EACH (global, module->globals) {
-    if (global->is_mutable && !global->is_supplied && global->initializer) {
+    if (global->is_mutable && !global_is_linked(global) && global->initializer) {
       PUSH(module->context, module->functions, global->initializer);
     }
   }
@@ -135,7 +135,7 @@ static bool may_grow_weights(const Module *module, const PipelineOptions *option
   Compilation trial = {
       .options = options, .module = with_initializers(module), .may_grow_weights = true};
   run_passes(&trial, all_passes, first_dialled(module->context), false);
-  return trial.has_grown_weights &&
+  return trial.effects.has_grown_weights &&
          plan_at(&trial, options->levels).program->plan.total_bytes <= options->budget_bytes;
 }
 
@@ -163,5 +163,5 @@ PipelineResult pipeline_run(const Module *module, const PipelineOptions *options
     best.program->moves = best.moves;
   }
   context->location = NULL;
-  return (PipelineResult){best.module, best.program, fits, stops};
+  return (PipelineResult){best.module, best.program, fits, stops, start.effects};
 }

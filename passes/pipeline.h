@@ -56,11 +56,19 @@ typedef struct Stop {
 
 typedef Vector(Stop) Stops;
 
+// What the passes have made of the options that only allow something.
+typedef struct Effects {
+  bool has_quantized; // Each of these two also counts an embedding that became bf16.
+  bool has_rounded;
+  bool has_grown_weights; // For Winograd's method.
+} Effects;
+
 typedef struct PipelineResult {
   Module *module;
   Program *program; // Null if the pipeline stopped before lowering.
   bool fits;        // If false, `program` has the smallest plan that the compiler can make.
   Stops stops;      // Under a budget. They get smaller.
+  Effects effects;
 } PipelineResult;
 
 // What a pass works on.
@@ -69,7 +77,7 @@ typedef struct Compilation {
   Module *module;
   Program *program;
   bool may_grow_weights;
-  bool has_grown_weights;
+  Effects effects;
   Levels levels;
   // A dial starts as spent. Its pass clears that if a higher level might save more in this program.
   bool is_spent[DIAL_COUNT];

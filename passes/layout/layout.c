@@ -11,7 +11,7 @@ void pass_layout(Compilation *compilation) {
     if (compilation->may_grow_weights) {
       Function *direct = function;
       function = function_with_winograd(module, target, direct);
-      compilation->has_grown_weights |= function != direct;
+      compilation->effects.has_grown_weights |= function != direct;
     }
     module->functions.items[i] = function_with_products_laid_out(module, target, function);
   }

@@ -289,7 +289,7 @@ static void lower_function(Lowerer *lowerer, const Function *function) {
 // A state that a file supplies is linked too, to be copied when a context is made.
 static void add_state(Lowerer *lowerer, const Global *global) {
   const Buffer *state = place_of_global(lowerer, global).buffer;
-  if (global->is_supplied) {
+  if (global_is_linked(global)) {
     Buffer *initial = COPY_ARRAY(lowerer->context, Buffer, state, 1);
     initial->id = lowerer->program->buffer_count++;
     initial->space = SPACE_CONSTANT;

@@ -152,3 +152,56 @@ entry e(x: f32[8, 600]) -> (y: f32[8, 600]) { return x @ w @ v }
     wanted = snug.call(snug.compile(source, *options), x=x)["y"]
     offloaded = snug.compile(source, *options, "--offload", "--memory-budget", "3MiB")
     assert_close(snug.call(offloaded, x=x)["y"], wanted)
+
+
+NARROW = """\
+const TYPE = f32
+weight w: TYPE[64, 128]
+weight stack: TYPE[3, 64, 64]
+weight across: TYPE[64, 3, 64]
+entry e(x: f32[30, 64]) -> (widened: f32[30, 128], narrow: f32[30, 128], rows, columns) {
+  let rows, columns = x, x[0]
+  scan layer in stack { rows = rows @ cast(layer, f32).T }
+  scan i in range(3) { columns = columns @ cast(across[:, i], f32) }
+  return x @ cast(w, f32), cast(cast(x, TYPE) @ w, f32), rows, columns
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("element", "target"),
+    [("f32", ""), ("bf16", ""), ("f16", "--cpu generic"), ("bf16", "--target cuda")],
+)
+def test_int8_takes_16_bit_weights_and_stacks_that_a_scan_walks(snug, element, target):
+    generator = np.random.default_rng(0)
+    shapes = {"x": (30, 64), "w": (64, 128), "stack": (3, 64, 64), "across": (64, 3, 64)}
+    # Each of the types holds these exactly.
+    made = {name: generator.integers(-200, 200, shape) / 256 for name, shape in shapes.items()}
+    made["stack"] *= 2.0 ** -generator.integers(0, 6, (3, 64, 1))  # For each layer and channel.
+    made = {name: array.astype(np.float32) for name, array in made.items()}
+    x = made.pop("x")
+    np.savez(snug.folder / "weights.npz", **made)
+    if "cuda" in target:
+        snug.environment |= emulator.environment()
+    options = ["-D", f"TYPE={element}", "--quantize", "int8", *target.split()]
+    found = snug.call(snug.compile(NARROW, "--weights", "weights.npz", *options), x=x)
+    rows, columns = x, x[0]
+    for i in range(3):
+        rows = rows @ in_int8(made["stack"][i], 1).T
+        columns = columns @ in_int8(made["across"][:, i], 0)
+    assert_close(found["widened"], x @ in_int8(made["w"], 0))
+    assert_close(
+        found["narrow"], found["widened"], {"f32": 0, "bf16": 2**-8, "f16": 2**-11}[element]
+    )
+    assert_close(found["rows"], rows)
+    assert_close(found["columns"], columns)
+    levels, scales = sum(array.size for array in made.values()), 4 * (128 + 6 * 64)
+    assert weight_bytes(snug, NARROW, *options) <= levels + scales + 1024
+    assert weight_bytes(snug, NARROW, "--precision", "bf16", *target.split()) <= 2 * levels + 1024
+
+
+def test_a_16_bit_embedding_stays_as_it_is(snug):
+    source = MODEL.replace("f32", "f16")
+    saved = weight_bytes(snug, source) - weight_bytes(snug, source, "--quantize", "int8")
+    assert saved > 64 * 130
+    assert "bf16" not in snug("ir", "model.snug", "--quantize", "int8", "--after", "hoist").stdout
