@@ -2,6 +2,7 @@
 // it knows which files a model imports.
 #include "cli/cached.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -71,12 +72,16 @@ typedef struct Product {
   void (*link)(const Compiler *compiler, const Package *package, const char *path);
 } Product;
 
-// The data is read again after a build, since it may have changed under it.
+// The data is read again after a build, since it may have changed under it. The notes that the
+// passes gave are kept beside the entry, to be given again.
 static const char *find_or_build(Session *session, Digest program, Product product) {
+  enum { LONGEST_NOTES = 4096 };
   Cache *cache = session->compiler->cache;
   Digest key = with_data(session, program);
   const char *path = cache_path(cache, product.label, key, product.extension);
+  const char *notes = cache_path(cache, product.label, key, ".notes");
   if (cache_has(path)) {
+    fputs(cache_has(notes) ? file_read_start(session->context, notes, LONGEST_NOTES) : "", stderr);
     return path;
   }
   Package package =
@@ -87,6 +92,11 @@ static const char *find_or_build(Session *session, Digest program, Product produ
   Digest after = with_data(session, program);
   if (memcmp(&key, &after, sizeof key) != 0) {
     path = cache_path(cache, product.label, made_unique(session, key), product.extension);
+  }
+  if (*session->plan_notes) {
+    const char *text = cache_draft(cache, "notes");
+    file_write(session->context, text, session->plan_notes, strlen(session->plan_notes));
+    cache_store(cache, text, notes);
   }
   cache_store(cache, draft, path);
   return path;
@@ -136,6 +146,8 @@ const char *cached_weights_library(Session *session) {
   Module *module = session->model.module;
   module->functions.count = 0;
   FOR_EACH (global, module->globals) {
+    // A constant has the value that it has in the model's library, whatever this context's seed.
+    global->is_precomputed |= !global->is_mutable && !global->is_supplied;
     global->is_mutable = true;
   }
   session->pipeline = (PipelineOptions){.target = target_for_cpu(session->context, "native")};

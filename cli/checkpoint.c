@@ -27,10 +27,13 @@ static const SnugFile *add_file(Cleanups *cleanups, Checkpoint *checkpoint, cons
   PUSH(context, checkpoint->paths, path);
   for (int64_t i = 0; i < snug_file_count(file); i++) {
     StoredTensor *stored = NEW(context, StoredTensor);
-    *stored = (StoredTensor){file, snug_file_tensor(file, i)};
+    const SnugFileTensor *tensor = snug_file_tensor(file, i);
+    *stored = (StoredTensor){file, tensor, checkpoint->files.count, LAST(checkpoint->origins),
+                             .earlier = map_get_string(&checkpoint->by_name, tensor->name)};
     PUSH(context, checkpoint->tensors, stored);
     map_put_string(context, &checkpoint->by_name, stored->tensor->name, stored);
   }
+  PUSH(context, checkpoint->files, file);
   return file;
 }
 
@@ -183,10 +186,11 @@ static void add_path(Cleanups *cleanups, Checkpoint *checkpoint, const char *pat
   }
 }
 
-Checkpoint checkpoint_open(Cleanups *cleanups, Strings paths) {
-  Checkpoint checkpoint = {0};
+Checkpoint *checkpoint_open(Cleanups *cleanups, Strings paths) {
+  Checkpoint *checkpoint = NEW(cleanups->context, Checkpoint);
   FOR_EACH (path, paths) {
-    add_path(cleanups, &checkpoint, path);
+    PUSH(cleanups->context, checkpoint->origins, path);
+    add_path(cleanups, checkpoint, path);
   }
   return checkpoint;
 }

@@ -4,12 +4,14 @@
 
 #include "cli/cached.h"
 #include "cli/commands.h"
+#include "cli/constants.h"
 #include "codegen/toolchain/depfile.h"
 #include "codegen/toolchain/provenance.h"
 
 void command_check(Session *session) {
   session_load(session, false);
   weights_check_values(session->weights, session->model.module);
+  constants_check_frozen(session);
   session_plan(session, &session->pipeline);
 }
 

@@ -25,7 +25,7 @@ typedef struct Ingredient {
 typedef struct Writer {
   Session *session;
   Context *context;
-  const Program *program;
+  const Module *module;
   const char *path;
   int file;
   Map ingredients;            // By the global's name.
@@ -36,7 +36,9 @@ typedef struct Writer {
 
 static void release_writer(void *resource) {
   const Writer *writer = resource;
-  close(writer->file);
+  if (writer->file >= 0) {
+    close(writer->file);
+  }
   FOR_EACH (ingredient, writer->order) {
     free(ingredient->data);
   }
@@ -64,8 +66,7 @@ static Ingredient *require(Writer *writer, Global *global) {
   }
   ingredient = NEW(context, Ingredient);
   ingredient->global = global;
-  const Dim *count =
-      layout_count(writer->program->module->dims, global->layout, global->type.shape);
+  const Dim *count = layout_count(writer->module->dims, global->layout, global->type.shape);
   ingredient->bytes = size_multiply(count->constant, snug_element_bytes(global->type.element));
   if (!global->is_supplied) {
     Globals reads = function_reads(context, global->initializer);
@@ -125,6 +126,7 @@ static void make(const Writer *writer, Ingredient *ingredient) {
   } else {
     compute(writer, ingredient);
   }
+  frozen_take(writer->session->frozen, global, ingredient->data);
   FOR_EACH (buffer, ingredient->buffers) {
     write_at(writer, buffer, ingredient->data, ingredient->bytes);
   }
@@ -135,24 +137,45 @@ static void make(const Writer *writer, Ingredient *ingredient) {
   free_if_unread(ingredient);
 }
 
-void constants_write(Session *session, const Program *program, const char *path) {
-  Context *context = session->context;
-  Writer *writer = NEW(context, Writer);
-  *writer = (Writer){.session = session, .context = context, .program = program, .path = path};
-  writer->file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (writer->file < 0) {
-    fail_on_file(context, "write the weights to", path);
-  }
+static Writer *writer_new(Session *session, const Module *module) {
+  Writer *writer = NEW(session->context, Writer);
+  *writer = (Writer){.session = session, .context = session->context, .module = module, .file = -1};
   cleanups_add(session->cleanups, release_writer, writer);
-  if (ftruncate(writer->file, program->plan.linked_bytes) != 0) {
-    fail_on_file(context, "write the weights to", path);
+  return writer;
+}
+
+// Makes what is on the list, and the weights that `is_wanted` picks.
+static void make_all(Writer *writer, bool (*is_wanted)(const Frozen *, const Global *)) {
+  Session *session = writer->session;
+  FOR_EACH (global, writer->module->globals) {
+    if (is_wanted(session->frozen, global)) {
+      require(writer, global);
+    }
   }
-  add_buffers(writer, program->constants);
-  add_buffers(writer, program->initial_values);
   if (writer->computed.count > 0) {
-    writer->library = prepare_compile(session, program->module, writer->computed);
+    writer->library = prepare_compile(session, writer->module, writer->computed);
   }
   FOR_EACH (ingredient, writer->order) {
     make(writer, ingredient);
   }
+  frozen_check(session->frozen);
+}
+
+void constants_write(Session *session, const Program *program, const char *path) {
+  Writer *writer = writer_new(session, program->module);
+  writer->path = path;
+  writer->file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (writer->file < 0 || ftruncate(writer->file, program->plan.linked_bytes) != 0) {
+    fail_on_file(session->context, "write the weights to", path);
+  }
+  add_buffers(writer, program->constants);
+  add_buffers(writer, program->initial_values);
+  make_all(writer, frozen_is_wanted);
+  Text record = frozen_record(session->frozen, program->module);
+  Buffer place = {.offset = program->plan.linked_bytes, .bytes = (int64_t)record.length};
+  write_at(writer, &place, record.bytes, place.bytes);
+}
+
+void constants_check_frozen(Session *session) {
+  make_all(writer_new(session, session->model.module), frozen_is_checked);
 }

@@ -9,4 +9,7 @@
 // computed.
 void constants_write(Session *session, const Program *program, const char *path);
 
+// Makes only the weights that saved state among the `--weights` records, and checks them.
+void constants_check_frozen(Session *session);
+
 #endif

@@ -55,8 +55,9 @@ static void run_trial(void *data) {
 static Probe probe_at(const Session *session, int64_t bound) {
   Context context = {0};
   Cleanups cleanups = {.context = &context};
-  Trial trial = {{&context, &cleanups, session->command, .arguments = session->arguments},
-                 {bound, REFUSED}};
+  Trial trial = {
+      {&context, &cleanups, session->command, .arguments = session->arguments, .is_quiet = true},
+      {bound, REFUSED}};
   context_try(&context, run_trial, &trial);
   cleanups_run(&cleanups, 0);
   context_destroy(&context);

@@ -7,6 +7,7 @@
 #include "cli/chart.h"
 #include "cli/commands.h"
 #include "cli/exchanges.h"
+#include "cli/idle.h"
 #include "cli/json_text.h"
 #include "cli/largest.h"
 #include "cli/memory.h"
@@ -182,6 +183,9 @@ static void show_plan(Session *session) {
   }
   Page *page = arguments->html ? page_begin(session) : NULL;
   PipelineResult result = pipeline_run(session->model.module, &session->pipeline);
+  if (result.fits) {
+    fputs(idle_for_plan(session, &result), stderr);
+  }
   if (page) {
     page_finish(page, result, plan_as_json(result));
   }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "cli/constants.h"
+#include "cli/idle.h"
 #include "cli/memory.h"
 #include "cli/onnx.h"
 #include "cli/target.h"
@@ -140,13 +141,45 @@ static Model load_source(Session *session) {
   return frontend_load(context, arguments->model, &options);
 }
 
+// An ONNX model asks for it while it is translated. A fault of the model's file comes first.
+static Checkpoint *open_checkpoint(Session *session) {
+  if (!session->checkpoint) {
+    session->checkpoint = checkpoint_open(session->cleanups, session->arguments.weights);
+  }
+  return session->checkpoint;
+}
+
+static const void *replacement_of(void *owner, const SnugTensor *constant) {
+  Session *session = owner;
+  return weights_for_literal(session->context, open_checkpoint(session), constant);
+}
+
 static Model load_onnx(Session *session, bool needs_weights) {
-  const Source *source = session_translate(session, &(OnnxOptions){.dims = session_dims(session)});
+  OnnxOptions translation = {
+      .dims = session_dims(session), .replacement = replacement_of, .owner = session};
+  const Source *source = session_translate(session, &translation);
   if (needs_weights) {
     session_locate_weights(session);
   }
   FrontendOptions options = frontend_options(session);
   return frontend_evaluate(session->context, source, &options);
+}
+
+static void load_weights(Session *session, bool needs_values) {
+  Context *context = session->context;
+  const Arguments *arguments = &session->arguments;
+  frozen_adopt_seed(context, open_checkpoint(session), &session->arguments.seed);
+  WeightOptions weights = {
+      .checkpoint = session->checkpoint,
+      .onnx = session->onnx,
+      .invents = arguments->random_weights,
+      .may_be_absent = !needs_values && arguments->weights.count == 0,
+      .seed = arguments->seed,
+  };
+  Module *module = session->model.module;
+  session->weights = weights_match(module, weights);
+  session->frozen = frozen_find(module, session->checkpoint, session->weights, arguments->seed);
+  words_append(context, &session->data_files, session->checkpoint->paths);
 }
 
 void session_load(Session *session, bool needs_values) {
@@ -155,6 +188,7 @@ void session_load(Session *session, bool needs_values) {
   bool is_check = strcmp(session->command, "check") == 0;
   clock_gettime(CLOCK_REALTIME, &session->started);
   session->pipeline = pipeline_options(context, arguments);
+  session->checkpoint = NULL;
   session->model = string_ends_with(arguments->model, ".onnx")
                        ? load_onnx(session, needs_values || is_check)
                        : load_source(session);
@@ -167,15 +201,12 @@ void session_load(Session *session, bool needs_values) {
     session->arguments.keep_subnormals = true;
     session->pipeline = pipeline_options(context, arguments);
   }
-  WeightOptions weights = {
-      .paths = arguments->weights,
-      .onnx = session->onnx,
-      .invents = arguments->random_weights,
-      .may_be_absent = !needs_values && arguments->weights.count == 0,
-      .seed = arguments->seed,
-  };
-  session->weights = weights_match(session->cleanups, session->model.module, weights);
-  words_append(context, &session->data_files, weights_paths(session->weights));
+  uint64_t given_seed = arguments->seed;
+  load_weights(session, needs_values);
+  if (!session->is_quiet) {
+    fputs(idle_for_model(session, given_seed), stderr);
+  }
+  session->is_quiet = true;
 }
 
 Strings session_input_files(const Session *session) {
@@ -233,6 +264,8 @@ Program *session_plan(Session *session, const PipelineOptions *options) {
   if (!result.fits) {
     fail_over_budget(result.program, options->budget_bytes);
   }
+  session->plan_notes = idle_for_plan(session, &result);
+  fputs(session->plan_notes, stderr);
   return result.program;
 }
 

@@ -3,7 +3,7 @@
 #define CLI_SESSION_H
 
 #include "cli/arguments.h"
-#include "cli/weights.h"
+#include "cli/frozen.h"
 #include "codegen/toolchain/output.h"
 #include "codegen/toolchain/package.h"
 #include "frontend/frontend.h"
@@ -20,8 +20,13 @@ typedef struct Session {
   PipelineOptions pipeline;
   Model model;
   OnnxModel *onnx; // Null unless the model is an ONNX file.
+  Checkpoint *checkpoint;
   Weights *weights;
+  Frozen *frozen;
   Strings data_files; // The weights and the fixed inputs.
+  bool is_quiet;      // The notes on its options have been given.
+
+  const char *plan_notes; // Set by `session_plan`, which has printed them.
 
   // Found when they are first needed.
   Compiler *compiler;

@@ -6,8 +6,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/suggest.h"
+#include "cli/unused.h"
+#include "ir/rewrite.h"
 #include "ir/tensor.h"
+#include "runtime/io/frozen.h"
 #include "runtime/io/random.h"
 #include "runtime/io/saved.h"
 #include "support/sizes.h"
@@ -16,9 +18,9 @@ struct Weights {
   Context *context;
   WeightOptions options;
   const char *origin; // The paths, for messages. Null if there are none.
-  Checkpoint checkpoint;
-  Map tensors; // From a global's name to its StoredTensor.
+  Map tensors;        // From a global's name to its StoredTensor.
   Strings unused;
+  bool has_invented;
 };
 
 SnugShape global_shape(const Global *global) {
@@ -29,120 +31,126 @@ SnugShape global_shape(const Global *global) {
   return shape;
 }
 
-void tensor_file_check(Context *context, const SnugFile *file, const SnugFileTensor *tensor,
-                       const Global *global) {
+static void check_suits(Context *context, const SnugFile *file, const SnugFileTensor *tensor,
+                        const SnugTensor *declared, const Location *location) {
   SnugIoError error;
-  if (!snug_file_check(file, tensor, global->type.element, &error)) {
-    fail_at(context, global->location, "%s", error.message);
+  if (!snug_file_check(file, tensor, declared->element, &error)) {
+    fail_at(context, location, "%s", error.message);
   }
-  SnugShape wanted = global_shape(global);
+  const SnugShape *wanted = &declared->shape;
   const SnugShape *found = &tensor->shape;
-  if (!snug_shape_equal(&wanted, found)) {
-    bool is_transposed = wanted.rank == 2 && found->rank == 2 && wanted.axes[0] == found->axes[1] &&
-                         wanted.axes[1] == found->axes[0];
-    fail_at(context, global->location, "'%s' is declared with the shape %s, but is %s in '%s'%s",
-            global->name, snug_shape_text(&wanted).text, snug_shape_text(found).text,
+  if (!snug_shape_equal(wanted, found)) {
+    bool is_transposed = wanted->rank == 2 && found->rank == 2 &&
+                         wanted->axes[0] == found->axes[1] && wanted->axes[1] == found->axes[0];
+    fail_at(context, location, "'%s' is declared with the shape %s, but is %s in '%s'%s",
+            declared->name, snug_shape_text(wanted).text, snug_shape_text(found).text,
             snug_file_path(file), is_transposed ? "; is it transposed?" : "");
   }
 }
 
-// Saved state has a leaf under its name in the source if that has no name of its own in files.
-static const StoredTensor *find_saved(const Map *by_name, const Global *leaf) {
-  const StoredTensor *stored = map_get_string(by_name, leaf->name);
-  return stored && snug_file_metadata(stored->file, SNUG_VERSION_KEY) ? stored : NULL;
+void tensor_file_check(Context *context, const SnugFile *file, const SnugFileTensor *tensor,
+                       const Global *global) {
+  SnugTensor declared = {global->name, global->type.element, global_shape(global), NULL};
+  check_suits(context, file, tensor, &declared, global->location);
+}
+
+// Saved state has a leaf under its name in the source if that has no name of its own in files. If
+// it records the leaf as frozen, its tensor is that of a trained twin that came from the same one.
+static bool is_meant_for(const StoredTensor *stored, const Global *leaf) {
+  const char *name = stored->tensor->name;
+  if (leaf->file_name && strcmp(name, leaf->file_name) == 0) {
+    return !snug_frozen_find(stored->file, leaf->name, NULL);
+  }
+  return !leaf->file_name || !*name || snug_file_metadata(stored->file, SNUG_VERSION_KEY);
 }
 
 // The one array of a .npy file has no name, so it can only be a model's one weight.
-static const StoredTensor *find_tensor(const Map *by_name, const Global *leaf, int leaf_count) {
-  const StoredTensor *stored = find_saved(by_name, leaf);
-  stored = stored ? stored : map_get_string(by_name, leaf->file_name);
-  return !stored && leaf_count == 1 ? map_get_string(by_name, "") : stored;
+static const StoredTensor *find_tensor(const Checkpoint *checkpoint, const Global *leaf,
+                                       bool is_only_weight) {
+  const char *names[] = {leaf->name, leaf->file_name, is_only_weight ? "" : NULL};
+  const StoredTensor *last = NULL;
+  for (int i = 0; i < COUNT_OF(names) && names[i]; i++) {
+    for (StoredTensor *stored = map_get_string(&checkpoint->by_name, names[i]); stored;
+         stored = stored->earlier) {
+      if (is_meant_for(stored, leaf)) {
+        stored->is_named = true;
+        last = !last || stored->file_number > last->file_number ? stored : last;
+      }
+    }
+  }
+  return last;
 }
 
-static void find_tensors(Weights *weights, Globals leaves) {
+// An entry that reads a state without assigning it, as prediction does an average of the weights,
+// wants what training has learnt. State that its every reader assigns is an optimiser's or a cache.
+static Map find_learnt_state(Module *module) {
+  Map learnt = {0};
+  FOR_EACH (entry, module->functions) {
+    Map written = {0};
+    FOR_EACH (global, entry->writes) {
+      map_put(module->context, &written, global, global);
+    }
+    Globals reads = function_reads(module->context, function_without_dead_code(module, entry));
+    FOR_EACH (global, reads) {
+      if (!map_get(&written, global)) {
+        map_put(module->context, &learnt, global, global);
+      }
+    }
+  }
+  return learnt;
+}
+
+// Returns the weights, and the states that have a tensor.
+static Globals find_tensors(Weights *weights, Module *module) {
   Context *context = weights->context;
-  // From a tensor's name to a leaf that it supplies, or would but for a later file.
-  Map readers = {0};
-  FOR_EACH (leaf, leaves) {
-    const StoredTensor *stored = find_tensor(&weights->checkpoint.by_name, leaf, leaves.count);
+  const Checkpoint *checkpoint = weights->options.checkpoint;
+  int weight_count = 0;
+  bool may_have_learnt = false;
+  FOR_EACH (global, module->globals) {
+    weight_count += global->file_name != NULL;
+    may_have_learnt |= !global->file_name && map_get_string(&checkpoint->by_name, global->name);
+  }
+  Map learnt = may_have_learnt ? find_learnt_state(module) : (Map){0};
+  Globals leaves = {0};
+  FOR_EACH (global, module->globals) {
+    bool is_sought = global->file_name || !global->is_mutable || map_get(&learnt, global);
+    const StoredTensor *stored =
+        is_sought ? find_tensor(checkpoint, global, weight_count == 1) : NULL;
     if (stored) {
-      tensor_file_check(context, stored->file, stored->tensor, leaf);
-      map_put_string(context, &weights->tensors, leaf->name, stored);
-      map_put_string(context, &readers, stored->tensor->name, leaf);
-      map_put_string(context, &readers, leaf->file_name ? leaf->file_name : leaf->name, leaf);
+      tensor_file_check(context, stored->file, stored->tensor, global);
+      map_put_string(context, &weights->tensors, global->name, stored);
+    }
+    if (stored || global->file_name) {
+      PUSH(context, leaves, global);
     }
   }
-  FOR_EACH (stored, weights->checkpoint.tensors) {
-    const char *name = stored->tensor->name;
-    if (!map_get_string(&readers, name) && !snug_saved_is_state(stored->file, name)) {
-      PUSH(context, weights->unused, name);
-    }
-  }
-}
-
-static const char *without_digits(Context *context, const char *name) {
-  Text text = text_new(context);
-  for (; *name; name++) {
-    text_append_bytes(&text, name, *name < '0' || *name > '9');
-  }
-  return text_string(&text);
-}
-
-// Checkpoints often carry a counter or a mask for each layer. In a long list, one name stands for
-// all that differ from it only in their numbers.
-static void note_unused(const Weights *weights) {
-  enum { MOST_LISTED_SINGLY = 8 };
-  Context *context = weights->context;
-  Map by_pattern = {0};
-  Vector(Strings *) groups = {0};
-  FOR_EACH (name, weights->unused) {
-    const char *pattern =
-        weights->unused.count > MOST_LISTED_SINGLY ? without_digits(context, name) : name;
-    Strings *group = map_get_string(&by_pattern, pattern);
-    if (!group) {
-      group = NEW(context, Strings);
-      map_put_string(context, &by_pattern, pattern, group);
-      PUSH(context, groups, group);
-    }
-    PUSH(context, *group, name);
-  }
-  fprintf(stderr, "note: unused in '%s':", weights->origin);
-  FOR_EACH (group, groups) {
-    fprintf(stderr, "%s '%s'", group_at > 0 ? "," : "", group->items[0]);
-    if (group->count > 1) {
-      fprintf(stderr, " and %d like it", group->count - 1);
-    }
-  }
-  fputs("\n", stderr);
-}
-
-// Files often have a prefix more or less than the source, as in "model.w" for "w".
-static const char *advice_for(const Weights *weights, const char *name) {
-  Context *context = weights->context;
-  const char *as_ending = string_format(context, ".%s", name);
-  FOR_EACH (unused, weights->unused) {
-    if (string_ends_with(unused, as_ending) ||
-        string_ends_with(name, string_format(context, ".%s", unused))) {
-      return string_format(context, "; did you mean '%s'? `from` renames a declaration", unused);
-    }
-  }
-  return weights->unused.count > 0 ? suggestion(context, name, weights->unused, "unused tensors")
-                                   : "";
+  return leaves;
 }
 
 // Such a file lacks every weight that training left alone.
 static bool is_only_saved_state(const Weights *weights) {
-  const Checkpoint *checkpoint = &weights->checkpoint;
+  const Checkpoint *checkpoint = weights->options.checkpoint;
   return checkpoint->paths.count == 1 && checkpoint->tensors.count > 0 &&
          snug_file_metadata(checkpoint->tensors.items[0]->file, SNUG_VERSION_KEY);
 }
 
-static void note_untrained(const Weights *weights, Globals leaves) {
-  fprintf(stderr, "note: '%s' lacks '%s'", weights->origin, leaves.items[0]->name);
-  if (leaves.count > 1) {
-    fprintf(stderr, " and %d more", leaves.count - 1);
+// Beside tensors that go unused, a weight that keeps its own value may only have another name.
+static void note_lacking(const Weights *weights, Globals leaves) {
+  Strings names = {0};
+  FOR_EACH (leaf, leaves) {
+    if (!weights_source(weights, leaf) && (weights->options.onnx || !leaf->is_supplied)) {
+      PUSH(weights->context, names, is_only_saved_state(weights) ? leaf->name : leaf->file_name);
+    }
   }
-  fputs(", for which the source's initial values are used\n", stderr);
+  if (names.count == 0 || (weights->unused.count == 0 && !is_only_saved_state(weights))) {
+    return;
+  }
+  fprintf(stderr, "note: '%s' lacks '%s'", weights->origin, names.items[0]);
+  if (names.count > 1) {
+    fprintf(stderr, " and %d more", names.count - 1);
+  }
+  fprintf(stderr, ", for which the model's initial values are used%s\n",
+          unused_advice(weights->context, weights->unused, names.items[0]));
 }
 
 // `sibling` is a leaf of the same declaration that the file does supply, or null.
@@ -159,7 +167,7 @@ static _Noreturn void fail_missing(const Weights *weights, const Global *leaf,
     text_format(&text, ", though it has '%s' and must supply all of '%s' or none",
                 sibling->file_name, leaf->declaration);
   }
-  text_append(&text, advice_for(weights, leaf->file_name));
+  text_append(&text, unused_advice(context, weights->unused, leaf->file_name));
   if (is_only_saved_state(weights)) {
     text_append(
         &text,
@@ -168,23 +176,18 @@ static _Noreturn void fail_missing(const Weights *weights, const Global *leaf,
   fail_at(context, leaf->location, "%s", text_string(&text));
 }
 
-static void mark_supplied(const Weights *weights, Globals leaves) {
+static void mark_supplied(Weights *weights, Globals leaves) {
   Map siblings = {0}; // From a declaration to one of its leaves in the file.
   FOR_EACH (leaf, leaves) {
-    leaf->is_supplied = weights->options.onnx || map_get_string(&weights->tensors, leaf->name);
+    leaf->is_supplied = weights->options.onnx || weights_source(weights, leaf);
     if (leaf->is_supplied) {
       map_put_string(weights->context, &siblings, leaf->declaration, leaf);
     }
   }
-  Globals untrained = {0};
   FOR_EACH (leaf, leaves) {
     const Global *sibling = map_get_string(&siblings, leaf->declaration);
     bool is_optional = !leaf->is_required && leaf->initializer;
-    if (!leaf->is_supplied && is_optional && is_only_saved_state(weights)) {
-      PUSH(weights->context, untrained, leaf);
-      continue;
-    }
-    if (leaf->is_supplied || (!sibling && is_optional)) {
+    if (leaf->is_supplied || (is_optional && (!sibling || is_only_saved_state(weights)))) {
       continue;
     }
     if (sibling || !(weights->options.invents || weights->options.may_be_absent)) {
@@ -192,39 +195,54 @@ static void mark_supplied(const Weights *weights, Globals leaves) {
     }
     // An initial value, such as ones for a variance, is a better guess than a random one.
     leaf->is_supplied = !weights->options.invents || !leaf->initializer;
-  }
-  if (untrained.count > 0) {
-    note_untrained(weights, untrained);
+    weights->has_invented |= weights->options.invents && leaf->is_supplied;
   }
 }
 
-Weights *weights_match(Cleanups *cleanups, Module *module, WeightOptions options) {
-  Context *context = cleanups->context;
+Weights *weights_match(Module *module, WeightOptions options) {
+  Context *context = module->context;
   Weights *weights = NEW(context, Weights);
   *weights = (Weights){.context = context, .options = options};
-  weights->checkpoint = checkpoint_open(cleanups, options.paths);
-  FOR_EACH (path, options.paths) {
+  FOR_EACH (path, options.checkpoint->origins) {
     weights->origin =
         weights->origin ? string_format(context, "%s' + '%s", weights->origin, path) : path;
   }
-  Globals leaves = {0};
-  FOR_EACH (global, module->globals) {
-    // A state that only training assigns, such as an average of the weights, has been learnt too.
-    if (global->file_name || (global->is_state && !global->is_mutable &&
-                              find_saved(&weights->checkpoint.by_name, global))) {
-      PUSH(context, leaves, global);
-    }
-  }
-  find_tensors(weights, leaves);
+  Globals leaves = find_tensors(weights, module);
+  weights->unused = unused_names(context, options.checkpoint);
   mark_supplied(weights, leaves);
-  if (weights->unused.count > 0) {
-    note_unused(weights);
+  Strings wanted = {0};
+  FOR_EACH (leaf, leaves) {
+    PUSH(context, wanted, leaf->file_name ? leaf->file_name : leaf->name);
   }
+  unused_refuse_whole_files(context, options.checkpoint, wanted);
+  if (weights->unused.count > 0) {
+    unused_note(context, weights->origin, weights->unused);
+  }
+  note_lacking(weights, leaves);
   return weights;
 }
 
-Strings weights_paths(const Weights *weights) {
-  return weights->checkpoint.paths;
+const void *weights_for_literal(Context *context, Checkpoint *checkpoint,
+                                const SnugTensor *literal) {
+  const StoredTensor *stored = find_tensor(checkpoint, &(Global){.name = literal->name}, false);
+  if (!stored) {
+    return NULL;
+  }
+  check_suits(context, stored->file, stored->tensor, literal, NULL);
+  void *data = NEW_ARRAY(context, char, snug_shape_bytes(&literal->shape, literal->element) + 1);
+  SnugIoError error;
+  if (!snug_file_read(stored->file, stored->tensor, literal->element, data, &error)) {
+    fail_with_io(context, &error);
+  }
+  return data;
+}
+
+const StoredTensor *weights_source(const Weights *weights, const Global *global) {
+  return map_get_string(&weights->tensors, global->name);
+}
+
+bool weights_are_invented(const Weights *weights) {
+  return weights->has_invented;
 }
 
 // The rows of a matrix have a length near 1, so that products neither vanish nor overflow. A vector
@@ -254,7 +272,7 @@ static void invent(const Global *global, uint64_t seed, void *destination) {
 }
 
 void weights_read(const Weights *weights, const Global *global, void *destination) {
-  const StoredTensor *stored = map_get_string(&weights->tensors, global->name);
+  const StoredTensor *stored = weights_source(weights, global);
   SnugIoError error;
   if (!stored && weights->options.onnx) {
     onnx_read_weight(weights->options.onnx, global->file_name, destination);
@@ -270,7 +288,7 @@ void weights_check_values(const Weights *weights, const Module *module) {
   Globals stored = {0};
   int64_t largest = 0;
   FOR_EACH (global, module->globals) {
-    if (map_get_string(&weights->tensors, global->name)) {
+    if (weights_source(weights, global)) {
       PUSH(weights->context, stored, global);
       largest = size_max(largest, type_bytes(module->dims, global->type));
     }

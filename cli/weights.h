@@ -9,7 +9,7 @@
 typedef struct Weights Weights;
 
 typedef struct WeightOptions {
-  Strings paths;         // What checkpoint_open takes.
+  Checkpoint *checkpoint;
   const OnnxModel *onnx; // Null, or the model that holds every weight that the file does not.
   bool invents;          // A weight with no value from the file or the source is random.
   bool may_be_absent;    // No value will be read, so none is missed.
@@ -18,10 +18,17 @@ typedef struct WeightOptions {
 
 // Checks the file's names, shapes and types against the module, and sets `is_supplied` on its
 // globals. Lists the tensors that go unused on standard error. Reads no tensor yet.
-Weights *weights_match(Cleanups *cleanups, Module *module, WeightOptions options);
+Weights *weights_match(Module *module, WeightOptions options);
 
-// The files that the values come from.
-Strings weights_paths(const Weights *weights);
+// Reads the tensor that replaces a constant of an ONNX model, or gives null if there is none.
+const void *weights_for_literal(Context *context, Checkpoint *checkpoint,
+                                const SnugTensor *literal);
+
+// The tensor that supplies a global, or null.
+const StoredTensor *weights_source(const Weights *weights, const Global *global);
+
+// Whether `--random-weights` gives any weight its value.
+bool weights_are_invented(const Weights *weights);
 
 // Writes a supplied global's value: dense, row-major and in the global's element type.
 void weights_read(const Weights *weights, const Global *global, void *destination);

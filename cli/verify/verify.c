@@ -7,6 +7,7 @@
 
 #include "cli/commands.h"
 #include "cli/verify/trial.h"
+#include "runtime/driver/frozen.h"
 #include "runtime/io/inputs.h"
 
 typedef struct Stage {
@@ -47,7 +48,7 @@ static const Compiler *loadable_compiler(Session *session) {
   return compiler;
 }
 
-static void read_saved_state(Verification *verification, const char *path) {
+static const SnugFile *read_saved_state(Verification *verification, const char *path) {
   Session *session = verification->session;
   Context *context = session->context;
   const SnugFile *file = tensor_file_open(session->cleanups, path);
@@ -70,6 +71,7 @@ static void read_saved_state(Verification *verification, const char *path) {
     }
     map_put_string(context, &verification->saved, global->name, value);
   }
+  return file;
 }
 
 static void print_heading(const Trial *trial, const SnugEntryInfo *entry) {
@@ -168,9 +170,7 @@ void command_verify(Session *session) {
   }
 
   Verification verification = {.session = session};
-  if (arguments->load) {
-    read_saved_state(&verification, arguments->load);
-  }
+  const SnugFile *saved = arguments->load ? read_saved_state(&verification, arguments->load) : NULL;
   PipelineOptions options = session->pipeline;
   options.observe = keep_stage;
   options.observer_data = &verification;
@@ -181,11 +181,14 @@ void command_verify(Session *session) {
       library_load(session, loadable_compiler(session), verification.program, prefix);
 
   const SnugModel *model = verification.library->model;
+  SnugIoError error;
+  if (saved && !snug_check_frozen(model, saved, &error)) {
+    fail_with_io(context, &error);
+  }
   for (int i = 0; i < model->entry_count && named.count == 0; i++) {
     verify_entry(&verification, i);
   }
   FOR_EACH (name, named) {
-    SnugIoError error;
     int number = snug_choose_entry(model, name, &error);
     if (number < 0) {
       fail_with_io(context, &error);

@@ -20,7 +20,8 @@ typedef struct EmitOptions {
 
 // The first file is the public header, <name>.h. The sources include the runtime's headers by their
 // paths, "runtime/core/...". They define `const SnugModel <name>_model`, and expect the plan's
-// `linked_bytes` as `const char <name>_constants[]`: each constant and initial value at its offset.
+// `linked_bytes` as `const char <name>_constants[]`: each constant and initial value at its offset,
+// and after those bytes the strings of SnugModel's `frozen`.
 // For CUDA they also expect <name>_kernels.cu, compiled, as `const SnugCudaImage <name>_images[]`.
 EmittedFiles emit_c(const Program *program, const EmitOptions *options);
 

@@ -152,43 +152,20 @@ static void write_input_shapes(Code *code, const Function *function, int number)
   code_blank(code);
 }
 
-// From each name that a global has, in the source or in a file, to the global. A name that several
-// have leads to the module.
-static Map find_name_owners(Context *context, const Module *module) {
-  Map owners = {0};
-  FOR_EACH (global, module->globals) {
-    const char *names[] = {global->name, global->file_name};
-    for (int i = 0; i < COUNT_OF(names) && names[i]; i++) {
-      const void *owner = map_get_string(&owners, names[i]);
-      map_put_string(context, &owners, names[i],
-                     owner && owner != global ? (const void *)module : global);
-    }
-  }
-  return owners;
-}
-
-// A weight is saved under the name that it is read from, so that the file suits whatever it came
-// from, unless another global has that name too.
-static const char *saved_name(Context *context, const Map *owners, const Global *global) {
-  if (!global->file_name) {
-    return "0";
-  }
-  bool is_own = *global->file_name && map_get_string(owners, global->file_name) == global;
-  return c_string(context, is_own ? global->file_name : global->name);
-}
-
 static void write_states(const Emitter *emitter, Code *code) {
   const Program *program = emitter->program;
   Code items = items_in(emitter, code);
-  Map owners = find_name_owners(emitter->context, program->module);
+  Map saved_names = module_saved_names(program->module);
   int supplied = 0;
   FOR_EACH (buffer, program->states) {
     int64_t initial =
-        buffer->global->is_supplied ? program->initial_values.items[supplied++]->offset : -1;
+        global_is_linked(buffer->global) ? program->initial_values.items[supplied++]->offset : -1;
     code_line(&items, "{%s, %" PRId64 ", %" PRId64 ", %s, %s},",
               tensor_info(emitter, NULL, buffer, 0),
               buffer->is_offloaded ? buffer_home(program, buffer) : buffer->offset, initial,
-              saved_name(emitter->context, &owners, buffer->global),
+              buffer->global->file_name
+                  ? c_string(emitter->context, map_get(&saved_names, buffer->global))
+                  : "0",
               buffer->is_offloaded ? "true" : "false");
   }
   write_list(code, "state", "SnugStateInfo", &items.text, program->states.count);
@@ -272,6 +249,12 @@ void emit_model(Emitter *emitter, Code *code) {
   }
   code_line(code, "},");
   write_states(emitter, code);
+  code_line(code, ".frozen = %s_constants + %" PRId64 ",", name, program->plan.linked_bytes);
+  bool draws = false;
+  FOR_EACH (routine, program->routines) {
+    draws |= function_draws(routine->function);
+  }
+  code_line(code, ".ignores_seed = %s,", draws ? "false" : "true");
   write_sites(emitter, code);
   code_line(code, ".fingerprint = \"%s\",", emitter_fingerprint(emitter));
   code_line(code, ".initialize = initialize,");

@@ -65,7 +65,7 @@ def build(model: Path, options: list[str], folder: Path) -> None:
     """Makes folder/generate, unless it was made from the same files and options."""
     compiler = Path(os.environ.get("SNUG", BUILD / "snug"))
     sources = [compiler, HERE / "gpt2.snug", HERE / "generate.c", *sorted(model.iterdir())]
-    recipe = json.dumps([options, {str(path): path.stat().st_mtime for path in sources}])
+    recipe = json.dumps([options, {str(path): path.stat().st_ctime_ns for path in sources}])
     stamp = folder / "recipe.json"
     if stamp.exists() and stamp.read_text() == recipe:
         return

@@ -279,6 +279,7 @@ static void take_value(OnnxModel *model, OnnxPort *port) {
     PUSH(model->context, model->constants, port->value);
   }
   port->value->constant = tensor;
+  port->value->is_initializer = port->value->is_learnt = false;
 }
 
 bool onnx_is_in_signature(const OnnxPort *port) {

@@ -41,7 +41,12 @@ typedef struct OnnxValue {
   bool is_used;
   bool must_be_known;
   bool is_guard;
-  const char *spelling; // In the source: a name, or a short literal.
+  bool is_exponent;    // Of a Pow, which is much faster for some literals.
+  bool is_initializer; // These two say that its `constant` has a name in the file.
+  bool is_constant_node;
+  bool is_learnt;          // It counts as a weight, however small it is.
+  const char *next_output; // Null, or the name of the output that it becomes after each call.
+  const char *spelling;    // In the source: a name, or a short literal.
 } OnnxValue;
 
 typedef Vector(OnnxValue *) OnnxValues;
@@ -215,6 +220,6 @@ Words onnx_literal(const OnnxModel *model, const OnnxValue *value);
 
 // write.c
 
-const char *onnx_write_source(OnnxModel *model);
+const char *onnx_write_source(OnnxModel *model, const OnnxOptions *options);
 
 #endif

@@ -55,7 +55,7 @@ OnnxInputs onnx_inputs(const OnnxModel *model) {
 
 const Source *onnx_translate(OnnxModel *model, const OnnxOptions *options) {
   onnx_settle_inputs(model, options);
-  const char *text = onnx_write_source(model);
+  const char *text = onnx_write_source(model, options);
   Source *source = NEW(model->context, Source);
   *source = (Source){.path = model->path, .text = text, .length = strlen(text)};
   if (source->length > MAX_SOURCE_BYTES) {

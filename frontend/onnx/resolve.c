@@ -140,7 +140,9 @@ static void define_initializers(Resolver *resolver, Frame *frame, const GraphPro
   static const OnnxTensor sparse = {.unsupported = "sparse tensors"};
   for (size_t i = 0; i < graph->n_initializer; i++) {
     const TensorProto *tensor = graph->initializer[i];
-    define(resolver, frame, tensor->name, stored_constant(resolver, tensor->name, tensor));
+    OnnxValue *value = stored_constant(resolver, tensor->name, tensor);
+    value->is_initializer = true;
+    define(resolver, frame, tensor->name, value);
   }
   for (size_t i = 0; i < graph->n_sparse_initializer; i++) {
     const TensorProto *values = graph->sparse_initializer[i]->values;
@@ -237,7 +239,9 @@ static void resolve_constant(Resolver *resolver, Frame *frame, const NodeProto *
     onnx_fail(resolver->model, "%s needs one value and one output",
               onnx_node_text(resolver->context, node));
   }
-  define(resolver, frame, node->output[0], constant_of_attribute(resolver, node->output[0], value));
+  OnnxValue *constant = constant_of_attribute(resolver, node->output[0], value);
+  constant->is_constant_node = true;
+  define(resolver, frame, node->output[0], constant);
 }
 
 static void add_attribute(Resolver *resolver, OnnxNode *node, const char *name, Binding binding) {
@@ -355,6 +359,39 @@ static void resolve_nodes(Resolver *resolver, Frame *frame, NodeProto *const *no
   resolver->depth--;
 }
 
+static bool has_output(const GraphProto *graph, const char *name) {
+  for (size_t i = 0; i < graph->n_output; i++) {
+    if (strcmp(graph->output[i]->name, name) == 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// ONNX has neither parameters nor state, so an exporter that knows them lists them in the metadata.
+// Without a list, an initializer that has axes is taken for a layer's weight.
+static void find_learnt(OnnxModel *model, const Frame *frame) {
+  static const char prefix[] = "snug.weight.";
+  bool has_list = false;
+  for (size_t i = 0; i < model->proto->n_metadata_props; i++) {
+    const PairProto *pair = model->proto->metadata_props[i];
+    if (strncmp(pair->key, prefix, strlen(prefix)) != 0) {
+      continue;
+    }
+    OnnxValue *value = map_get_string(&frame->values, pair->key + strlen(prefix));
+    if (!value || !value->is_initializer ||
+        (*pair->value && !has_output(model->proto->graph, pair->value))) {
+      onnx_fail(model, "its metadata %s does not name an initializer and an output",
+                onnx_quote(model->context, pair->key));
+    }
+    has_list = value->is_learnt = true;
+    value->next_output = *pair->value ? pair->value : NULL;
+  }
+  FOR_EACH (value, model->constants) {
+    value->is_learnt |= !has_list && value->is_initializer && value->constant->shape.rank > 0;
+  }
+}
+
 void onnx_resolve(OnnxModel *model) {
   Context *context = model->context;
   const ModelProto *proto = model->proto;
@@ -373,4 +410,5 @@ void onnx_resolve(OnnxModel *model) {
   Call call = {.prefix = "", .opset = model->opset};
   Frame frame = {.call = &call, .graph = &model->graph};
   resolve_graph(&resolver, &frame, proto->graph, NULL);
+  find_learnt(model, &frame);
 }

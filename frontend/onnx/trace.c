@@ -39,6 +39,9 @@ static void use_node(Tracer *tracer, OnnxNode *node) {
   FOR_EACH (input, node->inputs) {
     use(tracer, input);
   }
+  if (onnx_is_operator(node, "Pow") && node->inputs.count > 1 && node->inputs.items[1]) {
+    node->inputs.items[1]->is_exponent = true;
+  }
   FOR_EACH (attribute, node->attributes) {
     use(tracer, attribute.tensor);
     know(tracer, attribute.tensor);

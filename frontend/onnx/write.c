@@ -85,7 +85,11 @@ static void write_dims(Writer *writer) {
 // decides a shape is always in the source, which is what tells cached executables apart.
 static bool is_literal(const OnnxValue *value) {
   const OnnxTensor *tensor = value->constant;
-  int64_t longest = snug_element_is_float(tensor->element) ? 1 : LONGEST_INTEGERS;
+  if (value->next_output) {
+    return false;
+  }
+  bool is_learnt = value->is_learnt && !value->is_exponent;
+  int64_t longest = snug_element_is_float(tensor->element) ? !is_learnt : LONGEST_INTEGERS;
   if (value->must_be_known) {
     longest = tensor->proto ? LONGEST_KNOWN : INT64_MAX;
   }
@@ -139,7 +143,24 @@ static void write_weight(Writer *writer, OnnxValue *value) {
   text_append(&writer->text, "\n");
 }
 
-static void write_constants(Writer *writer) {
+static void take_replacement(Context *context, OnnxValue *value, const OnnxOptions *options) {
+  const OnnxTensor *tensor = value->constant;
+  SnugTensor wanted = {value->name, tensor->element, tensor->shape, NULL};
+  bool is_named = value->is_initializer || value->is_constant_node;
+  const void *data =
+      is_named && options->replacement ? options->replacement(options->owner, &wanted) : NULL;
+  if (data) {
+    OnnxTensor replaced = {.element = tensor->element, .shape = tensor->shape, .data = data};
+    value->constant = COPY_ARRAY(context, OnnxTensor, &replaced, 1);
+  }
+}
+
+static void write_constants(Writer *writer, const OnnxOptions *options) {
+  FOR_EACH (value, writer->model->constants) {
+    if (value->is_used && value->constant && is_literal(value)) {
+      take_replacement(writer->context, value, options);
+    }
+  }
   onnx_find_guards(writer->model);
   Writer part = {writer->model, writer->context, text_new(writer->context), 0};
   FOR_EACH (value, writer->model->constants) {
@@ -294,7 +315,36 @@ static Words declare_inputs(Writer *writer) {
   return inputs;
 }
 
-// An output that is listed twice is given once, since results go by name.
+// Weights take their next values together, and after the results have been read.
+static void write_return(Writer *writer, OnnxValues results, const Map *outputs) {
+  Context *context = writer->context;
+  Words weights = {0};
+  OnnxValues nexts = {0};
+  FOR_EACH (value, writer->model->constants) {
+    if (value->next_output && value->is_used && value->constant) {
+      PUSH(context, weights, value->spelling);
+      PUSH(context, nexts, map_get_string(outputs, value->next_output));
+    }
+  }
+  Words words = spellings_of(context, results);
+  for (int i = 0; weights.count > 0 && i < words.count; i++) {
+    const char *name = new_name(writer, "result", "output");
+    text_format(&writer->text, "  let %s = %s\n", name, words.items[i]);
+    words.items[i] = name;
+  }
+  if (weights.count > 0) {
+    write_list(writer, string_format(context, "[%s] = [", joined(context, weights)),
+               spellings_of(context, nexts), "]", "");
+  }
+  if (words.count == 1) {
+    text_format(&writer->text, "  return %s\n", words.items[0]);
+  } else {
+    write_list(writer, "return [", words, "]", "");
+  }
+}
+
+// An output that is listed twice is given once, since results go by name. One that is a weight's
+// next value is not given at all.
 static void write_entry(Writer *writer, Words inputs) {
   Context *context = writer->context;
   const OnnxModel *model = writer->model;
@@ -302,8 +352,15 @@ static void write_entry(Writer *writer, Words inputs) {
   Map taken = {0};
   Words outputs = {0};
   OnnxValues results = {0};
+  FOR_EACH (value, model->constants) {
+    if (value->next_output) {
+      map_put_string(context, &listed, value->next_output, value);
+    }
+  }
+  Map by_name = {0};
   FOR_EACH (value, model->graph.outputs) {
     const char *name = model->proto->graph->output[value_at]->name;
+    map_put_string(context, &by_name, name, value);
     if (!map_get_string(&listed, name)) {
       map_put_string(context, &listed, name, name);
       const char *spelling = onnx_identifier(context, &taken, name, "output");
@@ -322,15 +379,11 @@ static void write_entry(Writer *writer, Words inputs) {
   }
   writer->indent = 2;
   write_nodes(writer, &model->graph);
-  if (results.count == 1) {
-    text_format(&writer->text, "  return %s\n", results.items[0]->spelling);
-  } else {
-    write_list(writer, "return [", spellings_of(context, results), "]", "");
-  }
+  write_return(writer, results, &by_name);
   text_append(&writer->text, "}\n");
 }
 
-const char *onnx_write_source(OnnxModel *model) {
+const char *onnx_write_source(OnnxModel *model, const OnnxOptions *options) {
   Context *context = model->context;
   Writer writer = {model, context, text_new(context), 0};
   const char *slash = strrchr(model->path, '/');
@@ -343,7 +396,7 @@ const char *onnx_write_source(OnnxModel *model) {
               *producer ? ", made by " : "", producer);
   Words inputs = declare_inputs(&writer);
   write_dims(&writer);
-  write_constants(&writer);
+  write_constants(&writer, options);
   write_entry(&writer, inputs);
   return text_string(&writer.text);
 }

@@ -25,6 +25,10 @@ def frames_in_package() -> int:
     return count
 
 
+def note(message: str) -> None:
+    warnings.warn(message, stacklevel=frames_in_package())
+
+
 class Recipe:
     """A model and its options, which can be compiled again."""
 
@@ -45,7 +49,7 @@ class Recipe:
         if outcome.returncode != 0:
             raise compiler_error(outcome.returncode, message)
         if message and warns:
-            warnings.warn(message, stacklevel=frames_in_package())
+            note(message)
         library, *inputs = outcome.stdout.split(b"\0")
         self.inputs.update(map(os.path.realpath, inputs))
         return library.removesuffix(b"\n")

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from snug._arrays import as_array, bytes_of
-from snug._compiler import Recipe
+from snug._compiler import Recipe, note
 from snug._elements import Array, Tensor
 from snug._errors import DataError, Error
 from snug._native import Context
@@ -65,6 +65,11 @@ class Program:
         self.library = recipe.build("library", warns=True)
         context = Context(self.library, *self.settings)
         self.description = context.describe()
+        is_for_device = self.description["is_for_device"]
+        if options.get("device") is not None and not is_for_device:
+            note('device has no effect without target="cuda"')
+        if folder and (is_for_device or not self.description["offloads"]):
+            note("offload_dir has no effect: the program keeps nothing in a file")
         self.context: Context | None = context  # None once closed, and just after a fork.
         self._store: Store | None = Store(context)
         self._declared: Store | None = None

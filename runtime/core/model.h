@@ -126,6 +126,11 @@ typedef struct SnugModel {
   const SnugEntryInfo *entries;
   int state_count;
   const SnugStateInfo *states;
+  // What saved state records of the constant weights, as strings that follow each other: the seed
+  // that made any of them; for each, its name, its name in a saved file and its fingerprint; and an
+  // empty one. It is linked with the constants, so that new weights need no new code. May be null.
+  const char *frozen;
+  bool ignores_seed; // It draws no random number as it runs.
   int site_count;
   const SnugSiteInfo *sites;
   // Computes the first values of the states that have none linked. Its key has a call count of 0.

@@ -13,6 +13,18 @@
 #include "runtime/driver/commands.h"
 #include "runtime/driver/ranks.h"
 
+// `snug run` names the files that it compiled from, and has said itself what its options came to.
+static void note_idle_options(const SnugModel *model, const SnugArguments *arguments) {
+  if (arguments->command == SNUG_COMMAND_RUN && arguments->seed != 0 && model->ignores_seed &&
+      arguments->sources.count == 0) {
+    fputs("note: --seed has no effect: the program draws no random numbers as it runs\n", stderr);
+  }
+  if (arguments->offload_folder != NULL &&
+      (model->plan.offloaded_bytes == 0 || snug_is_for_device(model))) {
+    fputs("note: --offload-dir has no effect: the program keeps nothing in a file\n", stderr);
+  }
+}
+
 static bool dispatch(const SnugModel *model, SnugArguments *arguments, SnugIoError *error) {
   if (arguments->device >= 0 && !snug_is_for_device(model) && !arguments->help) {
     return snug_io_misuse(error, "--device chooses a GPU, but the model was compiled for the CPU");
@@ -21,6 +33,9 @@ static bool dispatch(const SnugModel *model, SnugArguments *arguments, SnugIoErr
   bool computes = command != SNUG_COMMAND_NONE && command != SNUG_COMMAND_INFO;
   if (computes && !snug_join_ranks(model, arguments, error)) {
     return false;
+  }
+  if (computes && arguments->rank == 0) {
+    note_idle_options(model, arguments);
   }
   switch (command) {
   case SNUG_COMMAND_RUN:

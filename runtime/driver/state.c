@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "runtime/core/backend.h"
+#include "runtime/driver/frozen.h"
 #include "runtime/driver/status.h"
 #include "runtime/io/digest.h"
 #include "runtime/io/saved.h"
@@ -103,6 +104,7 @@ static bool write_states(Source *source, const char *path, SnugNotes *notes, Snu
   }
   snug_notes_add(notes, SNUG_VERSION_KEY, "", "%d", SNUG_SAVED_VERSION);
   note_plain_states(model, notes);
+  snug_record_frozen(model, notes);
   for (int i = 0; i < model->entry_count; i++) {
     snug_notes_add(notes, CALLS_PREFIX, model->entries[i].name, "%" PRIu64,
                    *snug_call_count(source->context, i));
@@ -263,7 +265,8 @@ static bool load_file(const SnugModel *model, SnugContext *context, const SnugFi
     ok = false;
     snug_io_append(error, "%s", surplus == REFUSED ? "; it is from another model" : "");
   }
-  ok = ok && read_call_counts(model, file, counts, error) &&
+  ok = ok && snug_check_frozen(model, file, error) &&
+       read_call_counts(model, file, counts, error) &&
        (context == NULL || read_states(model, context, file, counts, error));
   if (ok && surplus == NOTED) {
     note_unused(file, used);

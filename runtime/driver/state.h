@@ -1,5 +1,6 @@
 // Saves and loads what a model can change: its states under their names and, as metadata, the
-// version of this format, a checksum and each entry's call count. docs/formats.md specifies it.
+// version of this format, a checksum, each entry's call count and a record of the frozen weights.
+// docs/formats.md specifies it.
 #ifndef SNUG_DRIVER_STATE_H
 #define SNUG_DRIVER_STATE_H
 
@@ -14,9 +15,9 @@ bool snug_check_state_path(const char *path, SnugIoError *error);
 bool snug_save_state(const SnugModel *model, SnugContext *context, const char *path,
                      SnugNotes *notes, SnugIoError *error);
 
-// Checks the version, the checksum and every name, shape and type before it changes anything, and
-// with a null context does only that. With `notes`, it lists unused tensors on standard error. A
-// folder stands for its last checkpoint.
+// Checks the version, the checksum, the frozen weights and every name, shape and type before it
+// changes anything, and with a null context does only that. With `notes`, it lists unused tensors
+// on standard error. A folder stands for its last checkpoint.
 bool snug_load_state(const SnugModel *model, SnugContext *context, const char *path, bool notes,
                      SnugIoError *error);
 

@@ -7,6 +7,9 @@
 #include "runtime/core/element.h"
 
 #define SNUG_TENSOR_FILE "a .npy, .npz or .safetensors file"
+// The member of a .npz file that holds metadata which is too long for the archive's comment.
+#define SNUG_NPZ_METADATA "snug-metadata.json"
+
 #define SNUG_NPY_MAGIC "\x93NUMPY"
 #define SNUG_SAFETENSORS_METADATA "__metadata__"
 

@@ -193,7 +193,25 @@ static bool has_extension(const char *name, size_t length, const char *extension
   return length >= strlen(extension) && strcmp(name + length - strlen(extension), extension) == 0;
 }
 
-// Members other than arrays are passed over.
+// It is read as it is stored, so its size is bounded by the file's.
+static bool read_metadata(SnugFile *file, SnugExtent extent, SnugIoError *error) {
+  if (extent.deflated || extent.bytes != extent.stored_bytes) {
+    return snug_io_fail(error, SNUG_NPZ_METADATA " is compressed, so it is not as Snug wrote it");
+  }
+  char *text = malloc((size_t)extent.bytes + 1);
+  if (text == NULL) {
+    return snug_io_no_memory(error);
+  }
+  SnugStream *stream = snug_stream_open(file->descriptor, extent, error);
+  bool ok = stream != NULL && snug_stream_read(stream, text, extent.bytes, error);
+  json_decref(file->metadata);
+  file->metadata = ok ? json_loadb(text, (size_t)extent.bytes, 0, NULL) : NULL;
+  snug_stream_close(stream);
+  free(text);
+  return ok;
+}
+
+// Members other than arrays and the metadata are passed over.
 static bool read_member(Archive *archive, SnugIoError *error) {
   Member member;
   SnugExtent extent = {0};
@@ -203,6 +221,9 @@ static bool read_member(Archive *archive, SnugIoError *error) {
   if (has_extension(archive->name, member.name_length, "data.pkl")) {
     return snug_io_fail(error, "this is a PyTorch checkpoint, which is a Python pickle; save its "
                                "tensors with safetensors.torch.save_file");
+  }
+  if (strcmp(archive->name, SNUG_NPZ_METADATA) == 0) {
+    return read_metadata(archive->file, extent, error);
   }
   if (!has_extension(archive->name, member.name_length, ".npy")) {
     return true;
@@ -235,7 +256,7 @@ static bool read_members(Archive *archive, SnugIoError *error) {
   if (archive->position - archive->directory_offset != archive->directory_bytes) {
     return corrupt(error, "the size of its directory does not match its number of members");
   }
-  if (archive->member_count > 0 && archive->file->count == 0) {
+  if (archive->member_count > 0 && archive->file->count == 0 && archive->file->metadata == NULL) {
     return snug_io_fail(error, "the zip archive holds no .npy arrays");
   }
   return true;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "runtime/io/digest.h"
+#include "runtime/io/frozen.h"
 #include "runtime/io/literal.h"
 
 const char *snug_saved_path(const char *path, char last[PATH_MAX]) {
@@ -23,14 +24,15 @@ bool snug_saved_number(const SnugFile *file, const char *key, uint64_t *number,
                       snug_file_path(file), key, text);
 }
 
-static bool check_version(const SnugFile *file, SnugIoError *error) {
+static bool check_version(const SnugFile *file, const char *key, const char *what, uint64_t newest,
+                          SnugIoError *error) {
   uint64_t version = 0;
-  return snug_saved_number(file, SNUG_VERSION_KEY, &version, error) &&
-         (version <= SNUG_SAVED_VERSION ||
+  return snug_saved_number(file, key, &version, error) &&
+         (version <= newest ||
           snug_io_fail(error,
-                       "%s: the state was saved in format version %" PRIu64 " by a newer "
-                       "Snug; this one reads version %d",
-                       snug_file_path(file), version, SNUG_SAVED_VERSION));
+                       "%s: %s was saved in format version %" PRIu64 " by a newer "
+                       "Snug; this one reads version %" PRIu64,
+                       snug_file_path(file), what, version, newest));
 }
 
 static bool check_checksum(const SnugFile *file, SnugIoError *error) {
@@ -44,7 +46,9 @@ static bool check_checksum(const SnugFile *file, SnugIoError *error) {
 }
 
 bool snug_saved_check(const SnugFile *file, SnugIoError *error) {
-  return check_version(file, error) &&
+  return check_version(file, SNUG_VERSION_KEY, "the state", SNUG_SAVED_VERSION, error) &&
+         check_version(file, SNUG_FROZEN_KEY, "the record of frozen weights", SNUG_FROZEN_VERSION,
+                       error) &&
          (snug_file_metadata(file, SNUG_CHECKSUM_KEY) == NULL || check_checksum(file, error));
 }
 

@@ -18,7 +18,7 @@ enum { SNUG_SAVED_VERSION = 1 };
 // The path itself or, in `last`, that of the checkpoint that a folder stands for.
 const char *snug_saved_path(const char *path, char last[PATH_MAX]);
 
-// Checks the version and the checksum, where the file has them.
+// Checks the versions and the checksum, where the file has them.
 bool snug_saved_check(const SnugFile *file, SnugIoError *error);
 
 // A whole number from the metadata. A key that is absent gives 0.

@@ -23,7 +23,8 @@ typedef struct Encoder {
 } Encoder;
 
 typedef struct Member {
-  const char *name; // Without its extension.
+  const char *name;
+  const char *extension;
   uint64_t offset;
   uint64_t bytes;
   uint64_t crc;
@@ -90,19 +91,28 @@ static void write_description(SnugSink *sink, const Member *member, int zip64_nu
   snug_sink_number(sink, JANUARY_1980, 2);
   snug_sink_number(sink, member->crc, 4);
   snug_sink_number(sink, UINT64_MAX, 8);
-  snug_sink_number(sink, strlen(member->name) + strlen(".npy"), 2);
+  snug_sink_number(sink, strlen(member->name) + strlen(member->extension), 2);
   snug_sink_number(sink, 4 + 8 * (uint64_t)zip64_numbers, 2);
 }
 
 static void write_name_and_extra(SnugSink *sink, const Member *member, int zip64_numbers) {
   const uint64_t numbers[] = {member->bytes, member->bytes, member->offset};
   snug_sink_write(sink, member->name, (int64_t)strlen(member->name));
-  snug_sink_write(sink, ".npy", (int64_t)strlen(".npy"));
+  snug_sink_write(sink, member->extension, (int64_t)strlen(member->extension));
   snug_sink_number(sink, SNUG_ZIP64_EXTRA, 2);
   snug_sink_number(sink, 8 * (uint64_t)zip64_numbers, 2);
   for (int i = 0; i < zip64_numbers; i++) {
     snug_sink_number(sink, numbers[i], 8);
   }
+}
+
+static Member begin_member(SnugSink *sink, const char *name, const char *extension,
+                           Encoder measure) {
+  Member member = {name, extension, (uint64_t)snug_sink_offset(sink), measure.bytes, measure.crc};
+  snug_sink_number(sink, SNUG_ZIP_LOCAL, 4);
+  write_description(sink, &member, 2);
+  write_name_and_extra(sink, &member, 2);
+  return member;
 }
 
 static bool write_member(SnugSink *sink, const SnugContents *contents, const SnugTensor *tensor,
@@ -111,10 +121,7 @@ static bool write_member(SnugSink *sink, const SnugContents *contents, const Snu
   if (!encode_array(&measure, contents, tensor, error)) {
     return false;
   }
-  *member = (Member){tensor->name, (uint64_t)snug_sink_offset(sink), measure.bytes, measure.crc};
-  snug_sink_number(sink, SNUG_ZIP_LOCAL, 4);
-  write_description(sink, member, 2);
-  write_name_and_extra(sink, member, 2);
+  *member = begin_member(sink, tensor->name, ".npy", measure);
   return encode_array(&(Encoder){.sink = sink}, contents, tensor, error);
 }
 
@@ -168,9 +175,6 @@ static void write_directory(SnugSink *sink, const Member *members, uint64_t coun
 
 static bool write_archive(SnugSink *sink, const SnugContents *contents, const char *comment,
                           size_t comment_bytes, SnugIoError *error) {
-  if (comment_bytes > UINT16_MAX) {
-    return snug_io_fail(error, "the metadata is too long for a .npz file; use .safetensors");
-  }
   Member *members = calloc((size_t)contents->tensor_count + 1, sizeof *members);
   if (members == NULL) {
     return snug_io_no_memory(error);
@@ -181,6 +185,13 @@ static bool write_archive(SnugSink *sink, const SnugContents *contents, const ch
       free(members);
       return false;
     }
+  }
+  if (comment_bytes > UINT16_MAX) {
+    Encoder measure = {0};
+    encode_bytes(&measure, comment, (int64_t)comment_bytes);
+    members[count++] = begin_member(sink, SNUG_NPZ_METADATA, "", measure);
+    snug_sink_write(sink, comment, (int64_t)comment_bytes);
+    comment_bytes = 0;
   }
   write_directory(sink, members, count);
   snug_sink_number(sink, comment_bytes, 2);

@@ -101,8 +101,11 @@ def test_the_saved_format(model):
         metadata = file.metadata()
         assert metadata.pop("snug.checksum").isdigit()
         assert sorted(metadata.pop("snug.states").split()) == ["steps", "total"]
+        assert metadata.pop("snug.frozen.table").startswith("f32 ")
         assert metadata == {
             "snug.version": "1",
+            "snug.frozen": "1",
+            "snug.frozen_seed": "0",
             "snug.calls.scale": "0",
             "snug.calls.embed": "0",
             "snug.calls.step": "2",

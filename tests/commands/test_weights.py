@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+from tests.commands import onnx_models as onnx
+
 LAYER = """\
 weight layer = {w: f32[4, 3], b: f32[3]}
 entry predict(x: f32[2, 4]) -> (y: f32[2, 3]) { return x @ layer.w + layer.b }
@@ -169,3 +171,93 @@ entry e(x: f32[2]) -> (y: f32[2]) { return x + chosen }
     assert "cannot compute 'chosen" in message
     assert "7" in message
     assert not (snug.folder / "out").exists()
+
+
+OPTIONAL = """\
+weight w = ones([3])
+weight b = ones([3])
+entry e() -> (y: f32[3]) { return w + b }
+"""
+
+
+@pytest.mark.parametrize(
+    ("tensors", "message"),
+    [
+        ({"module.w": B, "module.b": B}, "it has 'module.w' for 'w', 'module.b' for 'b'"),
+        ({"kernel": B}, "the tensors in it are 'kernel'; the weights in the model are 'w', 'b'"),
+        ({}, "there are no tensors in it"),
+    ],
+)
+def test_a_file_that_names_no_weight_is_refused(snug, tensors, message):
+    snug.write(OPTIONAL)
+    good, bad = save(snug, {"w": B}), save(snug, tensors, "bad.safetensors")
+    for others in ([], ["--weights", good], ["--random-weights"]):
+        found = snug("run", "model.snug", "--weights", bad, *others, status=1).stderr
+        assert "'bad.safetensors' names none of the model's weights" in found and message in found
+
+
+def test_a_file_that_matches_in_part_says_what_it_left(snug):
+    snug.write(OPTIONAL)
+    assert snug("check", "model.snug", "--weights", save(snug, {"w": B})).stderr == ""
+    notes = snug("check", "model.snug", "--weights", save(snug, {"w": B, "module.b": B})).stderr
+    assert "lacks 'b'" in notes and "did you mean 'module.b'?" in notes
+
+
+def test_any_file_gives_the_state_that_an_entry_only_reads(snug):
+    source = """\
+state seen = zeros([3])
+state calls = 0
+entry look() -> (y: f32[3]) { return seen }
+entry count() -> (y: i64[]) {
+  seen += 1
+  calls += 1
+  return calls
+}
+"""
+    executable = snug.compile(source, "--weights", save(snug, {"seen": B, "calls": np.array(5)}))
+    np.testing.assert_array_equal(snug.call(executable, "--entry", "look")["y"], B)
+    assert snug.call(executable, "--entry", "count")["y"] == 1
+
+
+def scorer():
+    """Its constants are single numbers and short lists of integers, but for the matrix."""
+    nodes = [
+        onnx.node("Gather", "x order", "picked", axis=1),
+        onnx.node("Gemm", "picked w b", "linear", transB=1),
+        onnx.node("Constant", "", "power", value_float=1.0),
+        onnx.node("Pow", "linear power", "raised"),
+        onnx.node("Mul", "raised scale", "scaled"),
+        onnx.node("Reshape", "scaled shape", "y"),
+    ]
+    floats = {"w": np.ones((1, 4)), "b": [0], "scale": 1}
+    constants = [onnx.constant(name, values) for name, values in floats.items()]
+    constants += [onnx.constant("order", range(4), "i8"), onnx.constant("shape", [2, 1], "i8")]
+    return onnx.model(nodes, [onnx.port("x", [2, 4])], initializers=constants)
+
+
+def test_every_constant_of_an_onnx_model_can_be_replaced(snug, cpu_or_cuda):
+    path = onnx.save(snug, scorer())
+    new = {"w": X[:1], "b": [5.0], "scale": 2.0, "power": 2.0, "order": [3, 2, 1, 0]}
+    save(snug, {**new, "shape": [1, 2]})
+    found = onnx.run(snug, path, "--weights", "w.npz", *cpu_or_cuda, x=X)["y"]
+    np.testing.assert_array_equal(found, [2 * (X[:, ::-1] @ X[0] + 5) ** 2])
+    assert snug("check", path, "--weights", save(snug, {"scale": 3.0})).stderr == ""
+    wrong = snug("check", path, "--weights", save(snug, {"scale": B}), status=1).stderr
+    assert "'scale' is declared with the shape [], but is [3]" in wrong
+
+
+def test_an_imported_bias_of_one_element_is_a_weight(snug):
+    assert "weight b: f32[1]" in onnx.imported(snug, scorer())
+
+
+def test_onnx_metadata_makes_state(snug, cpu_or_cuda):
+    nodes = [onnx.node("Add", "total x", "next")]
+    inputs, constants = [onnx.port("x", [])], [onnx.constant("total", 0), onnx.constant("old", 9)]
+    proto = onnx.model(nodes, inputs, "old next total", constants)
+    proto.metadata_props.add(key="snug.weight.total", value="next")
+    proto.metadata_props.add(key="snug.weight.old", value="total")
+    for calls, wanted in enumerate([9, 0, 1, 2], 1):
+        found = onnx.run(snug, onnx.save(snug, proto), "--repeat", calls, *cpu_or_cuda, x=1)
+        assert found == {"old": wanted}
+    proto.metadata_props.add(key="snug.weight.x", value="next")
+    assert "snug.weight.x" in snug("check", onnx.save(snug, proto), status=1).stderr

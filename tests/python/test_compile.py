@@ -90,6 +90,27 @@ def test_unused_weights_are_a_warning(source):
     assert warnings[0].filename == __file__
 
 
+def test_options_without_effect_are_warnings(source):
+    for _ in range(2):  # The second finds the library in the cache.
+        with pytest.warns(UserWarning) as warnings:
+            snug.compile(source, weights=WEIGHTS, quantize="int8", device=0, offload_dir=".")
+        for name, warning in zip(["--quantize", "device", "offload_dir"], warnings, strict=True):
+            assert f"{name} has no effect" in str(warning.message)
+
+
+def test_saved_state_keeps_to_its_frozen_weights(model, source, tmp_path):
+    model.save(tmp_path / "state")
+    noise = model.weights["noise"]
+    with snug.compile(source, weights=[WEIGHTS, tmp_path / "state"]) as again:
+        assert_array_equal(again.weights["noise"], noise)
+        check_prediction(again, W, WEIGHTS["layer.b"])
+        again.weights["layer.w"] = -W
+        with pytest.raises(snug.DataError, match="other frozen weights.*'net.w'$"):
+            again.load(tmp_path / "state")
+        again.weights["layer.w"] = W
+        again.load(tmp_path / "state")
+
+
 def test_options_reach_the_compiler(source):
     model = snug.compile(
         source,
@@ -133,6 +154,9 @@ def test_every_option_is_the_compilers(source):
         ({"weights": W}, TypeError, "paths and dicts"),
         ({"weights": object()}, TypeError, "paths and dicts, not object"),
         ({"max_dim": {"B": 1}}, TypeError, "did you mean 'max_dims'"),
+        ({"winograd": "false"}, TypeError, "takes True or False"),
+        ({"defines": {"RATE": "fast"}}, snug.CompileError, "in place of the float"),
+        ({"weights": {"model": WEIGHTS}}, snug.CompileError, "did you mean 'model.layer.w'"),
         ({"max_dims": 3}, TypeError, "takes a dict"),
         ({"tf32": True, "arch": "sm_80"}, snug.CompileError, "is for CUDA|--target cuda"),
         ({"weights": WEIGHTS, "threads": -1}, snug.DataError, "threads cannot be -1"),

@@ -340,7 +340,13 @@ static void an_archive_holds_names_and_metadata_up_to_its_limits(void **state) {
   snug_file_close(file);
 
   value[LONGEST_VALUE] = 'y';
-  assert_not_written("t.npz", contents, "the metadata is too long");
+  assert_true(snug_file_write("t.npz", SNUG_NPZ, &contents, &error));
+  file = snug_file_open("t.npz", &error);
+  assert_non_null(file);
+  assert_int_equal(snug_file_count(file), 1);
+  assert_string_equal(snug_file_metadata(file, "k"), value);
+  snug_file_close(file);
+
   name[LONGEST_NAME] = 'x';
   assert_not_written("t.npz", contents, "...' is too long");
 }
