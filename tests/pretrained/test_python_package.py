@@ -77,3 +77,85 @@ def test_a_state_dict_serves_as_weights(tmp_path):
     module, x = nn.Linear(2, 3).bfloat16(), torch.randn(2).bfloat16()
     model = snug.compile(source, weights=module.state_dict())
     assert_close(torch.from_dlpack(model(x)), module.float()(x.float()))
+
+
+class Accumulator(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(1))
+
+    def forward(self, x):
+        self.total += x
+        return self.total
+
+
+class Recurrent(nn.Module):
+    """Changes tensors in each way: in place, by assignment, in part, and as a plain attribute."""
+
+    def __init__(self):
+        super().__init__()
+        self.parts = nn.ModuleList([Accumulator()])
+        self.register_buffer("calls", torch.tensor(0), persistent=False)
+        self.register_buffer("previous", torch.zeros(1))
+        self.register_buffer("window", torch.zeros(3))
+        self.register_buffer("unread", torch.zeros(1))
+        self.scale = nn.Parameter(torch.tensor(2.0))
+        self.hidden = torch.ones(1)
+
+    def forward(self, x):
+        old = self.previous.clone()
+        self.previous.copy_(x)
+        self.unread.copy_(x * 2)
+        self.calls = self.calls + 1
+        self.window[1:] = self.window[:-1].clone()
+        self.window[0] = x[0]
+        self.hidden = self.hidden * 0.5 + x
+        return old, self.parts[0](x) * self.scale / self.calls + self.hidden, self.window.clone()
+
+
+def test_a_changed_buffer_is_state():
+    module = Accumulator()
+    model = snug.from_torch(module, torch.ones(1))
+    assert [model(torch.ones(1)).item() for _ in range(3)] == [1, 2, 3]
+    assert (model.weights["total"].item(), module.total.item()) == (3, 0)
+    model.reset()
+    assert model(torch.ones(1)) == 1
+
+
+@pytest.mark.filterwarnings("ignore:The tensor attribute")
+def test_every_way_of_changing_a_tensor_is_followed():
+    module = Recurrent()
+    model = snug.from_torch(module, torch.ones(1), output_names=["old", "mean", "last_three"])
+    for x in torch.arange(1.0, 5)[:, None]:
+        assert_close(tuple(map(torch.from_dlpack, model(x))), module(x))
+
+
+def test_a_changed_number_is_pointed_out():
+    class Counter(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.calls = 0
+
+        def forward(self, x):
+            self.calls += 1
+            return x * self.calls
+
+    with pytest.warns(UserWarning, match="forward changes 'calls'"):
+        snug.from_torch(Counter(), torch.ones(1))
+
+
+def test_single_numbers_and_integers_are_replaced_like_any_weight():
+    class Head(nn.Module):
+        def __init__(self, number):
+            super().__init__()
+            self.linear = nn.Linear(4, 1)
+            self.scale = nn.Parameter(torch.tensor(1.0 + number))
+            self.register_buffer("order", torch.arange(4).roll(number))
+
+        def forward(self, x):
+            return self.linear(x[:, self.order + 0]) * self.scale
+
+    other, x = Head(1), torch.randn(2, 4)
+    model = snug.from_torch(Head(0), x, weights=other.state_dict())
+    assert_close(torch.from_dlpack(model(x)), other(x))
+    assert set(model.weights) == {"linear.weight", "linear.bias", "scale"}
