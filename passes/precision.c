@@ -186,6 +186,7 @@ static uint32_t depth_axes_of(const Node *node, int operand) {
 typedef struct Origin {
   const Value *weight; // Null if there is none.
   uint32_t depth_axes; // Those that become the product's depth.
+  int operand;
 } Origin;
 
 static Origin origin_of(const Rounder *rounder, const Node *product, int operand) {
@@ -197,7 +198,7 @@ static Origin origin_of(const Rounder *rounder, const Node *product, int operand
   }
   bool is_weight = axes && rounder->has_weight[value->id] && is_large(value) &&
                    shape_bound(value->type.shape) <= shape_bound(weight_under(value)->type.shape);
-  return (Origin){is_weight ? value : NULL, axes};
+  return (Origin){is_weight ? value : NULL, axes, operand};
 }
 
 // Picks from `whole` what the operand is of its origin, but without any casts.
@@ -214,19 +215,20 @@ static Value *picked_like(Rewriter *rewriter, const Value *operand, Value *whole
              : builder_add_like(rewriter->builder, node, operands, NULL)->results[0];
 }
 
-// The operand that is a weight to quantize, or -1.
-static int quantized_operand(Rounder *rounder, const Node *node) {
+// That of the operand to quantize, if there is one.
+static Origin quantized_origin(Rounder *rounder, const Node *node) {
   Shape depth = contract_shape(node).depth;
   bool may_be_empty = false;
   for (int axis = 0; axis < depth.rank; axis++) {
     may_be_empty |= depth.dims[axis]->low < 1;
   }
   for (int at = 1; rounder->options->quantizes && !may_be_empty && at >= 0; at--) {
-    if (origin_of(rounder, node, at).weight && !is_table(rounder, node->inputs[at])) {
-      return at;
+    Origin origin = origin_of(rounder, node, at);
+    if (origin.weight && !is_table(rounder, node->inputs[at])) {
+      return origin;
     }
   }
-  return -1;
+  return (Origin){0};
 }
 
 // The units of an operand, laid over the product's result.
@@ -267,14 +269,14 @@ static Value *rounded_operand(Rewriter *rewriter, const Node *node, int operand)
 static Value *round_product(Rewriter *rewriter, const Node *node) {
   Rounder *rounder = rewriter->data;
   Builder *builder = rewriter->builder;
-  int at = quantized_operand(rounder, node);
-  if (at < 0) {
+  Origin origin = quantized_origin(rounder, node);
+  if (!origin.weight) {
     Value *left = rounded_operand(rewriter, node, 0);
     Value *right = rounded_operand(rewriter, node, 1);
     return builder_add_like(builder, node, (Value *[]){left, right}, NULL)->results[0];
   }
   rounder->effects->has_quantized = true;
-  Origin origin = origin_of(rounder, node, at);
+  int at = origin.operand;
   Quantized whole = quantize(builder, rewrite_get(rewriter, origin.weight), origin.depth_axes);
   Value *units = picked_like(rewriter, node->inputs[at], whole.units);
   Value *operands[2];

@@ -10,9 +10,9 @@
 #include "runtime/io/saved.h"
 
 typedef struct Weight {
-  const char *name; // Empty after the last.
+  const char *name;
   const char *file_name;
-  const char *fingerprint;
+  const char *fingerprint; // Null after the last weight.
 } Weight;
 
 static const char *after(const char *string) {
@@ -21,7 +21,7 @@ static const char *after(const char *string) {
 
 static Weight weight_after(const char *string) {
   const char *name = after(string);
-  return *name != '\0' ? (Weight){name, after(name), after(after(name))} : (Weight){.name = name};
+  return *name != '\0' ? (Weight){name, after(name), after(after(name))} : (Weight){0};
 }
 
 static size_t count_weights(const SnugModel *model) {
@@ -40,7 +40,7 @@ void snug_record_frozen(const SnugModel *model, SnugNotes *notes) {
   if (*model->frozen != '\0') {
     snug_notes_add(notes, SNUG_FROZEN_SEED_KEY, "", "%s", model->frozen);
   }
-  for (Weight weight = weight_after(model->frozen); *weight.name != '\0';
+  for (Weight weight = weight_after(model->frozen); weight.fingerprint != NULL;
        weight = weight_after(weight.fingerprint)) {
     snug_notes_add(notes, snug_frozen_key(weight.file_name).text, "", "%s", weight.fingerprint);
   }
@@ -66,7 +66,7 @@ bool snug_check_frozen(const SnugModel *model, const SnugFile *file, SnugIoError
   }
   int64_t count = 0;
   bool ok = true;
-  for (Weight weight = weight_after(model->frozen); ok && *weight.name != '\0';
+  for (Weight weight = weight_after(model->frozen); ok && weight.fingerprint != NULL;
        weight = weight_after(weight.fingerprint)) {
     bool agrees = true;
     ok = compare(file, weight, &agrees, error);
