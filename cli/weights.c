@@ -61,24 +61,36 @@ static bool is_meant_for(const StoredTensor *stored, const Global *leaf) {
   if (leaf->file_name && strcmp(name, leaf->file_name) == 0) {
     return !snug_frozen_find(stored->file, leaf->name, NULL);
   }
-  return !leaf->file_name || !*name || snug_file_metadata(stored->file, SNUG_VERSION_KEY);
+  return !leaf->file_name || snug_file_metadata(stored->file, SNUG_VERSION_KEY);
 }
 
-// The one array of a .npy file has no name, so it can only be a model's one weight.
+// It may have any of the `aliases` instead of the leaf's own names.
 static const StoredTensor *find_tensor(const Checkpoint *checkpoint, const Global *leaf,
-                                       bool is_only_weight) {
-  const char *names[] = {leaf->name, leaf->file_name, is_only_weight ? "" : NULL};
+                                       OnnxNames aliases) {
+  const char *own[] = {leaf->name, leaf->file_name ? leaf->file_name : leaf->name};
   const StoredTensor *last = NULL;
-  for (int i = 0; i < COUNT_OF(names) && names[i]; i++) {
-    for (StoredTensor *stored = map_get_string(&checkpoint->by_name, names[i]); stored;
+  for (int i = 0; i < COUNT_OF(own) + aliases.count; i++) {
+    bool is_alias = i >= COUNT_OF(own);
+    const char *name = is_alias ? aliases.items[i - COUNT_OF(own)] : own[i];
+    for (StoredTensor *stored = map_get_string(&checkpoint->by_name, name); stored;
          stored = stored->earlier) {
-      if (is_meant_for(stored, leaf)) {
+      if (is_alias || is_meant_for(stored, leaf)) {
         stored->is_named = true;
         last = !last || stored->file_number > last->file_number ? stored : last;
       }
     }
   }
   return last;
+}
+
+// The one array of a .npy file has no name, so it can only be a model's one weight.
+static OnnxNames aliases_of(const Weights *weights, const Global *leaf, int weight_count) {
+  const OnnxModel *onnx = weights->options.onnx;
+  OnnxNames aliases = onnx && leaf->file_name ? onnx_aliases(onnx, leaf->file_name) : (OnnxNames){0};
+  if (leaf->file_name && weight_count == 1) {
+    PUSH(weights->context, aliases, "");
+  }
+  return aliases;
 }
 
 // An entry that reads a state without assigning it, as prediction does an average of the weights,
@@ -115,7 +127,7 @@ static Globals find_tensors(Weights *weights, Module *module) {
   FOR_EACH (global, module->globals) {
     bool is_sought = global->file_name || !global->is_mutable || map_get(&learnt, global);
     const StoredTensor *stored =
-        is_sought ? find_tensor(checkpoint, global, weight_count == 1) : NULL;
+        is_sought ? find_tensor(checkpoint, global, aliases_of(weights, global, weight_count)) : NULL;
     if (stored) {
       tensor_file_check(context, stored->file, stored->tensor, global);
       map_put_string(context, &weights->tensors, global->name, stored);
@@ -224,7 +236,7 @@ Weights *weights_match(Module *module, WeightOptions options) {
 
 const void *weights_for_literal(Context *context, Checkpoint *checkpoint,
                                 const SnugTensor *literal) {
-  const StoredTensor *stored = find_tensor(checkpoint, &(Global){.name = literal->name}, false);
+  const StoredTensor *stored = find_tensor(checkpoint, &(Global){.name = literal->name}, (OnnxNames){0});
   if (!stored) {
     return NULL;
   }

@@ -69,6 +69,11 @@ OnnxWeights onnx_weights(const OnnxModel *model) {
   return model->weights;
 }
 
+OnnxNames onnx_aliases(const OnnxModel *model, const char *name) {
+  const OnnxValue *value = map_get_string(&model->weight_values, name);
+  return value->aliases;
+}
+
 void onnx_locate_weight(const OnnxModel *model, const char *name) {
   onnx_locate_tensor(model, map_get_string(&model->weight_values, name));
 }

@@ -56,6 +56,10 @@ const Source *onnx_translate(OnnxModel *model, const OnnxOptions *options);
 typedef Vector(SnugTensor) OnnxWeights;
 OnnxWeights onnx_weights(const OnnxModel *model);
 
+// The other names that a weight has in weights files, if it is tied to any.
+typedef Vector(const char *) OnnxNames;
+OnnxNames onnx_aliases(const OnnxModel *model, const char *name);
+
 // Checks that a weight's elements are there.
 void onnx_locate_weight(const OnnxModel *model, const char *name);
 void onnx_read_weight(const OnnxModel *model, const char *name, void *destination);

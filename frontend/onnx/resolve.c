@@ -368,24 +368,40 @@ static bool has_output(const GraphProto *graph, const char *name) {
   return false;
 }
 
-// ONNX has neither parameters nor state, so an exporter that knows them lists them in the metadata.
-// Without a list, an initializer that has axes is taken for a layer's weight.
+// What follows the prefix in the key, or null.
+static const char *key_after(const PairProto *pair, const char *prefix) {
+  return strncmp(pair->key, prefix, strlen(prefix)) == 0 ? pair->key + strlen(prefix) : NULL;
+}
+
+static OnnxValue *listed_initializer(const OnnxModel *model, const Frame *frame, const char *name) {
+  OnnxValue *value = map_get_string(&frame->values, name);
+  if (!value || !value->is_initializer) {
+    onnx_fail(model, "its metadata lists the weight %s, which is no initializer",
+              onnx_quote(model->context, name));
+  }
+  return value;
+}
+
+// ONNX has no parameters, tied weights or state, so an exporter that knows them lists them in the
+// metadata. Without a list, an initializer that has axes is taken for a layer's weight.
 static void find_learnt(OnnxModel *model, const Frame *frame) {
-  static const char prefix[] = "snug.weight.";
   bool has_list = false;
   for (size_t i = 0; i < model->proto->n_metadata_props; i++) {
     const PairProto *pair = model->proto->metadata_props[i];
-    if (strncmp(pair->key, prefix, strlen(prefix)) != 0) {
-      continue;
+    const char *alias = key_after(pair, "snug.alias.");
+    const char *name = key_after(pair, "snug.weight.");
+    if (alias) {
+      OnnxValue *value = listed_initializer(model, frame, pair->value);
+      PUSH(model->context, value->aliases, alias);
+    } else if (name) {
+      OnnxValue *value = listed_initializer(model, frame, name);
+      has_list = value->is_learnt = true;
+      value->next_output = *pair->value ? pair->value : NULL;
+      if (value->next_output && !has_output(model->proto->graph, pair->value)) {
+        onnx_fail(model, "its metadata lists %s, which is no output",
+                  onnx_quote(model->context, pair->value));
+      }
     }
-    OnnxValue *value = map_get_string(&frame->values, pair->key + strlen(prefix));
-    if (!value || !value->is_initializer ||
-        (*pair->value && !has_output(model->proto->graph, pair->value))) {
-      onnx_fail(model, "its metadata %s does not name an initializer and an output",
-                onnx_quote(model->context, pair->key));
-    }
-    has_list = value->is_learnt = true;
-    value->next_output = *pair->value ? pair->value : NULL;
   }
   FOR_EACH (value, model->constants) {
     value->is_learnt |= !has_list && value->is_initializer && value->constant->shape.rank > 0;

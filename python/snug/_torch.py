@@ -111,6 +111,14 @@ def declare_weights(model: Any, names: Collection[str], changed: list[str]) -> N
             model.metadata_props[f"snug.weight.{name}"] = output
 
 
+def declare_aliases(model: Any, tensors: Mapping[str, object]) -> None:
+    """A tensor that a module holds under several names is exported under one of them."""
+    exported = {id(tensors[name]): name for name in model.graph.initializers if name in tensors}
+    for name, tensor in tensors.items():
+        if name not in model.graph.initializers and id(tensor) in exported:
+            model.metadata_props[f"snug.alias.{name}"] = exported[id(tensor)]
+
+
 def from_torch(
     module: Any,
     example_inputs: Any,
@@ -150,5 +158,6 @@ def from_torch(
     names = {*module.state_dict(), *changed}
     optimise(exported, names)
     declare_weights(exported.model, names, changed)
+    declare_aliases(exported.model, module.state_dict(keep_vars=True))
     exported.save(path)
     return Model(Program(Recipe(path, options, scratch), options))

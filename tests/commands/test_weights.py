@@ -246,6 +246,13 @@ def test_every_constant_of_an_onnx_model_can_be_replaced(snug, cpu_or_cuda):
     assert "'scale' is declared with the shape [], but is [3]" in wrong
 
 
+def test_a_tied_weight_answers_to_each_of_its_names(snug):
+    proto = scorer()
+    proto.metadata_props.add(key="snug.alias.twin", value="w")
+    found = onnx.run(snug, onnx.save(snug, proto), "--weights", save(snug, {"twin": X[:1]}), x=X)
+    np.testing.assert_array_equal(found["y"], X @ X[:1].T)
+
+
 def test_an_imported_bias_of_one_element_is_a_weight(snug):
     assert "weight b: f32[1]" in onnx.imported(snug, scorer())
 
@@ -260,4 +267,4 @@ def test_onnx_metadata_makes_state(snug, cpu_or_cuda):
         found = onnx.run(snug, onnx.save(snug, proto), "--repeat", calls, *cpu_or_cuda, x=1)
         assert found == {"old": wanted}
     proto.metadata_props.add(key="snug.weight.x", value="next")
-    assert "snug.weight.x" in snug("check", onnx.save(snug, proto), status=1).stderr
+    assert "is no initializer" in snug("check", onnx.save(snug, proto), status=1).stderr

@@ -159,3 +159,12 @@ def test_single_numbers_and_integers_are_replaced_like_any_weight():
     model = snug.from_torch(Head(0), x, weights=other.state_dict())
     assert_close(torch.from_dlpack(model(x)), other(x))
     assert set(model.weights) == {"linear.weight", "linear.bias", "scale"}
+
+
+@pytest.mark.parametrize("name", ["0.weight", "1.weight"])
+def test_tied_weights_are_replaced_under_either_name(name):
+    module, ids = nn.Sequential(nn.Embedding(5, 4), nn.Linear(4, 5, bias=False)), torch.arange(3)
+    module[1].weight = module[0].weight
+    table = torch.randn(5, 4)
+    model = snug.from_torch(module, ids, weights={name: table})
+    assert_close(torch.from_dlpack(model(ids)), table[ids] @ table.T)
