@@ -3,6 +3,7 @@
 #   make         builds the compiler, at build/snug
 #   make demo    compiles, plans and benchmarks the analogy example with random weights
 #   make test    runs every test but those of `make test-pretrained`, which downloads real networks
+#   make audit   holds the library's numerics to PyTorch's; see tests/audit/README.md
 #   make deb     makes a Debian package in the build folder
 #   make lint    checks the format, runs clang-tidy, ruff and mypy
 #   make fuzz    runs the fuzzing targets briefly; `make fuzz-long` gives each ten minutes
@@ -15,13 +16,16 @@ CTEST_FLAGS ?=
 VENV ?= $(BUILD)/venv
 PRETRAINED_VENV = $(abspath $(BUILD))/pretrained-venv
 PRETRAINED_PYTHON ?= $(PRETRAINED_VENV)/bin/python
+AUDIT_ENV = $(abspath $(BUILD))/audit-env
+AUDIT_PYTHON ?= $(AUDIT_ENV)/bin/python
+AUDIT_FLAGS ?=
 
 MAKEFLAGS += --no-print-directory
 DEMO = examples/analogy/analogy.snug
 CONFIGURE = cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
 C_FILES = $(shell find cli codegen examples frontend ir passes python runtime support tests \
             -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.[ch]pp')
-TYPED_PYTHON = $(shell find examples python tests/bench tests/gpu tests/harness tests/models tests/random \
+TYPED_PYTHON = $(shell find examples python tests/audit tests/bench tests/gpu tests/harness tests/models tests/random \
                  tests/fuzz tests/onnx tests/pretrained -name '*.py' -not -name 'test_*')
 
 .PHONY: all demo test test-pretrained lint clean configure-tests venv build-tests run-tests run-lint
@@ -55,6 +59,22 @@ test-pretrained: venv configure-tests $(if $(filter file,$(origin PRETRAINED_PYT
 	@$(CONFIGURE) -DSNUG_PRETRAINED_PYTHON="$(PRETRAINED_PYTHON)"
 	@cmake --build $(BUILD) --parallel $(JOBS) --target snug snug_python emulator
 	cd $(BUILD) && ctest -C pretrained -L pretrained --output-on-failure --no-tests=error $(CTEST_FLAGS)
+
+.PHONY: audit audit-python run-audit
+audit: venv configure-tests audit-python
+	@cmake --build $(BUILD) --parallel $(JOBS) --target snug emulator
+	@$(MAKE) run-audit
+
+audit-python: $(if $(filter file,$(origin AUDIT_PYTHON)),$(AUDIT_ENV)/installed)
+
+run-audit:
+	SNUG=$(BUILD)/snug SNUG_CACHE=$(abspath $(BUILD))/tests/cache \
+	  $(AUDIT_PYTHON) -m tests.audit.run --jobs $(JOBS) $(AUDIT_FLAGS)
+
+# PyPI's PyTorch for Linux comes with gigabytes of CUDA.
+$(AUDIT_ENV)/installed:
+	micromamba create --yes --quiet --prefix $(@D) --channel conda-forge python=3.11 pytorch-cpu numpy
+	@touch $@
 
 # The build comes first because it makes the parser's header. An example's C includes a header that
 # only its own build makes.

@@ -3,6 +3,7 @@
 
 #include "frontend/builtins/builtins.h"
 #include "frontend/evaluate.h"
+#include "frontend/excess.h"
 #include "frontend/tensors.h"
 
 typedef struct Arguments {
@@ -171,9 +172,12 @@ static Object call_closure(Evaluator *evaluator, Object function, const Argument
   const Location *outer_caller = evaluator->caller;
   evaluator->caller = evaluator->context->location;
   Scope *outer = scope_open(evaluator, function.closure->scope);
+  Excess own;
+  Excess *outer_excess = excess_enter(evaluator, syntax->location.source->is_library, &own);
   declare_parameters(evaluator, function, arguments, by_position);
   Object result =
       outcome_of_function(evaluator, execute_statements(evaluator, syntax->third, true));
+  evaluator->excess = outer_excess;
   scope_close(evaluator, outer);
   evaluator->context->location = evaluator->caller;
   evaluator->caller = outer_caller;

@@ -1,6 +1,7 @@
 // Gives numbers their element types, and makes tensors of literals.
 #include <math.h>
 
+#include "frontend/excess.h"
 #include "frontend/tensors.h"
 
 Element element_of(Object object) {
@@ -209,14 +210,15 @@ static Object cast_leaf(void *data, const Object *leaves, int count) {
   const Cast *cast = data;
   Builder *builder = cast->evaluator->builder;
   Object leaf = leaves[0];
-  if (leaf.kind == OBJECT_DIM) {
+  bool keeps_excess = cast->evaluator->excess && snug_element_is_half(cast->element);
+  if (leaf.kind == OBJECT_DIM && !keeps_excess) {
     return object_tensor(build_iota(builder, (Type){.element = cast->element}, leaf.dim));
   }
-  if (is_number(leaf) && leaf.kind != OBJECT_FORMULA) {
+  if (is_number(leaf) && leaf.kind != OBJECT_FORMULA && !keeps_excess) {
     return object_tensor(build_scalar(builder, cast->element, scalar_of(leaf, cast->element)));
   }
   return object_tensor(
-      build_cast(builder, operand_of(cast->evaluator, leaf, SNUG_F64), cast->element));
+      excess_cast(cast->evaluator, operand_of(cast->evaluator, leaf, SNUG_F64), cast->element));
 }
 
 Object apply_cast(Evaluator *evaluator, Object object, Element element) {

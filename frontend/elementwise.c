@@ -1,5 +1,8 @@
 // Elementwise operations: maps them over trees, folds them on numbers, and otherwise finds the
 // operands' common type and shape. A scalar is passed to the node as it is, without a broadcast.
+#include <math.h>
+
+#include "frontend/excess.h"
 #include "frontend/tensors.h"
 
 typedef struct Application {
@@ -105,6 +108,41 @@ static Value *typed_operand(Evaluator *evaluator, Object operand, Element elemen
   return operand_of(evaluator, operand, is_wide ? SNUG_I64 : element);
 }
 
+// Whether a number that meets a 16-bit float is taken as an f32. A dimension always is, since it
+// may be beyond the range. So is a factor that is such a size or is tiny, and any number of the
+// library's.
+static bool is_wide_number(const Evaluator *evaluator, const Op *op, Object number,
+                           Element element) {
+  if (number.kind == OBJECT_DIM || number.kind == OBJECT_FORMULA) {
+    return true;
+  }
+  double value = number.kind == OBJECT_FLOAT ? number.real : (double)integer_of(number);
+  double rounded = scalar_cast(SNUG_F64, element, (Scalar){.real = value}).real;
+  if (op->gives_bool || rounded == value || isnan(value)) {
+    return false;
+  }
+  bool is_in_range =
+      fabs(rounded - value) <= fabs(value) * (element == SNUG_F16 ? 0x1p-11 : 0x1p-8);
+  bool is_too_large = number.kind == OBJECT_FLOAT && isinf(rounded); // That is an error.
+  return evaluator->excess ||
+         (!is_in_range && !is_too_large && (op == &op_multiply || op == &op_divide));
+}
+
+// Whether an operation on 16-bit floats has an operand that 16 bits do not hold.
+static bool computes_wide(Evaluator *evaluator, const Op *op, const Object *operands,
+                          Element element) {
+  bool is_wide = false;
+  for (int i = op == &op_where; i < op->arity; i++) {
+    Object operand = operands[i];
+    if (operand.kind == OBJECT_TENSOR && element_of(operand) != element) {
+      return false;
+    }
+    is_wide |= operand.kind == OBJECT_TENSOR ? has_excess(evaluator, operand.value)
+                                             : is_wide_number(evaluator, op, operand, element);
+  }
+  return is_wide;
+}
+
 static Object apply_at_run_time(Evaluator *evaluator, const Op *op, const Object *operands,
                                 bool has_tensor) {
   int first = op == &op_where ? 1 : 0;
@@ -117,9 +155,15 @@ static Object apply_at_run_time(Evaluator *evaluator, const Op *op, const Object
   }
   check_takes(evaluator, op, decider, element);
   bool compares_integers = op->gives_bool && snug_element_is_integer(element);
-  Value *left = typed_operand(evaluator, operands[first], element, compares_integers);
+  bool is_wide = snug_element_is_half(element) && computes_wide(evaluator, op, operands, element);
+  Element computed = is_wide ? SNUG_F32 : element;
+  Value *left = typed_operand(evaluator, operands[first], computed, compares_integers);
   Value *right =
-      first == last ? left : typed_operand(evaluator, operands[last], element, compares_integers);
+      first == last ? left : typed_operand(evaluator, operands[last], computed, compares_integers);
+  if (is_wide) {
+    left = excess_widened(evaluator, left);
+    right = excess_widened(evaluator, right);
+  }
   Element a = left->type.element;
   Element b = right->type.element;
   if (a != b && compares_integers && snug_element_is_integer(a) && snug_element_is_integer(b)) {
@@ -134,6 +178,7 @@ static Object apply_at_run_time(Evaluator *evaluator, const Op *op, const Object
                                 (Value *[]){condition_operand(evaluator, operands[0]), left, right},
                                 3)
             : build_elementwise(evaluator, op, (Value *[]){left, right}, first == last ? 1 : 2);
+  result = op->gives_bool ? result : excess_result(evaluator, result, element);
   return (Object){is_formula && !op->gives_bool ? OBJECT_FORMULA : OBJECT_TENSOR, .value = result};
 }
 

@@ -85,6 +85,7 @@ typedef struct Evaluator {
   bool is_rehearsing;  // What is being built will be thrown away; see loop.c.
   bool is_in_backward; // Of a `with_gradient`.
   bool has_customs;
+  struct Excess *excess; // Null in the program's own code.
   Draws draws;
   Global *constant_seed;
 

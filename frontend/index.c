@@ -72,7 +72,8 @@ static Value *select_indices(Evaluator *evaluator, Selection *selection, int axi
          shape_text(evaluator->context, before));
   }
   selection->has_tensors = true;
-  return build_check_index(evaluator->builder, indices, selection->tensor->type.shape.dims[axis]);
+  return build_check_index(evaluator->builder, indices, selection->tensor->type.shape.dims[axis],
+                           true);
 }
 
 static void select_axis(Evaluator *evaluator, Selection *selection, int axis, Object subscript) {

@@ -120,9 +120,10 @@ static void derive_concat(const Derivation *derivation) {
 static void derive_check_index(const Derivation *derivation) {
   const Dim *extent = derivation->node->attributes->dim;
   Element element = derivation->node->inputs[0]->type.element;
+  int64_t lowest = derivation->node->attributes->wraps ? -extent->low : 0;
   for (int64_t i = 0; i < derivation->count; i++) {
     Object index = fact_object(operand_fact(derivation, 0, i), element);
-    if (index.kind == OBJECT_INTEGER && integer_of(index) >= -extent->low &&
+    if (index.kind == OBJECT_INTEGER && integer_of(index) >= lowest &&
         integer_of(index) < extent->low) {
       const Dim *origin = index.integer < 0 ? extent : dim_constant(extent->table, 0);
       derivation->facts[i] = fact_of_dim(dim_offset(origin, index.integer), SNUG_I64);

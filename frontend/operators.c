@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "frontend/evaluate.h"
+#include "frontend/excess.h"
 #include "frontend/tensors.h"
 
 static Object apply(Evaluator *evaluator, const Op *op, Object left, Object right) {
@@ -133,11 +134,16 @@ static Object raise_leaf(void *data, const Object *leaves, int count) {
   return product;
 }
 
+// Its multiplications are one operation to the program, and so round once.
 static Object apply_power(Evaluator *evaluator, Object base, Object exponent) {
   if (!is_number(exponent) || !tree_has_tensor(evaluator->budget, base)) {
     return apply(evaluator, &op_power, base, exponent);
   }
-  return tree_map(evaluator->budget, (Object[]){base, exponent}, 2, raise_leaf, evaluator);
+  Excess own;
+  Excess *outer = excess_enter(evaluator, true, &own);
+  Object power = tree_map(evaluator->budget, (Object[]){base, exponent}, 2, raise_leaf, evaluator);
+  evaluator->excess = outer;
+  return power;
 }
 
 Object apply_binary(Evaluator *evaluator, Operation operation, Object left, Object right) {

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "frontend/excess.h"
 #include "frontend/tensors.h"
 
 // A letter is its own label. The axes of a batch, or of `...`, count up from 1 at the right.
@@ -93,7 +94,7 @@ static void sum_out(Evaluator *evaluator, Labelled *x, const char *kept, const c
       remove_label(x->labels, axis);
     }
   }
-  x->value = axes ? build_reduce(evaluator->builder, x->value, axes, COMBINE_SUM) : x->value;
+  x->value = axes ? excess_reduce(evaluator, x->value, axes, COMBINE_SUM) : x->value;
 }
 
 // The product of two reconciled tensors, summed over the axes that are not `kept`.
@@ -118,8 +119,8 @@ static Labelled multiply(Evaluator *evaluator, Labelled a, Labelled b, const cha
                           string_format(context, "%s%s%s", batch, groups[DEPTH], groups[COLUMNS]));
   Labelled product = {0};
   if (groups[DEPTH][0]) {
-    product.value = build_contract(evaluator->builder, left, right, (int)strlen(batch),
-                                   (int)strlen(groups[DEPTH]));
+    product.value =
+        excess_contract(evaluator, left, right, (int)strlen(batch), (int)strlen(groups[DEPTH]));
   } else {
     left = insert_axes(evaluator, left, left->type.shape.rank, (int)strlen(groups[COLUMNS]));
     right = insert_axes(evaluator, right, (int)strlen(batch), (int)strlen(groups[ROWS]));

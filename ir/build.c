@@ -67,6 +67,16 @@ Value *build_cast(Builder *builder, Value *x, Element element) {
   return add_value(builder, &op_cast, &x, 1, &(Attributes){.element = element});
 }
 
+Value *build_widened(Builder *builder, Value *x) {
+  if (!snug_element_is_half(x->type.element)) {
+    return x;
+  }
+  return value_is_literal(x)
+             ? build_scalar(builder, SNUG_F32,
+                            scalar_load(x->type.element, x->node->attributes->data, 0))
+             : build_cast(builder, x, SNUG_F32);
+}
+
 static Value *add_shaped_view(Builder *builder, const Op *op, Value *x, Shape shape) {
   if (shape_equal(x->type.shape, shape)) {
     return x;
@@ -168,8 +178,9 @@ Value *build_concat(Builder *builder, Value *const *parts, int count, int axis) 
   return add_value(builder, &op_concat, parts, count, &(Attributes){.axis = axis});
 }
 
-Value *build_check_index(Builder *builder, Value *indices, const Dim *extent) {
-  return add_value(builder, &op_check_index, &indices, 1, &(Attributes){.dim = extent});
+Value *build_check_index(Builder *builder, Value *indices, const Dim *extent, bool wraps) {
+  return add_value(builder, &op_check_index, &indices, 1,
+                   &(Attributes){.dim = extent, .wraps = wraps});
 }
 
 static Value *add_indexed(Builder *builder, const Op *op, Values operands, Value *const *indices,
@@ -190,6 +201,21 @@ Value *build_scatter(Builder *builder, Value *base, Value *updates, Value *const
                      int count, int batch_rank, Combiner combiner) {
   return add_indexed(builder, &op_scatter, (Values){(Value *[]){base, updates}, 2, 2}, indices,
                      count, &(Attributes){.batch_rank = batch_rank, .combiner = combiner});
+}
+
+Value *build_positions(Builder *builder, Shape shape) {
+  const Dim *count = shape_count(builder->dims, shape);
+  Type line = {SNUG_I64, shape_new(builder->dims, &count, 1)};
+  return build_reshape(builder, build_iota(builder, line, dim_constant(builder->dims, 0)), shape);
+}
+
+Value *build_last_picks(Builder *builder, Shape table, Value *const *indices, int count,
+                        int batch_rank) {
+  Value *positions = build_positions(builder, indices[0]->type.shape);
+  Value *rows = build_filled(builder, (Type){SNUG_I64, shape_part(table, 0, batch_rank + count)},
+                             (Scalar){0});
+  rows = build_scatter(builder, rows, positions, indices, count, batch_rank, COMBINE_NONE);
+  return build_gather(builder, rows, indices, count, batch_rank);
 }
 
 Value *build_pack(Builder *builder, Value *x, Layout layout) {

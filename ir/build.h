@@ -86,6 +86,9 @@ Value *build_binary(Builder *builder, const Op *op, Value *a, Value *b);
 Value *build_where(Builder *builder, Value *condition, Value *a, Value *b);
 Value *build_cast(Builder *builder, Value *x, Element element); // [element]
 
+// 16-bit floats as f32, in which they are computed. Any other value stays as it is.
+Value *build_widened(Builder *builder, Value *x);
+
 // Views. These, and `build_cast`, return `x` itself when they would change nothing.
 
 // NumPy's rule: axes align at the end, and only the constant 1 stretches [shape].
@@ -126,9 +129,9 @@ Value *build_update(Builder *builder, Value *base, Value *part, const Dim *const
 // At least one part [axis].
 Value *build_concat(Builder *builder, Value *const *parts, int count, int axis);
 
-// Integers of any type as i64 indices from 0 to below `extent`, the negative ones counted from the
-// end. Any other fails the call [dim].
-Value *build_check_index(Builder *builder, Value *indices, const Dim *extent);
+// Integers of any type as i64 indices from 0 to below `extent`. If it `wraps`, negative ones count
+// from the end. Any other fails the call [dim, wraps].
+Value *build_check_index(Builder *builder, Value *indices, const Dim *extent, bool wraps);
 
 // table[batch..., indexed..., rest...] at `count` i64 tensors [batch..., picks...] of one shape,
 // which are in range, gives [batch..., picks..., rest...] [batch_rank]. The table is operand 0.
@@ -139,6 +142,13 @@ Value *build_gather(Builder *builder, Value *table, Value *const *indices, int c
 // (COMBINE_NONE) or adding (COMBINE_SUM) [batch_rank, combiner]. Operands: base, updates, indices.
 Value *build_scatter(Builder *builder, Value *base, Value *updates, Value *const *indices,
                      int count, int batch_rank, Combiner combiner);
+
+// Each element's place in row-major order, as an i64.
+Value *build_positions(Builder *builder, Shape shape);
+
+// For each pick from a table of this shape, the position of the last pick of the same row.
+Value *build_last_picks(Builder *builder, Shape table, Value *const *indices, int count,
+                        int batch_rank);
 
 // The same tensor, stored in panels [width, batch_rank, depth_rank].
 Value *build_pack(Builder *builder, Value *x, Layout layout);
@@ -156,7 +166,7 @@ Value *build_cumulative(Builder *builder, Value *x, int axis, Combiner combiner)
 // [batch..., rows..., columns...]. Any group may have no axes [batch_rank, depth_rank].
 Value *build_contract(Builder *builder, Value *left, Value *right, int batch_rank, int depth_rank);
 
-// The same in f32, of operands that may each be f32, bf16 or i8 [batch_rank, depth_rank, widens].
+// The same in f32, of operands that may be narrower [batch_rank, depth_rank, widens].
 Value *build_widening_contract(Builder *builder, Value *left, Value *right, int batch_rank,
                                int depth_rank);
 

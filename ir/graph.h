@@ -97,6 +97,7 @@ typedef struct Attributes {
   const Dim *dim;
   const Symbol *symbol;
   bool widens;
+  bool wraps;
   bool largest;
   bool reverse;
   bool has_condition;

@@ -50,6 +50,8 @@ typedef struct Instruction {
   Address address;
   const Op *op;
   const Symbol *symbol;
+  bool wraps;       // A check counts a negative index from the end.
+  bool is_rounded;  // A multiplication that may not be fused with an addition.
   const char *name; // Of the value in the source, or null.
 } Instruction;
 
@@ -67,7 +69,7 @@ typedef struct Stage {
   Address destination;
   Vector(Store) other_stores; // Of a map with several results.
   // With a combiner, the results along the axes after the first `kept` are combined. The total is
-  // stored when they end or, if `is_running`, at every step.
+  // stored when they end or, if `is_running`, at every step. An f64 one may be stored as f32.
   Combiner combiner;
   int kept;
   bool is_running;
@@ -75,6 +77,7 @@ typedef struct Stage {
   // The last axis, inside the vector axis, is at most a vector long. A load that lies in one piece
   // along it is made for both axes at once, as a square that is transposed in registers.
   bool has_squares;
+  int block;  // If not 0, the total is moved to an f64 one after so many steps, and starts again.
   int chains; // If above 1, so many totals take the terms in turn, and are combined at the end.
   // If not null, the task skips each point of the first axis where this is not 0. It takes only the
   // first `sieve_instructions` to tell.

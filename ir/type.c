@@ -54,6 +54,12 @@ Shape shape_with_rank(DimTable *table, Shape shape, int rank) {
   return shape;
 }
 
+void permutation_with_last(int rank, uint32_t axes, int *permutation) {
+  for (int axis = 0, next[] = {0, rank - __builtin_popcount(axes)}; axis < rank; axis++) {
+    permutation[next[axes >> axis & 1]++] = axis;
+  }
+}
+
 void permutation_invert(const int *permutation, int rank, int *inverse) {
   for (int i = 0; i < rank; i++) {
     inverse[permutation[i]] = i;

@@ -50,6 +50,9 @@ static inline Shape shape_part(Shape shape, int begin, int end) {
 
 void permutation_invert(const int *permutation, int rank, int *inverse);
 
+// Moves the axes whose bits are set to the end, and keeps the order within both groups.
+void permutation_with_last(int rank, uint32_t axes, int *permutation);
+
 bool shape_equal(Shape a, Shape b);
 bool shape_is_constant(Shape shape);
 const Dim *shape_count(DimTable *table, Shape shape);

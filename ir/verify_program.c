@@ -53,8 +53,9 @@ static void set_kernel_symbols(Verifier *verifier, const Kernel *kernel, bool is
 static void verify_store(const Verifier *verifier, const Stage *stage, Store store) {
   Operand destination = verifier->step->operands.items[store.destination.operand];
   expect(verifier, destination.is_written, "stores to an operand that it only reads");
-  expect(verifier, destination.element == stage->instructions.items[store.result].element,
-         "stores the wrong type");
+  Element element = stage->instructions.items[store.result].element;
+  bool is_narrowed = stage->is_running && element == SNUG_F64 && destination.element == SNUG_F32;
+  expect(verifier, destination.element == element || is_narrowed, "stores the wrong type");
 }
 
 static void verify_stage(const Verifier *verifier, const Stage *stage) {

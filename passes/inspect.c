@@ -72,11 +72,22 @@ bool node_edits_resident(const Node *node) {
               : base->block->parent != NULL;
 }
 
-Element value_narrow_element(const Value *value) {
+Element value_source_element(const Value *value) {
   const Value *root = value_under_views(value);
-  Element element = value_is(root, &op_cast) ? root->node->inputs[0]->type.element : SNUG_F32;
+  return (value_is(root, &op_cast) ? root->node->inputs[0] : root)->type.element;
+}
+
+Element value_narrow_element(const Value *value) {
+  Element element = value_source_element(value);
   bool is_narrow = value->type.element == SNUG_F32 && (element == SNUG_I8 || element == SNUG_BF16);
   return is_narrow ? element : value->type.element;
+}
+
+Element running_element(const Node *node) {
+  Combiner combiner = node->attributes->combiner;
+  Element element = node->results[0]->type.element;
+  return element == SNUG_F32 && combiner != COMBINE_MAX && combiner != COMBINE_MIN ? SNUG_F64
+                                                                                   : element;
 }
 
 int64_t value_bytes(const Value *value) {
@@ -129,7 +140,8 @@ void node_append_key(Text *key, const Node *node) {
   const void *pointers[] = {node->op, with->global, with->dim, with->symbol};
   int64_t numbers[] = {with->stride,     with->dilation, with->element,    with->shape.rank,
                        with->axes,       with->axis,     with->batch_rank, with->combiner,
-                       with->depth_rank, with->width,    with->largest,    with->widens};
+                       with->depth_rank, with->width,    with->largest,    with->widens,
+                       with->wraps};
   text_append_bytes(key, pointers, sizeof pointers);
   text_append_bytes(key, numbers, sizeof numbers);
   append_array(key, with->shape.dims, with->shape.rank, sizeof(const Dim *));

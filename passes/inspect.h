@@ -41,6 +41,9 @@ bool node_edits_resident(const Node *node);
 // GEMM widens itself. Otherwise the value's own.
 Element value_narrow_element(const Value *value);
 
+// The type before the cast, if the value is a cast or a view of one. Otherwise its own.
+Element value_source_element(const Value *value);
+
 int64_t value_bytes(const Value *value);
 
 // The bound on the number of elements.
@@ -81,5 +84,9 @@ Value **block_old_values(Context *context, const Block *block);
 
 // For each value's id, whether it depends only on globals that never change and on literals.
 bool *function_constants(Context *context, const Function *function);
+
+// The type in which a cumulative node keeps its total. One of f32 would drift, and in the end
+// stall.
+Element running_element(const Node *node);
 
 #endif

@@ -123,8 +123,19 @@ static Value *halve_largest_divisor(Simplifier *simplifier, const Node *node) {
   return add(simplifier, &op_divide, halves, 2, (Attributes){0});
 }
 
+// A 16-bit float comes back from f32 as it was.
+static Value *cancel_casts(const Node *node) {
+  const Value *wide = node->inputs[0];
+  Element element = node->results[0]->type.element;
+  bool cancels = node->op == &op_cast && snug_element_is_half(element) &&
+                 wide->type.element == SNUG_F32 && value_is(wide, &op_cast) &&
+                 wide->node->inputs[0]->type.element == element;
+  return cancels ? wide->node->inputs[0] : NULL;
+}
+
 static Value *simplify_elementwise(Simplifier *simplifier, const Node *node) {
   Value *result = fold_literals(simplifier, node);
+  result = result ? result : cancel_casts(node);
   result = result ? result : sink_broadcasts(simplifier, node);
   result = result ? result : multiply_for_divide(simplifier, node);
   return result ? result : halve_largest_divisor(simplifier, node);

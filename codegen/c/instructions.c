@@ -117,6 +117,24 @@ static void write_load(const StageWriter *writer, int at) {
                             : element);
 }
 
+static const char *function_call(const StageWriter *writer, const Op *op, Element element,
+                                 bool is_vector, const char *const *arguments, int count) {
+  Text text = text_new(writer->context);
+  text_format(&text, "snug_%s_%s(", op->name, stage_suffix(writer, element, is_vector));
+  for (int i = 0; i < count; i++) {
+    text_format(&text, "%s%s", arguments[i], i + 1 < count ? ", " : ")");
+  }
+  return text_string(&text);
+}
+
+const char *stage_cast(const StageWriter *writer, const char *value, Element from, Element to,
+                       bool is_vector) {
+  return from == to ? value
+                    : string_format(writer->context, "snug_cast_%s_%s(%s)",
+                                    stage_suffix(writer, from, is_vector),
+                                    stage_suffix(writer, to, is_vector), value);
+}
+
 const char *stage_call(const StageWriter *writer, const Op *op, Element element, bool is_vector,
                        const char *const *arguments, int count) {
   Context *context = writer->context;
@@ -126,14 +144,10 @@ const char *stage_call(const StageWriter *writer, const Op *op, Element element,
     return count == 1 ? string_format(context, "%s%s", op->infix, arguments[0])
                       : string_format(context, "%s %s %s", arguments[0], op->infix, arguments[1]);
   }
-  Text text = text_new(context);
-  text_format(&text, "snug_%s_%s(", op->name, stage_suffix(writer, element, is_vector));
-  for (int i = 0; i < count; i++) {
-    text_format(&text, "%s%s", arguments[i], i + 1 < count ? ", " : ")");
-  }
-  return text_string(&text);
+  return function_call(writer, op, element, is_vector, arguments, count);
 }
 
+// The C compiler may fuse the operator `*` with an addition, but not the runtime's function.
 static void write_apply(const StageWriter *writer, int at) {
   const Instruction *instruction = numbered(writer, at);
   bool is_vector = writer->varies[at];
@@ -145,11 +159,10 @@ static void write_apply(const StageWriter *writer, int at) {
   }
   define(writer, at,
          instruction->op == &op_cast
-             ? string_format(writer->context, "snug_cast_%s_%s(%s)",
-                             stage_suffix(writer, element, is_vector),
-                             stage_suffix(writer, instruction->element, is_vector), arguments[0])
-             : stage_call(writer, instruction->op, element, is_vector, arguments,
-                          instruction->argument_count));
+             ? stage_cast(writer, arguments[0], element, instruction->element, is_vector)
+             : (instruction->is_rounded ? function_call : stage_call)(writer, instruction->op,
+                                                                      element, is_vector, arguments,
+                                                                      instruction->argument_count));
 }
 
 void stage_write_instruction(const StageWriter *writer, int at) {
@@ -170,9 +183,10 @@ void stage_write_instruction(const StageWriter *writer, int at) {
     break;
   case INSTRUCTION_CHECK:
     define(writer, at,
-           string_format(context, "snug_check_index(%s, v%d, %s)",
+           string_format(context, "snug_check_index(%s, v%d, %s, %s)",
                          is_for_gpu(writer) ? "control, site" : "worker", instruction->arguments[0],
-                         kernel_dim(writer->kernel, instruction->dim)));
+                         kernel_dim(writer->kernel, instruction->dim),
+                         instruction->wraps ? "true" : "false"));
     break;
   case INSTRUCTION_BIND:
     kernel_spell(writer->kernel, instruction->symbol,

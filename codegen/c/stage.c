@@ -52,13 +52,21 @@ static const char *combiner_text(const StageWriter *writer) {
                        stage_suffix(writer, result_element(writer), false));
 }
 
+static void store_running_total(const StageWriter *writer, const char *total, bool is_vector) {
+  Address destination = writer->stage->destination;
+  Element stored = writer->kernel->step->operands.items[destination.operand].element;
+  stage_write_store(writer, destination,
+                    stage_cast(writer, total, result_element(writer), stored, is_vector),
+                    is_vector);
+}
+
 static void write_scan_step(const StageWriter *writer, const char *result) {
   const char *type = stage_suffix(writer, result_element(writer), true);
   code_line(writer->code, "const snug_%s terms = snug_where_%s(snug_first_lanes(lanes), %s, %s);",
             type, type, result, identity_text(writer, true));
   code_line(writer->code, "const snug_%s totals = SNUG_TEAM_SCAN(%s, &total, terms);", type,
             combiner_text(writer));
-  stage_write_store(writer, writer->stage->destination, "totals", true);
+  store_running_total(writer, "totals", true);
 }
 
 // The totals move up one place, which costs a processor nothing, so no step waits for the last.
@@ -70,6 +78,33 @@ static void pass_the_turn(const StageWriter *writer, const char *next) {
     code_line(writer->code, "total%d = total%d;", i, i + 1);
   }
   code_line(writer->code, "total%d = next;", chains - 1);
+}
+
+static void join_chains(const StageWriter *writer) {
+  for (int i = 1; i < writer->stage->chains; i++) {
+    const char *terms[] = {"total", string_format(writer->context, "total%d", i)};
+    code_line(writer->code, "total = %s;",
+              stage_call(writer, combiner_op(writer->stage->combiner), SNUG_F32, true, terms, 2));
+  }
+}
+
+// The sum of the blocks so far and of the one at hand, in f64.
+static const char *all_blocks(const StageWriter *writer) {
+  bool is_vector = writer->vector != NULL;
+  const char *terms[] = {"blocks", stage_cast(writer, "total", SNUG_F32, SNUG_F64, is_vector)};
+  return stage_call(writer, &op_add, SNUG_F64, is_vector, terms, 2);
+}
+
+static void write_end_of_block(const StageWriter *writer) {
+  code_line(writer->code, "if (++steps == %d) {", writer->stage->block);
+  join_chains(writer);
+  code_line(writer->code, "blocks = %s;", all_blocks(writer));
+  code_line(writer->code, "steps = 0;");
+  code_line(writer->code, "total = %s;", identity_text(writer, writer->vector != NULL));
+  for (int i = 1; i < writer->stage->chains; i++) {
+    code_line(writer->code, "total%d = total;", i);
+  }
+  code_line(writer->code, "}");
 }
 
 static void write_innermost(const StageWriter *writer) {
@@ -97,11 +132,14 @@ static void write_innermost(const StageWriter *writer) {
   }
   if (stage->chains > 1) {
     pass_the_turn(writer, next);
-    return;
+  } else {
+    code_line(writer->code, "total = %s;", next);
   }
-  code_line(writer->code, "total = %s;", next);
+  if (stage->block > 0) {
+    write_end_of_block(writer);
+  }
   if (stage->is_running) {
-    stage_write_store(writer, writer->stage->destination, "total", is_vector);
+    store_running_total(writer, "total", is_vector);
   }
 }
 
@@ -215,11 +253,16 @@ static void write_total(const StageWriter *writer, int level) {
   for (int i = 1; i < stage->chains; i++) {
     code_line(writer->code, "snug_%s total%d = total;", type, i);
   }
+  if (stage->block > 0) {
+    code_line(writer->code, "snug_%s blocks = %s;", stage_suffix(writer, SNUG_F64, is_vector),
+              stage_cast(writer, "total", SNUG_F32, SNUG_F64, is_vector));
+    code_line(writer->code, "int steps = 0;");
+  }
   write_loop(writer, level);
-  for (int i = 1; i < stage->chains; i++) {
-    const char *terms[] = {"total", string_format(writer->context, "total%d", i)};
+  join_chains(writer);
+  if (stage->block > 0) {
     code_line(writer->code, "total = %s;",
-              stage_call(writer, combiner_op(stage->combiner), element, true, terms, 2));
+              stage_cast(writer, all_blocks(writer), SNUG_F64, SNUG_F32, is_vector));
   }
   if (stage->is_running) {
     return;

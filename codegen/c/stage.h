@@ -27,6 +27,9 @@ const char *stage_argument(const StageWriter *writer, int at, bool as_vector);
 const char *stage_call(const StageWriter *writer, const Op *op, Element element, bool is_vector,
                        const char *const *arguments, int count);
 
+const char *stage_cast(const StageWriter *writer, const char *value, Element from, Element to,
+                       bool is_vector);
+
 // Loads the squares whose rows the last axis goes through.
 void stage_write_squares(const StageWriter *writer);
 

@@ -57,9 +57,8 @@ static void write_product(RoutineWriter *writer, Code *code, const Step *step) {
   }
   code_line(code, "snug_cuda_gemm(worker, %d, &(SnugCudaProduct){", step->site);
   code_line(code, ".element = %s,", c_element_constant(writer->context, step->value->type.element));
-  if (step->operands.items[product->b.operand].element != step->value->type.element) {
-    code_line(code, ".widens = true,");
-  }
+  code_line(code, ".operands = %s,",
+            c_element_constant(writer->context, step->operands.items[product->b.operand].element));
   write_size(writer, code, "batches", axes_count(product->rows->table, kernel->tasks));
   write_size(writer, code, "rows", product->rows);
   write_size(writer, code, "columns", product->columns);

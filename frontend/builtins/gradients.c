@@ -1,6 +1,7 @@
 // `grad`, and the way for a function to give its own gradient.
 #include "frontend/builtins/builtins.h"
 #include "frontend/evaluate.h"
+#include "frontend/excess.h"
 #include "frontend/tensors.h"
 #include "ir/gradient.h"
 
@@ -41,12 +42,19 @@ static Object builtin_grad(Evaluator *evaluator, const Object *arguments) {
   return tree_rebuild(evaluator->budget, arguments[1], objects);
 }
 
-static Block *backward_block(Evaluator *evaluator, const Value *value, Object tree, Values inputs,
+// The library's own gradients of 16-bit floats take and give f32.
+static Value *as_computed(Evaluator *evaluator, Value *value) {
+  return evaluator->excess ? excess_widened(evaluator, value) : value;
+}
+
+static Block *backward_block(Evaluator *evaluator, Value *value, Object tree, Values inputs,
                              Object function) {
   Builder *builder = evaluator->builder;
+  Type computed = as_computed(evaluator, value)->type;
   builder_open(builder);
   const Region *region = region_enter(evaluator, NULL);
-  Object gradient = object_tensor(builder_parameter(builder, value->type, NULL));
+  Value *parameter = builder_parameter(builder, computed, NULL);
+  Object gradient = object_tensor(excess_cast(evaluator, parameter, value->type.element));
   evaluator->is_in_backward = true;
   Object result = call_function(evaluator, function, &gradient, 1);
   evaluator->is_in_backward = false;
@@ -60,7 +68,8 @@ static Block *backward_block(Evaluator *evaluator, const Value *value, Object tr
   Value **results = NEW_ARRAY(evaluator->context, Value *, inputs.count);
   FOR_EACH (input, inputs) {
     results[input_at] =
-        conform(evaluator, leaves.items[input_at], input->type, "the gradient", " like its input");
+        as_computed(evaluator, conform(evaluator, leaves.items[input_at], input->type,
+                                       "the gradient", " like its input"));
   }
   return builder_close(builder, results, inputs.count);
 }
@@ -80,8 +89,12 @@ static Object builtin_with_gradient(Evaluator *evaluator, const Object *argument
                         ? backward_block(evaluator, value, arguments[1], inputs, arguments[2])
                         : NULL;
   evaluator->has_customs = true;
-  return object_tensor(
-      build_custom(evaluator->builder, value, inputs.items, inputs.count, backward));
+  FOR_EACH (input, inputs) {
+    inputs.items[input_at] = as_computed(evaluator, input);
+  }
+  Value *source = backward || has_excess(evaluator, value) ? as_computed(evaluator, value) : value;
+  Value *custom = build_custom(evaluator->builder, source, inputs.items, inputs.count, backward);
+  return object_tensor(excess_cast(evaluator, custom, value->type.element));
 }
 
 const Builtin gradient_builtins[] = {

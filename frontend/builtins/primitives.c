@@ -3,6 +3,7 @@
 #include "frontend/builtins/builtins.h"
 #include "frontend/control.h"
 #include "frontend/evaluate.h"
+#include "frontend/excess.h"
 #include "frontend/known.h"
 #include "frontend/tensors.h"
 
@@ -92,7 +93,8 @@ static Object prim_check_index(Evaluator *evaluator, const Object *arguments) {
          type_text(evaluator->context, indices->type));
   }
   const Dim *extent = unwrap_dim(evaluator, arguments[1], "the length of an axis");
-  return object_tensor(build_check_index(evaluator->builder, indices, extent));
+  bool wraps = arguments[2].kind == OBJECT_NONE || unwrap_bool(evaluator, arguments[2], "`wraps`");
+  return object_tensor(build_check_index(evaluator->builder, indices, extent, wraps));
 }
 
 static Values unwrap_indices(Evaluator *evaluator, Object list) {
@@ -125,14 +127,14 @@ static Object prim_contract(Evaluator *evaluator, const Object *arguments) {
   Value *right = tensor_of(evaluator, arguments[1]);
   int batch_rank = unwrap_count(evaluator, arguments[2], "the batch rank");
   int depth_rank = unwrap_count(evaluator, arguments[3], "the depth rank");
-  return object_tensor(build_contract(evaluator->builder, left, right, batch_rank, depth_rank));
+  return object_tensor(excess_contract(evaluator, left, right, batch_rank, depth_rank));
 }
 
 static Object prim_cumulative(Evaluator *evaluator, const Object *arguments) {
   Value *x = tensor_of(evaluator, arguments[0]);
   int axis = unwrap_axis(evaluator, arguments[1], x->type.shape.rank, x->type.shape);
   return object_tensor(
-      build_cumulative(evaluator->builder, x, axis, unwrap_combiner(evaluator, arguments[2])));
+      excess_cumulative(evaluator, x, axis, unwrap_combiner(evaluator, arguments[2])));
 }
 
 static Object prim_bind(Evaluator *evaluator, const Object *arguments) {
@@ -233,7 +235,7 @@ const Builtin primitive_builtins[] = {
     {"slice", prim_slice, 3, {"x", "shape", "starts", "steps"}, NULL},
     {"update", prim_update, 3, {"base", "part", "starts", "steps"}, NULL},
     {"unfold", prim_unfold, 5, {"x", "axis", "size", "step", "dilation"}, NULL},
-    {"check_index", prim_check_index, 2, {"indices", "extent"}, NULL},
+    {"check_index", prim_check_index, 2, {"indices", "extent", "wraps"}, NULL},
     {"gather", prim_gather, 3, {"table", "indices", "batch_rank"}, NULL},
     {"scatter", prim_scatter, 4, {"base", "updates", "indices", "batch_rank", "add"}, NULL},
     {"contract", prim_contract, 4, {"a", "b", "batch_rank", "depth_rank"}, NULL},

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "frontend/builtins/builtins.h"
+#include "frontend/excess.h"
 #include "support/sizes.h"
 
 static Type type_of(Evaluator *evaluator, Object object) {
@@ -51,6 +52,10 @@ static Object builtin_axis(Evaluator *evaluator, const Object *arguments) {
 
 Object builtin_cast(Evaluator *evaluator, const Object *arguments) {
   return apply_cast(evaluator, arguments[0], unwrap_element(evaluator, arguments[1]));
+}
+
+static Object builtin_rounded(Evaluator *evaluator, const Object *arguments) {
+  return object_tensor(excess_rounded(evaluator, tensor_of(evaluator, arguments[0])));
 }
 
 static Object builtin_tensor(Evaluator *evaluator, const Object *arguments) {
@@ -227,10 +232,7 @@ static Object builtin_reduce(Evaluator *evaluator, const Object *arguments) {
   uint32_t axes = arguments[2].kind == OBJECT_NONE
                       ? (1U << shape.rank) - 1
                       : unwrap_axes(evaluator, arguments[2], shape, order);
-  if (x->type.element == SNUG_BOOL && (combiner == COMBINE_SUM || combiner == COMBINE_PRODUCT)) {
-    x = build_cast(evaluator->builder, x, SNUG_I64);
-  }
-  x = axes ? build_reduce(evaluator->builder, x, axes, combiner) : x;
+  x = axes ? excess_reduce(evaluator, x, axes, combiner) : x;
   if (!unwrap_bool(evaluator, arguments[3], "`keepdims`")) {
     return object_tensor(x);
   }
@@ -292,6 +294,7 @@ const Builtin tensor_builtins[] = {
     {"topk", builtin_topk, 2, {"x", "k", "axis", "largest"}, NULL},
     {"matmul", builtin_matmul, 2, {"a", "b"}, NULL},
     {"_is_float", builtin_is_float, 1, {"dtype"}, NULL},
+    {"_rounded", builtin_rounded, 1, {"x"}, NULL},
     {"_axis", builtin_axis, 2, {"x", "axis", "added"}, NULL},
     {"_reshape", builtin_reshape, 2, {"x", "shape"}, NULL},
     {"_transpose", builtin_transpose, 2, {"x", "axes"}, NULL},

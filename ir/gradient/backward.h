@@ -57,6 +57,9 @@ void backward_add_picks(Backward *backward, Value *value, Picks picks);
 Value *backward_gradient(Backward *backward, const Value *value);
 Value *backward_gradient_or_zeros(Backward *backward, const Value *value);
 
+// That sum before it is rounded: for a 16-bit value it may be an f32, as may any whole term.
+Value *backward_total(Backward *backward, const Value *value);
+
 // A number of the value's element type: as a scalar, and in its shape.
 Value *number_like(Builder *builder, const Value *value, double number);
 Value *filled_like(Builder *builder, const Value *value, double number);
@@ -90,6 +93,10 @@ Value *round_recall(Backward *backward, Value *value);
 // Leaves a contraction's gradient for an operand that no round changes until after the loop, where
 // it is one product over all rounds. Returns false if that does not apply.
 bool round_defer_product(Backward *backward, const Node *node, int operand, Value *gradient);
+
+// cumulative.c: the elements along an axis in reverse, and each a place later, behind `first`.
+Value *flipped(Builder *builder, Value *x, int axis);
+Value *delayed(Builder *builder, Value *x, int axis, Scalar first);
 
 // reductions.c: the gradient of a contraction for one operand, given the other.
 Value *contract_gradient(Builder *builder, int operand, Value *other, Value *gradient,

@@ -7,6 +7,18 @@
 #include "ir/gradient/backward.h"
 #include "ir/gradient/rules.h"
 
+// The operations from a division up have derivatives of several steps. On 16-bit floats those are
+// taken in f32, and from the operands, since the result has been rounded.
+static void widen_slope(Slope *slope, const Node *node) {
+  Builder *builder = slope->builder;
+  for (int i = 0; i < node->operand_count; i++) {
+    slope->operands[i] = build_widened(builder, backward_primal(slope->backward, node->inputs[i]));
+  }
+  slope->result = builder_add_like(builder, node, slope->operands, NULL)->results[0];
+  slope->gradient = build_widened(builder, slope->gradient);
+  slope->backward = NULL;
+}
+
 void gradient_elementwise(Backward *backward, const Node *node) {
   Builder *builder = backward->builder;
   Slope slope = {.builder = builder,
@@ -15,6 +27,9 @@ void gradient_elementwise(Backward *backward, const Node *node) {
                  .gradient = backward_gradient(backward, node->results[0])};
   for (int i = 0; i < node->operand_count; i++) {
     slope.operands[i] = node->inputs[i];
+  }
+  if (snug_element_is_half(slope.result->type.element) && node->op->cost >= op_divide.cost) {
+    widen_slope(&slope, node);
   }
   for (int i = 0; i < node->operand_count; i++) {
     Value *term = backward_wants(backward, node->inputs[i]) ? node->op->partial(&slope, i) : NULL;
@@ -51,7 +66,7 @@ static Value *fetched(const Slope *slope, Value *value) {
   }
 
 // A tie goes to the first operand. The result only stands in for the second where the first is a
-// number, as in relu, since a value that is computed twice may differ in its last bit.
+// number, as in relu, since a sum that is computed twice may differ in its last bit.
 static Value *chosen(const Slope *slope, int operand, bool is_maximum) {
   Value *first = X;
   Value *second = value_is_literal(first) ? Z : Y;
@@ -59,25 +74,32 @@ static Value *chosen(const Slope *slope, int operand, bool is_maximum) {
   return operand == 1 ? WHERE(takes_second, G, NUMBER(0)) : WHERE(takes_second, NUMBER(0), G);
 }
 
-// x ** 0 is 1 and 0 ** y is 0 on all sides, where the formulas would give NaN.
+// x ** 0 is 1 and 0 ** y is 0 on all sides, where the formulas would give NaN. The guards are on
+// the arguments, and only where that would happen, so that the slopes have slopes of their own.
 static Value *power_slope(const Slope *slope, int operand) {
   Value *x = X;
   Value *y = Y;
   Value *zero = NUMBER(0);
+  Value *one = NUMBER(1);
   if (operand == 0) {
-    Value *lower = WITH(power, x, WITH(subtract, y, NUMBER(1)));
-    return WHERE(WITH(equal, y, zero), zero, TIMES(y, lower));
+    Value *has_inverse = WITH(less, OF(abs, OVER(one, x)), NUMBER(INFINITY));
+    Value *is_safe = WITH(or, WITH(not_equal, y, zero), has_inverse);
+    return TIMES(y, WITH(power, WHERE(is_safe, x, one), WITH(subtract, y, one)));
   }
-  Value *logarithm = OF(log, x);
-  return WHERE(WITH(equal, x, zero), zero, TIMES(Z, logarithm));
+  Value *is_zero = WITH(equal, x, zero);
+  return TIMES(WHERE(is_zero, zero, Z), OF(log, WHERE(is_zero, one, x)));
 }
 
+// Both are divided by the larger first, so that no square overflows or vanishes.
 static Value *atan2_slope(const Slope *slope, int operand) {
-  Value *x = X;
-  Value *y = Y;
+  Value *larger = WITH(maximum, OF(abs, X), OF(abs, Y));
+  Value *x = OVER(X, larger);
+  Value *y = OVER(Y, larger);
   Value *square = TIMES(x, x);
   square = WITH(add, square, TIMES(y, y));
-  return OVER(operand == 0 ? y : OF(negative, x), square);
+  Value *quotient = OVER(OVER(operand == 0 ? y : OF(negative, x), square), larger);
+  Value *is_flat = WITH(or, WITH(equal, larger, NUMBER(0)), WITH(equal, larger, NUMBER(INFINITY)));
+  return WHERE(is_flat, NUMBER(0), quotient);
 }
 
 // A term of -inf has no weight, even where the other is -inf too.
@@ -109,7 +131,7 @@ PARTIAL(maximum,   chosen(slope, operand, true))
 PARTIAL(minimum,   chosen(slope, operand, false))
 PARTIAL(sqrt,      OVER(G, WITH(add, Z, Z)))
 PARTIAL(exp,       TIMES(G, Z))
-PARTIAL(expm1,     TIMES(G, WITH(add, Z, NUMBER(1))))
+PARTIAL(expm1,     TIMES(G, OF(exp, X)))
 PARTIAL(log,       OVER(G, X))
 PARTIAL(log1p,     OVER(G, WITH(add, X, NUMBER(1))))
 PARTIAL(tanh,      TIMES(G, one_minus(slope, squared(slope, Z))))

@@ -280,9 +280,11 @@ static void end_round(Backward *inner, Value *const *after, Carried *carried) {
   }
   FOR_EACH (value, inner->summed) {
     if (is_outer(round, value) && defer_rows(inner, value)) {
-      backward_add(inner, value, builder_parameter(builder, value->type, NULL));
+      Type type = value->type;
+      type.element = snug_element_is_half(type.element) ? SNUG_F32 : type.element;
+      backward_add(inner, value, builder_parameter(builder, type, NULL));
       PUSH(builder->context, carried->values, value);
-      PUSH(builder->context, carried->results, backward_gradient(inner, value));
+      PUSH(builder->context, carried->results, backward_total(inner, value));
     }
   }
 }
@@ -320,7 +322,7 @@ static const Node *build_reverse(Backward *backward, Round *round, Nodes varying
   Block *body = builder_close(builder, carried->results.items, carried->results.count);
   while (carried->initial.count < carried->values.count) {
     PUSH(context, carried->initial,
-         filled_like(builder, carried->values.items[carried->initial.count], 0));
+         filled_like(builder, carried->results.items[carried->initial.count], 0));
   }
   LoopPlan plan = {round->symbol, loop->attributes->dim, !loop->attributes->reverse, false, stacks};
   return build_loop(builder, plan, carried->initial.items, body);

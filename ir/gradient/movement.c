@@ -127,16 +127,10 @@ void gradient_gather(Backward *backward, const Node *node) {
 
 // For each update: whether it is the last at its index, and so the one that stays.
 static Value *survivors(Builder *builder, const Node *node, Values indices) {
-  int batch_rank = node->attributes->batch_rank;
   Shape picks = indices.items[0]->type.shape;
-  const Dim *count = shape_count(builder->dims, picks);
-  Value *numbers = build_iota(builder, (Type){SNUG_I64, shape_new(builder->dims, &count, 1)},
-                              dim_constant(builder->dims, 0));
-  numbers = build_reshape(builder, numbers, picks);
-  Type rows = {SNUG_I64, shape_part(result_shape(node), 0, batch_rank + indices.count)};
-  Value *last = build_scatter(builder, build_filled(builder, rows, (Scalar){0}), numbers,
-                              indices.items, indices.count, batch_rank, COMBINE_NONE);
-  last = build_gather(builder, last, indices.items, indices.count, batch_rank);
+  Value *numbers = build_positions(builder, picks);
+  Value *last = build_last_picks(builder, result_shape(node), indices.items, indices.count,
+                                 node->attributes->batch_rank);
   Shape shape = operand_shape(node, 1);
   uint32_t window = (1U << shape.rank) - (1U << picks.rank);
   return build_spread(builder, build_binary(builder, &op_equal, last, numbers), shape, window);

@@ -1,4 +1,4 @@
-// The gradients of reductions, cumulative reductions and contractions.
+// The gradients of reductions and contractions.
 #include <math.h>
 
 #include "ir/gradient/backward.h"
@@ -12,9 +12,7 @@ static Value *as_rows(Builder *builder, Value *x, uint32_t axes) {
   int rank = x->type.shape.rank;
   int kept = rank - __builtin_popcount(axes);
   int permutation[MAX_RANK];
-  for (int axis = 0, next[] = {0, kept}; axis < rank; axis++) {
-    permutation[next[axes >> axis & 1]++] = axis;
-  }
+  permutation_with_last(rank, axes, permutation);
   x = build_transpose(builder, x, permutation);
   const Dim *length = shape_count(builder->dims, shape_part(x->type.shape, kept, rank));
   return build_reshape(
@@ -51,7 +49,7 @@ static Value *best_places(Builder *builder, Value *rows, bool largest) {
   return place;
 }
 
-// It goes by index, never by equality: a value that is computed twice may differ in its last bit.
+// It goes by index, never by equality: a sum that is computed twice may differ in its last bit.
 static Value *is_chosen(Builder *builder, const Node *node, Value *x) {
   DimTable *dims = builder->dims;
   uint32_t axes = node->attributes->axes;
@@ -65,26 +63,40 @@ static Value *is_chosen(Builder *builder, const Node *node, Value *x) {
   return build_binary(builder, &op_equal, places, build_spread(builder, best, shape, axes));
 }
 
-// The product of all the other elements, without dividing by a zero.
-static Value *other_factors(Builder *builder, Value *x, uint32_t axes) {
-  Shape shape = x->type.shape;
-  Value *is_zero = build_binary(builder, &op_equal, x, number_like(builder, x, 0));
-  Value *factor = build_where(builder, is_zero, number_like(builder, x, 1), x);
-  Value *product =
-      build_spread(builder, build_reduce(builder, factor, axes, COMBINE_PRODUCT), shape, axes);
-  Value *own = build_cast(builder, is_zero, SNUG_I64);
-  Value *zeros = build_spread(builder, build_reduce(builder, own, axes, COMBINE_SUM), shape, axes);
-  Value *has_no_other = build_binary(builder, &op_equal, zeros, own);
-  product = build_binary(builder, &op_divide, product, factor);
-  return build_where(builder, has_no_other, product, number_like(builder, x, 0));
+// The products of the elements before each one in its row.
+static Value *earlier_factors(Builder *builder, Value *rows) {
+  int last = rows->type.shape.rank - 1;
+  return build_cumulative(builder, delayed(builder, rows, last, (Scalar){.real = 1}), last,
+                          COMBINE_PRODUCT);
 }
 
-// A row of nothing but -inf has no weights.
+// The product of all the other elements. Nothing is divided, so a zero is no special case, here or
+// in any higher derivative.
+static Value *other_factors(Builder *builder, Value *x, uint32_t axes) {
+  int order[MAX_RANK];
+  int inverse[MAX_RANK];
+  permutation_with_last(x->type.shape.rank, axes, order);
+  permutation_invert(order, x->type.shape.rank, inverse);
+  Shape moved = build_transpose(builder, x, order)->type.shape;
+  Value *rows = as_rows(builder, x, axes);
+  int last = rows->type.shape.rank - 1;
+  Value *later = flipped(builder, earlier_factors(builder, flipped(builder, rows, last)), last);
+  Value *others = build_binary(builder, &op_multiply, earlier_factors(builder, rows), later);
+  return build_transpose(builder, build_reshape(builder, others, moved), inverse);
+}
+
+// The total has been rounded to the size of the terms, so what that lost is found and taken off
+// too. No exponential is read twice, and so none has to be stored. A row of -inf has no weights.
 static Value *softmax_weights(Builder *builder, Value *x, Value *total, uint32_t axes) {
+  Shape shape = x->type.shape;
   Value *is_empty = build_binary(builder, &op_equal, total, number_like(builder, x, -INFINITY));
   total = build_where(builder, is_empty, number_like(builder, x, 0), total);
-  total = build_spread(builder, total, x->type.shape, axes);
-  return build_unary(builder, &op_exp, build_binary(builder, &op_subtract, x, total));
+  x = build_binary(builder, &op_subtract, x, build_spread(builder, total, shape, axes));
+  Value *sum = build_reduce(builder, build_unary(builder, &op_exp, x), axes, COMBINE_SUM);
+  Value *lost = build_unary(builder, &op_log,
+                            build_where(builder, is_empty, number_like(builder, x, 1), sum));
+  x = build_binary(builder, &op_subtract, x, build_spread(builder, lost, shape, axes));
+  return build_unary(builder, &op_exp, x);
 }
 
 void gradient_reduce(Backward *backward, const Node *node) {
@@ -104,63 +116,6 @@ void gradient_reduce(Backward *backward, const Node *node) {
             ? other_factors(builder, x, axes)
             : softmax_weights(builder, x, backward_primal(backward, node->results[0]), axes);
     gradient = build_binary(builder, &op_multiply, gradient, slope);
-  }
-  backward_add(backward, node->inputs[0], gradient);
-}
-
-static Value *flipped(Builder *builder, Value *x, int axis) {
-  const Dim *starts[MAX_RANK];
-  int64_t steps[MAX_RANK];
-  for (int i = 0; i < x->type.shape.rank; i++) {
-    starts[i] = i == axis ? dim_offset(x->type.shape.dims[i], -1) : dim_constant(builder->dims, 0);
-    steps[i] = i == axis ? -1 : 1;
-  }
-  return build_slice(builder, x, x->type.shape, starts, steps);
-}
-
-// z[i] = op(z[i - 1], x[i]) along the first axis, so a loop goes back through it with the rule of
-// `op`.
-static Value *recurrence_gradient(Builder *builder, Combiner combiner, Value *x, Value *z,
-                                  Value *gradient) {
-  const int axis = 0;
-  const Dim *one = dim_constant(builder->dims, 1);
-  const Dim *length = x->type.shape.dims[axis];
-  Type slice = {x->type.element, shape_with(x->type.shape, axis, one)};
-  Value *shifted[] = {build_filled(builder, slice, combiner_identity(combiner, slice.element)), z};
-  Value *before = build_concat(builder, shifted, 2, axis);
-  Value *nothing = build_filled(builder, slice, (Scalar){0});
-
-  const Symbol *round = symbol_below(SYMBOL_ROUND, "round", length);
-  builder_open(builder);
-  Value *later = builder_parameter(builder, slice, NULL);
-  Slope slope = {.builder = builder};
-  slope.operands[0] = build_slice_axis(builder, before, axis, round->dim, one);
-  slope.operands[1] = build_slice_axis(builder, x, axis, round->dim, one);
-  slope.result = build_slice_axis(builder, z, axis, round->dim, one);
-  slope.gradient = build_binary(builder, &op_add, later,
-                                build_slice_axis(builder, gradient, axis, round->dim, one));
-  Value *results[2];
-  for (int i = 0; i < COUNT_OF(results); i++) {
-    results[i] = combiner_op(combiner)->partial(&slope, i);
-  }
-  Block *body = builder_close(builder, results, COUNT_OF(results));
-  LoopPlan plan = {round, length, .reverse = true, .stacks = &(Stack){axis, one, length}};
-  return build_loop(builder, plan, &nothing, body)->results[1];
-}
-
-void gradient_cumulative(Backward *backward, const Node *node) {
-  Builder *builder = backward->builder;
-  int axis = node->attributes->axis;
-  Value *gradient = backward_gradient(backward, node->results[0]);
-  if (node->attributes->combiner == COMBINE_SUM) {
-    gradient = build_cumulative(builder, flipped(builder, gradient, axis), axis, COMBINE_SUM);
-    gradient = flipped(builder, gradient, axis);
-  } else {
-    Value *x = build_move_axis(builder, backward_primal(backward, node->inputs[0]), axis, 0);
-    Value *z = build_move_axis(builder, backward_primal(backward, node->results[0]), axis, 0);
-    gradient = build_move_axis(builder, gradient, axis, 0);
-    gradient = recurrence_gradient(builder, node->attributes->combiner, x, z, gradient);
-    gradient = build_move_axis(builder, gradient, 0, axis);
   }
   backward_add(backward, node->inputs[0], gradient);
 }

@@ -2,7 +2,7 @@
 //
 // The gradient of a slice or a gather is never spread over a tensor of zeros of its own. Slices
 // that lie side by side are joined by a concat; other parts are added in place to the rest of the
-// sum.
+// sum. Terms of 16-bit floats are added in f32, and rounded once.
 #include <stdlib.h>
 
 #include "ir/gradient/backward.h"
@@ -32,7 +32,9 @@ static Sum *sum_of(Backward *backward, Value *value) {
 }
 
 static Value *plus(Builder *builder, Value *sum, Value *term) {
-  return sum ? build_binary(builder, &op_add, sum, term) : term;
+  return sum ? build_binary(builder, &op_add, build_widened(builder, sum),
+                            build_widened(builder, term))
+             : term;
 }
 
 void backward_add(Backward *backward, Value *value, Value *gradient) {
@@ -123,39 +125,56 @@ static Value *joined_patches(Builder *builder, const Sum *sum, Type type) {
   return build_concat(builder, parts.items, parts.count, axis);
 }
 
+// What parts are added to: the terms so far, or zeros. It is wide if they may add up.
+static Value *base_of(Builder *builder, const Sum *sum, const Value *value, bool adds_up) {
+  Value *base = sum->whole ? sum->whole : filled_like(builder, value, 0);
+  return adds_up ? build_widened(builder, base) : base;
+}
+
 static void add_patches(Builder *builder, Sum *sum, const Value *value) {
   Value *joined = sum->whole ? NULL : joined_patches(builder, sum, value->type);
   for (int i = 0; !joined && i < sum->patches.count; i++) {
     Patch patch = sum->patches.items[i];
-    Value *old = sum->whole ? build_slice(builder, sum->whole, patch.gradient->type.shape,
-                                          patch.starts, patch.steps)
+    Value *base = base_of(builder, sum, value, sum->whole || sum->patches.count > 1);
+    Value *old = sum->whole ? build_slice(builder, base, patch.gradient->type.shape, patch.starts,
+                                          patch.steps)
                             : NULL;
-    sum->whole = build_update(builder, sum->whole ? sum->whole : filled_like(builder, value, 0),
-                              plus(builder, old, patch.gradient), patch.starts, patch.steps);
+    Value *part = build_cast(builder, plus(builder, old, patch.gradient), base->type.element);
+    sum->whole = build_update(builder, base, part, patch.starts, patch.steps);
   }
   sum->whole = joined ? joined : sum->whole;
   sum->patches.count = 0;
 }
 
-Value *backward_gradient(Backward *backward, const Value *value) {
-  Builder *builder = backward->builder;
+// One scatter rounds once by itself.
+static void add_picks(Builder *builder, Sum *sum, const Value *value) {
+  FOR_EACH (picks, sum->picks) {
+    Value *base = base_of(builder, sum, value, sum->picks.count > 1);
+    sum->whole =
+        build_scatter(builder, base, build_cast(builder, picks.gradient, base->type.element),
+                      picks.indices.items, picks.indices.count, picks.batch_rank, COMBINE_SUM);
+  }
+  sum->picks.count = 0;
+}
+
+Value *backward_total(Backward *backward, const Value *value) {
   Sum *sum = map_get(&backward->sums, value);
   if (!sum) {
     return NULL;
   }
   if (sum->patches.count > 0) {
-    add_patches(builder, sum, value);
+    add_patches(backward->builder, sum, value);
   }
-  FOR_EACH (picks, sum->picks) {
-    sum->whole = build_scatter(builder, sum->whole ? sum->whole : filled_like(builder, value, 0),
-                               picks.gradient, picks.indices.items, picks.indices.count,
-                               picks.batch_rank, COMBINE_SUM);
-  }
-  sum->picks.count = 0;
+  add_picks(backward->builder, sum, value);
   if (sum->whole && !sum->whole->name && value->name) {
-    sum->whole->name = string_format(builder->context, "d_%s", value->name);
+    sum->whole->name = string_format(backward->builder->context, "d_%s", value->name);
   }
   return sum->whole;
+}
+
+Value *backward_gradient(Backward *backward, const Value *value) {
+  Value *total = backward_total(backward, value);
+  return total ? build_cast(backward->builder, total, value->type.element) : NULL;
 }
 
 Value *backward_gradient_or_zeros(Backward *backward, const Value *value) {

@@ -25,7 +25,8 @@ static void evaluate_check_index(Evaluation *evaluation, const Node *node) {
   int64_t extent = evaluation_dim(evaluation, node->attributes->dim);
   for (int64_t at = 0; at < result->count; at++) {
     Scalar given = scalar_load(indices->element, indices->data, at);
-    bool is_from_end = given.integer < 0 && indices->element != SNUG_U64 && extent > 0;
+    bool is_from_end =
+        node->attributes->wraps && given.integer < 0 && indices->element != SNUG_U64 && extent > 0;
     int64_t index = is_from_end ? given.integer + extent : given.integer;
     if (index < 0 || index >= extent) {
       fail_out_of_range(evaluation, indices->element, given, extent);
@@ -165,13 +166,24 @@ static void axes_scatter(Module *module, const Node *node, AxisRule *rule) {
   memcpy(rule->results[0], rule->operands[0], sizeof rule->results[0]);
 }
 
-static void add_row(const Evaluation *evaluation, Tensor *to, int64_t to_row, const Tensor *from,
-                    int64_t from_row, int64_t length) {
-  for (int64_t i = 0; i < length; i++) {
-    Scalar terms[] = {evaluation_load(evaluation, to, to_row * length + i),
-                      evaluation_load(evaluation, from, from_row * length + i)};
-    evaluation_store(evaluation, to, to_row * length + i, op_add.apply(to->element, terms));
+// The sums are kept in doubles or in 64 bits, and rounded when all are complete.
+static void add_rows(Evaluation *evaluation, const Node *node, Tensor *result, int64_t length) {
+  const Tensor *updates = evaluation_operand(evaluation, node, 1);
+  Scalar *sums = heap_allocate(evaluation->heap, result->count, sizeof(Scalar));
+  for (int64_t at = 0; at < result->count; at++) {
+    sums[at] = evaluation_load(evaluation, result, at);
   }
+  for (int64_t pick = 0; pick * length < updates->count; pick++) {
+    Scalar *row = sums + picked_row(evaluation, node, 2, pick) * length;
+    for (int64_t i = 0; i < length; i++) {
+      Scalar terms[] = {row[i], evaluation_load(evaluation, updates, pick * length + i)};
+      row[i] = op_add.apply(result->element, terms);
+    }
+  }
+  for (int64_t at = 0; at < result->count; at++) {
+    evaluation_store(evaluation, result, at, sums[at]);
+  }
+  heap_free(sums);
 }
 
 static void evaluate_scatter(Evaluation *evaluation, const Node *node) {
@@ -179,13 +191,12 @@ static void evaluate_scatter(Evaluation *evaluation, const Node *node) {
   Tensor *result =
       evaluation_result_from(evaluation, node, 0, evaluation_operand(evaluation, node, 0));
   int64_t length = tensor_span(result, rest_axis(node, 2), result->rank);
+  if (node->attributes->combiner == COMBINE_SUM) {
+    add_rows(evaluation, node, result, length);
+    return;
+  }
   for (int64_t pick = 0; pick * length < updates->count; pick++) {
-    int64_t row = picked_row(evaluation, node, 2, pick);
-    if (node->attributes->combiner == COMBINE_SUM) {
-      add_row(evaluation, result, row, updates, pick, length);
-    } else {
-      copy_row(result, row, updates, pick, length);
-    }
+    copy_row(result, picked_row(evaluation, node, 2, pick), updates, pick, length);
   }
 }
 

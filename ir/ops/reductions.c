@@ -32,11 +32,7 @@ static bool has_axis(uint32_t axes, int axis) {
 // The tensor with the given axes moved to the end.
 static Window with_axes_last(const Tensor *tensor, uint32_t axes) {
   int permutation[MAX_RANK];
-  int kept = 0;
-  int moved = tensor->rank - __builtin_popcount(axes);
-  for (int axis = 0; axis < tensor->rank; axis++) {
-    permutation[has_axis(axes, axis) ? moved++ : kept++] = axis;
-  }
+  permutation_with_last(tensor->rank, axes, permutation);
   return window_transposed(tensor, permutation);
 }
 

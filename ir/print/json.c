@@ -222,6 +222,7 @@ static void put_attributes(Writer *writer, const Node *node) {
   put_unless_zero(writer, "dilation", attributes->dilation);
   put_dim(writer, "dim", attributes->dim);
   put_flag(writer, "widens", attributes->widens);
+  put_flag(writer, "wraps", attributes->wraps);
   put_flag(writer, "largest", attributes->largest);
   put_flag(writer, "reverse", attributes->reverse);
   put_flag(writer, "has_condition", attributes->has_condition);

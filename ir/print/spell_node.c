@@ -230,7 +230,15 @@ static const char *spell_view(const FunctionNames *names, const Node *node) {
               operand(names, node, 0), result_dims(names, node));
 }
 
-static const char *spell_reduce(const FunctionNames *names, const Node *node) {
+// Whether the library's function would give an i64, where the primitive keeps a narrow integer.
+static bool would_widen(const Node *node) {
+  Element element = node->results[0]->type.element;
+  Combiner combiner = node->attributes->combiner;
+  return snug_element_is_integer(element) && snug_element_bytes(element) <= 2 &&
+         (combiner == COMBINE_SUM || combiner == COMBINE_PRODUCT);
+}
+
+static const char *spell_reduction(const FunctionNames *names, const Node *node) {
   Context *context = names->scope.context;
   const char *function = combiner_name(node->attributes->combiner);
   Phrases axes = {0};
@@ -249,9 +257,15 @@ static const char *spell_reduce(const FunctionNames *names, const Node *node) {
               spell_list(context, axes));
 }
 
+static const char *spell_reduce(const FunctionNames *names, const Node *node) {
+  const char *reduction = spell_reduction(names, node);
+  return would_widen(node) ? call(names, "cast", "%s, %s", reduction, result_element(node))
+                           : reduction;
+}
+
 static const char *spell_cumulative(const FunctionNames *names, const Node *node) {
   const Attributes *cumulative = node->attributes;
-  if (cumulative->combiner == COMBINE_SUM) {
+  if (cumulative->combiner == COMBINE_SUM && !would_widen(node)) {
     return call(names, "cumsum", "%s, axis = %d", operand(names, node, 0), cumulative->axis);
   }
   return call(names, primitive(names, node), "%s, %d, \"%s\"", operand(names, node, 0),
@@ -348,8 +362,8 @@ const char *spell_node(const FunctionNames *names, const Node *node) {
     return call(names, primitive(names, node), "%s, [%s], %d", operand(names, node, 0),
                 operands_from(names, node, 1), attributes->batch_rank);
   case CLASS_CHECK_INDEX:
-    return call(names, primitive(names, node), "%s, %s", operand(names, node, 0),
-                spell_dim(names, attributes->dim));
+    return call(names, primitive(names, node), "%s, %s%s", operand(names, node, 0),
+                spell_dim(names, attributes->dim), attributes->wraps ? "" : ", wraps = false");
   case CLASS_PACK:
     return call(names, primitive(names, node), "%s, width = %d, batch_rank = %d, depth_rank = %d",
                 operand(names, node, 0), attributes->width, attributes->batch_rank,

@@ -189,10 +189,11 @@ static Value *build_gemm(Rewriter *rewriter, const Node *node) {
   return is_swapped ? build_swap_groups(builder, result, batch, shape.columns.rank) : result;
 }
 
-static bool suits_cublas_in_bf16(const Target *target, const Node *node) {
+// cuBLAS multiplies two 16-bit operands of one type, and gives f32.
+static bool suits_tensor_cores(const Target *target, const Node *node) {
+  Element element = value_source_element(node->inputs[0]);
   return target->gemm == GEMM_CUBLAS && node->results[0]->type.element == SNUG_F32 &&
-         value_narrow_element(node->inputs[0]) == SNUG_BF16 &&
-         value_narrow_element(node->inputs[1]) == SNUG_BF16;
+         snug_element_is_half(element) && value_source_element(node->inputs[1]) == element;
 }
 
 static Value *build_product(Rewriter *rewriter, const Node *node) {
@@ -200,7 +201,7 @@ static Value *build_product(Rewriter *rewriter, const Node *node) {
   Builder *builder = rewriter->builder;
   const Attributes *with = node->attributes;
   Value **operands = rewrite_operands(rewriter, node);
-  if (may_stay_narrow(chooser, node) && suits_cublas_in_bf16(chooser->target, node)) {
+  if (may_stay_narrow(chooser, node) && suits_tensor_cores(chooser->target, node)) {
     return build_widening_contract(builder, before_cast(builder, operands[0]),
                                    before_cast(builder, operands[1]), with->batch_rank,
                                    with->depth_rank);

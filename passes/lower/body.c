@@ -182,14 +182,28 @@ Shape maker_table_index(Maker *maker, const Node *node, int first_index, Shape i
   return shape_new(maker->lowerer->module->dims, dims, table.rank);
 }
 
+// A product is rounded before anything reads it, so that it has the same bits in every kernel.
 static int compute_elementwise(Maker *maker, const Node *node, Shape index) {
   int arguments[3] = {0};
   for (int i = 0; i < node->operand_count; i++) {
     const Value *operand = node->inputs[i];
     arguments[i] = maker_read(maker, operand, operand->type.shape.rank ? index : (Shape){0});
   }
-  return maker_apply(maker, node->op, node->results[0]->type.element, arguments,
-                     node->operand_count);
+  int result =
+      maker_apply(maker, node->op, node->results[0]->type.element, arguments, node->operand_count);
+  maker->stage->instructions.items[result].is_rounded |= node->op == &op_multiply;
+  return result;
+}
+
+int maker_read_term(Maker *maker, const Node *reduction, Shape index) {
+  const Value *term = reduction->inputs[0];
+  if (reduction->attributes->combiner != COMBINE_SUM || !value_is(term, &op_multiply) ||
+      maker->lowerer->is_stored[term->id] || map_get(&maker->held, term)) {
+    return maker_read(maker, term, index);
+  }
+  int result = compute_elementwise(maker, term->node, index);
+  maker->stage->instructions.items[result].is_rounded = false;
+  return result;
 }
 
 // A short reduction, term by term in row-major order.
@@ -208,7 +222,7 @@ static int compute_reduction(Maker *maker, const Node *node, Shape kept) {
     for (int axis = 0, next = 0; axis < shape.rank; axis++) {
       index = axes >> axis & 1 ? index : shape_with(index, axis, kept.dims[next++]);
     }
-    int terms[] = {total, maker_read(maker, node->inputs[0], index)};
+    int terms[] = {total, maker_read_term(maker, node, index)};
     total = maker_apply(maker, combiner_op(combiner), element, terms, 2);
   }
   return total;

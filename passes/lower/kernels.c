@@ -32,7 +32,7 @@ static void add_reduction(Maker *maker, const Node *node, Shape kept) {
     index[axis] =
         is_reduced ? maker_axis(maker, &stage->axes, shape.dims[axis]) : kept.dims[next++];
   }
-  stage->result = maker_read(maker, node->inputs[0], (Shape){shape.rank, index});
+  stage->result = maker_read_term(maker, node, (Shape){shape.rank, index});
   stage->destination = maker_value_address(maker, node->results[0], kept, true);
 }
 
@@ -47,6 +47,9 @@ static void add_running(Maker *maker, const Node *node) {
   stage->is_running = true;
   index = shape_with(index, axis, maker_axis(maker, &stage->axes, shape.dims[axis]));
   stage->result = maker_read(maker, node->inputs[0], index);
+  if (shape.dims[axis]->high > SHORT_SUM) {
+    stage->result = maker_cast(maker, stage->result, running_element(node));
+  }
   stage->destination = maker_value_address(maker, node->results[0], index, true);
 }
 
@@ -89,7 +92,7 @@ static void follow_map(Maker *maker, const Node *node, const Value *made, Shape 
   PUSH(context, stage->other_stores, (Store){stage->result, stage->destination});
   map_put(context, &maker->held, made, COPY_ARRAY(context, int, &stage->result, 1));
   stage->combiner = node->attributes->combiner;
-  stage->result = maker_read(maker, node->inputs[0], index);
+  stage->result = maker_read_term(maker, node, index);
   stage->destination = maker_value_address(
       maker, total, shape_index(maker->lowerer->module->dims, total->type.shape, row), true);
   maker->held = (Map){0};
@@ -214,7 +217,8 @@ void lower_check_index(Lowerer *lowerer, const Node *node) {
                                                   .element = SNUG_I64,
                                                   .arguments = {maker_cast(&maker, raw, SNUG_I64)},
                                                   .argument_count = 1,
-                                                  .dim = node->attributes->dim});
+                                                  .dim = node->attributes->dim,
+                                                  .wraps = node->attributes->wraps});
   stage->destination = maker_value_address(&maker, value, index, true);
   stage->vector_axis = NO_VECTOR;
   // On one thread, the bad index that is reported is always the first.

@@ -204,8 +204,22 @@ void maker_join_rows(Maker *maker) {
   join_axes(maker, &maker->kernel->rows, 0, maker->kernel->rows.count);
 }
 
+// The error of a sum grows with the terms that one accumulator takes.
+static int block_of_sum(const Kernel *kernel, const Stage *stage) {
+  if (stage->combiner != COMBINE_SUM || stage->is_running ||
+      stage->instructions.items[stage->result].element != SNUG_F32) {
+    return 0;
+  }
+  int64_t accumulators = stage->vector_axis >= stage->kept ? kernel->lanes * kernel->team : 1;
+  int steps = SHORT_SUM * (int)size_max(stage->chains, 1);
+  return axes_bound(stage->axes, stage->kept) / accumulators > steps ? steps / 2 : 0;
+}
+
 void maker_add_step(Maker *maker) {
   Lowerer *lowerer = maker->lowerer;
+  FOR_EACH (stage, maker->kernel->stages) {
+    stage->block = block_of_sum(maker->kernel, stage);
+  }
   maker->step->site = lowerer->program->site_count++;
   PUSH(lowerer->context, *lowerer->steps, maker->step);
 }

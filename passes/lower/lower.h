@@ -110,6 +110,12 @@ int maker_cast(Maker *maker, int argument, Element element);
 int maker_read(Maker *maker, const Value *value, Shape index);    // Loads it if it is stored.
 int maker_compute(Maker *maker, const Value *value, Shape index); // Even if it is stored.
 
+// An element of a reduction's operand. A sum may fuse the multiplication that makes it.
+int maker_read_term(Maker *maker, const Node *reduction, Shape index);
+
+// So many terms can be added up one by one within a few units of rounding.
+enum { SHORT_SUM = 32 };
+
 // The index of the table that an index of a gather's result, or of a scatter's updates, stands for.
 Shape maker_table_index(Maker *maker, const Node *node, int first_index, Shape index);
 

@@ -26,8 +26,9 @@ enum {
   PACK_SLACK = 8,
   WIDE_SEEDS = 4,
   WIDE_SHARE = 1024, // In a wide region, a value counts as large from this fraction of the largest.
-  LONGEST_SUM = 8192, // Terms that one accumulator adds up.
-  MANY_ROWS = 64,     // With this many, a top-k has enough work for every thread.
+  LONGEST_SUM = 8192,      // Terms that one accumulator adds up.
+  LONGEST_DEPTH = 1 << 18, // Of one call of the GEMM, which adds up its stretches one by one.
+  MANY_ROWS = 64,          // With this many, a top-k has enough work for every thread.
 };
 
 typedef struct Streamer {
@@ -77,6 +78,9 @@ static Region best_region(Survey *survey, const Value *value) {
 // The most elements that a reduction should take for each result in one go.
 static int64_t longest_reduction(const Survey *survey, const Node *node) {
   int last = node->inputs[0]->type.shape.rank - 1;
+  if (node->op == &op_contract) {
+    return LONGEST_DEPTH;
+  }
   if (node->op == &op_topk) {
     bool has_many = shape_bound(shape_part(node->inputs[0]->type.shape, 0, last)) >= MANY_ROWS;
     return has_many ? INT64_MAX : (int64_t)LONGEST_SUM * survey->target->lanes;
@@ -202,10 +206,9 @@ static void choose_regions(Streamer *streamer, const Block *block, bool is_in_ti
   FOR_EACH (node, block->nodes) {
     const Op *op = node->op;
     // A GPU runs one round at a time, so there `lower` splits a long reduction instead.
-    bool reduces =
-        survey->forced_tile
-            ? op == &op_reduce || op == &op_topk || op == &op_contract || op == &op_cumulative
-            : (op == &op_reduce || op == &op_topk) && survey->target->kind == TARGET_CPU;
+    bool reduces = op == &op_reduce || op == &op_topk || op == &op_contract;
+    reduces = survey->forced_tile ? reduces || op == &op_cumulative
+                                  : reduces && survey->target->kind == TARGET_CPU;
     if (reduces && !is_claimed[node_at] && node->inputs[0]->type.shape.rank > 0) {
       claim(streamer, block, is_claimed, reduction_region(survey, node));
     }

@@ -130,6 +130,7 @@ static Value *first_carry(Builder *builder, const Member *member, int index) {
   Combiner combiner = member->rule->combiner;
   if (member_kind(member) == FACTOR_SEQUENTIAL) {
     type.shape = shape_with(type.shape, member_result_axis(member), dim_constant(builder->dims, 1));
+    type.element = running_element(node);
     combiner = node->attributes->combiner;
   }
   return build_filled(builder, type, combiner_identity(combiner, type.element));
@@ -161,10 +162,11 @@ static Value *advance(const Tiler *tiler, const Member *member, Value **operands
   Shape shape = tile->type.shape;
   int axis = member_result_axis(member);
   tile = build_binary(builder, combiner_op(node->attributes->combiner),
-                      build_broadcast(builder, carried[0], shape), tile);
+                      build_broadcast(builder, carried[0], shape),
+                      build_cast(builder, tile, running_element(node)));
   carried[0] = build_slice_axis(builder, tile, axis, dim_offset(shape.dims[axis], -1),
                                 dim_constant(builder->dims, 1));
-  return tile;
+  return build_cast(builder, tile, node->results[0]->type.element);
 }
 
 // Whether the loop over tiles carries something for a result of the member.

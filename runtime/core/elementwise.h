@@ -154,10 +154,32 @@ SNUG_INLINE uint64_t snug_hash_u64(uint64_t a, uint64_t b) {
     return snug_flush_##T(value);                                                                  \
   }
 
+// The C compiler may fuse `a * b` with an addition that reads it, and does so in one place and not
+// in the next. These products are rounded wherever they stand.
+#ifdef __CUDACC__
+SNUG_BINARY(float, snug_rounded_product_f32, float, __fmul_rn(a, b))
+SNUG_BINARY(double, snug_rounded_product_f64, double, __dmul_rn(a, b))
+#else
+#ifdef __aarch64__
+#define SNUG_OPAQUE(x) __asm__("" : "+w"(x))
+#elif defined(__x86_64__)
+#define SNUG_OPAQUE(x) __asm__("" : "+v"(x))
+#else
+#define SNUG_OPAQUE(x) __asm__("" : "+m"(x))
+#endif
+#define SNUG_ROUNDED_PRODUCT(T)                                                                    \
+  SNUG_INLINE snug_##T snug_rounded_product_##T(snug_##T a, snug_##T b) {                          \
+    snug_##T product = a * b;                                                                      \
+    SNUG_OPAQUE(product);                                                                          \
+    return product;                                                                                \
+  }
+SNUG_EACH_FLOAT(SNUG_ROUNDED_PRODUCT)
+#endif
+
 #define SNUG_FLOAT(T, F)                                                                           \
   SNUG_FLOAT_BINARY(T, snug_add_##T, a + b)                                                        \
   SNUG_FLOAT_BINARY(T, snug_subtract_##T, a - b)                                                   \
-  SNUG_FLOAT_BINARY(T, snug_multiply_##T, (a * b))                                                 \
+  SNUG_FLOAT_BINARY(T, snug_multiply_##T, snug_rounded_product_##T(a, b))                          \
   SNUG_FLOAT_BINARY(T, snug_divide_##T, a / b)                                                     \
   SNUG_FLOAT_BINARY(T, snug_power_##T, SNUG_POWER(F)(a, b))                                        \
   SNUG_FLOAT_BINARY(T, snug_atan2_##T, SNUG_MATH(atan2##F)(a, b))                                  \

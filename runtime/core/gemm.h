@@ -9,7 +9,8 @@
 
 // c[m, n] = sum over k of a[m, k] * b[k, n], or 0 if `depth` is 0. Strides count elements and may
 // be zero or negative. Nothing outside `rows` x `columns` of `c` is written. Every element is
-// summed in the same order, wherever it lies in the block and whatever the block's size.
+// summed in the same order, wherever it lies in the block and whatever the block's size. Past a
+// depth of 1,024 that holds only for a packed `b` of f32 and an `a` that is not staged.
 typedef struct SnugProduct {
   int64_t rows;
   int64_t columns;

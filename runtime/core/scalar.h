@@ -14,9 +14,10 @@ SNUG_BINARY(int64_t, snug_size_quotient, int64_t, (uint64_t)a / (uint64_t)b)
 SNUG_BINARY(int64_t, snug_size_min, int64_t, a < b ? a : b)
 SNUG_BINARY(int64_t, snug_size_max, int64_t, a > b ? a : b)
 
-// Counts a negative index from the end. One out of range fails the call and gives 0.
-SNUG_INLINE int64_t snug_check_index(SnugWorker *worker, int64_t index, int64_t extent) {
-  int64_t wrapped = index < 0 ? index + extent : index;
+// With `wraps` a negative index counts from the end. One out of range fails the call and gives 0.
+SNUG_INLINE int64_t snug_check_index(SnugWorker *worker, int64_t index, int64_t extent,
+                                     bool wraps) {
+  int64_t wrapped = wraps && index < 0 ? index + extent : index;
   if (__builtin_expect((uint64_t)wrapped >= (uint64_t)extent, 0)) {
     snug_fail_index(worker, index, extent);
     return 0;

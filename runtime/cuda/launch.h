@@ -39,8 +39,8 @@ void snug_cuda_launch(SnugWorker *worker, int site, int kernel, int64_t blocks, 
 // stride is at least that side's length, unless that other side is at most 1 long. Any size may be
 // 0. The batch strides of `a` and `b` may be 0.
 typedef struct SnugCudaProduct {
-  SnugElement element; // Of all three: f32, f64, or a 16-bit float, which is summed in f32.
-  bool widens;         // `a` and `b` are bf16 instead, and `element` is f32.
+  SnugElement element;  // Of `c`: f32, f64, or a 16-bit float, which is summed in f32.
+  SnugElement operands; // Of `a` and `b`: the same, or a 16-bit float where `element` is f32.
   int64_t batches;
   int64_t rows;
   int64_t columns;

@@ -84,8 +84,7 @@ static void multiply(SnugSession *session, const SnugCudaProduct *product) {
   bool is_double = product->element == SNUG_F64;
   const void *one = is_double ? (const void *)&double_scales[0] : &single_scales[0];
   const void *zero = is_double ? (const void *)&double_scales[1] : &single_scales[1];
-  SnugElement operands = product->widens ? SNUG_BF16 : product->element;
-  unsigned type = data_type(operands);
+  unsigned type = data_type(product->operands);
   SnugStorage a = snug_storage_of(product->rows, product->a_row_stride, product->depth,
                                   product->a_depth_stride);
   SnugStorage b = snug_storage_of(product->depth, product->b_depth_stride, product->columns,
@@ -99,8 +98,8 @@ static void multiply(SnugSession *session, const SnugCudaProduct *product) {
            product->columns, product->rows, product->depth, one, product->b, type, b.step,
            product->b_batch_stride, product->a, type, a.step, product->a_batch_stride,
            product->accumulates ? one : zero, product->c, data_type(product->element), c.step,
-           product->c_batch_stride, product->batches, compute_type(session->model, operands),
-           SNUG_CUBLAS_GEMM_DEFAULT);
+           product->c_batch_stride, product->batches,
+           compute_type(session->model, product->operands), SNUG_CUBLAS_GEMM_DEFAULT);
     session->launch_count++;
   }
 }

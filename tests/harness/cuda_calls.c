@@ -364,7 +364,7 @@ static void expect_product(SnugWorker *worker, char *memory, SnugCudaProduct pro
                            const float expected[6]) {
   float values[12] = {1, 2, 3, 4, 5, 6, -1, -1, -1, -1, -1, -1};
   put(memory, values, sizeof values);
-  product.element = SNUG_F32;
+  product.element = product.operands = SNUG_F32;
   product.a = memory;
   product.b = memory + 3 * sizeof(float);
   product.c = memory + 6 * sizeof(float);

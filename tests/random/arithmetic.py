@@ -127,10 +127,17 @@ def extreme(function: Callable[..., Any]) -> Callable[..., Any]:
     return apply
 
 
+def total(function: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(x: Array, axis: int | tuple[int, ...], **options: bool) -> Any:
+        is_narrow = x.dtype.kind in "iu" and x.itemsize <= 2
+        return function(x, axis, np.int64 if is_narrow else x.dtype, **options)
+
+    return apply
+
+
 REDUCTIONS: list[Rule] = [
-    *[("sum", lambda x, a, keepdims: x.sum(a, x.dtype, keepdims=keepdims), SUMMABLE, Kind.EXACT)]
-    * 3,
-    ("prod", lambda x, a, keepdims: x.prod(a, x.dtype, keepdims=keepdims), INTEGERS, Kind.EXACT),
+    *[("sum", total(np.sum), SUMMABLE, Kind.EXACT)] * 3,
+    ("prod", total(np.prod), INTEGERS, Kind.EXACT),
     ("max", extreme(np.max), NUMBERS, Kind.EXACT),
     ("min", extreme(np.min), NUMBERS, Kind.EXACT),
     ("mean", extreme(np.mean), REALS, Kind.ROUNDS),
@@ -151,7 +158,7 @@ def reduce(scope: Scope) -> None:
 def cumsum(scope: Scope) -> None:
     x = scope.pick(SUMMABLE, 1)
     axis = scope.pick_axis(x)
-    scope.compute(f"cumsum({x}, axis = {axis})", lambda a: a.cumsum(axis, a.dtype), x)
+    scope.compute(f"cumsum({x}, axis = {axis})", lambda a: total(np.cumsum)(a, axis), x)
 
 
 def normalise(scope: Scope) -> None:

@@ -67,7 +67,7 @@ static void add_moving_samples(Bench *bench) {
   build_update(builder, REALS(bench, 4, 6, 2), REALS(bench, 4, 2, 2), SHAPE(bench, 0, 1, 1).dims,
                (int64_t[]){1, 2, -1});
   build_concat(builder, (Value *[]){REALS(bench, 2, 2, 4), REALS(bench, 2, 4, 4)}, 2, 1);
-  build_check_index(builder, PICKS(bench, 2, 4), length_of(bench, 4));
+  build_check_index(builder, PICKS(bench, 2, 4), length_of(bench, 4), true);
   Value *indices[] = {PICKS(bench, 2, 6), PICKS(bench, 2, 6)};
   build_gather(builder, REALS(bench, 2, 4, 4, 6), indices, 2, 1);
   build_gather(builder, REALS(bench, 4, 2), indices, 1, 0);

@@ -21,15 +21,21 @@ static float b_at(int64_t k, int64_t column) {
   return a_at(column + 1000, k);
 }
 
-// One element, as multiply-adds in the order of the depth.
+// One element, as multiply-adds in the order of the depth, in stretches that are then added.
 static float chain(int64_t row, int64_t column, int64_t depth, float (*right)(int64_t, int64_t)) {
+  enum { STRETCH = 1024 };
+  float earlier = 0;
   snug_vf32 sum = snug_splat_vf32(0);
   for (int64_t k = 0; k < depth; k++) {
+    if (k % STRETCH == 0) {
+      earlier += sum[0];
+      sum = snug_splat_vf32(0);
+    }
     // Two splats would be multiplied as scalars, and not fused with the sum.
     volatile snug_vf32 weights = snug_splat_vf32(right(k, column));
     sum = snug_add_product(sum, snug_splat_vf32(a_at(row, k)), weights);
   }
-  return sum[0];
+  return earlier + sum[0];
 }
 
 static void lay_out_a(SnugProduct *product, float *a, Walk walk) {

@@ -142,7 +142,7 @@ static void a_loop_swaps_its_carried_values_and_stacks(Bench *bench) {
 static const Function *counting_entry(Bench *bench, Global *counter) {
   Builder *builder = bench->builder;
   Value *index = builder_parameter(builder, (Type){.element = SNUG_I64}, "index");
-  Value *checked = build_check_index(builder, index, length_of(bench, 2));
+  Value *checked = build_check_index(builder, index, length_of(bench, 2), true);
   Value *picked = build_gather(builder, LIST(bench, SNUG_I32, 10, 20), &checked, 1, 0);
   Value *next =
       build_binary(builder, &op_add, build_global(builder, counter), bench_integer(bench, 1));

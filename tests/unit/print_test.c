@@ -169,15 +169,16 @@ static void names_hide_nothing_that_the_dump_needs(Bench *bench) {
 }
 
 static void moving_data_comes_back(Bench *bench) {
-  round_trip(bench, "dim N <= 5\n"
-                    "entry f(x: f32[N, 4], i: i32[2], h: f16[2, 3, 3], n: i8[4]) ->\n"
-                    "    (a: f32[N, 4], b: f32[2, N], c: f16[3], d: i64[N, 2], e: i8[4]) {\n"
-                    "  x[:, 1:3] = x[::-1, ::2]\n"
-                    "  x[:, i] = concat([x[:, :1], cumsum(x, 0)[:, 3:]], 1)\n"
-                    "  let _, best = topk(x, 2, largest = false)\n"
-                    "  return softmax(x), transpose(x)[i], sum(h @ h, axis = [0, 2]), best,\n"
-                    "    where(n > 1, cumsum(n, 0) + sum(n) * prod(n), max(n))\n"
-                    "}\n");
+  round_trip(bench,
+             "dim N <= 5\n"
+             "entry f(x: f32[N, 4], i: i32[2], h: f16[2, 3, 3], n: i8[4]) ->\n"
+             "    (a: f32[N, 4], b: f32[2, N], c: f16[3], d: i64[N, 2], e: i8[4]) {\n"
+             "  x[:, 1:3] = x[::-1, ::2]\n"
+             "  x[:, i] = concat([x[:, :1], cumsum(x, 0)[:, 3:]], 1)\n"
+             "  let _, best = topk(x, 2, largest = false)\n"
+             "  return softmax(x), transpose(x)[i], sum(h @ h, axis = [0, 2]), best,\n"
+             "    where(n > 1, i8(cumsum(n, 0) + sum(n) * prod(n)) + einsum(\"i->\", n), max(n))\n"
+             "}\n");
 }
 
 static void control_and_its_random_draws_come_back(Bench *bench) {

@@ -93,7 +93,7 @@ static void the_hash_is_splitmix64(void **state) {
 
 static void check_index(SnugWorker *worker, const SnugCall *call) {
   int64_t *index = (int64_t *)call->inputs[0];
-  *index = snug_check_index(worker, *index, 5);
+  *index = snug_check_index(worker, *index, 5, true);
 }
 
 static void indices_wrap_or_fail(void **state) {

@@ -14,6 +14,9 @@ enum {
   // several panels, for more streams from memory and enough independent sums to hide latency.
   THIN_ROWS = 2,
   THIN_VECTORS = 8,
+  // Up to this depth a sum is one chain of multiply-adds, so every form of the product gives the
+  // same bits. A longer chain would drift, so there each stretch is summed by itself.
+  LONGEST_CHAIN = 1024,
   STAGED_DEPTH = SNUG_STAGED_B_FLOATS / SNUG_PANEL_COLUMNS,
 };
 

@@ -6,7 +6,7 @@
 
 enum {
   // A block of one panel, and the next that is being fetched, stay in the second-level cache.
-  BLOCK_DEPTH = 1024,
+  BLOCK_DEPTH = LONGEST_CHAIN,
   // Each row of a wide, plain `b` is a stream of its own, and a processor follows only so many.
   PLAIN_DEPTH = 16,
 };
@@ -110,7 +110,7 @@ static int64_t block_depth(const SnugProduct *product) {
       product->columns > SNUG_PANEL_COLUMNS) {
     return product->rows <= THIN_ROWS ? PLAIN_DEPTH / 2 : PLAIN_DEPTH;
   }
-  return product->rows <= THIN_ROWS ? product->depth : BLOCK_DEPTH;
+  return BLOCK_DEPTH;
 }
 
 static bool stages_a(const SnugProduct *product) {

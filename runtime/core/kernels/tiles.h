@@ -40,20 +40,27 @@ SNUG_INLINE float *opaque(float *pointer) {
   return pointer;
 }
 
-SNUG_INLINE void start_sums(Sums sums, int rows, int vectors, const Tiles *tiles, float *c) {
-  if (!tiles->block->continues) {
-    SNUG_UNROLLED for (int row = 0; row < rows; row++) {
-      SNUG_UNROLLED for (int i = 0; i < vectors; i++) {
-        sums[row][i] = snug_splat_vf32(0);
-      }
-    }
-    return;
-  }
+// Adds what `c` holds to the sums, or with `replaces` starts them from it.
+SNUG_INLINE void load_sums(Sums sums, int rows, int vectors, const Tiles *tiles, float *c,
+                           bool replaces) {
   SNUG_UNROLLED for (int row = 0; row < rows; row++, c += tiles->block->product->c_row_stride) {
     c = opaque(c);
     SNUG_UNROLLED for (int64_t i = 0; i < vectors; i++) {
-      sums[row][i] =
+      snug_vf32 earlier =
           snug_load_vf32(c + i * SNUG_LANES, i == vectors - 1 ? tiles->last_lanes : SNUG_LANES);
+      sums[row][i] = replaces ? earlier : sums[row][i] + earlier;
+    }
+  }
+}
+
+SNUG_INLINE void start_sums(Sums sums, int rows, int vectors, const Tiles *tiles, float *c) {
+  if (tiles->block->continues && tiles->block->product->depth <= LONGEST_CHAIN) {
+    load_sums(sums, rows, vectors, tiles, c, true);
+    return;
+  }
+  SNUG_UNROLLED for (int row = 0; row < rows; row++) {
+    SNUG_UNROLLED for (int i = 0; i < vectors; i++) {
+      sums[row][i] = snug_splat_vf32(0);
     }
   }
 }
@@ -61,6 +68,9 @@ SNUG_INLINE void start_sums(Sums sums, int rows, int vectors, const Tiles *tiles
 SNUG_INLINE void store_sums(Sums sums, int rows, int vectors, const Tiles *tiles, float *c) {
   const int64_t stride = tiles->block->product->c_row_stride;
   const int last_lanes = tiles->last_lanes;
+  if (tiles->block->continues && tiles->block->product->depth > LONGEST_CHAIN) {
+    load_sums(sums, rows, vectors, tiles, c, false);
+  }
   SNUG_UNROLLED for (int row = 0; row < rows; row++, c += stride) {
     c = opaque(c);
     SNUG_UNROLLED for (int64_t i = 0; i < vectors; i++) {

@@ -139,12 +139,22 @@ SNUG_INLINE snug_vu64 snug_hash_vu64(snug_vu64 a, snug_vu64 b) {
   return mixed ^ mixed >> 31;
 }
 
-// Floats. `S` is the signed type of the same size.
+// Floats.
 
+SNUG_ROUNDED_PRODUCT(vf32)
+
+SNUG_INLINE snug_vf64 snug_rounded_product_vf64(snug_vf64 a, snug_vf64 b) {
+  snug_halves_vf64 product = {a * b};
+  SNUG_OPAQUE(product.half[0]);
+  SNUG_OPAQUE(product.half[1]);
+  return product.whole;
+}
+
+// `S` is the signed type of the same size.
 #define SNUG_VECTOR_FLOAT(T, S)                                                                    \
   SNUG_BINARY(snug_v##T, snug_add_v##T, snug_v##T, a + b)                                          \
   SNUG_BINARY(snug_v##T, snug_subtract_v##T, snug_v##T, a - b)                                     \
-  SNUG_BINARY(snug_v##T, snug_multiply_v##T, snug_v##T, (a * b))                                   \
+  SNUG_BINARY(snug_v##T, snug_multiply_v##T, snug_v##T, snug_rounded_product_v##T(a, b))           \
   SNUG_BINARY(snug_v##T, snug_divide_v##T, snug_v##T, a / b)                                       \
   SNUG_UNARY(snug_v##T, snug_negative_v##T, snug_v##T, -x)                                         \
   SNUG_UNARY(snug_v##T, snug_abs_v##T, snug_v##T, ((snug_v##S)x) & SNUG_HIGHEST(S))                \

@@ -125,9 +125,10 @@ SNUG_EACH_HALF(SNUG_LIFT_CASTS)
   SNUG_INLINE auto operator symbol(SnugVector<float, N> a, SnugVector<float, N> b) {               \
     return snug_map<scalar>(a, b);                                                                 \
   }
+SNUG_BINARY(float, snug_fusable_product, float, (a * b))
 SNUG_LIFT_INFIX(+, snug_add_f32)
 SNUG_LIFT_INFIX(-, snug_subtract_f32)
-SNUG_LIFT_INFIX(*, snug_multiply_f32)
+SNUG_LIFT_INFIX(*, snug_fusable_product)
 SNUG_LIFT_INFIX(/, snug_divide_f32)
 
 #endif

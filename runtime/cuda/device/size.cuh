@@ -45,10 +45,10 @@ template <typename A, typename B> SNUG_INLINE SnugSize<A, B> snug_size_quotient(
   return (SnugSize<A, B>)((Unsigned)a / (Unsigned)b);
 }
 
-// Counts a negative index from the end. One out of range fails the call and gives 0.
+// With `wraps` a negative index counts from the end. One out of range fails the call and gives 0.
 SNUG_INLINE int64_t snug_check_index(SnugControl *control, int64_t site, int64_t index,
-                                     int64_t extent) {
-  const int64_t wrapped = index < 0 ? index + extent : index;
+                                     int64_t extent, bool wraps) {
+  const int64_t wrapped = wraps && index < 0 ? index + extent : index;
   if ((uint64_t)wrapped < (uint64_t)extent) {
     return wrapped;
   }
