@@ -86,7 +86,8 @@ static const StoredTensor *find_tensor(const Checkpoint *checkpoint, const Globa
 // The one array of a .npy file has no name, so it can only be a model's one weight.
 static OnnxNames aliases_of(const Weights *weights, const Global *leaf, int weight_count) {
   const OnnxModel *onnx = weights->options.onnx;
-  OnnxNames aliases = onnx && leaf->file_name ? onnx_aliases(onnx, leaf->file_name) : (OnnxNames){0};
+  OnnxNames aliases =
+      onnx && leaf->file_name ? onnx_aliases(onnx, leaf->file_name) : (OnnxNames){0};
   if (leaf->file_name && weight_count == 1) {
     PUSH(weights->context, aliases, "");
   }
@@ -127,7 +128,8 @@ static Globals find_tensors(Weights *weights, Module *module) {
   FOR_EACH (global, module->globals) {
     bool is_sought = global->file_name || !global->is_mutable || map_get(&learnt, global);
     const StoredTensor *stored =
-        is_sought ? find_tensor(checkpoint, global, aliases_of(weights, global, weight_count)) : NULL;
+        is_sought ? find_tensor(checkpoint, global, aliases_of(weights, global, weight_count))
+                  : NULL;
     if (stored) {
       tensor_file_check(context, stored->file, stored->tensor, global);
       map_put_string(context, &weights->tensors, global->name, stored);
@@ -236,7 +238,8 @@ Weights *weights_match(Module *module, WeightOptions options) {
 
 const void *weights_for_literal(Context *context, Checkpoint *checkpoint,
                                 const SnugTensor *literal) {
-  const StoredTensor *stored = find_tensor(checkpoint, &(Global){.name = literal->name}, (OnnxNames){0});
+  const StoredTensor *stored =
+      find_tensor(checkpoint, &(Global){.name = literal->name}, (OnnxNames){0});
   if (!stored) {
     return NULL;
   }

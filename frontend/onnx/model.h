@@ -44,7 +44,7 @@ typedef struct OnnxValue {
   bool is_exponent;    // Of a Pow, which is much faster for some literals.
   bool is_initializer; // These two say that its `constant` has a name in the file.
   bool is_constant_node;
-  bool is_learnt;          // It counts as a weight, however small it is.
+  bool is_learnt; // It counts as a weight, however small it is.
   OnnxNames aliases;
   const char *next_output; // Null, or the name of the output that it becomes after each call.
   const char *spelling;    // In the source: a name, or a short literal.
