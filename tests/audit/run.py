@@ -14,13 +14,14 @@ from pathlib import Path
 
 import torch
 
-from tests.audit import layers, prelude
+from tests.audit import layers, onnx_layers, onnx_operators, onnx_sampling, prelude
 from tests.audit.case import Case
 from tests.audit.trial import TYPES, Trial
 from tests.harness import emulator
 from tests.harness.compiler import CheckError, Executable, variables
 
 CASES = [*prelude.CASES, *layers.CASES]
+CASES += [*onnx_operators.CASES, *onnx_layers.CASES, *onnx_sampling.CASES]
 IMPORTS = "import nn\nimport optim\nimport audio\nimport onnx\n"
 TRIALS_IN_A_PROGRAM = 12
 LONGEST_EMULATED = 3001
