@@ -221,7 +221,7 @@ def recurrent(name: str, order: list[int], more: str = "") -> Case:
 
     gates = 4 * len(order)
     operands = {"w": weights(1, gates, 3), "r": weights(1, gates, 4), "b": weights(1, 2 * gates)}
-    return replace(result(op(name, more, reference, x=data(N, 2, 3), **operands), 0), long=1001)
+    return replace(result(op(name, more, reference, x=data(N, 2, 3), **operands), 0), long=3001)
 
 
 RECURRENT = [
