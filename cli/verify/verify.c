@@ -9,6 +9,7 @@
 #include "cli/verify/trial.h"
 #include "runtime/driver/frozen.h"
 #include "runtime/io/inputs.h"
+#include "runtime/io/saved.h"
 
 typedef struct Stage {
   const char *pass;
@@ -51,21 +52,22 @@ static const Compiler *loadable_compiler(Session *session) {
 static const SnugFile *read_saved_state(Verification *verification, const char *path) {
   Session *session = verification->session;
   Context *context = session->context;
-  const SnugFile *file = tensor_file_open(session->cleanups, path);
+  char last[PATH_MAX];
+  const SnugFile *file = tensor_file_open(session->cleanups, snug_saved_path(path, last));
+  SnugIoError error;
+  if (!snug_saved_check(file, &error)) {
+    fail_with_io(context, &error);
+  }
   FOR_EACH (global, session->model.module->globals) {
     if (!global->is_mutable) {
       continue;
     }
-    // A weight is saved under its name in a weights file.
-    const SnugFileTensor *tensor =
-        global->file_name ? snug_file_find(file, global->file_name) : NULL;
-    tensor = tensor ? tensor : snug_file_find(file, global->name);
+    const SnugFileTensor *tensor = snug_saved_find(file, global->name, global->file_name);
     if (!tensor) {
       fail_at(context, global->location, "'%s' has no tensor '%s'", path, global->name);
     }
     tensor_file_check(context, file, tensor, global);
     void *value = NEW_ARRAY(context, char, type_bytes(session->model.module->dims, global->type));
-    SnugIoError error;
     if (!snug_file_read(file, tensor, global->type.element, value, &error)) {
       fail_with_io(context, &error);
     }

@@ -46,18 +46,31 @@ void snug_record_frozen(const SnugModel *model, SnugNotes *notes) {
   }
 }
 
-// The file has the weight itself if the program that saved it could change it.
-static bool compare(const SnugFile *file, Weight weight, bool *agrees, SnugIoError *error) {
+// After `from`, a state may go by the name that a frozen weight has in the source.
+static bool is_state(const SnugModel *model, const SnugFile *file, const SnugFileTensor *tensor) {
+  for (int i = 0; i < model->state_count; i++) {
+    const SnugStateInfo *state = &model->states[i];
+    if (snug_saved_find(file, state->tensor.name, state->file_name) == tensor) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// The file has the weight itself if it is a weights file, or if the program that saved it could
+// change the weight.
+static bool compare(const SnugModel *model, const SnugFile *file, Weight weight, bool *agrees,
+                    SnugIoError *error) {
   const char *recorded = snug_frozen_find(file, weight.name, weight.file_name);
-  const SnugFileTensor *tensor = snug_file_find(file, weight.file_name);
+  const SnugFileTensor *tensor = snug_saved_find(file, weight.name, weight.file_name);
   *agrees = recorded == NULL || snug_fingerprints_agree(recorded, weight.fingerprint);
-  return recorded != NULL || tensor == NULL ||
+  return recorded != NULL || tensor == NULL || is_state(model, file, tensor) ||
          snug_fingerprint_fits(weight.fingerprint, file, tensor, agrees, error);
 }
 
 bool snug_check_frozen(const SnugModel *model, const SnugFile *file, SnugIoError *error) {
   size_t room = count_weights(model);
-  if (room == 0 || snug_file_metadata(file, SNUG_VERSION_KEY) == NULL) {
+  if (room == 0) {
     return true;
   }
   const char **others = calloc(room, sizeof *others);
@@ -69,7 +82,7 @@ bool snug_check_frozen(const SnugModel *model, const SnugFile *file, SnugIoError
   for (Weight weight = weight_after(model->frozen); ok && weight.fingerprint != NULL;
        weight = weight_after(weight.fingerprint)) {
     bool agrees = true;
-    ok = compare(file, weight, &agrees, error);
+    ok = compare(model, file, weight, &agrees, error);
     if (!agrees) {
       others[count++] = weight.name;
     }

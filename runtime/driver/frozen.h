@@ -9,7 +9,7 @@
 // Adds the record of the model's frozen weights, if it has any.
 void snug_record_frozen(const SnugModel *model, SnugNotes *notes);
 
-// Fails if the file is saved state that records, or holds, other values for any of them.
+// Fails if the file records, or holds, other values for any of them.
 bool snug_check_frozen(const SnugModel *model, const SnugFile *file, SnugIoError *error);
 
 #endif

@@ -154,11 +154,8 @@ static bool read_call_counts(const SnugModel *model, const SnugFile *file, uint6
   return true;
 }
 
-// A state's name in the source will do as well as that in a file.
 static const SnugFileTensor *find_state(const SnugFile *file, const SnugStateInfo *state) {
-  const SnugFileTensor *tensor =
-      state->file_name != NULL ? snug_file_find(file, state->file_name) : NULL;
-  return tensor != NULL ? tensor : snug_file_find(file, state->tensor.name);
+  return snug_saved_find(file, state->tensor.name, state->file_name);
 }
 
 // Marks the file's tensors that are states.

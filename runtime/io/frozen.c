@@ -12,6 +12,7 @@
 
 #include "runtime/io/convert.h"
 #include "runtime/io/random.h"
+#include "runtime/io/saved.h"
 
 enum { DIRECTIONS = 4, SKETCH_LENGTH = 1 + DIRECTIONS };
 
@@ -139,10 +140,11 @@ const char *snug_frozen_find(const SnugFile *file, const char *name, const char 
 
 bool snug_frozen_refuse(const SnugFile *file, SnugNames weights, const char *seed,
                         SnugIoError *error) {
-  snug_io_fail(error,
-               "%s: it belongs to other frozen weights; compile with the --weights and the initial "
-               "values that it was saved with",
-               snug_file_path(file));
+  snug_io_fail(error, "%s: it belongs to other frozen weights; compile with %s",
+               snug_file_path(file),
+               snug_file_metadata(file, SNUG_VERSION_KEY) != NULL
+                   ? "the --weights and the initial values that it was saved with"
+                   : "it as --weights, since loading changes only what an entry assigns");
   const char *saved_seed = snug_file_metadata(file, SNUG_FROZEN_SEED_KEY);
   if (saved_seed != NULL && *seed != '\0' && strcmp(seed, saved_seed) != 0) {
     snug_io_append(error, ", and with --seed %s", saved_seed);

@@ -52,6 +52,12 @@ bool snug_saved_check(const SnugFile *file, SnugIoError *error) {
          (snug_file_metadata(file, SNUG_CHECKSUM_KEY) == NULL || check_checksum(file, error));
 }
 
+const SnugFileTensor *snug_saved_find(const SnugFile *file, const char *name,
+                                      const char *file_name) {
+  const SnugFileTensor *tensor = file_name != NULL ? snug_file_find(file, file_name) : NULL;
+  return tensor != NULL ? tensor : snug_file_find(file, name);
+}
+
 bool snug_saved_is_state(const SnugFile *file, const char *name) {
   size_t root = strcspn(name, ".");
   const char *list = snug_file_metadata(file, SNUG_STATES_KEY);

@@ -24,6 +24,11 @@ bool snug_saved_check(const SnugFile *file, SnugIoError *error);
 // A whole number from the metadata. A key that is absent gives 0.
 bool snug_saved_number(const SnugFile *file, const char *key, uint64_t *number, SnugIoError *error);
 
+// The tensor of a weight or state, by its name in files, if it has one, or else by that in the
+// source.
+const SnugFileTensor *snug_saved_find(const SnugFile *file, const char *name,
+                                      const char *file_name);
+
 // Whether the tensor was saved from a `state` without `from`, such as an optimiser's.
 bool snug_saved_is_state(const SnugFile *file, const char *name);
 

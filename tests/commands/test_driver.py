@@ -115,7 +115,7 @@ def test_the_saved_format(model):
 
 
 def test_a_plain_weights_file_loads(model):
-    np.savez("plain.npz", total=[1.0, 2, 3, 4], steps=41, table=np.zeros((10, 3)))
+    np.savez("plain.npz", total=[1.0, 2, 3, 4], steps=41, table=np.arange(30).reshape(10, 3))
     result = model("run", "--entry", "step", "by=0", "--load", "plain.npz")
     assert result.stdout == "y: f32[4] = [1.0, 2.0, 3.0, 4.0]\ncount: i64[] = 42\n"
     assert "unused" in result.stderr and "'table'" in result.stderr

@@ -60,10 +60,26 @@ def test_another_base_is_refused_and_nothing_is_pruned(snug):
             [*PREDICT, *base, "--load", "state.npz"],
             [*PREDICT, *base, "--weights", "run"],
             ["check", "model.snug", "--weights", "run", *base],
-            ["verify", "model.snug", *base, "--load", "run/last.safetensors"],
+            ["verify", "model.snug", *base, "--load", "run"],
         ):
             assert_refused(snug(*words, status=None))
     assert {path.name: path.read_bytes() for path in Path("run").iterdir()} == before
+
+
+def test_a_plain_file_is_loaded_only_with_the_compiled_frozen_weights(snug, cpu_or_cuda):
+    source = TUNED.replace("base = ones([2])", 'base: f32[2] from "trunk"')
+    np.savez("trunk.npz", trunk=np.float32([1, 2]))
+    executable = snug.compile(source, "--weights", "trunk.npz", *cpu_or_cuda)
+    state = dict(np.load(STORED / "state.npz"))
+    predict = [executable, "run", "--entry", "predict", "--load", "plain.npz"]
+    for same in ({}, {"trunk": [1.0, 2.0]}, {"base": [1, 2]}):
+        np.savez("plain.npz", **state, **same)
+        assert printed(snug.execute(*predict)) == TRAINED
+    for other in ({"trunk": [1.0, 3.0]}, {"base": [1.0, 3.0]}, {"trunk": [[1.0, 2.0]]}):
+        np.savez("plain.npz", **state, **other)
+        result = snug.execute(*predict, status=None)
+        assert_refused(result)
+        assert "compile with it as --weights" in result.stderr
 
 
 def test_the_average_is_loaded_with_every_entry_and_the_count_is_not(snug, cpu_or_cuda):
@@ -155,6 +171,7 @@ def test_the_record_is_as_documented_and_has_a_version(snug):
     assert record == {"snug.frozen": "1", "snug.frozen.base": f"f32 {crc:08x}"}
     rewrite("newer", {"snug.frozen": "2"})
     assert "version 2" in snug(*PREDICT, *BASE, "--load", "newer", status=1).stderr
+    assert "version 2" in snug("verify", "model.snug", *BASE, "--load", "newer", status=1).stderr
     rewrite("garbled", {"snug.frozen.base": "f32 zz"})
     assert_refused(snug(*PREDICT, *BASE, "--load", "garbled", status=None))
 
