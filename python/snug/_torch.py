@@ -1,12 +1,10 @@
 """`snug.from_torch`: a PyTorch module, by way of ONNX."""
 
-import contextlib
 import inspect
-import operator
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, TypeAlias, Unpack
 
-from snug._compiler import Recipe, note
+from snug._compiler import Recipe
 from snug._errors import suggestion
 from snug._files import Scratch
 from snug._model import Model
@@ -51,52 +49,6 @@ def optimise(exported: Any, names: Collection[str]) -> None:
         graph.register_initializer(weight)
 
 
-def attributes(module: Any) -> dict[str, object]:
-    """What a module and its parts hold beside their parameters and buffers."""
-    return {
-        f"{path}.{name}".lstrip("."): value
-        for path, part in module.named_modules()
-        for name, value in vars(part).items()
-    }
-
-
-@contextlib.contextmanager
-def evaluating(module: Any, hook: Callable[[Any], Any]) -> Iterator[None]:
-    """Puts a module in `eval()`, and passes its output through the hook."""
-    modes = [(part, part.training) for part in module.modules()]
-    handle = module.register_forward_hook(lambda _module, _inputs, output: hook(output))
-    module.eval()
-    try:
-        yield
-    finally:
-        handle.remove()
-        for part, was_training in modes:
-            part.training = was_training
-
-
-def export_with_state(module: Any, export: Callable[[], Any]) -> tuple[Any, list[str]]:
-    """The exported module, and the tensors that it changes, whose new values are its last outputs.
-
-    The exporter drops every change, so a module that makes any is exported again.
-    """
-    after: dict[str, object] = {}
-    with evaluating(module, lambda _output: after.update(attributes(module))):
-        before = attributes(module)
-        exported = export()
-    signature = exported.exported_program.graph_signature
-    changed = [*signature.buffers_to_mutate.values(), *signature.parameters_to_mutate.values()]
-    for name, value in before.items():
-        if name in signature.lifted_tensor_constants and after.get(name, value) is not value:
-            changed.append(name)
-        elif isinstance(value, int | float | None) and repr(after.get(name, value)) != repr(value):
-            note(f"forward changes '{name}', but only a tensor can be state; it stays {value}")
-    if changed:
-        getters = [operator.attrgetter(name) for name in changed]
-        with evaluating(module, lambda output: (output, [get(module).clone() for get in getters])):
-            exported = export()
-    return exported, changed
-
-
 def declare_weights(model: Any, names: Collection[str], changed: list[str]) -> None:
     """Writes the metadata that docs/onnx.md describes. What is never read needs no new value."""
     graph = model.graph
@@ -134,6 +86,8 @@ def from_torch(
     in `dynamic_axes`, such as `{"x": {0: "batch"}}`, whose bounds `max_dims` gives.
     """
     import torch
+
+    from snug._torch_state import export_with_state
 
     named = dict(example_inputs) if isinstance(example_inputs, Mapping) else {}
     inputs = example_inputs if isinstance(example_inputs, tuple | list) else [example_inputs]

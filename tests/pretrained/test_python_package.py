@@ -1,5 +1,8 @@
 """`snug.from_torch`, and PyTorch's tensors as inputs. It downloads nothing."""
 
+from types import SimpleNamespace
+
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -130,18 +133,102 @@ def test_every_way_of_changing_a_tensor_is_followed():
         assert_close(tuple(map(torch.from_dlpack, model(x))), module(x))
 
 
-def test_a_changed_number_is_pointed_out():
-    class Counter(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.calls = 0
+class Remembering(nn.Module):
+    """Its `forward` passes the input through a step, which is given the module."""
 
-        def forward(self, x):
-            self.calls += 1
-            return x * self.calls
+    shared = 0
 
-    with pytest.warns(UserWarning, match="forward changes 'calls'"):
-        snug.from_torch(Counter(), torch.ones(1))
+    def __init__(self, step):
+        super().__init__()
+        self.step = step
+        self.calls, self.mode, self.hidden, self.history = 0, "first", None, []
+        self.pair = (torch.zeros(1), torch.zeros(1))
+        self.cache = SimpleNamespace(position=0)
+        self.counts = np.zeros(1)
+
+    def forward(self, x):
+        return self.step(self, x)
+
+
+def count(self, x):
+    self.calls += 1
+    return x if self.calls < 100 else -x
+
+
+def switch(self, x):
+    mode, self.mode = self.mode, "later"
+    return x if mode == "first" else -x
+
+
+def start_from_none(self, x):
+    self.hidden = x if self.hidden is None else self.hidden + x
+    return self.hidden
+
+
+def start_from_nothing(self, x):
+    self.total = getattr(self, "total", 0) + x
+    return self.total
+
+
+def append(self, x):
+    self.history.append(x)
+    return sum(self.history)
+
+
+def carry_a_pair(self, x):
+    self.pair = (self.pair[1], self.pair[0] + x)
+    return self.pair[1]
+
+
+def advance(self, x):
+    self.cache.position += 1
+    return x * self.cache.position
+
+
+def count_in_numpy(self, x):
+    self.counts += 1
+    return x * float(self.counts[0])
+
+
+def count_in_the_class(self, x):
+    Remembering.shared += 1
+    return x * self.shared
+
+
+@pytest.mark.filterwarnings("ignore:The tensor attribute")
+@pytest.mark.parametrize(
+    ("step", "name"),
+    [
+        (count, "0.calls"),
+        (switch, "0.mode"),
+        (start_from_none, "0.hidden"),
+        (start_from_nothing, "0.total"),
+        (append, "0.history"),
+        (carry_a_pair, "0.pair"),
+        (advance, "0.cache"),
+        (count_in_numpy, "0.counts"),
+        (count_in_the_class, "Remembering.shared"),
+    ],
+)
+def test_a_change_that_cannot_be_state_is_refused(step, name):
+    with pytest.raises(snug.CompileError, match=f"forward changes '{name}'"):
+        snug.from_torch(nn.Sequential(Remembering(step)), torch.ones(1))
+
+
+@pytest.mark.filterwarnings("ignore:The tensor attribute")
+def test_what_is_assigned_before_it_is_read_carries_nothing():
+    def remember(self, x):
+        self.calls, self.hidden, self.last = len(x), x * 2, self.pair
+        return self.hidden + self.calls + self.last[0] + self.pair[1] + self.cache.position + 1
+
+    model = snug.from_torch(nn.Sequential(Remembering(remember)), torch.ones(1))
+    assert [model(torch.ones(1)).item() for _ in range(2)] == [4, 4]
+
+
+@pytest.mark.filterwarnings("ignore:The tensor attribute")
+def test_a_recurrent_layer_changes_nothing():
+    module, x = nn.LSTM(2, 3), torch.randn(4, 2)
+    assert_close(torch.from_dlpack(snug.from_torch(module, x)(x)[0]), module(x)[0])
 
 
 def test_single_numbers_and_integers_are_replaced_like_any_weight():
