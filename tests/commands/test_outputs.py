@@ -262,3 +262,13 @@ def test_a_terminated_compiler_leaves_nothing(shell, snug, number):
         process.send_signal(signal.SIGCONT)
         assert process.wait() == -number
         assert not [*snug.folder.rglob(".snug-*"), *snug.folder.rglob("left.o")]
+
+
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_a_log_shares_a_redirected_stream_and_loses_no_line(shell, snug, stream):
+    train = "./model train --data d.npz --steps 3 --json --log"
+    shell(f"{train} alone")
+    snug.execute("sh", "-c", f"{train} /dev/{stream} > shared 2>&1")
+    alone, shared = ((snug.folder / name).read_text().splitlines() for name in ("alone", "shared"))
+    assert [line for line in shared if 'step": ' in line][:-1] == alone
+    assert shared[-1].startswith('{"steps": 3')

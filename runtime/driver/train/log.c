@@ -5,9 +5,11 @@
 #include "runtime/driver/train/log.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "runtime/io/destination.h"
@@ -98,13 +100,27 @@ static bool shorten(const SnugLog *log, uint64_t step, bool is_validated, SnugIo
   return truncate(log->path, kept) == 0 || cannot_write(log, error);
 }
 
+// Where the shell has sent a standard stream to the log's file, the two must share one position, or
+// each would write over the other's lines.
+static FILE *open_to_append(const char *path) {
+  struct stat file;
+  struct stat standard;
+  for (int descriptor = STDOUT_FILENO; descriptor <= STDERR_FILENO; descriptor++) {
+    if (stat(path, &file) == 0 && fstat(descriptor, &standard) == 0 &&
+        file.st_dev == standard.st_dev && file.st_ino == standard.st_ino) {
+      return fdopen(fcntl(descriptor, F_DUPFD_CLOEXEC, 0), "a");
+    }
+  }
+  return fopen(path, "ae");
+}
+
 bool snug_log_open(SnugLog *log, const char *path, uint64_t step, bool is_validated,
                    SnugIoError *error) {
   log->path = path;
   if (!shorten(log, step, is_validated, error)) {
     return false;
   }
-  log->stream = fopen(path, "ae");
+  log->stream = open_to_append(path);
   return log->stream != NULL || cannot_write(log, error);
 }
 
