@@ -41,7 +41,7 @@ compound  [-+*/%@&|^]|"//"|"**"|"<<"|">>"
 
 %%
 
-[ \t\f]+|#[^\r\n]*|\\{newline}  {}
+([ \t\f]|\xC2\xA0)+|#[^\r\n]*|\\{newline}  {}
 {newline}  { return TOKEN_NEWLINE; }
 ";"        { return TOKEN_SEMICOLON; }
 

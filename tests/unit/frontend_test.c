@@ -24,7 +24,8 @@ static int count_nodes(const Block *block, const Op *op) {
 }
 
 static void ordinary_files_just_work(void **state) {
-  Module *module = load(*state, "\xEF\xBB\xBF# caf\xC3\xA9, caf\xE9\r\n\r\nentry f(x: f32[2])\r\n"
+  Module *module = load(*state, "\xEF\xBB\xBF# caf\xC3\xA9, caf\xE9\r\n\r\nentry\xC2\xA0"
+                                "f(x: f32[2])\r\n"
                                 "\t-> (y: f32[2])\r\n{\r\n\treturn x \\\r\n + 1\r\n} # no newline");
   assert_int_equal(module->functions.items[0]->body->results.items[0]->node->location->line, 7);
   assert_int_equal(load(*state, "")->functions.count, 0);
