@@ -114,6 +114,24 @@ static int gather_cost(const Node *node) {
   return shape_bound(picked) > 1 || shape_bound(shape) <= 1 ? 1 : CHEAP + 1;
 }
 
+// Such a cast is part of the load: its operand is the same numbers in fewer bytes.
+static bool widens_float(const Node *node) {
+  if (node->op != &op_cast) {
+    return false;
+  }
+  Element from = node->inputs[0]->type.element;
+  Element to = node->results[0]->type.element;
+  return snug_element_is_float(from) && snug_element_is_float(to) &&
+         snug_element_bytes(from) < snug_element_bytes(to);
+}
+
+static int own_cost(const Node *node) {
+  if (node->op == &op_gather) {
+    return gather_cost(node);
+  }
+  return widens_float(node) ? 0 : node->op->cost;
+}
+
 // The cost of each value if it were inlined, saturating just above CHEAP.
 static int *find_costs(const Storage *storage, const Function *function, Nodes nodes) {
   int *costs = NEW_ARRAY(storage->module->context, int, function->value_count);
@@ -121,7 +139,7 @@ static int *find_costs(const Storage *storage, const Function *function, Nodes n
     if (!node_is_inlinable(node)) {
       continue;
     }
-    int cost = node->op == &op_gather ? gather_cost(node) : node->op->cost;
+    int cost = own_cost(node);
     for (int i = 0; i < node->operand_count; i++) {
       const Value *operand = node->inputs[i];
       int load = shape_bound(operand->type.shape) > 1 ? LOAD_COST : 0;
@@ -145,7 +163,8 @@ static void store_what_repeats(Storage *storage, const Function *function, Nodes
     if (node_is_inlinable(node)) {
       const Value *value = node->results[0];
       bool repeats = sites[value->id] == &many;
-      storage->is_stored[value->id] |= repeats && costs[value->id] > CHEAP && can_be_stored(value);
+      storage->is_stored[value->id] |=
+          repeats && costs[value->id] > CHEAP && can_be_stored(value) && !widens_float(node);
       if (!storage->is_stored[value->id] && (repeats || !node_is_view(node))) {
         site = sites[value->id];
       }
