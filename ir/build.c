@@ -209,15 +209,6 @@ Value *build_positions(Builder *builder, Shape shape) {
   return build_reshape(builder, build_iota(builder, line, dim_constant(builder->dims, 0)), shape);
 }
 
-Value *build_last_picks(Builder *builder, Shape table, Value *const *indices, int count,
-                        int batch_rank) {
-  Value *positions = build_positions(builder, indices[0]->type.shape);
-  Value *rows = build_filled(builder, (Type){SNUG_I64, shape_part(table, 0, batch_rank + count)},
-                             (Scalar){0});
-  rows = build_scatter(builder, rows, positions, indices, count, batch_rank, COMBINE_NONE);
-  return build_gather(builder, rows, indices, count, batch_rank);
-}
-
 Value *build_pack(Builder *builder, Value *x, Layout layout) {
   Attributes attributes = {
       .width = layout.width, .batch_rank = layout.batch_rank, .depth_rank = layout.depth_rank};

@@ -146,10 +146,6 @@ Value *build_scatter(Builder *builder, Value *base, Value *updates, Value *const
 // Each element's place in row-major order, as an i64.
 Value *build_positions(Builder *builder, Shape shape);
 
-// For each pick from a table of this shape, the position of the last pick of the same row.
-Value *build_last_picks(Builder *builder, Shape table, Value *const *indices, int count,
-                        int batch_rank);
-
 // The same tensor, stored in panels [width, batch_rank, depth_rank].
 Value *build_pack(Builder *builder, Value *x, Layout layout);
 

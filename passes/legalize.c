@@ -5,14 +5,14 @@
 // A scatter adds its terms one by one, so a long one of f32 does so in f64.
 #include "passes/legalize.h"
 
+#include "ir/picks.h"
 #include "ir/rewrite.h"
 #include "passes/inspect.h"
 #include "passes/passes.h"
 
 enum {
   // All picks may name one row. That is likely where there are many for each row, and the wide
-  // table
-  // is then small beside them. Past the second count it is too harmful to chance.
+  // table is then small beside them. Past the second count it is too harmful to chance.
   MANY_PICKS = 1 << 10,
   PICKS_PER_ROW = 16,
   TOO_MANY_PICKS = 1 << 17,
@@ -79,7 +79,8 @@ static Value *scatter_by_picks(Builder *builder, const Node *node, Value **opera
   Shape shape = operands[1]->type.shape;
   const Dim *places = shape_count(builder->dims, picks);
   shape = shape_join(builder->dims, (Shape){1, &places}, shape_part(shape, picks.rank, shape.rank));
-  Value *last = build_last_picks(builder, base->type.shape, indices, count, batch_rank);
+  Value *last = build_last_picks(builder, shape_part(base->type.shape, 0, batch_rank + count),
+                                 indices, batch_rank);
   Value *sums = build_scatter(builder, build_filled(builder, (Type){wide, shape}, (Scalar){0}),
                               build_cast(builder, operands[1], wide), &last, 1, 0, COMBINE_SUM);
   Value *old = build_cast(builder, build_gather(builder, base, indices, count, batch_rank), wide);
@@ -93,7 +94,7 @@ static Value *scatter_widely(Builder *builder, const Node *node, Value **operand
   Shape table = operands[0]->type.shape;
   Shape rows = shape_part(table, 0, node->attributes->batch_rank + node->operand_count - 2);
   double bytes = (double)snug_element_bytes(wide);
-  if ((double)sizeof(int64_t) * (double)shape_bound(rows) +
+  if (last_picks_bytes(shape_bound(rows), shape_bound(operands[2]->type.shape)) +
           2 * bytes * (double)shape_bound(operands[1]->type.shape) <
       bytes * (double)shape_bound(table)) {
     return scatter_by_picks(builder, node, operands, wide);

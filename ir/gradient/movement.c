@@ -1,6 +1,7 @@
 // The gradients of the primitives that move data: each element's goes back to where it came from.
 #include "ir/gradient/backward.h"
 #include "ir/gradient/rules.h"
+#include "ir/picks.h"
 
 enum { MOST_UNROLLED_TAPS = 16 };
 
@@ -129,8 +130,9 @@ void gradient_gather(Backward *backward, const Node *node) {
 static Value *survivors(Builder *builder, const Node *node, Values indices) {
   Shape picks = indices.items[0]->type.shape;
   Value *numbers = build_positions(builder, picks);
-  Value *last = build_last_picks(builder, result_shape(node), indices.items, indices.count,
-                                 node->attributes->batch_rank);
+  int batch_rank = node->attributes->batch_rank;
+  Shape rows = shape_part(result_shape(node), 0, batch_rank + indices.count);
+  Value *last = build_last_picks(builder, rows, indices.items, batch_rank);
   Shape shape = operand_shape(node, 1);
   uint32_t window = (1U << shape.rank) - (1U << picks.rank);
   return build_spread(builder, build_binary(builder, &op_equal, last, numbers), shape, window);

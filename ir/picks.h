@@ -1,0 +1,13 @@
+// Repeats among the picks of a gather or a scatter. `rows` is the table's batch and indexed axes.
+#ifndef IR_PICKS_H
+#define IR_PICKS_H
+
+#include "ir/build.h"
+
+// For each pick, the position of the last pick of the same row.
+Value *build_last_picks(Builder *builder, Shape rows, Value *const *indices, int batch_rank);
+
+// About how much memory that takes, for so many rows and picks.
+double last_picks_bytes(int64_t rows, int64_t picks);
+
+#endif
