@@ -44,6 +44,11 @@ static inline bool member_accumulates(const Member *member) {
   return member_kind(member) == FACTOR_REDUCED && node_base_count(member->node) > 0;
 }
 
+// Whether each tile has to go on from the last one's result, rather than give a part to be merged.
+static inline bool member_keeps_order(const Member *member) {
+  return member_kind(member) >= FACTOR_REDUCED && node_keeps_order(member->node);
+}
+
 // Whether each axis that carries the factor, in the operands, captures and results, is a multiple
 // of `extent` long.
 bool member_is_divisible(const Member *member, const Dim *extent);

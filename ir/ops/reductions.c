@@ -56,12 +56,14 @@ static void infer_reduce(Module *module, Node *node, Type *results) {
 static void axes_reduce(Module *module, const Node *node, AxisRule *rule) {
   (void)module;
   rule->combiner = node->attributes->combiner;
-  FactorKind along = node_keeps_order(node) ? FACTOR_WHOLE : FACTOR_REDUCED;
+  FactorKind along = FACTOR_REDUCED;
   for (int axis = 0, kept = 0; axis < operand_shape(node, 0).rank; axis++) {
     bool is_reduced = has_axis(node->attributes->axes, axis);
     rule->operands[0][axis] = rule_add(rule, is_reduced ? along : FACTOR_PARALLEL);
     if (!is_reduced) {
       rule->results[0][kept++] = rule->operands[0][axis];
+    } else if (node_keeps_order(node) && !dim_is(operand_shape(node, 0).dims[axis], 1)) {
+      along = FACTOR_WHOLE; // Only tiles of the outermost axis follow each other in order.
     }
   }
 }
@@ -96,9 +98,9 @@ static void infer_cumulative(Module *module, Node *node, Type *results) {
 static void axes_cumulative(Module *module, const Node *node, AxisRule *rule) {
   (void)module;
   rule->combiner = node->attributes->combiner;
-  FactorKind along = node_keeps_order(node) ? FACTOR_WHOLE : FACTOR_SEQUENTIAL;
   for (int axis = 0; axis < result_shape(node).rank; axis++) {
-    rule_add_shared(rule, node, axis, axis == node->attributes->axis ? along : FACTOR_PARALLEL);
+    bool is_sequential = axis == node->attributes->axis;
+    rule_add_shared(rule, node, axis, is_sequential ? FACTOR_SEQUENTIAL : FACTOR_PARALLEL);
   }
 }
 

@@ -67,7 +67,7 @@ static bool can_cut(const SweepPlan *plan, const Member *member) {
   bool can = member->factor != NO_FACTOR &&
              (member_kind(member) == FACTOR_PARALLEL ||
               (member_kind(member) == FACTOR_REDUCED && member->rule->combiner != COMBINE_TOP_K));
-  return can && member_is_divisible(member, plan->extent);
+  return can && !member_keeps_order(member) && member_is_divisible(member, plan->extent);
 }
 
 // Its carried values must have room for an axis of segments.

@@ -51,7 +51,7 @@ static bool can_cut(const Sharding *sharding, const Member *member) {
   bool can =
       kind == FACTOR_PARALLEL ||
       (kind == FACTOR_REDUCED && (member->rule->combiner == COMBINE_SUM || node->op == &op_reduce));
-  return can && member_is_divisible(member, sharding->share->extent);
+  return can && !member_keeps_order(member) && member_is_divisible(member, sharding->share->extent);
 }
 
 // Cuts the node along the factor, if that can be done.

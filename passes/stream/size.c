@@ -163,7 +163,7 @@ void region_size_chunks(const Survey *survey, Region *region) {
   FOR_EACH (member, region->members) {
     const Node *node = member.node;
     if (member_kind(&member) == FACTOR_SEQUENTIAL || member_accumulates(&member) ||
-        node->results[0]->type.shape.rank == MAX_RANK) {
+        member_keeps_order(&member) || node->results[0]->type.shape.rank == MAX_RANK) {
       return;
     }
     for (int i = 0; member_kind(&member) == FACTOR_REDUCED && i < node->result_count; i++) {

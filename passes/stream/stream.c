@@ -206,7 +206,8 @@ static void choose_regions(Streamer *streamer, const Block *block, bool is_in_ti
   FOR_EACH (node, block->nodes) {
     const Op *op = node->op;
     // A GPU runs one round at a time, so there `lower` splits a long reduction instead.
-    bool reduces = op == &op_reduce || op == &op_topk || op == &op_contract;
+    bool reduces =
+        (op == &op_reduce && !node_keeps_order(node)) || op == &op_topk || op == &op_contract;
     reduces = survey->forced_tile ? reduces || op == &op_cumulative
                                   : reduces && survey->target->kind == TARGET_CPU;
     if (reduces && !is_claimed[node_at] && node->inputs[0]->type.shape.rank > 0) {

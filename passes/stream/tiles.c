@@ -136,6 +136,39 @@ static Value *first_carry(Builder *builder, const Member *member, int index) {
   return build_filled(builder, type, combiner_identity(combiner, type.element));
 }
 
+// The factors of a tile, with the product of all earlier tiles multiplied into the first.
+static Value *continued_factors(Builder *builder, const Node *node, Value *factors,
+                                Value *carried) {
+  Shape shape = factors->type.shape;
+  bool is_running = node->op == &op_cumulative;
+  uint32_t axes = is_running ? axes_from(node->attributes->axis, 1) : node->attributes->axes;
+  Shape along = shape;
+  for (int axis = 0; axis < shape.rank; axis++) {
+    along = axes >> axis & 1 ? along : shape_with(along, axis, dim_constant(builder->dims, 1));
+  }
+  Value *is_first = build_binary(builder, &op_equal, build_positions(builder, along),
+                                 build_scalar(builder, SNUG_I64, (Scalar){0}));
+  factors = build_cast(builder, factors, carried->type.element);
+  carried = is_running ? build_broadcast(builder, carried, shape)
+                       : build_spread(builder, carried, shape, axes);
+  return build_where(builder, build_broadcast(builder, is_first, shape),
+                     build_binary(builder, &op_multiply, carried, factors), factors);
+}
+
+// The member's result for this tile and all before it. A running one is as wide as `carried`.
+static Value *result_so_far(const Tiler *tiler, const Member *member, Value **operands,
+                            Value *carried) {
+  Builder *builder = tiler->builder;
+  if (member_keeps_order(member)) {
+    operands[0] = continued_factors(builder, member->node, operands[0], carried);
+    return tile_node(tiler, member, operands)[0];
+  }
+  Value *tile = tile_node(tiler, member, operands)[0];
+  return build_binary(builder, combiner_op(member->rule->combiner),
+                      build_broadcast(builder, carried, tile->type.shape),
+                      build_cast(builder, tile, carried->type.element));
+}
+
 // Adds the tile of a member that carries something, and replaces what it carries.
 static Value *advance(const Tiler *tiler, const Member *member, Value **operands, Value **carried) {
   Builder *builder = tiler->builder;
@@ -154,16 +187,13 @@ static Value *advance(const Tiler *tiler, const Member *member, Value **operands
     carried[0] = tile_node(tiler, member, operands)[0];
     return NULL;
   }
-  Value *tile = tile_node(tiler, member, operands)[0];
+  Value *tile = result_so_far(tiler, member, operands, carried[0]);
   if (member_kind(member) == FACTOR_REDUCED) {
-    carried[0] = build_binary(builder, combiner_op(member->rule->combiner), carried[0], tile);
+    carried[0] = tile;
     return NULL;
   }
   Shape shape = tile->type.shape;
   int axis = member_result_axis(member);
-  tile = build_binary(builder, combiner_op(node->attributes->combiner),
-                      build_broadcast(builder, carried[0], shape),
-                      build_cast(builder, tile, running_element(node)));
   carried[0] = build_slice_axis(builder, tile, axis, dim_offset(shape.dims[axis], -1),
                                 dim_constant(builder->dims, 1));
   return build_cast(builder, tile, node->results[0]->type.element);
