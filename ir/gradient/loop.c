@@ -12,7 +12,7 @@
 typedef struct Rounds {
   Value *kept;
   int yield;
-  Shape shape; // Of one round.
+  Type type; // Of one round.
 } Rounds;
 
 // A term of an outer value's gradient that is added after the loop.
@@ -147,7 +147,7 @@ Value *round_recall(Backward *backward, Value *value) {
     }
   }
   Rounds *rounds = NEW(builder->context, Rounds);
-  *rounds = (Rounds){.kept = backward_primal(backward->outer, all), .shape = value->type.shape};
+  *rounds = (Rounds){.kept = backward_primal(backward->outer, all), .type = value->type};
   Value *row = build_slice_axis(builder, rounds->kept, 0, round->symbol->dim,
                                 dim_constant(builder->dims, 1));
   row = build_reshape(builder, row, value->type.shape);
@@ -155,12 +155,20 @@ Value *round_recall(Backward *backward, Value *value) {
   return row;
 }
 
-// A value of the backward body, for all rounds. Values that differ only by reshapes share a stack.
+// Whether the value has the numbers of its node's first operand, in the same order.
+static bool restates_operand(const Value *value) {
+  const Node *node = value->node;
+  return node &&
+         (node->op == &op_reshape || (node->op == &op_cast && value->type.element == SNUG_F32 &&
+                                      snug_element_is_half(node->inputs[0]->type.element)));
+}
+
+// A value of the backward body, for all rounds. Values that restate another share its stack.
 static const Rounds *all_rounds(Backward *backward, Value *value) {
   Context *context = backward->builder->context;
   Round *round = backward->round;
   Value *root = value;
-  while (!map_get(&round->recalled, root) && root->node && root->node->op == &op_reshape &&
+  while (!map_get(&round->recalled, root) && restates_operand(root) &&
          can_stack(round, root->node->inputs[0])) {
     root = root->node->inputs[0];
   }
@@ -172,7 +180,7 @@ static const Rounds *all_rounds(Backward *backward, Value *value) {
     map_put(context, &round->recalled, root, known);
   }
   Rounds *rounds = COPY_ARRAY(context, Rounds, known, 1);
-  rounds->shape = value->type.shape;
+  rounds->type = value->type;
   return rounds;
 }
 
@@ -221,7 +229,8 @@ static Value *rounds_value(Builder *builder, const Node *reverse, const Rounds *
   Value *all =
       rounds->kept ? rounds->kept : reverse->results[reverse->operand_count + rounds->yield];
   Shape count = {1, &reverse->attributes->dim};
-  return build_reshape(builder, all, shape_join(builder->dims, count, rounds->shape));
+  all = build_reshape(builder, all, shape_join(builder->dims, count, rounds->type.shape));
+  return build_cast(builder, all, rounds->type.element);
 }
 
 // The rounds become more rows of the product, or more columns.
