@@ -116,6 +116,10 @@ static bool is_top_k(const Member *member) {
   return member_kind(member) == FACTOR_REDUCED && member->rule->combiner == COMBINE_TOP_K;
 }
 
+static Element carried_element(const Node *node) {
+  return node->op == &op_cumulative ? running_element(node) : node->results[0]->type.element;
+}
+
 // What a member carries before the first tile. A sequential one carries its last slice.
 static Value *first_carry(Builder *builder, const Member *member, int index) {
   const Node *node = member->node;
@@ -148,7 +152,7 @@ static Value *continued_factors(Builder *builder, const Node *node, Value *facto
   }
   Value *is_first = build_binary(builder, &op_equal, build_positions(builder, along),
                                  build_scalar(builder, SNUG_I64, (Scalar){0}));
-  factors = build_cast(builder, factors, carried->type.element);
+  factors = build_cast(builder, factors, carried_element(node));
   carried = is_running ? build_broadcast(builder, carried, shape)
                        : build_spread(builder, carried, shape, axes);
   return build_where(builder, build_broadcast(builder, is_first, shape),
@@ -166,7 +170,7 @@ static Value *result_so_far(const Tiler *tiler, const Member *member, Value **op
   Value *tile = tile_node(tiler, member, operands)[0];
   return build_binary(builder, combiner_op(member->rule->combiner),
                       build_broadcast(builder, carried, tile->type.shape),
-                      build_cast(builder, tile, carried->type.element));
+                      build_cast(builder, tile, carried_element(member->node)));
 }
 
 // Adds the tile of a member that carries something, and replaces what it carries.
