@@ -99,13 +99,14 @@ def unit(x: Array) -> Array:
 
 
 ELEMENTWISE = [
-    *[unary(name, getattr(torch, name)) for name in (
-        "negative abs sign square reciprocal relu exp exp2 sigmoid erf sin cos tan arctan "
-        "sinh cosh tanh arcsinh floor ceil trunc round"
-    ).split()],
-    *[unary(name, getattr(torch, name), np.abs) for name in (
-        "sqrt rsqrt log log2 log10 log1p"
-    ).split()],
+    *[unary(name, getattr(torch, name)) for name in [
+        "negative", "abs", "sign", "square", "reciprocal", "relu", "exp", "exp2", "sigmoid", "erf",
+        "sin", "cos", "tan", "arctan", "sinh", "cosh", "tanh", "arcsinh", "floor", "ceil", "trunc",
+        "round",
+    ]],
+    *[unary(name, getattr(torch, name), np.abs) for name in [
+        "sqrt", "rsqrt", "log", "log2", "log10", "log1p",
+    ]],
     *[unary(name, getattr(torch, name), unit) for name in ["arcsin", "arccos", "arctanh"]],
     # PyTorch's gradient is the result plus 1, which is 0 for a very negative x even in f64.
     unary("expm1", lambda x: torch.where(x < -1, x.clamp(max=0).exp() - 1, x.expm1())),
@@ -118,9 +119,9 @@ ELEMENTWISE = [
     unary("multiply by a tiny number", lambda x: x * 1e-7, more=", 1e-7"),
     unary("divide by a large number", lambda x: x / 70001, more=", 70001"),
     unary("copy", torch.clone),
-    *[binary(name, getattr(torch, name)) for name in (
-        "add subtract multiply divide arctan2 logaddexp"
-    ).split()],
+    *[binary(name, getattr(torch, name)) for name in [
+        "add", "subtract", "multiply", "divide", "arctan2", "logaddexp",
+    ]],
     binary("power", torch.pow, data(COUNT, into=np.abs)),
     binary("maximum", lambda a, b: torch.where(a >= b, a, b)),
     binary("minimum", lambda a, b: torch.where(a <= b, a, b)),
@@ -132,9 +133,9 @@ ELEMENTWISE = [
         "greater_equal": "ge", "logical_and": "logical_and", "logical_or": "logical_or",
         "logical_xor": "logical_xor",
     }.items()],
-    *[flat(name, f"{name}(x)", getattr(torch, name), x=data(COUNT)) for name in (
-        "isnan isinf isfinite logical_not"
-    ).split()],
+    *[flat(name, f"{name}(x)", getattr(torch, name), x=data(COUNT)) for name in [
+        "isnan", "isinf", "isfinite", "logical_not",
+    ]],
     flat("nan_to_num", "nan_to_num(x * (x / x))", lambda x: torch.nan_to_num(x * (x / x)),
          x=data(COUNT)),
     case("where", "where(c, a, b)", torch.where, c=booleans(3, N), a=data(3, N), b=data(3, 1)),
@@ -166,9 +167,9 @@ REDUCTIONS = [
     case("topk", "topk(x, 5)[0]", lambda x: x.sort(descending=True, stable=True)[0][:, :5],
          x=data(3, N)),
     case("sort", "sort(x)", lambda x: x.sort(stable=True)[0], x=data(3, COUNT)),
-    *[flat(name, f"{name}(x, 1)", partial(getattr(torch, name), dim=1), x=data(3, N)) for name in (
-        "argmax argmin all any count_nonzero"
-    ).split()],
+    *[flat(name, f"{name}(x, 1)", partial(getattr(torch, name), dim=1), x=data(3, N)) for name in [
+        "argmax", "argmin", "all", "any", "count_nonzero",
+    ]],
     flat("argsort", "argsort(x)", partial(torch.argsort, stable=True), x=data(3, COUNT)),
 ]  # fmt: skip
 

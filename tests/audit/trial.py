@@ -85,7 +85,7 @@ class Trial:
         )
 
     def peer_errors(self, regime: str, name: str) -> Iterator[Array]:
-        """Those of a result of PyTorch's in the audited type, if it has the function in that type."""
+        """Those of PyTorch's result in the audited type, if it has the function in that type."""
         for seed in range(self.seed, self.seed + PEER_DRAWS):
             inputs = replace(self, seed=seed).draw(regime)
             try:
