@@ -127,6 +127,10 @@ def extreme(function: Callable[..., Any]) -> Callable[..., Any]:
     return apply
 
 
+def total_element(element: str) -> str:
+    return "i64" if element in ("i8", "u8", "i16", "u16") else element
+
+
 def total(function: Callable[..., Any]) -> Callable[..., Any]:
     def apply(x: Array, axis: int | tuple[int, ...], **options: bool) -> Any:
         is_narrow = x.dtype.kind in "iu" and x.itemsize <= 2
@@ -152,13 +156,17 @@ def reduce(scope: Scope) -> None:
     axes = scope.random.sample(range(-x.rank, 0), count)
     keeps = scope.random.random() < 0.5
     text = f"{name}({x}, axis = {axes}, keepdims = {str(keeps).lower()})"
-    scope.compute(text, lambda a: function(a, tuple(axes), keepdims=keeps), x, kind=kind)
+    element = total_element(x.element) if name in ("sum", "prod") else x.element
+    scope.compute(
+        text, lambda a: function(a, tuple(axes), keepdims=keeps), x, element=element, kind=kind
+    )
 
 
 def cumsum(scope: Scope) -> None:
     x = scope.pick(SUMMABLE, 1)
     axis = scope.pick_axis(x)
-    scope.compute(f"cumsum({x}, axis = {axis})", lambda a: total(np.cumsum)(a, axis), x)
+    text = f"cumsum({x}, axis = {axis})"
+    scope.compute(text, lambda a: total(np.cumsum)(a, axis), x, element=total_element(x.element))
 
 
 def normalise(scope: Scope) -> None:
