@@ -15,7 +15,7 @@ enum {
   // table is then small beside them. Past the second count it is too harmful to chance.
   MANY_PICKS = 1 << 10,
   PICKS_PER_ROW = 16,
-  TOO_MANY_PICKS = 1 << 17,
+  TOO_MANY_PICKS = 1 << 20,
 };
 
 Value *build_contract_as_sum(Builder *builder, Value *left, Value *right, int batch_rank,

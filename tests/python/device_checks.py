@@ -172,6 +172,8 @@ def test_weights_and_state(model, tmp_path):
     model.weights["w"] = -model.weights["w"]
     assert_array_equal(model(X, 1).y, X @ -W)
     assert model.state["calls"] == 11
+    with pytest.raises(snug.DataError, match="other frozen weights"):
+        model.load(tmp_path / "state.npz")
+    model.weights["w"] = W
     model.load(tmp_path / "state.npz")
     assert model.state["calls"] == 10
-    model.weights["w"] = W

@@ -317,7 +317,7 @@ os.killpg(0, signal.{name})
 """
     outcome = subprocess.run(
         [sys.executable, "-c", script],
-        env={**os.environ, "TMPDIR": str(tmp_path)},
+        env={**os.environ, "TMPDIR": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path)},
         capture_output=True,
         start_new_session=True,
     )

@@ -209,7 +209,8 @@ static void tiles_give_the_values_of_the_whole(Bench *bench) {
   FOR_EACH (node, nodes) {
     AxisRule rule = *node_axis_rule(bench->module, node);
     for (int factor = 0; factor < rule.factor_count; factor++) {
-      for (int i = 0; i < node->result_count && !is_single(node, &rule, factor); i++) {
+      bool can_tile = rule.kinds[factor] != FACTOR_WHOLE && !is_single(node, &rule, factor);
+      for (int i = 0; can_tile && i < node->result_count; i++) {
         Value *whole = builder_import(bench->builder, node->results[i]);
         assert_same_values(bench, node, whole, joined(bench, node, &rule, factor, i));
         map_put(&bench->context, &tiled, node->op, node);
