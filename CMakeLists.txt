@@ -50,7 +50,7 @@ include_directories(SYSTEM ${JANSSON_INCLUDE_DIR} ${ZLIB_INCLUDE_DIR} ${XXHASH_I
 function(snug_library name folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.c)
   # Only compiled models call OpenBLAS, so the compiler builds without it.
-  list(FILTER sources EXCLUDE REGEX "/runtime/[a-z]+/blas/")
+  list(FILTER sources EXCLUDE REGEX "/(core|runner)/blas/")
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
@@ -62,31 +62,32 @@ if(SNUG_TESTS)
   find_package(MPI REQUIRED COMPONENTS C)
   snug_library(snug_runtime_distributed runtime/distributed snug_runtime_cuda MPI::MPI_C)
 endif()
-snug_library(snug_runtime_io runtime/io ${JANSSON_ARCHIVE} ${ZLIB_ARCHIVE} Threads::Threads m)
-snug_library(snug_driver runtime/driver snug_runtime_core snug_runtime_io)
+snug_library(snug_io io ${JANSSON_ARCHIVE} ${ZLIB_ARCHIVE} Threads::Threads m)
+snug_library(snug_runner runner snug_runtime_core snug_io)
 
 snug_library(snug_support support)
 snug_library(snug_ir ir snug_support snug_runtime_core m)
 add_subdirectory(frontend)
-snug_library(snug_passes passes snug_ir snug_runtime_core snug_runtime_io)
-snug_library(snug_codegen codegen snug_ir snug_runtime_io ${XXHASH_ARCHIVE} ${CMAKE_DL_LIBS})
+snug_library(snug_passes passes snug_ir snug_runtime_core snug_io)
+snug_library(snug_codegen codegen snug_ir snug_io ${XXHASH_ARCHIVE} ${CMAKE_DL_LIBS})
 
-# The compiler carries the runtime's sources, and compiles them for each target.
-file(GLOB_RECURSE runtime_files CONFIGURE_DEPENDS runtime/*.c runtime/*.h runtime/*.cuh)
+# The compiler carries the sources that programs link, and compiles them for each target.
+file(GLOB_RECURSE runtime_files CONFIGURE_DEPENDS runtime/*.c runtime/*.h runtime/*.cuh
+     runner/*.[ch] io/*.[ch])
 snug_embed(snug_codegen runtime_files ${PROJECT_SOURCE_DIR} ${runtime_files})
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(snug ${cli_sources})
-file(GLOB page_files CONFIGURE_DEPENDS cli/page/web/*)
-snug_embed(snug page_files ${PROJECT_SOURCE_DIR}/cli/page/web ${page_files})
+file(GLOB page_files CONFIGURE_DEPENDS cli/report/page/web/*)
+snug_embed(snug page_files ${PROJECT_SOURCE_DIR}/cli/report/page/web ${page_files})
 target_compile_definitions(snug PRIVATE SNUG_VERSION="${PROJECT_VERSION}")
-target_link_libraries(snug PRIVATE snug_frontend snug_passes snug_codegen snug_driver)
+target_link_libraries(snug PRIVATE snug_frontend snug_passes snug_codegen snug_runner)
 snug_embed(snug manual_files ${PROJECT_SOURCE_DIR}/cli manual.roff)
 if(NOT SKBUILD)
   include(cmake/Install.cmake)
 endif()
 
-add_executable(pack-bench tests/bench/pack_bench.c)
+add_executable(pack-bench EXCLUDE_FROM_ALL bench/pack_bench.c)
 target_link_libraries(pack-bench PRIVATE snug_passes)
 
 # Python cannot load a sanitized extension.

@@ -23,9 +23,9 @@ AUDIT_FLAGS ?=
 MAKEFLAGS += --no-print-directory
 DEMO = examples/analogy/analogy.snug
 CONFIGURE = cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
-C_FILES = $(shell find cli codegen examples frontend ir passes python runtime support tests \
+C_FILES = $(shell find bench cli codegen examples frontend io ir passes python runner runtime support tests \
             -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.[ch]pp')
-TYPED_PYTHON = $(shell find examples python tests/audit tests/bench tests/gpu tests/harness tests/models tests/random \
+TYPED_PYTHON = $(shell find examples python tests/audit bench tests/gpu tests/harness tests/models tests/random \
                  tests/fuzz tests/onnx tests/pretrained -name '*.py' -not -name 'test_*')
 
 .PHONY: all demo test test-pretrained lint clean configure-tests venv build-tests run-tests run-lint
@@ -34,7 +34,11 @@ TYPED_PYTHON = $(shell find examples python tests/audit tests/bench tests/gpu te
 all:
 	@cmake/install-packages build
 	@test -f $(BUILD)/cmake_install.cmake || $(CONFIGURE) -DSNUG_TESTS=OFF
-	@cmake --build $(BUILD) --parallel $(JOBS) --target snug pack-bench
+	@cmake --build $(BUILD) --parallel $(JOBS) --target snug
+
+.PHONY: pack-bench
+pack-bench: all
+	@cmake --build $(BUILD) --parallel $(JOBS) --target pack-bench
 
 demo: all
 	$(BUILD)/snug compile $(DEMO) --random-weights -o $(BUILD)/analogy
@@ -50,7 +54,7 @@ deb: all
 test: venv build-tests run-tests
 
 build-tests: configure-tests
-	@cmake --build $(BUILD) --parallel $(JOBS)
+	@cmake --build $(BUILD) --parallel $(JOBS) --target all pack-bench
 
 run-tests:
 	cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)

@@ -9,7 +9,7 @@
 #include <strings.h>
 
 #include "cli/suggest.h"
-#include "runtime/io/literal.h"
+#include "io/literal.h"
 #include "support/text.h"
 
 typedef struct Parser {

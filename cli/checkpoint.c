@@ -10,8 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "runtime/io/lookalike.h"
-#include "runtime/io/saved.h"
+#include "io/lookalike.h"
+#include "io/saved.h"
 #include "support/text.h"
 
 #define SINGLE ".safetensors"

@@ -5,9 +5,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "io/frozen.h"
+#include "io/saved.h"
 #include "ir/rewrite.h"
-#include "runtime/io/frozen.h"
-#include "runtime/io/saved.h"
 
 // What one file says that a weight must be.
 typedef struct Expectation {

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 
 // What the entries contain.
 typedef struct Contents {

@@ -7,7 +7,7 @@
 
 #include "cli/commands.h"
 #include "cli/onnx.h"
-#include "runtime/io/digest.h"
+#include "io/digest.h"
 
 // Its value is the digest of the tensors, so that weights which were changed since do not pass for
 // an import's own.

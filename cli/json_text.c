@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/io/json.h"
+#include "io/json.h"
 
 json_t *json_text(const char *text) {
   if (!text || snug_is_utf8(text)) {

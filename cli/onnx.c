@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "cli/suggest.h"
-#include "runtime/io/literal.h"
+#include "io/literal.h"
 
 // The input whose name and "=" start the word, or null. A name may itself hold an equals sign.
 static OnnxInput *input_in(OnnxInputs inputs, const char *word) {

@@ -7,11 +7,11 @@
 
 #include "cli/constants.h"
 #include "cli/idle.h"
-#include "cli/memory.h"
 #include "cli/onnx.h"
+#include "cli/report/memory.h"
 #include "cli/target.h"
-#include "passes/subnormals.h"
-#include "runtime/io/suggest.h"
+#include "io/suggest.h"
+#include "passes/analysis/subnormals.h"
 
 const char *model_prefix(Context *context, const char *text) {
   const char *name = c_identifier(context, text);

@@ -1,7 +1,7 @@
 // Adapts the runtime's suggestions to the compiler's strings.
 #include "cli/suggest.h"
 
-#include "runtime/io/suggest.h"
+#include "io/suggest.h"
 #include "support/text.h"
 
 const char *suggestion(Context *context, const char *name, Strings candidates, const char *plural) {

@@ -1,4 +1,4 @@
-// Turns the failures of runtime/io into those of the compiler.
+// Turns the failures of io into those of the compiler.
 #include "cli/tensor_file.h"
 
 void fail_with_io(Context *context, const SnugIoError *error) {

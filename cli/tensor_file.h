@@ -3,7 +3,7 @@
 #define CLI_TENSOR_FILE_H
 
 #include "codegen/toolchain/cleanup.h"
-#include "runtime/io/reader.h"
+#include "io/reader.h"
 
 const SnugFile *tensor_file_open(Cleanups *cleanups, const char *path);
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "cli/suggest.h"
-#include "runtime/io/saved.h"
+#include "io/saved.h"
 #include "support/text.h"
 
 Strings unused_names(Context *context, const Checkpoint *checkpoint) {

@@ -7,11 +7,11 @@
 #include <string.h>
 
 #include "cli/unused.h"
+#include "io/frozen.h"
+#include "io/random.h"
+#include "io/saved.h"
 #include "ir/rewrite.h"
 #include "ir/tensor.h"
-#include "runtime/io/frozen.h"
-#include "runtime/io/random.h"
-#include "runtime/io/saved.h"
 #include "support/sizes.h"
 
 struct Weights {

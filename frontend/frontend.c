@@ -1,8 +1,8 @@
 // The front end from end to end: parse the model, run its top level, and evaluate its entries.
 #include "frontend/frontend.h"
 
-#include "frontend/declarations.h"
-#include "frontend/parse.h"
+#include "frontend/eval/declarations.h"
+#include "frontend/syntax/parse.h"
 #include "ir/gradient.h"
 
 static Evaluator *evaluator_new(Context *context, const FrontendOptions *options) {

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "frontend/parse.h"
+#include "frontend/syntax/parse.h"
 #include "support/embedded.h"
 #include "support/text.h"
 

@@ -2,7 +2,7 @@
 #ifndef FRONTEND_LIBRARY_H
 #define FRONTEND_LIBRARY_H
 
-#include "frontend/syntax.h"
+#include "frontend/syntax/syntax.h"
 
 // The module that needs no import, and takes none.
 #define PRELUDE_NAME "prelude"

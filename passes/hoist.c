@@ -6,7 +6,7 @@
 // be larger than they are stay as they came, except for being packed. The exception is a
 // weight that `layout` has mixed for Winograd's method, which may be stored in any number of forms.
 #include "ir/rewrite.h"
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/passes.h"
 #include "support/sizes.h"
 

@@ -7,7 +7,7 @@
 
 #include "ir/picks.h"
 #include "ir/rewrite.h"
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/passes.h"
 
 enum {

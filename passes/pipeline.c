@@ -3,11 +3,11 @@
 
 #include <string.h>
 
+#include "io/suggest.h"
 #include "ir/verify.h"
-#include "passes/fit.h"
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
+#include "passes/fit/fit.h"
 #include "passes/passes.h"
-#include "runtime/io/suggest.h"
 #include "support/sizes.h"
 
 static void do_nothing(Compilation *compilation) {

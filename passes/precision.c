@@ -3,7 +3,7 @@
 // It adds nothing but casts and arithmetic, so the result means the same on every target and in
 // the interpreter. `layout` then lets the GEMM read the narrow values, and `hoist` stores them.
 #include "ir/rewrite.h"
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/legalize.h"
 #include "passes/passes.h"
 

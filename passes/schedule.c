@@ -6,7 +6,7 @@
 // place waits for that value's other readers, so that a copy is needed only on a cycle. Within a
 // block it waits no longer than their turn, or a cycle would let all later work start early.
 #include "ir/fusion.h"
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/passes.h"
 #include "support/sizes.h"
 

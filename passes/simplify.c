@@ -6,7 +6,7 @@
 #include <math.h>
 
 #include "ir/rewrite.h"
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/passes.h"
 
 typedef struct Simplifier {

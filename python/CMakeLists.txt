@@ -11,7 +11,7 @@ if(NOT Python_FOUND)
   return()
 endif()
 
-set_target_properties(snug_driver snug_runtime_io snug_runtime_core PROPERTIES
+set_target_properties(snug_runner snug_io snug_runtime_core PROPERTIES
   POSITION_INDEPENDENT_CODE ON)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/snug)
@@ -21,7 +21,7 @@ set_target_properties(snug_python PROPERTIES
   OUTPUT_NAME _native PREFIX "" SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package}
   C_VISIBILITY_PRESET hidden)
 target_compile_definitions(snug_python PRIVATE SNUG_VERSION="${PROJECT_VERSION}")
-target_link_libraries(snug_python PRIVATE Python::Module snug_driver ${CMAKE_DL_LIBS})
+target_link_libraries(snug_python PRIVATE Python::Module snug_runner ${CMAKE_DL_LIBS})
 # native/module.c explains the second.
 target_link_options(snug_python PRIVATE LINKER:--exclude-libs,ALL LINKER:--wrap=stdin)
 add_dependencies(snug_python snug)

@@ -40,7 +40,7 @@ foreach(source ${unit_tests})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE ${CMOCKA_LIBRARY} snug_frontend snug_passes snug_codegen
-                        snug_ir snug_support snug_driver snug_runtime_io snug_runtime_core)
+                        snug_ir snug_support snug_runner snug_io snug_runtime_core)
   snug_test(unit/${name} COMMAND ${name} LABELS unit sanitize)
 endforeach()
 

@@ -6,7 +6,7 @@
 
 #include "cli/dataset/streams.h"
 #include "codegen/toolchain/files.h"
-#include "runtime/io/json.h"
+#include "io/json.h"
 
 Characters characters_open(Cleanups *cleanups, const char *path) {
   bool is_piped = strcmp(path, "-") == 0;

@@ -8,7 +8,7 @@
 #include "cli/dataset/examples.h"
 #include "cli/dataset/streams.h"
 #include "cli/dataset/texts.h"
-#include "runtime/io/json.h"
+#include "io/json.h"
 #include "support/sizes.h"
 
 enum { USUAL_VALID_PERCENT = 10 };

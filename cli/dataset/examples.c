@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 #include "cli/tensor_file.h"
-#include "runtime/io/stream.h"
-#include "runtime/io/writer.h"
+#include "io/stream.h"
+#include "io/writer.h"
 #include "support/sizes.h"
 #include "support/text.h"
 

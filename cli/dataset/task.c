@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "runtime/io/inputs.h"
-#include "runtime/io/json.h"
+#include "io/inputs.h"
+#include "io/json.h"
 #include "support/text.h"
 
 static NamedFile split_word(Context *context, const char *word) {

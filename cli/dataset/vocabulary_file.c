@@ -6,7 +6,7 @@
 #include "cli/dataset/characters.h"
 #include "cli/dataset/streams.h"
 #include "cli/dataset/vocabulary.h"
-#include "runtime/io/json.h"
+#include "io/json.h"
 #include "support/text.h"
 
 #define FORMAT "snug vocabulary"

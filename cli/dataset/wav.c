@@ -8,7 +8,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "runtime/io/stream.h"
+#include "io/stream.h"
 #include "support/sizes.h"
 
 enum { TAG_PCM = 1, TAG_FLOAT = 3, TAG_EXTENSIBLE = 0xFFFE };

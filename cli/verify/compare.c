@@ -7,8 +7,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "io/print.h"
 #include "ir/ops/op.h"
-#include "runtime/io/print.h"
 
 // The scale of a tensor that is all but zero, as when a sum cancels.
 #define SMALLEST_SCALE 1e-2

@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
+#include "io/inputs.h"
 #include "ir/ops/op.h"
-#include "runtime/io/inputs.h"
 #include "support/sizes.h"
 
 // Elements and multiplications: about a tenth of a second of the interpreter.

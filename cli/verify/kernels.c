@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-#include "cli/memory.h"
+#include "cli/report/memory.h"
 #include "ir/fusion.h"
 #include "ir/print.h"
 #include "ir/rewrite.h"

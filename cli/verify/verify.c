@@ -7,9 +7,9 @@
 
 #include "cli/commands.h"
 #include "cli/verify/trial.h"
-#include "runtime/driver/frozen.h"
-#include "runtime/io/inputs.h"
-#include "runtime/io/saved.h"
+#include "io/inputs.h"
+#include "io/saved.h"
+#include "runner/frozen.h"
 
 typedef struct Stage {
   const char *pass;

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "codegen/toolchain/files.h"
-#include "runtime/io/guard.h"
+#include "io/guard.h"
 #include "support/text.h"
 
 typedef struct Janitor {

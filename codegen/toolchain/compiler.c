@@ -13,7 +13,7 @@ typedef struct Requirement {
   const char *symptoms[3]; // How a compiler or a linker names it when it is missing.
   const char *library;
   const char *package;
-  bool is_for_driver;
+  bool is_for_runner;
 } Requirement;
 
 // The last is the C library, of which a cross compiler has a copy of its own.
@@ -74,7 +74,7 @@ static const char *advice_for(const Compiler *compiler, const char *output) {
       text_format(&advice, "\nThis needs %s%s%s. On Debian or Ubuntu: %s", requirements[i].library,
                   foreign ? " for " : "", foreign ? foreign : "",
                   install_command(context, &requirements[i], foreign));
-      library_would_do = requirements[i].is_for_driver;
+      library_would_do = requirements[i].is_for_runner;
     }
   }
   if (library_would_do) {

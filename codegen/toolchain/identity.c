@@ -68,7 +68,7 @@ Digest identity_of_executables(const Compiler *compiler, const Target *target) {
   Context *context = compiler->cache->context;
   Digest identity = identity_of_libraries(compiler, target);
   Strings libraries = {0};
-  words_split(context, &libraries, DRIVER_LIBRARIES);
+  words_split(context, &libraries, RUNNER_LIBRARIES);
   Vector(Job) questions = {0};
   FOR_EACH (flag, libraries) {
     const char *question = string_format(context, "-w -print-file-name=%s", flag + strlen("-l:"));

@@ -33,7 +33,7 @@ static Strings mpi_flags_for(const Build *build, SourceFile source) {
   return string_starts_with(source.path, DISTRIBUTED_FOLDER) ? build->mpi.compile : (Strings){0};
 }
 
-// A file may include any header of the core, and of the driver or the model if it is one of theirs.
+// A file may include any header of the core, and of the runner or the model if it is one of theirs.
 // What CPU models share with CUDA models includes nothing of CUDA's, and so is compiled once.
 static bool may_include(SourceFile source, SourceFile header) {
   bool is_distributed = string_starts_with(source.path, DISTRIBUTED_FOLDER);
@@ -48,7 +48,7 @@ static bool may_include(SourceFile source, SourceFile header) {
     return source.part == PART_MODEL;
   }
   return header.is_generated ? source.is_generated
-                             : header.part != PART_DRIVER || source.part == PART_DRIVER;
+                             : header.part != PART_RUNNER || source.part == PART_RUNNER;
 }
 
 static const char *object_path(const Build *build, SourceFile source) {
@@ -174,12 +174,12 @@ static void add_libraries(const Build *build, Job *job) {
 }
 
 void package_executable(const Compiler *compiler, const Package *package, const char *path) {
-  Build build = plan_build(compiler, package, PART_DRIVER);
+  Build build = plan_build(compiler, package, PART_RUNNER);
   compile_objects(&build);
   Job job = link_job(&build, LINK_FLAGS, path);
-  add_objects(&build, &job, PART_MODEL, PART_DRIVER);
+  add_objects(&build, &job, PART_MODEL, PART_RUNNER);
   PUSH(build.context, job.words, build.constants);
-  words_split(build.context, &job.words, DRIVER_LIBRARIES);
+  words_split(build.context, &job.words, RUNNER_LIBRARIES);
   add_libraries(&build, &job);
   compiler_run(compiler, &job, 1);
 }

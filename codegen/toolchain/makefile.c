@@ -19,8 +19,8 @@ static const char rules[] =
     "clean:\n"
     "\trm -rf build/objects build/$(NAME) build/lib$(NAME).so build/lib$(NAME).a\n"
     "\n"
-    "build/$(NAME): $(call objects,$(MODEL) $(CORE) $(DRIVER))\n"
-    "\t$(CC) $(CFLAGS) $(LDFLAGS) " LINK_FLAGS " -o $@ $^ $(DRIVER_LIBS) $(MODEL_LIBS)\n"
+    "build/$(NAME): $(call objects,$(MODEL) $(CORE) $(RUNNER))\n"
+    "\t$(CC) $(CFLAGS) $(LDFLAGS) " LINK_FLAGS " -o $@ $^ $(RUNNER_LIBS) $(MODEL_LIBS)\n"
     "\n"
     "build/lib$(NAME).so: $(call objects,$(MODEL) $(CORE))\n"
     "\t$(CC) $(CFLAGS) $(LDFLAGS) " SHARED_FLAGS " -Wl,-soname,$(@F) -o $@ $^ $(MODEL_LIBS)\n"
@@ -58,7 +58,7 @@ static const char mpi_settings[] = "MPICC ?= mpicc\n"
                                    "SNUG_FLAGS += $(filter -I% -D%,$(MPI_FLAGS))\n"
                                    "MODEL_LIBS += $(filter-out -I% -D%,$(MPI_FLAGS))\n";
 
-enum { LIST_TUNED = PART_DRIVER + 1, LIST_HEADERS, LIST_COUNT };
+enum { LIST_TUNED = PART_RUNNER + 1, LIST_HEADERS, LIST_COUNT };
 
 static bool is_listed(int list, SourceFile source) {
   if (source_is_header(source)) {
@@ -72,7 +72,7 @@ static bool is_listed(int list, SourceFile source) {
 
 static void append_lists(Text *text, SourceFiles sources) {
   static const char *const names[LIST_COUNT] = {
-      [PART_MODEL] = "MODEL", [PART_CORE] = "CORE",       [PART_DRIVER] = "DRIVER",
+      [PART_MODEL] = "MODEL", [PART_CORE] = "CORE",       [PART_RUNNER] = "RUNNER",
       [LIST_TUNED] = "TUNED", [LIST_HEADERS] = "HEADERS",
   };
   for (int list = 0; list < LIST_COUNT; list++) {
@@ -111,10 +111,10 @@ static void write_makefile(Context *context, const Package *package, SourceFiles
               "SNUG_FLAGS = %s\n"
               "CPU_FLAG = %s\n"
               "MODEL_LIBS = %s\n"
-              "DRIVER_LIBS = %s\n"
+              "RUNNER_LIBS = %s\n"
               "OBJCOPY ?= objcopy\n",
               MAKEFILE_MARK, package->name, COMPILE_FLAGS, package->target.cc_flag,
-              model_libraries(&package->target), DRIVER_LIBRARIES);
+              model_libraries(&package->target), RUNNER_LIBRARIES);
   bool is_cuda = package->target.kind == TARGET_CUDA;
   if (is_cuda) {
     append_device_settings(&text, package);
@@ -127,7 +127,7 @@ static void write_makefile(Context *context, const Package *package, SourceFiles
 
 void package_source(Context *context, const Package *package, const char *folder) {
   const char *data_name = string_format(context, "%s-constants.bin", package->name);
-  SourceFiles sources = package_sources(context, package, PART_DRIVER);
+  SourceFiles sources = package_sources(context, package, PART_RUNNER);
   PUSH(context, sources, constants_source(context, package, data_name));
   if (package->target.kind == TARGET_CUDA) {
     Image image = {.path = FAT_BINARY};

@@ -1,11 +1,11 @@
-// A command's outputs. They follow the rule of runtime/io/claims.h, and appear whole or not at all:
+// A command's outputs. They follow the rule of io/claims.h, and appear whole or not at all:
 // each is written to a draft beside its destination, and renamed once nothing else can fail.
 #ifndef CODEGEN_TOOLCHAIN_OUTPUT_H
 #define CODEGEN_TOOLCHAIN_OUTPUT_H
 
 #include "codegen/toolchain/cleanup.h"
 #include "codegen/toolchain/files.h"
-#include "runtime/io/claims.h"
+#include "io/claims.h"
 
 // The files that a command reads and writes. They are released with the cleanups.
 typedef struct Claims {

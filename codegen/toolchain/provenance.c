@@ -45,5 +45,5 @@ bool is_snugs_source(Context *context, const char *folder, const char *draft, co
   }
   const char *line = first_line(context, path_join(context, folder, name));
   return strcmp(line, first_line(context, path_join(context, draft, name))) == 0 ||
-         (string_starts_with(name, "runtime/") && is_in_makefile(context, folder, name));
+         (strchr(name, '/') && is_in_makefile(context, folder, name));
 }

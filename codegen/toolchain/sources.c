@@ -57,9 +57,8 @@ static Part runtime_part(const char *path) {
   if (string_starts_with(path, "runtime/core/kernels/")) {
     return PART_MODEL;
   }
-  bool is_driver =
-      string_starts_with(path, "runtime/driver/") || string_starts_with(path, "runtime/io/");
-  return is_driver ? PART_DRIVER : PART_CORE;
+  bool is_runner = string_starts_with(path, "runner/") || string_starts_with(path, "io/");
+  return is_runner ? PART_RUNNER : PART_CORE;
 }
 
 static bool target_needs(const Target *target, const char *path) {
@@ -79,13 +78,13 @@ static bool target_needs(const Target *target, const char *path) {
 // Its name has a dash, which no generated file's has.
 static SourceFile main_source(Context *context, const char *name) {
   const char *text = string_format(context,
-                                   "#include \"runtime/driver/driver.h\"\n\n"
+                                   "#include \"runner/runner.h\"\n\n"
                                    "extern const SnugModel %s_model;\n\n"
                                    "int main(int argc, char **argv) {\n"
-                                   "  return snug_driver_main(&%s_model, argc, argv);\n"
+                                   "  return snug_runner_main(&%s_model, argc, argv);\n"
                                    "}\n",
                                    name, name);
-  return source_from_text(string_format(context, "%s-main.c", name), text, PART_DRIVER);
+  return source_from_text(string_format(context, "%s-main.c", name), text, PART_RUNNER);
 }
 
 SourceFiles package_sources(Context *context, const Package *package, Part last) {
@@ -98,7 +97,7 @@ SourceFiles package_sources(Context *context, const Package *package, Part last)
            (SourceFile){file->path, file->text, file->length, part, part == PART_MODEL, false});
     }
   }
-  if (last == PART_DRIVER) {
+  if (last == PART_RUNNER) {
     PUSH(context, sources, main_source(context, package->name));
   }
   return sources;

@@ -16,7 +16,7 @@
 #define SHARED_FLAGS LINK_FLAGS " -shared -Wl,-Bsymbolic"
 
 // Linked statically, so that an executable needs only the C library.
-#define DRIVER_LIBRARIES "-l:libjansson.a -l:libz.a"
+#define RUNNER_LIBRARIES "-l:libjansson.a -l:libz.a"
 
 // Its files are compiled with the flags of MPI.
 #define DISTRIBUTED_FOLDER "runtime/distributed/"
@@ -24,7 +24,7 @@
 typedef enum Part {
   PART_MODEL,  // Differs between models or targets: the generated code and the runtime's kernels.
   PART_CORE,   // The rest of what a library needs. Models in one program can share it.
-  PART_DRIVER, // What an executable needs as well.
+  PART_RUNNER, // What an executable needs as well.
 } Part;
 
 typedef struct SourceFile {

@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "frontend/onnx/model.h"
-#include "runtime/io/literal.h"
-#include "runtime/io/stream.h"
+#include "io/literal.h"
+#include "io/stream.h"
 
 static const char *setting(const OnnxValue *value, const char *key) {
   const TensorProto *proto = value->constant->proto;

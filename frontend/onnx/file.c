@@ -11,7 +11,7 @@
 
 #include "frontend/onnx/model.h"
 #include "frontend/onnx/wire.h"
-#include "runtime/io/lookalike.h"
+#include "io/lookalike.h"
 #include "support/sizes.h"
 
 enum {

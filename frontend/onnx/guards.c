@@ -1,9 +1,9 @@
 // Finds the weights whose values must be written into the source as well, because they are tiny.
 //
 // A program keeps subnormals only if its source has one, or computes one from its constants; see
-// passes/subnormals.h. A guard such as the 1e-45 in Log(Add(x, 1e-45)) has to count, whatever its
-// shape. The parameters of layers must not: trained networks often hold some that have decayed, and
-// would be slow without flushing.
+// passes/analysis/subnormals.h. A guard such as the 1e-45 in Log(Add(x, 1e-45)) has to count,
+// whatever its shape. The parameters of layers must not: trained networks often hold some that have
+// decayed, and would be slow without flushing.
 #include "frontend/onnx/model.h"
 #include "ir/tensor.h"
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "frontend/onnx/model.h"
-#include "runtime/io/literal.h"
+#include "io/literal.h"
 #include "support/sizes.h"
 
 // For a reader to edit: the first axis is likely a batch, and another a length or a side.

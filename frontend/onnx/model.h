@@ -5,7 +5,7 @@
 
 #include "frontend/onnx/onnx.h"
 #include "frontend/schema.pb-c.h"
-#include "frontend/syntax.h"
+#include "frontend/syntax/syntax.h"
 #include "support/map.h"
 #include "support/text.h"
 

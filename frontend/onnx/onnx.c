@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "frontend/onnx/model.h"
-#include "frontend/parse.h"
+#include "frontend/syntax/parse.h"
 
 OnnxModel *onnx_new(Context *context, const char *path) {
   OnnxModel *model = NEW(context, OnnxModel);

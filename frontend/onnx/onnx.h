@@ -7,7 +7,7 @@
 #define FRONTEND_ONNX_ONNX_H
 
 #include "frontend/frontend.h"
-#include "runtime/io/tensor.h"
+#include "io/tensor.h"
 
 enum { ONNX_NEWEST_OPSET = 29 };
 

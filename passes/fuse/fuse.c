@@ -5,7 +5,7 @@
 
 #include "ir/print.h"
 #include "ir/rewrite.h"
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/passes.h"
 
 // Streaming is over, so log-sum-exp can become the two reductions that a row kernel runs. An

@@ -3,8 +3,8 @@
 // A value is stored if something needs its address, if it is costly and would be computed more than
 // once, or if inlining it would take a kernel past the fan-in limit, make it too large, or keep it
 // from editing a large tensor in place.
+#include "passes/analysis/inspect.h"
 #include "passes/fuse/fuse.h"
-#include "passes/inspect.h"
 
 enum {
   CHEAP = 3,     // Work up to this cost is repeated rather than stored.

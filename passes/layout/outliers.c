@@ -21,7 +21,7 @@
 #include <math.h>
 
 #include "ir/build.h"
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/layout/winograd.h"
 
 // The axes of the weights, [row, column, input, output].

@@ -8,10 +8,10 @@
 // The GEMM widens i8 and bf16 itself, so an operand that is a cast of those is taken before the
 // cast, and a weight stays narrow in memory.
 #include "ir/rewrite.h"
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
+#include "passes/analysis/matrix.h"
 #include "passes/layout/layout.h"
 #include "passes/legalize.h"
-#include "passes/matrix.h"
 #include "support/sizes.h"
 
 enum {

@@ -4,7 +4,7 @@
 // Whatever follows it is done on the value as it was made and transposed afterwards, so the next
 // convolution's transpose cancels, and a whole network is channels-last without being told.
 #include "ir/rewrite.h"
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/layout/layout.h"
 
 static Shape permuted(DimTable *dims, Shape shape, const int *permutation) {

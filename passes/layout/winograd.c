@@ -13,9 +13,9 @@
 #include <math.h>
 
 #include "ir/rewrite.h"
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
+#include "passes/analysis/matrix.h"
 #include "passes/layout/layout.h"
-#include "passes/matrix.h"
 #include "support/sizes.h"
 
 enum {

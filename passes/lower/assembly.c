@@ -1,5 +1,5 @@
 // Lowers the operations that write a tensor in parts: concat, update and scatter.
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/lower/lower.h"
 #include "support/sizes.h"
 

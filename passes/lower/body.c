@@ -2,7 +2,7 @@
 //
 // A value that is not stored is computed at the index that its reader asks for. A view only changes
 // that index, and a gather puts loaded numbers into it.
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/lower/lower.h"
 
 Maker maker_new(Lowerer *lowerer, const Node *node, const Value *value) {

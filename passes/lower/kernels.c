@@ -1,5 +1,5 @@
 // Lowers maps, row kernels and reductions.
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/lower/lower.h"
 
 void maker_copy_stage(Maker *maker, const Value *value, Place place) {

@@ -6,7 +6,7 @@
 // mix.c and top_k.c. This file has the blocks themselves: functions, loops and branches.
 #include "passes/lower/lower.h"
 
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/passes.h"
 #include "support/sizes.h"
 

@@ -4,7 +4,7 @@
 // the others, mixes them in registers one axis after another, and stores every result.
 //
 // In a `contract_or_mix` that stage is the shortcut of a kernel with a row for each block.
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/lower/lower.h"
 
 typedef struct Mixer {

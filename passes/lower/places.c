@@ -7,7 +7,7 @@
 // copied.
 #include <limits.h>
 
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/lower/lower.h"
 
 // A stored value as the block that is being placed sees it.

@@ -1,7 +1,7 @@
 // Lowers products: on a CPU to blocks with an epilogue, and on a GPU to calls of cuBLAS.
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
+#include "passes/analysis/matrix.h"
 #include "passes/lower/lower.h"
-#include "passes/matrix.h"
 #include "runtime/core/gemm.h"
 #include "support/sizes.h"
 

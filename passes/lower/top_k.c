@@ -1,7 +1,7 @@
 // Lowers top-k, whose inner loops are in the runtime.
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
+#include "passes/analysis/matrix.h"
 #include "passes/lower/lower.h"
-#include "passes/matrix.h"
 #include "runtime/core/topk.h"
 #include "runtime/cuda/limits.h"
 #include "support/sizes.h"

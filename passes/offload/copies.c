@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "passes/cost.h"
+#include "passes/analysis/cost.h"
 #include "passes/offload/offload.h"
 #include "support/sizes.h"
 

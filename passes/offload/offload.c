@@ -6,7 +6,7 @@
 // run of uses a buffer in the arena, and copies.c the steps that fill and empty it.
 #include "passes/offload/offload.h"
 
-#include "passes/cost.h"
+#include "passes/analysis/cost.h"
 #include "passes/passes.h"
 #include "support/sizes.h"
 

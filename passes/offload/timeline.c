@@ -1,5 +1,5 @@
 // Lays the steps of a program on one line of moments, and finds where each buffer is used.
-#include "passes/cost.h"
+#include "passes/analysis/cost.h"
 #include "passes/offload/offload.h"
 #include "support/sizes.h"
 

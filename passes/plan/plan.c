@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "passes/cost.h"
+#include "passes/analysis/cost.h"
 #include "passes/passes.h"
 #include "passes/plan/packer.h"
 #include "support/sizes.h"

@@ -6,7 +6,7 @@
 // the barrier: the later readers get a copy, and each of the two is streamed by itself.
 #include <limits.h>
 
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/recompute/recompute.h"
 #include "support/sizes.h"
 

@@ -11,7 +11,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "passes/cost.h"
+#include "passes/analysis/cost.h"
 #include "passes/recompute/recompute.h"
 #include "support/sizes.h"
 

@@ -11,7 +11,7 @@
 #include <math.h>
 
 #include "ir/rewrite.h"
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/passes.h"
 #include "support/sizes.h"
 

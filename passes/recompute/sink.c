@@ -1,7 +1,7 @@
 // Moves a giant value that only one loop or branch uses into it, where it can be streamed with its
 // readers. A branch gets it for nothing; a loop makes it in each round.
 #include "ir/rewrite.h"
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/recompute/recompute.h"
 
 enum { LEAST_SHARE = 4 }; // Of the peak.

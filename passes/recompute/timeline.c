@@ -1,7 +1,7 @@
 // Reduces a block to what matters for memory: the nodes that store something, in order, with what
 // each reads, how long it takes, and when each stored value is used.
-#include "passes/cost.h"
-#include "passes/inspect.h"
+#include "passes/analysis/cost.h"
+#include "passes/analysis/inspect.h"
 #include "passes/recompute/recompute.h"
 #include "support/sizes.h"
 

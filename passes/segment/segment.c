@@ -8,8 +8,8 @@
 #include <math.h>
 
 #include "ir/rewrite.h"
-#include "passes/cost.h"
-#include "passes/inspect.h"
+#include "passes/analysis/cost.h"
+#include "passes/analysis/inspect.h"
 #include "passes/passes.h"
 #include "passes/segment/sweeps.h"
 #include "support/sizes.h"

@@ -10,7 +10,7 @@
 #include <math.h>
 
 #include "ir/ops/control_axes.h"
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "support/sizes.h"
 
 enum { GREAT_RATIO = 8 };

@@ -3,7 +3,7 @@
 #ifndef PASSES_SEGMENT_SWEEPS_H
 #define PASSES_SEGMENT_SWEEPS_H
 
-#include "passes/cut.h"
+#include "passes/analysis/cut.h"
 
 // Sweeps are numbered in the order in which they run. The odd ones go backward.
 enum { MOST_SWEEPS = 60, AFTER_SWEEPS = MOST_SWEEPS + 1, NEVER_DUE };

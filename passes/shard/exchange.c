@@ -1,5 +1,5 @@
 // Builds what ranks exchange out of one primitive, the sum of a tensor over all of them.
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/shard/shard.h"
 
 // MPI and NCCL have only the wide types in common.

@@ -4,7 +4,7 @@
 // one that sums over it is partial. Any form can be turned into any other, so a node that cannot be
 // cut simply reads whole operands. Backward, what is wanted only in shares is made only in shares,
 // as the mask of a dropout is.
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/shard/shard.h"
 
 static const Form whole = {FORM_WHOLE, 0};

@@ -7,7 +7,7 @@
 #include "passes/shard/shard.h"
 
 #include "ir/rewrite.h"
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/legalize.h"
 #include "passes/passes.h"
 #include "support/sizes.h"

@@ -2,7 +2,7 @@
 #ifndef PASSES_SHARD_SHARD_H
 #define PASSES_SHARD_SHARD_H
 
-#include "passes/cut.h"
+#include "passes/analysis/cut.h"
 
 // How the ranks hold a value.
 typedef enum FormKind {

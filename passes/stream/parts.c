@@ -2,7 +2,7 @@
 //
 // A slice ends a region on its axis. So instead, the value's producers are copied for each part,
 // which costs nothing when the parts do not overlap, and each part's factor then reaches them.
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/stream/stream.h"
 
 enum { MOST_PARTS = 8 };

@@ -4,7 +4,7 @@
 // refused. Producers are taken afterwards, and only if nothing outside uses them. Both keep the
 // region convex. An inlined producer joins in any case, since it can be computed again for its
 // other users.
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/stream/stream.h"
 #include "runtime/core/topk.h"
 #include "support/sizes.h"

@@ -5,8 +5,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "passes/cost.h"
-#include "passes/inspect.h"
+#include "passes/analysis/cost.h"
+#include "passes/analysis/inspect.h"
 #include "passes/stream/stream.h"
 #include "support/sizes.h"
 

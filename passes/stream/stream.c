@@ -15,7 +15,7 @@
 
 #include <stdlib.h>
 
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/passes.h"
 #include "support/sizes.h"
 

@@ -4,7 +4,7 @@
 
 #include "ir/fusion.h"
 #include "ir/rewrite.h"
-#include "passes/cut.h"
+#include "passes/analysis/cut.h"
 #include "passes/pipeline.h"
 
 // What is known of a function while its regions are chosen.

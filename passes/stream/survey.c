@@ -1,6 +1,6 @@
 // Surveys a function for streaming: what fusion would store, and where each value is used.
+#include "passes/analysis/inspect.h"
 #include "passes/fuse/fuse.h"
-#include "passes/inspect.h"
 #include "passes/stream/stream.h"
 #include "support/sizes.h"
 

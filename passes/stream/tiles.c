@@ -4,7 +4,7 @@
 // escape, and carries each partial result, merging the tile's into it. A loop that carries
 // something cannot be shared among threads, so it is put inside one that can: a loop over a fixed
 // number of chunks, whose partial results are merged at the end.
-#include "passes/inspect.h"
+#include "passes/analysis/inspect.h"
 #include "passes/stream/stream.h"
 #include "support/sizes.h"
 

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "runtime/io/sizes.h"
+#include "io/sizes.h"
 
 // The lists lie in one block, which starts with `views`. Ports are the inputs, then the outputs.
 typedef struct Call {

@@ -4,10 +4,10 @@
 #include <dlfcn.h>
 #include <string.h>
 
+#include "io/claims.h"
+#include "runner/state.h"
+#include "runner/status.h"
 #include "runtime/core/context.h"
-#include "runtime/driver/state.h"
-#include "runtime/driver/status.h"
-#include "runtime/io/claims.h"
 
 static bool open_context(ContextObject *self, const char *path, const SnugOptions *options,
                          SnugIoError *error) {

@@ -1,8 +1,8 @@
 // A model's tables, as the tuples that snug/_native.pyi names.
 #include "python/native/native.h"
 
+#include "io/sizes.h"
 #include "runtime/core/backend.h"
-#include "runtime/io/sizes.h"
 
 typedef PyObject *(*Describe)(const void *record);
 

@@ -8,9 +8,9 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include "io/error.h"
+#include "io/tensor.h"
 #include "runtime/core/model.h"
-#include "runtime/io/error.h"
-#include "runtime/io/tensor.h"
 
 // A loaded library and one context of its model. Only `snug_create` comes from the library. All
 // else goes through this extension's copy of the runtime to the back end that the context holds.

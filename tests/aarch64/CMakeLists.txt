@@ -11,7 +11,7 @@ set(qemu qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu)
 set(compile ${SNUG_AARCH64_COMPILER} -std=gnu11 -D_GNU_SOURCE -ffp-contract=fast -Wall -Wextra
     -Wno-psabi $<$<BOOL:${SNUG_WERROR}>:-Werror> -I${PROJECT_SOURCE_DIR}
     -I${CMAKE_CURRENT_SOURCE_DIR})
-file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/*.h
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/*.h ${PROJECT_SOURCE_DIR}/io/*.h
      ${PROJECT_SOURCE_DIR}/tests/unit/*.h *.h)
 
 # Makes a file from FILES, with the cross compiler's other arguments in FLAGS.
@@ -22,7 +22,7 @@ function(cross_compile output)
 endfunction()
 
 set(io sizes.c error.c tensor.c suggest.c literal.c)
-list(TRANSFORM io PREPEND ${PROJECT_SOURCE_DIR}/runtime/io/)
+list(TRANSFORM io PREPEND ${PROJECT_SOURCE_DIR}/io/)
 cross_compile(runner FILES ${CMAKE_CURRENT_SOURCE_DIR}/runner.c ${io}
               FLAGS -ffunction-sections -Wl,--gc-sections -ldl)
 

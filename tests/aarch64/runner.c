@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/io/sizes.h"
+#include "io/sizes.h"
 
 typedef struct Runner {
   const SnugModel *model;

@@ -55,12 +55,12 @@ MODELS = {
         },
     ),
     "lstm": (
-        "tests/bench/budget_lstm.snug",
+        "bench/budget_lstm.snug",
         "-D V=20 -D H=8 -D LAYERS=1 --max-dim B=4 --max-dim T=300",
         {"text": tokens(20, 293, 3), "next": tokens(20, 293, 3)},
     ),
     "resnet": (
-        "tests/bench/budget_resnet.snug",
+        "bench/budget_resnet.snug",
         "-D SIZE=32 -D WIDTH=4 -D BLOCKS=[1,1] -D CLASSES=10 --max-dim B=8",
         {"pictures": tokens(256, 7, 32, 32, 3), "labels": tokens(10, 7)},
     ),

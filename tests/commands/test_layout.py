@@ -7,7 +7,7 @@ import pytest
 from tests.harness.compiler import ROOT
 
 SHARED_WITH_COMPILER = (
-    "runtime/io/",
+    "io/",
     "runtime/core/element.h",
     "runtime/core/gemm.h",
     "runtime/core/half.h",
@@ -15,7 +15,7 @@ SHARED_WITH_COMPILER = (
     "runtime/core/topk.h",
     "runtime/cuda/limits.h",
 )
-PUBLIC_RUNTIME = ("runtime/core/snug.h", "runtime/core/model.h", "runtime/driver/")
+PUBLIC_RUNTIME = ("runtime/core/snug.h", "runtime/core/model.h", "runner/")
 BELOW_THE_STAGES = ("support/", "ir/", *SHARED_WITH_COMPILER)
 
 # What each folder may include, besides its own files.
@@ -29,8 +29,8 @@ ALLOWED = {
     "runtime/core/": (),
     "runtime/cuda/": ("runtime/core/",),
     "runtime/distributed/": ("runtime/core/", "runtime/cuda/"),
-    "runtime/io/": ("runtime/core/",),
-    "runtime/driver/": ("runtime/core/", "runtime/io/"),
+    "io/": ("runtime/core/",),
+    "runner/": ("runtime/core/", "io/"),
 }
 
 

@@ -1,6 +1,6 @@
 """Just inside each stated limit works, and just outside is a clear error.
 
-Those that take long to reach are tried by tests/bench/limits.py.
+Those that take long to reach are tried by bench/limits.py.
 """
 
 import pytest

@@ -121,7 +121,7 @@ class Reader:
         return sum(self.check_command(words) for words in simple_commands(script)) > 0
 
     def check_command(self, words):
-        files = [word for word in words if re.match(r"(examples|tests)/[\w./]+$", word)]
+        files = [word for word in words if re.match(r"(bench|examples|tests)/[\w./]+$", word)]
         for file in files:
             assert (ROOT / file).exists(), f"there is no {file}"
         if words[0] == "mpirun":
@@ -133,7 +133,7 @@ class Reader:
                 self.usage.check(self.usage.executable, words[1:])
             case ["make", target] if "=" not in target:
                 assert f"\n{target}:" in (ROOT / "Makefile").read_text(), f"no target {target}"
-            case ["python3", "-m", module, *_] if module.startswith("tests."):
+            case ["python3", "-m", module, *_] if module.startswith(("bench.", "tests.")):
                 path = ROOT / module.replace(".", "/")
                 assert path.with_suffix(".py").exists() or (path / "__main__.py").exists(), module
             case _:

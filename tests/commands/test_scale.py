@@ -1,4 +1,4 @@
-"""Very wide and very long programs compile. tests/bench/scale.py measures how long they take."""
+"""Very wide and very long programs compile. bench/scale.py measures how long they take."""
 
 import numpy as np
 import pytest

@@ -108,8 +108,10 @@ def test_a_shell_completes(snug, shell):
 
 def samples():
     """Lines, each with the place of a word and whether an editor should colour it."""
-    reserved = re.findall(r'^"([a-z]+)" ', (ROOT / "frontend/lexer.l").read_text(), re.MULTILINE)
-    tokens = (ROOT / "frontend/tokens.c").read_text()
+    reserved = re.findall(
+        r'^"([a-z]+)" ', (ROOT / "frontend/syntax/lexer.l").read_text(), re.MULTILINE
+    )
+    tokens = (ROOT / "frontend/syntax/tokens.c").read_text()
     contextual = re.findall(r'\{"(\w+)", TOKEN_\w+, (true|false)\}', tokens)
     types = re.findall(r'"([a-z]+\d+|bool)"', (ROOT / "runtime/core/element.h").read_text())
     assert len(reserved) > 10 and len(contextual) > 5 and len(types) > 10

@@ -5,9 +5,9 @@ import xml.etree.ElementTree as xml
 import numpy as np
 import pytest
 
-from tests.bench.speed import chart, report, standings
-from tests.bench.speed.building import Compilation
-from tests.bench.speed.contest import check_agreement
+from bench.speed import chart, report, standings
+from bench.speed.building import Compilation
+from bench.speed.contest import check_agreement
 from tests.harness.compiler import CheckError
 
 

@@ -36,11 +36,11 @@ foreach(name language onnx)
 endforeach()
 target_sources(fuzz_onnx PRIVATE common/mutate_protobuf.c)
 
-snug_fuzzer(npy LINK fuzz_tensors snug_runtime_io)
-snug_fuzzer(npz LINK fuzz_tensors snug_runtime_io WRAP snug_stream_open)
-snug_fuzzer(safetensors LINK fuzz_tensors snug_runtime_io)
+snug_fuzzer(npy LINK fuzz_tensors snug_io)
+snug_fuzzer(npz LINK fuzz_tensors snug_io WRAP snug_stream_open)
+snug_fuzzer(safetensors LINK fuzz_tensors snug_io)
 
-snug_fuzzer(checkpoint LINK snug_driver WRAP snug_digest_file)
+snug_fuzzer(checkpoint LINK snug_runner WRAP snug_digest_file)
 target_sources(fuzz_checkpoint PRIVATE common/trainee.c)
 
 # The readers of `snug dataset` belong to no library.
@@ -48,4 +48,4 @@ set(dataset_sources wav.c vocabulary.c vocabulary_file.c characters.c streams.c)
 list(TRANSFORM dataset_sources PREPEND ${PROJECT_SOURCE_DIR}/cli/dataset/)
 add_library(fuzz_dataset_readers OBJECT ${dataset_sources})
 target_compile_options(fuzz_dataset_readers PRIVATE "SHELL:-fsanitize=fuzzer-no-link,address")
-snug_fuzzer(dataset LINK fuzz_dataset_readers snug_codegen snug_runtime_io)
+snug_fuzzer(dataset LINK fuzz_dataset_readers snug_codegen snug_io)

@@ -6,10 +6,10 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "runtime/io/convert.h"
-#include "runtime/io/lookalike.h"
-#include "runtime/io/reader.h"
-#include "runtime/io/writer.h"
+#include "io/convert.h"
+#include "io/lookalike.h"
+#include "io/reader.h"
+#include "io/writer.h"
 
 enum { SMALL_FILE = 2048 };
 

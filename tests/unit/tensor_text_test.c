@@ -4,11 +4,11 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "runtime/io/convert.h"
-#include "runtime/io/json.h"
-#include "runtime/io/literal.h"
-#include "runtime/io/print.h"
-#include "runtime/io/random.h"
+#include "io/convert.h"
+#include "io/json.h"
+#include "io/literal.h"
+#include "io/print.h"
+#include "io/random.h"
 
 typedef struct Case {
   SnugElement element;

@@ -5,8 +5,8 @@
 
 #include "codegen/c/emit.h"
 #include "codegen/toolchain/files.h"
-#include "frontend/budget.h"
-#include "frontend/parse.h"
+#include "frontend/eval/budget.h"
+#include "frontend/syntax/parse.h"
 #include "passes/pipeline.h"
 #include "support/map.h"
 

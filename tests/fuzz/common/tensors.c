@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/io/array.h"
-#include "runtime/io/saved.h"
+#include "io/array.h"
+#include "io/saved.h"
 
 // As a model does, this reads only tensors of a size that it has room for.
 enum { MOST_ELEMENTS = 1 << 18 };

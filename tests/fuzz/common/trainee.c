@@ -1,8 +1,8 @@
 // The model's two entries, its tables and its data.
 #include "tests/fuzz/common/trainee.h"
 
+#include "io/writer.h"
 #include "runtime/core/launch.h"
-#include "runtime/io/writer.h"
 #include "tests/fuzz/common/harness.h"
 
 typedef struct State {

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "runtime/driver/driver.h"
-#include "runtime/io/saved.h"
+#include "io/saved.h"
+#include "runner/runner.h"
 #include "tests/fuzz/common/mutate.h"
 #include "tests/fuzz/common/trainee.h"
 
@@ -33,7 +33,7 @@ static int execute(const char **words) {
   while (words[count]) {
     count++;
   }
-  return snug_driver_main(&trainee, count, (char **)words);
+  return snug_runner_main(&trainee, count, (char **)words);
 }
 
 static int train(const char *folder, uint64_t steps, bool has_buckets) {

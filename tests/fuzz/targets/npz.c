@@ -1,5 +1,5 @@
 // .npz files. A CRC that is odd goes unchecked, since a mutation seldom keeps one right.
-#include "runtime/io/stream.h"
+#include "io/stream.h"
 #include "tests/fuzz/common/tensors.h"
 
 SnugStream *open_checked(int descriptor, SnugExtent extent, SnugIoError *error)

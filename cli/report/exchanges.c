@@ -1,0 +1,87 @@
+// Lists a program's all-reduce steps, so that a user sees what is summed and what is gathered.
+#include "cli/report/exchanges.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli/json_text.h"
+#include "passes/analysis/inspect.h"
+#include "support/sizes.h"
+
+typedef struct Exchange {
+  const char *entry;
+  const Step *step;
+  int64_t bytes; // In one call, over all rounds of the loops around it.
+} Exchange;
+
+typedef Vector(Exchange) Exchanges;
+
+static void find_exchanges(Context *context, Exchanges *found, const char *entry, Steps steps,
+                           int64_t rounds) {
+  FOR_EACH (step, steps) {
+    if (step->kind == STEP_ALL_REDUCE) {
+      PUSH(context, *found,
+           (Exchange){entry, step, size_multiply(value_bytes(step->value), rounds)});
+    }
+    int64_t own = step->kind == STEP_LOOP ? step->node->attributes->dim->high : 1;
+    find_exchanges(context, found, entry, step->bodies[0], size_multiply(rounds, own));
+    find_exchanges(context, found, entry, step->bodies[1], rounds);
+  }
+}
+
+static int compare_exchanges(const void *first, const void *second) {
+  const Exchange *a = first;
+  const Exchange *b = second;
+  return a->bytes != b->bytes ? (a->bytes < b->bytes) - (a->bytes > b->bytes)
+                              : a->step->site - b->step->site;
+}
+
+static Exchanges exchanges_of(const Program *program) {
+  Exchanges found = {0};
+  FOR_EACH (routine, program->routines) {
+    find_exchanges(program->module->context, &found, routine->function->name, routine->steps, 1);
+  }
+  if (found.count > 1) {
+    qsort(found.items, (size_t)found.count, sizeof(Exchange), compare_exchanges);
+  }
+  return found;
+}
+
+static const char *exchange_text(Context *context, Exchange exchange) {
+  const Value *value = exchange.step->value;
+  return string_format(context, "%s: %s", value->name ? value->name : "sum",
+                       type_text(context, value->type));
+}
+
+void print_exchanges(const Program *program, int most_rows) {
+  Context *context = program->module->context;
+  Exchanges exchanges = exchanges_of(program);
+  int64_t rest = 0;
+  printf("%s", exchanges.count > 0 ? "\nExchanged among the ranks in a call\n" : "");
+  FOR_EACH (exchange, exchanges) {
+    if (exchange_at < most_rows) {
+      printf("%12s  %s, in %s  %s\n", string_of_bytes(context, exchange.bytes),
+             exchange_text(context, exchange), exchange.entry,
+             location_text(context, exchange.step->location));
+    } else {
+      rest = size_add(rest, exchange.bytes);
+    }
+  }
+  if (exchanges.count > most_rows) {
+    printf("%12s  in %d more\n", string_of_bytes(context, rest), exchanges.count - most_rows);
+  }
+}
+
+json_t *exchanges_as_json(const Program *program) {
+  Context *context = program->module->context;
+  Exchanges exchanges = exchanges_of(program);
+  json_t *list = json_array();
+  FOR_EACH (exchange, exchanges) {
+    json_array_append_new(list,
+                          json_pack("{so so sI so}", "entry", json_text(exchange.entry), "what",
+                                    json_text(exchange_text(context, exchange)), "bytes",
+                                    (json_int_t)exchange.bytes, "place",
+                                    json_text(location_text(context, exchange.step->location))));
+  }
+  return list;
+}

@@ -1,0 +1,14 @@
+// What the ranks of a distributed program exchange, for its plan.
+#ifndef CLI_REPORT_EXCHANGES_H
+#define CLI_REPORT_EXCHANGES_H
+
+#include <jansson.h>
+
+#include "ir/program.h"
+
+// The largest first, and a sum of the rest. Prints nothing if there are none.
+void print_exchanges(const Program *program, int most_rows);
+
+json_t *exchanges_as_json(const Program *program);
+
+#endif

@@ -1,0 +1,19 @@
+// How a plan explains itself: the moves that made it smaller, and the sweep of all budgets.
+#ifndef CLI_REPORT_MOVES_H
+#define CLI_REPORT_MOVES_H
+
+#include <jansson.h>
+
+#include "passes/pipeline.h"
+
+// Such as "1.25 s" or "310 ms".
+const char *string_of_seconds(Context *context, double seconds);
+
+// Those that save most come first. The text shows only `most`.
+void print_moves(const Program *program, int most);
+json_t *moves_as_json(const Program *program);
+
+void print_sweep(Context *context, Stops stops);
+json_t *sweep_as_json(Stops stops);
+
+#endif

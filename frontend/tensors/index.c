@@ -1,0 +1,323 @@
+// Reads and replaces parts of tensors. Slices and integers are one view, or one update. With
+// integer tensors among the subscripts it is one gather or scatter, laid out as NumPy lays out its
+// result: whole axes at the front are its batch, those at the back are carried along, and any slice
+// in between is indexed by an iota, so the tensor itself is never transposed.
+#include "frontend/tensors/index.h"
+
+#include "frontend/tensors/tensors.h"
+
+// What the subscripts take from one axis.
+typedef struct Selector {
+  Span span;
+  bool is_point;  // An integer or a tensor, which drops the axis.
+  Value *indices; // Of a tensor, in range.
+  int place;      // Of a slice: its axis in `shape`.
+} Selector;
+
+typedef struct Selection {
+  Value *tensor; // Behind the checks of integer subscripts.
+  Selector axes[MAX_RANK];
+  int rank;
+  bool has_tensors;
+  Shape picks;     // What the tensors broadcast to.
+  int picks_place; // Where that lies in `shape`.
+  Shape shape;     // Of the part, without the axes of `none`.
+  Shape full_shape;
+} Selection;
+
+static bool is_point(Object subscript) {
+  return subscript.kind != OBJECT_NONE && subscript.kind != OBJECT_ELLIPSIS &&
+         subscript.kind != OBJECT_SLICE;
+}
+
+static const Dim *select_position(Evaluator *evaluator, Selection *selection, int axis,
+                                  const Dim *index) {
+  Context *context = evaluator->context;
+  Type type = selection->tensor->type;
+  const Dim *extent = type.shape.dims[axis];
+  if (dim_at_most(extent, index) || dim_at_most(dim_offset(extent, 1), dim_scale(index, -1))) {
+    FAIL(evaluator, "index %s is out of range for axis %d of %s", dim_text(index), axis,
+         type_text(context, type));
+  }
+  Builder *builder = evaluator->builder;
+  if (index->high >= 0) {
+    selection->tensor = build_require(builder, selection->tensor, index, dim_offset(extent, -1),
+                                      "index {0} is out of range: the last is {1}");
+  }
+  if (index->low < 0) {
+    selection->tensor = build_require(builder, selection->tensor, dim_scale(extent, -1), index,
+                                      "index {1} is out of range: the first is {0}");
+  }
+  return dim_from_end(index, extent);
+}
+
+static Value *select_indices(Evaluator *evaluator, Selection *selection, int axis,
+                             Object subscript) {
+  bool is_empty = subscript.kind == OBJECT_LIST && count_of(subscript) == 0;
+  Value *indices = is_empty ? tensor_of_literal(evaluator, subscript, object_element(SNUG_I64))
+                            : tensor_of(evaluator, subscript);
+  const char *found = type_text(evaluator->context, indices->type);
+  if (indices->type.element == SNUG_BOOL) {
+    FAIL(evaluator,
+         "cannot index by the mask %s, as the result would have no fixed shape; use "
+         "`where`",
+         found);
+  }
+  if (!snug_element_is_integer(indices->type.element)) {
+    FAIL(evaluator, "indices must be integers, not %s", found);
+  }
+  Shape before = selection->picks;
+  if (!broadcast_shapes(evaluator, before, indices->type.shape, &selection->picks)) {
+    FAIL(evaluator, "cannot broadcast the indices %s with those of shape %s", found,
+         shape_text(evaluator->context, before));
+  }
+  selection->has_tensors = true;
+  return build_check_index(evaluator->builder, indices, selection->tensor->type.shape.dims[axis],
+                           true);
+}
+
+static void select_axis(Evaluator *evaluator, Selection *selection, int axis, Object subscript) {
+  Selector *selector = &selection->axes[axis];
+  if (subscript.kind == OBJECT_SLICE) {
+    selector->span = slice_span(evaluator, subscript.slice, selector->span.length);
+    return;
+  }
+  selector->is_point = true;
+  if (is_size(subscript)) {
+    const Dim *index = unwrap_dim(evaluator, subscript, "an index");
+    selector->span.start = select_position(evaluator, selection, axis, index);
+    selector->span.length = dim_constant(evaluator->dims, 1);
+  } else if (subscript.kind == OBJECT_TENSOR || subscript.kind == OBJECT_LIST) {
+    selector->indices = select_indices(evaluator, selection, axis, subscript);
+  } else {
+    FAIL(evaluator, "a tensor is indexed by integers, slices, `none` and `...`, not by %s",
+         describe(evaluator, subscript));
+  }
+}
+
+// How many axes `...` stands for. Without one, they are the last.
+static int count_skipped(Evaluator *evaluator, Type type, Object subscripts) {
+  int used = 0;
+  int ellipses = 0;
+  for (int i = 0; i < count_of(subscripts); i++) {
+    ObjectKind kind = item_at(subscripts, i).kind;
+    used += kind != OBJECT_NONE && kind != OBJECT_ELLIPSIS;
+    ellipses += kind == OBJECT_ELLIPSIS;
+  }
+  if (used > type.shape.rank) {
+    FAIL(evaluator, "too many subscripts for %s: %d", type_text(evaluator->context, type), used);
+  }
+  if (ellipses > 1) {
+    FAIL(evaluator, "`...` may stand only once among subscripts");
+  }
+  if (count_of(subscripts) - used - ellipses > MAX_RANK) {
+    FAIL(evaluator, "a tensor may have at most %d axes", MAX_RANK);
+  }
+  return type.shape.rank - used;
+}
+
+// The picks stand where their subscripts do if those are side by side, and otherwise first.
+static int subscript_of_picks(Object subscripts) {
+  int first = -1;
+  for (int i = 0; i < count_of(subscripts); i++) {
+    if (is_point(item_at(subscripts, i))) {
+      if (first >= 0 && !is_point(item_at(subscripts, i - 1))) {
+        return 0;
+      }
+      first = first < 0 ? i : first;
+    }
+  }
+  return first;
+}
+
+static void lay_out(Evaluator *evaluator, Selection *selection, Object subscripts, int skipped) {
+  const Dim *dims[2 * MAX_RANK];
+  const Dim *full_dims[3 * MAX_RANK];
+  int rank = 0;
+  int full_rank = 0;
+  int picks_at = subscript_of_picks(subscripts);
+  for (int i = 0, axis = 0; i <= count_of(subscripts); i++) {
+    selection->picks_place = i == picks_at ? rank : selection->picks_place;
+    for (int j = 0; i == picks_at && j < selection->picks.rank; j++) {
+      dims[rank++] = full_dims[full_rank++] = selection->picks.dims[j];
+    }
+    bool is_past = i == count_of(subscripts);
+    ObjectKind kind = is_past ? OBJECT_ELLIPSIS : item_at(subscripts, i).kind;
+    if (kind == OBJECT_NONE) {
+      full_dims[full_rank++] = dim_constant(evaluator->dims, 1);
+      continue;
+    }
+    int end = is_past ? selection->rank : axis + (kind == OBJECT_ELLIPSIS ? skipped : 1);
+    for (; axis < end; axis++) {
+      Selector *selector = &selection->axes[axis];
+      if (!selector->is_point) {
+        selector->place = rank;
+        dims[rank++] = full_dims[full_rank++] = selector->span.length;
+      }
+    }
+  }
+  selection->full_shape = shape_new(evaluator->dims, full_dims, full_rank);
+  selection->shape = shape_new(evaluator->dims, dims, rank);
+}
+
+static Span whole_span(const Dim *extent) {
+  return (Span){dim_constant(extent->table, 0), extent, 1};
+}
+
+static void select_part(Evaluator *evaluator, Selection *selection, Value *tensor,
+                        Object subscripts) {
+  *selection = (Selection){.tensor = tensor, .rank = tensor->type.shape.rank};
+  int skipped = count_skipped(evaluator, tensor->type, subscripts);
+  for (int axis = 0; axis < selection->rank; axis++) {
+    selection->axes[axis].span = whole_span(tensor->type.shape.dims[axis]);
+  }
+  for (int i = 0, axis = 0; i < count_of(subscripts); i++) {
+    Object subscript = item_at(subscripts, i);
+    if (subscript.kind == OBJECT_ELLIPSIS) {
+      axis += skipped;
+    } else if (subscript.kind != OBJECT_NONE) {
+      select_axis(evaluator, selection, axis++, subscript);
+    }
+  }
+  lay_out(evaluator, selection, subscripts, skipped);
+}
+
+// The selectors' spans as the builder takes them.
+typedef struct Window {
+  const Dim *starts[MAX_RANK];
+  const Dim *lengths[MAX_RANK];
+  int64_t steps[MAX_RANK];
+} Window;
+
+static Window window_of(const Selection *selection) {
+  Window window = {0};
+  for (int axis = 0; axis < selection->rank; axis++) {
+    Span span = selection->axes[axis].span;
+    window.starts[axis] = span.start;
+    window.lengths[axis] = span.length;
+    window.steps[axis] = span.step;
+  }
+  return window;
+}
+
+static bool is_whole(const Selection *selection, int axis) {
+  const Selector *selector = &selection->axes[axis];
+  return !selector->is_point && selector->span.step == 1 && dim_is(selector->span.start, 0) &&
+         selector->span.length == selection->tensor->type.shape.dims[axis];
+}
+
+// The indices into one axis, for each element of `shape`, which starts the selection's shape.
+static Value *indices_for(Evaluator *evaluator, const Selection *selection, int axis, Shape shape) {
+  Builder *builder = evaluator->builder;
+  const Selector *selector = &selection->axes[axis];
+  Value *indices = selector->indices;
+  int end = selection->picks_place + selection->picks.rank;
+  if (selector->is_point && !indices) {
+    indices = operand_of(evaluator, object_dim(selector->span.start), SNUG_I64);
+  } else if (!indices) {
+    Span span = selector->span;
+    Type type = {SNUG_I64, {1, &span.length}};
+    indices =
+        build_iota(builder, type, span.step == 1 ? span.start : dim_constant(builder->dims, 0));
+    if (span.step != 1) {
+      Value *step = build_scalar(builder, SNUG_I64, (Scalar){.integer = span.step});
+      indices = build_binary(builder, &op_multiply, indices, step);
+      indices = build_binary(builder, &op_add, indices,
+                             operand_of(evaluator, object_dim(span.start), SNUG_I64));
+    }
+    end = selector->place + 1;
+  }
+  int rank = indices->type.shape.rank;
+  if (rank > 0) {
+    indices = insert_axes(evaluator, indices, rank, shape.rank - end);
+  }
+  return broadcast_to(evaluator, indices, shape);
+}
+
+typedef struct Picking {
+  Value *indices[MAX_RANK];
+  int count;
+  int batch_rank;
+} Picking;
+
+static Picking picking_of(Evaluator *evaluator, const Selection *selection) {
+  Picking picking = {0};
+  while (picking.batch_rank < selection->picks_place && is_whole(selection, picking.batch_rank)) {
+    picking.batch_rank++;
+  }
+  int end = selection->rank;
+  while (is_whole(selection, end - 1)) {
+    end--;
+  }
+  Shape shape = shape_part(selection->shape, 0, selection->shape.rank - (selection->rank - end));
+  for (int axis = picking.batch_rank; axis < end; axis++) {
+    picking.indices[picking.count++] = indices_for(evaluator, selection, axis, shape);
+  }
+  return picking;
+}
+
+Value *index_read(Evaluator *evaluator, Value *tensor, Object subscripts) {
+  Builder *builder = evaluator->builder;
+  Selection selection;
+  select_part(evaluator, &selection, tensor, subscripts);
+  Window window = window_of(&selection);
+  Value *part = build_slice(builder, selection.tensor, (Shape){selection.rank, window.lengths},
+                            window.starts, window.steps);
+  if (selection.has_tensors) {
+    selection.tensor = part;
+    for (int axis = 0; axis < selection.rank; axis++) {
+      selection.axes[axis].span = whole_span(window.lengths[axis]);
+    }
+    Picking picking = picking_of(evaluator, &selection);
+    part = build_gather(builder, part, picking.indices, picking.count, picking.batch_rank);
+  }
+  return build_reshape(builder, part, selection.full_shape);
+}
+
+static Value *part_for(Evaluator *evaluator, Object part, Element element, Shape shape) {
+  Value *value = tensor_of_literal(evaluator, part, object_element(element));
+  Shape own = value->type.shape;
+  while (own.rank > shape.rank && dim_is(own.dims[0], 1)) {
+    own = (Shape){own.rank - 1, own.dims + 1};
+  }
+  if (value->type.element != element || !can_broadcast(evaluator, own, shape)) {
+    FAIL(evaluator, "cannot assign %s to a part that is %s",
+         type_text(evaluator->context, value->type),
+         type_text(evaluator->context, (Type){element, shape}));
+  }
+  return broadcast_to(evaluator, build_reshape(evaluator->builder, value, own), shape);
+}
+
+// x[mask] = v, where v is the same for every element or row that the mask chooses.
+static Value *write_masked(Evaluator *evaluator, Value *tensor, Value *mask, Object part) {
+  Shape shape = tensor->type.shape;
+  int rank = mask->type.shape.rank;
+  if (rank > shape.rank || shapes_differ(mask->type.shape, shape_part(shape, 0, rank))) {
+    FAIL(evaluator, "the mask %s does not suit %s", type_text(evaluator->context, mask->type),
+         type_text(evaluator->context, tensor->type));
+  }
+  Value *row = part_for(evaluator, part, tensor->type.element, shape_part(shape, rank, shape.rank));
+  mask = require_shape(evaluator, mask, shape_part(shape, 0, rank));
+  mask = insert_axes(evaluator, mask, rank, shape.rank - rank);
+  Object operands[] = {object_tensor(mask), object_tensor(row), object_tensor(tensor)};
+  return apply_elementwise(evaluator, &op_where, operands).value;
+}
+
+Value *index_write(Evaluator *evaluator, Value *tensor, Object subscripts, Object part) {
+  Builder *builder = evaluator->builder;
+  Object first = count_of(subscripts) == 1 ? item_at(subscripts, 0) : object_none();
+  if (first.kind == OBJECT_TENSOR && element_of(first) == SNUG_BOOL) {
+    return write_masked(evaluator, tensor, tensor_of(evaluator, first), part);
+  }
+  Selection selection;
+  select_part(evaluator, &selection, tensor, subscripts);
+  Value *value = part_for(evaluator, part, tensor->type.element, selection.full_shape);
+  if (selection.has_tensors) {
+    Picking picking = picking_of(evaluator, &selection);
+    return build_scatter(builder, selection.tensor, build_reshape(builder, value, selection.shape),
+                         picking.indices, picking.count, picking.batch_rank, COMBINE_NONE);
+  }
+  Window window = window_of(&selection);
+  value = build_reshape(builder, value, (Shape){selection.rank, window.lengths});
+  return build_update(builder, selection.tensor, value, window.starts, window.steps);
+}

@@ -1,0 +1,126 @@
+// Opens a tensor file: tells its format from its first bytes, and has that format's reader list its
+// tensors. Files that people often take for tensor files get a message that says what they are.
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include "io/reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "io/directory.h"
+#include "io/formats.h"
+#include "io/lookalike.h"
+#include "io/scratch.h"
+#include "io/sink.h"
+
+static bool read_directory(SnugFile *file, SnugIoError *error) {
+  uint8_t start[SNUG_LOOKALIKE_BYTES] = {0};
+  size_t bytes = file->bytes < SNUG_LOOKALIKE_BYTES ? (size_t)file->bytes : sizeof start;
+  if (!snug_read_at(file->descriptor, 0, start, (int64_t)bytes, error)) {
+    return false;
+  }
+  if (memcmp(start, SNUG_NPY_MAGIC, strlen(SNUG_NPY_MAGIC)) == 0) {
+    return snug_npy_read_directory(file, error);
+  }
+  // Other zip archives are told from .npz files only once they fail to be one.
+  uint64_t signature = snug_little_endian(start, 4);
+  bool is_zip = signature == SNUG_ZIP_LOCAL || signature == SNUG_ZIP_END;
+  if (is_zip && snug_npz_read_directory(file, error)) {
+    return true;
+  }
+  if (!is_zip && snug_looks_like_safetensors(start, bytes)) {
+    return snug_safetensors_read_directory(file, error);
+  }
+  if (snug_is_lookalike(start, bytes, SNUG_WANTED_TENSORS, error) || is_zip) {
+    return false;
+  }
+  if (bytes == 0) {
+    return snug_io_fail(error, "the file is empty");
+  }
+  return snug_io_fail(error, "%snot " SNUG_TENSOR_FILE, bytes <= 8 ? "truncated, or " : "");
+}
+
+static bool copy_to_end(int from, int to, int64_t *bytes) {
+  char buffer[32 * 1024];
+  for (;;) {
+    ssize_t count = read(from, buffer, sizeof buffer);
+    if (count == 0) {
+      return true;
+    }
+    if (count < 0 ? errno != EINTR : !snug_write_all(to, buffer, count)) {
+      return false;
+    }
+    *bytes += count > 0 ? count : 0;
+  }
+}
+
+// Directories and tensors are read out of order, so a pipe is first copied to a nameless file.
+static bool replace_pipe(SnugFile *file, SnugIoError *error) {
+  int source = file->descriptor;
+  file->is_copy = true;
+  file->descriptor = snug_scratch_open(error);
+  bool copied = file->descriptor >= 0 &&
+                (copy_to_end(source, file->descriptor, &file->bytes) ||
+                 snug_io_fail(error, "cannot copy the pipe to $TMPDIR: %s", strerror(errno)));
+  close(source);
+  return copied;
+}
+
+static bool open_descriptor(SnugFile *file, SnugIoError *error) {
+  struct stat status;
+  file->descriptor = open(file->path, O_RDONLY | O_CLOEXEC);
+  if (file->descriptor < 0 || fstat(file->descriptor, &status) != 0) {
+    return snug_io_fail(error, "cannot open: %s", strerror(errno));
+  }
+  if (S_ISFIFO(status.st_mode)) {
+    return replace_pipe(file, error);
+  }
+  if (!S_ISREG(status.st_mode)) {
+    return snug_io_fail(error, "is a %s, not a tensor file",
+                        S_ISDIR(status.st_mode) ? "directory" : "device");
+  }
+  file->bytes = status.st_size;
+  return true;
+}
+
+SnugFile *snug_file_open(const char *path, SnugIoError *error) {
+  SnugFile *file = calloc(1, sizeof *file);
+  char *copy = strdup(path);
+  if (file == NULL || copy == NULL) {
+    free(file);
+    free(copy);
+    snug_io_no_memory(error);
+    return NULL;
+  }
+  file->path = copy;
+  if (open_descriptor(file, error) && read_directory(file, error) &&
+      snug_directory_index(file, error)) {
+    return file;
+  }
+  snug_io_locate(error, "%s", path);
+  snug_file_close(file);
+  return NULL;
+}
+
+void snug_file_close(SnugFile *file) {
+  if (file == NULL) {
+    return;
+  }
+  if (file->descriptor >= 0) {
+    close(file->descriptor);
+  }
+  for (int64_t i = 0; i < file->count; i++) {
+    free((char *)file->stored[i].tensor.name);
+    free((char *)file->stored[i].tensor.unreadable);
+  }
+  json_decref(file->metadata);
+  free(file->by_name);
+  free(file->stored);
+  free(file->path);
+  free(file);
+}

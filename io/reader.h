@@ -1,0 +1,62 @@
+// Reads .npy, .npz and .safetensors files, whose format is told by their content.
+//
+// Opening a file reads only its directory. Reading a tensor streams it into the caller's memory
+// through a small buffer, so a file of any size costs little memory beyond its destination.
+#ifndef SNUG_IO_READER_H
+#define SNUG_IO_READER_H
+
+#include "io/error.h"
+#include "io/suggest.h"
+#include "io/tensor.h"
+
+typedef struct SnugFile SnugFile;
+
+// A tensor in a file. It lives until the file is closed.
+typedef struct SnugFileTensor {
+  const char *name; // Empty for the one array of a .npy file.
+  int64_t index;    // Its place in the file's directory.
+  SnugElement element;
+  SnugShape shape; // Its size in bytes does not overflow, in any element type.
+  // Null, or why this tensor cannot be read; `element` and `shape` then mean nothing. An array of
+  // strings, say, does not keep the other arrays of its file from being used.
+  const char *unreadable;
+} SnugFileTensor;
+
+SnugFile *snug_file_open(const char *path, SnugIoError *error);
+void snug_file_close(SnugFile *file); // Takes null too.
+
+const char *snug_file_path(const SnugFile *file);
+int64_t snug_file_count(const SnugFile *file);
+const SnugFileTensor *snug_file_tensor(const SnugFile *file, int64_t index);
+SnugNames snug_file_names(const SnugFile *file);
+
+// The tensor of that name, or null. Takes logarithmic time.
+const SnugFileTensor *snug_file_find(const SnugFile *file, const char *name);
+
+// The file's tensor of that name, or else its only one. It is not `unreadable`.
+const SnugFileTensor *snug_file_choose(const SnugFile *file, const char *name, SnugIoError *error);
+
+// Fails if the tensor is `unreadable`, or is of floats while `element` is not.
+bool snug_file_check(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,
+                     SnugIoError *error);
+
+// Reads a tensor as dense, row-major `element`s. Floats, integers and booleans become any float,
+// rounded to nearest. Integers and booleans become any integer or boolean that holds their value.
+// After a failure the destination may be partly written.
+bool snug_file_read(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,
+                    void *destination, SnugIoError *error);
+
+// Takes bytes of a tensor, from `offset` bytes into it.
+typedef bool (*SnugDeliver)(void *owner, const SnugFileTensor *tensor, int64_t offset,
+                            const void *data, int64_t bytes, SnugIoError *error);
+
+// The same, for a destination outside this process's memory, which receives the tensor in pieces.
+// Only a column-major array is held whole on its way.
+bool snug_file_deliver(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,
+                       SnugDeliver deliver, void *owner, SnugIoError *error);
+
+// A string from the metadata of a .safetensors file, or from the JSON comment that writer.h gives
+// a .npz file. Null if there is none of that key.
+const char *snug_file_metadata(const SnugFile *file, const char *key);
+
+#endif

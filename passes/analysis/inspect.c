@@ -1,0 +1,248 @@
+// Small analyses of the graph.
+#include "passes/analysis/inspect.h"
+
+enum { MOST_EDITS = 64 }; // How far a chain of them is followed, which keeps the passes linear.
+
+bool shapes_differ_only_by_ones(Shape a, Shape b) {
+  for (int i = 0, j = 0;; i++, j++) {
+    while (i < a.rank && dim_is(a.dims[i], 1)) {
+      i++;
+    }
+    while (j < b.rank && dim_is(b.dims[j], 1)) {
+      j++;
+    }
+    if (i == a.rank || j == b.rank || a.dims[i] != b.dims[j]) {
+      return i == a.rank && j == b.rank;
+    }
+  }
+}
+
+bool node_regroups(const Node *node) {
+  return node->op == &op_reshape &&
+         !shapes_differ_only_by_ones(node->inputs[0]->type.shape, node->results[0]->type.shape);
+}
+
+bool node_can_fail(const Node *node) {
+  for (int i = 0; i < node->block_count; i++) {
+    FOR_EACH (inner, node->blocks[i]->nodes) {
+      if (node_can_fail(inner)) {
+        return true;
+      }
+    }
+  }
+  OpClass class = node->op->class;
+  return class == CLASS_CHECK_INDEX || class == CLASS_BIND || class == CLASS_REQUIRE;
+}
+
+Value *value_under_views(const Value *value) {
+  while (value_is_view(value)) {
+    value = value->node->inputs[0];
+  }
+  return (Value *)value;
+}
+
+Shape index_under_views(Module *module, const Value *value, Shape index) {
+  for (; value_is_view(value); value = value->node->inputs[0]) {
+    index = value->node->op->source_index(module, value->node, index);
+  }
+  return index;
+}
+
+Value *value_under(const Value *value, const Op *op) {
+  while (value_is(value, op)) {
+    value = value->node->inputs[0];
+  }
+  return (Value *)value;
+}
+
+static bool is_edit(const Node *node) {
+  return node && (node->op == &op_update || node->op == &op_scatter);
+}
+
+bool node_edits_resident(const Node *node) {
+  const Value *base = NULL;
+  for (int edits = 0; edits < MOST_EDITS && is_edit(node); edits++) {
+    base = value_under(node->inputs[0], &op_reshape);
+    node = base->node;
+  }
+  if (!base) {
+    return false;
+  }
+  return node ? node->op == &op_global && node->attributes->global->is_mutable
+              : base->block->parent != NULL;
+}
+
+Element value_source_element(const Value *value) {
+  const Value *root = value_under_views(value);
+  return (value_is(root, &op_cast) ? root->node->inputs[0] : root)->type.element;
+}
+
+Element value_narrow_element(const Value *value) {
+  Element element = value_source_element(value);
+  bool is_narrow = value->type.element == SNUG_F32 && (element == SNUG_I8 || element == SNUG_BF16);
+  return is_narrow ? element : value->type.element;
+}
+
+Element running_element(const Node *node) {
+  Combiner combiner = node->attributes->combiner;
+  Element element = node->results[0]->type.element;
+  return element == SNUG_F32 && combiner != COMBINE_MAX && combiner != COMBINE_MIN ? SNUG_F64
+                                                                                   : element;
+}
+
+int64_t value_bytes(const Value *value) {
+  Type type = value->type;
+  return type.shape.rank == 0 ? snug_element_bytes(type.element)
+                              : layout_bytes(type.shape.dims[0]->table, value_layout(value), type);
+}
+
+int64_t shape_bound(Shape shape) {
+  return shape.rank == 0 ? 1 : type_bytes(shape.dims[0]->table, (Type){SNUG_U8, shape});
+}
+
+int shape_leading_rank(Shape shape, const Dim *count) {
+  const Dim *product = dim_constant(count->table, 1);
+  for (int rank = 0; rank < shape.rank; rank++) {
+    if (product == count) {
+      return rank;
+    }
+    product = dim_multiply(product, shape.dims[rank]);
+  }
+  return product == count ? shape.rank : -1;
+}
+
+static bool any_mentions(const Dim *const *dims, int count, const Symbol *symbol) {
+  for (int i = 0; dims && i < count; i++) {
+    if (dims[i] && (symbol ? dim_mentions(dims[i], symbol) : !dim_is_constant(dims[i]))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool node_mentions(const Node *node, const Symbol *symbol) {
+  for (int i = 0; i < node->result_count; i++) {
+    Shape shape = node->results[i]->type.shape;
+    if (any_mentions(shape.dims, shape.rank, symbol)) {
+      return true;
+    }
+  }
+  return any_mentions(&node->attributes->dim, 1, symbol) ||
+         any_mentions(node->attributes->starts, node_axis_count(node), symbol);
+}
+
+static void append_array(Text *key, const void *items, int64_t count, size_t size) {
+  text_append_bytes(key, items, items ? (size_t)count * size : 0);
+}
+
+void node_append_key(Text *key, const Node *node) {
+  const Attributes *with = node->attributes;
+  const void *pointers[] = {node->op, with->global, with->dim, with->symbol};
+  int64_t numbers[] = {with->stride,     with->dilation, with->element,    with->shape.rank,
+                       with->axes,       with->axis,     with->batch_rank, with->combiner,
+                       with->depth_rank, with->width,    with->largest,    with->widens,
+                       with->wraps};
+  text_append_bytes(key, pointers, sizeof pointers);
+  text_append_bytes(key, numbers, sizeof numbers);
+  append_array(key, with->shape.dims, with->shape.rank, sizeof(const Dim *));
+  append_array(key, with->permutation, node_axis_count(node), sizeof(int));
+  append_array(key, with->starts, node_axis_count(node), sizeof(const Dim *));
+  append_array(key, with->steps, node_axis_count(node), sizeof(int64_t));
+  append_array(key, with->mixture, 1, sizeof(Mixture));
+  append_array(key, with->data, with->data ? value_bytes(node->results[0]) : 0, 1);
+}
+
+ContractShape contract_shape(const Node *node) {
+  Shape left = node->inputs[0]->type.shape;
+  Shape right = node->inputs[1]->type.shape;
+  int batch = node->attributes->batch_rank;
+  int depth = node->attributes->depth_rank;
+  return (ContractShape){.batch = shape_part(left, 0, batch),
+                         .rows = shape_part(left, batch, left.rank - depth),
+                         .depth = shape_part(right, batch, batch + depth),
+                         .columns = shape_part(right, batch + depth, right.rank)};
+}
+
+Value *product_addend(const Node *sum, const Value *product) {
+  bool is_first = value_under(sum->inputs[0], &op_reshape) == product;
+  bool is_second = value_under(sum->inputs[1], &op_reshape) == product;
+  return is_first != is_second ? sum->inputs[is_first] : NULL;
+}
+
+typedef struct Collector {
+  Context *context;
+  Nodes nodes;
+} Collector;
+
+static void collect_node(void *data, Node *node) {
+  Collector *collector = data;
+  PUSH(collector->context, collector->nodes, node);
+}
+
+Nodes function_nodes(Context *context, const Function *function) {
+  Collector collector = {.context = context};
+  block_walk(function->body, collect_node, &collector);
+  return collector.nodes;
+}
+
+static void count_results(int *counts, const Block *block) {
+  FOR_EACH (result, block->results) {
+    counts[result->id]++;
+  }
+}
+
+static void count_uses(void *data, Node *node) {
+  int *counts = data;
+  for (int i = 0; i < node->operand_count; i++) {
+    counts[node->inputs[i]->id]++;
+  }
+  for (int i = 0; i < node->block_count; i++) {
+    count_results(counts, node->blocks[i]);
+  }
+}
+
+int *function_use_counts(Context *context, const Function *function) {
+  int *counts = NEW_ARRAY(context, int, function->value_count);
+  block_walk(function->body, count_uses, counts);
+  count_results(counts, function->body);
+  return counts;
+}
+
+Value **block_old_values(Context *context, const Block *block) {
+  Value **olds = NEW_ARRAY(context, Value *, block->results.count);
+  if (block->parent) {
+    FOR_EACH (parameter, block->parameters) {
+      olds[parameter_at] = parameter;
+    }
+    return olds;
+  }
+  Map reads = {0};
+  FOR_EACH (node, block->nodes) {
+    if (node->op == &op_global) {
+      map_put(context, &reads, node->attributes->global, node->results[0]);
+    }
+  }
+  Globals writes = block->function->writes;
+  FOR_EACH (global, writes) {
+    olds[block->results.count - writes.count + global_at] = map_get(&reads, global);
+  }
+  return olds;
+}
+
+bool *function_constants(Context *context, const Function *function) {
+  bool *is_constant = NEW_ARRAY(context, bool, function->value_count);
+  Nodes nodes = function_nodes(context, function);
+  FOR_EACH (node, nodes) {
+    const Global *global = node->attributes->global;
+    bool is_fixed = node->op != &op_seed && node->op != &op_all_reduce && node->block_count == 0 &&
+                    !node_can_fail(node) && !(global && global->is_mutable) &&
+                    !node_mentions(node, NULL);
+    for (int i = 0; is_fixed && i < node->input_count; i++) {
+      is_fixed = is_constant[node->inputs[i]->id];
+    }
+    for (int i = 0; i < node->result_count; i++) {
+      is_constant[node->results[i]->id] = is_fixed;
+    }
+  }
+  return is_constant;
+}

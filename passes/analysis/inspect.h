@@ -1,0 +1,92 @@
+// Questions about nodes and values that several passes ask.
+#ifndef PASSES_ANALYSIS_INSPECT_H
+#define PASSES_ANALYSIS_INSPECT_H
+
+#include "ir/build.h"
+
+// A view moves no data. A `require` is one too, since it only passes its operand on.
+static inline bool node_is_view(const Node *node) {
+  return node->op->class == CLASS_VIEW || node->op->class == CLASS_REQUIRE;
+}
+
+static inline bool value_is_view(const Value *value) {
+  return value->node && node_is_view(value->node);
+}
+
+// The bits of so many axes in a row.
+static inline uint32_t axes_from(int first, int count) {
+  return ((1U << count) - 1) << first;
+}
+
+bool shapes_differ_only_by_ones(Shape a, Shape b);
+
+// Whether the node is a reshape that does more than add or drop axes of length 1.
+bool node_regroups(const Node *node);
+
+// Whether the node, or one in its blocks, can fail the call.
+bool node_can_fail(const Node *node);
+
+// What lies under any number of views, or of nodes of one operation.
+Value *value_under_views(const Value *value);
+Value *value_under(const Value *value, const Op *op);
+
+// The index that an index of the value stands for in what lies under its views.
+Shape index_under_views(Module *module, const Value *value, Shape index);
+
+// Whether the node replaces part of a loop's carried value or of a state, perhaps after others
+// have. That tensor has its place anyway, so only an edit in place is free of copies of all of it.
+bool node_edits_resident(const Node *node);
+
+// The type from which a value of f32 was cast, under any views, if that is i8 or bf16, which the
+// GEMM widens itself. Otherwise the value's own.
+Element value_narrow_element(const Value *value);
+
+// The type before the cast, if the value is a cast or a view of one. Otherwise its own.
+Element value_source_element(const Value *value);
+
+int64_t value_bytes(const Value *value);
+
+// The bound on the number of elements.
+int64_t shape_bound(Shape shape);
+
+// The fewest leading axes whose lengths multiply to `count`, or -1.
+int shape_leading_rank(Shape shape, const Dim *count);
+
+// Whether a dimension in the node's attributes or results mentions the symbol, or any if it is
+// null.
+bool node_mentions(const Node *node, const Symbol *symbol);
+
+// Appends bytes that are equal just for nodes of one operation with equal attributes.
+void node_append_key(Text *key, const Node *node);
+
+// The three groups of axes of a contraction, with their batch.
+typedef struct ContractShape {
+  Shape batch;
+  Shape rows;
+  Shape depth;
+  Shape columns;
+} ContractShape;
+
+ContractShape contract_shape(const Node *node);
+
+// The other operand of a sum of which just one is the product, perhaps reshaped. Otherwise null.
+Value *product_addend(const Node *sum, const Value *product);
+
+// Every node of a function, a node's blocks before the node.
+Nodes function_nodes(Context *context, const Function *function);
+
+// For each value's id, its uses as an operand or as a block's result.
+int *function_use_counts(Context *context, const Function *function);
+
+// For each result of a block, the value that it succeeds, or null: a loop's carried value, or what
+// a global was when the call began.
+Value **block_old_values(Context *context, const Block *block);
+
+// For each value's id, whether it depends only on globals that never change and on literals.
+bool *function_constants(Context *context, const Function *function);
+
+// The type in which a cumulative node keeps its total. One of f32 would drift, and in the end
+// stall.
+Element running_element(const Node *node);
+
+#endif

@@ -1,0 +1,227 @@
+// Finds strides by algebra: it sends a symbolic index through the views and reads off coefficients.
+#include "passes/analysis/matrix.h"
+
+#include "passes/analysis/inspect.h"
+#include "support/sizes.h"
+
+// The runs' offsets are a list on the stack, and each run has a loop to start.
+enum { MOST_RUNS = 512, SHORTEST_RUN = 8 };
+
+static const Dim *position_under_views(Module *module, Value *value, Shape index) {
+  const Value *root = value_under_views(value);
+  return layout_position(module->dims, value_layout(root), root->type.shape,
+                         index_under_views(module, value, index));
+}
+
+// Null for an axis of length 1, whose index is simply 0.
+static const Symbol *probe(const Dim *extent) {
+  return dim_is(extent, 1) ? NULL : symbol_below(SYMBOL_AXIS, "probe", extent);
+}
+
+static const Dim *probe_dim(DimTable *dims, const Symbol *symbol) {
+  return symbol ? symbol->dim : dim_constant(dims, 0);
+}
+
+// Takes a probe's term out of a position. Any stride serves an axis of length 1.
+static const Dim *take_stride(const Dim **position, const Symbol *symbol, int64_t any) {
+  if (!symbol) {
+    return dim_constant((*position)->table, any);
+  }
+  const Dim *stride = dim_coefficient(*position, symbol);
+  if (!stride || dim_is_in_kernel(stride)) {
+    return NULL;
+  }
+  *position = dim_subtract(*position, dim_multiply(stride, symbol->dim));
+  return stride;
+}
+
+typedef struct Sides {
+  Shape rows;
+  Shape columns;
+} Sides;
+
+static Sides sides_of(const Value *value, Shape outer, int row_rank) {
+  Shape shape = value->type.shape;
+  return (Sides){shape_part(shape, outer.rank, outer.rank + row_rank),
+                 shape_part(shape, outer.rank + row_rank, shape.rank)};
+}
+
+static const Dim *position_at(Module *module, Value *value, Shape outer, Sides sides,
+                              const Dim *row, const Dim *column) {
+  DimTable *dims = module->dims;
+  Shape index = shape_join(dims, outer, shape_index(dims, sides.rows, row));
+  index = shape_join(dims, index, shape_index(dims, sides.columns, column));
+  return position_under_views(module, value, index);
+}
+
+bool matrix_find(Module *module, Value *value, Shape outer, int row_rank, Matrix *matrix) {
+  DimTable *dims = module->dims;
+  Sides sides = sides_of(value, outer, row_rank);
+  const Symbol *row = probe(shape_count(dims, sides.rows));
+  const Symbol *column = probe(shape_count(dims, sides.columns));
+  matrix->root = value_under_views(value);
+  matrix->is_packed = false;
+  matrix->offset =
+      position_at(module, value, outer, sides, probe_dim(dims, row), probe_dim(dims, column));
+  matrix->row_stride = take_stride(&matrix->offset, row, 1);
+  matrix->column_stride = take_stride(&matrix->offset, column, 1);
+  bool is_empty = shape_bound(value->type.shape) == 0;
+  if (is_empty) {
+    matrix->offset = dim_constant(dims, 0);
+    matrix->row_stride = matrix->column_stride = dim_constant(dims, 1);
+  }
+  return matrix->row_stride && matrix->column_stride && !value_is_literal(matrix->root);
+}
+
+bool matrix_find_rows(Module *module, Value *value, Matrix *matrix) {
+  return matrix_find(module, value, (Shape){0}, value->type.shape.rank - 1, matrix) &&
+         dim_is(matrix->column_stride, 1);
+}
+
+// Whether lines of `length` elements, each in one piece, follow each other without overlap.
+static bool has_leading_dimension(const Dim *unit, Shape length, const Dim *leading, Shape lines) {
+  return dim_is(unit, 1) && leading->high <= INT32_MAX &&
+         (shape_bound(lines) <= 1 || dim_at_most(shape_count(unit->table, length), leading));
+}
+
+static bool find_for_blas(Module *module, Value *value, Shape outer, int row_rank, Matrix *matrix) {
+  Sides sides = sides_of(value, outer, row_rank);
+  return matrix_find(module, value, outer, row_rank, matrix) &&
+         (shape_bound(value->type.shape) == 0 ||
+          has_leading_dimension(matrix->column_stride, sides.columns, matrix->row_stride,
+                                sides.rows) ||
+          has_leading_dimension(matrix->row_stride, sides.rows, matrix->column_stride,
+                                sides.columns));
+}
+
+bool matrix_find_left(Module *module, const Target *target, Value *value, Shape outer, int row_rank,
+                      Matrix *matrix) {
+  return (target->gemm == GEMM_BUILTIN ? matrix_find : find_for_blas)(module, value, outer,
+                                                                      row_rank, matrix);
+}
+
+// The runs are the depth's axes from `split` on.
+static bool has_runs(Module *module, Value *value, Shape outer, Sides sides, int split,
+                     Runs *runs) {
+  DimTable *dims = module->dims;
+  Shape across = shape_part(sides.columns, 0, split);
+  Shape along = shape_part(sides.columns, split, sides.columns.rank);
+  runs->count = shape_count(dims, across);
+  runs->length = shape_count(dims, along);
+  if (runs->count->high > MOST_RUNS || (split > 0 && runs->length->high < SHORTEST_RUN)) {
+    return false;
+  }
+  runs->row = symbol_below(SYMBOL_AXIS, "row", shape_count(dims, sides.rows));
+  runs->run = symbol_below(SYMBOL_AXIS, "run", runs->count);
+  const Symbol *step = probe(runs->length);
+  Shape index = shape_join(dims, outer, shape_index(dims, sides.rows, runs->row->dim));
+  index = shape_join(dims, index, shape_index(dims, across, runs->run->dim));
+  index = shape_join(dims, index, shape_index(dims, along, probe_dim(dims, step)));
+  const Dim *position = position_under_views(module, value, index);
+  runs->stride = take_stride(&position, step, 1);
+  if (!runs->stride) {
+    return false;
+  }
+  const Dim *zero = dim_constant(dims, 0);
+  const Dim *first_run = dim_substitute(position, runs->run, zero);
+  runs->offset = dim_substitute(first_run, runs->row, zero);
+  runs->row_offset = dim_subtract(first_run, runs->offset);
+  runs->run_offset = dim_subtract(position, first_run);
+  return !dim_mentions(runs->run_offset, runs->row);
+}
+
+bool matrix_find_runs(Module *module, const Target *target, Value *value, Shape outer, int row_rank,
+                      Runs *runs) {
+  Sides sides = sides_of(value, outer, row_rank);
+  runs->root = value_under_views(value);
+  if (target->gemm != GEMM_BUILTIN || value_is_literal(runs->root) ||
+      shape_bound(value->type.shape) == 0) {
+    return false;
+  }
+  for (int split = 0; split < sides.columns.rank; split++) {
+    if (has_runs(module, value, outer, sides, split, runs)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// A dense matrix that is just one panel wide is packed already.
+static int panel_width(const Target *target, const Value *root, const Dim *columns) {
+  int width = value_layout(root).width;
+  if (width > 0) {
+    return width == target->panel_columns || columns->high <= width ? width : 0;
+  }
+  bool is_one_panel = dim_is_constant(columns) && columns->constant <= target->panel_columns &&
+                      columns->constant % target->lanes == 0;
+  return is_one_panel ? (int)columns->constant : 0;
+}
+
+static bool find_panels(Module *module, const Target *target, Value *value, Shape outer,
+                        int row_rank, Matrix *matrix) {
+  DimTable *dims = module->dims;
+  if (shape_bound(value->type.shape) == 0) {
+    bool is_found = matrix_find(module, value, outer, row_rank, matrix);
+    matrix->row_stride = dim_constant(dims, target->panel_columns);
+    return is_found;
+  }
+  Sides sides = sides_of(value, outer, row_rank);
+  const Dim *columns = shape_count(dims, sides.columns);
+  matrix->root = value_under_views(value);
+  int width = panel_width(target, matrix->root, columns);
+  if (width == 0 || value_is_literal(matrix->root)) {
+    return false;
+  }
+  const Symbol *row = probe(shape_count(dims, sides.rows));
+  const Symbol *panel = columns->high > width ? probe(dim_ceil_divide(columns, width)) : NULL;
+  const Symbol *lane = probe(dim_constant(dims, size_min(width, columns->high)));
+  const Dim *column = dim_add(dim_scale(probe_dim(dims, panel), width), probe_dim(dims, lane));
+  matrix->offset = position_at(module, value, outer, sides, probe_dim(dims, row), column);
+  matrix->row_stride = take_stride(&matrix->offset, row, width);
+  matrix->column_stride = take_stride(&matrix->offset, panel, 0);
+  const Dim *lane_stride = take_stride(&matrix->offset, lane, 1);
+  return matrix->row_stride && dim_is(matrix->row_stride, width) && matrix->column_stride &&
+         lane_stride && dim_is(lane_stride, 1) &&
+         dim_exact_divide(matrix->offset, matrix->row_stride);
+}
+
+bool matrix_find_right(Module *module, const Target *target, Value *value, Shape outer,
+                       int row_rank, Matrix *matrix) {
+  if (target->gemm != GEMM_BUILTIN) {
+    return find_for_blas(module, value, outer, row_rank, matrix);
+  }
+  if (find_panels(module, target, value, outer, row_rank, matrix)) {
+    matrix->is_packed = true;
+    return true;
+  }
+  return value->type.element == SNUG_F32 && value_layout(value_under_views(value)).width == 0 &&
+         matrix_find(module, value, outer, row_rank, matrix) && dim_is(matrix->column_stride, 1);
+}
+
+static bool is_even(const Dim *dim) {
+  return dim_exact_divide(dim, dim_constant(dim->table, 2)) != NULL;
+}
+
+bool matrix_has_pairs(Module *module, const Target *target, const Node *product, Value *left) {
+  ContractShape shape = contract_shape(product);
+  Runs runs;
+  return matrix_find_runs(module, target, left, matrix_any_index(module->dims, shape.batch),
+                          shape.rows.rank, &runs) &&
+         dim_is(runs.stride, 1) && is_even(runs.length) && is_even(runs.offset) &&
+         is_even(runs.row_offset) && is_even(runs.run_offset);
+}
+
+Shape matrix_any_index(DimTable *dims, Shape shape) {
+  const Dim *index[MAX_RANK];
+  for (int i = 0; i < shape.rank; i++) {
+    index[i] = probe_dim(dims, probe(shape.dims[i]));
+  }
+  return shape_new(dims, index, shape.rank);
+}
+
+Layout matrix_panel_layout(const Target *target, Shape right, int batch_rank, int depth_rank) {
+  int64_t columns = shape_bound(shape_part(right, batch_rank + depth_rank, right.rank));
+  int64_t width =
+      size_min(size_round_up(size_max(columns, 1), target->lanes), target->panel_columns);
+  return (Layout){(int)width, batch_rank, depth_rank};
+}

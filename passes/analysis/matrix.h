@@ -1,0 +1,60 @@
+// Sees a value as matrices in memory, the way that products and top-k read their operands.
+#ifndef PASSES_ANALYSIS_MATRIX_H
+#define PASSES_ANALYSIS_MATRIX_H
+
+#include "ir/build.h"
+#include "ir/target.h"
+
+// Where the elements of `root`, the value under the views, lie when it is stored by itself.
+typedef struct Matrix {
+  Value *root;
+  const Dim *offset;
+  const Dim *row_stride;
+  const Dim *column_stride; // In a packed matrix, from panel to panel.
+  bool is_packed;
+} Matrix;
+
+// The value's leading axes are fixed at `outer`, its next `row_rank` axes are the rows, and the
+// rest are the columns. Each of these returns false if the elements do not lie as the reader needs
+// them.
+
+// At any two strides.
+bool matrix_find(Module *module, Value *value, Shape outer, int row_rank, Matrix *matrix);
+
+// In rows that each lie in one piece.
+bool matrix_find_rows(Module *module, Value *value, Matrix *matrix);
+
+// As the target's GEMM reads its left operand, or its right one.
+bool matrix_find_left(Module *module, const Target *target, Value *value, Shape outer, int row_rank,
+                      Matrix *matrix);
+bool matrix_find_right(Module *module, const Target *target, Value *value, Shape outer,
+                       int row_rank, Matrix *matrix);
+
+// A left operand whose rows lie anywhere, and whose depth lies in runs that are each evenly spaced.
+// Element k of a run is at offset + row_offset + run_offset + k * stride.
+typedef struct Runs {
+  Value *root;
+  const Dim *offset;
+  const Symbol *row;
+  const Dim *row_offset; // In terms of `row`.
+  const Symbol *run;
+  const Dim *run_offset; // In terms of `run`.
+  const Dim *count;
+  const Dim *length;
+  const Dim *stride;
+} Runs;
+
+// False unless the target's GEMM can read the value so, and the runs are long enough to pay.
+bool matrix_find_runs(Module *module, const Target *target, Value *value, Shape outer, int row_rank,
+                      Runs *runs);
+
+// Whether the target's GEMM can take a left operand of bf16 two steps of the depth at a time.
+bool matrix_has_pairs(Module *module, const Target *target, const Node *product, Value *left);
+
+// An index that stands for every element of a shape.
+Shape matrix_any_index(DimTable *dims, Shape shape);
+
+// The layout in which the target's own GEMM reads the right operand of a contraction.
+Layout matrix_panel_layout(const Target *target, Shape right, int batch_rank, int depth_rank);
+
+#endif

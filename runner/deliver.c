@@ -1,0 +1,91 @@
+// Checks where the outputs are to go, and saves them or prints them as text or JSON.
+#include "runner/deliver.h"
+
+#include <string.h>
+
+#include "io/json.h"
+#include "io/print.h"
+#include "runner/files.h"
+#include "runner/state.h"
+
+static bool has_unknown_extension(const char *path) {
+  const char *dot = strrchr(path, '.');
+  return dot != NULL && strchr(dot, '/') == NULL &&
+         snug_format_of_path(path, SNUG_NPY) != snug_format_of_path(path, SNUG_NPZ);
+}
+
+static bool check_output_path(const SnugEntryInfo *entry, const SnugArguments *arguments,
+                              SnugIoError *error) {
+  const char *path = arguments->output;
+  if (has_unknown_extension(path)) {
+    return snug_io_misuse(error, "%s: outputs are saved as .npz, .safetensors or .npy", path);
+  }
+  if (snug_format_of_path(path, SNUG_NPZ) == SNUG_NPY && entry->output_count != 1) {
+    return snug_io_misuse(error,
+                          "%s: a .npy file holds one tensor, but entry '%s' has %d outputs; "
+                          "use .npz",
+                          path, entry->name, entry->output_count);
+  }
+  return snug_file_check_writable(path, error);
+}
+
+bool snug_check_delivery(const SnugEntryInfo *entry, const SnugArguments *arguments,
+                         SnugIoError *error) {
+  SnugClaims claims = {0};
+  bool is_safe = snug_claim_arguments(&claims, entry, arguments, error);
+  snug_claims_free(&claims);
+  return is_safe &&
+         (arguments->output == NULL || arguments->rank > 0 ||
+          check_output_path(entry, arguments, error)) &&
+         (arguments->save == NULL || snug_check_state_path(arguments->save, error));
+}
+
+static bool print_text(const SnugContents *outputs, bool full, SnugIoError *error) {
+  for (int64_t i = 0; i < outputs->tensor_count; i++) {
+    const SnugTensor *tensor = &outputs->tensors[i];
+    printf("%s: %s%s = ", tensor->name, snug_element_name(tensor->element),
+           snug_shape_text(&tensor->shape).text);
+    if (!snug_print_stored(stdout, outputs, tensor, full ? SNUG_PRINT_FULL : SNUG_PRINT_BRIEF,
+                           error)) {
+      return false;
+    }
+    printf("\n");
+  }
+  return true;
+}
+
+static bool print_json(const SnugContents *outputs, SnugIoError *error) {
+  printf("{");
+  for (int64_t i = 0; i < outputs->tensor_count; i++) {
+    const SnugTensor *tensor = &outputs->tensors[i];
+    printf("%s\n  ", i > 0 ? "," : "");
+    snug_print_json_string(stdout, tensor->name);
+    printf(": {\"type\": \"%s\", \"shape\": %s, \"values\": ", snug_element_name(tensor->element),
+           snug_shape_text(&tensor->shape).text);
+    if (!snug_print_stored(stdout, outputs, tensor, SNUG_PRINT_JSON, error)) {
+      return false;
+    }
+    printf("}");
+  }
+  printf("\n}\n");
+  return true;
+}
+
+// The state is saved after the outputs, so that a command that fails to save them can be repeated.
+bool snug_deliver(const SnugCaller *caller, const SnugContents *outputs,
+                  const SnugArguments *arguments, SnugIoError *error) {
+  const char *path = arguments->output;
+  if (arguments->rank > 0) {
+    return true;
+  }
+  if ((path != NULL &&
+       !snug_file_write(path, snug_format_of_path(path, SNUG_NPZ), outputs, error)) ||
+      (arguments->save != NULL &&
+       !snug_save_state(caller->model, caller->context, arguments->save, NULL, error))) {
+    return false;
+  }
+  if (arguments->json) {
+    return print_json(outputs, error);
+  }
+  return path != NULL || print_text(outputs, arguments->full, error);
+}

@@ -1,0 +1,97 @@
+// Parses the command line, runs the command, and turns its failure into a message and a status.
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include "runner/runner.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "runner/commands.h"
+#include "runner/ranks.h"
+#include "runtime/core/backend.h"
+
+// `snug run` names the files that it compiled from, and has said itself what its options came to.
+static void note_idle_options(const SnugModel *model, const SnugArguments *arguments) {
+  if (arguments->command == SNUG_COMMAND_RUN && arguments->seed != 0 && model->ignores_seed &&
+      arguments->sources.count == 0) {
+    fputs("note: --seed has no effect: the program draws no random numbers as it runs\n", stderr);
+  }
+  if (arguments->offload_folder != NULL &&
+      (model->plan.offloaded_bytes == 0 || snug_is_for_device(model))) {
+    fputs("note: --offload-dir has no effect: the program keeps nothing in a file\n", stderr);
+  }
+}
+
+static bool dispatch(const SnugModel *model, SnugArguments *arguments, SnugIoError *error) {
+  if (arguments->device >= 0 && !snug_is_for_device(model) && !arguments->help) {
+    return snug_io_misuse(error, "--device chooses a GPU, but the model was compiled for the CPU");
+  }
+  SnugCommand command = arguments->help ? SNUG_COMMAND_NONE : arguments->command;
+  bool computes = command != SNUG_COMMAND_NONE && command != SNUG_COMMAND_INFO;
+  if (computes && !snug_join_ranks(model, arguments, error)) {
+    return false;
+  }
+  if (computes && arguments->rank == 0) {
+    note_idle_options(model, arguments);
+  }
+  switch (command) {
+  case SNUG_COMMAND_RUN:
+    return snug_command_run(model, arguments, error);
+  case SNUG_COMMAND_BENCH:
+    return snug_command_bench(model, arguments, error);
+  case SNUG_COMMAND_TRAIN:
+    return snug_command_train(model, arguments, error);
+  case SNUG_COMMAND_INFO:
+    return snug_command_info(model, arguments, error);
+  case SNUG_COMMAND_NONE:
+    snug_print_help(model, arguments);
+    break;
+  }
+  return true;
+}
+
+static bool finish_output(SnugIoError *error) {
+  if (fflush(stdout) != 0) {
+    return snug_io_fail(error, "cannot write to standard output: %s", strerror(errno));
+  }
+  return ferror(stdout) == 0 || snug_io_fail(error, "cannot write to standard output");
+}
+
+static int exit_status(SnugStatus status) {
+  switch (status) {
+  case SNUG_OK:
+    return 0;
+  case SNUG_BAD_DATA:
+  case SNUG_WRONG_MACHINE:
+  case SNUG_DEVICE_ERROR:
+  case SNUG_FILE_ERROR:
+    break;
+  case SNUG_BAD_USAGE:
+    return 2;
+  case SNUG_NO_MEMORY:
+    return 3;
+  }
+  return 1;
+}
+
+int snug_runner_main(const SnugModel *model, int argc, char **argv) {
+  // A limit on file size should fail the write, which cleans up, and not end the process.
+  signal(SIGXFSZ, SIG_IGN);
+  SnugArguments arguments;
+  SnugIoError error = {0};
+  bool parsed = snug_parse_arguments(argc, argv, &arguments, &error);
+  bool ok = parsed && dispatch(model, &arguments, &error) && finish_output(&error);
+  if (!ok && arguments.rank_count > 1) {
+    snug_fail_ranks(model, &arguments, error.message, exit_status(error.status));
+  } else if (!ok) {
+    fprintf(stderr, "error: %s\n", error.message);
+  }
+  if (!parsed) {
+    fprintf(stderr, "Try '%s --help'.\n", arguments.program);
+  }
+  snug_free_arguments(&arguments);
+  return ok ? 0 : exit_status(error.status);
+}

@@ -1,0 +1,227 @@
+// The `train` command. A round is a step, the end of an epoch, a validation and a checkpoint, in
+// that order and each if it is due. Only when to save depends on the clock, and saving changes
+// nothing, so a run has the same bits however often it is stopped and resumed.
+#include <inttypes.h>
+#include <math.h>
+
+#include "runner/commands.h"
+#include "runner/process.h"
+#include "runner/state.h"
+#include "runner/train/run.h"
+
+#define MOST_UNSAVED_SECONDS 300.0
+#define LEAST_UNSAVED_SECONDS 1.0
+
+// What one process has seen of an epoch, and when it last saved.
+typedef struct Clock {
+  double epoch_started_at;
+  int64_t items;
+  int64_t repeats;
+  double saved_at;
+  bool has_saved;
+} Clock;
+
+// 0 for no limit.
+static uint64_t epoch_limit(const SnugTrainArguments *train) {
+  return train->epochs == 0 && train->steps == 0 ? 1 : train->epochs;
+}
+
+static bool is_finished(const SnugRun *run) {
+  const SnugTrainArguments *train = &run->arguments->train;
+  const SnugRecord *record = &run->record;
+  return record->stopped_step > 0 || (train->steps > 0 && record->step >= train->steps) ||
+         (epoch_limit(train) > 0 && snug_feeds_epochs(&run->training) >= epoch_limit(train));
+}
+
+static double part_done(const SnugRun *run) {
+  const SnugTrainArguments *train = &run->arguments->train;
+  double part = 1;
+  for (int i = 0; i < run->training.count; i++) {
+    const SnugFeed *feed = &run->training.items[i];
+    part = fmin(part, (double)feed->means.items / (double)feed->batcher.dataset.item_count);
+  }
+  double epochs = (double)snug_feeds_epochs(&run->training) + part;
+  return fmax(train->steps > 0 ? (double)run->record.step / (double)train->steps : 0,
+              epoch_limit(train) > 0 ? epochs / (double)epoch_limit(train) : 0);
+}
+
+static bool is_between_epochs(const SnugRun *run) {
+  for (int i = 0; i < run->training.count; i++) {
+    if (run->training.items[i].means.items > 0) {
+      return false;
+    }
+  }
+  return true;
+}
+
+static bool end_epoch(SnugRun *run, Clock *clock, SnugIoError *error) {
+  const SnugFigures *figures = &run->epoch_figures;
+  uint64_t epoch = snug_feeds_epochs(&run->training);
+  double now = snug_now_seconds();
+  snug_progress_clear(&run->progress);
+  fprintf(stderr, "epoch %" PRIu64 " ends at step %" PRIu64 ":", epoch, run->record.step);
+  snug_figures_print(figures, stderr);
+  fprintf(stderr, "  %.1f examples/s", (double)clock->items / (now - clock->epoch_started_at));
+  if (clock->repeats > 0) {
+    fprintf(stderr, "  (%" PRId64 " repeated to fill a batch)", clock->repeats);
+  }
+  fputs("\n", stderr);
+  snug_figures_print_entries(figures, stderr);
+  clock->epoch_started_at = now;
+  clock->items = clock->repeats = 0;
+  bool ok = snug_log_epoch(&run->log, run->record.step, epoch, figures, error);
+  for (int i = 0; i < run->training.count; i++) {
+    snug_means_clear(&run->training.items[i].means);
+  }
+  return ok;
+}
+
+static bool take_step(SnugRun *run, Clock *clock, SnugIoError *error) {
+  SnugRecord *record = &run->record;
+  SnugCaller *caller = &run->caller;
+  uint64_t epoch = snug_feeds_epochs(&run->training) + 1;
+  SnugBatch batch;
+  run->is_saved = false;
+  record->step++;
+  SnugFeed *feed = snug_feeds_draw(&run->training, run->arguments->seed, record->step);
+  if (!snug_batcher_draw(&feed->batcher, &feed->position, caller, &batch, error) ||
+      !snug_caller_call(caller, error) ||
+      !snug_log_step(&run->log, record->step, caller, run->training.count > 1, error) ||
+      !snug_means_add(&feed->means, caller, &batch, true, error)) {
+    return snug_io_locate(error, "step %" PRIu64, record->step);
+  }
+  clock->items += batch.items;
+  clock->repeats += batch.rows - batch.items;
+  if (snug_feeds_epochs(&run->training) == epoch && !end_epoch(run, clock, error)) {
+    return false;
+  }
+  int loss = feed->means.loss_output;
+  snug_progress_step(&run->progress, epoch, record->step, part_done(run), batch.items,
+                     loss >= 0 ? snug_scalar_output(caller, loss) : NAN);
+  uint64_t every = run->arguments->train.valid_every;
+  if (run->validation.count > 0 &&
+      (is_between_epochs(run) || (every > 0 && record->step % every == 0))) {
+    record->due_step = record->step;
+  }
+  return true;
+}
+
+static bool is_save_due(const SnugRun *run, const Clock *clock) {
+  const SnugRecord *record = &run->record;
+  uint64_t every = run->arguments->train.save_every;
+  if (record->best_step == record->step) {
+    return true;
+  }
+  if (every > 0) {
+    return record->step % every == 0;
+  }
+  double seconds = snug_now_seconds() - clock->saved_at;
+  return is_between_epochs(run) ? !clock->has_saved || seconds >= LEAST_UNSAVED_SECONDS
+                                : seconds >= MOST_UNSAVED_SECONDS;
+}
+
+static bool check_data(SnugRun *run, SnugIoError *error) {
+  return snug_feeds_check_unchanged(&run->training, error) &&
+         snug_feeds_check_unchanged(&run->validation, error);
+}
+
+static bool run_rounds(SnugRun *run, SnugIoError *error) {
+  const SnugRecord *record = &run->record;
+  Clock clock = {.epoch_started_at = snug_now_seconds(), .saved_at = snug_now_seconds()};
+  snug_progress_start(&run->progress, part_done(run));
+  for (;;) {
+    if (record->due_step > record->validated_step && !snug_validate(run, true, error)) {
+      return false;
+    }
+    bool ends = is_finished(run) || snug_is_interrupted(run);
+    if (run->folder.listing != NULL && !run->is_saved && record->step > 0 &&
+        (ends || is_save_due(run, &clock))) {
+      if (!check_data(run, error) || !snug_run_save(run, error)) {
+        return false;
+      }
+      clock.saved_at = snug_now_seconds();
+      clock.has_saved = true;
+    }
+    if (ends) {
+      return true;
+    }
+    if (!take_step(run, &clock, error)) {
+      return false;
+    }
+  }
+}
+
+// A run that ends before its first validation gets one, which leaves no mark on what is saved.
+static bool conclude(SnugRun *run, SnugIoError *error) {
+  const char *save = run->arguments->save;
+  return (run->is_saved || (check_data(run, error) && snug_run_check_state(run, error))) &&
+         (save == NULL ||
+          snug_save_state(run->caller.model, run->caller.context, save, NULL, error)) &&
+         (run->validation.count == 0 || run->record.due_step > 0 ||
+          snug_validate(run, false, error));
+}
+
+static SnugMisfits count_misfits(const SnugFeeds *feeds) {
+  SnugMisfits total = {0};
+  for (int i = 0; i < feeds->count; i++) {
+    const SnugMisfits *misfits = &feeds->items[i].batcher.dataset.misfits;
+    total.split += misfits->split;
+    total.cut += misfits->cut;
+    total.dropped += misfits->dropped;
+    total.padded += misfits->padded;
+  }
+  return total;
+}
+
+static void report(const SnugRun *run) {
+  const SnugRecord *record = &run->record;
+  SnugMisfits misfits = count_misfits(&run->training);
+  if (run->arguments->json) {
+    printf("{\"steps\": %" PRIu64 ", \"epochs\": %" PRIu64 ", \"stopped\": %s, "
+           "\"best_step\": %" PRIu64 ", \"split\": %" PRId64 ", \"cut\": %" PRId64
+           ", \"dropped\": %" PRId64 ", \"padded\": %" PRId64 ", \"planned_bytes\": %" PRId64
+           ", \"peak_rss_bytes\": %" PRId64 "}\n",
+           record->step, snug_feeds_epochs(&run->training),
+           record->stopped_step > 0 ? "true" : "false", record->best_step, misfits.split,
+           misfits.cut, misfits.dropped, misfits.padded, run->caller.model->plan.total_bytes,
+           snug_peak_resident_bytes());
+    return;
+  }
+  printf("%s at step %" PRIu64, record->stopped_step > 0 ? "stopped by after_valid" : "finished",
+         record->step);
+  if (record->best_step > 0) {
+    printf("; the best validation loss is %.5g, at step %" PRIu64, record->best_loss,
+           record->best_step);
+  }
+  if (run->folder.last > 0) {
+    printf("; saved as %s", snug_folder_file(&run->folder, run->folder.last).text);
+  }
+  printf("\n");
+}
+
+static bool train(SnugRun *run, SnugIoError *error) {
+  if (run->folder.last > 0) {
+    fprintf(stderr, "resuming from %s\n", snug_folder_file(&run->folder, run->folder.last).text);
+  }
+  snug_catch_signals();
+  bool ok = run_rounds(run, error) && conclude(run, error);
+  snug_progress_clear(&run->progress);
+  if (!ok) {
+    return run->folder.last > 0 &&
+           snug_io_append(error, "; the last good checkpoint is %s",
+                          snug_folder_file(&run->folder, run->folder.last).text);
+  }
+  if (snug_is_interrupted(run)) {
+    snug_pass_signal_on(run);
+  }
+  report(run);
+  return true;
+}
+
+bool snug_command_train(const SnugModel *model, const SnugArguments *arguments,
+                        SnugIoError *error) {
+  SnugRun run = {.arguments = arguments, .record.best_loss = INFINITY};
+  bool ok = snug_run_open(&run, model, error) && train(&run, error);
+  snug_run_close(&run);
+  return ok;
+}
