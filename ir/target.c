@@ -47,7 +47,10 @@ Target target_for_cpu(Context *context, const char *cpu) {
     if (strcmp(targets[i].cpu, name) == 0) {
       Target target = targets[i];
       target.panel_rows = 6;
+      target.first_cache_bytes = 32 << 10;
       target.cache_bytes = 512 << 10;
+      target.last_cache_bytes = 12 << 20;
+      target.large_bytes = 4 << 20;
       target.rates = (Rates){4e9 * target.lanes, 25e9, 2e9, 1e-7};
       target.long_side = 256;
       target.alignment = 64;
@@ -80,6 +83,9 @@ Target target_for_cuda(void) {
                   .panel_rows = 128,
                   .long_side = 1024,
                   .cache_bytes = 32 << 20,
+                  .last_cache_bytes = 32 << 20,
+                  .large_bytes = 256 << 20,
+                  .resident_threads = 1 << 17,
                   .alignment = SNUG_CUDA_ALIGNMENT,
                   .control_bytes = SNUG_CUDA_ALIGNMENT,
                   .shared_bytes = 40 << 10,

@@ -41,6 +41,12 @@ typedef struct Target {
   bool multiplies_bf16;  // The GEMM takes two operands of bf16, and gives f32.
   int archs[MOST_ARCHS]; // Ascending: 80 for sm_80.
   int arch_count;
+
+  // Typical sizes too, like `cache_bytes` and the rates.
+  int64_t first_cache_bytes; // One core's first level.
+  int64_t last_cache_bytes;  // The last level, which all cores share.
+  int64_t large_bytes;       // Without a budget, only a larger value is worth time to remove.
+  int64_t resident_threads;  // So many fill a GPU.
 } Target;
 
 enum { MIN_FAN_IN = 2, MAX_FAN_IN = 256 };

@@ -17,9 +17,8 @@
 enum {
   FEW_ROWS = 24, // They take less time to multiply than their operand takes to pack.
   ONE_BLOCK_ROWS = 72,
-  DEPTH_PARTS = 8,       // Fixed, so that sums do not depend on the number of threads.
-  THIN_ROWS = 4,         // They wait for memory, whatever the arithmetic.
-  NEAR_BYTES = 32 << 10, // What the first-level cache holds can be read in any order.
+  DEPTH_PARTS = 8, // Fixed, so that sums do not depend on the number of threads.
+  THIN_ROWS = 4,   // They wait for memory, whatever the arithmetic.
 };
 
 typedef struct Chooser {
@@ -104,7 +103,8 @@ static Value *pack_right(Builder *builder, const Target *target, const Node *nod
   Matrix matrix;
   if (matrix_find_right(builder->module, target, right, batch, depth_rank, &matrix)) {
     int64_t span = size_multiply(shape_bound(contract_shape(node).depth), matrix.row_stride->high);
-    bool is_near = size_max(span, floats) <= NEAR_BYTES / (int64_t)sizeof(float);
+    // What the first-level cache holds can be read in any order.
+    bool is_near = size_max(span, floats) <= target->first_cache_bytes / (int64_t)sizeof(float);
     // A last vector that is not whole would be staged for each block of rows.
     bool is_whole =
         shape_bound(shape_part(shape, batch_rank + depth_rank, shape.rank)) % target->lanes == 0;

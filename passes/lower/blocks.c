@@ -15,7 +15,6 @@ enum {
   BLAS_COLUMNS = 512,
   BLOCKS_PER_THREAD = 32, // The last block leaves the other threads idle, so it should be short.
   SHORT_BLOCK = 1 << 19,  // Multiply-adds that take a few microseconds.
-  FAR_CACHES = 16,        // What takes so many times a core's cache comes from main memory.
 };
 
 // Even blocks of whole microkernels, so that the last is not a few rows that read a whole panel.
@@ -60,6 +59,7 @@ Blocks product_blocks(const Lowerer *lowerer, ProductSize size) {
   }
   int64_t rows = block_rows(lowerer, size.rows);
   int64_t right_bytes = size_multiply(size_multiply(size.columns, size.depth), sizeof(float));
+  // A third of the last cache is left for the other operand and the result.
   return (Blocks){rows, block_columns(lowerer, size, rows),
-                  size.rows > size.columns && right_bytes < FAR_CACHES * target->cache_bytes};
+                  size.rows > size.columns && right_bytes < target->last_cache_bytes * 2 / 3};
 }

@@ -8,15 +8,14 @@
 #include "support/sizes.h"
 
 enum {
-  ACCESS_BYTES = 16,      // The widest load.
-  REGISTER_BYTES = 32,    // The most for one vector.
-  THREAD_ROW = 8,         // A row up to this long is one thread's work,
-  WARP_ROW = 1024,        // and up to this, a warp's.
-  NARROW = 16,            // So few columns leave most of a warp idle.
-  BUSY_THREADS = 1 << 17, // They fill a large GPU.
-  FEWEST_TERMS = 32,      // For one thread, in a part of a split reduction,
-  MOST_TERMS = 8192,      // which also keeps the rounding error small.
-  FEWEST_PARTS = 4,       // Fewer do not pay for a second launch.
+  ACCESS_BYTES = 16,   // The widest load.
+  REGISTER_BYTES = 32, // The most for one vector.
+  THREAD_ROW = 8,      // A row up to this long is one thread's work,
+  WARP_ROW = 1024,     // and up to this, a warp's.
+  NARROW = 16,         // So few columns leave most of a warp idle.
+  FEWEST_TERMS = 32,   // For one thread, in a part of a split reduction,
+  MOST_TERMS = 8192,   // which also keeps the rounding error small.
+  FEWEST_PARTS = 4,    // Fewer do not pay for a second launch.
 };
 
 typedef struct Substitution {
@@ -189,7 +188,8 @@ static bool is_column(const Maker *maker, const Stage *stage) {
 static int64_t part_length(const Maker *maker, const Stage *stage, int team) {
   int64_t length = size_max(axes_bound(stage->axes, stage->kept), 1);
   int64_t totals = axes_bound((Axes){stage->axes.items, stage->kept, 0}, 0);
-  int64_t parts = (BUSY_THREADS >> maker->lowerer->pressure) / team / totals;
+  int64_t parts =
+      (maker->lowerer->target->resident_threads >> maker->lowerer->pressure) / team / totals;
   int64_t part = size_ceil_divide(length, size_max(parts, 1));
   part = size_min(size_round_up(part, (int64_t)FEWEST_TERMS * team), (int64_t)MOST_TERMS * team);
   return length / part >= FEWEST_PARTS ? part : 0;

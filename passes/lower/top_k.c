@@ -10,8 +10,7 @@
 enum {
   WARP_ROW = 2048,      // A longer row is shared by a block,
   LONG_ROW = 1 << 15,   // and one longer than this is cut into parts,
-  SHORTEST_PART = 8192, // until there is work for
-  BUSY_BLOCKS = 1024,   // this many blocks.
+  SHORTEST_PART = 8192, // until there is work to fill the GPU twice.
   SELECTING_BLOCKS = 256,
   SELECTING_BYTES = 64 << 20, // For the workspaces of all of them.
 };
@@ -55,7 +54,8 @@ static void add_stream(Lowerer *lowerer, const Node *node, TopKCall call, Lists 
 // Few long rows are cut into parts, and the best of each part meet in a second step.
 static void add_streams(Lowerer *lowerer, const Node *node, TopKCall call, Lists lists) {
   DimTable *dims = lowerer->module->dims;
-  int64_t parts = (BUSY_BLOCKS >> lowerer->pressure) / call.rows->high;
+  int64_t blocks = 2 * lowerer->target->resident_threads / BLOCK_THREADS;
+  int64_t parts = (blocks >> lowerer->pressure) / call.rows->high;
   if (parts > 1 && call.length->high > LONG_ROW && !lists.input_indices.buffer) {
     int64_t length = size_round_up(size_ceil_divide(call.length->high, parts), SHORTEST_PART);
     TopKCall first = call;

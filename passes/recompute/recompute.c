@@ -141,9 +141,8 @@ static void report_moves(Compilation *compilation, Items dropped) {
   }
 }
 
-// At level 0, what the last level of cache holds is left alone.
 static int64_t large_bytes(const Compilation *compilation) {
-  return 8 * compilation->options->target.cache_bytes >> 2 * compilation->levels.of[DIAL_RECOMPUTE];
+  return compilation->options->target.large_bytes >> 2 * compilation->levels.of[DIAL_RECOMPUTE];
 }
 
 static bool has_value_above(Context *context, const Function *function, int64_t bytes) {

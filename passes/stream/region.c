@@ -363,8 +363,8 @@ Region region_grow(Survey *survey, Seed seed, bool forward, Seed *better) {
   survey->attempt++;
   *better = (Seed){0};
   int64_t cache = survey->target->cache_bytes;
-  int64_t spare =
-      size_min(size_max(value_bytes(seed.node->results[0]), cache), SHARED_CACHES * cache);
+  int64_t spare = size_min(size_max(value_bytes(seed.node->results[0]), cache),
+                           survey->target->last_cache_bytes);
   Growth growth = {survey, seed.node->results[0]->block, {0}, better, 0, spare};
   Member member = {seed.node, survey_rule(survey, seed.node), seed.factor, {false}};
   if (!can_cut(&growth, &member, seed)) {

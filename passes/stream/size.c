@@ -14,7 +14,7 @@ enum {
   GEMM_ROW_PANELS = 8, // The fewest microkernels of rows with which a product runs at full speed.
   MOST_CHUNKS = 32,    // Fixed, so that sums do not depend on the number of threads.
   PARTIAL_BYTES = 8 << 20, // For all chunks together.
-  FAR_BYTES = 16 << 20,    // What is larger comes from main memory each time.
+  REPACK_BYTES = 32 << 20, // Halved for each step of pressure; see `Region.repack_bytes`.
   ROUNDS_PER_THREAD = 6,   // With fewer, the last round leaves the other threads idle for long.
 };
 
@@ -198,9 +198,9 @@ bool region_size(const Survey *survey, Region *region) {
   region->saved_bytes = demand.saved_bytes;
   region->invariant_bytes = demand.invariant_bytes;
   region->repack_bytes =
-      survey->parts > 0 ? 1 : (survey->pressure > 0 ? 2 * FAR_BYTES >> survey->pressure : 0);
+      survey->parts > 0 ? 1 : (survey->pressure > 0 ? REPACK_BYTES >> survey->pressure : 0);
   int64_t rounds = size_ceil_divide(region->extent->high, region->tile);
-  double distance = demand.invariant_bytes > FAR_BYTES ? 4 : 1;
+  double distance = demand.invariant_bytes > (double)survey->target->last_cache_bytes ? 4 : 1;
   // Memory comes first: the traffic mostly decides between regions that remove the same values.
   // A wide region is chosen alike for any number of parts, so that more parts mean less memory.
   region->score = 256 * demand.saved_bytes -

@@ -41,9 +41,10 @@ typedef struct Streamer {
 // Without pressure, what the last level of cache holds is left alone, or to regions for speed.
 static int64_t large_bytes(const Streamer *streamer, bool is_in_tile) {
   const Compilation *compilation = streamer->compilation;
-  int64_t bytes = compilation->options->target.cache_bytes;
+  const Target *target = &compilation->options->target;
+  int64_t bytes = target->cache_bytes;
   if (compilation->levels.of[DIAL_TILES] == 0 && !is_in_tile) {
-    bytes *= streamer->tries_speed ? SHARED_CACHES : 8;
+    bytes = streamer->tries_speed ? target->last_cache_bytes : target->large_bytes;
   }
   return compilation->options->forced_tile ? 0
                                            : bytes >> (3 * compilation->levels.of[DIAL_TILES] / 2);

@@ -28,8 +28,6 @@ typedef struct Survey {
   int attempt;
 } Survey;
 
-enum { SHARED_CACHES = 24 }; // What the last level of cache is taken to hold, in those of one core.
-
 // Nodes of one block that share a factor. No path leaves the region and comes back.
 typedef struct Region {
   const Dim *extent;      // Of the factor. An axis that carries it is a multiple of this.
