@@ -84,6 +84,7 @@ static const Pass *first_dialled(Context *context) {
 static Compilation run_dialled(Compilation start, Levels levels, const Pass *end, bool is_shown) {
   start.module = module_copy(start.module);
   start.levels = levels;
+  start.limits = limits_at(levels);
   for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
     start.is_spent[dial] = true;
   }

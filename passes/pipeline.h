@@ -3,31 +3,9 @@
 #define PASSES_PIPELINE_H
 
 #include "ir/program.h"
+#include "passes/dials.h"
 
 typedef struct Pass Pass;
-
-// The ways of giving time for memory. At level 0 of each, a pass does only what costs no time; each
-// level up saves more and costs more. What a level means never depends on the budget.
-typedef enum Dial {
-  DIAL_TILES,
-  DIAL_REGIONS,
-  DIAL_RECOMPUTE,
-  DIAL_SEGMENTS,
-  DIAL_OFFLOAD,
-  DIAL_COUNT,
-} Dial;
-
-typedef struct DialInfo {
-  const char *name;
-  const char *move; // What a turn of it does, for people.
-  int last_level;
-} DialInfo;
-
-extern const DialInfo all_dials[DIAL_COUNT];
-
-typedef struct Levels {
-  int of[DIAL_COUNT];
-} Levels;
 
 typedef struct PipelineOptions {
   Target target;
@@ -79,6 +57,7 @@ typedef struct Compilation {
   bool may_grow_weights;
   Effects effects;
   Levels levels;
+  Limits limits; // What those levels mean.
   // A dial starts as spent. Its pass clears that if a higher level might save more in this program.
   bool is_spent[DIAL_COUNT];
   Moves moves;

@@ -7,14 +7,6 @@
 
 #include <math.h>
 
-const DialInfo all_dials[DIAL_COUNT] = {
-    [DIAL_TILES] = {"tiles", "smaller tiles", 9},
-    [DIAL_REGIONS] = {"regions", "wider regions in more parts", 10},
-    [DIAL_RECOMPUTE] = {"recompute", "more recomputation", 10},
-    [DIAL_SEGMENTS] = {"segments", "loops in shorter segments", 4},
-    [DIAL_OFFLOAD] = {"offload", "more offload", 9},
-};
-
 // What the search knows of one dial.
 typedef struct Prospect {
   int level; // The next to try.

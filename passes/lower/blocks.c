@@ -21,8 +21,8 @@ enum {
 static int64_t block_rows(const Lowerer *lowerer, int64_t rows) {
   int64_t panel = lowerer->target->panel_rows;
   int64_t usual = panel * ROW_PANELS;
-  if (lowerer->pressure > 0) {
-    return lowerer->pressure > 4 ? panel : usual;
+  if (lowerer->limits->prefers_memory) {
+    return lowerer->limits->has_short_blocks ? panel : usual;
   }
   int64_t count = size_max(size_add(rows, usual / 2) / usual, 1);
   return size_round_up(size_max(size_ceil_divide(rows, count), 1), panel);
@@ -32,7 +32,7 @@ static int64_t block_rows(const Lowerer *lowerer, int64_t rows) {
 // is copied for each block. A few rows read each panel as a stream, fastest two at a time.
 static int64_t block_columns(const Lowerer *lowerer, ProductSize size, int64_t rows) {
   const Target *target = lowerer->target;
-  if (lowerer->pressure > 2) {
+  if (lowerer->limits->has_narrow_blocks) {
     return target->panel_columns;
   }
   int64_t other_blocks = size_multiply(size.batch, size_ceil_divide(size.rows, rows));
@@ -40,8 +40,9 @@ static int64_t block_columns(const Lowerer *lowerer, ProductSize size, int64_t r
   int64_t blocks = size.is_staged ? BLOCKS_PER_THREAD / 8 : BLOCKS_PER_THREAD;
   int64_t wanted =
       (size.is_packed ? blocks : 1) * (int64_t)(lowerer->sharing ? 1 : target->max_threads);
-  int64_t block =
-      (size.is_packed && !size.is_staged) || lowerer->pressure > 0 ? USUAL_COLUMNS : MOST_COLUMNS;
+  int64_t block = (size.is_packed && !size.is_staged) || lowerer->limits->prefers_memory
+                      ? USUAL_COLUMNS
+                      : MOST_COLUMNS;
   while (block > (size.rows <= THIN_ROWS ? 2 * NARROWEST : NARROWEST) &&
          size_multiply(block, size_max(column_work, size_multiply(size.depth, 8))) > SHORT_BLOCK &&
          size_multiply(other_blocks, size_ceil_divide(size.columns, block)) < wanted) {
@@ -53,8 +54,8 @@ static int64_t block_columns(const Lowerer *lowerer, ProductSize size, int64_t r
 Blocks product_blocks(const Lowerer *lowerer, ProductSize size) {
   const Target *target = lowerer->target;
   if (target->gemm == GEMM_OPENBLAS) {
-    int64_t panels = BLAS_ROW_PANELS / (lowerer->pressure > 4 ? ROW_PANELS : 1);
-    int64_t columns = lowerer->pressure > 2 ? NARROWEST : BLAS_COLUMNS;
+    int64_t panels = BLAS_ROW_PANELS / (lowerer->limits->has_short_blocks ? ROW_PANELS : 1);
+    int64_t columns = lowerer->limits->has_narrow_blocks ? NARROWEST : BLAS_COLUMNS;
     return (Blocks){panels * target->panel_rows, columns, false};
   }
   int64_t rows = block_rows(lowerer, size.rows);

@@ -10,10 +10,7 @@
 #include "passes/passes.h"
 #include "support/sizes.h"
 
-enum {
-  ROUNDS_PER_THREAD = 4,   // With fewer, some threads would idle for long.
-  PRIVATE_BYTES = 16 << 20 // The largest value that is worth a copy for each thread.
-};
+enum { ROUNDS_PER_THREAD = 4 }; // With fewer, some threads would idle for long.
 
 Step *lower_step(Lowerer *lowerer, StepKind kind, const Node *node) {
   Step *step = NEW(lowerer->context, Step);
@@ -73,13 +70,12 @@ static int64_t largest_stored(const Block *block) {
 static bool threads_take_rounds(const Lowerer *lowerer, const Node *node) {
   int threads = lowerer->target->max_threads;
   const Dim *count = node->attributes->dim;
-  // The threads share the kernels of rounds that are left over, which is worth it without pressure.
+  // The threads share the kernels of rounds that are left over, unless memory comes first.
   bool is_even =
-      count->high >= (int64_t)(lowerer->pressure > 0 ? ROUNDS_PER_THREAD : 1) * threads ||
+      count->high >= (int64_t)(lowerer->limits->prefers_memory ? ROUNDS_PER_THREAD : 1) * threads ||
       (dim_is_constant(count) && count->constant % threads == 0);
   return node->operand_count == 0 && threads > 1 && is_even && !node_can_fail(node) &&
-         !node_exchanges(node) && lowerer->pressure < all_dials[DIAL_TILES].last_level &&
-         largest_stored(node->blocks[0]) <= PRIVATE_BYTES >> lowerer->pressure;
+         !node_exchanges(node) && largest_stored(node->blocks[0]) <= lowerer->limits->private_bytes;
 }
 
 static void lower_loop(Lowerer *lowerer, const Node *node) {
@@ -305,7 +301,7 @@ void pass_lower(Compilation *compilation) {
                      .module = module,
                      .context = module->context,
                      .target = &program->target,
-                     .pressure = compilation->levels.of[DIAL_TILES]};
+                     .limits = &compilation->limits};
   FOR_EACH (global, module->globals) {
     if (global->is_mutable) {
       add_state(&lowerer, global);

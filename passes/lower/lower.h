@@ -5,6 +5,7 @@
 #include "ir/fusion.h"
 #include "ir/kernel.h"
 #include "ir/program.h"
+#include "passes/dials.h"
 
 // Where a stored value lies. With `strides`, one for each axis that is not 1 long, it is a part of
 // a larger tensor. Without, it fills its layout from `offset` on, in any shape.
@@ -27,9 +28,9 @@ typedef struct Lowerer {
   Module *module;
   Context *context;
   const Target *target;
-  int pressure; // The level of DIAL_TILES.
-  Map globals;  // From a global to its buffer.
-  Map symbols;  // The symbols of kernels, which are reused so that equal indices are made once.
+  const Limits *limits;
+  Map globals; // From a global to its buffer.
+  Map symbols; // The symbols of kernels, which are reused so that equal indices are made once.
 
   Routine *routine;
   const bool *is_stored;

@@ -91,7 +91,7 @@ static Matrix right_matrix(Lowerer *lowerer, const Node *node, Shape outer) {
 // Whether the GEMM will copy the left operand, as it does a transposed one at such a stride.
 static bool is_staged(Lowerer *lowerer, const Node *node, Shape outer, int row_rank) {
   Matrix a;
-  return lowerer->pressure == 0 &&
+  return !lowerer->limits->prefers_memory &&
          matrix_find(lowerer->module, node->inputs[0], outer, row_rank, &a) &&
          dim_is(a.row_stride, 1) && a.column_stride->high % SNUG_CROWDED_STRIDE == 0;
 }
@@ -193,7 +193,7 @@ static void finish_for_cublas(Maker *maker, const Node *node) {
   choose_batch(maker);
   int64_t bytes = size_add(size_add(value_bytes(node->inputs[0]), value_bytes(node->inputs[1])),
                            value_bytes(node->results[0]));
-  bytes = size_min(size_multiply(bytes, 4), CUBLAS_MOST_BYTES) >> 2 * lowerer->pressure;
+  bytes = size_min(size_multiply(bytes, 4), CUBLAS_MOST_BYTES) / lowerer->limits->workspace_divisor;
   lower_workspace(lowerer, maker->step, SPACE_ARENA, size_max(bytes, CUBLAS_LEAST_BYTES));
   maker_add_step(maker);
 }

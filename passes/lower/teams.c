@@ -188,8 +188,8 @@ static bool is_column(const Maker *maker, const Stage *stage) {
 static int64_t part_length(const Maker *maker, const Stage *stage, int team) {
   int64_t length = size_max(axes_bound(stage->axes, stage->kept), 1);
   int64_t totals = axes_bound((Axes){stage->axes.items, stage->kept, 0}, 0);
-  int64_t parts =
-      (maker->lowerer->target->resident_threads >> maker->lowerer->pressure) / team / totals;
+  int64_t parts = maker->lowerer->target->resident_threads /
+                  maker->lowerer->limits->parallel_divisor / team / totals;
   int64_t part = size_ceil_divide(length, size_max(parts, 1));
   part = size_min(size_round_up(part, (int64_t)FEWEST_TERMS * team), (int64_t)MOST_TERMS * team);
   return length / part >= FEWEST_PARTS ? part : 0;

@@ -55,7 +55,7 @@ static void add_stream(Lowerer *lowerer, const Node *node, TopKCall call, Lists 
 static void add_streams(Lowerer *lowerer, const Node *node, TopKCall call, Lists lists) {
   DimTable *dims = lowerer->module->dims;
   int64_t blocks = 2 * lowerer->target->resident_threads / BLOCK_THREADS;
-  int64_t parts = (blocks >> lowerer->pressure) / call.rows->high;
+  int64_t parts = blocks / lowerer->limits->parallel_divisor / call.rows->high;
   if (parts > 1 && call.length->high > LONG_ROW && !lists.input_indices.buffer) {
     int64_t length = size_round_up(size_ceil_divide(call.length->high, parts), SHORTEST_PART);
     TopKCall first = call;
@@ -76,7 +76,8 @@ static void add_streams(Lowerer *lowerer, const Node *node, TopKCall call, Lists
 
 static void add_selection(Lowerer *lowerer, const Node *node, TopKCall call, Lists lists) {
   int64_t bytes = snug_cuda_topk_workspace(call.k->high);
-  int64_t blocks = size_min(SELECTING_BLOCKS, SELECTING_BYTES / bytes) >> lowerer->pressure;
+  int64_t blocks =
+      size_min(SELECTING_BLOCKS, SELECTING_BYTES / bytes) / lowerer->limits->parallel_divisor;
   call.team = SNUG_CUDA_SELECT_THREADS;
   call.blocks = dim_min(call.rows, dim_constant(lowerer->module->dims, size_max(blocks, 1)));
   lower_workspace(lowerer, add_step(lowerer, node, call, lists), SPACE_ARENA,

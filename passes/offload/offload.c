@@ -10,10 +10,6 @@
 #include "passes/passes.h"
 #include "support/sizes.h"
 
-// For each level, the share that stays of what could be offloaded. Beyond these, every buffer is
-// away whenever it can be, which leaves the packer the most freedom.
-static const double kept_shares[] = {1, 0.75, 0.55, 0.4, 0.28, 0.18, 0.1, 0.05, 0};
-
 // Copies that overlap computing may raise the line by a share of it, and of what is saved.
 enum { LINE_SHARE = 16, SAVING_SHARE = 4 };
 
@@ -93,9 +89,9 @@ static int64_t highest(Load load) {
 }
 
 void pass_offload(Compilation *compilation) {
-  int level = compilation->levels.of[DIAL_OFFLOAD];
+  double share = compilation->limits.resident_share;
   compilation->is_spent[DIAL_OFFLOAD] = !compilation->options->offloads;
-  if (!compilation->options->offloads || level == 0) {
+  if (!compilation->options->offloads || share == 1) {
     return;
   }
   Timeline timeline = timeline_new(compilation->program);
@@ -105,8 +101,8 @@ void pass_offload(Compilation *compilation) {
   compilation->is_spent[DIAL_OFFLOAD] = least == most;
   int64_t line = 0;
   int64_t ceiling = least;
-  if (level < COUNT_OF(kept_shares)) {
-    line = least + (int64_t)(kept_shares[level] * (double)(most - least));
+  if (share >= 0) {
+    line = least + (int64_t)(share * (double)(most - least));
     ceiling = line + size_min(line / LINE_SHARE, (most - line) / SAVING_SHARE);
   }
   choose_absences(&timeline, &load, line);

@@ -8,15 +8,10 @@
 // no later pass shares equal nodes.
 #include "passes/recompute/recompute.h"
 
-#include <math.h>
-
 #include "ir/rewrite.h"
 #include "passes/analysis/inspect.h"
 #include "passes/passes.h"
 #include "support/sizes.h"
-
-static const double SHARE_PER_LEVEL = 0.75;
-static const double PRICE_PER_LEVEL = 2;
 
 enum {
   SLIGHT_BLOCK = 16, // One whose peak is this many times lower than another's is left as it is.
@@ -142,7 +137,7 @@ static void report_moves(Compilation *compilation, Items dropped) {
 }
 
 static int64_t large_bytes(const Compilation *compilation) {
-  return compilation->options->target.large_bytes >> 2 * compilation->levels.of[DIAL_RECOMPUTE];
+  return compilation->options->target.large_bytes / compilation->limits.recompute_divisor;
 }
 
 static bool has_value_above(Context *context, const Function *function, int64_t bytes) {
@@ -158,14 +153,9 @@ static bool has_value_above(Context *context, const Function *function, int64_t 
 
 // The timelines of a new function: the old one as fusion would see it.
 static Timelines survey(const Compilation *compilation, const Function *old) {
-  Module *module = compilation->module;
-  const Target *target = &compilation->options->target;
-  Function *function =
-      function_with_addresses(module, target, function_without_dead_code(module, old));
-  Storage *storage = NEW(module->context, Storage);
-  *storage = storage_decide(module, target, function, true);
-  function_form_groups(storage, function, true);
-  return function_timelines(storage, function);
+  const Storage *storage =
+      fusion_analyze(compilation->module, &compilation->options->target, old, FUSE_ALL);
+  return function_timelines(storage, storage->function);
 }
 
 static Function *surveyed_function(Timelines timelines) {
@@ -207,7 +197,7 @@ static Function *function_with_remakes(Module *module, Timelines timelines) {
 static Function *recompute_function(Compilation *compilation, Function *function) {
   Module *module = compilation->module;
   int level = compilation->levels.of[DIAL_RECOMPUTE];
-  Terms terms = {pow(SHARE_PER_LEVEL, level), PRICE_PER_LEVEL * level};
+  Terms terms = {compilation->limits.recompute_share, compilation->limits.recompute_price};
   // Higher levels count smaller values as large, and pay more for them.
   compilation->is_spent[DIAL_RECOMPUTE] &= level >= LEVELS_ALWAYS_TRIED;
   if (level == 0 && !has_value_above(module->context, function, large_bytes(compilation))) {

@@ -3,7 +3,7 @@
 #define PASSES_RECOMPUTE_RECOMPUTE_H
 
 #include "ir/program.h"
-#include "passes/fuse/fuse.h"
+#include "passes/analysis/fusion/fusion.h"
 
 typedef struct Event Event;
 

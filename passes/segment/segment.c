@@ -279,7 +279,7 @@ static int64_t choose_length(Compilation *compilation, const SweepPlan *plan) {
   int64_t rounds = plan->extent->high;
   double best = (double)rounds * sqrt(fmin(balance.carried_bytes / balance.freed_bytes, 1));
   int64_t shortest = size_max((int64_t)best, SHORTEST_SEGMENT);
-  int64_t length = size_ceil_divide(rounds, 1 << 2 * compilation->levels.of[DIAL_SEGMENTS]);
+  int64_t length = size_ceil_divide(rounds, compilation->limits.segments);
   compilation->is_spent[DIAL_SEGMENTS] &= length <= shortest;
   length = size_max(length, shortest);
   double count = (double)size_ceil_divide(rounds, length);
@@ -354,7 +354,7 @@ void pass_segment(Compilation *compilation) {
     Extents extents = {0};
     block_walk(functions->items[i]->body, note_extent, &extents);
     FOR_EACH (extent, extents) {
-      if (compilation->levels.of[DIAL_SEGMENTS] == 0) {
+      if (compilation->limits.segments == 1) {
         compilation->is_spent[DIAL_SEGMENTS] = false;
       } else {
         functions->items[i] = function_in_segments(compilation, functions->items[i], extent);

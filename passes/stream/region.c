@@ -60,7 +60,7 @@ static bool divides_axis(Growth *growth, const Value *value, int axis, Seed seed
 // A loop runs slower on a part of its batch, so it is only cut to meet a budget. `segment` cuts
 // its rounds.
 static bool can_cut_control(const Survey *survey, const Member *member) {
-  return (survey->pressure > 0 || survey->parts > 0 || survey->forced_tile) &&
+  return (survey->limits->prefers_memory || survey->parts > 0 || survey->forced_tile) &&
          member_kind(member) != FACTOR_SEQUENTIAL &&
          member->node->result_count <= MOST_MEMBER_RESULTS;
 }

@@ -14,7 +14,6 @@ enum {
   GEMM_ROW_PANELS = 8, // The fewest microkernels of rows with which a product runs at full speed.
   MOST_CHUNKS = 32,    // Fixed, so that sums do not depend on the number of threads.
   PARTIAL_BYTES = 8 << 20, // For all chunks together.
-  REPACK_BYTES = 32 << 20, // Halved for each step of pressure; see `Region.repack_bytes`.
   ROUNDS_PER_THREAD = 6,   // With fewer, the last round leaves the other threads idle for long.
 };
 
@@ -55,18 +54,18 @@ static void ask_for_product(const Survey *survey, const Region *region, const Me
   int right = member_operand_axis(member, 1) - shape.batch.rank;
   // An operand that stays near needs fewer rows to pay for reading it.
   bool is_near = value_bytes(member->node->inputs[1]) <= 2 * target->cache_bytes;
-  int shrink = survey->pressure / 2 + (survey->is_for_speed && is_near);
+  int shrink = survey->limits->product_divisor * (survey->is_for_speed && is_near ? 2 : 1);
   if (left >= 0 && right >= 0) {
-    ask(demand, region, shape.depth, right, 1, target->long_side >> survey->pressure);
-  } else if (left >= 0 && shrink < 4) {
+    ask(demand, region, shape.depth, right, 1, target->long_side / survey->limits->length_divisor);
+  } else if (left >= 0 && shrink < 16) {
     // Where each unit of the factor brings many rows, a part-filled microkernel hardly counts.
-    int64_t least = (int64_t)target->panel_rows * GEMM_ROW_PANELS >> shrink;
+    int64_t least = (int64_t)target->panel_rows * GEMM_ROW_PANELS / shrink;
     int64_t rows = shape_bound(shape_part(shape.rows, left, shape.rows.rank));
     ask(demand, region, shape.rows, left,
         rows / region->extent->high < least ? target->panel_rows : 1, least);
   } else if (right >= 0) {
     ask(demand, region, shape.columns, right - shape.depth.rank, target->panel_columns,
-        target->long_side >> shrink);
+        target->long_side / shrink);
   }
 }
 
@@ -134,7 +133,7 @@ static void weigh_results(const Survey *survey, const Region *region, const Memb
     }
     if (axis == result->type.shape.rank - 1 && survey_is_large(survey, result)) {
       ask(demand, region, result->type.shape, axis, survey->target->lanes,
-          survey->is_for_speed ? 1 : survey->target->long_side >> survey->pressure);
+          survey->is_for_speed ? 1 : survey->target->long_side / survey->limits->length_divisor);
     }
   }
 }
@@ -142,8 +141,8 @@ static void weigh_results(const Survey *survey, const Region *region, const Memb
 static int64_t choose_tile(const Survey *survey, const Region *region, const Demand *demand) {
   // Of a long chain, only a few values are alive at once.
   double live = fmin(demand->internal_bytes + demand->largest_bytes, 4 * demand->largest_bytes);
-  double aim = (double)(survey->target->cache_bytes >> (3 * survey->pressure / 2));
-  if (survey->pressure == 0 && !survey->is_for_speed) {
+  double aim = (double)survey->target->cache_bytes / survey->limits->tile_divisor;
+  if (!survey->limits->prefers_memory && !survey->is_for_speed) {
     aim = fmax(aim, fmin(demand->invariant_bytes / 4, (double)survey->large_bytes));
   }
   int64_t tile = aim < live ? (int64_t)((double)region->extent->high * (aim / live))
@@ -172,7 +171,7 @@ void region_size_chunks(const Survey *survey, Region *region) {
   }
   if (partial_bytes > 0 && survey->target->kind == TARGET_CPU) {
     int64_t most = size_min(survey->forced_tile ? 3 : MOST_CHUNKS,
-                            (PARTIAL_BYTES >> 2 * survey->pressure) / partial_bytes);
+                            PARTIAL_BYTES / survey->limits->workspace_divisor / partial_bytes);
     int64_t tiles = size_ceil_divide(region->extent->high, region->tile);
     region->chunks = most > 1 && (tiles > 3 || survey->forced_tile) ? size_min(most, tiles) : 1;
   }
@@ -197,8 +196,7 @@ bool region_size(const Survey *survey, Region *region) {
   }
   region->saved_bytes = demand.saved_bytes;
   region->invariant_bytes = demand.invariant_bytes;
-  region->repack_bytes =
-      survey->parts > 0 ? 1 : (survey->pressure > 0 ? REPACK_BYTES >> survey->pressure : 0);
+  region->repack_bytes = survey->parts > 0 ? 1 : survey->limits->repack_bytes;
   int64_t rounds = size_ceil_divide(region->extent->high, region->tile);
   double distance = demand.invariant_bytes > (double)survey->target->last_cache_bytes ? 4 : 1;
   // Memory comes first: the traffic mostly decides between regions that remove the same values.
@@ -213,8 +211,8 @@ bool region_size(const Survey *survey, Region *region) {
            demand.saved_bytes > 2 * demand.carried_bytes;
   }
   // Values no larger than a dying one can usually take over its buffer, at no cost in time.
-  bool gains =
-      survey->pressure > 0 || survey->parts > 0 || demand.largest_saved_bytes > demand.fed_bytes;
+  bool gains = survey->limits->prefers_memory || survey->parts > 0 ||
+               demand.largest_saved_bytes > demand.fed_bytes;
   gains &= demand.saved_bytes > 2 * demand.carried_bytes;
   return (rounds > 1 && gains) || survey->forced_tile;
 }

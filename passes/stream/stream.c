@@ -43,11 +43,10 @@ static int64_t large_bytes(const Streamer *streamer, bool is_in_tile) {
   const Compilation *compilation = streamer->compilation;
   const Target *target = &compilation->options->target;
   int64_t bytes = target->cache_bytes;
-  if (compilation->levels.of[DIAL_TILES] == 0 && !is_in_tile) {
+  if (!compilation->limits.prefers_memory && !is_in_tile) {
     bytes = streamer->tries_speed ? target->last_cache_bytes : target->large_bytes;
   }
-  return compilation->options->forced_tile ? 0
-                                           : bytes >> (3 * compilation->levels.of[DIAL_TILES] / 2);
+  return compilation->options->forced_tile ? 0 : bytes / compilation->limits.tile_divisor;
 }
 
 static Function *start_survey(Streamer *streamer, const Function *old) {
@@ -187,7 +186,7 @@ static Region region_for(Streamer *streamer, const Value *value, int64_t large_b
 
 // Where threads take whole rounds, a region for memory would cost more time than it saves.
 static bool is_tile_loop(const Streamer *streamer, const Block *block, const Node *node) {
-  bool is_wide = block->depth == 0 && streamer->compilation->levels.of[DIAL_REGIONS] > 0;
+  bool is_wide = block->depth == 0 && streamer->compilation->limits.wide_parts > 1;
   return node->op == &op_loop && node->attributes->symbol->tile && !is_wide &&
          !(streamer->tries_speed && node->operand_count == 0);
 }
@@ -229,7 +228,7 @@ static void choose_wide_region(Streamer *streamer, const Block *block) {
   Survey *survey = &streamer->survey;
   survey->large_bytes = 0;
   Values large = large_values(survey, block);
-  survey->parts = (int64_t)1 << compilation->levels.of[DIAL_REGIONS];
+  survey->parts = compilation->limits.wide_parts;
   survey->large_bytes = large.count ? value_bytes(large.items[0]) / WIDE_SHARE : 0;
   Region best = {0};
   for (int i = 0, tried = 0; i < large.count && tried < WIDE_SEEDS; i++) {
@@ -323,7 +322,7 @@ static bool has_large_value(Compilation *compilation, const Function *function) 
 static bool tries_speed(const Compilation *compilation, const Function *function) {
   const PipelineOptions *options = compilation->options;
   return options->target.kind == TARGET_CPU && !options->forced_tile &&
-         compilation->levels.of[DIAL_TILES] == 0 && function->kind == FUNCTION_ENTRY &&
+         !compilation->limits.prefers_memory && function->kind == FUNCTION_ENTRY &&
          !function->has_gradients;
 }
 
@@ -337,7 +336,7 @@ static Function *stream_function(Compilation *compilation, Function *function) {
     surveyed = start_survey(&streamer, function);
   }
   Rewriter hooks = {.data = &streamer, .block = rewrite_block};
-  if (compilation->levels.of[DIAL_REGIONS] > 0) {
+  if (compilation->limits.wide_parts > 1) {
     choose_wide_region(&streamer, surveyed->body);
     function = surveyed =
         start_survey(&streamer, rewrite_function(compilation->module, surveyed, hooks));
@@ -358,7 +357,7 @@ static Function *stream_function(Compilation *compilation, Function *function) {
 void pass_stream(Compilation *compilation) {
   Functions *functions = &compilation->module->functions;
   compilation->is_spent[DIAL_TILES] = false;
-  compilation->is_spent[DIAL_REGIONS] = compilation->levels.of[DIAL_REGIONS] > 0;
+  compilation->is_spent[DIAL_REGIONS] = compilation->limits.wide_parts > 1;
   for (int i = 0; i < functions->count; i++) {
     if (has_large_value(compilation, functions->items[i])) {
       functions->items[i] = stream_function(compilation, functions->items[i]);

@@ -12,7 +12,7 @@ typedef struct Survey {
   Module *module;
   Context *context;
   const Target *target;
-  int pressure; // The level of DIAL_TILES.
+  const Limits *limits;
   int64_t forced_tile;
   int64_t parts; // If positive, regions are wide: as long as they can be, and cut into this many.
   int64_t large_bytes; // In the block at hand, a stored value above this is worth streaming away.
@@ -39,7 +39,7 @@ typedef struct Region {
   double score;       // Bytes of traffic saved, less those added.
   double saved_bytes; // Of values that are never stored whole.
   double invariant_bytes; // What each round reads or writes again.
-  int64_t repack_bytes;   // If positive, a pack this large is made again in each round, not kept.
+  int64_t repack_bytes;   // A pack this large is made again in each round, not kept.
 } Region;
 
 // Fills in all but `large_bytes`. Gives the function that was surveyed: `old` as fusion would see

@@ -1,6 +1,6 @@
 // Surveys a function for streaming: what fusion would store, and where each value is used.
+#include "passes/analysis/fusion/fusion.h"
 #include "passes/analysis/inspect.h"
-#include "passes/fuse/fuse.h"
 #include "passes/stream/stream.h"
 #include "support/sizes.h"
 
@@ -36,16 +36,15 @@ Function *survey_start(Survey *survey, const Compilation *compilation, const Fun
   Module *module = compilation->module;
   Context *context = module->context;
   const Target *target = &compilation->options->target;
-  Function *function =
-      function_with_addresses(module, target, function_without_dead_code(module, old));
-  Storage storage = storage_decide(module, target, function, true);
-  function_form_groups(&storage, function, !compilation->options->forced_tile);
+  const Storage *storage = fusion_analyze(
+      module, target, old, compilation->options->forced_tile ? FUSE_INLINE : FUSE_ALL);
+  Function *function = storage->function;
   *survey = (Survey){.module = module,
                      .context = context,
                      .target = target,
-                     .pressure = compilation->levels.of[DIAL_TILES],
+                     .limits = &compilation->limits,
                      .forced_tile = compilation->options->forced_tile,
-                     .is_stored = storage.is_stored,
+                     .is_stored = storage->is_stored,
                      .use_count = NEW_ARRAY(context, int, function->value_count),
                      .last_use = NEW_ARRAY(context, int, function->value_count),
                      .position = NEW_ARRAY(context, int, function->node_count),

@@ -1,7 +1,9 @@
-// The parts of fusion. `stream` and `recompute` run them too, to learn which values would take
-// memory.
-#ifndef PASSES_FUSE_FUSE_H
-#define PASSES_FUSE_FUSE_H
+// The analysis of fusion: which values are stored, and which nodes share a kernel.
+//
+// The pass `fuse` records its result. `stream` and `recompute` run earlier, and ask it which values
+// would take memory. It has three steps: addresses.c, storage.c and groups.c.
+#ifndef PASSES_ANALYSIS_FUSION_FUSION_H
+#define PASSES_ANALYSIS_FUSION_FUSION_H
 
 #include "ir/fusion.h"
 #include "ir/ops/op.h"
@@ -18,6 +20,7 @@ bool node_is_inlinable(const Node *node);
 typedef struct Storage {
   Module *module;
   const Target *target;
+  Function *function;            // The copy that was analysed, with its groups filled in.
   bool *is_stored;               // By the value's id, as is the next.
   struct Expression *expression; // Of each inlinable value, whether it is stored or not.
 } Storage;
@@ -31,9 +34,16 @@ typedef struct Expression {
   bool is_transposed; // It walks some tensor across its rows.
 } Expression;
 
-// With `inlines` false, every value that can be stored is.
-Storage storage_decide(Module *module, const Target *target, const Function *function,
-                       bool inlines);
+typedef enum FusionMode {
+  FUSE_NOTHING, // Every value that can be stored is.
+  FUSE_INLINE,  // Values are inlined into their readers, but each stored node is its own kernel.
+  FUSE_ALL,     // Stored nodes share kernels too.
+} FusionMode;
+
+// Analyses a copy of the function that has no dead code, and in which all that needs an address
+// has one.
+const Storage *fusion_analyze(Module *module, const Target *target, const Function *old,
+                              FusionMode mode);
 
 // The same for reading a value as an operand: just the value itself, if it is stored.
 Expression storage_operand(const Storage *storage, Value *value);

@@ -4,8 +4,8 @@
 // element for element. A reduction over trailing axes, and the maps and reductions that go on
 // working on the same rows, make one row kernel. A group joins a later one by moving down to it,
 // which is safe while it is open: while nothing else has read it.
+#include "passes/analysis/fusion/fusion.h"
 #include "passes/analysis/inspect.h"
-#include "passes/fuse/fuse.h"
 #include "support/sizes.h"
 
 enum {

@@ -1,10 +1,9 @@
 // Fuse: decides which values are stored and which nodes share a kernel. See ir/fusion.h.
-#include "passes/fuse/fuse.h"
-
 #include <math.h>
 
 #include "ir/print.h"
 #include "ir/rewrite.h"
+#include "passes/analysis/fusion/fusion.h"
 #include "passes/analysis/inspect.h"
 #include "passes/passes.h"
 
@@ -32,26 +31,23 @@ static void expand_node(Rewriter *rewriter, const Node *node) {
               expand_log_sum_exp(rewriter->builder, x, node->attributes->axes));
 }
 
-static void fuse_module(Compilation *compilation, bool merges) {
+static void fuse_module(Compilation *compilation, FusionMode mode) {
   Module *module = compilation->module;
-  const Target *target = &compilation->options->target;
   for (int i = 0; i < module->functions.count; i++) {
-    Function *function = function_without_dead_code(module, module->functions.items[i]);
-    function = rewrite_function(module, function, (Rewriter){.node = expand_node});
-    function = function_with_addresses(module, target, function);
-    Storage storage = storage_decide(module, target, function, merges);
-    function_form_groups(&storage, function, merges);
-    function->fusion = COPY_ARRAY(module->context, Fusion, &(Fusion){storage.is_stored}, 1);
-    module->functions.items[i] = function;
+    Function *function =
+        rewrite_function(module, module->functions.items[i], (Rewriter){.node = expand_node});
+    const Storage *storage = fusion_analyze(module, &compilation->options->target, function, mode);
+    function = module->functions.items[i] = storage->function;
+    function->fusion = COPY_ARRAY(module->context, Fusion, &(Fusion){storage->is_stored}, 1);
   }
 }
 
 void pass_fuse(Compilation *compilation) {
-  fuse_module(compilation, true);
+  fuse_module(compilation, FUSE_ALL);
 }
 
 void pass_fuse_nothing(Compilation *compilation) {
-  fuse_module(compilation, false);
+  fuse_module(compilation, FUSE_NOTHING);
 }
 
 static void print_block_groups(Text *text, const Block *block, const char **names) {

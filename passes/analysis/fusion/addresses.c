@@ -3,9 +3,9 @@
 // The GEMM and top-k read through views only where those come to plain strides. A block's results
 // are written to places of their own, so each must be a distinct value that the block computes.
 #include "ir/rewrite.h"
+#include "passes/analysis/fusion/fusion.h"
 #include "passes/analysis/inspect.h"
 #include "passes/analysis/matrix.h"
-#include "passes/fuse/fuse.h"
 
 // Longer chains of views are cut, which bounds the depth and the size of index expressions.
 enum { MOST_VIEWS = 16, MOST_RESHAPES = 3 };

@@ -3,8 +3,9 @@
 // A value is stored if something needs its address, if it is costly and would be computed more than
 // once, or if inlining it would take a kernel past the fan-in limit, make it too large, or keep it
 // from editing a large tensor in place.
+#include "ir/rewrite.h"
+#include "passes/analysis/fusion/fusion.h"
 #include "passes/analysis/inspect.h"
-#include "passes/fuse/fuse.h"
 
 enum {
   CHEAP = 3,     // Work up to this cost is repeated rather than stored.
@@ -355,18 +356,22 @@ static bool store_within_limits(Storage *storage, Nodes nodes) {
   return has_changed;
 }
 
-Storage storage_decide(Module *module, const Target *target, const Function *function,
-                       bool inlines) {
-  Storage storage = {module, target, NEW_ARRAY(module->context, bool, function->value_count),
+const Storage *fusion_analyze(Module *module, const Target *target, const Function *old,
+                              FusionMode mode) {
+  Function *function =
+      function_with_addresses(module, target, function_without_dead_code(module, old));
+  Storage storage = {module, target, function,
+                     NEW_ARRAY(module->context, bool, function->value_count),
                      NEW_ARRAY(module->context, Expression, function->value_count)};
   Nodes nodes = function_nodes(module->context, function);
   store_block_ends(&storage, function->body);
   FOR_EACH (node, nodes) {
-    store_what_needs_addresses(&storage, node, inlines);
+    store_what_needs_addresses(&storage, node, mode != FUSE_NOTHING);
   }
   // A value that is stored for a limit parts its kernel in two, which may both compute another.
   do {
     store_what_repeats(&storage, function, nodes);
   } while (store_within_limits(&storage, nodes));
-  return storage;
+  function_form_groups(&storage, function, mode == FUSE_ALL);
+  return COPY_ARRAY(module->context, Storage, &storage, 1);
 }

@@ -1,0 +1,66 @@
+// The dials: the ways in which the compiler can trade time for memory, and the limits that each
+// level of a dial sets for the passes.
+//
+// At level 0 of a dial, its pass does only what costs no time. Each level up saves more memory and
+// costs more time. What a level means never depends on the budget.
+#ifndef PASSES_DIALS_H
+#define PASSES_DIALS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum Dial {
+  DIAL_TILES,
+  DIAL_REGIONS,
+  DIAL_RECOMPUTE,
+  DIAL_SEGMENTS,
+  DIAL_OFFLOAD,
+  DIAL_COUNT,
+} Dial;
+
+typedef struct DialInfo {
+  const char *name;
+  const char *move; // What raising it does, as a plan reports it.
+  int last_level;
+} DialInfo;
+
+extern const DialInfo all_dials[DIAL_COUNT];
+
+typedef struct Levels {
+  int of[DIAL_COUNT];
+} Levels;
+
+// What the passes read instead of the levels. A divisor shrinks a size that the pass would choose
+// for speed alone, so it is 1 at level 0.
+typedef struct Limits {
+  // The dial `tiles`, for `stream` and `lower`.
+  bool prefers_memory;    // Memory is worth saving even where that costs time.
+  int tile_divisor;       // Of the bytes of a tile, and of the size from which a value is streamed.
+  int length_divisor;     // Of the shortest tile along a row or a product's depth.
+  int product_divisor;    // Of the shortest tile along a product's rows or columns.
+  int parallel_divisor;   // Of the threads that a GPU keeps busy, each with memory of its own.
+  int workspace_divisor;  // Of the room for partial results.
+  bool has_narrow_blocks; // A task of a product takes as few columns as it can.
+  bool has_short_blocks;  // Likewise for rows.
+  int64_t private_bytes;  // The largest value of which each thread may have a copy.
+  int64_t repack_bytes;   // A packed operand this large is packed again for each tile, not kept.
+
+  // The dial `regions`.
+  int wide_parts; // The number of tiles of the wide region. With 1 there is no such region.
+
+  // The dial `recompute`.
+  int recompute_divisor;  // Of the size from which a value counts as large.
+  double recompute_share; // The share of a block's peak that may remain.
+  double recompute_price; // Saving a share of the peak is worth this many times that share of time.
+
+  // The dial `segments`.
+  int segments; // The most into which a long loop is split.
+
+  // The dial `offload`: the share that stays resident, of all that could be offloaded. If it is
+  // negative, every buffer is away whenever it can be, which leaves the packer the most freedom.
+  double resident_share;
+} Limits;
+
+Limits limits_at(Levels levels);
+
+#endif
