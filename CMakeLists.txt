@@ -66,7 +66,7 @@ snug_library(snug_io io ${JANSSON_ARCHIVE} ${ZLIB_ARCHIVE} Threads::Threads m)
 snug_library(snug_runner runner snug_runtime_core snug_io)
 
 snug_library(snug_support support)
-snug_library(snug_ir ir snug_support snug_runtime_core m)
+snug_library(snug_ir ir snug_support snug_runtime_core snug_io m)
 add_subdirectory(frontend)
 snug_library(snug_passes passes snug_ir snug_runtime_core snug_io)
 snug_library(snug_codegen codegen snug_ir snug_io ${XXHASH_ARCHIVE} ${CMAKE_DL_LIBS})

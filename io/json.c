@@ -1,53 +1,102 @@
-// Validates UTF-8 and escapes strings for JSON.
+// Writes JSON's punctuation, numbers and escaped strings. Jansson decides what is valid UTF-8.
 #include "io/json.h"
 
-#include <stdint.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <math.h>
+#include <string.h>
 
-int snug_utf8_length(const char *text) {
-  static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-  uint8_t lead = (uint8_t)text[0];
+// The length of the character that the text begins with, or 0 if it is not valid UTF-8.
+static size_t character_length(const char *text) {
+  uint8_t lead = (uint8_t)*text;
   if (lead < 0x80) {
     return 1;
   }
-  if (lead < 0xC0 || lead >= 0xF8) {
-    return 0;
-  }
-  int bytes = 2 + (lead >= 0xE0) + (lead >= 0xF0);
-  uint32_t code = lead & (0x7FU >> bytes);
-  for (int i = 1; i < bytes; i++) {
-    if (((uint8_t)text[i] & 0xC0) != 0x80) {
-      return 0;
-    }
-    code = code << 6 | ((uint8_t)text[i] & 0x3F);
-  }
-  bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-  return code >= smallest[bytes] && code <= 0x10FFFF && !surrogate ? bytes : 0;
+  json_t *character = json_stringn(text, strnlen(text, 2U + (lead >= 0xE0) + (lead >= 0xF0)));
+  size_t length = json_string_length(character);
+  json_decref(character);
+  return length;
 }
 
 bool snug_is_utf8(const char *text) {
-  while (*text != '\0') {
-    int bytes = snug_utf8_length(text);
-    if (bytes == 0) {
-      return false;
-    }
-    text += bytes;
+  for (size_t length = 1; *text != '\0' && length > 0; text += length) {
+    length = character_length(text);
   }
-  return true;
+  return *text == '\0';
 }
 
-void snug_print_json_string(FILE *stream, const char *text) {
-  fputc('"', stream);
+static void write_quoted(const SnugJson *json, const char *text) {
+  fputc('"', json->stream);
   while (*text != '\0') {
     unsigned byte = (uint8_t)*text;
-    int bytes = snug_utf8_length(text);
-    if (bytes == 0 || byte < ' ') {
-      fprintf(stream, "\\u%04x", bytes == 0 ? 0xDC00 + byte : byte);
+    size_t length = character_length(text);
+    if (length == 0 && json->is_lossy) {
+      fputc('?', json->stream);
+    } else if (length == 0 || byte < ' ') {
+      fprintf(json->stream, "\\u%04x", length == 0 ? 0xDC00 + byte : byte);
     } else if (byte == '"' || byte == '\\') {
-      fprintf(stream, "\\%c", *text);
+      fprintf(json->stream, "\\%c", *text);
     } else {
-      fwrite(text, 1, (size_t)bytes, stream);
+      fwrite(text, 1, length, json->stream);
     }
-    text += bytes > 0 ? bytes : 1;
+    text += length > 0 ? length : 1;
   }
-  fputc('"', stream);
+  fputc('"', json->stream);
+}
+
+static void start_line(const SnugJson *json) {
+  fprintf(json->stream, "\n%*s", 2 * __builtin_popcountll(json->multiline), "");
+}
+
+FILE *snug_json_value(SnugJson *json, const char *key) {
+  bool is_multiline = json->multiline & 1;
+  if (json->needs_comma) {
+    fputs(is_multiline ? "," : ", ", json->stream);
+  }
+  if (is_multiline) {
+    start_line(json);
+  }
+  if (key != NULL) {
+    write_quoted(json, key);
+    fputs(": ", json->stream);
+  }
+  json->needs_comma = true;
+  return json->stream;
+}
+
+void snug_json_open(SnugJson *json, const char *key, const char *bracket) {
+  fputc(bracket[0], snug_json_value(json, key));
+  json->multiline = json->multiline << 1 | (bracket[1] == '\n');
+  json->needs_comma = false;
+}
+
+void snug_json_close(SnugJson *json, const char *bracket) {
+  bool has_lines = (json->multiline & 1) && json->needs_comma;
+  json->multiline >>= 1;
+  if (has_lines) {
+    start_line(json);
+  }
+  fputs(bracket, json->stream);
+  json->needs_comma = true;
+}
+
+void snug_json_string(SnugJson *json, const char *key, const char *text) {
+  snug_json_value(json, key);
+  if (text != NULL) {
+    write_quoted(json, text);
+  } else {
+    fputs("null", json->stream);
+  }
+}
+
+void snug_json_integer(SnugJson *json, const char *key, int64_t number) {
+  fprintf(snug_json_value(json, key), "%" PRId64, number);
+}
+
+void snug_json_real(SnugJson *json, const char *key, double number) {
+  fprintf(snug_json_value(json, key), isfinite(number) ? "%.6g" : "null", number);
+}
+
+void snug_json_bool(SnugJson *json, const char *key, bool truth) {
+  fputs(truth ? "true" : "false", snug_json_value(json, key));
 }

@@ -10,19 +10,19 @@
 
 enum { WIDEST_ELEMENT = 8 };
 
-static void print_tensor(FILE *stream, const SnugTensor *tensor, int64_t begin, int64_t end) {
-  snug_print_json_string(stream, tensor->name);
-  fprintf(stream, ":{\"dtype\":\"%s\",\"shape\":%s,\"data_offsets\":[%" PRId64 ",%" PRId64 "]}",
-          snug_safetensors_type(tensor->element), snug_shape_text(&tensor->shape).text, begin, end);
+static void print_tensor(SnugJson *json, const SnugTensor *tensor, int64_t begin, int64_t end) {
+  snug_json_open(json, tensor->name, "{");
+  snug_json_string(json, "dtype", snug_safetensors_type(tensor->element));
+  fputs(snug_shape_text(&tensor->shape).text, snug_json_value(json, "shape"));
+  fprintf(snug_json_value(json, "data_offsets"), "[%" PRId64 ", %" PRId64 "]", begin, end);
+  snug_json_close(json, "}");
 }
 
 static void print_header(FILE *stream, const SnugContents *contents) {
-  const char *separator = "";
-  fputc('{', stream);
+  SnugJson json = {.stream = stream};
+  snug_json_open(&json, NULL, "{");
   if (contents->metadata_count > 0) {
-    fputs("\"" SNUG_SAFETENSORS_METADATA "\":", stream);
-    snug_print_metadata(stream, contents);
-    separator = ",";
+    snug_print_metadata(snug_json_value(&json, SNUG_SAFETENSORS_METADATA), contents);
   }
   int64_t offset = 0;
   for (int64_t width = WIDEST_ELEMENT; width > 0; width /= 2) {
@@ -30,14 +30,12 @@ static void print_header(FILE *stream, const SnugContents *contents) {
       const SnugTensor *tensor = &contents->tensors[i];
       if (snug_element_bytes(tensor->element) == width) {
         int64_t end = offset + snug_shape_bytes(&tensor->shape, tensor->element);
-        fputs(separator, stream);
-        print_tensor(stream, tensor, offset, end);
-        separator = ",";
+        print_tensor(&json, tensor, offset, end);
         offset = end;
       }
     }
   }
-  fputc('}', stream);
+  snug_json_close(&json, "}");
   fprintf(stream, "%*s", (int)(-ftell(stream) & (WIDEST_ELEMENT - 1)), "");
 }
 

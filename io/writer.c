@@ -42,14 +42,12 @@ bool snug_encode_data(const SnugContents *contents, const SnugTensor *tensor, Sn
 }
 
 void snug_print_metadata(FILE *stream, const SnugContents *contents) {
-  fputc('{', stream);
+  SnugJson json = {.stream = stream};
+  snug_json_open(&json, NULL, "{");
   for (int64_t i = 0; i < contents->metadata_count; i++) {
-    fputs(i > 0 ? "," : "", stream);
-    snug_print_json_string(stream, contents->metadata[i].key);
-    fputc(':', stream);
-    snug_print_json_string(stream, contents->metadata[i].value);
+    snug_json_string(&json, contents->metadata[i].key, contents->metadata[i].value);
   }
-  fputc('}', stream);
+  snug_json_close(&json, "}");
 }
 
 char *snug_capture(void (*print)(FILE *stream, const SnugContents *contents),

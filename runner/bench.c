@@ -255,60 +255,63 @@ static void print_text(const Bench *bench) {
   }
 }
 
-static void print_json_device(const Bench *bench) {
-  printf(",\n  \"copy_in_ms\": %.6f", percentile(&bench->timings[COPY_IN], 50));
-  printf(",\n  \"copy_out_ms\": %.6f", percentile(&bench->timings[COPY_OUT], 50));
-  printf(",\n  \"device\": ");
-  snug_print_json_string(stdout, bench->device.name);
-  printf(",\n  \"device_bytes\": %" PRId64, bench->device.allocated_bytes);
-  printf(",\n  \"device_measured_bytes\": %" PRId64, bench->device.measured_bytes);
-  printf(",\n  \"device_overhead_bytes\": %" PRId64, bench->device.overhead_bytes);
+static void write_time(SnugJson *json, const char *key, double milliseconds) {
+  fprintf(snug_json_value(json, key), "%.6f", milliseconds);
 }
 
-static void print_json_offload(const Bench *bench) {
+static void write_device(SnugJson *json, const Bench *bench) {
+  write_time(json, "copy_in_ms", percentile(&bench->timings[COPY_IN], 50));
+  write_time(json, "copy_out_ms", percentile(&bench->timings[COPY_OUT], 50));
+  snug_json_string(json, "device", bench->device.name);
+  snug_json_integer(json, "device_bytes", bench->device.allocated_bytes);
+  snug_json_integer(json, "device_measured_bytes", bench->device.measured_bytes);
+  snug_json_integer(json, "device_overhead_bytes", bench->device.overhead_bytes);
+}
+
+static void write_offload(SnugJson *json, const Bench *bench) {
   SnugTraffic traffic = mean_traffic(bench);
-  printf(",\n  \"offloaded_bytes\": %" PRId64, bench->caller.model->plan.offloaded_bytes);
-  printf(",\n  \"fetched_bytes\": %" PRId64, traffic.fetched_bytes);
-  printf(",\n  \"stored_bytes\": %" PRId64, traffic.stored_bytes);
-  printf(",\n  \"stalled_ms\": %.6f", 1e-6 * (double)traffic.stalled_nanoseconds);
+  snug_json_integer(json, "offloaded_bytes", bench->caller.model->plan.offloaded_bytes);
+  snug_json_integer(json, "fetched_bytes", traffic.fetched_bytes);
+  snug_json_integer(json, "stored_bytes", traffic.stored_bytes);
+  write_time(json, "stalled_ms", 1e-6 * (double)traffic.stalled_nanoseconds);
 }
 
 static void print_json(const Bench *bench) {
   const SnugCaller *caller = &bench->caller;
   const Timings *timings = &bench->timings[COMPUTE];
-  printf("{\n  \"entry\": ");
-  snug_print_json_string(stdout, caller->entry->name);
-  printf(",\n  \"dims\": {");
+  SnugJson *json = &(SnugJson){.stream = stdout};
+  snug_json_open(json, NULL, "{\n");
+  snug_json_string(json, "entry", caller->entry->name);
+  snug_json_open(json, "dims", "{");
   for (int i = 0; i < caller->entry->size_count; i++) {
-    printf("%s", i > 0 ? ", " : "");
-    snug_print_json_string(stdout, caller->entry->sizes[i].name);
-    printf(": %" PRId64, caller->sizes[i]);
+    snug_json_integer(json, caller->entry->sizes[i].name, caller->sizes[i]);
   }
-  printf("},\n  \"threads\": %d", snug_thread_count(caller->context));
-  printf(",\n  \"calls\": %" PRId64, timings->calls);
-  printf(",\n  \"restarts\": %" PRId64, bench->restarts);
-  printf(",\n  \"median_ms\": %.6f", percentile(timings, 50));
-  printf(",\n  \"mean_ms\": %.6f", timings->total / (double)timings->calls);
-  printf(",\n  \"min_ms\": %.6f", timings->least);
-  printf(",\n  \"p90_ms\": %.6f", percentile(timings, 90));
-  printf(",\n  \"p99_ms\": %.6f", percentile(timings, 99));
-  printf(",\n  \"max_ms\": %.6f", timings->most);
-  printf(",\n  \"first_run_ms\": %.6f", bench->first_milliseconds);
+  snug_json_close(json, "}");
+  snug_json_integer(json, "threads", snug_thread_count(caller->context));
+  snug_json_integer(json, "calls", timings->calls);
+  snug_json_integer(json, "restarts", bench->restarts);
+  write_time(json, "median_ms", percentile(timings, 50));
+  write_time(json, "mean_ms", timings->total / (double)timings->calls);
+  write_time(json, "min_ms", timings->least);
+  write_time(json, "p90_ms", percentile(timings, 90));
+  write_time(json, "p99_ms", percentile(timings, 99));
+  write_time(json, "max_ms", timings->most);
+  write_time(json, "first_run_ms", bench->first_milliseconds);
   if (bench->is_on_device) {
-    print_json_device(bench);
+    write_device(json, bench);
   }
   if (caller->model->plan.offloaded_bytes > 0) {
-    print_json_offload(bench);
+    write_offload(json, bench);
   }
   if (bench->arguments->profile) {
     if (caller->model->fingerprint != NULL) {
-      printf(",\n  \"fingerprint\": \"%s\"", caller->model->fingerprint);
+      snug_json_string(json, "fingerprint", caller->model->fingerprint);
     }
-    printf(",\n  \"profile\": ");
-    snug_profile_print_json(&bench->profile);
+    snug_profile_write_json(&bench->profile, json);
   }
-  printf(",\n  \"planned_bytes\": %" PRId64, caller->model->plan.total_bytes);
-  printf(",\n  \"peak_rss_bytes\": %" PRId64 "\n}\n", snug_peak_resident_bytes());
+  snug_json_integer(json, "planned_bytes", caller->model->plan.total_bytes);
+  snug_json_integer(json, "peak_rss_bytes", snug_peak_resident_bytes());
+  snug_json_close(json, "}\n");
 }
 
 bool snug_command_bench(const SnugModel *model, const SnugArguments *arguments,

@@ -55,19 +55,20 @@ static bool print_text(const SnugContents *outputs, bool full, SnugIoError *erro
 }
 
 static bool print_json(const SnugContents *outputs, SnugIoError *error) {
-  printf("{");
+  SnugJson json = {.stream = stdout};
+  snug_json_open(&json, NULL, "{\n");
   for (int64_t i = 0; i < outputs->tensor_count; i++) {
     const SnugTensor *tensor = &outputs->tensors[i];
-    printf("%s\n  ", i > 0 ? "," : "");
-    snug_print_json_string(stdout, tensor->name);
-    printf(": {\"type\": \"%s\", \"shape\": %s, \"values\": ", snug_element_name(tensor->element),
-           snug_shape_text(&tensor->shape).text);
-    if (!snug_print_stored(stdout, outputs, tensor, SNUG_PRINT_JSON, error)) {
+    snug_json_open(&json, tensor->name, "{");
+    snug_json_string(&json, "type", snug_element_name(tensor->element));
+    fputs(snug_shape_text(&tensor->shape).text, snug_json_value(&json, "shape"));
+    if (!snug_print_stored(snug_json_value(&json, "values"), outputs, tensor, SNUG_PRINT_JSON,
+                           error)) {
       return false;
     }
-    printf("}");
+    snug_json_close(&json, "}");
   }
-  printf("\n}\n");
+  snug_json_close(&json, "}\n");
   return true;
 }
 

@@ -95,106 +95,104 @@ static void print_text(const SnugModel *model, int first, int end, bool full) {
   print_plan(model);
 }
 
-static void print_string_after(const char *prefix, const char *string) {
-  printf("%s", prefix);
-  snug_print_json_string(stdout, string);
-}
-
-static const char *comma_unless(bool first) {
-  return first ? "" : ",";
-}
-
 // An axis is a number if it is fixed, and otherwise its formula.
-static void print_json_tensor(const SnugTensorInfo *tensor) {
+static void write_tensor(SnugJson *json, const SnugTensorInfo *tensor) {
   SnugShape bounds = {.rank = tensor->rank};
-  print_string_after("{\"name\": ", tensor->name);
-  printf(", \"type\": \"%s\", \"shape\": [", snug_element_name(tensor->element));
+  snug_json_open(json, NULL, "{");
+  snug_json_string(json, "name", tensor->name);
+  snug_json_string(json, "type", snug_element_name(tensor->element));
+  snug_json_open(json, "shape", "[");
   for (int i = 0; i < tensor->rank; i++) {
     const SnugAxisInfo *axis = &tensor->axes[i];
     uint64_t length = 0;
-    printf("%s", i > 0 ? ", " : "");
     if (snug_parse_unsigned(axis->text, &length) && length == (uint64_t)axis->bound) {
-      printf("%" PRId64, axis->bound);
+      snug_json_integer(json, NULL, axis->bound);
     } else {
-      snug_print_json_string(stdout, axis->text);
+      snug_json_string(json, NULL, axis->text);
     }
     bounds.axes[i] = axis->bound;
   }
-  printf("], \"max_shape\": %s, \"max_bytes\": %" PRId64 "}", snug_shape_text(&bounds).text,
-         tensor->bytes);
+  snug_json_close(json, "]");
+  fputs(snug_shape_text(&bounds).text, snug_json_value(json, "max_shape"));
+  snug_json_integer(json, "max_bytes", tensor->bytes);
+  snug_json_close(json, "}");
 }
 
-static void print_json_ports(const char *key, const SnugTensorInfo *tensors, int count) {
-  printf(",\n      \"%s\": [", key);
+static void write_tensors(SnugJson *json, const char *key, const SnugTensorInfo *tensors,
+                          int count) {
+  snug_json_open(json, key, "[\n");
   for (int i = 0; i < count; i++) {
-    printf("%s\n        ", comma_unless(i == 0));
-    print_json_tensor(&tensors[i]);
+    write_tensor(json, &tensors[i]);
   }
-  printf("%s]", count > 0 ? "\n      " : "");
+  snug_json_close(json, "]");
 }
 
-static void print_json_entry(const SnugEntryInfo *entry) {
-  print_string_after("\n    {\n      \"name\": ", entry->name);
-  print_json_ports("inputs", entry->inputs, entry->input_count);
-  print_json_ports("outputs", entry->outputs, entry->output_count);
-  printf(",\n      \"dims\": [");
+static void write_entry(SnugJson *json, const SnugEntryInfo *entry) {
+  snug_json_open(json, NULL, "{\n");
+  snug_json_string(json, "name", entry->name);
+  write_tensors(json, "inputs", entry->inputs, entry->input_count);
+  write_tensors(json, "outputs", entry->outputs, entry->output_count);
+  snug_json_open(json, "dims", "[");
   for (int i = 0; i < entry->size_count; i++) {
-    const SnugSizeInfo *size = &entry->sizes[i];
-    print_string_after(i > 0 ? ", {\"name\": " : "{\"name\": ", size->name);
-    printf(", \"min\": %" PRId64 ", \"max\": %" PRId64 "}", size->low, size->high);
+    snug_json_open(json, NULL, "{");
+    snug_json_string(json, "name", entry->sizes[i].name);
+    snug_json_integer(json, "min", entry->sizes[i].low);
+    snug_json_integer(json, "max", entry->sizes[i].high);
+    snug_json_close(json, "}");
   }
-  printf("],\n      \"joint_bounds\": [");
+  snug_json_close(json, "]");
+  snug_json_open(json, "joint_bounds", "[");
   for (int i = 0; i < entry->joint_count; i++) {
-    print_string_after(i > 0 ? ", {\"product\": " : "{\"product\": ", entry->joints[i].text);
-    printf(", \"max\": %" PRId64 "}", entry->joints[i].bound);
+    snug_json_open(json, NULL, "{");
+    snug_json_string(json, "product", entry->joints[i].text);
+    snug_json_integer(json, "max", entry->joints[i].bound);
+    snug_json_close(json, "}");
   }
-  printf("],\n      \"writes_state\": %s\n    }", entry->writes_state ? "true" : "false");
+  snug_json_close(json, "]");
+  snug_json_bool(json, "writes_state", entry->writes_state);
+  snug_json_close(json, "}");
 }
 
-static void print_json_plan(const SnugPlanInfo *plan) {
-  printf(",\n  \"planned_bytes\": %" PRId64, plan->total_bytes);
-  printf(",\n  \"total_bytes\": %" PRId64, plan->total_bytes);
-  printf(",\n  \"weight_bytes\": %" PRId64, plan->weight_bytes);
-  printf(",\n  \"state_bytes\": %" PRId64, plan->state_bytes);
-  printf(",\n  \"port_bytes\": %" PRId64, plan->port_bytes);
-  printf(",\n  \"arena_bytes\": %" PRId64, plan->arena_bytes);
-  printf(",\n  \"thread_bytes\": %" PRId64, plan->thread_bytes);
-  printf(",\n  \"offloaded_bytes\": %" PRId64, plan->offloaded_bytes);
-  printf(",\n  \"max_threads\": %d", plan->max_threads);
-}
-
-static void print_json_target(const SnugModel *model) {
-  SnugShortText list = architectures_of(model);
-  print_string_after(",\n  \"target\": ", snug_backend_of(model)->target);
-  printf(",\n  \"architectures\": [");
-  for (const char *word = list.text; *word != '\0'; word += strspn(word, " ")) {
-    int length = (int)strcspn(word, " ");
-    printf("%s\"%.*s\"", word > list.text ? ", " : "", length, word);
-    word += length;
-  }
-  printf("]");
+static void write_plan(SnugJson *json, const SnugPlanInfo *plan) {
+  snug_json_integer(json, "planned_bytes", plan->total_bytes);
+  snug_json_integer(json, "total_bytes", plan->total_bytes);
+  snug_json_integer(json, "weight_bytes", plan->weight_bytes);
+  snug_json_integer(json, "state_bytes", plan->state_bytes);
+  snug_json_integer(json, "port_bytes", plan->port_bytes);
+  snug_json_integer(json, "arena_bytes", plan->arena_bytes);
+  snug_json_integer(json, "thread_bytes", plan->thread_bytes);
+  snug_json_integer(json, "offloaded_bytes", plan->offloaded_bytes);
+  snug_json_integer(json, "max_threads", plan->max_threads);
 }
 
 static void print_json(const SnugModel *model, int first, int end) {
-  print_string_after("{\n  \"name\": ", model->name);
-  print_string_after(",\n  \"built\": ", model->built);
-  print_json_target(model);
-  print_string_after(",\n  \"cpu\": ", model->cpu);
-  print_string_after(",\n  \"gemm\": ", model->gemm);
-  printf(",\n  \"min_ranks\": %d", model->fewest_ranks);
-  printf(",\n  \"keep_subnormals\": %s", model->keep_subnormals ? "true" : "false");
-  print_json_plan(&model->plan);
-  printf(",\n  \"entries\": [");
+  SnugJson *json = &(SnugJson){.stream = stdout};
+  snug_json_open(json, NULL, "{\n");
+  snug_json_string(json, "name", model->name);
+  snug_json_string(json, "built", model->built);
+  snug_json_string(json, "target", snug_backend_of(model)->target);
+  snug_json_open(json, "architectures", "[");
+  SnugShortText list = architectures_of(model);
+  for (char *rest = list.text; rest != NULL && *rest != '\0';) {
+    snug_json_string(json, NULL, strsep(&rest, " "));
+  }
+  snug_json_close(json, "]");
+  snug_json_string(json, "cpu", model->cpu);
+  snug_json_string(json, "gemm", model->gemm);
+  snug_json_integer(json, "min_ranks", model->fewest_ranks);
+  snug_json_bool(json, "keep_subnormals", model->keep_subnormals);
+  write_plan(json, &model->plan);
+  snug_json_open(json, "entries", "[\n");
   for (int i = first; i < end; i++) {
-    printf("%s", comma_unless(i == first));
-    print_json_entry(&model->entries[i]);
+    write_entry(json, &model->entries[i]);
   }
-  printf("\n  ],\n  \"states\": [");
+  snug_json_close(json, "]");
+  snug_json_open(json, "states", "[\n");
   for (int i = 0; i < model->state_count; i++) {
-    printf("%s\n    ", comma_unless(i == 0));
-    print_json_tensor(&model->states[i].tensor);
+    write_tensor(json, &model->states[i].tensor);
   }
-  printf("%s]\n}\n", model->state_count > 0 ? "\n  " : "");
+  snug_json_close(json, "]");
+  snug_json_close(json, "}\n");
 }
 
 bool snug_command_info(const SnugModel *model, const SnugArguments *arguments, SnugIoError *error) {

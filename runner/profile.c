@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/json.h"
-
 enum { MOST_ROWS = 40 };
 
 typedef struct Row {
@@ -90,18 +88,18 @@ void snug_profile_print_table(const SnugProfile *profile, bool full) {
   }
 }
 
-void snug_profile_print_json(const SnugProfile *profile) {
-  printf("[");
+void snug_profile_write_json(const SnugProfile *profile, SnugJson *json) {
+  snug_json_open(json, "profile", "[\n");
   for (int rank = 0; rank < profile->ranked; rank++) {
     Row row = row_at(profile, rank);
-    printf("%s\n    {\"kernel\": ", rank > 0 ? "," : "");
-    snug_print_json_string(stdout, row.site->kernel);
-    printf(", \"ms\": %.6g, \"percent\": %.6g, \"launches\": %.9g, \"source\": ", row.milliseconds,
-           row.percent, row.launches);
-    snug_print_json_string(stdout, row.site->place);
-    printf(", \"description\": ");
-    snug_print_json_string(stdout, row.site->description);
-    printf("}");
+    snug_json_open(json, NULL, "{");
+    snug_json_string(json, "kernel", row.site->kernel);
+    snug_json_real(json, "ms", row.milliseconds);
+    snug_json_real(json, "percent", row.percent);
+    fprintf(snug_json_value(json, "launches"), "%.9g", row.launches);
+    snug_json_string(json, "source", row.site->place);
+    snug_json_string(json, "description", row.site->description);
+    snug_json_close(json, "}");
   }
-  printf("\n  ]");
+  snug_json_close(json, "]");
 }

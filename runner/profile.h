@@ -2,6 +2,7 @@
 #ifndef SNUG_RUNNER_PROFILE_H
 #define SNUG_RUNNER_PROFILE_H
 
+#include "io/json.h"
 #include "runtime/core/model.h"
 #include "runtime/core/snug.h"
 
@@ -22,6 +23,6 @@ void snug_profile_free(SnugProfile *profile);
 void snug_profile_rank(SnugProfile *profile, int64_t calls);
 
 void snug_profile_print_table(const SnugProfile *profile, bool full);
-void snug_profile_print_json(const SnugProfile *profile);
+void snug_profile_write_json(const SnugProfile *profile, SnugJson *json);
 
 #endif

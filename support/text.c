@@ -52,6 +52,20 @@ void text_format(Text *text, const char *format, ...) {
   va_end(arguments);
 }
 
+static ssize_t append_written(void *text, const char *bytes, size_t length) {
+  text_append_bytes(text, bytes, length);
+  return (ssize_t)length;
+}
+
+FILE *text_stream(Text *text) {
+  FILE *stream = fopencookie(text, "w", (cookie_io_functions_t){.write = append_written});
+  if (!stream) {
+    fail_with(text->context, STATUS_DOES_NOT_FIT, "the compiler is out of memory");
+  }
+  setvbuf(stream, NULL, _IONBF, 0);
+  return stream;
+}
+
 char *text_string(Text *text) {
   reserve(text, 0);
   text->bytes[text->length] = '\0';

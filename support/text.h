@@ -3,6 +3,7 @@
 #define SUPPORT_TEXT_H
 
 #include <stdarg.h>
+#include <stdio.h>
 
 #include "support/context.h"
 
@@ -18,6 +19,9 @@ void text_append(Text *text, const char *string);
 void text_append_bytes(Text *text, const void *bytes, size_t length);
 void text_format(Text *text, const char *format, ...) PRINTF_LIKE(2);
 void text_format_list(Text *text, const char *format, va_list arguments);
+
+// An unbuffered stream that appends to the text, for the caller to close.
+FILE *text_stream(Text *text);
 
 // The text so far, ended by a zero byte. Appending more may change it.
 char *text_string(Text *text);

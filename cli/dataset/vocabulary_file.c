@@ -116,36 +116,40 @@ bool vocabulary_was_written(Context *context, const char *path) {
   return strcmp(file_read_start(context, path, strlen(OPENING)), OPENING) == 0;
 }
 
-static void write_reserved(const Vocabulary *vocabulary, FILE *file) {
+static void write_reserved(const Vocabulary *vocabulary, SnugJson *json) {
   bool has_any = false;
   FOR_EACH (token, vocabulary->by_id) {
     if (token->is_reserved) {
-      fputs(has_any ? ", " : "  \"reserved\": [", file);
-      snug_print_json_string(file, token->text);
+      if (!has_any) {
+        snug_json_open(json, "reserved", "[");
+      }
+      snug_json_string(json, NULL, token->text);
       has_any = true;
     }
   }
-  fputs(has_any ? "],\n" : "", file);
+  if (has_any) {
+    snug_json_close(json, "]");
+  }
 }
 
 void vocabulary_write(const Vocabulary *vocabulary, Cleanups *cleanups, const char *draft,
                       const char *path) {
-  FILE *file = stream_open(cleanups, draft, "wb");
-  fprintf(file, OPENING "  \"version\": %d,\n  \"by\": \"%s\",\n", VERSION,
-          vocabulary->by_words ? "words" : "characters");
+  SnugJson json = {.stream = stream_open(cleanups, draft, "wb")};
+  snug_json_open(&json, NULL, "{\n");
+  snug_json_string(&json, "format", FORMAT);
+  snug_json_integer(&json, "version", VERSION);
+  snug_json_string(&json, "by", vocabulary->by_words ? "words" : "characters");
   for (int mark = 0; mark < MARK_COUNT; mark++) {
     if (vocabulary->marks[mark]) {
-      fprintf(file, "  \"%s\": ", mark_names[mark]);
-      snug_print_json_string(file, vocabulary->marks[mark]->text);
-      fputs(",\n", file);
+      snug_json_string(&json, mark_names[mark], vocabulary->marks[mark]->text);
     }
   }
-  write_reserved(vocabulary, file);
-  fputs("  \"tokens\": [", file);
+  write_reserved(vocabulary, &json);
+  snug_json_open(&json, "tokens", "[\n");
   FOR_EACH (token, vocabulary->by_id) {
-    fputs(token->id == 0 ? "\n    " : ",\n    ", file);
-    snug_print_json_string(file, token->text);
+    snug_json_string(&json, NULL, token->text);
   }
-  fputs("\n  ]\n}\n", file);
-  stream_flush(cleanups->context, file, path);
+  snug_json_close(&json, "]");
+  snug_json_close(&json, "}\n");
+  stream_flush(cleanups->context, json.stream, path);
 }

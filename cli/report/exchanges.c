@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli/json_text.h"
 #include "passes/analysis/inspect.h"
 #include "support/sizes.h"
 
@@ -72,16 +71,17 @@ void print_exchanges(const Program *program, int most_rows) {
   }
 }
 
-json_t *exchanges_as_json(const Program *program) {
+void write_exchanges(SnugJson *json, const Program *program) {
   Context *context = program->module->context;
   Exchanges exchanges = exchanges_of(program);
-  json_t *list = json_array();
+  snug_json_open(json, "exchanges", "[\n");
   FOR_EACH (exchange, exchanges) {
-    json_array_append_new(list,
-                          json_pack("{so so sI so}", "entry", json_text(exchange.entry), "what",
-                                    json_text(exchange_text(context, exchange)), "bytes",
-                                    (json_int_t)exchange.bytes, "place",
-                                    json_text(location_text(context, exchange.step->location))));
+    snug_json_open(json, NULL, "{\n");
+    snug_json_string(json, "entry", exchange.entry);
+    snug_json_string(json, "what", exchange_text(context, exchange));
+    snug_json_integer(json, "bytes", exchange.bytes);
+    snug_json_string(json, "place", location_text(context, exchange.step->location));
+    snug_json_close(json, "}");
   }
-  return list;
+  snug_json_close(json, "]");
 }

@@ -2,13 +2,12 @@
 #ifndef CLI_REPORT_EXCHANGES_H
 #define CLI_REPORT_EXCHANGES_H
 
-#include <jansson.h>
-
+#include "io/json.h"
 #include "ir/program.h"
 
 // The largest first, and a sum of the rest. Prints nothing if there are none.
 void print_exchanges(const Program *program, int most_rows);
 
-json_t *exchanges_as_json(const Program *program);
+void write_exchanges(SnugJson *json, const Program *program);
 
 #endif

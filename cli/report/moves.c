@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/json_text.h"
 #include "support/sizes.h"
 
 typedef Vector(const Location *) Lines;
@@ -131,27 +130,27 @@ void print_moves(const Program *program, int most) {
   }
 }
 
-json_t *moves_as_json(const Program *program) {
+void write_moves(SnugJson *json, const Program *program) {
   Context *context = program->module->context;
   const Move **moves = moves_by_size(program);
-  json_t *list = json_array();
+  snug_json_open(json, "moves", "[\n");
   for (int i = 0; i < program->moves.count; i++) {
     const Move *move = moves[i];
-    json_t *places = json_array();
+    snug_json_open(json, NULL, "{\n");
+    snug_json_string(json, "kind", kind_name(move->kind));
+    snug_json_string(json, "entry", move->function);
+    snug_json_string(json, "what", move->what);
+    snug_json_open(json, "places", "[\n");
     Lines lines = lines_of(context, move);
     FOR_EACH (line, lines) {
-      json_array_append_new(places, json_text(location_text(context, line)));
+      snug_json_string(json, NULL, location_text(context, line));
     }
-    json_t *item = json_object();
-    json_object_set_new(item, "kind", json_string(kind_name(move->kind)));
-    json_object_set_new(item, "entry", move->function ? json_text(move->function) : json_null());
-    json_object_set_new(item, "what", json_text(move->what));
-    json_object_set_new(item, "places", places);
-    json_object_set_new(item, "saved_bytes", json_integer(move->saved_bytes));
-    json_object_set_new(item, "added_seconds", json_real(move->seconds));
-    json_array_append_new(list, item);
+    snug_json_close(json, "]");
+    snug_json_integer(json, "saved_bytes", move->saved_bytes);
+    snug_json_real(json, "added_seconds", move->seconds);
+    snug_json_close(json, "}");
   }
-  return list;
+  snug_json_close(json, "]");
 }
 
 void print_sweep(Context *context, Stops stops) {
@@ -165,12 +164,14 @@ void print_sweep(Context *context, Stops stops) {
   }
 }
 
-json_t *sweep_as_json(Stops stops) {
-  json_t *list = json_array();
+void write_sweep(SnugJson *json, const char *key, Stops stops) {
+  snug_json_open(json, key, "[\n");
   FOR_EACH (stop, stops) {
-    json_array_append_new(list,
-                          json_pack("{sI sf ss?}", "total_bytes", (json_int_t)stop.total_bytes,
-                                    "estimated_seconds", stop.seconds, "after", stop.move));
+    snug_json_open(json, NULL, "{\n");
+    snug_json_integer(json, "total_bytes", stop.total_bytes);
+    snug_json_real(json, "estimated_seconds", stop.seconds);
+    snug_json_string(json, "after", stop.move);
+    snug_json_close(json, "}");
   }
-  return list;
+  snug_json_close(json, "]");
 }

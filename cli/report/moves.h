@@ -2,8 +2,7 @@
 #ifndef CLI_REPORT_MOVES_H
 #define CLI_REPORT_MOVES_H
 
-#include <jansson.h>
-
+#include "io/json.h"
 #include "passes/pipeline.h"
 
 // Such as "1.25 s" or "310 ms".
@@ -11,9 +10,9 @@ const char *string_of_seconds(Context *context, double seconds);
 
 // Those that save most come first. The text shows only `most`.
 void print_moves(const Program *program, int most);
-json_t *moves_as_json(const Program *program);
+void write_moves(SnugJson *json, const Program *program);
 
 void print_sweep(Context *context, Stops stops);
-json_t *sweep_as_json(Stops stops);
+void write_sweep(SnugJson *json, const char *key, Stops stops);
 
 #endif

@@ -1,12 +1,10 @@
 // `snug plan`: the memory plan, as tables, as JSON or as a page.
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "cli/commands.h"
 #include "cli/idle.h"
-#include "cli/json_text.h"
 #include "cli/largest.h"
 #include "cli/report/chart.h"
 #include "cli/report/exchanges.h"
@@ -95,61 +93,49 @@ static void print_tables(const Session *session, PipelineResult result) {
   }
 }
 
-static json_t *buffers_as_json(const Program *program, Buffers buffers) {
+static void write_buffers(SnugJson *json, const char *key, const Program *program,
+                          Buffers buffers) {
   Context *context = program->module->context;
-  json_t *list = json_array();
+  snug_json_open(json, key, "[\n");
   for (int i = 0; i < buffers.count && i < ROWS_IN_JSON; i++) {
     const Buffer *buffer = buffers.items[i];
-    json_t *item = json_object();
-    json_object_set_new(item, "name", json_text(buffer->name));
-    json_object_set_new(item, "space", json_string(buffer_role(buffer)));
-    json_object_set_new(item, "type", json_text(type_text(context, buffer->type)));
-    json_object_set_new(item, "bytes", json_integer(buffer->bytes));
-    json_object_set_new(item, "place",
-                        json_text(location_text(context, buffer_origin(program, buffer))));
-    json_array_append_new(list, item);
+    snug_json_open(json, NULL, "{\n");
+    snug_json_string(json, "name", buffer->name);
+    snug_json_string(json, "space", buffer_role(buffer));
+    snug_json_string(json, "type", type_text(context, buffer->type));
+    snug_json_integer(json, "bytes", buffer->bytes);
+    snug_json_string(json, "place", location_text(context, buffer_origin(program, buffer)));
+    snug_json_close(json, "}");
   }
-  return list;
+  snug_json_close(json, "]");
 }
 
-static json_t *plan_as_json(PipelineResult result) {
+// Adds its members to the open object.
+static void write_summary(SnugJson *json, PipelineResult result) {
   const Program *program = result.program;
   const MemoryPlan *plan = &program->plan;
-  const struct {
-    const char *key;
-    int64_t value;
-  } numbers[] = {
-      {"total_bytes", plan->total_bytes},           {"weight_bytes", plan->weight_bytes},
-      {"state_bytes", plan->state_bytes},           {"port_bytes", plan->port_bytes},
-      {"arena_bytes", plan->arena_bytes},           {"thread_bytes", plan->thread_bytes},
-      {"max_threads", program->target.max_threads}, {"lower_bound_bytes", plan->lower_bound_bytes},
-      {"naive_bytes", plan->naive_bytes},           {"kernels", plan->kernel_count},
-      {"offloaded_bytes", plan->offloaded_bytes},
-  };
-  json_t *object = json_object();
-  for (int i = 0; i < COUNT_OF(numbers); i++) {
-    json_object_set_new(object, numbers[i].key, json_integer(numbers[i].value));
-  }
-  bool is_cuda = program->target.kind == TARGET_CUDA;
-  json_object_set_new(object, "target", json_string(is_cuda ? "cuda" : "cpu"));
-  json_object_set_new(object, "cpu", json_string(program->target.cpu));
-  json_object_set_new(object, "fits", json_boolean(result.fits));
+  snug_json_integer(json, "total_bytes", plan->total_bytes);
+  snug_json_integer(json, "weight_bytes", plan->weight_bytes);
+  snug_json_integer(json, "state_bytes", plan->state_bytes);
+  snug_json_integer(json, "port_bytes", plan->port_bytes);
+  snug_json_integer(json, "arena_bytes", plan->arena_bytes);
+  snug_json_integer(json, "thread_bytes", plan->thread_bytes);
+  snug_json_integer(json, "max_threads", program->target.max_threads);
+  snug_json_integer(json, "lower_bound_bytes", plan->lower_bound_bytes);
+  snug_json_integer(json, "naive_bytes", plan->naive_bytes);
+  snug_json_integer(json, "kernels", plan->kernel_count);
+  snug_json_integer(json, "offloaded_bytes", plan->offloaded_bytes);
+  snug_json_string(json, "target", program->target.kind == TARGET_CUDA ? "cuda" : "cpu");
+  snug_json_string(json, "cpu", program->target.cpu);
+  snug_json_bool(json, "fits", result.fits);
   if (!result.fits) {
-    json_object_set_new(object, "smallest_budget_bytes", json_integer(plan->total_bytes));
+    snug_json_integer(json, "smallest_budget_bytes", plan->total_bytes);
   }
-  json_object_set_new(object, "estimated_seconds", json_real(plan->seconds));
-  json_object_set_new(object, "peak_buffers", buffers_as_json(program, working_buffers(program)));
-  json_object_set_new(object, "weights", buffers_as_json(program, persistent_buffers(program)));
-  json_object_set_new(object, "moves", moves_as_json(program));
-  json_object_set_new(object, "exchanges", exchanges_as_json(program));
-  return object;
-}
-
-static void print_json(json_t *object) {
-  enum { DIGITS = 6 };
-  json_dumpf(object, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(DIGITS));
-  printf("\n");
-  json_decref(object);
+  snug_json_real(json, "estimated_seconds", plan->seconds);
+  write_buffers(json, "peak_buffers", program, working_buffers(program));
+  write_buffers(json, "weights", program, persistent_buffers(program));
+  write_moves(json, program);
+  write_exchanges(json, program);
 }
 
 // No plan meets a budget of 0, so the search goes through them all.
@@ -166,8 +152,11 @@ static void show_sweep(Session *session) {
   session->pipeline.has_budget = true;
   PipelineResult result = pipeline_run(session->model.module, &session->pipeline);
   if (session->arguments.json) {
-    print_json(json_pack("{so sI}", "sweep", sweep_as_json(result.stops), "smallest_budget_bytes",
-                         (json_int_t)result.program->plan.total_bytes));
+    SnugJson json = {stdout, .is_lossy = true};
+    snug_json_open(&json, NULL, "{\n");
+    write_sweep(&json, "sweep", result.stops);
+    snug_json_integer(&json, "smallest_budget_bytes", result.program->plan.total_bytes);
+    snug_json_close(&json, "}\n");
   } else {
     print_sweep(session->context, result.stops);
   }
@@ -187,15 +176,17 @@ static void show_plan(Session *session) {
     fputs(idle_for_plan(session, &result), stderr);
   }
   if (page) {
-    page_finish(page, result, plan_as_json(result));
+    page_finish(page, result, write_summary);
   }
   bool has_largest = arguments->largest && result.fits;
   if (arguments->json) {
-    json_t *object = plan_as_json(result);
+    SnugJson json = {stdout, .is_lossy = true};
+    snug_json_open(&json, NULL, "{\n");
+    write_summary(&json, result);
     if (has_largest) {
-      json_object_set_new(object, "largest_bound", json_integer(largest.bound));
+      snug_json_integer(&json, "largest_bound", largest.bound);
     }
-    print_json(object);
+    snug_json_close(&json, "}\n");
   } else {
     if (has_largest) {
       printf("The largest bound is %s <= %" PRId64 ": %s allows no more.\n\n", arguments->largest,

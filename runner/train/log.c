@@ -131,44 +131,48 @@ void snug_log_close(SnugLog *log) {
 }
 
 // An output named `step` makes way for the line's own.
-static void print_member(FILE *stream, const char *prefix, const char *name, SnugElement element,
+static void print_member(SnugJson *json, const char *prefix, const char *name, SnugElement element,
                          const void *value) {
   SnugShortText key =
       snug_short_text("%s%s%s", prefix, name, strcmp(name, "step") == 0 ? "_output" : "");
-  fputs(", ", stream);
-  snug_print_json_string(stream, key.text);
-  fputs(": ", stream);
-  snug_print_values(stream, &(SnugTensor){.element = element, .data = value}, SNUG_PRINT_JSON);
+  snug_print_values(snug_json_value(json, key.text),
+                    &(SnugTensor){.element = element, .data = value}, SNUG_PRINT_JSON);
 }
 
 // So does one named `entry`, in a line that names the entry.
-static void print_outputs(FILE *stream, const char *prefix, const SnugCaller *caller,
+static void print_outputs(SnugJson *json, const char *prefix, const SnugCaller *caller,
                           bool names_entry) {
   if (names_entry) {
-    fputs(", \"entry\": ", stream);
-    snug_print_json_string(stream, caller->entry->name);
+    snug_json_string(json, "entry", caller->entry->name);
   }
   for (int i = 0; i < caller->entry->output_count; i++) {
     const SnugTensorInfo *output = &caller->entry->outputs[i];
     bool makes_way = names_entry && strcmp(output->name, "entry") == 0;
     if (output->rank == 0) {
-      print_member(stream, prefix, makes_way ? "entry_output" : output->name, output->element,
+      print_member(json, prefix, makes_way ? "entry_output" : output->name, output->element,
                    caller->outputs[i]);
     }
   }
 }
 
-static void print_figures(FILE *stream, const char *prefix, const SnugFigures *figures) {
+static void print_figures(SnugJson *json, const char *prefix, const SnugFigures *figures) {
   for (int i = 0; i < figures->count; i++) {
     const SnugFigure *figure = &figures->items[i];
     if (snug_figure_exists(figure)) {
-      print_member(stream, prefix, figure->name, SNUG_F64, &(double){snug_figure_value(figure)});
+      print_member(json, prefix, figure->name, SNUG_F64, &(double){snug_figure_value(figure)});
     }
   }
 }
 
-static bool end_line(SnugLog *log, SnugIoError *error) {
-  fputs("}\n", log->stream);
+static SnugJson begin_line(const SnugLog *log, const char *key, uint64_t step) {
+  SnugJson json = {.stream = log->stream};
+  snug_json_open(&json, NULL, "{");
+  snug_json_integer(&json, key, (int64_t)step);
+  return json;
+}
+
+static bool end_line(SnugLog *log, SnugJson *json, SnugIoError *error) {
+  snug_json_close(json, "}\n");
   return (fflush(log->stream) == 0 && ferror(log->stream) == 0) || cannot_write(log, error);
 }
 
@@ -177,9 +181,9 @@ bool snug_log_step(SnugLog *log, uint64_t step, const SnugCaller *caller, bool n
   if (log->stream == NULL) {
     return true;
   }
-  fprintf(log->stream, "{\"" STEP_NAME "%" PRIu64, step);
-  print_outputs(log->stream, "", caller, names_entry);
-  return end_line(log, error);
+  SnugJson json = begin_line(log, "step", step);
+  print_outputs(&json, "", caller, names_entry);
+  return end_line(log, &json, error);
 }
 
 bool snug_log_epoch(SnugLog *log, uint64_t step, uint64_t epoch, const SnugFigures *figures,
@@ -187,9 +191,10 @@ bool snug_log_epoch(SnugLog *log, uint64_t step, uint64_t epoch, const SnugFigur
   if (log->stream == NULL) {
     return true;
   }
-  fprintf(log->stream, "{\"epoch_" STEP_NAME "%" PRIu64 ", \"epoch\": %" PRIu64, step, epoch);
-  print_figures(log->stream, "epoch_", figures);
-  return end_line(log, error);
+  SnugJson json = begin_line(log, "epoch_step", step);
+  snug_json_integer(&json, "epoch", (int64_t)epoch);
+  print_figures(&json, "epoch_", figures);
+  return end_line(log, &json, error);
 }
 
 bool snug_log_validation(SnugLog *log, uint64_t step, const SnugFigures *figures,
@@ -197,12 +202,12 @@ bool snug_log_validation(SnugLog *log, uint64_t step, const SnugFigures *figures
   if (log->stream == NULL) {
     return true;
   }
-  fprintf(log->stream, "{\"valid_" STEP_NAME "%" PRIu64, step);
-  print_figures(log->stream, "valid_", figures);
+  SnugJson json = begin_line(log, "valid_step", step);
+  print_figures(&json, "valid_", figures);
   if (after != NULL) {
-    print_outputs(log->stream, "valid_after_", after, false);
+    print_outputs(&json, "valid_after_", after, false);
   }
-  return end_line(log, error);
+  return end_line(log, &json, error);
 }
 
 bool snug_log_sync(SnugLog *log, SnugIoError *error) {

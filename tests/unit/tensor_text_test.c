@@ -135,7 +135,7 @@ static void json_has_a_form_for_everything(void **state) {
                 SNUG_PRINT_JSON, "[1.0, \"-inf\", \"nan\"]");
   char text[64] = "";
   FILE *stream = fmemopen(text, sizeof text, "w");
-  snug_print_json_string(stream, "\"\\\né\xff");
+  snug_json_string(&(SnugJson){.stream = stream}, NULL, "\"\\\né\xff");
   fclose(stream);
   assert_string_equal(text, "\"\\\"\\\\\\u000aé\\udcff\"");
   assert_true(snug_is_utf8("a€😀"));

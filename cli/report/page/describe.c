@@ -2,46 +2,37 @@
 #include "cli/report/page/describe.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "cli/json_text.h"
 #include "cli/report/memory.h"
 #include "cli/report/occupancy.h"
 #include "cli/report/page/packed.h"
 #include "support/sizes.h"
 
-// Those whose buffers take turns.
+// The spaces in which buffers with disjoint live ranges share memory.
 static const struct {
   Space space;
   const char *name;
 } packed_spaces[] = {{SPACE_ARENA, "arena"}, {SPACE_THREAD, "thread"}, {SPACE_SPILL, "spill"}};
 
+// A source line, and the position of the place that called it.
+typedef struct SourcePlace {
+  const Location *location;
+  int caller;
+} SourcePlace;
+
+// Places and buffers get their positions as they are mentioned, and are written out last.
 typedef struct Describer {
   Context *context;
+  SnugJson *json;
   const Program *program;
   const Life *lives;
-  json_t *places;
-  json_t *buffers;
-  Map place_positions;  // From a line and its caller's position,
-  Map buffer_positions; // and from a buffer.
+  Vector(SourcePlace) places;
+  Vector(const Buffer *) buffers;
+  Map place_positions;  // From a line and its caller's position.
+  Map buffer_positions; // From a buffer.
+  int step_count;       // Written so far for the current routine.
 } Describer;
-
-static int *append_at_position(Context *context, json_t *list, json_t *item) {
-  int *position = NEW(context, int);
-  *position = (int)json_array_size(list);
-  json_array_append_new(list, item);
-  return position;
-}
-
-static json_t *line_text(Context *context, const Location *location) {
-  enum { LONGEST = 400 };
-  int length = 0;
-  const char *line = location_line(location, &length);
-  int indent = (int)size_min((int64_t)strspn(line, " \t"), length);
-  return json_text(string_format(context, "%.*s%s", (int)size_min(length - indent, LONGEST),
-                                 line + indent, length - indent > LONGEST ? "..." : ""));
-}
 
 // -1 if there is no location.
 static int place_position(Describer *describer, const Location *location) {
@@ -54,47 +45,58 @@ static int place_position(Describer *describer, const Location *location) {
   intptr_t key[] = {(intptr_t)location->source, location->line, caller};
   int *position = map_get_bytes(&describer->place_positions, key, sizeof key);
   if (!position) {
-    json_t *place = json_pack("{so so si}", "place", json_text(location_text(context, location)),
-                              "text", line_text(context, location), "caller", caller);
-    position = append_at_position(context, describer->places, place);
+    position = COPY_ARRAY(context, int, &describer->places.count, 1);
+    PUSH(context, describer->places, (SourcePlace){location, caller});
     map_put_bytes(context, &describer->place_positions, key, sizeof key, position);
   }
   return *position;
 }
 
-static json_t *buffer_as_json(Describer *describer, const Buffer *buffer) {
-  Life life = describer->lives[buffer->id];
-  json_t *item = json_pack(
-      "{so so ss sI sI si si si}", "name", json_text(buffer->name ? buffer->name : "value"), "type",
-      json_text(type_text(describer->context, buffer->type)), "role", buffer_role(buffer), "bytes",
-      (json_int_t)buffer->bytes, "offset", (json_int_t)buffer->offset, "first", life.first, "last",
-      life.last, "place", place_position(describer, buffer_origin(describer->program, buffer)));
-  const Global *global = buffer_weight(describer->program, buffer);
-  if (global && global->file_name && strcmp(global->file_name, global->name) != 0) {
-    json_object_set_new(item, "file_name", json_text(global->file_name));
-  }
-  if (buffer->is_offloaded) {
-    json_object_set_new(item, "is_offloaded", json_true());
-  }
-  return item;
-}
-
 static int buffer_position(Describer *describer, const Buffer *buffer) {
   int *position = map_get(&describer->buffer_positions, buffer);
   if (!position) {
-    position = append_at_position(describer->context, describer->buffers,
-                                  buffer_as_json(describer, buffer));
+    position = COPY_ARRAY(describer->context, int, &describer->buffers.count, 1);
+    PUSH(describer->context, describer->buffers, buffer);
     map_put(describer->context, &describer->buffer_positions, buffer, position);
   }
   return *position;
 }
 
-static json_t *buffer_positions(Describer *describer, Buffers buffers) {
-  json_t *list = json_array();
-  FOR_EACH (buffer, buffers) {
-    json_array_append_new(list, json_integer(buffer_position(describer, buffer)));
+static void write_place(Describer *describer, SourcePlace place) {
+  enum { LONGEST = 400 };
+  int length = 0;
+  const char *line = location_line(place.location, &length);
+  int indent = (int)size_min((int64_t)strspn(line, " \t"), length);
+  snug_json_open(describer->json, NULL, "{");
+  snug_json_string(describer->json, "place", location_text(describer->context, place.location));
+  snug_json_string(describer->json, "text",
+                   string_format(describer->context, "%.*s%s",
+                                 (int)size_min(length - indent, LONGEST), line + indent,
+                                 length - indent > LONGEST ? "..." : ""));
+  snug_json_integer(describer->json, "caller", place.caller);
+  snug_json_close(describer->json, "}");
+}
+
+static void write_buffer(Describer *describer, const Buffer *buffer) {
+  SnugJson *json = describer->json;
+  const Program *program = describer->program;
+  snug_json_open(json, NULL, "{");
+  snug_json_string(json, "name", buffer->name ? buffer->name : "value");
+  snug_json_string(json, "type", type_text(describer->context, buffer->type));
+  snug_json_string(json, "role", buffer_role(buffer));
+  snug_json_integer(json, "bytes", buffer->bytes);
+  snug_json_integer(json, "offset", buffer->offset);
+  snug_json_integer(json, "first", describer->lives[buffer->id].first);
+  snug_json_integer(json, "last", describer->lives[buffer->id].last);
+  snug_json_integer(json, "place", place_position(describer, buffer_origin(program, buffer)));
+  const Global *global = buffer_weight(program, buffer);
+  if (global && global->file_name && strcmp(global->file_name, global->name) != 0) {
+    snug_json_string(json, "file_name", global->file_name);
   }
-  return list;
+  if (buffer->is_offloaded) {
+    snug_json_bool(json, "is_offloaded", true);
+  }
+  snug_json_close(json, "}");
 }
 
 static const char *step_text(Context *context, const Step *step) {
@@ -123,114 +125,154 @@ static const char *step_text(Context *context, const Step *step) {
   return "";
 }
 
+static void write_operands(Describer *describer, const Step *step, bool are_written) {
+  snug_json_open(describer->json, are_written ? "writes" : "reads", "[");
+  FOR_EACH (operand, step->operands) {
+    if (operand.is_written == are_written) {
+      snug_json_integer(describer->json, NULL, buffer_position(describer, operand.buffer));
+    }
+  }
+  snug_json_close(describer->json, "]");
+}
+
+static void count_step(void *count, Step *step) {
+  (void)step;
+  ++*(int *)count;
+}
+
 // A loop or a branch has the number of the last step within it as "last".
-static void append_steps(Describer *describer, json_t *list, Steps steps) {
-  FOR_EACH (step, steps) {
-    json_t *item =
-        json_pack("{so si s[] s[]}", "what", json_text(step_text(describer->context, step)),
-                  "place", place_position(describer, step->location), "reads", "writes");
-    FOR_EACH (operand, step->operands) {
-      json_array_append_new(json_object_get(item, operand.is_written ? "writes" : "reads"),
-                            json_integer(buffer_position(describer, operand.buffer)));
-    }
-    json_array_append_new(list, item);
-    append_steps(describer, list, step->bodies[0]);
-    append_steps(describer, list, step->bodies[1]);
-    if (step_launches(step)) {
-      json_object_set_new(item, "site", json_integer(step->site));
-    } else if (step->kind == STEP_LOOP || step->kind == STEP_BRANCH) {
-      json_object_set_new(item, "last", json_integer((json_int_t)json_array_size(list)));
-    }
+static void write_step(void *data, Step *step) {
+  Describer *describer = data;
+  SnugJson *json = describer->json;
+  int last = ++describer->step_count;
+  snug_json_open(json, NULL, "{");
+  snug_json_string(json, "what", step_text(describer->context, step));
+  snug_json_integer(json, "place", place_position(describer, step->location));
+  write_operands(describer, step, false);
+  write_operands(describer, step, true);
+  if (step_launches(step)) {
+    snug_json_integer(json, "site", step->site);
+  } else if (step->kind == STEP_LOOP || step->kind == STEP_BRANCH) {
+    steps_walk(step->bodies[0], count_step, &last);
+    steps_walk(step->bodies[1], count_step, &last);
+    snug_json_integer(json, "last", last);
   }
+  snug_json_close(json, "}");
 }
 
-static json_t *occupancy_as_json(Occupancy occupancy) {
-  json_t *live = json_array();
+static void write_occupancy(SnugJson *json, const char *key, Occupancy occupancy) {
+  snug_json_open(json, key, "{");
+  snug_json_integer(json, "extent", occupancy.extent);
+  snug_json_integer(json, "peak", occupancy.peak);
+  snug_json_open(json, "live_bytes", "[");
   for (int step = 1; step <= occupancy.step_count; step++) {
-    json_array_append_new(live, json_integer(occupancy.live_bytes[step]));
+    snug_json_integer(json, NULL, occupancy.live_bytes[step]);
   }
-  return json_pack("{sI si so}", "extent", (json_int_t)occupancy.extent, "peak", occupancy.peak,
-                   "live_bytes", live);
+  snug_json_close(json, "]");
+  snug_json_close(json, "}");
 }
 
-static json_t *routine_as_json(Describer *describer, const Routine *routine) {
-  json_t *spaces = json_object();
+static void write_routine(Describer *describer, const Routine *routine) {
+  SnugJson *json = describer->json;
+  snug_json_open(json, NULL, "{");
+  snug_json_string(json, "name", routine->function->name);
+  snug_json_bool(json, "is_entry", routine->function->kind == FUNCTION_ENTRY);
+  snug_json_open(json, "spaces", "{");
   for (int i = 0; i < COUNT_OF(packed_spaces); i++) {
     Occupancy occupancy =
         occupancy_of(describer->program, describer->lives, routine, packed_spaces[i].space);
     if (occupancy.extent > 0) {
-      json_object_set_new(spaces, packed_spaces[i].name, occupancy_as_json(occupancy));
+      write_occupancy(json, packed_spaces[i].name, occupancy);
     }
   }
-  json_t *buffers = buffer_positions(describer, routine->buffers);
-  json_t *steps = json_array();
-  append_steps(describer, steps, routine->steps);
-  return json_pack("{so sb so so so}", "name", json_text(routine->function->name), "is_entry",
-                   routine->function->kind == FUNCTION_ENTRY, "spaces", spaces, "buffers", buffers,
-                   "steps", steps);
+  snug_json_close(json, "}");
+  snug_json_open(json, "buffers", "[");
+  FOR_EACH (buffer, routine->buffers) {
+    snug_json_integer(json, NULL, buffer_position(describer, buffer));
+  }
+  snug_json_close(json, "]");
+  snug_json_open(json, "steps", "[");
+  describer->step_count = 0;
+  steps_walk(routine->steps, write_step, describer);
+  snug_json_close(json, "]");
+  snug_json_close(json, "}");
 }
 
-static json_t *routines_as_json(Describer *describer) {
+static void write_routines(Describer *describer) {
   const Program *program = describer->program;
   const Routine *arena = occupancy_of_fullest(program, describer->lives, SPACE_ARENA).routine;
   const Routine *thread = occupancy_of_fullest(program, describer->lives, SPACE_THREAD).routine;
-  json_t *list = json_array();
+  snug_json_open(describer->json, "routines", "[");
   FOR_EACH (routine, program->routines) {
     if (routine->function->kind == FUNCTION_ENTRY || routine == arena || routine == thread) {
-      json_array_append_new(list, routine_as_json(describer, routine));
+      write_routine(describer, routine);
     }
   }
-  return list;
+  snug_json_close(describer->json, "]");
 }
 
-static json_t *holders_as_json(Describer *describer) {
-  json_t *list = json_array();
+static void write_holders(Describer *describer) {
+  SnugJson *json = describer->json;
   Holders holders = holders_by_line(describer->program);
+  snug_json_open(json, "holders", "[");
   FOR_EACH (holder, holders) {
-    json_array_append_new(list, json_pack("{si sI si si}", "place",
-                                          place_position(describer, holder->origin), "bytes",
-                                          (json_int_t)holder->bytes, "count", holder->buffer_count,
-                                          "largest", buffer_position(describer, holder->largest)));
+    snug_json_open(json, NULL, "{");
+    snug_json_integer(json, "place", place_position(describer, holder->origin));
+    snug_json_integer(json, "bytes", holder->bytes);
+    snug_json_integer(json, "count", holder->buffer_count);
+    snug_json_integer(json, "largest", buffer_position(describer, holder->largest));
+    snug_json_close(json, "}");
   }
-  return list;
+  snug_json_close(json, "]");
 }
 
-static json_t *code_as_json(const Program *program, const Listing *listing) {
-  json_t *kernels = json_array();
+static const char *code_as_json(const Program *program, const Listing *listing) {
+  Text text = text_new(program->module->context);
+  SnugJson json = {text_stream(&text), .is_lossy = true};
+  snug_json_open(&json, NULL, "{");
+  snug_json_open(&json, "kernels", "[");
   FOR_EACH (kernel, listing->kernels) {
-    json_array_append_new(kernels, json_text(kernel));
+    snug_json_string(&json, NULL, kernel);
   }
-  json_t *sites = json_array();
+  snug_json_close(&json, "]");
+  snug_json_open(&json, "sites", "[");
   for (int site = 0; site < program->site_count; site++) {
-    json_array_append_new(sites,
-                          json_pack("{so si}", "launch", json_text(listing->sites[site].launch),
-                                    "kernel", listing->sites[site].kernel));
+    snug_json_open(&json, NULL, "{");
+    snug_json_string(&json, "launch", listing->sites[site].launch);
+    snug_json_integer(&json, "kernel", listing->sites[site].kernel);
+    snug_json_close(&json, "}");
   }
-  json_t *code = json_pack("{so so}", "kernels", kernels, "sites", sites);
-  char *text = json_dumps(code, JSON_COMPACT);
-  json_decref(code);
-  json_t *packed = text ? packed_text(program->module->context, text) : NULL;
-  free(text);
-  return packed;
+  snug_json_close(&json, "]");
+  snug_json_close(&json, "}");
+  fclose(json.stream);
+  return text_string(&text);
 }
 
-void describe_program(json_t *data, const Program *program, const Listing *listing) {
-  Describer describer = {.context = program->module->context,
-                         .program = program,
-                         .lives = plan_lives(program),
-                         .places = json_array(),
-                         .buffers = json_array()};
-  json_object_set_new(data, "places", describer.places);
-  json_object_set_new(data, "buffers", describer.buffers);
-  json_decref(buffer_positions(&describer, program->constants));
-  json_decref(buffer_positions(&describer, program->states));
-  json_object_set_new(data, "routines", routines_as_json(&describer));
-  json_object_set_new(data, "holders", holders_as_json(&describer));
-  json_object_set_new(data, "code", code_as_json(program, listing));
+void describe_program(SnugJson *json, const Program *program, const Listing *listing) {
+  Describer describer = {program->module->context, json, program, .lives = plan_lives(program)};
+  FOR_EACH (buffer, program->constants) {
+    buffer_position(&describer, buffer);
+  }
+  FOR_EACH (buffer, program->states) {
+    buffer_position(&describer, buffer);
+  }
+  write_routines(&describer);
+  write_holders(&describer);
+  write_packed_text(json, "code", describer.context, code_as_json(program, listing));
+  snug_json_open(json, "buffers", "[");
+  FOR_EACH (buffer, describer.buffers) {
+    write_buffer(&describer, buffer);
+  }
+  snug_json_close(json, "]");
   // The summary's moves name their lines, whose texts the page looks up among the places.
   FOR_EACH (move, program->moves) {
     FOR_EACH (location, move.locations) {
       place_position(&describer, location);
     }
   }
+  snug_json_open(json, "places", "[");
+  FOR_EACH (place, describer.places) {
+    write_place(&describer, place);
+  }
+  snug_json_close(json, "]");
 }

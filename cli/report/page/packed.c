@@ -4,8 +4,6 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "cli/json_text.h"
-
 enum { LONGEST_PLAIN = 64 << 10 };
 
 static const char *base64(Context *context, const unsigned char *bytes, size_t count) {
@@ -24,15 +22,15 @@ static const char *base64(Context *context, const unsigned char *bytes, size_t c
   return text;
 }
 
-json_t *packed_text(Context *context, const char *text) {
-  size_t length = strlen(text);
-  if (length <= LONGEST_PLAIN) {
-    return json_text(text);
-  }
+void write_packed_text(SnugJson *json, const char *key, Context *context, const char *text) {
+  size_t length = text ? strlen(text) : 0;
   uLongf count = compressBound(length);
   unsigned char *bytes = NEW_ARRAY(context, unsigned char, count);
-  if (compress(bytes, &count, (const Bytef *)text, length) != Z_OK) {
-    return json_text(text);
+  if (length <= LONGEST_PLAIN || compress(bytes, &count, (const Bytef *)text, length) != Z_OK) {
+    snug_json_string(json, key, text);
+    return;
   }
-  return json_pack("{ss}", "deflated", base64(context, bytes, count));
+  snug_json_open(json, key, "{");
+  snug_json_string(json, "deflated", base64(context, bytes, count));
+  snug_json_close(json, "}");
 }

@@ -2,11 +2,10 @@
 #ifndef CLI_REPORT_PAGE_PACKED_H
 #define CLI_REPORT_PAGE_PACKED_H
 
-#include <jansson.h>
-
+#include "io/json.h"
 #include "support/context.h"
 
-// A short text as a string, and a long one as {"deflated": zlib's format in base 64}.
-json_t *packed_text(Context *context, const char *text);
+// Writes a short text as a string, and a long one as {"deflated": zlib's format in base 64}.
+void write_packed_text(SnugJson *json, const char *key, Context *context, const char *text);
 
 #endif

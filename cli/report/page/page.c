@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "cli/json_text.h"
 #include "cli/report/dump.h"
 #include "cli/report/moves.h"
 #include "cli/report/page/describe.h"
@@ -18,12 +17,13 @@ struct Page {
   Session *session;
   Output output;
   Profiles profiles;
-  json_t *data;
+  Text data; // One JSON object, to which each pass adds its dump.
+  SnugJson json;
   const char *latest_dump;
 };
 
-static void release_json(void *json) {
-  json_decref(json);
+static void close_stream(void *stream) {
+  fclose(stream);
 }
 
 // A pass that changed nothing has no text.
@@ -32,10 +32,12 @@ static void add_pass(Page *page, const char *name, const char *description, Modu
   const char *dump = dump_as_text(module, program);
   bool has_changed = strcmp(dump, page->latest_dump) != 0;
   page->latest_dump = dump;
-  json_array_append_new(json_object_get(page->data, "passes"),
-                        json_pack("{ss ss sb so}", "name", name, "description", description,
-                                  "is_lowered", program != NULL, "text",
-                                  has_changed ? packed_text(module->context, dump) : json_null()));
+  snug_json_open(&page->json, NULL, "{");
+  snug_json_string(&page->json, "name", name);
+  snug_json_string(&page->json, "description", description);
+  snug_json_bool(&page->json, "is_lowered", program != NULL);
+  write_packed_text(&page->json, "text", module->context, has_changed ? dump : NULL);
+  snug_json_close(&page->json, "}");
 }
 
 static void observe(void *page, const Pass *pass, Module *module, const Program *program) {
@@ -51,8 +53,11 @@ Page *page_begin(Session *session) {
   claim_output(session_claims(session), "--html", session->arguments.html);
   page->session = session;
   page->output = output_begin(session->cleanups, session->arguments.html, false);
-  page->data = json_pack("{s[]}", "passes");
-  cleanups_add(session->cleanups, release_json, page->data);
+  page->data = text_new(context);
+  page->json = (SnugJson){text_stream(&page->data), .is_lossy = true};
+  cleanups_add(session->cleanups, close_stream, page->json.stream);
+  snug_json_open(&page->json, NULL, "{");
+  snug_json_open(&page->json, "passes", "[");
   page->latest_dump = "";
   add_pass(page, "source", "the graph that the front end made", session->model.module, NULL);
   session->pipeline.observe = observe;
@@ -61,15 +66,12 @@ Page *page_begin(Session *session) {
 }
 
 // In JSON a `<` can only be within a string. Without any, no name can end the script that holds it.
-static int append_json(const char *bytes, size_t length, void *text) {
-  const char *end = bytes + length;
-  for (const char *less = NULL; (less = memchr(bytes, '<', (size_t)(end - bytes)));) {
-    text_append_bytes(text, bytes, (size_t)(less - bytes));
+static void append_json(Text *text, const char *json) {
+  for (const char *less = NULL; (less = strchr(json, '<')); json = less + 1) {
+    text_append_bytes(text, json, (size_t)(less - json));
     text_append(text, "\\u003c");
-    bytes = less + 1;
   }
-  text_append_bytes(text, bytes, (size_t)(end - bytes));
-  return 0;
+  text_append(text, json);
 }
 
 static const char *page_file(Context *context, const char *name) {
@@ -82,8 +84,7 @@ static const char *page_file(Context *context, const char *name) {
 }
 
 // In the template, {{data}} stands for the JSON, and any other {{name}} for that file.
-static void fill_template(Text *text, const json_t *data) {
-  enum { DIGITS = 6 };
+static void fill_template(Text *text, const char *data) {
   Context *context = text->context;
   const char *rest = page_file(context, "page.html");
   for (const char *mark = strstr(rest, "{{"); mark; mark = strstr(rest, "{{")) {
@@ -92,9 +93,8 @@ static void fill_template(Text *text, const json_t *data) {
     name = string_format(context, "%.*s", (int)strcspn(name, "}"), name);
     if (strcmp(name, "data") != 0) {
       text_append(text, page_file(context, name));
-    } else if (json_dump_callback(data, append_json, text,
-                                  JSON_COMPACT | JSON_REAL_PRECISION(DIGITS)) != 0) {
-      fail_internal(context, "the page's data cannot be written");
+    } else {
+      append_json(text, data);
     }
     rest = mark + strlen("{{}}") + strlen(name);
   }
@@ -109,28 +109,34 @@ static const char *options_text(const Session *session) {
   return text_string(&text);
 }
 
-void page_finish(Page *page, PipelineResult result, json_t *summary) {
+void page_finish(Page *page, PipelineResult result, SummaryWriter *write_summary) {
   const Session *session = page->session;
   Context *context = session->context;
-  json_t *data = page->data;
-  json_object_set_new(data, "summary", summary);
   EmitOptions options = {.name =
                              model_prefix(context, path_stem(context, session->arguments.model))};
   Listing listing = emit_listing(result.program, &options);
   profiles_check(page->profiles, result.program, &listing);
 
-  json_object_set_new(data, "version", json_string(SNUG_VERSION));
-  json_object_set_new(data, "model", json_text(session->arguments.model));
-  json_object_set_new(data, "options", json_text(options_text(session)));
-  json_object_set_new(data, "budget_bytes",
-                      session->pipeline.has_budget ? json_integer(session->pipeline.budget_bytes)
-                                                   : json_null());
-  json_object_set_new(data, "stops", sweep_as_json(result.stops));
-  json_object_set_new(data, "profiles", profiles_as_json(page->profiles));
-  describe_program(data, result.program, &listing);
+  SnugJson *json = &page->json;
+  snug_json_close(json, "]");
+  snug_json_open(json, "summary", "{");
+  write_summary(json, result);
+  snug_json_close(json, "}");
+  snug_json_string(json, "version", SNUG_VERSION);
+  snug_json_string(json, "model", session->arguments.model);
+  snug_json_string(json, "options", options_text(session));
+  if (session->pipeline.has_budget) {
+    snug_json_integer(json, "budget_bytes", session->pipeline.budget_bytes);
+  } else {
+    snug_json_string(json, "budget_bytes", NULL);
+  }
+  write_sweep(json, "stops", result.stops);
+  write_profiles(json, page->profiles);
+  describe_program(json, result.program, &listing);
+  snug_json_close(json, "}");
 
   Text text = text_new(context);
-  fill_template(&text, data);
+  fill_template(&text, text_string(&page->data));
   file_write(context, page->output.draft, text.bytes, text.length);
   output_finish(&page->output);
 }

@@ -3,9 +3,8 @@
 #ifndef CLI_REPORT_PAGE_PAGE_H
 #define CLI_REPORT_PAGE_PAGE_H
 
-#include <jansson.h>
-
 #include "cli/session.h"
+#include "io/json.h"
 
 typedef struct Page Page;
 
@@ -13,7 +12,10 @@ typedef struct Page Page;
 // it each pass. The model has been loaded.
 Page *page_begin(Session *session);
 
-// Writes the page, whole or not at all. Takes over `summary`, which is what `plan --json` prints.
-void page_finish(Page *page, PipelineResult result, json_t *summary);
+// Adds the members that `plan --json` prints to the open object.
+typedef void SummaryWriter(SnugJson *json, PipelineResult result);
+
+// Writes the page, whole or not at all.
+void page_finish(Page *page, PipelineResult result, SummaryWriter *write_summary);
 
 #endif

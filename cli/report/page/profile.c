@@ -158,20 +158,25 @@ void profiles_check(Profiles profiles, const Program *program, const Listing *li
   }
 }
 
-json_t *profiles_as_json(Profiles profiles) {
-  static const char *const keys[] = {"entry", "dims", "threads", "median_ms"};
-  json_t *list = json_array();
-  FOR_EACH (profile, profiles) {
-    json_t *sites = json_array();
-    for (size_t at = 0; at < json_array_size(rows_of(profile)); at++) {
-      Row row = row_at(profile, at);
-      json_array_append_new(sites, json_pack("[i f f]", row.site, row.milliseconds, row.launches));
-    }
-    json_t *item = json_pack("{so}", "sites", sites);
-    for (int i = 0; i < COUNT_OF(keys); i++) {
-      json_object_set(item, keys[i], json_object_get(profile.json, keys[i]));
-    }
-    json_array_append_new(list, item);
+static void write_profile(SnugJson *json, Profile profile) {
+  snug_json_open(json, NULL, "{");
+  snug_json_string(json, "entry", profile.entry);
+  snug_json_integer(json, "threads", json_integer_value(json_object_get(profile.json, "threads")));
+  snug_json_real(json, "median_ms", json_number_value(json_object_get(profile.json, "median_ms")));
+  json_dumpf(json_object_get(profile.json, "dims"), snug_json_value(json, "dims"), 0);
+  snug_json_open(json, "sites", "[");
+  for (size_t at = 0; at < json_array_size(rows_of(profile)); at++) {
+    Row row = row_at(profile, at);
+    fprintf(snug_json_value(json, NULL), "[%d, %g, %g]", row.site, row.milliseconds, row.launches);
   }
-  return list;
+  snug_json_close(json, "]");
+  snug_json_close(json, "}");
+}
+
+void write_profiles(SnugJson *json, Profiles profiles) {
+  snug_json_open(json, "profiles", "[");
+  FOR_EACH (profile, profiles) {
+    write_profile(json, profile);
+  }
+  snug_json_close(json, "]");
 }

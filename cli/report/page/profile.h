@@ -6,6 +6,7 @@
 
 #include "codegen/c/emit.h"
 #include "codegen/toolchain/cleanup.h"
+#include "io/json.h"
 
 typedef struct Profile {
   const char *path;
@@ -23,6 +24,6 @@ void profiles_check(Profiles profiles, const Program *program, const Listing *li
 
 // For each, its "entry", "dims", "threads" and "median_ms", and as "sites" a list of each kernel's
 // [site, milliseconds, launches] in a call.
-json_t *profiles_as_json(Profiles profiles);
+void write_profiles(SnugJson *json, Profiles profiles);
 
 #endif
