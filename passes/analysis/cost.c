@@ -1,4 +1,7 @@
-// Adds up the arithmetic, the memory traffic and the launches of a program at its bounds.
+// The cost model: estimates the time of a node of the graph, and of a step of the program.
+//
+// Both use the same rates and sizes. A node has only its arithmetic, since what it moves depends on
+// fusion. A step has its memory traffic and its launch too.
 #include "passes/analysis/cost.h"
 
 #include <math.h>
@@ -7,18 +10,12 @@
 #include "passes/analysis/inspect.h"
 
 enum {
-  CACHE_SPEEDUP = 8,
+  CACHE_SPEEDUP = 8, // Over main memory.
   COMPUTE_SHARE = 2, // Other vector instructions run at about half the rate of multiply-adds.
-  TOP_K_COST = 4,
+  TOP_K_COST = 4,    // Operations for each element.
 };
 
-double seconds_to_multiply(const Target *target, double multiply_adds) {
-  return multiply_adds / (target->rates.multiply_adds * target->max_threads);
-}
-
-double seconds_to_compute(const Target *target, double operations) {
-  return seconds_to_multiply(target, COMPUTE_SHARE * operations);
-}
+// Rates
 
 double seconds_to_move(const Target *target, double bytes, int64_t tensor_bytes) {
   return bytes / target->rates.memory_bytes /
@@ -29,26 +26,98 @@ double seconds_to_offload(const Target *target, double bytes) {
   return bytes / target->rates.offload_bytes;
 }
 
+static double seconds_to_compute(const Target *target, double operations) {
+  return COMPUTE_SHARE * operations / (target->rates.multiply_adds * target->max_threads);
+}
+
+// The rates are for f32. A vector holds half as many 64-bit elements, and narrow ones are widened.
+static double slowdown(Element element) {
+  return snug_element_bytes(element) > 4 ? 2 : 1;
+}
+
+// One matrix product. If it is lower than the microkernel or narrower than a vector, it takes as
+// long as if it were not.
+static double product_seconds(const Target *target, Element element, double rows, double columns,
+                              double depth) {
+  double multiply_adds = fmax(rows, target->panel_rows) * fmax(columns, target->lanes) * depth;
+  return slowdown(element) * multiply_adds / (target->rates.multiply_adds * target->max_threads);
+}
+
+// Sizes
+
+// Under `B * T <= N` no call has both at their bounds. Time is estimated for one that can happen:
+// T is at its bound, and B is as large as that allows.
+static const Dim *within_joint_bounds(const Dim *dim) {
+  FOR_EACH (joint, dim->table->joints) {
+    const Symbol *first = joint.symbols.items[0];
+    dim = dim_substitute(dim, first, dim_constant(dim->table, dim_joint_share(first->dim)));
+  }
+  return dim;
+}
+
 static double length_of(const Dim *dim) {
-  return fmax((double)dim->high, 0);
+  return fmax((double)within_joint_bounds(dim)->high, 0);
+}
+
+static double elements_of(Shape shape) {
+  double elements = 1;
+  for (int i = 0; i < shape.rank; i++) {
+    elements *= length_of(shape.dims[i]);
+  }
+  return elements;
 }
 
 static double points_of(Axes axes) {
   double points = 1;
   FOR_EACH (axis, axes) {
-    points *= (double)axis_bound(axis);
+    points *= (double)axis_bound(
+        (Axis){axis.symbol, within_joint_bounds(axis.start), within_joint_bounds(axis.end)});
   }
   return points;
 }
 
-// `touched` has the elements of each operand that the kernel walks, counting repeats.
+// Nodes
+
+double node_operations(const Node *node) {
+  return node->op->cost * slowdown(node->results[0]->type.element) + !node_is_view(node);
+}
+
+double node_repeats(const Node *node) {
+  return node->op == &op_loop ? length_of(node->attributes->dim) : 1;
+}
+
+double node_seconds(const Target *target, const Node *node, double fused_operations) {
+  if (node->block_count > 0 || node->result_count == 0 || node->op->class == CLASS_SOURCE) {
+    double seconds = 0;
+    for (int i = 0; i < node->block_count; i++) {
+      FOR_EACH (inner, node->blocks[i]->nodes) {
+        seconds += node_seconds(target, inner, 0);
+      }
+    }
+    return node_repeats(node) * seconds;
+  }
+  if (node->op == &op_contract) {
+    ContractShape shape = contract_shape(node);
+    return elements_of(shape.batch) *
+           product_seconds(target, node->inputs[0]->type.element, elements_of(shape.rows),
+                           elements_of(shape.columns), elements_of(shape.depth));
+  }
+  bool walks_operand = node->op->class == CLASS_REDUCE || node->op == &op_topk;
+  double points = elements_of((walks_operand ? node->inputs[0] : node->results[0])->type.shape);
+  return seconds_to_compute(target, points * (node_operations(node) + fused_operations));
+}
+
+// Steps
+
+// Adds to `touched` the elements of each operand that the stage walks, counting repeats.
 static double stage_seconds(const Target *target, const Stage *stage, double rounds,
                             double *touched) {
   double points = rounds * points_of(stage->axes);
   double operations = 1;
   FOR_EACH (instruction, stage->instructions) {
-    operations += instruction.op ? instruction.op->cost : instruction.kind == INSTRUCTION_LOAD;
+    operations += instruction.op ? instruction.op->cost * slowdown(instruction.element) : 0;
     if (instruction.kind == INSTRUCTION_LOAD) {
+      operations++;
       touched[instruction.address.operand] += points;
     }
   }
@@ -59,17 +128,18 @@ static double stage_seconds(const Target *target, const Stage *stage, double rou
   return seconds_to_compute(target, points * operations);
 }
 
-// A block that is lower or narrower than the microkernel takes as long as a whole one.
-static double product_seconds(const Target *target, const Product *product, double blocks,
-                              double *touched) {
+// The same for so many blocks of the step's product.
+static double blocks_seconds(const Target *target, const Step *step, double blocks,
+                             double *touched) {
+  const Product *product = step->kernel->product;
   double rows = length_of(product->rows);
   double columns = length_of(product->columns);
   double depth = length_of(product->depth);
   touched[product->a.operand] += blocks * rows * depth;
   touched[product->b.operand] += blocks * depth * columns;
   touched[product->c.operand] += blocks * rows * columns;
-  return seconds_to_multiply(target, blocks * fmax(rows, target->panel_rows) *
-                                         fmax(columns, target->lanes) * depth);
+  Element element = step->operands.items[product->a.operand].element;
+  return blocks * product_seconds(target, element, rows, columns, depth);
 }
 
 static double kernel_seconds(const Program *program, const Step *step) {
@@ -78,7 +148,7 @@ static double kernel_seconds(const Program *program, const Step *step) {
   const Kernel *kernel = &usual;
   double *touched = NEW_ARRAY(program->module->context, double, step->operands.count);
   double rounds = points_of(kernel->tasks) * points_of(kernel->rows);
-  double seconds = kernel->product ? product_seconds(target, kernel->product, rounds, touched) : 0;
+  double seconds = kernel->product ? blocks_seconds(target, step, rounds, touched) : 0;
   FOR_EACH (stage, kernel->stages) {
     seconds += stage_seconds(target, stage, rounds, touched);
   }
@@ -124,7 +194,7 @@ double step_seconds(const Program *program, const Step *step) {
     return target->rates.launch_seconds +
            seconds_to_offload(target, (double)value_bytes(step->value));
   case STEP_LOOP:
-    return length_of(step->node->attributes->dim) * steps_seconds(program, step->bodies[0]);
+    return node_repeats(step->node) * steps_seconds(program, step->bodies[0]);
   case STEP_BRANCH:
     return fmax(steps_seconds(program, step->bodies[0]), steps_seconds(program, step->bodies[1]));
   case STEP_COPY: // A CPU copies with one of the cores that compute.

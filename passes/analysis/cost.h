@@ -4,10 +4,17 @@
 
 #include "ir/program.h"
 
-// For the multiply-adds of a product, for `Op.cost` on so many elements, and for moving bytes to or
-// from a tensor of this size, which is cheap if the cache holds it.
-double seconds_to_multiply(const Target *target, double multiply_adds);
-double seconds_to_compute(const Target *target, double operations);
+// The arithmetic of one run of a node, with its blocks, for the largest call that the bounds allow.
+// `fused_operations` is for the producers that are computed inside it, for each of its elements.
+double node_seconds(const Target *target, const Node *node, double fused_operations);
+
+// What one element of the node costs, in units of `Op.cost` on f32.
+double node_operations(const Node *node);
+
+// How often one run of the node runs its blocks: a loop's iterations, or else 1.
+double node_repeats(const Node *node);
+
+// For moving bytes to or from a tensor of this size, which is cheap if the cache holds it.
 double seconds_to_move(const Target *target, double bytes, int64_t tensor_bytes);
 
 // For a copy between resident memory and what is offloaded.

@@ -90,7 +90,7 @@ static void add_slot(Timeline *timeline, Track *track, int at) {
     steps_walk((Steps){&step, 1, 1}, note_uses, &cursor);
   } else {
     note_uses(&cursor, step);
-    double rounds = step->kind == STEP_LOOP ? (double)step->node->attributes->dim->high : 1;
+    double rounds = step->kind == STEP_LOOP ? node_repeats(step->node) : 1;
     for (int i = 0; i < COUNT_OF(step->bodies) && step->kind != STEP_KERNEL; i++) {
       add_track(timeline, (Track){.steps = &step->bodies[i],
                                   .routine = track->routine,

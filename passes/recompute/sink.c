@@ -1,6 +1,7 @@
 // Moves a giant value that only one loop or branch uses into it, where it can be streamed with its
 // readers. A branch gets it for nothing; a loop makes it in each round.
 #include "ir/rewrite.h"
+#include "passes/analysis/cost.h"
 #include "passes/analysis/inspect.h"
 #include "passes/recompute/recompute.h"
 
@@ -83,7 +84,7 @@ static bool settle(Sinker *sinker, const Timeline *timeline, const Node *node, d
   if (!guests || !guests->largest) {
     return false;
   }
-  double repeats = node->op == &op_loop ? (double)node->attributes->dim->high - 1 : 0;
+  double repeats = node_repeats(node) - 1;
   Move move = item_move(sinker->context, guests->largest);
   move.seconds = repeats > 0 ? repeats * guests->seconds : 0;
   if (move.seconds <=

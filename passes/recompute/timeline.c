@@ -16,33 +16,27 @@ typedef struct Surveyor {
   Timelines timelines;
 } Surveyor;
 
-static double element_effort(const Surveyor *surveyor, const Node *node) {
-  double effort = node->op->cost + !node_is_view(node);
+// Of the producers that fusion computes inside the node, for each element.
+static double fused_operations(const Surveyor *surveyor, const Node *node) {
+  double operations = 0;
   for (int i = 0; i < node->operand_count; i++) {
-    effort += surveyor->effort[node->inputs[i]->id];
+    operations += surveyor->effort[node->inputs[i]->id];
   }
-  return effort;
+  return operations;
 }
 
 static Timeline *survey_block(Surveyor *surveyor, const Block *block);
 
-static double arithmetic_seconds(Surveyor *surveyor, const Node *node) {
-  const Target *target = surveyor->storage->target;
-  if (node->block_count > 0) {
-    double seconds = 0;
-    for (int i = 0; i < node->block_count; i++) {
-      seconds += survey_block(surveyor, node->blocks[i])->seconds;
-    }
-    return seconds * (node->op == &op_loop ? (double)node->attributes->dim->high : 1);
+// The timelines of a loop or a branch count its memory traffic too.
+static double own_seconds(Surveyor *surveyor, const Node *node) {
+  if (node->block_count == 0) {
+    return node_seconds(surveyor->storage->target, node, fused_operations(surveyor, node));
   }
-  double points = (double)shape_bound(node->results[0]->type.shape);
-  if (node->op == &op_contract) {
-    return seconds_to_multiply(target, points * (double)shape_bound(contract_shape(node).depth));
+  double seconds = 0;
+  for (int i = 0; i < node->block_count; i++) {
+    seconds += survey_block(surveyor, node->blocks[i])->seconds;
   }
-  if (node->op->class == CLASS_REDUCE || node->op == &op_topk) {
-    points = (double)shape_bound(node->inputs[0]->type.shape);
-  }
-  return seconds_to_compute(target, points * element_effort(surveyor, node));
+  return node_repeats(node) * seconds;
 }
 
 static double traffic_seconds(const Target *target, int64_t bytes) {
@@ -65,8 +59,7 @@ static void add_event(Surveyor *surveyor, Timeline *timeline, const Node *node, 
   Context *context = surveyor->context;
   Event *event = NEW(context, Event);
   *event = (Event){.node = node, .time = timeline->events.count, .position = position};
-  event->seconds =
-      surveyor->storage->target->rates.launch_seconds + arithmetic_seconds(surveyor, node);
+  event->seconds = surveyor->storage->target->rates.launch_seconds + own_seconds(surveyor, node);
   for (int i = 0; i < node->input_count; i++) {
     Reads reads = storage_operand(surveyor->storage, node->inputs[i]).reads;
     FOR_EACH (read, reads) {
@@ -124,7 +117,8 @@ static Timeline *survey_block(Surveyor *surveyor, const Block *block) {
     if (surveyor->storage->is_stored[node->results[0]->id]) {
       add_event(surveyor, timeline, node, node_at);
     } else {
-      surveyor->effort[node->results[0]->id] = element_effort(surveyor, node);
+      surveyor->effort[node->results[0]->id] =
+          node_operations(node) + fused_operations(surveyor, node);
     }
   }
   weigh_items(surveyor, timeline);

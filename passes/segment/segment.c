@@ -230,20 +230,6 @@ typedef struct Balance {
   Move move;
 } Balance;
 
-static double node_multiply_adds(const Node *node) {
-  double count = 0;
-  if (node->op == &op_contract) {
-    count = (double)shape_bound(node->results[0]->type.shape) *
-            (double)shape_bound(contract_shape(node).depth);
-  }
-  for (int i = 0; i < node->block_count; i++) {
-    FOR_EACH (inner, node->blocks[i]->nodes) {
-      count += node_multiply_adds(inner);
-    }
-  }
-  return node->op == &op_loop ? count * (double)node->attributes->dim->high : count;
-}
-
 static Balance weigh(const Target *target, const SweepPlan *plan) {
   Balance balance = {.move = {.kind = MOVE_STREAM, .function = plan->block->function->name}};
   FOR_EACH (node, plan->block->nodes) {
@@ -256,7 +242,7 @@ static Balance weigh(const Target *target, const SweepPlan *plan) {
       balance.carried_bytes += role_is_scan(role) && runs_twice(role) && need->axis < 0 ? bytes : 0;
     }
     if (runs_twice(role)) {
-      balance.move.seconds += seconds_to_multiply(target, node_multiply_adds(node));
+      balance.move.seconds += node_seconds(target, node, 0);
       balance.move.kind = role_is_scan(role) ? MOVE_RECOMPUTE : balance.move.kind;
     }
     if (role->sweeps && role_is_scan(role)) {

@@ -26,6 +26,28 @@ def test_moves_name_their_lines_and_their_worth(snug):
     assert snug.plan("model.snug", "--disable-pass", "stream")["moves"] == []
 
 
+def estimate(snug, source, *options):
+    return snug.plan(snug.write(source), *options)["estimated_seconds"]
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_time_is_estimated_for_a_call_within_the_joint_bounds(snug, target):
+    entry = """weight w: f32[256, 256]
+entry f(x: f32[B, T, 256]) -> (y: f32[B, T, T]) {
+  return softmax((x @ w) @ transpose(x, [0, 2, 1]), -1)
+}
+"""
+    bounds = "dim B <= {}\ndim T <= 512\n"
+    joint = estimate(snug, bounds.format(1024) + "dim B * T <= 16384\n" + entry, "--target", target)
+    alone = estimate(snug, bounds.format(32) + entry, "--target", target)
+    assert joint == pytest.approx(alone, rel=0.5)
+
+
+def test_arithmetic_on_f64_is_estimated_to_take_longer(snug):
+    entry = "entry f(x: {0}[16384]) -> (y: {0}[16384]) {{ return exp(sin(exp(sin(x)))) }}"
+    assert estimate(snug, entry.format("f64")) > 1.8 * estimate(snug, entry.format("f32"))
+
+
 def test_each_stop_of_a_sweep_is_the_plan_of_its_budget(snug):
     snug.write(SCORES)
     stops = snug.plan("model.snug", "--sweep")["sweep"]
