@@ -2,7 +2,6 @@
 #ifndef IR_GRADIENT_RULES_H
 #define IR_GRADIENT_RULES_H
 
-#include "ir/ops/elementwise_table.h"
 #include "ir/ops/op.h"
 
 typedef void GradientRule(Backward *backward, const Node *node);

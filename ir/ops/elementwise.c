@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "ir/gradient/rules.h"
-#include "ir/ops/elementwise_table.h"
 #include "ir/ops/evaluation.h"
 #include "ir/ops/rules.h"
 

@@ -3,8 +3,10 @@
 // A row holds the name, the arity, the element types that it takes, whether it gives a bool, its
 // cost, its C operator, its value on the doubles `x` and `y`, and its value on the integers `a` and
 // `b`. Those are unsigned, so that they wrap; `element` says whether they stand for signed ones.
-// The functions that are not the C library's are in elementwise.c, and each row's gradient is in
-// ir/gradient/elementwise.c.
+// The functions that are not the C library's are in elementwise.c.
+//
+// Each row has two more parts: its gradient in ir/gradient/elementwise.c, and the form that
+// compiled code calls in runtime/core/elementwise.h.
 #ifndef IR_OPS_ELEMENTWISE_TABLE_H
 #define IR_OPS_ELEMENTWISE_TABLE_H
 

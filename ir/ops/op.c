@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "ir/ops/elementwise_table.h"
-
 #define LIST_ROW(name, ...) &op_##name,
 
 // clang-format off

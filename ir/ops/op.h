@@ -4,6 +4,7 @@
 #define IR_OPS_OP_H
 
 #include "ir/graph.h"
+#include "ir/ops/elementwise_table.h"
 #include "ir/tensor.h"
 
 // How a kernel computes the operation.
@@ -103,18 +104,12 @@ extern const Op op_mix, op_contract_or_mix;
 extern const Op op_all_reduce, op_bind, op_require, op_loop, op_branch;
 extern const Op op_custom; // Only while a function is built; see ir/gradient.h.
 
-// Elementwise. Both operands of a binary operation have one type.
-extern const Op op_copy, op_cast, op_where;                             // Any type.
-extern const Op op_add, op_subtract, op_multiply, op_negative, op_abs;  // Numbers.
-extern const Op op_floor_divide, op_modulo, op_power, op_sign;          // Numbers.
-extern const Op op_maximum, op_minimum;                                 // Any type.
-extern const Op op_equal, op_not_equal, op_less, op_less_equal;         // Any type, to bool.
-extern const Op op_and, op_or, op_xor, op_not;                          // Integers and bool.
-extern const Op op_shift_left, op_shift_right;                          // Integers.
-extern const Op op_divide, op_sqrt, op_exp, op_expm1, op_log, op_log1p; // Floats.
-extern const Op op_tanh, op_sigmoid, op_erf, op_sin, op_cos, op_atan2;  // Floats.
-extern const Op op_floor, op_ceil, op_round, op_logaddexp;              // Floats.
-extern const Op op_hash;                                                // u64.
+// The elementwise primitives: op_add, op_exp and the other rows of the table, and four whose types
+// follow rules of their own.
+#define DECLARE_OP(name, ...) extern const Op op_##name;
+ELEMENTWISE_TABLE(DECLARE_OP)
+#undef DECLARE_OP
+extern const Op op_copy, op_cast, op_where, op_hash;
 
 // Every descriptor, ended by null.
 extern const Op *const all_ops[];

@@ -3,6 +3,15 @@
 // The 16-bit floats have no arithmetic: generated code computes them in f32. Both the CPU and the
 // GPU run these definitions.
 //
+// Basic arithmetic, comparisons and bit operations have vector forms that are written by hand.
+// Every other operation is a row of SNUG_INTEGER_FUNCTIONS or SNUG_FLOAT_FUNCTIONS:
+//
+//   KIND(T, name, UNARY or BINARY, its value in terms of `x`, or of `a` and `b`)
+//
+// A row defines the scalar function here, and its vector form on the CPU (vector/elementary.h) and
+// on the GPU (runtime/cuda/device/lifted.cuh), which calls the scalar function for each lane. KIND
+// is PLAIN, or TUNED if the CPU has a faster form for f32 or i32 that is written by hand.
+//
 // `bool` is a macro, so the macros here that take it as a type's name only ever paste it.
 #ifndef SNUG_CORE_ELEMENTWISE_H
 #define SNUG_CORE_ELEMENTWISE_H
@@ -83,6 +92,11 @@ SNUG_UNARY(snug_bool, snug_not_bool, snug_bool, !x)
 
 // Integers. They are computed in uint64_t, which wraps.
 
+// The ends of an integer type's range.
+#define SNUG_IS_SIGNED(T) ((snug_##T)UINT64_MAX < 1)
+#define SNUG_HIGHEST(T) ((snug_##T)(UINT64_MAX >> (64 - 8 * sizeof(snug_##T) + SNUG_IS_SIGNED(T))))
+#define SNUG_LOWEST(T) ((snug_##T)(SNUG_HIGHEST(T) ^ UINT64_MAX))
+
 SNUG_FUNCTION uint64_t snug_wrapping_power(uint64_t base, uint64_t exponent) {
   uint64_t result = 1;
   for (; exponent != 0; exponent >>= 1) {
@@ -105,25 +119,37 @@ SNUG_EACH_INTEGER(SNUG_INTEGER)
 #define SNUG_UNSIGNED(T)                                                                           \
   SNUG_UNARY(snug_##T, snug_abs_##T, snug_##T, x)                                                  \
   SNUG_UNARY(snug_##T, snug_sign_##T, snug_##T, x != 0)                                            \
-  SNUG_BINARY(snug_##T, snug_shift_right_##T, snug_##T, b < 8 * sizeof a ? a >> b : 0)             \
-  SNUG_BINARY(snug_##T, snug_floor_divide_##T, snug_##T, b == 0 ? 0 : a / b)                       \
-  SNUG_BINARY(snug_##T, snug_modulo_##T, snug_##T, b == 0 ? 0 : a % b)                             \
-  SNUG_BINARY(snug_##T, snug_power_##T, snug_##T, snug_wrapping_power(a, b))
+  SNUG_BINARY(snug_##T, snug_shift_right_##T, snug_##T, b < 8 * sizeof a ? a >> b : 0)
 SNUG_EACH_UNSIGNED(SNUG_UNSIGNED)
 
-// Dividing by -1 can overflow, and dividing by 0 gives 0: both are a multiplication.
 #define SNUG_SIGNED(T)                                                                             \
   SNUG_UNARY(snug_##T, snug_abs_##T, snug_##T, x < 0 ? snug_negative_##T(x) : x)                   \
   SNUG_UNARY(snug_##T, snug_sign_##T, snug_##T, (x > 0) - (x < 0))                                 \
   SNUG_BINARY(snug_##T, snug_shift_right_##T, snug_##T,                                            \
-              (uint64_t)b < 8 * sizeof a ? a >> b : -(a < 0))                                      \
-  SNUG_BINARY(snug_##T, snug_floor_divide_##T, snug_##T,                                           \
-              b == 0 || b == -1 ? snug_multiply_##T(a, b) : a / b - (a % b != 0 && (a ^ b) < 0))   \
-  SNUG_BINARY(snug_##T, snug_modulo_##T, snug_##T,                                                 \
-              b == 0 || b == -1 ? 0 : a % b + (a % b != 0 && (a ^ b) < 0 ? b : 0))                 \
-  SNUG_BINARY(snug_##T, snug_power_##T, snug_##T,                                                  \
-              b >= 0 || a == 1 || a == -1 ? snug_wrapping_power((uint64_t)a, (uint64_t)b) : 0)
+              (uint64_t)b < 8 * sizeof a ? a >> b : -(a < 0))
 SNUG_EACH_SIGNED(SNUG_SIGNED)
+
+// C's division can trap on the divisors 0 and -1. For both, the quotient here equals the product.
+#define SNUG_MAY_TRAP(T, b) ((b) == 0 || (SNUG_IS_SIGNED(T) && (b) == (snug_##T)UINT64_MAX))
+
+// Whether C's quotient, which is rounded toward 0, is one above the floor.
+#define SNUG_ROUNDS_UP(T, a, b) ((a) % (b) != 0 && snug_less_##T((snug_##T)((a) ^ (b)), 0))
+
+// clang-format off
+#define SNUG_INTEGER_FUNCTIONS(PLAIN, TUNED, T)                                                    \
+  TUNED(T, floor_divide, BINARY,                                                                   \
+        SNUG_MAY_TRAP(T, b) ? snug_multiply_##T(a, b) : a / b - SNUG_ROUNDS_UP(T, a, b))           \
+  TUNED(T, modulo,       BINARY,                                                                   \
+        SNUG_MAY_TRAP(T, b) ? 0 : a % b + (SNUG_ROUNDS_UP(T, a, b) ? b : 0))                       \
+  PLAIN(T, power,        BINARY,                                                                   \
+        snug_less_##T(b, 0) && snug_abs_##T(a) != 1                                                \
+            ? 0 : snug_wrapping_power((uint64_t)a, (uint64_t)b))
+// clang-format on
+
+#define SNUG_INTEGER_ROW(T, name, ARITY, value)                                                    \
+  SNUG_##ARITY(snug_##T, snug_##name##_##T, snug_##T, value)
+#define SNUG_INTEGER_ROWS(T) SNUG_INTEGER_FUNCTIONS(SNUG_INTEGER_ROW, SNUG_INTEGER_ROW, T)
+SNUG_EACH_INTEGER(SNUG_INTEGER_ROWS)
 
 #define SNUG_HASH_STEP UINT64_C(0x9E3779B97F4A7C15)
 #define SNUG_HASH_FIRST UINT64_C(0xBF58476D1CE4E5B9)
@@ -176,37 +202,44 @@ SNUG_BINARY(double, snug_rounded_product_f64, double, __dmul_rn(a, b))
 SNUG_EACH_FLOAT(SNUG_ROUNDED_PRODUCT)
 #endif
 
+// clang-format off
+#define SNUG_FLOAT_FUNCTIONS(PLAIN, TUNED, T, F)                                                   \
+  PLAIN(T, floor_divide, BINARY, snug_floored_quotient_##T(a, b))                                  \
+  PLAIN(T, modulo,       BINARY, snug_floored_remainder_##T(a, b))                                 \
+  PLAIN(T, power,        BINARY, SNUG_POWER(F)(a, b))                                              \
+  TUNED(T, sqrt,         UNARY,  SNUG_MATH(sqrt##F)(x))                                            \
+  TUNED(T, exp,          UNARY,  SNUG_MATH(exp##F)(x))                                             \
+  TUNED(T, expm1,        UNARY,  SNUG_MATH(expm1##F)(x))                                           \
+  TUNED(T, log,          UNARY,  SNUG_MATH(log##F)(x))                                             \
+  TUNED(T, log1p,        UNARY,  SNUG_MATH(log1p##F)(x))                                           \
+  TUNED(T, tanh,         UNARY,  SNUG_MATH(tanh##F)(x))                                            \
+  TUNED(T, sigmoid,      UNARY,  snug_logistic_##T(x))                                             \
+  TUNED(T, erf,          UNARY,  SNUG_MATH(erf##F)(x))                                             \
+  PLAIN(T, sin,          UNARY,  SNUG_MATH(sin##F)(x))                                             \
+  PLAIN(T, cos,          UNARY,  SNUG_MATH(cos##F)(x))                                             \
+  PLAIN(T, atan2,        BINARY, SNUG_MATH(atan2##F)(a, b))                                        \
+  TUNED(T, floor,        UNARY,  SNUG_MATH(floor##F)(x))                                           \
+  TUNED(T, ceil,         UNARY,  SNUG_MATH(ceil##F)(x))                                            \
+  TUNED(T, round,        UNARY,  SNUG_MATH(rint##F)(x))                                            \
+  TUNED(T, logaddexp,    BINARY,                                                                   \
+        snug_maximum_##T(a, b) + snug_log1p_##T(snug_exp_##T(a == b ? 0 : -snug_abs_##T(a - b))))
+// clang-format on
+
+#define SNUG_FLOAT_ROW(T, name, ARITY, value) SNUG_FLOAT_##ARITY(T, snug_##name##_##T, value)
+
 #define SNUG_FLOAT(T, F)                                                                           \
   SNUG_FLOAT_BINARY(T, snug_add_##T, a + b)                                                        \
   SNUG_FLOAT_BINARY(T, snug_subtract_##T, a - b)                                                   \
   SNUG_FLOAT_BINARY(T, snug_multiply_##T, snug_rounded_product_##T(a, b))                          \
   SNUG_FLOAT_BINARY(T, snug_divide_##T, a / b)                                                     \
-  SNUG_FLOAT_BINARY(T, snug_power_##T, SNUG_POWER(F)(a, b))                                        \
-  SNUG_FLOAT_BINARY(T, snug_atan2_##T, SNUG_MATH(atan2##F)(a, b))                                  \
   SNUG_UNARY(snug_##T, snug_negative_##T, snug_##T, -x)                                            \
   SNUG_UNARY(snug_##T, snug_abs_##T, snug_##T, SNUG_MATH(fabs##F)(x))                              \
   SNUG_FLOAT_UNARY(T, snug_sign_##T, x != x ? x : (snug_##T)((x > 0) - (x < 0)))                   \
-  SNUG_FLOAT_UNARY(T, snug_sqrt_##T, SNUG_MATH(sqrt##F)(x))                                        \
-  SNUG_FLOAT_UNARY(T, snug_exp_##T, SNUG_MATH(exp##F)(x))                                          \
-  SNUG_FLOAT_UNARY(T, snug_expm1_##T, SNUG_MATH(expm1##F)(x))                                      \
-  SNUG_FLOAT_UNARY(T, snug_log_##T, SNUG_MATH(log##F)(x))                                          \
-  SNUG_FLOAT_UNARY(T, snug_log1p_##T, SNUG_MATH(log1p##F)(x))                                      \
-  SNUG_FLOAT_UNARY(T, snug_tanh_##T, SNUG_MATH(tanh##F)(x))                                        \
-  SNUG_FLOAT_UNARY(T, snug_erf_##T, SNUG_MATH(erf##F)(x))                                          \
-  SNUG_FLOAT_UNARY(T, snug_sin_##T, SNUG_MATH(sin##F)(x))                                          \
-  SNUG_FLOAT_UNARY(T, snug_cos_##T, SNUG_MATH(cos##F)(x))                                          \
-  SNUG_FLOAT_UNARY(T, snug_floor_##T, SNUG_MATH(floor##F)(x))                                      \
-  SNUG_FLOAT_UNARY(T, snug_ceil_##T, SNUG_MATH(ceil##F)(x))                                        \
-  SNUG_FLOAT_UNARY(T, snug_round_##T, SNUG_MATH(rint##F)(x))                                       \
-  SNUG_FUNCTION snug_##T snug_sigmoid_##T(snug_##T x) {                                            \
-    snug_##T small = snug_exp_##T(-snug_abs_##T(x));                                               \
+  SNUG_FUNCTION snug_##T snug_logistic_##T(snug_##T x) {                                           \
+    snug_##T small = SNUG_MATH(exp##F)(-snug_abs_##T(x));                                          \
     return (x < 0 ? small : 1) / (1 + small);                                                      \
   }                                                                                                \
-  SNUG_FUNCTION snug_##T snug_logaddexp_##T(snug_##T a, snug_##T b) {                              \
-    snug_##T gap = a == b ? 0 : snug_abs_##T(a - b);                                               \
-    return snug_add_##T(snug_maximum_##T(a, b), snug_log1p_##T(snug_exp_##T(-gap)));               \
-  }                                                                                                \
-  SNUG_FUNCTION snug_##T snug_floored_rest_##T(snug_##T a, snug_##T b) {                           \
+  SNUG_FUNCTION snug_##T snug_floored_remainder_##T(snug_##T a, snug_##T b) {                      \
     snug_##T rest = SNUG_MATH(fmod##F)(a, b);                                                      \
     if (rest == 0) {                                                                               \
       return SNUG_MATH(copysign##F)((snug_##T)0, b);                                               \
@@ -222,11 +255,10 @@ SNUG_EACH_FLOAT(SNUG_ROUNDED_PRODUCT)
     if (quotient == 0) {                                                                           \
       return SNUG_MATH(copysign##F)((snug_##T)0, a / b);                                           \
     }                                                                                              \
-    snug_##T whole = snug_floor_##T(quotient);                                                     \
+    snug_##T whole = SNUG_MATH(floor##F)(quotient);                                                \
     return quotient - whole > 0.5F ? whole + 1 : whole;                                            \
   }                                                                                                \
-  SNUG_FLOAT_BINARY(T, snug_modulo_##T, snug_floored_rest_##T(a, b))                               \
-  SNUG_FLOAT_BINARY(T, snug_floor_divide_##T, snug_floored_quotient_##T(a, b))
+  SNUG_FLOAT_FUNCTIONS(SNUG_FLOAT_ROW, SNUG_FLOAT_ROW, T, F)
 SNUG_FLOAT(f32, f)
 SNUG_FLOAT(f64, )
 
@@ -239,11 +271,6 @@ SNUG_FLOAT(f64, )
 #define SNUG_TO_EACH_FLOAT(X, FROM) X(FROM, f32) X(FROM, f64)
 #define SNUG_TO_EACH_HALF(X, FROM) X(FROM, f16) X(FROM, bf16)
 // clang-format on
-
-// The ends of an integer type's range.
-#define SNUG_IS_SIGNED(T) ((snug_##T)UINT64_MAX < 1)
-#define SNUG_HIGHEST(T) ((snug_##T)(UINT64_MAX >> (64 - 8 * sizeof(snug_##T) + SNUG_IS_SIGNED(T))))
-#define SNUG_LOWEST(T) ((snug_##T)(SNUG_HIGHEST(T) ^ UINT64_MAX))
 
 #define SNUG_CAST(FROM, TO, value)                                                                 \
   SNUG_UNARY(snug_##TO, snug_cast_##FROM##_##TO, snug_##FROM, value)

@@ -80,8 +80,7 @@ SNUG_BINARY(snug_vbool, snug_minimum_vbool, snug_vbool, (a & b))
               snug_where_v##T(snug_less_v##T(b, a), b, a))                                         \
   SNUG_BINARY(snug_v##T, snug_shift_left_v##T, snug_v##T,                                          \
               ((snug_v##U)a << ((snug_v##U)b & SNUG_TOP_BIT(U))) &                                 \
-                  snug_shift_keeps_v##U((snug_v##U)b))                                             \
-  SNUG_LIFT_BINARY(power, T)
+                  snug_shift_keeps_v##U((snug_v##U)b))
 
 #define SNUG_TOP_BIT(U) ((snug_##U)(8 * sizeof(snug_##U) - 1))
 
@@ -124,13 +123,6 @@ SNUG_INLINE snug_vi32 snug_floor_divide_vi32(snug_vi32 a, snug_vi32 b) {
 SNUG_INLINE snug_vi32 snug_modulo_vi32(snug_vi32 a, snug_vi32 b) {
   return snug_subtract_vi32(a, snug_multiply_vi32(snug_floor_divide_vi32(a, b), b)) & (b != 0);
 }
-
-#define SNUG_DIVISION_BY_LANE(T) SNUG_LIFT_BINARY(floor_divide, T) SNUG_LIFT_BINARY(modulo, T)
-SNUG_EACH_FLOAT(SNUG_DIVISION_BY_LANE)
-SNUG_EACH_UNSIGNED(SNUG_DIVISION_BY_LANE)
-SNUG_DIVISION_BY_LANE(i8)
-SNUG_DIVISION_BY_LANE(i16)
-SNUG_DIVISION_BY_LANE(i64)
 
 SNUG_INLINE snug_vu64 snug_hash_vu64(snug_vu64 a, snug_vu64 b) {
   snug_vu64 mixed = a + (b + 1) * SNUG_HASH_STEP;

@@ -1,6 +1,7 @@
-// The elementary functions. Those that models use most have f32 forms without branches, good to a
-// few units in the last place over the whole range, subnormals and special values included. Their
-// polynomials are minimax fits on the stated intervals. The others call the C library by lane.
+// Vector forms of the elementary functions. Those that models use most have f32 forms without
+// branches, good to a few units in the last place over the whole range, subnormals and special
+// values included. Their polynomials are minimax fits on the stated intervals. The others call the
+// scalar function for each lane.
 #ifndef SNUG_CORE_VECTOR_ELEMENTARY_H
 #define SNUG_CORE_VECTOR_ELEMENTARY_H
 
@@ -172,24 +173,16 @@ SNUG_INLINE snug_vf32 snug_logaddexp_vf32(snug_vf32 a, snug_vf32 b) {
   return snug_at_least(a, b) + snug_log1p_vf32(snug_decay(gap));
 }
 
-#define SNUG_RARE_FUNCTIONS(T)                                                                     \
-  SNUG_LIFT_UNARY(sin, T)                                                                          \
-  SNUG_LIFT_UNARY(cos, T)                                                                          \
-  SNUG_LIFT_BINARY(atan2, T)                                                                       \
-  SNUG_LIFT_BINARY(power, T)
-SNUG_EACH_FLOAT(SNUG_RARE_FUNCTIONS)
-
-SNUG_LIFT_UNARY(sqrt, f64)
-SNUG_LIFT_UNARY(round, f64)
-SNUG_LIFT_UNARY(floor, f64)
-SNUG_LIFT_UNARY(ceil, f64)
-SNUG_LIFT_UNARY(exp, f64)
-SNUG_LIFT_UNARY(expm1, f64)
-SNUG_LIFT_UNARY(sigmoid, f64)
-SNUG_LIFT_UNARY(tanh, f64)
-SNUG_LIFT_UNARY(erf, f64)
-SNUG_LIFT_UNARY(log, f64)
-SNUG_LIFT_UNARY(log1p, f64)
-SNUG_LIFT_BINARY(logaddexp, f64)
+// The rows of the tables in elementwise.h, except where a form was written by hand.
+#define SNUG_BY_LANE(T, name, ARITY, value) SNUG_LIFT_##ARITY(name, T)
+#define SNUG_BY_HAND(T, name, ARITY, value)
+SNUG_FLOAT_FUNCTIONS(SNUG_BY_LANE, SNUG_BY_HAND, f32, f)
+SNUG_FLOAT_FUNCTIONS(SNUG_BY_LANE, SNUG_BY_LANE, f64, )
+SNUG_INTEGER_FUNCTIONS(SNUG_BY_LANE, SNUG_BY_HAND, i32)
+#define SNUG_ALL_BY_LANE(T) SNUG_INTEGER_FUNCTIONS(SNUG_BY_LANE, SNUG_BY_LANE, T)
+SNUG_EACH_UNSIGNED(SNUG_ALL_BY_LANE)
+SNUG_ALL_BY_LANE(i8)
+SNUG_ALL_BY_LANE(i16)
+SNUG_ALL_BY_LANE(i64)
 
 #endif

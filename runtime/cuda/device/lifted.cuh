@@ -83,27 +83,27 @@ SNUG_EACH_TYPE(SNUG_LIFT_MOVES)
 #define SNUG_EACH_ORDER(X, T) \
   X(_equal_, T) X(_not_equal_, T) X(_less_, T) X(_less_equal_, T) X(_maximum_, T) X(_minimum_, T)
 #define SNUG_EACH_ARITHMETIC(X, T) \
-  X(_add_, T) X(_subtract_, T) X(_multiply_, T) X(_negative_, T) X(_abs_, T) X(_sign_, T) \
-  X(_floor_divide_, T) X(_modulo_, T) X(_power_, T)
+  X(_add_, T) X(_subtract_, T) X(_multiply_, T) X(_negative_, T) X(_abs_, T) X(_sign_, T)
 #define SNUG_EACH_BITWISE(X, T) X(_and_, T) X(_or_, T) X(_xor_, T) X(_not_, T)
 #define SNUG_EACH_SHIFT(X, T) X(_shift_left_, T) X(_shift_right_, T)
-#define SNUG_EACH_REAL(X, T) \
-  X(_divide_, T) X(_sqrt_, T) X(_exp_, T) X(_expm1_, T) X(_log_, T) X(_log1p_, T) X(_tanh_, T) \
-  X(_sigmoid_, T) X(_erf_, T) X(_sin_, T) X(_cos_, T) X(_atan2_, T) X(_floor_, T) X(_ceil_, T) \
-  X(_round_, T) X(_logaddexp_, T)
 // clang-format on
+
+// For a row of the tables in runtime/core/elementwise.h.
+#define SNUG_LIFT_ROW(T, name, ARITY, value) SNUG_LIFT_OPERATION(_##name##_, T)
 
 #define SNUG_LIFT_FLOAT(T)                                                                         \
   SNUG_EACH_ORDER(SNUG_LIFT_OPERATION, T)                                                          \
   SNUG_EACH_ARITHMETIC(SNUG_LIFT_OPERATION, T)                                                     \
-  SNUG_EACH_REAL(SNUG_LIFT_OPERATION, T)
+  SNUG_LIFT_OPERATION(_divide_, T)                                                                 \
+  SNUG_FLOAT_FUNCTIONS(SNUG_LIFT_ROW, SNUG_LIFT_ROW, T, )
 SNUG_EACH_FLOAT(SNUG_LIFT_FLOAT)
 
 #define SNUG_LIFT_INTEGER(T)                                                                       \
   SNUG_EACH_ORDER(SNUG_LIFT_OPERATION, T)                                                          \
   SNUG_EACH_ARITHMETIC(SNUG_LIFT_OPERATION, T)                                                     \
   SNUG_EACH_BITWISE(SNUG_LIFT_OPERATION, T)                                                        \
-  SNUG_EACH_SHIFT(SNUG_LIFT_OPERATION, T)
+  SNUG_EACH_SHIFT(SNUG_LIFT_OPERATION, T)                                                          \
+  SNUG_INTEGER_FUNCTIONS(SNUG_LIFT_ROW, SNUG_LIFT_ROW, T)
 SNUG_EACH_INTEGER(SNUG_LIFT_INTEGER)
 
 SNUG_EACH_ORDER(SNUG_LIFT_OPERATION, bool)
