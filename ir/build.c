@@ -224,12 +224,9 @@ Value *build_cumulative(Builder *builder, Value *x, int axis, Combiner combiner)
   return add_value(builder, &op_cumulative, &x, 1, &attributes);
 }
 
-Value *build_widening_contract(Builder *builder, Value *left, Value *right, int batch_rank,
-                               int depth_rank) {
-  Attributes attributes = {.batch_rank = batch_rank,
-                           .depth_rank = depth_rank,
-                           .widens =
-                               left->type.element != SNUG_F32 || right->type.element != SNUG_F32};
+Value *build_kernel_contract(Builder *builder, const ProductKernel *kernel, Value *left,
+                             Value *right, int batch_rank, int depth_rank) {
+  Attributes attributes = {.batch_rank = batch_rank, .depth_rank = depth_rank, .kernel = kernel};
   return add_value(builder, &op_contract, (Value *[]){left, right}, 2, &attributes);
 }
 
@@ -237,17 +234,17 @@ Value *build_mix(Builder *builder, Value *x, uint32_t axes, const Mixture *mixtu
   return add_value(builder, &op_mix, &x, 1, &(Attributes){.axes = axes, .mixture = mixture});
 }
 
-Value *build_contract_or_mix(Builder *builder, Value *left, Value *right, Value *x, Value *mixes,
-                             uint32_t axes, const Mixture *mixture) {
+Value *build_contract_or_mix(Builder *builder, const ProductKernel *kernel, Value *left,
+                             Value *right, Value *x, Value *mixes, uint32_t axes,
+                             const Mixture *mixture) {
   Attributes attributes = {
-      .axes = axes, .mixture = mixture, .depth_rank = right->type.shape.rank - 1};
+      .axes = axes, .mixture = mixture, .kernel = kernel, .depth_rank = right->type.shape.rank - 1};
   return add_value(builder, &op_contract_or_mix, (Value *[]){left, right, x, mixes}, 4,
                    &attributes);
 }
 
 Value *build_contract(Builder *builder, Value *left, Value *right, int batch_rank, int depth_rank) {
-  Attributes attributes = {.batch_rank = batch_rank, .depth_rank = depth_rank};
-  return add_value(builder, &op_contract, (Value *[]){left, right}, 2, &attributes);
+  return build_kernel_contract(builder, NULL, left, right, batch_rank, depth_rank);
 }
 
 Node *build_topk(Builder *builder, Value *x, const Dim *k, bool largest) {

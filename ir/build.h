@@ -8,6 +8,7 @@
 #define IR_BUILD_H
 
 #include "ir/ops/op.h"
+#include "ir/product_kernels.h"
 
 // How deeply loops and branches may nest.
 enum { MAX_BLOCK_DEPTH = 64 };
@@ -162,9 +163,9 @@ Value *build_cumulative(Builder *builder, Value *x, int axis, Combiner combiner)
 // [batch..., rows..., columns...]. Any group may have no axes [batch_rank, depth_rank].
 Value *build_contract(Builder *builder, Value *left, Value *right, int batch_rank, int depth_rank);
 
-// The same in f32, of operands that may be narrower [batch_rank, depth_rank, widens].
-Value *build_widening_contract(Builder *builder, Value *left, Value *right, int batch_rank,
-                               int depth_rank);
+// The same on a kernel of the target, with that kernel's types [batch_rank, depth_rank, kernel].
+Value *build_kernel_contract(Builder *builder, const ProductKernel *kernel, Value *left,
+                             Value *right, int batch_rank, int depth_rank);
 
 // Along each axis whose bit is set, result[i] = the sum of factors[i][j] * x[j], over the factors
 // that are not 0, of which each row has some. It does not copy the mixture [axes, mixture].
@@ -173,8 +174,9 @@ Value *build_mix(Builder *builder, Value *x, uint32_t axes, const Mixture *mixtu
 // The mix of x[blocks and mixed axes, in any order..., columns] for each block whose bool in
 // `mixes[blocks...]` is true. The others get the product of left[blocks..., mixed..., depth...] and
 // right[depth..., columns] instead. All in f32 [axes, mixture, depth_rank].
-Value *build_contract_or_mix(Builder *builder, Value *left, Value *right, Value *x, Value *mixes,
-                             uint32_t axes, const Mixture *mixture);
+Value *build_contract_or_mix(Builder *builder, const ProductKernel *kernel, Value *left,
+                             Value *right, Value *x, Value *mixes, uint32_t axes,
+                             const Mixture *mixture);
 
 // The k best values along the last axis, best first, and their i64 indices [dim, largest]. The
 // caller keeps k within the axis.

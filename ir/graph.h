@@ -96,7 +96,7 @@ typedef struct Attributes {
   int64_t dilation;
   const Dim *dim;
   const Symbol *symbol;
-  bool widens;
+  const struct ProductKernel *kernel;
   bool wraps;
   bool largest;
   bool reverse;

@@ -28,8 +28,9 @@ const char *kernel_shape_name(const Kernel *kernel) {
 bool product_is_small(const Product *product) {
   enum { SMALL_PRODUCT = 1 << 16, SHORT_SIDE = 128 }; // Multiply-adds, and rows or columns.
   const Dim *area = dim_multiply(product->rows, product->columns);
-  return dim_is_constant(area) && area->constant > 0 && !product->a_rows.offset &&
-         product->rows->constant <= SHORT_SIDE && product->columns->constant <= SHORT_SIDE &&
+  return product->kernel->inline_name && dim_is_constant(area) && area->constant > 0 &&
+         !product->a_rows.offset && product->rows->constant <= SHORT_SIDE &&
+         product->columns->constant <= SHORT_SIDE &&
          product->depth->high <= SMALL_PRODUCT / area->constant;
 }
 

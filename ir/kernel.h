@@ -15,6 +15,7 @@
 #define IR_KERNEL_H
 
 #include "ir/ops/op.h"
+#include "ir/product_kernels.h"
 
 // The symbol runs from `start` to before `end`. Both may mention the axes around this one.
 typedef struct Axis {
@@ -93,6 +94,7 @@ typedef struct Offsets {
 
 // One block of a matrix product; see runtime/core/gemm.h.
 typedef struct Product {
+  const ProductKernel *kernel;
   const Dim *rows;
   const Dim *columns;
   const Dim *depth;
@@ -105,7 +107,7 @@ typedef struct Product {
   bool is_b_plain;
   Address c;
   const Dim *c_row_stride;
-  bool accumulates; // It is added to what `c` holds. Only for cuBLAS.
+  bool accumulates; // It is added to what `c` holds, as EPILOGUE_ADD allows.
   Offsets a_rows;
   Offsets a_runs;
   const Dim *run_length;

@@ -7,23 +7,10 @@
 #include "runtime/cuda/limits.h"
 
 static const Target targets[] = {
-    {.cpu = "x86-64-v4",
-     .cc_flag = "-march=x86-64-v4",
-     .lanes = 16,
-     .registers = 32,
-     .panel_columns = 64},
-    {.cpu = "x86-64-v3",
-     .cc_flag = "-march=x86-64-v3",
-     .lanes = 8,
-     .registers = 16,
-     .panel_columns = 16},
-    {.cpu = "aarch64", .cc_flag = "", .lanes = 4, .registers = 32, .panel_columns = 16},
-    {.cpu = "generic",
-     .cc_flag = "",
-     .lanes = 4,
-     .registers = 16,
-     .panel_columns = 16,
-     .gemm = GEMM_OPENBLAS},
+    {.cpu = "x86-64-v4", .cc_flag = "-march=x86-64-v4", .lanes = 16, .registers = 32},
+    {.cpu = "x86-64-v3", .cc_flag = "-march=x86-64-v3", .lanes = 8, .registers = 16},
+    {.cpu = "aarch64", .cc_flag = "", .lanes = 4, .registers = 32},
+    {.cpu = "generic", .cc_flag = "", .lanes = 4, .registers = 16, .gemm = GEMM_OPENBLAS},
 };
 
 static const char *native_cpu(void) {
@@ -46,7 +33,6 @@ Target target_for_cpu(Context *context, const char *cpu) {
   for (int i = 0; i < COUNT_OF(targets); i++) {
     if (strcmp(targets[i].cpu, name) == 0) {
       Target target = targets[i];
-      target.panel_rows = 6;
       target.first_cache_bytes = 32 << 10;
       target.cache_bytes = 512 << 10;
       target.last_cache_bytes = 12 << 20;
@@ -79,8 +65,6 @@ Target target_for_cuda(void) {
                   .cpu = "generic",
                   .cc_flag = "",
                   .lanes = SNUG_CUDA_WARP,
-                  .panel_columns = 128,
-                  .panel_rows = 128,
                   .long_side = 1024,
                   .cache_bytes = 32 << 20,
                   .last_cache_bytes = 32 << 20,
@@ -92,7 +76,6 @@ Target target_for_cuda(void) {
                   .max_fan_in = 32,
                   .max_threads = 1,
                   .gemm = GEMM_CUBLAS,
-                  .multiplies_bf16 = true,
                   .rates = {15e12, 2e12, 25e9, 3e-6},
                   .archs = {80, 90},
                   .arch_count = 2};

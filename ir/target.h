@@ -24,8 +24,6 @@ typedef struct Target {
   const char *cc_flag; // Selects those instructions in the C compiler. May be empty.
   int lanes;           // The f32 elements of a vector (SNUG_LANES in the runtime), or a warp.
   int registers;       // For such vectors.
-  int panel_columns;   // The width of the GEMM microkernel: SNUG_PANEL_COLUMNS.
-  int panel_rows;      // Its height.
   int64_t long_side;   // A product's columns and depth need this length to run at full speed.
   int64_t cache_bytes; // What one core keeps near, or a GPU in its second-level cache.
   int alignment;       // Of every buffer.
@@ -34,11 +32,11 @@ typedef struct Target {
   int max_fan_in;      // The most buffers that a kernel takes.
   int max_threads;
   int fewest_ranks; // 0 for a program that is not distributed.
-  Gemm gemm;
+  Gemm gemm;        // Whose kernels multiply matrices; see ir/product_kernels.h.
   Rates rates;
   bool keep_subnormals;
   bool allows_tf32;
-  bool multiplies_bf16;  // The GEMM takes two operands of bf16, and gives f32.
+  bool multiplies_bf16;  // It has AVX-512 BF16.
   int archs[MOST_ARCHS]; // Ascending: 80 for sm_80.
   int arch_count;
 

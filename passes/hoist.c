@@ -125,8 +125,7 @@ static void choose_stored(Hoister *hoister) {
       continue;
     }
     Constant *source = value_is(constant->value, &op_pack) ? packed_source(constant) : NULL;
-    bool is_widened = value_narrow_element(constant->value) != constant->value->type.element;
-    constant->is_stored = !value_is_view(constant->value) && !is_widened &&
+    constant->is_stored = !value_is_view(constant->value) && !value_is_widened(constant->value) &&
                           !(source && source->packed) &&
                           plain_bytes(hoister, constant) <= constant->source_bytes;
     if (constant->is_stored && source) {

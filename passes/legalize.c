@@ -1,10 +1,8 @@
-// Legalize: leaves only arithmetic that the target has kernels for.
+// Legalize: gives sums the accumulators that they need, which must be settled before they are
+// tiled.
 //
-// A product of a type that the GEMM does not take becomes a multiply and a sum. Whatever adds up
-// many 16-bit floats does so in f32 and rounds once, which must be settled before sums are tiled.
-// A scatter adds its terms one by one, so a long one of f32 does so in f64.
-#include "passes/legalize.h"
-
+// Whatever adds up many 16-bit floats does so in f32 and rounds once, unless it is a product whose
+// kernel does that by itself. A scatter adds its terms one by one, so a long one of f32 takes f64.
 #include "ir/picks.h"
 #include "ir/rewrite.h"
 #include "passes/analysis/inspect.h"
@@ -17,32 +15,6 @@ enum {
   PICKS_PER_ROW = 16,
   TOO_MANY_PICKS = 1 << 20,
 };
-
-Value *build_contract_as_sum(Builder *builder, Value *left, Value *right, int batch_rank,
-                             int depth_rank) {
-  Element element = left->type.element;
-  left = build_widened(builder, left);
-  right = build_widened(builder, right);
-  int row_end = left->type.shape.rank - depth_rank;
-  right = build_swap_groups(builder, right, batch_rank, depth_rank);
-  Shape tail = shape_part(right->type.shape, batch_rank, right->type.shape.rank);
-  Shape shape = shape_join(builder->dims, shape_part(left->type.shape, 0, row_end), tail);
-  left = build_spread(builder, left, shape, axes_from(row_end, tail.rank - depth_rank));
-  right = build_spread(builder, right, shape, axes_from(batch_rank, row_end - batch_rank));
-  Value *product = build_binary(builder, &op_multiply, left, right);
-  uint32_t axes = axes_from(shape.rank - depth_rank, depth_rank);
-  return build_cast(builder, axes ? build_reduce(builder, product, axes, COMBINE_SUM) : product,
-                    element);
-}
-
-static bool suits_gemm(const Target *target, const Node *node, Element element) {
-  if (target->gemm == GEMM_CUBLAS) {
-    return snug_element_is_float(element);
-  }
-  ContractShape shape = contract_shape(node);
-  bool fits_blas = shape_bound(shape.depth) <= INT32_MAX && shape_bound(shape.columns) <= INT32_MAX;
-  return element == SNUG_F32 && (target->gemm == GEMM_BUILTIN || fits_blas);
-}
 
 // The axes of the table that the indices name, and those of the indices. Both follow the batch.
 static int64_t row_count(const Node *scatter) {
@@ -113,23 +85,22 @@ static void legalize_node(Rewriter *rewriter, const Node *node) {
                                accumulator_of(node)));
     return;
   }
-  bool adds_up = class == CLASS_REDUCE || class == CLASS_CUMULATIVE || class == CLASS_CONTRACT;
-  if (!adds_up || (class == CLASS_CONTRACT &&
-                   suits_gemm(rewriter->data, node, node->results[0]->type.element))) {
+  Element element = node->result_count ? node->results[0]->type.element : SNUG_F32;
+  bool adds_up = class == CLASS_REDUCE || class == CLASS_CUMULATIVE ||
+                 (node->op == &op_contract && !target_plain_kernel(rewriter->data, element));
+  if (!adds_up || !snug_element_is_half(element)) {
     rewrite_copy(rewriter, node);
     return;
   }
   Builder *builder = rewriter->builder;
   const Attributes *with = node->attributes;
-  Element element = node->results[0]->type.element;
-  Value **operands = NEW_ARRAY(builder->context, Value *, node->operand_count);
+  Value **operands = rewrite_operands(rewriter, node);
   for (int i = 0; i < node->operand_count; i++) {
-    operands[i] = build_widened(builder, rewrite_get(rewriter, node->inputs[i]));
+    operands[i] = build_widened(builder, operands[i]);
   }
   Value *result =
-      class == CLASS_CONTRACT && !suits_gemm(rewriter->data, node, operands[0]->type.element)
-          ? build_contract_as_sum(builder, operands[0], operands[1], with->batch_rank,
-                                  with->depth_rank)
+      node->op == &op_contract
+          ? build_contract(builder, operands[0], operands[1], with->batch_rank, with->depth_rank)
           : builder_add_like(builder, node, operands, NULL)->results[0];
   rewrite_set(rewriter, node->results[0], build_cast(builder, result, element));
 }

@@ -18,8 +18,9 @@ const Pass all_passes[] = {
     {"simplify", "fold, share, and drop dead code", pass_simplify, do_nothing},
     {"shard", "give each rank its share of the batch, if distributed", pass_shard, NULL},
     {"precision", "round weights and products as the options ask", pass_precision, do_nothing},
-    {"legalize", "rewrite what the target has no kernel for", pass_legalize, NULL},
-    {"layout", "choose how each product runs, and pack its operand", pass_layout, do_nothing},
+    {"legalize", "give sums the accumulators that they need", pass_legalize, NULL},
+    {"layout", "choose how each product runs, and pack its operand", pass_layout,
+     pass_layout_plainly},
     {"hoist", "move work on constant weights to compile time", pass_hoist, do_nothing},
     {"segment", "run long loops segment by segment", pass_segment, do_nothing},
     {"recompute", "make values again rather than keep them", pass_recompute, do_nothing},
@@ -127,7 +128,8 @@ static Module *with_initializers(const Module *source) {
 // Winograd's method buys time with larger weights, so a budget allows it only if it then needs no
 // other sacrifice.
 static bool may_grow_weights(const Module *module, const PipelineOptions *options) {
-  if (!options->allows_winograd || options->target.gemm != GEMM_BUILTIN) {
+  if (!options->allows_winograd ||
+      !product_kernel_packs(target_plain_kernel(&options->target, SNUG_F32))) {
     return false;
   }
   if (!options->has_budget) {

@@ -4,7 +4,6 @@
 // the interpreter. `layout` then lets the GEMM read the narrow values, and `hoist` stores them.
 #include "ir/rewrite.h"
 #include "passes/analysis/inspect.h"
-#include "passes/legalize.h"
 #include "passes/passes.h"
 
 enum { FEWEST_WEIGHTS = 1024, LARGEST_LEVEL = 127 };

@@ -20,42 +20,26 @@ static void write_offsets(KernelWriter *writer, const char *name, Offsets offset
   code_line(&writer->code, "}");
 }
 
-static bool has_pairs(const KernelWriter *writer, const Product *product) {
-  return writer->step->operands.items[product->a.operand].element == SNUG_BF16;
-}
-
-// The last three are null if the depth has no runs.
-static const Product *counted_in_pairs(Context *context, const Product *elements) {
+// A kernel counts the depth in its groups. The last three are null if the depth has no runs.
+static const Product *counted_in_groups(Context *context, const Product *elements) {
   Product *product = COPY_ARRAY(context, Product, elements, 1);
   const Dim **counts[] = {&product->depth, &product->a_row_stride, &product->run_length,
                           &product->a_rows.offset, &product->a_runs.offset};
   for (int i = 0; i < COUNT_OF(counts) && *counts[i]; i++) {
-    *counts[i] = dim_floor_divide(*counts[i], dim_constant(product->depth->table, 2));
+    *counts[i] = dim_floor_divide(
+        *counts[i], dim_constant(product->depth->table, product->kernel->depth_group));
   }
   return product;
 }
 
-static const char *product_function(const KernelWriter *writer, const Product *product) {
-  Element right = writer->step->operands.items[product->b.operand].element;
-  if (writer->target->gemm == GEMM_OPENBLAS) {
-    return "snug_blas_gemm";
-  }
-  if (has_pairs(writer, product)) {
-    return "snug_gemm_pairs";
-  }
-  if (right != SNUG_F32) {
-    return string_format(writer->context, "snug_gemm_%s", snug_element_name(right));
-  }
-  return product_is_small(product) ? "snug_small_gemm" : "snug_gemm";
-}
-
 void kernel_write_product(KernelWriter *writer, const Product *product) {
-  product = has_pairs(writer, product) ? counted_in_pairs(writer->context, product) : product;
+  product = counted_in_groups(writer->context, product);
   if (product->a_rows.offset) {
     write_offsets(writer, "a_rows", product->a_rows);
     write_offsets(writer, "a_runs", product->a_runs);
   }
-  code_line(&writer->code, "%s(&(SnugProduct){", product_function(writer, product));
+  code_line(&writer->code, "%s(&(SnugProduct){",
+            product_is_small(product) ? product->kernel->inline_name : product->kernel->name);
   write_size(writer, "rows", product->rows);
   write_size(writer, "columns", product->columns);
   write_size(writer, "depth", product->depth);

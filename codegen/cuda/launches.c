@@ -55,7 +55,7 @@ static void write_product(RoutineWriter *writer, Code *code, const Step *step) {
     code_line(code, "for (%s = 0; %s < %s; %s++) {", index, index, routine_size(writer, axis.end),
               index);
   }
-  code_line(code, "snug_cuda_gemm(worker, %d, &(SnugCudaProduct){", step->site);
+  code_line(code, "%s(worker, %d, &(SnugCudaProduct){", product->kernel->name, step->site);
   code_line(code, ".element = %s,", c_element_constant(writer->context, step->value->type.element));
   code_line(code, ".operands = %s,",
             c_element_constant(writer->context, step->operands.items[product->b.operand].element));

@@ -3,6 +3,7 @@
 #include "ir/gradient/rules.h"
 #include "ir/ops/evaluation.h"
 #include "ir/ops/rules.h"
+#include "ir/product_kernels.h"
 
 static void expect_combiner(Module *module, const Node *node) {
   expect_operands(module, node, 1, 1);
@@ -130,8 +131,12 @@ const Op op_cumulative = {.name = "cumulative",
 
 static void infer_contract(Module *module, Node *node, Type *results) {
   expect_operands(module, node, 2, 2);
-  if (!node->attributes->widens) {
+  const ProductKernel *kernel = node->attributes->kernel;
+  if (!kernel) {
     expect_same_element(module, node, 0, 1);
+  } else if (operand_type(node, 0).element != kernel->left ||
+             operand_type(node, 1).element != kernel->right) {
+    reject(module, node, "the operands' types of %s", kernel->name);
   }
   expect_element(module, node, 0, TAKES_NUMBER);
   Shape left = operand_shape(node, 0);
@@ -146,7 +151,7 @@ static void infer_contract(Module *module, Node *node, Type *results) {
   }
   Shape shape = shape_join(module->dims, shape_part(left, 0, left.rank - depth),
                            shape_part(right, batch + depth, right.rank));
-  results[0] = (Type){node->attributes->widens ? SNUG_F32 : operand_type(node, 0).element, shape};
+  results[0] = (Type){kernel ? kernel->result : operand_type(node, 0).element, shape};
 }
 
 static void axes_contract(Module *module, const Node *node, AxisRule *rule) {
@@ -167,10 +172,13 @@ static void axes_contract(Module *module, const Node *node, AxisRule *rule) {
       rule->operands[1][axis - rows_end + batch + depth] = factor;
     }
   }
-  // A sum of 16-bit floats is rounded once, which partial sums would undo.
+  // A sum of 16-bit floats is rounded once, which partial sums would undo. And a tile could part
+  // the steps that a kernel takes together.
+  bool has_groups = node->attributes->kernel && node->attributes->kernel->depth_group > 1;
   bool is_half = snug_element_is_half(node->results[0]->type.element);
   for (int i = 0; i < depth; i++) {
-    rule->operands[0][rows_end + i] = rule_add(rule, is_half ? FACTOR_WHOLE : FACTOR_REDUCED);
+    bool is_whole = is_half || (has_groups && i == depth - 1);
+    rule->operands[0][rows_end + i] = rule_add(rule, is_whole ? FACTOR_WHOLE : FACTOR_REDUCED);
     rule->operands[1][batch + i] = rule->operands[0][rows_end + i];
   }
 }

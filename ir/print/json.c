@@ -4,6 +4,7 @@
 #include "io/json.h"
 #include "ir/print.h"
 #include "ir/print/spell.h"
+#include "ir/product_kernels.h"
 #include "support/sizes.h"
 
 typedef struct JsonPrinter {
@@ -173,7 +174,7 @@ static void put_attributes(JsonPrinter *printer, const Node *node) {
   put_unless_zero(printer, "stride", attributes->stride);
   put_unless_zero(printer, "dilation", attributes->dilation);
   put_dim(printer, "dim", attributes->dim);
-  put_flag(printer, "widens", attributes->widens);
+  put_string(printer, "kernel", attributes->kernel ? attributes->kernel->name : NULL);
   put_flag(printer, "wraps", attributes->wraps);
   put_flag(printer, "largest", attributes->largest);
   put_flag(printer, "reverse", attributes->reverse);

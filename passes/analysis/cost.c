@@ -37,10 +37,10 @@ static double slowdown(Element element) {
 
 // One matrix product. If it is lower than the microkernel or narrower than a vector, it takes as
 // long as if it were not.
-static double product_seconds(const Target *target, Element element, double rows, double columns,
-                              double depth) {
-  double multiply_adds = fmax(rows, target->panel_rows) * fmax(columns, target->lanes) * depth;
-  return slowdown(element) * multiply_adds / (target->rates.multiply_adds * target->max_threads);
+static double product_seconds(const Target *target, const ProductKernel *kernel, double rows,
+                              double columns, double depth) {
+  double multiply_adds = fmax(rows, kernel->tile_rows) * fmax(columns, target->lanes) * depth;
+  return multiply_adds / (kernel->speed * target->rates.multiply_adds * target->max_threads);
 }
 
 // Sizes
@@ -99,7 +99,7 @@ double node_seconds(const Target *target, const Node *node, double fused_operati
   if (node->op == &op_contract) {
     ContractShape shape = contract_shape(node);
     return elements_of(shape.batch) *
-           product_seconds(target, node->inputs[0]->type.element, elements_of(shape.rows),
+           product_seconds(target, node->attributes->kernel, elements_of(shape.rows),
                            elements_of(shape.columns), elements_of(shape.depth));
   }
   bool walks_operand = node->op->class == CLASS_REDUCE || node->op == &op_topk;
@@ -138,8 +138,7 @@ static double blocks_seconds(const Target *target, const Step *step, double bloc
   touched[product->a.operand] += blocks * rows * depth;
   touched[product->b.operand] += blocks * depth * columns;
   touched[product->c.operand] += blocks * rows * columns;
-  Element element = step->operands.items[product->a.operand].element;
-  return blocks * product_seconds(target, element, rows, columns, depth);
+  return blocks * product_seconds(target, product->kernel, rows, columns, depth);
 }
 
 static double kernel_seconds(const Program *program, const Step *step) {

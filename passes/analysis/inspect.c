@@ -77,10 +77,8 @@ Element value_source_element(const Value *value) {
   return (value_is(root, &op_cast) ? root->node->inputs[0] : root)->type.element;
 }
 
-Element value_narrow_element(const Value *value) {
-  Element element = value_source_element(value);
-  bool is_narrow = value->type.element == SNUG_F32 && (element == SNUG_I8 || element == SNUG_BF16);
-  return is_narrow ? element : value->type.element;
+bool value_is_widened(const Value *value) {
+  return snug_element_bytes(value_source_element(value)) < snug_element_bytes(value->type.element);
 }
 
 Element running_element(const Node *node) {
@@ -137,11 +135,10 @@ static void append_array(Text *key, const void *items, int64_t count, size_t siz
 
 void node_append_key(Text *key, const Node *node) {
   const Attributes *with = node->attributes;
-  const void *pointers[] = {node->op, with->global, with->dim, with->symbol};
+  const void *pointers[] = {node->op, with->global, with->dim, with->symbol, with->kernel};
   int64_t numbers[] = {with->stride,     with->dilation, with->element,    with->shape.rank,
                        with->axes,       with->axis,     with->batch_rank, with->combiner,
-                       with->depth_rank, with->width,    with->largest,    with->widens,
-                       with->wraps};
+                       with->depth_rank, with->width,    with->largest,    with->wraps};
   text_append_bytes(key, pointers, sizeof pointers);
   text_append_bytes(key, numbers, sizeof numbers);
   append_array(key, with->shape.dims, with->shape.rank, sizeof(const Dim *));

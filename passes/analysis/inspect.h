@@ -37,12 +37,11 @@ Shape index_under_views(Module *module, const Value *value, Shape index);
 // have. That tensor has its place anyway, so only an edit in place is free of copies of all of it.
 bool node_edits_resident(const Node *node);
 
-// The type from which a value of f32 was cast, under any views, if that is i8 or bf16, which the
-// GEMM widens itself. Otherwise the value's own.
-Element value_narrow_element(const Value *value);
-
 // The type before the cast, if the value is a cast or a view of one. Otherwise its own.
 Element value_source_element(const Value *value);
+
+// Whether that type is narrower than its own.
+bool value_is_widened(const Value *value);
 
 int64_t value_bytes(const Value *value);
 

@@ -94,9 +94,9 @@ static bool find_for_blas(Module *module, Value *value, Shape outer, int row_ran
                                 sides.columns));
 }
 
-bool matrix_find_left(Module *module, const Target *target, Value *value, Shape outer, int row_rank,
-                      Matrix *matrix) {
-  return (target->gemm == GEMM_BUILTIN ? matrix_find : find_for_blas)(module, value, outer,
+bool matrix_find_left(Module *module, const ProductKernel *kernel, Value *value, Shape outer,
+                      int row_rank, Matrix *matrix) {
+  return (product_kernel_packs(kernel) ? matrix_find : find_for_blas)(module, value, outer,
                                                                       row_rank, matrix);
 }
 
@@ -130,11 +130,11 @@ static bool has_runs(Module *module, Value *value, Shape outer, Sides sides, int
   return !dim_mentions(runs->run_offset, runs->row);
 }
 
-bool matrix_find_runs(Module *module, const Target *target, Value *value, Shape outer, int row_rank,
-                      Runs *runs) {
+bool matrix_find_runs(Module *module, const ProductKernel *kernel, Value *value, Shape outer,
+                      int row_rank, Runs *runs) {
   Sides sides = sides_of(value, outer, row_rank);
   runs->root = value_under_views(value);
-  if (target->gemm != GEMM_BUILTIN || value_is_literal(runs->root) ||
+  if (!product_kernel_packs(kernel) || value_is_literal(runs->root) ||
       shape_bound(value->type.shape) == 0) {
     return false;
   }
@@ -147,28 +147,28 @@ bool matrix_find_runs(Module *module, const Target *target, Value *value, Shape 
 }
 
 // A dense matrix that is just one panel wide is packed already.
-static int panel_width(const Target *target, const Value *root, const Dim *columns) {
+static int panel_width(const ProductKernel *kernel, const Value *root, const Dim *columns) {
   int width = value_layout(root).width;
   if (width > 0) {
-    return width == target->panel_columns || columns->high <= width ? width : 0;
+    return width == kernel->tile_columns || columns->high <= width ? width : 0;
   }
-  bool is_one_panel = dim_is_constant(columns) && columns->constant <= target->panel_columns &&
-                      columns->constant % target->lanes == 0;
+  bool is_one_panel = dim_is_constant(columns) && columns->constant <= kernel->tile_columns &&
+                      columns->constant % kernel->lanes == 0;
   return is_one_panel ? (int)columns->constant : 0;
 }
 
-static bool find_panels(Module *module, const Target *target, Value *value, Shape outer,
+static bool find_panels(Module *module, const ProductKernel *kernel, Value *value, Shape outer,
                         int row_rank, Matrix *matrix) {
   DimTable *dims = module->dims;
   if (shape_bound(value->type.shape) == 0) {
     bool is_found = matrix_find(module, value, outer, row_rank, matrix);
-    matrix->row_stride = dim_constant(dims, target->panel_columns);
+    matrix->row_stride = dim_constant(dims, kernel->tile_columns);
     return is_found;
   }
   Sides sides = sides_of(value, outer, row_rank);
   const Dim *columns = shape_count(dims, sides.columns);
   matrix->root = value_under_views(value);
-  int width = panel_width(target, matrix->root, columns);
+  int width = panel_width(kernel, matrix->root, columns);
   if (width == 0 || value_is_literal(matrix->root)) {
     return false;
   }
@@ -185,30 +185,42 @@ static bool find_panels(Module *module, const Target *target, Value *value, Shap
          dim_exact_divide(matrix->offset, matrix->row_stride);
 }
 
-bool matrix_find_right(Module *module, const Target *target, Value *value, Shape outer,
+bool matrix_find_right(Module *module, const ProductKernel *kernel, Value *value, Shape outer,
                        int row_rank, Matrix *matrix) {
-  if (target->gemm != GEMM_BUILTIN) {
+  if (!product_kernel_packs(kernel)) {
     return find_for_blas(module, value, outer, row_rank, matrix);
   }
-  if (find_panels(module, target, value, outer, row_rank, matrix)) {
+  if (find_panels(module, kernel, value, outer, row_rank, matrix)) {
     matrix->is_packed = true;
     return true;
   }
-  return value->type.element == SNUG_F32 && value_layout(value_under_views(value)).width == 0 &&
+  return kernel->reads_unpacked && value_layout(value_under_views(value)).width == 0 &&
          matrix_find(module, value, outer, row_rank, matrix) && dim_is(matrix->column_stride, 1);
 }
 
-static bool is_even(const Dim *dim) {
-  return dim_exact_divide(dim, dim_constant(dim->table, 2)) != NULL;
+static bool has_whole_groups(const Runs *runs, int group) {
+  const Dim *counts[] = {runs->length, runs->offset, runs->row_offset, runs->run_offset};
+  bool are_whole = dim_is(runs->stride, 1);
+  for (int i = 0; i < COUNT_OF(counts); i++) {
+    are_whole &= dim_exact_divide(counts[i], dim_constant(counts[i]->table, group)) != NULL;
+  }
+  return are_whole;
 }
 
-bool matrix_has_pairs(Module *module, const Target *target, const Node *product, Value *left) {
-  ContractShape shape = contract_shape(product);
+// Rows that do not follow each other evenly are taken one run at a time, like a batch.
+bool matrix_suits_left(Module *module, const ProductKernel *kernel, Value *left, int batch_rank,
+                       int depth_rank) {
+  int row_end = left->type.shape.rank - depth_rank;
+  int row_rank = row_end > batch_rank;
+  Shape outer = matrix_any_index(module->dims, shape_part(left->type.shape, 0, row_end - row_rank));
+  if (kernel->depth_group == 1 &&
+      matrix_find_left(module, kernel, left, outer, row_rank, &(Matrix){0})) {
+    return true;
+  }
   Runs runs;
-  return matrix_find_runs(module, target, left, matrix_any_index(module->dims, shape.batch),
-                          shape.rows.rank, &runs) &&
-         dim_is(runs.stride, 1) && is_even(runs.length) && is_even(runs.offset) &&
-         is_even(runs.row_offset) && is_even(runs.run_offset);
+  return matrix_find_runs(module, kernel, left, shape_part(outer, 0, batch_rank),
+                          row_end - batch_rank, &runs) &&
+         (kernel->depth_group == 1 || has_whole_groups(&runs, kernel->depth_group));
 }
 
 Shape matrix_any_index(DimTable *dims, Shape shape) {
@@ -219,9 +231,10 @@ Shape matrix_any_index(DimTable *dims, Shape shape) {
   return shape_new(dims, index, shape.rank);
 }
 
-Layout matrix_panel_layout(const Target *target, Shape right, int batch_rank, int depth_rank) {
+Layout matrix_panel_layout(const ProductKernel *kernel, Shape right, int batch_rank,
+                           int depth_rank) {
   int64_t columns = shape_bound(shape_part(right, batch_rank + depth_rank, right.rank));
   int64_t width =
-      size_min(size_round_up(size_max(columns, 1), target->lanes), target->panel_columns);
+      size_min(size_round_up(size_max(columns, 1), kernel->lanes), kernel->tile_columns);
   return (Layout){(int)width, batch_rank, depth_rank};
 }

@@ -3,7 +3,6 @@
 #define PASSES_ANALYSIS_MATRIX_H
 
 #include "ir/build.h"
-#include "ir/target.h"
 
 // Where the elements of `root`, the value under the views, lie when it is stored by itself.
 typedef struct Matrix {
@@ -24,10 +23,10 @@ bool matrix_find(Module *module, Value *value, Shape outer, int row_rank, Matrix
 // In rows that each lie in one piece.
 bool matrix_find_rows(Module *module, Value *value, Matrix *matrix);
 
-// As the target's GEMM reads its left operand, or its right one.
-bool matrix_find_left(Module *module, const Target *target, Value *value, Shape outer, int row_rank,
-                      Matrix *matrix);
-bool matrix_find_right(Module *module, const Target *target, Value *value, Shape outer,
+// As the kernel reads its left operand, or its right one.
+bool matrix_find_left(Module *module, const ProductKernel *kernel, Value *value, Shape outer,
+                      int row_rank, Matrix *matrix);
+bool matrix_find_right(Module *module, const ProductKernel *kernel, Value *value, Shape outer,
                        int row_rank, Matrix *matrix);
 
 // A left operand whose rows lie anywhere, and whose depth lies in runs that are each evenly spaced.
@@ -44,17 +43,19 @@ typedef struct Runs {
   const Dim *stride;
 } Runs;
 
-// False unless the target's GEMM can read the value so, and the runs are long enough to pay.
-bool matrix_find_runs(Module *module, const Target *target, Value *value, Shape outer, int row_rank,
-                      Runs *runs);
+// False unless the kernel can read the value so, and the runs are long enough to pay.
+bool matrix_find_runs(Module *module, const ProductKernel *kernel, Value *value, Shape outer,
+                      int row_rank, Runs *runs);
 
-// Whether the target's GEMM can take a left operand of bf16 two steps of the depth at a time.
-bool matrix_has_pairs(Module *module, const Target *target, const Node *product, Value *left);
+// Whether the kernel can read the left operand of a contraction where it lies, in either way.
+bool matrix_suits_left(Module *module, const ProductKernel *kernel, Value *left, int batch_rank,
+                       int depth_rank);
 
 // An index that stands for every element of a shape.
 Shape matrix_any_index(DimTable *dims, Shape shape);
 
-// The layout in which the target's own GEMM reads the right operand of a contraction.
-Layout matrix_panel_layout(const Target *target, Shape right, int batch_rank, int depth_rank);
+// The layout in which a kernel that packs reads the right operand of a contraction.
+Layout matrix_panel_layout(const ProductKernel *kernel, Shape right, int batch_rank,
+                           int depth_rank);
 
 #endif

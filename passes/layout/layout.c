@@ -13,8 +13,16 @@ void pass_layout(Compilation *compilation) {
       function = function_with_winograd(module, target, direct);
       compilation->effects.has_grown_weights |= function != direct;
     }
-    module->functions.items[i] = function_with_products_laid_out(module, target, function);
+    module->functions.items[i] = function_with_products_laid_out(module, target, function, true);
   }
   // Products that share an operand share its pack, and transposes that undo each other go.
   pass_simplify(compilation);
+}
+
+void pass_layout_plainly(Compilation *compilation) {
+  Module *module = compilation->module;
+  FOR_EACH (function, module->functions) {
+    module->functions.items[function_at] =
+        function_with_products_laid_out(module, &compilation->options->target, function, false);
+  }
 }

@@ -11,8 +11,12 @@ Function *function_with_transposes_sunk(Module *module, const Function *function
 // winograd.c: gives convolutions less arithmetic and larger weights, or else the function itself.
 Function *function_with_winograd(Module *module, const Target *target, Function *function);
 
-// products.c: chooses how each product runs.
+// products.c: gives each product its kernel. Unless it `optimises`, that is the plain one for the
+// type, on the operands as they are.
 Function *function_with_products_laid_out(Module *module, const Target *target,
-                                          const Function *function);
+                                          const Function *function, bool optimises);
+
+// Whether it is the cast of a narrower value that some kernel reads as its right operand.
+bool product_stays_narrow(const Target *target, const Value *operand);
 
 #endif

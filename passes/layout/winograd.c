@@ -103,7 +103,7 @@ static Value *convolved_image(const Converter *converter, const Node *node) {
       node->attributes->depth_rank != 3 || node->inputs[1]->type.shape.rank != 4 ||
       node->inputs[0]->type.shape.rank != 6 || node->results[0]->type.element != SNUG_F32 ||
       !converter->is_constant[node->inputs[1]->id] || converter->is_constant[node->inputs[0]->id] ||
-      value_narrow_element(node->inputs[1]) != SNUG_F32 ||
+      product_stays_narrow(converter->target, node->inputs[1]) ||
       !value_is(node->inputs[0], &op_transpose)) {
     return NULL;
   }
@@ -194,9 +194,10 @@ static Value *convolve(Builder *builder, const Target *target, Value *image, Val
                      1);
   x->name = "multiplied";
   x = build_transpose(builder, x, (int[]){2, 3, 0, 4, 1, 5});
+  const ProductKernel *kernel = target_plain_kernel(target, SNUG_F32);
   Value *packed =
-      build_pack(builder, weights, matrix_panel_layout(target, weights->type.shape, 0, 3));
-  x = build_contract_or_mix(builder, windows_by_squares(builder, patches), packed, x, tame,
+      build_pack(builder, weights, matrix_panel_layout(kernel, weights->type.shape, 0, 3));
+  x = build_contract_or_mix(builder, kernel, windows_by_squares(builder, patches), packed, x, tame,
                             1 << 2 | 1 << 4, &with->output);
   Shape whole = shape_with(shape, HEIGHT, dim_scale(x->type.shape.dims[1], square));
   x = build_reshape(builder, x, shape_with(whole, WIDTH, dim_scale(x->type.shape.dims[3], square)));

@@ -11,15 +11,12 @@ enum {
   NARROWEST = 64,
   MOST_COLUMNS = 1024,
   THIN_ROWS = 2,
-  BLAS_ROW_PANELS = 32, // OpenBLAS packs for each call, so its blocks are larger.
-  BLAS_COLUMNS = 512,
   BLOCKS_PER_THREAD = 32, // The last block leaves the other threads idle, so it should be short.
   SHORT_BLOCK = 1 << 19,  // Multiply-adds that take a few microseconds.
 };
 
 // Even blocks of whole microkernels, so that the last is not a few rows that read a whole panel.
-static int64_t block_rows(const Lowerer *lowerer, int64_t rows) {
-  int64_t panel = lowerer->target->panel_rows;
+static int64_t block_rows(const Lowerer *lowerer, int64_t rows, int64_t panel) {
   int64_t usual = panel * ROW_PANELS;
   if (lowerer->limits->prefers_memory) {
     return lowerer->limits->has_short_blocks ? panel : usual;
@@ -33,7 +30,7 @@ static int64_t block_rows(const Lowerer *lowerer, int64_t rows) {
 static int64_t block_columns(const Lowerer *lowerer, ProductSize size, int64_t rows) {
   const Target *target = lowerer->target;
   if (lowerer->limits->has_narrow_blocks) {
-    return target->panel_columns;
+    return size.kernel->tile_columns;
   }
   int64_t other_blocks = size_multiply(size.batch, size_ceil_divide(size.rows, rows));
   int64_t column_work = size_multiply(size_min(size.rows, rows), size.depth);
@@ -53,13 +50,14 @@ static int64_t block_columns(const Lowerer *lowerer, ProductSize size, int64_t r
 
 Blocks product_blocks(const Lowerer *lowerer, ProductSize size) {
   const Target *target = lowerer->target;
-  if (target->gemm == GEMM_OPENBLAS) {
-    int64_t panels = BLAS_ROW_PANELS / (lowerer->limits->has_short_blocks ? ROW_PANELS : 1);
-    int64_t columns = lowerer->limits->has_narrow_blocks ? NARROWEST : BLAS_COLUMNS;
-    return (Blocks){panels * target->panel_rows, columns, false};
+  if (size.kernel->block_rows > 0) {
+    int64_t rows = size.kernel->block_rows / (lowerer->limits->has_short_blocks ? ROW_PANELS : 1);
+    int64_t columns = lowerer->limits->has_narrow_blocks ? NARROWEST : size.kernel->block_columns;
+    return (Blocks){rows, columns, false};
   }
-  int64_t rows = block_rows(lowerer, size.rows);
-  int64_t right_bytes = size_multiply(size_multiply(size.columns, size.depth), sizeof(float));
+  int64_t rows = block_rows(lowerer, size.rows, size.kernel->tile_rows);
+  int64_t right_bytes = size_multiply(size_multiply(size.columns, size.depth),
+                                      snug_element_bytes(size.kernel->result));
   // A third of the last cache is left for the other operand and the result.
   return (Blocks){rows, block_columns(lowerer, size, rows),
                   size.rows > size.columns && right_bytes < target->last_cache_bytes * 2 / 3};

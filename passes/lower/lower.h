@@ -172,6 +172,7 @@ typedef struct Blocks {
 
 // At the bounds.
 typedef struct ProductSize {
+  const ProductKernel *kernel;
   int64_t batch;
   int64_t rows;
   int64_t columns;

@@ -168,11 +168,11 @@ static bool may_overwrite(const Placer *placer, const Group *group, const Value 
 }
 
 // Only what is written element by element, or part by part, can lie in a part of a larger tensor.
-static bool can_be_strided(const Target *target, const Group *producer, const Value *value) {
+static bool can_be_strided(const Group *producer, const Value *value) {
   const Node *node = value->node;
   OpClass class = node->op->class;
-  bool is_library_call =
-      class == CLASS_TOP_K || (producer->kind == GROUP_PRODUCT && target->gemm == GEMM_CUBLAS);
+  const ProductKernel *kernel = producer->nodes.items[0]->attributes->kernel;
+  bool is_library_call = class == CLASS_TOP_K || (kernel && kernel->epilogue != EPILOGUE_ANY);
   return !is_library_call && class != CLASS_BRANCH && class != CLASS_PACK && !base_of(value);
 }
 
@@ -204,9 +204,8 @@ static void make_offer(const Placer *placer, const Value *value, Offer offer, in
       !is_known_at(placer, offer, life->birth)) {
     return;
   }
-  if (offer.place.strides &&
-      (life->readers > readers || !can_be_strided(placer->lowerer->target, life->producer, value) ||
-       !shapes_differ_only_by_ones(value->type.shape, offer.shape))) {
+  if (offer.place.strides && (life->readers > readers || !can_be_strided(life->producer, value) ||
+                              !shapes_differ_only_by_ones(value->type.shape, offer.shape))) {
     return;
   }
   if (!offer.old) {

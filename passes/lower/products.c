@@ -1,14 +1,12 @@
-// Lowers products: on a CPU to blocks with an epilogue, and on a GPU to calls of cuBLAS.
+// Lowers a product to calls of its kernel: one for each block of the result, with the epilogue
+// after it, or for a kernel that takes no such epilogue one for the whole.
 #include "passes/analysis/inspect.h"
 #include "passes/analysis/matrix.h"
 #include "passes/lower/lower.h"
 #include "runtime/core/gemm.h"
 #include "support/sizes.h"
 
-enum {
-  CUBLAS_MOST_BYTES = 32 << 20,  // The workspace that NVIDIA advises for sm_90,
-  CUBLAS_LEAST_BYTES = 16 << 10, // and the least with which no call fails.
-};
+enum { LEAST_WORKSPACE = 16 << 10 }; // Of a whole call. With less, one of cuBLAS may fail.
 
 // One side of the result, cut into blocks.
 typedef struct Side {
@@ -29,13 +27,13 @@ static int even_row_rank(Lowerer *lowerer, const Node *node) {
   ContractShape shape = contract_shape(node);
   Value *left = node->inputs[0];
   int rank = shape.rows.rank;
-  if (matrix_find_runs(lowerer->module, lowerer->target, left,
+  if (matrix_find_runs(lowerer->module, node->attributes->kernel, left,
                        matrix_any_index(lowerer->module->dims, shape.batch), rank, &(Runs){0})) {
     return rank;
   }
   for (; rank > 1; rank--) {
     Shape outer = shape_part(left->type.shape, 0, shape.batch.rank + shape.rows.rank - rank);
-    if (matrix_find_left(lowerer->module, lowerer->target, left,
+    if (matrix_find_left(lowerer->module, node->attributes->kernel, left,
                          matrix_any_index(lowerer->module->dims, outer), rank, &(Matrix){0})) {
       break;
     }
@@ -61,12 +59,13 @@ static void add_left(Maker *maker, const Node *node, Shape outer, int row_rank, 
   const Dim *zero = dim_constant(lowerer->module->dims, 0);
   Matrix a;
   Runs runs;
-  if (matrix_find_left(lowerer->module, lowerer->target, node->inputs[0], outer, row_rank, &a)) {
+  if (matrix_find_left(lowerer->module, node->attributes->kernel, node->inputs[0], outer, row_rank,
+                       &a)) {
     product->a = matrix_address(maker, a, dim_multiply(rows.start, a.row_stride));
     product->a_row_stride = a.row_stride;
     product->a_depth_stride = a.column_stride;
-  } else if (matrix_find_runs(lowerer->module, lowerer->target, node->inputs[0], outer, row_rank,
-                              &runs)) {
+  } else if (matrix_find_runs(lowerer->module, node->attributes->kernel, node->inputs[0], outer,
+                              row_rank, &runs)) {
     product->a = matrix_address(maker, (Matrix){.root = runs.root, .offset = runs.offset}, zero);
     product->a_row_stride = zero;
     product->a_depth_stride = runs.stride;
@@ -81,7 +80,7 @@ static void add_left(Maker *maker, const Node *node, Shape outer, int row_rank, 
 static Matrix right_matrix(Lowerer *lowerer, const Node *node, Shape outer) {
   ContractShape shape = contract_shape(node);
   Matrix b;
-  if (!matrix_find_right(lowerer->module, lowerer->target, node->inputs[1],
+  if (!matrix_find_right(lowerer->module, node->attributes->kernel, node->inputs[1],
                          shape_part(outer, 0, shape.batch.rank), shape.depth.rank, &b)) {
     fail_internal(lowerer->context, "the right operand of a product has no strides");
   }
@@ -91,9 +90,11 @@ static Matrix right_matrix(Lowerer *lowerer, const Node *node, Shape outer) {
 // Whether the GEMM will copy the left operand, as it does a transposed one at such a stride.
 static bool is_staged(Lowerer *lowerer, const Node *node, Shape outer, int row_rank) {
   Matrix a;
-  return !lowerer->limits->prefers_memory &&
+  const ProductKernel *kernel = node->attributes->kernel;
+  int64_t crowded = SNUG_CROWDED_STRIDE * (int64_t)sizeof(float) / snug_element_bytes(kernel->left);
+  return kernel->stages_left && !lowerer->limits->prefers_memory &&
          matrix_find(lowerer->module, node->inputs[0], outer, row_rank, &a) &&
-         dim_is(a.row_stride, 1) && a.column_stride->high % SNUG_CROWDED_STRIDE == 0;
+         dim_is(a.row_stride, 1) && a.column_stride->high % crowded == 0;
 }
 
 static void add_operands(Maker *maker, const Node *node, Shape outer, int row_rank, Side rows,
@@ -103,6 +104,7 @@ static void add_operands(Maker *maker, const Node *node, Shape outer, int row_ra
   Matrix b = right_matrix(lowerer, node, outer);
   const Dim *column = b.is_packed ? dim_floor_divide(columns.start, b.row_stride) : columns.start;
   Product *product = maker->kernel->product = NEW(lowerer->context, Product);
+  product->kernel = node->attributes->kernel;
   product->rows = rows.length;
   product->columns = columns.length;
   product->depth = shape_count(lowerer->module->dims, shape.depth);
@@ -110,9 +112,9 @@ static void add_operands(Maker *maker, const Node *node, Shape outer, int row_ra
   product->b = matrix_address(maker, b, dim_multiply(column, b.column_stride));
   product->b_depth_stride = b.row_stride;
   product->b_column_stride = b.column_stride;
-  product->is_b_plain = lowerer->target->gemm == GEMM_BUILTIN && !b.is_packed;
+  product->is_b_plain = product_kernel_packs(product->kernel) && !b.is_packed;
   if (product->is_b_plain) {
-    product->b_column_stride = dim_constant(lowerer->module->dims, lowerer->target->panel_columns);
+    product->b_column_stride = dim_constant(lowerer->module->dims, product->kernel->tile_columns);
   }
 }
 
@@ -136,7 +138,8 @@ static Shape begin_epilogue(Maker *maker, const Value *product, Side rows, Side 
       dim_constant(dims, rows.block),
       dim_constant(dims, size_round_up(columns.block, maker->lowerer->target->lanes))};
   Scratch *scratch = maker_scratch(maker, product, "tile", shape_new(dims, tile, 2));
-  maker->kernel->product->c = maker_address(maker, scratch->buffer, SNUG_F32, scratch->base, true);
+  maker->kernel->product->c =
+      maker_address(maker, scratch->buffer, product->type.element, scratch->base, true);
   maker->kernel->product->c_row_stride = tile[1];
 
   Shape lengths = shape_new(dims, (const Dim *[]){rows.length, columns.length}, 2);
@@ -168,7 +171,7 @@ static bool has_fixed_stride(Address address, const Symbol *symbol) {
   return stride && !dim_is_in_kernel(stride) && stride->low >= 0;
 }
 
-// cuBLAS has one batch stride. The longest axis that has one becomes the task axis.
+// A whole call has one batch stride. The longest axis that has one becomes the task axis.
 static void choose_batch(Maker *maker) {
   Axes *axes = &maker->kernel->rows;
   const Product *product = maker->kernel->product;
@@ -186,49 +189,38 @@ static void choose_batch(Maker *maker) {
   }
 }
 
-// A workspace mostly holds partial results, so a small product has no use for a large one.
-static void finish_for_cublas(Maker *maker, const Node *node) {
+static int64_t workspace_bytes(const Node *node, const Product *product) {
+  const ProductKernel *kernel = product->kernel;
+  DimTable *dims = product->rows->table;
+  const Dim *columns = shape_count(dims, contract_shape(node).columns);
+  ProductCall call = {.rows = product->rows->high,
+                      .columns = product->columns->high,
+                      .depth = product->depth->high,
+                      .stages_left = product->stages_a,
+                      .stages_right = product->is_b_plain &&
+                                      !dim_exact_divide(columns, dim_constant(dims, kernel->lanes)),
+                      .operand_bytes = size_add(
+                          size_add(value_bytes(node->inputs[0]), value_bytes(node->inputs[1])),
+                          value_bytes(node->results[0]))};
+  return product_is_small(product) ? 0 : kernel->workspace_bytes(kernel, call);
+}
+
+static void finish_whole_call(Maker *maker, const Node *node) {
   Lowerer *lowerer = maker->lowerer;
   maker_join_rows(maker);
   choose_batch(maker);
-  int64_t bytes = size_add(size_add(value_bytes(node->inputs[0]), value_bytes(node->inputs[1])),
-                           value_bytes(node->results[0]));
-  bytes = size_min(size_multiply(bytes, 4), CUBLAS_MOST_BYTES) / lowerer->limits->workspace_divisor;
-  lower_workspace(lowerer, maker->step, SPACE_ARENA, size_max(bytes, CUBLAS_LEAST_BYTES));
+  int64_t bytes =
+      workspace_bytes(node, maker->kernel->product) / lowerer->limits->workspace_divisor;
+  lower_workspace(lowerer, maker->step, SPACE_ARENA, size_max(bytes, LEAST_WORKSPACE));
   maker_add_step(maker);
-}
-
-static int64_t staged_floats(const Lowerer *lowerer, const Node *node, Product *product,
-                             bool stages_a) {
-  const Target *target = lowerer->target;
-  DimTable *dims = lowerer->module->dims;
-  const Dim *columns = shape_count(dims, contract_shape(node).columns);
-  bool is_narrow = node->inputs[1]->type.element != SNUG_F32;
-  if (!is_narrow && product_is_small(product)) {
-    return 0;
-  }
-  product->stages_a = stages_a && !is_narrow;
-  if (product->stages_a) {
-    return snug_staged_a_floats(product->depth->high);
-  }
-  bool has_end =
-      product->is_b_plain && !dim_exact_divide(columns, dim_constant(dims, target->lanes));
-  return is_narrow || has_end ? snug_staged_b_floats(product->depth->high, target->panel_columns)
-                              : 0;
-}
-
-static int64_t packed_floats(const Product *product) {
-  return snug_blas_packed_floats(product->rows->high, product->depth->high) +
-         snug_blas_packed_floats(product->columns->high, product->depth->high);
 }
 
 static void add_workspace(Maker *maker, const Node *node, bool stages_a) {
   Product *product = maker->kernel->product;
-  int64_t floats = maker->lowerer->target->gemm == GEMM_OPENBLAS
-                       ? packed_floats(product)
-                       : staged_floats(maker->lowerer, node, product, stages_a);
-  product->has_workspace = floats > 0;
-  lower_workspace(maker->lowerer, maker->step, SPACE_THREAD, floats * (int64_t)sizeof(float));
+  product->stages_a = stages_a && !product_is_small(product);
+  int64_t bytes = workspace_bytes(node, product);
+  product->has_workspace = bytes > 0;
+  lower_workspace(maker->lowerer, maker->step, SPACE_THREAD, bytes);
 }
 
 void maker_add_block_product(Maker *maker, const Group *group, Shape index) {
@@ -255,8 +247,8 @@ void maker_add_block_product(Maker *maker, const Group *group, Shape index) {
 
 void lower_product(Lowerer *lowerer, const Group *group) {
   DimTable *dims = lowerer->module->dims;
-  const Target *target = lowerer->target;
   const Node *node = group->nodes.items[0];
+  const ProductKernel *kernel = node->attributes->kernel;
   const Value *result = LAST(group->nodes)->results[0];
   ContractShape shape = contract_shape(node);
   if (value_bytes(result) == 0) {
@@ -270,12 +262,12 @@ void lower_product(Lowerer *lowerer, const Group *group) {
   const Dim *column_count = shape_count(dims, shape.columns);
   Maker maker = maker_new(lowerer, LAST(group->nodes), result);
   Shape outer = maker_axes(&maker, &maker.kernel->rows, outer_shape);
-  bool is_whole = target->gemm == GEMM_CUBLAS;
+  bool is_whole = kernel->epilogue != EPILOGUE_ANY;
   Side rows = whole_side(row_count);
   Side columns = whole_side(column_count);
   if (!is_whole) {
     Blocks blocks =
-        product_blocks(lowerer, (ProductSize){shape_bound(outer_shape), row_count->high,
+        product_blocks(lowerer, (ProductSize){kernel, shape_bound(outer_shape), row_count->high,
                                               column_count->high, shape_bound(shape.depth),
                                               right_matrix(lowerer, node, outer).is_packed,
                                               is_staged(lowerer, node, outer, row_rank)});
@@ -303,7 +295,7 @@ void lower_product(Lowerer *lowerer, const Group *group) {
     maker.kernel->product->c_row_stride = column_count;
   }
   if (is_whole) {
-    finish_for_cublas(&maker, node);
+    finish_whole_call(&maker, node);
   } else {
     add_workspace(&maker, node, is_staged(lowerer, node, outer, row_rank));
     maker_finish(&maker, true);

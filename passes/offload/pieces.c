@@ -64,7 +64,7 @@ static void reach_element(Reach *reach, Use use, Address address) {
 }
 
 // A packed right operand is read in whole panels, each of which lies in one piece.
-static void reach_product(Reach *reach, Use use, const Product *product, const Target *target) {
+static void reach_product(Reach *reach, Use use, const Product *product) {
   int64_t rows = product->rows->high;
   int64_t columns = product->columns->high;
   int64_t depth = product->depth->high;
@@ -75,7 +75,7 @@ static void reach_product(Reach *reach, Use use, const Product *product, const T
   if (product->is_b_plain) {
     reach_matrix(reach, use, product->b, (Side){depth, product->b_depth_stride},
                  (Side){columns, one});
-  } else if (target->gemm == GEMM_BUILTIN) {
+  } else if (product_kernel_packs(product->kernel)) {
     const Dim *width = product->b_depth_stride;
     reach_matrix(
         reach, use, product->b, (Side){size_multiply(depth, width->high), one},
@@ -87,7 +87,7 @@ static void reach_product(Reach *reach, Use use, const Product *product, const T
 }
 
 // Returns false if the step does not say what it reaches.
-static bool reach_use(Reach *reach, Use use, const Target *target) {
+static bool reach_use(Reach *reach, Use use) {
   const Kernel *kernel = use.step->kernel;
   const Product *product = kernel ? kernel->product : NULL;
   if (!kernel || (product && product->a_rows.offset && product->a.operand == use.operand)) {
@@ -97,7 +97,7 @@ static bool reach_use(Reach *reach, Use use, const Target *target) {
     reach_element(reach, use, *kernel->shortcut);
   }
   if (product) {
-    reach_product(reach, use, product, target);
+    reach_product(reach, use, product);
   }
   FOR_EACH (stage, kernel->stages) {
     FOR_EACH (instruction, stage->instructions) {
@@ -136,7 +136,7 @@ Piece stay_piece(const Timeline *timeline, const Stay *stay) {
   Reach reach = {known_part(stay->track, operand.offset), INT64_MAX, -INT64_MAX};
   for (const Use *use = first; use < uses + LAST(stay->visits).end_use; use++) {
     if (use->step->operands.items[use->operand].element != operand.element ||
-        !reach_use(&reach, *use, target)) {
+        !reach_use(&reach, *use)) {
       return outer;
     }
   }

@@ -8,7 +8,6 @@
 
 #include "ir/rewrite.h"
 #include "passes/analysis/inspect.h"
-#include "passes/legalize.h"
 #include "passes/passes.h"
 #include "support/sizes.h"
 

@@ -49,6 +49,7 @@ static void ask(Demand *demand, const Region *region, Shape axes, int axis, int6
 static void ask_for_product(const Survey *survey, const Region *region, const Member *member,
                             Demand *demand) {
   const Target *target = survey->target;
+  const ProductKernel *kernel = member->node->attributes->kernel;
   ContractShape shape = contract_shape(member->node);
   int left = member_operand_axis(member, 0) - shape.batch.rank;
   int right = member_operand_axis(member, 1) - shape.batch.rank;
@@ -59,12 +60,12 @@ static void ask_for_product(const Survey *survey, const Region *region, const Me
     ask(demand, region, shape.depth, right, 1, target->long_side / survey->limits->length_divisor);
   } else if (left >= 0 && shrink < 16) {
     // Where each unit of the factor brings many rows, a part-filled microkernel hardly counts.
-    int64_t least = (int64_t)target->panel_rows * GEMM_ROW_PANELS / shrink;
+    int64_t least = (int64_t)kernel->tile_rows * GEMM_ROW_PANELS / shrink;
     int64_t rows = shape_bound(shape_part(shape.rows, left, shape.rows.rank));
     ask(demand, region, shape.rows, left,
-        rows / region->extent->high < least ? target->panel_rows : 1, least);
+        rows / region->extent->high < least ? kernel->tile_rows : 1, least);
   } else if (right >= 0) {
-    ask(demand, region, shape.columns, right - shape.depth.rank, target->panel_columns,
+    ask(demand, region, shape.columns, right - shape.depth.rank, kernel->tile_columns,
         target->long_side / shrink);
   }
 }

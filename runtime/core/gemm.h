@@ -22,7 +22,7 @@ typedef struct SnugProduct {
   int64_t b_depth_stride;
   int64_t b_column_stride;
   bool is_b_plain; // For `snug_gemm`: `b` is not packed.
-  float *c;
+  void *c;
   int64_t c_row_stride;
   // For `snug_gemm`, where the rows or the depth of `a` are not evenly spaced, as in a convolution.
   // If these are not null, a[m, k] is at
@@ -63,7 +63,11 @@ static inline int64_t snug_staged_b_floats(int64_t depth, int panel_columns) {
 #define snug_gemm SNUG_FOR_WIDTH(snug_gemm)
 void snug_gemm(const SnugProduct *product);
 
-// The same with a packed `b` of another type.
+// The same in f64, where a vector and a panel have half as many columns.
+#define snug_gemm_f64 SNUG_FOR_WIDTH(snug_gemm_f64)
+void snug_gemm_f64(const SnugProduct *product);
+
+// The f32 product with a packed `b` of another type.
 #define snug_gemm_i8 SNUG_FOR_WIDTH(snug_gemm_i8)
 #define snug_gemm_bf16 SNUG_FOR_WIDTH(snug_gemm_bf16)
 void snug_gemm_i8(const SnugProduct *product);

@@ -39,7 +39,7 @@ SNUG_INLINE void snug_small_tile(SnugProduct product, int64_t row, int64_t colum
     b += product.b_depth_stride;
   }
   SNUG_UNROLLED for (int i = 0; i < rows; i++) {
-    float *c = product.c + (row + i) * product.c_row_stride + column;
+    float *c = (float *)product.c + (row + i) * product.c_row_stride + column;
     SNUG_UNROLLED for (int64_t j = 0; j < vectors; j++) {
       snug_store_vf32(c + j * SNUG_LANES, sums[i * vectors + j],
                       j == vectors - 1 ? last_lanes : SNUG_LANES);

@@ -90,7 +90,7 @@ static void add_reducing_samples(Bench *bench) {
   static const Mixture mixture = {2, 3, {{1, 0, -2}, {0.5, 3, 1}}};
   build_mix(builder, REALS(bench, 2, 3, 4, 3), 1 << 1 | 1 << 3, &mixture);
   Value *mixes = build_binary(builder, &op_less, REALS(bench, 4, 6), REALS(bench, 4, 6));
-  build_contract_or_mix(builder, REALS(bench, 4, 6, 2, 3), REALS(bench, 3, 2),
+  build_contract_or_mix(builder, NULL, REALS(bench, 4, 6, 2, 3), REALS(bench, 3, 2),
                         REALS(bench, 4, 3, 6, 2), mixes, 1 << 1, &mixture);
   build_topk(builder, REALS(bench, 2, 12), length_of(bench, 3), false);
   const Node *best = build_topk(builder, REALS(bench, 4, 12), length_of(bench, 4), true);

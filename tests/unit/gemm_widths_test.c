@@ -84,7 +84,7 @@ static float element_alone(const SnugProduct *product, int64_t row, int64_t colu
 
 static void check_results(const SnugProduct *product, Walk walk) {
   for (int64_t row = 0; row < product->rows; row++) {
-    const float *c = product->c + row * product->c_row_stride;
+    const float *c = (const float *)product->c + row * product->c_row_stride;
     for (int64_t column = 0; column < product->columns; column++) {
       double exact = 0;
       for (int64_t k = 0; k < product->depth; k++) {

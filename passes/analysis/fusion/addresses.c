@@ -31,32 +31,22 @@ static bool chain_is_long(const Value *value) {
   return views >= MOST_VIEWS || reshapes >= MOST_RESHAPES;
 }
 
-static void address_product(const Addresser *addresser, const Node *node, Value **operands) {
-  Builder *builder = addresser->builder;
-  const Target *target = addresser->target;
-  ContractShape shape = contract_shape(node);
-  Matrix matrix;
-  // Rows that do not follow each other evenly are taken one run at a time, like a batch.
-  int row_rank = shape.rows.rank > 0;
-  Shape outer =
-      shape_part(operands[0]->type.shape, 0, shape.batch.rank + shape.rows.rank - row_rank);
-  if (!matrix_find_left(builder->module, target, operands[0],
-                        matrix_any_index(builder->dims, outer), row_rank, &matrix) &&
-      !matrix_find_runs(builder->module, target, operands[0],
-                        matrix_any_index(builder->dims, shape.batch), shape.rows.rank,
-                        &(Runs){0})) {
+// Streaming may have cut an operand so that it no longer lies as the product's kernel reads it.
+static void address_product(Builder *builder, const Attributes *with, Value **operands) {
+  const ProductKernel *kernel = with->kernel;
+  if (!matrix_suits_left(builder->module, kernel, operands[0], with->batch_rank,
+                         with->depth_rank)) {
     operands[0] = copy_of(builder, operands[0]);
   }
-  if (target->gemm == GEMM_BUILTIN && operands[0]->type.element == SNUG_BF16 &&
-      !matrix_has_pairs(builder->module, target, node, operands[0])) {
-    operands[0] = build_cast(builder, operands[0], SNUG_F32);
-  }
-  if (!matrix_find_right(builder->module, target, operands[1],
-                         matrix_any_index(builder->dims, shape.batch), shape.depth.rank, &matrix)) {
-    Layout layout =
-        matrix_panel_layout(target, operands[1]->type.shape, shape.batch.rank, shape.depth.rank);
-    operands[1] = target->gemm == GEMM_BUILTIN ? build_pack(builder, operands[1], layout)
-                                               : copy_of(builder, operands[1]);
+  Shape right = operands[1]->type.shape;
+  Shape batch = matrix_any_index(builder->dims, shape_part(right, 0, with->batch_rank));
+  if (!matrix_find_right(builder->module, kernel, operands[1], batch, with->depth_rank,
+                         &(Matrix){0})) {
+    operands[1] =
+        product_kernel_packs(kernel)
+            ? build_pack(builder, operands[1],
+                         matrix_panel_layout(kernel, right, with->batch_rank, with->depth_rank))
+            : copy_of(builder, operands[1]);
   }
 }
 
@@ -71,7 +61,7 @@ static void address_operands(const Addresser *addresser, const Node *node, Value
   OpClass class = node->op->class;
   Matrix matrix;
   if (class == CLASS_CONTRACT) {
-    address_product(addresser, node, operands);
+    address_product(builder, node->attributes, operands);
   } else if (class == CLASS_TOP_K) {
     Value **input = &operands[node->op->base_count];
     *input = matrix_find_rows(builder->module, *input, &matrix) ? *input : copy_of(builder, *input);

@@ -155,16 +155,15 @@ static void absorb(Grouper *grouper, Draft *draft, Draft *source) {
   source->is_absorbed = true;
 }
 
-// All that cuBLAS can do is add the product to what its result's place holds. It would not round a
-// 16-bit product first.
+// Whether the node can be the epilogue of the value's kernel. A mix takes any.
 static bool can_follow(const Grouper *grouper, const Node *node, const Value *product) {
-  if (grouper->storage->target->gemm != GEMM_CUBLAS) {
-    return true;
+  const ProductKernel *kernel = product->node->attributes->kernel;
+  if (!kernel || kernel->epilogue != EPILOGUE_ADD) {
+    return !kernel || kernel->epilogue == EPILOGUE_ANY;
   }
   const Value *other = node->op == &op_add ? product_addend(node, product) : NULL;
   return other && grouper->storage->is_stored[value_under(other, &op_reshape)->id] &&
-         other->type.shape.rank == node->results[0]->type.shape.rank &&
-         !snug_element_is_half(product->type.element);
+         other->type.shape.rank == node->results[0]->type.shape.rank;
 }
 
 static void try_epilogue(Grouper *grouper, Draft *draft, Draft *source, Read read) {

@@ -36,7 +36,7 @@ static void multiply_plainly(const SnugProduct *product) {
             ((const float *)
                  product->b)[k * product->b_depth_stride + column * product->b_column_stride];
       }
-      product->c[row * product->c_row_stride + column] = sum;
+      ((float *)product->c)[row * product->c_row_stride + column] = sum;
     }
   }
 }

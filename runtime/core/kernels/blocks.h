@@ -40,11 +40,6 @@ typedef void (*Stager)(float *to, const void *from, int64_t stride, int64_t dept
 #define snug_gemm_staged SNUG_FOR_WIDTH(snug_gemm_staged)
 void snug_gemm_staged(const SnugProduct *product, int64_t first, Stager stage, int element_bytes);
 
-SNUG_INLINE const float *row_of_a(const SnugProduct *product, int64_t row) {
-  return (const float *)product->a +
-         (product->a_rows ? product->a_rows[row] : row * product->a_row_stride);
-}
-
 // In elements from the start of `b`.
 static inline int64_t panel_offset(const SnugProduct *product, int64_t column, int64_t k) {
   return column / SNUG_PANEL_COLUMNS * product->b_column_stride + k * product->b_depth_stride;
@@ -59,7 +54,7 @@ static inline bool start_product(SnugProduct *product) {
   }
   for (int64_t row = 0; product->depth == 0 && row < product->rows; row++) {
     for (int64_t column = 0; column < product->columns; column++) {
-      product->c[row * product->c_row_stride + column] = 0;
+      ((float *)product->c)[row * product->c_row_stride + column] = 0;
     }
   }
   return product->rows > 0 && product->depth > 0;

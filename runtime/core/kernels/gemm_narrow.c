@@ -49,7 +49,7 @@ SNUG_INLINE int64_t multiply_few(const SnugProduct *product, int64_t column, int
       b += (int64_t)SNUG_PANEL_COLUMNS * bytes;
     }
     SNUG_UNROLLED for (int row = 0; row < rows; row++) {
-      float *c = product->c + row * product->c_row_stride + column;
+      float *c = (float *)product->c + row * product->c_row_stride + column;
       SNUG_UNROLLED for (int64_t i = 0; i < vectors; i++) {
         snug_store_vf32(c + i * SNUG_LANES, sums[row][i], SNUG_LANES);
       }

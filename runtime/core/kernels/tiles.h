@@ -3,12 +3,20 @@
 //
 // A tile of `c`, up to SNUG_PANEL_ROWS rows of one panel, stays in registers while the depth goes
 // by: each step loads a row of the panel and broadcasts one element from each row of `a`. Every
-// element is thus one chain of multiply-adds in the order of the depth, and a long depth is cut
-// into blocks by leaving that chain in `c` and picking it up again.
+// element is thus one chain of multiply-adds in the order of the depth.
+//
+// `b` and `c` are only moved and handed to the macros, so they count in floats whatever their type.
+// A file whose elements are wider also defines their type FACTOR, SPLAT(factor) and ADD(a, b).
 #ifndef SNUG_CORE_KERNELS_TILES_H
 #define SNUG_CORE_KERNELS_TILES_H
 
 #include "runtime/core/kernels/blocks.h"
+
+#ifndef FACTOR
+#define FACTOR float
+#define SPLAT snug_splat_vf32
+#define ADD snug_add_vf32
+#endif
 
 enum {
   FETCH_SLOTS = 8, // A power of two, for at least as many rows as a tile has.
@@ -33,6 +41,11 @@ typedef void (*TileKernel)(const Tiles *tiles);
 // its sums are registers.
 typedef snug_vf32 Sums[SNUG_PANEL_ROWS][THIN_VECTORS];
 
+SNUG_INLINE const FACTOR *row_of_a(const SnugProduct *product, int64_t row) {
+  return (const FACTOR *)product->a +
+         (product->a_rows ? product->a_rows[row] : row * product->a_row_stride);
+}
+
 // Hides where a pointer came from. GCC would otherwise work out the address of every vector of `c`
 // in advance, and then have nowhere to keep them.
 SNUG_INLINE float *opaque(float *pointer) {
@@ -48,7 +61,7 @@ SNUG_INLINE void load_sums(Sums sums, int rows, int vectors, const Tiles *tiles,
     SNUG_UNROLLED for (int64_t i = 0; i < vectors; i++) {
       snug_vf32 earlier =
           snug_load_vf32(c + i * SNUG_LANES, i == vectors - 1 ? tiles->last_lanes : SNUG_LANES);
-      sums[row][i] = replaces ? earlier : sums[row][i] + earlier;
+      sums[row][i] = replaces ? earlier : ADD(sums[row][i], earlier);
     }
   }
 }
@@ -79,7 +92,7 @@ SNUG_INLINE void store_sums(Sums sums, int rows, int vectors, const Tiles *tiles
   }
 }
 
-SNUG_INLINE void add_step(Sums sums, int rows, int vectors, const float *const *a, int64_t at,
+SNUG_INLINE void add_step(Sums sums, int rows, int vectors, const FACTOR *const *a, int64_t at,
                           const float *b, int64_t panel_stride) {
   snug_vf32 weights[THIN_VECTORS];
   SNUG_UNROLLED for (int64_t i = 0; i < vectors; i++) {
@@ -92,7 +105,7 @@ SNUG_INLINE void add_step(Sums sums, int rows, int vectors, const float *const *
     }
   }
   SNUG_UNROLLED for (int row = 0; row < rows; row++) {
-    snug_vf32 factor = snug_splat_vf32(a[row][at]);
+    snug_vf32 factor = SPLAT(a[row][at]);
     SNUG_UNROLLED for (int i = 0; i < vectors; i++) {
       sums[row][i] = ADD_PRODUCT(sums[row][i], factor, weights[i]);
     }
@@ -109,10 +122,10 @@ SNUG_INLINE void multiply_tiles(const Tiles *tiles, int rows, int vectors) {
   // A narrow tile has too few multiply-adds in a step to pay for the counting and the fetching.
   const int stride = rows >= SNUG_PANEL_ROWS - 1 && vectors <= 2 ? NARROW_STEPS : 1;
   const int64_t ahead_step = snug_size_min(tiles->ahead_step * stride, CACHE_LINE);
-  const int64_t lead = product.a_row_stride == 1 ? CACHE_LINE / sizeof(float) : 0;
+  const int64_t lead = product.a_row_stride == 1 ? CACHE_LINE / sizeof(FACTOR) : 0;
   for (int64_t tile = 0; tile < tiles->count; tile++) {
-    const float *a[SNUG_PANEL_ROWS];
-    const float *next_a[FETCH_SLOTS];
+    const FACTOR *a[SNUG_PANEL_ROWS];
+    const FACTOR *next_a[FETCH_SLOTS];
     SNUG_UNROLLED for (int i = 0; i < rows; i++) {
       a[i] = row_of_a(&product, tiles->first_row + tile * rows + i);
     }
@@ -120,7 +133,8 @@ SNUG_INLINE void multiply_tiles(const Tiles *tiles, int rows, int vectors) {
       next_a[i] = a[i % rows] + rows * (a[1] - a[0]) + lead;
     }
     const float *b = block.b;
-    float *c = product.c + block.column + (tiles->first_row + tile * rows) * product.c_row_stride;
+    float *c =
+        (float *)product.c + block.column + (tiles->first_row + tile * rows) * product.c_row_stride;
     Sums sums;
     start_sums(sums, rows, vectors, tiles, c);
     const int64_t *run = product.a_runs + tiles->first_run;

@@ -1,0 +1,71 @@
+// The kernels that multiply matrices, a row of a table for each.
+//
+// `layout` picks a row for every contraction and records it on the node. Whatever comes later asks
+// that row how the operands must lie, how the work is blocked, and what it costs. So a new kernel
+// is a row in product_kernels.c and a file in the runtime.
+#ifndef IR_PRODUCT_KERNELS_H
+#define IR_PRODUCT_KERNELS_H
+
+#include "ir/target.h"
+#include "ir/type.h"
+
+// What a kernel can do with its result before that goes to memory.
+typedef enum Epilogue {
+  EPILOGUE_NONE,
+  EPILOGUE_ADD, // Add it to what the result's place holds.
+  EPILOGUE_ANY, // The kernel is called block by block, so any map can read a block from the cache.
+} Epilogue;
+
+// One call of a kernel, at the bounds.
+typedef struct ProductCall {
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  bool stages_left;
+  bool stages_right;     // It is not packed, and its last vector is not whole.
+  int64_t operand_bytes; // Of the whole product, with its result.
+} ProductCall;
+
+typedef struct ProductKernel ProductKernel;
+
+struct ProductKernel {
+  const char *name;        // Of the C function.
+  const char *inline_name; // Of one that is compiled into its caller, for small blocks, or null.
+  Element left;
+  Element right;
+  Element result;
+
+  // So many steps of the depth are taken at once, and lie side by side in the left operand.
+  int depth_group;
+  // The right operand is packed in panels of `tile_columns`, or of fewer whole vectors of `lanes`
+  // if one panel holds it all. The left one may lie anyhow. With 0 lanes nothing is packed, and
+  // both must be matrices as BLAS knows them: with one stride of 1.
+  int lanes;
+  bool reads_unpacked; // It also takes a right operand whose rows each lie in one piece.
+  bool stages_left;    // On request it copies a transposed left operand, block by block.
+
+  int tile_rows; // Of the result, which it keeps in registers.
+  int tile_columns;
+  int block_rows; // Of a call, if the kernel wants those fixed. Otherwise 0.
+  int block_columns;
+  Epilogue epilogue;
+  double speed; // As a multiple of the target's rate for f32.
+  int64_t (*workspace_bytes)(const ProductKernel *kernel, ProductCall call);
+
+  // It is not chosen for fewer rows or multiply-adds, nor for a longer side unless that is 0.
+  int fewest_rows;
+  int least_work;
+  int64_t longest_side;
+};
+
+// The best first, up to a row without a name.
+const ProductKernel *target_product_kernels(const Target *target);
+
+// The one whose operands and result all have this type, or null.
+const ProductKernel *target_plain_kernel(const Target *target, Element element);
+
+static inline bool product_kernel_packs(const ProductKernel *kernel) {
+  return kernel->lanes > 0;
+}
+
+#endif

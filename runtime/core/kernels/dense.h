@@ -1,0 +1,148 @@
+// The product of two matrices of one type: which blocks the microkernels take, and in what order.
+// A file that includes this first defines what tiles.h asks for, and gets `multiply_dense`.
+#ifndef SNUG_CORE_KERNELS_DENSE_H
+#define SNUG_CORE_KERNELS_DENSE_H
+
+#include "runtime/core/kernels/tiles.h"
+
+enum {
+  // A block of one panel, and the next that is being fetched, stay in the second-level cache.
+  BLOCK_DEPTH = LONGEST_CHAIN,
+  // Each row of a wide, plain `b` is a stream of its own, and a processor follows only so many.
+  PLAIN_DEPTH = 16,
+  FACTOR_FLOATS = sizeof(FACTOR) / sizeof(float), // NOLINT(bugprone-sizeof-expression)
+};
+
+KERNEL(1, 8)
+#if SNUG_LANES == 8 // Only 16 registers.
+KERNEL(2, 4)
+static const TileKernel thin_kernels[THIN_ROWS] = {multiply_1_by_8, multiply_2_by_4};
+static const int thin_columns[THIN_ROWS] = {8 * SNUG_LANES, 4 * SNUG_LANES};
+#else
+KERNEL(2, 8)
+static const TileKernel thin_kernels[THIN_ROWS] = {multiply_1_by_8, multiply_2_by_8};
+static const int thin_columns[THIN_ROWS] = {8 * SNUG_LANES, 8 * SNUG_LANES};
+#endif
+
+static const float *panel_at(const SnugProduct *product, int64_t column, int64_t k) {
+  return (const float *)product->b + panel_offset(product, column, k);
+}
+
+// A stretch of the depth, for the columns before `end`. It starts at `k` in `b`.
+static void multiply_across(Block block, int64_t k, int64_t end) {
+  const SnugProduct *product = block.product;
+  int width = product->rows <= THIN_ROWS ? thin_columns[product->rows - 1] : 0;
+  for (; width > 0 && block.column + width <= end; block.column += width) {
+    block.b = panel_at(product, block.column, k);
+    Tiles tiles = first_tiles(&block, 1, SNUG_LANES);
+    thin_kernels[product->rows - 1](&tiles);
+  }
+  for (; block.column < end; block.column += SNUG_PANEL_COLUMNS) {
+    // After the last block comes a guess: the caller goes on with the panel that follows.
+    int64_t next = block.column + SNUG_PANEL_COLUMNS;
+    bool wraps = next >= end && k + block.depth < product->depth;
+    block.b = panel_at(product, block.column, k);
+    block.next = wraps ? panel_at(product, 0, k + block.depth) : panel_at(product, next, k);
+    multiply_block(&block);
+  }
+}
+
+static Block block_at(const SnugProduct *product, int64_t k, int64_t most_depth) {
+  int64_t row_bytes = product->b_depth_stride * (int64_t)sizeof(float);
+  return (Block){.product = product,
+                 .k = k,
+                 .depth = snug_size_min(product->depth - k, most_depth),
+                 .continues = k > 0,
+                 .b_stride = product->b_depth_stride,
+                 .next_row_bytes = product->is_b_plain ? 0 : row_bytes};
+}
+
+static void copy_rows(float *to, int64_t to_stride, const float *from, int64_t stride, int64_t rows,
+                      int64_t length) {
+  for (int64_t row = 0; row < rows; row++, to += to_stride, from += stride) {
+    for (int64_t i = 0; i < length; i += SNUG_LANES) {
+      int lanes = (int)snug_size_min(length - i, SNUG_LANES);
+      snug_store_vf32(to + i, snug_load_vf32(from + i, lanes), SNUG_LANES);
+    }
+  }
+}
+
+// A transposed `a` has each step of the depth in another line. Where those crowd each other out of
+// the cache, every tile would fetch them again.
+static void multiply_with_a_staged(const SnugProduct *product, int64_t end) {
+  float *staged = product->workspace;
+  SnugProduct near = *product;
+  near.a = staged;
+  int64_t length = product->rows * FACTOR_FLOATS;
+  int64_t stride = (length + SNUG_LANES - 1) / SNUG_LANES * SNUG_LANES;
+  near.a_depth_stride = stride / FACTOR_FLOATS;
+  int64_t most_depth = SNUG_STAGED_A_FLOATS / stride;
+  for (int64_t k = 0; k < product->depth; k += most_depth) {
+    Block block = block_at(&near, k, most_depth);
+    block.k = 0;
+    copy_rows(staged, stride, (const float *)(row_of_a(product, 0) + k * product->a_depth_stride),
+              product->a_depth_stride * FACTOR_FLOATS, block.depth, length);
+    multiply_across(block, k, end);
+  }
+}
+
+static void multiply_with_b_staged(const SnugProduct *product, int64_t first, Stager stage,
+                                   int element_bytes) {
+  float *staged = product->workspace;
+  const char *b = product->b;
+  for (int64_t column = first; column < product->columns; column += SNUG_PANEL_COLUMNS) {
+    int columns = (int)snug_size_min(product->columns - column, SNUG_PANEL_COLUMNS);
+    for (int64_t k = 0; k < product->depth; k += STAGED_DEPTH) {
+      Block block = block_at(product, k, STAGED_DEPTH);
+      stage(staged, b + element_bytes * panel_offset(product, column, k), product->b_depth_stride,
+            block.depth, columns);
+      block.column = column;
+      block.b = staged;
+      block.b_stride = SNUG_PANEL_COLUMNS;
+      block.next = b + element_bytes * panel_offset(product, column, k + block.depth);
+      block.next_row_bytes = block.next_row_bytes / (int64_t)sizeof(float) * element_bytes;
+      multiply_block(&block);
+    }
+  }
+}
+
+static void stage_floats(float *to, const void *from, int64_t stride, int64_t depth, int columns) {
+  copy_rows(to, SNUG_PANEL_COLUMNS, from, stride, depth, columns);
+}
+
+static int64_t block_depth(const SnugProduct *product) {
+  if (product->is_b_plain && product->b_depth_stride >= SNUG_CROWDED_STRIDE &&
+      product->columns > SNUG_PANEL_COLUMNS) {
+    return product->rows <= THIN_ROWS ? PLAIN_DEPTH / 2 : PLAIN_DEPTH;
+  }
+  return BLOCK_DEPTH;
+}
+
+static bool stages_a(const SnugProduct *product) {
+  return product->stages_a && !product->a_runs && product->a_row_stride == 1 &&
+         product->a_depth_stride * FACTOR_FLOATS % SNUG_CROWDED_STRIDE == 0 &&
+         product->rows > SNUG_PANEL_ROWS && product->rows <= SNUG_MOST_STAGED_ROWS;
+}
+
+static void multiply_dense(const SnugProduct *product) {
+  SnugProduct in_runs = *product;
+  if (!start_product(&in_runs)) {
+    return;
+  }
+  // The microkernels load whole vectors, which would pass the end of a plain row.
+  int64_t end = product->is_b_plain && product->columns % SNUG_LANES != 0
+                    ? product->columns - product->columns % SNUG_PANEL_COLUMNS
+                    : product->columns;
+  if (stages_a(product) && end > 0) {
+    multiply_with_a_staged(&in_runs, end);
+  } else {
+    for (int64_t k = 0, depth = block_depth(product); k < product->depth; k += depth) {
+      multiply_across(block_at(&in_runs, k, depth), k, end);
+    }
+  }
+  if (end < product->columns) {
+    multiply_with_b_staged(&in_runs, end, stage_floats, sizeof(float));
+  }
+}
+
+#endif
