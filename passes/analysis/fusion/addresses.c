@@ -10,11 +10,6 @@
 // Longer chains of views are cut, which bounds the depth and the size of index expressions.
 enum { MOST_VIEWS = 16, MOST_RESHAPES = 3 };
 
-typedef struct Addresser {
-  const Target *target;
-  Builder *builder;
-} Addresser;
-
 static Value *copy_of(Builder *builder, Value *value) {
   Value *copy = build_unary(builder, &op_copy, value);
   copy->name = value->name;
@@ -56,8 +51,7 @@ static bool is_whole_in_memory(const Value *value) {
          value_layout(value).width == 0;
 }
 
-static void address_operands(const Addresser *addresser, const Node *node, Value **operands) {
-  Builder *builder = addresser->builder;
+static void address_operands(Builder *builder, const Node *node, Value **operands) {
   OpClass class = node->op->class;
   Matrix matrix;
   if (class == CLASS_CONTRACT) {
@@ -116,7 +110,6 @@ static void address_control(Rewriter *rewriter, const Node *node) {
 }
 
 static void address_node(Rewriter *rewriter, const Node *node) {
-  Addresser *addresser = rewriter->data;
   OpClass class = node->op->class;
   if (node->block_count > 0) {
     address_control(rewriter, node);
@@ -128,26 +121,26 @@ static void address_node(Rewriter *rewriter, const Node *node) {
     return;
   }
   Value **operands = rewrite_operands(rewriter, node);
-  address_operands(addresser, node, operands);
+  address_operands(rewriter->builder, node, operands);
   const Node *copy = builder_add_like(rewriter->builder, node, operands, NULL);
   for (int i = 0; i < node->result_count; i++) {
     rewrite_set(rewriter, node->results[i], copy->results[i]);
   }
 }
 
+// The results of the body can be given their addresses only when it is finished.
 static void address_block(Rewriter *rewriter, const Block *block) {
-  Addresser *addresser = rewriter->data;
-  addresser->builder = rewriter->builder;
+  *(Builder **)rewriter->data = rewriter->builder;
   FOR_EACH (node, block->nodes) {
     rewriter->builder->context->location = node->location;
     address_node(rewriter, node);
   }
 }
 
-Function *function_with_addresses(Module *module, const Target *target, const Function *function) {
-  Addresser addresser = {.target = target};
-  Rewriter hooks = {.data = &addresser, .node = address_node, .block = address_block};
-  Function *result = rewrite_function(module, function, hooks);
-  address_results(addresser.builder, result->body);
+Function *function_with_addresses(Module *module, const Function *function) {
+  Builder *builder = NULL;
+  Function *result =
+      rewrite_function(module, function, (Rewriter){.data = &builder, .block = address_block});
+  address_results(builder, result->body);
   return result;
 }

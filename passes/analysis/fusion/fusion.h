@@ -11,7 +11,7 @@
 
 // Adds the copies and packs without which some operand or result would have no address. After
 // this, no view ever needs to be stored.
-Function *function_with_addresses(Module *module, const Target *target, const Function *function);
+Function *function_with_addresses(Module *module, const Function *function);
 
 // Whether a kernel can compute any one element of the node's result where it needs it.
 bool node_is_inlinable(const Node *node);
