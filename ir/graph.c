@@ -1,8 +1,6 @@
 // Modules, and the questions that passes ask of a finished graph.
 #include "ir/graph.h"
 
-#include <stdlib.h>
-
 #include "ir/ops/op.h"
 
 Module *module_new(Context *context) {
@@ -67,9 +65,7 @@ static int compare_ids(const void *left, const void *right) {
 }
 
 void nodes_sort(Nodes nodes) {
-  if (nodes.count > 1) {
-    qsort((void *)nodes.items, (size_t)nodes.count, sizeof(Node *), compare_ids);
-  }
+  SORT(nodes, compare_ids);
 }
 
 int node_axis_count(const Node *node) {

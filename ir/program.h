@@ -136,6 +136,11 @@ typedef struct Move {
 
 typedef Vector(Move) Moves;
 
+// Adds a move, or merges it with the earlier ones that have the same key, which `groups` remembers.
+// A merged move is described as its largest "and 3 more", followed by the plural of `noun` if any.
+void moves_add_grouped(Context *context, Moves *moves, Map *groups, const char *key, Move move,
+                       const char *noun);
+
 typedef struct Program {
   Module *module;
   Target target;

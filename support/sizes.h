@@ -16,6 +16,11 @@ static inline int64_t size_max(int64_t a, int64_t b) {
   return a > b ? a : b;
 }
 
+// -1, 0 or 1, as `qsort` wants.
+static inline int size_compare(int64_t a, int64_t b) {
+  return (a > b) - (a < b);
+}
+
 static inline int64_t size_add(int64_t a, int64_t b) {
   int64_t sum = 0;
   return __builtin_add_overflow(a, b, &sum) ? (b < 0 ? -INT64_MAX : INT64_MAX) : sum;

@@ -2,6 +2,8 @@
 #ifndef SUPPORT_VECTOR_H
 #define SUPPORT_VECTOR_H
 
+#include <stdlib.h>
+
 #include "support/context.h"
 
 #define Vector(T)                                                                                  \
@@ -19,6 +21,12 @@
                                       sizeof(__typeof__(pushed_)));                                \
     (vector).items[(vector).count++] = pushed_;                                                    \
   } while (0)
+
+// `qsort` may not be given the null `items` of an empty vector.
+#define SORT(vector, compare)                                                                      \
+  ((vector).count > 1 ? qsort((void *)(vector).items, (size_t)(vector).count,                      \
+                              sizeof(__typeof__(*(vector).items)), compare)                        \
+                      : (void)0)
 
 #define LAST(vector) ((vector).items[(vector).count - 1])
 

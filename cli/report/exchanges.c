@@ -2,7 +2,6 @@
 #include "cli/report/exchanges.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "passes/analysis/inspect.h"
 #include "support/sizes.h"
@@ -40,9 +39,7 @@ static Exchanges exchanges_of(const Program *program) {
   FOR_EACH (routine, program->routines) {
     find_exchanges(program->module->context, &found, routine->function->name, routine->steps, 1);
   }
-  if (found.count > 1) {
-    qsort(found.items, (size_t)found.count, sizeof(Exchange), compare_exchanges);
-  }
+  SORT(found, compare_exchanges);
   return found;
 }
 

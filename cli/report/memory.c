@@ -2,7 +2,6 @@
 #include "cli/report/memory.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "passes/pipeline.h"
@@ -22,9 +21,7 @@ static Buffers joined_by_size(Context *context, Buffers first, Buffers second) {
   FOR_EACH (buffer, second) {
     PUSH(context, all, buffer);
   }
-  if (all.count > 0) {
-    qsort(all.items, (size_t)all.count, sizeof(Buffer *), compare_buffers);
-  }
+  SORT(all, compare_buffers);
   return all;
 }
 
@@ -157,9 +154,7 @@ Holders holders_by_line(const Program *program) {
     holder->buffer_count++;
     holder->bytes = size_add(holder->bytes, buffer_share(program, buffer));
   }
-  if (holders.count > 0) {
-    qsort(holders.items, (size_t)holders.count, sizeof(Holder *), compare_holders);
-  }
+  SORT(holders, compare_holders);
   return holders;
 }
 

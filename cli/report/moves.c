@@ -63,9 +63,7 @@ static Lines lines_of(Context *context, const Move *move) {
       PUSH(context, all, location_for_user(location));
     }
   }
-  if (all.count > 0) {
-    qsort(all.items, (size_t)all.count, sizeof(const Location *), compare_lines);
-  }
+  SORT(all, compare_lines);
   Lines lines = {0};
   FOR_EACH (line, all) {
     if (lines.count == 0 || compare_lines(&LAST(lines), &line) != 0) {

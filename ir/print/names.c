@@ -3,7 +3,6 @@
 #include "ir/print/names.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "ir/ops/op.h"
@@ -111,10 +110,7 @@ static void name_sizes(ModuleNames *names, const Module *module) {
   FOR_EACH (joint, module->dims->joints) {
     add_sizes(names, joint.symbols);
   }
-  if (names->sizes.count > 1) {
-    qsort((void *)names->sizes.items, (size_t)names->sizes.count, sizeof(Symbol *),
-          compare_symbols);
-  }
+  SORT(names->sizes, compare_symbols);
 }
 
 // A prepared global may have a dot in its name, but is no leaf of a tree.

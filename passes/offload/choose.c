@@ -4,7 +4,6 @@
 // a visit sends it away during a loop, a branch or the whole program, whose bodies then fetch it
 // each time that they run. Absences are ranked by how much of the load above the line they remove
 // for each byte that they move, and one is taken if some of that is still there at its turn.
-#include <stdlib.h>
 
 #include "passes/offload/offload.h"
 #include "support/sizes.h"
@@ -160,8 +159,7 @@ static double entering_worth(const Chooser *chooser, const Stay *stay, int at) {
 static int worthiest_first(const void *first, const void *second) {
   const Absence *a = first;
   const Absence *b = second;
-  return a->worth != b->worth ? (a->worth < b->worth) - (a->worth > b->worth)
-                              : a->number - b->number;
+  return a->worth != b->worth ? (a->worth < b->worth ? 1 : -1) : a->number - b->number;
 }
 
 void choose_absences(const Timeline *timeline, Load *load, int64_t line) {
@@ -184,9 +182,7 @@ void choose_absences(const Timeline *timeline, Load *load, int64_t line) {
       }
     }
   }
-  if (absences.count > 1) {
-    qsort(absences.items, (size_t)absences.count, sizeof(Absence), worthiest_first);
-  }
+  SORT(absences, worthiest_first);
   FOR_EACH (absence, absences) {
     take_if_it_helps(&chooser, absence);
   }

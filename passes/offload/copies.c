@@ -3,7 +3,6 @@
 // Copies run one at a time in the order in which they start, so fetches start in the order in which
 // they are needed. Each copy is waited for in the track that starts it.
 #include <math.h>
-#include <stdlib.h>
 
 #include "passes/analysis/cost.h"
 #include "passes/offload/offload.h"
@@ -65,31 +64,14 @@ static void advance_fetches(const Timeline *timeline, const Track *track, Load *
 }
 
 void overlap_copies(const Timeline *timeline, const Track *track, Load *load, int64_t ceiling) {
-  qsort(track->windows.items, (size_t)track->windows.count, sizeof(Window *), by_need);
+  SORT(track->windows, by_need);
   delay_waits(timeline, track, load, ceiling);
   advance_fetches(timeline, track, load, ceiling);
 }
 
 // What happens around a slot, in this order.
-typedef enum Phase { FETCH, AWAIT_FETCH, RUN, STORE, AWAIT_STORE, PHASE_COUNT } Phase;
-
-typedef struct Entry {
-  int64_t time;
-  int number; // Breaks ties.
-  Step *step;
-} Entry;
-
-typedef Vector(Entry) Entries;
-
-static void add_entry(Context *context, Entries *entries, int slot, Phase phase, Step *step) {
-  PUSH(context, *entries, (Entry){(int64_t)slot * PHASE_COUNT + phase, entries->count, step});
-}
-
-static int by_time(const void *first, const void *second) {
-  const Entry *a = first;
-  const Entry *b = second;
-  return a->time != b->time ? (a->time > b->time) - (a->time < b->time) : a->number - b->number;
-}
+typedef enum SlotPhase { FETCH, AWAIT_FETCH, RUN, STORE, AWAIT_STORE, PHASE_COUNT } SlotPhase;
+typedef Steps SlotSteps[PHASE_COUNT];
 
 static Step *wait_step(Context *context, const Window *window) {
   const Dim *zero = dim_constant(window->stay->piece.start->table, 0);
@@ -117,26 +99,26 @@ static Step *copy_step(Context *context, const Window *window, bool is_store) {
 
 void insert_copies(const Timeline *timeline, const Track *track) {
   Context *context = timeline->context;
-  Entries entries = {0};
+  int count = track->steps->count;
+  SlotSteps *slots = NEW_ARRAY(context, SlotSteps, count);
   FOR_EACH (step, *track->steps) {
-    add_entry(context, &entries, step_at, RUN, step);
+    PUSH(context, slots[step_at][RUN], step);
   }
   FOR_EACH (window, track->windows) {
     if (window->is_fetched) {
-      add_entry(context, &entries, window->fetch_at, FETCH, copy_step(context, window, false));
-      add_entry(context, &entries, window->first, AWAIT_FETCH, wait_step(context, window));
+      PUSH(context, slots[window->fetch_at][FETCH], copy_step(context, window, false));
+      PUSH(context, slots[window->first][AWAIT_FETCH], wait_step(context, window));
     }
     if (window->is_stored) {
-      add_entry(context, &entries, window->last, STORE, copy_step(context, window, true));
-      add_entry(context, &entries, window->free_at, AWAIT_STORE, wait_step(context, window));
+      PUSH(context, slots[window->last][STORE], copy_step(context, window, true));
+      PUSH(context, slots[window->free_at][AWAIT_STORE], wait_step(context, window));
     }
   }
-  if (entries.count > 1) {
-    qsort(entries.items, (size_t)entries.count, sizeof(Entry), by_time);
-  }
-  *track->steps = (Steps){NEW_ARRAY(context, Step *, entries.count), entries.count, entries.count};
-  FOR_EACH (entry, entries) {
-    track->steps->items[entry_at] = entry.step;
+  *track->steps = (Steps){0};
+  for (int at = 0; at < count * PHASE_COUNT; at++) {
+    FOR_EACH (step, slots[at / PHASE_COUNT][at % PHASE_COUNT]) {
+      PUSH(context, *track->steps, step);
+    }
   }
 }
 

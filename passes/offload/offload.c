@@ -19,14 +19,6 @@ static const char *kind_of(const Buffer *buffer) {
                                          : "value";
 }
 
-// The buffers of one kind from one place in the source.
-typedef struct Batch {
-  const Tenant *largest;
-  int count;
-  int64_t bytes;
-  double moved_bytes;
-} Batch;
-
 // For what persists, the first routine that uses it.
 static const char *function_name(const Timeline *timeline, const Stay *stay) {
   Stays inner = stay->visits.items[0].inner;
@@ -36,51 +28,27 @@ static const char *function_name(const Timeline *timeline, const Stay *stay) {
   return routine->function->name;
 }
 
-static Move move_of(const Timeline *timeline, const Batch *batch) {
-  Context *context = timeline->context;
-  const Buffer *buffer = batch->largest->buffer;
-  const char *others = batch->count > 1
-                           ? string_format(context, " and %d more %s%s", batch->count - 1,
-                                           kind_of(buffer), batch->count > 2 ? "s" : "")
-                           : "";
-  Move move = {.kind = MOVE_OFFLOAD,
-               .function = function_name(timeline, batch->largest->stay),
-               .what = string_format(context, "%s: %s%s", buffer->name,
-                                     type_text(context, buffer->type), others),
-               .saved_bytes = batch->bytes,
-               .seconds = seconds_to_offload(&timeline->program->target, batch->moved_bytes)};
-  if (buffer->location) {
-    PUSH(context, move.locations, buffer->location);
-  }
-  return move;
-}
-
+// One move stands for the buffers of one kind from one line of the source.
 static void explain(const Timeline *timeline, Moves *moves) {
   Context *context = timeline->context;
-  Vector(Batch *) batches = {0};
-  Map known = {0};
+  Map groups = {0};
   FOR_EACH (stay, timeline->stays) {
-    const Tenant *tenant = stay->tenant;
-    const Buffer *buffer = tenant->buffer;
+    const Buffer *buffer = stay->tenant->buffer;
     if (stay->outer || !buffer->is_offloaded) {
       continue;
     }
+    Move move = {
+        .kind = MOVE_OFFLOAD,
+        .function = function_name(timeline, stay),
+        .what = string_format(context, "%s: %s", buffer->name, type_text(context, buffer->type)),
+        .saved_bytes = buffer->bytes,
+        .seconds = seconds_to_offload(&timeline->program->target, stay->tenant->moved_bytes)};
+    if (buffer->location) {
+      PUSH(context, move.locations, buffer->location);
+    }
     const char *key =
         string_format(context, "%s %s", kind_of(buffer), location_brief(context, buffer->location));
-    Batch *batch = map_get_string(&known, key);
-    if (!batch) {
-      batch = NEW(context, Batch);
-      batch->largest = tenant;
-      map_put_string(context, &known, key, batch);
-      PUSH(context, batches, batch);
-    }
-    batch->largest = buffer->bytes > batch->largest->buffer->bytes ? tenant : batch->largest;
-    batch->count++;
-    batch->bytes = size_add(batch->bytes, buffer->bytes);
-    batch->moved_bytes += tenant->moved_bytes;
-  }
-  FOR_EACH (batch, batches) {
-    PUSH(context, *moves, move_of(timeline, batch));
+    moves_add_grouped(context, moves, &groups, key, move, kind_of(buffer));
   }
 }
 

@@ -2,41 +2,37 @@
 // other takes the items in a given order; with the largest first, it is slower but tighter.
 #include "passes/plan/greedy.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "support/sizes.h"
-
-static int order(int64_t a, int64_t b) {
-  return (a > b) - (a < b);
-}
+#include "support/vector.h"
 
 // Items come from one array, so their addresses break ties as their numbers would.
 static int by_size(const void *first, const void *second) {
   const PackItem *a = *(PackItem *const *)first;
   const PackItem *b = *(PackItem *const *)second;
-  return a->bytes != b->bytes ? order(b->bytes, a->bytes) : order(a - b, 0);
+  return a->bytes != b->bytes ? size_compare(b->bytes, a->bytes) : size_compare(a - b, 0);
 }
 
 static int by_first(const void *first, const void *second) {
-  int start = order((*(PackItem *const *)first)->first, (*(PackItem *const *)second)->first);
+  int start = size_compare((*(PackItem *const *)first)->first, (*(PackItem *const *)second)->first);
   return start ? start : by_size(first, second);
 }
 
 static int by_last(const void *first, const void *second) {
-  int end = order((*(PackItem *const *)first)->last, (*(PackItem *const *)second)->last);
+  int end = size_compare((*(PackItem *const *)first)->last, (*(PackItem *const *)second)->last);
   return end ? end : by_size(first, second);
 }
 
 static int by_first_and_last(const void *first, const void *second) {
-  int start = order((*(PackItem *const *)first)->first, (*(PackItem *const *)second)->first);
+  int start = size_compare((*(PackItem *const *)first)->first, (*(PackItem *const *)second)->first);
   return start ? start : by_last(first, second);
 }
 
 static PackList sorted(Context *context, PackList list,
                        int (*compare)(const void *, const void *)) {
   list.items = COPY_ARRAY(context, PackItem *, list.items, list.count);
-  qsort(list.items, (size_t)list.count, sizeof(PackItem *), compare);
+  SORT(list, compare);
   return list;
 }
 

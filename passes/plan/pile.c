@@ -47,7 +47,7 @@ static int by_life_and_size(const void *first, const void *second) {
   if (!have_same_life(a, b)) {
     return a->first != b->first ? a->first - b->first : a->last - b->last;
   }
-  return a->bytes != b->bytes ? (a->bytes < b->bytes ? 1 : -1) : (int)(a->item - b->item);
+  return a->bytes != b->bytes ? size_compare(b->bytes, a->bytes) : (int)(a->item - b->item);
 }
 
 Pile pile_new(Context *context, PackList list, int64_t capacity, int64_t effort) {

@@ -3,7 +3,6 @@
 // A buffer lives from the first step that uses it to the last, and through the whole of any loop
 // that uses it but does not own it. All entries share one arena, and all threads have one layout.
 #include <math.h>
-#include <stdlib.h>
 
 #include "passes/analysis/cost.h"
 #include "passes/passes.h"
@@ -154,7 +153,7 @@ void pass_plan(Compilation *compilation) {
 static int largest_first(const void *first, const void *second) {
   const Buffer *a = *(Buffer *const *)first;
   const Buffer *b = *(Buffer *const *)second;
-  return a->bytes != b->bytes ? (a->bytes < b->bytes) - (a->bytes > b->bytes) : a->id - b->id;
+  return a->bytes != b->bytes ? size_compare(b->bytes, a->bytes) : a->id - b->id;
 }
 
 Buffers plan_peak_buffers(const Program *program) {
@@ -172,9 +171,7 @@ Buffers plan_peak_buffers(const Program *program) {
       peak.count = count;
     }
   }
-  if (peak.count > 1) {
-    qsort(peak.items, (size_t)peak.count, sizeof(Buffer *), largest_first);
-  }
+  SORT(peak, largest_first);
   return peak;
 }
 

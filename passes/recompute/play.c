@@ -9,7 +9,6 @@
 // What is cheap when it is dropped may be dear later, once its own sources have gone too. So the
 // block is played several times, each item remembers what it cost in the end, and the best is kept.
 #include <math.h>
-#include <stdlib.h>
 
 #include "passes/analysis/cost.h"
 #include "passes/recompute/recompute.h"
@@ -203,9 +202,7 @@ static void run_with_remakes(Player *player, Event *event) {
       read->state.wanted++;
     }
   }
-  if (event->remakes.count > 1) {
-    qsort(event->remakes.items, (size_t)event->remakes.count, sizeof(Event *), compare_times);
-  }
+  SORT(event->remakes, compare_times);
   player->remakes += event->remakes.count;
   note_regrets(player, event);
   FOR_EACH (link, event->remakes) {

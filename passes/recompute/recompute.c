@@ -99,43 +99,6 @@ Move item_move(Context *context, const Item *item) {
   return move;
 }
 
-// The items that were dropped for one line of the source.
-typedef struct Line {
-  const Item *largest;
-  int count;
-  int64_t bytes;
-  double seconds;
-} Line;
-
-static void report_moves(Compilation *compilation, Items dropped) {
-  Context *context = compilation->module->context;
-  Map known = {0};
-  Vector(Line *) lines = {0};
-  FOR_EACH (item, dropped) {
-    const Location *place = location_for_user(value_location(item->value));
-    intptr_t key[] = {place ? (intptr_t)place->source : 0, place ? place->line : 0};
-    Line *line = map_get_bytes(&known, key, sizeof key);
-    if (!line) {
-      line = COPY_ARRAY(context, Line, &(Line){.largest = item}, 1);
-      map_put_bytes(context, &known, key, sizeof key, line);
-      PUSH(context, lines, line);
-    }
-    line->largest = item->bytes > line->largest->bytes ? item : line->largest;
-    line->count++;
-    line->bytes = size_add(line->bytes, item->bytes);
-    line->seconds += item->state.remake_seconds;
-  }
-  FOR_EACH (line, lines) {
-    Move move = item_move(context, line->largest);
-    if (line->count > 1) {
-      move.what = string_format(context, "%s and %d more", move.what, line->count - 1);
-    }
-    move.saved_bytes = line->bytes;
-    move.seconds = line->seconds;
-    PUSH(context, compilation->moves, move);
-  }
-}
-
 static int64_t large_bytes(const Compilation *compilation) {
   return compilation->options->target.large_bytes / compilation->limits.recompute_divisor;
 }
@@ -155,33 +118,33 @@ static bool has_value_above(Context *context, const Function *function, int64_t 
 static Timelines survey(const Compilation *compilation, const Function *old) {
   const Storage *storage =
       fusion_analyze(compilation->module, &compilation->options->target, old, FUSE_ALL);
-  return function_timelines(storage, storage->function);
-}
-
-static Function *surveyed_function(Timelines timelines) {
-  return LAST(timelines)->block->function;
+  return function_timelines(storage);
 }
 
 // Returns whether anything is made again.
 static bool play_blocks(Compilation *compilation, Timelines timelines, Terms terms) {
+  Context *context = compilation->module->context;
   int64_t highest = 0;
   FOR_EACH (timeline, timelines) {
     timeline_find_cuts(timeline, large_bytes(compilation));
     highest = size_max(highest, timeline_peak(timeline));
   }
-  Items dropped = {0};
+  Map lines = {0};
+  bool has_evicted = false;
   FOR_EACH (timeline, timelines) {
     bool matters = timeline_peak(timeline) >= highest / SLIGHT_BLOCK;
     bool has_more = timeline_play(timeline, matters ? terms : (Terms){1, terms.price});
     compilation->is_spent[DIAL_RECOMPUTE] &= !(matters && has_more);
     FOR_EACH (item, timeline->items) {
       if (item->state.remake_seconds > 0) {
-        PUSH(timeline->context, dropped, item);
+        const char *line = location_text(context, value_location(item->value));
+        moves_add_grouped(context, &compilation->moves, &lines, line, item_move(context, item),
+                          NULL);
+        has_evicted = true;
       }
     }
   }
-  report_moves(compilation, dropped);
-  return dropped.count > 0;
+  return has_evicted;
 }
 
 static Function *function_with_remakes(Module *module, Timelines timelines) {
@@ -190,8 +153,8 @@ static Function *function_with_remakes(Module *module, Timelines timelines) {
     map_put(module->context, &copier.timelines, timeline->block, timeline);
   }
   Rewriter hooks = {.data = &copier, .block = copy_block};
-  return function_without_dead_code(module,
-                                    rewrite_function(module, surveyed_function(timelines), hooks));
+  return function_without_dead_code(
+      module, rewrite_function(module, LAST(timelines)->block->function, hooks));
 }
 
 static Function *recompute_function(Compilation *compilation, Function *function) {
@@ -205,10 +168,9 @@ static Function *recompute_function(Compilation *compilation, Function *function
   }
   Timelines timelines = survey(compilation, function);
   for (int depth = 0; depth < DEEPEST_SINKING; depth++) {
-    Function *surveyed = surveyed_function(timelines);
-    Function *sunk = function_with_giants_sunk(surveyed, timelines, large_bytes(compilation),
-                                               terms.price, &compilation->moves);
-    if (sunk == surveyed) {
+    Function *sunk = function_with_giants_sunk(timelines, large_bytes(compilation), terms.price,
+                                               &compilation->moves);
+    if (!sunk) {
       break;
     }
     timelines = survey(compilation, sunk);

@@ -74,7 +74,7 @@ typedef struct Timeline {
 
 // The timeline of each block of a function that has its groups, inner ones first.
 typedef Vector(Timeline *) Timelines;
-Timelines function_timelines(const Storage *storage, const Function *function);
+Timelines function_timelines(const Storage *storage);
 
 // For a walk over the block's nodes: the event of this one, which advances `time`, or null.
 Event *timeline_take(const Timeline *timeline, int *time, const Node *node);
@@ -91,8 +91,8 @@ void timeline_find_cuts(Timeline *timeline, int64_t large_bytes);
 
 // Moves such items into the loop or branch that alone uses them, if that is worth the price (see
 // `Terms`). Returns the function itself if nothing moves.
-Function *function_with_giants_sunk(Function *function, Timelines timelines, int64_t large_bytes,
-                                    double price, Moves *moves);
+Function *function_with_giants_sunk(Timelines timelines, int64_t large_bytes, double price,
+                                    Moves *moves);
 
 // What a level of the dial allows.
 typedef struct Terms {

@@ -142,11 +142,12 @@ static void copy_block(Rewriter *rewriter, const Block *block) {
   copy_nodes(rewriter, block->nodes, false);
 }
 
-Function *function_with_giants_sunk(Function *function, Timelines timelines, int64_t large_bytes,
-                                    double price, Moves *moves) {
+Function *function_with_giants_sunk(Timelines timelines, int64_t large_bytes, double price,
+                                    Moves *moves) {
   if (timelines.count == 1) {
-    return function;
+    return NULL;
   }
+  const Function *function = LAST(timelines)->block->function;
   Module *module = LAST(timelines)->storage->module;
   Sinker sinker = {.context = module->context,
                    .moves = moves,
@@ -157,5 +158,5 @@ Function *function_with_giants_sunk(Function *function, Timelines timelines, int
     has_guests |= choose_guests(&sinker, timeline, large_bytes, price);
   }
   Rewriter hooks = {.data = &sinker, .block = copy_block};
-  return has_guests ? rewrite_function(module, function, hooks) : function;
+  return has_guests ? rewrite_function(module, function, hooks) : NULL;
 }

@@ -133,7 +133,8 @@ static Timeline *survey_block(Surveyor *surveyor, const Block *block) {
   return timeline;
 }
 
-Timelines function_timelines(const Storage *storage, const Function *function) {
+Timelines function_timelines(const Storage *storage) {
+  const Function *function = storage->function;
   Context *context = storage->module->context;
   Surveyor surveyor = {.storage = storage,
                        .context = context,
