@@ -113,13 +113,13 @@ foreach(source ${model_tests})
             COMMAND ${SNUG_PYTHON} -m tests.models.run tests/${source} ${model_options})
 endforeach()
 
-# Random programs. The first 20 seeds go through the options one by one, and later ones mix them.
+# Random programs. The first 22 seeds go through the options one by one, and later ones mix them.
 
 snug_test(random/0-5 COMMAND ${SNUG_PYTHON} -m tests.random.run 0-5 LABELS random sanitize)
 foreach(seeds 6-12 13-19 20-27)
   snug_test(random/${seeds} COMMAND ${SNUG_PYTHON} -m tests.random.run ${seeds} LABELS random)
 endforeach()
-foreach(seeds 0-5 6-11)
+foreach(seeds 0-6 7-13)
   snug_test(random/cuda/${seeds} LABELS random
             COMMAND ${SNUG_PYTHON} -m tests.random.run ${seeds} --cuda)
 endforeach()

@@ -7,7 +7,9 @@ as a model test.
 from __future__ import annotations
 
 import argparse
+import contextlib
 import random
+import re
 import shlex
 import sys
 import tempfile
@@ -18,6 +20,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.harness import emulator, machine
+from tests.harness.compiler import CheckError, plan
 from tests.models.check import Checker
 from tests.models.configurations import Configuration, Device
 from tests.models.script import read_test
@@ -29,8 +32,10 @@ PASSES = ("simplify", "layout", "hoist", "stream", "fuse", "schedule")
 WITHOUT = [f"--disable-pass {name}" for name in PASSES]
 SEGMENTS = "--dial segments=1"  # With --tile, every scan is cut into segments of that length.
 TILES = ["--tile 1", f"--tile 3 {SEGMENTS}", "--tile 1000000"]
-OFFLOADS = [f"--offload --dial offload={level}" for level in (4, 8, 9, 9)]
-RECOMPUTES = [f"--dial recompute={level}" for level in (2, 5, 10)]
+LAST_LEVELS = {"tiles": 9, "regions": 10, "recompute": 10, "segments": 4, "offload": 9}
+EVERY_DIAL = " ".join(f"--dial {name}={level}" for name, level in LAST_LEVELS.items())
+# Only this runner reads such a budget: 0% is the program's smallest, and 100% what it takes freely.
+RELATIVE_BUDGET = re.compile(r"--memory-budget (\d+)%")
 CPUS = [
     "--cpu x86-64-v4" if machine.has("avx512") else "",
     "--cpu x86-64-v3" if machine.has("avx2") else "",
@@ -38,7 +43,10 @@ CPUS = [
 ]
 
 # The first seeds take these in turn; later ones take random mixtures.
-ANY_TARGET = ["", *TILES, "--max-fan-in 4", " ".join(WITHOUT), *WITHOUT]
+ANY_TARGET = [
+    *["", *TILES, "--max-fan-in 4", " ".join(WITHOUT), *WITHOUT],
+    *[f"--offload {EVERY_DIAL}", "--memory-budget 0%"],
+]
 FIRST_OPTIONS = [
     *ANY_TARGET,
     *[CPUS[1], CPUS[2], f"{CPUS[1]} --tile 3", f"{CPUS[2]} --tile 3"],
@@ -49,8 +57,15 @@ FIRST_OPTIONS = [
 
 def mixture(generator: random.Random, first: list[str], rare: list[str]) -> str:
     words = first + [word for word in rare if generator.random() < 0.12]
-    words += [generator.choice(OFFLOADS)] if generator.random() < 0.25 else []
-    words += [generator.choice(RECOMPUTES)] if generator.random() < 0.4 else []
+    offloads = generator.random() < 0.3
+    words += ["--offload"] if offloads else []
+    for name, last in LAST_LEVELS.items():
+        if offloads if name == "offload" else generator.random() < 0.35:
+            # These programs are small, and only the high levels cut small values.
+            level = max(generator.randint(1, last), generator.randint(1, last))
+            words.append(f"--dial {name}={level}")
+    if generator.random() < 0.4:
+        words.append(f"--memory-budget {generator.choice([0, generator.randrange(100)])}%")
     return " ".join(filter(None, words))
 
 
@@ -81,11 +96,37 @@ def configuration_for(options: str) -> Configuration:
     return Configuration("native", verifies=verifies)
 
 
-def complaints_about(entries: Sequence[Entry], options: str, device: Device) -> list[str]:
+def checker_for(entries: Sequence[Entry], options: str, folder: str, device: Device) -> Checker:
+    path = Path(folder) / "program.snug"
+    path.write_text(model_test_text(entries, options))
+    return Checker(read_test(path), Path(folder), device)
+
+
+def with_budget_in_bytes(entries: Sequence[Entry], options: str, device: Device) -> str:
+    """Replaces a relative budget by the bytes that it stands for, and checks that the plan fits."""
+    relative = RELATIVE_BUDGET.search(options)
+    if not relative:
+        return options
     with tempfile.TemporaryDirectory(prefix="snug-random-") as folder:
-        path = Path(folder) / "program.snug"
-        path.write_text(model_test_text(entries, options))
-        checker = Checker(read_test(path), Path(folder), device)
+        checker = checker_for(entries, options.replace(relative[0], ""), folder, device)
+        words = [*checker.options, *(device.options() if "--target cuda" in options else [])]
+        totals = [
+            stop["total_bytes"] for stop in plan(checker.test.path, *words, "--sweep")["sweep"]
+        ]
+        budget = totals[-1] + (totals[0] - totals[-1]) * int(relative[1]) // 100
+        total = plan(checker.test.path, *words, "--memory-budget", budget)["total_bytes"]
+    if total > budget:
+        raise CheckError(f"the plan takes {total} bytes of a budget of {budget}")
+    return options.replace(relative[0], f"--memory-budget {budget}")
+
+
+def complaints_about(entries: Sequence[Entry], options: str, device: Device) -> list[str]:
+    try:
+        options = with_budget_in_bytes(entries, options, device)
+    except CheckError as error:
+        return [str(error)]
+    with tempfile.TemporaryDirectory(prefix="snug-random-") as folder:
+        checker = checker_for(entries, options, folder, device)
         return list(checker.check([configuration_for(options)]))
 
 
@@ -139,10 +180,13 @@ def passes(seed: int, settings: Settings) -> bool:
     if settings.shrinks:
         entries = shrink(entries, options, settings.device)
         complaints = complaints_about(entries, options, settings.device) or complaints
+    kept_options = options
+    with contextlib.suppress(CheckError):  # If planning fails, that is among the complaints.
+        kept_options = with_budget_in_bytes(entries, options, settings.device)
     name = configuration_for(options).name
     settings.folder.mkdir(parents=True, exist_ok=True)
     kept = settings.folder / f"{name}_{seed}.snug"
-    kept.write_text(model_test_text(entries, options))
+    kept.write_text(model_test_text(entries, kept_options))
     again = f"{seed} --entries {settings.entries} --steps {settings.steps}"
     print(program_text(entries), *complaints[:3], "To reproduce, either of:", sep="\n")
     print(f"  python3 -m tests.models.run {shlex.quote(str(kept))} --only {name}")
