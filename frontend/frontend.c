@@ -14,6 +14,7 @@ static Evaluator *evaluator_new(Context *context, const FrontendOptions *options
   evaluator->model.module = module_new(context);
   evaluator->dims = evaluator->model.module->dims;
   evaluator->loader = NEW(context, Loader);
+  evaluator->node_keys[0] = evaluator->node_keys[1] = text_new(context);
   stack_push(evaluator, object_none()); // So that even no arguments have an address.
   evaluator->builder =
       builder_new(evaluator->model.module, FUNCTION_INITIALIZER, "top level", NULL);

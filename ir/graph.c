@@ -68,59 +68,33 @@ void nodes_sort(Nodes nodes) {
   SORT(nodes, compare_ids);
 }
 
-int node_axis_count(const Node *node) {
-  if (node->op == &op_require) {
-    return 2;
-  }
-  return node->operand_count > 0 ? node->inputs[0]->type.shape.rank : 0;
-}
-
-void node_walk_dims(const Node *node, void (*visit)(void *data, const Dim *dim), void *data) {
-  const Attributes *attributes = node->attributes;
-  // These include the attribute `shape` and the extents of stacks.
-  for (int i = 0; i < node->result_count; i++) {
-    Shape shape = node->results[i]->type.shape;
-    for (int axis = 0; axis < shape.rank; axis++) {
-      visit(data, shape.dims[axis]);
+static void append_nodes(Context *context, Nodes *nodes, const Block *block) {
+  FOR_EACH (node, block->nodes) {
+    for (int i = 0; i < node->block_count; i++) {
+      append_nodes(context, nodes, node->blocks[i]);
     }
-  }
-  if (attributes->starts) {
-    for (int i = 0; i < node_axis_count(node); i++) {
-      visit(data, attributes->starts[i]);
-    }
-  }
-  if (attributes->stacks) {
-    for (int i = 0; i < node->result_count - node->operand_count; i++) {
-      visit(data, attributes->stacks[i].step);
-    }
-  }
-  if (attributes->dim) {
-    visit(data, attributes->dim);
-  }
-  if (attributes->symbol && attributes->symbol->limit) {
-    visit(data, attributes->symbol->limit);
+    PUSH(context, *nodes, node);
   }
 }
 
-typedef struct Reads {
-  Context *context;
-  Map seen;
-  Globals globals;
-} Reads;
-
-static void note_read(void *data, Node *node) {
-  Reads *reads = data;
-  Global *global = node->attributes->global;
-  if (node->op == &op_global && !map_get(&reads->seen, global)) {
-    map_put(reads->context, &reads->seen, global, global);
-    PUSH(reads->context, reads->globals, global);
-  }
+Nodes function_nodes(Context *context, const Function *function) {
+  Nodes nodes = {0};
+  append_nodes(context, &nodes, function->body);
+  return nodes;
 }
 
 Globals function_reads(Context *context, const Function *function) {
-  Reads reads = {.context = context};
-  block_walk(function->body, note_read, &reads);
-  return reads.globals;
+  Globals globals = {0};
+  Map seen = {0};
+  Nodes nodes = function_nodes(context, function);
+  FOR_EACH (node, nodes) {
+    Global *global = node->attributes->global;
+    if (node->op == &op_global && !map_get(&seen, global)) {
+      map_put(context, &seen, global, global);
+      PUSH(context, globals, global);
+    }
+  }
+  return globals;
 }
 
 Symbols function_symbols(Context *context, const Function *function) {

@@ -7,7 +7,7 @@
 #ifndef IR_GRAPH_H
 #define IR_GRAPH_H
 
-#include "ir/type.h"
+#include "ir/attributes.h"
 #include "support/map.h"
 
 typedef struct Node Node;
@@ -48,64 +48,6 @@ typedef Vector(Global *) Globals;
 static inline bool global_is_linked(const Global *global) {
   return global->is_supplied || global->is_precomputed;
 }
-
-typedef enum Combiner {
-  COMBINE_NONE,
-  COMBINE_SUM,
-  COMBINE_PRODUCT,
-  COMBINE_MAX,
-  COMBINE_MIN,
-  COMBINE_LOG_SUM_EXP,
-  COMBINE_TOP_K,
-} Combiner;
-
-// Round i of a loop fills a stacked result along `axis`, from i * `step`, for as long as the
-// block's result is on that axis. Together the rounds fill `extent`.
-typedef struct Stack {
-  int axis;
-  const Dim *step;
-  const Dim *extent;
-} Stack;
-
-enum { MOST_MIXED = 6 };
-
-// A small matrix.
-typedef struct Mixture {
-  int outputs;
-  int inputs;
-  double factors[MOST_MIXED][MOST_MIXED];
-} Mixture;
-
-// What a node knows at compile time. ir/build.h says which fields each primitive uses; the others
-// are zero. Attributes are immutable and shared.
-typedef struct Attributes {
-  Element element;
-  Shape shape; // Where a primitive uses it, it is the shape of the result.
-  const void *data;
-  Global *global;
-  const int *permutation; // One for each axis of the first operand, as are the next two.
-  const Dim *const *starts;
-  const int64_t *steps;
-  uint32_t axes; // A bit for each axis.
-  int axis;
-  Combiner combiner;
-  int batch_rank;
-  int depth_rank;
-  int width;
-  int64_t stride;
-  int64_t dilation;
-  const Dim *dim;
-  const Symbol *symbol;
-  const struct ProductKernel *kernel;
-  bool wraps;
-  bool largest;
-  bool reverse;
-  bool has_condition;
-  const Stack *stacks; // One for each result after the carried ones.
-  const char *message;
-  const Mixture *mixture;
-  bool is_remake; // On any node: `recompute` put it where it is, and it should run no sooner.
-} Attributes;
 
 struct Node {
   int id; // Dense within the function.
@@ -204,9 +146,24 @@ void nodes_sort(Nodes nodes);
 // The length of the attributes `permutation`, `starts` and `steps`.
 int node_axis_count(const Node *node);
 
+// The length of a loop's attribute `stacks`: its results after the carried ones.
+static inline int loop_stack_count(const Node *loop) {
+  return loop->result_count - loop->operand_count;
+}
+
+// Appends a key for hash maps. Two nodes without blocks have the same key exactly if their
+// operations, attributes and result types are equal, so that equal operands give equal results.
+void node_append_key(Text *key, const Node *node);
+
 // Calls `visit` for each dimension in the node's attributes and in its results' types, and for the
 // limit of a symbol that it binds. It does not look into the node's blocks.
 void node_walk_dims(const Node *node, void (*visit)(void *data, const Dim *dim), void *data);
+
+// Whether one of those dimensions mentions the symbol or, if `symbol` is null, any symbol.
+bool node_mentions(const Node *node, const Symbol *symbol);
+
+// Every node of the function, in the order of `block_walk`.
+Nodes function_nodes(Context *context, const Function *function);
 
 // The symbols that have a value when a call begins: the sizes, and those of the share.
 Symbols function_symbols(Context *context, const Function *function);

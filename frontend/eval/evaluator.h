@@ -97,6 +97,7 @@ typedef struct Evaluator {
   Map global_names;              // Those that are taken.
   Map input_sizes;               // The axes of this entry's inputs, which are not negative.
   Vector(struct Limit *) limits; // Tensors that have become limits of slices.
+  Text node_keys[2];             // Reused while those limits are compared.
   Map windows;                   // From the length of x[i:i + c] to c.
   Map facts;                     // From a value to what is known of its elements; see known.c.
 } Evaluator;

@@ -33,60 +33,42 @@ int64_t slice_step(Evaluator *evaluator, const Slice *slice) {
   return within_far(slice->step);
 }
 
-static bool same_items(const void *a, const void *b, int count, size_t size) {
-  return a == b || (a && b && memcmp(a, b, (size_t)count * size) == 0);
-}
-
-// For nodes of one operation, without blocks, whose results and operands have equal types.
-static bool same_attributes(const Node *a, const Node *b) {
-  const Attributes *x = a->attributes;
-  const Attributes *y = b->attributes;
-  if (a->op == &op_constant) {
-    Type type = a->results[0]->type;
-    return type.shape.rank == 0 &&
-           same_items(x->data, y->data, 1, (size_t)snug_element_bytes(type.element));
-  }
-  int rank = a->op == &op_require ? 2 : a->operand_count ? a->inputs[0]->type.shape.rank : 0;
-  return x->global == y->global && x->axes == y->axes && x->axis == y->axis &&
-         x->combiner == y->combiner && x->batch_rank == y->batch_rank &&
-         x->depth_rank == y->depth_rank && x->dim == y->dim && x->symbol == y->symbol &&
-         x->largest == y->largest &&
-         same_items(x->permutation, y->permutation, rank, sizeof(int)) &&
-         same_items(x->starts, y->starts, rank, sizeof(const Dim *)) &&
-         same_items(x->steps, y->steps, rank, sizeof(int64_t));
-}
-
-// Whether two values are computed alike, judged from at most `*allowance` nodes.
-static bool same_value(const Value *a, const Value *b, int *allowance) {
+// Whether two values are computed alike, judged from at most `*allowance` nodes. `keys` are two
+// buffers for the keys of nodes.
+static bool same_value(const Value *a, const Value *b, Text *keys, int *allowance) {
   if (a == b) {
     return true;
   }
   const Node *x = a->node;
   const Node *y = b->node;
   if (--*allowance < 0 || !x || !y || x->op != y->op || a->index != b->index || x->block_count ||
-      x->operand_count != y->operand_count || !type_equal(a->type, b->type)) {
+      x->operand_count != y->operand_count || (x->op == &op_constant && !value_is_literal(a))) {
     return false;
   }
   for (int i = 0; i < x->operand_count; i++) {
-    if (!same_value(x->inputs[i], y->inputs[i], allowance)) {
+    if (!same_value(x->inputs[i], y->inputs[i], keys, allowance)) {
       return false;
     }
   }
-  return same_attributes(x, y);
+  keys[0].length = keys[1].length = 0;
+  node_append_key(&keys[0], x);
+  node_append_key(&keys[1], y);
+  return keys[0].length == keys[1].length &&
+         memcmp(keys[0].bytes, keys[1].bytes, keys[0].length) == 0;
 }
 
-static bool computed_alike(const Value *a, const Value *b) {
+static bool computed_alike(Evaluator *evaluator, const Value *a, const Value *b) {
   enum { MOST_NODES = 32 };
-  return same_value(a, b, &(int){MOST_NODES});
+  return same_value(a, b, evaluator->node_keys, &(int){MOST_NODES});
 }
 
-static const Symbol *find_limit(const Evaluator *evaluator, Limit wanted) {
+static const Symbol *find_limit(Evaluator *evaluator, Limit wanted) {
   enum { MOST_SEARCHED = 256 };
   int count = evaluator->limits.count;
   for (int i = count - 1; i >= 0 && i >= count - MOST_SEARCHED; i--) {
     const Limit *limit = evaluator->limits.items[i];
     if (limit->extent == wanted.extent && limit->is_mirrored == wanted.is_mirrored &&
-        computed_alike(limit->source, wanted.source) &&
+        computed_alike(evaluator, limit->source, wanted.source) &&
         block_encloses(limit->binder->block, evaluator->builder->block)) {
       return limit->symbol;
     }
@@ -199,12 +181,13 @@ static const Dim *window_width(Evaluator *evaluator, const Slice *slice) {
   const Value *stop = tensor_of(evaluator, slice->stop);
   const Dim *before = dim_constant(evaluator->dims, 0);
   const Dim *after = before;
-  if (stop->node && stop->node->op == &op_add && computed_alike(stop->node->inputs[0], start)) {
+  if (stop->node && stop->node->op == &op_add &&
+      computed_alike(evaluator, stop->node->inputs[0], start)) {
     return known_dim(evaluator, stop->node->inputs[1]);
   }
   start = without_offset(evaluator, start, &before);
   stop = without_offset(evaluator, stop, &after);
-  return computed_alike(start, stop) ? dim_subtract(after, before) : NULL;
+  return computed_alike(evaluator, start, stop) ? dim_subtract(after, before) : NULL;
 }
 
 // A negative step walks the mirrored axis forward, on which position p is called -1 - p.

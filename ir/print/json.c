@@ -12,6 +12,7 @@ typedef struct JsonPrinter {
   Context *context;
   const ModuleNames *module;
   const FunctionNames *names;
+  const Node *node; // The one whose attributes are being written.
 } JsonPrinter;
 
 // Writes nothing for a null string.
@@ -21,9 +22,13 @@ static void put_string(JsonPrinter *printer, const char *key, const char *string
   }
 }
 
+static void put_number(JsonPrinter *printer, const char *key, int64_t number) {
+  snug_json_integer(printer->json, key, number);
+}
+
 static void put_unless_zero(JsonPrinter *printer, const char *key, int64_t number) {
   if (number != 0) {
-    snug_json_integer(printer->json, key, number);
+    put_number(printer, key, number);
   }
 }
 
@@ -35,7 +40,7 @@ static void put_flag(JsonPrinter *printer, const char *key, bool is_set) {
 
 static void put_dim(JsonPrinter *printer, const char *key, const Dim *dim) {
   if (dim && dim_is_constant(dim)) {
-    snug_json_integer(printer->json, key, dim->constant);
+    put_number(printer, key, dim->constant);
   } else if (dim) {
     put_string(printer, key, spell_dim(printer->names, dim));
   }
@@ -57,8 +62,8 @@ static void put_type(JsonPrinter *printer, Type type) {
 static void put_symbol(JsonPrinter *printer, const char *key, const Symbol *symbol) {
   snug_json_open(printer->json, key, "{");
   put_string(printer, "name", names_symbol(printer->names, symbol));
-  snug_json_integer(printer->json, "low", symbol->low);
-  snug_json_integer(printer->json, "high", symbol->high);
+  put_number(printer, "low", symbol->low);
+  put_number(printer, "high", symbol->high);
   put_dim(printer, "limit", symbol->limit);
   snug_json_close(printer->json, "}");
 }
@@ -84,60 +89,37 @@ static void put_definitions(JsonPrinter *printer, const char *key, Value *const 
 }
 
 // As strings, because JSON has no infinities and many readers have no 64-bit integers.
-static void put_data(JsonPrinter *printer, const Node *constant) {
-  Type type = constant->results[0]->type;
+static void put_data(JsonPrinter *printer, const char *key, const void *data) {
+  Type type = printer->node->results[0]->type;
   int64_t count = 1;
   for (int axis = 0; axis < type.shape.rank; axis++) {
     count = size_multiply(count, type.shape.dims[axis]->constant);
   }
-  snug_json_open(printer->json, "data", "[");
+  snug_json_open(printer->json, key, "[");
   for (int64_t at = 0; at < count; at++) {
-    Scalar value = scalar_load(type.element, constant->attributes->data, at);
+    Scalar value = scalar_load(type.element, data, at);
     put_string(printer, NULL, scalar_text(printer->context, type.element, value));
   }
   snug_json_close(printer->json, "]");
 }
 
-// The attributes that have an item for each axis of the first operand.
-static void put_axis_attributes(JsonPrinter *printer, const Node *node) {
-  const Attributes *attributes = node->attributes;
-  int rank = node->inputs[0]->type.shape.rank;
-  if (attributes->starts) {
-    put_dims(printer, "starts", attributes->starts, node_axis_count(node));
-  }
-  if (attributes->permutation || attributes->steps) {
-    snug_json_open(printer->json, attributes->steps ? "steps" : "permutation", "[");
-    for (int axis = 0; axis < rank; axis++) {
-      snug_json_integer(printer->json, NULL,
-                        attributes->steps ? attributes->steps[axis]
-                                          : attributes->permutation[axis]);
-    }
-    snug_json_close(printer->json, "]");
-  }
-  if (attributes->axes) {
-    snug_json_open(printer->json, "axes", "[");
-    for (int axis = 0; axis < rank; axis++) {
-      if (attributes->axes >> axis & 1) {
-        snug_json_integer(printer->json, NULL, axis);
-      }
-    }
-    snug_json_close(printer->json, "]");
-  }
-}
-
-static void put_stacks(JsonPrinter *printer, const Node *loop) {
-  snug_json_open(printer->json, "stacks", "[");
-  for (int i = 0; i < loop->result_count - loop->operand_count; i++) {
-    snug_json_open(printer->json, NULL, "{");
-    snug_json_integer(printer->json, "axis", loop->attributes->stacks[i].axis);
-    put_dim(printer, "step", loop->attributes->stacks[i].step);
-    snug_json_close(printer->json, "}");
+static void put_axes(JsonPrinter *printer, const char *key, uint32_t axes) {
+  snug_json_open(printer->json, key, "[");
+  for (; axes; axes &= axes - 1) {
+    put_number(printer, NULL, __builtin_ctz(axes));
   }
   snug_json_close(printer->json, "]");
 }
 
-static void put_mixture(JsonPrinter *printer, const Mixture *mixture) {
-  snug_json_open(printer->json, "mixture", "[");
+static void put_stack(JsonPrinter *printer, const char *key, Stack stack) {
+  snug_json_open(printer->json, key, "{");
+  put_number(printer, "axis", stack.axis);
+  put_dim(printer, "step", stack.step);
+  snug_json_close(printer->json, "}");
+}
+
+static void put_mixture(JsonPrinter *printer, const char *key, const Mixture *mixture) {
+  snug_json_open(printer->json, key, "[");
   for (int at = 0; at < mixture->outputs * mixture->inputs; at++) {
     Scalar factor = {.real = mixture->factors[at / mixture->inputs][at % mixture->inputs]};
     put_string(printer, NULL, scalar_text(printer->context, SNUG_F64, factor));
@@ -145,41 +127,29 @@ static void put_mixture(JsonPrinter *printer, const Mixture *mixture) {
   snug_json_close(printer->json, "]");
 }
 
-// The attributes `element` and `shape` are those of the result.
+// The rest of the `dump` column in ir/attributes.h, and what each kind of row there becomes.
+#define put_name(printer, key, named) put_string(printer, key, (named)->name)
+#define put_combiner(printer, key, combiner) put_string(printer, key, combiner_name(combiner))
+#define put_nothing(printer, key, value)
+#define PUT_UNKEYED(Type, name, dump) put_##dump(printer, #name, with->name);
+#define PUT_VALUE(Type, name, dump, ...)                                                           \
+  if (with->name) {                                                                                \
+    put_##dump(printer, #name, with->name);                                                        \
+  }
+#define PUT_LIST(Type, name, dump, dim, length)                                                    \
+  if (with->name) {                                                                                \
+    snug_json_open(printer->json, #name, "[");                                                     \
+    for (int i = 0; i < (length); i++) {                                                           \
+      put_##dump(printer, NULL, with->name[i]);                                                    \
+    }                                                                                              \
+    snug_json_close(printer->json, "]");                                                           \
+  }
+
 static void put_attributes(JsonPrinter *printer, const Node *node) {
-  const Attributes *attributes = node->attributes;
+  const Attributes *with = node->attributes;
+  printer->node = node;
   snug_json_open(printer->json, "attributes", "{");
-  if (attributes->data) {
-    put_data(printer, node);
-  }
-  if (node->operand_count > 0) {
-    put_axis_attributes(printer, node);
-  }
-  if (attributes->symbol) {
-    put_symbol(printer, "symbol", attributes->symbol);
-  }
-  if (attributes->mixture) {
-    put_mixture(printer, attributes->mixture);
-  }
-  if (attributes->stacks) {
-    put_stacks(printer, node);
-  }
-  put_string(printer, "global", attributes->global ? attributes->global->name : NULL);
-  put_string(printer, "combiner",
-             attributes->combiner ? combiner_name(attributes->combiner) : NULL);
-  put_unless_zero(printer, "axis", attributes->axis);
-  put_unless_zero(printer, "batch_rank", attributes->batch_rank);
-  put_unless_zero(printer, "depth_rank", attributes->depth_rank);
-  put_unless_zero(printer, "width", attributes->width);
-  put_unless_zero(printer, "stride", attributes->stride);
-  put_unless_zero(printer, "dilation", attributes->dilation);
-  put_dim(printer, "dim", attributes->dim);
-  put_string(printer, "kernel", attributes->kernel ? attributes->kernel->name : NULL);
-  put_flag(printer, "wraps", attributes->wraps);
-  put_flag(printer, "largest", attributes->largest);
-  put_flag(printer, "reverse", attributes->reverse);
-  put_flag(printer, "has_condition", attributes->has_condition);
-  put_string(printer, "message", attributes->message);
+  ATTRIBUTE_TABLE(PUT_VALUE, PUT_LIST, PUT_VALUE, PUT_UNKEYED)
   snug_json_close(printer->json, "}");
 }
 
@@ -274,7 +244,7 @@ static void put_sizes(JsonPrinter *printer, const DimTable *dims) {
       put_dim(printer, NULL, size->dim);
     }
     snug_json_close(printer->json, "]");
-    snug_json_integer(printer->json, "bound", joint.bound);
+    put_number(printer, "bound", joint.bound);
     snug_json_close(printer->json, "}");
   }
   snug_json_close(printer->json, "]");

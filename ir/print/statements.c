@@ -103,27 +103,25 @@ static void print_counted_loop(Printer *printer, const Node *loop) {
   print_line(printer, NULL, "}%s)", text_string(&options));
 }
 
-typedef struct Search {
-  const Symbol *symbol;
-  bool is_found;
-} Search;
-
-static void search_dim(void *data, const Dim *dim) {
-  Search *search = data;
-  search->is_found |= dim_mentions(dim, search->symbol);
+static bool block_mentions(const Block *block, const Symbol *symbol) {
+  bool is_found = false;
+  FOR_EACH (node, block->nodes) {
+    is_found |= node_mentions(node, symbol);
+    for (int i = 0; i < node->block_count; i++) {
+      is_found |= block_mentions(node->blocks[i], symbol);
+    }
+  }
+  return is_found;
 }
 
-static void search_node(void *data, Node *node) {
-  node_walk_dims(node, search_dim, data);
-}
-
-// A `while` has no name for its round, so one that needs it, for random draws, counts for itself.
+// The language's `while` gives no name to its round. A body that needs the round, as random draws
+// do, is printed with a counter of its own.
 static void print_while(Printer *printer, const Node *loop) {
   FunctionNames *names = printer->names;
   const Block *body = loop->blocks[0];
-  Search search = {.symbol = loop->attributes->symbol};
-  block_walk(body, search_node, &search);
-  const char *counter = search.is_found ? names_fresh(&names->scope, "rounds_done") : NULL;
+  const Symbol *symbol = loop->attributes->symbol;
+  bool needs_counter = block_mentions(body, symbol);
+  const char *counter = needs_counter ? names_fresh(&names->scope, "rounds_done") : NULL;
   print_line(printer, NULL, "%s%s",
              let(printer, body->parameters.items, loop->operand_count, false),
              spell_values(names, loop->inputs, loop->operand_count));
@@ -135,7 +133,7 @@ static void print_while(Printer *printer, const Node *loop) {
              spell_node(names, loop));
   printer->depth++;
   if (counter) {
-    const char *round = names_symbol(names, search.symbol);
+    const char *round = names_symbol(names, symbol);
     const Dim *last = dim_offset(loop->attributes->dim, -1);
     print_line(printer, NULL, "let %s = %s.bind(%s, 0, %s, \"%s\")", round,
                names_builtin(printer->module, "prim"), counter,

@@ -109,46 +109,6 @@ int shape_leading_rank(Shape shape, const Dim *count) {
   return product == count ? shape.rank : -1;
 }
 
-static bool any_mentions(const Dim *const *dims, int count, const Symbol *symbol) {
-  for (int i = 0; dims && i < count; i++) {
-    if (dims[i] && (symbol ? dim_mentions(dims[i], symbol) : !dim_is_constant(dims[i]))) {
-      return true;
-    }
-  }
-  return false;
-}
-
-bool node_mentions(const Node *node, const Symbol *symbol) {
-  for (int i = 0; i < node->result_count; i++) {
-    Shape shape = node->results[i]->type.shape;
-    if (any_mentions(shape.dims, shape.rank, symbol)) {
-      return true;
-    }
-  }
-  return any_mentions(&node->attributes->dim, 1, symbol) ||
-         any_mentions(node->attributes->starts, node_axis_count(node), symbol);
-}
-
-static void append_array(Text *key, const void *items, int64_t count, size_t size) {
-  text_append_bytes(key, items, items ? (size_t)count * size : 0);
-}
-
-void node_append_key(Text *key, const Node *node) {
-  const Attributes *with = node->attributes;
-  const void *pointers[] = {node->op, with->global, with->dim, with->symbol, with->kernel};
-  int64_t numbers[] = {with->stride,     with->dilation, with->element,    with->shape.rank,
-                       with->axes,       with->axis,     with->batch_rank, with->combiner,
-                       with->depth_rank, with->width,    with->largest,    with->wraps};
-  text_append_bytes(key, pointers, sizeof pointers);
-  text_append_bytes(key, numbers, sizeof numbers);
-  append_array(key, with->shape.dims, with->shape.rank, sizeof(const Dim *));
-  append_array(key, with->permutation, node_axis_count(node), sizeof(int));
-  append_array(key, with->starts, node_axis_count(node), sizeof(const Dim *));
-  append_array(key, with->steps, node_axis_count(node), sizeof(int64_t));
-  append_array(key, with->mixture, 1, sizeof(Mixture));
-  append_array(key, with->data, with->data ? value_bytes(node->results[0]) : 0, 1);
-}
-
 ContractShape contract_shape(const Node *node) {
   Shape left = node->inputs[0]->type.shape;
   Shape right = node->inputs[1]->type.shape;
@@ -164,22 +124,6 @@ Value *product_addend(const Node *sum, const Value *product) {
   bool is_first = value_under(sum->inputs[0], &op_reshape) == product;
   bool is_second = value_under(sum->inputs[1], &op_reshape) == product;
   return is_first != is_second ? sum->inputs[is_first] : NULL;
-}
-
-typedef struct Collector {
-  Context *context;
-  Nodes nodes;
-} Collector;
-
-static void collect_node(void *data, Node *node) {
-  Collector *collector = data;
-  PUSH(collector->context, collector->nodes, node);
-}
-
-Nodes function_nodes(Context *context, const Function *function) {
-  Collector collector = {.context = context};
-  block_walk(function->body, collect_node, &collector);
-  return collector.nodes;
 }
 
 static void count_results(int *counts, const Block *block) {

@@ -51,13 +51,6 @@ int64_t shape_bound(Shape shape);
 // The fewest leading axes whose lengths multiply to `count`, or -1.
 int shape_leading_rank(Shape shape, const Dim *count);
 
-// Whether a dimension in the node's attributes or results mentions the symbol, or any if it is
-// null.
-bool node_mentions(const Node *node, const Symbol *symbol);
-
-// Appends bytes that are equal just for nodes of one operation with equal attributes.
-void node_append_key(Text *key, const Node *node);
-
 // The three groups of axes of a contraction, with their batch.
 typedef struct ContractShape {
   Shape batch;
@@ -70,9 +63,6 @@ ContractShape contract_shape(const Node *node);
 
 // The other operand of a sum of which just one is the product, perhaps reshaped. Otherwise null.
 Value *product_addend(const Node *sum, const Value *product);
-
-// Every node of a function, a node's blocks before the node.
-Nodes function_nodes(Context *context, const Function *function);
 
 // For each value's id, its uses as an operand or as a block's result.
 int *function_use_counts(Context *context, const Function *function);

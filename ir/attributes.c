@@ -1,0 +1,85 @@
+// What goes through all of a node's attributes, made from their table: the key by which equal nodes
+// are merged, and the walk over the dimensions that a node mentions.
+#include "ir/attributes.h"
+
+#include "ir/ops/op.h"
+
+#define SKIP(...)
+
+int node_axis_count(const Node *node) {
+  if (node->op == &op_require) {
+    return 2;
+  }
+  return node->operand_count > 0 ? node->inputs[0]->type.shape.rank : 0;
+}
+
+static size_t constant_bytes(const Node *node) {
+  Type type = node->results[0]->type;
+  return (size_t)(type.shape.rank == 0 ? snug_element_bytes(type.element)
+                                       : type_bytes(type.shape.dims[0]->table, type));
+}
+
+// Each part starts with a tag and its size, so different parts never add up to the same bytes.
+static void append_part(Text *key, size_t tag, const void *bytes, size_t size) {
+  text_append_bytes(key, (size_t[]){tag, size}, 2 * sizeof(size_t));
+  text_append_bytes(key, bytes, size);
+}
+
+// Most attributes are zero, and are left out.
+#define KEY_PART(name, bytes, size)                                                                \
+  if (with->name) {                                                                                \
+    append_part(key, offsetof(Attributes, name), bytes, size);                                     \
+  }
+#define KEY_VALUE(Type, name, ...) KEY_PART(name, &with->name, sizeof(Type))
+#define KEY_LIST(Type, name, dump, dim, length)                                                    \
+  KEY_PART(name, with->name, (size_t)(length) * sizeof(Type))
+#define KEY_BYTES(Type, name, dump, size) KEY_PART(name, with->name, size)
+
+void node_append_key(Text *key, const Node *node) {
+  const Attributes *with = node->attributes;
+  text_append_bytes(key, &node->op, sizeof(const Op *));
+  for (int i = 0; i < node->result_count; i++) {
+    Type type = node->results[i]->type;
+    append_part(key, type.element, type.shape.dims, (size_t)type.shape.rank * sizeof(const Dim *));
+  }
+  ATTRIBUTE_TABLE(KEY_VALUE, KEY_LIST, KEY_BYTES, SKIP)
+  append_part(key, sizeof(Attributes), NULL, 0); // Marks the end, since callers append more.
+}
+
+#define WALK_ITEMS(Type, items, dim, count)                                                        \
+  for (int i = 0; i < (count); i++) {                                                              \
+    __attribute__((unused)) Type item = (items)[i];                                                \
+    const Dim *found = dim;                                                                        \
+    if (found) {                                                                                   \
+      visit(data, found);                                                                          \
+    }                                                                                              \
+  }
+#define WALK_VALUE(Type, name, dump, dim) WALK_ITEMS(Type, &with->name, dim, with->name ? 1 : 0)
+#define WALK_LIST(Type, name, dump, dim, length)                                                   \
+  WALK_ITEMS(Type, with->name, dim, with->name ? (length) : 0)
+
+void node_walk_dims(const Node *node, void (*visit)(void *data, const Dim *dim), void *data) {
+  const Attributes *with = node->attributes;
+  // The results' shapes include the attribute `shape` and the extents of stacks.
+  for (int result = 0; result < node->result_count; result++) {
+    Shape shape = node->results[result]->type.shape;
+    WALK_ITEMS(const Dim *, shape.dims, item, shape.rank)
+  }
+  ATTRIBUTE_TABLE(WALK_VALUE, WALK_LIST, SKIP, SKIP)
+}
+
+typedef struct MentionSearch {
+  const Symbol *symbol;
+  bool is_found;
+} MentionSearch;
+
+static void note_mention(void *data, const Dim *dim) {
+  MentionSearch *search = data;
+  search->is_found |= search->symbol ? dim_mentions(dim, search->symbol) : !dim_is_constant(dim);
+}
+
+bool node_mentions(const Node *node, const Symbol *symbol) {
+  MentionSearch search = {.symbol = symbol};
+  node_walk_dims(node, note_mention, &search);
+  return search.is_found;
+}
