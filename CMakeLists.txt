@@ -76,12 +76,14 @@ file(GLOB_RECURSE runtime_files CONFIGURE_DEPENDS runtime/*.c runtime/*.h runtim
      runner/*.[ch] io/*.[ch])
 snug_embed(snug_codegen runtime_files ${PROJECT_SOURCE_DIR} ${runtime_files})
 
+snug_library(snug_compiler compiler snug_frontend snug_passes snug_codegen)
+target_compile_definitions(snug_compiler PUBLIC SNUG_VERSION="${PROJECT_VERSION}")
+
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(snug ${cli_sources})
 file(GLOB page_files CONFIGURE_DEPENDS cli/report/page/web/*)
 snug_embed(snug page_files ${PROJECT_SOURCE_DIR}/cli/report/page/web ${page_files})
-target_compile_definitions(snug PRIVATE SNUG_VERSION="${PROJECT_VERSION}")
-target_link_libraries(snug PRIVATE snug_frontend snug_passes snug_codegen snug_runner)
+target_link_libraries(snug PRIVATE snug_compiler snug_runner)
 snug_embed(snug manual_files ${PROJECT_SOURCE_DIR}/cli manual.roff)
 if(NOT SKBUILD)
   include(cmake/Install.cmake)

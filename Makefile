@@ -23,8 +23,8 @@ AUDIT_FLAGS ?=
 MAKEFLAGS += --no-print-directory
 DEMO = examples/analogy/analogy.snug
 CONFIGURE = cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
-C_FILES = $(shell find bench cli codegen examples frontend io ir passes python runner runtime support tests \
-            -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.[ch]pp')
+C_FILES = $(shell find bench cli codegen compiler examples frontend io ir passes python runner \
+            runtime support tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.[ch]pp')
 TYPED_PYTHON = $(shell find examples python tests/audit bench tests/gpu tests/harness tests/models tests/random \
                  tests/fuzz tests/onnx tests/pretrained -name '*.py' -not -name 'test_*')
 

@@ -1,16 +1,17 @@
 // The table of commands, and the help that is made from it.
 #include "cli/commands.h"
 
-#include <string.h>
+#include <stdio.h>
 
 const Command all_commands[] = {
-    {"compile", COMMAND_COMPILE, command_compile, "MODEL -o OUT [options]",
+    {"compile", SNUG_COMMAND_COMPILE, command_compile, "MODEL -o OUT [options]",
      "Make an executable, a C library, or a folder of sources",
      "  snug compile model.snug --weights model.safetensors -o model\n"
      "  snug compile model.snug --weights w.npz --memory-budget 256MiB --cpu x86-64-v3 -o model\n"
      "  snug compile model.snug --weights w.npz --target cuda --arch sm_90 -o model\n"
      "  snug compile model.snug --weights w.npz --emit lib -o out/model\n"},
-    {"run", COMMAND_RUN, command_execute, "MODEL [NAME=FILE | NAME=LITERAL | FILE]... [options]",
+    {"run", SNUG_COMMAND_RUN, command_execute,
+     "MODEL [NAME=FILE | NAME=LITERAL | FILE]... [options]",
      "Compile into the cache, and call an entry once or on a file of examples",
      "  snug run model.snug 'x=[[1, 2], [3, 4]]'\n"
      "  snug run model.onnx x=x.npy\n"
@@ -18,38 +19,40 @@ const Command all_commands[] = {
      "  snug run model.snug --weights w.npz --data test.npz --bucket 1 -o outputs.npz\n"
      "  snug run model.snug --entry step inputs.npz --load old.safetensors --save "
      "new.safetensors\n"},
-    {"bench", COMMAND_BENCH, command_execute, "MODEL [inputs] [options]",
+    {"bench", SNUG_COMMAND_BENCH, command_execute, "MODEL [inputs] [options]",
      "Compile into the cache, and time an entry on given or random inputs",
      "  snug bench model.snug --random-weights\n"
      "  snug bench model.snug --weights w.npz --dim B=8 --seconds 5 --profile\n"},
-    {"train", COMMAND_TRAIN, command_execute, "MODEL --data FILE [options]",
+    {"train", SNUG_COMMAND_TRAIN, command_execute, "MODEL --data FILE [options]",
      "Compile into the cache, and call the entry `train` on batches",
      "  snug train model.snug --data train.npz --valid valid.npz --epochs 10 --checkpoint run\n"
      "  snug run model.snug --weights run --entry predict x=x.npy\n"},
-    {"plan", COMMAND_PLAN, command_plan, "MODEL [options]",
+    {"plan", SNUG_COMMAND_PLAN, command_plan, "MODEL [options]",
      "Show the memory plan; needs no weights and no C compiler",
      "  snug plan model.snug\n"
      "  snug plan model.snug --max-dim B=4096 --memory-budget 1G --json\n"
      "  snug plan model.snug --html plan.html\n"
      "  snug plan model.snug --sweep\n"
      "  snug plan model.snug --largest B --memory-budget 1G\n"},
-    {"ir", COMMAND_IR, command_ir, "MODEL [options]", "Print the graph or the program after a pass",
+    {"ir", SNUG_COMMAND_IR, command_ir, "MODEL [options]",
+     "Print the graph or the program after a pass",
      "  snug ir model.snug\n"
      "  snug ir model.snug --after all\n"
      "  snug ir model.snug --after fuse --format dot | dot -Tsvg > model.svg\n"
      "  snug ir --list-passes\n"},
-    {"verify", COMMAND_VERIFY, command_verify, "MODEL [inputs] [options]",
+    {"verify", SNUG_COMMAND_VERIFY, command_verify, "MODEL [inputs] [options]",
      "Compare each pass and the compiled program with the interpreter",
      "  snug verify model.snug --random-weights\n"
      "  snug verify model.snug --weights w.npz --entry predict x=x.npy\n"},
-    {"check", COMMAND_CHECK, command_check, "MODEL [options]", "Report errors, and nothing else",
+    {"check", SNUG_COMMAND_CHECK, command_check, "MODEL [options]",
+     "Report errors, and nothing else",
      "  snug check model.snug\n"
      "  snug check model.snug --weights model.safetensors\n"},
-    {"import", COMMAND_IMPORT, command_import, "MODEL.onnx -o MODEL.snug [options]",
+    {"import", SNUG_COMMAND_IMPORT, command_import, "MODEL.onnx -o MODEL.snug [options]",
      "Write an ONNX model as source, with its weights beside it",
      "  snug import model.onnx -o model.snug\n"
      "  snug import model.onnx -o model.snug --max-dim batch=16 --shape x=batchx3x224x224\n"},
-    {"dataset", COMMAND_DATASET, command_dataset, "TEXT | NAME=TEXT... -o DATA [options]",
+    {"dataset", SNUG_COMMAND_DATASET, command_dataset, "TEXT | NAME=TEXT... -o DATA [options]",
      "Turn text and sound into training data, or ids back into text",
      "  snug dataset book.txt --window 33 -o book.safetensors --valid held_out.safetensors\n"
      "  snug dataset train.txt --by words --begin '<s>' --end '</s>' -o train.npz\n"
@@ -80,31 +83,19 @@ const char *help_for_snug(Context *context) {
   return text_string(&text);
 }
 
-static void append_option(Text *text, const Option *option) {
-  enum { COLUMN = 24 };
-  const char *form = string_format(text->context, "%s %s", option->name, option->value);
-  if (strlen(form) >= COLUMN) {
-    text_format(text, "  %s\n", form);
-    form = "";
-  }
-  text_format(text, "  %-*s%s\n", COLUMN, form, option->help);
-}
-
-static void append_options(Text *text, const char *heading, CommandKind kind, bool common) {
-  for (const Option *option = all_options; option->name; option++) {
-    if (option->help && (option->commands & kind) && option_is_shared(option) == common) {
-      text_append(text, heading);
+static void print_options(const char *heading, SnugCommand kind, bool shared) {
+  for (const SnugOption *option = snug_options; option->name; option++) {
+    if (option->help && (option->commands & kind) && option_is_shared(option) == shared) {
+      fputs(heading, stdout);
       heading = "";
-      append_option(text, option);
+      snug_print_option(option);
     }
   }
 }
 
-const char *help_for_command(Context *context, const Command *command) {
-  Text text = text_new(context);
-  text_format(&text, "%s.\n\nUsage: snug %s %s\n\nExamples:\n%s", command->summary, command->name,
-              command->usage, command->examples);
-  append_options(&text, "\nOptions:\n", command->kind, false);
-  append_options(&text, "\nShared options:\n", command->kind, true);
-  return text_string(&text);
+void print_command_help(const Command *command) {
+  printf("%s.\n\nUsage: snug %s %s\n\nExamples:\n%s", command->summary, command->name,
+         command->usage, command->examples);
+  print_options("\nOptions:\n", command->kind, false);
+  print_options("\nShared options:\n", command->kind, true);
 }

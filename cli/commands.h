@@ -2,12 +2,13 @@
 #ifndef CLI_COMMANDS_H
 #define CLI_COMMANDS_H
 
-#include "cli/session.h"
+#include "compiler/session.h"
+#include "io/options/parse.h"
 
 typedef struct Command {
   const char *name;
-  CommandKind kind;
-  void (*run)(Session *session);
+  SnugCommand kind;
+  void (*run)(Session *session, const SnugArguments *arguments);
   const char *usage;
   const char *summary;
   const char *examples;
@@ -16,16 +17,22 @@ typedef struct Command {
 // Ended by one without a name.
 extern const Command all_commands[];
 
-void command_compile(Session *session);
-void command_execute(Session *session); // `run`, `bench` and `train`.
-void command_ir(Session *session);
-void command_plan(Session *session);
-void command_verify(Session *session);
-void command_check(Session *session);
-void command_import(Session *session);
-void command_dataset(Session *session);
+void command_compile(Session *session, const SnugArguments *arguments);
+void command_execute(Session *session,
+                     const SnugArguments *arguments); // `run`, `bench` and `train`.
+void command_ir(Session *session, const SnugArguments *arguments);
+void command_plan(Session *session, const SnugArguments *arguments);
+void command_verify(Session *session, const SnugArguments *arguments);
+void command_check(Session *session, const SnugArguments *arguments);
+void command_import(Session *session, const SnugArguments *arguments);
+void command_dataset(Session *session, const SnugArguments *arguments);
+
+// Whether every command that compiles takes it.
+static inline bool option_is_shared(const SnugOption *option) {
+  return (option->commands & SNUG_COMPILING_COMMANDS) == SNUG_COMPILING_COMMANDS;
+}
 
 const char *help_for_snug(Context *context);
-const char *help_for_command(Context *context, const Command *command);
+void print_command_help(const Command *command);
 
 #endif

@@ -1,24 +1,27 @@
 // `snug compile`, and `snug check`, which stops before anything is written.
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/cached.h"
 #include "cli/commands.h"
-#include "cli/constants.h"
 #include "codegen/toolchain/depfile.h"
 #include "codegen/toolchain/provenance.h"
+#include "compiler/cached.h"
+#include "compiler/constants.h"
 
-void command_check(Session *session) {
-  session_load(session, false);
+void command_check(Session *session, const SnugArguments *arguments) {
+  (void)arguments;
+  session_load(session, LOAD_TO_CHECK);
   weights_check_values(session->weights, session->model.module);
   constants_check_frozen(session);
   session_plan(session, &session->pipeline);
 }
 
 // A folder such as "." says nothing, so the model's name stands in for it.
-static const char *choose_name(const Session *session, const char *stem) {
+static const char *choose_name(const Session *session, const SnugArguments *arguments,
+                               const char *stem) {
   Context *context = session->context;
-  const char *given = session->arguments.name;
+  const char *given = arguments->name;
   if (given && strcmp(model_prefix(context, given), given) != 0) {
     fail_with(context, STATUS_BAD_USAGE, "--name '%s' cannot be a prefix in C; try '%s'", given,
               model_prefix(context, given));
@@ -26,28 +29,33 @@ static const char *choose_name(const Session *session, const char *stem) {
   if (given) {
     return given;
   }
-  return model_prefix(
-      context, stem[strspn(stem, ".")] ? stem : path_stem(context, session->arguments.model));
+  return model_prefix(context,
+                      stem[strspn(stem, ".")] ? stem : path_stem(context, session->options.model));
 }
 
-static void write_depfile(Session *session, const char **outputs, int count) {
-  if (session->arguments.depfile) {
-    depfile_write(session->cleanups, session->arguments.depfile, (Strings){outputs, count, 0},
+static void write_depfile(Session *session, const SnugArguments *arguments, const char **outputs,
+                          int count) {
+  if (arguments->depfile) {
+    depfile_write(session->cleanups, arguments->depfile, (Strings){outputs, count, 0},
                   session_input_files(session));
   }
 }
 
-static void compile_executable(Session *session, Claims *claims, const char *path) {
+static Package plan_and_package(Session *session, const char *name) {
+  const Program *program = session_plan(session, &session->pipeline);
+  return session_package(session, program, name, session->options.recipe,
+                         cache_draft(session_compiler(session)->cache, "constants.bin"));
+}
+
+static void compile_executable(Session *session, const SnugArguments *arguments, Claims *claims,
+                               const char *path) {
   claim_output(claims, "-o", path);
   Output output = output_begin(session->cleanups, path, false);
-  const char *name = choose_name(session, path_stem(session->context, path));
-  const Program *program = session_plan(session, &session->pipeline);
-  const Compiler *compiler = session_compiler(session);
-  Package package = session_package(session, program, name, session->arguments.recipe,
-                                    cache_draft(compiler->cache, "constants.bin"));
-  package_executable(compiler, &package, output.draft);
+  const char *name = choose_name(session, arguments, path_stem(session->context, path));
+  Package package = plan_and_package(session, name);
+  package_executable(session_compiler(session), &package, output.draft);
   output_finish(&output);
-  write_depfile(session, &path, 1);
+  write_depfile(session, arguments, &path, 1);
 }
 
 // The user may have named one of the three files.
@@ -62,7 +70,8 @@ static void claim_libraries(Context *context, Claims *claims, const char *named,
 }
 
 // The path is the folder, or else one of the libraries, such as "out/libmodel.so".
-static void compile_libraries(Session *session, Claims *claims, const char *path) {
+static void compile_libraries(Session *session, const SnugArguments *arguments, Claims *claims,
+                              const char *path) {
   Context *context = session->context;
   const char *stem = path_stem(context, path);
   bool is_library = string_ends_with(path, ".so") || string_ends_with(path, ".a");
@@ -73,30 +82,28 @@ static void compile_libraries(Session *session, Claims *claims, const char *path
   stem += is_library ? strlen("lib") : 0;
   const char *folder = is_library ? path_folder(context, path) : path;
   Output output = output_begin(session->cleanups, folder, true);
-  const char *name = choose_name(session, stem);
+  const char *name = choose_name(session, arguments, stem);
   stem = is_library ? stem : name;
   const char *files[] = {string_format(context, "%s/lib%s.a", folder, stem),
                          string_format(context, "%s/lib%s.so", folder, stem),
                          string_format(context, "%s/%s.h", folder, stem)};
   claim_libraries(context, claims, is_library ? path : NULL, (Strings){files, COUNT_OF(files), 0});
-  const Program *program = session_plan(session, &session->pipeline);
-  const Compiler *compiler = session_compiler(session);
-  Package package = session_package(session, program, name, session->arguments.recipe,
-                                    cache_draft(compiler->cache, "constants.bin"));
-  package_libraries(compiler, &package, output.draft, stem);
+  Package package = plan_and_package(session, name);
+  package_libraries(session_compiler(session), &package, output.draft, stem);
   output_finish(&output);
-  write_depfile(session, files, COUNT_OF(files));
+  write_depfile(session, arguments, files, COUNT_OF(files));
 }
 
 // Which files there are depends on the program, so only the Makefile is claimed before it is made.
-static void compile_source(Session *session, Claims *claims, const char *folder) {
+static void compile_source(Session *session, const SnugArguments *arguments, Claims *claims,
+                           const char *folder) {
   Context *context = session->context;
   const char *makefile = path_join(context, folder, "Makefile");
   claim_unnamed_output(claims, "--emit source", makefile, is_snugs_makefile(context, makefile));
   Output output = output_begin(session->cleanups, folder, true);
-  const char *name = choose_name(session, path_stem(context, folder));
+  const char *name = choose_name(session, arguments, path_stem(context, folder));
   Package package = session_package(session, session_plan(session, &session->pipeline), name,
-                                    session->arguments.recipe,
+                                    session->options.recipe,
                                     path_join(context, output.workshop, "constants.bin"));
   package_source(context, &package, output.draft);
   Strings files = folder_files(context, output.draft);
@@ -107,7 +114,7 @@ static void compile_source(Session *session, Claims *claims, const char *folder)
     }
   }
   output_finish(&output);
-  write_depfile(session, &makefile, 1);
+  write_depfile(session, arguments, &makefile, 1);
 }
 
 static const char *without_final_slashes(Context *context, const char *path) {
@@ -118,41 +125,54 @@ static const char *without_final_slashes(Context *context, const char *path) {
   return string_format(context, "%.*s", length, path);
 }
 
+static void print_library(void *session) {
+  puts(cached_library(session));
+}
+
+static void print_weights_library(void *session) {
+  puts(cached_weights_library(session));
+}
+
 // For the Python package, which loads the library at the path that this prints. With --list-inputs,
-// the files that it must not replace follow, each after a zero byte.
-static void compile_cached(Session *session) {
-  const Arguments *arguments = &session->arguments;
+// the files that it must not replace follow, each after a zero byte. If the budget cannot be met,
+// this prints instead the smallest one that can.
+static void compile_cached(Session *session, const SnugArguments *arguments) {
   if (arguments->output || arguments->emit || arguments->name || arguments->depfile) {
     fail_with(session->context, STATUS_BAD_USAGE,
               "--cached takes no -o, --emit, --name or --depfile");
   }
-  session_load(session, true);
+  session_load(session, LOAD_TO_BUILD);
   bool is_weights = strcmp(arguments->cached, "weights") == 0;
-  puts(is_weights ? cached_weights_library(session) : cached_library(session));
-  Strings inputs = session->arguments.list_inputs ? session_spared_files(session) : (Strings){0};
+  if (!context_try(session->context, is_weights ? print_weights_library : print_library, session)) {
+    if (session->smallest_budget_bytes > 0) {
+      printf("%" PRId64 "\n", session->smallest_budget_bytes);
+    }
+    context_rethrow(session->context);
+  }
+  Strings inputs = arguments->list_inputs ? session_spared_files(session) : (Strings){0};
   FOR_EACH (input, inputs) {
     printf("%c%s", '\0', input);
   }
 }
 
-void command_compile(Session *session) {
-  if (session->arguments.cached) {
-    compile_cached(session);
+void command_compile(Session *session, const SnugArguments *arguments) {
+  if (arguments->cached) {
+    compile_cached(session, arguments);
     return;
   }
-  const char *path = session->arguments.output;
-  const char *emit = session->arguments.emit;
+  const char *path = arguments->output;
+  const char *emit = arguments->emit;
   if (!path) {
     fail_with(session->context, STATUS_BAD_USAGE, "'snug compile' needs an output: -o OUT");
   }
-  session_load(session, true);
+  session_load(session, LOAD_TO_BUILD);
   Claims *claims = session_claims(session);
-  claim_output(claims, "--depfile", session->arguments.depfile);
+  claim_output(claims, "--depfile", arguments->depfile);
   if (!emit || strcmp(emit, "exe") == 0) {
-    compile_executable(session, claims, path);
+    compile_executable(session, arguments, claims, path);
   } else if (strcmp(emit, "lib") == 0) {
-    compile_libraries(session, claims, without_final_slashes(session->context, path));
+    compile_libraries(session, arguments, claims, without_final_slashes(session->context, path));
   } else {
-    compile_source(session, claims, without_final_slashes(session->context, path));
+    compile_source(session, arguments, claims, without_final_slashes(session->context, path));
   }
 }

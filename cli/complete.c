@@ -18,8 +18,8 @@ static void offer_commands(const char *typed) {
   }
 }
 
-static void offer_options(const char *typed, CommandKind kind) {
-  for (const Option *option = all_options; option->name; option++) {
+static void offer_options(const char *typed, SnugCommand kind) {
+  for (const SnugOption *option = snug_options; option->name; option++) {
     if (option->help && (option->commands & kind)) {
       offer(typed, option->name, option->help);
     }
@@ -36,9 +36,9 @@ static void offer_passes(const char *typed, bool only_optional) {
 }
 
 // In the form of a value, such as "PASS|all", a word in lower case stands for itself.
-static void offer_values(Context *context, const char *typed, const Option *option) {
+static void offer_values(Context *context, const char *typed, const SnugOption *option) {
   if (strcmp(option->name, "--disable-pass") == 0 || string_starts_with(option->value, "PASS")) {
-    offer_passes(typed, option->kind == OPTION_LIST);
+    offer_passes(typed, option->kind == SNUG_OPTION_LIST);
   }
   for (const char *at = option->value; strchr(option->value, '|') && *at; at += *at == '|') {
     int length = (int)strcspn(at, "|");
@@ -49,19 +49,10 @@ static void offer_values(Context *context, const char *typed, const Option *opti
   }
 }
 
-static const Option *option_with_value(CommandKind kind, const char *name) {
-  for (const Option *option = all_options; option->name; option++) {
-    if ((option->commands & kind) && *option->value && strcmp(option->name, name) == 0) {
-      return option;
-    }
-  }
-  return NULL;
-}
-
-static void complete_arguments(Context *context, CommandKind kind, Strings words) {
+static void complete_arguments(Context *context, SnugCommand kind, Strings words) {
   const char *typed = LAST(words);
-  const Option *waiting = option_with_value(kind, words.items[words.count - 2]);
-  if (waiting) {
+  const SnugOption *waiting = snug_find_option(kind, words.items[words.count - 2]);
+  if (waiting && waiting->kind != SNUG_OPTION_FLAG) {
     offer_values(context, typed, waiting);
   } else if (typed[0] == '-') {
     offer_options(typed, kind);

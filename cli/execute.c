@@ -1,37 +1,38 @@
-// `snug run`, `bench` and `train`: find or build the model's executable in the cache, and become
-// it.
-#include <string.h>
+// `snug run`, `bench` and `train`: find or build the model's executable in the cache, and replace
+// this process with it.
 #include <unistd.h>
 
-#include "cli/cached.h"
 #include "cli/commands.h"
+#include "compiler/cached.h"
 
 // `--dim` is not passed on: it has fixed the dimension, so the executable has nothing to choose.
-static Strings executable_words(Context *context, const char *command, const Arguments *arguments,
-                                Strings sources) {
+static Strings executable_words(Context *context, const SnugArguments *arguments, Strings sources) {
+  const Command *command = all_commands;
+  while (command->kind != arguments->command) {
+    command++;
+  }
   Strings words = {0};
   PUSH(context, words, "snug");
-  PUSH(context, words, command);
+  PUSH(context, words, command->name);
   words_append(context, &words, arguments->forwarded);
   FOR_EACH (source, sources) {
     PUSH(context, words, string_format(context, "--compiled-from=%s", source));
   }
   // Training calls several entries, so a list of them says only what to compile.
   int count = arguments->entries.count;
-  if (count == 1 || (count > 1 && strcmp(command, "train") != 0)) {
+  if (count == 1 || (count > 1 && arguments->command != SNUG_COMMAND_TRAIN)) {
     PUSH(context, words, "--entry");
     PUSH(context, words, LAST(arguments->entries));
   }
+  PUSH(context, words, "--");
   words_append(context, &words, arguments->inputs);
   return words;
 }
 
-void command_execute(Session *session) {
+void command_execute(Session *session, const SnugArguments *arguments) {
   Context *context = session->context;
-  const Arguments *arguments = &session->arguments;
-  session_load(session, true);
-  Strings words =
-      executable_words(context, session->command, arguments, session_spared_files(session));
+  session_load(session, LOAD_TO_BUILD);
+  Strings words = executable_words(context, arguments, session_spared_files(session));
   // The executable claims every file again, but this much can be refused before it is compiled.
   Claims *claims = session_claims(session);
   claim_output(claims, "-o", arguments->output);

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "cli/commands.h"
-#include "cli/onnx.h"
+#include "compiler/onnx.h"
 #include "io/digest.h"
 
 // Its value is the digest of the tensors, so that weights which were changed since do not pass for
@@ -107,15 +107,15 @@ static bool is_imported(Session *session, const char *path) {
   return shared.count == snug_file_count(file) && wanted == found;
 }
 
-void command_import(Session *session) {
+void command_import(Session *session, const SnugArguments *arguments) {
   Context *context = session->context;
-  const char *path = session->arguments.output;
+  const char *path = arguments->output;
   if (!path || !string_ends_with(path, ".snug")) {
     fail_with(context, STATUS_BAD_USAGE, "'snug import' needs an output: -o MODEL.snug");
   }
   const char *weights_path =
       string_format(context, "%.*s.safetensors", (int)(strlen(path) - strlen(".snug")), path);
-  OnnxOptions options = {.dims = session_dims(session), .guesses_bounds = true};
+  OnnxOptions options = {.dims = options_dims(context, &session->options), .guesses_bounds = true};
   const Source *source = session_translate(session, &options);
   session_locate_weights(session);
   Claims *claims = session_claims(session);

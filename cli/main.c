@@ -6,10 +6,11 @@
 #include "cli/commands.h"
 #include "cli/complete.h"
 #include "cli/manual.h"
-#include "cli/suggest.h"
+#include "compiler/suggest.h"
 
 typedef struct Invocation {
   Session session;
+  SnugArguments arguments;
   Strings words; // Those after the program's name.
 } Invocation;
 
@@ -27,19 +28,65 @@ static const Command *find_command(Context *context, const char *name) {
             suggestion(context, name, names, "commands"));
 }
 
-static void run_command(Session *session, const Command *command, Strings words) {
-  Context *context = session->context;
-  session->command = command->name;
-  session->arguments = arguments_parse(context, command->kind, command->name, words);
-  if (session->arguments.help) {
-    fputs(help_for_command(context, command), stdout);
-  } else if (session->arguments.model || session->arguments.list_passes ||
-             session->arguments.dataset.audio.count > 0) {
-    command->run(session);
-  } else {
-    fail_with(context, STATUS_BAD_USAGE, "no %s was given\nUsage: snug %s %s",
-              operand_name(command->kind), command->name, command->usage);
+// Translates a command line into the compiler's terms, which name no command.
+static CompileOptions compile_options(const SnugArguments *arguments) {
+  enum { DRAWING = SNUG_COMMAND_TRAIN | SNUG_COMMAND_BENCH | SNUG_COMMAND_VERIFY };
+  CompileOptions options = {
+      .model = arguments->subject,
+#define COMPILE_OPTION(kind, field, ...) .field = arguments->field,
+#define OPTION(...)
+#define SAME_FIELD(...)
+#include "io/options/table.h"
+      .recipe = arguments->recipe,
+      .cpu_option = arguments->cpu_option,
+      .cuda_option = arguments->cuda_option,
+      .inputs = arguments->inputs,
+      // Training calls several entries. Saved state is the whole program's: without the other
+      // entries, what they assign would be constant.
+      .keeps_all_entries =
+          arguments->command == SNUG_COMMAND_TRAIN || arguments->load || arguments->save,
+      .runs_with_seed = arguments->command == SNUG_COMMAND_RUN || arguments->cached,
+      .threads = arguments->threads < INT32_MAX ? (int)arguments->threads : INT32_MAX,
+      .device = (int)arguments->device,
+  };
+  // The DRAWING commands use the seed themselves, for their inputs or the order of their data.
+  FOR_EACH (word, arguments->forwarded) {
+    options.notes_idle_seed |= strcmp(word, "--seed") == 0 && !(arguments->command & DRAWING);
   }
+  return options;
+}
+
+static void check_operands(Context *context, const Command *command,
+                           const SnugArguments *arguments) {
+  enum {
+    WITH_INPUTS = SNUG_COMMAND_RUN | SNUG_COMMAND_BENCH | SNUG_COMMAND_VERIFY | SNUG_COMMAND_DATASET
+  };
+  if (!arguments->subject && !arguments->list_passes && arguments->audio.count == 0) {
+    fail_with(context, STATUS_BAD_USAGE, "no %s was given\nUsage: snug %s %s",
+              command->kind == SNUG_COMMAND_DATASET ? "file" : "model", command->name,
+              command->usage);
+  }
+  if (arguments->inputs.count > 0 && !(command->kind & WITH_INPUTS)) {
+    fail_with(context, STATUS_BAD_USAGE, "'snug %s' takes one model, but got '%s' and '%s'",
+              command->name, arguments->subject, arguments->inputs.items[0]);
+  }
+}
+
+static void run_command(Invocation *invocation, const Command *command, Strings words) {
+  Context *context = invocation->session.context;
+  SnugArguments *arguments = &invocation->arguments;
+  const char *name = string_format(context, "snug %s", command->name);
+  SnugIoError error;
+  if (!snug_parse_arguments(words, command->kind, name, arguments, &error)) {
+    fail_with(context, STATUS_BAD_USAGE, "%s\nSee '%s --help'.", error.message, name);
+  }
+  if (arguments->help) {
+    print_command_help(command);
+    return;
+  }
+  check_operands(context, command, arguments);
+  invocation->session.options = compile_options(arguments);
+  command->run(&invocation->session, arguments);
 }
 
 static void dispatch(void *data) {
@@ -51,19 +98,20 @@ static void dispatch(void *data) {
   }
   const char *first = words.items[0];
   Strings rest = {words.items + 1, words.count - 1, 0};
+  bool asks_for_help =
+      strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0 || strcmp(first, "help") == 0;
   if (strcmp(first, "--version") == 0) {
     puts("snug " SNUG_VERSION);
   } else if (strcmp(first, "--manual") == 0) {
     fputs(manual_page(context), stdout);
   } else if (strcmp(first, "--complete") == 0) {
     complete_words(context, rest);
-  } else if (strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0 ||
-             strcmp(first, "help") == 0) {
-    fputs(rest.count > 0 ? help_for_command(context, find_command(context, rest.items[0]))
-                         : help_for_snug(context),
-          stdout);
+  } else if (asks_for_help && rest.count > 0) {
+    print_command_help(find_command(context, rest.items[0]));
+  } else if (asks_for_help) {
+    fputs(help_for_snug(context), stdout);
   } else {
-    run_command(&invocation->session, find_command(context, first), rest);
+    run_command(invocation, find_command(context, first), rest);
   }
   if (fflush(stdout) != 0 || ferror(stdout)) {
     fail_on_file(context, "write", "standard output");
@@ -84,6 +132,7 @@ int main(int argc, char **argv) {
     status = context.status;
   }
   cleanups_run(&cleanups, 0);
+  snug_free_arguments(&invocation.arguments);
   context_destroy(&context);
   return (int)status;
 }

@@ -28,7 +28,7 @@ static const char *escaped(Context *context, const char *plain) {
   return text_string(&text);
 }
 
-static void append_option(Text *text, const Option *option) {
+static void append_option(Text *text, const SnugOption *option) {
   Context *context = text->context;
   text_format(text, ".TP\n\\fB%s\\fR \\fI%s\\fR\n%s.\n", escaped(context, option->name),
               escaped(context, option->value), escaped(context, option->help));
@@ -39,8 +39,8 @@ static void append_command(Text *text, const Command *command) {
   text_format(text, ".SS \"snug %s %s\"\n%s.\n.PP\n.EX\n%s.EE\n", command->name,
               escaped(context, command->usage), escaped(context, command->summary),
               escaped(context, command->examples));
-  bool shares = command->kind & COMPILING;
-  for (const Option *option = all_options; option->name; option++) {
+  bool shares = command->kind & SNUG_COMPILING_COMMANDS;
+  for (const SnugOption *option = snug_options; option->name; option++) {
     if (option->help && (option->commands & command->kind) &&
         !(shares && option_is_shared(option))) {
       append_option(text, option);
@@ -59,7 +59,7 @@ const char *manual_page(Context *context) {
   }
   text_append(&text, ".SH SHARED OPTIONS\n"
                      "Every command but \\fBimport\\fR and \\fBdataset\\fR takes these.\n");
-  for (const Option *option = all_options; option->name; option++) {
+  for (const SnugOption *option = snug_options; option->name; option++) {
     if (option->help && option_is_shared(option)) {
       append_option(&text, option);
     }

@@ -19,7 +19,7 @@ static bool create_context(SnugCaller *caller, const SnugArguments *arguments, S
   SnugOptions options = {
       .threads = arguments->threads < INT_MAX ? (int)arguments->threads : INT_MAX,
       .seed = arguments->seed,
-      .device = arguments->device >= 0 ? arguments->device : 0,
+      .device = (int)arguments->device,
       .offload_folder = arguments->offload_folder,
   };
   char reason[SNUG_ERROR_BYTES] = "";
@@ -114,7 +114,7 @@ bool snug_caller_open(SnugCaller *caller, const SnugModel *model, const SnugEntr
       .argument_count = arguments->inputs.count,
       .dims = arguments->dims.items,
       .dim_count = arguments->dims.count,
-      .random = arguments->command == SNUG_COMMAND_BENCH,
+      .random = arguments->command == SNUG_EXECUTABLE_BENCH,
       .seed = arguments->seed,
   };
   return snug_gather_inputs(entry, &request, caller->inputs, caller->sizes, error) &&

@@ -23,8 +23,8 @@ static bool claim_inputs(SnugClaims *claims, const SnugEntryInfo *entry,
     ok = snug_claim(claims, SNUG_USE_READ, "input", path, error);
   }
   char last[PATH_MAX];
-  return ok && claim_data(claims, arguments->train.data, error) &&
-         claim_data(claims, arguments->train.valid, error) &&
+  return ok && claim_data(claims, arguments->data, error) &&
+         claim_data(claims, arguments->valid, error) &&
          (arguments->load == NULL || snug_claim(claims, SNUG_USE_LOAD, "input",
                                                 snug_saved_path(arguments->load, last), error));
 }
@@ -34,5 +34,5 @@ bool snug_claim_arguments(SnugClaims *claims, const SnugEntryInfo *entry,
   return claim_inputs(claims, entry, arguments, error) &&
          snug_claim(claims, SNUG_USE_WRITE, "-o", arguments->output, error) &&
          snug_claim(claims, SNUG_USE_SAVE, "--save", arguments->save, error) &&
-         snug_claim(claims, SNUG_USE_WRITE, "--log", arguments->train.log, error);
+         snug_claim(claims, SNUG_USE_WRITE, "--log", arguments->log, error);
 }

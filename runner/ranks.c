@@ -19,7 +19,7 @@ static bool fall_silent(SnugArguments *arguments, SnugIoError *error) {
     return snug_io_fail(error, "cannot open /dev/null: %s", strerror(errno));
   }
   stdout = stderr = nowhere;
-  arguments->save = arguments->train.log = NULL;
+  arguments->save = arguments->log = NULL;
   return true;
 }
 

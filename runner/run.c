@@ -38,7 +38,7 @@ static bool report(const SnugCaller *caller, const SnugArguments *arguments, Snu
 static int choose_entry(const SnugModel *model, const SnugArguments *arguments,
                         SnugIoError *error) {
   const char *name = arguments->entry;
-  SnugWords data = arguments->train.data;
+  SnugWords data = arguments->data;
   if (data.count == 0) {
     return snug_choose_entry(model, name, error);
   }
@@ -59,12 +59,11 @@ bool snug_command_run(const SnugModel *model, const SnugArguments *arguments, Sn
   if (!snug_check_delivery(entry, arguments, error)) {
     return false;
   }
-  const SnugTrainArguments *train = &arguments->train;
-  if (train->data.count > 0) {
+  if (arguments->data.count > 0) {
     return snug_run_on_data(model, entry, arguments, error);
   }
-  if (train->batch > 0 || train->batch_tokens > 0 || train->bucket > 0 ||
-      train->overlong != SNUG_OVERLONG_ERROR) {
+  if (arguments->batch > 0 || arguments->batch_tokens > 0 || arguments->bucket > 0 ||
+      arguments->overlong != SNUG_OVERLONG_ERROR) {
     return snug_io_misuse(error,
                           "--batch, --batch-tokens, --bucket and --overlong need --data FILE");
   }

@@ -15,20 +15,19 @@
 #define PROGRESS_SECONDS 10.0
 
 static bool check_options(const SnugArguments *arguments, SnugIoError *error) {
-  const SnugTrainArguments *train = &arguments->train;
-  if (train->data.count > 1) {
+  if (arguments->data.count > 1) {
     return snug_io_misuse(error, "'run' takes one --data, but was given '%s' and '%s'",
-                          train->data.items[0], train->data.items[1]);
+                          arguments->data.items[0], arguments->data.items[1]);
   }
   if (arguments->repeat > 1 || arguments->dims.count > 0) {
     return snug_io_misuse(error, "%s is for a single call, not for --data",
                           arguments->repeat > 1 ? "--repeat" : "--dim");
   }
-  if (train->overlong == SNUG_OVERLONG_SPLIT || train->overlong == SNUG_OVERLONG_DROP) {
+  if (arguments->overlong == SNUG_OVERLONG_SPLIT || arguments->overlong == SNUG_OVERLONG_DROP) {
     return snug_io_misuse(error,
                           "'run' gives one result for each example, so --overlong cannot be %s; "
                           "it can be cut",
-                          snug_overlong_names[train->overlong]);
+                          snug_overlong_names[arguments->overlong]);
   }
   return true;
 }
@@ -80,7 +79,7 @@ static bool call_on_batches(SnugCaller *caller, SnugBatcher *batcher, SnugResult
 
 bool snug_run_on_data(const SnugModel *model, const SnugEntryInfo *entry,
                       const SnugArguments *arguments, SnugIoError *error) {
-  const char *path = snug_path_in_word(arguments->train.data.items[0]);
+  const char *path = snug_path_in_word(arguments->data.items[0]);
   SnugCaller caller = {0};
   SnugBatcher batcher = {0};
   SnugResults results = {0};

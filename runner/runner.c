@@ -15,7 +15,7 @@
 
 // `snug run` names the files that it compiled from, and has said itself what its options came to.
 static void note_idle_options(const SnugModel *model, const SnugArguments *arguments) {
-  if (arguments->command == SNUG_COMMAND_RUN && arguments->seed != 0 && model->ignores_seed &&
+  if (arguments->command == SNUG_EXECUTABLE_RUN && arguments->seed != 0 && model->ignores_seed &&
       arguments->sources.count == 0) {
     fputs("note: --seed has no effect: the program draws no random numbers as it runs\n", stderr);
   }
@@ -26,31 +26,27 @@ static void note_idle_options(const SnugModel *model, const SnugArguments *argum
 }
 
 static bool dispatch(const SnugModel *model, SnugArguments *arguments, SnugIoError *error) {
-  if (arguments->device >= 0 && !snug_is_for_device(model) && !arguments->help) {
-    return snug_io_misuse(error, "--device chooses a GPU, but the model was compiled for the CPU");
+  if (arguments->cuda_option != NULL && !snug_is_for_device(model)) {
+    return snug_io_misuse(error, "%s chooses a GPU, but the model was compiled for the CPU",
+                          arguments->cuda_option);
   }
-  SnugCommand command = arguments->help ? SNUG_COMMAND_NONE : arguments->command;
-  bool computes = command != SNUG_COMMAND_NONE && command != SNUG_COMMAND_INFO;
-  if (computes && !snug_join_ranks(model, arguments, error)) {
+  if (arguments->command == SNUG_EXECUTABLE_INFO) {
+    return snug_command_info(model, arguments, error);
+  }
+  if (!snug_join_ranks(model, arguments, error)) {
     return false;
   }
-  if (computes && arguments->rank == 0) {
+  if (arguments->rank == 0) {
     note_idle_options(model, arguments);
   }
-  switch (command) {
-  case SNUG_COMMAND_RUN:
+  switch (arguments->command) {
+  case SNUG_EXECUTABLE_RUN:
     return snug_command_run(model, arguments, error);
-  case SNUG_COMMAND_BENCH:
+  case SNUG_EXECUTABLE_BENCH:
     return snug_command_bench(model, arguments, error);
-  case SNUG_COMMAND_TRAIN:
+  default:
     return snug_command_train(model, arguments, error);
-  case SNUG_COMMAND_INFO:
-    return snug_command_info(model, arguments, error);
-  case SNUG_COMMAND_NONE:
-    snug_print_help(model, arguments);
-    break;
   }
-  return true;
 }
 
 static bool finish_output(SnugIoError *error) {
@@ -82,15 +78,21 @@ int snug_runner_main(const SnugModel *model, int argc, char **argv) {
   signal(SIGXFSZ, SIG_IGN);
   SnugArguments arguments;
   SnugIoError error = {0};
-  bool parsed = snug_parse_arguments(argc, argv, &arguments, &error);
-  bool ok = parsed && dispatch(model, &arguments, &error) && finish_output(&error);
+  const char *program = argc > 0 ? argv[0] : "model";
+  SnugWords words = {(const char **)argv + 1, argc - 1, 0};
+  bool parsed = snug_parse_command(program, words, &arguments, &error);
+  if (parsed && arguments.help) {
+    snug_print_help(model, program, arguments.command);
+  }
+  bool ok =
+      parsed && (arguments.help || dispatch(model, &arguments, &error)) && finish_output(&error);
   if (!ok && arguments.rank_count > 1) {
     snug_fail_ranks(model, &arguments, error.message, exit_status(error.status));
   } else if (!ok) {
     fprintf(stderr, "error: %s\n", error.message);
   }
   if (!parsed) {
-    fprintf(stderr, "Try '%s --help'.\n", arguments.program);
+    fprintf(stderr, "Try '%s --help'.\n", program);
   }
   snug_free_arguments(&arguments);
   return ok ? 0 : exit_status(error.status);

@@ -47,26 +47,28 @@ static void check_columns(const Task *task) {
 
 // The validation data is the end of the text, so that no window has a token of both.
 static void divide(const Task *task, Columns columns, Examples *training, Examples *valid) {
-  const DatasetArguments *given = task->given;
+  const SnugArguments *given = task->given;
   int64_t window = (int64_t)given->window;
   int64_t length = window ? columns.items[0]->value_count : columns.items[0]->row_count;
   int64_t percent = given->valid_percent ? (int64_t)given->valid_percent : USUAL_VALID_PERCENT;
-  int64_t kept = length - (given->valid ? size_ceil_divide(length * percent, 100) : 0);
+  int64_t kept = length - (given->valid_output ? size_ceil_divide(length * percent, 100) : 0);
   int64_t stride = given->stride ? (int64_t)given->stride : size_max(window - 1, 1);
   *training = (Examples){columns, window, stride, 0, kept};
   *valid = (Examples){columns, window, stride, kept, length - kept};
 }
 
 static const char *encode(Task *task, const char *path) {
-  const DatasetArguments *given = task->given;
+  const SnugArguments *given = task->given;
   task_refuse_if(task, !path, "'snug dataset' needs an output: -o DATA.safetensors");
   task_refuse_if(task, given->stride && !given->window, "--stride needs --window");
-  task_refuse_if(task, given->valid_percent && !given->valid, "--valid-percent needs --valid FILE");
+  task_refuse_if(task, given->valid_percent && !given->valid_output,
+                 "--valid-percent needs --valid FILE");
   task_refuse_if(task, given->sample_rate && !given->audio.count, "--sample-rate needs --audio");
   task_refuse_if(task, given->window && given->audio.count, "--window cuts text, not sound");
   check_columns(task);
   const Output *data = begin_data(task, "-o", path);
-  const Output *valid_data = given->valid ? begin_data(task, "--valid", given->valid) : NULL;
+  const Output *valid_data =
+      given->valid_output ? begin_data(task, "--valid", given->valid_output) : NULL;
 
   Columns columns = {0};
   Text report = text_new(task->context);
@@ -81,7 +83,7 @@ static const char *encode(Task *task, const char *path) {
   divide(task, columns, &training, &valid);
   text_append(&report, examples_write(&training, data, path));
   if (valid_data) {
-    text_append(&report, examples_write(&valid, valid_data, given->valid));
+    text_append(&report, examples_write(&valid, valid_data, given->valid_output));
   }
   return text_string(&report);
 }
@@ -97,11 +99,12 @@ static const char *decoding_vocabulary(const Task *task, const char *name) {
 }
 
 static const char *decode(Task *task, const char *path) {
-  const DatasetArguments *given = task->given;
+  const SnugArguments *given = task->given;
   task_refuse_if(task, given->audio.count || given->sample_rate,
                  "--decode makes text, and takes neither --audio nor --sample-rate");
   task_refuse_if(task, task->operands.count != 1, "--decode takes one file of ids");
-  task_refuse_if(task, given->window || given->stride || given->valid || given->valid_percent,
+  task_refuse_if(task,
+                 given->window || given->stride || given->valid_output || given->valid_percent,
                  "--decode makes text, and takes neither windows nor a validation split");
   task_refuse_if(task, given->max_vocabulary || given->min_count || given->new_vocabularies.count,
                  "--max-vocabulary, --min-count and --save-vocabulary are for a new vocabulary, "
@@ -121,12 +124,11 @@ static const char *decode(Task *task, const char *path) {
   return "";
 }
 
-void command_dataset(Session *session) {
-  const Arguments *arguments = &session->arguments;
-  Task task = {session->context, session->cleanups, &arguments->dataset, .name = arguments->name};
+void command_dataset(Session *session, const SnugArguments *arguments) {
+  Task task = {session->context, session->cleanups, arguments, .name = arguments->name};
   Strings words = {0};
-  if (arguments->model) {
-    PUSH(task.context, words, arguments->model);
+  if (arguments->subject) {
+    PUSH(task.context, words, arguments->subject);
   }
   words_append(task.context, &words, arguments->inputs);
   task.operands = task_add_inputs(&task, words);

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cli/tensor_file.h"
 #include "codegen/toolchain/files.h"
+#include "compiler/tensor_file.h"
 #include "support/text.h"
 
 typedef struct Decoder {

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "cli/tensor_file.h"
+#include "compiler/tensor_file.h"
 #include "io/stream.h"
 #include "io/writer.h"
 #include "support/sizes.h"

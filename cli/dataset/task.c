@@ -107,7 +107,7 @@ static Token *special_token(const Task *task, Vocabulary *vocabulary, const char
 }
 
 Vocabulary *task_new_vocabulary(const Task *task) {
-  const DatasetArguments *given = task->given;
+  const SnugArguments *given = task->given;
   Vocabulary *vocabulary = NEW(task->context, Vocabulary);
   *vocabulary = (Vocabulary){.context = task->context,
                              .by_words = given->by && strcmp(given->by, "words") == 0};

@@ -3,9 +3,9 @@
 #ifndef CLI_DATASET_TASK_H
 #define CLI_DATASET_TASK_H
 
-#include "cli/arguments.h"
 #include "cli/dataset/vocabulary.h"
 #include "codegen/toolchain/output.h"
+#include "io/options/parse.h"
 
 // A word of the form [NAME=]FILE.
 typedef struct NamedFile {
@@ -18,7 +18,7 @@ typedef Vector(NamedFile) NamedFiles;
 typedef struct Task {
   Context *context;
   Cleanups *cleanups;
-  const DatasetArguments *given;
+  const SnugArguments *given;
   const char *name; // From --name, or null.
   NamedFiles operands;
   NamedFiles sound_lists; // From --audio.

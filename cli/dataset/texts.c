@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/dataset/corpus.h"
-#include "cli/suggest.h"
+#include "compiler/suggest.h"
 
 typedef struct VocabularyFile {
   const char *path;
@@ -86,7 +86,7 @@ static Vocabulary *find_vocabulary(Texts *texts, NamedFile text) {
 }
 
 static void check_limits_apply(const Texts *texts) {
-  const DatasetArguments *given = texts->task->given;
+  const SnugArguments *given = texts->task->given;
   bool makes_any = false;
   FOR_EACH (file, texts->files) {
     makes_any = makes_any || file.output;
@@ -99,7 +99,7 @@ static void check_limits_apply(const Texts *texts) {
 }
 
 static void save_vocabularies(const Texts *texts) {
-  const DatasetArguments *given = texts->task->given;
+  const SnugArguments *given = texts->task->given;
   int64_t most = given->max_vocabulary ? (int64_t)given->max_vocabulary : INT32_MAX;
   FOR_EACH (file, texts->files) {
     if (file.output) {

@@ -63,8 +63,7 @@ static void list_passes(void) {
   }
 }
 
-void command_ir(Session *session) {
-  const Arguments *arguments = &session->arguments;
+void command_ir(Session *session, const SnugArguments *arguments) {
   if (arguments->list_passes) {
     list_passes();
     return;
@@ -77,7 +76,7 @@ void command_ir(Session *session) {
     fail_with(session->context, STATUS_BAD_USAGE,
               "--format %s shows one graph, so --after must name one pass", dumper.format);
   }
-  session_load(session, false);
+  session_load(session, LOAD_TO_PLAN);
   if (!dumper.wanted) {
     dump_if_changed(&dumper, "source", dump_text(&dumper, session->model.module, NULL));
   }

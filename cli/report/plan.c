@@ -4,13 +4,13 @@
 #include <string.h>
 
 #include "cli/commands.h"
-#include "cli/idle.h"
-#include "cli/largest.h"
 #include "cli/report/chart.h"
 #include "cli/report/exchanges.h"
-#include "cli/report/memory.h"
 #include "cli/report/moves.h"
 #include "cli/report/page/page.h"
+#include "compiler/largest.h"
+#include "compiler/memory.h"
+#include "compiler/notes.h"
 #include "support/sizes.h"
 
 enum { ROWS_IN_TEXT = 10, ROWS_IN_JSON = 100 };
@@ -77,7 +77,7 @@ static void print_tables(const Session *session, PipelineResult result) {
   const Program *program = result.program;
   bool is_cuda = program->target.kind == TARGET_CUDA;
   printf("%s plan of %s for %s, at its bounds\n", is_cuda ? "Device memory" : "Memory",
-         session->arguments.model, is_cuda ? "cuda" : program->target.cpu);
+         session->options.model, is_cuda ? "cuda" : program->target.cpu);
   print_summary(context, program);
   if (is_cuda) {
     printf("\nBeside the total lie host memory, and what the driver and cuBLAS keep on the device "
@@ -139,19 +139,19 @@ static void write_summary(SnugJson *json, PipelineResult result) {
 }
 
 // No plan meets a budget of 0, so the search goes through them all.
-static void show_sweep(Session *session) {
-  if (session->arguments.budget || session->arguments.largest) {
+static void show_sweep(Session *session, const SnugArguments *arguments) {
+  if (session->options.budget || arguments->largest) {
     fail_with(session->context, STATUS_BAD_USAGE, "--sweep tries every budget, so it takes no %s",
-              session->arguments.budget ? "--memory-budget" : "--largest");
+              session->options.budget ? "--memory-budget" : "--largest");
   }
-  if (session->arguments.html) {
+  if (arguments->html) {
     fail_with(session->context, STATUS_BAD_USAGE,
               "--sweep makes many plans, so it takes no --html");
   }
-  session_load(session, false);
+  session_load(session, LOAD_TO_PLAN);
   session->pipeline.has_budget = true;
   PipelineResult result = pipeline_run(session->model.module, &session->pipeline);
-  if (session->arguments.json) {
+  if (arguments->json) {
     SnugJson json = {stdout, .is_lossy = true};
     snug_json_open(&json, NULL, "{\n");
     write_sweep(&json, "sweep", result.stops);
@@ -162,18 +162,17 @@ static void show_sweep(Session *session) {
   }
 }
 
-static void show_plan(Session *session) {
-  const Arguments *arguments = &session->arguments;
+static void show_plan(Session *session, const SnugArguments *arguments) {
   Largest largest = {0};
   if (arguments->largest) {
-    largest = session_load_largest(session);
+    largest = session_load_largest(session, arguments->largest);
   } else {
-    session_load(session, false);
+    session_load(session, LOAD_TO_PLAN);
   }
-  Page *page = arguments->html ? page_begin(session) : NULL;
+  Page *page = arguments->html ? page_begin(session, arguments->html, arguments->profiles) : NULL;
   PipelineResult result = pipeline_run(session->model.module, &session->pipeline);
   if (result.fits) {
-    fputs(idle_for_plan(session, &result), stderr);
+    fputs(notes_for_plan(session, &result), stderr);
   }
   if (page) {
     page_finish(page, result, write_summary);
@@ -199,9 +198,9 @@ static void show_plan(Session *session) {
   }
 }
 
-void command_plan(Session *session) {
-  if (session->arguments.profiles.count > 0 && !session->arguments.html) {
+void command_plan(Session *session, const SnugArguments *arguments) {
+  if (arguments->profiles.count > 0 && !arguments->html) {
     fail_with(session->context, STATUS_BAD_USAGE, "--profile needs --html, which shows its times");
   }
-  (session->arguments.sweep ? show_sweep : show_plan)(session);
+  (arguments->sweep ? show_sweep : show_plan)(session, arguments);
 }

@@ -93,9 +93,9 @@ static void destroy_interpreter(void *interpreter) {
 Outcome trial_interpret(const Trial *trial, Module *module) {
   const Session *session = trial->session;
   Context *context = session->context;
-  const Arguments *arguments = &session->arguments;
   Interpretation run = {.trial = trial, .module = module};
-  run.interpreter = interpreter_new(module, arguments->seed, arguments->keep_subnormals);
+  run.interpreter =
+      interpreter_new(module, session->options.seed, session->options.keep_subnormals);
   int others = session->cleanups->pending.count;
   cleanups_add(session->cleanups, destroy_interpreter, run.interpreter);
   FOR_EACH (global, module->globals) {

@@ -99,7 +99,7 @@ static Strings modest_sizes(const Module *module, const Function *function) {
 void trial_choose_inputs(Trial *trial, const Function *function, const SnugEntryInfo *entry) {
   const Session *session = trial->session;
   Context *context = session->context;
-  Strings given = session->arguments.inputs;
+  Strings given = session->options.inputs;
   Strings dims = given.count > 0 ? (Strings){0} : modest_sizes(session->model.module, function);
   SnugInputRequest request = {
       .arguments = given.items,
@@ -107,7 +107,7 @@ void trial_choose_inputs(Trial *trial, const Function *function, const SnugEntry
       .dims = dims.items,
       .dim_count = dims.count,
       .random = true,
-      .seed = session->arguments.seed,
+      .seed = session->options.seed,
   };
   void **inputs = NEW_ARRAY(context, void *, entry->input_count);
   for (int i = 0; i < entry->input_count; i++) {

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-#include "cli/report/memory.h"
+#include "compiler/memory.h"
 #include "ir/fusion.h"
 #include "ir/print.h"
 #include "ir/rewrite.h"
@@ -79,8 +79,7 @@ const char *trial_find_kernel(const Trial *trial, const Module *last) {
   module->functions = (Functions){0};
   PUSH(context, module->functions, probed);
 
-  const Library *library =
-      library_load(session, session_compiler(session), lower_again(session, module), "probed");
+  const Library *library = program_load(session, lower_again(session, module), "probed");
   Outcome expected = trial_interpret(trial, module);
   Outcome found = trial_execute(trial, library, 0);
   Comparison comparison = outcomes_compare(context, probed, &expected, &found);

@@ -2,7 +2,8 @@
 #ifndef CLI_VERIFY_TRIAL_H
 #define CLI_VERIFY_TRIAL_H
 
-#include "cli/library.h"
+#include "compiler/constants.h"
+#include "compiler/library.h"
 
 typedef struct Trial {
   Session *session;
@@ -36,6 +37,9 @@ typedef struct Comparison {
 void trial_choose_inputs(Trial *trial, const Function *function, const SnugEntryInfo *entry);
 
 const Function *entry_named(const Module *module, const char *name);
+
+// Builds the program with the session's C compiler, and loads it into this process.
+const Library *program_load(Session *session, const Program *program, const char *name);
 
 // Both start from the first state.
 Outcome trial_interpret(const Trial *trial, Module *module);

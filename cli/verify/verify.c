@@ -33,7 +33,7 @@ static void keep_stage(void *data, const Pass *pass, Module *module, const Progr
 }
 
 // The compiled program runs in this process, which limits how it may be built.
-static const Compiler *loadable_compiler(Session *session) {
+const Library *program_load(Session *session, const Program *program, const char *name) {
   const Compiler *compiler = session_compiler(session);
   if (!compiler_is_for_host(compiler)) {
     fail_with(session->context, STATUS_BAD_USAGE, "'snug verify' cannot run code for %s here",
@@ -46,7 +46,10 @@ static const Compiler *loadable_compiler(Session *session) {
                 "'snug verify' can load code built with %s only if snug was built so too", flag);
     }
   }
-  return compiler;
+  // Nobody asks how it was built. Without a recipe, equal programs are one entry of the cache.
+  return library_load(session, compiler,
+                      session_package(session, program, name, (Strings){0},
+                                      cache_draft(compiler->cache, "constants.bin")));
 }
 
 static const SnugFile *read_saved_state(Verification *verification, const char *path) {
@@ -161,11 +164,10 @@ static void verify_entry(Verification *verification, int number) {
   }
 }
 
-void command_verify(Session *session) {
+void command_verify(Session *session, const SnugArguments *arguments) {
   Context *context = session->context;
-  const Arguments *arguments = &session->arguments;
   Strings named = arguments->entries;
-  session_load(session, true);
+  session_load(session, LOAD_TO_BUILD);
   int entry_count = named.count > 0 ? named.count : session->model.module->functions.count;
   if (arguments->inputs.count > 0 && entry_count > 1) {
     fail_with(context, STATUS_BAD_USAGE, "inputs are for one entry; choose it with --entry");
@@ -178,9 +180,8 @@ void command_verify(Session *session) {
   options.observer_data = &verification;
   verification.program = session_plan(session, &options);
   // Under the name that `snug run` gives it, the cache may have its kernels already.
-  const char *prefix = model_prefix(context, path_stem(context, arguments->model));
-  verification.library =
-      library_load(session, loadable_compiler(session), verification.program, prefix);
+  const char *prefix = model_prefix(context, path_stem(context, arguments->subject));
+  verification.library = program_load(session, verification.program, prefix);
 
   const SnugModel *model = verification.library->model;
   SnugIoError error;

@@ -4,9 +4,10 @@
 
 #include <time.h>
 
+#include "io/options/kinds.h"
 #include "support/vector.h"
 
-typedef Vector(const char *) Strings;
+typedef SnugWords Strings;
 
 bool string_starts_with(const char *string, const char *prefix);
 bool string_ends_with(const char *string, const char *suffix);

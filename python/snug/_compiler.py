@@ -47,7 +47,7 @@ class Recipe:
         if self.scratch.folder is not None:
             message = re.sub(re.escape(str(self.scratch.folder)) + r"/\w+/", "", message)
         if outcome.returncode != 0:
-            raise compiler_error(outcome.returncode, message)
+            raise compiler_error(outcome.returncode, message, outcome.stdout)
         if message and warns:
             note(message)
         library, *inputs = outcome.stdout.split(b"\0")

@@ -1,7 +1,6 @@
 """The exceptions, and which of them each status of the compiler and of the runtime becomes."""
 
 import difflib
-import re
 from collections.abc import Iterable
 
 
@@ -20,17 +19,19 @@ class DataError(Error, ValueError):
 class DoesNotFitError(Error, MemoryError):
     """The model exceeds its memory budget, or the memory that there is."""
 
-    @property
-    def smallest_budget_bytes(self) -> int | None:
-        """The smallest budget that the compiler can meet, if a budget is the cause."""
-        found = re.search(r"smallest budget that can be met is (\d+) bytes", str(self))
-        return int(found[1]) if found else None
+    # The smallest budget that the compiler can meet, if a budget is the cause.
+    smallest_budget_bytes: int | None = None
 
 
-def compiler_error(status: int, message: str) -> Error:
+def compiler_error(status: int, message: str, output: bytes) -> Error:
+    """If the compiler misses a budget, its output is the smallest one that it can meet."""
     if status < 0:
         return CompileError(f"the compiler was ended by signal {-status}\n{message}".rstrip())
-    return DoesNotFitError(message) if status == 3 else CompileError(message)
+    if status != 3:
+        return CompileError(message)
+    error = DoesNotFitError(message)
+    error.smallest_budget_bytes = int(output) if output else None
+    return error
 
 
 def runtime_error(status: int, message: str) -> Error:

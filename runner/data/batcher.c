@@ -340,14 +340,13 @@ static void prepare_to_evaluate(SnugBatcher *batcher) {
 
 bool snug_batcher_open(SnugBatcher *batcher, const SnugEntryInfo *entry, const char *path,
                        const SnugArguments *arguments, bool shuffles, SnugIoError *error) {
-  const SnugTrainArguments *train = &arguments->train;
   size_t inputs = (size_t)entry->input_count + 1;
   size_t axes = (size_t)snug_total_rank(entry->inputs, entry->input_count) + 1;
   *batcher = (SnugBatcher){
       .shuffles = shuffles,
       .seed = arguments->seed,
-      .most_tokens = limit_or(train->batch_tokens, INT64_MAX),
-      .bucket = train->bucket > 0 ? limit_or(train->bucket, INT64_MAX) : 0,
+      .most_tokens = limit_or(arguments->batch_tokens, INT64_MAX),
+      .bucket = arguments->bucket > 0 ? limit_or(arguments->bucket, INT64_MAX) : 0,
       .window = SNUG_WINDOW_ITEMS,
       .is_rigid = calloc(inputs, sizeof *batcher->is_rigid),
       .longest = calloc(inputs, sizeof *batcher->longest),
@@ -358,8 +357,8 @@ bool snug_batcher_open(SnugBatcher *batcher, const SnugEntryInfo *entry, const c
   if (!snug_dataset_open(dataset, entry, path, arguments, error)) {
     return false;
   }
-  batcher->most_rows =
-      greatest(limit_or(train->batch, dataset->columns.batch_axis->bound), dataset->fewest_rows);
+  batcher->most_rows = greatest(limit_or(arguments->batch, dataset->columns.batch_axis->bound),
+                                dataset->fewest_rows);
   if (batcher->is_rigid == NULL || batcher->longest == NULL || batcher->padded == NULL ||
       batcher->shapes == NULL) {
     return snug_io_no_memory(error);

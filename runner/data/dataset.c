@@ -253,8 +253,8 @@ static void note_misfits(const SnugDataset *dataset, int64_t count, const char *
 bool snug_dataset_open(SnugDataset *dataset, const SnugEntryInfo *entry, const char *path,
                        const SnugArguments *arguments, SnugIoError *error) {
   *dataset = (SnugDataset){
-      .overlong = arguments->train.overlong,
-      .keeps_all = arguments->command == SNUG_COMMAND_RUN,
+      .overlong = (SnugOverlong)arguments->overlong,
+      .keeps_all = arguments->command == SNUG_EXECUTABLE_RUN,
       .table = -1,
       .spans = calloc((size_t)entry->input_count + 1, sizeof *dataset->spans),
       .lengths = calloc((size_t)entry->input_count + 1, sizeof *dataset->lengths),

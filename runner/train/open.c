@@ -9,27 +9,27 @@
 #include "runner/train/run.h"
 
 static bool choose_entries(SnugRun *run, const SnugModel *model, SnugIoError *error) {
-  const SnugTrainArguments *train = &run->arguments->train;
+  const SnugArguments *arguments = run->arguments;
   const char *entry = run->arguments->entry != NULL ? run->arguments->entry : "train";
-  if (train->data.count == 0) {
+  if (arguments->data.count == 0) {
     return snug_io_misuse(error, "'train' needs --data FILE");
   }
-  if (!snug_feeds_choose(&run->training, model, "--data", train->data, entry, error) ||
+  if (!snug_feeds_choose(&run->training, model, "--data", arguments->data, entry, error) ||
       !snug_figures_init(&run->epoch_figures, &run->training, "train_", error)) {
     return false;
   }
   if (run->arguments->entry != NULL && snug_feeds_find(&run->training, entry) == NULL) {
     return snug_io_misuse(error, "--entry is '%s', but every --data names another entry", entry);
   }
-  if (train->valid.count == 0) {
-    return train->valid_every == 0 || snug_io_misuse(error, "--valid-every needs --valid FILE");
+  if (arguments->valid.count == 0) {
+    return arguments->valid_every == 0 || snug_io_misuse(error, "--valid-every needs --valid FILE");
   }
   for (int i = 0; i < model->entry_count; i++) {
     if (strcmp(model->entries[i].name, "after_valid") == 0) {
       run->after_valid = &model->entries[i];
     }
   }
-  return snug_feeds_choose(&run->validation, model, "--valid", train->valid, "valid", error) &&
+  return snug_feeds_choose(&run->validation, model, "--valid", arguments->valid, "valid", error) &&
          snug_figures_init(&run->valid_figures, &run->validation, "valid_", error) &&
          snug_check_after_valid(run, error);
 }
@@ -42,7 +42,7 @@ static bool check_batch(const SnugRun *run, SnugIoError *error) {
     widest = feed->batcher.most_rows > widest->batcher.most_rows ? feed : widest;
   }
   const SnugDataset *dataset = &widest->batcher.dataset;
-  uint64_t batch = run->arguments->train.batch;
+  uint64_t batch = run->arguments->batch;
   return batch == 0 || batch == (uint64_t)widest->batcher.most_rows ||
          snug_io_misuse(error,
                         "--batch is %" PRIu64 ", but the bounds of entry '%s' allow from %" PRId64
@@ -53,14 +53,14 @@ static bool check_batch(const SnugRun *run, SnugIoError *error) {
 
 static bool open_data(SnugRun *run, SnugIoError *error) {
   return snug_feeds_open(&run->training, run->arguments, true, error) && check_batch(run, error) &&
-         snug_feeds_share(&run->training, run->arguments->train.shares, error) &&
+         snug_feeds_share(&run->training, run->arguments->shares, error) &&
          snug_feeds_open(&run->validation, run->arguments, false, error);
 }
 
 // The first rank holds the folder. The others only learn which checkpoint to read.
 static bool open_folder(SnugRun *run, SnugIoError *error) {
   SnugFolder *folder = &run->folder;
-  folder->path = run->arguments->train.checkpoint;
+  folder->path = run->arguments->checkpoint;
   if (folder->path != NULL && run->arguments->rank == 0 &&
       !snug_folder_open(folder, folder->path, &run->claims, error)) {
     return false;
@@ -72,21 +72,20 @@ static bool open_folder(SnugRun *run, SnugIoError *error) {
 // Nothing that is on disk changes until the data and the checkpoint have passed every check.
 bool snug_run_open(SnugRun *run, const SnugModel *model, SnugIoError *error) {
   const SnugArguments *arguments = run->arguments;
-  const SnugTrainArguments *train = &arguments->train;
   const SnugRecord *record = &run->record;
-  if (train->checkpoint == NULL && train->save_every > 0) {
+  if (arguments->checkpoint == NULL && arguments->save_every > 0) {
     return snug_io_misuse(error, "--save-every needs --checkpoint DIR");
   }
   return choose_entries(run, model, error) &&
-         (train->log == NULL || snug_log_check(train->log, error)) &&
+         (arguments->log == NULL || snug_log_check(arguments->log, error)) &&
          snug_claim_arguments(&run->claims, NULL, arguments, error) &&
          snug_caller_reserve(&run->caller, model, arguments, error) && open_data(run, error) &&
          open_folder(run, error) &&
          (arguments->save == NULL || snug_check_state_path(arguments->save, error)) &&
          snug_run_resume(run, error) && snug_run_check_ranks(run, error) &&
          (run->folder.listing == NULL || snug_run_settle_folder(run, error)) &&
-         (train->log == NULL || snug_log_open(&run->log, train->log, record->step,
-                                              record->validated_step == record->step, error)) &&
+         (arguments->log == NULL || snug_log_open(&run->log, arguments->log, record->step,
+                                                  record->validated_step == record->step, error)) &&
          (run->folder.listing == NULL || snug_run_tidy_folder(run, error));
 }
 

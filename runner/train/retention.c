@@ -29,8 +29,8 @@ static bool claim_link(SnugRun *run, const char *name, SnugIoError *error) {
 
 // A checkpoint without the record may come from a run that was told to keep any number.
 static uint64_t choose_keep(const SnugRun *run) {
-  if (run->arguments->train.keep > 0) {
-    return run->arguments->train.keep;
+  if (run->arguments->keep > 0) {
+    return run->arguments->keep;
   }
   if (run->folder.last == 0) {
     return USUAL_KEEP;

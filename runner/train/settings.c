@@ -38,7 +38,7 @@ static void add_bound_settings(SnugNotes *notes, const SnugFeeds *feeds, int ind
 }
 
 void snug_run_add_settings(const SnugRun *run, SnugNotes *notes) {
-  const SnugTrainArguments *train = &run->arguments->train;
+  const SnugArguments *arguments = run->arguments;
   const SnugFeeds *feeds = &run->training;
   add_data_settings(notes, "--data", feeds);
   add_data_settings(notes, "--valid", &run->validation);
@@ -47,9 +47,9 @@ void snug_run_add_settings(const SnugRun *run, SnugNotes *notes) {
     snug_notes_add(notes, snug_feed_key(feeds, i, SETTING, "--batch").text, "", "%" PRId64,
                    feeds->items[i].batcher.most_rows);
   }
-  add_limit_setting(notes, "--batch-tokens", train->batch_tokens);
-  add_limit_setting(notes, "--bucket", train->bucket);
-  snug_notes_add(notes, SETTING, "--overlong", "%s", snug_overlong_names[train->overlong]);
+  add_limit_setting(notes, "--batch-tokens", arguments->batch_tokens);
+  add_limit_setting(notes, "--bucket", arguments->bucket);
+  snug_notes_add(notes, SETTING, "--overlong", "%s", snug_overlong_names[arguments->overlong]);
   for (int i = 0; i < feeds->count; i++) {
     add_bound_settings(notes, feeds, i);
     if (feeds->count > 1) {
@@ -86,12 +86,12 @@ bool snug_run_check_ranks(SnugRun *run, SnugIoError *error) {
   if (!run->caller.has_peers) {
     return true;
   }
-  const SnugTrainArguments *train = &run->arguments->train;
+  const SnugArguments *arguments = run->arguments;
   SnugNotes notes = {0};
   snug_run_add_settings(run, &notes);
   snug_notes_add(&notes, SETTING, "--steps, --epochs or --valid-every",
-                 "%" PRIu64 " %" PRIu64 " %" PRIu64, train->steps, train->epochs,
-                 train->valid_every);
+                 "%" PRIu64 " %" PRIu64 " %" PRIu64, arguments->steps, arguments->epochs,
+                 arguments->valid_every);
   bool ok = (!notes.is_incomplete || snug_io_no_memory(error)) &&
             check_alike(run, (uint32_t)notes.count, "their entries", error);
   for (const SnugMetadata *note = notes.items; ok && note < notes.items + notes.count; note++) {

@@ -22,27 +22,28 @@ typedef struct Clock {
 } Clock;
 
 // 0 for no limit.
-static uint64_t epoch_limit(const SnugTrainArguments *train) {
-  return train->epochs == 0 && train->steps == 0 ? 1 : train->epochs;
+static uint64_t epoch_limit(const SnugArguments *arguments) {
+  return arguments->epochs == 0 && arguments->steps == 0 ? 1 : arguments->epochs;
 }
 
 static bool is_finished(const SnugRun *run) {
-  const SnugTrainArguments *train = &run->arguments->train;
+  const SnugArguments *arguments = run->arguments;
   const SnugRecord *record = &run->record;
-  return record->stopped_step > 0 || (train->steps > 0 && record->step >= train->steps) ||
-         (epoch_limit(train) > 0 && snug_feeds_epochs(&run->training) >= epoch_limit(train));
+  return record->stopped_step > 0 || (arguments->steps > 0 && record->step >= arguments->steps) ||
+         (epoch_limit(arguments) > 0 &&
+          snug_feeds_epochs(&run->training) >= epoch_limit(arguments));
 }
 
 static double part_done(const SnugRun *run) {
-  const SnugTrainArguments *train = &run->arguments->train;
+  const SnugArguments *arguments = run->arguments;
   double part = 1;
   for (int i = 0; i < run->training.count; i++) {
     const SnugFeed *feed = &run->training.items[i];
     part = fmin(part, (double)feed->means.items / (double)feed->batcher.dataset.item_count);
   }
   double epochs = (double)snug_feeds_epochs(&run->training) + part;
-  return fmax(train->steps > 0 ? (double)run->record.step / (double)train->steps : 0,
-              epoch_limit(train) > 0 ? epochs / (double)epoch_limit(train) : 0);
+  return fmax(arguments->steps > 0 ? (double)run->record.step / (double)arguments->steps : 0,
+              epoch_limit(arguments) > 0 ? epochs / (double)epoch_limit(arguments) : 0);
 }
 
 static bool is_between_epochs(const SnugRun *run) {
@@ -98,7 +99,7 @@ static bool take_step(SnugRun *run, Clock *clock, SnugIoError *error) {
   int loss = feed->means.loss_output;
   snug_progress_step(&run->progress, epoch, record->step, part_done(run), batch.items,
                      loss >= 0 ? snug_scalar_output(caller, loss) : NAN);
-  uint64_t every = run->arguments->train.valid_every;
+  uint64_t every = run->arguments->valid_every;
   if (run->validation.count > 0 &&
       (is_between_epochs(run) || (every > 0 && record->step % every == 0))) {
     record->due_step = record->step;
@@ -108,7 +109,7 @@ static bool take_step(SnugRun *run, Clock *clock, SnugIoError *error) {
 
 static bool is_save_due(const SnugRun *run, const Clock *clock) {
   const SnugRecord *record = &run->record;
-  uint64_t every = run->arguments->train.save_every;
+  uint64_t every = run->arguments->save_every;
   if (record->best_step == record->step) {
     return true;
   }

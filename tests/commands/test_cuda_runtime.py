@@ -62,7 +62,7 @@ def built(module_snug):
         ({"driver": 11080}, [], 1, "too old: it supports CUDA 11.8, and 12.0 is needed"),
         ({"devices": 0}, [], 1, "no CUDA device was found"),
         ({"devices": 2}, ["--device", 2], 2, "no device 2: this machine has 2"),
-        ({}, ["--device", "-1"], 2, "--device takes a device's number"),
+        ({}, ["--device", "-1"], 2, "--device needs a whole number from 0"),
         ({"arch": 75}, [], 1, "compile it with --arch sm_75"),
     ],
 )

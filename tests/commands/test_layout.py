@@ -1,6 +1,8 @@
 """Includes point one way, so that each folder can be read knowing only those below it."""
 
+import graphlib
 import re
+from pathlib import Path
 
 import pytest
 
@@ -15,8 +17,9 @@ SHARED_WITH_COMPILER = (
     "runtime/core/topk.h",
     "runtime/cuda/limits.h",
 )
-PUBLIC_RUNTIME = ("runtime/core/snug.h", "runtime/core/model.h", "runner/")
+PUBLIC_RUNTIME = ("runtime/core/snug.h", "runtime/core/model.h")
 BELOW_THE_STAGES = ("support/", "ir/", *SHARED_WITH_COMPILER)
+BELOW_THE_LIBRARY = ("frontend/", "passes/", "codegen/", *BELOW_THE_STAGES, *PUBLIC_RUNTIME)
 
 # What each folder may include, besides its own files.
 ALLOWED = {
@@ -25,7 +28,8 @@ ALLOWED = {
     "frontend/": BELOW_THE_STAGES,
     "passes/": BELOW_THE_STAGES,
     "codegen/": BELOW_THE_STAGES,
-    "cli/": ("frontend/", "passes/", "codegen/", *BELOW_THE_STAGES, *PUBLIC_RUNTIME),
+    "compiler/": BELOW_THE_LIBRARY,
+    "cli/": ("compiler/", "runner/", *BELOW_THE_LIBRARY),
     "runtime/core/": (),
     "runtime/cuda/": ("runtime/core/",),
     "runtime/distributed/": ("runtime/core/", "runtime/cuda/"),
@@ -53,6 +57,19 @@ def test_includes_point_one_way(folder):
         if not name.startswith((folder, *ALLOWED[folder])) or ".." in name
     ]
     assert not stray
+
+
+def test_the_compiler_library_knows_no_command():
+    telling = re.compile(r"SNUG_COMMAND_|SNUG_EXECUTABLE_|SnugArguments")
+    assert not [path.name for path in sources("compiler") if telling.search(path.read_text())]
+
+
+def test_the_modules_of_the_compiler_library_form_no_cycle():
+    uses = {path.stem: set() for path in sources("compiler")}
+    for path in sources("compiler"):
+        own = {Path(name).stem for name in includes(path, '"') if name.startswith("compiler/")}
+        uses[path.stem] |= own - {path.stem}
+    assert set(graphlib.TopologicalSorter(uses).static_order()) == uses.keys()
 
 
 def test_every_folder_of_the_runtime_has_a_rule():

@@ -106,6 +106,16 @@ def test_a_value_may_follow_in_any_form(snug):
     assert plans[0] == plans[1] == plans[2] != snug.plan("model.snug")
 
 
+def test_an_executable_takes_the_same_spellings_as_the_compiler(snug):
+    executable = snug.compile("entry f(x: f32[]) -> (y: f32[]) { return x + 1 }\n")
+    for program in ([snug.path, "run", "model.snug"], [executable, "run"]):
+        for form in (["-oy.npy"], ["-o=y.npy"], ["--output", "y.npy"]):
+            snug.execute(*program, *form, "--threads", "5000", "--", "x=2")
+            assert np.load(snug.folder / "y.npy") == 3
+            (snug.folder / "y.npy").unlink()
+    assert json.loads(snug.execute(executable, "--json", "run", "x=2").stdout)["y"]["values"] == 3
+
+
 def test_check_reports_errors_only(snug):
     snug.write(MODEL)
     result = snug("check", "model.snug", env={"CC": "no-such-compiler"})

@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cli/report/memory.h"
 #include "cli/report/occupancy.h"
 #include "cli/report/page/packed.h"
+#include "compiler/memory.h"
 #include "support/sizes.h"
 
 // The spaces in which buffers with disjoint live ranges share memory.

@@ -9,6 +9,7 @@
 #include "cli/report/page/packed.h"
 #include "cli/report/page/profile.h"
 #include "codegen/toolchain/output.h"
+#include "compiler/emit.h"
 #include "support/embedded.h"
 
 extern const EmbeddedFile page_files[];
@@ -44,15 +45,17 @@ static void observe(void *page, const Pass *pass, Module *module, const Program 
   add_pass(page, pass->name, pass->description, module, program);
 }
 
-Page *page_begin(Session *session) {
+Page *page_begin(Session *session, const char *path, Strings profiles) {
   Context *context = session->context;
   Page *page = NEW(context, Page);
-  FOR_EACH (path, session->arguments.profiles) {
-    profiles_read(session->cleanups, &page->profiles, path);
+  Strings inputs = session_spared_files(session);
+  FOR_EACH (profile, profiles) {
+    profiles_read(session->cleanups, &page->profiles, profile);
+    PUSH(context, inputs, profile);
   }
-  claim_output(session_claims(session), "--html", session->arguments.html);
+  claim_output(claims_new(session->cleanups, inputs), "--html", path);
   page->session = session;
-  page->output = output_begin(session->cleanups, session->arguments.html, false);
+  page->output = output_begin(session->cleanups, path, false);
   page->data = text_new(context);
   page->json = (SnugJson){text_stream(&page->data), .is_lossy = true};
   cleanups_add(session->cleanups, close_stream, page->json.stream);
@@ -103,7 +106,7 @@ static void fill_template(Text *text, const char *data) {
 
 static const char *options_text(const Session *session) {
   Text text = text_new(session->context);
-  FOR_EACH (word, session->arguments.recipe) {
+  FOR_EACH (word, session->options.recipe) {
     text_format(&text, "%s%s", word_at > 0 ? " " : "", word);
   }
   return text_string(&text);
@@ -112,8 +115,7 @@ static const char *options_text(const Session *session) {
 void page_finish(Page *page, PipelineResult result, SummaryWriter *write_summary) {
   const Session *session = page->session;
   Context *context = session->context;
-  EmitOptions options = {.name =
-                             model_prefix(context, path_stem(context, session->arguments.model))};
+  EmitOptions options = {.name = model_prefix(context, path_stem(context, session->options.model))};
   Listing listing = emit_listing(result.program, &options);
   profiles_check(page->profiles, result.program, &listing);
 
@@ -123,7 +125,7 @@ void page_finish(Page *page, PipelineResult result, SummaryWriter *write_summary
   write_summary(json, result);
   snug_json_close(json, "}");
   snug_json_string(json, "version", SNUG_VERSION);
-  snug_json_string(json, "model", session->arguments.model);
+  snug_json_string(json, "model", session->options.model);
   snug_json_string(json, "options", options_text(session));
   if (session->pipeline.has_budget) {
     snug_json_integer(json, "budget_bytes", session->pipeline.budget_bytes);

@@ -1,0 +1,30 @@
+// The tensors that `--weights` names, in one file or in the shards of a Hugging Face checkpoint.
+#ifndef COMPILER_CHECKPOINT_H
+#define COMPILER_CHECKPOINT_H
+
+#include "codegen/toolchain/files.h"
+#include "compiler/tensor_file.h"
+#include "support/map.h"
+
+typedef struct StoredTensor {
+  const SnugFile *file;
+  const SnugFileTensor *tensor;
+  int file_number;              // Among the checkpoint's files, of which a later one overrides.
+  const char *origin;           // The path that the user gave.
+  struct StoredTensor *earlier; // The one of this name that it overrides, or null.
+  bool is_named;                // The model has a place for it.
+} StoredTensor;
+
+typedef struct Checkpoint {
+  Strings origins; // The paths that the user gave.
+  Strings paths;   // Every file that it is read from.
+  Vector(const SnugFile *) files;
+  Vector(const StoredTensor *) tensors;
+  Map by_name; // Of tensors with one name, that of the last file.
+} Checkpoint;
+
+// Each path is a tensor file, an index of shards (.json), or a folder that holds one of them or a
+// run's checkpoints. The files stay open until the cleanups run.
+Checkpoint *checkpoint_open(Cleanups *cleanups, Strings paths);
+
+#endif

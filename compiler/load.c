@@ -1,0 +1,132 @@
+// Loads a session's model: runs the front end on a source or an ONNX file, and matches the weights.
+#include <stdio.h>
+#include <string.h>
+
+#include "compiler/notes.h"
+#include "compiler/onnx.h"
+#include "compiler/target.h"
+#include "passes/analysis/subnormals.h"
+
+static FixedInput read_fixed_input(Session *session, Definition setting) {
+  Context *context = session->context;
+  const SnugFile *file = tensor_file_open(session->cleanups, setting.value);
+  SnugIoError error;
+  const SnugFileTensor *stored = snug_file_choose(file, setting.name, &error);
+  if (!stored) {
+    fail_with_io(context, &error);
+  }
+  Tensor tensor = {.element = stored->element,
+                   .rank = stored->shape.rank,
+                   .count = snug_shape_count(&stored->shape)};
+  memcpy(tensor.shape, stored->shape.axes, sizeof tensor.shape);
+  tensor.data = NEW_ARRAY(context, char, snug_shape_bytes(&stored->shape, stored->element));
+  if (!snug_file_read(file, stored, tensor.element, tensor.data, &error)) {
+    fail_with_io(context, &error);
+  }
+  PUSH(context, session->data_files, setting.value);
+  return (FixedInput){setting.name, tensor};
+}
+
+static FrontendOptions frontend_options(Session *session) {
+  Context *context = session->context;
+  const CompileOptions *options = &session->options;
+  FrontendOptions frontend = {0};
+  FOR_EACH (definition, options->definitions) {
+    PUSH(context, frontend.definitions, split_assignment(context, definition));
+  }
+  if (!options->keeps_all_entries) {
+    FOR_EACH (entry, options->entries) {
+      PUSH(context, frontend.entries, entry);
+    }
+  }
+  return frontend;
+}
+
+static Model load_source(Session *session) {
+  Context *context = session->context;
+  const CompileOptions *options = &session->options;
+  if (options->shapes.count > 0) {
+    fail_with(context, STATUS_BAD_USAGE, "--shape is for ONNX models; a source has its shapes");
+  }
+  if (options_opset(context, options)) {
+    fprintf(stderr, "note: --opset has no effect, since '%s' is not an ONNX model\n",
+            options->model);
+  }
+  FrontendOptions frontend = frontend_options(session);
+  frontend.dims = options_dims(session->context, &session->options);
+  FOR_EACH (setting, options->fixed_inputs) {
+    PUSH(context, frontend.fixed_inputs,
+         read_fixed_input(session, split_assignment(context, setting)));
+  }
+  return frontend_load(context, options->model, &frontend);
+}
+
+// Opened on first use: the ONNX importer may need it, yet errors in the model's own file should be
+// reported before those in the weights.
+static Checkpoint *open_checkpoint(Session *session) {
+  if (!session->checkpoint) {
+    session->checkpoint = checkpoint_open(session->cleanups, session->options.weights);
+  }
+  return session->checkpoint;
+}
+
+static const void *replacement_of(void *owner, const SnugTensor *constant) {
+  Session *session = owner;
+  return weights_for_literal(session->context, open_checkpoint(session), constant);
+}
+
+static Model load_onnx(Session *session, bool needs_weights) {
+  OnnxOptions translation = {.dims = options_dims(session->context, &session->options),
+                             .replacement = replacement_of,
+                             .owner = session};
+  const Source *source = session_translate(session, &translation);
+  if (needs_weights) {
+    session_locate_weights(session);
+  }
+  FrontendOptions frontend = frontend_options(session);
+  return frontend_evaluate(session->context, source, &frontend);
+}
+
+static void load_weights(Session *session, bool needs_values) {
+  Context *context = session->context;
+  const CompileOptions *options = &session->options;
+  frozen_adopt_seed(context, open_checkpoint(session), &session->options.seed);
+  WeightOptions weights = {
+      .checkpoint = session->checkpoint,
+      .onnx = session->onnx,
+      .invents = options->random_weights,
+      .may_be_absent = !needs_values && options->weights.count == 0,
+      .seed = options->seed,
+  };
+  Module *module = session->model.module;
+  session->weights = weights_match(module, weights);
+  session->frozen = frozen_find(module, session->checkpoint, session->weights, options->seed);
+  words_append(context, &session->data_files, session->checkpoint->paths);
+}
+
+void session_load(Session *session, LoadPurpose purpose) {
+  Context *context = session->context;
+  const CompileOptions *options = &session->options;
+  bool is_check = purpose == LOAD_TO_CHECK;
+  clock_gettime(CLOCK_REALTIME, &session->started);
+  session->pipeline = options_for_pipeline(context, options, target_choose(context, options));
+  session->checkpoint = NULL;
+  session->model = string_ends_with(options->model, ".onnx")
+                       ? load_onnx(session, purpose != LOAD_TO_PLAN)
+                       : load_source(session);
+  // A file of functions alone can be checked, and imported.
+  if (session->model.module->functions.count == 0 && !is_check) {
+    fail_with(context, STATUS_BAD_INPUT, "'%s' has no `entry`, so there is nothing to compile",
+              options->model);
+  }
+  if (!is_check && module_has_subnormal_constant(session->model.module)) {
+    session->options.keep_subnormals = true;
+    session->pipeline = options_for_pipeline(context, options, target_choose(context, options));
+  }
+  uint64_t given_seed = options->seed;
+  load_weights(session, purpose == LOAD_TO_BUILD);
+  if (!session->is_quiet) {
+    fputs(notes_for_model(session, given_seed), stderr);
+  }
+  session->is_quiet = true;
+}

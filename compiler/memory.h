@@ -1,0 +1,48 @@
+// Attributes a plan's memory to buffers and source lines, for reports and for the error when a
+// budget cannot be met.
+#ifndef COMPILER_MEMORY_H
+#define COMPILER_MEMORY_H
+
+#include "ir/program.h"
+
+// The constants and the state, largest first.
+Buffers persistent_buffers(const Program *program);
+
+// The inputs and outputs of the entry whose are largest, and what is live at the peaks of the arena
+// and the threads' scratch; largest first.
+Buffers working_buffers(const Program *program);
+
+// What the buffer adds to the total: for scratch, that of every thread.
+int64_t buffer_share(const Program *program, const Buffer *buffer);
+
+const char *buffer_role(const Buffer *buffer);
+
+// Such as "score: f32[B, <=256]": an axis that takes long to spell, as a tile's does, shows its
+// bound.
+const char *buffer_label(Context *context, const Buffer *buffer);
+
+// The weight or state that the buffer holds, or null. For a constant that was prepared from
+// weights, that is the largest of them.
+const Global *buffer_weight(const Program *program, const Buffer *buffer);
+
+// Where the buffer comes from: for a prepared constant, where its weight is declared.
+const Location *buffer_origin(const Program *program, const Buffer *buffer);
+
+// What the buffers that come from one source line hold together.
+typedef struct Holder {
+  const Location *origin;
+  const char *place;
+  const Buffer *largest;
+  int buffer_count;
+  int64_t bytes;
+} Holder;
+
+typedef Vector(Holder *) Holders;
+
+// Of the persistent and the working buffers, largest first.
+Holders holders_by_line(const Program *program);
+
+// `program` is the smallest that the compiler can make.
+_Noreturn void fail_over_budget(const Program *program, int64_t budget_bytes);
+
+#endif

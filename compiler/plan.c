@@ -1,0 +1,16 @@
+// Runs the passes on a session's model, and turns a budget that is not met into an error.
+#include <stdio.h>
+
+#include "compiler/memory.h"
+#include "compiler/notes.h"
+
+Program *session_plan(Session *session, const PipelineOptions *options) {
+  PipelineResult result = pipeline_run(session->model.module, options);
+  if (!result.fits) {
+    session->smallest_budget_bytes = result.program->plan.total_bytes;
+    fail_over_budget(result.program, options->budget_bytes);
+  }
+  session->plan_notes = notes_for_plan(session, &result);
+  fputs(session->plan_notes, stderr);
+  return result.program;
+}

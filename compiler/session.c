@@ -1,0 +1,51 @@
+// The files that a session has read, and the tools that it finds on first use.
+#include "compiler/session.h"
+
+Strings session_input_files(const Session *session) {
+  Strings files = {0};
+  words_append(session->context, &files, session->data_files);
+  FOR_EACH (source, session->model.sources) {
+    if (!source->is_library) {
+      PUSH(session->context, files, source->path);
+    }
+  }
+  return files;
+}
+
+Strings session_spared_files(const Session *session) {
+  Context *context = session->context;
+  Strings files = session_input_files(session);
+  OnnxPaths external = session->onnx ? onnx_data_files(session->onnx) : (OnnxPaths){0};
+  FOR_EACH (path, external) {
+    PUSH(context, files, path);
+  }
+  return files;
+}
+
+Claims *session_claims(const Session *session) {
+  return claims_new(session->cleanups, session_spared_files(session));
+}
+
+static void trim_cache(void *cache) {
+  cache_trim(cache);
+}
+
+const Compiler *session_any_compiler(Session *session) {
+  if (!session->compiler) {
+    Cache *cache = cache_open(session->cleanups);
+    cleanups_add(session->cleanups, trim_cache, cache);
+    session->compiler = compiler_find(cache, session->options.cc);
+  }
+  return session->compiler;
+}
+
+const Compiler *session_compiler(Session *session) {
+  const Compiler *compiler = session_any_compiler(session);
+  const Target *target = &session->pipeline.target;
+  compiler_check_target(compiler, target);
+  if (target->kind == TARGET_CUDA && !session->nvrtc) {
+    session->nvrtc = nvrtc_load(session->context);
+    nvrtc_check_target(session->nvrtc, target);
+  }
+  return compiler;
+}

@@ -1,0 +1,21 @@
+// Turns the failures of io into those of the compiler.
+#include "compiler/tensor_file.h"
+
+void fail_with_io(Context *context, const SnugIoError *error) {
+  fail_with(context, error->status == SNUG_BAD_USAGE ? STATUS_BAD_USAGE : STATUS_BAD_INPUT, "%s",
+            error->message);
+}
+
+static void close_file(void *file) {
+  snug_file_close(file);
+}
+
+const SnugFile *tensor_file_open(Cleanups *cleanups, const char *path) {
+  SnugIoError error;
+  SnugFile *file = snug_file_open(path, &error);
+  if (!file) {
+    fail_with_io(cleanups->context, &error);
+  }
+  cleanups_add(cleanups, close_file, file);
+  return file;
+}

@@ -1,0 +1,12 @@
+// Tensor files as the commands open them: a failure is an error, and the cleanups close them.
+#ifndef COMPILER_TENSOR_FILE_H
+#define COMPILER_TENSOR_FILE_H
+
+#include "codegen/toolchain/cleanup.h"
+#include "io/reader.h"
+
+const SnugFile *tensor_file_open(Cleanups *cleanups, const char *path);
+
+_Noreturn void fail_with_io(Context *context, const SnugIoError *error);
+
+#endif

@@ -1,0 +1,315 @@
+// Matches a weights file with a model's declarations. A file supplies every leaf of a declaration
+// or none, so that a misspelt name cannot leave a layer with its initial value unnoticed.
+#include "compiler/weights.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "compiler/unused.h"
+#include "io/frozen.h"
+#include "io/random.h"
+#include "io/saved.h"
+#include "ir/rewrite.h"
+#include "ir/tensor.h"
+#include "support/sizes.h"
+
+struct Weights {
+  Context *context;
+  WeightOptions options;
+  const char *origin; // The paths, for messages. Null if there are none.
+  Map tensors;        // From a global's name to its StoredTensor.
+  Strings unused;
+  bool has_invented;
+};
+
+SnugShape global_shape(const Global *global) {
+  SnugShape shape = {.rank = global->type.shape.rank};
+  for (int axis = 0; axis < shape.rank; axis++) {
+    shape.axes[axis] = global->type.shape.dims[axis]->constant;
+  }
+  return shape;
+}
+
+static void check_suits(Context *context, const SnugFile *file, const SnugFileTensor *tensor,
+                        const SnugTensor *declared, const Location *location) {
+  SnugIoError error;
+  if (!snug_file_check(file, tensor, declared->element, &error)) {
+    fail_at(context, location, "%s", error.message);
+  }
+  const SnugShape *wanted = &declared->shape;
+  const SnugShape *found = &tensor->shape;
+  if (!snug_shape_equal(wanted, found)) {
+    bool is_transposed = wanted->rank == 2 && found->rank == 2 &&
+                         wanted->axes[0] == found->axes[1] && wanted->axes[1] == found->axes[0];
+    fail_at(context, location, "'%s' is declared with the shape %s, but is %s in '%s'%s",
+            declared->name, snug_shape_text(wanted).text, snug_shape_text(found).text,
+            snug_file_path(file), is_transposed ? "; is it transposed?" : "");
+  }
+}
+
+void tensor_file_check(Context *context, const SnugFile *file, const SnugFileTensor *tensor,
+                       const Global *global) {
+  SnugTensor declared = {global->name, global->type.element, global_shape(global), NULL};
+  check_suits(context, file, tensor, &declared, global->location);
+}
+
+// Saved state has a leaf under its name in the source if that has no name of its own in files. If
+// it records the leaf as frozen, its tensor is that of a trained twin that came from the same one.
+static bool is_meant_for(const StoredTensor *stored, const Global *leaf) {
+  const char *name = stored->tensor->name;
+  if (leaf->file_name && strcmp(name, leaf->file_name) == 0) {
+    return !snug_frozen_find(stored->file, leaf->name, NULL);
+  }
+  return !leaf->file_name || snug_file_metadata(stored->file, SNUG_VERSION_KEY);
+}
+
+// It may have any of the `aliases` instead of the leaf's own names.
+static const StoredTensor *find_tensor(const Checkpoint *checkpoint, const Global *leaf,
+                                       OnnxNames aliases) {
+  const char *own[] = {leaf->name, leaf->file_name ? leaf->file_name : leaf->name};
+  const StoredTensor *last = NULL;
+  for (int i = 0; i < COUNT_OF(own) + aliases.count; i++) {
+    bool is_alias = i >= COUNT_OF(own);
+    const char *name = is_alias ? aliases.items[i - COUNT_OF(own)] : own[i];
+    for (StoredTensor *stored = map_get_string(&checkpoint->by_name, name); stored;
+         stored = stored->earlier) {
+      if (is_alias || is_meant_for(stored, leaf)) {
+        stored->is_named = true;
+        last = !last || stored->file_number > last->file_number ? stored : last;
+      }
+    }
+  }
+  return last;
+}
+
+// The one array of a .npy file has no name, so it can only be a model's one weight.
+static OnnxNames aliases_of(const Weights *weights, const Global *leaf, int weight_count) {
+  const OnnxModel *onnx = weights->options.onnx;
+  OnnxNames aliases =
+      onnx && leaf->file_name ? onnx_aliases(onnx, leaf->file_name) : (OnnxNames){0};
+  if (leaf->file_name && weight_count == 1) {
+    PUSH(weights->context, aliases, "");
+  }
+  return aliases;
+}
+
+// An entry that reads a state without assigning it, as prediction does an average of the weights,
+// wants what training has learnt. State that its every reader assigns is an optimiser's or a cache.
+static Map find_learnt_state(Module *module) {
+  Map learnt = {0};
+  FOR_EACH (entry, module->functions) {
+    Map written = {0};
+    FOR_EACH (global, entry->writes) {
+      map_put(module->context, &written, global, global);
+    }
+    Globals reads = function_reads(module->context, function_without_dead_code(module, entry));
+    FOR_EACH (global, reads) {
+      if (!map_get(&written, global)) {
+        map_put(module->context, &learnt, global, global);
+      }
+    }
+  }
+  return learnt;
+}
+
+// Returns the weights, and the states that have a tensor.
+static Globals find_tensors(Weights *weights, Module *module) {
+  Context *context = weights->context;
+  const Checkpoint *checkpoint = weights->options.checkpoint;
+  int weight_count = 0;
+  bool may_have_learnt = false;
+  FOR_EACH (global, module->globals) {
+    weight_count += global->file_name != NULL;
+    may_have_learnt |= !global->file_name && map_get_string(&checkpoint->by_name, global->name);
+  }
+  Map learnt = may_have_learnt ? find_learnt_state(module) : (Map){0};
+  Globals leaves = {0};
+  FOR_EACH (global, module->globals) {
+    bool is_sought = global->file_name || !global->is_mutable || map_get(&learnt, global);
+    const StoredTensor *stored =
+        is_sought ? find_tensor(checkpoint, global, aliases_of(weights, global, weight_count))
+                  : NULL;
+    if (stored) {
+      tensor_file_check(context, stored->file, stored->tensor, global);
+      map_put_string(context, &weights->tensors, global->name, stored);
+    }
+    if (stored || global->file_name) {
+      PUSH(context, leaves, global);
+    }
+  }
+  return leaves;
+}
+
+// Such a file lacks every weight that training left alone.
+static bool is_only_saved_state(const Weights *weights) {
+  const Checkpoint *checkpoint = weights->options.checkpoint;
+  return checkpoint->paths.count == 1 && checkpoint->tensors.count > 0 &&
+         snug_file_metadata(checkpoint->tensors.items[0]->file, SNUG_VERSION_KEY);
+}
+
+// Beside tensors that go unused, a weight that keeps its own value may only have another name.
+static void note_lacking(const Weights *weights, Globals leaves) {
+  Strings names = {0};
+  FOR_EACH (leaf, leaves) {
+    if (!weights_source(weights, leaf) && (weights->options.onnx || !leaf->is_supplied)) {
+      PUSH(weights->context, names, is_only_saved_state(weights) ? leaf->name : leaf->file_name);
+    }
+  }
+  if (names.count == 0 || (weights->unused.count == 0 && !is_only_saved_state(weights))) {
+    return;
+  }
+  fprintf(stderr, "note: '%s' lacks '%s'", weights->origin, names.items[0]);
+  if (names.count > 1) {
+    fprintf(stderr, " and %d more", names.count - 1);
+  }
+  fprintf(stderr, ", for which the model's initial values are used%s\n",
+          unused_advice(weights->context, weights->unused, names.items[0]));
+}
+
+// `sibling` is a leaf of the same declaration that the file does supply, or null.
+static _Noreturn void fail_missing(const Weights *weights, const Global *leaf,
+                                   const Global *sibling) {
+  Context *context = weights->context;
+  if (!weights->origin) {
+    fail_at(context, leaf->location,
+            "the weight '%s' has no value; give --weights FILE, or --random-weights", leaf->name);
+  }
+  Text text = text_new(context);
+  text_format(&text, "'%s' has no tensor '%s'", weights->origin, leaf->file_name);
+  if (sibling) {
+    text_format(&text, ", though it has '%s' and must supply all of '%s' or none",
+                sibling->file_name, leaf->declaration);
+  }
+  text_append(&text, unused_advice(context, weights->unused, leaf->file_name));
+  if (is_only_saved_state(weights)) {
+    text_append(
+        &text,
+        " (a checkpoint holds only what training changes; an earlier --weights gives the rest)");
+  }
+  fail_at(context, leaf->location, "%s", text_string(&text));
+}
+
+static void mark_supplied(Weights *weights, Globals leaves) {
+  Map siblings = {0}; // From a declaration to one of its leaves in the file.
+  FOR_EACH (leaf, leaves) {
+    leaf->is_supplied = weights->options.onnx || weights_source(weights, leaf);
+    if (leaf->is_supplied) {
+      map_put_string(weights->context, &siblings, leaf->declaration, leaf);
+    }
+  }
+  FOR_EACH (leaf, leaves) {
+    const Global *sibling = map_get_string(&siblings, leaf->declaration);
+    bool is_optional = !leaf->is_required && leaf->initializer;
+    if (leaf->is_supplied || (is_optional && (!sibling || is_only_saved_state(weights)))) {
+      continue;
+    }
+    if (sibling || !(weights->options.invents || weights->options.may_be_absent)) {
+      fail_missing(weights, leaf, sibling);
+    }
+    // An initial value, such as ones for a variance, is a better guess than a random one.
+    leaf->is_supplied = !weights->options.invents || !leaf->initializer;
+    weights->has_invented |= weights->options.invents && leaf->is_supplied;
+  }
+}
+
+Weights *weights_match(Module *module, WeightOptions options) {
+  Context *context = module->context;
+  Weights *weights = NEW(context, Weights);
+  *weights = (Weights){.context = context, .options = options};
+  FOR_EACH (path, options.checkpoint->origins) {
+    weights->origin =
+        weights->origin ? string_format(context, "%s' + '%s", weights->origin, path) : path;
+  }
+  Globals leaves = find_tensors(weights, module);
+  weights->unused = unused_names(context, options.checkpoint);
+  mark_supplied(weights, leaves);
+  Strings wanted = {0};
+  FOR_EACH (leaf, leaves) {
+    PUSH(context, wanted, leaf->file_name ? leaf->file_name : leaf->name);
+  }
+  unused_refuse_whole_files(context, options.checkpoint, wanted);
+  if (weights->unused.count > 0) {
+    unused_note(context, weights->origin, weights->unused);
+  }
+  note_lacking(weights, leaves);
+  return weights;
+}
+
+const void *weights_for_literal(Context *context, Checkpoint *checkpoint,
+                                const SnugTensor *literal) {
+  const StoredTensor *stored =
+      find_tensor(checkpoint, &(Global){.name = literal->name}, (OnnxNames){0});
+  if (!stored) {
+    return NULL;
+  }
+  check_suits(context, stored->file, stored->tensor, literal, NULL);
+  void *data = NEW_ARRAY(context, char, snug_shape_bytes(&literal->shape, literal->element) + 1);
+  SnugIoError error;
+  if (!snug_file_read(stored->file, stored->tensor, literal->element, data, &error)) {
+    fail_with_io(context, &error);
+  }
+  return data;
+}
+
+const StoredTensor *weights_source(const Weights *weights, const Global *global) {
+  return map_get_string(&weights->tensors, global->name);
+}
+
+bool weights_are_invented(const Weights *weights) {
+  return weights->has_invented;
+}
+
+// The rows of a matrix have a length near 1, so that products neither vanish nor overflow. A vector
+// may be a scale or a variance, so it is positive; an integer may be an index, so it is 0 or 1.
+static void invent(const Global *global, uint64_t seed, void *destination) {
+  SnugShape shape = global_shape(global);
+  int64_t count = snug_shape_count(&shape);
+  Element element = global->type.element;
+  double low = 0.0625;
+  double high = 1;
+  if (shape.rank >= 2 && count > 0) {
+    high = sqrt(3.0 * (double)shape.axes[0] / (double)count);
+    low = -high;
+  }
+  uint64_t state = snug_next_random(&seed) ^ hash_bytes(global->name, strlen(global->name));
+  for (int64_t i = 0; i < count; i++) {
+    int64_t bits = (int64_t)(snug_next_random(&state) >> 11);
+    double real = low + (high - low) * 0x1p-53 * (double)bits;
+    if (element == SNUG_F32) {
+      ((float *)destination)[i] = (float)real;
+    } else {
+      scalar_store(element, destination, i,
+                   snug_element_is_float(element) ? (Scalar){.real = real}
+                                                  : (Scalar){.integer = bits & 1});
+    }
+  }
+}
+
+void weights_read(const Weights *weights, const Global *global, void *destination) {
+  const StoredTensor *stored = weights_source(weights, global);
+  SnugIoError error;
+  if (!stored && weights->options.onnx) {
+    onnx_read_weight(weights->options.onnx, global->file_name, destination);
+  } else if (!stored) {
+    invent(global, weights->options.seed, destination);
+  } else if (!snug_file_read(stored->file, stored->tensor, global->type.element, destination,
+                             &error)) {
+    fail_at(weights->context, global->location, "%s", error.message);
+  }
+}
+
+void weights_check_values(const Weights *weights, const Module *module) {
+  Globals stored = {0};
+  int64_t largest = 0;
+  FOR_EACH (global, module->globals) {
+    if (weights_source(weights, global)) {
+      PUSH(weights->context, stored, global);
+      largest = size_max(largest, type_bytes(module->dims, global->type));
+    }
+  }
+  void *value = NEW_ARRAY(weights->context, char, largest);
+  FOR_EACH (global, stored) {
+    weights_read(weights, global, value);
+  }
+}

@@ -1,0 +1,45 @@
+// The values that come from outside a model: a weights file, or random ones.
+#ifndef COMPILER_WEIGHTS_H
+#define COMPILER_WEIGHTS_H
+
+#include "compiler/checkpoint.h"
+#include "frontend/onnx/onnx.h"
+#include "ir/graph.h"
+
+typedef struct Weights Weights;
+
+typedef struct WeightOptions {
+  Checkpoint *checkpoint;
+  const OnnxModel *onnx; // Null, or the model that holds every weight that the file does not.
+  bool invents;          // A weight with no value from the file or the source is random.
+  bool may_be_absent;    // No value will be read, so none is missed.
+  uint64_t seed;
+} WeightOptions;
+
+// Checks the file's names, shapes and types against the module, and sets `is_supplied` on its
+// globals. Lists the tensors that go unused on standard error. Reads no tensor yet.
+Weights *weights_match(Module *module, WeightOptions options);
+
+// Reads the tensor that replaces a constant of an ONNX model, or gives null if there is none.
+const void *weights_for_literal(Context *context, Checkpoint *checkpoint,
+                                const SnugTensor *literal);
+
+// The tensor that supplies a global, or null.
+const StoredTensor *weights_source(const Weights *weights, const Global *global);
+
+// Whether `--random-weights` gives any weight its value.
+bool weights_are_invented(const Weights *weights);
+
+// Writes a supplied global's value: dense, row-major and in the global's element type.
+void weights_read(const Weights *weights, const Global *global, void *destination);
+
+// Reads every tensor that the file supplies, to find damage and integers that do not fit.
+void weights_check_values(const Weights *weights, const Module *module);
+
+SnugShape global_shape(const Global *global);
+
+// Fails unless the tensor can be the global's value.
+void tensor_file_check(Context *context, const SnugFile *file, const SnugFileTensor *tensor,
+                       const Global *global);
+
+#endif
