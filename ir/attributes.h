@@ -77,6 +77,7 @@ typedef struct Mixture {
   VALUE(bool,             largest,       flag,     NULL)                                           \
   VALUE(bool,             reverse,       flag,     NULL)                                           \
   VALUE(bool,             has_condition, flag,     NULL)                                           \
+  VALUE(bool,             is_tiled,      flag,     NULL)                                           \
   VALUE(bool,             is_remake,     flag,     NULL)
 // clang-format on
 

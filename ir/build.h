@@ -211,13 +211,14 @@ Value *build_require_like(Builder *builder, Value *x, const Node *check);
 // Runs `body` with `round` = 0 to `count` - 1, or backward. The body's parameters are the carried
 // values. Its results, like the loop's, are the carried values and then the stacked ones. With a
 // condition, the first carried value is a bool scalar, a round runs only while it is true, and
-// nothing is stacked [symbol, dim, reverse, has_condition, stacks].
+// nothing is stacked [symbol, dim, reverse, has_condition, is_tiled, stacks].
 typedef struct LoopPlan {
   const Symbol *round;
   const Dim *count;
   bool reverse;
   bool has_condition;
   const Stack *stacks;
+  bool is_tiled; // A pass made the loop, and each round computes one tile.
 } LoopPlan;
 
 Node *build_loop(Builder *builder, LoopPlan plan, Value *const *initial, Block *body);

@@ -250,7 +250,8 @@ Node *build_loop(Builder *builder, LoopPlan plan, Value *const *initial, Block *
   *attributes = (Attributes){.symbol = plan.round,
                              .dim = plan.count,
                              .reverse = plan.reverse,
-                             .has_condition = plan.has_condition};
+                             .has_condition = plan.has_condition,
+                             .is_tiled = plan.is_tiled};
   int carried = body->parameters.count;
   if (body->results.count > carried && !plan.has_condition) {
     attributes->stacks =

@@ -29,7 +29,7 @@ typedef struct Symbol {
   int64_t high;
   const Dim *limit; // The symbol is at most this, if it is not null.
   const Dim *dim;   // The symbol as a dimension.
-  const Dim *tile;  // For the round of a loop over tiles: their length. Dumps call it by a name.
+  const Dim *tile;  // Only for dumps, which give it a name: the length of this round's tile.
 } Symbol;
 
 typedef Vector(const Symbol *) Symbols;

@@ -30,6 +30,13 @@ Value **rewrite_operands(const Rewriter *rewriter, const Node *node) {
                  NEW_ARRAY(rewriter->builder->context, Value *, node->operand_count));
 }
 
+void rewrite_nodes(Rewriter *rewriter, const Block *block) {
+  FOR_EACH (node, block->nodes) {
+    rewriter->builder->context->location = node->location;
+    (rewriter->node ? rewriter->node : rewrite_copy)(rewriter, node);
+  }
+}
+
 // Fills the builder's current block, and returns the values that it is to give.
 static Value **fill_block(Rewriter *rewriter, const Block *block) {
   Builder *builder = rewriter->builder;
@@ -38,14 +45,7 @@ static Value **fill_block(Rewriter *rewriter, const Block *block) {
   FOR_EACH (parameter, block->parameters) {
     rewrite_set(rewriter, parameter, builder_parameter(builder, parameter->type, parameter->name));
   }
-  if (rewriter->block) {
-    rewriter->block(rewriter, block);
-  } else {
-    FOR_EACH (node, block->nodes) {
-      context->location = node->location;
-      (rewriter->node ? rewriter->node : rewrite_copy)(rewriter, node);
-    }
-  }
+  (rewriter->block ? rewriter->block : rewrite_nodes)(rewriter, block);
   context->location = outer;
   Values results = block->results;
   return get_all(rewriter, results.items, results.count,
@@ -54,6 +54,7 @@ static Value **fill_block(Rewriter *rewriter, const Block *block) {
 
 void rewrite_copy(Rewriter *rewriter, const Node *node) {
   Builder *builder = rewriter->builder;
+  builder->context->location = node->location;
   Value *few[4];
   int count = node->operand_count;
   Value **operands = count <= COUNT_OF(few) ? few : NEW_ARRAY(builder->context, Value *, count);

@@ -14,14 +14,18 @@ struct Rewriter {
   // Adds what stands for an old node and sets its results' new values. Null means `rewrite_copy`.
   // The context's location is the node's.
   void (*node)(Rewriter *rewriter, const Node *node);
-  // Does so for all nodes of a block, whose parameters are in place. Null means each in turn.
+  // Does so for all nodes of a block, whose parameters are in place. Null means `rewrite_nodes`.
   void (*block)(Rewriter *rewriter, const Block *block);
 };
 
 // Takes `data`, `node` and `block` from `hooks`. The new function has the old one's signature.
 Function *rewrite_function(Module *module, const Function *function, Rewriter hooks);
 
-// Copies a node on the new values of its operands. Its blocks go through the hooks.
+// Puts each node of a block through the `node` hook.
+void rewrite_nodes(Rewriter *rewriter, const Block *block);
+
+// Copies a node, with its location, on the new values of its operands. Its blocks go through the
+// hooks.
 void rewrite_copy(Rewriter *rewriter, const Node *node);
 
 static inline Value *rewrite_get(const Rewriter *rewriter, const Value *old) {

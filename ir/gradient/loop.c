@@ -333,7 +333,8 @@ static const Node *build_reverse(Backward *backward, Round *round, Nodes varying
     PUSH(context, carried->initial,
          filled_like(builder, carried->results.items[carried->initial.count], 0));
   }
-  LoopPlan plan = {round->symbol, loop->attributes->dim, !loop->attributes->reverse, false, stacks};
+  LoopPlan plan = {round->symbol, loop->attributes->dim, !loop->attributes->reverse,
+                   .stacks = stacks};
   return build_loop(builder, plan, carried->initial.items, body);
 }
 

@@ -38,7 +38,7 @@ typedef struct Sweep {
   const SweepPlan *plan;
   int number;
   int64_t length; // Of a full segment.
-  Cut cut;
+  Tile tile;
   LoopPlan loop;
   Vector(const Role *) roles;
   Values initial;
@@ -53,11 +53,11 @@ static bool runs_twice(const Role *role) {
 
 // A result without the factor is carried from segment to segment, by its node's first sweep.
 static bool is_carried(const Sweep *sweep, const Role *role, int result) {
-  return first_sweep(role->sweeps) == sweep->number && member_axis_of(&role->member, result) < 0;
+  return first_sweep(role->sweeps) == sweep->number && tiled_result_axis(&role->member, result) < 0;
 }
 
 static void find_initial(Sweep *sweep, const Role *role) {
-  Builder *builder = sweep->cut.builder;
+  Builder *builder = sweep->tile.builder;
   const Node *node = role->member.node;
   for (int i = 0; i < node->result_count; i++) {
     Type type = node->results[i]->type;
@@ -71,32 +71,32 @@ static void find_initial(Sweep *sweep, const Role *role) {
   }
 }
 
-static Value *segment_of(const Sweep *sweep, const Member *member, int input) {
+static Value *segment_of(const Sweep *sweep, const TiledNode *member, int input) {
   const Value *old = member->node->inputs[input];
   const SweepPlan *plan = sweep->plan;
-  int axis = member_operand_axis(member, input);
+  int axis = tiled_operand_axis(member, input);
   if (axis >= 0 && old->node && old->block == plan->block && plan->needs[old->id].axis == axis &&
       has_sweep(plan->roles[old->node->id].sweeps, sweep->number)) {
     return sweep->segmenter->segments[old->id];
   }
   Value *whole = rewrite_get(sweep->rewriter, old);
-  return axis < 0 ? whole : cut_slice(&sweep->cut, whole, axis);
+  return axis < 0 ? whole : tile_slice(&sweep->tile, whole, axis);
 }
 
 static void add_stacked(Sweep *sweep, Yield yield, Stack stack) {
-  PUSH(sweep->cut.builder->context, sweep->stacked, yield);
-  PUSH(sweep->cut.builder->context, sweep->stacks, stack);
+  PUSH(sweep->tile.builder->context, sweep->stacked, yield);
+  PUSH(sweep->tile.builder->context, sweep->stacks, stack);
 }
 
 static void keep_checkpoint(Sweep *sweep, const Value *old, Value *carried) {
-  Builder *builder = sweep->cut.builder;
+  Builder *builder = sweep->tile.builder;
   Shape shape = shape_with_rank(builder->dims, old->type.shape, old->type.shape.rank + 1);
   add_stacked(sweep, (Yield){old, build_reshape(builder, carried, shape), true},
               (Stack){0, dim_constant(builder->dims, 1), sweep->loop.count});
 }
 
 static Value *read_checkpoint(const Sweep *sweep, const Value *old) {
-  Builder *builder = sweep->cut.builder;
+  Builder *builder = sweep->tile.builder;
   Value *row = build_slice_axis(builder, sweep->segmenter->checkpoints[old->id], 0,
                                 sweep->loop.round->dim, dim_constant(builder->dims, 1));
   return build_reshape(builder, row, old->type.shape);
@@ -104,12 +104,12 @@ static Value *read_checkpoint(const Sweep *sweep, const Value *old) {
 
 // What the sweep carries for the next result that is carried.
 static Value *next_parameter(const Sweep *sweep, int ahead) {
-  return sweep->cut.builder->block->parameters.items[sweep->carried.count + ahead];
+  return sweep->tile.builder->block->parameters.items[sweep->carried.count + ahead];
 }
 
 static Value **segment_inputs(Sweep *sweep, const Role *role) {
   const Node *node = role->member.node;
-  Value **inputs = NEW_ARRAY(sweep->cut.builder->context, Value *, node_tensor_count(node));
+  Value **inputs = NEW_ARRAY(sweep->tile.builder->context, Value *, node_tensor_count(node));
   for (int i = 0, ahead = 0; i < node_tensor_count(node); i++) {
     bool is_base = i < node_base_count(node);
     if (is_base && is_carried(sweep, role, i)) {
@@ -126,10 +126,10 @@ static Value **segment_inputs(Sweep *sweep, const Role *role) {
 }
 
 static void add_member(Sweep *sweep, const Role *role) {
-  Builder *builder = sweep->cut.builder;
-  const Member *member = &role->member;
+  Builder *builder = sweep->tile.builder;
+  const TiledNode *member = &role->member;
   builder->context->location = member->node->location;
-  const Node *copy = cut_member(&sweep->cut, member, segment_inputs(sweep, role));
+  const Node *copy = tile_build_node(&sweep->tile, member, segment_inputs(sweep, role));
   for (int i = 0; i < copy->result_count; i++) {
     const Value *old = member->node->results[i];
     Value *segment = sweep->segmenter->segments[old->id] = copy->results[i];
@@ -141,8 +141,8 @@ static void add_member(Sweep *sweep, const Role *role) {
       PUSH(builder->context, sweep->carried, (Yield){old, next, false});
     } else if (sweep->plan->needs[old->id].is_stacked &&
                first_sweep(role->sweeps) == sweep->number) {
-      int axis = member_axis_of(member, i);
-      const Dim *step = dim_scale(cut_scale(&sweep->cut, old, axis), sweep->length);
+      int axis = tiled_result_axis(member, i);
+      const Dim *step = dim_scale(tile_scale(&sweep->tile, old, axis), sweep->length);
       add_stacked(sweep, (Yield){old, segment, false},
                   (Stack){axis, step, old->type.shape.dims[axis]});
     }
@@ -158,14 +158,14 @@ static void take_result(const Sweep *sweep, Yield yield, Value *result) {
   }
   FOR_EACH (role, sweep->roles) {
     if (role->member.node->op == &op_require && first_sweep(role->sweeps) == sweep->number) {
-      result = build_require_like(sweep->cut.builder, result, role->member.node);
+      result = build_require_like(sweep->tile.builder, result, role->member.node);
     }
   }
   rewrite_set(sweep->rewriter, yield.old, result);
 }
 
 static void build_sweep(Sweep *sweep) {
-  Builder *builder = sweep->cut.builder;
+  Builder *builder = sweep->tile.builder;
   Context *context = builder->context;
   const Location *location = sweep->roles.items[0]->member.node->location;
   FOR_EACH (role, sweep->roles) {
@@ -173,7 +173,7 @@ static void build_sweep(Sweep *sweep) {
     location = role_is_scan(role) ? context->location : location;
     find_initial(sweep, role);
   }
-  sweep->loop = cut_open_loop(&sweep->cut, "segment", sweep->length);
+  sweep->loop = tile_open_loop(&sweep->tile, "segment", sweep->length);
   FOR_EACH (value, sweep->initial) {
     builder_parameter(builder, value->type, value->name);
   }
@@ -199,18 +199,16 @@ static void build_sweep(Sweep *sweep) {
 
 static void build_block(Rewriter *rewriter, const SweepPlan *plan, int64_t length) {
   Builder *builder = rewriter->builder;
-  Cut all = {builder, plan->extent, dim_constant(builder->dims, 0), plan->extent};
   for (int number = 0; number <= AFTER_SWEEPS; number++) {
     Sweep sweep = {.segmenter = rewriter->data,
                    .rewriter = rewriter,
                    .plan = plan,
                    .number = number,
                    .length = length,
-                   .cut = all};
+                   .tile = tile_whole(builder, plan->extent)};
     FOR_EACH (node, plan->block->nodes) {
       const Role *role = &plan->roles[node->id];
       if (role->due == number) {
-        builder->context->location = node->location;
         rewrite_copy(rewriter, node);
       }
       if (has_sweep(role->sweeps, number)) {
@@ -296,10 +294,7 @@ static void segment_block(Rewriter *rewriter, const Block *block) {
       break;
     }
   }
-  FOR_EACH (node, block->nodes) {
-    rewriter->builder->context->location = node->location;
-    rewrite_copy(rewriter, node);
-  }
+  rewrite_nodes(rewriter, block);
 }
 
 static Function *function_in_segments(Compilation *compilation, const Function *function,

@@ -16,8 +16,7 @@
 enum { GREAT_RATIO = 8 };
 
 bool node_is_scan(const Node *node) {
-  return node->op == &op_loop && !node->attributes->symbol->tile &&
-         !node->attributes->has_condition;
+  return node->op == &op_loop && !node->attributes->is_tiled && !node->attributes->has_condition;
 }
 
 // Whether the node computes its result where it is read, in any number of sweeps.
@@ -25,10 +24,10 @@ static bool is_cheap(const Node *node) {
   return node->op->class <= CLASS_CONCAT || node->op->class == CLASS_REQUIRE;
 }
 
-static int64_t largest_operand_bytes(const Member *member) {
+static int64_t largest_operand_bytes(const TiledNode *member) {
   int64_t bytes = 0;
   for (int i = 0; i < member->node->operand_count; i++) {
-    bytes = member_operand_axis(member, i) < 0
+    bytes = tiled_operand_axis(member, i) < 0
                 ? bytes
                 : size_max(bytes, value_bytes(member->node->inputs[i]));
   }
@@ -36,13 +35,13 @@ static int64_t largest_operand_bytes(const Member *member) {
 }
 
 // A result that dwarfs its operands is better computed again than stacked, however often.
-static bool widens(const Member *member) {
-  return member->node->block_count == 0 && member_result_axis(member) >= 0 &&
+static bool widens(const TiledNode *member) {
+  return member->node->block_count == 0 && tiled_result_axis(member, 0) >= 0 &&
          value_bytes(member->node->results[0]) / GREAT_RATIO > largest_operand_bytes(member);
 }
 
 // And one that its operands dwarf is better stacked than computed again, if a later sweep reads it.
-static bool narrows(const Member *member) {
+static bool narrows(const TiledNode *member) {
   return member->node->block_count == 0 && !is_cheap(member->node) &&
          largest_operand_bytes(member) / GREAT_RATIO > value_bytes(member->node->results[0]);
 }
@@ -63,11 +62,11 @@ static const AxisRule *rule_of(const SweepPlan *plan, Role *role) {
   return role->member.rule;
 }
 
-static bool can_cut(const SweepPlan *plan, const Member *member) {
+static bool can_tile(const SweepPlan *plan, const TiledNode *member) {
   bool can = member->factor != NO_FACTOR &&
-             (member_kind(member) == FACTOR_PARALLEL ||
-              (member_kind(member) == FACTOR_REDUCED && member->rule->combiner != COMBINE_TOP_K));
-  return can && !member_keeps_order(member) && member_is_divisible(member, plan->extent);
+             (tiled_kind(member) == FACTOR_PARALLEL ||
+              (tiled_kind(member) == FACTOR_REDUCED && member->rule->combiner != COMBINE_TOP_K));
+  return can && !tiled_keeps_order(member) && !tiled_misfit(member, plan->extent);
 }
 
 // Its carried values must have room for an axis of segments.
@@ -87,7 +86,7 @@ static bool reads_segments(const SweepPlan *plan, Role *role) {
     const Value *input = node->inputs[i];
     if (producer_of(plan, input) && plan->needs[input->id].axis >= 0) {
       role->member.factor = rule_of(plan, role)->operands[i][plan->needs[input->id].axis];
-      if (can_cut(plan, &role->member)) {
+      if (can_tile(plan, &role->member)) {
         return true;
       }
     }
@@ -102,7 +101,7 @@ static bool suits(const Role *role, int sweep) {
 }
 
 static int operand_axis(const Role *role, int input) {
-  return input < node_tensor_count(role->member.node) ? member_operand_axis(&role->member, input)
+  return input < node_tensor_count(role->member.node) ? tiled_operand_axis(&role->member, input)
                                                       : -1;
 }
 
@@ -134,7 +133,7 @@ static SweepSet walk_forward(const SweepPlan *plan) {
     }
     with_loops |= (SweepSet)role_is_scan(role) << role->stage;
     for (int i = 0; i < node->result_count; i++) {
-      int axis = role->follows ? member_axis_of(&role->member, i) : -1;
+      int axis = role->follows ? tiled_result_axis(&role->member, i) : -1;
       plan->needs[node->results[i]->id] = (Need){.axis = axis, .due = NEVER_DUE};
     }
   }
@@ -192,7 +191,7 @@ static void place_producer(const SweepPlan *plan, Role *role, SweepSet wanted, i
   if (node->result_count == 1 && (is_cheap(node) || due == NEVER_DUE)) {
     role->member.factor = rule_of(plan, role)->results[0][plan->needs[node->results[0]->id].axis];
   }
-  if (can_cut(plan, &role->member)) {
+  if (can_tile(plan, &role->member)) {
     role->sweeps = wanted;
   } else {
     role->due = (int)size_min(due, first_sweep(wanted));

@@ -3,7 +3,7 @@
 #ifndef PASSES_SEGMENT_SWEEPS_H
 #define PASSES_SEGMENT_SWEEPS_H
 
-#include "passes/analysis/cut.h"
+#include "passes/analysis/tiling.h"
 
 // Sweeps are numbered in the order in which they run. The odd ones go backward.
 enum { MOST_SWEEPS = 60, AFTER_SWEEPS = MOST_SWEEPS + 1, NEVER_DUE };
@@ -12,7 +12,7 @@ typedef uint64_t SweepSet;
 
 // What becomes of a node. It may run both in segments and whole.
 typedef struct Role {
-  Member member;
+  TiledNode member;
   bool follows;    // It is one of the loops, or reads segments of something that follows.
   int stage;       // The earliest sweep that could hold it.
   SweepSet sweeps; // Those that do.
@@ -50,7 +50,7 @@ static inline bool has_sweep(SweepSet sweeps, int sweep) {
 }
 
 static inline bool role_is_scan(const Role *role) {
-  return role->follows && member_kind(&role->member) == FACTOR_SEQUENTIAL;
+  return role->follows && tiled_kind(&role->member) == FACTOR_SEQUENTIAL;
 }
 
 #endif

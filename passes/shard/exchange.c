@@ -10,14 +10,14 @@ static Value *widened(Builder *builder, Value *x) {
 }
 
 // Each rank puts its part among zeros. They are negative, since -0 + x is x for either zero.
-Value *exchange_gather(const Cut *cut, Value *part, int axis, const Dim *length) {
-  Builder *builder = cut->builder;
+Value *exchange_gather(const Tile *tile, Value *part, int axis, const Dim *length) {
+  Builder *builder = tile->builder;
   Value *wide = widened(builder, part);
   Type type = {wide->type.element, shape_with(wide->type.shape, axis, length)};
   Scalar zero = snug_element_is_float(type.element) ? (Scalar){.real = -0.0} : (Scalar){0};
   const Dim *starts[MAX_RANK];
   for (int i = 0; i < type.shape.rank; i++) {
-    starts[i] = i == axis ? dim_multiply(cut->start, dim_exact_divide(length, cut->extent))
+    starts[i] = i == axis ? dim_multiply(tile->start, dim_exact_divide(length, tile->extent))
                           : dim_constant(builder->dims, 0);
   }
   Value *placed = build_update(builder, build_filled(builder, type, zero), wide, starts, NULL);

@@ -31,8 +31,8 @@ bool value_is_zeros(const Value *value) {
   return snug_element_is_float(root->type.element) ? scalar.real == 0 : scalar.integer == 0;
 }
 
-static Member *member_of(const Sharding *sharding, const Node *node) {
-  Member *member = &sharding->members[node->id];
+static TiledNode *member_of(const Sharding *sharding, const Node *node) {
+  TiledNode *member = &sharding->members[node->id];
   if (!member->rule) {
     AxisRule *rule = node_axis_rule(sharding->module, node);
     // Partial sums are not rounded here, so a product of 16-bit floats may be cut along its depth.
@@ -45,25 +45,25 @@ static Member *member_of(const Sharding *sharding, const Node *node) {
 }
 
 // Ranks can only add. Any other reduction ends on the gathered results of its other axes.
-static bool can_cut(const Sharding *sharding, const Member *member) {
+static bool can_tile(const Sharding *sharding, const TiledNode *member) {
   const Node *node = member->node;
-  FactorKind kind = member->factor == NO_FACTOR ? FACTOR_WHOLE : member_kind(member);
+  FactorKind kind = member->factor == NO_FACTOR ? FACTOR_WHOLE : tiled_kind(member);
   bool can =
       kind == FACTOR_PARALLEL ||
       (kind == FACTOR_REDUCED && (member->rule->combiner == COMBINE_SUM || node->op == &op_reduce));
-  return can && !member_keeps_order(member) && member_is_divisible(member, sharding->share->extent);
+  return can && !tiled_keeps_order(member) && !tiled_misfit(member, sharding->share->extent);
 }
 
 // Cuts the node along the factor, if that can be done.
-static bool try_factor(const Sharding *sharding, Member *member, int factor) {
+static bool try_factor(const Sharding *sharding, TiledNode *member, int factor) {
   member->factor = factor;
-  if (!can_cut(sharding, member)) {
+  if (!can_tile(sharding, member)) {
     member->factor = NO_FACTOR;
     return false;
   }
   for (int i = 0; i < member->node->result_count; i++) {
-    holding_of(sharding, member->node->results[i])->form =
-        cut_or(member_axis_of(member, i), member->rule->combiner == COMBINE_SUM ? partial : whole);
+    holding_of(sharding, member->node->results[i])->form = cut_or(
+        tiled_result_axis(member, i), member->rule->combiner == COMBINE_SUM ? partial : whole);
   }
   return true;
 }
@@ -95,7 +95,7 @@ static void follow_operands(const Sharding *sharding, const Node *node) {
   sharding->members[node->id].factor = NO_FACTOR;
   for (int i = 0; i < node->operand_count; i++) {
     Form form = form_of(sharding, node->inputs[i]);
-    Member *member = form.kind == FORM_CUT ? member_of(sharding, node) : NULL;
+    TiledNode *member = form.kind == FORM_CUT ? member_of(sharding, node) : NULL;
     if (member && try_factor(sharding, member, member->rule->operands[i][form.axis])) {
       return;
     }
@@ -167,14 +167,14 @@ Form sharding_result_form(const Sharding *sharding, const Node *node, int result
 
 // A branch's condition is whole, so every rank takes the same way and meets the same exchanges.
 Form sharding_operand_form(const Sharding *sharding, const Node *node, int operand) {
-  const Member *member = &sharding->members[node->id];
+  const TiledNode *member = &sharding->members[node->id];
   if (node->block_count > 0) {
     return node->op == &op_loop ? sharding_result_form(sharding, node, operand) : whole;
   }
   if (member->factor == NO_FACTOR) {
     return sharding_result_form(sharding, node, 0);
   }
-  return cut_or(member_operand_axis(member, operand),
+  return cut_or(tiled_operand_axis(member, operand),
                 operand < node->op->base_count ? partial : whole);
 }
 
@@ -193,7 +193,7 @@ static void follow_uses(const Sharding *sharding, const Node *node) {
   const Holding *holding = holding_of(sharding, node->results[0]);
   if (node->result_count == 1 && sharding->members[node->id].factor == NO_FACTOR &&
       is_wanted_only_cut(holding)) {
-    Member *member = member_of(sharding, node);
+    TiledNode *member = member_of(sharding, node);
     try_factor(sharding, member, member->rule->results[0][holding->wanted.axis]);
   }
 }
@@ -227,10 +227,10 @@ Sharding sharding_choose(Module *module, const Function *function, const Share *
   Context *context = module->context;
   Sharding sharding = {module, share, NEW_ARRAY(context, Holding, function->value_count),
                        function_use_counts(context, function),
-                       NEW_ARRAY(context, Member, function->node_count)};
+                       NEW_ARRAY(context, TiledNode, function->node_count)};
   Nodes nodes = function_nodes(context, function);
   FOR_EACH (node, nodes) {
-    sharding.members[node->id] = (Member){.node = node, .factor = NO_FACTOR};
+    sharding.members[node->id] = (TiledNode){.node = node, .factor = NO_FACTOR};
   }
   FOR_EACH (input, function->body->parameters) {
     Shape shape = input->type.shape;

@@ -26,11 +26,11 @@ typedef struct Sharder {
   Value **made;       // Each old value in its own form, by its id.
   bool *is_pending;   // In a bucket.
   Bucket buckets[SNUG_ELEMENT_COUNT];
-  Cut cut;
+  Tile tile;
 } Sharder;
 
 static void empty_bucket(Sharder *sharder, Bucket *bucket) {
-  Builder *builder = sharder->cut.builder;
+  Builder *builder = sharder->tile.builder;
   if (bucket->values.count == 0) {
     return;
   }
@@ -57,7 +57,7 @@ static void add_partial(Sharder *sharder, Value *old) {
   if (bucket->bytes + bytes > BUCKET_BYTES) {
     empty_bucket(sharder, bucket);
   }
-  PUSH(sharder->cut.builder->context, bucket->values, old);
+  PUSH(sharder->tile.builder->context, bucket->values, old);
   bucket->bytes += bytes;
   sharder->is_pending[old->id] = true;
   if (is_alone) {
@@ -75,14 +75,14 @@ static void define(Sharder *sharder, Value *old, Value *value) {
     rewrite_set(sharder->rewriter, old, value);
   } else if (needs_whole && holding->form.kind == FORM_CUT) {
     rewrite_set(sharder->rewriter, old,
-                exchange_gather(&sharder->cut, value, axis, old->type.shape.dims[axis]));
+                exchange_gather(&sharder->tile, value, axis, old->type.shape.dims[axis]));
   } else if (needs_whole) {
     add_partial(sharder, old);
   }
 }
 
 static Value *on_first_rank(const Sharder *sharder, Value *whole) {
-  Builder *builder = sharder->cut.builder;
+  Builder *builder = sharder->tile.builder;
   Value *rank =
       build_iota(builder, (Type){.element = SNUG_I64}, sharder->sharding.share->rank->dim);
   Value *is_first =
@@ -97,32 +97,32 @@ static Value *in_form(const Sharder *sharder, const Value *old, Form form) {
   }
   Value *whole = rewrite_get(sharder->rewriter, old);
   if (form.kind == FORM_CUT) {
-    return cut_slice(&sharder->cut, whole, form.axis);
+    return tile_slice(&sharder->tile, whole, form.axis);
   }
   if (form.kind == FORM_WHOLE) {
     return whole;
   }
-  return build_widened(sharder->cut.builder,
+  return build_widened(sharder->tile.builder,
                        value_is_zeros(whole) ? whole : on_first_rank(sharder, whole));
 }
 
 // Reduces the share along the other axes, and what all ranks then have along the cut one.
-static Value *reduce_in_two(const Sharder *sharder, const Member *member, Value *part) {
-  Builder *builder = sharder->cut.builder;
+static Value *reduce_in_two(const Sharder *sharder, const TiledNode *member, Value *part) {
+  Builder *builder = sharder->tile.builder;
   const Attributes *with = member->node->attributes;
-  int axis = member_operand_axis(member, 0);
+  int axis = tiled_operand_axis(member, 0);
   uint32_t others = with->axes & ~(1U << axis);
   int left = axis - __builtin_popcount(others & axes_from(0, axis));
   part = others ? build_reduce(builder, part, others, with->combiner) : part;
   Value *all =
-      exchange_gather(&sharder->cut, part, left, member->node->inputs[0]->type.shape.dims[axis]);
+      exchange_gather(&sharder->tile, part, left, member->node->inputs[0]->type.shape.dims[axis]);
   return build_reduce(builder, all, 1U << left, with->combiner);
 }
 
 static void add_nodes(Sharder *sharder, const Block *block);
 
 static Block *add_block(Sharder *sharder, const Node *node, const Block *block, Value **operands) {
-  Builder *builder = sharder->cut.builder;
+  Builder *builder = sharder->tile.builder;
   builder_open(builder);
   FOR_EACH (carried, block->parameters) {
     define(sharder, carried, builder_parameter(builder, operands[carried_at]->type, carried->name));
@@ -137,8 +137,8 @@ static Block *add_block(Sharder *sharder, const Node *node, const Block *block, 
 }
 
 static void add_node(Sharder *sharder, const Node *node) {
-  Builder *builder = sharder->cut.builder;
-  const Member *member = &sharder->sharding.members[node->id];
+  Builder *builder = sharder->tile.builder;
+  const TiledNode *member = &sharder->sharding.members[node->id];
   bool is_cut = member->factor != NO_FACTOR;
   bool sums_share =
       is_cut && sharding_result_form(&sharder->sharding, node, 0).kind == FORM_PARTIAL;
@@ -157,7 +157,7 @@ static void add_node(Sharder *sharder, const Node *node) {
     define(sharder, node->results[0], reduce_in_two(sharder, member, operands[0]));
     return;
   }
-  const Node *copy = is_cut ? cut_member(&sharder->cut, member, operands)
+  const Node *copy = is_cut ? tile_build_node(&sharder->tile, member, operands)
                             : builder_add_like(builder, node, operands, blocks);
   for (int i = 0; i < node->result_count; i++) {
     define(sharder, node->results[i], copy->results[i]);
@@ -171,7 +171,7 @@ static void add_nodes(Sharder *sharder, const Block *block) {
         empty_bucket(sharder, &sharder->buckets[node->inputs[i]->type.element]);
       }
     }
-    sharder->cut.builder->context->location = node->location;
+    sharder->tile.builder->context->location = node->location;
     add_node(sharder, node);
   }
 }
@@ -180,12 +180,12 @@ static void add_body(Rewriter *rewriter, const Block *body) {
   Sharder *sharder = rewriter->data;
   const Share *share = sharder->sharding.share;
   sharder->rewriter = rewriter;
-  sharder->cut = (Cut){rewriter->builder, share->extent, share->start->dim, share->length->dim};
+  sharder->tile = (Tile){rewriter->builder, share->extent, share->start->dim, share->length->dim};
   rewriter->builder->function->share = share;
   FOR_EACH (input, body->parameters) {
     Value *whole = rewrite_get(rewriter, input);
     bool is_cut = sharder->sharding.holdings[input->id].form.kind == FORM_CUT;
-    sharder->made[input->id] = is_cut ? cut_slice(&sharder->cut, whole, 0) : whole;
+    sharder->made[input->id] = is_cut ? tile_slice(&sharder->tile, whole, 0) : whole;
   }
   add_nodes(sharder, body);
   for (int i = 0; i < COUNT_OF(sharder->buckets); i++) {

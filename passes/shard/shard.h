@@ -2,7 +2,7 @@
 #ifndef PASSES_SHARD_SHARD_H
 #define PASSES_SHARD_SHARD_H
 
-#include "passes/analysis/cut.h"
+#include "passes/analysis/tiling.h"
 
 // How the ranks hold a value.
 typedef enum FormKind {
@@ -32,7 +32,7 @@ typedef struct Sharding {
   const Share *share;
   Holding *holdings; // By the value's id, as is the next.
   int *use_counts;
-  Member *members; // By the node's id. A node without a factor is not cut.
+  TiledNode *members; // By the node's id. A node without a factor is not cut.
 } Sharding;
 
 // forms.c
@@ -48,7 +48,7 @@ bool value_is_zeros(const Value *value);
 // exchange.c
 
 // The whole of a value that is cut along an axis, which is `length` long.
-Value *exchange_gather(const Cut *cut, Value *part, int axis, const Dim *length);
+Value *exchange_gather(const Tile *tile, Value *part, int axis, const Dim *length);
 
 // Replaces partial values of one element type by their sums, in one exchange.
 void exchange_sums(Builder *builder, Value **values, int count);

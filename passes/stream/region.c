@@ -1,388 +1,276 @@
-// Grows a region along a factor, by axis rules alone.
+// Grows a region from a seed along one factor, by axis rules alone. Its policy says which nodes may
+// join.
 //
-// Consumers are taken first, in order, and one that depends on the region by any other path is
-// refused. Producers are taken afterwards, and only if nothing outside uses them. Both keep the
-// region convex. An inlined producer joins in any case, since it can be computed again for its
-// other users.
+// A walk forward takes consumers, and refuses one that also depends on the region through a node
+// outside it. A walk backward then drops the consumers that gain nothing, and takes the producers
+// that nothing outside uses. Both rules keep the region convex. An inlined producer joins even if
+// it has other users, since it can be computed again for them.
 #include "passes/analysis/inspect.h"
 #include "passes/stream/stream.h"
 #include "runtime/core/topk.h"
 #include "support/sizes.h"
 
-// How far from its seed a region may reach, in nodes. It keeps the pass near-linear.
-enum { REACH = 1024, NO_AXIS = -1 };
-
-// What the current attempt knows of a value.
-typedef struct Mark {
-  int attempt;
-  int axis;           // On which the region has it in tiles, or wants it so.
-  int inside_uses;    // By members that take it in tiles, and do not outlive the loop.
-  bool is_tiled;      // A member makes it, tile by tile.
-  bool is_downstream; // It exists only after the loop.
-  bool is_heavy;      // It is large, or inlined from something that is.
-  bool is_wanted;     // By a member that has been kept.
-  bool is_sum;        // A member adds it up over the tiles, and it has one use.
-} Mark;
-
-typedef struct Growth {
-  Survey *survey;
-  const Block *block;
-  Region region;
-  Seed *better;
-  int first_refused;   // The position of the first consumer that must follow the loop, or 0.
-  int64_t spare_bytes; // For speed: how much more the rounds may all read whole.
-} Growth;
+enum {
+  REACH = 1024,       // The most nodes between a seed and a member. It keeps the pass near-linear.
+  PRODUCER_SHARE = 8, // A stored producer is worth taking in from this fraction of a large value.
+};
 
 static int reach_of(const Growth *growth) {
-  return growth->survey->parts > 0 ? growth->block->nodes.count : REACH;
+  return growth->region.policy->is_unbounded ? growth->block->nodes.count : REACH;
 }
 
-static Mark *mark_of(Survey *survey, const Value *value) {
-  Mark *mark = &survey->marks[value->id];
-  if (mark->attempt != survey->attempt) {
-    *mark = (Mark){.attempt = survey->attempt, .axis = NO_AXIS};
+GrowthMark *growth_mark(const Growth *growth, const Value *value) {
+  GrowthMark *mark = &growth->region.info->marks[value->id];
+  if (mark->growth != growth) {
+    *mark = (GrowthMark){.growth = growth, .axis = NO_AXIS};
   }
   return mark;
 }
 
-// Whether the factor counts an axis. If only a smaller one would, that is worth a try.
-static bool divides_axis(Growth *growth, const Value *value, int axis, Seed seed) {
-  const Dim *length = axis == NO_AXIS ? NULL : value->type.shape.dims[axis];
-  if (!length || dim_exact_divide(length, seed.extent)) {
-    return true;
-  }
-  if (dim_exact_divide(seed.extent, length)) {
-    *growth->better = (Seed){seed.node, seed.factor, length};
-  }
-  return false;
+bool growth_follows_kernel(const Growth *growth, const Node *node) {
+  const Group *group = growth->region.info->groups[node->id];
+  return growth->region.policy->keeps_kernels && group && node != LAST(group->nodes);
 }
 
-// A loop runs slower on a part of its batch, so it is only cut to meet a budget. `segment` cuts
-// its rounds.
-static bool can_cut_control(const Survey *survey, const Member *member) {
-  return (survey->limits->prefers_memory || survey->parts > 0 || survey->forced_tile) &&
-         member_kind(member) != FACTOR_SEQUENTIAL &&
-         member->node->result_count <= MOST_MEMBER_RESULTS;
-}
-
-// For speed, the nodes of one kernel stay together: the others come with the last.
-static bool is_inside_kernel(const Survey *survey, const Node *node) {
-  const Group *group = survey->groups[node->id];
-  return survey->is_for_speed && group && node != LAST(group->nodes);
-}
-
-static bool can_spare(Growth *growth, const Value *operand) {
-  bool has_room = value_bytes(operand) <= growth->spare_bytes;
-  growth->spare_bytes -= has_room ? value_bytes(operand) : 0;
-  return has_room;
-}
-
-// If the member is an epilogue: whether its product is in the region, or can follow it there.
-static bool brings_its_product(Growth *growth, const Member *member) {
-  const Group *group = growth->survey->groups[member->node->id];
-  const Node *product = group && group->kind == GROUP_PRODUCT ? group->nodes.items[0] : NULL;
-  if (!product || product->op != &op_contract ||
-      mark_of(growth->survey, product->results[0])->is_tiled) {
-    return true;
-  }
-  ContractShape parts = contract_shape(product);
-  Shape shape = member->node->results[0]->type.shape;
-  int64_t inner = shape_bound(shape_part(shape, member_result_axis(member) + 1, shape.rank));
-  return inner >= shape_bound(parts.columns) &&
-         (parts.batch.rank > 0 || can_spare(growth, product->inputs[1]));
-}
-
-// Rounds have to be independent. A product reads its right operand again for each block of rows
-// anyway, but would lose by reading the left one again. What is written in place, as a concat's
-// parts are, costs nothing as it is.
-static bool is_quick_in_tiles(Growth *growth, const Member *member) {
+// The rounds of a loop are for `segment` to tile. Each tile of an edit in place would be copied out
+// of its tensor and back, and no memory saved.
+static bool can_tile(Growth *growth, const TiledNode *member) {
+  const StreamPolicy *policy = growth->region.policy;
   const Node *node = member->node;
-  if (member_kind(member) != FACTOR_PARALLEL || node_base_count(node) > 0 ||
-      (node->op == &op_concat && member_result_axis(member) > 0)) {
+  FactorKind kind = member->factor == NO_FACTOR ? FACTOR_WHOLE : tiled_kind(member);
+  bool tiles_control = policy->tiles_control && kind != FACTOR_SEQUENTIAL &&
+                       node->result_count <= MOST_TILED_RESULTS;
+  if (kind == FACTOR_WHOLE || (node->block_count > 0 && !tiles_control) ||
+      (kind == FACTOR_PARALLEL && !policy->tiles_resident && node_edits_resident(node)) ||
+      (tiled_is_top_k(member) && node->attributes->dim->high > SNUG_TOPK_SMALL)) {
     return false;
   }
-  if (node->op != &op_contract) {
-    return brings_its_product(growth, member);
+  // If an axis is a fraction of the extent, a region with that smaller extent could take the node.
+  const Dim *misfit = tiled_misfit(member, growth->seed.extent);
+  if (misfit && dim_exact_divide(growth->seed.extent, misfit)) {
+    growth->region.retry = (Seed){growth->seed.node, growth->seed.factor, misfit};
   }
-  bool is_brought = is_inside_kernel(growth->survey, node) &&
-                    mark_of(growth->survey, node->results[0])->is_wanted;
-  return member_operand_axis(member, 0) != NO_AXIS &&
-         (member_operand_axis(member, 1) != NO_AXIS || is_brought ||
-          can_spare(growth, node->inputs[1]));
+  return !misfit && (!policy->admits || policy->admits(growth, member));
 }
 
-// Each tile would be copied out of the tensor and back, and no memory saved.
-static bool would_copy_resident(const Survey *survey, const Member *member) {
-  return member_kind(member) == FACTOR_PARALLEL && survey->parts == 0 && !survey->forced_tile &&
-         node_edits_resident(member->node);
+// Gives the member a factor that one of its values calls for. Returns false, and leaves it without
+// any, if there is none or another value has called for a different one.
+static bool agree_on(TiledNode *member, int factor) {
+  member->factor = member->factor == NO_FACTOR || member->factor == factor ? factor : NO_FACTOR;
+  return member->factor != NO_FACTOR;
 }
 
-static bool can_cut(Growth *growth, const Member *member, Seed seed) {
-  const Node *node = member->node;
-  if (member->factor == NO_FACTOR || member_kind(member) == FACTOR_WHOLE ||
-      would_copy_resident(growth->survey, member) ||
-      (node->block_count > 0 && !can_cut_control(growth->survey, member))) {
-    return false;
-  }
-  if (member_kind(member) == FACTOR_REDUCED && member->rule->combiner == COMBINE_TOP_K &&
-      node->attributes->dim->high > SNUG_TOPK_SMALL) {
-    return false;
-  }
-  for (int i = 0; i < node_tensor_count(node); i++) {
-    if (!divides_axis(growth, node->inputs[i], member_operand_axis(member, i), seed)) {
-      return false;
-    }
-  }
-  for (int i = 0; i < node->result_count; i++) {
-    if (!divides_axis(growth, node->results[i], member_axis_of(member, i), seed)) {
-      return false;
-    }
-  }
-  return !growth->survey->is_for_speed || is_quick_in_tiles(growth, member);
-}
-
-// The member that the node would be, given the tiles that it reads. It may read no partial result,
-// except to add to it.
-static Member follow(Survey *survey, const Node *node) {
-  Member member = {node, survey_rule(survey, node), NO_FACTOR, {false}};
-  bool continues_sum = false;
-  for (int i = 0; i < node->input_count; i++) {
-    const Mark *mark = mark_of(survey, node->inputs[i]);
-    if (!mark->is_downstream) {
-      continue;
-    }
-    if (i == 0 && mark->is_sum && node->op->base_count == 1) {
-      continues_sum = true;
-      continue;
-    }
-    int factor = mark->is_tiled && i < node_tensor_count(node)
-                     ? member.rule->operands[i][mark->axis]
-                     : NO_FACTOR;
-    if (factor == NO_FACTOR || (member.factor != NO_FACTOR && member.factor != factor)) {
-      member.factor = NO_FACTOR;
+// The member that a consumer would be, given the tiles that it reads. It may read no partial
+// result, except to add to it.
+static TiledNode as_consumer(const Growth *growth, const Node *node) {
+  TiledNode member = {node, info_rule(growth->region.info, node), NO_FACTOR, {false}};
+  bool continues_sum = growth_mark(growth, node->inputs[0])->is_sum && node->op->base_count == 1;
+  for (int i = continues_sum; i < node->input_count; i++) {
+    const GrowthMark *mark = growth_mark(growth, node->inputs[i]);
+    bool is_tile = mark->is_tiled && i < node_tensor_count(node);
+    if (mark->is_downstream &&
+        !agree_on(&member, is_tile ? member.rule->operands[i][mark->axis] : NO_FACTOR)) {
       break;
     }
-    member.factor = factor;
   }
-  if (continues_sum && member.factor != NO_FACTOR && !member_accumulates(&member)) {
+  if (continues_sum && member.factor != NO_FACTOR && !tiled_accumulates(&member)) {
     member.factor = NO_FACTOR;
   }
   return member;
 }
 
-static bool reads_heavy(Survey *survey, const Node *node) {
-  for (int i = 0; i < node_tensor_count(node); i++) {
-    if (mark_of(survey, node->inputs[i])->is_heavy) {
-      return true;
-    }
-  }
-  return false;
-}
-
-// Returns the position up to which its heavy results have users.
-static int take_consumer(Growth *growth, Member member) {
-  Survey *survey = growth->survey;
-  int horizon = 0;
-  for (int i = 0; i < member.node->result_count; i++) {
-    const Value *result = member.node->results[i];
-    bool is_heavy = survey->is_stored[result->id] ? survey_is_large(survey, result)
-                                                  : reads_heavy(survey, member.node);
-    is_heavy |= is_inside_kernel(survey, member.node);
-    Mark *mark = mark_of(survey, result);
-    mark->axis = member_axis_of(&member, i);
-    mark->is_tiled = mark->axis != NO_AXIS;
-    mark->is_heavy = is_heavy && mark->is_tiled;
-    mark->is_downstream = true;
-    mark->is_sum = !mark->is_tiled && member.node->block_count == 0 &&
-                   member.rule->combiner == COMBINE_SUM && survey->use_count[result->id] == 1;
-    if (mark->is_heavy && survey->last_use[result->id] > horizon) {
-      horizon = survey->last_use[result->id];
-    }
-  }
-  PUSH(survey->context, growth->region.members, member);
-  return horizon;
-}
-
-static bool is_downstream(Survey *survey, const Node *node) {
-  for (int i = 0; i < node->input_count; i++) {
-    if (mark_of(survey, node->inputs[i])->is_downstream) {
-      return true;
-    }
-  }
-  return false;
-}
-
-static void take_consumers(Growth *growth, Seed seed, int horizon) {
-  Survey *survey = growth->survey;
-  int start = survey->position[seed.node->id];
-  for (int at = start + 1; at <= horizon && at < start + reach_of(growth); at++) {
-    const Node *node = growth->block->nodes.items[at];
-    if (!is_downstream(survey, node)) {
-      continue;
-    }
-    Member member = follow(survey, node);
-    if (can_cut(growth, &member, seed)) {
-      int reach = take_consumer(growth, member);
-      horizon = reach > horizon ? reach : horizon;
-      continue;
-    }
-    growth->first_refused = growth->first_refused ? growth->first_refused : at;
-    for (int i = 0; i < node->result_count; i++) {
-      mark_of(survey, node->results[i])->is_downstream = true;
-    }
-  }
-}
-
-// The member that a producer would be, if the region wants its results on one axis.
-static Member precede(Survey *survey, const Node *node) {
-  Member member = {node, NULL, NO_FACTOR, {false}};
+// The member that a producer would be, given the axes along which the region reads its results.
+static TiledNode as_producer(const Growth *growth, const Node *node) {
+  TiledNode member = {node, NULL, NO_FACTOR, {false}};
   for (int i = 0; i < node->result_count; i++) {
-    const Mark *mark = mark_of(survey, node->results[i]);
-    if (!mark->is_wanted) {
-      continue;
-    }
-    member.rule = survey_rule(survey, node);
-    int factor = member.rule->results[i][mark->axis];
-    if (factor == NO_FACTOR || (member.factor != NO_FACTOR && member.factor != factor)) {
-      member.factor = NO_FACTOR;
+    const GrowthMark *mark = growth_mark(growth, node->results[i]);
+    member.rule = mark->is_wanted ? info_rule(growth->region.info, node) : member.rule;
+    if (mark->is_wanted && !agree_on(&member, member.rule->results[i][mark->axis])) {
       break;
     }
-    member.factor = factor;
   }
   return member;
 }
 
-static bool note_escapes(Survey *survey, Member *member) {
+static bool reads_heavy(const Growth *growth, const Node *node) {
+  bool reads = false;
+  for (int i = 0; i < node_tensor_count(node); i++) {
+    reads |= growth_mark(growth, node->inputs[i])->is_heavy;
+  }
+  return reads;
+}
+
+// Returns the position of the last user of its heavy results, up to which the region should grow.
+static int take_consumer(Growth *growth, TiledNode member) {
+  const StreamInfo *info = growth->region.info;
+  int horizon = 0;
+  for (int i = 0; i < member.node->result_count; i++) {
+    const Value *result = member.node->results[i];
+    bool is_heavy = info->is_stored[result->id]
+                        ? policy_is_large(growth->region.policy, info, result)
+                        : reads_heavy(growth, member.node);
+    GrowthMark *mark = growth_mark(growth, result);
+    mark->axis = tiled_result_axis(&member, i);
+    mark->is_tiled = mark->axis != NO_AXIS;
+    mark->is_heavy = mark->is_tiled && (is_heavy || growth_follows_kernel(growth, member.node));
+    mark->is_downstream = true;
+    mark->is_sum = !mark->is_tiled && member.node->block_count == 0 &&
+                   member.rule->combiner == COMBINE_SUM && info->use_count[result->id] == 1;
+    horizon = (int)size_max(horizon, mark->is_heavy ? info->last_use[result->id] : 0);
+  }
+  PUSH(info->context, growth->region.members, member);
+  return horizon;
+}
+
+static bool is_downstream(const Growth *growth, const Node *node) {
+  bool is = false;
+  for (int i = 0; i < node->input_count; i++) {
+    is |= growth_mark(growth, node->inputs[i])->is_downstream;
+  }
+  return is;
+}
+
+// The walk forward, from the seed's position to the horizon, which moves on as members join.
+static void take_consumers(Growth *growth, int start, int horizon) {
+  for (int at = start + 1; at <= horizon && at < start + reach_of(growth); at++) {
+    const Node *node = growth->block->nodes.items[at];
+    if (!is_downstream(growth, node)) {
+      continue;
+    }
+    TiledNode member = as_consumer(growth, node);
+    if (can_tile(growth, &member)) {
+      horizon = (int)size_max(horizon, take_consumer(growth, member));
+      continue;
+    }
+    growth->first_refused = growth->first_refused ? growth->first_refused : at;
+    for (int i = 0; i < node->result_count; i++) {
+      growth_mark(growth, node->results[i])->is_downstream = true;
+    }
+  }
+}
+
+// Sets which of the member's results are used outside the region, and returns whether any is.
+static bool note_escapes(const Growth *growth, TiledNode *member) {
   bool any = false;
   for (int i = 0; i < member->node->result_count; i++) {
     const Value *result = member->node->results[i];
-    member->escapes[i] = mark_of(survey, result)->inside_uses < survey->use_count[result->id];
+    member->escapes[i] =
+        growth_mark(growth, result)->inside_uses < growth->region.info->use_count[result->id];
     any |= member->escapes[i];
   }
   return any;
 }
 
-static bool is_worth_preceding(Growth *growth, Member *member, Seed seed) {
-  Survey *survey = growth->survey;
+static bool takes_producer(Growth *growth, TiledNode *member) {
+  StreamRegion *region = &growth->region;
   const Value *result = member->node->results[0];
-  if (!can_cut(growth, member, seed)) {
+  if (!can_tile(growth, member)) {
     return false;
   }
-  bool escapes = note_escapes(survey, member);
-  if (!survey->is_stored[result->id]) {
+  if (!region->info->is_stored[result->id]) {
     return true;
   }
-  // Growing from here instead may take in the other users too.
-  if (escapes && survey_is_large(survey, result) && !growth->better->node) {
-    *growth->better = (Seed){member->node, member->factor, seed.extent};
+  // A region that grows from this producer might take in its other users too.
+  bool escapes = note_escapes(growth, member);
+  if (escapes && policy_is_large(region->policy, region->info, result) && !region->retry.node) {
+    region->retry = (Seed){member->node, member->factor, region->extent};
   }
-  return !escapes && (survey->parts > 0 || is_inside_kernel(survey, member->node) ||
-                      value_bytes(result) > survey->large_bytes / 8);
+  return !escapes && (region->policy->is_unbounded || growth_follows_kernel(growth, member->node) ||
+                      value_bytes(result) > region->policy->large_bytes / PRODUCER_SHARE);
 }
 
-// Returns the lowest position of a producer that is now wanted.
-static int want_operands(Growth *growth, const Member *member, int lowest) {
-  Survey *survey = growth->survey;
-  const Node *node = member->node;
-  bool runs_again = member->escapes[0] && !survey->is_stored[node->results[0]->id];
-  for (int i = 0; i < node_tensor_count(node); i++) {
-    const Value *operand = node->inputs[i];
-    int axis = member_operand_axis(member, i);
-    Mark *mark = mark_of(survey, operand);
-    mark->is_wanted |= mark->is_sum;
-    if (axis == NO_AXIS || !operand->node || operand->block != growth->block ||
-        (mark->axis != NO_AXIS && mark->axis != axis)) {
-      continue;
-    }
-    mark->axis = axis;
-    mark->is_wanted = true;
-    mark->inside_uses += !runs_again;
-    int position = survey->position[operand->node->id];
-    lowest = position < lowest ? position : lowest;
-  }
-  return lowest;
-}
-
-// A consumer stays if it takes a large value off the loop's results, or feeds one that does. A pack
-// takes nothing off them, as a stacked result is not packed. A remake that the loop would run ahead
-// of its turn would be held for all that time.
-static bool is_worth_keeping(const Growth *growth, const Node *node) {
-  Survey *survey = growth->survey;
+// A consumer stays if a member reads it, or if it reads a large value, which the loop then need not
+// stack. Two kinds gain nothing by that. A pack's result would be stacked, and so lose its layout.
+// A rematerialised value that the loop computed early would be held until its turn.
+static bool keeps_consumer(const Growth *growth, const Node *node) {
+  const StreamInfo *info = growth->region.info;
   for (int i = 0; i < node->result_count; i++) {
-    if (mark_of(survey, node->results[i])->is_wanted) {
+    if (growth_mark(growth, node->results[i])->is_wanted) {
       return true;
     }
   }
   bool is_early = node->attributes->is_remake && growth->first_refused > 0 &&
-                  growth->first_refused < survey->position[node->id];
-  return survey->is_stored[node->results[0]->id] && node->op != &op_pack && !is_early &&
-         reads_heavy(survey, node);
+                  growth->first_refused < info->position[node->id];
+  return info->is_stored[node->results[0]->id] && node->op != &op_pack && !is_early &&
+         reads_heavy(growth, node);
 }
 
-// Walks back from the last consumer, dropping idle consumers and taking producers.
-static void take_producers(Growth *growth, Seed seed) {
-  Survey *survey = growth->survey;
-  Region consumers = growth->region;
-  Region *region = &growth->region;
-  *region = (Region){.extent = seed.extent, .last = -1};
-  int start = survey->position[seed.node->id];
+// Marks what a member reads in tiles. Returns the lowest position of a producer that is now wanted.
+static int want_operands(const Growth *growth, const TiledNode *member, int lowest) {
+  const StreamInfo *info = growth->region.info;
+  const Node *node = member->node;
+  bool runs_outside_too = member->escapes[0] && !info->is_stored[node->results[0]->id];
+  for (int i = 0; i < node_tensor_count(node); i++) {
+    const Value *operand = node->inputs[i];
+    int axis = tiled_operand_axis(member, i);
+    GrowthMark *mark = growth_mark(growth, operand);
+    mark->is_wanted |= mark->is_sum;
+    if (axis != NO_AXIS && operand->node && operand->block == growth->block &&
+        (mark->axis == NO_AXIS || mark->axis == axis)) {
+      mark->axis = axis;
+      mark->is_wanted = true;
+      mark->inside_uses += !runs_outside_too;
+      lowest = (int)size_min(lowest, info->position[operand->node->id]);
+    }
+  }
+  return lowest;
+}
+
+// The walk backward, from the last consumer. It replaces the region's members by the final ones.
+static void take_producers(Growth *growth, int start) {
+  StreamRegion *region = &growth->region;
+  const StreamInfo *info = region->info;
+  Vector(TiledNode) taken = {0};
   int lowest = start;
-  for (int at = survey->position[LAST(consumers.members).node->id];
+  for (int at = info->position[LAST(region->members).node->id];
        at >= lowest && at > start - reach_of(growth); at--) {
     const Node *node = growth->block->nodes.items[at];
-    bool is_consumer = consumers.members.count > 0 && LAST(consumers.members).node == node;
-    Member member =
-        is_consumer ? consumers.members.items[--consumers.members.count] : precede(survey, node);
-    if (is_consumer ? at != start && !is_worth_keeping(growth, node)
-                    : !is_worth_preceding(growth, &member, seed)) {
+    bool is_consumer = region->members.count > 0 && LAST(region->members).node == node;
+    TiledNode member =
+        is_consumer ? region->members.items[--region->members.count] : as_producer(growth, node);
+    if (is_consumer ? at != start && !keeps_consumer(growth, node)
+                    : !takes_producer(growth, &member)) {
       continue;
     }
-    note_escapes(survey, &member);
-    if (at == start && !survey->is_stored[node->results[0]->id]) {
+    note_escapes(growth, &member);
+    if (info->is_stored[node->results[0]->id]) {
+      region->first = at;
+      region->last = (int)size_max(region->last, at);
+    } else if (at == start) {
       member.escapes[0] = false; // An inlined seed is being replaced, for all its users.
     }
     lowest = want_operands(growth, &member, lowest);
-    PUSH(survey->context, region->members, member);
-    if (survey->is_stored[node->results[0]->id]) {
-      region->first = at;
-      region->last = at > region->last ? at : region->last;
-    }
+    PUSH(info->context, taken, member);
   }
-  for (int i = 0, j = region->members.count - 1; i < j; i++, j--) {
-    Member member = region->members.items[i];
-    region->members.items[i] = region->members.items[j];
-    region->members.items[j] = member;
+  while (taken.count > 0) {
+    PUSH(info->context, region->members, taken.items[--taken.count]);
   }
 }
 
-Region region_grow(Survey *survey, Seed seed, bool forward, Seed *better) {
-  if (!survey->marks) {
-    survey->marks =
-        NEW_ARRAY(survey->context, Mark, seed.node->results[0]->block->function->value_count);
+StreamRegion region_grow(const StreamInfo *info, const StreamPolicy *policy, Seed seed,
+                         bool forward) {
+  // It lives in the arena, so that its address tells its marks from those of any other growth.
+  Growth *growth = NEW(info->context, Growth);
+  *growth = (Growth){{info, policy, seed.extent, .last = -1, .repack_bytes = INT64_MAX},
+                     seed,
+                     .block = seed.node->results[0]->block};
+  TiledNode member = {seed.node, info_rule(info, seed.node), seed.factor, {false}};
+  if (can_tile(growth, &member)) {
+    int horizon = take_consumer(growth, member);
+    horizon = policy->is_unbounded ? growth->block->nodes.count - 1 : horizon;
+    take_consumers(growth, info->position[seed.node->id], forward ? horizon : 0);
+    take_producers(growth, info->position[seed.node->id]);
   }
-  survey->attempt++;
-  *better = (Seed){0};
-  int64_t cache = survey->target->cache_bytes;
-  int64_t spare = size_min(size_max(value_bytes(seed.node->results[0]), cache),
-                           survey->target->last_cache_bytes);
-  Growth growth = {survey, seed.node->results[0]->block, {0}, better, 0, spare};
-  Member member = {seed.node, survey_rule(survey, seed.node), seed.factor, {false}};
-  if (!can_cut(&growth, &member, seed)) {
-    return (Region){0};
+  StreamRegion *region = &growth->region;
+  for (int i = 0; i < region->members.count; i++) {
+    map_put(info->context, &region->by_node, region->members.items[i].node,
+            &region->members.items[i]);
   }
-  int horizon = take_consumer(&growth, member);
-  horizon = survey->parts > 0 ? growth.block->nodes.count - 1 : horizon;
-  take_consumers(&growth, seed, forward ? horizon : 0);
-  take_producers(&growth, seed);
-  return growth.region;
+  return *region;
 }
 
-bool region_removes(const Survey *survey, const Region *region, const Value *value) {
-  FOR_EACH (member, region->members) {
-    if (member.node == value->node) {
-      return survey->is_stored[value->id] && !member.escapes[value->index] &&
-             member_axis_of(&member, value->index) != NO_AXIS;
-    }
-  }
-  return false;
+bool region_removes(const StreamRegion *region, const Value *value) {
+  const TiledNode *member = map_get(&region->by_node, value->node);
+  return member && region->info->is_stored[value->id] && !member->escapes[value->index] &&
+         tiled_result_axis(member, value->index) != NO_AXIS;
 }

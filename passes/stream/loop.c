@@ -1,0 +1,385 @@
+// Rewrites a region as a loop over tiles.
+//
+// Inside the loop, a value is invariant, a tile, or a partial result. The loop stacks the tiles
+// that are used after it. It carries each partial result, and merges each tile's into it.
+//
+// Threads cannot share the rounds of a loop that carries something. So such a loop may be nested in
+// one over a fixed number of chunks, which they can share. The chunks' results are merged after it.
+#include "passes/analysis/inspect.h"
+#include "passes/stream/stream.h"
+#include "support/sizes.h"
+
+typedef struct Tiler {
+  Builder *builder;
+  const StreamRegion *region;
+  Map tiles; // From an old value to its tile.
+  Tile tile;
+  // For each operand of each member: its whole value, or null if a member makes it in tiles.
+  Value ***wholes;
+} Tiler;
+
+// A result of the loop, and the old value that it stands for.
+typedef struct LoopOutput {
+  const TiledNode *member;
+  int index;
+  Value *value;
+  const TiledNode *last; // If several members add to one sum, the last. Otherwise `member`.
+} LoopOutput;
+
+typedef Vector(LoopOutput) LoopOutputs;
+
+// The region's checks (`require`) concern only sizes, so they are made once, outside the loop. They
+// are attached to every value that goes in or comes out, and this attaches them to one.
+static Value *checked(const Tiler *tiler, Value *value) {
+  FOR_EACH (member, tiler->region->members) {
+    if (member.node->op == &op_require) {
+      value = build_require_like(tiler->builder, value, member.node);
+    }
+  }
+  return value;
+}
+
+static bool is_made_in_tiles(const Tiler *tiler, const TiledNode *user, int operand) {
+  const Value *value = user->node->inputs[operand];
+  const TiledNode *producer = map_get(&tiler->region->by_node, value->node);
+  int axis = tiled_operand_axis(user, operand);
+  return producer && axis >= 0 && tiled_result_axis(producer, value->index) == axis;
+}
+
+// The member whose partial sum this one adds to, or null. A base that is a member only because
+// another operand reads it in tiles is no partial sum: it exists whole before the loop.
+static const TiledNode *sum_continued(const Tiler *tiler, const TiledNode *member) {
+  if (!tiled_accumulates(member) || member->node->block_count > 0) {
+    return NULL;
+  }
+  const TiledNode *base = map_get(&tiler->region->by_node, member->node->inputs[0]->node);
+  return base && tiled_kind(base) == FACTOR_REDUCED ? base : NULL;
+}
+
+// A tiler whose tile is the whole extent. It adds the checks on what the region reads.
+static Tiler tiler_new(Rewriter *rewriter, const StreamRegion *region) {
+  Builder *builder = rewriter->builder;
+  Tiler tiler = {.builder = builder,
+                 .region = region,
+                 .tile = tile_whole(builder, region->extent),
+                 .wholes = NEW_ARRAY(builder->context, Value **, region->members.count)};
+  FOR_EACH (member, region->members) {
+    tiler.wholes[member_at] = NEW_ARRAY(builder->context, Value *, node_tensor_count(member.node));
+    for (int i = 0; i < node_tensor_count(member.node); i++) {
+      if (!is_made_in_tiles(&tiler, &member, i) && !(i == 0 && sum_continued(&tiler, &member))) {
+        Value *whole = rewrite_get(rewriter, member.node->inputs[i]);
+        tiler.wholes[member_at][i] = value_is_literal(whole) ? whole : checked(&tiler, whole);
+      }
+    }
+  }
+  return tiler;
+}
+
+static Value **tile_operands(const Tiler *tiler, const TiledNode *member, Value *const *wholes) {
+  const Node *node = member->node;
+  Value **operands = NEW_ARRAY(tiler->builder->context, Value *, node_tensor_count(node) + 1);
+  for (int i = 0; i < node_tensor_count(node); i++) {
+    int axis = tiled_operand_axis(member, i);
+    Value *whole = wholes[i];
+    operands[i] = whole ? whole : map_get(&tiler->tiles, node->inputs[i]);
+    if (whole && axis < 0 && value_is(whole, &op_pack) &&
+        value_bytes(whole) >= tiler->region->repack_bytes) {
+      operands[i] =
+          builder_add_like(tiler->builder, whole->node, whole->node->inputs, NULL)->results[0];
+    } else if (whole && axis >= 0) {
+      operands[i] = tile_slice(&tiler->tile, whole, axis);
+    }
+  }
+  return operands;
+}
+
+static Value *const *tile_node(const Tiler *tiler, const TiledNode *member, Value **operands) {
+  return member->node->op == &op_require ? operands
+                                         : tile_build_node(&tiler->tile, member, operands)->results;
+}
+
+static Element carried_element(const Node *node) {
+  return node->op == &op_cumulative ? running_element(node) : node->results[0]->type.element;
+}
+
+// What a member carries into the first tile: the identity of its merge. A cumulative node carries
+// the last slice of its result.
+static Value *first_carry(Builder *builder, const TiledNode *member, int index) {
+  const Node *node = member->node;
+  Type type = node->results[index]->type;
+  if (tiled_is_top_k(member)) {
+    bool is_float = snug_element_is_float(type.element);
+    Scalar worst = node->attributes->largest ? scalar_lowest(type.element)
+                                             : (is_float ? (Scalar){.real = __builtin_nan("")}
+                                                         : scalar_highest(type.element));
+    return build_filled(builder, type, index == 0 ? worst : scalar_highest(SNUG_I64));
+  }
+  Combiner combiner = member->rule->combiner;
+  if (tiled_kind(member) == FACTOR_SEQUENTIAL) {
+    type.shape =
+        shape_with(type.shape, tiled_result_axis(member, 0), dim_constant(builder->dims, 1));
+    type.element = running_element(node);
+    combiner = node->attributes->combiner;
+  }
+  return build_filled(builder, type, combiner_identity(combiner, type.element));
+}
+
+// For a product of floats, which must keep its order: the tile's operand, with the product of all
+// earlier tiles multiplied into its first element.
+static Value *continued_factors(Builder *builder, const Node *node, Value *factors,
+                                Value *carried) {
+  Shape shape = factors->type.shape;
+  bool is_running = node->op == &op_cumulative;
+  uint32_t axes = is_running ? axes_from(node->attributes->axis, 1) : node->attributes->axes;
+  Shape along = shape;
+  for (int axis = 0; axis < shape.rank; axis++) {
+    along = axes >> axis & 1 ? along : shape_with(along, axis, dim_constant(builder->dims, 1));
+  }
+  Value *is_first = build_binary(builder, &op_equal, build_positions(builder, along),
+                                 build_scalar(builder, SNUG_I64, (Scalar){0}));
+  factors = build_cast(builder, factors, carried_element(node));
+  carried = is_running ? build_broadcast(builder, carried, shape)
+                       : build_spread(builder, carried, shape, axes);
+  return build_where(builder, build_broadcast(builder, is_first, shape),
+                     build_binary(builder, &op_multiply, carried, factors), factors);
+}
+
+// The member's result for this tile and all before it, in the element type of `carried`.
+static Value *result_so_far(const Tiler *tiler, const TiledNode *member, Value **operands,
+                            Value *carried) {
+  Builder *builder = tiler->builder;
+  if (tiled_keeps_order(member)) {
+    operands[0] = continued_factors(builder, member->node, operands[0], carried);
+    return tile_node(tiler, member, operands)[0];
+  }
+  Value *tile = tile_node(tiler, member, operands)[0];
+  return build_binary(builder, combiner_op(member->rule->combiner),
+                      build_broadcast(builder, carried, tile->type.shape),
+                      build_cast(builder, tile, carried_element(member->node)));
+}
+
+// Builds one tile of a member that carries something, and replaces `carried` by the next values.
+// Returns the tile of a cumulative node's result, and null for a reduction, which has none.
+static Value *advance(const Tiler *tiler, const TiledNode *member, Value **operands,
+                      Value **carried) {
+  Builder *builder = tiler->builder;
+  const Node *node = member->node;
+  if (tiled_is_top_k(member)) {
+    const Dim *scale = tile_scale(&tiler->tile, node->inputs[0], tiled_operand_axis(member, 0));
+    const Node *merge =
+        build_topk_merge(builder, carried[0], carried[1], operands[0], NULL,
+                         dim_multiply(tiler->tile.start, scale), node->attributes->largest);
+    carried[0] = merge->results[0];
+    carried[1] = merge->results[1];
+    return NULL;
+  }
+  if (tiled_accumulates(member)) {
+    operands[0] = carried[0];
+    carried[0] = tile_node(tiler, member, operands)[0];
+    return NULL;
+  }
+  Value *tile = result_so_far(tiler, member, operands, carried[0]);
+  if (tiled_kind(member) == FACTOR_REDUCED) {
+    carried[0] = tile;
+    return NULL;
+  }
+  Shape shape = tile->type.shape;
+  int axis = tiled_result_axis(member, 0);
+  carried[0] = build_slice_axis(builder, tile, axis, dim_offset(shape.dims[axis], -1),
+                                dim_constant(builder->dims, 1));
+  return build_cast(builder, tile, node->results[0]->type.element);
+}
+
+// Whether the loop over tiles carries something for a result of the member.
+static bool is_carried(const TiledNode *member, int result) {
+  return tiled_kind(member) == FACTOR_SEQUENTIAL || tiled_result_axis(member, result) < 0;
+}
+
+// Builds one tile of a member that is itself a loop. Its sums start from where the tile before
+// left them, which are the next items of `*carried`. Those are replaced, and `*carried` moves on.
+static Value *const *tile_inner_loop(const Tiler *tiler, const TiledNode *member, Value **operands,
+                                     Value ***carried) {
+  for (int i = 0, sums = 0; i < member->node->operand_count; i++) {
+    operands[i] = is_carried(member, i) ? (*carried)[sums++] : operands[i];
+  }
+  Value *const *results = tile_node(tiler, member, operands);
+  for (int i = 0; i < member->node->operand_count; i++) {
+    if (is_carried(member, i)) {
+      *(*carried)++ = results[i];
+    }
+  }
+  return results;
+}
+
+// `carried` has an item for each result that is carried, in order.
+static void build_members(Tiler *tiler, Value **carried) {
+  Context *context = tiler->builder->context;
+  Map carries = {0}; // From a member's node to what it carries.
+  FOR_EACH (member, tiler->region->members) {
+    const Node *node = member.node;
+    context->location = node->location;
+    Value **operands = tile_operands(tiler, &member, tiler->wholes[member_at]);
+    Value *running = NULL;
+    Value *const *results = &running;
+    if (tiled_kind(&member) == FACTOR_PARALLEL) {
+      results = tile_node(tiler, &member, operands);
+    } else if (node->op == &op_loop) {
+      results = tile_inner_loop(tiler, &member, operands, &carried);
+    } else {
+      const TiledNode *earlier = sum_continued(tiler, &member);
+      Value **own = earlier ? map_get(&carries, earlier->node) : carried;
+      map_put(context, &carries, node, own);
+      running = advance(tiler, &member, operands, own);
+      carried += earlier ? 0 : node->result_count;
+    }
+    for (int i = 0; results[0] && i < node->result_count; i++) {
+      results[i]->name = node->results[i]->name;
+      map_put(context, &tiler->tiles, node->results[i], results[i]);
+    }
+  }
+}
+
+Value *region_build_part(Rewriter *rewriter, const StreamRegion *region, const Dim *start,
+                         const Dim *length) {
+  Tiler tiler = tiler_new(rewriter, region);
+  tiler.tile.start = start;
+  tiler.tile.length = length;
+  Value *nothing_carried[2] = {NULL};
+  build_members(&tiler, nothing_carried);
+  return checked(&tiler, map_get(&tiler.tiles, LAST(region->members).node->results[0]));
+}
+
+// The loop's results: first the carried ones, then the stacked ones.
+static LoopOutputs list_outputs(const Tiler *tiler, int *carried_count) {
+  LoopOutputs outputs = {0};
+  for (int is_stacked = 0; is_stacked < 2; is_stacked++) {
+    *carried_count = outputs.count;
+    for (int at = 0; at < tiler->region->members.count; at++) {
+      const TiledNode *member = &tiler->region->members.items[at];
+      const TiledNode *earlier = sum_continued(tiler, member);
+      for (int i = 0; earlier && i < outputs.count; i++) {
+        outputs.items[i].last = outputs.items[i].last == earlier ? member : outputs.items[i].last;
+      }
+      for (int i = 0; !earlier && i < member->node->result_count; i++) {
+        bool stacks = member->escapes[i] && tiled_result_axis(member, i) >= 0 &&
+                      tiler->region->info->is_stored[member->node->results[i]->id];
+        if (is_stacked ? stacks : is_carried(member, i)) {
+          PUSH(tiler->builder->context, outputs, (LoopOutput){member, i, NULL, member});
+        }
+      }
+    }
+  }
+  return outputs;
+}
+
+static const Value *old_value(LoopOutput output) {
+  return output.last->node->results[output.index];
+}
+
+static Stack stack_for(const Tiler *tiler, LoopOutput output, int64_t step, const Dim *extent) {
+  int axis = tiled_result_axis(output.member, output.index);
+  const Dim *scale = tile_scale(&tiler->tile, old_value(output), axis);
+  return (Stack){axis, dim_scale(scale, step), dim_multiply(extent, scale)};
+}
+
+static void take_results(const Node *loop, LoopOutputs outputs) {
+  for (int i = 0; i < outputs.count; i++) {
+    outputs.items[i].value = loop->results[i];
+    loop->results[i]->name = old_value(outputs.items[i])->name;
+  }
+}
+
+static void build_tile_loop(Tiler tiler, LoopOutputs outputs, int carried_count) {
+  Builder *builder = tiler.builder;
+  const Location *location = builder->context->location;
+  Value **initial = NEW_ARRAY(builder->context, Value *, carried_count);
+  Value **results = NEW_ARRAY(builder->context, Value *, outputs.count);
+  Stack *stacks = NEW_ARRAY(builder->context, Stack, outputs.count);
+  for (int i = 0; i < carried_count; i++) {
+    const TiledNode *member = outputs.items[i].member;
+    initial[i] = tiled_accumulates(member)
+                     ? tiler.wholes[member - tiler.region->members.items][outputs.items[i].index]
+                     : first_carry(builder, member, outputs.items[i].index);
+  }
+  const Dim *extent = tiler.tile.length;
+  LoopPlan plan = tile_open_loop(&tiler.tile, "tile", tiler.region->tile);
+  for (int i = 0; i < carried_count; i++) {
+    results[i] = builder_parameter(builder, initial[i]->type, old_value(outputs.items[i])->name);
+  }
+  build_members(&tiler, results);
+  for (int i = carried_count; i < outputs.count; i++) {
+    results[i] = map_get(&tiler.tiles, old_value(outputs.items[i]));
+    stacks[i] = stack_for(&tiler, outputs.items[i], tiler.region->tile, extent);
+  }
+  plan.stacks = stacks + carried_count;
+  builder->context->location = location;
+  take_results(build_loop(builder, plan, initial, builder_close(builder, results, outputs.count)),
+               outputs);
+}
+
+// Prepares a chunk's partial result for stacking.
+// Top-k lists are laid end to end. Other partial results get a new leading axis.
+static Value *as_chunk(Builder *builder, LoopOutput output, const Dim *count, Stack *stack) {
+  Shape shape = output.value->type.shape;
+  if (tiled_is_top_k(output.member)) {
+    const Dim *k = shape.dims[shape.rank - 1];
+    *stack = (Stack){shape.rank - 1, k, dim_multiply(k, count)};
+    return output.value;
+  }
+  const Dim *one = dim_constant(builder->dims, 1);
+  *stack = (Stack){0, one, count};
+  return build_reshape(builder, output.value, shape_join(builder->dims, (Shape){1, &one}, shape));
+}
+
+static void merge_chunks(Builder *builder, LoopOutput *outputs, int count) {
+  for (LoopOutput *output = outputs; output < outputs + count; output++) {
+    const TiledNode *member = output->member;
+    builder->context->location = member->node->location;
+    if (!tiled_is_top_k(member)) {
+      output->value = build_reduce(builder, output->value, 1, member->rule->combiner);
+    } else if (output->index == 0) {
+      Value *values = first_carry(builder, member, 0);
+      Value *indices = first_carry(builder, member, 1);
+      const Node *merge =
+          build_topk_merge(builder, values, indices, output[0].value, output[1].value,
+                           dim_constant(builder->dims, 0), member->node->attributes->largest);
+      output[0].value = merge->results[0];
+      output[1].value = merge->results[1];
+    }
+  }
+}
+
+static void build_chunk_loop(Tiler tiler, LoopOutputs outputs, int carried_count) {
+  Builder *builder = tiler.builder;
+  const StreamRegion *region = tiler.region;
+  int64_t step =
+      size_round_up(size_ceil_divide(region->extent->high, region_chunks(region)), region->tile);
+  Value **results = NEW_ARRAY(builder->context, Value *, outputs.count);
+  Stack *stacks = NEW_ARRAY(builder->context, Stack, outputs.count);
+  LoopPlan plan = tile_open_loop(&tiler.tile, "chunk", step);
+  build_tile_loop(tiler, outputs, carried_count);
+  FOR_EACH (output, outputs) {
+    if (output_at < carried_count) {
+      results[output_at] = as_chunk(builder, output, plan.count, &stacks[output_at]);
+    } else {
+      results[output_at] = output.value;
+      stacks[output_at] = stack_for(&tiler, output, step, region->extent);
+    }
+  }
+  plan.stacks = stacks;
+  take_results(build_loop(builder, plan, NULL, builder_close(builder, results, outputs.count)),
+               outputs);
+  merge_chunks(builder, outputs.items, carried_count);
+}
+
+void region_build_loop(Rewriter *rewriter, const StreamRegion *region) {
+  Tiler tiler = tiler_new(rewriter, region);
+  int carried_count = 0;
+  LoopOutputs outputs = list_outputs(&tiler, &carried_count);
+  (region_chunks(region) > 1 ? build_chunk_loop : build_tile_loop)(tiler, outputs, carried_count);
+  FOR_EACH (output, outputs) {
+    if (output_at >= carried_count || tiled_kind(output.member) == FACTOR_REDUCED) {
+      rewrite_set(rewriter, old_value(output), checked(&tiler, output.value));
+    }
+  }
+}
