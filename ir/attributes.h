@@ -48,7 +48,7 @@ typedef struct Mixture {
 // dimension that this value or `item` holds, or NULL.
 //
 // ir/build.h says which attributes each primitive uses; the others are zero. `axes` has a bit for
-// each axis. `is_remake` can be set on any node: it marks a copy that `recompute` made, which
+// each axis. `is_recomputed` can be set on any node: it marks a copy that `recompute` made, which
 // must not be moved earlier.
 // clang-format off
 #define ATTRIBUTE_TABLE(VALUE, LIST, BYTES, UNKEYED)                                               \
@@ -78,7 +78,7 @@ typedef struct Mixture {
   VALUE(bool,             reverse,       flag,     NULL)                                           \
   VALUE(bool,             has_condition, flag,     NULL)                                           \
   VALUE(bool,             is_tiled,      flag,     NULL)                                           \
-  VALUE(bool,             is_remake,     flag,     NULL)
+  VALUE(bool,             is_recomputed, flag,     NULL)
 // clang-format on
 
 #define DECLARE_FIELD(Type, name, ...) Type name;

@@ -3,10 +3,10 @@
 
 #include "support/sizes.h"
 
-Kernel kernel_usual_way(const Kernel *kernel) {
+Kernel kernel_fast_path(const Kernel *kernel) {
   Kernel usual = *kernel;
-  if (kernel->shortcut) {
-    usual.shortcut = NULL;
+  if (kernel->fast_path) {
+    usual.fast_path = NULL;
     usual.product = NULL;
     usual.stages.count = 1;
   }
@@ -14,7 +14,7 @@ Kernel kernel_usual_way(const Kernel *kernel) {
 }
 
 const char *kernel_shape_name(const Kernel *kernel) {
-  if (kernel->product && !kernel->shortcut) {
+  if (kernel->product && !kernel->fast_path) {
     return "product";
   }
   FOR_EACH (stage, kernel->stages) {
@@ -35,8 +35,8 @@ bool product_is_small(const Product *product) {
 }
 
 void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim), void *data) {
-  if (kernel->shortcut) {
-    visit(data, &kernel->shortcut->position);
+  if (kernel->fast_path) {
+    visit(data, &kernel->fast_path->position);
   }
   Product *product = kernel->product;
   if (product) {
@@ -68,8 +68,8 @@ void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim)
     for (int i = 0; i < stage->other_stores.count; i++) {
       visit(data, &stage->other_stores.items[i].destination.position);
     }
-    if (stage->sieve) {
-      visit(data, &stage->sieve);
+    if (stage->filter) {
+      visit(data, &stage->filter);
     }
   }
 }

@@ -75,15 +75,20 @@ typedef struct Stage {
   int kept;
   bool is_running;
   int vector_axis; // Its iterations are independent, or combined, so several may run at once.
-  // The last axis, inside the vector axis, is at most a vector long. A load that lies in one piece
-  // along it is made for both axes at once, as a square that is transposed in registers.
+  // Set if the last axis, inside the vector axis, is at most a vector long. A load that is
+  // contiguous along it then fetches a square tile for both axes at once, which is transposed in
+  // registers.
   bool has_squares;
-  int block;  // If not 0, the total is moved to an f64 one after so many steps, and starts again.
-  int chains; // If above 1, so many totals take the terms in turn, and are combined at the end.
-  // If not null, the task skips each point of the first axis where this is not 0. It takes only the
-  // first `sieve_instructions` to tell.
-  const Dim *sieve;
-  int sieve_instructions;
+  // If not 0, the total is added to an f64 one after so many steps, and starts again from 0. This
+  // bounds the rounding error.
+  int block;
+  // If above 1, so many independent accumulators take the terms in turn, and are combined at the
+  // end.
+  int chains;
+  // A ballot filter, on a GPU. If not null, the task skips each point of the first axis where this
+  // is not 0. The first `filter_instructions` of the stage are enough to compute it.
+  const Dim *filter;
+  int filter_instructions;
 } Stage;
 
 // A list of offsets: one for each point of an axis.
@@ -123,17 +128,17 @@ typedef struct Kernel {
   Axes rows;
   Product *product;
   Vector(Stage *) stages;
-  // On a CPU, a bool for each row, or null. Where it is true the first stage runs alone, and
-  // elsewhere the product and the other stages run. It is expected to be true.
-  Address *shortcut;
+  // On a CPU, where a bool for each row lies, or null. Where it is true, as is expected, only the
+  // first stage runs. Elsewhere the product and the other stages run instead.
+  Address *fast_path;
   int lanes; // The elements of a vector.
   int team;  // The threads that share a task: 1, a warp or a block.
 } Kernel;
 
 enum { BLOCK_THREADS = 256 }; // Of every kernel on a GPU.
 
-// The kernel without what its shortcut skips.
-Kernel kernel_usual_way(const Kernel *kernel);
+// The kernel as it runs where its fast path holds.
+Kernel kernel_fast_path(const Kernel *kernel);
 
 // "map", "row", "column" or "product".
 const char *kernel_shape_name(const Kernel *kernel);
@@ -141,7 +146,7 @@ const char *kernel_shape_name(const Kernel *kernel);
 // Calls `visit` with the place of every dimension in the kernel's product and stages.
 void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim), void *data);
 
-// Whether it combines terms that no lanes or threads may share.
+// Whether the stage must combine its terms in order, so that no lanes or threads may share them.
 bool stage_keeps_order(const Stage *stage);
 
 // The most points that an axis can have.
@@ -162,8 +167,8 @@ const Dim *stage_dim_stride(const Stage *stage, const Dim *dim, const Symbol *sy
 bool stage_dim_is_contiguous(const Stage *stage, const Dim *dim, Axis axis, int lanes,
                              const bool *depends);
 
-// Whether the load can be a transposed square: it is in one piece along `across`, and has a fixed
-// stride other than 0 or 1 along the vectors.
+// Whether the load can fetch a square tile and transpose it: it is contiguous along `across`, and
+// has a fixed stride other than 0 or 1 along the vectors.
 bool instruction_loads_square(const Instruction *load, const Symbol *vector, const Symbol *across);
 
 #endif

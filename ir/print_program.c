@@ -98,8 +98,8 @@ static void print_stage(Printer *printer, const Stage *stage) {
   FOR_EACH (store, stage->other_stores) {
     line(printer, "%s = %%%d", operand_text(printer, store.destination), store.result);
   }
-  if (stage->sieve) {
-    line(printer, "only where %s == 0", dim_text(stage->sieve));
+  if (stage->filter) {
+    line(printer, "only where %s == 0", dim_text(stage->filter));
   }
   const char *destination = operand_text(printer, stage->destination);
   if (stage->combiner == COMBINE_NONE) {
@@ -118,9 +118,9 @@ static void print_kernel(Printer *printer, const Kernel *kernel) {
   }
   print_axes(printer, kernel->tasks, "task", NO_VECTOR);
   print_axes(printer, kernel->rows, "for", NO_VECTOR);
-  if (kernel->shortcut) {
+  if (kernel->fast_path) {
     line(printer, "# if %s, the first stage alone; else all but that",
-         operand_text(printer, *kernel->shortcut));
+         operand_text(printer, *kernel->fast_path));
   }
   const Product *product = kernel->product;
   if (product) {

@@ -30,7 +30,8 @@ typedef struct Buffer {
   int64_t offset;           // In its space; for an input or an output, its number.
   const struct Step *owner; // The loop or branch in whose body it lives, or null.
   int sharing;              // In thread space: how many parallel loops are around it.
-  // Only copies use it. It is in spill space, or a constant or a state whose home is outside too.
+  // Its home is outside resident memory, and only copy steps use it. It is a spilled value, a
+  // constant or a state.
   bool is_offloaded;
   const Location *location;
   const Global *global; // What a constant or state buffer holds, in the global's layout,
@@ -51,7 +52,7 @@ typedef struct Operand {
 typedef enum StepKind {
   STEP_KERNEL,
   STEP_TOP_K,      // A call of the runtime.
-  STEP_ALL_REDUCE, // Another, which sums its value over the ranks in operand 0.
+  STEP_ALL_REDUCE, // A call of the runtime that sums operand 0 over the ranks, in place.
   STEP_LOOP,
   STEP_BRANCH,
   STEP_BIND,         // Gives a symbol the value of operand 0, or fails.
@@ -74,7 +75,8 @@ typedef struct TopKCall {
   const Dim *k;
   const Dim *input_stride;
   const Dim *first_index; // Of the input's first element, unless its indices are an operand.
-  // On a GPU, each row is cut into parts that give a list each, and a team of threads takes a part.
+  // On a GPU, each row is divided into parts that give a sorted list each, and a team of threads
+  // takes a part.
   const Dim *parts;
   const Dim *part_length;
   int team;
@@ -114,11 +116,12 @@ typedef struct MemoryPlan {
   int64_t thread_bytes;      // For one thread.
   int64_t port_bytes;        // The largest entry's inputs and outputs.
   int64_t lower_bound_bytes; // The most that is live at once in the arena.
-  int64_t naive_bytes;       // A buffer for each operation of the source.
+  int64_t naive_bytes;       // With a buffer for each operation of the source, for comparison.
   int64_t linked_bytes;      // The constants, and then the supplied first values of state.
-  double crowding_bytes;     // The root mean square, over steps, of the fullest arena's load.
-  double seconds;            // An estimate, for the slowest entry.
-  int kernel_count;          // Steps of the entries that launch a kernel or call a library.
+  // The root mean square, over steps, of the live bytes of the fullest arena.
+  double crowding_bytes;
+  double seconds;   // An estimate, for the slowest entry.
+  int kernel_count; // Steps of the entries that launch a kernel or call a library.
 } MemoryPlan;
 
 typedef enum MoveKind { MOVE_STREAM, MOVE_RECOMPUTE, MOVE_OFFLOAD } MoveKind;
@@ -131,7 +134,7 @@ typedef struct Move {
   const char *what; // Such as "scores: f32[B, 4096], in 8 tiles of 512".
   Vector(const Location *) locations;
   int64_t saved_bytes;
-  double seconds; // Added.
+  double seconds; // The time that it adds.
 } Move;
 
 typedef Vector(Move) Moves;

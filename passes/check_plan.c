@@ -1,50 +1,50 @@
 // Check plan: proves that no two live buffers overlap, that each lies within its space, and that no
 // copy races with a use.
 //
-// It shares no code with the planner and does not trust a buffer's owner. A buffer is live from its
-// first use to its last; if some use is outside a loop, it is live through all of that loop. A
-// copy uses its buffer in the arena from its start to its wait. Copies do not overlap each other in
-// time, so the uses of a home come in the order of their steps.
+// It shares no code with the planner and does not trust a buffer's `owner`. A buffer is live from
+// its first use to its last; if it is used both inside and outside a loop, it is live through all
+// of that loop. A copy uses its buffer in the arena from its start to its wait. Copies run one at a
+// time and in order, so those of one offloaded buffer cannot race with each other.
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "passes/passes.h"
 
-typedef struct Span {
+typedef struct UseSpan {
   const Buffer *buffer;
   int first;
   int last;
-} Span;
+} UseSpan;
 
-typedef struct Checker {
+typedef struct PlanChecker {
   Context *context;
   const Target *target;
-  Span *spans; // By the buffer's id.
+  UseSpan *spans; // By the buffer's id.
   int time;
-  const Step **tickets; // The copy in flight that holds each,
+  const Step **tickets; // The copy in flight with each ticket,
   const Step **copies;  // and that of each buffer, by its id.
-} Checker;
+} PlanChecker;
 
 static void note_uses(void *data, Step *step) {
-  Checker *checker = data;
+  PlanChecker *checker = data;
   checker->time++;
   FOR_EACH (operand, step->operands) {
-    Span *span = &checker->spans[operand.buffer->id];
-    *span = (Span){operand.buffer, span->buffer ? span->first : checker->time, checker->time};
+    UseSpan *span = &checker->spans[operand.buffer->id];
+    *span = (UseSpan){operand.buffer, span->buffer ? span->first : checker->time, checker->time};
   }
 }
 
-typedef struct Stretch {
-  Span *spans;
+typedef struct LoopSpan {
+  UseSpan *spans;
   int first;
   int last;
-} Stretch;
+} LoopSpan;
 
-static void stretch_over_loop(void *data, Step *step) {
-  const Stretch *loop = data;
+static void extend_over_loop(void *data, Step *step) {
+  const LoopSpan *loop = data;
   FOR_EACH (operand, step->operands) {
-    Span *span = &loop->spans[operand.buffer->id];
+    UseSpan *span = &loop->spans[operand.buffer->id];
     if (span->first <= loop->first || span->last > loop->last) {
       span->first = span->first < loop->first ? span->first : loop->first;
       span->last = span->last > loop->last ? span->last : loop->last;
@@ -52,28 +52,28 @@ static void stretch_over_loop(void *data, Step *step) {
   }
 }
 
-static void stretch_over_loops(Checker *checker, Steps steps) {
+static void extend_over_loops(PlanChecker *checker, Steps steps) {
   FOR_EACH (step, steps) {
-    Stretch loop = {checker->spans, ++checker->time, 0};
-    stretch_over_loops(checker, step->bodies[0]);
-    stretch_over_loops(checker, step->bodies[1]);
+    LoopSpan loop = {checker->spans, ++checker->time, 0};
+    extend_over_loops(checker, step->bodies[0]);
+    extend_over_loops(checker, step->bodies[1]);
     loop.last = checker->time;
     if (step->kind == STEP_LOOP) {
-      steps_walk((Steps){&step, 1, 1}, stretch_over_loop, &loop);
+      steps_walk((Steps){&step, 1, 1}, extend_over_loop, &loop);
     }
   }
 }
 
-typedef struct Event {
+typedef struct SpanEdge {
   int time;
-  bool is_birth;
+  bool is_start;
   const Buffer *buffer;
-} Event;
+} SpanEdge;
 
-static int compare_events(const void *first, const void *second) {
-  const Event *a = first;
-  const Event *b = second;
-  return a->time != b->time ? a->time - b->time : a->is_birth - b->is_birth;
+static int compare_edges(const void *first, const void *second) {
+  const SpanEdge *a = first;
+  const SpanEdge *b = second;
+  return a->time != b->time ? a->time - b->time : a->is_start - b->is_start;
 }
 
 static void expect_apart(Context *context, const Buffer *low, const Buffer *high) {
@@ -84,7 +84,7 @@ static void expect_apart(Context *context, const Buffer *low, const Buffer *high
   }
 }
 
-static void expect_within(const Checker *checker, const Buffer *buffer, int64_t size) {
+static void expect_within(const PlanChecker *checker, const Buffer *buffer, int64_t size) {
   Context *context = checker->context;
   int64_t first = buffer->space == SPACE_ARENA ? checker->target->control_bytes : 0;
   if (buffer->offset < first || buffer->offset % checker->target->alignment != 0 ||
@@ -95,47 +95,48 @@ static void expect_within(const Checker *checker, const Buffer *buffer, int64_t 
 }
 
 // Keeps the live buffers sorted by offset, so that a new one can only clash with its neighbours.
-static void sweep(Context *context, const Event *events, int count) {
+static void sweep(Context *context, const SpanEdge *edges, int count) {
   const Buffer **live = NEW_ARRAY(context, const Buffer *, count);
   int live_count = 0;
-  for (const Event *event = events; event < events + count; event++) {
+  for (const SpanEdge *edge = edges; edge < edges + count; edge++) {
     int at = 0;
     for (int step = 1 << 30; step > 0; step /= 2) {
       at +=
-          step <= live_count - at && live[at + step - 1]->offset < event->buffer->offset ? step : 0;
+          step <= live_count - at && live[at + step - 1]->offset < edge->buffer->offset ? step : 0;
     }
-    if (!event->is_birth) {
+    if (!edge->is_start) {
       memmove(live + at, live + at + 1, (size_t)(--live_count - at) * sizeof(Buffer *));
       continue;
     }
     if (at > 0) {
-      expect_apart(context, live[at - 1], event->buffer);
+      expect_apart(context, live[at - 1], edge->buffer);
     }
     if (at < live_count) {
-      expect_apart(context, event->buffer, live[at]);
+      expect_apart(context, edge->buffer, live[at]);
     }
     memmove(live + at + 1, live + at, (size_t)(live_count++ - at) * sizeof(Buffer *));
-    live[at] = event->buffer;
+    live[at] = edge->buffer;
   }
 }
 
-static void check_space(const Checker *checker, const Routine *routine, Space space, int64_t size) {
-  Event *events = NEW_ARRAY(checker->context, Event, 2 * routine->buffers.count);
+static void check_space(const PlanChecker *checker, const Routine *routine, Space space,
+                        int64_t size) {
+  SpanEdge *edges = NEW_ARRAY(checker->context, SpanEdge, 2 * routine->buffers.count);
   int count = 0;
   FOR_EACH (buffer, routine->buffers) {
-    Span span = checker->spans[buffer->id];
+    UseSpan span = checker->spans[buffer->id];
     if (buffer->space == space && span.buffer && buffer->bytes > 0) {
       expect_within(checker, buffer, size);
-      events[count++] = (Event){span.first, true, buffer};
-      events[count++] = (Event){span.last + 1, false, buffer};
+      edges[count++] = (SpanEdge){span.first, true, buffer};
+      edges[count++] = (SpanEdge){span.last + 1, false, buffer};
     }
   }
-  qsort(events, (size_t)count, sizeof(Event), compare_events);
-  sweep(checker->context, events, count);
+  qsort(edges, (size_t)count, sizeof(SpanEdge), compare_edges);
+  sweep(checker->context, edges, count);
 }
 
-// Of those that are offloaded, or of those that are not.
-static void check_persistent(const Checker *checker, Buffers buffers, bool is_offloaded,
+// Checks that the offloaded buffers, or else the resident ones, lie in order within their bytes.
+static void check_persistent(const PlanChecker *checker, Buffers buffers, bool is_offloaded,
                              int64_t start, int64_t bytes) {
   const Buffer *previous = &(Buffer){.name = "the part before", .bytes = start};
   FOR_EACH (buffer, buffers) {
@@ -147,7 +148,7 @@ static void check_persistent(const Checker *checker, Buffers buffers, bool is_of
   }
 }
 
-static void expect_order(const Checker *checker, bool holds, const Buffer *buffer,
+static void expect_order(const PlanChecker *checker, bool holds, const Buffer *buffer,
                          const char *complaint) {
   if (!holds) {
     checker->context->location = buffer->location;
@@ -155,7 +156,7 @@ static void expect_order(const Checker *checker, bool holds, const Buffer *buffe
   }
 }
 
-static void start_copy(const Checker *checker, const Step *step, bool is_shared) {
+static void start_copy(const PlanChecker *checker, const Step *step, bool is_shared) {
   Operand near = step->operands.items[0];
   const Buffer *buffer = near.buffer;
   expect_order(checker,
@@ -168,7 +169,7 @@ static void start_copy(const Checker *checker, const Step *step, bool is_shared)
   checker->copies[buffer->id] = checker->tickets[step->ticket] = step;
 }
 
-static void end_copy(const Checker *checker, const Step *step) {
+static void end_copy(const PlanChecker *checker, const Step *step) {
   const Buffer *buffer = step->operands.items[0].buffer;
   const Step *copy = checker->copies[buffer->id];
   expect_order(checker, copy && copy == checker->tickets[step->ticket], buffer,
@@ -176,10 +177,9 @@ static void end_copy(const Checker *checker, const Step *step) {
   checker->copies[buffer->id] = checker->tickets[step->ticket] = NULL;
 }
 
-// Each list of steps must end as many copies as it starts, and all of its own. Then every round of
-// a loop, and either arm of a branch, meets the same copies in flight, and one walk covers them
-// all.
-static void check_copies(const Checker *checker, Steps steps, bool is_shared) {
+// Each list of steps must wait for exactly the copies that it starts. Then every iteration of a
+// loop, and either arm of a branch, meets the same copies in flight, and one walk covers them all.
+static void check_copies(const PlanChecker *checker, Steps steps, bool is_shared) {
   int in_flight = 0;
   FOR_EACH (step, steps) {
     if (step->kind == STEP_COPY) {
@@ -210,16 +210,16 @@ void pass_check_plan(Compilation *compilation) {
   const Program *program = compilation->program;
   Context *context = program->module->context;
   const MemoryPlan *plan = &program->plan;
-  Checker checker = {.context = context,
-                     .target = &program->target,
-                     .spans = NEW_ARRAY(context, Span, program->buffer_count),
-                     .tickets = NEW_ARRAY(context, const Step *, program->ticket_count),
-                     .copies = NEW_ARRAY(context, const Step *, program->buffer_count)};
+  PlanChecker checker = {.context = context,
+                         .target = &program->target,
+                         .spans = NEW_ARRAY(context, UseSpan, program->buffer_count),
+                         .tickets = NEW_ARRAY(context, const Step *, program->ticket_count),
+                         .copies = NEW_ARRAY(context, const Step *, program->buffer_count)};
   FOR_EACH (routine, program->routines) {
     checker.time = 0;
     steps_walk(routine->steps, note_uses, &checker);
     checker.time = 0;
-    stretch_over_loops(&checker, routine->steps);
+    extend_over_loops(&checker, routine->steps);
     check_copies(&checker, routine->steps, false);
     check_space(&checker, routine, SPACE_ARENA, plan->arena_bytes);
     check_space(&checker, routine, SPACE_THREAD, plan->thread_bytes);

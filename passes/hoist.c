@@ -1,64 +1,65 @@
 // Hoist: moves work on constant weights to compile time.
 //
 // It executes nothing. A constant value that a call needs becomes a new global, whose initializer
-// is the work. Stored bytes must not grow beyond padding, so where a value is needed both packed
-// and plain, the plain uses read the packed copy; and weights whose prepared values would together
-// be larger than they are stay as they came, except for being packed. The exception is a
-// weight that `layout` has mixed for Winograd's method, which may be stored in any number of forms.
+// is the work. Stored bytes must not grow, padding aside. So where a value is needed both packed
+// and plain, the plain uses read the packed copy. And if the values that are prepared from some
+// weights would together be larger than those weights, the weights are stored instead, at most
+// packed. The exception is a weight that `layout` has transformed for Winograd's method, which may
+// be stored in any number of forms.
 #include "ir/rewrite.h"
 #include "passes/analysis/inspect.h"
 #include "passes/passes.h"
 #include "support/sizes.h"
 
 // One constant computation, shared by every function that performs it.
-typedef struct Constant {
+typedef struct ConstantWork {
   const Value *value; // One of the values that it stands for.
-  Vector(struct Constant *) operands;
-  bool is_root;            // It is a weight, or counts as one.
-  int64_t source_bytes;    // At least the bytes of the weights that it depends on.
-  bool is_needed;          // By something that is not hoisted.
-  bool is_stored;          // It is a global, or will be one.
-  struct Constant *packed; // A stored pack of it, or of a transpose of it.
-  struct Constant *family; // Leads to the one that stands for all that share a weight with it.
-  int64_t growth;          // Of the family's stored bytes.
-  bool may_grow;           // The family has a weight that is mixed.
+  Vector(struct ConstantWork *) operands;
+  bool is_weight;                 // It is a weight, or counts as one.
+  int64_t source_bytes;           // At least the bytes of the weights that it depends on.
+  bool is_needed;                 // By something that is not hoisted.
+  bool is_stored;                 // It is a global, or will be one.
+  struct ConstantWork *packed;    // A stored pack of it, or of a transpose of it.
+  struct ConstantWork *component; // Its parent in a union-find of all that share a weight.
+  int64_t growth;                 // Of the component's stored bytes.
+  bool may_grow;                  // The component has a weight that Winograd's method transforms.
   Global *global;
-} Constant;
+} ConstantWork;
 
 typedef struct Hoister {
   Module *module;
   Context *context;
   Map by_key;
   Map by_value;
-  Vector(Constant *) constants; // Each after its operands.
+  Vector(ConstantWork *) constants; // Each after its operands.
 } Hoister;
 
-static Constant *family_of(Constant *constant) {
-  while (constant->family != constant) {
-    constant->family = constant->family->family;
-    constant = constant->family;
+static ConstantWork *component_of(ConstantWork *constant) {
+  while (constant->component != constant) {
+    constant->component = constant->component->component;
+    constant = constant->component;
   }
   return constant;
 }
 
-static int64_t plain_bytes(const Hoister *hoister, const Constant *constant) {
+static int64_t plain_bytes(const Hoister *hoister, const ConstantWork *constant) {
   return type_bytes(hoister->module->dims, constant->value->type);
 }
 
-static Constant *add_constant(Hoister *hoister, const Value *value) {
-  Constant *constant = NEW(hoister->context, Constant);
+static ConstantWork *add_constant(Hoister *hoister, const Value *value) {
+  ConstantWork *constant = NEW(hoister->context, ConstantWork);
   constant->value = value;
-  constant->family = constant;
+  constant->component = constant;
   constant->global = value->node->attributes->global;
-  // Whoever mixed a weight has decided that it may grow.
-  constant->is_root = constant->global || value_is(value, &op_mix);
-  constant->source_bytes = constant->is_root ? plain_bytes(hoister, constant) : 0;
+  // `layout` has decided that a transformed weight may grow, so the result counts as a weight.
+  constant->is_weight = constant->global || value_is(value, &op_mix);
+  constant->source_bytes = constant->is_weight ? plain_bytes(hoister, constant) : 0;
   for (int i = 0; i < value->node->operand_count; i++) {
-    Constant *operand = map_get(&hoister->by_value, value->node->inputs[i]);
+    ConstantWork *operand = map_get(&hoister->by_value, value->node->inputs[i]);
     PUSH(hoister->context, constant->operands, operand);
-    if (operand->source_bytes > 0 && !constant->is_root) {
+    if (operand->source_bytes > 0 && !constant->is_weight) {
       constant->source_bytes = size_add(constant->source_bytes, operand->source_bytes);
-      family_of(operand)->family = family_of(constant);
+      component_of(operand)->component = component_of(constant);
     }
   }
   PUSH(hoister->context, hoister->constants, constant);
@@ -73,7 +74,7 @@ static void record(Hoister *hoister, const Value *value) {
     const void *operand = map_get(&hoister->by_value, value->node->inputs[i]);
     text_append_bytes(&key, &operand, sizeof operand);
   }
-  Constant *constant = map_get_bytes(&hoister->by_key, key.bytes, key.length);
+  ConstantWork *constant = map_get_bytes(&hoister->by_key, key.bytes, key.length);
   if (!constant) {
     constant = add_constant(hoister, value);
     map_put_bytes(hoister->context, &hoister->by_key, key.bytes, key.length, constant);
@@ -83,7 +84,7 @@ static void record(Hoister *hoister, const Value *value) {
 
 static void need(Hoister *hoister, Value *const *values, int count) {
   for (int i = 0; i < count; i++) {
-    Constant *constant = map_get(&hoister->by_value, values[i]);
+    ConstantWork *constant = map_get(&hoister->by_value, values[i]);
     if (constant) {
       constant->is_needed = true;
     }
@@ -109,22 +110,23 @@ static void find_constants(Hoister *hoister, const Function *function) {
 }
 
 // What a pack holds, under any transposes.
-static Constant *packed_source(Constant *pack) {
-  Constant *source = pack->operands.items[0];
+static ConstantWork *packed_source(ConstantWork *pack) {
+  ConstantWork *source = pack->operands.items[0];
   while (value_is(source->value, &op_transpose)) {
     source = source->operands.items[0];
   }
   return source;
 }
 
-// Stores what is needed, unless it is free to compute, only widened, or larger than its weights.
+// Stores each value that is needed, unless it is a view, only a widening cast, or larger than its
+// weights. Then its operands are needed instead.
 static void choose_stored(Hoister *hoister) {
   for (int i = hoister->constants.count - 1; i >= 0; i--) {
-    Constant *constant = hoister->constants.items[i];
+    ConstantWork *constant = hoister->constants.items[i];
     if (!constant->is_needed || constant->source_bytes == 0 || constant->packed) {
       continue;
     }
-    Constant *source = value_is(constant->value, &op_pack) ? packed_source(constant) : NULL;
+    ConstantWork *source = value_is(constant->value, &op_pack) ? packed_source(constant) : NULL;
     constant->is_stored = !value_is_view(constant->value) && !value_is_widened(constant->value) &&
                           !(source && source->packed) &&
                           plain_bytes(hoister, constant) <= constant->source_bytes;
@@ -137,19 +139,20 @@ static void choose_stored(Hoister *hoister) {
   }
 }
 
+// Where a component would store more bytes than its weights have, stores just those weights.
 static void undo_growth(Hoister *hoister) {
   FOR_EACH (constant, hoister->constants) {
-    int64_t change = (constant->is_stored - constant->is_root) * plain_bytes(hoister, constant);
-    family_of(constant)->growth = size_add(family_of(constant)->growth, change);
+    int64_t change = (constant->is_stored - constant->is_weight) * plain_bytes(hoister, constant);
+    component_of(constant)->growth = size_add(component_of(constant)->growth, change);
     if (value_is(constant->value, &op_mix)) {
-      family_of(constant->operands.items[0])->may_grow = true;
+      component_of(constant->operands.items[0])->may_grow = true;
     }
   }
   FOR_EACH (constant, hoister->constants) {
-    if (family_of(constant)->growth <= 0 || family_of(constant)->may_grow) {
+    if (component_of(constant)->growth <= 0 || component_of(constant)->may_grow) {
       continue;
     }
-    if (constant->is_root) {
+    if (constant->is_weight) {
       constant->is_stored = !constant->packed;
     } else {
       constant->packed = NULL;
@@ -159,7 +162,7 @@ static void undo_growth(Hoister *hoister) {
   }
 }
 
-static const char *name_for(Hoister *hoister, Map *taken, Constant *constant) {
+static const char *name_for(Hoister *hoister, Map *taken, ConstantWork *constant) {
   const char *suffix = value_is(constant->value, &op_pack) ? ".packed" : ".prepared";
   while (!constant->global && !constant->value->name && constant->operands.count > 0) {
     int at = 0;
@@ -206,7 +209,7 @@ static void add_globals(Hoister *hoister) {
 }
 
 // Reads a pack's global as the value that was packed.
-static Value *read_unpacked(Builder *builder, const Constant *pack) {
+static Value *read_unpacked(Builder *builder, const ConstantWork *pack) {
   Value *value = build_global(builder, pack->global);
   const Value *step = pack->value->node->inputs[0];
   for (; value_is(step, &op_transpose); step = step->node->inputs[0]) {
@@ -221,7 +224,7 @@ static void hoist_node(Rewriter *rewriter, const Node *node) {
   const Hoister *hoister = rewriter->data;
   rewrite_copy(rewriter, node);
   for (int i = 0; i < node->result_count; i++) {
-    const Constant *constant = map_get(&hoister->by_value, node->results[i]);
+    const ConstantWork *constant = map_get(&hoister->by_value, node->results[i]);
     if (constant && constant->packed) {
       rewrite_set(rewriter, node->results[i], read_unpacked(rewriter->builder, constant->packed));
     } else if (constant && constant->is_stored) {

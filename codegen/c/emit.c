@@ -33,13 +33,13 @@ const EmittedKernel *emitter_kernel(Emitter *emitter, const Step *step, KernelTe
   return kernel;
 }
 
-typedef struct Fingerprint {
+typedef struct KernelHasher {
   const Emitter *emitter;
   Text text;
-} Fingerprint;
+} KernelHasher;
 
 static void add_to_fingerprint(void *data, Step *step) {
-  Fingerprint *fingerprint = data;
+  KernelHasher *fingerprint = data;
   const Emitter *emitter = fingerprint->emitter;
   if (step_launches(step)) {
     int kernel = emitter->sites[step->site].kernel;
@@ -49,7 +49,7 @@ static void add_to_fingerprint(void *data, Step *step) {
 }
 
 const char *emitter_fingerprint(const Emitter *emitter) {
-  Fingerprint fingerprint = {emitter, text_new(emitter->context)};
+  KernelHasher fingerprint = {emitter, text_new(emitter->context)};
   FOR_EACH (routine, emitter->program->routines) {
     if (routine->function->kind == FUNCTION_ENTRY) {
       steps_walk(routine->steps, add_to_fingerprint, &fingerprint);
@@ -94,9 +94,9 @@ static Emitter emit_routines(const Program *program, const EmitOptions *options)
   return emitter;
 }
 
-Listing emit_listing(const Program *program, const EmitOptions *options) {
+CodeListing emit_listing(const Program *program, const EmitOptions *options) {
   Emitter emitter = emit_routines(program, options);
-  Listing listing = {.sites = emitter.sites, .fingerprint = emitter_fingerprint(&emitter)};
+  CodeListing listing = {.sites = emitter.sites, .fingerprint = emitter_fingerprint(&emitter)};
   FOR_EACH (kernel, emitter.kernels) {
     Text text = text_new(emitter.context);
     emitter.dialect->define_kernel(&text, kernel);

@@ -33,13 +33,13 @@ typedef struct SiteListing {
 } SiteListing;
 
 // The same code, site by site, for people to read.
-typedef struct Listing {
+typedef struct CodeListing {
   SiteListing *sites;
   Vector(const char *) kernels; // Their definitions. Sites that do the same work share one.
   const char *fingerprint;      // As in SnugModel.
-} Listing;
+} CodeListing;
 
-Listing emit_listing(const Program *program, const EmitOptions *options);
+CodeListing emit_listing(const Program *program, const EmitOptions *options);
 
 // A C identifier that resembles the text.
 const char *c_identifier(Context *context, const char *text);

@@ -19,7 +19,7 @@ typedef struct Dialect {
   // An expression for the scalar that an operand points to.
   const char *(*read_text)(RoutineWriter *writer, Operand operand);
   // Writes steps that follow each other, with `routine_write_steps`.
-  void (*write_sequence)(RoutineWriter *writer, Code *code, Steps steps);
+  void (*write_block)(RoutineWriter *writer, Code *code, Steps steps);
   // Returns from the routine if a check so far has failed. Null if each check does that at once.
   void (*settle_checks)(RoutineWriter *writer, Code *code);
   void (*write_model_fields)(const Emitter *emitter, Code *code);
@@ -46,7 +46,7 @@ struct Emitter {
   Code prototypes;
   Code routines;
   SiteListing *sites;
-  int stretch_count;
+  int sequence_count;
 };
 
 // emit.c

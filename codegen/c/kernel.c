@@ -1,4 +1,5 @@
-// The frame of a kernel: its arguments, its task's place, its rows and its stages.
+// Writes what surrounds a kernel's stages: its arguments, the indices of its task, and the loops
+// over its rows.
 #include "codegen/c/kernel.h"
 
 #include <string.h>
@@ -129,12 +130,12 @@ static void write_row(KernelWriter *writer, const Kernel *kernel) {
 }
 
 static void write_row_with_shortcut(KernelWriter *writer, const Kernel *kernel) {
-  Kernel usual = kernel_usual_way(kernel);
+  Kernel usual = kernel_fast_path(kernel);
   Kernel other = *kernel;
   other.stages.items++;
   other.stages.count--;
-  code_line(&writer->code, "if (p%d[%s]) {", kernel->shortcut->operand,
-            kernel_dim(writer, kernel->shortcut->position));
+  code_line(&writer->code, "if (p%d[%s]) {", kernel->fast_path->operand,
+            kernel_dim(writer, kernel->fast_path->position));
   write_row(writer, &usual);
   code_line(&writer->code, "} else {");
   write_row(writer, &other);
@@ -147,7 +148,7 @@ void kernel_write_task(KernelWriter *writer) {
   FOR_EACH (axis, kernel->rows) {
     kernel_open_loop(writer, axis, false);
   }
-  (kernel->shortcut ? write_row_with_shortcut : write_row)(writer, kernel);
+  (kernel->fast_path ? write_row_with_shortcut : write_row)(writer, kernel);
   for (int i = 0; i < kernel->rows.count; i++) {
     code_line(&writer->code, "}");
   }

@@ -39,7 +39,8 @@ static const char *tensor_info(const Emitter *emitter, const Function *function,
                        text_string(&axes), buffer->bytes, index_limit);
 }
 
-// For each value's id: the shortest axis that it, or what is made of its elements, indexes. Or 0.
+// For each value's id: the shortest axis that its elements are used to index, directly or after
+// being moved. 0 if there is none.
 static void find_index_limits(const Block *block, int64_t *limits) {
   for (int at = block->nodes.count - 1; at >= 0; at--) {
     const Node *node = block->nodes.items[at];
@@ -224,9 +225,9 @@ void emit_model(Emitter *emitter, Code *code) {
   const Program *program = emitter->program;
   const char *name = emitter->options->name;
   int entry_count = write_functions(emitter, code);
-  bool needs_courier = program->target.kind == TARGET_CPU && program->plan.offloaded_bytes > 0;
+  bool needs_copy_thread = program->target.kind == TARGET_CPU && program->plan.offloaded_bytes > 0;
   code_line(code, "extern const char %s_constants[];", name);
-  if (needs_courier) {
+  if (needs_copy_thread) {
     code_line(code, "extern const SnugBackend snug_offloading_backend;");
   }
   const char *exchange = program->target.kind == TARGET_CUDA ? "nccl" : "mpi";
@@ -258,7 +259,7 @@ void emit_model(Emitter *emitter, Code *code) {
   write_sites(emitter, code);
   code_line(code, ".fingerprint = \"%s\",", emitter_fingerprint(emitter));
   code_line(code, ".initialize = initialize,");
-  if (needs_courier) {
+  if (needs_copy_thread) {
     code_line(code, ".backend = &snug_offloading_backend,");
   }
   if (program->target.fewest_ranks > 0) {

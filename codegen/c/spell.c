@@ -1,4 +1,4 @@
-// Spells things in C.
+// Writes names, strings, numbers and dimensions as C source.
 #include "codegen/c/spell.h"
 
 #include <ctype.h>

@@ -22,7 +22,8 @@ static bool folds_lanes(const StageWriter *writer) {
   return writer->vector && writer->stage->vector_axis >= writer->stage->kept;
 }
 
-// Only a team runs a total along its vectors. All its members take every step, some with no lanes.
+// Whether a running total goes along the vectors, which only a GPU's team does. All its threads
+// take every step, some with no lanes.
 static bool scans_lanes(const StageWriter *writer) {
   return writer->stage->is_running && folds_lanes(writer);
 }
@@ -69,8 +70,9 @@ static void write_scan_step(const StageWriter *writer, const char *result) {
   store_running_total(writer, "totals", true);
 }
 
-// The totals move up one place, which costs a processor nothing, so no step waits for the last.
-static void pass_the_turn(const StageWriter *writer, const char *next) {
+// Rotates the independent accumulators by one place, which register renaming makes free, so that no
+// step waits for the one before.
+static void rotate_accumulators(const StageWriter *writer, const char *next) {
   int chains = writer->stage->chains;
   code_line(writer->code, "const snug_vf32 next = %s;", next);
   code_line(writer->code, "total = total1;");
@@ -131,7 +133,7 @@ static void write_innermost(const StageWriter *writer) {
                          stage_suffix(writer, element, true), next);
   }
   if (stage->chains > 1) {
-    pass_the_turn(writer, next);
+    rotate_accumulators(writer, next);
   } else {
     code_line(writer->code, "total = %s;", next);
   }
@@ -168,8 +170,8 @@ static void open_vector_loop(const StageWriter *writer, Axis axis) {
   }
 }
 
-// Each member of the warp tests one point, and then all of them go through those that passed.
-static void write_sieve(const StageWriter *writer, Axis axis) {
+// Each thread of the warp tests one point, and then all of them go through those that passed.
+static void write_ballot_filter(const StageWriter *writer, Axis axis) {
   const Stage *stage = writer->stage;
   Code *code = writer->code;
   const char *name = axis.symbol->name;
@@ -179,12 +181,12 @@ static void write_sieve(const StageWriter *writer, Axis axis) {
   code_line(code, "bool is_ours = false;");
   code_line(code, "if (first + member < %s) {", end);
   code_line(code, "const snug_index %s = first + member;", name);
-  for (int at = 0; at < stage->sieve_instructions; at++) {
+  for (int at = 0; at < stage->filter_instructions; at++) {
     if (writer->levels[at] == 1) {
       stage_write_instruction(writer, at);
     }
   }
-  code_line(code, "is_ours = %s == 0;", kernel_dim(writer->kernel, stage->sieve));
+  code_line(code, "is_ours = %s == 0;", kernel_dim(writer->kernel, stage->filter));
   code_line(code, "}");
   code_line(code, "for (unsigned ours = __ballot_sync(~0U, is_ours); ours; ours &= ours - 1) {");
   code_line(code, "const snug_index %s = first + __ffs((int)ours) - 1;", name);
@@ -224,8 +226,8 @@ static void write_loop(const StageWriter *writer, int level) {
     return;
   }
   Axis axis = stage->axes.items[level];
-  if (level == 0 && stage->sieve) {
-    write_sieve(writer, axis);
+  if (level == 0 && stage->filter) {
+    write_ballot_filter(writer, axis);
     return;
   }
   if (stage->has_squares && level == stage->axes.count - 1) {

@@ -79,8 +79,8 @@ void routine_write_failure_test(Code *code) {
   code_line(code, "}");
 }
 
-static void write_sequence(RoutineWriter *writer, Code *code, Steps steps) {
-  writer->emitter->dialect->write_sequence(writer, code, steps);
+static void write_block(RoutineWriter *writer, Code *code, Steps steps) {
+  writer->emitter->dialect->write_block(writer, code, steps);
 }
 
 static const char *read_text(RoutineWriter *writer, const Step *step) {
@@ -113,7 +113,7 @@ static void write_parallel_loop(RoutineWriter *writer, Code *code, const Step *s
   code_line(&body, "%s = round;", routine_field(writer, with->symbol));
   writer->most_sharing =
       writer->sharing > writer->most_sharing ? writer->sharing : writer->most_sharing;
-  write_sequence(writer, &body, step->bodies[0]);
+  write_block(writer, &body, step->bodies[0]);
   writer->sharing--;
   routine_end_function(writer, &body);
   code_line(code, "snug_rounds(worker, %s, frame, %s);", name, routine_size(writer, with->dim));
@@ -131,15 +131,15 @@ static void write_loop(RoutineWriter *writer, Code *code, const Step *step) {
     code_line(code, "for (%s = 0; %s < %s%s; %s++) {", round, round,
               routine_size(writer, with->dim), condition, round);
   }
-  write_sequence(writer, code, step->bodies[0]);
+  write_block(writer, code, step->bodies[0]);
   code_line(code, "}");
 }
 
 static void write_branch(RoutineWriter *writer, Code *code, const Step *step) {
   code_line(code, "if (%s) {", read_text(writer, step));
-  write_sequence(writer, code, step->bodies[0]);
+  write_block(writer, code, step->bodies[0]);
   code_line(code, "} else {");
-  write_sequence(writer, code, step->bodies[1]);
+  write_block(writer, code, step->bodies[1]);
   code_line(code, "}");
 }
 
@@ -303,7 +303,7 @@ void emit_routine(Emitter *emitter, int number) {
   if (function->share) {
     write_share(&writer, &code, function->share);
   }
-  write_sequence(&writer, &code, routine->steps);
+  write_block(&writer, &code, routine->steps);
   settle_checks(&writer, &code);
   write_output_shapes(&writer, &code, function);
   routine_end_function(&writer, &code);

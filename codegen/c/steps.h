@@ -16,7 +16,7 @@ struct RoutineWriter {
   Symbols mentions; // Each use of a field so far.
   int sharing;
   int most_sharing;
-  bool is_in_stretch;
+  bool is_in_sequence;
   bool has_unsettled_checks;
 };
 

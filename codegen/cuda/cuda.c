@@ -29,7 +29,7 @@ static void write_model_fields(const Emitter *emitter, Code *code) {
   }
   code_line(code, "0,");
   code_line(code, "},");
-  code_line(code, ".stretch_count = %d,", emitter->stretch_count);
+  code_line(code, ".sequence_count = %d,", emitter->sequence_count);
   code_line(code, ".uses_cublas = %s,", has_product(emitter) ? "true" : "false");
   code_line(code, ".allows_tf32 = %s,", emitter->program->target.allows_tf32 ? "true" : "false");
   code_line(code, "},");
@@ -62,7 +62,7 @@ const Dialect cuda_dialect = {
     .declare = declare,
     .write_launch = cuda_write_launch,
     .read_text = read_text,
-    .write_sequence = cuda_write_sequence,
+    .write_block = cuda_write_block,
     .settle_checks = cuda_settle_checks,
     .write_model_fields = write_model_fields,
     .define_kernel = define_kernel,

@@ -16,7 +16,7 @@ void cuda_settle_checks(RoutineWriter *writer, Code *code);
 // Whether the host must learn at once if the step's check has failed.
 bool cuda_must_settle(const Step *step);
 
-// stretches.c: gathers the steps between readbacks into functions that a graph can replay.
-void cuda_write_sequence(RoutineWriter *writer, Code *code, Steps steps);
+// sequences.c: gathers the steps between readbacks into functions that a graph can replay.
+void cuda_write_block(RoutineWriter *writer, Code *code, Steps steps);
 
 #endif

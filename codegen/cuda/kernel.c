@@ -1,12 +1,13 @@
-// The frame of a GPU kernel: its arguments, its shared memory and its loop over tasks. The stages
-// are written as for the CPU, on the vectors of runtime/cuda/device/.
+// Writes what surrounds a GPU kernel's stages: its arguments, its shared memory and its loop over
+// tasks. The stages are written as for the CPU, on the vectors of runtime/cuda/device/.
 #include <inttypes.h>
 
 #include "codegen/cuda/cuda.h"
+#include "runtime/cuda/limits.h"
 #include "support/sizes.h"
 
 // Indices below this fit 32 bits, with room for a loop's last step.
-enum { NARROW_LIMIT = 1 << 30, ACCESS_BYTES = 16 };
+enum { NARROW_LIMIT = 1 << 30 };
 
 // A bound on every number that arises while a dimension is computed.
 static int64_t magnitude(const Dim *dim) {
@@ -39,10 +40,11 @@ static const char *index_type(Kernel *kernel, const Dim *task_count) {
 static void write_shared(const KernelWriter *writer, Code *code, int number) {
   Operand operand = writer->step->operands.items[number];
   const char *type = snug_element_name(operand.element);
-  int64_t length = size_round_up(size_max(operand.buffer->bytes, 1), ACCESS_BYTES) /
+  int64_t length = size_round_up(size_max(operand.buffer->bytes, 1), SNUG_CUDA_ACCESS_BYTES) /
                    snug_element_bytes(operand.element);
-  code_line(code, "__shared__ __align__(%d) snug_%s rows%d[%d][%" PRId64 "];", ACCESS_BYTES, type,
-            number, BLOCK_THREADS / writer->step->kernel->team, length);
+  code_line(code, "__shared__ __align__(%d) snug_%s rows%d[%d][%" PRId64 "];",
+            SNUG_CUDA_ACCESS_BYTES, type, number, BLOCK_THREADS / writer->step->kernel->team,
+            length);
   code_line(code, "snug_%s *p%d = rows%d[threadIdx.x / SNUG_TEAM]; // %s", type, number, number,
             kernel_operand_comment(writer, operand));
 }
@@ -104,7 +106,7 @@ static void write_top_k_problem(KernelWriter *writer) {
                                           {"input", ""},
                                           {"input_indices", "(const int64_t *)"}};
   const TopKCall *call = &writer->step->top_k;
-  code_line(&writer->code, "SnugTopK problem = {};");
+  code_line(&writer->code, "SnugDeviceTopK problem = {};");
   FOR_EACH (operand, writer->step->operands) {
     code_line(&writer->code, "problem.%s = %sargument[%d].pointer;",
               operand.is_scratch ? "workspace" : fields[operand_at][0],

@@ -143,7 +143,7 @@ static double blocks_seconds(const Target *target, const Step *step, double bloc
 
 static double kernel_seconds(const Program *program, const Step *step) {
   const Target *target = &program->target;
-  Kernel usual = kernel_usual_way(step->kernel);
+  Kernel usual = kernel_fast_path(step->kernel);
   const Kernel *kernel = &usual;
   double *touched = NEW_ARRAY(program->module->context, double, step->operands.count);
   double rounds = points_of(kernel->tasks) * points_of(kernel->rows);

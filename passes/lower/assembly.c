@@ -4,9 +4,9 @@
 #include "support/sizes.h"
 
 // Small parts share a kernel, up to this number and the fan-in limit.
-enum { MOST_PARTS = 32 };
+enum { MOST_COPIED_PARTS = 32 };
 
-// The warps of a scatter on a GPU, and the fewest picks that are worth one.
+// For a scatter on a GPU: the most warps, and the fewest indices that are worth one warp.
 enum { MOST_OWNERS = 2048, OWNED_PICKS = 2 };
 
 // A part that its producer wrote in place is skipped, so each byte moves once.
@@ -31,7 +31,7 @@ void lower_concat(Lowerer *lowerer, const Node *node) {
     maker_copy_stage(&maker, part, place);
     int stages = maker.kernel->stages.count;
     if (stages > 1 &&
-        (stages > MOST_PARTS || maker.step->operands.count > lowerer->target->max_fan_in)) {
+        (stages > MOST_COPIED_PARTS || maker.step->operands.count > lowerer->target->max_fan_in)) {
       maker.kernel->stages.count--;
       maker.step->operands.count = operands;
       maker_finish(&maker, false);
@@ -69,7 +69,7 @@ static Shape scatter_axes(const Node *node, int group) {
 enum { BATCH, PICKS, WINDOW };
 
 // One axis for the picks and one for the window, in a task for each point of the batch.
-static Shape sifted_index(Maker *maker, const Node *node) {
+static Shape filtered_index(Maker *maker, const Node *node) {
   DimTable *dims = maker->lowerer->module->dims;
   Shape index = maker_axes(maker, &maker->kernel->tasks, scatter_axes(node, BATCH));
   for (int group = PICKS; group <= WINDOW; group++) {
@@ -80,9 +80,9 @@ static Shape sifted_index(Maker *maker, const Node *node) {
   return index;
 }
 
-// Each row of the table has one owner, who goes through all the picks in order and takes its own.
-// So sums need no atomics and repeat bit for bit.
-static void add_sieve(Maker *maker, const Node *node, Shape table_index) {
+// Each row of the table is owned by one warp, which goes through all the indices in order and takes
+// those of its own rows. So sums need no atomics and repeat bit for bit.
+static void add_ballot_filter(Maker *maker, const Node *node, Shape table_index) {
   DimTable *dims = maker->lowerer->module->dims;
   int first = node->attributes->batch_rank;
   int end = first + node->operand_count - 2;
@@ -91,9 +91,9 @@ static void add_sieve(Maker *maker, const Node *node, Shape table_index) {
   count = size_min(count, MOST_OWNERS / size_max(shape_bound(scatter_axes(node, BATCH)), 1));
   const Dim *owners = dim_constant(dims, size_max(count, 1));
   const Dim *row = shape_position(dims, rows, shape_part(table_index, first, end));
-  maker->stage->sieve =
+  maker->stage->filter =
       dim_subtract(dim_modulo(row, owners), maker_axis(maker, &maker->kernel->tasks, owners));
-  maker->stage->sieve_instructions = maker->stage->instructions.count;
+  maker->stage->filter_instructions = maker->stage->instructions.count;
 }
 
 // Indices may repeat, so the picks are written in order, and vectors only lie along the window.
@@ -102,15 +102,15 @@ void lower_scatter(Lowerer *lowerer, const Node *node) {
   const Value *updates = node->inputs[1];
   Element element = whole->type.element;
   bool may_repeat = shape_bound(scatter_axes(node, PICKS)) > 1;
-  bool sifts = may_repeat && lowerer->target->kind == TARGET_CUDA;
+  bool has_filter = may_repeat && lowerer->target->kind == TARGET_CUDA;
   lower_copy(lowerer, node->inputs[0], place_of(lowerer, whole));
   Maker maker = maker_new(lowerer, node, whole);
   Stage *stage = maker_stage(&maker);
-  Shape index =
-      sifts ? sifted_index(&maker, node) : maker_axes(&maker, &stage->axes, updates->type.shape);
+  Shape index = has_filter ? filtered_index(&maker, node)
+                           : maker_axes(&maker, &stage->axes, updates->type.shape);
   Shape table_index = maker_table_index(&maker, node, 2, index);
-  if (sifts) {
-    add_sieve(&maker, node, table_index);
+  if (has_filter) {
+    add_ballot_filter(&maker, node, table_index);
   }
   stage->result = maker_read(&maker, updates, index);
   stage->destination = maker_value_address(&maker, whole, table_index, true);

@@ -83,7 +83,7 @@ static bool can_follow_map(const Maker *maker, const Group *group, const Node *n
          shape_equal(node->inputs[0]->type.shape, before->results[0]->type.shape);
 }
 
-// The reduction takes its terms as the map makes them.
+// Merges the reduction into the last stage, so that it takes its terms as the map makes them.
 static void follow_map(Maker *maker, const Node *node, const Value *made, Shape index,
                        const Dim *row) {
   Context *context = maker->lowerer->context;
@@ -209,7 +209,7 @@ void lower_check_index(Lowerer *lowerer, const Node *node) {
   Shape index = maker_axes(&maker, &stage->axes, value->type.shape);
   int raw = maker_read(&maker, node->inputs[0], index);
   if (node->inputs[0]->type.element == SNUG_U64) {
-    // The largest would otherwise wrap around to count from the end.
+    // The largest u64 indices would otherwise turn negative, and count from the end.
     Instruction most = {.element = SNUG_U64, .constant = scalar_highest(SNUG_I64)};
     raw = maker_apply(&maker, &op_minimum, SNUG_U64, (int[]){raw, maker_add(&maker, most)}, 2);
   }

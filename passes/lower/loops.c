@@ -8,15 +8,15 @@
 // The work of a task, in instructions on elements: a few microseconds.
 enum { TASK_WORK = 1 << 18 };
 
-typedef struct Join {
+typedef struct AxisJoin {
   Axis outer;
   Axis inner;
   const Dim *joined; // The new axis, once it is known that the two can be joined.
   bool is_possible;
-} Join;
+} AxisJoin;
 
 static void test_join(void *data, const Dim **dim) {
-  Join *join = data;
+  AxisJoin *join = data;
   if (!join->is_possible) {
     return;
   }
@@ -27,7 +27,7 @@ static void test_join(void *data, const Dim **dim) {
 }
 
 static void apply_join(void *data, const Dim **dim) {
-  const Join *join = data;
+  const AxisJoin *join = data;
   const Dim *zero = dim_constant((*dim)->table, 0);
   *dim = dim_substitute(dim_substitute(*dim, join->outer.symbol, zero), join->inner.symbol,
                         join->joined);
@@ -41,7 +41,7 @@ static bool is_plain(Axis axis) {
 static int join_axes(Maker *maker, Axes *axes, int begin, int end) {
   int removed = 0;
   for (int at = end - 1; at > begin; at--) {
-    Join join = {axes->items[at - 1], axes->items[at], NULL, true};
+    AxisJoin join = {axes->items[at - 1], axes->items[at], NULL, true};
     join.is_possible = is_plain(join.outer) && is_plain(join.inner);
     kernel_walk_dims(maker->kernel, test_join, &join);
     if (!join.is_possible) {
@@ -75,15 +75,15 @@ void axes_drop_first(Axes *axes, int count) {
   }
 }
 
-const Dim *maker_cut(Maker *maker, Axis *axis, int64_t block) {
+const Dim *maker_tile_axis(Maker *maker, Axis *axis, int64_t block) {
   const Dim *task = maker_axis(maker, &maker->kernel->tasks, dim_ceil_divide(axis->end, block));
   axis->start = dim_scale(task, block);
   axis->end = dim_min(dim_offset(axis->start, block), axis->end);
   return task;
 }
 
-// The cost of one element if the vectors lie along an axis. Memory that is not in one piece along
-// it is moved lane by lane.
+// The cost of one element if the vectors lie along an axis. Memory that is not contiguous along it
+// is moved lane by lane.
 static double vector_cost(const Maker *maker, const Stage *stage, int at) {
   Axis axis = stage->axes.items[at];
   double lanes = (double)size_max(size_min(axis_bound(axis), maker->lowerer->target->lanes), 1);
@@ -148,8 +148,8 @@ static int64_t row_work(const Kernel *kernel) {
   return work;
 }
 
-// Makes tasks of the first `count` axes, one point of which is `work`: the leading ones become
-// tasks as they are, and the next is cut into blocks. Returns how many leave the list.
+// Makes tasks of the first `count` axes, one point of which is `work`: the leading ones become task
+// axes as they are, and the next is divided into blocks. Returns how many leave the list.
 static int make_tasks(Maker *maker, Axes *axes, int count, int64_t work) {
   Context *context = maker->lowerer->context;
   int at = count - 1;
@@ -171,7 +171,7 @@ static int make_tasks(Maker *maker, Axes *axes, int count, int64_t work) {
     PUSH(context, maker->kernel->tasks, axes->items[i]);
   }
   if (block > 1) {
-    maker_cut(maker, &axes->items[at], block);
+    maker_tile_axis(maker, &axes->items[at], block);
   }
   axes_drop_first(axes, taken);
   return taken;
@@ -180,7 +180,7 @@ static int make_tasks(Maker *maker, Axes *axes, int count, int64_t work) {
 static void divide_work(Maker *maker) {
   Kernel *kernel = maker->kernel;
   if (kernel->rows.count > 0 || kernel->product || kernel->stages.count > 1) {
-    Kernel usual = kernel_usual_way(kernel);
+    Kernel usual = kernel_fast_path(kernel);
     make_tasks(maker, &kernel->rows, kernel->rows.count, row_work(&usual));
     return;
   }
@@ -204,7 +204,7 @@ void maker_join_rows(Maker *maker) {
   join_axes(maker, &maker->kernel->rows, 0, maker->kernel->rows.count);
 }
 
-// The error of a sum grows with the terms that one accumulator takes.
+// Gives `Stage.block`. The error of a sum grows with the terms that one accumulator takes.
 static int block_of_sum(const Kernel *kernel, const Stage *stage) {
   if (stage->combiner != COMBINE_SUM || stage->is_running ||
       stage->instructions.items[stage->result].element != SNUG_F32) {

@@ -10,7 +10,7 @@
 #include "passes/passes.h"
 #include "support/sizes.h"
 
-enum { ROUNDS_PER_THREAD = 4 }; // With fewer, some threads would idle for long.
+enum { FEWEST_ROUNDS_EACH = 4 }; // With fewer, some threads would idle for long.
 
 Step *lower_step(Lowerer *lowerer, StepKind kind, const Node *node) {
   Step *step = NEW(lowerer->context, Step);
@@ -66,13 +66,15 @@ static int64_t largest_stored(const Block *block) {
   return bytes;
 }
 
-// Otherwise the threads share each kernel of the body, and one set of buffers.
+// Whether the loop's iterations run in parallel. Otherwise they run in order, the threads share
+// each kernel of the body, and one set of buffers is enough.
 static bool threads_take_rounds(const Lowerer *lowerer, const Node *node) {
   int threads = lowerer->target->max_threads;
   const Dim *count = node->attributes->dim;
   // The threads share the kernels of rounds that are left over, unless memory comes first.
   bool is_even =
-      count->high >= (int64_t)(lowerer->limits->prefers_memory ? ROUNDS_PER_THREAD : 1) * threads ||
+      count->high >=
+          (int64_t)(lowerer->limits->prefers_memory ? FEWEST_ROUNDS_EACH : 1) * threads ||
       (dim_is_constant(count) && count->constant % threads == 0);
   return node->operand_count == 0 && threads > 1 && is_even && !node_can_fail(node) &&
          !node_exchanges(node) && largest_stored(node->blocks[0]) <= lowerer->limits->private_bytes;
@@ -183,8 +185,8 @@ static void lower_group(Lowerer *lowerer, const Group *group) {
   }
 }
 
-// A result that could not take its place is in a buffer of its own, so the last copies cannot
-// clash.
+// Results that were not computed in their places are copied there at the end. Each has a buffer of
+// its own, so these copies cannot overwrite each other's sources.
 static void lower_block(Lowerer *lowerer, const Block *block, const Offer *results) {
   place_block(lowerer, block, results);
   FOR_EACH (group, block->groups) {
@@ -270,7 +272,7 @@ static void lower_function(Lowerer *lowerer, const Function *function) {
   lowerer->routine = routine;
   lowerer->is_stored = function->fusion->is_stored;
   lowerer->offers = NEW_ARRAY(lowerer->context, Offer, function->value_count);
-  lowerer->lives = NULL;
+  lowerer->ranges = NULL;
   lowerer->steps = &routine->steps;
   FOR_EACH (input, function->body->parameters) {
     lowerer->offers[input->id].place =

@@ -1,4 +1,4 @@
-// The parts of lowering. lower.c tells how they fit together.
+// The parts of lowering, and the state that they share. lower.c tells how they fit together.
 #ifndef PASSES_LOWER_LOWER_H
 #define PASSES_LOWER_LOWER_H
 
@@ -15,7 +15,7 @@ typedef struct Place {
   const Dim *const *strides;
 } Place;
 
-// A place that is offered to a value.
+// A place in which a value could be computed directly, to spare a copy, like a register hint.
 typedef struct Offer {
   Place place;
   Shape shape;
@@ -34,9 +34,9 @@ typedef struct Lowerer {
 
   Routine *routine;
   const bool *is_stored;
-  Offer *offers;      // The one that each value took, by its id.
-  struct Life *lives; // By the value's id.
-  Steps *steps;       // Where steps go.
+  Offer *offers;             // The offer that each value took, by its id.
+  struct ValueRange *ranges; // By the value's id.
+  Steps *steps;              // Where steps go.
   const Step *owner;
   int sharing;
 } Lowerer;
@@ -65,7 +65,7 @@ void place_block(Lowerer *lowerer, const Block *block, const Offer *results);
 
 // body.c
 
-// A kernel that is being built.
+// The builder of one kernel.
 typedef struct Maker {
   Lowerer *lowerer;
   Step *step;
@@ -94,7 +94,7 @@ const Symbol *maker_symbol(Maker *maker, SymbolKind kind, const Dim *extent);
 
 Stage *maker_stage(Maker *maker);
 
-// Makes the last of the stage's other stores its own.
+// Turns the last of the stage's `other_stores` into its `result` and `destination`.
 void stage_end_with_last_store(Stage *stage);
 
 Address maker_address(Maker *maker, Buffer *buffer, Element element, const Dim *position,
@@ -126,12 +126,13 @@ Shape maker_table_index(Maker *maker, const Node *node, int first_index, Shape i
 // a CPU runs the kernel on one thread.
 void maker_finish(Maker *maker, bool shares);
 
-// Its parts.
+// The first and the last part of `maker_finish`, for kernels that arrange their own loops.
 void maker_join_rows(Maker *maker);
 void maker_add_step(Maker *maker);
 
-// Leaves an axis one block of its length, and gives the task axis that says which.
-const Dim *maker_cut(Maker *maker, Axis *axis, int64_t block);
+// Strip-mines an axis: it is left to cover one block, and a new task axis, whose index is returned,
+// counts the blocks.
+const Dim *maker_tile_axis(Maker *maker, Axis *axis, int64_t block);
 
 // The most points of the axes from `begin` on.
 int64_t axes_bound(Axes axes, int begin);

@@ -3,7 +3,7 @@
 // The stage runs over the axes that are not mixed. At each point it loads the few elements along
 // the others, mixes them in registers one axis after another, and stores every result.
 //
-// In a `contract_or_mix` that stage is the shortcut of a kernel with a row for each block.
+// In a `contract_or_mix` that stage is the fast path of a kernel with a row for each block.
 #include "passes/analysis/inspect.h"
 #include "passes/lower/lower.h"
 
@@ -125,8 +125,8 @@ void lower_contract_or_mix(Lowerer *lowerer, const Group *group) {
 
   Shape block = shape_of_axes(lowerer->module->dims, outer, ~axes);
   const Value *mixes = node->inputs[OPERAND_MIXES];
-  Address shortcut = maker_value_address(&maker, value_under_views(mixes),
-                                         index_under_views(lowerer->module, mixes, block), false);
-  maker.kernel->shortcut = COPY_ARRAY(lowerer->context, Address, &shortcut, 1);
+  Address fast_path = maker_value_address(&maker, value_under_views(mixes),
+                                          index_under_views(lowerer->module, mixes, block), false);
+  maker.kernel->fast_path = COPY_ARRAY(lowerer->context, Address, &fast_path, 1);
   maker_finish(&maker, true);
 }

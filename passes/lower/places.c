@@ -1,23 +1,24 @@
-// Gives every stored value a place, so that as little as possible is copied.
+// Gives every stored value a place in a buffer, so that as little as possible is copied. This is
+// destination passing, and the counterpart of a register allocator's coalescing.
 //
 // Places are offered backward through the block. A result is offered its destination: an output, a
-// state, a loop's carry or its slice of a stacked result. A value that dies in a group is offered
-// the place of that group's result, if the group can overwrite it, or its part of a concat. A value
-// takes the first offer that is safe, and otherwise gets a buffer of its own, from which it is
-// copied.
+// state, a loop's carried value or its slice of a stacked result. A value whose last use is in a
+// group is offered the place of that group's result, if the group can overwrite it, or its part of
+// a concat. A value takes the first offer that is safe, and otherwise gets a buffer of its own,
+// from which it is copied.
 #include <limits.h>
 
 #include "passes/analysis/inspect.h"
 #include "passes/lower/lower.h"
 
-// A stored value as the block that is being placed sees it.
-typedef struct Life {
+// A stored value's live range in the block that is being placed.
+typedef struct ValueRange {
   const Block *block;
   const Group *producer;
-  int birth; // Positions among the block's groups.
-  int death;
+  int definition; // Positions among the block's groups.
+  int last_use;
   int readers;
-} Life;
+} ValueRange;
 
 typedef struct Placer {
   Lowerer *lowerer;
@@ -126,12 +127,12 @@ const Dim *place_position(Lowerer *lowerer, Place place, Layout layout, Shape sh
   return position;
 }
 
-static Life *life_of(const Placer *placer, const Value *value) {
-  Life *life = &placer->lowerer->lives[value->id];
-  if (life->block != placer->block) {
-    *life = (Life){.block = placer->block, .birth = -1, .death = -1};
+static ValueRange *range_of(const Placer *placer, const Value *value) {
+  ValueRange *range = &placer->lowerer->ranges[value->id];
+  if (range->block != placer->block) {
+    *range = (ValueRange){.block = placer->block, .definition = -1, .last_use = -1};
   }
-  return life;
+  return range;
 }
 
 static Access access_of(const Group *group, const Value *value) {
@@ -143,7 +144,7 @@ static Access access_of(const Group *group, const Value *value) {
   return ACCESS_ANY;
 }
 
-// The operand that a result starts as, or null.
+// The operand that the node updates in place to give this result, or null.
 static const Value *base_of(const Value *result) {
   const Node *node = result->node;
   return result->index < node_base_count(node)
@@ -187,7 +188,7 @@ static bool place_mentions(Place place, Shape shape, const Symbol *symbol) {
 // Where a part of a concat lies may depend on a size that is bound only after the part is made.
 static bool is_known_at(const Placer *placer, Offer offer, int position) {
   FOR_EACH (bind, placer->binds) {
-    if (life_of(placer, bind)->birth > position &&
+    if (range_of(placer, bind)->definition > position &&
         place_mentions(offer.place, offer.shape, bind->node->attributes->symbol)) {
       return false;
     }
@@ -195,16 +196,17 @@ static bool is_known_at(const Placer *placer, Offer offer, int position) {
   return true;
 }
 
-// `readers` is how many groups are known to cope with a strided place.
+// The value takes the offer if it has no place yet and that is safe. `readers` is how many of its
+// readers are known to accept a strided place.
 static void make_offer(const Placer *placer, const Value *value, Offer offer, int readers) {
   value = value_under(value, &op_reshape);
-  const Life *life = life_of(placer, value);
+  const ValueRange *range = range_of(placer, value);
   Offer *taken = &placer->lowerer->offers[value->id];
-  if (!life->producer || taken->place.buffer || life->birth < offer.earliest ||
-      !is_known_at(placer, offer, life->birth)) {
+  if (!range->producer || taken->place.buffer || range->definition < offer.earliest ||
+      !is_known_at(placer, offer, range->definition)) {
     return;
   }
-  if (offer.place.strides && (life->readers > readers || !can_be_strided(life->producer, value) ||
+  if (offer.place.strides && (range->readers > readers || !can_be_strided(range->producer, value) ||
                               !shapes_differ_only_by_ones(value->type.shape, offer.shape))) {
     return;
   }
@@ -212,19 +214,19 @@ static void make_offer(const Placer *placer, const Value *value, Offer offer, in
     *taken = offer;
     return;
   }
-  int old_death = life_of(placer, offer.old)->death;
-  // A branch hands the question on to its arms, which know where they read the old value.
+  int old_last_use = range_of(placer, offer.old)->last_use;
+  // A branch leaves the decision to its arms, which know where they read the old value.
   bool is_handed_on = value->node->op == &op_branch;
-  if (old_death < life->birth ||
-      (old_death == life->birth &&
+  if (old_last_use < range->definition ||
+      (old_last_use == range->definition &&
        (is_handed_on ||
-        (!offer.place.strides && may_overwrite(placer, life->producer, value, offer.old))))) {
+        (!offer.place.strides && may_overwrite(placer, range->producer, value, offer.old))))) {
     *taken = offer;
   }
 }
 
 static bool dies_in(const Placer *placer, const Value *value, const Group *group, int position) {
-  return life_of(placer, value)->death == position && value_layout(value).width == 0 &&
+  return range_of(placer, value)->last_use == position && value_layout(value).width == 0 &&
          access_of(group, value) != ACCESS_ANY;
 }
 
@@ -235,12 +237,12 @@ static void offer_parts(const Placer *placer, const Group *group, int position) 
   int axis = node->attributes->axis;
   Map bases = {0};
   FOR_EACH (read, group->reads) {
-    bool dies = read.access == ACCESS_BASE && life_of(placer, read.value)->death == position;
+    bool dies = read.access == ACCESS_BASE && range_of(placer, read.value)->last_use == position;
     map_put(lowerer->context, &bases, read.value, dies ? read.value : NULL);
   }
   // A part is written early, when the whole's place must already be free.
   if (whole.old) {
-    int free_at = life_of(placer, whole.old)->death + 1;
+    int free_at = range_of(placer, whole.old)->last_use + 1;
     whole.earliest = free_at > whole.earliest ? free_at : whole.earliest;
   }
   const Dim *start = dim_constant(lowerer->module->dims, 0);
@@ -317,25 +319,25 @@ static void place_group(const Placer *placer, const Group *group, int position) 
 }
 
 void place_block(Lowerer *lowerer, const Block *block, const Offer *results) {
-  if (!lowerer->lives) {
-    lowerer->lives = NEW_ARRAY(lowerer->context, Life, block->function->value_count);
+  if (!lowerer->ranges) {
+    lowerer->ranges = NEW_ARRAY(lowerer->context, ValueRange, block->function->value_count);
   }
   Placer placer = {.lowerer = lowerer, .block = block};
   FOR_EACH (group, block->groups) {
     FOR_EACH (read, group->reads) {
-      life_of(&placer, read.value)->death = group_at;
-      life_of(&placer, read.value)->readers++;
+      range_of(&placer, read.value)->last_use = group_at;
+      range_of(&placer, read.value)->readers++;
     }
     FOR_EACH (result, group->results) {
-      life_of(&placer, result)->producer = group;
-      life_of(&placer, result)->birth = group_at;
+      range_of(&placer, result)->producer = group;
+      range_of(&placer, result)->definition = group_at;
       if (value_is(result, &op_bind)) {
         PUSH(lowerer->context, placer.binds, result);
       }
     }
   }
   FOR_EACH (result, block->results) {
-    life_of(&placer, value_under(result, &op_reshape))->death = INT_MAX;
+    range_of(&placer, value_under(result, &op_reshape))->last_use = INT_MAX;
     make_offer(&placer, result, results[result_at], 0);
   }
   for (int at = block->groups.count - 1; at >= 0; at--) {

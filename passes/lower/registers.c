@@ -8,9 +8,9 @@
 
 enum {
   CHAINS = 4,           // They cover the latency of an addition or a maximum.
-  CHAIN_STEPS = 12,     // With fewer terms, the steps of the next row fill the waits.
+  CHAIN_STEPS = 12,     // With fewer terms, the processor overlaps the next row anyway.
   SMALLEST_SQUARE = 16, // Fewer elements are quicker to load lane by lane.
-  FEWEST_LOADS = 8,     // A stage with fewer has time to spare for them.
+  FEWEST_LOADS = 8,     // A stage with fewer is not limited by its loads.
   MOST_STORES = 3,      // A stage with more has no registers to spare.
   KEPT_PERCENT = 70,    // Unrolling has to leave at most so many of the loads.
   HOT_POINTS = 1 << 12, // What has fewer is not worth more code.
@@ -49,7 +49,7 @@ static bool has_squares_across(const Stage *stage, int at) {
   return false;
 }
 
-// Puts in the axis's place one that counts `count` blocks of it, and gives a block's first point.
+// Replaces the axis by one that counts `count` blocks of it, and gives a block's first point.
 static const Dim *step_by_blocks(Maker *maker, Axis *axis, const Dim *count, int64_t block) {
   const Dim *start = axis->start;
   *axis = (Axis){maker_symbol(maker, SYMBOL_AXIS, count), dim_constant(count->table, 0), count};
@@ -117,7 +117,8 @@ static Store store_in_copy(const Unroller *unroller, Store store, int copy) {
   return store;
 }
 
-// The stage for whole blocks of the axis. The copies go in step, so what they share is soon dead.
+// Unroll and jam: the stage for whole blocks of the axis. The copies are interleaved instruction by
+// instruction, so what they share is soon dead.
 static Stage *unrolled(Maker *maker, const Stage *old, int at, int copies) {
   Context *context = maker->lowerer->context;
   Axis axis = old->axes.items[at];
@@ -159,7 +160,8 @@ static int vector_loads(const Stage *stage) {
   return count;
 }
 
-// As many as leave registers for what they share, or a few less if that leaves no point over.
+// The unroll factor: as many copies as leave registers for what they share, or a few less if that
+// divides the axis evenly.
 static int copies_for(const Target *target, Axis axis) {
   int most = (int)size_min(target->registers / 4, axis_bound(axis));
   const Dim *length = dim_subtract(axis.end, axis.start);

@@ -8,14 +8,13 @@
 #include "support/sizes.h"
 
 enum {
-  ACCESS_BYTES = 16,   // The widest load.
-  REGISTER_BYTES = 32, // The most for one vector.
-  THREAD_ROW = 8,      // A row up to this long is one thread's work,
-  WARP_ROW = 1024,     // and up to this, a warp's.
-  NARROW = 16,         // So few columns leave most of a warp idle.
-  FEWEST_TERMS = 32,   // For one thread, in a part of a split reduction,
-  MOST_TERMS = 8192,   // which also keeps the rounding error small.
-  FEWEST_PARTS = 4,    // Fewer do not pay for a second launch.
+  REGISTER_BYTES = 32,      // The most for one vector.
+  THREAD_ROW = 8,           // A row up to this long is one thread's work,
+  WARP_ROW = 1024,          // and up to this, a warp's.
+  NARROW_COLUMNS = 16,      // So few columns leave most of a warp idle.
+  FEWEST_THREAD_TERMS = 32, // For one thread, in a part of a split reduction,
+  MOST_THREAD_TERMS = 8192, // which also keeps the rounding error small.
+  FEWEST_PARTS = 4,         // Fewer do not pay for a second launch.
 };
 
 typedef struct Substitution {
@@ -49,55 +48,57 @@ static void flatten(Maker *maker, Stage *stage, int first) {
   }
 }
 
-// How a stage walks memory along one of its axes.
-typedef struct Walk {
-  int contiguous; // Accesses.
+// How a stage accesses memory along one of its axes.
+typedef struct AccessPattern {
+  int contiguous; // The number of such accesses.
   int scattered;
-  int memory_bytes; // Of the widest element that lies in one piece,
+  int memory_bytes; // Of the widest element that is accessed contiguously,
   int value_bytes;  // and of the widest that is computed.
-} Walk;
+} AccessPattern;
 
-static void note_access(Walk *walk, const Dim *stride, Element element) {
+static void note_access(AccessPattern *pattern, const Dim *stride, Element element) {
   bool is_contiguous = stride && dim_is(stride, 1);
-  walk->contiguous += is_contiguous;
-  walk->scattered += !is_contiguous;
+  pattern->contiguous += is_contiguous;
+  pattern->scattered += !is_contiguous;
   if (is_contiguous) {
-    walk->memory_bytes = (int)size_max(walk->memory_bytes, snug_element_bytes(element));
+    pattern->memory_bytes = (int)size_max(pattern->memory_bytes, snug_element_bytes(element));
   }
 }
 
-static Walk walk_along(const Maker *maker, const Stage *stage, int at) {
+static AccessPattern pattern_along(const Maker *maker, const Stage *stage, int at) {
   const Symbol *symbol = stage->axes.items[at].symbol;
   const bool *varies = stage_dependence(maker->lowerer->context, stage, symbol);
-  Walk walk = {.value_bytes = 1};
+  AccessPattern pattern = {.value_bytes = 1};
   FOR_EACH (instruction, stage->instructions) {
     if (!varies[instruction_at]) {
       continue;
     }
-    walk.value_bytes = (int)size_max(walk.value_bytes, snug_element_bytes(instruction.element));
+    pattern.value_bytes =
+        (int)size_max(pattern.value_bytes, snug_element_bytes(instruction.element));
     if (instruction.kind == INSTRUCTION_LOAD) {
-      note_access(&walk, stage_dim_stride(stage, instruction.address.position, symbol, varies),
+      note_access(&pattern, stage_dim_stride(stage, instruction.address.position, symbol, varies),
                   instruction.element);
     }
   }
   if (stage->combiner == COMBINE_NONE || stage->is_running) {
-    note_access(&walk, stage_dim_stride(stage, stage->destination.position, symbol, varies),
+    note_access(&pattern, stage_dim_stride(stage, stage->destination.position, symbol, varies),
                 stage->instructions.items[stage->result].element);
   }
   FOR_EACH (store, stage->other_stores) {
-    note_access(&walk, stage_dim_stride(stage, store.destination.position, symbol, varies),
+    note_access(&pattern, stage_dim_stride(stage, store.destination.position, symbol, varies),
                 stage->instructions.items[store.result].element);
   }
-  return walk;
+  return pattern;
 }
 
 // The lanes that make the widest accesses along an axis, and leave no thread of a team idle.
 static int lanes_along(const Maker *maker, const Stage *stage, int at, int team) {
-  Walk walk = walk_along(maker, stage, at);
-  int lanes = walk.memory_bytes == 0 ? 1 : ACCESS_BYTES / walk.memory_bytes;
-  lanes = (int)size_min(lanes, REGISTER_BYTES / walk.value_bytes);
+  AccessPattern pattern = pattern_along(maker, stage, at);
+  int lanes = pattern.memory_bytes == 0 ? 1 : SNUG_CUDA_ACCESS_BYTES / pattern.memory_bytes;
+  lanes = (int)size_min(lanes, REGISTER_BYTES / pattern.value_bytes);
   int64_t length = axis_bound(stage->axes.items[at]);
-  while (lanes > 1 && (length < (int64_t)lanes * team || (length < NARROW && length % lanes))) {
+  while (lanes > 1 &&
+         (length < (int64_t)lanes * team || (length < NARROW_COLUMNS && length % lanes))) {
     lanes /= 2;
   }
   return lanes;
@@ -116,7 +117,7 @@ static void give_to_threads(Maker *maker, Stage *stage) {
   int lanes = has_vectors ? lanes_along(maker, stage, stage->kept - 1, 1) : 1;
   move_to_tasks(maker, &stage->axes, stage->kept - (lanes > 1));
   if (lanes > 1) {
-    maker_cut(maker, &stage->axes.items[0], lanes);
+    maker_tile_axis(maker, &stage->axes.items[0], lanes);
   }
   stage->kept = lanes > 1;
   stage->vector_axis = lanes > 1 ? 0 : NO_VECTOR;
@@ -126,7 +127,8 @@ static void give_to_threads(Maker *maker, Stage *stage) {
 static int team_for(const Maker *maker, int64_t longest) {
   int64_t shared_bytes = 0;
   FOR_EACH (operand, maker->step->operands) {
-    shared_bytes += operand.is_scratch ? size_round_up(operand.buffer->bytes, ACCESS_BYTES) : 0;
+    shared_bytes +=
+        operand.is_scratch ? size_round_up(operand.buffer->bytes, SNUG_CUDA_ACCESS_BYTES) : 0;
   }
   int64_t most_teams = maker->lowerer->target->shared_bytes / size_max(shared_bytes, 1);
   if (longest <= THREAD_ROW && most_teams >= BLOCK_THREADS && maker->kernel->tasks.count > 0) {
@@ -148,7 +150,7 @@ static void give_to_teams(Maker *maker) {
     longest = size_max(longest, axes_bound(stage->axes, 0));
   }
   kernel->team = team_for(maker, longest);
-  kernel->lanes = kernel->team > 1 && longest > 1 ? ACCESS_BYTES : 1;
+  kernel->lanes = kernel->team > 1 && longest > 1 ? SNUG_CUDA_ACCESS_BYTES : 1;
   FOR_EACH (stage, kernel->stages) {
     stage->vector_axis = kernel->team > 1 ? stage->axes.count - 1 : NO_VECTOR;
     if (stage->vector_axis != NO_VECTOR) {
@@ -158,40 +160,43 @@ static void give_to_teams(Maker *maker) {
   }
 }
 
-// A warp sifts the first axis together, and then shares what lies behind each point that is left.
-static void give_to_sieve(Maker *maker, Stage *stage) {
+// The threads of a warp test one point of the first axis each. Then they share the work of each
+// point that passed.
+static void give_to_filtering_warps(Maker *maker, Stage *stage) {
   Kernel *kernel = maker->kernel;
   bool has_window = stage->axes.count > 1;
   kernel->team = SNUG_CUDA_WARP;
   kernel->lanes = has_window ? lanes_along(maker, stage, 1, kernel->team) : 1;
   stage->vector_axis = has_window ? 1 : NO_VECTOR;
   if (has_window && axis_bound(stage->axes.items[1]) > WARP_ROW) {
-    maker_cut(maker, &stage->axes.items[1], WARP_ROW);
+    maker_tile_axis(maker, &stage->axes.items[1], WARP_ROW);
   }
 }
 
-// Whether a thread should take whole totals, rather than share each with a team.
+// Whether each thread should compute whole totals, rather than share each total with a team.
 static bool is_column(const Maker *maker, const Stage *stage) {
   if (axes_bound(stage->axes, stage->kept) <= THREAD_ROW || stage_keeps_order(stage)) {
     return true;
   }
-  if (stage->kept == 0 || axis_bound(stage->axes.items[stage->kept - 1]) < NARROW) {
+  if (stage->kept == 0 || axis_bound(stage->axes.items[stage->kept - 1]) < NARROW_COLUMNS) {
     return false;
   }
-  Walk across = walk_along(maker, stage, stage->kept - 1);
-  Walk along = walk_along(maker, stage, stage->axes.count - 1);
+  AccessPattern across = pattern_along(maker, stage, stage->kept - 1);
+  AccessPattern along = pattern_along(maker, stage, stage->axes.count - 1);
   return across.scattered != along.scattered ? across.scattered < along.scattered
                                              : across.contiguous > along.contiguous;
 }
 
-// The length of the parts of a reduction, if its totals are too few or too long to stay whole.
+// The length of the parts into which a reduction is split, if its totals are too few to fill the
+// GPU or too long to be accurate. Otherwise 0.
 static int64_t part_length(const Maker *maker, const Stage *stage, int team) {
   int64_t length = size_max(axes_bound(stage->axes, stage->kept), 1);
   int64_t totals = axes_bound((Axes){stage->axes.items, stage->kept, 0}, 0);
   int64_t parts = maker->lowerer->target->resident_threads /
                   maker->lowerer->limits->parallel_divisor / team / totals;
   int64_t part = size_ceil_divide(length, size_max(parts, 1));
-  part = size_min(size_round_up(part, (int64_t)FEWEST_TERMS * team), (int64_t)MOST_TERMS * team);
+  part = size_min(size_round_up(part, (int64_t)FEWEST_THREAD_TERMS * team),
+                  (int64_t)MOST_THREAD_TERMS * team);
   return length / part >= FEWEST_PARTS ? part : 0;
 }
 
@@ -238,7 +243,7 @@ static Maker split_reduction(Maker *maker, Stage *stage, int64_t length) {
       &rest, (Instruction){.kind = INSTRUCTION_LOAD, .element = type.element, .address = address});
   last->destination = take_destination(maker, &rest);
 
-  const Dim *part = maker_cut(maker, &LAST(stage->axes), length);
+  const Dim *part = maker_tile_axis(maker, &LAST(stage->axes), length);
   stage->destination = maker_address(maker, parts, type.element, dim_add(first, part), true);
   return rest;
 }
@@ -267,8 +272,8 @@ void maker_finish_for_gpu(Maker *maker) {
   if (kernel->stages.count > 1 || kernel->rows.count > 0) {
     move_to_tasks(maker, &kernel->rows, kernel->rows.count);
     give_to_teams(maker);
-  } else if (stage->sieve) {
-    give_to_sieve(maker, stage);
+  } else if (stage->filter) {
+    give_to_filtering_warps(maker, stage);
   } else if (stage->combiner == COMBINE_NONE) {
     give_to_threads(maker, stage);
   } else {

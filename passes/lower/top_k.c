@@ -8,22 +8,22 @@
 
 // For a GPU.
 enum {
-  WARP_ROW = 2048,      // A longer row is shared by a block,
-  LONG_ROW = 1 << 15,   // and one longer than this is cut into parts,
-  SHORTEST_PART = 8192, // until there is work to fill the GPU twice.
+  LONGEST_FOR_WARP = 2048,     // A longer row is shared by a block,
+  LONGEST_FOR_BLOCK = 1 << 15, // and one longer than this is divided into parts,
+  PART_MULTIPLE = 8192,        // of multiples of this, to fill the GPU twice.
   SELECTING_BLOCKS = 256,
   SELECTING_BYTES = 64 << 20, // For the workspaces of all of them.
 };
 
 // What a step reads and writes. The places of `input_indices` may have no buffer.
-typedef struct Lists {
+typedef struct TopKPlaces {
   Place values;
   Place indices;
   Place input;
   Place input_indices;
-} Lists;
+} TopKPlaces;
 
-static Step *add_step(Lowerer *lowerer, const Node *node, TopKCall call, Lists lists) {
+static Step *add_step(Lowerer *lowerer, const Node *node, TopKCall call, TopKPlaces lists) {
   Element element = node->results[0]->type.element;
   Step *step = lower_step(lowerer, STEP_TOP_K, node);
   step->site = lowerer->program->site_count++;
@@ -45,28 +45,28 @@ static Place candidates(Lowerer *lowerer, const Node *node, Element element, Sha
                                       type_bytes(lowerer->module->dims, type), node->location));
 }
 
-static void add_stream(Lowerer *lowerer, const Node *node, TopKCall call, Lists lists) {
-  call.team = call.part_length->high > WARP_ROW ? BLOCK_THREADS : SNUG_CUDA_WARP;
+static void add_stream(Lowerer *lowerer, const Node *node, TopKCall call, TopKPlaces lists) {
+  call.team = call.part_length->high > LONGEST_FOR_WARP ? BLOCK_THREADS : SNUG_CUDA_WARP;
   call.blocks = dim_ceil_divide(dim_multiply(call.rows, call.parts), BLOCK_THREADS / call.team);
   add_step(lowerer, node, call, lists);
 }
 
-// Few long rows are cut into parts, and the best of each part meet in a second step.
-static void add_streams(Lowerer *lowerer, const Node *node, TopKCall call, Lists lists) {
+// A few long rows are divided into parts, and a second step merges the best of each part.
+static void add_streams(Lowerer *lowerer, const Node *node, TopKCall call, TopKPlaces lists) {
   DimTable *dims = lowerer->module->dims;
   int64_t blocks = 2 * lowerer->target->resident_threads / BLOCK_THREADS;
   int64_t parts = blocks / lowerer->limits->parallel_divisor / call.rows->high;
-  if (parts > 1 && call.length->high > LONG_ROW && !lists.input_indices.buffer) {
-    int64_t length = size_round_up(size_ceil_divide(call.length->high, parts), SHORTEST_PART);
+  if (parts > 1 && call.length->high > LONGEST_FOR_BLOCK && !lists.input_indices.buffer) {
+    int64_t length = size_round_up(size_ceil_divide(call.length->high, parts), PART_MULTIPLE);
     TopKCall first = call;
     first.merge = false;
     first.parts = dim_ceil_divide(call.length, length);
     first.part_length = dim_constant(dims, length);
     call.length = call.part_length = call.input_stride = dim_multiply(first.parts, call.k);
     Shape shape = shape_new(dims, (const Dim *[]){call.rows, call.length}, 2);
-    Lists best = {.values = candidates(lowerer, node, node->results[0]->type.element, shape),
-                  .indices = candidates(lowerer, node, SNUG_I64, shape),
-                  .input = lists.input};
+    TopKPlaces best = {.values = candidates(lowerer, node, node->results[0]->type.element, shape),
+                       .indices = candidates(lowerer, node, SNUG_I64, shape),
+                       .input = lists.input};
     add_stream(lowerer, node, first, best);
     lists.input = best.values;
     lists.input_indices = best.indices;
@@ -74,7 +74,7 @@ static void add_streams(Lowerer *lowerer, const Node *node, TopKCall call, Lists
   add_stream(lowerer, node, call, lists);
 }
 
-static void add_selection(Lowerer *lowerer, const Node *node, TopKCall call, Lists lists) {
+static void add_selection(Lowerer *lowerer, const Node *node, TopKCall call, TopKPlaces lists) {
   int64_t bytes = snug_cuda_topk_workspace(call.k->high);
   int64_t blocks =
       size_min(SELECTING_BLOCKS, SELECTING_BYTES / bytes) / lowerer->limits->parallel_divisor;
@@ -107,9 +107,9 @@ void lower_top_k(Lowerer *lowerer, const Node *node) {
                    .first_index = bases > 0 ? node->attributes->dim : dim_constant(dims, 0),
                    .parts = dim_constant(dims, 1),
                    .part_length = shape.dims[shape.rank - 1]};
-  Lists lists = {.values = place_of(lowerer, node->results[0]),
-                 .indices = place_of(lowerer, node->results[1]),
-                 .input = place_of(lowerer, matrix.root)};
+  TopKPlaces lists = {.values = place_of(lowerer, node->results[0]),
+                      .indices = place_of(lowerer, node->results[1]),
+                      .input = place_of(lowerer, matrix.root)};
   lists.input.offset = dim_add(lists.input.offset, matrix.offset);
   if (node->operand_count > bases + 1) {
     lists.input_indices = place_of(lowerer, node->inputs[bases + 1]);

@@ -1,189 +1,193 @@
-// Chooses when each buffer is away.
+// Chooses when each buffer is offloaded.
 //
-// There are two kinds of absence. A cut sends a buffer away between two visits of a track. Entering
-// a visit sends it away during a loop, a branch or the whole program, whose bodies then fetch it
-// each time that they run. Absences are ranked by how much of the load above the line they remove
-// for each byte that they move, and one is taken if some of that is still there at its turn.
+// A buffer can be evicted before a use, which means from the previous use in the same list of
+// steps. Or it can be evicted during a use that is a loop, a branch or the whole program, whose
+// bodies then fetch it each time that they run. Evictions are ranked by how much of the footprint
+// above the limit they remove for each byte that they move, and one is taken if some of that excess
+// is still there at its turn.
 
 #include "passes/offload/offload.h"
 #include "support/sizes.h"
 
-typedef struct Absence {
-  Stay *stay;
-  int visit;
-  bool enters;
+typedef struct Eviction {
+  LiveRange *range;
+  int use;
+  bool is_during;
   double worth;
   int number; // Breaks ties.
-} Absence;
+} Eviction;
 
-typedef struct Chooser {
-  Load *load;
-  int64_t line;
-  double *excess; // For each moment: the sum, over those before it, of the load above the line.
-} Chooser;
+typedef struct EvictionChooser {
+  Footprint *footprint;
+  int64_t limit;
+  double *excess; // Prefix sums, over the moments, of the footprint above the limit.
+} EvictionChooser;
 
-static Slot stay_span(const Stay *stay) {
-  return (Slot){.first = visit_slot(stay, 0).first,
-                .last = visit_slot(stay, stay->visits.count - 1).last};
+static StepSlot range_span(const LiveRange *range) {
+  return (StepSlot){.first = use_slot(range, 0).first,
+                    .last = use_slot(range, range->uses.count - 1).last};
 }
 
-static Slot gap_before(const Stay *stay, int visit) {
-  return (Slot){.first = visit_slot(stay, visit - 1).last + 1,
-                .last = visit_slot(stay, visit).first - 1};
+static StepSlot gap_before(const LiveRange *range, int use) {
+  return (StepSlot){.first = use_slot(range, use - 1).last + 1,
+                    .last = use_slot(range, use).first - 1};
 }
 
-static void add_over(Load *load, Slot span, int64_t bytes) {
-  load_add(load, span.first, span.last, bytes);
+static void add_over(Footprint *footprint, StepSlot span, int64_t bytes) {
+  footprint_add(footprint, span.first, span.last, bytes);
 }
 
-static Load load_of_tenants(const Timeline *timeline, int64_t below_bytes) {
-  Load load = load_new(timeline->context, timeline->moment_count);
-  for (int id = 0; id < timeline->tenant_count; id++) {
-    const Stay *stay = timeline->tenants[id].stay;
-    if (stay && stay->piece.bytes < below_bytes) {
-      add_over(&load, stay_span(stay), stay->piece.bytes);
+static Footprint footprint_of_buffers(const UseTimeline *timeline, int64_t below_bytes) {
+  Footprint footprint = footprint_new(timeline->context, timeline->moment_count);
+  for (int id = 0; id < timeline->buffer_count; id++) {
+    const LiveRange *range = timeline->buffers[id].range;
+    if (range && range->slice.bytes < below_bytes) {
+      add_over(&footprint, range_span(range), range->slice.bytes);
     }
   }
-  return load;
+  return footprint;
 }
 
-Load load_at_most(const Timeline *timeline) {
-  return load_of_tenants(timeline, INT64_MAX);
+Footprint footprint_at_most(const UseTimeline *timeline) {
+  return footprint_of_buffers(timeline, INT64_MAX);
 }
 
-// A direct visit holds the buffer for all of its bodies.
-static bool is_reachable(const Stay *stay) {
-  return !stay->outer ||
-         (!stay->outer->visits.items[stay->outer_at].is_direct && is_reachable(stay->outer));
+// Whether copies can serve this range. They cannot inside a direct use, which holds the buffer for
+// all of its bodies.
+static bool is_reachable(const LiveRange *range) {
+  return !range->outer ||
+         (!range->outer->uses.items[range->outer_at].is_direct && is_reachable(range->outer));
 }
 
-Load load_at_least(const Timeline *timeline) {
-  Load load = load_of_tenants(timeline, timeline->least_bytes);
-  FOR_EACH (stay, timeline->stays) {
-    FOR_EACH (visit, stay->visits) {
-      if (visit.is_direct && is_reachable(stay)) {
-        add_over(&load, visit_slot(stay, visit_at), stay->piece.bytes);
+Footprint footprint_at_least(const UseTimeline *timeline) {
+  Footprint footprint = footprint_of_buffers(timeline, timeline->least_bytes);
+  FOR_EACH (range, timeline->ranges) {
+    FOR_EACH (use, range->uses) {
+      if (use.is_direct && is_reachable(range)) {
+        add_over(&footprint, use_slot(range, use_at), range->slice.bytes);
       }
     }
   }
-  return load;
+  return footprint;
 }
 
-// Taking absences
+// Taking evictions
 
-static void cut(Load *load, Stay *stay, int visit) {
-  if (visit > 0 && visit < stay->visits.count && !stay->visits.items[visit].is_cut) {
-    stay->visits.items[visit].is_cut = true;
-    add_over(load, gap_before(stay, visit), -stay->piece.bytes);
+static void evict_before(Footprint *footprint, LiveRange *range, int use) {
+  if (use > 0 && use < range->uses.count && !range->uses.items[use].is_evicted_before) {
+    range->uses.items[use].is_evicted_before = true;
+    add_over(footprint, gap_before(range, use), -range->slice.bytes);
   }
 }
 
-static void enter(Load *load, Stay *stay, int at) {
-  if (!stay || stay->visits.items[at].is_entered) {
+static void evict_during(Footprint *footprint, LiveRange *range, int at) {
+  if (!range || range->uses.items[at].is_evicted_during) {
     return;
   }
-  Visit *visit = &stay->visits.items[at];
-  visit->is_entered = true;
-  enter(load, stay->outer, stay->outer_at);
-  cut(load, stay, at);
-  cut(load, stay, at + 1);
-  add_over(load, visit_slot(stay, at), -stay->piece.bytes);
-  FOR_EACH (inner, visit->inner) {
-    add_over(load, stay_span(inner), inner->piece.bytes);
+  SlotUse *use = &range->uses.items[at];
+  use->is_evicted_during = true;
+  evict_during(footprint, range->outer, range->outer_at);
+  evict_before(footprint, range, at);
+  evict_before(footprint, range, at + 1);
+  add_over(footprint, use_slot(range, at), -range->slice.bytes);
+  FOR_EACH (inner, use->inner) {
+    add_over(footprint, range_span(inner), inner->slice.bytes);
   }
 }
 
-static bool is_over(const Chooser *chooser, int first, int last) {
-  return load_peak(chooser->load, first, last) > chooser->line;
+static bool is_over(const EvictionChooser *chooser, int first, int last) {
+  return footprint_peak(chooser->footprint, first, last) > chooser->limit;
 }
 
-static bool entering_helps(const Chooser *chooser, const Stay *stay, int at) {
-  Slot slot = visit_slot(stay, at);
-  FOR_EACH (inner, stay->visits.items[at].inner) {
-    if (inner->piece.bytes == stay->piece.bytes) {
-      if (is_over(chooser, slot.first, stay_span(inner).first - 1)) {
+static bool helps_during(const EvictionChooser *chooser, const LiveRange *range, int at) {
+  StepSlot slot = use_slot(range, at);
+  FOR_EACH (inner, range->uses.items[at].inner) {
+    if (inner->slice.bytes == range->slice.bytes) {
+      if (is_over(chooser, slot.first, range_span(inner).first - 1)) {
         return true;
       }
-      slot.first = stay_span(inner).last + 1;
+      slot.first = range_span(inner).last + 1;
     }
   }
   return is_over(chooser, slot.first, slot.last);
 }
 
-static void take_if_it_helps(const Chooser *chooser, Absence absence) {
-  Stay *stay = absence.stay;
-  if (absence.enters) {
-    if (entering_helps(chooser, stay, absence.visit)) {
-      enter(chooser->load, stay, absence.visit);
+static void take_if_it_helps(const EvictionChooser *chooser, Eviction eviction) {
+  LiveRange *range = eviction.range;
+  if (eviction.is_during) {
+    if (helps_during(chooser, range, eviction.use)) {
+      evict_during(chooser->footprint, range, eviction.use);
     }
     return;
   }
-  Slot gap = gap_before(stay, absence.visit);
+  StepSlot gap = gap_before(range, eviction.use);
   if (is_over(chooser, gap.first, gap.last)) {
-    enter(chooser->load, stay->outer, stay->outer_at);
-    cut(chooser->load, stay, absence.visit);
+    evict_during(chooser->footprint, range->outer, range->outer_at);
+    evict_before(chooser->footprint, range, eviction.use);
   }
 }
 
 // Ranking them
 
-static double relief(const Chooser *chooser, const Stay *stay, Slot span) {
-  return (double)stay->piece.bytes * (chooser->excess[span.last + 1] - chooser->excess[span.first]);
+static double relief(const EvictionChooser *chooser, const LiveRange *range, StepSlot span) {
+  return (double)range->slice.bytes *
+         (chooser->excess[span.last + 1] - chooser->excess[span.first]);
 }
 
-// The bytes that one more window of the stay moves in a call.
-static double window_traffic(const Stay *stay) {
-  return (double)stay->piece.bytes * stay->track->runs * (1 + stay->is_written);
+// The bytes that one more residency in the range moves in a call.
+static double residency_traffic(const LiveRange *range) {
+  return (double)range->slice.bytes * range->list->runs * (1 + range->is_written);
 }
 
-// What it takes to get a buffer as far as this stay.
-static double entry_traffic(const Stay *stay) {
-  return stay->outer ? window_traffic(stay) + entry_traffic(stay->outer) : 0;
+// The bytes that must move in a call for the buffer to be offloaded around this inner range.
+static double entry_traffic(const LiveRange *range) {
+  return range->outer ? residency_traffic(range) + entry_traffic(range->outer) : 0;
 }
 
-static double cut_worth(const Chooser *chooser, const Stay *stay, int at) {
-  return relief(chooser, stay, gap_before(stay, at)) /
-         (1 + window_traffic(stay) + entry_traffic(stay));
+static double worth_before(const EvictionChooser *chooser, const LiveRange *range, int at) {
+  return relief(chooser, range, gap_before(range, at)) /
+         (1 + residency_traffic(range) + entry_traffic(range));
 }
 
-static double entering_worth(const Chooser *chooser, const Stay *stay, int at) {
-  double gain = relief(chooser, stay, visit_slot(stay, at));
-  double traffic = 1 + entry_traffic(stay);
-  FOR_EACH (inner, stay->visits.items[at].inner) {
-    gain -= relief(chooser, inner, stay_span(inner));
-    traffic += window_traffic(inner);
+static double worth_during(const EvictionChooser *chooser, const LiveRange *range, int at) {
+  double gain = relief(chooser, range, use_slot(range, at));
+  double traffic = 1 + entry_traffic(range);
+  FOR_EACH (inner, range->uses.items[at].inner) {
+    gain -= relief(chooser, inner, range_span(inner));
+    traffic += residency_traffic(inner);
   }
   return gain / traffic;
 }
 
 static int worthiest_first(const void *first, const void *second) {
-  const Absence *a = first;
-  const Absence *b = second;
+  const Eviction *a = first;
+  const Eviction *b = second;
   return a->worth != b->worth ? (a->worth < b->worth ? 1 : -1) : a->number - b->number;
 }
 
-void choose_absences(const Timeline *timeline, Load *load, int64_t line) {
+void choose_evictions(const UseTimeline *timeline, Footprint *footprint, int64_t limit) {
   Context *context = timeline->context;
-  Chooser chooser = {load, line, NEW_ARRAY(context, double, load->count + 1)};
-  for (int moment = 0; moment < load->count; moment++) {
+  EvictionChooser chooser = {footprint, limit, NEW_ARRAY(context, double, footprint->count + 1)};
+  for (int moment = 0; moment < footprint->count; moment++) {
     chooser.excess[moment + 1] =
-        chooser.excess[moment] + (double)size_max(load_peak(load, moment, moment) - line, 0);
+        chooser.excess[moment] +
+        (double)size_max(footprint_peak(footprint, moment, moment) - limit, 0);
   }
-  Vector(Absence) absences = {0};
-  FOR_EACH (stay, timeline->stays) {
-    for (int at = 0; at < stay->visits.count && is_reachable(stay); at++) {
-      if (at > 0 && gap_before(stay, at).first <= gap_before(stay, at).last) {
-        PUSH(context, absences,
-             (Absence){stay, at, false, cut_worth(&chooser, stay, at), absences.count});
+  Vector(Eviction) evictions = {0};
+  FOR_EACH (range, timeline->ranges) {
+    for (int at = 0; at < range->uses.count && is_reachable(range); at++) {
+      if (at > 0 && gap_before(range, at).first <= gap_before(range, at).last) {
+        PUSH(context, evictions,
+             (Eviction){range, at, false, worth_before(&chooser, range, at), evictions.count});
       }
-      if (!stay->visits.items[at].is_direct) {
-        PUSH(context, absences,
-             (Absence){stay, at, true, entering_worth(&chooser, stay, at), absences.count});
+      if (!range->uses.items[at].is_direct) {
+        PUSH(context, evictions,
+             (Eviction){range, at, true, worth_during(&chooser, range, at), evictions.count});
       }
     }
   }
-  SORT(absences, worthiest_first);
-  FOR_EACH (absence, absences) {
-    take_if_it_helps(&chooser, absence);
+  SORT(evictions, worthiest_first);
+  FOR_EACH (eviction, evictions) {
+    take_if_it_helps(&chooser, eviction);
   }
 }

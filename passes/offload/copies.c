@@ -1,7 +1,7 @@
-// Schedules the copies of a track's windows, and puts them among its steps.
+// Schedules the copies that fill and empty the residencies of a list of steps, and inserts them.
 //
 // Copies run one at a time in the order in which they start, so fetches start in the order in which
-// they are needed. Each copy is waited for in the track that starts it.
+// they are needed. Each copy is waited for in the list that starts it.
 #include <math.h>
 
 #include "passes/analysis/cost.h"
@@ -10,140 +10,144 @@
 
 enum { MARGIN = 2 }; // A copy is allowed this many times its estimate.
 
-static double allowance(const Timeline *timeline, const Window *window) {
-  return MARGIN * seconds_to_offload(&timeline->program->target, (double)window->buffer->bytes);
+static double allowance(const UseTimeline *timeline, const Residency *residency) {
+  return MARGIN * seconds_to_offload(&timeline->program->target, (double)residency->buffer->bytes);
 }
 
 static int by_need(const void *first, const void *second) {
-  const Window *a = *(Window *const *)first;
-  const Window *b = *(Window *const *)second;
+  const Residency *a = *(Residency *const *)first;
+  const Residency *b = *(Residency *const *)second;
   return a->first != b->first ? a->first - b->first : a->buffer->id - b->buffer->id;
 }
 
-// Keeps the window in the arena during one more slot, if there is room.
-static bool widen(const Window *window, Slot slot, Load *load, int64_t ceiling) {
-  int64_t bytes = window->buffer->bytes;
-  bool has_room = size_add(load_peak(load, slot.first, slot.last), bytes) <= ceiling;
-  load_add(load, slot.first, slot.last, has_room ? bytes : 0);
+// Keeps the buffer in the arena during one more slot, if there is room.
+static bool widen(const Residency *residency, StepSlot slot, Footprint *footprint,
+                  int64_t ceiling) {
+  int64_t bytes = residency->buffer->bytes;
+  bool has_room = size_add(footprint_peak(footprint, slot.first, slot.last), bytes) <= ceiling;
+  footprint_add(footprint, slot.first, slot.last, has_room ? bytes : 0);
   return has_room;
 }
 
-static void delay_waits(const Timeline *timeline, const Track *track, Load *load, int64_t ceiling) {
-  const Slot *slots = track->slots;
-  FOR_EACH (window, track->windows) {
-    double done = slots[window->last + 1].start + allowance(timeline, window);
-    while (window->is_stored && window->free_at + 1 < track->steps->count &&
-           slots[window->free_at + 1].start < done &&
-           widen(window, slots[window->free_at + 1], load, ceiling)) {
-      window->free_at++;
+static void delay_waits(const UseTimeline *timeline, const StepList *list, Footprint *footprint,
+                        int64_t ceiling) {
+  const StepSlot *slots = list->slots;
+  FOR_EACH (residency, list->residencies) {
+    double done = slots[residency->last + 1].start + allowance(timeline, residency);
+    while (residency->is_stored && residency->free_at + 1 < list->steps->count &&
+           slots[residency->free_at + 1].start < done &&
+           widen(residency, slots[residency->free_at + 1], footprint, ceiling)) {
+      residency->free_at++;
     }
   }
 }
 
-// A fetch should be over when its window is needed, and when the next one should start.
-static void advance_fetches(const Timeline *timeline, const Track *track, Load *load,
+// A fetch should end before its buffer is needed, and before the next fetch should start.
+static void advance_fetches(const UseTimeline *timeline, const StepList *list, Footprint *footprint,
                             int64_t ceiling) {
-  const Slot *slots = track->slots;
-  double *starts = NEW_ARRAY(timeline->context, double, track->windows.count);
+  const StepSlot *slots = list->slots;
+  double *starts = NEW_ARRAY(timeline->context, double, list->residencies.count);
   double next = INFINITY;
-  for (int at = track->windows.count - 1; at >= 0; at--) {
-    const Window *window = track->windows.items[at];
-    if (window->is_fetched) {
-      next = starts[at] = fmin(next, slots[window->first].start) - allowance(timeline, window);
+  for (int at = list->residencies.count - 1; at >= 0; at--) {
+    const Residency *residency = list->residencies.items[at];
+    if (residency->is_fetched) {
+      next = starts[at] =
+          fmin(next, slots[residency->first].start) - allowance(timeline, residency);
     }
   }
   int earliest = 0;
-  FOR_EACH (window, track->windows) {
-    while (window->is_fetched && window->fetch_at > size_max(earliest, window->earliest) &&
-           slots[window->fetch_at].start > starts[window_at] &&
-           widen(window, slots[window->fetch_at - 1], load, ceiling)) {
-      window->fetch_at--;
+  FOR_EACH (residency, list->residencies) {
+    while (residency->is_fetched && residency->fetch_at > size_max(earliest, residency->earliest) &&
+           slots[residency->fetch_at].start > starts[residency_at] &&
+           widen(residency, slots[residency->fetch_at - 1], footprint, ceiling)) {
+      residency->fetch_at--;
     }
-    earliest = window->is_fetched ? window->fetch_at : earliest;
+    earliest = residency->is_fetched ? residency->fetch_at : earliest;
   }
 }
 
-void overlap_copies(const Timeline *timeline, const Track *track, Load *load, int64_t ceiling) {
-  SORT(track->windows, by_need);
-  delay_waits(timeline, track, load, ceiling);
-  advance_fetches(timeline, track, load, ceiling);
+void overlap_copies(const UseTimeline *timeline, const StepList *list, Footprint *footprint,
+                    int64_t ceiling) {
+  SORT(list->residencies, by_need);
+  delay_waits(timeline, list, footprint, ceiling);
+  advance_fetches(timeline, list, footprint, ceiling);
 }
 
 // What happens around a slot, in this order.
 typedef enum SlotPhase { FETCH, AWAIT_FETCH, RUN, STORE, AWAIT_STORE, PHASE_COUNT } SlotPhase;
 typedef Steps SlotSteps[PHASE_COUNT];
 
-static Step *wait_step(Context *context, const Window *window) {
-  const Dim *zero = dim_constant(window->stay->piece.start->table, 0);
-  Operand near = {.buffer = window->buffer, .element = SNUG_U8, .offset = zero};
+static Step *wait_step(Context *context, const Residency *residency) {
+  const Dim *zero = dim_constant(residency->range->slice.start->table, 0);
+  Operand near = {.buffer = residency->buffer, .element = SNUG_U8, .offset = zero};
   Step step = {.kind = STEP_WAIT,
-               .location = window->buffer->location,
+               .location = residency->buffer->location,
                .operands = {COPY_ARRAY(context, Operand, &near, 1), 1, 1}};
   return COPY_ARRAY(context, Step, &step, 1);
 }
 
-// The last piece of a buffer may be short.
-static Step *copy_step(Context *context, const Window *window, bool is_store) {
-  Piece piece = window->stay->piece;
-  DimTable *dims = piece.start->table;
-  Buffer *home = window->stay->tenant->buffer;
-  Operand ends[] = {{window->buffer, SNUG_U8, dim_constant(dims, 0), .is_written = !is_store},
-                    {home, SNUG_U8, piece.start, .is_written = is_store}};
-  const Dim *left = dim_subtract(dim_constant(dims, home->bytes), piece.start);
+// The last slice of a buffer may be short.
+static Step *copy_step(Context *context, const Residency *residency, bool is_store) {
+  BufferSlice slice = residency->range->slice;
+  DimTable *dims = slice.start->table;
+  Buffer *home = residency->range->tracked->buffer;
+  Operand ends[] = {{residency->buffer, SNUG_U8, dim_constant(dims, 0), .is_written = !is_store},
+                    {home, SNUG_U8, slice.start, .is_written = is_store}};
+  const Dim *left = dim_subtract(dim_constant(dims, home->bytes), slice.start);
   Step step = {.kind = STEP_COPY,
                .location = home->location,
                .operands = {COPY_ARRAY(context, Operand, ends, 2), 2, 2},
-               .copy_bytes = dim_min(dim_constant(dims, piece.bytes), left)};
+               .copy_bytes = dim_min(dim_constant(dims, slice.bytes), left)};
   return COPY_ARRAY(context, Step, &step, 1);
 }
 
-void insert_copies(const Timeline *timeline, const Track *track) {
+void insert_copies(const UseTimeline *timeline, const StepList *list) {
   Context *context = timeline->context;
-  int count = track->steps->count;
+  int count = list->steps->count;
   SlotSteps *slots = NEW_ARRAY(context, SlotSteps, count);
-  FOR_EACH (step, *track->steps) {
+  FOR_EACH (step, *list->steps) {
     PUSH(context, slots[step_at][RUN], step);
   }
-  FOR_EACH (window, track->windows) {
-    if (window->is_fetched) {
-      PUSH(context, slots[window->fetch_at][FETCH], copy_step(context, window, false));
-      PUSH(context, slots[window->first][AWAIT_FETCH], wait_step(context, window));
+  FOR_EACH (residency, list->residencies) {
+    if (residency->is_fetched) {
+      PUSH(context, slots[residency->fetch_at][FETCH], copy_step(context, residency, false));
+      PUSH(context, slots[residency->first][AWAIT_FETCH], wait_step(context, residency));
     }
-    if (window->is_stored) {
-      PUSH(context, slots[window->last][STORE], copy_step(context, window, true));
-      PUSH(context, slots[window->free_at][AWAIT_STORE], wait_step(context, window));
+    if (residency->is_stored) {
+      PUSH(context, slots[residency->last][STORE], copy_step(context, residency, true));
+      PUSH(context, slots[residency->free_at][AWAIT_STORE], wait_step(context, residency));
     }
   }
-  *track->steps = (Steps){0};
+  *list->steps = (Steps){0};
   for (int at = 0; at < count * PHASE_COUNT; at++) {
     FOR_EACH (step, slots[at / PHASE_COUNT][at % PHASE_COUNT]) {
-      PUSH(context, *track->steps, step);
+      PUSH(context, *list->steps, step);
     }
   }
 }
 
-typedef struct Counter {
+typedef struct TicketPool {
   Program *program;
-  int *held; // By the id of a window's buffer.
+  int *held; // The ticket of each buffer's copy, by the buffer's id.
   Vector(int) free;
-} Counter;
+} TicketPool;
 
 static void pass_ticket(void *data, Step *step) {
-  Counter *counter = data;
+  TicketPool *pool = data;
   if (step->kind == STEP_COPY) {
-    step->ticket = counter->free.count > 0 ? counter->free.items[--counter->free.count]
-                                           : counter->program->ticket_count++;
-    counter->held[step->operands.items[0].buffer->id] = step->ticket;
+    step->ticket =
+        pool->free.count > 0 ? pool->free.items[--pool->free.count] : pool->program->ticket_count++;
+    pool->held[step->operands.items[0].buffer->id] = step->ticket;
   } else if (step->kind == STEP_WAIT) {
-    step->ticket = counter->held[step->operands.items[0].buffer->id];
-    PUSH(counter->program->module->context, counter->free, step->ticket);
+    step->ticket = pool->held[step->operands.items[0].buffer->id];
+    PUSH(pool->program->module->context, pool->free, step->ticket);
   }
 }
 
 void assign_tickets(Program *program) {
-  Counter counter = {.program = program,
+  TicketPool pool = {.program = program,
                      .held = NEW_ARRAY(program->module->context, int, program->buffer_count)};
   FOR_EACH (routine, program->routines) {
-    steps_walk(routine->steps, pass_ticket, &counter);
+    steps_walk(routine->steps, pass_ticket, &pool);
   }
 }

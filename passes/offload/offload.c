@@ -1,17 +1,18 @@
 // Offload: keeps buffers outside resident memory while they are not needed.
 //
-// timeline.c finds where each buffer is used, and pieces.c how much of it a loop's round reaches.
-// The dial's level draws a line between the peak as it is and the least that offload can reach, and
-// choose.c takes the cheapest absences that bring the load down to it. windows.c then gives each
-// run of uses a buffer in the arena, and copies.c the steps that fill and empty it.
+// timeline.c finds where each buffer is used, and slices.c how much of it one iteration of a loop
+// reaches. The dial sets a limit between the peak as it is and the least that offload can reach,
+// and choose.c takes the cheapest evictions that bring the footprint down to it. residency.c then
+// gives each run of uses a buffer in the arena, and copies.c adds the steps that fill and empty it.
 #include "passes/offload/offload.h"
 
 #include "passes/analysis/cost.h"
 #include "passes/passes.h"
 #include "support/sizes.h"
 
-// Copies that overlap computing may raise the line by a share of it, and of what is saved.
-enum { LINE_SHARE = 16, SAVING_SHARE = 4 };
+// To overlap copies with computing, the footprint may pass the limit by 1/16 of it, but by no more
+// than a quarter of what is saved.
+enum { LIMIT_SHARE = 16, SAVING_SHARE = 4 };
 
 static const char *kind_of(const Buffer *buffer) {
   return buffer->space == SPACE_CONSTANT ? "constant"
@@ -19,30 +20,30 @@ static const char *kind_of(const Buffer *buffer) {
                                          : "value";
 }
 
-// For what persists, the first routine that uses it.
-static const char *function_name(const Timeline *timeline, const Stay *stay) {
-  Stays inner = stay->visits.items[0].inner;
-  const Routine *routine = stay->track->routine ? stay->track->routine
-                           : inner.count > 0    ? inner.items[0]->track->routine
+// The function that owns the buffer or, for a constant or a state, the first that uses it.
+static const char *function_name(const UseTimeline *timeline, const LiveRange *range) {
+  LiveRanges inner = range->uses.items[0].inner;
+  const Routine *routine = range->list->routine ? range->list->routine
+                           : inner.count > 0    ? inner.items[0]->list->routine
                                                 : timeline->program->routines.items[0];
   return routine->function->name;
 }
 
 // One move stands for the buffers of one kind from one line of the source.
-static void explain(const Timeline *timeline, Moves *moves) {
+static void explain(const UseTimeline *timeline, Moves *moves) {
   Context *context = timeline->context;
   Map groups = {0};
-  FOR_EACH (stay, timeline->stays) {
-    const Buffer *buffer = stay->tenant->buffer;
-    if (stay->outer || !buffer->is_offloaded) {
+  FOR_EACH (range, timeline->ranges) {
+    const Buffer *buffer = range->tracked->buffer;
+    if (range->outer || !buffer->is_offloaded) {
       continue;
     }
     Move move = {
         .kind = MOVE_OFFLOAD,
-        .function = function_name(timeline, stay),
+        .function = function_name(timeline, range),
         .what = string_format(context, "%s: %s", buffer->name, type_text(context, buffer->type)),
         .saved_bytes = buffer->bytes,
-        .seconds = seconds_to_offload(&timeline->program->target, stay->tenant->moved_bytes)};
+        .seconds = seconds_to_offload(&timeline->program->target, range->tracked->moved_bytes)};
     if (buffer->location) {
       PUSH(context, move.locations, buffer->location);
     }
@@ -52,8 +53,8 @@ static void explain(const Timeline *timeline, Moves *moves) {
   }
 }
 
-static int64_t highest(Load load) {
-  return load_peak(&load, 0, load.count - 1);
+static int64_t highest(Footprint footprint) {
+  return footprint_peak(&footprint, 0, footprint.count - 1);
 }
 
 void pass_offload(Compilation *compilation) {
@@ -62,23 +63,23 @@ void pass_offload(Compilation *compilation) {
   if (!compilation->options->offloads || share == 1) {
     return;
   }
-  Timeline timeline = timeline_new(compilation->program);
-  Load load = load_at_most(&timeline);
-  int64_t most = highest(load);
-  int64_t least = highest(load_at_least(&timeline));
+  UseTimeline timeline = timeline_new(compilation->program);
+  Footprint footprint = footprint_at_most(&timeline);
+  int64_t most = highest(footprint);
+  int64_t least = highest(footprint_at_least(&timeline));
   compilation->is_spent[DIAL_OFFLOAD] = least == most;
-  int64_t line = 0;
+  int64_t limit = 0;
   int64_t ceiling = least;
   if (share >= 0) {
-    line = least + (int64_t)(share * (double)(most - least));
-    ceiling = line + size_min(line / LINE_SHARE, (most - line) / SAVING_SHARE);
+    limit = least + (int64_t)(share * (double)(most - least));
+    ceiling = limit + size_min(limit / LIMIT_SHARE, (most - limit) / SAVING_SHARE);
   }
-  choose_absences(&timeline, &load, line);
-  open_windows(&timeline);
-  FOR_EACH (track, timeline.tracks) {
-    if (track->windows.count > 0) {
-      overlap_copies(&timeline, track, &load, ceiling);
-      insert_copies(&timeline, track);
+  choose_evictions(&timeline, &footprint, limit);
+  add_residencies(&timeline);
+  FOR_EACH (list, timeline.lists) {
+    if (list->residencies.count > 0) {
+      overlap_copies(&timeline, list, &footprint, ceiling);
+      insert_copies(&timeline, list);
     }
   }
   assign_tickets(compilation->program);

@@ -1,77 +1,82 @@
-// The parts of the offload pass. offload.c tells how they fit together.
+// The parts of the offload pass, and the record of uses that they share. offload.c tells how they
+// fit together.
 #ifndef PASSES_OFFLOAD_OFFLOAD_H
 #define PASSES_OFFLOAD_OFFLOAD_H
 
-#include "passes/offload/load.h"
+#include "passes/offload/footprint.h"
 #include "passes/pipeline.h"
 
-// A step among its neighbours. All steps of all routines lie on one line of moments.
-typedef struct Slot {
+// A step's place in time. The steps of all routines, nested ones too, are numbered in order, and
+// each number is a moment.
+typedef struct StepSlot {
   int first; // The moments of the step and its bodies.
   int last;
-  double start; // In seconds, since its track began.
-} Slot;
+  double start; // In seconds, since its list of steps began.
+} StepSlot;
 
-// Steps between which copies can be put: those of a routine, a sequential loop or an arm of a
-// branch. The root has none, but a single slot whose bodies are the routines.
-typedef struct Track {
+// A list of steps between which copies can be put: those of a routine, a sequential loop or an arm
+// of a branch. The lists form a tree. Its root has no steps, but a single slot whose bodies are the
+// routines.
+typedef struct StepList {
   Steps *steps;
-  Slot *slots; // One more than steps: the last marks the end.
+  StepSlot *slots; // One more than steps: the last marks the end.
   Routine *routine;
   const Step *owner;
-  struct Track *outer;
-  int outer_at; // The slot that it is a body of.
-  double runs;  // In one call.
-  Vector(struct Window *) windows;
-} Track;
+  struct StepList *outer;
+  int outer_at; // The slot of `outer` that it is a body of.
+  double runs;  // How often it runs in one call.
+  Vector(struct Residency *) residencies;
+} StepList;
 
-typedef struct Use {
+typedef struct OperandUse {
   Step *step;
   int operand;
-} Use;
+} OperandUse;
 
-// The part of a buffer that one run of a track can reach.
-typedef struct Piece {
+// The part of a buffer that one run of a list of steps can reach.
+typedef struct BufferSlice {
   const Dim *start; // In bytes.
   int64_t bytes;
-} Piece;
+} BufferSlice;
 
-typedef Vector(struct Stay *) Stays;
+typedef Vector(struct LiveRange *) LiveRanges;
 
-// A slot that uses a buffer.
-typedef struct Visit {
+// One step's use of a buffer, with the uses inside its bodies.
+typedef struct SlotUse {
   int at;
-  int first_use; // Among the tenant's.
-  int end_use;
+  int first_operand; // A range of the buffer's `operands`.
+  int end_operand;
   bool is_written;
-  bool is_direct; // The step itself uses the buffer, or has bodies that are no tracks.
-  Stays inner;
-  bool is_cut;     // Chosen: the buffer is away between the visit before and this one.
-  bool is_entered; // Chosen: it is away during this one, but for what the inner stays fetch.
-} Visit;
+  bool is_direct; // The step itself uses the buffer, or no copy can be put in its bodies.
+  LiveRanges inner;
+  // Chosen: the buffer is offloaded between the previous use and this one.
+  bool is_evicted_before;
+  // Chosen: it is offloaded during this step, whose bodies fetch what they need.
+  bool is_evicted_during;
+} SlotUse;
 
-// All that one track does with a buffer.
-typedef struct Stay {
-  struct Tenant *tenant;
-  Track *track;
-  struct Stay *outer; // Null in the track that owns the buffer. The root owns what persists.
-  int outer_at;       // The visit that it is inside.
-  Vector(Visit) visits;
+// A buffer's uses in one list of steps, from the first to the last.
+typedef struct LiveRange {
+  struct BufferUses *tracked;
+  StepList *list;
+  struct LiveRange *outer; // Null in the list that owns the buffer. The root owns what persists.
+  int outer_at;            // The use of `outer` that it is inside.
+  Vector(SlotUse) uses;
   bool is_written;
-  Piece piece;
-} Stay;
+  BufferSlice slice;
+} LiveRange;
 
-// A buffer that takes resident memory.
-typedef struct Tenant {
+// A buffer that takes resident memory, with every operand that names it.
+typedef struct BufferUses {
   Buffer *buffer;
-  Vector(Use) uses;
-  Stay *stay;         // The outermost.
+  Vector(OperandUse) operands;
+  LiveRange *range;   // The outermost.
   double moved_bytes; // By the copies that were made for it.
-} Tenant;
+} BufferUses;
 
-// A run of visits for which a piece of an offloaded buffer is in the arena.
-typedef struct Window {
-  const Stay *stay;
+// Consecutive uses for which a slice of an offloaded buffer is kept in the arena.
+typedef struct Residency {
+  const LiveRange *range;
   Buffer *buffer;
   int first; // Slots.
   int last;
@@ -80,46 +85,50 @@ typedef struct Window {
   int earliest; // The fetch starts before this slot at the soonest,
   int fetch_at; // and in fact before this one.
   int free_at;  // The copy back is waited for after this slot.
-} Window;
+} Residency;
 
-typedef struct Timeline {
+typedef struct UseTimeline {
   Context *context;
   Program *program;
   int moment_count;
-  Vector(Track *) tracks; // The root is first.
-  Tenant *tenants;        // By the buffer's id.
-  int tenant_count;
+  Vector(StepList *) lists; // The root is first.
+  BufferUses *buffers;      // By the buffer's id.
+  int buffer_count;
   int64_t least_bytes; // A smaller buffer is not worth a copy.
-  Stays stays;         // Of the buffers that are large enough. Each follows the one around it.
-} Timeline;
+  // Of the buffers that are large enough, outer ranges before inner ones.
+  LiveRanges ranges;
+} UseTimeline;
 
 // timeline.c
-Timeline timeline_new(Program *program);
+UseTimeline timeline_new(Program *program);
 
-static inline Slot visit_slot(const Stay *stay, int visit) {
-  return stay->track->slots[stay->visits.items[visit].at];
+static inline StepSlot use_slot(const LiveRange *range, int use) {
+  return range->list->slots[range->uses.items[use].at];
 }
 
-// pieces.c: the piece of a stay, given that of the one around it.
-Piece stay_piece(const Timeline *timeline, const Stay *stay);
+// slices.c: the slice that a live range reaches, given that of the range around it.
+BufferSlice range_slice(const UseTimeline *timeline, const LiveRange *range);
 
 // choose.c
 
-// What is resident with no offload, and with all that is possible.
-Load load_at_most(const Timeline *timeline);
-Load load_at_least(const Timeline *timeline);
+// What is resident with nothing offloaded, and with as much as possible.
+Footprint footprint_at_most(const UseTimeline *timeline);
+Footprint footprint_at_least(const UseTimeline *timeline);
 
-// Cuts and enters visits, the cheapest first, until the load is nowhere above the line.
-void choose_absences(const Timeline *timeline, Load *load, int64_t line);
+// Marks where buffers are offloaded, taking first what frees the most memory for the bytes that it
+// moves, until the footprint is within the limit at every moment. Updates the footprint.
+void choose_evictions(const UseTimeline *timeline, Footprint *footprint, int64_t limit);
 
-// windows.c: gives the tracks their windows, and points the steps at those.
-void open_windows(Timeline *timeline);
+// residency.c: makes an arena buffer for each residency, and points the steps at those.
+void add_residencies(UseTimeline *timeline);
 
 // copies.c
 
-// Starts fetches early and waits for copies back late, where the load stays within the ceiling.
-void overlap_copies(const Timeline *timeline, const Track *track, Load *load, int64_t ceiling);
-void insert_copies(const Timeline *timeline, const Track *track);
+// Starts fetches early and waits for write-backs late, so that copies overlap computing, as far as
+// the footprint stays within the ceiling.
+void overlap_copies(const UseTimeline *timeline, const StepList *list, Footprint *footprint,
+                    int64_t ceiling);
+void insert_copies(const UseTimeline *timeline, const StepList *list);
 void assign_tickets(Program *program);
 
 #endif

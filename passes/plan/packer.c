@@ -1,8 +1,8 @@
-// The packer tries its methods from the cheapest on, and stops at the first that meets the goal:
-// a walk through time, then the largest first, then an exact search.
+// Packs by trying methods from the cheapest on, and stops at the first that meets the goal: best
+// fit in order of time, then first fit from the largest down, then an exact search.
 //
-// Most buffers of a graph are too small to matter, and would only widen the search. So it takes
-// the largest few, the others fill the gaps, and only if that fails does it take more.
+// Most buffers of a graph are too small to matter, and would only widen the search. So it takes the
+// largest few, the others fill the gaps, and only if that fails does it take more.
 #include "passes/plan/packer.h"
 
 #include <math.h>
@@ -28,12 +28,13 @@ typedef struct Packer {
   int64_t bytes;
 } Packer;
 
-// Items that meet no others. The trials are copies, largest first, on which methods are tried.
-typedef struct Group {
+// Items that overlap no others in time, and so are a problem of their own. `trials` has copies of
+// them, largest first, on which methods are tried.
+typedef struct PackComponent {
   PackList items;
   PackList trials;
   int64_t bytes;
-} Group;
+} PackComponent;
 
 static Packing measure(Context *context, const PackItem *items, int count, int step_count) {
   Packing packing = {0};
@@ -47,9 +48,9 @@ static Packing measure(Context *context, const PackItem *items, int count, int s
     live = size_add(live, change[step]);
     packing.peak = live > packing.lower_bound ? step : packing.peak;
     packing.lower_bound = size_max(packing.lower_bound, live);
-    packing.crowding += (double)live * (double)live / step_count;
+    packing.rms_bytes += (double)live * (double)live / step_count;
   }
-  packing.crowding = sqrt(packing.crowding);
+  packing.rms_bytes = sqrt(packing.rms_bytes);
   return packing;
 }
 
@@ -61,18 +62,18 @@ static int64_t top_of(PackList list) {
   return top;
 }
 
-static Group group_new(Context *context, PackList list) {
-  Group group = {.items = pack_list_by_size(context, list), .bytes = top_of(list)};
-  group.trials = pack_list(context, NEW_ARRAY(context, PackItem, list.count), list.count);
+static PackComponent component_new(Context *context, PackList list) {
+  PackComponent component = {.items = pack_list_by_size(context, list), .bytes = top_of(list)};
+  component.trials = pack_list(context, NEW_ARRAY(context, PackItem, list.count), list.count);
   for (int i = 0; i < list.count; i++) {
-    *group.trials.items[i] = *group.items.items[i];
+    *component.trials.items[i] = *component.items.items[i];
   }
-  return group;
+  return component;
 }
 
 // Packs the trials around the first `fixed`, and keeps their offsets if they are the best so far.
-static void fill_gaps(Packer *packer, Group *group, int fixed) {
-  PackList trials = group->trials;
+static void fill_gaps(Packer *packer, PackComponent *component, int fixed) {
+  PackList trials = component->trials;
   PackList rest = {trials.items + fixed, trials.count - fixed};
   int64_t bytes =
       trials.count <= MOST_FOR_QUADRATIC
@@ -80,50 +81,50 @@ static void fill_gaps(Packer *packer, Group *group, int fixed) {
           : greedy_in_time(packer->scratch, rest, top_of((PackList){trials.items, fixed}));
   int64_t looks = size_min(trials.count, MOST_FOR_QUADRATIC);
   packer->effort -= looks * looks / 16;
-  if (bytes < group->bytes) {
-    group->bytes = bytes;
+  if (bytes < component->bytes) {
+    component->bytes = bytes;
     for (int i = 0; i < trials.count; i++) {
-      group->items.items[i]->offset = trials.items[i]->offset;
+      component->items.items[i]->offset = trials.items[i]->offset;
     }
   }
 }
 
-// Searches with ever more of the items until the group is within `enough`. A search that fails
+// Searches with ever more of the items until the component is within `enough`. A search that fails
 // ends it, since more items fit no better.
-static void search_group(Packer *packer, Group *group, int64_t capacity, int64_t enough,
-                         int64_t effort) {
+static void search_component(Packer *packer, PackComponent *component, int64_t capacity,
+                             int64_t enough, int64_t effort) {
   int64_t reserve = packer->effort - effort;
-  int most = (int)size_min(group->trials.count, MOST_FOR_SEARCH);
-  for (int large = 0; large < most && group->bytes > enough && packer->effort > reserve;) {
+  int most = (int)size_min(component->trials.count, MOST_FOR_SEARCH);
+  for (int large = 0; large < most && component->bytes > enough && packer->effort > reserve;) {
     large = (int)size_min(large ? 4 * large : FEWEST_FOR_SEARCH, most);
     int64_t left = packer->effort - reserve;
-    bool fits =
-        search_offsets(packer->scratch, (PackList){group->trials.items, large}, capacity, &left);
+    bool fits = search_offsets(packer->scratch, (PackList){component->trials.items, large},
+                               capacity, &left);
     packer->effort = reserve + left;
     if (!fits) {
       break;
     }
-    fill_gaps(packer, group, large);
+    fill_gaps(packer, component, large);
   }
 }
 
 // With no capacity, the last thousandth is not worth a search, and a goal that is out of reach
 // gives way to easier ones.
-static void tighten_group(Packer *packer, Group *group, int64_t goal) {
+static void tighten_component(Packer *packer, PackComponent *component, int64_t goal) {
   if (packer->capacity > 0) {
-    search_group(packer, group, goal, goal, packer->effort);
+    search_component(packer, component, goal, goal, packer->effort);
     return;
   }
   int64_t slight = goal / 1000;
-  search_group(packer, group, goal, goal + slight, packer->effort / 2);
+  search_component(packer, component, goal, goal + slight, packer->effort / 2);
   for (int divisor = 4; divisor >= 2; divisor /= 2) {
-    int64_t easier = goal + size_min(group->bytes - goal, goal) / divisor;
-    search_group(packer, group, easier, easier + slight, packer->effort * 2 / divisor);
+    int64_t easier = goal + size_min(component->bytes - goal, goal) / divisor;
+    search_component(packer, component, easier, easier + slight, packer->effort * 2 / divisor);
   }
 }
 
-// How many items from the first on are linked by their lives. `list` is sorted by time.
-static int group_length(PackList list) {
+// How many items from the first on are linked by overlapping live ranges. `list` is sorted by time.
+static int component_length(PackList list) {
   int length = 1;
   for (int last = list.items[0]->last; length < list.count && list.items[length]->first <= last;) {
     last = (int)size_max(last, list.items[length++]->last);
@@ -131,22 +132,22 @@ static int group_length(PackList list) {
   return length;
 }
 
-// No group needs to be lower than the highest so far.
+// Repacks each component that is higher than both the goal and the components before it.
 static void tighten(void *data) {
   Packer *packer = data;
   Context *scratch = packer->scratch;
   PackList rest = pack_list_by_time(scratch, pack_list(scratch, packer->items, packer->count));
   packer->bytes = 0;
   while (rest.count > 0) {
-    PackList list = {rest.items, group_length(rest)};
+    PackList list = {rest.items, component_length(rest)};
     int64_t goal = size_max(size_max(packer->lower_bound, packer->capacity), packer->bytes);
     if (top_of(list) > goal && (packer->effort > 0 || packer->count <= MOST_FOR_QUADRATIC)) {
-      Group group = group_new(scratch, list);
+      PackComponent component = component_new(scratch, list);
       if (list.count <= MOST_FOR_QUADRATIC) {
-        fill_gaps(packer, &group, 0);
+        fill_gaps(packer, &component, 0);
       }
       if (goal <= MAX_TENSOR_BYTES) {
-        tighten_group(packer, &group, goal);
+        tighten_component(packer, &component, goal);
       }
     }
     packer->bytes = size_max(packer->bytes, top_of(list));

@@ -16,7 +16,7 @@ typedef struct Packing {
   int64_t bytes;
   int64_t lower_bound; // The most that is live at once,
   int peak;            // and the first step at which that is so.
-  double crowding;     // The root mean square of what is live.
+  double rms_bytes;    // The root mean square of what is live.
 } Packing;
 
 // Effort counts the items that the packer looks at, and not time, so that builds repeat. This much

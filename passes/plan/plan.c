@@ -12,26 +12,26 @@
 typedef struct Planner {
   Context *context;
   const Target *target;
-  PackItem *lives; // By the buffer's id. Step 0 stands for never.
+  PackItem *ranges; // By the buffer's id. Step 0 stands for never.
   int clock;
 } Planner;
 
 static void touch(Planner *planner, const Buffer *buffer, int first, int last) {
-  PackItem *life = &planner->lives[buffer->id];
-  life->first = life->first == 0 || first < life->first ? first : life->first;
-  life->last = last > life->last ? last : life->last;
+  PackItem *range = &planner->ranges[buffer->id];
+  range->first = range->first == 0 || first < range->first ? first : range->first;
+  range->last = last > range->last ? last : range->last;
 }
 
 // `outer` gets the buffers that the steps use but `owner` does not own.
-static void find_lives(Planner *planner, Steps steps, const Step *owner, Buffers *outer) {
+static void find_live_ranges(Planner *planner, Steps steps, const Step *owner, Buffers *outer) {
   FOR_EACH (step, steps) {
     int first = ++planner->clock;
     Buffers used = {0};
     FOR_EACH (operand, step->operands) {
       PUSH(planner->context, used, operand.buffer);
     }
-    find_lives(planner, step->bodies[0], step, &used);
-    find_lives(planner, step->bodies[1], step, &used);
+    find_live_ranges(planner, step->bodies[0], step, &used);
+    find_live_ranges(planner, step->bodies[1], step, &used);
     FOR_EACH (buffer, used) {
       touch(planner, buffer, first, planner->clock);
       if (owner && buffer->owner != owner) {
@@ -51,8 +51,8 @@ static Packing pack_space(const Planner *planner, const Routine *routine, Space 
   Buffers buffers = {0};
   PackItem *items = NEW_ARRAY(planner->context, PackItem, routine->buffers.count);
   FOR_EACH (buffer, routine->buffers) {
-    if (buffer->space == space && planner->lives[buffer->id].first > 0 && buffer->bytes > 0) {
-      items[buffers.count] = planner->lives[buffer->id];
+    if (buffer->space == space && planner->ranges[buffer->id].first > 0 && buffer->bytes > 0) {
+      items[buffers.count] = planner->ranges[buffer->id];
       items[buffers.count].bytes = aligned_bytes(planner, buffer);
       PUSH(planner->context, buffers, buffer);
     }
@@ -107,10 +107,10 @@ static void count_launch(void *data, Step *step) {
 
 static void plan_routine(Planner *planner, const Routine *routine, MemoryPlan *plan) {
   planner->clock = 0;
-  find_lives(planner, routine->steps, NULL, NULL);
+  find_live_ranges(planner, routine->steps, NULL, NULL);
   Packing arena = pack_space(planner, routine, SPACE_ARENA, NULL);
   plan->arena_bytes = size_max(plan->arena_bytes, arena.bytes);
-  plan->crowding_bytes = fmax(plan->crowding_bytes, arena.crowding);
+  plan->crowding_bytes = fmax(plan->crowding_bytes, arena.rms_bytes);
   plan->lower_bound_bytes = size_max(plan->lower_bound_bytes, arena.lower_bound);
   plan->thread_bytes =
       size_max(plan->thread_bytes, pack_space(planner, routine, SPACE_THREAD, NULL).bytes);
@@ -164,7 +164,7 @@ Buffers plan_peak_buffers(const Program *program) {
     FOR_EACH (routine, program->routines) {
       int count = peak.count;
       planner.clock = 0;
-      find_lives(&planner, routine->steps, NULL, NULL);
+      find_live_ranges(&planner, routine->steps, NULL, NULL);
       if (pack_space(&planner, routine, space, &peak).bytes == wanted) {
         break;
       }
@@ -177,13 +177,14 @@ Buffers plan_peak_buffers(const Program *program) {
 
 const Life *plan_lives(const Program *program) {
   Planner planner = planner_new(program);
-  Life *lives = NEW_ARRAY(planner.context, Life, program->buffer_count);
+  Life *ranges = NEW_ARRAY(planner.context, Life, program->buffer_count);
   FOR_EACH (routine, program->routines) {
     planner.clock = 0;
-    find_lives(&planner, routine->steps, NULL, NULL);
+    find_live_ranges(&planner, routine->steps, NULL, NULL);
     FOR_EACH (buffer, routine->buffers) {
-      lives[buffer->id] = (Life){planner.lives[buffer->id].first, planner.lives[buffer->id].last};
+      ranges[buffer->id] =
+          (Life){planner.ranges[buffer->id].first, planner.ranges[buffer->id].last};
     }
   }
-  return lives;
+  return ranges;
 }

@@ -1,4 +1,4 @@
-// The exact packer.
+// The exact packer: a backtracking search for offsets within a capacity.
 #ifndef PASSES_PLAN_SEARCH_H
 #define PASSES_PLAN_SEARCH_H
 

@@ -1,11 +1,11 @@
-// Recompute: gives the late readers of a stored value a copy of the nodes that make it, so that the
-// value need not be kept in between.
+// Recompute: rematerialisation. It gives the late readers of a stored value a copy of the nodes
+// that make it, so that the value need not be kept in between.
 //
-// Each block becomes a timeline of what fusion would store (timeline.c). Values so large that only
-// streaming helps are moved to their readers (sink.c) and cut where streaming needs it (cuts.c).
-// Then the block is played through within a share of its peak, which decides what else is dropped
-// and when it is made again (play.c). A copy gives the same result, since every node is pure, and
-// no later pass shares equal nodes.
+// Each block becomes a timeline of what fusion would store (timeline.c). A value so large that only
+// streaming helps is moved into the loop or branch that reads it (sink.c), and its live range is
+// split where streaming needs that (splits.c). Then the block's run is simulated within a share of
+// its peak, which decides what else is evicted and when it is computed again (simulate.c). A copy
+// gives the same result, since every node is pure, and no later pass merges equal nodes.
 #include "passes/recompute/recompute.h"
 
 #include "ir/rewrite.h"
@@ -14,24 +14,26 @@
 #include "support/sizes.h"
 
 enum {
-  SLIGHT_BLOCK = 16, // One whose peak is this many times lower than another's is left as it is.
+  SLIGHT_BLOCK = 16, // A block is left as it is if another's peak is this many times higher.
   DEEPEST_SINKING = 3,
   LEVELS_ALWAYS_TRIED = 3,
 };
 
-typedef struct Copier {
+typedef struct Recomputer {
   const Storage *storage;
   Map timelines; // From each block.
-} Copier;
+} Recomputer;
 
 static void refresh_inputs(Rewriter *rewriter, const Node *node, int oldest);
 
-// Copies an inlined value if something under it has been made again, or if the id of its latest
-// copy is below `oldest`. Fusion bounds the size of an expression, and so this recursion.
+// Gives an inlined value a new copy if one of its sources has been recomputed since its latest
+// copy, or if that copy's node id is below `oldest`. Fusion bounds the size of an expression, and
+// so the depth of this recursion.
 static void refresh(Rewriter *rewriter, const Value *value, int oldest) {
-  const Copier *copier = rewriter->data;
+  const Recomputer *recomputer = rewriter->data;
   const Node *node = value->node;
-  if (copier->storage->is_stored[value->id] || node->op == &op_bind || value_is_literal(value)) {
+  if (recomputer->storage->is_stored[value->id] || node->op == &op_bind ||
+      value_is_literal(value)) {
     return;
   }
   refresh_inputs(rewriter, node, oldest);
@@ -55,14 +57,15 @@ static void refresh_inputs(Rewriter *rewriter, const Node *node, int oldest) {
   }
 }
 
-// A remake shares no inlined value with its original, or fusion would store that value instead.
-static void copy_event(Rewriter *rewriter, const Event *event, bool is_remake) {
+// A recomputed node gets its own copies of inlined values. If it shared one with the original,
+// fusion would store that value instead.
+static void copy_event(Rewriter *rewriter, const Event *event, bool is_again) {
   Builder *builder = rewriter->builder;
   Node node = *event->node;
-  refresh_inputs(rewriter, &node, is_remake ? builder->function->node_count : 0);
-  if (is_remake) {
+  refresh_inputs(rewriter, &node, is_again ? builder->function->node_count : 0);
+  if (is_again) {
     Attributes *with = COPY_ARRAY(builder->context, Attributes, node.attributes, 1);
-    with->is_remake = true;
+    with->is_recomputed = true;
     node.attributes = with;
   }
   builder->context->location = node.location;
@@ -70,8 +73,8 @@ static void copy_event(Rewriter *rewriter, const Event *event, bool is_remake) {
 }
 
 static void copy_block(Rewriter *rewriter, const Block *block) {
-  const Copier *copier = rewriter->data;
-  const Timeline *timeline = map_get(&copier->timelines, block);
+  const Recomputer *recomputer = rewriter->data;
+  const Timeline *timeline = map_get(&recomputer->timelines, block);
   int time = 0;
   FOR_EACH (node, block->nodes) {
     const Event *event = timeline_take(timeline, &time, node);
@@ -80,21 +83,21 @@ static void copy_block(Rewriter *rewriter, const Block *block) {
       rewrite_copy(rewriter, node);
       continue;
     }
-    FOR_EACH (remake, event->remakes) {
-      copy_event(rewriter, remake, true);
+    FOR_EACH (earlier, event->recomputed) {
+      copy_event(rewriter, earlier, true);
     }
     copy_event(rewriter, event, false);
   }
 }
 
-Move item_move(Context *context, const Item *item) {
-  const Value *value = item->value;
+Move stored_move(Context *context, const StoredValue *stored) {
+  const Value *value = stored->value;
   Move move = {
       .kind = MOVE_RECOMPUTE,
       .function = value->block->function->name,
       .what = string_format(context, "%s: %s", value_label(value), type_text(context, value->type)),
-      .saved_bytes = item->bytes,
-      .seconds = item->state.remake_seconds};
+      .saved_bytes = stored->bytes,
+      .seconds = stored->state.recompute_seconds};
   PUSH(context, move.locations, value_location(value));
   return move;
 }
@@ -114,31 +117,32 @@ static bool has_value_above(Context *context, const Function *function, int64_t 
   return false;
 }
 
-// The timelines of a new function: the old one as fusion would see it.
-static Timelines survey(const Compilation *compilation, const Function *old) {
+// The timelines are those of a new function: the old one as fusion would see it.
+static Timelines find_timelines(const Compilation *compilation, const Function *old) {
   const Storage *storage =
       fusion_analyze(compilation->module, &compilation->options->target, old, FUSE_ALL);
   return function_timelines(storage);
 }
 
-// Returns whether anything is made again.
-static bool play_blocks(Compilation *compilation, Timelines timelines, Terms terms) {
+// Returns whether anything is to be recomputed.
+static bool simulate_blocks(Compilation *compilation, Timelines timelines, EvictionPolicy policy) {
   Context *context = compilation->module->context;
   int64_t highest = 0;
   FOR_EACH (timeline, timelines) {
-    timeline_find_cuts(timeline, large_bytes(compilation));
+    timeline_find_splits(timeline, large_bytes(compilation));
     highest = size_max(highest, timeline_peak(timeline));
   }
   Map lines = {0};
   bool has_evicted = false;
   FOR_EACH (timeline, timelines) {
     bool matters = timeline_peak(timeline) >= highest / SLIGHT_BLOCK;
-    bool has_more = timeline_play(timeline, matters ? terms : (Terms){1, terms.price});
+    bool has_more =
+        timeline_simulate(timeline, matters ? policy : (EvictionPolicy){1, policy.price});
     compilation->is_spent[DIAL_RECOMPUTE] &= !(matters && has_more);
-    FOR_EACH (item, timeline->items) {
-      if (item->state.remake_seconds > 0) {
-        const char *line = location_text(context, value_location(item->value));
-        moves_add_grouped(context, &compilation->moves, &lines, line, item_move(context, item),
+    FOR_EACH (stored, timeline->values) {
+      if (stored->state.recompute_seconds > 0) {
+        const char *line = location_text(context, value_location(stored->value));
+        moves_add_grouped(context, &compilation->moves, &lines, line, stored_move(context, stored),
                           NULL);
         has_evicted = true;
       }
@@ -147,12 +151,12 @@ static bool play_blocks(Compilation *compilation, Timelines timelines, Terms ter
   return has_evicted;
 }
 
-static Function *function_with_remakes(Module *module, Timelines timelines) {
-  Copier copier = {.storage = LAST(timelines)->storage};
+static Function *function_with_recomputation(Module *module, Timelines timelines) {
+  Recomputer recomputer = {.storage = LAST(timelines)->storage};
   FOR_EACH (timeline, timelines) {
-    map_put(module->context, &copier.timelines, timeline->block, timeline);
+    map_put(module->context, &recomputer.timelines, timeline->block, timeline);
   }
-  Rewriter hooks = {.data = &copier, .block = copy_block};
+  Rewriter hooks = {.data = &recomputer, .block = copy_block};
   return function_without_dead_code(
       module, rewrite_function(module, LAST(timelines)->block->function, hooks));
 }
@@ -160,24 +164,26 @@ static Function *function_with_remakes(Module *module, Timelines timelines) {
 static Function *recompute_function(Compilation *compilation, Function *function) {
   Module *module = compilation->module;
   int level = compilation->levels.of[DIAL_RECOMPUTE];
-  Terms terms = {compilation->limits.recompute_share, compilation->limits.recompute_price};
+  EvictionPolicy policy = {compilation->limits.recompute_share,
+                           compilation->limits.recompute_price};
   // Higher levels count smaller values as large, and pay more for them.
   compilation->is_spent[DIAL_RECOMPUTE] &= level >= LEVELS_ALWAYS_TRIED;
   if (level == 0 && !has_value_above(module->context, function, large_bytes(compilation))) {
     return function;
   }
-  Timelines timelines = survey(compilation, function);
+  Timelines timelines = find_timelines(compilation, function);
   for (int depth = 0; depth < DEEPEST_SINKING; depth++) {
-    Function *sunk = function_with_giants_sunk(timelines, large_bytes(compilation), terms.price,
-                                               &compilation->moves);
+    Function *sunk = function_with_large_values_sunk(timelines, large_bytes(compilation),
+                                                     policy.price, &compilation->moves);
     if (!sunk) {
       break;
     }
-    timelines = survey(compilation, sunk);
+    timelines = find_timelines(compilation, sunk);
     function = function_without_dead_code(module, sunk);
   }
-  return play_blocks(compilation, timelines, terms) ? function_with_remakes(module, timelines)
-                                                    : function;
+  return simulate_blocks(compilation, timelines, policy)
+             ? function_with_recomputation(module, timelines)
+             : function;
 }
 
 void pass_recompute(Compilation *compilation) {

@@ -1,4 +1,5 @@
-// The parts of recomputation. recompute.c tells how they fit together.
+// The parts of recomputation (rematerialisation), and the timeline that they share. recompute.c
+// tells how they fit together.
 #ifndef PASSES_RECOMPUTE_RECOMPUTE_H
 #define PASSES_RECOMPUTE_RECOMPUTE_H
 
@@ -7,45 +8,45 @@
 
 typedef struct Event Event;
 
-// Where an item stands while its block is played.
-typedef struct ItemState {
-  bool is_held;
-  bool is_listed;        // Among those that may be held.
-  int next;              // Its first use that has not happened.
-  int wanted;            // By so many of the nodes that are about to run.
-  double burden;         // The seconds of what was dropped and will be made from it.
-  double remake_seconds; // What dropping it has cost. 0 if it never was.
-  double regret;         // What it passes on to the next play.
-} ItemState;
+// The state of a stored value during one simulation of its block.
+typedef struct SimulatedState {
+  bool is_resident;
+  bool is_listed;           // It is in the simulation's list, which is pruned lazily.
+  int next;                 // The index of its next use.
+  int pins;                 // So many nodes that are about to run need it to stay.
+  double dependent_seconds; // To recompute the evicted values that will be made from it.
+  double recompute_seconds; // What its evictions have cost. 0 if there were none.
+  double penalty;           // What it would have saved to keep it, for the next simulation.
+} SimulatedState;
 
 // A value that a block computes and stores.
-typedef struct Item {
+typedef struct StoredValue {
   Value *value;
-  Event *maker;
-  Vector(int) uses; // The times of its readers, rising.
-  int64_t bytes;    // 0 if it stays inside a kernel.
-  bool is_pinned;   // It must not be made twice.
-  bool is_small;    // Beside its neighbours, as the statistics of a norm are.
-  bool is_streamed; // It is expected to exist only in tiles.
+  Event *producer;
+  Vector(int) uses;      // The times of its readers, rising.
+  int64_t bytes;         // 0 if it stays inside a kernel.
+  bool is_irreplaceable; // It may not be computed twice.
+  bool is_small;         // Compared with its neighbours, like the statistics of a norm.
+  bool is_streamed;      // It is expected to exist only in tiles.
 
-  double regret; // Seconds that earlier plays would have saved by keeping it.
-  ItemState state;
-} Item;
+  double penalty; // Seconds that earlier simulations would have saved by keeping it.
+  SimulatedState state;
+} StoredValue;
 
-// Whether it stays for whatever needs it, even after its last use in the source.
-static inline bool item_is_kept(const Item *item) {
-  return item->is_pinned || item->is_small;
+// Whether it is never evicted, so that a recomputation may read it even after its last use.
+static inline bool stored_is_kept(const StoredValue *stored) {
+  return stored->is_irreplaceable || stored->is_small;
 }
 
 // The bytes that count towards the peak.
-static inline int64_t item_weight(const Item *item) {
-  return item_is_kept(item) || item->is_streamed ? 0 : item->bytes;
+static inline int64_t stored_weight(const StoredValue *stored) {
+  return stored_is_kept(stored) || stored->is_streamed ? 0 : stored->bytes;
 }
 
-// What it saves and costs to be rid of the item.
-Move item_move(Context *context, const Item *item);
+// What it saves and costs not to keep the value, for the plan's report.
+Move stored_move(Context *context, const StoredValue *stored);
 
-typedef Vector(Item *) Items;
+typedef Vector(StoredValue *) StoredValues;
 typedef Vector(Event *) Events;
 
 // A node with stored results. Any other is computed inside its readers.
@@ -53,13 +54,13 @@ struct Event {
   const Node *node;
   int time;
   int position; // Of the node in its block.
-  Items reads;
-  Items results;
-  double seconds; // For its arithmetic, and to read what is not an item.
-  Items cuts;     // What could be streamed if its later readers had a copy of their own.
-  Events remakes; // What runs again just before it, in order.
-  int visit;
-  double depth; // The seconds of the longest path of remakes that ends with it.
+  StoredValues reads;
+  StoredValues results;
+  double seconds;      // For its arithmetic, and to read what the block does not compute.
+  StoredValues splits; // Large values whose live ranges should be split here; see splits.c.
+  Events recomputed;   // The earlier events that run again just before it, in order.
+  int mark;
+  double path_seconds; // Of the longest path of recomputed events that ends with it.
 };
 
 typedef struct Timeline {
@@ -67,40 +68,42 @@ typedef struct Timeline {
   Context *context;
   const Block *block;
   Events events;
-  Items items;
+  StoredValues values;
   double seconds;     // Of one run of the block.
-  int64_t peak_bytes; // Before anything is streamed or dropped.
+  int64_t peak_bytes; // Before anything is streamed or evicted.
 } Timeline;
 
-// The timeline of each block of a function that has its groups, inner ones first.
+// A timeline for each block of the function that fusion has analysed, inner ones first.
 typedef Vector(Timeline *) Timelines;
 Timelines function_timelines(const Storage *storage);
 
-// For a walk over the block's nodes: the event of this one, which advances `time`, or null.
+// For a walk over the block's nodes in order: gives the event of this node and advances `time`, or
+// gives null if the node is inlined.
 Event *timeline_take(const Timeline *timeline, int *time, const Node *node);
 
-// The most weight that is held at once, if nothing is dropped.
+// The most bytes that are live at once, by `stored_weight`, if nothing is evicted.
 int64_t timeline_peak(const Timeline *timeline);
 
 // One run of the event, with its traffic.
 double event_seconds(const Timeline *timeline, const Event *event);
 
-// Finds the items above `large_bytes` that make up much of the peak. Marks those that streaming can
-// remove, and the cuts that it needs for that.
-void timeline_find_cuts(Timeline *timeline, int64_t large_bytes);
+// Finds the values above `large_bytes` that make up much of the peak. Marks those that streaming
+// can remove, and where their live ranges must be split for that.
+void timeline_find_splits(Timeline *timeline, int64_t large_bytes);
 
-// Moves such items into the loop or branch that alone uses them, if that is worth the price (see
-// `Terms`). Returns the function itself if nothing moves.
-Function *function_with_giants_sunk(Timelines timelines, int64_t large_bytes, double price,
-                                    Moves *moves);
+// Moves each such value into the one loop or branch that uses it, if the time is worth the memory
+// at this price (see `EvictionPolicy`). Returns a new function, or null if nothing moves.
+Function *function_with_large_values_sunk(Timelines timelines, int64_t large_bytes, double price,
+                                          Moves *moves);
 
 // What a level of the dial allows.
-typedef struct Terms {
-  double share; // Of the peak, that may be held.
-  double price; // A share of the peak is worth so many times that share of the block's time.
-} Terms;
+typedef struct EvictionPolicy {
+  double share; // The share of the peak that may stay resident.
+  double price; // Saving 1% of the peak may add so many percent to the block's time.
+} EvictionPolicy;
 
-// Decides what is dropped, and fills in the remakes. Returns whether other terms might drop more.
-bool timeline_play(Timeline *timeline, Terms terms);
+// Decides what is evicted, and fills in each event's `recomputed`. Returns whether a stricter
+// policy might evict more.
+bool timeline_simulate(Timeline *timeline, EvictionPolicy policy);
 
 #endif

@@ -1,21 +1,21 @@
-// Moves a giant value that only one loop or branch uses into it, where it can be streamed with its
-// readers. A branch gets it for nothing; a loop makes it in each round.
+// Sinks a large value that only one loop or branch uses into its body, where it can be streamed
+// with its readers. In a branch that costs nothing; a loop computes it in each iteration.
 #include "ir/rewrite.h"
 #include "passes/analysis/cost.h"
 #include "passes/analysis/inspect.h"
 #include "passes/recompute/recompute.h"
 
-enum { LEAST_SHARE = 4 }; // Of the peak.
+enum { SINKING_SHARE = 4 }; // Only a value of a quarter of the peak or more is sunk.
 
 typedef struct Sinker {
   Context *context;
   Moves *moves;
   const Node **owners; // By the node's id: the one loop or branch that all its uses lead into.
   bool *is_sunk;       // By the node's id too.
-  Map guests;          // From a block to the nodes that move to its start.
+  Map sunk;            // From a block to the nodes that move to its start.
 } Sinker;
 
-static const Node shared; // The owner of what has several.
+static const Node shared; // Stands for the owner of a node that has several users, or must stay.
 
 static void note_use(Sinker *sinker, const Value *value, const Block *block, const Node *owner) {
   if (value->node && value->block == block) {
@@ -42,11 +42,11 @@ static void find_owners(Sinker *sinker, const Block *block) {
 }
 
 // What would move into one loop or branch.
-typedef struct Guests {
+typedef struct SunkNodes {
   Nodes nodes;
-  const Item *largest;
+  const StoredValue *largest;
   double seconds;
-} Guests;
+} SunkNodes;
 
 static bool reads_sunk(const Sinker *sinker, const Node *node) {
   for (int i = 0; i < node->input_count; i++) {
@@ -59,74 +59,75 @@ static bool reads_sunk(const Sinker *sinker, const Node *node) {
   return false;
 }
 
-static void add_guest(Sinker *sinker, const Timeline *timeline, Node *node, const Event *event) {
+static void add_sunk(Sinker *sinker, const Timeline *timeline, Node *node, const Event *event) {
   const Node *owner = sinker->owners[node->id];
-  Guests *guests = map_get(&sinker->guests, owner->blocks[0]);
-  if (!guests) {
-    guests = NEW(sinker->context, Guests);
+  SunkNodes *sunk = map_get(&sinker->sunk, owner->blocks[0]);
+  if (!sunk) {
+    sunk = NEW(sinker->context, SunkNodes);
     for (int i = 0; i < owner->block_count; i++) {
-      map_put(sinker->context, &sinker->guests, owner->blocks[i], guests);
+      map_put(sinker->context, &sinker->sunk, owner->blocks[i], sunk);
     }
   }
   sinker->is_sunk[node->id] = true;
-  PUSH(sinker->context, guests->nodes, node);
+  PUSH(sinker->context, sunk->nodes, node);
   if (event) {
-    const Item *item = event->results.items[0];
-    guests->largest =
-        guests->largest && guests->largest->bytes >= item->bytes ? guests->largest : item;
-    guests->seconds += event_seconds(timeline, event);
+    const StoredValue *stored = event->results.items[0];
+    sunk->largest = sunk->largest && sunk->largest->bytes >= stored->bytes ? sunk->largest : stored;
+    sunk->seconds += event_seconds(timeline, event);
   }
 }
 
-// Returns whether anything moves into the node.
-static bool settle(Sinker *sinker, const Timeline *timeline, const Node *node, double price) {
-  Guests *guests = node->block_count > 0 ? map_get(&sinker->guests, node->blocks[0]) : NULL;
-  if (!guests || !guests->largest) {
+// Keeps the nodes that were chosen for this loop or branch, or takes them back if they cost too
+// much time. Returns whether any are kept.
+static bool keep_if_worthwhile(Sinker *sinker, const Timeline *timeline, const Node *node,
+                               double price) {
+  SunkNodes *sunk = node->block_count > 0 ? map_get(&sinker->sunk, node->blocks[0]) : NULL;
+  if (!sunk || !sunk->largest) {
     return false;
   }
   double repeats = node_repeats(node) - 1;
-  Move move = item_move(sinker->context, guests->largest);
-  move.seconds = repeats > 0 ? repeats * guests->seconds : 0;
+  Move move = stored_move(sinker->context, sunk->largest);
+  move.seconds = repeats > 0 ? repeats * sunk->seconds : 0;
   if (move.seconds <=
       price * timeline->seconds * (double)move.saved_bytes / (double)timeline->peak_bytes) {
     move.what = string_format(sinker->context, "%s, inside a %s", move.what, node->op->name);
     PUSH(sinker->context, *sinker->moves, move);
     return true;
   }
-  FOR_EACH (guest, guests->nodes) {
-    sinker->is_sunk[guest->id] = false;
+  FOR_EACH (inner, sunk->nodes) {
+    sinker->is_sunk[inner->id] = false;
   }
-  guests->nodes.count = 0;
+  sunk->nodes.count = 0;
   return false;
 }
 
-// A pack is there to be read in each round, and cannot be streamed away.
-static bool is_giant(const Timeline *timeline, const Event *event, int64_t large_bytes) {
+// An operand is packed so that all iterations can read it, so a pack is never sunk.
+static bool is_large(const Timeline *timeline, const Event *event, int64_t large_bytes) {
   int64_t bytes = event->results.items[0]->bytes;
-  return bytes > large_bytes && bytes >= timeline->peak_bytes / LEAST_SHARE &&
+  return bytes > large_bytes && bytes >= timeline->peak_bytes / SINKING_SHARE &&
          event->node->op != &op_pack && timeline->peak_bytes > 0;
 }
 
-static bool choose_guests(Sinker *sinker, const Timeline *timeline, int64_t large_bytes,
-                          double price) {
-  bool has_guests = false;
+static bool choose_sunk(Sinker *sinker, const Timeline *timeline, int64_t large_bytes,
+                        double price) {
+  bool has_sunk = false;
   int time = 0;
   find_owners(sinker, timeline->block);
   FOR_EACH (node, timeline->block->nodes) {
     const Event *event = timeline_take(timeline, &time, node);
     if (sinker->owners[node->id] != &shared &&
-        (reads_sunk(sinker, node) || (event && is_giant(timeline, event, large_bytes)))) {
-      add_guest(sinker, timeline, node, event);
+        (reads_sunk(sinker, node) || (event && is_large(timeline, event, large_bytes)))) {
+      add_sunk(sinker, timeline, node, event);
     }
-    has_guests |= settle(sinker, timeline, node, price);
+    has_sunk |= keep_if_worthwhile(sinker, timeline, node, price);
   }
-  return has_guests;
+  return has_sunk;
 }
 
-static void copy_nodes(Rewriter *rewriter, Nodes nodes, bool are_guests) {
+static void copy_nodes(Rewriter *rewriter, Nodes nodes, bool are_sunk) {
   const Sinker *sinker = rewriter->data;
   FOR_EACH (node, nodes) {
-    if (are_guests || !sinker->is_sunk[node->id]) {
+    if (are_sunk || !sinker->is_sunk[node->id]) {
       sinker->context->location = node->location;
       rewrite_copy(rewriter, node);
     }
@@ -135,15 +136,15 @@ static void copy_nodes(Rewriter *rewriter, Nodes nodes, bool are_guests) {
 
 static void copy_block(Rewriter *rewriter, const Block *block) {
   const Sinker *sinker = rewriter->data;
-  const Guests *guests = map_get(&sinker->guests, block);
-  if (guests) {
-    copy_nodes(rewriter, guests->nodes, true);
+  const SunkNodes *sunk = map_get(&sinker->sunk, block);
+  if (sunk) {
+    copy_nodes(rewriter, sunk->nodes, true);
   }
   copy_nodes(rewriter, block->nodes, false);
 }
 
-Function *function_with_giants_sunk(Timelines timelines, int64_t large_bytes, double price,
-                                    Moves *moves) {
+Function *function_with_large_values_sunk(Timelines timelines, int64_t large_bytes, double price,
+                                          Moves *moves) {
   if (timelines.count == 1) {
     return NULL;
   }
@@ -153,10 +154,10 @@ Function *function_with_giants_sunk(Timelines timelines, int64_t large_bytes, do
                    .moves = moves,
                    .owners = NEW_ARRAY(module->context, const Node *, function->node_count),
                    .is_sunk = NEW_ARRAY(module->context, bool, function->node_count)};
-  bool has_guests = false;
+  bool has_sunk = false;
   FOR_EACH (timeline, timelines) {
-    has_guests |= choose_guests(&sinker, timeline, large_bytes, price);
+    has_sunk |= choose_sunk(&sinker, timeline, large_bytes, price);
   }
   Rewriter hooks = {.data = &sinker, .block = copy_block};
-  return has_guests ? rewrite_function(module, function, hooks) : NULL;
+  return has_sunk ? rewrite_function(module, function, hooks) : NULL;
 }

@@ -5,36 +5,36 @@
 #include "passes/recompute/recompute.h"
 #include "support/sizes.h"
 
-// A value is small if a neighbour is this many times larger.
+// A value is small if it is computed from, or into, one that is this many times larger.
 enum { SMALL_RATIO = 16 };
 
-typedef struct Surveyor {
+typedef struct TimelineBuilder {
   const Storage *storage;
   Context *context;
-  Item **items;   // By the value's id, as is the next.
-  double *effort; // For an element of an inlined value, in units of `Op.cost`.
+  StoredValue **values; // By the value's id.
+  double *operations;   // For one element of each inlined value, by its id.
   Timelines timelines;
-} Surveyor;
+} TimelineBuilder;
 
 // Of the producers that fusion computes inside the node, for each element.
-static double fused_operations(const Surveyor *surveyor, const Node *node) {
+static double fused_operations(const TimelineBuilder *builder, const Node *node) {
   double operations = 0;
   for (int i = 0; i < node->operand_count; i++) {
-    operations += surveyor->effort[node->inputs[i]->id];
+    operations += builder->operations[node->inputs[i]->id];
   }
   return operations;
 }
 
-static Timeline *survey_block(Surveyor *surveyor, const Block *block);
+static Timeline *build_timeline(TimelineBuilder *builder, const Block *block);
 
 // The timelines of a loop or a branch count its memory traffic too.
-static double own_seconds(Surveyor *surveyor, const Node *node) {
+static double own_seconds(TimelineBuilder *builder, const Node *node) {
   if (node->block_count == 0) {
-    return node_seconds(surveyor->storage->target, node, fused_operations(surveyor, node));
+    return node_seconds(builder->storage->target, node, fused_operations(builder, node));
   }
   double seconds = 0;
   for (int i = 0; i < node->block_count; i++) {
-    seconds += survey_block(surveyor, node->blocks[i])->seconds;
+    seconds += build_timeline(builder, node->blocks[i])->seconds;
   }
   return node_repeats(node) * seconds;
 }
@@ -43,43 +43,47 @@ static double traffic_seconds(const Target *target, int64_t bytes) {
   return seconds_to_move(target, (double)bytes, bytes);
 }
 
-static void add_read(Surveyor *surveyor, const Timeline *timeline, Event *event, Value *value,
+static void add_read(TimelineBuilder *builder, const Timeline *timeline, Event *event, Value *value,
                      const Value *through) {
-  Item *item = value->block == timeline->block ? surveyor->items[value->id] : NULL;
-  if (!item) {
-    event->seconds += traffic_seconds(surveyor->storage->target,
+  StoredValue *stored = value->block == timeline->block ? builder->values[value->id] : NULL;
+  if (!stored) {
+    event->seconds += traffic_seconds(builder->storage->target,
                                       size_min(value_bytes(value), value_bytes(through)));
-  } else if (item->uses.count == 0 || LAST(item->uses) != event->time) {
-    PUSH(surveyor->context, item->uses, event->time);
-    PUSH(surveyor->context, event->reads, item);
+  } else if (stored->uses.count == 0 || LAST(stored->uses) != event->time) {
+    PUSH(builder->context, stored->uses, event->time);
+    PUSH(builder->context, event->reads, stored);
   }
 }
 
-static void add_event(Surveyor *surveyor, Timeline *timeline, const Node *node, int position) {
-  Context *context = surveyor->context;
+static void add_event(TimelineBuilder *builder, Timeline *timeline, const Node *node,
+                      int position) {
+  Context *context = builder->context;
   Event *event = NEW(context, Event);
   *event = (Event){.node = node, .time = timeline->events.count, .position = position};
-  event->seconds = surveyor->storage->target->rates.launch_seconds + own_seconds(surveyor, node);
+  event->seconds = builder->storage->target->rates.launch_seconds + own_seconds(builder, node);
   for (int i = 0; i < node->input_count; i++) {
-    Reads reads = storage_operand(surveyor->storage, node->inputs[i]).reads;
+    Reads reads = storage_operand(builder->storage, node->inputs[i]).reads;
     FOR_EACH (read, reads) {
-      add_read(surveyor, timeline, event, read.value, node->inputs[i]);
+      add_read(builder, timeline, event, read.value, node->inputs[i]);
     }
   }
-  // A check runs once, before any state changes. An exchange costs more than its estimate here.
-  bool is_pinned = node_can_fail(node) || node_exchanges(node);
+  // A check must run once, before any state changes. An exchange among ranks costs far more than
+  // the estimate of its arithmetic.
+  bool is_irreplaceable = node_can_fail(node) || node_exchanges(node);
   for (int i = 0; i < node->result_count; i++) {
-    Item *item = NEW(context, Item);
-    *item = (Item){.value = node->results[i], .maker = event, .is_pinned = is_pinned};
-    surveyor->items[item->value->id] = item;
-    PUSH(context, event->results, item);
-    PUSH(context, timeline->items, item);
+    StoredValue *stored = NEW(context, StoredValue);
+    *stored = (StoredValue){
+        .value = node->results[i], .producer = event, .is_irreplaceable = is_irreplaceable};
+    builder->values[stored->value->id] = stored;
+    PUSH(context, event->results, stored);
+    PUSH(context, timeline->values, stored);
   }
   PUSH(context, timeline->events, event);
 }
 
-// A pack is as easily made again as its source is small.
-static void mark_small_items(const Event *event) {
+// Small values are always kept. A packed operand never counts as small, since it is cheap to pack
+// again.
+static void mark_small_values(const Event *event) {
   FOR_EACH (result, event->results) {
     int64_t made = value_bytes(result->value);
     FOR_EACH (read, event->reads) {
@@ -90,58 +94,57 @@ static void mark_small_items(const Event *event) {
   }
 }
 
-static void weigh_items(const Surveyor *surveyor, const Timeline *timeline) {
+static void weigh_values(const TimelineBuilder *builder, const Timeline *timeline) {
   FOR_EACH (group, timeline->block->groups) {
     FOR_EACH (result, group->results) {
-      if (surveyor->items[result->id]) {
-        surveyor->items[result->id]->bytes = value_bytes(result);
+      if (builder->values[result->id]) {
+        builder->values[result->id]->bytes = value_bytes(result);
       }
     }
   }
   FOR_EACH (result, timeline->block->results) {
-    Item *item = surveyor->items[value_under_views(result)->id];
-    if (item) {
-      item->is_pinned = true;
+    StoredValue *stored = builder->values[value_under_views(result)->id];
+    if (stored) {
+      stored->is_irreplaceable = true;
     }
   }
 }
 
-static Timeline *survey_block(Surveyor *surveyor, const Block *block) {
-  Timeline *timeline = NEW(surveyor->context, Timeline);
-  *timeline =
-      (Timeline){.storage = surveyor->storage, .context = surveyor->context, .block = block};
+static Timeline *build_timeline(TimelineBuilder *builder, const Block *block) {
+  Timeline *timeline = NEW(builder->context, Timeline);
+  *timeline = (Timeline){.storage = builder->storage, .context = builder->context, .block = block};
   FOR_EACH (node, block->nodes) {
     if (node->result_count == 0 || node->op->class == CLASS_SOURCE) {
       continue;
     }
-    if (surveyor->storage->is_stored[node->results[0]->id]) {
-      add_event(surveyor, timeline, node, node_at);
+    if (builder->storage->is_stored[node->results[0]->id]) {
+      add_event(builder, timeline, node, node_at);
     } else {
-      surveyor->effort[node->results[0]->id] =
-          node_operations(node) + fused_operations(surveyor, node);
+      builder->operations[node->results[0]->id] =
+          node_operations(node) + fused_operations(builder, node);
     }
   }
-  weigh_items(surveyor, timeline);
+  weigh_values(builder, timeline);
   FOR_EACH (event, timeline->events) {
     if (event->node->block_count == 0) {
-      mark_small_items(event);
+      mark_small_values(event);
     }
     timeline->seconds += event_seconds(timeline, event);
   }
   timeline->peak_bytes = timeline_peak(timeline);
-  PUSH(surveyor->context, surveyor->timelines, timeline);
+  PUSH(builder->context, builder->timelines, timeline);
   return timeline;
 }
 
 Timelines function_timelines(const Storage *storage) {
   const Function *function = storage->function;
   Context *context = storage->module->context;
-  Surveyor surveyor = {.storage = storage,
-                       .context = context,
-                       .items = NEW_ARRAY(context, Item *, function->value_count),
-                       .effort = NEW_ARRAY(context, double, function->value_count)};
-  survey_block(&surveyor, function->body);
-  return surveyor.timelines;
+  TimelineBuilder builder = {.storage = storage,
+                             .context = context,
+                             .values = NEW_ARRAY(context, StoredValue *, function->value_count),
+                             .operations = NEW_ARRAY(context, double, function->value_count)};
+  build_timeline(&builder, function->body);
+  return builder.timelines;
 }
 
 Event *timeline_take(const Timeline *timeline, int *time, const Node *node) {
@@ -150,29 +153,29 @@ Event *timeline_take(const Timeline *timeline, int *time, const Node *node) {
 }
 
 int64_t timeline_peak(const Timeline *timeline) {
-  int64_t held = 0;
+  int64_t resident = 0;
   int64_t peak = 0;
   FOR_EACH (event, timeline->events) {
-    FOR_EACH (item, event->results) {
-      held = size_add(held, item->uses.count > 0 ? item_weight(item) : 0);
+    FOR_EACH (stored, event->results) {
+      resident = size_add(resident, stored->uses.count > 0 ? stored_weight(stored) : 0);
     }
-    peak = size_max(peak, held);
-    FOR_EACH (item, event->reads) {
-      held -= LAST(item->uses) == event->time ? item_weight(item) : 0;
+    peak = size_max(peak, resident);
+    FOR_EACH (stored, event->reads) {
+      resident -= LAST(stored->uses) == event->time ? stored_weight(stored) : 0;
     }
   }
   return peak;
 }
 
-static double items_seconds(const Timeline *timeline, Items items) {
+static double values_seconds(const Timeline *timeline, StoredValues values) {
   double seconds = 0;
-  FOR_EACH (item, items) {
-    seconds += item->is_streamed ? 0 : traffic_seconds(timeline->storage->target, item->bytes);
+  FOR_EACH (stored, values) {
+    seconds += stored->is_streamed ? 0 : traffic_seconds(timeline->storage->target, stored->bytes);
   }
   return seconds;
 }
 
 double event_seconds(const Timeline *timeline, const Event *event) {
-  return event->seconds + items_seconds(timeline, event->reads) +
-         items_seconds(timeline, event->results);
+  return event->seconds + values_seconds(timeline, event->reads) +
+         values_seconds(timeline, event->results);
 }

@@ -189,7 +189,7 @@ static bool keeps_consumer(const Growth *growth, const Node *node) {
       return true;
     }
   }
-  bool is_early = node->attributes->is_remake && growth->first_refused > 0 &&
+  bool is_early = node->attributes->is_recomputed && growth->first_refused > 0 &&
                   growth->first_refused < info->position[node->id];
   return info->is_stored[node->results[0]->id] && node->op != &op_pack && !is_early &&
          reads_heavy(growth, node);

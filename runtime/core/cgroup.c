@@ -1,3 +1,5 @@
+// Reads the limits of Linux's control groups.
+//
 // /proc/self/cgroup names the process's group in each hierarchy, and /proc/self/mountinfo says
 // where a part of that hierarchy can be seen. A container often sees only the part that starts at
 // its own group. Whatever cannot be read sets no limit.

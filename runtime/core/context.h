@@ -11,10 +11,10 @@
 struct SnugContext {
   const SnugModel *model;
   const SnugBackend *backend;
-  SnugPool *pool;              // On the CPU.
-  struct SnugCourier *courier; // There too, if the model offloads.
-  void *device;                // Elsewhere: the back end's own record.
-  void *communicator;          // The exchange's.
+  SnugPool *pool;                // On the CPU.
+  struct SnugCopyThread *copier; // There too, if the model offloads.
+  void *device;                  // Elsewhere: the back end's own record.
+  void *communicator;            // The exchange's.
   SnugRanks ranks;
   int threads;
   uint64_t seed;

@@ -21,21 +21,21 @@
 #define BASE_CPU "generic"
 
 // The words that report features: four of CPUID's, and the registers that the system saves.
-typedef enum Word {
+typedef enum FeatureWord {
   WORD_BASIC,
   WORD_STRUCTURED,
   WORD_NEWER,
   WORD_EXTENDED,
   WORD_SAVED,
   WORD_COUNT
-} Word;
+} FeatureWord;
 
 enum { SAVES_REGISTERS = 1 << 27, SAVED_256 = 0x06, SAVED_512 = 0xE6 };
 
 typedef struct Feature {
   const char *name;
   int level; // The first x86-64-v<level> that we target which has it. 5 is v4 with bf16.
-  Word word;
+  FeatureWord word;
   int bit;
   uint32_t saved; // It is usable only if the system saves these registers.
 } Feature;

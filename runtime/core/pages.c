@@ -1,4 +1,4 @@
-// Pages, through Linux's mmap, madvise and /proc.
+// Reserves, loads and drops pages of memory, through Linux's mmap, madvise and /proc.
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif

@@ -1,7 +1,8 @@
-// A job is a function and a count. Each thread has a stretch of the tasks, the same part of every
-// job, so it mostly reads what it wrote in the job before. When its own are done it takes others'.
+// The thread pool, with work stealing. A job is a function and a count of tasks. Each thread owns a
+// range of the tasks, the same part of every job, so it mostly reads what it wrote in the job
+// before. When its own are done it steals from the others.
 //
-// Threads claim tasks by counting a stretch's `unclaimed` down, and report them by counting
+// Threads claim tasks by counting a range's `unclaimed` down, and report them by counting
 // `unfinished` down. A thread that holds an unreported task keeps the job alive, so only such a
 // thread reads the job. The caller therefore waits for tasks and never for threads: a helper that
 // is asleep or descheduled delays nothing.
@@ -29,22 +30,22 @@ enum {
 };
 
 // Where threads sleep until a condition on the pool's atomics holds.
-typedef struct Gate {
+typedef struct WaitQueue {
   pthread_mutex_t mutex;
-  pthread_cond_t opened;
+  pthread_cond_t woken;
   atomic_bool has_sleepers;
-} Gate;
+} WaitQueue;
 
-typedef struct Member {
+typedef struct PoolThread {
   alignas(CACHE_LINE) _Atomic int64_t unclaimed; // Negative once threads have asked for too many.
-  int64_t end;                                   // Of its stretch.
+  int64_t end;                                   // Of its range of tasks.
   alignas(CACHE_LINE) SnugWorker worker;
   SnugPool *pool;
   pthread_t thread;
   uint64_t last_job; // The latest that it has looked at.
-} Member;
+} PoolThread;
 
-typedef bool (*Condition)(const Member *member);
+typedef bool (*Condition)(const PoolThread *member);
 
 struct SnugPool {
   _Atomic uint64_t job; // Counts them.
@@ -53,15 +54,15 @@ struct SnugPool {
   int64_t count;
   atomic_bool is_stopping;
   alignas(CACHE_LINE) _Atomic int64_t unfinished;
-  alignas(CACHE_LINE) Gate work;
-  Gate done;
+  alignas(CACHE_LINE) WaitQueue work;
+  WaitQueue done;
   bool keep_subnormals;
   // There are more threads than cores, so what one awaits may need its core. Otherwise yielding
   // would only hand the core to another process.
-  bool is_crowded;
+  bool is_oversubscribed;
   int member_count;
   int started_count;
-  Member members[];
+  PoolThread members[];
 };
 
 static void relax(void) {
@@ -72,7 +73,7 @@ static void relax(void) {
 #endif
 }
 
-static bool spin_until(const Member *member, Condition condition) {
+static bool spin_until(const PoolThread *member, Condition condition) {
   int64_t start = 0;
   for (int spins = 1; !condition(member); spins++) {
     relax();
@@ -84,7 +85,7 @@ static bool spin_until(const Member *member, Condition condition) {
     if (now - start > SPIN_NANOSECONDS) {
       return false;
     }
-    if (member->pool->is_crowded) {
+    if (member->pool->is_oversubscribed) {
       sched_yield();
     }
   }
@@ -92,43 +93,43 @@ static bool spin_until(const Member *member, Condition condition) {
 }
 
 // A thread that wakes too late for one job spins again, and so is ready for the next.
-static void gate_wait(Gate *gate, const Member *member, Condition condition) {
+static void queue_wait(WaitQueue *queue, const PoolThread *member, Condition condition) {
   while (!spin_until(member, condition)) {
-    pthread_mutex_lock(&gate->mutex);
-    atomic_store(&gate->has_sleepers, true);
+    pthread_mutex_lock(&queue->mutex);
+    atomic_store(&queue->has_sleepers, true);
     if (!condition(member)) {
-      pthread_cond_wait(&gate->opened, &gate->mutex);
+      pthread_cond_wait(&queue->woken, &queue->mutex);
     }
-    pthread_mutex_unlock(&gate->mutex);
+    pthread_mutex_unlock(&queue->mutex);
   }
 }
 
 // Call this after making the condition true. Either the sleeper sees that, or this sees it.
-static void gate_open(Gate *gate) {
-  if (atomic_load(&gate->has_sleepers)) {
-    pthread_mutex_lock(&gate->mutex);
-    atomic_store(&gate->has_sleepers, false);
-    pthread_mutex_unlock(&gate->mutex);
-    pthread_cond_broadcast(&gate->opened);
+static void queue_wake(WaitQueue *queue) {
+  if (atomic_load(&queue->has_sleepers)) {
+    pthread_mutex_lock(&queue->mutex);
+    atomic_store(&queue->has_sleepers, false);
+    pthread_mutex_unlock(&queue->mutex);
+    pthread_cond_broadcast(&queue->woken);
   }
 }
 
-static void gate_destroy(Gate *gate) {
-  pthread_mutex_destroy(&gate->mutex);
-  pthread_cond_destroy(&gate->opened);
+static void queue_destroy(WaitQueue *queue) {
+  pthread_mutex_destroy(&queue->mutex);
+  pthread_cond_destroy(&queue->woken);
 }
 
-static bool has_news(const Member *member) {
+static bool has_new_job(const PoolThread *member) {
   const SnugPool *pool = member->pool;
   return atomic_load(&pool->job) != member->last_job || atomic_load(&pool->is_stopping);
 }
 
-static bool is_done(const Member *member) {
+static bool is_done(const PoolThread *member) {
   return atomic_load(&member->pool->unfinished) == 0;
 }
 
-// Returns how many there were.
-static int64_t take_stretch(Member *member, Member *owner) {
+// Runs the owner's unclaimed tasks, and returns how many there were.
+static int64_t take_range(PoolThread *member, PoolThread *owner) {
   const SnugPool *pool = member->pool;
   int64_t taken = 0;
   for (int64_t left = 0; atomic_load_explicit(&owner->unclaimed, memory_order_relaxed) > 0 &&
@@ -140,26 +141,25 @@ static int64_t take_stretch(Member *member, Member *owner) {
 }
 
 // Returns whether this thread finished the job.
-static bool take_tasks(Member *member) {
+static bool take_tasks(PoolThread *member) {
   SnugPool *pool = member->pool;
   int64_t taken = 0;
   for (int i = 0; i < pool->member_count; i++) {
-    taken +=
-        take_stretch(member, &pool->members[(member - pool->members + i) % pool->member_count]);
+    taken += take_range(member, &pool->members[(member - pool->members + i) % pool->member_count]);
   }
   return taken > 0 && atomic_fetch_sub(&pool->unfinished, taken) == taken;
 }
 
 static void *help(void *argument) {
-  Member *member = argument;
+  PoolThread *member = argument;
   SnugPool *pool = member->pool;
   snug_set_float_mode(pool->keep_subnormals);
   while (!atomic_load(&pool->is_stopping)) {
     member->last_job = atomic_load(&pool->job);
     if (take_tasks(member)) {
-      gate_open(&pool->done);
+      queue_wake(&pool->done);
     }
-    gate_wait(&pool->work, member, has_news);
+    queue_wait(&pool->work, member, has_new_job);
   }
   return NULL;
 }
@@ -176,7 +176,7 @@ static void deal_tasks(SnugPool *pool) {
 }
 
 void snug_pool_run(SnugPool *pool, SnugTask task, const void *arguments, int64_t count) {
-  Member *caller = &pool->members[0];
+  PoolThread *caller = &pool->members[0];
   pool->task = task;
   pool->arguments = arguments;
   pool->count = count;
@@ -187,9 +187,9 @@ void snug_pool_run(SnugPool *pool, SnugTask task, const void *arguments, int64_t
     }
   } else {
     deal_tasks(pool);
-    gate_open(&pool->work);
+    queue_wake(&pool->work);
     take_tasks(caller);
-    gate_wait(&pool->done, caller, is_done);
+    queue_wait(&pool->done, caller, is_done);
   }
   caller->worker.is_sharing = false;
 }
@@ -226,7 +226,7 @@ int snug_start_thread(pthread_t *thread, void *(*function)(void *), void *data) 
 static int start_helpers(SnugPool *pool) {
   int failure = 0;
   while (failure == 0 && pool->started_count < pool->member_count) {
-    Member *member = &pool->members[pool->started_count];
+    PoolThread *member = &pool->members[pool->started_count];
     failure = snug_start_thread(&member->thread, help, member);
     pool->started_count += failure == 0;
   }
@@ -234,7 +234,7 @@ static int start_helpers(SnugPool *pool) {
 }
 
 int snug_pool_start(const SnugPoolPlan *plan, SnugPool **pool) {
-  size_t bytes = sizeof(SnugPool) + (size_t)plan->threads * sizeof(Member);
+  size_t bytes = sizeof(SnugPool) + (size_t)plan->threads * sizeof(PoolThread);
   SnugPool *made = aligned_alloc(CACHE_LINE, (bytes + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE);
   if (made == NULL) {
     return ENOMEM;
@@ -243,13 +243,13 @@ int snug_pool_start(const SnugPoolPlan *plan, SnugPool **pool) {
       .work = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, false},
       .done = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, false},
       .keep_subnormals = plan->keep_subnormals,
-      .is_crowded = plan->threads > snug_host_cores(),
+      .is_oversubscribed = plan->threads > snug_host_cores(),
       .member_count = plan->threads,
       .started_count = 1,
   };
   for (int i = 0; i < plan->threads; i++) {
     SnugWorker worker = {plan->context, plan->scratch + i * plan->scratch_bytes, i > 0, 0};
-    made->members[i] = (Member){.worker = worker, .pool = made};
+    made->members[i] = (PoolThread){.worker = worker, .pool = made};
   }
   int failure = start_helpers(made);
   if (failure != 0) {
@@ -262,11 +262,11 @@ int snug_pool_start(const SnugPoolPlan *plan, SnugPool **pool) {
 
 void snug_pool_stop(SnugPool *pool) {
   atomic_store(&pool->is_stopping, true);
-  gate_open(&pool->work);
+  queue_wake(&pool->work);
   for (int i = 1; i < pool->started_count; i++) {
     pthread_join(pool->members[i].thread, NULL);
   }
-  gate_destroy(&pool->work);
-  gate_destroy(&pool->done);
+  queue_destroy(&pool->work);
+  queue_destroy(&pool->done);
   free(pool);
 }

@@ -51,11 +51,11 @@ static bool allocate_tables(SnugSession *session) {
     most_ports = snug_size_max(most_ports, entry->input_count + entry->output_count);
     most_axes = snug_size_max(most_axes, (int64_t)entry->output_count * SNUG_MAX_RANK);
   }
-  session->spans = snug_cuda_allocate_table(session, most_ports, sizeof(SnugSpan));
+  session->spans = snug_cuda_allocate_table(session, most_ports, sizeof(SnugTransfer));
   session->port_addresses = snug_cuda_allocate_table(session, most_ports, sizeof(void *));
   session->output_shapes = snug_cuda_allocate_table(session, most_axes, sizeof(int64_t));
   return !snug_failed(&session->worker) && snug_cuda_start_graphs(session, (int)most_ports) &&
-         snug_cuda_start_stopwatch(session);
+         snug_cuda_start_timer(session);
 }
 
 // The memory comes last, so that a shortage is stated against what the driver and cuBLAS leave.
@@ -92,7 +92,7 @@ static void release_resources(SnugSession *session) {
     snug_cuda_wait(session);
   }
   snug_cuda_stop_graphs(session);
-  snug_cuda_stop_stopwatch(session);
+  snug_cuda_stop_timer(session);
   snug_cuda_stop_cublas(session);
   snug_cuda_stop_offload(session);
   snug_cuda_stop_memory(session);
@@ -122,7 +122,7 @@ static void stop(SnugContext *context) {
     SNUG_CU(session, cuDevicePrimaryCtxRelease_v2, session->device);
   }
   free(session->graphs);
-  free(session->stopwatch);
+  free(session->timer);
   free(session->kernels);
   free(session->spans);
   free(session->port_addresses);
@@ -130,12 +130,12 @@ static void stop(SnugContext *context) {
   free(session);
 }
 
-typedef bool (*Copy)(SnugSession *session, const SnugSpan *spans, int count);
+typedef bool (*Copy)(SnugSession *session, const SnugTransfer *spans, int count);
 
 static SnugStatus copy_memory(SnugContext *context, Copy copy, int64_t offset, void *data,
                               int64_t bytes) {
   SnugSession *session = context->device;
-  SnugSpan span = {data, snug_cuda_address(context->memory + offset), bytes};
+  SnugTransfer span = {data, snug_cuda_address(context->memory + offset), bytes};
   if (!snug_cuda_enter(session)) {
     return snug_cuda_status(session);
   }

@@ -1,9 +1,10 @@
-// Replays stretches of launches from CUDA graphs, which spares the host a call for each launch.
+// Replays sequences of launches from CUDA graphs, which spares the host a call for each launch.
 //
-// The first use of a key runs the stretch and counts its launches, and the second captures it, so a
-// size that never comes again costs no capture. A key names its call's inputs and outputs, of which
-// there may be thousands, by the identity of a port set that is looked up once for each call. Both
-// tables have a fixed size, and give up the item that has gone unused for longest.
+// A graph is valid for one key: the sequence, its sizes, and the addresses of the call's inputs and
+// outputs. The first use of a key runs the sequence and counts its launches, and the second
+// captures it, so a size that never comes again costs no capture. There may be thousands of
+// addresses, so a key holds only the identity of their set, which is looked up once for each call.
+// Both tables have a fixed size, and evict the least recently used item.
 #include "runtime/cuda/session.h"
 
 #include "runtime/core/scalar.h"
@@ -13,7 +14,7 @@
 
 enum {
   PORT_SETS = 16,
-  GRAPHS_PER_STRETCH = 8,
+  GRAPHS_PER_SEQUENCE = 8,
   FEWEST_GRAPHS = 64,
   MOST_GRAPHS = 1024,
   FEWEST_LAUNCHES = 2,
@@ -28,19 +29,19 @@ typedef struct PortSet {
 } PortSet;
 
 // It has no padding, and unused sizes are 0.
-typedef struct Key {
+typedef struct GraphKey {
   int64_t number;
   int64_t ports;
-  int64_t sizes[SNUG_CUDA_MOST_STRETCH_SIZES];
-} Key;
+  int64_t sizes[SNUG_CUDA_MOST_SEQUENCE_SIZES];
+} GraphKey;
 
-typedef struct Graph {
-  Key key;
+typedef struct CachedGraph {
+  GraphKey key;
   int64_t last_use;
   bool is_worth_capturing;
-  bool begins_writes; // The one effect of a stretch on the host.
+  bool begins_writes; // The one effect of a sequence on the host.
   SnugCuGraphExec executable;
-} Graph;
+} CachedGraph;
 
 struct SnugGraphCache {
   int64_t clock;
@@ -48,15 +49,15 @@ struct SnugGraphCache {
   PortSet port_sets[PORT_SETS];
   void **addresses;
   int graph_count;
-  Graph *graphs;
+  CachedGraph *graphs;
 };
 
-// A stretch with its arguments.
-typedef struct Work {
-  SnugStretch stretch;
+// A sequence with its arguments.
+typedef struct SequenceCall {
+  SnugSequence sequence;
   const SnugCall *call;
   void *frame;
-} Work;
+} SequenceCall;
 
 bool snug_cuda_start_graphs(SnugSession *session, int most_ports) {
   const char *setting = getenv("SNUG_CUDA_GRAPHS");
@@ -68,9 +69,9 @@ bool snug_cuda_start_graphs(SnugSession *session, int most_ports) {
   if (cache == NULL) {
     return false;
   }
-  int64_t wanted = GRAPHS_PER_STRETCH * (int64_t)session->model->stretch_count;
+  int64_t wanted = GRAPHS_PER_SEQUENCE * (int64_t)session->model->sequence_count;
   int count = (int)snug_size_min(snug_size_max(wanted, FEWEST_GRAPHS), MOST_GRAPHS);
-  cache->graphs = snug_cuda_allocate_table(session, count, sizeof(Graph));
+  cache->graphs = snug_cuda_allocate_table(session, count, sizeof(CachedGraph));
   cache->addresses =
       snug_cuda_allocate_table(session, PORT_SETS * (int64_t)most_ports, sizeof(void *));
   if (cache->graphs == NULL || cache->addresses == NULL) {
@@ -84,11 +85,11 @@ bool snug_cuda_start_graphs(SnugSession *session, int most_ports) {
 }
 
 // The driver lets a graph that is running finish.
-static void forget(SnugSession *session, Graph *graph) {
+static void forget(SnugSession *session, CachedGraph *graph) {
   if (graph->executable != NULL) {
     SNUG_CU(session, cuGraphExecDestroy, graph->executable);
   }
-  *graph = (Graph){0};
+  *graph = (CachedGraph){0};
 }
 
 void snug_cuda_stop_graphs(SnugSession *session) {
@@ -132,9 +133,9 @@ void snug_cuda_note_ports(SnugSession *session, const SnugEntryInfo *entry) {
 }
 
 // The graph of that key, or else the one to give up for it.
-static Graph *find_graph(SnugGraphCache *cache, const Key *key, bool *is_known) {
-  Graph *oldest = cache->graphs;
-  for (Graph *graph = cache->graphs; graph < cache->graphs + cache->graph_count; graph++) {
+static CachedGraph *find_graph(SnugGraphCache *cache, const GraphKey *key, bool *is_known) {
+  CachedGraph *oldest = cache->graphs;
+  for (CachedGraph *graph = cache->graphs; graph < cache->graphs + cache->graph_count; graph++) {
     *is_known = graph->key.number == key->number && memcmp(&graph->key, key, sizeof *key) == 0;
     if (*is_known) {
       return graph;
@@ -144,11 +145,11 @@ static Graph *find_graph(SnugGraphCache *cache, const Key *key, bool *is_known) 
   return oldest;
 }
 
-static void run(SnugSession *session, const Work *work) {
-  work->stretch(&session->worker, work->call, work->frame);
+static void run(SnugSession *session, const SequenceCall *work) {
+  work->sequence(&session->worker, work->call, work->frame);
 }
 
-static void run_and_study(SnugSession *session, const Work *work, Graph *graph) {
+static void run_and_study(SnugSession *session, const SequenceCall *work, CachedGraph *graph) {
   atomic_bool *has_written = &session->context->has_written;
   bool had_written = atomic_exchange(has_written, false);
   int64_t earlier_launches = session->launch_count;
@@ -161,7 +162,7 @@ static void run_and_study(SnugSession *session, const Work *work, Graph *graph) 
 }
 
 // A graph only saves time, so a call goes on without one that the driver has no room for.
-static void instantiate(SnugSession *session, SnugCuGraph captured, Graph *graph) {
+static void instantiate(SnugSession *session, SnugCuGraph captured, CachedGraph *graph) {
   SnugCuGraphExec executable = NULL;
   SnugCuResult result = session->driver.cuGraphInstantiateWithFlags(&executable, captured, 0);
   if (result != SNUG_CUDA_ERROR_OUT_OF_MEMORY &&
@@ -173,8 +174,8 @@ static void instantiate(SnugSession *session, SnugCuGraph captured, Graph *graph
 // Captures on our own stream, since the caller's may be the default one, which cannot capture.
 //
 // Any thread that waits for the whole device, as cublasDestroy does, invalidates the capture and
-// fails its launches. None of them has run, so the stretch can go on without a graph.
-static void capture(SnugSession *session, const Work *work, Graph *graph) {
+// fails its launches. None of them has run, so the sequence can go on without a graph.
+static void capture(SnugSession *session, const SequenceCall *work, CachedGraph *graph) {
   SnugCuStream stream = session->stream;
   graph->is_worth_capturing = false;
   if (!SNUG_CU(session, cuStreamBeginCapture_v2, session->own_stream,
@@ -197,7 +198,7 @@ static void capture(SnugSession *session, const Work *work, Graph *graph) {
   }
 }
 
-static void repeat(SnugSession *session, const Work *work, Graph *graph) {
+static void repeat(SnugSession *session, const SequenceCall *work, CachedGraph *graph) {
   if (graph->is_worth_capturing) {
     capture(session, work, graph);
   }
@@ -214,24 +215,24 @@ static void repeat(SnugSession *session, const Work *work, Graph *graph) {
   SNUG_CU(session, cuGraphLaunch, graph->executable, session->stream);
 }
 
-void snug_cuda_stretch(SnugWorker *worker, int number, SnugStretch stretch, const SnugCall *call,
-                       void *frame, const int64_t *sizes, int size_count) {
+void snug_cuda_sequence(SnugWorker *worker, int number, SnugSequence sequence, const SnugCall *call,
+                        void *frame, const int64_t *sizes, int size_count) {
   SnugSession *session = snug_cuda_session(worker);
   SnugGraphCache *cache = session->graphs;
-  Work work = {stretch, call, frame};
+  SequenceCall work = {sequence, call, frame};
   if (snug_failed(worker)) {
     return;
   }
-  if (cache == NULL || cache->ports == 0 || size_count > SNUG_CUDA_MOST_STRETCH_SIZES) {
+  if (cache == NULL || cache->ports == 0 || size_count > SNUG_CUDA_MOST_SEQUENCE_SIZES) {
     run(session, &work);
     return;
   }
-  Key key = {.number = number, .ports = cache->ports};
+  GraphKey key = {.number = number, .ports = cache->ports};
   for (int i = 0; i < size_count; i++) {
     key.sizes[i] = sizes[i];
   }
   bool is_known = false;
-  Graph *graph = find_graph(cache, &key, &is_known);
+  CachedGraph *graph = find_graph(cache, &key, &is_known);
   if (is_known) {
     repeat(session, &work, graph);
   } else {

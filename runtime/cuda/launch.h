@@ -21,7 +21,7 @@ typedef struct SnugCudaModel {
   const SnugCudaImage *images;
   int kernel_count;
   const char *const *kernels; // Their names in the images.
-  int stretch_count;
+  int sequence_count;
   bool uses_cublas;
   bool allows_tf32;
 } SnugCudaModel;
@@ -71,11 +71,11 @@ void snug_cuda_check(SnugWorker *worker);
 int64_t snug_cuda_read(SnugWorker *worker, const void *address, int bytes);
 
 // Steps that read nothing back. They may fail the call, but only because of their sizes.
-typedef void (*SnugStretch)(SnugWorker *worker, const SnugCall *call, void *frame);
+typedef void (*SnugSequence)(SnugWorker *worker, const SnugCall *call, void *frame);
 
-// Runs a stretch, or replays it from a CUDA graph. What it launches follows from its number, the
-// `sizes`, and the addresses of the call's inputs and outputs. Stretches do not nest.
-void snug_cuda_stretch(SnugWorker *worker, int number, SnugStretch stretch, const SnugCall *call,
-                       void *frame, const int64_t *sizes, int size_count);
+// Runs a sequence, or replays it from a CUDA graph. What it launches follows from its number, the
+// `sizes`, and the addresses of the call's inputs and outputs. Sequences do not nest.
+void snug_cuda_sequence(SnugWorker *worker, int number, SnugSequence sequence, const SnugCall *call,
+                        void *frame, const int64_t *sizes, int size_count);
 
 #endif

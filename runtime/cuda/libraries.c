@@ -9,21 +9,21 @@
 
 enum { OLDEST_MAJOR = 12, NEWEST_MAJOR = 13, VERSION_PER_MAJOR = 1000, PATH_BYTES = 4096 };
 
-typedef struct Symbol {
+typedef struct LibrarySymbol {
   const char *name; // Null ends a list.
   size_t field;
-} Symbol;
+} LibrarySymbol;
 
 #define DRIVER_SYMBOL(name, parameters) {#name, offsetof(SnugCuDriver, name)},
 #define CUBLAS_SYMBOL(result, name, parameters) {#name, offsetof(SnugCublas, name)},
 
-static const Symbol driver_symbols[] = {SNUG_CU_FUNCTIONS(DRIVER_SYMBOL){0}};
-static const Symbol cublas_symbols[] = {SNUG_CUBLAS_FUNCTIONS(CUBLAS_SYMBOL){0}};
+static const LibrarySymbol driver_symbols[] = {SNUG_CU_FUNCTIONS(DRIVER_SYMBOL){0}};
+static const LibrarySymbol cublas_symbols[] = {SNUG_CUBLAS_FUNCTIONS(CUBLAS_SYMBOL){0}};
 
 // Fills in a table of functions, and returns the name of one that is missing, or null.
-static const char *bind_symbols(void *library, const Symbol *symbols, void *table) {
+static const char *bind_symbols(void *library, const LibrarySymbol *symbols, void *table) {
   const char *missing = NULL;
-  for (const Symbol *symbol = symbols; symbol->name != NULL; symbol++) {
+  for (const LibrarySymbol *symbol = symbols; symbol->name != NULL; symbol++) {
     void *address = dlsym(library, symbol->name);
     memcpy((char *)table + symbol->field, &address, sizeof address);
     missing = address == NULL ? symbol->name : missing;

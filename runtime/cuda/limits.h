@@ -5,14 +5,14 @@
 #include "runtime/core/dialect.h"
 
 enum {
-  // Of the constants, the state, the arena, every buffer in them, and each input and output that
-  // is copied from the host. All of
-  // the plan's sizes are multiples of it.
+  // Of the constants, the state, the arena, every buffer in them, and each input and output that is
+  // copied from the host. All of the plan's sizes are multiples of it.
   SNUG_CUDA_ALIGNMENT = 256,
   SNUG_CUDA_WARP = 32,
+  SNUG_CUDA_ACCESS_BYTES = 16, // The most that a thread moves with one instruction.
   SNUG_CUDA_MOST_BLOCKS = 1 << 20,
   SNUG_CUDA_MOST_ARGUMENTS = 512, // 4,096 bytes, which every driver takes.
-  SNUG_CUDA_MOST_STRETCH_SIZES = 16,
+  SNUG_CUDA_MOST_SEQUENCE_SIZES = 16,
   SNUG_CUDA_TOPK_SMALL = 64, // Up to this k, a row streams past a list that a warp holds.
   SNUG_CUDA_SELECT_THREADS = 512,
 };

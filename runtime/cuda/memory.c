@@ -79,8 +79,8 @@ static bool upload_weights(SnugSession *session) {
   int64_t bytes = model->plan.weight_bytes;
   bool can_drop = bytes > 0 && snug_pages_are_linked(model->constants, bytes);
   for (int64_t done = 0; done < bytes; done += UPLOAD_BYTES) {
-    SnugSpan piece = {(char *)model->constants + done, session->constants + (SnugCuAddress)done,
-                      snug_size_min(bytes - done, UPLOAD_BYTES)};
+    SnugTransfer piece = {(char *)model->constants + done, session->constants + (SnugCuAddress)done,
+                          snug_size_min(bytes - done, UPLOAD_BYTES)};
     if (!snug_cuda_upload(session, &piece, 1)) {
       return false;
     }

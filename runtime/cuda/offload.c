@@ -96,10 +96,10 @@ void snug_cuda_start_copy(SnugContext *context, int ticket, SnugCopy copy) {
 
 void snug_cuda_await_copy(SnugContext *context, int ticket) {
   SnugSession *session = context->device;
-  if (snug_cuda_begin_lap(session, SNUG_STALL_SITE) &&
+  if (snug_cuda_begin_timing(session, SNUG_STALL_SITE) &&
       SNUG_CU(session, cuStreamWaitEvent, session->stream, session->offload.ends[ticket], 0)) {
     session->offload.in_flight--;
-    snug_cuda_end_lap(session);
+    snug_cuda_end_timing(session);
   }
 }
 

@@ -108,8 +108,8 @@ void snug_cuda_gemm(SnugWorker *worker, int site, const SnugCudaProduct *product
   SnugSession *session = snug_cuda_session(worker);
   bool is_empty = product->batches == 0 || product->rows == 0 || product->columns == 0 ||
                   (product->depth == 0 && product->accumulates);
-  if (!is_empty && !snug_failed(worker) && snug_cuda_begin_lap(session, site)) {
+  if (!is_empty && !snug_failed(worker) && snug_cuda_begin_timing(session, site)) {
     (product->depth == 0 ? clear_result : multiply)(session, product);
-    snug_cuda_end_lap(session);
+    snug_cuda_end_timing(session);
   }
 }

@@ -9,7 +9,7 @@
 void snug_cuda_launch(SnugWorker *worker, int site, int kernel, int64_t blocks, int threads,
                       const SnugArgument *arguments, int count) {
   SnugSession *session = snug_cuda_session(worker);
-  if (blocks <= 0 || snug_failed(worker) || !snug_cuda_begin_lap(session, site)) {
+  if (blocks <= 0 || snug_failed(worker) || !snug_cuda_begin_timing(session, site)) {
     return;
   }
   SnugArgument none = {0};
@@ -18,7 +18,7 @@ void snug_cuda_launch(SnugWorker *worker, int site, int kernel, int64_t blocks, 
           (unsigned)snug_size_min(blocks, SNUG_CUDA_MOST_BLOCKS), 1, 1, (unsigned)threads, 1, 1, 0,
           session->stream, &parameter, NULL);
   session->launch_count++;
-  snug_cuda_end_lap(session);
+  snug_cuda_end_timing(session);
 }
 
 static bool fetch(SnugSession *session, void *pinned, const void *address, size_t bytes) {
@@ -97,7 +97,7 @@ static bool compute(SnugSession *session, const SnugRequest *request, int64_t *o
       read_back(session, NULL, 0);
     }
   }
-  snug_cuda_collect_laps(session);
+  snug_cuda_collect_timings(session);
   return !snug_failed(&session->worker);
 }
 
@@ -118,7 +118,7 @@ static void place_ports(SnugSession *session, const SnugRequest *request) {
   const SnugEntryInfo *entry = request->entry;
   SnugCuAddress address = session->ports;
   for (int i = 0; i < entry->input_count + entry->output_count; i++) {
-    session->spans[i] = (SnugSpan){.host = callers_tensor(request, i), .device = address};
+    session->spans[i] = (SnugTransfer){.host = callers_tensor(request, i), .device = address};
     session->port_addresses[i] = snug_cuda_pointer(address);
     SnugCuAddress bytes = (SnugCuAddress)port_info(entry, i)->bytes;
     address += (bytes + SNUG_CUDA_ALIGNMENT - 1) / SNUG_CUDA_ALIGNMENT * SNUG_CUDA_ALIGNMENT;
@@ -126,7 +126,7 @@ static void place_ports(SnugSession *session, const SnugRequest *request) {
 }
 
 // Gives spans the actual sizes of their tensors, and returns how many axes those have in all.
-static size_t measure_spans(SnugSpan *spans, const SnugTensorInfo *tensors, int count,
+static size_t measure_spans(SnugTransfer *spans, const SnugTensorInfo *tensors, int count,
                             const int64_t *shapes) {
   size_t axes = 0;
   for (int i = 0; i < count; i++) {
@@ -150,7 +150,7 @@ static bool copy_in(SnugSession *session, const SnugRequest *request) {
 
 static bool copy_out(SnugSession *session, const SnugRequest *request) {
   const SnugEntryInfo *entry = request->entry;
-  SnugSpan *spans = session->spans + entry->input_count;
+  SnugTransfer *spans = session->spans + entry->input_count;
   size_t axes = measure_spans(spans, entry->outputs, entry->output_count, session->output_shapes);
   if (request->call.output_shapes != NULL) {
     memcpy(request->call.output_shapes, session->output_shapes, axes * sizeof(int64_t));

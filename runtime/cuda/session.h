@@ -1,4 +1,4 @@
-// A context's dealings with its GPU, for the files of the CUDA back end.
+// The state of a context on its GPU, which the files of the CUDA back end share.
 //
 // Whatever the core asks of the back end happens between `snug_cuda_enter` and `snug_cuda_leave`.
 // In between, the first failure is kept in the context, as a routine's own would be, and a function
@@ -23,14 +23,14 @@ typedef struct SnugCublas {
 
 typedef struct SnugAllocation SnugAllocation;
 typedef struct SnugGraphCache SnugGraphCache;
-typedef struct SnugStopwatch SnugStopwatch;
+typedef struct SnugTimer SnugTimer;
 
 // Bytes on the host, and their place on the device.
-typedef struct SnugSpan {
+typedef struct SnugTransfer {
   char *host;
   SnugCuAddress device;
   int64_t bytes;
-} SnugSpan;
+} SnugTransfer;
 
 // Where the values that a routine reads back arrive.
 typedef struct SnugReadback {
@@ -93,13 +93,13 @@ typedef struct SnugSession {
   bool is_unfinished;
 
   // Room for any entry's inputs and outputs.
-  SnugSpan *spans;
+  SnugTransfer *spans;
   void **port_addresses;
   int64_t *output_shapes;
 
   int64_t launch_count;
   SnugGraphCache *graphs; // Null if they are turned off.
-  SnugStopwatch *stopwatch;
+  SnugTimer *timer;
 } SnugSession;
 
 // session.c
@@ -170,8 +170,8 @@ void snug_cuda_stop_staging(SnugSession *session);
 
 // Spans come in the order of their device addresses, and an upload may overwrite the gaps between
 // them. On return, an upload has read the host's bytes and a download has written them.
-bool snug_cuda_upload(SnugSession *session, const SnugSpan *spans, int count);
-bool snug_cuda_download(SnugSession *session, const SnugSpan *spans, int count);
+bool snug_cuda_upload(SnugSession *session, const SnugTransfer *spans, int count);
+bool snug_cuda_download(SnugSession *session, const SnugTransfer *spans, int count);
 
 // offload.c
 
@@ -192,7 +192,7 @@ void snug_cuda_stop_graphs(SnugSession *session);
 // Tells the cache that a call of the entry, or of none, starts with the `port_addresses`.
 void snug_cuda_note_ports(SnugSession *session, const SnugEntryInfo *entry);
 
-// stopwatch.c
+// timer.c
 
 typedef enum SnugMark {
   SNUG_MARK_START,
@@ -201,8 +201,8 @@ typedef enum SnugMark {
   SNUG_MARK_COPIED_OUT,
 } SnugMark;
 
-bool snug_cuda_start_stopwatch(SnugSession *session);
-void snug_cuda_stop_stopwatch(SnugSession *session);
+bool snug_cuda_start_timer(SnugSession *session);
+void snug_cuda_stop_timer(SnugSession *session);
 
 // Does nothing unless calls are being timed. The last mark writes the context's `times`.
 bool snug_cuda_mark(SnugSession *session, SnugMark mark);
@@ -210,9 +210,9 @@ bool snug_cuda_mark(SnugSession *session, SnugMark mark);
 // The first two surround a launch, if a profile is being taken, or the wait for a copy, if calls
 // are being timed. The last waits for those, and adds them to the context's `costs` and `traffic`.
 enum { SNUG_STALL_SITE = -1 };
-bool snug_cuda_begin_lap(SnugSession *session, int site);
-void snug_cuda_end_lap(SnugSession *session);
-void snug_cuda_collect_laps(SnugSession *session);
+bool snug_cuda_begin_timing(SnugSession *session, int site);
+void snug_cuda_end_timing(SnugSession *session);
+void snug_cuda_collect_timings(SnugSession *session);
 
 // run.c
 

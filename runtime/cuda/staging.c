@@ -11,13 +11,13 @@ enum {
   WIDEST_GAP = 16 << 10, // Crossing it costs less than starting another copy.
 };
 
-typedef struct Window {
-  const SnugSpan *first; // The spans that reach into it.
-  const SnugSpan *end;
+typedef struct StagingWindow {
+  const SnugTransfer *first; // The spans that reach into it.
+  const SnugTransfer *end;
   SnugCuAddress start;
   SnugCuAddress stop; // The same as `start` once all is done.
   int buffer;
-} Window;
+} StagingWindow;
 
 bool snug_cuda_start_staging(SnugSession *session) {
   SnugStaging *staging = &session->staging;
@@ -40,7 +40,7 @@ void snug_cuda_stop_staging(SnugSession *session) {
   }
 }
 
-static SnugCuAddress end_of(const SnugSpan *span) {
+static SnugCuAddress end_of(const SnugTransfer *span) {
   return span->device + (SnugCuAddress)span->bytes;
 }
 
@@ -53,17 +53,17 @@ static SnugCuAddress higher(SnugCuAddress left, SnugCuAddress right) {
 }
 
 // The first window at or above the address `from`.
-static Window next_window(SnugStaging *staging, const SnugSpan *span, const SnugSpan *end,
-                          SnugCuAddress from) {
+static StagingWindow next_window(SnugStaging *staging, const SnugTransfer *span,
+                                 const SnugTransfer *end, SnugCuAddress from) {
   while (span < end && (span->bytes == 0 || end_of(span) <= from)) {
     span++;
   }
   if (span == end) {
-    return (Window){0};
+    return (StagingWindow){0};
   }
   SnugCuAddress start = higher(span->device, from);
   SnugCuAddress limit = start + BUFFER_BYTES;
-  Window window = {.first = span, .start = start, .stop = start, .buffer = staging->next};
+  StagingWindow window = {.first = span, .start = start, .stop = start, .buffer = staging->next};
   for (; span < end && span->device < lower(window.stop + WIDEST_GAP, limit); span++) {
     window.stop = lower(end_of(span), limit);
   }
@@ -72,13 +72,13 @@ static Window next_window(SnugStaging *staging, const SnugSpan *span, const Snug
   return window;
 }
 
-static char *buffer_of(const SnugSession *session, const Window *window) {
+static char *buffer_of(const SnugSession *session, const StagingWindow *window) {
   return session->staging.buffers + (size_t)window->buffer * BUFFER_BYTES;
 }
 
 // Moves a window's bytes from the spans to its buffer, or back.
-static void exchange(const SnugSession *session, const Window *window, bool is_upload) {
-  for (const SnugSpan *span = window->first; span < window->end; span++) {
+static void exchange(const SnugSession *session, const StagingWindow *window, bool is_upload) {
+  for (const SnugTransfer *span = window->first; span < window->end; span++) {
     SnugCuAddress start = higher(span->device, window->start);
     size_t bytes = lower(end_of(span), window->stop) - start;
     if (bytes > 0) {
@@ -89,9 +89,10 @@ static void exchange(const SnugSession *session, const Window *window, bool is_u
   }
 }
 
-bool snug_cuda_upload(SnugSession *session, const SnugSpan *spans, int count) {
+bool snug_cuda_upload(SnugSession *session, const SnugTransfer *spans, int count) {
   SnugStaging *staging = &session->staging;
-  for (Window window = next_window(staging, spans, spans + count, 0); window.stop > window.start;
+  for (StagingWindow window = next_window(staging, spans, spans + count, 0);
+       window.stop > window.start;
        window = next_window(staging, window.first, spans + count, window.stop)) {
     SnugCuEvent copied = staging->copied[window.buffer];
     if (!SNUG_CU(session, cuEventSynchronize, copied)) {
@@ -107,7 +108,7 @@ bool snug_cuda_upload(SnugSession *session, const SnugSpan *spans, int count) {
   return true;
 }
 
-static bool fetch(SnugSession *session, const Window *window) {
+static bool fetch(SnugSession *session, const StagingWindow *window) {
   return window->stop == window->start ||
          (SNUG_CU(session, cuMemcpyDtoHAsync_v2, buffer_of(session, window), window->start,
                   window->stop - window->start, session->stream) &&
@@ -115,14 +116,14 @@ static bool fetch(SnugSession *session, const Window *window) {
                   session->stream));
 }
 
-bool snug_cuda_download(SnugSession *session, const SnugSpan *spans, int count) {
+bool snug_cuda_download(SnugSession *session, const SnugTransfer *spans, int count) {
   SnugStaging *staging = &session->staging;
-  Window window = next_window(staging, spans, spans + count, 0);
+  StagingWindow window = next_window(staging, spans, spans + count, 0);
   if (!fetch(session, &window)) {
     return false;
   }
   while (window.stop > window.start) {
-    Window following = next_window(staging, window.first, spans + count, window.stop);
+    StagingWindow following = next_window(staging, window.first, spans + count, window.stop);
     if (!fetch(session, &following) ||
         !SNUG_CU(session, cuEventSynchronize, staging->copied[window.buffer])) {
       return false;

@@ -10,11 +10,11 @@
 // MPI may take a buffer as large as a message, so messages are short. They then stay in the cache.
 enum { MESSAGE_BYTES = 1 << 20 };
 
-typedef struct Sum {
+typedef struct AllReduceCall {
   char *data;
   int64_t count;
   SnugElement element;
-} Sum;
+} AllReduceCall;
 
 // A communicator of its own keeps a context's messages apart from the program's.
 static SnugStatus start(SnugContext *context) {
@@ -57,7 +57,7 @@ static void fail(SnugWorker *worker, int result) {
 
 static void add_up(SnugWorker *worker, const void *arguments, int64_t task) {
   (void)task;
-  const Sum *sum = arguments;
+  const AllReduceCall *sum = arguments;
   const MPI_Comm *communicator = worker->context->communicator;
   int64_t width = snug_element_bytes(sum->element);
   int64_t most = MESSAGE_BYTES / width;
@@ -78,7 +78,7 @@ static void sum(SnugWorker *worker, int site, void *data, int64_t count, SnugEle
     snug_fail(worker, objection, 0, 0);
     return;
   }
-  snug_launch(worker, site, add_up, &(Sum){data, count, element}, 1);
+  snug_launch(worker, site, add_up, &(AllReduceCall){data, count, element}, 1);
 }
 
 const SnugExchange snug_mpi_exchange = {

@@ -49,11 +49,11 @@ static unsigned type_of(SnugElement element) {
 
 static void sum(SnugWorker *worker, int site, void *data, int64_t count, SnugElement element) {
   SnugSession *session = snug_cuda_session(worker);
-  if (snug_cuda_begin_lap(session, site)) {
+  if (snug_cuda_begin_timing(session, site)) {
     NCCL(session, ncclAllReduce, data, data, (size_t)count, type_of(element), SNUG_ncclSum,
          worker->context->communicator, session->stream);
     session->launch_count++;
-    snug_cuda_end_lap(session);
+    snug_cuda_end_timing(session);
   }
 }
 

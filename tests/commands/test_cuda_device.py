@@ -83,7 +83,7 @@ def team_of(size, element):
 
 
 def top_k(name, call, threads=256):
-    lines = [f"{call}(((const SnugTopK *)argument[0].pointer)[n]);"]
+    lines = [f"{call}(((const SnugDeviceTopK *)argument[0].pointer)[n]);"]
     return kernel(name, lines, threads=threads)
 
 

@@ -145,7 +145,7 @@ def test_every_status_is_checked(built):
             assert name in outcome.stderr or "not enough memory" in outcome.stderr
 
 
-def test_a_repeated_stretch_is_captured_once(built):
+def test_a_repeated_sequence_is_captured_once(built):
     calls = built.play("replay")
     assert (calls["cuStreamBeginCapture"], calls["cuGraphLaunch"]) == (1, 4)
     assert built.play("replay", env={"SNUG_CUDA_GRAPHS": "0"})["cuStreamBeginCapture"] == 0
@@ -176,7 +176,7 @@ def test_a_context_outlives_a_failure_around_a_graph(built, failing):
 
 
 @pytest.mark.parametrize("call", ["cublasGemmStridedBatchedEx:2", "cuStreamEndCapture:1"])
-def test_a_stretch_runs_directly_if_another_thread_spoils_its_capture(built, call):
+def test_a_sequence_runs_directly_if_another_thread_spoils_its_capture(built, call):
     calls = built.play("replay", interrupt=call)
     assert (calls["interrupted"], calls["cuGraphLaunch"], calls["product"]) == (1, 0, 5)
 

@@ -143,31 +143,31 @@ def files_open_in(folder, process):
 def test_the_file_is_reserved_at_the_start_and_has_no_name(snug):
     executable = snug.compile(CHAIN, *offload(9))
     size = snug.info(executable)["offloaded_bytes"]
-    depot = snug.folder / "depot"
+    spills = snug.folder / "spills"
     inputs = snug.folder / "inputs.npy"
     run = [executable, "run", f"x={[1] * 64}"]
-    missing = snug.execute(*run, status=1, env={"SNUG_OFFLOAD_DIR": str(depot)}).stderr
-    assert f"cannot make the offload file in {depot}: No such file" in missing
+    missing = snug.execute(*run, status=1, env={"SNUG_OFFLOAD_DIR": str(spills)}).stderr
+    assert f"cannot make the offload file in {spills}: No such file" in missing
 
-    depot.mkdir()
+    spills.mkdir()
     full = snug.execute("sh", "-c", 'ulimit -f 0; "$@"', "sh", *run, status=3).stderr
     assert f"cannot reserve {size} bytes for the offload file" in full
 
     # The program opens its input, a pipe, once its context is made.
     os.mkfifo(inputs)
-    command = [executable, "run", f"x={inputs}", "--offload-dir", depot]
+    command = [executable, "run", f"x={inputs}", "--offload-dir", spills]
     with subprocess.Popen(command) as process, inputs.open("wb"):
-        (file,) = files_open_in(depot, process.pid)
+        (file,) = files_open_in(spills, process.pid)
         assert file.stat().st_size == size and file.stat().st_blocks > 0
-        assert list(depot.iterdir()) == []
+        assert list(spills.iterdir()) == []
         process.kill()
-    assert list(depot.iterdir()) == []
+    assert list(spills.iterdir()) == []
 
 
 def test_a_library_survives_a_failed_copy(snug, monkeypatch):
-    depot = snug.folder / "depot"
-    depot.mkdir()
-    monkeypatch.setenv("SNUG_OFFLOAD_DIR", str(depot))
+    spills = snug.folder / "spills"
+    spills.mkdir()
+    monkeypatch.setenv("SNUG_OFFLOAD_DIR", str(spills))
     library = compile_library(snug.write(CHAIN), snug.folder / "model", *offload(9))
     context = Context(library)
     x = np.ones(64, np.int32)
@@ -177,17 +177,17 @@ def test_a_library_survives_a_failed_copy(snug, monkeypatch):
     context.check(context.functions.snug_read_state(context.handle, b"a", *place))
     np.testing.assert_array_equal(state, np.arange(1, 65).cumsum())
 
-    (file,) = files_open_in(depot, "self")
+    (file,) = files_open_in(spills, "self")
     size = file.stat().st_size
     os.truncate(file, 0)
-    with pytest.raises(CheckError, match=f"cannot read the offload file in {depot}: Input/output"):
+    with pytest.raises(CheckError, match=f"cannot read the offload file in {spills}: Input/output"):
         context.call(0, [], [x], [again])
     os.truncate(file, size)
     context.reset()
     context.call(0, [], [x], [again])
     np.testing.assert_array_equal(again, first)
     context.close()
-    assert files_open_in(depot, "self") == []
+    assert files_open_in(spills, "self") == []
 
     seen = watch_calls(library)
     assert seen["successful_calls"] > 0 and seen["allocations"] == seen["pages"] == 0

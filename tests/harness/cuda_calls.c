@@ -441,13 +441,13 @@ static void clear_around_a_destruction(SnugWorker *worker, const SnugCall *call,
   snug_cuda_gemm(worker, 0, &empty_sum);
 }
 
-static void stretch_around_a_destruction(SnugWorker *worker, const SnugCall *call) {
-  snug_cuda_stretch(worker, 0, clear_around_a_destruction, call, NULL, NULL, 0);
+static void sequence_around_a_destruction(SnugWorker *worker, const SnugCall *call) {
+  snug_cuda_sequence(worker, 0, clear_around_a_destruction, call, NULL, NULL, 0);
 }
 
 static void beside_a_destruction(void) {
   doomed = create(&model_model, (SnugOptions){0});
-  call_replaced(stretch_around_a_destruction, SNUG_OK, "");
+  call_replaced(sequence_around_a_destruction, SNUG_OK, "");
   CHECK(rounds == 4 || rounds == 2); // A capture that was spoilt is followed by direct runs.
 }
 

@@ -19,7 +19,7 @@ put_on_path()
 
 import snug  # noqa: E402
 
-# A stretch of launches is run the first time, captured the second, and replayed the third.
+# A sequence of launches is run the first time, captured the second, and replayed the third.
 REPEATS = ("captured", "replayed", "on device pointers")
 
 

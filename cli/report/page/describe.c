@@ -226,7 +226,7 @@ static void write_holders(Describer *describer) {
   snug_json_close(json, "]");
 }
 
-static const char *code_as_json(const Program *program, const Listing *listing) {
+static const char *code_as_json(const Program *program, const CodeListing *listing) {
   Text text = text_new(program->module->context);
   SnugJson json = {text_stream(&text), .is_lossy = true};
   snug_json_open(&json, NULL, "{");
@@ -248,7 +248,7 @@ static const char *code_as_json(const Program *program, const Listing *listing) 
   return text_string(&text);
 }
 
-void describe_program(SnugJson *json, const Program *program, const Listing *listing) {
+void describe_program(SnugJson *json, const Program *program, const CodeListing *listing) {
   Describer describer = {program->module->context, json, program, .lives = plan_lives(program)};
   FOR_EACH (buffer, program->constants) {
     buffer_position(&describer, buffer);

@@ -13,6 +13,6 @@
 //             them only if it decides the size of a space.
 //   holders   The lines that hold the most memory.
 //   code      A packed text of JSON: "kernels", and "sites" with each one's launch and kernel.
-void describe_program(SnugJson *json, const Program *program, const Listing *listing);
+void describe_program(SnugJson *json, const Program *program, const CodeListing *listing);
 
 #endif

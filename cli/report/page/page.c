@@ -116,7 +116,7 @@ void page_finish(Page *page, PipelineResult result, SummaryWriter *write_summary
   const Session *session = page->session;
   Context *context = session->context;
   EmitOptions options = {.name = model_prefix(context, path_stem(context, session->options.model))};
-  Listing listing = emit_listing(result.program, &options);
+  CodeListing listing = emit_listing(result.program, &options);
   profiles_check(page->profiles, result.program, &listing);
 
   SnugJson *json = &page->json;

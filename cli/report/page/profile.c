@@ -117,7 +117,7 @@ static const bool *sites_of_entry(const Program *program, const char *entry) {
 
 // The first sign that the profile is of another program, or null.
 static const char *first_difference(Profile profile, const Program *program,
-                                    const Listing *listing) {
+                                    const CodeListing *listing) {
   Context *context = program->module->context;
   const bool *is_own = sites_of_entry(program, profile.entry);
   if (!is_own) {
@@ -145,7 +145,7 @@ static const char *first_difference(Profile profile, const Program *program,
              : NULL;
 }
 
-void profiles_check(Profiles profiles, const Program *program, const Listing *listing) {
+void profiles_check(Profiles profiles, const Program *program, const CodeListing *listing) {
   FOR_EACH (profile, profiles) {
     const char *difference = first_difference(profile, program, listing);
     if (difference) {

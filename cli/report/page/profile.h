@@ -20,7 +20,7 @@ typedef Vector(Profile) Profiles;
 void profiles_read(Cleanups *cleanups, Profiles *profiles, const char *path);
 
 // Fails if one was measured on another program.
-void profiles_check(Profiles profiles, const Program *program, const Listing *listing);
+void profiles_check(Profiles profiles, const Program *program, const CodeListing *listing);
 
 // For each, its "entry", "dims", "threads" and "median_ms", and as "sites" a list of each kernel's
 // [site, milliseconds, launches] in a call.

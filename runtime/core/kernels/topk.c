@@ -1,7 +1,7 @@
-// Top-k. A row goes by in chunks, and each chunk is first compared, a vector at a time, with the
-// bar: the k-th best so far. Soon nearly every chunk ends there. An element that may beat the bar
-// is offered, exactly, to a sorted list (small k) or to a buffer of 2k candidates that is cut back
-// to its better half when it fills (large k).
+// Top-k on a CPU. A row is read in chunks, and each chunk is first compared, a vector at a time,
+// with the threshold: the k-th best so far. Soon nearly every chunk ends there. An element that may
+// beat the threshold is offered, exactly, to a sorted list (small k) or to a buffer of 2k
+// candidates that is reduced to its better half when it fills (large k).
 #include "runtime/core/topk.h"
 
 #include "runtime/core/kernels/order.h"
@@ -13,18 +13,18 @@ enum { CHUNK = 256, SHORT_ROW = 2048, TASK_ELEMENTS = 1 << 15 };
 
 _Static_assert(sizeof(SnugCandidate) == 16, "snug_topk_workspace counts 16 bytes for a candidate");
 
-// Images are compared after `sign` is flipped in them, so that larger is better. NaN on either side
-// always passes: the exact comparison decides.
-typedef struct Bar {
+// Images, the f32 approximations of order.h, are compared after `sign` is flipped in them, so that
+// larger is better. NaN on either side always passes: the exact comparison decides.
+typedef struct Threshold {
   float image;
   bool passes_ties;
-} Bar;
+} Threshold;
 
 // One row's work.
-typedef struct Row {
+typedef struct TopKRow {
   SnugElement element;
-  uint64_t flip; // Turns keys around.
-  int32_t sign;  // Turns images around.
+  uint64_t flip; // Reverses the order of keys.
+  int32_t sign;  // Reverses the order of images.
   int64_t k;
   const void *input;
   const int64_t *input_indices;
@@ -33,38 +33,39 @@ typedef struct Row {
   int64_t *indices;
   SnugCandidate *candidates; // Null for small k.
   int64_t count;             // Of the list or the candidates.
-  Bar bar;
-} Row;
+  Threshold threshold;
+} TopKRow;
 
-SNUG_INLINE int64_t index_at(const Row *row, int64_t place) {
+SNUG_INLINE int64_t index_at(const TopKRow *row, int64_t place) {
   return row->input_indices ? row->input_indices[place] : row->first_index + place;
 }
 
-// A tie can only win if an index below that of the bar may yet come.
-SNUG_INLINE void set_bar(Row *row, const void *array, int64_t place, bool lower_index_follows) {
+// A tie can only win if an index below that of the threshold may yet come.
+SNUG_INLINE void set_threshold(TopKRow *row, const void *array, int64_t place,
+                               bool lower_index_follows) {
   float image = snug_image_at(row->element, array, place);
-  row->bar.image = snug_f32_bits(snug_bits_of_f32(image) ^ (uint32_t)row->sign);
-  row->bar.passes_ties =
+  row->threshold.image = snug_f32_bits(snug_bits_of_f32(image) ^ (uint32_t)row->sign);
+  row->threshold.passes_ties =
       lower_index_follows || row->input_indices || !snug_images_are_exact(row->element);
 }
 
 // The sorted list, for small k.
 
-SNUG_INLINE void set_bar_from_list(Row *row, int64_t next_place) {
+SNUG_INLINE void set_bar_from_list(TopKRow *row, int64_t next_place) {
   int64_t last = row->k - 1;
   if (row->count == row->k && row->indices[last] != INT64_MAX) {
-    set_bar(row, row->values, last, row->indices[last] > row->first_index + next_place);
+    set_threshold(row, row->values, last, row->indices[last] > row->first_index + next_place);
   }
 }
 
 // An unused place loses to anything.
-SNUG_INLINE bool beats(const Row *row, uint64_t key, int64_t index, int64_t slot) {
+SNUG_INLINE bool beats(const TopKRow *row, uint64_t key, int64_t index, int64_t slot) {
   uint64_t held = snug_key_at(row->element, row->values, slot) ^ row->flip;
   return row->indices[slot] == INT64_MAX ||
          (key == held ? index < row->indices[slot] : key > held && index != INT64_MAX);
 }
 
-static void offer_to_list(Row *row, int64_t place) {
+static void offer_to_list(TopKRow *row, int64_t place) {
   uint64_t key = snug_key_at(row->element, row->input, place) ^ row->flip;
   int64_t index = index_at(row, place);
   if (row->count < row->k) {
@@ -84,17 +85,17 @@ static void offer_to_list(Row *row, int64_t place) {
 
 // The buffer, for large k.
 
-static void offer_to_buffer(Row *row, int64_t place) {
+static void offer_to_buffer(TopKRow *row, int64_t place) {
   uint64_t key = snug_key_at(row->element, row->input, place) ^ row->flip;
   row->candidates[row->count++] = (SnugCandidate){key, place};
   if (row->count == 2 * row->k) {
     snug_select_best(row->candidates, row->count, row->k, row->input_indices);
     row->count = row->k;
-    set_bar(row, row->input, row->candidates[row->k - 1].place, false);
+    set_threshold(row, row->input, row->candidates[row->k - 1].place, false);
   }
 }
 
-static void empty_buffer(Row *row) {
+static void empty_buffer(TopKRow *row) {
   if (row->count > row->k) {
     snug_select_best(row->candidates, row->count, row->k, row->input_indices);
   }
@@ -111,33 +112,34 @@ SNUG_INLINE snug_vf32 load_turned(const float *images, int lanes, int32_t sign) 
   return (snug_vf32)((snug_vi32)snug_load_vf32(images, lanes) ^ sign);
 }
 
-SNUG_INLINE snug_vbool loses(snug_vf32 images, Bar bar) {
-  return bar.passes_ties ? images < bar.image : images <= bar.image;
+SNUG_INLINE snug_vbool loses(snug_vf32 images, Threshold threshold) {
+  return threshold.passes_ties ? images < threshold.image : images <= threshold.image;
 }
 
 // Bit i is set if the element in lane i must be offered.
-SNUG_INLINE uint32_t passing_lanes(const Row *row, const float *images, int lanes) {
-  return ~snug_true_lanes(loses(load_turned(images, lanes, row->sign), row->bar)) &
+SNUG_INLINE uint32_t passing_lanes(const TopKRow *row, const float *images, int lanes) {
+  return ~snug_true_lanes(loses(load_turned(images, lanes, row->sign), row->threshold)) &
          ((1U << lanes) - 1);
 }
 
 // The last vector overlaps the one before it rather than being short.
-SNUG_INLINE bool all_lose(const float *images, int count, int32_t sign, Bar bar) {
-  snug_vbool lost = loses(load_turned(images + count - SNUG_LANES, SNUG_LANES, sign), bar);
+SNUG_INLINE bool all_lose(const float *images, int count, int32_t sign, Threshold threshold) {
+  snug_vbool lost = loses(load_turned(images + count - SNUG_LANES, SNUG_LANES, sign), threshold);
 #pragma GCC unroll 4
   for (int i = 0; i < count - SNUG_LANES; i += SNUG_LANES) {
-    lost &= loses(load_turned(images + i, SNUG_LANES, sign), bar);
+    lost &= loses(load_turned(images + i, SNUG_LANES, sign), threshold);
   }
   return snug_fold_minimum_vbool(lost);
 }
 
-// Each kind of bar gets a loop of its own.
-SNUG_INLINE bool can_skip(const Row *row, const float *images, int count) {
+// Each kind of threshold gets a loop of its own.
+SNUG_INLINE bool can_skip(const TopKRow *row, const float *images, int count) {
   if (count < SNUG_LANES) {
     return false;
   }
-  return row->bar.passes_ties ? all_lose(images, count, row->sign, (Bar){row->bar.image, true})
-                              : all_lose(images, count, row->sign, (Bar){row->bar.image, false});
+  return row->threshold.passes_ties
+             ? all_lose(images, count, row->sign, (Threshold){row->threshold.image, true})
+             : all_lose(images, count, row->sign, (Threshold){row->threshold.image, false});
 }
 
 // The last vector of a chunk, with the worst image in the lanes beyond its end.
@@ -175,9 +177,9 @@ SNUG_INLINE int place_of_best(const float *images, int count, int32_t sign) {
   return vector + __builtin_ctz(lanes);
 }
 
-// A bar for an empty list, which spares it most insertions. The lanes' best images belong to
+// A threshold for an empty list, which spares it most insertions. The lanes' best images belong to
 // different elements, so at least k elements reach the k-th largest of them.
-static Bar guess_bar(const float *images, int count, int32_t sign, int k) {
+static Threshold guess_threshold(const float *images, int count, int32_t sign, int k) {
   snug_vf32 best = snug_splat_vf32(-__builtin_inff());
   for (int i = 0; i + SNUG_LANES <= count; i += SNUG_LANES) {
     best = snug_at_least(best, load_turned(images + i, SNUG_LANES, sign));
@@ -187,10 +189,10 @@ static Bar guess_bar(const float *images, int count, int32_t sign, int k) {
     reached_by -= best <= best[lane];
   }
   snug_vf32 safe = snug_where_vf32(reached_by >= k, best, snug_splat_vf32(-__builtin_inff()));
-  return (Bar){snug_fold_maximum_vf32(safe), true};
+  return (Threshold){snug_fold_maximum_vf32(safe), true};
 }
 
-static void offer_chunk(Row *row, const float *images, int64_t start, int count) {
+static void offer_chunk(TopKRow *row, const float *images, int64_t start, int count) {
   if (row->k == 1 && !row->input_indices && snug_images_are_exact(row->element)) {
     int best = place_of_best(images, count, row->sign);
     if (best >= 0) {
@@ -199,7 +201,7 @@ static void offer_chunk(Row *row, const float *images, int64_t start, int count)
     }
   }
   if (row->count == 0 && row->k <= SNUG_LANES) {
-    row->bar = guess_bar(images, count, row->sign, (int)row->k);
+    row->threshold = guess_threshold(images, count, row->sign, (int)row->k);
   }
   for (int i = 0; i < count; i += SNUG_LANES) {
     uint32_t passing = passing_lanes(row, images + i, (int)snug_size_min(count - i, SNUG_LANES));
@@ -222,7 +224,7 @@ static void make_images(SnugElement element, const void *input, int64_t start, i
   }
 }
 
-SNUG_INLINE void scan_row(Row *row, int64_t length) {
+SNUG_INLINE void scan_row(TopKRow *row, int64_t length) {
   float converted[CHUNK];
   for (int64_t start = 0; start < length; start += CHUNK) {
     int count = (int)snug_size_min(length - start, CHUNK);
@@ -247,7 +249,7 @@ static int64_t rows_per_task(const SnugTopK *problem) {
 static void run_row(SnugWorker *worker, const SnugTopK *problem, int64_t number) {
   int64_t bytes = snug_element_bytes(problem->element);
   bool is_large = problem->k > SNUG_TOPK_SMALL;
-  Row row = {
+  TopKRow row = {
       .element = problem->element,
       .flip = problem->largest ? 0 : UINT64_MAX,
       .sign = problem->largest ? 0 : INT32_MIN,
@@ -260,7 +262,7 @@ static void run_row(SnugWorker *worker, const SnugTopK *problem, int64_t number)
       .indices = problem->indices + number * problem->k,
       .candidates = is_large ? (SnugCandidate *)(worker->scratch + problem->workspace) : NULL,
       .count = problem->merge ? problem->k : 0,
-      .bar = {.image = __builtin_nanf("")},
+      .threshold = {.image = __builtin_nanf("")},
   };
   set_bar_from_list(&row, 0);
   scan_row(&row, problem->length);
@@ -277,9 +279,9 @@ SNUG_INLINE bool take_shortcut(const SnugTopK *problem, int64_t number, int32_t 
   int length = (int)problem->length;
   if (problem->merge) {
     int64_t last = (number + 1) * problem->k - 1;
-    Bar bar = {sign == 0 ? values[last] : -values[last], false};
+    Threshold threshold = {sign == 0 ? values[last] : -values[last], false};
     return length >= SNUG_LANES && problem->indices[last] <= problem->first_index &&
-           all_lose(input, length, sign, bar);
+           all_lose(input, length, sign, threshold);
   }
   int best = problem->k == 1 ? place_of_best(input, length, sign) : -1;
   if (best >= 0) {

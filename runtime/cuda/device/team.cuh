@@ -48,9 +48,9 @@ template <int TEAM> SNUG_INLINE void snug_team_sync() {
   }
 }
 
-// Warps. A thread's place in its warp is its seat, since a lane is a place in a vector.
+// Warps. A thread's place in its warp is called its warp lane, to tell it from a lane of a vector.
 
-SNUG_INLINE int snug_seat() {
+SNUG_INLINE int snug_warp_lane() {
   return (int)(threadIdx.x % SNUG_CUDA_WARP);
 }
 
@@ -60,11 +60,11 @@ SNUG_INLINE int snug_warp() {
 
 // Shuffles take nothing narrower than an int, to which the unary plus widens.
 
-template <typename T> SNUG_INLINE T snug_from_seat(T x, int seat) {
-  return (T)__shfl_sync(SNUG_WHOLE_WARP, +x, seat);
+template <typename T> SNUG_INLINE T snug_from_warp_lane(T x, int warp_lane) {
+  return (T)__shfl_sync(SNUG_WHOLE_WARP, +x, warp_lane);
 }
 
-// A thread that has no seat so far below its own gets its own value.
+// A thread that has no thread so far below its own gets its own value.
 template <typename T> SNUG_INLINE T snug_from_below(T x, int distance) {
   return (T)__shfl_up_sync(SNUG_WHOLE_WARP, +x, distance);
 }
@@ -73,36 +73,36 @@ template <typename T> SNUG_INLINE T snug_from_partner(T x, int distance) {
   return (T)__shfl_xor_sync(SNUG_WHOLE_WARP, +x, distance);
 }
 
-// Combines the first SEATS seats. All take the first seat's result, since operands in another order
-// may give another zero or NaN.
-template <int SEATS, auto combine, typename T> SNUG_INLINE T snug_warp_fold(T x) {
+// Combines the first THREADS threads. All take the first thread's result, since operands in another
+// order may give another zero or NaN.
+template <int THREADS, auto combine, typename T> SNUG_INLINE T snug_warp_fold(T x) {
 #pragma unroll
-  for (int distance = 1; distance < SEATS; distance *= 2) {
+  for (int distance = 1; distance < THREADS; distance *= 2) {
     x = combine(x, snug_from_partner(x, distance));
   }
-  return snug_from_seat(x, 0);
+  return snug_from_warp_lane(x, 0);
 }
 
-// The running totals of the first SEATS seats.
-template <int SEATS, auto combine, typename T> SNUG_INLINE T snug_warp_scan(T x) {
+// The running totals of the first THREADS threads.
+template <int THREADS, auto combine, typename T> SNUG_INLINE T snug_warp_scan(T x) {
 #pragma unroll
-  for (int distance = 1; distance < SEATS; distance *= 2) {
+  for (int distance = 1; distance < THREADS; distance *= 2) {
     const T earlier = snug_from_below(x, distance);
-    x = snug_seat() >= distance ? combine(earlier, x) : x;
+    x = snug_warp_lane() >= distance ? combine(earlier, x) : x;
   }
   return x;
 }
 
 // Blocks.
 
-// Takes `x` from the last seat of each warp w, and gives it to seat w of every warp.
+// Takes `x` from the last thread of each warp w, and gives it to thread w of every warp.
 template <typename T> SNUG_INLINE T snug_across_warps(T x, int warps) {
   __shared__ T of_warp[SNUG_CUDA_WARP];
-  if (snug_seat() == SNUG_CUDA_WARP - 1) {
+  if (snug_warp_lane() == SNUG_CUDA_WARP - 1) {
     of_warp[snug_warp()] = x;
   }
   __syncthreads();
-  x = of_warp[snug_seat() % warps];
+  x = of_warp[snug_warp_lane() % warps];
   __syncthreads();
   return x;
 }
@@ -133,15 +133,15 @@ template <int TEAM, auto combine, typename T> SNUG_INLINE T snug_team_prefix(T *
   } else {
     const T in_warp = snug_warp_scan<SNUG_CUDA_WARP, combine>(x);
     if constexpr (WARPS == 1) {
-      *total = combine(prefix, snug_from_seat(in_warp, SNUG_CUDA_WARP - 1));
+      *total = combine(prefix, snug_from_warp_lane(in_warp, SNUG_CUDA_WARP - 1));
     } else {
       const T of_warps = snug_warp_scan<WARPS, combine>(snug_across_warps(in_warp, WARPS));
-      const T earlier_warps = snug_from_seat(of_warps, (snug_warp() + WARPS - 1) % WARPS);
-      *total = combine(prefix, snug_from_seat(of_warps, WARPS - 1));
+      const T earlier_warps = snug_from_warp_lane(of_warps, (snug_warp() + WARPS - 1) % WARPS);
+      *total = combine(prefix, snug_from_warp_lane(of_warps, WARPS - 1));
       prefix = snug_warp() > 0 ? combine(prefix, earlier_warps) : prefix;
     }
-    const T earlier_seats = snug_from_below(in_warp, 1);
-    return snug_seat() > 0 ? combine(prefix, earlier_seats) : prefix;
+    const T earlier_threads = snug_from_below(in_warp, 1);
+    return snug_warp_lane() > 0 ? combine(prefix, earlier_threads) : prefix;
   }
 }
 

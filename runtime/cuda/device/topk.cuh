@@ -6,7 +6,7 @@
 #include "runtime/core/key.h"
 #include "runtime/cuda/device/team.cuh"
 
-struct SnugTopK {
+struct SnugDeviceTopK {
   // `values` and `indices` already hold a sorted list, which the row joins. Only with one part.
   bool merge;
   int64_t rows;
@@ -46,19 +46,20 @@ template <SnugElement ELEMENT, bool LARGEST> struct SnugOrder {
   typedef typename Type::Value Value;
   typedef typename Type::Key Rank;
 
-  enum { LANES = SNUG_ACCESS_BYTES / sizeof(Value) };
+  enum { LANES = SNUG_CUDA_ACCESS_BYTES / sizeof(Value) };
 
   // The better value has the lower rank.
   static __device__ Rank rank(Value x) {
     return LARGEST ? (Rank)~Type::key(x) : Type::key(x);
   }
 
-  // Whether `x` is surely worse than `bar`. For f32 it is one comparison, which NaN always escapes.
-  static __device__ bool falls_short(Value x, Value bar) {
+  // Whether `x` is surely worse than `threshold`. For f32 it is one comparison, which NaN always
+  // escapes.
+  static __device__ bool falls_short(Value x, Value threshold) {
     if constexpr (ELEMENT == SNUG_F32) {
-      return LARGEST ? x < bar : x > bar;
+      return LARGEST ? x < threshold : x > threshold;
     } else {
-      return rank(x) > rank(bar);
+      return rank(x) > rank(threshold);
     }
   }
 
@@ -120,14 +121,14 @@ template <typename Order> struct SnugList {
 };
 
 template <typename Order>
-SNUG_INLINE SnugSource<Order> snug_topk_input(const SnugTopK &problem, int64_t row) {
+SNUG_INLINE SnugSource<Order> snug_topk_input(const SnugDeviceTopK &problem, int64_t row) {
   return {(const typename Order::Value *)problem.input + row * problem.input_stride,
           problem.input_indices ? problem.input_indices + row * problem.length : nullptr,
           problem.first_index};
 }
 
 template <typename Order>
-SNUG_INLINE SnugList<Order> snug_topk_output(const SnugTopK &problem, int64_t list) {
+SNUG_INLINE SnugList<Order> snug_topk_output(const SnugDeviceTopK &problem, int64_t list) {
   return {(typename Order::Value *)problem.values + list * problem.k,
           problem.indices + list * problem.k};
 }

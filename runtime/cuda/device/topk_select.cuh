@@ -19,22 +19,22 @@ enum {
 };
 
 // A run of entries in sorted order.
-struct SnugRun {
+struct SnugSortedRun {
   int64_t start;
   int64_t count;
 };
 
 // A block's shared memory. Its counts serve rows of fewer than 2^36 elements.
-struct SnugTally {
+struct SnugHistogram {
   union {
     unsigned count; // Of a digit in a warp's share. Shared atomics are fast only on 32 bits.
     int64_t cursor; // Where the warp puts its next entry with that digit.
   } cells[SNUG_SELECT_WARPS][SNUG_DIGITS];
   int chosen_digit;
-  SnugRun chosen_run;
+  SnugSortedRun chosen_run;
 };
 
-SNUG_INLINE SnugRun snug_warp_share(int64_t count) {
+SNUG_INLINE SnugSortedRun snug_warp_share(int64_t count) {
   const int64_t most =
       (count + SNUG_CUDA_SELECT_THREADS - 1) / SNUG_CUDA_SELECT_THREADS * SNUG_CUDA_WARP;
   const int64_t start = snug_size_min(snug_warp() * most, count);
@@ -46,16 +46,16 @@ template <typename Rank> SNUG_INLINE int snug_digit(Rank rank, int shift) {
 }
 
 template <typename Order, typename DigitOf>
-SNUG_INLINE void snug_count_digits(SnugTally *tally, SnugSource<Order> from, int64_t count,
+SNUG_INLINE void snug_count_digits(SnugHistogram *histogram, SnugSource<Order> from, int64_t count,
                                    DigitOf digit_of) {
   constexpr int LANES = Order::LANES;
-  auto *cells = tally->cells[snug_warp()];
-  for (int digit = snug_seat(); digit < SNUG_DIGITS; digit += SNUG_CUDA_WARP) {
+  auto *cells = histogram->cells[snug_warp()];
+  for (int digit = snug_warp_lane(); digit < SNUG_DIGITS; digit += SNUG_CUDA_WARP) {
     cells[digit].count = 0;
   }
   __syncwarp();
-  const SnugRun share = snug_warp_share(count);
-  for (int64_t at = snug_seat() * LANES; at < share.count; at += SNUG_CUDA_WARP * LANES) {
+  const SnugSortedRun share = snug_warp_share(count);
+  for (int64_t at = snug_warp_lane() * LANES; at < share.count; at += SNUG_CUDA_WARP * LANES) {
     const int lanes = (int)snug_size_min(share.count - at, LANES);
     const auto vector =
         snug_load<typename Order::Value, LANES>(&from.values[share.start + at], lanes);
@@ -70,43 +70,43 @@ SNUG_INLINE void snug_count_digits(SnugTally *tally, SnugSource<Order> from, int
 }
 
 // Turns the counts into cursors, and gives thread d the run of digit d.
-SNUG_INLINE SnugRun snug_place_digits(SnugTally *tally) {
+SNUG_INLINE SnugSortedRun snug_place_digits(SnugHistogram *histogram) {
   const int digit = (int)threadIdx.x;
-  SnugRun run = {0, 0};
+  SnugSortedRun run = {0, 0};
   for (int warp = 0; warp < SNUG_SELECT_WARPS && digit < SNUG_DIGITS; warp++) {
-    run.count += tally->cells[warp][digit].count;
+    run.count += histogram->cells[warp][digit].count;
   }
   int64_t total = 0;
   run.start = snug_team_prefix<SNUG_CUDA_SELECT_THREADS, snug_add_i64>(&total, run.count);
   int64_t cursor = run.start;
   for (int warp = 0; warp < SNUG_SELECT_WARPS && digit < SNUG_DIGITS; warp++) {
-    const unsigned count = tally->cells[warp][digit].count;
-    tally->cells[warp][digit].cursor = cursor;
+    const unsigned count = histogram->cells[warp][digit].count;
+    histogram->cells[warp][digit].cursor = cursor;
     cursor += count;
   }
   __syncthreads();
   return run;
 }
 
-// The seats that have the same digit as this one. Before sm_70 they are found bit by bit.
-SNUG_INLINE unsigned snug_seats_with(int digit) {
+// The threads that have the same digit as this one. Before sm_70 they are found bit by bit.
+SNUG_INLINE unsigned snug_warp_lanes_with(int digit) {
 #if __CUDA_ARCH__ >= 700
   return __match_any_sync(SNUG_WHOLE_WARP, digit);
 #else
-  unsigned seats = SNUG_WHOLE_WARP;
+  unsigned threads = SNUG_WHOLE_WARP;
   SNUG_UNROLLED(bit, SNUG_DIGIT_BITS + 1) {
     const unsigned ones = __ballot_sync(SNUG_WHOLE_WARP, digit >> bit & 1);
-    seats &= digit >> bit & 1 ? ones : ~ones;
+    threads &= digit >> bit & 1 ? ones : ~ones;
   }
-  return seats;
+  return threads;
 #endif
 }
 
-// Gives each seat the next place for its digit, lower seats first.
-SNUG_INLINE int64_t snug_claim_place(SnugTally *tally, int digit) {
-  auto *cells = tally->cells[snug_warp()];
-  const unsigned peers = snug_seats_with(digit);
-  const int earlier = __popc(peers & ((1U << snug_seat()) - 1));
+// Gives each thread the next place for its digit, lower threads first.
+SNUG_INLINE int64_t snug_claim_place(SnugHistogram *histogram, int digit) {
+  auto *cells = histogram->cells[snug_warp()];
+  const unsigned peers = snug_warp_lanes_with(digit);
+  const int earlier = __popc(peers & ((1U << snug_warp_lane()) - 1));
   const int64_t place = digit == SNUG_NO_DIGIT ? INT64_MAX : cells[digit].cursor + earlier;
   __syncwarp();
   if (digit != SNUG_NO_DIGIT && earlier == 0) {
@@ -118,22 +118,22 @@ SNUG_INLINE int64_t snug_claim_place(SnugTally *tally, int digit) {
 
 // Orders `count` entries stably by their digits, and keeps the first `k`.
 template <typename Order, typename DigitOf>
-SNUG_INLINE void snug_distribute(SnugTally *tally, SnugSource<Order> from, int64_t count,
+SNUG_INLINE void snug_distribute(SnugHistogram *histogram, SnugSource<Order> from, int64_t count,
                                  DigitOf digit_of, SnugList<Order> to, int64_t k) {
-  snug_count_digits(tally, from, count, digit_of);
-  snug_place_digits(tally);
-  const SnugRun share = snug_warp_share(count);
+  snug_count_digits(histogram, from, count, digit_of);
+  snug_place_digits(histogram);
+  const SnugSortedRun share = snug_warp_share(count);
   for (int64_t done = 0; done < share.count; done += SNUG_SELECT_DEPTH * SNUG_CUDA_WARP) {
     SnugEntry<Order> entries[SNUG_SELECT_DEPTH] = {};
     int digits[SNUG_SELECT_DEPTH];
     SNUG_UNROLLED(step, SNUG_SELECT_DEPTH) {
-      const int64_t at = done + step * SNUG_CUDA_WARP + snug_seat();
+      const int64_t at = done + step * SNUG_CUDA_WARP + snug_warp_lane();
       entries[step] = from[share.start + snug_size_min(at, share.count - 1)];
       digits[step] = at < share.count ? digit_of(Order::rank(entries[step].value)) : SNUG_NO_DIGIT;
     }
     SNUG_UNROLLED(step, SNUG_SELECT_DEPTH) {
       if (__any_sync(SNUG_WHOLE_WARP, digits[step] != SNUG_NO_DIGIT)) {
-        const int64_t place = snug_claim_place(tally, digits[step]);
+        const int64_t place = snug_claim_place(histogram, digits[step]);
         if (place < k) {
           to.put(place, entries[step]);
         }
@@ -145,7 +145,7 @@ SNUG_INLINE void snug_distribute(SnugTally *tally, SnugSource<Order> from, int64
 
 // A rank that at most k entries are below, and at least k are not above.
 template <typename Order>
-SNUG_INLINE typename Order::Rank snug_find_limit(SnugTally *tally, SnugSource<Order> row,
+SNUG_INLINE typename Order::Rank snug_find_limit(SnugHistogram *histogram, SnugSource<Order> row,
                                                  int64_t length, int64_t k) {
   typedef typename Order::Rank Rank;
   Rank known_bits = 0;
@@ -153,19 +153,19 @@ SNUG_INLINE typename Order::Rank snug_find_limit(SnugTally *tally, SnugSource<Or
   int64_t candidates = length; // They have the prefix, and `k` of them are still wanted.
   for (int shift = 8 * sizeof(Rank) - SNUG_DIGIT_BITS; shift >= 0 && k < candidates;
        shift -= SNUG_DIGIT_BITS) {
-    snug_count_digits(tally, row, length, [=](Rank rank) {
+    snug_count_digits(histogram, row, length, [=](Rank rank) {
       return (rank & known_bits) == prefix ? snug_digit(rank, shift) : SNUG_NO_DIGIT;
     });
-    const SnugRun run = snug_place_digits(tally);
+    const SnugSortedRun run = snug_place_digits(histogram);
     if (run.start < k && k <= run.start + run.count) {
-      tally->chosen_digit = (int)threadIdx.x;
-      tally->chosen_run = run;
+      histogram->chosen_digit = (int)threadIdx.x;
+      histogram->chosen_run = run;
     }
     __syncthreads();
     known_bits |= (Rank)(SNUG_DIGITS - 1) << shift;
-    prefix |= (Rank)tally->chosen_digit << shift;
-    k -= tally->chosen_run.start;
-    candidates = tally->chosen_run.count;
+    prefix |= (Rank)histogram->chosen_digit << shift;
+    k -= histogram->chosen_run.start;
+    candidates = histogram->chosen_run.count;
   }
   return prefix | (Rank)~known_bits;
 }
@@ -186,19 +186,19 @@ SNUG_INLINE void snug_sort_by_counting(SnugSource<Order> from, SnugList<Order> t
 
 // The sort moves the winners back and forth between `spare` and `result`, and ends in `result`.
 template <typename Order>
-SNUG_INLINE void snug_select_row(SnugTally *tally, SnugSource<Order> row, int64_t length, int64_t k,
-                                 SnugList<Order> spare, SnugList<Order> result) {
+SNUG_INLINE void snug_select_row(SnugHistogram *histogram, SnugSource<Order> row, int64_t length,
+                                 int64_t k, SnugList<Order> spare, SnugList<Order> result) {
   typedef typename Order::Rank Rank;
   const bool is_short = k <= SNUG_CUDA_SELECT_THREADS;
   const int passes = is_short ? 1 : 8 * sizeof(Rank) / SNUG_DIGIT_BITS;
   const auto list_before = [=](int pass) { return (passes - pass) % 2 == 1 ? spare : result; };
 
   // Those at the limit come last, so that the ones with the highest indices are dropped.
-  const Rank limit = snug_find_limit(tally, row, length, k);
+  const Rank limit = snug_find_limit(histogram, row, length, k);
   const auto standing = [=](Rank rank) {
     return rank > limit ? SNUG_NO_DIGIT : (int)(rank == limit);
   };
-  snug_distribute(tally, row, length, standing, list_before(0), k);
+  snug_distribute(histogram, row, length, standing, list_before(0), k);
 
   if (is_short) {
     snug_sort_by_counting(spare.source(), result, (int)k);
@@ -207,22 +207,22 @@ SNUG_INLINE void snug_select_row(SnugTally *tally, SnugSource<Order> row, int64_
 #pragma unroll 1
   for (int pass = 0; pass < passes; pass++) {
     const auto digit_of = [=](Rank rank) { return snug_digit(rank, pass * SNUG_DIGIT_BITS); };
-    snug_distribute(tally, list_before(pass).source(), k, digit_of, list_before(pass + 1), k);
+    snug_distribute(histogram, list_before(pass).source(), k, digit_of, list_before(pass + 1), k);
   }
 }
 
 // For blocks of SNUG_CUDA_SELECT_THREADS, and k up to the length. It takes no `merge`, `parts` or
 // `input_indices`.
 template <SnugElement ELEMENT, bool LARGEST>
-SNUG_INLINE void snug_topk_select(const SnugTopK &problem) {
+SNUG_INLINE void snug_topk_select(const SnugDeviceTopK &problem) {
   typedef SnugOrder<ELEMENT, LARGEST> Order;
-  __shared__ SnugTally tally;
+  __shared__ SnugHistogram histogram;
   const int64_t k = problem.k;
   int64_t *workspace =
       (int64_t *)((char *)problem.workspace + blockIdx.x * snug_cuda_topk_workspace(k));
   const SnugList<Order> spare = {(typename Order::Value *)(workspace + k), workspace};
   for (int64_t row = blockIdx.x; row < problem.rows && k > 0; row += gridDim.x) {
-    snug_select_row(&tally, snug_topk_input<Order>(problem, row), problem.length, k, spare,
+    snug_select_row(&histogram, snug_topk_input<Order>(problem, row), problem.length, k, spare,
                     snug_topk_output<Order>(problem, row));
   }
 }

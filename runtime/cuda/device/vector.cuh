@@ -6,8 +6,7 @@
 #define SNUG_CUDA_DEVICE_VECTOR_CUH
 
 #include "runtime/core/elementwise.h"
-
-enum { SNUG_ACCESS_BYTES = 16 }; // The most that a thread moves with one instruction.
+#include "runtime/cuda/limits.h"
 
 #define SNUG_UNROLLED(counter, count)                                                              \
   _Pragma("unroll") for (int counter = 0; counter < (count); counter++)
@@ -61,7 +60,9 @@ template <int N> SNUG_INLINE SnugVector<snug_bool, N> snug_lanes_below(int lanes
 
 // What one instruction moves: a vector, or an aligned part of it.
 template <typename T, int N> struct SnugAccess {
-  enum { LANES = N * sizeof(T) < SNUG_ACCESS_BYTES ? N : SNUG_ACCESS_BYTES / (int)sizeof(T) };
+  enum {
+    LANES = N * sizeof(T) < SNUG_CUDA_ACCESS_BYTES ? N : SNUG_CUDA_ACCESS_BYTES / (int)sizeof(T)
+  };
   alignas(LANES * sizeof(T)) T elements[LANES];
 
   // The emulator checks the alignment of a reference, and not that of a copy's operands.

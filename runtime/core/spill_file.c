@@ -3,7 +3,7 @@
 #define _GNU_SOURCE
 #endif
 
-#include "runtime/core/depot.h"
+#include "runtime/core/spill_file.h"
 
 #include "runtime/core/context.h"
 #include "runtime/core/nameless.h"
@@ -57,13 +57,13 @@ static int reserve(int file, int64_t bytes) {
   return failure;
 }
 
-SnugStatus snug_depot_open(SnugContext *context, const char *folder, SnugDepot *depot) {
+SnugStatus snug_spill_open(SnugContext *context, const char *folder, SnugSpillFile *spill) {
   static const char advice[] = "name a folder on a disk with --offload-dir or $SNUG_OFFLOAD_DIR";
   const SnugPlanInfo *plan = &context->model->plan;
-  *depot = (SnugDepot){.constant_bytes = plan->offloaded_weight_bytes, .file = -1};
-  if (depot->constant_bytes > 0) {
-    depot->constants = context->model->constants + plan->weight_bytes;
-    depot->can_drop = snug_pages_are_linked(depot->constants, depot->constant_bytes);
+  *spill = (SnugSpillFile){.constant_bytes = plan->offloaded_weight_bytes, .file = -1};
+  if (spill->constant_bytes > 0) {
+    spill->constants = context->model->constants + plan->weight_bytes;
+    spill->can_drop = snug_pages_are_linked(spill->constants, spill->constant_bytes);
   }
   int64_t bytes = plan->offloaded_bytes - plan->offloaded_weight_bytes;
   if (bytes == 0) {
@@ -76,39 +76,39 @@ SnugStatus snug_depot_open(SnugContext *context, const char *folder, SnugDepot *
                        "/tmp are all in memory or cannot be written; %s",
                        bytes, advice);
   }
-  snprintf(depot->folder, sizeof depot->folder, "%s", folder);
-  depot->file = snug_open_nameless(folder);
-  if (depot->file < 0) {
+  snprintf(spill->folder, sizeof spill->folder, "%s", folder);
+  spill->file = snug_open_nameless(folder);
+  if (spill->file < 0) {
     return snug_refuse(context, SNUG_FILE_ERROR, "cannot make the offload file in %s: %s; %s",
-                       depot->folder, strerror(errno), advice);
+                       spill->folder, strerror(errno), advice);
   }
-  int failure = reserve(depot->file, bytes);
+  int failure = reserve(spill->file, bytes);
   if (failure != 0) {
     bool is_full = failure == ENOSPC || failure == EDQUOT || failure == EFBIG;
     return snug_refuse(context, is_full ? SNUG_NO_MEMORY : SNUG_FILE_ERROR,
                        "cannot reserve %" PRId64 " bytes for the offload file in %s: %s; %s", bytes,
-                       depot->folder, strerror(failure), advice);
+                       spill->folder, strerror(failure), advice);
   }
   return SNUG_OK;
 }
 
-void snug_depot_close(SnugDepot *depot) {
-  if (depot->file >= 0) {
-    close(depot->file);
+void snug_spill_close(SnugSpillFile *spill) {
+  if (spill->file >= 0) {
+    close(spill->file);
   }
 }
 
-int snug_depot_copy(const SnugDepot *depot, SnugCopy copy) {
-  if (copy.home < depot->constant_bytes) {
-    snug_pages_copy(copy.memory, depot->constants, copy.home, copy.bytes,
-                    depot->can_drop ? depot->constant_bytes : 0);
+int snug_spill_copy(const SnugSpillFile *spill, SnugCopy copy) {
+  if (copy.home < spill->constant_bytes) {
+    snug_pages_copy(copy.memory, spill->constants, copy.home, copy.bytes,
+                    spill->can_drop ? spill->constant_bytes : 0);
     return 0;
   }
-  int64_t start = copy.home - depot->constant_bytes;
+  int64_t start = copy.home - spill->constant_bytes;
   for (int64_t done = 0; done < copy.bytes;) {
     size_t left = (size_t)(copy.bytes - done);
-    ssize_t count = copy.is_store ? pwrite(depot->file, copy.memory + done, left, start + done)
-                                  : pread(depot->file, copy.memory + done, left, start + done);
+    ssize_t count = copy.is_store ? pwrite(spill->file, copy.memory + done, left, start + done)
+                                  : pread(spill->file, copy.memory + done, left, start + done);
     if (count == 0 || (count < 0 && errno != EINTR)) {
       return count == 0 ? EIO : errno;
     }

@@ -1,29 +1,30 @@
-// Finds the stretches of steps in which the host reads nothing back from the device. Each becomes a
+// Finds the sequences of steps in which the host reads nothing back from the device. Each becomes a
 // function that the runtime can capture as a CUDA graph, and replay when its sizes recur.
-// An offload copy ends a stretch too, since a graph cannot leave one in flight. So does an
-// exchange: NCCL wants all ranks to capture it or none, and their shares recur at different times.
+//
+// An offload copy ends a sequence too, since a graph cannot leave one in flight. So does an
+// all-reduce: NCCL wants all ranks to capture it or none, and their sizes recur at different times.
 #include "codegen/cuda/cuda.h"
 #include "runtime/cuda/limits.h"
 
-typedef struct Survey {
+typedef struct StepSummary {
   Context *context;
   bool needs_host;
-  int launches; // A loop's count as several.
+  int launches; // A loop counts as one more, since it repeats its body's.
   Map rounds;   // The symbols of its own loops.
-} Survey;
+} StepSummary;
 
-static void survey_step(void *data, Step *step) {
-  Survey *survey = data;
+static void summarize_step(void *data, Step *step) {
+  StepSummary *summary = data;
   switch (step->kind) {
   case STEP_KERNEL:
   case STEP_TOP_K:
-    survey->launches++;
-    survey->needs_host |= cuda_must_settle(step);
+    summary->launches++;
+    summary->needs_host |= cuda_must_settle(step);
     break;
   case STEP_LOOP:
-    survey->launches++;
-    survey->needs_host |= step->node->attributes->has_condition;
-    map_put(survey->context, &survey->rounds, step->node->attributes->symbol, step);
+    summary->launches++;
+    summary->needs_host |= step->node->attributes->has_condition;
+    map_put(summary->context, &summary->rounds, step->node->attributes->symbol, step);
     break;
   case STEP_ALL_REDUCE:
   case STEP_BRANCH:
@@ -31,20 +32,20 @@ static void survey_step(void *data, Step *step) {
   case STEP_BEGIN_WRITES:
   case STEP_COPY:
   case STEP_WAIT:
-    survey->needs_host = true;
+    summary->needs_host = true;
     break;
   case STEP_REQUIRE:
     break;
   }
 }
 
-static Survey survey_of(Context *context, Steps steps) {
-  Survey survey = {.context = context};
-  steps_walk(steps, survey_step, &survey);
-  return survey;
+static StepSummary summary_of(Context *context, Steps steps) {
+  StepSummary summary = {.context = context};
+  steps_walk(steps, summarize_step, &summary);
+  return summary;
 }
 
-// The fields that the stretch has used since `first_mention` and does not set itself.
+// The fields that the sequence has used since `first_mention` and does not set itself.
 static Dims sizes_used(RoutineWriter *writer, int first_mention, Map own) {
   Dims sizes = {0};
   for (int i = first_mention; i < writer->mentions.count; i++) {
@@ -58,7 +59,7 @@ static Dims sizes_used(RoutineWriter *writer, int first_mention, Map own) {
 }
 
 static void write_call(RoutineWriter *writer, Code *code, const char *name, Dims sizes) {
-  if (sizes.count > SNUG_CUDA_MOST_STRETCH_SIZES) {
+  if (sizes.count > SNUG_CUDA_MOST_SEQUENCE_SIZES) {
     code_line(code, "%s(worker, call, frame);", name);
     return;
   }
@@ -67,44 +68,44 @@ static void write_call(RoutineWriter *writer, Code *code, const char *name, Dims
   FOR_EACH (size, sizes) {
     text_format(&list, "%s%s", routine_size(writer, size), size_at + 1 < sizes.count ? ", " : "}");
   }
-  code_line(code, "snug_cuda_stretch(worker, %d, %s, call, frame, %s, %d);",
-            writer->emitter->stretch_count++, name, text_string(&list), sizes.count);
+  code_line(code, "snug_cuda_sequence(worker, %d, %s, call, frame, %s, %d);",
+            writer->emitter->sequence_count++, name, text_string(&list), sizes.count);
 }
 
-static void write_stretch(RoutineWriter *writer, Code *code, Steps steps) {
-  Survey survey = survey_of(writer->context, steps);
-  if (survey.launches < 2) {
+static void write_sequence(RoutineWriter *writer, Code *code, Steps steps) {
+  StepSummary summary = summary_of(writer->context, steps);
+  if (summary.launches < 2) {
     routine_write_steps(writer, code, steps);
     return;
   }
-  const char *name = routine_function_name(writer, "stretch");
+  const char *name = routine_function_name(writer, "sequence");
   Code body = code_new(writer->context);
   code_line(&body, "static void %s(SnugWorker *worker, const SnugCall *call, void *outer) {", name);
   code_line(&body, "Frame%d *frame = outer;", writer->number);
   int first_mention = writer->mentions.count;
-  writer->is_in_stretch = true;
+  writer->is_in_sequence = true;
   routine_write_steps(writer, &body, steps);
-  writer->is_in_stretch = false;
+  writer->is_in_sequence = false;
   routine_end_function(writer, &body);
-  write_call(writer, code, name, sizes_used(writer, first_mention, survey.rounds));
+  write_call(writer, code, name, sizes_used(writer, first_mention, summary.rounds));
   routine_write_failure_test(code);
 }
 
-void cuda_write_sequence(RoutineWriter *writer, Code *code, Steps steps) {
-  if (writer->is_in_stretch) {
+void cuda_write_block(RoutineWriter *writer, Code *code, Steps steps) {
+  if (writer->is_in_sequence) {
     routine_write_steps(writer, code, steps);
     return;
   }
   int first = 0;
   for (int at = 0; at < steps.count; at++) {
     Steps one = {steps.items + at, 1, 1};
-    if (survey_of(writer->context, one).needs_host) {
-      write_stretch(writer, code, (Steps){steps.items + first, at - first, 0});
+    if (summary_of(writer->context, one).needs_host) {
+      write_sequence(writer, code, (Steps){steps.items + first, at - first, 0});
       routine_write_steps(writer, code, one);
       first = at + 1;
     }
   }
   if (first < steps.count) {
-    write_stretch(writer, code, (Steps){steps.items + first, steps.count - first, 0});
+    write_sequence(writer, code, (Steps){steps.items + first, steps.count - first, 0});
   }
 }

@@ -1,16 +1,16 @@
-// The load that offload plans with, against a plain array.
-#include "passes/offload/load.h"
+// The footprint that offload plans with, against a plain array.
+#include "passes/offload/footprint.h"
 
 #include "support/map.h"
 #include "support/sizes.h"
 #include "tests/unit/assertions.h"
 
-static void a_load_agrees_with_an_array(void **state) {
+static void a_footprint_agrees_with_an_array(void **state) {
   (void)state;
   enum { MOST = 37 };
   Context context = {0};
   for (int count = 1; count <= MOST; count += 6) {
-    Load load = load_new(&context, count);
+    Footprint footprint = footprint_new(&context, count);
     int64_t array[MOST] = {0};
     for (int round = 0; round < 200; round++) {
       uint64_t random = hash_bytes(&round, sizeof round);
@@ -22,14 +22,14 @@ static void a_load_agrees_with_an_array(void **state) {
         peak = size_max(peak, array[at]);
         array[at] += bytes;
       }
-      assert_int_equal(load_peak(&load, first, last), peak);
-      load_add(&load, first, last, bytes);
+      assert_int_equal(footprint_peak(&footprint, first, last), peak);
+      footprint_add(&footprint, first, last, bytes);
     }
   }
   context_destroy(&context);
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(a_load_agrees_with_an_array)};
+  const struct CMUnitTest tests[] = {cmocka_unit_test(a_footprint_agrees_with_an_array)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

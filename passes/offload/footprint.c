@@ -1,13 +1,13 @@
-// A load is a binary tree over the moments, in which bytes are added to the few nodes that cover a
-// range.
-#include "passes/offload/load.h"
+// Keeps a footprint as a segment tree over the moments: bytes are added to the few nodes that cover
+// a range.
+#include "passes/offload/footprint.h"
 
 #include "support/sizes.h"
 
-typedef struct LoadNode {
+typedef struct FootprintNode {
   int64_t added; // To every moment below it.
   int64_t peak;  // Of those moments, without what the nodes above have added.
-} LoadNode;
+} FootprintNode;
 
 typedef struct Subtree {
   int node;
@@ -15,8 +15,8 @@ typedef struct Subtree {
   int last;
 } Subtree;
 
-Load load_new(Context *context, int count) {
-  return (Load){count, NEW_ARRAY(context, LoadNode, 2 * count)};
+Footprint footprint_new(Context *context, int count) {
+  return (Footprint){count, NEW_ARRAY(context, FootprintNode, 2 * count)};
 }
 
 // A subtree of n moments takes 2n - 1 nodes in a row, its root first.
@@ -29,10 +29,10 @@ static Subtree right_of(Subtree tree) {
   return (Subtree){tree.node + 2 * (first - tree.first), first, tree.last};
 }
 
-static void add(LoadNode *nodes, Subtree tree, int first, int last, int64_t bytes) {
-  LoadNode *node = &nodes[tree.node];
+static void add(FootprintNode *nodes, Subtree tree, int first, int last, int64_t bytes) {
+  FootprintNode *node = &nodes[tree.node];
   if (first <= tree.first && tree.last <= last) {
-    *node = (LoadNode){size_add(node->added, bytes), size_add(node->peak, bytes)};
+    *node = (FootprintNode){size_add(node->added, bytes), size_add(node->peak, bytes)};
   } else if (first <= tree.last && tree.first <= last) {
     add(nodes, left_of(tree), first, last, bytes);
     add(nodes, right_of(tree), first, last, bytes);
@@ -41,7 +41,7 @@ static void add(LoadNode *nodes, Subtree tree, int first, int last, int64_t byte
   }
 }
 
-static int64_t peak(const LoadNode *nodes, Subtree tree, int first, int last) {
+static int64_t peak(const FootprintNode *nodes, Subtree tree, int first, int last) {
   if (first <= tree.first && tree.last <= last) {
     return nodes[tree.node].peak;
   }
@@ -52,12 +52,13 @@ static int64_t peak(const LoadNode *nodes, Subtree tree, int first, int last) {
                                                    peak(nodes, right_of(tree), first, last)));
 }
 
-void load_add(Load *load, int first, int last, int64_t bytes) {
+void footprint_add(Footprint *footprint, int first, int last, int64_t bytes) {
   if (first <= last) {
-    add(load->nodes, (Subtree){0, 0, load->count - 1}, first, last, bytes);
+    add(footprint->nodes, (Subtree){0, 0, footprint->count - 1}, first, last, bytes);
   }
 }
 
-int64_t load_peak(const Load *load, int first, int last) {
-  return first <= last ? peak(load->nodes, (Subtree){0, 0, load->count - 1}, first, last) : 0;
+int64_t footprint_peak(const Footprint *footprint, int first, int last) {
+  return first <= last ? peak(footprint->nodes, (Subtree){0, 0, footprint->count - 1}, first, last)
+                       : 0;
 }
