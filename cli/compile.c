@@ -104,7 +104,7 @@ static void compile_source(Session *session, const SnugArguments *arguments, Cla
   const char *name = choose_name(session, arguments, path_stem(context, folder));
   Package package = session_package(session, session_plan(session, &session->pipeline), name,
                                     session->options.recipe,
-                                    path_join(context, output.workshop, "constants.bin"));
+                                    path_join(context, output.temporary_folder, "constants.bin"));
   package_source(context, &package, output.draft);
   Strings files = folder_files(context, output.draft);
   FOR_EACH (file, files) {
@@ -149,7 +149,7 @@ static void compile_cached(Session *session, const SnugArguments *arguments) {
     }
     context_rethrow(session->context);
   }
-  Strings inputs = arguments->list_inputs ? session_spared_files(session) : (Strings){0};
+  Strings inputs = arguments->list_inputs ? session_protected_files(session) : (Strings){0};
   FOR_EACH (input, inputs) {
     printf("%c%s", '\0', input);
   }

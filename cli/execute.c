@@ -32,7 +32,7 @@ static Strings executable_words(Context *context, const SnugArguments *arguments
 void command_execute(Session *session, const SnugArguments *arguments) {
   Context *context = session->context;
   session_load(session, LOAD_TO_BUILD);
-  Strings words = executable_words(context, arguments, session_spared_files(session));
+  Strings words = executable_words(context, arguments, session_protected_files(session));
   // The executable claims every file again, but this much can be refused before it is compiled.
   Claims *claims = session_claims(session);
   claim_output(claims, "-o", arguments->output);

@@ -14,15 +14,15 @@
 #define IMPORTED_KEY "snug.imported"
 
 // Holds one weight at a time.
-typedef struct Fetcher {
+typedef struct WeightReader {
   Session *session;
   const SnugTensor *tensor;
   char *data;
   bool has_failed; // The context has the message.
-} Fetcher;
+} WeightReader;
 
 static void read_weight(void *owner) {
-  Fetcher *fetcher = owner;
+  WeightReader *fetcher = owner;
   onnx_read_weight(fetcher->session->onnx, fetcher->tensor->name, fetcher->data);
 }
 
@@ -30,7 +30,7 @@ static void read_weight(void *owner) {
 static const void *fetch(void *owner, const SnugTensor *tensor, int64_t offset, int64_t bytes,
                          SnugIoError *error) {
   (void)bytes;
-  Fetcher *fetcher = owner;
+  WeightReader *fetcher = owner;
   if (offset == 0) {
     free(fetcher->data);
     fetcher->tensor = tensor;
@@ -49,7 +49,7 @@ static const void *fetch(void *owner, const SnugTensor *tensor, int64_t offset, 
 static void with_weights(Session *session, OnnxWeights weights,
                          bool (*action)(SnugContents *contents, void *data, SnugIoError *error),
                          void *data) {
-  Fetcher fetcher = {.session = session};
+  WeightReader fetcher = {.session = session};
   SnugContents contents = {weights.items, weights.count, .fetch = fetch, .owner = &fetcher};
   SnugIoError error;
   bool is_done = action(&contents, data, &error);

@@ -1,5 +1,6 @@
-// An entry's key covers everything that it is made from. The front end has already run, since only
-// it knows which files a model imports.
+// Computes the cache's key for a loaded model, and builds the entry if it is missing. The key
+// covers everything that the entry is made from. The front end has to run first, since only it
+// knows which files a model imports.
 #include "compiler/cached.h"
 
 #include <stdio.h>
@@ -10,7 +11,7 @@
 #include "compiler/constants.h"
 #include "support/text.h"
 
-// Otherwise one program serves every seed.
+// Whether the seed has to be part of the key. If not, one program serves every seed.
 static bool constants_need_seed(const Session *session) {
   FOR_EACH (global, session->model.module->globals) {
     if (!global->is_supplied && global->initializer) {
@@ -49,15 +50,15 @@ static Digest made_unique(const Session *session, Digest key) {
   return key;
 }
 
-// Reading a pipe again would give nothing, or wait for ever. If data came from one or has changed
-// since it was opened, no digest tells what was read, so the key becomes one that no other process
-// arrives at.
+// Adds the content of the data files. A pipe cannot be read again, and a file may have changed
+// since it was opened. In either case no digest tells what was read, so the key is made unique to
+// this process.
 static Digest with_data(const Session *session, Digest key) {
   FOR_EACH (path, session->data_files) {
     if (path_is_file(path)) {
       digest_file(session->context, &key, path);
     }
-    if (!file_is_steady(path, session->started)) {
+    if (!file_is_unchanged(path, session->started)) {
       key = made_unique(session, key);
     }
   }
@@ -70,7 +71,7 @@ typedef struct Artifact {
   const char *extension;
   const char *name; // As in Package.
   Strings recipe;
-  void (*link)(const Compiler *compiler, const Package *package, const char *path);
+  void (*link)(const CCompiler *compiler, const Package *package, const char *path);
 } Artifact;
 
 // The data is read again after a build, since it may have changed under it. The notes that the
@@ -105,7 +106,7 @@ static const char *find_or_build(Session *session, Digest program, Artifact arti
 
 const char *cached_executable(Session *session) {
   Context *context = session->context;
-  const Compiler *compiler = session_compiler(session);
+  const CCompiler *compiler = session_compiler(session);
   Strings recipe = session->options.recipe;
   Digest key = program_key(session, identity_of_executables(compiler, &session->pipeline.target));
   digest_strings(&key, recipe);
@@ -127,7 +128,7 @@ static size_t length_without_path(const Session *session, const char *word) {
   return strlen(word);
 }
 
-static const char *find_library(Session *session, const Compiler *compiler, const char *label) {
+static const char *find_library(Session *session, const CCompiler *compiler, const char *label) {
   Digest key = program_key(session, identity_of_libraries(compiler, &session->pipeline.target));
   FOR_EACH (word, session->options.recipe) {
     digest_bytes(&key, word, length_without_path(session, word));

@@ -78,7 +78,8 @@ static json_t *read_weight_map(Cleanups *cleanups, const char *path) {
   return map;
 }
 
-// Only the name is judged. A hub's cache keeps each file as a link to somewhere else.
+// Only the name is checked, not where it leads: a model hub's cache keeps each file as a link to
+// somewhere else.
 static bool stays_inside(Context *context, const char *name) {
   return name[0] != '/' && !strstr(string_format(context, "/%s/", name), "/../");
 }

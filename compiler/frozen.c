@@ -10,16 +10,16 @@
 #include "ir/rewrite.h"
 
 // What one file says that a weight must be.
-typedef struct Expectation {
+typedef struct ExpectedFingerprint {
   const SnugFile *file;
   const char *fingerprint;
-} Expectation;
+} ExpectedFingerprint;
 
-typedef struct Dependency {
+typedef struct FrozenWeight {
   const Global *global;
-  Vector(Expectation) expectations;
+  Vector(ExpectedFingerprint) expectations;
   const char *fingerprint; // Null until its value has been seen.
-} Dependency;
+} FrozenWeight;
 
 struct Frozen {
   Context *context;
@@ -27,7 +27,7 @@ struct Frozen {
   const Weights *weights;
   const char *seed;
   bool has_state;
-  Vector(Dependency *) dependencies;
+  Vector(FrozenWeight *) dependencies;
   Map by_global;
 };
 
@@ -41,26 +41,29 @@ void frozen_adopt_seed(Context *context, const Checkpoint *checkpoint, uint64_t 
   }
 }
 
-// A later stage of training may have changed what an earlier one left alone.
-static void gather_expectations(const Frozen *frozen, Dependency *dependency) {
+// Gathers the fingerprints that the files record for a weight. One is ignored if the weight comes
+// from saved state in that file or a later one: a later stage of training may have changed what an
+// earlier one left frozen.
+static void gather_expectations(const Frozen *frozen, FrozenWeight *dependency) {
   const Global *global = dependency->global;
   const StoredTensor *source = weights_source(frozen->weights, global);
   bool is_trained = source && snug_file_metadata(source->file, SNUG_VERSION_KEY);
   FOR_EACH (file, frozen->checkpoint->files) {
     const char *fingerprint = snug_frozen_find(file, global->name, global->file_name);
     if (fingerprint && !(is_trained && source->file_number >= file_at)) {
-      PUSH(frozen->context, dependency->expectations, (Expectation){file, fingerprint});
+      PUSH(frozen->context, dependency->expectations, (ExpectedFingerprint){file, fingerprint});
     }
   }
 }
 
-// What a constant is made from must not start otherwise under the seed of a run.
+// The globals that a constant is computed from get their first values at compile time too, so that
+// the seed of a run cannot give them others.
 static void add_reads(Frozen *frozen, Module *module, const Function *function) {
   Context *context = frozen->context;
   Globals reads = function_reads(context, function_without_dead_code(module, function));
   FOR_EACH (global, reads) {
     if (!map_get(&frozen->by_global, global)) {
-      Dependency *dependency = NEW(context, Dependency);
+      FrozenWeight *dependency = NEW(context, FrozenWeight);
       dependency->global = global;
       gather_expectations(frozen, dependency);
       map_put(context, &frozen->by_global, global, dependency);
@@ -102,7 +105,7 @@ static bool is_recorded(const Frozen *frozen, const Global *global) {
 }
 
 bool frozen_is_checked(const Frozen *frozen, const Global *global) {
-  const Dependency *dependency = map_get(&frozen->by_global, global);
+  const FrozenWeight *dependency = map_get(&frozen->by_global, global);
   return dependency && dependency->expectations.count > 0;
 }
 
@@ -113,14 +116,14 @@ bool frozen_is_wanted(const Frozen *frozen, const Global *global) {
 void frozen_take(Frozen *frozen, const Global *global, const void *data) {
   if (frozen_is_wanted(frozen, global)) {
     SnugTensor tensor = {global->name, global->type.element, global_shape(global), data};
-    Dependency *dependency = map_get(&frozen->by_global, global);
+    FrozenWeight *dependency = map_get(&frozen->by_global, global);
     dependency->fingerprint =
         string_format(frozen->context, "%s", snug_fingerprint(&tensor, !global->is_supplied).text);
   }
 }
 
 // The same file may be read as another type than it was for training.
-static bool meets(const Frozen *frozen, const Dependency *dependency, const char *expected) {
+static bool meets(const Frozen *frozen, const FrozenWeight *dependency, const char *expected) {
   const StoredTensor *source = weights_source(frozen->weights, dependency->global);
   bool fits = snug_fingerprints_agree(dependency->fingerprint, expected);
   SnugIoError error;
@@ -158,7 +161,7 @@ Text frozen_record(const Frozen *frozen, const Module *module) {
   bool may_be_random = false;
   FOR_EACH (global, module->globals) {
     if (is_recorded(frozen, global)) {
-      const Dependency *dependency = map_get(&frozen->by_global, global);
+      const FrozenWeight *dependency = map_get(&frozen->by_global, global);
       append_string(&weights, global->name);
       append_string(&weights, map_get(&saved_names, global));
       append_string(&weights, dependency->fingerprint);

@@ -130,7 +130,7 @@ static int64_t most_under_joint_bounds(const DimTable *table, const Symbol *symb
   return most;
 }
 
-Largest session_load_largest(Session *session, const char *dim) {
+LargestBound session_load_largest(Session *session, const char *dim) {
   Context *context = session->context;
   if (!session->options.budget) {
     fail_with(context, STATUS_BAD_USAGE, "--largest needs a --memory-budget");
@@ -150,7 +150,7 @@ Largest session_load_largest(Session *session, const char *dim) {
   while (lowest_open(&search) <= highest_open(&search)) {
     record(&search, probe_at(session, dim, next_bound(&search)));
   }
-  Largest largest = {size_max(search.fitting.bound, search.least), "the model"};
+  LargestBound largest = {size_max(search.fitting.bound, search.least), "the model"};
   if (search.failing.bound >= 0 && search.failing.bytes != REFUSED) {
     largest.limit = "the budget";
   } else if (search.failing.bound < 0 && search.most < MAX_TENSOR_BYTES) {

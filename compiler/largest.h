@@ -4,13 +4,13 @@
 
 #include "compiler/session.h"
 
-typedef struct Largest {
+typedef struct LargestBound {
   int64_t bound; // The least that the model allows, if not even that fits.
   // What keeps the bound from being larger: "the budget", "a joint bound" or "the model".
   const char *limit;
-} Largest;
+} LargestBound;
 
 // Finds a bound that fits where the next does not, and loads the session's model with it.
-Largest session_load_largest(Session *session, const char *dim);
+LargestBound session_load_largest(Session *session, const char *dim);
 
 #endif

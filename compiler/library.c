@@ -21,7 +21,7 @@ static void *find_symbol(Context *context, void *handle, const char *name) {
   return symbol;
 }
 
-const Library *library_load(Session *session, const Compiler *compiler, Package package) {
+const Library *library_load(Session *session, const CCompiler *compiler, Package package) {
   Context *context = session->context;
   const char *path = package_cached_library(compiler, &package);
   if (package.target.gemm == GEMM_OPENBLAS) {

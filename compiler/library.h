@@ -20,6 +20,6 @@ typedef struct Library {
 
 // Builds the library or finds it in the cache, loads it, and makes a context with the session's
 // seed. Both last until the session's cleanups run.
-const Library *library_load(Session *session, const Compiler *compiler, Package package);
+const Library *library_load(Session *session, const CCompiler *compiler, Package package);
 
 #endif

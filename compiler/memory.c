@@ -130,24 +130,24 @@ const Location *buffer_origin(const Program *program, const Buffer *buffer) {
 }
 
 static int compare_holders(const void *left, const void *right) {
-  const Holder *a = *(Holder *const *)left;
-  const Holder *b = *(Holder *const *)right;
+  const LineUsage *a = *(LineUsage *const *)left;
+  const LineUsage *b = *(LineUsage *const *)right;
   return a->bytes != b->bytes ? (a->bytes < b->bytes) - (a->bytes > b->bytes)
                               : strcmp(a->place, b->place);
 }
 
-Holders holders_by_line(const Program *program) {
+LineUsages usage_by_line(const Program *program) {
   Context *context = program->module->context;
   Buffers buffers = joined_by_size(context, persistent_buffers(program), working_buffers(program));
-  Holders holders = {0};
+  LineUsages holders = {0};
   Map by_place = {0};
   FOR_EACH (buffer, buffers) {
     const Location *origin = location_for_user(buffer_origin(program, buffer));
     const char *place = location_text(context, origin);
-    Holder *holder = map_get_string(&by_place, place);
+    LineUsage *holder = map_get_string(&by_place, place);
     if (!holder) {
-      holder = NEW(context, Holder);
-      *holder = (Holder){.origin = origin, .place = place, .largest = buffer};
+      holder = NEW(context, LineUsage);
+      *holder = (LineUsage){.origin = origin, .place = place, .largest = buffer};
       map_put_string(context, &by_place, place, holder);
       PUSH(context, holders, holder);
     }
@@ -158,7 +158,7 @@ Holders holders_by_line(const Program *program) {
   return holders;
 }
 
-static void append_holder(Text *text, const Holder *holder) {
+static void append_holder(Text *text, const LineUsage *holder) {
   enum { LONGEST_EXCERPT = 120 };
   Context *context = text->context;
   const Buffer *buffer = holder->largest;
@@ -185,7 +185,7 @@ void fail_over_budget(const Program *program, int64_t budget_bytes) {
               "the model does not fit in the memory budget of %s\n"
               "The smallest budget that can be met is %" PRId64 " bytes (%s). These lines hold it:",
               string_of_bytes(context, budget_bytes), smallest, string_of_bytes(context, smallest));
-  Holders holders = holders_by_line(program);
+  LineUsages holders = usage_by_line(program);
   for (int i = 0; i < holders.count && i < MOST_LINES; i++) {
     append_holder(&text, holders.items[i]);
   }

@@ -29,18 +29,18 @@ const Global *buffer_weight(const Program *program, const Buffer *buffer);
 const Location *buffer_origin(const Program *program, const Buffer *buffer);
 
 // What the buffers that come from one source line hold together.
-typedef struct Holder {
+typedef struct LineUsage {
   const Location *origin;
   const char *place;
   const Buffer *largest;
   int buffer_count;
   int64_t bytes;
-} Holder;
+} LineUsage;
 
-typedef Vector(Holder *) Holders;
+typedef Vector(LineUsage *) LineUsages;
 
 // Of the persistent and the working buffers, largest first.
-Holders holders_by_line(const Program *program);
+LineUsages usage_by_line(const Program *program);
 
 // `program` is the smallest that the compiler can make.
 _Noreturn void fail_over_budget(const Program *program, int64_t budget_bytes);

@@ -1,5 +1,6 @@
-// An ONNX model leaves sizes open and lets inputs decide shapes. Options settle those, and where
-// the caller has tensors for the inputs, what the options leave open is taken from them.
+// Settles what an ONNX model leaves open before it is translated: the sizes of its inputs, and the
+// values of inputs that decide shapes. Options come first. What they leave open is taken from the
+// caller's input tensors, if there are any.
 #include "compiler/onnx.h"
 
 #include <stdio.h>

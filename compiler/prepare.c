@@ -1,5 +1,5 @@
-// Makes a module in which each initializer is an entry and each global that it reads an input. That
-// module has no globals, so it takes the ordinary way through the compiler and needs no preparing.
+// Builds a module in which each initializer is an entry, and each global that it reads is an input.
+// That module has no globals, so it compiles like any other and has no constants to compute itself.
 #include "compiler/prepare.h"
 
 #include "compiler/emit.h"
@@ -38,7 +38,7 @@ static Function *initializer_as_entry(Module *module, const Global *global) {
 
 const Library *prepare_compile(Session *session, const Module *module, Globals globals) {
   Context *context = session->context;
-  const Compiler *compiler = compiler_for_host(session_any_compiler(session));
+  const CCompiler *compiler = compiler_for_host(session_any_compiler(session));
   Module *host = NEW(context, Module);
   *host = (Module){.context = context, .dims = module->dims};
   FOR_EACH (global, globals) {

@@ -12,7 +12,7 @@ Strings session_input_files(const Session *session) {
   return files;
 }
 
-Strings session_spared_files(const Session *session) {
+Strings session_protected_files(const Session *session) {
   Context *context = session->context;
   Strings files = session_input_files(session);
   OnnxPaths external = session->onnx ? onnx_data_files(session->onnx) : (OnnxPaths){0};
@@ -23,14 +23,14 @@ Strings session_spared_files(const Session *session) {
 }
 
 Claims *session_claims(const Session *session) {
-  return claims_new(session->cleanups, session_spared_files(session));
+  return claims_new(session->cleanups, session_protected_files(session));
 }
 
 static void trim_cache(void *cache) {
   cache_trim(cache);
 }
 
-const Compiler *session_any_compiler(Session *session) {
+const CCompiler *session_any_compiler(Session *session) {
   if (!session->compiler) {
     Cache *cache = cache_open(session->cleanups);
     cleanups_add(session->cleanups, trim_cache, cache);
@@ -39,8 +39,8 @@ const Compiler *session_any_compiler(Session *session) {
   return session->compiler;
 }
 
-const Compiler *session_compiler(Session *session) {
-  const Compiler *compiler = session_any_compiler(session);
+const CCompiler *session_compiler(Session *session) {
+  const CCompiler *compiler = session_any_compiler(session);
   const Target *target = &session->pipeline.target;
   compiler_check_target(compiler, target);
   if (target->kind == TARGET_CUDA && !session->nvrtc) {

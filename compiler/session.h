@@ -37,7 +37,7 @@ typedef struct Session {
   int64_t smallest_budget_bytes; // Only if it fails because the budget is smaller.
 
   // Found when they are first needed.
-  Compiler *compiler;
+  CCompiler *compiler;
   const Nvrtc *nvrtc;
 } Session;
 
@@ -54,17 +54,17 @@ void session_load(Session *session, LoadPurpose purpose);
 Strings session_input_files(const Session *session);
 
 // What no output may replace: those, and the other files that the model names.
-Strings session_spared_files(const Session *session);
+Strings session_protected_files(const Session *session);
 
 // Claims those files, for the caller to add its outputs.
 Claims *session_claims(const Session *session);
 
 // The compiler that the user chose, which makes code for the target. For CUDA, this also loads
 // NVRTC.
-const Compiler *session_compiler(Session *session);
+const CCompiler *session_compiler(Session *session);
 
 // The C compiler alone, whatever it makes code for.
-const Compiler *session_any_compiler(Session *session);
+const CCompiler *session_any_compiler(Session *session);
 
 // Runs the whole pipeline. A budget that is not met is a failure.
 Program *session_plan(Session *session, const PipelineOptions *options);

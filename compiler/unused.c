@@ -1,5 +1,5 @@
-// A tensor that goes unused is often a weight under a slightly different name, so these messages
-// look for the one that was meant.
+// Reports the tensors of weights files that the model does not use. Such a tensor is often a weight
+// under a slightly different name, so the messages look for the one that was meant.
 #include "compiler/unused.h"
 
 #include <stdio.h>
@@ -58,7 +58,7 @@ static bool is_with_prefix(const char *whole, const char *ending) {
          whole[strlen(whole) - strlen(ending) - 1] == '.';
 }
 
-// Files often have a prefix more or less than the source, as in "model.w" for "w".
+// A file's names often have one prefix more or fewer than the source's, as in "model.w" for "w".
 static const char *nearest(Strings names, const char *wanted) {
   SnugSuggestion suggestion = {.wanted = wanted};
   FOR_EACH (name, names) {

@@ -54,8 +54,10 @@ void tensor_file_check(Context *context, const SnugFile *file, const SnugFileTen
   check_suits(context, file, tensor, &declared, global->location);
 }
 
-// Saved state has a leaf under its name in the source if that has no name of its own in files. If
-// it records the leaf as frozen, its tensor is that of a trained twin that came from the same one.
+// Whether a stored tensor belongs to this leaf. Saved state stores a leaf under its name in the
+// source, unless its name in files is its alone. A tensor under the name in files is not this
+// leaf's if the file records the leaf as frozen: it is then another, trained weight that was loaded
+// from the same tensor.
 static bool is_meant_for(const StoredTensor *stored, const Global *leaf) {
   const char *name = stored->tensor->name;
   if (leaf->file_name && strcmp(name, leaf->file_name) == 0) {
@@ -94,8 +96,9 @@ static OnnxNames aliases_of(const Weights *weights, const Global *leaf, int weig
   return aliases;
 }
 
-// An entry that reads a state without assigning it, as prediction does an average of the weights,
-// wants what training has learnt. State that its every reader assigns is an optimiser's or a cache.
+// Finds the states that should be loaded from a weights file: those that some entry reads without
+// assigning, as prediction reads a running average of the weights. A state that all its readers
+// also assign, such as an optimiser's moments or a cache, starts afresh.
 static Map find_learnt_state(Module *module) {
   Map learnt = {0};
   FOR_EACH (entry, module->functions) {
@@ -148,7 +151,8 @@ static bool is_only_saved_state(const Weights *weights) {
          snug_file_metadata(checkpoint->tensors.items[0]->file, SNUG_VERSION_KEY);
 }
 
-// Beside tensors that go unused, a weight that keeps its own value may only have another name.
+// Notes the weights that keep their initial values. If the file also has unused tensors, the cause
+// may be a mismatch of names.
 static void note_lacking(const Weights *weights, Globals leaves) {
   Strings names = {0};
   FOR_EACH (leaf, leaves) {

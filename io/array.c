@@ -1,4 +1,5 @@
-// Random access with pread. A mapping would be simpler, but its pages count as resident memory.
+// Reads parts of a stored tensor with pread. Mapping the file would be simpler, but its pages would
+// count as resident memory.
 #include "io/array.h"
 
 #include <stdlib.h>

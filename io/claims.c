@@ -1,4 +1,5 @@
-// A file that exists is known by its inode, and one that is still to be made by its canonical path.
+// Keeps the list of files that a command reads and writes, and finds conflicts among them. An
+// existing file is identified by its inode, and one that is still to be made by its canonical path.
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -31,7 +32,7 @@ static SnugClaim describe(SnugUse use, const char *role, const char *path) {
   return claim;
 }
 
-// Like `realpath`, but the parts that do not exist are taken at their word.
+// Like `realpath`, but the components that do not exist are kept as they are written.
 static void canonicalize(const char *path, char result[PATH_MAX]) {
   if (realpath(*path == '/' ? "/" : ".", result) == NULL) {
     *result = '\0';
@@ -134,7 +135,7 @@ bool snug_claim(SnugClaims *claims, SnugUse use, const char *role, const char *p
   return check(claims, &claim, error) && record(claims, &claim, error);
 }
 
-bool snug_claim_briefly(const SnugClaims *claims, const char *path, SnugIoError *error) {
+bool snug_claim_check_input(const SnugClaims *claims, const char *path, SnugIoError *error) {
   SnugClaim claim = describe(SNUG_USE_READ, "input", path);
   return check(claims, &claim, error);
 }

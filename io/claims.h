@@ -35,7 +35,7 @@ bool snug_claim(SnugClaims *claims, SnugUse use, const char *role, const char *p
 
 // Checks an input against the outputs so far, but keeps no record of it, for a command that reads
 // any number of files.
-bool snug_claim_briefly(const SnugClaims *claims, const char *path, SnugIoError *error);
+bool snug_claim_check_input(const SnugClaims *claims, const char *path, SnugIoError *error);
 
 // Claims for writing every name in a folder that `is_taken` accepts. This comes after the other
 // outputs. Such a file may be an input too, so ask `snug_is_claimed` before removing one.

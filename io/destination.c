@@ -1,4 +1,5 @@
-// Follows a path's links one by one, since `realpath` gives up on a file that is still to be made.
+// Finds the file that a path leads to. It follows links one by one, since `realpath` fails on a
+// file that does not exist yet.
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif

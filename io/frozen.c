@@ -1,3 +1,5 @@
+// Computes and compares the fingerprints of frozen weights.
+//
 // A fingerprint is an element type and a CRC-32, as in "f32 1c291ca3". That of computed floats goes
 // on with a sketch: their norm, and their projections on a few fixed random directions. The
 // distance between two sketches estimates that between the tensors, which tells rounding from a
@@ -16,21 +18,21 @@
 
 enum { DIRECTIONS = 4, SKETCH_LENGTH = 1 + DIRECTIONS };
 
-typedef struct Fingerprint {
+typedef struct WeightFingerprint {
   SnugElement element;
   uint32_t crc;
   bool has_sketch;
   double sketch[SKETCH_LENGTH]; // While it is being made, the first is the square of the norm.
   uint64_t random;
-} Fingerprint;
+} WeightFingerprint;
 
-static Fingerprint begin(SnugElement element, const SnugShape *shape, bool has_sketch) {
+static WeightFingerprint begin(SnugElement element, const SnugShape *shape, bool has_sketch) {
   SnugShortText axes = snug_shape_text(shape);
   uint32_t crc = (uint32_t)crc32_z(0, (const Bytef *)axes.text, strlen(axes.text));
-  return (Fingerprint){element, crc, has_sketch, .random = crc};
+  return (WeightFingerprint){element, crc, has_sketch, .random = crc};
 }
 
-static void add(Fingerprint *print, const void *data, int64_t bytes) {
+static void add(WeightFingerprint *print, const void *data, int64_t bytes) {
   print->crc = bytes > 0 ? (uint32_t)crc32_z(print->crc, data, (size_t)bytes) : print->crc;
   int64_t count = print->has_sketch ? bytes / snug_element_bytes(print->element) : 0;
   for (int64_t i = 0; i < count; i++) {
@@ -43,7 +45,7 @@ static void add(Fingerprint *print, const void *data, int64_t bytes) {
   }
 }
 
-static SnugShortText finish(Fingerprint print) {
+static SnugShortText finish(WeightFingerprint print) {
   SnugShortText text =
       snug_short_text("%s %08" PRIx32, snug_element_name(print.element), print.crc);
   print.sketch[0] = sqrt(print.sketch[0]);
@@ -56,14 +58,14 @@ static SnugShortText finish(Fingerprint print) {
 }
 
 // What is not a fingerprint agrees with nothing.
-static bool parse(const char *text, Fingerprint *print) {
+static bool parse(const char *text, WeightFingerprint *print) {
   for (int element = 0; element < SNUG_ELEMENT_COUNT; element++) {
     size_t length = strlen(snug_element_name(element));
     if (strncmp(text, snug_element_name(element), length) != 0 || text[length] != ' ') {
       continue;
     }
     char *rest = NULL;
-    *print = (Fingerprint){element, .crc = (uint32_t)strtoul(text + length, &rest, 16)};
+    *print = (WeightFingerprint){element, .crc = (uint32_t)strtoul(text + length, &rest, 16)};
     print->has_sketch = *rest != '\0' && snug_element_is_float(element);
     for (int i = 0; print->has_sketch && i < SKETCH_LENGTH; i++) {
       uint32_t bits = (uint32_t)strtoul(rest, &rest, 16);
@@ -75,7 +77,7 @@ static bool parse(const char *text, Fingerprint *print) {
 }
 
 SnugShortText snug_fingerprint(const SnugTensor *tensor, bool is_computed) {
-  Fingerprint print =
+  WeightFingerprint print =
       begin(tensor->element, &tensor->shape, is_computed && snug_element_is_float(tensor->element));
   add(&print, tensor->data, snug_shape_bytes(&tensor->shape, tensor->element));
   return finish(print);
@@ -86,7 +88,7 @@ static double tolerance_of(SnugElement element) {
   return element == SNUG_BF16 ? 0x1p-8 : element == SNUG_F16 ? 0x1p-11 : 0x1p-17;
 }
 
-static bool are_close(const Fingerprint *first, const Fingerprint *second) {
+static bool are_close(const WeightFingerprint *first, const WeightFingerprint *second) {
   double distance = 0;
   for (int i = 0; i < SKETCH_LENGTH; i++) {
     distance = hypot(distance, first->sketch[i] - second->sketch[i]);
@@ -96,8 +98,8 @@ static bool are_close(const Fingerprint *first, const Fingerprint *second) {
 }
 
 bool snug_fingerprints_agree(const char *first, const char *second) {
-  Fingerprint one;
-  Fingerprint other;
+  WeightFingerprint one;
+  WeightFingerprint other;
   return parse(first, &one) && parse(second, &other) &&
          ((one.element == other.element && one.crc == other.crc) ||
           (one.has_sketch && other.has_sketch && are_close(&one, &other)));
@@ -114,7 +116,7 @@ static bool add_piece(void *print, const SnugFileTensor *tensor, int64_t offset,
 
 bool snug_fingerprint_fits(const char *fingerprint, const SnugFile *file,
                            const SnugFileTensor *tensor, bool *fits, SnugIoError *error) {
-  Fingerprint print;
+  WeightFingerprint print;
   *fits = parse(fingerprint, &print) && snug_file_check(file, tensor, print.element, error);
   if (!*fits) {
     return true;

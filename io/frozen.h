@@ -1,5 +1,6 @@
-// Saved state holds only what a program changes. It records the other weights, the frozen ones, by
-// fingerprints of their values, so that it is never joined to others. docs/formats.md specifies it.
+// Fingerprints of frozen weights. Saved state holds only what a program changes. For the other
+// weights, the frozen ones, it records fingerprints, so that it is never loaded alongside different
+// ones. docs/formats.md specifies them.
 #ifndef SNUG_IO_FROZEN_H
 #define SNUG_IO_FROZEN_H
 

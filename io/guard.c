@@ -1,4 +1,5 @@
-// Signals belong to the process, so the guards are one list for all its threads.
+// Installs the signal handlers that remove temporary files. Signals belong to the process, so all
+// its threads share one list of guards.
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif

@@ -15,20 +15,20 @@
 #include "io/sizes.h"
 
 // How an input was given. One that is named overrides one in a file of several.
-typedef struct Source {
+typedef struct InputSource {
   bool named;
   const char *bundle;
-} Source;
+} InputSource;
 
-typedef struct Gatherer {
+typedef struct InputReader {
   const SnugEntryInfo *entry;
   void *const *buffers;
-  Source *sources;
+  InputSource *sources;
   SnugShape *given;
   SnugShape *solved;
   const char *last_bundle;
   SnugIoError *error;
-} Gatherer;
+} InputReader;
 
 static SnugNames input_names(const SnugEntryInfo *entry) {
   return SNUG_NAMES(entry->inputs, entry->input_count);
@@ -59,7 +59,7 @@ static bool fits(const SnugTensorInfo *input, const SnugShape *shape) {
   return bytes >= 0 && bytes <= input->bytes;
 }
 
-static bool take_tensor(Gatherer *gatherer, int index, const SnugFile *file,
+static bool take_tensor(InputReader *gatherer, int index, const SnugFile *file,
                         const SnugFileTensor *tensor) {
   const SnugTensorInfo *input = &gatherer->entry->inputs[index];
   gatherer->given[index] = tensor->shape;
@@ -69,7 +69,7 @@ static bool take_tensor(Gatherer *gatherer, int index, const SnugFile *file,
   return snug_file_read(file, tensor, input->element, gatherer->buffers[index], gatherer->error);
 }
 
-static bool take_file(Gatherer *gatherer, int index, const char *path) {
+static bool take_file(InputReader *gatherer, int index, const char *path) {
   SnugFile *file = snug_file_open(path, gatherer->error);
   if (file == NULL) {
     return false;
@@ -81,7 +81,7 @@ static bool take_file(Gatherer *gatherer, int index, const char *path) {
   return ok;
 }
 
-static bool take_literal(Gatherer *gatherer, int index, const char *text) {
+static bool take_literal(InputReader *gatherer, int index, const char *text) {
   const SnugTensorInfo *input = &gatherer->entry->inputs[index];
   SnugShape *shape = &gatherer->given[index];
   if (!snug_parse_literal(text, input->element, gatherer->buffers[index], input->bytes, shape,
@@ -97,7 +97,7 @@ static bool take_literal(Gatherer *gatherer, int index, const char *text) {
   return true;
 }
 
-static bool take_named(Gatherer *gatherer, int index, const char *argument) {
+static bool take_named(InputReader *gatherer, int index, const char *argument) {
   const char *name = gatherer->entry->inputs[index].name;
   const char *value = argument + strlen(name) + 1;
   if (gatherer->sources[index].named) {
@@ -111,7 +111,7 @@ static bool take_named(Gatherer *gatherer, int index, const char *argument) {
          snug_io_locate(gatherer->error, "input '%s'", name);
 }
 
-static bool take_from_bundle(Gatherer *gatherer, const char *path, const SnugFile *file) {
+static bool take_from_bundle(InputReader *gatherer, const char *path, const SnugFile *file) {
   const SnugEntryInfo *entry = gatherer->entry;
   bool nameless = snug_file_count(file) == 1 && snug_file_find(file, "") != NULL;
   if (nameless && entry->input_count != 1) {
@@ -122,7 +122,7 @@ static bool take_from_bundle(Gatherer *gatherer, const char *path, const SnugFil
   for (int i = 0; i < entry->input_count; i++) {
     const char *name = entry->inputs[i].name;
     const SnugFileTensor *tensor = snug_file_find(file, nameless ? "" : name);
-    Source *source = &gatherer->sources[i];
+    InputSource *source = &gatherer->sources[i];
     useful = useful || tensor != NULL;
     if (tensor == NULL || source->named) {
       continue;
@@ -145,7 +145,7 @@ static bool take_from_bundle(Gatherer *gatherer, const char *path, const SnugFil
 }
 
 // An argument that names no input is a file of inputs, or else a misspelling.
-static bool take_bundle(Gatherer *gatherer, const char *argument) {
+static bool take_bundle(InputReader *gatherer, const char *argument) {
   const SnugEntryInfo *entry = gatherer->entry;
   const char *equals = strchr(argument, '=');
   if (equals != NULL && access(argument, F_OK) != 0) {
@@ -165,7 +165,7 @@ static bool take_bundle(Gatherer *gatherer, const char *argument) {
   return ok;
 }
 
-static bool take_arguments(Gatherer *gatherer, const SnugInputRequest *request) {
+static bool take_arguments(InputReader *gatherer, const SnugInputRequest *request) {
   for (int i = 0; i < request->argument_count; i++) {
     int index = named_input(gatherer->entry, request->arguments[i]);
     if (index >= 0 && !take_named(gatherer, index, request->arguments[i])) {
@@ -181,7 +181,7 @@ static bool take_arguments(Gatherer *gatherer, const SnugInputRequest *request) 
   return true;
 }
 
-static bool check_all_given(const Gatherer *gatherer) {
+static bool check_all_given(const InputReader *gatherer) {
   for (int i = 0; i < gatherer->entry->input_count; i++) {
     const SnugTensorInfo *input = &gatherer->entry->inputs[i];
     if (gatherer->given[i].rank != SNUG_UNKNOWN) {
@@ -217,7 +217,7 @@ static void fill_randomly(const SnugTensorInfo *input, void *data, int64_t count
   }
 }
 
-static bool gather(Gatherer *gatherer, const SnugInputRequest *request, int64_t *sizes) {
+static bool gather(InputReader *gatherer, const SnugInputRequest *request, int64_t *sizes) {
   const SnugEntryInfo *entry = gatherer->entry;
   for (int i = 0; i < entry->input_count; i++) {
     gatherer->given[i].rank = SNUG_UNKNOWN;
@@ -245,10 +245,10 @@ static bool gather(Gatherer *gatherer, const SnugInputRequest *request, int64_t 
 bool snug_gather_inputs(const SnugEntryInfo *entry, const SnugInputRequest *request,
                         void *const *buffers, int64_t *sizes, SnugIoError *error) {
   size_t count = (size_t)entry->input_count + 1;
-  Gatherer gatherer = {
+  InputReader gatherer = {
       .entry = entry,
       .buffers = buffers,
-      .sources = calloc(count, sizeof(Source)),
+      .sources = calloc(count, sizeof(InputSource)),
       .given = calloc(count, sizeof(SnugShape)),
       .solved = calloc(count, sizeof(SnugShape)),
       .error = error,

@@ -14,7 +14,7 @@
 
 enum { UNKNOWN = -1 };
 
-typedef struct Parser {
+typedef struct LiteralParser {
   const char *text;
   const char *at;
   SnugElement element;
@@ -23,29 +23,29 @@ typedef struct Parser {
   int64_t count;
   SnugShape shape;
   SnugIoError *error;
-} Parser;
+} LiteralParser;
 
 // A stretch of the text between brackets, commas and blanks.
-typedef struct Word {
+typedef struct LiteralToken {
   const char *text;
   int length;
-} Word;
+} LiteralToken;
 
-static Word word_at(const char *text) {
-  return (Word){text, (int)strcspn(text, "[]," BLANKS)};
+static LiteralToken word_at(const char *text) {
+  return (LiteralToken){text, (int)strcspn(text, "[]," BLANKS)};
 }
 
-static bool word_is(Word word, const char *text) {
+static bool word_is(LiteralToken word, const char *text) {
   return strlen(text) == (size_t)word.length && memcmp(word.text, text, strlen(text)) == 0;
 }
 
-static bool read_boolean(Word word, SnugInteger *value) {
+static bool read_boolean(LiteralToken word, SnugInteger *value) {
   *value = (SnugInteger){false, word_is(word, "true") || word_is(word, "True")};
   return value->magnitude == 1 || word_is(word, "false") || word_is(word, "False");
 }
 
 // Sets `errno` to ERANGE if the number is beyond a double's range, at either end.
-static bool read_float(Word word, double *value) {
+static bool read_float(LiteralToken word, double *value) {
   char *end = NULL;
   errno = 0;
   *value = strtod(word.text, &end);
@@ -53,7 +53,7 @@ static bool read_float(Word word, double *value) {
 }
 
 // Sets `errno` to ERANGE if the number is beyond 64 bits.
-static bool read_integer(Word word, SnugInteger *value) {
+static bool read_integer(LiteralToken word, SnugInteger *value) {
   const char *digits = word.text + (word.text[0] == '-' || word.text[0] == '+');
   char *end = NULL;
   errno = 0;
@@ -64,20 +64,20 @@ static bool read_integer(Word word, SnugInteger *value) {
 bool snug_parse_unsigned(const char *text, uint64_t *number) {
   SnugInteger value = {0};
   bool ok = isdigit((unsigned char)*text) &&
-            read_integer((Word){text, (int)strlen(text)}, &value) && errno == 0;
+            read_integer((LiteralToken){text, (int)strlen(text)}, &value) && errno == 0;
   *number = value.magnitude;
   return ok;
 }
 
 bool snug_is_literal(const char *text) {
   text += strspn(text, BLANKS);
-  Word word = {text, (int)strlen(text)};
+  LiteralToken word = {text, (int)strlen(text)};
   SnugInteger boolean;
   double number = 0;
   return *text == '[' || read_boolean(word, &boolean) || read_float(word, &number);
 }
 
-static bool expected(const Parser *parser, const char *what) {
+static bool expected(const LiteralParser *parser, const char *what) {
   if (*parser->at == '\0') {
     return snug_io_fail(parser->error,
                         "expected %s, but the literal ends (put it in quotes if it "
@@ -88,14 +88,14 @@ static bool expected(const Parser *parser, const char *what) {
                       parser->at - parser->text + 1, parser->at);
 }
 
-static bool ragged(const Parser *parser) {
+static bool ragged(const LiteralParser *parser) {
   return snug_io_fail(parser->error,
                       "the literal is ragged at character %td: the lists at one "
                       "depth must have the same shape",
                       parser->at - parser->text);
 }
 
-static bool accept(Parser *parser, char token) {
+static bool accept(LiteralParser *parser, char token) {
   parser->at += strspn(parser->at, BLANKS);
   if (*parser->at != token) {
     return false;
@@ -104,7 +104,7 @@ static bool accept(Parser *parser, char token) {
   return true;
 }
 
-static bool convert_word(const Parser *parser, Word word, void *slot) {
+static bool convert_word(const LiteralParser *parser, LiteralToken word, void *slot) {
   SnugElement element = parser->element;
   SnugInteger integer;
   double number = 0;
@@ -127,8 +127,8 @@ static bool convert_word(const Parser *parser, Word word, void *slot) {
                               word.text, snug_element_name(element));
 }
 
-static bool parse_element(Parser *parser) {
-  Word word = word_at(parser->at);
+static bool parse_element(LiteralParser *parser) {
+  LiteralToken word = word_at(parser->at);
   union {
     uint64_t integer;
     double number;
@@ -145,14 +145,14 @@ static bool parse_element(Parser *parser) {
   return true;
 }
 
-static bool settle(Parser *parser, int rank) {
+static bool settle(LiteralParser *parser, int rank) {
   if (parser->shape.rank == UNKNOWN) {
     parser->shape.rank = rank;
   }
   return parser->shape.rank == rank || ragged(parser);
 }
 
-static bool parse_value(Parser *parser, int depth) {
+static bool parse_value(LiteralParser *parser, int depth) {
   if (!accept(parser, '[')) {
     return parse_element(parser) && settle(parser, depth);
   }
@@ -178,7 +178,7 @@ static bool parse_value(Parser *parser, int depth) {
 
 bool snug_parse_literal(const char *text, SnugElement element, void *destination, int64_t capacity,
                         SnugShape *shape, SnugIoError *error) {
-  Parser parser = {
+  LiteralParser parser = {
       .text = text,
       .at = text,
       .element = element,

@@ -1,4 +1,4 @@
-// The kinds of files that people take for weights or for a model, and the way on from each.
+// Recognises the kinds of file that people mistake for weights or a model, and has advice for each.
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -9,14 +9,14 @@
 
 #include "io/formats.h"
 
-typedef struct Kind {
+typedef struct FileKind {
   const char *signature; // Null for the end of the table.
   size_t offset;         // Of the signature.
   const char *also;      // Null, or what must stand somewhere among the first bytes too.
   const char *name;
   const char *for_tensors; // Advice, or null if that is what such a file holds.
   const char *for_onnx;
-} Kind;
+} FileKind;
 
 #define ALWAYS(advice) advice, advice
 #define FROM_PYTORCH                                                                               \
@@ -33,7 +33,7 @@ typedef struct Kind {
 #define PICKLE "a Python pickle, such as an old PyTorch checkpoint, which is never read"
 
 // The first that matches counts. Signatures of text may follow white space, and ignore case.
-static const Kind kinds[] = {
+static const FileKind kinds[] = {
     {"version https://git-lfs", 0, NULL, "a Git LFS pointer",
      ALWAYS("`git lfs pull` fetches the real file")},
     {"/annex/objects/", 0, NULL, "a git-annex pointer",
@@ -67,8 +67,8 @@ static const Kind kinds[] = {
     {0},
 };
 
-static const Kind safetensors = {"", 0, NULL, "a .safetensors file of tensors", AS_WEIGHTS};
-static const Kind onnx = {
+static const FileKind safetensors = {"", 0, NULL, "a .safetensors file of tensors", AS_WEIGHTS};
+static const FileKind onnx = {
     "", 0, NULL, "an ONNX model", "it holds its own weights, so give it as the model", NULL};
 
 bool snug_looks_like_safetensors(const void *start, size_t bytes) {
@@ -82,7 +82,7 @@ static bool looks_like_onnx(const uint8_t *start, size_t bytes) {
          (start[2] == 0x28 || (start[2] < 0x40 && start[2] % 8 == 2));
 }
 
-static bool matches(const Kind *kind, const char *start, size_t bytes) {
+static bool matches(const FileKind *kind, const char *start, size_t bytes) {
   size_t length = strlen(kind->signature);
   size_t at = kind->offset;
   bool is_text = strchr("<{", kind->signature[0]) != NULL;
@@ -95,14 +95,14 @@ static bool matches(const Kind *kind, const char *start, size_t bytes) {
 }
 
 // The two kinds without a signature come first, since their next bytes can spell any other's.
-static const Kind *recognise(const void *start, size_t bytes) {
+static const FileKind *recognise(const void *start, size_t bytes) {
   if (looks_like_onnx(start, bytes)) {
     return &onnx;
   }
   if (snug_looks_like_safetensors(start, bytes)) {
     return &safetensors;
   }
-  for (const Kind *kind = kinds; kind->signature != NULL; kind++) {
+  for (const FileKind *kind = kinds; kind->signature != NULL; kind++) {
     if (matches(kind, start, bytes)) {
       return kind;
     }
@@ -111,7 +111,8 @@ static const Kind *recognise(const void *start, size_t bytes) {
 }
 
 bool snug_is_lookalike(const void *start, size_t bytes, SnugWanted wanted, SnugIoError *error) {
-  const Kind *kind = recognise(start, bytes < SNUG_LOOKALIKE_BYTES ? bytes : SNUG_LOOKALIKE_BYTES);
+  const FileKind *kind =
+      recognise(start, bytes < SNUG_LOOKALIKE_BYTES ? bytes : SNUG_LOOKALIKE_BYTES);
   bool wants_onnx = wanted == SNUG_WANTED_ONNX;
   const char *advice = kind == NULL ? NULL : (wants_onnx ? kind->for_onnx : kind->for_tensors);
   if (advice != NULL) {

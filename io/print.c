@@ -115,7 +115,7 @@ SnugShortText snug_element_text(SnugElement element, const void *data, int64_t o
   return snug_short_text("%s%" PRIu64, value.negative ? "-" : "", value.magnitude);
 }
 
-typedef struct Printer {
+typedef struct TensorPrinter {
   FILE *stream;
   const SnugContents *contents;
   const SnugTensor *tensor;
@@ -124,9 +124,9 @@ typedef struct Printer {
   const void *piece; // The elements from `first` up to `end`.
   int64_t first;
   int64_t end;
-} Printer;
+} TensorPrinter;
 
-static bool fetch_from(Printer *printer, int64_t offset) {
+static bool fetch_from(TensorPrinter *printer, int64_t offset) {
   const SnugTensor *tensor = printer->tensor;
   int64_t width = snug_element_bytes(tensor->element);
   int64_t left = snug_shape_count(&tensor->shape) - offset;
@@ -138,7 +138,7 @@ static bool fetch_from(Printer *printer, int64_t offset) {
   return printer->piece != NULL;
 }
 
-static bool print_element(Printer *printer, int64_t offset) {
+static bool print_element(TensorPrinter *printer, int64_t offset) {
   if (printer->contents->fetch != NULL && offset >= printer->end && !fetch_from(printer, offset)) {
     return false;
   }
@@ -152,7 +152,7 @@ static bool print_element(Printer *printer, int64_t offset) {
 }
 
 // `row` counts the sub-tensors that begin at this axis.
-static bool print_axis(Printer *printer, int axis, int64_t row) {
+static bool print_axis(TensorPrinter *printer, int axis, int64_t row) {
   if (axis == printer->tensor->shape.rank) {
     return print_element(printer, row);
   }
@@ -184,7 +184,7 @@ bool snug_print_stored(FILE *stream, const SnugContents *contents, const SnugTen
   if (style == SNUG_PRINT_BRIEF && snug_shape_count(&printed) <= LARGEST_IN_FULL) {
     style = SNUG_PRINT_FULL;
   }
-  Printer printer = {stream, contents, tensor, style, error, .piece = tensor->data};
+  TensorPrinter printer = {stream, contents, tensor, style, error, .piece = tensor->data};
   return print_axis(&printer, 0, 0);
 }
 

@@ -11,13 +11,13 @@
 
 enum { LONGEST_HEADER = 1 << 20, LONGEST_STRING = 63 };
 
-typedef struct Header {
+typedef struct NpyHeader {
   char type[LONGEST_STRING + 1];
   bool structured;
   bool column_major;
   SnugShape shape;
   bool overflows;
-} Header;
+} NpyHeader;
 
 static bool accept(const char **at, const char *token) {
   *at += strspn(*at, " \t\r\n");
@@ -51,7 +51,7 @@ static bool parse_string(const char **at, char string[LONGEST_STRING + 1]) {
 }
 
 // A structured type is a list of fields, which is only skipped.
-static bool parse_type(const char **at, Header *header) {
+static bool parse_type(const char **at, NpyHeader *header) {
   header->structured = accept(at, "[");
   if (!header->structured) {
     return parse_string(at, header->type);
@@ -70,12 +70,12 @@ static bool parse_type(const char **at, Header *header) {
   return true;
 }
 
-static bool parse_order(const char **at, Header *header) {
+static bool parse_order(const char **at, NpyHeader *header) {
   header->column_major = accept(at, "True");
   return header->column_major || accept(at, "False");
 }
 
-static bool parse_shape(const char **at, Header *header) {
+static bool parse_shape(const char **at, NpyHeader *header) {
   if (!accept(at, "(")) {
     return false;
   }
@@ -100,10 +100,10 @@ static bool parse_shape(const char **at, Header *header) {
 }
 
 // Each of the three keys must appear once, in any order.
-static bool parse_dictionary(const char **at, Header *header) {
+static bool parse_dictionary(const char **at, NpyHeader *header) {
   static const struct {
     const char *key;
-    bool (*parse)(const char **at, Header *header);
+    bool (*parse)(const char **at, NpyHeader *header);
   } fields[] = {{"descr", parse_type}, {"fortran_order", parse_order}, {"shape", parse_shape}};
   enum { FIELD_COUNT = sizeof fields / sizeof *fields };
   bool seen[FIELD_COUNT] = {false};
@@ -144,7 +144,7 @@ static const char *describe_kind(char kind) {
   }
 }
 
-static bool set_type(SnugStored *stored, const Header *header, SnugIoError *error) {
+static bool set_type(SnugStored *stored, const NpyHeader *header, SnugIoError *error) {
   if (header->structured) {
     return snug_directory_refuse(stored, error, "structured arrays are not supported");
   }
@@ -175,7 +175,7 @@ static bool check_data_size(const SnugStored *stored, SnugIoError *error) {
 }
 
 static bool interpret(SnugStored *stored, const char *text, SnugIoError *error) {
-  Header header = {0};
+  NpyHeader header = {0};
   const char *at = text;
   if (!parse_dictionary(&at, &header)) {
     return snug_io_fail(error, "the .npy header is corrupt at its byte %td, \"%.20s\"", at - text,

@@ -23,7 +23,7 @@ typedef struct Archive {
   uint8_t extra[UINT16_MAX];
 } Archive;
 
-typedef struct Member {
+typedef struct ZipEntry {
   uint64_t flags;
   uint64_t method;
   uint64_t crc;
@@ -31,7 +31,7 @@ typedef struct Member {
   uint64_t bytes;
   uint64_t name_length;
   uint64_t offset;
-} Member;
+} ZipEntry;
 
 static bool corrupt(SnugIoError *error, const char *how) {
   return snug_io_fail(error, "the zip archive is corrupt: %s", how);
@@ -104,7 +104,7 @@ static bool read_end(Archive *archive, SnugIoError *error) {
 }
 
 // The zip64 field holds, in a fixed order, just those numbers whose own places are all ones.
-static bool apply_zip64_field(Member *member, const uint8_t *field, uint64_t bytes) {
+static bool apply_zip64_field(ZipEntry *member, const uint8_t *field, uint64_t bytes) {
   uint64_t *numbers[] = {&member->bytes, &member->stored_bytes, &member->offset};
   uint64_t at = 0;
   for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
@@ -119,7 +119,7 @@ static bool apply_zip64_field(Member *member, const uint8_t *field, uint64_t byt
   return true;
 }
 
-static bool apply_extra_fields(Member *member, const uint8_t *extra, uint64_t bytes) {
+static bool apply_extra_fields(ZipEntry *member, const uint8_t *extra, uint64_t bytes) {
   for (uint64_t at = 0; at + 4 <= bytes;) {
     uint64_t length = snug_little_endian(extra + at + 2, 2);
     if (at + 4 + length > bytes) {
@@ -134,12 +134,12 @@ static bool apply_extra_fields(Member *member, const uint8_t *extra, uint64_t by
 }
 
 // Leaves the member's name in the archive.
-static bool read_central(Archive *archive, Member *member, SnugIoError *error) {
+static bool read_central(Archive *archive, ZipEntry *member, SnugIoError *error) {
   uint8_t record[SNUG_ZIP_CENTRAL_BYTES] = {0};
   if (!read_record(archive, archive->position, SNUG_ZIP_CENTRAL, record, sizeof record, error)) {
     return false;
   }
-  *member = (Member){
+  *member = (ZipEntry){
       .flags = snug_little_endian(record + 8, 2),
       .method = snug_little_endian(record + 10, 2),
       .crc = snug_little_endian(record + 16, 4),
@@ -160,7 +160,7 @@ static bool read_central(Archive *archive, Member *member, SnugIoError *error) {
 }
 
 // No CRC covers a name, so the local header's copy of it is the only check that it has.
-static bool find_data(Archive *archive, const Member *member, SnugExtent *extent,
+static bool find_data(Archive *archive, const ZipEntry *member, SnugExtent *extent,
                       SnugIoError *error) {
   uint8_t record[SNUG_ZIP_LOCAL_BYTES] = {0};
   uint64_t name_offset = member->offset + sizeof record;
@@ -213,7 +213,7 @@ static bool read_metadata(SnugFile *file, SnugExtent extent, SnugIoError *error)
 
 // Members other than arrays and the metadata are passed over.
 static bool read_member(Archive *archive, SnugIoError *error) {
-  Member member;
+  ZipEntry member;
   SnugExtent extent = {0};
   if (!read_central(archive, &member, error) || !find_data(archive, &member, &extent, error)) {
     return false;

@@ -11,18 +11,18 @@
 
 enum { LENGTH_BYTES = 8 };
 
-typedef struct Header {
+typedef struct SafetensorsHeader {
   SnugFile *file;
   const char *text; // A zero byte follows it.
   size_t length;
   size_t at;
-} Header;
+} SafetensorsHeader;
 
-static int64_t data_offset(const Header *header) {
+static int64_t data_offset(const SafetensorsHeader *header) {
   return LENGTH_BYTES + (int64_t)header->length;
 }
 
-static bool accept(Header *header, char token) {
+static bool accept(SafetensorsHeader *header, char token) {
   header->at += strspn(header->text + header->at, " \t\r\n");
   if (header->at == header->length || header->text[header->at] != token) {
     return false;
@@ -31,12 +31,12 @@ static bool accept(Header *header, char token) {
   return true;
 }
 
-static bool corrupt(const Header *header, const char *how, SnugIoError *error) {
+static bool corrupt(const SafetensorsHeader *header, const char *how, SnugIoError *error) {
   return snug_io_fail(error, "the .safetensors header is corrupt at its byte %zu: %s", header->at,
                       how);
 }
 
-static json_t *parse_value(Header *header, SnugIoError *error) {
+static json_t *parse_value(SafetensorsHeader *header, SnugIoError *error) {
   json_error_t problem;
   json_t *value =
       json_loadb(header->text + header->at, header->length - header->at,
@@ -76,7 +76,7 @@ static bool set_shape(SnugStored *stored, const json_t *axes, SnugIoError *error
   return snug_directory_set_shape(stored, &shape, error);
 }
 
-static bool set_extent(const Header *header, SnugStored *stored, const json_t *offsets,
+static bool set_extent(const SafetensorsHeader *header, SnugStored *stored, const json_t *offsets,
                        SnugIoError *error) {
   const SnugFileTensor *tensor = &stored->tensor;
   int64_t begin = json_integer_value(json_array_get(offsets, 0));
@@ -100,7 +100,7 @@ static bool set_extent(const Header *header, SnugStored *stored, const json_t *o
   return true;
 }
 
-static bool describe(const Header *header, SnugStored *stored, const json_t *record,
+static bool describe(const SafetensorsHeader *header, SnugStored *stored, const json_t *record,
                      SnugIoError *error) {
   const char *type = json_string_value(json_object_get(record, "dtype"));
   const json_t *axes = json_object_get(record, "shape");
@@ -114,7 +114,8 @@ static bool describe(const Header *header, SnugStored *stored, const json_t *rec
          set_extent(header, stored, offsets, error);
 }
 
-static bool add_member(Header *header, const char *name, json_t *value, SnugIoError *error) {
+static bool add_member(SafetensorsHeader *header, const char *name, json_t *value,
+                       SnugIoError *error) {
   SnugFile *file = header->file;
   if (strcmp(name, SNUG_SAFETENSORS_METADATA) == 0) {
     if (file->metadata != NULL) {
@@ -128,7 +129,7 @@ static bool add_member(Header *header, const char *name, json_t *value, SnugIoEr
          (describe(header, stored, value, error) || snug_io_locate(error, "tensor '%s'", name));
 }
 
-static bool parse_member(Header *header, SnugIoError *error) {
+static bool parse_member(SafetensorsHeader *header, SnugIoError *error) {
   json_t *key = parse_value(header, error);
   if (key == NULL) {
     return false;
@@ -145,7 +146,7 @@ static bool parse_member(Header *header, SnugIoError *error) {
   return ok;
 }
 
-static bool parse_header(Header *header, SnugIoError *error) {
+static bool parse_header(SafetensorsHeader *header, SnugIoError *error) {
   if (!accept(header, '{')) {
     return corrupt(header, "expected an object", error);
   }
@@ -217,7 +218,7 @@ bool snug_safetensors_read_directory(SnugFile *file, SnugIoError *error) {
   if (text == NULL) {
     return snug_io_no_memory(error);
   }
-  Header header = {.file = file, .text = text, .length = length};
+  SafetensorsHeader header = {.file = file, .text = text, .length = length};
   bool ok = snug_read_at(file->descriptor, LENGTH_BYTES, text, (int64_t)length, error) &&
             parse_header(&header, error) && check_tiling(file, data_offset(&header), error);
   free(text);

@@ -11,25 +11,25 @@
 enum { CHUNK_ELEMENTS = 8192, WIDEST_ELEMENT = 8 };
 
 // Walks a row-major tensor in column-major order.
-typedef struct Walk {
+typedef struct ColumnMajorWalk {
   const SnugShape *shape;
   int64_t strides[SNUG_MAX_RANK];
   int64_t position[SNUG_MAX_RANK];
   int64_t offset;
-} Walk;
+} ColumnMajorWalk;
 
-typedef struct Transfer {
+typedef struct TensorTransfer {
   const SnugStored *stored;
   SnugElement element;
   char *destination;
   int64_t first; // The element with which the destination starts.
-  Walk walk;
+  ColumnMajorWalk walk;
   void *raw;       // A chunk as the file has it.
   void *converted; // The same chunk on its way to being scattered.
-} Transfer;
+} TensorTransfer;
 
-static Walk walk_start(const SnugShape *shape) {
-  Walk walk = {.shape = shape};
+static ColumnMajorWalk walk_start(const SnugShape *shape) {
+  ColumnMajorWalk walk = {.shape = shape};
   int64_t stride = 1;
   for (int axis = shape->rank - 1; axis >= 0; axis--) {
     walk.strides[axis] = stride;
@@ -38,7 +38,7 @@ static Walk walk_start(const SnugShape *shape) {
   return walk;
 }
 
-static void walk_on(Walk *walk) {
+static void walk_on(ColumnMajorWalk *walk) {
   for (int axis = 0; axis < walk->shape->rank; axis++) {
     walk->offset += walk->strides[axis];
     if (++walk->position[axis] < walk->shape->axes[axis]) {
@@ -49,7 +49,7 @@ static void walk_on(Walk *walk) {
   }
 }
 
-static void scatter(Transfer *transfer, int64_t count) {
+static void scatter(TensorTransfer *transfer, int64_t count) {
   int64_t width = snug_element_bytes(transfer->element);
   for (int64_t i = 0; i < count; i++) {
     memcpy(transfer->destination + transfer->walk.offset * width,
@@ -77,7 +77,8 @@ bool snug_fail_to_fit(const SnugFileTensor *tensor, int64_t offset, const void *
 }
 
 // Puts the chunk of `count` elements that follows the file's `first` ones in its place.
-static bool place_chunk(Transfer *transfer, int64_t first, int64_t count, SnugIoError *error) {
+static bool place_chunk(TensorTransfer *transfer, int64_t first, int64_t count,
+                        SnugIoError *error) {
   const SnugStored *stored = transfer->stored;
   SnugElement from = stored->tensor.element;
   if (stored->big_endian) {
@@ -108,7 +109,7 @@ static bool read_elements(SnugStream *stream, const SnugStored *stored, SnugElem
       !stored->big_endian) {
     return snug_stream_read(stream, destination, (end - start) * width, error);
   }
-  Transfer transfer = {
+  TensorTransfer transfer = {
       .stored = stored,
       .element = element,
       .destination = destination,

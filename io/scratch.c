@@ -1,4 +1,4 @@
-// Nameless temporary files.
+// Opens temporary files that have no name.
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif

@@ -1,5 +1,6 @@
-// Each size is read off the first axis that is a linear function of it, or is set by `--dim`. The
-// entry's own `input_shapes` then says what every axis must be, whatever formula it has.
+// Solves for an entry's sizes. Each size is read off the first axis that is a linear function of
+// it, or is set by `--dim`. The entry's own `input_shapes` then says what every axis must be,
+// whatever formula it has.
 #include "io/sizes.h"
 
 #include <inttypes.h>
@@ -11,18 +12,18 @@
 #include "io/suggest.h"
 
 // Where the value of a size came from.
-typedef struct Origin {
+typedef struct SizeOrigin {
   bool known;
   const SnugTensorInfo *input; // Null for `--dim`.
   int axis;
-} Origin;
+} SizeOrigin;
 
-typedef struct Solver {
+typedef struct SizeSolver {
   const SnugEntryInfo *entry;
   int64_t *sizes;
-  Origin *origins;
+  SizeOrigin *origins;
   SnugIoError *error;
-} Solver;
+} SizeSolver;
 
 int64_t snug_total_rank(const SnugTensorInfo *tensors, int count) {
   int64_t total = 0;
@@ -50,8 +51,8 @@ SnugShortText snug_type_text(const SnugTensorInfo *tensor) {
 }
 
 // Adds, for instance, "B = 3 (axis 0 of input 'x')" to the message.
-static bool append_size(const Solver *solver, int size) {
-  const Origin *origin = &solver->origins[size];
+static bool append_size(const SizeSolver *solver, int size) {
+  const SizeOrigin *origin = &solver->origins[size];
   snug_io_append(solver->error, "%s = %" PRId64, solver->entry->sizes[size].name,
                  solver->sizes[size]);
   if (origin->input != NULL) {
@@ -62,7 +63,7 @@ static bool append_size(const Solver *solver, int size) {
 }
 
 // On failure, the message is a clause for the caller to put its subject before.
-static bool set_size(Solver *solver, int size, int64_t value, Origin origin) {
+static bool set_size(SizeSolver *solver, int size, int64_t value, SizeOrigin origin) {
   const SnugSizeInfo *info = &solver->entry->sizes[size];
   if (value > info->high) {
     return snug_io_fail(solver->error, "%s = %" PRId64 " is beyond its bound of %" PRId64,
@@ -82,7 +83,7 @@ static bool set_size(Solver *solver, int size, int64_t value, Origin origin) {
   return true;
 }
 
-static bool apply_dim(Solver *solver, const char *dim) {
+static bool apply_dim(SizeSolver *solver, const char *dim) {
   const SnugEntryInfo *entry = solver->entry;
   const char *equals = strrchr(dim, '=');
   uint64_t value = 0;
@@ -93,7 +94,7 @@ static bool apply_dim(Solver *solver, const char *dim) {
   for (int size = 0; size < entry->size_count; size++) {
     const char *name = entry->sizes[size].name;
     if (strlen(name) == length && memcmp(name, dim, length) == 0) {
-      return set_size(solver, size, (int64_t)value, (Origin){.known = true});
+      return set_size(solver, size, (int64_t)value, (SizeOrigin){.known = true});
     }
   }
   SnugShortText name = snug_short_text("%.*s", (int)length, dim);
@@ -102,7 +103,7 @@ static bool apply_dim(Solver *solver, const char *dim) {
                          "dimensions");
 }
 
-static bool read_axis(Solver *solver, const SnugTensorInfo *input, int axis, int64_t length) {
+static bool read_axis(SizeSolver *solver, const SnugTensorInfo *input, int axis, int64_t length) {
   const SnugAxisInfo *info = &input->axes[axis];
   int64_t scaled = 0;
   if (info->size < 0 || length == SNUG_UNKNOWN) {
@@ -112,7 +113,7 @@ static bool read_axis(Solver *solver, const SnugTensorInfo *input, int axis, int
     return snug_io_fail(solver->error, "no %s makes %s equal to that",
                         solver->entry->sizes[info->size].name, info->text);
   }
-  return set_size(solver, info->size, scaled / info->scale, (Origin){true, input, axis});
+  return set_size(solver, info->size, scaled / info->scale, (SizeOrigin){true, input, axis});
 }
 
 static bool locate_axis(const SnugTensorInfo *input, int axis, int64_t length, SnugIoError *error) {
@@ -120,7 +121,7 @@ static bool locate_axis(const SnugTensorInfo *input, int axis, int64_t length, S
                         input->name, snug_type_text(input).text, length, axis);
 }
 
-static bool read_shape(Solver *solver, const SnugTensorInfo *input, const SnugShape *shape) {
+static bool read_shape(SizeSolver *solver, const SnugTensorInfo *input, const SnugShape *shape) {
   if (shape->rank != SNUG_UNKNOWN && shape->rank != input->rank) {
     return snug_io_fail(solver->error, "input '%s' is %s, of rank %d, but was given the shape %s",
                         input->name, snug_type_text(input).text, input->rank,
@@ -146,7 +147,7 @@ const SnugJointInfo *snug_broken_joint(const SnugEntryInfo *entry, const int64_t
 
 // Makes each size that is still free as large as the joint bounds allow, up to `limit`. Later sizes
 // go first, which favours long sequences over large batches.
-static void raise_free_sizes(Solver *solver, int64_t limit) {
+static void raise_free_sizes(SizeSolver *solver, int64_t limit) {
   for (int size = solver->entry->size_count - 1; size >= 0; size--) {
     int64_t low = solver->sizes[size];
     int64_t high = solver->entry->sizes[size].high;
@@ -164,7 +165,7 @@ static void raise_free_sizes(Solver *solver, int64_t limit) {
   }
 }
 
-static bool check_joints(const Solver *solver) {
+static bool check_joints(const SizeSolver *solver) {
   const SnugJointInfo *joint = snug_broken_joint(solver->entry, solver->sizes);
   if (joint == NULL) {
     return true;
@@ -178,8 +179,8 @@ static bool check_joints(const Solver *solver) {
   return false;
 }
 
-static bool check_shape(const Solver *solver, const SnugTensorInfo *input, const SnugShape *given,
-                        const SnugShape *solved) {
+static bool check_shape(const SizeSolver *solver, const SnugTensorInfo *input,
+                        const SnugShape *given, const SnugShape *solved) {
   for (int axis = 0; axis < given->rank; axis++) {
     int64_t length = given->axes[axis];
     if (length != SNUG_UNKNOWN && length != solved->axes[axis]) {
@@ -205,7 +206,7 @@ static bool check_shape(const Solver *solver, const SnugTensorInfo *input, const
   return true;
 }
 
-static bool check_shapes(const Solver *solver, const SnugShape *given, SnugShape *solved) {
+static bool check_shapes(const SizeSolver *solver, const SnugShape *given, SnugShape *solved) {
   const SnugEntryInfo *entry = solver->entry;
   int64_t *axes =
       calloc((size_t)snug_total_rank(entry->inputs, entry->input_count) + 1, sizeof *axes);
@@ -224,7 +225,7 @@ static bool check_shapes(const Solver *solver, const SnugShape *given, SnugShape
   return ok;
 }
 
-static bool solve(Solver *solver, const SnugSizeQuery *query, SnugShape *solved) {
+static bool solve(SizeSolver *solver, const SnugSizeQuery *query, SnugShape *solved) {
   const SnugEntryInfo *entry = solver->entry;
   for (int size = 0; size < entry->size_count; size++) {
     solver->sizes[size] = entry->sizes[size].low;
@@ -248,7 +249,8 @@ static bool solve(Solver *solver, const SnugSizeQuery *query, SnugShape *solved)
 
 bool snug_solve_sizes(const SnugEntryInfo *entry, const SnugSizeQuery *query, int64_t *sizes,
                       SnugShape *solved, SnugIoError *error) {
-  Solver solver = {entry, sizes, calloc((size_t)entry->size_count + 1, sizeof(Origin)), error};
+  SizeSolver solver = {entry, sizes, calloc((size_t)entry->size_count + 1, sizeof(SizeOrigin)),
+                       error};
   if (solver.origins == NULL) {
     return snug_io_no_memory(error);
   }

@@ -11,7 +11,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-// A piece is small enough to be in the cache still when its CRC is computed.
+// A piece is small enough to still be in the CPU's cache when its CRC is computed.
 enum { PIECE_BYTES = 256 * 1024, INPUT_BYTES = 32 * 1024 };
 
 struct SnugStream {

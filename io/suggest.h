@@ -1,4 +1,4 @@
-// Help for a name that was not found.
+// Suggests the name that was meant when one is not found.
 #ifndef SNUG_IO_SUGGEST_H
 #define SNUG_IO_SUGGEST_H
 

@@ -1,4 +1,4 @@
-// Goes by the time of the last change to the inode, which no program can set back.
+// Detects changes to an open file by its inode's change time, which no program can set back.
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -10,7 +10,8 @@
 
 #include "io/directory.h"
 
-// A write through a mapping sets the times only if its page was clean. Syncing cleans them all.
+// A write through a memory mapping updates the times only if its page was clean, so the file is
+// synced first to clean all pages.
 SnugWatch snug_watch(const SnugFile *file) {
   SnugWatch watch = {.file = file};
   struct statfs system;

@@ -16,22 +16,22 @@ enum { PREAMBLE_BYTES = 10, HEADER_ALIGNMENT = 64, CHUNK_ELEMENTS = 4096 };
 enum { ZIP64_VERSION = 45, MADE_ON_UNIX = 3 << 8, UTF8_FLAG = 1 << 11, JANUARY_1980 = 0x21 };
 
 // Takes the bytes of an array, and either writes or measures them.
-typedef struct Encoder {
+typedef struct NpyEncoder {
   SnugSink *sink; // Null to measure.
   uint64_t bytes;
   uLong crc;
-} Encoder;
+} NpyEncoder;
 
-typedef struct Member {
+typedef struct WrittenMember {
   const char *name;
   const char *extension;
   uint64_t offset;
   uint64_t bytes;
   uint64_t crc;
-} Member;
+} WrittenMember;
 
 static void encode_bytes(void *state, const void *data, int64_t bytes) {
-  Encoder *encoder = state;
+  NpyEncoder *encoder = state;
   if (encoder->sink != NULL) {
     snug_sink_write(encoder->sink, data, bytes);
   } else if (bytes > 0) {
@@ -40,7 +40,7 @@ static void encode_bytes(void *state, const void *data, int64_t bytes) {
   }
 }
 
-static void encode_header(Encoder *encoder, SnugElement element, const SnugShape *shape) {
+static void encode_header(NpyEncoder *encoder, SnugElement element, const SnugShape *shape) {
   SnugShortText axes = snug_shape_text(shape);
   char header[sizeof axes.text + 2 * (size_t)HEADER_ALIGNMENT] = SNUG_NPY_MAGIC "\x01";
   int length = PREAMBLE_BYTES;
@@ -67,8 +67,8 @@ static void encode_widened(void *encoder, const void *data, int64_t bytes) {
   }
 }
 
-static bool encode_array(Encoder *encoder, const SnugContents *contents, const SnugTensor *tensor,
-                         SnugIoError *error) {
+static bool encode_array(NpyEncoder *encoder, const SnugContents *contents,
+                         const SnugTensor *tensor, SnugIoError *error) {
   bool widens = tensor->element == SNUG_BF16;
   encode_header(encoder, widens ? SNUG_F32 : tensor->element, &tensor->shape);
   return snug_encode_data(contents, tensor, widens ? encode_widened : encode_bytes, encoder, error);
@@ -79,11 +79,11 @@ bool snug_npy_write(SnugSink *sink, const SnugContents *contents, SnugIoError *e
     return snug_io_misuse(error, "a .npy file holds one tensor, not %" PRId64,
                           contents->tensor_count);
   }
-  return encode_array(&(Encoder){.sink = sink}, contents, contents->tensors, error);
+  return encode_array(&(NpyEncoder){.sink = sink}, contents, contents->tensors, error);
 }
 
 // The fields that a member's two records have in common. Its sizes are left to the zip64 field.
-static void write_description(SnugSink *sink, const Member *member, int zip64_numbers) {
+static void write_description(SnugSink *sink, const WrittenMember *member, int zip64_numbers) {
   snug_sink_number(sink, ZIP64_VERSION, 2);
   snug_sink_number(sink, UTF8_FLAG, 2);
   snug_sink_number(sink, SNUG_ZIP_STORED, 2);
@@ -95,7 +95,7 @@ static void write_description(SnugSink *sink, const Member *member, int zip64_nu
   snug_sink_number(sink, 4 + 8 * (uint64_t)zip64_numbers, 2);
 }
 
-static void write_name_and_extra(SnugSink *sink, const Member *member, int zip64_numbers) {
+static void write_name_and_extra(SnugSink *sink, const WrittenMember *member, int zip64_numbers) {
   const uint64_t numbers[] = {member->bytes, member->bytes, member->offset};
   snug_sink_write(sink, member->name, (int64_t)strlen(member->name));
   snug_sink_write(sink, member->extension, (int64_t)strlen(member->extension));
@@ -106,9 +106,10 @@ static void write_name_and_extra(SnugSink *sink, const Member *member, int zip64
   }
 }
 
-static Member begin_member(SnugSink *sink, const char *name, const char *extension,
-                           Encoder measure) {
-  Member member = {name, extension, (uint64_t)snug_sink_offset(sink), measure.bytes, measure.crc};
+static WrittenMember begin_member(SnugSink *sink, const char *name, const char *extension,
+                                  NpyEncoder measure) {
+  WrittenMember member = {name, extension, (uint64_t)snug_sink_offset(sink), measure.bytes,
+                          measure.crc};
   snug_sink_number(sink, SNUG_ZIP_LOCAL, 4);
   write_description(sink, &member, 2);
   write_name_and_extra(sink, &member, 2);
@@ -116,16 +117,16 @@ static Member begin_member(SnugSink *sink, const char *name, const char *extensi
 }
 
 static bool write_member(SnugSink *sink, const SnugContents *contents, const SnugTensor *tensor,
-                         Member *member, SnugIoError *error) {
-  Encoder measure = {0};
+                         WrittenMember *member, SnugIoError *error) {
+  NpyEncoder measure = {0};
   if (!encode_array(&measure, contents, tensor, error)) {
     return false;
   }
   *member = begin_member(sink, tensor->name, ".npy", measure);
-  return encode_array(&(Encoder){.sink = sink}, contents, tensor, error);
+  return encode_array(&(NpyEncoder){.sink = sink}, contents, tensor, error);
 }
 
-static void write_central(SnugSink *sink, const Member *member) {
+static void write_central(SnugSink *sink, const WrittenMember *member) {
   snug_sink_number(sink, SNUG_ZIP_CENTRAL, 4);
   snug_sink_number(sink, MADE_ON_UNIX | ZIP64_VERSION, 2);
   write_description(sink, member, 3);
@@ -156,7 +157,7 @@ static uint64_t at_most(uint64_t number, uint64_t limit) {
   return number < limit ? number : limit;
 }
 
-static void write_directory(SnugSink *sink, const Member *members, uint64_t count) {
+static void write_directory(SnugSink *sink, const WrittenMember *members, uint64_t count) {
   uint64_t start = (uint64_t)snug_sink_offset(sink);
   for (uint64_t i = 0; i < count; i++) {
     write_central(sink, &members[i]);
@@ -175,7 +176,7 @@ static void write_directory(SnugSink *sink, const Member *members, uint64_t coun
 
 static bool write_archive(SnugSink *sink, const SnugContents *contents, const char *comment,
                           size_t comment_bytes, SnugIoError *error) {
-  Member *members = calloc((size_t)contents->tensor_count + 1, sizeof *members);
+  WrittenMember *members = calloc((size_t)contents->tensor_count + 1, sizeof *members);
   if (members == NULL) {
     return snug_io_no_memory(error);
   }
@@ -187,7 +188,7 @@ static bool write_archive(SnugSink *sink, const SnugContents *contents, const ch
     }
   }
   if (comment_bytes > UINT16_MAX) {
-    Encoder measure = {0};
+    NpyEncoder measure = {0};
     encode_bytes(&measure, comment, (int64_t)comment_bytes);
     members[count++] = begin_member(sink, SNUG_NPZ_METADATA, "", measure);
     snug_sink_write(sink, comment, (int64_t)comment_bytes);

@@ -1,4 +1,5 @@
-// What writing any format involves: checking the names, and committing or discarding the file.
+// The part of writing that all formats share: checking the names, and committing or discarding the
+// file.
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif

@@ -1,4 +1,4 @@
-// One table of commands serves both for choosing the command and for the help.
+// Chooses an executable's command and prints its help, both from one table of commands.
 #include "runner/arguments.h"
 
 #include <stdio.h>

@@ -36,7 +36,7 @@ typedef struct Timings {
 } Timings;
 
 // The CPU has only the first.
-typedef enum Part { COMPUTE, COPY_IN, COPY_OUT, PART_COUNT } Part;
+typedef enum TimedPart { COMPUTE, COPY_IN, COPY_OUT, PART_COUNT } TimedPart;
 
 typedef struct Bench {
   const SnugArguments *arguments;

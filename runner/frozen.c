@@ -1,6 +1,7 @@
-// The compiler has taken the fingerprints, from the values as they were before it packed or
-// rounded them. A weight that only one side knows is no difference: programs with other entries
-// read other weights.
+// Records a model's frozen weights in saved state, and checks a file against them.
+//
+// The compiler took their fingerprints from the values before it packed or rounded them. A weight
+// that only one side knows is not a mismatch, since programs with other entries read other weights.
 #include "runner/frozen.h"
 
 #include <stdlib.h>
@@ -9,19 +10,20 @@
 #include "io/frozen.h"
 #include "io/saved.h"
 
-typedef struct Weight {
+typedef struct RecordedWeight {
   const char *name;
   const char *file_name;
   const char *fingerprint; // Null after the last weight.
-} Weight;
+} RecordedWeight;
 
 static const char *after(const char *string) {
   return string + strlen(string) + 1;
 }
 
-static Weight weight_after(const char *string) {
+static RecordedWeight weight_after(const char *string) {
   const char *name = after(string);
-  return *name != '\0' ? (Weight){name, after(name), after(after(name))} : (Weight){0};
+  return *name != '\0' ? (RecordedWeight){name, after(name), after(after(name))}
+                       : (RecordedWeight){0};
 }
 
 static size_t count_weights(const SnugModel *model) {
@@ -32,17 +34,18 @@ static size_t count_weights(const SnugModel *model) {
   return count;
 }
 
-void snug_record_frozen(const SnugModel *model, SnugNotes *notes) {
+void snug_record_frozen(const SnugModel *model, SnugMetadataList *metadata) {
   if (count_weights(model) == 0) {
     return;
   }
-  snug_notes_add(notes, SNUG_FROZEN_KEY, "", "%d", SNUG_FROZEN_VERSION);
+  snug_metadata_add(metadata, SNUG_FROZEN_KEY, "", "%d", SNUG_FROZEN_VERSION);
   if (*model->frozen != '\0') {
-    snug_notes_add(notes, SNUG_FROZEN_SEED_KEY, "", "%s", model->frozen);
+    snug_metadata_add(metadata, SNUG_FROZEN_SEED_KEY, "", "%s", model->frozen);
   }
-  for (Weight weight = weight_after(model->frozen); weight.fingerprint != NULL;
+  for (RecordedWeight weight = weight_after(model->frozen); weight.fingerprint != NULL;
        weight = weight_after(weight.fingerprint)) {
-    snug_notes_add(notes, snug_frozen_key(weight.file_name).text, "", "%s", weight.fingerprint);
+    snug_metadata_add(metadata, snug_frozen_key(weight.file_name).text, "", "%s",
+                      weight.fingerprint);
   }
 }
 
@@ -59,8 +62,8 @@ static bool is_state(const SnugModel *model, const SnugFile *file, const SnugFil
 
 // The file has the weight itself if it is a weights file, or if the program that saved it could
 // change the weight.
-static bool compare(const SnugModel *model, const SnugFile *file, Weight weight, bool *agrees,
-                    SnugIoError *error) {
+static bool compare(const SnugModel *model, const SnugFile *file, RecordedWeight weight,
+                    bool *agrees, SnugIoError *error) {
   const char *recorded = snug_frozen_find(file, weight.name, weight.file_name);
   const SnugFileTensor *tensor = snug_saved_find(file, weight.name, weight.file_name);
   *agrees = recorded == NULL || snug_fingerprints_agree(recorded, weight.fingerprint);
@@ -79,7 +82,7 @@ bool snug_check_frozen(const SnugModel *model, const SnugFile *file, SnugIoError
   }
   int64_t count = 0;
   bool ok = true;
-  for (Weight weight = weight_after(model->frozen); ok && weight.fingerprint != NULL;
+  for (RecordedWeight weight = weight_after(model->frozen); ok && weight.fingerprint != NULL;
        weight = weight_after(weight.fingerprint)) {
     bool agrees = true;
     ok = compare(model, file, weight, &agrees, error);

@@ -7,12 +7,12 @@
 
 enum { MOST_ROWS = 40 };
 
-typedef struct Row {
+typedef struct ProfileRow {
   const SnugSiteInfo *site;
   double milliseconds; // This and the launches are for one call.
   double launches;
   double percent;
-} Row;
+} ProfileRow;
 
 bool snug_profile_init(SnugProfile *profile, const SnugModel *model) {
   *profile = (SnugProfile){
@@ -48,10 +48,10 @@ void snug_profile_rank(SnugProfile *profile, int64_t calls) {
   qsort(profile->ranking, (size_t)profile->ranked, sizeof *profile->ranking, compare_costs);
 }
 
-static Row row_at(const SnugProfile *profile, int rank) {
+static ProfileRow row_at(const SnugProfile *profile, int rank) {
   const SnugSiteCost *cost = profile->ranking[rank];
   double nanoseconds = (double)cost->nanoseconds;
-  return (Row){
+  return (ProfileRow){
       .site = &profile->model->sites[cost - profile->costs],
       .milliseconds = 1e-6 * nanoseconds / (double)profile->calls,
       .launches = (double)cost->launches / (double)profile->calls,
@@ -75,7 +75,7 @@ void snug_profile_print_table(const SnugProfile *profile, bool full) {
          "kernel", place_width, "source", "description");
   double rest = 0;
   for (int rank = 0; rank < profile->ranked; rank++) {
-    Row row = row_at(profile, rank);
+    ProfileRow row = row_at(profile, rank);
     if (rank < shown) {
       printf("%11.4f %5.1f%% %9.6g  %-*s  %-*s  %s\n", row.milliseconds, row.percent, row.launches,
              kernel_width, row.site->kernel, place_width, row.site->place, row.site->description);
@@ -91,7 +91,7 @@ void snug_profile_print_table(const SnugProfile *profile, bool full) {
 void snug_profile_write_json(const SnugProfile *profile, SnugJson *json) {
   snug_json_open(json, "profile", "[\n");
   for (int rank = 0; rank < profile->ranked; rank++) {
-    Row row = row_at(profile, rank);
+    ProfileRow row = row_at(profile, rank);
     snug_json_open(json, NULL, "{");
     snug_json_string(json, "kernel", row.site->kernel);
     snug_json_real(json, "ms", row.milliseconds);

@@ -9,11 +9,12 @@
 #include "runner/status.h"
 #include "runtime/core/exchange.h"
 
-// An error that all ranks have is told by the first, which then ends the job within this time.
-enum { FIRST_WORD_SECONDS = 2 };
+// If all ranks have the same error, only the first should print it. The others wait this long for
+// it to do so and end the job.
+enum { FIRST_RANK_SECONDS = 2 };
 
 // The descriptors stay as they are, for this rank's own error and for those of MPI.
-static bool fall_silent(SnugArguments *arguments, SnugIoError *error) {
+static bool silence_rank(SnugArguments *arguments, SnugIoError *error) {
   FILE *nowhere = fopen("/dev/null", "w");
   if (nowhere == NULL) {
     return snug_io_fail(error, "cannot open /dev/null: %s", strerror(errno));
@@ -32,7 +33,7 @@ bool snug_join_ranks(const SnugModel *model, SnugArguments *arguments, SnugIoErr
   }
   arguments->rank = ranks.own;
   arguments->rank_count = ranks.count;
-  return ranks.own == 0 || fall_silent(arguments, error);
+  return ranks.own == 0 || silence_rank(arguments, error);
 }
 
 int64_t snug_most_of_ranks(const SnugModel *model, int64_t number) {
@@ -50,7 +51,7 @@ bool snug_ranks_agree(const SnugModel *model, uint32_t number) {
 void snug_fail_ranks(const SnugModel *model, const SnugArguments *arguments, const char *message,
                      int status) {
   if (arguments->rank > 0) {
-    sleep(FIRST_WORD_SECONDS);
+    sleep(FIRST_RANK_SECONDS);
   }
   dprintf(STDERR_FILENO, "error: rank %d: %s\n", arguments->rank, message);
   model->exchange->abort(status);

@@ -1,5 +1,5 @@
-// An executable as one of the ranks of a job. All ranks run the same command and reach the same
-// results, and the first alone speaks and writes files. With one rank, these functions do nothing.
+// Runs an executable as one rank of an MPI job. All ranks run the same command and reach the same
+// results, but only the first prints and writes files. With one rank, these functions do nothing.
 #ifndef SNUG_RUNNER_RANKS_H
 #define SNUG_RUNNER_RANKS_H
 

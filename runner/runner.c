@@ -13,7 +13,8 @@
 #include "runner/ranks.h"
 #include "runtime/core/backend.h"
 
-// `snug run` names the files that it compiled from, and has said itself what its options came to.
+// Notes the options that have no effect. Under `snug run`, which --compiled-from gives away, the
+// compiler has already done so for --seed.
 static void note_idle_options(const SnugModel *model, const SnugArguments *arguments) {
   if (arguments->command == SNUG_EXECUTABLE_RUN && arguments->seed != 0 && model->ignores_seed &&
       arguments->sources.count == 0) {

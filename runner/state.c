@@ -36,21 +36,21 @@ static SnugTensor state_tensor(const SnugModel *model, int index) {
 }
 
 // A context whose states pass through the host in pieces, as they must if they are on a device.
-typedef struct Source {
+typedef struct StateSource {
   const SnugModel *model;
   SnugContext *context;
   SnugTensor *tensors; // One for each state.
   void *piece;
-} Source;
+} StateSource;
 
-typedef struct Destination {
+typedef struct StateDestination {
   SnugContext *context;
   const char *name;
-} Destination;
+} StateDestination;
 
 static const void *fetch(void *owner, const SnugTensor *tensor, int64_t offset, int64_t bytes,
                          SnugIoError *error) {
-  const Source *source = owner;
+  const StateSource *source = owner;
   const char *name = source->model->states[tensor - source->tensors].tensor.name;
   SnugStatus status = snug_read_state(source->context, name, offset, source->piece, bytes);
   return snug_succeeded(status, snug_error(source->context), error) ? source->piece : NULL;
@@ -59,7 +59,7 @@ static const void *fetch(void *owner, const SnugTensor *tensor, int64_t offset, 
 static bool deliver(void *owner, const SnugFileTensor *tensor, int64_t offset, const void *data,
                     int64_t bytes, SnugIoError *error) {
   (void)tensor;
-  const Destination *destination = owner;
+  const StateDestination *destination = owner;
   SnugStatus status =
       snug_write_state(destination->context, destination->name, offset, data, bytes);
   return snug_succeeded(status, snug_error(destination->context), error);
@@ -72,14 +72,15 @@ bool snug_check_state_path(const char *path, SnugIoError *error) {
   return snug_file_check_writable(path, error);
 }
 
-// Lists the declarations whose leaves are not weights. A declaration's leaves are neighbours.
-static void note_plain_states(const SnugModel *model, SnugNotes *notes) {
+// Records which declarations are `state` rather than `weight`. The leaves of one declaration are
+// adjacent.
+static void record_plain_states(const SnugModel *model, SnugMetadataList *metadata) {
   size_t room = 1;
   for (int i = 0; i < model->state_count; i++) {
     room += strlen(model->states[i].tensor.name) + 1;
   }
   char *list = calloc(room, 1);
-  notes->is_incomplete = notes->is_incomplete || list == NULL;
+  metadata->is_incomplete = metadata->is_incomplete || list == NULL;
   const char *previous = "";
   size_t used = 0;
   for (int i = 0; list != NULL && i < model->state_count; i++) {
@@ -91,50 +92,51 @@ static void note_plain_states(const SnugModel *model, SnugNotes *notes) {
       previous = name;
     }
   }
-  snug_notes_add(notes, SNUG_STATES_KEY, "", "%s", list != NULL ? list : "");
+  snug_metadata_add(metadata, SNUG_STATES_KEY, "", "%s", list != NULL ? list : "");
   free(list);
 }
 
 // The checksum lies in the header, so the states are read twice. A .npz file has its own CRCs.
-static bool write_states(Source *source, const char *path, SnugNotes *notes, SnugIoError *error) {
+static bool write_states(StateSource *source, const char *path, SnugMetadataList *metadata,
+                         SnugIoError *error) {
   const SnugModel *model = source->model;
   SnugFormat format = snug_format_of_path(path, SNUG_SAFETENSORS);
   for (int i = 0; i < model->state_count; i++) {
     source->tensors[i] = state_tensor(model, i);
   }
-  snug_notes_add(notes, SNUG_VERSION_KEY, "", "%d", SNUG_SAVED_VERSION);
-  note_plain_states(model, notes);
-  snug_record_frozen(model, notes);
+  snug_metadata_add(metadata, SNUG_VERSION_KEY, "", "%d", SNUG_SAVED_VERSION);
+  record_plain_states(model, metadata);
+  snug_record_frozen(model, metadata);
   for (int i = 0; i < model->entry_count; i++) {
-    snug_notes_add(notes, CALLS_PREFIX, model->entries[i].name, "%" PRIu64,
-                   *snug_call_count(source->context, i));
+    snug_metadata_add(metadata, CALLS_PREFIX, model->entries[i].name, "%" PRIu64,
+                      *snug_call_count(source->context, i));
   }
-  SnugContents contents = {source->tensors, model->state_count, notes->items, notes->count, fetch,
-                           source};
+  SnugContents contents = {
+      source->tensors, model->state_count, metadata->items, metadata->count, fetch, source};
   if (format == SNUG_SAFETENSORS) {
     uint32_t digest = 0;
     if (!snug_digest_contents(&contents, &digest, error)) {
       return false;
     }
-    snug_notes_add(notes, SNUG_CHECKSUM_KEY, "", "%" PRIu32, digest);
-    contents.metadata = notes->items;
-    contents.metadata_count = notes->count;
+    snug_metadata_add(metadata, SNUG_CHECKSUM_KEY, "", "%" PRIu32, digest);
+    contents.metadata = metadata->items;
+    contents.metadata_count = metadata->count;
   }
-  return notes->is_incomplete ? snug_io_no_memory(error)
-                              : snug_file_write(path, format, &contents, error);
+  return metadata->is_incomplete ? snug_io_no_memory(error)
+                                 : snug_file_write(path, format, &contents, error);
 }
 
 bool snug_save_state(const SnugModel *model, SnugContext *context, const char *path,
-                     SnugNotes *notes, SnugIoError *error) {
-  SnugNotes own = {0};
-  Source source = {model, context, calloc((size_t)model->state_count + 1, sizeof(SnugTensor)),
-                   malloc(SNUG_PIECE_BYTES)};
+                     SnugMetadataList *metadata, SnugIoError *error) {
+  SnugMetadataList own = {0};
+  StateSource source = {model, context, calloc((size_t)model->state_count + 1, sizeof(SnugTensor)),
+                        malloc(SNUG_PIECE_BYTES)};
   bool ok = source.tensors != NULL && source.piece != NULL
-                ? write_states(&source, path, notes != NULL ? notes : &own, error)
+                ? write_states(&source, path, metadata != NULL ? metadata : &own, error)
                 : snug_io_no_memory(error);
   free(source.piece);
   free(source.tensors);
-  snug_notes_free(&own);
+  snug_metadata_free(&own);
   return ok;
 }
 
@@ -212,7 +214,7 @@ static bool read_states(const SnugModel *model, SnugContext *context, const Snug
     const SnugFileTensor *tensor = find_state(file, &model->states[i]);
     bool ok = snug_is_for_device(model) || model->states[i].is_offloaded
                   ? snug_file_deliver(file, tensor, info->element, deliver,
-                                      &(Destination){context, info->name}, error)
+                                      &(StateDestination){context, info->name}, error)
                   : snug_file_read(file, tensor, info->element,
                                    snug_state(context, info->name, NULL), error);
     if (!ok) {
@@ -226,7 +228,7 @@ static bool read_states(const SnugModel *model, SnugContext *context, const Snug
   return true;
 }
 
-// A file that merely suits the model is not enough for a run to go on as it was.
+// To resume a run exactly, the file must hold this model's states and nothing else.
 static bool check_exact(const SnugModel *model, const SnugFile *file, const bool *used,
                         SnugIoError *error) {
   for (int64_t i = 0; i < snug_file_count(file); i++) {

@@ -5,15 +5,15 @@
 #define SNUG_RUNNER_STATE_H
 
 #include "io/reader.h"
-#include "runner/notes.h"
+#include "runner/metadata.h"
 #include "runtime/core/model.h"
 
 // Whether `snug_save_state` is likely to succeed, for asking before any work is done.
 bool snug_check_state_path(const char *path, SnugIoError *error);
 
-// Adds its own metadata to `notes`, which may be null, and saves all of it.
+// Adds its own items to `metadata`, which may be null, and saves all of it.
 bool snug_save_state(const SnugModel *model, SnugContext *context, const char *path,
-                     SnugNotes *notes, SnugIoError *error);
+                     SnugMetadataList *metadata, SnugIoError *error);
 
 // Checks the version, the checksum, the frozen weights and every name, shape and type before it
 // changes anything, and with a null context does only that. With `notes`, it lists unused tensors

@@ -1,4 +1,4 @@
-// Carries the runtime's failures over to the driver's record of errors.
+// Turns a status of the runtime into a SnugIoError.
 #ifndef SNUG_RUNNER_STATUS_H
 #define SNUG_RUNNER_STATUS_H
 

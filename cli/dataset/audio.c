@@ -1,4 +1,5 @@
-// Goes through a list with one file open at a time, and reuses its memory for every name.
+// Reads lists of WAV files into columns of samples. Only one file is open at a time, and one buffer
+// holds each name in turn.
 #include "cli/dataset/audio.h"
 
 #include <errno.h>
@@ -10,7 +11,7 @@
 
 enum { PIECE_SAMPLES = 4096 };
 
-typedef struct Listing {
+typedef struct AudioList {
   Context *context;
   Cleanups *cleanups;
   Characters characters;
@@ -24,10 +25,10 @@ typedef struct Listing {
   int64_t file_count;
   int64_t blank_line;  // The first, or 0.
   bool has_named_file; // On this line.
-} Listing;
+} AudioList;
 
 // Returns what is wrong with the file, or null.
-static const char *add_samples(Listing *listing, FILE *file, const char *path) {
+static const char *add_samples(AudioList *listing, FILE *file, const char *path) {
   Context *context = listing->context;
   Wav wav;
   if (!wav_start(&wav, file)) {
@@ -64,12 +65,12 @@ static void close_file(void *file) {
   fclose(file);
 }
 
-static void add_file(Listing *listing, const char *name) {
+static void add_file(AudioList *listing, const char *name) {
   Cleanups *cleanups = listing->cleanups;
   listing->path.length = listing->folder_length;
   text_append(&listing->path, name);
   const char *path = *name == '/' ? name : text_string(&listing->path);
-  claim_input_briefly(listing->claims, path);
+  claim_check_input(listing->claims, path);
   FILE *file = fopen(path, "rb");
   int kept = cleanups->pending.count;
   if (file) {
@@ -98,7 +99,7 @@ static const char *bare_name(Text *text) {
   return start + is_quoted;
 }
 
-static void end_name(Listing *listing) {
+static void end_name(AudioList *listing) {
   const char *name = bare_name(&listing->name);
   listing->name.length = 0;
   if (!*name) {
@@ -113,8 +114,9 @@ static void end_name(Listing *listing) {
   listing->has_named_file = true;
 }
 
-// Blank lines may only end the list, where they shift no example.
-static void end_line(Listing *listing) {
+// A blank line is allowed only at the end of the list. Anywhere else it would pair the later files
+// with the wrong lines of text.
+static void end_line(AudioList *listing) {
   end_name(listing);
   if (listing->has_named_file) {
     column_end_row(listing->column);
@@ -124,21 +126,21 @@ static void end_line(Listing *listing) {
   listing->has_named_file = false;
 }
 
-static Listing start_listing(const Task *task, NamedFile list, const Output *data) {
+static AudioList start_listing(const DatasetTask *task, NamedFile list, const Output *data) {
   Context *context = task->context;
   task_refuse_if(task, string_ends_with(list.path, ".wav") || string_ends_with(list.path, ".WAV"),
                  string_format(context,
                                "--audio takes a text that lists WAV files, not '%s' itself",
                                list.path));
-  Listing listing = {context,
-                     task->cleanups,
-                     characters_open(task->cleanups, list.path),
-                     .name = text_new(context),
-                     .path = text_new(context),
-                     .folder_length = (size_t)(path_name(list.path) - list.path),
-                     .claims = task->claims,
-                     .rate = (int64_t)task->given->sample_rate,
-                     .rate_source = "--sample-rate is"};
+  AudioList listing = {context,
+                       task->cleanups,
+                       characters_open(task->cleanups, list.path),
+                       .name = text_new(context),
+                       .path = text_new(context),
+                       .folder_length = (size_t)(path_name(list.path) - list.path),
+                       .claims = task->claims,
+                       .rate = (int64_t)task->given->sample_rate,
+                       .rate_source = "--sample-rate is"};
   listing.characters.keeps_line_numbers = true;
   text_append(&listing.path, list.path);
   const char *name = list.name ? list.name : task->name ? task->name : "audio";
@@ -146,7 +148,7 @@ static Listing start_listing(const Task *task, NamedFile list, const Output *dat
   return listing;
 }
 
-static void read_lines(Listing *listing) {
+static void read_lines(AudioList *listing) {
   while (characters_next(&listing->characters)) {
     const char *character = listing->characters.current;
     if (*character == '\n') {
@@ -163,9 +165,9 @@ static void read_lines(Listing *listing) {
   }
 }
 
-void audio_read(const Task *task, const Output *data, Columns *columns, Text *report) {
+void audio_read(const DatasetTask *task, const Output *data, Columns *columns, Text *report) {
   FOR_EACH (list, task->sound_lists) {
-    Listing listing = start_listing(task, list, data);
+    AudioList listing = start_listing(task, list, data);
     read_lines(&listing);
     const Column *column = listing.column;
     PUSH(task->context, *columns, listing.column);

@@ -8,6 +8,6 @@
 #include "support/text.h"
 
 // Adds a column for each of the task's lists, and reports on it.
-void audio_read(const Task *task, const Output *data, Columns *columns, Text *report);
+void audio_read(const DatasetTask *task, const Output *data, Columns *columns, Text *report);
 
 #endif

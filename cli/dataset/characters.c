@@ -1,4 +1,4 @@
-// Gathers the bytes of each character, and explains those that make none.
+// Decodes UTF-8 text character by character, and explains invalid bytes.
 #include "cli/dataset/characters.h"
 
 #include <inttypes.h>
@@ -87,7 +87,7 @@ bool characters_next(Characters *characters) {
   }
   characters->column++;
   bool has_next = read_character(characters);
-  // Files that were joined bring a mark to the start of any line.
+  // Concatenated files can have a byte-order mark at the start of any line.
   while (characters->column == 1 && strcmp(characters->current, "\xEF\xBB\xBF") == 0) {
     has_next = read_character(characters);
   }

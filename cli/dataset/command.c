@@ -13,7 +13,7 @@
 
 enum { USUAL_VALID_PERCENT = 10 };
 
-static const Output *begin_data(Task *task, const char *option, const char *path) {
+static const Output *begin_data(DatasetTask *task, const char *option, const char *path) {
   task_refuse_if(
       task, !string_ends_with(path, ".safetensors") && !string_ends_with(path, ".npz"),
       string_format(task->context, "training data is .safetensors or .npz, not '%s'", path));
@@ -21,7 +21,7 @@ static const Output *begin_data(Task *task, const char *option, const char *path
   return task_begin_output(task, path);
 }
 
-static void check_columns(const Task *task) {
+static void check_columns(const DatasetTask *task) {
   Context *context = task->context;
   NamedFiles files = {0};
   FOR_EACH (list, task->sound_lists) {
@@ -46,7 +46,7 @@ static void check_columns(const Task *task) {
 }
 
 // The validation data is the end of the text, so that no window has a token of both.
-static void divide(const Task *task, Columns columns, Examples *training, Examples *valid) {
+static void divide(const DatasetTask *task, Columns columns, Examples *training, Examples *valid) {
   const SnugArguments *given = task->given;
   int64_t window = (int64_t)given->window;
   int64_t length = window ? columns.items[0]->value_count : columns.items[0]->row_count;
@@ -57,7 +57,7 @@ static void divide(const Task *task, Columns columns, Examples *training, Exampl
   *valid = (Examples){columns, window, stride, kept, length - kept};
 }
 
-static const char *encode(Task *task, const char *path) {
+static const char *encode(DatasetTask *task, const char *path) {
   const SnugArguments *given = task->given;
   task_refuse_if(task, !path, "'snug dataset' needs an output: -o DATA.safetensors");
   task_refuse_if(task, given->stride && !given->window, "--stride needs --window");
@@ -88,8 +88,9 @@ static const char *encode(Task *task, const char *path) {
   return text_string(&report);
 }
 
-// None is looked for beside the ids: one left there by an earlier command would give wrong words.
-static const char *decoding_vocabulary(const Task *task, const char *name) {
+// The vocabulary must be named. One that an earlier command left beside the ids could be the wrong
+// one.
+static const char *decoding_vocabulary(const DatasetTask *task, const char *name) {
   const char *path = named_path_or_common(task->vocabularies, name);
   if (!path) {
     fail_with(task->context, STATUS_BAD_USAGE, "--decode needs --vocabulary FILE%s",
@@ -98,7 +99,7 @@ static const char *decoding_vocabulary(const Task *task, const char *name) {
   return path;
 }
 
-static const char *decode(Task *task, const char *path) {
+static const char *decode(DatasetTask *task, const char *path) {
   const SnugArguments *given = task->given;
   task_refuse_if(task, given->audio.count || given->sample_rate,
                  "--decode makes text, and takes neither --audio nor --sample-rate");
@@ -125,7 +126,7 @@ static const char *decode(Task *task, const char *path) {
 }
 
 void command_dataset(Session *session, const SnugArguments *arguments) {
-  Task task = {session->context, session->cleanups, arguments, .name = arguments->name};
+  DatasetTask task = {session->context, session->cleanups, arguments, .name = arguments->name};
   Strings words = {0};
   if (arguments->subject) {
     PUSH(task.context, words, arguments->subject);

@@ -1,4 +1,4 @@
-// Cuts a text into characters or words.
+// Splits a text into tokens, which are characters or words.
 #include "cli/dataset/corpus.h"
 
 #include <inttypes.h>
@@ -7,23 +7,23 @@
 #include "cli/dataset/characters.h"
 #include "support/text.h"
 
-// Unicode's, in UTF-8, where no character is found inside another.
+// Unicode's white space. `strstr` can search it, since no UTF-8 character occurs inside another.
 static const char white_space[] =
     " \t\v\f\r\xC2\x85\u00A0\u1680\u2000\u2001\u2002\u2003\u2004\u2005"
     "\u2006\u2007\u2008\u2009\u200A\u2028\u2029\u202F\u205F\u3000";
 
-typedef struct Cutter {
+typedef struct Tokenizer {
   Corpus corpus;
   Vocabulary *vocabulary;
   Characters characters;
   Text word;
-} Cutter;
+} Tokenizer;
 
-static bool is_row_empty(const Cutter *cutter) {
+static bool is_row_empty(const Tokenizer *cutter) {
   return cutter->corpus.column->value_count == cutter->corpus.column->row_start;
 }
 
-static void add_token(Cutter *cutter, Token *token) {
+static void add_token(Tokenizer *cutter, VocabularyToken *token) {
   if (!token) {
     return;
   }
@@ -36,9 +36,9 @@ static void add_token(Cutter *cutter, Token *token) {
   column_append(corpus->column, &token->index, 1);
 }
 
-static Token *known_token(Cutter *cutter, const char *text) {
+static VocabularyToken *known_token(Tokenizer *cutter, const char *text) {
   Vocabulary *vocabulary = cutter->vocabulary;
-  Token *token = vocabulary_token(vocabulary, text);
+  VocabularyToken *token = vocabulary_token(vocabulary, text);
   if (token ? token->is_reserved : !vocabulary->marks[MARK_UNKNOWN]) {
     fail_with(vocabulary->context, STATUS_BAD_INPUT, "%s:%" PRId64 ": '%s' %s",
               cutter->characters.path, cutter->characters.line, *text == '\n' ? "\\n" : text,
@@ -50,21 +50,21 @@ static Token *known_token(Cutter *cutter, const char *text) {
   return token ? token : vocabulary->marks[MARK_UNKNOWN];
 }
 
-static void add_text(Cutter *cutter, const char *text) {
+static void add_text(Tokenizer *cutter, const char *text) {
   if (is_row_empty(cutter)) {
     add_token(cutter, cutter->vocabulary->marks[MARK_BEGIN]);
   }
   add_token(cutter, known_token(cutter, text));
 }
 
-static void end_word(Cutter *cutter) {
+static void end_word(Tokenizer *cutter) {
   if (cutter->word.length > 0) {
     add_text(cutter, text_string(&cutter->word));
     cutter->word.length = 0;
   }
 }
 
-static void end_line(Cutter *cutter) {
+static void end_line(Tokenizer *cutter) {
   end_word(cutter);
   if (is_row_empty(cutter)) {
     cutter->corpus.blank_count++;
@@ -77,7 +77,7 @@ static void end_line(Cutter *cutter) {
   column_end_row(cutter->corpus.column);
 }
 
-static void take_character(Cutter *cutter) {
+static void take_character(Tokenizer *cutter) {
   const Vocabulary *vocabulary = cutter->vocabulary;
   const char *character = cutter->characters.current;
   if (*character == '\n') {
@@ -96,13 +96,14 @@ static void take_character(Cutter *cutter) {
 }
 
 Corpus corpus_read(Cleanups *cleanups, const char *name, const char *path, Vocabulary *vocabulary,
-                   Layout layout, const Output *output) {
+                   RowLayout layout, const Output *output) {
   Context *context = cleanups->context;
   Characters characters = characters_open(cleanups, path);
   characters.keeps_line_numbers = layout == LAYOUT_ALIGNED;
   Column *column = column_begin(cleanups, name, characters.path, SNUG_I32, output);
   column->vocabulary = vocabulary;
-  Cutter cutter = {{.column = column, .layout = layout}, vocabulary, characters, text_new(context)};
+  Tokenizer cutter = {
+      {.column = column, .layout = layout}, vocabulary, characters, text_new(context)};
   while (characters_next(&cutter.characters)) {
     take_character(&cutter);
   }
@@ -120,7 +121,7 @@ static int64_t count_unknown(const Corpus *corpus) {
   const Vocabulary *vocabulary = corpus->column->vocabulary;
   int64_t count = corpus->unknown_count;
   for (int i = 0; i < corpus->counts.count; i++) {
-    const Token *token = vocabulary->by_index.items[i];
+    const VocabularyToken *token = vocabulary->by_index.items[i];
     count += vocabulary->by_id.items[token->id] != token ? corpus->counts.items[i] : 0;
   }
   return count;

@@ -5,15 +5,15 @@
 
 #include "cli/dataset/column.h"
 
-typedef enum Layout {
+typedef enum RowLayout {
   LAYOUT_LINES,   // A row for each line that has a token.
   LAYOUT_ALIGNED, // A row for every line, since its number says what it belongs with.
   LAYOUT_RUNNING, // For windows. Characters keep their line ends, unless a mark stands for them.
-} Layout;
+} RowLayout;
 
 typedef struct Corpus {
   Column *column;
-  Layout layout;
+  RowLayout layout;
   int64_t blank_count;    // Lines that had no token.
   int64_t unknown_count;  // Of tokens that a closed vocabulary lacked.
   Vector(int64_t) counts; // Of each token, by index. The vocabulary's may cover other texts too.
@@ -21,7 +21,7 @@ typedef struct Corpus {
 
 // Puts the vocabulary's marks around each row.
 Corpus corpus_read(Cleanups *cleanups, const char *name, const char *path, Vocabulary *vocabulary,
-                   Layout layout, const Output *output);
+                   RowLayout layout, const Output *output);
 
 // A line for the report, once the vocabulary is closed.
 const char *corpus_describe(const Corpus *corpus);

@@ -8,7 +8,7 @@
 #include "compiler/tensor_file.h"
 #include "support/text.h"
 
-typedef struct Decoder {
+typedef struct TextDecoder {
   const Vocabulary *vocabulary;
   FILE *stream;
   int64_t row_count;
@@ -19,15 +19,15 @@ typedef struct Decoder {
   bool is_in_line;
   bool has_line;  // The row has given a whole line.
   bool has_ended; // The example's end mark has passed.
-} Decoder;
+} TextDecoder;
 
-static void end_line(Decoder *decoder) {
+static void end_line(TextDecoder *decoder) {
   fputc('\n', decoder->stream);
   decoder->is_in_line = false;
   decoder->has_line = true;
 }
 
-static void print_text(Decoder *decoder, const char *text) {
+static void print_text(TextDecoder *decoder, const char *text) {
   if (decoder->vocabulary->by_words && decoder->is_in_line) {
     fputc(' ', decoder->stream);
   }
@@ -35,12 +35,12 @@ static void print_text(Decoder *decoder, const char *text) {
   decoder->is_in_line = true;
 }
 
-static bool is_mark(const Decoder *decoder, const Token *token) {
-  Token *const *marks = decoder->vocabulary->marks;
+static bool is_mark(const TextDecoder *decoder, const VocabularyToken *token) {
+  VocabularyToken *const *marks = decoder->vocabulary->marks;
   return token == marks[MARK_BEGIN] || token == marks[MARK_END];
 }
 
-static void print_running(Decoder *decoder, const Token *token) {
+static void print_running(TextDecoder *decoder, const VocabularyToken *token) {
   if (is_mark(decoder, token) ? decoder->is_in_line : strcmp(token->text, "\n") == 0) {
     end_line(decoder);
   } else if (!is_mark(decoder, token) && !token->is_reserved) {
@@ -48,9 +48,9 @@ static void print_running(Decoder *decoder, const Token *token) {
   }
 }
 
-// One token may be both marks, and then ends a row anywhere but at its start.
-static void print_in_example(Decoder *decoder, const Token *token, int64_t place) {
-  Token *const *marks = decoder->vocabulary->marks;
+// The begin and end marks may be one token, which then ends a row anywhere but at its start.
+static void print_in_example(TextDecoder *decoder, const VocabularyToken *token, int64_t place) {
+  VocabularyToken *const *marks = decoder->vocabulary->marks;
   if (is_mark(decoder, token)) {
     decoder->has_ended = token == marks[MARK_END] && (place > 0 || token != marks[MARK_BEGIN]);
   } else if (!token->is_reserved) {
@@ -58,11 +58,11 @@ static void print_in_example(Decoder *decoder, const Token *token, int64_t place
   }
 }
 
-static int64_t row_start(const Decoder *decoder, int64_t row) {
+static int64_t row_start(const TextDecoder *decoder, int64_t row) {
   return decoder->offsets ? decoder->offsets[row] : row * decoder->width;
 }
 
-static void end_rows_before(Decoder *decoder, int64_t position) {
+static void end_rows_before(TextDecoder *decoder, int64_t position) {
   while (decoder->row < decoder->row_count && row_start(decoder, decoder->row + 1) <= position) {
     if (decoder->is_in_line || !decoder->has_line) {
       end_line(decoder);
@@ -75,7 +75,7 @@ static void end_rows_before(Decoder *decoder, int64_t position) {
 
 static bool print_piece(void *owner, const SnugFileTensor *tensor, int64_t offset, const void *data,
                         int64_t bytes, SnugIoError *error) {
-  Decoder *decoder = owner;
+  TextDecoder *decoder = owner;
   const int64_t *ids = data;
   int count = decoder->vocabulary->by_id.count;
   for (int64_t i = 0; i < bytes / 8; i++) {
@@ -90,7 +90,7 @@ static bool print_piece(void *owner, const SnugFileTensor *tensor, int64_t offse
           error, "the id at %s is %" PRId64 ", in row %" PRId64 ", but the vocabulary has 0 to %d",
           snug_position_text(&tensor->shape, position).text, ids[i], decoder->row, count - 1);
     }
-    const Token *token = decoder->vocabulary->by_id.items[ids[i]];
+    const VocabularyToken *token = decoder->vocabulary->by_id.items[ids[i]];
     if (decoder->offsets || decoder->lengths) {
       print_in_example(decoder, token, place);
     } else {
@@ -118,7 +118,7 @@ static const SnugFileTensor *find_companion(Context *context, const SnugFile *fi
   return snug_file_find(file, string_format(context, "%s%s", ids->name, ending));
 }
 
-static void find_ragged_rows(Decoder *decoder, const SnugFile *file, const SnugFileTensor *ids,
+static void find_ragged_rows(TextDecoder *decoder, const SnugFile *file, const SnugFileTensor *ids,
                              const SnugFileTensor *tensor) {
   Context *context = decoder->vocabulary->context;
   if (ids->shape.rank != 1) {
@@ -139,7 +139,7 @@ static void find_ragged_rows(Decoder *decoder, const SnugFile *file, const SnugF
   decoder->row_count = count - 1;
 }
 
-static void find_dense_rows(Decoder *decoder, const SnugFile *file, const SnugFileTensor *ids) {
+static void find_dense_rows(TextDecoder *decoder, const SnugFile *file, const SnugFileTensor *ids) {
   Context *context = decoder->vocabulary->context;
   SnugShape rows = ids->shape;
   decoder->width = rows.rank > 0 ? rows.axes[--rows.rank] : 1;
@@ -183,7 +183,7 @@ void decode_file(Cleanups *cleanups, const char *path, const char *name,
   if (!ids) {
     fail_with_io(context, &error);
   }
-  Decoder decoder = {.vocabulary = vocabulary, .stream = stream};
+  TextDecoder decoder = {.vocabulary = vocabulary, .stream = stream};
   const SnugFileTensor *offsets = find_companion(context, file, ids, ".offsets");
   if (offsets) {
     find_ragged_rows(&decoder, file, ids, offsets);

@@ -9,12 +9,12 @@
 #include "support/sizes.h"
 #include "support/text.h"
 
-typedef struct Feeder {
+typedef struct ColumnReader {
   const Examples *examples;
   SnugTensor *tensors;   // For each column, its values and then its offsets.
   int64_t *first_values; // For each column.
   void *piece;
-} Feeder;
+} ColumnReader;
 
 static int64_t count_examples(const Examples *examples) {
   if (examples->window == 0) {
@@ -30,7 +30,7 @@ static bool read_offsets(const Column *column, int64_t row, int64_t count, int64
   return snug_read_at(fileno(column->offsets), row * bytes, offsets, count * bytes, error);
 }
 
-static bool fetch_offsets(const Feeder *feeder, int64_t index, int64_t start, int64_t count,
+static bool fetch_offsets(const ColumnReader *feeder, int64_t index, int64_t start, int64_t count,
                           SnugIoError *error) {
   const Examples *examples = feeder->examples;
   int64_t *offsets = feeder->piece;
@@ -45,7 +45,7 @@ static bool fetch_offsets(const Feeder *feeder, int64_t index, int64_t start, in
 }
 
 // Joined lines are one endless window.
-static bool fetch_values(const Feeder *feeder, int64_t index, int64_t start, int64_t count,
+static bool fetch_values(const ColumnReader *feeder, int64_t index, int64_t start, int64_t count,
                          SnugIoError *error) {
   const Examples *examples = feeder->examples;
   const Column *column = examples->columns.items[index];
@@ -71,7 +71,7 @@ static bool fetch_values(const Feeder *feeder, int64_t index, int64_t start, int
 
 static const void *fetch(void *owner, const SnugTensor *tensor, int64_t offset, int64_t bytes,
                          SnugIoError *error) {
-  const Feeder *feeder = owner;
+  const ColumnReader *feeder = owner;
   int64_t index = tensor - feeder->tensors;
   int64_t size = snug_element_bytes(tensor->element);
   bool is_read = (index % 2 ? fetch_offsets : fetch_values)(feeder, index / 2, offset / size,
@@ -79,7 +79,7 @@ static const void *fetch(void *owner, const SnugTensor *tensor, int64_t offset, 
   return is_read ? feeder->piece : NULL;
 }
 
-static void describe_ragged(Context *context, Feeder *feeder, int64_t index) {
+static void describe_ragged(Context *context, ColumnReader *feeder, int64_t index) {
   const Examples *examples = feeder->examples;
   const Column *column = examples->columns.items[index];
   int64_t *first = &feeder->first_values[index];
@@ -100,9 +100,9 @@ static void describe_ragged(Context *context, Feeder *feeder, int64_t index) {
 static void write_file(const Examples *examples, const Output *output, SnugFormat format) {
   Context *context = output->context;
   int64_t count = examples->columns.count;
-  Feeder feeder = {examples, NEW_ARRAY(context, SnugTensor, 2 * count),
-                   NEW_ARRAY(context, int64_t, count),
-                   context_allocate(context, SNUG_PIECE_BYTES, 1)};
+  ColumnReader feeder = {examples, NEW_ARRAY(context, SnugTensor, 2 * count),
+                         NEW_ARRAY(context, int64_t, count),
+                         context_allocate(context, SNUG_PIECE_BYTES, 1)};
   if (examples->window) {
     const Column *column = examples->columns.items[0];
     SnugShape shape = {2, {count_examples(examples), examples->window}};

@@ -17,7 +17,7 @@ FILE *stream_open(Cleanups *cleanups, const char *path, const char *mode) {
 }
 
 FILE *stream_open_scratch(Cleanups *cleanups, const Output *output) {
-  const char *path = path_join(cleanups->context, output->workshop, "scratch");
+  const char *path = path_join(cleanups->context, output->temporary_folder, "scratch");
   FILE *stream = stream_open(cleanups, path, "w+b");
   if (remove(path) != 0) {
     fail_on_file(cleanups->context, "write", output->path);

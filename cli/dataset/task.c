@@ -27,7 +27,7 @@ NamedFiles named_files(Context *context, Strings words) {
   return files;
 }
 
-NamedFiles task_add_inputs(Task *task, Strings words) {
+NamedFiles task_add_inputs(DatasetTask *task, Strings words) {
   NamedFiles files = named_files(task->context, words);
   FOR_EACH (file, files) {
     const char *path = strcmp(file.path, "-") == 0 ? "/dev/stdin" : file.path;
@@ -55,13 +55,13 @@ const char *named_path_or_common(NamedFiles files, const char *name) {
   return own ? own : named_path(files, NULL);
 }
 
-void task_refuse_if(const Task *task, bool is_wrong, const char *message) {
+void task_refuse_if(const DatasetTask *task, bool is_wrong, const char *message) {
   if (is_wrong) {
     fail_with(task->context, STATUS_BAD_USAGE, "%s", message);
   }
 }
 
-const Output *task_begin_output(Task *task, const char *path) {
+const Output *task_begin_output(DatasetTask *task, const char *path) {
   Context *context = task->context;
   Output *output = NEW(context, Output);
   *output = output_begin(task->cleanups, path, false);
@@ -69,44 +69,45 @@ const Output *task_begin_output(Task *task, const char *path) {
   return output;
 }
 
-static const char *given_mark(const Task *task, int mark) {
+static const char *given_mark(const DatasetTask *task, int mark) {
   const char *marks[MARK_COUNT] = {task->given->begin, task->given->end, task->given->unknown};
   return marks[mark];
 }
 
 // An option may repeat what a vocabulary says, so that two commands can differ only in their files.
-static void check_agrees(const Task *task, const char *path, const char *key, const char *given,
-                         const char *kept) {
+static void check_agrees(const DatasetTask *task, const char *path, const char *key,
+                         const char *given, const char *kept) {
   if (given && (!kept || strcmp(given, kept) != 0)) {
     fail_with(task->context, STATUS_BAD_USAGE, "'%s' was not made with --%s '%s'", path, key,
               given);
   }
 }
 
-Vocabulary *task_read_vocabulary(const Task *task, const char *path) {
+Vocabulary *task_read_vocabulary(const DatasetTask *task, const char *path) {
   Vocabulary *vocabulary = NEW(task->context, Vocabulary);
   *vocabulary = vocabulary_read(task->cleanups, path);
   check_agrees(task, path, "by", task->given->by, vocabulary->by_words ? "words" : "characters");
   for (int mark = 0; mark < MARK_COUNT; mark++) {
-    const Token *kept = vocabulary->marks[mark];
+    const VocabularyToken *kept = vocabulary->marks[mark];
     check_agrees(task, path, mark_names[mark], given_mark(task, mark), kept ? kept->text : NULL);
   }
   FOR_EACH (text, task->given->reserved) {
-    const Token *kept = vocabulary_token(vocabulary, text);
+    const VocabularyToken *kept = vocabulary_token(vocabulary, text);
     check_agrees(task, path, "reserve", text, kept && kept->is_reserved ? text : NULL);
   }
   return vocabulary;
 }
 
-static Token *special_token(const Task *task, Vocabulary *vocabulary, const char *text) {
+static VocabularyToken *special_token(const DatasetTask *task, Vocabulary *vocabulary,
+                                      const char *text) {
   task_refuse_if(task, !snug_is_utf8(text), "a special token must be UTF-8");
-  Token *token = vocabulary_token(vocabulary, text);
+  VocabularyToken *token = vocabulary_token(vocabulary, text);
   task_refuse_if(task, token->is_reserved,
                  string_format(task->context, "'%s' is reserved already", text));
   return token;
 }
 
-Vocabulary *task_new_vocabulary(const Task *task) {
+Vocabulary *task_new_vocabulary(const DatasetTask *task) {
   const SnugArguments *given = task->given;
   Vocabulary *vocabulary = NEW(task->context, Vocabulary);
   *vocabulary = (Vocabulary){.context = task->context,

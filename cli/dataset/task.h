@@ -15,7 +15,7 @@ typedef struct NamedFile {
 
 typedef Vector(NamedFile) NamedFiles;
 
-typedef struct Task {
+typedef struct DatasetTask {
   Context *context;
   Cleanups *cleanups;
   const SnugArguments *given;
@@ -26,13 +26,13 @@ typedef struct Task {
   Strings inputs;
   Claims *claims; // Made once the inputs are known.
   Vector(Output *) outputs;
-} Task;
+} DatasetTask;
 
 // A word that is the path of a file is taken as that, even with "=" in it.
 NamedFiles named_files(Context *context, Strings words);
 
 // The same, for files that will be read.
-NamedFiles task_add_inputs(Task *task, Strings words);
+NamedFiles task_add_inputs(DatasetTask *task, Strings words);
 
 // The last of the files that has this name, which may be null. Null if there is none.
 const char *named_path(NamedFiles files, const char *name);
@@ -41,15 +41,15 @@ const char *named_path(NamedFiles files, const char *name);
 const char *named_path_or_common(NamedFiles files, const char *name);
 
 // A usage error.
-void task_refuse_if(const Task *task, bool is_wrong, const char *message);
+void task_refuse_if(const DatasetTask *task, bool is_wrong, const char *message);
 
 // The path has been claimed.
-const Output *task_begin_output(Task *task, const char *path);
+const Output *task_begin_output(DatasetTask *task, const char *path);
 
 // The one in that file, if the options agree with it.
-Vocabulary *task_read_vocabulary(const Task *task, const char *path);
+Vocabulary *task_read_vocabulary(const DatasetTask *task, const char *path);
 
 // An open one, with the special tokens of the options.
-Vocabulary *task_new_vocabulary(const Task *task);
+Vocabulary *task_new_vocabulary(const DatasetTask *task);
 
 #endif

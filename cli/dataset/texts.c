@@ -1,4 +1,5 @@
-// A vocabulary is known by its path: texts that are led to the same one share it.
+// Reads each text with its vocabulary. Vocabularies are identified by their paths, so texts whose
+// options lead to the same path share one.
 #include "cli/dataset/texts.h"
 
 #include <string.h>
@@ -13,17 +14,17 @@ typedef struct VocabularyFile {
 } VocabularyFile;
 
 typedef struct Texts {
-  Task *task;
+  DatasetTask *task;
   const char *data_path;
   NamedFiles destinations; // From --save-vocabulary.
   Vector(VocabularyFile) files;
 } Texts;
 
-static const char *text_name(const Task *task, NamedFile text) {
+static const char *text_name(const DatasetTask *task, NamedFile text) {
   return text.name ? text.name : task->name ? task->name : "text";
 }
 
-static void check_names(const Task *task, const char *option, NamedFiles files) {
+static void check_names(const DatasetTask *task, const char *option, NamedFiles files) {
   Context *context = task->context;
   FOR_EACH (file, files) {
     Strings names = {0};
@@ -49,7 +50,7 @@ static const char *usual_path(Context *context, const char *data_path, const cha
 }
 
 static const char *new_path(const Texts *texts, NamedFile text) {
-  const Task *task = texts->task;
+  const DatasetTask *task = texts->task;
   bool is_shared = task->given->shared_vocabulary;
   task_refuse_if(task,
                  named_path(texts->destinations, NULL) && !is_shared && task->operands.count > 1,
@@ -61,7 +62,7 @@ static const char *new_path(const Texts *texts, NamedFile text) {
 }
 
 static Vocabulary *find_vocabulary(Texts *texts, NamedFile text) {
-  Task *task = texts->task;
+  DatasetTask *task = texts->task;
   const char *name = text_name(task, text);
   const char *existing = named_path_or_common(task->vocabularies, name);
   task_refuse_if(
@@ -109,7 +110,7 @@ static void save_vocabularies(const Texts *texts) {
   }
 }
 
-void texts_read(Task *task, const Output *data, const char *data_path, Columns *columns,
+void texts_read(DatasetTask *task, const Output *data, const char *data_path, Columns *columns,
                 Text *report) {
   Context *context = task->context;
   Texts texts = {task, data_path,
@@ -123,9 +124,9 @@ void texts_read(Task *task, const Output *data, const char *data_path, Columns *
   check_limits_apply(&texts);
   Vector(Corpus) corpora = {0};
   FOR_EACH (text, task->operands) {
-    Layout layout = task->given->window ? LAYOUT_RUNNING
-                    : text.name         ? LAYOUT_ALIGNED
-                                        : LAYOUT_LINES;
+    RowLayout layout = task->given->window ? LAYOUT_RUNNING
+                       : text.name         ? LAYOUT_ALIGNED
+                                           : LAYOUT_LINES;
     Corpus corpus = corpus_read(task->cleanups, text_name(task, text), text.path,
                                 find_vocabulary(&texts, text), layout, data);
     PUSH(context, corpora, corpus);

@@ -8,7 +8,7 @@
 
 // Adds a column for each of the task's operands, writes the new vocabularies, and reports on both.
 // `data_path` is the user's name for the output `data`.
-void texts_read(Task *task, const Output *data, const char *data_path, Columns *columns,
+void texts_read(DatasetTask *task, const Output *data, const char *data_path, Columns *columns,
                 Text *report);
 
 #endif

@@ -9,30 +9,30 @@
 
 const char *const mark_names[MARK_COUNT] = {"begin", "end", "unknown"};
 
-Token *vocabulary_token(Vocabulary *vocabulary, const char *text) {
-  Token *token = map_get_string(&vocabulary->by_text, text);
+VocabularyToken *vocabulary_token(Vocabulary *vocabulary, const char *text) {
+  VocabularyToken *token = map_get_string(&vocabulary->by_text, text);
   if (token || vocabulary->is_closed) {
     return token;
   }
   Context *context = vocabulary->context;
-  token = NEW(context, Token);
-  *token = (Token){COPY_ARRAY(context, char, text, strlen(text) + 1), vocabulary->by_index.count,
-                   .id = -1};
+  token = NEW(context, VocabularyToken);
+  *token = (VocabularyToken){COPY_ARRAY(context, char, text, strlen(text) + 1),
+                             vocabulary->by_index.count, .id = -1};
   map_put_string(context, &vocabulary->by_text, text, token);
   PUSH(context, vocabulary->by_index, token);
   return token;
 }
 
 static int commonest_first(const void *left, const void *right) {
-  const Token *a = *(Token *const *)left;
-  const Token *b = *(Token *const *)right;
+  const VocabularyToken *a = *(VocabularyToken *const *)left;
+  const VocabularyToken *b = *(VocabularyToken *const *)right;
   if (a->count != b->count) {
     return a->count > b->count ? -1 : 1;
   }
   return strcmp(a->text, b->text);
 }
 
-static void give_id(Vocabulary *vocabulary, Token *token) {
+static void give_id(Vocabulary *vocabulary, VocabularyToken *token) {
   if (token && token->id < 0) {
     token->id = vocabulary->by_id.count;
     PUSH(vocabulary->context, vocabulary->by_id, token);
@@ -46,12 +46,12 @@ static bool needs_unknown(const Vocabulary *vocabulary, int64_t most, int64_t le
       return true;
     }
   }
-  const Token *usual = map_get_string(&vocabulary->by_text, USUAL_UNKNOWN);
+  const VocabularyToken *usual = map_get_string(&vocabulary->by_text, USUAL_UNKNOWN);
   return vocabulary->by_index.count > most || (usual && !usual->is_reserved);
 }
 
 void vocabulary_close(Vocabulary *vocabulary, int64_t most, int64_t least_count) {
-  Token **marks = vocabulary->marks;
+  VocabularyToken **marks = vocabulary->marks;
   FOR_EACH (token, vocabulary->by_index) {
     give_id(vocabulary, token->is_reserved ? token : NULL);
   }
@@ -71,8 +71,9 @@ void vocabulary_close(Vocabulary *vocabulary, int64_t most, int64_t least_count)
               vocabulary->by_id.count);
   }
   int count = vocabulary->by_index.count;
-  Token **ranked = COPY_ARRAY(vocabulary->context, Token *, vocabulary->by_index.items, count);
-  qsort((void *)ranked, (size_t)count, sizeof(Token *), commonest_first);
+  VocabularyToken **ranked =
+      COPY_ARRAY(vocabulary->context, VocabularyToken *, vocabulary->by_index.items, count);
+  qsort((void *)ranked, (size_t)count, sizeof(VocabularyToken *), commonest_first);
   for (int i = 0; i < count; i++) {
     if (vocabulary->by_id.count < most && ranked[i]->count >= least_count) {
       give_id(vocabulary, ranked[i]);

@@ -5,15 +5,15 @@
 #include "codegen/toolchain/cleanup.h"
 #include "support/map.h"
 
-typedef struct Token {
+typedef struct VocabularyToken {
   const char *text;
   int32_t index; // In the order of arrival, which is known while the text is still being read.
   int32_t id;    // What the data calls it. One that a limit left out has the unknown token's.
   int64_t count;
   bool is_reserved; // It has an id, but is in no text.
-} Token;
+} VocabularyToken;
 
-typedef enum Mark { MARK_BEGIN, MARK_END, MARK_UNKNOWN, MARK_COUNT } Mark;
+typedef enum TokenMark { MARK_BEGIN, MARK_END, MARK_UNKNOWN, MARK_COUNT } TokenMark;
 
 // Their keys in the file, which are also their options.
 extern const char *const mark_names[MARK_COUNT];
@@ -21,15 +21,15 @@ extern const char *const mark_names[MARK_COUNT];
 typedef struct Vocabulary {
   Context *context;
   bool by_words;
-  bool is_closed;           // It has its ids, and takes no more tokens.
-  Token *marks[MARK_COUNT]; // Each may be null, and they may be the same.
+  bool is_closed;                     // It has its ids, and takes no more tokens.
+  VocabularyToken *marks[MARK_COUNT]; // Each may be null, and they may be the same.
   Map by_text;
-  Vector(Token *) by_index;
-  Vector(Token *) by_id;
+  Vector(VocabularyToken *) by_index;
+  Vector(VocabularyToken *) by_id;
 } Vocabulary;
 
 // The token with this text. An open vocabulary adds it if need be; a closed one gives null.
-Token *vocabulary_token(Vocabulary *vocabulary, const char *text);
+VocabularyToken *vocabulary_token(Vocabulary *vocabulary, const char *text);
 
 // Gives out at most `most` ids: to the reserved tokens, to the marks, then to the tokens that were
 // seen at least `least_count` times, the commonest first.

@@ -65,7 +65,7 @@ static void read_tokens(Vocabulary *vocabulary, const char *path, const json_t *
     if (!text || !*text) {
       refuse(context, path, string_format(context, "token %zu is empty or not a string", id));
     }
-    Token *token = vocabulary_token(vocabulary, text);
+    VocabularyToken *token = vocabulary_token(vocabulary, text);
     if (token->id >= 0) {
       refuse(context, path,
              string_format(context, "tokens %d and %zu are both '%s'", token->id, id, text));
@@ -82,7 +82,7 @@ static void read_reserved(Vocabulary *vocabulary, const char *path, const json_t
   }
   for (size_t i = 0; i < json_array_size(reserved); i++) {
     const char *text = json_string_value(json_array_get(reserved, i));
-    Token *token = text ? vocabulary_token(vocabulary, text) : NULL;
+    VocabularyToken *token = text ? vocabulary_token(vocabulary, text) : NULL;
     if (!token) {
       refuse(vocabulary->context, path, "one of its \"reserved\" is none of its tokens");
     }

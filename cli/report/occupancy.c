@@ -12,7 +12,7 @@ Occupancy occupancy_of(const Program *program, const Life *lives, const Routine 
                        Space space) {
   Occupancy occupancy = {.routine = routine};
   steps_walk(routine->steps, count_step, &occupancy.step_count);
-  // At first it holds the change from the step before.
+  // It first holds each step's change in live bytes, and then the running sum of those.
   int64_t *live = NEW_ARRAY(program->module->context, int64_t, occupancy.step_count + 2);
   live[1] = space == SPACE_ARENA ? program->target.control_bytes : 0;
   FOR_EACH (buffer, routine->buffers) {

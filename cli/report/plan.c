@@ -163,7 +163,7 @@ static void show_sweep(Session *session, const SnugArguments *arguments) {
 }
 
 static void show_plan(Session *session, const SnugArguments *arguments) {
-  Largest largest = {0};
+  LargestBound largest = {0};
   if (arguments->largest) {
     largest = session_load_largest(session, arguments->largest);
   } else {

@@ -6,10 +6,10 @@
 #include "ir/interpret.h"
 
 typedef struct Interpretation {
-  const Trial *trial;
+  const TrialCall *trial;
   Module *module;
   Interpreter *interpreter;
-  Outcome outcome;
+  CallOutcome outcome;
 } Interpretation;
 
 const Function *entry_named(const Module *module, const char *name) {
@@ -21,13 +21,13 @@ const Function *entry_named(const Module *module, const char *name) {
   fail_internal(module->context, "the entry '%s' has been lost", name);
 }
 
-static Result copy_result(Context *context, const char *name, Element element, SnugShape shape,
-                          const void *data) {
+static CallResult copy_result(Context *context, const char *name, Element element, SnugShape shape,
+                              const void *data) {
   int64_t bytes = snug_shape_bytes(&shape, element);
-  return (Result){name, shape, element, data ? COPY_ARRAY(context, char, data, bytes) : NULL};
+  return (CallResult){name, shape, element, data ? COPY_ARRAY(context, char, data, bytes) : NULL};
 }
 
-static const void *supplied_value(const Trial *trial, const Global *global) {
+static const void *supplied_value(const TrialCall *trial, const Global *global) {
   const Session *session = trial->session;
   void *value = map_get_string(trial->supplied, global->name);
   if (!value) {
@@ -71,7 +71,7 @@ static void keep_interpreted_state(Interpretation *run) {
 
 static void interpret(void *data) {
   Interpretation *run = data;
-  const Trial *trial = run->trial;
+  const TrialCall *trial = run->trial;
   Context *context = run->module->context;
   if (trial->saved->count > 0) {
     load_saved(run);
@@ -90,7 +90,7 @@ static void destroy_interpreter(void *interpreter) {
   interpreter_destroy(interpreter);
 }
 
-Outcome trial_interpret(const Trial *trial, Module *module) {
+CallOutcome trial_interpret(const TrialCall *trial, Module *module) {
   const Session *session = trial->session;
   Context *context = session->context;
   Interpretation run = {.trial = trial, .module = module};
@@ -116,13 +116,13 @@ Outcome trial_interpret(const Trial *trial, Module *module) {
   return run.outcome;
 }
 
-static void require_success(const Trial *trial, const Library *library, SnugStatus status) {
+static void require_success(const TrialCall *trial, const Library *library, SnugStatus status) {
   if (status != SNUG_OK) {
     fail_with(trial->session->context, STATUS_BAD_INPUT, "%s", library->error(library->context));
   }
 }
 
-static void restart(const Trial *trial, const Library *library) {
+static void restart(const TrialCall *trial, const Library *library) {
   require_success(trial, library, library->reset(library->context));
   for (int i = 0; i < library->model->state_count; i++) {
     const SnugTensorInfo *state = &library->model->states[i].tensor;
@@ -134,7 +134,8 @@ static void restart(const Trial *trial, const Library *library) {
   }
 }
 
-static void keep_compiled_state(const Trial *trial, const Library *library, Outcome *outcome) {
+static void keep_compiled_state(const TrialCall *trial, const Library *library,
+                                CallOutcome *outcome) {
   Context *context = trial->session->context;
   Map values = {0};
   for (int i = 0; i < library->model->state_count; i++) {
@@ -147,13 +148,13 @@ static void keep_compiled_state(const Trial *trial, const Library *library, Outc
   FOR_EACH (global, trial->session->model.module->globals) {
     if (global->is_mutable) {
       PUSH(context, outcome->results,
-           (Result){global->name, global_shape(global), global->type.element,
-                    map_get_string(&values, global->name)});
+           (CallResult){global->name, global_shape(global), global->type.element,
+                        map_get_string(&values, global->name)});
     }
   }
 }
 
-Outcome trial_execute(const Trial *trial, const Library *library, int entry) {
+CallOutcome trial_execute(const TrialCall *trial, const Library *library, int entry) {
   Context *context = trial->session->context;
   const SnugEntryInfo *info = &library->model->entries[entry];
   void **outputs = NEW_ARRAY(context, void *, info->output_count);
@@ -162,7 +163,7 @@ Outcome trial_execute(const Trial *trial, const Library *library, int entry) {
   }
   int64_t *axes = NEW_ARRAY(context, int64_t, (int64_t)info->output_count * MAX_RANK);
   restart(trial, library);
-  Outcome outcome = {0};
+  CallOutcome outcome = {0};
   SnugStatus status =
       library->call(library->context, entry, trial->sizes, trial->inputs, outputs, axes);
   if (status == SNUG_BAD_DATA) {
@@ -172,8 +173,9 @@ Outcome trial_execute(const Trial *trial, const Library *library, int entry) {
   require_success(trial, library, status); // A device's own failure is no result to compare.
   for (int i = 0; i < info->output_count; i++) {
     const SnugTensorInfo *output = &info->outputs[i];
-    PUSH(context, outcome.results,
-         (Result){output->name, snug_shape_of(output->rank, axes), output->element, outputs[i]});
+    PUSH(
+        context, outcome.results,
+        (CallResult){output->name, snug_shape_of(output->rank, axes), output->element, outputs[i]});
     axes += output->rank;
   }
   keep_compiled_state(trial, library, &outcome);

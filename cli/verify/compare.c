@@ -25,7 +25,7 @@ static bool rounds(const Node *node) {
          class == CLASS_CONTRACT || class == CLASS_MIX || class == CLASS_SCATTER;
 }
 
-// Gives each value the tolerance of the coarsest rounding that it depends on.
+// Gives each value the tolerance of the least precise type that went into computing it.
 static void spread_tolerance(void *data, Node *node) {
   double *tolerances = data;
   double tolerance = rounds(node) ? element_tolerance(node->results[0]->type.element) : 0;
@@ -44,7 +44,8 @@ static void spread_tolerance(void *data, Node *node) {
 
 // The value that the function gives as the outcome's result of this number, or null for a state
 // that it leaves alone.
-static const Value *value_of_result(const Function *function, const Outcome *outcome, int number) {
+static const Value *value_of_result(const Function *function, const CallOutcome *outcome,
+                                    int number) {
   int output_count = function->output_names.count;
   if (number < output_count) {
     return function->body->results.items[number];
@@ -57,7 +58,7 @@ static const Value *value_of_result(const Function *function, const Outcome *out
   return NULL;
 }
 
-static double scale_of(const Result *result, int64_t count) {
+static double scale_of(const CallResult *result, int64_t count) {
   double scale = SMALLEST_SCALE;
   for (int64_t i = 0; i < count && snug_element_is_float(result->element); i++) {
     double value = fabs(scalar_load(result->element, result->data, i).real);
@@ -66,7 +67,7 @@ static double scale_of(const Result *result, int64_t count) {
   return scale;
 }
 
-static double error_at(const Result *expected, const Result *found, int64_t position) {
+static double error_at(const CallResult *expected, const CallResult *found, int64_t position) {
   Scalar a = scalar_load(expected->element, expected->data, position);
   Scalar b = scalar_load(found->element, found->data, position);
   if (!snug_element_is_float(expected->element)) {
@@ -79,8 +80,9 @@ static double error_at(const Result *expected, const Result *found, int64_t posi
 }
 
 // Describes the worst element, if it is beyond the tolerance.
-static const char *compare_results(Context *context, const Result *expected, const Result *found,
-                                   double tolerance, double *largest_error) {
+static const char *compare_results(Context *context, const CallResult *expected,
+                                   const CallResult *found, double tolerance,
+                                   double *largest_error) {
   if (!snug_shape_equal(&expected->shape, &found->shape)) {
     return string_format(context, "'%s' has the shape %s instead of %s", expected->name,
                          snug_shape_text(&found->shape).text,
@@ -111,7 +113,7 @@ static const char *compare_results(Context *context, const Result *expected, con
                        (long long)wrong_count, (long long)count);
 }
 
-const char *result_error_text(Context *context, const Result *exact, const Result *found) {
+const char *result_error_text(Context *context, const CallResult *exact, const CallResult *found) {
   int64_t count = exact->data && found->data ? snug_shape_count(&exact->shape) : 0;
   double squares = 0;
   double square_errors = 0;
@@ -138,8 +140,8 @@ const char *result_error_text(Context *context, const Result *exact, const Resul
                        changed > 0 ? sqrt(square_errors / squares) : 0);
 }
 
-Comparison outcomes_compare(Context *context, const Function *function, const Outcome *expected,
-                            const Outcome *found) {
+Comparison outcomes_compare(Context *context, const Function *function, const CallOutcome *expected,
+                            const CallOutcome *found) {
   Comparison comparison = {.result = -1};
   if (expected->failure || found->failure) {
     if (!expected->failure) {
@@ -152,7 +154,7 @@ Comparison outcomes_compare(Context *context, const Function *function, const Ou
   double *tolerances = NEW_ARRAY(context, double, function->value_count);
   block_walk(function->body, spread_tolerance, tolerances);
   for (int i = 0; i < expected->results.count; i++) {
-    const Result *result = &expected->results.items[i];
+    const CallResult *result = &expected->results.items[i];
     const Value *value = value_of_result(function, expected, i);
     double tolerance = fmax(element_tolerance(result->element), value ? tolerances[value->id] : 0);
     const char *difference = compare_results(context, result, &found->results.items[i], tolerance,

@@ -96,7 +96,7 @@ static Strings modest_sizes(const Module *module, const Function *function) {
   return settings;
 }
 
-void trial_choose_inputs(Trial *trial, const Function *function, const SnugEntryInfo *entry) {
+void trial_choose_inputs(TrialCall *trial, const Function *function, const SnugEntryInfo *entry) {
   const Session *session = trial->session;
   Context *context = session->context;
   Strings given = session->options.inputs;

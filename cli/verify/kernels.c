@@ -1,8 +1,7 @@
-// Finds the kernel to blame when the graph is right after every pass and the compiled program is
-// not.
+// Finds the faulty kernel when the graph is right after every pass but the compiled program is not.
 //
-// The results of the kernels are stored anyway, so making them outputs leaves the kernels as they
-// were. The first wrong one had right operands.
+// It makes every kernel's results outputs of the entry. They are stored anyway, so the kernels do
+// not change. The first kernel with a wrong result had right operands, and so is at fault.
 #include "cli/verify/trial.h"
 
 #include <string.h>
@@ -70,7 +69,7 @@ static const char *describe_group(Context *context, const Group *group) {
                        last->op->name, place);
 }
 
-const char *trial_find_kernel(const Trial *trial, const Module *last) {
+const char *trial_find_kernel(const TrialCall *trial, const Module *last) {
   Session *session = trial->session;
   Context *context = session->context;
   Module *module = module_copy(last);
@@ -80,8 +79,8 @@ const char *trial_find_kernel(const Trial *trial, const Module *last) {
   PUSH(context, module->functions, probed);
 
   const Library *library = program_load(session, lower_again(session, module), "probed");
-  Outcome expected = trial_interpret(trial, module);
-  Outcome found = trial_execute(trial, library, 0);
+  CallOutcome expected = trial_interpret(trial, module);
+  CallOutcome found = trial_execute(trial, library, 0);
   Comparison comparison = outcomes_compare(context, probed, &expected, &found);
   if (comparison.result < 0 || comparison.result >= makers.count) {
     return "No kernel differs once every result is kept. Suspect the checks, or the reuse of "

@@ -5,26 +5,26 @@
 #include "compiler/constants.h"
 #include "compiler/library.h"
 
-typedef struct Trial {
+typedef struct TrialCall {
   Session *session;
   const char *entry;
   const int64_t *sizes;
   const void *const *inputs;
   Map *supplied;    // From a global's name to its supplied value, once that has been read.
   const Map *saved; // From a global's name to its value in the file of `--load`.
-} Trial;
+} TrialCall;
 
-typedef struct Result {
+typedef struct CallResult {
   const char *name;
   SnugShape shape;
   Element element;
   const void *data; // Null for a state that the program does not hold.
-} Result;
+} CallResult;
 
-typedef struct Outcome {
-  const char *failure;    // Why the call failed, or null.
-  Vector(Result) results; // The outputs, and then every global that an entry can change.
-} Outcome;
+typedef struct CallOutcome {
+  const char *failure;        // Why the call failed, or null.
+  Vector(CallResult) results; // The outputs, and then every global that an entry can change.
+} CallOutcome;
 
 typedef struct Comparison {
   const char *difference; // The first, in words. Null if there is none.
@@ -34,7 +34,7 @@ typedef struct Comparison {
 
 // Gathers the inputs from the command line, and makes up the rest. Without any, sizes are as large
 // as the interpreter can manage in a moment.
-void trial_choose_inputs(Trial *trial, const Function *function, const SnugEntryInfo *entry);
+void trial_choose_inputs(TrialCall *trial, const Function *function, const SnugEntryInfo *entry);
 
 const Function *entry_named(const Module *module, const char *name);
 
@@ -42,20 +42,20 @@ const Function *entry_named(const Module *module, const char *name);
 const Library *program_load(Session *session, const Program *program, const char *name);
 
 // Both start from the first state.
-Outcome trial_interpret(const Trial *trial, Module *module);
-Outcome trial_execute(const Trial *trial, const Library *library, int entry);
+CallOutcome trial_interpret(const TrialCall *trial, Module *module);
+CallOutcome trial_execute(const TrialCall *trial, const Library *library, int entry);
 
 // Integers must be equal. A float may differ by a share of its tensor's largest value, which
 // depends on the coarsest type that the function has computed it in.
-Comparison outcomes_compare(Context *context, const Function *function, const Outcome *expected,
-                            const Outcome *found);
+Comparison outcomes_compare(Context *context, const Function *function, const CallOutcome *expected,
+                            const CallOutcome *found);
 
 // How far a result is from the exact one: at worst as a share of its largest value, and in the mean
 // as a share of its root mean square.
-const char *result_error_text(Context *context, const Result *exact, const Result *found);
+const char *result_error_text(Context *context, const CallResult *exact, const CallResult *found);
 
 // Compiles the last graph again with every kernel's results as outputs, and names the first that
 // differs from the interpreter's.
-const char *trial_find_kernel(const Trial *trial, const Module *last);
+const char *trial_find_kernel(const TrialCall *trial, const Module *last);
 
 #endif

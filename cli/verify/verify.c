@@ -11,14 +11,14 @@
 #include "io/saved.h"
 #include "runner/frozen.h"
 
-typedef struct Stage {
+typedef struct PassSnapshot {
   const char *pass;
   Module *module;
-} Stage;
+} PassSnapshot;
 
 typedef struct Verification {
   Session *session;
-  Vector(Stage) stages;
+  Vector(PassSnapshot) stages;
   const Program *program;
   const Library *library;
   Map supplied;
@@ -28,13 +28,13 @@ typedef struct Verification {
 static void keep_stage(void *data, const Pass *pass, Module *module, const Program *program) {
   Verification *verification = data;
   if (!program) {
-    PUSH(module->context, verification->stages, (Stage){pass->name, module_copy(module)});
+    PUSH(module->context, verification->stages, (PassSnapshot){pass->name, module_copy(module)});
   }
 }
 
 // The compiled program runs in this process, which limits how it may be built.
 const Library *program_load(Session *session, const Program *program, const char *name) {
-  const Compiler *compiler = session_compiler(session);
+  const CCompiler *compiler = session_compiler(session);
   if (!compiler_is_for_host(compiler)) {
     fail_with(session->context, STATUS_BAD_USAGE, "'snug verify' cannot run code for %s here",
               compiler->machine);
@@ -79,7 +79,7 @@ static const SnugFile *read_saved_state(Verification *verification, const char *
   return file;
 }
 
-static void print_heading(const Trial *trial, const SnugEntryInfo *entry) {
+static void print_heading(const TrialCall *trial, const SnugEntryInfo *entry) {
   printf("%s", entry->name);
   for (int i = 0; i < entry->size_count; i++) {
     printf("%s %s = %" PRId64, i > 0 ? "," : " with", entry->sizes[i].name, trial->sizes[i]);
@@ -88,7 +88,7 @@ static void print_heading(const Trial *trial, const SnugEntryInfo *entry) {
   fflush(stdout);
 }
 
-static void print_verdict(const char *stage, const Outcome *expected, Comparison comparison) {
+static void print_verdict(const char *stage, const CallOutcome *expected, Comparison comparison) {
   if (comparison.difference) {
     printf("  %-10s differs\n", stage);
   } else if (expected->failure) {
@@ -99,9 +99,10 @@ static void print_verdict(const char *stage, const Outcome *expected, Comparison
   fflush(stdout);
 }
 
-// Lower precision was asked for, so its error is only reported, and later stages have to agree
-// with what it gives.
-static void report_rounding(Context *context, const Outcome *exact, const Outcome *rounded) {
+// The user asked for lower precision, so the error of that pass is only reported. Its results are
+// the reference for the later stages.
+static void report_rounding(Context *context, const CallOutcome *exact,
+                            const CallOutcome *rounded) {
   printf("  %-10s as asked, with these errors as shares of each result's size:\n", "precision");
   for (int i = 0; !exact->failure && !rounded->failure && i < exact->results.count; i++) {
     printf("    %s\n",
@@ -111,15 +112,15 @@ static void report_rounding(Context *context, const Outcome *exact, const Outcom
 }
 
 // Leaves in `source` and `expected` what the compiled program has to agree with.
-static void verify_passes(const Verification *verification, const Trial *trial,
-                          const Function **source, Outcome *expected) {
+static void verify_passes(const Verification *verification, const TrialCall *trial,
+                          const Function **source, CallOutcome *expected) {
   Context *context = trial->session->context;
   const Function *previous = *source;
   Comparison comparison = {0};
   FOR_EACH (stage, verification->stages) {
     const Function *function = entry_named(stage.module, trial->entry);
     if (function != previous) {
-      Outcome found = trial_interpret(trial, stage.module);
+      CallOutcome found = trial_interpret(trial, stage.module);
       previous = function;
       if (strcmp(stage.pass, "precision") == 0) {
         report_rounding(context, expected, &found);
@@ -142,19 +143,19 @@ static void verify_entry(Verification *verification, int number) {
   Session *session = verification->session;
   const SnugEntryInfo *entry = &verification->library->model->entries[number];
   const Function *source = entry_named(session->model.module, entry->name);
-  Trial trial = {.session = session,
-                 .entry = entry->name,
-                 .supplied = &verification->supplied,
-                 .saved = &verification->saved};
+  TrialCall trial = {.session = session,
+                     .entry = entry->name,
+                     .supplied = &verification->supplied,
+                     .saved = &verification->saved};
   trial_choose_inputs(&trial, source, entry);
   print_heading(&trial, entry);
-  Outcome expected = trial_interpret(&trial, session->model.module);
+  CallOutcome expected = trial_interpret(&trial, session->model.module);
   if (expected.failure) {
     fprintf(stderr, "note: no values can be compared on these inputs: %s\n", expected.failure);
   }
   verify_passes(verification, &trial, &source, &expected);
 
-  Outcome found = trial_execute(&trial, verification->library, number);
+  CallOutcome found = trial_execute(&trial, verification->library, number);
   Comparison comparison = outcomes_compare(session->context, source, &expected, &found);
   print_verdict("compiled", &expected, comparison);
   if (comparison.difference) {

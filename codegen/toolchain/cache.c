@@ -1,4 +1,5 @@
-// Finds the cache's folder, and keeps it small. An entry's time of modification is its last use.
+// Finds the cache's folder, and evicts the least recently used entries. An entry's modification
+// time records its last use.
 #include "codegen/toolchain/cache.h"
 
 #include <ctype.h>
@@ -11,25 +12,25 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "codegen/toolchain/workshop.h"
+#include "codegen/toolchain/staging.h"
 #include "support/text.h"
 
 #define DEFAULT_CACHE_BYTES ((int64_t)4 << 30)
 
 enum {
-  GRACE_SECONDS = 10, // A compiler leaves its workshop just before it runs an entry.
+  GRACE_SECONDS = 10, // A compiler removes its staging folder just before it runs an entry.
   TRIM_SECONDS = 120,
   TRIM_SHARE =
       1024, // A compiler that has stored this part of the limit does not wait for its turn.
 };
 
-typedef struct Entry {
+typedef struct CacheEntry {
   const char *path;
   int64_t bytes;
   time_t used;
-} Entry;
+} CacheEntry;
 
-typedef Vector(Entry) Entries;
+typedef Vector(CacheEntry) Entries;
 
 static const char *folder_from(Context *context, const char *variable, const char *suffix) {
   const char *value = getenv(variable);
@@ -53,8 +54,8 @@ static bool try_folder(Cache *cache, Cleanups *cleanups, const char *folder) {
     return false;
   }
   cache->folder = path_resolve(cache->context, folder);
-  cache->workshop = workshop_open(cleanups, folder);
-  return cache->workshop != NULL;
+  cache->staging = staging_open(cleanups, folder);
+  return cache->staging != NULL;
 }
 
 static int64_t limit_in_bytes(Context *context) {
@@ -80,7 +81,7 @@ Cache *cache_open(Cleanups *cleanups) {
       try_folder(cache, cleanups, folder_from(context, "XDG_CACHE_HOME", "/snug")) ||
       try_folder(cache, cleanups, folder_from(context, "HOME", "/.cache/snug")) ||
       try_folder(cache, cleanups, private_folder(context))) {
-    workshops_sweep(context, cache->folder); // Now, since this compiler may not reach its end.
+    staging_sweep(context, cache->folder); // Now, since this compiler may not reach its end.
     return cache;
   }
   fail_with(context, STATUS_BAD_INPUT,
@@ -93,7 +94,7 @@ const char *cache_path(const Cache *cache, const char *label, Digest key, const 
 }
 
 bool cache_has(const char *path) {
-  // An empty file is what a power cut can leave of one that had just been renamed.
+  // An empty file is no entry: a power cut just after a rename can leave one.
   struct stat status;
   if (stat(path, &status) != 0 || status.st_size == 0) {
     return false;
@@ -103,7 +104,7 @@ bool cache_has(const char *path) {
 }
 
 const char *cache_draft(Cache *cache, const char *name) {
-  return string_format(cache->context, "%s/%d-%s", cache->workshop, cache->draft_count++, name);
+  return string_format(cache->context, "%s/%d-%s", cache->staging, cache->draft_count++, name);
 }
 
 void cache_store(Cache *cache, const char *draft, const char *path) {
@@ -139,7 +140,7 @@ static Entries list_entries(const Cache *cache) {
     const char *path = path_join(cache->context, cache->folder, item->d_name);
     struct stat status;
     if (is_entry_name(item->d_name) && lstat(path, &status) == 0 && S_ISREG(status.st_mode)) {
-      PUSH(cache->context, entries, (Entry){path, status.st_size, status.st_mtime});
+      PUSH(cache->context, entries, (CacheEntry){path, status.st_size, status.st_mtime});
     }
   }
   closedir(listing);
@@ -147,14 +148,14 @@ static Entries list_entries(const Cache *cache) {
 }
 
 static int compare_latest_first(const void *left, const void *right) {
-  time_t a = ((const Entry *)left)->used;
-  time_t b = ((const Entry *)right)->used;
+  time_t a = ((const CacheEntry *)left)->used;
+  time_t b = ((const CacheEntry *)right)->used;
   return (a < b) - (a > b);
 }
 
-// Listing a full cache takes longer than a small compilation. Returns whether it is time again, and
-// if so notes that.
-static bool take_turn(const Cache *cache) {
+// Listing a full cache takes longer than a small compilation, so trimming is rate-limited by the
+// time of a stamp file. Returns whether a trim is due, and if so renews the stamp.
+static bool is_trim_due(const Cache *cache) {
   const char *path = path_join(cache->context, cache->folder, "snug-last-trim");
   struct stat status;
   time_t now = time(NULL);
@@ -171,16 +172,16 @@ static bool take_turn(const Cache *cache) {
 
 void cache_trim(const Cache *cache) {
   if (cache->limit_bytes == DEFAULT_CACHE_BYTES &&
-      cache->stored_bytes < cache->limit_bytes / TRIM_SHARE && !take_turn(cache)) {
+      cache->stored_bytes < cache->limit_bytes / TRIM_SHARE && !is_trim_due(cache)) {
     return;
   }
   Entries entries = list_entries(cache);
   if (entries.count == 0) {
     return;
   }
-  qsort(entries.items, (size_t)entries.count, sizeof(Entry), compare_latest_first);
-  // However long a compiler takes, it may yet link whatever has been used since it began.
-  time_t needed_since = workshops_sweep(cache->context, cache->folder) - GRACE_SECONDS;
+  qsort(entries.items, (size_t)entries.count, sizeof(CacheEntry), compare_latest_first);
+  // A running compiler may still link any entry that has been used since it started, so those stay.
+  time_t needed_since = staging_sweep(cache->context, cache->folder) - GRACE_SECONDS;
   int64_t total = 0;
   FOR_EACH (entry, entries) {
     total += entry.bytes;

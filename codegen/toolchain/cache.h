@@ -11,7 +11,7 @@
 typedef struct Cache {
   Context *context;
   const char *folder;
-  const char *workshop; // A temporary folder, from which files can be renamed into the cache.
+  const char *staging; // A temporary folder, from which files can be renamed into the cache.
   int draft_count;
   int64_t limit_bytes;
   int64_t stored_bytes; // By this compiler.
@@ -27,7 +27,7 @@ const char *cache_path(const Cache *cache, const char *label, Digest key, const 
 // Whether the entry exists. If so, it now counts as just used.
 bool cache_has(const char *path);
 
-// A new path in the workshop that ends with `name`.
+// A new path in the staging folder that ends with `name`.
 const char *cache_draft(Cache *cache, const char *name);
 
 void cache_store(Cache *cache, const char *draft, const char *path);

@@ -1,8 +1,9 @@
-// A stack of things to release, and temporary folders that outlive no process.
+// A stack of resources to release, and temporary folders that do not outlive the process.
 //
-// A signal handler cannot walk a folder, nor cover a crash or SIGKILL. So each folder has a
-// janitor: a child that sleeps on a socket, and removes the folder when the other end closes. A
-// handler only asks it to do so at once, so that the folder has gone when the process has.
+// A signal handler cannot safely walk a folder, and does not run after a crash or SIGKILL. So each
+// folder has a cleanup process: a child that sleeps on a socket, and removes the folder when the
+// other end closes. A handler only asks it to do so at once and waits, so that the folder is gone
+// by the time this process is.
 #include "codegen/toolchain/cleanup.h"
 
 #include <signal.h>
@@ -15,12 +16,12 @@
 #include "io/guard.h"
 #include "support/text.h"
 
-typedef struct Janitor {
+typedef struct CleanupProcess {
   const char *folder;
   pid_t process; // Negative if none could be started.
-  int lifeline;
+  int connection;
   SnugGuard guard;
-} Janitor;
+} CleanupProcess;
 
 void cleanups_add(Cleanups *cleanups, void (*release)(void *resource), void *resource) {
   PUSH(cleanups->context, cleanups->pending, (Cleanup){release, resource});
@@ -33,50 +34,51 @@ void cleanups_run(Cleanups *cleanups, int keep) {
   }
 }
 
-// It was born with every signal blocked, so it outlives one that is sent to all of a job's
-// processes. It goes on after a request, since other children may still write to the folder.
-static _Noreturn void keep_watch(const char *folder, int lifeline) {
+// The body of the cleanup process. It starts with every signal blocked, so it survives one that is
+// sent to the whole job. After a request it keeps running, since other children may still write to
+// the folder.
+static _Noreturn void run_cleanup_process(const char *folder, int connection) {
   setsid(); // Out of reach of a SIGKILL for the whole group.
   char request = 0;
-  while (read(lifeline, &request, 1) > 0) {
+  while (read(connection, &request, 1) > 0) {
     folder_remove(folder);
-    send(lifeline, &request, 1, MSG_NOSIGNAL);
+    send(connection, &request, 1, MSG_NOSIGNAL);
   }
   folder_remove(folder);
   _exit(0);
 }
 
 static void ask_to_remove(void *resource) {
-  const Janitor *janitor = resource;
+  const CleanupProcess *cleaner = resource;
   char request = 0;
-  if (send(janitor->lifeline, &request, 1, MSG_NOSIGNAL) == 1) {
-    recv(janitor->lifeline, &request, 1, 0);
+  if (send(cleaner->connection, &request, 1, MSG_NOSIGNAL) == 1) {
+    recv(cleaner->connection, &request, 1, 0);
   }
 }
 
-static void hire(Janitor *janitor) {
+static void hire(CleanupProcess *cleaner) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
     return;
   }
-  janitor->process = fork();
-  if (janitor->process == 0) {
+  cleaner->process = fork();
+  if (cleaner->process == 0) {
     close(ends[1]);
-    keep_watch(janitor->folder, ends[0]);
+    run_cleanup_process(cleaner->folder, ends[0]);
   }
   close(ends[0]);
-  janitor->lifeline = ends[1];
+  cleaner->connection = ends[1];
 }
 
 static void dismiss(void *resource) {
-  Janitor *janitor = resource;
-  folder_remove(janitor->folder);
-  snug_guard_end(&janitor->guard);
-  if (janitor->lifeline >= 0) {
-    close(janitor->lifeline);
+  CleanupProcess *cleaner = resource;
+  folder_remove(cleaner->folder);
+  snug_guard_end(&cleaner->guard);
+  if (cleaner->connection >= 0) {
+    close(cleaner->connection);
   }
-  if (janitor->process > 0) {
-    waitpid(janitor->process, NULL, 0);
+  if (cleaner->process > 0) {
+    waitpid(cleaner->process, NULL, 0);
   }
 }
 
@@ -87,17 +89,17 @@ const char *temporary_folder(Cleanups *cleanups, const char *parent) {
     return NULL;
   }
   char *pattern = string_format(context, "%s/" TEMPORARY_PREFIX "XXXXXX", resolved);
-  Janitor *janitor = NEW(context, Janitor);
+  CleanupProcess *cleaner = NEW(context, CleanupProcess);
   sigset_t every;
   sigset_t before;
   sigfillset(&every);
   sigprocmask(SIG_BLOCK, &every, &before);
-  *janitor = (Janitor){.folder = mkdtemp(pattern), .process = -1, .lifeline = -1};
-  if (janitor->folder) {
-    hire(janitor);
-    snug_guard_begin(&janitor->guard, ask_to_remove, janitor);
-    cleanups_add(cleanups, dismiss, janitor);
+  *cleaner = (CleanupProcess){.folder = mkdtemp(pattern), .process = -1, .connection = -1};
+  if (cleaner->folder) {
+    hire(cleaner);
+    snug_guard_begin(&cleaner->guard, ask_to_remove, cleaner);
+    cleanups_add(cleanups, dismiss, cleaner);
   }
   sigprocmask(SIG_SETMASK, &before, NULL);
-  return janitor->folder;
+  return cleaner->folder;
 }

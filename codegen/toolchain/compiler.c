@@ -1,4 +1,4 @@
-// Finds out which C compiler there is, and puts its failures into words.
+// Identifies the C compiler, runs it, and explains its failures.
 #include "codegen/toolchain/compiler.h"
 
 #include <stdlib.h>
@@ -9,15 +9,15 @@
 #include "codegen/toolchain/identity.h"
 #include "support/text.h"
 
-typedef struct Requirement {
+typedef struct SystemPackage {
   const char *symptoms[3]; // How a compiler or a linker names it when it is missing.
   const char *library;
   const char *package;
   bool is_for_runner;
-} Requirement;
+} SystemPackage;
 
-// The last is the C library, of which a cross compiler has a copy of its own.
-static const Requirement requirements[] = {
+// The last row is the C library, of which a cross compiler has its own copy.
+static const SystemPackage requirements[] = {
     {{"jansson.h", "libjansson.a"}, "Jansson", "libjansson-dev", true},
     {{"zlib.h", "libz.a"}, "zlib", "zlib1g-dev", true},
     {{"cblas.h", "openblas"}, "OpenBLAS", "libopenblas-dev", false},
@@ -25,7 +25,7 @@ static const Requirement requirements[] = {
     {{"stdint.h", "stdio.h", "crti.o"}, "the C library's development files", "libc6-dev", false},
 };
 
-static bool is_missing(const Requirement *requirement, const char *output) {
+static bool is_missing(const SystemPackage *requirement, const char *output) {
   if (!strstr(output, "No such file") && !strstr(output, "not found") &&
       !strstr(output, "cannot find") && !strstr(output, "unable to find")) {
     return false;
@@ -51,7 +51,7 @@ static const char *foreign_architecture(const char *name) {
   return string_starts_with(name, "x86_64") ? "amd64" : NULL;
 }
 
-static const char *install_command(Context *context, const Requirement *requirement,
+static const char *install_command(Context *context, const SystemPackage *requirement,
                                    const char *foreign) {
   if (!foreign) {
     return string_format(context, "sudo apt install %s", requirement->package);
@@ -64,7 +64,7 @@ static const char *install_command(Context *context, const Requirement *requirem
       foreign, requirement->package, foreign);
 }
 
-static const char *advice_for(const Compiler *compiler, const char *output) {
+static const char *advice_for(const CCompiler *compiler, const char *output) {
   Context *context = compiler->cache->context;
   const char *foreign = foreign_architecture(compiler->machine);
   Text advice = text_new(context);
@@ -92,7 +92,7 @@ static const char *compiler_packages(Context *context, const char *program) {
                        strcmp(foreign, "arm64") == 0 ? "aarch64" : "x86-64", foreign);
 }
 
-void compiler_run(const Compiler *compiler, Job *jobs, int count) {
+void compiler_run(const CCompiler *compiler, Job *jobs, int count) {
   Context *context = compiler->cache->context;
   const Job *failed = jobs_run(compiler->cache, jobs, count);
   if (!failed) {
@@ -117,7 +117,7 @@ void compiler_run(const Compiler *compiler, Job *jobs, int count) {
             advice_for(compiler, failed->output));
 }
 
-Job compiler_job(const Compiler *compiler, const char *flags) {
+Job compiler_job(const CCompiler *compiler, const char *flags) {
   Context *context = compiler->cache->context;
   Job job = {0};
   words_append(context, &job.words, compiler->program);
@@ -130,7 +130,7 @@ static const char *first_line(Context *context, const char *text) {
   return string_format(context, "%.*s", (int)strcspn(text, "\n"), text);
 }
 
-Job compiler_tool_job(const Compiler *compiler, const char *tool, const char *flags) {
+Job compiler_tool_job(const CCompiler *compiler, const char *tool, const char *flags) {
   Context *context = compiler->cache->context;
   Job question = compiler_job(compiler, string_format(context, "-w -print-prog-name=%s", tool));
   compiler_run(compiler, &question, 1);
@@ -140,9 +140,9 @@ Job compiler_tool_job(const Compiler *compiler, const char *tool, const char *fl
   return job;
 }
 
-static Compiler *identify(Cache *cache, Strings program, Strings flags) {
-  Compiler *compiler = NEW(cache->context, Compiler);
-  *compiler = (Compiler){.cache = cache, .program = program, .flags = flags};
+static CCompiler *identify(Cache *cache, Strings program, Strings flags) {
+  CCompiler *compiler = NEW(cache->context, CCompiler);
+  *compiler = (CCompiler){.cache = cache, .program = program, .flags = flags};
   Job questions[] = {compiler_job(compiler, "-dumpmachine"), compiler_job(compiler, "--version")};
   compiler_run(compiler, questions, COUNT_OF(questions));
   compiler->machine = first_line(cache->context, questions[0].output);
@@ -150,7 +150,7 @@ static Compiler *identify(Cache *cache, Strings program, Strings flags) {
   return compiler;
 }
 
-Compiler *compiler_find(Cache *cache, const char *command) {
+CCompiler *compiler_find(Cache *cache, const char *command) {
   Context *context = cache->context;
   if (!command) {
     const char *preferred = getenv("CC");
@@ -174,17 +174,17 @@ Compiler *compiler_find(Cache *cache, const char *command) {
   return identify(cache, program, flags);
 }
 
-bool compiler_is_for_host(const Compiler *compiler) {
+bool compiler_is_for_host(const CCompiler *compiler) {
   struct utsname host;
   return uname(&host) == 0 && string_starts_with(compiler->machine, host.machine);
 }
 
-Compiler *compiler_for_host(const Compiler *compiler) {
-  Compiler *plain = identify(compiler->cache, compiler->program, (Strings){0});
+CCompiler *compiler_for_host(const CCompiler *compiler) {
+  CCompiler *plain = identify(compiler->cache, compiler->program, (Strings){0});
   return compiler_is_for_host(plain) ? plain : compiler_find(compiler->cache, "cc");
 }
 
-void compiler_check_target(const Compiler *compiler, const Target *target) {
+void compiler_check_target(const CCompiler *compiler, const Target *target) {
   const char *architecture = string_starts_with(target->cpu, "x86-64") ? "x86_64" : target->cpu;
   if (strcmp(target->cpu, "generic") != 0 && !string_starts_with(compiler->machine, architecture)) {
     fail_with(compiler->cache->context, STATUS_BAD_INPUT,

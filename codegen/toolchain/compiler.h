@@ -5,33 +5,33 @@
 #include "codegen/toolchain/process.h"
 #include "ir/target.h"
 
-typedef struct Compiler {
+typedef struct CCompiler {
   Cache *cache;
   Strings program;     // Such as "ccache", "gcc".
   Strings flags;       // The user's. They follow ours, and so override them.
   const char *machine; // What it compiles for, such as "x86_64-linux-gnu".
   Digest identity;     // See identity.h.
-} Compiler;
+} CCompiler;
 
 // `command` is a program, perhaps with flags. Null means $CC, or else "cc".
-Compiler *compiler_find(Cache *cache, const char *command);
+CCompiler *compiler_find(Cache *cache, const char *command);
 
 // A compiler whose libraries this process can load: the same without the user's flags, or "cc" in
 // place of a cross compiler.
-Compiler *compiler_for_host(const Compiler *compiler);
+CCompiler *compiler_for_host(const CCompiler *compiler);
 
-bool compiler_is_for_host(const Compiler *compiler);
+bool compiler_is_for_host(const CCompiler *compiler);
 
 // Fails unless the compiler makes code for the target's architecture.
-void compiler_check_target(const Compiler *compiler, const Target *target);
+void compiler_check_target(const CCompiler *compiler, const Target *target);
 
 // A job for the compiler, with our flags in a string. More arguments can be pushed to its words.
-Job compiler_job(const Compiler *compiler, const char *flags);
+Job compiler_job(const CCompiler *compiler, const char *flags);
 
 // The same for a tool of its architecture, such as "ar".
-Job compiler_tool_job(const Compiler *compiler, const char *tool, const char *flags);
+Job compiler_tool_job(const CCompiler *compiler, const char *tool, const char *flags);
 
 // A failure is reported with the job's output and, where that helps, with what to install.
-void compiler_run(const Compiler *compiler, Job *jobs, int count);
+void compiler_run(const CCompiler *compiler, Job *jobs, int count);
 
 #endif

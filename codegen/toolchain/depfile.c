@@ -34,7 +34,7 @@ void depfile_write(Cleanups *cleanups, const char *path, Strings outputs, String
     append_path(&text, input);
   }
   text_append(&text, "\n");
-  // With a rule of its own, an input that has gone leads to a new build instead of an error.
+  // Each input also gets an empty rule, so that a deleted one causes a rebuild instead of an error.
   FOR_EACH (input, inputs) {
     append_path(&text, input);
     text_append(&text, ":\n");

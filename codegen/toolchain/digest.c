@@ -20,13 +20,13 @@
 
 enum { BLOCK_BYTES = 128 << 10, PIECE_BYTES = 16 << 20, MOST_THREADS = 8 };
 
-typedef struct Scan {
+typedef struct FileDigest {
   int file;
   int64_t piece_count;
   Digest *pieces;
   atomic_llong next_piece;
   atomic_int error; // The errno of a read that failed.
-} Scan;
+} FileDigest;
 
 void digest_bytes(Digest *digest, const void *bytes, size_t length) {
   XXH128_hash_t both[] = {{digest->low, digest->high}, XXH3_128bits(bytes, length)};
@@ -45,7 +45,7 @@ void digest_strings(Digest *digest, Strings strings) {
   digest_bytes(digest, &strings.count, sizeof strings.count);
 }
 
-static void digest_piece(Scan *scan, int64_t piece) {
+static void digest_piece(FileDigest *scan, int64_t piece) {
   char block[BLOCK_BYTES];
   for (int64_t at = piece * PIECE_BYTES; at < (piece + 1) * PIECE_BYTES;) {
     ssize_t length = pread(scan->file, block, sizeof block, at);
@@ -61,15 +61,15 @@ static void digest_piece(Scan *scan, int64_t piece) {
 }
 
 static void *digest_pieces(void *data) {
-  Scan *scan = data;
+  FileDigest *scan = data;
   for (int64_t piece = scan->next_piece++; piece < scan->piece_count; piece = scan->next_piece++) {
     digest_piece(scan, piece);
   }
   return NULL;
 }
 
-// The caller works too, and does what any thread that could not be started would have done.
-static void run_scan(Scan *scan) {
+// The calling thread takes pieces too, so all get done even if no other thread can be started.
+static void run_scan(FileDigest *scan) {
   pthread_t helpers[MOST_THREADS];
   int count = 0;
   while (count + 1 < size_min(scan->piece_count, MOST_THREADS) &&
@@ -87,7 +87,7 @@ void digest_file(Context *context, Digest *digest, const char *path) {
   if (stat(path, &status) != 0) {
     fail_on_file(context, "read", path);
   }
-  Scan scan = {.piece_count = status.st_size / PIECE_BYTES + 1};
+  FileDigest scan = {.piece_count = status.st_size / PIECE_BYTES + 1};
   scan.pieces = NEW_ARRAY(context, Digest, scan.piece_count);
   scan.file = open(path, O_RDONLY | O_CLOEXEC);
   if (scan.file < 0) {

@@ -111,7 +111,7 @@ static bool is_before(struct timespec left, struct timespec right) {
 }
 
 // A time in the future comes from another machine's clock, and says nothing.
-bool file_is_steady(const char *path, struct timespec since) {
+bool file_is_unchanged(const char *path, struct timespec since) {
   struct stat status;
   if (stat(path, &status) != 0 || !S_ISREG(status.st_mode)) {
     return false;

@@ -39,7 +39,7 @@ Strings folder_files(Context *context, const char *folder);
 void folder_remove(const char *path);
 
 // Whether it is a plain file that has been neither changed nor replaced since that time.
-bool file_is_steady(const char *path, struct timespec since);
+bool file_is_unchanged(const char *path, struct timespec since);
 
 // Makes the file's folder if need be.
 void file_write(Context *context, const char *path, const void *bytes, size_t length);

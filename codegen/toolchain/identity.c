@@ -17,7 +17,8 @@ static void digest_variables(Context *context, Digest *digest, const char *list)
   }
 }
 
-// A script, a header or a file of flags can change behind its name.
+// If the word names a file, such as a wrapper script, a header or a file of flags, its content
+// counts too.
 static void digest_word(Context *context, Digest *digest, const char *word) {
   digest_string(digest, word);
   const char *path = word + (word[0] == '@');
@@ -26,14 +27,15 @@ static void digest_word(Context *context, Digest *digest, const char *word) {
   }
 }
 
-// Machines that share a home folder do not share the meaning of -march=native.
-static void digest_macros(const Compiler *compiler, Digest *digest) {
+// -march=native means different things on machines that share a cache, so the compiler's predefined
+// macros are part of the key.
+static void digest_macros(const CCompiler *compiler, Digest *digest) {
   Job question = compiler_job(compiler, "-E -dM -x c /dev/null");
   compiler_run(compiler, &question, 1);
   digest_file(compiler->cache->context, digest, question.log_path);
 }
 
-Digest identity_of_compiler(const Compiler *compiler, const char *version) {
+Digest identity_of_compiler(const CCompiler *compiler, const char *version) {
   Context *context = compiler->cache->context;
   Digest identity = {0};
   FOR_EACH (word, compiler->program) {
@@ -52,7 +54,7 @@ Digest identity_of_compiler(const Compiler *compiler, const char *version) {
   return identity;
 }
 
-Digest identity_of_libraries(const Compiler *compiler, const Target *target) {
+Digest identity_of_libraries(const CCompiler *compiler, const Target *target) {
   Digest identity = compiler->identity;
   digest_string(&identity, SHARED_FLAGS);
   digest_string(&identity, model_libraries(target));
@@ -64,7 +66,7 @@ Digest identity_of_libraries(const Compiler *compiler, const Target *target) {
   return identity;
 }
 
-Digest identity_of_executables(const Compiler *compiler, const Target *target) {
+Digest identity_of_executables(const CCompiler *compiler, const Target *target) {
   Context *context = compiler->cache->context;
   Digest identity = identity_of_libraries(compiler, target);
   Strings libraries = {0};

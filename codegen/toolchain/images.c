@@ -1,21 +1,21 @@
-// Compiles a model's kernels through the cache, and lists the results for the linker.
+// Compiles a CUDA model's kernels through the cache, and lists the results for the linker.
 //
-// Each architecture has a process of its own. So they run side by side, and NVRTC's memory, which
-// is much more than the compiler's, is given back at once.
+// Each architecture is compiled in a child process. They thus run in parallel, and NVRTC's memory,
+// which is much more than the compiler's, is released as soon as each is done.
 #include "codegen/toolchain/images.h"
 
 #include <string.h>
 
 #include "support/text.h"
 
-typedef struct Compilation {
+typedef struct ImageJob {
   const Nvrtc *nvrtc;
   NvrtcRequest request;
   Image cubin;
   Image ptx; // Without a path, it is not wanted.
   const char *cubin_draft;
   const char *ptx_draft;
-} Compilation;
+} ImageJob;
 
 static NvrtcRequest request_for(Context *context, const Target *target, SourceFiles sources,
                                 int arch) {
@@ -38,9 +38,9 @@ static NvrtcRequest request_for(Context *context, const Target *target, SourceFi
   return request;
 }
 
-static Compilation *plan_compilation(Cache *cache, const Package *package, SourceFiles sources,
-                                     int arch) {
-  Compilation *compilation = NEW(cache->context, Compilation);
+static ImageJob *plan_compilation(Cache *cache, const Package *package, SourceFiles sources,
+                                  int arch) {
+  ImageJob *compilation = NEW(cache->context, ImageJob);
   compilation->nvrtc = package->nvrtc;
   compilation->request = request_for(cache->context, &package->target, sources, arch);
   Digest key = nvrtc_identity(package->nvrtc);
@@ -56,7 +56,7 @@ static Compilation *plan_compilation(Cache *cache, const Package *package, Sourc
 }
 
 static void compile(void *data) {
-  const Compilation *compilation = data;
+  const ImageJob *compilation = data;
   nvrtc_compile(compilation->nvrtc, &compilation->request, compilation->cubin_draft,
                 compilation->ptx_draft);
 }
@@ -65,11 +65,11 @@ static void run_compilations(Cache *cache, Job *jobs, int count) {
   const Job *failed = jobs_run(cache, jobs, count);
   if (failed) {
     fail_with(cache->context, STATUS_BAD_INPUT, "NVRTC cannot compile the kernels for sm_%d:\n%s",
-              ((const Compilation *)failed->data)->cubin.arch,
+              ((const ImageJob *)failed->data)->cubin.arch,
               failed->start_error ? strerror(failed->start_error) : failed->output);
   }
   for (int i = 0; i < count; i++) {
-    const Compilation *compilation = jobs[i].data;
+    const ImageJob *compilation = jobs[i].data;
     cache_store(cache, compilation->cubin_draft, compilation->cubin.path);
     if (compilation->ptx_draft) {
       cache_store(cache, compilation->ptx_draft, compilation->ptx.path);
@@ -83,7 +83,7 @@ Images images_compile(Cache *cache, const Package *package, SourceFiles sources)
   Image ptx = {0};
   Vector(Job) jobs = {0};
   for (int i = 0; i < package->target.arch_count; i++) {
-    Compilation *compilation = plan_compilation(cache, package, sources, package->target.archs[i]);
+    ImageJob *compilation = plan_compilation(cache, package, sources, package->target.archs[i]);
     bool wants_ptx = compilation->ptx.path != NULL;
     PUSH(context, images, compilation->cubin);
     ptx = wants_ptx ? compilation->ptx : ptx;

@@ -7,34 +7,35 @@
 #include "codegen/toolchain/mpi.h"
 #include "support/text.h"
 
-typedef struct Object {
+typedef struct ObjectFile {
   SourceFile source;
   const char *path;
   const char *draft; // Where it is being compiled to, if the cache did not have it.
-} Object;
+} ObjectFile;
 
-typedef struct Build {
+typedef struct LinkPlan {
   Context *context;
-  const Compiler *compiler;
+  const CCompiler *compiler;
   const Package *package;
   MpiFlags mpi;
   SourceFiles sources;
   Digest *digests; // Of each source's text.
-  Vector(Object) objects;
+  Vector(ObjectFile) objects;
   const char *constants; // Their object.
-} Build;
+} LinkPlan;
 
-static const char *flags_for(const Build *build, SourceFile source) {
+static const char *flags_for(const LinkPlan *build, SourceFile source) {
   return string_format(build->context, "%s %s -pipe -c", COMPILE_FLAGS,
                        source.uses_target ? build->package->target.cc_flag : "");
 }
 
-static Strings mpi_flags_for(const Build *build, SourceFile source) {
+static Strings mpi_flags_for(const LinkPlan *build, SourceFile source) {
   return string_starts_with(source.path, DISTRIBUTED_FOLDER) ? build->mpi.compile : (Strings){0};
 }
 
-// A file may include any header of the core, and of the runner or the model if it is one of theirs.
-// What CPU models share with CUDA models includes nothing of CUDA's, and so is compiled once.
+// Whether a source may include a header, which then counts in its object's key. Any source may
+// include the core's headers; only the runner's may include the runner's, and only the model's the
+// model's. Sources that the CPU and CUDA share include nothing of CUDA, so they are compiled once.
 static bool may_include(SourceFile source, SourceFile header) {
   bool is_distributed = string_starts_with(source.path, DISTRIBUTED_FOLDER);
   if (string_starts_with(header.path, DISTRIBUTED_FOLDER)) {
@@ -51,7 +52,7 @@ static bool may_include(SourceFile source, SourceFile header) {
                              : header.part != PART_RUNNER || source.part == PART_RUNNER;
 }
 
-static const char *object_path(const Build *build, SourceFile source) {
+static const char *object_path(const LinkPlan *build, SourceFile source) {
   Digest key = build->compiler->identity;
   digest_string(&key, flags_for(build, source));
   if (string_starts_with(source.path, DISTRIBUTED_FOLDER)) {
@@ -70,9 +71,9 @@ static bool makes_object(SourceFile source) {
   return string_ends_with(source.path, ".c") || string_ends_with(source.path, ".S");
 }
 
-static Build plan_build(const Compiler *compiler, const Package *package, Part last) {
+static LinkPlan plan_build(const CCompiler *compiler, const Package *package, SourcePart last) {
   Context *context = compiler->cache->context;
-  Build build = {.context = context, .compiler = compiler, .package = package};
+  LinkPlan build = {.context = context, .compiler = compiler, .package = package};
   if (package->target.fewest_ranks > 0) {
     build.mpi = mpi_flags(compiler->cache);
   }
@@ -88,13 +89,13 @@ static Build plan_build(const Compiler *compiler, const Package *package, Part l
   }
   FOR_EACH (source, build.sources) {
     if (makes_object(source)) {
-      PUSH(context, build.objects, (Object){source, object_path(&build, source), NULL});
+      PUSH(context, build.objects, (ObjectFile){source, object_path(&build, source), NULL});
     }
   }
   return build;
 }
 
-static Job compile_job(const Build *build, const char *folder, SourceFile source,
+static Job compile_job(const LinkPlan *build, const char *folder, SourceFile source,
                        const char *output) {
   Job job = compiler_job(build->compiler, flags_for(build, source));
   const char *words[] = {"-iquote", folder, path_join(build->context, folder, source.path), "-o",
@@ -115,7 +116,7 @@ static void write_source(Context *context, const char *folder, SourceFile source
 
 // Writes only the headers that these objects may include, since writing all of them takes about as
 // long as compiling a small file.
-static void write_headers(const Build *build, const char *folder) {
+static void write_headers(const LinkPlan *build, const char *folder) {
   FOR_EACH (header, build->sources) {
     bool is_needed = false;
     FOR_EACH (object, build->objects) {
@@ -127,13 +128,13 @@ static void write_headers(const Build *build, const char *folder) {
   }
 }
 
-static void compile_objects(Build *build) {
+static void compile_objects(LinkPlan *build) {
   Context *context = build->context;
   Cache *cache = build->compiler->cache;
   const char *folder = cache_draft(cache, "sources");
   Vector(Job) jobs = {0};
   for (int i = 0; i < build->objects.count; i++) {
-    Object *object = &build->objects.items[i];
+    ObjectFile *object = &build->objects.items[i];
     if (!cache_has(object->path)) {
       object->draft = cache_draft(cache, "object.o");
       write_source(context, folder, object->source);
@@ -153,7 +154,7 @@ static void compile_objects(Build *build) {
   }
 }
 
-static void add_objects(const Build *build, Job *job, Part first, Part last) {
+static void add_objects(const LinkPlan *build, Job *job, SourcePart first, SourcePart last) {
   FOR_EACH (object, build->objects) {
     if (object.source.part >= first && object.source.part <= last) {
       PUSH(build->context, job->words, object.path);
@@ -161,20 +162,20 @@ static void add_objects(const Build *build, Job *job, Part first, Part last) {
   }
 }
 
-static Job link_job(const Build *build, const char *flags, const char *path) {
+static Job link_job(const LinkPlan *build, const char *flags, const char *path) {
   Job job = compiler_job(build->compiler, flags);
   PUSH(build->context, job.words, "-o");
   PUSH(build->context, job.words, path);
   return job;
 }
 
-static void add_libraries(const Build *build, Job *job) {
+static void add_libraries(const LinkPlan *build, Job *job) {
   words_append(build->context, &job->words, build->mpi.link);
   words_split(build->context, &job->words, model_libraries(&build->package->target));
 }
 
-void package_executable(const Compiler *compiler, const Package *package, const char *path) {
-  Build build = plan_build(compiler, package, PART_RUNNER);
+void package_executable(const CCompiler *compiler, const Package *package, const char *path) {
+  LinkPlan build = plan_build(compiler, package, PART_RUNNER);
   compile_objects(&build);
   Job job = link_job(&build, LINK_FLAGS, path);
   add_objects(&build, &job, PART_MODEL, PART_RUNNER);
@@ -184,7 +185,7 @@ void package_executable(const Compiler *compiler, const Package *package, const 
   compiler_run(compiler, &job, 1);
 }
 
-static void link_shared(const Build *build, const char *path) {
+static void link_shared(const LinkPlan *build, const char *path) {
   Job job = link_job(build, SHARED_FLAGS, path);
   PUSH(build->context, job.words, "-Xlinker");
   PUSH(build->context, job.words, string_format(build->context, "-soname=%s", path_name(path)));
@@ -197,7 +198,7 @@ static void link_shared(const Build *build, const char *path) {
 // The kernels have the same names for every CPU. So that each model in a program keeps its own,
 // they are joined with the generated code into one object that shows only the model's names. The
 // constants stay out of it, since joining and hiding would each copy them.
-static void link_static(const Build *build, const char *path) {
+static void link_static(const LinkPlan *build, const char *path) {
   Context *context = build->context;
   const char *model = cache_draft(build->compiler->cache, "model.o");
   Job join = link_job(build, "-r -nostdlib", model);
@@ -217,9 +218,9 @@ static void link_static(const Build *build, const char *path) {
   compiler_run(build->compiler, &archive, 1);
 }
 
-void package_libraries(const Compiler *compiler, const Package *package, const char *folder,
+void package_libraries(const CCompiler *compiler, const Package *package, const char *folder,
                        const char *stem) {
-  Build build = plan_build(compiler, package, PART_CORE);
+  LinkPlan build = plan_build(compiler, package, PART_CORE);
   Context *context = build.context;
   SourceFile header = build.sources.items[0];
   file_write(context, string_format(context, "%s/%s.h", folder, stem), header.text, header.length);
@@ -228,14 +229,14 @@ void package_libraries(const Compiler *compiler, const Package *package, const c
   link_static(&build, string_format(context, "%s/lib%s.a", folder, stem));
 }
 
-void package_shared_library(const Compiler *compiler, const Package *package, const char *path) {
-  Build build = plan_build(compiler, package, PART_CORE);
+void package_shared_library(const CCompiler *compiler, const Package *package, const char *path) {
+  LinkPlan build = plan_build(compiler, package, PART_CORE);
   compile_objects(&build);
   link_shared(&build, path);
 }
 
-const char *package_cached_library(const Compiler *compiler, const Package *package) {
-  Build build = plan_build(compiler, package, PART_CORE);
+const char *package_cached_library(const CCompiler *compiler, const Package *package) {
+  LinkPlan build = plan_build(compiler, package, PART_CORE);
   Digest key = identity_of_libraries(compiler, &package->target);
   FOR_EACH (object, build.objects) {
     digest_string(&key, object.path);

@@ -31,7 +31,7 @@ MpiFlags mpi_flags(Cache *cache) {
     if (word_at > 0) {
       PUSH(context, *list, word);
     }
-    // One path may lead to another MPI tomorrow.
+    // The same path may later lead to another MPI, so its header is part of the identity.
     if (string_starts_with(word, "-I") && word[2]) {
       const char *header = path_join(context, word + 2, "mpi.h");
       if (path_is_file(header)) {

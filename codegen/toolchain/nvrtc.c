@@ -81,8 +81,8 @@ static void check(const Nvrtc *nvrtc, int error) {
   }
 }
 
-// NVRTC asks for a second library by name alone. Where the system would not find that, one that is
-// loaded already serves.
+// NVRTC loads its library of built-ins by bare name, which fails if that is not on the system's
+// search path. Loading it here first, by its full path, makes that request succeed.
 static void load_builtins(const Nvrtc *nvrtc) {
   Context *context = nvrtc->context;
   dlopen(string_format(context, "%s/libnvrtc-builtins.so.%d.%d", path_folder(context, nvrtc->path),

@@ -35,9 +35,9 @@ void claim_output(Claims *claims, const char *role, const char *path) {
   claim(claims, SNUG_USE_WRITE, role, path);
 }
 
-void claim_input_briefly(const Claims *claims, const char *path) {
+void claim_check_input(const Claims *claims, const char *path) {
   SnugIoError error;
-  if (!snug_claim_briefly(&claims->files, path, &error)) {
+  if (!snug_claim_check_input(&claims->files, path, &error)) {
     refuse(claims, &error);
   }
 }
@@ -67,15 +67,16 @@ Output output_begin(Cleanups *cleanups, const char *path, bool is_folder) {
   if (!is_folder) {
     check_replaceable(&output, path);
   }
-  // What exists is written through its links, and a folder that exists holds its own draft.
+  // An existing destination is reached through its symbolic links. The draft for an existing folder
+  // is made inside that folder.
   const char *existing = path_resolve(context, path);
   output.path = existing ? existing : path;
   const char *home = is_folder && existing ? existing : path_folder(context, output.path);
-  output.workshop = temporary_folder(cleanups, home);
-  if (!output.workshop) {
+  output.temporary_folder = temporary_folder(cleanups, home);
+  if (!output.temporary_folder) {
     fail_on_file(context, "write", path);
   }
-  output.draft = path_join(context, output.workshop, "draft");
+  output.draft = path_join(context, output.temporary_folder, "draft");
   if (is_folder && !folder_make(context, output.draft)) {
     fail_on_file(context, "write", path);
   }

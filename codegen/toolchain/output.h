@@ -17,7 +17,7 @@ Claims *claims_new(Cleanups *cleanups, Strings inputs);
 
 // Each fails if it breaks the rule. `role` is the option or a phrase, for messages.
 void claim_output(Claims *claims, const char *role, const char *path); // Takes a null path too.
-void claim_input_briefly(const Claims *claims, const char *path);
+void claim_check_input(const Claims *claims, const char *path);
 
 // For a path that the user did not name. `is_snugs` says that Snug wrote what is there, if anything
 // is, as an output of the same kind.
@@ -26,8 +26,8 @@ void claim_unnamed_output(Claims *claims, const char *role, const char *path, bo
 typedef struct Output {
   Context *context;
   const char *path;
-  const char *draft;    // Write the file here, or the files into this folder.
-  const char *workshop; // A temporary folder around the draft.
+  const char *draft;            // Write the file here, or the files into this folder.
+  const char *temporary_folder; // It holds the draft.
   bool is_folder;
 } Output;
 

@@ -14,16 +14,16 @@ typedef struct Package {
   const Nvrtc *nvrtc;         // For a CUDA model, unless only its sources are wanted.
 } Package;
 
-void package_executable(const Compiler *compiler, const Package *package, const char *path);
+void package_executable(const CCompiler *compiler, const Package *package, const char *path);
 
 // Writes lib<stem>.so, lib<stem>.a and <stem>.h into a folder.
-void package_libraries(const Compiler *compiler, const Package *package, const char *folder,
+void package_libraries(const CCompiler *compiler, const Package *package, const char *folder,
                        const char *stem);
 
-void package_shared_library(const Compiler *compiler, const Package *package, const char *path);
+void package_shared_library(const CCompiler *compiler, const Package *package, const char *path);
 
 // The path of a shared library in the cache, which is built unless it is there already.
-const char *package_cached_library(const Compiler *compiler, const Package *package);
+const char *package_cached_library(const CCompiler *compiler, const Package *package);
 
 // Writes the sources and a Makefile into a folder, and moves the constants' file there.
 void package_source(Context *context, const Package *package, const char *folder);

@@ -89,11 +89,11 @@ static int start_action(Context *context, Job *job) {
   _exit(!succeeded);
 }
 
-// What a killed C compiler leaves in $TMPDIR then goes with the workshop.
+// Points $TMPDIR at the staging folder, so that what a killed C compiler leaves is removed with it.
 static char *const *job_environment(const Cache *cache) {
   Context *context = cache->context;
   Strings variables = {0};
-  PUSH(context, variables, string_format(context, "TMPDIR=%s", cache->workshop));
+  PUSH(context, variables, string_format(context, "TMPDIR=%s", cache->staging));
   for (char **variable = environ; *variable; variable++) {
     if (!string_starts_with(*variable, "TMPDIR=")) {
       PUSH(context, variables, *variable);

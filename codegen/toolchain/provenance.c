@@ -21,8 +21,8 @@ bool is_snugs_header(Context *context, const char *path) {
   return string_ends_with(first_line(context, path), ", compiled by Snug.");
 }
 
-// Both kinds list their symbols near their start. This one is in every library, and a library of
-// the user's that wraps one has no reason to call it.
+// Static and shared libraries both list their symbols near their start. This symbol is in every
+// library that Snug makes, and a user's library that wraps one has no reason to call it.
 bool is_snugs_library(Context *context, const char *path) {
   static const char symbol[] = "snug_mark_reloaded";
   const char *start = file_read_start(context, path, SYMBOL_TABLE_BYTES);

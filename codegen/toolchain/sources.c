@@ -11,7 +11,7 @@
 
 extern const EmbeddedFile runtime_files[];
 
-static SourceFile source_from_text(const char *path, const char *text, Part part) {
+static SourceFile source_from_text(const char *path, const char *text, SourcePart part) {
   return (SourceFile){.path = path, .text = text, .length = strlen(text), .part = part};
 }
 
@@ -53,7 +53,7 @@ static void add_generated(Context *context, SourceFiles *sources, EmittedFiles f
   }
 }
 
-static Part runtime_part(const char *path) {
+static SourcePart runtime_part(const char *path) {
   if (string_starts_with(path, "runtime/core/kernels/")) {
     return PART_MODEL;
   }
@@ -87,11 +87,11 @@ static SourceFile main_source(Context *context, const char *name) {
   return source_from_text(string_format(context, "%s-main.c", name), text, PART_RUNNER);
 }
 
-SourceFiles package_sources(Context *context, const Package *package, Part last) {
+SourceFiles package_sources(Context *context, const Package *package, SourcePart last) {
   SourceFiles sources = {0};
   add_generated(context, &sources, package->files);
   for (const EmbeddedFile *file = runtime_files; file->path; file++) {
-    Part part = runtime_part(file->path);
+    SourcePart part = runtime_part(file->path);
     if (part <= last && target_needs(&package->target, file->path)) {
       PUSH(context, sources,
            (SourceFile){file->path, file->text, file->length, part, part == PART_MODEL, false});

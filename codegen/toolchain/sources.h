@@ -21,17 +21,17 @@
 // Its files are compiled with the flags of MPI.
 #define DISTRIBUTED_FOLDER "runtime/distributed/"
 
-typedef enum Part {
+typedef enum SourcePart {
   PART_MODEL,  // Differs between models or targets: the generated code and the runtime's kernels.
   PART_CORE,   // The rest of what a library needs. Models in one program can share it.
   PART_RUNNER, // What an executable needs as well.
-} Part;
+} SourcePart;
 
 typedef struct SourceFile {
   const char *path; // Relative to the folder that includes start from.
   const char *text;
   size_t length;
-  Part part;
+  SourcePart part;
   bool uses_target;
   bool is_generated; // It may include generated headers.
 } SourceFile;
@@ -40,7 +40,7 @@ typedef Vector(SourceFile) SourceFiles;
 
 // The sources and headers of the model and the runtime, up to a part. The first is the public
 // header, which includes nothing of the runtime.
-SourceFiles package_sources(Context *context, const Package *package, Part last);
+SourceFiles package_sources(Context *context, const Package *package, SourcePart last);
 
 // An assembly file that defines `<name>_constants` as the content of the package's file, which the
 // assembler finds at `data_path`.

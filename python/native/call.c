@@ -7,7 +7,7 @@
 #include "io/sizes.h"
 
 // The lists lie in one block, which starts with `views`. Ports are the inputs, then the outputs.
-typedef struct Call {
+typedef struct PythonCall {
   ContextObject *owner;
   int number;
   const SnugEntryInfo *entry;
@@ -17,11 +17,11 @@ typedef struct Call {
   void **addresses;  // Of each port.
   int64_t *sizes;
   int64_t *output_axes;
-} Call;
+} PythonCall;
 
-typedef enum Outcome { DONE, NEEDS_CONVERSION, FAILED } Outcome;
+typedef enum InputStatus { DONE, NEEDS_CONVERSION, FAILED } InputStatus;
 
-static bool call_begin(Call *call, ContextObject *owner, long number, PyObject *inputs) {
+static bool call_begin(PythonCall *call, ContextObject *owner, long number, PyObject *inputs) {
   const SnugModel *model = owner->model;
   if (number < 0 || number >= model->entry_count || !PyTuple_Check(inputs) ||
       PyTuple_Size(inputs) != model->entries[number].input_count) {
@@ -32,7 +32,7 @@ static bool call_begin(Call *call, ContextObject *owner, long number, PyObject *
   size_t ports = (size_t)entry->input_count + (size_t)entry->output_count;
   size_t numbers = entry->size_count + snug_total_rank(entry->outputs, entry->output_count);
   size_t port_bytes = sizeof(Py_buffer) + 2 * sizeof(SnugShape) + sizeof(void *);
-  *call = (Call){.owner = owner, .number = (int)number, .entry = entry};
+  *call = (PythonCall){.owner = owner, .number = (int)number, .entry = entry};
   call->views = PyMem_Calloc(1, ports * port_bytes + numbers * sizeof(int64_t));
   if (!call->views) {
     PyErr_NoMemory();
@@ -46,13 +46,13 @@ static bool call_begin(Call *call, ContextObject *owner, long number, PyObject *
   return true;
 }
 
-static void release_views(const Call *call) {
+static void release_views(const PythonCall *call) {
   for (int port = 0; port < call->entry->input_count + call->entry->output_count; port++) {
     PyBuffer_Release(&call->views[port]);
   }
 }
 
-static bool solve_sizes(const Call *call) {
+static bool solve_sizes(const PythonCall *call) {
   SnugIoError error;
   if (snug_solve_sizes(call->entry, &(SnugSizeQuery){.shapes = call->shapes}, call->sizes,
                        call->solved, &error)) {
@@ -62,8 +62,9 @@ static bool solve_sizes(const Call *call) {
   return false;
 }
 
-// The output's shape if the tables give it, and otherwise a row that is long enough for its bound.
-static SnugShape room_for(const Call *call, const SnugTensorInfo *output) {
+// The shape to allocate for an output: its real one if the model's tables give it before the call,
+// and otherwise one axis that is long enough for its bound.
+static SnugShape room_for(const PythonCall *call, const SnugTensorInfo *output) {
   SnugShape shape = {.rank = output->rank};
   for (int i = 0; i < output->rank; i++) {
     const SnugAxisInfo *axis = &output->axes[i];
@@ -78,7 +79,7 @@ static SnugShape room_for(const Call *call, const SnugTensorInfo *output) {
   return shape;
 }
 
-static bool run(const Call *call, bool is_on_device) {
+static bool run(const PythonCall *call, bool is_on_device) {
   SnugContext *context = call->owner->context;
   const void *const *inputs = (const void *const *)call->addresses;
   void *const *outputs = call->addresses + call->entry->input_count;
@@ -100,7 +101,7 @@ static PyObject *dtype_for(const SnugTensorInfo *tensor) {
 }
 
 // Only a dense and aligned array of the input's own type is read where it lies.
-static Outcome take_input(const Call *call, int port, PyObject *array) {
+static InputStatus take_input(const PythonCall *call, int port, PyObject *array) {
   const SnugTensorInfo *input = &call->entry->inputs[port];
   if ((PyObject *)Py_TYPE(array) != imports.array_type) {
     return NEEDS_CONVERSION;
@@ -129,7 +130,7 @@ static Outcome take_input(const Call *call, int port, PyObject *array) {
                                                                             : NEEDS_CONVERSION;
 }
 
-static PyObject *make_output(const Call *call, int number) {
+static PyObject *make_output(const PythonCall *call, int number) {
   const SnugTensorInfo *output = &call->entry->outputs[number];
   int port = call->entry->input_count + number;
   call->shapes[port] = room_for(call, output);
@@ -158,7 +159,7 @@ static bool trim_output(PyObject *array, const SnugShape *actual) {
   return ok;
 }
 
-static PyObject *run_on_arrays(const Call *call) {
+static PyObject *run_on_arrays(const PythonCall *call) {
   const SnugEntryInfo *entry = call->entry;
   PyObject *outputs = solve_sizes(call) ? PyTuple_New(entry->output_count) : NULL;
   bool ok = outputs != NULL;
@@ -182,14 +183,14 @@ static PyObject *run_on_arrays(const Call *call) {
 }
 
 PyObject *context_call(ContextObject *self, PyObject *const *arguments, Py_ssize_t count) {
-  Call call;
+  PythonCall call;
   if (count != 2) {
     return PyErr_Format(PyExc_TypeError, "expected 2 arguments, not %zd", count);
   }
   if (!call_begin(&call, self, PyLong_AsLong(arguments[0]), arguments[1])) {
     return NULL;
   }
-  Outcome outcome = DONE;
+  InputStatus outcome = DONE;
   for (int port = 0; outcome == DONE && port < call.entry->input_count; port++) {
     outcome = take_input(&call, port, PyTuple_GetItem(arguments[1], port));
   }
@@ -203,7 +204,7 @@ PyObject *context_call(ContextObject *self, PyObject *const *arguments, Py_ssize
   return outcome == NEEDS_CONVERSION ? Py_NewRef(Py_None) : outputs;
 }
 
-static bool take_device_input(const Call *call, int port, PyObject *pair) {
+static bool take_device_input(const PythonCall *call, int port, PyObject *pair) {
   PyObject *address = NULL;
   PyObject *shape = NULL;
   if (!PyArg_ParseTuple(pair, "OO", &address, &shape)) {
@@ -213,7 +214,7 @@ static bool take_device_input(const Call *call, int port, PyObject *pair) {
   return shape_from_python(shape, &call->shapes[port]);
 }
 
-static bool make_device_output(const Call *call, int number, PyObject *allocate) {
+static bool make_device_output(const PythonCall *call, int number, PyObject *allocate) {
   const SnugTensorInfo *output = &call->entry->outputs[number];
   SnugShape room = room_for(call, output);
   PyObject *address =
@@ -225,7 +226,7 @@ static bool make_device_output(const Call *call, int number, PyObject *allocate)
   return !PyErr_Occurred();
 }
 
-static PyObject *output_shapes(const Call *call) {
+static PyObject *output_shapes(const PythonCall *call) {
   PyObject *shapes = PyTuple_New(call->entry->output_count);
   const int64_t *axes = call->output_axes;
   for (int i = 0; shapes && i < call->entry->output_count; i++) {
@@ -243,7 +244,7 @@ PyObject *context_call_device(ContextObject *self, PyObject *arguments) {
   long number = 0;
   PyObject *inputs = NULL;
   PyObject *allocate = NULL;
-  Call call;
+  PythonCall call;
   if (!PyArg_ParseTuple(arguments, "lOO", &number, &inputs, &allocate) ||
       !call_begin(&call, self, number, inputs)) {
     return NULL;

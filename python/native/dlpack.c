@@ -7,7 +7,7 @@
 #define PLAIN_NAME "dltensor"
 #define VERSIONED_NAME "dltensor_versioned"
 
-typedef struct Exchanged {
+typedef struct DLTensor {
   char *data;
   int32_t device_kind;
   int32_t device;
@@ -18,34 +18,34 @@ typedef struct Exchanged {
   int64_t *axes;
   int64_t *strides; // In elements. Null if the tensor is dense and row-major.
   uint64_t byte_offset;
-} Exchanged;
+} DLTensor;
 
-typedef struct Versioned {
+typedef struct DLManagedTensorVersioned {
   uint32_t major;
   uint32_t minor;
   void *owner;
-  void (*release)(struct Versioned *self);
+  void (*release)(struct DLManagedTensorVersioned *self);
   uint64_t flags;
-  Exchanged tensor;
-} Versioned;
+  DLTensor tensor;
+} DLManagedTensorVersioned;
 
 // Every consumer takes this older form, so it is the one that is made here.
-typedef struct Plain {
-  Exchanged tensor;
+typedef struct DLManagedTensor {
+  DLTensor tensor;
   void *owner;
-  void (*release)(struct Plain *self);
-} Plain;
+  void (*release)(struct DLManagedTensor *self);
+} DLManagedTensor;
 
 typedef struct Export {
-  Plain plain;
+  DLManagedTensor plain;
   SnugShape shape;
 } Export;
 
-static const Exchanged *open_capsule(PyObject *capsule) {
+static const DLTensor *open_capsule(PyObject *capsule) {
   if (!PyCapsule_IsValid(capsule, VERSIONED_NAME)) {
     return PyCapsule_GetPointer(capsule, PLAIN_NAME);
   }
-  const Versioned *versioned = PyCapsule_GetPointer(capsule, VERSIONED_NAME);
+  const DLManagedTensorVersioned *versioned = PyCapsule_GetPointer(capsule, VERSIONED_NAME);
   if (versioned->major != 1) {
     PyErr_Format(PyExc_BufferError, "DLPack version %u is not supported", versioned->major);
     return NULL;
@@ -53,7 +53,7 @@ static const Exchanged *open_capsule(PyObject *capsule) {
   return &versioned->tensor;
 }
 
-static PyObject *numbers_or_none(const Exchanged *tensor, const int64_t *numbers) {
+static PyObject *numbers_or_none(const DLTensor *tensor, const int64_t *numbers) {
   if (!numbers && tensor->rank > 0) {
     Py_RETURN_NONE;
   }
@@ -64,7 +64,7 @@ static PyObject *numbers_or_none(const Exchanged *tensor, const int64_t *numbers
 // The capsule is not marked as used, so the tensor lives exactly as long as it does.
 PyObject *dlpack_read(PyObject *module, PyObject *capsule) {
   (void)module;
-  const Exchanged *tensor = open_capsule(capsule);
+  const DLTensor *tensor = open_capsule(capsule);
   if (!tensor) {
     return NULL;
   }
@@ -78,7 +78,7 @@ PyObject *dlpack_read(PyObject *module, PyObject *capsule) {
 }
 
 // A consumer may call this on any thread, and after Python has ended.
-static void release_export(Plain *plain) {
+static void release_export(DLManagedTensor *plain) {
   if (Py_IsInitialized()) {
     PyGILState_STATE state = PyGILState_Ensure();
     Py_DECREF((PyObject *)plain->owner);
@@ -99,7 +99,7 @@ PyObject *dlpack_wrap(PyObject *module, PyObject *arguments) {
   PyObject *owner = NULL;
   PyObject *address = NULL;
   PyObject *axes = NULL;
-  Exchanged tensor = {0};
+  DLTensor tensor = {0};
   SnugShape shape;
   if (!PyArg_ParseTuple(arguments, "OO(ii)(bbH)O", &owner, &address, &tensor.device_kind,
                         &tensor.device, &tensor.code, &tensor.bits, &tensor.lanes, &axes)) {

@@ -55,24 +55,24 @@ def remove_folder(folder: Path, owner: int) -> None:
 
 
 # Waits until its input is closed, which happens however this process ends.
-JANITOR = 'trap "" HUP INT QUIT TERM; read -r _; command -p rm -rf -- "$0"'
+CLEANER_SCRIPT = 'trap "" HUP INT QUIT TERM; read -r _; command -p rm -rf -- "$0"'
 
 
-def hire_janitor(folder: Path) -> subprocess.Popen[bytes]:
+def start_cleaner(folder: Path) -> subprocess.Popen[bytes]:
     """Starts a process that removes the folder if this one is killed."""
     return subprocess.Popen(
-        ["/bin/sh", "-c", JANITOR, folder.absolute()],
+        ["/bin/sh", "-c", CLEANER_SCRIPT, folder.absolute()],
         stdin=subprocess.PIPE,
         cwd="/",
         start_new_session=True,
     )
 
 
-def dismiss_janitor(janitor: subprocess.Popen[bytes], folder: Path, owner: int) -> None:
+def stop_cleaner(cleaner: subprocess.Popen[bytes], folder: Path, owner: int) -> None:
     remove_folder(folder, owner)
     if os.getpid() == owner:
-        with janitor:
-            janitor.kill()
+        with cleaner:
+            cleaner.kill()
 
 
 class Scratch:
@@ -88,8 +88,8 @@ class Scratch:
         if self.folder is None:
             self.folder = Path(tempfile.mkdtemp(prefix="snug-"))
             self.owner = os.getpid()
-            janitor = hire_janitor(self.folder)
-            self.release = weakref.finalize(self, dismiss_janitor, janitor, self.folder, self.owner)
+            cleaner = start_cleaner(self.folder)
+            self.release = weakref.finalize(self, stop_cleaner, cleaner, self.folder, self.owner)
         return Path(tempfile.mkdtemp(dir=self.folder)) / name
 
     def discard(self, path: Path) -> None:

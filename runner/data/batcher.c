@@ -1,6 +1,9 @@
-// Without buckets, a batch is the next stretch of the epoch's order. With them, a window of that
-// order is sorted by length and cut into batches, which are then shuffled among themselves. Rigid
-// sequences are sorted too, so that equal lengths meet, unless the entry's state could see that.
+// Groups the items of a data set into batches.
+//
+// Without buckets, a batch is the next run of items in the epoch's order. With them, a window of
+// that order is sorted by length and cut into batches, which are then shuffled among themselves.
+// Unpaddable sequences are sorted too, so that equal lengths meet, unless the new order could
+// affect the entry's state.
 #include "runner/data/batcher.h"
 
 #include <inttypes.h>
@@ -11,7 +14,8 @@
 #include "runner/data/shuffle.h"
 
 struct SnugSlot {
-  int64_t key; // A hash of the item's rigid lengths, or else its longest, rounded up to its bucket.
+  int64_t key; // A hash of the item's unpaddable lengths, or else its longest, rounded up to its
+               // bucket.
   int64_t total;
   int64_t place;
 };
@@ -42,14 +46,15 @@ static bool find_row(SnugBatcher *batcher, int64_t row, SnugIoError *error) {
 static int64_t round_up(const SnugBatcher *batcher, int index, int64_t length) {
   const SnugColumn *column = &batcher->dataset.columns.items[index];
   int64_t bucket = batcher->bucket;
-  if (column->offsets == NULL || batcher->is_rigid[index] || bucket == 0 || length % bucket == 0) {
+  if (column->offsets == NULL || batcher->is_unpaddable[index] || bucket == 0 ||
+      length % bucket == 0) {
     return length;
   }
   return length + least(bucket - length % bucket, column->input->axes[1].bound - length);
 }
 
-// Makes `longest` cover the row too, or only it if it is a batch's first. Tells whether that pads
-// no rigid sequence.
+// Raises `longest` to the row's lengths, or sets it to them for a batch's first row. Returns false
+// if the batch would then pad an unpaddable sequence.
 static bool include_row(SnugBatcher *batcher, int64_t row, bool is_first, bool *is_alike,
                         SnugIoError *error) {
   const SnugDataset *dataset = &batcher->dataset;
@@ -59,7 +64,8 @@ static bool include_row(SnugBatcher *batcher, int64_t row, bool is_first, bool *
   *is_alike = true;
   for (int i = 0; i < dataset->columns.count; i++) {
     int64_t length = dataset->spans[i].length;
-    *is_alike = *is_alike && (is_first || !batcher->is_rigid[i] || length == batcher->longest[i]);
+    *is_alike =
+        *is_alike && (is_first || !batcher->is_unpaddable[i] || length == batcher->longest[i]);
     batcher->longest[i] = greatest(is_first ? 0 : batcher->longest[i], length);
   }
   return true;
@@ -143,12 +149,12 @@ static SnugSlot describe_item(const SnugBatcher *batcher, int64_t place) {
   for (int i = 0; i < dataset->columns.count; i++) {
     if (dataset->columns.items[i].kind == SNUG_COLUMN_SEQUENCE) {
       int64_t length = round_up(batcher, i, dataset->spans[i].length);
-      hash = batcher->is_rigid[i] ? snug_derive_key(hash, (uint64_t)length) : hash;
+      hash = batcher->is_unpaddable[i] ? snug_derive_key(hash, (uint64_t)length) : hash;
       slot.key = greatest(slot.key, length);
       slot.total += length;
     }
   }
-  slot.key = batcher->has_rigid ? (int64_t)(hash >> 1) : slot.key;
+  slot.key = batcher->has_unpaddable ? (int64_t)(hash >> 1) : slot.key;
   return slot;
 }
 
@@ -171,7 +177,7 @@ static bool read_window(SnugBatcher *batcher, int64_t start, SnugIoError *error)
   return true;
 }
 
-static bool choose_in_window(SnugBatcher *batcher, SnugPosition *position, SnugSpan *rows,
+static bool choose_in_window(SnugBatcher *batcher, SnugPosition *position, SnugColumnSpan *rows,
                              SnugIoError *error) {
   int64_t start = (int64_t)position->item;
   if ((position->batch == 0 || batcher->batch_count == 0) && !read_window(batcher, start, error)) {
@@ -194,7 +200,7 @@ static bool choose_in_window(SnugBatcher *batcher, SnugPosition *position, SnugS
   return true;
 }
 
-static bool choose_in_order(SnugBatcher *batcher, SnugPosition *position, SnugSpan *rows,
+static bool choose_in_order(SnugBatcher *batcher, SnugPosition *position, SnugColumnSpan *rows,
                             SnugIoError *error) {
   rows->first = (int64_t)position->item;
   bool ok = measure(batcher, rows->first, batcher->dataset.item_count, &rows->length, error);
@@ -202,7 +208,7 @@ static bool choose_in_order(SnugBatcher *batcher, SnugPosition *position, SnugSp
   return ok;
 }
 
-static bool set_sizes(SnugBatcher *batcher, SnugSpan chosen, int64_t rows, int64_t *sizes,
+static bool set_sizes(SnugBatcher *batcher, SnugColumnSpan chosen, int64_t rows, int64_t *sizes,
                       SnugIoError *error) {
   for (int64_t i = 0; i < chosen.length; i++) {
     bool is_alike = false;
@@ -217,7 +223,7 @@ static bool set_sizes(SnugBatcher *batcher, SnugSpan chosen, int64_t rows, int64
                       rows);
 }
 
-static bool fill(SnugBatcher *batcher, SnugSpan chosen, int64_t rows, SnugCaller *caller,
+static bool fill(SnugBatcher *batcher, SnugColumnSpan chosen, int64_t rows, SnugCaller *caller,
                  SnugIoError *error) {
   const SnugEntryInfo *entry = batcher->dataset.columns.entry;
   snug_caller_select(caller, entry);
@@ -244,7 +250,7 @@ static bool choose(SnugBatcher *batcher, SnugPosition *position, SnugBatch *batc
     return snug_io_fail(error, "the checkpoint's position lies outside the data");
   }
   batcher->key = snug_derive_key(batcher->seed, position->epoch);
-  SnugSpan chosen = {0};
+  SnugColumnSpan chosen = {0};
   if (!(batcher->slots != NULL ? choose_in_window : choose_in_order)(batcher, position, &chosen,
                                                                      error)) {
     return false;
@@ -261,7 +267,7 @@ static bool choose(SnugBatcher *batcher, SnugPosition *position, SnugBatch *batc
 bool snug_batcher_draw(SnugBatcher *batcher, SnugPosition *position, SnugCaller *caller,
                        SnugBatch *batch, SnugIoError *error) {
   bool ok = choose(batcher, position, batch, error) &&
-            fill(batcher, (SnugSpan){batch->first, batch->items}, batch->rows, caller, error);
+            fill(batcher, (SnugColumnSpan){batch->first, batch->items}, batch->rows, caller, error);
   return snug_columns_check_unchanged(&batcher->dataset.columns, !ok, error) && ok;
 }
 
@@ -280,7 +286,7 @@ bool snug_batcher_check_repeats(SnugBatcher *batcher, bool keeps_state, SnugIoEr
                           "would be repeated to fill a batch, and would count twice in the state "
                           "that it assigns; give it a batch dimension that starts at 1",
                           snug_file_path(dataset->columns.file), entry->name, dataset->fewest_rows,
-                          batcher->has_rigid ? " of one length" : "");
+                          batcher->has_unpaddable ? " of one length" : "");
     }
   }
   return true;
@@ -296,12 +302,13 @@ static int padded_size(const SnugColumn *column) {
   return column->kind == SNUG_COLUMN_SEQUENCE ? column->input->axes[1].size : -1;
 }
 
-// A sequence is as wide as the longest that shares its size, so all of those become rigid.
-static void make_size_rigid(SnugBatcher *batcher, int size) {
+// Sequences that share a size are padded to the longest of them, so if one cannot be padded, none
+// can.
+static void make_size_unpaddable(SnugBatcher *batcher, int size) {
   const SnugColumns *columns = &batcher->dataset.columns;
   for (int i = 0; size >= 0 && i < columns->count; i++) {
     if (padded_size(&columns->items[i]) == size) {
-      batcher->is_rigid[i] = batcher->has_rigid = true;
+      batcher->is_unpaddable[i] = batcher->has_unpaddable = true;
     }
   }
 }
@@ -309,7 +316,7 @@ static void make_size_rigid(SnugBatcher *batcher, int size) {
 static bool prepare_to_sort(SnugBatcher *batcher, SnugIoError *error) {
   const SnugDataset *dataset = &batcher->dataset;
   bool sorts = (batcher->bucket > 0 && dataset->has_sequences) ||
-               (batcher->has_rigid && !dataset->columns.entry->writes_state);
+               (batcher->has_unpaddable && !dataset->columns.entry->writes_state);
   if (!sorts || batcher->slots != NULL) {
     return true;
   }
@@ -318,19 +325,20 @@ static bool prepare_to_sort(SnugBatcher *batcher, SnugIoError *error) {
   return (batcher->slots != NULL && batcher->ends != NULL) || snug_io_no_memory(error);
 }
 
-bool snug_batcher_make_rigid(SnugBatcher *batcher, SnugIoError *error) {
+bool snug_batcher_make_unpaddable(SnugBatcher *batcher, SnugIoError *error) {
   for (int size = 0; size < batcher->dataset.columns.entry->size_count; size++) {
-    make_size_rigid(batcher, size);
+    make_size_unpaddable(batcher, size);
   }
   return prepare_to_sort(batcher, error);
 }
 
-// Repeats cannot reach an output that has a row for each example, so only scalars need them even.
+// Repeated examples do not affect an output that has a row for each example. They must be repeated
+// equally often only if there are scalar outputs.
 static void prepare_to_evaluate(SnugBatcher *batcher) {
   const SnugColumns *columns = &batcher->dataset.columns;
   for (int i = 0; i < columns->count; i++) {
     if (!columns->items[i].is_measured) {
-      make_size_rigid(batcher, padded_size(&columns->items[i]));
+      make_size_unpaddable(batcher, padded_size(&columns->items[i]));
     }
   }
   for (int i = 0; i < columns->entry->output_count; i++) {
@@ -348,7 +356,7 @@ bool snug_batcher_open(SnugBatcher *batcher, const SnugEntryInfo *entry, const c
       .most_tokens = limit_or(arguments->batch_tokens, INT64_MAX),
       .bucket = arguments->bucket > 0 ? limit_or(arguments->bucket, INT64_MAX) : 0,
       .window = SNUG_WINDOW_ITEMS,
-      .is_rigid = calloc(inputs, sizeof *batcher->is_rigid),
+      .is_unpaddable = calloc(inputs, sizeof *batcher->is_unpaddable),
       .longest = calloc(inputs, sizeof *batcher->longest),
       .padded = calloc(inputs, sizeof *batcher->padded),
       .shapes = calloc(axes, sizeof *batcher->shapes),
@@ -359,7 +367,7 @@ bool snug_batcher_open(SnugBatcher *batcher, const SnugEntryInfo *entry, const c
   }
   batcher->most_rows = greatest(limit_or(arguments->batch, dataset->columns.batch_axis->bound),
                                 dataset->fewest_rows);
-  if (batcher->is_rigid == NULL || batcher->longest == NULL || batcher->padded == NULL ||
+  if (batcher->is_unpaddable == NULL || batcher->longest == NULL || batcher->padded == NULL ||
       batcher->shapes == NULL) {
     return snug_io_no_memory(error);
   }
@@ -373,7 +381,7 @@ void snug_batcher_close(SnugBatcher *batcher) {
   snug_dataset_close(&batcher->dataset);
   free(batcher->slots);
   free(batcher->ends);
-  free(batcher->is_rigid);
+  free(batcher->is_unpaddable);
   free(batcher->longest);
   free(batcher->padded);
   free(batcher->shapes);

@@ -5,8 +5,9 @@
 //
 // Training shuffles, and pads and repeats examples as its batches require. Evaluation, which is
 // `run --data` and validation, does not shuffle, and lets neither change a result. A sequence whose
-// length the entry is not told is rigid: it shares a batch only with others of that length. A batch
-// that is too small repeats each of its examples equally often, which leaves its means as they are.
+// length the entry is not told is unpaddable: it shares a batch only with others of that length. A
+// batch that is too small repeats each of its examples equally often, which leaves its means as
+// they are.
 #ifndef SNUG_RUNNER_DATA_BATCHER_H
 #define SNUG_RUNNER_DATA_BATCHER_H
 
@@ -33,8 +34,8 @@ typedef struct SnugBatcher {
   SnugDataset dataset;
   bool shuffles;
   bool repeats_evenly;
-  bool *is_rigid; // For each column.
-  bool has_rigid;
+  bool *is_unpaddable; // For each column.
+  bool has_unpaddable;
   uint64_t seed;
   int64_t most_rows;
   int64_t most_tokens;
@@ -60,11 +61,11 @@ void snug_batcher_close(SnugBatcher *batcher);
 bool snug_batcher_draw(SnugBatcher *batcher, SnugPosition *position, SnugCaller *caller,
                        SnugBatch *batch, SnugIoError *error);
 
-// Before any draw, makes every sequence rigid.
-bool snug_batcher_make_rigid(SnugBatcher *batcher, SnugIoError *error);
+// Before any draw, makes every sequence unpaddable.
+bool snug_batcher_make_unpaddable(SnugBatcher *batcher, SnugIoError *error);
 
-// For evaluation, before any draw. No weighing can take repeated examples out of the state, so this
-// fails if they would enter it, unless the state after the last call is of no use.
+// For evaluation, before any draw. Fails if repeated examples would enter the model's state, where
+// they cannot be weighted out again, unless the state after the last call is of no use.
 bool snug_batcher_check_repeats(SnugBatcher *batcher, bool keeps_state, SnugIoError *error);
 
 // The weight of a batch in means over the data, given its output `count`, in which repeats count.

@@ -288,12 +288,12 @@ bool snug_columns_check_unchanged(SnugColumns *columns, bool is_thorough, SnugIo
                       snug_file_path(columns->file));
 }
 
-bool snug_columns_locate(const SnugColumns *columns, int64_t example, SnugSpan *spans,
+bool snug_columns_locate(const SnugColumns *columns, int64_t example, SnugColumnSpan *spans,
                          SnugIoError *error) {
   for (int i = 0; i < columns->count; i++) {
     const SnugColumn *column = &columns->items[i];
     if (column->offsets == NULL) {
-      spans[i] = (SnugSpan){example * column->length, column->length};
+      spans[i] = (SnugColumnSpan){example * column->length, column->length};
       continue;
     }
     int64_t ends[2];
@@ -307,7 +307,7 @@ bool snug_columns_locate(const SnugColumns *columns, int64_t example, SnugSpan *
                           snug_file_path(columns->file), column->input->name,
                           column->tensor->shape.axes[0], ends[0], ends[1], example);
     }
-    spans[i] = (SnugSpan){ends[0], ends[1] - ends[0]};
+    spans[i] = (SnugColumnSpan){ends[0], ends[1] - ends[0]};
   }
   return true;
 }

@@ -40,10 +40,10 @@ typedef struct SnugColumns {
 } SnugColumns;
 
 // A stretch of a column's positions.
-typedef struct SnugSpan {
+typedef struct SnugColumnSpan {
   int64_t first;
   int64_t length;
-} SnugSpan;
+} SnugColumnSpan;
 
 // `literals` are words NAME=VALUE for scalar inputs, which override the file. The columns are to be
 // closed whether or not this succeeds.
@@ -56,7 +56,7 @@ void snug_columns_close(SnugColumns *columns);
 bool snug_columns_check_unchanged(SnugColumns *columns, bool is_thorough, SnugIoError *error);
 
 // Where an example lies in each column.
-bool snug_columns_locate(const SnugColumns *columns, int64_t example, SnugSpan *spans,
+bool snug_columns_locate(const SnugColumns *columns, int64_t example, SnugColumnSpan *spans,
                          SnugIoError *error);
 
 // The shortest that an axis can be.

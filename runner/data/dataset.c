@@ -1,5 +1,6 @@
-// Decides what becomes of each example that does not fit. Splitting and dropping change the
-// numbering, which is then kept on disk, so that the pieces of one long text shuffle like examples.
+// Decides what becomes of each example that does not fit the bounds. Splitting and dropping
+// renumber the items. The numbering is then kept on disk, so that the pieces of one long text can
+// be shuffled like examples.
 #include "runner/data/dataset.h"
 
 #include <inttypes.h>
@@ -13,11 +14,11 @@
 
 enum { ITEMS_AT_ONCE = 1024 };
 
-typedef struct Item {
+typedef struct ItemRecord {
   int64_t example;
   int64_t piece;
   int64_t piece_count;
-} Item;
+} ItemRecord;
 
 static int64_t least(int64_t left, int64_t right) {
   return left < right ? left : right;
@@ -107,9 +108,9 @@ static void cut(SnugDataset *dataset) {
 }
 
 // Pieces are of nearly equal length, since a stub of one token may give a model nothing to predict.
-static void take_piece(SnugDataset *dataset, const Item *item) {
+static void take_piece(SnugDataset *dataset, const ItemRecord *item) {
   for (int i = 0; i < dataset->columns.count; i++) {
-    SnugSpan *span = &dataset->spans[i];
+    SnugColumnSpan *span = &dataset->spans[i];
     if (sequence_axis(dataset, i) != NULL) {
       int64_t share = span->length / item->piece_count;
       int64_t spare = span->length % item->piece_count;
@@ -176,8 +177,8 @@ static bool refuse(SnugDataset *dataset, int64_t example, SnugIoError *error) {
 }
 
 // How many items the example gives.
-static bool judge(SnugDataset *dataset, int64_t example, SnugMisfits *misfits, int64_t *pieces,
-                  SnugIoError *error) {
+static bool judge(SnugDataset *dataset, int64_t example, SnugOverlongCounts *overlong_counts,
+                  int64_t *pieces, SnugIoError *error) {
   *pieces = 1;
   if (!snug_columns_locate(&dataset->columns, example, dataset->spans, error)) {
     return false;
@@ -187,7 +188,7 @@ static bool judge(SnugDataset *dataset, int64_t example, SnugMisfits *misfits, i
     return true;
   }
   if (!is_long && dataset->keeps_all && !hides_padding(dataset)) {
-    misfits->padded++;
+    overlong_counts->padded++;
     return true;
   }
   if (dataset->overlong == SNUG_OVERLONG_ERROR ||
@@ -196,14 +197,14 @@ static bool judge(SnugDataset *dataset, int64_t example, SnugMisfits *misfits, i
   }
   if (dataset->overlong == SNUG_OVERLONG_DROP || longest_sequence(dataset) == 0) {
     *pieces = 0;
-    misfits->dropped++;
+    overlong_counts->dropped++;
   } else if (!is_long) {
-    misfits->padded++;
+    overlong_counts->padded++;
   } else if (dataset->overlong == SNUG_OVERLONG_CUT) {
-    misfits->cut++;
+    overlong_counts->cut++;
   } else {
     *pieces = fewest_pieces(dataset);
-    misfits->split++;
+    overlong_counts->split++;
   }
   return true;
 }
@@ -213,7 +214,7 @@ static bool count_items(SnugDataset *dataset, SnugIoError *error) {
   dataset->item_count = dataset->has_sequences ? 0 : examples;
   for (int64_t example = 0; dataset->has_sequences && example < examples; example++) {
     int64_t pieces = 0;
-    if (!judge(dataset, example, &dataset->misfits, &pieces, error)) {
+    if (!judge(dataset, example, &dataset->overlong_counts, &pieces, error)) {
       return false;
     }
     dataset->item_count += pieces;
@@ -224,16 +225,16 @@ static bool count_items(SnugDataset *dataset, SnugIoError *error) {
 }
 
 static bool write_table(SnugDataset *dataset, SnugIoError *error) {
-  Item items[ITEMS_AT_ONCE];
+  ItemRecord items[ITEMS_AT_ONCE];
   int count = 0;
-  SnugMisfits counted_before = {0};
+  SnugOverlongCounts counted_before = {0};
   dataset->table = snug_scratch_open(error);
   bool ok = dataset->table >= 0;
   for (int64_t example = 0; ok && example < dataset->columns.example_count; example++) {
     int64_t pieces = 0;
     ok = judge(dataset, example, &counted_before, &pieces, error);
     for (int64_t piece = 0; ok && piece < pieces; piece++) {
-      items[count++] = (Item){example, piece, pieces};
+      items[count++] = (ItemRecord){example, piece, pieces};
       if (count == ITEMS_AT_ONCE) {
         ok = snug_scratch_append(dataset->table, items, sizeof items, error);
         count = 0;
@@ -243,7 +244,7 @@ static bool write_table(SnugDataset *dataset, SnugIoError *error) {
   return ok && snug_scratch_append(dataset->table, items, count * (int64_t)sizeof *items, error);
 }
 
-static void note_misfits(const SnugDataset *dataset, int64_t count, const char *fate) {
+static void note_overlong_counts(const SnugDataset *dataset, int64_t count, const char *fate) {
   if (count > 0) {
     fprintf(stderr, "note: %s: %" PRId64 " of %" PRId64 " examples %s\n",
             snug_file_path(dataset->columns.file), count, dataset->columns.example_count, fate);
@@ -274,12 +275,12 @@ bool snug_dataset_open(SnugDataset *dataset, const SnugEntryInfo *entry, const c
   if (!count_items(dataset, error)) {
     return false;
   }
-  const SnugMisfits *misfits = &dataset->misfits;
-  note_misfits(dataset, misfits->split, "split");
-  note_misfits(dataset, misfits->cut, "cut");
-  note_misfits(dataset, misfits->dropped, "dropped");
-  note_misfits(dataset, misfits->padded, "padded to a lower bound");
-  return misfits->split + misfits->dropped == 0 || write_table(dataset, error);
+  const SnugOverlongCounts *overlong_counts = &dataset->overlong_counts;
+  note_overlong_counts(dataset, overlong_counts->split, "split");
+  note_overlong_counts(dataset, overlong_counts->cut, "cut");
+  note_overlong_counts(dataset, overlong_counts->dropped, "dropped");
+  note_overlong_counts(dataset, overlong_counts->padded, "padded to a lower bound");
+  return overlong_counts->split + overlong_counts->dropped == 0 || write_table(dataset, error);
 }
 
 void snug_dataset_close(SnugDataset *dataset) {
@@ -293,7 +294,7 @@ void snug_dataset_close(SnugDataset *dataset) {
 }
 
 bool snug_dataset_find(SnugDataset *dataset, int64_t item, SnugIoError *error) {
-  Item found = {item, 0, 1};
+  ItemRecord found = {item, 0, 1};
   if ((dataset->table >= 0 &&
        !snug_read_at(dataset->table, item * (int64_t)sizeof found, &found, sizeof found, error)) ||
       !snug_columns_locate(&dataset->columns, found.example, dataset->spans, error)) {
@@ -301,7 +302,7 @@ bool snug_dataset_find(SnugDataset *dataset, int64_t item, SnugIoError *error) {
   }
   dataset->example = found.example;
   take_piece(dataset, &found);
-  if (dataset->misfits.cut > 0 && !fits_alone(dataset, INT64_MAX, 1)) {
+  if (dataset->overlong_counts.cut > 0 && !fits_alone(dataset, INT64_MAX, 1)) {
     cut(dataset);
   }
   return true;

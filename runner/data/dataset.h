@@ -7,12 +7,12 @@
 #include "runner/data/columns.h"
 
 // How many examples did not fit, by what became of them.
-typedef struct SnugMisfits {
+typedef struct SnugOverlongCounts {
   int64_t split;
   int64_t cut;
   int64_t dropped;
   int64_t padded;
-} SnugMisfits;
+} SnugOverlongCounts;
 
 typedef struct SnugDataset {
   SnugColumns columns;
@@ -21,10 +21,10 @@ typedef struct SnugDataset {
   int64_t fewest_rows; // In a batch.
   bool has_sequences;
   int64_t item_count;
-  SnugMisfits misfits;
-  int table;       // A scratch file of the items, or -1 if they are the examples.
-  int64_t example; // Of the item that was last found.
-  SnugSpan *spans; // Where that item lies in each column.
+  SnugOverlongCounts overlong_counts;
+  int table;             // A scratch file of the items, or -1 if they are the examples.
+  int64_t example;       // Of the item that was last found.
+  SnugColumnSpan *spans; // Where that item lies in each column.
   int64_t *lengths;
   int64_t *sizes;
 } SnugDataset;

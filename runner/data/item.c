@@ -1,4 +1,5 @@
-// A row gets the item's values and then zeros, or its length, or the scalar that all items share.
+// Fills one row of an input: with the item's values and then zeros, with its length, or with the
+// scalar that all items share.
 #include "runner/data/item.h"
 
 #include <inttypes.h>
@@ -21,7 +22,7 @@ bool snug_write_item(const SnugDataset *dataset, int index, const int64_t *shape
            snug_io_fail(error, "the length %" PRId64 " does not fit in input '%s', of type %s",
                         length, column->input->name, snug_element_name(element));
   }
-  SnugSpan span = dataset->spans[index];
+  SnugColumnSpan span = dataset->spans[index];
   int64_t width = column->input->rank >= 2 ? shape[1] : 1;
   SnugShape position = snug_shape_of(column->input->rank, shape);
   position.axes[0] = 1;

@@ -141,7 +141,7 @@ static bool open_result(SnugResults *results, SnugResult *result, SnugIoError *e
     return snug_io_fail(error, "output '%s' is %s, but the lengths of '%s' must be integers",
                         lengths->name, snug_type_text(lengths).text, output->name);
   }
-  if (!can_be_cut(result) && !snug_batcher_make_rigid(results->batcher, error)) {
+  if (!can_be_cut(result) && !snug_batcher_make_unpaddable(results->batcher, error)) {
     return false;
   }
   size_t bytes = strlen(output->name) + sizeof ".offsets";

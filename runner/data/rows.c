@@ -1,4 +1,5 @@
-// Rows are appended as they come. Only if that is not yet the array are they copied once more.
+// Collects an output's rows in a scratch file. They are appended as they come, and copied into a
+// second file only if their order or their shapes need it.
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -11,10 +12,10 @@
 enum { BUFFER_BYTES = 16 * 1024 };
 
 // On disk it ends with the last axis that a row has.
-typedef struct Place {
+typedef struct RowRecord {
   int64_t start;
   int64_t axes[SNUG_MAX_RANK];
-} Place;
+} RowRecord;
 
 static int64_t place_bytes(const SnugRows *rows) {
   return (1 + rows->largest.rank) * (int64_t)sizeof(int64_t);
@@ -96,7 +97,7 @@ static void include_shape(SnugRows *rows, const SnugShape *shape) {
 
 bool snug_rows_add(SnugRows *rows, int64_t example, const void *data, const SnugShape *whole,
                    const SnugShape *kept, SnugIoError *error) {
-  Place place = {.start = rows->bytes};
+  RowRecord place = {.start = rows->bytes};
   memcpy(place.axes, kept->axes, sizeof place.axes);
   bool is_next = example == rows->next_example;
   rows->needs_arranging |= !is_next;
@@ -143,7 +144,7 @@ static bool arrange(const SnugRows *rows, FILE *source) {
   bool ok = fseeko(rows->places, 0, SEEK_SET) == 0 &&
             (rows->offsets == NULL || put(rows->offsets, &offset, sizeof offset));
   for (int64_t example = 0; ok && example < rows->count; example++) {
-    Place place = {0};
+    RowRecord place = {0};
     ok = get(rows->places, &place, place_bytes(rows));
     SnugShape shape = snug_shape_of(rows->largest.rank, place.axes);
     offset += length_on(&shape, 0);

@@ -1,4 +1,4 @@
-// A random order of any number of things, which takes no memory: each place is computed by itself.
+// A random permutation of any size that takes no memory: each position is computed on its own.
 #ifndef SNUG_RUNNER_DATA_SHUFFLE_H
 #define SNUG_RUNNER_DATA_SHUFFLE_H
 

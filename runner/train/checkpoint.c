@@ -1,5 +1,6 @@
-// A checkpoint is saved state with more metadata: the run's record, which is read back, and its
-// settings, which are only compared. docs/formats.md lists the keys.
+// Saves and loads a run's checkpoints. A checkpoint is saved state with more metadata: the run's
+// record, which is read back, and its settings, which are only compared. docs/formats.md lists the
+// keys.
 #include <inttypes.h>
 #include <math.h>
 #include <stddef.h>
@@ -14,13 +15,13 @@
 #define FEED_COUNTER(name, member)                                                                 \
   { name, true, offsetof(SnugFeed, member) }
 
-typedef struct Counter {
+typedef struct RecordCounter {
   const char *name;
   bool is_of_feed;
   size_t offset;
-} Counter;
+} RecordCounter;
 
-static const Counter counters[] = {
+static const RecordCounter counters[] = {
     RUN_COUNTER("step", step),
     FEED_COUNTER("epoch", position.epoch),
     FEED_COUNTER("item", position.item),
@@ -34,11 +35,12 @@ static const Counter counters[] = {
     {0},
 };
 
-static int copies_of(const SnugRun *run, const Counter *counter) {
+static int copies_of(const SnugTrainingRun *run, const RecordCounter *counter) {
   return counter->is_of_feed ? run->training.count : 1;
 }
 
-static uint64_t *find_counter(SnugRun *run, const Counter *counter, int copy, SnugShortText *key) {
+static uint64_t *find_counter(SnugTrainingRun *run, const RecordCounter *counter, int copy,
+                              SnugShortText *key) {
   if (counter->is_of_feed) {
     *key = snug_feed_key(&run->training, copy, SNUG_TRAIN_PREFIX, counter->name);
     return (uint64_t *)((char *)&run->training.items[copy] + counter->offset);
@@ -47,27 +49,28 @@ static uint64_t *find_counter(SnugRun *run, const Counter *counter, int copy, Sn
   return (uint64_t *)((char *)&run->record + counter->offset);
 }
 
-static void add_sums(const SnugFeeds *feeds, int index, SnugNotes *notes) {
+static void add_sums(const SnugFeeds *feeds, int index, SnugMetadataList *metadata) {
   const SnugMeans *means = &feeds->items[index].means;
   SnugShortText prefix = snug_feed_key(feeds, index, SNUG_TRAIN_PREFIX, "epoch_sum.");
-  snug_notes_add(notes, snug_feed_key(feeds, index, SNUG_TRAIN_PREFIX, "epoch_weight").text, "",
-                 "%.17g", means->weight);
+  snug_metadata_add(metadata, snug_feed_key(feeds, index, SNUG_TRAIN_PREFIX, "epoch_weight").text,
+                    "", "%.17g", means->weight);
   for (int i = 0; i < means->entry->output_count; i++) {
-    snug_notes_add(notes, prefix.text, means->entry->outputs[i].name, "%.17g", means->sums[i]);
+    snug_metadata_add(metadata, prefix.text, means->entry->outputs[i].name, "%.17g",
+                      means->sums[i]);
   }
 }
 
-static void add_record(SnugRun *run, SnugNotes *notes) {
-  for (const Counter *counter = counters; counter->name != NULL; counter++) {
+static void add_record(SnugTrainingRun *run, SnugMetadataList *metadata) {
+  for (const RecordCounter *counter = counters; counter->name != NULL; counter++) {
     for (int i = 0; i < copies_of(run, counter); i++) {
       SnugShortText key;
       const uint64_t *value = find_counter(run, counter, i, &key);
-      snug_notes_add(notes, key.text, "", "%" PRIu64, *value);
+      snug_metadata_add(metadata, key.text, "", "%" PRIu64, *value);
     }
   }
-  snug_notes_add(notes, SNUG_TRAIN_PREFIX, "best_loss", "%.17g", run->record.best_loss);
+  snug_metadata_add(metadata, SNUG_TRAIN_PREFIX, "best_loss", "%.17g", run->record.best_loss);
   for (int i = 0; i < run->training.count; i++) {
-    add_sums(&run->training, i, notes);
+    add_sums(&run->training, i, metadata);
   }
 }
 
@@ -88,8 +91,8 @@ static void read_sums(SnugFeeds *feeds, int index, const SnugFile *file) {
   }
 }
 
-static bool read_record(SnugRun *run, const SnugFile *file, SnugIoError *error) {
-  for (const Counter *counter = counters; counter->name != NULL; counter++) {
+static bool read_record(SnugTrainingRun *run, const SnugFile *file, SnugIoError *error) {
+  for (const RecordCounter *counter = counters; counter->name != NULL; counter++) {
     for (int i = 0; i < copies_of(run, counter); i++) {
       SnugShortText key;
       uint64_t *value = find_counter(run, counter, i, &key);
@@ -116,7 +119,7 @@ static bool is_whole(const SnugFile *file, SnugIoError *error) {
 }
 
 // Going back to an earlier checkpoint loses work, so that is left to the user.
-static bool load_checkpoint(SnugRun *run, SnugIoError *error) {
+static bool load_checkpoint(SnugTrainingRun *run, SnugIoError *error) {
   SnugFile *file = snug_file_open(snug_folder_file(&run->folder, run->folder.last).text, error);
   bool ok = (file != NULL && is_whole(file, error)) ||
             snug_io_append(error, "; with it moved away, the run resumes from the checkpoint "
@@ -128,14 +131,14 @@ static bool load_checkpoint(SnugRun *run, SnugIoError *error) {
   return ok;
 }
 
-bool snug_run_resume(SnugRun *run, SnugIoError *error) {
+bool snug_run_resume(SnugTrainingRun *run, SnugIoError *error) {
   const SnugModel *model = run->caller.model;
   const char *load = run->arguments->load;
   run->may_be_infinite = calloc((size_t)model->state_count + 1, sizeof *run->may_be_infinite);
   if (run->may_be_infinite == NULL) {
     return snug_io_no_memory(error);
   }
-  if (!snug_run_excuse_infinities(run, error)) {
+  if (!snug_run_exempt_infinities(run, error)) {
     return false;
   }
   if (run->folder.last == 0 && load == NULL) {
@@ -143,19 +146,20 @@ bool snug_run_resume(SnugRun *run, SnugIoError *error) {
   }
   return (run->folder.last > 0 ? load_checkpoint(run, error)
                                : snug_load_state(model, run->caller.context, load, true, error)) &&
-         snug_run_excuse_infinities(run, error);
+         snug_run_exempt_infinities(run, error);
 }
 
-// A step's loss is from before its update, so a finite one does not vouch for the state.
-bool snug_run_save(SnugRun *run, SnugIoError *error) {
-  SnugNotes notes = {0};
-  add_record(run, &notes);
-  snug_run_add_settings(run, &notes);
+// A step's loss is computed before its update, so a finite loss does not prove that the state is
+// finite.
+bool snug_run_save(SnugTrainingRun *run, SnugIoError *error) {
+  SnugMetadataList metadata = {0};
+  add_record(run, &metadata);
+  snug_run_add_settings(run, &metadata);
   run->is_saved =
       snug_run_check_state(run, error) && snug_log_sync(&run->log, error) &&
       snug_save_state(run->caller.model, run->caller.context,
-                      snug_folder_file(&run->folder, run->record.step).text, &notes, error);
-  snug_notes_free(&notes);
+                      snug_folder_file(&run->folder, run->record.step).text, &metadata, error);
+  snug_metadata_free(&metadata);
   return run->is_saved && snug_folder_add(&run->folder, run->record.step, error) &&
          snug_run_tidy_folder(run, error);
 }

@@ -1,4 +1,5 @@
-// From the options --data, --valid and --share to open data, and the draw of an entry for a step.
+// Opens the data that --data and --valid name, and draws the entry for each step by the weights of
+// --share.
 #include "runner/train/feeds.h"
 
 #include <stdio.h>
@@ -8,7 +9,8 @@
 #include "io/inputs.h"
 #include "runner/data/shuffle.h"
 
-// More feeds than this divide so many windows among them, to keep within the memory contract.
+// The memory contract has room for this many sorting windows. With more feeds, each gets a smaller
+// one.
 enum { MOST_WINDOWS = 4 };
 
 #define LEAST_SHARE 1e-12
@@ -62,7 +64,8 @@ bool snug_feeds_choose(SnugFeeds *feeds, const SnugModel *model, const char *opt
   return true;
 }
 
-// Each of several has its own order, or translations of one text would all come at the same time.
+// Each feed is shuffled differently. Otherwise the translations of one text would all come at the
+// same time.
 bool snug_feeds_open(SnugFeeds *feeds, const SnugArguments *arguments, bool shuffles,
                      SnugIoError *error) {
   for (int i = 0; i < feeds->count; i++) {

@@ -1,4 +1,5 @@
-// A figure pools the sums of its feeds, so each batch weighs in it as it does in its own entry.
+// Computes the named averages from the feeds' sums. An overall one pools those sums, so each batch
+// has the same weight in it as in its own entry's.
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif

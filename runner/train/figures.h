@@ -23,8 +23,8 @@ typedef struct SnugFigures {
   int overall_count; // Those over all entries come first.
 } SnugFigures;
 
-// `stem` is what names of entries lose, as `valid_`. It fails if two figures would have one name.
-// The figures are to be freed whether or not this succeeds.
+// `stem` is the prefix, such as `valid_`, that is dropped from entries' names. Fails if two figures
+// would have one name. The figures are to be freed whether or not this succeeds.
 bool snug_figures_init(SnugFigures *figures, const SnugFeeds *feeds, const char *stem,
                        SnugIoError *error);
 void snug_figures_free(SnugFigures *figures);

@@ -21,12 +21,12 @@
 
 #define NEW_LINK ".snug-link.tmp"
 
-typedef struct Name {
+typedef struct CheckpointName {
   char text[48];
-} Name;
+} CheckpointName;
 
-static Name name_of(uint64_t step) {
-  Name name;
+static CheckpointName name_of(uint64_t step) {
+  CheckpointName name;
   snprintf(name.text, sizeof name.text, "step-%09" PRIu64 ".safetensors", step);
   return name;
 }
@@ -54,7 +54,7 @@ SnugPath snug_folder_file(const SnugFolder *folder, uint64_t step) {
 }
 
 bool snug_folder_has_link(const SnugFolder *folder, const char *name) {
-  Name target = {0};
+  CheckpointName target = {0};
   return readlinkat(dirfd(folder->listing), name, target.text, sizeof target.text - 1) > 0 &&
          step_of(target.text) > 0;
 }
@@ -128,7 +128,7 @@ static bool make_folders(const char *path) {
 bool snug_folder_open(SnugFolder *folder, const char *path, const SnugClaims *claims,
                       SnugIoError *error) {
   *folder = (SnugFolder){.path = path, .claims = claims};
-  if (strlen(path) + sizeof(Name) >= PATH_MAX) {
+  if (strlen(path) + sizeof(CheckpointName) >= PATH_MAX) {
     return snug_io_misuse(error, "the path of the folder for checkpoints is too long");
   }
   if (!snug_claim_names(claims, "--checkpoint", path, is_taken, error)) {
@@ -164,10 +164,11 @@ void snug_folder_close(SnugFolder *folder) {
   free(folder->steps);
 }
 
-// Links are a convenience, which a file system that has none goes without.
+// Points a symbolic link at a checkpoint. Links are only a convenience, so a file system without
+// them is no error.
 static bool point(const SnugFolder *folder, const char *link, uint64_t step) {
   int descriptor = dirfd(folder->listing);
-  Name target = name_of(step);
+  CheckpointName target = name_of(step);
   if (!has_file(folder, target.text)) {
     return true;
   }

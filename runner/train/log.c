@@ -1,4 +1,5 @@
-// Every line begins with the number of its step, by which a resumed run finds where to go on.
+// Writes the training log, and truncates it when a run resumes. Every line begins with the number
+// of its step, which tells where to truncate.
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -130,7 +131,7 @@ void snug_log_close(SnugLog *log) {
   }
 }
 
-// An output named `step` makes way for the line's own.
+// An output named `step` becomes `step_output`, since the line has a key `step` of its own.
 static void print_member(SnugJson *json, const char *prefix, const char *name, SnugElement element,
                          const void *value) {
   SnugShortText key =
@@ -139,7 +140,7 @@ static void print_member(SnugJson *json, const char *prefix, const char *name, S
                     &(SnugTensor){.element = element, .data = value}, SNUG_PRINT_JSON);
 }
 
-// So does one named `entry`, in a line that names the entry.
+// Likewise, an output named `entry` is renamed in a line that names the entry.
 static void print_outputs(SnugJson *json, const char *prefix, const SnugCaller *caller,
                           bool names_entry) {
   if (names_entry) {

@@ -1,4 +1,5 @@
-// Weighted sums in double, added in the order of the batches.
+// Accumulates the weighted sums of scalar outputs, in double precision and in the order of the
+// batches.
 #include "runner/train/means.h"
 
 #include <math.h>

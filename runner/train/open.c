@@ -1,4 +1,4 @@
-// From the command line to a run that is ready for its next step.
+// Prepares a training run from the command line: opens its data and its folder, and resumes it.
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +8,7 @@
 #include "runner/state.h"
 #include "runner/train/run.h"
 
-static bool choose_entries(SnugRun *run, const SnugModel *model, SnugIoError *error) {
+static bool choose_entries(SnugTrainingRun *run, const SnugModel *model, SnugIoError *error) {
   const SnugArguments *arguments = run->arguments;
   const char *entry = run->arguments->entry != NULL ? run->arguments->entry : "train";
   if (arguments->data.count == 0) {
@@ -35,7 +35,7 @@ static bool choose_entries(SnugRun *run, const SnugModel *model, SnugIoError *er
 }
 
 // The largest batch of any entry must be what --batch says.
-static bool check_batch(const SnugRun *run, SnugIoError *error) {
+static bool check_batch(const SnugTrainingRun *run, SnugIoError *error) {
   const SnugFeed *widest = run->training.items;
   for (int i = 1; i < run->training.count; i++) {
     const SnugFeed *feed = &run->training.items[i];
@@ -51,14 +51,14 @@ static bool check_batch(const SnugRun *run, SnugIoError *error) {
                         dataset->columns.batch_axis->bound);
 }
 
-static bool open_data(SnugRun *run, SnugIoError *error) {
+static bool open_data(SnugTrainingRun *run, SnugIoError *error) {
   return snug_feeds_open(&run->training, run->arguments, true, error) && check_batch(run, error) &&
          snug_feeds_share(&run->training, run->arguments->shares, error) &&
          snug_feeds_open(&run->validation, run->arguments, false, error);
 }
 
 // The first rank holds the folder. The others only learn which checkpoint to read.
-static bool open_folder(SnugRun *run, SnugIoError *error) {
+static bool open_folder(SnugTrainingRun *run, SnugIoError *error) {
   SnugFolder *folder = &run->folder;
   folder->path = run->arguments->checkpoint;
   if (folder->path != NULL && run->arguments->rank == 0 &&
@@ -70,7 +70,7 @@ static bool open_folder(SnugRun *run, SnugIoError *error) {
 }
 
 // Nothing that is on disk changes until the data and the checkpoint have passed every check.
-bool snug_run_open(SnugRun *run, const SnugModel *model, SnugIoError *error) {
+bool snug_run_open(SnugTrainingRun *run, const SnugModel *model, SnugIoError *error) {
   const SnugArguments *arguments = run->arguments;
   const SnugRecord *record = &run->record;
   if (arguments->checkpoint == NULL && arguments->save_every > 0) {
@@ -89,7 +89,7 @@ bool snug_run_open(SnugRun *run, const SnugModel *model, SnugIoError *error) {
          (run->folder.listing == NULL || snug_run_tidy_folder(run, error));
 }
 
-void snug_run_close(SnugRun *run) {
+void snug_run_close(SnugTrainingRun *run) {
   snug_figures_free(&run->epoch_figures);
   snug_figures_free(&run->valid_figures);
   snug_feeds_close(&run->training);

@@ -1,5 +1,5 @@
-// Which files in its folder a run may remove or replace: only its own checkpoints, and of those
-// only what it was not told to keep. Each checkpoint records how many that is.
+// Decides which files in its folder a run may remove or replace: only its own checkpoints, and of
+// those only the ones beyond --keep. Each checkpoint records the value of --keep.
 #include <stdio.h>
 
 #include "io/saved.h"
@@ -9,7 +9,7 @@
 enum { USUAL_KEEP = 3 };
 
 // The step of a checkpoint that this run could resume from, and 0 for any other file.
-static uint64_t own_step(const SnugRun *run, const char *path) {
+static uint64_t own_step(const SnugTrainingRun *run, const char *path) {
   SnugIoError ignored;
   uint64_t step = 0;
   SnugFile *file = snug_file_open(path, &ignored);
@@ -21,14 +21,14 @@ static uint64_t own_step(const SnugRun *run, const char *path) {
 }
 
 // Copying a folder may have turned the link into a copy of its checkpoint.
-static bool claim_link(SnugRun *run, const char *name, SnugIoError *error) {
+static bool claim_link(SnugTrainingRun *run, const char *name, SnugIoError *error) {
   SnugPath path = snug_folder_path(&run->folder, name);
   return snug_folder_has_link(&run->folder, name) || own_step(run, path.text) > 0 ||
          snug_claim(&run->claims, SNUG_USE_CREATE, "--checkpoint", path.text, error);
 }
 
 // A checkpoint without the record may come from a run that was told to keep any number.
-static uint64_t choose_keep(const SnugRun *run) {
+static uint64_t choose_keep(const SnugTrainingRun *run) {
   if (run->arguments->keep > 0) {
     return run->arguments->keep;
   }
@@ -44,7 +44,7 @@ static uint64_t choose_keep(const SnugRun *run) {
   return run->record.keep;
 }
 
-bool snug_run_settle_folder(SnugRun *run, SnugIoError *error) {
+bool snug_run_settle_folder(SnugTrainingRun *run, SnugIoError *error) {
   SnugFolder *folder = &run->folder;
   if (!claim_link(run, SNUG_LAST_CHECKPOINT, error) ||
       (run->validation.count > 0 && !claim_link(run, SNUG_BEST_CHECKPOINT, error))) {
@@ -59,7 +59,7 @@ bool snug_run_settle_folder(SnugRun *run, SnugIoError *error) {
   return true;
 }
 
-bool snug_run_tidy_folder(SnugRun *run, SnugIoError *error) {
+bool snug_run_tidy_folder(SnugTrainingRun *run, SnugIoError *error) {
   const SnugRecord *record = &run->record;
   return snug_folder_tidy(&run->folder, record->best_step,
                           record->keep > 0 ? record->keep : UINT64_MAX, error);

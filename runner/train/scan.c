@@ -42,7 +42,7 @@ static bool is_state_finite(SnugContext *context, const SnugTensorInfo *state, b
          visit_state(context, state, note_finite, finite, error);
 }
 
-bool snug_run_excuse_infinities(SnugRun *run, SnugIoError *error) {
+bool snug_run_exempt_infinities(SnugTrainingRun *run, SnugIoError *error) {
   const SnugModel *model = run->caller.model;
   for (int i = 0; i < model->state_count; i++) {
     bool finite = true;
@@ -54,7 +54,7 @@ bool snug_run_excuse_infinities(SnugRun *run, SnugIoError *error) {
   return true;
 }
 
-bool snug_run_check_state(SnugRun *run, SnugIoError *error) {
+bool snug_run_check_state(SnugTrainingRun *run, SnugIoError *error) {
   const SnugModel *model = run->caller.model;
   for (int i = 0; i < model->state_count; i++) {
     const SnugTensorInfo *state = &model->states[i].tensor;
@@ -75,7 +75,7 @@ static void add_to_digest(void *digest, SnugElement element, const void *data, i
   *(uint32_t *)digest = (uint32_t)crc32(*(uint32_t *)digest, data, (unsigned)bytes);
 }
 
-bool snug_run_digest_state(const SnugRun *run, uint32_t *digest, SnugIoError *error) {
+bool snug_run_digest_state(const SnugTrainingRun *run, uint32_t *digest, SnugIoError *error) {
   const SnugModel *model = run->caller.model;
   bool ok = true;
   *digest = 0;

@@ -9,58 +9,61 @@
 
 #define SETTING SNUG_TRAIN_PREFIX "setting."
 
-static void add_data_settings(SnugNotes *notes, const char *option, const SnugFeeds *feeds) {
+static void add_data_settings(SnugMetadataList *metadata, const char *option,
+                              const SnugFeeds *feeds) {
   if (feeds->count != 1) {
-    snug_notes_add(notes, SETTING, option, feeds->count > 0 ? "%d files" : "none", feeds->count);
+    snug_metadata_add(metadata, SETTING, option, feeds->count > 0 ? "%d files" : "none",
+                      feeds->count);
   }
   for (int i = 0; i < feeds->count; i++) {
     const SnugColumns *columns = &feeds->items[i].batcher.dataset.columns;
-    snug_notes_add(notes, snug_feed_key(feeds, i, SETTING, option).text, "",
-                   "%" PRId64 " examples for '%s' with the digest %08" PRIx32,
-                   columns->example_count, columns->entry->name, columns->digest);
+    snug_metadata_add(metadata, snug_feed_key(feeds, i, SETTING, option).text, "",
+                      "%" PRId64 " examples for '%s' with the digest %08" PRIx32,
+                      columns->example_count, columns->entry->name, columns->digest);
   }
 }
 
-static void add_limit_setting(SnugNotes *notes, const char *name, uint64_t limit) {
-  snug_notes_add(notes, SETTING, name, limit > 0 ? "%" PRIu64 : "none", limit);
+static void add_limit_setting(SnugMetadataList *metadata, const char *name, uint64_t limit) {
+  snug_metadata_add(metadata, SETTING, name, limit > 0 ? "%" PRIu64 : "none", limit);
 }
 
-static void add_bound_settings(SnugNotes *notes, const SnugFeeds *feeds, int index) {
+static void add_bound_settings(SnugMetadataList *metadata, const SnugFeeds *feeds, int index) {
   const SnugEntryInfo *entry = feeds->items[index].entry;
   for (const SnugSizeInfo *size = entry->sizes; size < entry->sizes + entry->size_count; size++) {
-    snug_notes_add(notes, snug_feed_key(feeds, index, SETTING, "dim ").text, size->name,
-                   "from %" PRId64 " to %" PRId64, size->low, size->high);
+    snug_metadata_add(metadata, snug_feed_key(feeds, index, SETTING, "dim ").text, size->name,
+                      "from %" PRId64 " to %" PRId64, size->low, size->high);
   }
   for (int i = 0; i < entry->joint_count; i++) {
-    snug_notes_add(notes, snug_feed_key(feeds, index, SETTING, "joint ").text,
-                   entry->joints[i].text, "up to %" PRId64, entry->joints[i].bound);
+    snug_metadata_add(metadata, snug_feed_key(feeds, index, SETTING, "joint ").text,
+                      entry->joints[i].text, "up to %" PRId64, entry->joints[i].bound);
   }
 }
 
-void snug_run_add_settings(const SnugRun *run, SnugNotes *notes) {
+void snug_run_add_settings(const SnugTrainingRun *run, SnugMetadataList *metadata) {
   const SnugArguments *arguments = run->arguments;
   const SnugFeeds *feeds = &run->training;
-  add_data_settings(notes, "--data", feeds);
-  add_data_settings(notes, "--valid", &run->validation);
-  snug_notes_add(notes, SETTING, "--seed", "%" PRIu64, run->arguments->seed);
+  add_data_settings(metadata, "--data", feeds);
+  add_data_settings(metadata, "--valid", &run->validation);
+  snug_metadata_add(metadata, SETTING, "--seed", "%" PRIu64, run->arguments->seed);
   for (int i = 0; i < feeds->count; i++) {
-    snug_notes_add(notes, snug_feed_key(feeds, i, SETTING, "--batch").text, "", "%" PRId64,
-                   feeds->items[i].batcher.most_rows);
+    snug_metadata_add(metadata, snug_feed_key(feeds, i, SETTING, "--batch").text, "", "%" PRId64,
+                      feeds->items[i].batcher.most_rows);
   }
-  add_limit_setting(notes, "--batch-tokens", arguments->batch_tokens);
-  add_limit_setting(notes, "--bucket", arguments->bucket);
-  snug_notes_add(notes, SETTING, "--overlong", "%s", snug_overlong_names[arguments->overlong]);
+  add_limit_setting(metadata, "--batch-tokens", arguments->batch_tokens);
+  add_limit_setting(metadata, "--bucket", arguments->bucket);
+  snug_metadata_add(metadata, SETTING, "--overlong", "%s",
+                    snug_overlong_names[arguments->overlong]);
   for (int i = 0; i < feeds->count; i++) {
-    add_bound_settings(notes, feeds, i);
+    add_bound_settings(metadata, feeds, i);
     if (feeds->count > 1) {
-      snug_notes_add(notes, snug_feed_key(feeds, i, SETTING, "--share").text, "", "%.17g",
-                     feeds->items[i].share);
+      snug_metadata_add(metadata, snug_feed_key(feeds, i, SETTING, "--share").text, "", "%.17g",
+                        feeds->items[i].share);
     }
   }
 }
 
-bool snug_run_check_settings(const SnugRun *run, const SnugFile *file, SnugIoError *error) {
-  SnugNotes settings = {0};
+bool snug_run_check_settings(const SnugTrainingRun *run, const SnugFile *file, SnugIoError *error) {
+  SnugMetadataList settings = {0};
   snug_run_add_settings(run, &settings);
   bool ok = !settings.is_incomplete || snug_io_no_memory(error);
   for (int i = 0; ok && i < settings.count; i++) {
@@ -73,32 +76,34 @@ bool snug_run_check_settings(const SnugRun *run, const SnugFile *file, SnugIoErr
                       snug_file_path(file), setting->key + strlen(SETTING),
                       before != NULL ? before : "none", setting->value);
   }
-  snug_notes_free(&settings);
+  snug_metadata_free(&settings);
   return ok;
 }
 
-static bool check_alike(const SnugRun *run, uint32_t digest, const char *what, SnugIoError *error) {
+static bool check_alike(const SnugTrainingRun *run, uint32_t digest, const char *what,
+                        SnugIoError *error) {
   return snug_ranks_agree(run->caller.model, digest) ||
          snug_io_fail(error, "the ranks differ in %s; each needs the same files and command", what);
 }
 
-bool snug_run_check_ranks(SnugRun *run, SnugIoError *error) {
+bool snug_run_check_ranks(SnugTrainingRun *run, SnugIoError *error) {
   if (!run->caller.has_peers) {
     return true;
   }
   const SnugArguments *arguments = run->arguments;
-  SnugNotes notes = {0};
-  snug_run_add_settings(run, &notes);
-  snug_notes_add(&notes, SETTING, "--steps, --epochs or --valid-every",
-                 "%" PRIu64 " %" PRIu64 " %" PRIu64, arguments->steps, arguments->epochs,
-                 arguments->valid_every);
-  bool ok = (!notes.is_incomplete || snug_io_no_memory(error)) &&
-            check_alike(run, (uint32_t)notes.count, "their entries", error);
-  for (const SnugMetadata *note = notes.items; ok && note < notes.items + notes.count; note++) {
+  SnugMetadataList metadata = {0};
+  snug_run_add_settings(run, &metadata);
+  snug_metadata_add(&metadata, SETTING, "--steps, --epochs or --valid-every",
+                    "%" PRIu64 " %" PRIu64 " %" PRIu64, arguments->steps, arguments->epochs,
+                    arguments->valid_every);
+  bool ok = (!metadata.is_incomplete || snug_io_no_memory(error)) &&
+            check_alike(run, (uint32_t)metadata.count, "their entries", error);
+  for (const SnugMetadata *note = metadata.items; ok && note < metadata.items + metadata.count;
+       note++) {
     uint32_t digest = (uint32_t)crc32_z(0, (const Bytef *)note->value, strlen(note->value));
     ok = check_alike(run, digest, note->key + strlen(SETTING), error);
   }
-  snug_notes_free(&notes);
+  snug_metadata_free(&metadata);
   uint32_t digest = 0;
   return ok && snug_run_digest_state(run, &digest, error) &&
          check_alike(run, digest, "their first weights or state", error);

@@ -1,4 +1,5 @@
-// SIGINT and SIGTERM only ask a run to end, so that it can finish its step and save.
+// Catches SIGINT and SIGTERM, and treats them as a request to end, so that a run can finish its
+// step and save.
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -20,7 +21,7 @@ static void receive_signal(int number) {
   received_signal = number;
 }
 
-bool snug_is_interrupted(const SnugRun *run) {
+bool snug_is_interrupted(const SnugTrainingRun *run) {
   int number = (int)snug_most_of_ranks(run->caller.model, received_signal);
   if (number != 0) {
     received_signal = number;
@@ -36,7 +37,7 @@ void snug_catch_signals(void) {
 }
 
 // Ending by the signal tells a shell or a scheduler that the run is not complete.
-void snug_pass_signal_on(const SnugRun *run) {
+void snug_pass_signal_on(const SnugTrainingRun *run) {
   fprintf(stderr, "interrupted at step %" PRIu64 "; %s%s\n", run->record.step,
           run->is_saved ? "saved as " : "no checkpoint is saved",
           run->is_saved ? snug_folder_file(&run->folder, run->folder.last).text : "");

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "io/json.h"
 #include "runner/commands.h"
 #include "runner/process.h"
 #include "runner/state.h"
@@ -13,20 +14,20 @@
 #define LEAST_UNSAVED_SECONDS 1.0
 
 // What one process has seen of an epoch, and when it last saved.
-typedef struct Clock {
+typedef struct EpochClock {
   double epoch_started_at;
   int64_t items;
   int64_t repeats;
   double saved_at;
   bool has_saved;
-} Clock;
+} EpochClock;
 
 // 0 for no limit.
 static uint64_t epoch_limit(const SnugArguments *arguments) {
   return arguments->epochs == 0 && arguments->steps == 0 ? 1 : arguments->epochs;
 }
 
-static bool is_finished(const SnugRun *run) {
+static bool is_finished(const SnugTrainingRun *run) {
   const SnugArguments *arguments = run->arguments;
   const SnugRecord *record = &run->record;
   return record->stopped_step > 0 || (arguments->steps > 0 && record->step >= arguments->steps) ||
@@ -34,7 +35,7 @@ static bool is_finished(const SnugRun *run) {
           snug_feeds_epochs(&run->training) >= epoch_limit(arguments));
 }
 
-static double part_done(const SnugRun *run) {
+static double part_done(const SnugTrainingRun *run) {
   const SnugArguments *arguments = run->arguments;
   double part = 1;
   for (int i = 0; i < run->training.count; i++) {
@@ -46,7 +47,7 @@ static double part_done(const SnugRun *run) {
               epoch_limit(arguments) > 0 ? epochs / (double)epoch_limit(arguments) : 0);
 }
 
-static bool is_between_epochs(const SnugRun *run) {
+static bool is_between_epochs(const SnugTrainingRun *run) {
   for (int i = 0; i < run->training.count; i++) {
     if (run->training.items[i].means.items > 0) {
       return false;
@@ -55,7 +56,7 @@ static bool is_between_epochs(const SnugRun *run) {
   return true;
 }
 
-static bool end_epoch(SnugRun *run, Clock *clock, SnugIoError *error) {
+static bool end_epoch(SnugTrainingRun *run, EpochClock *clock, SnugIoError *error) {
   const SnugFigures *figures = &run->epoch_figures;
   uint64_t epoch = snug_feeds_epochs(&run->training);
   double now = snug_now_seconds();
@@ -77,7 +78,7 @@ static bool end_epoch(SnugRun *run, Clock *clock, SnugIoError *error) {
   return ok;
 }
 
-static bool take_step(SnugRun *run, Clock *clock, SnugIoError *error) {
+static bool take_step(SnugTrainingRun *run, EpochClock *clock, SnugIoError *error) {
   SnugRecord *record = &run->record;
   SnugCaller *caller = &run->caller;
   uint64_t epoch = snug_feeds_epochs(&run->training) + 1;
@@ -107,7 +108,7 @@ static bool take_step(SnugRun *run, Clock *clock, SnugIoError *error) {
   return true;
 }
 
-static bool is_save_due(const SnugRun *run, const Clock *clock) {
+static bool is_save_due(const SnugTrainingRun *run, const EpochClock *clock) {
   const SnugRecord *record = &run->record;
   uint64_t every = run->arguments->save_every;
   if (record->best_step == record->step) {
@@ -121,14 +122,14 @@ static bool is_save_due(const SnugRun *run, const Clock *clock) {
                                 : seconds >= MOST_UNSAVED_SECONDS;
 }
 
-static bool check_data(SnugRun *run, SnugIoError *error) {
+static bool check_data(SnugTrainingRun *run, SnugIoError *error) {
   return snug_feeds_check_unchanged(&run->training, error) &&
          snug_feeds_check_unchanged(&run->validation, error);
 }
 
-static bool run_rounds(SnugRun *run, SnugIoError *error) {
+static bool run_rounds(SnugTrainingRun *run, SnugIoError *error) {
   const SnugRecord *record = &run->record;
-  Clock clock = {.epoch_started_at = snug_now_seconds(), .saved_at = snug_now_seconds()};
+  EpochClock clock = {.epoch_started_at = snug_now_seconds(), .saved_at = snug_now_seconds()};
   snug_progress_start(&run->progress, part_done(run));
   for (;;) {
     if (record->due_step > record->validated_step && !snug_validate(run, true, error)) {
@@ -152,8 +153,9 @@ static bool run_rounds(SnugRun *run, SnugIoError *error) {
   }
 }
 
-// A run that ends before its first validation gets one, which leaves no mark on what is saved.
-static bool conclude(SnugRun *run, SnugIoError *error) {
+// A run that ends before its first validation is validated once, after saving, so that this does
+// not affect what is saved.
+static bool conclude(SnugTrainingRun *run, SnugIoError *error) {
   const char *save = run->arguments->save;
   return (run->is_saved || (check_data(run, error) && snug_run_check_state(run, error))) &&
          (save == NULL ||
@@ -162,30 +164,35 @@ static bool conclude(SnugRun *run, SnugIoError *error) {
           snug_validate(run, false, error));
 }
 
-static SnugMisfits count_misfits(const SnugFeeds *feeds) {
-  SnugMisfits total = {0};
+static SnugOverlongCounts sum_overlong_counts(const SnugFeeds *feeds) {
+  SnugOverlongCounts total = {0};
   for (int i = 0; i < feeds->count; i++) {
-    const SnugMisfits *misfits = &feeds->items[i].batcher.dataset.misfits;
-    total.split += misfits->split;
-    total.cut += misfits->cut;
-    total.dropped += misfits->dropped;
-    total.padded += misfits->padded;
+    const SnugOverlongCounts *counts = &feeds->items[i].batcher.dataset.overlong_counts;
+    total.split += counts->split;
+    total.cut += counts->cut;
+    total.dropped += counts->dropped;
+    total.padded += counts->padded;
   }
   return total;
 }
 
-static void report(const SnugRun *run) {
+static void report(const SnugTrainingRun *run) {
   const SnugRecord *record = &run->record;
-  SnugMisfits misfits = count_misfits(&run->training);
+  SnugOverlongCounts counts = sum_overlong_counts(&run->training);
   if (run->arguments->json) {
-    printf("{\"steps\": %" PRIu64 ", \"epochs\": %" PRIu64 ", \"stopped\": %s, "
-           "\"best_step\": %" PRIu64 ", \"split\": %" PRId64 ", \"cut\": %" PRId64
-           ", \"dropped\": %" PRId64 ", \"padded\": %" PRId64 ", \"planned_bytes\": %" PRId64
-           ", \"peak_rss_bytes\": %" PRId64 "}\n",
-           record->step, snug_feeds_epochs(&run->training),
-           record->stopped_step > 0 ? "true" : "false", record->best_step, misfits.split,
-           misfits.cut, misfits.dropped, misfits.padded, run->caller.model->plan.total_bytes,
-           snug_peak_resident_bytes());
+    SnugJson json = {.stream = stdout};
+    snug_json_open(&json, NULL, "{");
+    snug_json_integer(&json, "steps", (int64_t)record->step);
+    snug_json_integer(&json, "epochs", (int64_t)snug_feeds_epochs(&run->training));
+    snug_json_bool(&json, "stopped", record->stopped_step > 0);
+    snug_json_integer(&json, "best_step", (int64_t)record->best_step);
+    snug_json_integer(&json, "split", counts.split);
+    snug_json_integer(&json, "cut", counts.cut);
+    snug_json_integer(&json, "dropped", counts.dropped);
+    snug_json_integer(&json, "padded", counts.padded);
+    snug_json_integer(&json, "planned_bytes", run->caller.model->plan.total_bytes);
+    snug_json_integer(&json, "peak_rss_bytes", snug_peak_resident_bytes());
+    snug_json_close(&json, "}\n");
     return;
   }
   printf("%s at step %" PRIu64, record->stopped_step > 0 ? "stopped by after_valid" : "finished",
@@ -200,7 +207,7 @@ static void report(const SnugRun *run) {
   printf("\n");
 }
 
-static bool train(SnugRun *run, SnugIoError *error) {
+static bool train(SnugTrainingRun *run, SnugIoError *error) {
   if (run->folder.last > 0) {
     fprintf(stderr, "resuming from %s\n", snug_folder_file(&run->folder, run->folder.last).text);
   }
@@ -221,7 +228,7 @@ static bool train(SnugRun *run, SnugIoError *error) {
 
 bool snug_command_train(const SnugModel *model, const SnugArguments *arguments,
                         SnugIoError *error) {
-  SnugRun run = {.arguments = arguments, .record.best_loss = INFINITY};
+  SnugTrainingRun run = {.arguments = arguments, .record.best_loss = INFINITY};
   bool ok = snug_run_open(&run, model, error) && train(&run, error);
   snug_run_close(&run);
   return ok;

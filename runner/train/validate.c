@@ -1,4 +1,5 @@
-// Validation: each entry sees its data in the file's order, and `after_valid` the figures.
+// Validates a run: calls each validation entry on its data in the file's order, and then
+// `after_valid` on the averages.
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -8,7 +9,8 @@
 #include "runner/train/run.h"
 
 // What an input of `after_valid` receives. A whole number may go to an input of any type.
-static bool find_value(const SnugRun *run, const char *name, double *value, bool *is_whole) {
+static bool find_value(const SnugTrainingRun *run, const char *name, double *value,
+                       bool *is_whole) {
   const SnugFigure *figure = snug_figures_find(&run->valid_figures, name);
   if (figure == NULL && strncmp(name, "valid_", strlen("valid_")) == 0) {
     figure = snug_figures_find(&run->valid_figures, name + strlen("valid_"));
@@ -21,7 +23,7 @@ static bool find_value(const SnugRun *run, const char *name, double *value, bool
   return figure != NULL || is_step || strcmp(name, "epoch") == 0;
 }
 
-static bool refuse_input(const SnugRun *run, const char *name, SnugIoError *error) {
+static bool refuse_input(const SnugTrainingRun *run, const char *name, SnugIoError *error) {
   const SnugFigures *figures = &run->valid_figures;
   const SnugEntryInfo *valid = run->validation.items[0].entry;
   if (run->validation.count > 1) {
@@ -33,7 +35,7 @@ static bool refuse_input(const SnugRun *run, const char *name, SnugIoError *erro
   return snug_io_list(error, SNUG_NAMES(valid->outputs, valid->output_count), "outputs");
 }
 
-bool snug_check_after_valid(const SnugRun *run, SnugIoError *error) {
+bool snug_check_after_valid(const SnugTrainingRun *run, SnugIoError *error) {
   for (int i = 0; run->after_valid != NULL && i < run->after_valid->input_count; i++) {
     const SnugTensorInfo *input = &run->after_valid->inputs[i];
     double value = 0;
@@ -49,7 +51,7 @@ bool snug_check_after_valid(const SnugRun *run, SnugIoError *error) {
   return true;
 }
 
-static bool call_after_valid(SnugRun *run, SnugIoError *error) {
+static bool call_after_valid(SnugTrainingRun *run, SnugIoError *error) {
   SnugCaller *caller = &run->caller;
   snug_caller_select(caller, run->after_valid);
   for (int i = 0; i < run->after_valid->input_count; i++) {
@@ -76,12 +78,12 @@ static bool call_after_valid(SnugRun *run, SnugIoError *error) {
   return true;
 }
 
-static uint64_t *call_count(const SnugRun *run, const SnugFeed *feed) {
+static uint64_t *call_count(const SnugTrainingRun *run, const SnugFeed *feed) {
   return snug_call_count(run->caller.context, (int)(feed->entry - run->caller.model->entries));
 }
 
-// A pass that has changed no state can be abandoned, by taking back its calls.
-static bool pass_over_data(SnugRun *run, bool *is_complete, SnugIoError *error) {
+// A validation pass that has changed no state can be abandoned, by restoring the call counts.
+static bool pass_over_data(SnugTrainingRun *run, bool *is_complete, SnugIoError *error) {
   SnugFeed *first = run->validation.items;
   SnugFeed *end = first + run->validation.count;
   SnugCaller *caller = &run->caller;
@@ -109,7 +111,7 @@ static bool pass_over_data(SnugRun *run, bool *is_complete, SnugIoError *error) 
   return true;
 }
 
-static bool validate(SnugRun *run, bool steers, SnugIoError *error) {
+static bool validate(SnugTrainingRun *run, bool steers, SnugIoError *error) {
   SnugRecord *record = &run->record;
   const SnugFigures *figures = &run->valid_figures;
   bool is_complete = false;
@@ -137,7 +139,7 @@ static bool validate(SnugRun *run, bool steers, SnugIoError *error) {
                              error);
 }
 
-bool snug_validate(SnugRun *run, bool steers, SnugIoError *error) {
+bool snug_validate(SnugTrainingRun *run, bool steers, SnugIoError *error) {
   return validate(run, steers, error) ||
          snug_io_locate(error, "validation after step %" PRIu64, run->record.step);
 }

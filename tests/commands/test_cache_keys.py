@@ -157,12 +157,12 @@ def paused(snug):
         snug.write("", "resume")
 
 
-def test_the_next_compiler_removes_the_drafts_of_one_that_died_with_its_janitor(snug, paused):
+def test_the_next_compiler_removes_the_drafts_of_one_that_died_with_its_cleaner(snug, paused):
     (draft,) = drafts(snug)
     assert link_number(snug, *RUN) == 1
     assert drafts(snug) == [draft]
 
-    # A janitor knows its folder by name, so it finds nothing to remove.
+    # A cleanup process knows its folder by name, so it finds nothing to remove.
     left = draft.rename(draft.with_name(".snug-left"))
     os.killpg(paused.pid, signal.SIGKILL)
     paused.communicate()

@@ -213,7 +213,7 @@ static void write_routines(Describer *describer) {
 
 static void write_holders(Describer *describer) {
   SnugJson *json = describer->json;
-  Holders holders = holders_by_line(describer->program);
+  LineUsages holders = usage_by_line(describer->program);
   snug_json_open(json, "holders", "[");
   FOR_EACH (holder, holders) {
     snug_json_open(json, NULL, "{");

@@ -48,7 +48,7 @@ static void observe(void *page, const Pass *pass, Module *module, const Program 
 Page *page_begin(Session *session, const char *path, Strings profiles) {
   Context *context = session->context;
   Page *page = NEW(context, Page);
-  Strings inputs = session_spared_files(session);
+  Strings inputs = session_protected_files(session);
   FOR_EACH (profile, profiles) {
     profiles_read(session->cleanups, &page->profiles, profile);
     PUSH(context, inputs, profile);
@@ -68,7 +68,8 @@ Page *page_begin(Session *session, const char *path, Strings profiles) {
   return page;
 }
 
-// In JSON a `<` can only be within a string. Without any, no name can end the script that holds it.
+// Escapes every `<`, so that no name can close the <script> element that holds the data. In JSON
+// that character occurs only within strings.
 static void append_json(Text *text, const char *json) {
   for (const char *less = NULL; (less = strchr(json, '<')); json = less + 1) {
     text_append_bytes(text, json, (size_t)(less - json));

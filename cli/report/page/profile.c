@@ -9,12 +9,12 @@
 
 #include "codegen/toolchain/files.h"
 
-typedef struct Row {
+typedef struct KernelTime {
   int site;
   const char *description;
   double milliseconds;
   double launches;
-} Row;
+} KernelTime;
 
 static void release_json(void *json) {
   json_decref(json);
@@ -52,9 +52,9 @@ static const json_t *rows_of(Profile profile) {
 }
 
 // Its site is -1 if the row is not well formed.
-static Row row_at(Profile profile, size_t at) {
+static KernelTime row_at(Profile profile, size_t at) {
   static const char prefix[] = "kernel_";
-  Row row = {.site = -1};
+  KernelTime row = {.site = -1};
   const char *kernel = NULL;
   if (json_unpack(json_array_get(rows_of(profile), at), "{ss ss sF sF}", "kernel", &kernel,
                   "description", &row.description, "ms", &row.milliseconds, "launches",
@@ -129,7 +129,7 @@ static const char *first_difference(Profile profile, const Program *program,
                          bytes, program->plan.total_bytes);
   }
   for (size_t at = 0; at < json_array_size(rows_of(profile)); at++) {
-    Row row = row_at(profile, at);
+    KernelTime row = row_at(profile, at);
     if (row.site >= program->site_count || !is_own[row.site]) {
       return string_format(context, "this one has no kernel_%d in '%s'", row.site, profile.entry);
     }
@@ -166,7 +166,7 @@ static void write_profile(SnugJson *json, Profile profile) {
   json_dumpf(json_object_get(profile.json, "dims"), snug_json_value(json, "dims"), 0);
   snug_json_open(json, "sites", "[");
   for (size_t at = 0; at < json_array_size(rows_of(profile)); at++) {
-    Row row = row_at(profile, at);
+    KernelTime row = row_at(profile, at);
     fprintf(snug_json_value(json, NULL), "[%d, %g, %g]", row.site, row.milliseconds, row.launches);
   }
   snug_json_close(json, "]");
