@@ -1,5 +1,5 @@
-// A function for each primitive, which puts its arguments into a record of attributes. The checks
-// are the descriptors'.
+// The `build_` function of each primitive. It packs its arguments into attributes and adds the
+// node; the primitive's type rule, in ir/ops/, checks them.
 #include "ir/build.h"
 
 static Value *add_value(Builder *builder, const Op *op, Value *const *operands, int count,
@@ -268,7 +268,7 @@ Value *build_bind(Builder *builder, Value *scalar, const Symbol *symbol, const c
   return add_value(builder, &op_bind, &scalar, 1, &attributes);
 }
 
-// Whether the checks that the value has just passed include this one.
+// Whether the value comes from a chain of `require` nodes that already includes this check.
 static bool has_passed(const Value *x, const Dim *small, const Dim *large) {
   for (; x->node && (x->node->op == &op_require || x->node->op == &op_copy);
        x = x->node->inputs[0]) {

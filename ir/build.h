@@ -23,9 +23,10 @@ typedef struct Builder {
   Map globals;  // From a global to the value that reads it.
   Map imports;  // From a value of another function to its copy.
   Map shadowed; // From a binder to the one that bound its symbol before.
-  // While a node is added: its inputs so far, and for each value the last node that captured it.
+  // Scratch space for adding a node: its inputs so far and, by a value's id, the last node that
+  // captured it, which keeps a node from listing a capture twice.
   Values inputs;
-  Vector(const Node *) captors;
+  Vector(const Node *) last_capturers;
 } Builder;
 
 Builder *builder_new(Module *module, FunctionKind kind, const char *name, const Location *location);
@@ -53,9 +54,9 @@ Node *builder_add(Builder *builder, const Op *op, Value *const *operands, int co
 Node *builder_add_like(Builder *builder, const Node *model, Value *const *operands,
                        Block *const *blocks);
 
-// Copies what a value of another function depends on into the body of this one, once, even while
-// an inner block is open. It must depend on no parameter of a block around it. Does not recurse
-// over the depth of the graph.
+// Copies a value of another function, with all that it depends on, into the body of this one, even
+// while an inner block is open. Each node is copied only once. The value must not depend on a
+// parameter of a block around it. Deep graphs are safe, since this does not recurse.
 Value *builder_import(Builder *builder, const Value *value);
 
 // Sources. The builders of this and all later sections copy the arrays that they are given.
@@ -98,8 +99,8 @@ Value *build_broadcast(Builder *builder, Value *x, Shape shape);
 // Axis i of the result is axis permutation[i] of x [permutation].
 Value *build_transpose(Builder *builder, Value *x, const int *permutation);
 
-// Undoes a reduction's dropping of axes: broadcasts x to `shape`, whose axes with bits set it
-// lacks.
+// Broadcasts the result of a reduction back to `shape`. `axes` has a bit for each axis of `shape`
+// that x lacks.
 Value *build_spread(Builder *builder, Value *x, Shape shape, uint32_t axes);
 
 // Two transposes: one axis to another place, and x[before..., first..., second...] as

@@ -1,5 +1,7 @@
-// The builder's own work: blocks, values, and the one way in which a node enters a graph. That way
-// infers the node's types and lists its captures and binders, so no pass has to.
+// The core of the builder: blocks, values, and the one path by which a node enters a graph. That
+// path infers the node's types and lists its implicit inputs, so no pass has to. Those are its
+// captures (outer values that its blocks use) and its binders (results of the `bind` nodes that
+// define the run-time sizes that it mentions).
 #include "ir/build.h"
 
 #include "support/sizes.h"
@@ -83,35 +85,36 @@ Function *builder_finish(Builder *builder, Value *const *results, int count) {
 }
 
 // A node whose inputs are being listed.
-typedef struct Listing {
+typedef struct CaptureList {
   Builder *builder;
   const Node *node;
-} Listing;
+} CaptureList;
 
-// Lists the value after the operands, once, even if it is an operand too.
-static void capture(const Listing *listing, Value *value) {
-  Builder *builder = listing->builder;
-  while (builder->captors.count <= value->id) {
-    PUSH(builder->context, builder->captors, NULL);
+// Adds the value to the node's implicit inputs, unless it is there already. An operand may be
+// listed there too.
+static void capture(const CaptureList *list, Value *value) {
+  Builder *builder = list->builder;
+  while (builder->last_capturers.count <= value->id) {
+    PUSH(builder->context, builder->last_capturers, NULL);
   }
-  if (builder->captors.items[value->id] != listing->node) {
-    builder->captors.items[value->id] = listing->node;
+  if (builder->last_capturers.items[value->id] != list->node) {
+    builder->last_capturers.items[value->id] = list->node;
     PUSH(builder->context, builder->inputs, value);
   }
 }
 
 // The inputs of a nested node hold its own captures, so one level is enough.
-static void capture_outer_values(const Listing *listing, const Block *block) {
+static void capture_outer_values(const CaptureList *list, const Block *block) {
   FOR_EACH (inner, block->nodes) {
     for (int i = 0; i < inner->input_count; i++) {
       if (inner->inputs[i]->block != block) {
-        capture(listing, inner->inputs[i]);
+        capture(list, inner->inputs[i]);
       }
     }
   }
   FOR_EACH (result, block->results) {
     if (result->block != block) {
-      capture(listing, result);
+      capture(list, result);
     }
   }
 }
@@ -129,20 +132,20 @@ static Value *binder_in_scope(Builder *builder, const Symbol *symbol) {
 }
 
 static void capture_binders(void *data, const Dim *dim) {
-  const Listing *listing = data;
+  const CaptureList *list = data;
   FOR_EACH (symbol, dim->symbols) {
     if (symbol->kind == SYMBOL_DERIVED) {
-      capture(listing, binder_in_scope(listing->builder, symbol));
+      capture(list, binder_in_scope(list->builder, symbol));
     }
   }
 }
 
 static void list_captures(Builder *builder, Node *node) {
-  Listing listing = {builder, node};
+  CaptureList list = {builder, node};
   for (int i = 0; i < node->block_count; i++) {
-    capture_outer_values(&listing, node->blocks[i]);
+    capture_outer_values(&list, node->blocks[i]);
   }
-  node_walk_dims(node, capture_binders, &listing);
+  node_walk_dims(node, capture_binders, &list);
 }
 
 // Most results have the very type of an operand, whose size was checked when it was made.

@@ -20,8 +20,8 @@ static void mark(Liveness *liveness, Value *value) {
   }
 }
 
-// The captures of a loop or a branch live only if their users do, but its binders may serve the
-// node itself.
+// Marks the binders among a node's implicit inputs. A capture of a loop or a branch is live only if
+// a live inner node uses it, but a binder may define a size that the node itself mentions.
 static void mark_binders(Liveness *liveness, const Node *node, const Dim *dim) {
   if (!dim || !dim_mentions_kind(dim, SYMBOL_DERIVED)) {
     return;
@@ -108,7 +108,7 @@ static Liveness find_live(Context *context, const Function *function) {
   return liveness;
 }
 
-// Of a list that runs alongside the node's results, the items whose results are live.
+// Filters a list that has an item for each result of the node, keeping those of the live results.
 static Values live_part(const Liveness *liveness, const Node *node, Value **items, int count) {
   Values kept = {0};
   for (int i = 0; i < count; i++) {
@@ -131,7 +131,7 @@ static const Attributes *with_live_stacks(const Liveness *liveness, const Node *
   return attributes;
 }
 
-// Copies a stand-in for the loop or branch, which has only its live results.
+// Copies a loop or a branch without its dead results.
 static void copy_pruned(Rewriter *rewriter, const Node *node) {
   const Liveness *liveness = rewriter->data;
   Node pruned = *node;
@@ -162,7 +162,7 @@ static void copy_if_needed(Rewriter *rewriter, const Node *node) {
   }
 }
 
-// A stand-in for the function, which shares its nodes.
+// A shallow copy of the function, without the writes that give a global its own value.
 static Function without_idle_writes(Context *context, const Function *function) {
   Values results = function->body->results;
   int output_count = results.count - function->writes.count;

@@ -89,8 +89,8 @@ DimTable *dim_table_new(Context *context);
 // Also tightens the intervals of the dimensions that exist already.
 void dim_table_add_joint(DimTable *table, JointBound joint);
 
-// The most that a dimension can be while all that share a joint bound with it are at their own
-// bounds. At least 1.
+// The largest value that a dimension can have when every other dimension in its joint bounds is at
+// its maximum. At least 1.
 int64_t dim_joint_share(const Dim *dim);
 
 const Symbol *symbol_new(DimTable *table, SymbolKind kind, const char *name, int64_t low,
@@ -131,8 +131,9 @@ const Dim *dim_substitute(const Dim *dim, const Symbol *symbol, const Dim *repla
 // The constant, and the terms that mention no symbol of a kernel.
 const Dim *dim_outside_kernel(const Dim *dim);
 
-// Atoms are shared, but printing and evaluating treat them as a tree, which can double with each
-// operation. This refuses a dimension whose tree is too large, as the user's error.
+// Reports a user's error if the dimension is too large when written out. Atoms are shared in
+// memory, but printing and evaluation expand them into a tree, which can double with each
+// operation.
 void dim_check_factors(const Dim *dim);
 
 // Whether a <= b can be proved.

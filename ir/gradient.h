@@ -8,8 +8,9 @@
 #include "ir/build.h"
 
 // Adds the gradient of a float scalar with respect to each leaf. A leaf that is not a float, or
-// that the loss does not change with, gets zeros. Loops on the way gain results: what their rounds
-// keep for the way back. Returns false if the loss is computed from no leaf at all.
+// that the loss does not depend on, gets zeros. Loops between the leaves and the loss gain results:
+// the activations that their rounds save for the backward pass. Returns false if the loss depends
+// on no leaf at all.
 bool build_gradients(Builder *builder, Value *loss, Value *const *leaves, int count,
                      Value **gradients);
 
@@ -18,7 +19,7 @@ bool build_gradients(Builder *builder, Value *loss, Value *const *leaves, int co
 Value *build_custom(Builder *builder, Value *value, Value *const *inputs, int count,
                     Block *backward);
 
-// A finished function has no use for such nodes, and no pass knows them.
+// Removes the `custom` nodes. They matter only while gradients are built, and no pass knows them.
 void module_drop_customs(Module *module);
 
 #endif

@@ -118,8 +118,9 @@ Module *module_new(Context *context);
 // A module with lists of its own that shares the globals and the functions.
 Module *module_copy(const Module *module);
 
-// From each global to its name in saved state: that which it is read from, so that the file suits
-// whatever it came from, unless another global has that name too. Then it is that in the source.
+// Maps each global to its name in saved state. That is its name in the weights file, so that saved
+// state can stand in for that file. If another global has that name too, it is the name in the
+// source.
 Map module_saved_names(const Module *module);
 
 // Whether the function draws random numbers.
@@ -140,7 +141,7 @@ bool block_encloses(const Block *outer, const Block *inner);
 // Calls `visit` for every node in order, a node's blocks before the node.
 void block_walk(const Block *block, void (*visit)(void *data, Node *node), void *data);
 
-// Into the order in which they were made, which puts each after its inputs.
+// Sorts nodes into the order in which they were made, which is a topological order.
 void nodes_sort(Nodes nodes);
 
 // The length of the attributes `permutation`, `starts` and `steps`.

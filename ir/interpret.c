@@ -1,8 +1,8 @@
-// The interpreter's memory of a program: its globals and its entries' call counts. Running a
-// function is the work of ir/ops/evaluation.c.
+// The state that the interpreter keeps between calls: the values of globals, and how often each
+// entry was called. ir/ops/evaluation.c runs the functions.
 //
-// A call works in a heap of its own. Only when it has succeeded do its outputs and the globals' new
-// values move to the heaps that last, by steps that cannot fail.
+// A call allocates from a temporary heap. Only after it has succeeded do its outputs and the
+// globals' new values move to the lasting heaps, so a failed call changes nothing.
 #include "ir/interpret.h"
 
 #include <inttypes.h>
@@ -135,16 +135,16 @@ static void initialize(Interpreter *interpreter, const Global *wanted) {
 }
 
 // What `interpreter_call` or `interpreter_get_global` was asked for, and what came of it.
-typedef struct Request {
+typedef struct InterpreterRequest {
   Interpreter *interpreter;
   const Global *global;
   const Function *function;
   const int64_t *sizes;
   const void *const *inputs;
   const Tensor *outputs;
-} Request;
+} InterpreterRequest;
 
-static void serve(Request *request, void (*action)(void *data)) {
+static void serve(InterpreterRequest *request, void (*action)(void *data)) {
   Context *context = request->interpreter->module->context;
   const Location *outer = context->location;
   bool is_done = context_try(context, action, request);
@@ -162,12 +162,12 @@ static void make_current(Interpreter *interpreter, const Global *global) {
 }
 
 static void get_global(void *data) {
-  const Request *request = data;
+  const InterpreterRequest *request = data;
   make_current(request->interpreter, request->global);
 }
 
 Tensor interpreter_get_global(Interpreter *interpreter, const Global *global) {
-  serve(&(Request){.interpreter = interpreter, .global = global}, get_global);
+  serve(&(InterpreterRequest){.interpreter = interpreter, .global = global}, get_global);
   Tensor tensor = {.element = global->type.element,
                    .rank = global->type.shape.rank,
                    .data = map_get(&interpreter->current_values, global)};
@@ -178,8 +178,8 @@ Tensor interpreter_get_global(Interpreter *interpreter, const Global *global) {
   return tensor;
 }
 
-// Dimensions were simplified on the strength of these bounds, so nothing is right beyond them. A
-// joint bound's symbols that the function lacks are 0, which keeps the bound.
+// Checks the sizes against their bounds, on which the simplification of dimensions relied. A symbol
+// of a joint bound that this function lacks counts as 0, which always satisfies the bound.
 static void set_sizes(Evaluation *evaluation, const DimTable *dims, const Function *function,
                       const int64_t *sizes) {
   Context *context = evaluation->context;
@@ -226,7 +226,7 @@ static void commit(Interpreter *interpreter, const Function *function, Tensor *r
 }
 
 static void call(void *data) {
-  Request *request = data;
+  InterpreterRequest *request = data;
   Interpreter *interpreter = request->interpreter;
   const Function *function = request->function;
   Context *context = interpreter->module->context;
@@ -252,7 +252,7 @@ static void call(void *data) {
 
 const Tensor *interpreter_call(Interpreter *interpreter, const Function *function,
                                const int64_t *sizes, const void *const *inputs) {
-  Request request = {
+  InterpreterRequest request = {
       .interpreter = interpreter, .function = function, .sizes = sizes, .inputs = inputs};
   serve(&request, call);
   return request.outputs;

@@ -78,7 +78,8 @@ bool stage_keeps_order(const Stage *stage) {
   return combiner_keeps_order(stage->combiner, stage->instructions.items[stage->result].element);
 }
 
-// An interval alone would not see that min(n, start + block) is at most a block past the start.
+// The most iterations that the axis can have. Intervals alone would not show that min(n, start +
+// block) is at most a block past the start.
 int64_t axis_bound(Axis axis) {
   if (dim_is(axis.start, 0)) {
     return size_max(axis.end->high, 0);

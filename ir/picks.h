@@ -1,4 +1,5 @@
-// Repeats among the picks of a gather or a scatter. `rows` is the table's batch and indexed axes.
+// Finds duplicate indices in a gather or a scatter. A pick is one tuple of its indices, which
+// selects one row of the table. `rows` is the table's batch and indexed axes.
 #ifndef IR_PICKS_H
 #define IR_PICKS_H
 

@@ -4,13 +4,13 @@
 #include "ir/kernel.h"
 #include "ir/program.h"
 
-typedef struct Printer {
+typedef struct ProgramPrinter {
   Text *text;
   Context *context;
   const Program *program;
   const Step *step;
   int depth;
-} Printer;
+} ProgramPrinter;
 
 const char *step_description(Context *context, const Step *step) {
   const Value *value = step->value;
@@ -20,7 +20,7 @@ const char *step_description(Context *context, const Step *step) {
                        name, type_text(context, value->type));
 }
 
-PRINTF_LIKE(2) static void line(Printer *printer, const char *format, ...) {
+PRINTF_LIKE(2) static void line(ProgramPrinter *printer, const char *format, ...) {
   text_format(printer->text, "%*s", 2 * printer->depth, "");
   va_list arguments;
   va_start(arguments, format);
@@ -29,11 +29,11 @@ PRINTF_LIKE(2) static void line(Printer *printer, const char *format, ...) {
   text_append(printer->text, "\n");
 }
 
-static const char *buffer_name(const Printer *printer, const Buffer *buffer) {
+static const char *buffer_name(const ProgramPrinter *printer, const Buffer *buffer) {
   return string_format(printer->context, "%s@%d", buffer->name, buffer->id);
 }
 
-static const char *operand_text(const Printer *printer, Address address) {
+static const char *operand_text(const ProgramPrinter *printer, Address address) {
   Operand operand = printer->step->operands.items[address.operand];
   const Dim *position =
       address.position ? dim_add(operand.offset, address.position) : operand.offset;
@@ -41,7 +41,7 @@ static const char *operand_text(const Printer *printer, Address address) {
                        dim_text(position));
 }
 
-static void print_buffers(Printer *printer, Buffers buffers) {
+static void print_buffers(ProgramPrinter *printer, Buffers buffers) {
   static const char *const spaces[] = {"constant", "state",  "input",  "output", "seed",
                                        "arena",    "thread", "shared", "spill"};
   Context *context = printer->context;
@@ -57,7 +57,7 @@ static void print_buffers(Printer *printer, Buffers buffers) {
   }
 }
 
-static const char *instruction_text(const Printer *printer, Instruction instruction) {
+static const char *instruction_text(const ProgramPrinter *printer, Instruction instruction) {
   Context *context = printer->context;
   Text text = text_new(context);
   for (int i = 0; i < instruction.argument_count; i++) {
@@ -80,7 +80,7 @@ static const char *instruction_text(const Printer *printer, Instruction instruct
   return "";
 }
 
-static void print_axes(Printer *printer, Axes axes, const char *word, int vector_axis) {
+static void print_axes(ProgramPrinter *printer, Axes axes, const char *word, int vector_axis) {
   FOR_EACH (axis, axes) {
     line(printer, "%s %s in %s..%s", axis_at == vector_axis ? "vector" : word, axis.symbol->name,
          dim_text(axis.start), dim_text(axis.end));
@@ -88,7 +88,7 @@ static void print_axes(Printer *printer, Axes axes, const char *word, int vector
   }
 }
 
-static void print_stage(Printer *printer, const Stage *stage) {
+static void print_stage(ProgramPrinter *printer, const Stage *stage) {
   print_axes(printer, stage->axes, "for", stage->vector_axis);
   FOR_EACH (instruction, stage->instructions) {
     line(printer, "%%%d: %s = %s%s%s", instruction_at, snug_element_name(instruction.element),
@@ -111,7 +111,7 @@ static void print_stage(Printer *printer, const Stage *stage) {
   printer->depth -= stage->axes.count;
 }
 
-static void print_kernel(Printer *printer, const Kernel *kernel) {
+static void print_kernel(ProgramPrinter *printer, const Kernel *kernel) {
   int depth = printer->depth++;
   if (printer->program->target.kind == TARGET_CUDA && !kernel->product) {
     line(printer, "# teams of %d, vectors of %d", kernel->team, kernel->lanes);
@@ -141,9 +141,9 @@ static void print_kernel(Printer *printer, const Kernel *kernel) {
   printer->depth = depth;
 }
 
-static void print_steps(Printer *printer, Steps steps);
+static void print_steps(ProgramPrinter *printer, Steps steps);
 
-static void print_launch(Printer *printer, const Step *step) {
+static void print_launch(ProgramPrinter *printer, const Step *step) {
   line(printer, "kernel_%d: %s  # %s", step->site, step_description(printer->context, step),
        location_brief(printer->context, step->location));
   if (step->kernel) {
@@ -160,7 +160,7 @@ static void print_launch(Printer *printer, const Step *step) {
        operand_text(printer, (Address){2, NULL}));
 }
 
-static void print_loop(Printer *printer, const Step *step, const char *condition) {
+static void print_loop(ProgramPrinter *printer, const Step *step, const char *condition) {
   const Attributes *with = step->node->attributes;
   line(printer, "%sloop %s in 0..%s%s%s%s", step->is_parallel ? "parallel " : "",
        with->symbol->name, dim_text(with->dim), with->reverse ? " backward" : "",
@@ -172,7 +172,7 @@ static void print_loop(Printer *printer, const Step *step, const char *condition
   print_steps(printer, step->bodies[0]);
 }
 
-static void print_step(Printer *printer, const Step *step) {
+static void print_step(ProgramPrinter *printer, const Step *step) {
   printer->step = step;
   const char *first = step->operands.count ? operand_text(printer, (Address){0, NULL}) : "";
   switch (step->kind) {
@@ -211,7 +211,7 @@ static void print_step(Printer *printer, const Step *step) {
   }
 }
 
-static void print_steps(Printer *printer, Steps steps) {
+static void print_steps(ProgramPrinter *printer, Steps steps) {
   printer->depth++;
   FOR_EACH (step, steps) {
     print_step(printer, step);
@@ -220,7 +220,7 @@ static void print_steps(Printer *printer, Steps steps) {
 }
 
 void print_program(Text *text, const Program *program) {
-  Printer printer = {.text = text, .context = program->module->context, .program = program};
+  ProgramPrinter printer = {.text = text, .context = program->module->context, .program = program};
   print_buffers(&printer, program->constants);
   print_buffers(&printer, program->states);
   FOR_EACH (routine, program->routines) {

@@ -11,10 +11,11 @@ struct Rewriter {
   const Function *old;
   Value **values; // The new value for each old one, by its id.
   void *data;
-  // Adds what stands for an old node and sets its results' new values. Null means `rewrite_copy`.
-  // The context's location is the node's.
+  // Called for each old node. It adds the node's replacement, and calls `rewrite_set` for each
+  // result. The context's location is the node's. If it is null, `rewrite_copy` is used.
   void (*node)(Rewriter *rewriter, const Node *node);
-  // Does so for all nodes of a block, whose parameters are in place. Null means `rewrite_nodes`.
+  // Called to rewrite all nodes of a block, after its parameters have been added. If it is null,
+  // the nodes go through `node` one by one.
   void (*block)(Rewriter *rewriter, const Block *block);
 };
 

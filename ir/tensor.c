@@ -46,14 +46,14 @@ static uint16_t half_encode(double value, int fraction_bits) {
 }
 
 // One element of any type. Going through it lets tensors lie at any alignment.
-typedef union Stored {
+typedef union StoredElement {
   float f32;
   double f64;
   uint8_t u8;
   uint16_t u16;
   uint32_t u32;
   uint64_t u64;
-} Stored;
+} StoredElement;
 
 // Each size is spelt out, so that the copy is one instruction and not a call.
 static void copy_element(Element element, void *to, const void *from) {
@@ -69,7 +69,7 @@ static void copy_element(Element element, void *to, const void *from) {
   }
 }
 
-static Scalar decode(Element element, Stored stored) {
+static Scalar decode(Element element, StoredElement stored) {
   switch (element) {
   case SNUG_F32:
     return (Scalar){.real = stored.f32};
@@ -100,42 +100,42 @@ static Scalar decode(Element element, Stored stored) {
   return (Scalar){.integer = (int64_t)stored.u64};
 }
 
-static Stored encode(Element element, Scalar value) {
+static StoredElement encode(Element element, Scalar value) {
   switch (element) {
   case SNUG_F32:
-    return (Stored){.f32 = (float)value.real};
+    return (StoredElement){.f32 = (float)value.real};
   case SNUG_F64:
-    return (Stored){.f64 = value.real};
+    return (StoredElement){.f64 = value.real};
   case SNUG_F16:
-    return (Stored){.u16 = half_encode(value.real, F16_FRACTION_BITS)};
+    return (StoredElement){.u16 = half_encode(value.real, F16_FRACTION_BITS)};
   case SNUG_BF16:
-    return (Stored){.u16 = half_encode(value.real, BF16_FRACTION_BITS)};
+    return (StoredElement){.u16 = half_encode(value.real, BF16_FRACTION_BITS)};
   case SNUG_I8:
   case SNUG_U8:
-    return (Stored){.u8 = (uint8_t)value.integer};
+    return (StoredElement){.u8 = (uint8_t)value.integer};
   case SNUG_I16:
   case SNUG_U16:
-    return (Stored){.u16 = (uint16_t)value.integer};
+    return (StoredElement){.u16 = (uint16_t)value.integer};
   case SNUG_I32:
   case SNUG_U32:
-    return (Stored){.u32 = (uint32_t)value.integer};
+    return (StoredElement){.u32 = (uint32_t)value.integer};
   case SNUG_BOOL:
-    return (Stored){.u8 = value.integer != 0};
+    return (StoredElement){.u8 = value.integer != 0};
   case SNUG_I64:
   case SNUG_U64:
     break;
   }
-  return (Stored){.u64 = (uint64_t)value.integer};
+  return (StoredElement){.u64 = (uint64_t)value.integer};
 }
 
 Scalar scalar_load(Element element, const void *data, int64_t position) {
-  Stored stored = {.u64 = 0};
+  StoredElement stored = {.u64 = 0};
   copy_element(element, &stored, (const char *)data + position * snug_element_bytes(element));
   return decode(element, stored);
 }
 
 void scalar_store(Element element, void *data, int64_t position, Scalar value) {
-  Stored stored = encode(element, value);
+  StoredElement stored = encode(element, value);
   copy_element(element, (char *)data + position * snug_element_bytes(element), &stored);
 }
 
@@ -143,8 +143,8 @@ static Scalar nearest(Element element, Scalar value) {
   return decode(element, encode(element, value));
 }
 
-// An integer too long for a double keeps one bit for all that is cut off, so that rounding it to a
-// narrower type is still a single rounding.
+// Converts to a double with a sticky bit for the digits that do not fit (rounding to odd), so that
+// a later rounding to a narrower float is not a double rounding.
 static double integer_to_real(Element from, Element to, int64_t value) {
   const uint64_t cut_off = (1U << 11) - 1;
   bool is_negative = from != SNUG_U64 && value < 0;
@@ -210,7 +210,8 @@ Scalar scalar_highest(Element element) {
   return (Scalar){.integer = (int64_t)(UINT64_MAX >> (64 - bits))};
 }
 
-// The fewest digits that give the value back, and never the look of an integer.
+// The fewest digits that read back as the same value, written so that it cannot be taken for an
+// integer.
 static const char *real_text(Context *context, Element element, double value) {
   enum { MOST_DIGITS = 17 };
   if (!isfinite(value)) {

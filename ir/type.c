@@ -143,7 +143,8 @@ bool type_equal(Type a, Type b) {
   return a.element == b.element && shape_equal(a.shape, b.shape);
 }
 
-// The axes' own bounds are tighter for T - 1; the product's is tighter under a joint bound.
+// Takes the tighter of two bounds. The product of the axes' bounds wins for an axis such as T - 1,
+// and the bound of their product wins under a joint bound.
 int64_t type_bytes(DimTable *table, Type type) {
   int64_t count = 1;
   for (int i = 0; i < type.shape.rank; i++) {

@@ -1,10 +1,10 @@
-// Walks each function in order, keeping track of the values and symbols that are in scope, and
-// checks every node against them and against its descriptor.
+// The graph's verifier. It walks each function in order, keeping track of the values and symbols
+// that are in scope, and checks every node against them and against its descriptor.
 #include "ir/verify.h"
 
 #include "ir/ops/op.h"
 
-typedef struct Verifier {
+typedef struct GraphVerifier {
   Module *module;
   Context *context;
   const char *stage;
@@ -21,9 +21,10 @@ typedef struct Verifier {
   int *definitions;
   Type *inferred;
   int inferred_capacity;
-} Verifier;
+} GraphVerifier;
 
-PRINTF_LIKE(2) static _Noreturn void broken(const Verifier *verifier, const char *format, ...) {
+PRINTF_LIKE(2)
+static _Noreturn void broken(const GraphVerifier *verifier, const char *format, ...) {
   Text text = text_new(verifier->context);
   text_format(&text, "the graph is broken after %s: ", verifier->stage);
   if (verifier->function) {
@@ -40,7 +41,7 @@ PRINTF_LIKE(2) static _Noreturn void broken(const Verifier *verifier, const char
   fail_internal(verifier->context, "%s", text_string(&text));
 }
 
-static void check_use(const Verifier *verifier, const Block *block, const Value *value) {
+static void check_use(const GraphVerifier *verifier, const Block *block, const Value *value) {
   if (!value) {
     broken(verifier, "a value is missing");
   }
@@ -53,8 +54,8 @@ static void check_use(const Verifier *verifier, const Block *block, const Value 
   }
 }
 
-static void define(Verifier *verifier, const Block *block, const Value *value, const Node *node,
-                   int index) {
+static void define(GraphVerifier *verifier, const Block *block, const Value *value,
+                   const Node *node, int index) {
   if (value->id < 0 || value->id >= verifier->function->value_count ||
       verifier->values[value->id]) {
     broken(verifier, "the id %d of a value is out of range or taken", value->id);
@@ -75,7 +76,7 @@ static bool lists_binder(const Node *node, const Symbol *symbol) {
   return false;
 }
 
-static void check_in_scope(const Verifier *verifier, const Dim *dim) {
+static void check_in_scope(const GraphVerifier *verifier, const Dim *dim) {
   FOR_EACH (symbol, dim->symbols) {
     if (verifier->definitions[symbol->id] == 0) {
       broken(verifier, "the symbol '%s' is not in scope", symbol->name);
@@ -84,7 +85,7 @@ static void check_in_scope(const Verifier *verifier, const Dim *dim) {
 }
 
 static void check_node_dim(void *data, const Dim *dim) {
-  const Verifier *verifier = data;
+  const GraphVerifier *verifier = data;
   check_in_scope(verifier, dim);
   FOR_EACH (symbol, dim->symbols) {
     if (symbol->kind == SYMBOL_DERIVED && !lists_binder(verifier->node, symbol)) {
@@ -93,13 +94,13 @@ static void check_node_dim(void *data, const Dim *dim) {
   }
 }
 
-static void check_captured(const Verifier *verifier, const Block *block, const Value *value) {
+static void check_captured(const GraphVerifier *verifier, const Block *block, const Value *value) {
   if (value->block != block && verifier->captors[value->id] != verifier->node) {
     broken(verifier, "the capture of value %d is not listed", value->id);
   }
 }
 
-static void check_captures(Verifier *verifier, const Node *node) {
+static void check_captures(GraphVerifier *verifier, const Node *node) {
   for (int i = node->operand_count; i < node->input_count; i++) {
     if (verifier->captors[node->inputs[i]->id] == node) {
       broken(verifier, "value %d is captured twice", node->inputs[i]->id);
@@ -120,11 +121,11 @@ static void check_captures(Verifier *verifier, const Node *node) {
 }
 
 static void infer_again(void *data) {
-  Verifier *verifier = data;
+  GraphVerifier *verifier = data;
   verifier->node->op->infer(verifier->module, (Node *)verifier->node, verifier->inferred);
 }
 
-static void check_types(Verifier *verifier, const Node *node) {
+static void check_types(GraphVerifier *verifier, const Node *node) {
   Context *context = verifier->context;
   int count = op_result_count(node);
   if (node->result_count != count) {
@@ -145,16 +146,16 @@ static void check_types(Verifier *verifier, const Node *node) {
   }
 }
 
-static void check_global_read(const Verifier *verifier, const Global *global) {
+static void check_global_read(const GraphVerifier *verifier, const Global *global) {
   Global *const *place = map_get(&verifier->places, global);
   if (!place || place >= verifier->readable_end) {
     broken(verifier, "the global '%s' is not in the module, or stands too late", global->name);
   }
 }
 
-static void check_block(Verifier *verifier, const Block *block, const Block *parent);
+static void check_block(GraphVerifier *verifier, const Block *block, const Block *parent);
 
-static void check_blocks(Verifier *verifier, const Block *parent, const Node *node) {
+static void check_blocks(GraphVerifier *verifier, const Block *parent, const Node *node) {
   int count = node->op == &op_branch ? 2 : node->op == &op_loop;
   if (node->block_count != count) {
     broken(verifier, "there are %d blocks and not %d", node->block_count, count);
@@ -172,7 +173,7 @@ static void check_blocks(Verifier *verifier, const Block *parent, const Node *no
   }
 }
 
-static void check_node(Verifier *verifier, const Block *block, const Node *node) {
+static void check_node(GraphVerifier *verifier, const Block *block, const Node *node) {
   verifier->node = node;
   if (node->id < 0 || node->id >= verifier->function->node_count ||
       verifier->seen_nodes[node->id]) {
@@ -196,7 +197,7 @@ static void check_node(Verifier *verifier, const Block *block, const Node *node)
   }
 }
 
-static void check_block(Verifier *verifier, const Block *block, const Block *parent) {
+static void check_block(GraphVerifier *verifier, const Block *block, const Block *parent) {
   if (block->function != verifier->function || block->parent != parent ||
       block->depth != (parent ? parent->depth + 1 : 0)) {
     broken(verifier, "a block is wrong about where it lies");
@@ -222,7 +223,7 @@ static void check_block(Verifier *verifier, const Block *block, const Block *par
   }
 }
 
-static void check_signature(const Verifier *verifier, const Function *function) {
+static void check_signature(const GraphVerifier *verifier, const Function *function) {
   Context *context = verifier->context;
   Values results = function->body->results;
   if (results.count != function->output_names.count + function->writes.count) {
@@ -242,7 +243,7 @@ static void check_signature(const Verifier *verifier, const Function *function) 
   }
 }
 
-static void check_function(Verifier *verifier, const Function *function) {
+static void check_function(GraphVerifier *verifier, const Function *function) {
   Context *context = verifier->context;
   verifier->function = function;
   verifier->values = NEW_ARRAY(context, const Value *, function->value_count);
@@ -260,7 +261,7 @@ static void check_function(Verifier *verifier, const Function *function) {
   verifier->function = NULL;
 }
 
-static void check_global(Verifier *verifier, const Global *global, Map *names) {
+static void check_global(GraphVerifier *verifier, const Global *global, Map *names) {
   if (map_get_string(names, global->name)) {
     broken(verifier, "two globals are named '%s'", global->name);
   }
@@ -281,10 +282,10 @@ static void check_global(Verifier *verifier, const Global *global, Map *names) {
 
 void verify_module(Module *module, const char *stage) {
   Context *context = module->context;
-  Verifier verifier = {.module = module,
-                       .context = context,
-                       .stage = stage,
-                       .definitions = NEW_ARRAY(context, int, module->dims->symbol_count)};
+  GraphVerifier verifier = {.module = module,
+                            .context = context,
+                            .stage = stage,
+                            .definitions = NEW_ARRAY(context, int, module->dims->symbol_count)};
   Globals globals = module->globals;
   for (int i = 0; i < globals.count; i++) {
     map_put(context, &verifier.places, globals.items[i], (const void *)&globals.items[i]);

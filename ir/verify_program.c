@@ -3,15 +3,15 @@
 #include "ir/kernel.h"
 #include "ir/program.h"
 
-typedef struct Verifier {
+typedef struct ProgramVerifier {
   const Program *program;
   const char *stage;
   const Step *step;
   bool *in_scope; // By the symbol's id.
   Map open;       // The loops and branches around the step.
-} Verifier;
+} ProgramVerifier;
 
-static void expect(const Verifier *verifier, bool holds, const char *complaint) {
+static void expect(const ProgramVerifier *verifier, bool holds, const char *complaint) {
   if (!holds) {
     Context *context = verifier->program->module->context;
     context->location = verifier->step->location;
@@ -20,20 +20,20 @@ static void expect(const Verifier *verifier, bool holds, const char *complaint) 
 }
 
 static void verify_dim(void *data, const Dim **dim) {
-  const Verifier *verifier = data;
+  const ProgramVerifier *verifier = data;
   FOR_EACH (symbol, (*dim)->symbols) {
     expect(verifier, verifier->in_scope[symbol->id] || symbol->kind == SYMBOL_INPUT,
            "uses a symbol outside its scope");
   }
 }
 
-static void set_axes(Verifier *verifier, Axes axes, bool is_in_scope) {
+static void set_axes(ProgramVerifier *verifier, Axes axes, bool is_in_scope) {
   FOR_EACH (axis, axes) {
     verifier->in_scope[axis.symbol->id] = is_in_scope;
   }
 }
 
-static void set_kernel_symbols(Verifier *verifier, const Kernel *kernel, bool is_in_scope) {
+static void set_kernel_symbols(ProgramVerifier *verifier, const Kernel *kernel, bool is_in_scope) {
   set_axes(verifier, kernel->tasks, is_in_scope);
   set_axes(verifier, kernel->rows, is_in_scope);
   if (kernel->product && kernel->product->a_rows.offset) {
@@ -50,7 +50,7 @@ static void set_kernel_symbols(Verifier *verifier, const Kernel *kernel, bool is
   }
 }
 
-static void verify_store(const Verifier *verifier, const Stage *stage, Store store) {
+static void verify_store(const ProgramVerifier *verifier, const Stage *stage, Store store) {
   Operand destination = verifier->step->operands.items[store.destination.operand];
   expect(verifier, destination.is_written, "stores to an operand that it only reads");
   Element element = stage->instructions.items[store.result].element;
@@ -58,7 +58,7 @@ static void verify_store(const Verifier *verifier, const Stage *stage, Store sto
   expect(verifier, destination.element == element || is_narrowed, "stores the wrong type");
 }
 
-static void verify_stage(const Verifier *verifier, const Stage *stage) {
+static void verify_stage(const ProgramVerifier *verifier, const Stage *stage) {
   const Operand *operands = verifier->step->operands.items;
   FOR_EACH (instruction, stage->instructions) {
     for (int i = 0; i < instruction.argument_count; i++) {
@@ -75,7 +75,7 @@ static void verify_stage(const Verifier *verifier, const Stage *stage) {
   }
 }
 
-static void verify_kernel(Verifier *verifier, const Step *step) {
+static void verify_kernel(ProgramVerifier *verifier, const Step *step) {
   // One operation is never split, so it may pass the limit by itself.
   int most = verifier->program->target.max_fan_in;
   int own = step->node && step->node->op != &op_concat ? step->node->operand_count + 1 : 2;
@@ -92,7 +92,7 @@ static void verify_kernel(Verifier *verifier, const Step *step) {
   }
 }
 
-static void verify_operand(Verifier *verifier, Operand operand) {
+static void verify_operand(ProgramVerifier *verifier, Operand operand) {
   const Buffer *buffer = operand.buffer;
   verify_dim(verifier, &operand.offset);
   expect(verifier, !buffer->owner || map_get(&verifier->open, buffer->owner),
@@ -102,7 +102,7 @@ static void verify_operand(Verifier *verifier, Operand operand) {
          "writes a read-only buffer");
 }
 
-static void verify_steps(Verifier *verifier, Steps steps) {
+static void verify_steps(ProgramVerifier *verifier, Steps steps) {
   Context *context = verifier->program->module->context;
   FOR_EACH (step, steps) {
     verifier->step = step;
@@ -132,9 +132,10 @@ static void verify_steps(Verifier *verifier, Steps steps) {
 
 void verify_program(const Program *program, const char *stage) {
   const Module *module = program->module;
-  Verifier verifier = {.program = program,
-                       .stage = stage,
-                       .in_scope = NEW_ARRAY(module->context, bool, module->dims->symbol_count)};
+  ProgramVerifier verifier = {.program = program,
+                              .stage = stage,
+                              .in_scope =
+                                  NEW_ARRAY(module->context, bool, module->dims->symbol_count)};
   FOR_EACH (routine, program->routines) {
     verify_steps(&verifier, routine->steps);
   }

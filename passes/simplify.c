@@ -1,7 +1,9 @@
-// Simplify: folds, shares, moves invariant work out of loops and drops dead code.
+// Simplify: constant folding, common-subexpression elimination, loop-invariant code motion and
+// dead-code elimination.
 //
-// One walk does it all, since a node's operands are already simple when the node is reached. No
-// rule changes a result's bits, and none expands a broadcast: they sink toward the uses instead.
+// One walk is enough, since a node's operands have been simplified before the node is reached. No
+// rule changes the bits of a result. Broadcasts are moved toward their uses, so that operations run
+// on the small tensors.
 #include <float.h>
 #include <math.h>
 
@@ -16,14 +18,14 @@ typedef struct Simplifier {
   const Node *owners[MAX_BLOCK_DEPTH + 2]; // The old loop or branch around the block at each depth.
 } Simplifier;
 
-static void settle(Simplifier *simplifier, Value **results);
+static void simplify_last_node(Simplifier *simplifier, Value **results);
 
-// Simplifies a node with one result that a rule wants, and gives that result.
+// Adds a node with one result on behalf of a rule, simplifies it in turn, and returns its value.
 static Value *add(Simplifier *simplifier, const Op *op, Value **operands, int count,
                   Attributes attributes) {
   builder_add(simplifier->builder, op, operands, count, &attributes);
   Value *result = NULL;
-  settle(simplifier, &result);
+  simplify_last_node(simplifier, &result);
   return result;
 }
 
@@ -41,7 +43,7 @@ static Scalar literal_value(const Value *literal) {
   return scalar_load(literal->type.element, literal->node->attributes->data, 0);
 }
 
-// Whether to flush a subnormal is the target's choice, so those are left for it.
+// Subnormals are never folded, because the target decides whether they are flushed.
 static bool is_tiny(Element element, Scalar value) {
   return snug_element_is_float(element) && value.real != 0 && fabs(value.real) < FLT_MIN;
 }
@@ -65,7 +67,8 @@ static Value *fold_literals(Simplifier *simplifier, const Node *node) {
   return is_tiny(result, value) ? NULL : add_scalar(simplifier, result, value);
 }
 
-// Works on what is broadcast, where every operand allows that, and broadcasts the result.
+// Rewrites op(broadcast(a), broadcast(b)) as broadcast(op(a, b)) if a and b have one shape or are
+// scalars. Otherwise it only drops the broadcasts of scalars.
 static Value *sink_broadcasts(Simplifier *simplifier, const Node *node) {
   Value *small[3];
   Value *scalars[3];
@@ -106,8 +109,9 @@ static Value *multiply_for_divide(Simplifier *simplifier, const Node *node) {
   return add(simplifier, &op_multiply, operands, 2, (Attributes){0});
 }
 
-// A C compiler does the same with any power of two, but the reciprocal of the largest is subnormal,
-// and would be flushed. Halving both operands changes no quotient that is not 0 anyway.
+// The C compiler also turns a division by any power of two into a multiplication. The reciprocal of
+// the largest power is subnormal and would be flushed to 0, so both operands are halved first. That
+// changes no quotient except those that round to 0 anyway.
 static Value *halve_largest_divisor(Simplifier *simplifier, const Node *node) {
   if (node->op != &op_divide || !value_is_literal(node->inputs[1])) {
     return NULL;
@@ -123,7 +127,7 @@ static Value *halve_largest_divisor(Simplifier *simplifier, const Node *node) {
   return add(simplifier, &op_divide, halves, 2, (Attributes){0});
 }
 
-// A 16-bit float comes back from f32 as it was.
+// Casting a 16-bit float to f32 and back changes nothing.
 static Value *cancel_casts(const Node *node) {
   const Value *wide = node->inputs[0];
   Element element = node->results[0]->type.element;
@@ -153,7 +157,7 @@ static bool view_changes_nothing(const Node *node) {
   return is_same;
 }
 
-// Two views of one kind are one view.
+// Composes two views of the same kind, such as two transposes, into one.
 static Value *join_views(Simplifier *simplifier, const Node *outer, const Node *inner) {
   Context *context = simplifier->builder->context;
   const Attributes *first = inner->attributes;
@@ -221,22 +225,23 @@ static Value *apply_rules(Simplifier *simplifier, const Node *node) {
   return node->op->class == CLASS_CONCAT ? simplify_concat(simplifier, node) : NULL;
 }
 
-// The outermost block that can hold the node. Work leaves a loop, but only what costs nothing
-// leaves a branch, and a check stays where it is: the loop may have no rounds.
-static Block *home_of(const Simplifier *simplifier, const Node *node) {
-  Block *home = simplifier->builder->block;
+// The outermost block to which the node can be hoisted. Any invariant node leaves a loop, but only
+// one that costs nothing leaves a branch. A node that can fail stays, since the loop may have no
+// rounds.
+static Block *outermost_block_for(const Simplifier *simplifier, const Node *node) {
+  Block *block = simplifier->builder->block;
   int lowest = 0;
   for (int i = 0; i < node->input_count; i++) {
     lowest = node->inputs[i]->block->depth > lowest ? node->inputs[i]->block->depth : lowest;
   }
   bool is_free = node->op->class == CLASS_VIEW || node->op->class == CLASS_SOURCE;
-  for (; home->depth > lowest && !node_can_fail(node); home = home->parent) {
-    const Symbol *round = simplifier->owners[home->depth]->attributes->symbol;
+  for (; block->depth > lowest && !node_can_fail(node); block = block->parent) {
+    const Symbol *round = simplifier->owners[block->depth]->attributes->symbol;
     if (round ? node_mentions(node, round) : !is_free) {
       break;
     }
   }
-  return home;
+  return block;
 }
 
 // Adds the node, or finds an equal one that is in scope.
@@ -250,17 +255,18 @@ static Node *add_shared(Simplifier *simplifier, Node *node) {
   if (known && block_encloses(known->results[0]->block, builder->block)) {
     return known;
   }
-  Block *home = home_of(simplifier, node);
-  PUSH(builder->context, home->nodes, node);
+  Block *block = outermost_block_for(simplifier, node);
+  PUSH(builder->context, block->nodes, node);
   for (int i = 0; i < node->result_count; i++) {
-    node->results[i]->block = home;
+    node->results[i]->block = block;
   }
   map_put_bytes(builder->context, &simplifier->known, key->bytes, key->length, node);
   return node;
 }
 
-// Takes back the node that the builder has just typed, and gives the values that stand for it.
-static void settle(Simplifier *simplifier, Value **results) {
+// Removes the node that the builder has just added and typed, and gives the values that replace it:
+// those of a rule, of an equal node, or of the node itself in its outermost block.
+static void simplify_last_node(Simplifier *simplifier, Value **results) {
   Nodes *nodes = &simplifier->builder->block->nodes;
   Node *node = nodes->items[--nodes->count];
   results[0] = apply_rules(simplifier, node);
@@ -281,7 +287,7 @@ static void simplify_node(Rewriter *rewriter, const Node *old) {
     return;
   }
   Value *results[2] = {NULL};
-  settle(simplifier, results);
+  simplify_last_node(simplifier, results);
   for (int i = 0; i < old->result_count; i++) {
     rewrite_set(rewriter, old->results[i], results[i]);
   }

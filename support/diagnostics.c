@@ -1,4 +1,4 @@
-// Words the compiler's errors: the place, the cause, the source line and a caret under it.
+// Formats the compiler's errors: the place, the cause, the source line and a caret under it.
 #include <stdarg.h>
 
 #include "support/context.h"

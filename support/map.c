@@ -1,4 +1,5 @@
-// Open addressing with linear probing. A pointer's hash is a bijection, so it is the whole key.
+// Hash maps by open addressing with linear probing. The hash of a pointer is a bijection, so maps
+// with pointer keys compare only hashes.
 #include "support/map.h"
 
 #include <string.h>

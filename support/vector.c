@@ -1,4 +1,4 @@
-// The growth of vectors.
+// Grows the storage of a vector; the macros of vector.h do the rest.
 #include "support/vector.h"
 
 #include <limits.h>

@@ -80,11 +80,11 @@ static int find_position(Evaluator *evaluator, Object object, int count, Object 
 }
 
 // The positions that a slice takes from `count` items.
-typedef struct Run {
+typedef struct ItemRange {
   int64_t start;
   int64_t step;
   int length;
-} Run;
+} ItemRange;
 
 static int64_t clamp_limit(Evaluator *evaluator, Object limit, int count, int64_t step,
                            int64_t absent) {
@@ -96,19 +96,19 @@ static int64_t clamp_limit(Evaluator *evaluator, Object limit, int count, int64_
   return size_max(size_min(position, count - (step < 0)), -(step < 0));
 }
 
-static Run run_of(Evaluator *evaluator, const Slice *slice, int count) {
+static ItemRange run_of(Evaluator *evaluator, const Slice *slice, int count) {
   int64_t step = slice_step(evaluator, slice);
   int64_t start = clamp_limit(evaluator, slice->start, count, step, step > 0 ? 0 : count - 1);
   int64_t stop = clamp_limit(evaluator, slice->stop, count, step, step > 0 ? count : -1);
   int64_t span = size_max(step > 0 ? stop - start : start - stop, 0);
-  return (Run){start, step, (int)size_ceil_divide(span, size_max(size_max(step, -step), 1))};
+  return (ItemRange){start, step, (int)size_ceil_divide(span, size_max(size_max(step, -step), 1))};
 }
 
 static Object index_string(Evaluator *evaluator, Object string, Object subscript) {
   int count = (int)strlen(string.string);
-  Run run = subscript.kind == OBJECT_SLICE
-                ? run_of(evaluator, subscript.slice, count)
-                : (Run){find_position(evaluator, string, count, subscript), 1, 1};
+  ItemRange run = subscript.kind == OBJECT_SLICE
+                      ? run_of(evaluator, subscript.slice, count)
+                      : (ItemRange){find_position(evaluator, string, count, subscript), 1, 1};
   char *bytes = budget_allocate(evaluator->budget, run.length + 1, 1);
   for (int i = 0; i < run.length; i++) {
     bytes[i] = string.string[run.start + i * run.step];
@@ -144,7 +144,7 @@ Object index_into(Evaluator *evaluator, Object object, Object subscripts) {
   if (subscript.kind != OBJECT_SLICE) {
     return item_at(object, find_position(evaluator, object, count_of(object), subscript));
   }
-  Run run = run_of(evaluator, subscript.slice, count_of(object));
+  ItemRange run = run_of(evaluator, subscript.slice, count_of(object));
   int base = evaluator->stack.count;
   for (int i = 0; i < run.length; i++) {
     stack_push(evaluator, item_at(object, (int)(run.start + i * run.step)));
@@ -167,7 +167,7 @@ Object index_replace(Evaluator *evaluator, Object object, Object subscripts, Obj
     return collection_with(object, find_position(evaluator, object, count_of(object), subscript),
                            part);
   }
-  Run run = run_of(evaluator, subscript.slice, count_of(object));
+  ItemRange run = run_of(evaluator, subscript.slice, count_of(object));
   if (part.kind != OBJECT_LIST || count_of(part) != run.length) {
     FAIL(evaluator, "cannot replace %d items of a list by %s", run.length,
          describe(evaluator, part));

@@ -5,11 +5,12 @@
 #include "frontend/eval/evaluate.h"
 #include "frontend/tensors/tensors.h"
 
-// A variable, and the way from its value to one part: a string for a field, a list for subscripts.
-typedef struct Place {
+// The left side of an assignment: a variable, and the path to a part of its value. Each key is a
+// string for a field, or a list for subscripts.
+typedef struct AssignTarget {
   Variable *variable;
   Objects keys;
-} Place;
+} AssignTarget;
 
 // The user's first name for a value is the one that dumps and generated code show.
 static void name_value(Evaluator *evaluator, Object object, const Syntax *name) {
@@ -75,7 +76,7 @@ static Variable *assigned_variable(Evaluator *evaluator, const Syntax *name) {
        suggestion_text(evaluator->context, &suggestion));
 }
 
-static void find_place(Evaluator *evaluator, const Syntax *target, Place *place) {
+static void find_place(Evaluator *evaluator, const Syntax *target, AssignTarget *place) {
   if (target->kind == SYNTAX_NAME) {
     place->variable = assigned_variable(evaluator, target);
     return;
@@ -105,7 +106,7 @@ static Object part_at(Evaluator *evaluator, Object whole, Object key) {
                                    : index_into(evaluator, whole, key);
 }
 
-static const char *place_text(Evaluator *evaluator, const Place *place) {
+static const char *place_text(Evaluator *evaluator, const AssignTarget *place) {
   Text text = text_new(evaluator->context);
   text_append(&text, place->variable->name);
   FOR_EACH (key, place->keys) {
@@ -116,7 +117,8 @@ static const char *place_text(Evaluator *evaluator, const Place *place) {
 }
 
 // Weights and state keep their structure and their types.
-static Object conform_to_old(Evaluator *evaluator, const Place *place, Object old, Object value) {
+static Object conform_to_old(Evaluator *evaluator, const AssignTarget *place, Object old,
+                             Object value) {
   Budget *budget = evaluator->budget;
   const char *root = place_text(evaluator, place);
   Objects leaves = tree_leaves_like(budget, old, value, root, "as it was declared");
@@ -130,7 +132,7 @@ static Object conform_to_old(Evaluator *evaluator, const Place *place, Object ol
 }
 
 // `whole` is what the first `depth` keys lead to.
-static Object replace(Evaluator *evaluator, const Place *place, int depth, Object whole,
+static Object replace(Evaluator *evaluator, const AssignTarget *place, int depth, Object whole,
                       Object value) {
   bool is_persistent = place->variable->kind == VARIABLE_PERSISTENT;
   if (depth == place->keys.count) {
@@ -165,7 +167,8 @@ static void check_assignable(Evaluator *evaluator, const Variable *variable) {
   }
 }
 
-static void store(Evaluator *evaluator, const Syntax *target, const Place *place, Object value) {
+static void store(Evaluator *evaluator, const Syntax *target, const AssignTarget *place,
+                  Object value) {
   evaluator_locate(evaluator, target);
   check_assignable(evaluator, place->variable);
   value = replace(evaluator, place, 0, place->variable->value, value);
@@ -183,7 +186,7 @@ static void assign(Evaluator *evaluator, const Syntax *target, Object value) {
       assign(evaluator, target->items.items[i], item_at(list, i));
     }
   } else if (target->kind != SYNTAX_NAME || strcmp(target->text, "_") != 0) {
-    Place place = {0};
+    AssignTarget place = {0};
     find_place(evaluator, target, &place);
     store(evaluator, target, &place, value);
   }
@@ -194,7 +197,7 @@ void execute_assign(Evaluator *evaluator, const Syntax *syntax) {
     assign(evaluator, syntax->first, evaluate(evaluator, syntax->second));
     return;
   }
-  Place place = {0};
+  AssignTarget place = {0};
   find_place(evaluator, syntax->first, &place);
   evaluator_locate(evaluator, syntax->first);
   Object old = place.variable->value;

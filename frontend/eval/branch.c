@@ -1,12 +1,13 @@
-// `if` on a scalar tensor. Both arms are evaluated, each from the variables as they stood, and
-// every leaf on which they then disagree is a result of the branch.
+// Evaluates an `if` whose condition is known only at run time. Both arms are evaluated from the
+// same starting values of the variables. Each leaf that the arms leave different becomes a result
+// of the `branch` node, like a phi in SSA.
 #include "frontend/eval/control.h"
 #include "frontend/eval/evaluate.h"
 #include "frontend/tensors/tensors.h"
 
 typedef struct Arm {
   Block *block; // Left open until both arms are known.
-  Region *region;
+  ControlRegion *region;
   Object value;
   Values results;
 } Arm;
@@ -25,7 +26,8 @@ typedef struct Branch {
   Vector(Merge) merges;
 } Branch;
 
-Value *leaving_region(Evaluator *evaluator, const Region *region, Value *value, const char *name) {
+Value *leaving_region(Evaluator *evaluator, const ControlRegion *region, Value *value,
+                      const char *name) {
   Shape shape = value->type.shape;
   for (int axis = 0; axis < shape.rank; axis++) {
     const Dim *dim = shape.dims[axis];
@@ -56,7 +58,7 @@ static void evaluate_arm(Evaluator *evaluator, Arm *arm, const Syntax *block, bo
 }
 
 static Object value_after(const Arm *arm, const Variable *variable) {
-  const Change *change = map_get(&arm->region->change_of, variable);
+  const Assignment *change = map_get(&arm->region->assignment_of, variable);
   return change ? change->after : variable->value;
 }
 
@@ -114,7 +116,7 @@ static void merge_arms(Branch *branch, bool wants_value) {
   for (int side = 0; side < 2; side++) {
     FOR_EACH (change, arms[side].region->changes) {
       Variable *variable = change->variable;
-      if (side == 0 || !map_get(&arms[0].region->change_of, variable)) {
+      if (side == 0 || !map_get(&arms[0].region->assignment_of, variable)) {
         add_merge(branch, variable, value_after(&arms[0], variable),
                   value_after(&arms[1], variable));
       }

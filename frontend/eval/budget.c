@@ -1,4 +1,4 @@
-// Counts the evaluator's steps and bytes.
+// Counts the evaluator's steps and bytes, and reports an error when either passes its limit.
 #include "frontend/eval/budget.h"
 
 #include <string.h>

@@ -6,11 +6,11 @@
 #include "frontend/tensors/excess.h"
 #include "frontend/tensors/tensors.h"
 
-typedef struct Arguments {
+typedef struct CallArguments {
   const Object *values; // The positional ones, and then those of the keywords.
   int positional_count;
   Vector(const Syntax *) keywords;
-} Arguments;
+} CallArguments;
 
 Object closure_new(Evaluator *evaluator, const Syntax *function) {
   Closure *closure = budget_allocate(evaluator->budget, 1, sizeof(Closure));
@@ -68,7 +68,7 @@ static _Noreturn void fail_unknown_keyword(Evaluator *evaluator, Object function
 }
 
 // `by_position` parameters can take positional arguments, and with `takes_more` the rest may too.
-static void check_arguments(Evaluator *evaluator, Object function, const Arguments *arguments,
+static void check_arguments(Evaluator *evaluator, Object function, const CallArguments *arguments,
                             int by_position, bool takes_more) {
   if (arguments->positional_count > by_position && !takes_more) {
     FAIL(evaluator, "`%s` takes at most %d argument%s, but is given %d",
@@ -96,7 +96,7 @@ static void check_arguments(Evaluator *evaluator, Object function, const Argumen
 }
 
 // The argument for a parameter, or null. `position` is -1 if only a keyword can give it.
-static const Object *argument_for(const Arguments *arguments, const char *name, int position) {
+static const Object *argument_for(const CallArguments *arguments, const char *name, int position) {
   if (position >= 0 && position < arguments->positional_count) {
     return &arguments->values[position];
   }
@@ -112,7 +112,7 @@ static _Noreturn void fail_missing(Evaluator *evaluator, Object function, const 
   FAIL(evaluator, "`%s` needs the argument `%s`", signature_text(evaluator, function), name);
 }
 
-static Object call_builtin(Evaluator *evaluator, Object function, const Arguments *arguments) {
+static Object call_builtin(Evaluator *evaluator, Object function, const CallArguments *arguments) {
   const Builtin *builtin = function.builtin;
   int count = 0;
   while (parameter_name(function, count)) {
@@ -132,8 +132,8 @@ static Object call_builtin(Evaluator *evaluator, Object function, const Argument
 }
 
 // Default values are evaluated in the callee's scope, so they see the parameters before them.
-static void declare_parameters(Evaluator *evaluator, Object function, const Arguments *arguments,
-                               int by_position) {
+static void declare_parameters(Evaluator *evaluator, Object function,
+                               const CallArguments *arguments, int by_position) {
   FOR_EACH (parameter, function.closure->function->items) {
     if (parameter->kind == SYNTAX_SPREAD) {
       int extra = arguments->positional_count - parameter_at;
@@ -157,7 +157,7 @@ static void declare_parameters(Evaluator *evaluator, Object function, const Argu
   }
 }
 
-static Object call_closure(Evaluator *evaluator, Object function, const Arguments *arguments) {
+static Object call_closure(Evaluator *evaluator, Object function, const CallArguments *arguments) {
   const Syntax *syntax = function.closure->function;
   int by_position = 0;
   while (by_position < syntax->items.count &&
@@ -185,7 +185,7 @@ static Object call_closure(Evaluator *evaluator, Object function, const Argument
   return result;
 }
 
-static Object call(Evaluator *evaluator, Object function, const Arguments *arguments) {
+static Object call(Evaluator *evaluator, Object function, const CallArguments *arguments) {
   if (function.kind == OBJECT_CLOSURE) {
     return call_closure(evaluator, function, arguments);
   }
@@ -202,7 +202,8 @@ static Object call(Evaluator *evaluator, Object function, const Arguments *argum
 }
 
 Object call_function(Evaluator *evaluator, Object function, const Object *arguments, int count) {
-  return call(evaluator, function, &(Arguments){.values = arguments, .positional_count = count});
+  return call(evaluator, function,
+              &(CallArguments){.values = arguments, .positional_count = count});
 }
 
 // x.f(...) on a tensor means the prelude's f(x, ...), so it pushes x as the first argument.
@@ -223,7 +224,7 @@ static Object evaluate_callee(Evaluator *evaluator, const Syntax *callee) {
   return method;
 }
 
-static void push_argument(Evaluator *evaluator, const Syntax *item, Arguments *arguments) {
+static void push_argument(Evaluator *evaluator, const Syntax *item, CallArguments *arguments) {
   if (item->kind != SYNTAX_LABEL && arguments->keywords.count > 0) {
     evaluator_locate(evaluator, item);
     FAIL(evaluator, "a positional argument cannot follow a keyword argument");
@@ -239,7 +240,7 @@ static void push_argument(Evaluator *evaluator, const Syntax *item, Arguments *a
 Object evaluate_call(Evaluator *evaluator, const Syntax *syntax) {
   int base = evaluator->stack.count;
   Object function = evaluate_callee(evaluator, syntax->first);
-  Arguments arguments = {0};
+  CallArguments arguments = {0};
   FOR_EACH (item, syntax->items) {
     push_argument(evaluator, item, &arguments);
   }

@@ -20,6 +20,7 @@ Object evaluate_branch(Evaluator *evaluator, const Syntax *syntax, Object condit
                        bool wants_value);
 
 // A tensor that is to leave a region, where sizes that the region computes are not known.
-Value *leaving_region(Evaluator *evaluator, const Region *region, Value *value, const char *name);
+Value *leaving_region(Evaluator *evaluator, const ControlRegion *region, Value *value,
+                      const char *name);
 
 #endif

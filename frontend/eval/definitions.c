@@ -1,5 +1,5 @@
-// Reads the value of `-D NAME=VALUE` in the light of the value that it replaces. Any string counts
-// as true, so `-D FLAG=False` must not become one, and in general a `const` keeps its kind.
+// Parses the value of `-D NAME=VALUE`, which must be of the same kind as the `const` that it
+// replaces. Otherwise `-D FLAG=False` would become a string, and any string counts as true.
 #include <string.h>
 #include <strings.h>
 
@@ -9,17 +9,17 @@
 #include "frontend/syntax/parse.h"
 
 // A bit for each group of kinds that can stand in for each other.
-typedef enum Family {
-  FAMILY_BOOL = 1,
-  FAMILY_NUMBER = 2,
-  FAMILY_LIST = 4,
-  FAMILY_STRING = 8,
-  FAMILY_TYPE = 16,
-  FAMILY_RECORD = 32,
-  FAMILY_FUNCTION = 64,
-  FAMILY_OTHER = 128,
-  FAMILY_ANY = 255,
-} Family;
+typedef enum KindSet {
+  KINDS_BOOL = 1,
+  KINDS_NUMBER = 2,
+  KINDS_LIST = 4,
+  KINDS_STRING = 8,
+  KINDS_TYPE = 16,
+  KINDS_RECORD = 32,
+  KINDS_FUNCTION = 64,
+  KINDS_OTHER = 128,
+  KINDS_ANY = 255,
+} KindSet;
 
 typedef struct Replacement {
   Evaluator *evaluator;
@@ -30,38 +30,38 @@ typedef struct Replacement {
 } Replacement;
 
 // Functions often take a number or a list of them, and `none` for "off".
-static unsigned families_of(Object object) {
+static unsigned compatible_kinds(Object object) {
   switch (object.kind) {
   case OBJECT_NONE:
-    return FAMILY_ANY;
+    return KINDS_ANY;
   case OBJECT_BOOL:
-    return FAMILY_BOOL;
+    return KINDS_BOOL;
   case OBJECT_INTEGER:
   case OBJECT_FLOAT:
   case OBJECT_DIM:
   case OBJECT_FORMULA:
-    return FAMILY_NUMBER;
+    return KINDS_NUMBER;
   case OBJECT_TENSOR:
-    return FAMILY_LIST | (object.value->type.element == SNUG_BOOL ? FAMILY_BOOL : FAMILY_NUMBER);
+    return KINDS_LIST | (object.value->type.element == SNUG_BOOL ? KINDS_BOOL : KINDS_NUMBER);
   case OBJECT_LIST:
-    return FAMILY_LIST |
-           (count_of(object) > 0 ? families_of(item_at(object, 0)) & FAMILY_NUMBER : FAMILY_NUMBER);
+    return KINDS_LIST | (count_of(object) > 0 ? compatible_kinds(item_at(object, 0)) & KINDS_NUMBER
+                                              : KINDS_NUMBER);
   case OBJECT_STRING:
-    return FAMILY_STRING;
+    return KINDS_STRING;
   case OBJECT_ELEMENT:
   case OBJECT_TYPE:
-    return FAMILY_TYPE;
+    return KINDS_TYPE;
   case OBJECT_RECORD:
-    return FAMILY_RECORD;
+    return KINDS_RECORD;
   case OBJECT_CLOSURE:
   case OBJECT_BUILTIN:
-    return FAMILY_FUNCTION;
+    return KINDS_FUNCTION;
   case OBJECT_SLICE:
   case OBJECT_ELLIPSIS:
   case OBJECT_MODULE:
     break;
   }
-  return FAMILY_OTHER;
+  return KINDS_OTHER;
 }
 
 // What the item at a position replaces: the field of its name, or the items of a list if they are
@@ -89,7 +89,7 @@ static Object conformed(const Replacement *replacement, Object value, Object dec
   if (is_integer && declared.kind == OBJECT_FLOAT) {
     return object_float((double)value.integer);
   }
-  if (!(families_of(value) & families_of(declared))) {
+  if (!(compatible_kinds(value) & compatible_kinds(declared))) {
     const Definition *definition = replacement->definition;
     fail_at(evaluator->context, &replacement->declaration->location,
             "-D %s=%s gives %s in place of %s%s", definition->name, definition->value,
@@ -148,8 +148,9 @@ static void evaluate_declared(void *data) {
   replacement->declared = evaluate(replacement->evaluator, replacement->declaration->first);
 }
 
-// The declared value may make no sense beside other definitions, so its failure is no error. It is
-// built apart and costs no budget, and the evaluator then returns to where it was.
+// Evaluates the value that the source declares, to learn its kind. That may fail under the other
+// definitions, which is no error. It is built in a separate function, costs no budget, and the
+// evaluator's state is restored afterwards.
 static Object declared_value(Evaluator *evaluator, const Syntax *declaration) {
   Evaluator before = *evaluator;
   Budget budget = *evaluator->budget;

@@ -6,9 +6,9 @@
 #include "frontend/eval/ports.h"
 #include "frontend/tensors/tensors.h"
 
-typedef Vector(Entry) Entries;
+typedef Vector(PendingEntry) Entries;
 
-static void add_writes(Evaluator *evaluator, Entry *entry, const Region *region) {
+static void add_writes(Evaluator *evaluator, PendingEntry *entry, const ControlRegion *region) {
   FOR_EACH (change, region->changes) {
     Objects leaves = tree_leaves(evaluator->budget, change->after);
     FOR_EACH (leaf, leaves) {
@@ -23,7 +23,7 @@ static void add_writes(Evaluator *evaluator, Entry *entry, const Region *region)
   }
 }
 
-static void compile_entry(Evaluator *evaluator, Entry *entry) {
+static void compile_entry(Evaluator *evaluator, PendingEntry *entry) {
   const Syntax *syntax = entry->syntax;
   Builder *builder =
       builder_new(evaluator->model.module, FUNCTION_ENTRY, entry->name, &syntax->location);
@@ -31,7 +31,7 @@ static void compile_entry(Evaluator *evaluator, Entry *entry) {
   evaluator->draws = (Draws){string_format(evaluator->context, "entry %s", entry->name), 0};
   evaluator->input_sizes = (Map){0};
   Scope *outer = scope_open(evaluator, evaluator->scope);
-  const Region *region = region_enter(evaluator, NULL);
+  const ControlRegion *region = region_enter(evaluator, NULL);
   if (syntax->first) {
     declare_pattern(evaluator, syntax->first->first, entry->member);
   }
@@ -65,8 +65,10 @@ static void list_family(Evaluator *evaluator, const Syntax *syntax, Entries *ent
     }
     const char *name = string_format(evaluator->context, "%s_%s", syntax->text,
                                      object_text(evaluator->budget, member));
-    budget_reserve(evaluator->budget, sizeof(Builder) + sizeof(Function) + 4 * sizeof(Entry));
-    PUSH(evaluator->context, *entries, (Entry){.syntax = syntax, .name = name, .member = member});
+    budget_reserve(evaluator->budget,
+                   sizeof(Builder) + sizeof(Function) + 4 * sizeof(PendingEntry));
+    PUSH(evaluator->context, *entries,
+         (PendingEntry){.syntax = syntax, .name = name, .member = member});
   }
 }
 
@@ -76,7 +78,7 @@ static Entries list_entries(Evaluator *evaluator) {
     if (syntax->kind == SYNTAX_ENTRY && syntax->first) {
       list_family(evaluator, syntax, &entries);
     } else if (syntax->kind == SYNTAX_ENTRY) {
-      PUSH(evaluator->context, entries, (Entry){.syntax = syntax, .name = syntax->text});
+      PUSH(evaluator->context, entries, (PendingEntry){.syntax = syntax, .name = syntax->text});
     }
   }
   Map taken = {0};
@@ -91,7 +93,7 @@ static Entries list_entries(Evaluator *evaluator) {
 }
 
 // The name of a family stands for all its members.
-static bool answers_to(Entry entry, const char *name) {
+static bool answers_to(PendingEntry entry, const char *name) {
   return strcmp(entry.name, name) == 0 || strcmp(entry.syntax->text, name) == 0;
 }
 

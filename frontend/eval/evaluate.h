@@ -1,4 +1,5 @@
-// Evaluates the forms of the language.
+// Evaluates expressions and statements. This header declares what the files of that job call in
+// each other.
 #ifndef FRONTEND_EVAL_EVALUATE_H
 #define FRONTEND_EVAL_EVALUATE_H
 
@@ -7,11 +8,11 @@
 typedef enum Flow { FLOW_NEXT, FLOW_BREAK, FLOW_CONTINUE, FLOW_RETURN } Flow;
 
 // How statements ended. With FLOW_NEXT the value is that of the last one, if it is an expression.
-typedef struct Outcome {
+typedef struct Completion {
   Flow flow;
   const Syntax *last; // The statement that gave the value or the flow, if any.
   Object value;
-} Outcome;
+} Completion;
 
 // expression.c
 
@@ -31,18 +32,18 @@ Object evaluate_condition(Evaluator *evaluator, const Syntax *syntax);
 // statement.c
 
 // In the current scope. An expression whose value nobody wants is an error, unless it may act.
-Outcome execute_statements(Evaluator *evaluator, const Syntax *block, bool wants_value);
-Outcome execute_statement(Evaluator *evaluator, const Syntax *syntax, bool wants_value);
+Completion execute_statements(Evaluator *evaluator, const Syntax *block, bool wants_value);
+Completion execute_statement(Evaluator *evaluator, const Syntax *syntax, bool wants_value);
 
 // In a scope of its own.
-Outcome execute_block(Evaluator *evaluator, const Syntax *block, bool wants_value);
-Outcome execute_if(Evaluator *evaluator, const Syntax *syntax, bool wants_value);
+Completion execute_block(Evaluator *evaluator, const Syntax *block, bool wants_value);
+Completion execute_if(Evaluator *evaluator, const Syntax *syntax, bool wants_value);
 
 // The value of statements that may not leave `place` by `return`, `break` or `continue`.
-Object outcome_inside(Evaluator *evaluator, Outcome outcome, const char *place);
+Object outcome_inside(Evaluator *evaluator, Completion outcome, const char *place);
 
 // The value of a function's body.
-Object outcome_of_function(Evaluator *evaluator, Outcome outcome);
+Object outcome_of_function(Evaluator *evaluator, Completion outcome);
 
 // assign.c
 

@@ -1,4 +1,5 @@
-// The evaluator's book-keeping: where it is, how deep it has gone, and what a region has assigned.
+// The evaluator's bookkeeping: the current location, the nesting depth, the value stack, and the
+// journal of a control region's assignments.
 #include "frontend/eval/evaluator.h"
 
 const Location *evaluator_locate(Evaluator *evaluator, const Syntax *syntax) {
@@ -52,7 +53,7 @@ void evaluator_rewind(Evaluator *evaluator, const Evaluator *copy) {
   evaluator->caller = copy->caller;
   evaluator->call_depth = copy->call_depth;
   evaluator->nesting = copy->nesting;
-  evaluator->is_rehearsing = copy->is_rehearsing;
+  evaluator->is_dry_run = copy->is_dry_run;
   evaluator->is_in_backward = copy->is_in_backward;
   evaluator->draws = copy->draws;
   evaluator->stack.count = copy->stack.count;
@@ -77,20 +78,20 @@ Object stack_pop_list(Evaluator *evaluator, int base) {
 }
 
 void variable_set(Evaluator *evaluator, Variable *variable, Object value) {
-  Region *region = evaluator->region;
-  if (region && variable->region != region && !map_get(&region->change_of, variable)) {
-    Change *change = budget_allocate(evaluator->budget, 1, sizeof(Change));
-    *change = (Change){.variable = variable, .before = variable->value};
+  ControlRegion *region = evaluator->region;
+  if (region && variable->region != region && !map_get(&region->assignment_of, variable)) {
+    Assignment *change = budget_allocate(evaluator->budget, 1, sizeof(Assignment));
+    *change = (Assignment){.variable = variable, .before = variable->value};
     PUSH(evaluator->context, region->changes, change);
-    map_put(evaluator->context, &region->change_of, variable, change);
+    map_put(evaluator->context, &region->assignment_of, variable, change);
   }
   variable->value = value;
 }
 
-Region *region_enter(Evaluator *evaluator, const Symbol *round) {
+ControlRegion *region_enter(Evaluator *evaluator, const Symbol *round) {
   enum { BYTES_PER_BLOCK = 512 };
   budget_reserve(evaluator->budget, BYTES_PER_BLOCK);
-  Region *region = NEW(evaluator->context, Region);
+  ControlRegion *region = NEW(evaluator->context, ControlRegion);
   region->parent = evaluator->region;
   region->round = round;
   region->first_symbol = round ? round->id : evaluator->dims->symbol_count;

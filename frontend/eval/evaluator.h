@@ -12,7 +12,7 @@
 #include "io/suggest.h"
 #include "ir/build.h"
 
-typedef struct Region Region;
+typedef struct ControlRegion ControlRegion;
 
 typedef enum VariableKind {
   VARIABLE_LOCAL,
@@ -25,8 +25,8 @@ typedef struct Variable {
   Object value;
   VariableKind kind;
   bool is_read;
-  const Region *region;   // In which it was declared, or null.
-  Global *const *globals; // Of a persistent variable: one for each leaf.
+  const ControlRegion *region; // In which it was declared, or null.
+  Global *const *globals;      // Of a persistent variable: one for each leaf.
   struct Variable *next;
 } Variable;
 
@@ -44,20 +44,20 @@ typedef struct Closure {
   Scope *scope;
 } Closure;
 
-typedef struct Change {
+typedef struct Assignment {
   Variable *variable;
   Object before;
   Object after; // Set when the region is left.
-} Change;
+} Assignment;
 
 // An entry's body, a round of a run-time loop, or an arm of a run-time branch. It keeps a journal
 // of the outer variables that it assigns.
-struct Region {
-  Region *parent;
+struct ControlRegion {
+  ControlRegion *parent;
   const Symbol *round; // Of a loop.
   int first_symbol;    // Symbols from this id on are bound inside.
-  Vector(Change *) changes;
-  Map change_of; // From a variable.
+  Vector(Assignment *) changes;
+  Map assignment_of; // From a variable.
 };
 
 // Numbers the random draws of an entry or a declaration.
@@ -78,11 +78,11 @@ typedef struct Evaluator {
   Builder *builder;
   int other_operations; // The nodes of the functions that are not being built.
   Scope *scope;
-  Region *region;
+  ControlRegion *region;
   const Location *caller; // The call being inlined.
   int call_depth;
   int nesting;
-  bool is_rehearsing;  // What is being built will be thrown away; see loop.c.
+  bool is_dry_run;     // What is being built will be thrown away; see loop.c.
   bool is_in_backward; // Of a `with_gradient`.
   bool has_customs;
   struct Excess *excess; // Null in the program's own code.
@@ -93,26 +93,26 @@ typedef struct Evaluator {
   Vector(const Syntax *) pending; // Operators whose left operand is being evaluated.
   Scope *free_scopes;
   Variable *free_variables;
-  Map library_names;             // The names that the library gave to values.
-  Map global_names;              // Those that are taken.
-  Map input_sizes;               // The axes of this entry's inputs, which are not negative.
-  Vector(struct Limit *) limits; // Tensors that have become limits of slices.
-  Text node_keys[2];             // Reused while those limits are compared.
-  Map windows;                   // From the length of x[i:i + c] to c.
-  Map facts;                     // From a value to what is known of its elements; see known.c.
+  Map library_names;                  // The names that the library gave to values.
+  Map global_names;                   // Those that are taken.
+  Map input_sizes;                    // The axes of this entry's inputs, which are not negative.
+  Vector(struct SliceLimit *) limits; // Tensors that have become limits of slices.
+  Text node_keys[2];                  // Reused while those limits are compared.
+  Map windows;                        // From the length of x[i:i + c] to c.
+  Map facts;                          // From a value to what is known of its elements; see known.c.
 } Evaluator;
 
 // Makes the node's place, with its chain of callers, the context's location.
 const Location *evaluator_locate(Evaluator *evaluator, const Syntax *syntax);
 
-// Bracket the evaluation of anything that may nest.
+// Call these before and after evaluating anything that may nest. They enforce the limit on depth.
 void evaluator_descend(Evaluator *evaluator, const Syntax *syntax);
 void evaluator_ascend(Evaluator *evaluator);
 
-// Turns to another function, and returns the builder of the one that it leaves.
+// Switches to building another function, and returns the previous builder.
 Builder *evaluator_switch(Evaluator *evaluator, Builder *builder);
 
-// Abandons whatever has been begun since the copy was made, as after a failure.
+// Restores the evaluator from an earlier copy of itself, as after a failure.
 void evaluator_rewind(Evaluator *evaluator, const Evaluator *copy);
 
 static inline const char *describe(Evaluator *evaluator, Object object) {
@@ -151,7 +151,7 @@ Variable *scope_declare(Evaluator *evaluator, const char *name, Object value, Va
 void variable_set(Evaluator *evaluator, Variable *variable, Object value);
 
 // Leaving undoes the region's assignments, which stay in its journal.
-Region *region_enter(Evaluator *evaluator, const Symbol *round);
+ControlRegion *region_enter(Evaluator *evaluator, const Symbol *round);
 void region_leave(Evaluator *evaluator);
 
 #endif

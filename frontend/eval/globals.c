@@ -6,14 +6,14 @@
 #include "frontend/eval/evaluate.h"
 #include "frontend/tensors/tensors.h"
 
-typedef struct Declaration {
+typedef struct GlobalDeclaration {
   const Syntax *syntax;
   const char *root;
   Object tree;
   Names paths;
   Objects leaves; // Types, or initial values as tensors.
   Global **globals;
-} Declaration;
+} GlobalDeclaration;
 
 static void give_initializer(Evaluator *evaluator, Global *global, Object value) {
   Builder *builder =
@@ -90,7 +90,7 @@ static Object initial_value(Evaluator *evaluator, Object leaf, const Type *type,
                             : tensor_of(evaluator, leaf));
 }
 
-static void evaluate_leaves(Evaluator *evaluator, Declaration *declaration) {
+static void evaluate_leaves(Evaluator *evaluator, GlobalDeclaration *declaration) {
   Budget *budget = evaluator->budget;
   const Syntax *syntax = declaration->syntax;
   Draws outer = evaluator->draws;
@@ -120,7 +120,7 @@ static void evaluate_leaves(Evaluator *evaluator, Declaration *declaration) {
 }
 
 // The leaves' names in a weights file, or none if they are not looked for there.
-static Names file_names(Evaluator *evaluator, const Declaration *declaration) {
+static Names file_names(Evaluator *evaluator, const GlobalDeclaration *declaration) {
   const Syntax *origin = declaration->syntax->third;
   if (!origin) {
     return declaration->syntax->kind == SYNTAX_WEIGHT ? declaration->paths : (Names){0};
@@ -135,7 +135,7 @@ static Names file_names(Evaluator *evaluator, const Declaration *declaration) {
 }
 
 // State that has only a type, and is not read from a file, starts as zeros.
-static void add_globals(Evaluator *evaluator, Declaration *declaration) {
+static void add_globals(Evaluator *evaluator, GlobalDeclaration *declaration) {
   const Syntax *syntax = declaration->syntax;
   Names names = file_names(evaluator, declaration);
   bool is_required = syntax->third != NULL;
@@ -165,7 +165,7 @@ void declare_persistent(Evaluator *evaluator, const Syntax *syntax) {
   if (variable) {
     FAIL(evaluator, "`%s` is already declared", syntax->text);
   }
-  Declaration declaration = {.syntax = syntax, .root = root_name(evaluator, syntax->text)};
+  GlobalDeclaration declaration = {.syntax = syntax, .root = root_name(evaluator, syntax->text)};
   evaluate_leaves(evaluator, &declaration);
   declaration.globals =
       budget_allocate(evaluator->budget, declaration.leaves.count, sizeof(Global *));

@@ -1,7 +1,10 @@
-// `scan` and `while`. Which leaves of which variables a body assigns is known only once it has run,
-// so it is first rehearsed in a block that is thrown away, and then built with those leaves
-// carried. A loop inside a rehearsal only rehearses too, and gives stand-ins of the right types;
-// so a body nested n deep is evaluated about n times, not 2^n.
+// Evaluates the run-time loops, `scan` and `while`.
+//
+// A loop must carry every leaf of a variable that its body assigns, and those are known only after
+// the body has been evaluated. So the body first gets a dry run, in a block that is thrown away,
+// and is then built with those leaves carried. A loop inside a dry run has only a dry run itself,
+// and gives placeholders of the right types. So a body nested n deep is evaluated about n times,
+// not 2^n.
 #include "frontend/eval/control.h"
 #include "frontend/eval/evaluate.h"
 #include "frontend/tensors/tensors.h"
@@ -97,14 +100,14 @@ static void set_carried(Loop *loop, Value *const *values) {
 }
 
 // Leaves the round's block open.
-static Region *run_round(Loop *loop) {
+static ControlRegion *run_round(Loop *loop) {
   Evaluator *evaluator = loop->evaluator;
   Builder *builder = evaluator->builder;
   bool is_while = loop->syntax->kind == SYNTAX_WHILE;
   evaluator->context->location = loop->location;
   loop->round = symbol_below(SYMBOL_ROUND, "round", loop->count);
   builder_open(builder);
-  Region *region = region_enter(evaluator, loop->round);
+  ControlRegion *region = region_enter(evaluator, loop->round);
   if (is_while) {
     builder_parameter(builder, (Type){.element = SNUG_BOOL}, "running");
   }
@@ -141,7 +144,7 @@ static Carry *carry_for(Loop *loop, Variable *variable) {
 
 // A leaf that starts as a number takes the type of what the body gives it. Returns whether the leaf
 // has to be carried in another way than it was.
-static bool learn_leaf(Loop *loop, const Region *region, Carry *carry, int position) {
+static bool learn_leaf(Loop *loop, const ControlRegion *region, Carry *carry, int position) {
   Evaluator *evaluator = loop->evaluator;
   CarriedLeaf *leaf = &carry->leaves[position];
   Object before = carry->initial.items[position];
@@ -166,7 +169,7 @@ static bool learn_leaf(Loop *loop, const Region *region, Carry *carry, int posit
   return !old.is_carried || !type_equal(old.type, leaf->type);
 }
 
-static bool learn_from_round(Loop *loop, const Region *region) {
+static bool learn_from_round(Loop *loop, const ControlRegion *region) {
   bool has_learnt = false;
   FOR_EACH (change, region->changes) {
     Carry *carry = carry_for(loop, change->variable);
@@ -179,7 +182,7 @@ static bool learn_from_round(Loop *loop, const Region *region) {
   return has_learnt;
 }
 
-static Values round_results(Loop *loop, const Region *region) {
+static Values round_results(Loop *loop, const ControlRegion *region) {
   Evaluator *evaluator = loop->evaluator;
   Values results = {0};
   if (loop->syntax->kind == SYNTAX_WHILE) {
@@ -229,8 +232,8 @@ const Stack *stacks_of_rounds(Evaluator *evaluator, const Dim *rounds, int count
   return stacks;
 }
 
-// Closes the round's block and builds the loop, or in a rehearsal the stand-ins for its results.
-static Object finish_loop(Loop *loop, const Region *region, Object condition) {
+// Closes the round's block and builds the loop or, in a dry run, placeholders for its results.
+static Object finish_loop(Loop *loop, const ControlRegion *region, Object condition) {
   Evaluator *evaluator = loop->evaluator;
   Builder *builder = evaluator->builder;
   Values results = round_results(loop, region);
@@ -240,7 +243,7 @@ static Object finish_loop(Loop *loop, const Region *region, Object condition) {
   if (results.count == 0) {
     return loop->yield;
   }
-  if (evaluator->is_rehearsing) {
+  if (evaluator->is_dry_run) {
     FOR_EACH (result, results) {
       Type type = result->type;
       type.shape = result_at < initial.count ? type.shape : shape_with(type.shape, 0, loop->count);
@@ -259,18 +262,19 @@ static Object finish_loop(Loop *loop, const Region *region, Object condition) {
   return stacked.count ? tree_rebuild(evaluator->budget, loop->yield, stacked.items) : loop->yield;
 }
 
-// Every attempt numbers its random draws alike.
+// Each evaluation of the body starts from the same count of random draws, so a dry run changes no
+// draw.
 static Object run_loop(Loop *loop, Object condition) {
   Evaluator *evaluator = loop->evaluator;
-  bool is_in_rehearsal = evaluator->is_rehearsing;
+  bool is_in_dry_run = evaluator->is_dry_run;
   Draws draws = evaluator->draws;
   for (bool is_first = true;; is_first = false) {
-    evaluator->is_rehearsing = is_first;
+    evaluator->is_dry_run = is_first;
     evaluator->draws = draws;
-    const Region *region = run_round(loop);
-    evaluator->is_rehearsing = is_in_rehearsal;
+    const ControlRegion *region = run_round(loop);
+    evaluator->is_dry_run = is_in_dry_run;
     bool has_learnt = learn_from_round(loop, region);
-    if (is_in_rehearsal || (!is_first && !has_learnt)) {
+    if (is_in_dry_run || (!is_first && !has_learnt)) {
       return finish_loop(loop, region, condition);
     }
     builder_close(evaluator->builder, NULL, 0);

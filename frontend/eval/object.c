@@ -1,4 +1,4 @@
-// Compares objects and puts them into words.
+// Compares objects, and describes them in text for `str` and for messages.
 #include "frontend/eval/object.h"
 
 #include <inttypes.h>

@@ -1,4 +1,5 @@
-// What the operators mean: mostly a primitive, and otherwise something on compile-time objects.
+// Evaluates the language's operators. Most become an elementwise primitive; the others work on
+// compile-time objects such as lists and strings.
 #include <math.h>
 #include <string.h>
 

@@ -181,9 +181,10 @@ const Port *output_ports(Evaluator *evaluator, const Syntax *syntax) {
   return outputs;
 }
 
-// A dimension that no input has names the size that it first meets, which must be within its
-// bounds.
-static Value *name_output_sizes(Evaluator *evaluator, Entry *entry, Value *value, Shape *shape) {
+// A dimension that appears only in outputs is bound to the first size that it is matched with. That
+// size must be within the dimension's bounds.
+static Value *name_output_sizes(Evaluator *evaluator, PendingEntry *entry, Value *value,
+                                Shape *shape) {
   Context *context = evaluator->context;
   for (int axis = 0; axis < shape->rank; axis++) {
     const Dim *declared = shape->dims[axis];
@@ -213,7 +214,7 @@ static Value *name_output_sizes(Evaluator *evaluator, Entry *entry, Value *value
   return value;
 }
 
-static void add_output(Evaluator *evaluator, Entry *entry, const char *name, Type type,
+static void add_output(Evaluator *evaluator, PendingEntry *entry, const char *name, Type type,
                        Object object) {
   if (object.kind == OBJECT_TENSOR && object.value->type.shape.rank == type.shape.rank) {
     object = object_tensor(
@@ -226,7 +227,7 @@ static void add_output(Evaluator *evaluator, Entry *entry, const char *name, Typ
   PUSH(evaluator->context, evaluator->builder->function->output_names, name);
 }
 
-static void add_untyped_output(Evaluator *evaluator, Entry *entry, const char *name,
+static void add_untyped_output(Evaluator *evaluator, PendingEntry *entry, const char *name,
                                Object object) {
   if (!is_numeric(object)) {
     FAIL(evaluator, "the output `%s` must be a tensor, not %s", name, describe(evaluator, object));
@@ -236,7 +237,7 @@ static void add_untyped_output(Evaluator *evaluator, Entry *entry, const char *n
 }
 
 // Several outputs are a list in order, or a record by name.
-static Object returned_for(Evaluator *evaluator, const Entry *entry, Object returned,
+static Object returned_for(Evaluator *evaluator, const PendingEntry *entry, Object returned,
                            int position) {
   const Syntax *outputs = entry->syntax->second;
   int count = outputs->items.count;
@@ -252,7 +253,7 @@ static Object returned_for(Evaluator *evaluator, const Entry *entry, Object retu
              : field_of(evaluator, returned, outputs->items.items[position]->text);
 }
 
-void add_outputs(Evaluator *evaluator, Entry *entry, const Port *ports, Outcome outcome) {
+void add_outputs(Evaluator *evaluator, PendingEntry *entry, const Port *ports, Completion outcome) {
   const Syntax *outputs = entry->syntax->second;
   Object returned = outcome_of_function(evaluator, outcome);
   evaluator_locate(evaluator, outcome.last ? outcome.last : entry->syntax);

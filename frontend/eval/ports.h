@@ -5,13 +5,13 @@
 #include "frontend/eval/evaluate.h"
 
 // One function of the program. A declaration with a list of strings gives several.
-typedef struct Entry {
+typedef struct PendingEntry {
   const Syntax *syntax;
   const char *name;
   Object member; // Its string in that list.
   Values results;
   Map output_sizes; // From a symbol that no input has to the size that it names.
-} Entry;
+} PendingEntry;
 
 // The leaves of an input or an output, which is a type or a tree of types.
 typedef struct Port {
@@ -27,6 +27,6 @@ const Port *output_ports(Evaluator *evaluator, const Syntax *syntax);
 void declare_inputs(Evaluator *evaluator, const Syntax *syntax);
 
 // Makes results of what the body returned.
-void add_outputs(Evaluator *evaluator, Entry *entry, const Port *ports, Outcome outcome);
+void add_outputs(Evaluator *evaluator, PendingEntry *entry, const Port *ports, Completion outcome);
 
 #endif

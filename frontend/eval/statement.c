@@ -2,15 +2,15 @@
 #include "frontend/eval/control.h"
 #include "frontend/eval/evaluate.h"
 
-static Outcome ended(Flow flow, const Syntax *syntax, Object value) {
-  return (Outcome){flow, syntax, value};
+static Completion ended(Flow flow, const Syntax *syntax, Object value) {
+  return (Completion){flow, syntax, value};
 }
 
 static const char *flow_word(Flow flow) {
   return flow == FLOW_RETURN ? "return" : flow == FLOW_BREAK ? "break" : "continue";
 }
 
-Object outcome_inside(Evaluator *evaluator, Outcome outcome, const char *place) {
+Object outcome_inside(Evaluator *evaluator, Completion outcome, const char *place) {
   if (outcome.flow != FLOW_NEXT) {
     evaluator_locate(evaluator, outcome.last);
     FAIL(evaluator, "`%s` cannot be used inside %s", flow_word(outcome.flow), place);
@@ -18,7 +18,7 @@ Object outcome_inside(Evaluator *evaluator, Outcome outcome, const char *place) 
   return outcome.value;
 }
 
-Object outcome_of_function(Evaluator *evaluator, Outcome outcome) {
+Object outcome_of_function(Evaluator *evaluator, Completion outcome) {
   if (outcome.flow == FLOW_BREAK || outcome.flow == FLOW_CONTINUE) {
     evaluator_locate(evaluator, outcome.last);
     FAIL(evaluator, "`%s` is not inside a `for`", flow_word(outcome.flow));
@@ -26,8 +26,8 @@ Object outcome_of_function(Evaluator *evaluator, Outcome outcome) {
   return outcome.value;
 }
 
-Outcome execute_statements(Evaluator *evaluator, const Syntax *block, bool wants_value) {
-  Outcome outcome = {0};
+Completion execute_statements(Evaluator *evaluator, const Syntax *block, bool wants_value) {
+  Completion outcome = {0};
   for (int i = 0; i < block->items.count && outcome.flow == FLOW_NEXT; i++) {
     bool is_last = i == block->items.count - 1;
     outcome = execute_statement(evaluator, block->items.items[i], wants_value && is_last);
@@ -35,27 +35,27 @@ Outcome execute_statements(Evaluator *evaluator, const Syntax *block, bool wants
   return outcome;
 }
 
-Outcome execute_block(Evaluator *evaluator, const Syntax *block, bool wants_value) {
+Completion execute_block(Evaluator *evaluator, const Syntax *block, bool wants_value) {
   Scope *outer = scope_open(evaluator, evaluator->scope);
-  Outcome outcome = execute_statements(evaluator, block, wants_value);
+  Completion outcome = execute_statements(evaluator, block, wants_value);
   scope_close(evaluator, outer);
   return outcome;
 }
 
-Outcome execute_if(Evaluator *evaluator, const Syntax *syntax, bool wants_value) {
+Completion execute_if(Evaluator *evaluator, const Syntax *syntax, bool wants_value) {
   Object condition = evaluate_condition(evaluator, syntax->first);
   if (condition.kind == OBJECT_TENSOR) {
     return ended(FLOW_NEXT, syntax, evaluate_branch(evaluator, syntax, condition, wants_value));
   }
   const Syntax *block = condition.integer ? syntax->second : syntax->third;
-  return block ? execute_block(evaluator, block, wants_value) : (Outcome){0};
+  return block ? execute_block(evaluator, block, wants_value) : (Completion){0};
 }
 
-static Outcome execute_for(Evaluator *evaluator, const Syntax *syntax) {
+static Completion execute_for(Evaluator *evaluator, const Syntax *syntax) {
   Object list = evaluate(evaluator, syntax->second);
   evaluator_locate(evaluator, syntax->second);
   list = iterable_of(evaluator, list);
-  Outcome outcome = {0};
+  Completion outcome = {0};
   for (int i = 0; i < count_of(list) && outcome.flow != FLOW_BREAK; i++) {
     budget_spend(evaluator->budget, 1);
     Scope *outer = scope_open(evaluator, evaluator->scope);
@@ -66,10 +66,10 @@ static Outcome execute_for(Evaluator *evaluator, const Syntax *syntax) {
       return outcome;
     }
   }
-  return (Outcome){0};
+  return (Completion){0};
 }
 
-// The library's assertions speak for themselves, at the user's call.
+// An assertion of the library is reported at the user's call, with only its own message.
 static void execute_assert(Evaluator *evaluator, const Syntax *syntax) {
   Object condition = evaluate_condition(evaluator, syntax->first);
   if (condition.kind == OBJECT_TENSOR) {
@@ -101,7 +101,7 @@ static void execute_declaration(Evaluator *evaluator, const Syntax *syntax) {
   scope_declare(evaluator, syntax->text, value, VARIABLE_CONSTANT);
 }
 
-static Outcome execute_expression(Evaluator *evaluator, const Syntax *syntax, bool wants_value) {
+static Completion execute_expression(Evaluator *evaluator, const Syntax *syntax, bool wants_value) {
   if (!wants_value && syntax->kind != SYNTAX_CALL && syntax->kind != SYNTAX_SCAN) {
     evaluator_locate(evaluator, syntax);
     FAIL(evaluator, "the value of this expression is not used (to continue a line, end it with the "
@@ -110,7 +110,7 @@ static Outcome execute_expression(Evaluator *evaluator, const Syntax *syntax, bo
   return ended(FLOW_NEXT, syntax, evaluate(evaluator, syntax));
 }
 
-static Outcome dispatch(Evaluator *evaluator, const Syntax *syntax, bool wants_value) {
+static Completion dispatch(Evaluator *evaluator, const Syntax *syntax, bool wants_value) {
   switch (syntax->kind) {
   case SYNTAX_IF:
     return execute_if(evaluator, syntax, wants_value);
@@ -175,12 +175,12 @@ static Outcome dispatch(Evaluator *evaluator, const Syntax *syntax, bool wants_v
   case SYNTAX_BLOCK:
     return execute_expression(evaluator, syntax, wants_value);
   }
-  return (Outcome){0};
+  return (Completion){0};
 }
 
-Outcome execute_statement(Evaluator *evaluator, const Syntax *syntax, bool wants_value) {
+Completion execute_statement(Evaluator *evaluator, const Syntax *syntax, bool wants_value) {
   evaluator_descend(evaluator, syntax);
-  Outcome outcome = dispatch(evaluator, syntax, wants_value);
+  Completion outcome = dispatch(evaluator, syntax, wants_value);
   evaluator_ascend(evaluator);
   return outcome;
 }

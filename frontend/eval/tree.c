@@ -1,4 +1,5 @@
-// Walks over trees. Their depth is limited, so these recurse.
+// Flattens, rebuilds and maps trees of lists and records. Their depth is limited, so these
+// functions can recurse.
 #include "frontend/eval/tree.h"
 
 #include <string.h>

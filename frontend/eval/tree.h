@@ -22,8 +22,8 @@ Object tree_rebuild(Budget *budget, Object model, const Object *leaves);
 Objects tree_leaves_like(Budget *budget, Object model, Object tree, const char *root,
                          const char *circumstance);
 
-// Maps over trees of equal structure. Where one has a leaf and others go on, that leaf meets all
-// that lie below.
+// Maps over trees of equal structure. Where one tree has a leaf and another has a subtree, the leaf
+// is paired with every leaf of the subtree.
 typedef Object (*LeafFunction)(void *data, const Object *leaves, int count);
 Object tree_map(Budget *budget, const Object *trees, int count, LeafFunction function, void *data);
 

@@ -1,4 +1,5 @@
-// Takes arguments apart, with errors that say what was wanted and what was found.
+// Converts the arguments of builtins from objects to C values, with errors that say what was wanted
+// and what was found.
 #include "frontend/tensors/tensors.h"
 
 static _Noreturn void fail_wanting(Evaluator *evaluator, Object object, const char *what,

@@ -1,5 +1,6 @@
-// Tensors whose elements are in files beside the model. A model comes from anywhere and what it
-// names ends up in an executable, so it may name nothing outside its own folder.
+// Reads ONNX external data: tensors whose elements are in files beside the model. A model may be
+// untrusted, and the bytes that it names end up in an executable, so it may name no file outside
+// its own folder.
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -92,7 +93,8 @@ static const char *resolve_location(const OnnxModel *model, const OnnxValue *val
   return string_format(context, "%s", path);
 }
 
-// Raw elements can spell any short signature, so only a pointer's long one is believed.
+// Whether the file is a pointer to its data, as Git LFS leaves, and not the data. Raw elements
+// could match a short signature by chance, so only that long one is tested.
 static bool is_pointer(int file, SnugIoError *error) {
   static const char signature[] = "version https://git-lfs";
   char start[sizeof signature - 1];

@@ -1,6 +1,7 @@
 // Maps a model's file and unpacks its structure. protobuf-c copies whatever it is given and
-// recurses without a limit, so it gets an outline of the file: just the schema's fields, to a
-// bounded depth, and for each tensor its place instead of its elements.
+// recurses without a limit, so it is given only an outline of the file. The outline has just the
+// schema's fields, to a bounded depth, and each tensor's position in the file instead of its
+// elements.
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -84,7 +85,7 @@ static void store_length(char *bytes, size_t length) {
 }
 
 // These come last in the message, so they replace any fields of the same numbers.
-static void append_place(const OnnxModel *model, Text *outline, Span message) {
+static void append_place(const OnnxModel *model, Text *outline, WireSpan message) {
   TensorProto place = TENSOR_PROTO__INIT;
   place.start = (uint64_t)(message.start - model->bytes);
   place.end = (uint64_t)(message.end - model->bytes);
@@ -105,13 +106,14 @@ static bool is_sound(const ProtobufCFieldDescriptor *known, WireField field, boo
 
 // The message lies within so many `graphs`.
 static void outline_message(const OnnxModel *model, Text *outline,
-                            const ProtobufCMessageDescriptor *schema, Span message, int graphs) {
+                            const ProtobufCMessageDescriptor *schema, WireSpan message,
+                            int graphs) {
   if (schema == &graph_proto__descriptor && graphs++ > MAX_SUB_GRAPH_DEPTH) {
     fail_with(model->context, STATUS_BAD_INPUT, "in '%s', sub-graphs are nested more than %d deep",
               model->path, MAX_SUB_GRAPH_DEPTH);
   }
   uint32_t seen = 0;
-  for (Span rest = message; rest.start < rest.end;) {
+  for (WireSpan rest = message; rest.start < rest.end;) {
     WireField field;
     WireStatus status = wire_take_field(&rest, &field);
     if (status != WIRE_READ) {
@@ -129,7 +131,7 @@ static void outline_message(const OnnxModel *model, Text *outline,
       fail_damaged(model, field.tag.start, false);
     }
     seen |= bit;
-    Span copied = is_message ? field.tag : (Span){field.tag.start, field.payload.end};
+    WireSpan copied = is_message ? field.tag : (WireSpan){field.tag.start, field.payload.end};
     if (outline->length + span_length(copied) > MAX_OUTLINE_BYTES) {
       fail_with(model->context, STATUS_BAD_INPUT, "'%s' has more than %s besides its tensors",
                 model->path, string_of_bytes(model->context, MAX_OUTLINE_BYTES));
@@ -167,7 +169,7 @@ void onnx_read_file(OnnxModel *model) {
     fail_with(model->context, STATUS_BAD_INPUT, "%s: %s", model->path, error.message);
   }
   Text outline = text_new(model->context);
-  Span whole = {model->bytes, model->bytes + model->length};
+  WireSpan whole = {model->bytes, model->bytes + model->length};
   outline_message(model, &outline, &model_proto__descriptor, whole, 0);
   ProtobufCAllocator arena = {allocate_in_arena, leave_in_arena, model->context};
   model->proto = model_proto__unpack(&arena, outline.length, (uint8_t *)text_string(&outline));

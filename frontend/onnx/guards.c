@@ -42,7 +42,7 @@ static bool is_among(const OnnxNode *node, const char *const *names, int count) 
   return false;
 }
 
-typedef struct Finder {
+typedef struct GuardSearch {
   const OnnxModel *model;
   Context *context;
   Map seen;
@@ -50,66 +50,66 @@ typedef struct Finder {
   OnnxValue *candidate;
   Tensor tensor; // Its elements. The data has room for `room` bytes.
   size_t room;
-} Finder;
+} GuardSearch;
 
-static void add_operands(Finder *finder, OnnxValues values, int count) {
+static void add_operands(GuardSearch *search, OnnxValues values, int count) {
   for (int i = 0; i < count && i < values.count; i++) {
     OnnxValue *value = values.items[i];
-    if (value && !map_get(&finder->seen, value)) {
-      map_put(finder->context, &finder->seen, value, value);
-      PUSH(finder->context, finder->operands, value);
+    if (value && !map_get(&search->seen, value)) {
+      map_put(search->context, &search->seen, value, value);
+      PUSH(search->context, search->operands, value);
     }
   }
 }
 
-static void add_graph(Finder *finder, const OnnxGraph *graph) {
-  add_operands(finder, graph->outputs, graph->outputs.count);
+static void add_graph(GuardSearch *search, const OnnxGraph *graph) {
+  add_operands(search, graph->outputs, graph->outputs.count);
   FOR_EACH (node, graph->nodes) {
     if (!node->is_used || is_among(node, rearrangements, COUNT_OF(rearrangements))) {
       continue;
     }
-    add_operands(finder, node->inputs,
+    add_operands(search, node->inputs,
                  is_among(node, layers, COUNT_OF(layers)) ? 1 : node->inputs.count);
     FOR_EACH (attribute, node->attributes) {
       if (attribute.graph) {
-        add_graph(finder, attribute.graph);
+        add_graph(search, attribute.graph);
       }
     }
   }
 }
 
 static void read_candidate(void *data) {
-  const Finder *finder = data;
-  onnx_read_tensor(finder->model, finder->candidate, finder->tensor.data);
+  const GuardSearch *search = data;
+  onnx_read_tensor(search->model, search->candidate, search->tensor.data);
 }
 
 // External data that is missing is reported later, by the commands that need it.
-static bool is_tiny(Finder *finder, OnnxValue *value) {
+static bool is_tiny(GuardSearch *search, OnnxValue *value) {
   const OnnxTensor *stored = value->constant;
   if (stored->unsupported || !snug_element_is_float(stored->element) ||
       snug_shape_count(&stored->shape) > LONGEST_GUARD) {
     return false;
   }
-  Tensor *tensor = &finder->tensor;
+  Tensor *tensor = &search->tensor;
   tensor->element = stored->element;
   tensor->count = snug_shape_count(&stored->shape);
-  if (tensor_bytes(tensor) > finder->room) {
-    finder->room = 2 * tensor_bytes(tensor);
-    tensor->data = NEW_ARRAY(finder->context, char, finder->room);
+  if (tensor_bytes(tensor) > search->room) {
+    search->room = 2 * tensor_bytes(tensor);
+    tensor->data = NEW_ARRAY(search->context, char, search->room);
   }
-  finder->candidate = value;
-  return context_try(finder->context, read_candidate, finder) && tensor_has_tiny(tensor, TINY);
+  search->candidate = value;
+  return context_try(search->context, read_candidate, search) && tensor_has_tiny(tensor, TINY);
 }
 
 void onnx_find_guards(OnnxModel *model) {
-  Finder finder = {.model = model, .context = model->context};
-  add_graph(&finder, &model->graph);
-  for (int at = 0; at < finder.operands.count; at++) {
-    OnnxValue *value = finder.operands.items[at];
+  GuardSearch search = {.model = model, .context = model->context};
+  add_graph(&search, &model->graph);
+  for (int at = 0; at < search.operands.count; at++) {
+    OnnxValue *value = search.operands.items[at];
     if (value->constant) {
-      value->is_guard = is_tiny(&finder, value);
+      value->is_guard = is_tiny(&search, value);
     } else if (value->node && is_among(value->node, rearrangements, COUNT_OF(rearrangements))) {
-      add_operands(&finder, value->node->inputs, value->node->inputs.count);
+      add_operands(&search, value->node->inputs, value->node->inputs.count);
     }
   }
 }

@@ -1,15 +1,15 @@
-// Puts a graph's nodes in an order that can be run. The format asks for one, but tools that edit
-// graphs often leave it out.
+// Sorts a graph's nodes topologically. ONNX requires that order, but tools that edit graphs often
+// break it.
 #include <string.h>
 
 #include "frontend/onnx/model.h"
 
-typedef struct Visit {
+typedef struct SortNode {
   const NodeProto *node;
   Words reads;
   int next_read;
   enum { UNSEEN, WAITING, PLACED } state;
-} Visit;
+} SortNode;
 
 const char *onnx_node_text(Context *context, const NodeProto *node) {
   const char *op = onnx_escape(context, node->op_type);
@@ -61,9 +61,9 @@ static void add_reads(Context *context, const NodeProto *node, Words *reads) {
 
 NodeProtos onnx_order(const OnnxModel *model, NodeProto *const *nodes, size_t count) {
   Context *context = model->context;
-  Visit *visits = NEW_ARRAY(context, Visit, count);
+  SortNode *visits = NEW_ARRAY(context, SortNode, count);
   Map producers = {0};
-  Vector(Visit *) stack = {0};
+  Vector(SortNode *) stack = {0};
   for (size_t i = count; i-- > 0;) {
     visits[i].node = nodes[i];
     add_reads(context, nodes[i], &visits[i].reads);
@@ -74,7 +74,7 @@ NodeProtos onnx_order(const OnnxModel *model, NodeProto *const *nodes, size_t co
   }
   NodeProtos order = {0};
   while (stack.count > 0) {
-    Visit *visit = LAST(stack);
+    SortNode *visit = LAST(stack);
     if (visit->next_read == visit->reads.count) {
       if (visit->state != PLACED) {
         PUSH(context, order, visit->node);
@@ -85,7 +85,7 @@ NodeProtos onnx_order(const OnnxModel *model, NodeProto *const *nodes, size_t co
     }
     visit->state = WAITING;
     const char *name = visit->reads.items[visit->next_read++];
-    Visit *producer = *name ? map_get_string(&producers, name) : NULL;
+    SortNode *producer = *name ? map_get_string(&producers, name) : NULL;
     if (producer && producer->state == WAITING) {
       onnx_fail(model, "its graph has a cycle, since %s reads %s, which depends on that node",
                 onnx_node_text(context, visit->node), onnx_quote(context, name));

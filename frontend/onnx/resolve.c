@@ -9,29 +9,29 @@
 enum { MAX_NESTING = 48, MAX_NODES = 1000000 };
 
 // A call of one of the model's functions, or the model itself.
-typedef struct Call {
+typedef struct FunctionCall {
   const FunctionProto *function;
   const NodeProto *node;
-  struct Frame *frame; // Where the call stands.
-  const char *prefix;  // For the names of its nodes.
+  struct NameFrame *frame; // Where the call stands.
+  const char *prefix;      // For the names of its nodes.
   int64_t opset;
-} Call;
+} FunctionCall;
 
 // The names of one graph, or of one call's body.
-typedef struct Frame {
+typedef struct NameFrame {
   Map values;
-  const struct Frame *outer;
-  const Call *call;
+  const struct NameFrame *outer;
+  const FunctionCall *call;
   OnnxGraph *graph; // Takes the nodes.
-} Frame;
+} NameFrame;
 
 // An attribute and the frame in which it was written, whose names a sub-graph sees.
-typedef struct Binding {
+typedef struct AttributeBinding {
   const AttributeProto *proto;
-  const Frame *frame;
-} Binding;
+  const NameFrame *frame;
+} AttributeBinding;
 
-typedef struct Resolver {
+typedef struct GraphResolver {
   OnnxModel *model;
   Context *context;
   Map operators;
@@ -39,9 +39,10 @@ typedef struct Resolver {
   Map constants; // By their messages, so that the calls of a function share its constants.
   int depth;
   int node_count;
-} Resolver;
+} GraphResolver;
 
-static void resolve_nodes(Resolver *resolver, Frame *frame, NodeProto *const *nodes, size_t count);
+static void resolve_nodes(GraphResolver *resolver, NameFrame *frame, NodeProto *const *nodes,
+                          size_t count);
 
 static bool is_standard(const char *domain) {
   return !*domain || strcmp(domain, "ai.onnx") == 0;
@@ -79,7 +80,7 @@ static const char *function_key(Context *context, const char *domain, const char
   return string_format(context, "%s\n%s\n%s", is_standard(domain) ? "" : domain, name, overload);
 }
 
-static OnnxValue *value_new(Resolver *resolver, const char *name) {
+static OnnxValue *value_new(GraphResolver *resolver, const char *name) {
   OnnxValue *value = NEW(resolver->context, OnnxValue);
   value->name = name;
   return value;
@@ -88,7 +89,8 @@ static OnnxValue *value_new(Resolver *resolver, const char *name) {
 // What a function's omitted input is bound to.
 static const OnnxValue omitted;
 
-static void define(Resolver *resolver, Frame *frame, const char *name, const OnnxValue *value) {
+static void define(GraphResolver *resolver, NameFrame *frame, const char *name,
+                   const OnnxValue *value) {
   if (!*name) {
     return;
   }
@@ -99,7 +101,7 @@ static void define(Resolver *resolver, Frame *frame, const char *name, const Onn
 }
 
 // Null for an omitted value, which only a `reader` may have.
-static OnnxValue *find(Resolver *resolver, const Frame *frame, const char *name,
+static OnnxValue *find(GraphResolver *resolver, const NameFrame *frame, const char *name,
                        const NodeProto *reader) {
   OnnxValue *value = NULL;
   for (; frame && !value; frame = frame->outer) {
@@ -117,14 +119,16 @@ static OnnxValue *find(Resolver *resolver, const Frame *frame, const char *name,
   return value;
 }
 
-static OnnxValue *add_constant(Resolver *resolver, const char *name, const OnnxTensor *tensor) {
+static OnnxValue *add_constant(GraphResolver *resolver, const char *name,
+                               const OnnxTensor *tensor) {
   OnnxValue *value = value_new(resolver, name);
   value->constant = tensor;
   PUSH(resolver->context, resolver->model->constants, value);
   return value;
 }
 
-static OnnxValue *stored_constant(Resolver *resolver, const char *name, const TensorProto *proto) {
+static OnnxValue *stored_constant(GraphResolver *resolver, const char *name,
+                                  const TensorProto *proto) {
   if (!proto) {
     onnx_fail(resolver->model, "the tensor of %s is missing", onnx_quote(resolver->context, name));
   }
@@ -136,7 +140,8 @@ static OnnxValue *stored_constant(Resolver *resolver, const char *name, const Te
   return value;
 }
 
-static void define_initializers(Resolver *resolver, Frame *frame, const GraphProto *graph) {
+static void define_initializers(GraphResolver *resolver, NameFrame *frame,
+                                const GraphProto *graph) {
   static const OnnxTensor sparse = {.unsupported = "sparse tensors"};
   for (size_t i = 0; i < graph->n_initializer; i++) {
     const TensorProto *tensor = graph->initializer[i];
@@ -153,7 +158,7 @@ static void define_initializers(Resolver *resolver, Frame *frame, const GraphPro
 
 // An input that is also an initializer has that for its default. `owner` is null for the model's
 // own graph; a sub-graph has no way to be given such an input.
-static void resolve_graph(Resolver *resolver, Frame *frame, const GraphProto *proto,
+static void resolve_graph(GraphResolver *resolver, NameFrame *frame, const GraphProto *proto,
                           OnnxNode *owner) {
   OnnxGraph *graph = frame->graph;
   define_initializers(resolver, frame, proto);
@@ -188,25 +193,25 @@ static const AttributeProto *attribute_named(AttributeProto *const *attributes, 
 }
 
 // Follows references to the attributes of enclosing calls. One that leads nowhere is absent.
-static Binding bind_attribute(const Frame *frame, const AttributeProto *proto) {
-  const Call *call = frame->call;
+static AttributeBinding bind_attribute(const NameFrame *frame, const AttributeProto *proto) {
+  const FunctionCall *call = frame->call;
   if (!proto || !*proto->ref_attr_name) {
-    return (Binding){proto, frame};
+    return (AttributeBinding){proto, frame};
   }
   if (!call->function) {
-    return (Binding){NULL, frame};
+    return (AttributeBinding){NULL, frame};
   }
   const char *name = proto->ref_attr_name;
-  Binding given = bind_attribute(
+  AttributeBinding given = bind_attribute(
       call->frame, attribute_named(call->node->attribute, call->node->n_attribute, name));
   if (given.proto) {
     return given;
   }
-  return (Binding){attribute_named(call->function->defaults, call->function->n_defaults, name),
-                   frame};
+  return (AttributeBinding){
+      attribute_named(call->function->defaults, call->function->n_defaults, name), frame};
 }
 
-static OnnxValue *constant_of_attribute(Resolver *resolver, const char *name,
+static OnnxValue *constant_of_attribute(GraphResolver *resolver, const char *name,
                                         const AttributeProto *proto) {
   if (proto->type == ATTRIBUTE_TENSOR) {
     return stored_constant(resolver, name, proto->t);
@@ -227,7 +232,7 @@ static OnnxValue *constant_of_attribute(Resolver *resolver, const char *name,
   return add_constant(resolver, name, tensor);
 }
 
-static void resolve_constant(Resolver *resolver, Frame *frame, const NodeProto *node) {
+static void resolve_constant(GraphResolver *resolver, NameFrame *frame, const NodeProto *node) {
   const AttributeProto *value = NULL;
   int count = 0;
   for (size_t i = 0; i < node->n_attribute; i++) {
@@ -244,7 +249,8 @@ static void resolve_constant(Resolver *resolver, Frame *frame, const NodeProto *
   define(resolver, frame, node->output[0], constant);
 }
 
-static void add_attribute(Resolver *resolver, OnnxNode *node, const char *name, Binding binding) {
+static void add_attribute(GraphResolver *resolver, OnnxNode *node, const char *name,
+                          AttributeBinding binding) {
   OnnxAttribute attribute = {.name = name, .proto = binding.proto};
   if (binding.proto->type == ATTRIBUTE_TENSOR) {
     attribute.tensor = stored_constant(resolver, name, binding.proto->t);
@@ -255,14 +261,15 @@ static void add_attribute(Resolver *resolver, OnnxNode *node, const char *name, 
                 onnx_quote(resolver->context, name));
     }
     attribute.graph = NEW(resolver->context, OnnxGraph);
-    Frame inner = {.outer = binding.frame, .call = binding.frame->call, .graph = attribute.graph};
+    NameFrame inner = {
+        .outer = binding.frame, .call = binding.frame->call, .graph = attribute.graph};
     resolve_graph(resolver, &inner, binding.proto->g, node);
     node->has_graphs = true;
   }
   PUSH(resolver->context, node->attributes, attribute);
 }
 
-static void resolve_operator(Resolver *resolver, Frame *frame, const NodeProto *proto) {
+static void resolve_operator(GraphResolver *resolver, NameFrame *frame, const NodeProto *proto) {
   Context *context = resolver->context;
   OnnxNode *node = NEW(context, OnnxNode);
   node->proto = proto;
@@ -278,7 +285,7 @@ static void resolve_operator(Resolver *resolver, Frame *frame, const NodeProto *
     PUSH(context, node->inputs, find(resolver, frame, proto->input[i], proto));
   }
   for (size_t i = 0; i < proto->n_attribute; i++) {
-    Binding binding = bind_attribute(frame, proto->attribute[i]);
+    AttributeBinding binding = bind_attribute(frame, proto->attribute[i]);
     if (binding.proto) {
       add_attribute(resolver, node, proto->attribute[i]->name, binding);
     }
@@ -295,10 +302,10 @@ static void resolve_operator(Resolver *resolver, Frame *frame, const NodeProto *
   PUSH(context, frame->graph->nodes, node);
 }
 
-static void check_call(Resolver *resolver, const Call *call) {
+static void check_call(GraphResolver *resolver, const FunctionCall *call) {
   Context *context = resolver->context;
   const FunctionProto *function = call->function;
-  for (const Call *outer = call->frame->call; outer->function; outer = outer->frame->call) {
+  for (const FunctionCall *outer = call->frame->call; outer->function; outer = outer->frame->call) {
     if (outer->function == function) {
       onnx_fail(resolver->model, "the function %s calls itself",
                 onnx_quote(context, function->name));
@@ -310,9 +317,9 @@ static void check_call(Resolver *resolver, const Call *call) {
   }
 }
 
-static void inline_call(Resolver *resolver, Frame *frame, const NodeProto *node,
+static void inline_call(GraphResolver *resolver, NameFrame *frame, const NodeProto *node,
                         const FunctionProto *function) {
-  Call call = {
+  FunctionCall call = {
       .function = function,
       .node = node,
       .frame = frame,
@@ -322,7 +329,7 @@ static void inline_call(Resolver *resolver, Frame *frame, const NodeProto *node,
                               frame->call->opset),
   };
   check_call(resolver, &call);
-  Frame body = {.call = &call, .graph = frame->graph};
+  NameFrame body = {.call = &call, .graph = frame->graph};
   for (size_t i = 0; i < function->n_input; i++) {
     define(resolver, &body, function->input[i],
            i < node->n_input ? find(resolver, frame, node->input[i], node) : NULL);
@@ -335,7 +342,8 @@ static void inline_call(Resolver *resolver, Frame *frame, const NodeProto *node,
   }
 }
 
-static void resolve_nodes(Resolver *resolver, Frame *frame, NodeProto *const *nodes, size_t count) {
+static void resolve_nodes(GraphResolver *resolver, NameFrame *frame, NodeProto *const *nodes,
+                          size_t count) {
   Context *context = resolver->context;
   resolver->node_count += (int)count;
   if (resolver->depth++ > MAX_NESTING || resolver->node_count > MAX_NODES) {
@@ -373,7 +381,8 @@ static const char *key_after(const PairProto *pair, const char *prefix) {
   return strncmp(pair->key, prefix, strlen(prefix)) == 0 ? pair->key + strlen(prefix) : NULL;
 }
 
-static OnnxValue *listed_initializer(const OnnxModel *model, const Frame *frame, const char *name) {
+static OnnxValue *listed_initializer(const OnnxModel *model, const NameFrame *frame,
+                                     const char *name) {
   OnnxValue *value = map_get_string(&frame->values, name);
   if (!value || !value->is_initializer) {
     onnx_fail(model, "its metadata lists the weight %s, which is no initializer",
@@ -384,7 +393,7 @@ static OnnxValue *listed_initializer(const OnnxModel *model, const Frame *frame,
 
 // ONNX has no parameters, tied weights or state, so an exporter that knows them lists them in the
 // metadata. Without a list, an initializer that has axes is taken for a layer's weight.
-static void find_learnt(OnnxModel *model, const Frame *frame) {
+static void find_learnt(OnnxModel *model, const NameFrame *frame) {
   bool has_list = false;
   for (size_t i = 0; i < model->proto->n_metadata_props; i++) {
     const PairProto *pair = model->proto->metadata_props[i];
@@ -411,7 +420,8 @@ static void find_learnt(OnnxModel *model, const Frame *frame) {
 void onnx_resolve(OnnxModel *model) {
   Context *context = model->context;
   const ModelProto *proto = model->proto;
-  Resolver resolver = {.model = model, .context = context, .operators = onnx_operators(context)};
+  GraphResolver resolver = {
+      .model = model, .context = context, .operators = onnx_operators(context)};
   for (size_t i = 0; i < proto->n_functions; i++) {
     const FunctionProto *function = proto->functions[i];
     const char *key = function_key(context, function->domain, function->name, function->overload);
@@ -423,8 +433,8 @@ void onnx_resolve(OnnxModel *model) {
   // Opsets came with the third version of the format.
   model->opset =
       standard_opset(model, proto->opset_import, proto->n_opset_import, proto->ir_version < 3);
-  Call call = {.prefix = "", .opset = model->opset};
-  Frame frame = {.call = &call, .graph = &model->graph};
+  FunctionCall call = {.prefix = "", .opset = model->opset};
+  NameFrame frame = {.call = &call, .graph = &model->graph};
   resolve_graph(&resolver, &frame, proto->graph, NULL);
   find_learnt(model, &frame);
 }

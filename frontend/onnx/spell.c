@@ -1,5 +1,5 @@
-// Spells a model's names and tensors in the language. Nothing of a file reaches the source but
-// through here, so no name can be taken for code.
+// Writes a model's names and tensors as Snug source. All text from the file reaches the source
+// through here and is escaped, so no name can be taken for code.
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>

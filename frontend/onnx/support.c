@@ -1,31 +1,32 @@
-// Finds all that a model uses and Snug lacks, so that one message tells how far it is from running.
+// Lists every operator, attribute and type that a model uses and Snug lacks, so that one message
+// reports them all.
 #include <string.h>
 
 #include "frontend/onnx/model.h"
 
-typedef struct Gap {
+typedef struct MissingFeature {
   const char *what;
   const char *first_place;
   int count;
-} Gap;
+} MissingFeature;
 
-typedef struct Survey {
+typedef struct SupportCheck {
   Context *context;
-  Vector(Gap *) gaps;
+  Vector(MissingFeature *) gaps;
   Map gaps_by_what;
-} Survey;
+} SupportCheck;
 
 // `what` is null if nothing is lacking.
-static void note(Survey *survey, const char *what, const char *place) {
+static void note(SupportCheck *check, const char *what, const char *place) {
   if (!what) {
     return;
   }
-  Gap *gap = map_get_string(&survey->gaps_by_what, what);
+  MissingFeature *gap = map_get_string(&check->gaps_by_what, what);
   if (!gap) {
-    gap = NEW(survey->context, Gap);
-    *gap = (Gap){what, place, 0};
-    map_put_string(survey->context, &survey->gaps_by_what, what, gap);
-    PUSH(survey->context, survey->gaps, gap);
+    gap = NEW(check->context, MissingFeature);
+    *gap = (MissingFeature){what, place, 0};
+    map_put_string(check->context, &check->gaps_by_what, what, gap);
+    PUSH(check->context, check->gaps, gap);
   }
   gap->count++;
 }
@@ -67,8 +68,8 @@ static const char *gap_in_attribute(Context *context, const OnnxNode *node,
                                                    : NULL;
 }
 
-static void survey_graph(Survey *survey, const OnnxGraph *graph) {
-  Context *context = survey->context;
+static void survey_graph(SupportCheck *check, const OnnxGraph *graph) {
+  Context *context = check->context;
   FOR_EACH (node, graph->nodes) {
     if (!node->is_used) {
       continue;
@@ -78,18 +79,18 @@ static void survey_graph(Survey *survey, const OnnxGraph *graph) {
     if (!node->op) {
       const char *name = string_format(context, "%s%s%s", proto->domain, *proto->domain ? "." : "",
                                        proto->op_type);
-      note(survey, string_format(context, "the operator %s", onnx_escape(context, name)), place);
+      note(check, string_format(context, "the operator %s", onnx_escape(context, name)), place);
     }
     FOR_EACH (attribute, node->attributes) {
-      note(survey, node->op ? gap_in_attribute(context, node, &attribute) : NULL, place);
+      note(check, node->op ? gap_in_attribute(context, node, &attribute) : NULL, place);
       if (attribute.graph) {
-        survey_graph(survey, attribute.graph);
+        survey_graph(check, attribute.graph);
       }
     }
   }
 }
 
-static void survey_ports(Survey *survey, OnnxModel *model) {
+static void survey_ports(SupportCheck *check, OnnxModel *model) {
   Context *context = model->context;
   FOR_EACH (port, model->ports) {
     const char *name = port->input.name;
@@ -99,36 +100,36 @@ static void survey_ports(Survey *survey, OnnxModel *model) {
       continue;
     }
     const char *gap = gap_in_type(context, type, &port->input.element);
-    note(survey, gap, place_of(context, "input", name));
+    note(check, gap, place_of(context, "input", name));
     if (!gap && !(type && type->tensor && type->tensor->elem_type)) {
       onnx_fail(model, "the input %s has no element type", onnx_quote(context, name));
     }
   }
   const GraphProto *graph = model->proto->graph;
   for (size_t i = 0; i < graph->n_output; i++) {
-    note(survey, gap_in_type(context, graph->output[i]->type, &(Element){SNUG_F32}),
+    note(check, gap_in_type(context, graph->output[i]->type, &(Element){SNUG_F32}),
          place_of(context, "output", graph->output[i]->name));
   }
 }
 
 void onnx_check_support(OnnxModel *model) {
   Context *context = model->context;
-  Survey survey = {.context = context};
-  survey_graph(&survey, &model->graph);
-  survey_ports(&survey, model);
+  SupportCheck check = {.context = context};
+  survey_graph(&check, &model->graph);
+  survey_ports(&check, model);
   FOR_EACH (value, model->constants) {
     if (value->is_used) {
-      note(&survey, value->constant->unsupported, place_of(context, "tensor", value->name));
+      note(&check, value->constant->unsupported, place_of(context, "tensor", value->name));
     }
   }
   Text text = text_new(context);
-  FOR_EACH (gap, survey.gaps) {
+  FOR_EACH (gap, check.gaps) {
     text_format(&text, "\n  %s, in %s", gap->what, gap->first_place);
     if (gap->count > 1) {
       text_format(&text, " and %d more", gap->count - 1);
     }
   }
-  if (survey.gaps.count > 0) {
+  if (check.gaps.count > 0) {
     fail_with(context, STATUS_BAD_INPUT, "'%s' uses what is not supported:%s", model->path,
               text_string(&text));
   }

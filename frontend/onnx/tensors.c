@@ -43,21 +43,21 @@ static uint32_t typed_field(Element element) {
   return fields[element] ? fields[element] : INT32_DATA;
 }
 
-typedef struct Decoder {
+typedef struct TensorDecoder {
   const OnnxModel *model;
   char *destination; // Null to count the bytes only.
   int64_t room;
   int64_t bytes;
-} Decoder;
+} TensorDecoder;
 
-static void put(Decoder *decoder, const void *source, int64_t bytes) {
+static void put(TensorDecoder *decoder, const void *source, int64_t bytes) {
   if (decoder->destination && decoder->bytes + bytes <= decoder->room) {
     memcpy(decoder->destination + decoder->bytes, source, (size_t)bytes);
   }
   decoder->bytes += bytes;
 }
 
-static void put_bytes(Decoder *decoder, Span rest) {
+static void put_bytes(TensorDecoder *decoder, WireSpan rest) {
   for (; span_length(rest) > PIECE_BYTES; rest.start += PIECE_BYTES) {
     put(decoder, rest.start, PIECE_BYTES);
     onnx_drop_pages(decoder->model);
@@ -66,7 +66,7 @@ static void put_bytes(Decoder *decoder, Span rest) {
 }
 
 // An element is a varint's low bytes, also where it is a 16-bit float.
-static void put_varints(Decoder *decoder, Span rest, Element element) {
+static void put_varints(TensorDecoder *decoder, WireSpan rest, Element element) {
   uint64_t value = 0;
   while (wire_take_varint(&rest, &value) == WIRE_READ) {
     put(decoder, &value, snug_element_bytes(element));
@@ -75,9 +75,10 @@ static void put_varints(Decoder *decoder, Span rest, Element element) {
 
 static void decode(const OnnxModel *model, const char *name, const OnnxTensor *tensor,
                    void *destination) {
-  Decoder decoder = {model, destination, snug_shape_bytes(&tensor->shape, tensor->element), 0};
+  TensorDecoder decoder = {model, destination, snug_shape_bytes(&tensor->shape, tensor->element),
+                           0};
   uint32_t typed = typed_field(tensor->element);
-  Span rest = {model->bytes + tensor->proto->start, model->bytes + tensor->proto->end};
+  WireSpan rest = {model->bytes + tensor->proto->start, model->bytes + tensor->proto->end};
   WireField field;
   while (wire_take_field(&rest, &field) == WIRE_READ) {
     bool is_float = field.number == FLOAT_DATA || field.number == DOUBLE_DATA;

@@ -67,8 +67,8 @@ static void know_at(Tracer *tracer, OnnxValues values, int position) {
   }
 }
 
-// How many of a node's first inputs all its outputs depend on. Of the others it takes just the
-// type, or they are a loop's carried values.
+// How many of a node's leading inputs affect the values of all its outputs. The other inputs give
+// only a type, or are a loop's carried values.
 static int inputs_read(const OnnxNode *node) {
   if (onnx_is_operator(node, "Shape") || onnx_is_operator(node, "Size") ||
       onnx_is_operator(node, "EyeLike")) {
@@ -79,7 +79,7 @@ static int inputs_read(const OnnxNode *node) {
                                             : node->inputs.count;
 }
 
-// A sub-graph's inputs and outputs end as its node's do.
+// A sub-graph's inputs and outputs correspond to those of its node when counted from the end.
 static void know_parameter(Tracer *tracer, const OnnxValue *value) {
   const OnnxNode *node = value->node;
   int position = node->inputs.count - value->from_end;

@@ -2,7 +2,7 @@
 // bytes.
 #include "frontend/onnx/wire.h"
 
-WireStatus wire_take_varint(Span *rest, uint64_t *value) {
+WireStatus wire_take_varint(WireSpan *rest, uint64_t *value) {
   *value = 0;
   for (int shift = 0; shift < 64; shift += 7) {
     if (rest->start == rest->end) {
@@ -17,16 +17,16 @@ WireStatus wire_take_varint(Span *rest, uint64_t *value) {
   return WIRE_DAMAGED;
 }
 
-static WireStatus take_bytes(Span *rest, uint64_t length, Span *taken) {
+static WireStatus take_bytes(WireSpan *rest, uint64_t length, WireSpan *taken) {
   if (length > span_length(*rest)) {
     return WIRE_CUT_SHORT;
   }
-  *taken = (Span){rest->start, rest->start + length};
+  *taken = (WireSpan){rest->start, rest->start + length};
   rest->start = taken->end;
   return WIRE_READ;
 }
 
-WireStatus wire_take_field(Span *rest, WireField *field) {
+WireStatus wire_take_field(WireSpan *rest, WireField *field) {
   const uint8_t *start = rest->start;
   uint64_t number = 0;
   WireStatus status = wire_take_varint(rest, &number);
@@ -40,7 +40,7 @@ WireStatus wire_take_field(Span *rest, WireField *field) {
   switch (field->type) {
   case PROTOBUF_C_WIRE_TYPE_VARINT:
     status = wire_take_varint(rest, &number);
-    field->payload = (Span){field->tag.end, rest->start};
+    field->payload = (WireSpan){field->tag.end, rest->start};
     return status;
   case PROTOBUF_C_WIRE_TYPE_64BIT:
     return take_bytes(rest, 8, &field->payload);

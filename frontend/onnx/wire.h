@@ -6,26 +6,26 @@
 #include <protobuf-c/protobuf-c.h>
 #include <stdbool.h>
 
-typedef struct Span {
+typedef struct WireSpan {
   const uint8_t *start;
   const uint8_t *end;
-} Span;
+} WireSpan;
 
 typedef struct WireField {
   uint32_t number;
   ProtobufCWireType type;
-  Span tag;
-  Span payload; // Without its length, if it has one.
+  WireSpan tag;
+  WireSpan payload; // Without its length, if it has one.
 } WireField;
 
 typedef enum WireStatus { WIRE_READ, WIRE_CUT_SHORT, WIRE_DAMAGED } WireStatus;
 
-static inline size_t span_length(Span span) {
+static inline size_t span_length(WireSpan span) {
   return (size_t)(span.end - span.start);
 }
 
 // These take from the start of `rest`.
-WireStatus wire_take_varint(Span *rest, uint64_t *value);
-WireStatus wire_take_field(Span *rest, WireField *field);
+WireStatus wire_take_varint(WireSpan *rest, uint64_t *value);
+WireStatus wire_take_field(WireSpan *rest, WireField *field);
 
 #endif

@@ -13,12 +13,12 @@ enum {
   LONGEST_KNOWN = 1 << 16,
 };
 
-typedef struct Writer {
+typedef struct SourceWriter {
   OnnxModel *model;
   Context *context;
   Text text;
   int indent;
-} Writer;
+} SourceWriter;
 
 static const char *joined(Context *context, Words items) {
   Text text = text_new(context);
@@ -29,7 +29,7 @@ static const char *joined(Context *context, Words items) {
 }
 
 // Writes `opening`, the items and `closing` on one line, or else the items on lines of their own.
-static void write_list(Writer *writer, const char *opening, Words items, const char *closing,
+static void write_list(SourceWriter *writer, const char *opening, Words items, const char *closing,
                        const char *comment) {
   Context *context = writer->context;
   const char *remark = *comment ? string_format(context, "  # %s", comment) : "";
@@ -54,7 +54,7 @@ static void write_list(Writer *writer, const char *opening, Words items, const c
   text_append(&writer->text, "\n");
 }
 
-static const char *new_name(Writer *writer, const char *text, const char *kind) {
+static const char *new_name(SourceWriter *writer, const char *text, const char *kind) {
   return onnx_identifier(writer->context, &writer->model->spellings, text, kind);
 }
 
@@ -68,7 +68,7 @@ static Words spellings_of(Context *context, OnnxValues values) {
 
 // Declarations.
 
-static void write_dims(Writer *writer) {
+static void write_dims(SourceWriter *writer) {
   const char *gap = "\n";
   FOR_EACH (dim, writer->model->dims) {
     if (dim->size >= 0) {
@@ -96,7 +96,7 @@ static bool is_literal(const OnnxValue *value) {
   return snug_shape_count(&tensor->shape) <= longest;
 }
 
-static void write_literal(Writer *writer, OnnxValue *value) {
+static void write_literal(SourceWriter *writer, OnnxValue *value) {
   Context *context = writer->context;
   Words pieces = onnx_literal(writer->model, value);
   if (snug_shape_count(&value->constant->shape) <= LONGEST_INLINE) {
@@ -120,7 +120,7 @@ static const char *add_weight(OnnxModel *model, const OnnxValue *value) {
   return name;
 }
 
-static void write_weight(Writer *writer, OnnxValue *value) {
+static void write_weight(SourceWriter *writer, OnnxValue *value) {
   Context *context = writer->context;
   const char *stored = add_weight(writer->model, value);
   value->spelling = new_name(writer, onnx_shorten(context, value->name), "weight");
@@ -155,14 +155,14 @@ static void take_replacement(Context *context, OnnxValue *value, const OnnxOptio
   }
 }
 
-static void write_constants(Writer *writer, const OnnxOptions *options) {
+static void write_constants(SourceWriter *writer, const OnnxOptions *options) {
   FOR_EACH (value, writer->model->constants) {
     if (value->is_used && value->constant && is_literal(value)) {
       take_replacement(writer->context, value, options);
     }
   }
   onnx_find_guards(writer->model);
-  Writer part = {writer->model, writer->context, text_new(writer->context), 0};
+  SourceWriter part = {writer->model, writer->context, text_new(writer->context), 0};
   FOR_EACH (value, writer->model->constants) {
     if (value->is_used && value->constant) {
       (is_literal(value) ? write_literal : write_weight)(&part, value);
@@ -173,14 +173,14 @@ static void write_constants(Writer *writer, const OnnxOptions *options) {
 
 // Nodes.
 
-static void write_nodes(Writer *writer, const OnnxGraph *graph);
+static void write_nodes(SourceWriter *writer, const OnnxGraph *graph);
 
-static const char *closure_of(Writer *writer, const OnnxGraph *graph) {
+static const char *closure_of(SourceWriter *writer, const OnnxGraph *graph) {
   Context *context = writer->context;
   FOR_EACH (input, graph->inputs) {
     input->spelling = new_name(writer, onnx_shorten(context, input->name), "input");
   }
-  Writer body = {writer->model, context, text_new(context), writer->indent + 6};
+  SourceWriter body = {writer->model, context, text_new(context), writer->indent + 6};
   write_nodes(&body, graph);
   write_list(&body, "return [", spellings_of(context, graph->outputs), "]", "");
   return string_format(context, "fn(%s) {\n%s%*s}",
@@ -207,7 +207,7 @@ static const char *list_text(Context *context, const AttributeProto *proto) {
 }
 
 // Null for an element type that is left open.
-static const char *attribute_text(Writer *writer, const OnnxAttribute *attribute) {
+static const char *attribute_text(SourceWriter *writer, const OnnxAttribute *attribute) {
   Context *context = writer->context;
   const AttributeProto *proto = attribute->proto;
   if (onnx_names_element(attribute)) {
@@ -235,7 +235,7 @@ static bool has_default(const OnnxOperator *op, int position) {
   return position >= function->items.count || function->items.items[position]->first;
 }
 
-static Words arguments_of(Writer *writer, const OnnxNode *node, int output_count) {
+static Words arguments_of(SourceWriter *writer, const OnnxNode *node, int output_count) {
   Context *context = writer->context;
   Words words = spellings_of(context, node->inputs);
   while (words.count > 0 && !node->inputs.items[words.count - 1] &&
@@ -258,7 +258,7 @@ static Words arguments_of(Writer *writer, const OnnxNode *node, int output_count
 }
 
 // An operator with sub-graphs gives a list of all that they give, however few.
-static void write_node(Writer *writer, const OnnxNode *node) {
+static void write_node(SourceWriter *writer, const OnnxNode *node) {
   Context *context = writer->context;
   const char *op = node->proto->op_type;
   OnnxValues outputs = node->outputs;
@@ -284,7 +284,7 @@ static void write_node(Writer *writer, const OnnxNode *node) {
              onnx_escape(context, node->name));
 }
 
-static void write_nodes(Writer *writer, const OnnxGraph *graph) {
+static void write_nodes(SourceWriter *writer, const OnnxGraph *graph) {
   FOR_EACH (node, graph->nodes) {
     if (node->is_used) {
       write_node(writer, node);
@@ -300,7 +300,7 @@ static const char *alias_for(Context *context, const char *spelling, const char 
 }
 
 // An input whose value is compiled in may stay in the signature, where nothing reads it.
-static Words declare_inputs(Writer *writer) {
+static Words declare_inputs(SourceWriter *writer) {
   Context *context = writer->context;
   Words inputs = {0};
   FOR_EACH (port, writer->model->ports) {
@@ -316,7 +316,7 @@ static Words declare_inputs(Writer *writer) {
 }
 
 // Weights take their next values together, and after the results have been read.
-static void write_return(Writer *writer, OnnxValues results, const Map *outputs) {
+static void write_return(SourceWriter *writer, OnnxValues results, const Map *outputs) {
   Context *context = writer->context;
   Words weights = {0};
   OnnxValues nexts = {0};
@@ -345,7 +345,7 @@ static void write_return(Writer *writer, OnnxValues results, const Map *outputs)
 
 // An output that is listed twice is given once, since results go by name. One that is a weight's
 // next value is not given at all.
-static void write_entry(Writer *writer, Words inputs) {
+static void write_entry(SourceWriter *writer, Words inputs) {
   Context *context = writer->context;
   const OnnxModel *model = writer->model;
   Map listed = {0};
@@ -385,7 +385,7 @@ static void write_entry(Writer *writer, Words inputs) {
 
 const char *onnx_write_source(OnnxModel *model, const OnnxOptions *options) {
   Context *context = model->context;
-  Writer writer = {model, context, text_new(context), 0};
+  SourceWriter writer = {model, context, text_new(context), 0};
   const char *slash = strrchr(model->path, '/');
   const char *producer = onnx_escape(context, model->proto->producer_name);
   text_format(&writer.text,

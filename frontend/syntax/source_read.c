@@ -1,4 +1,4 @@
-// Reads a source file, and turns away what is not text before the lexer can make nonsense of it.
+// Reads a source file, and refuses one that is not text before the lexer gives a confusing error.
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>

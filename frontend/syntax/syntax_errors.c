@@ -1,4 +1,5 @@
-// Words a syntax error from the token that was found and those that the grammar expected.
+// Writes the message of a syntax error from the token that was found and those that the grammar
+// expected.
 #include <string.h>
 
 #include "frontend/parser.tab.h"

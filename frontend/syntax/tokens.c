@@ -109,7 +109,8 @@ static int classify(Parser *parser, Token token) {
   return token.kind == TOKEN_NAME ? classify_name(parser, token) : token.kind;
 }
 
-// Notes what the parser has accepted. That it did so shows that closing brackets match.
+// Updates the stack of open brackets for a token that the parser has accepted. A closing bracket
+// that it accepted must match the last open one.
 static void track_brackets(Parser *parser, Token token) {
   if (token.kind == '(' || token.kind == '[' || token.kind == '{') {
     if (parser->bracket_count == MAX_BRACKET_DEPTH) {

@@ -95,28 +95,28 @@ Value *tensor_of(Evaluator *evaluator, Object object) {
 }
 
 // What a walk over a literal's leaves has found.
-typedef struct Survey {
+typedef struct LiteralSummary {
   Object typical; // The first tensor, or else a number of the widest kind.
   bool is_constant;
-} Survey;
+} LiteralSummary;
 
-static void survey_literal(Evaluator *evaluator, Object literal, Survey *survey) {
+static void survey_literal(Evaluator *evaluator, Object literal, LiteralSummary *summary) {
   budget_spend(evaluator->budget, 1);
   if (literal.kind == OBJECT_LIST) {
     for (int i = 0; i < count_of(literal); i++) {
-      survey_literal(evaluator, item_at(literal, i), survey);
+      survey_literal(evaluator, item_at(literal, i), summary);
     }
     return;
   }
   if (!is_numeric(literal)) {
     FAIL(evaluator, "a tensor is made of numbers, not of %s", describe(evaluator, literal));
   }
-  survey->is_constant &= literal.kind <= OBJECT_FLOAT;
-  Object typical = survey->typical;
+  summary->is_constant &= literal.kind <= OBJECT_FLOAT;
+  Object typical = summary->typical;
   bool is_wider = literal.kind == OBJECT_TENSOR || is_float_number(literal) ||
                   typical.kind == OBJECT_NONE || typical.kind == OBJECT_BOOL;
   if (is_wider && typical.kind != OBJECT_TENSOR) {
-    survey->typical = literal;
+    summary->typical = literal;
   }
 }
 
@@ -154,19 +154,19 @@ static Value *constant_of_literal(Evaluator *evaluator, Object literal, Element 
 }
 
 Element literal_element(Evaluator *evaluator, Object literal) {
-  Survey survey = {0};
-  survey_literal(evaluator, literal, &survey);
-  return survey.typical.kind == OBJECT_NONE ? SNUG_F32 : element_of(survey.typical);
+  LiteralSummary summary = {0};
+  survey_literal(evaluator, literal, &summary);
+  return summary.typical.kind == OBJECT_NONE ? SNUG_F32 : element_of(summary.typical);
 }
 
 Value *tensor_of_literal(Evaluator *evaluator, Object literal, Object element) {
-  Survey survey = {.is_constant = true};
-  survey_literal(evaluator, literal, &survey);
+  LiteralSummary summary = {.is_constant = true};
+  survey_literal(evaluator, literal, &summary);
   if (element.kind == OBJECT_NONE) {
     element = object_element(literal_element(evaluator, literal));
   }
   Element type = unwrap_element(evaluator, element);
-  if (survey.is_constant) {
+  if (summary.is_constant) {
     return constant_of_literal(evaluator, literal, type);
   }
   if (literal.kind != OBJECT_LIST) {

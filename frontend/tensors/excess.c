@@ -1,17 +1,19 @@
-// Keeps an f32 twin for each 16-bit value that the library computes.
+// Implements excess precision by keeping an f32 version of each 16-bit value that the library
+// computes.
 //
-// One operation on exact operands rounds once anyway, so it is built as it is written, and gets its
-// twin only if more arithmetic reads it. So do the views, gathers and concats on the way there. A
-// function that only moves data, or is a single primitive, therefore stays 16 bits wide.
+// A single operation on exact operands rounds only once anyway, so it is built in 16 bits, and its
+// f32 version is built only if more arithmetic reads it. The same holds for the views, gathers and
+// concats in between. So a function that only moves data, or is a single primitive, stays 16 bits
+// wide.
 #include "frontend/tensors/excess.h"
 
 #include "ir/gradient.h"
 
-typedef struct Half {
+typedef struct HalfValue {
   bool has_excess;
-  bool is_derived; // Its twin is its own node on wide operands, rather than a cast of itself.
-  Value *twin;
-} Half;
+  bool is_derived; // Its f32 version is the same operation on f32 operands, not a cast.
+  Value *wide;
+} HalfValue;
 
 Excess *excess_enter(Evaluator *evaluator, bool is_library, Excess *storage) {
   Excess *outer = evaluator->excess;
@@ -31,18 +33,18 @@ static bool moves_data(const Evaluator *evaluator, const Node *node) {
           node->op == &op_concat);
 }
 
-static Half *note(Evaluator *evaluator, const Value *value, Half half) {
-  Half *copy = COPY_ARRAY(evaluator->context, Half, &half, 1);
+static HalfValue *note(Evaluator *evaluator, const Value *value, HalfValue half) {
+  HalfValue *copy = COPY_ARRAY(evaluator->context, HalfValue, &half, 1);
   map_put(evaluator->context, &evaluator->excess->values, value, copy);
   return copy;
 }
 
-static Half *half_of(Evaluator *evaluator, const Value *value) {
-  Half *known = map_get(&evaluator->excess->values, value);
+static HalfValue *half_of(Evaluator *evaluator, const Value *value) {
+  HalfValue *known = map_get(&evaluator->excess->values, value);
   if (known) {
     return known;
   }
-  Half half = {.is_derived = moves_data(evaluator, value->node)};
+  HalfValue half = {.is_derived = moves_data(evaluator, value->node)};
   for (int i = 0; half.is_derived && i < value->node->operand_count; i++) {
     half.has_excess |= has_excess(evaluator, value->node->inputs[i]);
   }
@@ -65,7 +67,7 @@ static Value *on_wide_operands(Evaluator *evaluator, const Node *node, Widening 
              : builder_add_like(evaluator->builder, node, operands, NULL)->results[0];
 }
 
-// What is made of a value stands beside it, which may be outside the loop that asks for it.
+// Calls `make` in the block that defines the value, which may be outside the current loop.
 static Value *beside(Evaluator *evaluator, Value *value, Widening make) {
   Block *open = evaluator->builder->block;
   evaluator->builder->block = value->block;
@@ -74,7 +76,8 @@ static Value *beside(Evaluator *evaluator, Value *value, Widening make) {
   return made;
 }
 
-// `rounded`, whose gradient goes unrounded to the f32 that it was rounded from.
+// A straight-through estimator: gives `rounded`, but passes its gradient unrounded to the f32 that
+// it was rounded from.
 static Value *straight_through(Evaluator *evaluator, Value *rounded, Value *source) {
   Builder *builder = evaluator->builder;
   builder_open(builder);
@@ -85,8 +88,8 @@ static Value *straight_through(Evaluator *evaluator, Value *rounded, Value *sour
 
 static Value *product_operand(Evaluator *evaluator, Value *value);
 
-// The cast goes under the views, where `layout` finds it and windows are not yet repeated. A slice
-// may be a small part of its source.
+// Puts the cast before the views. `layout` looks for it there, and an unfold has not yet repeated
+// the elements. A slice is the exception, as it may be a small part of its source.
 static Value *make_product_operand(Evaluator *evaluator, Value *value) {
   const Node *node = value->node;
   if (moves_data(evaluator, node) && node->op->class == CLASS_VIEW && node->op != &op_slice) {
@@ -102,7 +105,7 @@ static Value *product_operand(Evaluator *evaluator, Value *value) {
   return beside(evaluator, value, make_product_operand);
 }
 
-static Value *make_twin(Evaluator *evaluator, Value *value) {
+static Value *make_wide(Evaluator *evaluator, Value *value) {
   if (!half_of(evaluator, value)->is_derived) {
     return build_widened(evaluator->builder, value);
   }
@@ -114,15 +117,15 @@ Value *excess_widened(Evaluator *evaluator, Value *value) {
   if (!is_tracked(evaluator, value)) {
     return build_widened(evaluator->builder, value);
   }
-  Half *half = half_of(evaluator, value);
-  half->twin = half->twin ? half->twin : beside(evaluator, value, make_twin);
-  return half->twin;
+  HalfValue *half = half_of(evaluator, value);
+  half->wide = half->wide ? half->wide : beside(evaluator, value, make_wide);
+  return half->wide;
 }
 
 Value *excess_result(Evaluator *evaluator, Value *value, Element element) {
   value = build_cast(evaluator->builder, value, element);
   if (is_tracked(evaluator, value)) {
-    note(evaluator, value, (Half){.has_excess = true, .is_derived = true});
+    note(evaluator, value, (HalfValue){.has_excess = true, .is_derived = true});
   }
   return value;
 }
@@ -133,7 +136,7 @@ Value *excess_rounded(Evaluator *evaluator, Value *value) {
   }
   Attributes same = {.shape = value->type.shape};
   Value *rounded = builder_add(evaluator->builder, &op_reshape, &value, 1, &same)->results[0];
-  note(evaluator, rounded, (Half){0});
+  note(evaluator, rounded, (HalfValue){0});
   return rounded;
 }
 
@@ -141,8 +144,8 @@ Value *excess_cast(Evaluator *evaluator, Value *x, Element element) {
   if (x->type.element == element) {
     return x;
   }
-  bool takes_twin = has_excess(evaluator, x) || element == SNUG_F32;
-  x = takes_twin ? excess_widened(evaluator, x) : x;
+  bool takes_wide = has_excess(evaluator, x) || element == SNUG_F32;
+  x = takes_wide ? excess_widened(evaluator, x) : x;
   return excess_result(evaluator, x, element);
 }
 

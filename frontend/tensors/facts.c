@@ -1,6 +1,6 @@
-// Arithmetic on what is known of an element. A result is exactly what the running program would
-// compute, or it is unknown: a size stays symbolic only while its type holds it without wrapping or
-// rounding.
+// Constant folding on facts, which are what is known of one element at compile time. A result is
+// exactly what the running program would compute, or else it is unknown. So a size stays symbolic
+// only while its type holds it without wrapping or rounding.
 #include <math.h>
 
 #include "frontend/tensors/known.h"
@@ -44,7 +44,7 @@ static Fact fact_of_quotient(const Dim *dim, int64_t divisor, Element element) {
   return (Fact){FACT_SIZE, .dim = whole ? whole : dim, .divisor = whole ? 1 : divisor};
 }
 
-// A truth that depends on dimensions is a size from 0 to 1.
+// A comparison that depends on dimensions is represented as a dimension that is 0 or 1.
 static Fact is_positive(const Dim *dim) {
   const Dim *truth =
       dim_min(dim_max(dim, dim_constant(dim->table, 0)), dim_constant(dim->table, 1));
@@ -206,7 +206,8 @@ static bool is_whole_size(Fact fact) {
   return fact.kind == FACT_SIZE && fact.divisor == 1 && is_within(fact.dim, largest_operand);
 }
 
-// An undecided choice between sizes is a polynomial in its truth, kept within their intervals.
+// A `where` between sizes with such a condition c is the polynomial c * a + (1 - c) * b, clamped to
+// the intervals of a and b.
 static Fact choose(Evaluator *evaluator, Element element, const Fact *operands) {
   Fact truth = operands[0];
   if (truth.kind == FACT_NUMBER) {

@@ -7,30 +7,30 @@
 #include "frontend/tensors/tensors.h"
 
 // What the subscripts take from one axis.
-typedef struct Selector {
-  Span span;
+typedef struct AxisSubscript {
+  SliceRange span;
   bool is_point;  // An integer or a tensor, which drops the axis.
   Value *indices; // Of a tensor, in range.
   int place;      // Of a slice: its axis in `shape`.
-} Selector;
+} AxisSubscript;
 
-typedef struct Selection {
+typedef struct IndexedPart {
   Value *tensor; // Behind the checks of integer subscripts.
-  Selector axes[MAX_RANK];
+  AxisSubscript axes[MAX_RANK];
   int rank;
   bool has_tensors;
   Shape picks;     // What the tensors broadcast to.
   int picks_place; // Where that lies in `shape`.
   Shape shape;     // Of the part, without the axes of `none`.
   Shape full_shape;
-} Selection;
+} IndexedPart;
 
 static bool is_point(Object subscript) {
   return subscript.kind != OBJECT_NONE && subscript.kind != OBJECT_ELLIPSIS &&
          subscript.kind != OBJECT_SLICE;
 }
 
-static const Dim *select_position(Evaluator *evaluator, Selection *selection, int axis,
+static const Dim *select_position(Evaluator *evaluator, IndexedPart *selection, int axis,
                                   const Dim *index) {
   Context *context = evaluator->context;
   Type type = selection->tensor->type;
@@ -51,7 +51,7 @@ static const Dim *select_position(Evaluator *evaluator, Selection *selection, in
   return dim_from_end(index, extent);
 }
 
-static Value *select_indices(Evaluator *evaluator, Selection *selection, int axis,
+static Value *select_indices(Evaluator *evaluator, IndexedPart *selection, int axis,
                              Object subscript) {
   bool is_empty = subscript.kind == OBJECT_LIST && count_of(subscript) == 0;
   Value *indices = is_empty ? tensor_of_literal(evaluator, subscript, object_element(SNUG_I64))
@@ -76,8 +76,8 @@ static Value *select_indices(Evaluator *evaluator, Selection *selection, int axi
                            true);
 }
 
-static void select_axis(Evaluator *evaluator, Selection *selection, int axis, Object subscript) {
-  Selector *selector = &selection->axes[axis];
+static void select_axis(Evaluator *evaluator, IndexedPart *selection, int axis, Object subscript) {
+  AxisSubscript *selector = &selection->axes[axis];
   if (subscript.kind == OBJECT_SLICE) {
     selector->span = slice_span(evaluator, subscript.slice, selector->span.length);
     return;
@@ -116,7 +116,8 @@ static int count_skipped(Evaluator *evaluator, Type type, Object subscripts) {
   return type.shape.rank - used;
 }
 
-// The picks stand where their subscripts do if those are side by side, and otherwise first.
+// NumPy's rule: the axes of the index tensors replace their subscripts if those are adjacent, and
+// otherwise come first.
 static int subscript_of_picks(Object subscripts) {
   int first = -1;
   for (int i = 0; i < count_of(subscripts); i++) {
@@ -130,7 +131,7 @@ static int subscript_of_picks(Object subscripts) {
   return first;
 }
 
-static void lay_out(Evaluator *evaluator, Selection *selection, Object subscripts, int skipped) {
+static void lay_out(Evaluator *evaluator, IndexedPart *selection, Object subscripts, int skipped) {
   const Dim *dims[2 * MAX_RANK];
   const Dim *full_dims[3 * MAX_RANK];
   int rank = 0;
@@ -149,7 +150,7 @@ static void lay_out(Evaluator *evaluator, Selection *selection, Object subscript
     }
     int end = is_past ? selection->rank : axis + (kind == OBJECT_ELLIPSIS ? skipped : 1);
     for (; axis < end; axis++) {
-      Selector *selector = &selection->axes[axis];
+      AxisSubscript *selector = &selection->axes[axis];
       if (!selector->is_point) {
         selector->place = rank;
         dims[rank++] = full_dims[full_rank++] = selector->span.length;
@@ -160,13 +161,13 @@ static void lay_out(Evaluator *evaluator, Selection *selection, Object subscript
   selection->shape = shape_new(evaluator->dims, dims, rank);
 }
 
-static Span whole_span(const Dim *extent) {
-  return (Span){dim_constant(extent->table, 0), extent, 1};
+static SliceRange whole_span(const Dim *extent) {
+  return (SliceRange){dim_constant(extent->table, 0), extent, 1};
 }
 
-static void select_part(Evaluator *evaluator, Selection *selection, Value *tensor,
+static void select_part(Evaluator *evaluator, IndexedPart *selection, Value *tensor,
                         Object subscripts) {
-  *selection = (Selection){.tensor = tensor, .rank = tensor->type.shape.rank};
+  *selection = (IndexedPart){.tensor = tensor, .rank = tensor->type.shape.rank};
   int skipped = count_skipped(evaluator, tensor->type, subscripts);
   for (int axis = 0; axis < selection->rank; axis++) {
     selection->axes[axis].span = whole_span(tensor->type.shape.dims[axis]);
@@ -182,17 +183,17 @@ static void select_part(Evaluator *evaluator, Selection *selection, Value *tenso
   lay_out(evaluator, selection, subscripts, skipped);
 }
 
-// The selectors' spans as the builder takes them.
-typedef struct Window {
+// The subscripts' ranges, in the form that `build_slice` and `build_update` take.
+typedef struct SliceArguments {
   const Dim *starts[MAX_RANK];
   const Dim *lengths[MAX_RANK];
   int64_t steps[MAX_RANK];
-} Window;
+} SliceArguments;
 
-static Window window_of(const Selection *selection) {
-  Window window = {0};
+static SliceArguments window_of(const IndexedPart *selection) {
+  SliceArguments window = {0};
   for (int axis = 0; axis < selection->rank; axis++) {
-    Span span = selection->axes[axis].span;
+    SliceRange span = selection->axes[axis].span;
     window.starts[axis] = span.start;
     window.lengths[axis] = span.length;
     window.steps[axis] = span.step;
@@ -200,22 +201,23 @@ static Window window_of(const Selection *selection) {
   return window;
 }
 
-static bool is_whole(const Selection *selection, int axis) {
-  const Selector *selector = &selection->axes[axis];
+static bool is_whole(const IndexedPart *selection, int axis) {
+  const AxisSubscript *selector = &selection->axes[axis];
   return !selector->is_point && selector->span.step == 1 && dim_is(selector->span.start, 0) &&
          selector->span.length == selection->tensor->type.shape.dims[axis];
 }
 
 // The indices into one axis, for each element of `shape`, which starts the selection's shape.
-static Value *indices_for(Evaluator *evaluator, const Selection *selection, int axis, Shape shape) {
+static Value *indices_for(Evaluator *evaluator, const IndexedPart *selection, int axis,
+                          Shape shape) {
   Builder *builder = evaluator->builder;
-  const Selector *selector = &selection->axes[axis];
+  const AxisSubscript *selector = &selection->axes[axis];
   Value *indices = selector->indices;
   int end = selection->picks_place + selection->picks.rank;
   if (selector->is_point && !indices) {
     indices = operand_of(evaluator, object_dim(selector->span.start), SNUG_I64);
   } else if (!indices) {
-    Span span = selector->span;
+    SliceRange span = selector->span;
     Type type = {SNUG_I64, {1, &span.length}};
     indices =
         build_iota(builder, type, span.step == 1 ? span.start : dim_constant(builder->dims, 0));
@@ -234,14 +236,14 @@ static Value *indices_for(Evaluator *evaluator, const Selection *selection, int 
   return broadcast_to(evaluator, indices, shape);
 }
 
-typedef struct Picking {
+typedef struct GatherIndices {
   Value *indices[MAX_RANK];
   int count;
   int batch_rank;
-} Picking;
+} GatherIndices;
 
-static Picking picking_of(Evaluator *evaluator, const Selection *selection) {
-  Picking picking = {0};
+static GatherIndices picking_of(Evaluator *evaluator, const IndexedPart *selection) {
+  GatherIndices picking = {0};
   while (picking.batch_rank < selection->picks_place && is_whole(selection, picking.batch_rank)) {
     picking.batch_rank++;
   }
@@ -258,9 +260,9 @@ static Picking picking_of(Evaluator *evaluator, const Selection *selection) {
 
 Value *index_read(Evaluator *evaluator, Value *tensor, Object subscripts) {
   Builder *builder = evaluator->builder;
-  Selection selection;
+  IndexedPart selection;
   select_part(evaluator, &selection, tensor, subscripts);
-  Window window = window_of(&selection);
+  SliceArguments window = window_of(&selection);
   Value *part = build_slice(builder, selection.tensor, (Shape){selection.rank, window.lengths},
                             window.starts, window.steps);
   if (selection.has_tensors) {
@@ -268,7 +270,7 @@ Value *index_read(Evaluator *evaluator, Value *tensor, Object subscripts) {
     for (int axis = 0; axis < selection.rank; axis++) {
       selection.axes[axis].span = whole_span(window.lengths[axis]);
     }
-    Picking picking = picking_of(evaluator, &selection);
+    GatherIndices picking = picking_of(evaluator, &selection);
     part = build_gather(builder, part, picking.indices, picking.count, picking.batch_rank);
   }
   return build_reshape(builder, part, selection.full_shape);
@@ -309,15 +311,15 @@ Value *index_write(Evaluator *evaluator, Value *tensor, Object subscripts, Objec
   if (first.kind == OBJECT_TENSOR && element_of(first) == SNUG_BOOL) {
     return write_masked(evaluator, tensor, tensor_of(evaluator, first), part);
   }
-  Selection selection;
+  IndexedPart selection;
   select_part(evaluator, &selection, tensor, subscripts);
   Value *value = part_for(evaluator, part, tensor->type.element, selection.full_shape);
   if (selection.has_tensors) {
-    Picking picking = picking_of(evaluator, &selection);
+    GatherIndices picking = picking_of(evaluator, &selection);
     return build_scatter(builder, selection.tensor, build_reshape(builder, value, selection.shape),
                          picking.indices, picking.count, picking.batch_rank, COMBINE_NONE);
   }
-  Window window = window_of(&selection);
+  SliceArguments window = window_of(&selection);
   value = build_reshape(builder, value, (Shape){selection.rank, window.lengths});
   return build_update(builder, selection.tensor, value, window.starts, window.steps);
 }

@@ -12,14 +12,14 @@ Value *index_write(Evaluator *evaluator, Value *tensor, Object subscripts, Objec
 // slices.c
 
 // The positions that a slice takes from an axis, all in range.
-typedef struct Span {
+typedef struct SliceRange {
   const Dim *start;
   const Dim *length;
   int64_t step;
-} Span;
+} SliceRange;
 
 int64_t slice_step(Evaluator *evaluator, const Slice *slice);
-Span slice_span(Evaluator *evaluator, const Slice *slice, const Dim *extent);
+SliceRange slice_span(Evaluator *evaluator, const Slice *slice, const Dim *extent);
 
 // An index or a limit as a position: `extent` is added to it where it is negative.
 const Dim *dim_from_end(const Dim *index, const Dim *extent);

@@ -1,5 +1,6 @@
-// Follows the elements of small tensors through the graph, on demand. Each element is known or not
-// by itself, so a size can be picked from a list of which other parts wait for run time.
+// Propagates constants and dimensions through the elements of small tensors, on demand. Each
+// element has its own fact, so a size can be read from a list whose other items are known only at
+// run time.
 #include "frontend/tensors/known.h"
 
 #include <string.h>

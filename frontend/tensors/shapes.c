@@ -24,7 +24,7 @@ static int newest_symbol(const Dim *dim) {
   return dim->symbols.count ? LAST(dim->symbols)->id : -1;
 }
 
-// Older symbols are known in more places.
+// Prefers the dimension with the older symbols, since those are in scope in more places.
 const Dim *dim_preferred(const Dim *a, const Dim *b) {
   return newest_symbol(b) < newest_symbol(a) ? b : a;
 }

@@ -8,13 +8,13 @@
 #include "frontend/tensors/tensors.h"
 #include "support/sizes.h"
 
-typedef struct Limit {
+typedef struct SliceLimit {
   const Value *source;
   const Dim *extent;
   bool is_mirrored;
   const Value *binder;
   const Symbol *symbol;
-} Limit;
+} SliceLimit;
 
 // Beyond any axis, with room left for arithmetic.
 #define FAR ((int64_t)1 << 61)
@@ -62,11 +62,11 @@ static bool computed_alike(Evaluator *evaluator, const Value *a, const Value *b)
   return same_value(a, b, evaluator->node_keys, &(int){MOST_NODES});
 }
 
-static const Symbol *find_limit(Evaluator *evaluator, Limit wanted) {
+static const Symbol *find_limit(Evaluator *evaluator, SliceLimit wanted) {
   enum { MOST_SEARCHED = 256 };
   int count = evaluator->limits.count;
   for (int i = count - 1; i >= 0 && i >= count - MOST_SEARCHED; i--) {
-    const Limit *limit = evaluator->limits.items[i];
+    const SliceLimit *limit = evaluator->limits.items[i];
     if (limit->extent == wanted.extent && limit->is_mirrored == wanted.is_mirrored &&
         computed_alike(evaluator, limit->source, wanted.source) &&
         block_encloses(limit->binder->block, evaluator->builder->block)) {
@@ -76,7 +76,7 @@ static const Symbol *find_limit(Evaluator *evaluator, Limit wanted) {
   return NULL;
 }
 
-static Value *clamp_scalar(Evaluator *evaluator, Value *scalar, Limit limit) {
+static Value *clamp_scalar(Evaluator *evaluator, Value *scalar, SliceLimit limit) {
   Builder *builder = evaluator->builder;
   if (scalar->type.element == SNUG_U64) {
     Value *far = build_scalar(builder, SNUG_U64, (Scalar){.integer = FAR});
@@ -94,13 +94,14 @@ static Value *clamp_scalar(Evaluator *evaluator, Value *scalar, Limit limit) {
 
 static const Dim *bind_limit(Evaluator *evaluator, Value *scalar, const Dim *extent,
                              bool is_mirrored) {
-  Limit limit = {.source = scalar, .extent = extent, .is_mirrored = is_mirrored};
+  SliceLimit limit = {.source = scalar, .extent = extent, .is_mirrored = is_mirrored};
   limit.symbol = find_limit(evaluator, limit);
   if (!limit.symbol) {
     limit.symbol = symbol_up_to(SYMBOL_DERIVED, scalar->name ? scalar->name : "length", 0, extent);
     limit.binder = build_bind(evaluator->builder, clamp_scalar(evaluator, scalar, limit),
                               limit.symbol, "the limit {0} of a slice is not from 0 to {1}");
-    PUSH(evaluator->context, evaluator->limits, COPY_ARRAY(evaluator->context, Limit, &limit, 1));
+    PUSH(evaluator->context, evaluator->limits,
+         COPY_ARRAY(evaluator->context, SliceLimit, &limit, 1));
   }
   return limit.symbol->dim;
 }
@@ -191,7 +192,7 @@ static const Dim *window_width(Evaluator *evaluator, const Slice *slice) {
 }
 
 // A negative step walks the mirrored axis forward, on which position p is called -1 - p.
-Span slice_span(Evaluator *evaluator, const Slice *slice, const Dim *extent) {
+SliceRange slice_span(Evaluator *evaluator, const Slice *slice, const Dim *extent) {
   const Dim *zero = dim_constant(evaluator->dims, 0);
   int64_t step = slice_step(evaluator, slice);
   const Dim *start = position_of(evaluator, slice->start, extent, true, step < 0);
@@ -209,5 +210,5 @@ Span slice_span(Evaluator *evaluator, const Slice *slice, const Dim *extent) {
   if (length->high <= 1) {
     step = 1;
   }
-  return (Span){dim_checked(evaluator, start), dim_checked(evaluator, length), step};
+  return (SliceRange){dim_checked(evaluator, start), dim_checked(evaluator, length), step};
 }

@@ -8,13 +8,13 @@
 // Polynomials are small; these limits keep their terms on the stack, and stop a runaway product.
 enum { MAX_TERMS = 256, MAX_DEGREE = 32, MAX_ATOMS = 1024 };
 
-typedef struct Sum {
+typedef struct TermSum {
   DimTable *table;
   Term terms[MAX_TERMS];
   int term_count;
   const Atom *atoms[MAX_ATOMS];
   int atom_count;
-} Sum;
+} TermSum;
 
 static _Noreturn void fail_too_complex(DimTable *table) {
   fail_at(table->context, table->context->location,
@@ -32,13 +32,13 @@ void dim_check_factors(const Dim *dim) {
 }
 
 // The arrays are left as they are: clearing them would cost more than the arithmetic.
-static void sum_start(Sum *sum, DimTable *table) {
+static void sum_start(TermSum *sum, DimTable *table) {
   sum->table = table;
   sum->term_count = 0;
   sum->atom_count = 0;
 }
 
-static void sum_add(Sum *sum, Term term) {
+static void sum_add(TermSum *sum, Term term) {
   if (term.coefficient == 0) {
     return;
   }
@@ -48,7 +48,7 @@ static void sum_add(Sum *sum, Term term) {
   sum->terms[sum->term_count++] = term;
 }
 
-static const Atom **sum_reserve_atoms(Sum *sum, int count) {
+static const Atom **sum_reserve_atoms(TermSum *sum, int count) {
   if (count > MAX_DEGREE || sum->atom_count + count > MAX_ATOMS) {
     fail_too_complex(sum->table);
   }
@@ -56,7 +56,7 @@ static const Atom **sum_reserve_atoms(Sum *sum, int count) {
   return sum->atoms + sum->atom_count - count;
 }
 
-static const Dim *sum_finish(Sum *sum) {
+static const Dim *sum_finish(TermSum *sum) {
   return dim_intern(sum->table, sum->terms, sum->term_count, 0);
 }
 
@@ -65,7 +65,7 @@ static Term term_at(const Dim *dim, int at) {
   return at < dim->term_count ? dim->terms[at] : (Term){.coefficient = dim->constant};
 }
 
-static void sum_add_product(Sum *sum, Term a, Term b) {
+static void sum_add_product(TermSum *sum, Term a, Term b) {
   Term product = {.atom_count = a.atom_count + b.atom_count};
   if (__builtin_mul_overflow(a.coefficient, b.coefficient, &product.coefficient)) {
     fail_at(sum->table->context, sum->table->context->location, "a size overflows 64 bits");
@@ -87,7 +87,7 @@ static void sum_add_product(Sum *sum, Term a, Term b) {
 
 // a + factor * b.
 static const Dim *add_multiple(const Dim *a, const Dim *b, int64_t factor) {
-  Sum sum;
+  TermSum sum;
   sum_start(&sum, a->table);
   for (int i = 0; i <= a->term_count; i++) {
     sum_add(&sum, term_at(a, i));
@@ -110,7 +110,7 @@ const Dim *dim_multiply(const Dim *a, const Dim *b) {
   if (dim_is(a, 1) || dim_is(b, 1)) {
     return dim_is(a, 1) ? b : a;
   }
-  Sum sum;
+  TermSum sum;
   sum_start(&sum, a->table);
   for (int i = 0; i <= a->term_count; i++) {
     for (int j = 0; j <= b->term_count; j++) {
@@ -155,7 +155,7 @@ const Dim *dim_max(const Dim *a, const Dim *b) {
 }
 
 // Adds term / divisor to the sum, if that is a term.
-static bool sum_add_quotient(Sum *sum, Term term, Term divisor) {
+static bool sum_add_quotient(TermSum *sum, Term term, Term divisor) {
   if (term.atom_count < divisor.atom_count ||
       (divisor.coefficient != -1 && term.coefficient % divisor.coefficient != 0)) {
     return false;
@@ -179,8 +179,8 @@ static bool sum_add_quotient(Sum *sum, Term term, Term divisor) {
 }
 
 void dim_split(const Dim *dim, Term divisor, const Dim **factor, const Dim **rest) {
-  Sum quotient;
-  Sum remainder;
+  TermSum quotient;
+  TermSum remainder;
   sum_start(&quotient, dim->table);
   sum_start(&remainder, dim->table);
   for (int i = 0; i <= dim->term_count; i++) {
@@ -293,7 +293,7 @@ const Dim *dim_substitute(const Dim *dim, const Symbol *symbol, const Dim *repla
 }
 
 const Dim *dim_outside_kernel(const Dim *dim) {
-  Sum sum;
+  TermSum sum;
   sum_start(&sum, dim->table);
   for (int i = 0; i <= dim->term_count; i++) {
     Term term = term_at(dim, i);

@@ -1,7 +1,8 @@
 // Proves inequalities between dimensions.
 //
-// Intervals settle most. For the rest, the newest atom is replaced by a bound on it that can only
-// lower the polynomial, until an interval does. The search is cut short, and then proves nothing.
+// Most are decided by intervals. Otherwise the newest atom is replaced by a bound that can only
+// lower the polynomial, and this repeats until an interval decides. The search has a limit; when it
+// reaches that, the inequality counts as unproved.
 #include "ir/dim/internal.h"
 #include "support/sizes.h"
 

@@ -1,5 +1,6 @@
-// The way back through a block, as the primitives' gradient rules see it, and as its parts share
-// it.
+// The state of the backward pass through one block, which the primitives' gradient rules and the
+// files of this folder share. A forward value is called a primal, and a value is active if it
+// depends on a leaf of the differentiation.
 //
 // A rule is given a node of the forward computation. It asks for the gradient of a result and for
 // the forward values that it needs, and adds a term to the gradient of each operand that is wanted.
@@ -15,34 +16,34 @@ struct Backward {
   Builder *builder;
   Block *block;    // Where its nodes go.
   Backward *outer; // Of the block around a loop's body.
-  Round *round;    // If it goes back through a loop's body.
+  Round *round;    // Null unless the block is a loop's body.
   Map *active;     // The values that change with a leaf.
   Map sums;        // From a value to the terms of its gradient.
   Values summed;   // Those values, in order.
-  Map copies;      // From a forward value that this block cannot see to what stands for it.
+  Map copies;      // From a forward value that this block cannot see to its copy here.
 };
 
-// The part of a tensor at these starts and steps, and its gradient.
-typedef struct Patch {
+// The gradient of a slice of a tensor, with the slice's starts and steps.
+typedef struct SliceGradient {
   const Dim *const *starts;
   const int64_t *steps;
   Value *gradient;
-} Patch;
+} SliceGradient;
 
 // The rows of a tensor that were gathered, and their gradient.
-typedef struct Picks {
+typedef struct GatherGradient {
   Values indices;
   int batch_rank;
   Value *gradient;
-} Picks;
+} GatherGradient;
 
-// Terms that touch only a part of the tensor wait until all are known, to be joined or added in
-// place.
-typedef struct Sum {
+// The terms of one value's gradient. Those that cover only a part of the tensor are held back until
+// all are known, so that they can be concatenated or added in place.
+typedef struct GradientSum {
   Value *whole;
-  Vector(Patch) patches;
-  Vector(Picks) picks;
-} Sum;
+  Vector(SliceGradient) patches;
+  Vector(GatherGradient) picks;
+} GradientSum;
 
 // sums.c
 
@@ -50,10 +51,11 @@ bool backward_wants(const Backward *backward, const Value *value);
 
 // Each does nothing if the value's gradient is not wanted.
 void backward_add(Backward *backward, Value *value, Value *gradient);
-void backward_add_patch(Backward *backward, Value *value, Patch patch);
-void backward_add_picks(Backward *backward, Value *value, Picks picks);
+void backward_add_patch(Backward *backward, Value *value, SliceGradient patch);
+void backward_add_picks(Backward *backward, Value *value, GatherGradient picks);
 
-// The sum of the terms so far, or null if there are none; and the same with zeros for that.
+// The sum of the value's terms so far. If there are none, the first gives null and the second
+// zeros.
 Value *backward_gradient(Backward *backward, const Value *value);
 Value *backward_gradient_or_zeros(Backward *backward, const Value *value);
 
@@ -74,7 +76,8 @@ void backward_sweep(Backward *backward, Nodes nodes);
 
 // primals.c
 
-// A forward value, as the block of `backward` can use it.
+// Gives a forward value in a form that the block of `backward` can use: itself, or a saved or
+// recomputed copy.
 Value *backward_primal(Backward *backward, Value *value);
 
 // Copies nodes into the current block, and adds their results to `copies`. An operand that is not
@@ -87,14 +90,14 @@ Value *backward_copy_of(Backward *backward, const Map *copies, Value *value);
 // Whether a value lies in the body of the round's loop, and may differ from round to round.
 bool round_owns(const Round *round, const Value *value);
 
-// The value as the forward loop kept it, or null if it is better computed again.
-Value *round_recall(Backward *backward, Value *value);
+// The value as the forward loop saved it for this round, or null if it is better to recompute it.
+Value *round_saved_value(Backward *backward, Value *value);
 
 // Leaves a contraction's gradient for an operand that no round changes until after the loop, where
 // it is one product over all rounds. Returns false if that does not apply.
 bool round_defer_product(Backward *backward, const Node *node, int operand, Value *gradient);
 
-// cumulative.c: the elements along an axis in reverse, and each a place later, behind `first`.
+// cumulative.c: x reversed along an axis; and x shifted one place along it, with `first` in front.
 Value *flipped(Builder *builder, Value *x, int axis);
 Value *delayed(Builder *builder, Value *x, int axis, Scalar first);
 
@@ -103,7 +106,7 @@ Value *contract_gradient(Builder *builder, int operand, Value *other, Value *gra
                          int batch_rank, int depth_rank);
 
 // elementwise.c: an elementwise operation at one point, and the gradient of its result.
-struct Slope {
+struct ElementwisePoint {
   Builder *builder;
   Backward *backward; // Fetches each forward value when it is first used. Null if they are at hand.
   Value *operands[3];

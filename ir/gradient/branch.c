@@ -1,5 +1,5 @@
-// The gradient of a branch: a branch on the same condition, whose arms compute the forward arm
-// again and go back through that copy.
+// The gradient of a branch is another branch on the same condition. Each of its arms recomputes the
+// forward arm, and differentiates that copy.
 #include "ir/gradient/backward.h"
 #include "ir/gradient/rules.h"
 

@@ -1,7 +1,7 @@
 // The gradients of running totals. Each is a running total itself, from the other end:
 //
-//     t[i] = g[i] + t[i + 1] * (the slope of z[i + 1] in z[i]),  dx[i] = t[i] * (that of z[i] in
-//     x[i])
+//     t[i] = g[i] + t[i + 1] * dz[i + 1] / dz[i]
+//     the gradient of x[i] = t[i] * dz[i] / dx[i]
 #include <math.h>
 
 #include "ir/gradient/backward.h"
@@ -25,8 +25,8 @@ Value *delayed(Builder *builder, Value *x, int axis, Scalar first) {
                           dim_constant(builder->dims, 0), shape.dims[axis]);
 }
 
-// A loop along the first axis of tensors of one type. What it carries is an f64, which cannot
-// stall.
+// A loop along the first axis of tensors of one type. It carries an f64, so that small terms are
+// not lost against a large total.
 typedef struct Recurrence {
   Builder *builder;
   Element element;
@@ -71,13 +71,13 @@ static Value *recurrence_gradient(Builder *builder, Combiner combiner, Value *x,
                                   Value *gradient) {
   Value *before = delayed(builder, z, 0, combiner_identity(combiner, x->type.element));
   Recurrence loop = recurrence_open(builder, x->type);
-  Slope slope = {.builder = builder};
-  slope.operands[0] = row_of(&loop, before);
-  slope.operands[1] = row_of(&loop, x);
-  slope.result = row_of(&loop, z);
-  slope.gradient = build_binary(builder, &op_add, loop.carried, row_of(&loop, gradient));
-  Value *later = combiner_op(combiner)->partial(&slope, 0);
-  return recurrence_close(&loop, later, combiner_op(combiner)->partial(&slope, 1), true);
+  ElementwisePoint point = {.builder = builder};
+  point.operands[0] = row_of(&loop, before);
+  point.operands[1] = row_of(&loop, x);
+  point.result = row_of(&loop, z);
+  point.gradient = build_binary(builder, &op_add, loop.carried, row_of(&loop, gradient));
+  Value *later = combiner_op(combiner)->partial(&point, 0);
+  return recurrence_close(&loop, later, combiner_op(combiner)->partial(&point, 1), true);
 }
 
 // e^(x - top) for an x of at most `top`, and 0 for an x of -inf.
@@ -87,8 +87,8 @@ static Value *share_of(Builder *builder, Value *x, Value *top) {
   return build_unary(builder, &op_exp, build_binary(builder, &op_subtract, x, top));
 }
 
-// The totals have been rounded, so their differences are of no use. Instead a first loop finds the
-// running sums of the exponentials, each in units of that of the largest element so far.
+// The forward totals have been rounded, so differences from them would be inexact. Instead a first
+// loop computes the running sums of the exponentials, each relative to the largest element so far.
 static Value *log_sum_exp_gradient(Builder *builder, Value *x, Value *gradient) {
   Value *top = build_cumulative(builder, x, 0, COMBINE_MAX);
   Value *own = share_of(builder, x, top);

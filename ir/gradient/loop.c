@@ -1,36 +1,39 @@
 // The gradient of a loop: the same rounds in the other direction.
 //
-// The forward loop stacks what the way back asks for and cannot cheaply compute again. The backward
-// one carries the gradients of the carried values, and sums for what the body uses from outside.
-// Two kinds of sum need no carrying. The gradients of a tensor's rows, one to a round, are stacked;
-// and a product with a value that no round changes is one product after the loop.
+// The forward loop saves, as stacked results, the values that the backward pass needs and cannot
+// cheaply recompute. The backward loop carries the gradients of the carried values, and accumulates
+// those of the outer values that the body uses.
+//
+// Two kinds of gradient need no accumulator. If each round reads its own row of a tensor, the rows'
+// gradients are stacked. The gradient of a loop-invariant operand of a product is one large product
+// after the loop.
 #include "ir/gradient/backward.h"
 #include "ir/gradient/rules.h"
 
-// A value for each round, on a first axis: kept by the forward loop, or yielded by the backward
-// one.
-typedef struct Rounds {
+// The values of all rounds, stacked on a new first axis: saved by the forward loop, or yielded by
+// the backward one.
+typedef struct StackedValue {
   Value *kept;
   int yield;
   Type type; // Of one round.
-} Rounds;
+} StackedValue;
 
 // A term of an outer value's gradient that is added after the loop.
-typedef struct Deferred {
+typedef struct DeferredTerm {
   Value *value;
-  const Rounds *gradients;
+  const StackedValue *gradients;
   const Node *product; // With `others`, its other operand. Null if the gradients are the rows.
   int operand;
-  const Rounds *others;
-} Deferred;
+  const StackedValue *others;
+} DeferredTerm;
 
 struct Round {
   Node *loop;
   const Symbol *symbol;
   Map varying;   // Values of the body, and the symbols that it binds.
-  Map recalled;  // From a value of the backward body to its Rounds.
+  Map recalled;  // From a value of the backward body to its StackedValue.
   Values yields; // Of the backward body.
-  Vector(Deferred) deferred;
+  Vector(DeferredTerm) deferred;
 };
 
 bool round_owns(const Round *round, const Value *value) {
@@ -43,20 +46,20 @@ static bool is_outer(const Round *round, const Value *value) {
   return value->block == body ? !round_owns(round, value) : !block_encloses(body, value->block);
 }
 
-typedef struct Search {
+typedef struct VaryingSearch {
   const Round *round;
   bool is_found;
-} Search;
+} VaryingSearch;
 
 static void seek_varying_symbol(void *data, const Dim *dim) {
-  Search *search = data;
+  VaryingSearch *search = data;
   FOR_EACH (symbol, dim->symbols) {
     search->is_found |= map_get(&search->round->varying, symbol) != NULL;
   }
 }
 
 static bool can_stack(const Round *round, const Value *value) {
-  Search search = {round, value->type.shape.rank == MAX_RANK};
+  VaryingSearch search = {round, value->type.shape.rank == MAX_RANK};
   for (int axis = 0; axis < value->type.shape.rank; axis++) {
     seek_varying_symbol(&search, value->type.shape.dims[axis]);
   }
@@ -66,7 +69,7 @@ static bool can_stack(const Round *round, const Value *value) {
 // A check stays in the loop, which may have no rounds.
 static bool node_varies(const Round *round, const Node *node) {
   OpClass class = node->op->class;
-  Search search = {round, class == CLASS_CHECK_INDEX || class >= CLASS_BIND};
+  VaryingSearch search = {round, class == CLASS_CHECK_INDEX || class >= CLASS_BIND};
   for (int i = 0; i < node->input_count; i++) {
     search.is_found |= round_owns(round, node->inputs[i]);
   }
@@ -96,9 +99,9 @@ static void divide_body(Context *context, Round *round, Nodes *varying, Nodes *i
   }
 }
 
-// An elementwise function of one varying tensor costs little, and keeping that tensor serves all
-// the functions of it.
-static bool is_worth_keeping(const Round *round, const Value *value) {
+// Whether to save the value rather than recompute it. An elementwise function of one varying tensor
+// is cheap to recompute, and saving that tensor serves every such function of it.
+static bool is_worth_saving(const Round *round, const Value *value) {
   const Node *node = value->node;
   if (!node) {
     return true;
@@ -125,10 +128,10 @@ static Stack stack_of_rounds(const Round *round) {
   return (Stack){0, dim_constant(count->table, 1), count};
 }
 
-Value *round_recall(Backward *backward, Value *value) {
+Value *round_saved_value(Backward *backward, Value *value) {
   Builder *builder = backward->builder;
   Round *round = backward->round;
-  if (!is_worth_keeping(round, value)) {
+  if (!is_worth_saving(round, value)) {
     return NULL;
   }
   if (!can_stack(round, value)) {
@@ -140,14 +143,14 @@ Value *round_recall(Backward *backward, Value *value) {
   builder->block = backward->block;
   Value *all = builder_stack_more(builder, round->loop, part, stack_of_rounds(round));
   all->name = value->name;
-  // The new result varies in the loops around this one as its others do.
+  // Enclosing loops must treat the new result as varying if they treat the loop's other results so.
   for (Backward *level = backward->outer; level->round; level = level->outer) {
     if (round_owns(level->round, round->loop->results[0])) {
       map_put(builder->context, &level->round->varying, all, round->loop);
     }
   }
-  Rounds *rounds = NEW(builder->context, Rounds);
-  *rounds = (Rounds){.kept = backward_primal(backward->outer, all), .type = value->type};
+  StackedValue *rounds = NEW(builder->context, StackedValue);
+  *rounds = (StackedValue){.kept = backward_primal(backward->outer, all), .type = value->type};
   Value *row = build_slice_axis(builder, rounds->kept, 0, round->symbol->dim,
                                 dim_constant(builder->dims, 1));
   row = build_reshape(builder, row, value->type.shape);
@@ -163,8 +166,9 @@ static bool restates_operand(const Value *value) {
                                       snug_element_is_half(node->inputs[0]->type.element)));
 }
 
-// A value of the backward body, for all rounds. Values that restate another share its stack.
-static const Rounds *all_rounds(Backward *backward, Value *value) {
+// Stacks a value of the backward body over all rounds. A value that has the same elements as
+// another, as a reshape has, shares that one's stack.
+static const StackedValue *all_rounds(Backward *backward, Value *value) {
   Context *context = backward->builder->context;
   Round *round = backward->round;
   Value *root = value;
@@ -172,14 +176,14 @@ static const Rounds *all_rounds(Backward *backward, Value *value) {
          can_stack(round, root->node->inputs[0])) {
     root = root->node->inputs[0];
   }
-  Rounds *known = map_get(&round->recalled, root);
+  StackedValue *known = map_get(&round->recalled, root);
   if (!known) {
-    known = NEW(context, Rounds);
+    known = NEW(context, StackedValue);
     known->yield = round->yields.count;
     PUSH(context, round->yields, with_first_axis(backward->builder, root));
     map_put(context, &round->recalled, root, known);
   }
-  Rounds *rounds = COPY_ARRAY(context, Rounds, known, 1);
+  StackedValue *rounds = COPY_ARRAY(context, StackedValue, known, 1);
   rounds->type = value->type;
   return rounds;
 }
@@ -191,13 +195,13 @@ bool round_defer_product(Backward *backward, const Node *node, int operand, Valu
       !can_stack(round, gradient)) {
     return false;
   }
-  Deferred product = {node->inputs[operand], all_rounds(backward, gradient), node, operand,
-                      all_rounds(backward, backward_primal(backward, other))};
+  DeferredTerm product = {node->inputs[operand], all_rounds(backward, gradient), node, operand,
+                          all_rounds(backward, backward_primal(backward, other))};
   PUSH(backward->builder->context, round->deferred, product);
   return true;
 }
 
-static bool is_row_of_round(const Round *round, const Value *value, Patch patch) {
+static bool is_row_of_round(const Round *round, const Value *value, SliceGradient patch) {
   Shape shape = value->type.shape;
   Shape part = patch.gradient->type.shape;
   bool is_row = shape.rank > 0 && shape.dims[0] == round->loop->attributes->dim &&
@@ -211,11 +215,11 @@ static bool is_row_of_round(const Round *round, const Value *value, Patch patch)
 
 // Defers the rows among the terms of an outer value. Returns whether other terms are left.
 static bool defer_rows(Backward *backward, Value *value) {
-  Sum *sum = map_get(&backward->sums, value);
+  GradientSum *sum = map_get(&backward->sums, value);
   int left = 0;
   FOR_EACH (patch, sum->patches) {
     if (is_row_of_round(backward->round, value, patch)) {
-      Deferred rows = {.value = value, .gradients = all_rounds(backward, patch.gradient)};
+      DeferredTerm rows = {.value = value, .gradients = all_rounds(backward, patch.gradient)};
       PUSH(backward->builder->context, backward->round->deferred, rows);
     } else {
       sum->patches.items[left++] = patch;
@@ -225,7 +229,7 @@ static bool defer_rows(Backward *backward, Value *value) {
   return sum->whole || left > 0 || sum->picks.count > 0;
 }
 
-static Value *rounds_value(Builder *builder, const Node *reverse, const Rounds *rounds) {
+static Value *rounds_value(Builder *builder, const Node *reverse, const StackedValue *rounds) {
   Value *all =
       rounds->kept ? rounds->kept : reverse->results[reverse->operand_count + rounds->yield];
   Shape count = {1, &reverse->attributes->dim};
@@ -234,7 +238,7 @@ static Value *rounds_value(Builder *builder, const Node *reverse, const Rounds *
 }
 
 // The rounds become more rows of the product, or more columns.
-static void add_deferred(Backward *backward, const Node *reverse, Deferred term) {
+static void add_deferred(Backward *backward, const Node *reverse, DeferredTerm term) {
   Builder *builder = backward->builder;
   Value *gradients = rounds_value(builder, reverse, term.gradients);
   if (!term.product) {
@@ -253,14 +257,15 @@ static void add_deferred(Backward *backward, const Node *reverse, Deferred term)
 }
 
 // What the backward loop carries: for each, the outer value whose gradient it ends as.
-typedef struct Carried {
+typedef struct CarriedGradients {
   Values values;
   Values initial;
   Values results;
-} Carried;
+} CarriedGradients;
 
 // Gives the body's results their gradients. `after` has those of the loop's results.
-static void start_round(Backward *inner, Value *const *after, int count, Carried *carried) {
+static void start_round(Backward *inner, Value *const *after, int count,
+                        CarriedGradients *carried) {
   Builder *builder = inner->builder;
   const Node *loop = inner->round->loop;
   for (int i = 0; i < count; i++) {
@@ -279,7 +284,7 @@ static void start_round(Backward *inner, Value *const *after, int count, Carried
   }
 }
 
-static void end_round(Backward *inner, Value *const *after, Carried *carried) {
+static void end_round(Backward *inner, Value *const *after, CarriedGradients *carried) {
   Builder *builder = inner->builder;
   const Round *round = inner->round;
   FOR_EACH (parameter, round->loop->blocks[0]->parameters) {
@@ -299,7 +304,7 @@ static void end_round(Backward *inner, Value *const *after, Carried *carried) {
 }
 
 static const Node *build_reverse(Backward *backward, Round *round, Nodes varying,
-                                 Carried *carried) {
+                                 CarriedGradients *carried) {
   Builder *builder = backward->builder;
   Context *context = builder->context;
   const Node *loop = round->loop;
@@ -348,7 +353,7 @@ void gradient_loop(Backward *backward, const Node *node) {
   Round round = {.loop = node->results[0]->node, .symbol = node->attributes->symbol};
   Nodes varying = {0};
   Nodes invariant = {0};
-  Carried carried = {0};
+  CarriedGradients carried = {0};
   divide_body(context, &round, &varying, &invariant);
   const Node *reverse = build_reverse(backward, &round, varying, &carried);
   FOR_EACH (value, carried.values) {

@@ -46,7 +46,8 @@ void gradient_transpose(Backward *backward, const Node *node) {
 }
 
 void gradient_slice(Backward *backward, const Node *node) {
-  Patch patch = {node->attributes->starts, node->attributes->steps, gradient_of(backward, node)};
+  SliceGradient patch = {node->attributes->starts, node->attributes->steps,
+                         gradient_of(backward, node)};
   backward_add_patch(backward, node->inputs[0], patch);
 }
 
@@ -64,7 +65,7 @@ static void add_tap(Backward *backward, const Node *node, Value *gradient, int64
   Value *part = build_slice_axis(builder, gradient, rank, dim_constant(builder->dims, tap),
                                  dim_constant(builder->dims, 1));
   part = build_reshape(builder, part, shape_part(gradient->type.shape, 0, rank));
-  backward_add_patch(backward, node->inputs[0], (Patch){starts, steps, part});
+  backward_add_patch(backward, node->inputs[0], (SliceGradient){starts, steps, part});
 }
 
 // Long windows are scattered, by their own positions along the axis.
@@ -80,7 +81,7 @@ static void add_windows(Backward *backward, const Node *node, Value *gradient) {
   Values indices = {0};
   PUSH(builder->context, indices, build_broadcast(builder, positions, picks));
   gradient = build_move_axis(builder, gradient, shape.rank, with->axis + 1);
-  backward_add_picks(backward, node->inputs[0], (Picks){indices, with->axis, gradient});
+  backward_add_picks(backward, node->inputs[0], (GatherGradient){indices, with->axis, gradient});
 }
 
 void gradient_unfold(Backward *backward, const Node *node) {
@@ -122,7 +123,7 @@ void gradient_update(Backward *backward, const Node *node) {
 
 void gradient_gather(Backward *backward, const Node *node) {
   Value *gradient = gradient_of(backward, node);
-  Picks picks = {primals_from(backward, node, 1), node->attributes->batch_rank, gradient};
+  GatherGradient picks = {primals_from(backward, node, 1), node->attributes->batch_rank, gradient};
   backward_add_picks(backward, node->inputs[0], picks);
 }
 
@@ -163,5 +164,5 @@ void gradient_topk(Backward *backward, const Node *node) {
   Values indices = {0};
   PUSH(backward->builder->context, indices, backward_primal(backward, node->results[1]));
   backward_add_picks(backward, node->inputs[0],
-                     (Picks){indices, result_shape(node).rank - 1, gradient});
+                     (GatherGradient){indices, result_shape(node).rank - 1, gradient});
 }

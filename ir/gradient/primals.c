@@ -1,10 +1,10 @@
-// Brings forward values to where their gradients are computed.
+// Makes forward values (primals) available where their gradients are computed.
 //
-// One that the current block can see is used as it is. One that lies in a loop's body is recalled
-// from what the loop kept, or computed again from those that are.
+// A primal that is in scope is used as it is. One inside a loop's body is read from what the
+// forward loop saved, or is recomputed from saved values.
 #include "ir/gradient/backward.h"
 
-// The way back through the round that makes the value, or else `backward` itself.
+// The backward state of the loop body that defines the value, or else `backward` itself.
 static Backward *home_of(Backward *backward, const Value *value) {
   for (Backward *level = backward; level->round; level = level->outer) {
     if (round_owns(level->round, value)) {
@@ -58,10 +58,11 @@ void backward_copy_nodes(Backward *backward, Nodes nodes, Map *copies) {
   }
 }
 
-// Makes the value's stand-in, or else lists the inputs that need theirs first.
+// Makes the value's copy or, if some inputs have no copies yet, lists those to be done first.
 static void resolve(Backward *home, Value *value, Values *pending) {
   Context *context = home->builder->context;
-  Value *kept = home->round && round_owns(home->round, value) ? round_recall(home, value) : NULL;
+  Value *kept =
+      home->round && round_owns(home->round, value) ? round_saved_value(home, value) : NULL;
   if (kept) {
     map_put(context, &home->copies, value, kept);
     return;

@@ -49,7 +49,8 @@ static Value *best_places(Builder *builder, Value *rows, bool largest) {
   return place;
 }
 
-// It goes by index, never by equality: a sum that is computed twice may differ in its last bit.
+// Whether each element is the one that a max or min chose. This compares indices, never values: a
+// recomputed sum may differ in its last bit.
 static Value *is_chosen(Builder *builder, const Node *node, Value *x) {
   DimTable *dims = builder->dims;
   uint32_t axes = node->attributes->axes;
@@ -85,8 +86,9 @@ static Value *other_factors(Builder *builder, Value *x, uint32_t axes) {
   return build_transpose(builder, build_reshape(builder, others, moved), inverse);
 }
 
-// The total has been rounded to the size of the terms, so what that lost is found and taken off
-// too. No exponential is read twice, and so none has to be stored. A row of -inf has no weights.
+// The gradient of log-sum-exp, which is a softmax. The forward result was rounded at the magnitude
+// of its terms, so this finds the rounding error and subtracts it too. No exponential is read
+// twice, so none has to be stored. A row of -inf gets zeros.
 static Value *softmax_weights(Builder *builder, Value *x, Value *total, uint32_t axes) {
   Shape shape = x->type.shape;
   Value *is_empty = build_binary(builder, &op_equal, total, number_like(builder, x, -INFINITY));
@@ -111,11 +113,11 @@ void gradient_reduce(Backward *backward, const Node *node) {
     Value *mask = is_chosen(builder, node, x);
     gradient = build_where(builder, mask, gradient, number_like(builder, x, 0));
   } else if (x) {
-    Value *slope =
+    Value *derivative =
         combiner == COMBINE_PRODUCT
             ? other_factors(builder, x, axes)
             : softmax_weights(builder, x, backward_primal(backward, node->results[0]), axes);
-    gradient = build_binary(builder, &op_multiply, gradient, slope);
+    gradient = build_binary(builder, &op_multiply, gradient, derivative);
   }
   backward_add(backward, node->inputs[0], gradient);
 }

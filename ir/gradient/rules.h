@@ -5,7 +5,7 @@
 #include "ir/ops/op.h"
 
 typedef void GradientRule(Backward *backward, const Node *node);
-typedef Value *PartialRule(const Slope *slope, int operand);
+typedef Value *PartialRule(const ElementwisePoint *point, int operand);
 
 // For what has no float operand, or is only ever added by a pass.
 GradientRule gradient_none;

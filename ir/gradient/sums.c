@@ -20,11 +20,11 @@ bool backward_wants(const Backward *backward, const Value *value) {
   return map_get(backward->active, value) != NULL;
 }
 
-static Sum *sum_of(Backward *backward, Value *value) {
+static GradientSum *sum_of(Backward *backward, Value *value) {
   Context *context = backward->builder->context;
-  Sum *sum = map_get(&backward->sums, value);
+  GradientSum *sum = map_get(&backward->sums, value);
   if (!sum) {
-    sum = NEW(context, Sum);
+    sum = NEW(context, GradientSum);
     map_put(context, &backward->sums, value, sum);
     PUSH(context, backward->summed, value);
   }
@@ -39,27 +39,28 @@ static Value *plus(Builder *builder, Value *sum, Value *term) {
 
 void backward_add(Backward *backward, Value *value, Value *gradient) {
   if (backward_wants(backward, value)) {
-    Sum *sum = sum_of(backward, value);
+    GradientSum *sum = sum_of(backward, value);
     sum->whole = plus(backward->builder, sum->whole, gradient);
   }
 }
 
-void backward_add_patch(Backward *backward, Value *value, Patch patch) {
+void backward_add_patch(Backward *backward, Value *value, SliceGradient patch) {
   if (backward_wants(backward, value)) {
-    Sum *sum = sum_of(backward, value);
+    GradientSum *sum = sum_of(backward, value);
     PUSH(backward->builder->context, sum->patches, patch);
   }
 }
 
-void backward_add_picks(Backward *backward, Value *value, Picks picks) {
+void backward_add_picks(Backward *backward, Value *value, GatherGradient picks) {
   if (backward_wants(backward, value)) {
-    Sum *sum = sum_of(backward, value);
+    GradientSum *sum = sum_of(backward, value);
     PUSH(backward->builder->context, sum->picks, picks);
   }
 }
 
-// The one axis that the patches cut, each in one piece, or -1.
-static int cut_axis(const Sum *sum, Shape shape) {
+// The axis along which all the slices are contiguous ranges, if they take every other axis whole.
+// Otherwise -1.
+static int cut_axis(const GradientSum *sum, Shape shape) {
   int cut = -1;
   FOR_EACH (patch, sum->patches) {
     for (int axis = 0; axis < shape.rank; axis++) {
@@ -75,15 +76,15 @@ static int cut_axis(const Sum *sum, Shape shape) {
   return cut;
 }
 
-typedef struct Piece {
+typedef struct ConcatPart {
   const Dim *start;
   Value *gradient;
   int number;
-} Piece;
+} ConcatPart;
 
 static int compare_starts(const void *first, const void *second) {
-  const Piece *a = first;
-  const Piece *b = second;
+  const ConcatPart *a = first;
+  const ConcatPart *b = second;
   int order = (a->start->high > b->start->high) - (a->start->high < b->start->high);
   return order ? order : a->number - b->number;
 }
@@ -98,19 +99,19 @@ static void add_gap(Builder *builder, Values *parts, Type type, int axis, const 
 }
 
 // The patches as one concat, or null if they may overlap.
-static Value *joined_patches(Builder *builder, const Sum *sum, Type type) {
+static Value *joined_patches(Builder *builder, const GradientSum *sum, Type type) {
   int axis = cut_axis(sum, type.shape);
   if (axis < 0) {
     return NULL;
   }
-  Piece *pieces = NEW_ARRAY(builder->context, Piece, sum->patches.count);
+  ConcatPart *pieces = NEW_ARRAY(builder->context, ConcatPart, sum->patches.count);
   FOR_EACH (patch, sum->patches) {
-    pieces[patch_at] = (Piece){patch.starts[axis], patch.gradient, patch_at};
+    pieces[patch_at] = (ConcatPart){patch.starts[axis], patch.gradient, patch_at};
   }
-  qsort(pieces, (size_t)sum->patches.count, sizeof(Piece), compare_starts);
+  qsort(pieces, (size_t)sum->patches.count, sizeof(ConcatPart), compare_starts);
   Values parts = {0};
   const Dim *end = dim_constant(builder->dims, 0);
-  for (const Piece *piece = pieces; piece < pieces + sum->patches.count; piece++) {
+  for (const ConcatPart *piece = pieces; piece < pieces + sum->patches.count; piece++) {
     if (!dim_at_most(end, piece->start)) {
       return NULL;
     }
@@ -125,16 +126,17 @@ static Value *joined_patches(Builder *builder, const Sum *sum, Type type) {
   return build_concat(builder, parts.items, parts.count, axis);
 }
 
-// What parts are added to: the terms so far, or zeros. It is wide if they may add up.
-static Value *base_of(Builder *builder, const Sum *sum, const Value *value, bool adds_up) {
+// The tensor into which slices and gathered rows are added: the sum of the whole terms, or zeros.
+// For 16-bit floats it is an f32 if an element may get several terms.
+static Value *base_of(Builder *builder, const GradientSum *sum, const Value *value, bool adds_up) {
   Value *base = sum->whole ? sum->whole : filled_like(builder, value, 0);
   return adds_up ? build_widened(builder, base) : base;
 }
 
-static void add_patches(Builder *builder, Sum *sum, const Value *value) {
+static void add_patches(Builder *builder, GradientSum *sum, const Value *value) {
   Value *joined = sum->whole ? NULL : joined_patches(builder, sum, value->type);
   for (int i = 0; !joined && i < sum->patches.count; i++) {
-    Patch patch = sum->patches.items[i];
+    SliceGradient patch = sum->patches.items[i];
     Value *base = base_of(builder, sum, value, sum->whole || sum->patches.count > 1);
     Value *old = sum->whole ? build_slice(builder, base, patch.gradient->type.shape, patch.starts,
                                           patch.steps)
@@ -147,7 +149,7 @@ static void add_patches(Builder *builder, Sum *sum, const Value *value) {
 }
 
 // One scatter rounds once by itself.
-static void add_picks(Builder *builder, Sum *sum, const Value *value) {
+static void add_picks(Builder *builder, GradientSum *sum, const Value *value) {
   FOR_EACH (picks, sum->picks) {
     Value *base = base_of(builder, sum, value, sum->picks.count > 1);
     sum->whole =
@@ -158,7 +160,7 @@ static void add_picks(Builder *builder, Sum *sum, const Value *value) {
 }
 
 Value *backward_total(Backward *backward, const Value *value) {
-  Sum *sum = map_get(&backward->sums, value);
+  GradientSum *sum = map_get(&backward->sums, value);
   if (!sum) {
     return NULL;
   }

@@ -1,4 +1,5 @@
-// Finds what lies between the leaves and the loss, and walks it backward.
+// The driver of reverse-mode differentiation. It finds the active nodes, which lie between the
+// leaves and the loss, and runs their gradient rules from the last to the first.
 #include "ir/gradient/backward.h"
 #include "ir/gradient/rules.h"
 
@@ -15,7 +16,8 @@ static bool activate(Context *context, Map *active, const Value *value) {
   return is_new;
 }
 
-// What one round makes active, the next one starts with.
+// Iterates to a fixed point, since a carried value that one round makes active is active in the
+// next.
 static void mark_loop(Context *context, Map *active, const Node *node) {
   const Block *body = node->blocks[0];
   for (bool has_grown = true; has_grown;) {

@@ -75,11 +75,11 @@ static void axes_concat(Module *module, const Node *node, AxisRule *rule) {
 
 static void evaluate_concat(Evaluation *evaluation, const Node *node) {
   int axis = node->attributes->axis;
-  Window whole = window_of(evaluation_result(evaluation, node, 0));
+  TensorWindow whole = window_of(evaluation_result(evaluation, node, 0));
   int64_t start = 0;
   for (int i = 0; i < node->operand_count; i++) {
     const Tensor *part = evaluation_operand(evaluation, node, i);
-    Window place = whole;
+    TensorWindow place = whole;
     window_narrow(evaluation, &place, axis, start, part->shape[axis], 1);
     window_copy(place, window_of(part));
     start += part->shape[axis];

@@ -115,14 +115,15 @@ static void stack_round(const Evaluation *evaluation, const Node *node, int64_t 
   for (int i = node->operand_count; i < node->result_count; i++) {
     Stack stack = node->attributes->stacks[i - node->operand_count];
     const Tensor *part = evaluation_value(evaluation, node->blocks[0]->results.items[i]);
-    Window place = window_of(evaluation_value(evaluation, node->results[i]));
+    TensorWindow place = window_of(evaluation_value(evaluation, node->results[i]));
     int64_t start = round * evaluation_dim(evaluation, stack.step);
     window_narrow(evaluation, &place, stack.axis, start, part->shape[stack.axis], 1);
     window_copy(place, window_of(part));
   }
 }
 
-// The body's results may be its own parameters in another order, so all are set aside first.
+// Passes the body's results on to the next round. They may be a permutation of its parameters, so
+// all are copied before any is overwritten.
 static void carry_round(Evaluation *evaluation, const Node *node, const void **carried) {
   for (int i = 0; i < node->operand_count; i++) {
     const Tensor *next = evaluation_value(evaluation, node->blocks[0]->results.items[i]);

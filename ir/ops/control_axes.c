@@ -1,51 +1,54 @@
-// Finds the factors of a loop or a branch by joining those of the nodes inside it.
+// Derives the axis rule of a loop or a branch from the rules of the nodes inside it.
+//
+// A union-find groups the axes that those rules tie together. A group becomes a factor of the outer
+// rule if every inner node can be tiled along it.
 #include "ir/ops/control_axes.h"
 
 #include "ir/ops/rules.h"
 
 enum { MOST_TERMS = 32 }; // How deeply the additions of a carried sum may nest.
 
-// Axes that can only be cut together, as a set of a union-find.
-typedef struct Strand {
-  struct Strand *parent; // Null for the one that stands for the set.
-  const Dim *length;     // Null until the set has an axis.
+// A set of the union-find: axes that can only be tiled together.
+typedef struct AxisSet {
+  struct AxisSet *parent; // Null for the one that stands for the set.
+  const Dim *length;      // Null until the set has an axis.
   bool is_whole;
   int partial_count; // The results of inner nodes that are sums over it.
   int factor;        // In the rule that is being made, or NO_FACTOR.
-} Strand;
+} AxisSet;
 
-// A value that the blocks make or use.
-typedef struct Fabric {
-  Strand *axes;
+// The set of each axis of a value that the blocks define or use.
+typedef struct ValueAxes {
+  AxisSet *axes;
   int use_count;
-} Fabric;
+} ValueAxes;
 
-typedef struct Inner {
+typedef struct InnerNode {
   const Node *node;
   const AxisRule *rule;
-  Strand *factors;
-} Inner;
+  AxisSet *factors;
+} InnerNode;
 
-typedef struct Weave {
+typedef struct AxisAnalysis {
   Module *module;
   const Node *node;
-  Map fabrics; // From a value.
-  Map inners;  // From a node of the blocks.
-  Vector(Inner *) in_order;
-} Weave;
+  Map values; // From a value.
+  Map inners; // From a node of the blocks.
+  Vector(InnerNode *) in_order;
+} AxisAnalysis;
 
-static Strand *root_of(Strand *strand) {
-  while (strand->parent) {
-    Strand *parent = strand->parent;
-    strand->parent = parent->parent ? parent->parent : parent;
-    strand = parent;
+static AxisSet *root_of(AxisSet *set) {
+  while (set->parent) {
+    AxisSet *parent = set->parent;
+    set->parent = parent->parent ? parent->parent : parent;
+    set = parent;
   }
-  return strand;
+  return set;
 }
 
-static void join(Strand *first, Strand *second) {
-  Strand *a = root_of(first);
-  Strand *b = root_of(second);
+static void join(AxisSet *first, AxisSet *second) {
+  AxisSet *a = root_of(first);
+  AxisSet *b = root_of(second);
   if (a != b) {
     a->is_whole |= b->is_whole || (a->length && b->length && a->length != b->length);
     a->length = a->length ? a->length : b->length;
@@ -53,111 +56,113 @@ static void join(Strand *first, Strand *second) {
   }
 }
 
-static Fabric *fabric_of(Weave *weave, const Value *value) {
-  Context *context = weave->module->context;
-  Fabric *fabric = map_get(&weave->fabrics, value);
-  if (!fabric) {
+static ValueAxes *axes_of(AxisAnalysis *analysis, const Value *value) {
+  Context *context = analysis->module->context;
+  ValueAxes *value_axes = map_get(&analysis->values, value);
+  if (!value_axes) {
     Shape shape = value->type.shape;
-    fabric = NEW(context, Fabric);
-    fabric->axes = NEW_ARRAY(context, Strand, shape.rank);
+    value_axes = NEW(context, ValueAxes);
+    value_axes->axes = NEW_ARRAY(context, AxisSet, shape.rank);
     for (int axis = 0; axis < shape.rank; axis++) {
-      fabric->axes[axis] = (Strand){.length = shape.dims[axis], .factor = NO_FACTOR};
+      value_axes->axes[axis] = (AxisSet){.length = shape.dims[axis], .factor = NO_FACTOR};
     }
-    map_put(context, &weave->fabrics, value, fabric);
+    map_put(context, &analysis->values, value, value_axes);
   }
-  return fabric;
+  return value_axes;
 }
 
-static bool has_strand(Weave *weave, const Value *value, const Strand *strand) {
+static bool has_axis_in(AxisAnalysis *analysis, const Value *value, const AxisSet *set) {
   for (int axis = 0; axis < value->type.shape.rank; axis++) {
-    if (root_of(&fabric_of(weave, value)->axes[axis]) == strand) {
+    if (root_of(&axes_of(analysis, value)->axes[axis]) == set) {
       return true;
     }
   }
   return false;
 }
 
-static void join_to_factors(Weave *weave, const Value *value, const int16_t *factors,
-                            Strand *strands) {
-  Strand *axes = fabric_of(weave, value)->axes;
+static void join_to_factors(AxisAnalysis *analysis, const Value *value, const int16_t *factors,
+                            AxisSet *sets) {
+  AxisSet *axes = axes_of(analysis, value)->axes;
   for (int axis = 0; axis < value->type.shape.rank; axis++) {
     if (factors[axis] == NO_FACTOR) {
       root_of(&axes[axis])->is_whole = true;
     } else {
-      join(&axes[axis], &strands[factors[axis]]);
+      join(&axes[axis], &sets[factors[axis]]);
     }
   }
 }
 
-static void add_inner(Weave *weave, const Node *node) {
-  Context *context = weave->module->context;
-  Inner *inner = NEW(context, Inner);
-  *inner = (Inner){.node = node, .rule = node_axis_rule(weave->module, node)};
+static void add_inner(AxisAnalysis *analysis, const Node *node) {
+  Context *context = analysis->module->context;
+  InnerNode *inner = NEW(context, InnerNode);
+  *inner = (InnerNode){.node = node, .rule = node_axis_rule(analysis->module, node)};
   const AxisRule *rule = inner->rule;
-  inner->factors = NEW_ARRAY(context, Strand, rule->factor_count);
+  inner->factors = NEW_ARRAY(context, AxisSet, rule->factor_count);
   for (int factor = 0; factor < rule->factor_count; factor++) {
     bool is_sum = rule->kinds[factor] == FACTOR_REDUCED && rule->combiner == COMBINE_SUM;
-    inner->factors[factor] = (Strand){.is_whole = !is_sum && rule->kinds[factor] != FACTOR_PARALLEL,
-                                      .factor = NO_FACTOR};
+    inner->factors[factor] = (AxisSet){
+        .is_whole = !is_sum && rule->kinds[factor] != FACTOR_PARALLEL, .factor = NO_FACTOR};
   }
   for (int i = 0; i < node_tensor_count(node); i++) {
-    fabric_of(weave, node->inputs[i])->use_count++;
-    join_to_factors(weave, node->inputs[i], rule->operands[i], inner->factors);
+    axes_of(analysis, node->inputs[i])->use_count++;
+    join_to_factors(analysis, node->inputs[i], rule->operands[i], inner->factors);
   }
   for (int i = 0; i < node->result_count; i++) {
-    join_to_factors(weave, node->results[i], rule->results[i], inner->factors);
+    join_to_factors(analysis, node->results[i], rule->results[i], inner->factors);
   }
-  map_put(context, &weave->inners, node, inner);
-  PUSH(context, weave->in_order, inner);
+  map_put(context, &analysis->inners, node, inner);
+  PUSH(context, analysis->in_order, inner);
 }
 
 // A block's result is cut like the node's, and like the carried value that it succeeds.
-static void add_results(Weave *weave, const Block *block) {
-  const Node *node = weave->node;
+static void add_results(AxisAnalysis *analysis, const Block *block) {
+  const Node *node = analysis->node;
   int carried = block->parameters.count;
   FOR_EACH (result, block->results) {
-    Fabric *fabric = fabric_of(weave, result);
-    fabric->use_count++;
+    ValueAxes *value_axes = axes_of(analysis, result);
+    value_axes->use_count++;
     bool is_stacked = node->op == &op_loop && result_at >= carried;
     for (int axis = 0; axis < result->type.shape.rank; axis++) {
-      Strand *strand = &fabric->axes[axis];
-      join(strand, &fabric_of(weave, node->results[result_at])->axes[axis]);
+      AxisSet *set = &value_axes->axes[axis];
+      join(set, &axes_of(analysis, node->results[result_at])->axes[axis]);
       if (result_at < carried) {
-        join(strand, &fabric_of(weave, block->parameters.items[result_at])->axes[axis]);
+        join(set, &axes_of(analysis, block->parameters.items[result_at])->axes[axis]);
       }
-      root_of(strand)->is_whole |=
+      root_of(set)->is_whole |=
           is_stacked && node->attributes->stacks[result_at - carried].axis == axis;
     }
   }
 }
 
-// The first factor of an inner node that is the strand, or NO_FACTOR.
-static int inner_factor(const Inner *inner, const Strand *strand) {
+// The first factor of an inner node that belongs to the set, or NO_FACTOR.
+static int inner_factor(const InnerNode *inner, const AxisSet *set) {
   for (int factor = 0; factor < inner->rule->factor_count; factor++) {
-    if (root_of(&inner->factors[factor]) == strand) {
+    if (root_of(&inner->factors[factor]) == set) {
       return factor;
     }
   }
   return NO_FACTOR;
 }
 
-// Counts the partial results, and gives up the strands that one node would have to cut twice.
-static void inspect_inner(Weave *weave, const Inner *inner) {
+// Counts the node's results that are sums over each set. A set that holds two factors of one node
+// cannot be tiled.
+static void inspect_inner(AxisAnalysis *analysis, const InnerNode *inner) {
   for (int factor = 0; factor < inner->rule->factor_count; factor++) {
-    Strand *strand = root_of(&inner->factors[factor]);
-    strand->is_whole |= inner_factor(inner, strand) != factor;
+    AxisSet *set = root_of(&inner->factors[factor]);
+    set->is_whole |= inner_factor(inner, set) != factor;
     for (int i = 0; inner->rule->kinds[factor] == FACTOR_REDUCED && i < inner->node->result_count;
          i++) {
-      strand->partial_count += !has_strand(weave, inner->node->results[i], strand);
+      set->partial_count += !has_axis_in(analysis, inner->node->results[i], set);
     }
   }
 }
 
-// How many partial results a value adds up, or -1 if it has other terms, or if anything else sees
-// one. `*carried` may be a term once, and is then cleared.
-static int count_terms(Weave *weave, const Strand *strand, const Value *value,
+// Checks that a value is a plain sum of partial results over the set, and returns their number.
+// Returns -1 if it has any other term, or if a term has another user. `*carried` may be a term
+// once, and is then cleared.
+static int count_terms(AxisAnalysis *analysis, const AxisSet *set, const Value *value,
                        const Value **carried, int depth) {
-  if (fabric_of(weave, value)->use_count != 1 || depth == MOST_TERMS) {
+  if (axes_of(analysis, value)->use_count != 1 || depth == MOST_TERMS) {
     return -1;
   }
   if (value == *carried) {
@@ -165,102 +170,103 @@ static int count_terms(Weave *weave, const Strand *strand, const Value *value,
     return 0;
   }
   const Node *node = value->node;
-  const Inner *inner = node ? map_get(&weave->inners, node) : NULL;
+  const InnerNode *inner = node ? map_get(&analysis->inners, node) : NULL;
   if (!inner) {
     return -1;
   }
   if (node->op == &op_reshape || node->op == &op_transpose) {
-    return count_terms(weave, strand, node->inputs[0], &(const Value *){NULL}, depth + 1);
+    return count_terms(analysis, set, node->inputs[0], &(const Value *){NULL}, depth + 1);
   }
   int first = 1;
   const Value *rest = NULL;
   if (node->op == &op_add) {
-    first = count_terms(weave, strand, node->inputs[0], carried, depth + 1);
+    first = count_terms(analysis, set, node->inputs[0], carried, depth + 1);
     rest = node->inputs[1];
-  } else if (inner_factor(inner, strand) == NO_FACTOR) {
+  } else if (inner_factor(inner, set) == NO_FACTOR) {
     return -1;
   } else if (value->index < node_base_count(node)) {
     rest = node->inputs[value->index];
   }
-  int second = rest ? count_terms(weave, strand, rest, carried, depth + 1) : 0;
-  return first < 0 || second < 0 || has_strand(weave, value, strand) ? -1 : first + second;
+  int second = rest ? count_terms(analysis, set, rest, carried, depth + 1) : 0;
+  return first < 0 || second < 0 || has_axis_in(analysis, value, set) ? -1 : first + second;
 }
 
-static FactorKind kind_of(Weave *weave, const Strand *strand) {
-  const Node *node = weave->node;
+static FactorKind kind_of(AxisAnalysis *analysis, const AxisSet *set) {
+  const Node *node = analysis->node;
   const Block *body = node->blocks[0];
   FactorKind kind = FACTOR_PARALLEL;
   int term_count = 0;
   for (int i = 0; i < node->result_count; i++) {
-    if (has_strand(weave, node->results[i], strand)) {
+    if (has_axis_in(analysis, node->results[i], set)) {
       continue;
     }
     if (i >= body->parameters.count) {
       return FACTOR_WHOLE;
     }
     const Value *carried = body->parameters.items[i];
-    int count = count_terms(weave, strand, body->results.items[i], &carried, 0);
+    int count = count_terms(analysis, set, body->results.items[i], &carried, 0);
     if (count < 0 || carried) {
       return FACTOR_WHOLE;
     }
     kind = FACTOR_REDUCED;
     term_count += count;
   }
-  return term_count == strand->partial_count ? kind : FACTOR_WHOLE;
+  return term_count == set->partial_count ? kind : FACTOR_WHOLE;
 }
 
-// Writes the factors of a value that the outside sees, and adds those that the rule lacks.
-static void publish(Weave *weave, AxisRule *rule, const Value *value, int16_t *factors) {
+// Fills in the factors of an operand or a result of the outer node, and adds new ones to its rule.
+static void export_factors(AxisAnalysis *analysis, AxisRule *rule, const Value *value,
+                           int16_t *factors) {
   for (int axis = 0; axis < value->type.shape.rank; axis++) {
-    Strand *strand = root_of(&fabric_of(weave, value)->axes[axis]);
-    if (!strand->is_whole && strand->factor == NO_FACTOR) {
-      FactorKind kind = rule->factor_count < MAX_FACTORS ? kind_of(weave, strand) : FACTOR_WHOLE;
-      strand->is_whole = kind == FACTOR_WHOLE;
-      strand->factor = strand->is_whole ? NO_FACTOR : rule_add(rule, kind);
+    AxisSet *set = root_of(&axes_of(analysis, value)->axes[axis]);
+    if (!set->is_whole && set->factor == NO_FACTOR) {
+      FactorKind kind = rule->factor_count < MAX_FACTORS ? kind_of(analysis, set) : FACTOR_WHOLE;
+      set->is_whole = kind == FACTOR_WHOLE;
+      set->factor = set->is_whole ? NO_FACTOR : rule_add(rule, kind);
     }
-    if (!strand->is_whole) {
-      factors[axis] = (int16_t)strand->factor;
+    if (!set->is_whole) {
+      factors[axis] = (int16_t)set->factor;
     }
   }
 }
 
-static Weave weave_rule(Module *module, const Node *node, AxisRule *rule) {
-  Weave weave = {.module = module, .node = node};
+static AxisAnalysis analyse_axes(Module *module, const Node *node, AxisRule *rule) {
+  AxisAnalysis analysis = {.module = module, .node = node};
   rule->combiner = COMBINE_SUM;
   if (node->op == &op_loop) {
     rule_add_rounds(module->context, node, rule);
   }
   // Tiles would repeat an exchange, and ranks may differ in their number of tiles.
   if (node_exchanges(node)) {
-    return weave;
+    return analysis;
   }
   for (int i = 0; i < node->block_count; i++) {
     FOR_EACH (inner, node->blocks[i]->nodes) {
-      add_inner(&weave, inner);
+      add_inner(&analysis, inner);
     }
-    add_results(&weave, node->blocks[i]);
+    add_results(&analysis, node->blocks[i]);
   }
-  FOR_EACH (inner, weave.in_order) {
-    inspect_inner(&weave, inner);
+  FOR_EACH (inner, analysis.in_order) {
+    inspect_inner(&analysis, inner);
   }
   for (int i = 0; i < node->result_count; i++) {
-    publish(&weave, rule, node->results[i], rule->results[i]);
+    export_factors(&analysis, rule, node->results[i], rule->results[i]);
   }
   for (int i = 0; i < node->input_count; i++) {
-    publish(&weave, rule, i < node_base_count(node) ? node->results[i] : node->inputs[i],
-            rule->operands[i]);
+    export_factors(&analysis, rule, i < node_base_count(node) ? node->results[i] : node->inputs[i],
+                   rule->operands[i]);
   }
-  return weave;
+  return analysis;
 }
 
 void axes_control(Module *module, const Node *node, AxisRule *rule) {
-  weave_rule(module, node, rule);
+  analyse_axes(module, node, rule);
 }
 
 Map control_inner_factors(Module *module, const Node *node, int factor) {
-  Weave weave = weave_rule(module, node, axis_rule_new(module, node));
+  AxisAnalysis analysis = analyse_axes(module, node, axis_rule_new(module, node));
   Map factors = {0};
-  FOR_EACH (inner, weave.in_order) {
+  FOR_EACH (inner, analysis.in_order) {
     for (int own = 0; own < inner->rule->factor_count; own++) {
       if (root_of(&inner->factors[own])->factor == factor) {
         NodeFactor found = {inner->rule, own};

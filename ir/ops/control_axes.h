@@ -1,9 +1,9 @@
 // The axis rules of loops and branches, which follow from their blocks.
 //
-// A loop's first factor is its rounds. It stands in the stacked results, and in the captures of
-// which each round reads only its own rows. Any other factor is an axis that every node of the
-// blocks can cut. It is parallel if all results have it, and reduced if the others are carried
-// sums.
+// A loop's first factor is its rounds. That factor appears in the stacked results, and in each
+// capture of which a round reads only its own rows. Any other factor is an axis along which every
+// inner node can be tiled. It is parallel if all results have it, and reduced if the results that
+// lack it are carried sums.
 #ifndef IR_OPS_CONTROL_AXES_H
 #define IR_OPS_CONTROL_AXES_H
 

@@ -1,4 +1,4 @@
-// Runs blocks node by node, and frees each tensor after its last use.
+// The interpreter's main loop: runs a block node by node, and frees each tensor after its last use.
 #include "ir/ops/evaluation.h"
 
 #include <float.h>
@@ -8,14 +8,14 @@
 
 #include "support/sizes.h"
 
-typedef struct Slot {
+typedef struct ValueSlot {
   Tensor tensor;
   bool is_owned;
   const Node *last_user; // In the value's own block. Null for one of that block's results.
-} Slot;
+} ValueSlot;
 
 // A use inside a block counts as a use by the block's node, which lists it among its captures.
-static void find_last_users(Slot *slots, const Block *block) {
+static void find_last_users(ValueSlot *slots, const Block *block) {
   FOR_EACH (node, block->nodes) {
     for (int i = 0; i < node->input_count; i++) {
       if (node->inputs[i]->block == block) {
@@ -38,13 +38,13 @@ static void find_last_users(Slot *slots, const Block *block) {
 
 Evaluation evaluation_new(Module *module, const Function *function, Heap *heap) {
   Evaluation evaluation = {.context = module->context, .heap = heap};
-  evaluation.slots = heap_allocate(heap, function->value_count, sizeof(Slot));
+  evaluation.slots = heap_allocate(heap, function->value_count, sizeof(ValueSlot));
   evaluation.symbols = heap_allocate(heap, module->dims->symbol_count, sizeof(int64_t));
   find_last_users(evaluation.slots, function->body);
   return evaluation;
 }
 
-static void release(Slot *slot) {
+static void release(ValueSlot *slot) {
   if (slot->is_owned) {
     heap_free(slot->tensor.data);
   }
@@ -91,9 +91,9 @@ const Tensor *evaluation_value(const Evaluation *evaluation, const Value *value)
 }
 
 // Gives the value's tensor its type at the present sizes, and no data.
-static Slot *shaped_slot(Evaluation *evaluation, const Value *value) {
+static ValueSlot *shaped_slot(Evaluation *evaluation, const Value *value) {
   Context *context = evaluation->context;
-  Slot *slot = &evaluation->slots[value->id];
+  ValueSlot *slot = &evaluation->slots[value->id];
   Tensor *tensor = &slot->tensor;
   Shape shape = value->type.shape;
   *tensor = (Tensor){.element = value->type.element, .rank = shape.rank};
@@ -109,7 +109,7 @@ static Slot *shaped_slot(Evaluation *evaluation, const Value *value) {
 }
 
 Tensor *evaluation_result(Evaluation *evaluation, const Node *node, int result) {
-  Slot *slot = shaped_slot(evaluation, node->results[result]);
+  ValueSlot *slot = shaped_slot(evaluation, node->results[result]);
   Tensor *tensor = &slot->tensor;
   tensor->data =
       heap_allocate(evaluation->heap, tensor->count, snug_element_bytes(tensor->element));

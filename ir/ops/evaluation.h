@@ -11,9 +11,9 @@
 struct Evaluation {
   Context *context;
   Heap *heap;
-  struct Slot *slots; // The tensor of each value, by its id.
-  int64_t *symbols;   // The value of each symbol, by its id.
-  uint64_t key;       // What `seed` gives.
+  struct ValueSlot *slots; // The tensor of each value, by its id.
+  int64_t *symbols;        // The value of each symbol, by its id.
+  uint64_t key;            // What `seed` gives.
   bool keep_subnormals;
   const Map *globals; // From each global that the function reads to its data.
 };
@@ -56,29 +56,29 @@ _Noreturn void evaluation_fail(const Evaluation *evaluation, const char *message
 // The number of elements on the axes from `begin` to before `end`.
 int64_t tensor_span(const Tensor *tensor, int begin, int end);
 
-// Some of a tensor's elements, seen as a tensor, and a place among them.
-typedef struct Window {
+// A strided view of a tensor, with a cursor that iterates over its elements.
+typedef struct TensorWindow {
   Tensor tensor; // The data of the whole, with the shape of the window.
   int64_t strides[MAX_RANK];
   int64_t index[MAX_RANK];
   int64_t position; // Of `index`, in the data.
-} Window;
+} TensorWindow;
 
-Window window_of(const Tensor *tensor);
-Window window_transposed(const Tensor *tensor, const int *permutation);
+TensorWindow window_of(const Tensor *tensor);
+TensorWindow window_transposed(const Tensor *tensor, const int *permutation);
 
 // Keeps `length` elements of an axis. It fails if one of them is out of range.
-void window_narrow(const Evaluation *evaluation, Window *window, int axis, int64_t start,
+void window_narrow(const Evaluation *evaluation, TensorWindow *window, int axis, int64_t start,
                    int64_t length, int64_t step);
 
 // The part of a tensor that has the shape of `part`, at a node's starts and steps.
-Window window_at_starts(const Evaluation *evaluation, const Node *node, const Tensor *tensor,
-                        const Tensor *part);
+TensorWindow window_at_starts(const Evaluation *evaluation, const Node *node, const Tensor *tensor,
+                              const Tensor *part);
 
 // Moves on in row-major order, and from the last element to the first.
-void window_advance(Window *window);
+void window_advance(TensorWindow *window);
 
 // The windows have one shape and one element type.
-void window_copy(Window to, Window from);
+void window_copy(TensorWindow to, TensorWindow from);
 
 #endif

@@ -1,4 +1,4 @@
-// A heap is a doubly linked list of pieces from `calloc`.
+// The interpreter's allocator. A heap is a doubly linked list of allocations from `calloc`.
 #include "ir/ops/heap.h"
 
 #include <stdlib.h>
@@ -10,38 +10,40 @@
 // Below this many bytes it is not worth asking the system how much memory there is.
 enum { SURELY_AVAILABLE = 1 << 28 };
 
-typedef struct Piece {
+typedef struct Allocation {
   Heap *heap;
-  struct Piece *previous;
-  struct Piece *next;
+  struct Allocation *previous;
+  struct Allocation *next;
   int64_t bytes;
   max_align_t memory[];
-} Piece;
+} Allocation;
 
-static Piece *piece_of(void *memory) {
-  return (Piece *)((char *)memory - offsetof(Piece, memory));
+static Allocation *allocation_of(void *memory) {
+  return (Allocation *)((char *)memory - offsetof(Allocation, memory));
 }
 
-static void attach(Heap *heap, Piece *piece) {
-  piece->heap = heap;
-  piece->previous = NULL;
-  piece->next = heap->pieces;
-  if (piece->next) {
-    piece->next->previous = piece;
+static void attach(Heap *heap, Allocation *allocation) {
+  allocation->heap = heap;
+  allocation->previous = NULL;
+  allocation->next = heap->allocations;
+  if (allocation->next) {
+    allocation->next->previous = allocation;
   }
-  heap->pieces = piece;
-  heap->bytes += piece->bytes;
+  heap->allocations = allocation;
+  heap->bytes += allocation->bytes;
 }
 
-static void detach(Piece *piece) {
-  *(piece->previous ? &piece->previous->next : &piece->heap->pieces) = piece->next;
-  if (piece->next) {
-    piece->next->previous = piece->previous;
+static void detach(Allocation *allocation) {
+  *(allocation->previous ? &allocation->previous->next : &allocation->heap->allocations) =
+      allocation->next;
+  if (allocation->next) {
+    allocation->next->previous = allocation->previous;
   }
-  piece->heap->bytes -= piece->bytes;
+  allocation->heap->bytes -= allocation->bytes;
 }
 
-// `calloc` alone would not tell: the system promises memory that it lacks, and kills us later.
+// Compares with the machine's memory. Linux overcommits, so `calloc` could succeed and the process
+// be killed later.
 static bool machine_has(int64_t bytes) {
   return bytes < SURELY_AVAILABLE ||
          bytes < size_multiply(sysconf(_SC_PHYS_PAGES), sysconf(_SC_PAGESIZE));
@@ -49,36 +51,37 @@ static bool machine_has(int64_t bytes) {
 
 void *heap_allocate(Heap *heap, int64_t count, int64_t size) {
   int64_t bytes = size_multiply(count, size);
-  Piece *piece =
-      machine_has(size_add(heap->bytes, bytes)) ? calloc(1, sizeof(Piece) + (size_t)bytes) : NULL;
-  if (!piece) {
+  Allocation *allocation = machine_has(size_add(heap->bytes, bytes))
+                               ? calloc(1, sizeof(Allocation) + (size_t)bytes)
+                               : NULL;
+  if (!allocation) {
     fail_with(heap->context, STATUS_DOES_NOT_FIT,
               "a tensor of %s (%s) is too large for the interpreter to hold in memory; make the "
               "model smaller with --max-dim or -D",
               string_of_bytes(heap->context, bytes),
               location_brief(heap->context, heap->context->location));
   }
-  piece->bytes = bytes;
-  attach(heap, piece);
-  return piece->memory;
+  allocation->bytes = bytes;
+  attach(heap, allocation);
+  return allocation->memory;
 }
 
 void heap_free(void *memory) {
   if (memory) {
-    detach(piece_of(memory));
-    free(piece_of(memory));
+    detach(allocation_of(memory));
+    free(allocation_of(memory));
   }
 }
 
 void heap_adopt(Heap *heap, void *memory) {
-  detach(piece_of(memory));
-  attach(heap, piece_of(memory));
+  detach(allocation_of(memory));
+  attach(heap, allocation_of(memory));
 }
 
 void heap_clear(Heap *heap) {
-  for (Piece *piece = heap->pieces, *next = NULL; piece; piece = next) {
-    next = piece->next;
-    free(piece);
+  for (Allocation *allocation = heap->allocations, *next = NULL; allocation; allocation = next) {
+    next = allocation->next;
+    free(allocation);
   }
   *heap = (Heap){.context = heap->context};
 }

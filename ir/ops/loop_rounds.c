@@ -1,18 +1,18 @@
-// Finds the factor of a loop's rounds: whether they can be cut into stretches, and which captures
-// are then cut with them.
+// Decides whether a loop can be split into shorter loops over ranges of its rounds, and which of
+// its captures are then sliced along with them.
 #include "ir/ops/control_axes.h"
 #include "ir/ops/rules.h"
 
 // How a loop's body reads a capture.
-typedef struct Reading {
+typedef struct CaptureUse {
   int axis;
   bool is_by_rows;
-} Reading;
+} CaptureUse;
 
 typedef struct RowSearch {
   Context *context;
   const Node *loop;
-  Map readings; // From a capture.
+  Map uses; // From a capture.
   bool shapes_vary;
 } RowSearch;
 
@@ -30,10 +30,10 @@ static int axis_of_rows(const Node *loop, const Node *node) {
 }
 
 static void note_reading(RowSearch *search, const Value *value, int axis) {
-  Reading *reading = map_get(&search->readings, value);
-  if (reading) {
-    reading->is_by_rows &= axis >= 0 && (reading->axis < 0 || reading->axis == axis);
-    reading->axis = axis;
+  CaptureUse *use = map_get(&search->uses, value);
+  if (use) {
+    use->is_by_rows &= axis >= 0 && (use->axis < 0 || use->axis == axis);
+    use->axis = axis;
   }
 }
 
@@ -74,21 +74,21 @@ static bool stacks_evenly(const Node *loop) {
   return true;
 }
 
-// A stretch of the rounds is a loop of its own if all rounds are alike in their shapes.
+// A range of the rounds can run as a loop of its own only if all rounds have the same shapes.
 void rule_add_rounds(Context *context, const Node *loop, AxisRule *rule) {
   RowSearch search = {.context = context, .loop = loop};
-  Reading *readings = NEW_ARRAY(context, Reading, loop->input_count);
+  CaptureUse *uses = NEW_ARRAY(context, CaptureUse, loop->input_count);
   for (int i = loop->operand_count; i < loop->input_count; i++) {
-    readings[i] = (Reading){.axis = -1, .is_by_rows = true};
-    map_put(context, &search.readings, loop->inputs[i], &readings[i]);
+    uses[i] = (CaptureUse){.axis = -1, .is_by_rows = true};
+    map_put(context, &search.uses, loop->inputs[i], &uses[i]);
   }
   block_walk(loop->blocks[0], note_readings, &search);
   note_block_results(&search, loop->blocks[0]);
   bool is_cuttable = !loop->attributes->has_condition && !search.shapes_vary && stacks_evenly(loop);
   rule_add(rule, is_cuttable ? FACTOR_SEQUENTIAL : FACTOR_WHOLE);
   for (int i = loop->operand_count; is_cuttable && i < loop->input_count; i++) {
-    if (readings[i].is_by_rows && readings[i].axis >= 0) {
-      rule->operands[i][readings[i].axis] = ROUNDS_FACTOR;
+    if (uses[i].is_by_rows && uses[i].axis >= 0) {
+      rule->operands[i][uses[i].axis] = ROUNDS_FACTOR;
     }
   }
   for (int i = loop->operand_count; is_cuttable && i < loop->result_count; i++) {

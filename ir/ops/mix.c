@@ -53,7 +53,7 @@ static double mixed(const Evaluation *evaluation, const Node *node, const Tensor
 static void evaluate_mix(Evaluation *evaluation, const Node *node) {
   const Tensor *x = evaluation_operand(evaluation, node, 0);
   Tensor *result = evaluation_result(evaluation, node, 0);
-  Window window = window_of(result);
+  TensorWindow window = window_of(result);
   for (int64_t at = 0; at < result->count; at++, window_advance(&window)) {
     Scalar value = {.real = mixed(evaluation, node, x, window.index, 0, 0)};
     evaluation_store(evaluation, result, at, value);
@@ -100,7 +100,7 @@ static void axes_contract_or_mix(Module *module, const Node *node, AxisRule *rul
 
 // Goes on from a row-major position through those of the window's axes, the last aside, whose bits
 // are set.
-static int64_t position_along(const Window *window, uint32_t axes, int64_t position) {
+static int64_t position_along(const TensorWindow *window, uint32_t axes, int64_t position) {
   for (int axis = 0; axis < window->tensor.rank - 1; axis++) {
     if (axes >> axis & 1) {
       position = position * window->tensor.shape[axis] + window->index[axis];
@@ -127,7 +127,7 @@ static void evaluate_contract_or_mix(Evaluation *evaluation, const Node *node) {
   const Tensor *mixes = evaluation_operand(evaluation, node, OPERAND_MIXES);
   uint32_t axes = node->attributes->axes;
   Tensor *result = evaluation_result(evaluation, node, 0);
-  Window window = window_of(result);
+  TensorWindow window = window_of(result);
   for (int64_t at = 0; at < result->count; at++, window_advance(&window)) {
     int64_t block = position_along(&window, ~axes, 0);
     double value = evaluation_load(evaluation, mixes, block).integer

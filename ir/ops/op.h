@@ -41,11 +41,15 @@ typedef enum FactorKind {
 
 enum { NO_FACTOR = -1, MAX_FACTORS = 3 * MAX_RANK };
 
-// An operation's axes as einsum would name them. Axes with one factor are cut together. A factor
-// stands at most once in a tensor, and in every result unless it is reduced or whole. A tensor
-// without it is needed whole by every tile. Only in a reshape can the axes of a factor differ in
-// length: it is then their common leading part, and any number that divides both can count it.
-// The operands of a loop or a branch are followed by its captures; see ir/ops/control_axes.h.
+// How an operation can be tiled. Each axis of each operand and result is labelled with a factor,
+// like an index letter of einsum, and axes with the same factor are tiled together. For a matrix
+// product, ik,kj->ij, the factors i and j are parallel and k is reduced.
+//
+// A factor appears at most once in a tensor, and in every result unless it is reduced or whole.
+// Every tile needs the whole of a tensor that lacks the factor. Only in a reshape can the axes of a
+// factor differ in length: the factor is then their common leading part, and can be split into any
+// number of parts that divides both. The operands of a loop or a branch are followed by its
+// captures; see ir/ops/control_axes.h.
 typedef struct AxisRule {
   int factor_count;
   FactorKind kinds[MAX_FACTORS];
@@ -67,12 +71,13 @@ enum {
 
 typedef struct Evaluation Evaluation; // See ir/ops/evaluation.h.
 typedef struct Backward Backward;     // See ir/gradient/backward.h, for the next too.
-typedef struct Slope Slope;
+typedef struct ElementwisePoint ElementwisePoint;
 
 struct Op {
   const char *name;
   OpClass class;
-  // How many of the first operands the results of the same number may overwrite in place.
+  // Result i may overwrite operand i in place, for each i below this count. Such an operand is the
+  // result's base, as the table is in a scatter.
   int base_count;
   // Gives the results their types. Operands that do not suit are the user's error, with shapes.
   void (*infer)(Module *module, Node *node, Type *results);
@@ -93,7 +98,7 @@ struct Op {
   const char *infix; // The C operator on floats, if any. Otherwise C calls snug_<name>_<type>.
   // `element` is the type of the last operand. The caller rounds or wraps the result.
   Scalar (*apply)(Element element, const Scalar *operands);
-  Value *(*partial)(const Slope *slope, int operand); // The gradient for one operand.
+  Value *(*partial)(const ElementwisePoint *point, int operand); // The gradient for one operand.
 };
 
 extern const Op op_constant, op_global, op_seed, op_iota;
@@ -139,13 +144,13 @@ static inline int node_base_count(const Node *node) {
   return node->op == &op_loop ? node->operand_count : node->op->base_count;
 }
 
-// Whether the node, or one in its blocks, is an exchange, which all ranks must reach equally often.
+// Whether the node, or one in its blocks, is a collective. All ranks must run those equally often.
 bool node_exchanges(const Node *node);
 
 // The index in the shape `to` that has the row-major position of `index` in the shape `from`.
 Shape shape_reshaped_index(Module *module, Shape from, Shape index, Shape to);
 
-// A rule without factors, and the node's own.
+// An empty rule with room for the node's tensors; and the node's actual rule.
 AxisRule *axis_rule_new(Module *module, const Node *node);
 AxisRule *node_axis_rule(Module *module, const Node *node);
 

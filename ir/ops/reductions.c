@@ -20,7 +20,7 @@ static void expect_combiner(Module *module, const Node *node) {
 
 // Merges the window's element into a running value, and moves on.
 static Scalar combine_next(const Evaluation *evaluation, const Op *combine, Scalar so_far,
-                           Window *window) {
+                           TensorWindow *window) {
   Scalar operands[] = {so_far, evaluation_load(evaluation, &window->tensor, window->position)};
   window_advance(window);
   return combine->apply(window->tensor.element, operands);
@@ -31,7 +31,7 @@ static bool has_axis(uint32_t axes, int axis) {
 }
 
 // The tensor with the given axes moved to the end.
-static Window with_axes_last(const Tensor *tensor, uint32_t axes) {
+static TensorWindow with_axes_last(const Tensor *tensor, uint32_t axes) {
   int permutation[MAX_RANK];
   permutation_with_last(tensor->rank, axes, permutation);
   return window_transposed(tensor, permutation);
@@ -71,7 +71,8 @@ static void axes_reduce(Module *module, const Node *node, AxisRule *rule) {
 
 static void evaluate_reduce(Evaluation *evaluation, const Node *node) {
   Tensor *result = evaluation_result(evaluation, node, 0);
-  Window rows = with_axes_last(evaluation_operand(evaluation, node, 0), node->attributes->axes);
+  TensorWindow rows =
+      with_axes_last(evaluation_operand(evaluation, node, 0), node->attributes->axes);
   int64_t length = tensor_span(&rows.tensor, result->rank, rows.tensor.rank);
   const Op *combine = combiner_op(node->attributes->combiner);
   for (int64_t row = 0; row < result->count; row++) {
@@ -108,8 +109,9 @@ static void axes_cumulative(Module *module, const Node *node, AxisRule *rule) {
 static void evaluate_cumulative(Evaluation *evaluation, const Node *node) {
   const Attributes *attributes = node->attributes;
   Tensor *result = evaluation_result(evaluation, node, 0);
-  Window from = with_axes_last(evaluation_operand(evaluation, node, 0), 1U << attributes->axis);
-  Window to = with_axes_last(result, 1U << attributes->axis);
+  TensorWindow from =
+      with_axes_last(evaluation_operand(evaluation, node, 0), 1U << attributes->axis);
+  TensorWindow to = with_axes_last(result, 1U << attributes->axis);
   int64_t length = result->shape[attributes->axis];
   const Op *combine = combiner_op(attributes->combiner);
   for (int64_t done = 0; done < result->count; done += length) {

@@ -1,4 +1,5 @@
-// The checks that type rules are made of, and the pieces of axis rules.
+// Helpers for the descriptors: the checks of their type rules, and the building blocks of their
+// axis rules.
 #include "ir/ops/rules.h"
 
 void reject(Module *module, const Node *node, const char *format, ...) {

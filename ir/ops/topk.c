@@ -14,11 +14,11 @@ typedef struct Candidate {
 } Candidate;
 
 // Where the candidates of each row come from. Without `indices` they count from `first`.
-typedef struct Field {
+typedef struct CandidateSource {
   const Tensor *values;
   const Tensor *indices;
   int64_t first;
-} Field;
+} CandidateSource;
 
 // An unsigned number that orders as the values do, with NaN above all and -0 equal to 0.
 static uint64_t order_of(Element element, Scalar value) {
@@ -47,20 +47,21 @@ static int64_t row_length(const Tensor *tensor) {
 }
 
 // Returns the place after the last candidate that it wrote.
-static Candidate *list_row(Candidate *next, Field field, int64_t row, bool largest) {
-  Element element = field.values->element;
-  int64_t length = row_length(field.values);
+static Candidate *list_row(Candidate *next, CandidateSource source, int64_t row, bool largest) {
+  Element element = source.values->element;
+  int64_t length = row_length(source.values);
   for (int64_t i = 0; i < length; i++, next++) {
     int64_t at = row * length + i;
-    next->value = scalar_load(element, field.values->data, at);
+    next->value = scalar_load(element, source.values->data, at);
     next->rank = largest ? ~order_of(element, next->value) : order_of(element, next->value);
     next->index =
-        field.indices ? scalar_load(SNUG_I64, field.indices->data, at).integer : field.first + i;
+        source.indices ? scalar_load(SNUG_I64, source.indices->data, at).integer : source.first + i;
   }
   return next;
 }
 
-static void select_best(Evaluation *evaluation, const Node *node, const Field *fields, int count) {
+static void select_best(Evaluation *evaluation, const Node *node, const CandidateSource *fields,
+                        int count) {
   Tensor *values = evaluation_result(evaluation, node, 0);
   Tensor *indices = evaluation_result(evaluation, node, 1);
   if (values->count == 0) {
@@ -114,7 +115,8 @@ static void axes_topk(Module *module, const Node *node, AxisRule *rule) {
 }
 
 static void evaluate_topk(Evaluation *evaluation, const Node *node) {
-  select_best(evaluation, node, &(Field){.values = evaluation_operand(evaluation, node, 0)}, 1);
+  select_best(evaluation, node,
+              &(CandidateSource){.values = evaluation_operand(evaluation, node, 0)}, 1);
 }
 
 const Op op_topk = {.name = "topk",
@@ -144,7 +146,7 @@ static void infer_topk_merge(Module *module, Node *node, Type *results) {
 }
 
 static void evaluate_topk_merge(Evaluation *evaluation, const Node *node) {
-  Field fields[] = {
+  CandidateSource fields[] = {
       {.values = evaluation_operand(evaluation, node, 0),
        .indices = evaluation_operand(evaluation, node, 1)},
       {.values = evaluation_operand(evaluation, node, 2)},

@@ -34,9 +34,9 @@ static void axes_broadcast(Module *module, const Node *node, AxisRule *rule) {
 }
 
 static void evaluate_broadcast(Evaluation *evaluation, const Node *node) {
-  Window dense = window_of(evaluation_operand(evaluation, node, 0));
+  TensorWindow dense = window_of(evaluation_operand(evaluation, node, 0));
   Tensor *result = evaluation_result(evaluation, node, 0);
-  Window stretched = {.tensor = *result};
+  TensorWindow stretched = {.tensor = *result};
   stretched.tensor.data = dense.tensor.data;
   for (int axis = 0; axis < dense.tensor.rank; axis++) {
     if (dense.tensor.shape[axis] != 1) {
@@ -127,9 +127,10 @@ static void infer_reshape(Module *module, Node *node, Type *results) {
   results[0] = (Type){type.element, to};
 }
 
-// Two axes begin at the same place in the row-major order if the same count stands before both.
-// Cutting them into as many equal parts then cuts the same elements apart. This gives each axis the
-// number of its pair, or leaves it at NO_FACTOR, and returns the number of pairs.
+// Pairs the axes of a reshape's operand and result. Two axes are a pair if the axes before them
+// hold equally many elements; splitting both into the same number of equal parts then selects the
+// same elements. Gives each axis the number of its pair, or leaves it at NO_FACTOR, and returns the
+// number of pairs.
 static int pair_axes(DimTable *dims, Shape from, int16_t *from_pairs, Shape to, int16_t *to_pairs) {
   const Dim *before[MAX_RANK];
   for (int axis = 0; axis < to.rank; axis++) {
@@ -275,7 +276,7 @@ static void axes_unfold(Module *module, const Node *node, AxisRule *rule) {
 // A stride is only multiplied where it is used, so one that is far beyond the axis cannot overflow.
 static void evaluate_unfold(Evaluation *evaluation, const Node *node) {
   const Attributes *with = node->attributes;
-  Window source = window_of(evaluation_operand(evaluation, node, 0));
+  TensorWindow source = window_of(evaluation_operand(evaluation, node, 0));
   Tensor *result = evaluation_result(evaluation, node, 0);
   int last = result->rank - 1;
   int64_t unit = source.strides[with->axis];

@@ -5,8 +5,8 @@
 #include "ir/ops/evaluation.h"
 #include "support/sizes.h"
 
-Window window_of(const Tensor *tensor) {
-  Window window = {.tensor = *tensor};
+TensorWindow window_of(const Tensor *tensor) {
+  TensorWindow window = {.tensor = *tensor};
   // An empty tensor is never read, and the products of its other axes may not fit.
   for (int axis = 0; axis < tensor->rank && tensor->count > 0; axis++) {
     window.strides[axis] = tensor_span(tensor, axis + 1, tensor->rank);
@@ -14,9 +14,9 @@ Window window_of(const Tensor *tensor) {
   return window;
 }
 
-Window window_transposed(const Tensor *tensor, const int *permutation) {
-  Window dense = window_of(tensor);
-  Window window = dense;
+TensorWindow window_transposed(const Tensor *tensor, const int *permutation) {
+  TensorWindow dense = window_of(tensor);
+  TensorWindow window = dense;
   for (int axis = 0; axis < tensor->rank; axis++) {
     window.tensor.shape[axis] = tensor->shape[permutation[axis]];
     window.strides[axis] = dense.strides[permutation[axis]];
@@ -24,7 +24,7 @@ Window window_transposed(const Tensor *tensor, const int *permutation) {
   return window;
 }
 
-void window_narrow(const Evaluation *evaluation, Window *window, int axis, int64_t start,
+void window_narrow(const Evaluation *evaluation, TensorWindow *window, int axis, int64_t start,
                    int64_t length, int64_t step) {
   Tensor *tensor = &window->tensor;
   if (length > 0) {
@@ -41,9 +41,9 @@ void window_narrow(const Evaluation *evaluation, Window *window, int axis, int64
   tensor->count = tensor_span(tensor, 0, tensor->rank);
 }
 
-Window window_at_starts(const Evaluation *evaluation, const Node *node, const Tensor *tensor,
-                        const Tensor *part) {
-  Window window = window_of(tensor);
+TensorWindow window_at_starts(const Evaluation *evaluation, const Node *node, const Tensor *tensor,
+                              const Tensor *part) {
+  TensorWindow window = window_of(tensor);
   for (int axis = 0; axis < tensor->rank; axis++) {
     int64_t start = evaluation_dim(evaluation, node->attributes->starts[axis]);
     int64_t length = part->count > 0 ? part->shape[axis] : 0;
@@ -52,7 +52,7 @@ Window window_at_starts(const Evaluation *evaluation, const Node *node, const Te
   return window;
 }
 
-void window_advance(Window *window) {
+void window_advance(TensorWindow *window) {
   for (int axis = window->tensor.rank - 1; axis >= 0; axis--) {
     if (++window->index[axis] < window->tensor.shape[axis]) {
       window->position += window->strides[axis];
@@ -63,7 +63,7 @@ void window_advance(Window *window) {
   }
 }
 
-void window_copy(Window to, Window from) {
+void window_copy(TensorWindow to, TensorWindow from) {
   int64_t bytes = snug_element_bytes(to.tensor.element);
   for (int64_t i = 0; i < to.tensor.count; i++) {
     memcpy((char *)to.tensor.data + to.position * bytes,

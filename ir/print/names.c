@@ -1,5 +1,6 @@
-// Chooses the identifiers of a dump. What a user sees from outside (dimensions, weights and state)
-// chooses first, then a function's inputs, then its other values in order.
+// Chooses the identifiers of a dump. Where names collide, those that users see from outside
+// (dimensions, weights and state) have priority, then a function's inputs, then its other values in
+// order.
 #include "ir/print/names.h"
 
 #include <ctype.h>
@@ -43,11 +44,11 @@ bool is_identifier(const char *text) {
          !is_among(text, keywords, COUNT_OF(keywords));
 }
 
-static bool is_taken(const Scope *scope, const char *name) {
+static bool is_taken(const NameScope *scope, const char *name) {
   return map_get_string(&scope->taken, name) || (scope->outer && is_taken(scope->outer, name));
 }
 
-static int *take(Scope *scope, const char *name) {
+static int *take(NameScope *scope, const char *name) {
   int *number = map_get_string(&scope->taken, name);
   if (!number) {
     number = NEW(scope->context, int);
@@ -56,7 +57,7 @@ static int *take(Scope *scope, const char *name) {
   return number;
 }
 
-static const char *take_numbered(Scope *scope, const char *stem, const char *separator) {
+static const char *take_numbered(NameScope *scope, const char *stem, const char *separator) {
   int *number = take(scope, stem);
   const char *name = NULL;
   do {
@@ -66,7 +67,7 @@ static const char *take_numbered(Scope *scope, const char *stem, const char *sep
   return name;
 }
 
-const char *names_fresh(Scope *scope, const char *wish) {
+const char *names_fresh(NameScope *scope, const char *wish) {
   if (!wish || !*wish || strcmp(wish, "_") == 0) {
     return take_numbered(scope, "t", "");
   }
@@ -84,7 +85,7 @@ const char *names_fresh(Scope *scope, const char *wish) {
   return stem;
 }
 
-static void name_symbol(Scope *scope, const Symbol *symbol) {
+static void name_symbol(NameScope *scope, const Symbol *symbol) {
   if (!map_get(&scope->symbols, symbol)) {
     map_put(scope->context, &scope->symbols, symbol, names_fresh(scope, symbol->name));
   }
@@ -128,9 +129,9 @@ static void name_declarations(ModuleNames *names, const Module *module) {
   Map trees = {0};
   FOR_EACH (global, module->globals) {
     const char *key = global_key(global);
-    Declaration *declaration = key ? map_get_string(&trees, global->declaration) : NULL;
+    DeclaredTree *declaration = key ? map_get_string(&trees, global->declaration) : NULL;
     if (!declaration) {
-      declaration = NEW(context, Declaration);
+      declaration = NEW(context, DeclaredTree);
       declaration->name =
           names_fresh(&names->scope, key ? path_root(context, global->name) : global->name);
       PUSH(context, names->declarations, declaration);
@@ -144,7 +145,7 @@ static void name_declarations(ModuleNames *names, const Module *module) {
 }
 
 static void reserve(ModuleNames *names, const char *word) {
-  Scope *scope = &names->scope;
+  NameScope *scope = &names->scope;
   if (is_taken(scope, word)) {
     PUSH(scope->context, names->hidden, word);
     map_put_string(scope->context, &names->aliases, word, names_fresh(scope, word));
@@ -177,7 +178,7 @@ static const char *name_result(FunctionNames *names, const Value *value) {
   if (!global) {
     return names_fresh(&names->scope, value->name);
   }
-  const Declaration *declaration = map_get(&names->module->declaration_of, global);
+  const DeclaredTree *declaration = map_get(&names->module->declaration_of, global);
   if (map_get(&names->written, global)) {
     return names_fresh(&names->scope, string_format(names->scope.context, "old_%s", global->name));
   }
@@ -210,7 +211,7 @@ FunctionNames *names_of_function(const ModuleNames *module, const Function *func
   Context *context = module->scope.context;
   FunctionNames *names = NEW(context, FunctionNames);
   names->module = module;
-  names->scope = (Scope){.context = context, .outer = &module->scope};
+  names->scope = (NameScope){.context = context, .outer = &module->scope};
   if (function) {
     names->values = NEW_ARRAY(context, const char *, function->value_count);
     FOR_EACH (global, function->writes) {

@@ -5,23 +5,23 @@
 
 #include "ir/graph.h"
 
-typedef struct Scope {
+typedef struct NameScope {
   Context *context;
-  const struct Scope *outer;
+  const struct NameScope *outer;
   Map taken;   // From an identifier to the last number that was put after it.
   Map symbols; // From a symbol to its identifier.
-} Scope;
+} NameScope;
 
 // The leaves of one `weight` or `state`.
-typedef struct Declaration {
+typedef struct DeclaredTree {
   const char *name;
   Globals leaves;
-} Declaration;
+} DeclaredTree;
 
 typedef struct ModuleNames {
-  Scope scope;
+  NameScope scope;
   Symbols sizes; // The input symbols, in the order in which they were declared.
-  Vector(Declaration *) declarations;
+  Vector(DeclaredTree *) declarations;
   Map declaration_of; // From a global.
   // The built-in words that a name of the module hides, and for each another name for it.
   Vector(const char *) hidden;
@@ -30,7 +30,7 @@ typedef struct ModuleNames {
 
 typedef struct FunctionNames {
   const ModuleNames *module;
-  Scope scope;
+  NameScope scope;
   const char **values; // By id.
   Map written;         // The globals that the function writes.
 } FunctionNames;
@@ -40,8 +40,8 @@ ModuleNames *names_of_module(const Module *module);
 // `function` may be null, for what stands outside every function.
 FunctionNames *names_of_function(const ModuleNames *module, const Function *function);
 
-// A new identifier, as like `wish` as it can be.
-const char *names_fresh(Scope *scope, const char *wish);
+// An unused identifier that resembles `wish` as closely as possible.
+const char *names_fresh(NameScope *scope, const char *wish);
 
 const char *names_symbol(const FunctionNames *names, const Symbol *symbol);
 

@@ -7,14 +7,14 @@
 #include "ir/print/statements.h"
 #include "support/sizes.h"
 
-static void start_paragraph(Printer *printer) {
+static void start_paragraph(SourcePrinter *printer) {
   if (printer->text->length > 0) {
     text_append(printer->text, "\n");
   }
 }
 
 // Prints the statements of an entry, and closes it.
-static void print_entry_body(Printer *printer, const Function *entry) {
+static void print_entry_body(SourcePrinter *printer, const Function *entry) {
   Context *context = printer->context;
   Phrases outputs = {0};
   printer->depth++;
@@ -35,12 +35,12 @@ static void print_entry_body(Printer *printer, const Function *entry) {
   print_line(printer, NULL, "}");
 }
 
-static void print_size(Printer *printer, const char *name, int64_t low, int64_t high) {
+static void print_size(SourcePrinter *printer, const char *name, int64_t low, int64_t high) {
   const char *least = low == 1 ? "" : string_format(printer->context, "%" PRId64 " <= ", low);
   print_line(printer, NULL, "dim %s%s <= %" PRId64, least, name, high);
 }
 
-static void print_sizes(Printer *printer, const DimTable *dims) {
+static void print_sizes(SourcePrinter *printer, const DimTable *dims) {
   FOR_EACH (size, printer->module->sizes) {
     print_size(printer, names_symbol(printer->names, size), size->low, size->high);
   }
@@ -66,7 +66,7 @@ static bool is_one_expression(const FunctionNames *names, const Block *body) {
 }
 
 // A leaf's type or first value. For a long initializer this prints a function, and gives its call.
-static const char *first_value(Printer *printer, const Global *global) {
+static const char *first_value(SourcePrinter *printer, const Global *global) {
   const Function *compiled = map_get(&printer->initializers, global);
   const Function *initializer = compiled ? compiled : global->initializer;
   if (!initializer) {
@@ -89,7 +89,7 @@ static const char *first_value(Printer *printer, const Global *global) {
 }
 
 // The `from` clause, which names the root in the weights file and makes that file supply it.
-static const char *origin(Printer *printer, const Declaration *declaration) {
+static const char *origin(SourcePrinter *printer, const DeclaredTree *declaration) {
   const Global *first = declaration->leaves.items[0];
   if (!first->file_name) {
     return "";
@@ -110,7 +110,7 @@ static const char *origin(Printer *printer, const Declaration *declaration) {
   return string_format(printer->context, " from %s", spell_string(printer->context, root));
 }
 
-static const char *leaf_comment(Printer *printer, const Global *global) {
+static const char *leaf_comment(SourcePrinter *printer, const Global *global) {
   Layout layout = global->layout;
   const char *type = spell_type(printer->names, global->type);
   if (layout.width > 0) {
@@ -121,7 +121,7 @@ static const char *leaf_comment(Printer *printer, const Global *global) {
 }
 
 // A tree is printed flat, with each leaf's path as its key, which gives the leaves their old names.
-static void print_declaration(Printer *printer, const Declaration *declaration) {
+static void print_declaration(SourcePrinter *printer, const DeclaredTree *declaration) {
   Context *context = printer->context;
   Globals leaves = declaration->leaves;
   const char **values = NEW_ARRAY(context, const char *, leaves.count);
@@ -147,7 +147,7 @@ static void print_declaration(Printer *printer, const Declaration *declaration) 
 }
 
 // A name that is no identifier came from a family of entries, and is printed as a family of one.
-static const char *entry_name(Printer *printer, const Function *function) {
+static const char *entry_name(SourcePrinter *printer, const Function *function) {
   const char *name = function->name;
   const char *underscore = *name ? strchr(name + 1, '_') : NULL;
   if (is_identifier(name)) {
@@ -162,7 +162,7 @@ static const char *entry_name(Printer *printer, const Function *function) {
 }
 
 // A length that the entry computes cannot stand in its signature. A new dimension stands for it.
-static const char *output_type(Printer *printer, const char *name, Type type) {
+static const char *output_type(SourcePrinter *printer, const char *name, Type type) {
   Context *context = printer->context;
   Phrases lengths = {0};
   for (int axis = 0; axis < type.shape.rank; axis++) {
@@ -187,12 +187,12 @@ static const char *port(Context *context, const char *identifier, const char *ty
                        is_plain ? "" : spell_string(context, name));
 }
 
-static void print_entry(Printer *printer, const Function *function) {
+static void print_entry(SourcePrinter *printer, const Function *function) {
   Context *context = printer->context;
   printer->names = names_of_function(printer->module, function);
   Phrases inputs = {0};
   Phrases outputs = {0};
-  Scope output_scope = {.context = context};
+  NameScope output_scope = {.context = context};
   FOR_EACH (input, function->body->parameters) {
     PUSH(context, inputs,
          port(context, printer->names->values[input->id], spell_type(printer->names, input->type),
@@ -209,7 +209,8 @@ static void print_entry(Printer *printer, const Function *function) {
 }
 
 void print_module(Text *text, Module *module) {
-  Printer printer = {.context = module->context, .text = text, .module = names_of_module(module)};
+  SourcePrinter printer = {
+      .context = module->context, .text = text, .module = names_of_module(module)};
   printer.names = names_of_function(printer.module, NULL);
   FOR_EACH (word, printer.module->hidden) {
     print_line(&printer, NULL, "const %s = %s", names_builtin(printer.module, word), word);

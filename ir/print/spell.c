@@ -84,7 +84,7 @@ const char *spell_type(const FunctionNames *names, Type type) {
 
 const char *spell_global(const FunctionNames *names, const Global *global) {
   Context *context = names->scope.context;
-  const Declaration *declaration = map_get(&names->module->declaration_of, global);
+  const DeclaredTree *declaration = map_get(&names->module->declaration_of, global);
   const char *key = global_key(global);
   if (!declaration || !key) {
     return declaration ? declaration->name : global->name;

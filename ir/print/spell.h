@@ -29,8 +29,8 @@ const char *spell_global(const FunctionNames *names, const Global *global);
 const char *spell_value(const FunctionNames *names, const Value *value);
 const char *spell_values(const FunctionNames *names, Value *const *values, int count);
 
-// What the node computes. That of a bind is a dimension. Of a loop or a branch there is only what
-// stands before its first block.
+// The expression that the node computes. For a `bind` it is a dimension. For a loop or a branch it
+// is only the text before the first block.
 const char *spell_node(const FunctionNames *names, const Node *node);
 
 #endif

@@ -5,7 +5,7 @@
 
 enum { INDENT = 2, CONTINUATION = 4, COMMENT_COLUMN = 60 };
 
-void print_line(Printer *printer, const char *comment, const char *format, ...) {
+void print_line(SourcePrinter *printer, const char *comment, const char *format, ...) {
   Text code = text_new(printer->context);
   va_list arguments;
   va_start(arguments, format);
@@ -23,7 +23,7 @@ void print_line(Printer *printer, const char *comment, const char *format, ...) 
 }
 
 // The types of some values, and where they come from.
-static const char *comment_on(Printer *printer, Value *const *values, int count,
+static const char *comment_on(SourcePrinter *printer, Value *const *values, int count,
                               const Location *location) {
   Text text = text_new(printer->context);
   for (int i = 0; i < count; i++) {
@@ -36,16 +36,16 @@ static const char *comment_on(Printer *printer, Value *const *values, int count,
   return text.length ? text_string(&text) : NULL;
 }
 
-static const char *node_comment(Printer *printer, const Node *node) {
+static const char *node_comment(SourcePrinter *printer, const Node *node) {
   return comment_on(printer, node->results, node->result_count, node->location);
 }
 
-static const char *listed(Printer *printer, Values values) {
+static const char *listed(SourcePrinter *printer, Values values) {
   return spell_values(printer->names, values.items, values.count);
 }
 
 // The start of a statement that names the values. With `unpacks`, even one stands in a list.
-static const char *let(Printer *printer, Value *const *values, int count, bool unpacks) {
+static const char *let(SourcePrinter *printer, Value *const *values, int count, bool unpacks) {
   Phrases names = {0};
   for (int i = 0; i < count; i++) {
     PUSH(printer->context, names, printer->names->values[values[i]->id]);
@@ -57,12 +57,13 @@ static const char *let(Printer *printer, Value *const *values, int count, bool u
   return count ? string_format(printer->context, "let %s = ", list) : "";
 }
 
-// Only the loops that passes make stack in any way but the plain one.
-static void append_stacks(Printer *printer, Text *text, const Node *loop) {
+// Appends the argument `stacks`, unless every result is stacked along axis 0, one row for each
+// round. Only loops that a pass made differ from that.
+static void append_stacks(SourcePrinter *printer, Text *text, const Node *loop) {
   const Attributes *attributes = loop->attributes;
   Phrases stacks = {0};
   bool is_plain = true;
-  for (int i = 0; i < loop->result_count - loop->operand_count; i++) {
+  for (int i = 0; i < loop_stack_count(loop); i++) {
     Stack stack = attributes->stacks[i];
     is_plain &= stack.axis == 0 && dim_is(stack.step, 1) && stack.extent == attributes->dim;
     PUSH(printer->context, stacks,
@@ -75,7 +76,7 @@ static void append_stacks(Printer *printer, Text *text, const Node *loop) {
   }
 }
 
-static void print_counted_loop(Printer *printer, const Node *loop) {
+static void print_counted_loop(SourcePrinter *printer, const Node *loop) {
   Values parameters = loop->blocks[0]->parameters;
   const char *carried = names_fresh(&printer->names->scope, "carried");
   print_line(printer, node_comment(printer, loop), "%s%s fn(%s, %s) {",
@@ -116,7 +117,7 @@ static bool block_mentions(const Block *block, const Symbol *symbol) {
 
 // The language's `while` gives no name to its round. A body that needs the round, as random draws
 // do, is printed with a counter of its own.
-static void print_while(Printer *printer, const Node *loop) {
+static void print_while(SourcePrinter *printer, const Node *loop) {
   FunctionNames *names = printer->names;
   const Block *body = loop->blocks[0];
   const Symbol *symbol = loop->attributes->symbol;
@@ -150,7 +151,7 @@ static void print_while(Printer *printer, const Node *loop) {
              listed(printer, body->parameters));
 }
 
-static void print_branch(Printer *printer, const Node *branch) {
+static void print_branch(SourcePrinter *printer, const Node *branch) {
   print_line(printer, node_comment(printer, branch), "%s%s {",
              let(printer, branch->results, branch->result_count, false),
              spell_node(printer->names, branch));
@@ -164,7 +165,7 @@ static void print_branch(Printer *printer, const Node *branch) {
   }
 }
 
-static void print_node(Printer *printer, const Node *node) {
+static void print_node(SourcePrinter *printer, const Node *node) {
   FunctionNames *names = printer->names;
   if (node->op == &op_loop) {
     (node->attributes->has_condition ? print_while : print_counted_loop)(printer, node);
@@ -179,7 +180,7 @@ static void print_node(Printer *printer, const Node *node) {
   }
 }
 
-void print_nodes(Printer *printer, const Block *block) {
+void print_nodes(SourcePrinter *printer, const Block *block) {
   FOR_EACH (node, block->nodes) {
     print_node(printer, node);
   }

@@ -13,18 +13,20 @@
 #include "passes/analysis/inspect.h"
 #include "passes/passes.h"
 
-// Tables such as masks can be huge. Short values are always computed, and others while this lasts.
+// Constants such as masks can be huge, so the work is limited. A value of up to SHORT_ELEMENTS is
+// always computed. One of up to LONGEST_ELEMENTS is computed while the total stays within
+// ALL_ELEMENTS.
 enum { SHORT_ELEMENTS = 256, LONGEST_ELEMENTS = 1 << 16, ALL_ELEMENTS = 1 << 20 };
 
-typedef struct Search {
+typedef struct SubnormalSearch {
   Module *module;
   Heap heap;
   Map first_values; // From a global that never changes to its data, if that is known.
   int64_t spent_elements;
   bool has_found;
-} Search;
+} SubnormalSearch;
 
-static bool can_afford(Search *search, const Node *node) {
+static bool can_afford(SubnormalSearch *search, const Node *node) {
   int64_t count = shape_bound(node->results[0]->type.shape);
   if (count <= SHORT_ELEMENTS || node->op->class == CLASS_SOURCE) {
     return true;
@@ -34,7 +36,7 @@ static bool can_afford(Search *search, const Node *node) {
   return is_within;
 }
 
-static bool has_inputs(const Search *search, const Node *node, const bool *is_known) {
+static bool has_inputs(const SubnormalSearch *search, const Node *node, const bool *is_known) {
   for (int i = 0; i < node->input_count; i++) {
     if (!is_known[node->inputs[i]->id]) {
       return false;
@@ -43,7 +45,7 @@ static bool has_inputs(const Search *search, const Node *node, const bool *is_kn
   return node->op != &op_global || map_get(&search->first_values, node->attributes->global);
 }
 
-static void search_function(Search *search, const Function *function) {
+static void search_function(SubnormalSearch *search, const Function *function) {
   Context *context = search->module->context;
   const bool *is_constant = function_constants(context, function);
   bool *is_known = NEW_ARRAY(context, bool, function->value_count);
@@ -73,7 +75,7 @@ static void search_function(Search *search, const Function *function) {
 }
 
 static void search_module(void *data) {
-  Search *search = data;
+  SubnormalSearch *search = data;
   FOR_EACH (function, search->module->functions) {
     search_function(search, function);
   }
@@ -81,7 +83,7 @@ static void search_module(void *data) {
 
 bool module_has_subnormal_constant(const Module *module) {
   Context *context = module->context;
-  Search search = {.module = module_copy(module), .heap = {.context = context}};
+  SubnormalSearch search = {.module = module_copy(module), .heap = {.context = context}};
   Functions *functions = &search.module->functions;
   functions->count = 0;
   FOR_EACH (global, module->globals) {

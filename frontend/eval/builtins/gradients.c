@@ -29,9 +29,9 @@ static Object builtin_grad(Evaluator *evaluator, const Object *arguments) {
   }
   Values leaves = leaf_values(evaluator, arguments[1], "the leaves for `grad`");
   Value **gradients = NEW_ARRAY(evaluator->context, Value *, leaves.count);
-  // In a rehearsal, stand-ins for loops hide what depends on what.
+  // In a dry run, loops are replaced by placeholders, so the loss may seem to depend on no leaf.
   if (!build_gradients(evaluator->builder, loss, leaves.items, leaves.count, gradients) &&
-      !evaluator->is_rehearsing) {
+      !evaluator->is_dry_run) {
     FAIL(evaluator, "the loss depends on no leaf of this tree; pass the values that it was "
                     "computed from, before they are assigned again");
   }
@@ -52,7 +52,7 @@ static Block *backward_block(Evaluator *evaluator, Value *value, Object tree, Va
   Builder *builder = evaluator->builder;
   Type computed = as_computed(evaluator, value)->type;
   builder_open(builder);
-  const Region *region = region_enter(evaluator, NULL);
+  const ControlRegion *region = region_enter(evaluator, NULL);
   Value *parameter = builder_parameter(builder, computed, NULL);
   Object gradient = object_tensor(excess_cast(evaluator, parameter, value->type.element));
   evaluator->is_in_backward = true;
@@ -74,7 +74,8 @@ static Block *backward_block(Evaluator *evaluator, Value *value, Object tree, Va
   return builder_close(builder, results, inputs.count);
 }
 
-// A function may use itself for its own gradient, so those inside a gradient are not evaluated.
+// A function may call itself in its own gradient. To end that recursion, `with_gradient` inside a
+// gradient function does not evaluate its own gradient function.
 static Object builtin_with_gradient(Evaluator *evaluator, const Object *arguments) {
   Value *value = arguments[0].kind == OBJECT_TENSOR ? tensor_of(evaluator, arguments[0]) : NULL;
   if (!value) {

@@ -1,5 +1,5 @@
 // `prim`: the primitives as ir/build.h defines them, for the library and for dumps of the graph.
-// Ranks and types are checked. What that header leaves to the caller to keep in range is not.
+// Ranks and types are checked, but not the ranges that ir/build.h makes the caller's duty.
 #include "frontend/eval/builtins/builtins.h"
 #include "frontend/eval/control.h"
 #include "frontend/eval/evaluate.h"
@@ -177,7 +177,7 @@ static Object list_of_values(Evaluator *evaluator, Value *const *values, int cou
   return stack_pop_list(evaluator, base);
 }
 
-static Values results_of_round(Evaluator *evaluator, const Region *region, Object list,
+static Values results_of_round(Evaluator *evaluator, const ControlRegion *region, Object list,
                                Values initial) {
   if (region->changes.count > 0) {
     FAIL(evaluator, "the body of `prim.loop` cannot assign `%s`; carry it, or use `scan`",
@@ -212,7 +212,7 @@ static Object prim_loop(Evaluator *evaluator, const Object *arguments) {
       arguments[3].kind != OBJECT_NONE && unwrap_bool(evaluator, arguments[3], "`reverse`");
   const Symbol *round = symbol_below(SYMBOL_ROUND, "round", count);
   builder_open(builder);
-  const Region *region = region_enter(evaluator, round);
+  const ControlRegion *region = region_enter(evaluator, round);
   FOR_EACH (value, initial) {
     builder_parameter(builder, value->type, NULL);
   }

@@ -11,7 +11,7 @@ static Value *u64_scalar(Builder *builder, uint64_t bits) {
   return build_scalar(builder, SNUG_U64, (Scalar){.integer = (int64_t)bits});
 }
 
-static Value *hash_rounds(Builder *builder, Value *key, const Region *region) {
+static Value *hash_rounds(Builder *builder, Value *key, const ControlRegion *region) {
   if (!region) {
     return key;
   }
