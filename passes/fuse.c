@@ -1,4 +1,5 @@
-// Fuse: decides which values are stored and which nodes share a kernel. See ir/fusion.h.
+// Fuse: records in each function which values are stored and which nodes share a kernel (see
+// ir/fusion.h), and prints that for dumps. The decisions are those of analysis/fusion/.
 #include <math.h>
 
 #include "ir/print.h"

@@ -1,4 +1,7 @@
-// The passes in order. Under a budget, fit.c runs the later ones many times.
+// The passes in order, and the code that runs them and verifies the result of each.
+//
+// The passes up to `hoist` run once. The later ones read the dials (dials.h), so under a budget
+// fit/fit.c runs them many times.
 #include "passes/pipeline.h"
 
 #include <string.h>
@@ -77,7 +80,9 @@ static void run_passes(Compilation *compilation, const Pass *first, const Pass *
   }
 }
 
-// The dials have a say from the pass after this one on.
+static const Pass *const passes_end = all_passes + COUNT_OF(all_passes) - 1;
+
+// The first of the passes that read the dials.
 static const Pass *first_dialled(Context *context) {
   return pass_named(context, "hoist") + 1;
 }
@@ -86,35 +91,34 @@ static Compilation run_dialled(Compilation start, Levels levels, const Pass *end
   start.module = module_copy(start.module);
   start.levels = levels;
   start.limits = limits_at(levels);
-  for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
-    start.is_spent[dial] = true;
-  }
+  memset(start.is_spent, true, sizeof start.is_spent);
   run_passes(&start, first_dialled(start.module->context), end, is_shown);
   return start;
 }
 
-static Compilation plan_at(void *start, Levels levels) {
-  return run_dialled(*(Compilation *)start, levels, all_passes + COUNT_OF(all_passes) - 1, false);
+static Compilation plan_at(const Compilation *start, Levels levels) {
+  return run_dialled(*start, levels, passes_end, false);
 }
 
-static void add_naive_bytes(void *data, Node *node) {
-  for (int i = 0; node->op->class != CLASS_SOURCE && !node_is_view(node) && i < node->result_count;
-       i++) {
-    *(int64_t *)data = size_add(*(int64_t *)data, value_bytes(node->results[i]));
-  }
-}
-
+// What a plan is compared with: the memory that it would take to keep every result of a call.
 static int64_t naive_bytes(const Module *module) {
   int64_t most = 0;
   FOR_EACH (function, module->functions) {
     int64_t bytes = 0;
-    block_walk(function->body, add_naive_bytes, &bytes);
+    Nodes nodes = function_nodes(module->context, function);
+    FOR_EACH (node, nodes) {
+      bool is_computed = node->op->class != CLASS_SOURCE && !node_is_view(node);
+      for (int i = 0; is_computed && i < node->result_count; i++) {
+        bytes = size_add(bytes, value_bytes(node->results[i]));
+      }
+    }
     most = size_max(most, bytes);
   }
   return most;
 }
 
-// The first values of what can change are computed by the program, when a context is made.
+// A copy of the module in which the initializers of mutable globals are functions like any other.
+// The program runs them when a context is made.
 static Module *with_initializers(const Module *source) {
   Module *module = module_copy(source);
   FOR_EACH (global, module->globals) {
@@ -125,8 +129,8 @@ static Module *with_initializers(const Module *source) {
   return module;
 }
 
-// Winograd's method buys time with larger weights, so a budget allows it only if it then needs no
-// other sacrifice.
+// Winograd's method buys time with larger weights, so a budget allows it only if the plan then
+// fits with no dial raised.
 static bool may_grow_weights(const Module *module, const PipelineOptions *options) {
   if (!options->allows_winograd ||
       !product_kernel_packs(target_plain_kernel(&options->target, SNUG_F32))) {
@@ -145,20 +149,18 @@ static bool may_grow_weights(const Module *module, const PipelineOptions *option
 PipelineResult pipeline_run(const Module *module, const PipelineOptions *options) {
   Context *context = module->context;
   const Pass *dialled = first_dialled(context);
-  const Pass *all = all_passes + COUNT_OF(all_passes) - 1;
-  const Pass *end = options->last_pass ? pass_named(context, options->last_pass) + 1 : all;
+  const Pass *end = options->last_pass ? pass_named(context, options->last_pass) + 1 : passes_end;
   Compilation start = {.options = options, .module = with_initializers(module)};
   verify_module(start.module, "the front end");
   start.may_grow_weights = may_grow_weights(module, options);
   run_passes(&start, all_passes, end < dialled ? end : dialled, true);
 
-  Stops stops = {0};
-  Compilation best =
-      options->has_budget && end > dialled
-          ? fit(context, (Attempt){plan_at, &start}, options->levels, options->budget_bytes, &stops)
-          : (Compilation){.levels = options->levels};
+  FitSteps stops = {0};
+  Compilation best = options->has_budget && end > dialled
+                         ? fit((PlanMaker){plan_at, &start}, &stops)
+                         : (Compilation){.levels = options->levels};
   bool fits = !best.program || best.program->plan.total_bytes <= options->budget_bytes;
-  if (!best.program || options->observe || end < all) {
+  if (!best.program || options->observe || end < passes_end) {
     best = run_dialled(start, best.levels, end, true);
   }
   if (best.program) {

@@ -1,4 +1,4 @@
-// Takes a module through the passes to a planned program.
+// The pipeline: takes a module through the passes to a program with a memory plan.
 #ifndef PASSES_PIPELINE_H
 #define PASSES_PIPELINE_H
 
@@ -25,16 +25,16 @@ typedef struct PipelineOptions {
   void *observer_data;
 } PipelineOptions;
 
-// A plan on the way to the one that was chosen.
-typedef struct Stop {
+// One of the plans that the search for a budget went through.
+typedef struct FitStep {
   int64_t total_bytes;
   double seconds;
-  const char *move; // What led to it. Null for the first.
-} Stop;
+  const char *move; // The `move` of the dial that was raised for it. Null for the first.
+} FitStep;
 
-typedef Vector(Stop) Stops;
+typedef Vector(FitStep) FitSteps;
 
-// What the passes have made of the options that only allow something.
+// Some options only allow a change. This says which of those changes the passes did make.
 typedef struct Effects {
   bool has_quantized; // Each of these two also counts an embedding that became bf16.
   bool has_rounded;
@@ -45,7 +45,7 @@ typedef struct PipelineResult {
   Module *module;
   Program *program; // Null if the pipeline stopped before lowering.
   bool fits;        // If false, `program` has the smallest plan that the compiler can make.
-  Stops stops;      // Under a budget. They get smaller.
+  FitSteps stops;   // Under a budget: the plans on the way, each smaller than the last.
   Effects effects;
 } PipelineResult;
 
@@ -54,11 +54,12 @@ typedef struct Compilation {
   const PipelineOptions *options;
   Module *module;
   Program *program;
-  bool may_grow_weights;
+  bool may_grow_weights; // For Winograd's method.
   Effects effects;
   Levels levels;
   Limits limits; // What those levels mean.
-  // A dial starts as spent. Its pass clears that if a higher level might save more in this program.
+  // Whether no higher level of each dial could save more in this program. All start as true, and a
+  // pass clears that of its own dial. The search for a budget does not try a spent dial again.
   bool is_spent[DIAL_COUNT];
   Moves moves;
 } Compilation;
@@ -67,7 +68,7 @@ struct Pass {
   const char *name;
   const char *description;
   void (*run)(Compilation *compilation);
-  // Stands in when the pass is disabled; null if it cannot be.
+  // Runs instead when the pass is disabled. Null if it cannot be disabled.
   void (*skip)(Compilation *compilation);
 };
 

@@ -151,7 +151,7 @@ void write_moves(SnugJson *json, const Program *program) {
   snug_json_close(json, "]");
 }
 
-void print_sweep(Context *context, Stops stops) {
+void print_sweep(Context *context, FitSteps stops) {
   printf("%12s%16s%17s%10s   %s\n", "total", "bytes", "estimated time", "ratio", "after");
   FOR_EACH (stop, stops) {
     double first = stops.items[0].seconds;
@@ -162,7 +162,7 @@ void print_sweep(Context *context, Stops stops) {
   }
 }
 
-void write_sweep(SnugJson *json, const char *key, Stops stops) {
+void write_sweep(SnugJson *json, const char *key, FitSteps stops) {
   snug_json_open(json, key, "[\n");
   FOR_EACH (stop, stops) {
     snug_json_open(json, NULL, "{\n");

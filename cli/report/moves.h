@@ -12,7 +12,7 @@ const char *string_of_seconds(Context *context, double seconds);
 void print_moves(const Program *program, int most);
 void write_moves(SnugJson *json, const Program *program);
 
-void print_sweep(Context *context, Stops stops);
-void write_sweep(SnugJson *json, const char *key, Stops stops);
+void print_sweep(Context *context, FitSteps stops);
+void write_sweep(SnugJson *json, const char *key, FitSteps stops);
 
 #endif

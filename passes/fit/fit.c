@@ -1,139 +1,138 @@
-// Fit: turns the dials, one level at a time, until the plan is within the budget.
+// Fit: raises the dials, one level at a time, until the plan is within the budget.
 //
-// Each move is the turn that saves the most bytes for the time that it is estimated to cost, judged
-// on finished plans. The budget decides only where the sequence of moves stops, never what is in
-// it. So the smallest plan of the sequence is a budget that compiles, and so is any larger one.
+// It is a greedy search. Each step tries the next level of every dial, and takes the one that saves
+// the most bytes for the time that it is estimated to cost, judged on finished plans. The budget
+// decides only where the sequence of steps stops, never what is in it. So the smallest plan of the
+// sequence is a budget that compiles, and so is any larger one.
+//
+// A trial costs a whole plan, so a dial that gains nothing backs off: it sits out 1, then 3, then 7
+// steps. When no dial gains, those that sat out are tried, and after that all go a level further.
 #include "passes/fit/fit.h"
 
 #include <math.h>
 
+enum {
+  NEGLIGIBLE = 200,    // A change of less than one part in so many counts as none.
+  CROWDING_SHARE = 10, // Bytes of crowding count for this fraction of bytes of the total.
+};
+
 // What the search knows of one dial.
-typedef struct Prospect {
-  int level; // The next to try.
-  int nap;   // A dial that gained nothing is left alone for this many moves,
-  int wakes; // which is until this move.
-  bool is_spent;
-} Prospect;
+typedef struct DialState {
+  int level;     // The next to try.
+  int back_off;  // The number of steps that it sits out after its last trial,
+  int next_step; // and so the step at which it is tried again.
+  bool is_spent; // No higher level can gain.
+} DialState;
 
-typedef struct Search {
-  Context *context;
-  Attempt attempt;
-  Figures current;
-  Figures smallest;   // Of all that were tried,
-  Dial smallest_dial; // and the turn that led to it.
-  Prospect prospects[DIAL_COUNT];
-  int move;
-} Search;
+typedef struct FitSearch {
+  PlanMaker maker;
+  TrialPlan current;
+  TrialPlan smallest; // Of all that were tried,
+  Dial smallest_dial; // and the dial that was raised for it.
+  DialState dials[DIAL_COUNT];
+  int step;
+} FitSearch;
 
-// Bytes for each second, or 0 if the plan is no better. Where two peaks are equally high, lowering
-// one leaves the total as it is, so a less crowded arena counts for something too.
-static double worth(const MemoryPlan *before, const MemoryPlan *after) {
-  enum { SLIGHT = 200, CROWDING_SHARE = 10 };
+// The bytes saved for each second added, or 0 if the plan is no better. Where two peaks are equally
+// high, lowering one leaves the total as it is, so a less crowded arena counts for something too.
+static double gain(const MemoryPlan *before, const MemoryPlan *after) {
   double working = (double)(before->total_bytes - before->weight_bytes - before->state_bytes);
   double saved = (double)(before->total_bytes - after->total_bytes);
   if (saved >= 0) {
     saved += fmax(before->crowding_bytes - after->crowding_bytes, 0) / CROWDING_SHARE;
   }
-  double cost = fmax(after->seconds - before->seconds, before->seconds / SLIGHT);
-  return saved > working / SLIGHT ? saved / fmax(cost, 1e-12) : 0;
+  double cost = fmax(after->seconds - before->seconds, before->seconds / NEGLIGIBLE);
+  return saved > working / NEGLIGIBLE ? saved / fmax(cost, 1e-12) : 0;
 }
 
-static bool is_open(const Search *search, Dial dial) {
-  const Prospect *prospect = &search->prospects[dial];
-  return !prospect->is_spent && prospect->level <= all_dials[dial].last_level;
+static bool can_rise(const FitSearch *search, Dial dial) {
+  return !search->dials[dial].is_spent && search->dials[dial].level <= all_dials[dial].last_level;
 }
 
-// Tries each dial that is awake. Returns the best, with its plan in `best`, or -1 if none gains.
-static int best_turn(Search *search, Figures *best) {
-  Figures trials[DIAL_COUNT];
-  Dial dials[DIAL_COUNT];
-  int count = 0;
+static bool is_due(const FitSearch *search, Dial dial) {
+  return can_rise(search, dial) && search->dials[dial].next_step <= search->step;
+}
+
+// Tries each dial that is due, and takes the step that gains most. Returns its dial, or -1.
+static int take_best_step(FitSearch *search) {
+  MemoryPlan before = search->current.plan;
+  TrialPlan trials[DIAL_COUNT];
   for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
-    if (is_open(search, dial) && search->prospects[dial].wakes <= search->move) {
-      trials[count] = search->current;
-      trials[count].levels.of[dial] = search->prospects[dial].level;
-      dials[count++] = dial;
-    }
+    trials[dial] = (TrialPlan){search->current.levels, .is_pending = is_due(search, dial)};
+    trials[dial].levels.of[dial] = search->dials[dial].level;
   }
-  trials_run(search->context, search->attempt, trials, count);
+  trials_run(search->maker, trials);
   int chosen = -1;
   double most = 0;
-  for (int i = 0; i < count; i++) {
-    Prospect *prospect = &search->prospects[dials[i]];
-    double value = worth(&search->current.plan, &trials[i].plan);
-    prospect->is_spent = value == 0 && trials[i].is_spent[dials[i]];
-    prospect->nap = value > 0 ? 0 : 2 * prospect->nap + 1;
-    prospect->wakes = search->move + 1 + prospect->nap;
+  for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
+    if (!is_due(search, dial)) {
+      continue;
+    }
+    DialState *state = &search->dials[dial];
+    double value = gain(&before, &trials[dial].plan);
+    state->is_spent = value == 0 && trials[dial].is_spent[dial];
+    state->back_off = value > 0 ? 0 : 2 * state->back_off + 1;
+    state->next_step = search->step + 1 + state->back_off;
     if (value > most) {
       most = value;
-      chosen = (int)dials[i];
-      *best = trials[i];
+      chosen = (int)dial;
+      search->current = trials[dial];
     }
-    if (trials[i].plan.total_bytes < search->smallest.plan.total_bytes) {
-      search->smallest = trials[i];
-      search->smallest_dial = dials[i];
+    if (trials[dial].plan.total_bytes < search->smallest.plan.total_bytes) {
+      search->smallest = trials[dial];
+      search->smallest_dial = dial;
     }
   }
   return chosen;
 }
 
-// When no dial gains, those that slept are woken, and those that were just tried go a level
-// further. Returns false if there is nothing left to try.
-static bool look_further(Search *search) {
-  bool has_sleepers = false;
-  bool has_open = false;
+static bool was_tried_in_this_step(const FitSearch *search, Dial dial) {
+  return search->dials[dial].next_step == search->step + 1 + search->dials[dial].back_off;
+}
+
+// For when no dial has gained. Makes those that sat out due, or if there are none, moves every dial
+// on to its next level. Returns false if there is nothing left to try.
+static bool look_further(FitSearch *search) {
+  bool has_untried = false;
+  bool has_any = false;
   for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
-    const Prospect *prospect = &search->prospects[dial];
-    has_sleepers |= is_open(search, dial) && prospect->wakes != search->move + 1 + prospect->nap;
+    has_untried |= can_rise(search, dial) && !was_tried_in_this_step(search, dial);
   }
   for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
-    Prospect *prospect = &search->prospects[dial];
-    bool was_tried = prospect->wakes == search->move + 1 + prospect->nap;
-    if (!has_sleepers || !was_tried) {
-      prospect->level += !has_sleepers;
-      prospect->wakes = prospect->nap = 0;
+    DialState *state = &search->dials[dial];
+    if (!has_untried || !was_tried_in_this_step(search, dial)) {
+      *state = (DialState){.level = state->level + !has_untried, .is_spent = state->is_spent};
     }
-    has_open |= is_open(search, dial);
+    has_any |= can_rise(search, dial);
   }
-  return has_open;
+  return has_any;
 }
 
-static void add_stop(Context *context, Stops *stops, const MemoryPlan *plan, const char *move) {
-  if (stops->count == 0 || plan->total_bytes < LAST(*stops).total_bytes) {
-    PUSH(context, *stops, (Stop){plan->total_bytes, plan->seconds, move});
+static void add_step(Context *context, FitSteps *steps, const MemoryPlan *plan, const char *move) {
+  if (steps->count == 0 || plan->total_bytes < LAST(*steps).total_bytes) {
+    PUSH(context, *steps, (FitStep){plan->total_bytes, plan->seconds, move});
   }
 }
 
-static Levels levels_that_fit(Search *search, int64_t budget_bytes, Stops *stops) {
-  while (search->current.plan.total_bytes > budget_bytes) {
-    Figures best;
-    int dial = best_turn(search, &best);
+Compilation fit(PlanMaker maker, FitSteps *steps) {
+  Context *context = maker.start->module->context;
+  const PipelineOptions *options = maker.start->options;
+  Compilation first = maker.run(maker.start, options->levels);
+  FitSearch search = {maker, .current = trial_of(&first), .smallest = trial_of(&first)};
+  for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
+    search.dials[dial] = (DialState){first.levels.of[dial] + 1, .is_spent = first.is_spent[dial]};
+  }
+  add_step(context, steps, &search.current.plan, NULL);
+  while (search.current.plan.total_bytes > options->budget_bytes) {
+    int dial = take_best_step(&search);
     if (dial >= 0) {
-      search->current = best;
-      search->prospects[dial].level++;
-      search->move++;
-      add_stop(search->context, stops, &best.plan, all_dials[dial].move);
-    } else if (!look_further(search)) {
-      add_stop(search->context, stops, &search->smallest.plan,
-               all_dials[search->smallest_dial].move);
-      return search->smallest.levels;
+      search.dials[dial].level++;
+      search.step++;
+      add_step(context, steps, &search.current.plan, all_dials[dial].move);
+    } else if (!look_further(&search)) {
+      add_step(context, steps, &search.smallest.plan, all_dials[search.smallest_dial].move);
+      return maker.run(maker.start, search.smallest.levels);
     }
   }
-  return search->current.levels;
-}
-
-Compilation fit(Context *context, Attempt attempt, Levels first, int64_t budget_bytes,
-                Stops *stops) {
-  Compilation start = attempt.run(attempt.data, first);
-  add_stop(context, stops, &start.program->plan, NULL);
-  if (start.program->plan.total_bytes <= budget_bytes) {
-    return start;
-  }
-  Search search = {.context = context, .attempt = attempt};
-  search.current = search.smallest = figures_of(&start);
-  for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
-    search.prospects[dial] =
-        (Prospect){.level = first.of[dial] + 1, .is_spent = start.is_spent[dial]};
-  }
-  return attempt.run(attempt.data, levels_that_fit(&search, budget_bytes, stops));
+  return search.step == 0 ? first : maker.run(maker.start, search.current.levels);
 }

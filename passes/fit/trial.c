@@ -1,77 +1,64 @@
-// Runs each trial in a child process. The arena frees nothing, and a search makes dozens of plans
-// that each take as much as the rest of the compilation; a child returns it all, and several can
-// run at once.
-#include "passes/fit/trial.h"
-
+// Makes trial plans, each in a child process.
+//
+// The arena frees nothing, and a search makes dozens of plans that each take as much memory as the
+// rest of the compilation. A child gives all of that back, and several children can run at once.
+// They leave their results in a page that they share with the parent.
 #include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-typedef struct Child {
-  Attempt attempt;
-  Figures *figures;
-  pid_t process; // Negative if none could be started.
-  int pipe;
-} Child;
+#include "passes/fit/fit.h"
 
-Figures figures_of(const Compilation *compilation) {
-  Figures figures = {.levels = compilation->levels, .plan = compilation->program->plan};
-  memcpy(figures.is_spent, compilation->is_spent, sizeof figures.is_spent);
-  return figures;
+typedef struct TrialJob {
+  PlanMaker maker;
+  TrialPlan *trial;
+} TrialJob;
+
+TrialPlan trial_of(const Compilation *compilation) {
+  TrialPlan trial = {.levels = compilation->levels, .plan = compilation->program->plan};
+  memcpy(trial.is_spent, compilation->is_spent, sizeof trial.is_spent);
+  return trial;
 }
 
-static void run_here(void *data) {
-  const Child *child = data;
-  Compilation compilation = child->attempt.run(child->attempt.data, child->figures->levels);
-  *child->figures = figures_of(&compilation);
+static void run_job(void *data) {
+  const TrialJob *job = data;
+  Compilation compilation = job->maker.run(job->maker.start, job->trial->levels);
+  TrialPlan trial = trial_of(&compilation);
+  // The flag is cleared last, so that a child which is killed leaves no half of a result.
+  trial.is_pending = true;
+  *(volatile TrialPlan *)job->trial = trial;
+  ((volatile TrialPlan *)job->trial)->is_pending = false;
 }
 
-// The figures are far smaller than a pipe's buffer, so they are written whole and at once.
-static void start(Context *context, Child *child) {
-  int ends[2];
-  child->process = -1;
-  if (pipe(ends) != 0) {
-    return;
+static void run_in_children(PlanMaker maker, TrialPlan *shared) {
+  pid_t children[DIAL_COUNT];
+  for (int i = 0; i < DIAL_COUNT; i++) {
+    children[i] = shared[i].is_pending ? fork() : -1;
+    if (children[i] == 0) {
+      _exit(!context_try(maker.start->module->context, run_job, &(TrialJob){maker, &shared[i]}));
+    }
   }
-  child->process = fork();
-  if (child->process == 0) {
-    bool is_done = context_try(context, run_here, child) &&
-                   write(ends[1], child->figures, sizeof(Figures)) == sizeof(Figures);
-    _exit(!is_done);
-  }
-  close(ends[1]);
-  child->pipe = ends[0];
-  if (child->process < 0) {
-    close(ends[0]);
+  for (int i = 0; i < DIAL_COUNT; i++) {
+    while (children[i] > 0 && waitpid(children[i], NULL, 0) < 0 && errno == EINTR) {
+    }
   }
 }
 
-static bool finish(const Child *child) {
-  if (child->process < 0) {
-    return false;
+// A trial whose child fails, or cannot be started, is made here, where its error can be reported.
+void trials_run(PlanMaker maker, TrialPlan trials[DIAL_COUNT]) {
+  size_t bytes = DIAL_COUNT * sizeof(TrialPlan);
+  TrialPlan *shared = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (shared != MAP_FAILED) {
+    memcpy(shared, trials, bytes);
+    run_in_children(maker, shared);
+    memcpy(trials, shared, bytes);
+    munmap(shared, bytes);
   }
-  while (waitpid(child->process, NULL, 0) < 0 && errno == EINTR) {
-  }
-  bool is_read = read(child->pipe, child->figures, sizeof(Figures)) == sizeof(Figures);
-  close(child->pipe);
-  return is_read;
-}
-
-// A trial that gives nothing is repeated here, where its error can be reported.
-void trials_run(Context *context, Attempt attempt, Figures *trials, int count) {
-  Child *children = NEW_ARRAY(context, Child, count);
-  bool *is_done = NEW_ARRAY(context, bool, count);
-  for (int i = 0; i < count; i++) {
-    children[i] = (Child){.attempt = attempt, .figures = &trials[i]};
-    start(context, &children[i]);
-  }
-  for (int i = 0; i < count; i++) {
-    is_done[i] = finish(&children[i]);
-  }
-  for (int i = 0; i < count; i++) {
-    if (!is_done[i]) {
-      run_here(&children[i]);
+  for (int i = 0; i < DIAL_COUNT; i++) {
+    if (trials[i].is_pending) {
+      run_job(&(TrialJob){maker, &trials[i]});
     }
   }
 }

@@ -1,9 +1,11 @@
-// Segment: runs long loops segment by segment, with all else that has the axis of their rounds.
+// Segment: runs a long loop segment by segment, together with everything else that has the axis of
+// its rounds. This is gradient checkpointing through time.
 //
-// A training step over a sequence becomes two sweeps (sweeps.c). The forward one keeps only the
-// carried values with which each segment starts. The backward one computes a segment again from
-// those, goes back through it, and adds to the gradients. Inference needs one sweep, and computes
-// nothing twice.
+// A sweep is a loop over the segments. sweeps.c decides which nodes each sweep holds, and this file
+// builds them. A training step over a sequence becomes two sweeps. The forward one keeps only the
+// checkpoints: the carried values with which each segment starts. The backward one computes a
+// segment again from its checkpoint, goes back through it, and adds to the gradients. Inference
+// needs one sweep, and computes nothing twice.
 #include <inttypes.h>
 #include <math.h>
 
@@ -14,23 +16,24 @@
 #include "passes/segment/sweeps.h"
 #include "support/sizes.h"
 
-enum { MOST_EXTENTS = 8, SHORTEST_SEGMENT = 2 };
+enum {
+  MOST_EXTENTS = 8, // Different counts of rounds that are segmented in one function.
+  SHORTEST_SEGMENT = 2,
+};
 
 typedef struct Segmenter {
   Compilation *compilation;
-  SweepPlan plan; // Its block is not set: a copy of it serves each.
-  // By the id of an old value: its segment in the sweep at hand, and for a carried result of a loop
-  // that runs twice, what each segment starts with.
-  Value **segments;
-  Value **checkpoints;
+  SweepPlan plan;      // Each block makes a copy of this, with `block` set.
+  Value **segments;    // By an old value's id: its segment in the sweep that is being built.
+  Value **checkpoints; // Likewise: the stacked checkpoints of a carried result of a loop.
 } Segmenter;
 
 // A result of a sweep, and the old value that it is for.
-typedef struct Yield {
+typedef struct SweepOutput {
   const Value *old;
   Value *value;
   bool is_checkpoint;
-} Yield;
+} SweepOutput;
 
 typedef struct Sweep {
   Segmenter *segmenter;
@@ -40,23 +43,24 @@ typedef struct Sweep {
   int64_t length; // Of a full segment.
   Tile tile;
   LoopPlan loop;
-  Vector(const Role *) roles;
+  Vector(const SweepRole *) roles;
   Values initial;
-  Vector(Yield) carried;
-  Vector(Yield) stacked;
+  Vector(SweepOutput) carried;
+  Vector(SweepOutput) stacked;
   Vector(Stack) stacks;
 } Sweep;
 
-static bool runs_twice(const Role *role) {
+static bool runs_twice(const SweepRole *role) {
   return role->sweeps & (role->sweeps - 1);
 }
 
-// A result without the factor is carried from segment to segment, by its node's first sweep.
-static bool is_carried(const Sweep *sweep, const Role *role, int result) {
+// A result that lacks the axis of the rounds is carried from segment to segment. Only the first
+// sweep that holds its node does that.
+static bool is_carried(const Sweep *sweep, const SweepRole *role, int result) {
   return first_sweep(role->sweeps) == sweep->number && tiled_result_axis(&role->member, result) < 0;
 }
 
-static void find_initial(Sweep *sweep, const Role *role) {
+static void find_initial(Sweep *sweep, const SweepRole *role) {
   Builder *builder = sweep->tile.builder;
   const Node *node = role->member.node;
   for (int i = 0; i < node->result_count; i++) {
@@ -83,15 +87,15 @@ static Value *segment_of(const Sweep *sweep, const TiledNode *member, int input)
   return axis < 0 ? whole : tile_slice(&sweep->tile, whole, axis);
 }
 
-static void add_stacked(Sweep *sweep, Yield yield, Stack stack) {
-  PUSH(sweep->tile.builder->context, sweep->stacked, yield);
+static void add_stacked(Sweep *sweep, SweepOutput output, Stack stack) {
+  PUSH(sweep->tile.builder->context, sweep->stacked, output);
   PUSH(sweep->tile.builder->context, sweep->stacks, stack);
 }
 
 static void keep_checkpoint(Sweep *sweep, const Value *old, Value *carried) {
   Builder *builder = sweep->tile.builder;
   Shape shape = shape_with_rank(builder->dims, old->type.shape, old->type.shape.rank + 1);
-  add_stacked(sweep, (Yield){old, build_reshape(builder, carried, shape), true},
+  add_stacked(sweep, (SweepOutput){old, build_reshape(builder, carried, shape), true},
               (Stack){0, dim_constant(builder->dims, 1), sweep->loop.count});
 }
 
@@ -102,12 +106,12 @@ static Value *read_checkpoint(const Sweep *sweep, const Value *old) {
   return build_reshape(builder, row, old->type.shape);
 }
 
-// What the sweep carries for the next result that is carried.
+// The parameter of the sweep's body for the next carried result, or for one that is `ahead` later.
 static Value *next_parameter(const Sweep *sweep, int ahead) {
   return sweep->tile.builder->block->parameters.items[sweep->carried.count + ahead];
 }
 
-static Value **segment_inputs(Sweep *sweep, const Role *role) {
+static Value **segment_inputs(Sweep *sweep, const SweepRole *role) {
   const Node *node = role->member.node;
   Value **inputs = NEW_ARRAY(sweep->tile.builder->context, Value *, node_tensor_count(node));
   for (int i = 0, ahead = 0; i < node_tensor_count(node); i++) {
@@ -125,7 +129,7 @@ static Value **segment_inputs(Sweep *sweep, const Role *role) {
   return inputs;
 }
 
-static void add_member(Sweep *sweep, const Role *role) {
+static void add_member(Sweep *sweep, const SweepRole *role) {
   Builder *builder = sweep->tile.builder;
   const TiledNode *member = &role->member;
   builder->context->location = member->node->location;
@@ -138,22 +142,22 @@ static void add_member(Sweep *sweep, const Role *role) {
                         ? segment
                         : build_binary(builder, combiner_op(member->rule->combiner),
                                        next_parameter(sweep, 0), segment);
-      PUSH(builder->context, sweep->carried, (Yield){old, next, false});
+      PUSH(builder->context, sweep->carried, (SweepOutput){old, next, false});
     } else if (sweep->plan->needs[old->id].is_stacked &&
                first_sweep(role->sweeps) == sweep->number) {
       int axis = tiled_result_axis(member, i);
       const Dim *step = dim_scale(tile_scale(&sweep->tile, old, axis), sweep->length);
-      add_stacked(sweep, (Yield){old, segment, false},
+      add_stacked(sweep, (SweepOutput){old, segment, false},
                   (Stack){axis, step, old->type.shape.dims[axis]});
     }
   }
 }
 
 // A check on sizes must fail even if there is no segment, so it is repeated on what comes out.
-static void take_result(const Sweep *sweep, Yield yield, Value *result) {
-  result->name = yield.old->name;
-  if (yield.is_checkpoint) {
-    sweep->segmenter->checkpoints[yield.old->id] = result;
+static void take_result(const Sweep *sweep, SweepOutput output, Value *result) {
+  result->name = output.old->name;
+  if (output.is_checkpoint) {
+    sweep->segmenter->checkpoints[output.old->id] = result;
     return;
   }
   FOR_EACH (role, sweep->roles) {
@@ -161,7 +165,7 @@ static void take_result(const Sweep *sweep, Yield yield, Value *result) {
       result = build_require_like(sweep->tile.builder, result, role->member.node);
     }
   }
-  rewrite_set(sweep->rewriter, yield.old, result);
+  rewrite_set(sweep->rewriter, output.old, result);
 }
 
 static void build_sweep(Sweep *sweep) {
@@ -180,20 +184,20 @@ static void build_sweep(Sweep *sweep) {
   FOR_EACH (role, sweep->roles) {
     add_member(sweep, role);
   }
-  FOR_EACH (yield, sweep->stacked) {
-    PUSH(context, sweep->carried, yield);
+  FOR_EACH (output, sweep->stacked) {
+    PUSH(context, sweep->carried, output);
   }
   Values results = {0};
-  FOR_EACH (yield, sweep->carried) {
-    PUSH(context, results, yield.value);
+  FOR_EACH (output, sweep->carried) {
+    PUSH(context, results, output.value);
   }
   sweep->loop.reverse = sweep->number % 2;
   sweep->loop.stacks = sweep->stacks.items;
   context->location = location;
   const Node *loop = build_loop(builder, sweep->loop, sweep->initial.items,
                                 builder_close(builder, results.items, results.count));
-  FOR_EACH (yield, sweep->carried) {
-    take_result(sweep, yield, loop->results[yield_at]);
+  FOR_EACH (output, sweep->carried) {
+    take_result(sweep, output, loop->results[output_at]);
   }
 }
 
@@ -207,8 +211,8 @@ static void build_block(Rewriter *rewriter, const SweepPlan *plan, int64_t lengt
                    .length = length,
                    .tile = tile_whole(builder, plan->extent)};
     FOR_EACH (node, plan->block->nodes) {
-      const Role *role = &plan->roles[node->id];
-      if (role->due == number) {
+      const SweepRole *role = &plan->roles[node->id];
+      if (role->deadline == number) {
         rewrite_copy(rewriter, node);
       }
       if (has_sweep(role->sweeps, number)) {
@@ -221,61 +225,63 @@ static void build_block(Rewriter *rewriter, const SweepPlan *plan, int64_t lengt
   }
 }
 
-// What the sweeps would save and cost, at the bounds.
-typedef struct Balance {
+// What the sweeps would save and cost, with every dimension at its bound.
+typedef struct SweepEstimate {
   double freed_bytes;   // Of values that are never whole, and that fusion would not remove.
   double carried_bytes; // Of the checkpoints of one segment.
   Move move;
-} Balance;
+} SweepEstimate;
 
-static Balance weigh(const Target *target, const SweepPlan *plan) {
-  Balance balance = {.move = {.kind = MOVE_STREAM, .function = plan->block->function->name}};
+static SweepEstimate estimate_sweeps(const Target *target, const SweepPlan *plan) {
+  SweepEstimate estimate = {.move = {.kind = MOVE_STREAM, .function = plan->block->function->name}};
   FOR_EACH (node, plan->block->nodes) {
-    const Role *role = &plan->roles[node->id];
+    const SweepRole *role = &plan->roles[node->id];
     bool is_stored = node->op->class >= CLASS_CONCAT && !node_is_view(node);
     for (int i = 0; role->sweeps && is_stored && i < node->result_count; i++) {
-      const Need *need = &plan->needs[node->results[i]->id];
+      const SweepNeed *need = &plan->needs[node->results[i]->id];
       double bytes = (double)value_bytes(node->results[i]);
-      balance.freed_bytes += need->sweeps && !need->is_stacked ? bytes : 0;
-      balance.carried_bytes += role_is_scan(role) && runs_twice(role) && need->axis < 0 ? bytes : 0;
+      estimate.freed_bytes += need->sweeps && !need->is_stacked ? bytes : 0;
+      estimate.carried_bytes +=
+          role_is_scan(role) && runs_twice(role) && need->axis < 0 ? bytes : 0;
     }
     if (runs_twice(role)) {
-      balance.move.seconds += node_seconds(target, node, 0);
-      balance.move.kind = role_is_scan(role) ? MOVE_RECOMPUTE : balance.move.kind;
+      estimate.move.seconds += node_seconds(target, node, 0);
+      estimate.move.kind = role_is_scan(role) ? MOVE_RECOMPUTE : estimate.move.kind;
     }
     if (role->sweeps && role_is_scan(role)) {
-      PUSH(plan->module->context, balance.move.locations, node->location);
+      PUSH(plan->module->context, estimate.move.locations, node->location);
     }
   }
-  return balance;
+  return estimate;
 }
 
-// Each level has four times the segments, until their checkpoints weigh as much as one of them.
+// The dial gives the number of segments, up to the point where all checkpoints together take as
+// much memory as one segment: beyond it, more segments would save nothing.
 // Returns 0 if the block is best left as it is.
 static int64_t choose_length(Compilation *compilation, const SweepPlan *plan) {
   if (compilation->options->forced_tile) {
     return compilation->options->forced_tile;
   }
-  Balance balance = weigh(&compilation->options->target, plan);
-  if (balance.freed_bytes == 0) {
+  SweepEstimate estimate = estimate_sweeps(&compilation->options->target, plan);
+  if (estimate.freed_bytes == 0) {
     return 0;
   }
   int64_t rounds = plan->extent->high;
-  double best = (double)rounds * sqrt(fmin(balance.carried_bytes / balance.freed_bytes, 1));
+  double best = (double)rounds * sqrt(fmin(estimate.carried_bytes / estimate.freed_bytes, 1));
   int64_t shortest = size_max((int64_t)best, SHORTEST_SEGMENT);
   int64_t length = size_ceil_divide(rounds, compilation->limits.segments);
   compilation->is_spent[DIAL_SEGMENTS] &= length <= shortest;
   length = size_max(length, shortest);
   double count = (double)size_ceil_divide(rounds, length);
-  double saved = balance.freed_bytes * (1 - 1 / count) - balance.carried_bytes * count;
+  double saved = estimate.freed_bytes * (1 - 1 / count) - estimate.carried_bytes * count;
   if (saved <= 0) {
     return 0;
   }
   Context *context = plan->module->context;
-  balance.move.saved_bytes = (int64_t)fmin(saved, (double)MAX_TENSOR_BYTES);
-  balance.move.what = string_format(context, "loops of %s rounds, in %.0f segments of %" PRId64,
-                                    dim_text(plan->extent), count, length);
-  PUSH(context, compilation->moves, balance.move);
+  estimate.move.saved_bytes = (int64_t)fmin(saved, (double)MAX_TENSOR_BYTES);
+  estimate.move.what = string_format(context, "loops of %s rounds, in %.0f segments of %" PRId64,
+                                     dim_text(plan->extent), count, length);
+  PUSH(context, compilation->moves, estimate.move);
   return length;
 }
 
@@ -304,8 +310,8 @@ static Function *function_in_segments(Compilation *compilation, const Function *
   Segmenter segmenter = {.compilation = compilation,
                          .plan = {.module = module,
                                   .extent = extent,
-                                  .roles = NEW_ARRAY(context, Role, function->node_count),
-                                  .needs = NEW_ARRAY(context, Need, function->value_count)},
+                                  .roles = NEW_ARRAY(context, SweepRole, function->node_count),
+                                  .needs = NEW_ARRAY(context, SweepNeed, function->value_count)},
                          .segments = NEW_ARRAY(context, Value *, function->value_count),
                          .checkpoints = NEW_ARRAY(context, Value *, function->value_count)};
   Rewriter hooks = {.data = &segmenter, .block = segment_block};
@@ -313,27 +319,25 @@ static Function *function_in_segments(Compilation *compilation, const Function *
 }
 
 // The distinct counts of a function's loops.
-typedef struct Extents {
-  const Dim *items[MOST_EXTENTS];
-  int count;
-} Extents;
-
-static void note_extent(void *data, Node *node) {
-  Extents *extents = data;
-  bool is_new = node_is_scan(node) && node->attributes->dim->high > SHORTEST_SEGMENT;
-  FOR_EACH (known, *extents) {
-    is_new &= known != node->attributes->dim;
+static Dims loop_extents(Context *context, const Function *function) {
+  Dims extents = {0};
+  Nodes nodes = function_nodes(context, function);
+  FOR_EACH (node, nodes) {
+    bool is_new = node_is_scan(node) && node->attributes->dim->high > SHORTEST_SEGMENT;
+    FOR_EACH (known, extents) {
+      is_new &= known != node->attributes->dim;
+    }
+    if (is_new && extents.count < MOST_EXTENTS) {
+      PUSH(context, extents, node->attributes->dim);
+    }
   }
-  if (is_new && extents->count < MOST_EXTENTS) {
-    extents->items[extents->count++] = node->attributes->dim;
-  }
+  return extents;
 }
 
 void pass_segment(Compilation *compilation) {
   Functions *functions = &compilation->module->functions;
   for (int i = 0; i < functions->count; i++) {
-    Extents extents = {0};
-    block_walk(functions->items[i]->body, note_extent, &extents);
+    Dims extents = loop_extents(compilation->module->context, functions->items[i]);
     FOR_EACH (extent, extents) {
       if (compilation->limits.segments == 1) {
         compilation->is_spent[DIAL_SEGMENTS] = false;

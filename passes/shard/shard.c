@@ -1,8 +1,9 @@
 // Shard: makes each of several ranks compute its share of a batch.
 //
 // Every rank is given the same inputs, and ends with the same outputs and state. The batch is the
-// first axis of the first input that has one. forms.c says how the ranks hold each value, and this
-// file builds each node in that form, with the exchanges of exchange.c where forms differ. The
+// first axis of the first input that has one. propagate.c says how the ranks hold each value.
+// This file builds each node in that placement, and adds collectives (collectives.c) where a reader
+// wants another. The
 // share's start and length are symbols, so one program serves any number of ranks.
 #include "passes/shard/shard.h"
 
@@ -11,7 +12,7 @@
 #include "passes/passes.h"
 #include "support/sizes.h"
 
-// Large enough to hide an exchange's latency, and small beside the gradients that it holds.
+// Large enough to hide an all-reduce's latency, and small beside the gradients that it holds.
 enum { BUCKET_BYTES = 4 << 20 };
 
 // Partial values of one element type, whose sums nothing has needed yet.
@@ -22,14 +23,14 @@ typedef struct Bucket {
 
 typedef struct Sharder {
   Sharding sharding;
-  Rewriter *rewriter; // Its values are the whole ones.
-  Value **made;       // Each old value in its own form, by its id.
+  Rewriter *rewriter; // It holds the replicated values.
+  Value **made;       // Each old value in its own placement, by its id.
   bool *is_pending;   // In a bucket.
   Bucket buckets[SNUG_ELEMENT_COUNT];
   Tile tile;
 } Sharder;
 
-static void empty_bucket(Sharder *sharder, Bucket *bucket) {
+static void flush_bucket(Sharder *sharder, Bucket *bucket) {
   Builder *builder = sharder->tile.builder;
   if (bucket->values.count == 0) {
     return;
@@ -40,7 +41,7 @@ static void empty_bucket(Sharder *sharder, Bucket *bucket) {
     sharder->is_pending[old->id] = false;
   }
   builder->context->location = value_location(LAST(bucket->values));
-  exchange_sums(builder, sums, bucket->values.count);
+  build_bucket_sums(builder, sums, bucket->values.count);
   FOR_EACH (old, bucket->values) {
     rewrite_set(sharder->rewriter, old, build_cast(builder, sums[old_at], old->type.element));
   }
@@ -51,32 +52,33 @@ static void empty_bucket(Sharder *sharder, Bucket *bucket) {
 // would wait for the others, and so keep later passes from streaming across it.
 static void add_partial(Sharder *sharder, Value *old) {
   int64_t bytes = value_bytes(sharder->made[old->id]);
-  bool is_alone = old->block->parent || sharder->sharding.holdings[old->id].feeds_shares ||
+  bool is_alone = old->block->parent || sharder->sharding.values[old->id].feeds_shares ||
                   bytes > BUCKET_BYTES / 2;
   Bucket *bucket = is_alone ? &(Bucket){0} : &sharder->buckets[old->type.element];
   if (bucket->bytes + bytes > BUCKET_BYTES) {
-    empty_bucket(sharder, bucket);
+    flush_bucket(sharder, bucket);
   }
   PUSH(sharder->tile.builder->context, bucket->values, old);
   bucket->bytes += bytes;
   sharder->is_pending[old->id] = true;
   if (is_alone) {
-    empty_bucket(sharder, bucket);
+    flush_bucket(sharder, bucket);
   }
 }
 
-// The whole is made where the value is, not where it is used, which may be inside a loop.
+// Records the new value for an old one. If it is also needed replicated, the collective goes here,
+// where the value is made, since its reader may be inside a loop.
 static void define(Sharder *sharder, Value *old, Value *value) {
-  const Holding *holding = &sharder->sharding.holdings[old->id];
-  bool needs_whole = holding->is_used && !form_equal(holding->form, holding->wanted);
-  int axis = holding->form.axis;
+  const ValueSharding *state = &sharder->sharding.values[old->id];
+  bool needs_replica = state->is_used && !placement_equal(state->placement, state->wanted);
+  int axis = state->placement.axis;
   sharder->made[old->id] = value;
-  if (holding->form.kind == FORM_WHOLE) {
+  if (state->placement.kind == REPLICATED) {
     rewrite_set(sharder->rewriter, old, value);
-  } else if (needs_whole && holding->form.kind == FORM_CUT) {
+  } else if (needs_replica && state->placement.kind == SHARDED) {
     rewrite_set(sharder->rewriter, old,
-                exchange_gather(&sharder->tile, value, axis, old->type.shape.dims[axis]));
-  } else if (needs_whole) {
+                build_all_gather(&sharder->tile, value, axis, old->type.shape.dims[axis]));
+  } else if (needs_replica) {
     add_partial(sharder, old);
   }
 }
@@ -91,22 +93,24 @@ static Value *on_first_rank(const Sharder *sharder, Value *whole) {
                      build_scalar(builder, whole->type.element, (Scalar){0}));
 }
 
-static Value *in_form(const Sharder *sharder, const Value *old, Form form) {
-  if (form_equal(sharder->sharding.holdings[old->id].form, form)) {
+// An old value in the placement that a reader wants. As a partial value, a replicated one is
+// itself on the first rank and zero on the others.
+static Value *placed_as(const Sharder *sharder, const Value *old, RankPlacement placement) {
+  if (placement_equal(sharder->sharding.values[old->id].placement, placement)) {
     return sharder->made[old->id];
   }
   Value *whole = rewrite_get(sharder->rewriter, old);
-  if (form.kind == FORM_CUT) {
-    return tile_slice(&sharder->tile, whole, form.axis);
+  if (placement.kind == SHARDED) {
+    return tile_slice(&sharder->tile, whole, placement.axis);
   }
-  if (form.kind == FORM_WHOLE) {
+  if (placement.kind == REPLICATED) {
     return whole;
   }
   return build_widened(sharder->tile.builder,
                        value_is_zeros(whole) ? whole : on_first_rank(sharder, whole));
 }
 
-// Reduces the share along the other axes, and what all ranks then have along the cut one.
+// Reduces the share along the other axes, and what all ranks then have along the sharded one.
 static Value *reduce_in_two(const Sharder *sharder, const TiledNode *member, Value *part) {
   Builder *builder = sharder->tile.builder;
   const Attributes *with = member->node->attributes;
@@ -115,7 +119,7 @@ static Value *reduce_in_two(const Sharder *sharder, const TiledNode *member, Val
   int left = axis - __builtin_popcount(others & axes_from(0, axis));
   part = others ? build_reduce(builder, part, others, with->combiner) : part;
   Value *all =
-      exchange_gather(&sharder->tile, part, left, member->node->inputs[0]->type.shape.dims[axis]);
+      build_all_gather(&sharder->tile, part, left, member->node->inputs[0]->type.shape.dims[axis]);
   return build_reduce(builder, all, 1U << left, with->combiner);
 }
 
@@ -131,7 +135,7 @@ static Block *add_block(Sharder *sharder, const Node *node, const Block *block, 
   Value **results = NEW_ARRAY(builder->context, Value *, block->results.count);
   FOR_EACH (result, block->results) {
     results[result_at] =
-        in_form(sharder, result, sharding_result_form(&sharder->sharding, node, result_at));
+        placed_as(sharder, result, result_placement(&sharder->sharding, node, result_at));
   }
   return builder_close(builder, results, block->results.count);
 }
@@ -139,13 +143,12 @@ static Block *add_block(Sharder *sharder, const Node *node, const Block *block, 
 static void add_node(Sharder *sharder, const Node *node) {
   Builder *builder = sharder->tile.builder;
   const TiledNode *member = &sharder->sharding.members[node->id];
-  bool is_cut = member->factor != NO_FACTOR;
-  bool sums_share =
-      is_cut && sharding_result_form(&sharder->sharding, node, 0).kind == FORM_PARTIAL;
+  bool is_sharded = member->factor != NO_FACTOR;
+  bool sums_share = is_sharded && result_placement(&sharder->sharding, node, 0).kind == PARTIAL;
   Value **operands = NEW_ARRAY(builder->context, Value *, node->operand_count + 1);
   for (int i = 0; i < node->operand_count; i++) {
     operands[i] =
-        in_form(sharder, node->inputs[i], sharding_operand_form(&sharder->sharding, node, i));
+        placed_as(sharder, node->inputs[i], operand_placement(&sharder->sharding, node, i));
     operands[i] = sums_share ? build_widened(builder, operands[i]) : operands[i];
   }
   Block *blocks[2] = {NULL};
@@ -153,12 +156,12 @@ static void add_node(Sharder *sharder, const Node *node) {
     blocks[i] = add_block(sharder, node, node->blocks[i], operands);
   }
   builder->context->location = node->location;
-  if (is_cut && sharding_result_form(&sharder->sharding, node, 0).kind == FORM_WHOLE) {
+  if (is_sharded && result_placement(&sharder->sharding, node, 0).kind == REPLICATED) {
     define(sharder, node->results[0], reduce_in_two(sharder, member, operands[0]));
     return;
   }
-  const Node *copy = is_cut ? tile_build_node(&sharder->tile, member, operands)
-                            : builder_add_like(builder, node, operands, blocks);
+  const Node *copy = is_sharded ? tile_build_node(&sharder->tile, member, operands)
+                                : builder_add_like(builder, node, operands, blocks);
   for (int i = 0; i < node->result_count; i++) {
     define(sharder, node->results[i], copy->results[i]);
   }
@@ -168,7 +171,7 @@ static void add_nodes(Sharder *sharder, const Block *block) {
   FOR_EACH (node, block->nodes) {
     for (int i = 0; i < node->input_count; i++) {
       if (sharder->is_pending[node->inputs[i]->id]) {
-        empty_bucket(sharder, &sharder->buckets[node->inputs[i]->type.element]);
+        flush_bucket(sharder, &sharder->buckets[node->inputs[i]->type.element]);
       }
     }
     sharder->tile.builder->context->location = node->location;
@@ -184,16 +187,17 @@ static void add_body(Rewriter *rewriter, const Block *body) {
   rewriter->builder->function->share = share;
   FOR_EACH (input, body->parameters) {
     Value *whole = rewrite_get(rewriter, input);
-    bool is_cut = sharder->sharding.holdings[input->id].form.kind == FORM_CUT;
-    sharder->made[input->id] = is_cut ? tile_slice(&sharder->tile, whole, 0) : whole;
+    bool is_sharded = sharder->sharding.values[input->id].placement.kind == SHARDED;
+    sharder->made[input->id] = is_sharded ? tile_slice(&sharder->tile, whole, 0) : whole;
   }
   add_nodes(sharder, body);
   for (int i = 0; i < COUNT_OF(sharder->buckets); i++) {
-    empty_bucket(sharder, &sharder->buckets[i]);
+    flush_bucket(sharder, &sharder->buckets[i]);
   }
 }
 
-// From B * T <= n, and a share of at most (B + ranks - 1) / ranks.
+// Derives a joint bound on the share from one on the batch B. Since a share is at most
+// (B + ranks - 1) / ranks, B * T <= n gives share * T <= (n + (ranks - 1) * T) / ranks.
 static void bound_jointly(DimTable *dims, const Share *share, JointBound joint, int ranks) {
   Symbols symbols = {0};
   const Dim *rest = dim_constant(dims, ranks - 1);

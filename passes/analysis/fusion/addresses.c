@@ -1,4 +1,5 @@
-// Gives an address to whatever is read from memory by something other than a fused kernel.
+// Adds the copies that give an address to whatever is read straight from memory, as opposed to
+// being computed inside a fused kernel.
 //
 // The GEMM and top-k read through views only where those come to plain strides. A block's results
 // are written to places of their own, so each must be a distinct value that the block computes.
@@ -7,8 +8,9 @@
 #include "passes/analysis/inspect.h"
 #include "passes/analysis/matrix.h"
 
-// Longer chains of views are cut, which bounds the depth and the size of index expressions.
-enum { MOST_VIEWS = 16, MOST_RESHAPES = 3 };
+// A longer chain of views is broken by a copy, which bounds the depth and the size of index
+// expressions.
+enum { MOST_CHAINED_VIEWS = 16, MOST_CHAINED_RESHAPES = 3 };
 
 static Value *copy_of(Builder *builder, Value *value) {
   Value *copy = build_unary(builder, &op_copy, value);
@@ -23,10 +25,10 @@ static bool chain_is_long(const Value *value) {
     views++;
     reshapes += node_regroups(value->node);
   }
-  return views >= MOST_VIEWS || reshapes >= MOST_RESHAPES;
+  return views >= MOST_CHAINED_VIEWS || reshapes >= MOST_CHAINED_RESHAPES;
 }
 
-// Streaming may have cut an operand so that it no longer lies as the product's kernel reads it.
+// Streaming may have sliced an operand so that it no longer lies as the product's kernel reads it.
 static void address_product(Builder *builder, const Attributes *with, Value **operands) {
   const ProductKernel *kernel = with->kernel;
   if (!matrix_suits_left(builder->module, kernel, operands[0], with->batch_rank,
@@ -65,7 +67,7 @@ static void address_operands(Builder *builder, const Node *node, Value **operand
   } else if (class == CLASS_BIND && !is_whole_in_memory(operands[0])) {
     operands[0] = copy_of(builder, operands[0]);
   } else if (class != CLASS_BIND && chain_is_long(operands[0])) {
-    // The chain is cut in its own block, or each round of a loop would copy all of it.
+    // The copy goes in the chain's own block, or each round of a loop would copy all of it.
     Block *block = builder->block;
     builder->block = operands[0]->block;
     operands[0] = copy_of(builder, operands[0]);
@@ -131,16 +133,13 @@ static void address_node(Rewriter *rewriter, const Node *node) {
 // The results of the body can be given their addresses only when it is finished.
 static void address_block(Rewriter *rewriter, const Block *block) {
   *(Builder **)rewriter->data = rewriter->builder;
-  FOR_EACH (node, block->nodes) {
-    rewriter->builder->context->location = node->location;
-    address_node(rewriter, node);
-  }
+  rewrite_nodes(rewriter, block);
 }
 
 Function *function_with_addresses(Module *module, const Function *function) {
   Builder *builder = NULL;
-  Function *result =
-      rewrite_function(module, function, (Rewriter){.data = &builder, .block = address_block});
+  Function *result = rewrite_function(
+      module, function, (Rewriter){.data = &builder, .node = address_node, .block = address_block});
   address_results(builder, result->body);
   return result;
 }

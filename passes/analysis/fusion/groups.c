@@ -2,8 +2,8 @@
 //
 // A map takes in the product that only it reads, as an epilogue, or else the maps that it reads
 // element for element. A reduction over trailing axes, and the maps and reductions that go on
-// working on the same rows, make one row kernel. A group joins a later one by moving down to it,
-// which is safe while it is open: while nothing else has read it.
+// working on the same rows, make one row kernel. A group merges with a later one by moving down to
+// it. That is safe while the group is open, which it is until some other group reads its results.
 #include "passes/analysis/fusion/fusion.h"
 #include "passes/analysis/inspect.h"
 #include "support/sizes.h"
@@ -15,24 +15,26 @@ enum {
   MOST_UNROLLED_OPERATIONS = 6, // In each term.
 };
 
-// On a GPU one block takes a whole row, so a long one needs company to fill the machine.
-enum { LONG_ROW = 1 << 15, LONGEST_ROW = 1 << 21, MANY_ROWS = 256 };
+// On a GPU one block takes a whole row, so rows may only be long if there are enough of them to
+// fill the machine.
+enum { LONG_ROW = 1 << 15, LONGEST_ROW = 1 << 21, MANY_GPU_ROWS = 256 };
 
-typedef struct Draft {
+// A group while others can still merge with it.
+typedef struct GroupDraft {
   Group group;
   const Block *block;
   int size;         // Operations.
-  bool has_columns; // It is a map in which a short reduction is written out.
+  bool is_unrolled; // It is a map in which a short reduction is written out.
   bool is_closed;
   bool is_absorbed;
-} Draft;
+} GroupDraft;
 
 typedef struct Grouper {
   const Storage *storage;
   Context *context;
   bool merges;
-  Draft **producer; // By the value's id, as are the next three.
-  int *readers;     // How many stored nodes read it; a block's result counts as read.
+  GroupDraft **producer; // By the value's id, as are the next three.
+  int *readers;          // How many stored nodes read it; a block's result counts as read.
   bool *escapes;
   int *slot; // Where it stands in the list that `merge_repeats` is making, from 1.
 } Grouper;
@@ -95,10 +97,11 @@ static bool has_short_rows(const Grouper *grouper, const Node *node, const Dim *
   Type row = row_of(walked, rows);
   return target->kind == TARGET_CPU
              ? type_bytes(rows->table, row) <= target->cache_bytes / 2
-             : shape_bound(row.shape) <= (rows->high < MANY_ROWS ? LONG_ROW : LONGEST_ROW);
+             : shape_bound(row.shape) <= (rows->high < MANY_GPU_ROWS ? LONG_ROW : LONGEST_ROW);
 }
 
-// Whether a row of each value but the last, which is a result in any case, can be kept.
+// Whether a GPU's shared memory holds one row of each value of the merged group. The last value
+// needs no room, since it is a result in any case.
 static bool fits_shared_memory(const Grouper *grouper, const Group *first, const Group *second,
                                const Dim *rows) {
   const Target *target = grouper->storage->target;
@@ -110,16 +113,6 @@ static bool fits_shared_memory(const Grouper *grouper, const Group *first, const
     bytes += type_bytes(rows->table, row_of(node->results[0], rows));
   }
   return bytes <= target->shared_bytes;
-}
-
-static bool reads_within(const Grouper *grouper, const Draft *reader, const Draft *source,
-                         Access widest) {
-  FOR_EACH (read, reader->group.reads) {
-    if (grouper->producer[read.value->id] == source && read.access > widest) {
-      return false;
-    }
-  }
-  return true;
 }
 
 static bool is_within_fan_in(const Grouper *grouper, const Group *a, const Group *b) {
@@ -135,7 +128,7 @@ static bool is_within_fan_in(const Grouper *grouper, const Group *a, const Group
   return operands <= grouper->storage->target->max_fan_in;
 }
 
-static void absorb(Grouper *grouper, Draft *draft, Draft *source) {
+static void absorb(Grouper *grouper, GroupDraft *draft, GroupDraft *source) {
   Group *group = &source->group;
   FOR_EACH (read, draft->group.reads) {
     if (grouper->producer[read.value->id] != source) {
@@ -151,7 +144,7 @@ static void absorb(Grouper *grouper, Draft *draft, Draft *source) {
   draft->group.nodes = group->nodes;
   draft->group.reads = group->reads;
   draft->size += source->size;
-  draft->has_columns |= source->has_columns;
+  draft->is_unrolled |= source->is_unrolled;
   source->is_absorbed = true;
 }
 
@@ -166,7 +159,7 @@ static bool can_follow(const Grouper *grouper, const Node *node, const Value *pr
          other->type.shape.rank == node->results[0]->type.shape.rank;
 }
 
-static void try_epilogue(Grouper *grouper, Draft *draft, Draft *source, Read read) {
+static void try_epilogue(Grouper *grouper, GroupDraft *draft, GroupDraft *source, Read read) {
   if (!can_follow(grouper, LAST(draft->group.nodes), read.value) ||
       draft->group.kind != GROUP_MAP || source->group.kind != GROUP_PRODUCT ||
       source->group.nodes.count > 1 || read.access != ACCESS_SAME ||
@@ -178,60 +171,65 @@ static void try_epilogue(Grouper *grouper, Draft *draft, Draft *source, Read rea
   draft->group.kind = GROUP_PRODUCT;
 }
 
-static bool try_map(Grouper *grouper, Draft *draft, Draft *source) {
-  const Group *group = &draft->group;
-  const Group *other = &source->group;
-  if (group->kind != GROUP_MAP || other->kind != GROUP_MAP ||
-      !shapes_differ_only_by_ones(LAST(group->nodes)->results[0]->type.shape,
-                                  LAST(other->nodes)->results[0]->type.shape) ||
-      group->nodes.count + other->nodes.count > MOST_STAGES ||
-      draft->size + source->size > MOST_MAP_OPERATIONS ||
-      !reads_within(grouper, draft, source, ACCESS_SAME) ||
-      !is_within_fan_in(grouper, other, group)) {
-    return false;
+// The limits that a merged map and a merged row kernel have in common.
+static bool can_merge(const Grouper *grouper, const GroupDraft *draft, const GroupDraft *source,
+                      Access widest) {
+  FOR_EACH (read, draft->group.reads) {
+    if (grouper->producer[read.value->id] == source && read.access > widest) {
+      return false;
+    }
   }
-  absorb(grouper, draft, source);
-  return true;
+  return draft->group.nodes.count + source->group.nodes.count <= MOST_STAGES &&
+         is_within_fan_in(grouper, &source->group, &draft->group);
 }
 
-static bool try_row(Grouper *grouper, Draft *draft, Draft *source) {
+static bool can_be_one_map(const Grouper *grouper, const GroupDraft *draft,
+                           const GroupDraft *source) {
+  return draft->group.kind == GROUP_MAP && source->group.kind == GROUP_MAP &&
+         shapes_differ_only_by_ones(LAST(draft->group.nodes)->results[0]->type.shape,
+                                    LAST(source->group.nodes)->results[0]->type.shape) &&
+         draft->size + source->size <= MOST_MAP_OPERATIONS &&
+         can_merge(grouper, draft, source, ACCESS_SAME);
+}
+
+static void try_row(Grouper *grouper, GroupDraft *draft, GroupDraft *source) {
   Group *group = &draft->group;
   const Group *other = &source->group;
   const Dim *rows = group->rows ? group->rows : other->rows;
-  if (group->kind > GROUP_ROW || other->kind > GROUP_ROW || !rows || draft->has_columns ||
-      source->has_columns || (other->rows && other->rows != rows) ||
-      group->nodes.count + other->nodes.count > MOST_STAGES ||
+  if (group->kind > GROUP_ROW || other->kind > GROUP_ROW || !rows || draft->is_unrolled ||
+      source->is_unrolled || (other->rows && other->rows != rows) ||
       !has_short_rows(grouper, LAST(group->nodes), rows) ||
       !has_short_rows(grouper, LAST(other->nodes), rows) ||
       !fits_shared_memory(grouper, other, group, rows) ||
-      !reads_within(grouper, draft, source, ACCESS_ROW) ||
-      !is_within_fan_in(grouper, other, group)) {
-    return false;
+      !can_merge(grouper, draft, source, ACCESS_ROW)) {
+    return;
   }
   absorb(grouper, draft, source);
   group->kind = GROUP_ROW;
   group->rows = rows;
-  return true;
 }
 
 // The group that makes the value, if it can still move down to the draft.
-static Draft *open_source(const Grouper *grouper, const Draft *draft, const Value *value) {
-  Draft *source = grouper->producer[value->id];
+static GroupDraft *open_source(const Grouper *grouper, const GroupDraft *draft,
+                               const Value *value) {
+  GroupDraft *source = grouper->producer[value->id];
   bool is_open = source && source != draft && source->block == draft->block && !source->is_closed;
   return grouper->merges && is_open ? source : NULL;
 }
 
-static void merge_sources(Grouper *grouper, Draft *draft) {
+static void merge_sources(Grouper *grouper, GroupDraft *draft) {
   Reads reads = draft->group.reads;
   FOR_EACH (read, reads) {
-    Draft *source = open_source(grouper, draft, read.value);
+    GroupDraft *source = open_source(grouper, draft, read.value);
     if (source) {
       try_epilogue(grouper, draft, source, read);
     }
   }
   FOR_EACH (read, reads) {
-    Draft *source = open_source(grouper, draft, read.value);
-    if (source && !try_map(grouper, draft, source)) {
+    GroupDraft *source = open_source(grouper, draft, read.value);
+    if (source && can_be_one_map(grouper, draft, source)) {
+      absorb(grouper, draft, source);
+    } else if (source) {
       try_row(grouper, draft, source);
     }
   }
@@ -292,8 +290,8 @@ static int unrolled_size(const Grouper *grouper, const Node *node) {
                                                                           : 0;
 }
 
-static Draft *start_group(Grouper *grouper, Block *block, Node *node) {
-  Draft *draft = NEW(grouper->context, Draft);
+static GroupDraft *start_group(Grouper *grouper, Block *block, Node *node) {
+  GroupDraft *draft = NEW(grouper->context, GroupDraft);
   Group *group = &draft->group;
   draft->block = block;
   group->reads = reads_of(grouper, node);
@@ -307,7 +305,7 @@ static Draft *start_group(Grouper *grouper, Block *block, Node *node) {
   } else if (!group->rows && unrolled_size(grouper, node) > 0) {
     group->kind = GROUP_MAP;
     draft->size = unrolled_size(grouper, node);
-    draft->has_columns = true;
+    draft->is_unrolled = true;
     FOR_EACH (read, group->reads) {
       group->reads.items[read_at] = (Read){read.value, ACCESS_ANY};
     }
@@ -320,7 +318,7 @@ static Draft *start_group(Grouper *grouper, Block *block, Node *node) {
 }
 
 static void group_block(Grouper *grouper, Block *block) {
-  Vector(Draft *) drafts = {0};
+  Vector(GroupDraft *) drafts = {0};
   FOR_EACH (node, block->nodes) {
     if (starts_group(grouper->storage, node)) {
       PUSH(grouper->context, drafts, start_group(grouper, block, node));
@@ -367,7 +365,7 @@ void function_form_groups(const Storage *storage, Function *function, bool merge
   Grouper grouper = {.storage = storage,
                      .context = context,
                      .merges = merges,
-                     .producer = NEW_ARRAY(context, Draft *, function->value_count),
+                     .producer = NEW_ARRAY(context, GroupDraft *, function->value_count),
                      .readers = NEW_ARRAY(context, int, function->value_count),
                      .escapes = NEW_ARRAY(context, bool, function->value_count),
                      .slot = NEW_ARRAY(context, int, function->value_count)};

@@ -8,11 +8,11 @@
 #include "passes/analysis/inspect.h"
 
 enum {
-  CHEAP = 3,     // Work up to this cost is repeated rather than stored.
-  LOAD_COST = 2, // So what joins two tensors is stored, rather than keeping both alive.
-  MOST_OPERATIONS = 192,
-  MOST_RESHAPES = 4,
-  FEW_PICKS = 16,               // One in so many elements.
+  MOST_REPEATED_COST = 3, // Work up to this cost is repeated rather than stored.
+  LOAD_COST = 2, // Two loads exceed that, so what joins two tensors is stored, and both can die.
+  MOST_INLINED_OPERATIONS = 192,
+  MOST_INLINED_RESHAPES = 4,
+  FEW_PICKS = 16,               // A gather of less than this fraction of its table picks few.
   CHEAP_COPY_BYTES = 64 * 1024, // Up to this, copying a tensor costs no more than another kernel.
 };
 
@@ -42,7 +42,8 @@ static bool is_large_map(const Value *value) {
          value_bytes(value) > SMALL_PART_BYTES;
 }
 
-// A few picks from a large table that was just computed. Inlined, they would keep all of it alive.
+// Whether the node gathers a few elements from a large table that was just computed. Inlined, it
+// would keep the whole table alive until its readers have run.
 static bool frees_table(const Storage *storage, const Node *node) {
   const Value *table = node->op == &op_gather ? value_under_views(node->inputs[0]) : NULL;
   return table && table->node && table->node->op->class != CLASS_SOURCE &&
@@ -70,9 +71,9 @@ static void store_what_needs_addresses(Storage *storage, const Node *node, bool 
     // A large part of a concat is written in its place, and can then be a product's epilogue.
     bool is_computed_base = is_base(node, i) && can_be_stored(operand) &&
                             (class != CLASS_CONCAT || is_large_map(operand));
-    // A copy of a long chain of views is there to cut it.
-    bool cuts_chain = node_is_view(node) && value_is(operand, &op_copy);
-    if ((reads_memory && !is_base(node, i)) || is_computed_base || cuts_chain) {
+    // A copy of a long chain of views is there to break it.
+    bool breaks_chain = node_is_view(node) && value_is(operand, &op_copy);
+    if ((reads_memory && !is_base(node, i)) || is_computed_base || breaks_chain) {
       store_under_views(storage, operand);
     }
   }
@@ -112,7 +113,7 @@ static bool repeats_earlier_operand(const Node *node, int operand) {
 static int gather_cost(const Node *node) {
   Shape shape = node->results[0]->type.shape;
   Shape picked = shape_part(shape, node->inputs[1]->type.shape.rank, shape.rank);
-  return shape_bound(picked) > 1 || shape_bound(shape) <= 1 ? 1 : CHEAP + 1;
+  return shape_bound(picked) > 1 || shape_bound(shape) <= 1 ? 1 : MOST_REPEATED_COST + 1;
 }
 
 // Such a cast is part of the load: its operand is the same numbers in fewer bytes.
@@ -133,7 +134,7 @@ static int own_cost(const Node *node) {
   return widens_float(node) ? 0 : node->op->cost;
 }
 
-// The cost of each value if it were inlined, saturating just above CHEAP.
+// The cost of each value if it were inlined, saturating just above MOST_REPEATED_COST.
 static int *find_costs(const Storage *storage, const Function *function, Nodes nodes) {
   int *costs = NEW_ARRAY(storage->module->context, int, function->value_count);
   FOR_EACH (node, nodes) {
@@ -148,12 +149,14 @@ static int *find_costs(const Storage *storage, const Function *function, Nodes n
         cost += storage->is_stored[operand->id] ? load : costs[operand->id];
       }
     }
-    costs[node->results[0]->id] = cost > CHEAP ? CHEAP + 1 : cost;
+    costs[node->results[0]->id] = cost > MOST_REPEATED_COST ? MOST_REPEATED_COST + 1 : cost;
   }
   return costs;
 }
 
-// A value's site is the one node at whose index all its uses compute it: a stored node or a view.
+// Stores each costly value that would be computed more than once. A walk backward finds each
+// value's site: the one stored node or view for whose elements it is computed, or `many` if there
+// is no one.
 static void store_what_repeats(Storage *storage, const Function *function, Nodes nodes) {
   const Node many = {0};
   const Node **sites = NEW_ARRAY(storage->module->context, const Node *, function->value_count);
@@ -164,8 +167,8 @@ static void store_what_repeats(Storage *storage, const Function *function, Nodes
     if (node_is_inlinable(node)) {
       const Value *value = node->results[0];
       bool repeats = sites[value->id] == &many;
-      storage->is_stored[value->id] |=
-          repeats && costs[value->id] > CHEAP && can_be_stored(value) && !widens_float(node);
+      storage->is_stored[value->id] |= repeats && costs[value->id] > MOST_REPEATED_COST &&
+                                       can_be_stored(value) && !widens_float(node);
       if (!storage->is_stored[value->id] && (repeats || !node_is_view(node))) {
         site = sites[value->id];
       }
@@ -277,7 +280,7 @@ static bool store_an_operand(Storage *storage, const Node *node) {
   for (int i = 0; i < node->operand_count; i++) {
     const Value *root = value_under_views(node->inputs[i]);
     Expression part = storage->expression[root->id];
-    int weight = MOST_OPERATIONS * (part.reads.count + part.reshapes) + part.size;
+    int weight = MOST_INLINED_OPERATIONS * (part.reads.count + part.reshapes) + part.size;
     if (!storage->is_stored[root->id] && can_be_stored(root) && weight > most) {
       best = root;
       most = weight;
@@ -289,7 +292,7 @@ static bool store_an_operand(Storage *storage, const Node *node) {
   return best != NULL;
 }
 
-// What reading an inlinable node's result takes. That of a check is itself a read.
+// Works out what reading an inlinable node's result takes. A check's result counts as a read too.
 static void update_expression(Storage *storage, const Node *node) {
   Value *value = node->results[0];
   Expression expression =
@@ -316,12 +319,12 @@ static bool is_too_large(const Storage *storage, const Node *node) {
   FOR_EACH (read, expression.reads) {
     buffers += storage->is_stored[read.value->id];
   }
-  return buffers > storage->target->max_fan_in || expression.size > MOST_OPERATIONS ||
-         expression.reads.count > 2 * MAX_FAN_IN || expression.reshapes > MOST_RESHAPES;
+  return buffers > storage->target->max_fan_in || expression.size > MOST_INLINED_OPERATIONS ||
+         expression.reads.count > 2 * MAX_FAN_IN || expression.reshapes > MOST_INLINED_RESHAPES;
 }
 
-// A part that is computed from the tensor that it goes into cannot be written there directly.
-// Storing it spares two copies of the whole. Returns whether it was stored now.
+// An update cannot write in place while it computes its new part from the same tensor. Storing the
+// part first spares two copies of the whole. Returns whether that has changed anything.
 static bool store_part_from_base(Storage *storage, const Node *node) {
   if (!node_edits_resident(node)) {
     return false;
@@ -367,7 +370,8 @@ const Storage *fusion_analyze(Module *module, const Target *target, const Functi
   FOR_EACH (node, nodes) {
     store_what_needs_addresses(&storage, node, mode != FUSE_NOTHING);
   }
-  // A value that is stored for a limit parts its kernel in two, which may both compute another.
+  // Storing a value to meet a limit splits a kernel in two, and both may now compute some other
+  // value.
   do {
     store_what_repeats(&storage, function, nodes);
   } while (store_within_limits(&storage, nodes));

@@ -1,4 +1,4 @@
-// Builds what ranks exchange out of one primitive, the sum of a tensor over all of them.
+// Builds the collectives, an all-gather and a bucketed all-reduce, from the primitive `all_reduce`.
 #include "passes/analysis/inspect.h"
 #include "passes/shard/shard.h"
 
@@ -10,7 +10,7 @@ static Value *widened(Builder *builder, Value *x) {
 }
 
 // Each rank puts its part among zeros. They are negative, since -0 + x is x for either zero.
-Value *exchange_gather(const Tile *tile, Value *part, int axis, const Dim *length) {
+Value *build_all_gather(const Tile *tile, Value *part, int axis, const Dim *length) {
   Builder *builder = tile->builder;
   Value *wide = widened(builder, part);
   Type type = {wide->type.element, shape_with(wide->type.shape, axis, length)};
@@ -27,7 +27,7 @@ Value *exchange_gather(const Tile *tile, Value *part, int axis, const Dim *lengt
 }
 
 // A concat's producers write straight into it, so a bucket costs no copy.
-void exchange_sums(Builder *builder, Value **values, int count) {
+void build_bucket_sums(Builder *builder, Value **values, int count) {
   Element element = values[0]->type.element;
   if (count == 1) {
     Value *sum = build_all_reduce(builder, widened(builder, values[0]));
