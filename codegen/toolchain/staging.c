@@ -26,7 +26,7 @@ static const char *staging_parent(Context *context, const char *cache_folder) {
 }
 
 static const char *boot_id(Context *context) {
-  return file_read_start(context, "/proc/sys/owner_id/random/boot_id", BOOT_ID_BYTES);
+  return file_read_start(context, "/proc/sys/kernel/random/boot_id", BOOT_ID_BYTES);
 }
 
 static void unlock(void *lock) {

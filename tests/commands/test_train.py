@@ -180,7 +180,7 @@ def test_bad_data_is_named(train, change, text):
 
 def test_bad_usage_is_named(train):
     assert "from 1 to 8" in train("--batch", "9", status=2, **ragged([3])).stderr
-    assert "split, cut or drop" in train("--overlong", "trim", status=2).stderr
+    assert "'split', 'cut', 'drop'" in train("--overlong", "trim", status=2).stderr
     assert "--valid FILE" in train("--valid-every", "5", status=2).stderr
     assert "did you mean 'pairs'" in train(entry="pair", status=2).stderr
     assert "not a log" in train("--log", "data.npz", status=2).stderr
