@@ -29,7 +29,7 @@ from tests.harness.compiler import (
 )
 from tests.harness.values import Array, difference
 from tests.models.configurations import EMULATOR, Configuration, Device, is_only_for_cuda
-from tests.models.script import CompileError, ModelTest
+from tests.models.script import CompileError, Dump, ModelTest
 
 if TYPE_CHECKING:
     from tests.harness.device import OnDevice
@@ -100,14 +100,28 @@ class Checker:
             if found[name] > limit:
                 yield f"{test.path}: {name} is {found[name]}, more than {limit}"
 
+    def text_of(self, dump: Dump) -> str:
+        options = self.options if "cuda" in dump.options else self.reference_options()
+        if dump.is_source:
+            folder = self.folder / "source"
+            snug("compile", self.test.path, "--emit", "source", "-o", folder, *options)
+            return "".join(path.read_text() for path in sorted(folder.glob("*_kernels_*.c")))
+        after = ["--after", dump.after] if dump.after else []
+        return snug("ir", self.test.path, *after, *options, *dump.options)
+
     def check_dumps(self) -> Iterator[str]:
         for dump in self.test.dumps:
-            after = ["--after", dump.after] if dump.after else []
-            text = snug("ir", self.test.path, *after, *self.reference_options())
+            text = rest = self.text_of(dump)
             faults = [f"lacks {part!r}" for part in dump.present if part not in text]
             faults += [f"has {part!r}" for part in dump.absent if part in text]
+            for part in dump.sequence:
+                _, found, rest = rest.partition(part)
+                if not found:
+                    faults.append(f"lacks {part!r} after the texts before it")
+                    break
             if faults:
-                yield f"{self.test.path}: the IR {' and '.join(faults)}:\n{text[:4000]}"
+                what = "source" if dump.is_source else "IR"
+                yield f"{self.test.path}: the {what} {' and '.join(faults)}:\n{text[:4000]}"
 
     def loader_for(self, configuration: Configuration) -> type[Emulated | OnDevice] | None:
         """What makes all the calls in one process, where starting one is slow."""

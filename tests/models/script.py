@@ -56,11 +56,18 @@ class Call:
 @dataclass
 class Dump:
     after: str | None
+    options: list[str] = field(default_factory=list)
+    is_source: bool = False
     present: list[str] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)
+    sequence: list[str] = field(default_factory=list)
 
     def has(self, *texts: str) -> Dump:
         self.present.extend(texts)
+        return self
+
+    def in_order(self, *texts: str) -> Dump:
+        self.sequence.extend(texts)
         return self
 
     def lacks(self, *texts: str) -> Dump:
@@ -131,8 +138,12 @@ class Statements:
     def at_most(self, **limits: int) -> None:
         self._test.limits.update(limits)
 
-    def ir(self, after: str | None = None) -> Dump:
-        self._test.dumps.append(Dump(after))
+    def ir(self, after: str | None = None, options: str = "") -> Dump:
+        self._test.dumps.append(Dump(after, shlex.split(options)))
+        return self._test.dumps[-1]
+
+    def source(self) -> Dump:
+        self._test.dumps.append(Dump(None, is_source=True))
         return self._test.dumps[-1]
 
     def too_large_to_interpret(self) -> None:
