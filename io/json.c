@@ -51,14 +51,14 @@ static void start_line(const SnugJson *json) {
 FILE *snug_json_value(SnugJson *json, const char *key) {
   bool is_multiline = json->multiline & 1;
   if (json->needs_comma) {
-    fputs(is_multiline ? "," : ", ", json->stream);
+    fputs(is_multiline || json->is_compact ? "," : ", ", json->stream);
   }
   if (is_multiline) {
     start_line(json);
   }
   if (key != NULL) {
     write_quoted(json, key);
-    fputs(": ", json->stream);
+    fputs(json->is_compact ? ":" : ": ", json->stream);
   }
   json->needs_comma = true;
   return json->stream;

@@ -10,12 +10,13 @@
 
 #include "io/error.h"
 
-// Start with `stream` set, and perhaps `is_lossy`.
+// Start with `stream` set, and perhaps `is_lossy` or `is_compact`.
 typedef struct SnugJson {
   FILE *stream;
   // A byte that is not UTF-8 is written as the lone surrogate that Python's "surrogateescape" gives
   // it, so that distinct names stay distinct. With this set it becomes `?`, which any reader takes.
   bool is_lossy;
+  bool is_compact; // No space follows a comma or a colon.
   bool needs_comma;
   uint64_t multiline; // A stack of bits, one for each open bracket; the lowest is the innermost.
 } SnugJson;

@@ -14,12 +14,12 @@ static void print_tensor(SnugJson *json, const SnugTensor *tensor, int64_t begin
   snug_json_open(json, tensor->name, "{");
   snug_json_string(json, "dtype", snug_safetensors_type(tensor->element));
   fputs(snug_shape_text(&tensor->shape).text, snug_json_value(json, "shape"));
-  fprintf(snug_json_value(json, "data_offsets"), "[%" PRId64 ", %" PRId64 "]", begin, end);
+  fprintf(snug_json_value(json, "data_offsets"), "[%" PRId64 ",%" PRId64 "]", begin, end);
   snug_json_close(json, "}");
 }
 
 static void print_header(FILE *stream, const SnugContents *contents) {
-  SnugJson json = {.stream = stream};
+  SnugJson json = {stream, .is_compact = true};
   snug_json_open(&json, NULL, "{");
   if (contents->metadata_count > 0) {
     snug_print_metadata(snug_json_value(&json, SNUG_SAFETENSORS_METADATA), contents);

@@ -43,7 +43,7 @@ bool snug_encode_data(const SnugContents *contents, const SnugTensor *tensor, Sn
 }
 
 void snug_print_metadata(FILE *stream, const SnugContents *contents) {
-  SnugJson json = {.stream = stream};
+  SnugJson json = {stream, .is_compact = true};
   snug_json_open(&json, NULL, "{");
   for (int64_t i = 0; i < contents->metadata_count; i++) {
     snug_json_string(&json, contents->metadata[i].key, contents->metadata[i].value);

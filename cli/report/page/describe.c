@@ -228,7 +228,7 @@ static void write_holders(Describer *describer) {
 
 static const char *code_as_json(const Program *program, const CodeListing *listing) {
   Text text = text_new(program->module->context);
-  SnugJson json = {text_stream(&text), .is_lossy = true};
+  SnugJson json = {text_stream(&text), .is_lossy = true, .is_compact = true};
   snug_json_open(&json, NULL, "{");
   snug_json_open(&json, "kernels", "[");
   FOR_EACH (kernel, listing->kernels) {

@@ -57,7 +57,7 @@ Page *page_begin(Session *session, const char *path, Strings profiles) {
   page->session = session;
   page->output = output_begin(session->cleanups, path, false);
   page->data = text_new(context);
-  page->json = (SnugJson){text_stream(&page->data), .is_lossy = true};
+  page->json = (SnugJson){text_stream(&page->data), .is_lossy = true, .is_compact = true};
   cleanups_add(session->cleanups, close_stream, page->json.stream);
   snug_json_open(&page->json, NULL, "{");
   snug_json_open(&page->json, "passes", "[");
