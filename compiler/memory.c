@@ -37,29 +37,10 @@ Buffers persistent_buffers(const Program *program) {
   return resident;
 }
 
-static Buffers largest_ports(const Program *program) {
-  Buffers largest = {0};
-  int64_t most = 0;
-  FOR_EACH (routine, program->routines) {
-    Buffers ports = {0};
-    int64_t bytes = 0;
-    FOR_EACH (buffer, routine->buffers) {
-      if (buffer->space == SPACE_INPUT || buffer->space == SPACE_OUTPUT) {
-        PUSH(program->module->context, ports, buffer);
-        bytes = size_add(bytes, buffer->bytes);
-      }
-    }
-    if (bytes > most) {
-      most = bytes;
-      largest = ports;
-    }
-  }
-  return largest;
-}
-
 Buffers working_buffers(const Program *program) {
-  return joined_by_size(program->module->context, plan_peak_buffers(program),
-                        largest_ports(program));
+  Context *context = program->module->context;
+  Buffers peak = joined_by_size(context, program->arena_peak, program->thread_peak);
+  return joined_by_size(context, peak, program->largest_ports);
 }
 
 int64_t buffer_share(const Program *program, const Buffer *buffer) {

@@ -44,4 +44,14 @@ typedef struct Fusion {
   bool *is_stored; // By the value's id.
 } Fusion;
 
+// How the group reads the value, or null if it does not.
+static inline const Read *group_read(const Group *group, const Value *value) {
+  FOR_EACH (read, group->reads) {
+    if (read.value == value) {
+      return &group->reads.items[read_at];
+    }
+  }
+  return NULL;
+}
+
 #endif

@@ -64,9 +64,8 @@ void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim)
         visit(data, instruction->dim ? &instruction->dim : &instruction->address.position);
       }
     }
-    visit(data, &stage->destination.position);
-    for (int i = 0; i < stage->other_stores.count; i++) {
-      visit(data, &stage->other_stores.items[i].destination.position);
+    for (int i = 0; i < stage->stores.count; i++) {
+      visit(data, &stage->stores.items[i].destination.position);
     }
     if (stage->filter) {
       visit(data, &stage->filter);
@@ -75,7 +74,7 @@ void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim)
 }
 
 bool stage_keeps_order(const Stage *stage) {
-  return combiner_keeps_order(stage->combiner, stage->instructions.items[stage->result].element);
+  return combiner_keeps_order(stage->combiner, stage_element(stage));
 }
 
 // The most iterations that the axis can have. Intervals alone would not show that min(n, start +

@@ -66,9 +66,7 @@ enum { NO_VECTOR = -1 };
 typedef struct Stage {
   Axes axes;
   Vector(Instruction) instructions;
-  int result;
-  Address destination;
-  Vector(Store) other_stores; // Of a map with several results.
+  Vector(Store) stores; // At least one. A combiner applies only to the last.
   // With a combiner, the results along the axes after the first `kept` are combined. The total is
   // stored when they end or, if `is_running`, at every step. An f64 one may be stored as f32.
   Combiner combiner;
@@ -145,6 +143,11 @@ const char *kernel_shape_name(const Kernel *kernel);
 
 // Calls `visit` with the place of every dimension in the kernel's product and stages.
 void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim), void *data);
+
+// The type of what the last store takes or combines.
+static inline Element stage_element(const Stage *stage) {
+  return stage->instructions.items[LAST(stage->stores).result].element;
+}
 
 // Whether the stage must combine its terms in order, so that no lanes or threads may share them.
 bool stage_keeps_order(const Stage *stage);

@@ -95,18 +95,17 @@ static void print_stage(ProgramPrinter *printer, const Stage *stage) {
          instruction_text(printer, instruction), instruction.name ? "  # " : "",
          instruction.name ? instruction.name : "");
   }
-  FOR_EACH (store, stage->other_stores) {
-    line(printer, "%s = %%%d", operand_text(printer, store.destination), store.result);
-  }
   if (stage->filter) {
     line(printer, "only where %s == 0", dim_text(stage->filter));
   }
-  const char *destination = operand_text(printer, stage->destination);
-  if (stage->combiner == COMBINE_NONE) {
-    line(printer, "%s = %%%d", destination, stage->result);
-  } else {
-    line(printer, "%s = %s%s of %%%d", destination, stage->is_running ? "running " : "",
-         combiner_name(stage->combiner), stage->result);
+  FOR_EACH (store, stage->stores) {
+    const char *destination = operand_text(printer, store.destination);
+    if (stage->combiner == COMBINE_NONE || store_at + 1 < stage->stores.count) {
+      line(printer, "%s = %%%d", destination, store.result);
+    } else {
+      line(printer, "%s = %s%s of %%%d", destination, stage->is_running ? "running " : "",
+           combiner_name(stage->combiner), store.result);
+    }
   }
   printer->depth -= stage->axes.count;
 }

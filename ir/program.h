@@ -33,6 +33,10 @@ typedef struct Buffer {
   // Its home is outside resident memory, and only copy steps use it. It is a spilled value, a
   // constant or a state.
   bool is_offloaded;
+  // Once planned, its live range. Steps count from 1 in each routine, in the order of `steps_walk`,
+  // and a constant, a state or a buffer that no step uses has 0.
+  int first_step;
+  int last_step;
   const Location *location;
   const Global *global; // What a constant or state buffer holds, in the global's layout,
   const void *data;     // or else the bytes of a literal.
@@ -119,7 +123,7 @@ typedef struct MemoryPlan {
   int64_t naive_bytes;       // With a buffer for each operation of the source, for comparison.
   int64_t linked_bytes;      // The constants, and then the supplied first values of state.
   // The root mean square, over steps, of the live bytes of the fullest arena.
-  double crowding_bytes;
+  double rms_arena_bytes;
   double seconds;   // An estimate, for the slowest entry.
   int kernel_count; // Steps of the entries that launch a kernel or call a library.
 } MemoryPlan;
@@ -156,6 +160,9 @@ typedef struct Program {
   int ticket_count;
   bool is_planned;
   MemoryPlan plan;
+  Buffers arena_peak;    // What is live at the peak of the fullest arena,
+  Buffers thread_peak;   // and of the fullest thread space.
+  Buffers largest_ports; // The inputs and outputs that `port_bytes` counts.
   Moves moves;
 } Program;
 

@@ -69,8 +69,7 @@ static void verify_stage(const ProgramVerifier *verifier, const Stage *stage) {
                operands[instruction.address.operand].element == instruction.element,
            "loads the wrong type");
   }
-  verify_store(verifier, stage, (Store){stage->result, stage->destination});
-  FOR_EACH (store, stage->other_stores) {
+  FOR_EACH (store, stage->stores) {
     verify_store(verifier, stage, store);
   }
 }

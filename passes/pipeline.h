@@ -82,19 +82,6 @@ const Pass *pass_named(Context *context, const char *name);
 // The constants that `hoist` prepares are new globals of the result, each with an initializer.
 PipelineResult pipeline_run(const Module *module, const PipelineOptions *options);
 
-// The buffers in the arena and in thread space that are live at the peak of each, largest first.
-Buffers plan_peak_buffers(const Program *program);
-
-// The steps from `first` to `last` in which a buffer holds its place. They count from 1 in each
-// routine, in the order of `steps_walk`; a buffer that is never used has 0.
-typedef struct Life {
-  int first;
-  int last;
-} Life;
-
-// By the buffer's id, for those that belong to a routine.
-const Life *plan_lives(const Program *program);
-
 // The fusion groups of a fused module, as comments for its dump.
 void print_groups(Text *text, Module *module);
 

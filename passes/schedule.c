@@ -59,21 +59,13 @@ static ValueUsage *usage_of(const Scheduler *scheduler, const Value *value) {
   return usage;
 }
 
-static bool item_reads(const ScheduleItem *item, const Value *value) {
-  FOR_EACH (read, item->group->reads) {
-    if (read.value == value) {
-      return true;
-    }
-  }
-  return false;
-}
-
 static int64_t rank_of(const Scheduler *scheduler, const ScheduleItem *item) {
   Urgency urgency = item->growth <= 0 ? FREES_MEMORY : IN_TURN;
   urgency = item->is_for_check ? FOR_CHECK : urgency;
   int turn = item->turn;
   FOR_EACH (value, item->overwrites) {
-    if (!item->is_for_check && usage_of(scheduler, value)->readers > item_reads(item, value)) {
+    if (!item->is_for_check &&
+        usage_of(scheduler, value)->readers > (group_read(item->group, value) != NULL)) {
       urgency = item->late_turn ? IN_TURN : WAITS_FOR_READERS;
       turn = item->late_turn ? item->late_turn : turn;
     }
@@ -116,7 +108,7 @@ static void note_last_reader(Scheduler *scheduler, const Value *value) {
   const ValueUsage *usage = usage_of(scheduler, value);
   FOR_EACH (item, usage->watchers) {
     if (usage->readers == 1 && usage->producer && !usage->is_result && !item->is_done &&
-        (item->overwrites.count == 0 || item_reads(item, value))) {
+        (item->overwrites.count == 0 || group_read(item->group, value))) {
       item->growth = size_add(item->growth, -value_bytes(value));
     }
     enqueue(scheduler, item);
@@ -170,7 +162,7 @@ static void link_results(Scheduler *scheduler) {
       item->replaces_old = true;
       item->is_after_write = !scheduler->block->parent;
       PUSH(scheduler->context, item->overwrites, olds[result_at]);
-      if (!item_reads(item, olds[result_at])) {
+      if (!group_read(item->group, olds[result_at])) {
         ValueUsage *old = usage_of(scheduler, olds[result_at]);
         PUSH(scheduler->context, old->watchers, item);
       }

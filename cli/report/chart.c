@@ -57,11 +57,10 @@ static void print_row(const char *label, const int heights[COLUMNS], int floor) 
 }
 
 void print_chart(const Program *program) {
-  const Life *lives = plan_lives(program);
-  Occupancy occupancy = occupancy_of_fullest(program, lives, SPACE_ARENA);
+  Occupancy occupancy = occupancy_of_fullest(program, SPACE_ARENA);
   const char *space = "the arena";
   if (occupancy.extent == 0) {
-    occupancy = occupancy_of_fullest(program, lives, SPACE_THREAD);
+    occupancy = occupancy_of_fullest(program, SPACE_THREAD);
     space = "a thread's scratch";
   }
   if (occupancy.extent == 0) {

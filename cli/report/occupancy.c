@@ -8,19 +8,17 @@ static void count_step(void *count, Step *step) {
   ++*(int *)count;
 }
 
-Occupancy occupancy_of(const Program *program, const Life *lives, const Routine *routine,
-                       Space space) {
+Occupancy occupancy_of(const Program *program, const Routine *routine, Space space) {
   Occupancy occupancy = {.routine = routine};
   steps_walk(routine->steps, count_step, &occupancy.step_count);
   // It first holds each step's change in live bytes, and then the running sum of those.
   int64_t *live = NEW_ARRAY(program->module->context, int64_t, occupancy.step_count + 2);
   live[1] = space == SPACE_ARENA ? program->target.control_bytes : 0;
   FOR_EACH (buffer, routine->buffers) {
-    Life life = lives[buffer->id];
-    if (buffer->space == space && life.first > 0 && buffer->bytes > 0) {
+    if (buffer->space == space && buffer->first_step > 0 && buffer->bytes > 0) {
       int64_t bytes = size_round_up(buffer->bytes, program->target.alignment);
-      live[life.first] += bytes;
-      live[life.last + 1] -= bytes;
+      live[buffer->first_step] += bytes;
+      live[buffer->last_step + 1] -= bytes;
       occupancy.extent = size_max(occupancy.extent, buffer->offset + bytes);
     }
   }
@@ -32,10 +30,10 @@ Occupancy occupancy_of(const Program *program, const Life *lives, const Routine 
   return occupancy;
 }
 
-Occupancy occupancy_of_fullest(const Program *program, const Life *lives, Space space) {
+Occupancy occupancy_of_fullest(const Program *program, Space space) {
   Occupancy fullest = {0};
   FOR_EACH (routine, program->routines) {
-    Occupancy occupancy = occupancy_of(program, lives, routine, space);
+    Occupancy occupancy = occupancy_of(program, routine, space);
     fullest = occupancy.extent > fullest.extent ? occupancy : fullest;
   }
   return fullest;

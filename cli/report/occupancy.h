@@ -12,11 +12,9 @@ typedef struct Occupancy {
   int64_t extent;      // Where the highest buffer ends. 0 if the space has none.
 } Occupancy;
 
-// `lives` is from `plan_lives`.
-Occupancy occupancy_of(const Program *program, const Life *lives, const Routine *routine,
-                       Space space);
+Occupancy occupancy_of(const Program *program, const Routine *routine, Space space);
 
 // That of the routine which needs the most of the space.
-Occupancy occupancy_of_fullest(const Program *program, const Life *lives, Space space);
+Occupancy occupancy_of_fullest(const Program *program, Space space);
 
 #endif

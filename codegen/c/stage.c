@@ -6,7 +6,7 @@
 #include "codegen/c/stage.h"
 
 static Element result_element(const StageWriter *writer) {
-  return writer->stage->instructions.items[writer->stage->result].element;
+  return stage_element(writer->stage);
 }
 
 static bool is_whole_vectors(const Dim *dim, const Dim *lanes) {
@@ -54,7 +54,7 @@ static const char *combiner_text(const StageWriter *writer) {
 }
 
 static void store_running_total(const StageWriter *writer, const char *total, bool is_vector) {
-  Address destination = writer->stage->destination;
+  Address destination = LAST(writer->stage->stores).destination;
   Element stored = writer->kernel->step->operands.items[destination.operand].element;
   stage_write_store(writer, destination,
                     stage_cast(writer, total, result_element(writer), stored, is_vector),
@@ -112,13 +112,14 @@ static void write_end_of_block(const StageWriter *writer) {
 static void write_innermost(const StageWriter *writer) {
   const Stage *stage = writer->stage;
   bool is_vector = writer->vector != NULL;
-  const char *result = stage_argument(writer, stage->result, is_vector);
-  FOR_EACH (store, stage->other_stores) {
-    stage_write_store(writer, store.destination, stage_argument(writer, store.result, is_vector),
-                      is_vector);
+  const char *result = stage_argument(writer, LAST(stage->stores).result, is_vector);
+  FOR_EACH (store, stage->stores) {
+    if (stage->combiner == COMBINE_NONE || store_at + 1 < stage->stores.count) {
+      stage_write_store(writer, store.destination, stage_argument(writer, store.result, is_vector),
+                        is_vector);
+    }
   }
   if (stage->combiner == COMBINE_NONE) {
-    stage_write_store(writer, writer->stage->destination, result, is_vector);
     return;
   }
   if (scans_lanes(writer)) {
@@ -270,7 +271,7 @@ static void write_total(const StageWriter *writer, int level) {
     return;
   }
   if (!folds_lanes(writer)) {
-    stage_write_store(writer, writer->stage->destination, "total", is_vector);
+    stage_write_store(writer, LAST(writer->stage->stores).destination, "total", is_vector);
     return;
   }
   const char *folded =
@@ -280,7 +281,7 @@ static void write_total(const StageWriter *writer, int level) {
                           combiner_op(stage->combiner)->name, type);
   code_line(writer->code, "const snug_%s folded = %s;", stage_suffix(writer, element, false),
             folded);
-  stage_write_store(writer, writer->stage->destination, "folded", false);
+  stage_write_store(writer, LAST(writer->stage->stores).destination, "folded", false);
 }
 
 static void write_level(const StageWriter *writer, int level) {
@@ -306,8 +307,8 @@ static int *find_levels(Context *context, const Stage *stage) {
   FOR_EACH (instruction, stage->instructions) {
     int *level = &levels[instruction_at];
     if (instruction.kind == INSTRUCTION_LOAD &&
-        instruction.address.operand == stage->destination.operand &&
-        instruction.address.position == stage->destination.position) {
+        instruction.address.operand == LAST(stage->stores).destination.operand &&
+        instruction.address.position == LAST(stage->stores).destination.position) {
       *level = stage->axes.count;
     }
     for (int i = 0; i < instruction.argument_count; i++) {

@@ -121,8 +121,7 @@ static double stage_seconds(const Target *target, const Stage *stage, double rou
       touched[instruction.address.operand] += points;
     }
   }
-  touched[stage->destination.operand] += points;
-  FOR_EACH (store, stage->other_stores) {
+  FOR_EACH (store, stage->stores) {
     touched[store.destination.operand] += points;
   }
   return seconds_to_compute(target, points * operations);

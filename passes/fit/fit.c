@@ -39,7 +39,7 @@ static double gain(const MemoryPlan *before, const MemoryPlan *after) {
   double working = (double)(before->total_bytes - before->weight_bytes - before->state_bytes);
   double saved = (double)(before->total_bytes - after->total_bytes);
   if (saved >= 0) {
-    saved += fmax(before->crowding_bytes - after->crowding_bytes, 0) / CROWDING_SHARE;
+    saved += fmax(before->rms_arena_bytes - after->rms_arena_bytes, 0) / CROWDING_SHARE;
   }
   double cost = fmax(after->seconds - before->seconds, before->seconds / NEGLIGIBLE);
   return saved > working / NEGLIGIBLE ? saved / fmax(cost, 1e-12) : 0;

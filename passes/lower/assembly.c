@@ -49,13 +49,12 @@ void lower_update(Lowerer *lowerer, const Node *node) {
   Maker maker = maker_new(lowerer, node, whole);
   Stage *stage = maker_stage(&maker);
   Shape index = maker_axes(&maker, &stage->axes, part->type.shape);
-  stage->result = maker_read(&maker, part, index);
   const Dim *at[MAX_RANK];
   for (int i = 0; i < index.rank; i++) {
     at[i] =
         dim_add(node->attributes->starts[i], dim_scale(index.dims[i], node->attributes->steps[i]));
   }
-  stage->destination = maker_value_address(&maker, whole, (Shape){index.rank, at}, true);
+  maker_store(&maker, maker_read(&maker, part, index), whole, (Shape){index.rank, at});
   maker_finish(&maker, true);
 }
 
@@ -112,12 +111,12 @@ void lower_scatter(Lowerer *lowerer, const Node *node) {
   if (has_filter) {
     add_ballot_filter(&maker, node, table_index);
   }
-  stage->result = maker_read(&maker, updates, index);
-  stage->destination = maker_value_address(&maker, whole, table_index, true);
+  maker_store(&maker, maker_read(&maker, updates, index), whole, table_index);
   if (node->attributes->combiner != COMBINE_NONE) {
-    Instruction old = {.kind = INSTRUCTION_LOAD, .element = element, .address = stage->destination};
-    int terms[] = {maker_add(&maker, old), stage->result};
-    stage->result = maker_apply(&maker, combiner_op(node->attributes->combiner), element, terms, 2);
+    Store *store = &LAST(stage->stores);
+    Instruction old = {.kind = INSTRUCTION_LOAD, .element = element, .address = store->destination};
+    int terms[] = {maker_add(&maker, old), store->result};
+    store->result = maker_apply(&maker, combiner_op(node->attributes->combiner), element, terms, 2);
   }
   if (shape_bound(scatter_axes(node, WINDOW)) <= 1) {
     stage->vector_axis = NO_VECTOR;

@@ -55,12 +55,6 @@ Stage *maker_stage(Maker *maker) {
   return maker->stage;
 }
 
-void stage_end_with_last_store(Stage *stage) {
-  Store last = stage->other_stores.items[--stage->other_stores.count];
-  stage->result = last.result;
-  stage->destination = last.destination;
-}
-
 // An operand points at the first element that the kernel uses, so that kernels which differ only in
 // where they work come out the same.
 Address maker_address(Maker *maker, Buffer *buffer, Element element, const Dim *position,
@@ -279,4 +273,15 @@ int maker_read(Maker *maker, const Value *value, Shape index) {
   instruction->name = instruction->name ? instruction->name : value->name;
   map_put_bytes(context, &maker->known, key, key_bytes, COPY_ARRAY(context, int, &result, 1));
   return result;
+}
+
+void maker_store(Maker *maker, int result, const Value *value, Shape index) {
+  Address destination = maker_value_address(maker, value, index, true);
+  PUSH(maker->lowerer->context, maker->stage->stores, (Store){result, destination});
+}
+
+void maker_store_at(Maker *maker, int result, Place place, Type type, Shape index) {
+  const Dim *position = place_position(maker->lowerer, place, (Layout){0}, type.shape, index);
+  Address destination = maker_address(maker, place.buffer, type.element, position, true);
+  PUSH(maker->lowerer->context, maker->stage->stores, (Store){result, destination});
 }

@@ -3,13 +3,8 @@
 #include "passes/lower/lower.h"
 
 void maker_copy_stage(Maker *maker, const Value *value, Place place) {
-  Stage *stage = maker_stage(maker);
-  Shape shape = value->type.shape;
-  Shape index = maker_axes(maker, &stage->axes, shape);
-  stage->result = maker_read(maker, value, index);
-  stage->destination =
-      maker_address(maker, place.buffer, value->type.element,
-                    place_position(maker->lowerer, place, (Layout){0}, shape, index), true);
+  Shape index = maker_axes(maker, &maker_stage(maker)->axes, value->type.shape);
+  maker_store_at(maker, maker_read(maker, value, index), place, value->type, index);
 }
 
 void lower_copy(Lowerer *lowerer, const Value *value, Place place) {
@@ -32,8 +27,8 @@ static void add_reduction(Maker *maker, const Node *node, Shape kept) {
     index[axis] =
         is_reduced ? maker_axis(maker, &stage->axes, shape.dims[axis]) : kept.dims[next++];
   }
-  stage->result = maker_read_term(maker, node, (Shape){shape.rank, index});
-  stage->destination = maker_value_address(maker, node->results[0], kept, true);
+  maker_store(maker, maker_read_term(maker, node, (Shape){shape.rank, index}), node->results[0],
+              kept);
 }
 
 static void add_running(Maker *maker, const Node *node) {
@@ -46,11 +41,11 @@ static void add_running(Maker *maker, const Node *node) {
   stage->kept = stage->axes.count;
   stage->is_running = true;
   index = shape_with(index, axis, maker_axis(maker, &stage->axes, shape.dims[axis]));
-  stage->result = maker_read(maker, node->inputs[0], index);
+  int term = maker_read(maker, node->inputs[0], index);
   if (shape.dims[axis]->high > SHORT_SUM) {
-    stage->result = maker_cast(maker, stage->result, running_element(node));
+    term = maker_cast(maker, term, running_element(node));
   }
-  stage->destination = maker_value_address(maker, node->results[0], index, true);
+  maker_store(maker, term, node->results[0], index);
 }
 
 void lower_reduction(Lowerer *lowerer, const Node *node) {
@@ -89,12 +84,11 @@ static void follow_map(Maker *maker, const Node *node, const Value *made, Shape 
   Context *context = maker->lowerer->context;
   Stage *stage = maker->stage;
   const Value *total = node->results[0];
-  PUSH(context, stage->other_stores, (Store){stage->result, stage->destination});
-  map_put(context, &maker->held, made, COPY_ARRAY(context, int, &stage->result, 1));
+  map_put(context, &maker->held, made, COPY_ARRAY(context, int, &LAST(stage->stores).result, 1));
   stage->combiner = node->attributes->combiner;
-  stage->result = maker_read_term(maker, node, index);
-  stage->destination = maker_value_address(
-      maker, total, shape_index(maker->lowerer->module->dims, total->type.shape, row), true);
+  int term = maker_read_term(maker, node, index);
+  maker_store(maker, term, total,
+              shape_index(maker->lowerer->module->dims, total->type.shape, row));
   maker->held = (Map){0};
 }
 
@@ -118,8 +112,7 @@ static Shape add_row_stage(Maker *maker, const Group *group, const Node *node, c
   if (node->op == &op_reduce) {
     add_reduction(maker, node, index);
   } else {
-    stage->result = maker_compute(maker, value, index);
-    stage->destination = maker_value_address(maker, value, index, true);
+    maker_store(maker, maker_compute(maker, value, index), value, index);
   }
   return index;
 }
@@ -150,12 +143,8 @@ static void lower_map(Lowerer *lowerer, const Group *group) {
     Shape own = index_in(dims, shape, index, value->type.shape);
     int result = maker_compute(&maker, value, own);
     map_put(context, &maker.held, value, COPY_ARRAY(context, int, &result, 1));
-    if (node == last) {
-      stage->result = result;
-      stage->destination = maker_value_address(&maker, value, own, true);
-    } else if (is_result(group, value)) {
-      PUSH(context, stage->other_stores,
-           (Store){result, maker_value_address(&maker, value, own, true)});
+    if (node == last || is_result(group, value)) {
+      maker_store(&maker, result, value, own);
     }
   }
   maker_finish(&maker, true);
@@ -213,13 +202,13 @@ void lower_check_index(Lowerer *lowerer, const Node *node) {
     Instruction most = {.element = SNUG_U64, .constant = scalar_highest(SNUG_I64)};
     raw = maker_apply(&maker, &op_minimum, SNUG_U64, (int[]){raw, maker_add(&maker, most)}, 2);
   }
-  stage->result = maker_add(&maker, (Instruction){.kind = INSTRUCTION_CHECK,
-                                                  .element = SNUG_I64,
-                                                  .arguments = {maker_cast(&maker, raw, SNUG_I64)},
-                                                  .argument_count = 1,
-                                                  .dim = node->attributes->dim,
-                                                  .wraps = node->attributes->wraps});
-  stage->destination = maker_value_address(&maker, value, index, true);
+  Instruction check = {.kind = INSTRUCTION_CHECK,
+                       .element = SNUG_I64,
+                       .arguments = {maker_cast(&maker, raw, SNUG_I64)},
+                       .argument_count = 1,
+                       .dim = node->attributes->dim,
+                       .wraps = node->attributes->wraps};
+  maker_store(&maker, maker_add(&maker, check), value, index);
   stage->vector_axis = NO_VECTOR;
   // On one thread, the bad index that is reported is always the first.
   maker_finish(&maker, false);
@@ -247,7 +236,6 @@ void lower_pack(Lowerer *lowerer, const Node *node) {
   const Dim *lane = maker_axis(&maker, &stage->axes, width);
   LAST(stage->axes).end = dim_min(width, dim_subtract(count, first));
   index = shape_join(dims, index, shape_index(dims, columns, dim_add(first, lane)));
-  stage->result = maker_read(&maker, node->inputs[0], index);
-  stage->destination = maker_value_address(&maker, value, index, true);
+  maker_store(&maker, maker_read(&maker, node->inputs[0], index), value, index);
   maker_finish(&maker, true);
 }

@@ -206,8 +206,7 @@ void maker_join_rows(Maker *maker) {
 
 // Gives `Stage.block`. The error of a sum grows with the terms that one accumulator takes.
 static int block_of_sum(const Kernel *kernel, const Stage *stage) {
-  if (stage->combiner != COMBINE_SUM || stage->is_running ||
-      stage->instructions.items[stage->result].element != SNUG_F32) {
+  if (stage->combiner != COMBINE_SUM || stage->is_running || stage_element(stage) != SNUG_F32) {
     return 0;
   }
   int64_t accumulators = stage->vector_axis >= stage->kept ? kernel->lanes * kernel->team : 1;

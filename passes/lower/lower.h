@@ -94,15 +94,17 @@ const Symbol *maker_symbol(Maker *maker, SymbolKind kind, const Dim *extent);
 
 Stage *maker_stage(Maker *maker);
 
-// Turns the last of the stage's `other_stores` into its `result` and `destination`.
-void stage_end_with_last_store(Stage *stage);
-
 Address maker_address(Maker *maker, Buffer *buffer, Element element, const Dim *position,
                       bool is_written);
 Scratch *maker_scratch(Maker *maker, const Value *value, const char *name, Shape shape);
 
 // Where an element of a stored value is.
 Address maker_value_address(Maker *maker, const Value *value, Shape index, bool is_written);
+
+// Makes the stage store an instruction's result as an element of a value, or of a tensor in a
+// place.
+void maker_store(Maker *maker, int result, const Value *value, Shape index);
+void maker_store_at(Maker *maker, int result, Place place, Type type, Shape index);
 
 // Each adds instructions to the stage, and gives the number of the one that has the result.
 int maker_add(Maker *maker, Instruction instruction);

@@ -73,8 +73,7 @@ static void add_store(Mixer *mixer, Shape index) {
                                  mixer->result->type.shape);
     result = maker_compute(maker, mixer->result, index);
   }
-  PUSH(context, maker->stage->other_stores,
-       (Store){result, maker_value_address(maker, mixer->result, index, true)});
+  maker_store(maker, result, mixer->result, index);
 }
 
 // Goes through the indices along these axes.
@@ -101,7 +100,6 @@ static void add_mixing_stage(Maker *maker, const Group *group, int operand, Shap
   Stage *stage = maker_stage(maker);
   Shape inner = maker_axes(maker, &stage->axes, shape_part(points, outer.rank, points.rank));
   add_stores(&mixer, axes, shape_join(maker->lowerer->module->dims, outer, inner));
-  stage_end_with_last_store(stage);
   maker->held = (Map){0};
 }
 

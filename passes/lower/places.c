@@ -136,12 +136,8 @@ static ValueRange *range_of(const Placer *placer, const Value *value) {
 }
 
 static Access access_of(const Group *group, const Value *value) {
-  FOR_EACH (read, group->reads) {
-    if (read.value == value) {
-      return read.access;
-    }
-  }
-  return ACCESS_ANY;
+  const Read *read = group_read(group, value);
+  return read ? read->access : ACCESS_ANY;
 }
 
 // The operand that the node updates in place to give this result, or null.

@@ -152,13 +152,9 @@ static Shape begin_epilogue(Maker *maker, const Value *product, Side rows, Side 
 static void end_epilogue(Maker *maker, const Group *group, Shape index) {
   const Value *product = group->nodes.items[0]->results[0];
   const Value *result = LAST(group->nodes)->results[0];
-  Stage *stage = maker->stage;
-  stage->result =
+  int last =
       result == product ? maker_read(maker, product, index) : maker_compute(maker, result, index);
-  Place place = place_of(maker->lowerer, result);
-  stage->destination = maker_address(
-      maker, place.buffer, result->type.element,
-      place_position(maker->lowerer, place, (Layout){0}, result->type.shape, index), true);
+  maker_store_at(maker, last, place_of(maker->lowerer, result), result->type, index);
 }
 
 // The side in one piece.

@@ -141,13 +141,10 @@ static Stage *unrolled(Maker *maker, const Stage *old, int at, int copies) {
     }
   }
   for (int copy = 0; copy < copies; copy++) {
-    FOR_EACH (store, old->other_stores) {
-      PUSH(context, stage->other_stores, store_in_copy(&unroller, store, copy));
+    FOR_EACH (store, old->stores) {
+      PUSH(context, stage->stores, store_in_copy(&unroller, store, copy));
     }
-    PUSH(context, stage->other_stores,
-         store_in_copy(&unroller, (Store){old->result, old->destination}, copy));
   }
-  stage_end_with_last_store(stage);
   return stage;
 }
 
@@ -178,7 +175,7 @@ static void try_unrolling(Maker *maker, Stage *old) {
   int at = old->vector_axis - 1;
   Axis *axis = &old->axes.items[at];
   int copies = copies_for(maker->lowerer->target, *axis);
-  if (vector_loads(old) < FEWEST_LOADS || old->other_stores.count >= MOST_STORES || copies < 2 ||
+  if (vector_loads(old) < FEWEST_LOADS || old->stores.count > MOST_STORES || copies < 2 ||
       !is_free_axis(old, at)) {
     return;
   }
@@ -197,7 +194,7 @@ static bool needs_chains(const Kernel *kernel, const Stage *stage) {
   bool is_quick = stage->combiner == COMBINE_SUM || stage->combiner == COMBINE_MAX ||
                   stage->combiner == COMBINE_MIN;
   if (!is_quick || stage->is_running || stage->vector_axis == NO_VECTOR ||
-      stage->instructions.items[stage->result].element != SNUG_F32) {
+      stage_element(stage) != SNUG_F32) {
     return false;
   }
   int64_t steps = axes_bound(stage->axes, stage->kept);

@@ -80,13 +80,11 @@ static AccessPattern pattern_along(const Maker *maker, const Stage *stage, int a
                   instruction.element);
     }
   }
-  if (stage->combiner == COMBINE_NONE || stage->is_running) {
-    note_access(&pattern, stage_dim_stride(stage, stage->destination.position, symbol, varies),
-                stage->instructions.items[stage->result].element);
-  }
-  FOR_EACH (store, stage->other_stores) {
-    note_access(&pattern, stage_dim_stride(stage, store.destination.position, symbol, varies),
-                stage->instructions.items[store.result].element);
+  // A total is stored only once, at the end.
+  int stores = stage->stores.count - (stage->combiner != COMBINE_NONE && !stage->is_running);
+  for (const Store *store = stage->stores.items; store < stage->stores.items + stores; store++) {
+    note_access(&pattern, stage_dim_stride(stage, store->destination.position, symbol, varies),
+                stage->instructions.items[store->result].element);
   }
   return pattern;
 }
@@ -202,7 +200,7 @@ static int64_t part_length(const Maker *maker, const Stage *stage, int team) {
 
 // The stage's destination was its last operand to be added, so it goes unless it is loaded too.
 static Address take_destination(Maker *maker, Maker *taker) {
-  Address destination = maker->stage->destination;
+  Address destination = LAST(maker->stage->stores).destination;
   Operand operand = maker->step->operands.items[destination.operand];
   bool is_loaded = false;
   FOR_EACH (instruction, maker->stage->instructions) {
@@ -221,7 +219,7 @@ static Maker split_reduction(Maker *maker, Stage *stage, int64_t length) {
   flatten(maker, stage, stage->kept);
   Axes kept = {stage->axes.items, stage->kept, 0};
   const Dim *sides[] = {axes_count(dims, kept), dim_ceil_divide(LAST(stage->axes).end, length)};
-  Type type = {stage->instructions.items[stage->result].element, shape_new(dims, sides, 2)};
+  Type type = {stage_element(stage), shape_new(dims, sides, 2)};
   Buffer *parts = lower_buffer(lowerer, SPACE_ARENA, "parts", type, type_bytes(dims, type),
                                maker->step->location);
   const Dim *first = dim_constant(dims, 0);
@@ -239,12 +237,13 @@ static Maker split_reduction(Maker *maker, Stage *stage, int64_t length) {
   }
   const Dim *position = dim_add(first, maker_axis(&rest, &last->axes, sides[1]));
   Address address = maker_address(&rest, parts, type.element, position, false);
-  last->result = maker_add(
+  int result = maker_add(
       &rest, (Instruction){.kind = INSTRUCTION_LOAD, .element = type.element, .address = address});
-  last->destination = take_destination(maker, &rest);
+  PUSH(lowerer->context, last->stores, (Store){result, take_destination(maker, &rest)});
 
   const Dim *part = maker_tile_axis(maker, &LAST(stage->axes), length);
-  stage->destination = maker_address(maker, parts, type.element, dim_add(first, part), true);
+  LAST(stage->stores).destination =
+      maker_address(maker, parts, type.element, dim_add(first, part), true);
   return rest;
 }
 

@@ -18,7 +18,7 @@ typedef struct Eviction {
 } Eviction;
 
 typedef struct EvictionChooser {
-  Footprint *footprint;
+  FootprintTree *footprint;
   int64_t limit;
   double *excess; // Prefix sums, over the moments, of the footprint above the limit.
 } EvictionChooser;
@@ -33,12 +33,12 @@ static StepSlot gap_before(const LiveRange *range, int use) {
                     .last = use_slot(range, use).first - 1};
 }
 
-static void add_over(Footprint *footprint, StepSlot span, int64_t bytes) {
+static void add_over(FootprintTree *footprint, StepSlot span, int64_t bytes) {
   footprint_add(footprint, span.first, span.last, bytes);
 }
 
-static Footprint footprint_of_buffers(const UseTimeline *timeline, int64_t below_bytes) {
-  Footprint footprint = footprint_new(timeline->context, timeline->moment_count);
+static FootprintTree footprint_of_buffers(const UseTimeline *timeline, int64_t below_bytes) {
+  FootprintTree footprint = footprint_new(timeline->context, timeline->moment_count);
   for (int id = 0; id < timeline->buffer_count; id++) {
     const LiveRange *range = timeline->buffers[id].range;
     if (range && range->slice.bytes < below_bytes) {
@@ -48,7 +48,7 @@ static Footprint footprint_of_buffers(const UseTimeline *timeline, int64_t below
   return footprint;
 }
 
-Footprint footprint_at_most(const UseTimeline *timeline) {
+FootprintTree footprint_at_most(const UseTimeline *timeline) {
   return footprint_of_buffers(timeline, INT64_MAX);
 }
 
@@ -59,8 +59,8 @@ static bool is_reachable(const LiveRange *range) {
          (!range->outer->uses.items[range->outer_at].is_direct && is_reachable(range->outer));
 }
 
-Footprint footprint_at_least(const UseTimeline *timeline) {
-  Footprint footprint = footprint_of_buffers(timeline, timeline->least_bytes);
+FootprintTree footprint_at_least(const UseTimeline *timeline) {
+  FootprintTree footprint = footprint_of_buffers(timeline, timeline->least_bytes);
   FOR_EACH (range, timeline->ranges) {
     FOR_EACH (use, range->uses) {
       if (use.is_direct && is_reachable(range)) {
@@ -73,19 +73,19 @@ Footprint footprint_at_least(const UseTimeline *timeline) {
 
 // Taking evictions
 
-static void evict_before(Footprint *footprint, LiveRange *range, int use) {
+static void evict_before(FootprintTree *footprint, LiveRange *range, int use) {
   if (use > 0 && use < range->uses.count && !range->uses.items[use].is_evicted_before) {
-    range->uses.items[use].is_evicted_before = true;
+    range->uses.items[use].is_evicted_before = range->is_evicted = true;
     add_over(footprint, gap_before(range, use), -range->slice.bytes);
   }
 }
 
-static void evict_during(Footprint *footprint, LiveRange *range, int at) {
+static void evict_during(FootprintTree *footprint, LiveRange *range, int at) {
   if (!range || range->uses.items[at].is_evicted_during) {
     return;
   }
   SlotUse *use = &range->uses.items[at];
-  use->is_evicted_during = true;
+  use->is_evicted_during = range->is_evicted = true;
   evict_during(footprint, range->outer, range->outer_at);
   evict_before(footprint, range, at);
   evict_before(footprint, range, at + 1);
@@ -165,7 +165,7 @@ static int worthiest_first(const void *first, const void *second) {
   return a->worth != b->worth ? (a->worth < b->worth ? 1 : -1) : a->number - b->number;
 }
 
-void choose_evictions(const UseTimeline *timeline, Footprint *footprint, int64_t limit) {
+void choose_evictions(const UseTimeline *timeline, FootprintTree *footprint, int64_t limit) {
   Context *context = timeline->context;
   EvictionChooser chooser = {footprint, limit, NEW_ARRAY(context, double, footprint->count + 1)};
   for (int moment = 0; moment < footprint->count; moment++) {

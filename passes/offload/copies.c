@@ -21,7 +21,7 @@ static int by_need(const void *first, const void *second) {
 }
 
 // Keeps the buffer in the arena during one more slot, if there is room.
-static bool widen(const Residency *residency, StepSlot slot, Footprint *footprint,
+static bool widen(const Residency *residency, StepSlot slot, FootprintTree *footprint,
                   int64_t ceiling) {
   int64_t bytes = residency->buffer->bytes;
   bool has_room = size_add(footprint_peak(footprint, slot.first, slot.last), bytes) <= ceiling;
@@ -29,7 +29,7 @@ static bool widen(const Residency *residency, StepSlot slot, Footprint *footprin
   return has_room;
 }
 
-static void delay_waits(const UseTimeline *timeline, const StepList *list, Footprint *footprint,
+static void delay_waits(const UseTimeline *timeline, const StepList *list, FootprintTree *footprint,
                         int64_t ceiling) {
   const StepSlot *slots = list->slots;
   FOR_EACH (residency, list->residencies) {
@@ -43,8 +43,8 @@ static void delay_waits(const UseTimeline *timeline, const StepList *list, Footp
 }
 
 // A fetch should end before its buffer is needed, and before the next fetch should start.
-static void advance_fetches(const UseTimeline *timeline, const StepList *list, Footprint *footprint,
-                            int64_t ceiling) {
+static void advance_fetches(const UseTimeline *timeline, const StepList *list,
+                            FootprintTree *footprint, int64_t ceiling) {
   const StepSlot *slots = list->slots;
   double *starts = NEW_ARRAY(timeline->context, double, list->residencies.count);
   double next = INFINITY;
@@ -66,7 +66,7 @@ static void advance_fetches(const UseTimeline *timeline, const StepList *list, F
   }
 }
 
-void overlap_copies(const UseTimeline *timeline, const StepList *list, Footprint *footprint,
+void overlap_copies(const UseTimeline *timeline, const StepList *list, FootprintTree *footprint,
                     int64_t ceiling) {
   SORT(list->residencies, by_need);
   delay_waits(timeline, list, footprint, ceiling);

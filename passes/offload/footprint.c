@@ -15,8 +15,8 @@ typedef struct Subtree {
   int last;
 } Subtree;
 
-Footprint footprint_new(Context *context, int count) {
-  return (Footprint){count, NEW_ARRAY(context, FootprintNode, 2 * count)};
+FootprintTree footprint_new(Context *context, int count) {
+  return (FootprintTree){count, NEW_ARRAY(context, FootprintNode, 2 * count)};
 }
 
 // A subtree of n moments takes 2n - 1 nodes in a row, its root first.
@@ -52,13 +52,13 @@ static int64_t peak(const FootprintNode *nodes, Subtree tree, int first, int las
                                                    peak(nodes, right_of(tree), first, last)));
 }
 
-void footprint_add(Footprint *footprint, int first, int last, int64_t bytes) {
+void footprint_add(FootprintTree *footprint, int first, int last, int64_t bytes) {
   if (first <= last) {
     add(footprint->nodes, (Subtree){0, 0, footprint->count - 1}, first, last, bytes);
   }
 }
 
-int64_t footprint_peak(const Footprint *footprint, int first, int last) {
+int64_t footprint_peak(const FootprintTree *footprint, int first, int last) {
   return first <= last ? peak(footprint->nodes, (Subtree){0, 0, footprint->count - 1}, first, last)
                        : 0;
 }

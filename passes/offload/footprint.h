@@ -4,17 +4,17 @@
 
 #include "support/context.h"
 
-typedef struct Footprint {
+typedef struct FootprintTree {
   int count;
   struct FootprintNode *nodes;
-} Footprint;
+} FootprintTree;
 
 // A footprint of 0 bytes at each of so many moments.
-Footprint footprint_new(Context *context, int count);
+FootprintTree footprint_new(Context *context, int count);
 
 // Both take logarithmic time. The range from `first` to `last` may be empty, and its peak is then
 // 0.
-void footprint_add(Footprint *footprint, int first, int last, int64_t bytes);
-int64_t footprint_peak(const Footprint *footprint, int first, int last);
+void footprint_add(FootprintTree *footprint, int first, int last, int64_t bytes);
+int64_t footprint_peak(const FootprintTree *footprint, int first, int last);
 
 #endif

@@ -53,7 +53,7 @@ static void explain(const UseTimeline *timeline, Moves *moves) {
   }
 }
 
-static int64_t highest(Footprint footprint) {
+static int64_t highest(FootprintTree footprint) {
   return footprint_peak(&footprint, 0, footprint.count - 1);
 }
 
@@ -64,7 +64,7 @@ void pass_offload(Compilation *compilation) {
     return;
   }
   UseTimeline timeline = timeline_new(compilation->program);
-  Footprint footprint = footprint_at_most(&timeline);
+  FootprintTree footprint = footprint_at_most(&timeline);
   int64_t most = highest(footprint);
   int64_t least = highest(footprint_at_least(&timeline));
   compilation->is_spent[DIAL_OFFLOAD] = least == most;

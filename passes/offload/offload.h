@@ -63,6 +63,7 @@ typedef struct LiveRange {
   int outer_at;            // The use of `outer` that it is inside.
   Vector(SlotUse) uses;
   bool is_written;
+  bool is_evicted; // Before or during some use.
   BufferSlice slice;
 } LiveRange;
 
@@ -112,12 +113,12 @@ BufferSlice range_slice(const UseTimeline *timeline, const LiveRange *range);
 // choose.c
 
 // What is resident with nothing offloaded, and with as much as possible.
-Footprint footprint_at_most(const UseTimeline *timeline);
-Footprint footprint_at_least(const UseTimeline *timeline);
+FootprintTree footprint_at_most(const UseTimeline *timeline);
+FootprintTree footprint_at_least(const UseTimeline *timeline);
 
 // Marks where buffers are offloaded, taking first what frees the most memory for the bytes that it
 // moves, until the footprint is within the limit at every moment. Updates the footprint.
-void choose_evictions(const UseTimeline *timeline, Footprint *footprint, int64_t limit);
+void choose_evictions(const UseTimeline *timeline, FootprintTree *footprint, int64_t limit);
 
 // residency.c: makes an arena buffer for each residency, and points the steps at those.
 void add_residencies(UseTimeline *timeline);
@@ -126,7 +127,7 @@ void add_residencies(UseTimeline *timeline);
 
 // Starts fetches early and waits for write-backs late, so that copies overlap computing, as far as
 // the footprint stays within the ceiling.
-void overlap_copies(const UseTimeline *timeline, const StepList *list, Footprint *footprint,
+void overlap_copies(const UseTimeline *timeline, const StepList *list, FootprintTree *footprint,
                     int64_t ceiling);
 void insert_copies(const UseTimeline *timeline, const StepList *list);
 void assign_tickets(Program *program);

@@ -3,15 +3,6 @@
 // arena that the steps use instead.
 #include "passes/offload/offload.h"
 
-static bool is_ever_evicted(const LiveRange *range) {
-  FOR_EACH (use, range->uses) {
-    if (use.is_evicted_before || use.is_evicted_during) {
-      return true;
-    }
-  }
-  return false;
-}
-
 static Buffer *resident_buffer(const UseTimeline *timeline, const LiveRange *range) {
   const Buffer *home = range->tracked->buffer;
   Buffer *buffer = NEW(timeline->context, Buffer);
@@ -74,7 +65,7 @@ static void open_range(const UseTimeline *timeline, const LiveRange *range) {
 
 void add_residencies(UseTimeline *timeline) {
   FOR_EACH (range, timeline->ranges) {
-    if (!range->outer && is_ever_evicted(range)) {
+    if (!range->outer && range->is_evicted) {
       Buffer *home = range->tracked->buffer;
       open_range(timeline, range);
       home->is_offloaded = true;

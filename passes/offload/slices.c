@@ -107,8 +107,7 @@ static bool reach_operand(AccessBounds *reach, OperandUse access) {
         reach_element(reach, access, instruction.address);
       }
     }
-    reach_element(reach, access, stage->destination);
-    FOR_EACH (store, stage->other_stores) {
+    FOR_EACH (store, stage->stores) {
       reach_element(reach, access, store.destination);
     }
   }

@@ -44,6 +44,10 @@ static bool has_uses_left(const StoredValue *stored) {
   return stored->state.next < stored->uses.count;
 }
 
+static int next_use(const StoredValue *stored) {
+  return stored->uses.items[stored->state.next];
+}
+
 static bool will_be_there(const StoredValue *stored, int time) {
   return stored_is_kept(stored) ||
          (stored->state.is_resident && stored->uses.count && LAST(stored->uses) >= time);
@@ -51,53 +55,51 @@ static bool will_be_there(const StoredValue *stored, int time) {
 
 // Lists the event, and those that would have to run again at this time to give it its inputs.
 // Returns their seconds, or infinity as soon as that is more than `most`.
-static double find_chain(Simulation *simulation, Event *event, int time, double most) {
+static double find_chain(Simulation *run, Event *event, int time, double most) {
   double seconds = 0;
-  simulation->chain.count = 0;
-  event->mark = ++simulation->mark;
-  PUSH(simulation->timeline->context, simulation->chain, event);
-  for (int i = 0; i < simulation->chain.count; i++) {
-    const Event *link = simulation->chain.items[i];
-    seconds += event_seconds(simulation->timeline, link);
+  run->chain.count = 0;
+  event->mark = ++run->mark;
+  PUSH(run->timeline->context, run->chain, event);
+  for (int i = 0; i < run->chain.count; i++) {
+    const Event *link = run->chain.items[i];
+    seconds += event_seconds(run->timeline, link);
     if (seconds > most || (i > MOST_RECOMPUTED && isfinite(most))) {
       return INFINITY;
     }
     FOR_EACH (read, link->reads) {
-      if (!will_be_there(read, time) && read->producer->mark != simulation->mark) {
-        read->producer->mark = simulation->mark;
-        PUSH(simulation->timeline->context, simulation->chain, read->producer);
+      if (!will_be_there(read, time) && read->producer->mark != run->mark) {
+        read->producer->mark = run->mark;
+        PUSH(run->timeline->context, run->chain, read->producer);
       }
     }
   }
   return seconds;
 }
 
-static double cost_to_recompute(Simulation *simulation, const StoredValue *stored, double most) {
-  return find_chain(simulation, stored->producer, stored->uses.items[stored->state.next], most);
+static double cost_to_recompute(Simulation *run, const StoredValue *stored, double most) {
+  return find_chain(run, stored->producer, next_use(stored), most);
 }
 
 // The most time that the policy would pay for the value's bytes.
-static double seconds_worth(const Simulation *simulation, const StoredValue *stored, int64_t peak) {
-  return simulation->policy.price * simulation->timeline->seconds * (double)stored->bytes /
-         (double)peak;
+static double seconds_worth(const Simulation *run, const StoredValue *stored, int64_t peak) {
+  return run->policy.price * run->timeline->seconds * (double)stored->bytes / (double)peak;
 }
 
-static void release(Simulation *simulation, StoredValue *stored) {
+static void release(Simulation *run, StoredValue *stored) {
   if (stored->state.is_resident) {
     stored->state.is_resident = false;
-    simulation->weight -= stored_weight(stored);
+    run->weight -= stored_weight(stored);
   }
 }
 
-static void evict(Simulation *simulation, StoredValue *stored) {
-  int time = stored->uses.items[stored->state.next];
-  double seconds =
-      stored->state.dependent_seconds + cost_to_recompute(simulation, stored, INFINITY);
-  FOR_EACH (link, simulation->chain) {
+static void evict(Simulation *run, StoredValue *stored) {
+  int time = next_use(stored);
+  double seconds = stored->state.dependent_seconds + cost_to_recompute(run, stored, INFINITY);
+  FOR_EACH (link, run->chain) {
     // A value that was evicted in its own right has been charged already.
     const StoredValue *made = link->results.items[0];
     if (link == stored->producer || !has_uses_left(made) || made->state.is_resident) {
-      stored->state.recompute_seconds += event_seconds(simulation->timeline, link);
+      stored->state.recompute_seconds += event_seconds(run->timeline, link);
     }
     FOR_EACH (read, link->reads) {
       read->state.dependent_seconds = will_be_there(read, time)
@@ -105,78 +107,74 @@ static void evict(Simulation *simulation, StoredValue *stored) {
                                           : read->state.dependent_seconds;
     }
   }
-  release(simulation, stored);
+  release(run, stored);
 }
 
-static StoredValue *choose_victim(Simulation *simulation) {
+static StoredValue *choose_victim(Simulation *run) {
   StoredValue *victim = NULL;
   double best = INFINITY;
   int count = 0;
-  FOR_EACH (stored, simulation->resident) {
+  FOR_EACH (stored, run->resident) {
     if (!stored->state.is_resident) {
       stored->state.is_listed = false;
       continue;
     }
-    simulation->resident.items[count++] = stored;
-    if (stored->state.pins > 0 || stored_weight(stored) <= simulation->peak / SLIGHT_SHARE ||
-        stored->uses.items[stored->state.next] - simulation->now < SHORTEST_IDLE) {
+    run->resident.items[count++] = stored;
+    if (stored->state.pins > 0 || stored_weight(stored) <= run->peak / SLIGHT_SHARE ||
+        next_use(stored) - run->now < SHORTEST_IDLE) {
       continue;
     }
-    double gain =
-        (double)stored->bytes * (stored->uses.items[stored->state.next] - simulation->now);
+    double gain = (double)stored->bytes * (next_use(stored) - run->now);
     double known = stored->state.dependent_seconds + stored->penalty;
-    double most =
-        fmin(seconds_worth(simulation, stored, simulation->peak) + stored->penalty, best * gain);
-    double seconds = known + cost_to_recompute(simulation, stored, most - known);
+    double most = fmin(seconds_worth(run, stored, run->peak) + stored->penalty, best * gain);
+    double seconds = known + cost_to_recompute(run, stored, most - known);
     if (seconds < most) {
       victim = stored;
       best = seconds / gain;
     }
   }
-  simulation->resident.count = count;
+  run->resident.count = count;
   return victim;
 }
 
 // If nothing can be evicted the limit rises, since the peak is then higher anyway.
-static void make_room(Simulation *simulation) {
-  while (simulation->weight > simulation->limit) {
-    bool may_grow = simulation->recomputed < MOST_GROWTH * simulation->timeline->events.count;
-    StoredValue *victim = may_grow ? choose_victim(simulation) : NULL;
+static void make_room(Simulation *run) {
+  while (run->weight > run->limit) {
+    bool may_grow = run->recomputed < MOST_GROWTH * run->timeline->events.count;
+    StoredValue *victim = may_grow ? choose_victim(run) : NULL;
     if (victim) {
-      evict(simulation, victim);
+      evict(run, victim);
     } else {
-      simulation->limit = simulation->weight;
+      run->limit = run->weight;
     }
   }
-  simulation->highest = size_max(simulation->highest, simulation->weight);
+  run->highest = size_max(run->highest, run->weight);
 }
 
-static void unpin(Simulation *simulation, StoredValue *stored) {
+static void unpin(Simulation *run, StoredValue *stored) {
   if (--stored->state.pins == 0 && !has_uses_left(stored)) {
-    release(simulation, stored);
+    release(run, stored);
   }
 }
 
-static void run(Simulation *simulation, const Event *event) {
+static void execute(Simulation *run, const Event *event) {
   FOR_EACH (stored, event->results) {
-    simulation->weight =
-        size_add(simulation->weight, stored->state.is_resident ? 0 : stored_weight(stored));
+    run->weight = size_add(run->weight, stored->state.is_resident ? 0 : stored_weight(stored));
     if (!stored->state.is_listed) {
-      PUSH(simulation->timeline->context, simulation->resident, stored);
+      PUSH(run->timeline->context, run->resident, stored);
     }
     stored->state.is_resident = stored->state.is_listed = true;
     stored->state.dependent_seconds = 0;
     stored->state.pins++;
   }
-  make_room(simulation);
+  make_room(run);
   FOR_EACH (stored, event->reads) {
-    stored->state.next += event->time == simulation->now;
-    stored->state.dependent_seconds =
-        event->time == simulation->now ? stored->state.dependent_seconds : 0;
-    unpin(simulation, stored);
+    stored->state.next += event->time == run->now;
+    stored->state.dependent_seconds = event->time == run->now ? stored->state.dependent_seconds : 0;
+    unpin(run, stored);
   }
   FOR_EACH (stored, event->results) {
-    unpin(simulation, stored);
+    unpin(run, stored);
   }
 }
 
@@ -186,67 +184,65 @@ static int compare_times(const void *first, const void *second) {
 
 // Charges each recomputed value with the recomputations that led to it, which keeping it would have
 // spared.
-static void note_penalties(Simulation *simulation, const Event *event) {
+static void note_penalties(Simulation *run, const Event *event) {
   FOR_EACH (link, event->recomputed) {
     double before = 0;
     FOR_EACH (read, link->reads) {
-      before = will_be_there(read, simulation->now) ? before
-                                                    : fmax(before, read->producer->path_seconds);
+      before = will_be_there(read, run->now) ? before : fmax(before, read->producer->path_seconds);
     }
-    double seconds = event_seconds(simulation->timeline, link);
+    double seconds = event_seconds(run->timeline, link);
     link->path_seconds = before + seconds;
-    simulation->seconds += seconds;
+    run->seconds += seconds;
     FOR_EACH (stored, link->results) {
       stored->state.penalty += before;
     }
   }
 }
 
-static void run_with_missing_inputs(Simulation *simulation, Event *event) {
-  find_chain(simulation, event, simulation->now, INFINITY);
+static void run_with_missing_inputs(Simulation *run, Event *event) {
+  find_chain(run, event, run->now, INFINITY);
   event->recomputed.count = 0;
-  FOR_EACH (link, simulation->chain) {
+  FOR_EACH (link, run->chain) {
     if (link != event) {
-      PUSH(simulation->timeline->context, event->recomputed, link);
+      PUSH(run->timeline->context, event->recomputed, link);
     }
     FOR_EACH (read, link->reads) {
       read->state.pins++;
     }
   }
   SORT(event->recomputed, compare_times);
-  simulation->recomputed += event->recomputed.count;
-  note_penalties(simulation, event);
+  run->recomputed += event->recomputed.count;
+  note_penalties(run, event);
   FOR_EACH (link, event->recomputed) {
-    run(simulation, link);
+    execute(run, link);
   }
-  run(simulation, event);
+  execute(run, event);
 }
 
 // Splits the live range of a large value by evicting it. That is free, under any policy, if
 // computing it again takes no longer than writing it to memory and reading it back.
-static void consider_split(Simulation *simulation, StoredValue *large) {
-  const Timeline *timeline = simulation->timeline;
+static void consider_split(Simulation *run, StoredValue *large) {
+  const Timeline *timeline = run->timeline;
   if (!large->state.is_resident) {
     return;
   }
   double free = seconds_to_move(timeline->storage->target, 2 * (double)large->bytes, large->bytes);
-  int64_t peak = size_min(timeline->peak_bytes, size_add(simulation->peak, 2 * large->bytes));
-  if (isfinite(
-          cost_to_recompute(simulation, large, free + seconds_worth(simulation, large, peak)))) {
-    evict(simulation, large);
+  int64_t peak = size_min(timeline->peak_bytes, size_add(run->peak, 2 * large->bytes));
+  if (isfinite(cost_to_recompute(run, large, free + seconds_worth(run, large, peak)))) {
+    evict(run, large);
     return;
   }
-  simulation->weight = size_add(simulation->weight, large->is_streamed ? large->bytes : 0);
+  run->weight = size_add(run->weight, large->is_streamed ? large->bytes : 0);
   large->is_streamed = false;
-  simulation->has_more = true;
+  run->has_more = true;
 }
 
 // Whether some value lies unused for long enough to be evicted.
-static bool has_idle_value(const Simulation *simulation) {
-  FOR_EACH (stored, simulation->timeline->values) {
+static bool has_idle_value(const Simulation *run) {
+  FOR_EACH (stored, run->timeline->values) {
     int last = stored->producer->time;
     FOR_EACH (use, stored->uses) {
-      if (use - last > SHORTEST_IDLE && stored_weight(stored) > simulation->peak / SLIGHT_SHARE) {
+      if (use - last > SHORTEST_IDLE && stored_weight(stored) > run->peak / SLIGHT_SHARE) {
         return true;
       }
       last = use;
@@ -255,68 +251,67 @@ static bool has_idle_value(const Simulation *simulation) {
   return false;
 }
 
-static void simulate(Simulation *simulation, int64_t limit) {
-  Timeline *timeline = simulation->timeline;
-  simulation->resident.count = simulation->recomputed = 0;
-  simulation->weight = simulation->highest = 0;
-  simulation->seconds = 0;
-  simulation->limit = limit;
+static void simulate(Simulation *run, int64_t limit) {
+  Timeline *timeline = run->timeline;
+  run->resident.count = run->recomputed = 0;
+  run->weight = run->highest = 0;
+  run->seconds = 0;
+  run->limit = limit;
   FOR_EACH (stored, timeline->values) {
     stored->state = (SimulatedState){0};
   }
   FOR_EACH (event, timeline->events) {
-    simulation->now = event->time;
-    run_with_missing_inputs(simulation, event);
+    run->now = event->time;
+    run_with_missing_inputs(run, event);
     FOR_EACH (large, event->splits) {
-      consider_split(simulation, large);
+      consider_split(run, large);
     }
   }
 }
 
 // Lower is better: the share of time that a simulation adds, plus the price of the share of the
 // peak that remains.
-static double score(const Simulation *simulation, int64_t aim) {
-  return simulation->seconds / simulation->timeline->seconds +
-         simulation->policy.price * (double)size_max(simulation->highest, aim) /
-             (double)simulation->peak;
+static double score(const Simulation *run, int64_t aim) {
+  return run->seconds / run->timeline->seconds +
+         run->policy.price * (double)size_max(run->highest, aim) / (double)run->peak;
 }
 
 // Leaves the best simulation's choices in the timeline. A limit that is missed is raised for the
 // next run.
-static void simulate_best(Simulation *simulation, int64_t aim) {
-  StoredValues values = simulation->timeline->values;
-  double *best_penalties = NEW_ARRAY(simulation->timeline->context, double, values.count);
+static void simulate_best(Simulation *run, int64_t aim) {
+  StoredValues values = run->timeline->values;
+  double *best_penalties = NEW_ARRAY(run->timeline->context, double, values.count);
   double best = INFINITY;
   int64_t best_limit = aim;
   int64_t limit = aim;
   for (int round = 0; round < SIMULATIONS; round++) {
-    simulate(simulation, limit);
-    if (simulation->recomputed == 0 && round == 0) {
+    simulate(run, limit);
+    if (run->recomputed == 0 && round == 0) {
       return;
     }
-    bool is_best = score(simulation, aim) < best;
-    best = fmin(best, score(simulation, aim));
+    bool is_best = score(run, aim) < best;
+    best = fmin(best, score(run, aim));
     best_limit = is_best ? limit : best_limit;
     FOR_EACH (stored, values) {
       best_penalties[stored_at] = is_best ? stored->penalty : best_penalties[stored_at];
       stored->penalty += stored->state.penalty / 2;
     }
-    limit += size_min(size_max(simulation->highest - limit, 0), limit / 8);
+    limit += size_min(size_max(run->highest - limit, 0), limit / 8);
   }
   FOR_EACH (stored, values) {
     stored->penalty = best_penalties[stored_at];
   }
-  simulate(simulation, best_limit);
+  simulate(run, best_limit);
 }
 
 bool timeline_simulate(Timeline *timeline, EvictionPolicy policy) {
-  Simulation simulation = {.timeline = timeline, .policy = policy, .peak = timeline_peak(timeline)};
-  int64_t aim = (int64_t)(policy.share * (double)simulation.peak);
-  if (policy.share < 1 && simulation.peak > 0) {
-    simulate_best(&simulation, aim);
+  Simulation run = {.timeline = timeline, .policy = policy, .peak = timeline_peak(timeline)};
+  int64_t aim = (int64_t)(policy.share * (double)run.peak);
+  if (policy.share < 1 && run.peak > 0) {
+    simulate_best(&run, aim);
   } else {
-    simulate(&simulation, INT64_MAX);
+    simulate(&run, INT64_MAX);
   }
   // Where the aim is missed by far, a higher level finds nothing new.
-  return simulation.has_more || (simulation.highest / 2 < aim && has_idle_value(&simulation));
+  return run.has_more || (run.highest / 2 < aim && has_idle_value(&run));
 }

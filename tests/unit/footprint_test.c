@@ -10,7 +10,7 @@ static void a_footprint_agrees_with_an_array(void **state) {
   enum { MOST = 37 };
   Context context = {0};
   for (int count = 1; count <= MOST; count += 6) {
-    Footprint footprint = footprint_new(&context, count);
+    FootprintTree footprint = footprint_new(&context, count);
     int64_t array[MOST] = {0};
     for (int round = 0; round < 200; round++) {
       uint64_t random = hash_bytes(&round, sizeof round);

@@ -26,7 +26,6 @@ typedef struct Describer {
   Context *context;
   SnugJson *json;
   const Program *program;
-  const Life *lives;
   Vector(SourcePlace) places;
   Vector(const Buffer *) buffers;
   Map place_positions;  // From a line and its caller's position.
@@ -86,8 +85,8 @@ static void write_buffer(Describer *describer, const Buffer *buffer) {
   snug_json_string(json, "role", buffer_role(buffer));
   snug_json_integer(json, "bytes", buffer->bytes);
   snug_json_integer(json, "offset", buffer->offset);
-  snug_json_integer(json, "first", describer->lives[buffer->id].first);
-  snug_json_integer(json, "last", describer->lives[buffer->id].last);
+  snug_json_integer(json, "first", buffer->first_step);
+  snug_json_integer(json, "last", buffer->last_step);
   snug_json_integer(json, "place", place_position(describer, buffer_origin(program, buffer)));
   const Global *global = buffer_weight(program, buffer);
   if (global && global->file_name && strcmp(global->file_name, global->name) != 0) {
@@ -179,8 +178,7 @@ static void write_routine(Describer *describer, const Routine *routine) {
   snug_json_bool(json, "is_entry", routine->function->kind == FUNCTION_ENTRY);
   snug_json_open(json, "spaces", "{");
   for (int i = 0; i < COUNT_OF(packed_spaces); i++) {
-    Occupancy occupancy =
-        occupancy_of(describer->program, describer->lives, routine, packed_spaces[i].space);
+    Occupancy occupancy = occupancy_of(describer->program, routine, packed_spaces[i].space);
     if (occupancy.extent > 0) {
       write_occupancy(json, packed_spaces[i].name, occupancy);
     }
@@ -200,8 +198,8 @@ static void write_routine(Describer *describer, const Routine *routine) {
 
 static void write_routines(Describer *describer) {
   const Program *program = describer->program;
-  const Routine *arena = occupancy_of_fullest(program, describer->lives, SPACE_ARENA).routine;
-  const Routine *thread = occupancy_of_fullest(program, describer->lives, SPACE_THREAD).routine;
+  const Routine *arena = occupancy_of_fullest(program, SPACE_ARENA).routine;
+  const Routine *thread = occupancy_of_fullest(program, SPACE_THREAD).routine;
   snug_json_open(describer->json, "routines", "[");
   FOR_EACH (routine, program->routines) {
     if (routine->function->kind == FUNCTION_ENTRY || routine == arena || routine == thread) {
@@ -249,7 +247,7 @@ static const char *code_as_json(const Program *program, const CodeListing *listi
 }
 
 void describe_program(SnugJson *json, const Program *program, const CodeListing *listing) {
-  Describer describer = {program->module->context, json, program, .lives = plan_lives(program)};
+  Describer describer = {.context = program->module->context, .json = json, .program = program};
   FOR_EACH (buffer, program->constants) {
     buffer_position(&describer, buffer);
   }

@@ -21,7 +21,7 @@ enum {
 };
 
 // All rows of a product, by a stretch of the depth of one panel.
-typedef struct Block {
+typedef struct GemmBlock {
   const SnugProduct *product; // It has rows, and `a_runs`.
   int64_t column;
   int64_t k; // Where the stretch starts in `a`.
@@ -31,7 +31,7 @@ typedef struct Block {
   int64_t b_stride;
   const void *next;       // What of the right operand will be read next,
   int64_t next_row_bytes; // and how much of it to fetch for each step of the depth.
-} Block;
+} GemmBlock;
 
 // Copies `depth` rows of a panel, as floats, to rows that are SNUG_PANEL_COLUMNS apart.
 typedef void (*Stager)(float *to, const void *from, int64_t stride, int64_t depth, int columns);

@@ -29,7 +29,7 @@ static const float *panel_at(const SnugProduct *product, int64_t column, int64_t
 }
 
 // A stretch of the depth, for the columns before `end`. It starts at `k` in `b`.
-static void multiply_across(Block block, int64_t k, int64_t end) {
+static void multiply_across(GemmBlock block, int64_t k, int64_t end) {
   const SnugProduct *product = block.product;
   int width = product->rows <= THIN_ROWS ? thin_columns[product->rows - 1] : 0;
   for (; width > 0 && block.column + width <= end; block.column += width) {
@@ -47,14 +47,14 @@ static void multiply_across(Block block, int64_t k, int64_t end) {
   }
 }
 
-static Block block_at(const SnugProduct *product, int64_t k, int64_t most_depth) {
+static GemmBlock block_at(const SnugProduct *product, int64_t k, int64_t most_depth) {
   int64_t row_bytes = product->b_depth_stride * (int64_t)sizeof(float);
-  return (Block){.product = product,
-                 .k = k,
-                 .depth = snug_size_min(product->depth - k, most_depth),
-                 .continues = k > 0,
-                 .b_stride = product->b_depth_stride,
-                 .next_row_bytes = product->is_b_plain ? 0 : row_bytes};
+  return (GemmBlock){.product = product,
+                     .k = k,
+                     .depth = snug_size_min(product->depth - k, most_depth),
+                     .continues = k > 0,
+                     .b_stride = product->b_depth_stride,
+                     .next_row_bytes = product->is_b_plain ? 0 : row_bytes};
 }
 
 static void copy_rows(float *to, int64_t to_stride, const float *from, int64_t stride, int64_t rows,
@@ -78,7 +78,7 @@ static void multiply_with_a_staged(const SnugProduct *product, int64_t end) {
   near.a_depth_stride = stride / FACTOR_FLOATS;
   int64_t most_depth = SNUG_STAGED_A_FLOATS / stride;
   for (int64_t k = 0; k < product->depth; k += most_depth) {
-    Block block = block_at(&near, k, most_depth);
+    GemmBlock block = block_at(&near, k, most_depth);
     block.k = 0;
     copy_rows(staged, stride, (const float *)(row_of_a(product, 0) + k * product->a_depth_stride),
               product->a_depth_stride * FACTOR_FLOATS, block.depth, length);
@@ -93,7 +93,7 @@ static void multiply_with_b_staged(const SnugProduct *product, int64_t first, St
   for (int64_t column = first; column < product->columns; column += SNUG_PANEL_COLUMNS) {
     int columns = (int)snug_size_min(product->columns - column, SNUG_PANEL_COLUMNS);
     for (int64_t k = 0; k < product->depth; k += STAGED_DEPTH) {
-      Block block = block_at(product, k, STAGED_DEPTH);
+      GemmBlock block = block_at(product, k, STAGED_DEPTH);
       stage(staged, b + element_bytes * panel_offset(product, column, k), product->b_depth_stride,
             block.depth, columns);
       block.column = column;

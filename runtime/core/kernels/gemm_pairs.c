@@ -40,15 +40,15 @@ void snug_gemm_pairs(const SnugProduct *given) {
       const snug_bf16 *b = (const snug_bf16 *)product.b + panel_offset(&product, column, 2 * k);
       int64_t depth = snug_size_min(product.depth - k, STAGED_DEPTH);
       interleave(staged, b, width, depth);
-      multiply_block(&(Block){.product = &product,
-                              .column = column,
-                              .k = k,
-                              .depth = depth,
-                              .continues = k > 0,
-                              .b = staged,
-                              .b_stride = SNUG_PANEL_COLUMNS,
-                              .next = b + 2 * depth * width,
-                              .next_row_bytes = width * (int64_t)sizeof(float)});
+      multiply_block(&(GemmBlock){.product = &product,
+                                  .column = column,
+                                  .k = k,
+                                  .depth = depth,
+                                  .continues = k > 0,
+                                  .b = staged,
+                                  .b_stride = SNUG_PANEL_COLUMNS,
+                                  .next = b + 2 * depth * width,
+                                  .next_row_bytes = width * (int64_t)sizeof(float)});
     }
   }
 }

@@ -25,7 +25,7 @@ enum {
 
 // Tiles of one shape, one below another.
 typedef struct Tiles {
-  const Block *block;
+  const GemmBlock *block;
   int64_t first_row;
   int64_t count;
   int64_t first_run;   // The depth starts in this run of `a`,
@@ -116,7 +116,7 @@ SNUG_INLINE void add_step(Sums sums, int rows, int vectors, const FACTOR *const 
 // in turn the rows of `a` that lie as far beyond this tile's as its height, or a line further if
 // `a` is transposed.
 SNUG_INLINE void multiply_tiles(const Tiles *tiles, int rows, int vectors) {
-  const Block block = *tiles->block;
+  const GemmBlock block = *tiles->block;
   const SnugProduct product = *block.product;
   const char *ahead = tiles->ahead;
   // A narrow tile has too few multiply-adds in a step to pay for the counting and the fetching.
@@ -183,7 +183,7 @@ EACH_WIDTH(KERNELS)
 
 static const TileKernel kernels[PANEL_VECTORS][SNUG_PANEL_ROWS] = {EACH_WIDTH(KERNEL_NAMES)};
 
-static inline Tiles first_tiles(const Block *block, int64_t count, int last_lanes) {
+static inline Tiles first_tiles(const GemmBlock *block, int64_t count, int last_lanes) {
   bool is_first_run = block->k < block->product->run_length;
   return (Tiles){.block = block,
                  .count = count,
@@ -195,7 +195,7 @@ static inline Tiles first_tiles(const Block *block, int64_t count, int last_lane
 
 // The tiles share the fetching of the next block. Their heights differ by one at most, since a low
 // tile takes nearly as long as a whole one.
-static void multiply_block(const Block *block) {
+static void multiply_block(const GemmBlock *block) {
   int64_t rows = block->product->rows;
   int columns = (int)snug_size_min(block->product->columns - block->column, SNUG_PANEL_COLUMNS);
   int vectors = (columns + SNUG_LANES - 1) / SNUG_LANES;
