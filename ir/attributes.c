@@ -1,5 +1,5 @@
 // What goes through all of a node's attributes, made from their table: the key by which equal nodes
-// are merged, and the walk over the dimensions that a node mentions.
+// are merged, and the walk over the symbols that a node mentions.
 #include "ir/attributes.h"
 
 #include "ir/ops/op.h"
@@ -46,40 +46,41 @@ void node_append_key(Text *key, const Node *node) {
   append_part(key, sizeof(Attributes), NULL, 0); // Marks the end, since callers append more.
 }
 
-#define WALK_ITEMS(Type, items, dim, count)                                                        \
-  for (int i = 0; i < (count); i++) {                                                              \
-    __attribute__((unused)) Type item = (items)[i];                                                \
-    const Dim *found = dim;                                                                        \
-    if (found) {                                                                                   \
-      visit(data, found);                                                                          \
-    }                                                                                              \
+static inline const Symbol *find_in_dim(const Dim *dim, SymbolTest *test, const void *data) {
+  for (int i = 0; dim && i < dim->symbols.count; i++) {
+    if (test(data, dim->symbols.items[i])) {
+      return dim->symbols.items[i];
+    }
   }
-#define WALK_VALUE(Type, name, dump, dim) WALK_ITEMS(Type, &with->name, dim, with->name ? 1 : 0)
-#define WALK_LIST(Type, name, dump, dim, length)                                                   \
-  WALK_ITEMS(Type, with->name, dim, with->name ? (length) : 0)
+  return NULL;
+}
 
-void node_walk_dims(const Node *node, void (*visit)(void *data, const Dim *dim), void *data) {
+#define FIND_IN_ITEMS(Type, items, dim, count)                                                     \
+  for (int i = 0; !found && i < (count); i++) {                                                    \
+    __attribute__((unused)) Type item = (items)[i];                                                \
+    found = find_in_dim(dim, test, data);                                                          \
+  }
+#define FIND_IN_VALUE(Type, name, dump, dim)                                                       \
+  FIND_IN_ITEMS(Type, &with->name, dim, with->name ? 1 : 0)
+#define FIND_IN_LIST(Type, name, dump, dim, length)                                                \
+  FIND_IN_ITEMS(Type, with->name, dim, with->name ? (length) : 0)
+
+const Symbol *node_find_symbol(const Node *node, SymbolTest *test, const void *data) {
   const Attributes *with = node->attributes;
+  const Symbol *found = NULL;
   // The results' shapes include the attribute `shape` and the extents of stacks.
   for (int result = 0; result < node->result_count; result++) {
     Shape shape = node->results[result]->type.shape;
-    WALK_ITEMS(const Dim *, shape.dims, item, shape.rank)
+    FIND_IN_ITEMS(const Dim *, shape.dims, item, shape.rank)
   }
-  ATTRIBUTE_TABLE(WALK_VALUE, WALK_LIST, SKIP, SKIP)
+  ATTRIBUTE_TABLE(FIND_IN_VALUE, FIND_IN_LIST, SKIP, SKIP)
+  return found;
 }
 
-typedef struct MentionSearch {
-  const Symbol *symbol;
-  bool is_found;
-} MentionSearch;
-
-static void note_mention(void *data, const Dim *dim) {
-  MentionSearch *search = data;
-  search->is_found |= search->symbol ? dim_mentions(dim, search->symbol) : !dim_is_constant(dim);
+static bool is_wanted(const void *wanted, const Symbol *symbol) {
+  return !wanted || symbol == wanted;
 }
 
 bool node_mentions(const Node *node, const Symbol *symbol) {
-  MentionSearch search = {.symbol = symbol};
-  node_walk_dims(node, note_mention, &search);
-  return search.is_found;
+  return node_find_symbol(node, is_wanted, symbol) != NULL;
 }

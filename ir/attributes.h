@@ -1,7 +1,7 @@
 // The attributes of a node: the arguments of its primitive that are known at compile time.
 //
 // The struct is made from one table. So are the key by which equal nodes are merged and the walk
-// over a node's dimensions (attributes.c), and the JSON dump (print/json.c). A new attribute is
+// over a node's symbols (attributes.c), and the JSON dump (print/json.c). A new attribute is
 // a new row, and none of them can forget it.
 #ifndef IR_ATTRIBUTES_H
 #define IR_ATTRIBUTES_H

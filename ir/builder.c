@@ -131,13 +131,13 @@ static Value *binder_in_scope(Builder *builder, const Symbol *symbol) {
   return binder;
 }
 
-static void capture_binders(void *data, const Dim *dim) {
+// Always false, so that the walk reaches every symbol.
+static bool capture_binder(const void *data, const Symbol *symbol) {
   const CaptureList *list = data;
-  FOR_EACH (symbol, dim->symbols) {
-    if (symbol->kind == SYMBOL_DERIVED) {
-      capture(list, binder_in_scope(list->builder, symbol));
-    }
+  if (symbol->kind == SYMBOL_DERIVED) {
+    capture(list, binder_in_scope(list->builder, symbol));
   }
+  return false;
 }
 
 static void list_captures(Builder *builder, Node *node) {
@@ -145,7 +145,7 @@ static void list_captures(Builder *builder, Node *node) {
   for (int i = 0; i < node->block_count; i++) {
     capture_outer_values(&list, node->blocks[i]);
   }
-  node_walk_dims(node, capture_binders, &list);
+  node_find_symbol(node, capture_binder, &list);
 }
 
 // Most results have the very type of an operand, whose size was checked when it was made.

@@ -139,6 +139,7 @@ void dim_check_factors(const Dim *dim);
 // Whether a <= b can be proved.
 bool dim_at_most(const Dim *a, const Dim *b);
 
+bool symbols_contain(Symbols symbols, const Symbol *symbol);
 bool dim_mentions(const Dim *dim, const Symbol *symbol);
 bool dim_mentions_kind(const Dim *dim, SymbolKind kind);
 

@@ -156,11 +156,14 @@ static inline int loop_stack_count(const Node *loop) {
 // operations, attributes and result types are equal, so that equal operands give equal results.
 void node_append_key(Text *key, const Node *node);
 
-// Calls `visit` for each dimension in the node's attributes and in its results' types, and for the
-// limit of a symbol that it binds. It does not look into the node's blocks.
-void node_walk_dims(const Node *node, void (*visit)(void *data, const Dim *dim), void *data);
+typedef bool SymbolTest(const void *data, const Symbol *symbol);
 
-// Whether one of those dimensions mentions the symbol or, if `symbol` is null, any symbol.
+// Goes through the symbols that the node mentions: in its attributes, in its results' types, and in
+// the limit of a symbol that it binds, but not in its blocks. Returns the first for which `test` is
+// true, or null.
+const Symbol *node_find_symbol(const Node *node, SymbolTest *test, const void *data);
+
+// Whether the symbol is one of those or, if it is null, whether there are any.
 bool node_mentions(const Node *node, const Symbol *symbol);
 
 // Every node of the function, in the order of `block_walk`.

@@ -76,22 +76,20 @@ static bool lists_binder(const Node *node, const Symbol *symbol) {
   return false;
 }
 
-static void check_in_scope(const GraphVerifier *verifier, const Dim *dim) {
-  FOR_EACH (symbol, dim->symbols) {
-    if (verifier->definitions[symbol->id] == 0) {
-      broken(verifier, "the symbol '%s' is not in scope", symbol->name);
-    }
+static void check_in_scope(const GraphVerifier *verifier, const Symbol *symbol) {
+  if (verifier->definitions[symbol->id] == 0) {
+    broken(verifier, "the symbol '%s' is not in scope", symbol->name);
   }
 }
 
-static void check_node_dim(void *data, const Dim *dim) {
+// Always false, so that the walk reaches every symbol.
+static bool check_node_symbol(const void *data, const Symbol *symbol) {
   const GraphVerifier *verifier = data;
-  check_in_scope(verifier, dim);
-  FOR_EACH (symbol, dim->symbols) {
-    if (symbol->kind == SYMBOL_DERIVED && !lists_binder(verifier->node, symbol)) {
-      broken(verifier, "the binder of '%s' is not listed", symbol->name);
-    }
+  check_in_scope(verifier, symbol);
+  if (symbol->kind == SYMBOL_DERIVED && !lists_binder(verifier->node, symbol)) {
+    broken(verifier, "the binder of '%s' is not listed", symbol->name);
   }
+  return false;
 }
 
 static void check_captured(const GraphVerifier *verifier, const Block *block, const Value *value) {
@@ -186,7 +184,7 @@ static void check_node(GraphVerifier *verifier, const Block *block, const Node *
   check_blocks(verifier, block, node);
   check_captures(verifier, node);
   check_types(verifier, node);
-  node_walk_dims(node, check_node_dim, verifier);
+  node_find_symbol(node, check_node_symbol, verifier);
   for (int i = 0; i < node->result_count; i++) {
     define(verifier, block, node->results[i], node, i);
   }
@@ -206,7 +204,9 @@ static void check_block(GraphVerifier *verifier, const Block *block, const Block
     const Value *parameter = block->parameters.items[i];
     define(verifier, block, parameter, NULL, i);
     for (int axis = 0; axis < parameter->type.shape.rank; axis++) {
-      check_in_scope(verifier, parameter->type.shape.dims[axis]);
+      FOR_EACH (symbol, parameter->type.shape.dims[axis]->symbols) {
+        check_in_scope(verifier, symbol);
+      }
     }
   }
   FOR_EACH (node, block->nodes) {

@@ -77,6 +77,6 @@ void compile_entries(Evaluator *evaluator);
 const char *port_name(const Syntax *port);
 
 // An input symbol that the function mentions and that is not among its sizes, or null.
-const Symbol *unknown_size(const Function *function, const Location **location);
+const Symbol *unknown_size(Context *context, const Function *function, const Location **location);
 
 #endif

@@ -43,7 +43,7 @@ static void compile_entry(Evaluator *evaluator, PendingEntry *entry) {
   add_writes(evaluator, entry, region);
   Function *function = builder_finish(builder, entry->results.items, entry->results.count);
   const Location *location = NULL;
-  const Symbol *symbol = unknown_size(function, &location);
+  const Symbol *symbol = unknown_size(evaluator->context, function, &location);
   if (symbol) {
     fail_at(evaluator->context, location,
             "no input of `%s` has the dimension %s, so its value is not known here", entry->name,

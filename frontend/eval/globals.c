@@ -24,7 +24,8 @@ static void give_initializer(Evaluator *evaluator, Global *global, Object value)
   global->initializer = builder_finish(builder, &result, 1);
   PUSH(evaluator->context, global->initializer->writes, global);
   evaluator_switch(evaluator, outer);
-  const Symbol *symbol = unknown_size(global->initializer, &(const Location *){NULL});
+  const Symbol *symbol =
+      unknown_size(evaluator->context, global->initializer, &(const Location *){NULL});
   if (symbol) {
     FAIL(evaluator, "the initial value of `%s` depends on %s, which is known only in a call",
          global->name, symbol->name);

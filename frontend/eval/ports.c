@@ -8,44 +8,21 @@
 #include "frontend/eval/declarations.h"
 #include "frontend/tensors/tensors.h"
 
-static bool is_among(Symbols symbols, const Symbol *symbol) {
-  FOR_EACH (other, symbols) {
-    if (other == symbol) {
-      return true;
+static bool is_unknown_size(const void *function, const Symbol *symbol) {
+  return symbol->kind == SYMBOL_INPUT &&
+         !symbols_contain(((const Function *)function)->sizes, symbol);
+}
+
+const Symbol *unknown_size(Context *context, const Function *function, const Location **location) {
+  Nodes nodes = function_nodes(context, function);
+  FOR_EACH (node, nodes) {
+    const Symbol *found = node_find_symbol(node, is_unknown_size, function);
+    if (found) {
+      *location = node->location;
+      return found;
     }
   }
-  return false;
-}
-
-typedef struct SizeSearch {
-  const Function *function;
-  const Node *node;
-  const Symbol *found;
-  const Location *location;
-} SizeSearch;
-
-static void search_dim(void *data, const Dim *dim) {
-  SizeSearch *search = data;
-  FOR_EACH (symbol, dim->symbols) {
-    if (!search->found && symbol->kind == SYMBOL_INPUT &&
-        !is_among(search->function->sizes, symbol)) {
-      search->found = symbol;
-      search->location = search->node->location;
-    }
-  }
-}
-
-static void search_node(void *data, Node *node) {
-  SizeSearch *search = data;
-  search->node = node;
-  node_walk_dims(node, search_dim, search);
-}
-
-const Symbol *unknown_size(const Function *function, const Location **location) {
-  SizeSearch search = {.function = function};
-  block_walk(function->body, search_node, &search);
-  *location = search.location;
-  return search.found;
+  return NULL;
 }
 
 const char *port_name(const Syntax *port) {
@@ -126,7 +103,7 @@ static void note_sizes(Evaluator *evaluator, Shape shape) {
     map_put(evaluator->context, &evaluator->input_sizes, dim, dim);
     const Symbol *symbol = dim->symbols.count == 1 ? dim->symbols.items[0] : NULL;
     const Dim *coefficient = symbol ? dim_coefficient(dim, symbol) : NULL;
-    if (coefficient && symbol->kind == SYMBOL_INPUT && !is_among(function->sizes, symbol)) {
+    if (coefficient && symbol->kind == SYMBOL_INPUT && !symbols_contain(function->sizes, symbol)) {
       PUSH(evaluator->context, function->sizes, symbol);
     }
   }
@@ -136,7 +113,7 @@ static void check_readable(Evaluator *evaluator, const Syntax *syntax, const Val
   Shape shape = input->type.shape;
   for (int axis = 0; axis < shape.rank; axis++) {
     FOR_EACH (symbol, shape.dims[axis]->symbols) {
-      if (!is_among(evaluator->builder->function->sizes, symbol)) {
+      if (!symbols_contain(evaluator->builder->function->sizes, symbol)) {
         evaluator_locate(evaluator, syntax);
         FAIL(evaluator,
              "%s cannot be read off `%s`, which is %s; some input needs an axis like %s or "
@@ -190,7 +167,7 @@ static Value *name_output_sizes(Evaluator *evaluator, PendingEntry *entry, Value
     const Dim *declared = shape->dims[axis];
     FOR_EACH (symbol, declared->symbols) {
       const Dim *size = map_get(&entry->output_sizes, symbol);
-      if (is_among(evaluator->builder->function->sizes, symbol)) {
+      if (symbols_contain(evaluator->builder->function->sizes, symbol)) {
         continue;
       }
       if (!size && declared != symbol->dim) {

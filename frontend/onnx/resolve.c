@@ -12,26 +12,26 @@ enum { MAX_NESTING = 48, MAX_NODES = 1000000 };
 typedef struct FunctionCall {
   const FunctionProto *function;
   const NodeProto *node;
-  struct NameFrame *frame; // Where the call stands.
-  const char *prefix;      // For the names of its nodes.
+  struct Frame *frame; // Where the call stands.
+  const char *prefix;  // For the names of its nodes.
   int64_t opset;
 } FunctionCall;
 
 // The names of one graph, or of one call's body.
-typedef struct NameFrame {
+typedef struct Frame {
   Map values;
-  const struct NameFrame *outer;
+  const struct Frame *outer;
   const FunctionCall *call;
   OnnxGraph *graph; // Takes the nodes.
-} NameFrame;
+} Frame;
 
 // An attribute and the frame in which it was written, whose names a sub-graph sees.
-typedef struct AttributeBinding {
+typedef struct Binding {
   const AttributeProto *proto;
-  const NameFrame *frame;
-} AttributeBinding;
+  const Frame *frame;
+} Binding;
 
-typedef struct GraphResolver {
+typedef struct Resolver {
   OnnxModel *model;
   Context *context;
   Map operators;
@@ -39,10 +39,9 @@ typedef struct GraphResolver {
   Map constants; // By their messages, so that the calls of a function share its constants.
   int depth;
   int node_count;
-} GraphResolver;
+} Resolver;
 
-static void resolve_nodes(GraphResolver *resolver, NameFrame *frame, NodeProto *const *nodes,
-                          size_t count);
+static void resolve_nodes(Resolver *resolver, Frame *frame, NodeProto *const *nodes, size_t count);
 
 static bool is_standard(const char *domain) {
   return !*domain || strcmp(domain, "ai.onnx") == 0;
@@ -80,7 +79,7 @@ static const char *function_key(Context *context, const char *domain, const char
   return string_format(context, "%s\n%s\n%s", is_standard(domain) ? "" : domain, name, overload);
 }
 
-static OnnxValue *value_new(GraphResolver *resolver, const char *name) {
+static OnnxValue *value_new(Resolver *resolver, const char *name) {
   OnnxValue *value = NEW(resolver->context, OnnxValue);
   value->name = name;
   return value;
@@ -89,8 +88,7 @@ static OnnxValue *value_new(GraphResolver *resolver, const char *name) {
 // What a function's omitted input is bound to.
 static const OnnxValue omitted;
 
-static void define(GraphResolver *resolver, NameFrame *frame, const char *name,
-                   const OnnxValue *value) {
+static void define(Resolver *resolver, Frame *frame, const char *name, const OnnxValue *value) {
   if (!*name) {
     return;
   }
@@ -101,7 +99,7 @@ static void define(GraphResolver *resolver, NameFrame *frame, const char *name,
 }
 
 // Null for an omitted value, which only a `reader` may have.
-static OnnxValue *find(GraphResolver *resolver, const NameFrame *frame, const char *name,
+static OnnxValue *find(Resolver *resolver, const Frame *frame, const char *name,
                        const NodeProto *reader) {
   OnnxValue *value = NULL;
   for (; frame && !value; frame = frame->outer) {
@@ -119,16 +117,14 @@ static OnnxValue *find(GraphResolver *resolver, const NameFrame *frame, const ch
   return value;
 }
 
-static OnnxValue *add_constant(GraphResolver *resolver, const char *name,
-                               const OnnxTensor *tensor) {
+static OnnxValue *add_constant(Resolver *resolver, const char *name, const OnnxTensor *tensor) {
   OnnxValue *value = value_new(resolver, name);
   value->constant = tensor;
   PUSH(resolver->context, resolver->model->constants, value);
   return value;
 }
 
-static OnnxValue *stored_constant(GraphResolver *resolver, const char *name,
-                                  const TensorProto *proto) {
+static OnnxValue *stored_constant(Resolver *resolver, const char *name, const TensorProto *proto) {
   if (!proto) {
     onnx_fail(resolver->model, "the tensor of %s is missing", onnx_quote(resolver->context, name));
   }
@@ -140,8 +136,7 @@ static OnnxValue *stored_constant(GraphResolver *resolver, const char *name,
   return value;
 }
 
-static void define_initializers(GraphResolver *resolver, NameFrame *frame,
-                                const GraphProto *graph) {
+static void define_initializers(Resolver *resolver, Frame *frame, const GraphProto *graph) {
   static const OnnxTensor sparse = {.unsupported = "sparse tensors"};
   for (size_t i = 0; i < graph->n_initializer; i++) {
     const TensorProto *tensor = graph->initializer[i];
@@ -158,7 +153,7 @@ static void define_initializers(GraphResolver *resolver, NameFrame *frame,
 
 // An input that is also an initializer has that for its default. `owner` is null for the model's
 // own graph; a sub-graph has no way to be given such an input.
-static void resolve_graph(GraphResolver *resolver, NameFrame *frame, const GraphProto *proto,
+static void resolve_graph(Resolver *resolver, Frame *frame, const GraphProto *proto,
                           OnnxNode *owner) {
   OnnxGraph *graph = frame->graph;
   define_initializers(resolver, frame, proto);
@@ -193,25 +188,25 @@ static const AttributeProto *attribute_named(AttributeProto *const *attributes, 
 }
 
 // Follows references to the attributes of enclosing calls. One that leads nowhere is absent.
-static AttributeBinding bind_attribute(const NameFrame *frame, const AttributeProto *proto) {
+static Binding bind_attribute(const Frame *frame, const AttributeProto *proto) {
   const FunctionCall *call = frame->call;
   if (!proto || !*proto->ref_attr_name) {
-    return (AttributeBinding){proto, frame};
+    return (Binding){proto, frame};
   }
   if (!call->function) {
-    return (AttributeBinding){NULL, frame};
+    return (Binding){NULL, frame};
   }
   const char *name = proto->ref_attr_name;
-  AttributeBinding given = bind_attribute(
+  Binding given = bind_attribute(
       call->frame, attribute_named(call->node->attribute, call->node->n_attribute, name));
   if (given.proto) {
     return given;
   }
-  return (AttributeBinding){
-      attribute_named(call->function->defaults, call->function->n_defaults, name), frame};
+  return (Binding){attribute_named(call->function->defaults, call->function->n_defaults, name),
+                   frame};
 }
 
-static OnnxValue *constant_of_attribute(GraphResolver *resolver, const char *name,
+static OnnxValue *constant_of_attribute(Resolver *resolver, const char *name,
                                         const AttributeProto *proto) {
   if (proto->type == ATTRIBUTE_TENSOR) {
     return stored_constant(resolver, name, proto->t);
@@ -232,7 +227,7 @@ static OnnxValue *constant_of_attribute(GraphResolver *resolver, const char *nam
   return add_constant(resolver, name, tensor);
 }
 
-static void resolve_constant(GraphResolver *resolver, NameFrame *frame, const NodeProto *node) {
+static void resolve_constant(Resolver *resolver, Frame *frame, const NodeProto *node) {
   const AttributeProto *value = NULL;
   int count = 0;
   for (size_t i = 0; i < node->n_attribute; i++) {
@@ -249,8 +244,7 @@ static void resolve_constant(GraphResolver *resolver, NameFrame *frame, const No
   define(resolver, frame, node->output[0], constant);
 }
 
-static void add_attribute(GraphResolver *resolver, OnnxNode *node, const char *name,
-                          AttributeBinding binding) {
+static void add_attribute(Resolver *resolver, OnnxNode *node, const char *name, Binding binding) {
   OnnxAttribute attribute = {.name = name, .proto = binding.proto};
   if (binding.proto->type == ATTRIBUTE_TENSOR) {
     attribute.tensor = stored_constant(resolver, name, binding.proto->t);
@@ -261,15 +255,14 @@ static void add_attribute(GraphResolver *resolver, OnnxNode *node, const char *n
                 onnx_quote(resolver->context, name));
     }
     attribute.graph = NEW(resolver->context, OnnxGraph);
-    NameFrame inner = {
-        .outer = binding.frame, .call = binding.frame->call, .graph = attribute.graph};
+    Frame inner = {.outer = binding.frame, .call = binding.frame->call, .graph = attribute.graph};
     resolve_graph(resolver, &inner, binding.proto->g, node);
     node->has_graphs = true;
   }
   PUSH(resolver->context, node->attributes, attribute);
 }
 
-static void resolve_operator(GraphResolver *resolver, NameFrame *frame, const NodeProto *proto) {
+static void resolve_operator(Resolver *resolver, Frame *frame, const NodeProto *proto) {
   Context *context = resolver->context;
   OnnxNode *node = NEW(context, OnnxNode);
   node->proto = proto;
@@ -285,7 +278,7 @@ static void resolve_operator(GraphResolver *resolver, NameFrame *frame, const No
     PUSH(context, node->inputs, find(resolver, frame, proto->input[i], proto));
   }
   for (size_t i = 0; i < proto->n_attribute; i++) {
-    AttributeBinding binding = bind_attribute(frame, proto->attribute[i]);
+    Binding binding = bind_attribute(frame, proto->attribute[i]);
     if (binding.proto) {
       add_attribute(resolver, node, proto->attribute[i]->name, binding);
     }
@@ -302,7 +295,7 @@ static void resolve_operator(GraphResolver *resolver, NameFrame *frame, const No
   PUSH(context, frame->graph->nodes, node);
 }
 
-static void check_call(GraphResolver *resolver, const FunctionCall *call) {
+static void check_call(Resolver *resolver, const FunctionCall *call) {
   Context *context = resolver->context;
   const FunctionProto *function = call->function;
   for (const FunctionCall *outer = call->frame->call; outer->function; outer = outer->frame->call) {
@@ -317,7 +310,7 @@ static void check_call(GraphResolver *resolver, const FunctionCall *call) {
   }
 }
 
-static void inline_call(GraphResolver *resolver, NameFrame *frame, const NodeProto *node,
+static void inline_call(Resolver *resolver, Frame *frame, const NodeProto *node,
                         const FunctionProto *function) {
   FunctionCall call = {
       .function = function,
@@ -329,7 +322,7 @@ static void inline_call(GraphResolver *resolver, NameFrame *frame, const NodePro
                               frame->call->opset),
   };
   check_call(resolver, &call);
-  NameFrame body = {.call = &call, .graph = frame->graph};
+  Frame body = {.call = &call, .graph = frame->graph};
   for (size_t i = 0; i < function->n_input; i++) {
     define(resolver, &body, function->input[i],
            i < node->n_input ? find(resolver, frame, node->input[i], node) : NULL);
@@ -342,8 +335,7 @@ static void inline_call(GraphResolver *resolver, NameFrame *frame, const NodePro
   }
 }
 
-static void resolve_nodes(GraphResolver *resolver, NameFrame *frame, NodeProto *const *nodes,
-                          size_t count) {
+static void resolve_nodes(Resolver *resolver, Frame *frame, NodeProto *const *nodes, size_t count) {
   Context *context = resolver->context;
   resolver->node_count += (int)count;
   if (resolver->depth++ > MAX_NESTING || resolver->node_count > MAX_NODES) {
@@ -381,8 +373,7 @@ static const char *key_after(const PairProto *pair, const char *prefix) {
   return strncmp(pair->key, prefix, strlen(prefix)) == 0 ? pair->key + strlen(prefix) : NULL;
 }
 
-static OnnxValue *listed_initializer(const OnnxModel *model, const NameFrame *frame,
-                                     const char *name) {
+static OnnxValue *listed_initializer(const OnnxModel *model, const Frame *frame, const char *name) {
   OnnxValue *value = map_get_string(&frame->values, name);
   if (!value || !value->is_initializer) {
     onnx_fail(model, "its metadata lists the weight %s, which is no initializer",
@@ -393,7 +384,7 @@ static OnnxValue *listed_initializer(const OnnxModel *model, const NameFrame *fr
 
 // ONNX has no parameters, tied weights or state, so an exporter that knows them lists them in the
 // metadata. Without a list, an initializer that has axes is taken for a layer's weight.
-static void find_learnt(OnnxModel *model, const NameFrame *frame) {
+static void find_learnt(OnnxModel *model, const Frame *frame) {
   bool has_list = false;
   for (size_t i = 0; i < model->proto->n_metadata_props; i++) {
     const PairProto *pair = model->proto->metadata_props[i];
@@ -420,8 +411,7 @@ static void find_learnt(OnnxModel *model, const NameFrame *frame) {
 void onnx_resolve(OnnxModel *model) {
   Context *context = model->context;
   const ModelProto *proto = model->proto;
-  GraphResolver resolver = {
-      .model = model, .context = context, .operators = onnx_operators(context)};
+  Resolver resolver = {.model = model, .context = context, .operators = onnx_operators(context)};
   for (size_t i = 0; i < proto->n_functions; i++) {
     const FunctionProto *function = proto->functions[i];
     const char *key = function_key(context, function->domain, function->name, function->overload);
@@ -434,7 +424,7 @@ void onnx_resolve(OnnxModel *model) {
   model->opset =
       standard_opset(model, proto->opset_import, proto->n_opset_import, proto->ir_version < 3);
   FunctionCall call = {.prefix = "", .opset = model->opset};
-  NameFrame frame = {.call = &call, .graph = &model->graph};
+  Frame frame = {.call = &call, .graph = &model->graph};
   resolve_graph(&resolver, &frame, proto->graph, NULL);
   find_learnt(model, &frame);
 }

@@ -308,13 +308,17 @@ const Dim *dim_outside_kernel(const Dim *dim) {
   return sum_finish(&sum);
 }
 
-bool dim_mentions(const Dim *dim, const Symbol *symbol) {
-  FOR_EACH (other, dim->symbols) {
+bool symbols_contain(Symbols symbols, const Symbol *symbol) {
+  FOR_EACH (other, symbols) {
     if (other == symbol) {
       return true;
     }
   }
   return false;
+}
+
+bool dim_mentions(const Dim *dim, const Symbol *symbol) {
+  return symbols_contain(dim->symbols, symbol);
 }
 
 bool dim_mentions_kind(const Dim *dim, SymbolKind kind) {

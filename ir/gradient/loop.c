@@ -46,35 +46,27 @@ static bool is_outer(const Round *round, const Value *value) {
   return value->block == body ? !round_owns(round, value) : !block_encloses(body, value->block);
 }
 
-typedef struct VaryingSearch {
-  const Round *round;
-  bool is_found;
-} VaryingSearch;
-
-static void seek_varying_symbol(void *data, const Dim *dim) {
-  VaryingSearch *search = data;
-  FOR_EACH (symbol, dim->symbols) {
-    search->is_found |= map_get(&search->round->varying, symbol) != NULL;
-  }
+static bool symbol_varies(const void *round, const Symbol *symbol) {
+  return map_get(&((const Round *)round)->varying, symbol) != NULL;
 }
 
 static bool can_stack(const Round *round, const Value *value) {
-  VaryingSearch search = {round, value->type.shape.rank == MAX_RANK};
+  bool can = value->type.shape.rank < MAX_RANK;
   for (int axis = 0; axis < value->type.shape.rank; axis++) {
-    seek_varying_symbol(&search, value->type.shape.dims[axis]);
+    FOR_EACH (symbol, value->type.shape.dims[axis]->symbols) {
+      can &= !symbol_varies(round, symbol);
+    }
   }
-  return !search.is_found;
+  return can;
 }
 
 // A check stays in the loop, which may have no rounds.
 static bool node_varies(const Round *round, const Node *node) {
-  OpClass class = node->op->class;
-  VaryingSearch search = {round, class == CLASS_CHECK_INDEX || class >= CLASS_BIND};
+  bool varies = node->op->class == CLASS_CHECK_INDEX || node->op->class >= CLASS_BIND;
   for (int i = 0; i < node->input_count; i++) {
-    search.is_found |= round_owns(round, node->inputs[i]);
+    varies |= round_owns(round, node->inputs[i]);
   }
-  node_walk_dims(node, seek_varying_symbol, &search);
-  return search.is_found;
+  return varies || node_find_symbol(node, symbol_varies, round);
 }
 
 // Sorts the body's nodes into those that may differ from round to round and the rest.

@@ -51,23 +51,25 @@ AxisRule *node_axis_rule(Module *module, const Node *node) {
   return rule;
 }
 
+static const struct {
+  const char *name;
+  const Op *op;
+} combiners[] = {
+    [COMBINE_NONE] = {"none", NULL},
+    [COMBINE_SUM] = {"sum", &op_add},
+    [COMBINE_PRODUCT] = {"prod", &op_multiply},
+    [COMBINE_MAX] = {"max", &op_maximum},
+    [COMBINE_MIN] = {"min", &op_minimum},
+    [COMBINE_LOG_SUM_EXP] = {"logsumexp", &op_logaddexp},
+    [COMBINE_TOP_K] = {"topk", NULL},
+};
+
+const char *combiner_name(Combiner combiner) {
+  return combiners[combiner].name;
+}
+
 const Op *combiner_op(Combiner combiner) {
-  switch (combiner) {
-  case COMBINE_SUM:
-    return &op_add;
-  case COMBINE_PRODUCT:
-    return &op_multiply;
-  case COMBINE_MAX:
-    return &op_maximum;
-  case COMBINE_MIN:
-    return &op_minimum;
-  case COMBINE_LOG_SUM_EXP:
-    return &op_logaddexp;
-  case COMBINE_NONE:
-  case COMBINE_TOP_K:
-    break;
-  }
-  return NULL;
+  return combiners[combiner].op;
 }
 
 Scalar combiner_identity(Combiner combiner, Element element) {
@@ -85,24 +87,4 @@ Scalar combiner_identity(Combiner combiner, Element element) {
     break;
   }
   return scalar_cast(SNUG_I64, element, (Scalar){.integer = 0});
-}
-
-const char *combiner_name(Combiner combiner) {
-  switch (combiner) {
-  case COMBINE_SUM:
-    return "sum";
-  case COMBINE_PRODUCT:
-    return "prod";
-  case COMBINE_MAX:
-    return "max";
-  case COMBINE_MIN:
-    return "min";
-  case COMBINE_LOG_SUM_EXP:
-    return "logsumexp";
-  case COMBINE_TOP_K:
-    return "topk";
-  case COMBINE_NONE:
-    break;
-  }
-  return "none";
 }

@@ -203,18 +203,11 @@ static Object builtin_split_equally(Evaluator *evaluator, const Object *argument
 }
 
 Combiner unwrap_combiner(Evaluator *evaluator, Object name) {
-  static const struct {
-    const char *name;
-    Combiner combiner;
-  } rows[] = {{"sum", COMBINE_SUM},
-              {"product", COMBINE_PRODUCT},
-              {"max", COMBINE_MAX},
-              {"min", COMBINE_MIN},
-              {"logsumexp", COMBINE_LOG_SUM_EXP}};
   const char *word = unwrap_string(evaluator, name, "a combiner");
-  for (int i = 0; i < COUNT_OF(rows); i++) {
-    if (strcmp(word, rows[i].name) == 0 || strcmp(word, combiner_name(rows[i].combiner)) == 0) {
-      return rows[i].combiner;
+  word = strcmp(word, "product") == 0 ? combiner_name(COMBINE_PRODUCT) : word;
+  for (Combiner combiner = COMBINE_SUM; combiner_op(combiner); combiner++) {
+    if (strcmp(word, combiner_name(combiner)) == 0) {
+      return combiner;
     }
   }
   FAIL(evaluator, "the combiners are sum, product, max, min and logsumexp, not \"%s\"", word);
