@@ -81,6 +81,15 @@ char *string_format(Context *context, const char *format, ...) {
   return text_string(&text);
 }
 
+bool string_is_among(const char *string, const char *const *list, int count) {
+  for (int i = 0; i < count; i++) {
+    if (strcmp(string, list[i]) == 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
 char *string_of_bytes(Context *context, int64_t bytes) {
   static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   double amount = (double)bytes;

@@ -28,6 +28,8 @@ char *text_string(Text *text);
 
 char *string_format(Context *context, const char *format, ...) PRINTF_LIKE(2);
 
+bool string_is_among(const char *string, const char *const *list, int count);
+
 // A size for people, such as "127.1 MiB".
 char *string_of_bytes(Context *context, int64_t bytes);
 

@@ -122,12 +122,7 @@ static bool is_entry_name(const char *name) {
     return false;
   }
   static const char *const extensions[] = {"", ".o", ".so", ".cubin", ".ptx"};
-  for (int i = 0; i < COUNT_OF(extensions); i++) {
-    if (strcmp(dash + 1 + DIGEST_DIGITS, extensions[i]) == 0) {
-      return true;
-    }
-  }
-  return false;
+  return string_is_among(dash + 1 + DIGEST_DIGITS, extensions, COUNT_OF(extensions));
 }
 
 static Entries list_entries(const Cache *cache) {

@@ -69,10 +69,6 @@ int onnx_parameter(const OnnxOperator *op, const char *name) {
 bool onnx_names_element(const OnnxAttribute *attribute) {
   static const char *const names[] = {"to", "dtype", "output_dtype", "output_datatype",
                                       "output_type"};
-  for (int i = 0; i < COUNT_OF(names); i++) {
-    if (strcmp(attribute->name, names[i]) == 0) {
-      return attribute->proto->type == ATTRIBUTE_INT;
-    }
-  }
-  return false;
+  return string_is_among(attribute->name, names, COUNT_OF(names)) &&
+         attribute->proto->type == ATTRIBUTE_INT;
 }

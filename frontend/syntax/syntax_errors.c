@@ -6,15 +6,6 @@
 #include "frontend/syntax/tokens.h"
 #include "support/text.h"
 
-static bool holds(const char *const *names, int count, const char *name) {
-  for (int i = 0; i < count; i++) {
-    if (strcmp(names[i], name) == 0) {
-      return true;
-    }
-  }
-  return false;
-}
-
 // Whether the name is one of the words, which have spaces around them.
 static bool is_one_of(Context *context, const char *name, const char *words) {
   return strstr(words, string_format(context, " %s ", name)) != NULL;
@@ -23,12 +14,13 @@ static bool is_one_of(Context *context, const char *name, const char *words) {
 // Lists what was expected, as a person would: without every way to start or extend an expression.
 static void append_expected(Text *text, const char *const *expected, int count) {
   Context *context = text->context;
-  bool starts = holds(expected, count, "float");
-  bool extends = holds(expected, count, ".");
-  bool has_block = holds(expected, count, "{") && !starts;
+  bool starts = string_is_among("float", expected, count);
+  bool extends = string_is_among(".", expected, count);
+  bool has_block = string_is_among("{", expected, count) && !starts;
   Vector(const char *) phrases = {0};
   if (starts) {
-    PUSH(context, phrases, holds(expected, count, "let") ? "a statement" : "an expression");
+    PUSH(context, phrases,
+         string_is_among("let", expected, count) ? "a statement" : "an expression");
   }
   for (int i = 0; i < count; i++) {
     const char *name = expected[i];
@@ -73,7 +65,8 @@ void tokens_fail(Parser *parser, const char *const *expected, int count) {
     fail_at(context, &open->location, "this `%c` is never closed", open->kind);
   }
   const char *spelling = string_format(context, "%.*s", found.length, found.start);
-  if (holds(expected, count, ".") && is_one_of(context, spelling, " == != < <= > >= in ")) {
+  if (string_is_among(".", expected, count) &&
+      is_one_of(context, spelling, " == != < <= > >= in ")) {
     fail_at(context, &found.location, "comparisons cannot be chained; join them with `and`");
   }
   Text text = text_new(context);

@@ -22,15 +22,6 @@ static const char *const builtins[] = {
     "tensor",    "topk",         "true",   "zeros",  "reshape", "transpose",
 };
 
-static bool is_among(const char *text, const char *const *words, int count) {
-  for (int i = 0; i < count; i++) {
-    if (strcmp(text, words[i]) == 0) {
-      return true;
-    }
-  }
-  return false;
-}
-
 static bool is_word_character(char character) {
   return isascii(character) && (isalnum((unsigned char)character) || character == '_');
 }
@@ -41,7 +32,7 @@ bool is_identifier(const char *text) {
     end++;
   }
   return end > text && !*end && !isdigit((unsigned char)*text) &&
-         !is_among(text, keywords, COUNT_OF(keywords));
+         !string_is_among(text, keywords, COUNT_OF(keywords));
 }
 
 static bool is_taken(const NameScope *scope, const char *name) {
