@@ -30,7 +30,7 @@ typedef struct CacheEntry {
   time_t used;
 } CacheEntry;
 
-typedef Vector(CacheEntry) Entries;
+typedef Vector(CacheEntry) CacheEntries;
 
 static const char *folder_from(Context *context, const char *variable, const char *suffix) {
   const char *value = getenv(variable);
@@ -125,8 +125,8 @@ static bool is_entry_name(const char *name) {
   return string_is_among(dash + 1 + DIGEST_DIGITS, extensions, COUNT_OF(extensions));
 }
 
-static Entries list_entries(const Cache *cache) {
-  Entries entries = {0};
+static CacheEntries list_entries(const Cache *cache) {
+  CacheEntries entries = {0};
   DIR *listing = opendir(cache->folder);
   if (!listing) {
     return entries;
@@ -170,7 +170,7 @@ void cache_trim(const Cache *cache) {
       cache->stored_bytes < cache->limit_bytes / TRIM_SHARE && !is_trim_due(cache)) {
     return;
   }
-  Entries entries = list_entries(cache);
+  CacheEntries entries = list_entries(cache);
   if (entries.count == 0) {
     return;
   }
