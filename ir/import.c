@@ -1,46 +1,8 @@
 // Copies a value, with all that it depends on, from another function.
-#include "ir/build.h"
+#include "ir/copy.h"
 
-typedef struct Import {
-  Builder *builder;
-  Map nested; // Copies of the values inside copied blocks, which no later import can use.
-} Import;
-
-static Value **copies_of(const Import *import, Value *const *values, int count) {
-  Value **copies = NEW_ARRAY(import->builder->context, Value *, count);
-  for (int i = 0; i < count; i++) {
-    Value *nested = map_get(&import->nested, values[i]);
-    copies[i] = nested ? nested : map_get(&import->builder->imports, values[i]);
-  }
-  return copies;
-}
-
-static void copy_node(Import *import, const Node *node, Map *copies);
-
-static Block *copy_block(Import *import, const Block *block) {
-  Builder *builder = import->builder;
-  builder_open(builder);
-  FOR_EACH (parameter, block->parameters) {
-    map_put(builder->context, &import->nested, parameter,
-            builder_parameter(builder, parameter->type, parameter->name));
-  }
-  FOR_EACH (node, block->nodes) {
-    copy_node(import, node, &import->nested);
-  }
-  Values results = block->results;
-  return builder_close(builder, copies_of(import, results.items, results.count), results.count);
-}
-
-static void copy_node(Import *import, const Node *node, Map *copies) {
-  Block *blocks[2] = {NULL};
-  for (int i = 0; i < node->block_count; i++) {
-    blocks[i] = copy_block(import, node->blocks[i]);
-  }
-  Value **operands = copies_of(import, node->inputs, node->operand_count);
-  const Node *copy = builder_add_like(import->builder, node, operands, blocks);
-  for (int i = 0; i < node->result_count; i++) {
-    map_put(import->builder->context, copies, node->results[i], copy->results[i]);
-  }
+static Value *imported(void *builder, Value *value) {
+  return map_get(&((Builder *)builder)->imports, value);
 }
 
 static void want(Builder *builder, const Value *value, Nodes *wanted, Map *seen) {
@@ -65,11 +27,16 @@ Value *builder_import(Builder *builder, const Value *value) {
     }
   }
   nodes_sort(wanted);
-  Import import = {.builder = builder};
+  NodeCopier copier = {builder, .data = builder, .outer = imported};
   Block *open = builder->block;
   builder->block = builder->function->body;
+  copier_copy(&copier, wanted);
+  // The copies of values inside these nodes' blocks are out of reach for later imports.
   FOR_EACH (node, wanted) {
-    copy_node(&import, node, &builder->imports);
+    for (int i = 0; i < node->result_count; i++) {
+      map_put(builder->context, &builder->imports, node->results[i],
+              copier_get(&copier, node->results[i]));
+    }
   }
   builder->block = open;
   return map_get(&builder->imports, value);

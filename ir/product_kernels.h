@@ -68,4 +68,7 @@ static inline bool product_kernel_packs(const ProductKernel *kernel) {
   return kernel->lanes > 0;
 }
 
+// A kernel runs at full speed on a block of at least this many times its `tile_rows`.
+enum { FULL_SPEED_ROW_TILES = 8 };
+
 #endif

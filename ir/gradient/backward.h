@@ -7,6 +7,7 @@
 #ifndef IR_GRADIENT_BACKWARD_H
 #define IR_GRADIENT_BACKWARD_H
 
+#include "ir/copy.h"
 #include "ir/gradient.h"
 #include "ir/ops/rules.h"
 
@@ -80,10 +81,8 @@ void backward_sweep(Backward *backward, Nodes nodes);
 // recomputed copy.
 Value *backward_primal(Backward *backward, Value *value);
 
-// Copies nodes into the current block, and adds their results to `copies`. An operand that is not
-// there yet is a primal.
-void backward_copy_nodes(Backward *backward, Nodes nodes, Map *copies);
-Value *backward_copy_of(Backward *backward, const Map *copies, Value *value);
+// Copies forward nodes into the current block. An operand that has no copy is taken as a primal.
+NodeCopier backward_copier(Backward *backward);
 
 // loop.c
 

@@ -8,18 +8,18 @@ static Block *reverse_arm(Backward *backward, const Block *arm, Value *const *af
   Builder *builder = backward->builder;
   Context *context = builder->context;
   builder_open(builder);
-  Map copies = {0};
+  NodeCopier copier = backward_copier(backward);
   Map active = {0};
   // Each gets a value of its own here, as two of them may have the same stand-in.
   FOR_EACH (value, wanted) {
     Value *primal = backward_primal(backward, value);
     Attributes same = {.shape = primal->type.shape};
     Value *own = builder_add(builder, &op_reshape, &primal, 1, &same)->results[0];
-    map_put(context, &copies, value, own);
+    map_put(context, &copier.copies, value, own);
     map_put(context, &active, own, own);
   }
   int first = builder->block->nodes.count;
-  backward_copy_nodes(backward, arm->nodes, &copies);
+  copier_copy(&copier, arm->nodes);
   int count = builder->block->nodes.count - first;
   Nodes nodes = {count ? COPY_ARRAY(context, Node *, builder->block->nodes.items + first, count)
                        : NULL,
@@ -27,14 +27,14 @@ static Block *reverse_arm(Backward *backward, const Block *arm, Value *const *af
   mark_active(context, &active, nodes);
   Backward inner = {.builder = builder, .block = builder->block, .active = &active};
   FOR_EACH (result, arm->results) {
-    if (after[result_at] && map_get(&copies, result)) {
-      backward_add(&inner, map_get(&copies, result), after[result_at]);
+    if (after[result_at] && map_get(&copier.copies, result)) {
+      backward_add(&inner, map_get(&copier.copies, result), after[result_at]);
     }
   }
   backward_sweep(&inner, nodes);
   Value **results = NEW_ARRAY(context, Value *, wanted.count);
   FOR_EACH (value, wanted) {
-    results[value_at] = backward_gradient_or_zeros(&inner, map_get(&copies, value));
+    results[value_at] = backward_gradient_or_zeros(&inner, map_get(&copier.copies, value));
   }
   return builder_close(builder, results, wanted.count);
 }

@@ -13,13 +13,12 @@ static void gradient_custom(Backward *backward, const Node *node) {
     return;
   }
   const Block *block = node->blocks[0];
-  Map copies = {0};
-  map_put(backward->builder->context, &copies, block->parameters.items[0],
+  NodeCopier copier = backward_copier(backward);
+  map_put(backward->builder->context, &copier.copies, block->parameters.items[0],
           backward_gradient(backward, node->results[0]));
-  backward_copy_nodes(backward, block->nodes, &copies);
+  copier_copy(&copier, block->nodes);
   FOR_EACH (result, block->results) {
-    backward_add(backward, node->inputs[1 + result_at],
-                 backward_copy_of(backward, &copies, result));
+    backward_add(backward, node->inputs[1 + result_at], copier_get(&copier, result));
   }
 }
 

@@ -20,42 +20,12 @@ static Value *known_primal(Backward *backward, Value *value) {
              : map_get(&home_of(backward, value)->copies, value);
 }
 
-static Block *copy_block(Backward *backward, const Block *block, Map *copies) {
-  Builder *builder = backward->builder;
-  builder_open(builder);
-  FOR_EACH (parameter, block->parameters) {
-    map_put(builder->context, copies, parameter,
-            builder_parameter(builder, parameter->type, parameter->name));
-  }
-  backward_copy_nodes(backward, block->nodes, copies);
-  Value **results = NEW_ARRAY(builder->context, Value *, block->results.count);
-  FOR_EACH (result, block->results) {
-    results[result_at] = backward_copy_of(backward, copies, result);
-  }
-  return builder_close(builder, results, block->results.count);
+static Value *primal_of(void *backward, Value *value) {
+  return backward_primal(backward, value);
 }
 
-Value *backward_copy_of(Backward *backward, const Map *copies, Value *value) {
-  Value *copy = map_get(copies, value);
-  return copy ? copy : backward_primal(backward, value);
-}
-
-void backward_copy_nodes(Backward *backward, Nodes nodes, Map *copies) {
-  Builder *builder = backward->builder;
-  FOR_EACH (node, nodes) {
-    Value **inputs = NEW_ARRAY(builder->context, Value *, node->input_count);
-    for (int i = 0; i < node->input_count; i++) {
-      inputs[i] = backward_copy_of(backward, copies, node->inputs[i]);
-    }
-    Block *blocks[2] = {NULL};
-    for (int i = 0; i < node->block_count; i++) {
-      blocks[i] = copy_block(backward, node->blocks[i], copies);
-    }
-    const Node *copy = builder_add_like(builder, node, inputs, blocks);
-    for (int i = 0; i < node->result_count; i++) {
-      map_put(builder->context, copies, node->results[i], copy->results[i]);
-    }
-  }
+NodeCopier backward_copier(Backward *backward) {
+  return (NodeCopier){backward->builder, .data = backward, .outer = primal_of};
 }
 
 // Makes the value's copy or, if some inputs have no copies yet, lists those to be done first.
@@ -77,13 +47,13 @@ static void resolve(Backward *home, Value *value, Values *pending) {
   if (pending->count > waiting) {
     return;
   }
-  Map copies = {0};
+  NodeCopier copier = backward_copier(home);
   if (node->op != &op_custom) {
-    backward_copy_nodes(home, (Nodes){&node, 1, 1}, &copies);
+    copier_copy(&copier, (Nodes){&node, 1, 1});
   }
   for (int i = 0; i < node->result_count; i++) {
     Value *source = node->op == &op_custom ? node->inputs[0] : node->results[i];
-    map_put(context, &home->copies, node->results[i], backward_copy_of(home, &copies, source));
+    map_put(context, &home->copies, node->results[i], copier_get(&copier, source));
   }
 }
 

@@ -1,24 +1,24 @@
 // Builds a node for one tile of a factor.
 //
-// Most nodes only get shorter operands. A loop or a branch is copied with its blocks, in one of two
-// ways. Tiled along its rounds, a loop becomes a shorter loop, whose nodes add the tile's start to
-// the round, so that no random draw changes. Along any other factor, each node inside is tiled.
+// Most copier only get shorter operands. A loop or a branch is copied with its blocks, in one of
+// two ways. Tiled along its rounds, a loop becomes a shorter loop, whose copier add the tile's
+// start to the round, so that no random draw changes. Along any other factor, each node inside is
+// tiled.
 #include "passes/analysis/tiling.h"
 
+#include "ir/copy.h"
 #include "ir/ops/control_axes.h"
 #include "passes/analysis/inspect.h"
 
-// Copies the blocks of one loop or branch.
-typedef struct ControlCopier {
+// How the copier inside one loop or branch are tiled.
+typedef struct ControlTiling {
   const Tile *tile;
-  Builder *builder;
-  Map values;  // From an old value to its copy.
   Map factors; // From an old node that is tiled to its NodeFactor.
   // For a tile of a loop's rounds: the old symbol, the new one, and each capture's tiled axis.
   const Symbol *old_round;
   const Symbol *new_round;
   Map row_axes;
-} ControlCopier;
+} ControlTiling;
 
 int factor_axis(const int16_t *factors, int rank, int factor) {
   for (int axis = 0; axis < rank; axis++) {
@@ -66,22 +66,22 @@ LoopPlan tile_open_loop(Tile *tile, const char *name, int64_t step) {
 
 // The node's attributes in terms of the shorter loop's round. Only the starts of slices and the
 // first value of an iota can mention a round, never a shape.
-static const Attributes *with_new_round(const ControlCopier *copier, const Node *node) {
-  if (!copier->old_round || !node_mentions(node, copier->old_round)) {
+static const Attributes *with_new_round(const ControlTiling *tiling, const Node *node) {
+  if (!tiling->old_round || !node_mentions(node, tiling->old_round)) {
     return node->attributes;
   }
-  Context *context = copier->builder->context;
-  const Dim *inner = copier->new_round->dim;
-  const Dim *round = dim_add(copier->tile->start, inner);
+  Context *context = tiling->tile->builder->context;
+  const Dim *inner = tiling->new_round->dim;
+  const Dim *round = dim_add(tiling->tile->start, inner);
   Attributes *with = COPY_ARRAY(context, Attributes, node->attributes, 1);
-  with->dim = with->dim ? dim_substitute(with->dim, copier->old_round, round) : NULL;
+  with->dim = with->dim ? dim_substitute(with->dim, tiling->old_round, round) : NULL;
   if (with->starts) {
     const int *row_axis =
-        node->op == &op_slice ? map_get(&copier->row_axes, node->inputs[0]) : NULL;
+        node->op == &op_slice ? map_get(&tiling->row_axes, node->inputs[0]) : NULL;
     int count = node_axis_count(node);
     const Dim **starts = NEW_ARRAY(context, const Dim *, count);
     for (int i = 0; i < count; i++) {
-      starts[i] = dim_substitute(with->starts[i], copier->old_round,
+      starts[i] = dim_substitute(with->starts[i], tiling->old_round,
                                  row_axis && *row_axis == i ? inner : round);
     }
     with->starts = starts;
@@ -89,58 +89,24 @@ static const Attributes *with_new_round(const ControlCopier *copier, const Node 
   return with;
 }
 
-static Value **copies_of(const ControlCopier *copier, Value *const *values, int count) {
-  Value **copies = NEW_ARRAY(copier->builder->context, Value *, count);
-  for (int i = 0; i < count; i++) {
-    copies[i] = map_get(&copier->values, values[i]);
-  }
-  return copies;
-}
-
-static const Node *copy_with_blocks(ControlCopier *copier, const Node *model, Value **inputs);
-
-static void copy_node(ControlCopier *copier, const Node *node) {
-  Value **inputs = copies_of(copier, node->inputs, node->input_count);
-  const NodeFactor *own = map_get(&copier->factors, node);
+static const Node *add_inner_node(NodeCopier *copier, const Node *node, Value **inputs) {
+  const ControlTiling *tiling = copier->data;
+  const NodeFactor *own = map_get(&tiling->factors, node);
   Node model = *node;
-  model.attributes = with_new_round(copier, node);
-  const Node *copy =
-      own ? tile_build_node(copier->tile,
-                            &(TiledNode){.node = node, .rule = own->rule, .factor = own->factor},
-                            inputs)
-          : copy_with_blocks(copier, &model, inputs);
-  for (int i = 0; i < node->result_count; i++) {
-    map_put(copier->builder->context, &copier->values, node->results[i], copy->results[i]);
-  }
-}
-
-static const Node *copy_with_blocks(ControlCopier *copier, const Node *model, Value **inputs) {
-  Builder *builder = copier->builder;
-  Block *blocks[2] = {NULL};
-  for (int i = 0; i < model->block_count; i++) {
-    const Block *old = model->blocks[i];
-    builder_open(builder);
-    FOR_EACH (parameter, old->parameters) {
-      map_put(builder->context, &copier->values, parameter,
-              builder_parameter(builder, inputs[parameter_at]->type, parameter->name));
-    }
-    FOR_EACH (node, old->nodes) {
-      copy_node(copier, node);
-    }
-    blocks[i] = builder_close(builder, copies_of(copier, old->results.items, old->results.count),
-                              old->results.count);
-  }
-  return builder_add_like(builder, model, inputs, blocks);
+  model.attributes = with_new_round(tiling, node);
+  return own ? tile_build_node(tiling->tile, &(TiledNode){node, own->rule, own->factor, {false}},
+                               inputs)
+             : copier_add_like(copier, &model, inputs);
 }
 
 // Gives the attributes of the shorter loop.
-static const Attributes *start_rounds(ControlCopier *copier, const TiledNode *tiled) {
-  Context *context = copier->builder->context;
+static const Attributes *start_rounds(ControlTiling *tiling, const TiledNode *tiled) {
+  Context *context = tiling->tile->builder->context;
   const Node *loop = tiled->node;
   Attributes *with = COPY_ARRAY(context, Attributes, loop->attributes, 1);
-  with->dim = copier->tile->length;
-  copier->old_round = with->symbol;
-  copier->new_round = with->symbol = symbol_below(SYMBOL_ROUND, with->symbol->name, with->dim);
+  with->dim = tiling->tile->length;
+  tiling->old_round = with->symbol;
+  tiling->new_round = with->symbol = symbol_below(SYMBOL_ROUND, with->symbol->name, with->dim);
   Stack *stacks = NEW_ARRAY(context, Stack, loop->result_count - loop->operand_count);
   for (int i = 0; i < loop->result_count - loop->operand_count; i++) {
     stacks[i] = with->stacks[i];
@@ -149,23 +115,24 @@ static const Attributes *start_rounds(ControlCopier *copier, const TiledNode *ti
   with->stacks = stacks;
   for (int i = loop->operand_count; i < loop->input_count; i++) {
     int axis = tiled_operand_axis(tiled, i);
-    map_put(context, &copier->row_axes, loop->inputs[i], COPY_ARRAY(context, int, &axis, 1));
+    map_put(context, &tiling->row_axes, loop->inputs[i], COPY_ARRAY(context, int, &axis, 1));
   }
   return with;
 }
 
 static const Node *build_control(const Tile *tile, const TiledNode *tiled, Value **inputs) {
-  ControlCopier copier = {.tile = tile, .builder = tile->builder};
+  ControlTiling tiling = {.tile = tile};
+  NodeCopier copier = {tile->builder, .data = &tiling, .add = add_inner_node};
   Node model = *tiled->node;
   for (int i = model.operand_count; i < model.input_count; i++) {
-    map_put(tile->builder->context, &copier.values, model.inputs[i], inputs[i]);
+    map_put(tile->builder->context, &copier.copies, model.inputs[i], inputs[i]);
   }
   if (tiled_kind(tiled) == FACTOR_SEQUENTIAL) {
-    model.attributes = start_rounds(&copier, tiled);
+    model.attributes = start_rounds(&tiling, tiled);
   } else {
-    copier.factors = control_inner_factors(tile->builder->module, tiled->node, tiled->factor);
+    tiling.factors = control_inner_factors(tile->builder->module, tiled->node, tiled->factor);
   }
-  return copy_with_blocks(&copier, &model, inputs);
+  return copier_add_like(&copier, &model, inputs);
 }
 
 const Node *tile_build_node(const Tile *tile, const TiledNode *tiled, Value **inputs) {

@@ -6,8 +6,7 @@
 #include "support/sizes.h"
 
 enum {
-  ROW_PANELS = 8,      // A block is about this many microkernels high,
-  USUAL_COLUMNS = 256, // and up to this wide.
+  USUAL_COLUMNS = 256, // A block is usually up to this wide.
   NARROWEST = 64,
   MOST_COLUMNS = 1024,
   THIN_ROWS = 2,
@@ -17,7 +16,7 @@ enum {
 
 // Even blocks of whole microkernels, so that the last is not a few rows that read a whole panel.
 static int64_t block_rows(const Lowerer *lowerer, int64_t rows, int64_t panel) {
-  int64_t usual = panel * ROW_PANELS;
+  int64_t usual = panel * FULL_SPEED_ROW_TILES;
   if (lowerer->limits->prefers_memory) {
     return lowerer->limits->has_short_blocks ? panel : usual;
   }
@@ -51,7 +50,8 @@ static int64_t block_columns(const Lowerer *lowerer, ProductSize size, int64_t r
 Blocks product_blocks(const Lowerer *lowerer, ProductSize size) {
   const Target *target = lowerer->target;
   if (size.kernel->block_rows > 0) {
-    int64_t rows = size.kernel->block_rows / (lowerer->limits->has_short_blocks ? ROW_PANELS : 1);
+    int64_t rows =
+        size.kernel->block_rows / (lowerer->limits->has_short_blocks ? FULL_SPEED_ROW_TILES : 1);
     int64_t columns = lowerer->limits->has_narrow_blocks ? NARROWEST : size.kernel->block_columns;
     return (Blocks){rows, columns, false};
   }

@@ -43,7 +43,6 @@ static void refresh(Rewriter *rewriter, const Value *value, int oldest) {
     is_stale |= copy->inputs[i] != rewrite_get(rewriter, node->inputs[i]);
   }
   if (is_stale) {
-    rewriter->builder->context->location = node->location;
     rewrite_copy(rewriter, node);
   }
 }
@@ -68,7 +67,6 @@ static void copy_event(Rewriter *rewriter, const Event *event, bool is_again) {
     with->is_recomputed = true;
     node.attributes = with;
   }
-  builder->context->location = node.location;
   rewrite_copy(rewriter, &node);
 }
 
@@ -79,7 +77,6 @@ static void copy_block(Rewriter *rewriter, const Block *block) {
   FOR_EACH (node, block->nodes) {
     const Event *event = timeline_take(timeline, &time, node);
     if (!event) {
-      rewriter->builder->context->location = node->location;
       rewrite_copy(rewriter, node);
       continue;
     }

@@ -128,7 +128,6 @@ static void copy_nodes(Rewriter *rewriter, Nodes nodes, bool are_sunk) {
   const Sinker *sinker = rewriter->data;
   FOR_EACH (node, nodes) {
     if (are_sunk || !sinker->is_sunk[node->id]) {
-      sinker->context->location = node->location;
       rewrite_copy(rewriter, node);
     }
   }

@@ -317,8 +317,8 @@ static void build_tile_loop(Tiler tiler, LoopOutputs outputs, int carried_count)
                outputs);
 }
 
-// Prepares a chunk's partial result for stacking.
-// Top-k lists are laid end to end. Other partial results get a new leading axis.
+// Prepares a chunk's partial result for stacking. Top-k lists are laid end to end, and other
+// partial results get a new leading axis.
 static Value *as_chunk(Builder *builder, LoopOutput output, const Dim *count, Stack *stack) {
   Shape shape = output.value->type.shape;
   if (tiled_is_top_k(output.member)) {
@@ -326,9 +326,9 @@ static Value *as_chunk(Builder *builder, LoopOutput output, const Dim *count, St
     *stack = (Stack){shape.rank - 1, k, dim_multiply(k, count)};
     return output.value;
   }
-  const Dim *one = dim_constant(builder->dims, 1);
-  *stack = (Stack){0, one, count};
-  return build_reshape(builder, output.value, shape_join(builder->dims, (Shape){1, &one}, shape));
+  *stack = (Stack){0, dim_constant(builder->dims, 1), count};
+  return build_reshape(builder, output.value,
+                       shape_with_rank(builder->dims, shape, shape.rank + 1));
 }
 
 static void merge_chunks(Builder *builder, LoopOutput *outputs, int count) {

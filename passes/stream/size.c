@@ -11,7 +11,6 @@
 #include "support/sizes.h"
 
 enum {
-  GEMM_ROW_PANELS = 8, // The fewest microkernels of rows with which a product runs at full speed.
   PARTIAL_BYTES = 8 << 20, // For the partial results of all chunks together.
   LIVE_TILES = 4,          // Of a long chain of values, about so many are live at once.
 };
@@ -51,9 +50,9 @@ static void ask_for_product(TileDemand *demand, const TiledNode *member, int nea
   int shrink = info->limits->product_divisor * (is_near ? near_divisor : 1);
   if (left >= 0 && right >= 0) {
     ask(demand, shape.depth, right, 1, target->long_side / info->limits->length_divisor);
-  } else if (left >= 0 && shrink < 16) {
+  } else if (left >= 0 && shrink <= FULL_SPEED_ROW_TILES) {
     // Where each unit of the factor brings many rows, a part-filled microkernel hardly counts.
-    int64_t least = (int64_t)kernel->tile_rows * GEMM_ROW_PANELS / shrink;
+    int64_t least = (int64_t)kernel->tile_rows * FULL_SPEED_ROW_TILES / shrink;
     int64_t rows = shape_bound(shape_part(shape.rows, left, shape.rows.rank));
     ask(demand, shape.rows, left, rows / region->extent->high < least ? kernel->tile_rows : 1,
         least);

@@ -17,7 +17,7 @@ enum {
 
 // On a GPU one block takes a whole row, so rows may only be long if there are enough of them to
 // fill the machine.
-enum { LONG_ROW = 1 << 15, LONGEST_ROW = 1 << 21, MANY_GPU_ROWS = 256 };
+enum { LONGEST_OF_FEW_ROWS = 1 << 15, LONGEST_OF_MANY_ROWS = 1 << 21, MANY_GPU_ROWS = 256 };
 
 // A group while others can still merge with it.
 typedef struct GroupDraft {
@@ -97,7 +97,8 @@ static bool has_short_rows(const Grouper *grouper, const Node *node, const Dim *
   Type row = row_of(walked, rows);
   return target->kind == TARGET_CPU
              ? type_bytes(rows->table, row) <= target->cache_bytes / 2
-             : shape_bound(row.shape) <= (rows->high < MANY_GPU_ROWS ? LONG_ROW : LONGEST_ROW);
+             : shape_bound(row.shape) <=
+                   (rows->high < MANY_GPU_ROWS ? LONGEST_OF_FEW_ROWS : LONGEST_OF_MANY_ROWS);
 }
 
 // Whether a GPU's shared memory holds one row of each value of the merged group. The last value
