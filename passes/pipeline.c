@@ -142,8 +142,9 @@ static bool may_grow_weights(const Module *module, const PipelineOptions *option
   Compilation trial = {
       .options = options, .module = with_initializers(module), .may_grow_weights = true};
   run_passes(&trial, all_passes, first_dialled(module->context), false);
-  return trial.effects.has_grown_weights &&
-         plan_at(&trial, options->levels).program->plan.total_bytes <= options->budget_bytes;
+  const Program *grown =
+      trial.effects.has_grown_weights ? plan_at(&trial, options->levels).program : NULL;
+  return grown && grown->plan.total_bytes <= options->budget_bytes;
 }
 
 PipelineResult pipeline_run(const Module *module, const PipelineOptions *options) {

@@ -98,8 +98,7 @@ static bool reads_segments(const SweepPlan *plan, SweepRole *role) {
   return false;
 }
 
-// Whether the sweep's direction suits_direction the node. Only a loop that carries something has
-// one.
+// Whether the node can run in the sweep's direction. Only a loop that carries something has one.
 static bool suits_direction(const SweepRole *role, int sweep) {
   const Node *node = role->member.node;
   return !role_is_scan(role) || node->operand_count == 0 || sweep % 2 == node->attributes->reverse;

@@ -1,10 +1,11 @@
 // Shard: makes each of several ranks compute its share of a batch.
 //
 // Every rank is given the same inputs, and ends with the same outputs and state. The batch is the
-// first axis of the first input that has one. propagate.c says how the ranks hold each value.
-// This file builds each node in that placement, and adds collectives (collectives.c) where a reader
-// wants another. The
-// share's start and length are symbols, so one program serves any number of ranks.
+// first axis of the first input that has one. The share's start and length are symbols, so one
+// program serves any number of ranks.
+//
+// propagate.c says how the ranks hold each value. This file builds each node in that placement, and
+// adds collectives (collectives.c) where a reader wants another.
 #include "passes/shard/shard.h"
 
 #include "ir/rewrite.h"
