@@ -136,8 +136,9 @@ static bool prefers_sum(Module *module, const Chooser *chooser, const Node *node
 }
 
 // `rows` is how many use it in each call, or unbounded if packing it costs the call nothing.
+// Only an operand that is left as it lies can be split into parts along its depth.
 static Value *pack_right(Builder *builder, const Target *target, const ProductKernel *kernel,
-                         const Node *node, Value *right, int64_t rows) {
+                         const Node *node, Value *right, int64_t rows, bool wants_parts) {
   int batch_rank = node->attributes->batch_rank;
   int depth_rank = node->attributes->depth_rank;
   Shape shape = right->type.shape;
@@ -153,7 +154,7 @@ static Value *pack_right(Builder *builder, const Target *target, const ProductKe
     bool is_whole =
         shape_bound(shape_part(shape, batch_rank + depth_rank, shape.rank)) % kernel->lanes == 0;
     if (matrix.is_packed || rows <= FEW_ROWS ||
-        (is_near && rows < (is_whole ? INT64_MAX : ONE_BLOCK_ROWS))) {
+        ((is_near || wants_parts) && rows < (is_whole ? INT64_MAX : ONE_BLOCK_ROWS))) {
       return right;
     }
   }
@@ -239,16 +240,17 @@ static Value *build_on_kernel(Rewriter *rewriter, const Node *node, bool is_swap
   Value *right =
       before_cast(builder, rewrite_get(rewriter, node->inputs[!is_swapped]), kernel->right);
   bool is_kept = is_reused(chooser, node, !is_swapped);
+  bool may_split = kernel->reads_unpacked && batch == 0 && shape.depth.rank == 1 && !is_kept;
   if (product_kernel_packs(kernel)) {
     // The pack goes in the block of its operand, which may be outside this loop.
     Block *block = builder->block;
     builder->block = right->block;
     right = is_swapped ? build_swap_groups(builder, right, batch, shape.rows.rank) : right;
     right = pack_right(builder, chooser->target, kernel, node, right,
-                       is_kept ? INT64_MAX : shape_bound(is_swapped ? shape.columns : shape.rows));
+                       is_kept ? INT64_MAX : shape_bound(is_swapped ? shape.columns : shape.rows),
+                       may_split && has_long_depth(left, right));
     builder->block = block;
   }
-  bool may_split = kernel->reads_unpacked && batch == 0 && shape.depth.rank == 1 && !is_kept;
   Value *result =
       may_split && has_long_depth(left, right)
           ? contract_in_parts(builder, kernel, left, right)
