@@ -6,6 +6,7 @@ Both operands are inputs, so packing is timed too. Needs NumPy from its wheel.
 from __future__ import annotations
 
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from bench import measure
+from bench.speed.products import choose_kernel
 from tests.harness.library import Context, compile_library
 
 # Rows, columns, depth, and the operands that are stored transposed.
@@ -70,7 +72,9 @@ def speed_up(rows: int, columns: int, depth: int, transposed: str, stem: Path) -
 
 
 def main() -> None:
-    print(f"{measure.describe_machine(len(os.sched_getaffinity(0)))}; speed-up, best / median")
+    if variables := choose_kernel("native"):  # OpenBLAS reads them when it is loaded.
+        os.execve(sys.executable, sys.orig_argv, {**os.environ, **variables})
+    print(f"{measure.describe_machine(measure.CORES)}; speed-up, best / median")
     with tempfile.TemporaryDirectory() as folder:
         ratios = []
         for number, shape in enumerate(SHAPES):

@@ -39,18 +39,17 @@ def describe_openblas(variables: dict[str, str]) -> list[str]:
     return text.splitlines()
 
 
-def choose_kernel(settings: Settings) -> dict[str, str]:
+def choose_kernel(cpu: str) -> dict[str, str]:
     """The variables for it. On a CPU that it does not know, OpenBLAS takes an old kernel."""
     variables = {}
-    if settings.cpu == "x86-64-v3":
+    if cpu == "x86-64-v3":
         variables["OPENBLAS_CORETYPE"] = "Haswell"
     elif has("avx512") and describe_openblas({})[0] not in AVX512_KERNELS:
         variables["OPENBLAS_CORETYPE"] = AVX512_KERNELS[0]
     kernel, version = describe_openblas(variables)
-    if settings.cpu == "native" and has("avx512") and kernel not in AVX512_KERNELS:
+    if cpu == "native" and has("avx512") and kernel not in AVX512_KERNELS:
         raise compiler.CheckError(f"OpenBLAS keeps to its kernel {kernel}, without AVX-512")
-    print(f"\n{' '.join(version.split()[:2])}, with its kernel {kernel}.", end=" ")
-    print("It runs sgemm, once for each product of a batch, or sgemv where a side is 1.")
+    print(f"\n{' '.join(version.split()[:2])}, with its kernel {kernel}.", flush=True)
     return variables
 
 
@@ -115,7 +114,8 @@ def run(settings: Settings, folder: Path) -> list[Sweep]:
     if not shapes:
         print(f"\nNo shape is selected. They are {', '.join(dict.fromkeys(names))}.")
         return []
-    variables = choose_kernel(settings)
+    variables = choose_kernel(settings.cpu)
+    print("It runs sgemm, once for each product of a batch, or sgemv where a side is 1.")
     library, loops = build(shapes, settings, folder)
     for threads in settings.threads:
         common = {"threads": threads, "loops": loops, "numbers": numbers}
