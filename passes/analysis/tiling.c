@@ -1,7 +1,7 @@
 // Builds a node for one tile of a factor.
 //
-// Most copier only get shorter operands. A loop or a branch is copied with its blocks, in one of
-// two ways. Tiled along its rounds, a loop becomes a shorter loop, whose copier add the tile's
+// Most nodes only get shorter operands. A loop or a branch is copied with its blocks, in one of
+// two ways. Tiled along its rounds, a loop becomes a shorter loop, whose nodes add the tile's
 // start to the round, so that no random draw changes. Along any other factor, each node inside is
 // tiled.
 #include "passes/analysis/tiling.h"
@@ -10,7 +10,7 @@
 #include "ir/ops/control_axes.h"
 #include "passes/analysis/inspect.h"
 
-// How the copier inside one loop or branch are tiled.
+// How the nodes inside one loop or branch are tiled.
 typedef struct ControlTiling {
   const Tile *tile;
   Map factors; // From an old node that is tiled to its NodeFactor.
