@@ -24,7 +24,7 @@ typedef struct Row {
   int64_t size;
 } Row;
 
-typedef struct Bench {
+typedef struct Problem {
   Context *context;
   int word_count;
   char **words;
@@ -32,7 +32,7 @@ typedef struct Bench {
   int line;
   Vector(Column) columns;
   Vector(Row) rows;
-} Bench;
+} Problem;
 
 // Without any byte-order mark.
 static char *read_text(Context *context, const char *path) {
@@ -71,12 +71,12 @@ static bool parse_integer(const char *text, int64_t *number) {
   return errno == 0 && end != text && *end == '\0';
 }
 
-#define FAIL_AT_LINE(bench, format, ...)                                                           \
-  fail_with((bench)->context, STATUS_BAD_INPUT, "%s:%d: " format, (bench)->path, (bench)->line,    \
-            __VA_ARGS__)
+#define FAIL_AT_LINE(problem, format, ...)                                                         \
+  fail_with((problem)->context, STATUS_BAD_INPUT, "%s:%d: " format, (problem)->path,               \
+            (problem)->line, __VA_ARGS__)
 
 // Another column, such as an alignment, could change the problem, so it is not ignored.
-static void read_header(Bench *bench, char *line) {
+static void read_header(Problem *problem, char *line) {
   int uses[COLUMN_COUNT] = {0};
   while (line) {
     const char *name = trimmed(strsep(&line, ","));
@@ -85,65 +85,65 @@ static void read_header(Bench *bench, char *line) {
       column++;
     }
     if (column == COLUMN_COUNT) {
-      FAIL_AT_LINE(bench, "expected the columns id, lower, upper and size, but found '%s'", name);
+      FAIL_AT_LINE(problem, "expected the columns id, lower, upper and size, but found '%s'", name);
     }
     uses[column]++;
-    PUSH(bench->context, bench->columns, column);
+    PUSH(problem->context, problem->columns, column);
   }
   for (Column column = ID; column < COLUMN_COUNT; column++) {
     if (uses[column] != 1) {
-      FAIL_AT_LINE(bench, "the column '%s' is %s", column_names[column],
+      FAIL_AT_LINE(problem, "the column '%s' is %s", column_names[column],
                    uses[column] ? "repeated" : "missing");
     }
   }
 }
 
-static void read_row(Bench *bench, char *line) {
+static void read_row(Problem *problem, char *line) {
   const char *id = "";
   int64_t numbers[COLUMN_COUNT] = {0};
-  FOR_EACH (column, bench->columns) {
+  FOR_EACH (column, problem->columns) {
     const char *field = line ? trimmed(strsep(&line, ",")) : "";
     if (!*field) {
-      FAIL_AT_LINE(bench, "the field '%s' is missing", column_names[column]);
+      FAIL_AT_LINE(problem, "the field '%s' is missing", column_names[column]);
     } else if (column == ID) {
       id = field;
     } else if (!parse_integer(field, &numbers[column])) {
-      FAIL_AT_LINE(bench, "expected a 64-bit integer for '%s', but found '%s'",
+      FAIL_AT_LINE(problem, "expected a 64-bit integer for '%s', but found '%s'",
                    column_names[column], field);
     }
   }
   if (line) {
-    FAIL_AT_LINE(bench, "there are more than %d fields", COLUMN_COUNT);
+    FAIL_AT_LINE(problem, "there are more than %d fields", COLUMN_COUNT);
   }
   if (numbers[SIZE] < 0 || numbers[SIZE] > MAX_TENSOR_BYTES) {
-    FAIL_AT_LINE(bench, "the size of '%s' is not from 0 to 2^60", id);
+    FAIL_AT_LINE(problem, "the size of '%s' is not from 0 to 2^60", id);
   }
   if (numbers[UPPER] < numbers[LOWER]) {
-    FAIL_AT_LINE(bench, "'%s' ends before it starts", id);
+    FAIL_AT_LINE(problem, "'%s' ends before it starts", id);
   }
-  PUSH(bench->context, bench->rows, (Row){id, numbers[LOWER], numbers[UPPER], numbers[SIZE]});
+  PUSH(problem->context, problem->rows, (Row){id, numbers[LOWER], numbers[UPPER], numbers[SIZE]});
 }
 
 static int by_id(const void *first, const void *second) {
   return strcmp(((const Row *)first)->id, ((const Row *)second)->id);
 }
 
-static void read_problem(Bench *bench) {
-  for (char *text = read_text(bench->context, bench->path); text;) {
+static void read_problem(Problem *problem) {
+  for (char *text = read_text(problem->context, problem->path); text;) {
     char *line = trimmed(strsep(&text, "\n"));
-    bench->line++;
+    problem->line++;
     if (*line) {
-      (bench->columns.count ? read_row : read_header)(bench, line);
+      (problem->columns.count ? read_row : read_header)(problem, line);
     }
   }
-  if (bench->columns.count == 0) {
-    fail_with(bench->context, STATUS_BAD_INPUT, "%s is empty", bench->path);
+  if (problem->columns.count == 0) {
+    fail_with(problem->context, STATUS_BAD_INPUT, "%s is empty", problem->path);
   }
-  Row *rows = COPY_ARRAY(bench->context, Row, bench->rows.items, bench->rows.count);
+  Row *rows = COPY_ARRAY(problem->context, Row, problem->rows.items, problem->rows.count);
   qsort(rows, (size_t)bench->rows.count, sizeof(Row), by_id);
-  for (int i = 1; i < bench->rows.count; i++) {
+  for (int i = 1; i < problem->rows.count; i++) {
     if (by_id(&rows[i - 1], &rows[i]) == 0) {
-      fail_with(bench->context, STATUS_BAD_INPUT, "%s: the id '%s' is repeated", bench->path,
+      fail_with(problem->context, STATUS_BAD_INPUT, "%s: the id '%s' is repeated", problem->path,
                 rows[i].id);
     }
   }
@@ -170,38 +170,38 @@ static int count_below(const int64_t *sorted, int count, int64_t value) {
 }
 
 // The packer's steps are the starts, in order.
-static PackItem *make_items(const Bench *bench, int *count) {
-  int64_t *starts = NEW_ARRAY(bench->context, int64_t, bench->rows.count);
-  FOR_EACH (row, bench->rows) {
+static PackItem *make_items(const Problem *problem, int *count) {
+  int64_t *starts = NEW_ARRAY(problem->context, int64_t, problem->rows.count);
+  FOR_EACH (row, problem->rows) {
     starts[row_at] = row.lower;
   }
   qsort(starts, (size_t)bench->rows.count, sizeof(int64_t), by_value);
-  PackItem *items = NEW_ARRAY(bench->context, PackItem, bench->rows.count);
-  FOR_EACH (row, bench->rows) {
+  PackItem *items = NEW_ARRAY(problem->context, PackItem, problem->rows.count);
+  FOR_EACH (row, problem->rows) {
     if (takes_room(row)) {
       items[(*count)++] =
-          (PackItem){count_below(starts, bench->rows.count, row.lower),
-                     count_below(starts, bench->rows.count, row.upper) - 1, row.size, 0};
+          (PackItem){count_below(starts, problem->rows.count, row.lower),
+                     count_below(starts, problem->rows.count, row.upper) - 1, row.size, 0};
     }
   }
   return items;
 }
 
 static void run(void *data) {
-  Bench *bench = data;
-  Context *context = bench->context;
+  Problem *problem = data;
+  Context *context = problem->context;
   int64_t capacity = 0;
-  if (bench->word_count != 3 || !parse_integer(bench->words[2], &capacity) || capacity < 0 ||
+  if (problem->word_count != 3 || !parse_integer(problem->words[2], &capacity) || capacity < 0 ||
       capacity > MAX_TENSOR_BYTES) {
     fail_with(
         context, STATUS_BAD_USAGE,
         "expected a file, and a capacity from 0 to 2^60\nUsage: pack-bench FILE.csv CAPACITY");
   }
-  bench->path = bench->words[1];
-  read_problem(bench);
+  problem->path = problem->words[1];
+  read_problem(problem);
   int count = 0;
-  PackItem *items = make_items(bench, &count);
-  Packing packing = pack_items_within(context, items, count, bench->rows.count, capacity,
+  PackItem *items = make_items(problem, &count);
+  Packing packing = pack_items_within(context, items, count, problem->rows.count, capacity,
                                       (int64_t)15 * PACK_EFFORT_OF_A_SECOND);
   if (packing.bytes > capacity) {
     fail_with(context, STATUS_DOES_NOT_FIT,
@@ -209,7 +209,7 @@ static void run(void *data) {
               packing.lower_bound);
   }
   puts("id,offset");
-  FOR_EACH (row, bench->rows) {
+  FOR_EACH (row, problem->rows) {
     printf("%s,%" PRId64 "\n", row.id, takes_room(row) ? (items++)->offset : 0);
   }
   if (fflush(stdout) != 0 || ferror(stdout)) {
@@ -219,9 +219,9 @@ static void run(void *data) {
 
 int main(int argc, char **argv) {
   Context context = {0};
-  Bench bench = {.context = &context, .word_count = argc, .words = argv};
+  Problem problem = {.context = &context, .word_count = argc, .words = argv};
   Status status = STATUS_DONE;
-  if (!context_try(&context, run, &bench)) {
+  if (!context_try(&context, run, &problem)) {
     fputs(context.message, stderr);
     status = context.status;
   }

@@ -29,17 +29,17 @@ enum { STAGGER_LINES = 69 };
 
 typedef uint64_t Words __attribute__((vector_size(VECTOR)));
 
-typedef struct Share {
+typedef struct Stretch {
   const char *start;
   size_t stream_bytes;
   size_t streams; // Places that are read side by side, each of which a prefetcher can follow.
   size_t ahead;   // How far to prefetch by instruction, or 0.
   volatile uint64_t sum;
-} Share;
+} Stretch;
 
 static void *read_share(void *argument) {
-  Share *share = argument;
-  const Share way = *share;
+  Stretch *stretch = argument;
+  const Stretch way = *stretch;
   Words sum = {0};
   for (size_t offset = 0; offset < way.stream_bytes; offset += LINE) {
     for (size_t stream = 0; stream < way.streams; stream++) {
@@ -53,7 +53,7 @@ static void *read_share(void *argument) {
     }
   }
   for (size_t lane = 0; lane < VECTOR / sizeof(uint64_t); lane++) {
-    share->sum += sum[lane];
+    stretch->sum += sum[lane];
   }
   return NULL;
 }
@@ -62,12 +62,12 @@ static void *read_share(void *argument) {
 static double read_all(const char *buffer, size_t thread_bytes, size_t threads, size_t streams,
                        size_t ahead) {
   static pthread_t workers[MOST_THREADS];
-  static Share shares[MOST_THREADS];
+  static Stretch stretches[MOST_THREADS];
   size_t stream_bytes = thread_bytes / streams - (size_t)STAGGER_LINES * LINE;
   double start = seconds();
   for (size_t i = 0; i < threads; i++) {
-    shares[i] = (Share){buffer + i * thread_bytes, stream_bytes, streams, ahead, 0};
-    workers[i] = start_pinned((int)i, read_share, &shares[i]);
+    stretches[i] = (Stretch){buffer + i * thread_bytes, stream_bytes, streams, ahead, 0};
+    workers[i] = start_pinned((int)i, read_share, &stretches[i]);
   }
   for (size_t i = 0; i < threads; i++) {
     pthread_join(workers[i], NULL);
