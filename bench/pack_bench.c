@@ -140,7 +140,7 @@ static void read_problem(Problem *problem) {
     fail_with(problem->context, STATUS_BAD_INPUT, "%s is empty", problem->path);
   }
   Row *rows = COPY_ARRAY(problem->context, Row, problem->rows.items, problem->rows.count);
-  qsort(rows, (size_t)bench->rows.count, sizeof(Row), by_id);
+  qsort(rows, (size_t)problem->rows.count, sizeof(Row), by_id);
   for (int i = 1; i < problem->rows.count; i++) {
     if (by_id(&rows[i - 1], &rows[i]) == 0) {
       fail_with(problem->context, STATUS_BAD_INPUT, "%s: the id '%s' is repeated", problem->path,
@@ -175,7 +175,7 @@ static PackItem *make_items(const Problem *problem, int *count) {
   FOR_EACH (row, problem->rows) {
     starts[row_at] = row.lower;
   }
-  qsort(starts, (size_t)bench->rows.count, sizeof(int64_t), by_value);
+  qsort(starts, (size_t)problem->rows.count, sizeof(int64_t), by_value);
   PackItem *items = NEW_ARRAY(problem->context, PackItem, problem->rows.count);
   FOR_EACH (row, problem->rows) {
     if (takes_room(row)) {

@@ -37,7 +37,7 @@ typedef struct Stretch {
   volatile uint64_t sum;
 } Stretch;
 
-static void *read_share(void *argument) {
+static void *read_stretch(void *argument) {
   Stretch *stretch = argument;
   const Stretch way = *stretch;
   Words sum = {0};
@@ -67,7 +67,7 @@ static double read_all(const char *buffer, size_t thread_bytes, size_t threads, 
   double start = seconds();
   for (size_t i = 0; i < threads; i++) {
     stretches[i] = (Stretch){buffer + i * thread_bytes, stream_bytes, streams, ahead, 0};
-    workers[i] = start_pinned((int)i, read_share, &stretches[i]);
+    workers[i] = start_pinned((int)i, read_stretch, &stretches[i]);
   }
   for (size_t i = 0; i < threads; i++) {
     pthread_join(workers[i], NULL);
