@@ -40,9 +40,10 @@ enum { OPTION_COUNT = sizeof snug_options / sizeof *snug_options - 1 };
 
 bool snug_parse_number(const char *option, const char *text, uint64_t low, uint64_t high,
                        uint64_t *number, SnugIoError *error) {
+  SnugShortText end = snug_short_text("to %" PRIu64, high);
   return (snug_parse_unsigned(text, number) && *number >= low && *number <= high) ||
-         snug_io_misuse(error, "%s needs a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'",
-                        option, low, high, text);
+         snug_io_misuse(error, "%s needs a whole number from %" PRIu64 " %s, not '%s'", option, low,
+                        high == UINT64_MAX ? "up" : end.text, text);
 }
 
 static bool parse_seconds(const SnugOption *option, const char *text, double *seconds,
@@ -136,11 +137,14 @@ static bool refuse_option(unsigned commands, const char *command_name, const cha
   if (snug_find_option(~0U, name.text) != NULL) {
     return snug_io_misuse(error, "'%s' does not take %s", command_name, name.text);
   }
-  const char *known[OPTION_COUNT];
+  const char *known[2 * OPTION_COUNT];
   int count = 0;
   for (const SnugOption *option = snug_options; option->name != NULL; option++) {
     if ((option->commands & commands) != 0) {
       known[count++] = option->name;
+      if (option->alias != NULL) {
+        known[count++] = option->alias;
+      }
     }
   }
   snug_io_misuse(error, "unknown option '%s'", name.text);
@@ -154,7 +158,9 @@ static bool parse_option(SnugWords words, int *index, const char *command_name,
   int length = word[1] == '-' ? (int)strcspn(word, "=") : 2;
   const SnugOption *option =
       snug_find_option(arguments->command, snug_short_text("%.*s", length, word).text);
-  if (option == NULL) {
+  // "-output" is a long option that lacks a dash, not "-o utput".
+  SnugShortText longer = snug_short_text("-%.*s", (int)strcspn(word, "="), word);
+  if (option == NULL || snug_find_option(~0U, longer.text) != NULL) {
     return refuse_option(arguments->command, command_name, word, error);
   }
   bool is_attached = word[length] != '\0';
@@ -209,7 +215,9 @@ void snug_free_arguments(SnugArguments *arguments) {
 
 void snug_print_option(const SnugOption *option) {
   enum { COLUMN = 26 };
-  int width = printf("  %s %s", option->name, option->value);
+  int width = option->alias != NULL
+                  ? printf("  %s, %s %s", option->name, option->alias, option->value)
+                  : printf("  %s %s", option->name, option->value);
   printf("%s%*s%s\n", width < COLUMN ? "" : "\n", width < COLUMN ? COLUMN - width : COLUMN, "",
          option->help);
 }

@@ -113,6 +113,9 @@ def test_an_executable_takes_the_same_spellings_as_the_compiler(snug):
             snug.execute(*program, *form, "--threads", "5000", "--", "x=2")
             assert np.load(snug.folder / "y.npy") == 3
             (snug.folder / "y.npy").unlink()
+        for typo in "-output=y.npy", "--outpt=y.npy":
+            assert "did you mean '--output'" in snug.execute(*program, typo, "x=2", status=2).stderr
+        assert "from 1 up" in snug.execute(*program, "--threads", "0", "x=2", status=2).stderr
     assert json.loads(snug.execute(executable, "--json", "run", "x=2").stdout)["y"]["values"] == 3
 
 
