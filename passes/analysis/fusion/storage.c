@@ -156,7 +156,7 @@ static int *find_costs(const Storage *storage, const Function *function, Nodes n
 
 // Stores each costly value that would be computed more than once. A walk backward finds each
 // value's site: the one stored node or view for whose elements it is computed, or `many` if there
-// is no one.
+// are several.
 static void store_what_repeats(Storage *storage, const Function *function, Nodes nodes) {
   const Node many = {0};
   const Node **sites = NEW_ARRAY(storage->module->context, const Node *, function->value_count);
