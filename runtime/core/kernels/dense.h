@@ -10,7 +10,7 @@ enum {
   BLOCK_DEPTH = LONGEST_CHAIN,
   // Each row of a wide, plain `b` is a stream of its own, and a processor follows only so many.
   PLAIN_DEPTH = 16,
-  FACTOR_FLOATS = sizeof(FACTOR) / sizeof(float), // NOLINT(bugprone-sizeof-expression)
+  FACTOR_FLOATS = sizeof(FACTOR) / sizeof(float), // NOLINT: both may be floats.
 };
 
 KERNEL(1, 8)

@@ -19,7 +19,7 @@ typedef struct Kept {
 typedef struct Mutation {
   Context context;
   uint64_t random;
-  Span model;
+  WireSpan model;
   Text result;
 } Mutation;
 
@@ -58,7 +58,7 @@ static int64_t edge_number(Mutation *mutation) {
 }
 
 // Chooses a field, the longer ones more often. False if the message is empty or damaged.
-static bool choose_field(Mutation *mutation, Span message, WireField *chosen) {
+static bool choose_field(Mutation *mutation, WireSpan message, WireField *chosen) {
   size_t total = 0;
   WireField field;
   while (message.start < message.end && wire_take_field(&message, &field) == WIRE_READ) {
@@ -94,7 +94,7 @@ static void keep(Mutation *mutation, const ProtobufCMessageDescriptor *schema, W
 }
 
 // Bytes whose count is a multiple of 8 may be the elements of a shape, or a list of axes.
-static Text changed_bytes(Mutation *mutation, Span bytes) {
+static Text changed_bytes(Mutation *mutation, WireSpan bytes) {
   Text text = text_new(&mutation->context);
   size_t length = span_length(bytes);
   append_span(&text, bytes.start, bytes.end);
@@ -110,7 +110,7 @@ static Text changed_bytes(Mutation *mutation, Span bytes) {
 }
 
 static Text mutate_message(Mutation *mutation, const ProtobufCMessageDescriptor *schema,
-                           Span message, int depth);
+                           WireSpan message, int depth);
 
 static void append_changed(Mutation *mutation, Text *text, WireField field,
                            const ProtobufCMessageDescriptor *inner, int depth) {
@@ -133,7 +133,7 @@ static void append_changed(Mutation *mutation, Text *text, WireField field,
 }
 
 static Text mutate_message(Mutation *mutation, const ProtobufCMessageDescriptor *schema,
-                           Span message, int depth) {
+                           WireSpan message, int depth) {
   Text text = text_new(&mutation->context);
   WireField field = {0};
   if (!choose_field(mutation, message, &field)) {
