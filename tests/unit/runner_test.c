@@ -220,7 +220,7 @@ static void bad_usage_gets_help(void **state) {
       {"", "the commands are 'run', 'bench', 'train', 'info'"},
       {"bnech", "did you mean 'bench'?"},
       {"run --thread 2", "did you mean '--threads'?"},
-      {"run --threads 0", "a whole number from 1 to"},
+      {"run --threads 0", "a whole number from 1 up"},
       {"run --device 4294967296", "from 0 to 2147483647"},
       {"info --device 0", "compiled for the CPU"},
       {"run --seed=-1", "whole number"},
