@@ -215,9 +215,11 @@ void snug_free_arguments(SnugArguments *arguments) {
 
 void snug_print_option(const SnugOption *option) {
   enum { COLUMN = 26 };
-  int width = option->alias != NULL
-                  ? printf("  %s, %s %s", option->name, option->alias, option->value)
-                  : printf("  %s %s", option->name, option->value);
-  printf("%s%*s%s\n", width < COLUMN ? "" : "\n", width < COLUMN ? COLUMN - width : COLUMN, "",
+  int width = printf("  %s %s", option->name, option->value);
+  printf("%s%*s%s", width < COLUMN ? "" : "\n", width < COLUMN ? COLUMN - width : COLUMN, "",
          option->help);
+  if (option->alias != NULL) {
+    printf("; also %s", option->alias);
+  }
+  putchar('\n');
 }
