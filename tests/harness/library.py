@@ -7,7 +7,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from tests.harness.compiler import ROOT, CheckError, Word, run, snug
+from tests.harness.compiler import ROOT, CheckError, Word, run, snug, variables
 from tests.harness.machine import C_COMPILER
 from tests.harness.values import Array
 
@@ -39,7 +39,9 @@ def watch_calls(library: Path) -> dict[str, int]:
     source, program = Path(__file__).with_name("watched_calls.c"), library.with_name("watch")
     flags: list[Word] = ["-O1", "-D_GNU_SOURCE", "-I", ROOT, f"-Wl,-rpath,{library.parent}"]
     run(C_COMPILER, *flags, source, library, "-o", program)
-    return dict(json.loads(run(program)))
+    # OpenBLAS's unused threads each map a buffer as they start, which can be during a call.
+    with variables({"OPENBLAS_NUM_THREADS": "1"}):
+        return dict(json.loads(run(program)))
 
 
 def build_cuda_calls(folder: Path, driver: Path, *options: Word) -> Path:
