@@ -22,7 +22,7 @@ OPTION(TEXT, depfile, "--depfile", "FILE", COMPILE,
 
 OPTION(TEXT, entry, "--entry", "NAME", EXECUTABLE, "The entry, if there are several")
 SAME_FIELD(TEXT, output, "-o", "FILE", RUN,
-           "Save the outputs (.npz, .safetensors, .npy) instead of printing them", .alias = "--output")
+           "Save the outputs in a .npz, .safetensors or .npy file", .alias = "--output")
 OPTION(COUNT, repeat, "--repeat", "N", RUN, "Call N times, and report the last")
 OPTION(LIST, data, "--data", "[ENTRY=]FILE", RUN | TRAIN,
        "Examples to call the entry on, in batches: an array for each input")
