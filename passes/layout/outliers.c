@@ -27,7 +27,7 @@
 // The axes of the weights, [row, column, input, output].
 enum { TAP_AXES = 1 << 0 | 1 << 1, INPUT_AXIS = 1 << 2, OUTPUT_AXIS = 1 << 3 };
 
-// On photographs, trained ResNets stay under half of each of the first two.
+// The limits of the tests on energies and on weights. docs/precision.md says how often they fail.
 static const double ENERGY_RATIO = 64;
 static const double WEIGHT_RATIO = 256;
 static const double NEAR_SHARE = 0.25;
