@@ -24,6 +24,7 @@ enum {
   MOST_RETRIES = 3, // From the other seeds that a region suggests.
   PACK_SLACK = 8,   // In a loop, a packed operand has to be this many times larger to be large.
   WIDE_SEEDS = 4,
+  FAR_SMALLER = 8,
 };
 
 typedef struct Streamer {
@@ -137,6 +138,38 @@ static bool is_tile_loop(const Streamer *streamer, const Block *block, const Nod
          !(streamer->tries_speed && node->operand_count == 0);
 }
 
+// The bytes of the largest value that the region's loop would stack.
+static int64_t largest_stacked(const StreamRegion *region) {
+  int64_t bytes = 0;
+  FOR_EACH (member, region->members) {
+    const Value *result = member.node->results[0];
+    if (member.escapes[0] && region->info->is_stored[result->id]) {
+      bytes = size_max(bytes, value_bytes(result));
+    }
+  }
+  return bytes;
+}
+
+// A region for speed ends where tiles would be slow, which may be amid a chain of large values. It
+// then stacks one of them, and no later region could remove that. So it gives way to a region of
+// the usual policy whose results are far smaller.
+static StreamRegion best_region(const Streamer *streamer, const StreamPolicy *speed,
+                                const StreamPolicy *usual, const Value *value) {
+  const StreamInfo *info = streamer->info;
+  StreamRegion quick = {.score = -INFINITY};
+  StreamRegion small = quick;
+  if (streamer->tries_speed && policy_is_large(speed, info, value)) {
+    improve(&quick, info, speed, value);
+  }
+  int64_t stacked = largest_stacked(&quick);
+  if ((quick.members.count == 0 || stacked > info->target->last_cache_bytes) &&
+      is_above(info, value, usual->large_bytes)) {
+    improve(&small, info, usual, value);
+  }
+  bool gives_way = small.members.count > 0 && largest_stacked(&small) < stacked / FAR_SMALLER;
+  return quick.members.count == 0 || gives_way ? small : quick;
+}
+
 // Each large value gets a region for speed if there is one, and otherwise one of the usual policy.
 static void choose_regions(Streamer *streamer, const Block *block, bool is_in_tile) {
   const StreamInfo *info = streamer->info;
@@ -146,17 +179,9 @@ static void choose_regions(Streamer *streamer, const Block *block, bool is_in_ti
   Values large = values_above(
       info, block, streamer->tries_speed ? info->target->cache_bytes / 2 : usual->large_bytes);
   FOR_EACH (value, large) {
-    if (is_claimed[info->position[value->node->id]]) {
-      continue;
+    if (!is_claimed[info->position[value->node->id]]) {
+      claim(streamer, block, is_claimed, best_region(streamer, &speed, usual, value));
     }
-    StreamRegion best = {.score = -INFINITY};
-    if (streamer->tries_speed && policy_is_large(&speed, info, value)) {
-      improve(&best, info, &speed, value);
-    }
-    if (best.members.count == 0 && is_above(info, value, usual->large_bytes)) {
-      improve(&best, info, usual, value);
-    }
-    claim(streamer, block, is_claimed, best);
   }
   FOR_EACH (node, block->nodes) {
     const Op *op = node->op;

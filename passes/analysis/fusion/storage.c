@@ -2,14 +2,18 @@
 //
 // A value is stored if something needs its address, if it is costly and would be computed more than
 // once, or if inlining it would take a kernel past the fan-in limit, make it too large, or keep it
-// from editing a large tensor in place.
+// from editing a large tensor in place. A large value that is made from small ones, as a mask is
+// from two lists of positions, counts as costly only if computing it takes longer than loading it.
 #include "ir/rewrite.h"
 #include "passes/analysis/fusion/fusion.h"
 #include "passes/analysis/inspect.h"
+#include "support/sizes.h"
 
 enum {
   MOST_REPEATED_COST = 3, // Work up to this cost is repeated rather than stored.
   LOAD_COST = 2, // Two loads exceed that, so what joins two tensors is stored, and both can die.
+  MEMORY_LOAD_COST = 16, // Of a value that no cache holds, with its share of the store.
+  SMALL_SHARE = 16,      // An operand is small if it has at most this fraction of the elements.
   MOST_INLINED_OPERATIONS = 192,
   MOST_INLINED_RESHAPES = 4,
   FEW_PICKS = 16,               // A gather of less than this fraction of its table picks few.
@@ -154,6 +158,27 @@ static int *find_costs(const Storage *storage, const Function *function, Nodes n
   return costs;
 }
 
+// The same for the values that are made from small ones alone, saturating just above
+// MEMORY_LOAD_COST. Any other has that highest cost.
+static int *find_costs_from_small(const Storage *storage, const Function *function, Nodes nodes) {
+  int *costs = NEW_ARRAY(storage->module->context, int, function->value_count);
+  FOR_EACH (node, nodes) {
+    if (!node_is_inlinable(node)) {
+      continue;
+    }
+    int64_t small = size_max(shape_bound(node->results[0]->type.shape) / SMALL_SHARE, 1);
+    int cost = own_cost(node);
+    for (int i = 0; i < node->operand_count; i++) {
+      const Value *operand = node->inputs[i];
+      if (shape_bound(operand->type.shape) > small && !repeats_earlier_operand(node, i)) {
+        cost += storage->is_stored[operand->id] ? MEMORY_LOAD_COST + 1 : costs[operand->id];
+      }
+    }
+    costs[node->results[0]->id] = (int)size_min(cost, MEMORY_LOAD_COST + 1);
+  }
+  return costs;
+}
+
 // Stores each costly value that would be computed more than once. A walk backward finds each
 // value's site: the one stored node or view for whose elements it is computed, or `many` if there
 // are several.
@@ -161,14 +186,18 @@ static void store_what_repeats(Storage *storage, const Function *function, Nodes
   const Node many = {0};
   const Node **sites = NEW_ARRAY(storage->module->context, const Node *, function->value_count);
   const int *costs = find_costs(storage, function, nodes);
+  const int *costs_from_small = find_costs_from_small(storage, function, nodes);
+  int64_t large = size_min(storage->target->large_bytes, storage->target->last_cache_bytes);
   for (int at = nodes.count - 1; at >= 0; at--) {
     const Node *node = nodes.items[at];
     const Node *site = node;
     if (node_is_inlinable(node)) {
       const Value *value = node->results[0];
       bool repeats = sites[value->id] == &many;
-      storage->is_stored[value->id] |= repeats && costs[value->id] > MOST_REPEATED_COST &&
-                                       can_be_stored(value) && !widens_float(node);
+      bool is_cheap =
+          costs[value->id] <= MOST_REPEATED_COST || widens_float(node) ||
+          (costs_from_small[value->id] <= MEMORY_LOAD_COST && value_bytes(value) >= large);
+      storage->is_stored[value->id] |= repeats && !is_cheap && can_be_stored(value);
       if (!storage->is_stored[value->id] && (repeats || !node_is_view(node))) {
         site = sites[value->id];
       }
