@@ -54,6 +54,9 @@ Node *builder_add(Builder *builder, const Op *op, Value *const *operands, int co
 Node *builder_add_like(Builder *builder, const Node *model, Value *const *operands,
                        Block *const *blocks);
 
+// The same, but quicker, for a model without blocks whose operands have the types of the new ones.
+Node *builder_add_copy(Builder *builder, const Node *model, Value *const *operands);
+
 // Copies a value of another function, with all that it depends on, into the body of this one, even
 // while an inner block is open. Each node is copied only once. The value must not depend on a
 // parameter of a block around it. Deep graphs are safe, since this does not recurse.

@@ -145,7 +145,9 @@ static void list_captures(Builder *builder, Node *node) {
   for (int i = 0; i < node->block_count; i++) {
     capture_outer_values(&list, node->blocks[i]);
   }
-  node_find_symbol(node, capture_binder, &list);
+  if (builder->dims->has_derived_symbols) {
+    node_find_symbol(node, capture_binder, &list);
+  }
 }
 
 // Most results have the very type of an operand, whose size was checked when it was made.
@@ -153,8 +155,16 @@ static bool has_operand_size(const Node *node, Type type) {
   return node->operand_count > 0 && type_equal(node->inputs[0]->type, type);
 }
 
+// A draft that has results already is a copy, whose types are known.
 static void add_results(Builder *builder, Node *node) {
   Context *context = builder->context;
+  if (node->results) {
+    node->results = COPY_ARRAY(context, Value *, node->results, node->result_count);
+    for (int i = 0; i < node->result_count; i++) {
+      node->results[i] = new_value(builder, node->results[i]->type, node, i);
+    }
+    return;
+  }
   int count = op_result_count(node);
   Type few[2];
   Type *types = count <= COUNT_OF(few) ? few : NEW_ARRAY(context, Type, count);
@@ -227,15 +237,11 @@ Node *builder_add(Builder *builder, const Op *op, Value *const *operands, int co
   return add(builder, &draft, operands);
 }
 
-Node *builder_add_like(Builder *builder, const Node *model, Value *const *operands,
-                       Block *const *blocks) {
-  Node draft = {.op = model->op,
-                .attributes = model->attributes,
-                .operand_count = model->operand_count,
-                .block_count = model->block_count};
-  for (int i = 0; i < model->block_count; i++) {
-    draft.blocks[i] = blocks[i];
-  }
+static Node *add_from_model(Builder *builder, const Node *model, Node draft,
+                            Value *const *operands) {
+  draft.op = model->op;
+  draft.attributes = model->attributes;
+  draft.operand_count = model->operand_count;
   const Location *outer = builder->context->location;
   builder->context->location = model->location;
   Node *node = add(builder, &draft, operands);
@@ -246,6 +252,20 @@ Node *builder_add_like(Builder *builder, const Node *model, Value *const *operan
     }
   }
   return node;
+}
+
+Node *builder_add_like(Builder *builder, const Node *model, Value *const *operands,
+                       Block *const *blocks) {
+  Node draft = {.block_count = model->block_count};
+  for (int i = 0; i < model->block_count; i++) {
+    draft.blocks[i] = blocks[i];
+  }
+  return add_from_model(builder, model, draft, operands);
+}
+
+Node *builder_add_copy(Builder *builder, const Node *model, Value *const *operands) {
+  Node draft = {.results = model->results, .result_count = model->result_count};
+  return add_from_model(builder, model, draft, operands);
 }
 
 Node *build_loop(Builder *builder, LoopPlan plan, Value *const *initial, Block *body) {

@@ -11,6 +11,7 @@ typedef struct Liveness {
   bool *is_needed;    // By the id of a node.
   const Node **loops; // The loop that a value is a parameter of, by the value's id.
   Values pending;
+  void (*rewrite)(Rewriter *rewriter, const Node *node); // For the nodes that are needed.
 } Liveness;
 
 static void mark(Liveness *liveness, Value *value) {
@@ -131,9 +132,9 @@ static const Attributes *with_live_stacks(const Liveness *liveness, const Node *
   return attributes;
 }
 
-// Copies a loop or a branch without its dead results.
-static void copy_pruned(Rewriter *rewriter, const Node *node) {
-  const Liveness *liveness = rewriter->data;
+// Rewrites a loop or a branch without its dead results.
+static void rewrite_pruned(Rewriter *rewriter, const Node *node) {
+  const Liveness *liveness = rewriter->liveness;
   Node pruned = *node;
   Block blocks[2];
   Values results = live_part(liveness, node, node->results, node->result_count);
@@ -152,13 +153,13 @@ static void copy_pruned(Rewriter *rewriter, const Node *node) {
     pruned.operand_count = pruned.input_count = initial.count;
     pruned.attributes = with_live_stacks(liveness, node);
   }
-  rewrite_copy(rewriter, &pruned);
+  liveness->rewrite(rewriter, &pruned);
 }
 
-static void copy_if_needed(Rewriter *rewriter, const Node *node) {
-  const Liveness *liveness = rewriter->data;
+static void rewrite_if_needed(Rewriter *rewriter, const Node *node) {
+  const Liveness *liveness = rewriter->liveness;
   if (liveness->is_needed[node->id]) {
-    (node->block_count > 0 ? copy_pruned : rewrite_copy)(rewriter, node);
+    (node->block_count > 0 ? rewrite_pruned : liveness->rewrite)(rewriter, node);
   }
 }
 
@@ -184,8 +185,15 @@ static Function without_idle_writes(Context *context, const Function *function) 
   return trimmed;
 }
 
-Function *function_without_dead_code(Module *module, const Function *function) {
+Function *rewrite_live_code(Module *module, const Function *function, Rewriter hooks) {
   Function trimmed = without_idle_writes(module->context, function);
   Liveness liveness = find_live(module->context, &trimmed);
-  return rewrite_function(module, &trimmed, (Rewriter){.data = &liveness, .node = copy_if_needed});
+  liveness.rewrite = hooks.node ? hooks.node : rewrite_copy;
+  hooks.node = rewrite_if_needed;
+  hooks.liveness = &liveness;
+  return rewrite_function(module, &trimmed, hooks);
+}
+
+Function *function_without_dead_code(Module *module, const Function *function) {
+  return rewrite_live_code(module, function, (Rewriter){0});
 }

@@ -78,7 +78,10 @@ struct DimTable {
   Map dims;
   Map atoms;
   Map constants;
+  Map probes;
+  struct DimMemo *memos; // Recent results of arithmetic.
   int symbol_count;
+  bool has_derived_symbols;
   Vector(JointBound) joints;
   Vector(Dim *) all;
   Text key; // Reused for each look-up.
@@ -101,6 +104,10 @@ Symbol *symbol_up_to(SymbolKind kind, const char *name, int64_t low, const Dim *
 
 // A symbol that runs from 0 to `extent` - 1.
 Symbol *symbol_below(SymbolKind kind, const char *name, const Dim *extent);
+
+// An index from 0 to `extent` - 1 for an analysis to send through arithmetic. The same role and
+// extent give the same symbol, so that equal questions make no new dimensions.
+const Symbol *symbol_probe(int role, const Dim *extent);
 
 // Its `limit`, or else its `high`.
 const Dim *symbol_limit(const Symbol *symbol);

@@ -65,7 +65,8 @@ void rewrite_copy(Rewriter *rewriter, const Node *node) {
     Value **results = fill_block(rewriter, node->blocks[i]);
     blocks[i] = builder_close(builder, results, node->blocks[i]->results.count);
   }
-  const Node *copy = builder_add_like(builder, node, operands, blocks);
+  const Node *copy = node->block_count > 0 ? builder_add_like(builder, node, operands, blocks)
+                                           : builder_add_copy(builder, node, operands);
   for (int i = 0; i < node->result_count; i++) {
     rewrite_set(rewriter, node->results[i], copy->results[i]);
   }

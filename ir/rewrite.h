@@ -17,6 +17,7 @@ struct Rewriter {
   // Called to rewrite all nodes of a block, after its parameters have been added. If it is null,
   // the nodes go through `node` one by one.
   void (*block)(Rewriter *rewriter, const Block *block);
+  const struct Liveness *liveness; // Only for `rewrite_live_code`.
 };
 
 // Takes `data`, `node` and `block` from `hooks`. The new function has the old one's signature.
@@ -42,5 +43,8 @@ void rewrite_set(Rewriter *rewriter, const Value *old, Value *value);
 // The function without the nodes that no result needs, without the results of loops and branches
 // that nothing uses, and without writes of a global's own value.
 Function *function_without_dead_code(Module *module, const Function *function);
+
+// That and `rewrite_function` in one copy: the `node` hook sees only what would be left.
+Function *rewrite_live_code(Module *module, const Function *function, Rewriter hooks);
 
 #endif

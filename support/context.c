@@ -4,6 +4,7 @@
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 // Under the address sanitizer, an allocation is followed by a gap that may not be touched.
 #ifdef __has_feature
@@ -19,7 +20,8 @@ enum { GAP_BYTES = 32 };
 enum { GAP_BYTES = 0 };
 #endif
 
-enum { CHUNK_BYTES = 1 << 20 };
+// Once the arena has a few chunks, each new one doubles it, up to the limit.
+enum { LEAST_CHUNK_BYTES = 1 << 20, MOST_CHUNK_BYTES = 32 << 20, HUGE_PAGE_BYTES = 2 << 20 };
 
 typedef struct Chunk {
   struct Chunk *previous;
@@ -36,10 +38,20 @@ void context_destroy(Context *context) {
 }
 
 // Formats nothing, because formatting allocates.
-static _Noreturn void fail_out_of_memory(Context *context) {
-  context->status = STATUS_BAD_INPUT;
-  context->message = "error: the compiler ran out of memory\n";
+void fail_out_of_memory(Context *context) {
+  context->status = STATUS_DOES_NOT_FIT;
+  context->message = "error: the compiler ran out of memory\n"
+                     "It needs more than this process may have. The model's own budget is not the "
+                     "cause.\n";
   context_rethrow(context);
+}
+
+// The faults of small pages would take a third of a large compilation's time.
+static void advise_huge_pages(char *start, size_t bytes) {
+  size_t skipped = -(uintptr_t)start % HUGE_PAGE_BYTES;
+  if (bytes >= skipped + HUGE_PAGE_BYTES) {
+    madvise(start + skipped, (bytes - skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+  }
 }
 
 static char *add_chunk(Context *context, size_t bytes) {
@@ -49,7 +61,21 @@ static char *add_chunk(Context *context, size_t bytes) {
   }
   chunk->previous = context->chunks;
   context->chunks = chunk;
+  context->bytes += bytes;
   return (char *)chunk->bytes;
+}
+
+// For when the current chunk is too short. A large allocation gets a chunk of its own.
+static void *allocate_in_new_chunk(Context *context, size_t bytes, size_t room) {
+  size_t chunk_bytes = context->bytes < LEAST_CHUNK_BYTES * 4 ? LEAST_CHUNK_BYTES : context->bytes;
+  chunk_bytes = chunk_bytes < MOST_CHUNK_BYTES ? chunk_bytes : MOST_CHUNK_BYTES;
+  if (room > chunk_bytes / 8) {
+    return add_chunk(context, bytes);
+  }
+  context->next = add_chunk(context, chunk_bytes);
+  context->left = chunk_bytes;
+  advise_huge_pages(context->next, chunk_bytes);
+  return context_allocate(context, bytes, 1);
 }
 
 void *context_allocate(Context *context, size_t count, size_t size) {
@@ -57,13 +83,9 @@ void *context_allocate(Context *context, size_t count, size_t size) {
   if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2) {
     fail_out_of_memory(context);
   }
-  if (bytes > CHUNK_BYTES / 8) {
-    return add_chunk(context, bytes);
-  }
   size_t room = (bytes + GAP_BYTES + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
   if (room > context->left || !context->next) {
-    context->next = add_chunk(context, CHUNK_BYTES);
-    context->left = CHUNK_BYTES;
+    return allocate_in_new_chunk(context, bytes, room);
   }
   char *memory = context->next;
   context->next += room;

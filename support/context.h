@@ -23,6 +23,7 @@ typedef struct Context {
   struct Chunk *chunks;
   char *next;
   size_t left;
+  size_t bytes; // Of all chunks.
   jmp_buf *handler;
   const Location *location; // What is being worked on, for errors that know no better place.
   Status status;
@@ -55,6 +56,9 @@ _Noreturn void fail_at(Context *context, const Location *location, const char *f
 
 // Reports a failure that has no place in a source.
 _Noreturn void fail_with(Context *context, Status status, const char *format, ...) PRINTF_LIKE(3);
+
+// Reports that the compiler itself is short of memory, with STATUS_DOES_NOT_FIT.
+_Noreturn void fail_out_of_memory(Context *context);
 
 // Reports a fault of the compiler itself.
 _Noreturn void fail_internal(Context *context, const char *format, ...) PRINTF_LIKE(2);

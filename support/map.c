@@ -18,9 +18,15 @@ static uint64_t mix(uint64_t bits) {
 
 uint64_t hash_bytes(const void *bytes, size_t length) {
   uint64_t hash = length;
-  for (size_t at = 0; at < length; at += sizeof(uint64_t)) {
-    uint64_t word = 0;
-    memcpy(&word, (const char *)bytes + at, length - at < sizeof word ? length - at : sizeof word);
+  uint64_t word = 0;
+  size_t at = 0;
+  for (; at + sizeof word <= length; at += sizeof word) {
+    memcpy(&word, (const char *)bytes + at, sizeof word);
+    hash = mix(mix(hash) ^ word);
+  }
+  if (at < length) {
+    word = 0;
+    memcpy(&word, (const char *)bytes + at, length - at);
     hash = mix(mix(hash) ^ word);
   }
   return hash;

@@ -60,7 +60,7 @@ static ssize_t append_written(void *text, const char *bytes, size_t length) {
 FILE *text_stream(Text *text) {
   FILE *stream = fopencookie(text, "w", (cookie_io_functions_t){.write = append_written});
   if (!stream) {
-    fail_with(text->context, STATUS_DOES_NOT_FIT, "the compiler is out of memory");
+    fail_out_of_memory(text->context);
   }
   setvbuf(stream, NULL, _IONBF, 0);
   return stream;

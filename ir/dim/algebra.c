@@ -98,18 +98,23 @@ static const Dim *add_multiple(const Dim *a, const Dim *b, int64_t factor) {
   return sum_finish(&sum);
 }
 
-const Dim *dim_add(const Dim *a, const Dim *b) {
-  return dim_is(a, 0) ? b : add_multiple(a, b, 1);
+static const Dim *add(const Dim *a, const Dim *b) {
+  return add_multiple(a, b, 1);
 }
 
-const Dim *dim_subtract(const Dim *a, const Dim *b) {
+const Dim *dim_add(const Dim *a, const Dim *b) {
+  return dim_is(a, 0) ? b : dim_remembered(DIM_ADD, a, b, add);
+}
+
+static const Dim *subtract(const Dim *a, const Dim *b) {
   return add_multiple(a, b, -1);
 }
 
-const Dim *dim_multiply(const Dim *a, const Dim *b) {
-  if (dim_is(a, 1) || dim_is(b, 1)) {
-    return dim_is(a, 1) ? b : a;
-  }
+const Dim *dim_subtract(const Dim *a, const Dim *b) {
+  return dim_remembered(DIM_SUBTRACT, a, b, subtract);
+}
+
+static const Dim *multiply(const Dim *a, const Dim *b) {
   TermSum sum;
   sum_start(&sum, a->table);
   for (int i = 0; i <= a->term_count; i++) {
@@ -118,6 +123,13 @@ const Dim *dim_multiply(const Dim *a, const Dim *b) {
     }
   }
   return sum_finish(&sum);
+}
+
+const Dim *dim_multiply(const Dim *a, const Dim *b) {
+  if (dim_is(a, 1) || dim_is(b, 1)) {
+    return dim_is(a, 1) ? b : a;
+  }
+  return dim_remembered(DIM_MULTIPLY, a, b, multiply);
 }
 
 const Dim *dim_offset(const Dim *a, int64_t amount) {
@@ -206,13 +218,14 @@ static const Dim *divide(const Dim *a, const Dim *b, const Dim **remainder) {
   }
 }
 
-const Dim *dim_exact_divide(const Dim *a, const Dim *b) {
-  if (dim_is(b, 0)) {
-    return NULL;
-  }
+static const Dim *exact_divide(const Dim *a, const Dim *b) {
   const Dim *remainder = NULL;
   const Dim *quotient = divide(a, b, &remainder);
   return dim_is(remainder, 0) ? quotient : NULL;
+}
+
+const Dim *dim_exact_divide(const Dim *a, const Dim *b) {
+  return dim_is(b, 0) ? NULL : dim_remembered(DIM_EXACT_DIVIDE, a, b, exact_divide);
 }
 
 static const Dim *divide_by_positive(const Dim *a, const Dim *b) {
@@ -227,10 +240,7 @@ static const Dim *divide_by_positive(const Dim *a, const Dim *b) {
   return dim_add(dim_offset(quotient, whole), dim_of_atom(ATOM_FLOOR_DIVIDE, rest, b));
 }
 
-const Dim *dim_floor_divide(const Dim *a, const Dim *b) {
-  if (dim_is(b, 0) || dim_is(b, 1)) {
-    return dim_is(b, 0) ? b : a;
-  }
+static const Dim *floor_divide(const Dim *a, const Dim *b) {
   if (dim_is_constant(b)) {
     return b->constant > 0 ? divide_by_positive(a, b)
                            : divide_by_positive(dim_scale(a, -1), dim_scale(b, -1));
@@ -246,6 +256,13 @@ const Dim *dim_floor_divide(const Dim *a, const Dim *b) {
 
   return is_positive ? dim_add(quotient, dim_of_atom(ATOM_FLOOR_DIVIDE, rest, b))
                      : dim_of_atom(ATOM_FLOOR_DIVIDE, a, b);
+}
+
+const Dim *dim_floor_divide(const Dim *a, const Dim *b) {
+  if (dim_is(b, 0) || dim_is(b, 1)) {
+    return dim_is(b, 0) ? b : a;
+  }
+  return dim_remembered(DIM_FLOOR_DIVIDE, a, b, floor_divide);
 }
 
 const Dim *dim_modulo(const Dim *a, const Dim *b) {

@@ -87,6 +87,12 @@ static bool prove_non_negative(const Dim *dim, int *steps) {
   return left == needs_both ? prove_with(factor, atom->right, rest, steps) : left;
 }
 
+// Gives `b` if a <= b can be proved, and otherwise null.
+static const Dim *prove_at_most(const Dim *a, const Dim *b) {
+  int steps = MOST_STEPS;
+  return prove_non_negative(dim_subtract(b, a), &steps) ? b : NULL;
+}
+
 bool dim_at_most(const Dim *a, const Dim *b) {
   if (a == b || (a->high <= b->low && a->high < INT64_MAX)) {
     return true;
@@ -94,6 +100,5 @@ bool dim_at_most(const Dim *a, const Dim *b) {
   if (a->low > b->high || magnitude(a) >= INT64_MAX / 2 || magnitude(b) >= INT64_MAX / 2) {
     return false;
   }
-  int steps = MOST_STEPS;
-  return prove_non_negative(dim_subtract(b, a), &steps);
+  return dim_remembered(DIM_AT_MOST, a, b, prove_at_most) != NULL;
 }

@@ -184,11 +184,16 @@ static Dim *dim_new(DimTable *table, const Term *terms, int count, int64_t const
 }
 
 const Dim *dim_constant(DimTable *table, int64_t value) {
+  DimMemo *memo = dim_memo(table, DIM_CONSTANT, (uint64_t)value);
+  if (memo->key == (uint64_t)value && memo->operation == DIM_CONSTANT) {
+    return memo->result;
+  }
   const Dim *dim = map_get_bytes(&table->constants, &value, sizeof value);
   if (!dim) {
     dim = dim_new(table, NULL, 0, value);
     map_put_bytes(table->context, &table->constants, &value, sizeof value, dim);
   }
+  *memo = (DimMemo){(uint64_t)value, DIM_CONSTANT, dim};
   return dim;
 }
 
@@ -239,6 +244,7 @@ DimTable *dim_table_new(Context *context) {
   DimTable *table = NEW(context, DimTable);
   table->context = context;
   table->key = text_new(context);
+  table->memos = NEW_ARRAY(context, DimMemo, 1 << MEMO_BITS);
   return table;
 }
 
@@ -252,6 +258,7 @@ void dim_table_add_joint(DimTable *table, JointBound joint) {
   FOR_EACH (dim, table->all) {
     find_interval(dim);
   }
+  memset(table->memos, 0, sizeof(DimMemo) << MEMO_BITS);
 }
 
 int64_t dim_joint_share(const Dim *dim) {
@@ -271,6 +278,7 @@ int64_t dim_joint_share(const Dim *dim) {
 static Symbol *add_symbol_record(DimTable *table, Symbol model) {
   Symbol *symbol = COPY_ARRAY(table->context, Symbol, &model, 1);
   symbol->id = table->symbol_count++;
+  table->has_derived_symbols |= symbol->kind == SYMBOL_DERIVED;
   symbol->dim = add_atom(table, (Atom){.kind = ATOM_SYMBOL, .symbol = symbol});
   return symbol;
 }
@@ -294,4 +302,15 @@ const Dim *symbol_limit(const Symbol *symbol) {
 
 Symbol *symbol_below(SymbolKind kind, const char *name, const Dim *extent) {
   return symbol_up_to(kind, name, 0, dim_offset(extent, -1));
+}
+
+const Symbol *symbol_probe(int role, const Dim *extent) {
+  DimTable *table = extent->table;
+  int key[] = {role, extent->id};
+  const Symbol *symbol = map_get_bytes(&table->probes, key, sizeof key);
+  if (!symbol) {
+    symbol = symbol_below(SYMBOL_AXIS, "probe", extent);
+    map_put_bytes(table->context, &table->probes, key, sizeof key, symbol);
+  }
+  return symbol;
 }

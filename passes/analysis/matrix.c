@@ -7,6 +7,9 @@
 // The runs' offsets are a list on the stack, and each run has a loop to start.
 enum { MOST_RUNS = 512, SHORTEST_RUN = 8 };
 
+// The roles of probes. Those below the first are for the axes of `matrix_any_index`.
+enum { PROBE_ROW = MAX_RANK, PROBE_COLUMN, PROBE_RUN, PROBE_PANEL };
+
 static const Dim *position_under_views(Module *module, Value *value, Shape index) {
   const Value *root = value_under_views(value);
   return layout_position(module->dims, value_layout(root), root->type.shape,
@@ -14,8 +17,8 @@ static const Dim *position_under_views(Module *module, Value *value, Shape index
 }
 
 // Null for an axis of length 1, whose index is simply 0.
-static const Symbol *probe(const Dim *extent) {
-  return dim_is(extent, 1) ? NULL : symbol_below(SYMBOL_AXIS, "probe", extent);
+static const Symbol *probe(int role, const Dim *extent) {
+  return dim_is(extent, 1) ? NULL : symbol_probe(role, extent);
 }
 
 static const Dim *probe_dim(DimTable *dims, const Symbol *symbol) {
@@ -57,8 +60,8 @@ static const Dim *position_at(Module *module, Value *value, Shape outer, Sides s
 bool matrix_find(Module *module, Value *value, Shape outer, int row_rank, Matrix *matrix) {
   DimTable *dims = module->dims;
   Sides sides = sides_of(value, outer, row_rank);
-  const Symbol *row = probe(shape_count(dims, sides.rows));
-  const Symbol *column = probe(shape_count(dims, sides.columns));
+  const Symbol *row = probe(PROBE_ROW, shape_count(dims, sides.rows));
+  const Symbol *column = probe(PROBE_COLUMN, shape_count(dims, sides.columns));
   matrix->root = value_under_views(value);
   matrix->is_packed = false;
   matrix->offset =
@@ -111,9 +114,9 @@ static bool has_runs(Module *module, Value *value, Shape outer, Sides sides, int
   if (runs->count->high > MOST_RUNS || (split > 0 && runs->length->high < SHORTEST_RUN)) {
     return false;
   }
-  runs->row = symbol_below(SYMBOL_AXIS, "row", shape_count(dims, sides.rows));
-  runs->run = symbol_below(SYMBOL_AXIS, "run", runs->count);
-  const Symbol *step = probe(runs->length);
+  runs->row = symbol_probe(PROBE_ROW, shape_count(dims, sides.rows));
+  runs->run = symbol_probe(PROBE_RUN, runs->count);
+  const Symbol *step = probe(PROBE_COLUMN, runs->length);
   Shape index = shape_join(dims, outer, shape_index(dims, sides.rows, runs->row->dim));
   index = shape_join(dims, index, shape_index(dims, across, runs->run->dim));
   index = shape_join(dims, index, shape_index(dims, along, probe_dim(dims, step)));
@@ -172,9 +175,10 @@ static bool find_panels(Module *module, const ProductKernel *kernel, Value *valu
   if (width == 0 || value_is_literal(matrix->root)) {
     return false;
   }
-  const Symbol *row = probe(shape_count(dims, sides.rows));
-  const Symbol *panel = columns->high > width ? probe(dim_ceil_divide(columns, width)) : NULL;
-  const Symbol *lane = probe(dim_constant(dims, size_min(width, columns->high)));
+  const Symbol *row = probe(PROBE_ROW, shape_count(dims, sides.rows));
+  const Symbol *panel =
+      columns->high > width ? probe(PROBE_PANEL, dim_ceil_divide(columns, width)) : NULL;
+  const Symbol *lane = probe(PROBE_COLUMN, dim_constant(dims, size_min(width, columns->high)));
   const Dim *column = dim_add(dim_scale(probe_dim(dims, panel), width), probe_dim(dims, lane));
   matrix->offset = position_at(module, value, outer, sides, probe_dim(dims, row), column);
   matrix->row_stride = take_stride(&matrix->offset, row, width);
@@ -226,7 +230,7 @@ bool matrix_suits_left(Module *module, const ProductKernel *kernel, Value *left,
 Shape matrix_any_index(DimTable *dims, Shape shape) {
   const Dim *index[MAX_RANK];
   for (int i = 0; i < shape.rank; i++) {
-    index[i] = probe_dim(dims, probe(shape.dims[i]));
+    index[i] = probe_dim(dims, probe(i, shape.dims[i]));
   }
   return shape_new(dims, index, shape.rank);
 }

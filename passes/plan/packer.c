@@ -168,7 +168,7 @@ Packing pack_items_within(Context *context, PackItem *items, int count, int step
   bool had_memory = context_try(&scratch, tighten, &packer);
   context_destroy(&scratch);
   if (!had_memory) {
-    fail_with(context, STATUS_BAD_INPUT, "the compiler ran out of memory");
+    fail_out_of_memory(context);
   }
   packing.bytes = packer.bytes;
   return packing;

@@ -14,6 +14,7 @@ typedef struct Tiler {
   const StreamRegion *region;
   Map tiles; // From an old value to its tile.
   Tile tile;
+  Nodes checks; // The members that are a `require`.
   // For each operand of each member: its whole value, or null if a member makes it in tiles.
   Value ***wholes;
 } Tiler;
@@ -31,10 +32,8 @@ typedef Vector(LoopOutput) LoopOutputs;
 // The region's checks (`require`) concern only sizes, so they are made once, outside the loop. They
 // are attached to every value that goes in or comes out, and this attaches them to one.
 static Value *checked(const Tiler *tiler, Value *value) {
-  FOR_EACH (member, tiler->region->members) {
-    if (member.node->op == &op_require) {
-      value = build_require_like(tiler->builder, value, member.node);
-    }
+  FOR_EACH (check, tiler->checks) {
+    value = build_require_like(tiler->builder, value, check);
   }
   return value;
 }
@@ -63,6 +62,11 @@ static Tiler tiler_new(Rewriter *rewriter, const StreamRegion *region) {
                  .region = region,
                  .tile = tile_whole(builder, region->extent),
                  .wholes = NEW_ARRAY(builder->context, Value **, region->members.count)};
+  FOR_EACH (member, region->members) {
+    if (member.node->op == &op_require) {
+      PUSH(builder->context, tiler.checks, (Node *)member.node);
+    }
+  }
   FOR_EACH (member, region->members) {
     tiler.wholes[member_at] = NEW_ARRAY(builder->context, Value *, node_tensor_count(member.node));
     for (int i = 0; i < node_tensor_count(member.node); i++) {

@@ -124,7 +124,7 @@ static void address_node(Rewriter *rewriter, const Node *node) {
   }
   Value **operands = rewrite_operands(rewriter, node);
   address_operands(rewriter->builder, node, operands);
-  const Node *copy = builder_add_like(rewriter->builder, node, operands, NULL);
+  const Node *copy = builder_add_copy(rewriter->builder, node, operands);
   for (int i = 0; i < node->result_count; i++) {
     rewrite_set(rewriter, node->results[i], copy->results[i]);
   }
@@ -138,7 +138,7 @@ static void address_block(Rewriter *rewriter, const Block *block) {
 
 Function *function_with_addresses(Module *module, const Function *function) {
   Builder *builder = NULL;
-  Function *result = rewrite_function(
+  Function *result = rewrite_live_code(
       module, function, (Rewriter){.data = &builder, .node = address_node, .block = address_block});
   address_results(builder, result->body);
   return result;

@@ -9,8 +9,8 @@
 #include "ir/ops/op.h"
 #include "ir/target.h"
 
-// Adds the copies and packs without which some operand or result would have no address. After
-// this, no view ever needs to be stored.
+// Adds the copies and packs without which some operand or result would have no address, and
+// drops dead code. After this, no view ever needs to be stored.
 Function *function_with_addresses(Module *module, const Function *function);
 
 // Whether a kernel can compute any one element of the node's result where it needs it.

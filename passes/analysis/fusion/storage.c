@@ -390,7 +390,7 @@ static bool store_within_limits(Storage *storage, Nodes nodes) {
 
 const Storage *fusion_analyze(Module *module, const Target *target, const Function *old,
                               FusionMode mode) {
-  Function *function = function_with_addresses(module, function_without_dead_code(module, old));
+  Function *function = function_with_addresses(module, old);
   Storage storage = {module, target, function,
                      NEW_ARRAY(module->context, bool, function->value_count),
                      NEW_ARRAY(module->context, Expression, function->value_count)};
