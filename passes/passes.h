@@ -10,6 +10,7 @@ void pass_precision(Compilation *compilation);
 void pass_legalize(Compilation *compilation);
 void pass_layout(Compilation *compilation);
 void pass_layout_plainly(Compilation *compilation);
+void pass_advance(Compilation *compilation);
 void pass_hoist(Compilation *compilation);
 void pass_segment(Compilation *compilation);
 void pass_recompute(Compilation *compilation);

@@ -24,6 +24,7 @@ const Pass all_passes[] = {
     {"legalize", "give sums the accumulators that they need", pass_legalize, NULL},
     {"layout", "choose how each product runs, and pack its operand", pass_layout,
      pass_layout_plainly},
+    {"advance", "update each state as soon as its inputs are made", pass_advance, do_nothing},
     {"hoist", "move work on constant weights to compile time", pass_hoist, do_nothing},
     {"segment", "run long loops segment by segment", pass_segment, do_nothing},
     {"recompute", "make values again rather than keep them", pass_recompute, do_nothing},

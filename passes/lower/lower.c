@@ -85,17 +85,15 @@ static void lower_loop(Lowerer *lowerer, const Node *node) {
   const Block *body = node->blocks[0];
   Offer *results = NEW_ARRAY(lowerer->context, Offer, node->result_count);
   for (int i = 0; i < node->result_count; i++) {
-    Place place = place_of(lowerer, node->results[i]);
-    results[i] = (Offer){place, body->results.items[i]->type.shape, NULL, 0};
-    if (i < node->operand_count) {
-      lower_copy(lowerer, node->inputs[i], place);
-      results[i].old = body->parameters.items[i];
-      lowerer->offers[results[i].old->id].place = place;
-    } else {
-      Stack stack = with->stacks[i - node->operand_count];
-      results[i].place = place_part(lowerer, place, node->results[i]->type.shape, results[i].shape,
-                                    stack.axis, dim_multiply(with->symbol->dim, stack.step));
+    if (i >= node->operand_count) {
+      results[i] = stripe_offer(lowerer, lowerer->offers[node->results[i]->id], node->results[i]);
+      continue;
     }
+    Place place = place_of(lowerer, node->results[i]);
+    lower_copy(lowerer, node->inputs[i], place);
+    results[i] =
+        (Offer){place, body->results.items[i]->type.shape, .old = body->parameters.items[i]};
+    lowerer->offers[results[i].old->id].place = place;
   }
   Step *step = lower_step(lowerer, STEP_LOOP, node);
   step->is_parallel = threads_take_rounds(lowerer, node);

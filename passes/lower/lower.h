@@ -21,6 +21,9 @@ typedef struct Offer {
   Shape shape;
   const Value *old; // What the place holds when the block starts, or null.
   int earliest;     // No group before this position may write it.
+  // If the place is only a stripe of `old`: the shape of the whole, and the stripe's index in it.
+  Shape frame;
+  Shape origin;
 } Offer;
 
 typedef struct Lowerer {
@@ -62,6 +65,20 @@ const Dim *place_position(Lowerer *lowerer, Place place, Layout layout, Shape sh
 
 // Gives each stored value of the block a place. `results` has an offer for each of its results.
 void place_block(Lowerer *lowerer, const Block *block, const Offer *results);
+
+// stripes.c
+
+// Whether the node's kernel loads the stored value to compute the node's operands.
+bool node_reads(const Lowerer *lowerer, const Node *node, const Value *stored);
+
+// What a loop's body is offered for a stacked result, if that has taken the offer `whole`.
+Offer stripe_offer(Lowerer *lowerer, Offer whole, const Value *result);
+
+// Whether each round of the loop reads `whole.old` only where it writes the stacked result.
+bool loop_reads_own_stripes(Lowerer *lowerer, Offer whole, const Value *result);
+
+// Whether the kernel reads `stripe.old` only at the position in the stripe that it is computing.
+bool group_reads_stripe_in_place(const Lowerer *lowerer, Offer stripe, const Group *group);
 
 // body.c
 

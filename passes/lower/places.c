@@ -148,20 +148,45 @@ static const Value *base_of(const Value *result) {
              : NULL;
 }
 
-// Whether the group may write its result over a value that it reads.
-static bool may_overwrite(const Placer *placer, const Group *group, const Value *result,
-                          const Value *value) {
-  const Node *node = result->node;
+static bool is_stacked(const Value *result) {
+  return value_is(result, &op_loop) && result->index >= result->node->operand_count;
+}
+
+static bool is_alike(const Placer *placer, const Value *a, const Value *b) {
   DimTable *dims = placer->lowerer->module->dims;
-  bool is_alike = value->type.element == result->type.element &&
-                  shape_count(dims, value->type.shape) == shape_count(dims, result->type.shape);
-  if (access_of(group, value) == ACCESS_BASE) {
-    return base_of(result) == value;
+  return a->type.element == b->type.element &&
+         shape_count(dims, a->type.shape) == shape_count(dims, b->type.shape);
+}
+
+// A map stores only when it has loaded everything. Other kernels store node by node.
+static bool stores_after_loads(const Placer *placer, const Group *group, const Node *node,
+                               const Value *value) {
+  for (int at = group->nodes.count - 1; group->kind != GROUP_MAP && group->nodes.items[at] != node;
+       at--) {
+    if (node_reads(placer->lowerer, group->nodes.items[at], value)) {
+      return false;
+    }
   }
-  // A map stores only when it has loaded everything.
-  bool is_stored_last = group->kind == GROUP_MAP || node == LAST(group->nodes);
-  return access_of(group, value) == ACCESS_SAME && is_stored_last &&
-         node->op->class == CLASS_ELEMENTWISE && is_alike;
+  return true;
+}
+
+// Whether the group, which reads the offer's old value, may write its result over that.
+static bool may_overwrite(const Placer *placer, const Group *group, const Value *result,
+                          Offer offer) {
+  const Node *node = result->node;
+  bool is_stripe = offer.origin.rank > 0;
+  if (is_stacked(result)) {
+    return (is_stripe || is_alike(placer, result, offer.old)) &&
+           loop_reads_own_stripes(placer->lowerer, offer, result);
+  }
+  Access access = access_of(group, offer.old);
+  if (access == ACCESS_BASE) {
+    return !is_stripe && base_of(result) == offer.old;
+  }
+  return node->op->class == CLASS_ELEMENTWISE &&
+         stores_after_loads(placer, group, node, offer.old) &&
+         (is_stripe ? group_reads_stripe_in_place(placer->lowerer, offer, group)
+                    : access == ACCESS_SAME && is_alike(placer, result, offer.old));
 }
 
 // Only what is written element by element, or part by part, can lie in a part of a larger tensor.
@@ -215,15 +240,9 @@ static void make_offer(const Placer *placer, const Value *value, Offer offer, in
   bool is_handed_on = value->node->op == &op_branch;
   if (old_last_use < range->definition ||
       (old_last_use == range->definition &&
-       (is_handed_on ||
-        (!offer.place.strides && may_overwrite(placer, range->producer, value, offer.old))))) {
+       (is_handed_on || may_overwrite(placer, range->producer, value, offer)))) {
     *taken = offer;
   }
-}
-
-static bool dies_in(const Placer *placer, const Value *value, const Group *group, int position) {
-  return range_of(placer, value)->last_use == position && value_layout(value).width == 0 &&
-         access_of(group, value) != ACCESS_ANY;
 }
 
 static void offer_parts(const Placer *placer, const Group *group, int position) {
@@ -247,27 +266,54 @@ static void offer_parts(const Placer *placer, const Group *group, int position) 
     if (map_get(&bases, value_under(part, &op_reshape))) {
       Place place = place_part(lowerer, whole.place, node->results[0]->type.shape, part->type.shape,
                                axis, start);
-      make_offer(placer, part, (Offer){place, part->type.shape, NULL, whole.earliest}, 1);
+      make_offer(placer, part, (Offer){place, part->type.shape, .earliest = whole.earliest}, 1);
     }
     start = dim_add(start, part->type.shape.dims[axis]);
   }
+}
+
+// Whether the loop's body, if it stacks the result over the old value, can still compute each
+// stripe where it belongs. Otherwise it has to copy every stripe.
+static bool stacks_directly(const Placer *placer, const Value *result, Offer whole) {
+  const Block *body = result->node->blocks[0];
+  const Value *part = value_under(body->results.items[result->index], &op_reshape);
+  Offer stripe = stripe_offer(placer->lowerer, whole, result);
+  for (int at = body->groups.count - 1; part->node->op != &op_concat; at--) {
+    const Group *group = body->groups.items[at];
+    bool reads = group_read(group, whole.old) != NULL;
+    FOR_EACH (made, group->results) {
+      if (made == part) {
+        return !reads || (may_overwrite(placer, group, part, stripe) &&
+                          (!is_stacked(part) || stacks_directly(placer, part, stripe)));
+      }
+    }
+    if (reads) {
+      break;
+    }
+  }
+  return false;
 }
 
 static void offer_to_one_source(const Placer *placer, const Group *group, const Value *result,
                                 int position) {
   Lowerer *lowerer = placer->lowerer;
   Offer offer = lowerer->offers[result->id];
-  if (offer.place.strides || (group->kind == GROUP_OTHER && !base_of(result))) {
+  if (offer.place.strides ||
+      (group->kind == GROUP_OTHER && !base_of(result) && !is_stacked(result))) {
     return;
   }
   Read base = {(Value *)base_of(result), ACCESS_BASE};
   Reads candidates = base.value ? (Reads){&base, 1, 1} : group->reads;
   FOR_EACH (read, candidates) {
     const Offer *taken = &lowerer->offers[read.value->id];
-    if (!taken->place.buffer && dies_in(placer, read.value, group, position) &&
-        may_overwrite(placer, group, result, read.value)) {
+    const ValueRange *range = range_of(placer, read.value);
+    Offer over = {offer.place, result->type.shape, .old = read.value};
+    if (!taken->place.buffer && range->producer && range->last_use == position &&
+        value_layout(read.value).width == 0 && may_overwrite(placer, group, result, over) &&
+        (!is_stacked(result) || stacks_directly(placer, result, over))) {
       make_offer(placer, read.value, offer, 0);
       if (taken->place.buffer) {
+        lowerer->offers[result->id] = over; // A loop's body has to know what it writes over.
         return;
       }
     }
@@ -304,7 +350,7 @@ static void place_group(const Placer *placer, const Group *group, int position) 
     Offer *offer = &lowerer->offers[result->id];
     if (!offer->place.buffer) {
       Buffer *buffer = buffer_for_result(lowerer, result);
-      *offer = (Offer){place_of_buffer(lowerer, buffer), result->type.shape, NULL, 0};
+      *offer = (Offer){place_of_buffer(lowerer, buffer), .shape = result->type.shape};
     }
     if (result->node->op == &op_concat) {
       offer_parts(placer, group, position);

@@ -1,0 +1,154 @@
+// Advance: moves each update of a state, or of a carried value, up to where its inputs are made.
+//
+// A program takes all its gradients first and then calls an optimiser, which goes over all weights
+// once for each of its formulas. In that order every gradient is live at once. After this pass a
+// weight's whole update follows its gradient, so `recompute` sees the gradient die there, `stream`
+// finds the two side by side, and `schedule` has only to let the old weight's readers go first.
+//
+// Costly nodes that several results need are anchors, which keep their order. A goal is a new state
+// or a reduction to a number that is only reported, such as a gradient's norm. It follows the last
+// anchor that it depends on, with whatever it still needs. Nothing moves down.
+#include "ir/rewrite.h"
+#include "passes/analysis/inspect.h"
+#include "passes/passes.h"
+
+typedef struct NodeOrder {
+  const Node *sink;   // The one last node that needs it, or `shared` if there are several.
+  const Node *anchor; // The last that it depends on, which may be itself. Null if there is none.
+  Nodes goals;        // Those that follow this anchor.
+  bool is_placed;
+} NodeOrder;
+
+static const Node shared;
+
+static NodeOrder *order_of(const Rewriter *rewriter, const Node *node) {
+  return (NodeOrder *)rewriter->data + node->id;
+}
+
+// Of the node that makes an input, if that is in the same block.
+static NodeOrder *input_order(const Rewriter *rewriter, const Node *node, int input) {
+  const Value *value = node->inputs[input];
+  return value->node && value->block == node->results[0]->block ? order_of(rewriter, value->node)
+                                                                : NULL;
+}
+
+static void find_sinks(const Rewriter *rewriter, const Block *block) {
+  for (int at = block->nodes.count - 1; at >= 0; at--) {
+    const Node *node = block->nodes.items[at];
+    NodeOrder *order = order_of(rewriter, node);
+    order->sink = order->sink ? order->sink : node;
+    for (int i = 0; i < node->input_count; i++) {
+      NodeOrder *input = input_order(rewriter, node, i);
+      if (input) {
+        input->sink = !input->sink || input->sink == order->sink ? order->sink : &shared;
+      }
+    }
+  }
+}
+
+static bool reduces_to_scalar(const Node *node) {
+  return node->op == &op_reduce && shape_bound(node->results[0]->type.shape) <= 1;
+}
+
+// What only one result needs is free to move, unless it reads a tensor of the shared work, as the
+// product that makes a gradient does. So an optimiser's own products and norms move with it.
+static bool is_anchor(const Rewriter *rewriter, const Node *node) {
+  if (node_can_fail(node) || node_exchanges(node)) {
+    return true;
+  }
+  OpClass class = node->op->class;
+  if (class == CLASS_SOURCE || class == CLASS_IOTA || class == CLASS_VIEW ||
+      class == CLASS_ELEMENTWISE || reduces_to_scalar(node)) {
+    return false;
+  }
+  bool is_shared = order_of(rewriter, node)->sink == &shared;
+  for (int i = 0; i < node->input_count; i++) {
+    const NodeOrder *input = input_order(rewriter, node, i);
+    is_shared |= input && input->sink == &shared && input->anchor &&
+                 shape_bound(node->inputs[i]->type.shape) > 1;
+  }
+  return is_shared;
+}
+
+static void find_anchors(const Rewriter *rewriter, const Block *block) {
+  FOR_EACH (node, block->nodes) {
+    const Node *last = is_anchor(rewriter, node) ? node : NULL;
+    for (int i = 0; last != node && i < node->input_count; i++) {
+      const NodeOrder *input = input_order(rewriter, node, i);
+      if (input && input->anchor && (!last || input->anchor->id > last->id)) {
+        last = input->anchor;
+      }
+    }
+    order_of(rewriter, node)->anchor = last;
+  }
+}
+
+static void add_goal(const Rewriter *rewriter, Node *node) {
+  const Node *anchor = order_of(rewriter, node)->anchor;
+  if (anchor) {
+    PUSH(rewriter->builder->context, order_of(rewriter, anchor)->goals, node);
+  }
+}
+
+static void find_goals(const Rewriter *rewriter, const Block *block) {
+  Value *const *olds = block_old_values(rewriter->builder->context, block);
+  int first_write =
+      block->parent ? block->results.count : block->results.count - block->function->writes.count;
+  FOR_EACH (result, block->results) {
+    if ((olds[result_at] || result_at >= first_write) && result->node && result->block == block) {
+      add_goal(rewriter, result->node);
+    }
+  }
+  FOR_EACH (node, block->nodes) {
+    if (reduces_to_scalar(node) && order_of(rewriter, node)->sink != &shared) {
+      add_goal(rewriter, node);
+    }
+  }
+}
+
+static void take(const Rewriter *rewriter, Nodes *taken, Node *node) {
+  if (!order_of(rewriter, node)->is_placed) {
+    order_of(rewriter, node)->is_placed = true;
+    PUSH(rewriter->builder->context, *taken, node);
+  }
+}
+
+// Copies the node and the goals that follow it, with all that they need, in the source's order.
+static void place(Rewriter *rewriter, Node *node) {
+  Nodes taken = {0};
+  take(rewriter, &taken, node);
+  FOR_EACH (goal, order_of(rewriter, node)->goals) {
+    take(rewriter, &taken, goal);
+  }
+  FOR_EACH (user, taken) {
+    for (int i = 0; i < user->input_count; i++) {
+      if (input_order(rewriter, user, i)) {
+        take(rewriter, &taken, user->inputs[i]->node);
+      }
+    }
+  }
+  nodes_sort(taken);
+  FOR_EACH (next, taken) {
+    rewrite_copy(rewriter, next);
+  }
+}
+
+static void advance_block(Rewriter *rewriter, const Block *block) {
+  find_sinks(rewriter, block);
+  find_anchors(rewriter, block);
+  find_goals(rewriter, block);
+  FOR_EACH (node, block->nodes) {
+    place(rewriter, node);
+  }
+}
+
+void pass_advance(Compilation *compilation) {
+  Module *module = compilation->module;
+  FOR_EACH (function, module->functions) {
+    if (function->kind == FUNCTION_ENTRY && function->writes.count > 0) {
+      Rewriter hooks = {.data = NEW_ARRAY(module->context, NodeOrder, function->node_count),
+                        .block = advance_block};
+      module->functions.items[function_at] = rewrite_function(module, function, hooks);
+    }
+  }
+}
