@@ -120,6 +120,11 @@ const Dim *dim_offset(const Dim *a, int64_t amount);
 const Dim *dim_scale(const Dim *a, int64_t factor);
 const Dim *dim_min(const Dim *a, const Dim *b);
 const Dim *dim_max(const Dim *a, const Dim *b);
+
+// The minimum too, but its interval ends no later than that of `cap`, even where `dim_min` would
+// prove that `dim` is the smaller and give just that.
+const Dim *dim_capped(const Dim *dim, const Dim *cap);
+
 const Dim *dim_product(DimTable *table, const Dim *const *dims, int count);
 
 // These round as Python's do. Division by zero gives 0.
@@ -145,6 +150,31 @@ void dim_check_factors(const Dim *dim);
 
 // Whether a <= b can be proved.
 bool dim_at_most(const Dim *a, const Dim *b);
+
+// Whether the dimension is small enough, in its terms and its numbers, that arithmetic on two such
+// cannot fail.
+bool dim_is_modest(const Dim *dim);
+
+// An upper or a lower bound over all values of the symbol that does not mention it, or null.
+const Dim *dim_bound(const Dim *dim, const Symbol *symbol, bool is_upper);
+
+// The integers from `first` to `last`, both included. A null end sets no limit.
+typedef struct Span {
+  const Dim *first;
+  const Dim *last;
+  bool is_empty;
+} Span;
+
+static inline bool span_is_all(Span span) {
+  return !span.first && !span.last && !span.is_empty;
+}
+
+// Spans that hold all that is in either, and all that is in both.
+Span span_hull(Span a, Span b);
+Span span_intersection(Span a, Span b);
+
+// A span that holds every value of the symbol for which the dimension is at least 0.
+Span dim_solve(const Dim *dim, const Symbol *symbol);
 
 bool symbols_contain(Symbols symbols, const Symbol *symbol);
 bool dim_mentions(const Dim *dim, const Symbol *symbol);

@@ -166,6 +166,11 @@ const Dim *dim_max(const Dim *a, const Dim *b) {
   return choose(ATOM_MAX, a, b);
 }
 
+const Dim *dim_capped(const Dim *dim, const Dim *cap) {
+  const Dim *least = dim_min(dim, cap);
+  return least->high > cap->high ? dim_of_atom(ATOM_MIN, least, cap) : least;
+}
+
 // Adds term / divisor to the sum, if that is a term.
 static bool sum_add_quotient(TermSum *sum, Term term, Term divisor) {
   if (term.atom_count < divisor.atom_count ||

@@ -52,6 +52,13 @@ Value *tile_slice(const Tile *tile, Value *whole, int axis) {
                           dim_multiply(tile->length, scale));
 }
 
+int64_t tile_unit(const Dim *extent, int64_t grain) {
+  while (!dim_exact_divide(extent, dim_constant(extent->table, grain))) {
+    grain /= 2;
+  }
+  return grain;
+}
+
 LoopPlan tile_open_loop(Tile *tile, const char *name, int64_t step) {
   const Dim *count = dim_ceil_divide(tile->length, step);
   name = string_format(tile->builder->context, "%s%d", name, tile->builder->block->depth);

@@ -76,6 +76,9 @@ const Dim *tile_scale(const Tile *tile, const Value *whole, int axis);
 // The tile's part of a whole value, whose `axis` carries the factor.
 Value *tile_slice(const Tile *tile, Value *whole, int axis);
 
+// The largest unit that divides both the extent and the grain, which is a power of two.
+int64_t tile_unit(const Dim *extent, int64_t grain);
+
 // Opens the body of a loop that goes through the tile in steps, and narrows the tile to one step.
 LoopPlan tile_open_loop(Tile *tile, const char *name, int64_t step);
 

@@ -240,7 +240,11 @@ static Value *build_on_kernel(Rewriter *rewriter, const Node *node, bool is_swap
   Value *right =
       before_cast(builder, rewrite_get(rewriter, node->inputs[!is_swapped]), kernel->right);
   bool is_kept = is_reused(chooser, node, !is_swapped);
-  bool may_split = kernel->reads_unpacked && batch == 0 && shape.depth.rank == 1 && !is_kept;
+  // A large operand that is computed on the way is for `stream` to take in tiles of its depth.
+  bool is_streamed = left->node && left->node->op->class == CLASS_ELEMENTWISE &&
+                     value_bytes(left) > chooser->target->large_bytes;
+  bool may_split =
+      kernel->reads_unpacked && batch == 0 && shape.depth.rank == 1 && !is_kept && !is_streamed;
   if (product_kernel_packs(kernel)) {
     // The pack goes in the block of its operand, which may be outside this loop.
     Block *block = builder->block;

@@ -7,6 +7,9 @@
 // the new loops, so that they nest. A long reduction gets a region as well, which shares it among
 // threads and keeps its rounding error small.
 //
+// Two rewrites come between the rounds. What a mask empties in a tile is skipped (skip.c), and a
+// softmax whose rows are still too long takes them in tiles, online (online.c).
+//
 // All of that is mechanism. A policy (policies.c) decides which values are large, which nodes may
 // join, how long a tile is and what a region is worth. This file says when each policy applies.
 #include "passes/stream/stream.h"
@@ -16,6 +19,7 @@
 
 #include "passes/analysis/inspect.h"
 #include "passes/passes.h"
+#include "passes/stream/softmax.h"
 #include "support/sizes.h"
 
 enum {
@@ -30,6 +34,7 @@ enum {
 typedef struct Streamer {
   Compilation *compilation;
   bool tries_speed;
+  bool forces_online;
   StreamPolicy usual[2]; // For memory or forced: outside the loops over tiles, and inside them.
   const StreamInfo *info;
   Map regions; // For the next rewrite: from the first stored node of each region to the region.
@@ -198,6 +203,33 @@ static void choose_regions(Streamer *streamer, const Block *block, bool is_in_ti
   }
 }
 
+// A softmax goes online once no region can take its rows in smaller tiles. That has to come before
+// any region along its keys, which would part the formula.
+static void choose_softmaxes(const Streamer *streamer, const Block *block, bool is_in_tile,
+                             Map *chosen) {
+  const StreamInfo *info = streamer->info;
+  const StreamPolicy speed = speed_policy(info->target, block);
+  const StreamPolicy *usual = &streamer->usual[is_in_tile];
+  int free_from = 0;
+  FOR_EACH (node, block->nodes) {
+    for (int i = 0; i < node->block_count; i++) {
+      choose_softmaxes(streamer, node->blocks[i], is_in_tile || is_tile_loop(streamer, block, node),
+                       chosen);
+    }
+    const Softmax *softmax = node_at >= free_from ? softmax_find_long(info, usual, node) : NULL;
+    if (!softmax) {
+      continue;
+    }
+    StreamRegion region = best_region(streamer, &speed, usual, softmax->stored);
+    const TiledNode *sum = &LAST(softmax->sums).tiled;
+    const TiledNode *member = map_get(&region.by_node, sum->node);
+    if (!member || member->factor == sum->factor || streamer->forces_online) {
+      map_put(info->context, chosen, node, softmax);
+      free_from = info->position[sum->node->id];
+    }
+  }
+}
+
 // Several values are tried as seeds, since the largest need not have the factor that the most nodes
 // share. A value that looks like the one before it is probably the same one of another layer.
 static void choose_wide_region(Streamer *streamer, const Block *block) {
@@ -259,10 +291,22 @@ static void rewrite_block(Rewriter *rewriter, const Block *block) {
 static Function *rewrite_regions(Streamer *streamer) {
   const StreamInfo *old = streamer->info;
   Rewriter hooks = {.data = &streamer->regions, .block = rewrite_block};
-  streamer->info =
-      info_new(streamer->compilation, rewrite_function(old->module, old->function, hooks));
+  Function *tiled = rewrite_function(old->module, old->function, hooks);
+  streamer->info = info_new(streamer->compilation,
+                            function_with_masked_terms_skipped(streamer->compilation, tiled));
   streamer->regions = (Map){0};
   return streamer->info->function;
+}
+
+// Takes softmaxes online, and analyses the result afresh. Returns false if none is left to take.
+static bool rewrite_softmaxes(Streamer *streamer) {
+  Map chosen = {0};
+  choose_softmaxes(streamer, streamer->info->function->body, false, &chosen);
+  if (chosen.count > 0) {
+    streamer->info =
+        info_new(streamer->compilation, function_with_softmaxes_online(streamer->info, &chosen));
+  }
+  return chosen.count > 0;
 }
 
 // Most functions have nothing to stream, which this sees without the cost of analysing them.
@@ -299,6 +343,7 @@ static Function *stream_function(Compilation *compilation, Function *function) {
                        size_min(streamer.usual[0].large_bytes, LONGEST_SUM))) {
     return function;
   }
+  function = function_with_masked_terms_skipped(compilation, function);
   streamer.info = info_new(compilation, function);
   Function *apart = function_with_parts_apart(streamer.info, &streamer.usual[0]);
   if (apart) {
@@ -310,6 +355,10 @@ static Function *stream_function(Compilation *compilation, Function *function) {
     function = rewrite_regions(&streamer);
   }
   for (int i = 0; i < (is_forced ? FORCED_REWRITES : MOST_REWRITES); i++) {
+    streamer.forces_online = is_forced && i > 0;
+    while (rewrite_softmaxes(&streamer)) {
+      function = streamer.info->function;
+    }
     choose_regions(&streamer, streamer.info->function->body, false);
     if (streamer.regions.count == 0) {
       break;

@@ -181,6 +181,12 @@ void region_build_loop(Rewriter *rewriter, const StreamRegion *region);
 Value *region_build_part(Rewriter *rewriter, const StreamRegion *region, const Dim *start,
                          const Dim *length);
 
+// skip.c
+
+// Narrows each reduction and product to the range of an axis outside which a mask makes its terms
+// neutral. Gives the function itself if there is none.
+Function *function_with_masked_terms_skipped(const Compilation *compilation, Function *function);
+
 // parts.c
 
 // Gives each slice of a large value that is only ever read in slices its own copy of the value's
