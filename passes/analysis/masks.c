@@ -360,14 +360,17 @@ static const Facts *facts_of(MaskAnalysis *analysis, const Value *value, Shape i
   return known;
 }
 
-Span mask_span(MaskAnalysis *analysis, const Value *value, int axis, Scalar constant) {
+static Span span_of(MaskAnalysis *analysis, const Value *value, int axis, Scalar constant,
+                    bool is_in_middle) {
   Shape shape = value->type.shape;
   if (analysis->origins[value->id] != FROM_MASK || shape_bound(shape) == 0) {
     return (Span){0};
   }
+  const Dim *two = dim_constant(analysis->module->dims, 2);
   const Dim *index[MAX_RANK];
   for (int i = 0; i < shape.rank; i++) {
-    index[i] = symbol_probe(i, shape.dims[i])->dim;
+    index[i] = is_in_middle && i != axis ? dim_floor_divide(shape.dims[i], two)
+                                         : symbol_probe(i, shape.dims[i])->dim;
   }
   analysis->asked = symbol_probe(axis, shape.dims[axis]);
   const Facts *facts = facts_of(analysis, value, (Shape){shape.rank, index}, 0);
@@ -377,4 +380,19 @@ Span mask_span(MaskAnalysis *analysis, const Value *value, int axis, Scalar cons
     }
   }
   return (Span){0};
+}
+
+Span mask_span(MaskAnalysis *analysis, const Value *value, int axis, Scalar constant) {
+  return span_of(analysis, value, axis, constant, false);
+}
+
+double mask_share(MaskAnalysis *analysis, const Value *value, int axis, Scalar constant) {
+  Span span = span_of(analysis, value, axis, constant, true);
+  if (span.is_empty || span_is_all(span)) {
+    return span.is_empty;
+  }
+  double length = fmax((double)dim_typical(value->type.shape.dims[axis]), 1);
+  double first = span.first ? fmax((double)dim_typical(span.first), 0) : 0;
+  double end = span.last ? fmin((double)dim_typical(span.last) + 1, length) : length;
+  return 1 - fmax(end - first, 0) / length;
 }

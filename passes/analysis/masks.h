@@ -15,4 +15,8 @@ MaskAnalysis *mask_analysis_new(Module *module, const Function *function);
 // where x is NaN or infinite, unless it is so because a whole row is masked.
 Span mask_span(MaskAnalysis *analysis, const Value *value, int axis, Scalar constant);
 
+// The share of a typical line along the axis that is `constant` by the same reasoning: that of the
+// line through the middle of the other axes.
+double mask_share(MaskAnalysis *analysis, const Value *value, int axis, Scalar constant);
+
 #endif

@@ -29,6 +29,8 @@ typedef struct StoredValue {
   bool is_small;         // Compared with its neighbours, like the statistics of a norm.
   bool is_streamed;      // It is expected to exist only in tiles.
 
+  double masked_share; // What a mask empties of it, if that can be skipped once it is streamed.
+
   double penalty; // Seconds that earlier simulations would have saved by keeping it.
   SimulatedState state;
 } StoredValue;

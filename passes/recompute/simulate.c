@@ -24,6 +24,9 @@ enum {
   SIMULATIONS = 8,
 };
 
+// Of the time to recompute a masked value. Some of it is not skipped, whatever the mask.
+static const double LEAST_REPEATED_SHARE = 0.25;
+
 typedef struct Simulation {
   Timeline *timeline;
   EvictionPolicy policy;
@@ -220,13 +223,18 @@ static void run_with_missing_inputs(Simulation *run, Event *event) {
 }
 
 // Splits the live range of a large value by evicting it. That is free, under any policy, if
-// computing it again takes no longer than writing it to memory and reading it back.
+// computing it again takes no longer than writing it to memory and reading it back, plus the time
+// that its readers and its producers save where a mask empties their tiles.
 static void consider_split(Simulation *run, StoredValue *large) {
   const Timeline *timeline = run->timeline;
   if (!large->state.is_resident) {
     return;
   }
   double free = seconds_to_move(timeline->storage->target, 2 * (double)large->bytes, large->bytes);
+  FOR_EACH (use, large->uses) {
+    free += large->masked_share * event_seconds(timeline, timeline->events.items[use]);
+  }
+  free /= fmax(1 - 2 * large->masked_share, LEAST_REPEATED_SHARE);
   int64_t peak = size_min(timeline->peak_bytes, size_add(run->peak, 2 * large->bytes));
   if (isfinite(cost_to_recompute(run, large, free + seconds_worth(run, large, peak)))) {
     evict(run, large);

@@ -8,6 +8,7 @@
 #include <limits.h>
 
 #include "passes/analysis/inspect.h"
+#include "passes/analysis/masks.h"
 #include "passes/recompute/recompute.h"
 #include "support/sizes.h"
 
@@ -16,6 +17,7 @@ enum {
   SIZE_CLASSES = 3, // Once its largest values are streamed, a block's next largest ones matter.
   MOST_SPLITS = 4,
   MANY_TILES = 256,
+  FEWEST_MASKED_TILES = 4,
   BRIEF_EVENTS = 24, // A value that lives through more events than this is not sure to be streamed.
   UNTILED = -1,
   NEVER = INT_MAX,
@@ -175,17 +177,41 @@ static bool is_passed_on(const StoredValue *stored) {
          (value_is(stored->value, &op_pack) || value_is(stored->value, &op_copy));
 }
 
+// Tiles of a value that a mask empties in part can skip that part, unless the value is kept. So it
+// is split however small its share of the peak. Short axes are not tiled finely enough for that.
+static void find_masked_shares(Timeline *timeline, int64_t large_bytes) {
+  const Storage *storage = timeline->storage;
+  MaskAnalysis *masks = NULL;
+  FOR_EACH (stored, timeline->values) {
+    Shape shape = stored->value->type.shape;
+    if (stored->bytes <= large_bytes || shape.rank < 2 ||
+        size_min(shape.dims[shape.rank - 1]->high, shape.dims[shape.rank - 2]->high) <
+            FEWEST_MASKED_TILES * storage->target->long_side) {
+      continue;
+    }
+    masks = masks ? masks : mask_analysis_new(storage->module, timeline->block->function);
+    if (!masks) {
+      return;
+    }
+    stored->masked_share = mask_share(masks, stored->value, shape.rank - 1, (Scalar){0});
+  }
+}
+
 void timeline_find_splits(Timeline *timeline, int64_t large_bytes) {
   SplitFinder finder = {.timeline = timeline, .large_bytes = large_bytes};
   FOR_EACH (stored, timeline->values) {
     stored->is_streamed = stored->bytes > large_bytes && is_passed_on(stored);
   }
+  find_masked_shares(timeline, large_bytes);
   int64_t most = INT64_MAX;
   for (int size_class = 0; size_class < SIZE_CLASSES; size_class++) {
     int64_t least = size_max(timeline_peak(timeline) / LARGE_SHARE, large_bytes);
     FOR_EACH (stored, timeline->values) {
       stored->is_small &= stored->bytes <= least;
-      if (stored_weight(stored) <= least || stored->bytes > most) {
+      bool is_next = stored->masked_share > 0
+                         ? size_class == 0 && stored_weight(stored) > 0
+                         : stored_weight(stored) > least && stored->bytes <= most;
+      if (!is_next) {
         continue;
       }
       if (!finder.dependences) {

@@ -38,19 +38,6 @@ typedef struct Skipper {
 
 // Ranges
 
-// Its value in a typical round of a call at the bounds.
-static int64_t typical(const Dim *dim) {
-  while (dim->symbols.count > 0) {
-    const Symbol *newest = LAST(dim->symbols);
-    const Dim *value = symbol_limit(newest);
-    if (newest->kind != SYMBOL_INPUT) {
-      value = dim_floor_divide(dim_offset(value, newest->low), dim_constant(dim->table, 2));
-    }
-    dim = dim_substitute(dim, newest, value);
-  }
-  return dim->constant;
-}
-
 // The least constant below `most` that the dimension can be proved not to exceed, or else `most`.
 static int64_t proved_bound(const Dim *dim, int64_t most) {
   for (int64_t least = 1; least < most;) {
@@ -89,8 +76,8 @@ static Tile range_around(const Skipper *skipper, Span span, const Dim *extent) {
 
 // The share of the operand that the range leaves out, or 0 if that is not worth it.
 static double skipped_share(const Skipper *skipper, const Value *operand, Tile range) {
-  double whole = (double)typical(range.extent);
-  double share = whole > 0 ? 1 - (double)typical(range.length) / whole : 0;
+  double whole = (double)dim_typical(range.extent);
+  double share = whole > 0 ? 1 - (double)dim_typical(range.length) / whole : 0;
   bool pays = share * SKIPPED_SHARE >= 1 &&
               share * (double)shape_bound(operand->type.shape) >= LEAST_SKIPPED;
   return pays || skipper->is_forced ? share : 0;
