@@ -14,8 +14,7 @@ static Value *zero_indices(Builder *builder, Shape shape) {
   return build_filled(builder, (Type){SNUG_I64, shape}, (Scalar){0});
 }
 
-// The place of each pick's row among all rows, in row-major order.
-static Value *row_numbers(Builder *builder, Shape rows, Value *const *indices, int batch_rank) {
+Value *build_row_numbers(Builder *builder, Shape rows, Value *const *indices, int batch_rank) {
   Shape picks = indices[0]->type.shape;
   Value *numbers = build_spread(builder, build_positions(builder, shape_part(rows, 0, batch_rank)),
                                 picks, (1U << picks.rank) - (1U << batch_rank));
@@ -53,7 +52,7 @@ Value *build_last_picks(Builder *builder, Shape rows, Value *const *indices, int
   Value *ranks = NULL;
   const Dim *pick_count = shape_count(builder->dims, picks);
   if (is_sparse(shape_count(builder->dims, rows)->high, pick_count->high)) {
-    Value *numbers = row_numbers(builder, rows, indices, batch_rank);
+    Value *numbers = build_row_numbers(builder, rows, indices, batch_rank);
     rows = shape_new(builder->dims, &pick_count, 1);
     ranks = dense_ranks(builder, build_reshape(builder, numbers, rows));
     ranks = build_reshape(builder, ranks, picks);

@@ -5,6 +5,9 @@
 
 #include "ir/build.h"
 
+// The place of each pick's row among all rows, in row-major order.
+Value *build_row_numbers(Builder *builder, Shape rows, Value *const *indices, int batch_rank);
+
 // For each pick, the position of the last pick of the same row.
 Value *build_last_picks(Builder *builder, Shape rows, Value *const *indices, int batch_rank);
 

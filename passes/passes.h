@@ -5,6 +5,7 @@
 #include "passes/pipeline.h"
 
 void pass_simplify(Compilation *compilation);
+void pass_sparse(Compilation *compilation);
 void pass_shard(Compilation *compilation);
 void pass_precision(Compilation *compilation);
 void pass_legalize(Compilation *compilation);
@@ -21,6 +22,9 @@ void pass_lower(Compilation *compilation);
 void pass_offload(Compilation *compilation);
 void pass_plan(Compilation *compilation);
 void pass_check_plan(Compilation *compilation);
+
+// `simplify`, for a pass that leaves some of that to do.
+Function *function_simplified(Module *module, const Function *function);
 
 // What stands in for `fuse`: a kernel for each operation.
 void pass_fuse_nothing(Compilation *compilation);

@@ -293,12 +293,15 @@ static void simplify_node(Rewriter *rewriter, const Node *old) {
   }
 }
 
+Function *function_simplified(Module *module, const Function *function) {
+  Simplifier simplifier = {.key = text_new(module->context)};
+  Rewriter hooks = {.data = &simplifier, .node = simplify_node};
+  return function_without_dead_code(module, rewrite_function(module, function, hooks));
+}
+
 void pass_simplify(Compilation *compilation) {
   Module *module = compilation->module;
   for (int i = 0; i < module->functions.count; i++) {
-    Simplifier simplifier = {.key = text_new(module->context)};
-    Rewriter hooks = {.data = &simplifier, .node = simplify_node};
-    Function *function = rewrite_function(module, module->functions.items[i], hooks);
-    module->functions.items[i] = function_without_dead_code(module, function);
+    module->functions.items[i] = function_simplified(module, module->functions.items[i]);
   }
 }

@@ -51,6 +51,11 @@ static inline int64_t size_ceil_divide(int64_t a, int64_t b) {
   return b == 0 ? 0 : a / b + (a % b != 0);
 }
 
+// The greatest. It is not negative.
+static inline int64_t size_common_divisor(int64_t a, int64_t b) {
+  return b == 0 ? size_abs(a) : size_common_divisor(b, a % b);
+}
+
 static inline int64_t size_round_up(int64_t a, int64_t multiple) {
   return size_multiply(size_ceil_divide(a, multiple), multiple);
 }

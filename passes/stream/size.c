@@ -22,18 +22,14 @@ typedef struct TileDemand {
   int64_t least; // and at least this long.
 } TileDemand;
 
-static int64_t greatest_divisor(int64_t a, int64_t b) {
-  return b == 0 ? a : greatest_divisor(b, a % b);
-}
-
 // Asks that the axes from `axis` on, which the factor leads, are together a multiple of `grain`
 // long in each tile, and at least `least`.
 static void ask(TileDemand *demand, Shape axes, int axis, int64_t grain, int64_t least) {
   const StreamRegion *region = demand->region;
   const Dim *inner = shape_count(region->extent->table, shape_part(axes, axis, axes.rank));
   inner = dim_exact_divide(inner, region->extent);
-  grain /= dim_is_constant(inner) ? greatest_divisor(grain, inner->constant) : 1;
-  demand->grain *= grain / greatest_divisor(demand->grain, grain);
+  grain /= dim_is_constant(inner) ? size_common_divisor(grain, inner->constant) : 1;
+  demand->grain *= grain / size_common_divisor(demand->grain, grain);
   demand->least = size_max(demand->least, size_ceil_divide(least, size_max(inner->high, 1)));
 }
 

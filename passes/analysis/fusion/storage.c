@@ -352,10 +352,17 @@ static bool is_too_large(const Storage *storage, const Node *node) {
          expression.reads.count > 2 * MAX_FAN_IN || expression.reshapes > MOST_INLINED_RESHAPES;
 }
 
+// Whether the node replaces rows of a table, which may have been computed in place of this value.
+static bool replaces_rows_after(const Node *node, const Value *value) {
+  return node->op == &op_scatter && node->attributes->combiner == COMBINE_NONE &&
+         value_bytes(node->inputs[1]) <= value_bytes(node->inputs[0]) / FEW_PICKS &&
+         shape_bound(value->type.shape) == shape_bound(node->inputs[0]->type.shape);
+}
+
 // An update cannot write in place while it computes its new part from the same tensor. Storing the
 // part first spares two copies of the whole. Returns whether that has changed anything.
 static bool store_part_from_base(Storage *storage, const Node *node) {
-  if (!node_edits_resident(node)) {
+  if (node->op != &op_update && node->op != &op_scatter) {
     return false;
   }
   const Value *base = value_under(node->inputs[0], &op_reshape);
@@ -365,7 +372,8 @@ static bool store_part_from_base(Storage *storage, const Node *node) {
     return false;
   }
   FOR_EACH (read, storage->expression[part->id].reads) {
-    storage->is_stored[part->id] |= read.value == base;
+    storage->is_stored[part->id] |=
+        (read.value == base && node_edits_resident(node)) || replaces_rows_after(node, read.value);
   }
   return storage->is_stored[part->id];
 }
