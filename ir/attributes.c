@@ -84,3 +84,18 @@ static bool is_wanted(const void *wanted, const Symbol *symbol) {
 bool node_mentions(const Node *node, const Symbol *symbol) {
   return node_find_symbol(node, is_wanted, symbol) != NULL;
 }
+
+// Only the starts of slices and the first value of an iota can mention such a symbol.
+Attributes *node_attributes_at(Context *context, const Node *node, const Symbol *symbol,
+                               const Dim *replacement) {
+  Attributes *with = COPY_ARRAY(context, Attributes, node->attributes, 1);
+  with->dim = with->dim ? dim_substitute(with->dim, symbol, replacement) : NULL;
+  if (with->starts) {
+    const Dim **starts = NEW_ARRAY(context, const Dim *, node_axis_count(node));
+    for (int i = 0; i < node_axis_count(node); i++) {
+      starts[i] = dim_substitute(with->starts[i], symbol, replacement);
+    }
+    with->starts = starts;
+  }
+  return with;
+}

@@ -166,6 +166,10 @@ const Symbol *node_find_symbol(const Node *node, SymbolTest *test, const void *d
 // Whether the symbol is one of those or, if it is null, whether there are any.
 bool node_mentions(const Node *node, const Symbol *symbol);
 
+// The node's attributes with a dimension in place of a symbol, which its results' shapes lack.
+Attributes *node_attributes_at(Context *context, const Node *node, const Symbol *symbol,
+                               const Dim *replacement);
+
 // Every node of the function, in the order of `block_walk`.
 Nodes function_nodes(Context *context, const Function *function);
 

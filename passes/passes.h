@@ -13,6 +13,7 @@ void pass_layout(Compilation *compilation);
 void pass_layout_plainly(Compilation *compilation);
 void pass_advance(Compilation *compilation);
 void pass_hoist(Compilation *compilation);
+void pass_restructure(Compilation *compilation);
 void pass_segment(Compilation *compilation);
 void pass_recompute(Compilation *compilation);
 void pass_stream(Compilation *compilation);

@@ -27,6 +27,8 @@ const Pass all_passes[] = {
      pass_layout_plainly},
     {"advance", "update each state as soon as its inputs are made", pass_advance, do_nothing},
     {"hoist", "move work on constant weights to compile time", pass_hoist, do_nothing},
+    {"restructure", "keep large values from leaving loops and branches", pass_restructure,
+     do_nothing},
     {"segment", "run long loops segment by segment", pass_segment, do_nothing},
     {"recompute", "make values again rather than keep them", pass_recompute, do_nothing},
     {"stream", "compute large values tile by tile", pass_stream, do_nothing},

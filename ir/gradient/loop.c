@@ -180,11 +180,20 @@ static const StackedValue *all_rounds(Backward *backward, Value *value) {
   return rounds;
 }
 
+// A product whose factors dwarf its result is large enough as it is, and stacking them would take
+// far more memory than an accumulator.
+static bool dwarfs(Builder *builder, const Value *factor, const Value *operand) {
+  enum { MOST_TIMES_LARGER = 8 };
+  return type_bytes(builder->dims, factor->type) / MOST_TIMES_LARGER >
+         type_bytes(builder->dims, operand->type);
+}
+
 bool round_defer_product(Backward *backward, const Node *node, int operand, Value *gradient) {
   Round *round = backward->round;
   Value *other = node->inputs[!operand];
   if (!round || !is_outer(round, node->inputs[operand]) || !can_stack(round, other) ||
-      !can_stack(round, gradient)) {
+      !can_stack(round, gradient) || dwarfs(backward->builder, other, node->inputs[operand]) ||
+      dwarfs(backward->builder, gradient, node->inputs[operand])) {
     return false;
   }
   DeferredTerm product = {node->inputs[operand], all_rounds(backward, gradient), node, operand,

@@ -71,27 +71,20 @@ LoopPlan tile_open_loop(Tile *tile, const char *name, int64_t step) {
   return (LoopPlan){.round = round, .count = count, .is_tiled = true};
 }
 
-// The node's attributes in terms of the shorter loop's round. Only the starts of slices and the
-// first value of an iota can mention a round, never a shape.
+// The node's attributes in terms of the shorter loop's round. A capture that is read by rows has
+// only the tile's rows.
 static const Attributes *with_new_round(const ControlTiling *tiling, const Node *node) {
   if (!tiling->old_round || !node_mentions(node, tiling->old_round)) {
     return node->attributes;
   }
-  Context *context = tiling->tile->builder->context;
+  const int *row_axis = node->op == &op_slice ? map_get(&tiling->row_axes, node->inputs[0]) : NULL;
   const Dim *inner = tiling->new_round->dim;
-  const Dim *round = dim_add(tiling->tile->start, inner);
-  Attributes *with = COPY_ARRAY(context, Attributes, node->attributes, 1);
-  with->dim = with->dim ? dim_substitute(with->dim, tiling->old_round, round) : NULL;
-  if (with->starts) {
-    const int *row_axis =
-        node->op == &op_slice ? map_get(&tiling->row_axes, node->inputs[0]) : NULL;
-    int count = node_axis_count(node);
-    const Dim **starts = NEW_ARRAY(context, const Dim *, count);
-    for (int i = 0; i < count; i++) {
-      starts[i] = dim_substitute(with->starts[i], tiling->old_round,
-                                 row_axis && *row_axis == i ? inner : round);
-    }
-    with->starts = starts;
+  Attributes *with = node_attributes_at(tiling->tile->builder->context, node, tiling->old_round,
+                                        dim_add(tiling->tile->start, inner));
+  if (row_axis && *row_axis != NO_AXIS) {
+    const Dim *start =
+        dim_substitute(node->attributes->starts[*row_axis], tiling->old_round, inner);
+    with->starts = shape_with((Shape){node_axis_count(node), with->starts}, *row_axis, start).dims;
   }
   return with;
 }

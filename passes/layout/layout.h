@@ -11,8 +11,8 @@ Function *function_with_transposes_sunk(Module *module, const Function *function
 // winograd.c: gives convolutions less arithmetic and larger weights, or else the function itself.
 Function *function_with_winograd(Module *module, const Target *target, Function *function);
 
-// products.c: gives each product its kernel. Unless it `optimises`, that is the plain one for the
-// type, on the operands as they are.
+// products.c: gives a kernel to each product that has none. Unless it `optimises`, that is the
+// plain one for the type, on the operands as they are.
 Function *function_with_products_laid_out(Module *module, const Target *target,
                                           const Function *function, bool optimises);
 

@@ -281,7 +281,7 @@ static Value *build_product(Rewriter *rewriter, const Node *node) {
 }
 
 static void layout_node(Rewriter *rewriter, const Node *node) {
-  if (node->op == &op_contract) {
+  if (node->op == &op_contract && !node->attributes->kernel) {
     rewrite_set(rewriter, node->results[0], build_product(rewriter, node));
   } else {
     rewrite_copy(rewriter, node);

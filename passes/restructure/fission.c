@@ -1,0 +1,295 @@
+// Loop fission: the loop stacks the small values of which its large ones are made, and those are
+// made after it.
+//
+// A large stack or sum has no dependence from round to round, so plain nodes compute it for all
+// rounds at once. Any other large carried value gets a second loop.
+#include "ir/copy.h"
+#include "passes/analysis/cost.h"
+#include "passes/analysis/inspect.h"
+#include "passes/restructure/restructure.h"
+
+typedef struct Fission {
+  Rewriter *rewriter;
+  Builder *builder;
+  const Node *loop;
+  Node *first;    // The loop's copy. What it need not compute any more is dead code.
+  Map all_rounds; // From a value of the old body to those of all rounds, on a new first axis.
+} Fission;
+
+static Stack stack_of_rounds(const Node *loop) {
+  const Dim *count = loop->attributes->dim;
+  return (Stack){0, dim_constant(count->table, 1), count};
+}
+
+static void copy_first_loop(Fission *fission) {
+  if (!fission->first) {
+    rewrite_copy(fission->rewriter, fission->loop);
+    fission->first = LAST(fission->builder->block->nodes);
+  }
+}
+
+// The stack in which the first loop has a value of its body, under any shape. It is added if need
+// be.
+static Value *stack_of(const Fission *fission, Value *value) {
+  Builder *builder = fission->builder;
+  Node *loop = fission->first;
+  Block *body = loop->blocks[0];
+  for (int i = loop->operand_count; i < loop->result_count; i++) {
+    if (value_under(body->results.items[i], &op_reshape) == value &&
+        loop->attributes->stacks[i - loop->operand_count].axis == 0) {
+      return loop->results[i];
+    }
+  }
+  Shape shape = shape_with_rank(builder->dims, value->type.shape, value->type.shape.rank + 1);
+  builder->block = body;
+  Value *part = build_reshape(builder, value, shape);
+  builder->block = body->parent;
+  Value *stack = builder_stack_more(builder, loop, part, stack_of_rounds(loop));
+  stack->name = value->name;
+  return stack;
+}
+
+static void stack_leaves(Fission *fission, Values leaves) {
+  Builder *builder = fission->builder;
+  FOR_EACH (leaf, leaves) {
+    Shape shape =
+        shape_join(builder->dims, (Shape){1, &fission->loop->attributes->dim}, leaf->type.shape);
+    Value *stack = stack_of(fission, rewrite_get(fission->rewriter, leaf));
+    map_put(builder->context, &fission->all_rounds, leaf, build_reshape(builder, stack, shape));
+  }
+}
+
+// All rounds at once.
+
+// With the rounds as its first axis if the body defines it, and otherwise as it is.
+static Value *batched(const Fission *fission, const Value *old) {
+  Value *value = map_get(&fission->all_rounds, old);
+  return value ? value : rewrite_get(fission->rewriter, old);
+}
+
+static Value *for_all_rounds(const Fission *fission, const Value *old) {
+  return build_for_all_rounds(fission->builder, fission->loop, old, batched(fission, old));
+}
+
+static void batch_producers(Fission *fission, Producers producers) {
+  Context *context = fission->builder->context;
+  copy_first_loop(fission);
+  stack_leaves(fission, producers.leaves);
+  FOR_EACH (node, producers.nodes) {
+    Value **operands = NEW_ARRAY(context, Value *, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++) {
+      operands[i] = batched(fission, node->inputs[i]);
+    }
+    Values results = build_batched(fission->builder, fission->loop, node, operands);
+    FOR_EACH (result, results) {
+      map_put(context, &fission->all_rounds, node->results[result_at], result);
+    }
+  }
+}
+
+// Each link is made once, on the terms of all rounds: their sum, or all their picks.
+static Value *batched_sum(const Fission *fission, int index, Nodes links) {
+  Builder *builder = fission->builder;
+  const Value *old_sum = fission->loop->blocks[0]->parameters.items[index];
+  Value *sum = rewrite_get(fission->rewriter, fission->loop->inputs[index]);
+  FOR_EACH (link, links) {
+    Value **operands = NEW_ARRAY(builder->context, Value *, link->operand_count);
+    for (int i = 0; i < link->operand_count; i++) {
+      if (link->inputs[i] == old_sum) {
+        operands[i] = sum;
+        continue;
+      }
+      Value *terms = for_all_rounds(fission, link->inputs[i]);
+      operands[i] = link->op == &op_scatter
+                        ? build_move_axis(builder, terms, 0, link->attributes->batch_rank)
+                        : build_reduce(builder, terms, 1, COMBINE_SUM);
+    }
+    sum = builder_add_like(builder, link, operands, NULL)->results[0];
+    old_sum = link->results[0];
+  }
+  return sum;
+}
+
+static Value *batched_stack(const Fission *fission, int index) {
+  const Node *loop = fission->loop;
+  Value *parts = for_all_rounds(fission, loop->blocks[0]->results.items[index]);
+  int axis = loop->attributes->stacks[index - loop->operand_count].axis;
+  return build_reshape(fission->builder, build_move_axis(fission->builder, parts, 0, axis),
+                       loop->results[index]->type.shape);
+}
+
+// What each round adds to a sum.
+static Values terms_of(Context *context, const Value *sum, Nodes links) {
+  Values terms = {0};
+  FOR_EACH (link, links) {
+    for (int i = 0; i < link->operand_count; i++) {
+      if (link->inputs[i] != sum) {
+        PUSH(context, terms, link->inputs[i]);
+      }
+    }
+    sum = link->results[0];
+  }
+  return terms;
+}
+
+static void vectorize_result(Fission *fission, int index) {
+  Restructurer *restructurer = fission->rewriter->data;
+  const Node *loop = fission->loop;
+  const Block *body = loop->blocks[0];
+  const Value *result = loop->results[index];
+  bool is_carried = index < loop->operand_count;
+  Nodes links = is_carried ? loop_sum_links(restructurer, loop, index) : (Nodes){0};
+  Values roots = is_carried ? terms_of(restructurer->context, body->parameters.items[index], links)
+                            : (Values){&body->results.items[index], 1, 1};
+  ProducerQuery query = {result, body, roots, .can_move = node_can_batch};
+  Producers producers;
+  if (roots.count == 0 || !producers_find(restructurer, query, &producers)) {
+    return;
+  }
+  Trade trade = {result, .how = "after its loop"};
+  producers_charge(restructurer, body, producers, &trade);
+  if (restructure_accepts(restructurer, trade, 1)) {
+    batch_producers(fission, producers);
+    rewrite_set(fission->rewriter, result,
+                is_carried ? batched_sum(fission, index, links) : batched_stack(fission, index));
+  }
+}
+
+bool vectorize_results(Rewriter *rewriter, const Node *loop) {
+  Fission fission = {rewriter, rewriter->builder, .loop = loop};
+  bool can = loop_has_like_rounds(rewriter->builder->module, loop);
+  for (int i = 0; can && i < loop->result_count; i++) {
+    if (restructure_is_large(rewriter->data, loop->results[i])) {
+      vectorize_result(&fission, i);
+    }
+  }
+  return fission.first != NULL;
+}
+
+// A second loop.
+
+// The values of the body that depend on a carried value that is too large to stack.
+static Map values_downstream(Context *context, const Block *body, int64_t small_bytes) {
+  Map downstream = {0};
+  for (size_t known = SIZE_MAX; known != downstream.count;) {
+    known = downstream.count;
+    FOR_EACH (parameter, body->parameters) {
+      if (value_bytes(parameter) > small_bytes ||
+          map_get(&downstream, body->results.items[parameter_at])) {
+        map_put(context, &downstream, parameter, parameter);
+      }
+    }
+    FOR_EACH (node, body->nodes) {
+      bool depends = false;
+      for (int i = 0; i < node->input_count; i++) {
+        depends |= map_get(&downstream, node->inputs[i]) != NULL;
+      }
+      for (int i = 0; depends && i < node->result_count; i++) {
+        map_put(context, &downstream, node->results[i], node);
+      }
+    }
+  }
+  return downstream;
+}
+
+static bool is_in_second(const Node *loop, const Map *downstream, int result) {
+  const Block *body = loop->blocks[0];
+  return map_get(downstream,
+                 (result < loop->operand_count ? body->parameters : body->results).items[result]);
+}
+
+// A small view is stacked as it is. A vector that is read along both axes of a matrix, as in
+// `outer(h, h)`, then becomes two captures, of which one can be tiled without the other.
+static bool can_repeat(const Node *loop, const Node *node) {
+  (void)loop;
+  return !node_exchanges(node) && node->op != &op_bind &&
+         (node->op != &op_reshape || node_regroups(node) || node->inputs[0]->type.shape.rank > 1);
+}
+
+static Value *value_outside(void *rewriter, Value *value) {
+  return rewrite_get(rewriter, value);
+}
+
+static void build_second_loop(Fission *fission, const Map *downstream, Producers producers) {
+  Builder *builder = fission->builder;
+  Context *context = builder->context;
+  const Node *loop = fission->loop;
+  const Block *body = loop->blocks[0];
+  NodeCopier copier = {builder, .data = fission->rewriter, .outer = value_outside};
+  Values initial = {0};
+  builder_open(builder);
+  FOR_EACH (parameter, body->parameters) {
+    if (map_get(downstream, parameter)) {
+      PUSH(context, initial, rewrite_get(fission->rewriter, loop->inputs[parameter_at]));
+      map_put(context, &copier.copies, parameter,
+              builder_parameter(builder, parameter->type, parameter->name));
+    }
+  }
+  FOR_EACH (leaf, producers.leaves) {
+    Value *row = build_slice_axis(builder, batched(fission, leaf), 0, loop->attributes->symbol->dim,
+                                  dim_constant(builder->dims, 1));
+    map_put(context, &copier.copies, leaf, build_reshape(builder, row, leaf->type.shape));
+  }
+  copier_copy(&copier, producers.nodes);
+  Values results = {0};
+  Vector(Stack) stacks = {0};
+  FOR_EACH (result, body->results) {
+    if (is_in_second(loop, downstream, result_at)) {
+      PUSH(context, results, copier_get(&copier, result));
+      if (result_at >= loop->operand_count) {
+        PUSH(context, stacks, loop->attributes->stacks[result_at - loop->operand_count]);
+      }
+    }
+  }
+  const Attributes *with = loop->attributes;
+  LoopPlan plan = {with->symbol, with->dim, with->reverse, .stacks = stacks.items};
+  Value **copies =
+      build_loop(builder, plan, initial.items, builder_close(builder, results.items, results.count))
+          ->results;
+  for (int i = 0; i < loop->result_count; i++) {
+    if (is_in_second(loop, downstream, i)) {
+      rewrite_set(fission->rewriter, loop->results[i], *copies++);
+    }
+  }
+}
+
+static bool has_parallel_axis(Module *module, const Value *result) {
+  const AxisRule *rule = node_axis_rule(module, result->node);
+  bool has_any = false;
+  for (int axis = 0; axis < result->type.shape.rank; axis++) {
+    has_any |= rule->results[result->index][axis] != NO_FACTOR;
+  }
+  return has_any;
+}
+
+bool split_loop(Rewriter *rewriter, const Node *loop) {
+  Restructurer *restructurer = rewriter->data;
+  Context *context = restructurer->context;
+  const Block *body = loop->blocks[0];
+  const Value *large = loop_largest_carried(restructurer, loop);
+  if (!large || !loop_has_like_rounds(rewriter->builder->module, loop) ||
+      has_parallel_axis(rewriter->builder->module, large)) {
+    return false;
+  }
+  Map downstream = values_downstream(context, body, restructure_small_bytes(restructurer, large));
+  ProducerQuery query = {large, body, .can_move = can_repeat, .moving = &downstream};
+  FOR_EACH (result, body->results) {
+    if (is_in_second(loop, &downstream, result_at)) {
+      PUSH(context, query.roots, result);
+    }
+  }
+  Producers producers;
+  if (!producers_find(restructurer, query, &producers) || producers.leaves.count == 0) {
+    return false;
+  }
+  Trade trade = {large, .how = "in a loop of its own"};
+  producers_charge(restructurer, body, producers, &trade);
+  if (!restructure_accepts(restructurer, trade, 1)) {
+    return false;
+  }
+  Fission fission = {rewriter, rewriter->builder, .loop = loop};
+  copy_first_loop(&fission);
+  stack_leaves(&fission, producers.leaves);
+  build_second_loop(&fission, &downstream, producers);
+  return true;
+}

@@ -1,0 +1,103 @@
+// The parts of `restructure`. restructure.c tells how they fit together.
+#ifndef PASSES_RESTRUCTURE_RESTRUCTURE_H
+#define PASSES_RESTRUCTURE_RESTRUCTURE_H
+
+#include "ir/rewrite.h"
+#include "passes/pipeline.h"
+
+// One walk over a function. It is the `data` of the rewriter.
+typedef struct Restructurer {
+  Compilation *compilation;
+  Context *context;
+  const Target *target;
+  bool is_forced;       // By `--tile`: rewrites are made whatever they save or cost.
+  int64_t source_bytes; // Of the function's largest input, output or global.
+  int64_t large_bytes;  // A value above this is large.
+  int small_share;      // A value is small beside one that is so many times larger.
+  int depth;            // Of the blocks whose loops and branches this walk may rewrite.
+  bool (*rule)(Rewriter *rewriter, const Node *control);
+  int *use_count; // By the value's id.
+  Map readers;    // From a node to what linear.c has left to do there.
+  bool has_changed;
+} Restructurer;
+
+// restructure.c
+
+bool restructure_is_large(const Restructurer *restructurer, const Value *value);
+
+// The most bytes that a value may have to stand for a large result of a loop or a branch, if it is
+// kept for each round.
+int64_t restructure_small_bytes(const Restructurer *restructurer, const Value *result);
+
+// What a rewrite would do to one large result, for one run of its loop or branch.
+typedef struct Trade {
+  const Value *result;
+  const char *how;   // For the plan's report.
+  double kept_bytes; // Of the small values that take its place.
+  double seconds;    // Of added arithmetic.
+} Trade;
+
+// Whether the trade pays at this share of the dial's price. If so, the caller must make it.
+bool restructure_accepts(Restructurer *restructurer, Trade trade, double share);
+
+// producers.c
+
+// A backward slice of a block: the nodes that make some large values, down to small ones.
+typedef struct Producers {
+  Nodes nodes;   // In order.
+  Values leaves; // The small values of the block that they read.
+} Producers;
+
+typedef struct ProducerQuery {
+  const Value *result; // Of the loop or branch. It says what is small.
+  const Block *block;
+  Values roots;
+  bool (*can_move)(const Node *control, const Node *node);
+  const Map *moving; // Values that are no leaves however small, and may be carried. Or null.
+} ProducerQuery;
+
+// Returns false if the roots need a large value that is carried, or whose node cannot move.
+bool producers_find(const Restructurer *restructurer, ProducerQuery query, Producers *producers);
+
+double nodes_seconds(const Target *target, Nodes nodes);
+
+// Adds to a trade what it takes to run the producers outside their block, once for each of its
+// runs: the leaves, and the time of the nodes that the block needs for itself too.
+void producers_charge(const Restructurer *restructurer, const Block *block, Producers producers,
+                      Trade *trade);
+
+// Whether the rounds all run, and all have the same shapes.
+bool loop_has_like_rounds(Module *module, const Node *loop);
+
+// The nodes that each add a term to a carried value, in order, if the body does nothing else with
+// it. Otherwise none.
+Nodes loop_sum_links(const Restructurer *restructurer, const Node *loop, int index);
+
+// The largest carried result, if it is larger than all that the function reads or gives and memory
+// is worth time. Otherwise null.
+const Value *loop_largest_carried(const Restructurer *restructurer, const Node *loop);
+
+// batch.c
+
+// Whether a node of the loop's body can be computed for all rounds at once.
+bool node_can_batch(const Node *loop, const Node *node);
+
+// Adds that computation, whose results have the rounds as a new first axis. So has each operand
+// that the body defines; any other is as it is.
+Values build_batched(Builder *builder, const Node *loop, const Node *node, Value **operands);
+
+// The value with the rounds as its first axis, whether or not it has them yet.
+Value *build_for_all_rounds(Builder *builder, const Node *loop, const Value *old, Value *value);
+
+// The rules. Each adds what stands for a loop or a branch and returns true, or adds nothing.
+
+bool move_linear_readers(Rewriter *rewriter, const Node *loop, double share); // linear.c
+bool vectorize_results(Rewriter *rewriter, const Node *loop);                 // fission.c
+bool split_loop(Rewriter *rewriter, const Node *loop);                        // fission.c
+bool unroll_loop(Rewriter *rewriter, const Node *loop);                       // unroll.c
+bool select_results(Rewriter *rewriter, const Node *branch);                  // branches.c
+
+// linear.c: adds what stands for a node among the `readers`.
+void rewrite_linear_reader(Rewriter *rewriter, const Node *node);
+
+#endif
