@@ -135,7 +135,7 @@ static void print_weights_library(void *session) {
 
 // For the Python package, which loads the library at the path that this prints. With --list-inputs,
 // the files that it must not replace follow, each after a zero byte. If the budget cannot be met,
-// this prints instead the smallest one that can.
+// this prints instead the smallest one that can, and the nearest that is quick.
 static void compile_cached(Session *session, const SnugArguments *arguments) {
   if (arguments->output || arguments->emit || arguments->name || arguments->depfile) {
     fail_with(session->context, STATUS_BAD_USAGE,
@@ -145,7 +145,8 @@ static void compile_cached(Session *session, const SnugArguments *arguments) {
   bool is_weights = strcmp(arguments->cached, "weights") == 0;
   if (!context_try(session->context, is_weights ? print_weights_library : print_library, session)) {
     if (session->smallest_budget_bytes > 0) {
-      printf("%" PRId64 "\n", session->smallest_budget_bytes);
+      printf("%" PRId64 " %" PRId64 "\n", session->smallest_budget_bytes,
+             session->quick_budget_bytes);
     }
     context_rethrow(session->context);
   }

@@ -6,7 +6,9 @@
 #include "cli/commands.h"
 #include "cli/complete.h"
 #include "cli/manual.h"
+#include "cli/terminal.h"
 #include "compiler/suggest.h"
+#include "runtime/core/pages.h"
 
 typedef struct Invocation {
   Session session;
@@ -121,12 +123,15 @@ static void dispatch(void *data) {
 int main(int argc, char **argv) {
   signal(SIGCHLD, SIG_DFL); // If our parent ignores it, we could not wait for the C compiler.
   signal(SIGXFSZ, SIG_IGN); // A file that grows past its limit is an error like a full disk.
-  Context context = {0};
+  Terminal terminal = {0};
+  Context context = {.available_bytes = snug_pages_available,
+                     .listener = terminal_listener(&terminal)};
   Cleanups cleanups = {.context = &context};
   Invocation invocation = {.session = {.context = &context, .cleanups = &cleanups},
                            .words = {(const char **)argv + 1, argc - 1, 0}};
   Status status = STATUS_DONE;
   if (!context_try(&context, dispatch, &invocation)) {
+    context_progress(&context, NULL);
     fflush(stdout);
     fputs(context.message, stderr);
     status = context.status;

@@ -83,7 +83,8 @@ static const char *find_or_build(Session *session, Digest program, Artifact arti
   const char *path = cache_path(cache, artifact.label, key, artifact.extension);
   const char *notes = cache_path(cache, artifact.label, key, ".notes");
   if (cache_has(path)) {
-    fputs(cache_has(notes) ? file_read_start(session->context, notes, LONGEST_NOTES) : "", stderr);
+    context_note(session->context, "%s",
+                 cache_has(notes) ? file_read_start(session->context, notes, LONGEST_NOTES) : "");
     return path;
   }
   Package package =

@@ -54,12 +54,17 @@ static void run_probe(void *data) {
 
 // Each has an arena of its own, so that the search takes no more memory than one plan.
 static BoundProbe probe_at(const Session *session, const char *dim, int64_t bound) {
-  Context context = {0};
+  Context context = {.available_bytes = session->context->available_bytes,
+                     .listener = session->context->listener};
+  context.listener.note = NULL;
   Cleanups cleanups = {.context = &context};
   ProbeRun run = {{&context, &cleanups, session->options, .is_quiet = true}, dim, {bound, REFUSED}};
-  context_try(&context, run_probe, &run);
+  bool is_short = !context_try(&context, run_probe, &run) && context.status == STATUS_DOES_NOT_FIT;
   cleanups_run(&cleanups, 0);
   context_destroy(&context);
+  if (is_short) {
+    fail_out_of_memory(session->context);
+  }
   return run.probe;
 }
 

@@ -1,5 +1,4 @@
 // Loads a session's model: runs the front end on a source or an ONNX file, and matches the weights.
-#include <stdio.h>
 #include <string.h>
 
 #include "compiler/notes.h"
@@ -49,8 +48,8 @@ static Model load_source(Session *session) {
     fail_with(context, STATUS_BAD_USAGE, "--shape is for ONNX models; a source has its shapes");
   }
   if (options_opset(context, options)) {
-    fprintf(stderr, "note: --opset has no effect, since '%s' is not an ONNX model\n",
-            options->model);
+    context_note(context, "note: --opset has no effect, since '%s' is not an ONNX model\n",
+                 options->model);
   }
   FrontendOptions frontend = frontend_options(session);
   frontend.dims = options_dims(session->context, &session->options);
@@ -126,7 +125,7 @@ void session_load(Session *session, LoadPurpose purpose) {
   uint64_t given_seed = options->seed;
   load_weights(session, purpose == LOAD_TO_BUILD);
   if (!session->is_quiet) {
-    fputs(notes_for_model(session, given_seed), stderr);
+    context_note(context, "%s", notes_for_model(session, given_seed));
   }
   session->is_quiet = true;
 }

@@ -2,9 +2,9 @@
 #include "compiler/memory.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
-#include "passes/pipeline.h"
 #include "support/sizes.h"
 
 static int compare_buffers(const void *left, const void *right) {
@@ -157,8 +157,21 @@ static void append_holder(Text *text, const LineUsage *holder) {
   }
 }
 
-void fail_over_budget(const Program *program, int64_t budget_bytes) {
+const char *slowdown_text(const PipelineResult *result, const char *subject) {
+  Context *context = result->module->context;
+  int64_t quick = result->quick_budget_bytes;
+  return result->slowdown <= MOST_QUICK_SLOWDOWN
+             ? NULL
+             : string_format(context,
+                             "%s makes a call an estimated %.1f times as slow as no budget.\n"
+                             "The nearest budget within twice the time is %" PRId64 " bytes (%s).",
+                             subject, ceil(10 * result->slowdown) / 10, quick,
+                             string_of_bytes(context, quick));
+}
+
+void fail_over_budget(const PipelineResult *result, int64_t budget_bytes) {
   enum { MOST_LINES = 6 };
+  const Program *program = result->program;
   Context *context = program->module->context;
   int64_t smallest = program->plan.total_bytes;
   Text text = text_new(context);
@@ -169,6 +182,10 @@ void fail_over_budget(const Program *program, int64_t budget_bytes) {
   LineUsages holders = usage_by_line(program);
   for (int i = 0; i < holders.count && i < MOST_LINES; i++) {
     append_holder(&text, holders.items[i]);
+  }
+  const char *slowdown = slowdown_text(result, "That budget");
+  if (slowdown) {
+    text_format(&text, "\n%s", slowdown);
   }
   fail_with(context, STATUS_DOES_NOT_FIT, "%s", text_string(&text));
 }

@@ -3,7 +3,7 @@
 #ifndef COMPILER_MEMORY_H
 #define COMPILER_MEMORY_H
 
-#include "ir/program.h"
+#include "passes/pipeline.h"
 
 // The constants and the state, largest first.
 Buffers persistent_buffers(const Program *program);
@@ -42,7 +42,11 @@ typedef Vector(LineUsage *) LineUsages;
 // Of the persistent and the working buffers, largest first.
 LineUsages usage_by_line(const Program *program);
 
-// `program` is the smallest that the compiler can make.
-_Noreturn void fail_over_budget(const Program *program, int64_t budget_bytes);
+// If the plan takes over MOST_QUICK_SLOWDOWN times as long as without a budget, a sentence that
+// says so of `subject`, and one that names the nearest budget which does not. Otherwise null.
+const char *slowdown_text(const PipelineResult *result, const char *subject);
+
+// For a result that does not fit.
+_Noreturn void fail_over_budget(const PipelineResult *result, int64_t budget_bytes);
 
 #endif

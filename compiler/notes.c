@@ -4,6 +4,7 @@
 // it. One that asks for something has none if the model has nothing that it applies to.
 #include "compiler/notes.h"
 
+#include "compiler/memory.h"
 #include "passes/analysis/inspect.h"
 
 // How the entries use floats.
@@ -112,5 +113,9 @@ const char *notes_for_plan(const Session *session, const PipelineResult *result)
   }
   note_if(&notes, pipeline->target.fewest_ranks > 0 && !is_shared, "--distributed",
           "no entry has a batch to share, so every rank does all the work");
+  const char *slowdown = slowdown_text(result, "the memory budget");
+  if (slowdown) {
+    text_format(&notes, "note: %s\n", slowdown);
+  }
   return text_string(&notes);
 }

@@ -151,8 +151,8 @@ const Source *session_translate(Session *session, const OnnxOptions *translation
   cleanups_add(session->cleanups, close_model, session->onnx);
   onnx_open(session->onnx, options_opset(context, options));
   if (options->opset && !onnx_assumes_opset(session->onnx)) {
-    fprintf(stderr, "note: --opset has no effect, since Snug knows the opset of '%s'\n",
-            options->model);
+    context_note(context, "note: --opset has no effect, since Snug knows the opset of '%s'\n",
+                 options->model);
   }
   PUSH(context, session->data_files, options->model);
   OnnxInputs inputs = onnx_inputs(session->onnx);

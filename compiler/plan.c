@@ -1,6 +1,4 @@
 // Runs the passes on a session's model, and turns a budget that is not met into an error.
-#include <stdio.h>
-
 #include "compiler/memory.h"
 #include "compiler/notes.h"
 
@@ -8,9 +6,10 @@ Program *session_plan(Session *session, const PipelineOptions *options) {
   PipelineResult result = pipeline_run(session->model.module, options);
   if (!result.fits) {
     session->smallest_budget_bytes = result.program->plan.total_bytes;
-    fail_over_budget(result.program, options->budget_bytes);
+    session->quick_budget_bytes = result.quick_budget_bytes;
+    fail_over_budget(&result, options->budget_bytes);
   }
   session->plan_notes = notes_for_plan(session, &result);
-  fputs(session->plan_notes, stderr);
+  context_note(session->context, "%s", session->plan_notes);
   return result.program;
 }

@@ -7,7 +7,7 @@
 //
 // codegen/toolchain/package.h makes an executable, libraries or sources of a Package, and cached.h
 // takes the last steps only if the cache lacks the result. Errors leave through the context, and
-// notes go to standard error.
+// notes and progress go to its listener.
 #ifndef COMPILER_SESSION_H
 #define COMPILER_SESSION_H
 
@@ -33,8 +33,9 @@ typedef struct Session {
   bool is_quiet;      // The notes on its options have been given.
 
   // Set by `session_plan`.
-  const char *plan_notes;        // It has printed them too.
-  int64_t smallest_budget_bytes; // Only if it fails because the budget is smaller.
+  const char *plan_notes;        // The listener has had them too.
+  int64_t smallest_budget_bytes; // Only if it fails because the budget is smaller, as is the next.
+  int64_t quick_budget_bytes;
 
   // Found when they are first needed.
   CCompiler *compiler;

@@ -43,14 +43,14 @@ void unused_note(Context *context, const char *origin, Strings unused) {
     }
     PUSH(context, *group, name);
   }
-  fprintf(stderr, "note: unused in '%s':", origin);
+  Text list = text_new(context);
   FOR_EACH (group, groups) {
-    fprintf(stderr, "%s '%s'", group_at > 0 ? "," : "", group->items[0]);
+    text_format(&list, "%s '%s'", group_at > 0 ? "," : "", group->items[0]);
     if (group->count > 1) {
-      fprintf(stderr, " and %d like it", group->count - 1);
+      text_format(&list, " and %d like it", group->count - 1);
     }
   }
-  fputs("\n", stderr);
+  context_note(context, "note: unused in '%s':%s\n", origin, text_string(&list));
 }
 
 static bool is_with_prefix(const char *whole, const char *ending) {

@@ -163,12 +163,12 @@ static void note_lacking(const Weights *weights, Globals leaves) {
   if (names.count == 0 || (weights->unused.count == 0 && !is_only_saved_state(weights))) {
     return;
   }
-  fprintf(stderr, "note: '%s' lacks '%s'", weights->origin, names.items[0]);
-  if (names.count > 1) {
-    fprintf(stderr, " and %d more", names.count - 1);
-  }
-  fprintf(stderr, ", for which the model's initial values are used%s\n",
-          unused_advice(weights->context, weights->unused, names.items[0]));
+  Context *context = weights->context;
+  context_note(context,
+               "note: '%s' lacks '%s'%s, for which the model's initial values are used%s\n",
+               weights->origin, names.items[0],
+               names.count > 1 ? string_format(context, " and %d more", names.count - 1) : "",
+               unused_advice(context, weights->unused, names.items[0]));
 }
 
 // `sibling` is a leaf of the same declaration that the file does supply, or null.

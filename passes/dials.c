@@ -3,19 +3,27 @@
 
 #include <math.h>
 
+enum { LAST_TILE_LEVEL = 9 };
+
+typedef struct LocalLimits {
+  Limits by_level[LAST_TILE_LEVEL + 1];
+  const Limits *elsewhere;
+  Map by_site;
+} LocalLimits;
+
 const DialInfo all_dials[DIAL_COUNT] = {
-    [DIAL_TILES] = {"tiles", "smaller tiles", 9},
-    [DIAL_REGIONS] = {"regions", "wider regions in more parts", 10},
-    [DIAL_RECOMPUTE] = {"recompute", "more recomputation", 10},
-    [DIAL_SEGMENTS] = {"segments", "loops in shorter segments", 4},
-    [DIAL_OFFLOAD] = {"offload", "more offload", 9},
+    [DIAL_TILES] = {"tiles", "smaller tiles", LAST_TILE_LEVEL, false},
+    [DIAL_REGIONS] = {"regions", "wider regions in more parts", 10, false},
+    [DIAL_RECOMPUTE] = {"recompute", "more recomputation", 10, true},
+    [DIAL_SEGMENTS] = {"segments", "loops in shorter segments", 4, false},
+    [DIAL_OFFLOAD] = {"offload", "more offload", 9, true},
 };
 
-Limits limits_at(Levels levels) {
+static Limits limits_with_tiles(Levels levels, int tiles) {
   static const double resident_shares[] = {1, 0.75, 0.55, 0.4, 0.28, 0.18, 0.1, 0.05, 0, -1};
-  int tiles = levels.of[DIAL_TILES];
   int recompute = levels.of[DIAL_RECOMPUTE];
   return (Limits){
+      .tile_level = tiles,
       .prefers_memory = tiles > 0,
       .tile_divisor = 1 << (3 * tiles / 2),
       .length_divisor = 1 << tiles,
@@ -24,7 +32,7 @@ Limits limits_at(Levels levels) {
       .workspace_divisor = 1 << (2 * tiles),
       .has_narrow_blocks = tiles > 2,
       .has_short_blocks = tiles > 4,
-      .private_bytes = tiles < all_dials[DIAL_TILES].last_level ? (16 << 20) >> tiles : -1,
+      .private_bytes = tiles < LAST_TILE_LEVEL ? (16 << 20) >> tiles : -1,
       .repack_bytes = tiles > 0 ? (32 << 20) >> tiles : INT64_MAX,
       .wide_parts = 1 << levels.of[DIAL_REGIONS],
       .recompute_divisor = 1 << (2 * recompute),
@@ -33,4 +41,47 @@ Limits limits_at(Levels levels) {
       .segments = 1 << (2 * levels.of[DIAL_SEGMENTS]),
       .resident_share = resident_shares[levels.of[DIAL_OFFLOAD]],
   };
+}
+
+Limits limits_at(Context *context, Levels levels) {
+  if (levels.local.count == 0) {
+    return limits_with_tiles(levels, levels.of[DIAL_TILES]);
+  }
+  LocalLimits *local = NEW(context, LocalLimits);
+  for (int tiles = 0; tiles <= LAST_TILE_LEVEL; tiles++) {
+    local->by_level[tiles] = limits_with_tiles(levels, tiles);
+    local->by_level[tiles].local = local;
+  }
+  const Limits *strictest = local->elsewhere = &local->by_level[levels.of[DIAL_TILES]];
+  FOR_EACH (level, levels.local) {
+    const Limits *limits = limits_stricter(local->elsewhere, &local->by_level[level.tiles]);
+    map_put_bytes(context, &local->by_site, &level.site, sizeof level.site, limits);
+    strictest = limits_stricter(strictest, limits);
+  }
+  return *strictest;
+}
+
+CallSite call_site_of(const Location *location) {
+  CallSite site = 0;
+  for (location = location_for_user(location); location; location = location->caller) {
+    uint64_t words[] = {site, (uintptr_t)location->source,
+                        (uint64_t)location->line << 32 | (uint64_t)location->column};
+    site = hash_bytes(words, sizeof words);
+  }
+  return site;
+}
+
+const Limits *limits_for(const Limits *limits, const Node *node) {
+  if (!limits->local) {
+    return limits;
+  }
+  CallSite site = call_site_of(node->location);
+  const Limits *own = map_get_bytes(&limits->local->by_site, &site, sizeof site);
+  own = own ? own : limits->local->elsewhere;
+  for (int i = 0; i < node->block_count; i++) {
+    FOR_EACH (inner, node->blocks[i]->nodes) {
+      own = limits_stricter(own, limits_for(limits, inner));
+    }
+  }
+  return own;
 }

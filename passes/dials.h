@@ -3,11 +3,13 @@
 //
 // At level 0 of a dial, its pass does only what costs no time. Each level up saves more memory and
 // costs more time. What a level means never depends on the budget.
+//
+// The dial `tiles` can stand higher at some call sites than in the rest of the program, so that
+// only what is live at the peak pays for smaller tiles.
 #ifndef PASSES_DIALS_H
 #define PASSES_DIALS_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "ir/graph.h"
 
 typedef enum Dial {
   DIAL_TILES,
@@ -22,18 +24,35 @@ typedef struct DialInfo {
   const char *name;
   const char *move; // What raising it does, as a plan reports it.
   int last_level;
+  bool has_fine_levels; // Each does a little more of the same, so a search may skip some.
 } DialInfo;
 
 extern const DialInfo all_dials[DIAL_COUNT];
 
+// Stands for a place in the user's source, with the calls that lead to it. The layers that one
+// loop of the source makes have the same call sites, and so have their gradients.
+typedef uint64_t CallSite;
+
+CallSite call_site_of(const Location *location);
+
+typedef struct LocalLevel {
+  CallSite site;
+  int tiles;
+} LocalLevel;
+
+typedef Vector(LocalLevel) LocalLevels;
+
 typedef struct Levels {
   int of[DIAL_COUNT];
+  LocalLevels local; // Each site is there once at most. It is never changed, since levels share it.
 } Levels;
 
 // What the passes read instead of the levels. A divisor shrinks a size that the pass would choose
 // for speed alone, so it is 1 at level 0.
 typedef struct Limits {
-  // The dial `tiles`, for `stream` and `lower`.
+  // The dial `tiles`, for `stream` and `lower`. See `limits_for`.
+  const struct LocalLimits *local; // Null if the dial stands at one level everywhere.
+  int tile_level;
   bool prefers_memory;    // Memory is worth saving even where that costs time.
   int tile_divisor;       // Of the bytes of a tile, and of the size from which a value is streamed.
   int length_divisor;     // Of the shortest tile along a row or a product's depth.
@@ -61,6 +80,14 @@ typedef struct Limits {
   double resident_share;
 } Limits;
 
-Limits limits_at(Levels levels);
+// Those of the strictest call site.
+Limits limits_at(Context *context, Levels levels);
+
+// The limits for one node, with all that is in its blocks. `limits` may be any of this plan.
+const Limits *limits_for(const Limits *limits, const Node *node);
+
+static inline const Limits *limits_stricter(const Limits *a, const Limits *b) {
+  return b->tile_level > a->tile_level ? b : a;
+}
 
 #endif

@@ -67,18 +67,30 @@ static bool is_disabled(const Compilation *compilation, const Pass *pass) {
   return false;
 }
 
-static void run_passes(Compilation *compilation, const Pass *first, const Pass *end,
-                       bool is_shown) {
+// What a run of the passes is for.
+typedef enum RunKind {
+  RUN_TRIAL,   // Only its figures are kept, so nothing is verified.
+  RUN_CHECKED, // Its plan may be the result.
+  RUN_SHOWN,   // The observer sees it too.
+} RunKind;
+
+static void run_passes(Compilation *compilation, const Pass *first, const Pass *end, RunKind kind) {
   const PipelineOptions *options = compilation->options;
+  Context *context = compilation->module->context;
   for (const Pass *pass = first; pass < end; pass++) {
-    compilation->module->context->location = NULL;
+    context->location = NULL;
+    context_progress(context, string_format(context, "planning: %s", pass->name));
     (is_disabled(compilation, pass) ? pass->skip : pass->run)(compilation);
+    if (kind == RUN_TRIAL) {
+      continue;
+    }
     if (!compilation->program) {
       verify_module(compilation->module, pass->name);
     } else if (!compilation->program->is_planned) {
       verify_program(compilation->program, pass->name);
     }
-    if (is_shown && options->observe) {
+    if (kind == RUN_SHOWN && options->observe) {
+      context_progress(context, NULL);
       options->observe(options->observer_data, pass, compilation->module, compilation->program);
     }
   }
@@ -91,17 +103,21 @@ static const Pass *first_dialled(Context *context) {
   return pass_named(context, "hoist") + 1;
 }
 
-static Compilation run_dialled(Compilation start, Levels levels, const Pass *end, bool is_shown) {
+static Compilation run_dialled(Compilation start, Levels levels, const Pass *end, RunKind kind) {
   start.module = module_copy(start.module);
   start.levels = levels;
-  start.limits = limits_at(levels);
+  start.limits = limits_at(start.module->context, levels);
   memset(start.is_spent, true, sizeof start.is_spent);
-  run_passes(&start, first_dialled(start.module->context), end, is_shown);
+  run_passes(&start, first_dialled(start.module->context), end, kind);
   return start;
 }
 
 static Compilation plan_at(const Compilation *start, Levels levels) {
-  return run_dialled(*start, levels, passes_end, false);
+  return run_dialled(*start, levels, passes_end, RUN_CHECKED);
+}
+
+static Compilation trial_at(const Compilation *start, Levels levels) {
+  return run_dialled(*start, levels, pass_named(start->module->context, "plan") + 1, RUN_TRIAL);
 }
 
 // What a plan is compared with: the memory that it would take to keep every result of a call.
@@ -133,9 +149,22 @@ static Module *with_initializers(const Module *source) {
   return module;
 }
 
+static void note_window(void *has_windows, Node *node) {
+  *(bool *)has_windows |= node->op == &op_unfold;
+}
+
+// Most models have no convolution, which this sees without running a pass.
+static bool may_suit_winograd(const Module *module) {
+  bool has_windows = false;
+  FOR_EACH (function, module->functions) {
+    block_walk(function->body, note_window, &has_windows);
+  }
+  return has_windows;
+}
+
 // Winograd's method buys time with larger weights, so a budget allows it only if the plan then
-// fits with no dial raised.
-static bool may_grow_weights(const Module *module, const PipelineOptions *options) {
+// fits with no dial raised. If that plan has to be made, it is put in `grown`.
+static bool may_grow_weights(const Module *module, const PipelineOptions *options, FitStep *grown) {
   if (!options->allows_winograd ||
       !product_kernel_packs(target_plain_kernel(&options->target, SNUG_F32))) {
     return false;
@@ -143,12 +172,29 @@ static bool may_grow_weights(const Module *module, const PipelineOptions *option
   if (!options->has_budget) {
     return true;
   }
+  if (!may_suit_winograd(module)) {
+    return false;
+  }
   Compilation trial = {
       .options = options, .module = with_initializers(module), .may_grow_weights = true};
-  run_passes(&trial, all_passes, first_dialled(module->context), false);
-  const Program *grown =
-      trial.effects.has_grown_weights ? plan_at(&trial, options->levels).program : NULL;
-  return grown && grown->plan.total_bytes <= options->budget_bytes;
+  run_passes(&trial, all_passes, first_dialled(module->context), RUN_TRIAL);
+  if (!trial.effects.has_grown_weights) {
+    return false;
+  }
+  const MemoryPlan *plan = &trial_at(&trial, options->levels).program->plan;
+  *grown = (FitStep){plan->total_bytes, plan->seconds, NULL};
+  return plan->total_bytes <= options->budget_bytes;
+}
+
+// `unlimited` is the plan without a budget.
+static void weigh_budget(PipelineResult *result, FitStep unlimited) {
+  result->slowdown = unlimited.seconds > 0 ? LAST(result->stops).seconds / unlimited.seconds : 1;
+  result->quick_budget_bytes = unlimited.total_bytes;
+  FOR_EACH (stop, result->stops) {
+    if (stop.seconds <= MOST_QUICK_SLOWDOWN * unlimited.seconds) {
+      result->quick_budget_bytes = stop.total_bytes;
+    }
+  }
 }
 
 PipelineResult pipeline_run(const Module *module, const PipelineOptions *options) {
@@ -157,21 +203,27 @@ PipelineResult pipeline_run(const Module *module, const PipelineOptions *options
   const Pass *end = options->last_pass ? pass_named(context, options->last_pass) + 1 : passes_end;
   Compilation start = {.options = options, .module = with_initializers(module)};
   verify_module(start.module, "the front end");
-  start.may_grow_weights = may_grow_weights(module, options);
-  run_passes(&start, all_passes, end < dialled ? end : dialled, true);
+  FitStep grown = {0};
+  start.may_grow_weights = may_grow_weights(module, options, &grown);
+  run_passes(&start, all_passes, end < dialled ? end : dialled, RUN_SHOWN);
 
   FitSteps stops = {0};
   Compilation best = options->has_budget && end > dialled
-                         ? fit((PlanMaker){plan_at, &start}, &stops)
+                         ? fit((PlanMaker){plan_at, trial_at, &start}, &stops)
                          : (Compilation){.levels = options->levels};
   bool fits = !best.program || best.program->plan.total_bytes <= options->budget_bytes;
   if (!best.program || options->observe || end < passes_end) {
-    best = run_dialled(start, best.levels, end, true);
+    best = run_dialled(start, best.levels, end, RUN_SHOWN);
   }
   if (best.program) {
     best.program->plan.naive_bytes = naive_bytes(module);
     best.program->moves = best.moves;
   }
   context->location = NULL;
-  return (PipelineResult){best.module, best.program, fits, stops, start.effects};
+  context_progress(context, NULL);
+  PipelineResult result = {best.module, best.program, fits, stops, start.effects, .slowdown = 1};
+  if (stops.count > 0) {
+    weigh_budget(&result, grown.total_bytes > 0 ? grown : stops.items[0]);
+  }
+  return result;
 }

@@ -11,6 +11,7 @@ typedef struct PipelineOptions {
   Target target;
   bool has_budget;
   int64_t budget_bytes;
+  bool lists_every_stop; // Of those on the way to the budget, also the ones that a search can skip.
   bool offloads;
   bool allows_winograd;
   bool rounds_products;          // Their operands, to bf16.
@@ -29,7 +30,7 @@ typedef struct PipelineOptions {
 typedef struct FitStep {
   int64_t total_bytes;
   double seconds;
-  const char *move; // The `move` of the dial that was raised for it. Null for the first.
+  const char *move; // What was done for it, such as the `move` of a dial. Null for the first.
 } FitStep;
 
 typedef Vector(FitStep) FitSteps;
@@ -41,12 +42,18 @@ typedef struct Effects {
   bool has_grown_weights; // For Winograd's method.
 } Effects;
 
+enum { MOST_QUICK_SLOWDOWN = 2 };
+
 typedef struct PipelineResult {
   Module *module;
   Program *program; // Null if the pipeline stopped before lowering.
   bool fits;        // If false, `program` has the smallest plan that the compiler can make.
   FitSteps stops;   // Under a budget: the plans on the way, each smaller than the last.
   Effects effects;
+  // Under a budget: the plan's estimated time over that without one, and the total of the last plan
+  // on the way for which that is at most MOST_QUICK_SLOWDOWN.
+  double slowdown;
+  int64_t quick_budget_bytes;
 } PipelineResult;
 
 // What a pass works on.

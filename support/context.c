@@ -23,6 +23,8 @@ enum { GAP_BYTES = 0 };
 // Once the arena has a few chunks, each new one doubles it, up to the limit.
 enum { LEAST_CHUNK_BYTES = 1 << 20, MOST_CHUNK_BYTES = 32 << 20, HUGE_PAGE_BYTES = 2 << 20 };
 
+enum { RESERVE_BYTES = 4 << 20 }; // For the stack, the page tables and the C library.
+
 typedef struct Chunk {
   struct Chunk *previous;
   max_align_t bytes[];
@@ -55,7 +57,9 @@ static void advise_huge_pages(char *start, size_t bytes) {
 }
 
 static char *add_chunk(Context *context, size_t bytes) {
-  Chunk *chunk = calloc(1, sizeof(Chunk) + bytes);
+  bool is_short = bytes >= MOST_CHUNK_BYTES / 4 && context->available_bytes &&
+                  (int64_t)bytes > context->available_bytes() - RESERVE_BYTES;
+  Chunk *chunk = is_short ? NULL : calloc(1, sizeof(Chunk) + bytes);
   if (!chunk) {
     fail_out_of_memory(context);
   }

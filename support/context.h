@@ -19,11 +19,23 @@
 // These are also the exit statuses of the command.
 typedef enum Status { STATUS_DONE, STATUS_BAD_INPUT, STATUS_BAD_USAGE, STATUS_DOES_NOT_FIT } Status;
 
+// What the compiler has to say besides its result. It prints nothing itself.
+typedef struct Listener {
+  void *data;
+  void (*note)(void *data, const char *lines); // Each line ends with a newline.
+  // A few words on the work in hand, which replace the last. Null when that work is over.
+  void (*progress)(void *data, const char *words);
+} Listener;
+
 typedef struct Context {
   struct Chunk *chunks;
   char *next;
   size_t left;
   size_t bytes; // Of all chunks.
+  // The system grants more memory than it has, and kills the process that touches it. So a large
+  // arena asks this, if it is not null, before it grows.
+  int64_t (*available_bytes)(void);
+  Listener listener; // Either hook may be null.
   jmp_buf *handler;
   const Location *location; // What is being worked on, for errors that know no better place.
   Status status;
@@ -48,6 +60,10 @@ bool context_try(Context *context, void (*action)(void *data), void *data);
 
 // Passes the failure that `context_try` caught on to the enclosing one.
 _Noreturn void context_rethrow(Context *context);
+
+// These call the listener.
+void context_note(Context *context, const char *format, ...) PRINTF_LIKE(2);
+void context_progress(Context *context, const char *words);
 
 // Reports the user's mistake, with the source line and a caret. Inside the standard library it
 // also shows the user's own call. `location` may be null.

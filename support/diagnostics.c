@@ -1,4 +1,5 @@
-// Formats the compiler's errors: the place, the cause, the source line and a caret under it.
+// Formats the compiler's errors: the place, the cause, the source line and a caret under it. Its
+// notes go to the listener.
 #include <stdarg.h>
 
 #include "support/context.h"
@@ -47,6 +48,23 @@ static void append_note(Text *text, const Location *location, const char *note) 
   append_place(text, location);
   text_format(text, "note: %s\n", note);
   append_excerpt(text, location);
+}
+
+void context_note(Context *context, const char *format, ...) {
+  Text text = text_new(context);
+  va_list arguments;
+  va_start(arguments, format);
+  text_format_list(&text, format, arguments);
+  va_end(arguments);
+  if (context->listener.note && text.length > 0) {
+    context->listener.note(context->listener.data, text_string(&text));
+  }
+}
+
+void context_progress(Context *context, const char *words) {
+  if (context->listener.progress) {
+    context->listener.progress(context->listener.data, words);
+  }
 }
 
 static _Noreturn void throw_message(Context *context, Status status, Text *text) {

@@ -132,6 +132,12 @@ static void write_summary(SnugJson *json, PipelineResult result) {
     snug_json_integer(json, "smallest_budget_bytes", plan->total_bytes);
   }
   snug_json_real(json, "estimated_seconds", plan->seconds);
+  if (result.stops.count > 0) {
+    snug_json_real(json, "estimated_slowdown", result.slowdown);
+  }
+  if (!result.fits || result.slowdown > MOST_QUICK_SLOWDOWN) {
+    snug_json_integer(json, "quick_budget_bytes", result.quick_budget_bytes);
+  }
   write_buffers(json, "peak_buffers", program, working_buffers(program));
   write_buffers(json, "weights", program, persistent_buffers(program));
   write_moves(json, program);
@@ -149,7 +155,7 @@ static void show_sweep(Session *session, const SnugArguments *arguments) {
               "--sweep makes many plans, so it takes no --html");
   }
   session_load(session, LOAD_TO_PLAN);
-  session->pipeline.has_budget = true;
+  session->pipeline.has_budget = session->pipeline.lists_every_stop = true;
   PipelineResult result = pipeline_run(session->model.module, &session->pipeline);
   if (arguments->json) {
     SnugJson json = {stdout, .is_lossy = true};
@@ -172,7 +178,7 @@ static void show_plan(Session *session, const SnugArguments *arguments) {
   Page *page = arguments->html ? page_begin(session, arguments->html, arguments->profiles) : NULL;
   PipelineResult result = pipeline_run(session->model.module, &session->pipeline);
   if (result.fits) {
-    fputs(notes_for_plan(session, &result), stderr);
+    context_note(session->context, "%s", notes_for_plan(session, &result));
   }
   if (page) {
     page_finish(page, result, write_summary);
@@ -194,7 +200,7 @@ static void show_plan(Session *session, const SnugArguments *arguments) {
     print_tables(session, result);
   }
   if (!result.fits) {
-    fail_over_budget(result.program, session->pipeline.budget_bytes);
+    fail_over_budget(&result, session->pipeline.budget_bytes);
   }
 }
 

@@ -1,138 +1,364 @@
-// Fit: raises the dials, one level at a time, until the plan is within the budget.
+// Fit: raises the dials, one move at a time, until the plan is within the budget.
 //
-// It is a greedy search. Each step tries the next level of every dial, and takes the one that saves
-// the most bytes for the time that it is estimated to cost, judged on finished plans. The budget
+// It is a greedy search. Each step takes the move that saves the most bytes for the time that it is
+// estimated to cost, judged on finished plans, and so never one that raises the total. The budget
 // decides only where the sequence of steps stops, never what is in it. So the smallest plan of the
 // sequence is a budget that compiles, and so is any larger one.
 //
-// A trial costs a whole plan, so a dial that gains nothing backs off: it sits out 1, then 3, then 7
-// steps. When no dial gains, those that sat out are tried, and after that all go a level further.
+// A trial costs a whole plan, so the search is lazy. Each dial is expected to gain what it did last
+// time, and only the most promising is tried; it is taken if it still leads. A dial that gains
+// nothing backs off: it sits out 2, then 5, then 11 steps. But before a costly move, and when no
+// dial gains, those that sat out are tried, and after that all go a level further.
+//
+// A move is usually the next level of a dial. There are three other kinds:
+// - `tiles` rises at the call sites that make the peak (peak.c), and everywhere only when none of
+//   them is left to try.
+// - A dial with fine levels that keeps winning doubles its stride.
+// - A dial that was passed over, and that later moves have left without effect, is raised all the
+//   way on the plan where it last gained. That undoes those moves.
 #include "passes/fit/fit.h"
 
 #include <math.h>
 
+#include "support/sizes.h"
+#include "support/text.h"
+
 enum {
-  NEGLIGIBLE = 200,    // A change of less than one part in so many counts as none.
   CROWDING_SHARE = 10, // Bytes of crowding count for this fraction of bytes of the total.
+  COSTLY_SHARE = 16,   // A move that adds less than this fraction of the time is never costly.
 };
+
+typedef enum CandidateKind { NEXT_LEVEL, AT_THE_PEAK, LONG_STRIDE, BACKTRACK } CandidateKind;
+
+// A move of one dial, and its trial.
+typedef struct Candidate {
+  CandidateKind kind;
+  Dial dial;
+  int from_level;  // The highest below its own that has been tried.
+  PeakSites sites; // For AT_THE_PEAK.
+  TrialPlan trial;
+} Candidate;
 
 // What the search knows of one dial.
 typedef struct DialState {
-  int level;     // The next to try.
-  int back_off;  // The number of steps that it sits out after its last trial,
-  int next_step; // and so the step at which it is tried again.
-  bool is_spent; // No higher level can gain.
+  int level;         // The next to try.
+  double promise;    // The gain of its last trial, or infinity if it is due for a new one.
+  int back_off;      // The number of steps that it sits out after a trial without gain,
+  int next_step;     // and so the step at which it is due again.
+  int wins;          // The steps in a row that it has won.
+  bool is_spent;     // No higher level can gain.
+  bool was_hopeless; // Its last trial without gain suggested that. It takes two to be sure.
+  bool is_fresh;     // Its last trial was made on the current plan.
+  Candidate last;
+  const Levels *passed_over; // Its last trial that gained, if that was not taken.
 } DialState;
 
 typedef struct FitSearch {
-  PlanMaker maker;
+  Context *context;
+  Trials trials;
+  Stops stops;
+  SiteHistory history;
   TrialPlan current;
-  TrialPlan smallest; // Of all that were tried,
-  Dial smallest_dial; // and the dial that was raised for it.
+  Candidate smallest; // Of all that were tried.
   DialState dials[DIAL_COUNT];
   int step;
+  int trial_count;
+  bool has_looked_further; // In this step.
 } FitSearch;
 
-// The bytes saved for each second added, or 0 if the plan is no better. Where two peaks are equally
-// high, lowering one leaves the total as it is, so a less crowded arena counts for something too.
+// Judging a move
+
+// The share of the working memory that is saved, over the share of time that is added, or 0 if the
+// plan is no better. Where two peaks are equally high, lowering one leaves the total as it is, so a
+// less crowded arena counts for something too.
 static double gain(const MemoryPlan *before, const MemoryPlan *after) {
-  double working = (double)(before->total_bytes - before->weight_bytes - before->state_bytes);
   double saved = (double)(before->total_bytes - after->total_bytes);
   if (saved >= 0) {
     saved += fmax(before->rms_arena_bytes - after->rms_arena_bytes, 0) / CROWDING_SHARE;
   }
-  double cost = fmax(after->seconds - before->seconds, before->seconds / NEGLIGIBLE);
-  return saved > working / NEGLIGIBLE ? saved / fmax(cost, 1e-12) : 0;
+  saved /= fmax((double)working_bytes(before), 1);
+  double cost = before->seconds > 0 ? after->seconds / before->seconds - 1 : 0;
+  return saved > 1.0 / NEGLIGIBLE ? saved / fmax(cost, 1.0 / NEGLIGIBLE) : 0;
 }
 
-static bool can_rise(const FitSearch *search, Dial dial) {
+// Whether the share of time that it adds is over twice the share of the total that it saves.
+static bool is_costly(const MemoryPlan *before, const MemoryPlan *after) {
+  double saved = 1 - (double)after->total_bytes / (double)before->total_bytes;
+  return after->seconds > before->seconds * (1 + fmax(2 * saved, 1.0 / COSTLY_SHARE));
+}
+
+// Whether the trial could come below the current plan, if its tiles were smaller still.
+static bool may_gain_by_tiles(const MemoryPlan *current, const TrialPlan *trial) {
+  return trial->plan.total_bytes - trial->transient_bytes <
+         current->total_bytes - working_bytes(current) / NEGLIGIBLE;
+}
+
+// Proposing a move
+
+static PeakSites next_sites(const FitSearch *search, Dial dial) {
+  const TrialPlan *current = &search->current;
+  return dial == DIAL_TILES ? sites_to_shrink(&search->history, &current->levels, current->peak,
+                                              working_bytes(&current->plan) / NEGLIGIBLE)
+                            : (PeakSites){0};
+}
+
+static bool has_level_left(const FitSearch *search, Dial dial) {
   return !search->dials[dial].is_spent && search->dials[dial].level <= all_dials[dial].last_level;
 }
 
-static bool is_due(const FitSearch *search, Dial dial) {
-  return can_rise(search, dial) && search->dials[dial].next_step <= search->step;
+static bool can_move(const FitSearch *search, Dial dial) {
+  return has_level_left(search, dial) || search->dials[dial].passed_over ||
+         next_sites(search, dial).count > 0;
 }
 
-// Tries each dial that is due, and takes the step that gains most. Returns its dial, or -1.
-static int take_best_step(FitSearch *search) {
-  MemoryPlan before = search->current.plan;
-  TrialPlan trials[DIAL_COUNT];
-  for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
-    trials[dial] = (TrialPlan){search->current.levels, .is_pending = is_due(search, dial)};
-    trials[dial].levels.of[dial] = search->dials[dial].level;
+// The level to try after so many wins in a row, where `level` is the next.
+static int level_after_wins(Dial dial, int level, int wins) {
+  int stride = all_dials[dial].has_fine_levels && wins > 1 ? 1 << (wins - 1) : 1;
+  return (int)size_min(level + stride - 1, all_dials[dial].last_level);
+}
+
+// The dial's next move, with just the levels of its trial.
+static Candidate propose(const FitSearch *search, Dial dial) {
+  const DialState *state = &search->dials[dial];
+  Candidate candidate = {NEXT_LEVEL, dial, state->level - 1, next_sites(search, dial),
+                         (TrialPlan){.levels = search->current.levels}};
+  Levels *levels = &candidate.trial.levels;
+  if (candidate.sites.count > 0) {
+    candidate.kind = AT_THE_PEAK;
+    *levels = levels_with_sites_raised(&search->history, *levels, candidate.sites);
+  } else if (has_level_left(search, dial)) {
+    levels->of[dial] = level_after_wins(dial, state->level, state->wins);
+    candidate.kind = levels->of[dial] > state->level ? LONG_STRIDE : NEXT_LEVEL;
+  } else {
+    candidate.kind = BACKTRACK;
+    *levels = *state->passed_over;
+    candidate.from_level = levels->of[dial];
+    levels->of[dial] = all_dials[dial].last_level;
   }
-  trials_run(search->maker, trials);
-  int chosen = -1;
-  double most = 0;
-  for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
-    if (!is_due(search, dial)) {
-      continue;
-    }
-    DialState *state = &search->dials[dial];
-    double value = gain(&before, &trials[dial].plan);
-    state->is_spent = value == 0 && trials[dial].is_spent[dial];
-    state->back_off = value > 0 ? 0 : 2 * state->back_off + 1;
-    state->next_step = search->step + 1 + state->back_off;
-    if (value > most) {
-      most = value;
-      chosen = (int)dial;
-      search->current = trials[dial];
-    }
-    if (trials[dial].plan.total_bytes < search->smallest.plan.total_bytes) {
-      search->smallest = trials[dial];
-      search->smallest_dial = dial;
+  return candidate;
+}
+
+// The candidate's levels, and then those that are likely to be tried after it.
+static LevelsList with_guesses(const FitSearch *search, const Candidate *candidate) {
+  Dial dial = candidate->dial;
+  LevelsList list = {0};
+  Levels levels = candidate->trial.levels;
+  PUSH(search->context, list, levels);
+  for (Dial other = 0; other < DIAL_COUNT; other++) {
+    if (other != dial && isinf(search->dials[other].promise) && can_move(search, other)) {
+      PUSH(search->context, list, propose(search, other).trial.levels);
     }
   }
-  return chosen;
+  int wins = search->dials[dial].wins;
+  while (candidate->kind != AT_THE_PEAK && levels.of[dial] < all_dials[dial].last_level) {
+    levels.of[dial] = level_after_wins(dial, levels.of[dial] + 1, ++wins);
+    PUSH(search->context, list, levels);
+  }
+  return list;
 }
 
-static bool was_tried_in_this_step(const FitSearch *search, Dial dial) {
-  return search->dials[dial].next_step == search->step + 1 + search->dials[dial].back_off;
+// Trying a move
+
+static void show_progress(const FitSearch *search) {
+  Context *context = search->context;
+  int64_t budget = search->stops.options->budget_bytes;
+  Text text = text_new(context);
+  text_format(&text, "planning: %s at trial %d",
+              string_of_bytes(context, search->current.plan.total_bytes), search->trial_count);
+  if (budget > 0) {
+    text_format(&text, ", for a budget of %s", string_of_bytes(context, budget));
+  }
+  context_progress(context, text_string(&text));
 }
 
-// For when no dial has gained. Makes those that sat out due, or if there are none, moves every dial
-// on to its next level. Returns false if there is nothing left to try.
-static bool look_further(FitSearch *search) {
-  bool has_untried = false;
+static void note_no_gain(FitSearch *search, const Candidate *candidate) {
+  DialState *state = &search->dials[candidate->dial];
+  state->back_off = (int)size_max(2 * state->back_off + 1, 2);
+  state->next_step = search->step + 1 + state->back_off;
+  history_add(&search->history, candidate->sites, candidate->sites);
+  if (candidate->kind == NEXT_LEVEL) {
+    bool is_hopeless = candidate->dial == DIAL_TILES &&
+                       !may_gain_by_tiles(&search->current.plan, &candidate->trial);
+    state->is_spent =
+        candidate->trial.is_spent[candidate->dial] || (is_hopeless && state->was_hopeless);
+    state->was_hopeless = is_hopeless;
+  }
+}
+
+static void try_dial(FitSearch *search, Dial dial) {
+  search->trial_count++;
+  show_progress(search);
+  DialState *state = &search->dials[dial];
+  Candidate candidate = propose(search, dial);
+  candidate.trial = trials_get(&search->trials, with_guesses(search, &candidate));
+  if (candidate.trial.plan.total_bytes < search->smallest.trial.plan.total_bytes) {
+    search->smallest = candidate;
+  }
+  double value = gain(&search->current.plan, &candidate.trial.plan);
+  if (candidate.kind == LONG_STRIDE && value < state->promise / 2) {
+    state->wins = 0; // It has overshot, and goes on level by level.
+    return;
+  }
+  state->last = candidate;
+  state->is_fresh = true;
+  state->promise = value;
+  if (value > 0) {
+    state->back_off = 0;
+  } else {
+    note_no_gain(search, &candidate);
+  }
+  if (candidate.kind == BACKTRACK) {
+    state->passed_over = NULL;
+  }
+}
+
+// Taking a move
+
+static void add_stop(FitSearch *search, const Candidate *candidate) {
+  bool is_local = candidate->kind == AT_THE_PEAK;
+  if (!is_local) {
+    stops_add_before(&search->stops, &candidate->trial, candidate->dial, candidate->from_level);
+  }
+  stops_add(&search->stops, &candidate->trial,
+            is_local ? "smaller tiles at the peak" : all_dials[candidate->dial].move);
+}
+
+// A trial that is passed over, since it saves less, still serves a budget that needs no more, if it
+// is quicker. This gives the quickest such that is smaller than the last stop, or null.
+static const Candidate *stop_on_the_way(const FitSearch *search, const MemoryPlan *goal) {
+  const Candidate *best = NULL;
+  for (const DialState *state = search->dials; state < search->dials + DIAL_COUNT; state++) {
+    const MemoryPlan *plan = &state->last.trial.plan;
+    if (state->is_fresh && state->promise > 0 && plan->total_bytes > goal->total_bytes &&
+        plan->total_bytes < LAST(search->stops.steps).total_bytes &&
+        plan->seconds < (best ? best->trial.plan.seconds : goal->seconds)) {
+      best = &state->last;
+    }
+  }
+  return best;
+}
+
+static void start_from(FitSearch *search, const TrialPlan *trial) {
+  search->current = *trial;
+  search->history.by_site = (Map){0};
+  for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
+    search->dials[dial] =
+        (DialState){trial->levels.of[dial] + 1, INFINITY, .is_spent = trial->is_spent[dial]};
+  }
+}
+
+static void update_dial(FitSearch *search, Dial dial, const Candidate *taken) {
+  DialState *state = &search->dials[dial];
+  state->wins = dial == taken->dial ? state->wins + 1 : 0;
+  if (dial == taken->dial) {
+    state->level = taken->kind == AT_THE_PEAK ? state->level : taken->trial.levels.of[dial] + 1;
+    state->passed_over = NULL;
+  } else if (state->is_fresh && state->promise > 0 && dial != DIAL_TILES) {
+    state->passed_over = COPY_ARRAY(search->context, Levels, &state->last.trial.levels, 1);
+  }
+  if (state->promise == 0 && state->next_step <= search->step) {
+    state->promise = INFINITY;
+  }
+  state->is_fresh = false;
+}
+
+static void take(FitSearch *search, Candidate taken) {
+  const Candidate *between = NULL;
+  while (!stops_meet_budget(&search->stops) &&
+         (between = stop_on_the_way(search, &taken.trial.plan))) {
+    add_stop(search, between);
+  }
+  add_stop(search, &taken);
+  search->step++;
+  search->has_looked_further = false;
+  if (taken.kind == BACKTRACK) {
+    start_from(search, &taken.trial);
+    return;
+  }
+  search->current = taken.trial;
+  history_add(&search->history, taken.sites, taken.trial.peak);
+  for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
+    update_dial(search, dial, &taken);
+  }
+}
+
+// The search
+
+// Makes each dial due that has not been tried on the current plan, or that has gained nothing and
+// has a move of another kind. Returns whether there is any.
+static bool wake_untried(FitSearch *search) {
   bool has_any = false;
   for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
-    has_untried |= can_rise(search, dial) && !was_tried_in_this_step(search, dial);
-  }
-  for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
     DialState *state = &search->dials[dial];
-    if (!has_untried || !was_tried_in_this_step(search, dial)) {
-      *state = (DialState){.level = state->level + !has_untried, .is_spent = state->is_spent};
+    bool has_other = state->last.kind == AT_THE_PEAK || !has_level_left(search, dial);
+    if (can_move(search, dial) && (!state->is_fresh || (state->promise == 0 && has_other))) {
+      state->promise = INFINITY;
+      state->is_fresh = false;
+      has_any = true;
     }
-    has_any |= can_rise(search, dial);
   }
   return has_any;
 }
 
-static void add_step(Context *context, FitSteps *steps, const MemoryPlan *plan, const char *move) {
-  if (steps->count == 0 || plan->total_bytes < LAST(*steps).total_bytes) {
-    PUSH(context, *steps, (FitStep){plan->total_bytes, plan->seconds, move});
+// Moves each dial that has gained nothing on to its next level. Returns whether any has one.
+static bool look_further(FitSearch *search) {
+  for (DialState *state = search->dials; state < search->dials + DIAL_COUNT; state++) {
+    if (state->is_fresh && state->promise == 0) {
+      state->level++;
+      state->is_fresh = false;
+    }
   }
+  search->has_looked_further = true;
+  return wake_untried(search);
+}
+
+// Gives DIAL_COUNT if none promises anything.
+static Dial most_promising(const FitSearch *search) {
+  Dial best = DIAL_COUNT;
+  double most = 0;
+  for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
+    const DialState *state = &search->dials[dial];
+    if (state->promise > most && (state->is_fresh || can_move(search, dial))) {
+      best = dial;
+      most = state->promise;
+    }
+  }
+  return best;
+}
+
+// Makes one trial or takes one move. Returns false if there is nothing left to try.
+static bool advance(FitSearch *search) {
+  Dial dial = most_promising(search);
+  if (dial == DIAL_COUNT) {
+    return wake_untried(search) || look_further(search);
+  }
+  const DialState *state = &search->dials[dial];
+  if (!state->is_fresh) {
+    try_dial(search, dial);
+  } else if (!is_costly(&search->current.plan, &state->last.trial.plan) ||
+             !(wake_untried(search) || (!search->has_looked_further && look_further(search)))) {
+    take(search, state->last);
+  }
+  return true;
 }
 
 Compilation fit(PlanMaker maker, FitSteps *steps) {
   Context *context = maker.start->module->context;
   const PipelineOptions *options = maker.start->options;
+  size_t arena_bytes = context->bytes;
   Compilation first = maker.run(maker.start, options->levels);
-  FitSearch search = {maker, .current = trial_of(&first), .smallest = trial_of(&first)};
-  for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
-    search.dials[dial] = (DialState){first.levels.of[dial] + 1, .is_spent = first.is_spent[dial]};
+  FitSearch search = {.context = context,
+                      .trials = {maker, .plan_bytes = (int64_t)(context->bytes - arena_bytes)},
+                      .stops = {.context = context, .options = options, .trials = &search.trials},
+                      .history = {.context = context},
+                      .smallest = {.trial = trial_of(&first)}};
+  start_from(&search, &search.smallest.trial);
+  stops_add(&search.stops, &search.current, NULL);
+  while (!stops_meet_budget(&search.stops) && advance(&search)) {
   }
-  add_step(context, steps, &search.current.plan, NULL);
-  while (search.current.plan.total_bytes > options->budget_bytes) {
-    int dial = take_best_step(&search);
-    if (dial >= 0) {
-      search.dials[dial].level++;
-      search.step++;
-      add_step(context, steps, &search.current.plan, all_dials[dial].move);
-    } else if (!look_further(&search)) {
-      add_step(context, steps, &search.smallest.plan, all_dials[search.smallest_dial].move);
-      return maker.run(maker.start, search.smallest.levels);
-    }
+  if (search.smallest.trial.plan.total_bytes < LAST(search.stops.steps).total_bytes) {
+    add_stop(&search, &search.smallest);
   }
-  return search.step == 0 ? first : maker.run(maker.start, search.current.levels);
+  *steps = search.stops.steps;
+  return steps->count == 1 ? first : maker.run(maker.start, search.stops.last_levels);
 }

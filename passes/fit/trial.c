@@ -1,64 +1,154 @@
-// Makes trial plans, each in a child process.
+// Makes trial plans, each in a child process, and remembers them.
 //
 // The arena frees nothing, and a search makes dozens of plans that each take as much memory as the
 // rest of the compilation. A child gives all of that back, and several children can run at once.
-// They leave their results in a page that they share with the parent.
+// They leave their results in pages that they share with the parent.
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "passes/fit/fit.h"
+#include "runtime/core/host.h"
+#include "runtime/core/pages.h"
+#include "support/sizes.h"
+
+enum {
+  MOST_CHILDREN = 4,
+  MOST_PEAK_SITES = 4096,
+  SMALL_PLAN_BYTES = 16 << 20, // A plan that takes less is made in a moment, and needs no guesses.
+};
 
 typedef struct TrialJob {
   PlanMaker maker;
-  TrialPlan *trial;
+  TrialPlan trial;
+  PeakSite sites[MOST_PEAK_SITES]; // The items of its peak.
+  pid_t child;
+  int ending; // The child's, as `waitpid` gives it, or -1 if there was none.
 } TrialJob;
 
 TrialPlan trial_of(const Compilation *compilation) {
-  TrialPlan trial = {.levels = compilation->levels, .plan = compilation->program->plan};
+  TrialPlan trial = {compilation->levels, compilation->program->plan,
+                     .peak = peak_sites(compilation->program),
+                     .transient_bytes = transient_bytes(compilation->program)};
+  trial.peak.count = (int)size_min(trial.peak.count, MOST_PEAK_SITES);
   memcpy(trial.is_spent, compilation->is_spent, sizeof trial.is_spent);
   return trial;
 }
 
 static void run_job(void *data) {
-  const TrialJob *job = data;
-  Compilation compilation = job->maker.run(job->maker.start, job->trial->levels);
-  TrialPlan trial = trial_of(&compilation);
-  // The flag is cleared last, so that a child which is killed leaves no half of a result.
-  trial.is_pending = true;
-  *(volatile TrialPlan *)job->trial = trial;
-  ((volatile TrialPlan *)job->trial)->is_pending = false;
-}
-
-static void run_in_children(PlanMaker maker, TrialPlan *shared) {
-  pid_t children[DIAL_COUNT];
-  for (int i = 0; i < DIAL_COUNT; i++) {
-    children[i] = shared[i].is_pending ? fork() : -1;
-    if (children[i] == 0) {
-      _exit(!context_try(maker.start->module->context, run_job, &(TrialJob){maker, &shared[i]}));
-    }
-  }
-  for (int i = 0; i < DIAL_COUNT; i++) {
-    while (children[i] > 0 && waitpid(children[i], NULL, 0) < 0 && errno == EINTR) {
-    }
+  TrialJob *job = data;
+  Compilation compilation = job->maker.trial(job->maker.start, job->trial.levels);
+  job->trial = trial_of(&compilation);
+  FOR_EACH (site, job->trial.peak) {
+    job->sites[site_at] = site;
   }
 }
 
-// A trial whose child fails, or cannot be started, is made here, where its error can be reported.
-void trials_run(PlanMaker maker, TrialPlan trials[DIAL_COUNT]) {
-  size_t bytes = DIAL_COUNT * sizeof(TrialPlan);
-  TrialPlan *shared = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (shared != MAP_FAILED) {
-    memcpy(shared, trials, bytes);
-    run_in_children(maker, shared);
-    memcpy(trials, shared, bytes);
-    munmap(shared, bytes);
+static void run_in_children(Context *context, TrialJob *jobs, int count) {
+  for (TrialJob *job = jobs; job < jobs + count; job++) {
+    pid_t child = fork();
+    if (child == 0) {
+      context->listener = (Listener){0};
+      _exit(context_try(context, run_job, job) ? STATUS_DONE : (int)context->status);
+    }
+    job->child = child;
+    job->ending = -1;
   }
-  for (int i = 0; i < DIAL_COUNT; i++) {
-    if (trials[i].is_pending) {
-      run_job(&(TrialJob){maker, &trials[i]});
+  for (TrialJob *job = jobs; job < jobs + count; job++) {
+    while (job->child > 0 && waitpid(job->child, &job->ending, 0) < 0 && errno == EINTR) {
     }
   }
+}
+
+// The kernel kills a process that touches more memory than there is.
+static bool ran_out_of_memory(const TrialJob *job) {
+  return job->ending >= 0 &&
+         (WIFSIGNALED(job->ending) ? WTERMSIG(job->ending) == SIGKILL
+                                   : WEXITSTATUS(job->ending) == STATUS_DOES_NOT_FIT);
+}
+
+static bool levels_equal(const Levels *a, const Levels *b) {
+  bool are_equal = memcmp(a->of, b->of, sizeof a->of) == 0 && a->local.count == b->local.count;
+  for (int i = 0; are_equal && i < a->local.count; i++) {
+    are_equal = a->local.items[i].site == b->local.items[i].site &&
+                a->local.items[i].tiles == b->local.items[i].tiles;
+  }
+  return are_equal;
+}
+
+static const TrialPlan *find_made(const Trials *trials, const Levels *levels) {
+  for (int i = 0; i < trials->made.count; i++) {
+    if (levels_equal(&trials->made.items[i].levels, levels)) {
+      return &trials->made.items[i];
+    }
+  }
+  return NULL;
+}
+
+static int room_for_children(const Trials *trials) {
+  if (trials->plan_bytes < SMALL_PLAN_BYTES) {
+    return 1;
+  }
+  // Plans under tight limits are up to twice as large as the first.
+  int64_t by_memory = snug_pages_available() / (2 * trials->plan_bytes);
+  return (int)size_max(size_min(size_min(snug_host_cores(), MOST_CHILDREN), by_memory), 1);
+}
+
+typedef struct Batch {
+  Trials *trials;
+  LevelsList wanted;
+  TrialJob *jobs; // Shared with the children.
+} Batch;
+
+// A guess that fails is dropped. The first trial gets a second chance by itself if memory was
+// short. If it fails in any other way, it is made here, where its error can be reported.
+static void run_batch(void *data) {
+  const Batch *batch = data;
+  Trials *trials = batch->trials;
+  Context *context = trials->maker.start->module->context;
+  int room = room_for_children(trials);
+  int count = 0;
+  FOR_EACH (levels, batch->wanted) {
+    if (count < room && !find_made(trials, &levels)) {
+      batch->jobs[count].maker = trials->maker;
+      batch->jobs[count++].trial.levels = levels;
+    }
+  }
+  run_in_children(context, batch->jobs, count);
+  if (count > 1 && ran_out_of_memory(batch->jobs)) {
+    run_in_children(context, batch->jobs, 1);
+  }
+  if (ran_out_of_memory(batch->jobs)) {
+    fail_out_of_memory(context);
+  }
+  if (batch->jobs->ending != 0) {
+    Compilation compilation = trials->maker.run(trials->maker.start, batch->wanted.items[0]);
+    PUSH(context, trials->made, trial_of(&compilation));
+  }
+  for (TrialJob *job = batch->jobs; job < batch->jobs + count; job++) {
+    if (job->ending == 0) {
+      job->trial.peak.items = COPY_ARRAY(context, PeakSite, job->sites, job->trial.peak.count);
+      PUSH(context, trials->made, job->trial);
+    }
+  }
+}
+
+TrialPlan trials_get(Trials *trials, LevelsList wanted) {
+  if (!find_made(trials, wanted.items)) {
+    Context *context = trials->maker.start->module->context;
+    size_t bytes = MOST_CHILDREN * sizeof(TrialJob);
+    TrialJob *jobs = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (jobs == MAP_FAILED) {
+      fail_out_of_memory(context);
+    }
+    bool is_done = context_try(context, run_batch, &(Batch){trials, wanted, jobs});
+    munmap(jobs, bytes);
+    if (!is_done) {
+      context_rethrow(context);
+    }
+  }
+  return *find_made(trials, wanted.items);
 }

@@ -127,6 +127,10 @@ static void lower_all_reduce(Lowerer *lowerer, const Node *node) {
 static void lower_group(Lowerer *lowerer, const Group *group) {
   const Node *node = group->nodes.items[0];
   lowerer->context->location = node->location;
+  lowerer->limits = limits_for(lowerer->limits, node);
+  FOR_EACH (other, group->nodes) {
+    lowerer->limits = limits_stricter(lowerer->limits, limits_for(lowerer->limits, other));
+  }
   switch (group->kind <= GROUP_ROW ? CLASS_ELEMENTWISE : node->op->class) {
   case CLASS_SOURCE:
   case CLASS_VIEW:

@@ -31,8 +31,8 @@ typedef struct Lowerer {
   Module *module;
   Context *context;
   const Target *target;
-  const Limits *limits;
-  Map globals; // From a global to its buffer.
+  const Limits *limits; // Those of the group that was begun last.
+  Map globals;          // From a global to its buffer.
   Map symbols; // The symbols of kernels, which are reused so that equal indices are made once.
 
   Routine *routine;

@@ -25,32 +25,34 @@ enum {
 
 // A second pass repeats the products that make the scores, so it is for far longer rows. And on a
 // GPU each tile costs launches, while whole rows cost only memory.
-static int64_t longest_whole_rows(const StreamInfo *info, bool is_read_again) {
-  const Target *target = info->target;
-  if (target->kind != TARGET_CPU && !info->limits->prefers_memory) {
+static int64_t longest_whole_rows(const Target *target, const Limits *limits, bool is_read_again) {
+  if (target->kind != TARGET_CPU && !limits->prefers_memory) {
     return target->large_bytes;
   }
   int64_t bytes = WHOLE_ROW_CACHES * target->cache_bytes;
-  return size_max(bytes, is_read_again ? target->last_cache_bytes : 0) / info->limits->tile_divisor;
+  return size_max(bytes, is_read_again ? target->last_cache_bytes : 0) / limits->tile_divisor;
 }
 
 const Softmax *softmax_find_long(const StreamInfo *info, const StreamPolicy *policy,
                                  const Node *node) {
   int64_t bytes = node->op == &op_reduce ? value_bytes(node->inputs[0]) : 0;
+  const Limits *limits = limits_for(info->limits, node);
   bool is_forced = policy->fixed_tile > 0;
-  Softmax *softmax =
-      is_forced || bytes > longest_whole_rows(info, false) ? softmax_find(info, node) : NULL;
+  Softmax *softmax = is_forced || bytes > longest_whole_rows(info->target, limits, false)
+                         ? softmax_find(info, node)
+                         : NULL;
   if (!softmax) {
     return NULL;
   }
   int64_t keys = node->inputs[0]->type.shape.dims[softmax->key_axis]->high;
   int64_t grain = target_plain_kernel(info->target, SNUG_F32)->tile_columns;
-  int64_t fitting = info->target->cache_bytes / TILE_SHARE / info->limits->tile_divisor /
-                    size_ceil_divide(bytes, keys);
-  int64_t shortest = size_max(info->target->long_side / info->limits->length_divisor, grain);
+  int64_t fitting =
+      info->target->cache_bytes / TILE_SHARE / limits->tile_divisor / size_ceil_divide(bytes, keys);
+  int64_t shortest = size_max(info->target->long_side / limits->length_divisor, grain);
   softmax->tile = is_forced ? size_round_up(policy->fixed_tile, 2)
                             : size_round_up(size_max(fitting, shortest), grain);
-  bool is_long = is_forced || bytes > longest_whole_rows(info, softmax->is_read_again);
+  bool is_long =
+      is_forced || bytes > longest_whole_rows(info->target, limits, softmax->is_read_again);
   return is_long && keys > softmax->tile ? softmax : NULL;
 }
 

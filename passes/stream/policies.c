@@ -47,7 +47,7 @@ static bool pays(const StreamRegion *region, int fewest_rounds) {
 // to read again.
 static int64_t memory_tile(const StreamRegion *region) {
   const Target *target = region->info->target;
-  const Limits *limits = region->info->limits;
+  const Limits *limits = region->limits;
   double bytes = (double)target->cache_bytes / limits->tile_divisor;
   if (!limits->prefers_memory) {
     bytes = fmax(bytes, fmin(region->bytes.invariant / 4, (double)region->policy->large_bytes));
@@ -59,8 +59,8 @@ static int64_t memory_tile(const StreamRegion *region) {
 // A value that is no larger than a dying input can usually take over that input's buffer, which
 // costs no time, so a loop is only made for it if memory comes first.
 static double memory_score(const StreamRegion *region) {
-  bool is_needed = region->info->limits->prefers_memory ||
-                   region->bytes.largest_saved > region->bytes.largest_input;
+  bool is_needed =
+      region->limits->prefers_memory || region->bytes.largest_saved > region->bytes.largest_input;
   return is_needed && pays(region, 2) ? net_saving(region) : -INFINITY;
 }
 
@@ -90,9 +90,8 @@ static int64_t long_reduction_tile(const Target *target, const Node *node, int64
 
 // While time matters more, what the last cache holds is left alone, or to the regions for speed. A
 // loop runs slower on a part of its batch, so it too is only tiled when memory comes first.
-StreamPolicy memory_policy(const Compilation *compilation, bool tries_speed, bool is_in_tile) {
-  const Target *target = &compilation->options->target;
-  const Limits *limits = &compilation->limits;
+StreamPolicy memory_policy(const Target *target, const Limits *limits, bool tries_speed,
+                           bool is_in_tile) {
   int64_t bytes = tries_speed ? target->last_cache_bytes : target->large_bytes;
   return (StreamPolicy){.large_bytes = limits->prefers_memory || is_in_tile
                                            ? target->cache_bytes / limits->tile_divisor
@@ -101,7 +100,7 @@ StreamPolicy memory_policy(const Compilation *compilation, bool tries_speed, boo
                         .tile = memory_tile,
                         .most_chunks = MOST_CHUNKS,
                         .fewest_chunked_tiles = 4,
-                        .repack_bytes = limits->repack_bytes,
+                        .repack_bytes = INT64_MAX,
                         .score = memory_score,
                         .reduction_tile = long_reduction_tile};
 }
@@ -183,7 +182,7 @@ StreamPolicy speed_policy(const Target *target, const Block *block) {
 
 // Under `B * T <= N`, only a part of fewer than N / bound(T) rows is smaller than the whole.
 static int64_t wide_tile(const StreamRegion *region) {
-  return size_ceil_divide(dim_joint_share(region->extent), region->info->limits->wide_parts);
+  return size_ceil_divide(dim_joint_share(region->extent), region->limits->wide_parts);
 }
 
 // The number of parts does not enter the score, so that every level of the dial chooses the same
@@ -209,6 +208,6 @@ StreamPolicy forced_policy(const Compilation *compilation) {
                         .tiles_resident = true,
                         .fixed_tile = compilation->options->forced_tile,
                         .most_chunks = 3,
-                        .repack_bytes = compilation->limits.repack_bytes,
+                        .repack_bytes = INT64_MAX,
                         .score = net_saving};
 }

@@ -262,7 +262,10 @@ StreamRegion region_grow(const StreamInfo *info, const StreamPolicy *policy, See
     take_producers(growth, info->position[seed.node->id]);
   }
   StreamRegion *region = &growth->region;
+  region->limits = limits_for(info->limits, seed.node);
   for (int i = 0; i < region->members.count; i++) {
+    region->limits =
+        limits_stricter(region->limits, limits_for(info->limits, region->members.items[i].node));
     map_put(info->context, &region->by_node, region->members.items[i].node,
             &region->members.items[i]);
   }

@@ -43,9 +43,9 @@ static void ask_for_product(TileDemand *demand, const TiledNode *member, int nea
   int right = tiled_operand_axis(member, 1) - shape.batch.rank;
   // A right operand that stays in the cache needs fewer rows to pay for reading it.
   bool is_near = value_bytes(member->node->inputs[1]) <= 2 * target->cache_bytes;
-  int shrink = info->limits->product_divisor * (is_near ? near_divisor : 1);
+  int shrink = region->limits->product_divisor * (is_near ? near_divisor : 1);
   if (left >= 0 && right >= 0) {
-    ask(demand, shape.depth, right, 1, target->long_side / info->limits->length_divisor);
+    ask(demand, shape.depth, right, 1, target->long_side / region->limits->length_divisor);
   } else if (left >= 0 && shrink <= FULL_SPEED_ROW_TILES) {
     // Where each unit of the factor brings many rows, a part-filled microkernel hardly counts.
     int64_t least = (int64_t)kernel->tile_rows * FULL_SPEED_ROW_TILES / shrink;
@@ -135,7 +135,7 @@ void region_size(StreamRegion *region) {
     }
   }
   region->tile = policy->fixed_tile ? policy->fixed_tile : policy->tile(region);
-  region->repack_bytes = policy->repack_bytes;
+  region->repack_bytes = size_min(policy->repack_bytes, region->limits->repack_bytes);
   region->score = policy->score(region);
 }
 
@@ -160,7 +160,7 @@ int64_t region_chunks(const StreamRegion *region) {
       rounds < region->policy->fewest_chunked_tiles) {
     return 1;
   }
-  int64_t room = PARTIAL_BYTES / region->info->limits->workspace_divisor / partial_bytes;
+  int64_t room = PARTIAL_BYTES / region->limits->workspace_divisor / partial_bytes;
   return size_max(size_min(size_min(room, rounds), region->policy->most_chunks), 1);
 }
 

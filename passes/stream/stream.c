@@ -35,10 +35,17 @@ typedef struct Streamer {
   Compilation *compilation;
   bool tries_speed;
   bool forces_online;
-  StreamPolicy usual[2]; // For memory or forced: outside the loops over tiles, and inside them.
   const StreamInfo *info;
   Map regions; // For the next rewrite: from the first stored node of each region to the region.
 } Streamer;
+
+// For memory, or forced.
+static StreamPolicy usual_policy(const Streamer *streamer, const Limits *limits, bool is_in_tile) {
+  const PipelineOptions *options = streamer->compilation->options;
+  return options->forced_tile
+             ? forced_policy(streamer->compilation)
+             : memory_policy(&options->target, limits, streamer->tries_speed, is_in_tile);
+}
 
 // Replaces `best` by each region that removes the value and has a better score.
 static void improve(StreamRegion *best, const StreamInfo *info, const StreamPolicy *policy,
@@ -163,7 +170,8 @@ static StreamRegion best_region(const Streamer *streamer, const StreamPolicy *sp
   const StreamInfo *info = streamer->info;
   StreamRegion quick = {.score = -INFINITY};
   StreamRegion small = quick;
-  if (streamer->tries_speed && policy_is_large(speed, info, value)) {
+  if (streamer->tries_speed && !limits_for(info->limits, value->node)->prefers_memory &&
+      policy_is_large(speed, info, value)) {
     improve(&quick, info, speed, value);
   }
   int64_t stacked = largest_stacked(&quick);
@@ -179,13 +187,15 @@ static StreamRegion best_region(const Streamer *streamer, const StreamPolicy *sp
 static void choose_regions(Streamer *streamer, const Block *block, bool is_in_tile) {
   const StreamInfo *info = streamer->info;
   const StreamPolicy speed = speed_policy(info->target, block);
-  const StreamPolicy *usual = &streamer->usual[is_in_tile];
+  int64_t least = usual_policy(streamer, info->limits, is_in_tile).large_bytes;
   bool *is_claimed = NEW_ARRAY(info->context, bool, block->nodes.count + 1);
   Values large = values_above(
-      info, block, streamer->tries_speed ? info->target->cache_bytes / 2 : usual->large_bytes);
+      info, block, streamer->tries_speed ? size_min(info->target->cache_bytes / 2, least) : least);
   FOR_EACH (value, large) {
     if (!is_claimed[info->position[value->node->id]]) {
-      claim(streamer, block, is_claimed, best_region(streamer, &speed, usual, value));
+      StreamPolicy usual =
+          usual_policy(streamer, limits_for(info->limits, value->node), is_in_tile);
+      claim(streamer, block, is_claimed, best_region(streamer, &speed, &usual, value));
     }
   }
   FOR_EACH (node, block->nodes) {
@@ -193,7 +203,8 @@ static void choose_regions(Streamer *streamer, const Block *block, bool is_in_ti
     bool reduces = (op == &op_reduce && !node_keeps_order(node)) || op == &op_topk ||
                    op == &op_contract || op == &op_cumulative;
     if (reduces && !is_claimed[node_at]) {
-      claim(streamer, block, is_claimed, reduction_region(info, usual, node));
+      StreamPolicy usual = usual_policy(streamer, limits_for(info->limits, node), is_in_tile);
+      claim(streamer, block, is_claimed, reduction_region(info, &usual, node));
     }
   }
   FOR_EACH (node, block->nodes) {
@@ -209,18 +220,21 @@ static void choose_softmaxes(const Streamer *streamer, const Block *block, bool 
                              Map *chosen) {
   const StreamInfo *info = streamer->info;
   const StreamPolicy speed = speed_policy(info->target, block);
-  const StreamPolicy *usual = &streamer->usual[is_in_tile];
   int free_from = 0;
   FOR_EACH (node, block->nodes) {
     for (int i = 0; i < node->block_count; i++) {
       choose_softmaxes(streamer, node->blocks[i], is_in_tile || is_tile_loop(streamer, block, node),
                        chosen);
     }
-    const Softmax *softmax = node_at >= free_from ? softmax_find_long(info, usual, node) : NULL;
+    if (node->op != &op_reduce || node_at < free_from) {
+      continue;
+    }
+    StreamPolicy usual = usual_policy(streamer, limits_for(info->limits, node), is_in_tile);
+    const Softmax *softmax = softmax_find_long(info, &usual, node);
     if (!softmax) {
       continue;
     }
-    StreamRegion region = best_region(streamer, &speed, usual, softmax->stored);
+    StreamRegion region = best_region(streamer, &speed, &usual, softmax->stored);
     const TiledNode *sum = &LAST(softmax->sums).tiled;
     const TiledNode *member = map_get(&region.by_node, sum->node);
     if (!member || member->factor == sum->factor || streamer->forces_online) {
@@ -327,25 +341,21 @@ static bool has_value_above(Context *context, const Function *function, int64_t 
 static bool tries_speed(const Compilation *compilation, const Function *function) {
   const PipelineOptions *options = compilation->options;
   return options->target.kind == TARGET_CPU && !options->forced_tile &&
-         !compilation->limits.prefers_memory && function->kind == FUNCTION_ENTRY &&
+         compilation->levels.of[DIAL_TILES] == 0 && function->kind == FUNCTION_ENTRY &&
          !function->has_gradients;
 }
 
 static Function *stream_function(Compilation *compilation, Function *function) {
   bool is_forced = compilation->options->forced_tile > 0;
   Streamer streamer = {compilation, .tries_speed = tries_speed(compilation, function)};
-  for (int is_in_tile = 0; is_in_tile < 2; is_in_tile++) {
-    streamer.usual[is_in_tile] = is_forced
-                                     ? forced_policy(compilation)
-                                     : memory_policy(compilation, streamer.tries_speed, is_in_tile);
-  }
+  StreamPolicy strictest = usual_policy(&streamer, &compilation->limits, false);
   if (!has_value_above(compilation->module->context, function,
-                       size_min(streamer.usual[0].large_bytes, LONGEST_SUM))) {
+                       size_min(strictest.large_bytes, LONGEST_SUM))) {
     return function;
   }
   function = function_with_masked_terms_skipped(compilation, function);
   streamer.info = info_new(compilation, function);
-  Function *apart = function_with_parts_apart(streamer.info, &streamer.usual[0]);
+  Function *apart = function_with_parts_apart(streamer.info, &strictest);
   if (apart) {
     function = apart;
     streamer.info = info_new(compilation, apart);

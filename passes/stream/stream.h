@@ -75,7 +75,8 @@ typedef struct StreamRegion {
   Map by_node;               // From a node to its member.
   int first;                 // The positions of the first and last stored members.
   int last;
-  Seed retry; // If its node is set, growing from here might give a better region.
+  const Limits *limits; // Those of its strictest member.
+  Seed retry;           // If its node is set, growing from here might give a better region.
 
   // What size.c adds.
   Footprint bytes;
@@ -132,7 +133,7 @@ struct StreamPolicy {
   int64_t (*reduction_tile)(const Target *target, const Node *node, int64_t length, int64_t inner);
   int most_chunks;          // See `region_chunks`.
   int fewest_chunked_tiles; // With fewer tiles there is one chunk.
-  int64_t repack_bytes;     // For the regions of large values.
+  int64_t repack_bytes;     // For the regions of large values, if their limits allow more.
 
   // The higher the better, or -INFINITY if the region does not pay.
   double (*score)(const StreamRegion *region);
@@ -140,7 +141,8 @@ struct StreamPolicy {
 
 // `tries_speed` says that regions for speed come first, and `is_in_tile` that the block is the body
 // of a loop that an earlier region has made.
-StreamPolicy memory_policy(const Compilation *compilation, bool tries_speed, bool is_in_tile);
+StreamPolicy memory_policy(const Target *target, const Limits *limits, bool tries_speed,
+                           bool is_in_tile);
 StreamPolicy speed_policy(const Target *target, const Block *block);
 StreamPolicy wide_policy(int64_t largest_bytes);
 StreamPolicy forced_policy(const Compilation *compilation);

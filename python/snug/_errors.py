@@ -21,16 +21,19 @@ class DoesNotFitError(Error, MemoryError):
 
     # The smallest budget that the compiler can meet, if a budget is the cause.
     smallest_budget_bytes: int | None = None
+    # The nearest to that under which a call is estimated to take at most twice the time.
+    quick_budget_bytes: int | None = None
 
 
 def compiler_error(status: int, message: str, output: bytes) -> Error:
-    """If the compiler misses a budget, its output is the smallest one that it can meet."""
+    """If the compiler misses a budget, its output is the smallest one, and the quick one."""
     if status < 0:
         return CompileError(f"the compiler was ended by signal {-status}\n{message}".rstrip())
     if status != 3:
         return CompileError(message)
     error = DoesNotFitError(message)
-    error.smallest_budget_bytes = int(output) if output else None
+    if output:
+        error.smallest_budget_bytes, error.quick_budget_bytes = map(int, output.split())
     return error
 
 

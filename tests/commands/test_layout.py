@@ -14,6 +14,7 @@ SHARED_WITH_COMPILER = (
     "runtime/core/gemm.h",
     "runtime/core/half.h",
     "runtime/core/host.h",
+    "runtime/core/pages.h",
     "runtime/core/topk.h",
     "runtime/cuda/limits.h",
 )
