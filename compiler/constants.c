@@ -145,6 +145,7 @@ static void make_all(ConstantWriter *writer, bool (*is_wanted)(const Frozen *, c
 Package session_package(Session *session, const Program *program, const char *name, Strings recipe,
                         const char *constants_path) {
   ConstantWriter *writer = writer_new(session, program->module);
+  context_progress(session->context, "writing the code and the constants");
   writer->package = package_emit(session, program, name, recipe, constants_path);
   add_buffers(writer, program->constants);
   add_buffers(writer, program->initial_values);
@@ -152,6 +153,7 @@ Package session_package(Session *session, const Program *program, const char *na
   Text record = frozen_record(session->frozen, program->module);
   package_write_constant(session->context, &writer->package, program->plan.linked_bytes,
                          record.bytes, (int64_t)record.length);
+  context_progress(session->context, NULL);
   return writer->package;
 }
 

@@ -2,7 +2,8 @@
 #include "compiler/tensor_file.h"
 
 void fail_with_io(Context *context, const SnugIoError *error) {
-  fail_with(context, error->status == SNUG_BAD_USAGE ? STATUS_BAD_USAGE : STATUS_BAD_INPUT, "%s",
+  Status status = error->status == SNUG_BAD_USAGE ? STATUS_BAD_USAGE : STATUS_BAD_INPUT;
+  fail_with(context, error->status == SNUG_NO_MEMORY ? STATUS_DOES_NOT_FIT : status, "%s",
             error->message);
 }
 

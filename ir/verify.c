@@ -133,7 +133,7 @@ static void check_types(GraphVerifier *verifier, const Node *node) {
     verifier->inferred = NEW_ARRAY(context, Type, count);
     verifier->inferred_capacity = count;
   }
-  if (!context_try(context, infer_again, verifier)) {
+  if (!context_attempt(context, infer_again, verifier)) {
     broken(verifier, "the type rule fails with\n%s", context->message);
   }
   for (int i = 0; i < count; i++) {

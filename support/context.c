@@ -116,6 +116,14 @@ bool context_try(Context *context, void (*action)(void *data), void *data) {
   return true;
 }
 
+bool context_attempt(Context *context, void (*action)(void *data), void *data) {
+  bool is_done = context_try(context, action, data);
+  if (!is_done && context->status == STATUS_DOES_NOT_FIT) {
+    context_rethrow(context);
+  }
+  return is_done;
+}
+
 void context_rethrow(Context *context) {
   longjmp(*context->handler, 1);
 }

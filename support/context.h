@@ -58,6 +58,10 @@ __attribute__((returns_nonnull)) void *context_copy(Context *context, const void
 // Runs `action`. If it fails, returns false with `status` and `message` set. Calls may nest.
 bool context_try(Context *context, void (*action)(void *data), void *data);
 
+// The same, for a caller that can do without the action or has its own words for its failure. A
+// shortage of memory says nothing about the action, so that is passed on.
+bool context_attempt(Context *context, void (*action)(void *data), void *data);
+
 // Passes the failure that `context_try` caught on to the enclosing one.
 _Noreturn void context_rethrow(Context *context);
 

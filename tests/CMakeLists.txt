@@ -83,8 +83,8 @@ set(unsanitized "model_runner|footprint|packing|memory_contract|budget$|scale|ex
 string(APPEND unsanitized "|ir_round_trip|budget_plans|cache|toolchain|manual")
 # These try the installed files, or bring sanitizers of their own.
 string(APPEND unsanitized "|install|shells|contexts")
-# This caps the address space, of which a sanitizer needs terabytes.
-string(APPEND unsanitized "|limits")
+# These cap the address space, of which a sanitizer needs terabytes.
+string(APPEND unsanitized "|limits|fitting")
 file(GLOB command_tests CONFIGURE_DEPENDS commands/test_*.py)
 foreach(source ${command_tests})
   get_filename_component(name ${source} NAME_WE)

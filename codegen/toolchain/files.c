@@ -50,7 +50,8 @@ const char *path_resolve(Context *context, const char *path) {
 }
 
 void fail_on_file(Context *context, const char *action, const char *path) {
-  fail_with(context, STATUS_BAD_INPUT, "cannot %s '%s': %s", action, path, strerror(errno));
+  fail_with(context, errno == ENOMEM ? STATUS_DOES_NOT_FIT : STATUS_BAD_INPUT, "cannot %s '%s': %s",
+            action, path, strerror(errno));
 }
 
 bool path_is_file(const char *path) {

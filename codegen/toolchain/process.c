@@ -149,6 +149,17 @@ static const Job *wait_for_one(Context *context, Job *jobs, int count) {
   }
 }
 
+// A tool that is short of memory is killed by the kernel, or says so in one of these ways.
+static bool ran_out_of_memory(const Job *job) {
+  static const char *const signs[] = {"out of memory", "memory exhausted", "Cannot allocate memory",
+                                      "failed to map segment", "Killed"};
+  bool has_sign = job->start_error == ENOMEM;
+  for (int i = 0; i < COUNT_OF(signs); i++) {
+    has_sign |= strstr(job->output, signs[i]) != NULL;
+  }
+  return has_sign;
+}
+
 const Job *jobs_run(Cache *cache, Job *jobs, int count) {
   int cores = snug_host_cores();
   const Job *failed = NULL;
@@ -163,10 +174,19 @@ const Job *jobs_run(Cache *cache, Job *jobs, int count) {
         failed = job;
       }
     } else {
+      context_progress(cache->context,
+                       string_format(cache->context, "compiling: %d of %d parts done",
+                                     started - running, count));
       const Job *job = wait_for_one(cache->context, jobs, started);
       running--;
       failed = failed || job->succeeded ? failed : job;
     }
+  }
+  context_progress(cache->context, NULL);
+  if (failed && ran_out_of_memory(failed)) {
+    fail_with(cache->context, STATUS_DOES_NOT_FIT, "'%s' ran out of memory:\n%s",
+              failed->words.items[0],
+              failed->start_error ? strerror(failed->start_error) : failed->output);
   }
   return failed;
 }

@@ -30,7 +30,7 @@ char *const *words_as_arguments(Context *context, Strings words);
 const char *program_find(Context *context, const char *word);
 
 // Runs the jobs in order, one to a core, and starts no more after one has failed. Returns the first
-// that failed, or null.
+// that failed, or null. One that ran out of memory is an error here.
 const Job *jobs_run(Cache *cache, Job *jobs, int count);
 
 #endif

@@ -157,7 +157,7 @@ static Object declared_value(Evaluator *evaluator, const Syntax *declaration) {
   Replacement replacement = {evaluator, declaration, .declared = object_none()};
   evaluator_switch(evaluator, builder_new(evaluator->model.module, FUNCTION_INITIALIZER,
                                           declaration->text, NULL));
-  context_try(evaluator->context, evaluate_declared, &replacement);
+  context_attempt(evaluator->context, evaluate_declared, &replacement);
   *evaluator->budget = budget;
   evaluator_rewind(evaluator, &before);
   return replacement.declared;
@@ -171,7 +171,7 @@ Object overriding_value(Evaluator *evaluator, const Syntax *syntax, const Defini
   }
   Replacement replacement = {evaluator, syntax, definition,
                              .declared = declared_value(evaluator, syntax)};
-  if (!context_try(evaluator->context, evaluate_definition, &replacement)) {
+  if (!context_attempt(evaluator->context, evaluate_definition, &replacement)) {
     evaluator->context->status = STATUS_BAD_USAGE;
     context_rethrow(evaluator->context);
   }

@@ -40,8 +40,10 @@ static void map_file(OnnxModel *model) {
   if (!problem && !S_ISREG(status.st_mode)) {
     problem = "it is not a regular file";
   }
+  bool is_short = false;
   if (!problem && status.st_size > 0) {
     void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
+    is_short = bytes == MAP_FAILED && errno == ENOMEM;
     problem = bytes == MAP_FAILED ? strerror(errno) : NULL;
     model->bytes = problem ? NULL : bytes;
     model->length = status.st_size;
@@ -50,7 +52,8 @@ static void map_file(OnnxModel *model) {
     close(file);
   }
   if (problem) {
-    fail_with(model->context, STATUS_BAD_INPUT, "cannot read '%s': %s", model->path, problem);
+    fail_with(model->context, is_short ? STATUS_DOES_NOT_FIT : STATUS_BAD_INPUT,
+              "cannot read '%s': %s", model->path, problem);
   }
 }
 

@@ -98,7 +98,7 @@ static bool is_tiny(GuardSearch *search, OnnxValue *value) {
     tensor->data = NEW_ARRAY(search->context, char, search->room);
   }
   search->candidate = value;
-  return context_try(search->context, read_candidate, search) && tensor_has_tiny(tensor, TINY);
+  return context_attempt(search->context, read_candidate, search) && tensor_has_tiny(tensor, TINY);
 }
 
 void onnx_find_guards(OnnxModel *model) {

@@ -54,6 +54,9 @@ void *heap_allocate(Heap *heap, int64_t count, int64_t size) {
   Allocation *allocation = machine_has(size_add(heap->bytes, bytes))
                                ? calloc(1, sizeof(Allocation) + (size_t)bytes)
                                : NULL;
+  if (!allocation && size_add(heap->bytes, bytes) < SURELY_AVAILABLE) {
+    fail_out_of_memory(heap->context);
+  }
   if (!allocation) {
     fail_with(heap->context, STATUS_DOES_NOT_FIT,
               "a tensor of %s (%s) is too large for the interpreter to hold in memory; make the "

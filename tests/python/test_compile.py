@@ -178,6 +178,7 @@ def test_a_budget_that_is_too_small_names_one_that_is_not(source):
     with pytest.raises(snug.DoesNotFitError, match="does not fit") as caught:
         snug.compile(source, weights=WEIGHTS, memory_budget=8)
     smallest = caught.value.smallest_budget_bytes
+    assert caught.value.quick_budget_bytes >= smallest
     assert snug.compile(source, weights=WEIGHTS, memory_budget=smallest).total_bytes == smallest
 
 
