@@ -5,6 +5,10 @@
 #include "ir/graph.h"
 #include "ir/target.h"
 
+// components.c: computes reductions of pairs of short vectors one coordinate at a time, or else
+// gives the function itself.
+Function *function_with_components_apart(Module *module, Function *function);
+
 // transposes.c: leaves computed values in the order of their axes in which they were made.
 Function *function_with_transposes_sunk(Module *module, const Function *function);
 

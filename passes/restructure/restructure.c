@@ -24,6 +24,7 @@
 enum {
   SMALL_SHARE = 8,
   FORCED_SMALL_SHARE = 3,
+  NEGLIGIBLE = 20,  // Less than one part in so many of the time is beyond what can be estimated.
   MOST_WALKS = 16,  // At one depth.
   LINEAR_SHARE = 8, // Where fission may do as well, moving readers gets this fraction of the price.
 };
@@ -56,7 +57,7 @@ bool restructure_accepts(Restructurer *restructurer, Trade trade, double share) 
   const Value *result = trade.result;
   double bytes = (double)value_bytes(result);
   double traffic = traffic_seconds(restructurer->target, result);
-  double price = share * restructurer->compilation->limits.recompute_price;
+  double price = share * restructurer->compilation->limits.recompute_price + 1.0 / NEGLIGIBLE;
   double allowed =
       traffic + price * (traffic + node_seconds(restructurer->target, result->node, 0));
   if (!restructurer->is_forced && (trade.seconds > allowed || 2 * trade.kept_bytes > bytes)) {
