@@ -7,7 +7,8 @@
 // The sizes in runtime/core/gemm.h count floats, and a wider result takes several.
 static int64_t staging_bytes(const ProductKernel *kernel, ProductCall call) {
   int width = (int)(snug_element_bytes(kernel->result) / (int64_t)sizeof(float));
-  bool stages_right = call.stages_right || kernel->right != kernel->result;
+  bool stages_right =
+      call.stages_right || kernel->reads_transposed || kernel->right != kernel->result;
   int64_t floats = call.stages_left ? snug_staged_a_floats(size_multiply(call.depth, width))
                    : stages_right   ? snug_staged_b_floats(call.depth, kernel->tile_columns * width)
                                     : 0;
@@ -34,6 +35,7 @@ static int64_t cublas_bytes(const ProductKernel *kernel, ProductCall call) {
   .depth_group = (group), .lanes = (vector), .tile_rows = SNUG_PANEL_ROWS, .tile_columns = (panel),\
   .epilogue = EPILOGUE_ANY, .workspace_bytes = staging_bytes
 #define DENSE .reads_unpacked = true, .stages_left = true
+#define TRANSPOSED .reads_transposed = true, .speed = 1
 
 // For vectors of so many f32, and panels of so many. A tiny product of f64 is quicker as a sum.
 #define OWN_F64(vector, panel)                                                                     \
@@ -44,7 +46,9 @@ static int64_t cublas_bytes(const ProductKernel *kernel, ProductCall call) {
   KERNEL(snug_gemm_bf16, F32, BF16, F32, OWN(vector, panel, 1), .speed = 1),                       \
   KERNEL(snug_gemm, F32, F32, F32, OWN(vector, panel, 1), DENSE, .speed = 1,                       \
          .inline_name = "snug_small_gemm"),                                                        \
-  OWN_F64(vector, panel)
+  OWN_F64(vector, panel),                                                                          \
+  KERNEL(snug_gemm_transposed_bf16, F32, BF16, F32, OWN(vector, panel, 1), TRANSPOSED),            \
+  KERNEL(snug_gemm_transposed, F32, F32, F32, OWN(vector, panel, 1), TRANSPOSED)
 
 // OpenBLAS packs for each call, so its blocks are large.
 #define OPENBLAS_KERNELS(vector, panel)                                                            \
@@ -61,7 +65,7 @@ static int64_t cublas_bytes(const ProductKernel *kernel, ProductCall call) {
          .workspace_bytes = cublas_bytes)
 
 // By the lanes of a vector: 4, 8 and 16.
-static const ProductKernel own_kernels[][5] = {
+static const ProductKernel own_kernels[][7] = {
     {OWN_KERNELS(4, 16)}, {OWN_KERNELS(8, 16)}, {OWN_KERNELS(16, 64)}};
 static const ProductKernel openblas_kernels[][3] = {
     {OPENBLAS_KERNELS(4, 16)}, {OPENBLAS_KERNELS(8, 16)}, {OPENBLAS_KERNELS(16, 64)}};

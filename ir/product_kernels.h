@@ -41,8 +41,9 @@ struct ProductKernel {
   // if one panel holds it all. The left one may lie anyhow. With 0 lanes nothing is packed, and
   // both must be matrices as BLAS knows them: with one stride of 1.
   int lanes;
-  bool reads_unpacked; // It also takes a right operand whose rows each lie in one piece.
-  bool stages_left;    // On request it copies a transposed left operand, block by block.
+  bool reads_unpacked;   // It also takes a right operand whose rows each lie in one piece.
+  bool reads_transposed; // Instead it takes only one whose columns do. Such rows end a table.
+  bool stages_left;      // On request it copies a transposed left operand, block by block.
 
   int tile_rows; // Of the result, which it keeps in registers.
   int tile_columns;

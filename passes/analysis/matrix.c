@@ -194,11 +194,16 @@ bool matrix_find_right(Module *module, const ProductKernel *kernel, Value *value
   if (!product_kernel_packs(kernel)) {
     return find_for_blas(module, value, outer, row_rank, matrix);
   }
+  bool is_row_major = value_layout(value_under_views(value)).width == 0;
+  if (kernel->reads_transposed) {
+    return is_row_major && matrix_find(module, value, outer, row_rank, matrix) &&
+           dim_is(matrix->row_stride, 1);
+  }
   if (find_panels(module, kernel, value, outer, row_rank, matrix)) {
     matrix->is_packed = true;
     return true;
   }
-  return kernel->reads_unpacked && value_layout(value_under_views(value)).width == 0 &&
+  return kernel->reads_unpacked && is_row_major &&
          matrix_find(module, value, outer, row_rank, matrix) && dim_is(matrix->column_stride, 1);
 }
 

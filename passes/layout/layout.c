@@ -8,6 +8,7 @@ void pass_layout(Compilation *compilation) {
   const Target *target = &compilation->options->target;
   for (int i = 0; i < module->functions.count; i++) {
     Function *function = function_with_components_apart(module, module->functions.items[i]);
+    function = function_with_repeats_as_rows(module, function);
     function = function_with_transposes_sunk(module, function);
     if (compilation->may_grow_weights) {
       Function *direct = function;

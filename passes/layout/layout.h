@@ -9,6 +9,9 @@
 // gives the function itself.
 Function *function_with_components_apart(Module *module, Function *function);
 
+// repeats.c: where a product's right operand repeats along its batch, makes that rows of the left.
+Function *function_with_repeats_as_rows(Module *module, const Function *function);
+
 // transposes.c: leaves computed values in the order of their axes in which they were made.
 Function *function_with_transposes_sunk(Module *module, const Function *function);
 

@@ -161,6 +161,31 @@ static Value *pack_right(Builder *builder, const Target *target, const ProductKe
   return build_pack(builder, right, matrix_panel_layout(kernel, shape, batch_rank, depth_rank));
 }
 
+// A kernel that reads a transposed operand where it lies, if few rows use it and it is not small.
+static const ProductKernel *transposed_kernel(Rewriter *rewriter, const Node *node) {
+  const Chooser *chooser = rewriter->data;
+  ContractShape shape = contract_shape(node);
+  if (shape_bound(shape.rows) > FEW_ROWS || is_reused(chooser, node, 1) ||
+      value_bytes(node->inputs[1]) <= chooser->target->first_cache_bytes) {
+    return NULL;
+  }
+  const ProductKernel *kernel = best_kernel(chooser, node, false);
+  while (kernel && !kernel->reads_transposed) {
+    kernel = next_kernel(chooser, node, false, kernel + 1);
+  }
+  Matrix matrix;
+  Module *module = rewriter->builder->module;
+  Value *right =
+      kernel ? before_cast(rewriter->builder, rewrite_get(rewriter, node->inputs[1]), kernel->right)
+             : NULL;
+  bool lies_so = kernel && matrix_find_right(module, kernel, right,
+                                             matrix_any_index(module->dims, shape.batch),
+                                             shape.depth.rank, &matrix);
+  return lies_so && !dim_is(matrix.column_stride, 1) && shape_bound(shape.depth) >= kernel->lanes
+             ? kernel
+             : NULL;
+}
+
 bool product_stays_narrow(const Target *target, const Value *operand) {
   bool stays = false;
   for (const ProductKernel *kernel = target_product_kernels(target); kernel->name; kernel++) {
@@ -275,6 +300,12 @@ static Value *build_product(Rewriter *rewriter, const Node *node) {
   }
   if (!kernel || prefers_sum(builder->module, chooser, node, kernel)) {
     return contract_as_sum(builder, operands[0], operands[1], with->batch_rank, with->depth_rank);
+  }
+  const ProductKernel *transposed = transposed_kernel(rewriter, node);
+  if (transposed) {
+    return build_kernel_contract(builder, transposed, operands[0],
+                                 before_cast(builder, operands[1], transposed->right),
+                                 with->batch_rank, with->depth_rank);
   }
   return build_on_kernel(
       rewriter, node, product_kernel_packs(kernel) && swaps_operands(chooser, node, kernel->lanes));

@@ -114,7 +114,7 @@ static void add_operands(Maker *maker, const Node *node, Shape outer, int row_ra
   product->b_column_stride = b.column_stride;
   product->is_b_plain = product_kernel_packs(product->kernel) && !b.is_packed;
   if (product->is_b_plain) {
-    product->b_column_stride = dim_constant(lowerer->module->dims, product->kernel->tile_columns);
+    product->b_column_stride = dim_scale(b.column_stride, product->kernel->tile_columns);
   }
 }
 

@@ -75,8 +75,9 @@ static void reach_product(AccessBounds *reach, OperandUse access, const Product 
   reach_matrix(reach, access, product->c, (StridedAxis){rows, product->c_row_stride},
                (StridedAxis){columns, one});
   if (product->is_b_plain) {
+    const Dim *panel = dim_constant(one->table, product->kernel->tile_columns);
     reach_matrix(reach, access, product->b, (StridedAxis){depth, product->b_depth_stride},
-                 (StridedAxis){columns, one});
+                 (StridedAxis){columns, dim_floor_divide(product->b_column_stride, panel)});
   } else if (product_kernel_packs(product->kernel)) {
     const Dim *width = product->b_depth_stride;
     reach_matrix(reach, access, product->b, (StridedAxis){size_multiply(depth, width->high), one},

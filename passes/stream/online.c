@@ -133,29 +133,23 @@ static Value *tile_of(OnlineLoop *loop, const Value *value, int axis, int depth)
 }
 
 // A number for each row, in the peak's shape, spread over the result of a sum.
-static Value *spread_over(const OnlineLoop *loop, Value *rows, const WeightedSum *sum) {
-  Builder *builder = loop->builder;
+static Value *spread_over(Builder *builder, Value *rows, const WeightedSum *sum) {
   Shape shape = sum->tiled.node->results[0]->type.shape;
+  ScoreAxes axes = sum->axes;
   const Dim *lengths[MAX_RANK];
-  int places[MAX_RANK]; // In the sum's result, of each axis of the rows.
-  int rank = 0;
   uint32_t taken = 0;
   bool is_in_order = true;
-  for (int i = 0; i < loop->scores->type.shape.rank; i++) {
-    int axis = sum->axes.of[i];
-    if (axis != NO_AXIS) {
-      is_in_order &= taken >> axis == 0;
-      taken |= 1U << axis;
-      lengths[rank] = shape.dims[axis];
-      places[rank++] = axis;
-    }
+  for (int i = 0; i < axes.row_rank; i++) {
+    is_in_order &= taken >> axes.rows[i] == 0;
+    taken |= 1U << axes.rows[i];
+    lengths[i] = shape.dims[axes.rows[i]];
   }
   if (!is_in_order) {
     int permutation[MAX_RANK];
-    for (int i = 0; i < rank; i++) {
-      permutation[__builtin_popcount(taken & axes_from(0, places[i]))] = i;
+    for (int i = 0; i < axes.row_rank; i++) {
+      permutation[__builtin_popcount(taken & axes_from(0, axes.rows[i]))] = i;
     }
-    rows = build_reshape(builder, rows, shape_new(builder->dims, lengths, rank));
+    rows = build_reshape(builder, rows, shape_new(builder->dims, lengths, axes.row_rank));
     rows = build_transpose(builder, rows, permutation);
   }
   rows = build_reshape(builder, rows, shape_with_ones(shape, ~taken));
@@ -170,8 +164,8 @@ static Value *merge(OnlineLoop *loop, const WeightedSum *sum, Value *earlier, Va
   Builder *builder = loop->builder;
   Value *own = build_tiled(loop, &sum->tiled, 0);
   Element element = own->type.element;
-  factor = spread_over(loop, build_cast(builder, factor, element), sum);
-  earlier = build_where(builder, spread_over(loop, was_empty, sum),
+  factor = spread_over(builder, build_cast(builder, factor, element), sum);
+  earlier = build_where(builder, spread_over(builder, was_empty, sum),
                         build_scalar(builder, element, (Scalar){0}),
                         build_binary(builder, &op_multiply, earlier, factor));
   return build_binary(builder, &op_add, earlier, own);

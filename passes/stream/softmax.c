@@ -135,8 +135,7 @@ static RoleKind unary_kind(const Node *node, RoleKind kind) {
     return is_float && is_linear(kind) ? kind : ROLE_OTHER;
   }
   bool only_moves = op == &op_broadcast || op == &op_transpose || op == &op_copy ||
-                    op == &op_pack || op == &op_require ||
-                    (op == &op_reshape && !node_regroups(node));
+                    op == &op_pack || op == &op_require || op == &op_reshape;
   return only_moves ? kind : (op == &op_negative ? scaled(kind) : ROLE_OTHER);
 }
 
@@ -165,49 +164,53 @@ static RoleKind kind_of(const SoftmaxSearch *search, const Node *node) {
                                                             : ROLE_OTHER;
 }
 
-// Follows the scores' axes from an operand to the result. Fails if a row's axis is lost, or if
-// another operand has put it elsewhere, as when a peak is subtracted from the wrong axis.
-static bool follow_axes(const SoftmaxSearch *search, const Node *node, int operand, ScoreAxes from,
-                        ScoreAxes *to) {
+// All but the key axis count the rows, in their order.
+static ScoreAxes plain_axes(Shape shape, int key) {
+  ScoreAxes axes = {.key = key};
+  for (int axis = 0; axis < shape.rank; axis++) {
+    if (axis != key && !dim_is(shape.dims[axis], 1)) {
+      axes.rows[axes.row_rank++] = axis;
+    }
+  }
+  return axes;
+}
+
+static bool has_same_rows(ScoreAxes a, ScoreAxes b) {
+  return a.row_rank == b.row_rank && memcmp(a.rows, b.rows, sizeof a.rows) == 0;
+}
+
+static int result_axis(const AxisRule *rule, const Node *node, int operand, int axis) {
+  int factor = axis == NO_AXIS ? NO_FACTOR : rule->operands[operand][axis];
+  return factor == NO_FACTOR
+             ? NO_AXIS
+             : factor_axis(rule->results[0], node->results[0]->type.shape.rank, factor);
+}
+
+// Takes the scores' axes from an operand to the result, and returns false if a row is lost. A
+// reshape may regroup the rows, as it does the heads that share their keys.
+static bool follow_axes(const SoftmaxSearch *search, const Node *node, int operand,
+                        ScoreAxes *axes) {
   const AxisRule *rule = info_rule(search->softmax.info, node);
-  for (int i = 0; i < search->scores->type.shape.rank; i++) {
-    if (from.of[i] == NO_AXIS) {
-      continue;
-    }
-    int factor = rule->operands[operand][from.of[i]];
-    int axis = factor == NO_FACTOR
-                   ? NO_AXIS
-                   : factor_axis(rule->results[0], node->results[0]->type.shape.rank, factor);
-    if ((axis == NO_AXIS && i != search->softmax.key_axis) ||
-        (to->of[i] != NO_AXIS && to->of[i] != axis)) {
-      return false;
-    }
-    to->of[i] = axis;
+  ScoreAxes from = *axes;
+  axes->key = result_axis(rule, node, operand, from.key);
+  if (node_regroups(node)) {
+    Shape before = node->inputs[0]->type.shape;
+    Shape after = node->results[0]->type.shape;
+    *axes = plain_axes(after, axes->key);
+    return has_same_rows(from, plain_axes(before, from.key)) &&
+           (from.key == NO_AXIS ||
+            (axes->key != NO_AXIS && after.dims[axes->key] == before.dims[from.key]));
   }
-  return true;
+  bool has_rows = true;
+  for (int i = 0; i < from.row_rank; i++) {
+    axes->rows[i] = result_axis(rule, node, operand, from.rows[i]);
+    has_rows &= axes->rows[i] != NO_AXIS;
+  }
+  return has_rows;
 }
 
-static ScoreAxes no_axes(void) {
-  ScoreAxes axes;
-  for (int i = 0; i < MAX_RANK; i++) {
-    axes.of[i] = NO_AXIS;
-  }
-  return axes;
-}
-
-// Axes of length 1 come and go in reshapes, and are left out.
-static ScoreAxes own_axes(const Value *scores) {
-  ScoreAxes axes = no_axes();
-  for (int i = 0; i < scores->type.shape.rank; i++) {
-    axes.of[i] = dim_is(scores->type.shape.dims[i], 1) ? NO_AXIS : i;
-  }
-  return axes;
-}
-
-static bool lies_as_scores(const SoftmaxSearch *search, const Value *value, ScoreAxes axes) {
-  ScoreAxes own = own_axes(search->scores);
-  return shape_equal(value->type.shape, search->scores->type.shape) &&
-         memcmp(&axes, &own, sizeof own) == 0;
+static ScoreAxes own_axes(const SoftmaxSearch *search) {
+  return plain_axes(search->scores->type.shape, search->softmax.key_axis);
 }
 
 // A product whose kernel takes its depth in groups is tiled in whole groups. But partial sums of
@@ -223,37 +226,39 @@ static Role take_sum(SoftmaxSearch *search, const Node *node) {
   Softmax *softmax = &search->softmax;
   int operand = !is_linear(role_of(search, node->inputs[0]).kind) && node->operand_count > 1;
   Role terms = role_of(search, node->inputs[operand]);
-  Role sum = {ROLE_OTHER, no_axes()};
+  Role sum = {ROLE_OTHER, terms.axes};
   if (!is_linear(terms.kind) ||
       (node->operand_count > 1 && role_of(search, node->inputs[!operand]).kind != ROLE_NONE) ||
-      !follow_axes(search, node, operand, terms.axes, &sum.axes) ||
-      sum.axes.of[softmax->key_axis] != NO_AXIS) {
+      !follow_axes(search, node, operand, &sum.axes) || sum.axes.key != NO_AXIS) {
     return sum;
   }
   const AxisRule *rule = info_rule(softmax->info, node);
-  TiledNode tiled = {
-      node, rule, rule->operands[operand][terms.axes.of[softmax->key_axis]], {false}};
+  TiledNode tiled = {node, rule, rule->operands[operand][terms.axes.key], {false}};
   PUSH(softmax->info->context, softmax->sums,
        (WeightedSum){tiled, sum.axes, terms.kind == ROLE_NORMALISED});
   if (!softmax->total && node->op == &op_reduce && terms.kind == ROLE_WEIGHT &&
-      node->attributes->axes == softmax->peak->attributes->axes &&
-      lies_as_scores(search, node->inputs[0], terms.axes)) {
+      has_same_rows(terms.axes, plain_axes(node->inputs[0]->type.shape, terms.axes.key))) {
     softmax->total = node;
     sum.kind = ROLE_TOTAL;
   }
   return sum;
 }
 
-static Role follow_node(SoftmaxSearch *search, const Node *node) {
-  Role role = {kind_of(search, node), no_axes()};
+// The operands have to agree on the axes. They do not if a peak is subtracted along the wrong one.
+static Role follow_node(const SoftmaxSearch *search, const Node *node) {
+  Role role = {.kind = kind_of(search, node)};
+  bool is_first = true;
   for (int i = 0; role.kind != ROLE_OTHER && i < node->operand_count; i++) {
     Role operand = role_of(search, node->inputs[i]);
-    bool takes_scores = role.kind == ROLE_SHIFTED && operand.kind == ROLE_NONE;
-    if ((operand.kind != ROLE_NONE || takes_scores) &&
-        !follow_axes(search, node, i, takes_scores ? own_axes(search->scores) : operand.axes,
-                     &role.axes)) {
-      role.kind = ROLE_OTHER;
+    if (operand.kind == ROLE_NONE && role.kind != ROLE_SHIFTED) {
+      continue;
     }
+    ScoreAxes axes = operand.kind == ROLE_NONE ? own_axes(search) : operand.axes;
+    bool agrees =
+        follow_axes(search, node, i, &axes) && (is_first || has_same_rows(axes, role.axes));
+    role.kind = agrees ? role.kind : ROLE_OTHER;
+    role.axes = is_first || axes.key != NO_AXIS ? axes : role.axes;
+    is_first = false;
   }
   return role;
 }
@@ -298,10 +303,10 @@ Softmax *softmax_find(const StreamInfo *info, const Node *node) {
   }
   SoftmaxSearch search = {{info, node, .key_axis = __builtin_ctz(with->axes)},
                           .scores = node->inputs[0]};
-  Role peak = {ROLE_PEAK, no_axes()};
+  Role peak = {ROLE_PEAK, own_axes(&search)};
   Shape shape = search.scores->type.shape;
   bool is_sound = shape.dims[search.softmax.key_axis]->high > 1 && shape_bound(shape) > 0 &&
-                  follow_axes(&search, node, 0, own_axes(search.scores), &peak.axes);
+                  follow_axes(&search, node, 0, &peak.axes);
   set_role(&search, node->results[0], peak);
   const Block *block = node->results[0]->block;
   int start = info->position[node->id];

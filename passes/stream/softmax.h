@@ -5,9 +5,11 @@
 
 #include "passes/stream/stream.h"
 
-// The axis of a value that carries each axis of the scores, or NO_AXIS.
+// Where the axes of the scores lie in another value. Those of length 1 are left out.
 typedef struct ScoreAxes {
-  int of[MAX_RANK];
+  int key; // Or NO_AXIS.
+  int row_rank;
+  int rows[MAX_RANK]; // In the order in which they count the scores' rows.
 } ScoreAxes;
 
 // A reduction or a product over the keys, whose terms are proportional to exp(score - peak).

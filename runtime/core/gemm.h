@@ -73,8 +73,16 @@ void snug_gemm_f64(const SnugProduct *product);
 void snug_gemm_i8(const SnugProduct *product);
 void snug_gemm_bf16(const SnugProduct *product);
 
-// The same with both in bf16, on a CPU with AVX-512 BF16. Each two steps of the depth lie side by
-// side in `a`. The depth, its runs, and the strides and offsets of `a` count such pairs.
+// The f32 product with a `b` of f32 or bf16 whose columns each lie in one piece, at any stride, and
+// which is always staged. Its `b_depth_stride` is 1, and `b_column_stride` spans
+// SNUG_PANEL_COLUMNS.
+#define snug_gemm_transposed SNUG_FOR_WIDTH(snug_gemm_transposed)
+#define snug_gemm_transposed_bf16 SNUG_FOR_WIDTH(snug_gemm_transposed_bf16)
+void snug_gemm_transposed(const SnugProduct *product);
+void snug_gemm_transposed_bf16(const SnugProduct *product);
+
+// The packed product with both in bf16, on a CPU with AVX-512 BF16. Each two steps of the depth lie
+// side by side in `a`. The depth, its runs, and the strides and offsets of `a` count such pairs.
 void snug_gemm_pairs(const SnugProduct *product);
 
 // The f32 product by OpenBLAS. In each of `a` and `b`, one stride is 1 and the other is at least

@@ -146,29 +146,33 @@ static void long_depths_keep_the_order(void **state) {
   }
 }
 
-// `b` as it would lie in any tensor, with its last row at an unreadable page.
-static void check_plain(int64_t rows, int64_t columns, int64_t depth, int64_t stride) {
-  size_t b_bytes = (size_t)((depth - 1) * stride + columns) * sizeof(float);
+// `b` as it would lie in any tensor, with its last row, or else its last column, at an unreadable
+// page.
+static void check_unpacked(int64_t rows, int64_t columns, int64_t depth, int64_t depth_stride,
+                           int64_t column_stride) {
+  size_t b_bytes =
+      (size_t)((depth - 1) * depth_stride + (columns - 1) * column_stride + 1) * sizeof(float);
   size_t workspace_bytes = (size_t)snug_staged_b_floats(depth, SNUG_PANEL_COLUMNS) * sizeof(float);
   float *workspace = fenced_new(workspace_bytes);
   float *b = fenced_new(b_bytes);
   float *a = malloc((size_t)(rows * depth) * sizeof(float));
   float *c = malloc((size_t)(rows * columns) * sizeof(float));
   for (int64_t at = 0; at < depth * columns; at++) {
-    b[at / columns * stride + at % columns] = b_at(at / columns, at % columns);
+    b[at / columns * depth_stride + at % columns * column_stride] =
+        b_at(at / columns, at % columns);
   }
   SnugProduct product = {.rows = rows,
                          .columns = columns,
                          .depth = depth,
                          .b = b,
-                         .b_depth_stride = stride,
-                         .b_column_stride = SNUG_PANEL_COLUMNS,
+                         .b_depth_stride = depth_stride,
+                         .b_column_stride = SNUG_PANEL_COLUMNS * column_stride,
                          .is_b_plain = true,
                          .workspace = workspace,
                          .c = c,
                          .c_row_stride = columns};
   lay_out_a(&product, a, WALK_ROWS);
-  snug_gemm(&product);
+  (column_stride == 1 ? snug_gemm : snug_gemm_transposed)(&product);
   fenced_free(workspace, workspace_bytes);
   for (int64_t at = 0; at < rows * columns; at++) {
     assert_true(c[at] == chain(at / columns, at % columns, depth, b_at));
@@ -181,8 +185,16 @@ static void check_plain(int64_t rows, int64_t columns, int64_t depth, int64_t st
 static void a_plain_operand_is_read_within_its_rows(void **state) {
   (void)state;
   for (int columns = 1; columns <= 9 * SNUG_LANES + 1; columns += columns < SNUG_LANES ? 1 : 7) {
-    check_plain(1 + columns % 8, columns, 37, columns);
-    check_plain(1 + columns % 3, columns, columns % 5 == 0 ? 400 : 19, 300);
+    check_unpacked(1 + columns % 8, columns, 37, columns, 1);
+    check_unpacked(1 + columns % 3, columns, columns % 5 == 0 ? 400 : 19, 300, 1);
+  }
+}
+
+static void a_transposed_operand_is_read_within_its_columns(void **state) {
+  (void)state;
+  for (int columns = 1; columns <= 9 * SNUG_LANES + 1; columns += columns < SNUG_LANES ? 1 : 7) {
+    check_unpacked(1 + columns % 8, columns, 37, 1, 37);
+    check_unpacked(1 + columns % 3, columns, columns % 5 == 0 ? 400 : 64, 1, 500);
   }
 }
 
@@ -261,6 +273,7 @@ int main(void) {
       cmocka_unit_test(every_edge_is_right),
       cmocka_unit_test(long_depths_keep_the_order),
       cmocka_unit_test(a_plain_operand_is_read_within_its_rows),
+      cmocka_unit_test(a_transposed_operand_is_read_within_its_columns),
       cmocka_unit_test(a_far_transposed_operand_is_staged),
       cmocka_unit_test(narrow_operands_give_the_same_sums),
   };

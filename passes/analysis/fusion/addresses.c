@@ -37,13 +37,20 @@ static void address_product(Builder *builder, const Attributes *with, Value **op
   }
   Shape right = operands[1]->type.shape;
   Shape batch = matrix_any_index(builder->dims, shape_part(right, 0, with->batch_rank));
-  if (!matrix_find_right(builder->module, kernel, operands[1], batch, with->depth_rank,
-                         &(Matrix){0})) {
+  if (matrix_find_right(builder->module, kernel, operands[1], batch, with->depth_rank,
+                        &(Matrix){0})) {
+    return;
+  }
+  if (kernel->reads_transposed) {
+    Value *columns = build_swap_groups(builder, operands[1], with->batch_rank, with->depth_rank);
+    operands[1] = build_swap_groups(builder, copy_of(builder, columns), with->batch_rank,
+                                    right.rank - with->batch_rank - with->depth_rank);
+  } else if (product_kernel_packs(kernel)) {
     operands[1] =
-        product_kernel_packs(kernel)
-            ? build_pack(builder, operands[1],
-                         matrix_panel_layout(kernel, right, with->batch_rank, with->depth_rank))
-            : copy_of(builder, operands[1]);
+        build_pack(builder, operands[1],
+                   matrix_panel_layout(kernel, right, with->batch_rank, with->depth_rank));
+  } else {
+    operands[1] = copy_of(builder, operands[1]);
   }
 }
 

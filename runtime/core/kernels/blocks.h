@@ -34,7 +34,8 @@ typedef struct GemmBlock {
 } GemmBlock;
 
 // Copies `depth` rows of a panel, as floats, to rows that are SNUG_PANEL_COLUMNS apart.
-typedef void (*Stager)(float *to, const void *from, int64_t stride, int64_t depth, int columns);
+typedef void (*Stager)(float *to, const void *from, const SnugProduct *product, int64_t depth,
+                       int columns);
 
 // The columns from `first` on, with the right operand staged.
 #define snug_gemm_staged SNUG_FOR_WIDTH(snug_gemm_staged)

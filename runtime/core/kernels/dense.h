@@ -94,8 +94,8 @@ static void multiply_with_b_staged(const SnugProduct *product, int64_t first, St
     int columns = (int)snug_size_min(product->columns - column, SNUG_PANEL_COLUMNS);
     for (int64_t k = 0; k < product->depth; k += STAGED_DEPTH) {
       GemmBlock block = block_at(product, k, STAGED_DEPTH);
-      stage(staged, b + element_bytes * panel_offset(product, column, k), product->b_depth_stride,
-            block.depth, columns);
+      stage(staged, b + element_bytes * panel_offset(product, column, k), product, block.depth,
+            columns);
       block.column = column;
       block.b = staged;
       block.b_stride = SNUG_PANEL_COLUMNS;
@@ -106,8 +106,9 @@ static void multiply_with_b_staged(const SnugProduct *product, int64_t first, St
   }
 }
 
-static void stage_floats(float *to, const void *from, int64_t stride, int64_t depth, int columns) {
-  copy_rows(to, SNUG_PANEL_COLUMNS, from, stride, depth, columns);
+static void stage_floats(float *to, const void *from, const SnugProduct *product, int64_t depth,
+                         int columns) {
+  copy_rows(to, SNUG_PANEL_COLUMNS, from, product->b_depth_stride, depth, columns);
 }
 
 static int64_t block_depth(const SnugProduct *product) {

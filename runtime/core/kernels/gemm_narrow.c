@@ -75,12 +75,14 @@ SNUG_INLINE void multiply_narrow(const SnugProduct *given, Stager stage, int byt
   snug_gemm_staged(&product, done, stage, bytes);
 }
 
-static void stage_i8(float *to, const void *from, int64_t stride, int64_t depth, int columns) {
-  widen_rows(to, from, stride, depth, columns, sizeof(snug_i8));
+static void stage_i8(float *to, const void *from, const SnugProduct *product, int64_t depth,
+                     int columns) {
+  widen_rows(to, from, product->b_depth_stride, depth, columns, sizeof(snug_i8));
 }
 
-static void stage_bf16(float *to, const void *from, int64_t stride, int64_t depth, int columns) {
-  widen_rows(to, from, stride, depth, columns, sizeof(snug_bf16));
+static void stage_bf16(float *to, const void *from, const SnugProduct *product, int64_t depth,
+                       int columns) {
+  widen_rows(to, from, product->b_depth_stride, depth, columns, sizeof(snug_bf16));
 }
 
 void snug_gemm_i8(const SnugProduct *product) {

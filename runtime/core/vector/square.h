@@ -18,6 +18,13 @@
         SNUG_SHUFFLE(upper, pair[distance], SNUG_LANE_LOWER, (distance) % SNUG_LANES);             \
   }
 
+SNUG_INLINE void snug_transpose_square(snug_vf32 *rows) {
+  SNUG_SWAP_QUARTERS(rows, 8)
+  SNUG_SWAP_QUARTERS(rows, 4)
+  SNUG_SWAP_QUARTERS(rows, 2)
+  SNUG_SWAP_QUARTERS(rows, 1)
+}
+
 // Lane i of square[j] becomes from[i * stride + j], for i below `lanes` and j below `count`. No
 // other element is read.
 static __attribute__((noinline, unused)) void
@@ -27,10 +34,7 @@ snug_load_square(snug_vf32 *square, const float *from, int64_t stride, int lanes
     rows[i] = snug_load_vf32(from, (int)count);
     from += i + 1 < lanes ? stride : 0;
   }
-  SNUG_SWAP_QUARTERS(rows, 8)
-  SNUG_SWAP_QUARTERS(rows, 4)
-  SNUG_SWAP_QUARTERS(rows, 2)
-  SNUG_SWAP_QUARTERS(rows, 1)
+  snug_transpose_square(rows);
   SNUG_UNROLLED for (int i = 0; i < SNUG_LANES; i++) {
     square[i] = rows[i];
   }
