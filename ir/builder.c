@@ -12,7 +12,7 @@ Builder *builder_new(Module *module, FunctionKind kind, const char *name,
                      const Location *location) {
   Context *context = module->context;
   Function *function = NEW(context, Function);
-  *function = (Function){.kind = kind, .name = name, .location = location};
+  *function = (Function){.kind = kind, .name = name, .location = location, .arena = context};
   function->body = NEW(context, Block);
   function->body->function = function;
   Builder *builder = NEW(context, Builder);
@@ -40,7 +40,7 @@ static void check_size(Builder *builder, Type type) {
 }
 
 static Value *new_value(Builder *builder, Type type, Node *node, int index) {
-  Value *value = NEW(builder->context, Value);
+  Value *value = NEW(builder->function->arena, Value);
   *value = (Value){.id = builder->function->value_count++,
                    .type = type,
                    .node = node,
@@ -53,7 +53,7 @@ Value *builder_parameter(Builder *builder, Type type, const char *name) {
   check_size(builder, type);
   Value *value = new_value(builder, type, NULL, builder->block->parameters.count);
   value->name = name;
-  PUSH(builder->context, builder->block->parameters, value);
+  PUSH(builder->function->arena, builder->block->parameters, value);
   return value;
 }
 
@@ -64,7 +64,7 @@ void builder_open(Builder *builder) {
     fail_at(context, context->location, "run-time loops and branches nest more than %d deep",
             MAX_BLOCK_DEPTH);
   }
-  builder->block = NEW(context, Block);
+  builder->block = NEW(builder->function->arena, Block);
   *builder->block =
       (Block){.function = builder->function, .parent = parent, .depth = parent->depth + 1};
 }
@@ -95,7 +95,7 @@ typedef struct CaptureList {
 static void capture(const CaptureList *list, Value *value) {
   Builder *builder = list->builder;
   while (builder->last_capturers.count <= value->id) {
-    PUSH(builder->context, builder->last_capturers, NULL);
+    PUSH(builder->function->arena, builder->last_capturers, NULL);
   }
   if (builder->last_capturers.items[value->id] != list->node) {
     builder->last_capturers.items[value->id] = list->node;
@@ -157,7 +157,7 @@ static bool has_operand_size(const Node *node, Type type) {
 
 // A draft that has results already is a copy, whose types are known.
 static void add_results(Builder *builder, Node *node) {
-  Context *context = builder->context;
+  Context *context = builder->function->arena;
   if (node->results) {
     node->results = COPY_ARRAY(context, Value *, node->results, node->result_count);
     for (int i = 0; i < node->result_count; i++) {
@@ -181,9 +181,9 @@ static void add_results(Builder *builder, Node *node) {
 
 // `draft` has the operation, attributes, blocks and number of operands.
 static Node *append(Builder *builder, const Node *draft, Value *const *operands) {
-  Context *context = builder->context;
+  Context *context = builder->function->arena;
   Node *node = COPY_ARRAY(context, Node, draft, 1);
-  node->location = context->location;
+  node->location = builder->context->location;
   node->inputs = COPY_ARRAY(context, Value *, operands, node->operand_count);
   node->input_count = node->operand_count;
   add_results(builder, node);
@@ -209,7 +209,7 @@ static Node *add_global(Builder *builder, const Node *draft) {
     builder->block = builder->function->body;
     value = append(builder, draft, NULL)->results[0];
     builder->block = open;
-    map_put(builder->context, &builder->globals, global, value);
+    map_put(builder->function->arena, &builder->globals, global, value);
   }
   return value->node;
 }

@@ -6,7 +6,7 @@
 #include "ir/rewrite.h"
 
 typedef struct Liveness {
-  Context *context;
+  Context *context;   // It lasts only until the copy is made.
   bool *is_live;      // By the id of a value.
   bool *is_needed;    // By the id of a node.
   const Node **loops; // The loop that a value is a parameter of, by the value's id.
@@ -120,14 +120,15 @@ static Values live_part(const Liveness *liveness, const Node *node, Value **item
   return kept;
 }
 
-static const Attributes *with_live_stacks(const Liveness *liveness, const Node *loop) {
+static const Attributes *with_live_stacks(Context *context, const Liveness *liveness,
+                                          const Node *loop) {
   Vector(Stack) stacks = {0};
   for (int i = loop->operand_count; i < loop->result_count; i++) {
     if (liveness->is_live[loop->results[i]->id]) {
-      PUSH(liveness->context, stacks, loop->attributes->stacks[i - loop->operand_count]);
+      PUSH(context, stacks, loop->attributes->stacks[i - loop->operand_count]);
     }
   }
-  Attributes *attributes = COPY_ARRAY(liveness->context, Attributes, loop->attributes, 1);
+  Attributes *attributes = COPY_ARRAY(context, Attributes, loop->attributes, 1);
   attributes->stacks = stacks.items;
   return attributes;
 }
@@ -151,7 +152,7 @@ static void rewrite_pruned(Rewriter *rewriter, const Node *node) {
     Values initial = live_part(liveness, node, node->inputs, node->operand_count);
     pruned.inputs = initial.items;
     pruned.operand_count = pruned.input_count = initial.count;
-    pruned.attributes = with_live_stacks(liveness, node);
+    pruned.attributes = with_live_stacks(rewriter->builder->context, liveness, node);
   }
   liveness->rewrite(rewriter, &pruned);
 }
@@ -186,12 +187,15 @@ static Function without_idle_writes(Context *context, const Function *function) 
 }
 
 Function *rewrite_live_code(Module *module, const Function *function, Rewriter hooks) {
-  Function trimmed = without_idle_writes(module->context, function);
-  Liveness liveness = find_live(module->context, &trimmed);
+  Context *scratch = context_child(module->context);
+  Function trimmed = without_idle_writes(scratch, function);
+  Liveness liveness = find_live(scratch, &trimmed);
   liveness.rewrite = hooks.node ? hooks.node : rewrite_copy;
   hooks.node = rewrite_if_needed;
   hooks.liveness = &liveness;
-  return rewrite_function(module, &trimmed, hooks);
+  Function *live = rewrite_function(module, &trimmed, hooks);
+  context_release(scratch);
+  return live;
 }
 
 Function *function_without_dead_code(Module *module, const Function *function) {

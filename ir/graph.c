@@ -110,6 +110,25 @@ Symbols function_symbols(Context *context, const Function *function) {
   return symbols;
 }
 
+void module_release_drafts(Module *module, const Function *kept) {
+  if (!module->drafts) {
+    return;
+  }
+  int count = 0;
+  FOR_EACH (draft, *module->drafts) {
+    bool is_kept = kept && kept->arena == draft->arena;
+    for (int i = 0; !is_kept && i < module->functions.count; i++) {
+      is_kept = module->functions.items[i]->arena == draft->arena;
+    }
+    if (is_kept) {
+      module->drafts->items[count++] = draft;
+    } else {
+      context_release(draft->arena);
+    }
+  }
+  module->drafts->count = count;
+}
+
 Map module_saved_names(const Module *module) {
   Map owners = {0}; // A name that several globals have leads to the module.
   FOR_EACH (global, module->globals) {

@@ -98,6 +98,7 @@ struct Function {
   Globals writes;
   bool has_gradients;
   const Share *share; // Once sharded, if the inputs have a batch.
+  Context *arena; // Holds its nodes, values and blocks, and analyses of them. See `Module.drafts`.
   Block *body;
   int value_count;
   int node_count;
@@ -111,12 +112,18 @@ typedef struct Module {
   DimTable *dims;
   Globals globals;     // An initializer reads only globals that stand before its own.
   Functions functions; // The entries. The pipeline adds the initializers that run in a new context.
+  // If this is not null, each entry that is rewritten gets an arena of its own and is listed here.
+  // Types, attributes and names are shared among functions, and never lie in such an arena.
+  Functions *drafts;
 } Module;
 
 Module *module_new(Context *context);
 
 // A module with lists of its own that shares the globals and the functions.
 Module *module_copy(const Module *module);
+
+// Frees the drafts, except the module's functions and `kept`, which may be null.
+void module_release_drafts(Module *module, const Function *kept);
 
 // Maps each global to its name in saved state. That is its name in the weights file, so that saved
 // state can stand in for that file. If another global has that name too, it is the name in the

@@ -27,7 +27,7 @@ static Value **get_all(const Rewriter *rewriter, Value *const *old, int count, V
 
 Value **rewrite_operands(const Rewriter *rewriter, const Node *node) {
   return get_all(rewriter, node->inputs, node->operand_count,
-                 NEW_ARRAY(rewriter->builder->context, Value *, node->operand_count));
+                 NEW_ARRAY(rewriter->builder->function->arena, Value *, node->operand_count));
 }
 
 void rewrite_nodes(Rewriter *rewriter, const Block *block) {
@@ -91,8 +91,13 @@ Function *rewrite_function(Module *module, const Function *function, Rewriter ho
   Rewriter rewriter = hooks;
   rewriter.builder = builder_new(module, function->kind, function->name, function->location);
   rewriter.old = function;
-  rewriter.values = NEW_ARRAY(context, Value *, function->value_count);
-  copy_signature(context, rewriter.builder->function, function);
+  Function *copy = rewriter.builder->function;
+  if (module->drafts && function->kind == FUNCTION_ENTRY) {
+    copy->arena = context_child(context);
+    PUSH(context, *module->drafts, copy);
+  }
+  rewriter.values = NEW_ARRAY(copy->arena, Value *, function->value_count);
+  copy_signature(context, copy, function);
   const Location *outer = context->location;
   context->location = function->location;
   Value **results = fill_block(&rewriter, function->body);

@@ -68,7 +68,7 @@ void permutation_invert(const int *permutation, int rank, int *inverse) {
 
 bool shape_equal(Shape a, Shape b) {
   bool is_equal = a.rank == b.rank;
-  for (int i = 0; is_equal && i < a.rank; i++) {
+  for (int i = 0; is_equal && a.dims != b.dims && i < a.rank; i++) {
     is_equal = a.dims[i] == b.dims[i];
   }
   return is_equal;

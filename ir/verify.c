@@ -7,6 +7,7 @@
 typedef struct GraphVerifier {
   Module *module;
   Context *context;
+  Context *scratch;
   const char *stage;
   Map places; // From each global to its place in the module's list.
   // What the function may read: the globals before this place.
@@ -244,7 +245,7 @@ static void check_signature(const GraphVerifier *verifier, const Function *funct
 }
 
 static void check_function(GraphVerifier *verifier, const Function *function) {
-  Context *context = verifier->context;
+  Context *context = verifier->scratch;
   verifier->function = function;
   verifier->values = NEW_ARRAY(context, const Value *, function->value_count);
   verifier->captors = NEW_ARRAY(context, const Node *, function->value_count);
@@ -265,7 +266,7 @@ static void check_global(GraphVerifier *verifier, const Global *global, Map *nam
   if (map_get_string(names, global->name)) {
     broken(verifier, "two globals are named '%s'", global->name);
   }
-  map_put_string(verifier->context, names, global->name, global);
+  map_put_string(verifier->scratch, names, global->name, global);
   if (!shape_is_constant(global->type.shape)) {
     broken(verifier, "the shape of '%s' is not constant", global->name);
   }
@@ -281,9 +282,10 @@ static void check_global(GraphVerifier *verifier, const Global *global, Map *nam
 }
 
 void verify_module(Module *module, const char *stage) {
-  Context *context = module->context;
+  Context *context = context_child(module->context);
   GraphVerifier verifier = {.module = module,
-                            .context = context,
+                            .context = module->context,
+                            .scratch = context,
                             .stage = stage,
                             .definitions = NEW_ARRAY(context, int, module->dims->symbol_count)};
   Globals globals = module->globals;
@@ -299,4 +301,5 @@ void verify_module(Module *module, const char *stage) {
   FOR_EACH (function, module->functions) {
     check_function(&verifier, function);
   }
+  context_release(context);
 }

@@ -77,10 +77,13 @@ typedef enum RunKind {
 static void run_passes(Compilation *compilation, const Pass *first, const Pass *end, RunKind kind) {
   const PipelineOptions *options = compilation->options;
   Context *context = compilation->module->context;
+  bool is_observed = kind == RUN_SHOWN && options->observe;
+  compilation->module->drafts = is_observed ? NULL : NEW(context, Functions);
   for (const Pass *pass = first; pass < end; pass++) {
     context->location = NULL;
     context_progress(context, string_format(context, "planning: %s", pass->name));
     (is_disabled(compilation, pass) ? pass->skip : pass->run)(compilation);
+    module_release_drafts(compilation->module, NULL);
     if (kind == RUN_TRIAL) {
       continue;
     }
@@ -89,11 +92,12 @@ static void run_passes(Compilation *compilation, const Pass *first, const Pass *
     } else if (!compilation->program->is_planned) {
       verify_program(compilation->program, pass->name);
     }
-    if (kind == RUN_SHOWN && options->observe) {
+    if (is_observed) {
       context_progress(context, NULL);
       options->observe(options->observer_data, pass, compilation->module, compilation->program);
     }
   }
+  compilation->module->drafts = NULL;
 }
 
 static const Pass *const passes_end = all_passes + COUNT_OF(all_passes) - 1;

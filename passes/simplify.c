@@ -13,6 +13,7 @@
 
 typedef struct Simplifier {
   Builder *builder;
+  Context *scratch;
   Map known; // From a node's key to the node that computes it.
   Text key;
   const Node *owners[MAX_BLOCK_DEPTH + 2]; // The old loop or branch around the block at each depth.
@@ -256,11 +257,11 @@ static Node *add_shared(Simplifier *simplifier, Node *node) {
     return known;
   }
   Block *block = outermost_block_for(simplifier, node);
-  PUSH(builder->context, block->nodes, node);
+  PUSH(builder->function->arena, block->nodes, node);
   for (int i = 0; i < node->result_count; i++) {
     node->results[i]->block = block;
   }
-  map_put_bytes(builder->context, &simplifier->known, key->bytes, key->length, node);
+  map_put_bytes(simplifier->scratch, &simplifier->known, key->bytes, key->length, node);
   return node;
 }
 
@@ -294,9 +295,12 @@ static void simplify_node(Rewriter *rewriter, const Node *old) {
 }
 
 Function *function_simplified(Module *module, const Function *function) {
-  Simplifier simplifier = {.key = text_new(module->context)};
+  Context *scratch = context_child(module->context);
+  Simplifier simplifier = {.scratch = scratch, .key = text_new(scratch)};
   Rewriter hooks = {.data = &simplifier, .node = simplify_node};
-  return function_without_dead_code(module, rewrite_function(module, function, hooks));
+  Function *simplified = rewrite_function(module, function, hooks);
+  context_release(scratch);
+  return function_without_dead_code(module, simplified);
 }
 
 void pass_simplify(Compilation *compilation) {

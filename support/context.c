@@ -17,16 +17,21 @@
 enum { GAP_BYTES = 32 };
 #else
 #define ASAN_POISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
 enum { GAP_BYTES = 0 };
 #endif
 
 // Once the arena has a few chunks, each new one doubles it, up to the limit.
 enum { LEAST_CHUNK_BYTES = 1 << 20, MOST_CHUNK_BYTES = 32 << 20, HUGE_PAGE_BYTES = 2 << 20 };
 
+// A child's chunks are powers of two, and grow in the same way.
+enum { LEAST_CHILD_CHUNK_BYTES = 4 << 10, MOST_CHILD_CHUNK_BYTES = 256 << 10 };
+
 enum { RESERVE_BYTES = 4 << 20 }; // For the stack, the page tables and the C library.
 
 typedef struct Chunk {
   struct Chunk *previous;
+  size_t used; // In a child's chunk: the bytes that may not be zero.
   max_align_t bytes[];
 } Chunk;
 
@@ -56,23 +61,57 @@ static void advise_huge_pages(char *start, size_t bytes) {
   }
 }
 
-static char *add_chunk(Context *context, size_t bytes) {
+static Chunk *allocate_chunk(Context *context, size_t bytes) {
   bool is_short = bytes >= MOST_CHUNK_BYTES / 4 && context->available_bytes &&
                   (int64_t)bytes > context->available_bytes() - RESERVE_BYTES;
   Chunk *chunk = is_short ? NULL : calloc(1, sizeof(Chunk) + bytes);
   if (!chunk) {
     fail_out_of_memory(context);
   }
+  return chunk;
+}
+
+static int size_class(size_t bytes) {
+  return bytes <= 1 ? 0 : 64 - __builtin_clzll(bytes - 1);
+}
+
+// A spare chunk is cleared only now, which also brings it into the cache.
+static Chunk *borrow_chunk(Context *parent, size_t bytes) {
+  if (size_class(bytes) >= SPARE_SIZES) {
+    fail_out_of_memory(parent);
+  }
+  Chunk **spares = &parent->spares[size_class(bytes)];
+  Chunk *chunk = *spares;
+  if (chunk) {
+    *spares = chunk->previous;
+    ASAN_UNPOISON_MEMORY_REGION(chunk->bytes, (size_t)1 << size_class(bytes));
+    memset(chunk->bytes, 0, bytes < chunk->used ? bytes : chunk->used);
+  } else {
+    chunk = context_allocate(parent, 1, sizeof(Chunk) + ((size_t)1 << size_class(bytes)));
+  }
+  chunk->used = bytes < chunk->used ? chunk->used : bytes;
+  return chunk;
+}
+
+static char *add_chunk(Context *context, size_t bytes) {
+  Chunk *chunk =
+      context->parent ? borrow_chunk(context->parent, bytes) : allocate_chunk(context, bytes);
   chunk->previous = context->chunks;
   context->chunks = chunk;
   context->bytes += bytes;
   return (char *)chunk->bytes;
 }
 
+static size_t next_chunk_bytes(const Context *context) {
+  size_t least = context->parent ? LEAST_CHILD_CHUNK_BYTES : LEAST_CHUNK_BYTES;
+  size_t most = context->parent ? MOST_CHILD_CHUNK_BYTES : MOST_CHUNK_BYTES;
+  size_t bytes = context->bytes < 4 * least ? least : (size_t)1 << (size_class(context->bytes) - 1);
+  return bytes < most ? bytes : most;
+}
+
 // For when the current chunk is too short. A large allocation gets a chunk of its own.
 static void *allocate_in_new_chunk(Context *context, size_t bytes, size_t room) {
-  size_t chunk_bytes = context->bytes < LEAST_CHUNK_BYTES * 4 ? LEAST_CHUNK_BYTES : context->bytes;
-  chunk_bytes = chunk_bytes < MOST_CHUNK_BYTES ? chunk_bytes : MOST_CHUNK_BYTES;
+  size_t chunk_bytes = next_chunk_bytes(context);
   if (room > chunk_bytes / 8) {
     return add_chunk(context, bytes);
   }
@@ -96,6 +135,24 @@ void *context_allocate(Context *context, size_t count, size_t size) {
   context->left -= room;
   ASAN_POISON_MEMORY_REGION(memory + bytes, room - bytes);
   return memory;
+}
+
+Context *context_child(Context *context) {
+  Context *parent = context->parent ? context->parent : context;
+  Context child = {.parent = parent};
+  Context *own = NEW(&child, Context);
+  *own = child;
+  return own;
+}
+
+void context_release(Context *child) {
+  Context *parent = child->parent;
+  for (Chunk *chunk = child->chunks, *previous = NULL; chunk; chunk = previous) {
+    previous = chunk->previous;
+    chunk->previous = parent->spares[size_class(chunk->used)];
+    parent->spares[size_class(chunk->used)] = chunk;
+    ASAN_POISON_MEMORY_REGION(chunk->bytes, chunk->used);
+  }
 }
 
 void *context_copy(Context *context, const void *items, size_t count, size_t size) {
@@ -125,5 +182,10 @@ bool context_attempt(Context *context, void (*action)(void *data), void *data) {
 }
 
 void context_rethrow(Context *context) {
+  if (context->parent) {
+    context->parent->status = context->status;
+    context->parent->message = context->message;
+    context = context->parent;
+  }
   longjmp(*context->handler, 1);
 }

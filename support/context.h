@@ -3,6 +3,8 @@
 // Everything that the compiler allocates lives until the context is destroyed, so an error can
 // leave by a long jump and leak nothing. Library code never exits: `context_try` catches the jump
 // and hands the message to its caller.
+//
+// Work that leaves much garbage can take its memory from a child of the context, and release it.
 #ifndef SUPPORT_CONTEXT_H
 #define SUPPORT_CONTEXT_H
 
@@ -27,7 +29,11 @@ typedef struct Listener {
   void (*progress)(void *data, const char *words);
 } Listener;
 
+enum { SPARE_SIZES = 48 };
+
 typedef struct Context {
+  struct Context *parent;            // Null unless it is a child.
+  struct Chunk *spares[SPARE_SIZES]; // What children have released, by the logarithm of its size.
   struct Chunk *chunks;
   char *next;
   size_t left;
@@ -43,6 +49,12 @@ typedef struct Context {
 } Context;
 
 void context_destroy(Context *context);
+
+// An arena that borrows its memory from the context, and passes its failures on to it.
+Context *context_child(Context *context);
+
+// Gives all that was allocated in a child back to be used again.
+void context_release(Context *child);
 
 // Returns zeroed memory, aligned for any scalar.
 __attribute__((returns_nonnull)) void *context_allocate(Context *context, size_t count,

@@ -260,7 +260,10 @@ static AxisAnalysis analyse_axes(Module *module, const Node *node, AxisRule *rul
 }
 
 void axes_control(Module *module, const Node *node, AxisRule *rule) {
-  analyse_axes(module, node, rule);
+  Module scratch = *module;
+  scratch.context = context_child(module->context);
+  analyse_axes(&scratch, node, rule);
+  context_release(scratch.context);
 }
 
 Map control_inner_factors(Module *module, const Node *node, int factor) {

@@ -94,10 +94,14 @@ bool module_has_subnormal_constant(const Module *module) {
   FOR_EACH (entry, module->functions) {
     PUSH(context, *functions, entry);
   }
+  Functions drafts = {0};
+  search.module->drafts = &drafts;
   pass_simplify(&(Compilation){.module = search.module});
   context->location = NULL;
   bool is_done = context_try(context, search_module, &search);
   heap_clear(&search.heap);
+  functions->count = 0;
+  module_release_drafts(search.module, NULL);
   if (!is_done) {
     context_rethrow(context);
   }

@@ -52,6 +52,7 @@ static void run_in_children(Context *context, TrialJob *jobs, int count) {
     pid_t child = fork();
     if (child == 0) {
       context->listener = (Listener){0};
+      memset(context->spares, 0, sizeof context->spares); // New pages cost less than copied ones.
       _exit(context_try(context, run_job, job) ? STATUS_DONE : (int)context->status);
     }
     job->child = child;

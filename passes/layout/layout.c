@@ -17,6 +17,7 @@ void pass_layout(Compilation *compilation) {
     }
     module->functions.items[i] = function_with_products_laid_out(module, target, function, true);
   }
+  module_release_drafts(module, NULL);
   // Products that share an operand share its pack, and transposes that undo each other go.
   pass_simplify(compilation);
 }

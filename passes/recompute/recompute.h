@@ -23,11 +23,12 @@ typedef struct SimulatedState {
 typedef struct StoredValue {
   Value *value;
   Event *producer;
-  Vector(int) uses;      // The times of its readers, rising.
-  int64_t bytes;         // 0 if it stays inside a kernel.
-  bool is_irreplaceable; // It may not be computed twice.
-  bool is_small;         // Compared with its neighbours, like the statistics of a norm.
-  bool is_streamed;      // It is expected to exist only in tiles.
+  Vector(int) uses;       // The times of its readers, rising.
+  int64_t bytes;          // 0 if it stays inside a kernel.
+  double traffic_seconds; // To write those bytes, or to read them.
+  bool is_irreplaceable;  // It may not be computed twice.
+  bool is_small;          // Compared with its neighbours, like the statistics of a norm.
+  bool is_streamed;       // It is expected to exist only in tiles.
 
   double masked_share; // What a mask empties of it, if that can be skipped once it is streamed.
 
@@ -87,7 +88,7 @@ Event *timeline_take(const Timeline *timeline, int *time, const Node *node);
 int64_t timeline_peak(const Timeline *timeline);
 
 // One run of the event, with its traffic.
-double event_seconds(const Timeline *timeline, const Event *event);
+double event_seconds(const Event *event);
 
 // Finds the values above `large_bytes` that make up much of the peak. Marks those that streaming
 // can remove, and where their live ranges must be split for that.

@@ -65,7 +65,7 @@ static double find_chain(Simulation *run, Event *event, int time, double most) {
   PUSH(run->timeline->context, run->chain, event);
   for (int i = 0; i < run->chain.count; i++) {
     const Event *link = run->chain.items[i];
-    seconds += event_seconds(run->timeline, link);
+    seconds += event_seconds(link);
     if (seconds > most || (i > MOST_RECOMPUTED && isfinite(most))) {
       return INFINITY;
     }
@@ -102,7 +102,7 @@ static void evict(Simulation *run, StoredValue *stored) {
     // A value that was evicted in its own right has been charged already.
     const StoredValue *made = link->results.items[0];
     if (link == stored->producer || !has_uses_left(made) || made->state.is_resident) {
-      stored->state.recompute_seconds += event_seconds(run->timeline, link);
+      stored->state.recompute_seconds += event_seconds(link);
     }
     FOR_EACH (read, link->reads) {
       read->state.dependent_seconds = will_be_there(read, time)
@@ -193,7 +193,7 @@ static void note_penalties(Simulation *run, const Event *event) {
     FOR_EACH (read, link->reads) {
       before = will_be_there(read, run->now) ? before : fmax(before, read->producer->path_seconds);
     }
-    double seconds = event_seconds(run->timeline, link);
+    double seconds = event_seconds(link);
     link->path_seconds = before + seconds;
     run->seconds += seconds;
     FOR_EACH (stored, link->results) {
@@ -232,7 +232,7 @@ static void consider_split(Simulation *run, StoredValue *large) {
   }
   double free = seconds_to_move(timeline->storage->target, 2 * (double)large->bytes, large->bytes);
   FOR_EACH (use, large->uses) {
-    free += large->masked_share * event_seconds(timeline, timeline->events.items[use]);
+    free += large->masked_share * event_seconds(timeline->events.items[use]);
   }
   free /= fmax(1 - 2 * large->masked_share, LEAST_REPEATED_SHARE);
   int64_t peak = size_min(timeline->peak_bytes, size_add(run->peak, 2 * large->bytes));

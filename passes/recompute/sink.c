@@ -73,7 +73,7 @@ static void add_sunk(Sinker *sinker, const Timeline *timeline, Node *node, const
   if (event) {
     const StoredValue *stored = event->results.items[0];
     sunk->largest = sunk->largest && sunk->largest->bytes >= stored->bytes ? sunk->largest : stored;
-    sunk->seconds += event_seconds(timeline, event);
+    sunk->seconds += event_seconds(event);
   }
 }
 

@@ -99,6 +99,8 @@ static void weigh_values(const TimelineBuilder *builder, const Timeline *timelin
     FOR_EACH (result, group->results) {
       if (builder->values[result->id]) {
         builder->values[result->id]->bytes = value_bytes(result);
+        builder->values[result->id]->traffic_seconds =
+            traffic_seconds(builder->storage->target, value_bytes(result));
       }
     }
   }
@@ -129,7 +131,7 @@ static Timeline *build_timeline(TimelineBuilder *builder, const Block *block) {
     if (event->node->block_count == 0) {
       mark_small_values(event);
     }
-    timeline->seconds += event_seconds(timeline, event);
+    timeline->seconds += event_seconds(event);
   }
   timeline->peak_bytes = timeline_peak(timeline);
   PUSH(builder->context, builder->timelines, timeline);
@@ -138,7 +140,7 @@ static Timeline *build_timeline(TimelineBuilder *builder, const Block *block) {
 
 Timelines function_timelines(const Storage *storage) {
   const Function *function = storage->function;
-  Context *context = storage->module->context;
+  Context *context = function->arena;
   TimelineBuilder builder = {.storage = storage,
                              .context = context,
                              .values = NEW_ARRAY(context, StoredValue *, function->value_count),
@@ -167,15 +169,14 @@ int64_t timeline_peak(const Timeline *timeline) {
   return peak;
 }
 
-static double values_seconds(const Timeline *timeline, StoredValues values) {
+static double values_seconds(StoredValues values) {
   double seconds = 0;
   FOR_EACH (stored, values) {
-    seconds += stored->is_streamed ? 0 : traffic_seconds(timeline->storage->target, stored->bytes);
+    seconds += stored->is_streamed ? 0 : stored->traffic_seconds;
   }
   return seconds;
 }
 
-double event_seconds(const Timeline *timeline, const Event *event) {
-  return event->seconds + values_seconds(timeline, event->reads) +
-         values_seconds(timeline, event->results);
+double event_seconds(const Event *event) {
+  return event->seconds + values_seconds(event->reads) + values_seconds(event->results);
 }

@@ -35,14 +35,14 @@ static void visit_block(const StreamInfo *info, const Block *block) {
 
 // With `--tile`, kernels are not merged, so that every stored value can be streamed.
 const StreamInfo *info_new(const Compilation *compilation, const Function *function) {
-  Context *context = compilation->module->context;
   const PipelineOptions *options = compilation->options;
   const Storage *storage = fusion_analyze(compilation->module, &options->target, function,
                                           options->forced_tile ? FUSE_INLINE : FUSE_ALL);
+  Context *context = storage->function->arena;
   int values = storage->function->value_count;
   int nodes = storage->function->node_count;
   StreamInfo info = {.module = compilation->module,
-                     .context = context,
+                     .context = compilation->module->context,
                      .target = &options->target,
                      .limits = &compilation->limits,
                      .function = storage->function,
@@ -59,7 +59,9 @@ const StreamInfo *info_new(const Compilation *compilation, const Function *funct
 
 const AxisRule *info_rule(const StreamInfo *info, const Node *node) {
   if (!info->rules[node->id]) {
-    info->rules[node->id] = node_axis_rule(info->module, node);
+    Module scratch = *info->module;
+    scratch.context = info->function->arena;
+    info->rules[node->id] = node_axis_rule(&scratch, node);
   }
   return info->rules[node->id];
 }

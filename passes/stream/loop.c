@@ -40,7 +40,7 @@ static Value *checked(const Tiler *tiler, Value *value) {
 
 static bool is_made_in_tiles(const Tiler *tiler, const TiledNode *user, int operand) {
   const Value *value = user->node->inputs[operand];
-  const TiledNode *producer = map_get(&tiler->region->by_node, value->node);
+  const TiledNode *producer = region_member(tiler->region, value->node);
   int axis = tiled_operand_axis(user, operand);
   return producer && axis >= 0 && tiled_result_axis(producer, value->index) == axis;
 }
@@ -51,7 +51,7 @@ static const TiledNode *sum_continued(const Tiler *tiler, const TiledNode *membe
   if (!tiled_accumulates(member) || member->node->block_count > 0) {
     return NULL;
   }
-  const TiledNode *base = map_get(&tiler->region->by_node, member->node->inputs[0]->node);
+  const TiledNode *base = region_member(tiler->region, member->node->inputs[0]->node);
   return base && tiled_kind(base) == FACTOR_REDUCED ? base : NULL;
 }
 

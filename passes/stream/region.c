@@ -118,7 +118,7 @@ static int take_consumer(Growth *growth, TiledNode member) {
                    member.rule->combiner == COMBINE_SUM && info->use_count[result->id] == 1;
     horizon = (int)size_max(horizon, mark->is_heavy ? info->last_use[result->id] : 0);
   }
-  PUSH(info->context, growth->region.members, member);
+  PUSH(growth->scratch, growth->region.members, member);
   return horizon;
 }
 
@@ -240,40 +240,54 @@ static void take_producers(Growth *growth, int start) {
       member.escapes[0] = false; // An inlined seed is being replaced, for all its users.
     }
     lowest = want_operands(growth, &member, lowest);
-    PUSH(info->context, taken, member);
+    PUSH(growth->scratch, taken, member);
   }
-  while (taken.count > 0) {
-    PUSH(info->context, region->members, taken.items[--taken.count]);
+  region->members.items = NEW_ARRAY(info->function->arena, TiledNode, taken.count);
+  region->members.count = region->members.capacity = taken.count;
+  FOR_EACH (member, taken) {
+    region->members.items[taken.count - 1 - member_at] = member;
   }
 }
 
 StreamRegion region_grow(const StreamInfo *info, const StreamPolicy *policy, Seed seed,
                          bool forward) {
   // It lives in the arena, so that its address tells its marks from those of any other growth.
-  Growth *growth = NEW(info->context, Growth);
+  Growth *growth = NEW(info->function->arena, Growth);
   *growth = (Growth){{info, policy, seed.extent, .last = -1, .repack_bytes = INT64_MAX},
                      seed,
                      .block = seed.node->results[0]->block};
   TiledNode member = {seed.node, info_rule(info, seed.node), seed.factor, {false}};
   if (can_tile(growth, &member)) {
+    growth->scratch = context_child(info->context);
     int horizon = take_consumer(growth, member);
     horizon = policy->is_unbounded ? growth->block->nodes.count - 1 : horizon;
     take_consumers(growth, info->position[seed.node->id], forward ? horizon : 0);
     take_producers(growth, info->position[seed.node->id]);
+    context_release(growth->scratch);
   }
   StreamRegion *region = &growth->region;
   region->limits = limits_for(info->limits, seed.node);
   for (int i = 0; i < region->members.count; i++) {
     region->limits =
         limits_stricter(region->limits, limits_for(info->limits, region->members.items[i].node));
-    map_put(info->context, &region->by_node, region->members.items[i].node,
-            &region->members.items[i]);
   }
   return *region;
 }
 
+// The ids of a block's nodes rise with their positions.
+static int compare_with_member(const void *node, const void *member) {
+  return ((const Node *)node)->id - ((const TiledNode *)member)->node->id;
+}
+
+const TiledNode *region_member(const StreamRegion *region, const Node *node) {
+  return node && region->members.count > 0
+             ? bsearch(node, region->members.items, (size_t)region->members.count,
+                       sizeof(TiledNode), compare_with_member)
+             : NULL;
+}
+
 bool region_removes(const StreamRegion *region, const Value *value) {
-  const TiledNode *member = map_get(&region->by_node, value->node);
+  const TiledNode *member = region_member(region, value->node);
   return member && region->info->is_stored[value->id] && !member->escapes[value->index] &&
          tiled_result_axis(member, value->index) != NO_AXIS;
 }

@@ -102,7 +102,7 @@ static void measure_operand(StreamRegion *region, const TiledNode *member, int o
     footprint->carried += bytes;
   }
   if (is_local && root->node && root->node->op->class != CLASS_SOURCE &&
-      !map_get(&region->by_node, root->node)) {
+      !region_member(region, root->node)) {
     footprint->largest_input = fmax(footprint->largest_input, bytes);
   }
 }

@@ -257,13 +257,13 @@ static void build_block(Rewriter *rewriter, const Block *block) {
 
 Function *function_with_masked_terms_skipped(const Compilation *compilation, Function *function) {
   Module *module = compilation->module;
-  Context *context = module->context;
   MaskAnalysis *masks = mask_analysis_new(module, function);
   if (!masks) {
     return function;
   }
   bool is_forced = compilation->options->forced_tile > 0;
   const ProductKernel *kernel = target_plain_kernel(&compilation->options->target, SNUG_F32);
+  Context *context = context_child(module->context);
   Skipper skipper = {.module = module,
                      .masks = masks,
                      .is_forced = is_forced,
@@ -275,5 +275,7 @@ Function *function_with_masked_terms_skipped(const Compilation *compilation, Fun
                      .ranges = NEW_ARRAY(context, Tile, function->node_count)};
   plan_block(&skipper, function->body);
   Rewriter hooks = {.data = &skipper, .block = build_block};
-  return skipper.has_narrowed ? rewrite_function(module, function, hooks) : function;
+  function = skipper.has_narrowed ? rewrite_function(module, function, hooks) : function;
+  context_release(context);
+  return function;
 }

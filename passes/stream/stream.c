@@ -236,7 +236,7 @@ static void choose_softmaxes(const Streamer *streamer, const Block *block, bool 
     }
     StreamRegion region = best_region(streamer, &speed, &usual, softmax->stored);
     const TiledNode *sum = &LAST(softmax->sums).tiled;
-    const TiledNode *member = map_get(&region.by_node, sum->node);
+    const TiledNode *member = region_member(&region, sum->node);
     if (!member || member->factor == sum->factor || streamer->forces_online) {
       map_put(info->context, chosen, node, softmax);
       free_from = info->position[sum->node->id];
@@ -268,9 +268,8 @@ static void copy_ready(Rewriter *rewriter, const Block *block, const StreamRegio
                        bool *is_done) {
   for (int at = region->first; at <= region->last; at++) {
     const Node *node = block->nodes.items[at];
-    bool is_ready =
-        !is_done[at - region->first] &&
-        !(map_get(&region->by_node, node) && region->info->is_stored[node->results[0]->id]);
+    bool is_ready = !is_done[at - region->first] &&
+                    !(region_member(region, node) && region->info->is_stored[node->results[0]->id]);
     for (int i = 0; is_ready && i < node->input_count; i++) {
       is_ready = rewrite_get(rewriter, node->inputs[i]) != NULL;
     }
@@ -301,13 +300,19 @@ static void rewrite_block(Rewriter *rewriter, const Block *block) {
   }
 }
 
+// Goes on with a new function. The old ones, with their regions, are freed.
+static void analyse_afresh(Streamer *streamer, const Function *function) {
+  module_release_drafts(streamer->compilation->module, function);
+  streamer->info = info_new(streamer->compilation, function);
+  module_release_drafts(streamer->compilation->module, streamer->info->function);
+}
+
 // Builds the loops of the regions that have been claimed, and analyses the result afresh.
 static Function *rewrite_regions(Streamer *streamer) {
   const StreamInfo *old = streamer->info;
   Rewriter hooks = {.data = &streamer->regions, .block = rewrite_block};
   Function *tiled = rewrite_function(old->module, old->function, hooks);
-  streamer->info = info_new(streamer->compilation,
-                            function_with_masked_terms_skipped(streamer->compilation, tiled));
+  analyse_afresh(streamer, function_with_masked_terms_skipped(streamer->compilation, tiled));
   streamer->regions = (Map){0};
   return streamer->info->function;
 }
@@ -317,8 +322,7 @@ static bool rewrite_softmaxes(Streamer *streamer) {
   Map chosen = {0};
   choose_softmaxes(streamer, streamer->info->function->body, false, &chosen);
   if (chosen.count > 0) {
-    streamer->info =
-        info_new(streamer->compilation, function_with_softmaxes_online(streamer->info, &chosen));
+    analyse_afresh(streamer, function_with_softmaxes_online(streamer->info, &chosen));
   }
   return chosen.count > 0;
 }

@@ -72,7 +72,6 @@ typedef struct StreamRegion {
   const StreamPolicy *policy;
   const Dim *extent;
   Vector(TiledNode) members; // In the block's order.
-  Map by_node;               // From a node to its member.
   int first;                 // The positions of the first and last stored members.
   int last;
   const Limits *limits; // Those of its strictest member.
@@ -90,6 +89,7 @@ struct Growth {
   StreamRegion region;
   Seed seed;
   const Block *block;
+  Context *scratch;     // For the lists of its walks.
   int first_refused;    // The position of the first consumer that must follow the loop, or 0.
   int64_t reread_bytes; // For the policy: what it has allowed every round to read whole so far.
 };
@@ -103,6 +103,9 @@ bool growth_follows_kernel(const Growth *growth, const Node *node);
 // members if the seed cannot be tiled.
 StreamRegion region_grow(const StreamInfo *info, const StreamPolicy *policy, Seed seed,
                          bool forward);
+
+// Null if the node, which may be null, is none.
+const TiledNode *region_member(const StreamRegion *region, const Node *node);
 
 // Whether the region keeps a value from ever being stored whole.
 bool region_removes(const StreamRegion *region, const Value *value);

@@ -97,7 +97,7 @@ static void address_results(Builder *builder, Block *block) {
       builder->context->location = value_location(result);
       block->results.items[i] = copy_of(builder, result);
     }
-    map_put(builder->context, &taken, root, root);
+    map_put(builder->function->arena, &taken, root, root);
   }
   builder->block = current;
 }

@@ -362,7 +362,7 @@ static void count_readers(void *data, Node *node) {
 }
 
 void function_form_groups(const Storage *storage, Function *function, bool merges) {
-  Context *context = storage->module->context;
+  Context *context = function->arena;
   Grouper grouper = {.storage = storage,
                      .context = context,
                      .merges = merges,

@@ -140,7 +140,7 @@ static int own_cost(const Node *node) {
 
 // The cost of each value if it were inlined, saturating just above MOST_REPEATED_COST.
 static int *find_costs(const Storage *storage, const Function *function, Nodes nodes) {
-  int *costs = NEW_ARRAY(storage->module->context, int, function->value_count);
+  int *costs = NEW_ARRAY(storage->function->arena, int, function->value_count);
   FOR_EACH (node, nodes) {
     if (!node_is_inlinable(node)) {
       continue;
@@ -161,7 +161,7 @@ static int *find_costs(const Storage *storage, const Function *function, Nodes n
 // The same for the values that are made from small ones alone, saturating just above
 // MEMORY_LOAD_COST. Any other has that highest cost.
 static int *find_costs_from_small(const Storage *storage, const Function *function, Nodes nodes) {
-  int *costs = NEW_ARRAY(storage->module->context, int, function->value_count);
+  int *costs = NEW_ARRAY(storage->function->arena, int, function->value_count);
   FOR_EACH (node, nodes) {
     if (!node_is_inlinable(node)) {
       continue;
@@ -184,7 +184,7 @@ static int *find_costs_from_small(const Storage *storage, const Function *functi
 // are several.
 static void store_what_repeats(Storage *storage, const Function *function, Nodes nodes) {
   const Node many = {0};
-  const Node **sites = NEW_ARRAY(storage->module->context, const Node *, function->value_count);
+  const Node **sites = NEW_ARRAY(storage->function->arena, const Node *, function->value_count);
   const int *costs = find_costs(storage, function, nodes);
   const int *costs_from_small = find_costs_from_small(storage, function, nodes);
   int64_t large = size_min(storage->target->large_bytes, storage->target->last_cache_bytes);
@@ -262,12 +262,12 @@ Expression storage_operand(const Storage *storage, Value *value) {
   }
   Expression load = {.size = 1};
   Access access = value_layout(value).width > 0 ? ACCESS_ANY : ACCESS_SAME;
-  PUSH(storage->module->context, load.reads, (Read){value, access});
+  PUSH(storage->function->arena, load.reads, (Read){value, access});
   return load;
 }
 
 static void add_operand(const Storage *storage, Expression *sum, const Node *node, int operand) {
-  Context *context = storage->module->context;
+  Context *context = storage->function->arena;
   Value *root = value_under(node->inputs[operand], &op_reshape);
   Expression part = storage_operand(storage, node->inputs[operand]);
   Access outer = operand_access(node, operand);
@@ -295,7 +295,7 @@ Expression storage_node(const Storage *storage, const Node *node) {
   }
   for (int i = node->operand_count; i < node->input_count; i++) {
     if (value_is(node->inputs[i], &op_bind)) {
-      reads_add(storage->module->context, &sum.reads, (Read){node->inputs[i], ACCESS_ANY});
+      reads_add(storage->function->arena, &sum.reads, (Read){node->inputs[i], ACCESS_ANY});
     }
   }
   sum.reshapes += node_regroups(node);
@@ -327,7 +327,7 @@ static void update_expression(Storage *storage, const Node *node) {
   Expression expression =
       node->op == &op_bind ? (Expression){.size = 1} : storage_node(storage, node);
   if (node_can_fail(node)) {
-    reads_add(storage->module->context, &expression.reads, (Read){value, ACCESS_ANY});
+    reads_add(storage->function->arena, &expression.reads, (Read){value, ACCESS_ANY});
   }
   storage->expression[value->id] = expression;
 }
@@ -400,9 +400,9 @@ const Storage *fusion_analyze(Module *module, const Target *target, const Functi
                               FusionMode mode) {
   Function *function = function_with_addresses(module, old);
   Storage storage = {module, target, function,
-                     NEW_ARRAY(module->context, bool, function->value_count),
-                     NEW_ARRAY(module->context, Expression, function->value_count)};
-  Nodes nodes = function_nodes(module->context, function);
+                     NEW_ARRAY(function->arena, bool, function->value_count),
+                     NEW_ARRAY(function->arena, Expression, function->value_count)};
+  Nodes nodes = function_nodes(function->arena, function);
   store_block_ends(&storage, function->body);
   FOR_EACH (node, nodes) {
     store_what_needs_addresses(&storage, node, mode != FUSE_NOTHING);
@@ -413,5 +413,5 @@ const Storage *fusion_analyze(Module *module, const Target *target, const Functi
     store_what_repeats(&storage, function, nodes);
   } while (store_within_limits(&storage, nodes));
   function_form_groups(&storage, function, mode == FUSE_ALL);
-  return COPY_ARRAY(module->context, Storage, &storage, 1);
+  return COPY_ARRAY(function->arena, Storage, &storage, 1);
 }
