@@ -42,7 +42,7 @@ typedef struct Candidate {
 // What the search knows of one dial.
 typedef struct DialState {
   int level;         // The next to try.
-  double promise;    // The gain of its last trial, or infinity if it is due for a new one.
+  double promise;    // The gain of its last trial, or the best case if it is due for a new one.
   int back_off;      // The number of steps that it sits out after a trial without gain,
   int next_step;     // and so the step at which it is due again.
   int wins;          // The steps in a row that it has won.
@@ -91,6 +91,13 @@ static bool is_costly(const MemoryPlan *before, const MemoryPlan *after) {
 static bool may_gain_by_tiles(const MemoryPlan *current, const TrialPlan *trial) {
   return trial->plan.total_bytes - trial->transient_bytes <
          current->total_bytes - working_bytes(current) / NEGLIGIBLE;
+}
+
+// The most that a dial could gain, for one that is due for a trial.
+static double best_case(const TrialPlan *current, Dial dial) {
+  double share =
+      (double)(current->transient_bytes + 1) / (double)(working_bytes(&current->plan) + 1);
+  return dial == DIAL_TILES ? share * NEGLIGIBLE : INFINITY;
 }
 
 // Proposing a move
@@ -242,8 +249,8 @@ static void start_from(FitSearch *search, const TrialPlan *trial) {
   search->current = *trial;
   search->history.by_site = (Map){0};
   for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
-    search->dials[dial] =
-        (DialState){trial->levels.of[dial] + 1, INFINITY, .is_spent = trial->is_spent[dial]};
+    search->dials[dial] = (DialState){trial->levels.of[dial] + 1, best_case(trial, dial),
+                                      .is_spent = trial->is_spent[dial]};
   }
 }
 
@@ -257,7 +264,7 @@ static void update_dial(FitSearch *search, Dial dial, const Candidate *taken) {
     state->passed_over = COPY_ARRAY(search->context, Levels, &state->last.trial.levels, 1);
   }
   if (state->promise == 0 && state->next_step <= search->step) {
-    state->promise = INFINITY;
+    state->promise = best_case(&search->current, dial);
   }
   state->is_fresh = false;
 }

@@ -59,7 +59,7 @@ static bool reads_sunk(const Sinker *sinker, const Node *node) {
   return false;
 }
 
-static void add_sunk(Sinker *sinker, const Timeline *timeline, Node *node, const Event *event) {
+static void add_sunk(Sinker *sinker, Node *node, const Event *event) {
   const Node *owner = sinker->owners[node->id];
   SunkNodes *sunk = map_get(&sinker->sunk, owner->blocks[0]);
   if (!sunk) {
@@ -117,7 +117,7 @@ static bool choose_sunk(Sinker *sinker, const Timeline *timeline, int64_t large_
     const Event *event = timeline_take(timeline, &time, node);
     if (sinker->owners[node->id] != &shared &&
         (reads_sunk(sinker, node) || (event && is_large(timeline, event, large_bytes)))) {
-      add_sunk(sinker, timeline, node, event);
+      add_sunk(sinker, node, event);
     }
     has_sunk |= keep_if_worthwhile(sinker, timeline, node, price);
   }
