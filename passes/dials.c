@@ -14,6 +14,7 @@ typedef struct LocalLimits {
 const DialInfo all_dials[DIAL_COUNT] = {
     [DIAL_TILES] = {"tiles", "smaller tiles", LAST_TILE_LEVEL, false},
     [DIAL_REGIONS] = {"regions", "wider regions in more parts", 10, false},
+    [DIAL_BOXES] = {"boxes", "large values made again for each group of readers", 4, false},
     [DIAL_RECOMPUTE] = {"recompute", "more recomputation", 10, true},
     [DIAL_SEGMENTS] = {"segments", "loops in shorter segments", 4, false},
     [DIAL_OFFLOAD] = {"offload", "more offload", 9, true},
@@ -21,6 +22,7 @@ const DialInfo all_dials[DIAL_COUNT] = {
 
 static Limits limits_with_tiles(Levels levels, int tiles) {
   static const double resident_shares[] = {1, 0.75, 0.55, 0.4, 0.28, 0.18, 0.1, 0.05, 0, -1};
+  static const double boxes_prices[] = {0, 1, 8, 64, INFINITY};
   int recompute = levels.of[DIAL_RECOMPUTE];
   return (Limits){
       .tile_level = tiles,
@@ -35,6 +37,7 @@ static Limits limits_with_tiles(Levels levels, int tiles) {
       .private_bytes = tiles < LAST_TILE_LEVEL ? (16 << 20) >> tiles : -1,
       .repack_bytes = tiles > 0 ? (32 << 20) >> tiles : INT64_MAX,
       .wide_parts = 1 << levels.of[DIAL_REGIONS],
+      .boxes_price = boxes_prices[levels.of[DIAL_BOXES]],
       .recompute_divisor = 1 << (2 * recompute),
       .recompute_share = pow(0.75, recompute),
       .recompute_price = 2 * recompute,

@@ -14,6 +14,7 @@
 typedef enum Dial {
   DIAL_TILES,
   DIAL_REGIONS,
+  DIAL_BOXES,
   DIAL_RECOMPUTE,
   DIAL_SEGMENTS,
   DIAL_OFFLOAD,
@@ -66,6 +67,10 @@ typedef struct Limits {
 
   // The dial `regions`.
   int wide_parts; // The number of tiles of the wide region. With 1 there is no such region.
+
+  // The dial `boxes`: the share of its time that a web of large values may add, by being computed
+  // again for each group of its readers.
+  double boxes_price;
 
   // The dial `recompute`.
   int recompute_divisor;  // Of the size from which a value counts as large.

@@ -60,4 +60,9 @@ static inline int64_t size_round_up(int64_t a, int64_t multiple) {
   return size_multiply(size_ceil_divide(a, multiple), multiple);
 }
 
+// The least, of positive numbers.
+static inline int64_t size_common_multiple(int64_t a, int64_t b) {
+  return size_multiply(a / size_common_divisor(a, b), b);
+}
+
 #endif

@@ -94,7 +94,8 @@ static const Node *add_inner_node(NodeCopier *copier, const Node *node, Value **
   const NodeFactor *own = map_get(&tiling->factors, node);
   Node model = *node;
   model.attributes = with_new_round(tiling, node);
-  return own ? tile_build_node(tiling->tile, &(TiledNode){node, own->rule, own->factor, {false}},
+  return own ? tile_build_node(tiling->tile,
+                               &(TiledNode){node, own->rule, own->factor, .escapes = {false}},
                                inputs)
              : copier_add_like(copier, &model, inputs);
 }

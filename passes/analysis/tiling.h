@@ -18,6 +18,7 @@ typedef struct TiledNode {
   // For `stream`: whether each result is used outside the node's region. The region's loop then
   // stacks or merges a stored result, and an inlined one is computed again outside.
   bool escapes[MOST_TILED_RESULTS];
+  const Dim *step; // In a group of readers: how much of its factor each round takes.
 } TiledNode;
 
 // The axis that carries a factor, or NO_AXIS. So do the next two, for the tiled factor.

@@ -6,7 +6,7 @@
 // Threads cannot share the rounds of a loop that carries something. So such a loop may be nested in
 // one over a fixed number of chunks, which they can share. The chunks' results are merged after it.
 #include "passes/analysis/inspect.h"
-#include "passes/stream/stream.h"
+#include "passes/stream/webs.h"
 #include "support/sizes.h"
 
 typedef struct Tiler {
@@ -14,9 +14,11 @@ typedef struct Tiler {
   const StreamRegion *region;
   Map tiles; // From an old value to its tile.
   Tile tile;
-  Nodes checks; // The members that are a `require`.
+  Nodes checks; // Each `require` that the loop would compute.
   // For each operand of each member: its whole value, or null if a member makes it in tiles.
   Value ***wholes;
+  Map leaves; // For a group of readers: from each value that its boxes are cut from to the new one.
+  PartBuilder parts;
 } Tiler;
 
 // A result of the loop, and the old value that it stands for.
@@ -38,6 +40,30 @@ static Value *checked(const Tiler *tiler, Value *value) {
   return value;
 }
 
+// Keeping a large operand packed for all rounds would double its size.
+static Value *packed_for_round(const Tiler *tiler, Value *whole) {
+  return value_is(whole, &op_pack) && value_bytes(whole) >= tiler->region->repack_bytes
+             ? builder_add_like(tiler->builder, whole->node, whole->node->inputs, NULL)->results[0]
+             : whole;
+}
+
+static Value *read_leaf(void *data, const Demand *leaf) {
+  const Tiler *tiler = data;
+  Value *whole = map_get(&tiler->leaves, leaf->value);
+  return leaf->box.axis == NO_AXIS ? packed_for_round(tiler, whole) : whole;
+}
+
+static Value *checked_input(const Tiler *tiler, const Rewriter *rewriter, const Value *old) {
+  Value *whole = rewrite_get(rewriter, old);
+  return value_is_literal(whole) ? whole : checked(tiler, whole);
+}
+
+// How many elements of the member's axis each unit of the region's factor stands for.
+static const Dim *scale_of(const Tiler *tiler, const TiledNode *member, const Value *value,
+                           int axis) {
+  return member->step ? member->step : tile_scale(&tiler->tile, value, axis);
+}
+
 static bool is_made_in_tiles(const Tiler *tiler, const TiledNode *user, int operand) {
   const Value *value = user->node->inputs[operand];
   const TiledNode *producer = region_member(tiler->region, value->node);
@@ -55,6 +81,25 @@ static const TiledNode *sum_continued(const Tiler *tiler, const TiledNode *membe
   return base && tiled_kind(base) == FACTOR_REDUCED ? base : NULL;
 }
 
+static void note_check(Tiler *tiler, const Node *node) {
+  if (node->op == &op_require) {
+    PUSH(tiler->builder->context, tiler->checks, (Node *)node);
+  }
+}
+
+static void add_leaves(Tiler *tiler, Rewriter *rewriter, Bounds *bounds) {
+  FOR_EACH (part, bounds->parts) {
+    note_check(tiler, part->node);
+  }
+  FOR_EACH (leaf, bounds->leaves) {
+    if (!map_get(&tiler->leaves, leaf->value)) {
+      map_put(tiler->builder->context, &tiler->leaves, leaf->value,
+              checked_input(tiler, rewriter, leaf->value));
+    }
+  }
+  tiler->parts = (PartBuilder){.bounds = bounds, .rewriter = rewriter, .leaf = read_leaf};
+}
+
 // A tiler whose tile is the whole extent. It adds the checks on what the region reads.
 static Tiler tiler_new(Rewriter *rewriter, const StreamRegion *region) {
   Builder *builder = rewriter->builder;
@@ -63,16 +108,17 @@ static Tiler tiler_new(Rewriter *rewriter, const StreamRegion *region) {
                  .tile = tile_whole(builder, region->extent),
                  .wholes = NEW_ARRAY(builder->context, Value **, region->members.count)};
   FOR_EACH (member, region->members) {
-    if (member.node->op == &op_require) {
-      PUSH(builder->context, tiler.checks, (Node *)member.node);
-    }
+    note_check(&tiler, member.node);
+  }
+  if (region->group) {
+    add_leaves(&tiler, rewriter, &region->group->bounds);
   }
   FOR_EACH (member, region->members) {
     tiler.wholes[member_at] = NEW_ARRAY(builder->context, Value *, node_tensor_count(member.node));
-    for (int i = 0; i < node_tensor_count(member.node); i++) {
+    int count = region->group ? tiled_accumulates(&member) : node_tensor_count(member.node);
+    for (int i = 0; i < count; i++) {
       if (!is_made_in_tiles(&tiler, &member, i) && !(i == 0 && sum_continued(&tiler, &member))) {
-        Value *whole = rewrite_get(rewriter, member.node->inputs[i]);
-        tiler.wholes[member_at][i] = value_is_literal(whole) ? whole : checked(&tiler, whole);
+        tiler.wholes[member_at][i] = checked_input(&tiler, rewriter, member.node->inputs[i]);
       }
     }
   }
@@ -85,13 +131,11 @@ static Value **tile_operands(const Tiler *tiler, const TiledNode *member, Value 
   for (int i = 0; i < node_tensor_count(node); i++) {
     int axis = tiled_operand_axis(member, i);
     Value *whole = wholes[i];
-    operands[i] = whole ? whole : map_get(&tiler->tiles, node->inputs[i]);
-    if (whole && axis < 0 && value_is(whole, &op_pack) &&
-        value_bytes(whole) >= tiler->region->repack_bytes) {
+    if (!whole) {
+      operands[i] = map_get(&tiler->tiles, node->inputs[i]);
+    } else {
       operands[i] =
-          builder_add_like(tiler->builder, whole->node, whole->node->inputs, NULL)->results[0];
-    } else if (whole && axis >= 0) {
-      operands[i] = tile_slice(&tiler->tile, whole, axis);
+          axis < 0 ? packed_for_round(tiler, whole) : tile_slice(&tiler->tile, whole, axis);
     }
   }
   return operands;
@@ -169,7 +213,7 @@ static Value *advance(const Tiler *tiler, const TiledNode *member, Value **opera
   Builder *builder = tiler->builder;
   const Node *node = member->node;
   if (tiled_is_top_k(member)) {
-    const Dim *scale = tile_scale(&tiler->tile, node->inputs[0], tiled_operand_axis(member, 0));
+    const Dim *scale = scale_of(tiler, member, node->inputs[0], tiled_operand_axis(member, 0));
     const Node *merge =
         build_topk_merge(builder, carried[0], carried[1], operands[0], NULL,
                          dim_multiply(tiler->tile.start, scale), node->attributes->largest);
@@ -215,18 +259,40 @@ static Value *const *tile_inner_loop(const Tiler *tiler, const TiledNode *member
   return results;
 }
 
+// In a group of readers, a reduction's operands are boxes, and so are the results of any other.
+static Value **reader_operands(Tiler *tiler, int at) {
+  const Part *partial = tiler->region->group->partials[at];
+  return partial ? partial_operands(&tiler->parts, partial) : NULL;
+}
+
+static Value *const *reader_results(Tiler *tiler, const TiledNode *member, int at) {
+  Value **results = NEW_ARRAY(tiler->builder->context, Value *, member->node->result_count);
+  Demand demand = *tiler->region->group->results[at];
+  for (int i = 0; i < member->node->result_count; i++) {
+    demand.value = member->node->results[i];
+    demand.box.axis = tiled_result_axis(member, i);
+    results[i] = part_read(&tiler->parts, &demand);
+  }
+  return results;
+}
+
 // `carried` has an item for each result that is carried, in order.
 static void build_members(Tiler *tiler, Value **carried) {
   Context *context = tiler->builder->context;
+  const ReaderGroup *group = tiler->region->group;
+  tiler->parts.round = tiler->tile.start;
+  tiler->parts.data = tiler;
   Map carries = {0}; // From a member's node to what it carries.
   FOR_EACH (member, tiler->region->members) {
     const Node *node = member.node;
     context->location = node->location;
-    Value **operands = tile_operands(tiler, &member, tiler->wholes[member_at]);
+    Value **operands = group ? reader_operands(tiler, member_at)
+                             : tile_operands(tiler, &member, tiler->wholes[member_at]);
     Value *running = NULL;
     Value *const *results = &running;
     if (tiled_kind(&member) == FACTOR_PARALLEL) {
-      results = tile_node(tiler, &member, operands);
+      results =
+          group ? reader_results(tiler, &member, member_at) : tile_node(tiler, &member, operands);
     } else if (node->op == &op_loop) {
       results = tile_inner_loop(tiler, &member, operands, &carried);
     } else {
@@ -265,8 +331,9 @@ static LoopOutputs list_outputs(const Tiler *tiler, int *carried_count) {
         outputs.items[i].last = outputs.items[i].last == earlier ? member : outputs.items[i].last;
       }
       for (int i = 0; !earlier && i < member->node->result_count; i++) {
-        bool stacks = member->escapes[i] && tiled_result_axis(member, i) >= 0 &&
-                      tiler->region->info->is_stored[member->node->results[i]->id];
+        bool stacks =
+            member->escapes[i] && tiled_result_axis(member, i) >= 0 &&
+            (member->step || tiler->region->info->is_stored[member->node->results[i]->id]);
         if (is_stacked ? stacks : is_carried(member, i)) {
           PUSH(tiler->builder->context, outputs, (LoopOutput){member, i, NULL, member});
         }
@@ -280,10 +347,15 @@ static const Value *old_value(LoopOutput output) {
   return output.last->node->results[output.index];
 }
 
-static Stack stack_for(const Tiler *tiler, LoopOutput output, int64_t step, const Dim *extent) {
+// For the loop that goes through `range` in these steps.
+static Stack stack_for(const Tiler *tiler, LoopOutput output, int64_t step, Tile range) {
   int axis = tiled_result_axis(output.member, output.index);
-  const Dim *scale = tile_scale(&tiler->tile, old_value(output), axis);
-  return (Stack){axis, dim_scale(scale, step), dim_multiply(extent, scale)};
+  const Dim *whole = old_value(output)->type.shape.dims[axis];
+  const Dim *scale = scale_of(tiler, output.member, old_value(output), axis);
+  Box box = box_range(axis, dim_multiply(range.start, scale), dim_multiply(range.length, scale));
+  const Dim *extent = output.member->step ? box_section(box, whole).count : box.length;
+  return (Stack){axis, dim_scale(scale, step),
+                 range.length == range.extent && dim_is(range.start, 0) ? whole : extent};
 }
 
 static void take_results(const Node *loop, LoopOutputs outputs) {
@@ -305,7 +377,7 @@ static void build_tile_loop(Tiler tiler, LoopOutputs outputs, int carried_count)
                      ? tiler.wholes[member - tiler.region->members.items][outputs.items[i].index]
                      : first_carry(builder, member, outputs.items[i].index);
   }
-  const Dim *extent = tiler.tile.length;
+  Tile range = tiler.tile;
   LoopPlan plan = tile_open_loop(&tiler.tile, "tile", tiler.region->tile);
   for (int i = 0; i < carried_count; i++) {
     results[i] = builder_parameter(builder, initial[i]->type, old_value(outputs.items[i])->name);
@@ -313,7 +385,7 @@ static void build_tile_loop(Tiler tiler, LoopOutputs outputs, int carried_count)
   build_members(&tiler, results);
   for (int i = carried_count; i < outputs.count; i++) {
     results[i] = map_get(&tiler.tiles, old_value(outputs.items[i]));
-    stacks[i] = stack_for(&tiler, outputs.items[i], tiler.region->tile, extent);
+    stacks[i] = stack_for(&tiler, outputs.items[i], tiler.region->tile, range);
   }
   plan.stacks = stacks + carried_count;
   builder->context->location = location;
@@ -360,6 +432,7 @@ static void build_chunk_loop(Tiler tiler, LoopOutputs outputs, int carried_count
       size_round_up(size_ceil_divide(region->extent->high, region_chunks(region)), region->tile);
   Value **results = NEW_ARRAY(builder->context, Value *, outputs.count);
   Stack *stacks = NEW_ARRAY(builder->context, Stack, outputs.count);
+  Tile range = tiler.tile;
   LoopPlan plan = tile_open_loop(&tiler.tile, "chunk", step);
   build_tile_loop(tiler, outputs, carried_count);
   FOR_EACH (output, outputs) {
@@ -367,7 +440,7 @@ static void build_chunk_loop(Tiler tiler, LoopOutputs outputs, int carried_count
       results[output_at] = as_chunk(builder, output, plan.count, &stacks[output_at]);
     } else {
       results[output_at] = output.value;
-      stacks[output_at] = stack_for(&tiler, output, step, region->extent);
+      stacks[output_at] = stack_for(&tiler, output, step, range);
     }
   }
   plan.stacks = stacks;

@@ -179,8 +179,8 @@ static void build_round(OnlineLoop *loop, Value **carried) {
   const AxisRule *rule = info_rule(softmax->info, peak);
   Type type = carried[0]->type;
   Value *old_peak = carried[0];
-  Value *own =
-      build_tiled(loop, &(TiledNode){peak, rule, rule->operands[0][softmax->key_axis], {false}}, 0);
+  Value *own = build_tiled(
+      loop, &(TiledNode){peak, rule, rule->operands[0][softmax->key_axis], .escapes = {false}}, 0);
   carried[0] = build_binary(builder, combiner_op(rule->combiner), old_peak, own);
   set_built(loop, peak->results[0], NO_AXIS, carried[0]);
   Value *was_empty = build_binary(builder, &op_equal, old_peak,

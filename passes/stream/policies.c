@@ -90,8 +90,8 @@ static int64_t long_reduction_tile(const Target *target, const Node *node, int64
 
 // While time matters more, what the last cache holds is left alone, or to the regions for speed. A
 // loop runs slower on a part of its batch, so it too is only tiled when memory comes first.
-StreamPolicy memory_policy(const Target *target, const Limits *limits, bool tries_speed,
-                           bool is_in_tile) {
+static StreamPolicy memory_policy(const Target *target, const Limits *limits, bool tries_speed,
+                                  bool is_in_tile) {
   int64_t bytes = tries_speed ? target->last_cache_bytes : target->large_bytes;
   return (StreamPolicy){.large_bytes = limits->prefers_memory || is_in_tile
                                            ? target->cache_bytes / limits->tile_divisor
@@ -203,11 +203,18 @@ StreamPolicy wide_policy(int64_t largest_bytes) {
 }
 
 // Forced. It is for testing, so even a small loop gets a few chunks.
-StreamPolicy forced_policy(const Compilation *compilation) {
+static StreamPolicy forced_policy(const Compilation *compilation) {
   return (StreamPolicy){.tiles_control = true,
                         .tiles_resident = true,
                         .fixed_tile = compilation->options->forced_tile,
                         .most_chunks = 3,
                         .repack_bytes = INT64_MAX,
                         .score = net_saving};
+}
+
+StreamPolicy memory_or_forced_policy(const Compilation *compilation, const Limits *limits,
+                                     bool tries_speed, bool is_in_tile) {
+  const PipelineOptions *options = compilation->options;
+  return options->forced_tile ? forced_policy(compilation)
+                              : memory_policy(&options->target, limits, tries_speed, is_in_tile);
 }

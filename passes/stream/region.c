@@ -63,7 +63,7 @@ static bool agree_on(TiledNode *member, int factor) {
 // The member that a consumer would be, given the tiles that it reads. It may read no partial
 // result, except to add to it.
 static TiledNode as_consumer(const Growth *growth, const Node *node) {
-  TiledNode member = {node, info_rule(growth->region.info, node), NO_FACTOR, {false}};
+  TiledNode member = {node, info_rule(growth->region.info, node), NO_FACTOR, .escapes = {false}};
   bool continues_sum = growth_mark(growth, node->inputs[0])->is_sum && node->op->base_count == 1;
   for (int i = continues_sum; i < node->input_count; i++) {
     const GrowthMark *mark = growth_mark(growth, node->inputs[i]);
@@ -81,7 +81,7 @@ static TiledNode as_consumer(const Growth *growth, const Node *node) {
 
 // The member that a producer would be, given the axes along which the region reads its results.
 static TiledNode as_producer(const Growth *growth, const Node *node) {
-  TiledNode member = {node, NULL, NO_FACTOR, {false}};
+  TiledNode member = {node, NULL, NO_FACTOR, .escapes = {false}};
   for (int i = 0; i < node->result_count; i++) {
     const GrowthMark *mark = growth_mark(growth, node->results[i]);
     member.rule = mark->is_wanted ? info_rule(growth->region.info, node) : member.rule;
@@ -256,7 +256,7 @@ StreamRegion region_grow(const StreamInfo *info, const StreamPolicy *policy, See
   *growth = (Growth){{info, policy, seed.extent, .last = -1, .repack_bytes = INT64_MAX},
                      seed,
                      .block = seed.node->results[0]->block};
-  TiledNode member = {seed.node, info_rule(info, seed.node), seed.factor, {false}};
+  TiledNode member = {seed.node, info_rule(info, seed.node), seed.factor, .escapes = {false}};
   if (can_tile(growth, &member)) {
     growth->scratch = context_child(info->context);
     int horizon = take_consumer(growth, member);

@@ -15,21 +15,13 @@ enum {
   LIVE_TILES = 4,          // Of a long chain of values, about so many are live at once.
 };
 
-// What the members need of the tile.
-typedef struct TileDemand {
-  const StreamRegion *region;
-  int64_t grain; // It is a multiple of this,
-  int64_t least; // and at least this long.
-} TileDemand;
-
 // Asks that the axes from `axis` on, which the factor leads, are together a multiple of `grain`
 // long in each tile, and at least `least`.
 static void ask(TileDemand *demand, Shape axes, int axis, int64_t grain, int64_t least) {
-  const StreamRegion *region = demand->region;
-  const Dim *inner = shape_count(region->extent->table, shape_part(axes, axis, axes.rank));
-  inner = dim_exact_divide(inner, region->extent);
+  const Dim *inner = shape_count(demand->extent->table, shape_part(axes, axis, axes.rank));
+  inner = dim_exact_divide(inner, demand->extent);
   grain /= dim_is_constant(inner) ? size_common_divisor(grain, inner->constant) : 1;
-  demand->grain *= grain / size_common_divisor(demand->grain, grain);
+  demand->grain = size_common_multiple(demand->grain, grain);
   demand->least = size_max(demand->least, size_ceil_divide(least, size_max(inner->high, 1)));
 }
 
@@ -50,7 +42,7 @@ static void ask_for_product(TileDemand *demand, const TiledNode *member, int nea
     // Where each unit of the factor brings many rows, a part-filled microkernel hardly counts.
     int64_t least = (int64_t)kernel->tile_rows * FULL_SPEED_ROW_TILES / shrink;
     int64_t rows = shape_bound(shape_part(shape.rows, left, shape.rows.rank));
-    ask(demand, shape.rows, left, rows / region->extent->high < least ? kernel->tile_rows : 1,
+    ask(demand, shape.rows, left, rows / demand->extent->high < least ? kernel->tile_rows : 1,
         least);
   } else if (right >= 0) {
     ask(demand, shape.columns, right - shape.depth.rank, kernel->tile_columns,
@@ -58,20 +50,25 @@ static void ask_for_product(TileDemand *demand, const TiledNode *member, int nea
   }
 }
 
+void tile_demand_add(TileDemand *demand, const TiledNode *member, TileAim aim) {
+  const StreamRegion *region = demand->region;
+  for (int i = 0; i < member->node->result_count; i++) {
+    const Value *result = member->node->results[i];
+    int last = result->type.shape.rank - 1;
+    if (last >= 0 && tiled_result_axis(member, i) == last &&
+        policy_is_large(region->policy, region->info, result)) {
+      ask(demand, result->type.shape, last, region->info->target->lanes, aim.shortest_row);
+    }
+  }
+  if (member->node->op == &op_contract) {
+    ask_for_product(demand, member, aim.near_divisor);
+  }
+}
+
 int64_t region_fit_tile(const StreamRegion *region, TileAim aim) {
-  TileDemand demand = {region, 1, 1};
+  TileDemand demand = {region, region->extent, 1, 1};
   FOR_EACH (member, region->members) {
-    for (int i = 0; i < member.node->result_count; i++) {
-      const Value *result = member.node->results[i];
-      int last = result->type.shape.rank - 1;
-      if (last >= 0 && tiled_result_axis(&member, i) == last &&
-          policy_is_large(region->policy, region->info, result)) {
-        ask(&demand, result->type.shape, last, region->info->target->lanes, aim.shortest_row);
-      }
-    }
-    if (member.node->op == &op_contract) {
-      ask_for_product(&demand, &member, aim.near_divisor);
-    }
+    tile_demand_add(&demand, &member, aim);
   }
   Footprint bytes = region->bytes;
   int64_t extent = region->extent->high;

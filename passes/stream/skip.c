@@ -112,7 +112,7 @@ static void narrow_terms(Skipper *skipper, const Node *node) {
         continue;
       }
       const AxisRule *rule = node_axis_rule(skipper->module, node);
-      TiledNode tiled = {node, rule, rule->operands[i][axis], {false}};
+      TiledNode tiled = {node, rule, rule->operands[i][axis], .escapes = {false}};
       Tile range = range_around(skipper, span, extent);
       bool can = can_narrow(&tiled, extent) &&
                  (combiner == COMBINE_SUM || tiled_result_axis(&tiled, 0) == NO_AXIS);
@@ -135,7 +135,7 @@ static void narrow_producer(Skipper *skipper, const Node *node) {
     return;
   }
   const AxisRule *rule = node_axis_rule(skipper->module, node);
-  TiledNode tiled = {node, rule, rule->results[0][part.axis], {false}};
+  TiledNode tiled = {node, rule, rule->results[0][part.axis], .escapes = {false}};
   if (can_narrow(&tiled, part.tile.extent) && tiled_kind(&tiled) == FACTOR_PARALLEL) {
     skipper->narrowed[node->id] = tiled;
     skipper->ranges[node->id] = part.tile;

@@ -233,7 +233,7 @@ static Role take_sum(SoftmaxSearch *search, const Node *node) {
     return sum;
   }
   const AxisRule *rule = info_rule(softmax->info, node);
-  TiledNode tiled = {node, rule, rule->operands[operand][terms.axes.key], {false}};
+  TiledNode tiled = {node, rule, rule->operands[operand][terms.axes.key], .escapes = {false}};
   PUSH(softmax->info->context, softmax->sums,
        (WeightedSum){tiled, sum.axes, terms.kind == ROLE_NORMALISED});
   if (!softmax->total && node->op == &op_reduce && terms.kind == ROLE_WEIGHT &&

@@ -20,6 +20,7 @@
 #include "passes/analysis/inspect.h"
 #include "passes/passes.h"
 #include "passes/stream/softmax.h"
+#include "passes/stream/webs.h"
 #include "support/sizes.h"
 
 enum {
@@ -39,16 +40,11 @@ typedef struct Streamer {
   Map regions; // For the next rewrite: from the first stored node of each region to the region.
 } Streamer;
 
-// For memory, or forced.
 static StreamPolicy usual_policy(const Streamer *streamer, const Limits *limits, bool is_in_tile) {
-  const PipelineOptions *options = streamer->compilation->options;
-  return options->forced_tile
-             ? forced_policy(streamer->compilation)
-             : memory_policy(&options->target, limits, streamer->tries_speed, is_in_tile);
+  return memory_or_forced_policy(streamer->compilation, limits, streamer->tries_speed, is_in_tile);
 }
 
-// Replaces `best` by each region that removes the value and has a better score.
-static void improve(StreamRegion *best, const StreamInfo *info, const StreamPolicy *policy,
+void region_improve(StreamRegion *best, const StreamInfo *info, const StreamPolicy *policy,
                     const Value *value) {
   const AxisRule *rule = info_rule(info, value->node);
   for (int axis = 0; axis < value->type.shape.rank - policy->keeps_rows; axis++) {
@@ -97,6 +93,10 @@ static int compare_sizes(const void *first, const void *second) {
   return order ? order : a->id - b->id;
 }
 
+void values_sort_by_size(Values values) {
+  SORT(values, compare_sizes);
+}
+
 // A block of a packed operand is read once, in order, and need not stay in the cache.
 static bool is_above(const StreamInfo *info, const Value *value, int64_t bytes) {
   int slack = value_is(value, &op_pack) && value->block->parent ? PACK_SLACK : 1;
@@ -118,7 +118,7 @@ static Values values_above(const StreamInfo *info, const Block *block, int64_t b
       }
     }
   }
-  SORT(large, compare_sizes);
+  values_sort_by_size(large);
   return large;
 }
 
@@ -172,12 +172,12 @@ static StreamRegion best_region(const Streamer *streamer, const StreamPolicy *sp
   StreamRegion small = quick;
   if (streamer->tries_speed && !limits_for(info->limits, value->node)->prefers_memory &&
       policy_is_large(speed, info, value)) {
-    improve(&quick, info, speed, value);
+    region_improve(&quick, info, speed, value);
   }
   int64_t stacked = largest_stacked(&quick);
   if ((quick.members.count == 0 || stacked > info->target->last_cache_bytes) &&
       is_above(info, value, usual->large_bytes)) {
-    improve(&small, info, usual, value);
+    region_improve(&small, info, usual, value);
   }
   bool gives_way = small.members.count > 0 && largest_stacked(&small) < stacked / FAR_SMALLER;
   return quick.members.count == 0 || gives_way ? small : quick;
@@ -255,7 +255,7 @@ static void choose_wide_region(Streamer *streamer, const Block *block) {
     const Value *value = large.items[i];
     if (i == 0 || !type_equal(value->type, large.items[i - 1]->type) ||
         value->node->op != large.items[i - 1]->node->op) {
-      improve(&best, info, &wide, value);
+      region_improve(&best, info, &wide, value);
       tried++;
     }
   }
@@ -327,6 +327,19 @@ static bool rewrite_softmaxes(Streamer *streamer) {
   return chosen.count > 0;
 }
 
+// Gives the readers of webs their loops. Returns whether there are any.
+static bool rewrite_webs(Streamer *streamer) {
+  Compilation *compilation = streamer->compilation;
+  ReaderGroups groups = choose_reader_groups(compilation, streamer->info, streamer->tries_speed);
+  FOR_EACH (group, groups) {
+    group_report(group, &compilation->moves);
+  }
+  if (groups.count > 0) {
+    streamer->info = info_new(compilation, function_with_groups(streamer->info, groups));
+  }
+  return groups.count > 0;
+}
+
 // Most functions have nothing to stream, which this sees without the cost of analysing them.
 static bool has_value_above(Context *context, const Function *function, int64_t bytes) {
   bool has = false;
@@ -368,7 +381,11 @@ static Function *stream_function(Compilation *compilation, Function *function) {
     choose_wide_region(&streamer, streamer.info->function->body);
     function = rewrite_regions(&streamer);
   }
+  int web_rewrites = is_forced ? FORCED_REWRITES : MOST_REWRITES;
   for (int i = 0; i < (is_forced ? FORCED_REWRITES : MOST_REWRITES); i++) {
+    for (; web_rewrites > 0 && rewrite_webs(&streamer); web_rewrites--) {
+      function = streamer.info->function;
+    }
     streamer.forces_online = is_forced && i > 0;
     while (rewrite_softmaxes(&streamer)) {
       function = streamer.info->function;
@@ -385,6 +402,7 @@ static Function *stream_function(Compilation *compilation, Function *function) {
 void pass_stream(Compilation *compilation) {
   Functions *functions = &compilation->module->functions;
   compilation->is_spent[DIAL_TILES] = false;
+  compilation->is_spent[DIAL_BOXES] = compilation->limits.boxes_price > 0;
   compilation->is_spent[DIAL_REGIONS] = compilation->limits.wide_parts > 1;
   for (int i = 0; i < functions->count; i++) {
     functions->items[i] = stream_function(compilation, functions->items[i]);

@@ -74,6 +74,8 @@ typedef struct StreamRegion {
   Vector(TiledNode) members; // In the block's order.
   int first;                 // The positions of the first and last stored members.
   int last;
+  // If not null, the members are this group of readers, and their operands are boxes (webs.h).
+  struct ReaderGroup *group;
   const Limits *limits; // Those of its strictest member.
   Seed retry;           // If its node is set, growing from here might give a better region.
 
@@ -144,11 +146,10 @@ struct StreamPolicy {
 
 // `tries_speed` says that regions for speed come first, and `is_in_tile` that the block is the body
 // of a loop that an earlier region has made.
-StreamPolicy memory_policy(const Target *target, const Limits *limits, bool tries_speed,
-                           bool is_in_tile);
+StreamPolicy memory_or_forced_policy(const Compilation *compilation, const Limits *limits,
+                                     bool tries_speed, bool is_in_tile);
 StreamPolicy speed_policy(const Target *target, const Block *block);
 StreamPolicy wide_policy(int64_t largest_bytes);
-StreamPolicy forced_policy(const Compilation *compilation);
 
 bool policy_is_large(const StreamPolicy *policy, const StreamInfo *info, const Value *value);
 
@@ -161,6 +162,16 @@ typedef struct TileAim {
   int64_t shortest_row; // The fewest elements along the last axis of a large value.
   int near_divisor;     // Of a product's shortest tile, if its right operand stays in the cache.
 } TileAim;
+
+// What nodes need of a tile of `extent`, to fill their vectors and the blocks of their products.
+typedef struct TileDemand {
+  const StreamRegion *region;
+  const Dim *extent;
+  int64_t grain; // The tile is a multiple of this,
+  int64_t least; // and at least this long.
+} TileDemand;
+
+void tile_demand_add(TileDemand *demand, const TiledNode *member, TileAim aim);
 
 // The tile that comes nearest to the aim while it fills vectors and the blocks of products.
 int64_t region_fit_tile(const StreamRegion *region, TileAim aim);
@@ -176,6 +187,15 @@ int64_t region_chunks(const StreamRegion *region);
 
 // Adds what the region saves and costs to the moves that a plan reports.
 void region_report(const StreamRegion *region, Moves *moves);
+
+// stream.c
+
+// Replaces `best` by each region that removes the value and has a better score.
+void region_improve(StreamRegion *best, const StreamInfo *info, const StreamPolicy *policy,
+                    const Value *value);
+
+// Largest first.
+void values_sort_by_size(Values values);
 
 // loop.c
 

@@ -1,0 +1,214 @@
+// The box rules of parallel factors, and of the views that move positions: slice, reshape, unfold.
+#include "passes/boxes/rules.h"
+#include "support/sizes.h"
+
+// Along a parallel factor. The blocks of a loop or a branch can only be tiled by a range.
+
+static Box widen_factor(Bounds *bounds, const Value *value, Box box) {
+  const Node *node = value->node;
+  if (node->block_count == 0) {
+    return box;
+  }
+  TiledNode tiled = part_factor(bounds, &(Part){node, value, box, .rule = NULL});
+  for (int i = 0; i < node->input_count + node->result_count; i++) {
+    int result = i - node->input_count;
+    const Value *other = result < 0 ? node->inputs[i] : node->results[result];
+    int axis = result < 0 ? tiled_operand_axis(&tiled, i) : tiled_result_axis(&tiled, result);
+    if (axis != NO_AXIS && other->type.shape.dims[axis] != value->type.shape.dims[box.axis]) {
+      return whole_box;
+    }
+  }
+  return widen_to_range(bounds, value, box);
+}
+
+static void demand_factor(Bounds *bounds, Part *part) {
+  TiledNode tiled = part_factor(bounds, part);
+  part_demand_factor(bounds, part, &tiled);
+}
+
+static Value *const *build_factor(PartBuilder *builder, const Part *part) {
+  Value **operands = part_operands(builder, part);
+  if (part->node->op == &op_require && builder->leaf) {
+    return operands;
+  }
+  Section section = part_section(builder, part->value, part->box);
+  Tile tile = {builder->rewriter->builder, part->value->type.shape.dims[part->box.axis],
+               section.start, section.count};
+  TiledNode tiled = part_factor(builder->bounds, part);
+  return tile_build_node(&tile, &tiled, operands)->results;
+}
+
+const BoxRule factor_rule = {widen_factor, demand_factor, build_factor};
+
+// Slices. Even the whole of one needs only a box of its operand, along the axis that it cuts most.
+
+static Box slice_box(const Part *part) {
+  Shape shape = part->value->type.shape;
+  Shape source = part->node->inputs[0]->type.shape;
+  Box best = part->box;
+  double least = 1;
+  for (int axis = 0; part->box.axis == NO_AXIS && axis < shape.rank; axis++) {
+    Box box = box_range(axis, dim_constant(shape.dims[axis]->table, 0), shape.dims[axis]);
+    if (box_share(box, source) < least) {
+      least = box_share(box, source);
+      best = box;
+    }
+  }
+  return best;
+}
+
+static void demand_slice(Bounds *bounds, Part *part) {
+  Box box = slice_box(part);
+  if (box.axis == NO_AXIS) {
+    return;
+  }
+  int64_t step = part->node->attributes->steps[box.axis];
+  const Dim *first = box.begin;
+  if (step < 0 && !box.picks) {
+    first = dim_add(first, dim_scale(dim_offset(box.length, -1), box.step));
+  }
+  box.begin = dim_add(part->node->attributes->starts[box.axis], dim_scale(first, step));
+  box.step = size_multiply(box.step, box.picks ? step : size_abs(step));
+  part_demand(bounds, part, 0, box);
+}
+
+static Value *const *build_slice_part(PartBuilder *builder, const Part *part) {
+  Builder *nodes = builder->rewriter->builder;
+  const Attributes *with = part->node->attributes;
+  Box box = slice_box(part);
+  if (box.axis == NO_AXIS) {
+    return part_rebuild(builder, part, part_operands(builder, part), NULL);
+  }
+  Section section = part_section(builder, part->value, box);
+  int64_t step = with->steps[box.axis];
+  section.start = dim_add(with->starts[box.axis], dim_scale(section.start, step));
+  section.step = size_multiply(section.step, step);
+  Value *source = box.picks ? part_read(builder, part->operands[0])
+                            : part_read_section(builder, part->operands[0], section);
+  const Dim **starts = COPY_ARRAY(nodes->context, const Dim *, with->starts, with->shape.rank);
+  int64_t *steps = COPY_ARRAY(nodes->context, int64_t, with->steps, with->shape.rank);
+  starts[box.axis] = dim_constant(nodes->dims, 0);
+  steps[box.axis] = 1;
+  Shape shape = shape_with(with->shape, box.axis, source->type.shape.dims[box.axis]);
+  return part_result(builder, build_slice(nodes, source, shape, starts, steps));
+}
+
+// A slice of one element may have any step, which must not be multiplied.
+static Box widen_slice(Bounds *bounds, const Value *value, Box box) {
+  (void)bounds;
+  bool is_far = box.axis != NO_AXIS && size_abs(value->node->attributes->steps[box.axis]) >
+                                           value->node->inputs[0]->type.shape.dims[box.axis]->high;
+  return is_far ? whole_box : box;
+}
+
+const BoxRule slice_rule = {widen_slice, demand_slice, build_slice_part};
+
+// Reshapes. An axis of the result and its partner in the operand consist of equally many blocks.
+
+typedef struct BlockLengths {
+  int source_axis;
+  const Dim *source;
+  const Dim *result; // Null if the two axes have no common blocks.
+} BlockLengths;
+
+static BlockLengths block_lengths(Bounds *bounds, const Value *value, int axis) {
+  TiledNode tiled = part_factor(bounds, &(Part){value->node, value, {.axis = axis}, .rule = NULL});
+  int source_axis = tiled_operand_axis(&tiled, 0);
+  const Dim *source = value->node->inputs[0]->type.shape.dims[source_axis];
+  const Dim *result = value->type.shape.dims[axis];
+  const Dim *count = dim_exact_divide(source, result) ? result : source;
+  if (dim_is_constant(source) && dim_is_constant(result)) {
+    count = dim_constant(result->table, size_common_divisor(source->constant, result->constant));
+  }
+  return (BlockLengths){source_axis, dim_exact_divide(source, count),
+                        dim_exact_divide(result, count)};
+}
+
+// A range that starts at an unknown place in a block may touch one block more.
+static Box whole_blocks(Box box, const Dim *block) {
+  const Dim *first = dim_floor_divide(box.begin, block);
+  const Dim *into = dim_subtract(box.begin, dim_multiply(first, block));
+  const Dim *last = dim_offset(block, -1);
+  const Dim *reach = dim_add(dim_add(box.length, dim_is_constant(into) ? into : last), last);
+  const Dim *count = dim_exact_divide(box.length, block);
+  return box_range(box.axis, first,
+                   count && dim_is(into, 0) ? count : dim_floor_divide(reach, block));
+}
+
+// Dividing by a length that may be 0 gives an atom, even where the division is exact.
+static Box in_blocks(Box box, const Dim *block) {
+  const Dim *first = dim_exact_divide(box.begin, block);
+  const Dim *count = dim_exact_divide(box.length, block);
+  return first && count ? box_range(box.axis, first, count) : whole_blocks(box, block);
+}
+
+static Box scaled(Box box, int axis, const Dim *factor) {
+  return box_range(axis, dim_multiply(box.begin, factor), dim_multiply(box.length, factor));
+}
+
+static Box widen_reshape(Bounds *bounds, const Value *value, Box box) {
+  BlockLengths block = block_lengths(bounds, value, box.axis);
+  if (block.result && block.source == block.result) {
+    return box;
+  }
+  if (!block.result || box.picks) {
+    return whole_box;
+  }
+  bounds_note_blocks(bounds, box.begin, block.result);
+  return scaled(in_blocks(box_covering(box), block.result), box.axis, block.result);
+}
+
+static void demand_reshape(Bounds *bounds, Part *part) {
+  BlockLengths block = block_lengths(bounds, part->value, part->box.axis);
+  part_demand(bounds, part, 0,
+              block.source == block.result
+                  ? box_on_axis(part->box, block.source_axis)
+                  : scaled(in_blocks(part->box, block.result), block.source_axis, block.source));
+}
+
+// The lengths are written as multiples of the number of blocks, so that the reshape stays a plain
+// split or merge.
+static Value *const *build_reshape_part(PartBuilder *builder, const Part *part) {
+  Builder *nodes = builder->rewriter->builder;
+  int axis = part->box.axis;
+  Shape shape = part->value->type.shape;
+  BlockLengths block = block_lengths(builder->bounds, part->value, axis);
+  Value *source = NULL;
+  const Dim *length = NULL;
+  if (block.source == block.result) {
+    source = part_read(builder, part->operands[0]);
+    length = source->type.shape.dims[block.source_axis];
+  } else {
+    Section section = box_section(part_box(builder, in_blocks(part->box, block.result)),
+                                  dim_exact_divide(shape.dims[axis], block.result));
+    source = part_read_section(builder, part->operands[0],
+                               (Section){dim_multiply(section.start, block.source), 1,
+                                         dim_multiply(section.count, block.source)});
+    length = dim_multiply(section.count, block.result);
+  }
+  return part_result(builder, build_reshape(nodes, source, shape_with(shape, axis, length)));
+}
+
+const BoxRule reshape_rule = {widen_reshape, demand_reshape, build_reshape_part};
+
+// Windows: a range of them covers a longer range of the operand, which is the overlap of tiles.
+
+static void demand_unfold(Bounds *bounds, Part *part) {
+  const Attributes *with = part->node->attributes;
+  const Dim *reach = dim_offset(dim_scale(dim_offset(with->dim, -1), with->dilation), 1);
+  const Dim *length = dim_add(dim_scale(dim_offset(part->box.length, -1), with->stride), reach);
+  part_demand(bounds, part, 0,
+              box_range(with->axis, dim_scale(part->box.begin, with->stride), length));
+}
+
+static Value *const *build_unfold_part(PartBuilder *builder, const Part *part) {
+  return part_rebuild(builder, part, part_operands(builder, part), NULL);
+}
+
+static Box widen_unfold(Bounds *bounds, const Value *value, Box box) {
+  bool is_far =
+      value->node->attributes->stride > value->node->inputs[0]->type.shape.dims[box.axis]->high;
+  return is_far ? whole_box : widen_to_range(bounds, value, box);
+}
+
+const BoxRule unfold_rule = {widen_unfold, demand_unfold, build_unfold_part};

@@ -1,0 +1,115 @@
+// Narrow: a value of which only slices or picks are read is computed just where it is read.
+//
+// It is bounds inference (boxes/bounds.h) over the whole function, starting from its results. The
+// last row of a product thus takes one row of the left operand, and of all that comes before that.
+#include "passes/analysis/inspect.h"
+#include "passes/boxes/bounds.h"
+#include "passes/passes.h"
+
+enum { FEWEST_ELEMENTS = 1024 }; // A smaller value takes no time that more nodes would save.
+
+static const double MOST_SHARE = 0.875; // Of a value, in all its boxes together.
+
+typedef struct Narrower {
+  Bounds bounds;
+  int64_t fewest_elements;
+  Map readers; // From each slice or gather that is computed whole to its part.
+} Narrower;
+
+// Whether the node takes a part of a value that is computed, and large enough to matter.
+static bool reads_part(const Narrower *narrower, const Node *node) {
+  if (node->op != &op_slice && node->op != &op_gather) {
+    return false;
+  }
+  const Value *source = value_under_views(node->inputs[0]);
+  return source->node && source->node->op->class > CLASS_IOTA &&
+         source->block == node->results[0]->block &&
+         shape_bound(source->type.shape) >= narrower->fewest_elements;
+}
+
+// Every index is checked, whether its element is used or not.
+static bool saves_work(const Node *node, Parts parts, int whole_demands) {
+  double share = 0;
+  FOR_EACH (part, parts) {
+    share += box_share(part->box, part->value->type.shape);
+  }
+  return whole_demands == 0 && share <= MOST_SHARE && !node_exchanges(node) &&
+         (node->op == &op_require || !node_can_fail(node)) && !node_edits_resident(node);
+}
+
+static void demand_results(Bounds *bounds, const Block *block) {
+  FOR_EACH (result, block->results) {
+    bounds_demand(bounds, result, whole_box);
+  }
+}
+
+// A node that stays as it is has its own demands, so that its operands know all their readers.
+static bool computes_parts(Bounds *bounds, const Node *node, Parts parts, int whole_demands) {
+  Narrower *narrower = bounds->data;
+  if (saves_work(node, parts, whole_demands)) {
+    return true;
+  }
+  if (reads_part(narrower, node)) {
+    map_put(bounds->module->context, &narrower->readers, node,
+            bounds_add_part(bounds, node->results[0], whole_box));
+    return false;
+  }
+  for (int i = 0; i < node->input_count; i++) {
+    bounds_demand(bounds, node->inputs[i], whole_box);
+  }
+  for (int i = 0; i < node->block_count; i++) {
+    demand_results(bounds, node->blocks[i]);
+  }
+  return false;
+}
+
+static void narrow_node(Rewriter *rewriter, const Node *node) {
+  Narrower *narrower = rewriter->data;
+  Part *part = map_get(&narrower->readers, node);
+  if (part && part->operands[0]->part) {
+    PartBuilder builder = {.bounds = &narrower->bounds, .rewriter = rewriter};
+    rewrite_set(rewriter, node->results[0], part_build(&builder, part)[0]);
+  } else {
+    rewrite_copy(rewriter, node);
+  }
+}
+
+// Returns null if nothing gets narrower.
+static Function *narrowed(const Compilation *compilation, const Function *function) {
+  Module *module = compilation->module;
+  Narrower narrower = {{module, computes_parts, &narrower, .round = NULL},
+                       .fewest_elements = compilation->options->forced_tile ? 0 : FEWEST_ELEMENTS};
+  Nodes nodes = function_nodes(module->context, function);
+  bool has_reader = false;
+  FOR_EACH (node, nodes) {
+    has_reader |= reads_part(&narrower, node);
+  }
+  if (!has_reader) {
+    return NULL;
+  }
+  demand_results(&narrower.bounds, function->body);
+  bounds_infer(&narrower.bounds);
+  bool has_narrowed = false;
+  FOR_EACH (part, narrower.bounds.parts) {
+    has_narrowed |= part->box.axis != NO_AXIS && !node_is_view(part->node);
+  }
+  Rewriter hooks = {.data = &narrower, .node = narrow_node};
+  return has_narrowed
+             ? function_without_dead_code(module, rewrite_function(module, function, hooks))
+             : NULL;
+}
+
+// Each sweep narrows along one axis.
+void pass_narrow(Compilation *compilation) {
+  enum { MOST_SWEEPS = 3 };
+  Functions *functions = &compilation->module->functions;
+  for (int i = 0; i < functions->count; i++) {
+    for (int sweep = 0; sweep < MOST_SWEEPS; sweep++) {
+      Function *function = narrowed(compilation, functions->items[i]);
+      if (!function) {
+        break;
+      }
+      functions->items[i] = function;
+    }
+  }
+}

@@ -1,0 +1,89 @@
+// Rematerialisation by boxes: the stage of streaming for what one region cannot remove.
+//
+// A web is a connected set of large values, with the nodes that read them into smaller ones. A
+// region removes it only if one factor runs through all of it. Otherwise its readers are divided
+// into groups. Each group gets a loop of its own, whose rounds compute the boxes that they need of
+// the web's values, straight from the small ones. webs.c finds the webs and decides which pay,
+// groups.c forms the groups, tiles.c sizes their loops, and rematerialise.c builds them.
+#ifndef PASSES_STREAM_WEBS_H
+#define PASSES_STREAM_WEBS_H
+
+#include "passes/boxes/bounds.h"
+#include "passes/stream/stream.h"
+
+// What webs are found from. Arrays are by the value's id.
+typedef struct WebSurvey {
+  const StreamInfo *info;
+  Bounds rules;       // Empty. Only its cache of rules is used.
+  int64_t *weights;   // What a value would save by never being whole. See `weigh`.
+  Nodes *users;       // In any block. A loop or a branch is listed besides the nodes inside it.
+  bool *is_output;    // Of the function, so it takes no memory that could be saved.
+  Map owners;         // From a block to its loop or branch.
+  int64_t fixed_tile; // If positive, the length of every tile.
+} WebSurvey;
+
+typedef struct Web {
+  WebSurvey *survey;
+  const Limits *limits; // Those of its strictest node.
+  StreamPolicy policy;  // For a region of these nodes.
+  int64_t least_bytes;  // Each of its values weighs more.
+  Values values;
+  Nodes readers; // Those with a result outside the web, in order.
+  int64_t largest_bytes;
+} Web;
+
+static inline bool web_has(const Web *web, const Value *value) {
+  return web->survey->weights[value->id] > web->least_bytes;
+}
+
+// Readers of one block that share a loop, and what a round of it computes.
+typedef struct ReaderGroup {
+  const Web *web;
+  StreamRegion region; // Its members are the readers, and its extent is the number of rounds.
+  Map downstream;      // The nodes that depend on a member. They are computed in boxes too.
+  Bounds bounds;
+  Demand **results; // For each member: the box of its result, if that is stacked,
+  Part **partials;  // or else the part that gives its partial result.
+  bool is_direct;   // The one reader needs only a small box, and gets no loop.
+
+  int64_t tile;        // In units of the first member's extent.
+  double seconds;      // Of one run of the loop.
+  int64_t largest_box; // In bytes.
+  bool needs_whole;    // It reads all of a value of the web, which a loop inside it has to remove.
+} ReaderGroup;
+
+typedef Vector(ReaderGroup *) ReaderGroups;
+
+// webs.c
+
+// How often a call runs the block.
+double block_repeats(const WebSurvey *survey, const Block *block);
+
+// The node's arithmetic, and the traffic of its stored results if they lie in tensors of this size.
+double web_node_seconds(const StreamInfo *info, const Node *node, int64_t tensor_bytes);
+
+// The groups of all webs that are worth removing. `tries_speed` is as for the policies.
+ReaderGroups choose_reader_groups(Compilation *compilation, const StreamInfo *info,
+                                  bool tries_speed);
+
+// groups.c
+
+// Adds a group for each of the web's readers, and returns their time in one call. That is INFINITY
+// if some reader cannot take tiles, or once it is over `most_seconds`.
+double web_form_groups(const Web *web, double most_seconds, ReaderGroups *groups);
+
+// tiles.c
+
+// Infers the group's boxes for any tile, and tells whether its loop can be built.
+bool group_probe(ReaderGroup *group);
+
+// The same with the best tile, or with no loop if `is_direct`. It also sets the figures.
+bool group_size(ReaderGroup *group);
+
+void group_report(const ReaderGroup *group, Moves *moves);
+
+// rematerialise.c
+
+Function *function_with_groups(const StreamInfo *info, ReaderGroups groups);
+
+#endif
