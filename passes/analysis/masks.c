@@ -33,7 +33,9 @@ typedef struct Fill {
 
 // What is known of an element.
 typedef struct Facts {
-  const Dim *position;  // Its value, if that is a whole number that follows from its index.
+  const Dim *position; // Its value, if that is a whole number that follows from its index.
+  const Dim *doubt; // If it is not null: 0 in calls where the position is right, and otherwise 1.
+  const Dim *truth; // Likewise 1 or 0, for a comparison of two sizes.
   bool meets_statistic; // It reads one that varies along the axis.
   int fill_count;
   Fill fills[MOST_FILLS];
@@ -41,6 +43,7 @@ typedef struct Facts {
 
 struct MaskAnalysis {
   Module *module;
+  Context *arena;
   Origin *origins; // By the value's id.
   Map known;       // From the symbol that is asked about, a value and an index to their facts.
   const Symbol *asked;
@@ -74,6 +77,10 @@ static Origin origin_of(const MaskAnalysis *analysis, const Node *node) {
     return last >= (node->op == &op_contract ? FROM_MASK : FROM_STATISTIC) ? FROM_STATISTIC
                                                                            : FROM_DATA;
   }
+  if (node->op == &op_where && node->results[0]->type.shape.rank == 0 &&
+      analysis->origins[node->inputs[0]->id] == FROM_POSITIONS) {
+    return analysis->origins[node->inputs[2]->id]; // As for an offset that has been bound.
+  }
   bool is_mask = is_comparison(node->op) && node->results[0]->type.shape.rank > 0;
   return last == FROM_POSITIONS && is_mask ? FROM_MASK : last;
 }
@@ -97,9 +104,10 @@ static bool find_origins(MaskAnalysis *analysis, const Block *block) {
 }
 
 MaskAnalysis *mask_analysis_new(Module *module, const Function *function) {
-  MaskAnalysis *analysis = NEW(module->context, MaskAnalysis);
+  MaskAnalysis *analysis = NEW(function->arena, MaskAnalysis);
   analysis->module = module;
-  analysis->origins = NEW_ARRAY(module->context, Origin, function->value_count);
+  analysis->arena = function->arena;
+  analysis->origins = NEW_ARRAY(function->arena, Origin, function->value_count);
   return find_origins(analysis, function->body) ? analysis : NULL;
 }
 
@@ -152,7 +160,7 @@ static const Dim *binary_position(const Op *op, const Dim *a, const Dim *b) {
 
 // Where along the asked axis `small` <= `large` + `slack` may hold, for any of the other indices.
 static Span where_at_most(const MaskAnalysis *analysis, const Dim *small, const Dim *large,
-                          int slack) {
+                          int slack, const Dim *doubt) {
   const Dim *gap = dim_offset(dim_subtract(large, small), slack);
   Symbols symbols = gap->symbols;
   FOR_EACH (symbol, symbols) {
@@ -160,7 +168,15 @@ static Span where_at_most(const MaskAnalysis *analysis, const Dim *small, const 
       gap = dim_bound(gap, symbol, true);
     }
   }
-  return gap ? dim_solve(gap, analysis->asked) : (Span){0};
+  Span span = gap ? dim_solve(gap, analysis->asked) : (Span){0};
+  if (!doubt) {
+    return span;
+  }
+  // This is the whole axis if there is doubt, and otherwise leaves the hull as it is.
+  int64_t length = analysis->asked->high + 1;
+  const Dim *reach = dim_scale(doubt, length);
+  return span_hull(span,
+                   (Span){dim_offset(dim_scale(reach, -1), length), dim_offset(reach, -1), false});
 }
 
 // Fills
@@ -189,15 +205,26 @@ static void add_fill(Facts *facts, Element element, Scalar constant, Span span) 
 
 static void compare_positions(const MaskAnalysis *analysis, Facts *facts, const Op *op,
                               const Dim *a, const Dim *b) {
+  const Dim *doubt = facts->doubt;
   if (op == &op_equal || op == &op_not_equal) {
-    Span equal =
-        span_intersection(where_at_most(analysis, a, b, 0), where_at_most(analysis, b, a, 0));
+    Span equal = span_intersection(where_at_most(analysis, a, b, 0, doubt),
+                                   where_at_most(analysis, b, a, 0, doubt));
     add_fill(facts, SNUG_BOOL, (Scalar){.integer = op == &op_not_equal}, equal);
     return;
   }
   int slack = op == &op_less ? -1 : 0;
-  add_fill(facts, SNUG_BOOL, (Scalar){.integer = false}, where_at_most(analysis, a, b, slack));
-  add_fill(facts, SNUG_BOOL, (Scalar){.integer = true}, where_at_most(analysis, b, a, -1 - slack));
+  add_fill(facts, SNUG_BOOL, (Scalar){.integer = false},
+           where_at_most(analysis, a, b, slack, doubt));
+  add_fill(facts, SNUG_BOOL, (Scalar){.integer = true},
+           where_at_most(analysis, b, a, -1 - slack, doubt));
+  const Dim *room = dim_offset(dim_subtract(b, a), slack + 1);
+  if (!doubt && !dim_is_in_kernel(room)) {
+    facts->truth = dim_min(dim_max(room, dim_constant(a->table, 0)), dim_constant(a->table, 1));
+  }
+}
+
+static const Dim *either_doubt(const Dim *a, const Dim *b) {
+  return a && b ? dim_max(a, b) : (a ? a : b);
 }
 
 static Scalar evaluate(const Node *node, const Scalar *operands) {
@@ -294,9 +321,12 @@ static Facts elementwise_facts(MaskAnalysis *analysis, const Node *node, Shape i
     const Value *operand = node->inputs[i];
     operands[i] = facts_of(analysis, operand, operand->type.shape.rank ? index : (Shape){0}, depth);
     facts.meets_statistic |= operands[i]->meets_statistic;
+    facts.doubt = either_doubt(facts.doubt, operands[i]->position ? operands[i]->doubt : NULL);
   }
   if (node->op == &op_where) {
     add_chosen(&facts, node->results[0]->type.element, operands);
+    facts.position = operands[0]->truth ? operands[2]->position : NULL;
+    facts.doubt = either_doubt(facts.doubt, operands[0]->truth);
     return facts;
   }
   const Dim *a = operands[0]->position;
@@ -351,11 +381,12 @@ static const Facts *facts_of(MaskAnalysis *analysis, const Value *value, Shape i
   const Facts *known = map_get_bytes(&analysis->known, key, sizeof key);
   if (!known) {
     Facts facts = find_facts(analysis, value->node, index, depth + 1);
-    if (facts.position && !holds(value->type.element, facts.position)) {
+    if (facts.position && (!holds(value->type.element, facts.position) ||
+                           (facts.doubt && !dim_is_modest(facts.doubt)))) {
       facts.position = NULL;
     }
-    known = COPY_ARRAY(analysis->module->context, Facts, &facts, 1);
-    map_put_bytes(analysis->module->context, &analysis->known, key, sizeof key, known);
+    known = COPY_ARRAY(analysis->arena, Facts, &facts, 1);
+    map_put_bytes(analysis->arena, &analysis->known, key, sizeof key, known);
   }
   return known;
 }
@@ -363,7 +394,8 @@ static const Facts *facts_of(MaskAnalysis *analysis, const Value *value, Shape i
 static Span span_of(MaskAnalysis *analysis, const Value *value, int axis, Scalar constant,
                     bool is_in_middle) {
   Shape shape = value->type.shape;
-  if (analysis->origins[value->id] != FROM_MASK || shape_bound(shape) == 0) {
+  if (analysis->origins[value->id] != FROM_MASK || shape_bound(shape) == 0 ||
+      !dim_is_modest(shape.dims[axis])) {
     return (Span){0};
   }
   const Dim *two = dim_constant(analysis->module->dims, 2);

@@ -46,6 +46,7 @@ const StreamInfo *info_new(const Compilation *compilation, const Function *funct
                      .target = &options->target,
                      .limits = &compilation->limits,
                      .function = storage->function,
+                     .masks = mask_analysis_new(compilation->module, storage->function),
                      .is_stored = storage->is_stored,
                      .use_count = NEW_ARRAY(context, int, values),
                      .last_use = NEW_ARRAY(context, int, values),

@@ -164,8 +164,9 @@ static Value *merge(OnlineLoop *loop, const WeightedSum *sum, Value *earlier, Va
   Builder *builder = loop->builder;
   Value *own = build_tiled(loop, &sum->tiled, 0);
   Element element = own->type.element;
+  Value *drops = sum->drops_nan ? build_binary(builder, &op_not_equal, factor, factor) : was_empty;
   factor = spread_over(builder, build_cast(builder, factor, element), sum);
-  earlier = build_where(builder, spread_over(builder, was_empty, sum),
+  earlier = build_where(builder, spread_over(builder, drops, sum),
                         build_scalar(builder, element, (Scalar){0}),
                         build_binary(builder, &op_multiply, earlier, factor));
   return build_binary(builder, &op_add, earlier, own);

@@ -25,6 +25,17 @@ static void ask(TileDemand *demand, Shape axes, int axis, int64_t grain, int64_t
   demand->least = size_max(demand->least, size_ceil_divide(least, size_max(inner->high, 1)));
 }
 
+static bool is_masked(const StreamInfo *info, const Node *product) {
+  bool is = false;
+  for (int i = 0; info->masks && i < product->operand_count; i++) {
+    const Value *operand = product->inputs[i];
+    for (int axis = 0; axis < operand->type.shape.rank; axis++) {
+      is |= mask_share(info->masks, operand, axis, (Scalar){0}) > 0;
+    }
+  }
+  return is;
+}
+
 static void ask_for_product(TileDemand *demand, const TiledNode *member, int near_divisor) {
   const StreamRegion *region = demand->region;
   const StreamInfo *info = region->info;
@@ -37,7 +48,11 @@ static void ask_for_product(TileDemand *demand, const TiledNode *member, int nea
   bool is_near = value_bytes(member->node->inputs[1]) <= 2 * target->cache_bytes;
   int shrink = region->limits->product_divisor * (is_near ? near_divisor : 1);
   if (left >= 0 && right >= 0) {
-    ask(demand, shape.depth, right, 1, target->long_side / region->limits->length_divisor);
+    // What a mask lets a tile skip is counted in panels, and grows as the tile gets shorter.
+    int64_t least = target->long_side / region->limits->length_divisor;
+    bool skips = least == target->long_side && is_masked(info, member->node);
+    ask(demand, shape.depth, right, skips ? kernel->tile_columns : 1,
+        skips ? least * 3 / 4 : least);
   } else if (left >= 0 && shrink <= FULL_SPEED_ROW_TILES) {
     // Where each unit of the factor brings many rows, a part-filled microkernel hardly counts.
     int64_t least = (int64_t)kernel->tile_rows * FULL_SPEED_ROW_TILES / shrink;

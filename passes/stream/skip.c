@@ -105,9 +105,8 @@ static void narrow_terms(Skipper *skipper, const Node *node) {
     Scalar neutral = combiner_identity(combiner, operand->type.element);
     for (int axis = 0; axis < operand->type.shape.rank; axis++) {
       const Dim *extent = operand->type.shape.dims[axis];
-      Span span = extent->high > skipper->grain && dim_is_modest(extent)
-                      ? mask_span(skipper->masks, operand, axis, neutral)
-                      : (Span){0};
+      Span span = extent->high > skipper->grain ? mask_span(skipper->masks, operand, axis, neutral)
+                                                : (Span){0};
       if (span_is_all(span)) {
         continue;
       }

@@ -27,9 +27,11 @@ typedef enum RoleKind {
   // One for each key as well.
   ROLE_SHIFTED,     // score - peak
   ROLE_LOG_SOFTMAX, // score - peak - log(total)
+  ROLE_IS_NAN,      // Of what is normalised.
   ROLE_WEIGHT,      // exp(score - peak)
   ROLE_TERM,        // Linear in the weight.
   ROLE_NORMALISED,  // Linear in weight / total.
+  ROLE_CLEANED,     // The same with 0 for NaN, as PyTorch's exporter guards against empty rows.
 } RoleKind;
 
 typedef struct Role {
@@ -71,10 +73,13 @@ static RoleKind chosen_kind(const Node *node, const RoleKind *kinds) {
   if (kinds[0] == ROLE_IS_EMPTY && kinds[2] < ROLE_SHIFTED) {
     return value_is_literal(node->inputs[1]) && kinds[2] != ROLE_NONE ? kinds[2] : ROLE_OTHER;
   }
-  if (kinds[0] == ROLE_IS_EMPTY || kinds[0] == ROLE_NONE) {
-    if (is_literal(node->inputs[1], 0)) {
-      return scaled(kinds[2]);
-    }
+  if (kinds[0] == ROLE_IS_NAN) {
+    const Node *test = node->inputs[0]->node;
+    bool cleans = test->op == &op_not_equal && test->inputs[0] == node->inputs[2];
+    return cleans && is_literal(node->inputs[1], 0) ? ROLE_CLEANED : ROLE_OTHER;
+  }
+  if ((kinds[0] == ROLE_IS_EMPTY || kinds[0] == ROLE_NONE) && is_literal(node->inputs[1], 0)) {
+    return scaled(kinds[2]);
   }
   return kinds[0] == ROLE_NONE && is_literal(node->inputs[2], 0) ? scaled(kinds[1]) : ROLE_OTHER;
 }
@@ -154,6 +159,10 @@ static RoleKind kind_of(const SoftmaxSearch *search, const Node *node) {
   }
   if (op == &op_subtract) {
     return difference_kind(search, node, kinds[0], kinds[1]);
+  }
+  if (op == &op_not_equal) {
+    bool tests = kinds[0] == ROLE_NORMALISED && node->inputs[0] == node->inputs[1];
+    return tests ? ROLE_IS_NAN : ROLE_OTHER;
   }
   if (op == &op_equal) {
     int peak = kinds[1] == ROLE_PEAK;
@@ -235,7 +244,7 @@ static Role take_sum(SoftmaxSearch *search, const Node *node) {
   const AxisRule *rule = info_rule(softmax->info, node);
   TiledNode tiled = {node, rule, rule->operands[operand][terms.axes.key], .escapes = {false}};
   PUSH(softmax->info->context, softmax->sums,
-       (WeightedSum){tiled, sum.axes, terms.kind == ROLE_NORMALISED});
+       (WeightedSum){tiled, sum.axes, terms.kind >= ROLE_NORMALISED, terms.kind == ROLE_CLEANED});
   if (!softmax->total && node->op == &op_reduce && terms.kind == ROLE_WEIGHT &&
       has_same_rows(terms.axes, plain_axes(node->inputs[0]->type.shape, terms.axes.key))) {
     softmax->total = node;

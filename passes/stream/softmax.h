@@ -17,6 +17,7 @@ typedef struct WeightedSum {
   TiledNode tiled;
   ScoreAxes axes;     // In its result.
   bool is_normalised; // Its terms are divided by the total as well.
+  bool drops_nan;     // And are 0 in a row whose total is NaN.
 } WeightedSum;
 
 typedef struct Softmax {

@@ -370,6 +370,7 @@ static Function *stream_function(Compilation *compilation, Function *function) {
                        size_min(strictest.large_bytes, LONGEST_SUM))) {
     return function;
   }
+  function = function_with_offsets_bound(compilation, function);
   function = function_with_masked_terms_skipped(compilation, function);
   streamer.info = info_new(compilation, function);
   Function *apart = function_with_parts_apart(streamer.info, &strictest);

@@ -5,6 +5,7 @@
 
 #include "ir/fusion.h"
 #include "ir/rewrite.h"
+#include "passes/analysis/masks.h"
 #include "passes/analysis/tiling.h"
 #include "passes/pipeline.h"
 
@@ -32,6 +33,7 @@ typedef struct StreamInfo {
   const Target *target;
   const Limits *limits;
   Function *function;    // The copy that fusion has analysed.
+  MaskAnalysis *masks;   // Null if it has none.
   const bool *is_stored; // By the value's id, as are the next three.
   int *use_count;        // As an operand, a capture or a block's result.
   int *last_use;         // The position of its last user in its block.
@@ -205,6 +207,12 @@ void region_build_loop(Rewriter *rewriter, const StreamRegion *region);
 // Adds the region's nodes for one range of its factor, and gives the last member's result.
 Value *region_build_part(Rewriter *rewriter, const StreamRegion *region, const Dim *start,
                          const Dim *length);
+
+// offsets.c
+
+// Binds a symbol to each integer that is given at run time and offsets a mask. Gives the function
+// itself if there is none.
+Function *function_with_offsets_bound(const Compilation *compilation, Function *function);
 
 // skip.c
 
