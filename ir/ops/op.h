@@ -72,6 +72,7 @@ enum {
 typedef struct Evaluation Evaluation; // See ir/ops/evaluation.h.
 typedef struct Backward Backward;     // See ir/gradient/backward.h, for the next too.
 typedef struct ElementwisePoint ElementwisePoint;
+typedef struct Merge Merge; // See ir/ops/merge.h.
 
 struct Op {
   const char *name;
@@ -83,6 +84,8 @@ struct Op {
   void (*infer)(Module *module, Node *node, Type *results);
   // Fills a rule in which every axis is NO_FACTOR so far.
   void (*axes)(Module *module, const Node *node, AxisRule *rule);
+  // For a reduced factor, if the rule's combiner is no elementwise operation.
+  const Merge *merge;
   // Passes the gradients of the results on to the operands.
   void (*gradient)(Backward *backward, const Node *node);
   // The reference evaluation.

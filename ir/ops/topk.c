@@ -5,6 +5,7 @@
 
 #include "ir/gradient/rules.h"
 #include "ir/ops/evaluation.h"
+#include "ir/ops/merge.h"
 #include "ir/ops/rules.h"
 
 typedef struct Candidate {
@@ -123,6 +124,7 @@ const Op op_topk = {.name = "topk",
                     .class = CLASS_TOP_K,
                     .infer = infer_topk,
                     .axes = axes_topk,
+                    .merge = &merge_best,
                     .gradient = gradient_topk,
                     .evaluate = evaluate_topk};
 

@@ -5,6 +5,7 @@
 //
 // Threads cannot share the rounds of a loop that carries something. So such a loop may be nested in
 // one over a fixed number of chunks, which they can share. The chunks' results are merged after it.
+#include "ir/ops/merge.h"
 #include "passes/analysis/inspect.h"
 #include "passes/stream/webs.h"
 #include "support/sizes.h"
@@ -150,26 +151,21 @@ static Element carried_element(const Node *node) {
   return node->op == &op_cumulative ? running_element(node) : node->results[0]->type.element;
 }
 
+static Merger merger_of(Builder *builder, const TiledNode *member) {
+  return (Merger){builder, member->node, member->rule->combiner};
+}
+
 // What a member carries into the first tile: the identity of its merge. A cumulative node carries
 // the last slice of its result.
 static Value *first_carry(Builder *builder, const TiledNode *member, int index) {
   const Node *node = member->node;
-  Type type = node->results[index]->type;
-  if (tiled_is_top_k(member)) {
-    bool is_float = snug_element_is_float(type.element);
-    Scalar worst = node->attributes->largest ? scalar_lowest(type.element)
-                                             : (is_float ? (Scalar){.real = __builtin_nan("")}
-                                                         : scalar_highest(type.element));
-    return build_filled(builder, type, index == 0 ? worst : scalar_highest(SNUG_I64));
+  if (tiled_kind(member) == FACTOR_REDUCED) {
+    return node_merge(node)->identity(merger_of(builder, member), index);
   }
-  Combiner combiner = member->rule->combiner;
-  if (tiled_kind(member) == FACTOR_SEQUENTIAL) {
-    type.shape =
-        shape_with(type.shape, tiled_result_axis(member, 0), dim_constant(builder->dims, 1));
-    type.element = running_element(node);
-    combiner = node->attributes->combiner;
-  }
-  return build_filled(builder, type, combiner_identity(combiner, type.element));
+  Type type = {running_element(node),
+               shape_with(node->results[0]->type.shape, tiled_result_axis(member, 0),
+                          dim_constant(builder->dims, 1))};
+  return build_filled(builder, type, combiner_identity(node->attributes->combiner, type.element));
 }
 
 // For a product of floats, which must keep its order: the tile's operand, with the product of all
@@ -212,18 +208,16 @@ static Value *advance(const Tiler *tiler, const TiledNode *member, Value **opera
                       Value **carried) {
   Builder *builder = tiler->builder;
   const Node *node = member->node;
-  if (tiled_is_top_k(member)) {
-    const Dim *scale = scale_of(tiler, member, node->inputs[0], tiled_operand_axis(member, 0));
-    const Node *merge =
-        build_topk_merge(builder, carried[0], carried[1], operands[0], NULL,
-                         dim_multiply(tiler->tile.start, scale), node->attributes->largest);
-    carried[0] = merge->results[0];
-    carried[1] = merge->results[1];
-    return NULL;
-  }
   if (tiled_accumulates(member)) {
     operands[0] = carried[0];
     carried[0] = tile_node(tiler, member, operands)[0];
+    return NULL;
+  }
+  if (tiled_kind(member) == FACTOR_REDUCED && !tiled_keeps_order(member)) {
+    int axis = tiled_operand_axis(member, 0);
+    const Dim *first =
+        dim_multiply(tiler->tile.start, scale_of(tiler, member, node->inputs[0], axis));
+    node_merge(node)->add_tile(merger_of(builder, member), carried, operands, first);
     return NULL;
   }
   Value *tile = result_so_far(tiler, member, operands, carried[0]);
@@ -393,35 +387,19 @@ static void build_tile_loop(Tiler tiler, LoopOutputs outputs, int carried_count)
                outputs);
 }
 
-// Prepares a chunk's partial result for stacking. Top-k lists are laid end to end, and other
-// partial results get a new leading axis.
-static Value *as_chunk(Builder *builder, LoopOutput output, const Dim *count, Stack *stack) {
-  Shape shape = output.value->type.shape;
-  if (tiled_is_top_k(output.member)) {
-    const Dim *k = shape.dims[shape.rank - 1];
-    *stack = (Stack){shape.rank - 1, k, dim_multiply(k, count)};
-    return output.value;
-  }
-  *stack = (Stack){0, dim_constant(builder->dims, 1), count};
-  return build_reshape(builder, output.value,
-                       shape_with_rank(builder->dims, shape, shape.rank + 1));
-}
-
+// The results of one member follow each other.
 static void merge_chunks(Builder *builder, LoopOutput *outputs, int count) {
-  for (LoopOutput *output = outputs; output < outputs + count; output++) {
-    const TiledNode *member = output->member;
-    builder->context->location = member->node->location;
-    if (!tiled_is_top_k(member)) {
-      output->value = build_reduce(builder, output->value, 1, member->rule->combiner);
-    } else if (output->index == 0) {
-      Value *values = first_carry(builder, member, 0);
-      Value *indices = first_carry(builder, member, 1);
-      const Node *merge =
-          build_topk_merge(builder, values, indices, output[0].value, output[1].value,
-                           dim_constant(builder->dims, 0), member->node->attributes->largest);
-      output[0].value = merge->results[0];
-      output[1].value = merge->results[1];
+  Value **stacks = NEW_ARRAY(builder->context, Value *, count);
+  for (int i = 0; i < count; i++) {
+    stacks[i] = outputs[i].value;
+  }
+  for (int i = 0; i < count; i++) {
+    const TiledNode *member = outputs[i].member;
+    if (outputs[i].index == 0) {
+      builder->context->location = member->node->location;
+      node_merge(member->node)->join(merger_of(builder, member), &stacks[i]);
     }
+    outputs[i].value = stacks[i];
   }
 }
 
@@ -437,7 +415,9 @@ static void build_chunk_loop(Tiler tiler, LoopOutputs outputs, int carried_count
   build_tile_loop(tiler, outputs, carried_count);
   FOR_EACH (output, outputs) {
     if (output_at < carried_count) {
-      results[output_at] = as_chunk(builder, output, plan.count, &stacks[output_at]);
+      results[output_at] = node_merge(output.member->node)
+                               ->to_stack(merger_of(builder, output.member), output.value,
+                                          plan.count, &stacks[output_at]);
     } else {
       results[output_at] = output.value;
       stacks[output_at] = stack_for(&tiler, output, step, range);
