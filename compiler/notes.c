@@ -92,7 +92,7 @@ static bool suits_winograd(const Session *session) {
   options.has_budget = false;
   options.last_pass = "layout";
   options.observe = NULL;
-  return pipeline_run(session->model.module, &options).effects.has_grown_weights;
+  return pipeline_run(session->model.module, &options).effects.has_winograd;
 }
 
 const char *notes_for_plan(const Session *session, const PipelineResult *result) {

@@ -2,12 +2,13 @@
 //
 // A program takes all its gradients first and then calls an optimiser, which goes over all weights
 // once for each of its formulas. In that order every gradient is live at once. After this pass a
-// weight's whole update follows its gradient, so `recompute` sees the gradient die there, `stream`
-// finds the two side by side, and `schedule` has only to let the old weight's readers go first.
+// weight's whole update follows its gradient, so `recompute` sees the gradient die there, and
+// `stream` finds the two side by side.
 //
 // Costly nodes that several results need are anchors, which keep their order. A goal is a new state
-// or a reduction to a number that is only reported, such as a gradient's norm. It follows the last
-// anchor that it depends on, with whatever it still needs. Nothing moves down.
+// or a reduction to a number that is only reported, such as a gradient's norm. With whatever it
+// still needs, it follows the last anchor that it depends on or that reads the state's old value.
+// Nothing moves down.
 #include "ir/rewrite.h"
 #include "passes/analysis/inspect.h"
 #include "passes/passes.h"
@@ -70,38 +71,58 @@ static bool is_anchor(const Rewriter *rewriter, const Node *node) {
   return is_shared;
 }
 
+// Either may be null.
+static const Node *later(const Node *a, const Node *b) {
+  return !a || (b && b->id > a->id) ? b : a;
+}
+
 static void find_anchors(const Rewriter *rewriter, const Block *block) {
   FOR_EACH (node, block->nodes) {
     const Node *last = is_anchor(rewriter, node) ? node : NULL;
-    for (int i = 0; last != node && i < node->input_count; i++) {
+    for (int i = 0; i < node->input_count; i++) {
       const NodeOrder *input = input_order(rewriter, node, i);
-      if (input && input->anchor && (!last || input->anchor->id > last->id)) {
-        last = input->anchor;
-      }
+      last = later(last, input ? input->anchor : NULL);
     }
     order_of(rewriter, node)->anchor = last;
   }
 }
 
-static void add_goal(const Rewriter *rewriter, Node *node) {
+// Maps each value to the last anchor that reads it, as it is, widened or packed.
+static Map find_last_readers(const Rewriter *rewriter, const Block *block) {
+  Map readers = {0};
+  FOR_EACH (node, block->nodes) {
+    for (int i = 0; order_of(rewriter, node)->anchor == node && i < node->input_count; i++) {
+      const Value *value = node->inputs[i];
+      while (value_is_view(value) || value_is(value, &op_pack) || value_is(value, &op_cast)) {
+        value = value->node->inputs[0];
+      }
+      map_put(rewriter->builder->context, &readers, value, node);
+    }
+  }
+  return readers;
+}
+
+static void add_goal(const Rewriter *rewriter, Node *node, const Node *last_reader) {
   const Node *anchor = order_of(rewriter, node)->anchor;
   if (anchor) {
-    PUSH(rewriter->builder->context, order_of(rewriter, anchor)->goals, node);
+    PUSH(rewriter->builder->context, order_of(rewriter, later(anchor, last_reader))->goals, node);
   }
 }
 
 static void find_goals(const Rewriter *rewriter, const Block *block) {
   Value *const *olds = block_old_values(rewriter->builder->context, block);
+  Map readers = find_last_readers(rewriter, block);
   int first_write =
       block->parent ? block->results.count : block->results.count - block->function->writes.count;
   FOR_EACH (result, block->results) {
-    if ((olds[result_at] || result_at >= first_write) && result->node && result->block == block) {
-      add_goal(rewriter, result->node);
+    const Value *old = olds[result_at];
+    if ((old || result_at >= first_write) && result->node && result->block == block) {
+      add_goal(rewriter, result->node, old ? map_get(&readers, old) : NULL);
     }
   }
   FOR_EACH (node, block->nodes) {
     if (reduces_to_scalar(node) && order_of(rewriter, node)->sink != &shared) {
-      add_goal(rewriter, node);
+      add_goal(rewriter, node, NULL);
     }
   }
 }

@@ -154,36 +154,16 @@ static Module *with_initializers(const Module *source) {
   return module;
 }
 
-static void note_window(void *has_windows, Node *node) {
-  *(bool *)has_windows |= node->op == &op_unfold;
-}
-
-// Most models have no convolution, which this sees without running a pass.
-static bool may_suit_winograd(const Module *module) {
-  bool has_windows = false;
-  FOR_EACH (function, module->functions) {
-    block_walk(function->body, note_window, &has_windows);
-  }
-  return has_windows;
-}
-
-// Winograd's method buys time with larger weights, so a budget allows it only if the plan then
-// fits with no dial raised. If that plan has to be made, it is put in `grown`.
+// Winograd's method and padded panels buy time with larger weights, so a budget allows them only if
+// the plan then fits with no dial raised. If that plan has to be made, it is put in `grown`.
 static bool may_grow_weights(const Module *module, const PipelineOptions *options, FitStep *grown) {
-  if (!options->allows_winograd ||
-      !product_kernel_packs(target_plain_kernel(&options->target, SNUG_F32))) {
-    return false;
-  }
-  if (!options->has_budget) {
+  if (!options->has_budget || options->target.kind != TARGET_CPU) {
     return true;
-  }
-  if (!may_suit_winograd(module)) {
-    return false;
   }
   Compilation trial = {
       .options = options, .module = with_initializers(module), .may_grow_weights = true};
   run_passes(&trial, all_passes, first_dialled(module->context), RUN_TRIAL);
-  if (!trial.effects.has_grown_weights) {
+  if (!trial.effects.has_winograd && !trial.effects.has_padded_weights) {
     return false;
   }
   const MemoryPlan *plan = &trial_at(&trial, options->levels).program->plan;

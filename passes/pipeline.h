@@ -39,7 +39,8 @@ typedef Vector(FitStep) FitSteps;
 typedef struct Effects {
   bool has_quantized; // Each of these two also counts an embedding that became bf16.
   bool has_rounded;
-  bool has_grown_weights; // For Winograd's method.
+  bool has_winograd;
+  bool has_padded_weights; // By enough that a budget would rather not.
 } Effects;
 
 enum { MOST_QUICK_SLOWDOWN = 2 };
@@ -61,7 +62,7 @@ typedef struct Compilation {
   const PipelineOptions *options;
   Module *module;
   Program *program;
-  bool may_grow_weights; // For Winograd's method.
+  bool may_grow_weights; // For Winograd's method, and to fill panels.
   Effects effects;
   Levels levels;
   Limits limits; // What those levels mean.

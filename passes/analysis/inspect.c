@@ -81,6 +81,26 @@ bool value_is_widened(const Value *value) {
   return snug_element_bytes(value_source_element(value)) < snug_element_bytes(value->type.element);
 }
 
+bool node_narrows_float(const Node *node) {
+  if (node->op != &op_cast) {
+    return false;
+  }
+  Element from = node->inputs[0]->type.element;
+  Element to = node->results[0]->type.element;
+  return snug_element_is_float(from) && snug_element_is_float(to) &&
+         snug_element_bytes(to) < snug_element_bytes(from);
+}
+
+bool value_is_zeros(const Value *value) {
+  const Value *source = value_under(value, &op_broadcast);
+  if (!value_is_literal(source)) {
+    return false;
+  }
+  Element element = source->type.element;
+  Scalar number = scalar_load(element, source->node->attributes->data, 0);
+  return scalar_cast(element, SNUG_F64, number).real == 0;
+}
+
 Element running_element(const Node *node) {
   Combiner combiner = node->attributes->combiner;
   Element element = node->results[0]->type.element;

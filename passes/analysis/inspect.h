@@ -43,6 +43,12 @@ Element value_source_element(const Value *value);
 // Whether that type is narrower than its own.
 bool value_is_widened(const Value *value);
 
+// Whether the node casts a float to one of fewer bytes.
+bool node_narrows_float(const Node *node);
+
+// Whether it is a literal 0, or the broadcast of one.
+bool value_is_zeros(const Value *value);
+
 int64_t value_bytes(const Value *value);
 
 // The bound on the number of elements.

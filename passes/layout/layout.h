@@ -2,8 +2,10 @@
 #ifndef PASSES_LAYOUT_LAYOUT_H
 #define PASSES_LAYOUT_LAYOUT_H
 
-#include "ir/graph.h"
-#include "ir/target.h"
+#include "passes/pipeline.h"
+
+// casts.c: stores in its narrow type what is assembled only to be rounded.
+Function *function_with_roundings_raised(Module *module, const Function *function);
 
 // components.c: computes reductions of pairs of short vectors one coordinate at a time, or else
 // gives the function itself.
@@ -20,8 +22,11 @@ Function *function_with_winograd(Module *module, const Target *target, Function 
 
 // products.c: gives a kernel to each product that has none. Unless it `optimises`, that is the
 // plain one for the type, on the operands as they are.
-Function *function_with_products_laid_out(Module *module, const Target *target,
-                                          const Function *function, bool optimises);
+Function *function_with_products_laid_out(Compilation *compilation, const Function *function,
+                                          bool optimises);
+
+// casts.c: gives each product its own widened copy of a trained weight.
+Function *function_with_widenings_apart(Module *module, const Function *function);
 
 // Whether it is the cast of a narrower value that some kernel reads as its right operand.
 bool product_stays_narrow(const Target *target, const Value *operand);

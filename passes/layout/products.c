@@ -17,12 +17,15 @@
 enum {
   FEW_ROWS = 24, // They take less time to multiply than their operand takes to pack.
   ONE_BLOCK_ROWS = 72,
-  DEPTH_PARTS = 8, // Fixed, so that sums do not depend on the number of threads.
+  SLIGHT_PADDING = 32, // Of up to this fraction of a weight is kept under any budget.
+  DEPTH_PARTS = 8,     // Fixed, so that sums do not depend on the number of threads.
 };
 
 typedef struct Chooser {
+  Compilation *compilation;
   const Target *target;
-  const bool *is_constant;
+  const bool *is_constant; // By the value's id, as is the next.
+  const int *use_counts;
   bool optimises;
 } Chooser;
 
@@ -186,6 +189,24 @@ static const ProductKernel *transposed_kernel(Rewriter *rewriter, const Node *no
              : NULL;
 }
 
+// A weight that its panels pad stays in plain rows instead, if weights may not grow and the kernel
+// can read it so. One that has other readers might then be needed in two orders.
+static Value *without_padding(Builder *builder, const Chooser *chooser, const Value *old,
+                              const ProductKernel *kernel, Value *right) {
+  int64_t plain = type_bytes(builder->dims, right->type);
+  if (!value_is(right, &op_pack) || !chooser->is_constant[old->id] || !kernel->reads_unpacked ||
+      chooser->use_counts[value_under_views(old)->id] > 1 ||
+      value_bytes(right) - plain <= plain / SLIGHT_PADDING) {
+    return right;
+  }
+  if (chooser->compilation->may_grow_weights) {
+    chooser->compilation->effects.has_padded_weights = true;
+    return right;
+  }
+  right = right->node->inputs[0];
+  return value_is_view(right) ? build_unary(builder, &op_copy, right) : right;
+}
+
 bool product_stays_narrow(const Target *target, const Value *operand) {
   bool stays = false;
   for (const ProductKernel *kernel = target_product_kernels(target); kernel->name; kernel++) {
@@ -278,6 +299,7 @@ static Value *build_on_kernel(Rewriter *rewriter, const Node *node, bool is_swap
     right = pack_right(builder, chooser->target, kernel, node, right,
                        is_kept ? INT64_MAX : shape_bound(is_swapped ? shape.columns : shape.rows),
                        may_split && has_long_depth(left, right));
+    right = without_padding(builder, chooser, node->inputs[!is_swapped], kernel, right);
     builder->block = block;
   }
   Value *result =
@@ -319,8 +341,11 @@ static void layout_node(Rewriter *rewriter, const Node *node) {
   }
 }
 
-Function *function_with_products_laid_out(Module *module, const Target *target,
-                                          const Function *function, bool optimises) {
-  Chooser chooser = {target, function_constants(module->context, function), optimises};
+Function *function_with_products_laid_out(Compilation *compilation, const Function *function,
+                                          bool optimises) {
+  Module *module = compilation->module;
+  Chooser chooser = {compilation, &compilation->options->target,
+                     function_constants(module->context, function),
+                     function_use_counts(module->context, function), optimises};
   return rewrite_function(module, function, (Rewriter){.data = &chooser, .node = layout_node});
 }

@@ -185,7 +185,7 @@ static void choose_batch(Maker *maker) {
   }
 }
 
-static int64_t workspace_bytes(const Node *node, const Product *product) {
+static int64_t workspace_bytes(const Lowerer *lowerer, const Node *node, const Product *product) {
   const ProductKernel *kernel = product->kernel;
   DimTable *dims = product->rows->table;
   const Dim *columns = shape_count(dims, contract_shape(node).columns);
@@ -193,7 +193,7 @@ static int64_t workspace_bytes(const Node *node, const Product *product) {
                       .columns = product->columns->high,
                       .depth = product->depth->high,
                       .stages_left = product->stages_a,
-                      .stages_right = product->is_b_plain &&
+                      .stages_right = product->is_b_plain && !lowerer->limits->has_short_blocks &&
                                       !dim_exact_divide(columns, dim_constant(dims, kernel->lanes)),
                       .operand_bytes = size_add(
                           size_add(value_bytes(node->inputs[0]), value_bytes(node->inputs[1])),
@@ -206,7 +206,7 @@ static void finish_whole_call(Maker *maker, const Node *node) {
   maker_join_rows(maker);
   choose_batch(maker);
   int64_t bytes =
-      workspace_bytes(node, maker->kernel->product) / lowerer->limits->workspace_divisor;
+      workspace_bytes(lowerer, node, maker->kernel->product) / lowerer->limits->workspace_divisor;
   lower_workspace(lowerer, maker->step, SPACE_ARENA, size_max(bytes, LEAST_WORKSPACE));
   maker_add_step(maker);
 }
@@ -214,7 +214,7 @@ static void finish_whole_call(Maker *maker, const Node *node) {
 static void add_workspace(Maker *maker, const Node *node, bool stages_a) {
   Product *product = maker->kernel->product;
   product->stages_a = stages_a && !product_is_small(product);
-  int64_t bytes = workspace_bytes(node, product);
+  int64_t bytes = workspace_bytes(maker->lowerer, node, product);
   product->has_workspace = bytes > 0;
   lower_workspace(maker->lowerer, maker->step, SPACE_THREAD, bytes);
 }

@@ -143,7 +143,7 @@ static bool walk(Restructurer restructurer, Function **function) {
   Function *changed = rewrite_function(module, *function, hooks);
   if (restructurer.has_changed) {
     changed = function_simplified(module, changed);
-    changed = function_with_products_laid_out(module, restructurer.target, changed, true);
+    changed = function_with_products_laid_out(restructurer.compilation, changed, true);
     *function = function_simplified(module, changed);
   }
   return restructurer.has_changed;

@@ -22,15 +22,6 @@ static RankPlacement sharded_or(int axis, RankPlacement otherwise) {
   return axis >= 0 ? (RankPlacement){SHARDED, axis} : otherwise;
 }
 
-bool value_is_zeros(const Value *value) {
-  const Value *root = value_under(value, &op_broadcast);
-  if (!value_is_literal(root)) {
-    return false;
-  }
-  Scalar scalar = scalar_load(root->type.element, root->node->attributes->data, 0);
-  return snug_element_is_float(root->type.element) ? scalar.real == 0 : scalar.integer == 0;
-}
-
 static TiledNode *member_of(const Sharding *sharding, const Node *node) {
   TiledNode *member = &sharding->members[node->id];
   if (!member->rule) {

@@ -46,8 +46,6 @@ Sharding sharding_choose(Module *module, const Function *function, const Share *
 RankPlacement operand_placement(const Sharding *sharding, const Node *node, int operand);
 RankPlacement result_placement(const Sharding *sharding, const Node *node, int result);
 
-bool value_is_zeros(const Value *value);
-
 // collectives.c
 
 // An all-gather: the whole of a value that is sharded along an axis, which is `length` long.

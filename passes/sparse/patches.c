@@ -67,21 +67,11 @@ static int64_t embedded_width(DimTable *dims, Embedding embedding, int64_t width
   return width;
 }
 
-static bool is_zeros(const Value *value) {
-  const Value *source = value_under(value, &op_broadcast);
-  if (source == value || !value_is_literal(source)) {
-    return false;
-  }
-  Element element = source->type.element;
-  Scalar number = scalar_load(element, source->node->attributes->data, 0);
-  return scalar_cast(element, SNUG_F64, number).real == 0;
-}
-
 // What an update adds to its base: the part itself if it replaces zeros, or x if the part is the
 // base's own slice plus x, which may be a scalar. Otherwise null.
 static const Value *added_part(const Node *update) {
   const Value *part = update->inputs[1];
-  if (is_zeros(update->inputs[0])) {
+  if (value_is_zeros(update->inputs[0])) {
     return part;
   }
   const Value *old = value_is(part, &op_add) ? part->node->inputs[0] : NULL;
@@ -152,7 +142,7 @@ static Support loop_support(const Support *supports, const Value *result) {
 static Support node_support(DimTable *dims, const Support *supports, const Value *result) {
   const Node *node = result->node;
   Support support = {.is_known = true};
-  if (is_zeros(result)) {
+  if (value_is_zeros(result)) {
     return support;
   }
   if (node->op == &op_scatter) {

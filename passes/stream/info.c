@@ -1,6 +1,7 @@
 // Gathers what streaming needs to know of a function: what fusion would store, where each node
 // stands, and where each value is used.
 #include "passes/analysis/fusion/fusion.h"
+#include "passes/analysis/inspect.h"
 #include "passes/stream/stream.h"
 #include "support/sizes.h"
 
@@ -27,8 +28,15 @@ static void visit_block(const StreamInfo *info, const Block *block) {
     FOR_EACH (node, group->nodes) {
       info->groups[node->id] = group;
     }
+    FOR_EACH (read, group->reads) {
+      if (read.value->block == block) {
+        info->last_read[read.value->id] = info->position[LAST(group->nodes)->id];
+      }
+    }
   }
+  Value *const *olds = block_old_values(info->context, block);
   FOR_EACH (result, block->results) {
+    info->olds[value_under(result, &op_reshape)->id] = olds[result_at];
     count_use(info, result, block, 0);
   }
 }
@@ -50,7 +58,9 @@ const StreamInfo *info_new(const Compilation *compilation, const Function *funct
                      .is_stored = storage->is_stored,
                      .use_count = NEW_ARRAY(context, int, values),
                      .last_use = NEW_ARRAY(context, int, values),
+                     .last_read = NEW_ARRAY(context, int, values),
                      .marks = NEW_ARRAY(context, GrowthMark, values),
+                     .olds = NEW_ARRAY(context, const Value *, values),
                      .position = NEW_ARRAY(context, int, nodes),
                      .groups = NEW_ARRAY(context, const Group *, nodes),
                      .rules = NEW_ARRAY(context, const AxisRule *, nodes)};

@@ -32,8 +32,22 @@ bool growth_follows_kernel(const Growth *growth, const Node *node) {
   return growth->region.policy->keeps_kernels && group && node != LAST(group->nodes);
 }
 
-// The rounds of a loop are for `segment` to tile. Each tile of an edit in place would be copied out
-// of its tensor and back, and no memory saved.
+// Each tile of an edit in place would be copied out of its tensor and back, and no memory saved. A
+// base that is computed for a state's edit lies in the state too.
+static bool stays_in_place(const Growth *growth, const Node *node) {
+  const StreamPolicy *policy = growth->region.policy;
+  if (node_edits_resident(node)) {
+    return !policy->tiles_resident;
+  }
+  bool replaces_old = false;
+  for (int i = 0; i < node->result_count; i++) {
+    replaces_old |= growth->region.info->olds[node->results[i]->id] != NULL;
+  }
+  return replaces_old &&
+         (growth->spares_states || (node->op == &op_scatter && !policy->fixed_tile));
+}
+
+// The rounds of a loop are for `segment` to tile.
 static bool can_tile(Growth *growth, const TiledNode *member) {
   const StreamPolicy *policy = growth->region.policy;
   const Node *node = member->node;
@@ -41,7 +55,7 @@ static bool can_tile(Growth *growth, const TiledNode *member) {
   bool tiles_control = policy->tiles_control && kind != FACTOR_SEQUENTIAL &&
                        node->result_count <= MOST_TILED_RESULTS;
   if (kind == FACTOR_WHOLE || (node->block_count > 0 && !tiles_control) ||
-      (kind == FACTOR_PARALLEL && !policy->tiles_resident && node_edits_resident(node)) ||
+      (kind == FACTOR_PARALLEL && stays_in_place(growth, node)) ||
       (tiled_is_top_k(member) && node->attributes->dim->high > SNUG_TOPK_SMALL)) {
     return false;
   }
@@ -249,13 +263,46 @@ static void take_producers(Growth *growth, int start) {
   }
 }
 
-StreamRegion region_grow(const StreamInfo *info, const StreamPolicy *policy, Seed seed,
-                         bool forward) {
+// Whether a kernel that has to follow the loop reads the value.
+static bool is_read_after_loop(const Growth *growth, const Value *value) {
+  const StreamRegion *region = &growth->region;
+  for (int at = region->first; at <= region->info->last_read[value->id]; at++) {
+    const Node *node = growth->block->nodes.items[at];
+    if (region_member(region, node) || !is_downstream(growth, node)) {
+      continue;
+    }
+    const Group *group = region->info->groups[node->id];
+    if (group && group_read(group, value)) {
+      return true;
+    }
+    for (int i = 0; i < node->result_count; i++) {
+      growth_mark(growth, node->results[i])->is_downstream = true;
+    }
+  }
+  return false;
+}
+
+// Whether the loop would replace a state that is still needed, and so could not do it in place.
+static bool overtakes_reader(const Growth *growth) {
+  FOR_EACH (member, growth->region.members) {
+    for (int i = 0; i < member.node->result_count; i++) {
+      const Value *old = growth->region.info->olds[member.node->results[i]->id];
+      if (old && is_read_after_loop(growth, old)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+static const Growth *grow(const StreamInfo *info, const StreamPolicy *policy, Seed seed,
+                          bool forward, bool spares_states) {
   // It lives in the arena, so that its address tells its marks from those of any other growth.
   Growth *growth = NEW(info->function->arena, Growth);
   *growth = (Growth){{info, policy, seed.extent, .last = -1, .repack_bytes = INT64_MAX},
                      seed,
-                     .block = seed.node->results[0]->block};
+                     .block = seed.node->results[0]->block,
+                     .spares_states = spares_states};
   TiledNode member = {seed.node, info_rule(info, seed.node), seed.factor, .escapes = {false}};
   if (can_tile(growth, &member)) {
     growth->scratch = context_child(info->context);
@@ -271,7 +318,13 @@ StreamRegion region_grow(const StreamInfo *info, const StreamPolicy *policy, See
     region->limits =
         limits_stricter(region->limits, limits_for(info->limits, region->members.items[i].node));
   }
-  return *region;
+  return growth;
+}
+
+StreamRegion region_grow(const StreamInfo *info, const StreamPolicy *policy, Seed seed,
+                         bool forward) {
+  const Growth *growth = grow(info, policy, seed, forward, false);
+  return (overtakes_reader(growth) ? grow(info, policy, seed, forward, true) : growth)->region;
 }
 
 // The ids of a block's nodes rise with their positions.

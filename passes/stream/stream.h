@@ -34,10 +34,12 @@ typedef struct StreamInfo {
   const Limits *limits;
   Function *function;    // The copy that fusion has analysed.
   MaskAnalysis *masks;   // Null if it has none.
-  const bool *is_stored; // By the value's id, as are the next three.
+  const bool *is_stored; // By the value's id, as are the next five.
   int *use_count;        // As an operand, a capture or a block's result.
   int *last_use;         // The position of its last user in its block.
+  int *last_read;        // That of the last kernel that loads it, perhaps for an inlined user.
   GrowthMark *marks;     // Scratch space for `growth_mark`.
+  const Value **olds;    // The state or carried value that it replaces, or null.
   int *position;         // In its block. By the node's id, as are the next two.
   const Group **groups;
   const AxisRule **rules; // The cache of `info_rule`.
@@ -95,6 +97,7 @@ struct Growth {
   const Block *block;
   Context *scratch;     // For the lists of its walks.
   int first_refused;    // The position of the first consumer that must follow the loop, or 0.
+  bool spares_states;   // No node that replaces a state or a carried value may join.
   int64_t reread_bytes; // For the policy: what it has allowed every round to read whole so far.
 };
 

@@ -33,6 +33,7 @@ typedef struct SnugProduct {
   // An operand that the microkernels cannot read well where it lies is staged: copied, block by
   // block, to a workspace that stays in the cache. That is so for a `b` that is not f32, for the
   // end of a plain `b` whose columns are not whole vectors, and on request for a transposed `a`.
+  // The end of a plain `b` can do without, more slowly.
   float *workspace;
   bool stages_a;
 } SnugProduct;

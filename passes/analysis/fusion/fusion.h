@@ -23,6 +23,7 @@ typedef struct Storage {
   Function *function;            // The copy that was analysed, with its groups filled in.
   bool *is_stored;               // By the value's id, as is the next.
   struct Expression *expression; // Of each inlinable value, whether it is stored or not.
+  const int *use_counts;         // Null until they are needed.
 } Storage;
 
 // What computing an element of a value takes, down to stored values. The results of `require` and

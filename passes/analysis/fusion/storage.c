@@ -179,6 +179,21 @@ static int *find_costs_from_small(const Storage *storage, const Function *functi
   return costs;
 }
 
+// Whether the node rounds a product that nothing else reads. Stored as that product's epilogue, it
+// takes less memory than the product would, and no time.
+static bool rounds_product(Storage *storage, const Node *node) {
+  const Value *wide = node_narrows_float(node) ? node->inputs[0] : NULL;
+  const ProductKernel *kernel =
+      wide && value_is(wide, &op_contract) ? wide->node->attributes->kernel : NULL;
+  if (!kernel || kernel->epilogue != EPILOGUE_ANY) {
+    return false;
+  }
+  if (!storage->use_counts) {
+    storage->use_counts = function_use_counts(storage->function->arena, storage->function);
+  }
+  return storage->use_counts[wide->id] == 1;
+}
+
 // Stores each costly value that would be computed more than once. A walk backward finds each
 // value's site: the one stored node or view for whose elements it is computed, or `many` if there
 // are several.
@@ -197,7 +212,8 @@ static void store_what_repeats(Storage *storage, const Function *function, Nodes
       bool is_cheap =
           costs[value->id] <= MOST_REPEATED_COST || widens_float(node) ||
           (costs_from_small[value->id] <= MEMORY_LOAD_COST && value_bytes(value) >= large);
-      storage->is_stored[value->id] |= repeats && !is_cheap && can_be_stored(value);
+      storage->is_stored[value->id] |=
+          repeats && (!is_cheap || rounds_product(storage, node)) && can_be_stored(value);
       if (!storage->is_stored[value->id] && (repeats || !node_is_view(node))) {
         site = sites[value->id];
       }
@@ -401,7 +417,7 @@ const Storage *fusion_analyze(Module *module, const Target *target, const Functi
   Function *function = function_with_addresses(module, old);
   Storage storage = {module, target, function,
                      NEW_ARRAY(function->arena, bool, function->value_count),
-                     NEW_ARRAY(function->arena, Expression, function->value_count)};
+                     .expression = NEW_ARRAY(function->arena, Expression, function->value_count)};
   Nodes nodes = function_nodes(function->arena, function);
   store_block_ends(&storage, function->body);
   FOR_EACH (node, nodes) {

@@ -10,6 +10,7 @@ enum {
   BLOCK_DEPTH = LONGEST_CHAIN,
   // Each row of a wide, plain `b` is a stream of its own, and a processor follows only so many.
   PLAIN_DEPTH = 16,
+  FEW_STAGED_ROWS = 16,                           // Of `b`, on the stack, if there is no workspace.
   FACTOR_FLOATS = sizeof(FACTOR) / sizeof(float), // NOLINT: both may be floats.
 };
 
@@ -88,12 +89,14 @@ static void multiply_with_a_staged(const SnugProduct *product, int64_t end) {
 
 static void multiply_with_b_staged(const SnugProduct *product, int64_t first, Stager stage,
                                    int element_bytes) {
-  float *staged = product->workspace;
+  _Alignas(CACHE_LINE) float few_rows[FEW_STAGED_ROWS * SNUG_PANEL_COLUMNS];
+  float *staged = product->workspace ? product->workspace : few_rows;
+  int64_t most_depth = product->workspace ? STAGED_DEPTH : FEW_STAGED_ROWS;
   const char *b = product->b;
   for (int64_t column = first; column < product->columns; column += SNUG_PANEL_COLUMNS) {
     int columns = (int)snug_size_min(product->columns - column, SNUG_PANEL_COLUMNS);
-    for (int64_t k = 0; k < product->depth; k += STAGED_DEPTH) {
-      GemmBlock block = block_at(product, k, STAGED_DEPTH);
+    for (int64_t k = 0; k < product->depth; k += most_depth) {
+      GemmBlock block = block_at(product, k, most_depth);
       stage(staged, b + element_bytes * panel_offset(product, column, k), product, block.depth,
             columns);
       block.column = column;

@@ -1,0 +1,117 @@
+// Places the casts between 16-bit floats and f32 so that the wide form is seldom stored, or kept.
+// No bit changes.
+//
+// The library computes in f32 and rounds at its end. A value that it stacks in a loop, joins or
+// scatters on the way, and that is only read rounded, is assembled from rounded parts instead.
+//
+// A product that needs a trained weight widened in memory gets a copy of its own. Shared, that copy
+// would be kept for the backward pass and the optimiser, which can widen as they read.
+#include "ir/rewrite.h"
+#include "passes/analysis/inspect.h"
+#include "passes/layout/layout.h"
+
+enum { DEEPEST = 8 }; // Nodes that one rounding moves past.
+
+// With one pick for each point of its batch, a scatter into zeros adds nothing up.
+static bool places_single_picks(const Node *node) {
+  if (node->op != &op_scatter || !value_is_zeros(node->inputs[0])) {
+    return false;
+  }
+  Shape picks = node->inputs[2]->type.shape;
+  return node->attributes->combiner == COMBINE_SUM &&
+         shape_bound(shape_part(picks, node->attributes->batch_rank, picks.rank)) <= 1;
+}
+
+// Whether the value is, or is a view of, something assembled for its one reader in this block.
+static bool is_assembled(const Rewriter *rewriter, const Value *value, const Block *block,
+                         int depth) {
+  const Node *node = value->node;
+  if (!node || value->block != block || ((const int *)rewriter->data)[value->id] > 1 ||
+      depth > DEEPEST) {
+    return false;
+  }
+  if (node->op->class == CLASS_VIEW) {
+    return is_assembled(rewriter, node->inputs[0], block, depth + 1);
+  }
+  return node->op == &op_concat || places_single_picks(node) ||
+         (node->op == &op_loop && value->index >= node->operand_count);
+}
+
+static Value *rounded(Rewriter *rewriter, const Value *value, const Block *block, Element element,
+                      int depth) {
+  Builder *builder = rewriter->builder;
+  const Node *node = value->node;
+  if (!is_assembled(rewriter, value, block, depth)) {
+    return build_cast(builder, rewrite_get(rewriter, value), element);
+  }
+  if (node->op == &op_loop) {
+    Node *loop = rewrite_get(rewriter, value)->node;
+    Block *outer = builder->block;
+    builder->block = loop->blocks[0];
+    Value *part = build_cast(builder, loop->blocks[0]->results.items[value->index], element);
+    builder->block = outer;
+    return builder_stack_more(builder, loop, part,
+                              loop->attributes->stacks[value->index - loop->operand_count]);
+  }
+  Value **operands = rewrite_operands(rewriter, node);
+  if (node->op == &op_scatter) {
+    Value *zero = value_under(operands[0], &op_broadcast);
+    Value *terms = build_cast(builder, build_binary(builder, &op_add, zero, operands[1]), element);
+    return build_scatter(builder, build_cast(builder, operands[0], element), terms, operands + 2,
+                         node->operand_count - 2, node->attributes->batch_rank, COMBINE_NONE);
+  }
+  for (int i = 0; i < node->operand_count; i++) {
+    operands[i] = rounded(rewriter, node->inputs[i], block, element, depth + 1);
+  }
+  return builder_add_like(builder, node, operands, NULL)->results[0];
+}
+
+static void round_node(Rewriter *rewriter, const Node *node) {
+  const Value *result = node->results[0];
+  if (node_narrows_float(node) && is_assembled(rewriter, node->inputs[0], result->block, 0)) {
+    rewrite_set(rewriter, result,
+                rounded(rewriter, node->inputs[0], result->block, result->type.element, 0));
+  } else {
+    rewrite_copy(rewriter, node);
+  }
+}
+
+Function *function_with_roundings_raised(Module *module, const Function *function) {
+  Rewriter hooks = {.data = function_use_counts(module->context, function), .node = round_node};
+  return function_without_dead_code(module, rewrite_function(module, function, hooks));
+}
+
+// The same views of a new cast.
+static Value *cast_again(Builder *builder, const Value *value) {
+  Value *operand = value->node->inputs[0];
+  operand = value_is(value, &op_cast) ? operand : cast_again(builder, operand);
+  return builder_add_like(builder, value->node, &operand, NULL)->results[0];
+}
+
+// A loop's rounds go on sharing a cast that lies outside it.
+static bool widens_trained_weight(const Value *value, const Block *block) {
+  const Value *root = value_under_views(value);
+  const Value *source = value_is_widened(root) ? root->node->inputs[0] : root;
+  return source != root && root->block == block && value_is(source, &op_global) &&
+         source->node->attributes->global->is_mutable;
+}
+
+static void widen_for_product(Rewriter *rewriter, const Node *node) {
+  if (node->op != &op_contract) {
+    rewrite_copy(rewriter, node);
+    return;
+  }
+  Value **operands = rewrite_operands(rewriter, node);
+  for (int i = 0; i < node->operand_count; i++) {
+    if (widens_trained_weight(operands[i], rewriter->builder->block)) {
+      operands[i] = cast_again(rewriter->builder, operands[i]);
+    }
+  }
+  rewrite_set(rewriter, node->results[0],
+              builder_add_like(rewriter->builder, node, operands, NULL)->results[0]);
+}
+
+Function *function_with_widenings_apart(Module *module, const Function *function) {
+  return function_without_dead_code(
+      module, rewrite_function(module, function, (Rewriter){.node = widen_for_product}));
+}
