@@ -16,9 +16,7 @@ static Shape with_rounds(const Node *loop, Shape shape) {
   return shape_join(count->table, (Shape){1, &count}, shape);
 }
 
-// If the node slices an outer value, and moves along one axis by a fixed step in each round, that
-// axis. Otherwise -1.
-static int sliding_axis(const Node *loop, const Node *node) {
+int sliding_axis(const Node *loop, const Node *node) {
   const Symbol *round = loop->attributes->symbol;
   int sliding = -1;
   for (int axis = 0; node->op == &op_slice && axis < result_shape(node).rank; axis++) {

@@ -110,18 +110,18 @@ static void convert(Rewriter *rewriter, const Node *branch, Arm *arms, const boo
 bool select_results(Rewriter *rewriter, const Node *branch) {
   Restructurer *restructurer = rewriter->data;
   bool *is_selected = NEW_ARRAY(restructurer->context, bool, branch->result_count);
-  Trade trade = {.how = "after its branch"};
+  Trade trade = {branch, .how = "after its branch"};
   for (int i = 0; i < branch->result_count; i++) {
     const Value *result = branch->results[i];
     is_selected[i] = restructure_is_large(restructurer, result);
-    bool is_largest = !trade.result || value_bytes(result) > value_bytes(trade.result);
-    trade.result = is_largest ? result : trade.result;
+    bool is_largest = !trade.large || value_bytes(result) > value_bytes(trade.large);
+    trade.large = is_largest ? result : trade.large;
   }
   Arm arms[2];
   double wasted = 0;
   for (int side = 0; side < 2; side++) {
     const Block *block = branch->blocks[side];
-    ProducerQuery query = {trade.result, block, .can_move = can_speculate};
+    ProducerQuery query = {trade.large, block, .can_move = can_speculate};
     FOR_EACH (result, block->results) {
       if (is_selected[result_at]) {
         PUSH(restructurer->context, query.roots, result);

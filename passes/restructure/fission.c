@@ -21,13 +21,6 @@ static Stack stack_of_rounds(const Node *loop) {
   return (Stack){0, dim_constant(count->table, 1), count};
 }
 
-static void copy_first_loop(Fission *fission) {
-  if (!fission->first) {
-    rewrite_copy(fission->rewriter, fission->loop);
-    fission->first = LAST(fission->builder->block->nodes);
-  }
-}
-
 // The stack in which the first loop has a value of its body, under any shape. It is added if need
 // be.
 static Value *stack_of(const Fission *fission, Value *value) {
@@ -51,6 +44,10 @@ static Value *stack_of(const Fission *fission, Value *value) {
 
 static void stack_leaves(Fission *fission, Values leaves) {
   Builder *builder = fission->builder;
+  if (!fission->first) {
+    rewrite_copy(fission->rewriter, fission->loop);
+    fission->first = LAST(builder->block->nodes);
+  }
   FOR_EACH (leaf, leaves) {
     Shape shape =
         shape_join(builder->dims, (Shape){1, &fission->loop->attributes->dim}, leaf->type.shape);
@@ -71,11 +68,9 @@ static Value *for_all_rounds(const Fission *fission, const Value *old) {
   return build_for_all_rounds(fission->builder, fission->loop, old, batched(fission, old));
 }
 
-static void batch_producers(Fission *fission, Producers producers) {
+static void batch_nodes(Fission *fission, Nodes nodes) {
   Context *context = fission->builder->context;
-  copy_first_loop(fission);
-  stack_leaves(fission, producers.leaves);
-  FOR_EACH (node, producers.nodes) {
+  FOR_EACH (node, nodes) {
     Value **operands = NEW_ARRAY(context, Value *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++) {
       operands[i] = batched(fission, node->inputs[i]);
@@ -146,10 +141,11 @@ static void vectorize_result(Fission *fission, int index) {
   if (roots.count == 0 || !producers_find(restructurer, query, &producers)) {
     return;
   }
-  Trade trade = {result, .how = "after its loop"};
+  Trade trade = {loop, result, .how = "after its loop"};
   producers_charge(restructurer, body, producers, &trade);
   if (restructure_accepts(restructurer, trade, 1)) {
-    batch_producers(fission, producers);
+    stack_leaves(fission, producers.leaves);
+    batch_nodes(fission, producers.nodes);
     rewrite_set(fission->rewriter, result,
                 is_carried ? batched_sum(fission, index, links) : batched_stack(fission, index));
   }
@@ -164,6 +160,106 @@ bool vectorize_results(Rewriter *rewriter, const Node *loop) {
     }
   }
   return fission.first != NULL;
+}
+
+// Before the loop.
+
+// The old value in a new loop's body, from those of all rounds.
+static Value *row_of_round(const Fission *fission, const Value *old) {
+  Builder *builder = fission->builder;
+  const Dim *round = fission->loop->attributes->symbol->dim;
+  Value *row =
+      build_slice_axis(builder, batched(fission, old), 0, round, dim_constant(builder->dims, 1));
+  return build_reshape(builder, row, old->type.shape);
+}
+
+// The work of a body that depends on no carried value.
+typedef struct IndependentWork {
+  Nodes nodes;
+  Values digests; // The small values that it makes of the large rows.
+} IndependentWork;
+
+// Returns false if the rest of the body needs a large row too.
+static bool find_independent_work(const Restructurer *restructurer, const Node *loop,
+                                  int64_t small_bytes, IndependentWork *work) {
+  Context *context = restructurer->context;
+  const Block *body = loop->blocks[0];
+  Map independent = {0};
+  Map rows = {0}; // With the large values that are made of them.
+  FOR_EACH (node, body->nodes) {
+    bool is_independent = node_can_batch(loop, node);
+    bool reads_rows = node_large_rows(restructurer, loop, node) != NULL;
+    for (int i = 0; i < node->input_count; i++) {
+      is_independent &= node->inputs[i]->block != body || map_get(&independent, node->inputs[i]);
+      reads_rows |= map_get(&rows, node->inputs[i]) != NULL;
+    }
+    if (reads_rows && !is_independent) {
+      return false;
+    }
+    for (int i = 0; is_independent && i < node->result_count; i++) {
+      Value *result = node->results[i];
+      map_put(context, &independent, result, node);
+      if (reads_rows && value_bytes(result) > small_bytes) {
+        map_put(context, &rows, result, node);
+      } else if (reads_rows) {
+        PUSH(context, work->digests, result);
+      }
+    }
+    if (is_independent) {
+      PUSH(context, work->nodes, node);
+    }
+  }
+  return work->digests.count > 0;
+}
+
+static void copy_loop_with_rows(Fission *fission, Values digests) {
+  Rewriter *rewriter = fission->rewriter;
+  Builder *builder = fission->builder;
+  const Node *loop = fission->loop;
+  const Block *old = loop->blocks[0];
+  builder_open(builder);
+  FOR_EACH (parameter, old->parameters) {
+    rewrite_set(rewriter, parameter, builder_parameter(builder, parameter->type, NULL));
+  }
+  int next = 0;
+  FOR_EACH (node, old->nodes) {
+    rewrite_copy(rewriter, node);
+    for (; next < digests.count && digests.items[next]->node == node; next++) {
+      rewrite_set(rewriter, digests.items[next], row_of_round(fission, digests.items[next]));
+    }
+  }
+  Values results = {0};
+  FOR_EACH (result, old->results) {
+    PUSH(builder->context, results, rewrite_get(rewriter, result));
+  }
+  Block *body = builder_close(builder, results.items, results.count);
+  const Node *copy = builder_add_like(builder, loop, rewrite_operands(rewriter, loop), &body);
+  for (int i = 0; i < loop->result_count; i++) {
+    rewrite_set(rewriter, loop->results[i], copy->results[i]);
+  }
+}
+
+// Streaming could give each round its row, but products of many rows at once are far quicker.
+bool vectorize_reads(Rewriter *rewriter, const Node *loop) {
+  Restructurer *restructurer = rewriter->data;
+  const Value *large = loop_large_rows(restructurer, loop);
+  IndependentWork work = {0};
+  if (!large || !loop_has_like_rounds(rewriter->builder->module, loop) ||
+      !find_independent_work(restructurer, loop, restructure_small_bytes(restructurer, loop, large),
+                             &work)) {
+    return false;
+  }
+  Trade trade = {loop, large, .how = "read before its loop"};
+  FOR_EACH (digest, work.digests) {
+    trade.kept_bytes += node_repeats(loop) * (double)value_bytes(digest);
+  }
+  if (!restructure_accepts(restructurer, trade, 1)) {
+    return false;
+  }
+  Fission fission = {rewriter, rewriter->builder, .loop = loop};
+  batch_nodes(&fission, work.nodes);
+  copy_loop_with_rows(&fission, work.digests);
+  return true;
 }
 
 // A second loop.
@@ -226,9 +322,7 @@ static void build_second_loop(Fission *fission, const Map *downstream, Producers
     }
   }
   FOR_EACH (leaf, producers.leaves) {
-    Value *row = build_slice_axis(builder, batched(fission, leaf), 0, loop->attributes->symbol->dim,
-                                  dim_constant(builder->dims, 1));
-    map_put(context, &copier.copies, leaf, build_reshape(builder, row, leaf->type.shape));
+    map_put(context, &copier.copies, leaf, row_of_round(fission, leaf));
   }
   copier_copy(&copier, producers.nodes);
   Values results = {0};
@@ -271,7 +365,8 @@ bool split_loop(Rewriter *rewriter, const Node *loop) {
       has_parallel_axis(rewriter->builder->module, large)) {
     return false;
   }
-  Map downstream = values_downstream(context, body, restructure_small_bytes(restructurer, large));
+  Map downstream =
+      values_downstream(context, body, restructure_small_bytes(restructurer, loop, large));
   ProducerQuery query = {large, body, .can_move = can_repeat, .moving = &downstream};
   FOR_EACH (result, body->results) {
     if (is_in_second(loop, &downstream, result_at)) {
@@ -282,13 +377,12 @@ bool split_loop(Rewriter *rewriter, const Node *loop) {
   if (!producers_find(restructurer, query, &producers) || producers.leaves.count == 0) {
     return false;
   }
-  Trade trade = {large, .how = "in a loop of its own"};
+  Trade trade = {loop, large, .how = "in a loop of its own"};
   producers_charge(restructurer, body, producers, &trade);
   if (!restructure_accepts(restructurer, trade, 1)) {
     return false;
   }
   Fission fission = {rewriter, rewriter->builder, .loop = loop};
-  copy_first_loop(&fission);
   stack_leaves(&fission, producers.leaves);
   build_second_loop(&fission, &downstream, producers);
   return true;

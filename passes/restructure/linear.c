@@ -258,7 +258,8 @@ void rewrite_linear_reader(Rewriter *rewriter, const Node *node) {
 
 static Trade trade_of(const LinearFunction *function) {
   const Target *target = function->restructurer->target;
-  Trade trade = {function->sum, .how = "never summed, as its readers move into its loop"};
+  Trade trade = {function->sum->node, function->sum,
+                 .how = "never summed, as its readers move into its loop"};
   trade.seconds = (node_repeats(function->sum->node) - 1) * nodes_seconds(target, function->nodes);
   FOR_EACH (exit, function->exits) {
     trade.kept_bytes += (double)value_bytes(exit);

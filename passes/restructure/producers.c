@@ -29,7 +29,7 @@ static bool can_leave(const Value *value) {
 
 bool producers_find(const Restructurer *restructurer, ProducerQuery query, Producers *producers) {
   Context *context = restructurer->context;
-  int64_t small_bytes = restructure_small_bytes(restructurer, query.result);
+  int64_t small_bytes = restructure_small_bytes(restructurer, query.result->node, query.result);
   Values pending = {0};
   Map seen = {0};
   *producers = (Producers){0};
@@ -100,7 +100,7 @@ static Map nodes_that_stay(const Restructurer *restructurer, const Node *control
 
 void producers_charge(const Restructurer *restructurer, const Block *block, Producers producers,
                       Trade *trade) {
-  const Node *control = trade->result->node;
+  const Node *control = trade->control;
   Map staying = nodes_that_stay(restructurer, control, block, producers.leaves);
   FOR_EACH (leaf, producers.leaves) {
     trade->kept_bytes += node_repeats(control) * (double)value_bytes(leaf);
@@ -151,5 +151,22 @@ const Value *loop_largest_carried(const Restructurer *restructurer, const Node *
       bytes = value_bytes(largest);
     }
   }
-  return restructurer->compilation->limits.recompute_price > 0 ? largest : NULL;
+  return restructurer->price > 0 ? largest : NULL;
+}
+
+const Value *node_large_rows(const Restructurer *restructurer, const Node *loop, const Node *node) {
+  const Value *whole = sliding_axis(loop, node) >= 0 ? node->inputs[0] : NULL;
+  const Node *source = whole ? value_under_views(whole)->node : NULL;
+  return source && source->op->class != CLASS_SOURCE && restructure_is_large(restructurer, whole)
+             ? whole
+             : NULL;
+}
+
+const Value *loop_large_rows(const Restructurer *restructurer, const Node *loop) {
+  const Value *largest = NULL;
+  FOR_EACH (node, loop->blocks[0]->nodes) {
+    const Value *whole = node_large_rows(restructurer, loop, node);
+    largest = whole && (!largest || value_bytes(whole) > value_bytes(largest)) ? whole : largest;
+  }
+  return largest;
 }

@@ -8,8 +8,9 @@
 //   fission.c   The loop stacks small values, and the large stack or sum is made of those after it,
 //               for all rounds at once.
 //   unroll.c    A short loop that carries any other large value becomes plain nodes.
-//   fission.c   A long one becomes two. The second has the large values, and few enough other
-//               nodes that it can be tiled.
+//   fission.c   What the rounds make of the rows of a large value alone is made before the loop.
+//   fission.c   A long loop that carries a large value becomes two. The second has the large
+//               values, and few enough other nodes that it can be tiled.
 //   branches.c  Both arms' large values are computed after the branch, and one is selected.
 //
 // Inner blocks come first, since a large result of theirs is in the way of the rules outside.
@@ -33,54 +34,55 @@ bool restructure_is_large(const Restructurer *restructurer, const Value *value) 
   return value_bytes(value) > restructurer->large_bytes;
 }
 
-static bool is_stacked(const Value *result) {
-  return result->node->op == &op_loop && result->index >= result->node->operand_count;
+static bool is_carried_by(const Node *control, const Value *value) {
+  return value->node == control && value->index < node_base_count(control);
 }
 
-int64_t restructure_small_bytes(const Restructurer *restructurer, const Value *result) {
-  const Node *node = result->node;
-  if (restructurer->is_forced) {
-    return value_bytes(node->blocks[0]->results.items[result->index]) / restructurer->small_share;
-  }
-  int64_t rounds = node->op == &op_loop ? size_max(node->attributes->dim->high, 1) : 1;
-  return value_bytes(result) / restructurer->small_share / rounds;
+int64_t restructure_small_bytes(const Restructurer *restructurer, const Node *control,
+                                const Value *large) {
+  bool counts_rounds =
+      control->op == &op_loop && !(restructurer->is_forced && is_carried_by(control, large));
+  int64_t rounds = counts_rounds ? size_max(control->attributes->dim->high, 1) : 1;
+  return value_bytes(large) / restructurer->small_share / rounds;
 }
 
-// The result is written and read once, or if it is carried, in each round.
-static double traffic_seconds(const Target *target, const Value *result) {
-  double passes = 2 * (is_stacked(result) ? 1 : node_repeats(result->node));
-  return seconds_to_move(target, passes * (double)value_bytes(result), value_bytes(result));
+// The value is written and read once, or if it is carried, in each round.
+static double traffic_seconds(const Target *target, Trade trade) {
+  double passes = 2 * (is_carried_by(trade.control, trade.large) ? node_repeats(trade.control) : 1);
+  int64_t bytes = value_bytes(trade.large);
+  return seconds_to_move(target, passes * (double)bytes, bytes);
 }
 
 bool restructure_accepts(Restructurer *restructurer, Trade trade, double share) {
   Context *context = restructurer->context;
-  const Value *result = trade.result;
-  double bytes = (double)value_bytes(result);
-  double traffic = traffic_seconds(restructurer->target, result);
-  double price = share * restructurer->compilation->limits.recompute_price + 1.0 / NEGLIGIBLE;
-  double allowed =
-      traffic + price * (traffic + node_seconds(restructurer->target, result->node, 0));
-  if (!restructurer->is_forced && (trade.seconds > allowed || 2 * trade.kept_bytes > bytes)) {
-    restructurer->compilation->is_spent[DIAL_RECOMPUTE] &= trade.seconds <= allowed;
+  const Value *large = trade.large;
+  double bytes = (double)value_bytes(large);
+  double traffic = traffic_seconds(restructurer->target, trade);
+  double before = traffic + node_seconds(restructurer->target, trade.control, 0);
+  bool is_dear =
+      trade.seconds > traffic + (share * restructurer->price + 1.0 / NEGLIGIBLE) * before;
+  if (!restructurer->is_forced && (is_dear || 2 * trade.kept_bytes > bytes)) {
+    restructurer->compilation->is_spent[DIAL_BOXES] &= !is_dear;
     return false;
   }
   Move move = {.kind = MOVE_RECOMPUTE,
-               .function = result->block->function->name,
-               .what = string_format(context, "%s: %s, %s", value_label(result),
-                                     type_text(context, result->type), trade.how),
+               .function = large->block->function->name,
+               .what = string_format(context, "%s: %s, %s", value_label(large),
+                                     type_text(context, large->type), trade.how),
                .saved_bytes = size_max((int64_t)(bytes - trade.kept_bytes), 0),
                .seconds = trade.seconds};
-  PUSH(context, move.locations, result->node->location);
+  PUSH(context, move.locations, trade.control->location);
   PUSH(context, restructurer->compilation->moves, move);
   return restructurer->has_changed = true;
 }
 
-static bool has_large_result(const Restructurer *restructurer, const Node *node) {
+// Whether it is a loop or a branch with a large result, or a loop that reads a large value by rows.
+static bool is_candidate(const Restructurer *restructurer, const Node *node) {
   bool has_large = false;
   for (int i = 0; node->block_count > 0 && i < node->result_count; i++) {
     has_large |= restructure_is_large(restructurer, node->results[i]);
   }
-  return has_large;
+  return has_large || (node->op == &op_loop && loop_large_rows(restructurer, node));
 }
 
 static bool apply_rules(Rewriter *rewriter, const Node *node) {
@@ -89,7 +91,7 @@ static bool apply_rules(Rewriter *rewriter, const Node *node) {
   }
   return move_linear_readers(rewriter, node, 1.0 / LINEAR_SHARE) ||
          vectorize_results(rewriter, node) || move_linear_readers(rewriter, node, 1) ||
-         unroll_loop(rewriter, node);
+         unroll_loop(rewriter, node) || vectorize_reads(rewriter, node);
 }
 
 static bool apply_last_rule(Rewriter *rewriter, const Node *node) {
@@ -101,7 +103,7 @@ static void restructure_node(Rewriter *rewriter, const Node *node) {
   const Restructurer *restructurer = rewriter->data;
   if (map_get(&restructurer->readers, node)) {
     rewrite_linear_reader(rewriter, node);
-  } else if (restructurer->readers.count > 0 || !has_large_result(restructurer, node) ||
+  } else if (restructurer->readers.count > 0 || !is_candidate(restructurer, node) ||
              node->results[0]->block->depth != restructurer->depth ||
              !restructurer->rule(rewriter, node)) {
     rewrite_copy(rewriter, node);
@@ -123,11 +125,11 @@ static int64_t largest_source(Module *module, const Function *function) {
   return bytes;
 }
 
-// The depth of the deepest loop or branch with a large result that lies above `limit`, or -1.
+// The depth of the deepest loop or branch to try that lies above `limit`, or -1.
 static int next_depth(const Restructurer *restructurer, const Block *block, int limit) {
   int depth = -1;
   FOR_EACH (node, block->nodes) {
-    depth = depth < 0 && has_large_result(restructurer, node) ? block->depth : depth;
+    depth = depth < 0 && is_candidate(restructurer, node) ? block->depth : depth;
     for (int i = 0; block->depth + 1 < limit && i < node->block_count; i++) {
       depth = (int)size_max(depth, next_depth(restructurer, node->blocks[i], limit));
     }
@@ -158,9 +160,9 @@ static Function *restructure_function(Compilation *compilation, Function *functi
                         .target = &compilation->options->target,
                         .is_forced = compilation->options->forced_tile > 0,
                         .source_bytes = largest_source(compilation->module, function)};
-  start.large_bytes = start.is_forced ? start.source_bytes
-                                      : size_max(start.source_bytes, start.target->large_bytes) /
-                                            compilation->limits.recompute_divisor;
+  start.price = compilation->limits.boxes_price;
+  int64_t bytes = size_max(start.source_bytes, start.is_forced ? 0 : start.target->large_bytes);
+  start.large_bytes = (int64_t)((double)bytes / (1 + start.price));
   start.small_share = start.is_forced ? FORCED_SMALL_SHARE : SMALL_SHARE;
   start.depth = MAX_BLOCK_DEPTH;
   while ((start.depth = next_depth(&start, function->body, start.depth)) >= 0) {
@@ -168,7 +170,7 @@ static Function *restructure_function(Compilation *compilation, Function *functi
     for (int walks = 0; walks < MOST_WALKS && walk(start, &function); walks++) {
     }
     start.rule = apply_last_rule;
-    if (start.compilation->limits.recompute_price > 0) {
+    if (start.price > 0) {
       walk(start, &function);
     }
   }

@@ -11,6 +11,7 @@ typedef struct Restructurer {
   Context *context;
   const Target *target;
   bool is_forced;       // By `--tile`: rewrites are made whatever they save or cost.
+  double price;         // The share of its time that a loop or a branch may add.
   int64_t source_bytes; // Of the function's largest input, output or global.
   int64_t large_bytes;  // A value above this is large.
   int small_share;      // A value is small beside one that is so many times larger.
@@ -25,13 +26,15 @@ typedef struct Restructurer {
 
 bool restructure_is_large(const Restructurer *restructurer, const Value *value);
 
-// The most bytes that a value may have to stand for a large result of a loop or a branch, if it is
-// kept for each round.
-int64_t restructure_small_bytes(const Restructurer *restructurer, const Value *result);
+// The most bytes that a value may have to stand for a large result or capture of a loop or a
+// branch, if it is kept for each round.
+int64_t restructure_small_bytes(const Restructurer *restructurer, const Node *control,
+                                const Value *large);
 
-// What a rewrite would do to one large result, for one run of its loop or branch.
+// What a rewrite would do to one large value, for one run of its loop or branch.
 typedef struct Trade {
-  const Value *result;
+  const Node *control;
+  const Value *large;
   const char *how;   // For the plan's report.
   double kept_bytes; // Of the small values that take its place.
   double seconds;    // Of added arithmetic.
@@ -77,10 +80,19 @@ Nodes loop_sum_links(const Restructurer *restructurer, const Node *loop, int ind
 // is worth time. Otherwise null.
 const Value *loop_largest_carried(const Restructurer *restructurer, const Node *loop);
 
+// The large computed value of which a node of the body takes a row in each round, and the largest
+// of those for all its nodes. Null if there is none.
+const Value *node_large_rows(const Restructurer *restructurer, const Node *loop, const Node *node);
+const Value *loop_large_rows(const Restructurer *restructurer, const Node *loop);
+
 // batch.c
 
 // Whether a node of the loop's body can be computed for all rounds at once.
 bool node_can_batch(const Node *loop, const Node *node);
+
+// If the node slices an outer value, and moves along one axis by a fixed step in each round, that
+// axis. Otherwise -1.
+int sliding_axis(const Node *loop, const Node *node);
 
 // Adds that computation, whose results have the rounds as a new first axis. So has each operand
 // that the body defines; any other is as it is.
@@ -93,6 +105,7 @@ Value *build_for_all_rounds(Builder *builder, const Node *loop, const Value *old
 
 bool move_linear_readers(Rewriter *rewriter, const Node *loop, double share); // linear.c
 bool vectorize_results(Rewriter *rewriter, const Node *loop);                 // fission.c
+bool vectorize_reads(Rewriter *rewriter, const Node *loop);                   // fission.c
 bool split_loop(Rewriter *rewriter, const Node *loop);                        // fission.c
 bool unroll_loop(Rewriter *rewriter, const Node *loop);                       // unroll.c
 bool select_results(Rewriter *rewriter, const Node *branch);                  // branches.c

@@ -66,7 +66,8 @@ bool unroll_loop(Rewriter *rewriter, const Node *loop) {
   Builder *builder = rewriter->builder;
   const Value *large = loop_largest_carried(rewriter->data, loop);
   if (!large || !can_unroll(builder->module, loop) ||
-      !restructure_accepts(rewriter->data, (Trade){large, .how = "with its loop unrolled"}, 1)) {
+      !restructure_accepts(rewriter->data, (Trade){loop, large, .how = "with its loop unrolled"},
+                           1)) {
     return false;
   }
   int count = (int)loop->attributes->dim->constant;

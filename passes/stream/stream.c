@@ -403,7 +403,7 @@ static Function *stream_function(Compilation *compilation, Function *function) {
 void pass_stream(Compilation *compilation) {
   Functions *functions = &compilation->module->functions;
   compilation->is_spent[DIAL_TILES] = false;
-  compilation->is_spent[DIAL_BOXES] = compilation->limits.boxes_price > 0;
+  compilation->is_spent[DIAL_BOXES] &= compilation->limits.boxes_price > 0;
   compilation->is_spent[DIAL_REGIONS] = compilation->limits.wide_parts > 1;
   for (int i = 0; i < functions->count; i++) {
     functions->items[i] = stream_function(compilation, functions->items[i]);
