@@ -14,7 +14,7 @@
 #include "passes/passes.h"
 
 typedef struct NodeOrder {
-  const Node *sink;   // The one last node that needs it, or `shared` if there are several.
+  const Node *sink;   // The one last node that needs it, or `shared` if several results do.
   const Node *anchor; // The last that it depends on, which may be itself. Null if there is none.
   Nodes goals;        // Those that follow this anchor.
   bool is_placed;
@@ -37,7 +37,7 @@ static void find_sinks(const Rewriter *rewriter, const Block *block) {
   for (int at = block->nodes.count - 1; at >= 0; at--) {
     const Node *node = block->nodes.items[at];
     NodeOrder *order = order_of(rewriter, node);
-    order->sink = order->sink ? order->sink : node;
+    order->sink = node->result_count > 1 ? &shared : (order->sink ? order->sink : node);
     for (int i = 0; i < node->input_count; i++) {
       NodeOrder *input = input_order(rewriter, node, i);
       if (input) {
@@ -102,10 +102,22 @@ static Map find_last_readers(const Rewriter *rewriter, const Block *block) {
   return readers;
 }
 
-static void add_goal(const Rewriter *rewriter, Node *node, const Node *last_reader) {
-  const Node *anchor = order_of(rewriter, node)->anchor;
+// What an arm of a branch passes on as the new state, such as a sum of gradients, is a goal too.
+static void add_goal(const Rewriter *rewriter, const Block *block, const Value *value,
+                     const Node *last_reader) {
+  if (!value->node || value->block != block) {
+    return;
+  }
+  const Node *anchor = order_of(rewriter, value->node)->anchor;
   if (anchor) {
-    PUSH(rewriter->builder->context, order_of(rewriter, later(anchor, last_reader))->goals, node);
+    Nodes *goals = &order_of(rewriter, later(anchor, last_reader))->goals;
+    PUSH(rewriter->builder->context, *goals, value->node);
+  }
+  for (int arm = 0; value_is(value, &op_branch) && arm < 2; arm++) {
+    const Value *passed = branch_passed_value(value, arm);
+    if (passed && !value_is(passed, &op_branch)) {
+      add_goal(rewriter, block, passed, last_reader);
+    }
   }
 }
 
@@ -116,13 +128,13 @@ static void find_goals(const Rewriter *rewriter, const Block *block) {
       block->parent ? block->results.count : block->results.count - block->function->writes.count;
   FOR_EACH (result, block->results) {
     const Value *old = olds[result_at];
-    if ((old || result_at >= first_write) && result->node && result->block == block) {
-      add_goal(rewriter, result->node, old ? map_get(&readers, old) : NULL);
+    if (old || result_at >= first_write) {
+      add_goal(rewriter, block, result, old ? map_get(&readers, old) : NULL);
     }
   }
   FOR_EACH (node, block->nodes) {
     if (reduces_to_scalar(node) && order_of(rewriter, node)->sink != &shared) {
-      add_goal(rewriter, node, NULL);
+      add_goal(rewriter, block, node->results[0], NULL);
     }
   }
 }

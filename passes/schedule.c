@@ -148,8 +148,7 @@ static void link_item(Scheduler *scheduler, ScheduleItem *item) {
   }
 }
 
-static void link_results(Scheduler *scheduler) {
-  Value *const *olds = block_old_values(scheduler->context, scheduler->block);
+static void link_results(Scheduler *scheduler, Value *const *olds) {
   FOR_EACH (result, scheduler->block->results) {
     ValueUsage *usage = usage_of(scheduler, value_under_views(result));
     ScheduleItem *item = usage->producer;
@@ -201,7 +200,16 @@ static void find_late_turns(const Scheduler *scheduler, ScheduleItem *items, int
   }
 }
 
-static void schedule_block(Context *context, ValueUsage *usages, Block *block) {
+// An arm of a branch writes over what the other arm would pass on.
+static Value **inner_old_values(Context *context, const Node *node, int block) {
+  Value **olds = block_old_values(context, node->blocks[block]);
+  for (int i = 0; node->op == &op_branch && i < node->result_count; i++) {
+    olds[i] = branch_passed_value(node->results[i], !block);
+  }
+  return olds;
+}
+
+static void schedule_block(Context *context, ValueUsage *usages, Block *block, Value *const *olds) {
   Scheduler scheduler = {.context = context, .block = block, .usages = usages};
   int count = block->groups.count;
   ScheduleItem *items = NEW_ARRAY(context, ScheduleItem, count);
@@ -209,7 +217,7 @@ static void schedule_block(Context *context, ValueUsage *usages, Block *block) {
     items[i] = (ScheduleItem){.group = block->groups.items[i], .position = i};
     link_item(&scheduler, &items[i]);
   }
-  link_results(&scheduler);
+  link_results(&scheduler, olds);
   find_priorities(items, count, !block->parent && block->function->writes.count > 0);
   find_late_turns(&scheduler, items, count);
   for (int i = 0; i < count; i++) {
@@ -228,7 +236,7 @@ static void schedule_block(Context *context, ValueUsage *usages, Block *block) {
   FOR_EACH (group, block->groups) {
     const Node *node = LAST(group->nodes);
     for (int i = 0; i < node->block_count; i++) {
-      schedule_block(context, usages, node->blocks[i]);
+      schedule_block(context, usages, node->blocks[i], inner_old_values(context, node, i));
     }
   }
 }
@@ -236,6 +244,7 @@ static void schedule_block(Context *context, ValueUsage *usages, Block *block) {
 void pass_schedule(Compilation *compilation) {
   Context *context = compilation->module->context;
   FOR_EACH (function, compilation->module->functions) {
-    schedule_block(context, NEW_ARRAY(context, ValueUsage, function->value_count), function->body);
+    schedule_block(context, NEW_ARRAY(context, ValueUsage, function->value_count), function->body,
+                   block_old_values(context, function->body));
   }
 }

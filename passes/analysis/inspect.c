@@ -190,6 +190,13 @@ Value **block_old_values(Context *context, const Block *block) {
   return olds;
 }
 
+Value *branch_passed_value(const Value *result, int arm) {
+  const Block *block = result->node->blocks[arm];
+  Value *value = value_under(block->results.items[result->index], &op_reshape);
+  value = value_under(value_under(value, &op_copy), &op_reshape);
+  return value->block != block && !value_is_view(value) ? value : NULL;
+}
+
 bool *function_constants(Context *context, const Function *function) {
   bool *is_constant = NEW_ARRAY(context, bool, function->value_count);
   Nodes nodes = function_nodes(context, function);

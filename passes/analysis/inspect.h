@@ -77,6 +77,9 @@ int *function_use_counts(Context *context, const Function *function);
 // a global was when the call began.
 Value **block_old_values(Context *context, const Block *block);
 
+// The outer value that an arm of a branch only passes on as this result, or null.
+Value *branch_passed_value(const Value *result, int arm);
+
 // For each value's id, whether it depends only on globals that never change and on literals.
 bool *function_constants(Context *context, const Function *function);
 

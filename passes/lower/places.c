@@ -320,6 +320,24 @@ static void offer_to_one_source(const Placer *placer, const Group *group, const 
   }
 }
 
+// A value that an arm only passes on can be made in the branch's place, for the other arm to
+// overwrite.
+static void offer_to_passed_value(const Placer *placer, const Value *result, int position) {
+  Offer *offers = placer->lowerer->offers;
+  for (int arm = 0; arm < 2 && !offers[result->id].place.strides; arm++) {
+    const Value *value = branch_passed_value(result, arm);
+    if (!value || value->block != placer->block || offers[value->id].place.buffer ||
+        range_of(placer, value)->last_use != position || value_layout(value).width > 0) {
+      continue;
+    }
+    make_offer(placer, value, offers[result->id], 0);
+    if (offers[value->id].place.buffer) {
+      offers[result->id] = (Offer){offers[result->id].place, result->type.shape, .old = value};
+      return;
+    }
+  }
+}
+
 // A loop that `stream` makes spans many lines and has many results. For people, each comes from the
 // node inside that computes it.
 static const Value *value_inside_loops(const Value *value) {
@@ -354,6 +372,8 @@ static void place_group(const Placer *placer, const Group *group, int position) 
     }
     if (result->node->op == &op_concat) {
       offer_parts(placer, group, position);
+    } else if (result->node->op == &op_branch) {
+      offer_to_passed_value(placer, result, position);
     } else {
       offer_to_one_source(placer, group, result, position);
     }

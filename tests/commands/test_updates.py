@@ -31,6 +31,11 @@ OPTIMISERS = {
     "adadelta": ("optim.adadelta_state(w)", "w, s = optim.adadelta(w, g, s, 1)"),
     "average": ("w", "w -= 0.1 * g\n  s = 0.99 * s + 0.01 * w"),
     "logged": (ADAM, "w, s = optim.adam(w, g, s, 0.01)\n  loss += f32(optim.global_norm(g))"),
+    "accumulated": (
+        "{sum: zeros_like(w), calls: tensor(0)}",
+        "s = {sum: s.sum + g, calls: s.calls + 1}\n"
+        "  if s.calls % 4 == 0 { w, s.sum = w - s.sum, zeros_like(w) }",
+    ),
     "trust": (
         "zeros_like(w)",
         "s = 0.9 * s + g\n  w = map(fn(p, d) { p - d * sqrt(sum(p * p) / sum(d * d)) }, w, g + s)",
