@@ -33,6 +33,7 @@ static int64_t longest_whole_rows(const Target *target, const Limits *limits, bo
   return size_max(bytes, is_read_again ? target->last_cache_bytes : 0) / limits->tile_divisor;
 }
 
+// A third pass is only worth its time if memory comes first.
 const Softmax *softmax_find_long(const StreamInfo *info, const StreamPolicy *policy,
                                  const Node *node) {
   int64_t bytes = node->op == &op_reduce ? value_bytes(node->inputs[0]) : 0;
@@ -41,7 +42,8 @@ const Softmax *softmax_find_long(const StreamInfo *info, const StreamPolicy *pol
   Softmax *softmax = is_forced || bytes > longest_whole_rows(info->target, limits, false)
                          ? softmax_find(info, node)
                          : NULL;
-  if (!softmax) {
+  if (!softmax || (softmax->is_read_again && softmax->is_reduced_again && !is_forced &&
+                   !limits->prefers_memory)) {
     return NULL;
   }
   int64_t keys = node->inputs[0]->type.shape.dims[softmax->key_axis]->high;

@@ -298,8 +298,12 @@ static bool visit(SoftmaxSearch *search, const Node *node) {
       search->softmax.info->is_stored[node->results[0]->id]) {
     search->softmax.stored = node->results[0];
   }
-  search->softmax.is_read_again |=
-      reads_weights && role.kind == ROLE_OTHER && sum_count == search->softmax.sums.count;
+  bool is_other = role.kind == ROLE_OTHER && sum_count == search->softmax.sums.count;
+  search->softmax.is_read_again |= is_other && reads_weights;
+  search->softmax.is_reduced_again |=
+      is_other && node->op == &op_reduce &&
+      node->attributes->axes == search->softmax.peak->attributes->axes &&
+      shape_equal(node->inputs[0]->type.shape, search->scores->type.shape);
   return !(reads_weights && node->block_count > 0);
 }
 

@@ -27,9 +27,11 @@ typedef struct Softmax {
   Vector(WeightedSum) sums; // In the block's order.
   const Node *total;        // That among them which adds up the bare weights, or null.
   const Value *stored;      // The first of the scores and their weights that fusion would store.
-  bool is_read_again; // Nodes besides these sums read the weights, and will need a second pass.
-  Map roles;          // Its keys are the values that depend on the peak.
-  int64_t tile;       // Of keys.
+  bool is_read_again;    // Nodes besides these sums read the weights, and will need a second pass.
+  bool is_reduced_again; // And that pass has a reduction along the keys, so it needs whole rows or
+                         // a third.
+  Map roles;             // Its keys are the values that depend on the peak.
+  int64_t tile;          // Of keys.
 } Softmax;
 
 // The softmax whose peak the node is, without a tile. Null if there is none, if it weights no sum,

@@ -169,6 +169,26 @@ def cumsum(scope: Scope) -> None:
     scope.compute(text, lambda a: total(np.cumsum)(a, axis), x, element=total_element(x.element))
 
 
+def attend(scope: Scope) -> None:
+    """A product with weights that a band of positions masks. Every row has some."""
+    x = scope.pick(REALS, 2)
+    need(min(x.shape[-1]) > 0)
+    before, after = scope.random.randint(0, 5), scope.random.randint(0, 2)
+    has_softmax = scope.random.random() < 0.7
+    rows = f"minimum(arange(size({x}, -2)), size({x}, -1) - 1)[:, none]"
+    offsets = f"(arange(size({x}, -1)) - {rows})"
+    band = f"({offsets} >= -{before}) & ({offsets} <= {after})"
+    weights = f"softmax(where({band}, {x}, -inf))" if has_softmax else f"where({band}, {x}, 0)"
+
+    def product(a: Array) -> Any:
+        height, width = a.shape[-2:]
+        offset = np.arange(width) - np.minimum(np.arange(height), width - 1)[:, None]
+        kept = np.where((offset >= -before) & (offset <= after), a, -np.inf if has_softmax else 0)
+        return (np.exp(kept - logsumexp(kept, -1)) if has_softmax else kept) @ a.swapaxes(-1, -2)
+
+    scope.compute(f"{weights} @ {x}.mT", product, x, kind=Kind.ROUNDS)
+
+
 def normalise(scope: Scope) -> None:
     x = scope.pick(REALS, 1)
     axis = scope.random.choice([-1, scope.pick_axis(x)])
@@ -285,6 +305,6 @@ def iota(scope: Scope) -> None:
 
 OPERATIONS: list[Callable[[Scope], object]] = [
     *[unary, binary, reduce, product] * 4,
-    *[outer, normalise, topk, cast] * 2,
+    *[outer, attend, normalise, topk, cast] * 2,
     *[compare, select, cumsum, einsum, sort, argmax, iota],
 ]
