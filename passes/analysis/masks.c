@@ -260,9 +260,9 @@ static void add_absorbed(Facts *facts, const Node *node, int operand, Fill fill)
   Element element = node->results[0]->type.element;
   bool is_zero = scalars_equal(element, fill.constant, (Scalar){0});
   bool is_infinite = snug_element_is_float(element) && isinf(fill.constant.real);
-  if (is_zero && (op == &op_multiply || op == &op_and || (op == &op_divide && operand == 0))) {
-    add_fill(facts, element, fill.constant, fill.span);
-  } else if (op == &op_or && element == SNUG_BOOL && !is_zero) {
+  bool stays = is_zero ? op == &op_multiply || op == &op_and || (op == &op_divide && operand == 0)
+                       : op == &op_or && element == SNUG_BOOL;
+  if (stays) {
     add_fill(facts, element, fill.constant, fill.span);
   } else if (is_infinite && (op == &op_add || op == &op_subtract)) {
     double sign = op == &op_subtract && operand == 1 ? -1 : 1;
@@ -315,8 +315,8 @@ static void add_fills(Facts *facts, const Node *node, const Facts *const *operan
 static const Facts *facts_of(MaskAnalysis *analysis, const Value *value, Shape index, int depth);
 
 static Facts elementwise_facts(MaskAnalysis *analysis, const Node *node, Shape index, int depth) {
-  const Facts *operands[3] = {NULL};
   Facts facts = {0};
+  const Facts *operands[] = {&facts, &facts, &facts};
   for (int i = 0; i < node->operand_count; i++) {
     const Value *operand = node->inputs[i];
     operands[i] = facts_of(analysis, operand, operand->type.shape.rank ? index : (Shape){0}, depth);

@@ -20,9 +20,9 @@ static bool repeats_in_runs(Module *module, const Value *value, int axis, const 
   const Symbol *within = symbol_probe(MAX_RANK, run);
   const Dim *index[MAX_RANK];
   for (int i = 0; i < shape.rank; i++) {
-    index[i] = symbol_probe(i, i == axis ? runs : shape.dims[i])->dim;
+    index[i] = i == axis ? dim_add(dim_multiply(symbol_probe(i, runs)->dim, run), within->dim)
+                         : symbol_probe(i, shape.dims[i])->dim;
   }
-  index[axis] = dim_add(dim_multiply(index[axis], run), within->dim);
   Shape source = index_under_views(module, value, (Shape){shape.rank, index});
   for (int i = 0; i < source.rank; i++) {
     if (dim_mentions(source.dims[i], within)) {

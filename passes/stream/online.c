@@ -48,8 +48,8 @@ const Softmax *softmax_find_long(const StreamInfo *info, const StreamPolicy *pol
   }
   int64_t keys = node->inputs[0]->type.shape.dims[softmax->key_axis]->high;
   int64_t grain = target_plain_kernel(info->target, SNUG_F32)->tile_columns;
-  int64_t fitting =
-      info->target->cache_bytes / TILE_SHARE / limits->tile_divisor / size_ceil_divide(bytes, keys);
+  int64_t fitting = info->target->cache_bytes / TILE_SHARE / limits->tile_divisor /
+                    size_max(size_ceil_divide(bytes, keys), 1);
   int64_t shortest = size_max(info->target->long_side / limits->length_divisor, grain);
   softmax->tile = is_forced ? size_round_up(policy->fixed_tile, 2)
                             : size_round_up(size_max(fitting, shortest), grain);

@@ -47,7 +47,7 @@ typedef struct SoftmaxSearch {
 
 static Role role_of(const SoftmaxSearch *search, const Value *value) {
   const Role *role = map_get(&search->roles, value);
-  return role ? *role : (Role){ROLE_NONE};
+  return role ? *role : (Role){.kind = ROLE_NONE};
 }
 
 static bool is_linear(RoleKind kind) {
