@@ -14,6 +14,16 @@ double node_operations(const Node *node);
 // How often one run of the node runs its blocks: a loop's iterations, or else 1.
 double node_repeats(const Node *node);
 
+// The rates are for f32. A vector holds half as many 64-bit elements, and narrow ones are widened.
+double element_slowdown(Element element);
+
+// For so many of those units, on all threads.
+double seconds_to_compute(const Target *target, double operations);
+
+// Under `B * T <= N` no call has both at their bounds. Time is estimated for one that can happen:
+// T is at its bound, and B is as large as that allows.
+const Dim *within_joint_bounds(const Dim *dim);
+
 // For moving bytes to or from a tensor of this size, which is cheap if the cache holds it.
 double seconds_to_move(const Target *target, double bytes, int64_t tensor_bytes);
 

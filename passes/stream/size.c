@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "ir/ops/control_axes.h"
 #include "passes/analysis/cost.h"
 #include "passes/analysis/inspect.h"
 #include "passes/stream/stream.h"
@@ -65,6 +66,22 @@ static void ask_for_product(TileDemand *demand, const TiledNode *member, int nea
   }
 }
 
+// The products inside a loop or a branch need their tiles as long as any others do.
+static void ask_for_blocks(TileDemand *demand, const TiledNode *member, TileAim aim) {
+  Module scratch = *demand->region->info->module;
+  scratch.context = context_child(scratch.context);
+  Map factors = control_inner_factors(&scratch, member->node, member->factor);
+  for (int i = 0; i < member->node->block_count; i++) {
+    FOR_EACH (inner, member->node->blocks[i]->nodes) {
+      const NodeFactor *own = map_get(&factors, inner);
+      if (own) {
+        tile_demand_add(demand, &(TiledNode){inner, own->rule, .factor = own->factor}, aim);
+      }
+    }
+  }
+  context_release(scratch.context);
+}
+
 void tile_demand_add(TileDemand *demand, const TiledNode *member, TileAim aim) {
   const StreamRegion *region = demand->region;
   for (int i = 0; i < member->node->result_count; i++) {
@@ -77,6 +94,8 @@ void tile_demand_add(TileDemand *demand, const TiledNode *member, TileAim aim) {
   }
   if (member->node->op == &op_contract) {
     ask_for_product(demand, member, aim.near_divisor);
+  } else if (member->node->block_count > 0 && tiled_kind(member) != FACTOR_SEQUENTIAL) {
+    ask_for_blocks(demand, member, aim);
   }
 }
 

@@ -1,0 +1,301 @@
+// The cost model for a lowered program. It has to tell a plan that is twice as slow as another, so
+// it counts what small tiles cost: vectors that are not full, short sums, loads across rows, calls
+// of the GEMM, operands that are read again, and threads without a task.
+#include <math.h>
+
+#include "ir/kernel.h"
+#include "passes/analysis/cost.h"
+#include "passes/analysis/inspect.h"
+#include "support/sizes.h"
+
+// What things take a CPU, in multiply-adds of whole vectors. They were fitted to the times of the
+// plans of `python3 -m bench.fitting estimates` and of others like them.
+enum {
+  SCALAR_SLOTS = 3,    // An operation outside a vector loop. One inside takes 1.
+  STRIDED_SLOTS = 6,   // Loading one lane by itself.
+  SQUARE_SHARE = 12,   // That is so many times quicker where a square is transposed in registers.
+  LANE_SUM_SLOTS = 32, // Combining the lanes of a vector.
+  RESULT_SLOTS = 6,    // Starting and storing one vector of a product's result.
+  MICROKERNEL_SLOTS = 8,
+  GEMM_CALL_SLOTS = 64,
+};
+
+enum {
+  TOP_K_COST = 4,         // Operations for each element.
+  LAST_CACHE_SPEEDUP = 4, // Over main memory.
+  NEAR_ELEMENTS = 16,     // In one line of the cache.
+  LONE_ELEMENTS = 64,     // A load that uses one element of a line takes as long as so many.
+  CALL_SPEEDUP = 8,       // Of a kernel that wakes no other thread, over a launch.
+};
+
+// Sizes
+
+// A length that changes from round to round, as where a mask empties tiles, counts as it is in the
+// middle one, and in a kernel's first task.
+static double atom_midway(const Atom *atom);
+
+static double dim_midway(const Dim *dim) {
+  double sum = (double)dim->constant;
+  for (const Term *term = dim->terms; term < dim->terms + dim->term_count; term++) {
+    double product = (double)term->coefficient;
+    for (int i = 0; i < term->atom_count; i++) {
+      product *= atom_midway(term->atoms[i]);
+    }
+    sum += product;
+  }
+  return sum;
+}
+
+// min(tile, whole - tile * i) is shorter only in the last round, so its mean is taken instead.
+static double mean_minimum(const Dim *tile, const Dim *rest) {
+  for (int i = 0; dim_is_constant(tile) && tile->constant > 0 && i < rest->term_count; i++) {
+    Term term = rest->terms[i];
+    const Symbol *index = term.atom_count == 1 ? term.atoms[0]->symbol : NULL;
+    if (index && index->kind != SYMBOL_INPUT && term.coefficient == -tile->constant) {
+      double length = (double)tile->constant;
+      double whole = fmax(dim_midway(rest) + length * atom_midway(term.atoms[0]), 1);
+      return whole / ceil(whole / length);
+    }
+  }
+  return fmin(dim_midway(tile), dim_midway(rest));
+}
+
+static double atom_midway(const Atom *atom) {
+  const Symbol *symbol = atom->symbol;
+  switch (atom->kind) {
+  case ATOM_SYMBOL:
+    break;
+  case ATOM_FLOOR_DIVIDE:
+    return floor(dim_midway(atom->left) / fmax(dim_midway(atom->right), 1));
+  case ATOM_MIN:
+    return dim_is_constant(atom->left) ? mean_minimum(atom->left, atom->right)
+                                       : mean_minimum(atom->right, atom->left);
+  case ATOM_MAX:
+    return fmax(dim_midway(atom->left), dim_midway(atom->right));
+  }
+  if (symbol->kind == SYMBOL_ROUND) {
+    return floor(fmax(symbol->limit ? dim_midway(symbol->limit) : (double)symbol->high, 0) / 2);
+  }
+  return symbol->kind == SYMBOL_INPUT ? (double)within_joint_bounds(symbol->dim)->high : 0;
+}
+
+static bool is_foreseeable(const Dim *dim) {
+  return !dim_mentions_kind(dim, SYMBOL_DERIVED) && !dim_mentions_kind(dim, SYMBOL_INDIRECT);
+}
+
+static double usual_length(const Dim *dim) {
+  double most = fmax((double)within_joint_bounds(dim)->high, 0);
+  bool varies = dim_mentions_kind(dim, SYMBOL_ROUND) || dim_mentions_kind(dim, SYMBOL_AXIS);
+  return varies && is_foreseeable(dim) ? fmin(fmax(dim_midway(dim), 1), most) : most;
+}
+
+static double axis_length(Axis axis) {
+  double most = (double)axis_bound(
+      (Axis){axis.symbol, within_joint_bounds(axis.start), within_joint_bounds(axis.end)});
+  bool varies = dim_mentions_kind(axis.end, SYMBOL_ROUND) && is_foreseeable(axis.start) &&
+                is_foreseeable(axis.end);
+  return varies ? fmin(fmax(dim_midway(axis.end) - dim_midway(axis.start), 1), most) : most;
+}
+
+static double points_of(Axes axes) {
+  double points = 1;
+  FOR_EACH (axis, axes) {
+    points *= axis_length(axis);
+  }
+  return points;
+}
+
+// Kernels
+
+// What a kernel does, in all of its tasks.
+typedef struct KernelWork {
+  const Target *target;
+  double rounds;   // Of its product and stages.
+  double slots;    // The time of one thread, in multiply-adds of whole vectors.
+  double *touched; // The elements of each operand that it walks, counting repeats.
+} KernelWork;
+
+// Whether the position moves by more than one element from lane to lane.
+static bool is_strided(const Dim *position, const Symbol *lane) {
+  for (const Term *term = position->terms; term < position->terms + position->term_count; term++) {
+    for (int i = 0; i < term->atom_count; i++) {
+      if (term->atoms[i]->symbol == lane && (term->atom_count > 1 || term->coefficient > 1)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+// Whether some axis of the kernel walks along the lines of the cache.
+static bool walks_lines(const Dim *position) {
+  for (const Term *term = position->terms; term < position->terms + position->term_count; term++) {
+    if (term->atom_count == 1 && size_abs(term->coefficient) < NEAR_ELEMENTS &&
+        dim_is_in_kernel(term->atoms[0]->dim)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static void add_load(KernelWork *work, const Stage *stage, const Axis *vector, Address address,
+                     double points) {
+  bool is_apart = vector && is_strided(address.position, vector->symbol);
+  if (is_apart) {
+    work->slots += STRIDED_SLOTS * points / (stage->has_squares ? SQUARE_SHARE : 1);
+  }
+  work->touched[address.operand] +=
+      points * (is_apart && !walks_lines(address.position) ? LONE_ELEMENTS : 1);
+}
+
+// A GPU fills its warps with any points, and pays for a stride in traffic alone.
+static void add_stage(KernelWork *work, const Stage *stage) {
+  bool is_cpu = work->target->kind == TARGET_CPU;
+  double lanes = work->target->lanes;
+  double points = work->rounds * points_of(stage->axes);
+  const Axis *vector =
+      is_cpu && stage->vector_axis != NO_VECTOR ? &stage->axes.items[stage->vector_axis] : NULL;
+  double length = vector ? fmax(axis_length(*vector), 1) : 1;
+  double vectors = is_cpu ? points / length * ceil(length / lanes) : points / lanes;
+  double operations = 1;
+  FOR_EACH (instruction, stage->instructions) {
+    operations += instruction.op ? instruction.op->cost * element_slowdown(instruction.element) : 0;
+    if (instruction.kind == INSTRUCTION_LOAD) {
+      operations++;
+      add_load(work, stage, vector, instruction.address, points);
+    }
+  }
+  FOR_EACH (store, stage->stores) {
+    work->touched[store.destination.operand] += points;
+  }
+  work->slots += (is_cpu && !vector ? SCALAR_SLOTS : 1) * vectors * operations;
+  if (vector && stage->combiner != COMBINE_NONE && stage->vector_axis >= stage->kept) {
+    work->slots += LANE_SUM_SLOTS * points / length;
+  }
+}
+
+// A GPU takes as long for a product that is lower than its tile as if it were not.
+static void add_product(KernelWork *work, const Product *product) {
+  const ProductKernel *kernel = product->kernel;
+  double rows = usual_length(product->rows);
+  double columns = usual_length(product->columns);
+  double depth = usual_length(product->depth);
+  work->touched[product->a.operand] += work->rounds * rows * depth;
+  work->touched[product->b.operand] += work->rounds * depth * columns;
+  work->touched[product->c.operand] += work->rounds * rows * columns;
+  double vectors = ceil(columns / work->target->lanes);
+  if (work->target->kind != TARGET_CPU) {
+    work->slots += work->rounds * fmax(rows, kernel->tile_rows) * vectors * depth / kernel->speed;
+    return;
+  }
+  double microkernels = ceil(rows / kernel->tile_rows) * ceil(columns / kernel->tile_columns);
+  work->slots += work->rounds * (rows * vectors * (depth / kernel->speed + RESULT_SLOTS) +
+                                 MICROKERNEL_SLOTS * microkernels + GEMM_CALL_SLOTS);
+}
+
+// Up to `threads` share the tasks. Each has its own way to the caches. Main memory is one for all,
+// and is read while they compute.
+static double kernel_seconds(const Program *program, const Step *step, int threads) {
+  const Target *target = &program->target;
+  Kernel kernel = kernel_fast_path(step->kernel);
+  double tasks = points_of(kernel.tasks);
+  KernelWork work = {target, tasks * points_of(kernel.rows),
+                     .touched = NEW_ARRAY(program->module->context, double, step->operands.count)};
+  if (kernel.product) {
+    add_product(&work, kernel.product);
+  }
+  FOR_EACH (stage, kernel.stages) {
+    add_stage(&work, stage);
+  }
+  double own = work.slots * target->lanes / target->rates.multiply_adds;
+  double far = 0;
+  FOR_EACH (operand, step->operands) {
+    int64_t size = operand.buffer->bytes;
+    double bytes = work.touched[operand_at] * (double)snug_element_bytes(operand.element);
+    double seconds = seconds_to_move(target, fmin(bytes, (double)size), size);
+    if (size > target->last_cache_bytes) {
+      far += seconds * target->max_threads / threads;
+    } else {
+      own += seconds / (size > target->cache_bytes ? LAST_CACHE_SPEEDUP : 1);
+    }
+  }
+  double sharers = fmax(fmin(tasks, threads), 1);
+  bool is_call = target->kind == TARGET_CPU && sharers == 1;
+  return fmax(own / sharers, far) + target->rates.launch_seconds / (is_call ? CALL_SPEEDUP : 1);
+}
+
+// Steps
+
+static double seconds_on(const Program *program, const Step *step, int threads);
+
+static double copy_seconds(const Program *program, const Step *step) {
+  return seconds_to_offload(&program->target, usual_length(step->copy_bytes));
+}
+
+// Copies queue up beside the steps, and a wait stalls until its copy ends.
+static double steps_seconds(const Program *program, Steps steps, int threads) {
+  double seconds = 0;
+  double last_end = 0;
+  double *ends = NULL; // By ticket.
+  FOR_EACH (step, steps) {
+    if (step->kind == STEP_COPY) {
+      ends = ends ? ends : NEW_ARRAY(program->module->context, double, program->ticket_count);
+      last_end = ends[step->ticket] = fmax(last_end, seconds) + copy_seconds(program, step);
+    } else if (step->kind == STEP_WAIT && ends) {
+      seconds = fmax(seconds, ends[step->ticket]);
+    }
+    seconds += seconds_on(program, step, threads);
+  }
+  return seconds;
+}
+
+// Threads take whole rounds of a parallel loop, and share the kernels of those that are left over.
+static double loop_seconds(const Program *program, const Step *loop, int threads) {
+  double rounds = usual_length(loop->node->attributes->dim);
+  return loop->is_parallel ? rounds * steps_seconds(program, loop->bodies[0], 1) / threads
+                           : rounds * steps_seconds(program, loop->bodies[0], threads);
+}
+
+static double seconds_on(const Program *program, const Step *step, int threads) {
+  const Target *target = &program->target;
+  switch (step->kind) {
+  case STEP_KERNEL:
+    return kernel_seconds(program, step, threads);
+  case STEP_TOP_K:
+    return target->rates.launch_seconds +
+           seconds_to_compute(target, TOP_K_COST * usual_length(step->top_k.rows) *
+                                          usual_length(step->top_k.length)) *
+               target->max_threads / threads;
+  case STEP_ALL_REDUCE: // The link between ranks is taken to be like that to a file or to the host.
+    return target->rates.launch_seconds +
+           seconds_to_offload(target, (double)value_bytes(step->value));
+  case STEP_LOOP:
+    return loop_seconds(program, step, threads);
+  case STEP_BRANCH:
+    return fmax(steps_seconds(program, step->bodies[0], threads),
+                steps_seconds(program, step->bodies[1], threads));
+  case STEP_COPY: // A CPU copies with one of the cores that compute.
+    return target->rates.launch_seconds +
+           (target->kind == TARGET_CPU ? copy_seconds(program, step) / target->max_threads : 0);
+  case STEP_WAIT:
+  case STEP_BIND:
+  case STEP_REQUIRE:
+  case STEP_BEGIN_WRITES:
+    break;
+  }
+  return 0;
+}
+
+double step_seconds(const Program *program, const Step *step) {
+  return seconds_on(program, step, program->target.max_threads);
+}
+
+double program_seconds(const Program *program) {
+  double seconds = 0;
+  FOR_EACH (routine, program->routines) {
+    if (routine->function->kind == FUNCTION_ENTRY) {
+      seconds = fmax(seconds, steps_seconds(program, routine->steps, program->target.max_threads));
+    }
+  }
+  return seconds;
+}
