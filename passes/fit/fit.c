@@ -24,8 +24,9 @@
 #include "support/text.h"
 
 enum {
-  CROWDING_SHARE = 10, // Bytes of crowding count for this fraction of bytes of the total.
-  COSTLY_SHARE = 16,   // A move that adds less than this fraction of the time is never costly.
+  CROWDING_SHARE = 10,  // Bytes of crowding count for this fraction of bytes of the total.
+  COSTLY_SHARE = 16,    // A move that adds less than this fraction of the time is never costly.
+  DOUBLING_SHARE = 100, // Each doubling of the time must save at least this fraction of the total.
 };
 
 typedef enum CandidateKind { NEXT_LEVEL, AT_THE_PEAK, LONG_STRIDE, BACKTRACK } CandidateKind;
@@ -59,7 +60,7 @@ typedef struct FitSearch {
   Stops stops;
   SiteHistory history;
   TrialPlan current;
-  Candidate smallest; // Of all that were tried.
+  Candidate smallest; // Of all that were tried, and were worthwhile.
   DialState dials[DIAL_COUNT];
   int step;
   int trial_count;
@@ -67,6 +68,13 @@ typedef struct FitSearch {
 } FitSearch;
 
 // Judging a move
+
+// Whether a plan of so many bytes would be worth its time to anyone. Without this the sequence
+// would end in plans that are hundreds of times slower for the last kilobytes.
+static bool is_worthwhile(const MemoryPlan *before, int64_t total_bytes, double seconds) {
+  double saved = 1 - (double)total_bytes / (double)before->total_bytes;
+  return seconds <= before->seconds * fmax(exp2(DOUBLING_SHARE * saved), 1 + 1.0 / COSTLY_SHARE);
+}
 
 // The share of the working memory that is saved, over the share of time that is added, or 0 if the
 // plan is no better. Where two peaks are equally high, lowering one leaves the total as it is, so a
@@ -78,7 +86,9 @@ static double gain(const MemoryPlan *before, const MemoryPlan *after) {
   }
   saved /= fmax((double)working_bytes(before), 1);
   double cost = before->seconds > 0 ? after->seconds / before->seconds - 1 : 0;
-  return saved > 1.0 / NEGLIGIBLE ? saved / fmax(cost, 1.0 / NEGLIGIBLE) : 0;
+  bool is_better =
+      saved > 1.0 / NEGLIGIBLE && is_worthwhile(before, after->total_bytes, after->seconds);
+  return is_better ? saved / fmax(cost, 1.0 / NEGLIGIBLE) : 0;
 }
 
 // Whether the share of time that it adds is over twice the share of the total that it saves.
@@ -87,10 +97,11 @@ static bool is_costly(const MemoryPlan *before, const MemoryPlan *after) {
   return after->seconds > before->seconds * (1 + fmax(2 * saved, 1.0 / COSTLY_SHARE));
 }
 
-// Whether the trial could come below the current plan, if its tiles were smaller still.
+// Whether the trial could beat the current plan, if its tiles were smaller still.
 static bool may_gain_by_tiles(const MemoryPlan *current, const TrialPlan *trial) {
-  return trial->plan.total_bytes - trial->transient_bytes <
-         current->total_bytes - working_bytes(current) / NEGLIGIBLE;
+  int64_t least = trial->plan.total_bytes - trial->transient_bytes;
+  return least < current->total_bytes - working_bytes(current) / NEGLIGIBLE &&
+         is_worthwhile(current, least, trial->plan.seconds);
 }
 
 // The most that a dial could gain, for one that is due for a trial.
@@ -198,10 +209,12 @@ static void try_dial(FitSearch *search, Dial dial) {
   DialState *state = &search->dials[dial];
   Candidate candidate = propose(search, dial);
   candidate.trial = trials_get(&search->trials, with_guesses(search, &candidate));
-  if (candidate.trial.plan.total_bytes < search->smallest.trial.plan.total_bytes) {
+  const MemoryPlan *plan = &candidate.trial.plan;
+  if (plan->total_bytes < search->smallest.trial.plan.total_bytes &&
+      is_worthwhile(&search->current.plan, plan->total_bytes, plan->seconds)) {
     search->smallest = candidate;
   }
-  double value = gain(&search->current.plan, &candidate.trial.plan);
+  double value = gain(&search->current.plan, plan);
   if (candidate.kind == LONG_STRIDE && value < state->promise / 2) {
     state->wins = 0; // It has overshot, and goes on level by level.
     return;

@@ -34,19 +34,15 @@ entry best(x: f32[{1}, 2048]) -> (y: f32[{1}]) {{
 )
 def test_tiles_shrink_only_at_the_peak(snug, target, sizes):
     snug.write(LAYER_AND_SCORES.format(*sizes))
-    free, first, *_ = snug.plan("model.snug", *target, "--sweep")["sweep"]
-    assert first["after"] == "smaller tiles at the peak"
+    stops = snug.plan("model.snug", *target, "--sweep")["sweep"]
+    first = next(stop for stop in stops if stop["after"] == "smaller tiles at the peak")
 
     def lines_streamed(*options):
         moves = snug.plan("model.snug", *target, *options)["moves"]
         return {place for move in moves for place in move["places"]}
 
-    assert "model.snug:7" in lines_streamed("--memory-budget", first["total_bytes"])
     assert "model.snug:5" in lines_streamed("--dial", "tiles=3")
-    assert lines_streamed("--memory-budget", free["total_bytes"] - 1) <= {
-        "model.snug:7",
-        *lines_streamed(),
-    }
+    assert lines_streamed("--memory-budget", first["total_bytes"]) == {"model.snug:7"}
 
 
 def test_a_budget_finds_the_plans_that_a_long_stride_skips(snug):
