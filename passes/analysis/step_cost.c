@@ -30,8 +30,8 @@ enum {
 
 // Sizes
 
-// A length that changes from round to round, as where a mask empties tiles, counts as it is in the
-// middle one, and in a kernel's first task.
+// A length that changes from round to round or from task to task, as where a mask empties tiles,
+// counts as it is in the middle one.
 static double atom_midway(const Atom *atom);
 
 static double dim_midway(const Dim *dim) {
@@ -73,10 +73,9 @@ static double atom_midway(const Atom *atom) {
   case ATOM_MAX:
     return fmax(dim_midway(atom->left), dim_midway(atom->right));
   }
-  if (symbol->kind == SYMBOL_ROUND) {
-    return floor(fmax(symbol->limit ? dim_midway(symbol->limit) : (double)symbol->high, 0) / 2);
-  }
-  return symbol->kind == SYMBOL_INPUT ? (double)within_joint_bounds(symbol->dim)->high : 0;
+  return symbol->kind == SYMBOL_INPUT || symbol->kind == SYMBOL_DERIVED
+             ? (double)within_joint_bounds(symbol->dim)->high
+             : floor(fmax(dim_midway(symbol_limit(symbol)), 0) / 2);
 }
 
 static bool is_foreseeable(const Dim *dim) {
@@ -84,17 +83,14 @@ static bool is_foreseeable(const Dim *dim) {
 }
 
 static double usual_length(const Dim *dim) {
-  double most = fmax((double)within_joint_bounds(dim)->high, 0);
-  bool varies = dim_mentions_kind(dim, SYMBOL_ROUND) || dim_mentions_kind(dim, SYMBOL_AXIS);
-  return varies && is_foreseeable(dim) ? fmin(fmax(dim_midway(dim), 1), most) : most;
+  return fmax(is_foreseeable(dim) ? dim_midway(dim) : (double)within_joint_bounds(dim)->high, 0);
 }
 
 static double axis_length(Axis axis) {
-  double most = (double)axis_bound(
-      (Axis){axis.symbol, within_joint_bounds(axis.start), within_joint_bounds(axis.end)});
-  bool varies = dim_mentions_kind(axis.end, SYMBOL_ROUND) && is_foreseeable(axis.start) &&
-                is_foreseeable(axis.end);
-  return varies ? fmin(fmax(dim_midway(axis.end) - dim_midway(axis.start), 1), most) : most;
+  return is_foreseeable(axis.start) && is_foreseeable(axis.end)
+             ? fmax(dim_midway(axis.end) - dim_midway(axis.start), 0)
+             : (double)axis_bound((Axis){axis.symbol, within_joint_bounds(axis.start),
+                                         within_joint_bounds(axis.end)});
 }
 
 static double points_of(Axes axes) {
