@@ -58,7 +58,7 @@ static void demand_update(Bounds *bounds, Part *part) {
 }
 
 static Value *const *build_update_part(PartBuilder *builder, const Part *part) {
-  Context *context = builder->bounds->module->context;
+  Context *context = builder->rewriter->builder->context;
   const Node *node = part->node;
   Box box = part_box(builder, part->box);
   int axis = box.axis;

@@ -35,7 +35,7 @@ typedef struct AxisMark {
 // Ways to tile a reader.
 
 static TiledNode with_one_factor(const Grouper *grouper, const Node *node, FactorKind kind) {
-  AxisRule *rule = axis_rule_new(grouper->info->module, node);
+  AxisRule *rule = axis_rule_new(grouper->info->scratch, node);
   rule->kinds[rule->factor_count++] = kind;
   return (TiledNode){.node = node, .rule = rule, .factor = 0};
 }

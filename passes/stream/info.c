@@ -50,7 +50,8 @@ const StreamInfo *info_new(const Compilation *compilation, const Function *funct
   int values = storage->function->value_count;
   int nodes = storage->function->node_count;
   StreamInfo info = {.module = compilation->module,
-                     .context = compilation->module->context,
+                     .context = context,
+                     .scratch = COPY_ARRAY(context, Module, compilation->module, 1),
                      .target = &options->target,
                      .limits = &compilation->limits,
                      .function = storage->function,
@@ -64,15 +65,14 @@ const StreamInfo *info_new(const Compilation *compilation, const Function *funct
                      .position = NEW_ARRAY(context, int, nodes),
                      .groups = NEW_ARRAY(context, const Group *, nodes),
                      .rules = NEW_ARRAY(context, const AxisRule *, nodes)};
+  info.scratch->context = context;
   visit_block(&info, info.function->body);
   return COPY_ARRAY(context, StreamInfo, &info, 1);
 }
 
 const AxisRule *info_rule(const StreamInfo *info, const Node *node) {
   if (!info->rules[node->id]) {
-    Module scratch = *info->module;
-    scratch.context = info->function->arena;
-    info->rules[node->id] = node_axis_rule(&scratch, node);
+    info->rules[node->id] = node_axis_rule(info->scratch, node);
   }
   return info->rules[node->id];
 }

@@ -256,7 +256,7 @@ static void take_producers(Growth *growth, int start) {
     lowest = want_operands(growth, &member, lowest);
     PUSH(growth->scratch, taken, member);
   }
-  region->members.items = NEW_ARRAY(info->function->arena, TiledNode, taken.count);
+  region->members.items = NEW_ARRAY(info->context, TiledNode, taken.count);
   region->members.count = region->members.capacity = taken.count;
   FOR_EACH (member, taken) {
     region->members.items[taken.count - 1 - member_at] = member;
@@ -298,7 +298,7 @@ static bool overtakes_reader(const Growth *growth) {
 static const Growth *grow(const StreamInfo *info, const StreamPolicy *policy, Seed seed,
                           bool forward, bool spares_states) {
   // It lives in the arena, so that its address tells its marks from those of any other growth.
-  Growth *growth = NEW(info->function->arena, Growth);
+  Growth *growth = NEW(info->context, Growth);
   *growth = (Growth){{info, policy, seed.extent, .last = -1, .repack_bytes = INT64_MAX},
                      seed,
                      .block = seed.node->results[0]->block,

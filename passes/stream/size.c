@@ -196,7 +196,7 @@ int64_t region_chunks(const StreamRegion *region) {
 }
 
 void region_report(const StreamRegion *region, Moves *moves) {
-  Context *context = region->info->context;
+  Context *context = region->info->module->context;
   Footprint bytes = region->bytes;
   int64_t rounds = region_rounds(region);
   Move move = {.kind = MOVE_STREAM,

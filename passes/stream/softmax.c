@@ -273,7 +273,7 @@ static Role follow_node(const SoftmaxSearch *search, const Node *node) {
 }
 
 static void set_role(SoftmaxSearch *search, const Value *value, Role role) {
-  Context *context = search->softmax.info->function->arena;
+  Context *context = search->softmax.info->context;
   map_put(context, &search->roles, value, COPY_ARRAY(context, Role, &role, 1));
 }
 

@@ -335,7 +335,7 @@ static bool rewrite_webs(Streamer *streamer) {
     group_report(group, &compilation->moves);
   }
   if (groups.count > 0) {
-    streamer->info = info_new(compilation, function_with_groups(streamer->info, groups));
+    analyse_afresh(streamer, function_with_groups(streamer->info, groups));
   }
   return groups.count > 0;
 }

@@ -29,7 +29,10 @@ typedef struct GrowthMark {
 // The facts about a function from which its regions are chosen. They hold under every policy.
 typedef struct StreamInfo {
   Module *module;
+  // What is allocated here lasts only as long as `function`. `scratch` is the module with this
+  // context, for analyses that take a module.
   Context *context;
+  Module *scratch;
   const Target *target;
   const Limits *limits;
   Function *function;    // The copy that fusion has analysed.

@@ -112,7 +112,7 @@ static bool infer(ReaderGroup *group, TileChoice tile) {
   const StreamInfo *info = group->web->survey->info;
   int count = group->region.members.count;
   group->bounds =
-      (Bounds){info->module, computes_parts, group, .rules = group->web->survey->rules.rules};
+      (Bounds){info->scratch, computes_parts, group, .rules = group->web->survey->rules.rules};
   group->results = NEW_ARRAY(info->context, Demand *, count);
   group->partials = NEW_ARRAY(info->context, Part *, count);
   group->region.info = info;
@@ -296,7 +296,7 @@ bool group_size(ReaderGroup *group) {
 }
 
 void group_report(const ReaderGroup *group, Moves *moves) {
-  Context *context = group->region.info->context;
+  Context *context = group->region.info->module->context;
   Move move = {.kind = MOVE_STREAM};
   const Value *largest = NULL;
   FOR_EACH (part, group->bounds.parts) {

@@ -342,7 +342,7 @@ ReaderGroups choose_reader_groups(Compilation *compilation, const StreamInfo *in
   WebSurvey *survey = &chooser->survey;
   *chooser = (WebChooser){compilation, tries_speed,
                           .survey = {.info = info,
-                                     .rules = {.module = info->module},
+                                     .rules = {.module = info->scratch},
                                      .fixed_tile = compilation->options->forced_tile}};
   int64_t fewest =
       size_min(seed_bytes(chooser, info->limits, false), seed_bytes(chooser, info->limits, true));
