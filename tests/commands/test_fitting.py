@@ -20,29 +20,49 @@ entry best(x: f32[B, 16]) -> (y: f32[B]) { return logsumexp(x @ table, -1) }
 # The scores make the peak. The layer before them is far smaller, and takes most of the time.
 LAYER_AND_SCORES = """weight up: f32[2048, 896]
 weight down: f32[896, 8]
-weight table: f32[8, {0}]
-entry best(x: f32[{1}, 2048]) -> (y: f32[{1}]) {{
+weight table: f32[8, 8192]
+entry best(x: f32[96, 2048]) -> (y: f32[96]) {
   let hidden = tanh(x @ up) @ down
   let shifted = hidden - mean(hidden)
   return logsumexp(shifted @ table, -1)
-}}
+}
 """
 
 
-@pytest.mark.parametrize(
-    ("target", "sizes"), [(["--max-threads", 2], (8192, 96)), (["--target", "cuda"], (8192, 7680))]
-)
-def test_tiles_shrink_only_at_the_peak(snug, target, sizes):
-    snug.write(LAYER_AND_SCORES.format(*sizes))
-    stops = snug.plan("model.snug", *target, "--sweep")["sweep"]
-    first = next(stop for stop in stops if stop["after"] == "smaller tiles at the peak")
+def test_tiles_shrink_only_at_the_peak(snug):
+    model = [snug.write(LAYER_AND_SCORES).name, "--max-threads", 2]
+    first = snug.plan(*model, "--sweep")["sweep"][1]
+    assert first["after"] == "smaller tiles at the peak"
 
     def lines_streamed(*options):
-        moves = snug.plan("model.snug", *target, *options)["moves"]
-        return {place for move in moves for place in move["places"]}
+        return {place for move in snug.plan(*model, *options)["moves"] for place in move["places"]}
 
-    assert "model.snug:5" in lines_streamed("--dial", "tiles=3")
+    assert "model.snug:5" in lines_streamed("--dial", "tiles=1")
     assert lines_streamed("--memory-budget", first["total_bytes"]) == {"model.snug:7"}
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_each_doubling_of_the_time_saves_a_hundredth(snug, target):
+    stops = snug.plan(snug.write(LAYER_AND_SCORES), "--target", target, "--sweep")["sweep"]
+    assert any(stop["after"] == "smaller tiles at the peak" for stop in stops)
+    for above, stop in itertools.pairwise(stops):
+        saved = 1 - stop["total_bytes"] / above["total_bytes"]
+        assert stop["estimated_seconds"] <= above["estimated_seconds"] * max(
+            2 ** (100 * saved), 1.1
+        )
+
+
+def test_a_region_around_a_loop_keeps_the_rows_of_its_products(snug):
+    snug.write("""weight w: f32[512, 512]
+entry f(x: f32[4096, 512]) -> (y: f32[4096]) {
+  let h = tanh(x)
+  scan _ in arange(4) { h = h @ w }
+  return sum(h, -1)
+}
+""")
+    free, tiled = (snug.plan("model.snug", "--dial", f"tiles={level}") for level in (0, 2))
+    assert tiled["arena_bytes"] < free["arena_bytes"] / 10
+    assert "tiles of 24" in tiled["moves"][0]["what"]
 
 
 def test_a_budget_finds_the_plans_that_a_long_stride_skips(snug):
