@@ -1,4 +1,4 @@
-"""Times optimisers with and without the passes that put them in place: python3 -m bench.updates"""
+"""Times the updates of tables with and without the pass `sparse`: python3 -m bench.updates"""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.budget_steps import compare, prepare
+from tests.harness.values import Array
 
 TABLE = """import optim
 weight table = normal([{rows}, {width}])
@@ -19,20 +20,9 @@ entry train(ids: i64[{picks}]) -> (loss) {{
   return loss
 }}
 """
-LAYERS = """import optim
-weight w = [normal([2048, 2048]) / 45 for _ in range(6)]
-state moments = optim.adamw_state(w)
-entry train(x: f32[64, 2048]) -> (loss) {
-  let h = x
-  for p in w { h = tanh(h @ p) }
-  let loss = mean(h * h)
-  w, moments = optim.adamw(w, grad(loss, w), moments, 1e-5)
-  return loss
-}
-"""
 SGD = "table -= 0.1 * grad(loss, table)"
 ADAMW = "table, moments = optim.adamw(table, grad(loss, table), moments, 1e-5)"
-WITHOUT = ["--disable-pass", "sparse", "--disable-pass", "advance"]
+WITHOUT = ["--disable-pass", "sparse"]
 
 
 def main() -> None:
@@ -40,7 +30,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     rounds = parser.parse_args().rounds
     random = np.random.default_rng(0)
-    steps = {
+    steps: dict[str, tuple[str, dict[str, Array]]] = {
         "SGD, 256 of 1,000,000 rows of 50": (
             TABLE.format(rows=1_000_000, width=50, moments="zeros([])", picks=256, update=SGD),
             {"ids": random.integers(1_000_000, size=256)},
@@ -48,10 +38,6 @@ def main() -> None:
         "AdamW, 512 of 49,152 rows of 576": (
             TABLE.format(rows=49_152, width=576, moments="table", picks=512, update=ADAMW),
             {"ids": random.integers(49_152, size=512)},
-        ),
-        "AdamW, 6 layers of 2,048 x 2,048": (
-            LAYERS,
-            {"x": random.standard_normal((64, 2048), np.float32)},
         ),
     }
     for title, (source, inputs) in steps.items():
@@ -62,7 +48,7 @@ def main() -> None:
             np.save(folder / "input.npy", value)
             contenders = [
                 prepare(label, folder, folder / "step.snug", options, [f"{port}={name}/input.npy"])
-                for label, options in [("without the passes", WITHOUT), ("with them", [])]
+                for label, options in [("dense", WITHOUT), ("sparse", [])]
             ]
             print(f"\n{title}")
             compare(contenders, rounds)

@@ -124,13 +124,10 @@ static void add_goal(const Rewriter *rewriter, const Block *block, const Value *
 static void find_goals(const Rewriter *rewriter, const Block *block) {
   Value *const *olds = block_old_values(rewriter->builder->context, block);
   Map readers = find_last_readers(rewriter, block);
-  int first_write =
-      block->parent ? block->results.count : block->results.count - block->function->writes.count;
-  FOR_EACH (result, block->results) {
-    const Value *old = olds[result_at];
-    if (old || result_at >= first_write) {
-      add_goal(rewriter, block, result, old ? map_get(&readers, old) : NULL);
-    }
+  // An inner block's results may all end as states.
+  int outputs = block->parent ? 0 : block->results.count - block->function->writes.count;
+  for (int i = outputs; i < block->results.count; i++) {
+    add_goal(rewriter, block, block->results.items[i], olds[i] ? map_get(&readers, olds[i]) : NULL);
   }
   FOR_EACH (node, block->nodes) {
     if (reduces_to_scalar(node) && order_of(rewriter, node)->sink != &shared) {

@@ -89,21 +89,25 @@ static Value *cast_again(Builder *builder, const Value *value) {
 }
 
 // A loop's rounds go on sharing a cast that lies outside it.
-static bool widens_trained_weight(const Value *value, const Block *block) {
+static bool widens_trained_weight(const Value *value, int loop_depth) {
   const Value *root = value_under_views(value);
   const Value *source = value_is_widened(root) ? root->node->inputs[0] : root;
-  return source != root && root->block == block && value_is(source, &op_global) &&
+  return source != root && root->block->depth >= loop_depth && value_is(source, &op_global) &&
          source->node->attributes->global->is_mutable;
 }
 
 static void widen_for_product(Rewriter *rewriter, const Node *node) {
+  int *loop_depth = rewriter->data; // That of the innermost loop's body, or 0.
   if (node->op != &op_contract) {
+    int outer = *loop_depth;
+    *loop_depth = node->op == &op_loop ? rewriter->builder->block->depth + 1 : outer;
     rewrite_copy(rewriter, node);
+    *loop_depth = outer;
     return;
   }
   Value **operands = rewrite_operands(rewriter, node);
   for (int i = 0; i < node->operand_count; i++) {
-    if (widens_trained_weight(operands[i], rewriter->builder->block)) {
+    if (widens_trained_weight(operands[i], *loop_depth)) {
       operands[i] = cast_again(rewriter->builder, operands[i]);
     }
   }
@@ -112,6 +116,6 @@ static void widen_for_product(Rewriter *rewriter, const Node *node) {
 }
 
 Function *function_with_widenings_apart(Module *module, const Function *function) {
-  return function_without_dead_code(
-      module, rewrite_function(module, function, (Rewriter){.node = widen_for_product}));
+  Rewriter hooks = {.data = &(int){0}, .node = widen_for_product};
+  return function_without_dead_code(module, rewrite_function(module, function, hooks));
 }

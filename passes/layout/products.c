@@ -27,6 +27,7 @@ typedef struct Chooser {
   const bool *is_constant; // By the value's id, as is the next.
   const int *use_counts;
   bool optimises;
+  bool is_loop[MAX_BLOCK_DEPTH + 2]; // By depth: whether the open block is a loop's body.
 } Chooser;
 
 // A broadcast multiply and a sum, which fuse into one reduction kernel.
@@ -276,6 +277,15 @@ static Value *left_operand(Rewriter *rewriter, const Node *node, bool is_swapped
   return left_operand(rewriter, node, is_swapped, kernel);
 }
 
+// A pack leaves the loops that do not change its operand. Before a mere branch it would be held,
+// with all the others of that arm.
+static Block *block_for_pack(const Chooser *chooser, Block *block, const Value *operand) {
+  for (Block *inner = block; inner != operand->block; inner = inner->parent) {
+    block = chooser->is_loop[inner->depth] ? inner->parent : block;
+  }
+  return block;
+}
+
 static Value *build_on_kernel(Rewriter *rewriter, const Node *node, bool is_swapped) {
   const Chooser *chooser = rewriter->data;
   Builder *builder = rewriter->builder;
@@ -292,9 +302,8 @@ static Value *build_on_kernel(Rewriter *rewriter, const Node *node, bool is_swap
   bool may_split =
       kernel->reads_unpacked && batch == 0 && shape.depth.rank == 1 && !is_kept && !is_streamed;
   if (product_kernel_packs(kernel)) {
-    // The pack goes in the block of its operand, which may be outside this loop.
     Block *block = builder->block;
-    builder->block = right->block;
+    builder->block = block_for_pack(chooser, block, right);
     right = is_swapped ? build_swap_groups(builder, right, batch, shape.rows.rank) : right;
     right = pack_right(builder, chooser->target, kernel, node, right,
                        is_kept ? INT64_MAX : shape_bound(is_swapped ? shape.columns : shape.rows),
@@ -334,6 +343,8 @@ static Value *build_product(Rewriter *rewriter, const Node *node) {
 }
 
 static void layout_node(Rewriter *rewriter, const Node *node) {
+  Chooser *chooser = rewriter->data;
+  chooser->is_loop[rewriter->builder->block->depth + 1] = node->op == &op_loop;
   if (node->op == &op_contract && !node->attributes->kernel) {
     rewrite_set(rewriter, node->results[0], build_product(rewriter, node));
   } else {
@@ -346,6 +357,6 @@ Function *function_with_products_laid_out(Compilation *compilation, const Functi
   Module *module = compilation->module;
   Chooser chooser = {compilation, &compilation->options->target,
                      function_constants(module->context, function),
-                     function_use_counts(module->context, function), optimises};
+                     function_use_counts(module->context, function), .optimises = optimises};
   return rewrite_function(module, function, (Rewriter){.data = &chooser, .node = layout_node});
 }

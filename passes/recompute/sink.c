@@ -38,6 +38,13 @@ static void find_owners(Sinker *sinker, const Block *block) {
       bool is_capture = node->block_count > 0 && i >= node->operand_count;
       note_use(sinker, node->inputs[i], block, is_capture ? node : sinker->owners[node->id]);
     }
+    // What an arm passes on is needed whole, and already lies in the result's place.
+    for (int i = 0; node->op == &op_branch && i < 2 * node->result_count; i++) {
+      const Value *passed = branch_passed_value(node->results[i / 2], i % 2);
+      if (passed) {
+        note_use(sinker, passed, block, &shared);
+      }
+    }
   }
 }
 

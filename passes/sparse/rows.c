@@ -68,7 +68,8 @@ static Picker picker_new(Rewriter *rewriter, Values values) {
     find_leaves(&picker, value, &seen);
   }
   const Dim *sides[] = {
-      dim_constant(builder->dims, shape_bound(values.items[0]->type.shape) / picker.width),
+      dim_constant(builder->dims,
+                   size_floor_divide(shape_bound(values.items[0]->type.shape), picker.width)),
       dim_constant(builder->dims, picker.width)};
   picker.table = shape_new(builder->dims, sides, 2);
   Patches *patches = NEW_ARRAY(context, Patches, picker.leaves.count);
@@ -100,7 +101,7 @@ static Value *picked_rows(Picker *picker, const Value *value, bool is_sparse, in
   const Node *node = value->node;
   bool is_private = node && node->op->class == CLASS_ELEMENTWISE && dense_depth < DEEPEST_DENSE &&
                     sparsifier->use_counts[value->id] == 1 && !sparse_of(picker, value)->is_sparse;
-  if (is_sparse || is_private) {
+  if (node && (is_sparse || is_private)) {
     Value *operands[3] = {NULL};
     for (int i = 0; i < node->operand_count; i++) {
       const Value *operand = node->inputs[i];

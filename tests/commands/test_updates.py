@@ -19,11 +19,11 @@ entry train(x: f32[16, WIDTH]) -> (loss) {
   let h = cast(x, TYPE)
   for p in w { h = tanh(h @ p.T) }
   let loss = mean(f32(h) ** 2)
-  let g = grad(loss, w)
   %s
   return loss
 }
 """
+GRADIENT = "let g = grad(loss, w)"
 ADAM = "optim.adam_state(w)"
 OPTIMISERS = {
     "momentum": ("optim.sgd_state(w)", "w, s = optim.sgd(w, g, s, 0.1, 0.9, weight_decay = 0.1)"),
@@ -36,6 +36,7 @@ OPTIMISERS = {
         "s = {sum: s.sum + g, calls: s.calls + 1}\n"
         "  if s.calls % 4 == 0 { w, s.sum = w - s.sum, zeros_like(w) }",
     ),
+    "guarded": (ADAM, "if loss < 9 { w, s = optim.adam(w, grad(loss, w), s, 0.01) }"),
     "trust": (
         "zeros_like(w)",
         "s = 0.9 * s + g\n  w = map(fn(p, d) { p - d * sqrt(sum(p * p) / sum(d * d)) }, w, g + s)",
@@ -45,7 +46,8 @@ OPTIMISERS = {
 
 
 def step(name, layers=LAYERS, width=1024, element="f32"):
-    source = STEP % (layers, *OPTIMISERS[name])
+    state, update = OPTIMISERS[name]
+    source = STEP % (layers, state, update if "grad(" in update else f"{GRADIENT}\n  {update}")
     return source.replace("1024", str(width)).replace("TYPE = f32", f"TYPE = {element}")
 
 
