@@ -264,42 +264,15 @@ bool vectorize_reads(Rewriter *rewriter, const Node *loop) {
 
 // A second loop.
 
-// The values of the body that depend on a carried value that is too large to stack.
-static Map values_downstream(Context *context, const Block *body, int64_t small_bytes) {
-  Map downstream = {0};
-  for (size_t known = SIZE_MAX; known != downstream.count;) {
-    known = downstream.count;
-    FOR_EACH (parameter, body->parameters) {
-      if (value_bytes(parameter) > small_bytes ||
-          map_get(&downstream, body->results.items[parameter_at])) {
-        map_put(context, &downstream, parameter, parameter);
-      }
-    }
-    FOR_EACH (node, body->nodes) {
-      bool depends = false;
-      for (int i = 0; i < node->input_count; i++) {
-        depends |= map_get(&downstream, node->inputs[i]) != NULL;
-      }
-      for (int i = 0; depends && i < node->result_count; i++) {
-        map_put(context, &downstream, node->results[i], node);
-      }
-    }
-  }
-  return downstream;
-}
-
 static bool is_in_second(const Node *loop, const Map *downstream, int result) {
   const Block *body = loop->blocks[0];
   return map_get(downstream,
                  (result < loop->operand_count ? body->parameters : body->results).items[result]);
 }
 
-// A small view is stacked as it is. A vector that is read along both axes of a matrix, as in
-// `outer(h, h)`, then becomes two captures, of which one can be tiled without the other.
 static bool can_repeat(const Node *loop, const Node *node) {
   (void)loop;
-  return !node_exchanges(node) && node->op != &op_bind &&
-         (node->op != &op_reshape || node_regroups(node) || node->inputs[0]->type.shape.rank > 1);
+  return !node_exchanges(node) && node->op != &op_bind;
 }
 
 static Value *value_outside(void *rewriter, Value *value) {
@@ -356,6 +329,8 @@ static bool has_parallel_axis(Module *module, const Value *result) {
   return has_any;
 }
 
+// Small views are stacked as they are. A vector that is read along both axes of a matrix, as in
+// `outer(h, h)`, then becomes two captures, of which one can be tiled without the other.
 bool split_loop(Rewriter *rewriter, const Node *loop) {
   Restructurer *restructurer = rewriter->data;
   Context *context = restructurer->context;
@@ -365,9 +340,9 @@ bool split_loop(Rewriter *rewriter, const Node *loop) {
       has_parallel_axis(rewriter->builder->module, large)) {
     return false;
   }
-  Map downstream =
-      values_downstream(context, body, restructure_small_bytes(restructurer, loop, large));
-  ProducerQuery query = {large, body, .can_move = can_repeat, .moving = &downstream};
+  Map downstream = loop_values_downstream(restructurer, loop, large);
+  ProducerQuery query = {large, body, .can_move = can_repeat, .moving = &downstream,
+                         .stops_at_views = true};
   FOR_EACH (result, body->results) {
     if (is_in_second(loop, &downstream, result_at)) {
       PUSH(context, query.roots, result);

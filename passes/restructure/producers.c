@@ -46,7 +46,7 @@ bool producers_find(const Restructurer *restructurer, ProducerQuery query, Produ
     }
     bool can_move = node && query.can_move(query.result->node, node);
     if (value_bytes(value) <= small_bytes && can_leave(value) && !must_move &&
-        !(can_move && is_view_of_small(value, small_bytes))) {
+        !(can_move && !query.stops_at_views && is_view_of_small(value, small_bytes))) {
       map_put(context, &seen, value, value);
       PUSH(context, producers->leaves, value);
       continue;
@@ -169,4 +169,30 @@ const Value *loop_large_rows(const Restructurer *restructurer, const Node *loop)
     largest = whole && (!largest || value_bytes(whole) > value_bytes(largest)) ? whole : largest;
   }
   return largest;
+}
+
+Map loop_values_downstream(const Restructurer *restructurer, const Node *loop, const Value *large) {
+  Context *context = restructurer->context;
+  const Block *body = loop->blocks[0];
+  int64_t small_bytes = restructure_small_bytes(restructurer, loop, large);
+  Map downstream = {0};
+  for (size_t known = SIZE_MAX; known != downstream.count;) {
+    known = downstream.count;
+    FOR_EACH (parameter, body->parameters) {
+      if (value_bytes(parameter) > small_bytes ||
+          map_get(&downstream, body->results.items[parameter_at])) {
+        map_put(context, &downstream, parameter, parameter);
+      }
+    }
+    FOR_EACH (node, body->nodes) {
+      bool depends = false;
+      for (int i = 0; i < node->input_count; i++) {
+        depends |= map_get(&downstream, node->inputs[i]) != NULL;
+      }
+      for (int i = 0; depends && i < node->result_count; i++) {
+        map_put(context, &downstream, node->results[i], node);
+      }
+    }
+  }
+  return downstream;
 }

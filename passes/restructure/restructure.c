@@ -8,6 +8,7 @@
 //   fission.c   The loop stacks small values, and the large stack or sum is made of those after it,
 //               for all rounds at once.
 //   unroll.c    A short loop that carries any other large value becomes plain nodes.
+//   unroll.c    A `while` that carries one runs all its rounds, so that the other rules apply.
 //   fission.c   What the rounds make of the rows of a large value alone is made before the loop.
 //   fission.c   A long loop that carries a large value becomes two. The second has the large
 //               values, and few enough other nodes that it can be tiled.
@@ -91,7 +92,8 @@ static bool apply_rules(Rewriter *rewriter, const Node *node) {
   }
   return move_linear_readers(rewriter, node, 1.0 / LINEAR_SHARE) ||
          vectorize_results(rewriter, node) || move_linear_readers(rewriter, node, 1) ||
-         unroll_loop(rewriter, node) || vectorize_reads(rewriter, node);
+         unroll_loop(rewriter, node) || predicate_rounds(rewriter, node) ||
+         vectorize_reads(rewriter, node);
 }
 
 static bool apply_last_rule(Rewriter *rewriter, const Node *node) {

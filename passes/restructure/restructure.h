@@ -56,7 +56,8 @@ typedef struct ProducerQuery {
   const Block *block;
   Values roots;
   bool (*can_move)(const Node *control, const Node *node);
-  const Map *moving; // Values that are no leaves however small, and may be carried. Or null.
+  const Map *moving;   // Values that are no leaves however small, and may be carried. Or null.
+  bool stops_at_views; // A small view is a leaf, rather than what it is a view of.
 } ProducerQuery;
 
 // Returns false if the roots need a large value that is carried, or whose node cannot move.
@@ -79,6 +80,9 @@ Nodes loop_sum_links(const Restructurer *restructurer, const Node *loop, int ind
 // The largest carried result, if it is larger than all that the function reads or gives and memory
 // is worth time. Otherwise null.
 const Value *loop_largest_carried(const Restructurer *restructurer, const Node *loop);
+
+// The values of the body that depend on a carried one that is not small beside `large`.
+Map loop_values_downstream(const Restructurer *restructurer, const Node *loop, const Value *large);
 
 // The large computed value of which a node of the body takes a row in each round, and the largest
 // of those for all its nodes. Null if there is none.
@@ -108,6 +112,7 @@ bool vectorize_results(Rewriter *rewriter, const Node *loop);                 //
 bool vectorize_reads(Rewriter *rewriter, const Node *loop);                   // fission.c
 bool split_loop(Rewriter *rewriter, const Node *loop);                        // fission.c
 bool unroll_loop(Rewriter *rewriter, const Node *loop);                       // unroll.c
+bool predicate_rounds(Rewriter *rewriter, const Node *loop);                  // unroll.c
 bool select_results(Rewriter *rewriter, const Node *branch);                  // branches.c
 
 // linear.c: adds what stands for a node among the `readers`.

@@ -1,6 +1,8 @@
 // Unrolls a short loop that carries a large value. Each round's value is then made of the one
 // before it by plain nodes, so `stream` can compute any box of it from the small values.
+// A `while` first becomes a loop of a known count.
 #include "ir/copy.h"
+#include "passes/analysis/cost.h"
 #include "passes/analysis/inspect.h"
 #include "passes/restructure/restructure.h"
 
@@ -53,19 +55,18 @@ static void count_node(void *data, Node *node) {
   count->binds |= node->op == &op_bind;
 }
 
-static bool can_unroll(Module *module, const Node *loop) {
+static bool is_short(const Node *loop) {
   const Dim *rounds = loop->attributes->dim;
   BodyCount count = {0};
   block_walk(loop->blocks[0], count_node, &count);
   return dim_is_constant(rounds) && rounds->constant > 0 && rounds->constant <= MOST_ROUNDS &&
-         rounds->constant * count.nodes <= MOST_NODES && !count.binds &&
-         loop_has_like_rounds(module, loop);
+         rounds->constant * count.nodes <= MOST_NODES && !count.binds;
 }
 
 bool unroll_loop(Rewriter *rewriter, const Node *loop) {
   Builder *builder = rewriter->builder;
   const Value *large = loop_largest_carried(rewriter->data, loop);
-  if (!large || !can_unroll(builder->module, loop) ||
+  if (!large || !is_short(loop) || !loop_has_like_rounds(builder->module, loop) ||
       !restructure_accepts(rewriter->data, (Trade){loop, large, .how = "with its loop unrolled"},
                            1)) {
     return false;
@@ -87,5 +88,38 @@ bool unroll_loop(Rewriter *rewriter, const Node *loop) {
                           : build_concat(builder, &parts[(ptrdiff_t)i * count], count,
                                          loop->attributes->stacks[stack].axis));
   }
+  return true;
+}
+
+// The rounds after the last change nothing, but they do run, so the body must be unable to fail.
+// How many there are is unknown; they are taken to triple the time. A long loop only gains if it
+// can be split, which its condition prevents if that reads the large value.
+bool predicate_rounds(Rewriter *rewriter, const Node *loop) {
+  Restructurer *restructurer = rewriter->data;
+  Builder *builder = rewriter->builder;
+  const Block *old = loop->blocks[0];
+  const Value *large = loop_largest_carried(restructurer, loop);
+  if (!large || !loop->attributes->has_condition || node_can_fail(loop) || node_exchanges(loop)) {
+    return false;
+  }
+  Map downstream = loop_values_downstream(restructurer, loop, large);
+  Trade trade = {loop, large, "in a `while` that runs to its limit",
+                 .seconds = 2 * node_seconds(restructurer->target, loop, 0)};
+  if ((!is_short(loop) && map_get(&downstream, old->parameters.items[0])) ||
+      !restructure_accepts(restructurer, trade, 1)) {
+    return false;
+  }
+  rewrite_copy(rewriter, loop);
+  Node *copy = LAST(builder->block->nodes);
+  Block *body = copy->blocks[0];
+  Attributes *with = COPY_ARRAY(builder->context, Attributes, copy->attributes, 1);
+  with->has_condition = false;
+  copy->attributes = with;
+  builder->block = body;
+  FOR_EACH (parameter, body->parameters) {
+    Value **next = &body->results.items[parameter_at];
+    *next = build_where(builder, body->parameters.items[0], *next, parameter);
+  }
+  builder->block = body->parent;
   return true;
 }
