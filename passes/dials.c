@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { LAST_TILE_LEVEL = 9 };
+enum { LAST_TILE_LEVEL = 9, LAST_SEGMENT_LEVEL = 5 };
 
 typedef struct LocalLimits {
   Limits by_level[LAST_TILE_LEVEL + 1];
@@ -16,13 +16,14 @@ const DialInfo all_dials[DIAL_COUNT] = {
     [DIAL_REGIONS] = {"regions", "wider regions in more parts", 10, false},
     [DIAL_BOXES] = {"boxes", "large values made again for each group of readers", 4, false},
     [DIAL_RECOMPUTE] = {"recompute", "more recomputation", 10, true},
-    [DIAL_SEGMENTS] = {"segments", "loops in shorter segments", 4, false},
+    [DIAL_SEGMENTS] = {"segments", "loops in shorter segments", LAST_SEGMENT_LEVEL, false},
     [DIAL_OFFLOAD] = {"offload", "more offload", 9, true},
 };
 
 static Limits limits_with_tiles(Levels levels, int tiles) {
   static const double resident_shares[] = {1, 0.75, 0.55, 0.4, 0.28, 0.18, 0.1, 0.05, 0, -1};
   static const double boxes_prices[] = {0, 1, 8, 64, INFINITY};
+  int segments = levels.of[DIAL_SEGMENTS];
   int recompute = levels.of[DIAL_RECOMPUTE];
   return (Limits){
       .tile_level = tiles,
@@ -41,7 +42,7 @@ static Limits limits_with_tiles(Levels levels, int tiles) {
       .recompute_divisor = 1 << (2 * recompute),
       .recompute_share = pow(0.75, recompute),
       .recompute_price = 2 * recompute,
-      .segments = 1 << (2 * levels.of[DIAL_SEGMENTS]),
+      .segments = segments < LAST_SEGMENT_LEVEL ? 1 << (2 * segments) : INT32_MAX,
       .resident_share = resident_shares[levels.of[DIAL_OFFLOAD]],
   };
 }

@@ -205,7 +205,7 @@ static Block *build_body(Rewriter *rewriter, const LinearFunction *function, Val
   while (results.count < old->parameters.count) {
     PUSH(builder->context, results, rewrite_get(rewriter, old->results.items[results.count]));
   }
-  add_to_totals(rewriter, function, results.items[index], &results);
+  add_to_totals(rewriter, function, rewrite_get(rewriter, old->results.items[index]), &results);
   for (int i = old->parameters.count; i < old->results.count; i++) {
     PUSH(builder->context, results, rewrite_get(rewriter, old->results.items[i]));
   }
@@ -237,6 +237,7 @@ static void move_into_loop(Rewriter *rewriter, const LinearFunction *function) {
     reader->total = copy->results[carried + exit_at];
   }
   function->restructurer->readers = function->readers;
+  function->restructurer->readers_left = function->nodes.count;
 }
 
 void rewrite_linear_reader(Rewriter *rewriter, const Node *node) {

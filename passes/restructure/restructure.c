@@ -4,15 +4,14 @@
 // it can one that a body only reads. But what a loop carries or stacks, or a branch gives, exists
 // whole. Each rule here puts small results in its place. They are tried in this order:
 //
-//   linear.c    A linear function of a carried sum moves into the loop, which carries its result.
-//   fission.c   The loop stacks small values, and the large stack or sum is made of those after it,
-//               for all rounds at once.
-//   unroll.c    A short loop that carries any other large value becomes plain nodes.
-//   unroll.c    A `while` that carries one runs all its rounds, so that the other rules apply.
-//   fission.c   What the rounds make of the rows of a large value alone is made before the loop.
-//   fission.c   A long loop that carries a large value becomes two. The second has the large
-//               values, and few enough other nodes that it can be tiled.
-//   branches.c  Both arms' large values are computed after the branch, and one is selected.
+//   linear.c     A linear function of a carried sum moves into the loop, which carries its result.
+//   vectorize.c  The loop stacks small values, of which its large stack or sum is made after it.
+//   unroll.c     A short loop that carries any other large value becomes plain nodes. A `while`
+//                first becomes a loop that runs all its rounds.
+//   vectorize.c  What the rounds make of the rows of a large value alone is made before the loop.
+//   fission.c    A long loop that carries a large value becomes two. The second has the large
+//                values, and few enough other nodes that it can be tiled.
+//   branches.c   Both arms' large values are computed after the branch, and one is selected.
 //
 // Inner blocks come first, since a large result of theirs is in the way of the rules outside.
 #include "passes/restructure/restructure.h"
@@ -27,7 +26,7 @@ enum {
   SMALL_SHARE = 8,
   FORCED_SMALL_SHARE = 3,
   NEGLIGIBLE = 20,  // Less than one part in so many of the time is beyond what can be estimated.
-  MOST_WALKS = 16,  // At one depth.
+  MOST_WALKS = 64,  // At one depth.
   LINEAR_SHARE = 8, // Where fission may do as well, moving readers gets this fraction of the price.
 };
 
@@ -100,12 +99,14 @@ static bool apply_last_rule(Rewriter *rewriter, const Node *node) {
   return node->op == &op_loop && split_loop(rewriter, node);
 }
 
-// Once readers have moved, the old function is no guide to the rest, which waits for the next walk.
+// Among readers that have moved, the old function is no guide, so a loop there waits for the next
+// walk.
 static void restructure_node(Rewriter *rewriter, const Node *node) {
-  const Restructurer *restructurer = rewriter->data;
+  Restructurer *restructurer = rewriter->data;
   if (map_get(&restructurer->readers, node)) {
+    restructurer->readers_left--;
     rewrite_linear_reader(rewriter, node);
-  } else if (restructurer->readers.count > 0 || !is_candidate(restructurer, node) ||
+  } else if (restructurer->readers_left > 0 || !is_candidate(restructurer, node) ||
              node->results[0]->block->depth != restructurer->depth ||
              !restructurer->rule(rewriter, node)) {
     rewrite_copy(rewriter, node);

@@ -17,8 +17,9 @@ typedef struct Restructurer {
   int small_share;      // A value is small beside one that is so many times larger.
   int depth;            // Of the blocks whose loops and branches this walk may rewrite.
   bool (*rule)(Rewriter *rewriter, const Node *control);
-  int *use_count; // By the value's id.
-  Map readers;    // From a node to what linear.c has left to do there.
+  int *use_count;   // By the value's id.
+  Map readers;      // From a node to what linear.c has left to do there.
+  int readers_left; // Of those, the ones that the walk has yet to reach.
   bool has_changed;
 } Restructurer;
 
@@ -105,11 +106,31 @@ Values build_batched(Builder *builder, const Node *loop, const Node *node, Value
 // The value with the rounds as its first axis, whether or not it has them yet.
 Value *build_for_all_rounds(Builder *builder, const Node *loop, const Value *old, Value *value);
 
+// fission.c
+
+// A loop from which some work is taken out.
+typedef struct Fission {
+  Rewriter *rewriter;
+  Builder *builder;
+  const Node *loop;
+  Node *first;    // The loop's copy. What it need not compute any more is dead code.
+  Map all_rounds; // From a value of the old body to those of all rounds, on a new first axis.
+} Fission;
+
+// Adds the first loop, unless it is there, and has it stack these values of its body.
+void fission_stack_leaves(Fission *fission, Values leaves);
+
+// What stands for an old value outside the loop: that of all rounds if the body defines it.
+Value *fission_value(const Fission *fission, const Value *old);
+
+// One round's part of that, for the body of a new loop.
+Value *fission_row(const Fission *fission, const Value *old);
+
 // The rules. Each adds what stands for a loop or a branch and returns true, or adds nothing.
 
 bool move_linear_readers(Rewriter *rewriter, const Node *loop, double share); // linear.c
-bool vectorize_results(Rewriter *rewriter, const Node *loop);                 // fission.c
-bool vectorize_reads(Rewriter *rewriter, const Node *loop);                   // fission.c
+bool vectorize_results(Rewriter *rewriter, const Node *loop);                 // vectorize.c
+bool vectorize_reads(Rewriter *rewriter, const Node *loop);                   // vectorize.c
 bool split_loop(Rewriter *rewriter, const Node *loop);                        // fission.c
 bool unroll_loop(Rewriter *rewriter, const Node *loop);                       // unroll.c
 bool predicate_rounds(Rewriter *rewriter, const Node *loop);                  // unroll.c
