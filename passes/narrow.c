@@ -13,6 +13,7 @@ static const double MOST_SHARE = 0.875; // Of a value, in all its boxes together
 typedef struct Narrower {
   Bounds bounds;
   int64_t fewest_elements;
+  int64_t large_bytes;
   Map readers; // From each slice or gather that is computed whole to its part.
 } Narrower;
 
@@ -27,14 +28,18 @@ static bool reads_part(const Narrower *narrower, const Node *node) {
          shape_bound(source->type.shape) >= narrower->fewest_elements;
 }
 
-// Every index is checked, whether its element is used or not.
-static bool saves_work(const Node *node, Parts parts, int whole_demands) {
+// Even a small saving is taken in a large value: without the slice, its readers can take over its
+// buffer, and stream with it. Every index is checked, whether its element is used or not.
+static bool saves_work(const Narrower *narrower, const Node *node, Parts parts, int whole_demands) {
   double share = 0;
   FOR_EACH (part, parts) {
     share += box_share(part->box, part->value->type.shape);
   }
-  return whole_demands == 0 && share <= MOST_SHARE && !node_exchanges(node) &&
-         (node->op == &op_require || !node_can_fail(node)) && !node_edits_resident(node);
+  bool is_large = value_bytes(node->results[0]) > narrower->large_bytes;
+  return whole_demands == 0 &&
+         (share <= MOST_SHARE || (is_large && share < 1 && parts.count == 1)) &&
+         !node_exchanges(node) && (node->op == &op_require || !node_can_fail(node)) &&
+         !node_edits_resident(node);
 }
 
 static void demand_results(Bounds *bounds, const Block *block) {
@@ -46,7 +51,7 @@ static void demand_results(Bounds *bounds, const Block *block) {
 // A node that stays as it is has its own demands, so that its operands know all their readers.
 static bool computes_parts(Bounds *bounds, const Node *node, Parts parts, int whole_demands) {
   Narrower *narrower = bounds->data;
-  if (saves_work(node, parts, whole_demands)) {
+  if (saves_work(narrower, node, parts, whole_demands)) {
     return true;
   }
   if (reads_part(narrower, node)) {
@@ -78,7 +83,8 @@ static void narrow_node(Rewriter *rewriter, const Node *node) {
 static Function *narrowed(const Compilation *compilation, const Function *function) {
   Module *module = compilation->module;
   Narrower narrower = {{module, computes_parts, &narrower, .round = NULL},
-                       .fewest_elements = compilation->options->forced_tile ? 0 : FEWEST_ELEMENTS};
+                       .fewest_elements = compilation->options->forced_tile ? 0 : FEWEST_ELEMENTS,
+                       .large_bytes = compilation->options->target.last_cache_bytes};
   Nodes nodes = function_nodes(module->context, function);
   bool has_reader = false;
   FOR_EACH (node, nodes) {

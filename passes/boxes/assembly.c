@@ -6,13 +6,24 @@
 
 // Concats, and so pads. Each operand gives what it has of the box, which may be nothing.
 
+static Value *nearest_inside(Builder *builder, const Picks *picks, Value *positions) {
+  const Dim *last = dim_offset(picks->value->type.shape.dims[picks->source.axis], -1);
+  positions = build_binary(builder, &op_minimum, positions, build_index(builder, last));
+  return build_binary(builder, &op_maximum, positions,
+                      build_scalar(builder, SNUG_I64, (Scalar){0}));
+}
+
 static void demand_concat(Bounds *bounds, Part *part) {
   Box box = part->box;
   bool has_any = false;
   for (int i = 0; i < part->node->operand_count; i++) {
-    const Dim *length = part->node->inputs[i]->type.shape.dims[box.axis];
-    if (box_section(box, length).count->high > 0 ||
-        (!has_any && i + 1 == part->node->operand_count)) {
+    const Value *operand = part->node->inputs[i];
+    const Dim *length = operand->type.shape.dims[box.axis];
+    if (box.picks) {
+      Picks inside = {NULL, box, operand, part->node, nearest_inside, .times = 1};
+      part_demand(bounds, part, i, box_of_picks(bounds, box.axis, box.length, inside));
+    } else if (box_section(box, length).count->high > 0 ||
+               (!has_any && i + 1 == part->node->operand_count)) {
       part_demand(bounds, part, i, box);
       has_any = true;
     } else {
@@ -22,9 +33,28 @@ static void demand_concat(Bounds *bounds, Part *part) {
   }
 }
 
+// Each operand has an element for every pick. That of the last one which starts before it counts.
+static Value *chosen_elements(PartBuilder *builder, const Part *part, Value **operands) {
+  Builder *nodes = builder->rewriter->builder;
+  Value *positions = part_positions(builder, part->box);
+  Value *chosen = operands[0];
+  Shape shape = chosen->type.shape;
+  const Dim *start = dim_constant(nodes->dims, 0);
+  for (int i = 1; i < part->node->operand_count; i++) {
+    start = dim_add(start, part->node->inputs[i - 1]->type.shape.dims[part->box.axis]);
+    Value *is_before = build_binary(nodes, &op_less, positions, build_index(nodes, start));
+    uint32_t others = axes_from(0, shape.rank) & ~axes_from(part->box.axis, 1);
+    chosen = build_where(nodes, build_spread(nodes, is_before, shape, others), chosen, operands[i]);
+  }
+  return chosen;
+}
+
 static Value *const *build_concat_part(PartBuilder *builder, const Part *part) {
   Builder *nodes = builder->rewriter->builder;
   Value **operands = part_operands(builder, part);
+  if (part->box.picks) {
+    return part_result(builder, chosen_elements(builder, part, operands));
+  }
   int count = 0;
   for (int i = 0; i < part->node->operand_count; i++) {
     operands[count] = operands[i];
@@ -34,7 +64,19 @@ static Value *const *build_concat_part(PartBuilder *builder, const Part *part) {
                                          : build_concat(nodes, operands, count, part->box.axis));
 }
 
-const BoxRule concat_rule = {widen_to_range, demand_concat, build_concat_part};
+// The length of a range is the sum of its operands' lengths, which must not get too involved. A
+// list takes an element from every operand, so none may be empty.
+static Box widen_concat(Bounds *bounds, const Value *value, Box box) {
+  const Node *node = value->node;
+  int64_t each = box_factors(box, value->type.shape.dims[box.axis]);
+  bool can = each == 0 || node->operand_count * (each + 4) <= 6 * MOST_BOX_FACTORS;
+  for (int i = 0; box.picks && i < node->operand_count; i++) {
+    can &= node->inputs[i]->type.shape.dims[box.axis]->low > 0;
+  }
+  return can ? widen_to_few(bounds, value, box, node->operand_count) : whole_box;
+}
+
+const BoxRule concat_rule = {widen_concat, demand_concat, build_concat_part};
 
 // Updates. The box of the base is updated with the elements that fall into it.
 

@@ -84,6 +84,16 @@ Box widen_to_range(Bounds *bounds, const Value *value, Box box) {
   return box.picks ? whole_box : box_covering(box);
 }
 
+Box widen_to_few(Bounds *bounds, const Value *value, Box box, int64_t times) {
+  bool is_few = box.picks && box_share(box, value->type.shape) * (double)times < 1;
+  return is_few ? box : widen_to_range(bounds, value, box);
+}
+
+Box box_of_picks(Bounds *bounds, int axis, const Dim *length, Picks picks) {
+  return (Box){axis, dim_constant(length->table, 0), 1, length,
+               COPY_ARRAY(bounds->module->context, Picks, &picks, 1)};
+}
+
 void bounds_note_blocks(Bounds *bounds, const Dim *position, const Dim *block) {
   const Dim *stride = bounds->round ? dim_coefficient(position, bounds->round) : NULL;
   if (!stride || dim_is(stride, 0) || dim_exact_divide(stride, block)) {
@@ -211,7 +221,8 @@ static void assign_part(Bounds *bounds, Demand *demand, Parts *parts) {
   const Value *value = demand->value;
   const BoxRule *rule = rule_for(bounds, value, demand->box.axis);
   Box box = rule ? rule->widen(bounds, value, demand->box) : whole_box;
-  if (box_is_whole(box, value->type.shape)) {
+  if (box_is_whole(box, value->type.shape) ||
+      box_factors(box, value->type.shape.dims[box.axis]) > MOST_BOX_FACTORS) {
     return;
   }
   FOR_EACH (part, *parts) {

@@ -12,12 +12,11 @@
 typedef struct Part Part;
 
 // That a box of a value is read.
-struct Demand {
+typedef struct Demand {
   const Value *value;
   Box box;
-  Part *part;   // What computes the box, or null if it is cut from the whole value.
-  Value *picks; // Once they are built, if boxes have this demand as their picks: its elements.
-};
+  Part *part; // What computes the box, or null if it is cut from the whole value.
+} Demand;
 
 typedef Vector(Demand *) Demands;
 

@@ -7,7 +7,7 @@
 
 #include "passes/analysis/tiling.h"
 
-typedef struct Demand Demand;
+typedef struct Picks Picks;
 
 // The positions `begin + i * step` of an axis, for each i below `length`, as far as they exist.
 //
@@ -19,9 +19,9 @@ typedef struct Box {
   const Dim *begin;
   int64_t step; // Positive, unless there are picks.
   const Dim *length;
-  // If not null, the positions are `begin + pick * step` instead, for each element of this part of
-  // a tensor of indices. They all exist.
-  const Demand *picks;
+  // If not null, the positions are `begin + pick * step` instead, for each of a list that is known
+  // only at run time. They all exist.
+  Picks *picks;
 } Box;
 
 static const Box whole_box = {.axis = NO_AXIS};
@@ -49,6 +49,15 @@ bool box_merge(Box *box, Box other);
 
 // The share of the shape's elements that the box has, at their bounds.
 double box_share(Box box, Shape shape);
+
+// About how many atoms the box's length has when it is clipped to this extent and written out.
+// Boxes of boxes could exceed what a dimension may have, so one with more than the limit is not
+// made.
+enum { MOST_BOX_FACTORS = 64 };
+
+static inline int64_t box_factors(Box box, const Dim *extent) {
+  return 2 * box.begin->factors + box.length->factors + extent->factors;
+}
 
 // Positions that all exist: a box after clipping. The step may be negative.
 typedef struct Section {

@@ -7,18 +7,22 @@ Box part_box(const PartBuilder *builder, Box box) {
   return box;
 }
 
+static const Dim *picks_count(const PartBuilder *builder, const Picks *picks) {
+  if (!picks->indices) {
+    return dim_scale(picks_count(builder, picks->source.picks), picks->times);
+  }
+  Box box = picks->indices->box;
+  Shape shape = picks->indices->value->type.shape;
+  if (box.axis != NO_AXIS) {
+    shape = shape_with(shape, box.axis, part_section(builder, picks->indices->value, box).count);
+  }
+  return shape_count(builder->bounds->module->dims, shape);
+}
+
 Section part_section(const PartBuilder *builder, const Value *value, Box box) {
   box = part_box(builder, box);
-  if (!box.picks) {
-    return box_section(box, value->type.shape.dims[box.axis]);
-  }
-  Box of_indices = box.picks->box;
-  Shape indices = box.picks->value->type.shape;
-  if (of_indices.axis != NO_AXIS) {
-    indices = shape_with(indices, of_indices.axis,
-                         part_section(builder, box.picks->value, of_indices).count);
-  }
-  return (Section){box.begin, box.step, shape_count(box.begin->table, indices)};
+  return box.picks ? (Section){box.begin, box.step, picks_count(builder, box.picks)}
+                   : box_section(box, value->type.shape.dims[box.axis]);
 }
 
 Value *const *part_result(PartBuilder *builder, Value *result) {
@@ -51,7 +55,7 @@ Value *const *part_build(PartBuilder *builder, Part *part) {
   const Location *outer = nodes->context->location;
   nodes->context->location = part->node->location;
   part->results = part->rule->build(builder, part);
-  if (part->node->result_count == 1 && part->box.axis != NO_AXIS && !part->box.picks) {
+  if (part->node->result_count == 1 && part->box.axis != NO_AXIS) {
     part->results =
         part_result(builder, build_slice_axis(nodes, part->results[0], part->box.axis,
                                               dim_constant(nodes->dims, 0),
@@ -78,24 +82,25 @@ Value *part_read_section(PartBuilder *builder, const Demand *demand, Section sec
   return section_extract(nodes, source_of(builder, demand), demand->box.axis, held, section);
 }
 
-// The positions that a box with picks has.
-static Value *picked_positions(PartBuilder *builder, Box box) {
+Value *part_positions(PartBuilder *builder, Box box) {
   Builder *nodes = builder->rewriter->builder;
-  Demand *indices = (Demand *)box.picks;
-  if (!indices->picks) {
-    Value *part = part_read(builder, indices);
-    const Dim *count = shape_count(nodes->dims, part->type.shape);
-    indices->picks = build_reshape(nodes, part, shape_new(nodes->dims, &count, 1));
+  Picks *picks = box.picks;
+  if (!picks->built) {
+    Value *all = picks->indices
+                     ? part_read(builder, picks->indices)
+                     : picks->derive(nodes, picks, part_positions(builder, picks->source));
+    const Dim *count = shape_count(nodes->dims, all->type.shape);
+    picks->built = build_reshape(nodes, all, shape_new(nodes->dims, &count, 1));
   }
-  Value *positions = indices->picks;
+  box = part_box(builder, box);
+  Value *positions = picks->built;
   if (box.step != 1) {
     positions = build_binary(nodes, &op_multiply, positions,
                              build_scalar(nodes, SNUG_I64, (Scalar){.integer = box.step}));
   }
   return dim_is(box.begin, 0)
              ? positions
-             : build_binary(nodes, &op_add, positions,
-                            build_iota(nodes, (Type){.element = SNUG_I64}, box.begin));
+             : build_binary(nodes, &op_add, positions, build_index(nodes, box.begin));
 }
 
 Value *part_read(PartBuilder *builder, const Demand *demand) {
@@ -107,7 +112,7 @@ Value *part_read(PartBuilder *builder, const Demand *demand) {
     return part_read_section(builder, demand, part_section(builder, demand->value, box));
   }
   Builder *nodes = builder->rewriter->builder;
-  Value *positions = picked_positions(builder, part_box(builder, box));
+  Value *positions = part_positions(builder, box);
   Value *rows = build_move_axis(nodes, source_of(builder, demand), box.axis, 0);
   return build_move_axis(nodes, build_gather(nodes, rows, &positions, 1, 0), 0, box.axis);
 }

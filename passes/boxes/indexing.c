@@ -3,12 +3,8 @@
 #include "passes/boxes/line.h"
 #include "passes/boxes/rules.h"
 
-static Value *index_scalar(Builder *builder, const Dim *dim) {
-  return build_iota(builder, (Type){.element = SNUG_I64}, dim);
-}
-
 static Value *counted_from(Builder *builder, Value *indices, const Dim *start) {
-  return build_binary(builder, &op_subtract, indices, index_scalar(builder, start));
+  return build_binary(builder, &op_subtract, indices, build_index(builder, start));
 }
 
 // Turns indices into the whole table into indices into its section. The table gets a spare row at
@@ -19,7 +15,7 @@ static void divert_outside(Builder *builder, Value **table, Value **indices, int
               shape_with((*table)->type.shape, axis, dim_constant(builder->dims, 1))};
   *table = build_concat(builder, (Value *[]){*table, build_filled(builder, row, spare)}, 2, axis);
   Value *local = counted_from(builder, *indices, section.start);
-  Value *end = index_scalar(builder, section.count);
+  Value *end = build_index(builder, section.count);
   Value *is_before =
       build_binary(builder, &op_less, local, build_scalar(builder, SNUG_I64, (Scalar){0}));
   *indices = build_where(builder, is_before, end, build_binary(builder, &op_minimum, local, end));
@@ -41,10 +37,19 @@ static Box rows_to_gather(Bounds *bounds, const Part *part, int operand) {
   if (box.axis != NO_AXIS && !box.picks && index_line(bounds, indices, box.axis, &line)) {
     return box_on_axis(line_image(bounds, line, box_covering(box)), axis);
   }
-  Shape picks = indices->type.shape;
-  picks = box.axis == NO_AXIS ? picks : shape_with(picks, box.axis, box.length);
-  return (Box){axis, dim_constant(bounds->module->dims, 0), 1,
-               shape_count(bounds->module->dims, picks), part->operands[operand]};
+  // Indices that are the same for a whole batch name each row once.
+  const Value *own = value_under(indices, &op_broadcast);
+  Shape picks = own->type.shape;
+  int own_axis = box.axis - (indices->type.shape.rank - picks.rank);
+  if (box.axis != NO_AXIS && own_axis >= 0 &&
+      picks.dims[own_axis] == indices->type.shape.dims[box.axis]) {
+    box.axis = own_axis;
+    picks = shape_with(picks, own_axis, box.length);
+  } else {
+    box = whole_box;
+  }
+  return box_of_picks(bounds, axis, shape_count(bounds->module->dims, picks),
+                      (Picks){.indices = bounds_demand(bounds, own, box)});
 }
 
 static void demand_gather(Bounds *bounds, Part *part) {
@@ -73,10 +78,14 @@ static Value *const *build_gather_part(PartBuilder *builder, const Part *part) {
   Value **operands = part_operands(builder, part);
   if (table->part) {
     Value **indices = &operands[table->box.axis - part->node->attributes->batch_rank + 1];
-    *indices =
-        table->box.picks
-            ? build_positions(nodes, (*indices)->type.shape)
-            : counted_from(nodes, *indices, part_section(builder, table->value, table->box).start);
+    if (table->box.picks) {
+      Value *positions =
+          build_positions(nodes, part_read(builder, table->box.picks->indices)->type.shape);
+      *indices = build_broadcast(nodes, positions, (*indices)->type.shape);
+    } else {
+      *indices =
+          counted_from(nodes, *indices, part_section(builder, table->value, table->box).start);
+    }
   }
   return part_rebuild(builder, part, operands, NULL);
 }

@@ -16,6 +16,28 @@ typedef struct BoxRule {
   Value *const *(*build)(PartBuilder *builder, const Part *part);
 } BoxRule;
 
+// A list of positions. It is the elements of a gather's indices, or a rule derives it from the
+// positions of a box: the taps of their windows, or the nearest that an operand of a concat has.
+struct Picks {
+  const Demand *indices;
+  Box source;
+  const Value *value; // The one that the list picks from.
+  const Node *reader; // Whose rule has derived it.
+  Value *(*derive)(Builder *builder, const Picks *picks, Value *positions);
+  int64_t times; // How many it has for each position of the source.
+  Value *built;
+};
+
+static inline Value *build_index(Builder *builder, const Dim *dim) {
+  return build_iota(builder, (Type){.element = SNUG_I64}, dim);
+}
+
+// The box of `picks.value` that has those picks.
+Box box_of_picks(Bounds *bounds, int axis, const Dim *length, Picks picks);
+
+// The positions of a box with picks, as a vector.
+Value *part_positions(PartBuilder *builder, Box box);
+
 extern const BoxRule factor_rule, slice_rule, reshape_rule, unfold_rule; // views.c
 extern const BoxRule concat_rule, update_rule, cumulative_rule;          // assembly.c
 extern const BoxRule gather_rule, scatter_rule;                          // indexing.c
@@ -23,6 +45,9 @@ extern const BoxRule gather_rule, scatter_rule;                          // inde
 // For the rules' `widen`.
 Box widen_nothing(Bounds *bounds, const Value *value, Box box);
 Box widen_to_range(Bounds *bounds, const Value *value, Box box);
+
+// Leaves a list as it is, while `times` as many picks are still few.
+Box widen_to_few(Bounds *bounds, const Value *value, Box box, int64_t times);
 
 // For their `demand`. An operand that is skipped is not read at all.
 void part_demand(Bounds *bounds, Part *part, int operand, Box box);

@@ -2,6 +2,8 @@
 #include "passes/boxes/rules.h"
 #include "support/sizes.h"
 
+enum { FEWEST_BLOCKS = 64 };
+
 // Along a parallel factor. The blocks of a loop or a branch can only be tiled by a range.
 
 static Box widen_factor(Bounds *bounds, const Value *value, Box box) {
@@ -103,7 +105,9 @@ static Box widen_slice(Bounds *bounds, const Value *value, Box box) {
 
 const BoxRule slice_rule = {widen_slice, demand_slice, build_slice_part};
 
-// Reshapes. An axis of the result and its partner in the operand consist of equally many blocks.
+// Reshapes. An axis of the result and its partner in the operand consist of equally many blocks, as
+// when one is split or merged. Where they have none in common, a range of the result's rows is a
+// range of the flattened tensor, which some of the operand's rows cover.
 
 typedef struct BlockLengths {
   int source_axis;
@@ -119,6 +123,9 @@ static BlockLengths block_lengths(Bounds *bounds, const Value *value, int axis) 
   const Dim *count = dim_exact_divide(source, result) ? result : source;
   if (dim_is_constant(source) && dim_is_constant(result)) {
     count = dim_constant(result->table, size_common_divisor(source->constant, result->constant));
+  }
+  if (count->high < FEWEST_BLOCKS && count != source && count != result) {
+    return (BlockLengths){.source_axis = source_axis};
   }
   return (BlockLengths){source_axis, dim_exact_divide(source, count),
                         dim_exact_divide(result, count)};
@@ -152,18 +159,59 @@ static Box widen_reshape(Bounds *bounds, const Value *value, Box box) {
     return box;
   }
   if (!block.result || box.picks) {
-    return whole_box;
+    return widen_to_range(bounds, value, box);
   }
   bounds_note_blocks(bounds, box.begin, block.result);
   return scaled(in_blocks(box_covering(box), block.result), box.axis, block.result);
 }
 
+static const Dim *row_length(const Value *value, int axis) {
+  Shape shape = value->type.shape;
+  return shape_count(shape.dims[axis]->table, shape_part(shape, axis + 1, shape.rank));
+}
+
+// Where the length of a row is not a constant, their ratio bounds the count better than a quotient.
+static Box rows_around(const Part *part, int source_axis) {
+  enum { MOST_RATIO = 4 };
+  const Dim *length = row_length(part->value, part->box.axis);
+  const Dim *source = row_length(part->node->inputs[0], source_axis);
+  Box rows = in_blocks(scaled(part->box, source_axis, length), source);
+  for (int ratio = 1; ratio <= MOST_RATIO && !dim_is_constant(rows.length); ratio++) {
+    if (dim_at_most(length, dim_scale(source, ratio)) ||
+        dim_at_most(length, dim_offset(source, ratio - 1))) {
+      rows.length = dim_offset(dim_scale(part->box.length, ratio), 1);
+      break;
+    }
+  }
+  return rows;
+}
+
 static void demand_reshape(Bounds *bounds, Part *part) {
   BlockLengths block = block_lengths(bounds, part->value, part->box.axis);
+  if (!block.result) {
+    part_demand(bounds, part, 0, rows_around(part, block.source_axis));
+    return;
+  }
   part_demand(bounds, part, 0,
               block.source == block.result
                   ? box_on_axis(part->box, block.source_axis)
                   : scaled(in_blocks(part->box, block.result), block.source_axis, block.source));
+}
+
+// The elements of the part's rows, on one axis.
+static Value *flat_rows(PartBuilder *builder, const Part *part, Section rows) {
+  Builder *nodes = builder->rewriter->builder;
+  const Demand *demand = part->operands[0];
+  int axis = demand->box.axis;
+  Value *source = part_read(builder, demand);
+  Shape shape = source->type.shape;
+  const Dim *count = shape_count(nodes->dims, shape_part(shape, axis, shape.rank));
+  source = build_reshape(nodes, source, shape_with(shape_part(shape, 0, axis + 1), axis, count));
+  const Dim *length = row_length(part->value, part->box.axis);
+  const Dim *held = dim_multiply(part_section(builder, demand->value, demand->box).start,
+                                 row_length(demand->value, axis));
+  return build_slice_axis(nodes, source, axis, dim_subtract(dim_multiply(rows.start, length), held),
+                          dim_multiply(rows.count, length));
 }
 
 // The lengths are written as multiples of the number of blocks, so that the reshape stays a plain
@@ -175,7 +223,11 @@ static Value *const *build_reshape_part(PartBuilder *builder, const Part *part) 
   BlockLengths block = block_lengths(builder->bounds, part->value, axis);
   Value *source = NULL;
   const Dim *length = NULL;
-  if (block.source == block.result) {
+  if (!block.result) {
+    Section rows = part_section(builder, part->value, part->box);
+    source = flat_rows(builder, part, rows);
+    length = rows.count;
+  } else if (block.source == block.result) {
     source = part_read(builder, part->operands[0]);
     length = source->type.shape.dims[block.source_axis];
   } else {
@@ -191,24 +243,49 @@ static Value *const *build_reshape_part(PartBuilder *builder, const Part *part) 
 
 const BoxRule reshape_rule = {widen_reshape, demand_reshape, build_reshape_part};
 
-// Windows: a range of them covers a longer range of the operand, which is the overlap of tiles.
+// Windows: a range of them covers a longer range of the operand, which is the overlap of tiles. A
+// list of them needs the taps of each, end to end.
+
+static Value *taps_of(Builder *builder, const Picks *picks, Value *windows) {
+  const Attributes *with = picks->reader->attributes;
+  const Dim *length = picks->value->type.shape.dims[with->axis];
+  Type line = {SNUG_I64, shape_new(builder->dims, &length, 1)};
+  Value *all = build_unfold(builder, build_iota(builder, line, dim_constant(builder->dims, 0)), 0,
+                            with->dim, with->stride, with->dilation);
+  return build_gather(builder, all, &windows, 1, 0);
+}
 
 static void demand_unfold(Bounds *bounds, Part *part) {
-  const Attributes *with = part->node->attributes;
+  const Node *node = part->node;
+  const Attributes *with = node->attributes;
+  Box box = part->box;
+  if (box.picks) {
+    Picks taps = {NULL, box, node->inputs[0], node, taps_of, .times = with->dim->constant};
+    part_demand(bounds, part, 0,
+                box_of_picks(bounds, box.axis, dim_scale(box.length, taps.times), taps));
+    return;
+  }
   const Dim *reach = dim_offset(dim_scale(dim_offset(with->dim, -1), with->dilation), 1);
-  const Dim *length = dim_add(dim_scale(dim_offset(part->box.length, -1), with->stride), reach);
-  part_demand(bounds, part, 0,
-              box_range(with->axis, dim_scale(part->box.begin, with->stride), length));
+  const Dim *length = dim_add(dim_scale(dim_offset(box.length, -1), with->stride), reach);
+  part_demand(bounds, part, 0, box_range(box.axis, dim_scale(box.begin, with->stride), length));
 }
 
 static Value *const *build_unfold_part(PartBuilder *builder, const Part *part) {
-  return part_rebuild(builder, part, part_operands(builder, part), NULL);
+  const Attributes *with = part->node->attributes;
+  Value **operands = part_operands(builder, part);
+  if (!part->box.picks) {
+    return part_rebuild(builder, part, operands, NULL);
+  }
+  return part_result(builder, build_unfold(builder->rewriter->builder, operands[0], with->axis,
+                                           with->dim, with->dim->constant, 1));
 }
 
 static Box widen_unfold(Bounds *bounds, const Value *value, Box box) {
-  bool is_far =
-      value->node->attributes->stride > value->node->inputs[0]->type.shape.dims[box.axis]->high;
-  return is_far ? whole_box : widen_to_range(bounds, value, box);
+  const Attributes *with = value->node->attributes;
+  if (with->stride > value->node->inputs[0]->type.shape.dims[box.axis]->high) {
+    return whole_box;
+  }
+  return widen_to_few(bounds, value, box, dim_is_constant(with->dim) ? with->dim->high : INT64_MAX);
 }
 
 const BoxRule unfold_rule = {widen_unfold, demand_unfold, build_unfold_part};

@@ -14,8 +14,9 @@
 enum {
   MOST_READERS = 512,
   MOST_MEMBERS = 96,
-  LOOKUP_ROWS = 64, // A gather of up to so many rows' elements is a reduction over its table.
-  BOX_SLACK = 8,    // An axis is passed over if another gives boxes this many times smaller.
+  LOOKUP_ROWS = 64,   // A gather of up to so many rows' elements is a reduction over its table.
+  SLIGHT_SHARE = 256, // A reader that needs less of the web has no use for a loop to share.
+  BOX_SLACK = 8,      // An axis is passed over if another gives boxes this many times smaller.
 };
 
 typedef struct Grouper {
@@ -217,30 +218,47 @@ static ReaderGroup *group_led_by(const Grouper *grouper, TiledNode lead) {
   return NULL;
 }
 
-// What the group spends on the web's values, for each of its readers.
-static double seconds_each(const ReaderGroup *group) {
+// What the group spends on the web's values. If it has fewer members than the other, the rest will
+// need a loop like that one.
+static double seconds_beside(const ReaderGroup *group, const ReaderGroup *other) {
   double seconds = group->seconds;
   FOR_EACH (member, group->region.members) {
     seconds -= node_seconds(group->region.info->target, member.node, 0);
   }
-  return fmax(seconds, 0) / group->region.members.count;
+  int count = other->region.members.count;
+  int missing = count - group->region.members.count;
+  double loop = fmin(other->seconds, group->web->seconds);
+  return fmax(seconds, 0) + (missing > 0 ? loop * missing / (count - 1) : 0);
 }
 
 static bool is_better(const ReaderGroup *group, const ReaderGroup *other) {
   if (group->needs_whole != other->needs_whole) {
     return other->needs_whole;
   }
-  if (size_min(group->largest_box, other->largest_box) <
-          size_max(group->largest_box, other->largest_box) / BOX_SLACK &&
-      size_max(group->largest_box, other->largest_box) > group->web->largest_bytes / BOX_SLACK) {
+  int64_t larger = size_max(group->largest_box, other->largest_box);
+  if (size_min(group->largest_box, other->largest_box) < larger / BOX_SLACK &&
+      larger > group->web->largest_bytes / BOX_SLACK) {
     return group->largest_box < other->largest_box;
   }
-  return seconds_each(group) < 0.9 * seconds_each(other);
+  return seconds_beside(group, other) < 0.9 * seconds_beside(other, group);
+}
+
+static ReaderGroup *direct_group(const Grouper *grouper, const Node *reader) {
+  if (reader->op != &op_slice && reader->op != &op_gather) {
+    return NULL;
+  }
+  ReaderGroup *group = NEW(grouper->info->context, ReaderGroup);
+  *group = (ReaderGroup){.web = grouper->web, .is_direct = true};
+  PUSH(grouper->info->context, group->region.members, (TiledNode){.node = reader});
+  return group_size(group) && !group->needs_whole ? group : NULL;
 }
 
 // Outer axes are tried first, and win ties, since their boxes lie in fewer pieces.
 static ReaderGroup *best_group(const Grouper *grouper, const Node *lead) {
-  ReaderGroup *best = NULL;
+  ReaderGroup *best = direct_group(grouper, lead);
+  if (best && (lead->op == &op_slice || best->seconds < grouper->web->seconds / SLIGHT_SHARE)) {
+    return best;
+  }
   uint32_t tried_factors = 0;
   for (int i = 0; i < node_tensor_count(lead); i++) {
     Shape shape = lead->inputs[i]->type.shape;
@@ -259,16 +277,6 @@ static ReaderGroup *best_group(const Grouper *grouper, const Node *lead) {
   return best;
 }
 
-static ReaderGroup *direct_group(const Grouper *grouper, const Node *reader) {
-  if (reader->op != &op_slice && reader->op != &op_gather) {
-    return NULL;
-  }
-  ReaderGroup *group = NEW(grouper->info->context, ReaderGroup);
-  *group = (ReaderGroup){.web = grouper->web, .is_direct = true};
-  PUSH(grouper->info->context, group->region.members, (TiledNode){.node = reader});
-  return group_size(group) && !group->needs_whole ? group : NULL;
-}
-
 double web_form_groups(const Web *web, double most_seconds, ReaderGroups *groups) {
   Context *context = web->survey->info->context;
   Grouper grouper = {.web = web, .info = web->survey->info, .rules = &web->survey->rules};
@@ -280,11 +288,11 @@ double web_form_groups(const Web *web, double most_seconds, ReaderGroups *groups
     if (map_get(&grouper.readers, reader) != reader) {
       continue;
     }
-    ReaderGroup *group = direct_group(&grouper, reader);
-    group = group ? group : best_group(&grouper, reader);
+    ReaderGroup *group = best_group(&grouper, reader);
     if (!group || web->readers.count > MOST_READERS) {
       return INFINITY;
     }
+    PUSH(context, *groups, group);
     seconds += group->seconds * block_repeats(web->survey, reader->results[0]->block);
     if (seconds > most_seconds) {
       return INFINITY;
@@ -292,7 +300,6 @@ double web_form_groups(const Web *web, double most_seconds, ReaderGroups *groups
     FOR_EACH (member, group->region.members) {
       map_put(context, &grouper.readers, member.node, group);
     }
-    PUSH(context, *groups, group);
   }
   return seconds;
 }

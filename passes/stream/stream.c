@@ -382,7 +382,7 @@ static Function *stream_function(Compilation *compilation, Function *function) {
     choose_wide_region(&streamer, streamer.info->function->body);
     function = rewrite_regions(&streamer);
   }
-  int web_rewrites = is_forced ? FORCED_REWRITES : MOST_REWRITES;
+  int web_rewrites = is_forced ? FORCED_REWRITES : 2 * MOST_REWRITES;
   for (int i = 0; i < (is_forced ? FORCED_REWRITES : MOST_REWRITES); i++) {
     for (; web_rewrites > 0 && rewrite_webs(&streamer); web_rewrites--) {
       function = streamer.info->function;

@@ -107,7 +107,8 @@ static void demand_members(ReaderGroup *group) {
   }
 }
 
-// Returns false if a round would need the whole of something that depends on the loop.
+// Returns false if a round would need the whole of something that depends on the loop, or a range
+// that cannot be computed by itself.
 static bool infer(ReaderGroup *group, TileChoice tile) {
   const StreamInfo *info = group->web->survey->info;
   int count = group->region.members.count;
@@ -132,7 +133,11 @@ static bool infer(ReaderGroup *group, TileChoice tile) {
   bool can_build = true;
   FOR_EACH (leaf, group->bounds.leaves) {
     can_build &= !leaf->value->node || !map_get(&group->downstream, leaf->value->node);
-    group->needs_whole |= web_has(group->web, leaf->value);
+    if (web_has(group->web, leaf->value)) {
+      can_build &= leaf->box.axis == NO_AXIS || leaf->box.picks ||
+                   box_is_whole(leaf->box, leaf->value->type.shape);
+      group->needs_whole = true;
+    }
   }
   return can_build;
 }
@@ -193,7 +198,6 @@ static void measure_partial(const ReaderGroup *group, const TiledNode *member, R
   add_demand(group, member, size_max(member->step->high, 1), &cost->demand);
 }
 
-// A value of the web that is read whole will be computed again in each round.
 static void measure_leaf(const ReaderGroup *group, const Demand *leaf, RoundCost *cost) {
   const StreamInfo *info = group->region.info;
   const Value *root = value_under_views(leaf->value);
@@ -204,6 +208,7 @@ static void measure_leaf(const ReaderGroup *group, const Demand *leaf, RoundCost
   *(share < 1 ? &cost->growing_seconds : &cost->fixed_seconds) += seconds;
 }
 
+// A value of the web that is read whole will be computed again in each round.
 static RoundCost measure(ReaderGroup *group) {
   RoundCost cost = {.demand = {.grain = 1, .least = 1}};
   group->largest_box = 0;
@@ -222,7 +227,10 @@ static RoundCost measure(ReaderGroup *group) {
   }
   double rounds = group->is_direct ? 1 : (double)group->region.extent->high;
   group->seconds = rounds * (cost.growing_seconds + cost.fixed_seconds);
-  group->seconds *= group->needs_whole ? rounds : 1;
+  if (group->needs_whole) {
+    const Block *block = group->region.members.items[0].node->results[0]->block;
+    group->seconds += rounds * group->web->seconds / block_repeats(group->web->survey, block);
+  }
   return cost;
 }
 
@@ -292,7 +300,7 @@ bool group_size(ReaderGroup *group) {
   }
   measure(group);
   return group->region.extent->high > 1 &&
-         (fixed || group->largest_box < group->web->largest_bytes);
+         (fixed || group->largest_box < group->web->largest_bytes / 4 * 3);
 }
 
 void group_report(const ReaderGroup *group, Moves *moves) {

@@ -13,7 +13,9 @@
 
 enum {
   MOST_VALUES = 4096, // Of one web. Building its boxes recurses along its longest chain.
-  MOST_WIDENINGS = 6,
+  MOST_TRIES = 10,    // Of the webs around one value.
+  HEAVY_SHARE = 16,
+  FAR_SMALLER = 64, // A value so much smaller than the web's largest, or the inputs, hardly counts.
   WIDENING_DISCOUNT = 8, // A wider web saves less than the first did, so it may cost less.
   FREE_SHARE = 16,       // A rise of the estimated time by this fraction counts as none.
   LARGE_CACHES = 4,      // Without a budget, a web has a value of so many times the last cache.
@@ -25,8 +27,9 @@ typedef struct WebChooser {
   Compilation *compilation;
   bool tries_speed;
   WebSurvey survey;
-  const Web **webs; // By the value's id: the latest web that has reached it.
-  bool *is_settled; // By its id too: it has been tried, with all that is connected to it.
+  int64_t largest_given; // The bytes of an input or a weight.
+  const Web **webs;      // By the value's id: the latest web that has reached it.
+  bool *is_settled;      // By its id too: it has been tried, with all that is connected to it.
   ReaderGroups groups;
 } WebChooser;
 
@@ -87,6 +90,38 @@ static bool is_in_tile(const WebSurvey *survey, const Block *block) {
 }
 
 // Finding a web.
+
+double web_node_seconds(const StreamInfo *info, const Node *node, int64_t tensor_bytes) {
+  double bytes = 0;
+  for (int i = 0; i < node->result_count; i++) {
+    const Value *result = node->results[i];
+    bytes += info->is_stored[result->id] ? (double)value_bytes(result) : 0;
+  }
+  return node_seconds(info->target, node, 0) +
+         seconds_to_move(info->target, 2 * bytes, tensor_bytes);
+}
+
+// With all of its values stored. Each reader reads them once more.
+static double stored_seconds(const Web *web) {
+  const StreamInfo *info = web->survey->info;
+  double seconds = 0;
+  FOR_EACH (value, web->values) {
+    seconds += value->index > 0 ? 0
+                                : block_repeats(web->survey, value->block) *
+                                      web_node_seconds(info, value->node, value_bytes(value));
+  }
+  FOR_EACH (reader, web->readers) {
+    int64_t bytes = 0;
+    for (int i = 0; i < reader->operand_count; i++) {
+      bytes = size_max(bytes, web->survey->weights[reader->inputs[i]->id]);
+    }
+    bool reads_part = reader->op == &op_slice || reader->op == &op_gather;
+    seconds += block_repeats(web->survey, reader->results[0]->block) *
+               (web_node_seconds(info, reader, value_bytes(reader->results[0])) +
+                seconds_to_move(info->target, reads_part ? 0 : (double)bytes, bytes));
+  }
+  return seconds;
+}
 
 // A loop that carries or stacks a value of the web is tiled as one node. Any other only holds
 // readers.
@@ -156,44 +191,13 @@ static const Web *find_web(WebChooser *chooser, Value *seed, int64_t least_bytes
     }
   }
   nodes_sort(web->readers);
+  web->seconds = stored_seconds(web);
   web->policy = memory_or_forced_policy(chooser->compilation, web->limits, chooser->tries_speed,
                                         is_in_tile(&chooser->survey, seed->block));
   return web;
 }
 
 // Weighing a web.
-
-double web_node_seconds(const StreamInfo *info, const Node *node, int64_t tensor_bytes) {
-  double bytes = 0;
-  for (int i = 0; i < node->result_count; i++) {
-    const Value *result = node->results[i];
-    bytes += info->is_stored[result->id] ? (double)value_bytes(result) : 0;
-  }
-  return node_seconds(info->target, node, 0) +
-         seconds_to_move(info->target, 2 * bytes, tensor_bytes);
-}
-
-// With all of its values stored. Each reader reads them once more.
-static double stored_seconds(const Web *web) {
-  const StreamInfo *info = web->survey->info;
-  double seconds = 0;
-  FOR_EACH (value, web->values) {
-    seconds += value->index > 0 ? 0
-                                : block_repeats(web->survey, value->block) *
-                                      web_node_seconds(info, value->node, value_bytes(value));
-  }
-  FOR_EACH (reader, web->readers) {
-    int64_t bytes = 0;
-    for (int i = 0; i < reader->operand_count; i++) {
-      bytes = size_max(bytes, web->survey->weights[reader->inputs[i]->id]);
-    }
-    bool reads_part = reader->op == &op_slice || reader->op == &op_gather;
-    seconds += block_repeats(web->survey, reader->results[0]->block) *
-               (web_node_seconds(info, reader, value_bytes(reader->results[0])) +
-                seconds_to_move(info->target, reads_part ? 0 : (double)bytes, bytes));
-  }
-  return seconds;
-}
 
 static bool is_computed(const Value *value) {
   return value->node && value->node->op->class != CLASS_SOURCE;
@@ -225,26 +229,41 @@ static bool saves_memory(const Web *web, bool must_be_sure) {
   return must_be_sure ? added < (double)web->largest_bytes : 2 * added < removed;
 }
 
-// Whether one region of the usual kind would remove all of it, with no work done twice.
-static bool suits_one_region(const WebChooser *chooser, const Web *web, const Value *seed) {
+// Whether one region of the usual kind would remove all of it, with no work done twice. It may take
+// in more, but must not stack what a wider web could remove.
+static bool suits_one_region(const Web *web, const Value *seed, int64_t fewest_bytes) {
+  const StreamInfo *info = web->survey->info;
   StreamRegion region = {.score = -INFINITY};
-  region_improve(&region, chooser->survey.info, &web->policy, seed);
+  region_improve(&region, info, &web->policy, seed);
+  bool suits = true;
   FOR_EACH (value, web->values) {
-    if (chooser->survey.info->is_stored[value->id] && !region_removes(&region, value)) {
-      return false;
-    }
+    suits &= !info->is_stored[value->id] || region_removes(&region, value);
   }
-  return true;
+  FOR_EACH (member, region.members) {
+    const Value *result = member.node->results[0];
+    suits &= !member.escapes[0] || !info->is_stored[result->id] ||
+             web->survey->weights[result->id] <= fewest_bytes;
+  }
+  return suits;
 }
 
-// The least bytes of the next wider web, which takes in the readers' largest results.
+static int64_t heaviest_outside(const Web *web, const Node *node, int64_t bytes) {
+  for (int i = 0; i < node->operand_count + node->result_count; i++) {
+    const Value *value =
+        i < node->operand_count ? node->inputs[i] : node->results[i - node->operand_count];
+    bytes = size_max(bytes, web_has(web, value) ? 0 : web->survey->weights[value->id]);
+  }
+  return bytes;
+}
+
+// The least bytes of the next wider web, which takes in the heaviest of this one's neighbours.
 static int64_t next_size(const Web *web) {
   int64_t bytes = 0;
   FOR_EACH (reader, web->readers) {
-    for (int i = 0; i < reader->result_count; i++) {
-      const Value *result = reader->results[i];
-      bytes = size_max(bytes, web_has(web, result) ? 0 : web->survey->weights[result->id]);
-    }
+    bytes = heaviest_outside(web, reader, bytes);
+  }
+  FOR_EACH (value, web->values) {
+    bytes = heaviest_outside(web, value->node, bytes);
   }
   return bytes / 2;
 }
@@ -257,58 +276,70 @@ static int64_t seed_bytes(const WebChooser *chooser, const Limits *limits, bool 
   if (chooser->survey.fixed_tile) {
     return 0;
   }
+  int64_t negligible = size_max(chooser->largest_given / FAR_SMALLER, FEWEST_BYTES);
   if (is_in_tile) {
-    return size_max(LARGE_TILES * target->cache_bytes / limits->tile_divisor, FEWEST_BYTES);
+    int64_t bytes = LARGE_TILES * target->cache_bytes;
+    return size_max(bytes / limits->tile_divisor, size_min(bytes, negligible));
   }
-  return limits->boxes_price > 0
-             ? FEWEST_BYTES
-             : size_max(LARGE_CACHES * target->last_cache_bytes, target->large_bytes);
+  int64_t bytes = size_max(LARGE_CACHES * target->last_cache_bytes, target->large_bytes);
+  return limits->boxes_price > 0 ? size_min(bytes, negligible) : bytes;
 }
 
-static bool has_whole_reader(ReaderGroups groups) {
-  bool has = false;
+// A value that some round reads whole could only be removed by computing it again in each. That is
+// for the heaviest ones alone. This takes the others out of all webs, and says if there are any.
+static bool keep_lighter_wholes(const Web *web, ReaderGroups groups) {
+  bool has_any = false;
   FOR_EACH (group, groups) {
-    has |= group->needs_whole;
+    FOR_EACH (leaf, group->bounds.leaves) {
+      if (web_has(web, leaf->value) &&
+          web->survey->weights[leaf->value->id] < web->largest_bytes / HEAVY_SHARE) {
+        web->survey->weights[value_under_views(leaf->value)->id] = 0;
+        for (const Value *view = leaf->value; value_is_view(view); view = view->node->inputs[0]) {
+          web->survey->weights[view->id] = 0;
+        }
+        has_any = true;
+      }
+    }
   }
-  return has;
+  return has_any;
 }
 
-// Gives the web's groups, or none if they would not pay. `price` is the share of its time that may
-// be added.
-static ReaderGroups plan_web(WebChooser *chooser, const Web *web, double price, bool is_first) {
+// `price` is the share of its time that may be added.
+static bool plan_web(WebChooser *chooser, const Web *web, double price, ReaderGroups *groups) {
   bool is_forced = chooser->survey.fixed_tile > 0;
-  ReaderGroups groups = {0};
   if (!is_forced && !saves_memory(web, price == 0)) {
-    return groups;
+    return false;
   }
-  double most = is_forced ? INFINITY : (1 + 1.0 / FREE_SHARE + price) * stored_seconds(web);
-  bool pays = web_form_groups(web, most, &groups) < INFINITY;
-  chooser->compilation->is_spent[DIAL_BOXES] &= pays;
-  return pays && (is_first || !has_whole_reader(groups)) ? groups : (ReaderGroups){0};
+  // Smaller tiles have their own cost, which their dial has accepted.
+  double free = (double)(web->limits->length_divisor * web->limits->length_divisor) / FREE_SHARE;
+  double most = is_forced ? INFINITY : (1 + free + price) * web->seconds;
+  double seconds = web_form_groups(web, most, groups);
+  chooser->compilation->is_spent[DIAL_BOXES] &= seconds < INFINITY;
+  return seconds < INFINITY;
 }
 
 static void choose_around(WebChooser *chooser, Value *seed, int64_t fewest_bytes) {
   double price = chooser->compilation->limits.boxes_price;
   int64_t least = value_bytes(seed) / 2;
+  fewest_bytes =
+      size_max(fewest_bytes, size_min(value_bytes(seed) / FAR_SMALLER, 2 * chooser->largest_given));
   const Web *tried = NULL;
   ReaderGroups best = {0};
-  bool is_first = true;
-  for (int i = 0; i <= MOST_WIDENINGS && (i == 0 || 2 * least > fewest_bytes); i++) {
+  bool is_removed = false;
+  for (int i = 0; i < MOST_TRIES && (i == 0 || 2 * least > fewest_bytes); i++) {
     const Web *web = find_web(chooser, seed, least);
     if (!web) {
       break;
     }
     tried = web;
-    if (suits_one_region(chooser, web, seed)) {
-      best.count = 0;
-      is_first = false;
-    } else {
-      ReaderGroups groups =
-          plan_web(chooser, web, is_first ? price : price / WIDENING_DISCOUNT, is_first);
-      best = groups.count > 0 ? groups : best;
-      is_first &= groups.count == 0;
+    ReaderGroups groups = {0};
+    bool pays = suits_one_region(web, seed, fewest_bytes) ||
+                plan_web(chooser, web, is_removed ? price / WIDENING_DISCOUNT : price, &groups);
+    if (!keep_lighter_wholes(web, groups)) {
+      best = pays ? groups : best;
+      is_removed |= pays;
+      least = next_size(web);
     }
-    least = next_size(web);
   }
   for (int i = 0; tried && i < tried->values.count; i++) {
     chooser->is_settled[tried->values.items[i]->id] = true;
@@ -316,6 +347,17 @@ static void choose_around(WebChooser *chooser, Value *seed, int64_t fewest_bytes
   FOR_EACH (group, best) {
     PUSH(chooser->survey.info->context, chooser->groups, group);
   }
+}
+
+static int64_t largest_given(const StreamInfo *info) {
+  int64_t bytes = 0;
+  FOR_EACH (input, info->function->body->parameters) {
+    bytes = size_max(bytes, value_bytes(input));
+  }
+  FOR_EACH (node, info->function->body->nodes) {
+    bytes = size_max(bytes, node->op == &op_global ? value_bytes(node->results[0]) : 0);
+  }
+  return bytes;
 }
 
 // The stored values that may start a web, largest first.
@@ -344,6 +386,7 @@ ReaderGroups choose_reader_groups(Compilation *compilation, const StreamInfo *in
                           .survey = {.info = info,
                                      .rules = {.module = info->scratch},
                                      .fixed_tile = compilation->options->forced_tile}};
+  chooser->largest_given = largest_given(info);
   int64_t fewest =
       size_min(seed_bytes(chooser, info->limits, false), seed_bytes(chooser, info->limits, true));
   Values seeds = find_seeds(info, fewest);

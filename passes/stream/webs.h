@@ -30,6 +30,7 @@ typedef struct Web {
   Values values;
   Nodes readers; // Those with a result outside the web, in order.
   int64_t largest_bytes;
+  double seconds; // In one call, if its values are stored.
 } Web;
 
 static inline bool web_has(const Web *web, const Value *value) {
