@@ -64,9 +64,11 @@ static bool is_anchor(const Rewriter *rewriter, const Node *node) {
   }
   bool is_shared = order_of(rewriter, node)->sink == &shared;
   for (int i = 0; i < node->input_count; i++) {
-    const NodeOrder *input = input_order(rewriter, node, i);
-    is_shared |= input && input->sink == &shared && input->anchor &&
-                 shape_bound(node->inputs[i]->type.shape) > 1;
+    const Value *value = node->inputs[i];
+    const NodeOrder *input = value->node ? order_of(rewriter, value->node) : NULL;
+    bool is_outer = value->block != node->results[0]->block;
+    is_shared |= input && (input->sink == &shared || is_outer) && input->anchor &&
+                 shape_bound(value->type.shape) > 1;
   }
   return is_shared;
 }

@@ -321,10 +321,14 @@ static void offer_to_one_source(const Placer *placer, const Group *group, const 
 }
 
 // A value that an arm only passes on can be made in the branch's place, for the other arm to
-// overwrite.
+// overwrite. A state has to wait for the checks in the arms.
 static void offer_to_passed_value(const Placer *placer, const Value *result, int position) {
   Offer *offers = placer->lowerer->offers;
-  for (int arm = 0; arm < 2 && !offers[result->id].place.strides; arm++) {
+  Place place = offers[result->id].place;
+  if (place.strides || (place.buffer->space == SPACE_STATE && node_can_fail(result->node))) {
+    return;
+  }
+  for (int arm = 0; arm < 2; arm++) {
     const Value *value = branch_passed_value(result, arm);
     if (!value || value->block != placer->block || offers[value->id].place.buffer ||
         range_of(placer, value)->last_use != position || value_layout(value).width > 0) {
@@ -332,7 +336,7 @@ static void offer_to_passed_value(const Placer *placer, const Value *result, int
     }
     make_offer(placer, value, offers[result->id], 0);
     if (offers[value->id].place.buffer) {
-      offers[result->id] = (Offer){offers[result->id].place, result->type.shape, .old = value};
+      offers[result->id] = (Offer){place, result->type.shape, .old = value};
       return;
     }
   }
