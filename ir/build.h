@@ -22,6 +22,7 @@ typedef struct Builder {
   Map binders;  // From a derived symbol to the result of the latest node that binds it.
   Map globals;  // From a global to the value that reads it.
   Map imports;  // From a value of another function to its copy.
+  Map rounds;   // The symbols that equal loops over tiles share.
   Map shadowed; // From a binder to the one that bound its symbol before.
   // Scratch space for adding a node: its inputs so far and, by a value's id, the last node that
   // captured it, which keeps a node from listing a capture twice.

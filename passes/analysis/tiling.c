@@ -6,9 +6,12 @@
 // tiled.
 #include "passes/analysis/tiling.h"
 
+#include <string.h>
+
 #include "ir/copy.h"
 #include "ir/ops/control_axes.h"
 #include "passes/analysis/inspect.h"
+#include "passes/dials.h"
 
 // How the nodes inside one loop or branch are tiled.
 typedef struct ControlTiling {
@@ -59,10 +62,24 @@ int64_t tile_unit(const Dim *extent, int64_t grain) {
   return grain;
 }
 
+// Equal loops that come from one call site, as those of repeated layers do, share their round. All
+// their dimensions are then the same, and the arithmetic on those is done once.
+static Symbol *tile_round(const Tile *tile, const char *name, int64_t step, const Dim *count) {
+  Builder *builder = tile->builder;
+  name = string_format(builder->context, "%s%d", name, builder->block->depth);
+  uint64_t key[] = {call_site_of(builder->context->location), hash_bytes(name, strlen(name)),
+                    (uint64_t)tile->length->id, (uint64_t)step};
+  Symbol *round = map_get_bytes(&builder->rounds, key, sizeof key);
+  if (!round) {
+    round = symbol_below(SYMBOL_ROUND, name, count);
+    map_put_bytes(builder->function->arena, &builder->rounds, key, sizeof key, round);
+  }
+  return round;
+}
+
 LoopPlan tile_open_loop(Tile *tile, const char *name, int64_t step) {
   const Dim *count = dim_ceil_divide(tile->length, step);
-  name = string_format(tile->builder->context, "%s%d", name, tile->builder->block->depth);
-  Symbol *round = symbol_below(SYMBOL_ROUND, name, count);
+  Symbol *round = tile_round(tile, name, step, count);
   const Dim *done = dim_scale(round->dim, step);
   tile->start = dim_add(tile->start, done);
   tile->length = dim_min(dim_constant(done->table, step), dim_subtract(tile->length, done));
