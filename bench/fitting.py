@@ -41,7 +41,8 @@ class Planning:
     peak_bytes: int  # Of the largest of those processes.
 
     def __str__(self) -> str:
-        return f"{self.seconds:7.2f} s, {self.cpu_seconds:6.2f} s of CPU, {self.peak_bytes / MIB:5.0f} MiB"
+        times = f"{self.seconds:7.2f} s, {self.cpu_seconds:6.2f} s of CPU"
+        return f"{times}, {self.peak_bytes / MIB:5.0f} MiB"
 
 
 def planning(folder: Path, model: Path, *options: Word, status: int = 0) -> Planning:
@@ -81,10 +82,8 @@ def depth(folder: Path) -> None:
         best.append(min(runs, key=lambda found: found.seconds))
         print(f"{layers:3} layers  {best[-1]}", flush=True)
     few, many = best
-    print(
-        f"ratios      {many.seconds / few.seconds:7.1f},   {many.cpu_seconds / few.cpu_seconds:6.1f},"
-        f"{many.peak_bytes / few.peak_bytes:15.1f}"
-    )
+    time_ratio, cpu_ratio = many.seconds / few.seconds, many.cpu_seconds / few.cpu_seconds
+    print(f"ratios{time_ratio:13.1f}{cpu_ratio:10.1f}{many.peak_bytes / few.peak_bytes:16.1f}")
 
 
 def refusals(folder: Path) -> None:

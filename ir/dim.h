@@ -159,7 +159,9 @@ bool dim_is_modest(const Dim *dim);
 const Dim *dim_bound(const Dim *dim, const Symbol *symbol, bool is_upper);
 
 // Its value in a call at the bounds, with every symbol that is no input in the middle of its range.
-int64_t dim_typical(const Dim *dim);
+// The first symbol of a joint bound is as large as the others allow, and a tile has its mean
+// length.
+double dim_typical(const Dim *dim);
 
 // The integers from `first` to `last`, both included. A null end sets no limit.
 typedef struct Span {

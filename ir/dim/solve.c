@@ -69,18 +69,6 @@ const Dim *dim_bound(const Dim *dim, const Symbol *symbol, bool is_upper) {
   return sum;
 }
 
-int64_t dim_typical(const Dim *dim) {
-  while (dim->symbols.count > 0) {
-    const Symbol *newest = LAST(dim->symbols);
-    const Dim *value = symbol_limit(newest);
-    if (newest->kind != SYMBOL_INPUT) {
-      value = dim_floor_divide(dim_offset(value, newest->low), dim_constant(dim->table, 2));
-    }
-    dim = dim_substitute(dim, newest, value);
-  }
-  return dim->constant;
-}
-
 // An end that has grown too involved is dropped, which only widens the span.
 static const Dim *modest_end(const Dim *end) {
   return dim_is_modest(end) ? end : NULL;

@@ -423,8 +423,8 @@ double mask_share(MaskAnalysis *analysis, const Value *value, int axis, Scalar c
   if (span.is_empty || span_is_all(span)) {
     return span.is_empty;
   }
-  double length = fmax((double)dim_typical(value->type.shape.dims[axis]), 1);
-  double first = span.first ? fmax((double)dim_typical(span.first), 0) : 0;
-  double end = span.last ? fmin((double)dim_typical(span.last) + 1, length) : length;
+  double length = fmax(dim_typical(value->type.shape.dims[axis]), 1);
+  double first = span.first ? fmax(dim_typical(span.first), 0) : 0;
+  double end = span.last ? fmin(dim_typical(span.last) + 1, length) : length;
   return 1 - fmax(end - first, 0) / length;
 }

@@ -31,64 +31,18 @@ enum {
 // Sizes
 
 // A length that changes from round to round or from task to task, as where a mask empties tiles,
-// counts as it is in the middle one.
-static double atom_midway(const Atom *atom);
-
-static double dim_midway(const Dim *dim) {
-  double sum = (double)dim->constant;
-  for (const Term *term = dim->terms; term < dim->terms + dim->term_count; term++) {
-    double product = (double)term->coefficient;
-    for (int i = 0; i < term->atom_count; i++) {
-      product *= atom_midway(term->atoms[i]);
-    }
-    sum += product;
-  }
-  return sum;
-}
-
-// min(tile, whole - tile * i) is shorter only in the last round, so its mean is taken instead.
-static double mean_minimum(const Dim *tile, const Dim *rest) {
-  for (int i = 0; dim_is_constant(tile) && tile->constant > 0 && i < rest->term_count; i++) {
-    Term term = rest->terms[i];
-    const Symbol *index = term.atom_count == 1 ? term.atoms[0]->symbol : NULL;
-    if (index && index->kind != SYMBOL_INPUT && term.coefficient == -tile->constant) {
-      double length = (double)tile->constant;
-      double whole = fmax(dim_midway(rest) + length * atom_midway(term.atoms[0]), 1);
-      return whole / ceil(whole / length);
-    }
-  }
-  return fmin(dim_midway(tile), dim_midway(rest));
-}
-
-static double atom_midway(const Atom *atom) {
-  const Symbol *symbol = atom->symbol;
-  switch (atom->kind) {
-  case ATOM_SYMBOL:
-    break;
-  case ATOM_FLOOR_DIVIDE:
-    return floor(dim_midway(atom->left) / fmax(dim_midway(atom->right), 1));
-  case ATOM_MIN:
-    return dim_is_constant(atom->left) ? mean_minimum(atom->left, atom->right)
-                                       : mean_minimum(atom->right, atom->left);
-  case ATOM_MAX:
-    return fmax(dim_midway(atom->left), dim_midway(atom->right));
-  }
-  return symbol->kind == SYMBOL_INPUT || symbol->kind == SYMBOL_DERIVED
-             ? (double)within_joint_bounds(symbol->dim)->high
-             : floor(fmax(dim_midway(symbol_limit(symbol)), 0) / 2);
-}
-
+// counts as its typical one. One that depends on the data counts as its bound.
 static bool is_foreseeable(const Dim *dim) {
   return !dim_mentions_kind(dim, SYMBOL_DERIVED) && !dim_mentions_kind(dim, SYMBOL_INDIRECT);
 }
 
 static double usual_length(const Dim *dim) {
-  return fmax(is_foreseeable(dim) ? dim_midway(dim) : (double)within_joint_bounds(dim)->high, 0);
+  return fmax(is_foreseeable(dim) ? dim_typical(dim) : (double)within_joint_bounds(dim)->high, 0);
 }
 
 static double axis_length(Axis axis) {
   return is_foreseeable(axis.start) && is_foreseeable(axis.end)
-             ? fmax(dim_midway(axis.end) - dim_midway(axis.start), 0)
+             ? fmax(dim_typical(axis.end) - dim_typical(axis.start), 0)
              : (double)axis_bound((Axis){axis.symbol, within_joint_bounds(axis.start),
                                          within_joint_bounds(axis.end)});
 }

@@ -76,8 +76,8 @@ static Tile range_around(const Skipper *skipper, Span span, const Dim *extent) {
 
 // The share of the operand that the range leaves out, or 0 if that is not worth it.
 static double skipped_share(const Skipper *skipper, const Value *operand, Tile range) {
-  double whole = (double)dim_typical(range.extent);
-  double share = whole > 0 ? 1 - (double)dim_typical(range.length) / whole : 0;
+  double whole = dim_typical(range.extent);
+  double share = whole > 0 ? 1 - dim_typical(range.length) / whole : 0;
   bool pays = share * SKIPPED_SHARE >= 1 &&
               share * (double)shape_bound(operand->type.shape) >= LEAST_SKIPPED;
   return pays || skipper->is_forced ? share : 0;
