@@ -58,6 +58,32 @@ const Softmax *softmax_find_long(const StreamInfo *info, const StreamPolicy *pol
   return is_long && keys > softmax->tile ? softmax : NULL;
 }
 
+// Whether the value is made from smaller ones by products and elementwise work, for one reader.
+static bool is_made_plainly(const Softmax *softmax, const Value *value, int *steps) {
+  const Node *node = value->node;
+  const Value *scores = softmax->peak->inputs[0];
+  if (!node || shape_bound(value->type.shape) < shape_bound(scores->type.shape)) {
+    return true;
+  }
+  const StreamInfo *info = softmax->info;
+  bool is_plain = node->op->class == CLASS_ELEMENTWISE || node->op == &op_contract ||
+                  node->op == &op_broadcast || node->op == &op_transpose ||
+                  node->op == &op_reshape ||
+                  (node->op == &op_slice && value_under_views(value)->block != scores->block);
+  bool is = is_plain && --*steps > 0 &&
+            (!info->is_stored[value->id] || info->use_count[value->id] <= 1 + (value == scores));
+  for (int i = 0;
+       is && node->op != &op_contract && node->op != &op_slice && i < node->operand_count; i++) {
+    is = is_made_plainly(softmax, node->inputs[i], steps);
+  }
+  return is;
+}
+
+bool softmax_is_complete(const Softmax *softmax) {
+  int steps = MOST_PRODUCERS;
+  return !softmax->is_read_again && is_made_plainly(softmax, softmax->peak->inputs[0], &steps);
+}
+
 typedef struct OnlineLoop {
   Rewriter *rewriter;
   Builder *builder;

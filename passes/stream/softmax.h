@@ -42,6 +42,9 @@ Softmax *softmax_find(const StreamInfo *info, const Node *node);
 const Softmax *softmax_find_long(const StreamInfo *info, const StreamPolicy *policy,
                                  const Node *node);
 
+// Whether its loop would leave no value as large as the scores, neither before it nor after.
+bool softmax_is_complete(const Softmax *softmax);
+
 // Replaces the peak and the sums of each softmax by a loop over tiles of its keys. The map leads
 // from their peaks to them. No two of one block may overlap from the peak to the last sum.
 Function *function_with_softmaxes_online(const StreamInfo *info, const Map *softmaxes);

@@ -36,6 +36,7 @@ typedef struct Streamer {
   Compilation *compilation;
   bool tries_speed;
   bool forces_online;
+  bool must_complete; // Only a softmax that is complete goes online.
   const StreamInfo *info;
   Map regions; // For the next rewrite: from the first stored node of each region to the region.
 } Streamer;
@@ -231,7 +232,7 @@ static void choose_softmaxes(const Streamer *streamer, const Block *block, bool 
     }
     StreamPolicy usual = usual_policy(streamer, limits_for(info->limits, node), is_in_tile);
     const Softmax *softmax = softmax_find_long(info, &usual, node);
-    if (!softmax) {
+    if (!softmax || (streamer->must_complete && !softmax_is_complete(softmax))) {
       continue;
     }
     StreamRegion region = best_region(streamer, &speed, &usual, softmax->stored);
@@ -318,8 +319,10 @@ static Function *rewrite_regions(Streamer *streamer) {
 }
 
 // Takes softmaxes online, and analyses the result afresh. Returns false if none is left to take.
-static bool rewrite_softmaxes(Streamer *streamer) {
+// Those that then leave nothing large go before the webs, which would take three passes over them.
+static bool rewrite_softmaxes(Streamer *streamer, bool must_complete) {
   Map chosen = {0};
+  streamer->must_complete = must_complete;
   choose_softmaxes(streamer, streamer->info->function->body, false, &chosen);
   if (chosen.count > 0) {
     analyse_afresh(streamer, function_with_softmaxes_online(streamer->info, &chosen));
@@ -384,11 +387,14 @@ static Function *stream_function(Compilation *compilation, Function *function) {
   }
   int web_rewrites = is_forced ? FORCED_REWRITES : 2 * MOST_REWRITES;
   for (int i = 0; i < (is_forced ? FORCED_REWRITES : MOST_REWRITES); i++) {
+    streamer.forces_online = is_forced && i > 0;
+    while (rewrite_softmaxes(&streamer, true)) {
+      function = streamer.info->function;
+    }
     for (; web_rewrites > 0 && rewrite_webs(&streamer); web_rewrites--) {
       function = streamer.info->function;
     }
-    streamer.forces_online = is_forced && i > 0;
-    while (rewrite_softmaxes(&streamer)) {
+    while (rewrite_softmaxes(&streamer, false)) {
       function = streamer.info->function;
     }
     choose_regions(&streamer, streamer.info->function->body, false);
