@@ -93,6 +93,28 @@ static Value *sink_broadcasts(Simplifier *simplifier, const Node *node) {
                     : NULL;
 }
 
+// Rewrites op(flatten(a), flatten(b)) as flatten(op(a, b)), which keeps the axes that tiles need.
+static Value *sink_flattens(Simplifier *simplifier, const Node *node) {
+  Value *sources[3];
+  Shape shape = {0};
+  Shape flat = node->results[0]->type.shape;
+  for (int i = 0; i < node->operand_count; i++) {
+    Value *operand = node->inputs[i];
+    sources[i] = operand->type.shape.rank == 0 ? operand : value_under(operand, &op_reshape);
+    Shape own = sources[i]->type.shape;
+    if (operand->type.shape.rank > 0 && (flat.rank != 1 || shapes_differ_only_by_ones(own, flat) ||
+                                         (shape.rank > 0 && !shape_equal(own, shape)))) {
+      return NULL;
+    }
+    shape = operand->type.shape.rank > 0 ? own : shape;
+  }
+  if (shape.rank == 0) {
+    return NULL;
+  }
+  Value *result = add(simplifier, node->op, sources, node->operand_count, *node->attributes);
+  return add(simplifier, &op_reshape, &result, 1, (Attributes){.shape = flat});
+}
+
 // Dividing by a power of two is exactly multiplying by its reciprocal.
 static Value *multiply_for_divide(Simplifier *simplifier, const Node *node) {
   enum { MOST_EXPONENT = 12 }; // The reciprocal is normal in every float type.
@@ -142,6 +164,7 @@ static Value *simplify_elementwise(Simplifier *simplifier, const Node *node) {
   Value *result = fold_literals(simplifier, node);
   result = result ? result : cancel_casts(node);
   result = result ? result : sink_broadcasts(simplifier, node);
+  result = result ? result : sink_flattens(simplifier, node);
   result = result ? result : multiply_for_divide(simplifier, node);
   return result ? result : halve_largest_divisor(simplifier, node);
 }

@@ -2,10 +2,10 @@
 // that make it, so that the value need not be kept in between.
 //
 // Each block becomes a timeline of what fusion would store (timeline.c). A value so large that only
-// streaming helps is moved into the loop or branch that reads it (sink.c), and its live range is
-// split where streaming needs that (splits.c). Then the block's run is simulated within a share of
-// its peak, which decides what else is evicted and when it is computed again (simulate.c). A copy
-// gives the same result, since every node is pure, and no later pass merges equal nodes.
+// streaming helps has its live range split where streaming needs that (splits.c). Then the block's
+// run is simulated within a share of its peak, which decides what else is evicted and when it is
+// computed again (simulate.c). A copy gives the same result, since every node is pure, and no later
+// pass merges equal nodes.
 #include "passes/recompute/recompute.h"
 
 #include "ir/rewrite.h"
@@ -15,7 +15,6 @@
 
 enum {
   SLIGHT_BLOCK = 16, // A block is left as it is if another's peak is this many times higher.
-  DEEPEST_SINKING = 3,
   LEVELS_ALWAYS_TRIED = 3,
 };
 
@@ -169,15 +168,6 @@ static Function *recompute_function(Compilation *compilation, Function *function
     return function;
   }
   Timelines timelines = find_timelines(compilation, function);
-  for (int depth = 0; depth < DEEPEST_SINKING; depth++) {
-    Function *sunk = function_with_large_values_sunk(timelines, large_bytes(compilation),
-                                                     policy.price, &compilation->moves);
-    if (!sunk) {
-      break;
-    }
-    timelines = find_timelines(compilation, sunk);
-    function = function_without_dead_code(module, sunk);
-  }
   return simulate_blocks(compilation, timelines, policy)
              ? function_with_recomputation(module, timelines)
              : function;

@@ -94,11 +94,6 @@ double event_seconds(const Event *event);
 // can remove, and where their live ranges must be split for that.
 void timeline_find_splits(Timeline *timeline, int64_t large_bytes);
 
-// Moves each such value into the one loop or branch that uses it, if the time is worth the memory
-// at this price (see `EvictionPolicy`). Returns a new function, or null if nothing moves.
-Function *function_with_large_values_sunk(Timelines timelines, int64_t large_bytes, double price,
-                                          Moves *moves);
-
 // What a level of the dial allows.
 typedef struct EvictionPolicy {
   double share; // The share of the peak that may stay resident.

@@ -76,3 +76,12 @@ const AxisRule *info_rule(const StreamInfo *info, const Node *node) {
   }
   return info->rules[node->id];
 }
+
+bool info_takes_memory(const StreamInfo *info, const Node *node) {
+  const Group *group = info->groups[node->id];
+  bool takes = group && group->kind == GROUP_ROW;
+  for (int i = 0; group && i < group->results.count; i++) {
+    takes |= group->results.items[i]->node == node;
+  }
+  return takes;
+}

@@ -7,7 +7,7 @@
 // one over a fixed number of chunks, which they can share. The chunks' results are merged after it.
 #include "ir/ops/merge.h"
 #include "passes/analysis/inspect.h"
-#include "passes/stream/webs.h"
+#include "passes/stream/webs/webs.h"
 #include "support/sizes.h"
 
 typedef struct Tiler {
@@ -301,16 +301,6 @@ static void build_members(Tiler *tiler, Value **carried) {
       map_put(context, &tiler->tiles, node->results[i], results[i]);
     }
   }
-}
-
-Value *region_build_part(Rewriter *rewriter, const StreamRegion *region, const Dim *start,
-                         const Dim *length) {
-  Tiler tiler = tiler_new(rewriter, region);
-  tiler.tile.start = start;
-  tiler.tile.length = length;
-  Value *nothing_carried[2] = {NULL};
-  build_members(&tiler, nothing_carried);
-  return checked(&tiler, map_get(&tiler.tiles, LAST(region->members).node->results[0]));
 }
 
 // The loop's results: first the carried ones, then the stacked ones.

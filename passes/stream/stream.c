@@ -7,7 +7,8 @@
 // the new loops, so that they nest. A long reduction gets a region as well, which shares it among
 // threads and keeps its rounding error small.
 //
-// Two rewrites come between the rounds. What a mask empties in a tile is skipped (skip.c), and a
+// Three rewrites come between the rounds. What a mask empties in a tile is skipped (skip.c). Large
+// values that no one region can remove are made box by box for each group of readers (webs/). A
 // softmax whose rows are still too long takes them in tiles, online (online.c).
 //
 // All of that is mechanism. A policy (policies.c) decides which values are large, which nodes may
@@ -20,7 +21,7 @@
 #include "passes/analysis/inspect.h"
 #include "passes/passes.h"
 #include "passes/stream/softmax.h"
-#include "passes/stream/webs.h"
+#include "passes/stream/webs/webs.h"
 #include "support/sizes.h"
 
 enum {
@@ -29,6 +30,8 @@ enum {
   MOST_RETRIES = 3, // From the other seeds that a region suggests.
   PACK_SLACK = 8,   // In a loop, a packed operand has to be this many times larger to be large.
   WIDE_SEEDS = 4,
+  NODE_GROWTH = 16, // Boxes may add so many times a function's nodes, and the next number more.
+  SPARE_NODES = 3000,
   FAR_SMALLER = 8,
 };
 
@@ -38,7 +41,8 @@ typedef struct Streamer {
   bool forces_online;
   bool must_complete; // Only a softmax that is complete goes online.
   const StreamInfo *info;
-  Map regions; // For the next rewrite: from the first stored node of each region to the region.
+  int nodes_left; // For the boxes of webs.
+  Map regions;    // For the next rewrite: from the first stored node of each region to the region.
 } Streamer;
 
 static StreamPolicy usual_policy(const Streamer *streamer, const Limits *limits, bool is_in_tile) {
@@ -104,17 +108,13 @@ static bool is_above(const StreamInfo *info, const Value *value, int64_t bytes) 
   return info->is_stored[value->id] && value_bytes(value) / slack > bytes;
 }
 
-// The block's values of over `bytes`, largest first. A value that stays inside a map or a product's
-// epilogue takes no memory, and is left out.
+// The block's values that take over so many bytes, largest first.
 static Values values_above(const StreamInfo *info, const Block *block, int64_t bytes) {
   Values large = {0};
   FOR_EACH (group, block->groups) {
     FOR_EACH (node, group->nodes) {
-      bool takes_memory = group->kind == GROUP_ROW;
-      FOR_EACH (result, group->results) {
-        takes_memory |= result->node == node;
-      }
-      if (takes_memory && node->block_count == 0 && is_above(info, node->results[0], bytes)) {
+      if (node->block_count == 0 && info_takes_memory(info, node) &&
+          is_above(info, node->results[0], bytes)) {
         PUSH(info->context, large, node->results[0]);
       }
     }
@@ -333,7 +333,8 @@ static bool rewrite_softmaxes(Streamer *streamer, bool must_complete) {
 // Gives the readers of webs their loops. Returns whether there are any.
 static bool rewrite_webs(Streamer *streamer) {
   Compilation *compilation = streamer->compilation;
-  ReaderGroups groups = choose_reader_groups(compilation, streamer->info, streamer->tries_speed);
+  ReaderGroups groups = choose_reader_groups(compilation, streamer->info, streamer->tries_speed,
+                                             &streamer->nodes_left);
   FOR_EACH (group, groups) {
     group_report(group, &compilation->moves);
   }
@@ -376,15 +377,11 @@ static Function *stream_function(Compilation *compilation, Function *function) {
   function = function_with_offsets_bound(compilation, function);
   function = function_with_masked_terms_skipped(compilation, function);
   streamer.info = info_new(compilation, function);
-  Function *apart = function_with_parts_apart(streamer.info, &strictest);
-  if (apart) {
-    function = apart;
-    streamer.info = info_new(compilation, apart);
-  }
   if (compilation->limits.wide_parts > 1) {
     choose_wide_region(&streamer, streamer.info->function->body);
     function = rewrite_regions(&streamer);
   }
+  streamer.nodes_left = SPARE_NODES + NODE_GROWTH * function->node_count;
   int web_rewrites = is_forced ? FORCED_REWRITES : 2 * MOST_REWRITES;
   for (int i = 0; i < (is_forced ? FORCED_REWRITES : MOST_REWRITES); i++) {
     streamer.forces_online = is_forced && i > 0;

@@ -51,6 +51,9 @@ typedef struct StreamInfo {
 const StreamInfo *info_new(const Compilation *compilation, const Function *function);
 const AxisRule *info_rule(const StreamInfo *info, const Node *node);
 
+// Whether the node's results are stored, and do not stay inside a map or a product's epilogue.
+bool info_takes_memory(const StreamInfo *info, const Node *node);
+
 // region.c
 
 // The node and the factor from which a region grows.
@@ -210,10 +213,6 @@ void values_sort_by_size(Values values);
 // Adds the region as a loop, and sets the new values of its stored members that escape.
 void region_build_loop(Rewriter *rewriter, const StreamRegion *region);
 
-// Adds the region's nodes for one range of its factor, and gives the last member's result.
-Value *region_build_part(Rewriter *rewriter, const StreamRegion *region, const Dim *start,
-                         const Dim *length);
-
 // offsets.c
 
 // Binds a symbol to each integer that is given at run time and offsets a mask. Gives the function
@@ -225,11 +224,5 @@ Function *function_with_offsets_bound(const Compilation *compilation, Function *
 // Narrows each reduction and product to the range of an axis outside which a mask makes its terms
 // neutral. Gives the function itself if there is none.
 Function *function_with_masked_terms_skipped(const Compilation *compilation, Function *function);
-
-// parts.c
-
-// Gives each slice of a large value that is only ever read in slices its own copy of the value's
-// producers. Returns null if there is no such value.
-Function *function_with_parts_apart(const StreamInfo *info, const StreamPolicy *policy);
 
 #endif

@@ -7,7 +7,7 @@
 
 #include "passes/analysis/cost.h"
 #include "passes/analysis/inspect.h"
-#include "passes/stream/webs.h"
+#include "passes/stream/webs/webs.h"
 #include "runtime/core/topk.h"
 #include "support/sizes.h"
 

@@ -8,7 +8,7 @@
 
 #include "passes/analysis/cost.h"
 #include "passes/analysis/inspect.h"
-#include "passes/stream/webs.h"
+#include "passes/stream/webs/webs.h"
 #include "support/sizes.h"
 
 enum {
@@ -292,7 +292,7 @@ bool group_size(ReaderGroup *group) {
   if (group->is_direct) {
     return group->largest_box <= group->web->largest_bytes / DIRECT_SHARE;
   }
-  int64_t fixed = group->web->survey->fixed_tile;
+  int64_t fixed = group->web->policy.fixed_tile;
   tile.length =
       fixed ? size_min(fixed, size_max(tile.blocks->high - 1, 1)) : best_length(group, tile, cost);
   if (!infer(group, tile)) {

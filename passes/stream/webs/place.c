@@ -2,7 +2,7 @@
 //
 // The web's own nodes are copied like any others. Once all their readers have boxes of their own,
 // they are dead code.
-#include "passes/stream/webs.h"
+#include "passes/stream/webs/webs.h"
 
 typedef struct GroupPlacer {
   const StreamInfo *info;

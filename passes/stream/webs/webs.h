@@ -3,35 +3,38 @@
 // A web is a connected set of large values, with the nodes that read them into smaller ones. A
 // region removes it only if one factor runs through all of it. Otherwise its readers are divided
 // into groups. Each group gets a loop of its own, whose rounds compute the boxes that they need of
-// the web's values, straight from the small ones. webs.c finds the webs and decides which pay,
-// groups.c forms the groups, tiles.c sizes their loops, and rematerialise.c builds them.
-#ifndef PASSES_STREAM_WEBS_H
-#define PASSES_STREAM_WEBS_H
+// the web's values, straight from the small ones. find.c finds the webs, groups.c forms their
+// groups, tiles.c sizes the loops, choose.c decides which webs pay, and place.c builds them.
+#ifndef PASSES_STREAM_WEBS_WEBS_H
+#define PASSES_STREAM_WEBS_WEBS_H
 
 #include "passes/boxes/bounds.h"
 #include "passes/stream/stream.h"
 
+typedef struct Web Web;
+
 // What webs are found from. Arrays are by the value's id.
 typedef struct WebSurvey {
   const StreamInfo *info;
-  Bounds rules;       // Empty. Only its cache of rules is used.
-  int64_t *weights;   // What a value would save by never being whole. See `weigh`.
-  Nodes *users;       // In any block. A loop or a branch is listed besides the nodes inside it.
-  bool *is_output;    // Of the function, so it takes no memory that could be saved.
-  Map owners;         // From a block to its loop or branch.
-  int64_t fixed_tile; // If positive, the length of every tile.
+  Bounds rules;     // Empty. Only its cache of rules is used.
+  int64_t *weights; // The bytes that a value would save by never being whole.
+  Nodes *users;     // In any block. A loop or a branch is listed besides the nodes inside it.
+  bool *is_output;  // Of the function, so it takes no memory that could be saved.
+  bool *is_settled; // It has been tried, with all that is connected to it.
+  const Web **webs; // The latest that has reached it.
+  Map owners;       // From a block to its loop or branch.
 } WebSurvey;
 
-typedef struct Web {
+struct Web {
   WebSurvey *survey;
   const Limits *limits; // Those of its strictest node.
   StreamPolicy policy;  // For a region of these nodes.
   int64_t least_bytes;  // Each of its values weighs more.
-  Values values;
-  Nodes readers; // Those with a result outside the web, in order.
+  Values values;        // The seed first.
+  Nodes readers;        // Those with a result outside the web, in order.
   int64_t largest_bytes;
   double seconds; // In one call, if its values are stored.
-} Web;
+};
 
 static inline bool web_has(const Web *web, const Value *value) {
   return web->survey->weights[value->id] > web->least_bytes;
@@ -55,7 +58,15 @@ typedef struct ReaderGroup {
 
 typedef Vector(ReaderGroup *) ReaderGroups;
 
-// webs.c
+// find.c
+
+// A value of no more than `least_bytes` weighs nothing.
+WebSurvey *survey_new(const StreamInfo *info, int64_t least_bytes);
+
+// Null if the web is too large, or meets a settled value. Its policy is left to the caller.
+Web *web_find(WebSurvey *survey, Value *seed, int64_t least_bytes);
+
+bool block_is_in_tile(const WebSurvey *survey, const Block *block);
 
 // How often a call runs the block.
 double block_repeats(const WebSurvey *survey, const Block *block);
@@ -63,9 +74,12 @@ double block_repeats(const WebSurvey *survey, const Block *block);
 // The node's arithmetic, and the traffic of its stored results if they lie in tensors of this size.
 double web_node_seconds(const StreamInfo *info, const Node *node, int64_t tensor_bytes);
 
+// choose.c
+
 // The groups of all webs that are worth removing. `tries_speed` is as for the policies.
+// Copies of copies could multiply the code, so their nodes are taken from `nodes_left`.
 ReaderGroups choose_reader_groups(Compilation *compilation, const StreamInfo *info,
-                                  bool tries_speed);
+                                  bool tries_speed, int *nodes_left);
 
 // groups.c
 
@@ -83,7 +97,7 @@ bool group_size(ReaderGroup *group);
 
 void group_report(const ReaderGroup *group, Moves *moves);
 
-// rematerialise.c
+// place.c
 
 Function *function_with_groups(const StreamInfo *info, ReaderGroups groups);
 
