@@ -111,14 +111,16 @@ static Shape scattered_window(const Node *scatter) {
   return shape_part(updates, scatter->inputs[2]->type.shape.rank, updates.rank);
 }
 
+static bool is_bound_inside(const Dim *dim) {
+  return dim_mentions_kind(dim, SYMBOL_ROUND) || dim_mentions_kind(dim, SYMBOL_DERIVED);
+}
+
 // A loop can stack a patch only if its size is known outside.
 static Support scatter_support(DimTable *dims, const Support *supports, const Node *node) {
   Support base = supports[node->inputs[0]->id];
   Shape updates = node->inputs[1]->type.shape;
-  const Dim *count =
-      dim_multiply(shape_count(dims, updates), shape_count(dims, node->results[0]->type.shape));
-  bool is_local =
-      dim_mentions_kind(count, SYMBOL_ROUND) || dim_mentions_kind(count, SYMBOL_DERIVED);
+  bool is_local = is_bound_inside(shape_count(dims, updates)) ||
+                  is_bound_inside(shape_count(dims, node->results[0]->type.shape));
   bool is_known = node->attributes->combiner == COMBINE_SUM && shape_bound(updates) > 0 &&
                   shape_is_constant(scattered_window(node)) && !(base.start && is_local);
   return support_sum(base, (Support){is_known, shape_bound(updates),
@@ -131,8 +133,7 @@ static Support loop_support(const Support *supports, const Value *result) {
   Support round = supports[body->results.items[result->index]->id];
   const Dim *count = loop->attributes->dim;
   if (result->index >= loop->operand_count || loop->attributes->has_condition ||
-      round.start != body->parameters.items[result->index] ||
-      dim_mentions_kind(count, SYMBOL_ROUND) || dim_mentions_kind(count, SYMBOL_DERIVED)) {
+      round.start != body->parameters.items[result->index] || is_bound_inside(count)) {
     return (Support){0};
   }
   round.covered = size_multiply(round.covered, count->high);

@@ -118,15 +118,15 @@ static bool has_whole_reader(ReaderGroups groups) {
 // A value that some round reads whole could only be removed by computing it again in each. That is
 // for the heaviest ones alone. This takes the others out of all webs, and says if there are any.
 static bool keep_lighter_wholes(const Web *web, ReaderGroups groups) {
+  int64_t *weights = web->survey->weights;
   bool has_any = false;
   FOR_EACH (group, groups) {
     FOR_EACH (leaf, group->bounds.leaves) {
-      if (web_has(web, leaf->value) &&
-          web->survey->weights[leaf->value->id] < web->largest_bytes / HEAVY_SHARE) {
-        web->survey->weights[value_under_views(leaf->value)->id] = 0;
-        for (const Value *view = leaf->value; value_is_view(view); view = view->node->inputs[0]) {
-          web->survey->weights[view->id] = 0;
-        }
+      for (const Value *value = leaf->value;
+           web_has(web, value) && weights[value->id] < web->largest_bytes / HEAVY_SHARE &&
+           value != web->values.items[0];
+           value = value_is_view(value) ? value->node->inputs[0] : value) {
+        weights[value->id] = 0;
         has_any = true;
       }
     }

@@ -49,7 +49,7 @@ static void place_group(Rewriter *rewriter, ReaderGroup *group) {
     }
   }
   place_ahead(rewriter, lead->results[0]->block, inputs);
-  context->location = lead->location;
+  rewriter->builder->context->location = lead->location;
   if (group->is_direct) {
     PartBuilder builder = {.bounds = &group->bounds, .rewriter = rewriter};
     rewrite_set(rewriter, lead->results[0], part_build(&builder, group->partials[0])[0]);
