@@ -29,7 +29,7 @@ static bool reads_part(const Narrower *narrower, const Node *node) {
 }
 
 // Even a small saving is taken in a large value: without the slice, its readers can take over its
-// buffer, and stream with it. Every index is checked, whether its element is used or not.
+// buffer, and stream with it. A loop that can fail runs whole.
 static bool saves_work(const Narrower *narrower, const Node *node, Parts parts, int whole_demands) {
   double share = 0;
   FOR_EACH (part, parts) {
@@ -107,9 +107,12 @@ static Function *narrowed(const Compilation *compilation, const Function *functi
 
 // Each sweep narrows along one axis.
 void pass_narrow(Compilation *compilation) {
-  enum { MOST_SWEEPS = 3 };
+  enum { MOST_SWEEPS = 3, LARGE_CHECK_BYTES = 256 << 10 };
   Functions *functions = &compilation->module->functions;
   for (int i = 0; i < functions->count; i++) {
+    functions->items[i] =
+        function_with_extremes_checked(compilation->module, functions->items[i],
+                                       compilation->options->forced_tile ? 0 : LARGE_CHECK_BYTES);
     for (int sweep = 0; sweep < MOST_SWEEPS; sweep++) {
       Function *function = narrowed(compilation, functions->items[i]);
       if (!function) {

@@ -30,7 +30,8 @@ static const BoxRule *rule_for(Bounds *bounds, const Value *value, int axis) {
   if (op == &op_slice || op == &op_gather) {
     return op == &op_slice ? &slice_rule : &gather_rule;
   }
-  if (axis == NO_AXIS || op->class == CLASS_SOURCE || op->class == CLASS_IOTA) {
+  if (axis == NO_AXIS || op->class == CLASS_SOURCE || op->class == CLASS_IOTA ||
+      op == &op_check_index) {
     return NULL;
   }
   const AxisRule *rule = bounds_axis_rule(bounds, node);

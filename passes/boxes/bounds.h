@@ -78,6 +78,11 @@ Combiner lookup_combiner(const Node *gather);
 // Follows all demands back, as far as `computes` lets it.
 void bounds_infer(Bounds *bounds);
 
+// checks.c
+
+// Replaces each check of over so many bytes of computed indices by one of their extremes.
+Function *function_with_extremes_checked(Module *module, Function *function, int64_t least_bytes);
+
 // build.c
 
 // Builds parts when they are first read, into the builder's current block.

@@ -157,7 +157,7 @@ static void visit(GroupWalk *walk, const Node *node, bool is_after_lead) {
   int axis = operand < 0 ? NO_AXIS : bounds_result_axis(grouper->rules, node, operand, mark.axis);
   bool is_cut = axis != NO_AXIS && node->op != &op_cumulative &&
                 bounds_can_cut(grouper->rules, node->results[0], axis);
-  bool is_pinned = node->block_count > 0 || node_exchanges(node) || node->op == &op_check_index;
+  bool is_pinned = node->block_count > 0 || node_exchanges(node);
   mark.axis =
       is_cut && (mark.is_downstream || web_has(grouper->web, node->results[0])) ? axis : NO_AXIS;
   mark.is_late |= is_free_reader || (mark.is_downstream && (!is_cut || is_pinned)) ||
