@@ -18,7 +18,7 @@ enum {
   HEAVY_SHARE = 16, // The heaviest values of a web weigh at least this fraction of its largest.
 
   // Prices, which are shares of a web's time.
-  FREE_SHARE = 16,       // A rise by this fraction counts as none.
+  FREE_SHARE = 16,       // A rise by this fraction counts as none, once.
   WIDENING_DISCOUNT = 8, // A wider web saves less than the first did, so it may cost less.
   SURE_PRICE = 8,        // From here on none is left to a region, which others might get ahead of.
 
@@ -154,7 +154,8 @@ static bool plan_web(WebChooser *chooser, const Web *web, double price, ReaderGr
   if (balance.added_bytes >= (price > 0 ? balance.removed_bytes / 2 : (double)web->largest_bytes)) {
     return false;
   }
-  price += 1.0 / FREE_SHARE + fmin(web->limits->tile_level / 3.0, 1);
+  bool is_in_tile = block_is_in_tile(web->survey, web->values.items[0]->block);
+  price += (is_in_tile ? 0 : 1.0 / FREE_SHARE) + fmin(web->limits->tile_level / 3.0, 1);
   bool is_affordable = web_form_groups(web, (1 + price) * web->seconds, groups) < INFINITY;
   chooser->compilation->is_spent[DIAL_BOXES] &= is_affordable;
   return is_affordable && (!has_whole_reader(*groups) ||
@@ -178,7 +179,7 @@ static bool remove_web(WebChooser *chooser, Web *web, double price, int64_t fewe
 
 static void choose_around(WebChooser *chooser, Value *seed, int64_t fewest_bytes) {
   double price = chooser->compilation->limits.boxes_price;
-  int64_t least = value_bytes(seed) / 2;
+  int64_t least = chooser->survey->weights[seed->id] / 2;
   fewest_bytes =
       size_max(fewest_bytes, size_min(value_bytes(seed) / FAR_SMALLER, 2 * chooser->largest_given));
   Values tried = {0};

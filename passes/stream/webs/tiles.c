@@ -107,8 +107,9 @@ static void demand_members(ReaderGroup *group) {
   }
 }
 
-// Returns false if a round would need the whole of something that depends on the loop, or a range
-// that cannot be computed by itself.
+// Returns false if a round would need the whole of something that depends on the loop. A range that
+// cannot be computed by itself is a slice of the whole, and so a reader for the next rewrite. That
+// one has to find another axis.
 static bool infer(ReaderGroup *group, TileChoice tile) {
   const StreamInfo *info = group->web->survey->info;
   int count = group->region.members.count;
@@ -130,11 +131,12 @@ static bool infer(ReaderGroup *group, TileChoice tile) {
   bounds_infer(&group->bounds);
   group->web->survey->rules.rules = group->bounds.rules;
   group->needs_whole = false;
+  bool is_slice = group->region.members.items[0].node->op == &op_slice;
   bool can_build = true;
   FOR_EACH (leaf, group->bounds.leaves) {
     can_build &= !leaf->value->node || !map_get(&group->downstream, leaf->value->node);
     if (web_has(group->web, leaf->value)) {
-      can_build &= leaf->box.axis == NO_AXIS || leaf->box.picks ||
+      can_build &= !is_slice || leaf->box.axis == NO_AXIS || leaf->box.picks ||
                    box_is_whole(leaf->box, leaf->value->type.shape);
       group->needs_whole = true;
     }
