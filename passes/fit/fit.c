@@ -104,11 +104,12 @@ static bool may_gain_by_tiles(const MemoryPlan *current, const TrialPlan *trial)
          is_worthwhile(current, least, trial->plan.seconds);
 }
 
-// The most that a dial could gain, for one that is due for a trial.
+// What a dial that is due for a trial might gain, if its move cost nothing. Tiles can save only
+// what is short-lived, and boxes, whose trials are slow, are for a value that is much of the peak.
 static double best_case(const TrialPlan *current, Dial dial) {
-  double share =
-      (double)(current->transient_bytes + 1) / (double)(working_bytes(&current->plan) + 1);
-  return dial == DIAL_TILES ? share * NEGLIGIBLE : INFINITY;
+  int64_t bytes = dial == DIAL_TILES ? current->transient_bytes : current->largest_bytes;
+  double share = (double)(bytes + 1) / (double)(working_bytes(&current->plan) + 1);
+  return dial == DIAL_TILES || dial == DIAL_BOXES ? share * NEGLIGIBLE : INFINITY;
 }
 
 // Proposing a move

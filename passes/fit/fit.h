@@ -67,6 +67,7 @@ typedef struct TrialPlan {
   bool is_spent[DIAL_COUNT];
   PeakSites peak;
   int64_t transient_bytes;
+  int64_t largest_bytes; // Of one buffer at the peak.
 } TrialPlan;
 
 TrialPlan trial_of(const Compilation *compilation);

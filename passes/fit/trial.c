@@ -33,6 +33,10 @@ TrialPlan trial_of(const Compilation *compilation) {
   TrialPlan trial = {compilation->levels, compilation->program->plan,
                      .peak = peak_sites(compilation->program),
                      .transient_bytes = transient_bytes(compilation->program)};
+  trial.largest_bytes = trial.peak.count > 0 ? trial.peak.items[0].bytes : 0;
+  FOR_EACH (buffer, compilation->program->arena_peak) {
+    trial.largest_bytes = size_max(trial.largest_bytes, buffer->bytes);
+  }
   trial.peak.count = (int)size_min(trial.peak.count, MOST_PEAK_SITES);
   memcpy(trial.is_spent, compilation->is_spent, sizeof trial.is_spent);
   return trial;

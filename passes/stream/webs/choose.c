@@ -261,7 +261,8 @@ ReaderGroups choose_reader_groups(Compilation *compilation, const StreamInfo *in
   FOR_EACH (seed, seeds) {
     int64_t least = seed_bytes(&chooser, limits_for(info->limits, seed->node),
                                block_is_in_tile(chooser.survey, seed->block));
-    if (chooser.survey->weights[seed->id] > least && !chooser.survey->is_settled[seed->id]) {
+    if (chooser.survey->weights[seed->id] > least && !chooser.survey->is_settled[seed->id] &&
+        !chooser.survey->is_hopeless[seed->id]) {
       choose_around(&chooser, seed, least);
     }
   }

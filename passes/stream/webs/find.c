@@ -5,7 +5,11 @@
 #include "passes/stream/webs/webs.h"
 #include "support/sizes.h"
 
-enum { MOST_VALUES = 4096 }; // Of one web. Building its boxes recurses along its longest chain.
+enum {
+  MOST_VALUES = 4096, // Of one web. Building its boxes recurses along its longest chain.
+  LEAST_EFFORT = 1 << 17,
+  EFFORT_PER_NODE = 2,
+};
 
 static bool can_be_cut(WebSurvey *survey, const Value *value) {
   for (int axis = 0; axis < value->type.shape.rank; axis++) {
@@ -60,7 +64,10 @@ WebSurvey *survey_new(const StreamInfo *info, int64_t least_bytes) {
                         .users = NEW_ARRAY(context, Nodes, count),
                         .is_output = NEW_ARRAY(context, bool, count),
                         .is_settled = NEW_ARRAY(context, bool, count),
-                        .webs = NEW_ARRAY(context, const Web *, count)};
+                        .is_hopeless = NEW_ARRAY(context, bool, count),
+                        .webs = NEW_ARRAY(context, const Web *, count),
+                        .effort_left =
+                            LEAST_EFFORT + (int64_t)EFFORT_PER_NODE * info->function->node_count};
   survey_block(survey, info->function->body, least_bytes);
   return survey;
 }
@@ -156,6 +163,13 @@ static void reach_node(Web *web, Node *node, Map *reached) {
   }
 }
 
+// Spares each of the web's values a flood of its own, if that would reach at least as far.
+static void give_up(const Web *web) {
+  FOR_EACH (value, web->values) {
+    web->survey->is_hopeless[value->id] |= value_bytes(value) / 2 <= web->least_bytes;
+  }
+}
+
 Web *web_find(WebSurvey *survey, Value *seed, int64_t least_bytes) {
   Web *web = NEW(survey->info->context, Web);
   *web = (Web){.survey = survey,
@@ -165,6 +179,7 @@ Web *web_find(WebSurvey *survey, Value *seed, int64_t least_bytes) {
   reach(web, seed);
   FOR_EACH (value, web->values) {
     if (survey->is_settled[value->id] || value_at == MOST_VALUES) {
+      give_up(web);
       return NULL;
     }
     reach_node(web, value->node, &reached);

@@ -189,6 +189,7 @@ static void add_followers(GroupWalk *walk) {
   FOR_EACH (reader, grouper->web->readers) {
     last = reader->results[0]->block == block ? positions[reader->id] : last;
   }
+  grouper->web->survey->effort_left -= last - first;
   for (int at = first; at <= last; at++) {
     if (block->nodes.items[at] != lead) {
       visit(walk, block->nodes.items[at], at > positions[lead->id]);
@@ -288,8 +289,9 @@ double web_form_groups(const Web *web, double most_seconds, ReaderGroups *groups
     if (map_get(&grouper.readers, reader) != reader) {
       continue;
     }
-    ReaderGroup *group = best_group(&grouper, reader);
-    if (!group || web->readers.count > MOST_READERS) {
+    bool is_within_reach = web->readers.count <= MOST_READERS && web->survey->effort_left > 0;
+    ReaderGroup *group = is_within_reach ? best_group(&grouper, reader) : NULL;
+    if (!group) {
       return INFINITY;
     }
     PUSH(context, *groups, group);

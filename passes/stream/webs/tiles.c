@@ -130,6 +130,7 @@ static bool infer(ReaderGroup *group, TileChoice tile) {
   demand_members(group);
   bounds_infer(&group->bounds);
   group->web->survey->rules.rules = group->bounds.rules;
+  group->web->survey->effort_left -= group->bounds.parts.count;
   group->needs_whole = false;
   bool is_slice = group->region.members.items[0].node->op == &op_slice;
   bool can_build = true;

@@ -16,13 +16,17 @@ typedef struct Web Web;
 // What webs are found from. Arrays are by the value's id.
 typedef struct WebSurvey {
   const StreamInfo *info;
-  Bounds rules;     // Empty. Only its cache of rules is used.
-  int64_t *weights; // The bytes that a value would save by never being whole.
-  Nodes *users;     // In any block. A loop or a branch is listed besides the nodes inside it.
-  bool *is_output;  // Of the function, so it takes no memory that could be saved.
-  bool *is_settled; // It has been tried, with all that is connected to it.
-  const Web **webs; // The latest that has reached it.
-  Map owners;       // From a block to its loop or branch.
+  Bounds rules;      // Empty. Only its cache of rules is used.
+  int64_t *weights;  // The bytes that a value would save by never being whole.
+  Nodes *users;      // In any block. A loop or a branch is listed besides the nodes inside it.
+  bool *is_output;   // Of the function, so it takes no memory that could be saved.
+  bool *is_settled;  // It has been tried, with all that is connected to it.
+  bool *is_hopeless; // Its own web would be too large, or would meet a settled value.
+  const Web **webs;  // The latest that has reached it.
+  Map owners;        // From a block to its loop or branch.
+  // The parts that may still be inferred, and the nodes that may still be walked, to form groups.
+  // It keeps the pass near-linear in a deep model, whose webs span many layers.
+  int64_t effort_left;
 } WebSurvey;
 
 struct Web {
