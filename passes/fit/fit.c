@@ -25,6 +25,7 @@
 
 enum {
   CROWDING_SHARE = 10,  // Bytes of crowding count for this fraction of bytes of the total.
+  LIVE_TOGETHER = 4,    // About so many tiles of a chain of values are.
   COSTLY_SHARE = 16,    // A move that adds less than this fraction of the time is never costly.
   DOUBLING_SHARE = 100, // Each doubling of the time must save at least this fraction of the total.
 };
@@ -107,7 +108,9 @@ static bool may_gain_by_tiles(const MemoryPlan *current, const TrialPlan *trial)
 // What a dial that is due for a trial might gain, if its move cost nothing. Tiles can save only
 // what is short-lived, and boxes, whose trials are slow, are for a value that is much of the peak.
 static double best_case(const TrialPlan *current, Dial dial) {
-  int64_t bytes = dial == DIAL_TILES ? current->transient_bytes : current->largest_bytes;
+  int64_t at_sites = current->peak.count > 0 ? current->peak.items[0].bytes : INT64_MAX;
+  int64_t tiled = size_min(current->transient_bytes, size_multiply(at_sites, LIVE_TOGETHER));
+  int64_t bytes = dial == DIAL_TILES ? tiled : current->largest_bytes;
   double share = (double)(bytes + 1) / (double)(working_bytes(&current->plan) + 1);
   return dial == DIAL_TILES || dial == DIAL_BOXES ? share * NEGLIGIBLE : INFINITY;
 }

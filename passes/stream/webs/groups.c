@@ -13,6 +13,7 @@
 
 enum {
   MOST_READERS = 512,
+  NODES_PER_PART = 8, // So many are walked in the time that it takes to infer a part.
   MOST_MEMBERS = 96,
   LOOKUP_ROWS = 64,   // A gather of up to so many rows' elements is a reduction over its table.
   SLIGHT_SHARE = 256, // A reader that needs less of the web has no use for a loop to share.
@@ -84,6 +85,7 @@ static TiledNode reader_along(const Grouper *grouper, const Node *node, int oper
 typedef struct GroupWalk {
   const Grouper *grouper;
   ReaderGroup *group;
+  Context *scratch;
   Map marks; // From a value to its AxisMark.
 } GroupWalk;
 
@@ -93,8 +95,7 @@ static AxisMark mark_of(const GroupWalk *walk, const Value *value) {
 }
 
 static void set_mark(GroupWalk *walk, const Value *value, AxisMark mark) {
-  Context *context = walk->grouper->info->context;
-  map_put(context, &walk->marks, value, COPY_ARRAY(context, AxisMark, &mark, 1));
+  map_put(walk->scratch, &walk->marks, value, COPY_ARRAY(walk->scratch, AxisMark, &mark, 1));
 }
 
 // How a node follows its inputs: through which operand, or -1 for none. What depends on a member
@@ -189,7 +190,7 @@ static void add_followers(GroupWalk *walk) {
   FOR_EACH (reader, grouper->web->readers) {
     last = reader->results[0]->block == block ? positions[reader->id] : last;
   }
-  grouper->web->survey->effort_left -= last - first;
+  grouper->web->survey->effort_left -= (last - first) / NODES_PER_PART;
   for (int at = first; at <= last; at++) {
     if (block->nodes.items[at] != lead) {
       visit(walk, block->nodes.items[at], at > positions[lead->id]);
@@ -202,13 +203,15 @@ static void add_followers(GroupWalk *walk) {
 static ReaderGroup *group_led_by(const Grouper *grouper, TiledNode lead) {
   ReaderGroup *group = NEW(grouper->info->context, ReaderGroup);
   group->web = grouper->web;
-  GroupWalk walk = {.grouper = grouper, .group = group};
+  GroupWalk walk = {grouper, group, .scratch = context_child(grouper->info->context)};
   add_member(&walk, lead);
-  if (!group_probe(group)) {
-    return NULL;
-  }
-  if (!tiled_keeps_order(&lead) && !group->needs_whole) {
+  bool can_lead = group_probe(group);
+  if (can_lead && !tiled_keeps_order(&lead) && !group->needs_whole) {
     add_followers(&walk);
+  }
+  context_release(walk.scratch);
+  if (!can_lead) {
+    return NULL;
   }
   bool lead_needs_whole = group->needs_whole;
   for (int *count = &group->region.members.count; *count > 0; *count /= 2) {
