@@ -151,7 +151,7 @@ static Candidate propose(const FitSearch *search, Dial dial) {
   } else if (has_level_left(search, dial)) {
     levels->of[dial] = level_after_wins(dial, state->level, state->wins);
     candidate.kind = levels->of[dial] > state->level ? LONG_STRIDE : NEXT_LEVEL;
-  } else {
+  } else if (state->passed_over) {
     candidate.kind = BACKTRACK;
     *levels = *state->passed_over;
     candidate.from_level = levels->of[dial];
@@ -254,7 +254,7 @@ static const Candidate *stop_on_the_way(const FitSearch *search, const MemoryPla
   for (const DialState *state = search->dials; state < search->dials + DIAL_COUNT; state++) {
     const MemoryPlan *plan = &state->last.trial.plan;
     if (state->is_fresh && state->promise > 0 && plan->total_bytes > goal->total_bytes &&
-        plan->total_bytes < LAST(search->stops.steps).total_bytes &&
+        plan->total_bytes < stops_least_bytes(&search->stops) &&
         plan->seconds < (best ? best->trial.plan.seconds : goal->seconds)) {
       best = &state->last;
     }
@@ -380,7 +380,7 @@ Compilation fit(PlanMaker maker, FitSteps *steps) {
   stops_add(&search.stops, &search.current, NULL);
   while (!stops_meet_budget(&search.stops) && advance(&search)) {
   }
-  if (search.smallest.trial.plan.total_bytes < LAST(search.stops.steps).total_bytes) {
+  if (search.smallest.trial.plan.total_bytes < stops_least_bytes(&search.stops)) {
     add_stop(&search, &search.smallest);
   }
   *steps = search.stops.steps;

@@ -95,6 +95,7 @@ typedef struct Stops {
   Levels last_levels; // Those of the last step.
 } Stops;
 
+int64_t stops_least_bytes(const Stops *stops);
 bool stops_meet_budget(const Stops *stops);
 
 // Adds the trial, if it is smaller than the last stop and that has not met the budget.

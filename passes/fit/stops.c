@@ -5,14 +5,17 @@
 // tree that a sweep walks in full, so both find the same plan.
 #include "passes/fit/fit.h"
 
+int64_t stops_least_bytes(const Stops *stops) {
+  return stops->steps.count > 0 ? LAST(stops->steps).total_bytes : INT64_MAX;
+}
+
 bool stops_meet_budget(const Stops *stops) {
-  return stops->steps.count > 0 && LAST(stops->steps).total_bytes <= stops->options->budget_bytes;
+  return stops->steps.count > 0 && stops_least_bytes(stops) <= stops->options->budget_bytes;
 }
 
 void stops_add(Stops *stops, const TrialPlan *trial, const char *move) {
   const MemoryPlan *plan = &trial->plan;
-  if (stops->steps.count == 0 ||
-      (!stops_meet_budget(stops) && plan->total_bytes < LAST(stops->steps).total_bytes)) {
+  if (!stops_meet_budget(stops) && plan->total_bytes < stops_least_bytes(stops)) {
     PUSH(stops->context, stops->steps, (FitStep){plan->total_bytes, plan->seconds, move});
     stops->last_levels = trial->levels;
   }
@@ -37,7 +40,7 @@ static void add_between(Stops *stops, Dial dial, int low, int high, const TrialP
   Levels levels = below->levels;
   int middle = levels.of[dial] = (low + high) / 2;
   TrialPlan trial = trials_get(stops->trials, (LevelsList){&levels, 1, 1});
-  if (trial.plan.total_bytes >= LAST(stops->steps).total_bytes) {
+  if (trial.plan.total_bytes >= stops_least_bytes(stops)) {
     add_between(stops, dial, middle, high, below);
   } else if (trial.plan.total_bytes < below->plan.total_bytes ||
              trial.plan.seconds >= below->plan.seconds) {
