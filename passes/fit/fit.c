@@ -24,9 +24,10 @@
 #include "support/text.h"
 
 enum {
-  CROWDING_SHARE = 10,  // Bytes of crowding count for this fraction of bytes of the total.
-  LIVE_TOGETHER = 4,    // About so many tiles of a chain of values are.
-  COSTLY_SHARE = 16,    // A move that adds less than this fraction of the time is never costly.
+  CROWDING_SHARE = 10,    // Bytes of crowding count for this fraction of bytes of the total.
+  LIVE_TOGETHER = 4,      // About so many tiles of a chain of values are.
+  COSTLY_SHARE = 16,      // A move that adds less than this fraction of the time is never costly.
+  LAST_RESORT_SHARE = 16, // Of the total, which the last resort has to save.
   DOUBLING_SHARE = 100, // Each doubling of the time must save at least this fraction of the total.
 };
 
@@ -366,6 +367,29 @@ static bool advance(FitSearch *search) {
   return true;
 }
 
+// Boxes may gain only in small tiles, and small tiles only with boxes. So when single moves have
+// run out, both dials go to their ends at once. Returns whether that has gained.
+static bool take_last_resort(FitSearch *search) {
+  Candidate candidate = {NEXT_LEVEL, DIAL_TILES, .trial = {.levels = search->current.levels}};
+  Levels *levels = &candidate.trial.levels;
+  candidate.from_level = levels->of[DIAL_TILES];
+  levels->of[DIAL_TILES] = all_dials[DIAL_TILES].last_level;
+  levels->of[DIAL_BOXES] = all_dials[DIAL_BOXES].last_level;
+  levels->local = (LocalLevels){0};
+  candidate.trial = trials_get(&search->trials, (LevelsList){levels, 1, 1});
+  int64_t smallest = search->smallest.trial.plan.total_bytes;
+  if (candidate.trial.plan.total_bytes > smallest - smallest / LAST_RESORT_SHARE) {
+    return false;
+  }
+  if (smallest < LAST(search->stops.steps).total_bytes) {
+    add_stop(search, &search->smallest);
+  }
+  search->smallest = candidate;
+  add_stop(search, &candidate);
+  start_from(search, &candidate.trial);
+  return true;
+}
+
 Compilation fit(PlanMaker maker, FitSteps *steps) {
   Context *context = maker.start->module->context;
   const PipelineOptions *options = maker.start->options;
@@ -378,7 +402,7 @@ Compilation fit(PlanMaker maker, FitSteps *steps) {
                       .smallest = {.trial = trial_of(&first)}};
   start_from(&search, &search.smallest.trial);
   stops_add(&search.stops, &search.current, NULL);
-  while (!stops_meet_budget(&search.stops) && advance(&search)) {
+  while (!stops_meet_budget(&search.stops) && (advance(&search) || take_last_resort(&search))) {
   }
   if (search.smallest.trial.plan.total_bytes < stops_least_bytes(&search.stops)) {
     add_stop(&search, &search.smallest);
