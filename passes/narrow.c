@@ -82,7 +82,7 @@ static void narrow_node(Rewriter *rewriter, const Node *node) {
 // Returns null if nothing gets narrower.
 static Function *narrowed(const Compilation *compilation, const Function *function) {
   Module *module = compilation->module;
-  Narrower narrower = {{module, computes_parts, &narrower, .round = NULL},
+  Narrower narrower = {{module, &(Map){0}, computes_parts, &narrower, .round = NULL},
                        .fewest_elements = compilation->options->forced_tile ? 0 : FEWEST_ELEMENTS,
                        .large_bytes = compilation->options->target.last_cache_bytes};
   Nodes nodes = function_nodes(module->context, function);

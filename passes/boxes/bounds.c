@@ -10,10 +10,10 @@ enum { MOST_PARTS = 16 };
 static Demand skipped;
 
 const AxisRule *bounds_axis_rule(Bounds *bounds, const Node *node) {
-  const AxisRule *rule = map_get(&bounds->rules, node);
+  const AxisRule *rule = map_get(bounds->rules, node);
   if (!rule) {
     rule = node_axis_rule(bounds->module, node);
-    map_put(bounds->module->context, &bounds->rules, node, rule);
+    map_put(bounds->module->context, bounds->rules, node, rule);
   }
   return rule;
 }

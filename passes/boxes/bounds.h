@@ -37,6 +37,7 @@ typedef struct Bounds Bounds;
 
 struct Bounds {
   Module *module;
+  Map *rules; // From a node to its axis rule: a cache, which several inferences may share.
   // Whether to compute these parts of a node, or else to cut them from its whole results. It is
   // asked once for each node of which boxes are wanted, when all of that node's readers are known.
   bool (*computes)(Bounds *bounds, const Node *node, Parts parts, int whole_demands);
@@ -51,7 +52,6 @@ struct Bounds {
   int64_t grain;
   const Dim *block;
 
-  Map rules;     // From a node to its axis rule.
   Map waiting;   // From a node to the demands on its results,
   Nodes pending; // and those nodes, as a heap with the latest on top.
 };

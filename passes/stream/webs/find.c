@@ -59,7 +59,7 @@ WebSurvey *survey_new(const StreamInfo *info, int64_t least_bytes) {
   int count = info->function->value_count;
   WebSurvey *survey = NEW(context, WebSurvey);
   *survey = (WebSurvey){.info = info,
-                        .rules = {.module = info->scratch},
+                        .rules = {.module = info->scratch, .rules = NEW(context, Map)},
                         .weights = NEW_ARRAY(context, int64_t, count),
                         .users = NEW_ARRAY(context, Nodes, count),
                         .is_output = NEW_ARRAY(context, bool, count),

@@ -74,15 +74,22 @@ static bool computes_parts(Bounds *bounds, const Node *node, Parts parts, int wh
          can_move_to(web->survey, node, group->region.members.items[0].node->results[0]->block);
 }
 
-// Readers whose extents differ, as after a window or a pooling, advance in proportion.
+// Readers whose extents differ advance in proportion. After a pooling that is a whole factor, and
+// what a window or a pad adds to the extent is no part of it.
+static int64_t step_for(const Dim *extent, TileChoice tile) {
+  double ratio = fmax((double)extent->high, 1) / (double)tile.blocks->high;
+  return ratio >= 1 ? tile.length * (int64_t)round(ratio)
+                    : size_ceil_divide(tile.length, (int64_t)round(1 / ratio));
+}
+
+// Returns the number of rounds.
 static const Dim *set_steps(ReaderGroup *group, TileChoice tile) {
   const Dim *rounds = dim_ceil_divide(tile.blocks, tile.length);
   for (int i = 0; i < group->region.members.count; i++) {
     TiledNode *member = &group->region.members.items[i];
     const Dim *extent = member_extent(member);
     const Dim *scale = dim_exact_divide(extent, tile.blocks);
-    double ratio = (double)extent->high / (double)tile.blocks->high;
-    int64_t step = size_max((int64_t)ceil((double)tile.length * ratio - 0.25), 1);
+    int64_t step = step_for(extent, tile);
     member->step = scale ? dim_scale(scale, tile.length) : dim_constant(rounds->table, step);
     rounds = scale ? rounds : dim_max(rounds, dim_ceil_divide(extent, step));
   }
@@ -114,7 +121,7 @@ static bool infer(ReaderGroup *group, TileChoice tile) {
   const StreamInfo *info = group->web->survey->info;
   int count = group->region.members.count;
   group->bounds =
-      (Bounds){info->scratch, computes_parts, group, .rules = group->web->survey->rules.rules};
+      (Bounds){info->scratch, group->web->survey->rules.rules, computes_parts, .data = group};
   group->results = NEW_ARRAY(info->context, Demand *, count);
   group->partials = NEW_ARRAY(info->context, Part *, count);
   group->region.info = info;
@@ -129,7 +136,6 @@ static bool infer(ReaderGroup *group, TileChoice tile) {
   }
   demand_members(group);
   bounds_infer(&group->bounds);
-  group->web->survey->rules.rules = group->bounds.rules;
   group->web->survey->effort_left -= group->bounds.parts.count;
   group->needs_whole = false;
   bool is_slice = group->region.members.items[0].node->op == &op_slice;
