@@ -6,6 +6,7 @@ How long it takes, in how much of the compiler's memory, and how well it foresee
 from __future__ import annotations
 
 import argparse
+import functools
 import json
 import shlex
 import statistics
@@ -15,10 +16,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from bench import measure
 from bench.measure import MIB
 from tests.harness import machine
-from tests.harness.compiler import ROOT, Executable, Word, attempt, compiler_path, plan, run
+from tests.harness.compiler import (
+    ROOT,
+    Executable,
+    Word,
+    attempt,
+    compiler_path,
+    plan,
+    run,
+    save_arrays,
+)
 from tests.random.large.recipe import Recipe
 from tests.random.large.run import LARGE_N
 
@@ -65,12 +77,20 @@ def adapters(folder: Path) -> None:
     """Fine-tuning on 2,048 tokens, under 1 GiB and without a budget."""
     budget = ["--memory-budget", "1GiB"]
     print(f"planning under 1 GiB  {planning(folder, ADAPTERS, *budget)}", flush=True)
-    times = []
-    for name, options in ("no budget", []), ("1 GiB", budget):
-        times.append(best_seconds(folder, ADAPTERS, 0.1, "--random-weights", *options))
-        total = plan(ADAPTERS, *options)["total_bytes"] / MIB
-        print(f"{name:12}{total:7.0f} MiB, {times[-1]:6.2f} s for a step", flush=True)
-    print(f"{'ratio':12}{times[1] / times[0]:20.2f}")
+    text = save_arrays(folder / "text.npz", {"text": np.arange(2048)[None] * 23})
+    steps = {
+        name: Executable.compile(ADAPTERS, folder / name, "--random-weights", *options)
+        for name, options in (("free", []), ("limited", budget))
+    }
+    calls = {
+        name: functools.partial(measure.seconds_of, run, step.path, "run", text)
+        for name, step in steps.items()
+    }
+    times = {name: min(samples) for name, samples in measure.alternate(calls, 2).items()}
+    for name, step in steps.items():
+        total = step.info["planned_bytes"] / MIB
+        print(f"{name:12}{total:7.0f} MiB, {times[name]:6.2f} s for a process of one step")
+    print(f"{'ratio':12}{times['limited'] / times['free']:19.2f}")
 
 
 def depth(folder: Path) -> None:
