@@ -28,6 +28,9 @@ void pass_check_plan(Compilation *compilation);
 // `simplify`, for a pass that leaves some of that to do.
 Function *function_simplified(Module *module, const Function *function);
 
+// With no dial raised, `stream` makes only a larger value again for its readers.
+int64_t free_web_bytes(const Target *target);
+
 // What stands in for `fuse`: a kernel for each operation.
 void pass_fuse_nothing(Compilation *compilation);
 

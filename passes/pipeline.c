@@ -13,6 +13,9 @@
 #include "passes/passes.h"
 #include "support/sizes.h"
 
+// Estimates of time that differ by less than this share count as equal.
+static const double ESTIMATE_ERROR = 0.15;
+
 static void do_nothing(Compilation *compilation) {
   (void)compilation;
 }
@@ -154,6 +157,33 @@ static Module *with_initializers(const Module *source) {
   return module;
 }
 
+static bool has_value_above(const Module *module, int64_t bytes) {
+  bool has = false;
+  FOR_EACH (function, module->functions) {
+    has |= function_has_value_above(module->context, function, bytes);
+  }
+  return has;
+}
+
+// With its dial at rest, `stream` makes a large value again for its readers only where it estimates
+// that this costs no time. It cannot see how the stored value would have been fused and streamed,
+// so the finished plans decide.
+static bool stores_webs(Compilation start) {
+  const PipelineOptions *options = start.options;
+  if (options->forced_tile || options->levels.of[DIAL_BOXES] > 0 ||
+      !has_value_above(start.module, free_web_bytes(&options->target))) {
+    return false;
+  }
+  Compilation remade = trial_at(&start, options->levels);
+  if (!remade.effects.has_webs) {
+    return false;
+  }
+  start.stores_webs = true;
+  const MemoryPlan *stored = &trial_at(&start, options->levels).program->plan;
+  return remade.program->plan.total_bytes >= stored->total_bytes ||
+         remade.program->plan.seconds > stored->seconds * (1 + ESTIMATE_ERROR);
+}
+
 // Winograd's method and padded panels buy time with larger weights, so a budget allows them only if
 // the plan then fits with no dial raised. If that plan has to be made, it is put in `grown`.
 static bool may_grow_weights(const Module *module, const PipelineOptions *options, FitStep *grown) {
@@ -166,6 +196,7 @@ static bool may_grow_weights(const Module *module, const PipelineOptions *option
   if (!trial.effects.has_winograd && !trial.effects.has_padded_weights) {
     return false;
   }
+  trial.stores_webs = stores_webs(trial);
   const MemoryPlan *plan = &trial_at(&trial, options->levels).program->plan;
   *grown = (FitStep){plan->total_bytes, plan->seconds, NULL};
   return plan->total_bytes <= options->budget_bytes;
@@ -191,6 +222,7 @@ PipelineResult pipeline_run(const Module *module, const PipelineOptions *options
   FitStep grown = {0};
   start.may_grow_weights = may_grow_weights(module, options, &grown);
   run_passes(&start, all_passes, end < dialled ? end : dialled, RUN_SHOWN);
+  start.stores_webs = end > dialled && stores_webs(start);
 
   FitSteps stops = {0};
   Compilation best = options->has_budget && end > dialled

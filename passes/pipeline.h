@@ -40,6 +40,7 @@ typedef struct Effects {
   bool has_quantized; // Each of these two also counts an embedding that became bf16.
   bool has_rounded;
   bool has_winograd;
+  bool has_webs;           // Some large values are made again for their readers.
   bool has_padded_weights; // By enough that a budget would rather not.
 } Effects;
 
@@ -63,6 +64,7 @@ typedef struct Compilation {
   Module *module;
   Program *program;
   bool may_grow_weights; // For Winograd's method, and to fill panels.
+  bool stores_webs;      // None is made again for its readers, unless a dial asks for that.
   Effects effects;
   Levels levels;
   Limits limits; // What those levels mean.

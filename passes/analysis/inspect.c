@@ -214,3 +214,15 @@ bool *function_constants(Context *context, const Function *function) {
   }
   return is_constant;
 }
+
+bool function_has_value_above(Context *context, const Function *function, int64_t bytes) {
+  bool has = false;
+  Nodes nodes = function_nodes(context, function);
+  FOR_EACH (node, nodes) {
+    has |= node->result_count > 0 && value_bytes(node->results[0]) > bytes;
+  }
+  FOR_EACH (input, function->body->parameters) {
+    has |= value_bytes(input) > bytes;
+  }
+  return has;
+}

@@ -51,6 +51,9 @@ bool value_is_zeros(const Value *value);
 
 int64_t value_bytes(const Value *value);
 
+// Most functions have nothing to stream, which this sees without the cost of analysing them.
+bool function_has_value_above(Context *context, const Function *function, int64_t bytes);
+
 // The bound on the number of elements.
 int64_t shape_bound(Shape shape);
 

@@ -339,22 +339,10 @@ static bool rewrite_webs(Streamer *streamer) {
     group_report(group, &compilation->moves);
   }
   if (groups.count > 0) {
+    compilation->effects.has_webs = true;
     analyse_afresh(streamer, function_with_groups(streamer->info, groups));
   }
   return groups.count > 0;
-}
-
-// Most functions have nothing to stream, which this sees without the cost of analysing them.
-static bool has_value_above(Context *context, const Function *function, int64_t bytes) {
-  bool has = false;
-  Nodes nodes = function_nodes(context, function);
-  FOR_EACH (node, nodes) {
-    has |= node->result_count > 0 && value_bytes(node->results[0]) > bytes;
-  }
-  FOR_EACH (input, function->body->parameters) {
-    has |= value_bytes(input) > bytes;
-  }
-  return has;
 }
 
 // A training step keeps most of its values for their gradients. Loops around the rest would only
@@ -370,8 +358,8 @@ static Function *stream_function(Compilation *compilation, Function *function) {
   bool is_forced = compilation->options->forced_tile > 0;
   Streamer streamer = {compilation, .tries_speed = tries_speed(compilation, function)};
   StreamPolicy strictest = usual_policy(&streamer, &compilation->limits, false);
-  if (!has_value_above(compilation->module->context, function,
-                       size_min(strictest.large_bytes, LONGEST_SUM))) {
+  if (!function_has_value_above(compilation->module->context, function,
+                                size_min(strictest.large_bytes, LONGEST_SUM))) {
     return function;
   }
   function = function_with_offsets_bound(compilation, function);

@@ -5,7 +5,7 @@ import pytest
 from tests.harness.compiler import ROOT, plan
 
 MIB = 2**20
-CPU = ["--cpu", "x86-64-v3", "--max-threads", "2"]
+CPU = ["--cpu", "x86-64-v4", "--max-threads", "2"]
 BUDGETS = {
     "shifted_logits": 800,
     "contrastive": 200,

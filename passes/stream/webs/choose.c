@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "passes/analysis/inspect.h"
+#include "passes/passes.h"
 #include "passes/stream/webs/webs.h"
 #include "support/sizes.h"
 
@@ -18,9 +19,9 @@ enum {
   HEAVY_SHARE = 16, // The heaviest values of a web weigh at least this fraction of its largest.
 
   // Prices, which are shares of a web's time.
-  FREE_SHARE = 16,       // A rise by this fraction counts as none, once.
-  WIDENING_DISCOUNT = 8, // A wider web saves less than the first did, so it may cost less.
-  SURE_PRICE = 8,        // From here on none is left to a region, which others might get ahead of.
+  FREE_SHARE = 16, // A rise by this fraction counts as none.
+  DISCOUNT = 8,    // A wider web, or one in a tile, saves less than the first, so it may cost less.
+  SURE_PRICE = 8,  // From here on none is left to a region, which others might get ahead of.
 
   MOST_TRIES = 10, // Of the webs around one value.
 };
@@ -142,70 +143,102 @@ static int part_count(ReaderGroups groups) {
   return count;
 }
 
-// Forms the web's groups, and tells whether they pay. `price` is the share of its time that may be
-// added. Smaller tiles add some too, which their own dial has accepted. Without a price, the saving
-// has to be sure, since no search compares the plans. Loops that are left with whole values to
-// remove repeat most work, so they are only for a web that dwarfs its neighbours.
-static bool plan_web(WebChooser *chooser, const Web *web, double price, ReaderGroups *groups) {
-  if (web->policy.fixed_tile) {
-    return web_form_groups(web, INFINITY, groups) < INFINITY;
-  }
-  WebBalance balance = balance_of(web);
-  if (balance.added_bytes >= (price > 0 ? balance.removed_bytes / 2 : (double)web->largest_bytes)) {
-    return false;
-  }
+// How a web is removed, if it is.
+typedef struct WebPlan {
+  bool is_removed;
+  ReaderGroups groups; // None if it is left to a region.
+  double added_seconds;
+} WebPlan;
+
+// The share of its time that a web may add. Smaller tiles add some too, which their own dial has
+// accepted.
+static double price_of(const WebChooser *chooser, const Web *web) {
   bool is_in_tile = block_is_in_tile(web->survey, web->values.items[0]->block);
-  price += (is_in_tile ? 0 : 1.0 / FREE_SHARE) + fmin(web->limits->tile_level / 3.0, 1);
-  bool is_affordable = web_form_groups(web, (1 + price) * web->seconds, groups) < INFINITY;
-  chooser->compilation->is_spent[DIAL_BOXES] &= is_affordable;
-  return is_affordable && (!has_whole_reader(*groups) ||
-                           balance.largest_neighbour <= web->largest_bytes / HEAVY_SHARE);
+  double price = chooser->compilation->limits.boxes_price + fmin(web->limits->tile_level / 3.0, 1);
+  return is_in_tile ? price / DISCOUNT : price + 1.0 / FREE_SHARE;
 }
 
-// The same, but a web that suits a region gets no groups.
-static bool remove_web(WebChooser *chooser, Web *web, double price, int64_t fewest_bytes,
-                       ReaderGroups *groups) {
+// With its dial at rest the saving has to be sure. Loops that are left with whole values to remove
+// repeat most work, so they are only for a web that dwarfs its neighbours.
+static WebPlan plan_groups(WebChooser *chooser, const Web *web, double most_seconds) {
+  WebPlan plan = {0};
+  WebBalance balance = balance_of(web);
+  bool is_forced = web->policy.fixed_tile > 0;
+  bool is_at_rest = chooser->compilation->limits.boxes_price == 0;
+  if (!is_forced && balance.added_bytes >=
+                        (is_at_rest ? (double)web->largest_bytes : balance.removed_bytes / 2)) {
+    return plan;
+  }
+  double seconds = web_form_groups(web, is_forced ? INFINITY : most_seconds, &plan.groups);
+  chooser->compilation->is_spent[DIAL_BOXES] &= seconds < INFINITY;
+  plan.added_seconds = seconds - web->seconds;
+  plan.is_removed = seconds < INFINITY && part_count(plan.groups) <= *chooser->nodes_left &&
+                    (is_forced || !has_whole_reader(plan.groups) ||
+                     balance.largest_neighbour <= web->largest_bytes / HEAVY_SHARE);
+  return plan;
+}
+
+// A wider web may not spend the time that the narrower one would have saved.
+static WebPlan plan_web(WebChooser *chooser, Web *web, WebPlan narrower, int64_t fewest_bytes) {
   const Value *seed = web->values.items[0];
   web->policy = memory_or_forced_policy(chooser->compilation, web->limits, chooser->tries_speed,
                                         block_is_in_tile(web->survey, seed->block));
   bool suits = suits_one_region(web, seed, fewest_bytes);
-  bool pays = (!suits || chooser->compilation->limits.boxes_price >= SURE_PRICE) &&
-              plan_web(chooser, web, price, groups) && part_count(*groups) <= *chooser->nodes_left;
-  if (suits && (!pays || has_whole_reader(*groups))) {
-    groups->count = 0;
+  WebPlan plan = {0};
+  if (!suits || chooser->compilation->limits.boxes_price >= SURE_PRICE) {
+    double price = price_of(chooser, web);
+    price = narrower.is_removed ? price / DISCOUNT + 1.0 / FREE_SHARE : price;
+    plan = plan_groups(chooser, web, (1 + price) * web->seconds + narrower.added_seconds);
   }
-  return suits || pays;
+  bool is_left = suits && (!plan.is_removed || has_whole_reader(plan.groups));
+  return is_left ? (WebPlan){.is_removed = true} : plan;
+}
+
+// In a tile, a product that is too dear to repeat can be kept for all its readers. This takes the
+// products out of all webs, and says if there are any.
+static bool keep_products(const Web *web) {
+  bool has_any = false;
+  FOR_EACH (value, web->values) {
+    if (value_is(value, &op_contract) && block_is_in_tile(web->survey, value->block)) {
+      web->survey->weights[value->id] = 0;
+      has_any = true;
+    }
+  }
+  return has_any;
 }
 
 static void choose_around(WebChooser *chooser, Value *seed, int64_t fewest_bytes) {
-  double price = chooser->compilation->limits.boxes_price;
-  int64_t least = chooser->survey->weights[seed->id] / 2;
+  WebSurvey *survey = chooser->survey;
+  int64_t least = survey->weights[seed->id] / 2;
   fewest_bytes =
       size_max(fewest_bytes, size_min(value_bytes(seed) / FAR_SMALLER, 2 * chooser->largest_given));
   Values tried = {0};
-  ReaderGroups best = {0};
-  int discount = 1;
+  WebPlan best = {0};
   for (int i = 0; i < MOST_TRIES && (i == 0 || 2 * least > fewest_bytes); i++) {
-    Web *web = web_find(chooser->survey, seed, least);
+    Web *web = web_find(survey, seed, least);
     if (!web) {
       break;
     }
-    tried = web->values;
-    ReaderGroups groups = {0};
-    bool is_removed = remove_web(chooser, web, price / discount, fewest_bytes, &groups);
-    if (!keep_lighter_wholes(web, groups)) {
-      best = is_removed ? groups : best;
-      discount = is_removed ? WIDENING_DISCOUNT : discount;
-      least = next_size(web);
+    WebPlan plan = plan_web(chooser, web, best, fewest_bytes);
+    bool is_too_dear = !best.is_removed && isinf(plan.added_seconds);
+    if (keep_lighter_wholes(web, plan.groups) || (is_too_dear && keep_products(web))) {
+      continue;
     }
+    tried = web->values;
+    best = plan.is_removed ? plan : best;
+    least = next_size(web);
   }
   FOR_EACH (value, tried) {
-    chooser->survey->is_settled[value->id] = true;
+    survey->is_settled[value->id] = true;
   }
-  *chooser->nodes_left -= part_count(best);
-  FOR_EACH (group, best) {
-    PUSH(chooser->survey->info->context, chooser->groups, group);
+  *chooser->nodes_left -= part_count(best.groups);
+  FOR_EACH (group, best.groups) {
+    PUSH(survey->info->context, chooser->groups, group);
   }
+}
+
+int64_t free_web_bytes(const Target *target) {
+  return size_max(LARGE_CACHES * target->last_cache_bytes, target->large_bytes);
 }
 
 // The size above which a value of the block starts a web.
@@ -214,12 +247,15 @@ static int64_t seed_bytes(const WebChooser *chooser, const Limits *limits, bool 
   if (chooser->compilation->options->forced_tile) {
     return 0;
   }
+  if (chooser->compilation->stores_webs && limits->boxes_price == 0 && limits->tile_level == 0) {
+    return INT64_MAX;
+  }
   int64_t negligible = size_max(chooser->largest_given / FAR_SMALLER, FEWEST_BYTES);
   if (is_in_tile) {
     int64_t bytes = size_max(LARGE_TILES * target->cache_bytes, target->last_cache_bytes);
     return size_max(bytes / limits->tile_divisor, size_min(bytes, negligible));
   }
-  int64_t bytes = size_max(LARGE_CACHES * target->last_cache_bytes, target->large_bytes);
+  int64_t bytes = free_web_bytes(target);
   return limits->boxes_price > 0 ? size_min(bytes, negligible) : bytes;
 }
 

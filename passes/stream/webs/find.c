@@ -1,5 +1,7 @@
 // Finds webs: weighs every value by what it would save, and floods from a seed over all that weigh
 // more than a threshold.
+#include <math.h>
+
 #include "passes/analysis/cost.h"
 #include "passes/analysis/inspect.h"
 #include "passes/stream/webs/webs.h"
@@ -93,24 +95,36 @@ double web_node_seconds(const StreamInfo *info, const Node *node, int64_t tensor
          seconds_to_move(info->target, 2 * bytes, tensor_bytes);
 }
 
-// With all of its values stored. Each reader reads them once more.
+// The size of the tensor in which a value would lie without boxes. One that is only laid out for
+// the next product is streamed with it anyway, and one that stays in its kernel lies nowhere.
+static int64_t resting_bytes(const StreamInfo *info, const Value *value) {
+  const Node *node = value->node;
+  bool is_staged = (node->op == &op_copy || node->op == &op_pack || node->op == &op_mix) &&
+                   info->use_count[value->id] == 1;
+  return is_staged || !info_takes_memory(info, node) ? 0 : value_bytes(value);
+}
+
+// With its values stored. Each reader reads one of them once more.
 static double stored_seconds(const Web *web) {
   const StreamInfo *info = web->survey->info;
   double seconds = 0;
   FOR_EACH (value, web->values) {
-    seconds += value->index > 0 ? 0
-                                : block_repeats(web->survey, value->block) *
-                                      web_node_seconds(info, value->node, value_bytes(value));
+    if (value->index == 0) {
+      seconds += block_repeats(web->survey, value->block) *
+                 web_node_seconds(info, value->node, resting_bytes(info, value));
+    }
   }
   FOR_EACH (reader, web->readers) {
-    int64_t bytes = 0;
-    for (int i = 0; i < reader->operand_count; i++) {
-      bytes = size_max(bytes, web->survey->weights[reader->inputs[i]->id]);
+    double traffic = 0;
+    for (int i = 0;
+         reader->op != &op_slice && reader->op != &op_gather && i < reader->operand_count; i++) {
+      const Value *root = value_under_views(reader->inputs[i]);
+      int64_t bytes = web->survey->weights[reader->inputs[i]->id];
+      int64_t resting = bytes > 0 && info->is_stored[root->id] ? resting_bytes(info, root) : bytes;
+      traffic = fmax(traffic, seconds_to_move(info->target, (double)bytes, resting));
     }
-    bool reads_part = reader->op == &op_slice || reader->op == &op_gather;
     seconds += block_repeats(web->survey, reader->results[0]->block) *
-               (web_node_seconds(info, reader, value_bytes(reader->results[0])) +
-                seconds_to_move(info->target, reads_part ? 0 : (double)bytes, bytes));
+               (web_node_seconds(info, reader, value_bytes(reader->results[0])) + traffic);
   }
   return seconds;
 }
@@ -191,5 +205,5 @@ Web *web_find(WebSurvey *survey, Value *seed, int64_t least_bytes) {
   }
   nodes_sort(web->readers);
   web->seconds = stored_seconds(web);
-  return web;
+  return web->values.count > 0 ? web : NULL;
 }

@@ -17,7 +17,7 @@ enum {
   MOST_MEMBERS = 96,
   LOOKUP_ROWS = 64,   // A gather of up to so many rows' elements is a reduction over its table.
   SLIGHT_SHARE = 256, // A reader that needs less of the web has no use for a loop to share.
-  BOX_SLACK = 8,      // An axis is passed over if another gives boxes this many times smaller.
+  COARSE_SHARE = 6,
 };
 
 typedef struct Grouper {
@@ -235,14 +235,17 @@ static double seconds_beside(const ReaderGroup *group, const ReaderGroup *other)
   return fmax(seconds, 0) + (missing > 0 ? loop * missing / (count - 1) : 0);
 }
 
+// Along a short axis, the boxes stay large.
+static bool is_coarse(const ReaderGroup *group) {
+  return group->largest_box > group->web->largest_bytes / COARSE_SHARE;
+}
+
 static bool is_better(const ReaderGroup *group, const ReaderGroup *other) {
   if (group->needs_whole != other->needs_whole) {
     return other->needs_whole;
   }
-  int64_t larger = size_max(group->largest_box, other->largest_box);
-  if (size_min(group->largest_box, other->largest_box) < larger / BOX_SLACK &&
-      larger > group->web->largest_bytes / BOX_SLACK) {
-    return group->largest_box < other->largest_box;
+  if (is_coarse(group) != is_coarse(other)) {
+    return is_coarse(other);
   }
   return seconds_beside(group, other) < 0.9 * seconds_beside(other, group);
 }

@@ -67,7 +67,8 @@ typedef Vector(ReaderGroup *) ReaderGroups;
 // A value of no more than `least_bytes` weighs nothing.
 WebSurvey *survey_new(const StreamInfo *info, int64_t least_bytes);
 
-// Null if the web is too large, or meets a settled value. Its policy is left to the caller.
+// Null if the web is empty or too large, or meets a settled value. Its policy is left to the
+// caller.
 Web *web_find(WebSurvey *survey, Value *seed, int64_t least_bytes);
 
 bool block_is_in_tile(const WebSurvey *survey, const Block *block);
