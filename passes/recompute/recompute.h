@@ -14,6 +14,7 @@ typedef struct SimulatedState {
   bool is_listed;           // It is in the simulation's list, which is pruned lazily.
   int next;                 // The index of its next use.
   int pins;                 // So many nodes that are about to run need it to stay.
+  double least_seconds;     // To recompute it, if all of its inputs are there.
   double dependent_seconds; // To recompute the evicted values that will be made from it.
   double recompute_seconds; // What its evictions have cost. 0 if there were none.
   double penalty;           // What it would have saved to keep it, for the next simulation.

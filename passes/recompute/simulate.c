@@ -130,6 +130,9 @@ static StoredValue *choose_victim(Simulation *run) {
     double gain = (double)stored->bytes * (next_use(stored) - run->now);
     double known = stored->state.dependent_seconds + stored->penalty;
     double most = fmin(seconds_worth(run, stored, run->peak) + stored->penalty, best * gain);
+    if (stored->state.least_seconds > most - known) {
+      continue;
+    }
     double seconds = known + cost_to_recompute(run, stored, most - known);
     if (seconds < most) {
       victim = stored;
@@ -266,7 +269,7 @@ static void simulate(Simulation *run, int64_t limit) {
   run->seconds = 0;
   run->limit = limit;
   FOR_EACH (stored, timeline->values) {
-    stored->state = (SimulatedState){0};
+    stored->state = (SimulatedState){.least_seconds = event_seconds(stored->producer)};
   }
   FOR_EACH (event, timeline->events) {
     run->now = event->time;
