@@ -124,10 +124,10 @@ def refusals(folder: Path) -> None:
 
 
 def estimates(folder: Path) -> None:
-    """The slowdown of three plans of each sweep, as estimated and as measured."""
+    """The slowdown of three plans of each sweep, as estimated and as measured, on one thread."""
     print(f"{'':36}{'MiB':>8}{'estimated':>11}{'measured':>10}")
     for file, words in SWEPT.items():
-        model, options = ROOT / file, shlex.split(words)
+        model, options = ROOT / file, [*shlex.split(words), "--max-threads", "1"]
         free, *stops = plan(model, *options, "--sweep")["sweep"]
         free_seconds = best_seconds(folder, model, 0.5, *options)
         for at in sorted({len(stops) * third // 3 - 1 for third in (1, 2, 3)} - {-1}):

@@ -8,8 +8,8 @@
 #include "passes/analysis/inspect.h"
 #include "support/sizes.h"
 
-// What things take a CPU, in multiply-adds of whole vectors. They were fitted to the times of the
-// plans of `python3 -m bench.fitting estimates` and of others like them.
+// What things take a CPU, in multiply-adds of whole vectors. They were fitted to the times of ten
+// programs at several levels of the dials; `python3 -m bench.fitting estimates` checks them.
 enum {
   SCALAR_SLOTS = 3,    // An operation outside a vector loop. One inside takes 1.
   STRIDED_SLOTS = 6,   // Loading one lane by itself.
