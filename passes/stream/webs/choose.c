@@ -211,7 +211,7 @@ static void choose_around(WebChooser *chooser, Value *seed, int64_t fewest_bytes
   WebSurvey *survey = chooser->survey;
   int64_t least = survey->weights[seed->id] / 2;
   fewest_bytes =
-      size_max(fewest_bytes, size_min(value_bytes(seed) / FAR_SMALLER, 2 * chooser->largest_given));
+      size_max(fewest_bytes, size_min(value_bytes(seed) / FAR_SMALLER, chooser->largest_given / 2));
   Values tried = {0};
   WebPlan best = {0};
   for (int i = 0; i < MOST_TRIES && (i == 0 || 2 * least > fewest_bytes); i++) {
