@@ -16,6 +16,11 @@
 // Estimates of time that differ by less than this share count as equal.
 static const double ESTIMATE_ERROR = 0.15;
 
+// Winograd's method makes a network about this many times as fast.
+static const double WINOGRAD_WORTH = 1.5;
+
+enum { TRIFLE_SHARE = 32 };
+
 static void do_nothing(Compilation *compilation) {
   (void)compilation;
 }
@@ -185,7 +190,8 @@ static bool stores_webs(Compilation start) {
 }
 
 // Winograd's method and padded panels buy time with larger weights, so a budget allows them only if
-// the plan then fits with no dial raised. If that plan has to be made, it is put in `grown`.
+// the plan then fits with no dial raised. If that plan has to be made, it is put in `grown`. Where
+// the weights are a trifle beside the images, Winograd also stays through moves that cost little.
 static bool may_grow_weights(const Module *module, const PipelineOptions *options, FitStep *grown) {
   if (!options->has_budget || options->target.kind != TARGET_CPU) {
     return true;
@@ -199,7 +205,14 @@ static bool may_grow_weights(const Module *module, const PipelineOptions *option
   trial.stores_webs = stores_webs(trial);
   const MemoryPlan *plan = &trial_at(&trial, options->levels).program->plan;
   *grown = (FitStep){plan->total_bytes, plan->seconds, NULL};
-  return plan->total_bytes <= options->budget_bytes;
+  if (plan->total_bytes <= options->budget_bytes || !trial.effects.has_winograd ||
+      plan->weight_bytes > options->budget_bytes / TRIFLE_SHARE) {
+    return plan->total_bytes <= options->budget_bytes;
+  }
+  FitSteps stops = {0};
+  fit((PlanMaker){trial_at, trial_at, &trial}, &stops);
+  return LAST(stops).total_bytes <= options->budget_bytes &&
+         LAST(stops).seconds <= grown->seconds * WINOGRAD_WORTH;
 }
 
 // `unlimited` is the plan without a budget.
