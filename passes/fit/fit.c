@@ -27,6 +27,7 @@ enum {
   CROWDING_SHARE = 10,    // Bytes of crowding count for this fraction of bytes of the total.
   LIVE_TOGETHER = 4,      // About so many tiles of a chain of values are.
   COSTLY_SHARE = 16,      // A move that adds less than this fraction of the time is never costly.
+  STEEPEST_RISE = 32,     // A move that multiplies the time by more has to halve the total.
   LAST_RESORT_SHARE = 16, // Of the total, which the last resort has to save.
   DOUBLING_SHARE = 100, // Each doubling of the time must save at least this fraction of the total.
 };
@@ -75,7 +76,8 @@ typedef struct FitSearch {
 // would end in plans that are hundreds of times slower for the last kilobytes.
 static bool is_worthwhile(const MemoryPlan *before, int64_t total_bytes, double seconds) {
   double saved = 1 - (double)total_bytes / (double)before->total_bytes;
-  return seconds <= before->seconds * fmax(exp2(DOUBLING_SHARE * saved), 1 + 1.0 / COSTLY_SHARE);
+  double most = saved < 0.5 ? fmin(exp2(DOUBLING_SHARE * saved), STEEPEST_RISE) : INFINITY;
+  return seconds <= before->seconds * fmax(most, 1 + 1.0 / COSTLY_SHARE);
 }
 
 // The share of the working memory that is saved, over the share of time that is added, or 0 if the
@@ -367,10 +369,11 @@ static bool advance(FitSearch *search) {
   return true;
 }
 
-// Boxes may gain only in small tiles, and small tiles only with boxes. So when single moves have
-// run out, both dials go to their ends at once. Returns whether that has gained.
-static bool take_last_resort(FitSearch *search) {
-  Candidate candidate = {NEXT_LEVEL, DIAL_TILES, .trial = {.levels = search->current.levels}};
+// Boxes may gain only in small tiles, small tiles only with boxes, and an earlier move may stand in
+// the way of both. So when single moves have run out, these two dials go to their ends at once,
+// from these levels. Returns whether that has gained.
+static bool take_last_resort(FitSearch *search, Levels from) {
+  Candidate candidate = {NEXT_LEVEL, DIAL_TILES, .trial = {.levels = from}};
   Levels *levels = &candidate.trial.levels;
   candidate.from_level = levels->of[DIAL_TILES];
   levels->of[DIAL_TILES] = all_dials[DIAL_TILES].last_level;
@@ -378,10 +381,12 @@ static bool take_last_resort(FitSearch *search) {
   levels->local = (LocalLevels){0};
   candidate.trial = trials_get(&search->trials, (LevelsList){levels, 1, 1});
   int64_t smallest = search->smallest.trial.plan.total_bytes;
-  if (candidate.trial.plan.total_bytes > smallest - smallest / LAST_RESORT_SHARE) {
+  const MemoryPlan *plan = &candidate.trial.plan;
+  if (plan->total_bytes > smallest - smallest / LAST_RESORT_SHARE ||
+      !is_worthwhile(&search->smallest.trial.plan, plan->total_bytes, plan->seconds)) {
     return false;
   }
-  if (smallest < LAST(search->stops.steps).total_bytes) {
+  if (smallest < stops_least_bytes(&search->stops)) {
     add_stop(search, &search->smallest);
   }
   search->smallest = candidate;
@@ -402,7 +407,9 @@ Compilation fit(PlanMaker maker, FitSteps *steps) {
                       .smallest = {.trial = trial_of(&first)}};
   start_from(&search, &search.smallest.trial);
   stops_add(&search.stops, &search.current, NULL);
-  while (!stops_meet_budget(&search.stops) && (advance(&search) || take_last_resort(&search))) {
+  while (!stops_meet_budget(&search.stops) &&
+         (advance(&search) || take_last_resort(&search, search.current.levels) ||
+          take_last_resort(&search, options->levels))) {
   }
   if (search.smallest.trial.plan.total_bytes < stops_least_bytes(&search.stops)) {
     add_stop(&search, &search.smallest);
