@@ -112,7 +112,7 @@ def refusals(folder: Path) -> None:
     print(f"120 layers  {deep}", flush=True)
     model = folder / "small.snug"
     times = []
-    for seed in range(100):
+    for seed in range(50):
         model.write_text(Recipe.of(seed).program().text(LARGE_N))
         times.append(
             measure.seconds_of(attempt, compiler_path(), "plan", model, "--memory-budget", 1)
