@@ -55,8 +55,7 @@ static bool computes_parts(Bounds *bounds, const Node *node, Parts parts, int wh
     return true;
   }
   if (reads_part(narrower, node)) {
-    map_put(bounds->module->context, &narrower->readers, node,
-            bounds_add_part(bounds, node->results[0], whole_box));
+    map_put(bounds->module->context, &narrower->readers, node, bounds_add_reader(bounds, node));
     return false;
   }
   for (int i = 0; i < node->input_count; i++) {

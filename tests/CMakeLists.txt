@@ -127,7 +127,7 @@ endforeach()
 # Those with large values: their smallest budgets grow as their inputs do, and their tiles are right.
 
 set(large ${SNUG_PYTHON} -m tests.random.large.run)
-snug_test(random/large/growth COMMAND ${large} growth 0-19 --share 0.8 --no-shrink LABELS random)
+snug_test(random/large/growth COMMAND ${large} growth 0-19 --share 0.95 --no-shrink LABELS random)
 snug_test(random/large/verify COMMAND ${large} verify 0-3 LABELS random)
 
 # ONNX's conformance cases. Its whole networks run only on request: ctest -C light.

@@ -69,7 +69,7 @@ static Value *const *build_concat_part(PartBuilder *builder, const Part *part) {
 static Box widen_concat(Bounds *bounds, const Value *value, Box box) {
   const Node *node = value->node;
   int64_t each = box_factors(box, value->type.shape.dims[box.axis]);
-  bool can = each == 0 || node->operand_count * (each + 4) <= 6 * MOST_BOX_FACTORS;
+  bool can = each == 0 || node->operand_count * (each + 4) / 6 <= MOST_BOX_FACTORS;
   for (int i = 0; box.picks && i < node->operand_count; i++) {
     can &= node->inputs[i]->type.shape.dims[box.axis]->low > 0;
   }

@@ -202,8 +202,9 @@ static Part *complete_part(Bounds *bounds, Part *part) {
   return part;
 }
 
-Part *bounds_add_part(Bounds *bounds, const Value *value, Box box) {
-  Part *part = part_new(bounds, value, box, rule_for(bounds, value, box.axis));
+Part *bounds_add_reader(Bounds *bounds, const Node *reader) {
+  Part *part = part_new(bounds, reader->results[0], whole_box,
+                        reader->op == &op_slice ? &slice_rule : &gather_rule);
   part->rule->demand(bounds, part);
   return complete_part(bounds, part);
 }
@@ -221,7 +222,10 @@ Part *bounds_add_partial(Bounds *bounds, const TiledNode *reduction, Box range) 
 static void assign_part(Bounds *bounds, Demand *demand, Parts *parts) {
   const Value *value = demand->value;
   const BoxRule *rule = rule_for(bounds, value, demand->box.axis);
-  Box box = rule ? rule->widen(bounds, value, demand->box) : whole_box;
+  if (!rule) {
+    return;
+  }
+  Box box = rule->widen(bounds, value, demand->box);
   if (box_is_whole(box, value->type.shape) ||
       box_factors(box, value->type.shape.dims[box.axis]) > MOST_BOX_FACTORS) {
     return;

@@ -66,8 +66,8 @@ int bounds_result_axis(Bounds *bounds, const Node *node, int operand, int axis);
 
 Demand *bounds_demand(Bounds *bounds, const Value *value, Box box);
 
-// Adds a part whatever `computes` says, and its demands. The box is one that can be cut, or whole.
-Part *bounds_add_part(Bounds *bounds, const Value *value, Box box);
+// Adds the whole of a slice or a gather as a part, which may still need only a box of its operand.
+Part *bounds_add_reader(Bounds *bounds, const Node *reader);
 
 // Adds the part that gives a partial result from a range of the factor of `rule`.
 Part *bounds_add_partial(Bounds *bounds, const TiledNode *reduction, Box range);

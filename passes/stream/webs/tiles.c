@@ -101,7 +101,7 @@ static void demand_members(ReaderGroup *group) {
   FOR_EACH (member, group->region.members) {
     const Value *result = member.node->results[0];
     if (group->is_direct) {
-      group->partials[member_at] = bounds_add_part(bounds, result, whole_box);
+      group->partials[member_at] = bounds_add_reader(bounds, member.node);
       continue;
     }
     Box range = box_range(tiled_result_axis(&member, 0),
@@ -260,7 +260,7 @@ static bool try_tiles(ReaderGroup *group, TileChoice *tile) {
   for (int trial = 0;; trial++) {
     int64_t half = tile->blocks->high / 2;
     tile->grain = grain <= half ? grain : tile->grain;
-    tile->length = tile->grain * (half / tile->grain >= 2 * TRIAL_TILE ? TRIAL_TILE : 1);
+    tile->length = tile->grain * (half / tile->grain / 2 >= TRIAL_TILE ? TRIAL_TILE : 1);
     bool can_build = infer(group, *tile);
     const Dim *block = group->bounds.block;
     const Dim *blocks = block ? dim_exact_divide(tile->blocks, block) : NULL;
