@@ -4,12 +4,24 @@
 
 enum { FEWEST_BLOCKS = 64 };
 
-// Along a parallel factor. The blocks of a loop or a branch can only be tiled by a range.
+// Along a parallel factor. The blocks of a loop or a branch can only be tiled by a range, and not
+// at all if they check indices, since every index has to be checked.
+
+static void note_index_check(void *has_check, Node *node) {
+  *(bool *)has_check |= node->op == &op_check_index;
+}
 
 static Box widen_factor(Bounds *bounds, const Value *value, Box box) {
   const Node *node = value->node;
   if (node->block_count == 0) {
     return box;
+  }
+  bool has_check = false;
+  for (int i = 0; i < node->block_count; i++) {
+    block_walk(node->blocks[i], note_index_check, &has_check);
+  }
+  if (has_check) {
+    return whole_box;
   }
   TiledNode tiled = part_factor(bounds, &(Part){node, value, box, .rule = NULL});
   for (int i = 0; i < node->input_count + node->result_count; i++) {

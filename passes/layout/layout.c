@@ -18,7 +18,8 @@ void pass_layout(Compilation *compilation) {
       function = function_with_winograd(module, target, direct);
       compilation->effects.has_winograd |= function != direct;
     }
-    module->functions.items[i] = function_with_products_laid_out(compilation, function, true);
+    module->functions.items[i] =
+        function_with_products_laid_out(compilation, function, KERNELS_BEST);
   }
   module_release_drafts(module, NULL);
   // Products that share an operand share its pack, and transposes that undo each other go.
@@ -34,6 +35,6 @@ void pass_layout_plainly(Compilation *compilation) {
   Module *module = compilation->module;
   FOR_EACH (function, module->functions) {
     module->functions.items[function_at] =
-        function_with_products_laid_out(compilation, function, false);
+        function_with_products_laid_out(compilation, function, KERNELS_PLAIN);
   }
 }

@@ -20,10 +20,15 @@ Function *function_with_transposes_sunk(Module *module, const Function *function
 // winograd.c: gives convolutions less arithmetic and larger weights, or else the function itself.
 Function *function_with_winograd(Module *module, const Target *target, Function *function);
 
-// products.c: gives a kernel to each product that has none. Unless it `optimises`, that is the
-// plain one for the type, on the operands as they are.
+typedef enum KernelChoice {
+  KERNELS_PLAIN, // For each product, the plain one for its type, on the operands as they are.
+  KERNELS_BEST, // Also where it has one: an initializer's is the target's, and it runs on the host.
+  KERNELS_MISSING, // The best, for each product that has none.
+} KernelChoice;
+
+// products.c: gives products their kernels.
 Function *function_with_products_laid_out(Compilation *compilation, const Function *function,
-                                          bool optimises);
+                                          KernelChoice choice);
 
 // casts.c: gives each product its own widened copy of a trained weight.
 Function *function_with_widenings_apart(Module *module, const Function *function);

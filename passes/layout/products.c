@@ -26,7 +26,7 @@ typedef struct Chooser {
   const Target *target;
   const bool *is_constant; // By the value's id, as is the next.
   const int *use_counts;
-  bool optimises;
+  KernelChoice choice;
   bool is_loop[MAX_BLOCK_DEPTH + 2]; // By depth: whether the open block is a loop's body.
 } Chooser;
 
@@ -324,7 +324,7 @@ static Value *build_product(Rewriter *rewriter, const Node *node) {
   const Attributes *with = node->attributes;
   Value **operands = rewrite_operands(rewriter, node);
   const ProductKernel *kernel = best_kernel(chooser, node, false);
-  if (kernel && !chooser->optimises) {
+  if (kernel && chooser->choice == KERNELS_PLAIN) {
     kernel = target_plain_kernel(chooser->target, kernel->result);
     return build_kernel_contract(builder, kernel, operands[0], operands[1], with->batch_rank,
                                  with->depth_rank);
@@ -345,7 +345,8 @@ static Value *build_product(Rewriter *rewriter, const Node *node) {
 static void layout_node(Rewriter *rewriter, const Node *node) {
   Chooser *chooser = rewriter->data;
   chooser->is_loop[rewriter->builder->block->depth + 1] = node->op == &op_loop;
-  if (node->op == &op_contract && !node->attributes->kernel) {
+  if (node->op == &op_contract &&
+      !(chooser->choice == KERNELS_MISSING && node->attributes->kernel)) {
     rewrite_set(rewriter, node->results[0], build_product(rewriter, node));
   } else {
     rewrite_copy(rewriter, node);
@@ -353,10 +354,10 @@ static void layout_node(Rewriter *rewriter, const Node *node) {
 }
 
 Function *function_with_products_laid_out(Compilation *compilation, const Function *function,
-                                          bool optimises) {
+                                          KernelChoice choice) {
   Module *module = compilation->module;
   Chooser chooser = {compilation, &compilation->options->target,
                      function_constants(module->context, function),
-                     function_use_counts(module->context, function), .optimises = optimises};
+                     function_use_counts(module->context, function), .choice = choice};
   return rewrite_function(module, function, (Rewriter){.data = &chooser, .node = layout_node});
 }

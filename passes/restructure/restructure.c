@@ -148,7 +148,7 @@ static bool walk(Restructurer restructurer, Function **function) {
   Function *changed = rewrite_function(module, *function, hooks);
   if (restructurer.has_changed) {
     changed = function_simplified(module, changed);
-    changed = function_with_products_laid_out(restructurer.compilation, changed, true);
+    changed = function_with_products_laid_out(restructurer.compilation, changed, KERNELS_MISSING);
     *function = function_simplified(module, changed);
   }
   return restructurer.has_changed;
