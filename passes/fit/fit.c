@@ -24,12 +24,12 @@
 #include "support/text.h"
 
 enum {
-  CROWDING_SHARE = 10,    // Bytes of crowding count for this fraction of bytes of the total.
-  LIVE_TOGETHER = 4,      // About so many tiles of a chain of values are.
-  COSTLY_SHARE = 16,      // A move that adds less than this fraction of the time is never costly.
-  STEEPEST_RISE = 32,     // A move that multiplies the time by more has to halve the total.
-  LAST_RESORT_SHARE = 16, // Of the total, which the last resort has to save.
-  DOUBLING_SHARE = 100, // Each doubling of the time must save at least this fraction of the total.
+  CROWDING_SHARE = 10,   // Bytes of crowding count for this fraction of bytes of the total.
+  LIVE_TOGETHER = 4,     // About so many tiles of a chain of values are.
+  COSTLY_SHARE = 16,     // A move that adds less than this fraction of the time is never costly.
+  STEEPEST_RISE = 32,    // A move that multiplies the time by more has to halve the total.
+  LAST_RESORT_SHARE = 7, // Of the total, which a last resort has to save, whatever its time.
+  DOUBLING_SHARE = 100,  // Each doubling of the time must save at least this fraction of the total.
 };
 
 typedef enum CandidateKind { NEXT_LEVEL, AT_THE_PEAK, LONG_STRIDE, BACKTRACK } CandidateKind;
@@ -381,9 +381,7 @@ static bool take_last_resort(FitSearch *search, Levels from) {
   levels->local = (LocalLevels){0};
   candidate.trial = trials_get(&search->trials, (LevelsList){levels, 1, 1});
   int64_t smallest = search->smallest.trial.plan.total_bytes;
-  const MemoryPlan *plan = &candidate.trial.plan;
-  if (plan->total_bytes > smallest - smallest / LAST_RESORT_SHARE ||
-      !is_worthwhile(&search->smallest.trial.plan, plan->total_bytes, plan->seconds)) {
+  if (candidate.trial.plan.total_bytes > smallest - smallest / LAST_RESORT_SHARE) {
     return false;
   }
   if (smallest < stops_least_bytes(&search->stops)) {
@@ -393,6 +391,19 @@ static bool take_last_resort(FitSearch *search, Levels from) {
   add_stop(search, &candidate);
   start_from(search, &candidate.trial);
   return true;
+}
+
+// From the current plan, from the first, and with each dial at its end that divides values too.
+static bool try_last_resorts(FitSearch *search, Levels first) {
+  static const Dial dividing[] = {DIAL_SEGMENTS, DIAL_REGIONS};
+  bool has_gained =
+      take_last_resort(search, search->current.levels) || take_last_resort(search, first);
+  for (int i = 0; i < COUNT_OF(dividing) && !has_gained; i++) {
+    Levels levels = search->current.levels;
+    levels.of[dividing[i]] = all_dials[dividing[i]].last_level;
+    has_gained = take_last_resort(search, levels);
+  }
+  return has_gained;
 }
 
 Compilation fit(PlanMaker maker, FitSteps *steps) {
@@ -408,8 +419,7 @@ Compilation fit(PlanMaker maker, FitSteps *steps) {
   start_from(&search, &search.smallest.trial);
   stops_add(&search.stops, &search.current, NULL);
   while (!stops_meet_budget(&search.stops) &&
-         (advance(&search) || take_last_resort(&search, search.current.levels) ||
-          take_last_resort(&search, options->levels))) {
+         (advance(&search) || try_last_resorts(&search, options->levels))) {
   }
   if (search.smallest.trial.plan.total_bytes < stops_least_bytes(&search.stops)) {
     add_stop(&search, &search.smallest);
