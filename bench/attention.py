@@ -26,7 +26,7 @@ CAUSAL, GRADIENT, WINDOW, DECODE = range(4)  # The model's entries.
 LENGTHS = [4096, 16384, 65536]
 LAYERS = 30
 ROUNDS = 20
-SETTLING_SECONDS = 0.02  # PyTorch's threads spin for a while after a call.
+SETTLING_SECONDS = 0.25  # PyTorch's threads spin for a while after a call.
 
 Call = Callable[[], object]
 

@@ -303,6 +303,16 @@ static void build_members(Tiler *tiler, Value **carried) {
   }
 }
 
+Value *region_build_part(Rewriter *rewriter, const StreamRegion *region, const Dim *start,
+                         const Dim *length) {
+  Tiler tiler = tiler_new(rewriter, region);
+  tiler.tile.start = start;
+  tiler.tile.length = length;
+  Value *nothing_carried[2] = {NULL};
+  build_members(&tiler, nothing_carried);
+  return checked(&tiler, map_get(&tiler.tiles, LAST(region->members).node->results[0]));
+}
+
 // The loop's results: first the carried ones, then the stacked ones.
 static LoopOutputs list_outputs(const Tiler *tiler, int *carried_count) {
   LoopOutputs outputs = {0};

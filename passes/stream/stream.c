@@ -365,6 +365,11 @@ static Function *stream_function(Compilation *compilation, Function *function) {
   function = function_with_offsets_bound(compilation, function);
   function = function_with_masked_terms_skipped(compilation, function);
   streamer.info = info_new(compilation, function);
+  Function *apart = function_with_parts_apart(streamer.info, &strictest);
+  if (apart) {
+    analyse_afresh(&streamer, apart);
+    function = streamer.info->function;
+  }
   if (compilation->limits.wide_parts > 1) {
     choose_wide_region(&streamer, streamer.info->function->body);
     function = rewrite_regions(&streamer);

@@ -213,6 +213,16 @@ void values_sort_by_size(Values values);
 // Adds the region as a loop, and sets the new values of its stored members that escape.
 void region_build_loop(Rewriter *rewriter, const StreamRegion *region);
 
+// Adds the region's nodes for one range of its factor, and gives the last member's result.
+Value *region_build_part(Rewriter *rewriter, const StreamRegion *region, const Dim *start,
+                         const Dim *length);
+
+// parts.c
+
+// Gives each slice of a large value that is only ever read in slices its own copy of the value's
+// producers. Returns null if there is no such value.
+Function *function_with_parts_apart(const StreamInfo *info, const StreamPolicy *policy);
+
 // offsets.c
 
 // Binds a symbol to each integer that is given at run time and offsets a mask. Gives the function

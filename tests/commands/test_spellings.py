@@ -37,3 +37,8 @@ def test_it_fits_a_gpu(name):
 @pytest.mark.parametrize(("name", "most"), [("causal_layers", 400), ("last_logits", 640)])
 def test_it_needs_no_budget(name, most):
     assert planned(name, *CPU)["total_bytes"] <= most * MIB
+
+
+def test_the_parts_of_a_split_product_stream_with_their_reader():
+    found = plan(ROOT / "examples/analogy/analogy.snug", *CPU)
+    assert found["thread_bytes"] < 1.5 * MIB
