@@ -141,8 +141,8 @@ static void compile_cached(Session *session, const SnugArguments *arguments) {
     fail_with(session->context, STATUS_BAD_USAGE,
               "--cached takes no -o, --emit, --name or --depfile");
   }
-  session_load(session, LOAD_TO_BUILD);
   bool is_weights = strcmp(arguments->cached, "weights") == 0;
+  session_load(session, is_weights ? LOAD_TO_SHOW_WEIGHTS : LOAD_TO_BUILD);
   if (!context_try(session->context, is_weights ? print_weights_library : print_library, session)) {
     if (session->smallest_budget_bytes > 0) {
       printf("%" PRId64 " %" PRId64 "\n", session->smallest_budget_bytes,

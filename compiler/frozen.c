@@ -17,6 +17,7 @@ typedef struct ExpectedFingerprint {
 
 typedef struct FrozenWeight {
   const Global *global;
+  Element declared; // The global may go on to take the form that its file stores.
   Vector(ExpectedFingerprint) expectations;
   const char *fingerprint; // Null until its value has been seen.
 } FrozenWeight;
@@ -65,6 +66,7 @@ static void add_reads(Frozen *frozen, Module *module, const Function *function) 
     if (!map_get(&frozen->by_global, global)) {
       FrozenWeight *dependency = NEW(context, FrozenWeight);
       dependency->global = global;
+      dependency->declared = global->type.element;
       gather_expectations(frozen, dependency);
       map_put(context, &frozen->by_global, global, dependency);
       PUSH(context, frozen->dependencies, dependency);
@@ -113,12 +115,28 @@ bool frozen_is_wanted(const Frozen *frozen, const Global *global) {
   return is_recorded(frozen, global) || frozen_is_checked(frozen, global);
 }
 
+static SnugShortText fingerprint_as_declared(const Frozen *frozen, const FrozenWeight *dependency,
+                                             const void *data) {
+  const Global *global = dependency->global;
+  if (global->type.element == dependency->declared) {
+    SnugTensor tensor = {global->name, global->type.element, global_shape(global), data};
+    return snug_fingerprint(&tensor, !global->is_supplied);
+  }
+  const StoredTensor *source = weights_source(frozen->weights, global);
+  SnugShortText text;
+  SnugIoError error;
+  if (!snug_fingerprint_in_file(source->file, source->tensor, dependency->declared, false, &text,
+                                &error)) {
+    fail_with_io(frozen->context, &error);
+  }
+  return text;
+}
+
 void frozen_take(Frozen *frozen, const Global *global, const void *data) {
   if (frozen_is_wanted(frozen, global)) {
-    SnugTensor tensor = {global->name, global->type.element, global_shape(global), data};
     FrozenWeight *dependency = map_get(&frozen->by_global, global);
-    dependency->fingerprint =
-        string_format(frozen->context, "%s", snug_fingerprint(&tensor, !global->is_supplied).text);
+    dependency->fingerprint = string_format(frozen->context, "%s",
+                                            fingerprint_as_declared(frozen, dependency, data).text);
   }
 }
 

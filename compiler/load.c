@@ -3,6 +3,7 @@
 
 #include "compiler/notes.h"
 #include "compiler/onnx.h"
+#include "compiler/stored.h"
 #include "compiler/target.h"
 #include "passes/analysis/subnormals.h"
 
@@ -123,7 +124,10 @@ void session_load(Session *session, LoadPurpose purpose) {
     session->pipeline = options_for_pipeline(context, options, target_choose(context, options));
   }
   uint64_t given_seed = options->seed;
-  load_weights(session, purpose == LOAD_TO_BUILD);
+  load_weights(session, purpose == LOAD_TO_BUILD || purpose == LOAD_TO_SHOW_WEIGHTS);
+  if (purpose == LOAD_TO_PLAN || purpose == LOAD_TO_BUILD) {
+    module_keep_stored_forms(session->model.module, session->weights, &session->pipeline);
+  }
   if (!session->is_quiet) {
     context_note(context, "%s", notes_for_model(session, given_seed));
   }

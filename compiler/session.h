@@ -43,9 +43,10 @@ typedef struct Session {
 } Session;
 
 typedef enum LoadPurpose {
-  LOAD_TO_PLAN,  // No weight needs a value.
-  LOAD_TO_CHECK, // The files that the model names must exist, but it need not have an entry.
-  LOAD_TO_BUILD, // Every weight needs a value.
+  LOAD_TO_PLAN,         // No weight needs a value.
+  LOAD_TO_CHECK,        // The files that the model names must exist, but it need not have an entry.
+  LOAD_TO_BUILD,        // Every weight needs a value.
+  LOAD_TO_SHOW_WEIGHTS, // The same, and each keeps its declared type.
 } LoadPurpose;
 
 // Checks the options, reads the model and matches its weights.

@@ -114,6 +114,16 @@ static bool add_piece(void *print, const SnugFileTensor *tensor, int64_t offset,
   return true;
 }
 
+bool snug_fingerprint_in_file(const SnugFile *file, const SnugFileTensor *tensor,
+                              SnugElement element, bool is_computed, SnugShortText *fingerprint,
+                              SnugIoError *error) {
+  WeightFingerprint print =
+      begin(element, &tensor->shape, is_computed && snug_element_is_float(element));
+  bool ok = snug_file_deliver(file, tensor, element, add_piece, &print, error);
+  *fingerprint = finish(print);
+  return ok;
+}
+
 bool snug_fingerprint_fits(const char *fingerprint, const SnugFile *file,
                            const SnugFileTensor *tensor, bool *fits, SnugIoError *error) {
   WeightFingerprint print;
@@ -121,9 +131,9 @@ bool snug_fingerprint_fits(const char *fingerprint, const SnugFile *file,
   if (!*fits) {
     return true;
   }
-  print = begin(print.element, &tensor->shape, print.has_sketch);
-  bool ok = snug_file_deliver(file, tensor, print.element, add_piece, &print, error);
-  *fits = snug_fingerprints_agree(fingerprint, finish(print).text);
+  SnugShortText found;
+  bool ok = snug_fingerprint_in_file(file, tensor, print.element, print.has_sketch, &found, error);
+  *fits = snug_fingerprints_agree(fingerprint, found.text);
   return ok;
 }
 

@@ -15,6 +15,11 @@ enum { SNUG_FROZEN_VERSION = 1 };
 // may depend on the machine.
 SnugShortText snug_fingerprint(const SnugTensor *tensor, bool is_computed);
 
+// That of a file's tensor as the element type, which is converted piece by piece.
+bool snug_fingerprint_in_file(const SnugFile *file, const SnugFileTensor *tensor,
+                              SnugElement element, bool is_computed, SnugShortText *fingerprint,
+                              SnugIoError *error);
+
 // Whether two tensors are equal or, if both were computed, differ only by rounding.
 bool snug_fingerprints_agree(const char *first, const char *second);
 

@@ -239,12 +239,27 @@ static Value *simplify_concat(Simplifier *simplifier, const Node *node) {
              : NULL;
 }
 
+// Picks from a narrow table, and widens only what was picked.
+static Value *gather_before_widening(Simplifier *simplifier, const Node *node) {
+  const Value *table = node->inputs[0];
+  if (!value_is(table, &op_cast) || !value_is_widened(table)) {
+    return NULL;
+  }
+  Value **operands = COPY_ARRAY(simplifier->scratch, Value *, node->inputs, node->operand_count);
+  operands[0] = table->node->inputs[0];
+  Value *picked = add(simplifier, node->op, operands, node->operand_count, *node->attributes);
+  return add(simplifier, &op_cast, &picked, 1, *table->node->attributes);
+}
+
 static Value *apply_rules(Simplifier *simplifier, const Node *node) {
   if (node->op->class == CLASS_ELEMENTWISE) {
     return simplify_elementwise(simplifier, node);
   }
   if (node->op->class == CLASS_VIEW) {
     return simplify_view(simplifier, node);
+  }
+  if (node->op == &op_gather) {
+    return gather_before_widening(simplifier, node);
   }
   return node->op->class == CLASS_CONCAT ? simplify_concat(simplifier, node) : NULL;
 }
