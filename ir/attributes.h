@@ -7,6 +7,7 @@
 #define IR_ATTRIBUTES_H
 
 #include "ir/type.h"
+#include "runtime/core/block_format.h"
 
 // How a reduction, a running total or a scatter combines two values.
 typedef enum Combiner {
@@ -57,6 +58,7 @@ typedef struct Mixture {
   UNKEYED(const char *,   message,       string)                                                   \
   BYTES(void,             data,          data,     constant_bytes(node))                           \
   BYTES(Mixture,          mixture,       mixture,  sizeof(Mixture))                                \
+  BYTES(SnugBlockFormat,  format,        format,   sizeof(SnugBlockFormat))                        \
   LIST(int,               permutation,   number,   NULL,      node_axis_count(node))               \
   LIST(const Dim *,       starts,        dim,      item,      node_axis_count(node))               \
   LIST(int64_t,           steps,         number,   NULL,      node_axis_count(node))               \

@@ -259,6 +259,23 @@ Node *build_topk_merge(Builder *builder, Value *values, Value *indices, Value *x
                      x_indices ? 4 : 3, &attributes);
 }
 
+Value *build_bitcast(Builder *builder, Value *x, Element element) {
+  return add_value(builder, &op_bitcast, &x, 1, &(Attributes){.element = element});
+}
+
+Value *build_dequantize(Builder *builder, Value *words, SnugBlockFormat format) {
+  Attributes attributes = {.format = COPY_ARRAY(builder->context, SnugBlockFormat, &format, 1)};
+  return add_value(builder, &op_dequantize, &words, 1, &attributes);
+}
+
+Value *build_quantized_contract(Builder *builder, Value *const *operands, int count,
+                                SnugBlockFormat format, int batch_rank) {
+  Attributes attributes = {.format = COPY_ARRAY(builder->context, SnugBlockFormat, &format, 1),
+                           .batch_rank = batch_rank,
+                           .depth_rank = 2};
+  return add_value(builder, &op_quantized_contract, operands, count, &attributes);
+}
+
 Value *build_all_reduce(Builder *builder, Value *x) {
   return add_value(builder, &op_all_reduce, &x, 1, NULL);
 }

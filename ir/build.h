@@ -195,6 +195,21 @@ Node *build_topk_merge(Builder *builder, Value *values, Value *indices, Value *x
 // The sum of what every rank has as `x`, with the same bits on each.
 Value *build_all_reduce(Builder *builder, Value *x);
 
+// Block-quantised weights, in the words that runtime/core/block_format.h describes.
+
+// The same bits, between a float and the unsigned integer of its 16 or 32 bits [element].
+Value *build_bitcast(Builder *builder, Value *x, Element element);
+
+// u32[..., blocks, words] as the weights f32[..., blocks, length] [format].
+Value *build_dequantize(Builder *builder, Value *words, SnugBlockFormat format);
+
+// f32[batch..., rows..., blocks, length] with the weights in u32[batch..., blocks, words,
+// columns...] gives f32[batch..., rows..., columns...]. With four operands the first is of i8, and
+// the last two are f32[batch..., rows..., blocks, n]: a scale for each chunk of it, and the sum of
+// each `snug_sum_length` of its scaled elements [format, batch_rank, depth_rank, kernel].
+Value *build_quantized_contract(Builder *builder, Value *const *operands, int count,
+                                SnugBlockFormat format, int batch_rank);
+
 // Sizes known at run time. In a message, "{0}" and "{1}" stand for the numbers named below.
 
 // Gives a derived symbol the value of an i64 scalar, and returns that scalar. If the value {0} is

@@ -118,7 +118,7 @@ static ConstantWork *packed_source(ConstantWork *pack) {
   return source;
 }
 
-// Stores each value that is needed, unless it is a view, only a widening cast, or larger than its
+// Stores each value that is needed, unless it is a view, only widens or decodes, or larger than its
 // weights. Then its operands are needed instead.
 static void choose_stored(Hoister *hoister) {
   for (int i = hoister->constants.count - 1; i >= 0; i--) {
@@ -128,6 +128,7 @@ static void choose_stored(Hoister *hoister) {
     }
     ConstantWork *source = value_is(constant->value, &op_pack) ? packed_source(constant) : NULL;
     constant->is_stored = !value_is_view(constant->value) && !value_is_widened(constant->value) &&
+                          !value_is(constant->value, &op_dequantize) &&
                           !(source && source->packed) &&
                           plain_bytes(hoister, constant) <= constant->source_bytes;
     if (constant->is_stored && source) {

@@ -127,12 +127,17 @@ static const char *function_call(const StageWriter *writer, const Op *op, Elemen
   return text_string(&text);
 }
 
-const char *stage_cast(const StageWriter *writer, const char *value, Element from, Element to,
-                       bool is_vector) {
+static const char *conversion(const StageWriter *writer, const Op *op, const char *value,
+                              Element from, Element to, bool is_vector) {
   return from == to ? value
-                    : string_format(writer->context, "snug_cast_%s_%s(%s)",
+                    : string_format(writer->context, "snug_%s_%s_%s(%s)", op->name,
                                     stage_suffix(writer, from, is_vector),
                                     stage_suffix(writer, to, is_vector), value);
+}
+
+const char *stage_cast(const StageWriter *writer, const char *value, Element from, Element to,
+                       bool is_vector) {
+  return conversion(writer, &op_cast, value, from, to, is_vector);
 }
 
 const char *stage_call(const StageWriter *writer, const Op *op, Element element, bool is_vector,
@@ -158,8 +163,9 @@ static void write_apply(const StageWriter *writer, int at) {
     element = numbered(writer, instruction->arguments[i])->element;
   }
   define(writer, at,
-         instruction->op == &op_cast
-             ? stage_cast(writer, arguments[0], element, instruction->element, is_vector)
+         instruction->op == &op_cast || instruction->op == &op_bitcast
+             ? conversion(writer, instruction->op, arguments[0], element, instruction->element,
+                          is_vector)
              : (instruction->is_rounded ? function_call : stage_call)(writer, instruction->op,
                                                                       element, is_vector, arguments,
                                                                       instruction->argument_count));

@@ -240,6 +240,7 @@ static Rule rule_of(const Op *op) {
     return derive_reduce;
   case CLASS_BIND:
     return derive_bind;
+  case CLASS_DECODE:
   case CLASS_PACK:
   case CLASS_CUMULATIVE:
   case CLASS_CONTRACT:

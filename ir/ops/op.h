@@ -14,6 +14,7 @@ typedef enum OpClass {
   CLASS_ELEMENTWISE, // From the same index of each operand. An operand may also be a scalar.
   CLASS_VIEW,        // It is its operand at another index, as a transpose or a slice is.
   CLASS_GATHER,
+  CLASS_DECODE, // From the bits of its operand: bitcast and dequantize.
   CLASS_CHECK_INDEX,
   CLASS_PACK,
   CLASS_CONCAT,
@@ -109,6 +110,7 @@ extern const Op op_broadcast, op_transpose, op_reshape, op_slice, op_unfold;
 extern const Op op_check_index, op_gather, op_scatter, op_update, op_concat, op_pack;
 extern const Op op_reduce, op_cumulative, op_contract, op_topk, op_topk_merge;
 extern const Op op_mix, op_contract_or_mix;
+extern const Op op_bitcast, op_dequantize, op_quantized_contract;
 extern const Op op_all_reduce, op_bind, op_require, op_loop, op_branch;
 extern const Op op_custom; // Only while a function is built; see ir/gradient.h.
 
@@ -133,6 +135,14 @@ static inline bool value_is_literal(const Value *value) {
 
 // The operands of `contract_or_mix` that follow those of a contraction.
 enum { OPERAND_MIXED = 2, OPERAND_MIXES };
+
+// The operands of `quantized_contract` that come with rounded activations.
+enum { OPERAND_SCALES = 2, OPERAND_SUMS };
+
+// Whether it is a matrix product, of plain operands or with quantised weights.
+static inline bool node_is_product(const Node *node) {
+  return node->op == &op_contract || node->op == &op_quantized_contract;
+}
 
 // The number of results that the node's operation and blocks call for.
 int op_result_count(const Node *node);

@@ -2,6 +2,7 @@
 // dimensions are numbers where they are constant and expressions otherwise. An attribute that is
 // zero is left out.
 #include "io/json.h"
+#include "ir/block_format.h"
 #include "ir/print.h"
 #include "ir/print/spell.h"
 #include "ir/product_kernels.h"
@@ -125,6 +126,10 @@ static void put_mixture(JsonPrinter *printer, const char *key, const Mixture *mi
     put_string(printer, NULL, scalar_text(printer->context, SNUG_F64, factor));
   }
   snug_json_close(printer->json, "]");
+}
+
+static void put_format(JsonPrinter *printer, const char *key, const SnugBlockFormat *format) {
+  put_string(printer, key, block_format_record(printer->context, format));
 }
 
 // The rest of the `dump` column in ir/attributes.h, and what each kind of row there becomes.

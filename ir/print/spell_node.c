@@ -2,6 +2,7 @@
 // the primitive, and otherwise through the record `prim`.
 #include <inttypes.h>
 
+#include "ir/block_format.h"
 #include "ir/print/spell.h"
 
 PRINTF_LIKE(3)
@@ -313,6 +314,16 @@ static const char *spell_mix(const FunctionNames *names, const Node *node) {
               text_string(&text));
 }
 
+static const char *spell_quantized(const FunctionNames *names, const Node *node) {
+  Context *context = names->scope.context;
+  const Attributes *with = node->attributes;
+  const char *form = with->format ? block_format_record(context, with->format)
+                                  : names_builtin(names->module, snug_element_name(with->element));
+  const char *batch = with->batch_rank ? string_format(context, ", %d", with->batch_rank) : "";
+  return call(names, primitive(names, node), "%s, %s%s", operands_from(names, node, 0), form,
+              batch);
+}
+
 static const char *spell_scatter(const FunctionNames *names, const Node *node) {
   bool adds = node->attributes->combiner == COMBINE_SUM;
   return call(names, primitive(names, node), "%s, [%s], %d%s%s",
@@ -361,6 +372,8 @@ const char *spell_node(const FunctionNames *names, const Node *node) {
   case CLASS_GATHER:
     return call(names, primitive(names, node), "%s, [%s], %d", operand(names, node, 0),
                 operands_from(names, node, 1), attributes->batch_rank);
+  case CLASS_DECODE:
+    return spell_quantized(names, node);
   case CLASS_CHECK_INDEX:
     return call(names, primitive(names, node), "%s, %s%s", operand(names, node, 0),
                 spell_dim(names, attributes->dim), attributes->wraps ? "" : ", wraps = false");
@@ -381,7 +394,9 @@ const char *spell_node(const FunctionNames *names, const Node *node) {
   case CLASS_CUMULATIVE:
     return spell_cumulative(names, node);
   case CLASS_CONTRACT:
-    return (node->op == &op_contract ? spell_contract : spell_mix)(names, node);
+    return attributes->format
+               ? spell_quantized(names, node)
+               : (node->op == &op_contract ? spell_contract : spell_mix)(names, node);
   case CLASS_MIX:
     return spell_mix(names, node);
   case CLASS_TOP_K:

@@ -80,7 +80,7 @@ double node_seconds(const Target *target, const Node *node, double fused_operati
     }
     return node_repeats(node) * seconds;
   }
-  if (node->op == &op_contract) {
+  if (node_is_product(node)) {
     ContractShape shape = contract_shape(node);
     return elements_of(shape.batch) *
            product_seconds(target, node->attributes->kernel, elements_of(shape.rows),

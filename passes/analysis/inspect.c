@@ -136,7 +136,7 @@ ContractShape contract_shape(const Node *node) {
   int depth = node->attributes->depth_rank;
   return (ContractShape){.batch = shape_part(left, 0, batch),
                          .rows = shape_part(left, batch, left.rank - depth),
-                         .depth = shape_part(right, batch, batch + depth),
+                         .depth = shape_part(left, left.rank - depth, left.rank),
                          .columns = shape_part(right, batch + depth, right.rank)};
 }
 

@@ -128,6 +128,10 @@ int maker_cast(Maker *maker, int argument, Element element) {
                                                 : add_apply(maker, &op_cast, element, &argument, 1);
 }
 
+int maker_bitcast(Maker *maker, int argument, Element element) {
+  return add_apply(maker, &op_bitcast, element, &argument, 1);
+}
+
 // Arithmetic on 16-bit floats is done in f32 and rounded at once, so fusion does not change it.
 int maker_apply(Maker *maker, const Op *op, Element element, const int *arguments, int count) {
   if (op == &op_copy || op == &op_cast) {
@@ -144,7 +148,7 @@ int maker_apply(Maker *maker, const Op *op, Element element, const int *argument
                     element);
 }
 
-static int add_index(Maker *maker, const Dim *dim, Element element) {
+int maker_index(Maker *maker, const Dim *dim, Element element) {
   bool is_narrow = snug_element_bytes(element) < 8 && dim->low > INT32_MIN && dim->high < INT32_MAX;
   Instruction index = {
       .kind = INSTRUCTION_INDEX, .element = is_narrow ? SNUG_I32 : SNUG_I64, .dim = dim};
@@ -233,14 +237,20 @@ int maker_compute(Maker *maker, const Value *value, Shape index) {
   if (node->op == &op_gather) {
     return maker_read(maker, node->inputs[0], maker_table_index(maker, node, 1, index));
   }
+  if (node->op == &op_dequantize) {
+    return maker_dequantize(maker, node, index);
+  }
+  if (node->op == &op_bitcast) {
+    return maker_bitcast(maker, maker_read(maker, node->inputs[0], index), element);
+  }
   if (node->op == &op_reduce) {
     return compute_reduction(maker, node, index);
   }
   if (node->op == &op_iota) {
-    return add_index(maker, index.rank ? dim_add(with->dim, index.dims[0]) : with->dim, element);
+    return maker_index(maker, index.rank ? dim_add(with->dim, index.dims[0]) : with->dim, element);
   }
   if (node->op == &op_bind) {
-    return add_index(maker, with->symbol->dim, element);
+    return maker_index(maker, with->symbol->dim, element);
   }
   if (node->op == &op_constant) {
     return maker_add(maker, (Instruction){.kind = INSTRUCTION_CONSTANT,

@@ -138,6 +138,7 @@ static void lower_group(Lowerer *lowerer, const Group *group) {
   case CLASS_IOTA:
   case CLASS_ELEMENTWISE:
   case CLASS_GATHER:
+  case CLASS_DECODE:
     lower_stages(lowerer, group);
     break;
   case CLASS_CHECK_INDEX:
@@ -160,7 +161,7 @@ static void lower_group(Lowerer *lowerer, const Group *group) {
     lower_reduction(lowerer, node);
     break;
   case CLASS_CONTRACT:
-    (node->op == &op_contract ? lower_product : lower_contract_or_mix)(lowerer, group);
+    (node_is_product(node) ? lower_product : lower_contract_or_mix)(lowerer, group);
     break;
   case CLASS_MIX:
     lower_mix(lowerer, group);

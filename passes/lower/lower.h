@@ -127,6 +127,8 @@ void maker_store_at(Maker *maker, int result, Place place, Type type, Shape inde
 int maker_add(Maker *maker, Instruction instruction);
 int maker_apply(Maker *maker, const Op *op, Element element, const int *arguments, int count);
 int maker_cast(Maker *maker, int argument, Element element);
+int maker_bitcast(Maker *maker, int argument, Element element);
+int maker_index(Maker *maker, const Dim *dim, Element element);
 int maker_read(Maker *maker, const Value *value, Shape index);    // Loads it if it is stored.
 int maker_compute(Maker *maker, const Value *value, Shape index); // Even if it is stored.
 
@@ -138,6 +140,9 @@ enum { SHORT_SUM = 32 };
 
 // The index of the table that an index of a gather's result, or of a scatter's updates, stands for.
 Shape maker_table_index(Maker *maker, const Node *node, int first_index, Shape index);
+
+// decode.c
+int maker_dequantize(Maker *maker, const Node *node, Shape index);
 
 // loops.c
 

@@ -35,7 +35,7 @@ static void encode_plane(const uint8_t *codes, int first_bit, int bits, uint32_t
 void snug_block_encode(const SnugBlockFormat *format, const SnugBlockFields *fields,
                        uint32_t *words) {
   memset(words, 0, sizeof *words * (size_t)snug_block_words(format));
-  for (int field = 0; field < SNUG_FIELD_COUNT; field++) {
+  for (int field = 0; field < SNUG_HEADER_FIELDS; field++) {
     int bits = snug_field_bits(format, field);
     int at = snug_field_start(format, field);
     int end = at + snug_field_total_bits(format, field);

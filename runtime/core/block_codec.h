@@ -9,7 +9,7 @@
 
 typedef struct SnugBlockFields {
   // By the field and then the span or the group. A scale or a min is given by its bits.
-  uint32_t header[SNUG_FIELD_COUNT][SNUG_LONGEST_BLOCK / SNUG_SHORTEST_GROUP];
+  uint32_t header[SNUG_HEADER_FIELDS][SNUG_LONGEST_BLOCK / SNUG_SHORTEST_GROUP];
   uint8_t codes[SNUG_LONGEST_BLOCK];
 } SnugBlockFields;
 

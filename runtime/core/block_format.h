@@ -59,7 +59,7 @@ typedef enum SnugField {
   SNUG_FIELD_ZERO,
 } SnugField;
 
-enum { SNUG_FIELD_COUNT = SNUG_FIELD_ZERO + 1 };
+enum { SNUG_HEADER_FIELDS = SNUG_FIELD_ZERO + 1 };
 
 // Of one entry of a field of the header, or 0 if the format lacks the field.
 SNUG_INLINE int snug_field_bits(const SnugBlockFormat *format, SnugField field) {
@@ -123,8 +123,7 @@ SNUG_INLINE int snug_quad_shift(int plane_bits, int quad) {
   return quad * plane_bits % 8;
 }
 
-// The weights that a kernel sums before it scales the sum. Rounded activations have a scale for as
-// many.
+// The weights that a kernel sums before it scales the sum.
 SNUG_INLINE int snug_sum_length(const SnugBlockFormat *format) {
   return snug_field_span(format, SNUG_FIELD_SUBSCALE) == SNUG_SHORTEST_GROUP ? SNUG_SHORTEST_GROUP
                                                                              : SNUG_CHUNK;

@@ -315,4 +315,15 @@ SNUG_EACH_NUMBER(SNUG_CASTS_OF_BOOL)
   SNUG_UNARY(snug_##T, snug_cast_bool_##T, snug_bool, x ? snug_f32_to_##T(1) : 0)
 SNUG_EACH_HALF(SNUG_HALF_CASTS_OF_BOOL)
 
+// Bitcasts, with their values on scalars.
+
+// clang-format off
+#define SNUG_EACH_BITCAST(X) \
+  X(u32, f32, snug_f32_bits(x)) X(f32, u32, snug_bits_of_f32(x)) \
+  X(u16, f16, x) X(f16, u16, x) X(u16, bf16, x) X(bf16, u16, x)
+// clang-format on
+#define SNUG_BITCAST(FROM, TO, value)                                                              \
+  SNUG_UNARY(snug_##TO, snug_bitcast_##FROM##_##TO, snug_##FROM, value)
+SNUG_EACH_BITCAST(SNUG_BITCAST)
+
 #endif

@@ -13,7 +13,8 @@ static void every_descriptor_has_its_rules(Bench *bench) {
     }
     assert_true(op->infer && op->axes && op->evaluate);
     assert_true(op->gradient || op == &op_mix || op == &op_contract_or_mix ||
-                op == &op_all_reduce); // Only later passes make those.
+                op == &op_all_reduce || op == &op_quantized_contract || // Later passes make those,
+                op->class == CLASS_DECODE); // and these have integers on one side.
     assert_int_equal(op->source_index != NULL, op->class == CLASS_VIEW || op == &op_require);
     assert_int_equal(op->apply && op->partial && op->arity && op->takes,
                      op->class == CLASS_ELEMENTWISE);
@@ -98,12 +99,26 @@ static void add_reducing_samples(Bench *bench) {
                    length_of(bench, 12), true);
 }
 
+static void add_quantized_samples(Bench *bench) {
+  Builder *builder = bench->builder;
+  SnugBlockFormat format = {.length = 32, .bits = 2, .span = 32, .zero = 1};
+  enum { WORDS = 3, FINITE = 0x4000 };
+  build_bitcast(builder, scrambled(bench, SNUG_F32, SHAPE(bench, 4, 2), 9), SNUG_U32);
+  build_dequantize(builder, scrambled(bench, SNUG_U32, SHAPE(bench, 4, 2, WORDS), FINITE), format);
+  Value *operands[] = {scrambled(bench, SNUG_I8, SHAPE(bench, 2, 4, 2, 32), 9),
+                       scrambled(bench, SNUG_U32, SHAPE(bench, 2, 2, WORDS, 6), 9),
+                       scrambled(bench, SNUG_F32, SHAPE(bench, 2, 4, 2, 1), 9),
+                       scrambled(bench, SNUG_F32, SHAPE(bench, 2, 4, 2, 1), 9)};
+  build_quantized_contract(builder, operands, 4, format, 1);
+}
+
 // The nodes of a finished entry, whose operands depend on nothing but constants.
 static Nodes samples(Bench *bench) {
   add_elementwise_samples(bench);
   add_view_samples(bench);
   add_moving_samples(bench);
   add_reducing_samples(bench);
+  add_quantized_samples(bench);
   return bench_finish(bench, NULL, 0)->body->nodes;
 }
 

@@ -1,11 +1,14 @@
 // `prim`: the primitives as ir/build.h defines them, for the library and for dumps of the graph.
 // Ranks and types are checked, but not the ranges that ir/build.h makes the caller's duty.
+#include <string.h>
+
 #include "frontend/eval/builtins/builtins.h"
 #include "frontend/eval/control.h"
 #include "frontend/eval/evaluate.h"
 #include "frontend/tensors/excess.h"
 #include "frontend/tensors/known.h"
 #include "frontend/tensors/tensors.h"
+#include "ir/block_format.h"
 
 static int unwrap_count(Evaluator *evaluator, Object object, const char *what) {
   int64_t count = unwrap_integer(evaluator, object, what);
@@ -130,6 +133,48 @@ static Object prim_contract(Evaluator *evaluator, const Object *arguments) {
   return object_tensor(excess_contract(evaluator, left, right, batch_rank, depth_rank));
 }
 
+static Object prim_bitcast(Evaluator *evaluator, const Object *arguments) {
+  return object_tensor(build_bitcast(evaluator->builder, tensor_of(evaluator, arguments[0]),
+                                     unwrap_element(evaluator, arguments[1])));
+}
+
+// A number too large for an int stays too large for a format.
+static int unwrap_format_number(Evaluator *evaluator, Object object) {
+  int64_t number = unwrap_integer(evaluator, object, "a field of a block format");
+  return number < INT16_MIN || number > INT16_MAX ? INT16_MAX : (int)number;
+}
+
+static SnugBlockFormat unwrap_format(Evaluator *evaluator, Object record) {
+  if (record.kind != OBJECT_RECORD) {
+    FAIL(evaluator, "a block format is a record, not %s", object_text(evaluator->budget, record));
+  }
+  SnugBlockFormat format = {0};
+  for (int i = 0; i < count_of(record); i++) {
+    Object item = item_at(record, i);
+    int *field = block_format_field(&format, key_at(record, i));
+    if (field) {
+      *field = unwrap_format_number(evaluator, item);
+    } else if (strcmp(key_at(record, i), "table") != 0) {
+      FAIL(evaluator, "a block format has no field `%s`", key_at(record, i));
+    } else if (count_of(unwrap_list(evaluator, item, "the table")) != SNUG_TABLE_LEVELS) {
+      FAIL(evaluator, "the table must have %d levels, not %d", SNUG_TABLE_LEVELS, count_of(item));
+    }
+    for (int level = 0; !field && level < SNUG_TABLE_LEVELS; level++) {
+      format.table[level] = unwrap_format_number(evaluator, item_at(item, level));
+    }
+  }
+  format.has_table |= record_find(record, "table") >= 0;
+  if (block_format_fault(&format)) {
+    FAIL(evaluator, "in a block format, %s", block_format_fault(&format));
+  }
+  return format;
+}
+
+static Object prim_dequantize(Evaluator *evaluator, const Object *arguments) {
+  return object_tensor(build_dequantize(evaluator->builder, tensor_of(evaluator, arguments[0]),
+                                        unwrap_format(evaluator, arguments[1])));
+}
+
 static Object prim_cumulative(Evaluator *evaluator, const Object *arguments) {
   Value *x = tensor_of(evaluator, arguments[0]);
   int axis = unwrap_axis(evaluator, arguments[1], x->type.shape.rank, x->type.shape);
@@ -239,6 +284,8 @@ const Builtin primitive_builtins[] = {
     {"gather", prim_gather, 3, {"table", "indices", "batch_rank"}, NULL},
     {"scatter", prim_scatter, 4, {"base", "updates", "indices", "batch_rank", "add"}, NULL},
     {"contract", prim_contract, 4, {"a", "b", "batch_rank", "depth_rank"}, NULL},
+    {"bitcast", prim_bitcast, 2, {"x", "dtype"}, NULL},
+    {"dequantize", prim_dequantize, 2, {"words", "format"}, NULL},
     {"cumulative", prim_cumulative, 3, {"x", "axis", "combiner"}, NULL},
     {"bind", prim_bind, 4, {"scalar", "low", "limit", "name", "message"}, NULL},
     {"require", prim_require, 4, {"x", "small", "large", "message"}, NULL},

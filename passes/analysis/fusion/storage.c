@@ -23,7 +23,7 @@ enum {
 bool node_is_inlinable(const Node *node) {
   OpClass class = node->op->class;
   return class == CLASS_ELEMENTWISE || class == CLASS_IOTA || class == CLASS_GATHER ||
-         class == CLASS_BIND || node_is_view(node) ||
+         class == CLASS_DECODE || class == CLASS_BIND || node_is_view(node) ||
          (class == CLASS_SOURCE && value_is_literal(node->results[0]));
 }
 
@@ -120,10 +120,10 @@ static int gather_cost(const Node *node) {
   return shape_bound(picked) > 1 || shape_bound(shape) <= 1 ? 1 : MOST_REPEATED_COST + 1;
 }
 
-// Such a cast is part of the load: its operand is the same numbers in fewer bytes.
+// Such a node is part of the load: its operand is the same numbers in fewer bytes.
 static bool widens_float(const Node *node) {
   if (node->op != &op_cast) {
-    return false;
+    return node->op == &op_dequantize;
   }
   Element from = node->inputs[0]->type.element;
   Element to = node->results[0]->type.element;
@@ -184,7 +184,7 @@ static int *find_costs_from_small(const Storage *storage, const Function *functi
 static bool rounds_product(Storage *storage, const Node *node) {
   const Value *wide = node_narrows_float(node) ? node->inputs[0] : NULL;
   const ProductKernel *kernel =
-      wide && value_is(wide, &op_contract) ? wide->node->attributes->kernel : NULL;
+      wide && wide->node && node_is_product(wide->node) ? wide->node->attributes->kernel : NULL;
   if (!kernel || kernel->epilogue != EPILOGUE_ANY) {
     return false;
   }

@@ -115,4 +115,8 @@ SNUG_EACH_NUMBER(SNUG_VECTOR_CASTS_OF_BOOL)
              snug_cast_vi32_vu16(x) & snug_f32_to_##T(1))
 SNUG_EACH_HALF(SNUG_VECTOR_HALF_CASTS_OF_BOOL)
 
+#define SNUG_VECTOR_BITCAST(FROM, TO, value)                                                       \
+  SNUG_UNARY(snug_v##TO, snug_bitcast_v##FROM##_v##TO, snug_v##FROM, x)
+SNUG_EACH_BITCAST(SNUG_VECTOR_BITCAST)
+
 #endif

@@ -120,6 +120,10 @@ SNUG_LIFT(snug_hash_vu64, snug_hash_u64)
 SNUG_EACH_NUMBER(SNUG_LIFT_CASTS)
 SNUG_EACH_HALF(SNUG_LIFT_CASTS)
 
+#define SNUG_LIFT_BITCAST(FROM, TO, value)                                                         \
+  SNUG_LIFT(snug_bitcast_v##FROM##_v##TO, snug_bitcast_##FROM##_##TO)
+SNUG_EACH_BITCAST(SNUG_LIFT_BITCAST)
+
 #define SNUG_LIFT_INFIX(symbol, scalar)                                                            \
   template <int N>                                                                                 \
   SNUG_INLINE auto operator symbol(SnugVector<float, N> a, SnugVector<float, N> b) {               \

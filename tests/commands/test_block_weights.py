@@ -1,0 +1,64 @@
+"""Block-quantised weights, in formats that use every field, through each way of reading them."""
+
+import numpy as np
+import pytest
+
+from tests.harness.blocks import BF16, F32, POWER, Format, random_blocks
+
+LEVELS = (-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113)
+FORMATS = {
+    "four": Format(64, 4, 32, zero=8),
+    "eight": Format(64, 8, 32, zero=128),
+    "five_with_min": Format(32, 5, 32, has_min=1),
+    "two_levels": Format(256, 4, 256, has_min=1, group=32, subscale_bits=6),
+    "two_in_sixteens": Format(256, 2, 256, has_min=1, group=16, subscale_bits=4),
+    "three": Format(256, 3, 256, zero=4, group=16, subscale_bits=6, subscale_zero=32),
+    "six": Format(256, 6, 256, zero=32, group=16, subscale_bits=8, subscale_zero=128),
+    "table": Format(128, 4, 32, scale_type=POWER, table=LEVELS),
+    "own_zeros": Format(256, 4, 128, scale_type=F32, zero_bits=4),
+    "short_spans": Format(64, 8, 16, scale_type=BF16, zero_bits=8),
+}
+ROWS, DEPTH = 70, 512
+
+
+def declarations(snug, formats, rows=ROWS, depth=DEPTH):
+    """Source that defines a matrix for each format, from weights.npz, and their values."""
+    source, words, weights = "", {}, {}
+    for name, form in formats.items():
+        words[name], decoded = random_blocks(form, (rows, depth // form.length))
+        weights[name] = decoded.reshape(rows, depth)
+        source += f"weight {name}: u32{list(words[name].shape)}\n"
+    np.savez(snug.folder / "weights.npz", **words)
+    matrices = [f"flatten(prim.dequantize({n}, {f.record()}), 1)" for n, f in formats.items()]
+    return f"{source}fn matrices() {{ return [{', '.join(matrices)}] }}\n", weights
+
+
+def test_every_weight_has_its_exact_value(snug, cpu_or_cuda):
+    source, weights = declarations(snug, FORMATS)
+    source += """entry read(ids: i64[3], x: f32[]) -> (picked, whole) {
+      return stack([w[ids] for w in matrices()]), stack([w.T * x for w in matrices()])
+    }"""
+    executable = snug.compile(source, "--weights", "weights.npz", *cpu_or_cuda)
+    ids = np.array([69, 0, 31])
+    found = snug.call(executable, ids=ids, x=np.float32(2))
+    wanted = np.stack(list(weights.values()))
+    assert np.array_equal(found["picked"], wanted[:, ids])
+    assert np.array_equal(found["whole"], 2 * wanted.swapaxes(1, 2))
+    snug("verify", "model.snug", "--weights", "weights.npz", *cpu_or_cuda)
+
+
+@pytest.mark.parametrize(
+    ("form", "cause"),
+    [
+        ("{length: 32, bits: 7, span: 32}", "a code has 2, 3, 4, 5, 6 or 8 bits"),
+        ("{length: 32, bits: 4}", "a span is 16 or a multiple of 32"),
+        ("{length: 512, bits: 4, span: 32}", "up to 256"),
+        ("{length: 32, bits: 4, span: 32, zero: 16}", "the zero is a code"),
+        ("{length: 32, bits: 4, span: 32, table: [1]}", "must have 16 levels"),
+        ("{length: 32, bits: 4, span: 32, scales: 1}", "no field `scales`"),
+        ("{length: 64, bits: 4, span: 32}", "blocks of 9 words"),
+    ],
+)
+def test_a_wrong_format_is_named(snug, form, cause):
+    model = snug.write(f"entry e(x: u32[2, 5]) -> (y) {{ return prim.dequantize(x, {form}) }}")
+    assert cause in snug("plan", model, status=1).stderr
