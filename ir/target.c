@@ -6,26 +6,30 @@
 #include "runtime/core/host.h"
 #include "runtime/cuda/limits.h"
 
+// The best of each architecture first.
+// clang-format off
+#define CPU(name, flags, ...) {.cpu = (name), .cc_flag = (flags), __VA_ARGS__}
 static const Target targets[] = {
-    {.cpu = "x86-64-v4", .cc_flag = "-march=x86-64-v4", .lanes = 16, .registers = 32},
-    {.cpu = "x86-64-v3", .cc_flag = "-march=x86-64-v3", .lanes = 8, .registers = 16},
-    {.cpu = "aarch64", .cc_flag = "", .lanes = 4, .registers = 32},
-    {.cpu = "generic", .cc_flag = "", .lanes = 4, .registers = 16, .gemm = GEMM_OPENBLAS},
+    CPU("x86-64-v4-vnni", "-march=x86-64-v4 -mavx512vnni", .lanes = 16, .registers = 32,
+        .has_byte_dot = true),
+    CPU("x86-64-v4", "-march=x86-64-v4", .lanes = 16, .registers = 32),
+    CPU("x86-64-v3-vnni", "-march=x86-64-v3 -mavxvnni", .lanes = 8, .registers = 16,
+        .has_byte_dot = true),
+    CPU("x86-64-v3", "-march=x86-64-v3", .lanes = 8, .registers = 16),
+    CPU("aarch64-dotprod", "-march=armv8.2-a+dotprod", .lanes = 4, .registers = 32,
+        .has_byte_dot = true),
+    CPU("aarch64", "", .lanes = 4, .registers = 32),
+    CPU("generic", "", .lanes = 4, .registers = 16, .gemm = GEMM_OPENBLAS),
 };
+// clang-format on
 
 static const char *native_cpu(void) {
-#if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) {
-    return "x86-64-v4";
+  char error[SNUG_ERROR_BYTES];
+  const Target *target = targets;
+  while (!snug_host_runs(target->cpu, error)) {
+    target++;
   }
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    return "x86-64-v3";
-  }
-#elif defined(__aarch64__)
-  return "aarch64";
-#endif
-  return "generic";
+  return target->cpu;
 }
 
 Target target_for_cpu(Context *context, const char *cpu) {
@@ -46,7 +50,9 @@ Target target_for_cpu(Context *context, const char *cpu) {
     }
   }
   fail_with(context, STATUS_BAD_USAGE,
-            "unknown CPU '%s'; choose native, x86-64-v3, x86-64-v4, aarch64 or generic", cpu);
+            "unknown CPU '%s'; choose native, x86-64-v3, x86-64-v3-vnni, x86-64-v4, "
+            "x86-64-v4-vnni, aarch64, aarch64-dotprod or generic",
+            cpu);
 }
 
 void target_use_native_bf16(Target *target) {
@@ -54,7 +60,7 @@ void target_use_native_bf16(Target *target) {
   char error[SNUG_ERROR_BYTES];
   if (target->gemm == GEMM_BUILTIN && snug_host_runs(cpu, error)) {
     target->cpu = cpu;
-    target->cc_flag = "-march=x86-64-v4 -mavx512bf16";
+    target->cc_flag = "-march=x86-64-v4 -mavx512vnni -mavx512bf16";
     target->multiplies_bf16 = true;
   }
 }

@@ -20,7 +20,7 @@ typedef struct Rates {
 
 typedef struct Target {
   TargetKind kind;
-  const char *cpu;     // "x86-64-v3", "x86-64-v4", "x86-64-v4-bf16", "aarch64" or "generic".
+  const char *cpu;     // A name that `--cpu` takes, or "x86-64-v4-bf16".
   const char *cc_flag; // Selects those instructions in the C compiler. May be empty.
   int lanes;           // The f32 elements of a vector (SNUG_LANES in the runtime), or a warp.
   int registers;       // For such vectors.
@@ -36,6 +36,7 @@ typedef struct Target {
   Rates rates;
   bool keep_subnormals;
   bool allows_tf32;
+  bool has_byte_dot;     // It sums products of four bytes: VNNI, or NEON's dot product.
   bool multiplies_bf16;  // It has AVX-512 BF16.
   int archs[MOST_ARCHS]; // Ascending: 80 for sm_80.
   int arch_count;

@@ -185,7 +185,7 @@ CCompiler *compiler_for_host(const CCompiler *compiler) {
 }
 
 void compiler_check_target(const CCompiler *compiler, const Target *target) {
-  const char *architecture = string_starts_with(target->cpu, "x86-64") ? "x86_64" : target->cpu;
+  const char *architecture = string_starts_with(target->cpu, "x86-64") ? "x86_64" : "aarch64";
   if (strcmp(target->cpu, "generic") != 0 && !string_starts_with(compiler->machine, architecture)) {
     fail_with(compiler->cache->context, STATUS_BAD_INPUT,
               "the C compiler '%s' makes code for '%s', not for %s\nChoose another --cpu, or a "

@@ -142,8 +142,10 @@ COMPILE_OPTION(COUNT, min_ranks, "--min-ranks", "N", COMPILING & ~VERIFY,
                "Plan each rank's memory for at least N of them (default: 1)", .most = 1 << 20)
 COMPILE_OPTION(CHOICE, target, "--target", "cpu|cuda", COMPILING,
                "Where the program runs (default: cpu)")
-COMPILE_OPTION(CHOICE, cpu, "--cpu", "native|x86-64-v3|x86-64-v4|aarch64|generic", COMPILING,
-               "The instructions to use (default: native)", .is_for_cpu = true)
+COMPILE_OPTION(CHOICE, cpu, "--cpu",
+               "native|x86-64-v3|x86-64-v3-vnni|x86-64-v4|x86-64-v4-vnni|aarch64|aarch64-dotprod|"
+               "generic",
+               COMPILING, "The instructions to use (default: native)", .is_for_cpu = true)
 COMPILE_OPTION(CHOICE, gemm, "--gemm", "builtin|openblas", COMPILING,
                "Who multiplies matrices (default: builtin; openblas on generic)", .is_for_cpu = true)
 COMPILE_OPTION(COUNT, max_threads, "--max-threads", "N", COMPILING,

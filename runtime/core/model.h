@@ -115,7 +115,7 @@ typedef struct SnugPlanInfo {
 
 typedef struct SnugModel {
   const char *name;
-  const char *cpu;   // "x86-64-v3", "x86-64-v4", "x86-64-v4-bf16", "aarch64" or "generic".
+  const char *cpu;   // A name that `--cpu` takes, or "x86-64-v4-bf16".
   const char *gemm;  // "builtin", "openblas" or "cublas".
   const char *built; // The compiler's version and options, for people.
   bool keep_subnormals;
