@@ -62,7 +62,7 @@ if(SNUG_TESTS)
   find_package(MPI REQUIRED COMPONENTS C)
   snug_library(snug_runtime_distributed runtime/distributed snug_runtime_cuda MPI::MPI_C)
 endif()
-snug_library(snug_io io ${JANSSON_ARCHIVE} ${ZLIB_ARCHIVE} Threads::Threads m)
+snug_library(snug_io io snug_runtime_core ${JANSSON_ARCHIVE} ${ZLIB_ARCHIVE} Threads::Threads m)
 snug_library(snug_runner runner snug_runtime_core snug_io)
 
 snug_library(snug_support support)

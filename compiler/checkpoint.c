@@ -5,6 +5,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <jansson.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -16,6 +17,8 @@
 
 #define SINGLE ".safetensors"
 #define INDEX ".safetensors.index.json"
+#define GGUF ".gguf"
+#define PART_NUMBER "[0-9][0-9][0-9][0-9][0-9]"
 
 static const SnugFile *add_file(Cleanups *cleanups, Checkpoint *checkpoint, const char *path) {
   Context *context = cleanups->context;
@@ -24,7 +27,7 @@ static const SnugFile *add_file(Cleanups *cleanups, Checkpoint *checkpoint, cons
   if (!snug_saved_check(file, &error)) {
     fail_with_io(context, &error);
   }
-  PUSH(context, checkpoint->paths, path);
+  tensor_file_add_paths(context, file, &checkpoint->paths);
   for (int64_t i = 0; i < snug_file_count(file); i++) {
     StoredTensor *stored = NEW(context, StoredTensor);
     const SnugFileTensor *tensor = snug_file_tensor(file, i);
@@ -134,6 +137,12 @@ static void add_shards(Cleanups *cleanups, Checkpoint *checkpoint, const char *i
   }
 }
 
+// The first part of a split GGUF file stands for the others.
+static bool is_later_part(const char *name) {
+  return fnmatch("*-" PART_NUMBER "-of-" PART_NUMBER GGUF, name, 0) == 0 &&
+         fnmatch("*-00001-of-" PART_NUMBER GGUF, name, 0) != 0;
+}
+
 static Strings names_ending(Context *context, const char *folder, const char *ending) {
   DIR *directory = opendir(folder);
   if (!directory) {
@@ -141,7 +150,8 @@ static Strings names_ending(Context *context, const char *folder, const char *en
   }
   Strings names = {0};
   for (const struct dirent *entry = readdir(directory); entry; entry = readdir(directory)) {
-    if (entry->d_name[0] != '.' && string_ends_with(entry->d_name, ending)) {
+    if (entry->d_name[0] != '.' && string_ends_with(entry->d_name, ending) &&
+        !is_later_part(entry->d_name)) {
       PUSH(context, names, string_format(context, "%s", entry->d_name));
     }
   }
@@ -158,21 +168,22 @@ static const char *choose_in_folder(Context *context, const char *folder) {
       return path;
     }
   }
-  static const char *const endings[] = {INDEX, SINGLE, "pytorch_model.bin"};
+  static const char *const endings[] = {INDEX, SINGLE, GGUF, "pytorch_model.bin"};
   for (int i = 0; i < COUNT_OF(endings); i++) {
     Strings names = names_ending(context, folder, endings[i]);
     if (names.count == 1) {
       return path_join(context, folder, names.items[0]);
     }
     if (names.count > 1) {
-      fail_with(context, STATUS_BAD_INPUT,
-                "the folder '%s' has %d files named *%s; name one, or if they are shards, "
-                "download their model" INDEX " too",
-                folder, names.count, endings[i]);
+      fail_with(context, STATUS_BAD_INPUT, "the folder '%s' has %d files named *%s; name one%s",
+                folder, names.count, endings[i],
+                strcmp(endings[i], GGUF) == 0
+                    ? ""
+                    : ", or if they are shards, download their model" INDEX " too");
     }
   }
-  fail_with(context, STATUS_BAD_INPUT, "the folder '%s' has no *" SINGLE " or *" INDEX " file",
-            folder);
+  fail_with(context, STATUS_BAD_INPUT,
+            "the folder '%s' has no *" SINGLE ", *" INDEX " or *" GGUF " file", folder);
 }
 
 static void add_path(Cleanups *cleanups, Checkpoint *checkpoint, const char *path) {

@@ -23,7 +23,7 @@ static FixedInput read_fixed_input(Session *session, Definition setting) {
   if (!snug_file_read(file, stored, tensor.element, tensor.data, &error)) {
     fail_with_io(context, &error);
   }
-  PUSH(context, session->data_files, setting.value);
+  tensor_file_add_paths(context, file, &session->data_files);
   return (FixedInput){setting.name, tensor};
 }
 

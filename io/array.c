@@ -41,14 +41,15 @@ static void read_from(SnugArray *array, int descriptor) {
 
 static bool survey(SnugArray *array, SnugIoError *error) {
   int copy = -1;
-  if (array->stored->extent.deflated) {
+  const SnugStored *stored = array->stored;
+  if (stored->extent.deflated || stored->tensor.is_quantized || stored->part != array->file) {
     copy = snug_scratch_open(error);
     if (copy < 0) {
       return false;
     }
     read_from(array, copy);
   }
-  return snug_digest_stored(array->file, &array->stored->tensor, copy, &array->digest, error);
+  return snug_digest_stored(array->file, &stored->tensor, copy, &array->digest, error);
 }
 
 // Where a column-major array keeps the element that a row-major one has at this offset.

@@ -1,7 +1,8 @@
 // Reads any part of a tensor in a file, in any order, through a buffer of a few kilobytes.
 //
 // Opening one reads it through once, to take its digest and check an archive's CRC. A tensor that
-// is compressed or column-major is then read from a plain copy in a scratch file.
+// is compressed, quantised or column-major is then read from a plain copy in a scratch file. So is
+// one in another part of a split file, since only the file itself is watched for changes.
 #ifndef SNUG_IO_ARRAY_H
 #define SNUG_IO_ARRAY_H
 

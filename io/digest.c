@@ -50,7 +50,7 @@ bool snug_digest_contents(const SnugContents *contents, uint32_t *digest, SnugIo
 bool snug_digest_stored(const SnugFile *file, const SnugFileTensor *tensor, int copy,
                         uint32_t *digest, SnugIoError *error) {
   const SnugStored *stored = &file->stored[tensor->index];
-  SnugStream *stream = snug_stream_open(file->descriptor, stored->extent, error);
+  SnugStream *stream = snug_stream_open(stored->part->descriptor, stored->extent, error);
   if (stream == NULL) {
     return false;
   }

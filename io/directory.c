@@ -25,7 +25,8 @@ SnugStored *snug_directory_add(SnugFile *file, const char *name, size_t length,
     file->capacity = capacity;
   }
   SnugStored *stored = &file->stored[file->count];
-  *stored = (SnugStored){.tensor = {.name = strndup(name, length), .index = file->count}};
+  *stored =
+      (SnugStored){.tensor = {.name = strndup(name, length), .index = file->count}, .part = file};
   if (stored->tensor.name == NULL) {
     snug_io_no_memory(error);
     return NULL;
@@ -60,6 +61,30 @@ bool snug_directory_set_shape(SnugStored *stored, const SnugShape *shape, SnugIo
   return true;
 }
 
+static int compare_extents(const void *left_item, const void *right_item) {
+  const SnugExtent *left = &(*(const SnugStored *const *)left_item)->extent;
+  const SnugExtent *right = &(*(const SnugStored *const *)right_item)->extent;
+  if (left->offset != right->offset) {
+    return left->offset < right->offset ? -1 : 1;
+  }
+  return (left->bytes > right->bytes) - (left->bytes < right->bytes);
+}
+
+const SnugStored **snug_directory_by_offset(const SnugFile *file, int64_t first,
+                                            SnugIoError *error) {
+  size_t count = (size_t)(file->count - first);
+  const SnugStored **order = calloc(count + 1, sizeof *order);
+  if (order == NULL) {
+    snug_io_no_memory(error);
+    return NULL;
+  }
+  for (size_t i = 0; i < count; i++) {
+    order[i] = &file->stored[first] + i;
+  }
+  qsort(order, count, sizeof *order, compare_extents);
+  return order;
+}
+
 static int compare_names(const void *left, const void *right) {
   return strcmp((*(const SnugStored *const *)left)->tensor.name,
                 (*(const SnugStored *const *)right)->tensor.name);
@@ -76,7 +101,9 @@ bool snug_directory_index(SnugFile *file, SnugIoError *error) {
   qsort(file->by_name, (size_t)file->count, sizeof *file->by_name, compare_names);
   for (int64_t i = 1; i < file->count; i++) {
     if (compare_names(&file->by_name[i - 1], &file->by_name[i]) == 0) {
-      return snug_io_fail(error, "the name '%s' is duplicated", file->by_name[i]->tensor.name);
+      snug_io_fail(error, "the name '%s' is duplicated", file->by_name[i]->tensor.name);
+      return file->by_name[i - 1]->part != file->by_name[i]->part &&
+             snug_io_append(error, " among its parts; are all from the same model?");
     }
   }
   return true;
@@ -84,6 +111,14 @@ bool snug_directory_index(SnugFile *file, SnugIoError *error) {
 
 const char *snug_file_path(const SnugFile *file) {
   return file->path;
+}
+
+int snug_file_part_count(const SnugFile *file) {
+  return 1 + file->other_count;
+}
+
+const char *snug_file_part_path(const SnugFile *file, int part) {
+  return part == 0 ? file->path : file->others[part - 1]->path;
 }
 
 int64_t snug_file_count(const SnugFile *file) {

@@ -1,4 +1,4 @@
-// The facts of the three formats that their readers and writers share.
+// The facts of the formats that their readers and writers share.
 #ifndef SNUG_IO_FORMATS_H
 #define SNUG_IO_FORMATS_H
 
@@ -6,14 +6,16 @@
 
 #include "runtime/core/element.h"
 
-#define SNUG_TENSOR_FILE "a .npy, .npz or .safetensors file"
+#define SNUG_TENSOR_FILE "a .npy, .npz, .safetensors or .gguf file"
 // The member of a .npz file that holds metadata which is too long for the archive's comment.
 #define SNUG_NPZ_METADATA "snug-metadata.json"
 
 #define SNUG_NPY_MAGIC "\x93NUMPY"
+#define SNUG_GGUF_MAGIC "GGUF"
 #define SNUG_SAFETENSORS_METADATA "__metadata__"
 
-enum { SNUG_SAFETENSORS_LONGEST_HEADER = 100000000 };
+// Of a .safetensors or a GGUF file.
+enum { SNUG_LONGEST_HEADER = 100000000 };
 
 // The signatures of a zip archive's records.
 enum {

@@ -30,6 +30,8 @@ typedef struct FileKind {
                                                       "ONNX"
 #define AS_WEIGHTS NULL, "such a file is given with --weights, to a model written in Snug"
 #define DOWNLOAD_AGAIN ALWAYS("download the file itself, not the page about it or an error's")
+#define FROM_GGML "get the model as a GGUF file", "get the original model and export it as ONNX"
+#define OLD_GGML "in one of the GGML formats that GGUF replaced"
 #define PICKLE "a Python pickle, such as an old PyTorch checkpoint, which is never read"
 
 // The first that matches counts. Signatures of text may follow white space, and ignore case.
@@ -57,7 +59,11 @@ static const FileKind kinds[] = {
     {"\x80\x04", 0, NULL, PICKLE, FROM_PYTORCH},
     {"\x80\x05", 0, NULL, PICKLE, FROM_PYTORCH},
     {"\x89HDF", 0, NULL, "an HDF5 file", FROM_KERAS},
-    {"GGUF", 0, NULL, "a GGUF file", FROM_ORIGINAL},
+    {SNUG_GGUF_MAGIC, 0, NULL, "a GGUF file", AS_WEIGHTS},
+    {"lmgg", 0, NULL, OLD_GGML, FROM_GGML},
+    {"fmgg", 0, NULL, OLD_GGML, FROM_GGML},
+    {"tjgg", 0, NULL, OLD_GGML, FROM_GGML},
+    {"algg", 0, NULL, OLD_GGML, FROM_GGML},
     {"TFL3", 4, NULL, "a TensorFlow Lite model", FROM_ORIGINAL},
     {"ORTM", 4, NULL, "a model in ONNX Runtime's own format", FROM_ORIGINAL},
     {"\x1f\x8b", 0, NULL, "compressed with gzip", ALWAYS("`gunzip` unpacks it")},

@@ -162,25 +162,12 @@ static bool parse_header(SafetensorsHeader *header, SnugIoError *error) {
   return header->at == header->length || corrupt(header, "something follows the object", error);
 }
 
-static int compare_extents(const void *left_item, const void *right_item) {
-  const SnugExtent *left = &(*(const SnugStored *const *)left_item)->extent;
-  const SnugExtent *right = &(*(const SnugStored *const *)right_item)->extent;
-  if (left->offset != right->offset) {
-    return left->offset < right->offset ? -1 : 1;
-  }
-  return (left->bytes > right->bytes) - (left->bytes < right->bytes);
-}
-
 // The format has no checksum, but it does require the tensors to fill the data exactly.
 static bool check_tiling(const SnugFile *file, int64_t offset, SnugIoError *error) {
-  const SnugStored **order = calloc((size_t)file->count + 1, sizeof *order);
+  const SnugStored **order = snug_directory_by_offset(file, 0, error);
   if (order == NULL) {
-    return snug_io_no_memory(error);
+    return false;
   }
-  for (int64_t i = 0; i < file->count; i++) {
-    order[i] = &file->stored[i];
-  }
-  qsort(order, (size_t)file->count, sizeof *order, compare_extents);
   int64_t tiled = 0;
   while (tiled < file->count && order[tiled]->extent.offset == offset) {
     offset += order[tiled++]->extent.bytes;
@@ -204,11 +191,11 @@ bool snug_safetensors_read_directory(SnugFile *file, SnugIoError *error) {
     return false;
   }
   uint64_t length = snug_little_endian(start, LENGTH_BYTES);
-  if (length > SNUG_SAFETENSORS_LONGEST_HEADER) {
+  if (length > SNUG_LONGEST_HEADER) {
     return snug_io_fail(error,
                         "the .safetensors header is corrupt or too long: it claims %" PRIu64
                         " bytes, and may have at most %d",
-                        length, SNUG_SAFETENSORS_LONGEST_HEADER);
+                        length, SNUG_LONGEST_HEADER);
   }
   if ((int64_t)length > file->bytes - LENGTH_BYTES) {
     return snug_io_fail(

@@ -136,7 +136,7 @@ bool snug_locate_tensor(const SnugFile *file, const SnugFileTensor *tensor, Snug
   if (tensor->name[0] != '\0') {
     snug_io_locate(error, "tensor '%s'", tensor->name);
   }
-  return snug_io_locate(error, "%s", file->path);
+  return snug_io_locate(error, "%s", file->stored[tensor->index].part->path);
 }
 
 bool snug_file_check(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,
@@ -158,7 +158,7 @@ static bool read_pieces(const SnugFile *file, const SnugFileTensor *tensor, Snug
                         void *destination, int64_t piece, SnugDeliver deliver, void *owner,
                         SnugIoError *error) {
   const SnugStored *stored = &file->stored[tensor->index];
-  SnugStream *stream = snug_stream_open(file->descriptor, stored->extent, error);
+  SnugStream *stream = snug_stream_open(stored->part->descriptor, stored->extent, error);
   if (stream == NULL) {
     return false;
   }

@@ -27,6 +27,9 @@ static bool read_directory(SnugFile *file, SnugIoError *error) {
   if (memcmp(start, SNUG_NPY_MAGIC, strlen(SNUG_NPY_MAGIC)) == 0) {
     return snug_npy_read_directory(file, error);
   }
+  if (memcmp(start, SNUG_GGUF_MAGIC, strlen(SNUG_GGUF_MAGIC)) == 0) {
+    return snug_gguf_read_directory(file, error);
+  }
   // Other zip archives are told from .npz files only once they fail to be one.
   uint64_t signature = snug_little_endian(start, 4);
   bool is_zip = signature == SNUG_ZIP_LOCAL || signature == SNUG_ZIP_END;
@@ -88,7 +91,8 @@ static bool open_descriptor(SnugFile *file, SnugIoError *error) {
   return true;
 }
 
-SnugFile *snug_file_open(const char *path, SnugIoError *error) {
+// The file lists no tensors yet.
+static SnugFile *open_unread(const char *path, SnugIoError *error) {
   SnugFile *file = calloc(1, sizeof *file);
   char *copy = strdup(path);
   if (file == NULL || copy == NULL) {
@@ -98,8 +102,30 @@ SnugFile *snug_file_open(const char *path, SnugIoError *error) {
     return NULL;
   }
   file->path = copy;
-  if (open_descriptor(file, error) && read_directory(file, error) &&
-      snug_directory_index(file, error)) {
+  if (!open_descriptor(file, error)) {
+    snug_file_close(file);
+    return NULL;
+  }
+  return file;
+}
+
+const SnugFile *snug_file_add_part(SnugFile *file, const char *path, SnugIoError *error) {
+  SnugFile **grown = realloc(file->others, ((size_t)file->other_count + 1) * sizeof *grown);
+  if (grown == NULL) {
+    snug_io_no_memory(error);
+    return NULL;
+  }
+  file->others = grown;
+  SnugFile *part = open_unread(path, error);
+  if (part != NULL) {
+    file->others[file->other_count++] = part;
+  }
+  return part;
+}
+
+SnugFile *snug_file_open(const char *path, SnugIoError *error) {
+  SnugFile *file = open_unread(path, error);
+  if (file != NULL && read_directory(file, error) && snug_directory_index(file, error)) {
     return file;
   }
   snug_io_locate(error, "%s", path);
@@ -118,6 +144,10 @@ void snug_file_close(SnugFile *file) {
     free((char *)file->stored[i].tensor.name);
     free((char *)file->stored[i].tensor.unreadable);
   }
+  for (int i = 0; i < file->other_count; i++) {
+    snug_file_close(file->others[i]);
+  }
+  free(file->others);
   json_decref(file->metadata);
   free(file->by_name);
   free(file->stored);

@@ -1,4 +1,4 @@
-// Reads .npy, .npz and .safetensors files, whose format is told by their content.
+// Reads .npy, .npz, .safetensors and GGUF files, whose format is told by their content.
 //
 // Opening a file reads only its directory. Reading a tensor streams it into the caller's memory
 // through a small buffer, so a file of any size costs little memory beyond its destination.
@@ -8,6 +8,7 @@
 #include "io/error.h"
 #include "io/suggest.h"
 #include "io/tensor.h"
+#include "runtime/core/block_format.h"
 
 typedef struct SnugFile SnugFile;
 
@@ -16,16 +17,23 @@ typedef struct SnugFileTensor {
   const char *name; // Empty for the one array of a .npy file.
   int64_t index;    // Its place in the file's directory.
   SnugElement element;
-  SnugShape shape; // Its size in bytes does not overflow, in any element type.
+  SnugShape shape;   // Its size in bytes does not overflow, in any element type.
+  bool is_quantized; // It is stored in blocks along its last axis, and its element is f32.
   // Null, or why this tensor cannot be read; `element` and `shape` then mean nothing. An array of
   // strings, say, does not keep the other arrays of its file from being used.
   const char *unreadable;
 } SnugFileTensor;
 
+// Any part of a split GGUF file stands for all of them.
 SnugFile *snug_file_open(const char *path, SnugIoError *error);
 void snug_file_close(SnugFile *file); // Takes null too.
 
 const char *snug_file_path(const SnugFile *file);
+
+// The files that are read: this one first, and then the other parts if it is split.
+int snug_file_part_count(const SnugFile *file);
+const char *snug_file_part_path(const SnugFile *file, int part);
+
 int64_t snug_file_count(const SnugFile *file);
 const SnugFileTensor *snug_file_tensor(const SnugFile *file, int64_t index);
 SnugNames snug_file_names(const SnugFile *file);
@@ -54,6 +62,13 @@ typedef bool (*SnugDeliver)(void *owner, const SnugFileTensor *tensor, int64_t o
 // Only a column-major array is held whole on its way.
 bool snug_file_deliver(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,
                        SnugDeliver deliver, void *owner, SnugIoError *error);
+
+// The format that holds a quantised tensor exactly. Its blocks divide the tensor's rows.
+SnugBlockFormat snug_file_block_format(const SnugFile *file, const SnugFileTensor *tensor);
+
+// Reads a quantised tensor as the blocks of that format, row by row.
+bool snug_file_read_blocks(const SnugFile *file, const SnugFileTensor *tensor, uint32_t *words,
+                           SnugIoError *error);
 
 // A string from the metadata of a .safetensors file, or from the JSON comment that writer.h gives
 // a .npz file. Null if there is none of that key.

@@ -11,6 +11,8 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "io/gguf_types.h"
+
 // A piece is small enough to still be in the CPU's cache when its CRC is computed.
 enum { PIECE_BYTES = 256 * 1024, INPUT_BYTES = 32 * 1024 };
 
@@ -22,6 +24,11 @@ struct SnugStream {
   uLong crc;
   z_stream inflater;
   uint8_t input[INPUT_BYTES];
+  int64_t input_at; // The quantised blocks from here to `input_end` are still to be decoded.
+  int64_t input_end;
+  float decoded[SNUG_LONGEST_BLOCK];
+  int64_t decoded_at; // The bytes from here to `decoded_end` are still to be read.
+  int64_t decoded_end;
 };
 
 static int64_t least(int64_t left, int64_t right) {
@@ -105,6 +112,47 @@ static bool read_deflated(SnugStream *stream, uint8_t *destination, int64_t byte
   return true;
 }
 
+static bool decode_blocks(SnugStream *stream, SnugIoError *error) {
+  const SnugGgufType *type = stream->extent.quantized;
+  if (stream->input_at == stream->input_end) {
+    stream->input_at = 0;
+    stream->input_end = least(stream->extent.stored_bytes - stream->consumed,
+                              INPUT_BYTES - INPUT_BYTES % type->bytes);
+    if (!read_stored(stream, stream->input, stream->input_end, error)) {
+      return false;
+    }
+  }
+  int64_t taken =
+      snug_gguf_decode(type, stream->input + stream->input_at,
+                       (stream->input_end - stream->input_at) / type->bytes, stream->decoded);
+  stream->input_at += taken * type->bytes;
+  stream->decoded_at = 0;
+  stream->decoded_end = taken * type->format.span * (int64_t)sizeof(float);
+  return true;
+}
+
+static bool read_quantized(SnugStream *stream, uint8_t *destination, int64_t bytes,
+                           SnugIoError *error) {
+  for (int64_t done = 0; done < bytes;) {
+    if (stream->decoded_at == stream->decoded_end && !decode_blocks(stream, error)) {
+      return false;
+    }
+    int64_t count = least(bytes - done, stream->decoded_end - stream->decoded_at);
+    memcpy(destination + done, (char *)stream->decoded + stream->decoded_at, (size_t)count);
+    stream->decoded_at += count;
+    done += count;
+  }
+  return true;
+}
+
+static bool read_piece(SnugStream *stream, uint8_t *destination, int64_t bytes,
+                       SnugIoError *error) {
+  if (stream->extent.quantized != NULL) {
+    return read_quantized(stream, destination, bytes, error);
+  }
+  return (stream->extent.deflated ? read_deflated : read_stored)(stream, destination, bytes, error);
+}
+
 bool snug_stream_read(SnugStream *stream, void *destination, int64_t bytes, SnugIoError *error) {
   const SnugExtent *extent = &stream->extent;
   if (bytes > extent->bytes - stream->produced) {
@@ -115,7 +163,7 @@ bool snug_stream_read(SnugStream *stream, void *destination, int64_t bytes, Snug
   for (int64_t done = 0; done < bytes; done += PIECE_BYTES) {
     uint8_t *piece = (uint8_t *)destination + done;
     int64_t count = least(bytes - done, PIECE_BYTES);
-    if (!(extent->deflated ? read_deflated : read_stored)(stream, piece, count, error)) {
+    if (!read_piece(stream, piece, count, error)) {
       return false;
     }
     if (extent->has_crc) {

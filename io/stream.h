@@ -1,5 +1,6 @@
 // Reads a stretch of a file from its start to its end, inflating it and checking its CRC if it is a
-// member of a zip archive. Messages do not name the file; callers add that.
+// member of a zip archive, and decoding it to f32 if it is quantised. Messages do not name the
+// file; callers add that.
 #ifndef SNUG_IO_STREAM_H
 #define SNUG_IO_STREAM_H
 
@@ -9,7 +10,8 @@
 typedef struct SnugExtent {
   int64_t offset;
   int64_t stored_bytes;
-  int64_t bytes; // After inflation.
+  int64_t bytes;                        // After inflation or decoding.
+  const struct SnugGgufType *quantized; // The type of its blocks, or null.
   bool deflated;
   bool has_crc;
   uint32_t crc;

@@ -68,7 +68,7 @@ bool snug_safetensors_write(SnugSink *sink, const SnugContents *contents, SnugIo
   if (header == NULL) {
     return snug_io_no_memory(error);
   }
-  bool fits = length <= SNUG_SAFETENSORS_LONGEST_HEADER;
+  bool fits = length <= SNUG_LONGEST_HEADER;
   if (fits) {
     snug_sink_number(sink, length, 8);
     snug_sink_write(sink, header, (int64_t)length);

@@ -105,10 +105,11 @@ void snug_print_help(const SnugModel *model, const char *program, unsigned shown
     }
   }
   if ((shown & TAKING_INPUTS) != 0) {
-    printf("\nInputs, whose names and shapes 'info' lists:\n"
-           "  NAME=FILE         A .npy, .npz or .safetensors file\n"
-           "  NAME=LITERAL      Such as 3, -inf, true, [] or [[1,2],[3,4]]\n"
-           "  FILE              A .npz or .safetensors file with inputs under their names\n");
+    printf(
+        "\nInputs, whose names and shapes 'info' lists:\n"
+        "  NAME=FILE         A .npy, .npz, .safetensors or .gguf file\n"
+        "  NAME=LITERAL      Such as 3, -inf, true, [] or [[1,2],[3,4]]\n"
+        "  FILE              A .npz, .safetensors or .gguf file with inputs under their names\n");
   }
   printf("\nOptions:\n");
   for (const SnugOption *option = snug_options; option->name != NULL; option++) {

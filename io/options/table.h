@@ -115,7 +115,7 @@ OPTION(CHOICE, format, "--format", "text|dot|json", IR, "How to print the graph 
 OPTION(FLAG, list_passes, "--list-passes", "", IR, "Name the passes")
 
 COMPILE_OPTION(LIST, weights, "--weights", "FILE", COMPILING,
-               "A .safetensors or .npz file, shard index or folder; a later one overrides")
+               "A .safetensors, .gguf or .npz file, shard index or folder; the last wins")
 COMPILE_OPTION(FLAG, random_weights, "--random-weights", "", COMPILING,
                "Make up the weights that have no value")
 COMPILE_OPTION(ASSIGNMENTS, definitions, "-D", "NAME=VALUE", COMPILING, "Replace a `const`")

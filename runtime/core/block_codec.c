@@ -53,15 +53,6 @@ void snug_block_encode(const SnugBlockFormat *format, const SnugBlockFields *fie
   }
 }
 
-// The entry that holds for a weight, or 0 if the format lacks the field.
-static uint32_t entry_for(const SnugBlockFormat *format, const uint32_t *words, SnugField field,
-                          int weight) {
-  int bits = snug_field_bits(format, field);
-  int at = snug_field_start(format, field) + weight / snug_field_span(format, field) * bits;
-  uint64_t pair = (uint64_t)words[at / 32 + 1] << 32 | words[at / 32];
-  return (uint32_t)(pair >> at % 32 & (((uint64_t)1 << bits) - 1));
-}
-
 static float scale_of(const SnugBlockFormat *format, uint32_t bits) {
   switch ((SnugScaleType)format->scale_type) {
   case SNUG_SCALE_F16:
@@ -76,36 +67,80 @@ static float scale_of(const SnugBlockFormat *format, uint32_t bits) {
   return snug_f32_bits(bits);
 }
 
-static uint32_t plane_part(const uint32_t *plane, int bits, int place) {
-  int quad = place / SNUG_QUAD;
-  int shift = place % SNUG_QUAD * 8 + snug_quad_shift(bits, quad);
-  return bits > 0 ? plane[snug_quad_word(bits, quad)] >> shift & ((1U << bits) - 1) : 0;
+// Without mins, `min` is -0, which leaves every number as it is, even a zero's sign.
+typedef struct GroupScaling {
+  float scale;
+  float min;
+  int zero;
+} GroupScaling;
+
+static GroupScaling scaling_of_span(const SnugBlockFormat *format, const SnugBlockFields *fields,
+                                    int span) {
+  return (GroupScaling){
+      .scale = scale_of(format, fields->header[SNUG_FIELD_SCALE][span]),
+      .min = format->has_min ? scale_of(format, fields->header[SNUG_FIELD_MIN][span]) : -0.0F,
+      .zero = format->zero_bits ? (int)fields->header[SNUG_FIELD_ZERO][span] : format->zero,
+  };
 }
 
-static void decode_group(const SnugBlockFormat *format, const uint32_t *words, int first,
-                         float *weights) {
-  float scale = scale_of(format, entry_for(format, words, SNUG_FIELD_SCALE, first));
-  float min = scale_of(format, entry_for(format, words, SNUG_FIELD_MIN, first));
-  if (format->group) {
-    int subscale = (int)entry_for(format, words, SNUG_FIELD_SUBSCALE, first);
-    scale *= (float)(subscale - format->subscale_zero);
-    min *= (float)entry_for(format, words, SNUG_FIELD_SUBMIN, first);
+static GroupScaling with_second_level(const SnugBlockFormat *format, const SnugBlockFields *fields,
+                                      int group, GroupScaling scaling) {
+  scaling.scale *= (float)((int)fields->header[SNUG_FIELD_SUBSCALE][group] - format->subscale_zero);
+  scaling.min *= format->has_min ? (float)fields->header[SNUG_FIELD_SUBMIN][group] : 1;
+  return scaling;
+}
+
+// The loops have a fixed length, so that the C compiler makes vector code of them.
+static void evaluate_group(const SnugBlockFormat *format, const uint8_t *codes,
+                           GroupScaling scaling, float *weights) {
+  int levels[SNUG_SHORTEST_GROUP];
+  for (int i = 0; i < SNUG_SHORTEST_GROUP; i++) {
+    levels[i] = codes[i] - scaling.zero;
   }
-  int zero =
-      format->zero_bits ? (int)entry_for(format, words, SNUG_FIELD_ZERO, first) : format->zero;
-  int low = snug_low_bits(format);
-  int chunk_start = snug_header_words(format) + first / SNUG_CHUNK * format->bits;
-  const uint32_t *chunk = words + chunk_start;
-  for (int i = first; i < first + SNUG_SHORTEST_GROUP; i++) {
-    int code = (int)(plane_part(chunk, low, i % SNUG_CHUNK) |
-                     plane_part(chunk + low, format->bits - low, i % SNUG_CHUNK) << low);
-    float product = scale * (float)(format->has_table ? format->table[code] : code - zero);
-    weights[i] = format->has_min ? product + min : product;
+  for (int i = 0; format->has_table && i < SNUG_SHORTEST_GROUP; i++) {
+    levels[i] = format->table[codes[i]];
+  }
+  for (int i = 0; i < SNUG_SHORTEST_GROUP; i++) {
+    weights[i] = scaling.scale * (float)levels[i] + scaling.min;
+  }
+}
+
+void snug_block_evaluate(const SnugBlockFormat *format, const SnugBlockFields *fields,
+                         float *weights) {
+  for (int span = 0, first = 0; first < format->length; span++) {
+    GroupScaling outer = scaling_of_span(format, fields, span);
+    for (int end = first + format->span; first < end; first += SNUG_SHORTEST_GROUP) {
+      GroupScaling scaling =
+          format->group ? with_second_level(format, fields, first / format->group, outer) : outer;
+      evaluate_group(format, fields->codes + first, scaling, weights + first);
+    }
+  }
+}
+
+static void decode_plane(const uint32_t *plane, int first_bit, int bits, uint8_t *codes) {
+  for (int i = 0; bits > 0 && i < SNUG_CHUNK; i++) {
+    int quad = i / SNUG_QUAD;
+    int shift = i % SNUG_QUAD * 8 + snug_quad_shift(bits, quad);
+    codes[i] |= (plane[snug_quad_word(bits, quad)] >> shift & ((1U << bits) - 1)) << first_bit;
   }
 }
 
 void snug_block_decode(const SnugBlockFormat *format, const uint32_t *words, float *weights) {
-  for (int first = 0; first < format->length; first += SNUG_SHORTEST_GROUP) {
-    decode_group(format, words, first, weights);
+  SnugBlockFields fields = {0};
+  for (int field = 0; field < SNUG_HEADER_FIELDS; field++) {
+    int bits = snug_field_bits(format, field);
+    int at = snug_field_start(format, field);
+    int end = at + snug_field_total_bits(format, field);
+    for (uint32_t *entry = fields.header[field]; at < end; at += bits, entry++) {
+      uint64_t pair = (uint64_t)words[at / 32 + 1] << 32 | words[at / 32];
+      *entry = (uint32_t)(pair >> at % 32 & (((uint64_t)1 << bits) - 1));
+    }
   }
+  int low = snug_low_bits(format);
+  const uint32_t *chunk = words + snug_header_words(format);
+  for (int first = 0; first < format->length; first += SNUG_CHUNK, chunk += format->bits) {
+    decode_plane(chunk, 0, low, fields.codes + first);
+    decode_plane(chunk + low, low, format->bits - low, fields.codes + first);
+  }
+  snug_block_evaluate(format, &fields, weights);
 }

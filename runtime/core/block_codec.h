@@ -21,7 +21,9 @@ SnugBlockFormat snug_format_for_depth(SnugBlockFormat format, int64_t depth);
 void snug_block_encode(const SnugBlockFormat *format, const SnugBlockFields *fields,
                        uint32_t *words);
 
-// Writes `format->length` weights.
+// Each of these two writes `format->length` weights.
+void snug_block_evaluate(const SnugBlockFormat *format, const SnugBlockFields *fields,
+                         float *weights);
 void snug_block_decode(const SnugBlockFormat *format, const uint32_t *words, float *weights);
 
 #endif

@@ -36,6 +36,7 @@ foreach(name language onnx)
 endforeach()
 target_sources(fuzz_onnx PRIVATE common/mutate_protobuf.c)
 
+snug_fuzzer(gguf LINK fuzz_tensors snug_io)
 snug_fuzzer(npy LINK fuzz_tensors snug_io)
 snug_fuzzer(npz LINK fuzz_tensors snug_io WRAP snug_stream_open)
 snug_fuzzer(safetensors LINK fuzz_tensors snug_io)

@@ -22,6 +22,7 @@ from tests.harness.machine import children_seconds
 SHORT_RUNS = {
     "language": (20, 200),
     "onnx": (60, 500),
+    "gguf": (50, 3000),
     "npy": (50, 3000),
     "npz": (50, 3000),
     "safetensors": (50, 3000),

@@ -17,6 +17,7 @@ import onnx
 import safetensors.numpy
 from onnx import external_data_helper, helper, numpy_helper
 
+from tests.harness import gguf_tensors
 from tests.harness.compiler import ROOT
 from tests.harness.values import Array
 from tests.onnx.cases import Case, fed_inputs, node_cases
@@ -130,6 +131,19 @@ def safetensors_files(_: Path) -> Iterator[bytes]:
         yield safetensors.numpy.save({name: array, "x": array}, {"snug.states": "x y"})
 
 
+def gguf_files(_: Path) -> Iterator[bytes]:
+    """Each type, under metadata of every kind; and the first part of a split file."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "seed.gguf"
+        for kind in [*gguf_tensors.KINDS, "IQ2_XS"]:
+            tensor = gguf_tensors.random_tensor(kind, (2, 256 if kind != "F32" else 8))
+            metadata = gguf_tensors.METADATA if kind.endswith("K") else {}
+            gguf_tensors.write(path, {"x": tensor, "y": tensor.rows(1)}, metadata)
+            yield path.read_bytes()
+        gguf_tensors.write(path, {"x": tensor, "y": tensor}, split_max_tensors=1)
+        yield min(path.parent.glob("seed-*")).read_bytes()
+
+
 def checkpoint(targets: Path) -> Iterator[bytes]:
     with tempfile.TemporaryDirectory() as folder:
         command = [str(targets / "checkpoint"), f"--seeds={folder}"]
@@ -162,6 +176,7 @@ def dataset(_: Path) -> Iterator[bytes]:
 SEEDS: dict[str, Callable[[Path], Iterator[bytes]]] = {
     "language": language,
     "onnx": onnx_models,
+    "gguf": gguf_files,
     "npy": npy,
     "npz": npz,
     "safetensors": safetensors_files,

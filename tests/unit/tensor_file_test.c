@@ -232,10 +232,10 @@ static void other_files_are_recognised(void **state) {
       {"\x80\x04\x95 and so on", "safetensors.torch.save_file"},
       {"\n\n<!DOCTYPE HTML>\n<title>404</title>", "an HTML page"},
       {"{\"error\": \"no such file\"}", "JSON text"},
-      {"GGUF\x03", "a GGUF file"},
+      {"tjgg\x03", "GGML formats that GGUF replaced"},
       {"\x89HDF\r\n\x1a\n", "an HDF5 file"},
       {"\x08\x08\x12\x07pytorch", "an ONNX model"},
-      {"1,2,3\n4,5,6\n", "not a .npy, .npz or .safetensors file"},
+      {"1,2,3\n4,5,6\n", "not a .npy, .npz, .safetensors or .gguf file"},
       {"\x93NUMPY\x04\x01 and so on", "version 4.1"},
   };
   for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {

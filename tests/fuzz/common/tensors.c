@@ -7,6 +7,7 @@
 
 #include "io/array.h"
 #include "io/saved.h"
+#include "runtime/core/block_codec.h"
 
 // As a model does, this reads only tensors of a size that it has room for.
 enum { MOST_ELEMENTS = 1 << 18 };
@@ -55,6 +56,30 @@ static void read_as(const SnugFile *file, const SnugFileTensor *tensor, SnugElem
   free(whole);
 }
 
+// The blocks that a model keeps must hold the values that a conversion gives.
+static void read_as_blocks(const SnugFile *file, const SnugFileTensor *tensor) {
+  int64_t count = snug_shape_count(&tensor->shape);
+  SnugBlockFormat format = snug_file_block_format(file, tensor);
+  int64_t blocks = count / format.length;
+  int64_t block_words = snug_block_words(&format);
+  uint32_t *words = malloc((size_t)(blocks * block_words) * sizeof *words);
+  float *values = malloc((size_t)count * sizeof *values);
+  SnugIoError error = {0};
+  if (!snug_file_read_blocks(file, tensor, words, &error) ||
+      !snug_file_read(file, tensor, SNUG_F32, values, &error)) {
+    fuzz_fail("a quantised tensor cannot be read: %s", error.message);
+  }
+  for (int64_t block = 0; block < blocks; block++) {
+    float decoded[SNUG_LONGEST_BLOCK];
+    snug_block_decode(&format, words + block * block_words, decoded);
+    if (memcmp(decoded, values + block * format.length, sizeof(float) * format.length) != 0) {
+      fuzz_fail("the blocks of '%s' hold other values", tensor->name);
+    }
+  }
+  free(values);
+  free(words);
+}
+
 void fuzz_tensor_file(const uint8_t *data, size_t size) {
   SnugIoError error = {0};
   SnugFile *file = snug_file_open(fuzz_begin("tensors", data, size).text, &error);
@@ -72,6 +97,9 @@ void fuzz_tensor_file(const uint8_t *data, size_t size) {
     if (!tensor->unreadable && snug_shape_count(&tensor->shape) <= MOST_ELEMENTS) {
       read_as(file, tensor, tensor->element);
       read_as(file, tensor, (SnugElement)(size % SNUG_ELEMENT_COUNT));
+      if (tensor->is_quantized && snug_shape_count(&tensor->shape) > 0) {
+        read_as_blocks(file, tensor);
+      }
     }
   }
   snug_file_close(file);
