@@ -3,19 +3,18 @@
 // that form as it lies, so the weight is never held wide.
 //
 // Other readers would decode it in every call, and work on it could not move to compile time, since
-// `hoist` lets no weight grow. So a weight that has such a reader stays as it was declared.
+// `hoist` lets no weight grow. So a weight of 16 bits that has such a reader stays as it was
+// declared. A quantised one would grow up to 12 times, and keeps its blocks whatever reads it.
 #include "compiler/stored.h"
 
-#include "ir/rewrite.h"
+#include "compiler/unrounded.h"
 #include "passes/analysis/inspect.h"
 
 enum { FEWEST_WEIGHTS = 4096 }; // Fewer are too small to matter, and products read them quickest.
 
 typedef struct StoredForm {
-  Type type; // Of the global.
-  // Gives the declared value.
-  Value *(*decode)(Builder *builder, Value *stored, const SnugFileTensor *tensor);
-  const SnugFileTensor *tensor;
+  Type type;              // Of the global.
+  SnugBlockFormat format; // If that is of u32, whose last axes are then [blocks, words].
 } StoredForm;
 
 typedef struct StoredForms {
@@ -23,19 +22,39 @@ typedef struct StoredForms {
   Map by_global;
 } StoredForms;
 
-static Value *widen(Builder *builder, Value *stored, const SnugFileTensor *tensor) {
-  (void)tensor;
-  return build_widened(builder, stored);
+static bool is_blocks(const StoredForm *form) {
+  return form->type.element == SNUG_U32;
 }
 
-// Its `decode` is null if the tensor has no smaller form than the declared one.
-static StoredForm form_of(const Global *global, const SnugFileTensor *tensor,
-                          const PipelineOptions *options) {
-  // Those options choose the type of every weight that this could keep.
-  if (snug_element_is_half(tensor->element) && !options->quantizes && !options->rounds_products) {
-    return (StoredForm){{tensor->element, global->type.shape}, widen, tensor};
+static StoredForm block_form(DimTable *dims, Shape shape, const StoredTensor *source) {
+  SnugBlockFormat format = snug_file_block_format(source->file, source->tensor);
+  int last = shape.rank - 1;
+  const Dim *row[] = {dim_constant(dims, shape.dims[last]->constant / format.length),
+                      dim_constant(dims, snug_block_words(&format))};
+  Shape stored = shape_join(dims, shape_part(shape, 0, last), (Shape){COUNT_OF(row), row});
+  return (StoredForm){{SNUG_U32, stored}, format};
+}
+
+// False if the tensor has no smaller form than the declared one.
+static bool find_form(DimTable *dims, const Global *global, const StoredTensor *source,
+                      const PipelineOptions *options, StoredForm *form) {
+  Shape shape = global->type.shape;
+  if (source->tensor->is_quantized && shape_bound(shape) > 0 && shape.rank < MAX_RANK) {
+    *form = block_form(dims, shape, source);
+    return true;
   }
-  return (StoredForm){0};
+  *form = (StoredForm){.type = {source->tensor->element, shape}};
+  // Those options choose the type of every weight that this could keep.
+  return snug_element_is_half(form->type.element) && global->type.element == SNUG_F32 &&
+         shape_bound(shape) >= FEWEST_WEIGHTS && !options->quantizes && !options->rounds_products;
+}
+
+static Value *decode(Builder *builder, Value *stored, const StoredForm *form, Type declared) {
+  if (is_blocks(form)) {
+    stored =
+        build_reshape(builder, build_dequantize(builder, stored, form->format), declared.shape);
+  }
+  return build_cast(builder, stored, declared.element);
 }
 
 static bool is_windowed(const Value *value) {
@@ -57,8 +76,10 @@ static bool reads_stored_form(const Node *node, int operand, const bool *is_cons
 
 static void keep_declared(StoredForms *forms, const Value *value) {
   value = value_under_views(value);
-  if (value_is(value, &op_global)) {
-    map_put(forms->context, &forms->by_global, value->node->attributes->global, NULL);
+  const Global *global = value_is(value, &op_global) ? value->node->attributes->global : NULL;
+  const StoredForm *form = global ? map_get(&forms->by_global, global) : NULL;
+  if (form && !is_blocks(form)) {
+    map_put(forms->context, &forms->by_global, global, NULL);
   }
 }
 
@@ -91,9 +112,9 @@ static void decode_node(Rewriter *rewriter, const Node *node) {
   const StoredForm *form = global ? map_get(&forms->by_global, global) : NULL;
   if (form) {
     rewrite_set(rewriter, node->results[0],
-                form->decode(builder, build_global(builder, global), form->tensor));
+                decode(builder, build_global(builder, global), form, node->results[0]->type));
   } else {
-    rewrite_copy(rewriter, node);
+    rewrite_with_exact_weights(rewriter, node);
   }
 }
 
@@ -106,10 +127,8 @@ static StoredForms find_forms(Module *module, const Weights *weights,
   StoredForms forms = {.context = module->context};
   FOR_EACH (global, module->globals) {
     const StoredTensor *source = weights_source(weights, global);
-    bool may_change = source && !global->is_mutable && global->type.element == SNUG_F32 &&
-                      shape_bound(global->type.shape) >= FEWEST_WEIGHTS;
-    StoredForm form = may_change ? form_of(global, source->tensor, options) : (StoredForm){0};
-    if (form.decode) {
+    StoredForm form;
+    if (source && !global->is_mutable && find_form(module->dims, global, source, options, &form)) {
       map_put(forms.context, &forms.by_global, global,
               COPY_ARRAY(forms.context, StoredForm, &form, 1));
     }

@@ -290,6 +290,14 @@ static void invent(const Global *global, uint64_t seed, void *destination) {
   }
 }
 
+// No model can declare a quantised tensor as integers, so those are the words of its blocks.
+static bool read_stored(const StoredTensor *stored, Element element, void *destination,
+                        SnugIoError *error) {
+  return stored->tensor->is_quantized && element == SNUG_U32
+             ? snug_file_read_blocks(stored->file, stored->tensor, destination, error)
+             : snug_file_read(stored->file, stored->tensor, element, destination, error);
+}
+
 void weights_read(const Weights *weights, const Global *global, void *destination) {
   const StoredTensor *stored = weights_source(weights, global);
   SnugIoError error;
@@ -297,8 +305,7 @@ void weights_read(const Weights *weights, const Global *global, void *destinatio
     onnx_read_weight(weights->options.onnx, global->file_name, destination);
   } else if (!stored) {
     invent(global, weights->options.seed, destination);
-  } else if (!snug_file_read(stored->file, stored->tensor, global->type.element, destination,
-                             &error)) {
+  } else if (!read_stored(stored, global->type.element, destination, &error)) {
     fail_at(weights->context, global->location, "%s", error.message);
   }
 }
