@@ -30,7 +30,7 @@ entry best(x: f32[96, 2048]) -> (y: f32[96]) {
 
 
 def test_tiles_shrink_only_at_the_peak(snug):
-    model = [snug.write(LAYER_AND_SCORES).name, "--max-threads", 2]
+    model = [snug.write(LAYER_AND_SCORES).name, "--max-threads", 2, "--cpu", "x86-64-v4"]
     first = snug.plan(*model, "--sweep")["sweep"][1]
     assert first["after"] == "smaller tiles at the peak"
 
