@@ -41,13 +41,16 @@ static int64_t cublas_bytes(const ProductKernel *kernel, ProductCall call) {
 #define OWN_F64(vector, panel)                                                                     \
   KERNEL(snug_gemm_f64, F64, F64, F64, OWN((vector) / 2, (panel) / 2, 1), DENSE, .speed = 0.5,     \
          .least_work = 2048)
+#define WIDENING(prefix, vector, panel, ...)                                                       \
+  KERNEL(prefix##_i8, F32, I8, F32, OWN(vector, panel, 1), __VA_ARGS__),                           \
+  KERNEL(prefix##_bf16, F32, BF16, F32, OWN(vector, panel, 1), __VA_ARGS__),                       \
+  KERNEL(prefix##_f16, F32, F16, F32, OWN(vector, panel, 1), __VA_ARGS__)
 #define OWN_KERNELS(vector, panel)                                                                 \
-  KERNEL(snug_gemm_i8, F32, I8, F32, OWN(vector, panel, 1), .speed = 1),                           \
-  KERNEL(snug_gemm_bf16, F32, BF16, F32, OWN(vector, panel, 1), .speed = 1),                       \
+  WIDENING(snug_gemm, vector, panel, .reads_unpacked = true, .speed = 1),                          \
   KERNEL(snug_gemm, F32, F32, F32, OWN(vector, panel, 1), DENSE, .speed = 1,                       \
          .inline_name = "snug_small_gemm"),                                                        \
   OWN_F64(vector, panel),                                                                          \
-  KERNEL(snug_gemm_transposed_bf16, F32, BF16, F32, OWN(vector, panel, 1), TRANSPOSED),            \
+  WIDENING(snug_gemm_transposed, vector, panel, TRANSPOSED),                                       \
   KERNEL(snug_gemm_transposed, F32, F32, F32, OWN(vector, panel, 1), TRANSPOSED)
 
 // OpenBLAS packs for each call, so its blocks are large.
@@ -65,7 +68,7 @@ static int64_t cublas_bytes(const ProductKernel *kernel, ProductCall call) {
          .workspace_bytes = cublas_bytes)
 
 // By the lanes of a vector: 4, 8 and 16.
-static const ProductKernel own_kernels[][7] = {
+static const ProductKernel own_kernels[][10] = {
     {OWN_KERNELS(4, 16)}, {OWN_KERNELS(8, 16)}, {OWN_KERNELS(16, 64)}};
 static const ProductKernel openblas_kernels[][3] = {
     {OPENBLAS_KERNELS(4, 16)}, {OPENBLAS_KERNELS(8, 16)}, {OPENBLAS_KERNELS(16, 64)}};

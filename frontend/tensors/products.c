@@ -132,6 +132,12 @@ static Labelled multiply(Evaluator *evaluator, Labelled a, Labelled b, const cha
   return product;
 }
 
+// A 16-bit float that meets an f32 is widened, which a product's kernel does as it reads.
+static Value *widened_for(Evaluator *evaluator, Value *value, Element other) {
+  bool widens = other == SNUG_F32 && snug_element_is_half(value->type.element);
+  return widens ? excess_cast(evaluator, value, SNUG_F32) : value;
+}
+
 static _Noreturn void fail_matmul(Evaluator *evaluator, Type left, Type right, const char *reason) {
   FAIL(evaluator, "cannot multiply %s @ %s: %s", type_text(evaluator->context, left),
        type_text(evaluator->context, right), reason);
@@ -149,8 +155,11 @@ Value *apply_matmul(Evaluator *evaluator, Object left, Object right) {
   if (a_type.shape.rank == 0 || b_type.shape.rank == 0) {
     fail_matmul(evaluator, a_type, b_type, "a scalar is multiplied with `*`");
   }
-  if (a_type.element != b_type.element || a_type.element == SNUG_BOOL) {
-    fail_matmul(evaluator, a_type, b_type, "both must be numbers of one type; use `cast`");
+  a.value = widened_for(evaluator, a.value, b_type.element);
+  b.value = widened_for(evaluator, b.value, a_type.element);
+  if (a.value->type.element != b.value->type.element || a_type.element == SNUG_BOOL) {
+    fail_matmul(evaluator, a_type, b_type,
+                "both must be numbers of one type, or f32 and a 16-bit float; use `cast`");
   }
   char result[2 * MAX_RANK + 1] = {0};
   int most_rank = a_type.shape.rank > b_type.shape.rank ? a_type.shape.rank : b_type.shape.rank;
@@ -248,9 +257,14 @@ typedef struct Equation {
 
 static const char *read_terms(Evaluator *evaluator, Equation *equation, Object operands) {
   const char *cursor = equation->text;
+  Element widest = SNUG_BOOL;
+  for (int i = 0; i < equation->count; i++) {
+    equation->terms[i].value = tensor_of(evaluator, item_at(operands, i));
+    widest = widest == SNUG_F32 ? widest : equation->terms[i].value->type.element;
+  }
   for (int i = 0; i < equation->count; i++) {
     Labelled *term = &equation->terms[i];
-    term->value = tensor_of(evaluator, item_at(operands, i));
+    term->value = widened_for(evaluator, term->value, widest);
     int rank = term->value->type.shape.rank;
     int batch_rank = read_term(evaluator, &cursor, -1 - rank, term->labels);
     equation->batch_rank = batch_rank > equation->batch_rank ? batch_rank : equation->batch_rank;

@@ -81,6 +81,24 @@ Function *function_with_roundings_raised(Module *module, const Function *functio
   return function_without_dead_code(module, rewrite_function(module, function, hooks));
 }
 
+Value *value_with_root(Builder *builder, const Value *value, Value *root) {
+  if (!value_is_view(value)) {
+    return root;
+  }
+  Value *operand = value_with_root(builder, value->node->inputs[0], root);
+  Block *block = builder->block;
+  builder->block = value->block;
+  operand = builder_add_like(builder, value->node, &operand, NULL)->results[0];
+  builder->block = block;
+  return operand;
+}
+
+Value *value_before_cast(Builder *builder, Value *value, Element element) {
+  return value->type.element == element
+             ? value
+             : value_with_root(builder, value, value_under_views(value)->node->inputs[0]);
+}
+
 // The same views of a new cast.
 static Value *cast_again(Builder *builder, const Value *value) {
   Value *operand = value->node->inputs[0];

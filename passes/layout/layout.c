@@ -10,6 +10,7 @@ void pass_layout(Compilation *compilation) {
   for (int i = 0; i < module->functions.count; i++) {
     Function *function = function_with_roundings_raised(module, module->functions.items[i]);
     function = function_with_components_apart(module, function);
+    function = function_with_scales_outside(module, function);
     function = function_with_repeats_as_rows(module, function);
     function = function_with_transposes_sunk(module, function);
     if (compilation->may_grow_weights && compilation->options->allows_winograd &&

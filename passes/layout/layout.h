@@ -2,6 +2,7 @@
 #ifndef PASSES_LAYOUT_LAYOUT_H
 #define PASSES_LAYOUT_LAYOUT_H
 
+#include "ir/build.h"
 #include "passes/pipeline.h"
 
 // casts.c: stores in its narrow type what is assembled only to be rounded.
@@ -10,6 +11,9 @@ Function *function_with_roundings_raised(Module *module, const Function *functio
 // components.c: computes reductions of pairs of short vectors one coordinate at a time, or else
 // gives the function itself.
 Function *function_with_components_apart(Module *module, Function *function);
+
+// scales.c: takes the scales of a narrow operand out of its product, or else gives the function.
+Function *function_with_scales_outside(Module *module, Function *function);
 
 // repeats.c: where a product's right operand repeats along its batch, makes that rows of the left.
 Function *function_with_repeats_as_rows(Module *module, const Function *function);
@@ -32,6 +36,12 @@ Function *function_with_products_laid_out(Compilation *compilation, const Functi
 
 // casts.c: gives each product its own widened copy of a trained weight.
 Function *function_with_widenings_apart(Module *module, const Function *function);
+
+// casts.c: the same views of another root, each in its own block.
+Value *value_with_root(Builder *builder, const Value *value, Value *root);
+
+// casts.c: the value in that type: as it is, or as the same views of what it was cast from.
+Value *value_before_cast(Builder *builder, Value *value, Element element);
 
 // Whether it is the cast of a narrower value that some kernel reads as its right operand.
 bool product_stays_narrow(const Target *target, const Value *operand);

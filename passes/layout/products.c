@@ -18,6 +18,7 @@ enum {
   FEW_ROWS = 24, // They take less time to multiply than their operand takes to pack.
   ONE_BLOCK_ROWS = 72,
   SLIGHT_PADDING = 32, // Of up to this fraction of a weight is kept under any budget.
+  FEW_SUMS = 8,        // So many can each read a narrow operand before a widened copy would pay.
   DEPTH_PARTS = 8,     // Fixed, so that sums do not depend on the number of threads.
 };
 
@@ -96,28 +97,26 @@ static const ProductKernel *best_kernel(const Chooser *chooser, const Node *node
   return next_kernel(chooser, node, is_swapped, target_product_kernels(chooser->target));
 }
 
-// The value in the kernel's type: as it is, or as the same views of what it was cast from.
-static Value *before_cast(Builder *builder, Value *value, Element element) {
-  if (value->type.element == element || value_is(value, &op_cast)) {
-    return value->type.element == element ? value : value->node->inputs[0];
-  }
-  Value *operand = before_cast(builder, value->node->inputs[0], element);
-  Block *block = builder->block;
-  builder->block = value->block;
-  operand = builder_add_like(builder, value->node, &operand, NULL)->results[0];
-  builder->block = block;
-  return operand;
+// Whether the kernel could read the right operand without a copy: by its rows, or if it is narrow
+// also by its columns.
+static bool has_plain_lines(Module *module, const Node *node, const ProductKernel *kernel) {
+  ContractShape shape = contract_shape(node);
+  bool takes_columns = kernel->right != kernel->result && shape_bound(shape.depth) >= kernel->lanes;
+  Matrix matrix;
+  return matrix_find(module, node->inputs[1], matrix_any_index(module->dims, shape.batch),
+                     shape.depth.rank, &matrix) &&
+         (dim_is(matrix.column_stride, 1) || (takes_columns && dim_is(matrix.row_stride, 1)));
 }
 
-static bool has_plain_rows(Module *module, const Node *node, Value *right) {
-  Matrix matrix;
-  return matrix_find(module, right, matrix_any_index(module->dims, contract_shape(node).batch),
-                     node->attributes->depth_rank, &matrix) &&
-         dim_is(matrix.column_stride, 1);
+// Whether a call finds the value in memory anyway, if need be in the type that the kernel reads.
+static bool is_in_memory(const Value *value, Element element) {
+  const Value *root = value_under_views(value);
+  root = root->type.element == element ? root : value_under_views(root->node->inputs[0]);
+  return !root->node || root->node->op->class != CLASS_ELEMENTWISE;
 }
 
 // A multiply and a sum hold nothing in registers, but waste no lanes, pack nothing, and take in the
-// arithmetic that makes their operand. A library might need a widened copy of a narrow weight.
+// arithmetic that makes their operand. A library would need a widened copy of a narrow one.
 static bool prefers_sum(Module *module, const Chooser *chooser, const Node *node,
                         const ProductKernel *kernel) {
   ContractShape shape = contract_shape(node);
@@ -129,14 +128,19 @@ static bool prefers_sum(Module *module, const Chooser *chooser, const Node *node
   if (shape.depth.rank == 0 || size_max(rows, columns) <= 2) {
     return true;
   }
-  Value *large = node->inputs[rows == 1];
-  if (size_min(rows, columns) > 1 || !product_kernel_packs(kernel)) {
-    return size_min(rows, columns) == 1 && value_is_widened(large);
+  Value *large = node->inputs[rows < columns];
+  if (!product_kernel_packs(kernel)) {
+    return size_min(rows, columns) <= FEW_SUMS && value_is_widened(large);
   }
-  const Value *root = value_under_views(large);
-  bool is_in_memory = !root->node || root->node->op->class != CLASS_ELEMENTWISE;
-  return !is_reused(chooser, node, rows == 1) &&
-         !(rows == 1 && is_in_memory && has_plain_rows(module, node, large));
+  return size_min(rows, columns) == 1 && !is_reused(chooser, node, rows == 1) &&
+         !(rows == 1 && is_in_memory(large, kernel->right) &&
+           has_plain_lines(module, node, kernel));
+}
+
+// A kernel copies such an operand into the cache block by block, or widens it as it reads. Packing
+// it first, as each call would have to, gains nothing.
+static bool stays_in_place(const Chooser *chooser, const Value *old, const ProductKernel *kernel) {
+  return kernel->right != kernel->result && !chooser->is_constant[old->id];
 }
 
 // `rows` is how many use it in each call, or unbounded if packing it costs the call nothing.
@@ -163,31 +167,6 @@ static Value *pack_right(Builder *builder, const Target *target, const ProductKe
     }
   }
   return build_pack(builder, right, matrix_panel_layout(kernel, shape, batch_rank, depth_rank));
-}
-
-// A kernel that reads a transposed operand where it lies, if few rows use it and it is not small.
-static const ProductKernel *transposed_kernel(Rewriter *rewriter, const Node *node) {
-  const Chooser *chooser = rewriter->data;
-  ContractShape shape = contract_shape(node);
-  if (shape_bound(shape.rows) > FEW_ROWS || is_reused(chooser, node, 1) ||
-      value_bytes(node->inputs[1]) <= chooser->target->first_cache_bytes) {
-    return NULL;
-  }
-  const ProductKernel *kernel = best_kernel(chooser, node, false);
-  while (kernel && !kernel->reads_transposed) {
-    kernel = next_kernel(chooser, node, false, kernel + 1);
-  }
-  Matrix matrix;
-  Module *module = rewriter->builder->module;
-  Value *right =
-      kernel ? before_cast(rewriter->builder, rewrite_get(rewriter, node->inputs[1]), kernel->right)
-             : NULL;
-  bool lies_so = kernel && matrix_find_right(module, kernel, right,
-                                             matrix_any_index(module->dims, shape.batch),
-                                             shape.depth.rank, &matrix);
-  return lies_so && !dim_is(matrix.column_stride, 1) && shape_bound(shape.depth) >= kernel->lanes
-             ? kernel
-             : NULL;
 }
 
 // A weight that its panels pad stays in plain rows instead, if weights may not grow and the kernel
@@ -217,12 +196,15 @@ bool product_stays_narrow(const Target *target, const Value *operand) {
   return stays && value_is_widened(operand);
 }
 
-// Only the right operand can be a narrow weight.
+// Only the right operand can stay narrow, which matters for a weight and for the larger one.
 static bool swaps_operands(const Chooser *chooser, const Node *node, int lanes) {
   bool is_narrow[2];
   for (int i = 0; i < 2; i++) {
-    is_narrow[i] =
-        product_stays_narrow(chooser->target, node->inputs[i]) && is_reused(chooser, node, i);
+    const Value *other = node->inputs[!i];
+    bool is_larger =
+        !is_reused(chooser, node, !i) && value_bytes(node->inputs[i]) > value_bytes(other);
+    is_narrow[i] = product_stays_narrow(chooser->target, node->inputs[i]) &&
+                   (is_reused(chooser, node, i) || (is_larger && !value_is_widened(other)));
   }
   return is_narrow[0] != is_narrow[1] ? is_narrow[0]
                                       : gemm_cost(chooser, node, lanes, true) <
@@ -267,7 +249,7 @@ static Value *left_operand(Rewriter *rewriter, const Node *node, bool is_swapped
   Builder *builder = rewriter->builder;
   const Attributes *with = node->attributes;
   Value *left =
-      before_cast(builder, rewrite_get(rewriter, node->inputs[is_swapped]), (*kernel)->left);
+      value_before_cast(builder, rewrite_get(rewriter, node->inputs[is_swapped]), (*kernel)->left);
   left = is_swapped ? build_swap_groups(builder, left, with->batch_rank, with->depth_rank) : left;
   if ((*kernel)->depth_group == 1 ||
       matrix_suits_left(builder->module, *kernel, left, with->batch_rank, with->depth_rank)) {
@@ -294,7 +276,7 @@ static Value *build_on_kernel(Rewriter *rewriter, const Node *node, bool is_swap
   const ProductKernel *kernel = best_kernel(chooser, node, is_swapped);
   Value *left = left_operand(rewriter, node, is_swapped, &kernel);
   Value *right =
-      before_cast(builder, rewrite_get(rewriter, node->inputs[!is_swapped]), kernel->right);
+      value_before_cast(builder, rewrite_get(rewriter, node->inputs[!is_swapped]), kernel->right);
   bool is_kept = is_reused(chooser, node, !is_swapped);
   // A large operand that is computed on the way is for `stream` to take in tiles of its depth.
   bool is_streamed = left->node && left->node->op->class == CLASS_ELEMENTWISE &&
@@ -305,8 +287,9 @@ static Value *build_on_kernel(Rewriter *rewriter, const Node *node, bool is_swap
     Block *block = builder->block;
     builder->block = block_for_pack(chooser, block, right);
     right = is_swapped ? build_swap_groups(builder, right, batch, shape.rows.rank) : right;
+    int64_t rows = is_kept ? INT64_MAX : shape_bound(is_swapped ? shape.columns : shape.rows);
     right = pack_right(builder, chooser->target, kernel, node, right,
-                       is_kept ? INT64_MAX : shape_bound(is_swapped ? shape.columns : shape.rows),
+                       stays_in_place(chooser, node->inputs[!is_swapped], kernel) ? 0 : rows,
                        may_split && has_long_depth(left, right));
     right = without_padding(builder, chooser, node->inputs[!is_swapped], kernel, right);
     builder->block = block;
@@ -315,6 +298,38 @@ static Value *build_on_kernel(Rewriter *rewriter, const Node *node, bool is_swap
       may_split && has_long_depth(left, right)
           ? contract_in_parts(builder, kernel, left, right)
           : build_kernel_contract(builder, kernel, left, right, batch, shape.depth.rank);
+  return is_swapped ? build_swap_groups(builder, result, batch, shape.columns.rank) : result;
+}
+
+// On a kernel that reads a transposed operand where it lies, if that is narrow, or else is not
+// small and serves a few rows. Otherwise null.
+static Value *build_on_transposed(Rewriter *rewriter, const Node *node, bool is_swapped) {
+  const Chooser *chooser = rewriter->data;
+  Builder *builder = rewriter->builder;
+  ContractShape shape = contract_shape(node);
+  const Value *old = node->inputs[!is_swapped];
+  const ProductKernel *kernel = best_kernel(chooser, node, is_swapped);
+  while (kernel && !kernel->reads_transposed) {
+    kernel = next_kernel(chooser, node, is_swapped, kernel + 1);
+  }
+  int64_t rows = shape_bound(is_swapped ? shape.columns : shape.rows);
+  bool serves_few = !is_swapped && rows <= FEW_ROWS && !is_reused(chooser, node, 1) &&
+                    value_bytes(old) > chooser->target->first_cache_bytes;
+  if (!kernel || shape_bound(shape.depth) < kernel->lanes ||
+      !(serves_few || stays_in_place(chooser, old, kernel))) {
+    return NULL;
+  }
+  int batch = shape.batch.rank;
+  Value *right = value_before_cast(builder, rewrite_get(rewriter, old), kernel->right);
+  right = is_swapped ? build_swap_groups(builder, right, batch, shape.rows.rank) : right;
+  Matrix matrix;
+  if (!matrix_find_right(builder->module, kernel, right,
+                         matrix_any_index(builder->dims, shape.batch), shape.depth.rank, &matrix) ||
+      dim_is(matrix.column_stride, 1)) {
+    return NULL;
+  }
+  Value *left = left_operand(rewriter, node, is_swapped, &kernel);
+  Value *result = build_kernel_contract(builder, kernel, left, right, batch, shape.depth.rank);
   return is_swapped ? build_swap_groups(builder, result, batch, shape.columns.rank) : result;
 }
 
@@ -332,14 +347,11 @@ static Value *build_product(Rewriter *rewriter, const Node *node) {
   if (!kernel || prefers_sum(builder->module, chooser, node, kernel)) {
     return contract_as_sum(builder, operands[0], operands[1], with->batch_rank, with->depth_rank);
   }
-  const ProductKernel *transposed = transposed_kernel(rewriter, node);
-  if (transposed) {
-    return build_kernel_contract(builder, transposed, operands[0],
-                                 before_cast(builder, operands[1], transposed->right),
-                                 with->batch_rank, with->depth_rank);
-  }
-  return build_on_kernel(
-      rewriter, node, product_kernel_packs(kernel) && swaps_operands(chooser, node, kernel->lanes));
+  bool is_swapped = product_kernel_packs(kernel) && swaps_operands(chooser, node, kernel->lanes);
+  bool has_few_rows = shape_bound(contract_shape(node).rows) <= FEW_ROWS;
+  Value *result = !is_swapped || has_few_rows ? build_on_transposed(rewriter, node, false) : NULL;
+  result = !result && is_swapped ? build_on_transposed(rewriter, node, true) : result;
+  return result ? result : build_on_kernel(rewriter, node, is_swapped);
 }
 
 static void layout_node(Rewriter *rewriter, const Node *node) {

@@ -86,6 +86,7 @@ static Value *build_shared(Builder *builder, Value *left, Value *right, const At
                            int axis) {
   int batch_rank = with->batch_rank;
   if (axis == batch_rank) {
+    right = build_cast(builder, right, left->type.element); // It may have been taken before one.
     return build_contract(builder, left, right, batch_rank, with->depth_rank);
   }
   int rank = left->type.shape.rank + right->type.shape.rank - batch_rank - 2 * with->depth_rank;
@@ -101,14 +102,21 @@ static Value *build_shared(Builder *builder, Value *left, Value *right, const At
   return build_reshape(builder, build_move_axis(builder, product, batch_rank, axis + 1), shape);
 }
 
+// The repeats of a narrow operand may lie under its cast.
 static void share_node(Rewriter *rewriter, const Node *node) {
-  if (node->op != &op_contract || !is_broadcast(node->inputs[1])) {
+  const Value *right = node->op == &op_contract ? node->inputs[1] : NULL;
+  bool is_under_cast =
+      right && value_is_widened(right) && is_broadcast(value_under_views(right)->node->inputs[0]);
+  if (!right || !(is_under_cast || is_broadcast(right))) {
     rewrite_copy(rewriter, node);
     return;
   }
+  Builder *builder = rewriter->builder;
   Value **operands = rewrite_operands(rewriter, node);
+  Element element = is_under_cast ? value_source_element(right) : right->type.element;
   rewrite_set(rewriter, node->results[0],
-              build_shared(rewriter->builder, operands[0], operands[1], node->attributes, 0));
+              build_shared(builder, operands[0], value_before_cast(builder, operands[1], element),
+                           node->attributes, 0));
 }
 
 Function *function_with_repeats_as_rows(Module *module, const Function *function) {

@@ -68,19 +68,26 @@ void snug_gemm(const SnugProduct *product);
 #define snug_gemm_f64 SNUG_FOR_WIDTH(snug_gemm_f64)
 void snug_gemm_f64(const SnugProduct *product);
 
-// The f32 product with a packed `b` of another type.
+// The f32 product with a narrower `b`, packed or plain, which is widened on the way.
 #define snug_gemm_i8 SNUG_FOR_WIDTH(snug_gemm_i8)
 #define snug_gemm_bf16 SNUG_FOR_WIDTH(snug_gemm_bf16)
+#define snug_gemm_f16 SNUG_FOR_WIDTH(snug_gemm_f16)
 void snug_gemm_i8(const SnugProduct *product);
 void snug_gemm_bf16(const SnugProduct *product);
+void snug_gemm_f16(const SnugProduct *product);
 
-// The f32 product with a `b` of f32 or bf16 whose columns each lie in one piece, at any stride, and
-// which is always staged. Its `b_depth_stride` is 1, and `b_column_stride` spans
-// SNUG_PANEL_COLUMNS.
+// The f32 product with a `b` whose columns each lie in one piece, at any stride. Its
+// `b_depth_stride` is 1, and `b_column_stride` spans SNUG_PANEL_COLUMNS. Up to SNUG_DOT_ROWS rows
+// that lie in one piece too are summed lane by lane, and so in an order of their own.
+enum { SNUG_DOT_ROWS = 12 };
 #define snug_gemm_transposed SNUG_FOR_WIDTH(snug_gemm_transposed)
+#define snug_gemm_transposed_i8 SNUG_FOR_WIDTH(snug_gemm_transposed_i8)
 #define snug_gemm_transposed_bf16 SNUG_FOR_WIDTH(snug_gemm_transposed_bf16)
+#define snug_gemm_transposed_f16 SNUG_FOR_WIDTH(snug_gemm_transposed_f16)
 void snug_gemm_transposed(const SnugProduct *product);
+void snug_gemm_transposed_i8(const SnugProduct *product);
 void snug_gemm_transposed_bf16(const SnugProduct *product);
+void snug_gemm_transposed_f16(const SnugProduct *product);
 
 // The packed product with both in bf16, on a CPU with AVX-512 BF16. Each two steps of the depth lie
 // side by side in `a`. The depth, its runs, and the strides and offsets of `a` count such pairs.

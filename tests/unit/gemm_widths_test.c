@@ -175,7 +175,9 @@ static void check_unpacked(int64_t rows, int64_t columns, int64_t depth, int64_t
   (column_stride == 1 ? snug_gemm : snug_gemm_transposed)(&product);
   fenced_free(workspace, workspace_bytes);
   for (int64_t at = 0; at < rows * columns; at++) {
-    assert_true(c[at] == chain(at / columns, at % columns, depth, b_at));
+    float error = fabsf(c[at] - chain(at / columns, at % columns, depth, b_at));
+    bool takes_dots = column_stride != 1 && rows <= SNUG_DOT_ROWS;
+    assert_true(error <= (takes_dots ? 2e-7 * (double)depth : 0));
   }
   fenced_free(b, b_bytes);
   free(a);
@@ -193,7 +195,7 @@ static void a_plain_operand_is_read_within_its_rows(void **state) {
 static void a_transposed_operand_is_read_within_its_columns(void **state) {
   (void)state;
   for (int columns = 1; columns <= 9 * SNUG_LANES + 1; columns += columns < SNUG_LANES ? 1 : 7) {
-    check_unpacked(1 + columns % 8, columns, 37, 1, 37);
+    check_unpacked(1 + columns % 17, columns, 37, 1, 37);
     check_unpacked(1 + columns % 3, columns, columns % 5 == 0 ? 400 : 64, 1, 500);
   }
 }
@@ -228,43 +230,77 @@ static void a_far_transposed_operand_is_staged(void **state) {
   fenced_free(a, a_bytes);
 }
 
-// A whole number that both narrow types hold.
+// A whole number that all narrow types hold.
 static float level_at(int64_t k, int64_t column) {
   return (float)((k * 37 + column * 11) % 256 - 128);
 }
 
+static void store_level(SnugElement element, void *b, int64_t at, float level) {
+  if (element == SNUG_I8) {
+    ((snug_i8 *)b)[at] = (snug_i8)level;
+  } else {
+    ((uint16_t *)b)[at] = element == SNUG_F16 ? snug_f32_to_f16(level) : snug_f32_to_bf16(level);
+  }
+}
+
+typedef struct NarrowKernels {
+  SnugElement element;
+  void (*by_rows)(const SnugProduct *product);
+  void (*by_columns)(const SnugProduct *product);
+} NarrowKernels;
+
+// The product has its sizes and the strides of `b`, which ends at an unreadable page.
+static void check_narrow(NarrowKernels kernels, SnugProduct product) {
+  static float workspace[SNUG_STAGED_B_FLOATS];
+  const int64_t columns = product.columns;
+  bool is_transposed = product.b_depth_stride == 1;
+  int64_t count = product.depth * (product.is_b_plain ? columns : columns + 3);
+  size_t b_bytes = (size_t)(count * snug_element_bytes(kernels.element));
+  void *b = fenced_new(b_bytes);
+  float *a = malloc((size_t)(product.rows * product.depth) * sizeof(float));
+  float *c = malloc((size_t)(product.rows * columns) * sizeof(float));
+  for (int64_t at = 0; at < product.depth * columns; at++) {
+    int64_t k = at / columns;
+    int64_t column = at % columns;
+    int64_t place = column / SNUG_PANEL_COLUMNS * product.b_column_stride +
+                    k * product.b_depth_stride +
+                    column % SNUG_PANEL_COLUMNS * (is_transposed ? product.depth : 1);
+    store_level(kernels.element, b, place, level_at(k, column));
+  }
+  product.b = b;
+  product.workspace = workspace;
+  product.c = c;
+  product.c_row_stride = columns;
+  lay_out_a(&product, a, WALK_ROWS);
+  (is_transposed ? kernels.by_columns : kernels.by_rows)(&product);
+  double allowed =
+      is_transposed && product.rows <= SNUG_DOT_ROWS ? 128 * 2e-7 * (double)product.depth : 0;
+  for (int64_t at = 0; at < product.rows * columns; at++) {
+    assert_true(fabsf(c[at] - chain(at / columns, at % columns, product.depth, level_at)) <=
+                allowed);
+  }
+  fenced_free(b, b_bytes);
+  free(a);
+  free(c);
+}
+
 static void narrow_operands_give_the_same_sums(void **state) {
   (void)state;
-  enum { WIDTH = SNUG_PANEL_COLUMNS, COLUMNS = 6 * WIDTH - 3, DEPTH = 400, MOST_ROWS = 7 };
-  static snug_i8 levels[6 * WIDTH * DEPTH];
-  static snug_bf16 halves[COUNT(levels)];
-  static float a[MOST_ROWS * DEPTH];
-  static float workspace[SNUG_STAGED_B_FLOATS];
-  static float c[2][MOST_ROWS * COLUMNS];
-  for (int at = 0; at < COUNT(levels); at++) {
-    float level = level_at(at / WIDTH % DEPTH, at / WIDTH / DEPTH * WIDTH + at % WIDTH);
-    levels[at] = (snug_i8)level;
-    halves[at] = snug_f32_to_bf16(level);
-  }
-  for (int rows = 1; rows <= MOST_ROWS; rows++) {
-    SnugProduct product = {.rows = rows,
-                           .columns = COLUMNS,
-                           .depth = DEPTH,
-                           .b = levels,
-                           .workspace = workspace,
-                           .b_depth_stride = WIDTH,
-                           .b_column_stride = (int64_t)WIDTH * DEPTH,
-                           .c = c[0],
-                           .c_row_stride = COLUMNS};
-    lay_out_a(&product, a, WALK_ROWS);
-    snug_gemm_i8(&product);
-    product.b = halves;
-    product.c = c[1];
-    snug_gemm_bf16(&product);
-    for (int at = 0; at < rows * COLUMNS; at++) {
-      float wanted = chain(at / COLUMNS, at % COLUMNS, DEPTH, level_at);
-      assert_true(c[0][at] == wanted && c[1][at] == wanted);
-    }
+  enum { WIDTH = SNUG_PANEL_COLUMNS, COLUMNS = 5 * WIDTH - 3, DEPTH = 403 };
+  const NarrowKernels all[] = {{SNUG_I8, snug_gemm_i8, snug_gemm_transposed_i8},
+                               {SNUG_BF16, snug_gemm_bf16, snug_gemm_transposed_bf16},
+                               {SNUG_F16, snug_gemm_f16, snug_gemm_transposed_f16}};
+  const int heights[] = {1, 2, 3, 4, 7, 13, 25};
+  const SnugProduct forms[] = {
+      {.b_depth_stride = WIDTH, .b_column_stride = (int64_t)WIDTH * DEPTH},
+      {.b_depth_stride = COLUMNS, .b_column_stride = WIDTH, .is_b_plain = true},
+      {.b_depth_stride = 1, .b_column_stride = (int64_t)WIDTH * DEPTH, .is_b_plain = true}};
+  for (int i = 0; i < COUNT(all) * COUNT(heights) * COUNT(forms); i++) {
+    SnugProduct product = forms[i % COUNT(forms)];
+    product.rows = heights[i / COUNT(forms) % COUNT(heights)];
+    product.columns = COLUMNS;
+    product.depth = DEPTH;
+    check_narrow(all[i / COUNT(forms) / COUNT(heights)], product);
   }
 }
 

@@ -5,11 +5,17 @@
 #include "runtime/core/gemm.h"
 #include "runtime/core/vector.h"
 
+// The type in which `b` lies, and how so many lanes of it become floats. A file may define others.
+#ifndef WEIGHT
+#define WEIGHT float
+#define LOAD_WEIGHTS snug_load_vf32
+#endif
+
 enum {
   PANEL_VECTORS = SNUG_PANEL_COLUMNS / SNUG_LANES,
   CACHE_LINE = 64,
   TO_SECOND_LEVEL = 2, // The cache that a prefetch fills.
-  STREAM_AHEAD_BYTES = 4096,
+  STREAM_AHEAD_BYTES = sizeof(WEIGHT) < sizeof(float) ? 8192 : 4096,
   // So few rows use each weight so little that only the speed of memory counts. Their tiles span
   // several panels, for more streams from memory and enough independent sums to hide latency.
   THIN_ROWS = 2,
@@ -27,7 +33,7 @@ typedef struct GemmBlock {
   int64_t k; // Where the stretch starts in `a`.
   int64_t depth;
   bool continues; // `c` holds the sums of the stretches before.
-  const float *b;
+  const void *b;
   int64_t b_stride;
   const void *next;       // What of the right operand will be read next,
   int64_t next_row_bytes; // and how much of it to fetch for each step of the depth.
@@ -40,6 +46,13 @@ typedef void (*Stager)(float *to, const void *from, const SnugProduct *product, 
 // The columns from `first` on, with the right operand staged.
 #define snug_gemm_staged SNUG_FOR_WIDTH(snug_gemm_staged)
 void snug_gemm_staged(const SnugProduct *product, int64_t first, Stager stage, int element_bytes);
+
+// Hides where a pointer came from. GCC would otherwise work out the addresses of a whole tile in
+// advance, and then have nowhere to keep them.
+SNUG_INLINE void *opaque(const void *pointer) {
+  __asm__ volatile("" : "+r"(pointer));
+  return (void *)pointer;
+}
 
 // In elements from the start of `b`.
 static inline int64_t panel_offset(const SnugProduct *product, int64_t column, int64_t k) {

@@ -5,7 +5,7 @@
 // by: each step loads a row of the panel and broadcasts one element from each row of `a`. Every
 // element is thus one chain of multiply-adds in the order of the depth.
 //
-// `b` and `c` are only moved and handed to the macros, so they count in floats whatever their type.
+// `b` and `c` are only moved and handed to the macros, so they count in floats if they are wider.
 // A file whose elements are wider also defines their type FACTOR, SPLAT(factor) and ADD(a, b).
 #ifndef SNUG_CORE_KERNELS_TILES_H
 #define SNUG_CORE_KERNELS_TILES_H
@@ -44,13 +44,6 @@ typedef snug_vf32 Sums[SNUG_PANEL_ROWS][THIN_VECTORS];
 SNUG_INLINE const FACTOR *row_of_a(const SnugProduct *product, int64_t row) {
   return (const FACTOR *)product->a +
          (product->a_rows ? product->a_rows[row] : row * product->a_row_stride);
-}
-
-// Hides where a pointer came from. GCC would otherwise work out the address of every vector of `c`
-// in advance, and then have nowhere to keep them.
-SNUG_INLINE float *opaque(float *pointer) {
-  __asm__ volatile("" : "+r"(pointer));
-  return pointer;
 }
 
 // Adds what `c` holds to the sums, or with `replaces` starts them from it.
@@ -93,14 +86,15 @@ SNUG_INLINE void store_sums(Sums sums, int rows, int vectors, const Tiles *tiles
 }
 
 SNUG_INLINE void add_step(Sums sums, int rows, int vectors, const FACTOR *const *a, int64_t at,
-                          const float *b, int64_t panel_stride) {
+                          const WEIGHT *b, int64_t panel_stride) {
   snug_vf32 weights[THIN_VECTORS];
   SNUG_UNROLLED for (int64_t i = 0; i < vectors; i++) {
-    const float *vector = b + i / PANEL_VECTORS * panel_stride + i % PANEL_VECTORS * SNUG_LANES;
-    weights[i] = snug_load_vf32(vector, SNUG_LANES);
+    const WEIGHT *vector = b + i / PANEL_VECTORS * panel_stride + i % PANEL_VECTORS * SNUG_LANES;
+    weights[i] = LOAD_WEIGHTS(vector, SNUG_LANES);
     // A low tile may be alone in its block, with no others to fetch for it. A single row's loads
-    // run far enough ahead by themselves.
-    if (rows > 1 && rows < SNUG_PANEL_ROWS - 1 && i * sizeof(snug_vf32) % CACHE_LINE == 0) {
+    // run far enough ahead by themselves, unless they have to be widened.
+    if ((rows > 1 || sizeof *b < sizeof(float)) && rows < SNUG_PANEL_ROWS - 1 &&
+        i % PANEL_VECTORS * SNUG_LANES * sizeof *b % CACHE_LINE == 0) {
       __builtin_prefetch((const char *)vector + STREAM_AHEAD_BYTES);
     }
   }
@@ -132,7 +126,7 @@ SNUG_INLINE void multiply_tiles(const Tiles *tiles, int rows, int vectors) {
     SNUG_UNROLLED for (int i = 0; rows > THIN_ROWS && i < FETCH_SLOTS; i++) {
       next_a[i] = a[i % rows] + rows * (a[1] - a[0]) + lead;
     }
-    const float *b = block.b;
+    const WEIGHT *b = block.b;
     float *c =
         (float *)product.c + block.column + (tiles->first_row + tile * rows) * product.c_row_stride;
     Sums sums;
