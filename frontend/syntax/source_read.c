@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "frontend/syntax/parse.h"
+#include "io/formats.h"
 #include "support/text.h"
 
 // Returns 0 or the system's error number. Stops soon after the limit, so an endless file ends.
@@ -36,6 +37,10 @@ const Source *source_read(Context *context, const char *path, const Location *wa
   const char *bytes = text_string(&text);
   if (starts_with(&text, "\xFF\xFE") || starts_with(&text, "\xFE\xFF")) {
     fail_at(context, wanted_at, "%s is UTF-16 text; save it as UTF-8", path);
+  }
+  if (strlen(bytes) < text.length && starts_with(&text, SNUG_GGUF_MAGIC)) {
+    fail_at(context, wanted_at,
+            "%s is a GGUF file, which is given with --weights to a model written in Snug", path);
   }
   if (strlen(bytes) < text.length) {
     fail_at(context, wanted_at, "%s is not UTF-8 text: it has a zero byte at offset %zu", path,

@@ -17,6 +17,7 @@ ANALOGY = ROOT / "examples/analogy/analogy.snug"
 EXAMPLES = sorted((ROOT / "examples").rglob("*.snug"))
 SMALLER = {  # Further layers and pairs would only repeat their kernels.
     "gpt2": ["-D", "LAYERS=1", "-D", "VOCABULARY=5000"],
+    "llama": ["-D", "LAYERS=1", "-D", "VOCABULARY=5000"],
     "multilingual": ["-D", "SMALL=true", "--entry", "train_de_en", "--entry", "translate_de_en"],
     "resnet": ["-D", "BLOCKS=[1, 1, 1, 1]", "-D", "WIDTH=16"],
     "transformer": ["-D", "LAYERS=1", "-D", "V=500", "--entry", "train"],

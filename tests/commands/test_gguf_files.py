@@ -144,15 +144,15 @@ def test_a_change_to_another_part_is_seen_by_the_cache(snug, split):
 
 
 def test_parts_that_do_not_belong_together_are_refused(snug, split):
-    def message(path=part(1)):
+    def message(path):
         return snug("check", "model.snug", "--weights", path, status=1).stderr
 
     (snug.folder / part(2)).rename(snug.folder / "renamed.gguf")
-    assert f"its part '{part(2)}' is missing" in message()
+    assert f"its part '{part(2)}' is missing" in message(part(1))
     assert "only if its name ends in '-00002-of-00003.gguf'" in message("renamed.gguf")
     snug.write((snug.folder / part(3)).read_bytes(), part(2))
-    assert "should be part 2 of 3" in message()
+    assert "should be part 2 of 3" in message(part(1))
     write(snug.folder / part(2), {"b": random_tensor("F16", SHAPE)})
-    assert "but a whole one" in message()
+    assert "but a whole one" in message(part(1))
     write(snug.folder / "parts" / "other.gguf", {})
     assert "has 2 files named *.gguf; name one\n" in message("parts")

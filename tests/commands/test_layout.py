@@ -10,6 +10,8 @@ from tests.harness.compiler import ROOT
 
 SHARED_WITH_COMPILER = (
     "io/",
+    "runtime/core/block_codec.h",
+    "runtime/core/block_format.h",
     "runtime/core/element.h",
     "runtime/core/gemm.h",
     "runtime/core/half.h",

@@ -19,7 +19,7 @@ from safetensors.numpy import load_file, save_file
 
 import snug
 from tests.commands import onnx_models as onnx
-from tests.harness import compiler
+from tests.harness import compiler, gguf_tensors
 
 SOURCE = """
 const RATE = 1.0
@@ -73,6 +73,17 @@ def test_weights_come_from_files_and_dicts(source, tmp_path):
     check_prediction(snug.compile(source, weights=path), W, [1, 2, 3])
     later = {"layer": {"w": np.asfortranarray(-W).astype(ml_dtypes.bfloat16)}}
     check_prediction(snug.compile(source, weights=[str(path), later]), -W, [1, 2, 3])
+
+
+def test_a_quantised_weight_can_be_read_and_set(write, tmp_path):
+    tensor, x = gguf_tensors.random_tensor("Q4_K", (8, 256)), np.eye(256)[3]
+    weights = gguf_tensors.write(tmp_path / "w.gguf", {"w": tensor})
+    source = write("weight w: f32[8, 256]\nentry e(x: f32[256]) -> (y) { return w @ x }")
+    model = snug.compile(source, weights=weights, precision="f32")
+    assert np.array_equal(model.e(x), tensor.values()[:, 3])
+    assert np.array_equal(model.weights["w"], tensor.values())
+    model.weights["w"] = np.ones((8, 256))
+    assert model.e(x).tolist() == [1] * 8
 
 
 def test_a_list_of_arrays_is_a_tree_and_one_of_numbers_a_tensor(write):

@@ -1,0 +1,101 @@
+"""The Llama of examples/llama, on a tiny random file, against its formula in NumPy."""
+
+import sys
+
+import numpy as np
+import pytest
+
+from tests.harness.compiler import ROOT
+from tests.harness.gguf_tensors import quantized, write
+
+EXAMPLE = ROOT / "examples" / "llama"
+VOCABULARY, WIDTH, HIDDEN, LAYERS, HEADS, KV_HEADS, HEAD = 50, 64, 96, 2, 4, 2, 8
+BASE, EPSILON = 500.0, 1e-3
+METADATA = {
+    "llama.embedding_length": WIDTH,
+    "llama.feed_forward_length": HIDDEN,
+    "llama.block_count": LAYERS,
+    "llama.attention.head_count": HEADS,
+    "llama.attention.head_count_kv": KV_HEADS,
+    "llama.attention.key_length": HEAD,
+    "llama.rope.freq_base": BASE,
+    "llama.attention.layer_norm_rms_epsilon": EPSILON,
+}
+LAYER = {
+    "attn_norm": (WIDTH,),
+    "attn_q": (HEADS * HEAD, WIDTH),
+    "attn_k": (KV_HEADS * HEAD, WIDTH),
+    "attn_v": (KV_HEADS * HEAD, WIDTH),
+    "attn_output": (WIDTH, HEADS * HEAD),
+    "ffn_norm": (WIDTH,),
+    "ffn_gate": (HIDDEN, WIDTH),
+    "ffn_up": (HIDDEN, WIDTH),
+    "ffn_down": (WIDTH, HIDDEN),
+}
+SHAPES = {
+    "token_embd": (VOCABULARY, WIDTH),
+    "output_norm": (WIDTH,),
+    **{f"blk.{layer}.{name}": LAYER[name] for layer in range(LAYERS) for name in LAYER},
+}
+OPTIONAL = {"output": (VOCABULARY, WIDTH), "rope_freqs": (HEAD // 2,)}
+
+
+def random_file(path, shapes):
+    generator = np.random.default_rng(0)
+    tensors = {
+        name: quantized("F32", generator.uniform(0.5, 2, shape).astype(np.float32))
+        if len(shape) == 1
+        else quantized("Q4_0", generator.standard_normal(shape, np.float32) / 8)
+        for name, shape in shapes.items()
+    }
+    write(path, {f"{name}.weight": tensor for name, tensor in tensors.items()}, METADATA)
+    return {name: tensor.values().astype(np.float64) for name, tensor in tensors.items()}
+
+
+def norm(x, weight):
+    return x / np.sqrt(np.mean(x * x, axis=-1, keepdims=True) + EPSILON) * weight
+
+
+def attend(x, p, turns):
+    """A pair of neighbours is a complex number, which a position turns."""
+    q, k, v = ((x @ p[f"attn_{name}"].T).reshape(len(x), -1, HEAD) for name in "qkv")
+    q, k = ((part.view(complex) * turns[:, None]).view(float) for part in (q, k))
+    k, v = (np.repeat(part, HEADS // KV_HEADS, axis=1) for part in (k, v))
+    shares = np.tril(np.exp(np.einsum("qhd,khd->hqk", q, k) / np.sqrt(HEAD)))
+    mixed = np.einsum("hqk,khd->qhd", shares / shares.sum(-1, keepdims=True), v)
+    return mixed.reshape(len(x), -1) @ p["attn_output"].T
+
+
+def logits(weights, tokens):
+    frequencies = BASE ** (-np.arange(0, HEAD, 2) / HEAD) / weights.get("rope_freqs", 1)
+    turns = np.exp(1j * np.outer(np.arange(len(tokens)), frequencies))
+    x = weights["token_embd"][tokens]
+    for layer in range(LAYERS):
+        p = {name: weights[f"blk.{layer}.{name}"] for name in LAYER}
+        x = x + attend(norm(x, p["attn_norm"]), p, turns)
+        gate, up = (norm(x, p["ffn_norm"]) @ p[name].T for name in ("ffn_gate", "ffn_up"))
+        x = x + (gate / (1 + np.exp(-gate)) * up) @ p["ffn_down"].T
+    return norm(x, weights["output_norm"]) @ weights.get("output", weights["token_embd"]).T
+
+
+@pytest.mark.parametrize(
+    ("optional", "options", "tolerance"),
+    [({}, [], 0.05), (OPTIONAL, ["--precision", "f32", "-D", "CACHE=f32"], 1e-5)],
+)
+def test_a_prompt_and_a_step_follow_the_formula(snug, optional, options, tolerance):
+    weights = random_file(snug.folder / "llama.gguf", SHAPES | optional)
+    sizes = snug.execute(sys.executable, EXAMPLE / "constants.py", "llama.gguf").stdout.split()
+    options = ["--weights", "llama.gguf", *sizes, "-D", "CONTEXT=32", *options]
+    assert not snug("compile", EXAMPLE / "llama.snug", *options, "-o", "llama").stderr
+    tokens = np.random.default_rng(1).integers(0, VOCABULARY, 21)
+    first = snug.call("./llama", "--entry", "prompt", "--save", "cache.npz", tokens=tokens[:-1])
+    second = snug.call("./llama", "--entry", "step", "--load", "cache.npz", token=tokens[-1])
+    wanted = logits(weights, tokens)[-2:]
+    error = np.abs(np.stack([first["logits"], second["logits"]]) - wanted).max()
+    assert error <= tolerance * np.abs(wanted).max()
+
+
+def test_a_file_that_the_example_would_compute_wrongly_gets_no_constants(snug):
+    write(snug.folder / "llama.gguf", {}, {"llama.rope.scaling.type": "yarn"})
+    outcome = snug.execute(sys.executable, EXAMPLE / "constants.py", "llama.gguf", status=1)
+    assert "scales positions by yarn" in outcome.stderr
