@@ -73,6 +73,7 @@ typedef struct Mixture {
   VALUE(int,              batch_rank,    number,   NULL)                                           \
   VALUE(int,              depth_rank,    number,   NULL)                                           \
   VALUE(int,              width,         number,   NULL)                                           \
+  VALUE(int,              group,         number,   NULL)                                           \
   VALUE(int64_t,          stride,        number,   NULL)                                           \
   VALUE(int64_t,          dilation,      number,   NULL)                                           \
   VALUE(bool,             wraps,         flag,     NULL)                                           \

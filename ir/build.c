@@ -210,8 +210,10 @@ Value *build_positions(Builder *builder, Shape shape) {
 }
 
 Value *build_pack(Builder *builder, Value *x, Layout layout) {
-  Attributes attributes = {
-      .width = layout.width, .batch_rank = layout.batch_rank, .depth_rank = layout.depth_rank};
+  Attributes attributes = {.width = layout.width,
+                           .batch_rank = layout.batch_rank,
+                           .depth_rank = layout.depth_rank,
+                           .group = layout.group};
   return add_value(builder, &op_pack, &x, 1, &attributes);
 }
 

@@ -152,7 +152,7 @@ Value *build_scatter(Builder *builder, Value *base, Value *updates, Value *const
 // Each element's place in row-major order, as an i64.
 Value *build_positions(Builder *builder, Shape shape);
 
-// The same tensor, stored in panels [width, batch_rank, depth_rank].
+// The same tensor, stored in panels [width, batch_rank, depth_rank, group].
 Value *build_pack(Builder *builder, Value *x, Layout layout);
 
 // Arithmetic along axes. Results have the operands' element type.

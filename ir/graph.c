@@ -31,7 +31,7 @@ Layout value_layout(const Value *value) {
   }
   if (node && node->op == &op_pack) {
     const Attributes *pack = node->attributes;
-    return (Layout){pack->width, pack->batch_rank, pack->depth_rank};
+    return (Layout){pack->width, pack->batch_rank, pack->depth_rank, pack->group};
   }
   return (Layout){0};
 }

@@ -15,6 +15,16 @@ static int64_t staging_bytes(const ProductKernel *kernel, ProductCall call) {
   return floats * (int64_t)sizeof(float);
 }
 
+static int64_t both_staged_bytes(const ProductKernel *kernel, ProductCall call) {
+  return snug_staged_bytes(call.rows, call.depth) +
+         snug_staged_bytes(size_round_up(call.columns, kernel->tile_columns), call.depth);
+}
+
+// For the signs that the dot product takes.
+static int64_t native_staged_bytes(const ProductKernel *kernel, ProductCall call) {
+  return call.is_right_packed && call.has_left_groups ? 0 : both_staged_bytes(kernel, call);
+}
+
 static int64_t openblas_bytes(const ProductKernel *kernel, ProductCall call) {
   return snug_element_bytes(kernel->result) * (snug_blas_packed_floats(call.rows, call.depth) +
                                                snug_blas_packed_floats(call.columns, call.depth));
@@ -53,6 +63,21 @@ static int64_t cublas_bytes(const ProductKernel *kernel, ProductCall call) {
   WIDENING(snug_gemm_transposed, vector, panel, TRANSPOSED),                                       \
   KERNEL(snug_gemm_transposed, F32, F32, F32, OWN(vector, panel, 1), TRANSPOSED)
 
+// The products of bytes, for each sign of the left operand. The dot product's own comes first.
+#define BYTES(signs, LEFT, RIGHT, vector, panel, rate, staged)                                     \
+  KERNEL(snug_gemm_##signs, LEFT, RIGHT, I32, .depth_group = 1, .lanes = (vector),                 \
+         .packed_group = SNUG_BYTE_GROUP, .reads_unpacked = true, .stages_right = true,            \
+         .tile_rows = SNUG_PANEL_ROWS, .tile_columns = (panel), .epilogue = EPILOGUE_ANY,          \
+         .speed = (rate), .workspace_bytes = staged##_staged_bytes, .least_work = 512)
+#define BYTE_KERNELS(OWN, own, OTHER, other, vector, panel, best, rate, staged)                    \
+  BYTES(own##_i8, OWN, I8, vector, panel, best, staged),                                           \
+  BYTES(other##_i8, OTHER, I8, vector, panel, rate, both),                                         \
+  BYTES(u8_u8, U8, U8, vector, panel, rate, both),                                                 \
+  BYTES(i8_u8, I8, U8, vector, panel, rate, both)
+#define BY_SHORTS(vector, panel) BYTE_KERNELS(U8, u8, I8, i8, vector, panel, 2, 2, both)
+#define BY_VNNI(vector, panel) BYTE_KERNELS(U8, u8, I8, i8, vector, panel, 4, 3.5, native)
+#define BY_SDOT(vector, panel) BYTE_KERNELS(I8, i8, U8, u8, vector, panel, 4, 3.5, native)
+
 // OpenBLAS packs for each call, so its blocks are large.
 #define OPENBLAS_KERNELS(vector, panel)                                                            \
   KERNEL(snug_blas_gemm, F32, F32, F32, .depth_group = 1, .tile_rows = SNUG_PANEL_ROWS,            \
@@ -67,16 +92,20 @@ static int64_t cublas_bytes(const ProductKernel *kernel, ProductCall call) {
          .tile_columns = 128, .epilogue = EPILOGUE_##EPILOGUE, .speed = (rate),                    \
          .workspace_bytes = cublas_bytes)
 
-// By the lanes of a vector: 4, 8 and 16.
-static const ProductKernel own_kernels[][10] = {
-    {OWN_KERNELS(4, 16)}, {OWN_KERNELS(8, 16)}, {OWN_KERNELS(16, 64)}};
-static const ProductKernel openblas_kernels[][3] = {
-    {OPENBLAS_KERNELS(4, 16)}, {OPENBLAS_KERNELS(8, 16)}, {OPENBLAS_KERNELS(16, 64)}};
+// Without a dot product of bytes and with one, and then by the lanes of a vector: 4, 8 and 16.
+#define EACH_CPU(FLOATS)                                                                           \
+  {{{BY_SHORTS(4, 16), FLOATS(4, 16)}, {BY_SHORTS(8, 16), FLOATS(8, 16)},                          \
+    {BY_SHORTS(16, 64), FLOATS(16, 64)}},                                                          \
+   {{BY_SDOT(4, 16), FLOATS(4, 16)}, {BY_VNNI(8, 16), FLOATS(8, 16)},                              \
+    {BY_VNNI(16, 64), FLOATS(16, 64)}}}
+enum { MOST_KERNELS = 24 };
+static const ProductKernel own_kernels[2][3][MOST_KERNELS] = EACH_CPU(OWN_KERNELS);
+static const ProductKernel openblas_kernels[2][3][MOST_KERNELS] = EACH_CPU(OPENBLAS_KERNELS);
 
 // Up to four rows wait for memory, whatever the arithmetic.
 static const ProductKernel avx512_bf16_kernels[] = {
     KERNEL(snug_gemm_pairs, BF16, BF16, F32, OWN(16, 64, 2), .speed = 2, .fewest_rows = 5),
-    OWN_KERNELS(16, 64), {0}};
+    BY_VNNI(16, 64), OWN_KERNELS(16, 64), {0}};
 
 static const ProductKernel cublas_kernels[] = {
     CUBLAS(F16, F32, ADD, 8),  CUBLAS(BF16, F32, ADD, 8),
@@ -89,9 +118,10 @@ const ProductKernel *target_product_kernels(const Target *target) {
     return cublas_kernels;
   }
   if (target->gemm == GEMM_OPENBLAS) {
-    return openblas_kernels[target->lanes / 8];
+    return openblas_kernels[target->has_byte_dot][target->lanes / 8];
   }
-  return target->multiplies_bf16 ? avx512_bf16_kernels : own_kernels[target->lanes / 8];
+  return target->multiplies_bf16 ? avx512_bf16_kernels
+                                 : own_kernels[target->has_byte_dot][target->lanes / 8];
 }
 
 const ProductKernel *target_plain_kernel(const Target *target, Element element) {

@@ -22,7 +22,9 @@ typedef struct ProductCall {
   int64_t columns;
   int64_t depth;
   bool stages_left;
-  bool stages_right;     // It is not packed, and its last vector is not whole.
+  bool stages_right; // It is not packed, and its last vector is not whole.
+  bool is_right_packed;
+  bool has_left_groups;  // Each group of the right operand meets one piece of the left.
   int64_t operand_bytes; // Of the whole product, with its result.
 } ProductCall;
 
@@ -41,9 +43,11 @@ struct ProductKernel {
   // if one panel holds it all. The left one may lie anyhow. With 0 lanes nothing is packed, and
   // both must be matrices as BLAS knows them: with one stride of 1.
   int lanes;
+  int packed_group;      // So many steps of the depth lie side by side in a panel, unless it is 0.
   bool reads_unpacked;   // It also takes a right operand whose rows each lie in one piece.
   bool reads_transposed; // Instead it takes only one whose columns do. Such rows end a table.
   bool stages_left;      // On request it copies a transposed left operand, block by block.
+  bool stages_right;     // It packs an operand in rows or in columns by itself, faster than a pack.
 
   int tile_rows; // Of the result, which it keeps in registers.
   int tile_columns;

@@ -105,22 +105,28 @@ Shape shape_index(DimTable *table, Shape shape, const Dim *position) {
   return (Shape){shape.rank, index};
 }
 
-// The batch, depth or column axes, for `group` = 0, 1 or 2.
-static Shape group_of(Layout layout, Shape shape, int group) {
+// The batch, depth or column axes, for `kind` = 0, 1 or 2.
+static Shape axes_of_kind(Layout layout, Shape shape, int kind) {
   int ends[] = {0, layout.batch_rank, layout.batch_rank + layout.depth_rank, shape.rank};
-  return shape_part(shape, ends[group], ends[group + 1]);
+  return shape_part(shape, ends[kind], ends[kind + 1]);
 }
 
 static const Dim *panel_count(DimTable *table, Layout layout, Shape shape) {
-  return dim_ceil_divide(shape_count(table, group_of(layout, shape, 2)), layout.width);
+  return dim_ceil_divide(shape_count(table, axes_of_kind(layout, shape, 2)), layout.width);
+}
+
+static const Dim *depth_groups(DimTable *table, Layout layout, Shape shape) {
+  return dim_ceil_divide(shape_count(table, axes_of_kind(layout, shape, 1)), layout_group(layout));
 }
 
 const Dim *layout_count(DimTable *table, Layout layout, Shape shape) {
   if (layout.width == 0) {
     return shape_count(table, shape);
   }
-  const Dim *rows = shape_count(table, shape_part(shape, 0, layout.batch_rank + layout.depth_rank));
-  return dim_scale(dim_multiply(rows, panel_count(table, layout, shape)), layout.width);
+  const Dim *rows = dim_multiply(shape_count(table, axes_of_kind(layout, shape, 0)),
+                                 depth_groups(table, layout, shape));
+  return dim_scale(dim_multiply(rows, panel_count(table, layout, shape)),
+                   (int64_t)layout.width * layout_group(layout));
 }
 
 const Dim *layout_position(DimTable *table, Layout layout, Shape shape, Shape index) {
@@ -128,15 +134,17 @@ const Dim *layout_position(DimTable *table, Layout layout, Shape shape, Shape in
     return shape_position(table, shape, index);
   }
   const Dim *at[3];
-  for (int group = 0; group < 3; group++) {
-    at[group] =
-        shape_position(table, group_of(layout, shape, group), group_of(layout, index, group));
+  for (int kind = 0; kind < 3; kind++) {
+    at[kind] =
+        shape_position(table, axes_of_kind(layout, shape, kind), axes_of_kind(layout, index, kind));
   }
   const Dim *width = dim_constant(table, layout.width);
+  const Dim *group = dim_constant(table, layout_group(layout));
   const Dim *storage[] = {width, panel_count(table, layout, shape),
-                          shape_count(table, group_of(layout, shape, 1)), width};
-  const Dim *place[] = {at[0], dim_floor_divide(at[2], width), at[1], dim_modulo(at[2], width)};
-  return shape_position(table, (Shape){4, storage}, (Shape){4, place});
+                          depth_groups(table, layout, shape), width, group};
+  const Dim *place[] = {at[0], dim_floor_divide(at[2], width), dim_floor_divide(at[1], group),
+                        dim_modulo(at[2], width), dim_modulo(at[1], group)};
+  return shape_position(table, (Shape){5, storage}, (Shape){5, place});
 }
 
 bool type_equal(Type a, Type b) {

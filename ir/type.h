@@ -20,14 +20,19 @@ typedef struct Type {
   Shape shape;
 } Type;
 
-// Row-major if `width` is 0. Otherwise the axes are [batch..., depth..., columns...], each group is
-// taken as one axis, and the storage is [batch, columns / width, depth, width], the last panel
-// padded to its full width.
+// Row-major if `width` is 0. Otherwise the axes are [batch..., depth..., columns...], each kind is
+// taken as one axis, and the storage is [batch, columns / width, depth / group, width, group]. The
+// last panel and the last group are padded.
 typedef struct Layout {
   int width;
   int batch_rank;
   int depth_rank;
+  int group; // So many steps of the depth lie side by side. 0 stands for 1.
 } Layout;
+
+static inline int layout_group(Layout layout) {
+  return layout.group > 1 ? layout.group : 1;
+}
 
 // Copies `dims`. More than MAX_RANK of them is the user's error.
 Shape shape_new(DimTable *table, const Dim *const *dims, int rank);

@@ -5,7 +5,7 @@
 // and plain, the plain uses read the packed copy. And if the values that are prepared from some
 // weights would together be larger than those weights, the weights are stored instead, at most
 // packed. The exception is a weight that `layout` has transformed for Winograd's method, which may
-// be stored in any number of forms.
+// be stored in any number of forms, and the sums of an integer weight.
 #include "ir/rewrite.h"
 #include "passes/analysis/inspect.h"
 #include "passes/passes.h"
@@ -46,13 +46,20 @@ static int64_t plain_bytes(const Hoister *hoister, const ConstantWork *constant)
   return type_bytes(hoister->module->dims, constant->value->type);
 }
 
+// `layout` has decided that these may be stored besides: a transformed weight, and the sums of
+// widened integers that a zero point multiplies.
+static bool counts_as_weight(const Value *value) {
+  return value_is(value, &op_mix) ||
+         (value_is(value, &op_reduce) && !snug_element_is_float(value->type.element) &&
+          value_is_widened(value->node->inputs[0]));
+}
+
 static ConstantWork *add_constant(Hoister *hoister, const Value *value) {
   ConstantWork *constant = NEW(hoister->context, ConstantWork);
   constant->value = value;
   constant->component = constant;
   constant->global = value->node->attributes->global;
-  // `layout` has decided that a transformed weight may grow, so the result counts as a weight.
-  constant->is_weight = constant->global || value_is(value, &op_mix);
+  constant->is_weight = constant->global || counts_as_weight(value);
   constant->source_bytes = constant->is_weight ? plain_bytes(hoister, constant) : 0;
   for (int i = 0; i < value->node->operand_count; i++) {
     ConstantWork *operand = map_get(&hoister->by_value, value->node->inputs[i]);

@@ -227,6 +227,7 @@ static void put_global(JsonPrinter *printer, const Global *global) {
   put_flag(printer, "is_required", global->is_required);
   put_flag(printer, "is_mutable", global->is_mutable);
   put_unless_zero(printer, "width", global->layout.width);
+  put_unless_zero(printer, "group", global->layout.group);
   put_unless_zero(printer, "batch_rank", global->layout.batch_rank);
   put_unless_zero(printer, "depth_rank", global->layout.depth_rank);
   if (global->initializer) {

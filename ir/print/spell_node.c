@@ -378,9 +378,11 @@ const char *spell_node(const FunctionNames *names, const Node *node) {
     return call(names, primitive(names, node), "%s, %s%s", operand(names, node, 0),
                 spell_dim(names, attributes->dim), attributes->wraps ? "" : ", wraps = false");
   case CLASS_PACK:
-    return call(names, primitive(names, node), "%s, width = %d, batch_rank = %d, depth_rank = %d",
-                operand(names, node, 0), attributes->width, attributes->batch_rank,
-                attributes->depth_rank);
+    return call(
+        names, primitive(names, node), "%s, width = %d, batch_rank = %d, depth_rank = %d%s",
+        operand(names, node, 0), attributes->width, attributes->batch_rank, attributes->depth_rank,
+        attributes->group ? string_format(names->scope.context, ", group = %d", attributes->group)
+                          : "");
   case CLASS_CONCAT:
     return call(names, "concat", "[%s], axis = %d", operands_from(names, node, 0),
                 attributes->axis);

@@ -38,6 +38,11 @@ static const Dim *take_stride(const Dim **position, const Symbol *symbol, int64_
   return stride;
 }
 
+static bool takes_stride(const Dim **position, const Symbol *symbol, int64_t wanted) {
+  const Dim *stride = take_stride(position, symbol, wanted);
+  return stride && dim_is(stride, wanted);
+}
+
 typedef struct Sides {
   Shape rows;
   Shape columns;
@@ -152,6 +157,9 @@ bool matrix_find_runs(Module *module, const ProductKernel *kernel, Value *value,
 // A dense matrix that is just one panel wide is packed already.
 static int panel_width(const ProductKernel *kernel, const Value *root, const Dim *columns) {
   int width = value_layout(root).width;
+  if (value_layout(root).group != kernel->packed_group) {
+    return 0;
+  }
   if (width > 0) {
     return width == kernel->tile_columns || columns->high <= width ? width : 0;
   }
@@ -175,18 +183,22 @@ static bool find_panels(Module *module, const ProductKernel *kernel, Value *valu
   if (width == 0 || value_is_literal(matrix->root)) {
     return false;
   }
-  const Symbol *row = probe(PROBE_ROW, shape_count(dims, sides.rows));
+  int group = layout_group((Layout){.group = kernel->packed_group});
+  const Dim *depth = shape_count(dims, sides.rows);
+  const Symbol *row = probe(PROBE_ROW, dim_ceil_divide(depth, group));
+  const Symbol *step = probe(PROBE_RUN, dim_constant(dims, size_min(group, depth->high)));
   const Symbol *panel =
       columns->high > width ? probe(PROBE_PANEL, dim_ceil_divide(columns, width)) : NULL;
   const Symbol *lane = probe(PROBE_COLUMN, dim_constant(dims, size_min(width, columns->high)));
+  const Dim *k = dim_add(dim_scale(probe_dim(dims, row), group), probe_dim(dims, step));
   const Dim *column = dim_add(dim_scale(probe_dim(dims, panel), width), probe_dim(dims, lane));
-  matrix->offset = position_at(module, value, outer, sides, probe_dim(dims, row), column);
-  matrix->row_stride = take_stride(&matrix->offset, row, width);
+  matrix->offset = position_at(module, value, outer, sides, k, column);
+  matrix->row_stride = dim_constant(dims, width);
   matrix->column_stride = take_stride(&matrix->offset, panel, 0);
-  const Dim *lane_stride = take_stride(&matrix->offset, lane, 1);
-  return matrix->row_stride && dim_is(matrix->row_stride, width) && matrix->column_stride &&
-         lane_stride && dim_is(lane_stride, 1) &&
-         dim_exact_divide(matrix->offset, matrix->row_stride);
+  int64_t row_size = (int64_t)width * group;
+  return matrix->column_stride && takes_stride(&matrix->offset, row, row_size) &&
+         takes_stride(&matrix->offset, lane, group) && takes_stride(&matrix->offset, step, 1) &&
+         dim_exact_divide(matrix->offset, dim_constant(dims, row_size));
 }
 
 bool matrix_find_right(Module *module, const ProductKernel *kernel, Value *value, Shape outer,
@@ -204,7 +216,9 @@ bool matrix_find_right(Module *module, const ProductKernel *kernel, Value *value
     return true;
   }
   return kernel->reads_unpacked && is_row_major &&
-         matrix_find(module, value, outer, row_rank, matrix) && dim_is(matrix->column_stride, 1);
+         matrix_find(module, value, outer, row_rank, matrix) &&
+         (dim_is(matrix->column_stride, 1) ||
+          (kernel->stages_right && dim_is(matrix->row_stride, 1)));
 }
 
 static bool has_whole_groups(const Runs *runs, int group) {
@@ -245,5 +259,5 @@ Layout matrix_panel_layout(const ProductKernel *kernel, Shape right, int batch_r
   int64_t columns = shape_bound(shape_part(right, batch_rank + depth_rank, right.rank));
   int64_t width =
       size_min(size_round_up(size_max(columns, 1), kernel->lanes), kernel->tile_columns);
-  return (Layout){(int)width, batch_rank, depth_rank};
+  return (Layout){(int)width, batch_rank, depth_rank, kernel->packed_group};
 }

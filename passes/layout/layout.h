@@ -18,8 +18,15 @@ Function *function_with_scales_outside(Module *module, Function *function);
 // repeats.c: where a product's right operand repeats along its batch, makes that rows of the left.
 Function *function_with_repeats_as_rows(Module *module, const Function *function);
 
+// repeats.c: whether each run of so many neighbours along the axis is the same elements.
+bool value_repeats_in_runs(Module *module, const Value *value, int axis, const Dim *run);
+
 // transposes.c: leaves computed values in the order of their axes in which they were made.
 Function *function_with_transposes_sunk(Module *module, const Function *function);
+
+// integers.c: makes integer products read 8-bit operands, without their zero points, or else gives
+// the function itself.
+Function *function_with_byte_products(Module *module, const Target *target, Function *function);
 
 // winograd.c: gives convolutions less arithmetic and larger weights, or else the function itself.
 Function *function_with_winograd(Module *module, const Target *target, Function *function);

@@ -132,7 +132,8 @@ static bool prefers_sum(Module *module, const Chooser *chooser, const Node *node
   if (!product_kernel_packs(kernel)) {
     return size_min(rows, columns) <= FEW_SUMS && value_is_widened(large);
   }
-  return size_min(rows, columns) == 1 && !is_reused(chooser, node, rows == 1) &&
+  return size_min(rows, columns) == 1 && !kernel->stages_right &&
+         !is_reused(chooser, node, rows == 1) &&
          !(rows == 1 && is_in_memory(large, kernel->right) &&
            has_plain_lines(module, node, kernel));
 }
@@ -152,6 +153,7 @@ static Value *pack_right(Builder *builder, const Target *target, const ProductKe
   Shape shape = right->type.shape;
   Shape batch = matrix_any_index(builder->dims, shape_part(shape, 0, batch_rank));
   int64_t count = shape_bound(shape_part(shape, batch_rank, shape.rank));
+  bool packs_itself = kernel->stages_right && rows < INT64_MAX;
   Matrix matrix;
   if (matrix_find_right(builder->module, kernel, right, batch, depth_rank, &matrix)) {
     int64_t span = size_multiply(shape_bound(contract_shape(node).depth), matrix.row_stride->high);
@@ -161,12 +163,14 @@ static Value *pack_right(Builder *builder, const Target *target, const ProductKe
     // A last vector that is not whole would be staged for each block of rows.
     bool is_whole =
         shape_bound(shape_part(shape, batch_rank + depth_rank, shape.rank)) % kernel->lanes == 0;
-    if (matrix.is_packed || rows <= FEW_ROWS ||
+    if (matrix.is_packed || rows <= FEW_ROWS || packs_itself ||
         ((is_near || wants_parts) && rows < (is_whole ? INT64_MAX : ONE_BLOCK_ROWS))) {
       return right;
     }
   }
-  return build_pack(builder, right, matrix_panel_layout(kernel, shape, batch_rank, depth_rank));
+  return packs_itself ? build_unary(builder, &op_copy, right)
+                      : build_pack(builder, right,
+                                   matrix_panel_layout(kernel, shape, batch_rank, depth_rank));
 }
 
 // A weight that its panels pad stays in plain rows instead, if weights may not grow and the kernel
@@ -341,6 +345,8 @@ static Value *build_product(Rewriter *rewriter, const Node *node) {
   const ProductKernel *kernel = best_kernel(chooser, node, false);
   if (kernel && chooser->choice == KERNELS_PLAIN) {
     kernel = target_plain_kernel(chooser->target, kernel->result);
+  }
+  if (kernel && chooser->choice == KERNELS_PLAIN) {
     return build_kernel_contract(builder, kernel, operands[0], operands[1], with->batch_rank,
                                  with->depth_rank);
   }

@@ -10,8 +10,7 @@
 
 enum { MOST_REPEATS = 64 }; // Of a part of an axis. A whole axis may be any length.
 
-// Whether each run of so many neighbours along the axis is the same elements.
-static bool repeats_in_runs(Module *module, const Value *value, int axis, const Dim *run) {
+bool value_repeats_in_runs(Module *module, const Value *value, int axis, const Dim *run) {
   Shape shape = value->type.shape;
   const Dim *runs = dim_exact_divide(shape.dims[axis], run);
   if (!runs) {
@@ -39,11 +38,11 @@ static const Dim *longest_run(Module *module, const Value *value, int axis) {
       shape_bound(value_under_views(value)->type.shape) == 0) {
     return NULL;
   }
-  if (repeats_in_runs(module, value, axis, length)) {
+  if (value_repeats_in_runs(module, value, axis, length)) {
     return length;
   }
   for (int64_t run = MOST_REPEATS; run > 1; run--) {
-    if (repeats_in_runs(module, value, axis, dim_constant(module->dims, run))) {
+    if (value_repeats_in_runs(module, value, axis, dim_constant(module->dims, run))) {
       return dim_constant(module->dims, run);
     }
   }

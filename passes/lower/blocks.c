@@ -10,16 +10,21 @@ enum {
   NARROWEST = 64,
   MOST_COLUMNS = 1024,
   THIN_ROWS = 2,
+  TALL = 6,
   BLOCKS_PER_THREAD = 32, // The last block leaves the other threads idle, so it should be short.
   SHORT_BLOCK = 1 << 19,  // Multiply-adds that take a few microseconds.
 };
 
 // Even blocks of whole microkernels, so that the last is not a few rows that read a whole panel.
-static int64_t block_rows(const Lowerer *lowerer, int64_t rows, int64_t panel) {
+// A right operand that the kernel packs by itself is packed for each block, so those are taller.
+static int64_t block_rows(const Lowerer *lowerer, ProductSize size) {
+  int64_t rows = size.rows;
+  int64_t panel = size.kernel->tile_rows;
   int64_t usual = panel * FULL_SPEED_ROW_TILES;
   if (lowerer->limits->prefers_memory) {
     return lowerer->limits->has_short_blocks ? panel : usual;
   }
+  usual *= size.kernel->stages_right && !size.is_packed ? TALL : 1;
   int64_t count = size_max(size_add(rows, usual / 2) / usual, 1);
   return size_round_up(size_max(size_ceil_divide(rows, count), 1), panel);
 }
@@ -55,7 +60,7 @@ Blocks product_blocks(const Lowerer *lowerer, ProductSize size) {
     int64_t columns = lowerer->limits->has_narrow_blocks ? NARROWEST : size.kernel->block_columns;
     return (Blocks){rows, columns, false};
   }
-  int64_t rows = block_rows(lowerer, size.rows, size.kernel->tile_rows);
+  int64_t rows = block_rows(lowerer, size);
   int64_t right_bytes = size_multiply(size_multiply(size.columns, size.depth),
                                       snug_element_bytes(size.kernel->result));
   // A third of the last cache is left for the other operand and the result.

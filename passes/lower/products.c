@@ -189,15 +189,20 @@ static int64_t workspace_bytes(const Lowerer *lowerer, const Node *node, const P
   const ProductKernel *kernel = product->kernel;
   DimTable *dims = product->rows->table;
   const Dim *columns = shape_count(dims, contract_shape(node).columns);
-  ProductCall call = {.rows = product->rows->high,
-                      .columns = product->columns->high,
-                      .depth = product->depth->high,
-                      .stages_left = product->stages_a,
-                      .stages_right = product->is_b_plain && !lowerer->limits->has_short_blocks &&
-                                      !dim_exact_divide(columns, dim_constant(dims, kernel->lanes)),
-                      .operand_bytes = size_add(
-                          size_add(value_bytes(node->inputs[0]), value_bytes(node->inputs[1])),
-                          value_bytes(node->results[0]))};
+  const Dim *run = product->run_length ? product->run_length : product->depth;
+  const Dim *group = dim_constant(dims, size_max(kernel->packed_group, 1));
+  ProductCall call = {
+      .rows = product->rows->high,
+      .columns = product->columns->high,
+      .depth = product->depth->high,
+      .stages_left = product->stages_a,
+      .stages_right = product->is_b_plain && !lowerer->limits->has_short_blocks &&
+                      !dim_exact_divide(columns, dim_constant(dims, kernel->lanes)),
+      .is_right_packed = !product->is_b_plain,
+      .has_left_groups = dim_is(product->a_depth_stride, 1) && dim_exact_divide(run, group),
+      .operand_bytes =
+          size_add(size_add(value_bytes(node->inputs[0]), value_bytes(node->inputs[1])),
+                   value_bytes(node->results[0]))};
   return product_is_small(product) ? 0 : kernel->workspace_bytes(kernel, call);
 }
 

@@ -80,6 +80,7 @@ static void reach_product(AccessBounds *reach, OperandUse access, const Product 
                  (StridedAxis){columns, dim_floor_divide(product->b_column_stride, panel)});
   } else if (product_kernel_packs(product->kernel)) {
     const Dim *width = product->b_depth_stride;
+    depth = size_round_up(depth, size_max(product->kernel->packed_group, 1));
     reach_matrix(reach, access, product->b, (StridedAxis){size_multiply(depth, width->high), one},
                  (StridedAxis){size_ceil_divide(columns, size_max(width->low, 1)),
                                product->b_column_stride});

@@ -52,7 +52,8 @@ static void ask_for_product(TileDemand *demand, const TiledNode *member, int nea
     // What a mask lets a tile skip is counted in panels, and grows as the tile gets shorter.
     int64_t least = target->long_side / region->limits->length_divisor;
     bool skips = least == target->long_side && is_masked(info, member->node);
-    ask(demand, shape.depth, right, skips ? kernel->tile_columns : 1,
+    ask(demand, shape.depth, right,
+        skips ? kernel->tile_columns : size_max(kernel->packed_group, 1),
         skips ? least * 3 / 4 : least);
   } else if (left >= 0 && shrink <= FULL_SPEED_ROW_TILES) {
     // Where each unit of the factor brings many rows, a part-filled microkernel hardly counts.

@@ -93,6 +93,27 @@ void snug_gemm_transposed_f16(const SnugProduct *product);
 // side by side in `a`. The depth, its runs, and the strides and offsets of `a` count such pairs.
 void snug_gemm_pairs(const SnugProduct *product);
 
+// The exact products of bytes, named for the types of `a` and `b`. `c` is i32, and wraps. There are
+// at most SNUG_MOST_BYTE_ROWS rows. A packed `b` has SNUG_BYTE_GROUP steps of the depth side by
+// side, and its last group is whole. One that is not lies as for `snug_gemm` or
+// `snug_gemm_transposed`.
+#define snug_gemm_u8_i8 SNUG_FOR_WIDTH(snug_gemm_u8_i8)
+#define snug_gemm_i8_i8 SNUG_FOR_WIDTH(snug_gemm_i8_i8)
+#define snug_gemm_u8_u8 SNUG_FOR_WIDTH(snug_gemm_u8_u8)
+#define snug_gemm_i8_u8 SNUG_FOR_WIDTH(snug_gemm_i8_u8)
+void snug_gemm_u8_i8(const SnugProduct *product);
+void snug_gemm_i8_i8(const SnugProduct *product);
+void snug_gemm_u8_u8(const SnugProduct *product);
+void snug_gemm_i8_u8(const SnugProduct *product);
+
+// What their workspace needs for so many rows, and as much again for the columns in whole panels.
+// They need none if a dot product takes the types, `b` is packed, and `a` lies in whole groups.
+enum { SNUG_BYTE_GROUP = 4, SNUG_MOST_BYTE_ROWS = 512, SNUG_STAGED_BYTES = 128 << 10 };
+static inline int64_t snug_staged_bytes(int64_t lines, int64_t depth) {
+  int64_t widened = depth < SNUG_STAGED_BYTES ? (depth + 63) / 64 * 128 : SNUG_STAGED_BYTES;
+  return lines * widened < SNUG_STAGED_BYTES ? lines * widened : SNUG_STAGED_BYTES;
+}
+
 // The f32 product by OpenBLAS. In each of `a` and `b`, one stride is 1 and the other is at least
 // the extent of the first, where those extents exceed 1. All fit in 32 bits. The workspace holds
 // the packed rows and the packed columns.

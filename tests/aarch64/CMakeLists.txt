@@ -38,4 +38,17 @@ foreach(source ${width_tests} ${PROJECT_SOURCE_DIR}/tests/unit/flush_test.c)
             COMMAND ${qemu} ${CMAKE_CURRENT_BINARY_DIR}/${name}_aarch64)
   list(APPEND programs ${name}_aarch64)
 endforeach()
+
+# The same for a CPU that has the dot product of bytes.
+string(REPLACE cortex-a72 cortex-a76 qemu "${qemu}")
+set(dotprod -O2 -march=armv8.2-a+dotprod)
+cross_compile(core_dotprod.o FILES ${core_sources} FLAGS ${dotprod} -r)
+foreach(source ${dot_tests})
+  get_filename_component(name ${source} NAME_WE)
+  cross_compile(${name}_dotprod FILES ${source} ${CMAKE_CURRENT_BINARY_DIR}/core_dotprod.o
+                FLAGS ${dotprod} -lm -pthread)
+  snug_test(unit/${name}/dotprod LABELS unit aarch64
+            COMMAND ${qemu} ${CMAKE_CURRENT_BINARY_DIR}/${name}_dotprod)
+  list(APPEND programs ${name}_dotprod)
+endforeach()
 add_custom_target(aarch64 ALL DEPENDS ${programs})

@@ -75,7 +75,7 @@ static void add_moving_samples(Bench *bench) {
   build_scatter(builder, REALS(bench, 2, 4, 4, 2), REALS(bench, 2, 6, 2), indices, 2, 1,
                 COMBINE_NONE);
   build_scatter(builder, REALS(bench, 4, 2), REALS(bench, 2, 6, 2), indices, 1, 0, COMBINE_SUM);
-  build_pack(builder, REALS(bench, 4, 6), (Layout){4, 0, 1});
+  build_pack(builder, REALS(bench, 4, 6), (Layout){4, 0, 1, 0});
   builder_add(builder, &op_require, (Value *[]){REALS(bench, 2, 4)}, 1,
               &(Attributes){.starts = SHAPE(bench, 1, 2).dims});
 }

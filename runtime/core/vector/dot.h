@@ -54,9 +54,20 @@ SNUG_INLINE snug_vi32 snug_pair_sums(snug_vi32 a, snug_vi32 b) {
 }
 
 SNUG_INLINE snug_vi32 snug_widened_pair_sums(snug_vi32 a, snug_vi32 b) {
+#if defined(__SSE2__)
+  return (snug_vi32)__builtin_ia32_pmaddwd128((snug_shorts)a, (snug_shorts)b);
+#elif defined(__aarch64__)
+  snug_vi32 low;
+  snug_vi32 high;
+  __asm__("smull %0.4s, %2.4h, %3.4h\n\tsmull2 %1.4s, %2.8h, %3.8h\n\taddp %0.4s, %0.4s, %1.4s"
+          : "=&w"(low), "=&w"(high)
+          : "w"(a), "w"(b));
+  return low;
+#else
   snug_vi32 even =
       ((snug_vi32)((snug_vu32)a << 16) >> 16) * ((snug_vi32)((snug_vu32)b << 16) >> 16);
   return (snug_vi32)((snug_vu32)even + (snug_vu32)((a >> 16) * (b >> 16)));
+#endif
 }
 
 SNUG_INLINE snug_vi32 snug_look_up_bytes(snug_vi32 a, snug_vi32 b) {
@@ -76,6 +87,19 @@ SNUG_INLINE snug_vi32 snug_look_up_bytes(snug_vi32 a, snug_vi32 b) {
 // Adds the 16-bit lanes. They wrap.
 SNUG_INLINE snug_vi32 snug_add_shorts(snug_vi32 a, snug_vi32 b) {
   return (snug_vi32)((snug_unsigned_shorts)a + (snug_unsigned_shorts)b);
+}
+
+// Adds to each lane the two products of its signed 16-bit integers in `a` and `b`. It wraps.
+SNUG_INLINE snug_vi32 snug_add_short_dot(snug_vi32 sums, snug_vi32 a, snug_vi32 b) {
+#if SNUG_LANES > 4
+  snug_vi32 products;
+  __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+          : "+v"(sums), "=&v"(products)
+          : "v"(a), "v"(b));
+  return sums;
+#else
+  return (snug_vi32)((snug_vu32)sums + (snug_vu32)snug_widened_pair_sums(a, b));
+#endif
 }
 
 #if SNUG_HAS_DOT
