@@ -41,6 +41,12 @@ static bool is_contiguous(const StageWriter *writer, const Dim *dim) {
                                  writer->kernel->step->kernel->lanes, writer->varies);
 }
 
+// Whether the lanes of a vector are every other element.
+static bool alternates(const StageWriter *writer, const Dim *dim) {
+  const Dim *stride = stage_dim_stride(writer->stage, dim, writer->vector, writer->varies);
+  return !is_for_gpu(writer) && stride && dim_is(stride, 2);
+}
+
 static void define(const StageWriter *writer, int at, const char *value) {
   const Instruction *instruction = numbered(writer, at);
   const char *name = instruction->name;
@@ -102,7 +108,9 @@ static void write_load(const StageWriter *writer, int at) {
     define(writer, at, string_format(context, "square%d[%s]", at, row));
     return;
   }
-  if (writer->varies[at] && !is_contiguous(writer, address.position)) {
+  bool is_alternate = writer->varies[at] && instruction->element == SNUG_F32 &&
+                      alternates(writer, address.position);
+  if (writer->varies[at] && !is_alternate && !is_contiguous(writer, address.position)) {
     define_by_lanes(
         writer, at,
         string_format(context, "p%d[%s]", address.operand, lane_dim(writer, address.position)));
@@ -111,10 +119,11 @@ static void write_load(const StageWriter *writer, int at) {
   const char *element = string_format(context, "p%d[%s]", address.operand,
                                       kernel_dim(writer->kernel, address.position));
   define(writer, at,
-         writer->varies[at] ? string_format(context, "snug_load_%s(&%s, %s)",
-                                            stage_suffix(writer, instruction->element, true),
-                                            element, writer->lanes)
-                            : element);
+         writer->varies[at]
+             ? string_format(context, "snug_load_%s%s(&%s, %s)", is_alternate ? "alternate_" : "",
+                             stage_suffix(writer, instruction->element, true), element,
+                             writer->lanes)
+             : element);
 }
 
 static const char *function_call(const StageWriter *writer, const Op *op, Element element,
@@ -205,14 +214,17 @@ void stage_write_instruction(const StageWriter *writer, int at) {
 
 void stage_write_store(const StageWriter *writer, Address address, const char *value,
                        bool is_vector) {
-  const char *type =
-      stage_suffix(writer, writer->kernel->step->operands.items[address.operand].element, true);
+  Element element = writer->kernel->step->operands.items[address.operand].element;
+  const char *type = stage_suffix(writer, element, true);
+  bool is_alternate = is_vector && (element == SNUG_F32 || snug_element_is_half(element)) &&
+                      alternates(writer, address.position);
   if (!is_vector) {
     code_line(writer->code, "%sp%d[%s] = %s;", writer->team > 1 ? "if (member == 0) " : "",
               address.operand, kernel_dim(writer->kernel, address.position), value);
-  } else if (is_contiguous(writer, address.position)) {
-    code_line(writer->code, "snug_store_%s(&p%d[%s], %s, %s);", type, address.operand,
-              kernel_dim(writer->kernel, address.position), value, writer->lanes);
+  } else if (is_alternate || is_contiguous(writer, address.position)) {
+    code_line(writer->code, "snug_store_%s%s(&p%d[%s], %s, %s);", is_alternate ? "alternate_" : "",
+              type, address.operand, kernel_dim(writer->kernel, address.position), value,
+              writer->lanes);
   } else {
     code_line(writer->code, "SNUG_EACH_LANE(%s) {", writer->lanes);
     code_line(writer->code, "p%d[%s] = snug_get_%s(%s, lane);", address.operand,

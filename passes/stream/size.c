@@ -45,8 +45,10 @@ static void ask_for_product(TileDemand *demand, const TiledNode *member, int nea
   ContractShape shape = contract_shape(member->node);
   int left = tiled_operand_axis(member, 0) - shape.batch.rank;
   int right = tiled_operand_axis(member, 1) - shape.batch.rank;
-  // A right operand that stays in the cache needs fewer rows to pay for reading it.
-  bool is_near = value_bytes(member->node->inputs[1]) <= 2 * target->cache_bytes;
+  // A right operand that stays in the cache needs fewer rows to pay for reading it, unless each
+  // call stages it.
+  bool is_near = value_bytes(member->node->inputs[1]) <= 2 * target->cache_bytes &&
+                 kernel->right == kernel->result;
   int shrink = region->limits->product_divisor * (is_near ? near_divisor : 1);
   if (left >= 0 && right >= 0) {
     // What a mask lets a tile skip is counted in panels, and grows as the tile gets shorter.

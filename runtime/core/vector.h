@@ -7,6 +7,7 @@
 #ifndef SNUG_CORE_VECTOR_H
 #define SNUG_CORE_VECTOR_H
 
+#include "runtime/core/vector/alternate.h"
 #include "runtime/core/vector/arithmetic.h"
 #include "runtime/core/vector/cast.h"
 #include "runtime/core/vector/elementary.h"

@@ -113,11 +113,19 @@ static bool repeats_earlier_operand(const Node *node, int operand) {
   return false;
 }
 
-// Picks of single elements are loaded lane by lane.
+static bool moves_last_axis(const Node *node) {
+  int rank = node->op == &op_transpose ? node->results[0]->type.shape.rank : 0;
+  return rank > 0 && node->attributes->permutation[rank - 1] != rank - 1;
+}
+
+// Picks of single elements are loaded lane by lane, and so are those from a table that lies
+// transposed for a product.
 static int gather_cost(const Node *node) {
   Shape shape = node->results[0]->type.shape;
   Shape picked = shape_part(shape, node->inputs[1]->type.shape.rank, shape.rank);
-  return shape_bound(picked) > 1 || shape_bound(shape) <= 1 ? 1 : MOST_REPEATED_COST + 1;
+  const Value *table = node->inputs[0];
+  bool is_by_lane = shape_bound(picked) <= 1 || (table->node && moves_last_axis(table->node));
+  return is_by_lane && shape_bound(shape) > 1 ? MOST_REPEATED_COST + 1 : 1;
 }
 
 // Such a node is part of the load: its operand is the same numbers in fewer bytes.
@@ -265,11 +273,6 @@ static Access operand_access(const Node *node, int operand) {
   }
   bool keeps_order = node->op == &op_reshape || node->op == &op_require || node->op == &op_reduce;
   return keeps_order ? ACCESS_SAME : ACCESS_ANY;
-}
-
-static bool moves_last_axis(const Node *node) {
-  int rank = node->op == &op_transpose ? node->results[0]->type.shape.rank : 0;
-  return rank > 0 && node->attributes->permutation[rank - 1] != rank - 1;
 }
 
 Expression storage_operand(const Storage *storage, Value *value) {

@@ -5,7 +5,7 @@
 #include "runtime/core/kernels/transposed.h"
 
 void snug_gemm_bf16(const SnugProduct *product) {
-  multiply_narrow(*product);
+  multiply_narrow(*product, false);
 }
 
 void snug_gemm_transposed_bf16(const SnugProduct *product) {

@@ -5,7 +5,7 @@
 #include "runtime/core/kernels/transposed.h"
 
 void snug_gemm_f16(const SnugProduct *product) {
-  multiply_narrow(*product);
+  multiply_narrow(*product, SNUG_CONVERTS_F16);
 }
 
 void snug_gemm_transposed_f16(const SnugProduct *product) {

@@ -5,7 +5,7 @@
 #include "runtime/core/kernels/transposed.h"
 
 void snug_gemm_i8(const SnugProduct *product) {
-  multiply_narrow(*product);
+  multiply_narrow(*product, false);
 }
 
 void snug_gemm_transposed_i8(const SnugProduct *product) {

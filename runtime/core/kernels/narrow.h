@@ -31,11 +31,13 @@ static void stage_widened(float *to, const void *rows, const SnugProduct *produc
   }
 }
 
-static void multiply_narrow(SnugProduct product) {
+// Where widening is a single instruction, staging pays only for an operand that crowds the cache.
+static void multiply_narrow(SnugProduct product, bool widens_at_once) {
   if (!start_product(&product)) {
     return;
   }
-  int64_t end = product.rows <= FEW_ROWS ? columns_in_place(&product) : 0;
+  bool stages = product.rows > FEW_ROWS && (!widens_at_once || block_depth(&product) < BLOCK_DEPTH);
+  int64_t end = stages ? 0 : columns_in_place(&product);
   multiply_in_place(&product, end);
   if (end < product.columns) {
     snug_gemm_staged(&product, end, stage_widened, sizeof(WEIGHT));

@@ -72,10 +72,16 @@ SNUG_INLINE snug_vf32 snug_at_most(snug_vf32 x, snug_vf32 limit) {
 
 #endif
 
-#if SNUG_LANES == 16 || (SNUG_LANES == 8 && defined(__F16C__))
+#if SNUG_LANES == 16 || (SNUG_LANES == 8 && defined(__F16C__)) || defined(__aarch64__)
+#define SNUG_CONVERTS_F16 1
+#else
+#define SNUG_CONVERTS_F16 0
+#endif
+
+#if SNUG_CONVERTS_F16 && !defined(__aarch64__)
 SNUG_INSTRUCTION(snug_vf32, snug_cast_vf16_vf32, snug_vf16, "vcvtph2ps")
 SNUG_INSTRUCTION(snug_vf16, snug_cast_vf32_vf16, snug_vf32, "vcvtps2ph $8,")
-#elif !defined(__aarch64__)
+#elif !SNUG_CONVERTS_F16
 SNUG_UNARY_BY_LANE(snug_vf32, snug_cast_vf16_vf32, snug_vf16, snug_f16_to_f32)
 SNUG_UNARY_BY_LANE(snug_vf16, snug_cast_vf32_vf16, snug_vf32, snug_f32_to_f16)
 #endif
