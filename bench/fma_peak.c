@@ -1,13 +1,6 @@
-// Prints the GFLOP/s that so many threads reach on nothing but multiply-adds of f32 vectors, over
-// about a tenth of a second. Compile with -O2 -march=native -ffp-contract=fast -pthread.
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE
-#endif
-#include "clock.h"
-#include "pinned.h"
-
-#include <stdio.h>
-#include <stdlib.h>
+// Prints the GFLOP/s that so many threads reach on nothing but multiply-adds of f32 vectors.
+// Compile with -O2 -march=native -ffp-contract=fast -pthread.
+#include "peak.h"
 
 #if defined(__AVX512F__)
 enum { LANES = 16 };
@@ -16,9 +9,6 @@ enum { LANES = 8 };
 #else
 enum { LANES = 4 };
 #endif
-
-// Enough independent chains to hide the latency, and few enough to stay in 16 registers.
-enum { CHAINS = 12, ROUNDS = 50000000, MOST_THREADS = 1024 };
 
 typedef float Floats __attribute__((vector_size(LANES * sizeof(float))));
 
@@ -44,20 +34,5 @@ static void *spin(void *result) {
 }
 
 int main(int count, char **words) {
-  long threads = count == 2 ? strtol(words[1], NULL, 10) : 0;
-  if (threads < 1 || threads > MOST_THREADS) {
-    fprintf(stderr, "usage: fma_peak THREADS\n");
-    return 2;
-  }
-  pthread_t workers[MOST_THREADS];
-  float results[MOST_THREADS] = {0};
-  double start = seconds();
-  for (int i = 0; i < threads; i++) {
-    workers[i] = start_pinned(i, spin, &results[i]);
-  }
-  for (int i = 0; i < threads; i++) {
-    pthread_join(workers[i], NULL);
-  }
-  printf("%.1f\n", 2.0 * LANES * CHAINS * ROUNDS * (double)threads / (seconds() - start) / 1e9);
-  return 0;
+  return print_peak(count, words, spin, LANES);
 }

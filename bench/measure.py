@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.harness.compiler import run
+from tests.harness.compiler import ROOT, run
 from tests.harness.machine import C_COMPILER
 from tests.harness.values import Array
 
@@ -79,7 +79,7 @@ def probe(source: Path, folder: Path, cpu: str, *arguments: int) -> float:
     """The figure that a small C program prints. It is compiled on first use."""
     program = folder / f"{source.stem}-{cpu}"
     if not program.exists():
-        flags = ["-O2", f"-march={cpu}", "-ffp-contract=fast", "-pthread"]
+        flags = ["-O2", f"-march={cpu}", "-ffp-contract=fast", "-pthread", f"-I{ROOT}"]
         run(C_COMPILER, *flags, source, "-o", program)
     return float(run(program, *arguments))
 
@@ -87,6 +87,11 @@ def probe(source: Path, folder: Path, cpu: str, *arguments: int) -> float:
 def fma_peak(folder: Path, threads: int, cpu: str = "native") -> float:
     """The GFLOP/s that the machine can do just now."""
     return probe(Path(__file__).with_name("fma_peak.c"), folder, cpu, threads)
+
+
+def int8_peak(folder: Path, threads: int, cpu: str = "native") -> float:
+    """The GOP/s that the machine can do just now on exact products of bytes."""
+    return probe(Path(__file__).with_name("int8_peak.c"), folder, cpu, threads)
 
 
 def describe_machine(threads: int) -> str:

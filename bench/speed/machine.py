@@ -40,7 +40,12 @@ def describe(settings: Settings, folder: Path) -> dict[str, Any]:
     limits = []
     for threads in settings.threads:
         with measure.on_cores(threads):
-            peak = max(measure.fma_peak(folder, threads, settings.cpu) for _ in range(TRIES))
-            limits.append((threads, peak, bandwidth(folder, threads)))
-    report.show(["threads", "FMA peak, GFLOP/s", "read bandwidth, GB/s"], limits)
+            peaks = [
+                max(peak(folder, threads, settings.cpu) for _ in range(TRIES))
+                for peak in (measure.fma_peak, measure.int8_peak)
+            ]
+            limits.append((threads, *peaks, bandwidth(folder, threads)))
+    report.show(
+        ["threads", "FMA peak, GFLOP/s", "int8 peak, GOP/s", "read bandwidth, GB/s"], limits
+    )
     return {"cpu": name, "versions": versions(), "flags": settings.snug_flags, "limits": limits}

@@ -13,6 +13,7 @@ PARTS = {
     "bounded": "models compiled with bounded dimensions beside those for the exact size",
     "decode": "GPT-2's tokens beside the memory's bandwidth, in f32 and int8",
     "products": "matrix products beside OpenBLAS",
+    "narrow": "products of i8 and of bf16 beside PyTorch",
     "small": "a tiny model's call and library, and MiniLM's time to its first result",
     "sharing": "the cost of busy cores and of too many threads, and an idle context's",
 }
