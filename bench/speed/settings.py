@@ -12,6 +12,8 @@ PARTS = {
     "models": "well-known networks beside ONNX Runtime, OpenVINO and torch.compile",
     "bounded": "models compiled with bounded dimensions beside those for the exact size",
     "decode": "GPT-2's tokens beside the memory's bandwidth, in f32 and int8",
+    "llama": "a Llama's prompt, tokens and memory beside llama.cpp and OpenVINO",
+    "divergence": "what quantised weights cost a Llama's probabilities, beside llama.cpp",
     "products": "matrix products beside OpenBLAS",
     "narrow": "products of i8 and of bf16 beside PyTorch",
     "small": "a tiny model's call and library, and MiniLM's time to its first result",
@@ -60,7 +62,7 @@ def new_parser(cores: int) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python3 -m bench.speed",
         description="Times Snug beside its peers, and prints Markdown tables.",
-        epilog="parts:\n" + "\n".join(f"  {name:10}{job}" for name, job in PARTS.items()),
+        epilog="parts:\n" + "\n".join(f"  {name:12}{job}" for name, job in PARTS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
@@ -75,7 +77,7 @@ def new_parser(cores: int) -> argparse.ArgumentParser:
     add("--exporter", choices=["dynamo", "torchscript"], default="dynamo", help="of Snug's files")
     add("--cpu", choices=["native", "x86-64-v3"], default="native", help="for every contender")
     add("--flags", type=shlex.split, default=[], help="more for snug, as --flags='--tile 64'")
-    add("--text", type=absolute, metavar="FILE", help="on which to measure GPT-2's perplexity")
+    add("--text", type=absolute, metavar="FILE", help="for the perplexity and the divergence")
     add("--json", type=absolute, metavar="FILE", help="for every sample")
     add("--chart", type=absolute, metavar="FILE.svg", help="for the ratios of `models`")
     add("--python", metavar="PATH", help="an environment that has the peers; nothing is installed")

@@ -20,7 +20,7 @@ from bench.speed.engines import Task
 
 def burst(task: Task, seconds: float) -> list[float]:
     """The times of the work, after a call that wakes the threads and fills the caches."""
-    task.call()
+    (task.warm_up or task.call)()
     times: list[float] = []
     end = time.perf_counter() + seconds
     while not times or time.perf_counter() < end:

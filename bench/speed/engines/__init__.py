@@ -20,6 +20,7 @@ class Task:
     call: Callable[[], object]
     outputs: Callable[[], Sequence[NDArray[Any]]]  # Makes a call, and gives its results in order.
     repeats: int = 1  # How many times one call does the work.
+    warm_up: Callable[[], object] | None = None  # What precedes a burst, if not a call.
 
 
 def aligned(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:

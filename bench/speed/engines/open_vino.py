@@ -14,15 +14,18 @@ modules["openvino_telemetry"] = None
 import openvino  # noqa: E402
 
 
-def load(threads: int, model: str, inputs: str) -> list[Task]:
-    settings = {
+def latency_settings(threads: int, precision: str = "f32") -> dict[str, object]:
+    return {
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": precision,
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": True,  # Or it may use fewer threads than the others.
         "CPU_DENORMALS_OPTIMIZATION": True,
     }
-    compiled = openvino.Core().compile_model(model, "CPU", settings)
+
+
+def load(threads: int, model: str, inputs: str) -> list[Task]:
+    compiled = openvino.Core().compile_model(model, "CPU", latency_settings(threads))
     request = compiled.create_infer_request()
     for name, array in read_inputs(inputs).items():
         request.get_tensor(name).data[...] = array

@@ -1,0 +1,88 @@
+"""Builds what each engine needs to run a Llama. All of it is kept for the next run."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+
+from bench.speed.llama_files import File, cached, checkpoint, draft_of, gguf_path, read_config
+from examples.llama import constants
+from tests.harness.compiler import ROOT, compiler_path
+from tests.harness.library import compile_library
+
+EXAMPLE = ROOT / "examples" / "llama" / "llama.snug"
+AVX2_BUILD = ["-DGGML_NATIVE=OFF", *(f"-DGGML_{part}=ON" for part in ("AVX2", "FMA", "F16C"))]
+# Importing OpenVINO sends a usage report, unless that package seems to be missing.
+OPTIMUM = (
+    "import sys; sys.modules['openvino_telemetry'] = None; "
+    "from optimum.commands.optimum_cli import main; main()"
+)
+
+
+def snug_library(model: Path, file: File, flags: Sequence[str]) -> Path:
+    """Only that of the newest compiler is kept."""
+    weights = gguf_path(file)
+    sources = b"".join(path.read_bytes() for path in (compiler_path(), EXAMPLE, model))
+    family = cached(f"snug-{hashlib.sha1(sources).hexdigest()[:12]}-{model.stem}")
+    for other in set(family.parent.glob(f"snug-*-{model.stem}")) - {family}:
+        shutil.rmtree(other)
+    folder = family / "_".join([file.name, *flags]).replace("/", "_")
+    if not folder.exists():
+        with draft_of(folder) as draft:
+            draft.mkdir(parents=True)
+            options = ["--weights", str(weights), *constants.options(weights), *flags]
+            compile_library(model, draft / "model", *options)
+    return folder / "libmodel.so"
+
+
+def ggml_version() -> str:
+    return metadata.version("llama-cpp-python")
+
+
+def ggml_variables(cpu: str) -> dict[str, str]:
+    """pip builds llama.cpp for this very CPU, so for AVX2 alone it is built again."""
+    if cpu == "native":
+        return {}
+    folder = cached(f"llama.cpp-{ggml_version()}-{cpu}")
+    if not folder.exists():
+        with draft_of(folder) as draft:
+            pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-cache-dir"]
+            words = ["--no-binary", "llama-cpp-python", f"llama-cpp-python=={ggml_version()}"]
+            variables = {**os.environ, "CMAKE_ARGS": " ".join(AVX2_BUILD)}
+            subprocess.run([*pip, *words, "--target", str(draft)], env=variables, check=True)
+    return {"LLAMA_CPP_LIB_PATH": str(folder / "llama_cpp" / "lib")}
+
+
+def exporter() -> Path:
+    """A Python that has Optimum. That needs older packages than the peers, so it gets an
+    environment of its own, which borrows the rest from this one."""
+    folder = cached("exporter")
+    python = folder / "bin" / "python"
+    if not python.with_name("optimum-cli").exists():
+        venv.create(folder, with_pip=True)
+        packages = Path(sysconfig.get_path("purelib", vars={"base": folder}))
+        (packages / "peers.pth").write_text(sysconfig.get_path("purelib"))
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "optimum-intel"], check=True)
+    return python
+
+
+def open_vino_model(shape: str) -> Path:
+    """Every layer has symmetric int4 weights, in groups of 128 where those fit."""
+    folder = cached(f"{shape}-openvino-int4")
+    if not folder.exists():
+        source = checkpoint(shape)
+        group = 64 if read_config(source)["hidden_size"] % 128 else 128
+        words = ["export", "openvino", "--model", source, "--task", "text-generation-with-past"]
+        words += ["--weight-format", "int4", "--sym", "--ratio", "1", "--group-size", str(group)]
+        with draft_of(folder) as draft:
+            command = [exporter(), "-c", OPTIMUM, *words, "--disable-convert-tokenizer", draft]
+            subprocess.run(list(map(str, command)), stdout=sys.stderr, check=True)
+    return folder / "openvino_model.xml"
