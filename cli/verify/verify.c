@@ -99,11 +99,11 @@ static void print_verdict(const char *stage, const CallOutcome *expected, Compar
   fflush(stdout);
 }
 
-// The user asked for lower precision, so the error of that pass is only reported. Its results are
-// the reference for the later stages.
-static void report_rounding(Context *context, const CallOutcome *exact,
+// The user or the model asked for lower precision, so the error of such a pass is only reported.
+// Its results are the reference for the later stages.
+static void report_rounding(Context *context, const char *pass, const CallOutcome *exact,
                             const CallOutcome *rounded) {
-  printf("  %-10s as asked, with these errors as shares of each result's size:\n", "precision");
+  printf("  %-10s as asked, with these errors as shares of each result's size:\n", pass);
   for (int i = 0; !exact->failure && !rounded->failure && i < exact->results.count; i++) {
     printf("    %s\n",
            result_error_text(context, &exact->results.items[i], &rounded->results.items[i]));
@@ -122,8 +122,8 @@ static void verify_passes(const Verification *verification, const TrialCall *tri
     if (function != previous) {
       CallOutcome found = trial_interpret(trial, stage.module);
       previous = function;
-      if (strcmp(stage.pass, "precision") == 0) {
-        report_rounding(context, expected, &found);
+      if (strcmp(stage.pass, "precision") == 0 || strcmp(stage.pass, "qdq") == 0) {
+        report_rounding(context, stage.pass, expected, &found);
         *source = function;
         *expected = found;
         comparison = (Comparison){0};

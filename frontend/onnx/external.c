@@ -123,7 +123,7 @@ static bool read_extent(int file, int64_t offset, int64_t bytes, void *destinati
 }
 
 void onnx_read_external(const OnnxModel *model, const OnnxValue *value, void *destination) {
-  int64_t bytes = snug_shape_bytes(&value->constant->shape, value->constant->element);
+  int64_t bytes = onnx_file_bytes(value->constant);
   int64_t offset = number_setting(model, value, "offset", 0);
   int64_t length = number_setting(model, value, "length", bytes);
   if (length != bytes) {

@@ -6,6 +6,7 @@
 #include "frontend/onnx/onnx.h"
 #include "frontend/schema.pb-c.h"
 #include "frontend/syntax/syntax.h"
+#include "ir/tensor.h"
 #include "support/map.h"
 #include "support/text.h"
 
@@ -30,6 +31,8 @@ typedef struct OnnxTensor {
   SnugShape shape;
   const TensorProto *proto; // Null if the elements are in `data`.
   const void *data;
+  int bits;                        // 2 or 4 if the file packs the elements, and otherwise 0.
+  const struct OnnxBlocks *blocks; // If it is not null, the elements are made from other tensors.
 } OnnxTensor;
 
 typedef struct OnnxValue {
@@ -37,11 +40,13 @@ typedef struct OnnxValue {
   const OnnxTensor *constant;
   OnnxNode *node; // The node that computes it, or whose sub-graph takes it as an input.
   int from_end;   // Its place among those outputs or inputs; the last is 1.
+  int bits;       // Of an input whose type in the file has 2 or 4, and otherwise 0.
   bool is_parameter;
   bool is_used;
   bool must_be_known;
   bool is_guard;
   bool is_exponent;    // Of a Pow, which is much faster for some literals.
+  bool is_zero_point;  // Of a quantised operator, which saves work on one that it knows.
   bool is_initializer; // These two say that its `constant` has a name in the file.
   bool is_constant_node;
   bool is_learnt; // It counts as a weight, however small it is.
@@ -138,13 +143,21 @@ void onnx_drop_pages(const OnnxModel *model);
 
 // tensors.c
 
-// Returns null for a type that Snug has, and else a phrase that names it.
+// Returns null for a type that Snug has, and else a phrase that names it. Integers of 2 and 4 bits
+// are held in i8 and u8.
 const char *onnx_element(Context *context, int64_t data_type, Element *element);
+
+// 2 or 4 for such integers, and 0 for any other type.
+int onnx_type_bits(int64_t data_type);
 
 // Checks the shape and the number of elements, unless those are in another file.
 const OnnxTensor *onnx_tensor(const OnnxModel *model, const char *name, const TensorProto *proto);
+int64_t onnx_file_bytes(const OnnxTensor *tensor);
 void onnx_locate_tensor(const OnnxModel *model, const OnnxValue *value);
 void onnx_read_tensor(const OnnxModel *model, const OnnxValue *value, void *destination);
+
+// Whether the constant is a vector of 8-bit integers that are all the same, as zero points are.
+bool onnx_is_uniform(const OnnxModel *model, const OnnxValue *value, Scalar *element);
 
 // external.c
 
@@ -157,6 +170,18 @@ void onnx_read_external(const OnnxModel *model, const OnnxValue *value, void *de
 Map onnx_operators(Context *context);
 const OnnxOperator *onnx_find_operator(Context *context, const Map *operators, const char *name,
                                        int64_t opset);
+
+// The attribute of that name, or null.
+const OnnxAttribute *onnx_attribute(const OnnxNode *node, const char *name);
+
+// The value of an integer attribute.
+int64_t onnx_integer(const OnnxNode *node, const char *name, int64_t otherwise);
+
+// The bits of the integers that a value holds, if the file's type has 2 or 4. Otherwise 0.
+int onnx_value_bits(const OnnxValue *value);
+
+// The same for the codes of a quantised operator: those that it takes, or else those that it gives.
+int onnx_code_bits(const OnnxNode *node);
 
 // The position of an operator's parameter, or -1.
 int onnx_parameter(const OnnxOperator *op, const char *name);
@@ -183,7 +208,18 @@ void onnx_resolve(OnnxModel *model);
 // Sets `is_used` and `must_be_known`.
 void onnx_trace(OnnxModel *model);
 
+// By the name of its function in the library.
 bool onnx_is_operator(const OnnxNode *node, const char *name);
+
+// blocks.c
+
+// Replaces the constant operands of block-quantised operators by tensors in Snug's own blocks.
+void onnx_find_blocks(OnnxModel *model);
+
+// These three take such a tensor. The expression gives the floats that its words stand for.
+const char *onnx_blocks_expression(Context *context, const OnnxTensor *tensor, const char *words);
+void onnx_locate_blocks(const OnnxModel *model, const OnnxTensor *tensor);
+void onnx_encode_blocks(const OnnxModel *model, const OnnxTensor *tensor, uint32_t *words);
 
 // guards.c
 

@@ -25,6 +25,8 @@ static void add_ports(OnnxModel *model) {
                               .has_default = value->constant != NULL};
     port->proto = model->proto->graph->input[value_at];
     port->value = value;
+    const TypeProto *type = port->proto->type;
+    value->bits = type && type->tensor ? onnx_type_bits(type->tensor->elem_type) : 0;
     PUSH(model->context, model->ports, port);
   }
 }
@@ -55,6 +57,7 @@ OnnxInputs onnx_inputs(const OnnxModel *model) {
 
 const Source *onnx_translate(OnnxModel *model, const OnnxOptions *options) {
   onnx_settle_inputs(model, options);
+  onnx_find_blocks(model);
   const char *text = onnx_write_source(model, options);
   Source *source = NEW(model->context, Source);
   *source = (Source){.path = model->path, .text = text, .length = strlen(text)};

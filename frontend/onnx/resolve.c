@@ -217,9 +217,9 @@ static OnnxValue *constant_of_attribute(Resolver *resolver, const char *name,
   } else if (proto->type == ATTRIBUTE_INT) {
     *tensor = (OnnxTensor){.element = SNUG_I64, .data = &proto->i};
   } else if (proto->type == ATTRIBUTE_FLOATS) {
-    *tensor = (OnnxTensor){NULL, SNUG_F32, {1, {(int64_t)proto->n_floats}}, NULL, proto->floats};
+    *tensor = (OnnxTensor){NULL, SNUG_F32, {1, {(int64_t)proto->n_floats}}, .data = proto->floats};
   } else if (proto->type == ATTRIBUTE_INTS) {
-    *tensor = (OnnxTensor){NULL, SNUG_I64, {1, {(int64_t)proto->n_ints}}, NULL, proto->ints};
+    *tensor = (OnnxTensor){NULL, SNUG_I64, {1, {(int64_t)proto->n_ints}}, .data = proto->ints};
   } else {
     tensor->unsupported =
         proto->type == ATTRIBUTE_SPARSE_TENSOR ? "sparse tensors" : "the element type string";
@@ -273,6 +273,9 @@ static void resolve_operator(Resolver *resolver, Frame *frame, const NodeProto *
     if (node->opset < 1) {
       onnx_fail(resolver->model, "it names no opset for its operators, so it may be truncated");
     }
+  } else if (strcmp(proto->domain, "com.microsoft") == 0) {
+    const char *name = string_format(context, "Microsoft%s", proto->op_type);
+    node->op = onnx_find_operator(context, &resolver->operators, name, node->opset);
   }
   for (size_t i = 0; i < proto->n_input; i++) {
     PUSH(context, node->inputs, find(resolver, frame, proto->input[i], proto));

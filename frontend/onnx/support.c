@@ -16,6 +16,8 @@ typedef struct SupportCheck {
   Map gaps_by_what;
 } SupportCheck;
 
+static const char casts_below_a_byte[] = "a cast to integers of 2 or 4 bits";
+
 // `what` is null if nothing is lacking.
 static void note(SupportCheck *check, const char *what, const char *place) {
   if (!what) {
@@ -57,11 +59,17 @@ static const char *gap_in_attribute(Context *context, const OnnxNode *node,
                                     const OnnxAttribute *attribute) {
   const char *name = attribute->name;
   const AttributeProto *proto = attribute->proto;
-  bool is_ours = strcmp(name, "opset") == 0 || strcmp(name, "outputs") == 0;
+  bool is_ours =
+      (strcmp(name, "opset") == 0 && !onnx_is_operator(node, "MicrosoftQLinearSoftmax")) ||
+      strcmp(name, "outputs") == 0 || strcmp(name, "type_bits") == 0;
   bool is_plain = proto->type >= ATTRIBUTE_FLOAT && proto->type <= ATTRIBUTE_STRINGS;
   if (is_ours || !is_plain || onnx_parameter(node->op, name) < 0) {
     return string_format(context, "the attribute %s of %s", onnx_escape(context, name),
                          node->proto->op_type);
+  }
+  if (onnx_names_element(attribute) && onnx_type_bits(proto->i) &&
+      !onnx_is_operator(node, "QuantizeLinear")) {
+    return casts_below_a_byte;
   }
   Element element = SNUG_F32;
   return onnx_names_element(attribute) && proto->i ? onnx_element(context, proto->i, &element)
@@ -80,6 +88,10 @@ static void survey_graph(SupportCheck *check, const OnnxGraph *graph) {
       const char *name = string_format(context, "%s%s%s", proto->domain, *proto->domain ? "." : "",
                                        proto->op_type);
       note(check, string_format(context, "the operator %s", onnx_escape(context, name)), place);
+    }
+    if ((onnx_is_operator(node, "CastLike") || onnx_is_operator(node, "BitCast")) &&
+        node->inputs.count > 0 && onnx_value_bits(LAST(node->inputs))) {
+      note(check, casts_below_a_byte, place);
     }
     FOR_EACH (attribute, node->attributes) {
       note(check, node->op ? gap_in_attribute(context, node, &attribute) : NULL, place);

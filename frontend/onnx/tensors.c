@@ -9,6 +9,14 @@
 
 enum { FLOAT_DATA = 4, INT32_DATA, INT64_DATA = 7, RAW_DATA = 9, DOUBLE_DATA, UINT64_DATA };
 enum { LOCATION_EXTERNAL = 1, PIECE_BYTES = 16 << 20 };
+enum { TYPE_UINT4 = 21, TYPE_INT4, TYPE_UINT2 = 25, TYPE_INT2 };
+
+int onnx_type_bits(int64_t data_type) {
+  if (data_type == TYPE_UINT4 || data_type == TYPE_INT4) {
+    return 4;
+  }
+  return data_type == TYPE_UINT2 || data_type == TYPE_INT2 ? 2 : 0;
+}
 
 const char *onnx_element(Context *context, int64_t data_type, Element *element) {
   static const int numbers[SNUG_ELEMENT_COUNT] = {
@@ -19,9 +27,12 @@ const char *onnx_element(Context *context, int64_t data_type, Element *element) 
   static const char *const others[] = {
       [0] = "undefined",     [8] = "string",          [14] = "complex64",  [15] = "complex128",
       [17] = "float8e4m3fn", [18] = "float8e4m3fnuz", [19] = "float8e5m2", [20] = "float8e5m2fnuz",
-      [21] = "uint4",        [22] = "int4",           [23] = "float4e2m1", [24] = "float8e8m0",
-      [25] = "uint2",        [26] = "int2",
+      [23] = "float4e2m1",   [24] = "float8e8m0",
   };
+  if (onnx_type_bits(data_type)) {
+    *element = data_type == TYPE_INT4 || data_type == TYPE_INT2 ? SNUG_I8 : SNUG_U8;
+    return NULL;
+  }
   for (int i = 0; i < COUNT_OF(numbers); i++) {
     if (numbers[i] == data_type) {
       *element = (Element)i;
@@ -73,10 +84,14 @@ static void put_varints(TensorDecoder *decoder, WireSpan rest, Element element) 
   }
 }
 
+int64_t onnx_file_bytes(const OnnxTensor *tensor) {
+  int64_t bytes = snug_shape_bytes(&tensor->shape, tensor->element);
+  return tensor->bits ? size_ceil_divide(bytes, 8 / tensor->bits) : bytes;
+}
+
 static void decode(const OnnxModel *model, const char *name, const OnnxTensor *tensor,
                    void *destination) {
-  TensorDecoder decoder = {model, destination, snug_shape_bytes(&tensor->shape, tensor->element),
-                           0};
+  TensorDecoder decoder = {model, destination, onnx_file_bytes(tensor), 0};
   uint32_t typed = typed_field(tensor->element);
   WireSpan rest = {model->bytes + tensor->proto->start, model->bytes + tensor->proto->end};
   WireField field;
@@ -104,6 +119,7 @@ const OnnxTensor *onnx_tensor(const OnnxModel *model, const char *name, const Te
   Context *context = model->context;
   OnnxTensor *tensor = NEW(context, OnnxTensor);
   tensor->proto = proto;
+  tensor->bits = onnx_type_bits(proto->data_type);
   tensor->unsupported = onnx_element(context, proto->data_type, &tensor->element);
   if (proto->n_dims > MAX_RANK) {
     tensor->unsupported = string_format(context, "tensors of more than %d axes", MAX_RANK);
@@ -128,22 +144,56 @@ const OnnxTensor *onnx_tensor(const OnnxModel *model, const char *name, const Te
 }
 
 void onnx_locate_tensor(const OnnxModel *model, const OnnxValue *value) {
-  if (is_external(value->constant)) {
+  if (value->constant->blocks) {
+    onnx_locate_blocks(model, value->constant);
+  } else if (is_external(value->constant)) {
     onnx_read_external(model, value, NULL);
+  }
+}
+
+// Gives each element a byte, in place, and so from the last to the first.
+static void unpack(const OnnxTensor *tensor, uint8_t *bytes) {
+  int bits = tensor->bits;
+  int sign = tensor->element == SNUG_I8 ? 1 << (bits - 1) : 0;
+  for (int64_t i = snug_shape_count(&tensor->shape) - 1; i >= 0; i--) {
+    int code = bytes[i * bits / 8] >> (i * bits % 8) & ((1 << bits) - 1);
+    bytes[i] = (uint8_t)((code ^ sign) - sign);
   }
 }
 
 void onnx_read_tensor(const OnnxModel *model, const OnnxValue *value, void *destination) {
   const OnnxTensor *tensor = value->constant;
   int64_t bytes = snug_shape_bytes(&tensor->shape, tensor->element);
-  if (is_external(tensor)) {
+  if (tensor->blocks) {
+    onnx_encode_blocks(model, tensor, destination);
+  } else if (is_external(tensor)) {
     onnx_read_external(model, value, destination);
   } else if (tensor->proto) {
     decode(model, value->name, tensor, destination);
   } else if (bytes > 0) {
     memcpy(destination, tensor->data, (size_t)bytes);
   }
+  if (tensor->proto && tensor->bits) {
+    unpack(tensor, destination);
+  }
   for (int64_t i = 0; tensor->element == SNUG_BOOL && i < bytes; i++) {
     ((uint8_t *)destination)[i] = ((uint8_t *)destination)[i] != 0;
   }
+}
+
+// External data may be absent where only a plan is wanted.
+bool onnx_is_uniform(const OnnxModel *model, const OnnxValue *value, Scalar *element) {
+  const OnnxTensor *tensor = value->constant;
+  int64_t count = snug_shape_count(&tensor->shape);
+  if ((tensor->element != SNUG_I8 && tensor->element != SNUG_U8) || tensor->shape.rank != 1 ||
+      count < 2 || is_external(tensor)) {
+    return false;
+  }
+  Context *scratch = context_child(model->context);
+  uint8_t *bytes = NEW_ARRAY(scratch, uint8_t, count);
+  onnx_read_tensor(model, value, bytes);
+  *element = scalar_load(tensor->element, bytes, 0);
+  bool is_uniform = memcmp(bytes, bytes + 1, (size_t)count - 1) == 0;
+  context_release(scratch);
+  return is_uniform;
 }

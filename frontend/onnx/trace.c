@@ -25,7 +25,7 @@ static void know(Tracer *tracer, OnnxValue *value) {
 }
 
 bool onnx_is_operator(const OnnxNode *node, const char *name) {
-  return strcmp(node->proto->op_type, name) == 0;
+  return strcmp(node->op ? node->op->function->text : node->proto->op_type, name) == 0;
 }
 
 // Its inputs are the count, the condition and the carried values; further outputs are stacked.
@@ -34,10 +34,21 @@ static bool is_stacking_loop(const OnnxNode *node) {
          node->outputs.count > node->inputs.count - 2;
 }
 
+// The library's parameters say so by their names.
+static bool takes_zero_point(const OnnxNode *node, int position) {
+  const Syntax *function = node->op ? node->op->function : NULL;
+  const Syntax *parameter =
+      function && position < function->items.count ? function->items.items[position] : NULL;
+  return parameter && parameter->kind == SYNTAX_LABEL && strstr(parameter->text, "zero_point");
+}
+
 static void use_node(Tracer *tracer, OnnxNode *node) {
   node->is_used = true;
   FOR_EACH (input, node->inputs) {
     use(tracer, input);
+    if (input && takes_zero_point(node, input_at)) {
+      input->is_zero_point = true;
+    }
   }
   if (onnx_is_operator(node, "Pow") && node->inputs.count > 1 && node->inputs.items[1]) {
     node->inputs.items[1]->is_exponent = true;

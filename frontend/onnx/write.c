@@ -83,10 +83,13 @@ static void write_dims(SourceWriter *writer) {
 
 // The library computes with literals at compile time, and cannot with weights. A given value that
 // decides a shape is always in the source, which is what tells cached executables apart.
-static bool is_literal(const OnnxValue *value) {
+static bool is_literal(const OnnxModel *model, const OnnxValue *value) {
   const OnnxTensor *tensor = value->constant;
-  if (value->next_output) {
+  if (value->next_output || tensor->blocks) {
     return false;
+  }
+  if (value->is_zero_point && onnx_is_uniform(model, value, &(Scalar){0})) {
+    return true;
   }
   bool is_learnt = value->is_learnt && !value->is_exponent;
   int64_t longest = snug_element_is_float(tensor->element) ? !is_learnt : LONGEST_INTEGERS;
@@ -98,6 +101,14 @@ static bool is_literal(const OnnxValue *value) {
 
 static void write_literal(SourceWriter *writer, OnnxValue *value) {
   Context *context = writer->context;
+  const OnnxTensor *tensor = value->constant;
+  Scalar element;
+  if (value->is_zero_point && onnx_is_uniform(writer->model, value, &element)) {
+    value->spelling =
+        string_format(context, "full(%s, %" PRId64 ", %s)", snug_shape_text(&tensor->shape).text,
+                      element.integer, snug_element_name(tensor->element));
+    return;
+  }
   Words pieces = onnx_literal(writer->model, value);
   if (snug_shape_count(&value->constant->shape) <= LONGEST_INLINE) {
     value->spelling = joined(context, pieces);
@@ -141,6 +152,9 @@ static void write_weight(SourceWriter *writer, OnnxValue *value) {
     text_format(&writer->text, " from%s%s", fits ? " " : "\n    ", quoted);
   }
   text_append(&writer->text, "\n");
+  if (value->constant->blocks) {
+    value->spelling = onnx_blocks_expression(context, value->constant, value->spelling);
+  }
 }
 
 static void take_replacement(Context *context, OnnxValue *value, const OnnxOptions *options) {
@@ -150,14 +164,15 @@ static void take_replacement(Context *context, OnnxValue *value, const OnnxOptio
   const void *data =
       is_named && options->replacement ? options->replacement(options->owner, &wanted) : NULL;
   if (data) {
-    OnnxTensor replaced = {.element = tensor->element, .shape = tensor->shape, .data = data};
+    OnnxTensor replaced = {
+        .element = tensor->element, .shape = tensor->shape, .data = data, .bits = tensor->bits};
     value->constant = COPY_ARRAY(context, OnnxTensor, &replaced, 1);
   }
 }
 
 static void write_constants(SourceWriter *writer, const OnnxOptions *options) {
   FOR_EACH (value, writer->model->constants) {
-    if (value->is_used && value->constant && is_literal(value)) {
+    if (value->is_used && value->constant && is_literal(writer->model, value)) {
       take_replacement(writer->context, value, options);
     }
   }
@@ -165,7 +180,7 @@ static void write_constants(SourceWriter *writer, const OnnxOptions *options) {
   SourceWriter part = {writer->model, writer->context, text_new(writer->context), 0};
   FOR_EACH (value, writer->model->constants) {
     if (value->is_used && value->constant) {
-      (is_literal(value) ? write_literal : write_weight)(&part, value);
+      (is_literal(writer->model, value) ? write_literal : write_weight)(&part, value);
     }
   }
   text_format(&writer->text, "%s%s", part.text.length ? "\n" : "", text_string(&part.text));
@@ -251,7 +266,11 @@ static Words arguments_of(SourceWriter *writer, const OnnxNode *node, int output
   if (onnx_parameter(node->op, "outputs") >= 0) {
     PUSH(context, words, string_format(context, "outputs = %d", output_count));
   }
-  if (onnx_parameter(node->op, "opset") >= 0) {
+  int bits = onnx_parameter(node->op, "type_bits") >= 0 ? onnx_code_bits(node) : 0;
+  if (bits) {
+    PUSH(context, words, string_format(context, "type_bits = %d", bits));
+  }
+  if (onnx_parameter(node->op, "opset") >= 0 && !onnx_attribute(node, "opset")) {
     PUSH(context, words, string_format(context, "opset = %" PRId64, node->opset));
   }
   return words;
@@ -260,7 +279,7 @@ static Words arguments_of(SourceWriter *writer, const OnnxNode *node, int output
 // An operator with sub-graphs gives a list of all that they give, however few.
 static void write_node(SourceWriter *writer, const OnnxNode *node) {
   Context *context = writer->context;
-  const char *op = node->proto->op_type;
+  const char *op = node->op->function->text;
   OnnxValues outputs = node->outputs;
   while (!node->has_graphs && !LAST(outputs)) {
     outputs.count--;

@@ -254,6 +254,28 @@ Shape matrix_any_index(DimTable *dims, Shape shape) {
   return shape_new(dims, index, shape.rank);
 }
 
+Value *build_without_uniform_axes(Builder *builder, Value *value, uint32_t axes) {
+  Shape shape = value->type.shape;
+  const Dim *zero = dim_constant(builder->dims, 0);
+  const Dim *starts[MAX_RANK];
+  Shape index = matrix_any_index(builder->dims, shape);
+  Shape first = index;
+  for (int axis = 0; axis < shape.rank; axis++) {
+    if (shape.dims[axis]->high < 1 || (axes >> axis & 1 && shape.dims[axis]->low < 1)) {
+      return NULL;
+    }
+    starts[axis] = zero;
+    first = axes >> axis & 1 ? shape_with(first, axis, zero) : first;
+  }
+  if (!shape_equal(index_under_views(builder->module, value, index),
+                   index_under_views(builder->module, value, first))) {
+    return NULL;
+  }
+  return build_reshape(builder,
+                       build_slice(builder, value, shape_with_ones(shape, axes), starts, NULL),
+                       shape_of_axes(builder->dims, shape, ~axes));
+}
+
 Layout matrix_panel_layout(const ProductKernel *kernel, Shape right, int batch_rank,
                            int depth_rank) {
   int64_t columns = shape_bound(shape_part(right, batch_rank + depth_rank, right.rank));

@@ -54,6 +54,9 @@ bool matrix_suits_left(Module *module, const ProductKernel *kernel, Value *left,
 // An index that stands for every element of a shape.
 Shape matrix_any_index(DimTable *dims, Shape shape);
 
+// The value without those axes, if its views give the same elements all along them. Otherwise null.
+Value *build_without_uniform_axes(Builder *builder, Value *value, uint32_t axes);
+
 // The layout in which a kernel that packs reads the right operand of a contraction.
 Layout matrix_panel_layout(const ProductKernel *kernel, Shape right, int batch_rank,
                            int depth_rank);

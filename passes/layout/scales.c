@@ -44,29 +44,6 @@ static ScaledOperand take_apart(Builder *builder, const Value *value) {
                          value_with_root(builder, value, scales)};
 }
 
-// The value without those axes, if its views give the same elements all along them. Otherwise null.
-static Value *without_uniform_axes(Builder *builder, Value *value, uint32_t axes) {
-  Shape shape = value->type.shape;
-  const Dim *zero = dim_constant(builder->dims, 0);
-  const Dim *starts[MAX_RANK];
-  Shape index = matrix_any_index(builder->dims, shape);
-  Shape first = index;
-  for (int axis = 0; axis < shape.rank; axis++) {
-    if (shape.dims[axis]->high < 1 || (axes >> axis & 1 && shape.dims[axis]->low < 1)) {
-      return NULL;
-    }
-    starts[axis] = zero;
-    first = axes >> axis & 1 ? shape_with(first, axis, zero) : first;
-  }
-  if (!shape_equal(index_under_views(builder->module, value, index),
-                   index_under_views(builder->module, value, first))) {
-    return NULL;
-  }
-  return build_reshape(builder,
-                       build_slice(builder, value, shape_with_ones(shape, axes), starts, NULL),
-                       shape_of_axes(builder->dims, shape, ~axes));
-}
-
 static Value *scaled_by(Builder *builder, const Op *op, Value *x, Value *scales, uint32_t lacking) {
   return build_binary(builder, op, x, build_spread(builder, scales, x->type.shape, lacking));
 }
@@ -89,13 +66,13 @@ static Value *build_product(Builder *builder, const Node *node, Value **operands
   const uint32_t kept[] = {axes_from(batch, rows), axes_from(batch + depth, shape.columns.rank)};
   const uint32_t placed[] = {kept[0], axes_from(batch + rows, shape.columns.rank)};
   ScaledOperand scaled = take_apart(builder, operands[side]);
-  Value *scales = without_uniform_axes(builder, scaled.scales, summed[side]);
+  Value *scales = build_without_uniform_axes(builder, scaled.scales, summed[side]);
   if (scales) {
     operands[side] = scaled.levels;
     return scaled_by(builder, scaled.op, build_product(builder, node, operands, side - 1), scales,
                      placed[!side]);
   }
-  scales = without_uniform_axes(builder, scaled.scales, kept[side]);
+  scales = build_without_uniform_axes(builder, scaled.scales, kept[side]);
   bool is_larger = value_bytes(operands[side]) > value_bytes(operands[!side]);
   if (scales && (side == 1 || is_larger) && !value_is_widened(operands[!side])) {
     operands[side] = scaled.levels;

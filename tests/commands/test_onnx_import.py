@@ -267,7 +267,7 @@ def test_all_that_is_unsupported_is_listed_at_once(snug):
         '  the operator Mystery, in the Mystery node "first" and 1 more',
         '  the operator com.example.Relu, in the Relu node that gives "c"',
         '  the attribute sharpness of Relu, in the Relu node that gives "d"',
-        '  the element type int4, in the Cast node that gives "y"',
+        '  a cast to integers of 2 or 4 bits, in the Cast node that gives "y"',
         '  the element type string, in the input "x"',
         '  sequences, in the input "s"',
     ]

@@ -20,6 +20,8 @@ from tests.harness.values import Array
 # The least relative tolerance that the package's own runner gives that type.
 BFLOAT16_TOLERANCE = 2**-6
 
+CARRIERS = {"bfloat16": "f4", "int4": "i1", "int2": "i1", "uint4": "u1", "uint2": "u1"}
+
 RANDOM_OPERATORS = {"Bernoulli", "RandomUniformLike"}
 
 
@@ -39,11 +41,14 @@ def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
 
 
 def as_array(value: object) -> Array:
-    """NumPy's files have no bfloat16, so float32 carries those values, as it does for Snug."""
+    """NumPy's files have no bfloat16, so float32 carries those values, as it does for Snug.
+
+    Integers of 2 and 4 bits take a byte each.
+    """
     if isinstance(value, onnx.TensorProto):
         value = numpy_helper.to_array(value)
     array = np.asarray(value)
-    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+    return array.astype(CARRIERS.get(array.dtype.name, array.dtype), copy=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from tests.onnx.suites import SUITES
 LIST = ROOT / "tests" / "onnx" / "passing.txt"
 PAGE = ROOT / "docs" / "operators.md"
 PREFACE = ROOT / "tests" / "onnx" / "preface.md"
+MICROSOFT = "Microsoft"
 
 
 def read_list() -> set[str]:
@@ -31,6 +32,11 @@ def implemented() -> set[str]:
     return {"Constant", *re.findall(r"^fn ([A-Z]\w*)\(", "\n".join(sources), re.MULTILINE)}
 
 
+def contributed() -> set[str]:
+    """Those of them that stand for operators of the domain com.microsoft."""
+    return {name for name in implemented() if name.startswith(MICROSOFT)}
+
+
 def row(title: str, cases: Sequence[Case], passing: set[str]) -> str:
     return f"| {title} | {sum(case.name in passing for case in cases):,} | {len(cases):,} |"
 
@@ -41,11 +47,13 @@ def page(cases: Sequence[Case], passing: set[str]) -> str:
     suites = [row(name, [c for c in cases if c.suite == name], passing) for name in SUITES]
     operators = [
         row(name, [case for case in alone if case.model.graph.node[0].op_type == name], passing)
-        for name in sorted(implemented())
+        for name in sorted(implemented() - contributed())
     ]
+    microsoft = sorted(name.removeprefix(MICROSOFT) for name in contributed())
     return PREFACE.read_text().format(
         version=onnx.__version__,
         suites="\n".join(suites),
         operators="\n".join(operators),
+        microsoft=textwrap.fill(", ".join(microsoft) + ".", 100),
         missing=textwrap.fill(", ".join(sorted(standard - implemented())) + ".", 100),
     )
