@@ -26,21 +26,23 @@ static bool is_blocks(const StoredForm *form) {
   return form->type.element == SNUG_U32;
 }
 
-static StoredForm block_form(DimTable *dims, Shape shape, const StoredTensor *source) {
-  SnugBlockFormat format = snug_file_block_format(source->file, source->tensor);
-  int last = shape.rank - 1;
-  const Dim *row[] = {dim_constant(dims, shape.dims[last]->constant / format.length),
-                      dim_constant(dims, snug_block_words(&format))};
-  Shape stored = shape_join(dims, shape_part(shape, 0, last), (Shape){COUNT_OF(row), row});
-  return (StoredForm){{SNUG_U32, stored}, format};
+static StoredForm block_form(DimTable *dims, const SnugShape *words, const StoredTensor *source) {
+  const Dim *axes[MAX_RANK];
+  for (int axis = 0; axis < words->rank; axis++) {
+    axes[axis] = dim_constant(dims, words->axes[axis]);
+  }
+  return (StoredForm){{SNUG_U32, shape_new(dims, axes, words->rank)},
+                      snug_file_block_format(source->file, source->tensor)};
 }
 
 // False if the tensor has no smaller form than the declared one.
 static bool find_form(DimTable *dims, const Global *global, const StoredTensor *source,
                       const PipelineOptions *options, StoredForm *form) {
   Shape shape = global->type.shape;
-  if (source->tensor->is_quantized && shape_bound(shape) > 0 && shape.rank < MAX_RANK) {
-    *form = block_form(dims, shape, source);
+  SnugShape words;
+  if (snug_element_is_float(global->type.element) &&
+      snug_file_block_shape(source->file, source->tensor, &words)) {
+    *form = block_form(dims, &words, source);
     return true;
   }
   *form = (StoredForm){.type = {source->tensor->element, shape}};

@@ -48,6 +48,15 @@ static void check_suits(Context *context, const SnugFile *file, const SnugFileTe
   }
 }
 
+// Whether the global takes the words of a quantised tensor's blocks. It has been given that form,
+// or is declared so, as in a dump of the graph.
+static bool takes_blocks(const SnugFile *file, const SnugFileTensor *tensor, const Global *global) {
+  SnugShape wanted = global_shape(global);
+  SnugShape words;
+  return global->type.element == SNUG_U32 && snug_file_block_shape(file, tensor, &words) &&
+         snug_shape_equal(&words, &wanted);
+}
+
 void tensor_file_check(Context *context, const SnugFile *file, const SnugFileTensor *tensor,
                        const Global *global) {
   SnugTensor declared = {global->name, global->type.element, global_shape(global), NULL};
@@ -134,7 +143,9 @@ static Globals find_tensors(Weights *weights, Module *module) {
         is_sought ? find_tensor(checkpoint, global, aliases_of(weights, global, weight_count))
                   : NULL;
     if (stored) {
-      tensor_file_check(context, stored->file, stored->tensor, global);
+      if (!takes_blocks(stored->file, stored->tensor, global)) {
+        tensor_file_check(context, stored->file, stored->tensor, global);
+      }
       map_put_string(context, &weights->tensors, global->name, stored);
     }
     if (stored || global->file_name) {
@@ -290,12 +301,12 @@ static void invent(const Global *global, uint64_t seed, void *destination) {
   }
 }
 
-// No model can declare a quantised tensor as integers, so those are the words of its blocks.
-static bool read_stored(const StoredTensor *stored, Element element, void *destination,
+static bool read_stored(const StoredTensor *stored, const Global *global, void *destination,
                         SnugIoError *error) {
-  return stored->tensor->is_quantized && element == SNUG_U32
+  return takes_blocks(stored->file, stored->tensor, global)
              ? snug_file_read_blocks(stored->file, stored->tensor, destination, error)
-             : snug_file_read(stored->file, stored->tensor, element, destination, error);
+             : snug_file_read(stored->file, stored->tensor, global->type.element, destination,
+                              error);
 }
 
 void weights_read(const Weights *weights, const Global *global, void *destination) {
@@ -305,7 +316,7 @@ void weights_read(const Weights *weights, const Global *global, void *destinatio
     onnx_read_weight(weights->options.onnx, global->file_name, destination);
   } else if (!stored) {
     invent(global, weights->options.seed, destination);
-  } else if (!read_stored(stored, global->type.element, destination, &error)) {
+  } else if (!read_stored(stored, global, destination, &error)) {
     fail_at(weights->context, global->location, "%s", error.message);
   }
 }

@@ -13,6 +13,17 @@ SnugBlockFormat snug_file_block_format(const SnugFile *file, const SnugFileTenso
                                tensor->shape.axes[tensor->shape.rank - 1]);
 }
 
+bool snug_file_block_shape(const SnugFile *file, const SnugFileTensor *tensor, SnugShape *shape) {
+  *shape = tensor->shape;
+  if (!tensor->is_quantized || snug_shape_count(shape) == 0 || shape->rank == SNUG_MAX_RANK) {
+    return false;
+  }
+  SnugBlockFormat format = snug_file_block_format(file, tensor);
+  shape->axes[shape->rank - 1] /= format.length;
+  shape->axes[shape->rank++] = snug_block_words(&format);
+  return true;
+}
+
 // A row is whole spans, so the format's blocks divide it, and need no padding.
 bool snug_file_read_blocks(const SnugFile *file, const SnugFileTensor *tensor, uint32_t *words,
                            SnugIoError *error) {

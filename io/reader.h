@@ -66,7 +66,11 @@ bool snug_file_deliver(const SnugFile *file, const SnugFileTensor *tensor, SnugE
 // The format that holds a quantised tensor exactly. Its blocks divide the tensor's rows.
 SnugBlockFormat snug_file_block_format(const SnugFile *file, const SnugFileTensor *tensor);
 
-// Reads a quantised tensor as the blocks of that format, row by row.
+// That of its words, [..., blocks, words]. False unless the tensor is quantised, has elements, and
+// leaves room for one more axis.
+bool snug_file_block_shape(const SnugFile *file, const SnugFileTensor *tensor, SnugShape *shape);
+
+// Reads a quantised tensor as those words.
 bool snug_file_read_blocks(const SnugFile *file, const SnugFileTensor *tensor, uint32_t *words,
                            SnugIoError *error);
 

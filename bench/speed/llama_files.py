@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import json
 import shutil
 from collections.abc import Iterator
@@ -77,6 +78,7 @@ def random_weights(config: dict[str, Any]) -> dict[str, torch.Tensor]:
     }
 
 
+@functools.cache
 def checkpoint(shape: str) -> Path:
     """A folder as Hugging Face has them."""
     if shape == SMALL:

@@ -134,6 +134,14 @@ def test_every_command_takes_the_file(snug):
     assert "given with --weights" in snug("plan", "w.gguf", status=1).stderr
 
 
+def test_a_dump_of_the_graph_takes_the_same_file(snug):
+    source, tensors = declare(snug, ["Q5_K"])
+    snug.write(f"{source}entry e(ids: i64[2]) -> (y) {{ return w[0][ids] }}")
+    dump = snug("ir", "model.snug", "--weights", "w.gguf").stdout
+    found = snug.call(snug.compile(dump, "--weights", "w.gguf"), ids=np.array([4, 2]))
+    assert np.array_equal(found["y"], tensors[0].values()[[4, 2]])
+
+
 @pytest.mark.parametrize(
     ("kind", "declared", "message"),
     [
