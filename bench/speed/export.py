@@ -16,11 +16,13 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from bench.speed import quantizers
 from bench.speed.rows import ROWS, Row
 from tests.pretrained.export import write_calls, write_model
 from tests.pretrained.networks import Inputs, Network, seeded
 
 FIRST_OPSET_WITH_ATTENTION = 23
+CALIBRATION_CALLS = 4
 
 
 @functools.cache
@@ -28,9 +30,9 @@ def network_of(name: str) -> Network:
     return seeded(name, small=False)
 
 
-def inputs_of(row: Row, batch: int) -> Inputs:
+def inputs_of(row: Row, batch: int, seed: int = 1) -> Inputs:
     network = network_of(row.network)
-    torch.manual_seed(1)
+    torch.manual_seed(seed)
     if not row.length:
         return {name: torch.randn(batch, *x.shape[1:]) for name, x in network.calls[0].items()}
     shape = batch, row.length
@@ -82,6 +84,13 @@ def write_fused(row: Row, path: Path) -> None:
     onnx_ir.save(model, path, external_data="weights.data")
 
 
+def write_qdq(row: Row, path: Path) -> None:
+    """Calibrated on other inputs than those that are timed."""
+    calls = (inputs_of(row, row.batch, seed) for seed in range(2, 2 + CALIBRATION_CALLS))
+    arrays = ({name: tensor.numpy() for name, tensor in call.items()} for call in calls)
+    quantizers.write_qdq(row.model("torchscript"), path, arrays)
+
+
 WRITERS: dict[str, Callable[[Row, Path], None]] = {
     "reference": write_reference,
     "dynamo": lambda row, path: write_model(fixed(row), path, True),
@@ -89,6 +98,8 @@ WRITERS: dict[str, Callable[[Row, Path], None]] = {
     "attention": lambda row, path: write_model(fixed(row), path, True, FIRST_OPSET_WITH_ATTENTION),
     "optimized": write_optimized,
     "fused": write_fused,
+    "dynamic": lambda row, path: quantizers.write_dynamic(row.model("torchscript"), path),
+    "qdq": write_qdq,
     "open-dynamo": lambda row, path: write_open(row, path, True),
     "open-torchscript": lambda row, path: write_open(row, path, False),
 }

@@ -15,6 +15,7 @@ PARTS = {
     "llama": "a Llama's prompt, tokens and memory beside llama.cpp and OpenVINO",
     "divergence": "what quantised weights cost a Llama's probabilities, beside llama.cpp",
     "products": "matrix products beside OpenBLAS",
+    "quantized": "quantised ONNX files beside ONNX Runtime and OpenVINO",
     "narrow": "products of i8 and of bf16 beside PyTorch",
     "small": "a tiny model's call and library, and MiniLM's time to its first result",
     "sharing": "the cost of busy cores and of too many threads, and an idle context's",

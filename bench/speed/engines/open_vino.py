@@ -24,8 +24,11 @@ def latency_settings(threads: int, precision: str = "f32") -> dict[str, object]:
     }
 
 
-def load(threads: int, model: str, inputs: str) -> list[Task]:
-    compiled = openvino.Core().compile_model(model, "CPU", latency_settings(threads))
+def load(threads: int, model: str, inputs: str, forces_f32: bool = True) -> list[Task]:
+    settings = latency_settings(threads)
+    if not forces_f32:
+        del settings["INFERENCE_PRECISION_HINT"]
+    compiled = openvino.Core().compile_model(model, "CPU", settings)
     request = compiled.create_infer_request()
     for name, array in read_inputs(inputs).items():
         request.get_tensor(name).data[...] = array
