@@ -177,6 +177,7 @@ static void long_sides_go_in_blocks(void **state) {
   check_forms((Case){2, 1100, 72, .runs = 2}, 1);
   check_forms((Case){3, 17, 4503, .runs = 3}, 1);
   check_forms((Case){2, 17, 4500, .runs = 3}, 1);
+  check_forms((Case){7, 9, 2001, .runs = 3}, 1);
   check_forms((Case){17, 260, 520, .runs = 2}, 5);
   check_forms((Case){SNUG_MOST_BYTE_ROWS, 3, 300, .runs = 5}, 1);
 }

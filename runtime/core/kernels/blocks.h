@@ -35,6 +35,7 @@ typedef struct GemmBlock {
   bool continues; // `c` holds the sums of the stretches before.
   const void *b;
   int64_t b_stride;
+  const float *addend;    // A panel's row that is added to each row of the sums, or null.
   const void *next;       // What of the right operand will be read next,
   int64_t next_row_bytes; // and how much of it to fetch for each step of the depth.
 } GemmBlock;

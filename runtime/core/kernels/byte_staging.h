@@ -11,13 +11,14 @@
 
 enum {
   GROUP_WORDS = SNUG_HAS_DOT ? 1 : 2, // For each SNUG_BYTE_GROUP steps.
-  SIGN_BITS = (int)0x80808080,
+  WORD = sizeof(int32_t),
+  ROWS_AHEAD = 16, // How far the rows of a plain operand are fetched ahead.
 };
 
 // A stretch of the depth of one operand, on its way to the workspace.
 typedef struct Staging {
+  snug_vi32 conversion; // See `words_of`.
   const SnugProduct *product;
-  bool is_signed;
   int64_t k;
   int64_t depth;
   int64_t column; // These two are for `b`.
@@ -25,25 +26,47 @@ typedef struct Staging {
   int32_t *words;
 } Staging;
 
+typedef struct Words {
+  snug_vi32 words[2]; // The first GROUP_WORDS.
+} Words;
+
+// The bits that a shift flips, or else those that remain of a byte that is widened as if signed.
+static inline snug_vi32 conversion_for(bool is_signed, bool is_shifted) {
+  return snug_splat_vi32(SNUG_HAS_DOT ? (is_shifted ? (int)0x80808080 : 0)
+                                      : (is_signed ? -1 : 0x00FF00FF));
+}
+
+// Each lane holds a group.
+SNUG_INLINE Words words_of(snug_vi32 groups, snug_vi32 conversion) {
+  Words result = {{groups ^ conversion}};
+  SNUG_UNROLLED for (int i = 0; !SNUG_HAS_DOT && i < GROUP_WORDS; i++) {
+    result.words[i] = (snug_vi32)((snug_shorts)snug_raise_byte_pair(groups, i) >> 8) & conversion;
+  }
+  return result;
+}
+
+SNUG_INLINE snug_vi32 add_words(snug_vi32 sums, snug_vi32 a, snug_vi32 b) {
+#if SNUG_HAS_DOT
+  return snug_add_dot(sums, a, b);
+#else
+  return snug_add_short_dot(sums, a, b);
+#endif
+}
+
 static inline int64_t groups_in(int64_t depth) {
   return (depth + SNUG_BYTE_GROUP - 1) / SNUG_BYTE_GROUP;
 }
 
-// The first two bytes of each lane as 16-bit integers, and the last two.
-SNUG_INLINE void widen_groups(snug_vi32 groups, bool is_signed, snug_vi32 pairs[2]) {
-  SNUG_UNROLLED for (int i = 0; i < 2; i++) {
-    snug_vi32 raised = snug_raise_byte_pair(groups, i);
-    pairs[i] = is_signed ? (snug_vi32)((snug_shorts)raised >> 8)
-                         : (snug_vi32)((snug_unsigned_shorts)raised >> 8);
-  }
-}
-
 // The left operand: its rows follow each other at this many bytes, before any widening.
 static inline int64_t staged_row_bytes(int64_t depth) {
-  return (depth + SNUG_VECTOR_BYTES - 1) / SNUG_VECTOR_BYTES * SNUG_VECTOR_BYTES;
+  return (depth + SNUG_VECTOR_BYTES - 1) & -SNUG_VECTOR_BYTES;
 }
 
-// The steps that fill up the last group are zeros.
+static inline int64_t staged_row_words(int64_t depth) {
+  return staged_row_bytes(depth) / WORD * GROUP_WORDS;
+}
+
+// Zeros fill up each row.
 static void gather_rows(uint8_t *to, const Staging *staging) {
   const SnugProduct product = *staging->product;
   const int64_t depth = staging->depth;
@@ -52,7 +75,7 @@ static void gather_rows(uint8_t *to, const Staging *staging) {
   for (int64_t row = 0; row < product.rows; row++, to += staged_row_bytes(depth)) {
     const uint8_t *start = (const uint8_t *)product.a +
                            (product.a_rows ? product.a_rows[row] : row * product.a_row_stride);
-    __builtin_memset(to + (groups_in(depth) - 1) * SNUG_BYTE_GROUP, 0, SNUG_BYTE_GROUP);
+    snug_store_whole_vu32(to + staged_row_bytes(depth) - SNUG_VECTOR_BYTES, snug_splat_vu32(0));
     const int64_t *run = first_run;
     for (int64_t done = 0, place = first_place; done < depth; place = 0) {
       int64_t count = snug_size_min(depth - done, product.run_length - place);
@@ -68,50 +91,42 @@ static void gather_rows(uint8_t *to, const Staging *staging) {
   }
 }
 
-#define FIRST_ZIPPED(lane, half) ((lane) % 2 * SNUG_LANES + (lane) / 2 + (half) * (SNUG_LANES / 2))
-
 // Rows that will be widened are gathered at the end of their place.
-static void stage_left(const Staging *staging) {
-  const int64_t count = staging->product->rows * staged_row_bytes(staging->depth) / SNUG_BYTE_GROUP;
-  const bool is_signed = staging->is_signed;
+static inline int32_t *gathered_rows(const Staging *staging) {
+  int64_t words = staging->product->rows * staged_row_bytes(staging->depth) / WORD;
+  return staging->words + (GROUP_WORDS - 1) * words;
+}
+
+#define ZIPPED(lane, half) ((lane) % 2 * SNUG_LANES + (lane) / 2 + (half) * (SNUG_LANES / 2))
+
+// Turns the gathered rows into words: in the order of the depth, or as `words_of` gives them.
+static void convert_rows(const Staging *staging, bool keeps_order) {
+  const int64_t count = staging->product->rows * staged_row_bytes(staging->depth) / WORD;
+  const int32_t *from = gathered_rows(staging);
+  const snug_vi32 conversion = staging->conversion;
   int32_t *to = staging->words;
-  int32_t *gathered = to + (GROUP_WORDS - 1) * count;
-  gather_rows((uint8_t *)gathered, staging);
-  if (SNUG_HAS_DOT && is_signed == SNUG_DOT_IS_SIGNED) {
-    return;
-  }
   for (int64_t i = 0; i < count; i += SNUG_LANES) {
-    snug_vi32 groups = snug_load_vi32(gathered + i, SNUG_LANES);
-    if (SNUG_HAS_DOT) {
-      snug_store_vi32(to + i, groups ^ SIGN_BITS, SNUG_LANES);
-      continue;
+    Words row = words_of(snug_load_vi32(from + i, SNUG_LANES), conversion);
+    if (GROUP_WORDS > 1 && keeps_order) {
+      row = (Words){{SNUG_SHUFFLE(row.words[0], row.words[1], ZIPPED, 0),
+                     SNUG_SHUFFLE(row.words[0], row.words[1], ZIPPED, 1)}};
     }
-    snug_vi32 pairs[2];
-    widen_groups(groups, is_signed, pairs);
-    snug_store_vi32(to + 2 * i, SNUG_SHUFFLE(pairs[0], pairs[1], FIRST_ZIPPED, 0), SNUG_LANES);
-    snug_store_vi32(to + 2 * i + SNUG_LANES, SNUG_SHUFFLE(pairs[0], pairs[1], FIRST_ZIPPED, 1),
-                    SNUG_LANES);
+    SNUG_UNROLLED for (int word = 0; word < GROUP_WORDS; word++, to += SNUG_LANES) {
+      snug_store_vi32(to, row.words[word], SNUG_LANES);
+    }
   }
 }
 
-// The right operand becomes whole panels. This gives the words of one.
-static inline int64_t staged_panel_words(int64_t depth) {
-  return groups_in(depth) * GROUP_WORDS * SNUG_PANEL_COLUMNS;
-}
-
-// Stores a group of the depth for a vector of columns.
+// The right operand becomes whole panels. This stores a group of the depth for a vector of columns.
 SNUG_INLINE void put_groups(const Staging *staging, uint64_t group, uint64_t column,
                             snug_vi32 groups) {
-  int32_t *to = staging->words + column / SNUG_PANEL_COLUMNS * staged_panel_words(staging->depth) +
-                group * GROUP_WORDS * SNUG_PANEL_COLUMNS + column % SNUG_PANEL_COLUMNS;
-  if (SNUG_HAS_DOT) {
-    snug_store_vi32(to, staging->is_signed ? groups : groups ^ SIGN_BITS, SNUG_LANES);
-    return;
+  uint64_t row = column / SNUG_PANEL_COLUMNS * groups_in(staging->depth) + group;
+  int32_t *to =
+      staging->words + row * GROUP_WORDS * SNUG_PANEL_COLUMNS + column % SNUG_PANEL_COLUMNS;
+  Words converted = words_of(groups, staging->conversion);
+  SNUG_UNROLLED for (int word = 0; word < GROUP_WORDS; word++, to += SNUG_PANEL_COLUMNS) {
+    snug_store_vi32(to, converted.words[word], SNUG_LANES);
   }
-  snug_vi32 pairs[2];
-  widen_groups(groups, staging->is_signed, pairs);
-  snug_store_vi32(to, pairs[0], SNUG_LANES);
-  snug_store_vi32(to + SNUG_PANEL_COLUMNS, pairs[1], SNUG_LANES);
 }
 
 static inline const int32_t *packed_panel(const SnugProduct *product, int64_t column, int64_t k) {
@@ -133,48 +148,65 @@ SNUG_INLINE void stage_packed(const Staging *staging) {
   }
 }
 
-// Interleaves four rows, for up to a register of columns.
-SNUG_INLINE void stage_strip(const Staging *staging, const uint8_t *const *rows, int64_t group,
-                             int64_t column, int count) {
-  snug_vi32 vectors[SNUG_BYTE_GROUP];
+static inline bool has_plain_rows(const SnugProduct *product) {
+  return product->is_b_plain && product->b_column_stride == SNUG_PANEL_COLUMNS;
+}
+
+// A group of the rows of a plain operand, for up to a register of columns. The last row stands in
+// for those that the last group lacks, which meet zeros.
+SNUG_INLINE void load_strip(snug_vi32 groups[SNUG_BYTE_GROUP], const Staging *staging,
+                            int64_t group, int64_t column, int count) {
+  const int64_t stride = staging->product->b_depth_stride;
+  const uint8_t *b = (const uint8_t *)staging->product->b + staging->column + column;
   SNUG_UNROLLED for (int i = 0; i < SNUG_BYTE_GROUP; i++) {
-    vectors[i] = snug_load_bytes(rows[i] + column, count);
+    int64_t k = staging->k + snug_size_min(group * SNUG_BYTE_GROUP + i, staging->depth - 1);
+    groups[i] = snug_load_bytes(b + k * stride, count);
+    __builtin_prefetch(b + (k + ROWS_AHEAD) * stride, 0, TO_SECOND_LEVEL);
   }
-  snug_interleave_bytes(vectors);
+  snug_interleave_bytes(groups);
+}
+
+SNUG_INLINE void stage_strip(const Staging *staging, int64_t group, int64_t column, int count) {
+  snug_vi32 groups[SNUG_BYTE_GROUP];
+  load_strip(groups, staging, group, column, count);
   SNUG_UNROLLED for (int i = 0; i < SNUG_BYTE_GROUP; i++) {
     if (i * SNUG_LANES < count) {
-      put_groups(staging, group, column + i * SNUG_LANES, vectors[i]);
+      put_groups(staging, group, column + i * SNUG_LANES, groups[i]);
     }
   }
 }
 
-// The last row stands in for those that the last group lacks, which meet zeros.
 SNUG_INLINE void stage_plain(const Staging *staging) {
-  const int64_t stride = staging->product->b_depth_stride;
-  const uint8_t *b = (const uint8_t *)staging->product->b + staging->k * stride + staging->column;
   for (int64_t group = 0; group < groups_in(staging->depth); group++) {
-    const uint8_t *rows[SNUG_BYTE_GROUP];
-    SNUG_UNROLLED for (int i = 0; i < SNUG_BYTE_GROUP; i++) {
-      rows[i] = b + snug_size_min(group * SNUG_BYTE_GROUP + i, staging->depth - 1) * stride;
-    }
     int64_t column = 0;
     for (; column + SNUG_VECTOR_BYTES <= staging->columns; column += SNUG_VECTOR_BYTES) {
-      stage_strip(staging, rows, group, column, SNUG_VECTOR_BYTES);
+      stage_strip(staging, group, column, SNUG_VECTOR_BYTES);
     }
     if (column < staging->columns) {
-      stage_strip(staging, rows, group, column, (int)(staging->columns - column));
+      stage_strip(staging, group, column, (int)(staging->columns - column));
     }
   }
+}
+
+SNUG_INLINE int64_t transposed_stride(const Staging *staging) {
+  return staging->product->b_column_stride / SNUG_PANEL_COLUMNS;
+}
+
+SNUG_INLINE const uint8_t *transposed_line(const Staging *staging, int64_t column) {
+  return (const uint8_t *)staging->product->b + staging->k +
+         (staging->column + column) * transposed_stride(staging);
 }
 
 // Transposes so many steps from `k` on, for a vector of columns. The last column stands in for any
 // beyond it.
-SNUG_INLINE void stage_square(const Staging *staging, const uint8_t *from, int64_t stride,
-                              int64_t k, int64_t column, int count) {
+SNUG_INLINE void stage_square(const Staging *staging, int64_t k, int64_t column, int count) {
+  const uint8_t *from = transposed_line(staging, column) + k;
+  const int64_t stride = transposed_stride(staging);
   snug_vf32 square[SNUG_LANES];
   SNUG_UNROLLED for (int i = 0; i < SNUG_LANES; i++) {
-    square[i] = (snug_vf32)snug_load_bytes(from + k, count);
-    from += column + i + 1 < staging->columns ? stride : 0;
+    square[i] = (snug_vf32)snug_load_bytes(from, count);
+    __builtin_prefetch(from + SNUG_LANES * stride, 0, TO_SECOND_LEVEL);
+    from = opaque(from + (column + i + 1 < staging->columns ? stride : 0));
   }
   snug_transpose_square(square);
   SNUG_UNROLLED for (int i = 0; i < SNUG_LANES; i++) {
@@ -185,41 +217,28 @@ SNUG_INLINE void stage_square(const Staging *staging, const uint8_t *from, int64
 }
 
 SNUG_INLINE void stage_transposed(const Staging *staging) {
-  const int64_t stride = staging->product->b_column_stride / SNUG_PANEL_COLUMNS;
   for (int64_t column = 0; column < staging->columns; column += SNUG_LANES) {
-    const uint8_t *from =
-        (const uint8_t *)staging->product->b + (staging->column + column) * stride + staging->k;
     int64_t k = 0;
     for (; k + SNUG_VECTOR_BYTES <= staging->depth; k += SNUG_VECTOR_BYTES) {
-      stage_square(staging, from, stride, k, column, SNUG_VECTOR_BYTES);
+      stage_square(staging, k, column, SNUG_VECTOR_BYTES);
     }
     if (k < staging->depth) {
-      stage_square(staging, from, stride, k, column, (int)(staging->depth - k));
+      stage_square(staging, k, column, (int)(staging->depth - k));
     }
   }
 }
 
-static inline bool has_plain_rows(const SnugProduct *product) {
-  return product->is_b_plain && product->b_column_stride == SNUG_PANEL_COLUMNS;
-}
-
-SNUG_INLINE void stage_right_as(Staging staging, bool is_signed) {
-  staging.is_signed = is_signed;
-  if (!staging.product->is_b_plain) {
+// It works on copies, which its stores cannot change.
+static void stage_right(const Staging *given) {
+  const SnugProduct product = *given->product;
+  Staging staging = *given;
+  staging.product = &product;
+  if (!product.is_b_plain) {
     stage_packed(&staging);
-  } else if (has_plain_rows(staging.product)) {
+  } else if (has_plain_rows(&product)) {
     stage_plain(&staging);
   } else {
     stage_transposed(&staging);
-  }
-}
-
-// The sign is a constant in each copy of the loops.
-static void stage_right(const Staging *staging) {
-  if (staging->is_signed) {
-    stage_right_as(*staging, true);
-  } else {
-    stage_right_as(*staging, false);
   }
 }
 

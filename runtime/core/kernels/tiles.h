@@ -12,6 +12,10 @@
 
 #include "runtime/core/kernels/blocks.h"
 
+#ifndef TAKES_ADDEND
+#define TAKES_ADDEND false
+#endif
+
 #ifndef FACTOR
 #define FACTOR float
 #define SPLAT snug_splat_vf32
@@ -76,6 +80,14 @@ SNUG_INLINE void store_sums(Sums sums, int rows, int vectors, const Tiles *tiles
   const int last_lanes = tiles->last_lanes;
   if (tiles->block->continues && tiles->block->product->depth > LONGEST_CHAIN) {
     load_sums(sums, rows, vectors, tiles, c, false);
+  }
+  if (TAKES_ADDEND && tiles->block->addend) {
+    SNUG_UNROLLED for (int64_t i = 0; i < vectors; i++) {
+      snug_vf32 addend = snug_load_vf32(tiles->block->addend + i * SNUG_LANES, SNUG_LANES);
+      SNUG_UNROLLED for (int row = 0; row < rows; row++) {
+        sums[row][i] = ADD(sums[row][i], addend);
+      }
+    }
   }
   SNUG_UNROLLED for (int row = 0; row < rows; row++, c += stride) {
     c = opaque(c);

@@ -41,10 +41,8 @@ SNUG_INLINE void snug_copy_pieces(uint8_t *to, const uint8_t *from, int64_t coun
   __builtin_memcpy(to + count - size, from + count - size, size);
 }
 
-SNUG_INLINE void snug_copy_bytes(uint8_t *to, const uint8_t *from, int64_t count) {
-  if (count >= 16) {
-    snug_copy_pieces(to, from, count, 16);
-  } else if (count >= 4) {
+SNUG_INLINE void snug_copy_few_bytes(uint8_t *to, const uint8_t *from, int64_t count) {
+  if (count >= 4) {
     snug_copy_pieces(to, from, count, 4);
   } else {
     to[0] = from[0];
@@ -53,12 +51,20 @@ SNUG_INLINE void snug_copy_bytes(uint8_t *to, const uint8_t *from, int64_t count
   }
 }
 
+SNUG_INLINE void snug_copy_bytes(uint8_t *to, const uint8_t *from, int64_t count) {
+  if (count >= 16) {
+    snug_copy_pieces(to, from, count, 16);
+  } else {
+    snug_copy_few_bytes(to, from, count);
+  }
+}
+
 SNUG_INLINE snug_vi32 snug_load_bytes(const void *from, int count) {
   if (count == SNUG_VECTOR_BYTES) {
     return (snug_vi32)snug_load_whole_vu32(from);
   }
   snug_vi32 vector = {0};
-  snug_copy_bytes((uint8_t *)&vector, from, count);
+  snug_copy_few_bytes((uint8_t *)&vector, from, count);
   return vector;
 }
 
