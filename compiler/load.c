@@ -126,7 +126,10 @@ void session_load(Session *session, LoadPurpose purpose) {
   uint64_t given_seed = options->seed;
   load_weights(session, purpose == LOAD_TO_BUILD || purpose == LOAD_TO_SHOW_WEIGHTS);
   if (purpose == LOAD_TO_PLAN || purpose == LOAD_TO_BUILD) {
-    module_keep_stored_forms(session->model.module, session->weights, &session->pipeline);
+    bool has_blocks =
+        module_keep_stored_forms(session->model.module, session->weights, &session->pipeline);
+    // Such a file was quantised to be run with rounded activations.
+    session->pipeline.rounds_activations |= has_blocks && !options->precision;
   }
   if (!session->is_quiet) {
     context_note(context, "%s", notes_for_model(session, given_seed));

@@ -79,8 +79,8 @@ const char *notes_for_model(const Session *session, uint64_t given_seed) {
   }
   note_if(&notes, options->gemm && !use.has_float_products, "--gemm",
           "there is no product of floats");
-  note_if(&notes, options->tf32 && !use.has_f32_products && !session->pipeline.quantizes, "--tf32",
-          "there is no product of f32");
+  note_if(&notes, options->tf32 && !use.has_f32_products && !session->pipeline.weight_bits,
+          "--tf32", "there is no product of f32");
   note_if(&notes, options->keep_subnormals && !use.has_floats, "--keep-subnormals",
           "nothing computes with floats");
   return text_string(&notes);
@@ -99,10 +99,13 @@ const char *notes_for_plan(const Session *session, const PipelineResult *result)
   const CompileOptions *options = &session->options;
   const PipelineOptions *pipeline = &session->pipeline;
   Text notes = text_new(session->context);
-  note_if(&notes, pipeline->quantizes && !result->effects.has_quantized, "--quantize",
+  note_if(&notes, pipeline->weight_bits && !result->effects.has_quantized, "--quantize",
           "no product reads a constant matrix of f32, f16 or bf16 with 1,024 elements or more");
   note_if(&notes, pipeline->rounds_products && !result->effects.has_rounded, "--precision",
           "there is no product of f32");
+  note_if(&notes,
+          options->precision && pipeline->rounds_activations && !result->effects.has_rounded,
+          "--precision", "no product reads weights that are quantised in blocks; see --quantize");
   note_if(&notes, options->no_winograd && !suits_winograd(session), "--no-winograd",
           "no convolution would use that method");
   note_if(&notes, pipeline->offloads && result->program->plan.offloaded_bytes == 0, "--offload",

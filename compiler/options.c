@@ -102,6 +102,10 @@ static Levels dial_levels(Context *context, const CompileOptions *options) {
   return levels;
 }
 
+static bool is_choice(const char *given, const char *choice) {
+  return given && strcmp(given, choice) == 0;
+}
+
 PipelineOptions options_for_pipeline(Context *context, const CompileOptions *options,
                                      Target target) {
   PipelineOptions pipeline = {
@@ -111,7 +115,9 @@ PipelineOptions options_for_pipeline(Context *context, const CompileOptions *opt
       .offloads = options->offload,
       .allows_winograd = !options->no_winograd,
       .rounds_products = options_ask_bf16(options),
-      .quantizes = options->quantize && strcmp(options->quantize, "int8") == 0,
+      .rounds_activations = is_choice(options->precision, "int8"),
+      .weight_bits =
+          is_choice(options->quantize, "int8") ? 8 : (is_choice(options->quantize, "int4") ? 4 : 0),
       .levels = dial_levels(context, options),
       .forced_tile = (int64_t)options->tile,
   };
@@ -139,7 +145,7 @@ DimSettings options_dims(Context *context, const CompileOptions *options) {
 }
 
 bool options_ask_bf16(const CompileOptions *options) {
-  return options->precision && strcmp(options->precision, "bf16") == 0;
+  return is_choice(options->precision, "bf16");
 }
 
 int64_t options_opset(Context *context, const CompileOptions *options) {

@@ -48,7 +48,8 @@ static bool find_form(DimTable *dims, const Global *global, const StoredTensor *
   *form = (StoredForm){.type = {source->tensor->element, shape}};
   // Those options choose the type of every weight that this could keep.
   return snug_element_is_half(form->type.element) && global->type.element == SNUG_F32 &&
-         shape_bound(shape) >= FEWEST_WEIGHTS && !options->quantizes && !options->rounds_products;
+         shape_bound(shape) >= FEWEST_WEIGHTS && options->weight_bits != 8 &&
+         !options->rounds_products;
 }
 
 static Value *decode(Builder *builder, Value *stored, const StoredForm *form, Type declared) {
@@ -138,12 +139,13 @@ static StoredForms find_forms(Module *module, const Weights *weights,
   return forms;
 }
 
-void module_keep_stored_forms(Module *module, const Weights *weights,
+bool module_keep_stored_forms(Module *module, const Weights *weights,
                               const PipelineOptions *options) {
   StoredForms forms = find_forms(module, weights, options);
   if (forms.by_global.count == 0) {
-    return;
+    return false;
   }
+  bool has_blocks = false;
   FOR_EACH (function, module->functions) {
     drop_unsuited_forms(&forms, function_without_dead_code(module, function));
   }
@@ -151,6 +153,7 @@ void module_keep_stored_forms(Module *module, const Weights *weights,
   FOR_EACH (global, module->globals) {
     const StoredForm *form = map_get(&forms.by_global, global);
     if (form) {
+      has_blocks |= is_blocks(form);
       global->type = form->type;
       global->initializer = NULL;
     } else if (global->initializer) {
@@ -160,4 +163,5 @@ void module_keep_stored_forms(Module *module, const Weights *weights,
   FOR_EACH (function, module->functions) {
     module->functions.items[function_at] = with_decoding(module, &forms, function);
   }
+  return has_blocks;
 }

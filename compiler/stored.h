@@ -8,7 +8,8 @@
 
 // Gives each such global its stored type, and makes the module's functions decode what they read of
 // it. Call it after `frozen_find`, since fingerprints are of the values as declared.
-void module_keep_stored_forms(Module *module, const Weights *weights,
+// Returns whether a weight has become quantised blocks.
+bool module_keep_stored_forms(Module *module, const Weights *weights,
                               const PipelineOptions *options);
 
 #endif

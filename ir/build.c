@@ -271,10 +271,12 @@ Value *build_dequantize(Builder *builder, Value *words, SnugBlockFormat format) 
 }
 
 Value *build_quantized_contract(Builder *builder, Value *const *operands, int count,
-                                SnugBlockFormat format, int batch_rank) {
+                                SnugBlockFormat format, int batch_rank,
+                                const ProductKernel *kernel) {
   Attributes attributes = {.format = COPY_ARRAY(builder->context, SnugBlockFormat, &format, 1),
                            .batch_rank = batch_rank,
-                           .depth_rank = 2};
+                           .depth_rank = 2,
+                           .kernel = kernel};
   return add_value(builder, &op_quantized_contract, operands, count, &attributes);
 }
 

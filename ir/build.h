@@ -204,11 +204,12 @@ Value *build_bitcast(Builder *builder, Value *x, Element element);
 Value *build_dequantize(Builder *builder, Value *words, SnugBlockFormat format);
 
 // f32[batch..., rows..., blocks, length] with the weights in u32[batch..., blocks, words,
-// columns...] gives f32[batch..., rows..., columns...]. With four operands the first is of i8, and
-// the last two are f32[batch..., rows..., blocks, n]: a scale for each chunk of it, and the sum of
-// each `snug_sum_length` of its scaled elements [format, batch_rank, depth_rank, kernel].
+// columns...] gives f32[batch..., rows..., columns...]. With three operands the first is of i8,
+// from -127 to 127, and the last is f32[batch..., rows..., blocks, chunks], a scale for each chunk
+// of it [format, batch_rank, depth_rank, kernel].
 Value *build_quantized_contract(Builder *builder, Value *const *operands, int count,
-                                SnugBlockFormat format, int batch_rank);
+                                SnugBlockFormat format, int batch_rank,
+                                const ProductKernel *kernel);
 
 // Sizes known at run time. In a message, "{0}" and "{1}" stand for the numbers named below.
 

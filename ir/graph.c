@@ -148,12 +148,16 @@ Map module_saved_names(const Module *module) {
   return saved;
 }
 
-static void note_seed(void *draws, Node *node) {
-  *(bool *)draws |= node->op == &op_seed;
+static void cross_off(void *wanted, Node *node) {
+  const Op **op = wanted;
+  *op = node->op == *op ? NULL : *op;
+}
+
+bool function_has(const Function *function, const Op *op) {
+  block_walk(function->body, cross_off, (void *)&op);
+  return !op;
 }
 
 bool function_draws(const Function *function) {
-  bool draws = false;
-  block_walk(function->body, note_seed, &draws);
-  return draws;
+  return function_has(function, &op_seed);
 }

@@ -133,6 +133,9 @@ Map module_saved_names(const Module *module);
 // Whether the function draws random numbers.
 bool function_draws(const Function *function);
 
+// Whether a node in any of its blocks has the operation.
+bool function_has(const Function *function, const Op *op);
+
 // The layout in which a value is stored, if it is stored.
 Layout value_layout(const Value *value);
 

@@ -3,6 +3,8 @@
 
 #include "support/sizes.h"
 
+#include "support/sizes.h"
+
 Kernel kernel_fast_path(const Kernel *kernel) {
   Kernel usual = *kernel;
   if (kernel->fast_path) {
@@ -23,6 +25,12 @@ const char *kernel_shape_name(const Kernel *kernel) {
     }
   }
   return "map";
+}
+
+int64_t product_column_length(const Product *product, int64_t depth) {
+  const SnugBlockFormat *format = product->format;
+  return format ? size_multiply(size_ceil_divide(depth, format->length), snug_block_words(format))
+                : depth;
 }
 
 bool product_is_small(const Product *product) {
@@ -46,6 +54,10 @@ void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim)
                           &product->c.position, &product->c_row_stride};
     for (int i = 0; i < COUNT_OF(dims); i++) {
       visit(data, dims[i]);
+    }
+    if (product->a_scales_stride) {
+      visit(data, &product->a_scales.position);
+      visit(data, &product->a_scales_stride);
     }
     if (product->a_rows.offset) {
       visit(data, &product->a_rows.axis.end);

@@ -116,7 +116,13 @@ typedef struct Product {
   const Dim *run_length;
   bool has_workspace; // On a CPU. It is the step's last operand.
   bool stages_a;
+  const SnugBlockFormat *format; // If `b` is the words of quantised blocks.
+  Address a_scales;
+  const Dim *a_scales_stride; // Null unless `a` is rounded.
 } Product;
+
+// The elements of one column of `b`, if the depth is so long.
+int64_t product_column_length(const Product *product, int64_t depth);
 
 // Whether its sizes are so small, and constant, that the GEMM is compiled into the kernel.
 bool product_is_small(const Product *product);

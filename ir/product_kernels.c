@@ -1,7 +1,7 @@
 // The tables of product kernels: Snug's own for each width of vectors, OpenBLAS's, and cuBLAS's.
 #include "ir/product_kernels.h"
 
-#include "runtime/core/gemm.h"
+#include "runtime/core/block_gemm.h"
 #include "support/sizes.h"
 
 // The sizes in runtime/core/gemm.h count floats, and a wider result takes several.
@@ -23,6 +23,12 @@ static int64_t both_staged_bytes(const ProductKernel *kernel, ProductCall call) 
 // For the signs that the dot product takes.
 static int64_t native_staged_bytes(const ProductKernel *kernel, ProductCall call) {
   return call.is_right_packed && call.has_left_groups ? 0 : both_staged_bytes(kernel, call);
+}
+
+static int64_t stretch_bytes(const ProductKernel *kernel, ProductCall call) {
+  (void)kernel;
+  (void)call;
+  return SNUG_BLOCK_WORKSPACE;
 }
 
 static int64_t openblas_bytes(const ProductKernel *kernel, ProductCall call) {
@@ -107,6 +113,16 @@ static const ProductKernel avx512_bf16_kernels[] = {
     KERNEL(snug_gemm_pairs, BF16, BF16, F32, OWN(16, 64, 2), .speed = 2, .fewest_rows = 5),
     BY_VNNI(16, 64), OWN_KERNELS(16, 64), {0}};
 
+// Each block of rows unpacks the weights again, so the tile counts as twice its height.
+#define BLOCKS(group, rate)                                                                        \
+  .depth_group = (group), .lanes = SNUG_BLOCK_PANEL, .tile_rows = 2 * SNUG_PANEL_ROWS,             \
+  .tile_columns = SNUG_BLOCK_PANEL, .epilogue = EPILOGUE_ANY, .speed = (rate),                     \
+  .workspace_bytes = stretch_bytes
+static const ProductKernel block_kernels[] = {
+    KERNEL(snug_gemm_blocks, F32, U32, F32, BLOCKS(1, 1)),
+    KERNEL(snug_gemm_rounded, I8, U32, F32, BLOCKS(SNUG_CHUNK, 1.5)),
+    KERNEL(snug_gemm_rounded, I8, U32, F32, BLOCKS(SNUG_CHUNK, 3))}; // With a dot product of bytes.
+
 static const ProductKernel cublas_kernels[] = {
     CUBLAS(F16, F32, ADD, 8),  CUBLAS(BF16, F32, ADD, 8),
     CUBLAS(F16, F16, NONE, 8), CUBLAS(BF16, BF16, NONE, 8),
@@ -131,4 +147,9 @@ const ProductKernel *target_plain_kernel(const Target *target, Element element) 
     kernel++;
   }
   return kernel->name ? kernel : NULL;
+}
+
+const ProductKernel *target_block_kernel(const Target *target, bool is_rounded) {
+  return target->kind == TARGET_CPU ? &block_kernels[is_rounded ? 1 + target->has_byte_dot : 0]
+                                    : NULL;
 }

@@ -69,6 +69,9 @@ const ProductKernel *target_product_kernels(const Target *target);
 // The one whose operands and result all have this type, or null.
 const ProductKernel *target_plain_kernel(const Target *target, Element element);
 
+// The one for `quantized_contract`, with activations of f32 or rounded to i8. Null on a GPU.
+const ProductKernel *target_block_kernel(const Target *target, bool is_rounded);
+
 static inline bool product_kernel_packs(const ProductKernel *kernel) {
   return kernel->lanes > 0;
 }

@@ -69,6 +69,10 @@ static ConstantWork *add_constant(Hoister *hoister, const Value *value) {
       component_of(operand)->component = component_of(constant);
     }
   }
+  // Quantised blocks take the place of the weights that they were made from.
+  if (value_is(value, &op_dequantize) && constant->source_bytes > 0) {
+    constant->source_bytes = plain_bytes(hoister, constant->operands.items[0]);
+  }
   PUSH(hoister->context, hoister->constants, constant);
   return constant;
 }
@@ -125,7 +129,7 @@ static ConstantWork *packed_source(ConstantWork *pack) {
   return source;
 }
 
-// Stores each value that is needed, unless it is a view, only widens or decodes, or larger than its
+// Stores each value that is needed, unless it is a view, only a widening cast, or larger than its
 // weights. Then its operands are needed instead.
 static void choose_stored(Hoister *hoister) {
   for (int i = hoister->constants.count - 1; i >= 0; i--) {
@@ -135,7 +139,6 @@ static void choose_stored(Hoister *hoister) {
     }
     ConstantWork *source = value_is(constant->value, &op_pack) ? packed_source(constant) : NULL;
     constant->is_stored = !value_is_view(constant->value) && !value_is_widened(constant->value) &&
-                          !value_is(constant->value, &op_dequantize) &&
                           !(source && source->packed) &&
                           plain_bytes(hoister, constant) <= constant->source_bytes;
     if (constant->is_stored && source) {

@@ -14,9 +14,10 @@ typedef struct PipelineOptions {
   bool lists_every_stop; // Of those on the way to the budget, also the ones that a search can skip.
   bool offloads;
   bool allows_winograd;
-  bool rounds_products;          // Their operands, to bf16.
-  bool quantizes;                // Their weights, to i8.
-  Levels levels;                 // Where the dials start. Without a budget they stay there.
+  bool rounds_products;    // Their operands, to bf16.
+  bool rounds_activations; // Those that meet quantised weights, to i8.
+  int weight_bits;         // To which the weights of products are quantised: 4 or 8. Otherwise 0.
+  Levels levels;           // Where the dials start. Without a budget they stay there.
   Vector(const char *) disabled; // Names of passes. One that cannot be left out is a usage error.
   const char *last_pass;         // Stop after this one, if it is not null.
   int64_t forced_tile; // If positive, stream whatever can be streamed, in tiles of this length.

@@ -102,7 +102,7 @@ static void add_kernel_files(const Emitter *emitter, EmittedFiles *files) {
 
 static void declare(const Emitter *emitter, Code *code) {
   (void)emitter;
-  code_line(code, "#include \"runtime/core/gemm.h\"\n#include \"runtime/core/topk.h\"\n");
+  code_line(code, "#include \"runtime/core/block_gemm.h\"\n#include \"runtime/core/topk.h\"\n");
   code_line(code, "#define KERNEL(name) HIDDEN void name(SnugWorker *worker, const void "
                   "*arguments, int64_t task)");
 }

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "codegen/c/kernel.h"
+#include "ir/block_format.h"
 
 static void write_size(KernelWriter *writer, const char *field, const Dim *dim) {
   code_line(&writer->code, ".%s = %s,", field, kernel_dim(writer, dim));
@@ -38,6 +39,10 @@ void kernel_write_product(KernelWriter *writer, const Product *product) {
     write_offsets(writer, "a_rows", product->a_rows);
     write_offsets(writer, "a_runs", product->a_runs);
   }
+  if (product->format) {
+    code_line(&writer->code, "static const SnugBlockFormat format = %s;",
+              block_format_initializer(writer->context, product->format));
+  }
   code_line(&writer->code, "%s(&(SnugProduct){",
             product_is_small(product) ? product->kernel->inline_name : product->kernel->name);
   write_size(writer, "rows", product->rows);
@@ -64,6 +69,13 @@ void kernel_write_product(KernelWriter *writer, const Product *product) {
   }
   if (product->stages_a) {
     code_line(&writer->code, ".stages_a = true,");
+  }
+  if (product->format) {
+    code_line(&writer->code, ".format = &format,");
+  }
+  if (product->a_scales_stride) {
+    write_pointer(writer, "a_scales", product->a_scales);
+    write_size(writer, "a_scales_stride", product->a_scales_stride);
   }
   code_line(&writer->code, "});");
 }

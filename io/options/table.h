@@ -157,10 +157,10 @@ COMPILE_OPTION(LIST, archs, "--arch", "sm_NN", COMPILING,
                "A GPU architecture; may be repeated (default: sm_80 and sm_90)", .is_for_cuda = true)
 COMPILE_OPTION(FLAG, tf32, "--tf32", "", COMPILING,
                "Let a GPU multiply f32 matrices in TF32: faster, less exact", .is_for_cuda = true)
-COMPILE_OPTION(CHOICE, precision, "--precision", "f32|bf16", COMPILING,
-               "What the operands of f32 products are rounded to; sums stay f32")
-COMPILE_OPTION(CHOICE, quantize, "--quantize", "none|int8", COMPILING,
-               "Store the weights of products in 8 bits, scaled by channel")
+COMPILE_OPTION(CHOICE, precision, "--precision", "f32|bf16|int8", COMPILING,
+               "What products round to; int8: only beside quantised weights")
+COMPILE_OPTION(CHOICE, quantize, "--quantize", "none|int8|int4", COMPILING,
+               "Store weights in 8 bits by channel, or in 4 bits by block")
 COMPILE_OPTION(TEXT, max_fan_in, "--max-fan-in", "N", COMPILING,
                "The most buffers that one kernel takes")
 COMPILE_OPTION(FLAG, keep_subnormals, "--keep-subnormals", "", COMPILING,

@@ -136,8 +136,8 @@ static inline bool value_is_literal(const Value *value) {
 // The operands of `contract_or_mix` that follow those of a contraction.
 enum { OPERAND_MIXED = 2, OPERAND_MIXES };
 
-// The operands of `quantized_contract` that come with rounded activations.
-enum { OPERAND_SCALES = 2, OPERAND_SUMS };
+// The operand of `quantized_contract` that comes with rounded activations.
+enum { OPERAND_SCALES = 2 };
 
 // Whether it is a matrix product, of plain operands or with quantised weights.
 static inline bool node_is_product(const Node *node) {

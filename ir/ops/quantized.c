@@ -72,7 +72,7 @@ static void infer_quantized_contract(Module *module, Node *node, Type *results) 
   const SnugBlockFormat *format = node->attributes->format;
   int batch = node->attributes->batch_rank;
   bool is_rounded = node->operand_count > 2;
-  expect_operands(module, node, is_rounded ? 4 : 2, 4);
+  expect_operands(module, node, 2, 3);
   expect_blocks(module, node, 1, batch + 1);
   Shape left = operand_shape(node, 0);
   Shape right = operand_shape(node, 1);
@@ -82,27 +82,22 @@ static void infer_quantized_contract(Module *module, Node *node, Type *results) 
       !dim_is(left.dims[left.rank - 1], format->length)) {
     reject(module, node, "rows of as many blocks of %d", format->length);
   }
-  for (int i = OPERAND_SCALES; i < node->operand_count; i++) {
-    int span = i == OPERAND_SCALES ? SNUG_CHUNK : snug_sum_length(format);
-    if (!type_equal(operand_type(node, i),
-                    (Type){SNUG_F32, with_last(module, left, format->length / span)})) {
-      reject(module, node, "an f32 in operand %d for each %d elements of a row", i, span);
-    }
+  Type scales = {SNUG_F32, with_last(module, left, format->length / SNUG_CHUNK)};
+  if (is_rounded && !type_equal(operand_type(node, OPERAND_SCALES), scales)) {
+    reject(module, node, "an f32 scale for each %d elements of a row", SNUG_CHUNK);
   }
   results[0] = (Type){SNUG_F32, shape_join(module->dims, shape_part(left, 0, left.rank - 2),
                                            shape_part(right, batch + 2, right.rank))};
 }
 
-// The depth can be cut between blocks. Scales and sums are cut as the left operand is.
+// The depth can be cut between blocks. The scales are cut as the left operand is.
 static void axes_quantized_contract(Module *module, const Node *node, AxisRule *rule) {
   op_contract.axes(module, node, rule);
   int last = operand_shape(node, 0).rank - 1;
   rule->operands[0][last] = rule->operands[1][node->attributes->batch_rank + 1] = NO_FACTOR;
   rule->factor_count--;
-  for (int i = OPERAND_SCALES; i < node->operand_count; i++) {
-    for (int axis = 0; axis < last; axis++) {
-      rule->operands[i][axis] = rule->operands[0][axis];
-    }
+  for (int axis = 0; node->operand_count > OPERAND_SCALES && axis < last; axis++) {
+    rule->operands[OPERAND_SCALES][axis] = rule->operands[0][axis];
   }
 }
 

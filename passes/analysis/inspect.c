@@ -81,6 +81,13 @@ bool value_is_widened(const Value *value) {
   return snug_element_bytes(value_source_element(value)) < snug_element_bytes(value->type.element);
 }
 
+bool value_is_decoded(const Value *value) {
+  while (value_is_view(value) || value_is(value, &op_cast) || value_is(value, &op_gather)) {
+    value = value->node->inputs[0];
+  }
+  return value_is(value, &op_dequantize);
+}
+
 bool node_narrows_float(const Node *node) {
   if (node->op != &op_cast) {
     return false;

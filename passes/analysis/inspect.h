@@ -43,6 +43,9 @@ Element value_source_element(const Value *value);
 // Whether that type is narrower than its own.
 bool value_is_widened(const Value *value);
 
+// Whether it is block-quantised weights, under any views, casts and gathers.
+bool value_is_decoded(const Value *value);
+
 // Whether the node casts a float to one of fewer bytes.
 bool node_narrows_float(const Node *node);
 

@@ -131,7 +131,8 @@ static void add_product(KernelWork *work, const Product *product) {
   double columns = usual_length(product->columns);
   double depth = usual_length(product->depth);
   work->touched[product->a.operand] += work->rounds * rows * depth;
-  work->touched[product->b.operand] += work->rounds * depth * columns;
+  work->touched[product->b.operand] +=
+      work->rounds * (double)product_column_length(product, (int64_t)depth) * columns;
   work->touched[product->c.operand] += work->rounds * rows * columns;
   double vectors = ceil(columns / work->target->lanes);
   if (work->target->kind != TARGET_CPU) {

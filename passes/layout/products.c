@@ -129,6 +129,9 @@ static bool prefers_sum(Module *module, const Chooser *chooser, const Node *node
     return true;
   }
   Value *large = node->inputs[rows < columns];
+  if (value_is_decoded(large)) {
+    return size_min(rows, columns) <= (product_kernel_packs(kernel) ? 1 : FEW_SUMS);
+  }
   if (!product_kernel_packs(kernel)) {
     return size_min(rows, columns) <= FEW_SUMS && value_is_widened(large);
   }
@@ -360,12 +363,27 @@ static Value *build_product(Rewriter *rewriter, const Node *node) {
   return result ? result : build_on_kernel(rewriter, node, is_swapped);
 }
 
+// Quantised weights have one kernel, which reads them packed.
+static Value *build_block_product(Rewriter *rewriter, const Node *node) {
+  const Chooser *chooser = rewriter->data;
+  Builder *builder = rewriter->builder;
+  const Attributes *with = node->attributes;
+  const ProductKernel *kernel =
+      target_block_kernel(chooser->target, node->operand_count > OPERAND_SCALES);
+  Value **operands = rewrite_operands(rewriter, node);
+  operands[1] = build_pack(
+      builder, operands[1],
+      matrix_panel_layout(kernel, operands[1]->type.shape, with->batch_rank, with->depth_rank));
+  return build_quantized_contract(builder, operands, node->operand_count, *with->format,
+                                  with->batch_rank, kernel);
+}
+
 static void layout_node(Rewriter *rewriter, const Node *node) {
   Chooser *chooser = rewriter->data;
   chooser->is_loop[rewriter->builder->block->depth + 1] = node->op == &op_loop;
-  if (node->op == &op_contract &&
-      !(chooser->choice == KERNELS_MISSING && node->attributes->kernel)) {
-    rewrite_set(rewriter, node->results[0], build_product(rewriter, node));
+  if (node_is_product(node) && !(chooser->choice == KERNELS_MISSING && node->attributes->kernel)) {
+    rewrite_set(rewriter, node->results[0],
+                (node->op == &op_contract ? build_product : build_block_product)(rewriter, node));
   } else {
     rewrite_copy(rewriter, node);
   }

@@ -77,6 +77,17 @@ static void add_left(Maker *maker, const Node *node, Shape outer, int row_rank, 
   }
 }
 
+static void add_scales(Maker *maker, const Node *node, Shape outer, int row_rank, Side rows) {
+  Matrix scales;
+  if (!matrix_find(maker->lowerer->module, node->inputs[OPERAND_SCALES], outer, row_rank,
+                   &scales)) {
+    fail_internal(maker->lowerer->context, "the scales of a product have no strides");
+  }
+  Product *product = maker->kernel->product;
+  product->a_scales = matrix_address(maker, scales, dim_multiply(rows.start, scales.row_stride));
+  product->a_scales_stride = scales.row_stride;
+}
+
 static Matrix right_matrix(Lowerer *lowerer, const Node *node, Shape outer) {
   ContractShape shape = contract_shape(node);
   Matrix b;
@@ -108,7 +119,11 @@ static void add_operands(Maker *maker, const Node *node, Shape outer, int row_ra
   product->rows = rows.length;
   product->columns = columns.length;
   product->depth = shape_count(lowerer->module->dims, shape.depth);
+  product->format = node->attributes->format;
   add_left(maker, node, outer, row_rank, rows);
+  if (product->format && node->operand_count > OPERAND_SCALES) {
+    add_scales(maker, node, outer, row_rank, rows);
+  }
   product->b = matrix_address(maker, b, dim_multiply(column, b.column_stride));
   product->b_depth_stride = b.row_stride;
   product->b_column_stride = b.column_stride;

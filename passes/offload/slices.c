@@ -74,6 +74,11 @@ static void reach_product(AccessBounds *reach, OperandUse access, const Product 
                (StridedAxis){depth, product->a_depth_stride});
   reach_matrix(reach, access, product->c, (StridedAxis){rows, product->c_row_stride},
                (StridedAxis){columns, one});
+  if (product->a_scales_stride) {
+    reach_matrix(reach, access, product->a_scales, (StridedAxis){rows, product->a_scales_stride},
+                 (StridedAxis){depth / SNUG_CHUNK, one});
+  }
+  depth = product_column_length(product, depth);
   if (product->is_b_plain) {
     const Dim *panel = dim_constant(one->table, product->kernel->tile_columns);
     reach_matrix(reach, access, product->b, (StridedAxis){depth, product->b_depth_stride},

@@ -42,7 +42,7 @@ static bool is_worth_splitting(const StreamRegion *region) {
     if (tiled_kind(&member) != FACTOR_PARALLEL || node->block_count > 0 ||
         (tiled_result_axis(&member, 0) >= 0 &&
          node->results[0]->type.shape.dims[tiled_result_axis(&member, 0)] != region->extent) ||
-        (node->op == &op_contract && tiled_operand_axis(&member, 0) < 0)) {
+        (node_is_product(node) && tiled_operand_axis(&member, 0) < 0)) {
       return false;
     }
     removes_large |= policy_is_large(region->policy, region->info, node->results[0]);

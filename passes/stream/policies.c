@@ -68,7 +68,7 @@ static double memory_score(const StreamRegion *region) {
 static int64_t longest_reduction(const Target *target, const Node *node) {
   Shape shape = node->inputs[0]->type.shape;
   int last = shape.rank - 1;
-  if (node->op == &op_contract) {
+  if (node_is_product(node)) {
     return LONGEST_DEPTH;
   }
   if (node->op == &op_topk && shape_bound(shape_part(shape, 0, last)) >= MANY_TOP_K_ROWS) {
@@ -124,8 +124,7 @@ static bool may_reread(Growth *growth, const Value *operand) {
 static bool brings_its_product(Growth *growth, const TiledNode *member) {
   const Group *group = growth->region.info->groups[member->node->id];
   const Node *product = group && group->kind == GROUP_PRODUCT ? group->nodes.items[0] : NULL;
-  if (!product || product->op != &op_contract ||
-      growth_mark(growth, product->results[0])->is_tiled) {
+  if (!product || !node_is_product(product) || growth_mark(growth, product->results[0])->is_tiled) {
     return true;
   }
   ContractShape parts = contract_shape(product);
@@ -144,7 +143,7 @@ static bool is_quick_in_tiles(Growth *growth, const TiledNode *member) {
       (node->op == &op_concat && tiled_result_axis(member, 0) > 0)) {
     return false;
   }
-  if (node->op != &op_contract) {
+  if (!node_is_product(node)) {
     return brings_its_product(growth, member);
   }
   bool is_brought =

@@ -95,7 +95,7 @@ void tile_demand_add(TileDemand *demand, const TiledNode *member, TileAim aim) {
       ask(demand, result->type.shape, last, region->info->target->lanes, aim.shortest_row);
     }
   }
-  if (member->node->op == &op_contract) {
+  if (node_is_product(member->node)) {
     ask_for_product(demand, member, aim.near_divisor);
   } else if (member->node->block_count > 0 && tiled_kind(member) != FACTOR_SEQUENTIAL) {
     ask_for_blocks(demand, member, aim);
@@ -129,7 +129,7 @@ static void measure_operand(StreamRegion *region, const TiledNode *member, int o
     footprint->invariant += operand == 0 && tiled_accumulates(member) ? 0 : bytes;
     return;
   }
-  if (node->op == &op_contract) {
+  if (node_is_product(node)) {
     footprint->largest_tiled = fmax(footprint->largest_tiled, bytes);
   }
   if (is_local && !root->node && root->block->parent && node->op->class == CLASS_ELEMENTWISE) {

@@ -37,8 +37,8 @@ class Options(TypedDict, total=False):
     winograd: bool
     arch: str | Sequence[str] | None
     tf32: bool
-    precision: Literal["f32", "bf16"] | None
-    quantize: Literal["none", "int8"] | None
+    precision: Literal["f32", "bf16", "int8"] | None
+    quantize: Literal["none", "int8", "int4"] | None
     max_fan_in: int | None
     keep_subnormals: bool
     disable_passes: str | Sequence[str] | None

@@ -36,6 +36,10 @@ typedef struct SnugProduct {
   // The end of a plain `b` can do without, more slowly.
   float *workspace;
   bool stages_a;
+  // For quantised weights; see block_gemm.h.
+  const struct SnugBlockFormat *format;
+  const float *a_scales;
+  int64_t a_scales_stride; // From row to row.
 } SnugProduct;
 
 enum {

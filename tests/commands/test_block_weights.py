@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.harness.blocks import BF16, F32, POWER, Format, random_blocks
+from tests.harness.blocks import BF16, F32, POWER, Format, random_blocks, rounded_by_chunks
 
 LEVELS = (-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113)
 FORMATS = {
@@ -45,6 +45,38 @@ def test_every_weight_has_its_exact_value(snug, cpu_or_cuda):
     assert np.array_equal(found["picked"], wanted[:, ids])
     assert np.array_equal(found["whole"], 2 * wanted.swapaxes(1, 2))
     snug("verify", "model.snug", "--weights", "weights.npz", *cpu_or_cuda)
+
+
+PRODUCTS = """dim T <= 200
+entry multiply(x: f32[T, 512]) -> (y) { return stack([x @ w.T for w in matrices()]) }
+"""
+CPUS = ["native", "x86-64-v4", "x86-64-v3-vnni", "x86-64-v3", "generic"]
+
+
+def assert_products(found, x, weights):
+    """Each sum is within a few roundings of the sizes of its terms."""
+    for name, sums in zip(weights, found, strict=True):
+        w = weights[name].astype(np.float64)
+        assert (np.abs(sums - x @ w.T) <= 1e-6 * (np.abs(x) @ np.abs(w).T)).all(), name
+
+
+def activations(rows, depth=DEPTH):
+    generator = np.random.default_rng(rows)
+    x = generator.normal(size=(rows, depth)) * np.logspace(-1, 1, depth)
+    x[:1, 32:64] = 0
+    return x.astype(np.float32)
+
+
+@pytest.mark.parametrize("precision", ["f32", "int8"])
+@pytest.mark.parametrize("cpu", CPUS)
+def test_products_of_any_height(snug, cpu, precision):
+    source, weights = declarations(snug, FORMATS)
+    options = ["--weights", "weights.npz", "--cpu", cpu, "--precision", precision]
+    executable = snug.compile(source + PRODUCTS, *options)
+    for rows in (1, 2, 3, 4, 5, 11, 200):
+        x = activations(rows)
+        found = snug.call(executable, x=x)["y"]
+        assert_products(found, rounded_by_chunks(x) if precision == "int8" else x, weights)
 
 
 @pytest.mark.parametrize(

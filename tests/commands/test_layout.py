@@ -12,6 +12,7 @@ SHARED_WITH_COMPILER = (
     "io/",
     "runtime/core/block_codec.h",
     "runtime/core/block_format.h",
+    "runtime/core/block_gemm.h",
     "runtime/core/element.h",
     "runtime/core/gemm.h",
     "runtime/core/half.h",

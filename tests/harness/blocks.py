@@ -94,3 +94,13 @@ def random_blocks(form: Format, shape: tuple[int, ...], seed: int = 0) -> tuple[
     parts.append(np.concatenate(planes, -1).reshape(*shape, -1))
     weights = factors[0] * levels
     return np.concatenate(parts, -1), weights + factors[1] if form.has_min else weights
+
+
+def rounded_by_chunks(x: Floats) -> NDArray[np.float64]:
+    """The activations as `--precision int8` rounds them, along the last axis."""
+    depth = x.shape[-1]
+    padded = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, -depth % 32)])
+    chunks = padded.reshape(*x.shape[:-1], padded.shape[-1] // 32, 32)
+    scales = np.abs(chunks).max(-1, keepdims=True) / np.float32(127)
+    levels = np.round(chunks * (1 / np.where(scales > 0, scales, 1))).astype(np.float64)
+    return (levels * scales).reshape(padded.shape)[..., :depth]

@@ -107,9 +107,8 @@ static void add_quantized_samples(Bench *bench) {
   build_dequantize(builder, scrambled(bench, SNUG_U32, SHAPE(bench, 4, 2, WORDS), FINITE), format);
   Value *operands[] = {scrambled(bench, SNUG_I8, SHAPE(bench, 2, 4, 2, 32), 9),
                        scrambled(bench, SNUG_U32, SHAPE(bench, 2, 2, WORDS, 6), 9),
-                       scrambled(bench, SNUG_F32, SHAPE(bench, 2, 4, 2, 1), 9),
                        scrambled(bench, SNUG_F32, SHAPE(bench, 2, 4, 2, 1), 9)};
-  build_quantized_contract(builder, operands, 4, format, 1);
+  build_quantized_contract(builder, operands, COUNT_OF(operands), format, 1, NULL);
 }
 
 // The nodes of a finished entry, whose operands depend on nothing but constants.

@@ -28,6 +28,17 @@ static bool chain_is_long(const Value *value) {
   return views >= MOST_CHAINED_VIEWS || reshapes >= MOST_CHAINED_RESHAPES;
 }
 
+// For rounded activations and their scales.
+static Value *in_plain_rows(Builder *builder, const Attributes *with, Value *value) {
+  Shape shape = value->type.shape;
+  Shape batch = matrix_any_index(builder->dims, shape_part(shape, 0, with->batch_rank));
+  Matrix matrix;
+  bool are_plain = matrix_find(builder->module, value, batch,
+                               shape.rank - batch.rank - with->depth_rank, &matrix) &&
+                   dim_is(matrix.column_stride, 1);
+  return are_plain ? value : copy_of(builder, value);
+}
+
 // Streaming may have sliced an operand so that it no longer lies as the product's kernel reads it.
 static void address_product(Builder *builder, const Attributes *with, Value **operands) {
   const ProductKernel *kernel = with->kernel;
@@ -64,6 +75,10 @@ static void address_operands(Builder *builder, const Node *node, Value **operand
   OpClass class = node->op->class;
   Matrix matrix;
   if (class == CLASS_CONTRACT) {
+    if (node->op == &op_quantized_contract && node->operand_count > OPERAND_SCALES) {
+      operands[0] = in_plain_rows(builder, node->attributes, operands[0]);
+      operands[OPERAND_SCALES] = in_plain_rows(builder, node->attributes, operands[OPERAND_SCALES]);
+    }
     address_product(builder, node->attributes, operands);
   } else if (class == CLASS_TOP_K) {
     Value **input = &operands[node->op->base_count];

@@ -199,7 +199,8 @@ static WebPlan plan_web(WebChooser *chooser, Web *web, WebPlan narrower, int64_t
 static bool keep_products(const Web *web) {
   bool has_any = false;
   FOR_EACH (value, web->values) {
-    if (value_is(value, &op_contract) && block_is_in_tile(web->survey, value->block)) {
+    if (value->node && node_is_product(value->node) &&
+        block_is_in_tile(web->survey, value->block)) {
       web->survey->weights[value->id] = 0;
       has_any = true;
     }

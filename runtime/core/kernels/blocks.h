@@ -55,6 +55,10 @@ SNUG_INLINE void *opaque(const void *pointer) {
   return (void *)pointer;
 }
 
+// One block, whose right operand the caller has staged.
+#define snug_gemm_block SNUG_FOR_WIDTH(snug_gemm_block)
+void snug_gemm_block(const GemmBlock *block);
+
 // In elements from the start of `b`.
 static inline int64_t panel_offset(const SnugProduct *product, int64_t column, int64_t k) {
   return column / SNUG_PANEL_COLUMNS * product->b_column_stride + k * product->b_depth_stride;

@@ -78,7 +78,8 @@ static PipelineOptions options_of(Context *context, size_t variant) {
       .forced_tile = variant == 2 ? 2 : 0,
       .offloads = variant == 3,
       .rounds_products = variant == 4,
-      .quantizes = variant == 4,
+      .rounds_activations = variant == 2,
+      .weight_bits = variant == 4 ? 8 : (variant == 2 ? 4 : 0),
   };
   for (Dial dial = 0; dial < DIAL_COUNT; dial++) {
     options.levels.of[dial] = variant == 3;
