@@ -93,10 +93,10 @@ static int64_t cublas_bytes(const ProductKernel *kernel, ProductCall call) {
   OWN_F64(vector, panel)
 
 // cuBLAS would not round a 16-bit product before adding it to anything.
-#define CUBLAS(OPERANDS, RESULT, EPILOGUE, rate)                                                   \
+#define CUBLAS(OPERANDS, RESULT, EPILOGUE, rate, ...)                                              \
   KERNEL(snug_cuda_gemm, OPERANDS, OPERANDS, RESULT, .depth_group = 1, .tile_rows = 128,           \
          .tile_columns = 128, .epilogue = EPILOGUE_##EPILOGUE, .speed = (rate),                    \
-         .workspace_bytes = cublas_bytes)
+         .workspace_bytes = cublas_bytes, __VA_ARGS__)
 
 // Without a dot product of bytes and with one, and then by the lanes of a vector: 4, 8 and 16.
 #define EACH_CPU(FLOATS)                                                                           \
@@ -126,7 +126,11 @@ static const ProductKernel block_kernels[] = {
 static const ProductKernel cublas_kernels[] = {
     CUBLAS(F16, F32, ADD, 8),  CUBLAS(BF16, F32, ADD, 8),
     CUBLAS(F16, F16, NONE, 8), CUBLAS(BF16, BF16, NONE, 8),
-    CUBLAS(F32, F32, ADD, 1),  CUBLAS(F64, F64, ADD, 0.5), {0}};
+    CUBLAS(F32, F32, ADD, 1),  CUBLAS(F64, F64, ADD, 0.5),
+    // It does not say what becomes of a sum that passes 32 bits.
+    CUBLAS(I8, I32, NONE, 16, .alignment = 4, .reads_transposed = true, .least_work = 2048,
+           .longest_depth = INT32_MAX / (128 * 128)),
+    {0}};
 // clang-format on
 
 const ProductKernel *target_product_kernels(const Target *target) {

@@ -48,6 +48,9 @@ struct ProductKernel {
   bool reads_transposed; // Instead it takes only one whose columns do. Such rows end a table.
   bool stages_left;      // On request it copies a transposed left operand, block by block.
   bool stages_right;     // It packs an operand in rows or in columns by itself, faster than a pack.
+  // Unless this is 0, the depth, the columns, and where each line of an operand starts are
+  // multiples of it, and both operands lie along the depth.
+  int alignment;
 
   int tile_rows; // Of the result, which it keeps in registers.
   int tile_columns;
@@ -57,10 +60,11 @@ struct ProductKernel {
   double speed; // As a multiple of the target's rate for f32.
   int64_t (*workspace_bytes)(const ProductKernel *kernel, ProductCall call);
 
-  // It is not chosen for fewer rows or multiply-adds, nor for a longer side unless that is 0.
+  // It is not chosen for fewer rows or multiply-adds, nor past a limit that is not 0.
   int fewest_rows;
   int least_work;
   int64_t longest_side;
+  int64_t longest_depth;
 };
 
 // The best first, up to a row without a name.

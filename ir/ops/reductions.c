@@ -161,9 +161,12 @@ static void axes_contract(Module *module, const Node *node, AxisRule *rule) {
   int batch = node->attributes->batch_rank;
   int depth = node->attributes->depth_rank;
   int rows_end = operand_shape(node, 0).rank - depth;
+  const ProductKernel *kernel = node->attributes->kernel;
+  bool is_aligned = kernel && kernel->alignment > 0;
   rule->combiner = COMBINE_SUM;
   for (int axis = 0; axis < result_shape(node).rank; axis++) {
-    int16_t factor = rule_add(rule, FACTOR_PARALLEL);
+    bool is_unit = is_aligned && axis == result_shape(node).rank - 1;
+    int16_t factor = rule_add(rule, is_unit ? FACTOR_WHOLE : FACTOR_PARALLEL);
     rule->results[0][axis] = factor;
     if (axis < batch) {
       rule->operands[1][axis] = factor;
@@ -176,7 +179,7 @@ static void axes_contract(Module *module, const Node *node, AxisRule *rule) {
   }
   // A sum of 16-bit floats is rounded once, which partial sums would undo. And a tile could part
   // the steps that a kernel takes together.
-  bool has_groups = node->attributes->kernel && node->attributes->kernel->depth_group > 1;
+  bool has_groups = is_aligned || (kernel && kernel->depth_group > 1);
   bool is_half = snug_element_is_half(node->results[0]->type.element);
   for (int i = 0; i < depth; i++) {
     bool is_whole = is_half || (has_groups && i == depth - 1);

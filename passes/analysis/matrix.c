@@ -102,10 +102,21 @@ static bool find_for_blas(Module *module, Value *value, Shape outer, int row_ran
                                 sides.columns));
 }
 
+// Whether each line is in one piece, and starts as the kernel needs.
+static bool is_aligned(const ProductKernel *kernel, const Value *value, const Dim *offset,
+                       const Dim *along, const Dim *across, Shape lines) {
+  const Dim *unit = dim_constant(offset->table, kernel->alignment);
+  return kernel->alignment == 0 || shape_bound(value->type.shape) == 0 ||
+         (dim_is(along, 1) && dim_exact_divide(offset, unit) &&
+          (shape_bound(lines) <= 1 || dim_exact_divide(across, unit)));
+}
+
 bool matrix_find_left(Module *module, const ProductKernel *kernel, Value *value, Shape outer,
                       int row_rank, Matrix *matrix) {
   return (product_kernel_packs(kernel) ? matrix_find : find_for_blas)(module, value, outer,
-                                                                      row_rank, matrix);
+                                                                      row_rank, matrix) &&
+         is_aligned(kernel, value, matrix->offset, matrix->column_stride, matrix->row_stride,
+                    sides_of(value, outer, row_rank).rows);
 }
 
 // The runs are the depth's axes from `split` on.
@@ -204,7 +215,9 @@ static bool find_panels(Module *module, const ProductKernel *kernel, Value *valu
 bool matrix_find_right(Module *module, const ProductKernel *kernel, Value *value, Shape outer,
                        int row_rank, Matrix *matrix) {
   if (!product_kernel_packs(kernel)) {
-    return find_for_blas(module, value, outer, row_rank, matrix);
+    return find_for_blas(module, value, outer, row_rank, matrix) &&
+           is_aligned(kernel, value, matrix->offset, matrix->row_stride, matrix->column_stride,
+                      sides_of(value, outer, row_rank).columns);
   }
   bool is_row_major = value_layout(value_under_views(value)).width == 0;
   if (kernel->reads_transposed) {

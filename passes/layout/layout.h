@@ -41,6 +41,10 @@ typedef enum KernelChoice {
 Function *function_with_products_laid_out(Compilation *compilation, const Function *function,
                                           KernelChoice choice);
 
+// aligned.c: the product on a kernel that has an `alignment`. The operands have the kernel's types.
+Value *build_aligned_contract(Builder *builder, const Node *node, const ProductKernel *kernel,
+                              Value *left, Value *right);
+
 // casts.c: gives each product its own widened copy of a trained weight.
 Function *function_with_widenings_apart(Module *module, const Function *function);
 

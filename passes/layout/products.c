@@ -81,9 +81,14 @@ static const ProductKernel *next_kernel(const Chooser *chooser, const Node *node
   int64_t columns = shape_bound(is_swapped ? shape.rows : shape.columns);
   int64_t depth = shape_bound(shape.depth);
   for (; kernel->name; kernel++) {
-    bool suits = rows >= kernel->fewest_rows &&
-                 size_multiply(size_multiply(rows, columns), depth) >= kernel->least_work &&
-                 (kernel->longest_side == 0 || size_max(columns, depth) <= kernel->longest_side);
+    bool suits =
+        rows >= kernel->fewest_rows &&
+        size_multiply(size_multiply(rows, columns), depth) >= kernel->least_work &&
+        (kernel->longest_side == 0 || size_max(columns, depth) <= kernel->longest_side) &&
+        (kernel->longest_depth == 0 || depth <= kernel->longest_depth) &&
+        (kernel->alignment == 0 ||
+         (shape.depth.rank > 0 &&
+          shape.batch.rank + size_max(shape.rows.rank, shape.columns.rank + 1) + 3 <= MAX_RANK));
     if (suits && kernel->result == node->results[0]->type.element &&
         can_take(chooser, node, is_swapped, kernel->left) &&
         can_take(chooser, node, !is_swapped, kernel->right)) {
@@ -355,6 +360,11 @@ static Value *build_product(Rewriter *rewriter, const Node *node) {
   }
   if (!kernel || prefers_sum(builder->module, chooser, node, kernel)) {
     return contract_as_sum(builder, operands[0], operands[1], with->batch_rank, with->depth_rank);
+  }
+  if (kernel->alignment > 0) {
+    return build_aligned_contract(builder, node, kernel,
+                                  value_before_cast(builder, operands[0], kernel->left),
+                                  value_before_cast(builder, operands[1], kernel->right));
   }
   bool is_swapped = product_kernel_packs(kernel) && swaps_operands(chooser, node, kernel->lanes);
   bool has_few_rows = shape_bound(contract_shape(node).rows) <= FEW_ROWS;

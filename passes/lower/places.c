@@ -217,6 +217,16 @@ static bool is_known_at(const Placer *placer, Offer offer, int position) {
   return true;
 }
 
+// A kernel of the target may read such elements only from places that are aligned further.
+static bool is_misaligned(const Placer *placer, const Value *value, Place place) {
+  const ProductKernel *kernel = target_product_kernels(placer->lowerer->target);
+  while (kernel->name && (kernel->alignment == 0 || kernel->left != value->type.element)) {
+    kernel++;
+  }
+  return kernel->name && !place.strides &&
+         !dim_exact_divide(place.offset, dim_constant(place.offset->table, kernel->alignment));
+}
+
 // The value takes the offer if it has no place yet and that is safe. `readers` is how many of its
 // readers are known to accept a strided place.
 static void make_offer(const Placer *placer, const Value *value, Offer offer, int readers) {
@@ -224,7 +234,7 @@ static void make_offer(const Placer *placer, const Value *value, Offer offer, in
   const ValueRange *range = range_of(placer, value);
   Offer *taken = &placer->lowerer->offers[value->id];
   if (!range->producer || taken->place.buffer || range->definition < offer.earliest ||
-      !is_known_at(placer, offer, range->definition)) {
+      !is_known_at(placer, offer, range->definition) || is_misaligned(placer, value, offer.place)) {
     return;
   }
   if (offer.place.strides && (range->readers > readers || !can_be_strided(range->producer, value) ||

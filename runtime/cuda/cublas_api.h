@@ -20,9 +20,12 @@ typedef struct cublasContext *SnugCublasHandle;
   X(CUDA_R_32F, 0)                                                                                 \
   X(CUDA_R_64F, 1)                                                                                 \
   X(CUDA_R_16F, 2)                                                                                 \
+  X(CUDA_R_8I, 3)                                                                                  \
+  X(CUDA_R_32I, 10)                                                                                \
   X(CUDA_R_16BF, 14)                                                                               \
   X(CUBLAS_COMPUTE_32F, 68)                                                                        \
   X(CUBLAS_COMPUTE_64F, 70)                                                                        \
+  X(CUBLAS_COMPUTE_32I, 72)                                                                        \
   X(CUBLAS_COMPUTE_32F_FAST_TF32, 77)                                                              \
   X(CUBLAS_GEMM_DEFAULT, -1)                                                                       \
   X(CUBLAS_DEFAULT_MATH, 0)                                                                        \

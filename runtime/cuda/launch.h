@@ -37,10 +37,11 @@ void snug_cuda_launch(SnugWorker *worker, int site, int kernel, int64_t blocks, 
 // c[batch][row][column] = the sum over the depth of a[batch][row][depth] * b[batch][depth][column].
 // Strides are in elements. Each of `a` and `b` has a stride of 1 along one side, and its other
 // stride is at least that side's length, unless that other side is at most 1 long. Any size may be
-// 0. The batch strides of `a` and `b` may be 0.
+// 0. The batch strides of `a` and `b` may be 0. Operands of i8 lie along the depth, and their other
+// strides, the depth and the columns are multiples of 4.
 typedef struct SnugCudaProduct {
-  SnugElement element;  // Of `c`: f32, f64, or a 16-bit float, which is summed in f32.
-  SnugElement operands; // Of `a` and `b`: the same, or a 16-bit float where `element` is f32.
+  SnugElement element;  // Of `c`: f32, f64, i32, or a 16-bit float, which is summed in f32.
+  SnugElement operands; // Of `a` and `b`: the same, a 16-bit float for f32, or i8 for i32.
   int64_t batches;
   int64_t rows;
   int64_t columns;

@@ -53,16 +53,18 @@ static void clear_result(SnugSession *session, const SnugCudaProduct *product) {
 }
 
 static unsigned data_type(SnugElement element) {
-  static const unsigned types[] = {[SNUG_F32] = SNUG_CUDA_R_32F,
-                                   [SNUG_F64] = SNUG_CUDA_R_64F,
-                                   [SNUG_F16] = SNUG_CUDA_R_16F,
-                                   [SNUG_BF16] = SNUG_CUDA_R_16BF};
+  static const unsigned types[] = {
+      [SNUG_F32] = SNUG_CUDA_R_32F,   [SNUG_F64] = SNUG_CUDA_R_64F, [SNUG_F16] = SNUG_CUDA_R_16F,
+      [SNUG_BF16] = SNUG_CUDA_R_16BF, [SNUG_I8] = SNUG_CUDA_R_8I,   [SNUG_I32] = SNUG_CUDA_R_32I};
   return types[element];
 }
 
 static unsigned compute_type(const SnugCudaModel *model, SnugElement element) {
   if (element == SNUG_F32 && model->allows_tf32) {
     return SNUG_CUBLAS_COMPUTE_32F_FAST_TF32;
+  }
+  if (element == SNUG_I8) {
+    return SNUG_CUBLAS_COMPUTE_32I;
   }
   return element == SNUG_F64 ? SNUG_CUBLAS_COMPUTE_64F : SNUG_CUBLAS_COMPUTE_32F;
 }
@@ -78,12 +80,24 @@ static bool prepare(SnugSession *session, const SnugCudaProduct *product) {
                 (size_t)product->workspace_bytes);
 }
 
+// 0 or 1, in the type of the sums.
+static const void *scale_for(SnugElement element, bool is_one) {
+  static const float singles[] = {0, 1};
+  static const double doubles[] = {0, 1};
+  static const int32_t integers[] = {0, 1};
+  if (element == SNUG_I32) {
+    return &integers[is_one];
+  }
+  return element == SNUG_F64 ? (const void *)&doubles[is_one] : &singles[is_one];
+}
+
+// The compiler aligns what it places, so this can only be a tensor of the caller's.
+static bool is_misaligned(const SnugCudaProduct *product) {
+  return product->operands == SNUG_I8 &&
+         (snug_cuda_address(product->a) | snug_cuda_address(product->b)) % sizeof(int32_t) != 0;
+}
+
 static void multiply(SnugSession *session, const SnugCudaProduct *product) {
-  static const float single_scales[] = {1, 0};
-  static const double double_scales[] = {1, 0};
-  bool is_double = product->element == SNUG_F64;
-  const void *one = is_double ? (const void *)&double_scales[0] : &single_scales[0];
-  const void *zero = is_double ? (const void *)&double_scales[1] : &single_scales[1];
   unsigned type = data_type(product->operands);
   SnugStorage a = snug_storage_of(product->rows, product->a_row_stride, product->depth,
                                   product->a_depth_stride);
@@ -93,12 +107,15 @@ static void multiply(SnugSession *session, const SnugCudaProduct *product) {
   if (a.step == 0 || b.step == 0 || c.step == 0 || c.is_transposed) {
     snug_cuda_fail(session, SNUG_DEVICE_ERROR,
                    "internal error: cuBLAS cannot take the strides of a product");
+  } else if (is_misaligned(product)) {
+    snug_cuda_fail(session, SNUG_BAD_USAGE,
+                   "a tensor of i8 that is multiplied must be aligned to 4 bytes");
   } else if (prepare(session, product)) {
     CUBLAS(session, cublasGemmStridedBatchedEx_64, session->cublas_handle, form_of(b), form_of(a),
-           product->columns, product->rows, product->depth, one, product->b, type, b.step,
-           product->b_batch_stride, product->a, type, a.step, product->a_batch_stride,
-           product->accumulates ? one : zero, product->c, data_type(product->element), c.step,
-           product->c_batch_stride, product->batches,
+           product->columns, product->rows, product->depth, scale_for(product->element, true),
+           product->b, type, b.step, product->b_batch_stride, product->a, type, a.step,
+           product->a_batch_stride, scale_for(product->element, product->accumulates), product->c,
+           data_type(product->element), c.step, product->c_batch_stride, product->batches,
            compute_type(session->model, product->operands), SNUG_CUBLAS_GEMM_DEFAULT);
     session->launch_count++;
   }

@@ -191,6 +191,8 @@ static SnugCublasStatus check_types(const Gemm *gemm) {
     is_known = is_single;
   } else if (gemm->compute_type == SNUG_CUBLAS_COMPUTE_64F) {
     is_known = in == SNUG_CUDA_R_64F && out == in;
+  } else if (gemm->compute_type == SNUG_CUBLAS_COMPUTE_32I) {
+    is_known = in == SNUG_CUDA_R_8I && out == SNUG_CUDA_R_32I;
   }
   if (!is_known || gemm->b.type != in) {
     return call_refuse(CUBLAS_STATUS_NOT_SUPPORTED, "the types %u, %u and %u do not go with %u", in,
@@ -199,7 +201,26 @@ static SnugCublasStatus check_types(const Gemm *gemm) {
   return CUBLAS_STATUS_SUCCESS;
 }
 
+// What its kernels for tensor cores need. Some GPUs have no others.
+static SnugCublasStatus check_integers(const Gemm *gemm, unsigned a_form, unsigned b_form) {
+  if (gemm->compute_type != SNUG_CUBLAS_COMPUTE_32I) {
+    return CUBLAS_STATUS_SUCCESS;
+  }
+  uint64_t counts = (uintptr_t)gemm->a.data | (uintptr_t)gemm->b.data | gemm->a.row_stride |
+                    gemm->b.column_stride | gemm->c.column_stride | gemm->a.rows | gemm->a.columns;
+  counts |= gemm->batches > 1 ? gemm->a.batch_stride | gemm->b.batch_stride : 0;
+  if (a_form != SNUG_CUBLAS_OP_T || b_form != SNUG_CUBLAS_OP_N || counts % 4 != 0) {
+    return call_refuse(
+        CUBLAS_STATUS_NOT_SUPPORTED,
+        "integers need the form TN, and addresses, strides, m and k in multiples of 4");
+  }
+  return CUBLAS_STATUS_SUCCESS;
+}
+
 static double scalar_at(const void *address, unsigned compute_type) {
+  if (compute_type == SNUG_CUBLAS_COMPUTE_32I) {
+    return *(const int32_t *)address;
+  }
   return compute_type == SNUG_CUBLAS_COMPUTE_64F ? *(const double *)address
                                                  : *(const float *)address;
 }
@@ -242,6 +263,7 @@ SnugCublasStatus cublasGemmStridedBatchedEx_64(SnugCublasHandle handle, unsigned
   TRY(set_layout(&gemm.a, 'A', a_form, a_step));
   TRY(set_layout(&gemm.b, 'B', b_form, b_step));
   TRY(set_layout(&gemm.c, 'C', SNUG_CUBLAS_OP_N, c_step));
+  TRY(check_integers(&gemm, a_form, b_form));
   gemm.alpha = scalar_at(alpha, compute_type);
   gemm.beta = scalar_at(beta, compute_type);
   return submit_product(handle, &gemm);

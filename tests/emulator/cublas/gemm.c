@@ -9,7 +9,8 @@
 enum { PANEL = 32, TF32_DROPPED_BITS = 13 };
 
 size_t gemm_element_bytes(unsigned type) {
-  return type == SNUG_CUDA_R_64F ? 8 : type == SNUG_CUDA_R_32F ? 4 : 2;
+  bool is_word = type == SNUG_CUDA_R_32F || type == SNUG_CUDA_R_32I;
+  return type == SNUG_CUDA_R_64F ? 8 : is_word ? 4 : type == SNUG_CUDA_R_8I ? 1 : 2;
 }
 
 static inline int64_t position(const Matrices *matrices, int64_t batch, int64_t row,
@@ -25,6 +26,10 @@ static inline double load(const Matrices *matrices, int64_t at, bool is_tf32) {
     return ((const double *)data)[at];
   case SNUG_CUDA_R_32F:
     return snug_f32_bits(((const uint32_t *)data)[at] & ~0U << (is_tf32 ? TF32_DROPPED_BITS : 0));
+  case SNUG_CUDA_R_8I:
+    return ((const int8_t *)data)[at];
+  case SNUG_CUDA_R_32I:
+    return ((const int32_t *)data)[at];
   case SNUG_CUDA_R_16F:
     return snug_f16_to_f32(((const uint16_t *)data)[at]);
   default:
@@ -38,6 +43,8 @@ static inline void store(const Matrices *matrices, int64_t at, double value) {
     ((double *)data)[at] = value;
   } else if (matrices->type == SNUG_CUDA_R_32F) {
     ((float *)data)[at] = (float)value;
+  } else if (matrices->type == SNUG_CUDA_R_32I) {
+    ((uint32_t *)data)[at] = (uint32_t)(int64_t)value;
   } else {
     ((uint16_t *)data)[at] = snug_round_to_half(value, matrices->type == SNUG_CUDA_R_16F ? 10 : 7);
   }
@@ -89,7 +96,8 @@ MULTIPLY(double)
 void gemm_compute(const Gemm *gemm) {
   bool host_flushes = flush_subnormals(false);
   for (int64_t batch = 0; batch < gemm->batches; batch++) {
-    if (gemm->compute_type == SNUG_CUBLAS_COMPUTE_64F) {
+    if (gemm->compute_type == SNUG_CUBLAS_COMPUTE_64F ||
+        gemm->compute_type == SNUG_CUBLAS_COMPUTE_32I) {
       multiply_double(gemm, batch);
     } else {
       multiply_float(gemm, batch);

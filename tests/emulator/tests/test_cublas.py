@@ -99,6 +99,21 @@ def test_bad_arguments(cuda, products, changes, error):
         products.multiply(ones(3, 4), ones(4, 2), **changes)
 
 
+def test_integers_are_exact_and_must_be_aligned(cuda, products):
+    a, b = np.random.default_rng(0).integers(-128, 128, (2, 8, 4100)).astype(np.int8)
+    a[0] = b[0] = -128
+    arguments = products.arguments(ones(8, 4100), ones(4100, 8), (1, 0))
+    arguments |= {"alpha": c.byref(c.c_int32(1)), "beta": c.byref(c.c_int32(0)), "compute": 72}
+    arguments |= {"a": cuda.upload(a), "a_type": 3, "a_step": 4100, "c_type": 10}
+    arguments |= {"b": cuda.upload(b), "b_type": 3, "b_step": 4100, "c_step": 8}
+    products.submit(arguments)
+    found = cuda.download(arguments["c"], 64, np.int32).reshape(8, 8)
+    np.testing.assert_array_equal(found, b.astype(int) @ a.T)
+    for changes in ({"a_form": 0}, {"m": 7}, {"k": 6}, {"c_step": 9}, {"b": arguments["b"] + 1}):
+        with cuda.raises("NOT_SUPPORTED"):
+            products.submit(arguments | changes)
+
+
 def test_the_workspace(cuda, products):
     products.multiply(ones(1, 1), ones(1, 1))
     assert np.isnan(cuda.download(products.workspace, 256)).all()
