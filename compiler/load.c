@@ -104,12 +104,17 @@ static void load_weights(Session *session, bool needs_values) {
   words_append(context, &session->data_files, session->checkpoint->paths);
 }
 
+static void choose_pipeline(Session *session, const Module *module) {
+  Target target = target_choose(session->context, &session->options, module);
+  session->pipeline = options_for_pipeline(session->context, &session->options, target);
+}
+
 void session_load(Session *session, LoadPurpose purpose) {
   Context *context = session->context;
   const CompileOptions *options = &session->options;
   bool is_check = purpose == LOAD_TO_CHECK;
   clock_gettime(CLOCK_REALTIME, &session->started);
-  session->pipeline = options_for_pipeline(context, options, target_choose(context, options));
+  choose_pipeline(session, NULL);
   session->checkpoint = NULL;
   session->model = string_ends_with(options->model, ".onnx")
                        ? load_onnx(session, purpose != LOAD_TO_PLAN)
@@ -121,8 +126,8 @@ void session_load(Session *session, LoadPurpose purpose) {
   }
   if (!is_check && module_has_subnormal_constant(session->model.module)) {
     session->options.keep_subnormals = true;
-    session->pipeline = options_for_pipeline(context, options, target_choose(context, options));
   }
+  choose_pipeline(session, session->model.module);
   uint64_t given_seed = options->seed;
   load_weights(session, purpose == LOAD_TO_BUILD || purpose == LOAD_TO_SHOW_WEIGHTS);
   if (purpose == LOAD_TO_PLAN || purpose == LOAD_TO_BUILD) {

@@ -4,7 +4,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-static Target choose_cpu(Context *context, const CompileOptions *options) {
+#include "passes/analysis/inspect.h"
+
+static bool has_product_of_bf16(Context *context, const Module *module) {
+  bool has = false;
+  FOR_EACH (function, module->functions) {
+    Nodes nodes = function_nodes(context, function);
+    FOR_EACH (node, nodes) {
+      has |= node->op == &op_contract && value_source_element(node->inputs[0]) == SNUG_BF16 &&
+             value_source_element(node->inputs[1]) == SNUG_BF16;
+    }
+  }
+  return has;
+}
+
+static Target choose_cpu(Context *context, const CompileOptions *options, const Module *module) {
   if (options->cuda_option) {
     fail_with(context, STATUS_BAD_USAGE, "%s needs --target cuda", options->cuda_option);
   }
@@ -13,7 +27,8 @@ static Target choose_cpu(Context *context, const CompileOptions *options) {
     target.gemm = strcmp(options->gemm, "openblas") == 0 ? GEMM_OPENBLAS : GEMM_BUILTIN;
   }
   // The instruction for bf16 always flushes subnormals.
-  if (options_ask_bf16(options) && !options->keep_subnormals &&
+  bool wants_bf16 = options_ask_bf16(options) || (module && has_product_of_bf16(context, module));
+  if (wants_bf16 && !options->keep_subnormals &&
       (!options->cpu || strcmp(options->cpu, "native") == 0)) {
     target_use_native_bf16(&target);
   }
@@ -68,9 +83,9 @@ static Target choose_cuda(Context *context, const CompileOptions *options) {
   return target;
 }
 
-Target target_choose(Context *context, const CompileOptions *options) {
+Target target_choose(Context *context, const CompileOptions *options, const Module *module) {
   bool is_cuda = options->target && strcmp(options->target, "cuda") == 0;
-  Target target = (is_cuda ? choose_cuda : choose_cpu)(context, options);
+  Target target = is_cuda ? choose_cuda(context, options) : choose_cpu(context, options, module);
   if (options->max_fan_in) {
     target.max_fan_in =
         (int)parse_number(context, "--max-fan-in", options->max_fan_in, MIN_FAN_IN, MAX_FAN_IN);

@@ -4,7 +4,8 @@
 
 #include "compiler/options.h"
 
-// An option that is for another target is a usage error.
-Target target_choose(Context *context, const CompileOptions *options);
+// An option that is for another target is a usage error. A native target asks for instructions for
+// bf16 only if it has a use for them, which the module tells once it is not null.
+Target target_choose(Context *context, const CompileOptions *options, const Module *module);
 
 #endif

@@ -111,6 +111,7 @@ typedef struct Product {
   Address c;
   const Dim *c_row_stride;
   bool accumulates; // It is added to what `c` holds, as EPILOGUE_ADD allows.
+  bool rounds_c;    // `c` has the type of the operands, as `ProductKernel.rounding_depth` allows.
   Offsets a_rows;
   Offsets a_runs;
   const Dim *run_length;

@@ -31,6 +31,13 @@ static int64_t stretch_bytes(const ProductKernel *kernel, ProductCall call) {
   return SNUG_BLOCK_WORKSPACE;
 }
 
+static int64_t pairs_bytes(const ProductKernel *kernel, ProductCall call) {
+  (void)kernel;
+  return snug_staged_pairs_bytes(call.columns, call.depth, call.is_right_packed) +
+         (call.has_left_groups ? 0
+                               : snug_staged_bytes(call.rows + SNUG_SPARE_PAIR_ROWS, call.depth));
+}
+
 static int64_t openblas_bytes(const ProductKernel *kernel, ProductCall call) {
   return snug_element_bytes(kernel->result) * (snug_blas_packed_floats(call.rows, call.depth) +
                                                snug_blas_packed_floats(call.columns, call.depth));
@@ -47,31 +54,31 @@ static int64_t cublas_bytes(const ProductKernel *kernel, ProductCall call) {
 #define KERNEL(function, LEFT, RIGHT, RESULT, ...)                                                 \
   {.name = #function, .left = SNUG_##LEFT, .right = SNUG_##RIGHT, .result = SNUG_##RESULT, __VA_ARGS__}
 
-#define OWN(vector, panel, group)                                                                  \
-  .depth_group = (group), .lanes = (vector), .tile_rows = SNUG_PANEL_ROWS, .tile_columns = (panel),\
+#define OWN(vector, panel)                                                                         \
+  .lanes = (vector), .tile_rows = SNUG_PANEL_ROWS, .tile_columns = (panel),                        \
   .epilogue = EPILOGUE_ANY, .workspace_bytes = staging_bytes
 #define DENSE .reads_unpacked = true, .stages_left = true
 #define TRANSPOSED .reads_transposed = true, .speed = 1
 
 // For vectors of so many f32, and panels of so many. A tiny product of f64 is quicker as a sum.
 #define OWN_F64(vector, panel)                                                                     \
-  KERNEL(snug_gemm_f64, F64, F64, F64, OWN((vector) / 2, (panel) / 2, 1), DENSE, .speed = 0.5,     \
+  KERNEL(snug_gemm_f64, F64, F64, F64, OWN((vector) / 2, (panel) / 2), DENSE, .speed = 0.5,        \
          .least_work = 2048)
 #define WIDENING(prefix, vector, panel, ...)                                                       \
-  KERNEL(prefix##_i8, F32, I8, F32, OWN(vector, panel, 1), __VA_ARGS__),                           \
-  KERNEL(prefix##_bf16, F32, BF16, F32, OWN(vector, panel, 1), __VA_ARGS__),                       \
-  KERNEL(prefix##_f16, F32, F16, F32, OWN(vector, panel, 1), __VA_ARGS__)
+  KERNEL(prefix##_i8, F32, I8, F32, OWN(vector, panel), __VA_ARGS__),                              \
+  KERNEL(prefix##_bf16, F32, BF16, F32, OWN(vector, panel), __VA_ARGS__),                          \
+  KERNEL(prefix##_f16, F32, F16, F32, OWN(vector, panel), __VA_ARGS__)
 #define OWN_KERNELS(vector, panel)                                                                 \
   WIDENING(snug_gemm, vector, panel, .reads_unpacked = true, .speed = 1),                          \
-  KERNEL(snug_gemm, F32, F32, F32, OWN(vector, panel, 1), DENSE, .speed = 1,                       \
+  KERNEL(snug_gemm, F32, F32, F32, OWN(vector, panel), DENSE, .speed = 1,                          \
          .inline_name = "snug_small_gemm"),                                                        \
   OWN_F64(vector, panel),                                                                          \
   WIDENING(snug_gemm_transposed, vector, panel, TRANSPOSED),                                       \
-  KERNEL(snug_gemm_transposed, F32, F32, F32, OWN(vector, panel, 1), TRANSPOSED)
+  KERNEL(snug_gemm_transposed, F32, F32, F32, OWN(vector, panel), TRANSPOSED)
 
 // The products of bytes, for each sign of the left operand. The dot product's own comes first.
 #define BYTES(signs, LEFT, RIGHT, vector, panel, rate, staged)                                     \
-  KERNEL(snug_gemm_##signs, LEFT, RIGHT, I32, .depth_group = 1, .lanes = (vector),                 \
+  KERNEL(snug_gemm_##signs, LEFT, RIGHT, I32, .lanes = (vector),                                   \
          .packed_group = SNUG_BYTE_GROUP, .reads_unpacked = true, .stages_right = true,            \
          .tile_rows = SNUG_PANEL_ROWS, .tile_columns = (panel), .epilogue = EPILOGUE_ANY,          \
          .speed = (rate), .workspace_bytes = staged##_staged_bytes, .least_work = 512)
@@ -86,7 +93,7 @@ static int64_t cublas_bytes(const ProductKernel *kernel, ProductCall call) {
 
 // OpenBLAS packs for each call, so its blocks are large.
 #define OPENBLAS_KERNELS(vector, panel)                                                            \
-  KERNEL(snug_blas_gemm, F32, F32, F32, .depth_group = 1, .tile_rows = SNUG_PANEL_ROWS,            \
+  KERNEL(snug_blas_gemm, F32, F32, F32, .tile_rows = SNUG_PANEL_ROWS,                              \
          .tile_columns = (panel), .block_rows = 192, .block_columns = 512,                         \
          .epilogue = EPILOGUE_ANY, .speed = 1, .workspace_bytes = openblas_bytes,                  \
          .longest_side = INT32_MAX),                                                               \
@@ -94,7 +101,7 @@ static int64_t cublas_bytes(const ProductKernel *kernel, ProductCall call) {
 
 // cuBLAS would not round a 16-bit product before adding it to anything.
 #define CUBLAS(OPERANDS, RESULT, EPILOGUE, rate, ...)                                              \
-  KERNEL(snug_cuda_gemm, OPERANDS, OPERANDS, RESULT, .depth_group = 1, .tile_rows = 128,           \
+  KERNEL(snug_cuda_gemm, OPERANDS, OPERANDS, RESULT, .tile_rows = 128,                             \
          .tile_columns = 128, .epilogue = EPILOGUE_##EPILOGUE, .speed = (rate),                    \
          .workspace_bytes = cublas_bytes, __VA_ARGS__)
 
@@ -110,18 +117,21 @@ static const ProductKernel openblas_kernels[2][3][MOST_KERNELS] = EACH_CPU(OPENB
 
 // Up to four rows wait for memory, whatever the arithmetic.
 static const ProductKernel avx512_bf16_kernels[] = {
-    KERNEL(snug_gemm_pairs, BF16, BF16, F32, OWN(16, 64, 2), .speed = 2, .fewest_rows = 5),
+    KERNEL(snug_gemm_pairs, BF16, BF16, F32, .lanes = 16, .reads_unpacked = true,
+           .stages_right = true, .tile_rows = SNUG_PANEL_ROWS, .tile_columns = 64,
+           .epilogue = EPILOGUE_ANY, .rounding_depth = SNUG_ROUNDING_DEPTH, .speed = 2,
+           .workspace_bytes = pairs_bytes, .fewest_rows = 5),
     BY_VNNI(16, 64), OWN_KERNELS(16, 64), {0}};
 
 // Each block of rows unpacks the weights again, so the tile counts as twice its height.
-#define BLOCKS(group, rate)                                                                        \
-  .depth_group = (group), .lanes = SNUG_BLOCK_PANEL, .tile_rows = 2 * SNUG_PANEL_ROWS,             \
+#define BLOCKS(rate)                                                                               \
+  .lanes = SNUG_BLOCK_PANEL, .tile_rows = 2 * SNUG_PANEL_ROWS,                                     \
   .tile_columns = SNUG_BLOCK_PANEL, .epilogue = EPILOGUE_ANY, .speed = (rate),                     \
   .workspace_bytes = stretch_bytes
 static const ProductKernel block_kernels[] = {
-    KERNEL(snug_gemm_blocks, F32, U32, F32, BLOCKS(1, 1)),
-    KERNEL(snug_gemm_rounded, I8, U32, F32, BLOCKS(SNUG_CHUNK, 1.5)),
-    KERNEL(snug_gemm_rounded, I8, U32, F32, BLOCKS(SNUG_CHUNK, 3))}; // With a dot product of bytes.
+    KERNEL(snug_gemm_blocks, F32, U32, F32, BLOCKS(1)),
+    KERNEL(snug_gemm_rounded, I8, U32, F32, BLOCKS(1.5)),
+    KERNEL(snug_gemm_rounded, I8, U32, F32, BLOCKS(3))}; // With a dot product of bytes.
 
 static const ProductKernel cublas_kernels[] = {
     CUBLAS(F16, F32, ADD, 8),  CUBLAS(BF16, F32, ADD, 8),

@@ -24,7 +24,7 @@ typedef struct ProductCall {
   bool stages_left;
   bool stages_right; // It is not packed, and its last vector is not whole.
   bool is_right_packed;
-  bool has_left_groups;  // Each group of the right operand meets one piece of the left.
+  bool has_left_groups;  // The left operand lies in whole words: four bytes along the depth.
   int64_t operand_bytes; // Of the whole product, with its result.
 } ProductCall;
 
@@ -37,8 +37,6 @@ struct ProductKernel {
   Element right;
   Element result;
 
-  // So many steps of the depth are taken at once, and lie side by side in the left operand.
-  int depth_group;
   // The right operand is packed in panels of `tile_columns`, or of fewer whole vectors of `lanes`
   // if one panel holds it all. The left one may lie anyhow. With 0 lanes nothing is packed, and
   // both must be matrices as BLAS knows them: with one stride of 1.
@@ -57,6 +55,8 @@ struct ProductKernel {
   int block_rows; // Of a call, if the kernel wants those fixed. Otherwise 0.
   int block_columns;
   Epilogue epilogue;
+  // Up to this depth, a block of many rows can be rounded to the operands' type as it is stored.
+  int rounding_depth;
   double speed; // As a multiple of the target's rate for f32.
   int64_t (*workspace_bytes)(const ProductKernel *kernel, ProductCall call);
 

@@ -21,20 +21,7 @@ static void write_offsets(KernelWriter *writer, const char *name, Offsets offset
   code_line(&writer->code, "}");
 }
 
-// A kernel counts the depth in its groups. The last three are null if the depth has no runs.
-static const Product *counted_in_groups(Context *context, const Product *elements) {
-  Product *product = COPY_ARRAY(context, Product, elements, 1);
-  const Dim **counts[] = {&product->depth, &product->a_row_stride, &product->run_length,
-                          &product->a_rows.offset, &product->a_runs.offset};
-  for (int i = 0; i < COUNT_OF(counts) && *counts[i]; i++) {
-    *counts[i] = dim_floor_divide(
-        *counts[i], dim_constant(product->depth->table, product->kernel->depth_group));
-  }
-  return product;
-}
-
 void kernel_write_product(KernelWriter *writer, const Product *product) {
-  product = counted_in_groups(writer->context, product);
   if (product->a_rows.offset) {
     write_offsets(writer, "a_rows", product->a_rows);
     write_offsets(writer, "a_runs", product->a_runs);
@@ -59,6 +46,9 @@ void kernel_write_product(KernelWriter *writer, const Product *product) {
   }
   write_pointer(writer, "c", product->c);
   write_size(writer, "c_row_stride", product->c_row_stride);
+  if (product->rounds_c) {
+    code_line(&writer->code, ".rounds_c = true,");
+  }
   if (product->a_rows.offset) {
     code_line(&writer->code, ".a_rows = a_rows,");
     code_line(&writer->code, ".a_runs = a_runs,");

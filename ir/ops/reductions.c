@@ -177,12 +177,11 @@ static void axes_contract(Module *module, const Node *node, AxisRule *rule) {
       rule->operands[1][axis - rows_end + batch + depth] = factor;
     }
   }
-  // A sum of 16-bit floats is rounded once, which partial sums would undo. And a tile could part
-  // the steps that a kernel takes together.
-  bool has_groups = is_aligned || (kernel && kernel->depth_group > 1);
+  // A sum of 16-bit floats is rounded once, which partial sums would undo. And a tile could break
+  // the alignment that a kernel needs.
   bool is_half = snug_element_is_half(node->results[0]->type.element);
   for (int i = 0; i < depth; i++) {
-    bool is_whole = is_half || (has_groups && i == depth - 1);
+    bool is_whole = is_half || (is_aligned && i == depth - 1);
     rule->operands[0][rows_end + i] = rule_add(rule, is_whole ? FACTOR_WHOLE : FACTOR_REDUCED);
     rule->operands[1][batch + i] = rule->operands[0][rows_end + i];
   }

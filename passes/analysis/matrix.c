@@ -234,29 +234,15 @@ bool matrix_find_right(Module *module, const ProductKernel *kernel, Value *value
           (kernel->stages_right && dim_is(matrix->row_stride, 1)));
 }
 
-static bool has_whole_groups(const Runs *runs, int group) {
-  const Dim *counts[] = {runs->length, runs->offset, runs->row_offset, runs->run_offset};
-  bool are_whole = dim_is(runs->stride, 1);
-  for (int i = 0; i < COUNT_OF(counts); i++) {
-    are_whole &= dim_exact_divide(counts[i], dim_constant(counts[i]->table, group)) != NULL;
-  }
-  return are_whole;
-}
-
 // Rows that do not follow each other evenly are taken one run at a time, like a batch.
 bool matrix_suits_left(Module *module, const ProductKernel *kernel, Value *left, int batch_rank,
                        int depth_rank) {
   int row_end = left->type.shape.rank - depth_rank;
   int row_rank = row_end > batch_rank;
   Shape outer = matrix_any_index(module->dims, shape_part(left->type.shape, 0, row_end - row_rank));
-  if (kernel->depth_group == 1 &&
-      matrix_find_left(module, kernel, left, outer, row_rank, &(Matrix){0})) {
-    return true;
-  }
-  Runs runs;
-  return matrix_find_runs(module, kernel, left, shape_part(outer, 0, batch_rank),
-                          row_end - batch_rank, &runs) &&
-         (kernel->depth_group == 1 || has_whole_groups(&runs, kernel->depth_group));
+  return matrix_find_left(module, kernel, left, outer, row_rank, &(Matrix){0}) ||
+         matrix_find_runs(module, kernel, left, shape_part(outer, 0, batch_rank),
+                          row_end - batch_rank, &(Runs){0});
 }
 
 Shape matrix_any_index(DimTable *dims, Shape shape) {

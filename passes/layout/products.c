@@ -55,17 +55,6 @@ static bool is_reused(const Chooser *chooser, const Node *node, int operand) {
   return chooser->is_constant[value->id] || value->block != node->results[0]->block;
 }
 
-// In vector operations, for each unit of batch and of depth.
-static double gemm_cost(const Chooser *chooser, const Node *node, int lanes, bool is_swapped) {
-  ContractShape shape = contract_shape(node);
-  int64_t rows = shape_bound(is_swapped ? shape.columns : shape.rows);
-  int64_t columns = shape_bound(is_swapped ? shape.rows : shape.columns);
-  double depth = (double)size_max(shape_bound(shape.depth), 1);
-  double packing = is_reused(chooser, node, !is_swapped) ? 0 : (double)columns;
-  double transposing = is_swapped && rows > 1 ? 2 * (double)rows * (double)columns / depth : 0;
-  return (double)rows * (double)size_ceil_divide(columns, lanes) + packing + transposing;
-}
-
 // A constant product is compiled again, for the host, and has to be an ordinary one then.
 static bool can_take(const Chooser *chooser, const Node *node, int operand, Element element) {
   const Value *value = node->inputs[operand];
@@ -146,10 +135,23 @@ static bool prefers_sum(Module *module, const Chooser *chooser, const Node *node
            has_plain_lines(module, node, kernel));
 }
 
-// A kernel copies such an operand into the cache block by block, or widens it as it reads. Packing
-// it first, as each call would have to, gains nothing.
-static bool stays_in_place(const Chooser *chooser, const Value *old, const ProductKernel *kernel) {
-  return kernel->right != kernel->result && !chooser->is_constant[old->id];
+// A pack leaves the loops that do not change its operand. Before a mere branch it would be held,
+// with all the others of that arm.
+static Block *block_for_pack(const Chooser *chooser, Block *block, const Value *operand) {
+  for (Block *inner = block; inner != operand->block; inner = inner->parent) {
+    block = chooser->is_loop[inner->depth] ? inner->parent : block;
+  }
+  return block;
+}
+
+// A kernel copies a narrow operand into the cache block by block, or widens it as it reads. Packing
+// it first gains nothing, unless that is done once for all calls or for all rounds of a loop.
+static bool stays_in_place(const Chooser *chooser, const Node *node, int operand,
+                           const ProductKernel *kernel) {
+  const Value *value = node->inputs[operand];
+  Block *block = node->results[0]->block;
+  return kernel->right != kernel->result && !chooser->is_constant[value->id] &&
+         block_for_pack(chooser, block, value) == block;
 }
 
 // `rows` is how many use it in each call, or unbounded if packing it costs the call nothing.
@@ -208,6 +210,22 @@ bool product_stays_narrow(const Target *target, const Value *operand) {
   return stays && value_is_widened(operand);
 }
 
+// In vector operations, for each unit of batch and of depth.
+static double gemm_cost(const Chooser *chooser, const Node *node, int lanes, bool is_swapped) {
+  ContractShape shape = contract_shape(node);
+  int64_t rows = shape_bound(is_swapped ? shape.columns : shape.rows);
+  int64_t columns = shape_bound(is_swapped ? shape.rows : shape.columns);
+  double depth = (double)size_max(shape_bound(shape.depth), 1);
+  double packing = is_reused(chooser, node, !is_swapped) ? 0 : (double)columns;
+  const ProductKernel *kernel = best_kernel(chooser, node, is_swapped);
+  if (kernel && snug_element_is_half(kernel->right) &&
+      stays_in_place(chooser, node, !is_swapped, kernel)) {
+    packing /= 4; // It is transposed by squares at most, and within the cache.
+  }
+  double transposing = is_swapped && rows > 1 ? 2 * (double)rows * (double)columns / depth : 0;
+  return (double)rows * (double)size_ceil_divide(columns, lanes) + packing + transposing;
+}
+
 // Only the right operand can stay narrow, which matters for a weight and for the larger one.
 static bool swaps_operands(const Chooser *chooser, const Node *node, int lanes) {
   bool is_narrow[2];
@@ -255,29 +273,13 @@ static Value *contract_in_parts(Builder *builder, const ProductKernel *kernel, V
   return build_reduce(builder, parts, 1, COMBINE_SUM);
 }
 
-// Goes on to a later kernel while the left operand does not lie in the groups that this one takes.
 static Value *left_operand(Rewriter *rewriter, const Node *node, bool is_swapped,
-                           const ProductKernel **kernel) {
+                           const ProductKernel *kernel) {
   Builder *builder = rewriter->builder;
   const Attributes *with = node->attributes;
   Value *left =
-      value_before_cast(builder, rewrite_get(rewriter, node->inputs[is_swapped]), (*kernel)->left);
-  left = is_swapped ? build_swap_groups(builder, left, with->batch_rank, with->depth_rank) : left;
-  if ((*kernel)->depth_group == 1 ||
-      matrix_suits_left(builder->module, *kernel, left, with->batch_rank, with->depth_rank)) {
-    return left;
-  }
-  *kernel = next_kernel(rewriter->data, node, is_swapped, *kernel + 1);
-  return left_operand(rewriter, node, is_swapped, kernel);
-}
-
-// A pack leaves the loops that do not change its operand. Before a mere branch it would be held,
-// with all the others of that arm.
-static Block *block_for_pack(const Chooser *chooser, Block *block, const Value *operand) {
-  for (Block *inner = block; inner != operand->block; inner = inner->parent) {
-    block = chooser->is_loop[inner->depth] ? inner->parent : block;
-  }
-  return block;
+      value_before_cast(builder, rewrite_get(rewriter, node->inputs[is_swapped]), kernel->left);
+  return is_swapped ? build_swap_groups(builder, left, with->batch_rank, with->depth_rank) : left;
 }
 
 static Value *build_on_kernel(Rewriter *rewriter, const Node *node, bool is_swapped) {
@@ -286,7 +288,7 @@ static Value *build_on_kernel(Rewriter *rewriter, const Node *node, bool is_swap
   ContractShape shape = contract_shape(node);
   int batch = shape.batch.rank;
   const ProductKernel *kernel = best_kernel(chooser, node, is_swapped);
-  Value *left = left_operand(rewriter, node, is_swapped, &kernel);
+  Value *left = left_operand(rewriter, node, is_swapped, kernel);
   Value *right =
       value_before_cast(builder, rewrite_get(rewriter, node->inputs[!is_swapped]), kernel->right);
   bool is_kept = is_reused(chooser, node, !is_swapped);
@@ -301,7 +303,7 @@ static Value *build_on_kernel(Rewriter *rewriter, const Node *node, bool is_swap
     right = is_swapped ? build_swap_groups(builder, right, batch, shape.rows.rank) : right;
     int64_t rows = is_kept ? INT64_MAX : shape_bound(is_swapped ? shape.columns : shape.rows);
     right = pack_right(builder, chooser->target, kernel, node, right,
-                       stays_in_place(chooser, node->inputs[!is_swapped], kernel) ? 0 : rows,
+                       stays_in_place(chooser, node, !is_swapped, kernel) ? 0 : rows,
                        may_split && has_long_depth(left, right));
     right = without_padding(builder, chooser, node->inputs[!is_swapped], kernel, right);
     builder->block = block;
@@ -321,6 +323,9 @@ static Value *build_on_transposed(Rewriter *rewriter, const Node *node, bool is_
   ContractShape shape = contract_shape(node);
   const Value *old = node->inputs[!is_swapped];
   const ProductKernel *kernel = best_kernel(chooser, node, is_swapped);
+  if (!kernel || kernel->stages_right) {
+    return NULL;
+  }
   while (kernel && !kernel->reads_transposed) {
     kernel = next_kernel(chooser, node, is_swapped, kernel + 1);
   }
@@ -328,7 +333,7 @@ static Value *build_on_transposed(Rewriter *rewriter, const Node *node, bool is_
   bool serves_few = !is_swapped && rows <= FEW_ROWS && !is_reused(chooser, node, 1) &&
                     value_bytes(old) > chooser->target->first_cache_bytes;
   if (!kernel || shape_bound(shape.depth) < kernel->lanes ||
-      !(serves_few || stays_in_place(chooser, old, kernel))) {
+      !(serves_few || stays_in_place(chooser, node, !is_swapped, kernel))) {
     return NULL;
   }
   int batch = shape.batch.rank;
@@ -340,7 +345,7 @@ static Value *build_on_transposed(Rewriter *rewriter, const Node *node, bool is_
       dim_is(matrix.column_stride, 1)) {
     return NULL;
   }
-  Value *left = left_operand(rewriter, node, is_swapped, &kernel);
+  Value *left = left_operand(rewriter, node, is_swapped, kernel);
   Value *result = build_kernel_contract(builder, kernel, left, right, batch, shape.depth.rank);
   return is_swapped ? build_swap_groups(builder, result, batch, shape.columns.rank) : result;
 }

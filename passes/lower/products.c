@@ -205,7 +205,7 @@ static int64_t workspace_bytes(const Lowerer *lowerer, const Node *node, const P
   DimTable *dims = product->rows->table;
   const Dim *columns = shape_count(dims, contract_shape(node).columns);
   const Dim *run = product->run_length ? product->run_length : product->depth;
-  const Dim *group = dim_constant(dims, size_max(kernel->packed_group, 1));
+  const Dim *group = dim_constant(dims, size_ceil_divide(4, snug_element_bytes(kernel->left)));
   ProductCall call = {
       .rows = product->rows->high,
       .columns = product->columns->high,
@@ -261,6 +261,18 @@ void maker_add_block_product(Maker *maker, const Group *group, Shape index) {
   add_workspace(maker, node, false);
 }
 
+// Whether the epilogue is a rounding that the kernel can do. With a short depth, the way through a
+// tile would take a good part of the time.
+static bool only_rounds(const Group *group, const Product *product) {
+  const Node *last = LAST(group->nodes);
+  const ProductKernel *kernel = product->kernel;
+  return group->nodes.count == 2 && last->op == &op_cast &&
+         last->inputs[0] == group->nodes.items[0]->results[0] &&
+         last->results[0]->type.element == kernel->left && product->depth->low > 0 &&
+         product->depth->high <= kernel->rounding_depth &&
+         product->rows->high >= 4 * kernel->tile_rows;
+}
+
 void lower_product(Lowerer *lowerer, const Group *group) {
   DimTable *dims = lowerer->module->dims;
   const Node *node = group->nodes.items[0];
@@ -300,7 +312,8 @@ void lower_product(Lowerer *lowerer, const Group *group) {
     lower_copy(lowerer, product_addend(LAST(group->nodes), node->results[0]), place);
     maker.kernel->product->accumulates = true;
   }
-  if (!is_whole && (group->nodes.count > 1 || place.strides)) {
+  maker.kernel->product->rounds_c = only_rounds(group, maker.kernel->product) && !place.strides;
+  if (!is_whole && !maker.kernel->product->rounds_c && (group->nodes.count > 1 || place.strides)) {
     Shape at = begin_epilogue(&maker, node->results[0], rows, columns);
     end_epilogue(&maker, group,
                  index_of(dims, result->type.shape, dim_add(first_row, at.dims[0]),

@@ -24,6 +24,8 @@ typedef struct SnugProduct {
   bool is_b_plain; // For `snug_gemm`: `b` is not packed.
   void *c;
   int64_t c_row_stride;
+  bool
+      rounds_c; // For `snug_gemm_pairs`: `c` is of bf16, and the depth at most SNUG_ROUNDING_DEPTH.
   // For `snug_gemm`, where the rows or the depth of `a` are not evenly spaced, as in a convolution.
   // If these are not null, a[m, k] is at
   //     a_rows[m] + a_runs[k / run_length] + k % run_length * a_depth_stride
@@ -93,10 +95,6 @@ void snug_gemm_transposed_i8(const SnugProduct *product);
 void snug_gemm_transposed_bf16(const SnugProduct *product);
 void snug_gemm_transposed_f16(const SnugProduct *product);
 
-// The packed product with both in bf16, on a CPU with AVX-512 BF16. Each two steps of the depth lie
-// side by side in `a`. The depth, its runs, and the strides and offsets of `a` count such pairs.
-void snug_gemm_pairs(const SnugProduct *product);
-
 // The exact products of bytes, named for the types of `a` and `b`. `c` is i32, and wraps. There are
 // at most SNUG_MOST_BYTE_ROWS rows. A packed `b` has SNUG_BYTE_GROUP steps of the depth side by
 // side, and its last group is whole. One that is not lies as for `snug_gemm` or
@@ -116,6 +114,18 @@ enum { SNUG_BYTE_GROUP = 4, SNUG_MOST_BYTE_ROWS = 512, SNUG_STAGED_BYTES = 128 <
 static inline int64_t snug_staged_bytes(int64_t lines, int64_t depth) {
   int64_t widened = depth < SNUG_STAGED_BYTES ? (depth + 63) / 64 * 128 : SNUG_STAGED_BYTES;
   return lines * widened < SNUG_STAGED_BYTES ? lines * widened : SNUG_STAGED_BYTES;
+}
+
+// The product with both in bf16, on a CPU with AVX-512 BF16. `b` lies as for `snug_gemm` or
+// `snug_gemm_transposed`, and there are at most SNUG_MOST_BYTE_ROWS rows.
+void snug_gemm_pairs(const SnugProduct *product);
+
+// What its workspace needs for `b`. Unless `a` lies in whole pairs of steps of the depth, it also
+// needs `snug_staged_bytes` for SNUG_SPARE_PAIR_ROWS more rows than there are.
+enum { SNUG_SPARE_PAIR_ROWS = 32, SNUG_ROUNDING_DEPTH = 128 };
+static inline int64_t snug_staged_pairs_bytes(int64_t columns, int64_t depth, bool is_packed) {
+  return is_packed ? snug_staged_b_floats((depth + 1) / 2, 64) * (int64_t)sizeof(float)
+                   : snug_staged_bytes((columns + 63) / 64 * 64, depth);
 }
 
 // The f32 product by OpenBLAS. In each of `a` and `b`, one stride is 1 and the other is at least

@@ -32,7 +32,8 @@ typedef struct GemmBlock {
   int64_t column;
   int64_t k; // Where the stretch starts in `a`.
   int64_t depth;
-  bool continues; // `c` holds the sums of the stretches before.
+  bool continues;         // `c` holds the sums of the stretches before.
+  bool ends_in_half_step; // After `depth` whole ones. Then `a` has no runs.
   const void *b;
   int64_t b_stride;
   const float *addend;    // A panel's row that is added to each row of the sums, or null.

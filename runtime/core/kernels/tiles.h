@@ -118,6 +118,34 @@ SNUG_INLINE void add_step(Sums sums, int rows, int vectors, const FACTOR *const 
   }
 }
 
+#ifdef SPLAT_HALF // The operands are of bf16, and a step takes a pair of elements.
+
+// The last step may find only one in each row of `a`.
+SNUG_INLINE void add_half_step(Sums sums, int rows, int vectors, const FACTOR *const *a, int64_t at,
+                               const WEIGHT *b) {
+  SNUG_UNROLLED for (int row = 0; row < rows; row++) {
+    SNUG_UNROLLED for (int64_t i = 0; i < vectors; i++) {
+      sums[row][i] = ADD_PRODUCT(sums[row][i], SPLAT_HALF(a[row][at]),
+                                 LOAD_WEIGHTS(b + i * SNUG_LANES, SNUG_LANES));
+    }
+  }
+}
+
+SNUG_INLINE void store_rounded(Sums sums, int rows, int vectors, const Tiles *tiles, int64_t at) {
+  const int64_t stride = tiles->block->product->c_row_stride;
+  const int last_lanes = tiles->last_lanes;
+  snug_bf16 *c = (snug_bf16 *)tiles->block->product->c + at;
+  SNUG_UNROLLED for (int row = 0; row < rows; row++, c += stride) {
+    c = opaque(c);
+    SNUG_UNROLLED for (int64_t i = 0; i < vectors; i++) {
+      snug_store_vbf16(c + i * SNUG_LANES, snug_cast_vf32_vbf16(sums[row][i]),
+                       i == vectors - 1 ? last_lanes : SNUG_LANES);
+    }
+  }
+}
+
+#endif
+
 // The loop over the depth has load slots to spare. With them it fetches the next block of `b`, and
 // in turn the rows of `a` that lie as far beyond this tile's as its height, or a line further if
 // `a` is transposed.
@@ -164,6 +192,15 @@ SNUG_INLINE void multiply_tiles(const Tiles *tiles, int rows, int vectors) {
         add_step(sums, rows, vectors, a, at, b, product.b_column_stride);
       }
     }
+#ifdef SPLAT_HALF
+    if (block.ends_in_half_step) {
+      add_half_step(sums, rows, vectors, a, (block.k + block.depth) * product.a_depth_stride, b);
+    }
+    if (product.rounds_c) {
+      store_rounded(sums, rows, vectors, tiles, c - (float *)product.c);
+      continue;
+    }
+#endif
     store_sums(sums, rows, vectors, tiles, c);
   }
 }

@@ -24,12 +24,17 @@ SNUG_CONVERT(f32, f64)
 SNUG_CONVERT(f64, f32)
 SNUG_UNARY(snug_vf32, snug_cast_vbf16_vf32, snug_vbf16, (snug_vu32)snug_cast_vu16_vi32(x) << 16)
 
+// A program that may use the instruction flushes subnormals, as it does.
+#if SNUG_LANES == 16 && defined(__AVX512BF16__)
+SNUG_INSTRUCTION(snug_vbf16, snug_cast_vf32_vbf16, snug_vf32, "vcvtneps2bf16")
+#else
 SNUG_INLINE snug_vbf16 snug_cast_vf32_vbf16(snug_vf32 x) {
   snug_vu32 bits = (snug_vu32)x;
   snug_vu32 rounded = bits + 0x7FFF + (bits >> 16 & 1);
   rounded = snug_where_vu32(snug_is_nan_vf32(x), bits | 0x00400000, rounded);
   return snug_cast_vi32_vu16((snug_vi32)(rounded >> 16));
 }
+#endif
 
 SNUG_TO_EACH_HALF(SNUG_CAST_BY_LANE, f64)
 
