@@ -21,7 +21,17 @@ static void write_offsets(KernelWriter *writer, const char *name, Offsets offset
   code_line(&writer->code, "}");
 }
 
+// A kernel for rounded activations counts the depth in their chunks.
+static const Product *counted_in_chunks(Context *context, const Product *elements) {
+  Product *product = COPY_ARRAY(context, Product, elements, 1);
+  const Dim *chunk = dim_constant(product->depth->table, SNUG_CHUNK);
+  product->depth = dim_floor_divide(product->depth, chunk);
+  product->a_row_stride = dim_floor_divide(product->a_row_stride, chunk);
+  return product;
+}
+
 void kernel_write_product(KernelWriter *writer, const Product *product) {
+  product = product->a_scales_stride ? counted_in_chunks(writer->context, product) : product;
   if (product->a_rows.offset) {
     write_offsets(writer, "a_rows", product->a_rows);
     write_offsets(writer, "a_runs", product->a_runs);
