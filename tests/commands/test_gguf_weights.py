@@ -61,6 +61,16 @@ def test_a_table_that_is_read_in_every_way_is_stored_once_as_blocks(snug, cpu_or
     assert stored <= 1.02 * tensors[0].stored.nbytes
 
 
+def test_activations_are_rounded_unless_the_precision_is_f32(snug):
+    source, tensors = declare(snug, ["Q4_0"])
+    source += f"entry e(x: f32[5, {DEPTH}]) -> (y) {{ return x @ w[0].T }}"
+    x = np.random.default_rng(0).standard_normal((5, DEPTH), np.float32)
+    wanted = x.astype(np.float64) @ tensors[0].values().T
+    for options, least, most in (EXACT, 0, 1e-6), (["--weights", "w.gguf"], 1e-3, 1e-2):
+        found = snug.call(snug.compile(source, *options), x=x)["y"]
+        assert least <= np.std(found - wanted) / np.std(wanted) <= most
+
+
 @pytest.mark.parametrize("element", ["bf16", "f16", "f64"])
 def test_the_declared_float_type_neither_rounds_nor_widens_a_tensor(snug, element):
     source, tensors = declare(snug, ["Q6_K"], element)
