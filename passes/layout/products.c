@@ -16,6 +16,7 @@
 
 enum {
   FEW_ROWS = 24, // They take less time to multiply than their operand takes to pack.
+  UNSTAGED_ROWS = 4,
   ONE_BLOCK_ROWS = 72,
   SLIGHT_PADDING = 32, // Of up to this fraction of a weight is kept under any budget.
   FEW_SUMS = 8,        // So many can each read a narrow operand before a widened copy would pay.
@@ -223,6 +224,12 @@ static double gemm_cost(const Chooser *chooser, const Node *node, int lanes, boo
     packing /= 4; // It is transposed by squares at most, and within the cache.
   }
   double transposing = is_swapped && rows > 1 ? 2 * (double)rows * (double)columns / depth : 0;
+  if (kernel && kernel->stages_right) {
+    // A few rows stage nothing, and a single vector waits for its rows to be broadcast.
+    double staging = 3 * (double)size_min(rows, UNSTAGED_ROWS);
+    return ((double)rows + staging) * (double)size_max(size_ceil_divide(columns, lanes), 2) +
+           transposing * kernel->packed_group;
+  }
   return (double)rows * (double)size_ceil_divide(columns, lanes) + packing + transposing;
 }
 
@@ -250,6 +257,16 @@ static bool has_long_depth(const Value *left, const Value *right) {
          left->type.shape.rank + shape.rank <= MAX_RANK && shape_bound(shape) >= LARGE_OPERAND &&
          size_multiply(shape_bound(left->type.shape) / depth, shape_bound(shape) / depth) <=
              SMALL_RESULT;
+}
+
+// Whether the kernel reads the operand column by column, and has enough of those to share out.
+static bool has_column_streams(Module *module, const ProductKernel *kernel, Value *right) {
+  Shape shape = right->type.shape;
+  Matrix matrix;
+  return kernel->stages_right && matrix_find(module, right, (Shape){0}, 1, &matrix) &&
+         dim_is(matrix.row_stride, 1) &&
+         shape_bound(shape_part(shape, 1, shape.rank)) >
+             (int64_t)DEPTH_PARTS * kernel->tile_columns;
 }
 
 // The axis as two, of which the first, the part, leads the shape.
@@ -301,6 +318,7 @@ static Value *build_on_kernel(Rewriter *rewriter, const Node *node, bool is_swap
     Block *block = builder->block;
     builder->block = block_for_pack(chooser, block, right);
     right = is_swapped ? build_swap_groups(builder, right, batch, shape.rows.rank) : right;
+    may_split = may_split && !has_column_streams(builder->module, kernel, right);
     int64_t rows = is_kept ? INT64_MAX : shape_bound(is_swapped ? shape.columns : shape.rows);
     right = pack_right(builder, chooser->target, kernel, node, right,
                        stays_in_place(chooser, node, !is_swapped, kernel) ? 0 : rows,

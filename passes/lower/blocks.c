@@ -44,6 +44,12 @@ static int64_t block_columns(const Lowerer *lowerer, ProductSize size, int64_t r
   int64_t block = (size.is_packed && !size.is_staged) || lowerer->limits->prefers_memory
                       ? USUAL_COLUMNS
                       : MOST_COLUMNS;
+  // Tall blocks are few, and down to the usual width they lose nothing by being narrow.
+  while (size.kernel->stages_right && size.rows > size.kernel->tile_rows && block > USUAL_COLUMNS &&
+         wanted > 1 &&
+         size_multiply(other_blocks, size_ceil_divide(size.columns, block)) < wanted * TALL) {
+    block /= 2;
+  }
   while (block > (size.rows <= THIN_ROWS ? 2 * NARROWEST : NARROWEST) &&
          size_multiply(block, size_max(column_work, size_multiply(size.depth, 8))) > SHORT_BLOCK &&
          size_multiply(other_blocks, size_ceil_divide(size.columns, block)) < wanted) {

@@ -7,7 +7,7 @@
 
 enum { GAP = 3, UNTOUCHED = 12345, RUN_GAP = 5, MOST_RUNS = 8 };
 
-typedef enum LeftForm { LEFT_ROWS, LEFT_COLUMNS, LEFT_RUNS, LEFT_FORMS } LeftForm;
+typedef enum LeftForm { LEFT_ROWS, LEFT_COLUMNS, LEFT_RUNS, LEFT_APART, LEFT_FORMS } LeftForm;
 typedef enum RightForm { RIGHT_PACKED, RIGHT_ROWS, RIGHT_COLUMNS, RIGHT_FORMS } RightForm;
 
 typedef struct Case {
@@ -63,6 +63,10 @@ static int64_t rounded_up(int64_t count, int64_t unit) {
 static Memory lay_out_a(const Case *test, SnugProduct *product, int64_t *rows, int64_t *runs) {
   product->a_row_stride = test->left == LEFT_COLUMNS ? 1 : test->depth;
   product->a_depth_stride = test->left == LEFT_COLUMNS ? test->rows : 1;
+  if (test->left == LEFT_APART) {
+    product->a_row_stride *= 2;
+    product->a_depth_stride = 2;
+  }
   if (test->left == LEFT_RUNS) {
     product->run_length = test->depth / test->runs;
     for (int64_t i = 0; i < test->rows; i++) {

@@ -66,9 +66,61 @@ static inline int64_t staged_row_words(int64_t depth) {
   return staged_row_bytes(depth) / WORD * GROUP_WORDS;
 }
 
+// A group of the depth for up to a register of lines that lie side by side. The last step stands in
+// for those that the stretch lacks.
+SNUG_INLINE void load_groups(snug_vi32 groups[SNUG_BYTE_GROUP], const Staging *staging,
+                             const uint8_t *lines, int64_t stride, int64_t group, int count) {
+  SNUG_UNROLLED for (int i = 0; i < SNUG_BYTE_GROUP; i++) {
+    int64_t k = staging->k + snug_size_min(group * SNUG_BYTE_GROUP + i, staging->depth - 1);
+    groups[i] = snug_load_bytes(lines + k * stride, count);
+    __builtin_prefetch(lines + (k + ROWS_AHEAD) * stride, 0, TO_SECOND_LEVEL);
+  }
+  snug_interleave_bytes(groups);
+}
+
+// Transposes a register of steps from `k` on, for `count` rows that lie side by side at `from`.
+static void gather_square(uint8_t *to, const Staging *staging, const uint8_t *from, int64_t k,
+                          int count) {
+  const int64_t length = staged_row_bytes(staging->depth);
+  snug_vi32 groups[SNUG_LANES][SNUG_BYTE_GROUP];
+  for (int i = 0; i < SNUG_LANES; i++) {
+    load_groups(groups[i], staging, from, staging->product->a_depth_stride, k / SNUG_BYTE_GROUP + i,
+                count);
+  }
+  const int steps = (int)snug_size_min(staging->depth - k, SNUG_VECTOR_BYTES);
+  const snug_vi32 ones = snug_splat_vi32(-1);
+  const snug_vi32 within = snug_load_bytes(&ones, steps);
+  for (int first = 0; first < count; first += SNUG_LANES) {
+    snug_vf32 square[SNUG_LANES];
+    SNUG_UNROLLED for (int i = 0; i < SNUG_LANES; i++) {
+      square[i] = (snug_vf32)groups[i][first / SNUG_LANES];
+    }
+    snug_transpose_square(square);
+    for (int i = 0; i < SNUG_LANES && first + i < count; i++) {
+      snug_store_whole_vu32(to + (first + i) * length + k,
+                            (snug_vu32)((snug_vi32)square[i] & within));
+    }
+  }
+}
+
+static void gather_transposed(uint8_t *to, const Staging *staging) {
+  const int64_t rows = staging->product->rows;
+  for (int64_t k = 0; k < staging->depth; k += SNUG_VECTOR_BYTES) {
+    for (int64_t row = 0; row < rows; row += SNUG_VECTOR_BYTES) {
+      gather_square(to + row * staged_row_bytes(staging->depth), staging,
+                    (const uint8_t *)staging->product->a + row, k,
+                    (int)snug_size_min(rows - row, SNUG_VECTOR_BYTES));
+    }
+  }
+}
+
 // Zeros fill up each row.
 static void gather_rows(uint8_t *to, const Staging *staging) {
   const SnugProduct product = *staging->product;
+  if (!product.a_rows && product.a_row_stride == 1 && product.a_depth_stride != 1) {
+    gather_transposed(to, staging);
+    return;
+  }
   const int64_t depth = staging->depth;
   const int64_t *first_run = product.a_runs + staging->k / product.run_length;
   const int64_t first_place = staging->k % product.run_length;
@@ -152,18 +204,10 @@ static inline bool has_plain_rows(const SnugProduct *product) {
   return product->is_b_plain && product->b_column_stride == SNUG_PANEL_COLUMNS;
 }
 
-// A group of the rows of a plain operand, for up to a register of columns. The last row stands in
-// for those that the last group lacks, which meet zeros.
 SNUG_INLINE void load_strip(snug_vi32 groups[SNUG_BYTE_GROUP], const Staging *staging,
                             int64_t group, int64_t column, int count) {
-  const int64_t stride = staging->product->b_depth_stride;
   const uint8_t *b = (const uint8_t *)staging->product->b + staging->column + column;
-  SNUG_UNROLLED for (int i = 0; i < SNUG_BYTE_GROUP; i++) {
-    int64_t k = staging->k + snug_size_min(group * SNUG_BYTE_GROUP + i, staging->depth - 1);
-    groups[i] = snug_load_bytes(b + k * stride, count);
-    __builtin_prefetch(b + (k + ROWS_AHEAD) * stride, 0, TO_SECOND_LEVEL);
-  }
-  snug_interleave_bytes(groups);
+  load_groups(groups, staging, b, staging->product->b_depth_stride, group, count);
 }
 
 SNUG_INLINE void stage_strip(const Staging *staging, int64_t group, int64_t column, int count) {
