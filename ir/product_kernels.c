@@ -16,8 +16,8 @@ static int64_t staging_bytes(const ProductKernel *kernel, ProductCall call) {
 }
 
 static int64_t both_staged_bytes(const ProductKernel *kernel, ProductCall call) {
-  return snug_staged_bytes(call.rows, call.depth) +
-         snug_staged_bytes(size_round_up(call.columns, kernel->tile_columns), call.depth);
+  return snug_byte_workspace(call.rows, size_round_up(call.columns, kernel->tile_columns),
+                             call.depth);
 }
 
 // For the signs that the dot product takes.

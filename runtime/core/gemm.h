@@ -108,12 +108,27 @@ void snug_gemm_i8_i8(const SnugProduct *product);
 void snug_gemm_u8_u8(const SnugProduct *product);
 void snug_gemm_i8_u8(const SnugProduct *product);
 
-// What their workspace needs for so many rows, and as much again for the columns in whole panels.
-// They need none if a dot product takes the types, `b` is packed, and `a` lies in whole groups.
-enum { SNUG_BYTE_GROUP = 4, SNUG_MOST_BYTE_ROWS = 512, SNUG_STAGED_BYTES = 128 << 10 };
+enum {
+  SNUG_BYTE_GROUP = 4,
+  SNUG_MOST_BYTE_ROWS = 512,
+  SNUG_STAGED_BYTES = 128 << 10,
+  SNUG_STAGED_ROW_BYTES = 288 << 10,
+};
+
+// So many lines of 16 bits, in whole pairs of cache lines, up to a limit.
+static inline int64_t snug_line_bytes(int64_t lines, int64_t depth, int64_t most) {
+  int64_t line = depth < most ? (depth + 63) / 64 * 128 : most;
+  return lines * line < most ? lines * line : most;
+}
+
 static inline int64_t snug_staged_bytes(int64_t lines, int64_t depth) {
-  int64_t widened = depth < SNUG_STAGED_BYTES ? (depth + 63) / 64 * 128 : SNUG_STAGED_BYTES;
-  return lines * widened < SNUG_STAGED_BYTES ? lines * widened : SNUG_STAGED_BYTES;
+  return snug_line_bytes(lines, depth, SNUG_STAGED_BYTES);
+}
+
+// The workspace of a product of bytes, where the columns are whole panels. It needs none if a dot
+// product takes the types, `b` is packed, and `a` lies in whole groups.
+static inline int64_t snug_byte_workspace(int64_t rows, int64_t columns, int64_t depth) {
+  return snug_line_bytes(rows, depth, SNUG_STAGED_ROW_BYTES) + snug_staged_bytes(columns, depth);
 }
 
 // The product with both in bf16, on a CPU with AVX-512 BF16. `b` lies as for `snug_gemm` or

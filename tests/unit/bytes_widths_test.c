@@ -104,8 +104,8 @@ static int64_t workspace_bytes(const Case *test, const SnugProduct *product) {
       run % SNUG_BYTE_GROUP == 0) {
     return 0;
   }
-  return snug_staged_bytes(test->rows, test->depth) +
-         snug_staged_bytes(rounded_up(test->columns, SNUG_PANEL_COLUMNS), test->depth);
+  return snug_byte_workspace(test->rows, rounded_up(test->columns, SNUG_PANEL_COLUMNS),
+                             test->depth);
 }
 
 static int number_at(const void *bytes, int64_t place, bool is_signed) {
@@ -183,7 +183,7 @@ static void long_sides_go_in_blocks(void **state) {
   check_forms((Case){2, 17, 4500, .runs = 3}, 1);
   check_forms((Case){7, 9, 2001, .runs = 3}, 1);
   check_forms((Case){17, 260, 520, .runs = 2}, 5);
-  check_forms((Case){SNUG_MOST_BYTE_ROWS, 3, 300, .runs = 5}, 1);
+  check_forms((Case){SNUG_MOST_BYTE_ROWS, 3, 600, .runs = 5}, 1);
 }
 
 static void extreme_sums_wrap_and_never_saturate(void **state) {

@@ -30,7 +30,8 @@ SNUG_INLINE snug_vf32 add_word_products(snug_vf32 sums, snug_vf32 a, snug_vf32 b
 
 enum {
   LONGEST_STRETCH = 4096 / GROUP_WORDS, // A panel of this depth stays in the second-level cache.
-  USUAL_BAND = 256,                     // The columns that are staged together.
+  WIDE_BAND = 256,
+  MANY_ROWS = 96,
   // So few rows wait for the right operand, and stage it into the first-level cache.
   FEW_ROWS = 12,
   NEAR_BYTES = 16 << 10,
@@ -162,21 +163,12 @@ static bool is_thin(const SnugProduct *product) {
          product->rows * FOLD_STEPS <= product->depth;
 }
 
-// The columns that go through the depth together.
-static int64_t band_columns(const ByteProduct *bytes) {
-  const SnugProduct *product = &bytes->product;
-  if (!bytes->stages_b) {
-    return product->columns;
-  }
-  return has_plain_rows(product) || product->rows > FEW_ROWS ? USUAL_BAND : SNUG_PANEL_COLUMNS;
-}
-
 // As much as the workspace holds of each staged operand.
 static int64_t stretch_depth(const ByteProduct *bytes, int64_t columns) {
   const SnugProduct *product = &bytes->product;
-  int64_t depth = bytes->is_thin ? SNUG_STAGED_BYTES : LONGEST_STRETCH;
+  int64_t depth = bytes->is_thin ? SNUG_STAGED_ROW_BYTES : LONGEST_STRETCH;
   if (bytes->stages_a) {
-    depth = snug_size_min(depth, SNUG_STAGED_BYTES / GROUP_WORDS / product->rows);
+    depth = snug_size_min(depth, SNUG_STAGED_ROW_BYTES / GROUP_WORDS / product->rows);
   }
   if (bytes->stages_b) {
     int64_t room = product->rows <= FEW_ROWS ? NEAR_BYTES : SNUG_STAGED_BYTES;
@@ -184,6 +176,20 @@ static int64_t stretch_depth(const ByteProduct *bytes, int64_t columns) {
     depth = snug_size_min(depth, room / GROUP_WORDS / (panels * SNUG_PANEL_COLUMNS));
   }
   return depth & -SNUG_VECTOR_BYTES;
+}
+
+// The columns that go through the depth together. A single panel is still near when it is used. But
+// `a` is staged for each band unless one stretch holds it, and a plain `b` is best read in long
+// pieces, unless many rows hide the wait.
+static int64_t band_columns(const ByteProduct *bytes) {
+  const SnugProduct *product = &bytes->product;
+  if (!bytes->stages_b) {
+    return product->columns;
+  }
+  bool stages_again = product->rows > FEW_ROWS && stretch_depth(bytes, 1) < product->depth;
+  bool waits =
+      has_plain_rows(product) && (product->rows < MANY_ROWS || SNUG_PANEL_COLUMNS < CACHE_LINE);
+  return stages_again || waits ? WIDE_BAND : SNUG_PANEL_COLUMNS;
 }
 
 static void multiply_band(ByteProduct *bytes, int64_t stretch) {
@@ -222,7 +228,7 @@ static void choose_staging(ByteProduct *bytes, bool is_b_signed) {
       (Staging){conversion_for(bytes->is_a_signed, bytes->shifts_a), product, .words = workspace};
   bytes->right = (Staging){conversion_for(is_b_signed, bytes->shifts_b), .product = product};
   if (bytes->stages_b) {
-    bytes->right.words = workspace + snug_staged_bytes(product->rows, product->depth) / WORD;
+    bytes->right.words = workspace + snug_byte_workspace(product->rows, 0, product->depth) / WORD;
   }
 }
 
