@@ -61,12 +61,13 @@ class Contender:
                 process_group=0,  # So that signals reach its children too.
             )
         try:
-            imported, ready = self.reply()
+            imported, ready, resident = self.reply()
         except BaseException:
             self.close()
             raise
         self.start_seconds: float = ready - start  # From the process's start to the first result.
         self.load_seconds: float = ready - imported  # The same without Python and the imports.
+        self.import_bytes: int = resident  # What Python and the imports hold.
         self.stop()
 
     def __enter__(self) -> Contender:

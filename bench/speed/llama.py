@@ -139,7 +139,9 @@ def race(file: File, threads: int, settings: Settings, folder: Path) -> Race:
         bandwidth = functools.partial(machine.bandwidth, folder, threads)
         steps = sample(contenders, llama_tasks.STEP_TASKS, settings.rounds, bandwidth)
         result.tokens = dict(zip(POSITIONS, steps, strict=True))
-        result.peak_bytes = {name: one.peak_bytes() for name, one in contenders.items()}
+        result.peak_bytes = {
+            name: one.peak_bytes() - one.import_bytes for name, one in contenders.items()
+        }
     return result
 
 
@@ -207,7 +209,7 @@ def show_memory(races: list[Race]) -> None:
         sizes += [min(peak) for peak in peaks if peak]
         rows.append([item.name, item.threads, *(size / measure.MIB for size in sizes)])
     header = ["file", "threads", "its size", "with the cache and 96 MiB", SNUG, GGML, OPEN_VINO]
-    report.show(header, rows, "Peak resident memory in MiB, with Python's and NumPy's.")
+    report.show(header, rows, "Peak resident memory in MiB, less that of Python and its imports.")
     share = max(100 * item.peak_bytes[SNUG] / item.sizes.allowed_bytes() for item in races)
     print(report.verdict("Each within the file, the cache and 96 MiB, in %", share, high=100))
 

@@ -35,9 +35,11 @@ def main(engine: str, arguments: str) -> None:
     os.dup2(2, 1)  # Whatever a peer prints is no reply.
     module = importlib.import_module(f"bench.speed.engines.{engine}")
     imported = time.monotonic()
+    with open("/proc/self/statm") as pages:
+        resident = int(pages.read().split()[1]) * os.sysconf("SC_PAGESIZE")
     tasks: list[Task] = module.load(**json.loads(arguments))
     tasks[0].call()
-    print(json.dumps([imported, time.monotonic()]), file=replies)
+    print(json.dumps([imported, time.monotonic(), resident]), file=replies)
     for line in sys.stdin:
         action, number, argument = json.loads(line)
         if action == "burst":
