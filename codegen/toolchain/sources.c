@@ -75,6 +75,28 @@ static bool target_needs(const Target *target, const char *path) {
   return !strstr(path, "/blas/") || target->gemm == GEMM_OPENBLAS;
 }
 
+// Whether the generated code calls any function that the text defines.
+static bool is_called(Context *context, EmittedFiles files, const char *text) {
+  static const char definition[] = "\nvoid ";
+  for (const char *at = strstr(text, definition); at; at = strstr(at, definition)) {
+    at += strlen(definition);
+    const char *call = string_format(context, "%.*s(", (int)strcspn(at, "("), at);
+    FOR_EACH (file, files) {
+      if (strstr(file.text, call)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+// Each form of the matrix product takes a second to compile, and most models use one or two.
+static bool model_needs(Context *context, const Package *package, const EmbeddedFile *file) {
+  bool is_optional = string_starts_with(file->path, "runtime/core/kernels/gemm_");
+  return target_needs(&package->target, file->path) &&
+         (!is_optional || is_called(context, package->files, file->text));
+}
+
 // Its name has a dash, which no generated file's has.
 static SourceFile main_source(Context *context, const char *name) {
   const char *text = string_format(context,
@@ -92,7 +114,7 @@ SourceFiles package_sources(Context *context, const Package *package, SourcePart
   add_generated(context, &sources, package->files);
   for (const EmbeddedFile *file = runtime_files; file->path; file++) {
     SourcePart part = runtime_part(file->path);
-    if (part <= last && target_needs(&package->target, file->path)) {
+    if (part <= last && model_needs(context, package, file)) {
       PUSH(context, sources,
            (SourceFile){file->path, file->text, file->length, part, part == PART_MODEL, false});
     }
