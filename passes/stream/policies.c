@@ -88,6 +88,29 @@ static int64_t long_reduction_tile(const Target *target, const Node *node, int64
   return size_multiply(length, inner) > longest ? size_max(longest / 2 / inner, 1) : 0;
 }
 
+// A few rows by a long, narrow operand, as a token's weights by the values of a cache, make too few
+// blocks for the threads. They can share parts of the depth instead, which `layout` has seen to if
+// the depth is a constant.
+int64_t shared_depth_tile(const Target *target, const Node *node) {
+  enum { FEW_ROWS = 24, FEW_BLOCKS = 8, STREAM_BYTES = 64 << 10 };
+  if (node->op != &op_contract) {
+    return 0;
+  }
+  ContractShape shape = contract_shape(node);
+  const Value *right = node->inputs[1];
+  int64_t columns = shape_bound(shape.columns);
+  int64_t blocks =
+      size_multiply(shape_bound(shape.batch), size_ceil_divide(columns, target->long_side));
+  if (shape.depth.rank != 1 || shape_is_constant(shape.depth) ||
+      shape_bound(shape.rows) > FEW_ROWS || blocks >= FEW_BLOCKS ||
+      value_bytes(right) < target->cache_bytes ||
+      value_layout(value_under_views(right)).width > 0) {
+    return 0;
+  }
+  int64_t rows = STREAM_BYTES / snug_element_bytes(right->type.element) / columns;
+  return size_round_up(size_max(rows, 1), target->long_side);
+}
+
 // While time matters more, what the last cache holds is left alone, or to the regions for speed. A
 // loop runs slower on a part of its batch, so it too is only tiled when memory comes first.
 static StreamPolicy memory_policy(const Target *target, const Limits *limits, bool tries_speed,

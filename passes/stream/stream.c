@@ -67,7 +67,7 @@ void region_improve(StreamRegion *best, const StreamInfo *info, const StreamPoli
 
 // A region along the outermost axis that the node reduces, if the policy wants one.
 static StreamRegion reduction_region(const StreamInfo *info, const StreamPolicy *policy,
-                                     const Node *node) {
+                                     const Node *node, bool has_all_threads) {
   const AxisRule *rule = info_rule(info, node);
   Shape shape = node->inputs[0]->type.shape;
   Seed seed = {0};
@@ -86,6 +86,9 @@ static StreamRegion reduction_region(const StreamInfo *info, const StreamPolicy 
   int64_t tile = policy->fixed_tile
                      ? policy->fixed_tile
                      : policy->reduction_tile(info->target, node, seed.extent->high, inner);
+  if (tile == 0 && has_all_threads) {
+    tile = shared_depth_tile(info->target, node);
+  }
   StreamRegion region = tile > 0 ? region_grow(info, policy, seed, false) : (StreamRegion){0};
   region.tile = tile;
   return region;
@@ -185,7 +188,9 @@ static StreamRegion best_region(const Streamer *streamer, const StreamPolicy *sp
 }
 
 // Each large value gets a region for speed if there is one, and otherwise one of the usual policy.
-static void choose_regions(Streamer *streamer, const Block *block, bool is_in_tile) {
+// A block has all threads unless it lies in a loop whose rounds they may share.
+static void choose_regions(Streamer *streamer, const Block *block, bool is_in_tile,
+                           bool has_all_threads) {
   const StreamInfo *info = streamer->info;
   const StreamPolicy speed = speed_policy(info->target, block);
   int64_t least = usual_policy(streamer, info->limits, is_in_tile).large_bytes;
@@ -205,12 +210,13 @@ static void choose_regions(Streamer *streamer, const Block *block, bool is_in_ti
                    op == &op_contract || op == &op_cumulative;
     if (reduces && !is_claimed[node_at]) {
       StreamPolicy usual = usual_policy(streamer, limits_for(info->limits, node), is_in_tile);
-      claim(streamer, block, is_claimed, reduction_region(info, &usual, node));
+      claim(streamer, block, is_claimed, reduction_region(info, &usual, node, has_all_threads));
     }
   }
   FOR_EACH (node, block->nodes) {
     for (int i = 0; i < node->block_count; i++) {
-      choose_regions(streamer, node->blocks[i], is_in_tile || is_tile_loop(streamer, block, node));
+      choose_regions(streamer, node->blocks[i], is_in_tile || is_tile_loop(streamer, block, node),
+                     has_all_threads && !node->attributes->is_tiled);
     }
   }
 }
@@ -387,7 +393,7 @@ static Function *stream_function(Compilation *compilation, Function *function) {
     while (rewrite_softmaxes(&streamer, false)) {
       function = streamer.info->function;
     }
-    choose_regions(&streamer, streamer.info->function->body, false);
+    choose_regions(&streamer, streamer.info->function->body, false, streamer.tries_speed);
     if (streamer.regions.count == 0) {
       break;
     }

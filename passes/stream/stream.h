@@ -162,6 +162,9 @@ StreamPolicy memory_or_forced_policy(const Compilation *compilation, const Limit
 StreamPolicy speed_policy(const Target *target, const Block *block);
 StreamPolicy wide_policy(int64_t largest_bytes);
 
+// For a product whose depth the threads should share, the length of a part. Otherwise 0.
+int64_t shared_depth_tile(const Target *target, const Node *node);
+
 bool policy_is_large(const StreamPolicy *policy, const StreamInfo *info, const Value *value);
 
 // size.c
