@@ -7,7 +7,7 @@
 
 enum {
   SNUG_BLOCK_PANEL = 64,
-  SNUG_BLOCK_WORKSPACE = 60 << 10, // Bytes.
+  SNUG_BLOCK_WORKSPACE = 96 << 10, // Bytes.
 };
 
 // `b` has the words of each column's blocks, in the product's `format`, packed in panels of

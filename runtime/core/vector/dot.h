@@ -84,6 +84,19 @@ SNUG_INLINE snug_vi32 snug_look_up_bytes(snug_vi32 a, snug_vi32 b) {
 
 #endif
 
+// The lanes of `table` at these places, which count modulo the number of lanes.
+SNUG_INLINE snug_vf32 snug_look_up_lanes(snug_vf32 table, snug_vu32 places) {
+  snug_vf32 result = {0};
+#if SNUG_LANES > 4
+  __asm__("vpermps %2, %1, %0" : "=v"(result) : "v"(places), "v"(table));
+#else
+  for (int lane = 0; lane < SNUG_LANES; lane++) {
+    result[lane] = table[places[lane] % SNUG_LANES];
+  }
+#endif
+  return result;
+}
+
 // Adds the 16-bit lanes. They wrap.
 SNUG_INLINE snug_vi32 snug_add_shorts(snug_vi32 a, snug_vi32 b) {
   return (snug_vi32)((snug_unsigned_shorts)a + (snug_unsigned_shorts)b);

@@ -114,6 +114,9 @@ SNUG_INLINE void decode_header(Stretch *stretch, const BlockReader *reader, cons
   snug_vf32 span_scales[VECTORS] = {0};
   snug_vf32 span_mins[VECTORS] = {0};
   for (int group = 0, row = stretch->group_count; group < reader->block_groups; group++, row++) {
+    if (column == 0 && (reader->group_halves == 2 || group % 2 == 0)) {
+      fetch_some(&stretch->fetch);
+    }
     snug_vf32 scales[VECTORS] = {0};
     load_floats(span_scales, header, &fields[SNUG_FIELD_SCALE], group, type);
     load_factors(scales, span_scales, header, &fields[SNUG_FIELD_SUBSCALE], group,
@@ -168,14 +171,20 @@ void snug_stretch_open(Stretch *stretch, const BlockReader *reader, const uint32
 SNUG_INLINE void unpack(Stretch *stretch, Coding coding, snug_vi32 table) {
   uint32_t(*bytes)[PANEL] = stretch->bytes;
   for (int chunk = 0; chunk < stretch->chunk_count; chunk++, bytes += SNUG_CHUNK / SNUG_QUAD) {
-    const uint32_t *words = stretch->chunks[chunk];
-    for (int column = 0; column < PANEL; column += SNUG_LANES) {
-      snug_vi32 quads[2 * HALF_QUADS];
-      SNUG_UNROLLED for (int i = 0; i < 2 * HALF_QUADS; i++) {
-        quads[i] = load_quad(words + column, coding, table, i / HALF_QUADS, i % HALF_QUADS);
-      }
-      SNUG_UNROLLED for (int i = 0; i < 2 * HALF_QUADS; i++) {
-        snug_store_vu32(&bytes[i][column], (snug_vu32)quads[i], SNUG_LANES);
+    fetch_some(&stretch->fetch);
+    for (int half = 0; half < 2; half++) {
+      HalfCodes words = half_codes(stretch->chunks[chunk], coding, half);
+      for (int column = 0; column < PANEL; column += VECTORS * SNUG_LANES) {
+        EACH_VECTOR {
+          snug_vi32 quads[HALF_QUADS];
+          SNUG_UNROLLED for (int quad = 0; quad < HALF_QUADS; quad++) {
+            quads[quad] = load_quad(words, coding, table, quad, column + i * SNUG_LANES);
+          }
+          SNUG_UNROLLED for (int quad = 0; quad < HALF_QUADS; quad++) {
+            snug_store_vu32(&bytes[half * HALF_QUADS + quad][column + i * SNUG_LANES],
+                            (snug_vu32)quads[quad], SNUG_LANES);
+          }
+        }
       }
     }
     stretch->chunks[chunk] = *bytes;

@@ -16,6 +16,7 @@ enum {
   HALF_QUADS = HALF / SNUG_QUAD,
   STRETCH_HALVES = SNUG_LONGEST_BLOCK / HALF,
   STRETCH_CHUNKS = SNUG_LONGEST_BLOCK / SNUG_CHUNK,
+  MOST_VECTORS = 4, // Of a tile. One of a single row always has so many.
   EACH_BYTE = 0x01010101,
 };
 
@@ -44,6 +45,13 @@ typedef struct BlockReader {
   snug_vi32 table;
 } BlockReader;
 
+// The words of the next stretch. Each pass over the present one fetches its share of them, bit by
+// bit, so that memory is never idle.
+typedef struct Fetch {
+  const void *next;
+  int64_t bytes; // For each chunk.
+} Fetch;
+
 typedef struct Stretch {
   _Alignas(CACHE_LINE) float scales[STRETCH_HALVES][PANEL]; // By the group.
   float offsets[STRETCH_HALVES][PANEL];
@@ -52,6 +60,7 @@ typedef struct Stretch {
   const uint32_t *chunks[STRETCH_CHUNKS];                // Where the codes are now.
   int chunk_count;
   int group_count;
+  Fetch fetch;
 } Stretch;
 
 #define snug_block_reader SNUG_FOR_WIDTH(snug_block_reader)
@@ -80,38 +89,64 @@ typedef struct Coding {
   X(table, 4, true)
 // clang-format on
 
-SNUG_INLINE snug_vu32 plane_quad(const uint32_t *plane, int bits, int half, int quad) {
-  const uint32_t *words = plane + (int64_t)(half * bits / 2 + snug_quad_word(bits, quad)) * PANEL;
-  int shift = snug_quad_shift(bits, quad) + (bits == 1 ? half * HALF_QUADS : 0);
-  return snug_load_vu32(words, SNUG_LANES) >> shift & ((1U << bits) - 1) * EACH_BYTE;
+// Where one half of a chunk lies in a plane.
+typedef struct HalfPlane {
+  const uint32_t *words;
+  int bits;
+  int shift;
+} HalfPlane;
+
+typedef struct HalfCodes {
+  HalfPlane low;
+  HalfPlane high;
+} HalfCodes;
+
+SNUG_INLINE HalfPlane half_plane(const uint32_t *plane, int bits, int half) {
+  return (HalfPlane){plane + (int64_t)(bits / 2 * half) * PANEL, bits,
+                     bits == 1 ? half * HALF_QUADS : 0};
 }
 
-// A quad of one half of a chunk, for a vector of columns.
-SNUG_INLINE snug_vi32 load_quad(const uint32_t *chunk, Coding coding, snug_vi32 table, int half,
-                                int quad) {
+SNUG_INLINE HalfCodes half_codes(const uint32_t *chunk, Coding coding, int half) {
   int low = snug_low_bits(&(SnugBlockFormat){.bits = coding.bits});
-  snug_vu32 codes = plane_quad(chunk, low, half, quad);
-  if (coding.bits > low) {
-    codes |= plane_quad(chunk + (int64_t)low * PANEL, coding.bits - low, half, quad) << low;
+  return (HalfCodes){half_plane(chunk, low, half),
+                     coding.bits > low
+                         ? half_plane(chunk + (int64_t)low * PANEL, coding.bits - low, half)
+                         : (HalfPlane){0}};
+}
+
+SNUG_INLINE snug_vu32 plane_quad(HalfPlane plane, int quad, int64_t column) {
+  const uint32_t *words = plane.words + (int64_t)snug_quad_word(plane.bits, quad) * PANEL + column;
+  return snug_load_vu32(words, SNUG_LANES) >> (plane.shift + snug_quad_shift(plane.bits, quad)) &
+         ((1U << plane.bits) - 1) * EACH_BYTE;
+}
+
+// Four codes for each of a vector of columns.
+SNUG_INLINE snug_vi32 load_quad(HalfCodes half, Coding coding, snug_vi32 table, int quad,
+                                int64_t column) {
+  snug_vu32 codes = plane_quad(half.low, quad, column);
+  if (half.high.bits > 0) {
+    codes |= plane_quad(half.high, quad, column) << half.low.bits;
   }
   return coding.has_table ? snug_look_up_bytes(table, (snug_vi32)codes) : (snug_vi32)codes;
 }
 
-// The words that will be read next. They are fetched bit by bit while the present ones are used.
-typedef struct Fetch {
-  const char *next;
-  int lines; // At each step.
-} Fetch;
-
-static inline Fetch fetch_in_steps(const BlockReader *reader, const uint32_t *words, int steps) {
-  int lines = reader->stretch_blocks * reader->block_words * (int)(PANEL * 4 / CACHE_LINE);
-  return (Fetch){(const char *)words, (lines + steps - 1) / steps};
+// What to fetch for each chunk in each pass over a stretch: one for its headers, one if its codes
+// are unpacked, and those of the tiles.
+static inline int64_t fetch_step(const BlockReader *reader, int tiles, bool unpacks) {
+  int lines = reader->block_words * (int)(PANEL * sizeof(uint32_t) / CACHE_LINE);
+  int steps =
+      (1 + (unpacks && reader->format->bits < 8) + tiles) * (reader->format->length / SNUG_CHUNK);
+  return (int64_t)(lines + steps - 1) / steps * CACHE_LINE;
 }
 
 SNUG_INLINE void fetch_some(Fetch *fetch) {
-  for (int line = 0; line < fetch->lines; line++, fetch->next += CACHE_LINE) {
-    __builtin_prefetch(fetch->next, 0, TO_SECOND_LEVEL);
-  }
+  const char *line = fetch->next;
+  const char *end = line + fetch->bytes;
+  fetch->next = end;
+  do {
+    __builtin_prefetch(line);
+    line += CACHE_LINE;
+  } while (line < end);
 }
 
 static inline const uint32_t *words_at(const SnugProduct *product, const BlockReader *reader,
@@ -120,13 +155,30 @@ static inline const uint32_t *words_at(const SnugProduct *product, const BlockRe
          block * reader->block_words * PANEL;
 }
 
-// Writes the sums of a stretch to a vector of `c`, or adds them to those of the stretches before.
-SNUG_INLINE void store_total(const SnugProduct *product, int64_t row, int64_t column,
-                             snug_vf32 total, bool continues) {
-  int64_t lanes = snug_size_min(product->columns - column, SNUG_LANES);
-  if (lanes > 0) {
-    float *c = (float *)product->c + row * product->c_row_stride + column;
-    snug_store_vf32(c, continues ? snug_load_vf32(c, (int)lanes) + total : total, (int)lanes);
+// Writes a tile's sums for one stretch to `c`, or adds them to those of the stretches before. The
+// rows of `totals` are MOST_VECTORS apart.
+SNUG_INLINE void store_totals(const SnugProduct *product, int64_t first_row, int64_t column,
+                              const snug_vf32 *totals, int rows, int vectors, bool continues) {
+  const int64_t stride = product->c_row_stride;
+  const int64_t columns = product->columns - column;
+  float *corner = (float *)product->c + first_row * stride + column;
+  if (continues && columns >= (int64_t)vectors * SNUG_LANES) {
+    SNUG_UNROLLED for (int64_t i = 0; i < (int64_t)rows * vectors; i++) {
+      float *c = corner + i / vectors * stride + i % vectors * SNUG_LANES;
+      snug_vf32 total = totals[i / vectors * MOST_VECTORS + i % vectors];
+      snug_store_vf32(c, snug_load_vf32(c, SNUG_LANES) + total, SNUG_LANES);
+    }
+    return;
+  }
+  SNUG_UNROLLED for (int64_t i = 0; i < vectors; i++) {
+    int lanes = (int)snug_size_min(columns - i * SNUG_LANES, SNUG_LANES);
+    if (lanes > 0) {
+      SNUG_UNROLLED for (int64_t row = 0; row < rows; row++) {
+        float *c = corner + row * stride + i * SNUG_LANES;
+        snug_vf32 total = totals[row * MOST_VECTORS + i];
+        snug_store_vf32(c, continues ? snug_load_vf32(c, lanes) + total : total, lanes);
+      }
+    }
   }
 }
 
