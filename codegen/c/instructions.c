@@ -163,6 +163,11 @@ const char *stage_call(const StageWriter *writer, const Op *op, Element element,
 
 // The C compiler may fuse the operator `*` with an addition, but not the runtime's function.
 static void write_apply(const StageWriter *writer, int at) {
+  const char *idiom = stage_idiom(writer, at);
+  if (idiom) {
+    define(writer, at, idiom);
+    return;
+  }
   const Instruction *instruction = numbered(writer, at);
   bool is_vector = writer->varies[at];
   const char *arguments[3] = {"", "", ""};

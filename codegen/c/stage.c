@@ -287,7 +287,7 @@ static void write_total(const StageWriter *writer, int level) {
 static void write_level(const StageWriter *writer, int level) {
   const Stage *stage = writer->stage;
   for (int at = 0; at < stage->instructions.count; at++) {
-    if (writer->levels[at] == level) {
+    if (writer->levels[at] == level && !writer->is_absorbed[at]) {
       stage_write_instruction(writer, at);
     }
   }
@@ -333,5 +333,6 @@ void kernel_write_stage(KernelWriter *kernel, const Stage *stage) {
     writer.varies = stage_dependence(context, stage, writer.vector);
     writer.lanes = has_tail(&writer) ? "lanes" : "SNUG_LANES";
   }
+  writer.is_absorbed = stage_find_absorbed(&writer);
   write_level(&writer, 0);
 }

@@ -1,4 +1,5 @@
-// What stage.c, which writes a stage's loops, shares with instructions.c, which fills them.
+// What stage.c, which writes a stage's loops, shares with instructions.c and idioms.c, which
+// fill them.
 #ifndef CODEGEN_C_STAGE_H
 #define CODEGEN_C_STAGE_H
 
@@ -10,11 +11,12 @@ typedef struct StageWriter {
   Code *code;
   const Stage *stage;
   int team;
-  const Symbol *vector; // The vector axis, or null.
-  const char *lanes;    // How many lanes are in use, as an expression.
-  bool is_before_tail;  // The loop at hand takes whole vectors only.
-  const bool *varies;   // For each instruction, as is the next.
-  int *levels;          // The number of loops around it.
+  const Symbol *vector;    // The vector axis, or null.
+  const char *lanes;       // How many lanes are in use, as an expression.
+  bool is_before_tail;     // The loop at hand takes whole vectors only.
+  const bool *varies;      // For each instruction, as are the next two.
+  int *levels;             // The number of loops around it.
+  const bool *is_absorbed; // It is not written, since only idioms that include it read it.
 } StageWriter;
 
 // The suffix of the runtime's types and functions, such as "f32" or "vf32".
@@ -29,6 +31,10 @@ const char *stage_call(const StageWriter *writer, const Op *op, Element element,
 
 const char *stage_cast(const StageWriter *writer, const char *value, Element from, Element to,
                        bool is_vector);
+
+// One call that stands for the instruction and for some that lead up to it, or null.
+const char *stage_idiom(const StageWriter *writer, int at);
+bool *stage_find_absorbed(const StageWriter *writer);
 
 // Loads the squares whose rows the last axis goes through.
 void stage_write_squares(const StageWriter *writer);

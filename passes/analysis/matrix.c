@@ -2,10 +2,11 @@
 #include "passes/analysis/matrix.h"
 
 #include "passes/analysis/inspect.h"
+#include "runtime/core/gemm.h"
 #include "support/sizes.h"
 
 // The runs' offsets are a list on the stack, and each run has a loop to start.
-enum { MOST_RUNS = 512, SHORTEST_RUN = 8 };
+enum { SHORTEST_RUN = 8 }; // Unless a run is one group of the kernel's.
 
 // The roles of probes. Those below the first are for the axes of `matrix_any_index`.
 enum { PROBE_ROW = MAX_RANK, PROBE_COLUMN, PROBE_RUN, PROBE_PANEL };
@@ -120,14 +121,16 @@ bool matrix_find_left(Module *module, const ProductKernel *kernel, Value *value,
 }
 
 // The runs are the depth's axes from `split` on.
-static bool has_runs(Module *module, Value *value, Shape outer, Sides sides, int split,
+static bool has_runs(Module *module, Value *value, Shape outer, Sides sides, int split, int group,
                      Runs *runs) {
   DimTable *dims = module->dims;
   Shape across = shape_part(sides.columns, 0, split);
   Shape along = shape_part(sides.columns, split, sides.columns.rank);
   runs->count = shape_count(dims, across);
   runs->length = shape_count(dims, along);
-  if (runs->count->high > MOST_RUNS || (split > 0 && runs->length->high < SHORTEST_RUN)) {
+  bool is_group = group >= SNUG_BYTE_GROUP && dim_is(runs->length, group);
+  if (runs->count->high > MOST_RUNS ||
+      (split > 0 && runs->length->high < SHORTEST_RUN && !is_group)) {
     return false;
   }
   runs->row = symbol_probe(PROBE_ROW, shape_count(dims, sides.rows));
@@ -158,7 +161,7 @@ bool matrix_find_runs(Module *module, const ProductKernel *kernel, Value *value,
     return false;
   }
   for (int split = 0; split < sides.columns.rank; split++) {
-    if (has_runs(module, value, outer, sides, split, runs)) {
+    if (has_runs(module, value, outer, sides, split, kernel->packed_group, runs)) {
       return true;
     }
   }

@@ -14,6 +14,7 @@ void pass_layout(Compilation *compilation) {
     function = function_with_repeats_as_rows(module, function);
     function = function_with_transposes_sunk(module, function);
     function = function_with_byte_products(module, target, function);
+    function = function_with_taps_in_groups(module, target, function);
     if (compilation->may_grow_weights && compilation->options->allows_winograd &&
         product_kernel_packs(target_plain_kernel(target, SNUG_F32))) {
       Function *direct = function;

@@ -28,6 +28,10 @@ Function *function_with_transposes_sunk(Module *module, const Function *function
 // the function itself.
 Function *function_with_byte_products(Module *module, const Target *target, Function *function);
 
+// taps.c: lets convolutions of bytes read planar images in place, or else gives the function
+// itself.
+Function *function_with_taps_in_groups(Module *module, const Target *target, Function *function);
+
 // winograd.c: gives convolutions less arithmetic and larger weights, or else the function itself.
 Function *function_with_winograd(Module *module, const Target *target, Function *function);
 

@@ -44,9 +44,20 @@ static Factor factor_of(Builder *builder, Value *operand, uint32_t summed, uint3
   return (Factor){suits ? form : (Dequantized){0}, summed, missing};
 }
 
-static Value *spread(Builder *builder, Value *parameter, Shape shape, uint32_t axes) {
-  return parameter->type.shape.rank == 0 ? parameter
-                                         : build_spread(builder, parameter, shape, axes);
+// A value that lacks those axes of the shape, as the broadcast of as few elements as it has.
+static Value *spread(Builder *builder, Value *value, Shape shape, uint32_t lacking) {
+  if (value->type.shape.rank == 0) {
+    return value;
+  }
+  for (int axis = shape.rank - 1, own = value->type.shape.rank; axis >= 0; axis--) {
+    Value *less =
+        lacking >> axis & 1 ? NULL : build_without_uniform_axes(builder, value, 1U << --own);
+    if (less) {
+      value = less;
+      lacking |= 1U << axis;
+    }
+  }
+  return build_spread(builder, value, shape, lacking);
 }
 
 // codes - zero, in i32.

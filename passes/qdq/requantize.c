@@ -6,6 +6,7 @@
 //
 // After an integer product, the division by the scale is distributed over the product's own scale,
 // its bias and the limits of its activation. Those are constants, so the epilogue divides nothing.
+// Codes that only go on to such a quantisation, as those of a residual branch do, stay floats.
 #include <math.h>
 
 #include "ir/rewrite.h"
@@ -13,10 +14,16 @@
 #include "passes/passes.h"
 #include "passes/qdq/qdq.h"
 
+typedef struct Rounding {
+  Value *steps; // round(x / scale)
+  double zero;
+} Rounding;
+
 typedef struct Raiser {
   Rewriter *rewriter;
   const int *use_counts;
   bool has_changed;
+  Map roundings; // From the new codes of a product's result.
   // Of the quantisation at hand.
   Element element;
   double scale; // Positive.
@@ -55,6 +62,43 @@ static bool is_integer_sum(const Value *value) {
   return value_is(value, &op_contract) || value_is(value, &op_reduce);
 }
 
+// The same views of the codes of a product's result less their zero point, without a trip through
+// 8 bits. Null for any other codes.
+static Value *clamped_steps(const Raiser *raiser, const Value *codes, double zero) {
+  Builder *builder = raiser->rewriter->builder;
+  if (value_is(codes, &op_transpose) || value_is(codes, &op_reshape)) {
+    Value *steps = clamped_steps(raiser, codes->node->inputs[0], zero);
+    return steps ? build_like(builder, codes->node, steps) : NULL;
+  }
+  const Rounding *rounding = map_get(&raiser->roundings, codes);
+  if (!rounding || rounding->zero != zero) {
+    return NULL;
+  }
+  double lowest = (double)scalar_lowest(codes->type.element).integer - zero;
+  Value *raised = build_binary(builder, &op_maximum, rounding->steps, build_real(builder, lowest));
+  return build_binary(builder, &op_minimum, raised, build_real(builder, lowest + UINT8_MAX));
+}
+
+// What a scale multiplies. Only one product can have the quantisation for its epilogue.
+static Value *scaled_operand(Raiser *raiser, const Value *old) {
+  Value *operand = rewrite_get(raiser->rewriter, old);
+  const Value *source = old;
+  while (own_node(raiser, source) && !element_is_code(source->type.element) &&
+         (value_is(source, &op_cast) || value_is(source, &op_subtract))) {
+    source = source->node->inputs[0];
+  }
+  Value *steps = NULL;
+  if (!raiser->has_product && element_is_code(source->type.element) && own_node(raiser, source)) {
+    Dequantized form = dequantized_form(raiser->rewriter->builder, operand);
+    double zero = 0;
+    if (form.codes && (!form.zero || value_is_number(form.zero, &zero))) {
+      steps = clamped_steps(raiser, form.codes, zero);
+    }
+  }
+  raiser->has_product |= steps || is_integer_sum(old);
+  return steps ? steps : operand;
+}
+
 // The old value over the scale, with only small tensors divided. Null if that cannot be done.
 static Value *distributed(Raiser *raiser, const Value *old) {
   Builder *builder = raiser->rewriter->builder;
@@ -68,9 +112,8 @@ static Value *distributed(Raiser *raiser, const Value *old) {
   const Op *op = node->op;
   if (op == &op_multiply) {
     int at = is_small(node->inputs[0]);
-    raiser->has_product |= is_integer_sum(node->inputs[at]);
     return is_small(node->inputs[!at])
-               ? build_binary(builder, op, rewrite_get(raiser->rewriter, node->inputs[at]),
+               ? build_binary(builder, op, scaled_operand(raiser, node->inputs[at]),
                               quotient(raiser, node->inputs[!at]))
                : NULL;
   }
@@ -91,10 +134,16 @@ static Value *quantized_here(Raiser *raiser, const Value *old) {
   bool is_distributed = steps && raiser->has_product;
   raiser->has_changed |= is_distributed;
   steps = build_unary(builder, &op_round, is_distributed ? steps : quotient(raiser, old));
+  Rounding rounding = {steps, raiser->zero};
   if (raiser->zero != 0) {
     steps = build_binary(builder, &op_add, steps, build_real(builder, raiser->zero));
   }
-  return build_cast(builder, steps, raiser->element);
+  Value *codes = build_cast(builder, steps, raiser->element);
+  if (is_distributed) {
+    map_put(builder->context, &raiser->roundings, codes,
+            COPY_ARRAY(builder->context, Rounding, &rounding, 1));
+  }
+  return codes;
 }
 
 // The codes from which the value was dequantised, if quantising it gives them back. Otherwise null.

@@ -12,6 +12,7 @@
 #include "runtime/core/vector/cast.h"
 #include "runtime/core/vector/elementary.h"
 #include "runtime/core/vector/fold.h"
+#include "runtime/core/vector/idioms.h"
 #include "runtime/core/vector/memory.h"
 #include "runtime/core/vector/square.h"
 

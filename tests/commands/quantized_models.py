@@ -161,7 +161,7 @@ def qdq_network() -> Writer:
         return net.rounded(net.node("Conv", x, weight, pads=[shape[2] // 2] * 4), parameters)
 
     same = net.parameters(0.05, 120)
-    x = net.rounded(net.input(net.normal(1, 16, 48, 48)), same)
+    x = convolution(net.rounded(net.input(net.normal(1, 3, 48, 48)), same), [16, 3, 3, 3], same)
     y = convolution(convolution(x, [16, 16, 3, 3], net.parameters(0.06, 0)), [16, 16, 1, 1], same)
     y = net.rounded(net.node("Add", y, convolution(x, [16, 16, 1, 1], same)), same)
     y = net.rounded(net.node("MaxPool", y, kernel_shape=[3, 3], pads=[1] * 4), same)
@@ -205,7 +205,7 @@ def add_nbits(
     net: Writer, bits: int, size: int, depth: int, zeros: str, dtype: Any, **more: Any
 ) -> None:
     """`zeros` is "none", "packed" or "floats"."""
-    columns, count = 21, -(-depth // size)
+    columns, count = more.pop("columns", 21), -(-depth // size)
     codes = net.random.integers(0, 1 << bits, (columns, count, size))
     scales = net.scales(1 / (1 << bits), columns, count).astype(dtype)
     points = net.random.integers(0, 1 << bits, (columns, count))

@@ -48,6 +48,45 @@ def test_only_scales_along_the_depth_leave_a_product_in_floats(snug):
     assert [name for name in types if name != "i32"] == ["f32"]
 
 
+def test_activations_stay_in_bytes(snug):
+    path = save(snug, quantized_models.qdq_network().model())
+    dump = snug("ir", path, "--after", "plan", "--cpu", "x86-64-v4-vnni").stdout
+    stored = re.findall(r"^ *arena \S+: (\w+)\[([\d, ]+)\]", dump, re.MULTILINE)
+    large = {name for name, shape in stored if np.prod([*map(int, shape.split(","))]) > 10000}
+    assert large == {"u8"}
+
+
+def test_weights_stay_as_narrow_as_in_the_file(snug):
+    net = Writer()
+    x = net.input(net.normal(40, 256))
+    net.output("signed", net.node("MatMul", x, net.weight(np.int8, [256, 256], 1, True)))
+    net.output("unsigned", net.node("MatMul", x, net.weight(np.uint8, [256, 256], None)))
+    add_nbits(net, 4, 32, 4096, "packed", np.float32, columns=64)
+    path = save(snug, net.model())
+    plan = snug.plan(path, "--cpu", "x86-64-v3", "--max-threads", "1")
+    assert plan["weight_bytes"] < 1.25 * path.stat().st_size
+    assert plan["arena_bytes"] < 256 * 256 * 4
+
+
+@pytest.mark.parametrize(
+    ("level", "option", "rounds"), [(4, None, True), (4, "f32", False), (0, None, False)]
+)
+def test_accuracy_level_4_asks_for_rounded_activations(snug, level, option, rounds):
+    net = Writer()
+    add_nbits(net, 4, 32, 256, "packed", np.float32, accuracy_level=level)
+    options = ["--precision", option] if option else []
+    found = run(snug, save(snug, net.model()), *options, **net.inputs)["nbits0"]
+    error = np.abs(found - net.wanted["nbits0"]).max() / np.abs(found).max()
+    assert 1e-4 < error < 2e-2 if rounds else error < 1e-5
+
+
+def test_a_planar_image_is_read_where_it_lies(snug):
+    path = save(snug, quantized_models.qdq_network().model())
+    dump = snug("ir", path, "--after", "plan", "--cpu", "x86-64-v4-vnni").stdout
+    assert "depth 36" in dump
+    assert "map copy" not in dump
+
+
 def test_blocks_come_from_external_data_and_survive_an_import(snug):
     net = quantized_models.weights_only()
     path = snug.folder / "model.onnx"

@@ -16,6 +16,7 @@ enum {
   SMALL_SHARE = 16,      // An operand is small if it has at most this fraction of the elements.
   MOST_INLINED_OPERATIONS = 192,
   MOST_INLINED_RESHAPES = 4,
+  LONGEST_EPILOGUE = 32,        // Nodes that are followed back to a product.
   FEW_PICKS = 16,               // A gather of less than this fraction of its table picks few.
   CHEAP_COPY_BYTES = 64 * 1024, // Up to this, copying a tensor costs no more than another kernel.
 };
@@ -200,6 +201,42 @@ static bool rounds_product(Storage *storage, const Node *node) {
     storage->use_counts = function_use_counts(storage->function->arena, storage->function);
   }
   return storage->use_counts[wide->id] == 1;
+}
+
+// The narrowest value on the way from a product to this one, which is the product itself unless it
+// is rounded. Null if this value could not be part of a product's epilogue.
+static const Value *narrowest_after_product(const Storage *storage, const Value *value) {
+  const Value *narrowest = value;
+  for (int i = 0; i < LONGEST_EPILOGUE && value->node && !storage->is_stored[value->id]; i++) {
+    const Node *node = value->node;
+    if (node->op->class != CLASS_ELEMENTWISE && node->op != &op_reshape) {
+      return NULL;
+    }
+    const Value *first = node->inputs[0];
+    bool is_small = first->type.shape.rank == 0 || value_is(first, &op_broadcast);
+    value = is_small ? node->inputs[node->operand_count - 1] : first;
+    narrowest = value_bytes(value) <= value_bytes(narrowest) ? value : narrowest;
+  }
+  const ProductKernel *kernel =
+      value_is(value, &op_contract) ? value->node->attributes->kernel : NULL;
+  return kernel && kernel->epilogue == EPILOGUE_ANY ? narrowest : NULL;
+}
+
+// A reduction is no epilogue, and where two products meet only one can have the rest for its own.
+// Such a product is stored where it has been quantised, and not as its sums.
+static void store_quantized_products(Storage *storage, const Node *node) {
+  bool is_join = node->op->class == CLASS_ELEMENTWISE && node->operand_count == 2 &&
+                 node->inputs[0] != node->inputs[1];
+  const Value *ends[2] = {NULL};
+  for (int i = 0; (is_join || node->op == &op_reduce) && i < node->operand_count; i++) {
+    ends[i] = narrowest_after_product(storage, node->inputs[i]);
+  }
+  for (int i = 1; i >= 0 && (!is_join || (ends[0] && ends[1] && ends[0] != ends[1])); i--) {
+    if (ends[i] && (ends[i]->type.element == SNUG_I8 || ends[i]->type.element == SNUG_U8)) {
+      store_under_views(storage, ends[i]);
+      return;
+    }
+  }
 }
 
 // Stores each costly value that would be computed more than once. A walk backward finds each
@@ -425,6 +462,9 @@ const Storage *fusion_analyze(Module *module, const Target *target, const Functi
   store_block_ends(&storage, function->body);
   FOR_EACH (node, nodes) {
     store_what_needs_addresses(&storage, node, mode != FUSE_NOTHING);
+  }
+  FOR_EACH (node, nodes) {
+    store_quantized_products(&storage, node);
   }
   // Storing a value to meet a limit splits a kernel in two, and both may now compute some other
   // value.

@@ -68,16 +68,20 @@ SNUG_BINARY(snug_vbool, snug_less_equal_vbool, snug_vbool, ~a | b)
 SNUG_BINARY(snug_vbool, snug_maximum_vbool, snug_vbool, a | b)
 SNUG_BINARY(snug_vbool, snug_minimum_vbool, snug_vbool, (a & b))
 
+// Narrow lanes are compared as they are, and not through a mask of 32-bit lanes.
+#define SNUG_IF_LESS(T, x, y, then, otherwise)                                                     \
+  (sizeof(snug_##T) < sizeof(int32_t)                                                              \
+       ? (otherwise) ^ (((then) ^ (otherwise)) & (snug_v##T)((x) < (y)))                           \
+       : snug_where_v##T(snug_less_v##T(x, y), then, otherwise))
+
 // `U` is the unsigned type of the same size, which wraps.
 #define SNUG_VECTOR_INTEGER(T, U)                                                                  \
   SNUG_BINARY(snug_v##T, snug_add_v##T, snug_v##T, (snug_v##U)a + (snug_v##U)b)                    \
   SNUG_BINARY(snug_v##T, snug_subtract_v##T, snug_v##T, (snug_v##U)a - (snug_v##U)b)               \
   SNUG_BINARY(snug_v##T, snug_multiply_v##T, snug_v##T, ((snug_v##U)a) * ((snug_v##U)b))           \
   SNUG_UNARY(snug_v##T, snug_negative_v##T, snug_v##T, -(snug_v##U)x)                              \
-  SNUG_BINARY(snug_v##T, snug_maximum_v##T, snug_v##T,                                             \
-              snug_where_v##T(snug_less_v##T(a, b), b, a))                                         \
-  SNUG_BINARY(snug_v##T, snug_minimum_v##T, snug_v##T,                                             \
-              snug_where_v##T(snug_less_v##T(b, a), b, a))                                         \
+  SNUG_BINARY(snug_v##T, snug_maximum_v##T, snug_v##T, SNUG_IF_LESS(T, a, b, b, a))                \
+  SNUG_BINARY(snug_v##T, snug_minimum_v##T, snug_v##T, SNUG_IF_LESS(T, b, a, b, a))                \
   SNUG_BINARY(snug_v##T, snug_shift_left_v##T, snug_v##T,                                          \
               ((snug_v##U)a << ((snug_v##U)b & SNUG_TOP_BIT(U))) &                                 \
                   snug_shift_keeps_v##U((snug_v##U)b))

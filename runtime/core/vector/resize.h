@@ -13,8 +13,17 @@
 
 #if SNUG_LANES == 16
 
-SNUG_INSTRUCTION(snug_vi32, snug_cast_vi8_vi32, snug_vi8, "vpmovsxbd")
-SNUG_INSTRUCTION(snug_vi32, snug_cast_vu8_vi32, snug_vu8, "vpmovzxbd")
+// GCC converts bytes in several steps. Its builtins can take in the load, which assembly would not.
+#ifdef __clang__
+SNUG_CONVERT(i8, i32)
+SNUG_CONVERT(u8, i32)
+#else
+typedef char snug_chars128 __attribute__((vector_size(16)));
+SNUG_UNARY(snug_vi32, snug_cast_vi8_vi32, snug_vi8,
+           __builtin_ia32_pmovsxbd512_mask((snug_chars128)x, (snug_vi32){0}, 0xFFFF))
+SNUG_UNARY(snug_vi32, snug_cast_vu8_vi32, snug_vu8,
+           __builtin_ia32_pmovzxbd512_mask((snug_chars128)x, (snug_vi32){0}, 0xFFFF))
+#endif
 SNUG_INSTRUCTION(snug_vu8, snug_cast_vi32_vu8, snug_vi32, "vpmovdb")
 SNUG_INSTRUCTION(snug_vu16, snug_cast_vi32_vu16, snug_vi32, "vpmovdw")
 
