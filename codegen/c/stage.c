@@ -196,11 +196,14 @@ static void write_ballot_filter(const StageWriter *writer, Axis axis) {
   code_line(code, "}");
 }
 
-// A long loop is written twice, so that only its last step pays for counting lanes.
+// A long loop is written twice, so that only its last step pays for counting lanes. So is any that
+// stores bytes, whose parts are slow to move unless their size is known.
 static bool has_tail_apart(const StageWriter *writer, Axis axis) {
   enum { LONG_LOOP = 6 }; // Vectors.
+  Element stored = result_element(writer);
+  int64_t vectors = stored == SNUG_I8 || stored == SNUG_U8 ? 1 : LONG_LOOP;
   return writer->kernel->target->kind == TARGET_CPU && has_tail(writer) &&
-         axis_bound(axis) >= (int64_t)LONG_LOOP * writer->kernel->step->kernel->lanes;
+         axis_bound(axis) >= vectors * writer->kernel->step->kernel->lanes;
 }
 
 static void write_loop_and_tail(const StageWriter *writer, Axis axis, int level) {

@@ -63,13 +63,26 @@
 // A mask costs less than a branch.
 #define SNUG_IS_WHOLE(lanes) (__builtin_constant_p(lanes) && (lanes) == SNUG_LANES)
 
+// But a load waits for a masked store whose whole vector it overlaps, as the next of a few short
+// rows does. So a part that is known to be one 64-bit word moves as that.
+#define SNUG_IS_WORD(T, lanes) (__builtin_constant_p(lanes) && (lanes) * sizeof(snug_##T) == 8)
+typedef uint64_t snug_loose_word __attribute__((aligned(1), may_alias));
+
 #define SNUG_PART_BY_MASK(T, Element, form)                                                        \
   typedef Element snug_raw_v##T __attribute__((vector_size(sizeof(snug_v##T))));                   \
+  typedef uint64_t snug_words_v##T __attribute__((vector_size(sizeof(snug_v##T))));                \
   SNUG_INLINE snug_v##T snug_load_part_v##T(const void *from, int lanes) {                         \
+    if (SNUG_IS_WORD(T, lanes)) {                                                                  \
+      return (snug_v##T)(snug_words_v##T){*(const snug_loose_word *)from};                         \
+    }                                                                                              \
     return (snug_v##T)__builtin_ia32_loaddqu##form##_mask(from, (snug_raw_v##T){0},                \
                                                           (uint16_t)((1U << lanes) - 1));          \
   }                                                                                                \
   SNUG_INLINE void snug_store_part_v##T(void *to, snug_v##T vector, int lanes) {                   \
+    if (SNUG_IS_WORD(T, lanes)) {                                                                  \
+      *(snug_loose_word *)to = ((snug_words_v##T)vector)[0];                                       \
+      return;                                                                                      \
+    }                                                                                              \
     __builtin_ia32_storedqu##form##_mask(to, (snug_raw_v##T)vector,                                \
                                          (uint16_t)((1U << lanes) - 1));                           \
   }
