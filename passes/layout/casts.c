@@ -4,7 +4,7 @@
 // The library computes in f32 and rounds at its end. A value that it stacks in a loop, joins or
 // scatters on the way, and that is only read rounded, is assembled from rounded parts instead.
 //
-// A product that needs a trained weight widened in memory gets a copy of its own. Shared, that copy
+// A product that needs a weight widened in memory gets a copy of its own. Shared, that copy
 // would be kept for the backward pass and the optimiser, which can widen as they read.
 #include "ir/rewrite.h"
 #include "passes/analysis/inspect.h"
@@ -99,34 +99,40 @@ Value *value_before_cast(Builder *builder, Value *value, Element element) {
              : value_with_root(builder, value, value_under_views(value)->node->inputs[0]);
 }
 
-// The same views of a new cast.
-static Value *cast_again(Builder *builder, const Value *value) {
+// The same views of a new root.
+static Value *widened_again(Builder *builder, const Value *value) {
   Value *operand = value->node->inputs[0];
-  operand = value_is(value, &op_cast) ? operand : cast_again(builder, operand);
+  operand = value_is_view(value) ? widened_again(builder, operand) : operand;
   return builder_add_like(builder, value->node, &operand, NULL)->results[0];
 }
 
+typedef struct Widener {
+  const bool *is_constant; // By the value's id.
+  int loop_depth;          // That of the innermost loop's body, or 0.
+} Widener;
+
 // A loop's rounds go on sharing a cast that lies outside it.
-static bool widens_trained_weight(const Value *value, int loop_depth) {
+static bool widens_weight(const Widener *widener, const Value *value) {
   const Value *root = value_under_views(value);
-  const Value *source = value_is_widened(root) ? root->node->inputs[0] : root;
-  return source != root && root->block->depth >= loop_depth && value_is(source, &op_global) &&
-         source->node->attributes->global->is_mutable;
+  return (value_is_widened(root) || value_is(root, &op_dequantize)) &&
+         root->block->depth >= widener->loop_depth &&
+         (widener->is_constant[root->id] ||
+          value_is(value_under_views(root->node->inputs[0]), &op_global));
 }
 
 static void widen_for_product(Rewriter *rewriter, const Node *node) {
-  int *loop_depth = rewriter->data; // That of the innermost loop's body, or 0.
+  Widener *widener = rewriter->data;
   if (node->op != &op_contract) {
-    int outer = *loop_depth;
-    *loop_depth = node->op == &op_loop ? rewriter->builder->block->depth + 1 : outer;
+    int outer = widener->loop_depth;
+    widener->loop_depth = node->op == &op_loop ? rewriter->builder->block->depth + 1 : outer;
     rewrite_copy(rewriter, node);
-    *loop_depth = outer;
+    widener->loop_depth = outer;
     return;
   }
   Value **operands = rewrite_operands(rewriter, node);
   for (int i = 0; i < node->operand_count; i++) {
-    if (widens_trained_weight(operands[i], *loop_depth)) {
-      operands[i] = cast_again(rewriter->builder, operands[i]);
+    if (widens_weight(widener, node->inputs[i])) {
+      operands[i] = widened_again(rewriter->builder, operands[i]);
     }
   }
   rewrite_set(rewriter, node->results[0],
@@ -134,6 +140,8 @@ static void widen_for_product(Rewriter *rewriter, const Node *node) {
 }
 
 Function *function_with_widenings_apart(Module *module, const Function *function) {
-  Rewriter hooks = {.data = &(int){0}, .node = widen_for_product};
+  Rewriter hooks = {.data =
+                        &(Widener){.is_constant = function_constants(module->context, function)},
+                    .node = widen_for_product};
   return function_without_dead_code(module, rewrite_function(module, function, hooks));
 }

@@ -28,7 +28,7 @@ void pass_layout(Compilation *compilation) {
   // Products that share an operand share its pack, and transposes that undo each other go.
   pass_simplify(compilation);
   FOR_EACH (function, module->functions) {
-    if (function->writes.count > 0) {
+    if (function->writes.count > 0 || function->has_gradients) {
       module->functions.items[function_at] = function_with_widenings_apart(module, function);
     }
   }

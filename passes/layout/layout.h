@@ -49,7 +49,7 @@ Function *function_with_products_laid_out(Compilation *compilation, const Functi
 Value *build_aligned_contract(Builder *builder, const Node *node, const ProductKernel *kernel,
                               Value *left, Value *right);
 
-// casts.c: gives each product its own widened copy of a trained weight.
+// casts.c: gives each product its own widened copy of a weight.
 Function *function_with_widenings_apart(Module *module, const Function *function);
 
 // casts.c: the same views of another root, each in its own block.
