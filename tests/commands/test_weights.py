@@ -45,6 +45,27 @@ def test_bf16_weights_for_an_f32_model(snug):
     np.testing.assert_array_equal(outputs["y"], B)
 
 
+def test_a_frozen_weight_stays_bf16_and_is_the_same_weight_to_saved_state(snug, cpu_or_cuda):
+    w = np.random.default_rng(0).integers(-128, 128, (128, 64)).astype(np.float32)
+    halves = (w.view(np.uint32) >> 16).astype("<u2").tobytes()
+    entry = {"dtype": "BF16", "shape": w.shape, "data_offsets": [0, len(halves)]}
+    header = json.dumps({"w": entry}).encode()
+    snug.write(struct.pack("<Q", len(header)) + header + halves, "w.safetensors")
+    np.savez(snug.folder / "wide.npz", w=w)
+    source = """weight w: f32[128, 64]
+        state total = zeros([9, 128])
+        entry e(ids: i64[9]) -> (y) {
+          total += w[ids] @ w.T
+          return total
+        }"""
+    narrow = ["--weights", "w.safetensors", *cpu_or_cuda]
+    assert snug.plan(snug.write(source), *narrow)["weight_bytes"] == len(halves)
+    ids = np.arange(9) * 14
+    snug.call(snug.compile(source, "--weights", "wide.npz"), "--save", "state.npz", ids=ids)
+    outputs = snug.call(snug.compile(source, *narrow), "--load", "state.npz", ids=ids)
+    np.testing.assert_array_equal(outputs["y"], 2 * w[ids] @ w.T)
+
+
 def test_a_lone_weight_may_come_from_a_npy_file(snug):
     np.save(snug.folder / "b.npy", B)
     source = "weight b: f32[3]\nentry e() -> (y: f32[3]) { return b + b }"
