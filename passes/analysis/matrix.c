@@ -256,8 +256,17 @@ Shape matrix_any_index(DimTable *dims, Shape shape) {
   return shape_new(dims, index, shape.rank);
 }
 
+// A broadcast stays outermost, so that what it repeats is constant even if its own sizes vary.
 Value *build_without_uniform_axes(Builder *builder, Value *value, uint32_t axes) {
   Shape shape = value->type.shape;
+  if (value_is(value, &op_broadcast)) {
+    Value *small = value->node->inputs[0];
+    small = build_reshape(builder, small,
+                          shape_with_rank(builder->dims, small->type.shape, shape.rank));
+    small = build_without_uniform_axes(builder, small, axes);
+    return small ? build_broadcast(builder, small, shape_of_axes(builder->dims, shape, ~axes))
+                 : NULL;
+  }
   const Dim *zero = dim_constant(builder->dims, 0);
   const Dim *starts[MAX_RANK];
   Shape index = matrix_any_index(builder->dims, shape);

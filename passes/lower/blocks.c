@@ -25,6 +25,9 @@ static int64_t block_rows(const Lowerer *lowerer, ProductSize size) {
     return lowerer->limits->has_short_blocks ? panel : usual;
   }
   usual *= size.kernel->stages_right && !size.is_packed ? TALL : 1;
+  if (size.kernel->result == SNUG_I32 && size.is_packed) { // A call must outweigh its set-up.
+    usual *= size_max(NARROWEST / size_round_up(size.columns, size.kernel->lanes), 1);
+  }
   int64_t count = size_max(size_add(rows, usual / 2) / usual, 1);
   return size_round_up(size_max(size_ceil_divide(rows, count), 1), panel);
 }

@@ -13,6 +13,7 @@ enum {
   MOST_MAP_OPERATIONS = 256,
   MOST_UNROLLED_TERMS = 25,
   MOST_UNROLLED_OPERATIONS = 6, // In each term.
+  ZERO_POINT_OPERATIONS = 5,    // More in a term of integers, which neighbouring terms share.
 };
 
 // On a GPU one block takes a whole row, so rows may only be long if there are enough of them to
@@ -287,6 +288,9 @@ static int unrolled_size(const Grouper *grouper, const Node *node) {
     }
   }
   int size = storage_operand(grouper->storage, node->inputs[0]).size;
+  if (node->results[0]->type.element == SNUG_I32) {
+    size = (int)size_max(size - ZERO_POINT_OPERATIONS, 1);
+  }
   return terms <= MOST_UNROLLED_TERMS && size <= MOST_UNROLLED_OPERATIONS ? (int)terms * (size + 1)
                                                                           : 0;
 }

@@ -52,9 +52,22 @@ SNUG_INLINE snug_vi32 snug_cast_vf32_vi32(snug_vf32 x) {
   return snug_where_vi32(x >= 0x1p31F, snug_splat_vi32(INT32_MAX), truncated);
 }
 
+// The same for those who keep only the low 16 bits. x86 makes INT32_MIN of NaN, in which they are
+// 0.
+SNUG_INLINE snug_vi32 snug_truncate_to_narrow(snug_vf32 x, float lowest, float highest) {
+#if SNUG_LANES > 4
+  snug_vi32 result;
+  x = snug_at_most(snug_at_least(x, snug_splat_vf32(lowest)), snug_splat_vf32(highest));
+  __asm__("vcvttps2dq %1, %0" : "=v"(result) : "v"(x));
+  return result;
+#else
+  return snug_truncate_within(x, lowest, highest);
+#endif
+}
+
 #define SNUG_CAST_CLAMPED(FROM, TO)                                                                \
   SNUG_UNARY(snug_v##TO, snug_cast_v##FROM##_v##TO, snug_v##FROM,                                  \
-             snug_cast_vi32_v##TO(snug_truncate_within(x, SNUG_LOWEST(TO), SNUG_HIGHEST(TO))))
+             snug_cast_vi32_v##TO(snug_truncate_to_narrow(x, SNUG_LOWEST(TO), SNUG_HIGHEST(TO))))
 SNUG_TO_EACH_NARROW(SNUG_CAST_CLAMPED, f32)
 SNUG_TO_EACH_WIDE(SNUG_CAST_BY_LANE, f32)
 SNUG_CAST_BY_LANE(f32, u32)
