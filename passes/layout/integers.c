@@ -24,6 +24,7 @@ enum {
 typedef struct Finder {
   const Target *target;
   const bool *is_constant; // By the value's id.
+  Map tables;              // The globals that any entry gathers from.
 } Finder;
 
 // The numbers `bytes - point - offset`.
@@ -63,12 +64,18 @@ static Value *main_operand(const Value *value) {
   return NULL;
 }
 
-// The type of the bytes, if the value may have any.
-static Element element_beneath(const Value *value) {
+// The bytes, if the value may have any.
+static const Value *value_beneath(const Value *value) {
   for (int i = 0; i < DEEPEST && !is_byte(value->type.element) && main_operand(value); i++) {
     value = main_operand(value);
   }
-  return value->type.element;
+  return value;
+}
+
+// The global that holds those bytes, or null.
+static const Global *global_beneath(const Value *value) {
+  const Value *root = value_under_views(value_beneath(value));
+  return value_is(root, &op_global) ? root->node->attributes->global : NULL;
 }
 
 static int64_t shift_amount(Shift shift) {
@@ -245,10 +252,14 @@ static Value *product_of_forms(Builder *builder, const Node *node, const ByteFor
 }
 
 // A weight takes the place of the right operand. Other operands are left for a kernel to shift
-// while it stages them, if there is one for their signs.
+// while it stages them, if there is one for their signs. So is a weight that is also a table, which
+// would have to be stored twice.
 static void choose_signs(const Finder *finder, const Node *node, Shift shifts[2]) {
   bool is_left_weight = finder->is_constant[node->inputs[0]->id];
-  bool has_weight = is_left_weight || finder->is_constant[node->inputs[1]->id];
+  const Value *weight = node->inputs[!is_left_weight];
+  const Global *global = global_beneath(weight);
+  bool has_weight =
+      finder->is_constant[weight->id] && !(global && map_get(&finder->tables, global));
   Shift *left = &shifts[is_left_weight];
   Shift *right = &shifts[!is_left_weight];
   const ProductKernel *chosen = NULL;
@@ -269,8 +280,8 @@ static Value *product_of_bytes(Rewriter *rewriter, const Node *node) {
   Builder *builder = rewriter->builder;
   ContractShape shape = contract_shape(node);
   Value **operands = rewrite_operands(rewriter, node);
-  Shift shifts[] = {{builder, .from = element_beneath(operands[0])},
-                    {builder, .from = element_beneath(operands[1])}};
+  Shift shifts[] = {{builder, .from = value_beneath(operands[0])->type.element},
+                    {builder, .from = value_beneath(operands[1])->type.element}};
   if (!is_byte(shifts[0].from) || !is_byte(shifts[1].from)) {
     return NULL;
   }
@@ -308,14 +319,29 @@ static void find_bytes(Rewriter *rewriter, const Node *node) {
   }
 }
 
+static void find_tables(Finder *finder, const Module *module) {
+  FOR_EACH (function, module->functions) {
+    Nodes nodes = function_nodes(module->context, function);
+    FOR_EACH (node, nodes) {
+      const Global *table = node->op == &op_gather ? global_beneath(node->inputs[0]) : NULL;
+      if (table) {
+        map_put(module->context, &finder->tables, table, node);
+      }
+    }
+  }
+}
+
 Function *function_with_byte_products(Module *module, const Target *target, Function *function) {
-  Finder finder = {target, function_constants(module->context, function)};
+  Finder finder = {target, .is_constant = function_constants(module->context, function)};
   bool has_candidates = false;
   Nodes nodes = function_nodes(module->context, function);
   FOR_EACH (node, nodes) {
     has_candidates |= is_candidate(&finder, node);
   }
+  if (!has_candidates) {
+    return function;
+  }
+  find_tables(&finder, module);
   Rewriter hooks = {.data = &finder, .node = find_bytes};
-  return has_candidates ? function_simplified(module, rewrite_function(module, function, hooks))
-                        : function;
+  return function_simplified(module, rewrite_function(module, function, hooks));
 }
