@@ -17,6 +17,7 @@ SLACK_BYTES = 16 * 2**20
 
 FEATURES = {
     "avx2": {"avx2", "fma", "bmi2", "f16c"},
+    "avx_vnni": {"avx_vnni"},
     "avx512": {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"},
     "avx512_bf16": {"avx512_bf16"},
 }

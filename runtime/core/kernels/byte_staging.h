@@ -204,6 +204,10 @@ static inline bool has_plain_rows(const SnugProduct *product) {
   return product->is_b_plain && product->b_column_stride == SNUG_PANEL_COLUMNS;
 }
 
+static inline bool is_transposed(const SnugProduct *product) {
+  return product->is_b_plain && !has_plain_rows(product);
+}
+
 SNUG_INLINE void load_strip(snug_vi32 groups[SNUG_BYTE_GROUP], const Staging *staging,
                             int64_t group, int64_t column, int count) {
   const uint8_t *b = (const uint8_t *)staging->product->b + staging->column + column;

@@ -1,4 +1,4 @@
-// Products of a few rows of bytes with an operand that is not packed. They wait for that operand,
+// Products of a few rows of bytes with an operand that would have to be staged. They wait for it,
 // so they turn it into words in registers, as it streams by.
 //
 // Each tile has one more row, of shifts, whose sums are what the shift of `a` has added.
@@ -58,14 +58,32 @@ SNUG_INLINE const int32_t *thin_left(const ThinBlock *block) {
   return block->left.words + block->row * staged_row_words(block->left.depth);
 }
 
+// Vectors past the last column repeat the first.
+SNUG_INLINE void load_packed_strip(snug_vi32 groups[THIN_TILE_VECTORS], const Staging *right,
+                                   int64_t group, int64_t column, int count) {
+  SNUG_UNROLLED for (int i = 0; i < THIN_TILE_VECTORS; i++) {
+    int first = i * SNUG_LANES < count ? i * SNUG_LANES : 0;
+    const int32_t *from = packed_panel(right->product, column + first, right->k) +
+                          group * right->product->b_depth_stride + first % SNUG_PANEL_COLUMNS;
+    groups[i] = snug_load_vi32(from, SNUG_LANES);
+    if (i * SNUG_VECTOR_BYTES % CACHE_LINE == 0) {
+      __builtin_prefetch((const char *)from + STREAM_AHEAD_BYTES);
+    }
+  }
+}
+
 // So many steps of the depth from `k` on, by up to a register of columns.
-SNUG_INLINE void multiply_strip(const ThinBlock *block, int rows, int64_t k, int64_t steps,
-                                int64_t column, int count) {
+SNUG_INLINE void multiply_strip(const ThinBlock *block, int rows, bool is_packed, int64_t k,
+                                int64_t steps, int64_t column, int count) {
   const Staging *right = &block->right;
   ThinSums sums = {0};
   for (int64_t group = k / SNUG_BYTE_GROUP; group < groups_in(k + steps); group++) {
     snug_vi32 groups[SNUG_BYTE_GROUP];
-    load_strip(groups, right, group, column, count);
+    if (is_packed) {
+      load_packed_strip(groups, right, group, column, count);
+    } else {
+      load_strip(groups, right, group, column, count);
+    }
     add_thin_step(&sums, rows, block, thin_left(block) + group * GROUP_WORDS, true, groups);
   }
   SNUG_UNROLLED for (int row = 0; row < rows; row++) {
@@ -80,16 +98,17 @@ SNUG_INLINE void multiply_strip(const ThinBlock *block, int rows, int64_t k, int
   }
 }
 
-SNUG_INLINE void multiply_by_rows(ThinBlock block, int rows) {
+SNUG_INLINE void multiply_by_rows(ThinBlock block, int rows, bool is_packed) {
   const int64_t columns = block.right.columns;
-  for (int64_t k = 0; k < block.right.depth; k += THIN_STREAMS) {
-    int64_t steps = snug_size_min(block.right.depth - k, THIN_STREAMS);
+  const int64_t most_steps = is_packed ? block.right.depth : THIN_STREAMS;
+  for (int64_t k = 0; k < block.right.depth; k += most_steps) {
+    int64_t steps = snug_size_min(block.right.depth - k, most_steps);
     int64_t column = 0;
     for (; column + SNUG_VECTOR_BYTES <= columns; column += SNUG_VECTOR_BYTES) {
-      multiply_strip(&block, rows, k, steps, column, SNUG_VECTOR_BYTES);
+      multiply_strip(&block, rows, is_packed, k, steps, column, SNUG_VECTOR_BYTES);
     }
     if (column < columns) {
-      multiply_strip(&block, rows, k, steps, column, (int)(columns - column));
+      multiply_strip(&block, rows, is_packed, k, steps, column, (int)(columns - column));
     }
   }
 }
@@ -136,8 +155,10 @@ SNUG_INLINE void multiply_by_columns(ThinBlock block, int rows) {
 SNUG_INLINE void multiply_tile_rows(ThinBlock block, int rows) {
   const SnugProduct product = *block.left.product;
   block.left.product = block.right.product = &product;
-  if (has_plain_rows(&product)) {
-    multiply_by_rows(block, rows);
+  if (!product.is_b_plain) {
+    multiply_by_rows(block, rows, true);
+  } else if (has_plain_rows(&product)) {
+    multiply_by_rows(block, rows, false);
   } else {
     multiply_by_columns(block, rows);
   }

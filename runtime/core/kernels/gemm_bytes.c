@@ -74,7 +74,7 @@ static void stage_left(const ByteProduct *bytes) {
     add_row_sums(bytes);
   }
   if (!SNUG_HAS_DOT || bytes->shifts_a) {
-    convert_rows(&bytes->left, !bytes->is_thin || has_plain_rows(&bytes->product));
+    convert_rows(&bytes->left, !(bytes->is_thin && is_transposed(&bytes->product)));
   }
 }
 
@@ -156,11 +156,9 @@ static void undo_right_shift(const ByteProduct *bytes) {
 }
 
 static bool is_thin(const SnugProduct *product) {
-  if (has_plain_rows(product)) {
-    return product->rows <= THIN_TILE_ROWS;
-  }
-  return product->is_b_plain && product->rows <= 2 * THIN_TILE_ROWS &&
-         product->rows * FOLD_STEPS <= product->depth;
+  return is_transposed(product)
+             ? product->rows <= 2 * THIN_TILE_ROWS && product->rows * FOLD_STEPS <= product->depth
+             : product->rows <= THIN_TILE_ROWS;
 }
 
 // As much as the workspace holds of each staged operand.
@@ -216,10 +214,10 @@ static void multiply_band(ByteProduct *bytes, int64_t stretch) {
 
 static void choose_staging(ByteProduct *bytes, bool is_b_signed) {
   const SnugProduct *product = &bytes->product;
-  bytes->is_thin = is_thin(product);
   bytes->shifts_a = SNUG_HAS_DOT && bytes->is_a_signed != SNUG_DOT_IS_SIGNED;
   bytes->shifts_b = SNUG_HAS_DOT && !is_b_signed;
   bool converts_b = !SNUG_HAS_DOT || bytes->shifts_b;
+  bytes->is_thin = (converts_b || product->is_b_plain) && is_thin(product);
   bytes->stages_a = converts_b || bytes->shifts_a || bytes->is_thin ||
                     product->a_depth_stride != 1 || product->run_length % SNUG_BYTE_GROUP != 0;
   bytes->stages_b = (converts_b || product->is_b_plain) && !bytes->is_thin;
