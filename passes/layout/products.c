@@ -411,10 +411,17 @@ static Value *build_block_product(Rewriter *rewriter, const Node *node) {
                                   with->batch_rank, kernel);
 }
 
+// No plain kernel could take over operands that have been made narrow for another.
+static bool keeps_kernel(const Chooser *chooser, const Node *node) {
+  const ProductKernel *kernel = node->attributes->kernel;
+  return kernel && (chooser->choice == KERNELS_MISSING ||
+                    (chooser->choice == KERNELS_PLAIN && kernel->right != kernel->result));
+}
+
 static void layout_node(Rewriter *rewriter, const Node *node) {
   Chooser *chooser = rewriter->data;
   chooser->is_loop[rewriter->builder->block->depth + 1] = node->op == &op_loop;
-  if (node_is_product(node) && !(chooser->choice == KERNELS_MISSING && node->attributes->kernel)) {
+  if (node_is_product(node) && !keeps_kernel(chooser, node)) {
     rewrite_set(rewriter, node->results[0],
                 (node->op == &op_contract ? build_product : build_block_product)(rewriter, node));
   } else {
