@@ -58,6 +58,12 @@ static int64_t block_columns(const Lowerer *lowerer, ProductSize size, int64_t r
          size_multiply(other_blocks, size_ceil_divide(size.columns, block)) < wanted) {
     block /= 2;
   }
+  // The few wide blocks of a narrow operand that is not packed come in equal shares.
+  int64_t count = size_ceil_divide(size.columns, block);
+  if (!size.is_packed && size.kernel->right != size.kernel->result && other_blocks == 1 &&
+      count > wanted) {
+    block = size_round_up(size_ceil_divide(size.columns, size_round_up(count, wanted)), NARROWEST);
+  }
   return block;
 }
 

@@ -65,7 +65,7 @@ def test_a_miscompiled_kernel_is_named(snug):
 entry e(x: f32[5, 8], w: f32[8, 8]) -> (y: f32[8]) {
   let first = x @ w
   let second = tanh(transpose(first) @ first)
-  return sum(second @ w, axis = 0)
+  return sum(second @ bf16(w), axis = 0)
 }
 """)
     # A C compiler that takes erf for tanh in generated code. It builds its own runtime, so -O0.
