@@ -125,7 +125,7 @@ static bool describe_gather(OnnxBlocks *blocks, const OnnxNode *node) {
   if (!take_axis(blocks, onnx_integer(node, "quantize_axis", 1)) || blocks->block_size < 1) {
     return false;
   }
-  if (!tensor_of(blocks->codes)->bits) {
+  if (!onnx_value_bits(blocks->codes.value)) {
     if (inner_count(blocks) != 1 || !take_packing(blocks, onnx_integer(node, "bits", 4))) {
       return false;
     }
@@ -326,9 +326,9 @@ typedef struct RowReader {
 static RowReader read_operand(const OnnxModel *model, Context *scratch,
                               const BlockOperand *operand) {
   const OnnxTensor *tensor = tensor_of(*operand);
-  uint8_t *data = NULL;
+  int64_t bytes = tensor ? snug_shape_bytes(&tensor->shape, tensor->element) : 0;
+  uint8_t *data = NEW_ARRAY(scratch, uint8_t, bytes);
   if (tensor) {
-    data = NEW_ARRAY(scratch, uint8_t, snug_shape_bytes(&tensor->shape, tensor->element));
     onnx_read_tensor(model, operand->value, data);
   }
   return (RowReader){operand, data, 0};

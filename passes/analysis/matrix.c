@@ -6,7 +6,7 @@
 #include "support/sizes.h"
 
 // The runs' offsets are a list on the stack, and each run has a loop to start.
-enum { SHORTEST_RUN = 8 }; // Unless a run is one group of the kernel's.
+enum { MOST_RUNS = 512, SHORTEST_RUN = 8 }; // A run may also be one group of bytes.
 
 // The roles of probes. Those below the first are for the axes of `matrix_any_index`.
 enum { PROBE_ROW = MAX_RANK, PROBE_COLUMN, PROBE_RUN, PROBE_PANEL };

@@ -29,8 +29,6 @@ bool matrix_find_left(Module *module, const ProductKernel *kernel, Value *value,
 bool matrix_find_right(Module *module, const ProductKernel *kernel, Value *value, Shape outer,
                        int row_rank, Matrix *matrix);
 
-enum { MOST_RUNS = 512 };
-
 // A left operand whose rows lie anywhere, and whose depth lies in runs that are each evenly spaced.
 // Element k of a run is at offset + row_offset + run_offset + k * stride.
 typedef struct Runs {

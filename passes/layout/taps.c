@@ -1,14 +1,15 @@
-// Lets a convolution of bytes read an image whose channels lie in planes, as a network's input
-// does.
+// Lets a convolution of bytes read an image whose channels lie in planes, as those of a network's
+// input do, without copying it window by window.
 //
 // A kernel takes four neighbouring bytes at a time, and here those are the taps of one row of a
-// window. So they become the last axis of the depth, and are filled up to whole groups with taps
-// whose weights are 0. The image is then neither transposed nor copied window by window.
+// window. With few channels they become the last axis of the depth, and are filled up to whole
+// groups with taps whose weights are 0. With many, it is cheaper to transpose the image once.
 #include "ir/rewrite.h"
 #include "passes/analysis/inspect.h"
-#include "passes/analysis/matrix.h"
 #include "passes/layout/layout.h"
 #include "support/sizes.h"
+
+enum { MANY_CHANNELS = 8 };
 
 // The axis of a view's operand that this axis of its result walks, or -1 if making the one longer
 // does not make the other so. Windows must leave no gaps.
@@ -52,6 +53,15 @@ static Value *with_more_taps(Builder *builder, Value *value, int axis, int64_t c
   return builder_add(builder, view->op, &operand, 1, &with)->results[0];
 }
 
+// The same windows, of a copy that lies in the order in which they see the image.
+static Value *over_copy(Builder *builder, Value *value) {
+  if (value->type.shape.rank == value_under_views(value)->type.shape.rank) {
+    return build_unary(builder, &op_copy, value);
+  }
+  Value *operand = over_copy(builder, value->node->inputs[0]);
+  return builder_add_like(builder, value->node, &operand, NULL)->results[0];
+}
+
 // The bytes that an operand of an integer product is a cast of, or null.
 static Value *bytes_of(const Value *operand) {
   bool is_cast = operand->type.element == SNUG_I32 && value_is(operand, &op_cast);
@@ -59,7 +69,7 @@ static Value *bytes_of(const Value *operand) {
   return bytes && snug_element_bytes(bytes->type.element) == 1 ? bytes : NULL;
 }
 
-// Which axis of the product's depth should be its last, or -1.
+// Which axis of the product's depth, other than its last, counts such taps. Otherwise -1.
 static int adjacent_taps(const Node *node) {
   const Value *left = node->op == &op_contract ? bytes_of(node->inputs[0]) : NULL;
   if (!left || !bytes_of(node->inputs[1])) {
@@ -68,8 +78,7 @@ static int adjacent_taps(const Node *node) {
   Shape depth = contract_shape(node).depth;
   for (int at = 0; at < depth.rank - 1 && shape_is_constant(depth); at++) {
     int64_t taps = depth.dims[at]->constant;
-    if (taps > 1 && shape_bound(depth) / taps <= MOST_RUNS &&
-        has_adjacent_taps(left, left->type.shape.rank - depth.rank + at)) {
+    if (taps > 1 && has_adjacent_taps(left, left->type.shape.rank - depth.rank + at)) {
       return at;
     }
   }
@@ -91,8 +100,12 @@ static void regroup_node(Rewriter *rewriter, const Node *node) {
   for (int i = 0; i < 2; i++) {
     Value *bytes = rewrite_get(rewriter, bytes_of(node->inputs[i]));
     int axis = first_axes[i] + at;
-    bytes = (i == 0 ? with_more_taps : with_zeros_after)(builder, bytes, axis, more);
-    bytes = build_move_axis(builder, bytes, axis, first_axes[i] + shape.depth.rank - 1);
+    if (shape.depth.dims[shape.depth.rank - 1]->constant < MANY_CHANNELS) {
+      bytes = (i == 0 ? with_more_taps : with_zeros_after)(builder, bytes, axis, more);
+      bytes = build_move_axis(builder, bytes, axis, first_axes[i] + shape.depth.rank - 1);
+    } else if (i == 0) {
+      bytes = over_copy(builder, bytes);
+    }
     operands[i] = build_cast(builder, bytes, SNUG_I32);
   }
   rewrite_set(rewriter, node->results[0],

@@ -18,7 +18,8 @@ enum {
 };
 
 typedef struct ProductRewrite {
-  const int *use_counts;
+  const int *use_counts; // By the value's id, as is the next.
+  const bool *is_constant;
   bool has_changed;
 } ProductRewrite;
 
@@ -125,10 +126,13 @@ static Value *contract_with_floats(Builder *builder, const Node *node, Value **o
   return build_binary(builder, &op_subtract, sums, excess);
 }
 
-// Floats of any other codes are cheaper to make than the sums that a zero point needs.
-static bool is_scaled_weight(Dequantized form) {
-  const Value *root = form.codes && form.scale ? value_under_views(form.codes) : NULL;
-  return root && value_is(root, &op_global) && !root->node->attributes->global->is_mutable;
+// A constant, or what is picked from one, as each round of a loop picks its layer's matrix.
+static bool is_weight(const ProductRewrite *rewrite, const Value *value) {
+  while (!rewrite->is_constant[value->id] &&
+         (value_is_view(value) || value_is(value, &op_gather))) {
+    value = value->node->inputs[0];
+  }
+  return rewrite->is_constant[value->id];
 }
 
 static Value *contraction_on_codes(Rewriter *rewriter, const Node *node) {
@@ -147,8 +151,10 @@ static Value *contraction_on_codes(Rewriter *rewriter, const Node *node) {
                                  steps_of(builder, factors[1]), batch, shape.depth.rank),
                   factors);
   }
+  // Floats of an activation are cheaper to make than the sums that its zero point needs.
+  const ProductRewrite *rewrite = rewriter->data;
   for (int at = 1; at >= 0; at--) {
-    if (is_scaled_weight(factors[at].form)) {
+    if (factors[at].form.scale && is_weight(rewrite, node->inputs[at])) {
       factors[!at].form = (Dequantized){0};
       return scaled(builder, contract_with_floats(builder, node, operands, factors, at), factors);
     }
@@ -195,7 +201,8 @@ static void rewrite_product(Rewriter *rewriter, const Node *node) {
 }
 
 Function *function_with_products_on_codes(Module *module, Function *function) {
-  ProductRewrite rewrite = {.use_counts = function_use_counts(module->context, function)};
+  ProductRewrite rewrite = {.use_counts = function_use_counts(module->context, function),
+                            .is_constant = function_constants(module->context, function)};
   Function *rewritten =
       rewrite_function(module, function, (Rewriter){.data = &rewrite, .node = rewrite_product});
   return rewrite.has_changed ? function_simplified(module, rewritten) : function;

@@ -148,6 +148,10 @@ def qdq_layers() -> Writer:
         net.output(f"activations_{name}", net.node("MatMul", image, keys))
     rows = net.real(net.activation(np.uint8, 5, 40))
     net.output("scales_along_depth", net.node("MatMul", rows, net.weight(np.int8, [40, 6], 0)))
+    parameters = net.constant(net.scales(0.02, 6)), net.constant(np.zeros(6, np.int8))
+    trained = net.node("QuantizeLinear", net.constant(net.normal(40, 6)), *parameters)
+    trained = net.node("DequantizeLinear", trained, *parameters)
+    net.output("weights_stored_as_floats", net.node("MatMul", rows, trained))
     net.output("four_bits", net.node("MatMul", rows, net.weight(ml_dtypes.int4, [40, 6], 1)))
     return net
 

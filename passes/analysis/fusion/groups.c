@@ -96,6 +96,9 @@ static bool has_short_rows(const Grouper *grouper, const Node *node, const Dim *
     return false;
   }
   Type row = row_of(walked, rows);
+  if (row.element == SNUG_I8 || row.element == SNUG_U8) { // They take as long as floats to make.
+    row.element = SNUG_F32;
+  }
   return target->kind == TARGET_CPU
              ? type_bytes(rows->table, row) <= target->cache_bytes / 2
              : shape_bound(row.shape) <=
