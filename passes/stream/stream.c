@@ -128,7 +128,7 @@ static Values values_above(const StreamInfo *info, const Block *block, int64_t b
 
 // Accepts a region for the next rewrite, unless it overlaps one that has been accepted. The regions
 // of one rewrite lie in separate ranges of the block's positions, so that none waits on another.
-static void claim(Streamer *streamer, const Block *block, bool *is_claimed, StreamRegion region) {
+static bool claim(Streamer *streamer, const Block *block, bool *is_claimed, StreamRegion region) {
   bool is_free = region.members.count > 0;
   for (int at = region.first; at <= region.last; at++) {
     is_free &= !is_claimed[at];
@@ -143,6 +143,7 @@ static void claim(Streamer *streamer, const Block *block, bool *is_claimed, Stre
     map_put(context, &streamer->regions, block->nodes.items[region.first],
             COPY_ARRAY(context, StreamRegion, &region, 1));
   }
+  return is_free;
 }
 
 // Whether values in the node's body count as large from a smaller size on, so that tiles nest until
@@ -166,9 +167,17 @@ static int64_t largest_stacked(const StreamRegion *region) {
   return bytes;
 }
 
-// A region for speed ends where tiles would be slow, which may be amid a chain of large values. It
-// then stacks one of them, and no later region could remove that. So it gives way to a region of
-// the usual policy whose results are far smaller.
+// A region for speed begins and ends where tiles would be slow, which may be amid a chain of large
+// values. It then slices or stacks one of them, and no later region could remove that. So it gives
+// way to a region of the usual policy whose results are far smaller, or that takes in such an
+// input.
+static bool gives_way(const StreamRegion *quick, const StreamRegion *small) {
+  double ends = fmax((double)largest_stacked(small), small->bytes.largest_input);
+  return small->members.count > 0 &&
+         (largest_stacked(small) < largest_stacked(quick) / FAR_SMALLER ||
+          ends <= quick->bytes.largest_input / 2);
+}
+
 static StreamRegion best_region(const Streamer *streamer, const StreamPolicy *speed,
                                 const StreamPolicy *usual, const Value *value) {
   const StreamInfo *info = streamer->info;
@@ -178,13 +187,12 @@ static StreamRegion best_region(const Streamer *streamer, const StreamPolicy *sp
       policy_is_large(speed, info, value)) {
     region_improve(&quick, info, speed, value);
   }
-  int64_t stacked = largest_stacked(&quick);
-  if ((quick.members.count == 0 || stacked > info->target->last_cache_bytes) &&
+  double ends = fmax((double)largest_stacked(&quick), quick.bytes.largest_input);
+  if ((quick.members.count == 0 || ends > (double)info->target->last_cache_bytes) &&
       is_above(info, value, usual->large_bytes)) {
     region_improve(&small, info, usual, value);
   }
-  bool gives_way = small.members.count > 0 && largest_stacked(&small) < stacked / FAR_SMALLER;
-  return quick.members.count == 0 || gives_way ? small : quick;
+  return quick.members.count == 0 || gives_way(&quick, &small) ? small : quick;
 }
 
 // Each large value gets a region for speed if there is one, and otherwise one of the usual policy.
@@ -197,11 +205,19 @@ static void choose_regions(Streamer *streamer, const Block *block, bool is_in_ti
   bool *is_claimed = NEW_ARRAY(info->context, bool, block->nodes.count + 1);
   Values large = values_above(
       info, block, streamer->tries_speed ? size_min(info->target->cache_bytes / 2, least) : least);
+  // A region that has to wait for the next rewrite would be cut up if its members grew their own.
+  bool *is_waiting = NEW_ARRAY(info->context, bool, block->nodes.count + 1);
   FOR_EACH (value, large) {
-    if (!is_claimed[info->position[value->node->id]]) {
-      StreamPolicy usual =
-          usual_policy(streamer, limits_for(info->limits, value->node), is_in_tile);
-      claim(streamer, block, is_claimed, best_region(streamer, &speed, &usual, value));
+    int at = info->position[value->node->id];
+    if (is_claimed[at] || is_waiting[at]) {
+      continue;
+    }
+    StreamPolicy usual = usual_policy(streamer, limits_for(info->limits, value->node), is_in_tile);
+    StreamRegion region = best_region(streamer, &speed, &usual, value);
+    if (!claim(streamer, block, is_claimed, region)) {
+      FOR_EACH (member, region.members) {
+        is_waiting[info->position[member.node->id]] = true;
+      }
     }
   }
   FOR_EACH (node, block->nodes) {
