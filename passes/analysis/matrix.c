@@ -248,6 +248,12 @@ bool matrix_suits_left(Module *module, const ProductKernel *kernel, Value *left,
                           row_end - batch_rank, &(Runs){0});
 }
 
+Value *build_copy_by_columns(Builder *builder, Value *right, int batch_rank, int depth_rank) {
+  Value *columns = build_swap_groups(builder, right, batch_rank, depth_rank);
+  return build_swap_groups(builder, build_unary(builder, &op_copy, columns), batch_rank,
+                           right->type.shape.rank - batch_rank - depth_rank);
+}
+
 Shape matrix_any_index(DimTable *dims, Shape shape) {
   const Dim *index[MAX_RANK];
   for (int i = 0; i < shape.rank; i++) {

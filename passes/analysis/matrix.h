@@ -51,6 +51,9 @@ bool matrix_find_runs(Module *module, const ProductKernel *kernel, Value *value,
 bool matrix_suits_left(Module *module, const ProductKernel *kernel, Value *left, int batch_rank,
                        int depth_rank);
 
+// The right operand of a contraction, from a copy in which each column lies in one piece.
+Value *build_copy_by_columns(Builder *builder, Value *right, int batch_rank, int depth_rank);
+
 // An index that stands for every element of a shape.
 Shape matrix_any_index(DimTable *dims, Shape shape);
 

@@ -20,6 +20,7 @@ enum {
   ONE_BLOCK_ROWS = 72,
   SLIGHT_PADDING = 32, // Of up to this fraction of a weight is kept under any budget.
   FEW_SUMS = 8,        // So many can each read a narrow operand before a widened copy would pay.
+  LONG_DOT = 256,
   DEPTH_PARTS = 8,     // Fixed, so that sums do not depend on the number of threads.
 };
 
@@ -228,7 +229,7 @@ static double gemm_cost(const Chooser *chooser, const Node *node, int lanes, boo
     // A few rows stage nothing, and a single vector waits for its rows to be broadcast.
     double staging = 3 * (double)size_min(rows, UNSTAGED_ROWS);
     return ((double)rows + staging) * (double)size_max(size_ceil_divide(columns, lanes), 2) +
-           transposing * kernel->packed_group;
+           transposing * 4 / (double)snug_element_bytes(kernel->right);
   }
   return (double)rows * (double)size_ceil_divide(columns, lanes) + packing + transposing;
 }
@@ -267,6 +268,22 @@ static bool has_column_streams(Module *module, const ProductKernel *kernel, Valu
          dim_is(matrix.row_stride, 1) &&
          shape_bound(shape_part(shape, 1, shape.rank)) >
              (int64_t)DEPTH_PARTS * kernel->tile_columns;
+}
+
+// A single vector of columns has too few sums to keep the kernel for bf16 busy. It takes dot products
+// instead if the columns each lie in one piece, and many rows pay for a copy that makes them so.
+static bool suits_dots(Module *module, const ProductKernel *kernel, const Value *left, Value *right,
+                       const Attributes *with) {
+  Shape shape = right->type.shape;
+  int rows_end = left->type.shape.rank - with->depth_rank;
+  int depth_end = with->batch_rank + with->depth_rank;
+  Shape batch = matrix_any_index(module->dims, shape_part(shape, 0, with->batch_rank));
+  Matrix matrix;
+  return kernel->stages_right && kernel->right == SNUG_BF16 &&
+         shape_bound(shape_part(shape, depth_end, shape.rank)) <= kernel->lanes &&
+         shape_bound(shape_part(shape, with->batch_rank, depth_end)) >= LONG_DOT &&
+         shape_bound(shape_part(left->type.shape, with->batch_rank, rows_end)) >= LONG_DOT &&
+         matrix_find(module, right, batch, with->depth_rank, &matrix) && !dim_is(matrix.row_stride, 1);
 }
 
 // The axis as two, of which the first, the part, leads the shape.
@@ -318,6 +335,9 @@ static Value *build_on_kernel(Rewriter *rewriter, const Node *node, bool is_swap
     Block *block = builder->block;
     builder->block = block_for_pack(chooser, block, right);
     right = is_swapped ? build_swap_groups(builder, right, batch, shape.rows.rank) : right;
+    if (!is_kept && suits_dots(builder->module, kernel, left, right, node->attributes)) {
+      right = build_copy_by_columns(builder, right, batch, shape.depth.rank);
+    }
     may_split = may_split && !has_column_streams(builder->module, kernel, right);
     int64_t rows = is_kept ? INT64_MAX : shape_bound(is_swapped ? shape.columns : shape.rows);
     right = pack_right(builder, chooser->target, kernel, node, right,

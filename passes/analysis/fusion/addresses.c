@@ -53,9 +53,7 @@ static void address_product(Builder *builder, const Attributes *with, Value **op
     return;
   }
   if (kernel->reads_transposed) {
-    Value *columns = build_swap_groups(builder, operands[1], with->batch_rank, with->depth_rank);
-    operands[1] = build_swap_groups(builder, copy_of(builder, columns), with->batch_rank,
-                                    right.rank - with->batch_rank - with->depth_rank);
+    operands[1] = build_copy_by_columns(builder, operands[1], with->batch_rank, with->depth_rank);
   } else if (product_kernel_packs(kernel)) {
     operands[1] =
         build_pack(builder, operands[1],

@@ -256,13 +256,21 @@ static int64_t stretch_depth(const SnugProduct *product, int64_t band) {
   return ((product->depth + count - 1) / count + grain - 1) / grain * grain;
 }
 
+// Few rows would not pay for staging, and one vector of columns has too few sums to hide latency.
+// The depth must pay for summing across the lanes.
+static bool takes_dots(const SnugProduct *product) {
+  int64_t fewer = snug_size_min(product->rows, product->columns);
+  return is_transposed(product) && product->a_depth_stride == 1 && !product->a_rows &&
+         !product->rounds_c && fewer <= FEW_ROWS &&
+         product->depth >= snug_size_min(product->rows, 2 * FEW_ROWS) * VECTOR_HALVES / 4;
+}
+
 void snug_gemm_pairs(const SnugProduct *given) {
   SnugProduct product = *given;
   if (!start_product(&product) || product.columns == 0) {
     return;
   }
-  if (is_transposed(&product) && product.rows <= FEW_ROWS && !product.a_rows && !product.rounds_c &&
-      product.a_depth_stride == 1 && product.depth >= product.rows * VECTOR_HALVES / 4) {
+  if (takes_dots(&product)) {
     multiply_by_dots(&product);
     return;
   }
