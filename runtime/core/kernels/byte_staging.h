@@ -219,7 +219,7 @@ SNUG_INLINE void stage_strip(const Staging *staging, int64_t group, int64_t colu
   load_strip(groups, staging, group, column, count);
   SNUG_UNROLLED for (int i = 0; i < SNUG_BYTE_GROUP; i++) {
     if (i * SNUG_LANES < count) {
-      put_groups(staging, group, column + i * SNUG_LANES, groups[i]);
+      put_groups(staging, group, column + (int64_t)i * SNUG_LANES, groups[i]);
     }
   }
 }

@@ -33,9 +33,9 @@ SNUG_INLINE void add_thin_step(ThinSums *sums, int rows, const ThinBlock *block,
     Words b = words_of(groups[i], block->right.conversion);
     SNUG_UNROLLED for (int word = 0; word < GROUP_WORDS; word++) {
       SNUG_UNROLLED for (int row = 0; row < rows; row++) {
-        snug_vi32 factor = splats
-                               ? snug_splat_vi32(a[row * stride + word])
-                               : snug_load_vi32(a + row * stride + word * SNUG_LANES, SNUG_LANES);
+        snug_vi32 factor =
+            splats ? snug_splat_vi32(a[row * stride + word])
+                   : snug_load_vi32(a + row * stride + (int64_t)word * SNUG_LANES, SNUG_LANES);
         sums->of_rows[row][i] = add_words(sums->of_rows[row][i], factor, b.words[word]);
       }
     }
@@ -90,7 +90,7 @@ SNUG_INLINE void multiply_strip(const ThinBlock *block, int rows, bool is_packed
     SNUG_UNROLLED for (int i = 0; i < THIN_TILE_VECTORS; i++) {
       int lanes = (int)snug_size_min(count - i * SNUG_LANES, SNUG_LANES);
       if (lanes > 0) {
-        uint32_t *c = thin_results(block, row, right->column + column + i * SNUG_LANES);
+        uint32_t *c = thin_results(block, row, right->column + column + (int64_t)i * SNUG_LANES);
         snug_vu32 earlier = right->k + k > 0 ? snug_load_vu32(c, lanes) : snug_splat_vu32(0);
         snug_store_vu32(c, earlier + net_sums(&sums, row, i), lanes);
       }

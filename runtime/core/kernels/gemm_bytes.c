@@ -37,6 +37,7 @@ enum {
   NEAR_BYTES = 16 << 10,
   // Adding up the lanes of a sum takes as long as transposing so many steps of its column.
   FOLD_STEPS = 4 * SNUG_VECTOR_BYTES,
+  MOST_FOLDED_ROWS = 2 * THIN_TILE_ROWS,
 };
 
 typedef struct ByteProduct {
@@ -157,7 +158,7 @@ static void undo_right_shift(const ByteProduct *bytes) {
 
 static bool is_thin(const SnugProduct *product) {
   return is_transposed(product)
-             ? product->rows <= 2 * THIN_TILE_ROWS && product->rows * FOLD_STEPS <= product->depth
+             ? product->rows <= MOST_FOLDED_ROWS && product->rows * FOLD_STEPS <= product->depth
              : product->rows <= THIN_TILE_ROWS;
 }
 
