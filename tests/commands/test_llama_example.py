@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from tests.harness.compiler import ROOT
-from tests.harness.gguf_tensors import quantized, write
+from tests.harness.gguf_tensors import quantized, write, write_zeros
+from tests.harness.machine import SLACK_BYTES
 
 EXAMPLE = ROOT / "examples" / "llama"
 VOCABULARY, WIDTH, HIDDEN, LAYERS, HEADS, KV_HEADS, HEAD = 50, 64, 96, 2, 4, 2, 8
@@ -93,6 +94,19 @@ def test_a_prompt_and_a_step_follow_the_formula(snug, optional, options, toleran
     wanted = logits(weights, tokens)[-2:]
     error = np.abs(np.stack([first["logits"], second["logits"]]) - wanted).max()
     assert error <= tolerance * np.abs(wanted).max()
+
+
+@pytest.mark.parametrize("kind", ["Q4_K", "Q8_0"])
+def test_wide_layers_need_under_96_mib_beside_the_file_and_the_cache(snug, kind):
+    """They have the sizes of Llama 3.2 1B's, and the prompt may fill the context."""
+    sizes = {"VOCABULARY": 4096, "WIDTH": 2048, "HIDDEN": 8192, "HEADS": 32, "KV_HEADS": 8}
+    scaled = {VOCABULARY: 4096, WIDTH: 2048, HIDDEN: 8192, HEADS * HEAD: 2048, KV_HEADS * HEAD: 512}
+    shapes = {f"{name}.weight": [scaled[size] for size in SHAPES[name]] for name in SHAPES}
+    path = write_zeros(snug.folder / "llama.gguf", kind, shapes)
+    options = [f"-D{name}={size}" for name, size in (sizes | {"LAYERS": LAYERS}).items()]
+    plan = snug.plan(EXAMPLE / "llama.snug", "--weights", path, "--max-threads", "2", *options)
+    beside = plan["total_bytes"] - plan["state_bytes"] - path.stat().st_size
+    assert beside + SLACK_BYTES <= 96 * 2**20
 
 
 def test_a_file_that_the_example_would_compute_wrongly_gets_no_constants(snug):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -81,4 +83,20 @@ def write(
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+    return path
+
+
+def write_zeros(path: Path, kind: str, shapes: Mapping[str, Sequence[int]]) -> Path:
+    """The tensors are a hole in the file, so any size is cheap."""
+    writer, quantization = gguf.GGUFWriter(path, "llama"), gguf.GGMLQuantizationType[kind]
+    room = 0
+    for name, shape in shapes.items():
+        stored = gguf.quant_shape_to_byte_shape(shape, quantization)
+        writer.add_tensor_info(name, stored, np.dtype(np.uint8), math.prod(stored), quantization)
+        room += math.prod(stored) + 2 * writer.data_alignment
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+    writer.close()
+    os.truncate(path, path.stat().st_size + room)
     return path
