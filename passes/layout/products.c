@@ -21,7 +21,7 @@ enum {
   SLIGHT_PADDING = 32, // Of up to this fraction of a weight is kept under any budget.
   FEW_SUMS = 8,        // So many can each read a narrow operand before a widened copy would pay.
   LONG_DOT = 256,
-  DEPTH_PARTS = 8,     // Fixed, so that sums do not depend on the number of threads.
+  DEPTH_PARTS = 8, // Fixed, so that sums do not depend on the number of threads.
 };
 
 typedef struct Chooser {
@@ -270,8 +270,9 @@ static bool has_column_streams(Module *module, const ProductKernel *kernel, Valu
              (int64_t)DEPTH_PARTS * kernel->tile_columns;
 }
 
-// A single vector of columns has too few sums to keep the kernel for bf16 busy. It takes dot products
-// instead if the columns each lie in one piece, and many rows pay for a copy that makes them so.
+// A single vector of columns has too few sums to keep the kernel for bf16 busy. It takes dot
+// products instead if the columns each lie in one piece, and many rows pay for a copy that makes
+// them so.
 static bool suits_dots(Module *module, const ProductKernel *kernel, const Value *left, Value *right,
                        const Attributes *with) {
   Shape shape = right->type.shape;
@@ -283,7 +284,8 @@ static bool suits_dots(Module *module, const ProductKernel *kernel, const Value 
          shape_bound(shape_part(shape, depth_end, shape.rank)) <= kernel->lanes &&
          shape_bound(shape_part(shape, with->batch_rank, depth_end)) >= LONG_DOT &&
          shape_bound(shape_part(left->type.shape, with->batch_rank, rows_end)) >= LONG_DOT &&
-         matrix_find(module, right, batch, with->depth_rank, &matrix) && !dim_is(matrix.row_stride, 1);
+         matrix_find(module, right, batch, with->depth_rank, &matrix) &&
+         !dim_is(matrix.row_stride, 1);
 }
 
 // The axis as two, of which the first, the part, leads the shape.

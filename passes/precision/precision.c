@@ -25,7 +25,7 @@ typedef struct PrecisionPass {
   Context *context;
   bool uses_blocks;
   Map uses;                // From a global.
-  Map depth_axes;          // From a weight that has been quantized, to the axes along which it was.
+  Map first_readings;      // From a weight that has been quantized, to its `WeightSource`.
   const bool *is_constant; // By the value's id, as is the next.
   bool *has_weight;        // It is a constant that depends on a large weight.
 } PrecisionPass;
@@ -104,8 +104,16 @@ typedef struct WeightSource {
   const Value *weight; // Null if there is none.
   uint32_t depth_axes; // Those that become the product's depth,
   uint32_t free_axes;  // and its rows or columns.
+  int order[MAX_RANK]; // Its axes, as the transposes right above it arrange them.
   int operand;
 } WeightSource;
+
+static void follow_order(int *order, const Node *node) {
+  for (int i = 0; i < MAX_RANK; i++) {
+    bool is_moved = node && node->op == &op_transpose && i < node->inputs[0]->type.shape.rank;
+    order[i] = is_moved ? node->attributes->permutation[order[i]] : i;
+  }
+}
 
 // A gradient reads a weight transposed, so the source lies under any transposes.
 static WeightSource weight_source(const PrecisionPass *pass, const Node *product, int operand) {
@@ -113,30 +121,34 @@ static WeightSource weight_source(const PrecisionPass *pass, const Node *product
   int rank = value->type.shape.rank;
   int batch = product->attributes->batch_rank;
   uint32_t axes = rank >= 2 ? product_depth_axes(product, operand) : 0;
-  uint32_t free_axes = axes_from(batch, rank - batch) & ~axes;
+  WeightSource source = {.free_axes = axes_from(batch, rank - batch) & ~axes, .operand = operand};
+  follow_order(source.order, NULL);
   while (axes && value->node && (!pass->is_constant[value->id] || value_is(value, &op_transpose))) {
     axes = node_axes_before(value->node, axes);
-    free_axes = node_axes_before(value->node, free_axes);
+    source.free_axes = node_axes_before(value->node, source.free_axes);
+    follow_order(source.order, value->node);
     value = axes ? value->node->inputs[0] : value;
   }
   bool is_weight =
       axes && pass->has_weight[value->id] && is_large(pass, value) &&
       shape_bound(value->type.shape) <= shape_bound(value_weight_under(value)->type.shape);
-  return (WeightSource){is_weight ? value : NULL, axes, free_axes, operand};
+  source.weight = is_weight ? value : NULL;
+  source.depth_axes = axes;
+  return source;
 }
 
-// The axes along which to quantize. So that the weight is stored once, they are those of the first
+// The reading for which to quantize. So that the weight is stored once, it is that of the first
 // product that read it, unless its scales would then fit neither side of this one.
-static uint32_t axes_to_quantize(PrecisionPass *pass, WeightSource source) {
+static WeightSource reading_to_quantize(PrecisionPass *pass, WeightSource source) {
   const Value *weight = value_under(source.weight, &op_cast);
   const void *key =
       value_is(weight, &op_global) ? weight->node->attributes->global : (void *)weight;
-  const uint32_t *first = map_get(&pass->depth_axes, key);
+  const WeightSource *first = map_get(&pass->first_readings, key);
   if (!first) {
-    map_put(pass->context, &pass->depth_axes, key,
-            COPY_ARRAY(pass->context, uint32_t, &source.depth_axes, 1));
+    map_put(pass->context, &pass->first_readings, key,
+            COPY_ARRAY(pass->context, WeightSource, &source, 1));
   }
-  return first && (source.free_axes & ~*first) == 0 ? *first : source.depth_axes;
+  return first && (source.free_axes & ~first->depth_axes) == 0 ? *first : source;
 }
 
 // Applies to `whole` the views and gathers that lead from the weight to the operand, but not the
@@ -237,12 +249,13 @@ static Value *quantized_product(Rewriter *rewriter, const Node *node, WeightSour
   PrecisionPass *pass = rewriter->data;
   Builder *builder = rewriter->builder;
   int at = source.operand;
-  uint32_t axes = axes_to_quantize(pass, source);
+  WeightSource reading = reading_to_quantize(pass, source);
+  uint32_t axes = reading.depth_axes;
   Value *weight = rewrite_get(rewriter, source.weight);
   Value *other = build_cast(builder, rounded_operand(rewriter, node, !at), SNUG_F32);
   if (pass->uses_blocks) {
     BlockScheme scheme = pass->options->weight_bits == 4 ? BLOCKS_OF_4_BITS : BLOCKS_OF_CHANNELS;
-    weight = build_in_blocks(builder, weight, axes, scheme);
+    weight = build_in_blocks(builder, weight, axes, reading.order, scheme);
     return product_of(builder, node, at,
                       picked_like(rewriter, node->inputs[at], source.weight, weight), other);
   }
@@ -276,7 +289,9 @@ static Value *rounded_embedding(const PrecisionPass *pass, Builder *builder, Val
     return rounded_to_bf16(builder, table);
   }
   uint32_t last = axes_from(table->type.shape.rank - 1, 1);
-  return build_cast(builder, build_in_blocks(builder, table, last, BLOCKS_OF_8_BITS),
+  int order[MAX_RANK];
+  follow_order(order, NULL);
+  return build_cast(builder, build_in_blocks(builder, table, last, order, BLOCKS_OF_8_BITS),
                     table->type.element);
 }
 
@@ -333,10 +348,11 @@ static void round_weights(Compilation *compilation) {
 
 void pass_precision(Compilation *compilation) {
   Module *module = compilation->module;
-  bool has_changed = compilation->options->weight_bits || compilation->options->rounds_products;
-  if (has_changed) {
+  if (compilation->options->weight_bits || compilation->options->rounds_products) {
     round_weights(compilation);
+    pass_simplify(compilation); // The transposes around a quantised weight cancel.
   }
+  bool has_changed = false;
   FOR_EACH (function, module->functions) {
     if (function->kind == FUNCTION_ENTRY && function_has(function, &op_dequantize)) {
       module->functions.items[function_at] = function_with_block_products(compilation, function);

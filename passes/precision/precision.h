@@ -35,8 +35,10 @@ typedef enum BlockScheme {
   BLOCKS_OF_CHANNELS, // The values of `build_channels`.
 } BlockScheme;
 
-// The weight in f32, as views of a `dequantize` whose blocks run along the depth.
-Value *build_in_blocks(Builder *builder, Value *weight, uint32_t depth_axes, BlockScheme scheme);
+// The weight in f32, as views of a `dequantize` whose blocks run along the depth. That takes its
+// axes in the given order.
+Value *build_in_blocks(Builder *builder, Value *weight, uint32_t depth_axes, const int *axis_order,
+                       BlockScheme scheme);
 
 // With zeros at the end of the last axis, and that axis as [count, length].
 Value *build_padded_blocks(Builder *builder, Value *x, int64_t count, int64_t length);

@@ -223,15 +223,16 @@ static Value *encoded(Builder *builder, Value *rows, BlockScheme scheme,
   return build_concat(builder, parts, COUNT_OF(parts), 2);
 }
 
-Value *build_in_blocks(Builder *builder, Value *weight, uint32_t depth_axes, BlockScheme scheme) {
+Value *build_in_blocks(Builder *builder, Value *weight, uint32_t depth_axes, const int *axis_order,
+                       BlockScheme scheme) {
   Block *block = builder->block;
   builder->block = weight->block;
   int rank = weight->type.shape.rank;
   int depth_rank = __builtin_popcount(depth_axes);
   int order[MAX_RANK];
   int inverse[MAX_RANK];
-  for (int axis = 0, next[] = {0, rank - depth_rank}; axis < rank; axis++) {
-    order[next[depth_axes >> axis & 1]++] = axis;
+  for (int i = 0, next[] = {0, rank - depth_rank}; i < rank; i++) {
+    order[next[depth_axes >> axis_order[i] & 1]++] = axis_order[i];
   }
   permutation_invert(order, rank, inverse);
   Value *rows = build_transpose(builder, build_cast(builder, weight, SNUG_F32), order);

@@ -50,7 +50,6 @@ def test_every_weight_has_its_exact_value(snug, cpu_or_cuda):
 PRODUCTS = """dim T <= 200
 entry multiply(x: f32[T, 512]) -> (y) { return stack([x @ w.T for w in matrices()]) }
 """
-CPUS = ["native", "x86-64-v4", "x86-64-v3-vnni", "x86-64-v3", "generic"]
 
 
 def assert_products(found, x, weights):
@@ -68,10 +67,9 @@ def activations(rows, depth=DEPTH):
 
 
 @pytest.mark.parametrize("precision", ["f32", "int8"])
-@pytest.mark.parametrize("cpu", CPUS)
-def test_products_of_any_height(snug, cpu, precision):
+def test_products_of_any_height(snug, cpu_or_cuda, precision):
     source, weights = declarations(snug, FORMATS)
-    options = ["--weights", "weights.npz", "--cpu", cpu, "--precision", precision]
+    options = ["--weights", "weights.npz", "--precision", precision, *cpu_or_cuda]
     executable = snug.compile(source + PRODUCTS, *options)
     for rows in (1, 2, 3, 4, 5, 11, 200):
         x = activations(rows)

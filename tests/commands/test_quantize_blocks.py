@@ -90,6 +90,14 @@ def test_any_spelling_of_a_product(snug, variant, precision):
             assert_close(found[name], values, name)
 
 
+def test_every_spelling_reads_the_blocks_themselves(snug):
+    options = ["--quantize", "int4", "--after", "precision"]
+    entry = snug("ir", snug.write(SPELLINGS), *options).stdout.partition("entry products")[2]
+    assert "prim.quantized_contract" in entry
+    assert " @ " not in entry
+    assert "prim.contract" not in entry
+
+
 def quantized(snug, w, *options, element="f32"):
     """The weights as a compiled product has them."""
     np.savez(snug.folder / "weights.npz", w=w)
