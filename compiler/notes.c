@@ -99,8 +99,11 @@ const char *notes_for_plan(const Session *session, const PipelineResult *result)
   const CompileOptions *options = &session->options;
   const PipelineOptions *pipeline = &session->pipeline;
   Text notes = text_new(session->context);
-  note_if(&notes, pipeline->weight_bits && !result->effects.has_quantized, "--quantize",
-          "no product reads a constant matrix of f32, f16 or bf16 with 1,024 elements or more");
+  note_if(
+      &notes, pipeline->weight_bits && !result->effects.has_quantized, "--quantize",
+      pipeline->weight_bits == 4 || pipeline->rounds_activations
+          ? "no product reads a constant matrix of floats with 1,024 elements or more"
+          : "no product reads a constant matrix of f32, f16 or bf16 with 1,024 elements or more");
   note_if(&notes, pipeline->rounds_products && !result->effects.has_rounded, "--precision",
           "there is no product of f32");
   note_if(&notes,
