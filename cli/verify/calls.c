@@ -24,7 +24,8 @@ const Function *entry_named(const Module *module, const char *name) {
 static CallResult copy_result(Context *context, const char *name, Element element, SnugShape shape,
                               const void *data) {
   int64_t bytes = snug_shape_bytes(&shape, element);
-  return (CallResult){name, shape, element, data ? COPY_ARRAY(context, char, data, bytes) : NULL};
+  return (CallResult){name, shape, element,
+                      .data = data ? COPY_ARRAY(context, char, data, bytes) : NULL};
 }
 
 static const void *supplied_value(const TrialCall *trial, const Global *global) {
@@ -149,7 +150,7 @@ static void keep_compiled_state(const TrialCall *trial, const Library *library,
     if (global->is_mutable) {
       PUSH(context, outcome->results,
            (CallResult){global->name, global_shape(global), global->type.element,
-                        map_get_string(&values, global->name)});
+                        .data = map_get_string(&values, global->name)});
     }
   }
 }
@@ -173,9 +174,9 @@ CallOutcome trial_execute(const TrialCall *trial, const Library *library, int en
   require_success(trial, library, status); // A device's own failure is no result to compare.
   for (int i = 0; i < info->output_count; i++) {
     const SnugTensorInfo *output = &info->outputs[i];
-    PUSH(
-        context, outcome.results,
-        (CallResult){output->name, snug_shape_of(output->rank, axes), output->element, outputs[i]});
+    PUSH(context, outcome.results,
+         (CallResult){output->name, snug_shape_of(output->rank, axes), output->element,
+                      .data = outputs[i]});
     axes += output->rank;
   }
   keep_compiled_state(trial, library, &outcome);

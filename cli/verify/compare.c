@@ -71,12 +71,23 @@ static double error_at(const CallResult *expected, const CallResult *found, int6
   Scalar a = scalar_load(expected->element, expected->data, position);
   Scalar b = scalar_load(found->element, found->data, position);
   if (!snug_element_is_float(expected->element)) {
-    return a.integer == b.integer ? 0 : INFINITY;
+    return fabs((double)(int64_t)((uint64_t)a.integer - (uint64_t)b.integer));
   }
   if (a.real == b.real || (isnan(a.real) && isnan(b.real))) {
     return 0;
   }
   return isfinite(a.real) && isfinite(b.real) ? fabs(a.real - b.real) : INFINITY;
+}
+
+double result_distance(const CallResult *expected, const CallResult *found) {
+  bool are_alike =
+      expected->data && found->data && snug_shape_equal(&expected->shape, &found->shape);
+  double distance = 0;
+  for (int64_t i = 0; are_alike && i < snug_shape_count(&expected->shape); i++) {
+    double error = error_at(expected, found, i);
+    distance = isfinite(error) ? fmax(distance, error) : distance;
+  }
+  return distance;
 }
 
 // Describes the worst element, if it is beyond the tolerance.
@@ -95,13 +106,13 @@ static const char *compare_results(Context *context, const CallResult *expected,
   int64_t wrong_count = 0;
   for (int64_t i = 0; i < count; i++) {
     double error = error_at(expected, found, i) / scale;
-    wrong_count += error > tolerance;
+    wrong_count += error > tolerance + expected->slack / scale;
     if (error > worst_error) {
       worst_error = error;
       worst = i;
     }
   }
-  *largest_error = fmax(*largest_error, worst_error);
+  *largest_error = fmax(*largest_error, snug_element_is_float(expected->element) ? worst_error : 0);
   if (wrong_count == 0) {
     return NULL;
   }

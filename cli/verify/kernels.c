@@ -81,7 +81,7 @@ const char *trial_find_kernel(const TrialCall *trial, const Module *last) {
   const Library *library = program_load(session, lower_again(session, module), "probed");
   CallOutcome expected = trial_interpret(trial, module);
   CallOutcome found = trial_execute(trial, library, 0);
-  Comparison comparison = outcomes_compare(context, probed, &expected, &found);
+  Comparison comparison = trial_compare(trial, module, &expected, &found);
   if (comparison.result < 0 || comparison.result >= makers.count) {
     return "No kernel differs once every result is kept. Suspect the checks, or the reuse of "
            "memory.";

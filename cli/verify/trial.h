@@ -19,11 +19,13 @@ typedef struct CallResult {
   SnugShape shape;
   Element element;
   const void *data; // Null for a state that the program does not hold.
+  double slack;     // How far near ties can move an element.
 } CallResult;
 
 typedef struct CallOutcome {
   const char *failure;        // Why the call failed, or null.
   Vector(CallResult) results; // The outputs, and then every global that an entry can change.
+  bool has_slack;
 } CallOutcome;
 
 typedef struct Comparison {
@@ -49,6 +51,13 @@ CallOutcome trial_execute(const TrialCall *trial, const Library *library, int en
 // depends on the coarsest type that the function has computed it in.
 Comparison outcomes_compare(Context *context, const Function *function, const CallOutcome *expected,
                             const CallOutcome *found);
+
+// The same for what the module's entry gave. Beyond those limits, it allows for near ties.
+Comparison trial_compare(const TrialCall *trial, const Module *module, CallOutcome *expected,
+                         const CallOutcome *found);
+
+// The largest finite difference between two elements.
+double result_distance(const CallResult *expected, const CallResult *found);
 
 // How far a result is from the exact one: at worst as a share of its largest value, and in the mean
 // as a share of its root mean square.

@@ -113,9 +113,9 @@ static void report_rounding(Context *context, const char *pass, const CallOutcom
 
 // Leaves in `source` and `expected` what the compiled program has to agree with.
 static void verify_passes(const Verification *verification, const TrialCall *trial,
-                          const Function **source, CallOutcome *expected) {
+                          const Module **source, CallOutcome *expected) {
   Context *context = trial->session->context;
-  const Function *previous = *source;
+  const Function *previous = entry_named(*source, trial->entry);
   Comparison comparison = {0};
   FOR_EACH (stage, verification->stages) {
     const Function *function = entry_named(stage.module, trial->entry);
@@ -124,12 +124,12 @@ static void verify_passes(const Verification *verification, const TrialCall *tri
       previous = function;
       if (strcmp(stage.pass, "precision") == 0 || strcmp(stage.pass, "qdq") == 0) {
         report_rounding(context, stage.pass, expected, &found);
-        *source = function;
+        *source = stage.module;
         *expected = found;
         comparison = (Comparison){0};
         continue;
       }
-      comparison = outcomes_compare(context, *source, expected, &found);
+      comparison = trial_compare(trial, *source, expected, &found);
     }
     print_verdict(stage.pass, expected, comparison);
     if (comparison.difference) {
@@ -142,12 +142,12 @@ static void verify_passes(const Verification *verification, const TrialCall *tri
 static void verify_entry(Verification *verification, int number) {
   Session *session = verification->session;
   const SnugEntryInfo *entry = &verification->library->model->entries[number];
-  const Function *source = entry_named(session->model.module, entry->name);
+  const Module *source = session->model.module;
   TrialCall trial = {.session = session,
                      .entry = entry->name,
                      .supplied = &verification->supplied,
                      .saved = &verification->saved};
-  trial_choose_inputs(&trial, source, entry);
+  trial_choose_inputs(&trial, entry_named(source, entry->name), entry);
   print_heading(&trial, entry);
   CallOutcome expected = trial_interpret(&trial, session->model.module);
   if (expected.failure) {
@@ -156,7 +156,7 @@ static void verify_entry(Verification *verification, int number) {
   verify_passes(verification, &trial, &source, &expected);
 
   CallOutcome found = trial_execute(&trial, verification->library, number);
-  Comparison comparison = outcomes_compare(session->context, source, &expected, &found);
+  Comparison comparison = trial_compare(&trial, source, &expected, &found);
   print_verdict("compiled", &expected, comparison);
   if (comparison.difference) {
     fail_with(session->context, STATUS_BAD_INPUT, "in '%s', the compiled program differs: %s\n%s",

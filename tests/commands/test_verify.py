@@ -52,6 +52,15 @@ entry e(x: f32[N, 64]) -> (y: f32[N]) { return max(x @ transpose(x), axis = 1) }
     assert 100 < size < 1000
 
 
+def test_a_near_tie_may_go_either_way_but_excuses_nothing_else(snug):
+    snug.write("entry e(x: f32[4]) -> (y, n) { return round(sum(x)), i32(round(sum(x))) }")
+    words = ["verify", "model.snug", "--tile", "2"]
+    assert (
+        "stream     agrees, largest error 3.3e-01" in snug(*words, "x=[2.5, 9e-8, 9e-8, 0]").stdout
+    )
+    snug(*words, "x=[1e10, 1, -1e10, 1]", status=1)
+
+
 def test_a_pass_that_changes_a_result_is_named(snug):
     # Tiles round their partial sums, so here the order of the sum decides its value.
     snug.write("entry e(x: f32[4]) -> (y: f32[]) { return sum(x) }")
