@@ -5,6 +5,7 @@
 #include "passes/analysis/inspect.h"
 #include "passes/boxes/bounds.h"
 #include "passes/passes.h"
+#include "support/sizes.h"
 
 enum { FEWEST_ELEMENTS = 1024 }; // A smaller value takes no time that more nodes would save.
 
@@ -14,7 +15,8 @@ typedef struct Narrower {
   Bounds bounds;
   int64_t fewest_elements;
   int64_t large_bytes;
-  Map readers; // From each slice or gather that is computed whole to its part.
+  const bool *is_compressed; // By the value's id.
+  Map readers;               // From each slice or gather that is computed whole to its part.
 } Narrower;
 
 // Whether the node takes a part of a value that is computed, and large enough to matter.
@@ -28,6 +30,26 @@ static bool reads_part(const Narrower *narrower, const Node *node) {
          shape_bound(source->type.shape) >= narrower->fewest_elements;
 }
 
+// Finds the constants that are smaller than a weight that they are made of, such as a rounded
+// table. They stay whole, so that `hoist` stores them in the weight's place.
+static bool *find_compressed(Context *context, const Function *function, Nodes nodes) {
+  bool *is_compressed = function_constants(context, function);
+  int64_t *weight_bytes = NEW_ARRAY(context, int64_t, function->value_count);
+  FOR_EACH (node, nodes) {
+    int64_t largest = node->op == &op_global ? value_bytes(node->results[0]) : 0;
+    for (int i = 0; i < node->input_count; i++) {
+      largest = size_max(largest, weight_bytes[node->inputs[i]->id]);
+    }
+    for (int i = 0; i < node->result_count; i++) {
+      const Value *result = node->results[i];
+      weight_bytes[result->id] =
+          node_is_view(node) ? size_min(largest, value_bytes(result)) : largest;
+      is_compressed[result->id] &= value_bytes(result) < weight_bytes[result->id];
+    }
+  }
+  return is_compressed;
+}
+
 // Even a small saving is taken in a large value: without the slice, its readers can take over its
 // buffer, and stream with it. A loop that can fail runs whole.
 static bool saves_work(const Narrower *narrower, const Node *node, Parts parts, int whole_demands) {
@@ -36,7 +58,7 @@ static bool saves_work(const Narrower *narrower, const Node *node, Parts parts, 
     share += box_share(part->box, part->value->type.shape);
   }
   bool is_large = value_bytes(node->results[0]) > narrower->large_bytes;
-  return whole_demands == 0 &&
+  return whole_demands == 0 && !narrower->is_compressed[node->results[0]->id] &&
          (share <= MOST_SHARE || (is_large && share < 1 && parts.count == 1)) &&
          !node_exchanges(node) && (node->op == &op_require || !node_can_fail(node)) &&
          !node_edits_resident(node);
@@ -92,6 +114,7 @@ static Function *narrowed(const Compilation *compilation, const Function *functi
   if (!has_reader) {
     return NULL;
   }
+  narrower.is_compressed = find_compressed(module->context, function, nodes);
   demand_results(&narrower.bounds, function->body);
   bounds_infer(&narrower.bounds);
   bool has_narrowed = false;

@@ -169,6 +169,16 @@ def test_a_tied_table_is_stored_once_in_8_bits(snug, cpu_or_cuda):
     assert_close(found["scores"], found["rows"][:5].astype(np.float64) @ found["rows"].T)
 
 
+@pytest.mark.parametrize(
+    ("option", "bits"),
+    [("--quantize=int4", 8.5), ("--quantize=int8", 16), ("--precision=bf16", 16)],
+)
+def test_a_table_that_is_only_gathered_is_stored_rounded(snug, option, bits):
+    source = """weight table: f32[1024, 64]
+    entry e(ids: i64[4]) -> (rows) { return table[ids] }"""
+    assert snug.plan(snug.write(source), option)["weight_bytes"] == 1024 * 64 * bits / 8
+
+
 def test_many_rows_on_a_gpu_never_hold_the_weights_decoded(snug):
     source = """weight w: f32[32768, 8192]
     entry e(x: f32[64, 8192]) -> (y) { return x @ w.T }"""
