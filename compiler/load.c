@@ -134,7 +134,7 @@ void session_load(Session *session, LoadPurpose purpose) {
     bool has_blocks =
         module_keep_stored_forms(session->model.module, session->weights, &session->pipeline);
     // Such a file was quantised to be run with rounded activations.
-    has_blocks |= session->onnx && onnx_rounds_activations(session->onnx);
+    has_blocks |= session->model.prefers_int8;
     session->pipeline.rounds_activations |= has_blocks && !options->precision;
   }
   if (!session->is_quiet) {

@@ -102,7 +102,8 @@ const char *notes_for_plan(const Session *session, const PipelineResult *result)
   note_if(
       &notes, pipeline->weight_bits && !result->effects.has_quantized, "--quantize",
       pipeline->weight_bits == 4 || pipeline->rounds_activations
-          ? "no product reads a constant matrix of floats with 1,024 elements or more"
+          ? "no product reads a constant matrix of floats, with 1,024 elements or more, that is "
+            "not quantised already"
           : "no product reads a constant matrix of f32, f16 or bf16 with 1,024 elements or more");
   note_if(&notes, pipeline->rounds_products && !result->effects.has_rounded, "--precision",
           "there is no product of f32");

@@ -36,6 +36,7 @@ typedef struct Model {
   Module *module;
   Vector(const Source *) sources;     // Every file that was read, the model first.
   Vector(const char *) idle_settings; // Such as "-D N", where nothing that is compiled reads N.
+  bool prefers_int8;                  // It asks for `--precision int8` as its default.
 } Model;
 
 Model frontend_load(Context *context, const char *path, const FrontendOptions *options);

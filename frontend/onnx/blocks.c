@@ -12,8 +12,6 @@
 #include "runtime/core/block_codec.h"
 #include "support/sizes.h"
 
-enum { ACCURACY_INT8 = 4 }; // MatMulNBits' name for activations that are rounded to 8 bits.
-
 // A tensor of the file as [outer, depth, inner], where blocks run along the depth.
 typedef struct BlockOperand {
   const OnnxValue *value; // Null if it is left out.
@@ -255,7 +253,6 @@ static void convert_node(BlockFinder *finder, OnnxNode *node) {
   if (is_described && !codes->blocks && choose_format(blocks)) {
     node->inputs.items[codes_at] = words_for(finder, blocks);
     node->inputs.items[scales_at] = NULL;
-    finder->model->rounds_activations |= onnx_integer(node, "accuracy_level", 0) == ACCURACY_INT8;
     if (blocks->zeros.value) {
       node->inputs.items[scales_at + 1] = NULL;
     }

@@ -119,7 +119,6 @@ struct OnnxModel {
   int64_t opset;
   int64_t assumed_opset; // For any that is newer than Snug knows, or 0.
   bool assumes_opset;
-  bool rounds_activations;
   OnnxExternalFiles *external_files;
 
   OnnxGraph graph;

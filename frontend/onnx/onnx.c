@@ -47,10 +47,6 @@ bool onnx_assumes_opset(const OnnxModel *model) {
   return model->assumes_opset;
 }
 
-bool onnx_rounds_activations(const OnnxModel *model) {
-  return model->rounds_activations;
-}
-
 OnnxInputs onnx_inputs(const OnnxModel *model) {
   OnnxInputs inputs = {0};
   FOR_EACH (port, model->ports) {

@@ -47,10 +47,6 @@ void onnx_open(OnnxModel *model, int64_t assumed_opset);
 // Whether the model, or a function that it calls, is read as another opset than it names.
 bool onnx_assumes_opset(const OnnxModel *model);
 
-// Whether a product with weights in blocks says that its other operand may be rounded to 8 bits.
-// Only a translated model knows.
-bool onnx_rounds_activations(const OnnxModel *model);
-
 OnnxInputs onnx_inputs(const OnnxModel *model);
 
 // One failure lists every size and value that is missing, with the options that give them.

@@ -78,6 +78,9 @@ def test_accuracy_level_4_asks_for_rounded_activations(snug, level, option, roun
     found = run(snug, save(snug, net.model()), *options, **net.inputs)["nbits0"]
     error = np.abs(found - net.wanted["nbits0"]).max() / np.abs(found).max()
     assert 1e-4 < error < 2e-2 if rounds else error < 1e-5
+    snug("import", "model.onnx", "-o", "imported.snug")
+    options += ["--weights", "imported.safetensors"]
+    assert np.array_equal(run(snug, "imported.snug", *options, **net.inputs)["nbits0"], found)
 
 
 def test_a_planar_image_is_read_where_it_lies(snug):
