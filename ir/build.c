@@ -280,6 +280,22 @@ Value *build_quantized_contract(Builder *builder, Value *const *operands, int co
   return add_value(builder, &op_quantized_contract, operands, count, &attributes);
 }
 
+Value *build_quantized_contract_across(Builder *builder, Value *left, Value *words,
+                                       SnugBlockFormat format, int batch_rank) {
+  Attributes attributes = {.format = COPY_ARRAY(builder->context, SnugBlockFormat, &format, 1),
+                           .batch_rank = batch_rank,
+                           .depth_rank = words->type.shape.rank - 2 - batch_rank};
+  return add_value(builder, &op_quantized_contract_across, (Value *[]){left, words}, 2,
+                   &attributes);
+}
+
+Value *build_product_like(Builder *builder, const Node *node, Value *const *operands,
+                          const ProductKernel *kernel) {
+  Attributes attributes = *node->attributes;
+  attributes.kernel = kernel;
+  return add_value(builder, node->op, operands, node->operand_count, &attributes);
+}
+
 Value *build_all_reduce(Builder *builder, Value *x) {
   return add_value(builder, &op_all_reduce, &x, 1, NULL);
 }

@@ -211,6 +211,15 @@ Value *build_quantized_contract(Builder *builder, Value *const *operands, int co
                                 SnugBlockFormat format, int batch_rank,
                                 const ProductKernel *kernel);
 
+// f32[batch..., rows..., depth...] with the weights in u32[batch..., depth..., blocks, words] gives
+// f32[batch..., rows..., blocks, length] [format, batch_rank, depth_rank, kernel].
+Value *build_quantized_contract_across(Builder *builder, Value *left, Value *words,
+                                       SnugBlockFormat format, int batch_rank);
+
+// The same kind of product as `node`, on that kernel.
+Value *build_product_like(Builder *builder, const Node *node, Value *const *operands,
+                          const ProductKernel *kernel);
+
 // Sizes known at run time. In a message, "{0}" and "{1}" stand for the numbers named below.
 
 // Gives a derived symbol the value of an i64 scalar, and returns that scalar. If the value {0} is

@@ -27,10 +27,10 @@ const char *kernel_shape_name(const Kernel *kernel) {
   return "map";
 }
 
-int64_t product_column_length(const Product *product, int64_t depth) {
+int64_t product_stored_length(const Product *product, int64_t weights) {
   const SnugBlockFormat *format = product->format;
-  return format ? size_multiply(size_ceil_divide(depth, format->length), snug_block_words(format))
-                : depth;
+  return format ? size_multiply(size_ceil_divide(weights, format->length), snug_block_words(format))
+                : weights;
 }
 
 bool product_is_small(const Product *product) {
@@ -54,6 +54,9 @@ void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim)
                           &product->c.position, &product->c_row_stride};
     for (int i = 0; i < COUNT_OF(dims); i++) {
       visit(data, dims[i]);
+    }
+    if (product->b_panel_stride) {
+      visit(data, &product->b_panel_stride);
     }
     if (product->a_scales_stride) {
       visit(data, &product->a_scales.position);

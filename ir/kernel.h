@@ -107,6 +107,7 @@ typedef struct Product {
   Address b;
   const Dim *b_depth_stride;
   const Dim *b_column_stride;
+  const Dim *b_panel_stride; // Null unless the depth lies in panels.
   bool is_b_plain;
   Address c;
   const Dim *c_row_stride;
@@ -122,8 +123,9 @@ typedef struct Product {
   const Dim *a_scales_stride; // Null unless `a` is rounded.
 } Product;
 
-// The elements of one column of `b`, if the depth is so long.
-int64_t product_column_length(const Product *product, int64_t depth);
+// The elements of `b` that hold so many weights along its blocks, if it has any. Those lie along
+// the depth, or along the columns if there is a `b_panel_stride`.
+int64_t product_stored_length(const Product *product, int64_t weights);
 
 // Whether its sizes are so small, and constant, that the GEMM is compiled into the kernel.
 bool product_is_small(const Product *product);

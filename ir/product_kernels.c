@@ -31,6 +31,11 @@ static int64_t stretch_bytes(const ProductKernel *kernel, ProductCall call) {
   return SNUG_BLOCK_WORKSPACE;
 }
 
+static int64_t across_bytes(const ProductKernel *kernel, ProductCall call) {
+  (void)kernel;
+  return snug_across_workspace(call.rows, call.columns);
+}
+
 static int64_t pairs_bytes(const ProductKernel *kernel, ProductCall call) {
   (void)kernel;
   return snug_staged_pairs_bytes(call.columns, call.depth, call.is_right_packed) +
@@ -58,7 +63,7 @@ static int64_t cublas_bytes(const ProductKernel *kernel, ProductCall call) {
   .lanes = (vector), .tile_rows = SNUG_PANEL_ROWS, .tile_columns = (panel),                        \
   .epilogue = EPILOGUE_ANY, .workspace_bytes = staging_bytes
 #define DENSE .reads_unpacked = true, .stages_left = true
-#define TRANSPOSED .reads_transposed = true, .speed = 1
+#define TRANSPOSED .reads_transposed = true, .reads_across = true, .speed = 1
 
 // For vectors of so many f32, and panels of so many. A tiny product of f64 is quicker as a sum.
 #define OWN_F64(vector, panel)                                                                     \
@@ -118,20 +123,23 @@ static const ProductKernel openblas_kernels[2][3][MOST_KERNELS] = EACH_CPU(OPENB
 // Up to four rows wait for memory, whatever the arithmetic.
 static const ProductKernel avx512_bf16_kernels[] = {
     KERNEL(snug_gemm_pairs, BF16, BF16, F32, .lanes = 16, .reads_unpacked = true,
-           .stages_right = true, .tile_rows = SNUG_PANEL_ROWS, .tile_columns = 64,
+           .reads_across = true, .stages_right = true, .tile_rows = SNUG_PANEL_ROWS,
+           .tile_columns = 64,
            .epilogue = EPILOGUE_ANY, .rounding_depth = SNUG_ROUNDING_DEPTH, .speed = 2,
            .workspace_bytes = pairs_bytes, .fewest_rows = 5),
     BY_VNNI(16, 64), OWN_KERNELS(16, 64), {0}};
 
 // Each block of rows unpacks the weights again, so the tile counts as twice its height.
-#define BLOCKS(rate)                                                                               \
+#define BLOCKS(rate, bytes)                                                                        \
   .lanes = SNUG_BLOCK_PANEL, .tile_rows = 2 * SNUG_PANEL_ROWS,                                     \
   .tile_columns = SNUG_BLOCK_PANEL, .epilogue = EPILOGUE_ANY, .speed = (rate),                     \
-  .workspace_bytes = stretch_bytes
+  .workspace_bytes = (bytes)
 static const ProductKernel block_kernels[] = {
-    KERNEL(snug_gemm_blocks, F32, U32, F32, BLOCKS(1)),
-    KERNEL(snug_gemm_rounded, I8, U32, F32, BLOCKS(1.5)),
-    KERNEL(snug_gemm_rounded, I8, U32, F32, BLOCKS(3))}; // With a dot product of bytes.
+    KERNEL(snug_gemm_blocks, F32, U32, F32, BLOCKS(1, stretch_bytes)),
+    KERNEL(snug_gemm_rounded, I8, U32, F32, BLOCKS(1.5, stretch_bytes)),
+    KERNEL(snug_gemm_rounded, I8, U32, F32, BLOCKS(3, stretch_bytes))}; // With a dot product of bytes.
+static const ProductKernel across_kernel =
+    KERNEL(snug_gemm_across, F32, U32, F32, BLOCKS(1, across_bytes), .reads_across = true);
 
 static const ProductKernel cublas_kernels[] = {
     CUBLAS(F16, F32, ADD, 8),  CUBLAS(BF16, F32, ADD, 8),
@@ -166,4 +174,8 @@ const ProductKernel *target_plain_kernel(const Target *target, Element element) 
 const ProductKernel *target_block_kernel(const Target *target, bool is_rounded) {
   return target->kind == TARGET_CPU ? &block_kernels[is_rounded ? 1 + target->has_byte_dot : 0]
                                     : NULL;
+}
+
+const ProductKernel *product_kernel_across_blocks(void) {
+  return &across_kernel;
 }

@@ -44,6 +44,7 @@ struct ProductKernel {
   int packed_group;      // So many steps of the depth lie side by side in a panel, unless it is 0.
   bool reads_unpacked;   // It also takes a right operand whose rows each lie in one piece.
   bool reads_transposed; // Instead it takes only one whose columns do. Such rows end a table.
+  bool reads_across;     // It takes the transpose of a packed one, and sums across its panels.
   bool stages_left;      // On request it copies a transposed left operand, block by block.
   bool stages_right;     // It packs an operand in rows or in columns by itself, faster than a pack.
   // Unless this is 0, the depth, the columns, and where each line of an operand starts are
@@ -76,8 +77,16 @@ const ProductKernel *target_plain_kernel(const Target *target, Element element);
 // The one for `quantized_contract`, with activations of f32 or rounded to i8. Null on a GPU.
 const ProductKernel *target_block_kernel(const Target *target, bool is_rounded);
 
+// The one for `quantized_contract_across`, on a CPU.
+const ProductKernel *product_kernel_across_blocks(void);
+
 static inline bool product_kernel_packs(const ProductKernel *kernel) {
   return kernel->lanes > 0;
+}
+
+// Whether the only panels that it reads are those of the depth.
+static inline bool product_kernel_only_reads_across(const ProductKernel *kernel) {
+  return kernel->reads_across && !kernel->reads_unpacked;
 }
 
 // A kernel runs at full speed on a block of at least this many times its `tile_rows`.

@@ -8,6 +8,7 @@
 // be stored in any number of forms, and the sums of an integer weight.
 #include "ir/rewrite.h"
 #include "passes/analysis/inspect.h"
+#include "passes/layout/layout.h"
 #include "passes/passes.h"
 #include "support/sizes.h"
 
@@ -139,9 +140,11 @@ static void choose_stored(Hoister *hoister) {
     }
     ConstantWork *source = value_is(constant->value, &op_pack) ? packed_source(constant) : NULL;
     constant->is_stored = !value_is_view(constant->value) && !value_is_widened(constant->value) &&
-                          !(source && source->packed) &&
                           plain_bytes(hoister, constant) <= constant->source_bytes;
     if (constant->is_stored && source) {
+      if (source->packed) { // The first pack wins, which is the forward pass's.
+        source->packed->is_stored = false;
+      }
       source->packed = constant;
     }
     FOR_EACH (operand, constant->operands) {
@@ -257,6 +260,7 @@ void pass_hoist(Compilation *compilation) {
   for (int i = 0; module->globals.count > old_count && i < module->functions.count; i++) {
     Rewriter hooks = {.data = &hoister, .node = hoist_node};
     Function *function = rewrite_function(module, module->functions.items[i], hooks);
-    module->functions.items[i] = function_without_dead_code(module, function);
+    module->functions.items[i] = function_with_packs_shared(
+        module, &compilation->options->target, function_without_dead_code(module, function));
   }
 }

@@ -51,6 +51,9 @@ void kernel_write_product(KernelWriter *writer, const Product *product) {
   write_pointer(writer, "b", product->b);
   write_size(writer, "b_depth_stride", product->b_depth_stride);
   write_size(writer, "b_column_stride", product->b_column_stride);
+  if (product->b_panel_stride) {
+    write_size(writer, "b_panel_stride", product->b_panel_stride);
+  }
   if (product->is_b_plain) {
     code_line(&writer->code, ".is_b_plain = true,");
   }

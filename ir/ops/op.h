@@ -110,7 +110,7 @@ extern const Op op_broadcast, op_transpose, op_reshape, op_slice, op_unfold;
 extern const Op op_check_index, op_gather, op_scatter, op_update, op_concat, op_pack;
 extern const Op op_reduce, op_cumulative, op_contract, op_topk, op_topk_merge;
 extern const Op op_mix, op_contract_or_mix;
-extern const Op op_bitcast, op_dequantize, op_quantized_contract;
+extern const Op op_bitcast, op_dequantize, op_quantized_contract, op_quantized_contract_across;
 extern const Op op_all_reduce, op_bind, op_require, op_loop, op_branch;
 extern const Op op_custom; // Only while a function is built; see ir/gradient.h.
 
@@ -141,7 +141,8 @@ enum { OPERAND_SCALES = 2 };
 
 // Whether it is a matrix product, of plain operands or with quantised weights.
 static inline bool node_is_product(const Node *node) {
-  return node->op == &op_contract || node->op == &op_quantized_contract;
+  return node->op == &op_contract || node->op == &op_quantized_contract ||
+         node->op == &op_quantized_contract_across;
 }
 
 // The number of results that the node's operation and blocks call for.

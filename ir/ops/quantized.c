@@ -159,3 +159,58 @@ const Op op_quantized_contract = {.name = "quantized_contract",
                                   .infer = infer_quantized_contract,
                                   .axes = axes_quantized_contract,
                                   .evaluate = evaluate_quantized_contract};
+
+static void infer_across(Module *module, Node *node, Type *results) {
+  int batch = node->attributes->batch_rank;
+  int depth = node->attributes->depth_rank;
+  expect_operands(module, node, 2, 2);
+  expect_blocks(module, node, 1, batch + depth + 1);
+  Shape left = operand_shape(node, 0);
+  Shape right = operand_shape(node, 1);
+  if (operand_type(node, 0).element != SNUG_F32 || left.rank < batch + depth ||
+      !shape_equal(shape_join(module->dims, shape_part(left, 0, batch),
+                              shape_part(left, left.rank - depth, left.rank)),
+                   shape_part(right, 0, right.rank - 2))) {
+    reject(module, node, "an f32 in each row for each series of blocks");
+  }
+  Shape shape = shape_join(module->dims, shape_part(left, 0, left.rank - depth),
+                           shape_part(right, right.rank - 2, right.rank));
+  results[0] = (Type){SNUG_F32, with_last(module, shape, node->attributes->format->length)};
+}
+
+static void axes_across(Module *module, const Node *node, AxisRule *rule) {
+  op_contract.axes(module, node, rule);
+}
+
+static void evaluate_across(Evaluation *evaluation, const Node *node) {
+  const Tensor *left = evaluation_operand(evaluation, node, 0);
+  const Tensor *right = evaluation_operand(evaluation, node, 1);
+  Tensor *result = evaluation_result(evaluation, node, 0);
+  int batch = node->attributes->batch_rank;
+  int64_t rows = tensor_span(result, batch, result->rank - 2);
+  int64_t depth = tensor_span(right, batch, right->rank - 2);
+  int64_t columns = tensor_span(result, result->rank - 2, result->rank);
+  int64_t series_words = tensor_span(right, right->rank - 2, right->rank);
+  float *weights = heap_allocate(evaluation->heap, depth * columns, sizeof(float));
+  for (int64_t matrix = 0; matrix < tensor_span(left, 0, batch); matrix++) {
+    for (int64_t k = 0; k < depth; k++) {
+      const uint32_t *words = (const uint32_t *)right->data + (matrix * depth + k) * series_words;
+      decode_column(node->attributes->format, words, 1, columns, weights + k * columns);
+    }
+    for (int64_t at = matrix * rows * columns; at < (matrix + 1) * rows * columns; at++) {
+      Scalar sum = {.real = 0};
+      for (int64_t k = 0; k < depth; k++) {
+        sum.real += left_element(evaluation, node, at / columns * depth + k) *
+                    weights[k * columns + at % columns];
+      }
+      evaluation_store(evaluation, result, at, sum);
+    }
+  }
+  heap_free(weights);
+}
+
+const Op op_quantized_contract_across = {.name = "quantized_contract_across",
+                                         .class = CLASS_CONTRACT,
+                                         .infer = infer_across,
+                                         .axes = axes_across,
+                                         .evaluate = evaluate_across};

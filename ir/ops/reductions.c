@@ -164,7 +164,8 @@ static void axes_contract(Module *module, const Node *node, AxisRule *rule) {
   const ProductKernel *kernel = node->attributes->kernel;
   bool is_aligned = kernel && kernel->alignment > 0;
   rule->combiner = COMBINE_SUM;
-  for (int axis = 0; axis < result_shape(node).rank; axis++) {
+  int uncut = node->op == &op_quantized_contract_across; // The weights of a block stay together.
+  for (int axis = 0; axis < result_shape(node).rank - uncut; axis++) {
     bool is_unit = is_aligned && axis == result_shape(node).rank - 1;
     int16_t factor = rule_add(rule, is_unit ? FACTOR_WHOLE : FACTOR_PARALLEL);
     rule->results[0][axis] = factor;

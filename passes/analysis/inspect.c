@@ -139,6 +139,10 @@ int shape_leading_rank(Shape shape, const Dim *count) {
 ContractShape contract_shape(const Node *node) {
   Shape left = node->inputs[0]->type.shape;
   Shape right = node->inputs[1]->type.shape;
+  if (node->op == &op_quantized_contract_across) { // Its columns are weights, not words.
+    right = shape_with(right, right.rank - 1,
+                       dim_constant(right.dims[0]->table, node->attributes->format->length));
+  }
   int batch = node->attributes->batch_rank;
   int depth = node->attributes->depth_rank;
   return (ContractShape){.batch = shape_part(left, 0, batch),

@@ -182,8 +182,9 @@ static int panel_width(const ProductKernel *kernel, const Value *root, const Dim
   return is_one_panel ? (int)columns->constant : 0;
 }
 
+// With `is_transposed`, those of the value's transpose.
 static bool find_panels(Module *module, const ProductKernel *kernel, Value *value, Shape outer,
-                        int row_rank, Matrix *matrix) {
+                        int row_rank, bool is_transposed, Matrix *matrix) {
   DimTable *dims = module->dims;
   if (shape_bound(value->type.shape) == 0) {
     bool is_found = matrix_find(module, value, outer, row_rank, matrix);
@@ -191,14 +192,14 @@ static bool find_panels(Module *module, const ProductKernel *kernel, Value *valu
     return is_found;
   }
   Sides sides = sides_of(value, outer, row_rank);
-  const Dim *columns = shape_count(dims, sides.columns);
+  const Dim *columns = shape_count(dims, is_transposed ? sides.rows : sides.columns);
   matrix->root = value_under_views(value);
   int width = panel_width(kernel, matrix->root, columns);
   if (width == 0 || value_is_literal(matrix->root)) {
     return false;
   }
   int group = layout_group((Layout){.group = kernel->packed_group});
-  const Dim *depth = shape_count(dims, sides.rows);
+  const Dim *depth = shape_count(dims, is_transposed ? sides.columns : sides.rows);
   const Symbol *row = probe(PROBE_ROW, dim_ceil_divide(depth, group));
   const Symbol *step = probe(PROBE_RUN, dim_constant(dims, size_min(group, depth->high)));
   const Symbol *panel =
@@ -206,7 +207,8 @@ static bool find_panels(Module *module, const ProductKernel *kernel, Value *valu
   const Symbol *lane = probe(PROBE_COLUMN, dim_constant(dims, size_min(width, columns->high)));
   const Dim *k = dim_add(dim_scale(probe_dim(dims, row), group), probe_dim(dims, step));
   const Dim *column = dim_add(dim_scale(probe_dim(dims, panel), width), probe_dim(dims, lane));
-  matrix->offset = position_at(module, value, outer, sides, k, column);
+  matrix->offset = is_transposed ? position_at(module, value, outer, sides, column, k)
+                                 : position_at(module, value, outer, sides, k, column);
   matrix->row_stride = dim_constant(dims, width);
   matrix->column_stride = take_stride(&matrix->offset, panel, 0);
   int64_t row_size = (int64_t)width * group;
@@ -215,24 +217,42 @@ static bool find_panels(Module *module, const ProductKernel *kernel, Value *valu
          dim_exact_divide(matrix->offset, dim_constant(dims, row_size));
 }
 
+static bool find_across(Module *module, const ProductKernel *kernel, Value *value, Shape outer,
+                        int row_rank, Matrix *matrix) {
+  if (!kernel->reads_across || !find_panels(module, kernel, value, outer, row_rank, true, matrix)) {
+    return false;
+  }
+  *matrix = (Matrix){.root = matrix->root,
+                     .offset = matrix->offset,
+                     .row_stride = dim_constant(module->dims, 1),
+                     .column_stride = matrix->row_stride,
+                     .panel_stride = matrix->column_stride};
+  return true;
+}
+
 bool matrix_find_right(Module *module, const ProductKernel *kernel, Value *value, Shape outer,
                        int row_rank, Matrix *matrix) {
+  matrix->panel_stride = NULL;
   if (!product_kernel_packs(kernel)) {
     return find_for_blas(module, value, outer, row_rank, matrix) &&
            is_aligned(kernel, value, matrix->offset, matrix->row_stride, matrix->column_stride,
                       sides_of(value, outer, row_rank).columns);
   }
   bool is_row_major = value_layout(value_under_views(value)).width == 0;
-  if (kernel->reads_transposed) {
-    return is_row_major && matrix_find(module, value, outer, row_rank, matrix) &&
-           dim_is(matrix->row_stride, 1);
+  if (kernel->reads_transposed && is_row_major) {
+    return matrix_find(module, value, outer, row_rank, matrix) && dim_is(matrix->row_stride, 1);
   }
-  if (find_panels(module, kernel, value, outer, row_rank, matrix)) {
+  if (product_kernel_only_reads_across(kernel)) {
+    return find_across(module, kernel, value, outer, row_rank, matrix);
+  }
+  if (find_panels(module, kernel, value, outer, row_rank, false, matrix)) {
     matrix->is_packed = true;
     return true;
   }
-  return kernel->reads_unpacked && is_row_major &&
-         matrix_find(module, value, outer, row_rank, matrix) &&
+  if (!is_row_major) {
+    return find_across(module, kernel, value, outer, row_rank, matrix);
+  }
+  return kernel->reads_unpacked && matrix_find(module, value, outer, row_rank, matrix) &&
          (dim_is(matrix->column_stride, 1) ||
           (kernel->stages_right && dim_is(matrix->row_stride, 1)));
 }
@@ -252,6 +272,19 @@ Value *build_copy_by_columns(Builder *builder, Value *right, int batch_rank, int
   Value *columns = build_swap_groups(builder, right, batch_rank, depth_rank);
   return build_swap_groups(builder, build_unary(builder, &op_copy, columns), batch_rank,
                            right->type.shape.rank - batch_rank - depth_rank);
+}
+
+Value *build_in_panels(Builder *builder, const ProductKernel *kernel, Value *right, int batch_rank,
+                       int depth_rank) {
+  if (!product_kernel_only_reads_across(kernel)) {
+    return build_pack(builder, right,
+                      matrix_panel_layout(kernel, right->type.shape, batch_rank, depth_rank));
+  }
+  int column_rank = right->type.shape.rank - batch_rank - depth_rank;
+  right = build_swap_groups(builder, right, batch_rank, depth_rank);
+  right = build_pack(builder, right,
+                     matrix_panel_layout(kernel, right->type.shape, batch_rank, column_rank));
+  return build_swap_groups(builder, right, batch_rank, column_rank);
 }
 
 Shape matrix_any_index(DimTable *dims, Shape shape) {

@@ -11,6 +11,8 @@ typedef struct Matrix {
   const Dim *row_stride;
   const Dim *column_stride; // In a packed matrix, from panel to panel.
   bool is_packed;
+  const Dim
+      *panel_stride; // Null, unless the rows lie in panels, as those of a pack's transpose do.
 } Matrix;
 
 // The value's leading axes are fixed at `outer`, its next `row_rank` axes are the rows, and the
@@ -53,6 +55,10 @@ bool matrix_suits_left(Module *module, const ProductKernel *kernel, Value *left,
 
 // The right operand of a contraction, from a copy in which each column lies in one piece.
 Value *build_copy_by_columns(Builder *builder, Value *right, int batch_rank, int depth_rank);
+
+// The same from a pack in the kernel's panels, which may be those of the depth.
+Value *build_in_panels(Builder *builder, const ProductKernel *kernel, Value *right, int batch_rank,
+                       int depth_rank);
 
 // An index that stands for every element of a shape.
 Shape matrix_any_index(DimTable *dims, Shape shape);

@@ -132,7 +132,7 @@ static void add_product(KernelWork *work, const Product *product) {
   double depth = usual_length(product->depth);
   work->touched[product->a.operand] += work->rounds * rows * depth;
   work->touched[product->b.operand] +=
-      work->rounds * (double)product_column_length(product, (int64_t)depth) * columns;
+      work->rounds * (double)product_stored_length(product, (int64_t)depth) * columns;
   work->touched[product->c.operand] += work->rounds * rows * columns;
   double vectors = ceil(columns / work->target->lanes);
   if (work->target->kind != TARGET_CPU) {

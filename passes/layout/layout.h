@@ -45,6 +45,10 @@ typedef enum KernelChoice {
 Function *function_with_products_laid_out(Compilation *compilation, const Function *function,
                                           KernelChoice choice);
 
+// across.c: after `hoist`, takes away the packs of weights that are stored in other panels, or else
+// gives the function itself.
+Function *function_with_packs_shared(Module *module, const Target *target, Function *function);
+
 // aligned.c: the product on a kernel that has an `alignment`. The operands have the kernel's types.
 Value *build_aligned_contract(Builder *builder, const Node *node, const ProductKernel *kernel,
                               Value *left, Value *right);

@@ -424,13 +424,12 @@ static Value *build_block_product(Rewriter *rewriter, const Node *node) {
   Builder *builder = rewriter->builder;
   const Attributes *with = node->attributes;
   const ProductKernel *kernel =
-      target_block_kernel(chooser->target, node->operand_count > OPERAND_SCALES);
+      node->op == &op_quantized_contract_across
+          ? product_kernel_across_blocks()
+          : target_block_kernel(chooser->target, node->operand_count > OPERAND_SCALES);
   Value **operands = rewrite_operands(rewriter, node);
-  operands[1] = build_pack(
-      builder, operands[1],
-      matrix_panel_layout(kernel, operands[1]->type.shape, with->batch_rank, with->depth_rank));
-  return build_quantized_contract(builder, operands, node->operand_count, *with->format,
-                                  with->batch_rank, kernel);
+  operands[1] = build_in_panels(builder, kernel, operands[1], with->batch_rank, with->depth_rank);
+  return build_product_like(builder, node, operands, kernel);
 }
 
 // No plain kernel could take over operands that have been made narrow for another.

@@ -1,4 +1,4 @@
-// Takes the scales of an 8-bit operand out of its product.
+// Takes the scales of an 8-bit or block-quantised operand out of its product.
 //
 // A cache or a weight of 8 bits is read as `f32(levels) * scales`, which would be a wide copy.
 // Scales that do not vary along the depth can multiply the result instead, as those of keys do.
@@ -21,7 +21,10 @@ static int levels_operand(const Value *value) {
   const Node *node = value_under_views(value)->node;
   int count = !node ? 0 : node->op == &op_multiply ? 2 : node->op == &op_divide;
   for (int i = 0; i < count && value->type.element == SNUG_F32; i++) {
-    if (value_source_element(node->inputs[i]) == SNUG_I8 && node->inputs[i]->type.shape.rank > 0) {
+    const Value *levels = node->inputs[i];
+    bool is_scaled = value_bytes(value_under_views(node->inputs[!i])) < value_bytes(levels);
+    if ((value_source_element(levels) == SNUG_I8 && levels->type.shape.rank > 0) ||
+        (is_scaled && (value_is_decoded(levels) || levels_operand(levels) >= 0))) {
       return i;
     }
   }
@@ -69,7 +72,7 @@ static Value *build_product(Builder *builder, const Node *node, Value **operands
   Value *scales = build_without_uniform_axes(builder, scaled.scales, summed[side]);
   if (scales) {
     operands[side] = scaled.levels;
-    return scaled_by(builder, scaled.op, build_product(builder, node, operands, side - 1), scales,
+    return scaled_by(builder, scaled.op, build_product(builder, node, operands, side), scales,
                      placed[!side]);
   }
   scales = build_without_uniform_axes(builder, scaled.scales, kept[side]);
@@ -77,6 +80,7 @@ static Value *build_product(Builder *builder, const Node *node, Value **operands
   if (scales && (side == 1 || is_larger) && !value_is_widened(operands[!side])) {
     operands[side] = scaled.levels;
     operands[!side] = scaled_by(builder, scaled.op, operands[!side], scales, kept[!side]);
+    return build_product(builder, node, operands, side);
   }
   return build_product(builder, node, operands, side - 1);
 }

@@ -24,7 +24,7 @@ static int64_t block_rows(const Lowerer *lowerer, ProductSize size) {
   if (lowerer->limits->prefers_memory) {
     return lowerer->limits->has_short_blocks ? panel : usual;
   }
-  usual *= size.kernel->stages_right && !size.is_packed ? TALL : 1;
+  usual *= (size.kernel->stages_right && !size.is_packed) || size.is_across ? TALL : 1;
   if (size.kernel->result == SNUG_I32 && size.is_packed) { // A call must outweigh its set-up.
     usual *= size_max(NARROWEST / size_round_up(size.columns, size.kernel->lanes), 1);
   }
@@ -44,9 +44,10 @@ static int64_t block_columns(const Lowerer *lowerer, ProductSize size, int64_t r
   int64_t blocks = size.is_staged ? BLOCKS_PER_THREAD / 8 : BLOCKS_PER_THREAD;
   int64_t wanted =
       (size.is_packed ? blocks : 1) * (int64_t)(lowerer->sharing ? 1 : target->max_threads);
-  int64_t block = (size.is_packed && !size.is_staged) || lowerer->limits->prefers_memory
-                      ? USUAL_COLUMNS
-                      : MOST_COLUMNS;
+  int64_t block =
+      (size.is_packed && !size.is_staged) || size.is_across || lowerer->limits->prefers_memory
+          ? USUAL_COLUMNS
+          : MOST_COLUMNS;
   // Tall blocks are few, and down to the usual width they lose nothing by being narrow.
   while (size.kernel->stages_right && size.rows > size.kernel->tile_rows && block > USUAL_COLUMNS &&
          wanted > 1 &&
@@ -60,8 +61,8 @@ static int64_t block_columns(const Lowerer *lowerer, ProductSize size, int64_t r
   }
   // The few wide blocks of a narrow operand that is not packed come in equal shares.
   int64_t count = size_ceil_divide(size.columns, block);
-  if (!size.is_packed && size.kernel->right != size.kernel->result && other_blocks == 1 &&
-      count > wanted) {
+  if (!size.is_packed && !size.is_across && size.kernel->right != size.kernel->result &&
+      other_blocks == 1 && count > wanted) {
     block = size_round_up(size_ceil_divide(size.columns, size_round_up(count, wanted)), NARROWEST);
   }
   return block;

@@ -204,6 +204,7 @@ typedef struct ProductSize {
   int64_t depth;
   bool is_packed;
   bool is_staged; // The left operand.
+  bool is_across; // The depth of the right operand lies in panels.
 } ProductSize;
 
 Blocks product_blocks(const Lowerer *lowerer, ProductSize size);

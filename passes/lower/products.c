@@ -124,6 +124,12 @@ static void add_operands(Maker *maker, const Node *node, Shape outer, int row_ra
   if (product->format && node->operand_count > OPERAND_SCALES) {
     add_scales(maker, node, outer, row_rank, rows);
   }
+  if (node->op == &op_quantized_contract_across) {
+    column =
+        dim_scale(dim_floor_divide(column, dim_constant(column->table, product->format->length)),
+                  snug_block_words(product->format));
+  }
+  product->b_panel_stride = b.panel_stride;
   product->b = matrix_address(maker, b, dim_multiply(column, b.column_stride));
   product->b_depth_stride = b.row_stride;
   product->b_column_stride = b.column_stride;
@@ -294,11 +300,15 @@ void lower_product(Lowerer *lowerer, const Group *group) {
   Side rows = whole_side(row_count);
   Side columns = whole_side(column_count);
   if (!is_whole) {
-    Blocks blocks =
-        product_blocks(lowerer, (ProductSize){kernel, shape_bound(outer_shape), row_count->high,
-                                              column_count->high, shape_bound(shape.depth),
-                                              right_matrix(lowerer, node, outer).is_packed,
-                                              is_staged(lowerer, node, outer, row_rank)});
+    Matrix right = right_matrix(lowerer, node, outer);
+    Blocks blocks = product_blocks(lowerer, (ProductSize){kernel, shape_bound(outer_shape),
+                                                          row_count->high, column_count->high,
+                                                          shape_bound(shape.depth), right.is_packed,
+                                                          is_staged(lowerer, node, outer, row_rank),
+                                                          right.panel_stride != NULL});
+    if (node->op == &op_quantized_contract_across) {
+      blocks.columns = size_round_up(blocks.columns, node->attributes->format->length);
+    }
     rows = blocks.are_rows_outer ? cut_side(&maker, row_count, blocks.rows) : rows;
     columns = cut_side(&maker, column_count, blocks.columns);
     rows = blocks.are_rows_outer ? rows : cut_side(&maker, row_count, blocks.rows);

@@ -78,9 +78,16 @@ static void reach_product(AccessBounds *reach, OperandUse access, const Product 
     reach_matrix(reach, access, product->a_scales, (StridedAxis){rows, product->a_scales_stride},
                  (StridedAxis){depth / SNUG_CHUNK, one});
   }
-  depth = product_column_length(product, depth);
+  const Dim *panel = dim_constant(one->table, product->kernel->tile_columns);
+  if (product->b_panel_stride) {
+    int64_t width = dim_floor_divide(product->b_column_stride, panel)->high;
+    reach_matrix(reach, access, product->b,
+                 (StridedAxis){size_multiply(product_stored_length(product, columns), width), one},
+                 (StridedAxis){size_ceil_divide(depth, panel->constant), product->b_panel_stride});
+    return;
+  }
+  depth = product_stored_length(product, depth);
   if (product->is_b_plain) {
-    const Dim *panel = dim_constant(one->table, product->kernel->tile_columns);
     reach_matrix(reach, access, product->b, (StridedAxis){depth, product->b_depth_stride},
                  (StridedAxis){columns, dim_floor_divide(product->b_column_stride, panel)});
   } else if (product_kernel_packs(product->kernel)) {

@@ -1,9 +1,11 @@
 // Makes a product read block-quantised weights as they are stored.
 //
 // Between `dequantize` and the product lie views, gathers and concats. Each has a twin that acts on
-// the words, provided that it keeps blocks whole and the product's depth runs along them. Any other
-// product, such as a gradient's, reads the decoded weights, which `stream` makes tile by tile.
+// the words, provided that it keeps blocks whole, and they run along the product's depth or, as in
+// a gradient, along its columns. Any other reader gets decoded weights, which `stream` makes tile
+// by tile. A round of a loop decodes only its own part of them.
 #include "passes/analysis/inspect.h"
+#include "passes/layout/layout.h"
 #include "passes/precision/precision.h"
 #include "support/sizes.h"
 
@@ -255,6 +257,65 @@ static Value *product_of_decoded(Builder *builder, Value *x, Value *weights, con
   return build_contract(builder, x, weights, shape.batch.rank, shape.depth.rank);
 }
 
+// x[..., blocks, length] with those axes in the given shape, which may end before the last block
+// does.
+static Value *without_blocks(Builder *builder, Value *x, Shape weights) {
+  Shape shape = x->type.shape;
+  int last = shape.rank - 2;
+  Shape rows = shape_part(shape, 0, last);
+  const Dim *padded = shape_count(builder->dims, shape_part(shape, last, shape.rank));
+  x = build_reshape(builder, x, shape_join(builder->dims, rows, (Shape){1, &padded}));
+  x = build_slice_axis(builder, x, last, dim_constant(builder->dims, 0),
+                       shape_count(builder->dims, weights));
+  return build_reshape(builder, x, shape_join(builder->dims, rows, weights));
+}
+
+// The product with an operand whose blocks run along its rows or columns, or null. Its activations
+// are never rounded.
+static Value *product_across(Rewriter *rewriter, const Node *node, int operand) {
+  const Target *target = &((BlockProducts *)rewriter->data)->compilation->options->target;
+  Builder *builder = rewriter->builder;
+  ContractShape shape = contract_shape(node);
+  int batch = shape.batch.rank;
+  Shape kept = operand == 0 ? shape.rows : shape.columns;
+  if (!target_block_kernel(target, false) || shape.depth.rank == 0 || kept.rank == 0 ||
+      !shape_is_constant(kept) || shape_bound(node->inputs[operand]->type.shape) == 0 ||
+      node->results[0]->type.shape.rank - kept.rank + 2 > MAX_RANK) {
+    return NULL;
+  }
+  Words words = words_of(builder, rewrite_get(rewriter, node->inputs[operand]),
+                         axes_from(batch + operand * shape.depth.rank, kept.rank));
+  if (!words.value) {
+    return NULL;
+  }
+  Value *x = build_cast(builder, rewrite_get(rewriter, node->inputs[!operand]), SNUG_F32);
+  x = operand == 0 ? build_swap_groups(builder, x, batch, shape.depth.rank) : x;
+  Value *sums = without_blocks(
+      builder, build_quantized_contract_across(builder, x, words.value, *words.format, batch),
+      kept);
+  sums = operand == 0 ? build_swap_groups(builder, sums, batch, shape.columns.rank) : sums;
+  return build_cast(builder, sums, node->results[0]->type.element);
+}
+
+// The part of a stack that a call or a round picks, decoded by itself, or null. The blocks may run
+// along any neighbouring axes.
+static Value *decoded_part(Builder *builder, Value *part) {
+  int rank = part->type.shape.rank;
+  for (int count = 1; count <= rank; count++) {
+    for (int first = rank - count; first >= 0; first--) {
+      Shape along = shape_part(part->type.shape, first, first + count);
+      Words words =
+          shape_is_constant(along) ? words_of(builder, part, axes_from(first, count)) : (Words){0};
+      if (words.value) {
+        Value *decoded =
+            without_blocks(builder, build_dequantize(builder, words.value, *words.format), along);
+        return build_swap_groups(builder, decoded, first, rank - count - first);
+      }
+    }
+  }
+  return NULL;
+}
+
 // Null if it has to stay as it is.
 static Value *block_product(Rewriter *rewriter, const Node *node, int operand) {
   Compilation *compilation = ((BlockProducts *)rewriter->data)->compilation;
@@ -284,18 +345,49 @@ static Value *block_product(Rewriter *rewriter, const Node *node, int operand) {
 static void rewrite_product(Rewriter *rewriter, const Node *node) {
   const BlockProducts *products = rewriter->data;
   bool is_in_call = node->op == &op_contract && !products->is_constant[node->results[0]->id];
-  for (int operand = 1; is_in_call && operand >= 0; operand--) {
-    Value *result = block_product(rewriter, node, operand);
-    if (result) {
-      rewrite_set(rewriter, node->results[0], result);
-      return;
-    }
+  Value *result = NULL;
+  for (int operand = 1; is_in_call && !result && operand >= 0; operand--) {
+    result = block_product(rewriter, node, operand);
   }
-  rewrite_copy(rewriter, node);
+  for (int operand = 1; is_in_call && !result && operand >= 0; operand--) {
+    result = product_across(rewriter, node, operand);
+  }
+  if (result) {
+    rewrite_set(rewriter, node->results[0], result);
+  } else {
+    rewrite_copy(rewriter, node);
+  }
 }
 
-Function *function_with_block_products(Compilation *compilation, const Function *function) {
+// `words_of` looks through the casts between a decoded weight and its reader.
+static Value *with_casts_of(Builder *builder, const Value *old, Value *decoded) {
+  if (value_is(old, &op_dequantize)) {
+    return decoded;
+  }
+  return build_cast(builder, with_casts_of(builder, old->node->inputs[0], decoded),
+                    old->type.element);
+}
+
+static void rewrite_part(Rewriter *rewriter, const Node *node) {
+  const bool *is_constant = rewriter->data;
+  rewrite_copy(rewriter, node);
+  const Value *old = node->op == &op_slice || node->op == &op_gather ? node->results[0] : NULL;
+  if (old && !is_constant[old->id] && node_passes_weight_on(node) && value_is_decoded(old) &&
+      shape_bound(old->type.shape) > 0) {
+    Value *part = decoded_part(rewriter->builder, rewrite_get(rewriter, old));
+    if (part) {
+      rewrite_set(rewriter, old, with_casts_of(rewriter->builder, old, part));
+    }
+  }
+}
+
+Function *function_with_block_products(Compilation *compilation, Function *function) {
   Module *module = compilation->module;
+  function = function_with_scales_outside(module, function);
   BlockProducts products = {compilation, function_constants(module->context, function)};
-  return rewrite_function(module, function, (Rewriter){.data = &products, .node = rewrite_product});
+  function =
+      rewrite_function(module, function, (Rewriter){.data = &products, .node = rewrite_product});
+  Rewriter parts = {.data = (void *)function_constants(module->context, function),
+                    .node = rewrite_part};
+  return rewrite_function(module, function, parts);
 }

@@ -50,6 +50,6 @@ Channels build_rounded_chunks(Builder *builder, Value *x);
 
 // Each product with block-quantised weights reads their words, if the target has kernels for that,
 // and rounds its other operand if the options ask.
-Function *function_with_block_products(Compilation *compilation, const Function *function);
+Function *function_with_block_products(Compilation *compilation, Function *function);
 
 #endif

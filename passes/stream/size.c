@@ -54,8 +54,10 @@ static void ask_for_product(TileDemand *demand, const TiledNode *member, int nea
     // What a mask lets a tile skip is counted in panels, and grows as the tile gets shorter.
     int64_t least = target->long_side / region->limits->length_divisor;
     bool skips = least == target->long_side && is_masked(info, member->node);
+    bool sums_panels = product_kernel_only_reads_across(kernel) &&
+                       value_layout(value_under_views(member->node->inputs[1])).width > 0;
     ask(demand, shape.depth, right,
-        skips ? kernel->tile_columns : size_max(kernel->packed_group, 1),
+        skips || sums_panels ? kernel->tile_columns : size_max(kernel->packed_group, 1),
         skips ? least * 3 / 4 : least);
   } else if (left >= 0 && shrink <= FULL_SPEED_ROW_TILES) {
     // Where each unit of the factor brings many rows, a part-filled microkernel hardly counts.

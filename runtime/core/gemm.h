@@ -42,6 +42,9 @@ typedef struct SnugProduct {
   const struct SnugBlockFormat *format;
   const float *a_scales;
   int64_t a_scales_stride; // From row to row.
+  // If this is not 0, a `b` whose columns each lie in one piece has that piece cut into panels of
+  // the depth, which are so far apart. So lies the transpose of a packed operand.
+  int64_t b_panel_stride;
 } SnugProduct;
 
 enum {

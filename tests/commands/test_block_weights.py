@@ -92,3 +92,41 @@ def test_products_of_any_height(snug, cpu_or_cuda, precision):
 def test_a_wrong_format_is_named(snug, form, cause):
     model = snug.write(f"entry e(x: u32[2, 5]) -> (y) {{ return prim.dequantize(x, {form}) }}")
     assert cause in snug("plan", model, status=1).stderr
+
+
+def test_products_across_the_blocks(snug, cpu_or_cuda):
+    """As a gradient's are. Their activations are never rounded."""
+    source, weights = declarations(snug, FORMATS, rows=300)
+    source += """dim T <= 100
+    entry multiply(x: f32[T, 300]) -> (right, left, scaled) {
+      let right = stack([x @ w for w in matrices()])
+      let left = stack([(w.T @ x.T).T for w in matrices()])
+      return right, left, stack([x @ (w * 0.5) for w in matrices()]) * 2
+    }"""
+    options = ["--weights", "weights.npz", "--precision", "int8", *cpu_or_cuda]
+    executable = snug.compile(source, *options)
+    transposed = {name: weight.T for name, weight in weights.items()}
+    for rows in (1, 4, 5, 25, 100):
+        x = activations(rows, 300)
+        for found in snug.call(executable, x=x).values():
+            assert_products(found, x, transposed)
+
+
+def test_the_gradient_of_a_loop_holds_no_stack_decoded(snug):
+    form = FORMATS["four"]
+    words, decoded = random_blocks(form, (16, 512, 512 // form.length))
+    np.savez(snug.folder / "weights.npz", words=words)
+    source = f"""weight words: u32{list(words.shape)}
+    entry slope(x: f32[3, 512]) -> (g) {{
+      let y = x
+      scan w in flatten(prim.dequantize(words, {form.record()}), 2) {{ y += y @ w.T * 0.1 }}
+      return grad(sum(y), x)
+    }}"""
+    executable = snug.compile(source, "--weights", "weights.npz")
+    wanted = np.ones(512)
+    for w in decoded.reshape(16, 512, 512)[::-1]:
+        wanted += wanted @ w * 0.1
+    found = snug.call(executable, x=activations(3))["g"]
+    np.testing.assert_allclose(found, [wanted] * 3, atol=1e-5 * np.abs(wanted).max())
+    plan = snug.plan("model.snug", "--weights", "weights.npz")
+    assert plan["arena_bytes"] < decoded.nbytes / 8

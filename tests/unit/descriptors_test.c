@@ -13,8 +13,9 @@ static void every_descriptor_has_its_rules(Bench *bench) {
     }
     assert_true(op->infer && op->axes && op->evaluate);
     assert_true(op->gradient || op == &op_mix || op == &op_contract_or_mix ||
-                op == &op_all_reduce || op == &op_quantized_contract || // Later passes make those,
-                op->class == CLASS_DECODE); // and these have integers on one side.
+                op == &op_all_reduce || op == &op_quantized_contract ||
+                op == &op_quantized_contract_across || // Later passes make those,
+                op->class == CLASS_DECODE);            // and these have integers on one side.
     assert_int_equal(op->source_index != NULL, op->class == CLASS_VIEW || op == &op_require);
     assert_int_equal(op->apply && op->partial && op->arity && op->takes,
                      op->class == CLASS_ELEMENTWISE);
@@ -109,6 +110,9 @@ static void add_quantized_samples(Bench *bench) {
                        scrambled(bench, SNUG_U32, SHAPE(bench, 2, 2, WORDS, 6), 9),
                        scrambled(bench, SNUG_F32, SHAPE(bench, 2, 4, 2, 1), 9)};
   build_quantized_contract(builder, operands, COUNT_OF(operands), format, 1, NULL);
+  build_quantized_contract_across(builder, scrambled(bench, SNUG_F32, SHAPE(bench, 2, 4, 6), 9),
+                                  scrambled(bench, SNUG_U32, SHAPE(bench, 2, 6, 2, WORDS), 9),
+                                  format, 1);
 }
 
 // The nodes of a finished entry, whose operands depend on nothing but constants.

@@ -55,9 +55,7 @@ static void address_product(Builder *builder, const Attributes *with, Value **op
   if (kernel->reads_transposed) {
     operands[1] = build_copy_by_columns(builder, operands[1], with->batch_rank, with->depth_rank);
   } else if (product_kernel_packs(kernel)) {
-    operands[1] =
-        build_pack(builder, operands[1],
-                   matrix_panel_layout(kernel, right, with->batch_rank, with->depth_rank));
+    operands[1] = build_in_panels(builder, kernel, operands[1], with->batch_rank, with->depth_rank);
   } else {
     operands[1] = copy_of(builder, operands[1]);
   }

@@ -60,9 +60,16 @@ SNUG_INLINE void *opaque(const void *pointer) {
 #define snug_gemm_block SNUG_FOR_WIDTH(snug_gemm_block)
 void snug_gemm_block(const GemmBlock *block);
 
+// From the start of a column that lies in one piece, or in one for each panel of the depth.
+SNUG_INLINE int64_t place_in_column(int64_t panel_stride, uint64_t k) {
+  return panel_stride ? (int64_t)(k / SNUG_PANEL_COLUMNS * panel_stride + k % SNUG_PANEL_COLUMNS)
+                      : (int64_t)k;
+}
+
 // In elements from the start of `b`.
 static inline int64_t panel_offset(const SnugProduct *product, int64_t column, int64_t k) {
-  return column / SNUG_PANEL_COLUMNS * product->b_column_stride + k * product->b_depth_stride;
+  return column / SNUG_PANEL_COLUMNS * product->b_column_stride +
+         place_in_column(product->b_panel_stride, k) * product->b_depth_stride;
 }
 
 // Makes the depth one run if it has no others. Returns false if that leaves nothing to do.

@@ -44,6 +44,9 @@ static void multiply_with_b_staged(const SnugProduct *product, int64_t first, St
   _Alignas(CACHE_LINE) float few_rows[FEW_STAGED_ROWS * SNUG_PANEL_COLUMNS];
   float *staged = product->workspace ? product->workspace : few_rows;
   int64_t most_depth = product->workspace ? STAGED_DEPTH : FEW_STAGED_ROWS;
+  if (product->b_panel_stride && most_depth > SNUG_PANEL_COLUMNS) {
+    most_depth -= most_depth % SNUG_PANEL_COLUMNS; // So each stretch starts with a panel.
+  }
   const char *b = product->b;
   for (int64_t column = first; column < product->columns; column += SNUG_PANEL_COLUMNS) {
     int columns = (int)snug_size_min(product->columns - column, SNUG_PANEL_COLUMNS);

@@ -17,7 +17,7 @@
 
 #define LANE_LATER(lane, distance) (((lane) + (distance)) % SNUG_LANES)
 
-enum { DOT_TILE_ROWS = 4, DOT_STEP = sizeof(snug_vf32) / sizeof(DOT_ROW) };
+enum { PANELS_AHEAD = 4, DOT_TILE_ROWS = 4, DOT_STEP = sizeof(snug_vf32) / sizeof(DOT_ROW) };
 
 // A tile has as many dot products as a vector has lanes, so that their sums fill one.
 SNUG_INLINE int dot_tile_columns(int rows) {
@@ -29,6 +29,7 @@ typedef struct DotTile {
   int64_t a_stride;
   const DOT_COLUMN *b;
   int64_t b_stride;
+  int64_t panel_stride;
   int64_t ahead; // How far beyond each load of `b` to fetch.
   int columns;   // Those that exist. The others repeat the last.
 } DotTile;
@@ -39,7 +40,7 @@ SNUG_INLINE void add_dot_step(snug_vf32 *sums, DotTile tile, int rows, int64_t k
   SNUG_UNROLLED for (int row = 0; row < rows; row++) {
     factors[row] = LOAD_ROW(tile.a + row * tile.a_stride + k, count);
   }
-  const DOT_COLUMN *b = tile.b + k;
+  const DOT_COLUMN *b = tile.b + place_in_column(tile.panel_stride, k);
   SNUG_UNROLLED for (int i = 0; i < width; i++) {
     b = opaque(b);
     __builtin_prefetch(b + tile.ahead);
@@ -84,7 +85,9 @@ SNUG_INLINE void multiply_dot_tiles(const SnugProduct *product, int64_t row, int
                   .a_stride = product->a_row_stride,
                   .b = (const DOT_COLUMN *)product->b + column * stride,
                   .b_stride = stride,
-                  .ahead = snug_size_max(columns_ahead, width) * stride,
+                  .panel_stride = product->b_panel_stride,
+                  .ahead = product->b_panel_stride ? PANELS_AHEAD * product->b_panel_stride
+                                                   : snug_size_max(columns_ahead, width) * stride,
                   .columns = width};
   float *c = (float *)product->c + row * c_stride;
   for (; column + width <= end; column += width, tile.b += width * stride) {

@@ -136,13 +136,13 @@ static void stage_columns(float *to, const Stretch *given) {
   const Stretch stretch = *given;
   const int64_t stride = stretch.product->b_column_stride / SNUG_PANEL_COLUMNS;
   for (int64_t column = 0; column < stretch.columns; column += SNUG_LANES) {
-    const snug_bf16 *from = b_at(&stretch, 0, 0) + column * stride;
     for (int64_t k = 0; k < stretch.depth; k += VECTOR_HALVES) {
+      const snug_bf16 *from = b_at(&stretch, 0, k) + column * stride;
       float *place = to + k / 2 * SNUG_PANEL_COLUMNS + column;
       if (column + SNUG_LANES <= stretch.columns && k + VECTOR_HALVES <= stretch.depth) {
-        stage_square(place, from + k, stride, SNUG_LANES, VECTOR_HALVES);
+        stage_square(place, from, stride, SNUG_LANES, VECTOR_HALVES);
       } else {
-        stage_square(place, from + k, stride, stretch.columns - column, stretch.depth - k);
+        stage_square(place, from, stride, stretch.columns - column, stretch.depth - k);
       }
     }
   }

@@ -11,10 +11,11 @@
 
 // Nothing beyond `count` columns and `depth` elements of each is read. The same place in the next
 // panel is fetched, since the processor does not foresee a walk across so many columns.
-SNUG_INLINE void stage_square(float *to, const WEIGHT *from, int64_t stride, int count, int depth) {
+SNUG_INLINE void stage_square(float *to, const WEIGHT *from, int64_t stride, int64_t ahead,
+                              int count, int depth) {
   snug_vf32 square[SNUG_LANES];
   SNUG_UNROLLED for (int i = 0; i < SNUG_LANES; i++) {
-    __builtin_prefetch(from + stride * SNUG_PANEL_COLUMNS, 0, TO_SECOND_LEVEL);
+    __builtin_prefetch(from + ahead, 0, TO_SECOND_LEVEL);
     square[i] = LOAD_WEIGHTS(from, depth);
     from += i + 1 < count ? stride : 0;
   }
@@ -29,15 +30,20 @@ SNUG_INLINE void stage_square(float *to, const WEIGHT *from, int64_t stride, int
 static void stage_transposed(float *to, const void *from, const SnugProduct *product, int64_t depth,
                              int columns) {
   const int64_t stride = product->b_column_stride / SNUG_PANEL_COLUMNS;
+  const int64_t panel_stride = product->b_panel_stride;
+  const int64_t ahead =
+      panel_stride ? place_in_column(panel_stride, depth) : product->b_column_stride;
   for (int column = 0; column < columns; column += SNUG_LANES) {
     int count = (int)snug_size_min(columns - column, SNUG_LANES);
     const WEIGHT *first = (const WEIGHT *)from + column * stride;
     for (int64_t k = 0; k < depth; k += SNUG_LANES) {
       float *place = to + k * SNUG_PANEL_COLUMNS + column;
+      const WEIGHT *corner = first + place_in_column(panel_stride, k);
       if (count == SNUG_LANES && depth - k >= SNUG_LANES) {
-        stage_square(place, first + k, stride, SNUG_LANES, SNUG_LANES);
+        stage_square(place, corner, stride, ahead, SNUG_LANES, SNUG_LANES);
       } else {
-        stage_square(place, first + k, stride, count, (int)snug_size_min(depth - k, SNUG_LANES));
+        stage_square(place, corner, stride, ahead, count,
+                     (int)snug_size_min(depth - k, SNUG_LANES));
       }
     }
   }
