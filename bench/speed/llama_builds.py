@@ -67,7 +67,7 @@ def exporter() -> Path:
     folder = cached("exporter")
     python = folder / "bin" / "python"
     if not python.with_name("optimum-cli").exists():
-        venv.create(folder, with_pip=True)
+        venv.create(folder, symlinks=True, with_pip=True)
         packages = Path(sysconfig.get_path("purelib", vars={"base": folder}))
         (packages / "peers.pth").write_text(sysconfig.get_path("purelib"))
         subprocess.run([python, "-m", "pip", "install", "--quiet", "optimum-intel"], check=True)
