@@ -102,6 +102,20 @@ void routine_end_function(RoutineWriter *writer, Code *function) {
   text_format(&writer->functions.text, "%s\n", text_string(&function->text));
 }
 
+// The length of a loop's last tile, as a share of the others'.
+static const char *last_round_text(RoutineWriter *writer, const Node *loop) {
+  const Attributes *with = loop->attributes;
+  const Stack *stack = loop_stack_count(loop) > 0 ? with->stacks : NULL;
+  if (!stack || !dim_is_constant(stack->step) || stack->step->constant <= 1) {
+    return "1";
+  }
+  const Dim *before =
+      dim_multiply(stack->step, dim_add(with->dim, dim_constant(with->dim->table, -1)));
+  return string_format(writer->context, "(double)(%s) / %" PRId64,
+                       routine_size(writer, dim_subtract(stack->extent, before)),
+                       stack->step->constant);
+}
+
 static void write_parallel_loop(RoutineWriter *writer, Code *code, const Step *step) {
   const Attributes *with = step->node->attributes;
   const char *name = routine_function_name(writer, "round");
@@ -116,7 +130,8 @@ static void write_parallel_loop(RoutineWriter *writer, Code *code, const Step *s
   write_block(writer, &body, step->bodies[0]);
   writer->sharing--;
   routine_end_function(writer, &body);
-  code_line(code, "snug_rounds(worker, %s, frame, %s);", name, routine_size(writer, with->dim));
+  code_line(code, "snug_rounds(worker, %s, frame, %s, %s);", name, routine_size(writer, with->dim),
+            last_round_text(writer, step->node));
 }
 
 static void write_loop(RoutineWriter *writer, Code *code, const Step *step) {

@@ -88,6 +88,16 @@ bool value_is_decoded(const Value *value) {
   return value_is(value, &op_dequantize);
 }
 
+bool value_is_looked_up(const Value *value) {
+  while (value_is_view(value) || value_is(value, &op_cast) || value_is(value, &op_gather)) {
+    if (value_is(value, &op_gather) && shape_bound(value->node->inputs[1]->type.shape) > 1) {
+      return true;
+    }
+    value = value->node->inputs[0];
+  }
+  return false;
+}
+
 bool node_narrows_float(const Node *node) {
   if (node->op != &op_cast) {
     return false;

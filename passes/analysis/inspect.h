@@ -46,6 +46,9 @@ bool value_is_widened(const Value *value);
 // Whether it is block-quantised weights, under any views, casts and gathers.
 bool value_is_decoded(const Value *value);
 
+// Whether, under any views and casts, it is several rows of a table, as embedded tokens are.
+bool value_is_looked_up(const Value *value);
+
 // Whether the node casts a float to one of fewer bytes.
 bool node_narrows_float(const Node *node);
 

@@ -23,8 +23,9 @@ static int levels_operand(const Value *value) {
   for (int i = 0; i < count && value->type.element == SNUG_F32; i++) {
     const Value *levels = node->inputs[i];
     bool is_scaled = value_bytes(value_under_views(node->inputs[!i])) < value_bytes(levels);
+    bool is_weight = value_is_decoded(levels) && !value_is_looked_up(levels);
     if ((value_source_element(levels) == SNUG_I8 && levels->type.shape.rank > 0) ||
-        (is_scaled && (value_is_decoded(levels) || levels_operand(levels) >= 0))) {
+        (is_scaled && (is_weight || levels_operand(levels) >= 0))) {
       return i;
     }
   }

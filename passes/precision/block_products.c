@@ -342,15 +342,26 @@ static Value *block_product(Rewriter *rewriter, const Node *node, int operand) {
   return build_cast(builder, sums, node->results[0]->type.element);
 }
 
+// Rows that were looked up in a quantised table are the activations beside any other weight.
+static bool may_be_weights(const BlockProducts *products, const Node *node, int operand) {
+  const Value *other = node->inputs[!operand];
+  bool is_other_weight =
+      products->is_constant[value_weight_under(other)->id] || value_is_decoded(other);
+  return !is_other_weight || !value_is_looked_up(node->inputs[operand]) ||
+         value_is_looked_up(other);
+}
+
 static void rewrite_product(Rewriter *rewriter, const Node *node) {
   const BlockProducts *products = rewriter->data;
   bool is_in_call = node->op == &op_contract && !products->is_constant[node->results[0]->id];
   Value *result = NULL;
   for (int operand = 1; is_in_call && !result && operand >= 0; operand--) {
-    result = block_product(rewriter, node, operand);
+    result =
+        may_be_weights(products, node, operand) ? block_product(rewriter, node, operand) : NULL;
   }
   for (int operand = 1; is_in_call && !result && operand >= 0; operand--) {
-    result = product_across(rewriter, node, operand);
+    result =
+        may_be_weights(products, node, operand) ? product_across(rewriter, node, operand) : NULL;
   }
   if (result) {
     rewrite_set(rewriter, node->results[0], result);

@@ -17,11 +17,13 @@ void snug_parallel(SnugWorker *worker, SnugTask task, const void *arguments, int
   }
 }
 
-void snug_rounds(SnugWorker *worker, SnugTask round, const void *arguments, int64_t count) {
+void snug_rounds(SnugWorker *worker, SnugTask round, const void *arguments, int64_t count,
+                 double last) {
   enum { EVEN_ROUNDS = 8 }; // With so many for each thread, those left over hardly count.
   int threads = worker->context->threads;
-  int64_t left_over = count / EVEN_ROUNDS < threads ? count % threads : 0;
-  left_over = 4 * left_over > 3 * (int64_t)threads ? 0 : left_over;
+  int64_t left_over = count > 0 && count / EVEN_ROUNDS < threads ? (count - 1) % threads + 1 : 0;
+  double work = (double)left_over - (count > threads ? 1 - last : 0);
+  left_over = 4 * work > 3 * threads ? 0 : left_over;
   snug_parallel(worker, round, arguments, count - left_over);
   for (int64_t i = count - left_over; i < count; i++) {
     round(worker, arguments, i);

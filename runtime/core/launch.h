@@ -26,8 +26,10 @@ typedef void (*SnugTask)(SnugWorker *worker, const void *arguments, int64_t task
 void snug_parallel(SnugWorker *worker, SnugTask task, const void *arguments, int64_t count);
 
 // The same for the rounds of a loop. Where the last few would leave threads idle, the worker runs
-// those itself, and the threads share their kernels.
-void snug_rounds(SnugWorker *worker, SnugTask round, const void *arguments, int64_t count);
+// those itself, and the threads share their kernels. The last round has the share `last` of
+// another's work.
+void snug_rounds(SnugWorker *worker, SnugTask round, const void *arguments, int64_t count,
+                 double last);
 
 // `snug_parallel`, with the time charged to `site` when a profile is being taken.
 void snug_launch(SnugWorker *worker, int site, SnugTask task, const void *arguments, int64_t count);

@@ -130,3 +130,18 @@ def test_the_gradient_of_a_loop_holds_no_stack_decoded(snug):
     np.testing.assert_allclose(found, [wanted] * 3, atol=1e-5 * np.abs(wanted).max())
     plan = snug.plan("model.snug", "--weights", "weights.npz")
     assert plan["arena_bytes"] < decoded.nbytes / 8
+
+
+def test_rows_of_a_quantised_table_are_activations_beside_a_weight(snug):
+    """So they are what is rounded, also on the right or under scales."""
+    source, weights = declarations(snug, {name: FORMATS[name] for name in ("four", "eight")})
+    source += """entry embed(ids: i64[100], scales: f32[512]) -> (plain, right, scaled) {
+      let table, w = matrices()
+      return table[ids] @ w.T, (w @ table[ids].T).T, (table[ids] * scales) @ w.T
+    }"""
+    executable = snug.compile(source, "--weights", "weights.npz", "--precision", "int8")
+    ids, scales = np.arange(100) % ROWS, activations(2)[1]
+    found = snug.call(executable, ids=ids, scales=scales)
+    rows = weights.pop("four")[ids]
+    for name, x in {"plain": rows, "right": rows, "scaled": rows * scales}.items():
+        assert_products([found[name]], rounded_by_chunks(x), weights)

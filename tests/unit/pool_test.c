@@ -21,7 +21,11 @@ static void count_run(SnugWorker *worker, const void *arguments, int64_t task) {
 
 static void launch_tally(SnugWorker *worker, const SnugCall *call) {
   const Tally *tally = call->inputs[0];
-  (tally->are_rounds ? snug_rounds : snug_parallel)(worker, count_run, tally, tally->tasks);
+  if (tally->are_rounds) {
+    snug_rounds(worker, count_run, tally, tally->tasks, tally->tasks % 4 ? 0.25 : 1);
+  } else {
+    snug_parallel(worker, count_run, tally, tally->tasks);
+  }
 }
 
 // The pauses let the helpers fall asleep.

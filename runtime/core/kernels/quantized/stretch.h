@@ -46,7 +46,8 @@ typedef struct BlockReader {
 } BlockReader;
 
 // The words of the next stretch. Each pass over the present one fetches its share of them, bit by
-// bit, so that memory is never idle.
+// bit, so that memory is never idle. They go to the second cache, which can have far more misses
+// in flight than the first.
 typedef struct Fetch {
   const void *next;
   int64_t bytes; // For each chunk.
@@ -144,7 +145,7 @@ SNUG_INLINE void fetch_some(Fetch *fetch) {
   const char *end = line + fetch->bytes;
   fetch->next = end;
   do {
-    __builtin_prefetch(line);
+    __builtin_prefetch(line, 0, TO_SECOND_LEVEL);
     line += CACHE_LINE;
   } while (line < end);
 }
