@@ -48,10 +48,10 @@ static int64_t block_columns(const Lowerer *lowerer, ProductSize size, int64_t r
       (size.is_packed && !size.is_staged) || size.is_across || lowerer->limits->prefers_memory
           ? USUAL_COLUMNS
           : MOST_COLUMNS;
-  // Tall blocks are few, and down to the usual width they lose nothing by being narrow.
-  while (size.kernel->stages_right && size.rows > size.kernel->tile_rows && block > USUAL_COLUMNS &&
-         wanted > 1 &&
-         size_multiply(other_blocks, size_ceil_divide(size.columns, block)) < wanted * TALL) {
+  // Tall blocks are few, and lose little by being narrow. A last, partial one evens out no work.
+  while (size.kernel->stages_right && size.rows > size.kernel->tile_rows && wanted > 1 &&
+         block > (size.columns % block == 0 ? USUAL_COLUMNS : NARROWEST) &&
+         size_multiply(other_blocks, size.columns / block) < wanted * TALL) {
     block /= 2;
   }
   while (block > (size.rows <= THIN_ROWS ? 2 * NARROWEST : NARROWEST) &&
