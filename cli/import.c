@@ -1,5 +1,5 @@
-// `snug import`: writes the source that an ONNX model is compiled from, and its weights beside it.
-// The source is not evaluated, so that one that Snug refuses can be mended by hand.
+// `snug import`: writes the source that a model is compiled from, and an ONNX model's weights
+// beside it. The source is not evaluated, so that one that Snug refuses can be mended by hand.
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -107,11 +107,29 @@ static bool is_imported(Session *session, const char *path) {
   return shared.count == snug_file_count(file) && wanted == found;
 }
 
+// The weights stay where they are.
+static void import_pretrained(Session *session, const char *path) {
+  const Pretrained *pretrained = session->pretrained;
+  const Source *source = pretrained_source(session->pretrained, true);
+  session->data_files = pretrained->files;
+  claim_output(session_claims(session), "-o", path);
+  Output text = output_begin(session->cleanups, path, false);
+  file_write(session->context, text.draft, source->text, source->length);
+  output_finish(&text);
+  context_note(session->context, "note: compile '%s' with --weights '%s'\n", path,
+               pretrained->path);
+}
+
 void command_import(Session *session, const SnugArguments *arguments) {
   Context *context = session->context;
   const char *path = arguments->output;
   if (!path || !string_ends_with(path, ".snug")) {
     fail_with(context, STATUS_BAD_USAGE, "'snug import' needs an output: -o MODEL.snug");
+  }
+  session->pretrained = pretrained_open(session->cleanups, session->options.model);
+  if (session->pretrained) {
+    import_pretrained(session, path);
+    return;
   }
   const char *weights_path =
       string_format(context, "%.*s.safetensors", (int)(strlen(path) - strlen(".snug")), path);

@@ -186,6 +186,15 @@ static const char *choose_in_folder(Context *context, const char *folder) {
             "the folder '%s' has no *" SINGLE ", *" INDEX " or *" GGUF " file", folder);
 }
 
+bool folder_has_checkpoint(Context *context, const char *folder) {
+  return names_ending(context, folder, SINGLE).count + names_ending(context, folder, INDEX).count >
+         0;
+}
+
+Strings folder_gguf_files(Context *context, const char *folder) {
+  return names_ending(context, folder, GGUF);
+}
+
 static void add_path(Cleanups *cleanups, Checkpoint *checkpoint, const char *path) {
   struct stat status;
   if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {

@@ -27,4 +27,10 @@ typedef struct Checkpoint {
 // run's checkpoints. The files stay open until the cleanups run.
 Checkpoint *checkpoint_open(Cleanups *cleanups, Strings paths);
 
+// Whether it has safetensors files, or their index.
+bool folder_has_checkpoint(Context *context, const char *folder);
+
+// Their names. The first part of a split file stands for all.
+Strings folder_gguf_files(Context *context, const char *folder);
+
 #endif

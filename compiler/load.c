@@ -1,4 +1,7 @@
-// Loads a session's model: runs the front end on a source or an ONNX file, and matches the weights.
+// Loads a session's model: runs the front end on a source, an ONNX file or a pretrained model's
+// architecture, and matches the weights.
+#include <fnmatch.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "compiler/notes.h"
@@ -27,10 +30,45 @@ static FixedInput read_fixed_input(Session *session, Definition setting) {
   return (FixedInput){setting.name, tensor};
 }
 
+// Opened on first use: the front end may need it, yet errors in the model's own file should be
+// reported before those in the weights.
+static Checkpoint *open_checkpoint(Session *session) {
+  if (!session->checkpoint) {
+    Strings paths = {0};
+    if (session->pretrained && session->pretrained->has_weights) {
+      PUSH(session->context, paths, session->pretrained->path);
+    }
+    words_append(session->context, &paths, session->options.weights);
+    session->checkpoint = checkpoint_open(session->cleanups, paths);
+  }
+  return session->checkpoint;
+}
+
+static bool stored_shape(void *session, const char *name, SnugShape *shape) {
+  const StoredTensor *stored = map_get_string(&open_checkpoint(session)->by_name, name);
+  if (stored) {
+    *shape = stored->tensor->shape;
+  }
+  return stored != NULL;
+}
+
+static const char *precision_of(void *owner) {
+  Session *session = owner;
+  bool has_blocks = false;
+  FOR_EACH (stored, open_checkpoint(session)->tensors) {
+    has_blocks |= stored->tensor->is_quantized;
+  }
+  return session->options.precision ? session->options.precision : has_blocks ? "int8" : "f32";
+}
+
 static FrontendOptions frontend_options(Session *session) {
   Context *context = session->context;
   const CompileOptions *options = &session->options;
-  FrontendOptions frontend = {0};
+  FrontendOptions frontend = {.weights = {stored_shape, precision_of, session}};
+  if (options->context) {
+    const char *tokens = string_format(context, "%" PRId64, (int64_t)options->context);
+    PUSH(context, frontend.definitions, (Definition){CONTEXT_NAME, tokens});
+  }
   FOR_EACH (definition, options->definitions) {
     PUSH(context, frontend.definitions, split_assignment(context, definition));
   }
@@ -58,16 +96,12 @@ static Model load_source(Session *session) {
     PUSH(context, frontend.fixed_inputs,
          read_fixed_input(session, split_assignment(context, setting)));
   }
-  return frontend_load(context, options->model, &frontend);
-}
-
-// Opened on first use: the ONNX importer may need it, yet errors in the model's own file should be
-// reported before those in the weights.
-static Checkpoint *open_checkpoint(Session *session) {
-  if (!session->checkpoint) {
-    session->checkpoint = checkpoint_open(session->cleanups, session->options.weights);
+  if (!session->pretrained) {
+    return frontend_load(context, options->model, &frontend);
   }
-  return session->checkpoint;
+  const Source *source = pretrained_source(session->pretrained, false);
+  words_append(context, &session->data_files, session->pretrained->files);
+  return frontend_evaluate(context, source, &frontend);
 }
 
 static const void *replacement_of(void *owner, const SnugTensor *constant) {
@@ -91,11 +125,16 @@ static void load_weights(Session *session, bool needs_values) {
   Context *context = session->context;
   const CompileOptions *options = &session->options;
   frozen_adopt_seed(context, open_checkpoint(session), &session->options.seed);
+  FOR_EACH (pattern, session->model.needless_tensors) {
+    FOR_EACH (stored, session->checkpoint->tensors) {
+      ((StoredTensor *)stored)->is_named |= fnmatch(pattern, stored->tensor->name, 0) == 0;
+    }
+  }
   WeightOptions weights = {
       .checkpoint = session->checkpoint,
       .onnx = session->onnx,
       .invents = options->random_weights,
-      .may_be_absent = !needs_values && options->weights.count == 0,
+      .may_be_absent = !needs_values && session->checkpoint->origins.count == 0,
       .seed = options->seed,
   };
   Module *module = session->model.module;
@@ -116,6 +155,12 @@ void session_load(Session *session, LoadPurpose purpose) {
   clock_gettime(CLOCK_REALTIME, &session->started);
   choose_pipeline(session, NULL);
   session->checkpoint = NULL;
+  session->data_files = (Strings){0};
+  session->pretrained = pretrained_open(session->cleanups, options->model);
+  if (session->pretrained && purpose != LOAD_TO_PLAN && !options->random_weights &&
+      options->weights.count == 0) {
+    session->pretrained->has_weights = true; // So that the error says what the folder lacks.
+  }
   session->model = string_ends_with(options->model, ".onnx")
                        ? load_onnx(session, purpose != LOAD_TO_PLAN)
                        : load_source(session);

@@ -5,7 +5,7 @@ Strings session_input_files(const Session *session) {
   Strings files = {0};
   words_append(session->context, &files, session->data_files);
   FOR_EACH (source, session->model.sources) {
-    if (!source->is_library) {
+    if (!source->is_library && !(session->pretrained && source_at == 0)) {
       PUSH(session->context, files, source->path);
     }
   }

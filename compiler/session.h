@@ -15,6 +15,7 @@
 #include "codegen/toolchain/package.h"
 #include "compiler/frozen.h"
 #include "compiler/options.h"
+#include "compiler/pretrained/pretrained.h"
 
 typedef struct Session {
   Context *context;
@@ -25,7 +26,8 @@ typedef struct Session {
   struct timespec started; // Before any file was opened.
   PipelineOptions pipeline;
   Model model;
-  OnnxModel *onnx; // Null unless the model is an ONNX file.
+  OnnxModel *onnx;        // Null unless the model is an ONNX file.
+  Pretrained *pretrained; // Null unless the model is a folder or a GGUF file.
   Checkpoint *checkpoint;
   Weights *weights;
   Frozen *frozen;

@@ -2,6 +2,7 @@
 #ifndef FRONTEND_FRONTEND_H
 #define FRONTEND_FRONTEND_H
 
+#include "io/tensor.h"
 #include "ir/graph.h"
 #include "ir/tensor.h"
 
@@ -24,12 +25,20 @@ typedef struct FixedInput {
   Tensor tensor; // Converted to the input's element type by the front end, if it fits.
 } FixedInput;
 
+// What a source may ask about the compilation's weights files. They are opened only if it does.
+typedef struct WeightQueries {
+  bool (*shape)(void *owner, const char *name, SnugShape *shape); // False if there is none.
+  const char *(*precision)(void *owner);                          // As `--precision` names it.
+  void *owner;
+} WeightQueries;
+
 // A setting or an entry that the model does not have is a usage error.
 typedef struct FrontendOptions {
   Vector(Definition) definitions;
   DimSettings dims;
   Vector(FixedInput) fixed_inputs;
   Vector(const char *) entries; // Those to compile. Empty for all.
+  WeightQueries weights;        // Zeroed if there are none.
 } FrontendOptions;
 
 typedef struct Model {
@@ -37,6 +46,9 @@ typedef struct Model {
   Vector(const Source *) sources;     // Every file that was read, the model first.
   Vector(const char *) idle_settings; // Such as "-D N", where nothing that is compiled reads N.
   bool prefers_int8;                  // It asks for `--precision int8` as its default.
+  bool takes_text;                    // It asks for the tokenizer that comes with its weights.
+  Vector(const char *)
+      needless_tensors; // Patterns of stored names that it knowingly leaves unused.
 } Model;
 
 Model frontend_load(Context *context, const char *path, const FrontendOptions *options);

@@ -18,4 +18,9 @@ bool library_has_module(Context *context, const char *name);
 // Those that it would find, for a message.
 const char *library_modules_text(Context *context);
 
+typedef Vector(const Source *) Sources;
+
+// The files of lib/models/. They are no modules, but whole models that lack only a configuration.
+Sources library_architectures(Context *context);
+
 #endif

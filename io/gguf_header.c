@@ -3,6 +3,7 @@
 #include "io/gguf_header.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,6 +11,7 @@
 #include "io/stream.h"
 
 enum { LENGTH_BYTES = 8, TYPE_BYTES = 4, OFFSET_BYTES = 8, DEEPEST_ARRAY = 32 };
+enum { MOST_JSON_VALUES = 1 << 22 }; // The largest tokenizers have a third of that.
 
 // With a name and a value of one byte, and no axes.
 enum {
@@ -175,6 +177,64 @@ static bool skip(SnugGgufHeader *header, ValueType type, int depth) {
 bool snug_gguf_skip_value(SnugGgufHeader *header) {
   ValueType type = {UNSIGNED, 1};
   return read_type(header, &type) && skip(header, type, 0);
+}
+
+static json_t *number_json(ValueType type, uint64_t bits) {
+  if (type.kind == REAL) {
+    union {
+      uint64_t bits;
+      float single;
+      double real;
+    } stored = {bits};
+    double real = type.bytes == sizeof(float) ? stored.single : stored.real;
+    return isfinite(real) ? json_real(real) : json_null();
+  }
+  uint64_t sign = type.kind == SIGNED ? (uint64_t)1 << (8 * type.bytes - 1) : 0;
+  return type.kind == BOOLEAN ? json_boolean(bits)
+                              : json_integer((json_int_t)((bits ^ sign) - sign));
+}
+
+static json_t *string_json(SnugGgufHeader *header) {
+  int64_t length = 0;
+  if (!snug_gguf_count(header, LENGTH_BYTES, "bytes for a string", 1, &length)) {
+    return NULL;
+  }
+  char *bytes = malloc((size_t)(length < SNUG_LONGEST_HEADER ? length : SNUG_LONGEST_HEADER) + 1);
+  bool ok = bytes != NULL ? take(header, bytes, length) : snug_io_no_memory(header->error);
+  json_t *string = ok ? json_stringn_nocheck(bytes, (size_t)length) : NULL;
+  free(bytes);
+  return string;
+}
+
+static json_t *read_json(SnugGgufHeader *header, ValueType type, int depth) {
+  uint64_t bits = 0;
+  if (++header->json_count > MOST_JSON_VALUES || depth == DEEPEST_ARRAY) {
+    corrupt(header, "its arrays are too long, or nested too deeply");
+    return NULL;
+  }
+  if (type.kind == STRING) {
+    return string_json(header);
+  }
+  if (type.kind != ARRAY) {
+    return snug_gguf_number(header, type.bytes, &bits) ? number_json(type, bits) : NULL;
+  }
+  int64_t count = 0;
+  bool ok = read_type(header, &type) &&
+            snug_gguf_count(header, LENGTH_BYTES, "items for an array", type.bytes, &count);
+  json_t *array = json_array();
+  for (int64_t i = 0; ok && i < count; i++) {
+    ok = json_array_append_new(array, read_json(header, type, depth + 1)) == 0;
+  }
+  if (!ok) {
+    json_decref(array);
+  }
+  return ok ? array : NULL;
+}
+
+json_t *snug_gguf_json_value(SnugGgufHeader *header) {
+  ValueType type = {UNSIGNED, 1};
+  snug_io_no_memory(header->error); // The cause, unless another is found.
+  return read_type(header, &type) ? read_json(header, type, 0) : NULL;
 }
 
 // Only its version tells that a file is big-endian. Version 1 had counts of 32 bits.

@@ -10,6 +10,8 @@
 #ifndef SNUG_IO_GGUF_HEADER_H
 #define SNUG_IO_GGUF_HEADER_H
 
+#include <jansson.h>
+
 #include "io/error.h"
 
 enum { SNUG_GGUF_LONGEST_NAME = 65535 };
@@ -22,6 +24,7 @@ typedef struct SnugGgufHeader {
   int64_t entry_count;
   int64_t at;                            // The next byte to be read.
   char name[SNUG_GGUF_LONGEST_NAME + 1]; // The last key or tensor name that was read.
+  int64_t json_count;                    // Of the values that have been made JSON.
   int64_t buffer_start;
   int64_t buffer_end;
   uint8_t buffer[16 * 1024];
@@ -40,8 +43,10 @@ bool snug_gguf_count(SnugGgufHeader *header, int bytes, const char *things, int 
 // Reads a key or a tensor's name into `header->name`. It is not empty, and has no zero byte.
 bool snug_gguf_name(SnugGgufHeader *header);
 
-// Each of these two reads the type and the value that follow a key.
+// Each of these three reads the type and the value that follow a key.
 bool snug_gguf_integer_value(SnugGgufHeader *header, int64_t *value); // Fails if it is negative.
 bool snug_gguf_skip_value(SnugGgufHeader *header);
+// Null on failure. Strings keep their bytes, UTF-8 or not, and a float that is not finite is null.
+json_t *snug_gguf_json_value(SnugGgufHeader *header);
 
 #endif

@@ -120,6 +120,17 @@ static void evaluate_leaves(Evaluator *evaluator, GlobalDeclaration *declaration
   }
 }
 
+static Names renamed_paths(Evaluator *evaluator, Object tree, Object function) {
+  Names names = tree_paths(evaluator->budget, tree, "");
+  FOR_EACH (path, names) {
+    Object argument = object_string(path);
+    names.items[path_at] =
+        unwrap_string(evaluator, call_function(evaluator, function, &argument, 1),
+                      "the result of the function after `from`");
+  }
+  return names;
+}
+
 // The leaves' names in a weights file, or none if they are not looked for there.
 static Names file_names(Evaluator *evaluator, const GlobalDeclaration *declaration) {
   const Syntax *origin = declaration->syntax->third;
@@ -128,6 +139,9 @@ static Names file_names(Evaluator *evaluator, const GlobalDeclaration *declarati
   }
   Object root = evaluate(evaluator, origin);
   evaluator_locate(evaluator, origin);
+  if (root.kind == OBJECT_CLOSURE) {
+    return renamed_paths(evaluator, declaration->tree, root);
+  }
   if (!*unwrap_string(evaluator, root, "the name after `from`") &&
       !is_collection(declaration->tree)) {
     FAIL(evaluator, "`from \"\"` removes the root of a tree, and would leave this tensor no name");

@@ -129,6 +129,9 @@ COMPILE_OPTION(ASSIGNMENTS, fixed_inputs, "--const", "NAME=FILE", COMPILING | IM
                "Fix an input to the tensor in a file")
 COMPILE_OPTION(TEXT, opset, "--opset", "N", COMPILING | IMPORT,
                "Read an ONNX model whose opset is newer than Snug knows as this one")
+COMPILE_OPTION(COUNT, context, "--context", "N", COMPILING,
+               "The most tokens (default: the model's, up to 4,096 and to what fits)",
+               .most = INT32_MAX)
 COMPILE_OPTION(LIST, entries, "--entry", "NAME", COMPILING, "Compile only this entry; may be repeated")
 COMPILE_OPTION(NUMBER, seed, "--seed", "N", COMPILING | EXECUTABLE,
                "The seed of random values (default: 0)")

@@ -187,7 +187,11 @@ def test_every_command_and_option_is_described(usage):
 
 
 def test_every_function_of_the_library_is_described():
-    sources = [path for path in ROOT.glob("frontend/lib/*/*.snug") if path.parent.name != "onnx"]
+    sources = [
+        path
+        for path in ROOT.glob("frontend/lib/*/*.snug")
+        if path.parent.name not in ("onnx", "models")
+    ]
     text = "\n".join(path.read_text() for path in sources)
     assert missing(re.findall(r"(?m)^(?:fn|const) ([a-z]\w*)", text), "docs/l*.md") == []
 

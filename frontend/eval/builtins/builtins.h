@@ -22,6 +22,7 @@ extern const Builtin tensor_builtins[];
 extern const Builtin random_builtins[];
 extern const Builtin gradient_builtins[];
 extern const Builtin primitive_builtins[];
+extern const Builtin compilation_builtins[];
 
 // Declares them all, with the element types, the constants and `prim`, in the current scope.
 void builtins_declare(Evaluator *evaluator);

@@ -38,6 +38,7 @@ static Object primitives(Evaluator *evaluator) {
   module->name = "prim";
   scope_capture(module);
   declare_table(evaluator, primitive_builtins);
+  declare_table(evaluator, compilation_builtins);
   declare_elementwise(evaluator, true);
   scope_close(evaluator, outer);
   return (Object){.kind = OBJECT_MODULE, .module = module};

@@ -69,6 +69,28 @@ static Object builtin_str(Evaluator *evaluator, const Object *arguments) {
   return object_string(object_text(evaluator->budget, arguments[0]));
 }
 
+static Object builtin_replace(Evaluator *evaluator, const Object *arguments) {
+  const char *rest = unwrap_string(evaluator, arguments[0], "the text");
+  const char *old = unwrap_string(evaluator, arguments[1], "what is replaced");
+  const char *new = unwrap_string(evaluator, arguments[2], "the replacement");
+  if (!*old) {
+    FAIL(evaluator, "`replace` cannot look for the empty string");
+  }
+  if (!strstr(rest, old)) {
+    return arguments[0];
+  }
+  Text text = text_new(evaluator->context);
+  budget_reserve(evaluator->budget, strlen(rest));
+  for (const char *found = strstr(rest, old); found; found = strstr(rest, old)) {
+    budget_reserve(evaluator->budget, strlen(new));
+    text_append_bytes(&text, rest, (size_t)(found - rest));
+    text_append(&text, new);
+    rest = found + strlen(old);
+  }
+  text_append(&text, rest);
+  return object_string(text_string(&text));
+}
+
 static Object builtin_describe(Evaluator *evaluator, const Object *arguments) {
   return object_string(describe(evaluator, arguments[0]));
 }
@@ -142,6 +164,7 @@ const Builtin object_builtins[] = {
     {"slice", builtin_slice, 2, {"start", "stop", "step"}, NULL},
     {"kind", builtin_kind, 1, {"x"}, NULL},
     {"str", builtin_str, 1, {"x"}, NULL},
+    {"replace", builtin_replace, 3, {"text", "old", "new"}, NULL},
     {"int", builtin_int, 1, {"x"}, NULL},
     {"float", builtin_float, 1, {"x"}, NULL},
     {"bound", builtin_bound, 1, {"size"}, NULL},

@@ -273,12 +273,6 @@ static Object prim_loop(Evaluator *evaluator, const Object *arguments) {
                         results.count);
 }
 
-static Object prim_prefer_int8(Evaluator *evaluator, const Object *arguments) {
-  (void)arguments;
-  evaluator->model.prefers_int8 = true;
-  return object_none();
-}
-
 const Builtin primitive_builtins[] = {
     {"seed", prim_seed, 0, {NULL}, NULL},
     {"iota", prim_iota, 3, {"shape", "start", "dtype"}, NULL},
@@ -297,6 +291,5 @@ const Builtin primitive_builtins[] = {
     {"require", prim_require, 4, {"x", "small", "large", "message"}, NULL},
     {"known", prim_known, 1, {"x"}, NULL},
     {"loop", prim_loop, 3, {"count", "initial", "body", "reverse"}, NULL},
-    {"prefer_int8", prim_prefer_int8, 0, {NULL}, NULL},
     {0},
 };

@@ -1,0 +1,129 @@
+// Finds a pretrained model, and reads its settings from JSON files or from a GGUF header.
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "compiler/checkpoint.h"
+#include "compiler/pretrained/pretrained.h"
+#include "frontend/syntax/parse.h"
+#include "io/gguf_header.h"
+
+#define CONFIG "config.json"
+
+static bool is_folder(const char *path) {
+  struct stat status;
+  return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static const char *only_gguf_file(Context *context, const char *folder) {
+  Strings names = folder_gguf_files(context, folder);
+  if (names.count == 0) {
+    fail_with(context, STATUS_BAD_INPUT,
+              "the folder '%s' is no model: it has neither a " CONFIG " nor a .gguf file", folder);
+  }
+  if (names.count > 1) {
+    fail_with(context, STATUS_BAD_INPUT,
+              "the folder '%s' has %d .gguf files; name one, such as '%s'", folder, names.count,
+              path_join(context, folder, names.items[0]));
+  }
+  return path_join(context, folder, names.items[0]);
+}
+
+Pretrained *pretrained_open(Cleanups *cleanups, const char *path) {
+  Context *context = cleanups->context;
+  if (strcmp(path_name(path), CONFIG) == 0 && path_is_file(path)) {
+    path = path_folder(context, path);
+  }
+  Pretrained model = {cleanups, path, .is_gguf = !is_folder(path), .has_weights = true};
+  if (model.is_gguf && !string_ends_with(path, ".gguf")) {
+    return NULL;
+  }
+  // Publishers of GGUF files often leave the original's configuration beside them.
+  if (!model.is_gguf) {
+    model.has_weights = folder_has_checkpoint(context, path);
+    if (!path_is_file(path_join(context, path, CONFIG)) ||
+        (!model.has_weights && folder_gguf_files(context, path).count > 0)) {
+      return pretrained_open(cleanups, only_gguf_file(context, path));
+    }
+  }
+  return COPY_ARRAY(context, Pretrained, &model, 1);
+}
+
+static void release_json(void *json) {
+  json_decref(json);
+}
+
+static bool read_entries(SnugGgufHeader *header, bool of_tokenizer, json_t *metadata) {
+  for (int64_t i = 0; i < header->entry_count; i++) {
+    if (!snug_gguf_name(header)) {
+      return false;
+    }
+    bool is_read =
+        string_starts_with(header->name, "tokenizer.") == of_tokenizer
+            ? json_object_set_new_nocheck(metadata, header->name, snug_gguf_json_value(header)) == 0
+            : snug_gguf_skip_value(header);
+    if (!is_read) {
+      return snug_io_locate(header->error, "metadata '%.100s'", header->name);
+    }
+  }
+  return true;
+}
+
+// Of a split file, only the first part has them.
+static const char *path_of_metadata(const Pretrained *model) {
+  const SnugFile *file = tensor_file_open(model->cleanups, model->path);
+  const char *first = model->path;
+  for (int i = 0; i < snug_file_part_count(file); i++) {
+    first = strcmp(snug_file_part_path(file, i), first) < 0 ? snug_file_part_path(file, i) : first;
+  }
+  return first;
+}
+
+json_t *pretrained_gguf_metadata(Pretrained *model, bool of_tokenizer) {
+  Context *context = model->cleanups->context;
+  const char *path = path_of_metadata(model);
+  json_t *metadata = json_object();
+  cleanups_add(model->cleanups, release_json, metadata);
+  int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) {
+    fail_on_file(context, "read", path);
+  }
+  SnugIoError error;
+  SnugGgufHeader *header =
+      snug_gguf_header_open(descriptor, lseek(descriptor, 0, SEEK_END), &error);
+  bool is_read = header && read_entries(header, of_tokenizer, metadata);
+  free(header);
+  close(descriptor);
+  if (!is_read) {
+    snug_io_locate(&error, "%s", path);
+    fail_with_io(context, &error);
+  }
+  PUSH(context, model->files, model->path);
+  return metadata;
+}
+
+json_t *pretrained_json(Pretrained *model, const char *name) {
+  Context *context = model->cleanups->context;
+  if (model->is_gguf) {
+    json_t *config = strcmp(name, CONFIG) == 0 ? pretrained_gguf_metadata(model, false) : NULL;
+    json_object_set(config, "model_type", json_object_get(config, "general.architecture"));
+    return config;
+  }
+  const char *path = path_join(context, model->path, name);
+  if (access(path, F_OK) != 0) {
+    return NULL;
+  }
+  const Source *source = source_read(context, path, NULL);
+  json_error_t problem;
+  json_t *json = json_loads(source->text, JSON_ALLOW_NUL, &problem);
+  if (!json) {
+    SnugIoError error;
+    snug_io_fail(&error, "%s: not valid JSON: line %d: %s", path, problem.line, problem.text);
+    fail_with_io(context, &error);
+  }
+  cleanups_add(model->cleanups, release_json, json);
+  PUSH(context, model->files, path);
+  return json;
+}

@@ -1,0 +1,52 @@
+// The part of `prim` by which a source asks about its compilation, and tells it what it wants.
+#include "frontend/eval/builtins/builtins.h"
+#include "frontend/eval/evaluate.h"
+#include "frontend/tensors/tensors.h"
+
+static Object prim_stored_shape(Evaluator *evaluator, const Object *arguments) {
+  WeightQueries weights = evaluator->options->weights;
+  const char *name = unwrap_string(evaluator, arguments[0], "the name of a tensor");
+  SnugShape shape;
+  if (!weights.shape || !weights.shape(weights.owner, name, &shape)) {
+    return object_none();
+  }
+  int base = evaluator->stack.count;
+  for (int axis = 0; axis < shape.rank; axis++) {
+    stack_push(evaluator, object_integer(shape.axes[axis]));
+  }
+  return stack_pop_list(evaluator, base);
+}
+
+static Object prim_ignore_stored(Evaluator *evaluator, const Object *arguments) {
+  budget_reserve(evaluator->budget, 2 * sizeof(char *));
+  PUSH(evaluator->context, evaluator->model.needless_tensors,
+       unwrap_string(evaluator, arguments[0], "the pattern"));
+  return object_none();
+}
+
+static Object prim_precision(Evaluator *evaluator, const Object *arguments) {
+  (void)arguments;
+  WeightQueries weights = evaluator->options->weights;
+  return object_string(weights.precision ? weights.precision(weights.owner) : "f32");
+}
+
+static Object prim_prefer_int8(Evaluator *evaluator, const Object *arguments) {
+  (void)arguments;
+  evaluator->model.prefers_int8 = true;
+  return object_none();
+}
+
+static Object prim_use_tokenizer(Evaluator *evaluator, const Object *arguments) {
+  (void)arguments;
+  evaluator->model.takes_text = true;
+  return object_none();
+}
+
+const Builtin compilation_builtins[] = {
+    {"stored_shape", prim_stored_shape, 1, {"name"}, NULL},
+    {"ignore_stored", prim_ignore_stored, 1, {"pattern"}, NULL},
+    {"precision", prim_precision, 0, {NULL}, NULL},
+    {"prefer_int8", prim_prefer_int8, 0, {NULL}, NULL},
+    {"use_tokenizer", prim_use_tokenizer, 0, {NULL}, NULL},
+    {0},
+};
