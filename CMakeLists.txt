@@ -41,10 +41,15 @@ find_package(Threads REQUIRED)
 find_library(ZLIB_ARCHIVE NAMES libz.a z REQUIRED)
 find_library(JANSSON_ARCHIVE NAMES libjansson.a jansson REQUIRED)
 find_library(XXHASH_ARCHIVE NAMES libxxhash.a xxhash REQUIRED)
+find_library(PCRE2_ARCHIVE NAMES libpcre2-8.a pcre2-8 REQUIRED)
+find_library(UTF8PROC_ARCHIVE NAMES libutf8proc.a utf8proc REQUIRED)
 find_path(JANSSON_INCLUDE_DIR jansson.h REQUIRED)
 find_path(ZLIB_INCLUDE_DIR zlib.h REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-include_directories(SYSTEM ${JANSSON_INCLUDE_DIR} ${ZLIB_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
+find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
+include_directories(SYSTEM ${JANSSON_INCLUDE_DIR} ${ZLIB_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR}
+                    ${PCRE2_INCLUDE_DIR} ${UTF8PROC_INCLUDE_DIR})
 
 # A library of every C file in a folder and below it.
 function(snug_library name folder)
@@ -63,7 +68,7 @@ if(SNUG_TESTS)
   snug_library(snug_runtime_distributed runtime/distributed snug_runtime_cuda MPI::MPI_C)
 endif()
 snug_library(snug_io io snug_runtime_core ${JANSSON_ARCHIVE} ${ZLIB_ARCHIVE} Threads::Threads m)
-snug_library(snug_runner runner snug_runtime_core snug_io)
+snug_library(snug_runner runner snug_runtime_core snug_io ${PCRE2_ARCHIVE} ${UTF8PROC_ARCHIVE})
 
 snug_library(snug_support support)
 snug_library(snug_ir ir snug_support snug_runtime_core snug_io m)
@@ -76,7 +81,7 @@ file(GLOB_RECURSE runtime_files CONFIGURE_DEPENDS runtime/*.c runtime/*.h runtim
      runner/*.[ch] io/*.[ch])
 snug_embed(snug_codegen runtime_files ${PROJECT_SOURCE_DIR} ${runtime_files})
 
-snug_library(snug_compiler compiler snug_frontend snug_passes snug_codegen)
+snug_library(snug_compiler compiler snug_frontend snug_passes snug_codegen snug_runner)
 target_compile_definitions(snug_compiler PUBLIC SNUG_VERSION="${PROJECT_VERSION}")
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)

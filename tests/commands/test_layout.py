@@ -32,13 +32,14 @@ ALLOWED = {
     "frontend/": BELOW_THE_STAGES,
     "passes/": BELOW_THE_STAGES,
     "codegen/": BELOW_THE_STAGES,
-    "compiler/": BELOW_THE_LIBRARY,
+    "compiler/": ("runner/tokenizer/", *BELOW_THE_LIBRARY),
     "cli/": ("compiler/", "runner/", *BELOW_THE_LIBRARY),
     "runtime/core/": (),
     "runtime/cuda/": ("runtime/core/",),
     "runtime/distributed/": ("runtime/core/", "runtime/cuda/"),
     "io/": ("runtime/core/",),
     "runner/": ("runtime/core/", "io/"),
+    "runner/tokenizer/": (),
 }
 
 
