@@ -1,32 +1,12 @@
-// Searches for the largest bound that fits. A large model takes seconds to plan, so the search
-// follows the smallest budget of each bound that it tries, which lies nearly on a line.
+// A bound fits if its smallest budget does.
 #include "compiler/largest.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
+#include "compiler/bound_search.h"
 #include "compiler/suggest.h"
 #include "support/sizes.h"
-
-// The bytes of a bound that the model refuses, by an `assert` or by sizes that overflow.
-#define REFUSED INT64_MAX
-
-typedef struct BoundProbe {
-  int64_t bound; // -1 if there is none yet.
-  int64_t bytes; // The smallest budget.
-} BoundProbe;
-
-typedef struct BoundSearch {
-  int64_t budget_bytes;
-  int64_t least;
-  int64_t most;
-  BoundProbe fitting; // The largest that fits,
-  BoundProbe failing; // and the smallest that does not.
-  BoundProbe previous;
-  BoundProbe latest;
-  int slow_probes; // In a row, that have not halved what is left.
-} BoundSearch;
 
 static void set_bound(Session *session, const char *dim, int64_t bound) {
   Context *context = session->context;
@@ -36,74 +16,11 @@ static void set_bound(Session *session, const char *dim, int64_t bound) {
   session->options.max_dims = max_dims;
 }
 
-typedef struct ProbeRun {
-  Session session;
-  const char *dim;
-  BoundProbe probe;
-} ProbeRun;
-
-static void run_probe(void *data) {
-  ProbeRun *run = data;
-  Session *session = &run->session;
-  set_bound(session, run->dim, run->probe.bound);
+static int64_t smallest_budget(Session *session, int64_t bound, const void *dim) {
+  set_bound(session, dim, bound);
   session_load(session, LOAD_TO_PLAN);
   session->pipeline.budget_bytes = 0;
-  PipelineResult result = pipeline_run(session->model.module, &session->pipeline);
-  run->probe.bytes = result.program->plan.total_bytes;
-}
-
-// Each has an arena of its own, so that the search takes no more memory than one plan.
-static BoundProbe probe_at(const Session *session, const char *dim, int64_t bound) {
-  Context context = {.available_bytes = session->context->available_bytes,
-                     .listener = session->context->listener};
-  context.listener.note = NULL;
-  Cleanups cleanups = {.context = &context};
-  ProbeRun run = {{&context, &cleanups, session->options, .is_quiet = true}, dim, {bound, REFUSED}};
-  bool is_short = !context_try(&context, run_probe, &run) && context.status == STATUS_DOES_NOT_FIT;
-  cleanups_run(&cleanups, 0);
-  context_destroy(&context);
-  if (is_short) {
-    fail_out_of_memory(session->context);
-  }
-  return run.probe;
-}
-
-static int64_t lowest_open(const BoundSearch *search) {
-  return size_max(search->fitting.bound + 1, search->least);
-}
-
-static int64_t highest_open(const BoundSearch *search) {
-  return search->failing.bound < 0 ? search->most : search->failing.bound - 1;
-}
-
-static void record(BoundSearch *search, BoundProbe probe) {
-  int64_t left = highest_open(search) - lowest_open(search);
-  *(probe.bytes <= search->budget_bytes ? &search->fitting : &search->failing) = probe;
-  bool is_slow = 2 * (highest_open(search) - lowest_open(search)) > left;
-  search->slow_probes = is_slow ? search->slow_probes + 1 : 0;
-  search->previous = search->latest;
-  search->latest = probe;
-}
-
-// Where the line through the last two probes meets the budget, or NaN if it does not rise.
-static double crossing(const BoundSearch *search) {
-  BoundProbe a = search->previous;
-  BoundProbe b = search->latest;
-  double slope = (double)(b.bytes - a.bytes) / (double)(b.bound - a.bound);
-  bool is_line = a.bound >= 0 && a.bytes != REFUSED && b.bytes != REFUSED && slope > 0;
-  return is_line ? (double)b.bound + (double)(search->budget_bytes - b.bytes) / slope : NAN;
-}
-
-// Where the line does not help, this doubles until a bound fails, and then bisects.
-static int64_t next_bound(const BoundSearch *search) {
-  enum { PATIENCE = 3 };
-  int64_t low = lowest_open(search);
-  int64_t high = highest_open(search);
-  double guess = crossing(search);
-  if (isnan(guess) || search->slow_probes >= PATIENCE) {
-    return search->failing.bound < 0 ? size_min(2 * low, high) : low + (high - low) / 2;
-  }
-  return size_min(size_max((int64_t)fmax(fmin(guess, (double)high), 0), low), high);
+  return pipeline_run(session->model.module, &session->pipeline).program->plan.total_bytes;
 }
 
 static const Symbol *symbol_named(Context *context, const DimTable *table, const char *name) {
@@ -147,18 +64,14 @@ LargestBound session_load_largest(Session *session, const char *dim) {
   session_load(session, LOAD_TO_PLAN);
   const DimTable *table = session->model.module->dims;
   const Symbol *symbol = symbol_named(context, table, dim);
-  BoundSearch search = {.budget_bytes = session->pipeline.budget_bytes,
-                        .least = symbol->low,
-                        .most = most_under_joint_bounds(table, symbol)};
-  search.fitting = search.failing = search.latest = (BoundProbe){.bound = -1};
-  record(&search, probe_at(session, dim, size_min(symbol->high, search.most)));
-  while (lowest_open(&search) <= highest_open(&search)) {
-    record(&search, probe_at(session, dim, next_bound(&search)));
-  }
-  LargestBound largest = {size_max(search.fitting.bound, search.least), "the model"};
-  if (search.failing.bound >= 0 && search.failing.bytes != REFUSED) {
+  int64_t most = most_under_joint_bounds(table, symbol);
+  BoundQuestion question = {smallest_budget, dim,  session->pipeline.budget_bytes,
+                            symbol->low,     most, size_min(symbol->high, most)};
+  BoundAnswer answer = bound_search(session, question);
+  LargestBound largest = {size_max(answer.fitting.bound, symbol->low), "the model"};
+  if (answer.failing.bound >= 0 && answer.failing.bytes != BOUND_REFUSED) {
     largest.limit = "the budget";
-  } else if (search.failing.bound < 0 && search.most < MAX_TENSOR_BYTES) {
+  } else if (answer.failing.bound < 0 && most < MAX_TENSOR_BYTES) {
     largest.limit = "a joint bound";
   }
   set_bound(session, dim, largest.bound);

@@ -1,7 +1,6 @@
 // Loads a session's model: runs the front end on a source, an ONNX file or a pretrained model's
 // architecture, and matches the weights.
 #include <fnmatch.h>
-#include <inttypes.h>
 #include <string.h>
 
 #include "compiler/notes.h"
@@ -64,11 +63,8 @@ static const char *precision_of(void *owner) {
 static FrontendOptions frontend_options(Session *session) {
   Context *context = session->context;
   const CompileOptions *options = &session->options;
-  FrontendOptions frontend = {.weights = {stored_shape, precision_of, session}};
-  if (options->context) {
-    const char *tokens = string_format(context, "%" PRId64, (int64_t)options->context);
-    PUSH(context, frontend.definitions, (Definition){CONTEXT_NAME, tokens});
-  }
+  FrontendOptions frontend = {.weights = {stored_shape, precision_of, session},
+                              .most_tokens = options->context};
   FOR_EACH (definition, options->definitions) {
     PUSH(context, frontend.definitions, split_assignment(context, definition));
   }
@@ -152,6 +148,7 @@ void session_load(Session *session, LoadPurpose purpose) {
   Context *context = session->context;
   const CompileOptions *options = &session->options;
   bool is_check = purpose == LOAD_TO_CHECK;
+  session->purpose = purpose;
   clock_gettime(CLOCK_REALTIME, &session->started);
   choose_pipeline(session, NULL);
   session->checkpoint = NULL;

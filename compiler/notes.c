@@ -72,6 +72,8 @@ const char *notes_for_model(const Session *session, uint64_t given_seed) {
   }
   note_if(&notes, options->random_weights && !weights_are_invented(session->weights),
           "--random-weights", "every weight has a value");
+  note_if(&notes, options->context && !session->model.most_tokens, "--context",
+          "the model does not ask for one");
   note_seed(&notes, session, given_seed);
   FloatUse use = {0};
   FOR_EACH (entry, session->model.module->functions) {

@@ -3,13 +3,16 @@
 #include "compiler/notes.h"
 
 Program *session_plan(Session *session, const PipelineOptions *options) {
+  session_fit_context(session);
   PipelineResult result = pipeline_run(session->model.module, options);
   if (!result.fits) {
     session->smallest_budget_bytes = result.program->plan.total_bytes;
     session->quick_budget_bytes = result.quick_budget_bytes;
     fail_over_budget(&result, options->budget_bytes);
   }
-  session->plan_notes = notes_for_plan(session, &result);
-  context_note(session->context, "%s", session->plan_notes);
+  const char *notes = notes_for_plan(session, &result);
+  context_note(session->context, "%s", notes);
+  session->plan_notes = string_format(session->context, "%s%s",
+                                      session->context_note ? session->context_note : "", notes);
   return result.program;
 }

@@ -17,12 +17,20 @@
 #include "compiler/options.h"
 #include "compiler/pretrained/pretrained.h"
 
+typedef enum LoadPurpose {
+  LOAD_TO_PLAN,         // No weight needs a value.
+  LOAD_TO_CHECK,        // The files that the model names must exist, but it need not have an entry.
+  LOAD_TO_BUILD,        // Every weight needs a value.
+  LOAD_TO_SHOW_WEIGHTS, // The same, and each keeps its declared type.
+} LoadPurpose;
+
 typedef struct Session {
   Context *context;
   Cleanups *cleanups;
   CompileOptions options;
 
   // Set by `session_load`.
+  LoadPurpose purpose;
   struct timespec started; // Before any file was opened.
   PipelineOptions pipeline;
   Model model;
@@ -34,6 +42,8 @@ typedef struct Session {
   Strings data_files; // The weights and the fixed inputs.
   bool is_quiet;      // The notes on its options have been given.
 
+  const char *context_note; // Set by `session_fit_context`, if it lowers that.
+
   // Set by `session_plan`.
   const char *plan_notes;        // The listener has had them too.
   int64_t smallest_budget_bytes; // Only if it fails because the budget is smaller, as is the next.
@@ -43,13 +53,6 @@ typedef struct Session {
   CCompiler *compiler;
   const Nvrtc *nvrtc;
 } Session;
-
-typedef enum LoadPurpose {
-  LOAD_TO_PLAN,         // No weight needs a value.
-  LOAD_TO_CHECK,        // The files that the model names must exist, but it need not have an entry.
-  LOAD_TO_BUILD,        // Every weight needs a value.
-  LOAD_TO_SHOW_WEIGHTS, // The same, and each keeps its declared type.
-} LoadPurpose;
 
 // Checks the options, reads the model and matches its weights.
 void session_load(Session *session, LoadPurpose purpose);
@@ -69,6 +72,10 @@ const CCompiler *session_compiler(Session *session);
 
 // The C compiler alone, whatever it makes code for.
 const CCompiler *session_any_compiler(Session *session);
+
+// If the model takes `--context`, which is not given, and its default is too much for the budget,
+// loads it again with less. `session_plan` begins with this.
+void session_fit_context(Session *session);
 
 // Runs the whole pipeline. A budget that is not met is a failure.
 Program *session_plan(Session *session, const PipelineOptions *options);

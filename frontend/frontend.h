@@ -39,6 +39,7 @@ typedef struct FrontendOptions {
   Vector(FixedInput) fixed_inputs;
   Vector(const char *) entries; // Those to compile. Empty for all.
   WeightQueries weights;        // Zeroed if there are none.
+  int64_t most_tokens;          // `--context`, or 0.
 } FrontendOptions;
 
 typedef struct Model {
@@ -49,6 +50,7 @@ typedef struct Model {
   bool takes_text;                    // It asks for the tokenizer that comes with its weights.
   Vector(const char *)
       needless_tensors; // Patterns of stored names that it knowingly leaves unused.
+  int64_t most_tokens;  // Its context, if it asks for one. Otherwise 0.
 } Model;
 
 Model frontend_load(Context *context, const char *path, const FrontendOptions *options);

@@ -77,6 +77,7 @@ void command_ir(Session *session, const SnugArguments *arguments) {
               "--format %s shows one graph, so --after must name one pass", dumper.format);
   }
   session_load(session, LOAD_TO_PLAN);
+  session_fit_context(session);
   if (!dumper.wanted) {
     dump_if_changed(&dumper, "source", dump_text(&dumper, session->model.module, NULL));
   }

@@ -174,6 +174,7 @@ static void show_plan(Session *session, const SnugArguments *arguments) {
     largest = session_load_largest(session, arguments->largest);
   } else {
     session_load(session, LOAD_TO_PLAN);
+    session_fit_context(session);
   }
   Page *page = arguments->html ? page_begin(session, arguments->html, arguments->profiles) : NULL;
   PipelineResult result = pipeline_run(session->model.module, &session->pipeline);

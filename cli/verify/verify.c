@@ -169,6 +169,7 @@ void command_verify(Session *session, const SnugArguments *arguments) {
   Context *context = session->context;
   Strings named = arguments->entries;
   session_load(session, LOAD_TO_BUILD);
+  session_fit_context(session);
   int entry_count = named.count > 0 ? named.count : session->model.module->functions.count;
   if (arguments->inputs.count > 0 && entry_count > 1) {
     fail_with(context, STATUS_BAD_USAGE, "inputs are for one entry; choose it with --entry");

@@ -12,9 +12,6 @@
 #include "codegen/toolchain/files.h"
 #include "support/source.h"
 
-// The `const` that `--context` replaces.
-#define CONTEXT_NAME "CONTEXT"
-
 typedef struct Pretrained {
   Cleanups *cleanups;
   const char *path; // Of the folder, or the GGUF file.

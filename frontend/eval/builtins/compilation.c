@@ -42,11 +42,19 @@ static Object prim_use_tokenizer(Evaluator *evaluator, const Object *arguments) 
   return object_none();
 }
 
+static Object prim_context(Evaluator *evaluator, const Object *arguments) {
+  int64_t usual = unwrap_integer(evaluator, arguments[0], "the usual context");
+  int64_t given = evaluator->options->most_tokens;
+  evaluator->model.most_tokens = given ? given : usual;
+  return object_integer(evaluator->model.most_tokens);
+}
+
 const Builtin compilation_builtins[] = {
     {"stored_shape", prim_stored_shape, 1, {"name"}, NULL},
     {"ignore_stored", prim_ignore_stored, 1, {"pattern"}, NULL},
     {"precision", prim_precision, 0, {NULL}, NULL},
     {"prefer_int8", prim_prefer_int8, 0, {NULL}, NULL},
     {"use_tokenizer", prim_use_tokenizer, 0, {NULL}, NULL},
+    {"context", prim_context, 1, {"usual"}, NULL},
     {0},
 };

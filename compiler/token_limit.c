@@ -1,0 +1,44 @@
+// Lowers a model's default context to what its budget allows.
+//
+// The cache takes most of what grows with the context, and no pass can shrink it. Squeezing the
+// rest would buy a few more tokens with a slower prompt and a long search, so the context is the
+// largest at which the quickest plan fits.
+#include <inttypes.h>
+
+#include "compiler/bound_search.h"
+#include "support/sizes.h"
+
+enum { TOKEN_UNIT = 16 };
+
+// Weights that may be offloaded are left half of the budget at most.
+static int64_t bytes_for(Session *session, int64_t units, const void *own) {
+  session->options.context = size_min(units * TOKEN_UNIT, *(const int64_t *)own);
+  session_load(session, LOAD_TO_PLAN);
+  PipelineOptions options = session->pipeline;
+  options.has_budget = false;
+  const Program *program = pipeline_run(session->model.module, &options).program;
+  int64_t excess = size_max(program->plan.weight_bytes - options.budget_bytes / 2, 0);
+  return program->plan.total_bytes - (options.offloads ? excess : 0);
+}
+
+void session_fit_context(Session *session) {
+  int64_t usual = session->model.most_tokens;
+  if (usual <= TOKEN_UNIT || session->options.context || !session->pipeline.has_budget) {
+    return;
+  }
+  int64_t most = (usual + TOKEN_UNIT - 1) / TOKEN_UNIT;
+  BoundQuestion question = {bytes_for, &usual, session->pipeline.budget_bytes, 1, most, most};
+  int64_t units = size_max(bound_search(session, question).fitting.bound, 1);
+  session->options.context = size_min(units * TOKEN_UNIT, usual);
+  if (units < most) {
+    struct timespec started = session->started;
+    session_load(session, session->purpose);
+    session->started = started;
+    session->context_note =
+        string_format(session->context,
+                      "note: the context is %" PRId64 " tokens instead of %" PRId64
+                      ", for the memory budget; --context sets it\n",
+                      units * TOKEN_UNIT, usual);
+    context_note(session->context, "%s", session->context_note);
+  }
+}
