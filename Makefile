@@ -4,6 +4,7 @@
 #   make demo    compiles, plans and benchmarks the analogy example with random weights
 #   make test    runs every test but those of `make test-pretrained`, which downloads real networks
 #   make audit   holds the library's numerics to PyTorch's; see tests/audit/README.md
+#   make test-architectures  holds downloaded models' architectures to transformers; downloads none
 #   make deb     makes a Debian package in the build folder
 #   make lint    checks the format, runs clang-tidy, ruff and mypy
 #   make fuzz    runs the fuzzing targets briefly; `make fuzz-long` gives each ten minutes
@@ -25,7 +26,7 @@ DEMO = examples/analogy/analogy.snug
 CONFIGURE = cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
 C_FILES = $(shell find bench cli codegen compiler examples frontend io ir passes python runner \
             runtime support tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.[ch]pp')
-TYPED_PYTHON = $(shell find examples python tests/audit bench tests/gpu tests/harness tests/models tests/random \
+TYPED_PYTHON = $(shell find examples python tests/architectures tests/audit bench tests/gpu tests/harness tests/models tests/random \
                  tests/fuzz tests/onnx tests/pretrained -name '*.py' -not -name 'test_*')
 
 .PHONY: all demo test test-pretrained lint clean configure-tests venv build-tests run-tests run-lint
@@ -64,7 +65,7 @@ test-pretrained: venv configure-tests $(if $(filter file,$(origin PRETRAINED_PYT
 	@cmake --build $(BUILD) --parallel $(JOBS) --target snug snug_python emulator
 	cd $(BUILD) && ctest -C pretrained -L pretrained --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
-.PHONY: audit audit-python run-audit
+.PHONY: audit audit-python run-audit test-architectures run-architectures
 audit: venv configure-tests audit-python
 	@cmake --build $(BUILD) --parallel $(JOBS) --target snug emulator
 	@$(MAKE) run-audit
@@ -75,9 +76,18 @@ run-audit:
 	SNUG=$(BUILD)/snug SNUG_CACHE=$(abspath $(BUILD))/tests/cache \
 	  $(AUDIT_PYTHON) -m tests.audit.run --jobs $(JOBS) $(AUDIT_FLAGS)
 
+test-architectures: venv configure-tests audit-python
+	@cmake --build $(BUILD) --parallel $(JOBS) --target snug snug_python emulator
+	@$(MAKE) run-architectures
+
+run-architectures:
+	SNUG=$(BUILD)/snug SNUG_CACHE=$(abspath $(BUILD))/tests/cache \
+	  $(AUDIT_PYTHON) -m pytest -q -rs -n $(JOBS) tests/architectures
+
 # PyPI's PyTorch for Linux comes with gigabytes of CUDA.
-$(AUDIT_ENV)/installed:
-	micromamba create --yes --quiet --prefix $(@D) --channel conda-forge python=3.11 pytorch-cpu numpy
+$(AUDIT_ENV)/installed: tests/architectures/requirements.txt
+	micromamba create --yes --quiet --prefix $(@D) --channel conda-forge python=3.11 pytorch-cpu numpy pip
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
 	@touch $@
 
 # The build comes first because it makes the parser's header. An example's C includes a header that

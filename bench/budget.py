@@ -32,11 +32,11 @@ from bench.budget_steps import (
 )
 from bench.measure import MIB
 from tests.harness.compiler import ROOT, Word, plan, save_arrays
+from tests.harness.configs import write_config
 from tests.harness.values import Array
 
 TRANSFORMER = ROOT / "examples/transformer/transformer.snug"
 TRANSDUCER = ROOT / "examples/transducer/transducer.snug"
-GPT2 = ROOT / "examples/gpt2/gpt2.snug"
 HEAD, RESNET, LSTM = (ROOT / f"bench/budget_{n}.snug" for n in ("head", "resnet", "lstm"))
 
 TRANSFORMER_SIZES = {"V": 32000, "WIDTH": 512, "HEADS": 8, "HIDDEN": 2048, "LAYERS": 6}
@@ -46,7 +46,6 @@ TINY_OPTIONS = {
     HEAD: "-D V=999 -D WIDTH=32 --max-dim N=256",
     RESNET: "-D SIZE=32 -D WIDTH=4 -D BLOCKS=[1,1] --max-dim B=4",
     LSTM: "-D H=8 -D LAYERS=1 --max-dim T=64",
-    GPT2: "-D VOCABULARY=99 -D CONTEXT=32 -D WIDTH=24 -D LAYERS=1",
 }
 
 generator = np.random.default_rng(0)
@@ -190,13 +189,19 @@ def lstm(bench: Bench) -> None:
     judge("share of the arena", fitted.plan["arena_bytes"] / free.plan["arena_bytes"], 0.1)
 
 
+def gpt2_folder(bench: Bench) -> Path:
+    sizes = {"n_embd": 24} if bench.given.tiny else {"n_layer": 12, "vocab_size": 50257}
+    return write_config(bench.folder / "gpt2", "gpt2", **sizes)
+
+
 def gpt2(bench: Bench) -> None:
-    """One token. The budget is planned for the prompt's entry too."""
-    options = [*bench.options(GPT2), "--random-weights"]
-    call: list[Word] = ["--entry", "step", "token=5", "temperature=0"]
-    free = prepare("no budget", bench.folder, GPT2, options, call)
+    """One token. The budget is planned for the other entries too."""
+    model = gpt2_folder(bench)
+    options = [*bench.options(model), "--random-weights", "--context", "1024"]
+    call: list[Word] = ["--entry", "step", "token=5"]
+    free = prepare("no budget", bench.folder, model, options, call)
     options += [*budget(192 * MIB), "--offload"]
-    fitted = prepare("192 MiB, offload", bench.folder, GPT2, options, call)
+    fitted = prepare("192 MiB, offload", bench.folder, model, options, call)
     compare([free, fitted], bench.given.rounds)
     judge("peak in MiB", fitted.peak / MIB, 192 + 16)
 
@@ -239,7 +244,7 @@ def cuda(bench: Bench) -> None:
         "head": (HEAD, head_options(bench, "cuda")),
         "resnet": (RESNET, resnet_options(bench, "cuda")),
         "lstm": (LSTM, lstm_options(bench, "cuda")),
-        "gpt2": (GPT2, [*budget(192 * MIB), "--offload"]),
+        "gpt2": (gpt2_folder(bench), [*budget(192 * MIB), "--offload", "--context=1024"]),
     }
     for name, (model, options) in cases.items():
         found = try_plan(model, *bench.options(model, "cuda"), *options)

@@ -11,20 +11,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from huggingface_hub import hf_hub_download
+from huggingface_hub import snapshot_download
 from tokenizers import Tokenizer
 
 from bench import measure
 from bench.speed import machine, report
 from bench.speed.contest import Contender, check_agreement
+from bench.speed.scorers import with_architecture
 from bench.speed.settings import Settings
-from tests.harness.compiler import ROOT
+from tests.harness.compiler import Word
 from tests.harness.library import Context, compile_library
 from tests.harness.values import Array
 from tests.pretrained.cases import models_folder
 
 MODEL = "openai-community/gpt2"
-EXAMPLE = ROOT / "examples" / "gpt2" / "gpt2.snug"
 FLAGS = {"f32": [], "int8": ["--quantize", "int8"]}
 WEIGHT_BYTES = {"f32": 4, "int8": 1}
 PROMPT, STEPS = list(range(1000, 1064)), list(range(2000, 2008))
@@ -38,13 +38,14 @@ class Decoding:
     bandwidths: list[float]
 
 
-def fetch(name: str) -> Path:
-    return Path(hf_hub_download(MODEL, name))
+@functools.cache
+def download() -> Path:
+    return Path(snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"]))
 
 
 @functools.cache
 def config() -> dict[str, int]:
-    return dict(json.loads(fetch("config.json").read_text()))
+    return dict(json.loads((download() / "config.json").read_text()))
 
 
 def token_bytes(precision: str) -> int:
@@ -57,8 +58,8 @@ def token_bytes(precision: str) -> int:
     return size * matrices + max(size, 2) * table + 4 * (vectors + cached)
 
 
-def build(model: Path, precision: str, settings: Settings, folder: Path) -> Path:
-    flags = ["--weights", str(fetch("model.safetensors")), *settings.snug_flags, *FLAGS[precision]]
+def build(model: Path, precision: str, settings: Settings, folder: Path, *options: Word) -> Path:
+    flags = [*options, *settings.snug_flags, *FLAGS[precision]]
     return compile_library(model, folder / f"{model.stem}_{precision}", *flags)
 
 
@@ -76,6 +77,7 @@ def race(libraries: dict[str, Path], threads: int, rounds: int, folder: Path) ->
     with measure.on_cores(threads), contextlib.ExitStack() as stack:
         for precision, library in libraries.items():
             arguments = {"threads": threads, "library": library, "prompt": PROMPT, "steps": STEPS}
+            arguments["vocabulary"] = config()["vocab_size"]
             contender = stack.enter_context(Contender("snug_decoder", None, **arguments))
             if precision == "f32":
                 check_agreement("Snug on GPT-2", contender.outputs(), [wanted_scores()])
@@ -108,7 +110,7 @@ def show(decodings: list[Decoding]) -> None:
 def read_tokens(text: Path) -> Array:
     with text.open(errors="replace") as file:
         start = file.read(32 * SCORED_TOKENS)
-    tokens = Tokenizer.from_file(str(fetch("tokenizer.json"))).encode(start).ids
+    tokens = Tokenizer.from_file(str(download() / "tokenizer.json")).encode(start).ids
     return np.array([config()["eos_token_id"], *tokens[:SCORED_TOKENS]], np.int64)
 
 
@@ -126,8 +128,13 @@ def perplexities(settings: Settings, folder: Path) -> dict[str, float]:
     if not settings.text:
         print("\nSKIPPED the perplexity, which needs --text FILE.")
         return {}
-    tokens, model = read_tokens(settings.text), Path(__file__).with_name("perplexity.snug")
-    found = {name: perplexity(build(model, name, settings, folder), tokens) for name in FLAGS}
+    tokens = read_tokens(settings.text)
+    model, options = with_architecture(
+        Path(__file__).with_name("perplexity.snug"), download(), folder
+    )
+    found = {
+        name: perplexity(build(model, name, settings, folder, *options), tokens) for name in FLAGS
+    }
     caption = f"On the first {len(tokens) - 1:,} tokens of {settings.text.name}."
     report.show(
         ["weights", "perplexity"], [(name, f"{found[name]:.3f}") for name in found], caption
@@ -138,7 +145,7 @@ def perplexities(settings: Settings, folder: Path) -> dict[str, float]:
 
 
 def run(settings: Settings, folder: Path) -> dict[str, object]:
-    libraries = {name: build(EXAMPLE, name, settings, folder) for name in FLAGS}
+    libraries = {name: build(download(), name, settings, folder) for name in FLAGS}
     decodings = [race(libraries, threads, settings.rounds, folder) for threads in settings.threads]
     show(decodings)
     return {"decodings": decodings, "perplexities": perplexities(settings, folder)}

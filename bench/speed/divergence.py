@@ -17,12 +17,13 @@ import torch
 from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM
 
-from bench.speed import llama_builds, report
+from bench.speed import report
 from bench.speed.engines.llama_ggml import GgmlLlama
 from bench.speed.llama_files import SMALL, File, checkpoint, gguf_path, read_config
+from bench.speed.scorers import with_architecture
 from bench.speed.settings import Settings
 from tests.harness.compiler import CheckError, plan
-from tests.harness.library import Context
+from tests.harness.library import Context, compile_library
 from tests.harness.values import Array
 
 MODEL = Path(__file__).with_name("llama_scores.snug")
@@ -70,9 +71,12 @@ class Reference:
         return float(torch.cat(divergences).mean()), 100 * float(torch.cat(same).float().mean())
 
 
-def under_snug(reference: Reference, kind: str, flags: list[str], settings: Settings) -> Quality:
-    file, all_flags = File(SMALL, kind), [*settings.snug_flags, *flags]
-    context = Context(llama_builds.snug_library(MODEL, file, all_flags))
+def under_snug(
+    reference: Reference, kind: str, flags: list[str], settings: Settings, folder: Path
+) -> Quality:
+    model, options = with_architecture(MODEL, gguf_path(File(SMALL, kind)), folder)
+    options += [*settings.snug_flags, *flags, "--context", WINDOW]
+    context = Context(compile_library(model, folder / "_".join([kind, *flags]), *options))
     logits = np.empty((WINDOW, read_config(checkpoint(SMALL))["vocab_size"]), np.float32)
 
     def score(tokens: Array) -> Array:
@@ -81,7 +85,7 @@ def under_snug(reference: Reference, kind: str, flags: list[str], settings: Sett
 
     with contextlib.closing(context):
         figures = reference.compare(score)
-    size = plan(MODEL, "--weights", gguf_path(file), *all_flags)["weight_bytes"]
+    size = plan(model, *options)["weight_bytes"]
     return Quality(kind, f"Snug `{' '.join(flags)}`" if flags else "Snug", size / 1e6, *figures)
 
 
@@ -113,9 +117,9 @@ def run(settings: Settings, folder: Path) -> list[Quality]:
         return []
     reference = Reference(read_windows(settings.text))
     peer = {kind: under_ggml(reference, kind, settings) for kind in KINDS}
-    own = {kind: under_snug(reference, kind, [], settings) for kind in KINDS}
+    own = {kind: under_snug(reference, kind, [], settings, folder) for kind in KINDS}
     variants = [[], INT4, [*INT4, "--precision", "int8"]]
-    plain, *int4 = (under_snug(reference, "BF16", flags, settings) for flags in variants)
+    plain, *int4 = (under_snug(reference, "BF16", flags, settings, folder) for flags in variants)
     qualities = [plain, *(side[kind] for kind in KINDS for side in (own, peer)), *int4]
     show(qualities, f"On the first {reference.windows.size:,} tokens of {settings.text.name}.")
     for kind in KINDS:

@@ -17,9 +17,8 @@ from bench.speed import llama_builds, machine, report
 from bench.speed.contest import Contender
 from bench.speed.engines import llama_tasks
 from bench.speed.engines.llama_tasks import CONTEXT, POSITIONS, PROMPT
-from bench.speed.llama_files import LARGE, SMALL, File, cached, gguf_path
+from bench.speed.llama_files import LARGE, SMALL, File, cached, checkpoint, gguf_path, read_config
 from bench.speed.settings import Settings
-from examples.llama.constants import constants
 from tests.harness.compiler import CheckError
 from tests.harness.machine import has
 
@@ -63,9 +62,10 @@ class Race:
 @functools.cache
 def sizes_of(file: File) -> Sizes:
     path = gguf_path(file)
-    tensors, model = gguf.GGUFReader(path).tensors, constants(path)
+    tensors, model = gguf.GGUFReader(path).tensors, read_config(checkpoint(file.shape))
+    head = model["hidden_size"] // model["num_attention_heads"]
     # Of the last layer, every token but the last needs only its keys and values.
-    last = f"blk.{model['LAYERS'] - 1}."
+    last = f"blk.{model['num_hidden_layers'] - 1}."
     multiplied = sum(
         int(tensor.n_elements)
         for tensor in tensors
@@ -75,7 +75,7 @@ def sizes_of(file: File) -> Sizes:
     return Sizes(
         file_bytes=path.stat().st_size,
         weight_bytes=sum(int(tensor.n_bytes) for tensor in tensors),
-        position_bytes=2 * model["LAYERS"] * model["KV_HEADS"] * model["HEAD"] * 2,
+        position_bytes=2 * model["num_hidden_layers"] * model["num_key_value_heads"] * head * 2,
         prompt_operations=2 * PROMPT * multiplied,
     )
 
@@ -84,9 +84,9 @@ def start_contenders(
     file: File, threads: int, settings: Settings
 ) -> Iterator[tuple[str, Contender]]:
     path = gguf_path(file)
-    model = constants(path)
-    library = llama_builds.snug_library(llama_builds.EXAMPLE, file, settings.snug_flags)
-    sizes = {"layers": model["LAYERS"], "vocabulary": model["VOCABULARY"]}
+    model = read_config(checkpoint(file.shape))
+    library = llama_builds.snug_library(file, settings.snug_flags)
+    sizes = {"layers": model["num_hidden_layers"], "vocabulary": model["vocab_size"]}
     yield SNUG, Contender("llama_snug", None, threads=threads, library=library, **sizes)
     variables = llama_builds.ggml_variables(settings.cpu)
     for word, flash in ("on", True), ("off", False):

@@ -13,12 +13,11 @@ from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
+from bench.speed.engines.llama_tasks import CONTEXT
 from bench.speed.llama_files import File, cached, checkpoint, draft_of, gguf_path, read_config
-from examples.llama import constants
-from tests.harness.compiler import ROOT, compiler_path
+from tests.harness.compiler import compiler_path
 from tests.harness.library import compile_library
 
-EXAMPLE = ROOT / "examples" / "llama" / "llama.snug"
 AVX2_BUILD = ["-DGGML_NATIVE=OFF", *(f"-DGGML_{part}=ON" for part in ("AVX2", "FMA", "F16C"))]
 # Importing OpenVINO sends a usage report, unless that package seems to be missing.
 OPTIMUM = (
@@ -27,19 +26,16 @@ OPTIMUM = (
 )
 
 
-def snug_library(model: Path, file: File, flags: Sequence[str]) -> Path:
+def snug_library(file: File, flags: Sequence[str]) -> Path:
     """Only that of the newest compiler is kept."""
-    weights = gguf_path(file)
-    sources = b"".join(path.read_bytes() for path in (compiler_path(), EXAMPLE, model))
-    family = cached(f"snug-{hashlib.sha1(sources).hexdigest()[:12]}-{model.stem}")
-    for other in set(family.parent.glob(f"snug-*-{model.stem}")) - {family}:
+    family = cached(f"snug-{hashlib.sha1(compiler_path().read_bytes()).hexdigest()[:12]}")
+    for other in set(family.parent.glob("snug-*")) - {family}:
         shutil.rmtree(other)
     folder = family / "_".join([file.name, *flags]).replace("/", "_")
     if not folder.exists():
         with draft_of(folder) as draft:
             draft.mkdir(parents=True)
-            options = ["--weights", str(weights), *constants.options(weights), *flags]
-            compile_library(model, draft / "model", *options)
+            compile_library(gguf_path(file), draft / "model", "--context", CONTEXT, *flags)
     return folder / "libmodel.so"
 
 

@@ -10,14 +10,13 @@ import pytest
 
 from tests.harness import emulator, large_programs
 from tests.harness.compiler import ROOT
+from tests.harness.configs import write_config
 
 CUDA = ("--target", "cuda")
 ONE_ARCH = emulator.OPTIONS
 ANALOGY = ROOT / "examples/analogy/analogy.snug"
 EXAMPLES = sorted((ROOT / "examples").rglob("*.snug"))
 SMALLER = {  # Further layers and pairs would only repeat their kernels.
-    "gpt2": ["-D", "LAYERS=1", "-D", "VOCABULARY=5000"],
-    "llama": ["-D", "LAYERS=1", "-D", "VOCABULARY=5000"],
     "multilingual": ["-D", "SMALL=true", "--entry", "train_de_en", "--entry", "translate_de_en"],
     "resnet": ["-D", "BLOCKS=[1, 1, 1, 1]", "-D", "WIDTH=16"],
     "transformer": ["-D", "LAYERS=1", "-D", "V=500", "--entry", "train"],
@@ -67,6 +66,15 @@ def test_an_example_compiles_for_both_default_architectures(snug, example):
     assert found.keys() == {"sm_80.cubin", "sm_90.cubin", "sm_80.ptx"}
     assert found["sm_80.cubin"][:4] == found["sm_90.cubin"][:4] == b"\x7fELF"
     assert found["sm_80.ptx"].endswith(b"\0")
+
+
+@needs_toolkit
+@pytest.mark.parametrize("model_type", ["gpt2", "llama"])
+def test_a_language_model_compiles(snug, model_type):
+    folder = write_config(snug.folder / "folder", model_type)
+    assert "sm_80.cubin" in images(
+        snug, folder, *ONE_ARCH, "--random-weights", "--entry=prompt", "--entry=step"
+    )
 
 
 @needs_toolkit

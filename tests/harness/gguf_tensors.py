@@ -64,6 +64,14 @@ def random_tensor(kind: str, shape: Sequence[int], seed: int = 0) -> Tensor:
     return Tensor(kind, blocks.reshape(*shape[:-1], blocks.shape[-2] * size))
 
 
+def add_metadata(writer: gguf.GGUFWriter, metadata: Mapping[str, Any]) -> None:
+    for key, value in metadata.items():
+        if key == "general.alignment":
+            writer.add_custom_alignment(value)
+        else:
+            writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+
+
 def write(
     path: Path,
     tensors: Mapping[str, Tensor],
@@ -72,11 +80,7 @@ def write(
 ) -> Path:
     """The options go to the package's writer."""
     writer = gguf.GGUFWriter(path, "llama", **options)
-    for key, value in (metadata or {}).items():
-        if key == "general.alignment":
-            writer.add_custom_alignment(value)
-        else:
-            writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+    add_metadata(writer, metadata or {})
     for name, tensor in tensors.items():
         writer.add_tensor(name, tensor.stored, raw_dtype=gguf.GGMLQuantizationType[tensor.kind])
     writer.write_header_to_file()
@@ -86,9 +90,15 @@ def write(
     return path
 
 
-def write_zeros(path: Path, kind: str, shapes: Mapping[str, Sequence[int]]) -> Path:
+def write_zeros(
+    path: Path,
+    kind: str,
+    shapes: Mapping[str, Sequence[int]],
+    metadata: Mapping[str, Any] | None = None,
+) -> Path:
     """The tensors are a hole in the file, so any size is cheap."""
     writer, quantization = gguf.GGUFWriter(path, "llama"), gguf.GGMLQuantizationType[kind]
+    add_metadata(writer, metadata or {})
     room = 0
     for name, shape in shapes.items():
         stored = gguf.quant_shape_to_byte_shape(shape, quantization)

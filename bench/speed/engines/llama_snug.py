@@ -1,4 +1,4 @@
-"""The Llama of examples/llama, called through its shared library."""
+"""A compiled GGUF file, called through its shared library."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ class SnugLlama:
         self.logits = aligned([vocabulary], np.float32)
         self.length = self.state("length").view(np.int64)
         # Pages that were never written are all one page of zeros, which would stay in the caches.
-        noise = np.random.default_rng(0).standard_normal(len(self.state("keys.0")) // 2)
+        noise = np.random.default_rng(0).standard_normal(len(self.state("caches.0.keys")) // 2)
         for layer in range(layers):
             for name in "keys", "values":
-                self.state(f"{name}.{layer}").view(np.float16)[:] = noise
+                self.state(f"caches.{layer}.{name}").view(np.float16)[:] = noise
 
     def state(self, name: str) -> Array:
         find, size = self.context.functions.snug_state, ctypes.c_int64()

@@ -1,15 +1,11 @@
-"""The Llama of examples/llama, on a tiny random file, against its formula in NumPy."""
-
-import sys
+"""A Llama from a quantised GGUF file, against its formula in NumPy."""
 
 import numpy as np
 import pytest
 
-from tests.harness.compiler import ROOT
 from tests.harness.gguf_tensors import quantized, write, write_zeros
 from tests.harness.machine import SLACK_BYTES
 
-EXAMPLE = ROOT / "examples" / "llama"
 VOCABULARY, WIDTH, HIDDEN, LAYERS, HEADS, KV_HEADS, HEAD = 50, 64, 96, 2, 4, 2, 8
 BASE, EPSILON = 500.0, 1e-3
 METADATA = {
@@ -81,13 +77,11 @@ def logits(weights, tokens):
 
 @pytest.mark.parametrize(
     ("optional", "options", "tolerance"),
-    [({}, [], 0.05), (OPTIONAL, ["--precision", "f32", "-D", "CACHE=f32"], 1e-5)],
+    [({}, [], 0.05), (OPTIONAL, ["--precision", "f32"], 1e-5)],
 )
 def test_a_prompt_and_a_step_follow_the_formula(snug, optional, options, tolerance):
     weights = random_file(snug.folder / "llama.gguf", SHAPES | optional)
-    sizes = snug.execute(sys.executable, EXAMPLE / "constants.py", "llama.gguf").stdout.split()
-    options = ["--weights", "llama.gguf", *sizes, "-D", "CONTEXT=32", *options]
-    assert not snug("compile", EXAMPLE / "llama.snug", *options, "-o", "llama").stderr
+    assert not snug("compile", "llama.gguf", "--context", 32, *options, "-o", "llama").stderr
     tokens = np.random.default_rng(1).integers(0, VOCABULARY, 21)
     first = snug.call("./llama", "--entry", "prompt", "--save", "cache.npz", tokens=tokens[:-1])
     second = snug.call("./llama", "--entry", "step", "--load", "cache.npz", token=tokens[-1])
@@ -99,17 +93,18 @@ def test_a_prompt_and_a_step_follow_the_formula(snug, optional, options, toleran
 @pytest.mark.parametrize("kind", ["Q4_K", "Q8_0"])
 def test_wide_layers_need_under_96_mib_beside_the_file_and_the_cache(snug, kind):
     """They have the sizes of Llama 3.2 1B's, and the prompt may fill the context."""
-    sizes = {"VOCABULARY": 4096, "WIDTH": 2048, "HIDDEN": 8192, "HEADS": 32, "KV_HEADS": 8}
+    sizes = dict(zip(METADATA, [2048, 8192, LAYERS, 32, 8, 64], strict=False))
     scaled = {VOCABULARY: 4096, WIDTH: 2048, HIDDEN: 8192, HEADS * HEAD: 2048, KV_HEADS * HEAD: 512}
     shapes = {f"{name}.weight": [scaled[size] for size in SHAPES[name]] for name in SHAPES}
-    path = write_zeros(snug.folder / "llama.gguf", kind, shapes)
-    options = [f"-D{name}={size}" for name, size in (sizes | {"LAYERS": LAYERS}).items()]
-    plan = snug.plan(EXAMPLE / "llama.snug", "--weights", path, "--max-threads", "2", *options)
+    path = write_zeros(snug.folder / "llama.gguf", kind, shapes, sizes)
+    plan = snug.plan(path, "--max-threads", "2")
     beside = plan["total_bytes"] - plan["state_bytes"] - path.stat().st_size
     assert beside + SLACK_BYTES <= 96 * 2**20
 
 
-def test_a_file_that_the_example_would_compute_wrongly_gets_no_constants(snug):
-    write(snug.folder / "llama.gguf", {}, {"llama.rope.scaling.type": "yarn"})
-    outcome = snug.execute(sys.executable, EXAMPLE / "constants.py", "llama.gguf", status=1)
-    assert "scales positions by yarn" in outcome.stderr
+def test_a_setting_that_is_not_supported_is_refused_by_name(snug):
+    write(snug.folder / "llama.gguf", {}, METADATA | {"llama.attention.clamp_kqv": 8.0})
+    assert (
+        "`llama.attention.clamp_kqv` is not supported"
+        in snug("plan", "llama.gguf", status=1).stderr
+    )
