@@ -8,6 +8,7 @@
 #include "codegen/toolchain/provenance.h"
 #include "compiler/cached.h"
 #include "compiler/constants.h"
+#include "runtime/core/weights_file.h"
 
 void command_check(Session *session, const SnugArguments *arguments) {
   (void)arguments;
@@ -41,19 +42,42 @@ static void write_depfile(Session *session, const SnugArguments *arguments, cons
   }
 }
 
-static Package plan_and_package(Session *session, const char *name) {
+// Claims the file of weights that goes with a program or a library, and gives its path. Null if the
+// weights are to be linked.
+static const char *claim_weights(const Session *session, Claims *claims, const char *stem) {
+  Context *context = session->context;
+  if (!session->options.external_weights) {
+    return NULL;
+  }
+  const char *path = string_format(context, "%s" SNUG_WEIGHTS_EXTENSION, stem);
+  claim_unnamed_output(claims, "--external-weights", path, is_snugs_weights(context, path));
+  return path;
+}
+
+// The file of weights, if there is one, is drafted in `folder` under its final name.
+static const char *weights_draft(Context *context, const char *folder, const char *weights) {
+  return weights ? path_join(context, folder, path_name(weights)) : NULL;
+}
+
+static Package plan_and_package(Session *session, const char *name, const char *weights_path) {
   const Program *program = session_plan(session, &session->pipeline);
-  return session_package(session, program, name, session->options.recipe,
-                         cache_draft(session_compiler(session)->cache, "constants.bin"));
+  session_compiler(session); // A package for CUDA needs NVRTC, which this loads.
+  return session_package(session, program, name, session->options.recipe, weights_path);
 }
 
 static void compile_executable(Session *session, const SnugArguments *arguments, Claims *claims,
                                const char *path) {
   claim_output(claims, "-o", path);
   Output output = output_begin(session->cleanups, path, false);
+  const char *weights = claim_weights(session, claims, output.path);
+  Output beside = weights ? output_begin(session->cleanups, weights, false) : (Output){0};
   const char *name = choose_name(session, arguments, path_stem(session->context, path));
-  Package package = plan_and_package(session, name);
+  beside.draft = weights_draft(session->context, beside.temporary_folder, weights);
+  Package package = plan_and_package(session, name, beside.draft);
   package_executable(session_compiler(session), &package, output.draft);
+  if (weights) {
+    output_finish(&beside);
+  }
   output_finish(&output);
   write_depfile(session, arguments, &path, 1);
 }
@@ -88,7 +112,8 @@ static void compile_libraries(Session *session, const SnugArguments *arguments, 
                          string_format(context, "%s/lib%s.so", folder, stem),
                          string_format(context, "%s/%s.h", folder, stem)};
   claim_libraries(context, claims, is_library ? path : NULL, (Strings){files, COUNT_OF(files), 0});
-  Package package = plan_and_package(session, name);
+  const char *weights = claim_weights(session, claims, path_join(context, folder, stem));
+  Package package = plan_and_package(session, name, weights_draft(context, output.draft, weights));
   package_libraries(session_compiler(session), &package, output.draft, stem);
   output_finish(&output);
   write_depfile(session, arguments, files, COUNT_OF(files));
@@ -102,13 +127,14 @@ static void compile_source(Session *session, const SnugArguments *arguments, Cla
   claim_unnamed_output(claims, "--emit source", makefile, is_snugs_makefile(context, makefile));
   Output output = output_begin(session->cleanups, folder, true);
   const char *name = choose_name(session, arguments, path_stem(context, folder));
-  Package package = session_package(session, session_plan(session, &session->pipeline), name,
-                                    session->options.recipe,
-                                    path_join(context, output.temporary_folder, "constants.bin"));
+  const char *weights = claim_weights(session, claims, path_join(context, folder, name));
+  Package package =
+      session_package(session, session_plan(session, &session->pipeline), name,
+                      session->options.recipe, weights_draft(context, output.draft, weights));
   package_source(context, &package, output.draft);
   Strings files = folder_files(context, output.draft);
   FOR_EACH (file, files) {
-    if (strcmp(file, "Makefile") != 0) {
+    if (strcmp(file, "Makefile") != 0 && !string_ends_with(file, SNUG_WEIGHTS_EXTENSION)) {
       claim_unnamed_output(claims, "--emit source", path_join(context, folder, file),
                            is_snugs_source(context, folder, output.draft, file));
     }

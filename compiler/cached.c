@@ -9,6 +9,7 @@
 
 #include "codegen/toolchain/identity.h"
 #include "compiler/constants.h"
+#include "runtime/core/weights_file.h"
 #include "support/text.h"
 
 // Whether the seed has to be part of the key. If not, one program serves every seed.
@@ -74,6 +75,10 @@ typedef struct Artifact {
   void (*link)(const CCompiler *compiler, const Package *package, const char *path);
 } Artifact;
 
+static const char *weights_beside(const Session *session, const char *program) {
+  return string_format(session->context, "%s" SNUG_WEIGHTS_EXTENSION, program);
+}
+
 // The data is read again after a build, since it may have changed under it. The notes that the
 // passes gave are kept beside the entry, to be given again.
 static const char *find_or_build(Session *session, Digest program, Artifact artifact) {
@@ -82,14 +87,17 @@ static const char *find_or_build(Session *session, Digest program, Artifact arti
   Digest key = with_data(session, program);
   const char *path = cache_path(cache, artifact.label, key, artifact.extension);
   const char *notes = cache_path(cache, artifact.label, key, ".notes");
-  if (cache_has(path)) {
+  bool is_external = session->options.external_weights;
+  if (cache_has(path) && (!is_external || cache_has(weights_beside(session, path)))) {
     context_note(session->context, "%s",
                  cache_has(notes) ? file_read_start(session->context, notes, LONGEST_NOTES) : "");
     return path;
   }
-  Package package =
-      session_package(session, session_plan(session, &session->pipeline), artifact.name,
-                      artifact.recipe, cache_draft(cache, "constants.bin"));
+  const char *weights =
+      is_external ? path_join(session->context, cache->staging, "cached" SNUG_WEIGHTS_EXTENSION)
+                  : NULL;
+  Package package = session_package(session, session_plan(session, &session->pipeline),
+                                    artifact.name, artifact.recipe, weights);
   const char *draft = cache_draft(cache, path_name(path));
   artifact.link(session->compiler, &package, draft);
   Digest after = with_data(session, program);
@@ -100,6 +108,9 @@ static const char *find_or_build(Session *session, Digest program, Artifact arti
     const char *text = cache_draft(cache, "notes");
     file_write(session->context, text, session->plan_notes, strlen(session->plan_notes));
     cache_store(cache, text, notes);
+  }
+  if (weights) {
+    cache_store(cache, weights, weights_beside(session, path));
   }
   cache_store(cache, draft, path);
   return path;

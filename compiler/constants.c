@@ -24,7 +24,8 @@ typedef struct ConstantWriter {
   Session *session;
   Context *context;
   const Module *module;
-  Package package;
+  const Program *program;
+  ConstantsFile *file;
   Map by_name;
   Vector(PendingGlobal *) order; // Each follows those that it reads.
   Globals computed;
@@ -108,8 +109,10 @@ static void make(const ConstantWriter *writer, PendingGlobal *pending) {
     if (pending->bytes > buffer->bytes) {
       fail_internal(writer->context, "the constant '%s' is larger than its buffer", buffer->name);
     }
-    package_write_constant(writer->context, &writer->package, buffer->offset, pending->data,
-                           pending->bytes);
+    int failure = constants_write(writer->file, buffer->offset, pending->data, pending->bytes);
+    if (failure != 0) {
+      constants_fail(writer->file, failure);
+    }
   }
   FOR_EACH (read, pending->reads) {
     read->reader_count--;
@@ -142,19 +145,29 @@ static void make_all(ConstantWriter *writer, bool (*is_wanted)(const Frozen *, c
   frozen_check(session->frozen);
 }
 
-Package session_package(Session *session, const Program *program, const char *name, Strings recipe,
-                        const char *constants_path) {
-  ConstantWriter *writer = writer_new(session, program->module);
-  context_progress(session->context, "writing the code and the constants");
-  writer->package = package_emit(session, program, name, recipe, constants_path);
+static Text write_constants(void *data, ConstantsFile *file) {
+  ConstantWriter *writer = data;
+  const Program *program = writer->program;
+  writer->file = file;
+  context_progress(writer->context, "writing the constants");
+  program_write_literals(program, file);
   add_buffers(writer, program->constants);
   add_buffers(writer, program->initial_values);
   make_all(writer, frozen_is_wanted);
-  Text record = frozen_record(session->frozen, program->module);
-  package_write_constant(session->context, &writer->package, program->plan.linked_bytes,
-                         record.bytes, (int64_t)record.length);
+  context_progress(writer->context, NULL);
+  return frozen_record(writer->session->frozen, program->module);
+}
+
+Package session_package(Session *session, const Program *program, const char *name, Strings recipe,
+                        const char *weights_path) {
+  ConstantWriter *writer = writer_new(session, program->module);
+  writer->program = program;
+  context_progress(session->context, "writing the code");
+  Package package = package_emit(session, program, name, recipe, weights_path);
   context_progress(session->context, NULL);
-  return writer->package;
+  package.write_constants = write_constants;
+  package.writer = writer;
+  return package;
 }
 
 void constants_check_frozen(Session *session) {

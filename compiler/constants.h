@@ -8,7 +8,7 @@
 // Like `package_emit`, with all of the data. Needs a C compiler only if a constant has to be
 // computed.
 Package session_package(Session *session, const Program *program, const char *name, Strings recipe,
-                        const char *constants_path);
+                        const char *weights_path);
 
 // Makes only the weights that saved state among the `--weights` records, and checks them.
 void constants_check_frozen(Session *session);

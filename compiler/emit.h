@@ -1,17 +1,17 @@
-// Makes a Package of a planned program: its C, and a file of constants with the literals in place.
-// That is all for a program without weights or state; constants.h fills in the rest for others.
+// Makes a Package of a planned program: its C, and a writer of the literals among its constants.
+// That is all for a program without weights or state; constants.h adds the rest for others.
 #ifndef COMPILER_EMIT_H
 #define COMPILER_EMIT_H
 
+#include "codegen/toolchain/constants.h"
 #include "compiler/session.h"
 
-// `recipe` is how the program says that it was built. The file at `constants_path` must be new.
+// `recipe` is how the program says that it was built. `weights_path` is as in Package, and the
+// program will look for a file of that name.
 Package package_emit(const Session *session, const Program *program, const char *name,
-                     Strings recipe, const char *constants_path);
+                     Strings recipe, const char *weights_path);
 
-// Writes into the package's file of constants.
-void package_write_constant(Context *context, const Package *package, int64_t offset,
-                            const char *data, int64_t bytes);
+void program_write_literals(const Program *program, ConstantsFile *file);
 
 // A prefix for a model's C names that resembles the text, and is not the runtime's or the system's.
 const char *model_prefix(Context *context, const char *text);

@@ -48,7 +48,7 @@ const Library *prepare_compile(Session *session, const Module *module, Globals g
   options.target.gemm = GEMM_BUILTIN;
   options.target.keep_subnormals = session->options.keep_subnormals;
   PUSH(context, options.disabled, "hoist");
-  return library_load(session, compiler,
-                      package_emit(session, pipeline_run(host, &options).program, "prepare",
-                                   (Strings){0}, cache_draft(compiler->cache, "constants.bin")));
+  return library_load(
+      session, compiler,
+      package_emit(session, pipeline_run(host, &options).program, "prepare", (Strings){0}, NULL));
 }

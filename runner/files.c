@@ -14,7 +14,7 @@ static bool claim_data(SnugClaims *claims, SnugWords words, SnugIoError *error) 
 
 static bool claim_inputs(SnugClaims *claims, const SnugEntryInfo *entry,
                          const SnugArguments *arguments, SnugIoError *error) {
-  bool ok = true;
+  bool ok = snug_claim(claims, SNUG_USE_READ, "weights", arguments->weights_file, error);
   for (int i = 0; ok && i < arguments->sources.count; i++) {
     ok = snug_claim(claims, SNUG_USE_READ, "input", arguments->sources.items[i], error);
   }

@@ -12,6 +12,7 @@
 #include "runner/commands.h"
 #include "runner/ranks.h"
 #include "runtime/core/backend.h"
+#include "runtime/core/weights_file.h"
 
 // Notes the options that have no effect. Under `snug run`, which --compiled-from gives away, the
 // compiler has already done so for --seed.
@@ -82,6 +83,11 @@ int snug_runner_main(const SnugModel *model, int argc, char **argv) {
   const char *program = argc > 0 ? argv[0] : "model";
   SnugWords words = {(const char **)argv + 1, argc - 1, 0};
   bool parsed = snug_parse_command(program, words, &arguments, &error);
+  char weights_file[SNUG_WEIGHTS_PATH_BYTES];
+  if (model->weights_file != NULL) {
+    snug_weights_locate(model->weights_file, weights_file);
+    arguments.weights_file = weights_file;
+  }
   if (parsed && arguments.help) {
     snug_print_help(model, program, arguments.command);
   }

@@ -48,8 +48,7 @@ const Library *program_load(Session *session, const Program *program, const char
   }
   // Nobody asks how it was built. Without a recipe, equal programs are one entry of the cache.
   return library_load(session, compiler,
-                      session_package(session, program, name, (Strings){0},
-                                      cache_draft(compiler->cache, "constants.bin")));
+                      session_package(session, program, name, (Strings){0}, NULL));
 }
 
 static const SnugFile *read_saved_state(Verification *verification, const char *path) {

@@ -114,6 +114,8 @@ EmittedFiles emit_c(const Program *program, const EmitOptions *options) {
               "// The tables that describe %s to the runtime, and its public functions.\n"
               "#include \"%s.h\"\n\n#include \"%s_kernels.h\"\n\n",
               options->name, options->name, options->name);
+  text_append(&model.text,
+              options->weights_name ? "#include \"runtime/core/weights_file.h\"\n\n" : "");
   emit_model(&emitter, &model);
   emit_api(&emitter, &header, &model);
 

@@ -14,14 +14,16 @@ typedef struct EmittedFile {
 typedef Vector(EmittedFile) EmittedFiles;
 
 typedef struct EmitOptions {
-  const char *name;  // A C identifier: the prefix of every external name, and of the files.
-  const char *built; // For `info`.
+  const char *name;         // A C identifier: the prefix of every external name, and of the files.
+  const char *built;        // For `info`.
+  const char *weights_name; // Of the file that holds the constants, or null if they are linked.
 } EmitOptions;
 
 // The first file is the public header, <name>.h. The sources include the runtime's headers by their
 // paths, "runtime/core/...". They define `const SnugModel <name>_model`, and expect the plan's
 // `linked_bytes` as `const char <name>_constants[]`: each constant and initial value at its offset,
-// and after those bytes the strings of SnugModel's `frozen`.
+// and after those bytes the strings of SnugModel's `frozen`. If a file holds the constants, its
+// header stands in their place.
 // For CUDA they also expect <name>_kernels.cu, compiled, as `const SnugCudaImage <name>_images[]`.
 EmittedFiles emit_c(const Program *program, const EmitOptions *options);
 

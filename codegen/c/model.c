@@ -220,13 +220,38 @@ static int write_functions(const Emitter *emitter, Code *code) {
   return count;
 }
 
+static void declare_constants(const Emitter *emitter, Code *code) {
+  const EmitOptions *options = emitter->options;
+  code_line(code, "extern const char %s_constants[];", options->name);
+  if (options->weights_name) {
+    code_line(code, "static SnugWeightsFile weights_file = {");
+    code_line(code, ".name = %s,", c_string(emitter->context, options->weights_name));
+    code_line(code, ".header = (const SnugWeightsHeader *)%s_constants,", options->name);
+    code_line(code, ".lock = PTHREAD_MUTEX_INITIALIZER,");
+    code_line(code, "};");
+  }
+}
+
+static void write_constants(const Emitter *emitter, Code *code) {
+  const char *name = emitter->options->name;
+  int64_t bytes = emitter->program->plan.linked_bytes;
+  if (emitter->options->weights_name) {
+    code_line(code, ".weights_file = &weights_file,");
+    code_line(code, ".frozen = %s_constants + sizeof(SnugWeightsHeader),", name);
+  } else {
+    code_line(code, ".constants = %s_constants,", name);
+    code_line(code, ".frozen = %s_constants + %" PRId64 ",", name, bytes);
+  }
+  code_line(code, ".constant_bytes = %" PRId64 ",", bytes);
+}
+
 void emit_model(Emitter *emitter, Code *code) {
   Context *context = emitter->context;
   const Program *program = emitter->program;
   const char *name = emitter->options->name;
   int entry_count = write_functions(emitter, code);
   bool needs_copy_thread = program->target.kind == TARGET_CPU && program->plan.offloaded_bytes > 0;
-  code_line(code, "extern const char %s_constants[];", name);
+  declare_constants(emitter, code);
   if (needs_copy_thread) {
     code_line(code, "extern const SnugBackend snug_offloading_backend;");
   }
@@ -241,8 +266,7 @@ void emit_model(Emitter *emitter, Code *code) {
   code_line(code, ".built = %s,", c_string(context, emitter->options->built));
   code_line(code, ".keep_subnormals = %s,", program->target.keep_subnormals ? "true" : "false");
   write_plan(program, code);
-  code_line(code, ".constants = %s_constants,", name);
-  code_line(code, ".constant_bytes = %" PRId64 ",", program->plan.linked_bytes);
+  write_constants(emitter, code);
   code_line(code, ".entry_count = %d,", entry_count);
   code_line(code, ".entries = (const SnugEntryInfo[]){");
   for (int i = 0; i < entry_count; i++) {
@@ -250,7 +274,6 @@ void emit_model(Emitter *emitter, Code *code) {
   }
   code_line(code, "},");
   write_states(emitter, code);
-  code_line(code, ".frozen = %s_constants + %" PRId64 ",", name, program->plan.linked_bytes);
   bool draws = false;
   FOR_EACH (routine, program->routines) {
     draws |= function_draws(routine->function);

@@ -1,7 +1,9 @@
 // Compiles a package's sources through the cache, and links the objects.
 //
 // Every C file's object is cached, a generated file's too, so that new weights cost only a link.
-// The constants' object is as large as the weights, and is made afresh.
+// The constants' object is made afresh. Large constants are left out of it, and appended to the
+// linked program.
+#include "codegen/toolchain/append.h"
 #include "codegen/toolchain/identity.h"
 #include "codegen/toolchain/images.h"
 #include "codegen/toolchain/mpi.h"
@@ -22,6 +24,7 @@ typedef struct LinkPlan {
   Digest *digests; // Of each source's text.
   Vector(ObjectFile) objects;
   const char *constants; // Their object.
+  FileRange data;        // Their bytes. The path is null while a placeholder stands for them.
 } LinkPlan;
 
 static const char *flags_for(const LinkPlan *build, SourceFile source) {
@@ -128,21 +131,29 @@ static void write_headers(const LinkPlan *build, const char *folder) {
   }
 }
 
+static void save_constants(LinkPlan *build) {
+  build->data.path = cache_draft(build->compiler->cache, "constants.bin");
+  build->data.bytes = constants_save(build->package, build->data.path, 0);
+}
+
 static void compile_objects(LinkPlan *build) {
+  if (!build->data.path && !constants_are_large(build->package)) {
+    save_constants(build);
+  }
   Context *context = build->context;
   Cache *cache = build->compiler->cache;
   const char *folder = cache_draft(cache, "sources");
   Vector(Job) jobs = {0};
   for (int i = 0; i < build->objects.count; i++) {
     ObjectFile *object = &build->objects.items[i];
-    if (!cache_has(object->path)) {
-      object->draft = cache_draft(cache, "object.o");
+    object->draft = cache_has(object->path) ? NULL : cache_draft(cache, "object.o");
+    if (object->draft) {
       write_source(context, folder, object->source);
       PUSH(context, jobs, compile_job(build, folder, object->source, object->draft));
     }
   }
   write_headers(build, folder);
-  SourceFile constants = constants_source(context, build->package, build->package->constants_path);
+  SourceFile constants = constants_source(context, build->package, build->data.path);
   write_source(context, folder, constants);
   build->constants = cache_draft(cache, "constants.o");
   PUSH(context, jobs, compile_job(build, folder, constants, build->constants));
@@ -174,25 +185,46 @@ static void add_libraries(const LinkPlan *build, Job *job) {
   words_split(build->context, &job->words, model_libraries(&build->package->target));
 }
 
-void package_executable(const CCompiler *compiler, const Package *package, const char *path) {
-  LinkPlan build = plan_build(compiler, package, PART_RUNNER);
-  compile_objects(&build);
-  Job job = link_job(&build, LINK_FLAGS, path);
-  add_objects(&build, &job, PART_MODEL, PART_RUNNER);
-  PUSH(build.context, job.words, build.constants);
-  words_split(build.context, &job.words, RUNNER_LIBRARIES);
-  add_libraries(&build, &job);
-  compiler_run(compiler, &job, 1);
+// With a linker that leaves the placeholder no room, large constants go the way of small ones.
+static void link_program(LinkPlan *build, Job (*job_for)(const LinkPlan *, const char *),
+                         const char *path) {
+  compile_objects(build);
+  Job job = job_for(build, path);
+  if (!build->data.path) {
+    PUSH(build->context, job.words, FAR_CONSTANTS_FLAG);
+  }
+  compiler_run(build->compiler, &job, 1);
+  if (!build->data.path) {
+    build->data = append_to_program(build->package, path);
+  }
+  if (!build->data.path) {
+    save_constants(build);
+    link_program(build, job_for, path);
+  }
 }
 
-static void link_shared(const LinkPlan *build, const char *path) {
+static Job executable_job(const LinkPlan *build, const char *path) {
+  Job job = link_job(build, LINK_FLAGS, path);
+  add_objects(build, &job, PART_MODEL, PART_RUNNER);
+  PUSH(build->context, job.words, build->constants);
+  words_split(build->context, &job.words, RUNNER_LIBRARIES);
+  add_libraries(build, &job);
+  return job;
+}
+
+void package_executable(const CCompiler *compiler, const Package *package, const char *path) {
+  LinkPlan build = plan_build(compiler, package, PART_RUNNER);
+  link_program(&build, executable_job, path);
+}
+
+static Job shared_job(const LinkPlan *build, const char *path) {
   Job job = link_job(build, SHARED_FLAGS, path);
   PUSH(build->context, job.words, "-Xlinker");
   PUSH(build->context, job.words, string_format(build->context, "-soname=%s", path_name(path)));
   add_objects(build, &job, PART_MODEL, PART_CORE);
   PUSH(build->context, job.words, build->constants);
   add_libraries(build, &job);
-  compiler_run(build->compiler, &job, 1);
+  return job;
 }
 
 // The kernels have the same names for every CPU. So that each model in a program keeps its own,
@@ -213,9 +245,12 @@ static void link_static(const LinkPlan *build, const char *path) {
   Job archive = compiler_tool_job(build->compiler, "ar", "rcs");
   PUSH(context, archive.words, path);
   PUSH(context, archive.words, model);
-  PUSH(context, archive.words, build->constants);
   add_objects(build, &archive, PART_CORE, PART_CORE);
+  PUSH(context, archive.words, build->constants);
   compiler_run(build->compiler, &archive, 1);
+  if (build->data.start > 0) { // They were appended to the shared library.
+    append_to_archive(context, build->data, path, build->constants);
+  }
 }
 
 void package_libraries(const CCompiler *compiler, const Package *package, const char *folder,
@@ -224,15 +259,14 @@ void package_libraries(const CCompiler *compiler, const Package *package, const 
   Context *context = build.context;
   SourceFile header = build.sources.items[0];
   file_write(context, string_format(context, "%s/%s.h", folder, stem), header.text, header.length);
-  compile_objects(&build);
-  link_shared(&build, string_format(context, "%s/lib%s.so", folder, stem));
+  append_check_archive(package);
+  link_program(&build, shared_job, string_format(context, "%s/lib%s.so", folder, stem));
   link_static(&build, string_format(context, "%s/lib%s.a", folder, stem));
 }
 
 void package_shared_library(const CCompiler *compiler, const Package *package, const char *path) {
   LinkPlan build = plan_build(compiler, package, PART_CORE);
-  compile_objects(&build);
-  link_shared(&build, path);
+  link_program(&build, shared_job, path);
 }
 
 const char *package_cached_library(const CCompiler *compiler, const Package *package) {
@@ -241,12 +275,12 @@ const char *package_cached_library(const CCompiler *compiler, const Package *pac
   FOR_EACH (object, build.objects) {
     digest_string(&key, object.path);
   }
-  digest_file(build.context, &key, package->constants_path);
+  save_constants(&build);
+  digest_file(build.context, &key, build.data.path);
   const char *path = cache_path(compiler->cache, package->name, key, ".so");
   if (!cache_has(path)) {
-    compile_objects(&build);
     const char *draft = cache_draft(compiler->cache, path_name(path));
-    link_shared(&build, draft);
+    link_program(&build, shared_job, draft);
     cache_store(compiler->cache, draft, path);
   }
   return path;

@@ -1,6 +1,5 @@
 // Writes a model as a folder of sources, with a Makefile that builds what `snug compile` would.
-#include <stdio.h>
-
+#include "codegen/toolchain/constants.h"
 #include "codegen/toolchain/images.h"
 #include "codegen/toolchain/provenance.h"
 #include "support/text.h"
@@ -17,7 +16,8 @@ static const char rules[] =
     "executable: build/$(NAME)\n"
     "lib: build/lib$(NAME).so build/lib$(NAME).a\n"
     "clean:\n"
-    "\trm -rf build/objects build/$(NAME) build/lib$(NAME).so build/lib$(NAME).a\n"
+    "\trm -rf build/objects build/$(NAME) build/lib$(NAME).so build/lib$(NAME).a "
+    "$(WEIGHTS:%=build/%)\n"
     "\n"
     "build/$(NAME): $(call objects,$(MODEL) $(CORE) $(RUNNER))\n"
     "\t$(CC) $(CFLAGS) $(LDFLAGS) " LINK_FLAGS " -o $@ $^ $(RUNNER_LIBS) $(MODEL_LIBS)\n"
@@ -52,6 +52,13 @@ static const char device_rules[] =
     "\n" FAT_BINARY ": $(KERNELS) $(HEADERS) Makefile\n"
     "\t@mkdir -p $(@D)\n"
     "\t$(NVCC) -fatbin $(ARCHS) $(DEVICE_FLAGS) $(NVCCFLAGS) -I . $< -o $@\n";
+
+// A program looks for the file beside itself. A second name for it takes no space.
+static const char weights_rules[] = "\n"
+                                    "executable lib: build/$(WEIGHTS)\n"
+                                    "build/$(WEIGHTS): $(WEIGHTS)\n"
+                                    "\t@mkdir -p $(@D)\n"
+                                    "\tln -f $< $@ || cp $< $@\n";
 
 static const char mpi_settings[] = "MPICC ?= mpicc\n"
                                    "MPI_FLAGS := $(wordlist 2,999,$(shell $(MPICC) -show))\n"
@@ -120,8 +127,13 @@ static void write_makefile(Context *context, const Package *package, SourceFiles
     append_device_settings(&text, package);
   }
   text_append(&text, package->target.fewest_ranks > 0 ? mpi_settings : "");
+  if (package->weights_path) {
+    text_format(&text, "WEIGHTS = %s\n", path_name(package->weights_path));
+  }
+  text_append(&text, constants_are_large(package) ? "LDFLAGS += " FAR_CONSTANTS_FLAG "\n" : "");
   append_lists(&text, sources);
-  text_format(&text, "%s%s", rules, is_cuda ? device_rules : "");
+  text_format(&text, "%s%s%s", rules, is_cuda ? device_rules : "",
+              package->weights_path ? weights_rules : "");
   file_write(context, path, text.bytes, text.length);
 }
 
@@ -137,8 +149,5 @@ void package_source(Context *context, const Package *package, const char *folder
     file_write(context, path_join(context, folder, source.path), source.text, source.length);
   }
   write_makefile(context, package, sources, path_join(context, folder, "Makefile"));
-  const char *data_path = path_join(context, folder, data_name);
-  if (rename(package->constants_path, data_path) != 0) {
-    fail_on_file(context, "write", data_path);
-  }
+  constants_save(package, path_join(context, folder, data_name), 0);
 }

@@ -6,12 +6,21 @@
 #include "codegen/toolchain/compiler.h"
 #include "codegen/toolchain/nvrtc.h"
 
+typedef struct ConstantsFile ConstantsFile; // See constants.h.
+
 typedef struct Package {
+  Cleanups *cleanups;
   const char *name; // As in EmitOptions.
   Target target;
   EmittedFiles files;
-  const char *constants_path; // A temporary file with the bytes of `<name>_constants`.
-  const Nvrtc *nvrtc;         // For a CUDA model, unless only its sources are wanted.
+  const Nvrtc *nvrtc; // For a CUDA model, unless only its sources are wanted.
+
+  // The constants are made only when their place is ready, so that they are written just once. The
+  // function is called once, and returns the strings of SnugModel's `frozen`.
+  int64_t constant_bytes;
+  Text (*write_constants)(void *writer, ConstantsFile *file);
+  void *writer;
+  const char *weights_path; // Where their own file is to be made. Null if they are to be linked.
 } Package;
 
 void package_executable(const CCompiler *compiler, const Package *package, const char *path);
@@ -25,7 +34,7 @@ void package_shared_library(const CCompiler *compiler, const Package *package, c
 // The path of a shared library in the cache, which is built unless it is there already.
 const char *package_cached_library(const CCompiler *compiler, const Package *package);
 
-// Writes the sources and a Makefile into a folder, and moves the constants' file there.
+// Writes the sources and a Makefile into a folder.
 void package_source(Context *context, const Package *package, const char *folder);
 
 #endif

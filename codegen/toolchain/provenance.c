@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "codegen/toolchain/files.h"
+#include "runtime/core/weights_file.h"
 #include "support/text.h"
 
 enum { LINE_BYTES = 512, MAKEFILE_BYTES = 32 << 10, SYMBOL_TABLE_BYTES = 1 << 20 };
@@ -27,6 +28,10 @@ bool is_snugs_library(Context *context, const char *path) {
   static const char symbol[] = "snug_mark_reloaded";
   const char *start = file_read_start(context, path, SYMBOL_TABLE_BYTES);
   return memmem(start, SYMBOL_TABLE_BYTES, symbol, sizeof symbol) != NULL;
+}
+
+bool is_snugs_weights(Context *context, const char *path) {
+  return string_starts_with(file_read_start(context, path, LINE_BYTES), SNUG_WEIGHTS_MAGIC);
 }
 
 static bool is_in_makefile(Context *context, const char *folder, const char *name) {

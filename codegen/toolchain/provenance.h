@@ -10,6 +10,7 @@
 bool is_snugs_makefile(Context *context, const char *path);
 bool is_snugs_header(Context *context, const char *path);
 bool is_snugs_library(Context *context, const char *path); // Static or shared.
+bool is_snugs_weights(Context *context, const char *path);
 
 // Whether the file `name` in a folder of sources is an earlier version of that in the draft.
 bool is_snugs_source(Context *context, const char *folder, const char *draft, const char *name);

@@ -1,10 +1,9 @@
-// Gathers the generated files, the runtime that is embedded in the compiler, and the two small
-// files that tie them together: `main` and the constants.
+// Gathers the generated files, the runtime that is embedded in the compiler, and the `main` that
+// ties them together.
 #include "codegen/toolchain/sources.h"
 
 #include <ctype.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "support/embedded.h"
 #include "support/text.h"
@@ -141,39 +140,6 @@ const char *assembly_string(Context *context, const char *string) {
   }
   text_append(&text, "\"");
   return text_string(&text);
-}
-
-// Large constants start at a huge page, in the file and in memory, so that the system can map them
-// with such pages. Small ones would only be made larger by that.
-static int constants_alignment(Context *context, const Package *package) {
-  enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20, LARGE = 4 * HUGE_PAGE };
-  struct stat status;
-  if (stat(package->constants_path, &status) != 0) {
-    fail_on_file(context, "read", package->constants_path);
-  }
-  return status.st_size >= LARGE && package->target.kind == TARGET_CPU ? HUGE_PAGE : CACHE_LINE;
-}
-
-SourceFile constants_source(Context *context, const Package *package, const char *data_path) {
-  const char *name = package->name;
-  Text text = text_new(context);
-  text_format(&text,
-              "/* The model's constants, in pages that the system loads when they are read. */\n"
-              "#ifdef __x86_64__\n"
-              "  .section .lrodata, \"a\" /* Beyond the code's data, so it may pass 2 GiB. */\n"
-              "#else\n"
-              "  .section .rodata\n"
-              "#endif\n"
-              "  .balign %d\n"
-              "  .globl %s_constants\n"
-              "  .hidden %s_constants\n"
-              "%s_constants:\n"
-              "  .incbin %s\n",
-              constants_alignment(context, package), name, name, name,
-              assembly_string(context, data_path));
-  text_append(&text, "  .balign 64\n  .section .note.GNU-stack, \"\", %progbits\n");
-  const char *path = string_format(context, "%s-constants.S", name);
-  return source_from_text(path, text_string(&text), PART_MODEL);
 }
 
 const char *device_flags(const Target *target) {

@@ -42,10 +42,6 @@ typedef Vector(SourceFile) SourceFiles;
 // header, which includes nothing of the runtime.
 SourceFiles package_sources(Context *context, const Package *package, SourcePart last);
 
-// An assembly file that defines `<name>_constants` as the content of the package's file, which the
-// assembler finds at `data_path`.
-SourceFile constants_source(Context *context, const Package *package, const char *data_path);
-
 bool source_is_header(SourceFile source);
 
 // The text in quotes, as an assembler reads it.

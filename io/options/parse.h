@@ -63,6 +63,7 @@ typedef struct SnugArguments {
   const char *cuda_option; // The same for CUDA.
   int rank;                // These two come from the MPI job, not from the command line.
   int rank_count;
+  const char *weights_file; // That of an executable which has one.
 } SnugArguments;
 
 // Takes the options of any of the `commands`, which messages call by `name`. Once --help has been

@@ -118,6 +118,8 @@ COMPILE_OPTION(LIST, weights, "--weights", "FILE", COMPILING,
                "A .safetensors, .gguf or .npz file, shard index or folder; the last wins")
 COMPILE_OPTION(FLAG, random_weights, "--random-weights", "", COMPILING,
                "Make up the weights that have no value")
+COMPILE_OPTION(FLAG, external_weights, "--external-weights", "", COMPILING & ~VERIFY,
+               "Keep the prepared weights in a file beside the program")
 COMPILE_OPTION(ASSIGNMENTS, definitions, "-D", "NAME=VALUE", COMPILING, "Replace a `const`")
 COMPILE_OPTION(ASSIGNMENTS, dims, "--dim", "NAME=N", COMPILING | IMPORT, "Fix a dimension")
 SAME_FIELD(LIST, dims, "--dim", "NAME=N", (RUN | BENCH) & EXECUTABLE, "Set a dimension; repeatable")

@@ -20,6 +20,7 @@ class Options(TypedDict, total=False):
 
     weights: Weights | Sequence[Weights] | None
     random_weights: bool
+    external_weights: bool
     defines: Mapping[str, object] | None
     dims: Mapping[str, int] | None
     max_dims: Mapping[str, int] | None

@@ -4,6 +4,7 @@
 #include "runtime/core/host.h"
 #include "runtime/core/pages.h"
 #include "runtime/core/scalar.h"
+#include "runtime/core/weights_file.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -81,7 +82,7 @@ static SnugStatus copy_initial_values(SnugContext *context) {
   if (linked_bytes <= 0) {
     return SNUG_OK;
   }
-  const char *linked = model->constants + model->plan.weight_bytes;
+  const char *linked = context->constants + model->plan.weight_bytes;
   int64_t droppable_bytes = snug_pages_are_linked(linked, linked_bytes) ? linked_bytes : 0;
   int64_t resident = 0;
   SnugStatus status = SNUG_OK;
@@ -91,7 +92,7 @@ static SnugStatus copy_initial_values(SnugContext *context) {
     for (int64_t done = 0; status == SNUG_OK && done < bytes; done += COPY_BYTES) {
       int64_t piece = snug_size_min(bytes - done, COPY_BYTES);
       status = copy_state(context, state, done,
-                          (char *)model->constants + state->initial_offset + done, piece, true);
+                          (char *)context->constants + state->initial_offset + done, piece, true);
       resident += piece;
       if (resident >= COPY_BYTES) {
         snug_pages_drop(linked, droppable_bytes);
@@ -130,10 +131,17 @@ static SnugStatus join_ranks(SnugContext *context) {
   return status;
 }
 
+static SnugStatus find_constants(SnugContext *context) {
+  SnugWeightsFile *file = context->model->weights_file;
+  context->constants = context->model->constants;
+  return file != NULL ? snug_weights_open(file, &context->constants, context->error) : SNUG_OK;
+}
+
 static SnugStatus set_up(SnugContext *context, const SnugOptions *options) {
   SnugStatus status = check_options(context, options);
   status = status != SNUG_OK ? status : allocate_tables(context);
   status = status != SNUG_OK ? status : join_ranks(context);
+  status = status != SNUG_OK ? status : find_constants(context);
   status = status != SNUG_OK ? status : context->backend->start(context, options);
   if (status == SNUG_OK && context->model->exchange != NULL) {
     status = context->model->exchange->start(context);
@@ -183,6 +191,9 @@ SNUG_COLD void snug_destroy(SnugContext *context) {
     context->model->exchange->stop(context);
   }
   context->backend->stop(context);
+  if (context->model->weights_file != NULL && context->constants != NULL) {
+    snug_weights_close(context->model->weights_file);
+  }
   free(context->call_counts);
   free(context->input_shapes);
   free(context);

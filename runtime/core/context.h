@@ -11,6 +11,7 @@
 struct SnugContext {
   const SnugModel *model;
   const SnugBackend *backend;
+  const char *constants;         // The model's, or those that are mapped from its file of weights.
   SnugPool *pool;                // On the CPU.
   struct SnugCopyThread *copier; // There too, if the model offloads.
   void *device;                  // Elsewhere: the back end's own record.

@@ -39,7 +39,7 @@ static SnugStatus take_memory(SnugContext *context, const SnugOptions *options) 
   if (!context->owns_memory) {
     memset(context->memory, 0, (size_t)context->memory_bytes);
   }
-  snug_pages_load(context->model->constants, context->model->plan.weight_bytes);
+  snug_pages_load(context->constants, context->model->plan.weight_bytes);
   return SNUG_OK;
 }
 
@@ -89,7 +89,7 @@ static void stop(SnugContext *context) {
 static SnugStatus run(SnugContext *context, SnugRequest *request) {
   const SnugModel *model = context->model;
   SnugCall *call = &request->call;
-  call->constants = model->constants;
+  call->constants = context->constants;
   call->state = context->memory;
   call->arena = context->memory + model->plan.state_bytes;
   if (context->poisons) {

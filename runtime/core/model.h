@@ -120,7 +120,7 @@ typedef struct SnugModel {
   const char *built; // The compiler's version and options, for people.
   bool keep_subnormals;
   SnugPlanInfo plan;
-  const char *constants; // Read-only linked data, aligned to 64.
+  const char *constants; // Read-only linked data, aligned to 64. Null if there is a `weights_file`.
   int64_t constant_bytes;
   int entry_count;
   const SnugEntryInfo *entries;
@@ -142,6 +142,7 @@ typedef struct SnugModel {
   const SnugExchange *exchange; // Null unless the model is distributed.
   int fewest_ranks;             // That its plan allows for.
   const char *fingerprint;      // A hash of the entries' kernels, which ties a profile to a plan.
+  struct SnugWeightsFile *weights_file; // Null unless the constants are in a file of their own.
 } SnugModel;
 
 #endif

@@ -103,20 +103,30 @@ static bool maps_file_over(const char *line, uintptr_t start, uintptr_t end) {
   return rest != NULL && strtoull(rest, NULL, 10) != 0;
 }
 
-SNUG_COLD bool snug_pages_are_linked(const char *data, int64_t bytes) {
+SNUG_COLD bool snug_pages_file(const char *data, int64_t bytes, char *path, int capacity) {
+  *path = '\0';
   FILE *maps = fopen("/proc/self/maps", "re");
   if (maps == NULL) {
     return false;
   }
   bool found = false;
   char *line = NULL;
-  size_t capacity = 0;
-  while (!found && getline(&line, &capacity, maps) > 0) {
+  size_t room = 0;
+  while (!found && getline(&line, &room, maps) > 0) {
     found = maps_file_over(line, (uintptr_t)data, (uintptr_t)data + (uintptr_t)bytes);
+  }
+  const char *name = found ? strchr(line, '/') : NULL;
+  if (name != NULL) {
+    snprintf(path, (size_t)capacity, "%.*s", (int)strcspn(name, "\n"), name);
   }
   free(line);
   fclose(maps);
   return found;
+}
+
+bool snug_pages_are_linked(const char *data, int64_t bytes) {
+  char path[1];
+  return snug_pages_file(data, bytes, path, sizeof path);
 }
 
 void snug_pages_drop(const char *data, int64_t bytes) {

@@ -19,6 +19,9 @@ void snug_pages_load(const char *data, int64_t bytes);
 // Whether the data is a read-only view of a file, from which dropped pages come back.
 bool snug_pages_are_linked(const char *data, int64_t bytes);
 
+// The same, and gives that file's path, in at most `capacity` bytes. Otherwise it is empty.
+bool snug_pages_file(const char *data, int64_t bytes, char *path, int capacity);
+
 // Takes the whole pages within linked data out of resident memory.
 void snug_pages_drop(const char *data, int64_t bytes);
 

@@ -22,7 +22,7 @@ typedef enum SnugStatus {
   SNUG_NO_MEMORY,
   SNUG_WRONG_MACHINE, // The CPU or GPU does not suit the model, or a driver or library is missing.
   SNUG_DEVICE_ERROR,  // A function of CUDA or cuBLAS failed.
-  SNUG_FILE_ERROR,    // The offload file cannot be made, read or written.
+  SNUG_FILE_ERROR,    // The file of weights or the offload file cannot be used.
 } SnugStatus;
 
 // A zeroed record gives the defaults.

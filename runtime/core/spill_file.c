@@ -62,7 +62,7 @@ SnugStatus snug_spill_open(SnugContext *context, const char *folder, SnugSpillFi
   const SnugPlanInfo *plan = &context->model->plan;
   *spill = (SnugSpillFile){.constant_bytes = plan->offloaded_weight_bytes, .file = -1};
   if (spill->constant_bytes > 0) {
-    spill->constants = context->model->constants + plan->weight_bytes;
+    spill->constants = context->constants + plan->weight_bytes;
     spill->can_drop = snug_pages_are_linked(spill->constants, spill->constant_bytes);
   }
   int64_t bytes = plan->offloaded_bytes - plan->offloaded_weight_bytes;

@@ -75,18 +75,18 @@ static bool allocate(SnugSession *session, int64_t bytes) {
 
 // The system maps a page's neighbours along with it, so the piece before is dropped again.
 static bool upload_weights(SnugSession *session) {
-  const SnugModel *model = session->context->model;
-  int64_t bytes = model->plan.weight_bytes;
-  bool can_drop = bytes > 0 && snug_pages_are_linked(model->constants, bytes);
+  const char *constants = session->context->constants;
+  int64_t bytes = session->context->model->plan.weight_bytes;
+  bool can_drop = bytes > 0 && snug_pages_are_linked(constants, bytes);
   for (int64_t done = 0; done < bytes; done += UPLOAD_BYTES) {
-    SnugTransfer piece = {(char *)model->constants + done, session->constants + (SnugCuAddress)done,
+    SnugTransfer piece = {(char *)constants + done, session->constants + (SnugCuAddress)done,
                           snug_size_min(bytes - done, UPLOAD_BYTES)};
     if (!snug_cuda_upload(session, &piece, 1)) {
       return false;
     }
     if (can_drop) {
       int64_t start = snug_size_max(done - UPLOAD_BYTES, 0);
-      snug_pages_drop(model->constants + start, done + piece.bytes - start);
+      snug_pages_drop(constants + start, done + piece.bytes - start);
     }
   }
   return true;

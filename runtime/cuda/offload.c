@@ -29,7 +29,7 @@ static bool pin(SnugSession *session) {
   session->offload.pinned = pinned;
   int64_t constant_bytes = model->plan.offloaded_weight_bytes;
   if (constant_bytes > 0) {
-    const char *constants = model->constants + model->plan.weight_bytes;
+    const char *constants = session->context->constants + model->plan.weight_bytes;
     snug_pages_copy(pinned, constants, 0, constant_bytes,
                     snug_pages_are_linked(constants, constant_bytes) ? constant_bytes : 0);
   }

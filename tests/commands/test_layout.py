@@ -19,6 +19,7 @@ SHARED_WITH_COMPILER = (
     "runtime/core/host.h",
     "runtime/core/pages.h",
     "runtime/core/topk.h",
+    "runtime/core/weights_file.h",
     "runtime/cuda/limits.h",
 )
 PUBLIC_RUNTIME = ("runtime/core/snug.h", "runtime/core/model.h")
