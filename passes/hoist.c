@@ -257,10 +257,13 @@ void pass_hoist(Compilation *compilation) {
   undo_growth(&hoister);
   int old_count = module->globals.count;
   add_globals(&hoister);
-  for (int i = 0; module->globals.count > old_count && i < module->functions.count; i++) {
-    Rewriter hooks = {.data = &hoister, .node = hoist_node};
-    Function *function = rewrite_function(module, module->functions.items[i], hooks);
-    module->functions.items[i] = function_with_packs_shared(
-        module, &compilation->options->target, function_without_dead_code(module, function));
+  for (int i = 0; i < module->functions.count; i++) {
+    Function *function = module->functions.items[i];
+    if (module->globals.count > old_count) {
+      Rewriter hooks = {.data = &hoister, .node = hoist_node};
+      function = function_without_dead_code(module, rewrite_function(module, function, hooks));
+    }
+    module->functions.items[i] =
+        function_with_packs_shared(module, &compilation->options->target, function);
   }
 }

@@ -8,6 +8,7 @@ void pass_simplify(Compilation *compilation);
 void pass_qdq(Compilation *compilation);
 void pass_sparse(Compilation *compilation);
 void pass_shard(Compilation *compilation);
+void pass_group(Compilation *compilation);
 void pass_precision(Compilation *compilation);
 void pass_legalize(Compilation *compilation);
 void pass_narrow(Compilation *compilation);

@@ -30,6 +30,7 @@ const Pass all_passes[] = {
     {"qdq", "compute on integers between dequantising and quantising", pass_qdq, do_nothing},
     {"sparse", "update a table without its dense gradient", pass_sparse, do_nothing},
     {"shard", "give each rank its share of the batch, if distributed", pass_shard, NULL},
+    {"group", "multiply each matrix of a stack with all rows that pick it", pass_group, do_nothing},
     {"precision", "round weights and products as the options ask", pass_precision, do_nothing},
     {"legalize", "give sums the accumulators that they need", pass_legalize, NULL},
     {"narrow", "compute only the parts of values that are read", pass_narrow, do_nothing},

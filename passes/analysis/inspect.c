@@ -161,6 +161,11 @@ ContractShape contract_shape(const Node *node) {
                          .columns = shape_part(right, batch + depth, right.rank)};
 }
 
+uint32_t product_depth_axes(const Node *node, int operand) {
+  ContractShape shape = contract_shape(node);
+  return axes_from(shape.batch.rank + (operand == 0 ? shape.rows.rank : 0), shape.depth.rank);
+}
+
 Value *product_addend(const Node *sum, const Value *product) {
   bool is_first = value_under(sum->inputs[0], &op_reshape) == product;
   bool is_second = value_under(sum->inputs[1], &op_reshape) == product;

@@ -76,6 +76,8 @@ typedef struct ContractShape {
 
 ContractShape contract_shape(const Node *node);
 
+uint32_t product_depth_axes(const Node *node, int operand);
+
 // The other operand of a sum of which just one is the product, perhaps reshaped. Otherwise null.
 Value *product_addend(const Node *sum, const Value *product);
 

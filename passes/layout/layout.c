@@ -8,7 +8,8 @@ void pass_layout(Compilation *compilation) {
   Module *module = compilation->module;
   const Target *target = &compilation->options->target;
   for (int i = 0; i < module->functions.count; i++) {
-    Function *function = function_with_roundings_raised(module, module->functions.items[i]);
+    Function *function = function_with_picks_as_slices(module, target, module->functions.items[i]);
+    function = function_with_roundings_raised(module, function);
     function = function_with_components_apart(module, function);
     function = function_with_scales_outside(module, function);
     function = function_with_repeats_as_rows(module, function);
@@ -21,8 +22,8 @@ void pass_layout(Compilation *compilation) {
       function = function_with_winograd(module, target, direct);
       compilation->effects.has_winograd |= function != direct;
     }
-    module->functions.items[i] =
-        function_with_products_laid_out(compilation, function, KERNELS_BEST);
+    function = function_with_products_laid_out(compilation, function, KERNELS_BEST);
+    module->functions.items[i] = function_with_stacks_packed(module, function);
   }
   module_release_drafts(module, NULL);
   // Products that share an operand share its pack, and transposes that undo each other go.

@@ -5,6 +5,13 @@
 #include "ir/build.h"
 #include "passes/pipeline.h"
 
+// So many sums can each read a narrow or gathered operand before a copy of it would pay.
+enum { FEW_SUMS = 8 };
+
+// stacks.c: makes a view of each matrix that a product picks from a constant stack, or else gives
+// the function itself.
+Function *function_with_picks_as_slices(Module *module, const Target *target, Function *function);
+
 // casts.c: stores in its narrow type what is assembled only to be rounded.
 Function *function_with_roundings_raised(Module *module, const Function *function);
 
@@ -44,6 +51,18 @@ typedef enum KernelChoice {
 // products.c: gives products their kernels.
 Function *function_with_products_laid_out(Compilation *compilation, const Function *function,
                                           KernelChoice choice);
+
+// stacks.c: packs the whole stack instead of the matrix that is picked from it, or else gives the
+// function itself.
+Function *function_with_stacks_packed(Module *module, Function *function);
+
+// stacks.c: the stack, if the value is views of one matrix of it that a call picks. Otherwise null.
+const Value *value_stack_under(const Value *value);
+bool value_is_in_constant_stack(const Value *value, const bool *is_constant);
+
+// stacks.c: whether the product is better a sum that gathers its matrix as it goes. For the address
+// of that matrix, the host of a GPU would have to wait.
+bool product_sums_gathered_matrix(const Target *target, const Node *node);
 
 // across.c: after `hoist`, takes away the packs of weights that are stored in other panels, or else
 // gives the function itself.

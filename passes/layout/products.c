@@ -19,7 +19,6 @@ enum {
   UNSTAGED_ROWS = 4,
   ONE_BLOCK_ROWS = 72,
   SLIGHT_PADDING = 32, // Of up to this fraction of a weight is kept under any budget.
-  FEW_SUMS = 8,        // So many can each read a narrow operand before a widened copy would pay.
   LONG_DOT = 256,
   DEPTH_PARTS = 8, // Fixed, so that sums do not depend on the number of threads.
 };
@@ -51,10 +50,19 @@ static Value *contract_as_sum(Builder *builder, Value *left, Value *right, int b
                     element);
 }
 
+// Whether a pack of the value can be made at compile time, if need be as part of its stack's.
+static bool is_fixed(const Chooser *chooser, const Value *value) {
+  const Value *root = value_under_views(value);
+  return chooser->is_constant[value->id] ||
+         value_is_in_constant_stack(value, chooser->is_constant) ||
+         (value_is_widened(root) &&
+          value_is_in_constant_stack(root->node->inputs[0], chooser->is_constant));
+}
+
 // Whether packing the operand costs the call nothing much: it is constant, or outlives a loop.
 static bool is_reused(const Chooser *chooser, const Node *node, int operand) {
   const Value *value = node->inputs[operand];
-  return chooser->is_constant[value->id] || value->block != node->results[0]->block;
+  return is_fixed(chooser, value) || value->block != node->results[0]->block;
 }
 
 // A constant product is compiled again, for the host, and has to be an ordinary one then.
@@ -152,7 +160,7 @@ static bool stays_in_place(const Chooser *chooser, const Node *node, int operand
                            const ProductKernel *kernel) {
   const Value *value = node->inputs[operand];
   Block *block = node->results[0]->block;
-  return kernel->right != kernel->result && !chooser->is_constant[value->id] &&
+  return kernel->right != kernel->result && !is_fixed(chooser, value) &&
          block_for_pack(chooser, block, value) == block;
 }
 
@@ -403,7 +411,8 @@ static Value *build_product(Rewriter *rewriter, const Node *node) {
     return build_kernel_contract(builder, kernel, operands[0], operands[1], with->batch_rank,
                                  with->depth_rank);
   }
-  if (!kernel || prefers_sum(builder->module, chooser, node, kernel)) {
+  if (!kernel || product_sums_gathered_matrix(chooser->target, node) ||
+      prefers_sum(builder->module, chooser, node, kernel)) {
     return contract_as_sum(builder, operands[0], operands[1], with->batch_rank, with->depth_rank);
   }
   if (kernel->alignment > 0) {

@@ -110,6 +110,9 @@ static inline StepSlot use_slot(const LiveRange *range, int use) {
 // slices.c: the slice that a live range reaches, given that of the range around it.
 BufferSlice range_slice(const UseTimeline *timeline, const LiveRange *range);
 
+// slices.c: the first slot before which the start of the range's slice is known.
+int slice_earliest_slot(const LiveRange *range);
+
 // choose.c
 
 // What is resident with nothing offloaded, and with as much as possible.

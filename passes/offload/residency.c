@@ -30,14 +30,15 @@ static void add_residency(const UseTimeline *timeline, const LiveRange *range, i
                           int last) {
   const SlotUse *uses = range->uses.items;
   Residency *residency = NEW(timeline->context, Residency);
-  *residency = (Residency){.range = range,
-                           .buffer = resident_buffer(timeline, range),
-                           .first = uses[first].at,
-                           .last = uses[last].at,
-                           .is_fetched = range->outer || first > 0,
-                           .earliest = first > 0 ? uses[first - 1].at + 1 : 0,
-                           .fetch_at = uses[first].at,
-                           .free_at = uses[last].at};
+  *residency =
+      (Residency){.range = range,
+                  .buffer = resident_buffer(timeline, range),
+                  .first = uses[first].at,
+                  .last = uses[last].at,
+                  .is_fetched = range->outer || first > 0,
+                  .earliest = first > 0 ? uses[first - 1].at + 1 : slice_earliest_slot(range),
+                  .fetch_at = uses[first].at,
+                  .free_at = uses[last].at};
   for (int at = first; at <= last; at++) {
     residency->is_stored |= uses[at].is_written && (range->outer || last + 1 < range->uses.count);
   }

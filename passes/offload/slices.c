@@ -1,5 +1,6 @@
 // Finds the slice of a buffer that one iteration of a loop reaches, so that a table or a stack
-// which a loop walks is moved slice by slice.
+// which a loop walks is moved slice by slice. So is a constant at a bound index, as a mixture's
+// experts are.
 //
 // Every position is split into a base, which is known when the iteration begins, and a rest, whose
 // interval gives the slice. A slice may be larger than what is used, since it is always fetched
@@ -15,19 +16,42 @@ typedef struct AccessBounds {
   int64_t high;
 } AccessBounds;
 
-static bool is_known_in(const StepList *list, const Symbol *symbol) {
-  for (; list->owner; list = list->outer) {
-    if (list->owner->kind == STEP_LOOP && list->owner->node->attributes->symbol == symbol) {
+// The slot after the last before `end` that binds the symbol, or 0.
+static int slot_after_bind(const StepList *list, int end, const Symbol *symbol) {
+  for (; end > 0 && symbol->kind == SYMBOL_DERIVED; end--) {
+    const Step *step = list->steps->items[end - 1];
+    if (step->kind == STEP_BIND && step->node->attributes->symbol == symbol) {
+      return end;
+    }
+  }
+  return 0;
+}
+
+int slice_earliest_slot(const LiveRange *range) {
+  int slot = 0;
+  FOR_EACH (symbol, range->slice.start->symbols) {
+    slot = (int)size_max(slot, slot_after_bind(range->list, range->uses.items[0].at, symbol));
+  }
+  return slot;
+}
+
+static bool is_known_in(const LiveRange *range, const Symbol *symbol) {
+  bool is_constant = range->tracked->buffer->space == SPACE_CONSTANT;
+  int at = range->uses.items[0].at;
+  for (const StepList *list = range->list; list->steps; at = list->outer_at, list = list->outer) {
+    const Step *owner = list->owner;
+    if ((owner && owner->kind == STEP_LOOP && owner->node->attributes->symbol == symbol) ||
+        (is_constant && slot_after_bind(list, at, symbol) > 0)) {
       return true;
     }
   }
   return symbol->kind == SYMBOL_INPUT;
 }
 
-static const Dim *known_part(const StepList *list, const Dim *offset) {
+static const Dim *known_part(const LiveRange *range, const Dim *offset) {
   Symbols symbols = offset->symbols;
   FOR_EACH (symbol, symbols) {
-    if (!is_known_in(list, symbol)) {
+    if (!is_known_in(range, symbol)) {
       offset = dim_substitute(offset, symbol, dim_constant(offset->table, 0));
     }
   }
@@ -145,10 +169,13 @@ BufferSlice range_slice(const UseTimeline *timeline, const LiveRange *range) {
   const OperandUse *first = &operands[range->uses.items[0].first_operand];
   BufferSlice outer = range->outer->slice;
   Operand operand = first->step->operands.items[first->operand];
-  if (!range->list->owner || !dim_mentions_kind(operand.offset, SYMBOL_ROUND)) {
+  bool is_walked = range->list->owner && dim_mentions_kind(operand.offset, SYMBOL_ROUND);
+  bool is_picked =
+      operand.buffer->space == SPACE_CONSTANT && dim_mentions_kind(operand.offset, SYMBOL_DERIVED);
+  if (!is_walked && !is_picked) {
     return outer;
   }
-  AccessBounds reach = {known_part(range->list, operand.offset), INT64_MAX, -INT64_MAX};
+  AccessBounds reach = {known_part(range, operand.offset), INT64_MAX, -INT64_MAX};
   for (const OperandUse *access = first; access < operands + LAST(range->uses).end_operand;
        access++) {
     if (access->step->operands.items[access->operand].element != operand.element ||

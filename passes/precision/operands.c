@@ -2,30 +2,6 @@
 #include "passes/analysis/inspect.h"
 #include "passes/precision/precision.h"
 
-// Whether the node picks one whole matrix from a stack, as stack[i] does. A lookup of rows in an
-// embedding does not count.
-static bool picks_matrix(const Node *node) {
-  bool picks = node->op == &op_gather && node->results[0]->type.shape.rank >= 2;
-  for (int i = 1; picks && i < node->operand_count; i++) {
-    picks = node->inputs[i]->type.shape.rank == node->attributes->batch_rank &&
-            value_under(node->inputs[i], &op_broadcast)->type.shape.rank == 0;
-  }
-  return picks;
-}
-
-bool node_passes_weight_on(const Node *node) {
-  return node_is_view(node) || picks_matrix(node) ||
-         (node->op == &op_cast && snug_element_is_float(node->inputs[0]->type.element) &&
-          snug_element_is_float(node->results[0]->type.element));
-}
-
-const Value *value_weight_under(const Value *value) {
-  while (value->node && node_passes_weight_on(value->node)) {
-    value = value->node->inputs[0];
-  }
-  return value;
-}
-
 // The distance in a row-major tensor from one index of an axis to the next.
 static int64_t stride_of(Shape shape, int axis) {
   return shape_bound(shape_part(shape, axis + 1, shape.rank));
@@ -63,9 +39,4 @@ uint32_t node_axes_before(const Node *node, uint32_t axes) {
     moved |= (axes >> i & 1) << (node->op == &op_transpose ? node->attributes->permutation[i] : i);
   }
   return moved;
-}
-
-uint32_t product_depth_axes(const Node *node, int operand) {
-  ContractShape shape = contract_shape(node);
-  return axes_from(shape.batch.rank + (operand == 0 ? shape.rows.rank : 0), shape.depth.rank);
 }

@@ -3,20 +3,14 @@
 #define PASSES_PRECISION_PRECISION_H
 
 #include "ir/rewrite.h"
+#include "passes/analysis/stacks.h"
 #include "passes/pipeline.h"
 
 // operands.c: the way from a weight to the operand of a product.
 
-// Whether the result is still the weight in operand 0: a view of it, one matrix of a stack, or a
-// cast between floats.
-bool node_passes_weight_on(const Node *node);
-const Value *value_weight_under(const Value *value);
-
 // Maps a set of axes of a node's result to the axes of operand 0 that they overlap. It is empty
 // unless the node only picks or rearranges a weight's elements.
 uint32_t node_axes_before(const Node *node, uint32_t axes);
-
-uint32_t product_depth_axes(const Node *product, int operand);
 
 // quantize.c
 
