@@ -215,3 +215,60 @@ Checkpoint *checkpoint_open(Cleanups *cleanups, Strings paths) {
   }
   return checkpoint;
 }
+
+// Stacks
+
+static void check_item(Context *context, const StoredTensor *item, const StoredTensor *first) {
+  const SnugFileTensor *tensor = item->tensor;
+  SnugIoError error;
+  if (!snug_file_check(item->file, tensor, tensor->element, &error)) {
+    fail_with_io(context, &error);
+  }
+  if (tensor->is_quantized || tensor->shape.rank == SNUG_MAX_RANK ||
+      tensor->element != first->tensor->element ||
+      !snug_shape_equal(&tensor->shape, &first->tensor->shape)) {
+    snug_io_fail(&error,
+                 "%s: '%s' cannot be stacked with '%s': they need one shape and one type, which is "
+                 "not quantised",
+                 snug_file_path(item->file), tensor->name, first->tensor->name);
+    fail_with_io(context, &error);
+  }
+}
+
+static StoredTensor *stack_of(Context *context, const Checkpoint *checkpoint, const char *name,
+                              const char *star) {
+  Vector(SnugStackItem) items = {0};
+  const StoredTensor *first = NULL;
+  for (;;) {
+    const char *own =
+        string_format(context, "%.*s%d%s", (int)(star - name), name, items.count, star + 1);
+    StoredTensor *item = map_get_string(&checkpoint->by_name, own);
+    if (!item) {
+      break;
+    }
+    first = first ? first : item;
+    check_item(context, item, first);
+    item->is_named = true;
+    PUSH(context, items, (SnugStackItem){item->file, item->tensor});
+  }
+  if (!first) {
+    return NULL;
+  }
+  SnugFileTensor *tensor = COPY_ARRAY(context, SnugFileTensor, first->tensor, 1);
+  tensor->name = string_format(context, "%s", name);
+  tensor->items = items.items;
+  memmove(tensor->shape.axes + 1, tensor->shape.axes,
+          (size_t)tensor->shape.rank++ * sizeof(int64_t));
+  tensor->shape.axes[0] = items.count;
+  StoredTensor stack = {first->file, tensor, first->file_number, first->origin, .is_named = true};
+  return COPY_ARRAY(context, StoredTensor, &stack, 1);
+}
+
+StoredTensor *checkpoint_find(Context *context, Checkpoint *checkpoint, const char *name) {
+  StoredTensor *stored = map_get_string(&checkpoint->by_name, name);
+  const char *star = strchr(name, '*');
+  if (!stored && star && (stored = stack_of(context, checkpoint, name, star))) {
+    map_put_string(context, &checkpoint->by_name, stored->tensor->name, stored);
+  }
+  return stored;
+}

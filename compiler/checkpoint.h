@@ -27,6 +27,10 @@ typedef struct Checkpoint {
 // run's checkpoints. The files stay open until the cleanups run.
 Checkpoint *checkpoint_open(Cleanups *cleanups, Strings paths);
 
+// The tensor of that name, or null. A name such as "experts.*.weight" gives the stack of those that
+// have 0, 1, 2 and so on in place of the star, which then count as named.
+StoredTensor *checkpoint_find(Context *context, Checkpoint *checkpoint, const char *name);
+
 // Whether it has safetensors files, or their index.
 bool folder_has_checkpoint(Context *context, const char *folder);
 

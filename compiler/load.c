@@ -43,8 +43,9 @@ static Checkpoint *open_checkpoint(Session *session) {
   return session->checkpoint;
 }
 
-static bool stored_shape(void *session, const char *name, SnugShape *shape) {
-  const StoredTensor *stored = map_get_string(&open_checkpoint(session)->by_name, name);
+static bool stored_shape(void *owner, const char *name, SnugShape *shape) {
+  Session *session = owner;
+  const StoredTensor *stored = checkpoint_find(session->context, open_checkpoint(session), name);
   if (stored) {
     *shape = stored->tensor->shape;
   }
@@ -64,7 +65,8 @@ static FrontendOptions frontend_options(Session *session) {
   Context *context = session->context;
   const CompileOptions *options = &session->options;
   FrontendOptions frontend = {.weights = {stored_shape, precision_of, session},
-                              .most_tokens = options->context};
+                              .most_tokens = options->context,
+                              .is_for_gpu = session->pipeline.target.kind == TARGET_CUDA};
   FOR_EACH (definition, options->definitions) {
     PUSH(context, frontend.definitions, split_assignment(context, definition));
   }

@@ -76,14 +76,14 @@ static bool is_meant_for(const StoredTensor *stored, const Global *leaf) {
 }
 
 // It may have any of the `aliases` instead of the leaf's own names.
-static const StoredTensor *find_tensor(const Checkpoint *checkpoint, const Global *leaf,
+static const StoredTensor *find_tensor(Context *context, Checkpoint *checkpoint, const Global *leaf,
                                        OnnxNames aliases) {
   const char *own[] = {leaf->name, leaf->file_name ? leaf->file_name : leaf->name};
   const StoredTensor *last = NULL;
   for (int i = 0; i < COUNT_OF(own) + aliases.count; i++) {
     bool is_alias = i >= COUNT_OF(own);
     const char *name = is_alias ? aliases.items[i - COUNT_OF(own)] : own[i];
-    for (StoredTensor *stored = map_get_string(&checkpoint->by_name, name); stored;
+    for (StoredTensor *stored = checkpoint_find(context, checkpoint, name); stored;
          stored = stored->earlier) {
       if (is_alias || is_meant_for(stored, leaf)) {
         stored->is_named = true;
@@ -128,7 +128,7 @@ static Map find_learnt_state(Module *module) {
 // Returns the weights, and the states that have a tensor.
 static Globals find_tensors(Weights *weights, Module *module) {
   Context *context = weights->context;
-  const Checkpoint *checkpoint = weights->options.checkpoint;
+  Checkpoint *checkpoint = weights->options.checkpoint;
   int weight_count = 0;
   bool may_have_learnt = false;
   FOR_EACH (global, module->globals) {
@@ -139,9 +139,9 @@ static Globals find_tensors(Weights *weights, Module *module) {
   Globals leaves = {0};
   FOR_EACH (global, module->globals) {
     bool is_sought = global->file_name || !global->is_mutable || map_get(&learnt, global);
-    const StoredTensor *stored =
-        is_sought ? find_tensor(checkpoint, global, aliases_of(weights, global, weight_count))
-                  : NULL;
+    const StoredTensor *stored = is_sought ? find_tensor(context, checkpoint, global,
+                                                         aliases_of(weights, global, weight_count))
+                                           : NULL;
     if (stored) {
       if (!takes_blocks(stored->file, stored->tensor, global)) {
         tensor_file_check(context, stored->file, stored->tensor, global);
@@ -254,7 +254,7 @@ Weights *weights_match(Module *module, WeightOptions options) {
 const void *weights_for_literal(Context *context, Checkpoint *checkpoint,
                                 const SnugTensor *literal) {
   const StoredTensor *stored =
-      find_tensor(checkpoint, &(Global){.name = literal->name}, (OnnxNames){0});
+      find_tensor(context, checkpoint, &(Global){.name = literal->name}, (OnnxNames){0});
   if (!stored) {
     return NULL;
   }

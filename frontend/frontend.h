@@ -40,6 +40,7 @@ typedef struct FrontendOptions {
   Vector(const char *) entries; // Those to compile. Empty for all.
   WeightQueries weights;        // Zeroed if there are none.
   int64_t most_tokens;          // `--context`, or 0.
+  bool is_for_gpu;
 } FrontendOptions;
 
 typedef struct Model {

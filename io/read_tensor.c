@@ -175,8 +175,39 @@ static bool read_pieces(const SnugFile *file, const SnugFileTensor *tensor, Snug
   return ok || snug_locate_tensor(file, tensor, error);
 }
 
+// Hands the items of a stack on as pieces of the stack.
+typedef struct StackDelivery {
+  const SnugFileTensor *stack;
+  int64_t offset;
+  SnugDeliver deliver;
+  void *owner;
+} StackDelivery;
+
+static bool deliver_in_stack(void *owner, const SnugFileTensor *item, int64_t offset,
+                             const void *data, int64_t bytes, SnugIoError *error) {
+  (void)item;
+  const StackDelivery *to = owner;
+  return to->deliver(to->owner, to->stack, to->offset + offset, data, bytes, error);
+}
+
+// Without `deliver`, the owner is the destination.
+static bool read_stack(StackDelivery to, SnugElement element, SnugIoError *error) {
+  bool ok = true;
+  for (int64_t i = 0; ok && i < to.stack->shape.axes[0]; i++) {
+    SnugStackItem item = to.stack->items[i];
+    ok = to.deliver != NULL
+             ? snug_file_deliver(item.file, item.tensor, element, deliver_in_stack, &to, error)
+             : snug_file_read(item.file, item.tensor, element, (char *)to.owner + to.offset, error);
+    to.offset += snug_shape_bytes(&item.tensor->shape, element);
+  }
+  return ok;
+}
+
 bool snug_file_read(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,
                     void *destination, SnugIoError *error) {
+  if (tensor->items != NULL) {
+    return read_stack((StackDelivery){tensor, .owner = destination}, element, error);
+  }
   return snug_file_check(file, tensor, element, error) &&
          read_pieces(file, tensor, element, destination, snug_shape_count(&tensor->shape), NULL,
                      NULL, error);
@@ -184,6 +215,9 @@ bool snug_file_read(const SnugFile *file, const SnugFileTensor *tensor, SnugElem
 
 bool snug_file_deliver(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,
                        SnugDeliver deliver, void *owner, SnugIoError *error) {
+  if (tensor->items != NULL) {
+    return read_stack((StackDelivery){tensor, 0, deliver, owner}, element, error);
+  }
   if (!snug_file_check(file, tensor, element, error)) {
     return false;
   }

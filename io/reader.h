@@ -22,7 +22,15 @@ typedef struct SnugFileTensor {
   // Null, or why this tensor cannot be read; `element` and `shape` then mean nothing. An array of
   // strings, say, does not keep the other arrays of its file from being used.
   const char *unreadable;
+  // Null, unless a caller has made this tensor as the stack of others, which are not quantised.
+  // It then has one for each index of its first axis, and goes with the file of the first.
+  const struct SnugStackItem *items;
 } SnugFileTensor;
+
+typedef struct SnugStackItem {
+  const SnugFile *file;
+  const SnugFileTensor *tensor;
+} SnugStackItem;
 
 // Any part of a split GGUF file stands for all of them.
 SnugFile *snug_file_open(const char *path, SnugIoError *error);

@@ -12,6 +12,23 @@ from tests.harness.compiler import Executable, Word
 
 TOKENS = [3, 41, 5, 9, 26, 5, 35, 8, 9, 7, 49, 3, 23, 8, 46, 2, 6, 43, 38, 32, 7, 9, 50, 28]
 GUESSES = 8
+SMALL = dict(
+    vocab_size=53,
+    hidden_size=32,
+    intermediate_size=40,
+    num_hidden_layers=2,
+    num_attention_heads=4,
+    num_key_value_heads=2,
+    max_position_embeddings=64,
+    bos_token_id=1,
+    eos_token_id=2,
+)
+
+
+def check_prompt(model: Any, path: Path, work: Path, *options: Word) -> None:
+    program = Executable.compile(path, work / "model", "--entry", "prompt", *options)
+    wanted = model(torch.tensor([TOKENS])).logits[0, -1]
+    assert_close(program.call("prompt", tokens=TOKENS)["logits"], wanted)
 
 
 def check_decoder(model: Any, path: Path, work: Path, *options: Word) -> None:

@@ -1,25 +1,13 @@
 """Each language model gives transformers' logits, on a small random configuration."""
 
-import gguf
 import pytest
-import torch
 from transformers import AutoModelForCausalLM
 
-from tests.architectures.decoding import TOKENS, check_decoder
-from tests.architectures.folders import assert_close, random_model, save
-from tests.harness.compiler import Executable, snug
+from tests.architectures.decoding import SMALL, check_decoder, check_prompt
+from tests.architectures.folders import random_model, save
+from tests.architectures.ggufs import write_gguf
+from tests.harness.compiler import snug
 
-SMALL = dict(
-    vocab_size=53,
-    hidden_size=32,
-    intermediate_size=40,
-    num_hidden_layers=2,
-    num_attention_heads=4,
-    num_key_value_heads=2,
-    max_position_embeddings=64,
-    bos_token_id=1,
-    eos_token_id=2,
-)
 GPT2 = dict(
     vocab_size=53, n_embd=24, n_layer=2, n_head=3, n_positions=40, bos_token_id=1, eos_token_id=2
 )
@@ -55,12 +43,6 @@ SCALINGS = {
 }
 
 
-def check_prompt(model, path, work, *options):
-    program = Executable.compile(path, work / "model", "--entry", "prompt", *options)
-    wanted = model(torch.tensor([TOKENS])).logits[0, -1]
-    assert_close(program.call("prompt", tokens=TOKENS)["logits"], wanted)
-
-
 @pytest.mark.parametrize("model_type", ARCHITECTURES)
 def test_architecture(model_type, target, tmp_path):
     model = random_model(AutoModelForCausalLM, model_type, **ARCHITECTURES[model_type])
@@ -87,35 +69,6 @@ def test_imported_source_gives_the_same(tmp_path):
     folder = save(model, tmp_path / "folder")
     snug("import", folder, "-o", tmp_path / "mine.snug")
     check_prompt(model, tmp_path / "mine.snug", tmp_path, "--weights", folder)
-
-
-def write_gguf(model, path):
-    """As llama.cpp's converter does, which makes neighbours of each rotary pair's rows."""
-    config = model.config
-    writer = gguf.GGUFWriter(path, config.model_type)
-    writer.add_context_length(config.max_position_embeddings)
-    writer.add_embedding_length(config.hidden_size)
-    writer.add_feed_forward_length(config.intermediate_size)
-    writer.add_block_count(config.num_hidden_layers)
-    writer.add_head_count(config.num_attention_heads)
-    writer.add_head_count_kv(config.num_key_value_heads)
-    writer.add_key_length(model.model.layers[0].self_attn.head_dim)
-    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
-    architecture = getattr(gguf.MODEL_ARCH, config.model_type.upper())
-    names = gguf.get_tensor_name_map(architecture, config.num_hidden_layers)
-    for name, weight in model.named_parameters():
-        values = weight.detach()
-        if config.model_type == "llama" and ("q_proj" in name or "k_proj" in name):
-            values = (
-                values.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
-            )
-        writer.add_tensor(names.get_name(name, (".weight", ".bias")), values.numpy())
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
 
 
 def test_llama_from_gguf(target, tmp_path):

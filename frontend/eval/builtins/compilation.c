@@ -30,6 +30,11 @@ static Object prim_precision(Evaluator *evaluator, const Object *arguments) {
   return object_string(weights.precision ? weights.precision(weights.owner) : "f32");
 }
 
+static Object prim_target(Evaluator *evaluator, const Object *arguments) {
+  (void)arguments;
+  return object_string(evaluator->options->is_for_gpu ? "cuda" : "cpu");
+}
+
 static Object prim_prefer_int8(Evaluator *evaluator, const Object *arguments) {
   (void)arguments;
   evaluator->model.prefers_int8 = true;
@@ -53,6 +58,7 @@ const Builtin compilation_builtins[] = {
     {"stored_shape", prim_stored_shape, 1, {"name"}, NULL},
     {"ignore_stored", prim_ignore_stored, 1, {"pattern"}, NULL},
     {"precision", prim_precision, 0, {NULL}, NULL},
+    {"target", prim_target, 0, {NULL}, NULL},
     {"prefer_int8", prim_prefer_int8, 0, {NULL}, NULL},
     {"use_tokenizer", prim_use_tokenizer, 0, {NULL}, NULL},
     {"context", prim_context, 1, {"usual"}, NULL},
