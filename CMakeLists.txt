@@ -70,7 +70,7 @@ endif()
 snug_library(snug_io io snug_runtime_core ${JANSSON_ARCHIVE} ${ZLIB_ARCHIVE} Threads::Threads m)
 snug_library(snug_runner runner snug_runtime_core snug_io ${PCRE2_ARCHIVE} ${UTF8PROC_ARCHIVE})
 
-snug_library(snug_support support)
+snug_library(snug_support support Threads::Threads)
 snug_library(snug_ir ir snug_support snug_runtime_core snug_io m)
 add_subdirectory(frontend)
 snug_library(snug_passes passes snug_ir snug_runtime_core snug_io)

@@ -7,7 +7,7 @@
 #include "codegen/toolchain/depfile.h"
 #include "codegen/toolchain/provenance.h"
 #include "compiler/cached.h"
-#include "compiler/constants.h"
+#include "compiler/constants/constants.h"
 #include "runtime/core/weights_file.h"
 
 void command_check(Session *session, const SnugArguments *arguments) {

@@ -8,7 +8,8 @@
 #include <unistd.h>
 
 #include "codegen/toolchain/identity.h"
-#include "compiler/constants.h"
+#include "codegen/toolchain/stamps.h"
+#include "compiler/constants/constants.h"
 #include "runtime/core/weights_file.h"
 #include "support/text.h"
 
@@ -57,7 +58,7 @@ static Digest made_unique(const Session *session, Digest key) {
 static Digest with_data(const Session *session, Digest key) {
   FOR_EACH (path, session->data_files) {
     if (path_is_file(path)) {
-      digest_file(session->context, &key, path);
+      digest_stamped_file(session->compiler->cache, &key, path);
     }
     if (!file_is_unchanged(path, session->started)) {
       key = made_unique(session, key);

@@ -19,7 +19,7 @@ typedef struct FrozenWeight {
   const Global *global;
   Element declared; // The global may go on to take the form that its file stores.
   Vector(ExpectedFingerprint) expectations;
-  const char *fingerprint; // Null until its value has been seen.
+  SnugShortText fingerprint; // Empty until its value has been seen.
 } FrozenWeight;
 
 struct Frozen {
@@ -115,35 +115,39 @@ bool frozen_is_wanted(const Frozen *frozen, const Global *global) {
   return is_recorded(frozen, global) || frozen_is_checked(frozen, global);
 }
 
-static SnugShortText fingerprint_as_declared(const Frozen *frozen, const FrozenWeight *dependency,
-                                             const void *data) {
-  const Global *global = dependency->global;
-  if (global->type.element == dependency->declared) {
-    SnugTensor tensor = {global->name, global->type.element, global_shape(global), data};
-    return snug_fingerprint(&tensor, !global->is_supplied);
-  }
+// The words of quantised blocks are not the tensor that their file describes.
+bool frozen_needs_value(const Frozen *frozen, const Global *global) {
+  const FrozenWeight *dependency = map_get(&frozen->by_global, global);
   const StoredTensor *source = weights_source(frozen->weights, global);
-  SnugShortText text;
-  SnugIoError error;
-  if (!snug_fingerprint_in_file(source->file, source->tensor, dependency->declared, false, &text,
-                                &error)) {
-    fail_with_io(frozen->context, &error);
-  }
-  return text;
+  return frozen_is_wanted(frozen, global) &&
+         (!source || (source->tensor->is_quantized && dependency->declared == SNUG_U32));
+}
+
+bool frozen_take_stored(Frozen *frozen, const Global *global, SnugIoError *error) {
+  FrozenWeight *dependency = map_get(&frozen->by_global, global);
+  const StoredTensor *source = weights_source(frozen->weights, global);
+  return snug_fingerprint_in_file(source->file, source->tensor, dependency->declared, false,
+                                  &dependency->fingerprint, error);
 }
 
 void frozen_take(Frozen *frozen, const Global *global, const void *data) {
-  if (frozen_is_wanted(frozen, global)) {
-    FrozenWeight *dependency = map_get(&frozen->by_global, global);
-    dependency->fingerprint = string_format(frozen->context, "%s",
-                                            fingerprint_as_declared(frozen, dependency, data).text);
+  FrozenWeight *dependency = map_get(&frozen->by_global, global);
+  SnugIoError error;
+  if (!frozen_is_wanted(frozen, global)) {
+    return;
+  }
+  if (global->type.element == dependency->declared) {
+    SnugTensor tensor = {global->name, global->type.element, global_shape(global), data};
+    dependency->fingerprint = snug_fingerprint(&tensor, !global->is_supplied);
+  } else if (!frozen_take_stored(frozen, global, &error)) {
+    fail_with_io(frozen->context, &error);
   }
 }
 
 // The same file may be read as another type than it was for training.
 static bool meets(const Frozen *frozen, const FrozenWeight *dependency, const char *expected) {
   const StoredTensor *source = weights_source(frozen->weights, dependency->global);
-  bool fits = snug_fingerprints_agree(dependency->fingerprint, expected);
+  bool fits = snug_fingerprints_agree(dependency->fingerprint.text, expected);
   SnugIoError error;
   return fits ||
          (source && snug_fingerprint_fits(expected, source->file, source->tensor, &fits, &error) &&
@@ -155,7 +159,7 @@ void frozen_check(const Frozen *frozen) {
     Strings others = {0};
     FOR_EACH (dependency, frozen->dependencies) {
       FOR_EACH (expected, dependency->expectations) {
-        if (expected.file == file && dependency->fingerprint &&
+        if (expected.file == file && *dependency->fingerprint.text &&
             !meets(frozen, dependency, expected.fingerprint)) {
           PUSH(frozen->context, others, dependency->global->name);
         }
@@ -182,7 +186,7 @@ Text frozen_record(const Frozen *frozen, const Module *module) {
       const FrozenWeight *dependency = map_get(&frozen->by_global, global);
       append_string(&weights, global->name);
       append_string(&weights, map_get(&saved_names, global));
-      append_string(&weights, dependency->fingerprint);
+      append_string(&weights, dependency->fingerprint.text);
       may_be_random |= !weights_source(frozen->weights, global);
     }
   }

@@ -21,7 +21,7 @@ static void *find_symbol(Context *context, void *handle, const char *name) {
   return symbol;
 }
 
-const Library *library_load(Session *session, const CCompiler *compiler, Package package) {
+Library *library_open(Session *session, const CCompiler *compiler, Package package) {
   Context *context = session->context;
   const char *path = package_cached_library(compiler, &package);
   if (package.target.gemm == GEMM_OPENBLAS) {
@@ -41,19 +41,31 @@ const Library *library_load(Session *session, const CCompiler *compiler, Package
   library->write_state = find_symbol(context, handle, "snug_write_state");
   library->reset = find_symbol(context, handle, "snug_reset");
   library->destroy = find_symbol(context, handle, "snug_destroy");
-  __typeof__(snug_create) *create = find_symbol(context, handle, "snug_create");
+  library->create = find_symbol(context, handle, "snug_create");
+  library->is_for_device = package.target.kind == TARGET_CUDA;
+  return library;
+}
 
-  SnugOptions settings = {.threads = session->options.threads, .seed = session->options.seed};
+SnugContext *library_context(Session *session, const Library *library, int threads) {
+  Context *context = session->context;
+  Library *own = COPY_ARRAY(context, Library, library, 1);
+  SnugOptions settings = {.threads = threads, .seed = session->options.seed};
   // The session may be for a GPU while this library, which prepares its constants, is not.
-  if (package.target.kind == TARGET_CUDA) {
+  if (library->is_for_device) {
     settings.device = session->options.device;
   }
   char error[SNUG_ERROR_BYTES];
-  SnugStatus status = create(library->model, &settings, &library->context, error);
+  SnugStatus status = library->create(library->model, &settings, &own->context, error);
   if (status != SNUG_OK) {
     fail_with(context, status == SNUG_NO_MEMORY ? STATUS_DOES_NOT_FIT : STATUS_BAD_INPUT, "%s",
               error);
   }
-  cleanups_add(session->cleanups, destroy_context, library);
+  cleanups_add(session->cleanups, destroy_context, own);
+  return own->context;
+}
+
+const Library *library_load(Session *session, const CCompiler *compiler, Package package) {
+  Library *library = library_open(session, compiler, package);
+  library->context = library_context(session, library, session->options.threads);
   return library;
 }

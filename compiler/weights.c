@@ -277,17 +277,18 @@ bool weights_are_invented(const Weights *weights) {
 
 // The rows of a matrix have a length near 1, so that products neither vanish nor overflow. A vector
 // may be a scale or a variance, so it is positive; an integer may be an index, so it is 0 or 1.
-static void invent(const Global *global, uint64_t seed, void *destination) {
+static void invent(const Global *global, uint64_t seed, int64_t first, int64_t count,
+                   void *destination) {
   SnugShape shape = global_shape(global);
-  int64_t count = snug_shape_count(&shape);
   Element element = global->type.element;
   double low = 0.0625;
   double high = 1;
   if (shape.rank >= 2 && count > 0) {
-    high = sqrt(3.0 * (double)shape.axes[0] / (double)count);
+    high = sqrt(3.0 * (double)shape.axes[0] / (double)snug_shape_count(&shape));
     low = -high;
   }
   uint64_t state = snug_next_random(&seed) ^ hash_bytes(global->name, strlen(global->name));
+  snug_skip_random(&state, (uint64_t)first);
   for (int64_t i = 0; i < count; i++) {
     int64_t bits = (int64_t)(snug_next_random(&state) >> 11);
     double real = low + (high - low) * 0x1p-53 * (double)bits;
@@ -301,22 +302,31 @@ static void invent(const Global *global, uint64_t seed, void *destination) {
   }
 }
 
-static bool read_stored(const StoredTensor *stored, const Global *global, void *destination,
-                        SnugIoError *error) {
+bool weights_can_seek(const Weights *weights, const Global *global) {
+  const StoredTensor *stored = weights_source(weights, global);
+  return stored ? snug_file_can_seek(stored->file, stored->tensor) : !weights->options.onnx;
+}
+
+bool weights_read_range(const Weights *weights, const Global *global, int64_t first, int64_t count,
+                        void *destination, SnugIoError *error) {
+  const StoredTensor *stored = weights_source(weights, global);
+  if (!stored) {
+    invent(global, weights->options.seed, first, count, destination);
+    return true;
+  }
   return takes_blocks(stored->file, stored->tensor, global)
-             ? snug_file_read_blocks(stored->file, stored->tensor, destination, error)
-             : snug_file_read(stored->file, stored->tensor, global->type.element, destination,
-                              error);
+             ? snug_file_read_blocks(stored->file, stored->tensor, first, count, destination, error)
+             : snug_file_read_range(stored->file, stored->tensor, global->type.element, first,
+                                    count, destination, error);
 }
 
 void weights_read(const Weights *weights, const Global *global, void *destination) {
-  const StoredTensor *stored = weights_source(weights, global);
+  SnugShape shape = global_shape(global);
   SnugIoError error;
-  if (!stored && weights->options.onnx) {
+  if (!weights_source(weights, global) && weights->options.onnx) {
     onnx_read_weight(weights->options.onnx, global->file_name, destination);
-  } else if (!stored) {
-    invent(global, weights->options.seed, destination);
-  } else if (!read_stored(stored, global, destination, &error)) {
+  } else if (!weights_read_range(weights, global, 0, snug_shape_count(&shape), destination,
+                                 &error)) {
     fail_at(weights->context, global->location, "%s", error.message);
   }
 }

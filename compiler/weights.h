@@ -33,6 +33,12 @@ bool weights_are_invented(const Weights *weights);
 // Writes a supplied global's value: dense, row-major and in the global's element type.
 void weights_read(const Weights *weights, const Global *global, void *destination);
 
+// Whether the value can be read in parts, and some of its elements if so. Threads may
+// read at the same time.
+bool weights_can_seek(const Weights *weights, const Global *global);
+bool weights_read_range(const Weights *weights, const Global *global, int64_t first, int64_t count,
+                        void *destination, SnugIoError *error);
+
 // Reads every tensor that the file supplies, to find damage and integers that do not fit.
 void weights_check_values(const Weights *weights, const Module *module);
 

@@ -105,12 +105,33 @@ bool snug_store_integer(SnugElement element, void *data, int64_t offset, SnugInt
   return true;
 }
 
+// The commonest conversion, in runs of a fixed length that the C compiler makes vector code of. A
+// NaN becomes quiet, as it does on its way through a double. Returns how many it has converted.
+static int64_t widen_halves(SnugElement from, const uint16_t *restrict source,
+                            uint32_t *restrict destination, int64_t count) {
+  enum { RUN = 32, MAGNITUDE = 0x7FFFFFFF, INFINITE = 0x7F800000, QUIET = 0x00400000 };
+  int64_t done = 0;
+  for (; done + RUN <= count; done += RUN, source += RUN, destination += RUN) {
+    for (int i = 0; from == SNUG_BF16 && i < RUN; i++) {
+      destination[i] = snug_bits_of_f32(snug_bf16_to_f32(source[i]));
+    }
+    for (int i = 0; from == SNUG_F16 && i < RUN; i++) {
+      destination[i] = snug_bits_of_f32(snug_f16_to_f32(source[i]));
+    }
+    for (int i = 0; i < RUN; i++) {
+      destination[i] |= (int32_t)(destination[i] & MAGNITUDE) > INFINITE ? QUIET : 0;
+    }
+  }
+  return done;
+}
+
 int64_t snug_convert(SnugElement from, const void *source, SnugElement to, void *destination,
                      int64_t count) {
   if (from == to && from != SNUG_BOOL) {
     memcpy(destination, source, (size_t)(count * snug_element_bytes(to)));
   } else if (snug_element_is_float(from)) {
-    for (int64_t i = 0; i < count; i++) {
+    bool widens = snug_element_is_half(from) && to == SNUG_F32;
+    for (int64_t i = widens ? widen_halves(from, source, destination, count) : 0; i < count; i++) {
       snug_store_float(to, destination, i, snug_load_float(from, source, i));
     }
   } else {

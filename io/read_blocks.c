@@ -1,9 +1,11 @@
 // Reads a quantised tensor without widening it: the file's blocks become Snug's, which have the
 // same codes and scales in another order.
 #include <stdlib.h>
+#include <string.h>
 
 #include "io/directory.h"
 #include "io/gguf_types.h"
+#include "runtime/core/scalar.h"
 
 // So many of Snug's blocks are made from one read, whose bytes then stay in the CPU's cache.
 enum { PIECE_BLOCKS = 1024 };
@@ -25,27 +27,31 @@ bool snug_file_block_shape(const SnugFile *file, const SnugFileTensor *tensor, S
 }
 
 // A row is whole spans, so the format's blocks divide it, and need no padding.
-bool snug_file_read_blocks(const SnugFile *file, const SnugFileTensor *tensor, uint32_t *words,
-                           SnugIoError *error) {
+bool snug_file_read_blocks(const SnugFile *file, const SnugFileTensor *tensor, int64_t first,
+                           int64_t count, uint32_t *words, SnugIoError *error) {
   const SnugStored *stored = &file->stored[tensor->index];
   const SnugGgufType *type = stored->extent.quantized;
   SnugBlockFormat format = snug_file_block_format(file, tensor);
-  int block_words = snug_block_words(&format);
+  int64_t block_words = snug_block_words(&format);
   int64_t block_bytes = (int64_t)(format.length / format.span) * type->bytes; // In the file.
-  int64_t piece_bytes = PIECE_BLOCKS * block_bytes;
-  uint8_t *piece = malloc((size_t)piece_bytes);
-  if (piece == NULL) {
-    return snug_io_no_memory(error);
-  }
-  bool ok = true;
-  for (int64_t done = 0; ok && done < stored->extent.stored_bytes; done += piece_bytes) {
-    int64_t left = stored->extent.stored_bytes - done;
-    int64_t bytes = left < piece_bytes ? left : piece_bytes;
-    ok = snug_read_at(stored->part->descriptor, stored->extent.offset + done, piece, bytes, error);
-    for (int64_t at = 0; ok && at < bytes; at += block_bytes, words += block_words) {
-      snug_gguf_convert(type, &format, piece + at, words);
+  uint8_t *piece = malloc((size_t)(PIECE_BLOCKS * block_bytes));
+  uint32_t *converted = malloc((size_t)(PIECE_BLOCKS * block_words) * sizeof *words);
+  bool ok = (piece != NULL && converted != NULL) || snug_io_no_memory(error);
+  for (int64_t at = first, end = first + count, taken = 0; ok && at < end; at += taken) {
+    int64_t skipped = at % block_words;
+    taken = snug_size_min(end - at, PIECE_BLOCKS * block_words - skipped);
+    int64_t blocks = (skipped + taken + block_words - 1) / block_words;
+    ok = snug_read_at(stored->part->descriptor,
+                      stored->extent.offset + at / block_words * block_bytes, piece,
+                      blocks * block_bytes, error);
+    for (int64_t i = 0; ok && i < blocks; i++) {
+      snug_gguf_convert(type, &format, piece + i * block_bytes, converted + i * block_words);
+    }
+    if (ok) {
+      memcpy(words + (at - first), converted + skipped, (size_t)taken * sizeof *words);
     }
   }
   free(piece);
+  free(converted);
   return ok || snug_locate_tensor(file, tensor, error);
 }

@@ -231,3 +231,45 @@ bool snug_file_deliver(const SnugFile *file, const SnugFileTensor *tensor, SnugE
   free(buffer);
   return ok;
 }
+
+bool snug_file_can_seek(const SnugFile *file, const SnugFileTensor *tensor) {
+  const SnugStored *stored = &file->stored[tensor->index];
+  bool can = !stored->column_major && !stored->extent.deflated && !stored->extent.has_crc;
+  for (int64_t i = 0; can && tensor->items != NULL && i < tensor->shape.axes[0]; i++) {
+    can = snug_file_can_seek(tensor->items[i].file, tensor->items[i].tensor);
+  }
+  return can;
+}
+
+static bool read_range_of_stack(const SnugFileTensor *stack, SnugElement element, int64_t first,
+                                int64_t end, char *destination, SnugIoError *error) {
+  int64_t each = snug_shape_count(&stack->items[0].tensor->shape);
+  bool ok = true;
+  for (int64_t at = first, count = 0; ok && at < end; at += count) {
+    SnugStackItem item = stack->items[at / each];
+    count = end - at < each - at % each ? end - at : each - at % each;
+    ok = snug_file_read_range(item.file, item.tensor, element, at % each, count,
+                              destination + (at - first) * snug_element_bytes(element), error);
+  }
+  return ok;
+}
+
+bool snug_file_read_range(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,
+                          int64_t first, int64_t count, void *destination, SnugIoError *error) {
+  if (tensor->items != NULL) {
+    return read_range_of_stack(tensor, element, first, first + count, destination, error);
+  }
+  if (!snug_file_check(file, tensor, element, error)) {
+    return false;
+  }
+  const SnugStored *stored = &file->stored[tensor->index];
+  SnugStream *stream = snug_stream_open(stored->part->descriptor, stored->extent, error);
+  if (stream == NULL) {
+    return false;
+  }
+  int64_t before = stored->header_bytes + first * snug_element_bytes(tensor->element);
+  bool ok = snug_stream_skip(stream, before, error) &&
+            read_elements(stream, stored, element, first, first + count, destination, error);
+  snug_stream_close(stream);
+  return ok || snug_locate_tensor(file, tensor, error);
+}

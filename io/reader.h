@@ -62,6 +62,14 @@ bool snug_file_check(const SnugFile *file, const SnugFileTensor *tensor, SnugEle
 bool snug_file_read(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,
                     void *destination, SnugIoError *error);
 
+// Whether a part of the tensor can be read without what lies before it. A member of a zip archive
+// cannot, nor can a column-major array.
+bool snug_file_can_seek(const SnugFile *file, const SnugFileTensor *tensor);
+
+// Reads `count` elements from `first` on, which must be all of them unless the tensor can seek.
+bool snug_file_read_range(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,
+                          int64_t first, int64_t count, void *destination, SnugIoError *error);
+
 // Takes bytes of a tensor, from `offset` bytes into it.
 typedef bool (*SnugDeliver)(void *owner, const SnugFileTensor *tensor, int64_t offset,
                             const void *data, int64_t bytes, SnugIoError *error);
@@ -78,9 +86,9 @@ SnugBlockFormat snug_file_block_format(const SnugFile *file, const SnugFileTenso
 // leaves room for one more axis.
 bool snug_file_block_shape(const SnugFile *file, const SnugFileTensor *tensor, SnugShape *shape);
 
-// Reads a quantised tensor as those words.
-bool snug_file_read_blocks(const SnugFile *file, const SnugFileTensor *tensor, uint32_t *words,
-                           SnugIoError *error);
+// Reads `count` of those words from `first` on.
+bool snug_file_read_blocks(const SnugFile *file, const SnugFileTensor *tensor, int64_t first,
+                           int64_t count, uint32_t *words, SnugIoError *error);
 
 // A string from the metadata of a .safetensors file, or from the JSON comment that writer.h gives
 // a .npz file. Null if there is none of that key.

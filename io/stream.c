@@ -177,8 +177,22 @@ bool snug_stream_read(SnugStream *stream, void *destination, int64_t bytes, Snug
   return true;
 }
 
+// Passes over as many of the bytes as it can without reading them, and returns their number.
+static int64_t seek(SnugStream *stream, int64_t bytes) {
+  const SnugExtent *extent = &stream->extent;
+  const SnugGgufType *type = extent->quantized;
+  if (extent->deflated || extent->has_crc || stream->produced > 0 || bytes > extent->bytes) {
+    return 0;
+  }
+  int64_t unit = type != NULL ? type->format.span * (int64_t)sizeof(float) : 1;
+  stream->consumed = bytes / unit * (type != NULL ? type->bytes : 1);
+  stream->produced = bytes / unit * unit;
+  return stream->produced;
+}
+
 bool snug_stream_skip(SnugStream *stream, int64_t bytes, SnugIoError *error) {
   uint8_t ignored[1024];
+  bytes -= seek(stream, bytes);
   for (; bytes > 0; bytes -= (int64_t)sizeof ignored) {
     if (!snug_stream_read(stream, ignored, least(bytes, sizeof ignored), error)) {
       return false;

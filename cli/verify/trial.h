@@ -2,7 +2,7 @@
 #ifndef CLI_VERIFY_TRIAL_H
 #define CLI_VERIFY_TRIAL_H
 
-#include "compiler/constants.h"
+#include "compiler/constants/constants.h"
 #include "compiler/library.h"
 
 typedef struct TrialCall {

@@ -121,8 +121,8 @@ static bool is_entry_name(const char *name) {
   if (!dash || strspn(dash + 1, "0123456789abcdef") != DIGEST_DIGITS) {
     return false;
   }
-  static const char *const extensions[] = {"",     ".o",       ".so",        ".cubin",
-                                           ".ptx", ".weights", ".so.weights"};
+  static const char *const extensions[] = {"",     ".o",      ".so",      ".cubin",
+                                           ".ptx", ".digest", ".weights", ".so.weights"};
   return string_is_among(dash + 1 + DIGEST_DIGITS, extensions, COUNT_OF(extensions));
 }
 

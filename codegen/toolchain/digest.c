@@ -1,14 +1,11 @@
 // Digests by the 128-bit XXH3 of xxHash.
 //
-// A file is always judged by its bytes. Its times would not do: a write through a shared mapping,
-// such as NumPy's memmap, need not move them. Threads share the pieces of a large file, so reading
-// it goes at about the speed of memory.
+// Threads share the pieces of a large file, so reading it goes at about the speed of memory.
 #include "codegen/toolchain/digest.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -17,8 +14,9 @@
 
 #include "support/sizes.h"
 #include "support/text.h"
+#include "support/threads.h"
 
-enum { BLOCK_BYTES = 128 << 10, PIECE_BYTES = 16 << 20, MOST_THREADS = 8 };
+enum { BLOCK_BYTES = 128 << 10, PIECE_BYTES = 16 << 20, MOST_READERS = 8 };
 
 typedef struct FileDigest {
   int file;
@@ -60,25 +58,11 @@ static void digest_piece(FileDigest *scan, int64_t piece) {
   }
 }
 
-static void *digest_pieces(void *data) {
+static void digest_pieces(void *data, int thread) {
+  (void)thread;
   FileDigest *scan = data;
   for (int64_t piece = scan->next_piece++; piece < scan->piece_count; piece = scan->next_piece++) {
     digest_piece(scan, piece);
-  }
-  return NULL;
-}
-
-// The calling thread takes pieces too, so all get done even if no other thread can be started.
-static void run_scan(FileDigest *scan) {
-  pthread_t helpers[MOST_THREADS];
-  int count = 0;
-  while (count + 1 < size_min(scan->piece_count, MOST_THREADS) &&
-         pthread_create(&helpers[count], NULL, digest_pieces, scan) == 0) {
-    count++;
-  }
-  digest_pieces(scan);
-  while (count > 0) {
-    pthread_join(helpers[--count], NULL);
   }
 }
 
@@ -93,7 +77,7 @@ void digest_file(Context *context, Digest *digest, const char *path) {
   if (scan.file < 0) {
     fail_on_file(context, "read", path);
   }
-  run_scan(&scan);
+  threads_run((int)size_min(scan.piece_count, MOST_READERS), digest_pieces, &scan);
   close(scan.file);
   if (scan.error) {
     errno = scan.error;

@@ -112,6 +112,35 @@ def test_a_large_file_that_is_edited_through_an_open_mapping_is_noticed(snug):
         assert link_number(snug, *words) == number
 
 
+def test_a_very_large_file_is_read_once_and_its_changes_are_noticed(snug):
+    """Its digest is remembered, so a wrong one in the cache shows whether the file is read."""
+    snug.write("weight w: f32[17000000]\nentry e(i: i64[]) -> (y: f32[]) { return w[i] }")
+    path = snug.folder / "w.npy"
+    np.lib.format.open_memmap(path, "w+", np.float32, (17_000_000,)).flush()
+    words = ["run", "model.snug", "--weights", "w.npy"]
+
+    def settled_link_number():
+        time.sleep(0.06)
+        return link_number(snug, *words) // 2  # Weights cannot be appended to a script.
+
+    assert [settled_link_number() for _ in range(2)] == [1, 1]
+    before = path.stat()
+    w = np.load(path, "r+")
+    for number in (2, 3):
+        w[-1] = number
+        if number == 2:
+            os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+        assert settled_link_number() == number
+    del w
+    assert settled_link_number() == 3
+    stamps = list((snug.folder / "cache").glob("stamp-*"))
+    if not stamps:
+        pytest.skip("this file system's times are not trusted")
+    for stamp in stamps:
+        stamp.write_text("0" * 32)
+    assert settled_link_number() == 4
+
+
 def test_weights_from_a_pipe_are_never_taken_for_earlier_ones(snug):
     line = 'cat w.safetensors | "$0" run model.snug --weights /dev/stdin'
     assert [int(snug.execute("sh", "-c", line, snug.path).stdout) for _ in range(2)] == [1, 2]

@@ -65,7 +65,7 @@ static void read_as_blocks(const SnugFile *file, const SnugFileTensor *tensor) {
   uint32_t *words = malloc((size_t)(blocks * block_words) * sizeof *words);
   float *values = malloc((size_t)count * sizeof *values);
   SnugIoError error = {0};
-  if (!snug_file_read_blocks(file, tensor, words, &error) ||
+  if (!snug_file_read_blocks(file, tensor, 0, blocks * block_words, words, &error) ||
       !snug_file_read(file, tensor, SNUG_F32, values, &error)) {
     fuzz_fail("a quantised tensor cannot be read: %s", error.message);
   }

@@ -1,7 +1,7 @@
 // Completes a package with the data that is linked with the program: its constants, and the
 // supplied first values of its state.
-#ifndef COMPILER_CONSTANTS_H
-#define COMPILER_CONSTANTS_H
+#ifndef COMPILER_CONSTANTS_CONSTANTS_H
+#define COMPILER_CONSTANTS_CONSTANTS_H
 
 #include "compiler/emit.h"
 
