@@ -93,6 +93,7 @@ static bool is_called(Context *context, EmittedFiles files, const char *text) {
 static bool model_needs(Context *context, const Package *package, const EmbeddedFile *file) {
   bool is_optional = string_starts_with(file->path, "runtime/core/kernels/gemm_");
   return target_needs(&package->target, file->path) &&
+         !string_starts_with(file->path, "runner/tokenizer/") &&
          (!is_optional || is_called(context, package->files, file->text));
 }
 

@@ -7,7 +7,6 @@
 
 #include "compiler/checkpoint.h"
 #include "compiler/pretrained/pretrained.h"
-#include "frontend/syntax/parse.h"
 #include "io/gguf_header.h"
 
 #define CONFIG "config.json"
@@ -104,6 +103,16 @@ json_t *pretrained_gguf_metadata(Pretrained *model, bool of_tokenizer) {
   return metadata;
 }
 
+static size_t read_without_mark(void *buffer, size_t size, void *file) {
+  static const char mark[] = "\xEF\xBB\xBF";
+  size_t length = fread(buffer, 1, size, file);
+  if (ftell(file) == (long)length && length >= strlen(mark) &&
+      !memcmp(buffer, mark, strlen(mark))) {
+    memset(buffer, ' ', strlen(mark));
+  }
+  return length;
+}
+
 json_t *pretrained_json(Pretrained *model, const char *name) {
   Context *context = model->cleanups->context;
   if (model->is_gguf) {
@@ -115,9 +124,14 @@ json_t *pretrained_json(Pretrained *model, const char *name) {
   if (access(path, F_OK) != 0) {
     return NULL;
   }
-  const Source *source = source_read(context, path, NULL);
+  // A tokenizer's file can have tens of megabytes, so it is parsed as it is read.
+  FILE *file = fopen(path, "rbe");
+  if (!file) {
+    fail_on_file(context, "read", path);
+  }
   json_error_t problem;
-  json_t *json = json_loads(source->text, JSON_ALLOW_NUL, &problem);
+  json_t *json = json_load_callback(read_without_mark, file, JSON_ALLOW_NUL, &problem);
+  fclose(file);
   if (!json) {
     SnugIoError error;
     snug_io_fail(&error, "%s: not valid JSON: line %d: %s", path, problem.line, problem.text);
