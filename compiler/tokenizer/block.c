@@ -6,16 +6,16 @@
 
 enum { MOST_BLOCK_BYTES = 1 << 30 };
 
-TableBuilder builder_new(Context *context, const char *path) {
+TableBuilder tables_new(Context *context, const char *path) {
   TableBuilder builder = {context, path, .block = text_new(context)};
   builder.tables.magic = SNUG_TABLES_MAGIC;
   builder.tables.version = SNUG_TABLES_VERSION;
   builder.tables.unknown = SNUG_NO_TOKEN;
-  builder_add(&builder, &builder.tables, 1, sizeof builder.tables);
+  tables_add(&builder, &builder.tables, 1, sizeof builder.tables);
   return builder;
 }
 
-void builder_fail(const TableBuilder *builder, const char *format, ...) {
+void tables_fail(const TableBuilder *builder, const char *format, ...) {
   Text text = text_new(builder->context);
   va_list arguments;
   va_start(arguments, format);
@@ -24,10 +24,10 @@ void builder_fail(const TableBuilder *builder, const char *format, ...) {
   fail_with(builder->context, STATUS_BAD_INPUT, "%s: %s", builder->path, text_string(&text));
 }
 
-SnugArray builder_add(TableBuilder *builder, const void *items, size_t count, size_t size) {
+SnugArray tables_add(TableBuilder *builder, const void *items, size_t count, size_t size) {
   static const char padding[sizeof(uint64_t)];
   if (builder->block.length + count * size > MOST_BLOCK_BYTES) {
-    builder_fail(builder, "the tokenizer is too large: its tables would take over 1 GiB");
+    tables_fail(builder, "the tokenizer is too large: its tables would take over 1 GiB");
   }
   text_append_bytes(&builder->block, padding, -builder->block.length % sizeof padding);
   SnugArray array = {(uint32_t)builder->block.length, (uint32_t)count};
@@ -35,8 +35,8 @@ SnugArray builder_add(TableBuilder *builder, const void *items, size_t count, si
   return array;
 }
 
-SnugArray builder_add_string(TableBuilder *builder, SnugString string) {
-  return builder_add(builder, string.bytes, string.length, 1);
+SnugArray tables_add_string(TableBuilder *builder, SnugString string) {
+  return tables_add(builder, string.bytes, string.length, 1);
 }
 
 static int compare_keys(const void *first, const void *second) {
@@ -65,7 +65,7 @@ static size_t count_nodes(TrieKeys keys) {
 
 // A node stands for the run of sorted keys that share its prefix. Until its turn comes, its two
 // fields hold the ends of that run.
-SnugTrie builder_add_trie(TableBuilder *builder, TrieKeys keys) {
+SnugTrie tables_add_trie(TableBuilder *builder, TrieKeys keys) {
   SORT(keys, compare_keys);
   size_t total = count_nodes(keys);
   SnugTrieNode *nodes = NEW_ARRAY(builder->context, SnugTrieNode, total + 1);
@@ -93,83 +93,83 @@ SnugTrie builder_add_trie(TableBuilder *builder, TrieKeys keys) {
     }
   }
   nodes[count] = (SnugTrieNode){count, SNUG_NO_TOKEN};
-  SnugTrie trie = {.nodes = builder_add(builder, nodes, total + 1, sizeof *nodes)};
-  trie.labels = builder_add(builder, labels, total + 1, 1);
+  SnugTrie trie = {.nodes = tables_add(builder, nodes, total + 1, sizeof *nodes)};
+  trie.labels = tables_add(builder, labels, total + 1, 1);
   return trie;
 }
 
-SnugWalk builder_vocabulary(const TableBuilder *builder) {
+SnugWalk tables_vocabulary(const TableBuilder *builder) {
   return snug_walk((const SnugTables *)builder->block.bytes, builder->tables.vocabulary);
 }
 
-const SnugTables *builder_finish(TableBuilder *builder) {
+const SnugTables *tables_finish(TableBuilder *builder) {
   SnugTables *tables = &builder->tables;
   tables->steps =
-      builder_add(builder, builder->steps.items, (size_t)builder->steps.count, sizeof(SnugStep));
+      tables_add(builder, builder->steps.items, (size_t)builder->steps.count, sizeof(SnugStep));
   tables->workspace_bytes = (uint32_t)snug_tokenizer_needed_bytes(tables, builder->regex_bytes);
   return memcpy(builder->block.bytes, tables, sizeof *tables);
 }
 
-SnugString builder_check_string(const TableBuilder *builder, SnugString string, const char *name) {
+SnugString tables_check_string(const TableBuilder *builder, SnugString string, const char *name) {
   if (string.bytes == NULL) {
-    builder_fail(builder, "the tokenizer needs a string for '%s'", name);
+    tables_fail(builder, "the tokenizer needs a string for '%s'", name);
   }
   if (string.length > SNUG_LOOKAHEAD_BYTES) {
-    builder_fail(builder, "the tokenizer has %zu bytes for '%s', and the limit is %d",
-                 string.length, name, SNUG_LOOKAHEAD_BYTES);
+    tables_fail(builder, "the tokenizer has %zu bytes for '%s', and the limit is %d", string.length,
+                name, SNUG_LOOKAHEAD_BYTES);
   }
   if (snug_valid_bytes(string) < string.length) {
-    builder_fail(builder, "the tokenizer has a string for '%s' that is not UTF-8", name);
+    tables_fail(builder, "the tokenizer has a string for '%s' that is not UTF-8", name);
   }
   return string;
 }
 
-SnugString builder_string(const TableBuilder *builder, const json_t *value, const char *name) {
+SnugString tables_string(const TableBuilder *builder, const json_t *value, const char *name) {
   SnugString string = {json_string_value(value), json_string_length(value)};
-  return builder_check_string(builder, string, name);
+  return tables_check_string(builder, string, name);
 }
 
-SnugString builder_member(const TableBuilder *builder, const json_t *object, const char *key,
-                          const char *default_text) {
+SnugString tables_member(const TableBuilder *builder, const json_t *object, const char *key,
+                         const char *default_text) {
   const json_t *value = json_object_get(object, key);
   if (default_text != NULL && (value == NULL || json_is_null(value))) {
     return (SnugString){default_text, strlen(default_text)};
   }
-  return builder_string(builder, value, key);
+  return tables_string(builder, value, key);
 }
 
-bool builder_flag(const json_t *object, const char *key, bool default_value) {
+bool tables_flag(const json_t *object, const char *key, bool default_value) {
   const json_t *value = json_object_get(object, key);
   return json_is_boolean(value) ? json_is_true(value) : default_value;
 }
 
-int32_t builder_check_id(const TableBuilder *builder, json_int_t id) {
+int32_t tables_check_id(const TableBuilder *builder, json_int_t id) {
   enum { GREATEST = (1 << SNUG_ID_BITS) - 2 };
   if (id < 0 || id > GREATEST) {
-    builder_fail(builder, "the tokenizer has an id that is no whole number from 0 to %d", GREATEST);
+    tables_fail(builder, "the tokenizer has an id that is no whole number from 0 to %d", GREATEST);
   }
   return (int32_t)id;
 }
 
-int32_t builder_id(const TableBuilder *builder, const json_t *value) {
-  return builder_check_id(builder, json_is_integer(value) ? json_integer_value(value) : -1);
+int32_t tables_id(const TableBuilder *builder, const json_t *value) {
+  return tables_check_id(builder, json_is_integer(value) ? json_integer_value(value) : -1);
 }
 
-void builder_read(TableBuilder *builder, const json_t *component, const char *role,
-                  const char *parts, ComponentReader *read) {
+void tables_read(TableBuilder *builder, const json_t *component, const char *role,
+                 const char *parts, ComponentReader *read) {
   if (component == NULL || json_is_null(component)) {
     return;
   }
   const char *type = json_string_value(json_object_get(component, "type"));
   if (type == NULL) {
-    builder_fail(builder, "the tokenizer has a %s without a \"type\"", role);
+    tables_fail(builder, "the tokenizer has a %s without a \"type\"", role);
   }
   const json_t *list = json_object_get(component, parts);
   if (strcmp(type, "Sequence") == 0 && json_is_array(list)) {
     for (size_t i = 0; i < json_array_size(list); i++) {
-      builder_read(builder, json_array_get(list, i), role, parts, read);
+      tables_read(builder, json_array_get(list, i), role, parts, read);
     }
   } else if (!read(builder, component, type)) {
-    builder_fail(builder, "the tokenizer's %s '%.100s' is not supported", role, type);
+    tables_fail(builder, "the tokenizer's %s '%.100s' is not supported", role, type);
   }
 }

@@ -32,13 +32,13 @@ SnugTokenizer *tokenizer_open(Cleanups *cleanups, const TokenizerTables *tables)
 // A tokenizer whose ids are the bytes of the normalised text.
 static SnugTokenizer *open_normalizer(const TableBuilder *original, Cleanups *cleanups,
                                       const json_t *description) {
-  TableBuilder builder = builder_new(original->context, original->path);
-  builder_read_normalizer(&builder, json_object_get(description, "normalizer"));
-  builder_add_step(&builder, (SnugStep){.kind = SNUG_STEP_BYTE_VALUES});
-  builder_read_post_processor(&builder, NULL);
-  builder.tables.added = builder_add_trie(&builder, (TrieKeys){0});
+  TableBuilder builder = tables_new(original->context, original->path);
+  tables_read_normalizer(&builder, json_object_get(description, "normalizer"));
+  tables_add_step(&builder, (SnugStep){.kind = SNUG_STEP_BYTE_VALUES});
+  tables_read_post_processor(&builder, NULL);
+  builder.tables.added = tables_add_trie(&builder, (TrieKeys){0});
   builder.tables.normalized = builder.tables.added;
-  SnugTokenizer *normalizer = open_in(builder.context, builder_finish(&builder));
+  SnugTokenizer *normalizer = open_in(builder.context, tables_finish(&builder));
   cleanups_add(cleanups, close_tokenizer, normalizer);
   return normalizer;
 }
@@ -54,18 +54,18 @@ static bool append_bytes(void *text, const int32_t *ids, size_t count, int32_t t
 static SnugString normalize(TableBuilder *builder, SnugTokenizer *normalizer, SnugString spelling) {
   Text text = text_new(builder->context);
   if (!snug_tokenizer_encode(normalizer, &(SnugEncoding){.text = spelling}, append_bytes, &text)) {
-    builder_fail(builder, "%s", snug_tokenizer_error(normalizer));
+    tables_fail(builder, "%s", snug_tokenizer_error(normalizer));
   }
-  return builder_check_string(builder, (SnugString){text_string(&text), text.length}, "token");
+  return tables_check_string(builder, (SnugString){text_string(&text), text.length}, "token");
 }
 
 static uint8_t added_flags(const json_t *token) {
-  bool is_special = builder_flag(token, "special", false);
+  bool is_special = tables_flag(token, "special", false);
   return (is_special ? SNUG_TOKEN_IS_SPECIAL : 0) |
-         (builder_flag(token, "lstrip", false) ? SNUG_STRIPS_LEFT : 0) |
-         (builder_flag(token, "rstrip", false) ? SNUG_STRIPS_RIGHT : 0) |
-         (builder_flag(token, "single_word", false) ? SNUG_TOKEN_IS_WHOLE_WORD : 0) |
-         (builder_flag(token, "normalized", !is_special) ? SNUG_TOKEN_IS_NORMALIZED : 0);
+         (tables_flag(token, "lstrip", false) ? SNUG_STRIPS_LEFT : 0) |
+         (tables_flag(token, "rstrip", false) ? SNUG_STRIPS_RIGHT : 0) |
+         (tables_flag(token, "single_word", false) ? SNUG_TOKEN_IS_WHOLE_WORD : 0) |
+         (tables_flag(token, "normalized", !is_special) ? SNUG_TOKEN_IS_NORMALIZED : 0);
 }
 
 static void read_added_tokens(TableBuilder *builder, const json_t *list,
@@ -74,19 +74,19 @@ static void read_added_tokens(TableBuilder *builder, const json_t *list,
   TrieKeys normalized = {0};
   for (size_t i = 0; i < json_array_size(list); i++) {
     const json_t *token = json_array_get(list, i);
-    SnugString spelling = builder_member(builder, token, "content", NULL);
-    int32_t id = snug_walk_find(builder_vocabulary(builder), spelling);
-    id = id >= 0 ? id : builder_id(builder, json_object_get(token, "id"));
+    SnugString spelling = tables_member(builder, token, "content", NULL);
+    int32_t id = snug_walk_find(tables_vocabulary(builder), spelling);
+    id = id >= 0 ? id : tables_id(builder, json_object_get(token, "id"));
     uint8_t flags = added_flags(token);
-    builder_set_token(builder, id, spelling, flags);
+    tables_set_token(builder, id, spelling, flags);
     PUSH(builder->context, added, (TrieKey){spelling, id});
     if (flags & SNUG_TOKEN_IS_NORMALIZED) {
       PUSH(builder->context, normalized, (TrieKey){normalize(builder, normalizer, spelling), id});
       builder->tables.has_normalized_special |= (flags & SNUG_TOKEN_IS_SPECIAL) != 0;
     }
   }
-  builder->tables.added = builder_add_trie(builder, added);
-  builder->tables.normalized = builder_add_trie(builder, normalized);
+  builder->tables.added = tables_add_trie(builder, added);
+  builder->tables.normalized = tables_add_trie(builder, normalized);
 }
 
 static void add_spellings(TableBuilder *builder) {
@@ -100,23 +100,23 @@ static void add_spellings(TableBuilder *builder) {
     flags[id] = token.flags;
     starts[id + 1] = (uint32_t)spellings.length;
   }
-  builder->tables.flags = builder_add(builder, flags, count, 1);
-  builder->tables.spelling_starts = builder_add(builder, starts, count + 1, sizeof *starts);
-  builder->tables.spellings = builder_add(builder, spellings.bytes, spellings.length, 1);
+  builder->tables.flags = tables_add(builder, flags, count, 1);
+  builder->tables.spelling_starts = tables_add(builder, starts, count + 1, sizeof *starts);
+  builder->tables.spellings = tables_add(builder, spellings.bytes, spellings.length, 1);
 }
 
 static void read_description(TableBuilder *builder, Cleanups *cleanups, const json_t *description) {
-  builder_read_decoder(builder, json_object_get(description, "decoder"));
-  builder_add_step(builder, (SnugStep){.kind = SNUG_STEP_RAW_TOKENS});
-  builder_read_normalizer(builder, json_object_get(description, "normalizer"));
-  builder_add_step(builder, (SnugStep){.kind = SNUG_STEP_NORMALIZED_TOKENS});
-  builder_read_pre_tokenizer(builder, json_object_get(description, "pre_tokenizer"));
-  builder_read_model(builder, json_object_get(description, "model"));
+  tables_read_decoder(builder, json_object_get(description, "decoder"));
+  tables_add_step(builder, (SnugStep){.kind = SNUG_STEP_RAW_TOKENS});
+  tables_read_normalizer(builder, json_object_get(description, "normalizer"));
+  tables_add_step(builder, (SnugStep){.kind = SNUG_STEP_NORMALIZED_TOKENS});
+  tables_read_pre_tokenizer(builder, json_object_get(description, "pre_tokenizer"));
+  tables_read_model(builder, json_object_get(description, "model"));
   read_added_tokens(builder, json_object_get(description, "added_tokens"),
                     open_normalizer(builder, cleanups, description));
-  builder_read_post_processor(builder, json_object_get(description, "post_processor"));
+  tables_read_post_processor(builder, json_object_get(description, "post_processor"));
   add_spellings(builder);
-  builder_finish(builder);
+  tables_finish(builder);
 }
 
 // `name` is that of the JSON file in a folder.
@@ -124,7 +124,7 @@ static const TokenizerTables *build(Pretrained *model, const char *name) {
   Cleanups *cleanups = model->cleanups;
   Context *context = cleanups->context;
   const char *path = model->is_gguf ? model->path : path_join(context, model->path, name);
-  TableBuilder builder = builder_new(context_child(context), path);
+  TableBuilder builder = tables_new(context_child(context), path);
   int kept = cleanups->pending.count;
   const json_t *description =
       model->is_gguf ? describe_gguf_tokenizer(&builder, model) : pretrained_json(model, name);

@@ -42,47 +42,47 @@ typedef struct TableBuilder {
 } TableBuilder;
 
 // block.c
-TableBuilder builder_new(Context *context, const char *path);
-_Noreturn void builder_fail(const TableBuilder *builder, const char *format, ...) PRINTF_LIKE(2);
-SnugArray builder_add(TableBuilder *builder, const void *items, size_t count, size_t size);
-SnugArray builder_add_string(TableBuilder *builder, SnugString string);
-SnugTrie builder_add_trie(TableBuilder *builder,
-                          TrieKeys keys);                 // Of equal keys, the greatest value.
-SnugWalk builder_vocabulary(const TableBuilder *builder); // Until something is added.
-const SnugTables *builder_finish(TableBuilder *builder);  // Likewise.
+TableBuilder tables_new(Context *context, const char *path);
+_Noreturn void tables_fail(const TableBuilder *builder, const char *format, ...) PRINTF_LIKE(2);
+SnugArray tables_add(TableBuilder *builder, const void *items, size_t count, size_t size);
+SnugArray tables_add_string(TableBuilder *builder, SnugString string);
+SnugTrie tables_add_trie(TableBuilder *builder,
+                         TrieKeys keys);                 // Of equal keys, the greatest value.
+SnugWalk tables_vocabulary(const TableBuilder *builder); // Until something is added.
+const SnugTables *tables_finish(TableBuilder *builder);  // Likewise.
 
 // These return what they are given, if it is within the limits.
-SnugString builder_check_string(const TableBuilder *builder, SnugString string, const char *name);
-int32_t builder_check_id(const TableBuilder *builder, json_int_t id);
+SnugString tables_check_string(const TableBuilder *builder, SnugString string, const char *name);
+int32_t tables_check_id(const TableBuilder *builder, json_int_t id);
 
 // The members of an object. Those without a default must be there.
-SnugString builder_string(const TableBuilder *builder, const json_t *value, const char *name);
-SnugString builder_member(const TableBuilder *builder, const json_t *object, const char *key,
-                          const char *default_text);
-bool builder_flag(const json_t *object, const char *key, bool default_value);
-int32_t builder_id(const TableBuilder *builder, const json_t *value);
+SnugString tables_string(const TableBuilder *builder, const json_t *value, const char *name);
+SnugString tables_member(const TableBuilder *builder, const json_t *object, const char *key,
+                         const char *default_text);
+bool tables_flag(const json_t *object, const char *key, bool default_value);
+int32_t tables_id(const TableBuilder *builder, const json_t *value);
 
 // Calls `read` for a component such as a normaliser, or for each part of a "Sequence" of them,
 // which are listed under `parts`. It returns false for a type that it does not know.
 typedef bool ComponentReader(TableBuilder *builder, const json_t *component, const char *type);
-void builder_read(TableBuilder *builder, const json_t *component, const char *role,
-                  const char *parts, ComponentReader *read);
+void tables_read(TableBuilder *builder, const json_t *component, const char *role,
+                 const char *parts, ComponentReader *read);
 
 // regex.c: a pattern for Oniguruma, which `tokenizers` uses, as one for PCRE2.
-SnugArray builder_add_regex(TableBuilder *builder, SnugString pattern);
+SnugArray tables_add_regex(TableBuilder *builder, SnugString pattern);
 
 // steps.c, decoders.c and templates.c. The component may be null. The decoder is read first.
-void builder_add_step(TableBuilder *builder, SnugStep step);
-void builder_read_normalizer(TableBuilder *builder, const json_t *normalizer);
-void builder_read_pre_tokenizer(TableBuilder *builder, const json_t *pre_tokenizer);
-void builder_read_decoder(TableBuilder *builder, const json_t *decoder);
-void builder_read_post_processor(TableBuilder *builder, const json_t *post_processor);
-SnugPrefixRule builder_metaspace_rule(const TableBuilder *builder, const json_t *metaspace,
-                                      bool *has_prefix);
+void tables_add_step(TableBuilder *builder, SnugStep step);
+void tables_read_normalizer(TableBuilder *builder, const json_t *normalizer);
+void tables_read_pre_tokenizer(TableBuilder *builder, const json_t *pre_tokenizer);
+void tables_read_decoder(TableBuilder *builder, const json_t *decoder);
+void tables_read_post_processor(TableBuilder *builder, const json_t *post_processor);
+SnugPrefixRule tables_metaspace_rule(const TableBuilder *builder, const json_t *metaspace,
+                                     bool *has_prefix);
 
 // models.c
-void builder_set_token(TableBuilder *builder, int32_t id, SnugString spelling, uint8_t flags);
-void builder_read_model(TableBuilder *builder, const json_t *model);
+void tables_set_token(TableBuilder *builder, int32_t id, SnugString spelling, uint8_t flags);
+void tables_read_model(TableBuilder *builder, const json_t *model);
 
 // gguf.c and folder.c give the description of another kind of file, or null if there is none.
 json_t *describe_gguf_tokenizer(TableBuilder *builder, Pretrained *model);

@@ -12,7 +12,7 @@ enum { REPLACEMENT_BYTES = 3, MOST_PIECE_BYTES = 1 << 20 };
 static void add(TableBuilder *builder, SnugDecoderKind kind, SnugString pattern, SnugString text,
                 uint32_t option) {
   if (pattern.length == 0 && (kind == SNUG_DECODER_REPLACE || kind == SNUG_DECODER_STRIP)) {
-    builder_fail(builder, "the tokenizer's decoder has an empty pattern");
+    tables_fail(builder, "the tokenizer's decoder has an empty pattern");
   }
   size_t bytes = builder->tables.piece_bytes;
   if (kind == SNUG_DECODER_SPELLED_BYTES || kind == SNUG_DECODER_BYTE_TOKENS) {
@@ -21,18 +21,18 @@ static void add(TableBuilder *builder, SnugDecoderKind kind, SnugString pattern,
     bytes = bytes * text.length / pattern.length;
   }
   if (bytes >= MOST_PIECE_BYTES) {
-    builder_fail(builder, "the tokenizer's decoder could make over 1 MiB of one token");
+    tables_fail(builder, "the tokenizer's decoder could make over 1 MiB of one token");
   }
   builder->tables.piece_bytes = (uint32_t)bytes + 1;
-  SnugStep step = {kind, option, .pattern = builder_add_string(builder, pattern)};
-  step.text = builder_add_string(builder, text);
-  builder_add_step(builder, step);
+  SnugStep step = {kind, option, .pattern = tables_add_string(builder, pattern)};
+  step.text = tables_add_string(builder, text);
+  tables_add_step(builder, step);
 }
 
 static void add_replace(TableBuilder *builder, SnugString pattern, SnugString text) {
   if (builder->joins_tokens && pattern.length != snug_character_bytes(pattern.bytes[0])) {
-    builder_fail(builder, "a decoder that replaces '%s' across tokens is not supported",
-                 pattern.bytes);
+    tables_fail(builder, "a decoder that replaces '%s' across tokens is not supported",
+                pattern.bytes);
   }
   add(builder, SNUG_DECODER_REPLACE, pattern, text, false);
 }
@@ -42,18 +42,18 @@ static void add_wordpiece(TableBuilder *builder, const json_t *decoder) {
                                             {" ,", ","},     {" ' ", "'"},          {" n't", "n't"},
                                             {" 'm", "'m"},   {" do not", " don't"}, {" 's", "'s"},
                                             {" 've", "'ve"}, {" 're", "'re"}};
-  add(builder, SNUG_DECODER_JOIN, builder_member(builder, decoder, "prefix", "##"),
-      SNUG_LITERAL(""), 0);
-  for (int i = 0; i < COUNT_OF(cleanups) && builder_flag(decoder, "cleanup", true); i++) {
+  add(builder, SNUG_DECODER_JOIN, tables_member(builder, decoder, "prefix", "##"), SNUG_LITERAL(""),
+      0);
+  for (int i = 0; i < COUNT_OF(cleanups) && tables_flag(decoder, "cleanup", true); i++) {
     add_replace(builder, (SnugString){cleanups[i][0], strlen(cleanups[i][0])},
                 (SnugString){cleanups[i][1], strlen(cleanups[i][1])});
   }
 }
 
 static void add_metaspace(TableBuilder *builder, const json_t *decoder) {
-  SnugString mark = builder_member(builder, decoder, "replacement", SPACE_MARK);
+  SnugString mark = tables_member(builder, decoder, "replacement", SPACE_MARK);
   bool has_prefix = false;
-  builder_metaspace_rule(builder, decoder, &has_prefix);
+  tables_metaspace_rule(builder, decoder, &has_prefix);
   if (has_prefix) {
     add(builder, SNUG_DECODER_REPLACE, mark, SNUG_LITERAL(""), true);
   }
@@ -62,16 +62,16 @@ static void add_metaspace(TableBuilder *builder, const json_t *decoder) {
 
 static void add_strip(TableBuilder *builder, const json_t *decoder) {
   if (!builder->joins_tokens || json_integer_value(json_object_get(decoder, "stop")) != 0) {
-    builder_fail(builder, "the decoder 'Strip' is supported only for the start of the whole text");
+    tables_fail(builder, "the decoder 'Strip' is supported only for the start of the whole text");
   }
-  add(builder, SNUG_DECODER_STRIP, builder_member(builder, decoder, "content", NULL),
+  add(builder, SNUG_DECODER_STRIP, tables_member(builder, decoder, "content", NULL),
       SNUG_LITERAL(""), (uint32_t)json_integer_value(json_object_get(decoder, "start")));
 }
 
 static void add_bytes(TableBuilder *builder, SnugDecoderKind kind) {
   FOR_EACH (step, builder->steps) {
     if (step.kind == SNUG_DECODER_SPELLED_BYTES || step.kind == SNUG_DECODER_BYTE_TOKENS) {
-      builder_fail(builder, "two decoders of bytes in a sequence are not supported");
+      tables_fail(builder, "two decoders of bytes in a sequence are not supported");
     }
   }
   add(builder, kind, SNUG_LITERAL(""), SNUG_LITERAL(""), 0);
@@ -88,7 +88,7 @@ static bool read_token_decoder(TableBuilder *builder, const json_t *decoder, con
   } else if (strcmp(type, "Metaspace") == 0) {
     add_metaspace(builder, decoder);
   } else if (strcmp(type, "BPEDecoder") == 0) {
-    add(builder, SNUG_DECODER_END_WORD, builder_member(builder, decoder, "suffix", "</w>"),
+    add(builder, SNUG_DECODER_END_WORD, tables_member(builder, decoder, "suffix", "</w>"),
         SNUG_LITERAL(""), 0);
   } else {
     return false;
@@ -104,23 +104,23 @@ static bool read_decoder(TableBuilder *builder, const json_t *decoder, const cha
   } else if (strcmp(type, "Replace") == 0) {
     const json_t *pattern = json_object_get(decoder, "pattern");
     if (json_object_get(pattern, "Regex") != NULL) {
-      builder_fail(builder, "the decoder 'Replace' is not supported with a regular expression");
+      tables_fail(builder, "the decoder 'Replace' is not supported with a regular expression");
     }
-    add_replace(builder, builder_member(builder, pattern, "String", NULL),
-                builder_member(builder, decoder, "content", NULL));
+    add_replace(builder, tables_member(builder, pattern, "String", NULL),
+                tables_member(builder, decoder, "content", NULL));
   } else {
     return !builder->joins_tokens && read_token_decoder(builder, decoder, type);
   }
   return true;
 }
 
-void builder_read_decoder(TableBuilder *builder, const json_t *decoder) {
+void tables_read_decoder(TableBuilder *builder, const json_t *decoder) {
   builder->tables.piece_bytes = SNUG_LOOKAHEAD_BYTES;
   if (decoder == NULL || json_is_null(decoder)) {
     add(builder, SNUG_DECODER_JOIN, SNUG_LITERAL(""), SNUG_LITERAL(""), 0);
   }
-  builder_read(builder, decoder, "decoder", "decoders", read_decoder);
+  tables_read(builder, decoder, "decoder", "decoders", read_decoder);
   builder->tables.decoder =
-      builder_add(builder, builder->steps.items, (size_t)builder->steps.count, sizeof(SnugStep));
+      tables_add(builder, builder->steps.items, (size_t)builder->steps.count, sizeof(SnugStep));
   builder->steps.count = 0;
 }

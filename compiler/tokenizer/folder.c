@@ -27,7 +27,7 @@ static void read_lines(const Folder *folder, const char *name, json_t *target,
   const Source *source = source_read(folder->builder->context, path, NULL);
   SnugString text = {source->text, source->length};
   if (snug_valid_bytes(text) < text.length) {
-    builder_fail(folder->builder, "%s is not UTF-8", name);
+    tables_fail(folder->builder, "%s is not UTF-8", name);
   }
   PUSH(context, folder->model->files, path);
   json_int_t number = 0;
@@ -77,7 +77,7 @@ static void describe_encoder(const Folder *folder, bool is_bert) {
   json_t *first = add_special(folder, "cls_token", is_bert ? "[CLS]" : "<s>", false);
   json_t *last = add_special(folder, "sep_token", is_bert ? "[SEP]" : "</s>", false);
   if (first == NULL || last == NULL) {
-    builder_fail(folder->builder, "the vocabulary lacks its 'cls_token' or 'sep_token'");
+    tables_fail(folder->builder, "the vocabulary lacks its 'cls_token' or 'sep_token'");
   }
   describe_encoder_template(folder->description, is_bert, first, last);
 }
@@ -88,7 +88,7 @@ static void describe_wordpiece(Folder *folder) {
                       json_pack("{s:s, s:o, s:s}", "type", "WordPiece", "vocab", folder->vocabulary,
                                 "unk_token", special_spelling(folder, "unk_token", "[UNK]")));
   read_lines(folder, "vocab.txt", folder->vocabulary, take_token);
-  describe_bert_parts(folder->description, builder_flag(folder->settings, "do_lower_case", true),
+  describe_bert_parts(folder->description, tables_flag(folder->settings, "do_lower_case", true),
                       json_object_get(folder->settings, "strip_accents"));
   json_object_set(json_object_get(folder->description, "normalizer"), "handle_chinese_chars",
                   json_object_get(folder->settings, "tokenize_chinese_chars"));
@@ -96,8 +96,8 @@ static void describe_wordpiece(Folder *folder) {
 }
 
 static void describe_byte_level(Folder *folder, bool is_roberta) {
-  if (builder_flag(folder->settings, "add_bos_token", false) && !is_roberta) {
-    builder_fail(folder->builder, "'add_bos_token' is not supported here" CONVERT_HINT);
+  if (tables_flag(folder->settings, "add_bos_token", false) && !is_roberta) {
+    tables_fail(folder->builder, "'add_bos_token' is not supported here" CONVERT_HINT);
   }
   folder->vocabulary = pretrained_json(folder->model, "vocab.json");
   json_t *merges = json_array();
@@ -106,7 +106,7 @@ static void describe_byte_level(Folder *folder, bool is_roberta) {
       json_pack("{s:s, s:O?, s:o}", "type", "BPE", "vocab", folder->vocabulary, "merges", merges));
   read_lines(folder, "merges.txt", merges, take_merge);
   describe_byte_level_parts(folder->description, (const char *[]){NULL},
-                            builder_flag(folder->settings, "add_prefix_space", false));
+                            tables_flag(folder->settings, "add_prefix_space", false));
   if (is_roberta) {
     describe_encoder(folder, false);
   } else {
@@ -138,7 +138,7 @@ static const char *family_name(const Folder *folder, const char *usual) {
                          name);
   }
   const json_t *config = pretrained_json(folder->model, "config.json");
-  return builder_member(folder->builder, config, "model_type", usual).bytes;
+  return tables_member(folder->builder, config, "model_type", usual).bytes;
 }
 
 json_t *describe_older_tokenizer(TableBuilder *builder, Pretrained *model) {
@@ -148,7 +148,7 @@ json_t *describe_older_tokenizer(TableBuilder *builder, Pretrained *model) {
   if (!has_lines && !(has_file(&folder, "vocab.json") && has_file(&folder, "merges.txt"))) {
     if (has_file(&folder, "tokenizer.model") || has_file(&folder, "spiece.model") ||
         has_file(&folder, "sentencepiece.bpe.model")) {
-      builder_fail(builder, "a SentencePiece .model file is not read" CONVERT_HINT);
+      tables_fail(builder, "a SentencePiece .model file is not read" CONVERT_HINT);
     }
     return NULL;
   }
@@ -161,8 +161,8 @@ json_t *describe_older_tokenizer(TableBuilder *builder, Pretrained *model) {
   } else if (!has_lines && strcasestr(" gpt2 roberta bart ", word)) {
     describe_byte_level(&folder, strcasecmp(family, "gpt2") != 0);
   } else {
-    builder_fail(builder, "a tokenizer of the family '%s' needs a tokenizer.json" CONVERT_HINT,
-                 family);
+    tables_fail(builder, "a tokenizer of the family '%s' needs a tokenizer.json" CONVERT_HINT,
+                family);
   }
   describe_added_tokens(&folder);
   return folder.description;

@@ -74,7 +74,7 @@ static json_t *unknown_id(const Gguf *gguf) {
 
 static json_t *unknown_token(const Gguf *gguf) {
   json_t *id = unknown_id(gguf);
-  return id ? json_array_get(gguf->tokens, (size_t)builder_id(gguf->builder, id)) : NULL;
+  return id ? json_array_get(gguf->tokens, (size_t)tables_id(gguf->builder, id)) : NULL;
 }
 
 static void describe_added_tokens(const Gguf *gguf) {
@@ -91,7 +91,7 @@ static void describe_added_tokens(const Gguf *gguf) {
 
 // A list of the token's id, or an empty one if it is not to be added.
 static json_t *ids_to_add(const Gguf *gguf, const char *flag, bool by_default, const char *key) {
-  return json_pack("[O*]", builder_flag(gguf->metadata, flag, by_default) ? get(gguf, key) : NULL);
+  return json_pack("[O*]", tables_flag(gguf->metadata, flag, by_default) ? get(gguf, key) : NULL);
 }
 
 static json_t *template_for(const char *text, int type) {
@@ -119,19 +119,19 @@ static void describe_template(const Gguf *gguf, bool adds_first, bool adds_last)
 }
 
 static void describe_byte_level(const Gguf *gguf) {
-  const char *name = builder_member(gguf->builder, gguf->metadata, KEY("pre"), "gpt-2").bytes;
+  const char *name = tables_member(gguf->builder, gguf->metadata, KEY("pre"), "gpt-2").bytes;
   const char *word = string_format(gguf->builder->context, " %s ", name);
   const Splitting *splitting = splittings;
   while (!strstr(splitting->names, word)) {
     if (++splitting == splittings + COUNT_OF(splittings)) {
-      builder_fail(gguf->builder,
-                   "the pre-tokenizer '%s' is not supported; give the model's tokenizer.json with "
-                   "--tokenizer",
-                   name);
+      tables_fail(gguf->builder,
+                  "the pre-tokenizer '%s' is not supported; give the model's tokenizer.json with "
+                  "--tokenizer",
+                  name);
     }
   }
   describe_byte_level_parts(gguf->description, splitting->patterns,
-                            builder_flag(gguf->metadata, KEY("add_space_prefix"), false));
+                            tables_flag(gguf->metadata, KEY("add_space_prefix"), false));
   set(gguf, "normalizer", splitting->composes ? json_pack("{s:s}", "type", "NFC") : json_null());
   set(gguf, "model",
       json_pack("{s:s, s:O, s:O?, s:b}", "type", "BPE", "vocab", gguf->tokens, "merges",
@@ -145,7 +145,7 @@ static json_t *replacement(const char *kind, const char *pattern, const char *co
 }
 
 static void describe_sentencepiece_bpe(const Gguf *gguf) {
-  bool adds_space = builder_flag(gguf->metadata, KEY("add_space_prefix"), true);
+  bool adds_space = tables_flag(gguf->metadata, KEY("add_space_prefix"), true);
   set(gguf, "normalizer",
       json_pack("{s:s, s:[{s:s, s:s}, o]}", "type", "Sequence", "normalizers", "type", "Prepend",
                 "prepend", adds_space ? SPACE_MARK : "", replacement("String", " ", SPACE_MARK)));
@@ -161,8 +161,8 @@ static void describe_sentencepiece_bpe(const Gguf *gguf) {
 }
 
 static void describe_unigram(const Gguf *gguf) {
-  bool adds_space = builder_flag(gguf->metadata, KEY("add_space_prefix"), true);
-  bool trims = builder_flag(gguf->metadata, KEY("remove_extra_whitespaces"), false);
+  bool adds_space = tables_flag(gguf->metadata, KEY("add_space_prefix"), true);
+  bool trims = tables_flag(gguf->metadata, KEY("remove_extra_whitespaces"), false);
   set(gguf, "normalizer",
       json_pack("{s:s, s:[{s:s, s:O?}, o?]}", "type", "Sequence", "normalizers", "type",
                 "Precompiled", "precompiled_charsmap", get(gguf, KEY("precompiled_charsmap")),
@@ -180,7 +180,7 @@ static void describe_unigram(const Gguf *gguf) {
 static void describe_wordpiece(const Gguf *gguf) {
   for (size_t id = 0; id < json_array_size(gguf->tokens); id++) {
     json_t *token = json_array_get(gguf->tokens, id);
-    SnugString text = builder_string(gguf->builder, token, "token");
+    SnugString text = tables_string(gguf->builder, token, "token");
     bool is_bracketed =
         text.length > 2 && text.bytes[0] == '[' && text.bytes[text.length - 1] == ']';
     if (snug_has_prefix(text, SNUG_LITERAL(SPACE_MARK))) {
@@ -190,7 +190,7 @@ static void describe_wordpiece(const Gguf *gguf) {
     }
   }
   describe_bert_parts(gguf->description,
-                      builder_flag(gguf->metadata, KEY("normalizer.lowercase"), true),
+                      tables_flag(gguf->metadata, KEY("normalizer.lowercase"), true),
                       get(gguf, KEY("normalizer.strip_accents")));
   set(gguf, "model",
       json_pack("{s:s, s:O, s:O?}", "type", "WordPiece", "vocab", gguf->tokens, "unk_token",
@@ -202,13 +202,13 @@ static void describe_wordpiece(const Gguf *gguf) {
 
 json_t *describe_gguf_tokenizer(TableBuilder *builder, Pretrained *model) {
   json_t *metadata = pretrained_gguf_metadata(model, true);
-  const char *kind = builder_member(builder, metadata, KEY("model"), "none").bytes;
+  const char *kind = tables_member(builder, metadata, KEY("model"), "none").bytes;
   if (strcmp(kind, "none") == 0 || strcmp(kind, "no_vocab") == 0) {
     return NULL;
   }
   Gguf gguf = {builder, metadata, json_object_get(metadata, KEY("tokens")), describe_new(model)};
   if (!json_is_array(gguf.tokens)) {
-    builder_fail(builder, "the metadata lack '" KEY("tokens") "'");
+    tables_fail(builder, "the metadata lack '" KEY("tokens") "'");
   }
   if (strcmp(kind, "gpt2") == 0) {
     describe_byte_level(&gguf);
@@ -219,7 +219,7 @@ json_t *describe_gguf_tokenizer(TableBuilder *builder, Pretrained *model) {
   } else if (strcmp(kind, "bert") == 0) {
     describe_wordpiece(&gguf);
   } else {
-    builder_fail(builder, "the kind of tokenizer '%s' is not supported", kind);
+    tables_fail(builder, "the kind of tokenizer '%s' is not supported", kind);
   }
   describe_added_tokens(&gguf);
   return gguf.description;

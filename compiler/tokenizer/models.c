@@ -7,7 +7,7 @@
 // A word of more characters than this might not fit a window.
 enum { LONGEST_WORD = SNUG_WINDOW_BYTES / 4 - 1, UNKNOWN_PENALTY = 10 };
 
-void builder_set_token(TableBuilder *builder, int32_t id, SnugString spelling, uint8_t flags) {
+void tables_set_token(TableBuilder *builder, int32_t id, SnugString spelling, uint8_t flags) {
   while (builder->tokens.count <= id) {
     PUSH(builder->context, builder->tokens, (VocabularyEntry){0});
   }
@@ -16,9 +16,9 @@ void builder_set_token(TableBuilder *builder, int32_t id, SnugString spelling, u
 
 static void add_token(TableBuilder *builder, TrieKeys *keys, SnugString spelling, int32_t id) {
   if (id < builder->tokens.count && builder->tokens.items[id].flags != 0) {
-    builder_fail(builder, "two of the tokenizer's tokens have the id %d", id);
+    tables_fail(builder, "two of the tokenizer's tokens have the id %d", id);
   }
-  builder_set_token(builder, id, spelling, 0);
+  tables_set_token(builder, id, spelling, 0);
   PUSH(builder->context, *keys, (TrieKey){spelling, id});
 }
 
@@ -28,33 +28,33 @@ static void read_vocabulary(TableBuilder *builder, json_t *vocabulary) {
   for (size_t id = 0; id < json_array_size(vocabulary); id++) {
     const json_t *item = json_array_get(vocabulary, id);
     SnugString spelling =
-        builder_string(builder, json_is_array(item) ? json_array_get(item, 0) : item, "token");
-    add_token(builder, &keys, spelling, builder_check_id(builder, (json_int_t)id));
+        tables_string(builder, json_is_array(item) ? json_array_get(item, 0) : item, "token");
+    add_token(builder, &keys, spelling, tables_check_id(builder, (json_int_t)id));
   }
   for (void *at = json_object_iter(vocabulary); at; at = json_object_iter_next(vocabulary, at)) {
     SnugString spelling = {json_object_iter_key(at), strlen(json_object_iter_key(at))};
-    add_token(builder, &keys, builder_check_string(builder, spelling, "token"),
-              builder_id(builder, json_object_iter_value(at)));
+    add_token(builder, &keys, tables_check_string(builder, spelling, "token"),
+              tables_id(builder, json_object_iter_value(at)));
   }
   if (keys.count == 0) {
-    builder_fail(builder, "the tokenizer's model has no vocabulary");
+    tables_fail(builder, "the tokenizer's model has no vocabulary");
   }
-  builder->tables.vocabulary = builder_add_trie(builder, keys);
+  builder->tables.vocabulary = tables_add_trie(builder, keys);
 }
 
 static void read_unknown(TableBuilder *builder, const json_t *model, const char *default_name) {
-  SnugString name = builder_member(builder, model, "unk_token", default_name);
-  builder->tables.unknown = name.length ? snug_walk_find(builder_vocabulary(builder), name) : -1;
+  SnugString name = tables_member(builder, model, "unk_token", default_name);
+  builder->tables.unknown = name.length ? snug_walk_find(tables_vocabulary(builder), name) : -1;
 }
 
 static void read_byte_fallback(TableBuilder *builder, const json_t *model) {
   int32_t ids[256];
   for (int byte = 0; byte < COUNT_OF(ids); byte++) {
     const char *name = string_format(builder->context, "<0x%02X>", byte);
-    ids[byte] = snug_walk_find(builder_vocabulary(builder), (SnugString){name, strlen(name)});
+    ids[byte] = snug_walk_find(tables_vocabulary(builder), (SnugString){name, strlen(name)});
   }
-  if (builder_flag(model, "byte_fallback", false)) {
-    builder->tables.byte_tokens = builder_add(builder, ids, COUNT_OF(ids), sizeof *ids);
+  if (tables_flag(model, "byte_fallback", false)) {
+    builder->tables.byte_tokens = tables_add(builder, ids, COUNT_OF(ids), sizeof *ids);
   }
 }
 
@@ -63,7 +63,7 @@ static double score_of(const TableBuilder *builder, const json_t *model, int id)
   const json_t *entry = json_array_get(json_object_get(model, "vocab"), (size_t)id);
   const json_t *score = scores ? json_array_get(scores, (size_t)id) : json_array_get(entry, 1);
   if (!json_is_number(score)) {
-    builder_fail(builder, "the tokenizer's token %d has no score", id);
+    tables_fail(builder, "the tokenizer's token %d has no score", id);
   }
   return json_number_value(score);
 }
@@ -80,24 +80,24 @@ typedef Vector(Merge) Merges;
 // A merge is two strings, or one with a space between them.
 static Merge read_merge(TableBuilder *builder, const json_t *merge, SnugString prefix) {
   SnugString left =
-      builder_string(builder, json_is_array(merge) ? json_array_get(merge, 0) : merge, "merge");
+      tables_string(builder, json_is_array(merge) ? json_array_get(merge, 0) : merge, "merge");
   SnugString right = {"", 0};
   const char *space = memchr(left.bytes, ' ', left.length);
   if (json_is_array(merge)) {
-    right = builder_string(builder, json_array_get(merge, 1), "merge");
+    right = tables_string(builder, json_array_get(merge, 1), "merge");
   } else if (space != NULL) {
     right = snug_slice(left, (size_t)(space + 1 - left.bytes), left.length);
     left.length = (size_t)(space - left.bytes);
   }
-  SnugWalk root = builder_vocabulary(builder);
+  SnugWalk root = tables_vocabulary(builder);
   SnugWalk after_left = snug_walk_string(root, left);
   size_t skipped = snug_has_prefix(right, prefix) ? prefix.length : 0;
   Merge result = {snug_walk_value(after_left), snug_walk_find(root, right),
                   snug_walk_find(after_left, snug_slice(right, skipped, right.length)), 0};
   if (result.left < 0 || result.right < 0 || result.merged < 0 || !left.length || !right.length) {
-    builder_fail(builder, "the tokenizer merges '%.*s' and '%.*s', but has no token for %s",
-                 (int)left.length, left.bytes, (int)right.length, right.bytes,
-                 result.left < 0 || result.right < 0 ? "one of them" : "the result");
+    tables_fail(builder, "the tokenizer merges '%.*s' and '%.*s', but has no token for %s",
+                (int)left.length, left.bytes, (int)right.length, right.bytes,
+                result.left < 0 || result.right < 0 ? "one of them" : "the result");
   }
   return result;
 }
@@ -131,7 +131,7 @@ static Merges scored_merges(TableBuilder *builder, const json_t *model) {
   }
   SORT(tokens, compare_scores);
   Merges merges = {0};
-  SnugWalk root = builder_vocabulary(builder);
+  SnugWalk root = tables_vocabulary(builder);
   for (int i = 0, rank = 0; i < tokens.count; i++) {
     rank += i > 0 && tokens.items[i].score != tokens.items[i - 1].score;
     SnugString text = builder->tokens.items[tokens.items[i].id].spelling;
@@ -149,7 +149,7 @@ static Merges scored_merges(TableBuilder *builder, const json_t *model) {
 
 static void add_merges(TableBuilder *builder, Merges merges) {
   if (merges.count >= 1 << SNUG_RANK_BITS) {
-    builder_fail(builder, "the tokenizer has over %d merges", (1 << SNUG_RANK_BITS) - 1);
+    tables_fail(builder, "the tokenizer has over %d merges", (1 << SNUG_RANK_BITS) - 1);
   }
   uint32_t count = (uint32_t)(merges.count + merges.count / 2 + 1);
   uint64_t *slots = NEW_ARRAY(builder->context, uint64_t, count);
@@ -160,8 +160,8 @@ static void add_merges(TableBuilder *builder, Merges merges) {
     slots[slot] = key << SNUG_RANK_BITS | merge.rank;
     merged[slot] = merge.merged;
   }
-  builder->tables.merges = builder_add(builder, slots, count, sizeof *slots);
-  builder->tables.merged = builder_add(builder, merged, count, sizeof *merged);
+  builder->tables.merges = tables_add(builder, slots, count, sizeof *slots);
+  builder->tables.merged = tables_add(builder, merged, count, sizeof *merged);
 }
 
 static void add_split_unmerged(TableBuilder *builder, Merges merges) {
@@ -174,8 +174,8 @@ static void add_split_unmerged(TableBuilder *builder, Merges merges) {
     uint32_t bit = snug_pair_slot(snug_pair_key(last, snug_character(right.bytes)), 8 * bytes);
     joined[bit / 8] |= (uint8_t)(1 << bit % 8);
   }
-  builder->tables.joined = builder_add(builder, joined, bytes, 1);
-  builder_add_step(builder, (SnugStep){.kind = SNUG_STEP_SPLIT_UNMERGED});
+  builder->tables.joined = tables_add(builder, joined, bytes, 1);
+  tables_add_step(builder, (SnugStep){.kind = SNUG_STEP_SPLIT_UNMERGED});
 }
 
 // If so, a pattern has made short words already.
@@ -191,14 +191,14 @@ static bool spells_bytes(const TableBuilder *builder) {
 static void read_bpe(TableBuilder *builder, const json_t *model) {
   SnugTables *tables = &builder->tables;
   if (json_number_value(json_object_get(model, "dropout")) > 0) {
-    builder_fail(builder, "the tokenizer's 'dropout' is not supported");
+    tables_fail(builder, "the tokenizer's 'dropout' is not supported");
   }
-  SnugString prefix = builder_member(builder, model, "continuing_subword_prefix", "");
-  SnugString suffix = builder_member(builder, model, "end_of_word_suffix", "");
-  tables->prefix = builder_add_string(builder, prefix);
-  tables->suffix = builder_add_string(builder, suffix);
-  tables->fuses_unknown = builder_flag(model, "fuse_unk", false);
-  tables->takes_whole_words = builder_flag(model, "ignore_merges", false);
+  SnugString prefix = tables_member(builder, model, "continuing_subword_prefix", "");
+  SnugString suffix = tables_member(builder, model, "end_of_word_suffix", "");
+  tables->prefix = tables_add_string(builder, prefix);
+  tables->suffix = tables_add_string(builder, suffix);
+  tables->fuses_unknown = tables_flag(model, "fuse_unk", false);
+  tables->takes_whole_words = tables_flag(model, "ignore_merges", false);
   read_unknown(builder, model, "");
   read_byte_fallback(builder, model);
   Merges merges = json_object_get(model, "scores") ? scored_merges(builder, model)
@@ -208,24 +208,24 @@ static void read_bpe(TableBuilder *builder, const json_t *model) {
   if (!minds_words && !spells_bytes(builder)) {
     add_split_unmerged(builder, merges);
   }
-  builder_add_step(builder, (SnugStep){.kind = SNUG_STEP_BPE});
+  tables_add_step(builder, (SnugStep){.kind = SNUG_STEP_BPE});
 }
 
 static void read_wordpiece(TableBuilder *builder, const json_t *model) {
   const json_t *limit = json_object_get(model, "max_input_chars_per_word");
   json_int_t longest = limit != NULL ? json_integer_value(limit) : 100;
   if (longest < 0 || longest > LONGEST_WORD) {
-    builder_fail(builder, "the tokenizer's 'max_input_chars_per_word' may be at most %d",
-                 LONGEST_WORD);
+    tables_fail(builder, "the tokenizer's 'max_input_chars_per_word' may be at most %d",
+                LONGEST_WORD);
   }
   builder->tables.longest_word = (uint32_t)longest;
-  builder->tables.prefix = builder_add_string(
-      builder, builder_member(builder, model, "continuing_subword_prefix", "##"));
+  builder->tables.prefix =
+      tables_add_string(builder, tables_member(builder, model, "continuing_subword_prefix", "##"));
   read_unknown(builder, model, "[UNK]");
   if (builder->tables.unknown < 0) {
-    builder_fail(builder, "the tokenizer's vocabulary lacks its 'unk_token'");
+    tables_fail(builder, "the tokenizer's vocabulary lacks its 'unk_token'");
   }
-  builder_add_step(builder, (SnugStep){.kind = SNUG_STEP_WORDPIECE});
+  tables_add_step(builder, (SnugStep){.kind = SNUG_STEP_WORDPIECE});
 }
 
 static void read_unigram(TableBuilder *builder, const json_t *model) {
@@ -237,16 +237,16 @@ static void read_unigram(TableBuilder *builder, const json_t *model) {
     scores[id] = score_of(builder, model, id);
     least = fmin(least, scores[id]);
   }
-  tables->scores = builder_add(builder, scores, (size_t)count, sizeof *scores);
+  tables->scores = tables_add(builder, scores, (size_t)count, sizeof *scores);
   tables->unknown_score = least - UNKNOWN_PENALTY;
   tables->fuses_unknown = true;
   const json_t *unknown = json_object_get(model, "unk_id");
-  tables->unknown = json_is_integer(unknown) ? builder_id(builder, unknown) : SNUG_NO_TOKEN;
+  tables->unknown = json_is_integer(unknown) ? tables_id(builder, unknown) : SNUG_NO_TOKEN;
   if (tables->unknown >= count) {
-    builder_fail(builder, "the tokenizer's vocabulary lacks its 'unk_id'");
+    tables_fail(builder, "the tokenizer's vocabulary lacks its 'unk_id'");
   }
   read_byte_fallback(builder, model);
-  builder_add_step(builder, (SnugStep){.kind = SNUG_STEP_UNIGRAM});
+  tables_add_step(builder, (SnugStep){.kind = SNUG_STEP_UNIGRAM});
 }
 
 // Older files do not say.
@@ -257,17 +257,17 @@ static const char *usual_type(const json_t *model) {
                                                               : "WordLevel";
 }
 
-void builder_read_model(TableBuilder *builder, const json_t *model) {
+void tables_read_model(TableBuilder *builder, const json_t *model) {
   if (!json_is_object(model)) {
-    builder_fail(builder, "it is no tokenizer: it has no \"model\"");
+    tables_fail(builder, "it is no tokenizer: it has no \"model\"");
   }
-  const char *type = builder_member(builder, model, "type", usual_type(model)).bytes;
+  const char *type = tables_member(builder, model, "type", usual_type(model)).bytes;
   void (*read)(TableBuilder *, const json_t *) = strcmp(type, "BPE") == 0         ? read_bpe
                                                  : strcmp(type, "WordPiece") == 0 ? read_wordpiece
                                                  : strcmp(type, "Unigram") == 0   ? read_unigram
                                                                                   : NULL;
   if (read == NULL) {
-    builder_fail(builder, "the tokenizer's model '%s' is not supported", type);
+    tables_fail(builder, "the tokenizer's model '%s' is not supported", type);
   }
   read_vocabulary(builder, json_object_get(model, "vocab"));
   read(builder, model);

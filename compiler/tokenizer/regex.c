@@ -13,8 +13,8 @@ typedef struct Translation {
 } Translation;
 
 _Noreturn static void refuse(const Translation *translation, const char *reason) {
-  builder_fail(translation->builder, "the tokenizer's pattern '%s' is not supported: %s",
-               translation->pattern, reason);
+  tables_fail(translation->builder, "the tokenizer's pattern '%s' is not supported: %s",
+              translation->pattern, reason);
 }
 
 // The members of an escaped class, where PCRE2 has others: its \s takes U+180E, and its \w no
@@ -112,7 +112,7 @@ static size_t translate_outside_class(Translation *translation, const char *at) 
   return 1;
 }
 
-SnugArray builder_add_regex(TableBuilder *builder, SnugString pattern) {
+SnugArray tables_add_regex(TableBuilder *builder, SnugString pattern) {
   Translation translation = {builder, pattern.bytes, text_new(builder->context), 0};
   for (const char *at = pattern.bytes; at < pattern.bytes + pattern.length;) {
     if (*at == '\0') {
@@ -132,5 +132,5 @@ SnugArray builder_add_regex(TableBuilder *builder, SnugString pattern) {
     refuse(&translation, (const char *)reason);
   }
   builder->regex_bytes += translation.text.length + 1;
-  return builder_add(builder, result, translation.text.length, 1);
+  return tables_add(builder, result, translation.text.length, 1);
 }

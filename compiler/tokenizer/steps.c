@@ -11,54 +11,54 @@ static bool is(const char *type, const char *name) {
   return strcmp(type, name) == 0;
 }
 
-void builder_add_step(TableBuilder *builder, SnugStep step) {
+void tables_add_step(TableBuilder *builder, SnugStep step) {
   if (builder->steps.count == SNUG_MOST_STEPS) {
-    builder_fail(builder, "the tokenizer has more than %d steps", SNUG_MOST_STEPS);
+    tables_fail(builder, "the tokenizer has more than %d steps", SNUG_MOST_STEPS);
   }
   PUSH(builder->context, builder->steps, step);
 }
 
 static void add_plain(TableBuilder *builder, SnugStepKind kind, uint32_t option) {
-  builder_add_step(builder, (SnugStep){.kind = kind, .option = option});
+  tables_add_step(builder, (SnugStep){.kind = kind, .option = option});
 }
 
 static void add_prefix(TableBuilder *builder, SnugString text, SnugPrefixRule rule) {
-  builder_add_step(builder,
-                   (SnugStep){SNUG_STEP_PREFIX, rule, .text = builder_add_string(builder, text)});
+  tables_add_step(builder,
+                  (SnugStep){SNUG_STEP_PREFIX, rule, .text = tables_add_string(builder, text)});
 }
 
 static SnugStep literal_step(TableBuilder *builder, SnugString pattern) {
   if (pattern.length == 0) {
-    builder_fail(builder, "the tokenizer has an empty pattern");
+    tables_fail(builder, "the tokenizer has an empty pattern");
   }
-  return (SnugStep){.pattern = builder_add_string(builder, pattern)};
+  return (SnugStep){.pattern = tables_add_string(builder, pattern)};
 }
 
 static SnugStep regex_step(TableBuilder *builder, const char *pattern) {
-  SnugArray regex = builder_add_regex(builder, (SnugString){pattern, strlen(pattern)});
+  SnugArray regex = tables_add_regex(builder, (SnugString){pattern, strlen(pattern)});
   return (SnugStep){.pattern = regex, .is_regex = true};
 }
 
 static SnugStep pattern_step(TableBuilder *builder, const json_t *component) {
   const json_t *pattern = json_object_get(component, "pattern");
   if (json_object_get(pattern, "Regex") == NULL) {
-    return literal_step(builder, builder_member(builder, pattern, "String", NULL));
+    return literal_step(builder, tables_member(builder, pattern, "String", NULL));
   }
-  SnugArray regex = builder_add_regex(builder, builder_member(builder, pattern, "Regex", NULL));
+  SnugArray regex = tables_add_regex(builder, tables_member(builder, pattern, "Regex", NULL));
   return (SnugStep){.pattern = regex, .is_regex = true};
 }
 
 static void add_replace(TableBuilder *builder, SnugStep step, SnugString text) {
   step.kind = SNUG_STEP_REPLACE;
-  step.text = builder_add_string(builder, text);
-  builder_add_step(builder, step);
+  step.text = tables_add_string(builder, text);
+  tables_add_step(builder, step);
 }
 
 static void add_split(TableBuilder *builder, SnugStep step, SnugSplitRule rule, bool is_inverted) {
   step.kind = SNUG_STEP_SPLIT;
   step.option = rule;
   step.is_inverted = is_inverted;
-  builder_add_step(builder, step);
+  tables_add_step(builder, step);
 }
 
 static SnugString decode_base64(TableBuilder *builder, const char *text) {
@@ -68,7 +68,7 @@ static SnugString decode_base64(TableBuilder *builder, const char *text) {
   for (uint32_t bits = 0, count = 0; *text != '\0' && *text != '='; text++) {
     const char *digit = strchr(digits, *text);
     if (digit == NULL) {
-      builder_fail(builder, "the tokenizer's 'precompiled_charsmap' is not Base64");
+      tables_fail(builder, "the tokenizer's 'precompiled_charsmap' is not Base64");
     }
     bits = bits << 6 | (uint32_t)(digit - digits);
     count += 6;
@@ -103,22 +103,22 @@ static void add_charsmap(TableBuilder *builder, const json_t *normalizer) {
   size_t end = sizeof size + size;
   if (size < sizeof size || end > map.length ||
       snug_valid_bytes(snug_slice(map, end, map.length)) != map.length - end) {
-    builder_fail(builder, "the tokenizer's 'precompiled_charsmap' is corrupt");
+    tables_fail(builder, "the tokenizer's 'precompiled_charsmap' is corrupt");
   }
-  SnugStep step = {SNUG_STEP_CHARSMAP, .pattern = builder_add(builder, map.bytes + 4, size, 1)};
-  step.text = builder_add_string(builder, snug_slice(map, end, map.length + 1));
-  builder_add_step(builder, step);
+  SnugStep step = {SNUG_STEP_CHARSMAP, .pattern = tables_add(builder, map.bytes + 4, size, 1)};
+  step.text = tables_add_string(builder, snug_slice(map, end, map.length + 1));
+  tables_add_step(builder, step);
 }
 
 static void add_bert_normalizer(TableBuilder *builder, const json_t *normalizer) {
-  bool lowercases = builder_flag(normalizer, "lowercase", true);
-  if (builder_flag(normalizer, "clean_text", true)) {
+  bool lowercases = tables_flag(normalizer, "lowercase", true);
+  if (tables_flag(normalizer, "clean_text", true)) {
     add_plain(builder, SNUG_STEP_CLEAN_BERT, 0);
   }
-  if (builder_flag(normalizer, "handle_chinese_chars", true)) {
+  if (tables_flag(normalizer, "handle_chinese_chars", true)) {
     add_plain(builder, SNUG_STEP_SPACE_IDEOGRAPHS, 0);
   }
-  if (builder_flag(normalizer, "strip_accents", lowercases)) {
+  if (tables_flag(normalizer, "strip_accents", lowercases)) {
     add_plain(builder, SNUG_STEP_UNICODE_FORM, UTF8PROC_DECOMPOSE);
     add_plain(builder, SNUG_STEP_DROP_NONSPACING_MARKS, 0);
   }
@@ -154,33 +154,33 @@ static bool read_normalizer(TableBuilder *builder, const json_t *normalizer, con
   } else if (is(type, "Precompiled")) {
     add_charsmap(builder, normalizer);
   } else if (is(type, "Prepend")) {
-    add_prefix(builder, builder_member(builder, normalizer, "prepend", NULL), SNUG_PREFIX_ALWAYS);
+    add_prefix(builder, tables_member(builder, normalizer, "prepend", NULL), SNUG_PREFIX_ALWAYS);
   } else if (is(type, "Replace")) {
     add_replace(builder, pattern_step(builder, normalizer),
-                builder_member(builder, normalizer, "content", NULL));
+                tables_member(builder, normalizer, "content", NULL));
   } else if (is(type, "Strip")) {
     add_plain(builder, SNUG_STEP_STRIP,
-              (builder_flag(normalizer, "strip_left", true) ? SNUG_STRIPS_LEFT : 0) |
-                  (builder_flag(normalizer, "strip_right", true) ? SNUG_STRIPS_RIGHT : 0));
+              (tables_flag(normalizer, "strip_left", true) ? SNUG_STRIPS_LEFT : 0) |
+                  (tables_flag(normalizer, "strip_right", true) ? SNUG_STRIPS_RIGHT : 0));
   } else {
     return false;
   }
   return true;
 }
 
-void builder_read_normalizer(TableBuilder *builder, const json_t *normalizer) {
-  builder_read(builder, normalizer, "normalizer", "normalizers", read_normalizer);
+void tables_read_normalizer(TableBuilder *builder, const json_t *normalizer) {
+  tables_read(builder, normalizer, "normalizer", "normalizers", read_normalizer);
 }
 
 static int choice(const TableBuilder *builder, const json_t *component, const char *key,
                   const char *const *names, int count, int default_index) {
-  const char *name = builder_member(builder, component, key, names[default_index]).bytes;
+  const char *name = tables_member(builder, component, key, names[default_index]).bytes;
   for (int i = 0; i < count; i++) {
     if (is(name, names[i])) {
       return i;
     }
   }
-  builder_fail(builder, "the tokenizer's %s '%s' is not supported", key, name);
+  tables_fail(builder, "the tokenizer's %s '%s' is not supported", key, name);
 }
 
 static SnugSplitRule split_rule(const TableBuilder *builder, const json_t *component) {
@@ -189,33 +189,33 @@ static SnugSplitRule split_rule(const TableBuilder *builder, const json_t *compo
   return choice(builder, component, "behavior", names, COUNT_OF(names), SNUG_SPLIT_ISOLATED);
 }
 
-SnugPrefixRule builder_metaspace_rule(const TableBuilder *builder, const json_t *metaspace,
-                                      bool *has_prefix) {
+SnugPrefixRule tables_metaspace_rule(const TableBuilder *builder, const json_t *metaspace,
+                                     bool *has_prefix) {
   enum { ALWAYS, FIRST, NEVER };
   static const char *const names[] = {"always", "first", "never"};
   int scheme = choice(builder, metaspace, "prepend_scheme", names, COUNT_OF(names), ALWAYS);
-  *has_prefix = scheme != NEVER && builder_flag(metaspace, "add_prefix_space", true);
+  *has_prefix = scheme != NEVER && tables_flag(metaspace, "add_prefix_space", true);
   return scheme == FIRST ? SNUG_PREFIX_IF_MISSING_AT_START : SNUG_PREFIX_IF_MISSING;
 }
 
 static void add_metaspace(TableBuilder *builder, const json_t *metaspace) {
-  SnugString mark = builder_member(builder, metaspace, "replacement", SPACE_MARK);
+  SnugString mark = tables_member(builder, metaspace, "replacement", SPACE_MARK);
   bool has_prefix = false;
-  SnugPrefixRule rule = builder_metaspace_rule(builder, metaspace, &has_prefix);
+  SnugPrefixRule rule = tables_metaspace_rule(builder, metaspace, &has_prefix);
   add_replace(builder, literal_step(builder, SNUG_LITERAL(" ")), mark);
   if (has_prefix) {
     add_prefix(builder, mark, rule);
   }
-  if (builder_flag(metaspace, "split", true)) {
+  if (tables_flag(metaspace, "split", true)) {
     add_split(builder, literal_step(builder, mark), SNUG_SPLIT_MERGED_WITH_NEXT, false);
   }
 }
 
 static void add_byte_level(TableBuilder *builder, const json_t *byte_level) {
-  if (builder_flag(byte_level, "add_prefix_space", true)) {
+  if (tables_flag(byte_level, "add_prefix_space", true)) {
     add_prefix(builder, SNUG_LITERAL(" "), SNUG_PREFIX_IF_MISSING);
   }
-  if (builder_flag(byte_level, "use_regex", true)) {
+  if (tables_flag(byte_level, "use_regex", true)) {
     add_split(builder, regex_step(builder, BYTE_LEVEL_WORDS), SNUG_SPLIT_ISOLATED, false);
   }
   add_plain(builder, SNUG_STEP_SPELL_BYTES, 0);
@@ -238,16 +238,16 @@ static bool read_pre_tokenizer(TableBuilder *builder, const json_t *component, c
     add_metaspace(builder, component);
   } else if (is(type, "Split")) {
     add_split(builder, pattern_step(builder, component), split_rule(builder, component),
-              builder_flag(component, "invert", false));
+              tables_flag(component, "invert", false));
   } else if (is(type, "Punctuation")) {
     add_split(builder, regex_step(builder, "[" PUNCTUATION "]"), split_rule(builder, component),
               false);
   } else if (is(type, "Digits")) {
-    bool is_each = builder_flag(component, "individual_digits", false);
+    bool is_each = tables_flag(component, "individual_digits", false);
     add_split(builder, regex_step(builder, is_each ? "\\p{N}" : "\\p{N}+"), SNUG_SPLIT_ISOLATED,
               false);
   } else if (is(type, "CharDelimiterSplit")) {
-    add_split(builder, literal_step(builder, builder_member(builder, component, "delimiter", NULL)),
+    add_split(builder, literal_step(builder, tables_member(builder, component, "delimiter", NULL)),
               SNUG_SPLIT_REMOVED, false);
   } else {
     return false;
@@ -255,6 +255,6 @@ static bool read_pre_tokenizer(TableBuilder *builder, const json_t *component, c
   return true;
 }
 
-void builder_read_pre_tokenizer(TableBuilder *builder, const json_t *pre_tokenizer) {
-  builder_read(builder, pre_tokenizer, "pre-tokenizer", "pretokenizers", read_pre_tokenizer);
+void tables_read_pre_tokenizer(TableBuilder *builder, const json_t *pre_tokenizer) {
+  tables_read(builder, pre_tokenizer, "pre-tokenizer", "pretokenizers", read_pre_tokenizer);
 }

@@ -10,9 +10,9 @@ enum { TEXT = SNUG_PART_TEXT, PAIR = SNUG_PART_PAIR };
 static void set_template(TableBuilder *builder, bool is_pair, const SnugTemplatePart *parts,
                          int count) {
   if (builder->tables.templates[is_pair].count > 0) {
-    builder_fail(builder, "two post-processors that add tokens are not supported");
+    tables_fail(builder, "two post-processors that add tokens are not supported");
   }
-  builder->tables.templates[is_pair] = builder_add(builder, parts, (size_t)count, sizeof *parts);
+  builder->tables.templates[is_pair] = tables_add(builder, parts, (size_t)count, sizeof *parts);
 }
 
 #define SET_TEMPLATE(builder, is_pair, ...)                                                        \
@@ -20,22 +20,22 @@ static void set_template(TableBuilder *builder, bool is_pair, const SnugTemplate
                COUNT_OF(((SnugTemplatePart[]){__VA_ARGS__})))
 
 static int32_t known_id(const TableBuilder *builder, const json_t *value) {
-  int32_t id = builder_id(builder, value);
+  int32_t id = tables_id(builder, value);
   if (id >= builder->tokens.count) {
-    builder_fail(builder, "the tokenizer's template has the id %d, which no token has", id);
+    tables_fail(builder, "the tokenizer's template has the id %d, which no token has", id);
   }
   return id;
 }
 
 static void read_token(TableBuilder *builder, const json_t *processor, const json_t *token,
                        Parts *parts) {
-  const char *name = builder_member(builder, token, "id", NULL).bytes;
+  const char *name = tables_member(builder, token, "id", NULL).bytes;
   const json_t *definition = json_object_get(json_object_get(processor, "special_tokens"), name);
   const json_t *ids = json_object_get(definition, "ids");
   if (!json_is_array(ids)) {
-    builder_fail(builder, "the tokenizer's template gives no ids for '%s'", name);
+    tables_fail(builder, "the tokenizer's template gives no ids for '%s'", name);
   }
-  int32_t type = builder_id(builder, json_object_get(token, "type_id"));
+  int32_t type = tables_id(builder, json_object_get(token, "type_id"));
   for (size_t i = 0; i < json_array_size(ids); i++) {
     PUSH(builder->context, *parts,
          (SnugTemplatePart){known_id(builder, json_array_get(ids, i)), type});
@@ -54,13 +54,13 @@ static void read_template(TableBuilder *builder, const json_t *processor, bool i
                  &parts);
       continue;
     }
-    bool is_second = strcmp(builder_member(builder, text, "id", NULL).bytes, "B") == 0;
-    int32_t type = builder_id(builder, json_object_get(text, "type_id"));
+    bool is_second = strcmp(tables_member(builder, text, "id", NULL).bytes, "B") == 0;
+    int32_t type = tables_id(builder, json_object_get(text, "type_id"));
     PUSH(builder->context, parts, (SnugTemplatePart){is_second ? PAIR : TEXT, type});
     uses[is_second]++;
   }
   if (uses[0] != 1 || uses[1] != is_pair) {
-    builder_fail(builder, "the tokenizer's template '%s' must have each text once", key);
+    tables_fail(builder, "the tokenizer's template '%s' must have each text once", key);
   }
   set_template(builder, is_pair, parts.items, parts.count);
 }
@@ -87,8 +87,8 @@ static bool read_post_processor(TableBuilder *builder, const json_t *processor, 
   return strcmp(type, "ByteLevel") == 0; // It only moves offsets.
 }
 
-void builder_read_post_processor(TableBuilder *builder, const json_t *post_processor) {
-  builder_read(builder, post_processor, "post-processor", "processors", read_post_processor);
+void tables_read_post_processor(TableBuilder *builder, const json_t *post_processor) {
+  tables_read(builder, post_processor, "post-processor", "processors", read_post_processor);
   if (builder->tables.templates[0].count == 0) {
     SET_TEMPLATE(builder, false, {TEXT, 0});
     SET_TEMPLATE(builder, true, {TEXT, 0}, {PAIR, 1});
