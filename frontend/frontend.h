@@ -43,12 +43,20 @@ typedef struct FrontendOptions {
   bool is_for_gpu;
 } FrontendOptions;
 
+// A leaf of the record that a source gives to `prim.publish`, under its path.
+typedef struct Published {
+  const char *path;
+  const char *string; // Null for a number.
+  int64_t number;
+} Published;
+
 typedef struct Model {
   Module *module;
   Vector(const Source *) sources;     // Every file that was read, the model first.
   Vector(const char *) idle_settings; // Such as "-D N", where nothing that is compiled reads N.
-  bool prefers_int8;                  // It asks for `--precision int8` as its default.
-  bool takes_text;                    // It asks for the tokenizer that comes with its weights.
+  Vector(Published) published;
+  bool prefers_int8; // It asks for `--precision int8` as its default.
+  bool takes_text;   // It asks for the tokenizer that comes with its weights.
   Vector(const char *)
       needless_tensors; // Patterns of stored names that it knowingly leaves unused.
   int64_t most_tokens;  // Its context, if it asks for one. Otherwise 0.

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "cli/dataset/characters.h"
-#include "cli/dataset/wav.h"
+#include "io/wav.h"
 
 enum { PIECE_SAMPLES = 4096 };
 
@@ -30,8 +30,8 @@ typedef struct AudioList {
 // Returns what is wrong with the file, or null.
 static const char *add_samples(AudioList *listing, FILE *file, const char *path) {
   Context *context = listing->context;
-  Wav wav;
-  if (!wav_start(&wav, file)) {
+  SnugWav wav;
+  if (!snug_wav_start(&wav, file)) {
     return string_format(context, "%s", wav.problem);
   }
   if (listing->rate == 0) {
@@ -46,7 +46,7 @@ static const char *add_samples(AudioList *listing, FILE *file, const char *path)
   }
   float samples[PIECE_SAMPLES];
   int count = 0;
-  while ((count = wav_read(&wav, samples, PIECE_SAMPLES)) > 0) {
+  while ((count = snug_wav_read(&wav, samples, PIECE_SAMPLES)) > 0) {
     column_append(listing->column, samples, count);
   }
   return count < 0 ? string_format(context, "%s", wav.problem) : NULL;

@@ -1,4 +1,5 @@
 // Picks a pretrained model's architecture, and writes its configuration into it as records.
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -106,18 +107,25 @@ static void write_literal(Text *text, json_t *json, int indent) {
   }
 }
 
+// `call` is JSON("name"), or JSON("name", without = "key"). Returns what follows it.
+static const char *write_file(Pretrained *model, Text *text, const char *call, int indent) {
+  char name[100] = "";
+  char needless[100] = "";
+  sscanf(call, FILE_CALL "%99[^\"]\", without = \"%99[^\"]", name, needless);
+  json_t *json = pretrained_json(model, name);
+  json_object_del(json, needless);
+  write_literal(text, json, indent);
+  return strchr(call, ')') + 1;
+}
+
 const Source *pretrained_source(Pretrained *model, bool is_for_editing) {
   Context *context = model->cleanups->context;
   const Source *architecture = architecture_of(model);
   Text text = text_new(context);
   const char *rest = architecture->text;
   for (const char *call = strstr(rest, FILE_CALL); call; call = strstr(rest, FILE_CALL)) {
-    const char *name = call + strlen(FILE_CALL);
-    int length = (int)strcspn(name, "\"");
     text_append_bytes(&text, rest, (size_t)(call - rest));
-    write_literal(&text, pretrained_json(model, string_format(context, "%.*s", length, name)),
-                  is_for_editing ? 0 : ON_ONE_LINE);
-    rest = name + length + strlen("\")");
+    rest = write_file(model, &text, call, is_for_editing ? 0 : ON_ONE_LINE);
   }
   text_append(&text, rest);
   Source source = {.path = architecture->path, .text = text_string(&text), .length = text.length};

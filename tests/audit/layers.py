@@ -266,6 +266,22 @@ def mel_filters() -> Tensor:
     return torch.minimum(rising, (corners[2:] - hertz) / corners.diff()[1:]).relu()
 
 
+def slaney_filters() -> Tensor:
+    """Six bands up to 3,200 Hz, on both sides of the scale's knee."""
+    mels = torch.linspace(0, 15 + 27 * math.log(3.2, 6.4), 8, dtype=torch.float64)
+    corners = torch.where(mels < 15, mels * 200 / 3, 1000 * 6.4 ** ((mels - 15) / 27)).numpy()
+    heights = 2 / (corners[2:] - corners[:-2])
+    bands = [np.interp(200 * np.arange(17), corners[i : i + 3], [0, 1, 0]) for i in range(6)]
+    return torch.tensor(np.stack(bands, 1) * heights)
+
+
+def resample(x: Tensor) -> Tensor:
+    """From 3 samples to 2, as one product with the whole filter."""
+    distances = torch.arange(200.0).double() * 2 / 3 - torch.arange(134)[:, None]
+    window = (9 * ((1 - (distances / 64) ** 2).sqrt() - 1)).exp().nan_to_num()
+    return (0.955 * 2 / 3 * (0.955 * distances).sinc() * window).to(x.dtype) @ x
+
+
 def log_mel(x: Tensor) -> Tensor:
     power = power_spectrum(x)
     return (power @ mel_filters().to(power.dtype)).clamp(min=1e-10).log()
@@ -296,6 +312,10 @@ AUDIO = [
          lambda dtype: torch.hamming_window(3001, dtype=dtype)),
     made("audio.mel_filters", "audio.mel_filters(4, 32, 1280, dtype = T)",
          lambda dtype: mel_filters().to(dtype)),
+    made("audio.mel_filters by Slaney",
+         'audio.mel_filters(6, 32, 6400, dtype = T, scale = "slaney", norm = "slaney")',
+         lambda dtype: slaney_filters().to(dtype)),
+    case("audio.resample", "audio.resample(x, 24000, 16000)", resample, x=data(200)),
 ]  # fmt: skip
 
 CASES = [*ACTIVATIONS, *NORMS, *LOSSES, *ATTENTION, *LAYERS, *OPTIMISERS, *AUDIO]

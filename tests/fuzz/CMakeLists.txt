@@ -45,7 +45,7 @@ snug_fuzzer(checkpoint LINK snug_runner WRAP snug_digest_file)
 target_sources(fuzz_checkpoint PRIVATE common/trainee.c)
 
 # The readers of `snug dataset` belong to no library.
-set(dataset_sources wav.c vocabulary.c vocabulary_file.c characters.c streams.c)
+set(dataset_sources vocabulary.c vocabulary_file.c characters.c streams.c)
 list(TRANSFORM dataset_sources PREPEND ${PROJECT_SOURCE_DIR}/cli/dataset/)
 add_library(fuzz_dataset_readers OBJECT ${dataset_sources})
 target_compile_options(fuzz_dataset_readers PRIVATE "SHELL:-fsanitize=fuzzer-no-link,address")

@@ -1,6 +1,7 @@
 // The part of `prim` by which a source asks about its compilation, and tells it what it wants.
 #include "frontend/eval/builtins/builtins.h"
 #include "frontend/eval/evaluate.h"
+#include "frontend/eval/tree.h"
 #include "frontend/tensors/tensors.h"
 
 static Object prim_stored_shape(Evaluator *evaluator, const Object *arguments) {
@@ -54,6 +55,27 @@ static Object prim_context(Evaluator *evaluator, const Object *arguments) {
   return object_integer(evaluator->model.most_tokens);
 }
 
+static Object prim_publish(Evaluator *evaluator, const Object *arguments) {
+  Objects leaves = tree_leaves(evaluator->budget, arguments[0]);
+  Names paths = tree_paths(evaluator->budget, arguments[0], "");
+  for (int i = 0; i < leaves.count; i++) {
+    Object leaf = leaves.items[i];
+    Published setting = {.path = paths.items[i]};
+    if (leaf.kind == OBJECT_NONE) {
+      continue;
+    }
+    if (leaf.kind == OBJECT_STRING) {
+      setting.string = leaf.string;
+    } else {
+      setting.number =
+          leaf.kind == OBJECT_BOOL ? leaf.integer : unwrap_integer(evaluator, leaf, setting.path);
+    }
+    budget_reserve(evaluator->budget, 2 * sizeof setting);
+    PUSH(evaluator->context, evaluator->model.published, setting);
+  }
+  return object_none();
+}
+
 const Builtin compilation_builtins[] = {
     {"stored_shape", prim_stored_shape, 1, {"name"}, NULL},
     {"ignore_stored", prim_ignore_stored, 1, {"pattern"}, NULL},
@@ -61,6 +83,7 @@ const Builtin compilation_builtins[] = {
     {"target", prim_target, 0, {NULL}, NULL},
     {"prefer_int8", prim_prefer_int8, 0, {NULL}, NULL},
     {"use_tokenizer", prim_use_tokenizer, 0, {NULL}, NULL},
+    {"publish", prim_publish, 1, {"record"}, NULL},
     {"context", prim_context, 1, {"usual"}, NULL},
     {0},
 };

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "cli/dataset/vocabulary.h"
-#include "cli/dataset/wav.h"
+#include "io/wav.h"
 #include "tests/fuzz/common/mutate.h"
 
 typedef struct Reading {
@@ -27,10 +27,10 @@ static void read_vocabulary(void *data) {
 static void read_sound(const char *path) {
   enum { MOST_SAMPLES = 50 };
   float samples[MOST_SAMPLES];
-  Wav wav;
+  SnugWav wav;
   FILE *file = fopen(path, "rb");
-  for (int count = wav_start(&wav, file); count > 0;) {
-    count = wav_read(&wav, samples, MOST_SAMPLES);
+  for (int count = snug_wav_start(&wav, file); count > 0;) {
+    count = snug_wav_read(&wav, samples, MOST_SAMPLES);
     for (int i = 0; i < count; i++) {
       if (!isfinite(samples[i])) {
         fuzz_fail("a sample is not finite");

@@ -1,17 +1,17 @@
 // Reads the samples of an uncompressed WAV file, piece by piece, as one channel of floats. Integers
 // are scaled to [-1, 1), and channels are averaged. The file is read forwards, so it may be a pipe.
 //
-// This is the project's own code because the compiler has to stay one self-contained program, which
-// a library of sound files with its codecs would not let it be, and because such libraries take a
+// This is the project's own code because the compiler and its executables are self-contained, which
+// a library of sound files with its codecs would not let them be, and because such libraries take a
 // file that was cut short for a shorter recording.
-#ifndef CLI_DATASET_WAV_H
-#define CLI_DATASET_WAV_H
+#ifndef SNUG_IO_WAV_H
+#define SNUG_IO_WAV_H
 
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 
-#include "support/context.h"
-
-typedef struct Wav {
+typedef struct SnugWav {
   FILE *file;
   int64_t rate;
   int channels;
@@ -20,12 +20,12 @@ typedef struct Wav {
   int64_t data_bytes; // What the header promises, or -1 if the sound goes on to the file's end.
   int64_t bytes_read;
   char problem[200]; // After a failure: what is wrong, worded to follow the file's name.
-} Wav;
+} SnugWav;
 
 // Reads the header. The file stays the caller's.
-bool wav_start(Wav *wav, FILE *file);
+bool snug_wav_start(SnugWav *wav, FILE *file);
 
 // Returns how many samples it gave, which is 0 only at the end, or -1 for a failure.
-int wav_read(Wav *wav, float *samples, int most);
+int snug_wav_read(SnugWav *wav, float *samples, int most);
 
 #endif

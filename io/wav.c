@@ -1,5 +1,5 @@
 // Walks the chunks of a RIFF file up to its sound, and converts that.
-#include "cli/dataset/wav.h"
+#include "io/wav.h"
 
 #include <errno.h>
 #include <float.h>
@@ -9,7 +9,6 @@
 #include <string.h>
 
 #include "io/stream.h"
-#include "support/sizes.h"
 
 enum { TAG_PCM = 1, TAG_FLOAT = 3, TAG_EXTENSIBLE = 0xFFFE };
 enum { PLAIN_FORMAT_BYTES = 16, EXTENSIBLE_FORMAT_BYTES = 40, SUBFORMAT_PLACE = 24 };
@@ -17,7 +16,11 @@ enum { PIECE_BYTES = 1 << 16 }; // More than the header can give to a sample of 
 
 #define CONVERT "convert it, as with `ffmpeg -i FILE -c:a pcm_s16le NEW.wav`"
 
-static PRINTF_LIKE(2) bool refuse(Wav *wav, const char *format, ...) {
+static int64_t least(int64_t a, int64_t b) {
+  return a < b ? a : b;
+}
+
+static SNUG_PRINTF_LIKE(2) bool refuse(SnugWav *wav, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   vsnprintf(wav->problem, sizeof wav->problem, format, arguments);
@@ -25,11 +28,11 @@ static PRINTF_LIKE(2) bool refuse(Wav *wav, const char *format, ...) {
   return false;
 }
 
-static bool refuse_unreadable(Wav *wav) {
+static bool refuse_unreadable(SnugWav *wav) {
   return refuse(wav, "cannot be read: %s", strerror(errno));
 }
 
-static bool read_header_bytes(Wav *wav, uint8_t *bytes, size_t count) {
+static bool read_header_bytes(SnugWav *wav, uint8_t *bytes, size_t count) {
   if (fread(bytes, 1, count, wav->file) == count) {
     return true;
   }
@@ -37,10 +40,10 @@ static bool read_header_bytes(Wav *wav, uint8_t *bytes, size_t count) {
                            : refuse(wav, "is cut short: it ends before its sound begins");
 }
 
-static bool skip_header_bytes(Wav *wav, int64_t count) {
+static bool skip_header_bytes(SnugWav *wav, int64_t count) {
   uint8_t unwanted[4096];
   for (; count > 0; count -= (int64_t)sizeof unwanted) {
-    if (!read_header_bytes(wav, unwanted, (size_t)size_min(count, sizeof unwanted))) {
+    if (!read_header_bytes(wav, unwanted, (size_t)least(count, sizeof unwanted))) {
       return false;
     }
   }
@@ -48,7 +51,7 @@ static bool skip_header_bytes(Wav *wav, int64_t count) {
 }
 
 // Also gives the length that the file claims for all after its first 8 bytes.
-static bool read_signature(Wav *wav, int64_t *length) {
+static bool read_signature(SnugWav *wav, int64_t *length) {
   static const char *const others[][2] = {{"fLaC", "FLAC"},        {"OggS", "Ogg"},
                                           {"ID3", "MP3"},          {"FORM", "AIFF"},
                                           {"NIST", "NIST SPHERE"}, {"RIFX", "big-endian WAV"},
@@ -58,7 +61,7 @@ static bool read_signature(Wav *wav, int64_t *length) {
   if (count == 0) {
     return ferror(wav->file) ? refuse_unreadable(wav) : refuse(wav, "is empty");
   }
-  for (int i = 0; i < COUNT_OF(others); i++) {
+  for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
     if (memcmp(start, others[i][0], strlen(others[i][0])) == 0) {
       return refuse(wav, "is %s, not plain WAV; " CONVERT, others[i][1]);
     }
@@ -96,7 +99,7 @@ static int encoding_tag(const uint8_t *format) {
              : tag;
 }
 
-static bool take_format(Wav *wav, const uint8_t *format) {
+static bool take_format(SnugWav *wav, const uint8_t *format) {
   int tag = encoding_tag(format);
   if (tag != TAG_PCM && tag != TAG_FLOAT) {
     return refuse(wav, "is compressed with %s (format 0x%04X); " CONVERT, encoding_name(tag),
@@ -119,7 +122,7 @@ static bool take_format(Wav *wav, const uint8_t *format) {
 }
 
 // A chunk of odd length has one more byte after it.
-static bool read_chunk(Wav *wav, bool is_format, int64_t length) {
+static bool read_chunk(SnugWav *wav, bool is_format, int64_t length) {
   if (!is_format) {
     return skip_header_bytes(wav, length + length % 2);
   }
@@ -127,7 +130,7 @@ static bool read_chunk(Wav *wav, bool is_format, int64_t length) {
     return refuse(wav, "has a damaged header: its format takes %" PRId64 " bytes", length);
   }
   uint8_t format[EXTENSIBLE_FORMAT_BYTES] = {0};
-  int64_t wanted = size_min(length, sizeof format);
+  int64_t wanted = least(length, sizeof format);
   return read_header_bytes(wav, format, (size_t)wanted) && take_format(wav, format) &&
          skip_header_bytes(wav, length - wanted + length % 2);
 }
@@ -141,7 +144,7 @@ static bool is_placeholder(int64_t length) {
 }
 
 // `rest` is what the length of the whole file leaves for the sound and the chunks after it.
-static bool start_sound(Wav *wav, int64_t length, int64_t rest) {
+static bool start_sound(SnugWav *wav, int64_t length, int64_t rest) {
   if (wav->channels == 0) {
     return refuse(wav, "has a damaged header: no format comes before its sound");
   }
@@ -150,8 +153,8 @@ static bool start_sound(Wav *wav, int64_t length, int64_t rest) {
   return true;
 }
 
-bool wav_start(Wav *wav, FILE *file) {
-  *wav = (Wav){.file = file};
+bool snug_wav_start(SnugWav *wav, FILE *file) {
+  *wav = (SnugWav){.file = file};
   int64_t whole = 0;
   if (!read_signature(wav, &whole)) {
     return false;
@@ -172,7 +175,7 @@ bool wav_start(Wav *wav, FILE *file) {
   return false;
 }
 
-static double sample_value(const Wav *wav, const uint8_t *bytes) {
+static double sample_value(const SnugWav *wav, const uint8_t *bytes) {
   uint64_t bits = snug_little_endian(bytes, wav->sample_bytes);
   if (!wav->is_float) {
     // Only samples of one byte are stored without a sign.
@@ -190,7 +193,7 @@ static double sample_value(const Wav *wav, const uint8_t *bytes) {
   return wav->sample_bytes == 4 ? narrow.value : wide.value;
 }
 
-static bool mix(Wav *wav, const uint8_t *bytes, int count, float *samples) {
+static bool mix(SnugWav *wav, const uint8_t *bytes, int count, float *samples) {
   for (int i = 0; i < count; i++) {
     double sum = 0;
     for (int channel = 0; channel < wav->channels; channel++) {
@@ -206,9 +209,9 @@ static bool mix(Wav *wav, const uint8_t *bytes, int count, float *samples) {
   return true;
 }
 
-static bool read_sound(Wav *wav, uint8_t *bytes, int64_t *count) {
+static bool read_sound(SnugWav *wav, uint8_t *bytes, int64_t *count) {
   bool is_sized = wav->data_bytes >= 0;
-  int64_t wanted = is_sized ? size_min(*count, wav->data_bytes - wav->bytes_read) : *count;
+  int64_t wanted = is_sized ? least(*count, wav->data_bytes - wav->bytes_read) : *count;
   *count = (int64_t)fread(bytes, 1, (size_t)wanted, wav->file);
   wav->bytes_read += *count;
   if (ferror(wav->file)) {
@@ -221,10 +224,10 @@ static bool read_sound(Wav *wav, uint8_t *bytes, int64_t *count) {
   return true;
 }
 
-int wav_read(Wav *wav, float *samples, int most) {
+int snug_wav_read(SnugWav *wav, float *samples, int most) {
   uint8_t bytes[PIECE_BYTES];
   int64_t block_bytes = (int64_t)wav->channels * wav->sample_bytes;
-  int64_t length = size_min(most, PIECE_BYTES / block_bytes) * block_bytes;
+  int64_t length = least(most, PIECE_BYTES / block_bytes) * block_bytes;
   if (!read_sound(wav, bytes, &length)) {
     return -1;
   }

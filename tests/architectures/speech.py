@@ -1,0 +1,67 @@
+"""A small Whisper with random weights, whose window lasts a second, and sound for it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import transformers
+
+from tests.architectures.folders import random_model, save
+from tests.harness.values import Array
+
+RATE = 16000
+WORDS = 40
+END, START, ENGLISH, GERMAN, TRANSLATE, TRANSCRIBE, NO_TIMESTAMPS = range(WORDS, WORDS + 7)
+SPECIAL = ["endoftext", "startoftranscript", "en", "de", "translate", "transcribe", "notimestamps"]
+TIMESTAMPS = 51
+
+
+def whisper(folder: Path, bands: int = 80, **settings: Any) -> tuple[Any, Any]:
+    """Saves the model, and gives it with its feature extractor."""
+    tokens = dict(
+        decoder_start_token_id=START, bos_token_id=END, eos_token_id=END, pad_token_id=END
+    )
+    model = random_model(
+        transformers.AutoModelForSpeechSeq2Seq,
+        "whisper",
+        vocab_size=NO_TIMESTAMPS + 1 + TIMESTAMPS,
+        num_mel_bins=bands,
+        d_model=24,
+        encoder_layers=2,
+        encoder_attention_heads=2,
+        encoder_ffn_dim=40,
+        decoder_layers=2,
+        decoder_attention_heads=3,
+        decoder_ffn_dim=36,
+        max_source_positions=50,
+        max_target_positions=24,
+        **tokens,
+        **settings,
+    )
+    model.generation_config = transformers.GenerationConfig(
+        **tokens,
+        max_length=24,
+        suppress_tokens=[1, 2, 7, *range(START, NO_TIMESTAMPS)],
+        begin_suppress_tokens=[3, END],
+        is_multilingual=True,
+        lang_to_id={"<|en|>": ENGLISH, "<|de|>": GERMAN},
+        task_to_id={"translate": TRANSLATE, "transcribe": TRANSCRIBE},
+        forced_decoder_ids=[[1, None], [2, TRANSCRIBE]],
+        no_timestamps_token_id=NO_TIMESTAMPS,
+        max_initial_timestamp_index=5,
+    )
+    extractor = transformers.WhisperFeatureExtractor(feature_size=bands, chunk_length=1)
+    extractor.save_pretrained(save(model, folder))
+    return model, extractor
+
+
+def sound(seconds: float, rate: int = RATE) -> Array:
+    """Tones below 3,400 Hz that swell and fade, the same at any rate. The loudest come late."""
+    random = np.random.default_rng(0)
+    time = np.arange(round(seconds * rate)) / rate
+    hertz, swell, phase = random.uniform([[50], [0.2], [0]], [[3400], [3], [6]], (3, 60))[..., None]
+    tones = np.sin(2 * np.pi * hertz * time) * np.sin(2 * np.pi * swell * time + phase) ** 4
+    fade = np.sin(np.pi * time / seconds) ** 2
+    return (tones.mean(0) * fade).astype(np.float32)
