@@ -82,6 +82,7 @@ file(GLOB_RECURSE runtime_files CONFIGURE_DEPENDS runtime/*.c runtime/*.h runtim
 snug_embed(snug_codegen runtime_files ${PROJECT_SOURCE_DIR} ${runtime_files})
 
 snug_library(snug_compiler compiler snug_frontend snug_passes snug_codegen snug_runner)
+snug_embed(snug_compiler jinja_files ${PROJECT_SOURCE_DIR}/compiler/text render.py)
 target_compile_definitions(snug_compiler PUBLIC SNUG_VERSION="${PROJECT_VERSION}")
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)

@@ -27,6 +27,10 @@ const Command all_commands[] = {
      "Compile into the cache, and call the entry `train` on batches",
      "  snug train model.snug --data train.npz --valid valid.npz --epochs 10 --checkpoint run\n"
      "  snug run model.snug --weights run --entry predict x=x.npy\n"},
+    {"generate", SNUG_COMMAND_GENERATE, command_execute, "MODEL [TEXT] [options]",
+     "Compile into the cache, and continue a text or answer it",
+     "  snug generate folder 'Once upon a time' --max-tokens 100 --temperature 0.8\n"
+     "  snug generate model.gguf --chat --memory-budget 1G\n"},
     {"plan", SNUG_COMMAND_PLAN, command_plan, "MODEL [options]",
      "Show the memory plan; needs no weights and no C compiler",
      "  snug plan model.snug\n"
@@ -69,7 +73,7 @@ const char *help_for_snug(Context *context) {
                      "Usage: snug COMMAND MODEL [options]\n\n"
                      "Commands:\n");
   for (const Command *command = all_commands; command->name; command++) {
-    text_format(&text, "  %-9s%s\n", command->name, command->summary);
+    text_format(&text, "  %-12s%s\n", command->name, command->summary);
   }
   text_append(
       &text,

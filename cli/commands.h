@@ -18,8 +18,7 @@ typedef struct Command {
 extern const Command all_commands[];
 
 void command_compile(Session *session, const SnugArguments *arguments);
-void command_execute(Session *session,
-                     const SnugArguments *arguments); // `run`, `bench` and `train`.
+void command_execute(Session *session, const SnugArguments *arguments); // An executable's own.
 void command_ir(Session *session, const SnugArguments *arguments);
 void command_plan(Session *session, const SnugArguments *arguments);
 void command_verify(Session *session, const SnugArguments *arguments);

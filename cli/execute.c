@@ -1,9 +1,10 @@
-// `snug run`, `bench` and `train`: find or build the model's executable in the cache, and replace
-// this process with it.
+// The commands that an executable has too, such as `snug run`: find or build the model's executable
+// in the cache, and replace this process with it.
 #include <unistd.h>
 
 #include "cli/commands.h"
 #include "compiler/cached.h"
+#include "runner/arguments.h"
 
 // `--dim` is not passed on: it has fixed the dimension, so the executable has nothing to choose.
 static Strings executable_words(Context *context, const SnugArguments *arguments, Strings sources) {
@@ -19,7 +20,7 @@ static Strings executable_words(Context *context, const SnugArguments *arguments
     PUSH(context, words, string_format(context, "--compiled-from=%s", source));
   }
   // Training calls several entries, so a list of them says only what to compile.
-  int count = arguments->entries.count;
+  int count = arguments->command & SNUG_TEXT_COMMANDS ? 0 : arguments->entries.count;
   if (count == 1 || (count > 1 && arguments->command != SNUG_COMMAND_TRAIN)) {
     PUSH(context, words, "--entry");
     PUSH(context, words, LAST(arguments->entries));
@@ -34,6 +35,10 @@ void command_execute(Session *session, const SnugArguments *arguments) {
   session_load(session, LOAD_TO_BUILD);
   Strings words = executable_words(context, arguments, session_protected_files(session));
   // The executable claims every file again, but this much can be refused before it is compiled.
+  SnugIoError error;
+  if (!snug_check_command(words.items[1], session->text.bytes, &error)) {
+    fail_with_io(context, &error);
+  }
   Claims *claims = session_claims(session);
   claim_output(claims, "-o", arguments->output);
   claim_output(claims, "--save", arguments->save);

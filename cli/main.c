@@ -32,7 +32,9 @@ static const Command *find_command(Context *context, const char *name) {
 
 // Translates a command line into the compiler's terms, which name no command.
 static CompileOptions compile_options(const SnugArguments *arguments) {
-  enum { DRAWING = SNUG_COMMAND_TRAIN | SNUG_COMMAND_BENCH | SNUG_COMMAND_VERIFY };
+  enum {
+    DRAWING = SNUG_TEXT_COMMANDS | SNUG_COMMAND_TRAIN | SNUG_COMMAND_BENCH | SNUG_COMMAND_VERIFY
+  };
   CompileOptions options = {
       .model = arguments->subject,
 #define COMPILE_OPTION(kind, field, ...) .field = arguments->field,
@@ -61,7 +63,8 @@ static CompileOptions compile_options(const SnugArguments *arguments) {
 static void check_operands(Context *context, const Command *command,
                            const SnugArguments *arguments) {
   enum {
-    WITH_INPUTS = SNUG_COMMAND_RUN | SNUG_COMMAND_BENCH | SNUG_COMMAND_VERIFY | SNUG_COMMAND_DATASET
+    WITH_INPUTS = SNUG_TEXT_COMMANDS | SNUG_COMMAND_RUN | SNUG_COMMAND_BENCH | SNUG_COMMAND_VERIFY |
+                  SNUG_COMMAND_DATASET
   };
   if (!arguments->subject && !arguments->list_passes && arguments->audio.count == 0) {
     fail_with(context, STATUS_BAD_USAGE, "no %s was given\nUsage: snug %s %s",

@@ -37,6 +37,9 @@ static Digest program_key(Session *session, Digest toolchain) {
   FOR_EACH (entry, session->model.module->functions) {
     digest_string(&key, entry->name);
   }
+  if (session->text.bytes) {
+    digest_bytes(&key, session->text.bytes, session->text.length);
+  }
   if (constants_need_seed(session)) {
     digest_bytes(&key, &session->options.seed, sizeof(uint64_t));
   }
@@ -121,7 +124,8 @@ const char *cached_executable(Session *session) {
   Context *context = session->context;
   const CCompiler *compiler = session_compiler(session);
   Strings recipe = session->options.recipe;
-  Digest key = program_key(session, identity_of_executables(compiler, &session->pipeline.target));
+  Digest key = program_key(
+      session, identity_of_executables(compiler, &session->pipeline.target, session->text));
   digest_strings(&key, recipe);
   FOR_EACH (source, session->model.sources) {
     digest_string(&key, source->path);

@@ -49,5 +49,6 @@ Package package_emit(const Session *session, const Program *program, const char 
                    .constant_bytes = program->plan.linked_bytes,
                    .write_constants = write_only_literals,
                    .writer = (void *)program,
-                   .weights_path = weights_path};
+                   .weights_path = weights_path,
+                   .text = program->takes_text ? session->text : (TextBlock){0}};
 }

@@ -7,6 +7,7 @@
 #include "compiler/onnx.h"
 #include "compiler/stored.h"
 #include "compiler/target.h"
+#include "compiler/text/block.h"
 #include "passes/analysis/subnormals.h"
 
 static FixedInput read_fixed_input(Session *session, Definition setting) {
@@ -180,6 +181,9 @@ void session_load(Session *session, LoadPurpose purpose) {
     // Such a file was quantised to be run with rounded activations.
     has_blocks |= session->model.prefers_int8;
     session->pipeline.rounds_activations |= has_blocks && !options->precision;
+  }
+  if (purpose != LOAD_TO_SHOW_WEIGHTS) {
+    session_load_text(session);
   }
   if (!session->is_quiet) {
     context_note(context, "%s", notes_for_model(session, given_seed));

@@ -183,6 +183,10 @@ void fail_over_budget(const PipelineResult *result, int64_t budget_bytes) {
   for (int i = 0; i < holders.count && i < MOST_LINES; i++) {
     append_holder(&text, holders.items[i]);
   }
+  if (program->plan.text_bytes > 0) {
+    text_format(&text, "\n%12s  the tokenizer, and the buffers for text",
+                string_of_bytes(context, program->plan.text_bytes));
+  }
   const char *slowdown = slowdown_text(result, "That budget");
   if (slowdown) {
     text_format(&text, "\n%s", slowdown);

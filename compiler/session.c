@@ -30,11 +30,17 @@ static void trim_cache(void *cache) {
   cache_trim(cache);
 }
 
+Cache *session_cache(Session *session) {
+  if (!session->cache) {
+    session->cache = cache_open(session->cleanups);
+    cleanups_add(session->cleanups, trim_cache, session->cache);
+  }
+  return session->cache;
+}
+
 const CCompiler *session_any_compiler(Session *session) {
   if (!session->compiler) {
-    Cache *cache = cache_open(session->cleanups);
-    cleanups_add(session->cleanups, trim_cache, cache);
-    session->compiler = compiler_find(cache, session->options.cc);
+    session->compiler = compiler_find(session_cache(session), session->options.cc);
   }
   return session->compiler;
 }

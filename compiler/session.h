@@ -24,6 +24,14 @@ typedef enum LoadPurpose {
   LOAD_TO_SHOW_WEIGHTS, // The same, and each keeps its declared type.
 } LoadPurpose;
 
+// The search for a tokenizer, by compiler/text/block.c.
+typedef struct FoundTokenizer {
+  const struct TokenizerTables *tables;
+  const char *obstacle; // Why there are none.
+  int home;             // Which of the places that it may lie in.
+  Strings files;
+} FoundTokenizer;
+
 typedef struct Session {
   Context *context;
   Cleanups *cleanups;
@@ -39,6 +47,8 @@ typedef struct Session {
   Checkpoint *checkpoint;
   Weights *weights;
   Frozen *frozen;
+  FoundTokenizer tokenizer;
+  TextBlock text;
   Strings data_files; // The weights and the fixed inputs.
   bool is_quiet;      // The notes on its options have been given.
 
@@ -50,6 +60,7 @@ typedef struct Session {
   int64_t quick_budget_bytes;
 
   // Found when they are first needed.
+  Cache *cache;
   CCompiler *compiler;
   const Nvrtc *nvrtc;
 } Session;
@@ -65,6 +76,8 @@ Strings session_protected_files(const Session *session);
 
 // Claims those files, for the caller to add its outputs.
 Claims *session_claims(const Session *session);
+
+Cache *session_cache(Session *session);
 
 // The compiler that the user chose, which makes code for the target. For CUDA, this also loads
 // NVRTC.

@@ -25,9 +25,9 @@ bool snug_is_utf8(const char *text) {
   return *text == '\0';
 }
 
-static void write_quoted(const SnugJson *json, const char *text) {
+static void write_quoted(const SnugJson *json, const char *text, size_t count) {
   fputc('"', json->stream);
-  while (*text != '\0') {
+  for (const char *end = text + count; text < end;) {
     unsigned byte = (uint8_t)*text;
     size_t length = character_length(text);
     if (length == 0 && json->is_lossy) {
@@ -57,7 +57,7 @@ FILE *snug_json_value(SnugJson *json, const char *key) {
     start_line(json);
   }
   if (key != NULL) {
-    write_quoted(json, key);
+    write_quoted(json, key, strlen(key));
     fputs(json->is_compact ? ":" : ": ", json->stream);
   }
   json->needs_comma = true;
@@ -80,12 +80,16 @@ void snug_json_close(SnugJson *json, const char *bracket) {
   json->needs_comma = true;
 }
 
-void snug_json_string(SnugJson *json, const char *key, const char *text) {
+void snug_json_bytes(SnugJson *json, const char *key, const char *text, size_t length) {
   snug_json_value(json, key);
+  write_quoted(json, text, length);
+}
+
+void snug_json_string(SnugJson *json, const char *key, const char *text) {
   if (text != NULL) {
-    write_quoted(json, text);
+    snug_json_bytes(json, key, text, strlen(text));
   } else {
-    fputs("null", json->stream);
+    fputs("null", snug_json_value(json, key));
   }
 }
 

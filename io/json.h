@@ -27,6 +27,9 @@ void snug_json_open(SnugJson *json, const char *key, const char *bracket);
 // The bracket is "}" or "]". A newline may follow it, to end the document.
 void snug_json_close(SnugJson *json, const char *bracket);
 
+// The text ends with a whole character, and may hold zero bytes.
+void snug_json_bytes(SnugJson *json, const char *key, const char *text, size_t length);
+
 // A null text gives JSON's null.
 void snug_json_string(SnugJson *json, const char *key, const char *text);
 void snug_json_integer(SnugJson *json, const char *key, int64_t number);

@@ -117,8 +117,9 @@ typedef struct MemoryPlan {
   int64_t offloaded_weight_bytes;
   int64_t offloaded_state_bytes;
   int64_t arena_bytes;
-  int64_t thread_bytes;      // For one thread.
-  int64_t port_bytes;        // The largest entry's inputs and outputs.
+  int64_t thread_bytes; // For one thread.
+  int64_t port_bytes;   // The largest entry's inputs and outputs.
+  int64_t text_bytes;   // A tokenizer, and the buffers for text. They are no part of a GPU's plan.
   int64_t lower_bound_bytes; // The most that is live at once in the arena.
   int64_t naive_bytes;       // With a buffer for each operation of the source, for comparison.
   int64_t linked_bytes;      // The constants, and then the supplied first values of state.
@@ -160,8 +161,9 @@ typedef struct Program {
   int ticket_count;
   bool is_planned;
   MemoryPlan plan;
-  Buffers arena_peak;    // What is live at the peak of the fullest arena,
-  Buffers thread_peak;   // and of the fullest thread space.
+  Buffers arena_peak;  // What is live at the peak of the fullest arena,
+  Buffers thread_peak; // and of the fullest thread space.
+  bool takes_text;
   Buffers largest_ports; // The inputs and outputs that `port_bytes` counts.
   Moves moves;
 } Program;

@@ -11,6 +11,7 @@ typedef struct PipelineOptions {
   Target target;
   bool has_budget;
   int64_t budget_bytes;
+  int64_t text_bytes;    // What a program that takes text holds for that, or 0.
   bool lists_every_stop; // Of those on the way to the budget, also the ones that a search can skip.
   bool offloads;
   bool allows_winograd;

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "io/suggest.h"
-#include "runtime/core/model.h"
+#include "runner/commands.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 
@@ -14,32 +14,34 @@ enum { MOST_EXAMPLES = 4, TAKING_INPUTS = SNUG_EXECUTABLE_RUN | SNUG_EXECUTABLE_
 typedef struct ExecutableCommand {
   const char *name;
   SnugCommand bit;
+  SnugCommandFunction *run;
   const char *summary;
   const char *examples[MOST_EXAMPLES];
+  size_t obstacle; // For one that takes text, the offset of that slice in SnugTextRecord.
 } ExecutableCommand;
 
 const char *const snug_overlong_names[] = {"error", "split", "cut", "drop"};
 
 static const ExecutableCommand commands[] = {
-    {"run",
-     SNUG_EXECUTABLE_RUN,
-     "Call an entry, and print or save its outputs",
-     {"x=x.npy -o outputs.npz", "'x=[[1, 2], [3, 4]]' --json",
-      "inputs.npz --load state.safetensors --save state.safetensors",
-      "--data test.safetensors --bucket 1 -o outputs.safetensors"}},
-    {"bench",
-     SNUG_EXECUTABLE_BENCH,
+    {"run", SNUG_EXECUTABLE_RUN, snug_command_run, "Call an entry, and print or save its outputs",
+     .examples = {"x=x.npy -o outputs.npz", "'x=[[1, 2], [3, 4]]' --json",
+                  "inputs.npz --load state.safetensors --save state.safetensors",
+                  "--data test.safetensors --bucket 1 -o outputs.safetensors"}},
+    {"bench", SNUG_EXECUTABLE_BENCH, snug_command_bench,
      "Time an entry, on random inputs where none are given",
-     {"--dim B=8 --seconds 5", "x=x.npy --profile --json"}},
-    {"train",
-     SNUG_EXECUTABLE_TRAIN,
+     .examples = {"--dim B=8 --seconds 5", "x=x.npy --profile --json"}},
+    {"train", SNUG_EXECUTABLE_TRAIN, snug_command_train,
      "Call the entry 'train' on batches of a data file",
-     {"--data train.npz --valid valid.npz --epochs 10 --checkpoint run",
-      "--data text.npz --overlong split --steps 5000 --log run.jsonl"}},
-    {"info",
-     SNUG_EXECUTABLE_INFO,
-     "Describe the entries, the memory plan and the build",
-     {"--json"}},
+     .examples = {"--data train.npz --valid valid.npz --epochs 10 --checkpoint run",
+                  "--data text.npz --overlong split --steps 5000 --log run.jsonl"}},
+    {"info", SNUG_EXECUTABLE_INFO, snug_command_info,
+     "Describe the entries, the memory plan and the build", .examples = {"--json"}},
+    {"generate",
+     SNUG_EXECUTABLE_GENERATE,
+     snug_command_generate,
+     "Continue a TEXT, or with --chat answer it",
+     {"'Once upon a time' --max-tokens 100 --temperature 0.8", "--chat"},
+     offsetof(SnugTextRecord, generation.obstacle)},
 };
 
 // Null, with the error set, if there is none of that name.
@@ -52,6 +54,22 @@ static const ExecutableCommand *find_command(const char *name, SnugIoError *erro
   snug_io_misuse(error, "there is no command '%s'", name);
   snug_io_suggest(error, name, SNUG_NAMES(commands, COUNT(commands)), "commands");
   return NULL;
+}
+
+static const char *obstacle_to(const ExecutableCommand *command, const SnugTextRecord *text) {
+  return command->bit & SNUG_TEXT_COMMANDS ? snug_text_obstacle(text, command->obstacle) : NULL;
+}
+
+bool snug_check_command(const char *name, const SnugTextRecord *text, SnugIoError *error) {
+  const ExecutableCommand *command = find_command(name, error);
+  const char *obstacle = command != NULL ? obstacle_to(command, text) : NULL;
+  return command != NULL &&
+         (obstacle == NULL || snug_io_fail(error, "the model cannot %s: %s", name, obstacle));
+}
+
+bool snug_run_command(const SnugModel *model, const SnugArguments *arguments, SnugIoError *error) {
+  return snug_check_command(arguments->subject, model->text, error) &&
+         find_command(arguments->subject, error)->run(model, arguments, error);
 }
 
 // Options may stand before the command, so a first parse takes those of every command.
@@ -80,7 +98,8 @@ bool snug_parse_command(const char *program, SnugWords words, SnugArguments *arg
   }
   snug_free_arguments(arguments);
   return snug_parse_arguments(words, command->bit, name, arguments, error) &&
-         ((command->bit & TAKING_INPUTS) != 0 || arguments->inputs.count == 0 ||
+         ((command->bit & (TAKING_INPUTS | SNUG_TEXT_COMMANDS)) != 0 ||
+          arguments->inputs.count == 0 ||
           snug_io_misuse(error, "'%s' takes no inputs, but was given '%s'", name,
                          arguments->inputs.items[0]));
 }
@@ -97,6 +116,11 @@ static void print_examples(const char *program, unsigned shown) {
 }
 
 void snug_print_help(const SnugModel *model, const char *program, unsigned shown) {
+  for (int i = 0; i < COUNT(commands); i++) {
+    if (shown != commands[i].bit && obstacle_to(&commands[i], model->text) != NULL) {
+      shown &= ~(unsigned)commands[i].bit;
+    }
+  }
   printf("Usage: %s COMMAND [INPUT...] [OPTION...]\n\n", program);
   printf("The model '%s', compiled by Snug.\n\nCommands:\n", model->name);
   for (int i = 0; i < COUNT(commands); i++) {

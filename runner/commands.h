@@ -5,10 +5,14 @@
 #include "runner/arguments.h"
 #include "runtime/core/model.h"
 
-bool snug_command_run(const SnugModel *model, const SnugArguments *arguments, SnugIoError *error);
-bool snug_command_bench(const SnugModel *model, const SnugArguments *arguments, SnugIoError *error);
-bool snug_command_train(const SnugModel *model, const SnugArguments *arguments, SnugIoError *error);
-bool snug_command_info(const SnugModel *model, const SnugArguments *arguments, SnugIoError *error);
+SnugCommandFunction snug_command_run;
+SnugCommandFunction snug_command_bench;
+SnugCommandFunction snug_command_train;
+SnugCommandFunction snug_command_info;
+
+// These are in text/, which only a program with a tokenizer links. In any other they are null, and
+// have an obstacle.
+__attribute__((weak)) SnugCommandFunction snug_command_generate;
 
 // What `run` does with --data.
 bool snug_run_on_data(const SnugModel *model, const SnugEntryInfo *entry,

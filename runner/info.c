@@ -63,6 +63,9 @@ static void print_plan(const SnugModel *model) {
   printf("  weights             %s\n", snug_bytes_text(plan->weight_bytes).text);
   printf("  state               %s\n", snug_bytes_text(plan->state_bytes).text);
   printf("  inputs and outputs  %s\n", snug_bytes_text(plan->port_bytes).text);
+  if (plan->text_bytes > 0) {
+    printf("  tokenizer and text  %s\n", snug_bytes_text(plan->text_bytes).text);
+  }
   printf("  arena               %s\n", snug_bytes_text(plan->arena_bytes).text);
   if (!snug_is_for_device(model)) {
     printf("  each thread         %s, for up to %d\n", snug_bytes_text(plan->thread_bytes).text,
@@ -159,6 +162,7 @@ static void write_plan(SnugJson *json, const SnugPlanInfo *plan) {
   snug_json_integer(json, "weight_bytes", plan->weight_bytes);
   snug_json_integer(json, "state_bytes", plan->state_bytes);
   snug_json_integer(json, "port_bytes", plan->port_bytes);
+  snug_json_integer(json, "text_bytes", plan->text_bytes);
   snug_json_integer(json, "arena_bytes", plan->arena_bytes);
   snug_json_integer(json, "thread_bytes", plan->thread_bytes);
   snug_json_integer(json, "offloaded_bytes", plan->offloaded_bytes);

@@ -41,14 +41,7 @@ static bool dispatch(const SnugModel *model, SnugArguments *arguments, SnugIoErr
   if (arguments->rank == 0) {
     note_idle_options(model, arguments);
   }
-  switch (arguments->command) {
-  case SNUG_EXECUTABLE_RUN:
-    return snug_command_run(model, arguments, error);
-  case SNUG_EXECUTABLE_BENCH:
-    return snug_command_bench(model, arguments, error);
-  default:
-    return snug_command_train(model, arguments, error);
-  }
+  return snug_run_command(model, arguments, error);
 }
 
 static bool finish_output(SnugIoError *error) {

@@ -1,4 +1,4 @@
-// The command line of a compiled executable: `run`, `bench`, `train` and `info`.
+// The command line of a compiled executable, whose commands arguments.c lists.
 #ifndef SNUG_RUNNER_RUNNER_H
 #define SNUG_RUNNER_RUNNER_H
 

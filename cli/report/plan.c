@@ -25,6 +25,9 @@ static void print_summary(Context *context, const Program *program) {
   print_row(context, "weights", plan->weight_bytes, "");
   print_row(context, "state", plan->state_bytes, "");
   print_row(context, "inputs and outputs", plan->port_bytes, "");
+  if (plan->text_bytes > 0) {
+    print_row(context, "tokenizer and text", plan->text_bytes, "");
+  }
   print_row(
       context, "arena", plan->arena_bytes,
       string_format(context, "lower bound %s", string_of_bytes(context, plan->lower_bound_bytes)));
@@ -118,6 +121,7 @@ static void write_summary(SnugJson *json, PipelineResult result) {
   snug_json_integer(json, "weight_bytes", plan->weight_bytes);
   snug_json_integer(json, "state_bytes", plan->state_bytes);
   snug_json_integer(json, "port_bytes", plan->port_bytes);
+  snug_json_integer(json, "text_bytes", plan->text_bytes);
   snug_json_integer(json, "arena_bytes", plan->arena_bytes);
   snug_json_integer(json, "thread_bytes", plan->thread_bytes);
   snug_json_integer(json, "max_threads", program->target.max_threads);

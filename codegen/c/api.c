@@ -97,7 +97,7 @@ static void write_entries(Emitter *emitter, Code *header, Code *code) {
   Context *context = emitter->context;
   const char *prefix = emitter->options->name;
   Map taken = {0};
-  static const char *const own[] = {"model", "constants", "create", "images"};
+  static const char *const own[] = {"model", "constants", "create", "images", "text_block"};
   for (int i = 0; i < COUNT_OF(own); i++) {
     c_fresh_name(context, &taken, string_format(context, "%s_%s", prefix, own[i]));
   }
@@ -138,7 +138,8 @@ void emit_api(Emitter *emitter, Code *header, Code *code) {
               "extern const SnugModel %s_model;\n\n"
               "// `options` and `error` may be null. End the context with snug_destroy.\n%s;\n",
               name, macro, macro, macro, plan->total_bytes, macro,
-              plan->total_bytes - plan->weight_bytes - plan->port_bytes, name, create);
+              plan->total_bytes - plan->weight_bytes - plan->port_bytes - plan->text_bytes, name,
+              create);
   code_line(code, "\n%s {", create);
   code_line(code, "return snug_create(&%s_model, options, context, error);", name);
   code_line(code, "}");

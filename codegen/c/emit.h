@@ -24,6 +24,7 @@ typedef struct EmitOptions {
 // `linked_bytes` as `const char <name>_constants[]`: each constant and initial value at its offset,
 // and after those bytes the strings of SnugModel's `frozen`. If a file holds the constants, its
 // header stands in their place.
+// One that takes text expects its block as `<name>_text_block`.
 // For CUDA they also expect <name>_kernels.cu, compiled, as `const SnugCudaImage <name>_images[]`.
 EmittedFiles emit_c(const Program *program, const EmitOptions *options);
 

@@ -193,6 +193,9 @@ static void write_plan(const Program *program, Code *code) {
   code_line(code, ".arena_bytes = %" PRId64 ",", plan->arena_bytes);
   code_line(code, ".thread_bytes = %" PRId64 ",", plan->thread_bytes);
   code_line(code, ".port_bytes = %" PRId64 ",", plan->port_bytes);
+  if (plan->text_bytes > 0) {
+    code_line(code, ".text_bytes = %" PRId64 ",", plan->text_bytes);
+  }
   code_line(code, ".max_threads = %d,", program->target.max_threads);
   if (plan->offloaded_bytes > 0) {
     code_line(code, ".offloaded_bytes = %" PRId64 ",", plan->offloaded_bytes);
@@ -252,6 +255,9 @@ void emit_model(Emitter *emitter, Code *code) {
   int entry_count = write_functions(emitter, code);
   bool needs_copy_thread = program->target.kind == TARGET_CPU && program->plan.offloaded_bytes > 0;
   declare_constants(emitter, code);
+  if (program->takes_text) {
+    code_line(code, "extern const struct SnugTextRecord %s_text_block;", name);
+  }
   if (needs_copy_thread) {
     code_line(code, "extern const SnugBackend snug_offloading_backend;");
   }
@@ -282,6 +288,9 @@ void emit_model(Emitter *emitter, Code *code) {
   write_sites(emitter, code);
   code_line(code, ".fingerprint = \"%s\",", emitter_fingerprint(emitter));
   code_line(code, ".initialize = initialize,");
+  if (program->takes_text) {
+    code_line(code, ".text = &%s_text_block,", name);
+  }
   if (needs_copy_thread) {
     code_line(code, ".backend = &snug_offloading_backend,");
   }

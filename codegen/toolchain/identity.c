@@ -66,11 +66,11 @@ Digest identity_of_libraries(const CCompiler *compiler, const Target *target) {
   return identity;
 }
 
-Digest identity_of_executables(const CCompiler *compiler, const Target *target) {
+Digest identity_of_executables(const CCompiler *compiler, const Target *target, TextBlock text) {
   Context *context = compiler->cache->context;
   Digest identity = identity_of_libraries(compiler, target);
   Strings libraries = {0};
-  words_split(context, &libraries, RUNNER_LIBRARIES);
+  words_split(context, &libraries, runner_libraries(text));
   Vector(Job) questions = {0};
   FOR_EACH (flag, libraries) {
     const char *question = string_format(context, "-w -print-file-name=%s", flag + strlen("-l:"));

@@ -4,7 +4,7 @@
 #ifndef CODEGEN_TOOLCHAIN_IDENTITY_H
 #define CODEGEN_TOOLCHAIN_IDENTITY_H
 
-#include "codegen/toolchain/compiler.h"
+#include "codegen/toolchain/package.h"
 
 // For objects: the compiler's words, the files that they name, its version and its environment.
 Digest identity_of_compiler(const CCompiler *compiler, const char *version);
@@ -13,6 +13,6 @@ Digest identity_of_compiler(const CCompiler *compiler, const char *version);
 Digest identity_of_libraries(const CCompiler *compiler, const Target *target);
 
 // For executables: also the static libraries that are copied into them.
-Digest identity_of_executables(const CCompiler *compiler, const Target *target);
+Digest identity_of_executables(const CCompiler *compiler, const Target *target, TextBlock text);
 
 #endif

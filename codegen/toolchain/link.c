@@ -74,6 +74,19 @@ static bool makes_object(SourceFile source) {
   return string_ends_with(source.path, ".c") || string_ends_with(source.path, ".S");
 }
 
+// The path holds the block's digest, so the object that includes it can be cached.
+static const char *cached_text(Cache *cache, TextBlock text) {
+  Digest key = {0};
+  digest_bytes(&key, text.bytes, text.length);
+  const char *path = cache_path(cache, "text", key, ".bin");
+  if (!cache_has(path)) {
+    const char *draft = cache_draft(cache, "text.bin");
+    file_write(cache->context, draft, text.bytes, text.length);
+    cache_store(cache, draft, path);
+  }
+  return path;
+}
+
 static LinkPlan plan_build(const CCompiler *compiler, const Package *package, SourcePart last) {
   Context *context = compiler->cache->context;
   LinkPlan build = {.context = context, .compiler = compiler, .package = package};
@@ -85,6 +98,10 @@ static LinkPlan plan_build(const CCompiler *compiler, const Package *package, So
     // The images' paths hold their digests, so the object that lists them can be cached too.
     Images images = images_compile(compiler->cache, package, build.sources);
     PUSH(context, build.sources, images_source(context, package->name, images));
+  }
+  if (package->text.bytes) {
+    PUSH(context, build.sources,
+         text_source(context, package, cached_text(compiler->cache, package->text)));
   }
   build.digests = NEW_ARRAY(context, Digest, build.sources.count);
   FOR_EACH (source, build.sources) {
@@ -207,7 +224,7 @@ static Job executable_job(const LinkPlan *build, const char *path) {
   Job job = link_job(build, LINK_FLAGS, path);
   add_objects(build, &job, PART_MODEL, PART_RUNNER);
   PUSH(build->context, job.words, build->constants);
-  words_split(build->context, &job.words, RUNNER_LIBRARIES);
+  words_split(build->context, &job.words, runner_libraries(build->package->text));
   add_libraries(build, &job);
   return job;
 }

@@ -113,15 +113,16 @@ static void write_makefile(Context *context, const Package *package, SourceFiles
   Text text = text_new(context);
   text_format(&text,
               "%s `make` puts an executable and two libraries in build/.\n"
-              "# The executable needs Jansson and zlib; `make lib` does not.\n\n"
+              "# The executable needs Jansson and zlib%s; `make lib` does not.\n\n"
               "NAME = %s\n"
               "SNUG_FLAGS = %s\n"
               "CPU_FLAG = %s\n"
               "MODEL_LIBS = %s\n"
               "RUNNER_LIBS = %s\n"
               "OBJCOPY ?= objcopy\n",
-              MAKEFILE_MARK, package->name, COMPILE_FLAGS, package->target.cc_flag,
-              model_libraries(&package->target), RUNNER_LIBRARIES);
+              MAKEFILE_MARK, package->text.has_tokenizer ? ", PCRE2 and utf8proc" : "",
+              package->name, COMPILE_FLAGS, package->target.cc_flag,
+              model_libraries(&package->target), runner_libraries(package->text));
   bool is_cuda = package->target.kind == TARGET_CUDA;
   if (is_cuda) {
     append_device_settings(&text, package);
@@ -141,6 +142,12 @@ void package_source(Context *context, const Package *package, const char *folder
   const char *data_name = string_format(context, "%s-constants.bin", package->name);
   SourceFiles sources = package_sources(context, package, PART_RUNNER);
   PUSH(context, sources, constants_source(context, package, data_name));
+  if (package->text.bytes) {
+    const char *text_name = string_format(context, "%s-text.bin", package->name);
+    file_write(context, path_join(context, folder, text_name), package->text.bytes,
+               package->text.length);
+    PUSH(context, sources, text_source(context, package, text_name));
+  }
   if (package->target.kind == TARGET_CUDA) {
     Image image = {.path = FAT_BINARY};
     PUSH(context, sources, images_source(context, package->name, (Images){&image, 1, 0}));

@@ -8,6 +8,13 @@
 
 typedef struct ConstantsFile ConstantsFile; // See constants.h.
 
+// What a program that takes text links for that; see runner/text/record.h. Otherwise it is zeroed.
+typedef struct TextBlock {
+  const void *bytes;
+  size_t length;
+  bool has_tokenizer; // Without one, it only says why not.
+} TextBlock;
+
 typedef struct Package {
   Cleanups *cleanups;
   const char *name; // As in EmitOptions.
@@ -21,6 +28,7 @@ typedef struct Package {
   Text (*write_constants)(void *writer, ConstantsFile *file);
   void *writer;
   const char *weights_path; // Where their own file is to be made. Null if they are to be linked.
+  TextBlock text;
 } Package;
 
 void package_executable(const CCompiler *compiler, const Package *package, const char *path);

@@ -89,11 +89,16 @@ static bool is_called(Context *context, EmittedFiles files, const char *text) {
   return false;
 }
 
+static bool needs_tokenizer(const char *path) {
+  return string_ends_with(path, ".c") && (string_starts_with(path, "runner/text/") ||
+                                          string_starts_with(path, "runner/tokenizer/"));
+}
+
 // Each form of the matrix product takes a second to compile, and most models use one or two.
 static bool model_needs(Context *context, const Package *package, const EmbeddedFile *file) {
   bool is_optional = string_starts_with(file->path, "runtime/core/kernels/gemm_");
   return target_needs(&package->target, file->path) &&
-         !string_starts_with(file->path, "runner/tokenizer/") &&
+         (package->text.has_tokenizer || !needs_tokenizer(file->path)) &&
          (!is_optional || is_called(context, package->files, file->text));
 }
 
@@ -141,6 +146,25 @@ const char *assembly_string(Context *context, const char *string) {
   }
   text_append(&text, "\"");
   return text_string(&text);
+}
+
+SourceFile text_source(Context *context, const Package *package, const char *data_path) {
+  const char *name = package->name;
+  const char *text = string_format(context,
+                                   "/* The model's tokenizer, and its settings for text. */\n"
+                                   "  .section .rodata\n"
+                                   "  .balign 64\n"
+                                   "  .globl %s_text_block\n"
+                                   "  .hidden %s_text_block\n"
+                                   "%s_text_block:\n"
+                                   "  .incbin %s\n"
+                                   "  .section .note.GNU-stack, \"\", %%progbits\n",
+                                   name, name, name, assembly_string(context, data_path));
+  return source_from_text(string_format(context, "%s-text.S", name), text, PART_MODEL);
+}
+
+const char *runner_libraries(TextBlock text) {
+  return text.has_tokenizer ? RUNNER_LIBRARIES " " TOKENIZER_LIBRARIES : RUNNER_LIBRARIES;
 }
 
 const char *device_flags(const Target *target) {

@@ -17,6 +17,7 @@
 
 // Linked statically, so that an executable needs only the C library.
 #define RUNNER_LIBRARIES "-l:libjansson.a -l:libz.a"
+#define TOKENIZER_LIBRARIES "-l:libpcre2-8.a -l:libutf8proc.a"
 
 // Its files are compiled with the flags of MPI.
 #define DISTRIBUTED_FOLDER "runtime/distributed/"
@@ -41,6 +42,12 @@ typedef Vector(SourceFile) SourceFiles;
 // The sources and headers of the model and the runtime, up to a part. The first is the public
 // header, which includes nothing of the runtime.
 SourceFiles package_sources(Context *context, const Package *package, SourcePart last);
+
+// The same for `<name>_text_block`, the package's text block.
+SourceFile text_source(Context *context, const Package *package, const char *data_path);
+
+// What an executable links with, besides what its model does.
+const char *runner_libraries(TextBlock text);
 
 bool source_is_header(SourceFile source);
 

@@ -1,5 +1,6 @@
 // Finds a pretrained model, and reads its settings from JSON files or from a GGUF header.
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -30,8 +31,27 @@ static const char *only_gguf_file(Context *context, const char *folder) {
   return path_join(context, folder, names.items[0]);
 }
 
+// Such as "owner/name", where there is nothing called "owner".
+static void refuse_hub_name(Context *context, const char *path) {
+  static const char *const endings[] = {".snug", ".onnx", ".gguf", ".json"};
+  const char *owner = path_folder(context, path);
+  bool is_name = fnmatch("[[:alnum:]]*/[[:alnum:]]*", path, FNM_PATHNAME) == 0 &&
+                 !strpbrk(path, " '") && access(owner, F_OK) != 0;
+  for (int i = 0; i < COUNT_OF(endings); i++) {
+    is_name &= !string_ends_with(path, endings[i]);
+  }
+  if (is_name) {
+    fail_with(context, STATUS_BAD_INPUT,
+              "there is no file or folder '%s'\n"
+              "If that is a name on the Hugging Face Hub, download it and give its folder:\n"
+              "  hf download %s --local-dir %s",
+              path, path, path_name(path));
+  }
+}
+
 Pretrained *pretrained_open(Cleanups *cleanups, const char *path) {
   Context *context = cleanups->context;
+  refuse_hub_name(context, path);
   if (strcmp(path_name(path), CONFIG) == 0 && path_is_file(path)) {
     path = path_folder(context, path);
   }

@@ -21,6 +21,7 @@ typedef enum SnugOptionKind {
   SNUG_OPTION_NUMBER, // A whole number from 0.
   SNUG_OPTION_COUNT,  // A whole number from 1.
   SNUG_OPTION_SECONDS,
+  SNUG_OPTION_REAL,        // A finite number from 0.
   SNUG_OPTION_LIST,        // A text that may be repeated.
   SNUG_OPTION_ASSIGNMENTS, // A list whose items are NAME=VALUE.
 } SnugOptionKind;
@@ -32,6 +33,7 @@ typedef enum SnugOptionKind {
 #define SNUG_FIELD_NUMBER uint64_t
 #define SNUG_FIELD_COUNT uint64_t
 #define SNUG_FIELD_SECONDS double
+#define SNUG_FIELD_REAL double
 #define SNUG_FIELD_LIST SnugWords
 #define SNUG_FIELD_ASSIGNMENTS SnugWords
 

@@ -17,6 +17,7 @@ enum {
   RUN = SNUG_COMMAND_RUN | SNUG_EXECUTABLE_RUN,
   BENCH = SNUG_COMMAND_BENCH | SNUG_EXECUTABLE_BENCH,
   TRAIN = SNUG_COMMAND_TRAIN | SNUG_EXECUTABLE_TRAIN,
+  GENERATE = SNUG_COMMAND_GENERATE | SNUG_EXECUTABLE_GENERATE,
   PLAN = SNUG_COMMAND_PLAN,
   IR = SNUG_COMMAND_IR,
   VERIFY = SNUG_COMMAND_VERIFY,
@@ -24,7 +25,9 @@ enum {
   DATASET = SNUG_COMMAND_DATASET,
   COMPILING = SNUG_COMPILING_COMMANDS,
   EXECUTABLE = SNUG_EXECUTABLE_COMMANDS,
-  CALLING = RUN | BENCH | TRAIN | VERIFY | EXECUTABLE,
+  ON_TEXT = SNUG_TEXT_COMMANDS,
+  ON_TENSORS = EXECUTABLE & ~ON_TEXT,
+  CALLING = RUN | BENCH | TRAIN | VERIFY | ON_TEXT | EXECUTABLE,
 };
 
 const SnugOption snug_options[] = {
@@ -36,8 +39,6 @@ const SnugOption snug_options[] = {
     {0},
 };
 
-enum { OPTION_COUNT = sizeof snug_options / sizeof *snug_options - 1 };
-
 bool snug_parse_number(const char *option, const char *text, uint64_t low, uint64_t high,
                        uint64_t *number, SnugIoError *error) {
   SnugShortText end = snug_short_text("to %" PRIu64, high);
@@ -46,12 +47,13 @@ bool snug_parse_number(const char *option, const char *text, uint64_t low, uint6
                         high == UINT64_MAX ? "up" : end.text, text);
 }
 
-static bool parse_seconds(const SnugOption *option, const char *text, double *seconds,
-                          SnugIoError *error) {
+static bool parse_real(const SnugOption *option, const char *text, double *real,
+                       SnugIoError *error) {
   char *end = NULL;
-  *seconds = strtod(text, &end);
-  return (*end == '\0' && isfinite(*seconds) && *seconds >= 0) ||
-         snug_io_misuse(error, "%s needs a number of seconds, not '%s'", option->name, text);
+  *real = strtod(text, &end);
+  return (*end == '\0' && isfinite(*real) && *real >= 0) ||
+         snug_io_misuse(error, "%s needs a number %s, not '%s'", option->name,
+                        option->kind == SNUG_OPTION_SECONDS ? "of seconds" : "from 0", text);
 }
 
 static bool parse_choice(const SnugOption *option, const char *text, int *position,
@@ -98,7 +100,8 @@ static bool store_value(const SnugOption *option, const char *value, void *field
     return snug_parse_number(option->name, value, option->kind == SNUG_OPTION_COUNT,
                              option->most > 0 ? option->most : UINT64_MAX, field, error);
   case SNUG_OPTION_SECONDS:
-    return parse_seconds(option, value, field, error);
+  case SNUG_OPTION_REAL:
+    return parse_real(option, value, field, error);
   case SNUG_OPTION_LIST:
     return add_word(field, value, error);
   case SNUG_OPTION_ASSIGNMENTS:
@@ -111,6 +114,7 @@ static bool store_value(const SnugOption *option, const char *value, void *field
 
 static bool apply_option(SnugArguments *arguments, const SnugOption *option, const char *value,
                          SnugIoError *error) {
+  arguments->is_given[option - snug_options] = true;
   arguments->cpu_option = option->is_for_cpu ? option->name : arguments->cpu_option;
   arguments->cuda_option = option->is_for_cuda ? option->name : arguments->cuda_option;
   SnugWords *list = option->commands & EXECUTABLE ? &arguments->forwarded
@@ -131,13 +135,18 @@ const SnugOption *snug_find_option(unsigned commands, const char *name) {
   return NULL;
 }
 
+bool snug_is_given(const SnugArguments *arguments, const char *name) {
+  const SnugOption *option = snug_find_option(arguments->command, name);
+  return option != NULL && arguments->is_given[option - snug_options];
+}
+
 static bool refuse_option(unsigned commands, const char *command_name, const char *word,
                           SnugIoError *error) {
   SnugShortText name = snug_short_text("%.*s", (int)strcspn(word, "="), word);
   if (snug_find_option(~0U, name.text) != NULL) {
     return snug_io_misuse(error, "'%s' does not take %s", command_name, name.text);
   }
-  const char *known[2 * OPTION_COUNT];
+  const char *known[2 * SNUG_OPTION_ROWS];
   int count = 0;
   for (const SnugOption *option = snug_options; option->name != NULL; option++) {
     if ((option->commands & commands) != 0) {

@@ -18,15 +18,20 @@ typedef enum SnugCommand {
   SNUG_COMMAND_IR = 1 << 5,
   SNUG_COMMAND_VERIFY = 1 << 6,
   SNUG_COMMAND_CHECK = 1 << 7,
-  SNUG_COMPILING_COMMANDS = (1 << 8) - 1, // All of the above.
-  SNUG_COMMAND_IMPORT = 1 << 8,
-  SNUG_COMMAND_DATASET = 1 << 9,
+  SNUG_COMMAND_GENERATE = 1 << 8,
+  SNUG_COMPILING_COMMANDS = (1 << 14) - 1, // All of the above.
+  SNUG_COMMAND_IMPORT = 1 << 14,
+  SNUG_COMMAND_DATASET = 1 << 15,
 
-  SNUG_EXECUTABLE_RUN = 1 << 10,
-  SNUG_EXECUTABLE_BENCH = 1 << 11,
-  SNUG_EXECUTABLE_TRAIN = 1 << 12,
-  SNUG_EXECUTABLE_INFO = 1 << 13,
-  SNUG_EXECUTABLE_COMMANDS = 15 << 10,
+  SNUG_EXECUTABLE_RUN = 1 << 18,
+  SNUG_EXECUTABLE_BENCH = 1 << 19,
+  SNUG_EXECUTABLE_TRAIN = 1 << 20,
+  SNUG_EXECUTABLE_INFO = 1 << 21,
+  SNUG_EXECUTABLE_GENERATE = 1 << 22,
+  SNUG_EXECUTABLE_COMMANDS = 1023 << 18,
+
+  // Those that take text, and choose their entries themselves: four bits of each kind.
+  SNUG_TEXT_COMMANDS = 15 * SNUG_COMMAND_GENERATE | 15 * SNUG_EXECUTABLE_GENERATE,
 } SnugCommand;
 
 typedef struct SnugOption {
@@ -46,6 +51,14 @@ typedef struct SnugOption {
 // Ended by one without a name.
 extern const SnugOption snug_options[];
 
+enum {
+  SNUG_OPTION_ROWS = 0
+#define OPTION(...) +1 // NOLINT(bugprone-macro-parentheses)
+#define COMPILE_OPTION OPTION
+#define SAME_FIELD OPTION
+#include "io/options/table.h"
+};
+
 // A parsed command line. Its strings point into the words that it was parsed from.
 typedef struct SnugArguments {
 #define OPTION(kind, field, ...) SNUG_FIELD_##kind field;
@@ -53,6 +66,7 @@ typedef struct SnugArguments {
 #define SAME_FIELD(...)
 #include "io/options/table.h"
 
+  bool is_given[SNUG_OPTION_ROWS];
   SnugCommand command;
   const char
       *subject; // The first word that is no option: a model, a text, or an executable's command.
@@ -74,6 +88,9 @@ void snug_free_arguments(SnugArguments *arguments);
 
 // The row for one of the commands that has this name or alias, or null.
 const SnugOption *snug_find_option(unsigned commands, const char *name);
+
+// For an option whose field could be 0 either way.
+bool snug_is_given(const SnugArguments *arguments, const char *name);
 
 // Prints its lines of the help.
 void snug_print_option(const SnugOption *option);

@@ -20,7 +20,23 @@ OPTION(TEXT, name, "--name", "NAME", COMPILE, "The prefix of the C names (defaul
 OPTION(TEXT, depfile, "--depfile", "FILE", COMPILE,
        "List the files that were read, as a rule for Make or Ninja")
 
-OPTION(TEXT, entry, "--entry", "NAME", EXECUTABLE, "The entry, if there are several")
+OPTION(FLAG, chat, "--chat", "", GENERATE,
+       "Answer TEXT as a message; without it, converse, a turn for each line")
+OPTION(TEXT, system, "--system", "TEXT", GENERATE, "The system's message; implies --chat")
+OPTION(NUMBER, max_tokens, "--max-tokens", "N", GENERATE,
+       "End after so many new tokens (default: at an end token)")
+OPTION(REAL, temperature, "--temperature", "T", GENERATE,
+       "0 takes the likeliest token (default, here and below: the model's)")
+OPTION(NUMBER, top_k, "--top-k", "K", GENERATE, "Draw from the K likeliest tokens; 0 for all")
+OPTION(REAL, top_p, "--top-p", "P", GENERATE, "Draw from the fewest tokens whose chances add up to P")
+OPTION(REAL, min_p, "--min-p", "P", GENERATE,
+       "Draw from tokens at least P times as likely as the likeliest")
+OPTION(REAL, repetition_penalty, "--repetition-penalty", "R", GENERATE,
+       "Above 1, makes the tokens of the text so far less likely")
+OPTION(FLAG, no_guess, "--no-guess", "", GENERATE,
+       "Do not guess ahead from repeats; the text is the same")
+
+OPTION(TEXT, entry, "--entry", "NAME", ON_TENSORS, "The entry, if there are several")
 SAME_FIELD(TEXT, output, "-o", "FILE", RUN,
            "Save the outputs in a .npz, .safetensors or .npy file", .alias = "--output")
 OPTION(COUNT, repeat, "--repeat", "N", RUN, "Call N times, and report the last")
@@ -59,8 +75,8 @@ OPTION(NUMBER, device, "--device", "N", CALLING, "The GPU to run on (default: 0)
 OPTION(TEXT, offload_folder, "--offload-dir", "DIR", CALLING, "Where --offload keeps its file")
 OPTION(SECONDS, seconds, "--seconds", "S", BENCH, "How long to measure (default: 2)")
 OPTION(FLAG, profile, "--profile", "", BENCH, "Show the time of each kernel")
-OPTION(FLAG, full, "--full", "", RUN | BENCH | EXECUTABLE, "Print everything, however long")
-OPTION(FLAG, json, "--json", "", RUN | BENCH | TRAIN | PLAN | EXECUTABLE, "Print JSON")
+OPTION(FLAG, full, "--full", "", RUN | BENCH | ON_TENSORS, "Print everything, however long")
+OPTION(FLAG, json, "--json", "", RUN | BENCH | TRAIN | PLAN | ON_TEXT | EXECUTABLE, "Print JSON")
 OPTION(LIST, sources, "--compiled-from", "FILE", EXECUTABLE, NULL) // Given by `snug run`.
 
 OPTION(FLAG, sweep, "--sweep", "", PLAN,
@@ -134,9 +150,11 @@ COMPILE_OPTION(TEXT, opset, "--opset", "N", COMPILING | IMPORT,
 COMPILE_OPTION(COUNT, context, "--context", "N", COMPILING,
                "The most tokens (default: the model's, up to 4,096 and to what fits)",
                .most = INT32_MAX)
+COMPILE_OPTION(TEXT, tokenizer, "--tokenizer", "PATH", COMPILING,
+               "A tokenizer.json, .gguf file or folder (default: with the weights)")
 COMPILE_OPTION(LIST, entries, "--entry", "NAME", COMPILING, "Compile only this entry; may be repeated")
 COMPILE_OPTION(NUMBER, seed, "--seed", "N", COMPILING | EXECUTABLE,
-               "The seed of random values (default: 0)")
+               "The seed of random values (default: 0; to generate text, a new one)")
 COMPILE_OPTION(TEXT, budget, "--memory-budget", "SIZE", COMPILING,
                "Fit in 512MiB, 2G, 1.5GB or so many bytes, or end with status 3")
 COMPILE_OPTION(FLAG, offload, "--offload", "", COMPILING,

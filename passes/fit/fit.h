@@ -22,7 +22,7 @@ enum { NEGLIGIBLE = 200 };
 
 // What the dials can change of the total, offload aside.
 static inline int64_t working_bytes(const MemoryPlan *plan) {
-  return plan->total_bytes - plan->weight_bytes - plan->state_bytes;
+  return plan->total_bytes - plan->weight_bytes - plan->state_bytes - plan->text_bytes;
 }
 
 // peak.c

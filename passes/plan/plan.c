@@ -130,8 +130,12 @@ void pass_plan(Compilation *compilation) {
     plan_routine(&planner, routine, program);
   }
   plan_persistent(&planner, program, plan);
-  int64_t parts[] = {plan->weight_bytes, plan->state_bytes, plan->arena_bytes, plan->port_bytes,
-                     size_multiply(plan->thread_bytes, program->target.max_threads)};
+  program->takes_text = compilation->options->text_bytes > 0;
+  plan->text_bytes = program->target.kind == TARGET_CPU ? compilation->options->text_bytes : 0;
+  int64_t parts[] = {
+      plan->weight_bytes, plan->state_bytes,
+      plan->arena_bytes,  plan->port_bytes,
+      plan->text_bytes,   size_multiply(plan->thread_bytes, program->target.max_threads)};
   for (int i = 0; i < COUNT_OF(parts); i++) {
     plan->total_bytes = size_add(plan->total_bytes, parts[i]);
   }

@@ -84,6 +84,7 @@ static bool run(const PythonCall *call, bool is_on_device) {
   const void *const *inputs = (const void *const *)call->addresses;
   void *const *outputs = call->addresses + call->entry->input_count;
   int64_t *axes = call->output_axes;
+  call->owner->holds_text &= !call->entry->writes_state;
   PyThreadState *thread = PyEval_SaveThread();
   SnugStatus status =
       is_on_device

@@ -51,6 +51,7 @@ static PyObject *context_new(PyTypeObject *type, PyObject *arguments, PyObject *
 }
 
 static void context_delete(ContextObject *self) {
+  context_end_text(self);
   if (!self->is_inherited) {
     snug_destroy(self->context);
   }
@@ -74,6 +75,7 @@ static PyObject *none_or_raise(SnugStatus status, const char *reason) {
 
 static PyObject *context_reset(ContextObject *self, PyObject *unused) {
   (void)unused;
+  self->holds_text = false;
   PyThreadState *thread = PyEval_SaveThread();
   SnugStatus status = snug_reset(self->context);
   PyEval_RestoreThread(thread);
@@ -101,6 +103,7 @@ static PyObject *context_read(ContextObject *self, PyObject *arguments) {
 }
 
 static PyObject *context_write(ContextObject *self, PyObject *arguments) {
+  self->holds_text = false;
   return copy_state(self, arguments, true);
 }
 
@@ -144,6 +147,7 @@ static PyObject *context_load(ContextObject *self, PyObject *arguments) {
     return NULL;
   }
   SnugIoError error;
+  self->holds_text = false;
   PyThreadState *thread = PyEval_SaveThread();
   bool ok = snug_load_state(self->model, self->context, path, true, &error);
   PyEval_RestoreThread(thread);
@@ -154,11 +158,13 @@ static PyObject *context_load(ContextObject *self, PyObject *arguments) {
   { #name, (PyCFunction)(void (*)(void))context_##name, flags, NULL }
 
 static PyMethodDef methods[] = {
+    METHOD(begin_text, METH_VARARGS),
     METHOD(call, METH_FASTCALL),
     METHOD(call_device, METH_VARARGS),
     METHOD(describe, METH_NOARGS),
     METHOD(load, METH_VARARGS),
     METHOD(mark_inherited, METH_NOARGS),
+    METHOD(next_text, METH_NOARGS),
     METHOD(read, METH_VARARGS),
     METHOD(reset, METH_NOARGS),
     METHOD(save, METH_VARARGS),

@@ -20,7 +20,9 @@ typedef struct ContextObject {
   void *library;
   const SnugModel *model;
   SnugContext *context;
-  bool is_inherited; // From the parent of a fork, whose threads this process lacks.
+  bool is_inherited;             // From the parent of a fork, whose threads this process lacks.
+  struct PythonCompletion *text; // Null until text is generated.
+  bool holds_text;               // The state is as that has left it.
 } ContextObject;
 
 // What the extension takes from Python. These are set once, as it is imported.
@@ -44,10 +46,15 @@ PyObject *text_to_python(const char *text);
 PyObject *shape_to_python(const SnugShape *shape);
 bool shape_from_python(PyObject *tuple, SnugShape *shape);
 
+// Frees what generating text has taken.
+void context_end_text(ContextObject *self);
+
 // The methods and functions of the module. snug/_native.pyi says what they take and give.
 PyObject *context_call(ContextObject *self, PyObject *const *arguments, Py_ssize_t count);
 PyObject *context_call_device(ContextObject *self, PyObject *arguments);
 PyObject *context_describe(ContextObject *self, PyObject *unused);
+PyObject *context_begin_text(ContextObject *self, PyObject *arguments);
+PyObject *context_next_text(ContextObject *self, PyObject *unused);
 PyObject *dlpack_read(PyObject *module, PyObject *capsule);
 PyObject *dlpack_wrap(PyObject *module, PyObject *arguments);
 

@@ -8,6 +8,7 @@ from snug._device import DeviceArray
 from snug._elements import Tensor
 from snug._entry import Entry
 from snug._errors import CompileError, DataError, DoesNotFitError, Error
+from snug._generate import GenerateOptions, Generation, Stream
 from snug._model import Model, Tensors, compile
 from snug._native import __version__
 from snug._options import Options
@@ -20,8 +21,11 @@ __all__ = [
     "DoesNotFitError",
     "Entry",
     "Error",
+    "GenerateOptions",
+    "Generation",
     "Model",
     "Options",
+    "Stream",
     "Tensor",
     "Tensors",
     "__version__",

@@ -4,6 +4,7 @@ import inspect
 import os
 import re
 import subprocess
+import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,7 +43,10 @@ class Recipe:
     ) -> bytes:
         """The path of a shared library in the compiler's cache."""
         command = [str(COMPILER), "compile", *self.words, *more, "--cached", kind, "--list-inputs"]
-        outcome = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+        variables = {"SNUG_PYTHON": sys.executable, **os.environ}  # For a chat template.
+        outcome = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, env=variables
+        )
         message = outcome.stderr.decode(errors="replace").rstrip()
         if self.scratch.folder is not None:
             message = re.sub(re.escape(str(self.scratch.folder)) + r"/\w+/", "", message)

@@ -12,6 +12,8 @@ from snug._elements import Array
 from snug._entry import Entry
 from snug._errors import Error, suggestion
 from snug._files import Scratch, flatten
+from snug._generate import GenerateOptions, Generation, Stream
+from snug._hub import local_path
 from snug._options import AnyPath, Options
 from snug._program import Program
 
@@ -123,6 +125,14 @@ class Model:
         """All that the program holds at its bounds, by its plan."""
         return self.__program.description["total_bytes"]
 
+    def generate(self, text: str | None = None, **options: Unpack[GenerateOptions]) -> Generation:
+        """Continues a text, or answers `messages`, as the command `generate` does."""
+        return Stream(self.__program, text, options).finish()
+
+    def stream(self, text: str | None = None, **options: Unpack[GenerateOptions]) -> Stream:
+        """The same, piece by piece."""
+        return Stream(self.__program, text, options)
+
     def save(self, path: AnyPath) -> None:
         """Writes the weights and state that entries assign, as an executable's --save does."""
         with self.__program.lock:
@@ -158,5 +168,8 @@ class Model:
 
 
 def compile(path: AnyPath, **options: Unpack[Options]) -> Model:
-    """Compiles a .snug or .onnx file, or finds it in the cache, and starts it."""
-    return Model(Program(Recipe(path, options, Scratch()), options))
+    """Compiles a model, or finds it in the cache, and starts it.
+
+    The model is a .snug, .onnx or .gguf file, a downloaded folder, or a name on the Hub.
+    """
+    return Model(Program(Recipe(local_path(path), options, Scratch()), options))

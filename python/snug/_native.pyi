@@ -31,6 +31,21 @@ class Context:
     def call_device(
         self, entry: int, inputs: tuple[tuple[int, Shape], ...], allocate: Callable[[int], int], /
     ) -> tuple[Shape, ...]: ...
+
+    # Reads a prompt: roles and contents. Gives the folder's settings that are not applied.
+    def begin_text(
+        self,
+        transcript: list[tuple[int, str]],
+        sampling: tuple[float, ...],
+        seed: int,
+        may_guess: bool,
+        is_chat: bool,
+        reuses_cache: bool,
+        /,
+    ) -> str | None: ...
+
+    # The next piece, and after the last a summary. None if the state has been changed meanwhile.
+    def next_text(self) -> str | dict[str, Any] | None: ...
     def read(self, state: int, data: Array, /) -> None: ...
     def write(self, state: int, data: Array, /) -> None: ...
     def save(self, path: bytes, inputs: bytes = b"", /) -> None: ...

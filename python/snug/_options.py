@@ -27,6 +27,8 @@ class Options(TypedDict, total=False):
     shapes: Mapping[str, str | Sequence[int | str]] | None
     constants: Mapping[str, Any] | None
     opset: int | None
+    context: int | None
+    tokenizer: AnyPath | None
     entries: str | Sequence[str] | None
     seed: int
     memory_budget: int | float | str | None
@@ -99,6 +101,8 @@ def words_for(option: str, value: Any, scratch: Scratch) -> Iterator[str]:
                 raise TypeError(f"weights takes paths and dicts, not {type(item).__name__}")
             yield flag
             yield os.path.abspath(item) if is_path(item) else scratch.write(item, option)
+    elif option == "tokenizer":
+        yield f"{flag}={os.path.abspath(value)}"
     elif option in ASSIGNING:
         if not isinstance(value, Mapping):
             raise TypeError(f"{option} takes a dict, not {type(value).__name__}")

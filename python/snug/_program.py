@@ -73,6 +73,7 @@ class Program:
         self.context: Context | None = context  # None once closed, and just after a fork.
         self._store: Store | None = Store(context)
         self._declared: Store | None = None
+        self.text_turn = object()  # Stands for the text that was begun last.
         PROGRAMS.add(self)
 
     @property

@@ -97,7 +97,7 @@ typedef struct SnugEntryInfo {
   void (*run)(SnugWorker *worker, const SnugCall *call);
 } SnugEntryInfo;
 
-// The memory plan. `total` is the sum of the next five, with `thread` counted `max_threads` times.
+// The memory plan. `total` is the sum of the next six, with `thread` counted `max_threads` times.
 typedef struct SnugPlanInfo {
   int64_t total_bytes;
   int64_t weight_bytes; // The start of `constants`; initial values follow, from a multiple of 64.
@@ -105,6 +105,7 @@ typedef struct SnugPlanInfo {
   int64_t arena_bytes;
   int64_t thread_bytes;
   int64_t port_bytes; // The largest entry's inputs and outputs, each aligned to 64 (256 on CUDA).
+  int64_t text_bytes; // `text`, and the memory of its commands. 0 on CUDA, whose plan is the GPU's.
   int max_threads;
   // Beside the total, in a file or in pinned host memory: constants, and then state and values. The
   // constants are linked between the weights and the initial values, and a CPU reads them there.
@@ -143,6 +144,7 @@ typedef struct SnugModel {
   int fewest_ranks;             // That its plan allows for.
   const char *fingerprint;      // A hash of the entries' kernels, which ties a profile to a plan.
   struct SnugWeightsFile *weights_file; // Null unless the constants are in a file of their own.
+  const struct SnugTextRecord *text;    // Null unless it takes text. See runner/text/record.h.
 } SnugModel;
 
 #endif

@@ -33,7 +33,7 @@ ALLOWED = {
     "frontend/": BELOW_THE_STAGES,
     "passes/": BELOW_THE_STAGES,
     "codegen/": BELOW_THE_STAGES,
-    "compiler/": ("runner/tokenizer/", *BELOW_THE_LIBRARY),
+    "compiler/": ("runner/text/", "runner/tokenizer/", *BELOW_THE_LIBRARY),
     "cli/": ("compiler/", "runner/", *BELOW_THE_LIBRARY),
     "runtime/core/": (),
     "runtime/cuda/": ("runtime/core/",),

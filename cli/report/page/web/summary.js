@@ -15,6 +15,7 @@ function showSummary() {
     ["weights", summary.weight_bytes, hue(9)],
     ["state", summary.state_bytes, hue(3)],
     ["inputs and outputs", summary.port_bytes, hue(2)],
+    ["tokenizer and text", summary.text_bytes, hue(5)],
     ["arena", summary.arena_bytes, hue(0)],
     [`scratch of ${countText(summary.max_threads, "thread")}`,
       summary.thread_bytes * summary.max_threads, hue(1)],

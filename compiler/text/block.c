@@ -1,0 +1,171 @@
+// Finds a model's tokenizer, and runs the part of each command that takes text.
+#include "compiler/text/block.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "compiler/text/builder.h"
+#include "compiler/tokenizer/build.h"
+
+typedef struct TextPart {
+  void (*describe)(TextBuilder *builder);
+  size_t obstacle; // The offset of that slice in the record.
+} TextPart;
+
+static const TextPart parts[] = {
+    {text_describe_generation, offsetof(SnugTextRecord, generation.obstacle)},
+    {text_describe_chat, offsetof(SnugTextRecord, chat.obstacle)},
+};
+
+typedef struct TextLoad {
+  TextBuilder builder;
+  Cleanups *cleanups;         // The files' JSON is large, and is not kept.
+  Vector(Pretrained *) homes; // Where a tokenizer may lie, the first choice first.
+  FoundTokenizer *found;
+  const TextPart *part;
+} TextLoad;
+
+static bool is_folder(Context *context, const char *path) {
+  return access(path_join(context, path, "."), F_OK) == 0;
+}
+
+// A file other than a GGUF file stands for its folder.
+static void add_home(TextLoad *load, const char *path) {
+  Context *context = load->builder.context;
+  Pretrained home = {.cleanups = load->cleanups, .path = path};
+  if (!is_folder(context, path)) {
+    home.is_gguf = string_ends_with(path, ".gguf");
+    home.path = home.is_gguf ? path : path_folder(context, path);
+  } else if (!folder_has_checkpoint(context, path) && folder_gguf_files(context, path).count == 1) {
+    home.is_gguf = true;
+    home.path = path_join(context, path, folder_gguf_files(context, path).items[0]);
+  }
+  PUSH(context, load->homes, COPY_ARRAY(context, Pretrained, &home, 1));
+}
+
+static void list_homes(TextLoad *load) {
+  const Session *session = load->builder.session;
+  Strings weights = session->options.weights;
+  if (session->options.tokenizer) {
+    add_home(load, session->options.tokenizer);
+  }
+  int first_of_model = load->homes.count;
+  if (session->pretrained) {
+    add_home(load, session->pretrained->path);
+  }
+  for (int i = weights.count - 1; i >= 0; i--) {
+    add_home(load, weights.items[i]);
+  }
+  if (load->homes.count > 0) {
+    load->builder.model = load->homes.items[first_of_model % load->homes.count];
+  }
+}
+
+static void find_tokenizer(void *data) {
+  TextLoad *load = data;
+  Context *context = load->builder.context;
+  FoundTokenizer *found = load->found;
+  const char *named = load->builder.session->options.tokenizer;
+  if (named && !is_folder(context, named)) {
+    found->tables = tokenizer_of_path(load->cleanups, named);
+    PUSH(context, found->files, named);
+    return;
+  }
+  for (; found->home < (named ? 1 : load->homes.count); found->home++) {
+    Pretrained *home = load->homes.items[found->home];
+    found->tables = tokenizer_of_model(home);
+    if (found->tables) {
+      found->files = home->files;
+      return;
+    }
+  }
+  if (named) {
+    fail_with(context, STATUS_BAD_INPUT, "the folder '%s' has no tokenizer", named);
+  }
+}
+
+// A session that is loaded again keeps its tokenizer, whose tables may take a second to make.
+static void load_tokenizer(TextLoad *load) {
+  Session *session = load->builder.session;
+  Context *context = session->context;
+  load->found = &session->tokenizer;
+  if (load->found->tables || load->found->obstacle) {
+    return;
+  }
+  if (session->options.tokenizer) {
+    find_tokenizer(load);
+  } else if (!context_attempt(context, find_tokenizer, load)) {
+    load->found->obstacle = text_last_failure(context);
+    context_note(context, "note: the program will take no text: %s\n", load->found->obstacle);
+  } else if (!load->found->tables) {
+    load->found->obstacle = "no tokenizer lies with its weights; compile it with --tokenizer";
+  }
+}
+
+static void run_part(void *data) {
+  TextLoad *load = data;
+  load->part->describe(&load->builder);
+}
+
+static void run_parts(TextLoad *load) {
+  TextBuilder *builder = &load->builder;
+  const TokenizerTables *tables = load->found->tables;
+  if (tables) {
+    builder->tokenizer_home = load->homes.items[load->found->home];
+    builder->tokenizer = tokenizer_open(load->cleanups, tables);
+    builder->gguf = builder->tokenizer_home->is_gguf
+                        ? pretrained_gguf_metadata(builder->tokenizer_home, true)
+                        : NULL;
+  }
+  for (load->part = parts; load->part < parts + COUNT_OF(parts); load->part++) {
+    if (!tables || !context_attempt(builder->context, run_part, load)) {
+      *(SnugTextSlice *)((char *)&builder->record + load->part->obstacle) = text_add_string(
+          builder, tables ? text_last_failure(builder->context) : load->found->obstacle);
+    }
+  }
+  if (tables) {
+    builder->record.tokenizer = text_add_bytes(builder, tables->bytes, tables->size);
+  }
+}
+
+static void add_data_files(Session *session, Strings files) {
+  FOR_EACH (file, files) {
+    if (!string_is_among(file, session->data_files.items, session->data_files.count)) {
+      PUSH(session->context, session->data_files, file);
+    }
+  }
+}
+
+static void run_cleanups(void *cleanups) {
+  cleanups_run(cleanups, 0);
+}
+
+void session_load_text(Session *session) {
+  Context *context = session->context;
+  if (!session->model.takes_text && !session->options.tokenizer) {
+    return;
+  }
+  TextLoad *load = NEW(context, TextLoad);
+  TextBuilder *builder = &load->builder;
+  builder->session = session;
+  builder->context = context;
+  builder->block = text_new(context);
+  text_add_bytes(builder, &builder->record, sizeof builder->record);
+  load->cleanups = COPY_ARRAY(context, Cleanups, &(Cleanups){.context = context}, 1);
+  cleanups_add(session->cleanups, run_cleanups, load->cleanups);
+  list_homes(load);
+  load_tokenizer(load);
+  run_parts(load);
+  run_cleanups(load->cleanups);
+
+  add_data_files(session, load->found->files);
+  FOR_EACH (home, load->homes) {
+    add_data_files(session, home->files);
+  }
+  const TokenizerTables *tables = load->found->tables;
+  session->text = (TextBlock){text_record(builder), builder->block.length, tables != NULL};
+  session->pipeline.text_bytes =
+      (int64_t)(builder->block.length +
+                (tables ? snug_tokenizer_workspace_bytes(tables->bytes) : 0)) +
+      builder->record.buffer_bytes;
+}

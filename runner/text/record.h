@@ -1,0 +1,101 @@
+// What a program that takes text knows besides its model: one block without pointers, which the
+// compiler makes (compiler/text/) and links as SnugModel's `text`. It begins with a SnugTextRecord,
+// whose slices name the rest: the tokenizer's tables, strings and lists.
+//
+// A command that takes text has a member here, a part in compiler/text/block.c that fills it, a row
+// in runner/arguments.c and in cli/commands.c, and its files in this folder. Those files are
+// compiled only into programs that have a tokenizer.
+#ifndef SNUG_RUNNER_TEXT_RECORD_H
+#define SNUG_RUNNER_TEXT_RECORD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// A part of the block, aligned to 16 and followed by a zero byte. A zeroed one is absent.
+typedef struct SnugTextSlice {
+  int64_t offset;
+  int64_t bytes;
+} SnugTextSlice;
+
+// How a token is chosen. These are doubles so that NaN can stand for "not given".
+typedef struct SnugSampling {
+  double temperature; // 0 takes the likeliest token.
+  double top_k;       // 0 for no limit.
+  double top_p;
+  double min_p;
+  double repetition_penalty;
+  double max_tokens;
+} SnugSampling;
+
+typedef struct SnugGenerationRecord {
+  SnugTextSlice obstacle; // Why the program cannot generate text. Absent if it can.
+  int64_t context;        // The most tokens of a text.
+  int64_t vocabulary;     // The number of logits.
+  int64_t extend_rows;    // The most rows of logits that `extend` gives, or 0 without that entry.
+  bool can_rewind;
+  bool can_guess;  // `extend` agrees with `step` to within rounding errors of f32.
+  bool is_sampled; // Unless the user says otherwise.
+  SnugSampling sampling;
+  int64_t begin_token;      // Stands for an empty text. Negative if there is none.
+  int64_t turn_end_token;   // Ends a reply in a conversation. Negative if there is none.
+  SnugTextSlice end_tokens; // Of int64_t.
+  SnugTextSlice ignored;    // The names of the folder's settings that are not applied.
+} SnugGenerationRecord;
+
+// The first three are the roles of messages. The others are places in a conversation.
+typedef enum SnugChatRole {
+  SNUG_CHAT_SYSTEM,
+  SNUG_CHAT_USER,
+  SNUG_CHAT_ASSISTANT,
+  SNUG_CHAT_ANSWER, // The assistant's message, where it is the last.
+  SNUG_CHAT_REPLY,  // Where the model is to go on.
+  SNUG_CHAT_EDGE,   // The start, or the end after an answer.
+  SNUG_CHAT_ROLE_COUNT,
+} SnugChatRole;
+
+typedef enum SnugTrim { SNUG_TRIM_NOTHING, SNUG_TRIM_NEWLINES, SNUG_TRIM_SPACE } SnugTrim;
+
+// The fixed text between two messages. What stands between two SNUG_CHAT_DATE bytes in it is a
+// format for `strftime`.
+typedef struct SnugChatJoint {
+  SnugTextSlice text; // Absent if the second role cannot follow the first.
+  SnugTrim before;    // What is taken off the end of the first message,
+  SnugTrim after;     // and off the start of the second.
+} SnugChatJoint;
+
+#define SNUG_CHAT_DATE "\x1F"
+#define SNUG_CHAT_REASONING_END "</think>"
+
+// What a chat template does, as compiler/text/chat.c has learnt it.
+typedef struct SnugChatRecord {
+  SnugTextSlice obstacle;        // Why the program cannot chat.
+  SnugTextSlice system_obstacle; // Why it takes no system message.
+  SnugChatJoint joints[SNUG_CHAT_ROLE_COUNT][SNUG_CHAT_ROLE_COUNT];
+  bool moves_system;           // It goes before the user's last message, not the first.
+  bool drops_reasoning;        // The assistant's messages lose all up to SNUG_CHAT_REASONING_END,
+  bool answer_keeps_reasoning; // except perhaps the answer.
+  SnugTrim after_reasoning;
+} SnugChatRecord;
+
+typedef struct SnugTextRecord {
+  SnugTextSlice tokenizer; // Its tables. If they are absent, every command has an obstacle.
+  int64_t buffer_bytes;    // The most that one command needs besides the tokenizer's workspace.
+  SnugGenerationRecord generation;
+  SnugChatRecord chat;
+} SnugTextRecord;
+
+// Null for an absent slice.
+static inline const void *snug_text_at(const SnugTextRecord *record, SnugTextSlice slice) {
+  return slice.offset > 0 ? (const char *)record + slice.offset : NULL;
+}
+
+// Why the program cannot serve a command, or null. `offset` is that of the command's obstacle in
+// the record, which is null for a program that takes no text.
+static inline const char *snug_text_obstacle(const SnugTextRecord *record, size_t offset) {
+  return record == NULL
+             ? "it was compiled without a tokenizer; see --tokenizer"
+             : snug_text_at(record, *(const SnugTextSlice *)((const char *)record + offset));
+}
+
+#endif
