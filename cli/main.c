@@ -66,7 +66,8 @@ static void check_operands(Context *context, const Command *command,
     WITH_INPUTS = SNUG_TEXT_COMMANDS | SNUG_COMMAND_RUN | SNUG_COMMAND_BENCH | SNUG_COMMAND_VERIFY |
                   SNUG_COMMAND_DATASET
   };
-  if (!arguments->subject && !arguments->list_passes && arguments->audio.count == 0) {
+  if (!arguments->subject && !arguments->list_passes && !arguments->tables &&
+      arguments->audio.count == 0) {
     fail_with(context, STATUS_BAD_USAGE, "no %s was given\nUsage: snug %s %s",
               command->kind == SNUG_COMMAND_DATASET ? "file" : "model", command->name,
               command->usage);

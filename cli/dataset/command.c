@@ -7,6 +7,7 @@
 #include "cli/dataset/decode.h"
 #include "cli/dataset/examples.h"
 #include "cli/dataset/streams.h"
+#include "cli/dataset/subwords.h"
 #include "cli/dataset/texts.h"
 #include "io/json.h"
 #include "support/sizes.h"
@@ -72,7 +73,9 @@ static const char *encode(DatasetTask *task, const char *path) {
 
   Columns columns = {0};
   Text report = text_new(task->context);
-  if (task->operands.count > 0) {
+  if (task->tokenizer) {
+    subwords_read(task, data, &columns, &report);
+  } else if (task->operands.count > 0) {
     texts_read(task, data, path, &columns, &report);
   }
   audio_read(task, data, &columns, &report);
@@ -116,13 +119,21 @@ static const char *decode(DatasetTask *task, const char *path) {
   if (!name && task->vocabularies.count == 1) {
     name = task->vocabularies.items[0].name;
   }
-  const Vocabulary *vocabulary = task_read_vocabulary(task, decoding_vocabulary(task, name));
+  const Vocabulary *vocabulary = task->tokenizer
+                                     ? subwords_vocabulary(task)
+                                     : task_read_vocabulary(task, decoding_vocabulary(task, name));
   claim_output(task->claims, "-o", path);
   FILE *stream =
       path ? stream_open(task->cleanups, task_begin_output(task, path)->draft, "wb") : stdout;
   decode_file(task->cleanups, ids.path, name, vocabulary, stream);
   stream_flush(task->context, stream, path ? path : "standard output");
   return "";
+}
+
+static void print_tables(const DatasetTask *task) {
+  task_refuse_if(task, !task->tokenizer, "--tables needs --tokenizer");
+  fwrite(task->tokenizer->bytes, 1, task->tokenizer->size, stdout);
+  stream_flush(task->context, stdout, "standard output");
 }
 
 void command_dataset(Session *session, const SnugArguments *arguments) {
@@ -135,6 +146,14 @@ void command_dataset(Session *session, const SnugArguments *arguments) {
   task.operands = task_add_inputs(&task, words);
   task.sound_lists = task_add_inputs(&task, task.given->audio);
   task.vocabularies = task_add_inputs(&task, task.given->vocabularies);
+  if (arguments->text_tokenizer) {
+    task.tokenizer = tokenizer_of_path(task.cleanups, arguments->text_tokenizer);
+    PUSH(task.context, task.inputs, arguments->text_tokenizer);
+  }
+  if (arguments->tables) {
+    print_tables(&task);
+    return;
+  }
   task.claims = claims_new(task.cleanups, task.inputs);
   const char *report = (task.given->decode ? decode : encode)(&task, arguments->output);
   FOR_EACH (output, task.outputs) {

@@ -21,6 +21,10 @@ typedef struct TextDecoder {
   bool has_ended; // The example's end mark has passed.
 } TextDecoder;
 
+static bool has_examples(const TextDecoder *decoder) {
+  return decoder->offsets || decoder->lengths;
+}
+
 static void end_line(TextDecoder *decoder) {
   fputc('\n', decoder->stream);
   decoder->is_in_line = false;
@@ -58,12 +62,58 @@ static void print_in_example(TextDecoder *decoder, const VocabularyToken *token,
   }
 }
 
+static void print_subword_text(TextDecoder *decoder, SnugString text) {
+  for (size_t i = 0; i < text.length; i++) {
+    if (text.bytes[i] == '\n' && !has_examples(decoder)) {
+      end_line(decoder);
+    } else {
+      fwrite(text.bytes[i] == '\n' ? "\\n" : &text.bytes[i], 1, text.bytes[i] == '\n' ? 2 : 1,
+             decoder->stream);
+      decoder->is_in_line = true;
+    }
+  }
+}
+
+// Prints what the tokenizer held back, and begins its next text.
+static void restart_subwords(TextDecoder *decoder) {
+  SnugTokenizer *tokenizer = decoder->vocabulary->tokenizer;
+  if (tokenizer) {
+    print_subword_text(decoder, snug_tokenizer_decode_end(tokenizer));
+    snug_tokenizer_decode_begin(tokenizer, (SnugDecoding){.skips_special = has_examples(decoder)});
+  }
+}
+
+// Null for an id of the tokenizer's that is no mark.
+static const VocabularyToken *token_of(const Vocabulary *vocabulary, int64_t id) {
+  if (!vocabulary->tokenizer) {
+    return vocabulary->by_id.items[id];
+  }
+  const VocabularyToken *begin = vocabulary->marks[MARK_BEGIN];
+  const VocabularyToken *end = vocabulary->marks[MARK_END];
+  return end && end->id == id ? end : begin && begin->id == id ? begin : NULL;
+}
+
+static void print_id(TextDecoder *decoder, int64_t id, int64_t place) {
+  const VocabularyToken *token = token_of(decoder->vocabulary, id);
+  if (!token) {
+    print_subword_text(decoder, snug_tokenizer_decode(decoder->vocabulary->tokenizer, id));
+    return;
+  }
+  restart_subwords(decoder);
+  if (has_examples(decoder)) {
+    print_in_example(decoder, token, place);
+  } else {
+    print_running(decoder, token);
+  }
+}
+
 static int64_t row_start(const TextDecoder *decoder, int64_t row) {
   return decoder->offsets ? decoder->offsets[row] : row * decoder->width;
 }
 
 static void end_rows_before(TextDecoder *decoder, int64_t position) {
   while (decoder->row < decoder->row_count && row_start(decoder, decoder->row + 1) <= position) {
+    restart_subwords(decoder);
     if (decoder->is_in_line || !decoder->has_line) {
       end_line(decoder);
     }
@@ -77,7 +127,8 @@ static bool print_piece(void *owner, const SnugFileTensor *tensor, int64_t offse
                         int64_t bytes, SnugIoError *error) {
   TextDecoder *decoder = owner;
   const int64_t *ids = data;
-  int count = decoder->vocabulary->by_id.count;
+  const SnugTokenizer *tokenizer = decoder->vocabulary->tokenizer;
+  int count = tokenizer ? snug_tokenizer_size(tokenizer) : decoder->vocabulary->by_id.count;
   for (int64_t i = 0; i < bytes / 8; i++) {
     int64_t position = offset / 8 + i;
     end_rows_before(decoder, position);
@@ -90,12 +141,7 @@ static bool print_piece(void *owner, const SnugFileTensor *tensor, int64_t offse
           error, "the id at %s is %" PRId64 ", in row %" PRId64 ", but the vocabulary has 0 to %d",
           snug_position_text(&tensor->shape, position).text, ids[i], decoder->row, count - 1);
     }
-    const VocabularyToken *token = decoder->vocabulary->by_id.items[ids[i]];
-    if (decoder->offsets || decoder->lengths) {
-      print_in_example(decoder, token, place);
-    } else {
-      print_running(decoder, token);
-    }
+    print_id(decoder, ids[i], place);
   }
   return true;
 }
@@ -190,6 +236,7 @@ void decode_file(Cleanups *cleanups, const char *path, const char *name,
   } else {
     find_dense_rows(&decoder, file, ids);
   }
+  restart_subwords(&decoder);
   if (!snug_file_deliver(file, ids, SNUG_I64, print_piece, &decoder, &error)) {
     fail_with_io(context, &error);
   }

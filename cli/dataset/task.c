@@ -55,6 +55,10 @@ const char *named_path_or_common(NamedFiles files, const char *name) {
   return own ? own : named_path(files, NULL);
 }
 
+const char *task_text_name(const DatasetTask *task, NamedFile text) {
+  return text.name ? text.name : task->name ? task->name : "text";
+}
+
 void task_refuse_if(const DatasetTask *task, bool is_wrong, const char *message) {
   if (is_wrong) {
     fail_with(task->context, STATUS_BAD_USAGE, "%s", message);

@@ -5,6 +5,7 @@
 
 #include "cli/dataset/vocabulary.h"
 #include "codegen/toolchain/output.h"
+#include "compiler/tokenizer/build.h"
 #include "io/options/parse.h"
 
 // A word of the form [NAME=]FILE.
@@ -23,6 +24,7 @@ typedef struct DatasetTask {
   NamedFiles operands;
   NamedFiles sound_lists; // From --audio.
   NamedFiles vocabularies;
+  const TokenizerTables *tokenizer; // From --tokenizer, or null.
   Strings inputs;
   Claims *claims; // Made once the inputs are known.
   Vector(Output *) outputs;
@@ -39,6 +41,9 @@ const char *named_path(NamedFiles files, const char *name);
 
 // The same, or else the last that has no name.
 const char *named_path_or_common(NamedFiles files, const char *name);
+
+// The name of the array that an operand becomes.
+const char *task_text_name(const DatasetTask *task, NamedFile text);
 
 // A usage error.
 void task_refuse_if(const DatasetTask *task, bool is_wrong, const char *message);

@@ -20,17 +20,13 @@ typedef struct Texts {
   Vector(VocabularyFile) files;
 } Texts;
 
-static const char *text_name(const DatasetTask *task, NamedFile text) {
-  return text.name ? text.name : task->name ? task->name : "text";
-}
-
 static void check_names(const DatasetTask *task, const char *option, NamedFiles files) {
   Context *context = task->context;
   FOR_EACH (file, files) {
     Strings names = {0};
     bool is_known = !file.name;
     FOR_EACH (text, task->operands) {
-      PUSH(context, names, text_name(task, text));
+      PUSH(context, names, task_text_name(task, text));
       is_known = is_known || strcmp(file.name, LAST(names)) == 0;
     }
     if (!is_known) {
@@ -56,14 +52,14 @@ static const char *new_path(const Texts *texts, NamedFile text) {
                  named_path(texts->destinations, NULL) && !is_shared && task->operands.count > 1,
                  "each text has its own vocabulary, so --save-vocabulary needs NAME=FILE, or else "
                  "--shared-vocabulary");
-  const char *chosen = named_path_or_common(texts->destinations, text_name(task, text));
+  const char *chosen = named_path_or_common(texts->destinations, task_text_name(task, text));
   return chosen ? chosen
                 : usual_path(task->context, texts->data_path, is_shared ? NULL : text.name);
 }
 
 static Vocabulary *find_vocabulary(Texts *texts, NamedFile text) {
   DatasetTask *task = texts->task;
-  const char *name = text_name(task, text);
+  const char *name = task_text_name(task, text);
   const char *existing = named_path_or_common(task->vocabularies, name);
   task_refuse_if(
       task, existing && named_path(texts->destinations, name),
@@ -127,7 +123,7 @@ void texts_read(DatasetTask *task, const Output *data, const char *data_path, Co
     RowLayout layout = task->given->window ? LAYOUT_RUNNING
                        : text.name         ? LAYOUT_ALIGNED
                                            : LAYOUT_LINES;
-    Corpus corpus = corpus_read(task->cleanups, text_name(task, text), text.path,
+    Corpus corpus = corpus_read(task->cleanups, task_text_name(task, text), text.path,
                                 find_vocabulary(&texts, text), layout, data);
     PUSH(context, corpora, corpus);
     PUSH(context, *columns, corpus.column);

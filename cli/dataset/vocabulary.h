@@ -3,6 +3,7 @@
 #define CLI_DATASET_VOCABULARY_H
 
 #include "codegen/toolchain/cleanup.h"
+#include "runner/tokenizer/tokenizer.h"
 #include "support/map.h"
 
 typedef struct VocabularyToken {
@@ -20,6 +21,7 @@ extern const char *const mark_names[MARK_COUNT];
 
 typedef struct Vocabulary {
   Context *context;
+  SnugTokenizer *tokenizer; // If not null, it has the tokens, and only the marks are here.
   bool by_words;
   bool is_closed;                     // It has its ids, and takes no more tokens.
   VocabularyToken *marks[MARK_COUNT]; // Each may be null, and they may be the same.

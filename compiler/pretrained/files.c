@@ -123,23 +123,40 @@ json_t *pretrained_gguf_metadata(Pretrained *model, bool of_tokenizer) {
   return metadata;
 }
 
-static size_t read_without_mark(void *buffer, size_t size, void *file) {
-  static const char mark[] = "\xEF\xBB\xBF";
-  size_t length = fread(buffer, 1, size, file);
-  if (ftell(file) == (long)length && length >= strlen(mark) &&
-      !memcmp(buffer, mark, strlen(mark))) {
-    memset(buffer, ' ', strlen(mark));
+typedef struct JsonReader {
+  FILE *file;
+  bool hides_zeros;
+} JsonReader;
+
+// Jansson's callback. An escape is read whole, so that it can be replaced.
+static size_t read_json_bytes(void *buffer, size_t size, void *data) {
+  static const char zero[] = "\\u0000";
+  const JsonReader *reader = data;
+  char *bytes = buffer;
+  size_t length = 0;
+  for (int byte; length + strlen(zero) <= size && (byte = getc_unlocked(reader->file)) != EOF;) {
+    char *start = bytes + length++;
+    *start = (char)byte;
+    if (byte == '\\' && reader->hides_zeros && fread(start + 1, 1, 1, reader->file) == 1) {
+      size_t digits = start[1] == 'u' ? fread(start + 2, 1, 4, reader->file) : 0;
+      length += 1 + digits;
+      if (digits == 4 && memcmp(start, zero, strlen(zero)) == 0) {
+        memcpy(start, HIDDEN_ZERO, sizeof HIDDEN_ZERO - 1);
+      }
+    }
   }
   return length;
 }
 
-json_t *pretrained_json(Pretrained *model, const char *name) {
-  Context *context = model->cleanups->context;
-  if (model->is_gguf) {
-    json_t *config = strcmp(name, CONFIG) == 0 ? pretrained_gguf_metadata(model, false) : NULL;
-    json_object_set(config, "model_type", json_object_get(config, "general.architecture"));
-    return config;
+static void skip_byte_order_mark(FILE *file) {
+  char start[4] = {0};
+  if (fread(start, 1, 3, file) != 3 || strcmp(start, "\xEF\xBB\xBF") != 0) {
+    rewind(file);
   }
+}
+
+static json_t *load_json(Pretrained *model, const char *name, bool hides_zeros) {
+  Context *context = model->cleanups->context;
   const char *path = path_join(context, model->path, name);
   if (access(path, F_OK) != 0) {
     return NULL;
@@ -149,8 +166,10 @@ json_t *pretrained_json(Pretrained *model, const char *name) {
   if (!file) {
     fail_on_file(context, "read", path);
   }
+  skip_byte_order_mark(file);
   json_error_t problem;
-  json_t *json = json_load_callback(read_without_mark, file, JSON_ALLOW_NUL, &problem);
+  json_t *json = json_load_callback(read_json_bytes, &(JsonReader){file, hides_zeros},
+                                    JSON_ALLOW_NUL, &problem);
   fclose(file);
   if (!json) {
     SnugIoError error;
@@ -160,4 +179,17 @@ json_t *pretrained_json(Pretrained *model, const char *name) {
   cleanups_add(model->cleanups, release_json, json);
   PUSH(context, model->files, path);
   return json;
+}
+
+json_t *pretrained_json(Pretrained *model, const char *name) {
+  if (model->is_gguf) {
+    json_t *config = strcmp(name, CONFIG) == 0 ? pretrained_gguf_metadata(model, false) : NULL;
+    json_object_set(config, "model_type", json_object_get(config, "general.architecture"));
+    return config;
+  }
+  return load_json(model, name, false);
+}
+
+json_t *pretrained_json_of_tokens(Pretrained *model, const char *name) {
+  return load_json(model, name, true);
 }

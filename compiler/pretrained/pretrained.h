@@ -29,6 +29,11 @@ Pretrained *pretrained_open(Cleanups *cleanups, const char *path);
 // tokenizer's, and with the architecture as "model_type".
 json_t *pretrained_json(Pretrained *model, const char *name);
 
+// The same for a folder's file in which tokens are keys. Jansson takes no key with a zero byte, so
+// each one becomes this pair of noncharacters.
+#define HIDDEN_ZERO "\xEF\xB7\x90\xEF\xB7\xAF"
+json_t *pretrained_json_of_tokens(Pretrained *model, const char *name);
+
 // The metadata of a GGUF file whose keys start with "tokenizer.", or all the others.
 json_t *pretrained_gguf_metadata(Pretrained *model, bool of_tokenizer);
 

@@ -110,6 +110,18 @@ const SnugTables *tables_finish(TableBuilder *builder) {
   return memcpy(builder->block.bytes, tables, sizeof *tables);
 }
 
+static SnugString restore_zeros(Context *context, SnugString string) {
+  SnugString hidden = SNUG_LITERAL(HIDDEN_ZERO);
+  char *bytes = NEW_ARRAY(context, char, string.length + 1);
+  size_t length = 0;
+  for (size_t at = 0; at < string.length; length++) {
+    bool is_zero = snug_has_prefix(snug_slice(string, at, string.length), hidden);
+    memcpy(bytes + length, is_zero ? "" : string.bytes + at, 1);
+    at += is_zero ? hidden.length : 1;
+  }
+  return (SnugString){bytes, length};
+}
+
 SnugString tables_check_string(const TableBuilder *builder, SnugString string, const char *name) {
   if (string.bytes == NULL) {
     tables_fail(builder, "the tokenizer needs a string for '%s'", name);
@@ -121,7 +133,7 @@ SnugString tables_check_string(const TableBuilder *builder, SnugString string, c
   if (snug_valid_bytes(string) < string.length) {
     tables_fail(builder, "the tokenizer has a string for '%s' that is not UTF-8", name);
   }
-  return string;
+  return strstr(string.bytes, HIDDEN_ZERO) ? restore_zeros(builder->context, string) : string;
 }
 
 SnugString tables_string(const TableBuilder *builder, const json_t *value, const char *name) {

@@ -78,12 +78,14 @@ static void read_added_tokens(TableBuilder *builder, const json_t *list,
     int32_t id = snug_walk_find(tables_vocabulary(builder), spelling);
     id = id >= 0 ? id : tables_id(builder, json_object_get(token, "id"));
     uint8_t flags = added_flags(token);
-    tables_set_token(builder, id, spelling, flags);
     PUSH(builder->context, added, (TrieKey){spelling, id});
     if (flags & SNUG_TOKEN_IS_NORMALIZED) {
       PUSH(builder->context, normalized, (TrieKey){normalize(builder, normalizer, spelling), id});
       builder->tables.has_normalized_special |= (flags & SNUG_TOKEN_IS_SPECIAL) != 0;
+      // It decodes to the text that it stands for, with any space that the normaliser put there.
+      spelling = flags & SNUG_TOKEN_IS_SPECIAL ? spelling : LAST(normalized).bytes;
     }
+    tables_set_token(builder, id, spelling, flags);
   }
   builder->tables.added = tables_add_trie(builder, added);
   builder->tables.normalized = tables_add_trie(builder, normalized);
@@ -126,8 +128,8 @@ static const TokenizerTables *build(Pretrained *model, const char *name) {
   const char *path = model->is_gguf ? model->path : path_join(context, model->path, name);
   TableBuilder builder = tables_new(context_child(context), path);
   int kept = cleanups->pending.count;
-  const json_t *description =
-      model->is_gguf ? describe_gguf_tokenizer(&builder, model) : pretrained_json(model, name);
+  const json_t *description = model->is_gguf ? describe_gguf_tokenizer(&builder, model)
+                                             : pretrained_json_of_tokens(model, name);
   if (description == NULL && !model->is_gguf) {
     description = describe_older_tokenizer(&builder, model);
   }

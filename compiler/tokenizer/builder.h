@@ -51,7 +51,7 @@ SnugTrie tables_add_trie(TableBuilder *builder,
 SnugWalk tables_vocabulary(const TableBuilder *builder); // Until something is added.
 const SnugTables *tables_finish(TableBuilder *builder);  // Likewise.
 
-// These return what they are given, if it is within the limits.
+// These return what they are given, if it is within the limits. A zero byte follows a string.
 SnugString tables_check_string(const TableBuilder *builder, SnugString string, const char *name);
 int32_t tables_check_id(const TableBuilder *builder, json_int_t id);
 

@@ -99,7 +99,7 @@ static void describe_byte_level(Folder *folder, bool is_roberta) {
   if (tables_flag(folder->settings, "add_bos_token", false) && !is_roberta) {
     tables_fail(folder->builder, "'add_bos_token' is not supported here" CONVERT_HINT);
   }
-  folder->vocabulary = pretrained_json(folder->model, "vocab.json");
+  folder->vocabulary = pretrained_json_of_tokens(folder->model, "vocab.json");
   json_t *merges = json_array();
   json_object_set_new(
       folder->description, "model",

@@ -1,6 +1,7 @@
 // Reads the model: its vocabulary, and the merges of BPE or the scores of Unigram.
 #include <math.h>
 #include <string.h>
+#include <utf8proc.h>
 
 #include "compiler/tokenizer/builder.h"
 
@@ -154,14 +155,31 @@ static void add_merges(TableBuilder *builder, Merges merges) {
   uint32_t count = (uint32_t)(merges.count + merges.count / 2 + 1);
   uint64_t *slots = NEW_ARRAY(builder->context, uint64_t, count);
   int32_t *merged = NEW_ARRAY(builder->context, int32_t, count);
+  uint8_t *mergeable = NEW_ARRAY(builder->context, uint8_t, 2 * count);
   FOR_EACH (merge, merges) {
     uint64_t key = snug_pair_key(merge.left, merge.right);
     uint32_t slot = snug_merge_slot(slots, count, key);
     slots[slot] = key << SNUG_RANK_BITS | merge.rank;
     merged[slot] = merge.merged;
+    snug_filter_add(mergeable, 2 * count, key);
   }
+  builder->tables.mergeable = tables_add(builder, mergeable, 2 * (size_t)count, 1);
   builder->tables.merges = tables_add(builder, slots, count, sizeof *slots);
   builder->tables.merged = tables_add(builder, merged, count, sizeof *merged);
+}
+
+// The table ends with the last character of the basic plane that is a token.
+static void add_characters(TableBuilder *builder) {
+  enum { PLANE = 0x10000 };
+  int32_t *ids = NEW_ARRAY(builder->context, int32_t, PLANE);
+  size_t count = 0;
+  for (int32_t character = 0; character < PLANE; character++) {
+    char bytes[4];
+    size_t length = (size_t)utf8proc_encode_char(character, (utf8proc_uint8_t *)bytes);
+    ids[character] = snug_walk_find(tables_vocabulary(builder), (SnugString){bytes, length});
+    count = ids[character] >= 0 ? (size_t)character + 1 : count;
+  }
+  builder->tables.characters = tables_add(builder, ids, count, sizeof *ids);
 }
 
 static void add_split_unmerged(TableBuilder *builder, Merges merges) {
@@ -171,8 +189,7 @@ static void add_split_unmerged(TableBuilder *builder, Merges merges) {
     SnugString left = builder->tokens.items[merge.left].spelling;
     SnugString right = builder->tokens.items[merge.right].spelling;
     int32_t last = snug_character(snug_character_start(left.bytes + left.length - 1));
-    uint32_t bit = snug_pair_slot(snug_pair_key(last, snug_character(right.bytes)), 8 * bytes);
-    joined[bit / 8] |= (uint8_t)(1 << bit % 8);
+    snug_filter_add(joined, bytes, snug_pair_key(last, snug_character(right.bytes)));
   }
   builder->tables.joined = tables_add(builder, joined, bytes, 1);
   tables_add_step(builder, (SnugStep){.kind = SNUG_STEP_SPLIT_UNMERGED});
@@ -204,6 +221,7 @@ static void read_bpe(TableBuilder *builder, const json_t *model) {
   Merges merges = json_object_get(model, "scores") ? scored_merges(builder, model)
                                                    : listed_merges(builder, model, prefix);
   add_merges(builder, merges);
+  add_characters(builder);
   bool minds_words = prefix.length > 0 || suffix.length > 0 || tables->takes_whole_words;
   if (!minds_words && !spells_bytes(builder)) {
     add_split_unmerged(builder, merges);

@@ -5,6 +5,10 @@
 #include "compiler/tokenizer/builder.h"
 #include "runner/tokenizer/pipeline.h"
 
+#define WORD_MEMBERS "\\p{L}\\p{M}\\p{Nd}\\p{Nl}\\p{Pc}\\x{24B6}-\\x{24E9}"
+#define LATIN_NUMBERS "\\xB2\\xB3\\xB9\\xBC-\\xBE" // These belong to words only outside brackets.
+#define WORD_CLASS "[" WORD_MEMBERS LATIN_NUMBERS "]"
+
 typedef struct Translation {
   TableBuilder *builder;
   const char *pattern;
@@ -24,7 +28,7 @@ static const char *class_members(char letter) {
   case 's':
     return "\\t-\\r\\x{85}\\p{Z}";
   case 'w':
-    return "\\p{L}\\p{M}\\p{Nd}\\p{Nl}\\p{Pc}\\x{24B6}-\\x{24E9}";
+    return WORD_MEMBERS;
   case 'h':
     return "0-9A-Fa-f";
   default:
@@ -65,7 +69,11 @@ static size_t translate_escape(Translation *translation, const char *escape) {
   const char *members = class_members(letter);
   bool is_negated = letter < 'a';
   if (members != NULL && translation->depth == 0) {
-    text_format(&translation->text, "[%s%s]", is_negated ? "^" : "", members);
+    text_format(&translation->text, "[%s%s%s]", is_negated ? "^" : "", members,
+                letter == 'w' || letter == 'W' ? LATIN_NUMBERS : "");
+  } else if ((letter == 'b' || letter == 'B') && translation->depth == 0) {
+    text_format(&translation->text, "(?(?<=%s)(?%c%s)|(?%c%s))", WORD_CLASS, is_negated ? '=' : '!',
+                WORD_CLASS, is_negated ? '!' : '=', WORD_CLASS);
   } else if (members != NULL && !is_negated) {
     text_append(&translation->text, members);
   } else if (letter == 'u' && strspn(escape + 2, "0123456789abcdefABCDEF") >= 4) {

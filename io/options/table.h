@@ -95,6 +95,10 @@ SAME_FIELD(TEXT, output, "-o", "FILE", DATASET,
            "The data (.safetensors, .npz), or the decoded text", .alias = "--output")
 SAME_FIELD(TEXT, name, "--name", "NAME", DATASET, "The name of the model's input (default: text)")
 OPTION(CHOICE, by, "--by", "characters|words", DATASET, "What a token is (default: characters)")
+OPTION(TEXT, text_tokenizer, "--tokenizer", "PATH", DATASET,
+       "Use the tokens of a model's folder, a tokenizer.json or a .gguf file")
+OPTION(FLAG, tables, "--tables", "", DATASET,
+       "Only write that tokenizer's tables to standard output, as Python asks")
 OPTION(COUNT, window, "--window", "N", DATASET,
        "Cut a running text into rows of N tokens (default: a row for each line)", .most = INT32_MAX)
 OPTION(COUNT, stride, "--stride", "N", DATASET,

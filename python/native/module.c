@@ -73,13 +73,18 @@ static PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT,
                                  .m_size = -1,
                                  .m_methods = functions};
 
+static bool add_type(PyObject *module, PyType_Spec *spec) {
+  PyObject *type = PyType_FromSpec(spec);
+  bool ok = type && PyModule_AddType(module, (PyTypeObject *)type) == 0;
+  Py_XDECREF(type);
+  return ok;
+}
+
 PyMODINIT_FUNC PyInit__native(void) {
   PyObject *module = import_all() ? PyModule_Create(&definition) : NULL;
-  PyObject *type = module ? PyType_FromSpec(&context_spec) : NULL;
-  if (!type || PyModule_AddObjectRef(module, "Context", type) != 0 ||
+  if (!module || !add_type(module, &context_spec) || !add_type(module, &tokenizer_spec) ||
       PyModule_AddStringConstant(module, "__version__", SNUG_VERSION) != 0) {
     Py_CLEAR(module);
   }
-  Py_XDECREF(type);
   return module;
 }

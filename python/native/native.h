@@ -36,6 +36,7 @@ typedef struct Imports {
 
 extern Imports imports;
 extern PyType_Spec context_spec;
+extern PyType_Spec tokenizer_spec;
 
 // Raises the exception for a status, and returns null.
 PyObject *raise_status(SnugStatus status, const char *message);

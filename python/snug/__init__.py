@@ -12,6 +12,7 @@ from snug._generate import GenerateOptions, Generation, Stream
 from snug._model import Model, Tensors, compile
 from snug._native import __version__
 from snug._options import Options
+from snug._tokenizer import Tokenizer
 from snug._torch import from_torch
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "Stream",
     "Tensor",
     "Tensors",
+    "Tokenizer",
     "__version__",
     "compile",
     "from_torch",

@@ -30,6 +30,15 @@ def note(message: str) -> None:
     warnings.warn(message, stacklevel=frames_in_package())
 
 
+def tokenizer_tables(path: str) -> bytes:
+    command = [str(COMPILER), "dataset", "--tokenizer", path, "--tables"]
+    outcome = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    if outcome.returncode != 0:
+        message = outcome.stderr.decode(errors="replace").rstrip()
+        raise compiler_error(outcome.returncode, message, b"")
+    return outcome.stdout
+
+
 class Recipe:
     """A model and its options, which can be compiled again."""
 

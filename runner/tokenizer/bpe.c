@@ -48,6 +48,9 @@ static void offer_merge(Merger *merger, int index) {
   }
   const uint64_t *slots = SNUG_ITEMS(uint64_t, tables, tables->merges);
   uint64_t key = snug_pair_key(symbol->id, merger->symbols[symbol->next].id);
+  if (!snug_filter_may_have(tables, tables->mergeable, key)) {
+    return;
+  }
   uint32_t slot = snug_merge_slot(slots, tables->merges.count, key);
   if (slots[slot] == 0) {
     return;
@@ -86,26 +89,46 @@ static void merge_all(SnugTokenizer *tokenizer, int count) {
   }
 }
 
+static inline int32_t token_of_character(const SnugTokenizer *tokenizer, const char *bytes) {
+  const SnugTables *tables = tokenizer->tables;
+  uint32_t character = (uint32_t)snug_character(bytes);
+  return character < tables->characters.count
+             ? SNUG_ITEMS(int32_t, tables, tables->characters)[character]
+             : snug_walk_find(tokenizer->vocabulary,
+                              (SnugString){bytes, snug_character_bytes(*bytes)});
+}
+
+// Some vocabularies mark the tokens that continue a word, or those that end it.
+static int32_t marked_token(const SnugTokenizer *tokenizer, SnugWindow window, size_t at,
+                            size_t end) {
+  const SnugTables *tables = tokenizer->tables;
+  SnugWalk walk = tokenizer->vocabulary;
+  if (at > 0 || !window.is_first) {
+    walk = snug_walk_string(walk, snug_tables_string(tables, tables->prefix));
+  }
+  walk = snug_walk_string(walk, snug_slice(window.text, at, end));
+  if (end == window.text.length && window.is_last) {
+    walk = snug_walk_string(walk, snug_tables_string(tables, tables->suffix));
+  }
+  return snug_walk_value(walk);
+}
+
 // Returns how many symbols there are.
 static int make_symbols(SnugStage *stage, SnugWindow window) {
   SnugTokenizer *tokenizer = stage->tokenizer;
   const SnugTables *tables = tokenizer->tables;
   SnugWord *word = &tokenizer->word;
-  SnugWalk root = tokenizer->vocabulary;
-  SnugWalk inside = snug_walk_string(root, snug_tables_string(tables, tables->prefix));
+  bool has_marks = tables->prefix.count > 0 || tables->suffix.count > 0;
   int count = 0;
   for (size_t at = 0, end = 0; at < window.text.length; at = end) {
     end = at + snug_character_bytes(window.text.bytes[at]);
-    SnugString character = snug_slice(window.text, at, end);
-    SnugWalk walk = snug_walk_string(at == 0 && window.is_first ? root : inside, character);
-    if (end == window.text.length && window.is_last) {
-      walk = snug_walk_string(walk, snug_tables_string(tables, tables->suffix));
-    }
-    if (snug_model_may_give(tokenizer, snug_walk_value(walk))) {
-      word->ids[word->count++] = snug_walk_value(walk);
+    int32_t id = has_marks ? marked_token(tokenizer, window, at, end)
+                           : token_of_character(tokenizer, window.text.bytes + at);
+    if (snug_model_may_give(tokenizer, id)) {
+      word->ids[word->count++] = id;
       stage->state = false;
     } else {
-      snug_word_add_unknown(stage, character);
+      snug_word_add_unknown(stage, snug_slice(window.text, at, end));
     }
     for (; count < (int)word->count; count++) {
       tokenizer->symbols[count] = (SnugSymbol){word->ids[count], .previous = (int16_t)(count - 1),
@@ -142,8 +165,7 @@ size_t snug_bpe(SnugStage *stage, SnugWindow window) {
 }
 
 static bool is_token(const SnugTokenizer *tokenizer, const char *character) {
-  SnugString spelling = {character, snug_character_bytes(*character)};
-  return snug_model_may_give(tokenizer, snug_walk_find(tokenizer->vocabulary, spelling));
+  return snug_model_may_give(tokenizer, token_of_character(tokenizer, character));
 }
 
 // Many tokenizers give BPE a whole text as one word. No token spans two characters that no merge
@@ -151,7 +173,6 @@ static bool is_token(const SnugTokenizer *tokenizer, const char *character) {
 size_t snug_run_split_unmerged(SnugStage *stage, SnugWindow window) {
   const SnugTokenizer *tokenizer = stage->tokenizer;
   const SnugTables *tables = tokenizer->tables;
-  const uint8_t *joined = SNUG_ITEMS(uint8_t, tables, tables->joined);
   const char *bytes = window.text.bytes;
   size_t from = 0;
   for (size_t left = 0, right = 0; left < window.limit; left = right) {
@@ -160,8 +181,7 @@ size_t snug_run_split_unmerged(SnugStage *stage, SnugWindow window) {
       break;
     }
     uint64_t key = snug_pair_key(snug_character(bytes + left), snug_character(bytes + right));
-    uint32_t bit = snug_pair_slot(key, 8 * tables->joined.count);
-    if (!(joined[bit / 8] >> bit % 8 & 1) && is_token(tokenizer, bytes + left) &&
+    if (!snug_filter_may_have(tables, tables->joined, key) && is_token(tokenizer, bytes + left) &&
         is_token(tokenizer, bytes + right)) {
       snug_stage_end(stage + 1, snug_slice(window.text, from, right));
       from = right;

@@ -143,7 +143,11 @@ typedef struct SnugTables {
   // An open-addressed table of uint64_t: a merge's key, and below it the rank. Zero is free.
   SnugArray merges;
   SnugArray merged; // For each slot, the id that results.
-  SnugArray joined; // A Bloom filter of the pairs of characters that some merge joins.
+  // Bloom filters: of the merges' keys, since most pairs have none, and of the pairs of characters
+  // that some merge joins.
+  SnugArray mergeable;
+  SnugArray joined;
+  SnugArray characters; // The id of each of the first code points, as a shortcut.
 
   SnugArray scores; // A double for each id.
   double unknown_score;
@@ -162,6 +166,16 @@ static inline uint64_t snug_pair_key(int32_t left, int32_t right) {
 
 static inline uint32_t snug_pair_slot(uint64_t key, uint32_t slot_count) {
   return (uint32_t)((key * 0x9e3779b97f4a7c15 >> 32) * slot_count >> 32);
+}
+
+static inline void snug_filter_add(uint8_t *filter, uint32_t bytes, uint64_t key) {
+  uint32_t bit = snug_pair_slot(key, 8 * bytes);
+  filter[bit / 8] |= (uint8_t)(1 << bit % 8);
+}
+
+static inline bool snug_filter_may_have(const SnugTables *tables, SnugArray filter, uint64_t key) {
+  uint32_t bit = snug_pair_slot(key, 8 * filter.count);
+  return SNUG_ITEMS(uint8_t, tables, filter)[bit / 8] >> bit % 8 & 1;
 }
 
 // The slot that has the key, or else the free one where it belongs.
