@@ -182,9 +182,11 @@ static int64_t speed_tile(const StreamRegion *region) {
   return region_fit_tile(region, (TileAim){(double)target->cache_bytes, longest, 1, 2});
 }
 
+// A length that follows from the data, as the rows of an expert do, is seldom near its bound.
 static double speed_score(const StreamRegion *region) {
-  return pays(region, (int)size_max(region->info->target->max_threads, 2)) ? region->bytes.saved
-                                                                           : -INFINITY;
+  int rounds = (int)size_max(region->info->target->max_threads, 2);
+  rounds *= dim_mentions_kind(region->extent, SYMBOL_DERIVED) ? 2 : 1;
+  return pays(region, rounds) ? region->bytes.saved : -INFINITY;
 }
 
 // Inside a loop, only a value that still overflows the cache is worth another loop. Tiles along an
