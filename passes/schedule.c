@@ -177,7 +177,7 @@ static void find_priorities(ScheduleItem *items, int count, bool writes_state) {
   }
   for (ScheduleItem *item = items + count; item-- > items;) {
     item->is_for_check =
-        writes_state && !item->is_after_write && node_can_fail(LAST(item->group->nodes));
+        writes_state && !item->is_after_write && node_checks(LAST(item->group->nodes));
     FOR_EACH (user, item->users) {
       item->is_for_check |= user->is_for_check;
     }

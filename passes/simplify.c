@@ -251,12 +251,25 @@ static Value *gather_before_widening(Simplifier *simplifier, const Node *node) {
   return add(simplifier, &op_cast, &picked, 1, *table->node->attributes);
 }
 
+// The indices that a top-k gives lie within its axis.
+static Value *drop_needless_check(const Node *node) {
+  const Value *indices = value_under_views(node->inputs[0]);
+  if (!value_is(indices, &op_topk) || indices->index != 1) {
+    return NULL;
+  }
+  Shape ranked = indices->node->inputs[0]->type.shape;
+  return dim_at_most(ranked.dims[ranked.rank - 1], node->attributes->dim) ? node->inputs[0] : NULL;
+}
+
 static Value *apply_rules(Simplifier *simplifier, const Node *node) {
   if (node->op->class == CLASS_ELEMENTWISE) {
     return simplify_elementwise(simplifier, node);
   }
   if (node->op->class == CLASS_VIEW) {
     return simplify_view(simplifier, node);
+  }
+  if (node->op == &op_check_index) {
+    return drop_needless_check(node);
   }
   if (node->op == &op_gather) {
     return gather_before_widening(simplifier, node);

@@ -1,6 +1,8 @@
 // Small analyses of the graph.
 #include "passes/analysis/inspect.h"
 
+#include <string.h>
+
 enum { MOST_EDITS = 64 }; // How far a chain of them is followed, which keeps the passes linear.
 
 bool shapes_differ_only_by_ones(Shape a, Shape b) {
@@ -32,6 +34,18 @@ bool node_can_fail(const Node *node) {
   }
   OpClass class = node->op->class;
   return class == CLASS_CHECK_INDEX || class == CLASS_BIND || class == CLASS_REQUIRE;
+}
+
+bool node_checks(const Node *node) {
+  for (int i = 0; i < node->block_count; i++) {
+    FOR_EACH (inner, node->blocks[i]->nodes) {
+      if (node_checks(inner)) {
+        return true;
+      }
+    }
+  }
+  return node->op == &op_bind ? strcmp(node->attributes->message, BIND_IN_RANGE) != 0
+                              : node->block_count == 0 && node_can_fail(node);
 }
 
 Value *value_under_views(const Value *value) {

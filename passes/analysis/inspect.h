@@ -26,6 +26,12 @@ bool node_regroups(const Node *node);
 // Whether the node, or one in its blocks, can fail the call.
 bool node_can_fail(const Node *node);
 
+// The message of a bind whose value a pass knows to be in range.
+#define BIND_IN_RANGE ""
+
+// Whether it can fail the call by more than such binds.
+bool node_checks(const Node *node);
+
 // What lies under any number of views, or of nodes of one operation.
 Value *value_under_views(const Value *value);
 Value *value_under(const Value *value, const Op *op);

@@ -208,7 +208,7 @@ static Value *take_run(GroupLoop *loop, SortedPicks sorted, Value *start) {
   const Symbol *rows =
       symbol_up_to(SYMBOL_DERIVED, "rows", 1,
                    dim_constant(builder->dims, size_min(shape_bound(loop->picks), MOST_ROWS)));
-  build_bind(builder, count, rows, "a group of {0} picks is more than {1}");
+  build_bind(builder, count, rows, BIND_IN_RANGE);
   Value *steps = build_iota(builder, integers(builder, rows->dim), dim_constant(builder->dims, 0));
   loop->members = element_at(builder, sorted.numbers, build_binary(builder, &op_add, steps, start));
   return build_binary(builder, &op_add, start, count);

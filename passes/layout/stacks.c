@@ -77,8 +77,7 @@ static const Dim *bound_index(Builder *builder, Picks *picks, Value *index, cons
   const Value *bound = map_get(&picks->binds, index);
   if (!bound || !block_encloses(bound->block, builder->block) ||
       bound->node->attributes->symbol->high != extent->high - 1) {
-    bound = build_bind(builder, index, symbol_below(SYMBOL_DERIVED, "pick", extent),
-                       "the index {0} is outside its stack");
+    bound = build_bind(builder, index, symbol_below(SYMBOL_DERIVED, "pick", extent), BIND_IN_RANGE);
     map_put(builder->context, &picks->binds, index, bound);
   }
   return bound->node->attributes->symbol->dim;

@@ -209,7 +209,7 @@ static int after_early_checks(const Function *function, const bool *is_write) {
         return position;
       }
     }
-    position = node_can_fail(LAST(group->nodes)) ? group_at + 1 : position;
+    position = node_checks(LAST(group->nodes)) ? group_at + 1 : position;
   }
   return position;
 }

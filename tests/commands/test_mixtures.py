@@ -83,3 +83,20 @@ def test_a_star_stacks_numbered_tensors(snug):
     ):
         np.savez(snug.folder / "w.npz", **parts | {name: value})
         assert complaint in snug("plan", "model.snug", "--weights", "w.npz", status=1).stderr
+
+
+def test_a_mixture_does_not_hold_back_writes_to_state(snug):
+    """It has no check to wait for, so what a layer's state is cut from can die with the layer."""
+    source = """import nn
+    const LAYERS = 2
+    weight experts = {gate_up_proj: f32[4, 128, 64], down_proj: f32[4, 64, 64]}
+    state recent = [f32[3, 64] for _ in range(LAYERS)]
+    entry f(x: f32[500, 64], w: f32[64, 1, 4]) -> (y) {
+      for layer in range(LAYERS) {
+        x, recent[layer] = nn.causal_conv(x, recent[layer], w)
+        x = nn.mixture(x, *nn.route(x[:, :4], 2), experts)
+      }
+      return x
+    }"""
+    few, many = snug.plan(snug.write(source)), snug.plan("model.snug", "-D", "LAYERS=8")
+    assert many["arena_bytes"] < 1.1 * few["arena_bytes"]
