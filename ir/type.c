@@ -95,10 +95,16 @@ const Dim *shape_position(DimTable *table, Shape shape, Shape index) {
   return position;
 }
 
+// The first axis that is longer than 1 takes no remainder, so a position in the padding of a last
+// panel stays linear.
 Shape shape_index(DimTable *table, Shape shape, const Dim *position) {
   const Dim **index = NEW_ARRAY(table->context, const Dim *, shape.rank);
+  int first = 0;
+  while (first + 1 < shape.rank && dim_is(shape.dims[first], 1)) {
+    first++;
+  }
   for (int i = shape.rank - 1; i >= 0; i--) {
-    const Dim *rest = i > 0 ? dim_floor_divide(position, shape.dims[i]) : dim_constant(table, 0);
+    const Dim *rest = i > first ? dim_floor_divide(position, shape.dims[i]) : dim_constant(table, 0);
     index[i] = dim_subtract(position, dim_multiply(rest, shape.dims[i]));
     position = rest;
   }
