@@ -104,7 +104,8 @@ Shape shape_index(DimTable *table, Shape shape, const Dim *position) {
     first++;
   }
   for (int i = shape.rank - 1; i >= 0; i--) {
-    const Dim *rest = i > first ? dim_floor_divide(position, shape.dims[i]) : dim_constant(table, 0);
+    const Dim *rest =
+        i > first ? dim_floor_divide(position, shape.dims[i]) : dim_constant(table, 0);
     index[i] = dim_subtract(position, dim_multiply(rest, shape.dims[i]));
     position = rest;
   }

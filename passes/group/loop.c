@@ -58,26 +58,32 @@ static Shape kept_shape(Builder *builder, const Value *value, PickAxes axes) {
 }
 
 // Fills `order` with the value's axes: those of the picks in their order, and then the others.
-// Fills `places` with each row's index along the former, and returns how many those are.
-static int picks_first(const GroupLoop *loop, const Value *value, PickAxes axes, int *order,
-                       Value **places) {
-  Builder *builder = loop->builder;
-  int count = 0;
-  for (int i = 0; i < loop->picks.rank; i++) {
-    if (axes.of[i] == NO_AXIS) {
-      continue;
+static void picks_first(const Value *value, PickAxes axes, int *order) {
+  for (int i = 0; i < MAX_RANK; i++) {
+    if (axes.of[i] != NO_AXIS) {
+      *order++ = axes.of[i];
     }
-    const Dim *stride =
-        shape_count(builder->dims, shape_part(loop->picks, i + 1, loop->picks.rank));
-    Value *place =
-        build_binary(builder, &op_floor_divide, loop->members, size_scalar(builder, stride));
-    places[count] =
-        build_binary(builder, &op_modulo, place, size_scalar(builder, loop->picks.dims[i]));
-    order[count++] = axes.of[i];
   }
-  for (int axis = 0, next = count; axis < value->type.shape.rank; axis++) {
+  for (int axis = 0; axis < value->type.shape.rank; axis++) {
     if (!(pick_axes_set(axes) >> axis & 1)) {
-      order[next++] = axis;
+      *order++ = axis;
+    }
+  }
+}
+
+// Fills `places` with each row's index along those of the picks' axes that a value has, and
+// returns how many they are.
+static int places_of_rows(const GroupLoop *loop, PickAxes axes, Value **places) {
+  Builder *builder = loop->builder;
+  Shape picks = loop->picks;
+  int count = 0;
+  for (int i = 0; i < picks.rank; i++) {
+    if (axes.of[i] != NO_AXIS) {
+      const Dim *stride = shape_count(builder->dims, shape_part(picks, i + 1, picks.rank));
+      Value *place =
+          build_binary(builder, &op_floor_divide, loop->members, size_scalar(builder, stride));
+      places[count++] =
+          build_binary(builder, &op_modulo, place, size_scalar(builder, picks.dims[i]));
     }
   }
   return count;
@@ -92,8 +98,9 @@ static Value *rows_of(const GroupLoop *loop, const Value *old, PickAxes axes) {
     return rows;
   }
   int order[MAX_RANK];
+  picks_first(old, axes, order);
   Value *places[MAX_RANK];
-  int count = picks_first(loop, old, axes, order, places);
+  int count = places_of_rows(loop, axes, places);
   Shape kept = kept_shape(builder, old, axes);
   Shape shape = shape_join(builder->dims, loop->members->type.shape, kept);
   Value *whole = build_transpose(builder, rewrite_get(loop->rewriter, old), order);
@@ -241,10 +248,8 @@ static Total total_of(const GroupLoop *loop, PickedNode root) {
   return (Total){picks, {element, shape}, summed.rank > 0};
 }
 
-// Computes the region for the round's rows, and gives the next total. Fills `order` as
-// `picks_first` does for the root.
-static Value *build_round(GroupLoop *loop, const PickRegion *region, Total total, Value *so_far,
-                          int *order) {
+// Computes the region for the round's rows, and gives the next total.
+static Value *build_round(GroupLoop *loop, const PickRegion *region, Total total, Value *so_far) {
   Builder *builder = loop->builder;
   Value *rows = NULL;
   for (int at = region->nodes.count - 1; at >= 0; at--) {
@@ -253,17 +258,15 @@ static Value *build_round(GroupLoop *loop, const PickRegion *region, Total total
     rows = node_rows(loop, picked, at == 0 && total.is_sum);
     map_put(builder->context, &loop->rows, picked.node->results[0], rows);
   }
-  PickedNode root = region->nodes.items[0];
   Value *places[MAX_RANK];
-  Value *place = picks_first(loop, root.node->results[0], root.result, order, places) > 0
+  Value *place = places_of_rows(loop, region->nodes.items[0].result, places) > 0
                      ? build_row_numbers(builder, total.picks, places, 0)
                      : build_filled(builder, loop->members->type, (Scalar){0});
   return build_scatter(builder, so_far, build_cast(builder, rows, total.type.element), &place, 1, 0,
                        total.is_sum ? COMBINE_SUM : COMBINE_NONE);
 }
 
-static Value *loop_over_each(GroupLoop *loop, const PickRegion *region, Total total, Value *zeros,
-                             int *order) {
+static Value *loop_over_each(GroupLoop *loop, const PickRegion *region, Total total, Value *zeros) {
   Builder *builder = loop->builder;
   const Dim *count = shape_count(builder->dims, loop->picks);
   LoopPlan plan = {symbol_below(SYMBOL_ROUND, "pick", count), .count = count};
@@ -271,12 +274,11 @@ static Value *loop_over_each(GroupLoop *loop, const PickRegion *region, Total to
   Value *so_far = builder_parameter(builder, total.type, NULL);
   loop->members =
       build_iota(builder, integers(builder, dim_constant(builder->dims, 1)), plan.round->dim);
-  Value *next = build_round(loop, region, total, so_far, order);
+  Value *next = build_round(loop, region, total, so_far);
   return build_loop(builder, plan, &zeros, builder_close(builder, &next, 1))->results[0];
 }
 
-static Value *loop_over_runs(GroupLoop *loop, const PickRegion *region, Total total, Value *zeros,
-                             int *order) {
+static Value *loop_over_runs(GroupLoop *loop, const PickRegion *region, Total total, Value *zeros) {
   enum { HAS_MORE, START, SO_FAR, CARRIED };
   Builder *builder = loop->builder;
   Value **operands = rewrite_operands(loop->rewriter, region->gather);
@@ -295,7 +297,7 @@ static Value *loop_over_runs(GroupLoop *loop, const PickRegion *region, Total to
   }
   carried[START] = take_run(loop, sorted, carried[START]);
   carried[HAS_MORE] = build_binary(builder, &op_less, carried[START], size_scalar(builder, picks));
-  carried[SO_FAR] = build_round(loop, region, total, carried[SO_FAR], order);
+  carried[SO_FAR] = build_round(loop, region, total, carried[SO_FAR]);
   return build_loop(builder, plan, initial, builder_close(builder, carried, CARRIED))
       ->results[SO_FAR];
 }
@@ -304,16 +306,18 @@ Value *build_grouped(Rewriter *rewriter, const PickRegion *region) {
   Builder *builder = rewriter->builder;
   const Node *gather = region->gather;
   GroupLoop loop = {rewriter, builder, .picks = gather->inputs[1]->type.shape};
-  Total total = total_of(&loop, region->nodes.items[0]);
+  PickedNode root = region->nodes.items[0];
+  Total total = total_of(&loop, root);
   int64_t picks = shape_bound(loop.picks);
   int64_t matrices =
       shape_bound(shape_part(gather->inputs[0]->type.shape, 0, gather->operand_count - 1));
   bool are_few = picks <= 1 || (picks <= FEW_PICKS && picks * MATRICES_PER_PICK <= matrices);
-  int order[MAX_RANK];
   Value *whole = (are_few ? loop_over_each : loop_over_runs)(
-      &loop, region, total, build_filled(builder, total.type, (Scalar){0}), order);
+      &loop, region, total, build_filled(builder, total.type, (Scalar){0}));
 
-  Type wanted = region->nodes.items[0].node->results[0]->type;
+  Type wanted = root.node->results[0]->type;
+  int order[MAX_RANK] = {0};
+  picks_first(root.node->results[0], root.result, order);
   Shape ordered = wanted.shape;
   for (int axis = 0; axis < ordered.rank; axis++) {
     ordered = shape_with(ordered, axis, wanted.shape.dims[order[axis]]);
