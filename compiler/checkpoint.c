@@ -20,7 +20,9 @@
 #define GGUF ".gguf"
 #define PART_NUMBER "[0-9][0-9][0-9][0-9][0-9]"
 
-static const SnugFile *add_file(Cleanups *cleanups, Checkpoint *checkpoint, const char *path) {
+// Each tensor's name gets the prefix.
+static const SnugFile *add_file(Cleanups *cleanups, Checkpoint *checkpoint, const char *path,
+                                const char *prefix) {
   Context *context = cleanups->context;
   const SnugFile *file = tensor_file_open(cleanups, path);
   SnugIoError error;
@@ -30,7 +32,8 @@ static const SnugFile *add_file(Cleanups *cleanups, Checkpoint *checkpoint, cons
   tensor_file_add_paths(context, file, &checkpoint->paths);
   for (int64_t i = 0; i < snug_file_count(file); i++) {
     StoredTensor *stored = NEW(context, StoredTensor);
-    const SnugFileTensor *tensor = snug_file_tensor(file, i);
+    SnugFileTensor *tensor = COPY_ARRAY(context, SnugFileTensor, snug_file_tensor(file, i), 1);
+    tensor->name = string_format(context, "%s%s", prefix, tensor->name);
     *stored = (StoredTensor){file, tensor, checkpoint->files.count, LAST(checkpoint->origins),
                              .earlier = map_get_string(&checkpoint->by_name, tensor->name)};
     PUSH(context, checkpoint->tensors, stored);
@@ -98,7 +101,7 @@ static const SnugFile *add_shard(Cleanups *cleanups, Checkpoint *checkpoint, con
     refuse_index(context, index, "the shard '%s' is missing; download it into the index's folder",
                  shard);
   }
-  const SnugFile *file = add_file(cleanups, checkpoint, path);
+  const SnugFile *file = add_file(cleanups, checkpoint, path, "");
   for (int64_t i = 0; i < snug_file_count(file); i++) {
     const char *name = snug_file_tensor(file, i)->name;
     const char *listed = json_string_value(json_object_get(map, name));
@@ -195,15 +198,30 @@ Strings folder_gguf_files(Context *context, const char *folder) {
   return names_ending(context, folder, GGUF);
 }
 
+// A module of sentence-transformers keeps its weights in a folder such as 2_Dense, which becomes the
+// start of their names.
+static void add_modules(Cleanups *cleanups, Checkpoint *checkpoint, const char *folder) {
+  Context *context = cleanups->context;
+  if (!path_is_file(path_join(context, folder, "modules.json"))) {
+    return;
+  }
+  Strings modules = names_ending(context, folder, "_Dense");
+  FOR_EACH (module, modules) {
+    add_file(cleanups, checkpoint, choose_in_folder(context, path_join(context, folder, module)),
+             string_format(context, "%s.", module));
+  }
+}
+
 static void add_path(Cleanups *cleanups, Checkpoint *checkpoint, const char *path) {
   struct stat status;
   if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
+    add_modules(cleanups, checkpoint, path);
     path = choose_in_folder(cleanups->context, path);
   }
   if (string_ends_with(path, ".json")) {
     add_shards(cleanups, checkpoint, path);
   } else {
-    add_file(cleanups, checkpoint, path);
+    add_file(cleanups, checkpoint, path, "");
   }
 }
 

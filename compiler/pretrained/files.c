@@ -1,4 +1,5 @@
 // Finds a pretrained model, and reads its settings from JSON files or from a GGUF header.
+#include <dirent.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 #include "compiler/checkpoint.h"
 #include "compiler/pretrained/pretrained.h"
 #include "io/gguf_header.h"
+#include "support/text.h"
 
 #define CONFIG "config.json"
 
@@ -155,6 +157,12 @@ static void skip_byte_order_mark(FILE *file) {
   }
 }
 
+static json_t *parse_json(FILE *file, bool hides_zeros, size_t flags, json_error_t *problem) {
+  skip_byte_order_mark(file);
+  return json_load_callback(read_json_bytes, &(JsonReader){file, hides_zeros},
+                            JSON_ALLOW_NUL | flags, problem);
+}
+
 static json_t *load_json(Pretrained *model, const char *name, bool hides_zeros) {
   Context *context = model->cleanups->context;
   const char *path = path_join(context, model->path, name);
@@ -166,10 +174,13 @@ static json_t *load_json(Pretrained *model, const char *name, bool hides_zeros) 
   if (!file) {
     fail_on_file(context, "read", path);
   }
-  skip_byte_order_mark(file);
   json_error_t problem;
-  json_t *json = json_load_callback(read_json_bytes, &(JsonReader){file, hides_zeros},
-                                    JSON_ALLOW_NUL, &problem);
+  json_t *json = parse_json(file, hides_zeros, 0, &problem);
+  // Tokenizers write 10^30 for a length without a limit. Such a file's numbers all become reals.
+  if (!json && json_error_code(&problem) == json_error_numeric_overflow) {
+    rewind(file);
+    json = parse_json(file, hides_zeros, JSON_DECODE_INT_AS_REAL, &problem);
+  }
   fclose(file);
   if (!json) {
     SnugIoError error;
@@ -181,13 +192,33 @@ static json_t *load_json(Pretrained *model, const char *name, bool hides_zeros) 
   return json;
 }
 
+static json_t *json_in_subfolders(Pretrained *model, const char *pattern) {
+  Context *context = model->cleanups->context;
+  json_t *files = json_object();
+  cleanups_add(model->cleanups, release_json, files);
+  struct dirent **entries = NULL;
+  int count = scandir(model->path, &entries, NULL, alphasort);
+  Strings names = {0};
+  for (int i = 0; i < count; i++) {
+    PUSH(context, names, path_join(context, entries[i]->d_name, path_name(pattern)));
+    free(entries[i]);
+  }
+  free((void *)entries);
+  FOR_EACH (name, names) {
+    if (fnmatch(pattern, name, 0) == 0) {
+      json_object_set(files, name, load_json(model, name, false));
+    }
+  }
+  return files;
+}
+
 json_t *pretrained_json(Pretrained *model, const char *name) {
   if (model->is_gguf) {
     json_t *config = strcmp(name, CONFIG) == 0 ? pretrained_gguf_metadata(model, false) : NULL;
     json_object_set(config, "model_type", json_object_get(config, "general.architecture"));
     return config;
   }
-  return load_json(model, name, false);
+  return strstr(name, "*/") ? json_in_subfolders(model, name) : load_json(model, name, false);
 }
 
 json_t *pretrained_json_of_tokens(Pretrained *model, const char *name) {

@@ -8,6 +8,10 @@
 
 typedef Vector(PendingEntry) Entries;
 
+static bool is_family(const Syntax *entry) {
+  return entry->first && entry->first->first;
+}
+
 static void add_writes(Evaluator *evaluator, PendingEntry *entry, const ControlRegion *region) {
   FOR_EACH (change, region->changes) {
     Objects leaves = tree_leaves(evaluator->budget, change->after);
@@ -32,7 +36,7 @@ static void compile_entry(Evaluator *evaluator, PendingEntry *entry) {
   evaluator->input_sizes = (Map){0};
   Scope *outer = scope_open(evaluator, evaluator->scope);
   const ControlRegion *region = region_enter(evaluator, NULL);
-  if (syntax->first) {
+  if (is_family(syntax)) {
     declare_pattern(evaluator, syntax->first->first, entry->member);
   }
   const Port *outputs = output_ports(evaluator, syntax);
@@ -72,12 +76,26 @@ static void list_family(Evaluator *evaluator, const Syntax *syntax, Entries *ent
   }
 }
 
+// Whether it has no `if`, or one that holds.
+static bool is_present(Evaluator *evaluator, const Syntax *entry) {
+  const Syntax *condition = entry->first ? entry->first->third : NULL;
+  if (!condition) {
+    return true;
+  }
+  Object holds = evaluate(evaluator, condition);
+  evaluator_locate(evaluator, condition);
+  return unwrap_bool(evaluator, holds, "the condition of an entry");
+}
+
 static Entries list_entries(Evaluator *evaluator) {
   Entries entries = {0};
   FOR_EACH (syntax, evaluator->loader->model->items) {
-    if (syntax->kind == SYNTAX_ENTRY && syntax->first) {
+    if (syntax->kind != SYNTAX_ENTRY || !is_present(evaluator, syntax)) {
+      continue;
+    }
+    if (is_family(syntax)) {
       list_family(evaluator, syntax, &entries);
-    } else if (syntax->kind == SYNTAX_ENTRY) {
+    } else {
       PUSH(evaluator->context, entries, (PendingEntry){.syntax = syntax, .name = syntax->text});
     }
   }

@@ -33,7 +33,7 @@ const char *port_name(const Syntax *port) {
 static Port port_of(Evaluator *evaluator, const Syntax *syntax, Map *taken) {
   Port port = {.tree = syntax->first ? evaluate(evaluator, syntax->first) : object_none()};
   evaluator_locate(evaluator, syntax);
-  if (!*port_name(syntax)) {
+  if (!*port_name(syntax) && port.tree.kind != OBJECT_RECORD) {
     FAIL(evaluator, "the name after `as` is empty");
   }
   if (syntax->first) {

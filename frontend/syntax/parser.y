@@ -181,6 +181,9 @@ declaration
   | "state" persistent                     { $$ = $2; $$->kind = SYNTAX_STATE; }
   | "entry" NAME family '(' ports ')' outputs block
       { $$ = named(with_items(NODE(ENTRY, @2, $3, $7, $8), $5), $2); }
+  | "entry" NAME family '(' ports ')' outputs "if" expression block
+      { $$ = named(with_items(NODE(ENTRY, @2, $3 ? $3 : EMPTY(CLAUSE, @9), $7, $10), $5), $2);
+        $$->first->third = $9; }
   | "import" imported                      { $$ = NODE(IMPORT, @2, $2, NULL, NULL); }
   | "import" imported "as" NAME            { $$ = named(NODE(IMPORT, @2, $2, NULL, NULL), $4); }
   ;

@@ -50,6 +50,7 @@ typedef enum SyntaxKind {
   SYNTAX_DIM,    // [items: a name, or the factors of a joint bound, first?: least, second: bound]
   SYNTAX_WEIGHT, // [text, first?: type, second?: value, third?: name in the file]
   SYNTAX_STATE,  // The same.
+  // The clause has a family's pattern and list, if there is one, and as its third the condition.
   SYNTAX_ENTRY,  // [text, first?: clause, items: labels, second: list of labels, third: block]
   SYNTAX_IMPORT, // [first: name or string, text?: alias]
 } SyntaxKind;
