@@ -132,9 +132,19 @@ static StreamPolicy memory_policy(const Target *target, const Limits *limits, bo
 // That keeps attention in one core's cache head by head, and likewise a depthwise convolution with
 // the products after it.
 
+// Under `B * T <= N`, a tile of B is sized for the longest T, beside which B is short.
+static int64_t extent_at_bounds(const Dim *extent) {
+  return size_max(dim_joint_share(extent), size_min((int64_t)dim_typical(extent), extent->high));
+}
+
 // Whether every round can afford to read the whole operand. All such operands together may be as
-// large as the seed, if they then stay in the last cache.
+// large as the seed, if they then stay in the last cache. None can be afforded if a joint bound allows
+// many more rounds than at the bounds, since each of those has that much less work.
 static bool may_reread(Growth *growth, const Value *operand) {
+  const Dim *extent = growth->region.extent;
+  if (2 * extent_at_bounds(extent) < extent->high) {
+    return false;
+  }
   const Target *target = growth->region.info->target;
   int64_t seed = value_bytes(growth->seed.node->results[0]);
   int64_t total = growth->reread_bytes + value_bytes(operand);
@@ -178,7 +188,7 @@ static bool is_quick_in_tiles(Growth *growth, const TiledNode *member) {
 
 static int64_t speed_tile(const StreamRegion *region) {
   const Target *target = region->info->target;
-  int64_t longest = region->extent->high / TILES_PER_THREAD / target->max_threads;
+  int64_t longest = extent_at_bounds(region->extent) / TILES_PER_THREAD / target->max_threads;
   return region_fit_tile(region, (TileAim){(double)target->cache_bytes, longest, 1, 2});
 }
 
