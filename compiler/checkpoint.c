@@ -198,8 +198,8 @@ Strings folder_gguf_files(Context *context, const char *folder) {
   return names_ending(context, folder, GGUF);
 }
 
-// A module of sentence-transformers keeps its weights in a folder such as 2_Dense, which becomes the
-// start of their names.
+// A module of sentence-transformers keeps its weights in a folder such as 2_Dense, which becomes
+// the start of their names.
 static void add_modules(Cleanups *cleanups, Checkpoint *checkpoint, const char *folder) {
   Context *context = cleanups->context;
   if (!path_is_file(path_join(context, folder, "modules.json"))) {

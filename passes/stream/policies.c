@@ -138,8 +138,8 @@ static int64_t extent_at_bounds(const Dim *extent) {
 }
 
 // Whether every round can afford to read the whole operand. All such operands together may be as
-// large as the seed, if they then stay in the last cache. None can be afforded if a joint bound allows
-// many more rounds than at the bounds, since each of those has that much less work.
+// large as the seed, if they then stay in the last cache. None can be afforded if a joint bound
+// allows many more rounds than at the bounds, since each of those has that much less work.
 static bool may_reread(Growth *growth, const Value *operand) {
   const Dim *extent = growth->region.extent;
   if (2 * extent_at_bounds(extent) < extent->high) {
