@@ -153,7 +153,7 @@ bool snug_file_check(const SnugFile *file, const SnugFileTensor *tensor, SnugEle
   return true;
 }
 
-// The destination has room for `piece` elements, and is emptied by `deliver` unless that is null.
+// The destination has room for `piece` elements, and is emptied by `deliver`.
 static bool read_pieces(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,
                         void *destination, int64_t piece, SnugDeliver deliver, void *owner,
                         SnugIoError *error) {
@@ -168,8 +168,7 @@ static bool read_pieces(const SnugFile *file, const SnugFileTensor *tensor, Snug
   for (int64_t start = 0; ok && start < total; start += piece) {
     int64_t count = total - start < piece ? total - start : piece;
     ok = read_elements(stream, stored, element, start, start + count, destination, error) &&
-         (deliver == NULL ||
-          deliver(owner, tensor, start * width, destination, count * width, error));
+         deliver(owner, tensor, start * width, destination, count * width, error);
   }
   snug_stream_close(stream);
   return ok || snug_locate_tensor(file, tensor, error);
@@ -190,33 +189,20 @@ static bool deliver_in_stack(void *owner, const SnugFileTensor *item, int64_t of
   return to->deliver(to->owner, to->stack, to->offset + offset, data, bytes, error);
 }
 
-// Without `deliver`, the owner is the destination.
-static bool read_stack(StackDelivery to, SnugElement element, SnugIoError *error) {
+static bool deliver_stack(StackDelivery to, SnugElement element, SnugIoError *error) {
   bool ok = true;
   for (int64_t i = 0; ok && i < to.stack->shape.axes[0]; i++) {
     SnugStackItem item = to.stack->items[i];
-    ok = to.deliver != NULL
-             ? snug_file_deliver(item.file, item.tensor, element, deliver_in_stack, &to, error)
-             : snug_file_read(item.file, item.tensor, element, (char *)to.owner + to.offset, error);
+    ok = snug_file_deliver(item.file, item.tensor, element, deliver_in_stack, &to, error);
     to.offset += snug_shape_bytes(&item.tensor->shape, element);
   }
   return ok;
 }
 
-bool snug_file_read(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,
-                    void *destination, SnugIoError *error) {
-  if (tensor->items != NULL) {
-    return read_stack((StackDelivery){tensor, .owner = destination}, element, error);
-  }
-  return snug_file_check(file, tensor, element, error) &&
-         read_pieces(file, tensor, element, destination, snug_shape_count(&tensor->shape), NULL,
-                     NULL, error);
-}
-
 bool snug_file_deliver(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,
                        SnugDeliver deliver, void *owner, SnugIoError *error) {
   if (tensor->items != NULL) {
-    return read_stack((StackDelivery){tensor, 0, deliver, owner}, element, error);
+    return deliver_stack((StackDelivery){tensor, 0, deliver, owner}, element, error);
   }
   if (!snug_file_check(file, tensor, element, error)) {
     return false;
@@ -272,4 +258,10 @@ bool snug_file_read_range(const SnugFile *file, const SnugFileTensor *tensor, Sn
             read_elements(stream, stored, element, first, first + count, destination, error);
   snug_stream_close(stream);
   return ok || snug_locate_tensor(file, tensor, error);
+}
+
+bool snug_file_read(const SnugFile *file, const SnugFileTensor *tensor, SnugElement element,
+                    void *destination, SnugIoError *error) {
+  int64_t count = tensor->unreadable == NULL ? snug_shape_count(&tensor->shape) : 0;
+  return snug_file_read_range(file, tensor, element, 0, count, destination, error);
 }

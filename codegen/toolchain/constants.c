@@ -9,8 +9,10 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include "runtime/core/pages.h"
 #include "runtime/core/weights_file.h"
 #include "support/text.h"
 
@@ -21,9 +23,24 @@ struct ConstantsFile {
   const char *path;
   int descriptor;
   int64_t start;
+  bool wants_huge_pages;
   bool has_digest;
   _Atomic uint64_t digest[2]; // The sum of those of the writes, which come in any order.
 };
+
+// The system caches a file in pages no larger than the writes that made them, and the program will
+// map the pages that it finds. So each huge page of the stretch is brought into being first.
+static void prepare_huge_pages(int descriptor, int64_t start, int64_t end) {
+  for (int64_t at = start / HUGE_PAGE * HUGE_PAGE; at < end; at += HUGE_PAGE) {
+    char *page = mmap(NULL, HUGE_PAGE, PROT_READ, MAP_SHARED, descriptor, at);
+    if (page != MAP_FAILED) {
+      madvise(page, HUGE_PAGE, MADV_HUGEPAGE);
+      madvise(page, HUGE_PAGE, MADV_RANDOM);
+      madvise(page, 1, SNUG_POPULATE_READ);
+      munmap(page, HUGE_PAGE);
+    }
+  }
+}
 
 int constants_write(ConstantsFile *file, int64_t offset, const void *data, int64_t bytes) {
   if (file->has_digest) {
@@ -31,6 +48,9 @@ int constants_write(ConstantsFile *file, int64_t offset, const void *data, int64
     digest_bytes(&digest, data, (size_t)bytes);
     file->digest[0] += digest.low;
     file->digest[1] += digest.high;
+  }
+  if (file->wants_huge_pages) {
+    prepare_huge_pages(file->descriptor, file->start + offset, file->start + offset + bytes);
   }
   for (int64_t done = 0; done < bytes;) {
     ssize_t count = pwrite(file->descriptor, (const char *)data + done, (size_t)(bytes - done),
@@ -78,8 +98,8 @@ static ConstantsFile *file_open(const Package *package, const char *path, int64_
                                 int64_t bytes) {
   Context *context = package->cleanups->context;
   ConstantsFile *file = NEW(context, ConstantsFile);
-  *file = (ConstantsFile){context, path, open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666),
-                          .start = start};
+  *file = (ConstantsFile){context, path, open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666),
+                          .start = start, .wants_huge_pages = start >= HUGE_PAGE};
   cleanups_add(package->cleanups, close_file, file);
   if (file->descriptor < 0 || ftruncate(file->descriptor, start + bytes) != 0) {
     constants_fail(file, errno);

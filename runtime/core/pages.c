@@ -20,10 +20,6 @@ enum {
   SMALLEST_PAGE = 4 << 10,
   HUGE_PAGE = 2 << 20,
   PIECE_BYTES = 32 << 20,
-  // MADV_POPULATE_READ and MADV_POPULATE_WRITE, which older headers lack. Linux has had them since
-  // 5.14, and before that each page must be touched.
-  POPULATE_READ = 22,
-  POPULATE_WRITE = 23,
 };
 
 int64_t snug_pages_available(void) {
@@ -36,7 +32,7 @@ static int64_t gap_before(const char *address, int64_t unit) {
 }
 
 static bool populate(char *pages, int64_t bytes) {
-  if (madvise(pages, (size_t)bytes, POPULATE_WRITE) == 0) {
+  if (madvise(pages, (size_t)bytes, SNUG_POPULATE_WRITE) == 0) {
     return true;
   }
   if (errno == ENOMEM) {
@@ -81,7 +77,7 @@ SNUG_COLD void snug_pages_load(const char *data, int64_t bytes) {
   }
   int64_t before = (int64_t)((uintptr_t)data % (uintptr_t)sysconf(_SC_PAGESIZE));
   if (bytes == 0 ||
-      madvise((void *)(data - before), (size_t)(before + bytes), POPULATE_READ) == 0) {
+      madvise((void *)(data - before), (size_t)(before + bytes), SNUG_POPULATE_READ) == 0) {
     return;
   }
   for (int64_t offset = 0; offset < bytes; offset += SMALLEST_PAGE) {

@@ -5,6 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+// MADV_POPULATE_READ and MADV_POPULATE_WRITE, which older headers lack. Linux has had them since
+// 5.14, and before that each page must be touched.
+enum { SNUG_POPULATE_READ = 22, SNUG_POPULATE_WRITE = 23 };
+
 // The most that this process could make resident now, or INT64_MAX if that is unknown. The system
 // grants more than it has and kills the process that touches it, so ask first.
 int64_t snug_pages_available(void);
