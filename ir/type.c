@@ -154,6 +154,17 @@ const Dim *layout_position(DimTable *table, Layout layout, Shape shape, Shape in
   return shape_position(table, (Shape){5, storage}, (Shape){5, place});
 }
 
+int layout_outermost_axis(Layout layout, Shape shape) {
+  for (int axis = 0; axis < shape.rank; axis++) {
+    bool is_depth = layout.width > 0 && axis >= layout.batch_rank &&
+                    axis < layout.batch_rank + layout.depth_rank;
+    if (!is_depth && shape.dims[axis]->high > 1) {
+      return axis;
+    }
+  }
+  return -1;
+}
+
 bool type_equal(Type a, Type b) {
   return a.element == b.element && shape_equal(a.shape, b.shape);
 }

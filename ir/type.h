@@ -70,6 +70,10 @@ Shape shape_index(DimTable *table, Shape shape, const Dim *position);
 const Dim *layout_count(DimTable *table, Layout layout, Shape shape);
 const Dim *layout_position(DimTable *table, Layout layout, Shape shape, Shape index);
 
+// The axis that varies most slowly in the storage and is longer than 1, or -1. Panels come before
+// the depth.
+int layout_outermost_axis(Layout layout, Shape shape);
+
 bool type_equal(Type a, Type b);
 
 // The storage at the bounds, row-major or in a layout. Saturates.

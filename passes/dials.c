@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { LAST_TILE_LEVEL = 9, LAST_SEGMENT_LEVEL = 5 };
+enum { LAST_TILE_LEVEL = 9, LAST_SEGMENT_LEVEL = 5, FIRST_TABLE_LEVEL = 7 };
 
 typedef struct LocalLimits {
   Limits by_level[LAST_TILE_LEVEL + 1];
@@ -44,6 +44,7 @@ static Limits limits_with_tiles(Levels levels, int tiles) {
       .recompute_price = 2 * recompute,
       .segments = segments < LAST_SEGMENT_LEVEL ? 1 << (2 * segments) : INT32_MAX,
       .resident_share = resident_shares[levels.of[DIAL_OFFLOAD]],
+      .streams_tables = levels.of[DIAL_OFFLOAD] >= FIRST_TABLE_LEVEL,
   };
 }
 

@@ -83,6 +83,7 @@ typedef struct Limits {
   // The dial `offload`: the share that stays resident, of all that could be offloaded. If it is
   // negative, every buffer is away whenever it can be, which leaves the packer the most freedom.
   double resident_share;
+  bool streams_tables; // The largest constants are read in tiles, so that only those are fetched.
 } Limits;
 
 // Those of the strictest call site.

@@ -27,19 +27,6 @@ static int64_t length_of(const Value *value, int axis) {
   return value->type.shape.dims[axis]->constant;
 }
 
-// The axis that varies most slowly in the storage, or NO_AXIS. Panels come before the depth.
-static int outermost_axis(const Global *global) {
-  Layout layout = global->layout;
-  for (int axis = 0; axis < global->type.shape.rank; axis++) {
-    bool is_depth = layout.width > 0 && axis >= layout.batch_rank &&
-                    axis < layout.batch_rank + layout.depth_rank;
-    if (!is_depth && global->type.shape.dims[axis]->constant > 1) {
-      return axis;
-    }
-  }
-  return NO_AXIS;
-}
-
 static TiledNode tiled_node(Module *module, const Node *node, int axis) {
   const AxisRule *rule = node_axis_rule(module, node);
   return (TiledNode){node, rule, rule->results[0][axis], .step = NULL};
@@ -72,7 +59,9 @@ static int64_t find_extent(Module *module, const Global *global, int *axes) {
   const Block *body = global->initializer->body;
   int64_t extent = 0;
   for (int i = 0; i < global->initializer->value_count; i++) {
-    axes[i] = i == body->results.items[0]->id ? outermost_axis(global) : UNSEEN;
+    axes[i] = i == body->results.items[0]->id
+                  ? layout_outermost_axis(global->layout, global->type.shape)
+                  : UNSEEN;
   }
   for (int at = body->nodes.count - 1; at >= 0; at--) {
     const Value *value = body->nodes.items[at]->results[0];

@@ -59,15 +59,15 @@ static int64_t highest(FootprintTree footprint) {
 
 void pass_offload(Compilation *compilation) {
   double share = compilation->limits.resident_share;
-  compilation->is_spent[DIAL_OFFLOAD] = !compilation->options->offloads;
   if (!compilation->options->offloads || share == 1) {
+    compilation->is_spent[DIAL_OFFLOAD] = !compilation->options->offloads;
     return;
   }
   UseTimeline timeline = timeline_new(compilation->program);
   FootprintTree footprint = footprint_at_most(&timeline);
   int64_t most = highest(footprint);
   int64_t least = highest(footprint_at_least(&timeline));
-  compilation->is_spent[DIAL_OFFLOAD] = least == most;
+  compilation->is_spent[DIAL_OFFLOAD] &= least == most;
   int64_t limit = 0;
   int64_t ceiling = least;
   if (share >= 0) {

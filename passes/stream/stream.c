@@ -426,4 +426,7 @@ void pass_stream(Compilation *compilation) {
   for (int i = 0; i < functions->count; i++) {
     functions->items[i] = stream_function(compilation, functions->items[i]);
   }
+  if (compilation->options->offloads) {
+    stream_tables(compilation);
+  }
 }

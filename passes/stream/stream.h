@@ -238,4 +238,8 @@ Function *function_with_offsets_bound(const Compilation *compilation, Function *
 // neutral. Gives the function itself if there is none.
 Function *function_with_masked_terms_skipped(const Compilation *compilation, Function *function);
 
+// tables.c: makes loops of the products and gathers that read the largest constants, if the dial
+// `offload` is high enough. That dial is not spent while there are any.
+void stream_tables(Compilation *compilation);
+
 #endif
