@@ -31,6 +31,10 @@ const Command all_commands[] = {
      "Compile into the cache, and continue a text or answer it",
      "  snug generate folder 'Once upon a time' --max-tokens 100 --temperature 0.8\n"
      "  snug generate model.gguf --chat --memory-budget 1G\n"},
+    {"transcribe", SNUG_COMMAND_TRANSCRIBE, command_execute, "MODEL FILE [options]",
+     "Compile into the cache, and print the text of a WAV file",
+     "  snug transcribe folder talk.wav\n"
+     "  snug transcribe folder talk.wav --language de --task translate --json\n"},
     {"plan", SNUG_COMMAND_PLAN, command_plan, "MODEL [options]",
      "Show the memory plan; needs no weights and no C compiler",
      "  snug plan model.snug\n"

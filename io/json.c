@@ -25,8 +25,7 @@ bool snug_is_utf8(const char *text) {
   return *text == '\0';
 }
 
-static void write_quoted(const SnugJson *json, const char *text, size_t count) {
-  fputc('"', json->stream);
+void snug_json_escape(const SnugJson *json, const char *text, size_t count) {
   for (const char *end = text + count; text < end;) {
     unsigned byte = (uint8_t)*text;
     size_t length = character_length(text);
@@ -41,6 +40,11 @@ static void write_quoted(const SnugJson *json, const char *text, size_t count) {
     }
     text += length > 0 ? length : 1;
   }
+}
+
+static void write_quoted(const SnugJson *json, const char *text, size_t count) {
+  fputc('"', json->stream);
+  snug_json_escape(json, text, count);
   fputc('"', json->stream);
 }
 

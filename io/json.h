@@ -30,6 +30,9 @@ void snug_json_close(SnugJson *json, const char *bracket);
 // The text ends with a whole character, and may hold zero bytes.
 void snug_json_bytes(SnugJson *json, const char *key, const char *text, size_t length);
 
+// Writes such a text as it would stand between the quotes, for a string that is made in parts.
+void snug_json_escape(const SnugJson *json, const char *text, size_t count);
+
 // A null text gives JSON's null.
 void snug_json_string(SnugJson *json, const char *key, const char *text);
 void snug_json_integer(SnugJson *json, const char *key, int64_t number);

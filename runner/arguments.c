@@ -23,6 +23,12 @@ typedef struct ExecutableCommand {
 const char *const snug_overlong_names[] = {"error", "split", "cut", "drop"};
 
 static const ExecutableCommand commands[] = {
+    {"transcribe",
+     SNUG_EXECUTABLE_TRANSCRIBE,
+     snug_command_transcribe,
+     "Print the text of a WAV file, or of standard input",
+     {"talk.wav", "talk.wav --language de --task translate --timestamps"},
+     offsetof(SnugTextRecord, transcription.obstacle)},
     {"run", SNUG_EXECUTABLE_RUN, snug_command_run, "Call an entry, and print or save its outputs",
      .examples = {"x=x.npy -o outputs.npz", "'x=[[1, 2], [3, 4]]' --json",
                   "inputs.npz --load state.safetensors --save state.safetensors",

@@ -13,6 +13,7 @@ SnugCommandFunction snug_command_info;
 // These are in text/, which only a program with a tokenizer links. In any other they are null, and
 // have an obstacle.
 __attribute__((weak)) SnugCommandFunction snug_command_generate;
+__attribute__((weak)) SnugCommandFunction snug_command_transcribe;
 
 // What `run` does with --data.
 bool snug_run_on_data(const SnugModel *model, const SnugEntryInfo *entry,

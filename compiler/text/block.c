@@ -15,6 +15,7 @@ typedef struct TextPart {
 static const TextPart parts[] = {
     {text_describe_generation, offsetof(SnugTextRecord, generation.obstacle)},
     {text_describe_chat, offsetof(SnugTextRecord, chat.obstacle)},
+    {text_describe_transcription, offsetof(SnugTextRecord, transcription.obstacle)},
 };
 
 typedef struct TextLoad {

@@ -40,5 +40,6 @@ const char *text_special_token(TextBuilder *builder, const char *role);
 // The parts.
 void text_describe_generation(TextBuilder *builder); // generation.c
 void text_describe_chat(TextBuilder *builder);       // chat.c
+void text_describe_transcription(TextBuilder *builder); // transcription.c
 
 #endif

@@ -36,6 +36,11 @@ OPTION(REAL, repetition_penalty, "--repetition-penalty", "R", GENERATE,
 OPTION(FLAG, no_guess, "--no-guess", "", GENERATE,
        "Do not guess ahead from repeats; the text is the same")
 
+OPTION(TEXT, language, "--language", "NAME", TRANSCRIBE,
+       "What is spoken, such as de or german (default: detect it)")
+OPTION(TEXT, task, "--task", "TASK", TRANSCRIBE, "transcribe (the default), or translate into English")
+OPTION(FLAG, timestamps, "--timestamps", "", TRANSCRIBE, "Print each segment with its times")
+
 OPTION(TEXT, entry, "--entry", "NAME", ON_TENSORS, "The entry, if there are several")
 SAME_FIELD(TEXT, output, "-o", "FILE", RUN,
            "Save the outputs in a .npz, .safetensors or .npy file", .alias = "--output")

@@ -158,12 +158,14 @@ static PyObject *context_load(ContextObject *self, PyObject *arguments) {
   { #name, (PyCFunction)(void (*)(void))context_##name, flags, NULL }
 
 static PyMethodDef methods[] = {
+    METHOD(begin_speech, METH_VARARGS),
     METHOD(begin_text, METH_VARARGS),
     METHOD(call, METH_FASTCALL),
     METHOD(call_device, METH_VARARGS),
     METHOD(describe, METH_NOARGS),
     METHOD(load, METH_VARARGS),
     METHOD(mark_inherited, METH_NOARGS),
+    METHOD(next_speech, METH_O),
     METHOD(next_text, METH_NOARGS),
     METHOD(read, METH_VARARGS),
     METHOD(reset, METH_NOARGS),

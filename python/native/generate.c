@@ -83,7 +83,7 @@ PyObject *context_begin_text(ContextObject *self, PyObject *arguments) {
                           : raise_status(error.status, error.message);
 }
 
-static PyObject *list_of_tokens(const int64_t *tokens, int64_t count) {
+PyObject *list_of_tokens(const int64_t *tokens, int64_t count) {
   PyObject *list = PyList_New(count);
   for (int64_t i = 0; list && i < count; i++) {
     PyObject *token = PyLong_FromLongLong(tokens[i]);

@@ -45,6 +45,7 @@ PyObject *raise_status(SnugStatus status, const char *message);
 PyObject *text_to_python(const char *text);
 
 PyObject *shape_to_python(const SnugShape *shape);
+PyObject *list_of_tokens(const int64_t *tokens, int64_t count);
 bool shape_from_python(PyObject *tuple, SnugShape *shape);
 
 // Frees what generating text has taken.
@@ -56,6 +57,8 @@ PyObject *context_call_device(ContextObject *self, PyObject *arguments);
 PyObject *context_describe(ContextObject *self, PyObject *unused);
 PyObject *context_begin_text(ContextObject *self, PyObject *arguments);
 PyObject *context_next_text(ContextObject *self, PyObject *unused);
+PyObject *context_begin_speech(ContextObject *self, PyObject *arguments);
+PyObject *context_next_speech(ContextObject *self, PyObject *capsule);
 PyObject *dlpack_read(PyObject *module, PyObject *capsule);
 PyObject *dlpack_wrap(PyObject *module, PyObject *arguments);
 

@@ -14,6 +14,7 @@ from snug._native import __version__
 from snug._options import Options
 from snug._tokenizer import Tokenizer
 from snug._torch import from_torch
+from snug._transcribe import Segment, Transcript
 
 __all__ = [
     "CompileError",
@@ -26,10 +27,12 @@ __all__ = [
     "Generation",
     "Model",
     "Options",
+    "Segment",
     "Stream",
     "Tensor",
     "Tensors",
     "Tokenizer",
+    "Transcript",
     "__version__",
     "compile",
     "from_torch",

@@ -16,6 +16,7 @@ from snug._generate import GenerateOptions, Generation, Stream
 from snug._hub import local_path
 from snug._options import AnyPath, Options
 from snug._program import Program
+from snug._transcribe import Sound, Transcript, transcribe
 
 
 class Tensors(Mapping[str, Array]):
@@ -132,6 +133,18 @@ class Model:
     def stream(self, text: str | None = None, **options: Unpack[GenerateOptions]) -> Stream:
         """The same, piece by piece."""
         return Stream(self.__program, text, options)
+
+    def transcribe(
+        self,
+        sound: Sound,
+        rate: int | None = None,
+        *,
+        language: str | None = None,
+        task: str | None = None,
+        timestamps: bool = False,
+    ) -> Transcript:
+        """The text of a WAV file, or of samples at `rate` or else the model's own."""
+        return transcribe(self.__program, sound, rate, language, task, timestamps)
 
     def save(self, path: AnyPath) -> None:
         """Writes the weights and state that entries assign, as an executable's --save does."""

@@ -33,6 +33,19 @@ class Context:
     ) -> tuple[Shape, ...]: ...
 
     # Reads a prompt: roles and contents. Gives the folder's settings that are not applied.
+    def begin_speech(
+        self,
+        path: bytes | None,
+        samples: object,
+        rate: int,
+        language: str | None,
+        task: str | None,
+        is_timed: bool,
+        /,
+    ) -> object:
+        """Of a WAV file, or else of a buffer of f32. The rate 0 is the model's."""
+    def next_speech(self, speech: object, /) -> tuple[float, float, str, list[int]] | dict[str, Any]:
+        """The next segment of what `begin_speech` gave, or at the end the transcript's facts."""
     def begin_text(
         self,
         transcript: list[tuple[int, str]],

@@ -78,11 +78,44 @@ typedef struct SnugChatRecord {
   SnugTrim after_reasoning;
 } SnugChatRecord;
 
+typedef struct SnugNamedToken {
+  SnugTextSlice name;
+  int64_t token;
+} SnugNamedToken;
+
+// The sizes of a speech model's entries, and then the settings that docs/transcribe.md describes.
+typedef struct SnugTranscriptionRecord {
+  SnugTextSlice obstacle;
+  int64_t window_samples;
+  int64_t block_samples;    // The most that `resample` gives,
+  int64_t most_old_samples; // and takes.
+  int64_t context;          // The most tokens of a window, with the prompt.
+  int64_t token_bytes;      // No token's text has more.
+  int64_t rate;
+  int64_t hop;
+  int64_t frames;
+  int64_t margin;
+  int64_t reach;
+  int64_t most_ratio;
+  int64_t most_tokens;
+  int64_t end_token;
+  int64_t no_timestamps_token;
+  int64_t timestamp_frames;
+  bool has_timestamps;
+  bool is_timed;
+  SnugTextSlice prompt;    // Of int64_t.
+  SnugTextSlice languages; // Of SnugNamedToken, as are the tasks.
+  SnugTextSlice tasks;
+  SnugTextSlice language; // The default's name, if there is one; so too the task.
+  SnugTextSlice task;
+} SnugTranscriptionRecord;
+
 typedef struct SnugTextRecord {
   SnugTextSlice tokenizer; // Its tables. If they are absent, every command has an obstacle.
   int64_t buffer_bytes;    // The most that one command needs besides the tokenizer's workspace.
   SnugGenerationRecord generation;
   SnugChatRecord chat;
+  SnugTranscriptionRecord transcription;
 } SnugTextRecord;
 
 // Null for an absent slice.
