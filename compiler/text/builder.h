@@ -38,8 +38,8 @@ const Function *text_entry(const TextBuilder *builder, const char *name);
 const char *text_special_token(TextBuilder *builder, const char *role);
 
 // The parts.
-void text_describe_generation(TextBuilder *builder); // generation.c
-void text_describe_chat(TextBuilder *builder);       // chat.c
+void text_describe_generation(TextBuilder *builder);    // generation.c
+void text_describe_chat(TextBuilder *builder);          // chat.c
 void text_describe_transcription(TextBuilder *builder); // transcription.c
 
 #endif

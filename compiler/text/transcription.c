@@ -1,5 +1,6 @@
 // Describes how a speech model transcribes, from its entries and the record that its source has
-// published (docs/transcribe.md). The runner trusts the result, so all that it relies on is checked.
+// published (docs/transcribe.md). The runner trusts the result, so all that it relies on is
+// checked.
 #include <inttypes.h>
 #include <string.h>
 
@@ -45,8 +46,7 @@ static bool has_form(Context *context, const Function *entry, const char *form) 
 static const Block *find_entry(TextBuilder *builder, const char *name, const char *form) {
   const Function *entry = text_entry(builder, name);
   if (!entry || !has_form(builder->context, entry, form)) {
-    fail_with(builder->context, STATUS_BAD_INPUT, "it lacks the entry %s%s", name,
-              form);
+    fail_with(builder->context, STATUS_BAD_INPUT, "it lacks the entry %s%s", name, form);
   }
   return entry->body;
 }
@@ -100,7 +100,8 @@ static SnugTextSlice prompt_tokens(TextBuilder *builder) {
 // The runner mirrors samples that are still in its window, and gives `resample` a block's worth of
 // old ones with the filter's reach on both sides.
 static void describe_sound(TextBuilder *builder, SnugTranscriptionRecord *record) {
-  const Block *resample = find_entry(builder, "resample", "(f32[?], i64[], i64[], i64[]) -> (f32[?])");
+  const Block *resample =
+      find_entry(builder, "resample", "(f32[?], i64[], i64[], i64[]) -> (f32[?])");
   const Block *measure = find_entry(builder, "measure", "(f32[N], i64[]) -> (f32[])");
   const Block *listen = find_entry(builder, "listen", "(f32[N], i64[], f32[]) -> ()");
   record->block_samples = longest(resample->results);
@@ -109,8 +110,7 @@ static void describe_sound(TextBuilder *builder, SnugTranscriptionRecord *record
   record->most_ratio =
       number(builder, "most_ratio", 1,
              (record->most_old_samples - 2) / (record->block_samples + 2 * record->reach));
-  record->window_samples = size_max(longest(measure->parameters),
-                                    longest(listen->parameters));
+  record->window_samples = size_max(longest(measure->parameters), longest(listen->parameters));
   record->rate = number(builder, "rate", 1, 1 << 20);
   record->hop = number(builder, "hop", 1, record->window_samples);
   record->frames = number(builder, "frames", 1, record->window_samples / record->hop + 1);

@@ -64,8 +64,8 @@ PyObject *context_begin_speech(ContextObject *self, PyObject *arguments) {
   PyThreadState *thread = PyEval_SaveThread();
   bool ok = begin(self, speech, sound, request, &error);
   PyEval_RestoreThread(thread);
-  PyObject *capsule = ok ? PyCapsule_New(speech, CAPSULE, free_capsule)
-                         : raise_status(error.status, error.message);
+  PyObject *capsule =
+      ok ? PyCapsule_New(speech, CAPSULE, free_capsule) : raise_status(error.status, error.message);
   if (!capsule) {
     free_speech(speech);
   }

@@ -7,9 +7,8 @@
 #include <string.h>
 
 static bool refuse(const SnugRecording *recording, const char *problem, SnugIoError *error) {
-  return recording->wav.file == stdin
-             ? snug_io_fail(error, "standard input %s", problem)
-             : snug_io_fail(error, "'%s' %s", recording->name, problem);
+  return recording->wav.file == stdin ? snug_io_fail(error, "standard input %s", problem)
+                                      : snug_io_fail(error, "'%s' %s", recording->name, problem);
 }
 
 static bool refuse_unreadable(const SnugRecording *recording, SnugIoError *error) {

@@ -116,8 +116,8 @@ static bool call(SnugTranscriber *transcriber, const char *entry, int64_t size,
 static bool measure(SnugTranscriber *transcriber, SnugIoError *error) {
   int64_t frames = snug_window_frames(&transcriber->window);
   float peak = 0;
-  bool ok = call(transcriber, "measure", 0,
-                 (const void *[]){transcriber->window.samples, &frames}, (void *[]){&peak}, error);
+  bool ok = call(transcriber, "measure", 0, (const void *[]){transcriber->window.samples, &frames},
+                 (void *[]){&peak}, error);
   transcriber->peak = fmaxf(transcriber->peak, peak);
   return ok && (isfinite(peak) || snug_io_fail(error, "'%s' is too loud: its spectrum overflows",
                                                transcriber->window.recording->name));
@@ -210,7 +210,8 @@ const char *snug_transcriber_language(const SnugTranscriber *transcriber) {
 static bool extend(SnugTranscriber *transcriber, bool *has_ended, SnugIoError *error) {
   const SnugTranscriptionRecord *record = transcriber->window.record;
   int64_t count = transcriber->count;
-  *has_ended = count >= record->most_tokens || transcriber->prompt_length + count >= record->context;
+  *has_ended =
+      count >= record->most_tokens || transcriber->prompt_length + count >= record->context;
   if (*has_ended) {
     return true;
   }
@@ -279,7 +280,9 @@ static void end_window(SnugTranscriber *transcriber, SnugSegment *segment) {
   }
   int64_t heard = window->length / window->record->hop - window->frame;
   *segment = take_segment(transcriber, transcriber->count,
-                          is_closed ? last : heard < frames ? heard : frames);
+                          is_closed        ? last
+                          : heard < frames ? heard
+                                           : frames);
   transcriber->stride = frames;
 }
 

@@ -61,8 +61,8 @@ static void start_resampler(SnugResampler *resampler, int64_t rate,
 // that only 0 means the end.
 static int64_t resample(SnugWindow *window, SnugIoError *error) {
   SnugResampler *resampler = &window->resampler;
-  int64_t span = window->record->block_samples * resampler->down / resampler->up +
-                 2 * resampler->reach + 2;
+  int64_t span =
+      window->record->block_samples * resampler->down / resampler->up + 2 * resampler->reach + 2;
   int64_t count = snug_recording_read(window->recording, resampler->old + resampler->filled,
                                       span - resampler->filled, error);
   if (count < 0) {
@@ -79,7 +79,8 @@ static int64_t resample(SnugWindow *window, SnugIoError *error) {
   resampler->phase += count * resampler->down;
   drop_first(resampler->old, &resampler->filled, resampler->phase / resampler->up);
   resampler->phase %= resampler->up;
-  int64_t due = (window->recording->position * resampler->up + resampler->down - 1) / resampler->down;
+  int64_t due =
+      (window->recording->position * resampler->up + resampler->down - 1) / resampler->down;
   return smaller(count, due - window->length);
 }
 
@@ -124,8 +125,9 @@ bool snug_window_start(SnugWindow *window, SnugRecording *recording, SnugIoError
   int64_t lowest = (record->rate + record->most_ratio - 1) / record->most_ratio;
   int64_t highest = record->rate * record->most_ratio;
   if (recording->rate < lowest || recording->rate > highest) {
-    return snug_io_fail(error, "'%s' has a rate of %" PRId64 " Hz; the model takes from %" PRId64
-                        " to %" PRId64, recording->name, recording->rate, lowest, highest);
+    return snug_io_fail(
+        error, "'%s' has a rate of %" PRId64 " Hz; the model takes from %" PRId64 " to %" PRId64,
+        recording->name, recording->rate, lowest, highest);
   }
   start_resampler(&window->resampler, recording->rate, record);
   window->recording = recording;

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tokenizers
 import transformers
 
 from tests.architectures.folders import random_model, save
@@ -54,7 +55,23 @@ def whisper(folder: Path, bands: int = 80, **settings: Any) -> tuple[Any, Any]:
     )
     extractor = transformers.WhisperFeatureExtractor(feature_size=bands, chunk_length=1)
     extractor.save_pretrained(save(model, folder))
+    tokenizer = tokenizers.Tokenizer(
+        tokenizers.models.BPE({f"Ġw{number}": number for number in range(WORDS)}, [])
+    )
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    tokenizer.add_special_tokens([f"<|{name}|>" for name in SPECIAL])
+    tokenizer.save(str(folder / "tokenizer.json"))
     return model, extractor
+
+
+def generated(model: Any, extractor: Any, samples: Array, **options: Any) -> Any:
+    """By transformers, for samples of any length."""
+    whole = dict(truncation=False, padding="longest") if len(samples) > extractor.n_samples else {}
+    inputs = extractor(
+        samples, sampling_rate=RATE, return_tensors="pt", return_attention_mask=True, **whole
+    )
+    options = {"return_timestamps": bool(whole), **options}
+    return model.generate(**inputs, return_segments=True, **options)["segments"][0]
 
 
 def sound(seconds: float, rate: int = RATE) -> Array:
