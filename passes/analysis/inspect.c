@@ -44,8 +44,9 @@ bool node_checks(const Node *node) {
       }
     }
   }
-  return node->op == &op_bind ? strcmp(node->attributes->message, BIND_IN_RANGE) != 0
-                              : node->block_count == 0 && node_can_fail(node);
+  const char *message = node->op == &op_bind ? node->attributes->message : NULL;
+  bool is_in_range = message && strcmp(message, BIND_IN_RANGE) == 0;
+  return !is_in_range && node->block_count == 0 && node_can_fail(node);
 }
 
 Value *value_under_views(const Value *value) {
