@@ -32,6 +32,13 @@ function(_snug_link_dependencies target options)
   if(SNUG_OPENBLAS)
     list(APPEND libraries -Wl,--push-state,--as-needed,-lopenblas,--pop-state)
   endif()
+  # Likewise for the tokenizer's libraries, from which it takes only what is called.
+  find_library(SNUG_PCRE2 libpcre2-8.a)
+  find_library(SNUG_UTF8PROC libutf8proc.a)
+  mark_as_advanced(SNUG_PCRE2 SNUG_UTF8PROC)
+  if(SNUG_PCRE2 AND SNUG_UTF8PROC)
+    list(APPEND libraries ${SNUG_PCRE2} ${SNUG_UTF8PROC})
+  endif()
   set_property(TARGET ${target} PROPERTY INTERFACE_LINK_LIBRARIES ${libraries})
 endfunction()
 

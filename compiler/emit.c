@@ -1,6 +1,7 @@
 // Calls the code generator, and writes the literals that are linked with its output.
 #include "compiler/emit.h"
 
+#include "runner/text/record.h"
 #include <dlfcn.h>
 #include <string.h>
 
@@ -40,7 +41,9 @@ Package package_emit(const Session *session, const Program *program, const char 
   FOR_EACH (word, recipe) {
     text_format(&built, strchr(word, ' ') ? " '%s'" : " %s", word);
   }
-  EmitOptions options = {name, text_string(&built), weights_path ? path_name(weights_path) : NULL};
+  TextBlock text = program->takes_text ? session->text : (TextBlock){0};
+  EmitOptions options = {name, text_string(&built), weights_path ? path_name(weights_path) : NULL,
+                         text.bytes ? ((const SnugTextRecord *)text.bytes)->tokenizer.offset : 0};
   return (Package){.cleanups = session->cleanups,
                    .name = name,
                    .target = program->target,
@@ -50,5 +53,5 @@ Package package_emit(const Session *session, const Program *program, const char 
                    .write_constants = write_only_literals,
                    .writer = (void *)program,
                    .weights_path = weights_path,
-                   .text = program->takes_text ? session->text : (TextBlock){0}};
+                   .text = text};
 }

@@ -46,6 +46,7 @@ foreach(source ${unit_tests})
                         snug_ir snug_support snug_runner snug_io snug_runtime_core)
   snug_test(unit/${name} COMMAND ${name} LABELS unit sanitize)
 endforeach()
+target_link_libraries(tokenizer_test PRIVATE snug_compiler)
 
 # Builds the runtime's kernels, and the tests of its vector code, for one instruction set.
 function(snug_width_tests width)

@@ -97,7 +97,8 @@ static void write_entries(Emitter *emitter, Code *header, Code *code) {
   Context *context = emitter->context;
   const char *prefix = emitter->options->name;
   Map taken = {0};
-  static const char *const own[] = {"model", "constants", "create", "images", "text_block"};
+  static const char *const own[] = {"model",  "constants",  "create",
+                                    "images", "text_block", "tokenizer_tables"};
   for (int i = 0; i < COUNT_OF(own); i++) {
     c_fresh_name(context, &taken, string_format(context, "%s_%s", prefix, own[i]));
   }
@@ -115,34 +116,48 @@ static void write_entries(Emitter *emitter, Code *header, Code *code) {
   }
 }
 
+static void write_tokenizer(const EmitOptions *options, Code *header, Code *code) {
+  const char *name = options->name;
+  code_line(header, "\n// For snug_tokenizer_open.\nconst void *%s_tokenizer_tables(void);", name);
+  code_line(code, "\nconst void *%s_tokenizer_tables(void) {", name);
+  code_line(code, "return (const char *)%s_model.text + %" PRId64 ";", name,
+            options->tokenizer_offset);
+  code_line(code, "}");
+}
+
 void emit_api(Emitter *emitter, Code *header, Code *code) {
   Context *context = emitter->context;
   const Program *program = emitter->program;
   const MemoryPlan *plan = &program->plan;
   const char *name = emitter->options->name;
+  bool has_tokenizer = emitter->options->tokenizer_offset > 0;
   const char *macro = c_upper_case(context, name);
   const char *create = string_format(context,
                                      "SnugStatus %s_create(const SnugOptions *options, SnugContext "
                                      "**context,\n    char error[SNUG_ERROR_BYTES])",
                                      name);
-  text_format(&header->text,
-              "// The model %s, compiled by Snug.\n"
-              "#ifndef SNUG_MODEL_%s_H\n#define SNUG_MODEL_%s_H\n\n"
-              "#include \"runtime/core/snug.h\"\n\n"
-              "// Everything that the model holds at its bounds, inputs and outputs included.\n"
-              "#define %s_TOTAL_BYTES INT64_C(%" PRId64 ")\n\n"
-              "// What one context takes, or must be given as SnugOptions.memory.\n"
-              "#define %s_CONTEXT_BYTES INT64_C(%" PRId64 ")\n\n"
-              "#ifdef __cplusplus\nextern \"C\" {\n#endif\n"
-              "#pragma GCC visibility push(default)\n\n"
-              "extern const SnugModel %s_model;\n\n"
-              "// `options` and `error` may be null. End the context with snug_destroy.\n%s;\n",
-              name, macro, macro, macro, plan->total_bytes, macro,
-              plan->total_bytes - plan->weight_bytes - plan->port_bytes - plan->text_bytes, name,
-              create);
+  text_format(
+      &header->text,
+      "// The model %s, compiled by Snug.\n"
+      "#ifndef SNUG_MODEL_%s_H\n#define SNUG_MODEL_%s_H\n\n"
+      "#include \"runtime/core/snug.h\"\n%s\n"
+      "// Everything that the model holds at its bounds, inputs and outputs included.\n"
+      "#define %s_TOTAL_BYTES INT64_C(%" PRId64 ")\n\n"
+      "// What one context takes, or must be given as SnugOptions.memory.\n"
+      "#define %s_CONTEXT_BYTES INT64_C(%" PRId64 ")\n\n"
+      "#ifdef __cplusplus\nextern \"C\" {\n#endif\n"
+      "#pragma GCC visibility push(default)\n\n"
+      "extern const SnugModel %s_model;\n\n"
+      "// `options` and `error` may be null. End the context with snug_destroy.\n%s;\n",
+      name, macro, macro, has_tokenizer ? "#include \"runner/tokenizer/tokenizer.h\"\n" : "", macro,
+      plan->total_bytes, macro,
+      plan->total_bytes - plan->weight_bytes - plan->port_bytes - plan->text_bytes, name, create);
   code_line(code, "\n%s {", create);
   code_line(code, "return snug_create(&%s_model, options, context, error);", name);
   code_line(code, "}");
+  if (has_tokenizer) {
+    write_tokenizer(emitter->options, header, code);
+  }
   write_entries(emitter, header, code);
   text_append(&header->text,
               "\n#pragma GCC visibility pop\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n");

@@ -17,6 +17,7 @@ typedef struct EmitOptions {
   const char *name;         // A C identifier: the prefix of every external name, and of the files.
   const char *built;        // For `info`.
   const char *weights_name; // Of the file that holds the constants, or null if they are linked.
+  int64_t tokenizer_offset; // Of its tables in the text block, or 0 if there are none.
 } EmitOptions;
 
 // The first file is the public header, <name>.h. The sources include the runtime's headers by their

@@ -20,6 +20,8 @@ typedef struct SystemPackage {
 static const SystemPackage requirements[] = {
     {{"jansson.h", "libjansson.a"}, "Jansson", "libjansson-dev", true},
     {{"zlib.h", "libz.a"}, "zlib", "zlib1g-dev", true},
+    {{"pcre2.h", "libpcre2-8.a"}, "PCRE2", "libpcre2-dev", false},
+    {{"utf8proc.h", "libutf8proc.a"}, "utf8proc", "libutf8proc-dev", false},
     {{"cblas.h", "openblas"}, "OpenBLAS", "libopenblas-dev", false},
     {{"libnccl.so"}, "NCCL, whose folder $LIBRARY_PATH can name", "libnccl2", false},
     {{"stdint.h", "stdio.h", "crti.o"}, "the C library's development files", "libc6-dev", false},

@@ -240,6 +240,7 @@ static Job shared_job(const LinkPlan *build, const char *path) {
   PUSH(build->context, job.words, string_format(build->context, "-soname=%s", path_name(path)));
   add_objects(build, &job, PART_MODEL, PART_CORE);
   PUSH(build->context, job.words, build->constants);
+  words_split(build->context, &job.words, shared_libraries(build->package->text));
   add_libraries(build, &job);
   return job;
 }

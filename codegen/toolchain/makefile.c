@@ -23,7 +23,8 @@ static const char rules[] =
     "\t$(CC) $(CFLAGS) $(LDFLAGS) " LINK_FLAGS " -o $@ $^ $(RUNNER_LIBS) $(MODEL_LIBS)\n"
     "\n"
     "build/lib$(NAME).so: $(call objects,$(MODEL) $(CORE))\n"
-    "\t$(CC) $(CFLAGS) $(LDFLAGS) " SHARED_FLAGS " -Wl,-soname,$(@F) -o $@ $^ $(MODEL_LIBS)\n"
+    "\t$(CC) $(CFLAGS) $(LDFLAGS) " SHARED_FLAGS
+    " -Wl,-soname,$(@F) -o $@ $^ $(SHARED_LIBS) $(MODEL_LIBS)\n"
     "\n"
     "build/lib$(NAME).a: build/objects/whole-model.o $(call objects,$(CORE))\n"
     "\trm -f $@\n"
@@ -119,10 +120,12 @@ static void write_makefile(Context *context, const Package *package, SourceFiles
               "CPU_FLAG = %s\n"
               "MODEL_LIBS = %s\n"
               "RUNNER_LIBS = %s\n"
+              "SHARED_LIBS = %s\n"
               "OBJCOPY ?= objcopy\n",
               MAKEFILE_MARK, package->text.has_tokenizer ? ", PCRE2 and utf8proc" : "",
               package->name, COMPILE_FLAGS, package->target.cc_flag,
-              model_libraries(&package->target), runner_libraries(package->text));
+              model_libraries(&package->target), runner_libraries(package->text),
+              shared_libraries(package->text));
   bool is_cuda = package->target.kind == TARGET_CUDA;
   if (is_cuda) {
     append_device_settings(&text, package);

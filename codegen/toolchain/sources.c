@@ -28,7 +28,7 @@ static void append_inlined(Text *text, const char *header) {
   while (*header) {
     size_t length = strcspn(header, "\n");
     length += header[length] == '\n';
-    if (string_starts_with(header, "#include \"runtime/")) {
+    if (string_starts_with(header, "#include \"")) {
       const char *name = strchr(header, '"') + 1;
       const char *path = string_format(text->context, "%.*s", (int)strcspn(name, "\""), name);
       append_inlined(text, runtime_text(text->context, path));
@@ -57,7 +57,7 @@ static SourcePart runtime_part(const char *path) {
     return PART_MODEL;
   }
   bool is_runner = string_starts_with(path, "runner/") || string_starts_with(path, "io/");
-  return is_runner ? PART_RUNNER : PART_CORE;
+  return is_runner && !string_starts_with(path, "runner/tokenizer/") ? PART_RUNNER : PART_CORE;
 }
 
 static bool target_needs(const Target *target, const char *path) {
@@ -165,6 +165,11 @@ SourceFile text_source(Context *context, const Package *package, const char *dat
 
 const char *runner_libraries(TextBlock text) {
   return text.has_tokenizer ? RUNNER_LIBRARIES " " TOKENIZER_LIBRARIES : RUNNER_LIBRARIES;
+}
+
+const char *shared_libraries(TextBlock text) {
+  return text.has_tokenizer ? "-Wl,--exclude-libs,libpcre2-8.a:libutf8proc.a " TOKENIZER_LIBRARIES
+                            : "";
 }
 
 const char *device_flags(const Target *target) {

@@ -49,6 +49,9 @@ SourceFile text_source(Context *context, const Package *package, const char *dat
 // What an executable links with, besides what its model does.
 const char *runner_libraries(TextBlock text);
 
+// The same for a shared library, which shows none of their names.
+const char *shared_libraries(TextBlock text);
+
 bool source_is_header(SourceFile source);
 
 // The text in quotes, as an assembler reads it.

@@ -171,6 +171,7 @@ static PyMethodDef methods[] = {
     METHOD(reset, METH_NOARGS),
     METHOD(save, METH_VARARGS),
     METHOD(take_history, METH_VARARGS),
+    METHOD(tokenizer_tables, METH_NOARGS),
     METHOD(write, METH_VARARGS),
     {0},
 };

@@ -59,6 +59,7 @@ PyObject *context_begin_text(ContextObject *self, PyObject *arguments);
 PyObject *context_next_text(ContextObject *self, PyObject *unused);
 PyObject *context_begin_speech(ContextObject *self, PyObject *arguments);
 PyObject *context_next_speech(ContextObject *self, PyObject *capsule);
+PyObject *context_tokenizer_tables(ContextObject *self, PyObject *unused);
 PyObject *dlpack_read(PyObject *module, PyObject *capsule);
 PyObject *dlpack_wrap(PyObject *module, PyObject *arguments);
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runner/text/record.h"
 #include "runner/tokenizer/tokenizer.h"
 
 typedef struct TokenizerObject {
@@ -39,6 +40,18 @@ static bool buffer_append(Buffer *buffer, const void *bytes, size_t length) {
     buffer->length += length;
   }
   return !buffer->has_failed;
+}
+
+PyObject *context_tokenizer_tables(ContextObject *self, PyObject *unused) {
+  (void)unused;
+  const SnugTextRecord *record = self->model->text;
+  if (!record || !snug_text_at(record, record->tokenizer)) {
+    // Without a tokenizer, every command has that for its obstacle.
+    const char *cause = snug_text_obstacle(record, offsetof(SnugTextRecord, generation.obstacle));
+    return PyUnicode_FromFormat("the model has no tokenizer: %s", cause);
+  }
+  return PyBytes_FromStringAndSize(snug_text_at(record, record->tokenizer),
+                                   record->tokenizer.bytes);
 }
 
 static PyObject *tokenizer_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {

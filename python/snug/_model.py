@@ -16,6 +16,7 @@ from snug._generate import GenerateOptions, Generation, Stream
 from snug._hub import local_path
 from snug._options import AnyPath, Options
 from snug._program import Program
+from snug._tokenizer import Tokenizer
 from snug._transcribe import Sound, Transcript, transcribe
 
 
@@ -78,6 +79,7 @@ class Model:
     def __init__(self, program: Program) -> None:
         entries = (Entry(program, number) for number in range(len(program.description["entries"])))
         self.__program = program
+        self.__tokenizer: Tokenizer | None = None
         self.__entries = {entry.name: entry for entry in entries}
         # An entry hides a method of the same name, but no property.
         vars(self).update(self.__entries)
@@ -125,6 +127,17 @@ class Model:
     def total_bytes(self) -> int:
         """All that the program holds at its bounds, by its plan."""
         return self.__program.description["total_bytes"]
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        """The one that it was compiled with."""
+        with self.__program.lock:
+            if self.__tokenizer is None:
+                tables = self.__program.store.context.tokenizer_tables()
+                if isinstance(tables, str):
+                    raise Error(tables)
+                self.__tokenizer = Tokenizer._of_tables(tables)
+            return self.__tokenizer
 
     def generate(self, text: str | None = None, **options: Unpack[GenerateOptions]) -> Generation:
         """Continues a text, or answers `messages`, as the command `generate` does."""

@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import index
-from typing import SupportsIndex, TypeAlias
+from typing import Self, SupportsIndex, TypeAlias
 
 from snug import _native
 from snug._compiler import tokenizer_tables
@@ -38,6 +38,12 @@ class Tokenizer:
     def __init__(self, path: AnyPath) -> None:
         self._tables = tokenizer_tables(os.path.abspath(path))
         self._idle: list[_native.Tokenizer] = []
+
+    @classmethod
+    def _of_tables(cls, tables: bytes) -> Self:
+        tokenizer = cls.__new__(cls)
+        tokenizer._tables, tokenizer._idle = tables, []
+        return tokenizer
 
     def __getstate__(self) -> dict[str, object]:
         return {"_tables": self._tables, "_idle": []}

@@ -52,7 +52,7 @@ void snug_word_add_unknown(SnugStage *stage, SnugString character) {
   bool has_bytes = tables->byte_tokens.count > 0;
   for (size_t i = 0; has_bytes && i < character.length; i++) {
     word->ids[word->count + i] = byte_tokens[(uint8_t)character.bytes[i]];
-    has_bytes = word->ids[word->count + i] >= 0;
+    has_bytes = snug_model_may_give(tokenizer, word->ids[word->count + i]);
   }
   if (has_bytes) {
     word->count += character.length;

@@ -2,13 +2,18 @@
 //
 // The tables are used where they lie, and are never written. All else is in a workspace that the
 // caller gives, and whose size does not depend on the text. A tokenizer serves one thread; many
-// may share the tables. The files of this folder need only PCRE2, utf8proc and the C library.
+// may share the tables. It needs PCRE2 and utf8proc.
 #ifndef SNUG_RUNNER_TOKENIZER_TOKENIZER_H
 #define SNUG_RUNNER_TOKENIZER_TOKENIZER_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
 
 enum { SNUG_TOKENIZER_ALIGNMENT = 16 }; // Of the tables, and of a workspace.
 enum { SNUG_NO_TOKEN = -1 };
@@ -91,5 +96,10 @@ typedef struct SnugDecoding {
 void snug_tokenizer_decode_begin(SnugTokenizer *tokenizer, SnugDecoding decoding);
 SnugString snug_tokenizer_decode(SnugTokenizer *tokenizer, int64_t id);
 SnugString snug_tokenizer_decode_end(SnugTokenizer *tokenizer);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
 
 #endif

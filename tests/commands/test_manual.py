@@ -199,6 +199,8 @@ def test_every_function_of_the_library_is_described():
 def test_every_function_of_the_c_api_is_described():
     header = (ROOT / "runtime" / "core" / "snug.h").read_text()
     assert missing(re.findall(r"(snug_\w+)\(", header), "docs/c-api.md") == []
+    header = (ROOT / "runner" / "tokenizer" / "tokenizer.h").read_text()
+    assert missing(re.findall(r"(snug_\w+)\(", header), "docs/tokenizer.md") == []
 
 
 def test_every_pass_is_described(snug):

@@ -28,6 +28,7 @@ SHORT_RUNS = {
     "safetensors": (50, 3000),
     "checkpoint": (50, 200),
     "dataset": (50, 2000),
+    "tokenizer": (50, 500),
 }
 OPTIONS = [
     f"-max_len={LONGEST_SEED + 1000}",

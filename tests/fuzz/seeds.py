@@ -17,6 +17,7 @@ import onnx
 import safetensors.numpy
 from onnx import external_data_helper, helper, numpy_helper
 
+from tests.fuzz.tokenizer_seeds import tokenizers
 from tests.harness import gguf_tensors
 from tests.harness.compiler import ROOT
 from tests.harness.values import Array
@@ -182,4 +183,5 @@ SEEDS: dict[str, Callable[[Path], Iterator[bytes]]] = {
     "safetensors": safetensors_files,
     "checkpoint": checkpoint,
     "dataset": dataset,
+    "tokenizer": tokenizers,
 }

@@ -202,3 +202,14 @@ def test_of_a_name_on_the_hub_only_the_needed_files_are_fetched(tmp_path, monkey
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(snug.CompileError, match="pip install huggingface_hub"):
         snug.compile("a/b")
+
+
+def test_a_model_has_its_tokenizer(tmp_path):
+    folder = language.write_folder(tmp_path, letters())
+    with snug.compile(SOURCE, weights=folder) as model:
+        tokenizer = model.tokenizer
+    assert tokenizer.encode("<s>é") == snug.Tokenizer(folder).encode("<s>é") == [256, 195, 169]
+    assert list(tokenizer.decode_stream([256, 195, 169, 195])) == ["é", "\ufffd"]
+    (folder / "tokenizer.json").unlink()
+    with pytest.raises(snug.Error, match="has no tokenizer: no tokenizer lies with its weights"):
+        _ = snug.compile(SOURCE, weights=folder).tokenizer
