@@ -35,6 +35,13 @@ const Command all_commands[] = {
      "Compile into the cache, and print the text of a WAV file",
      "  snug transcribe folder talk.wav\n"
      "  snug transcribe folder talk.wav --language de --task translate --json\n"},
+    {"embed", SNUG_COMMAND_EMBED, command_execute, "MODEL [FILE] -o OUT.npy [options]",
+     "Compile into the cache, and save a vector for each line",
+     "  snug embed folder lines.txt -o vectors.npy\n"},
+    {"classify", SNUG_COMMAND_CLASSIFY, command_execute, "MODEL [FILE] [options]",
+     "Compile into the cache, and label or score each line, or pair",
+     "  snug classify folder reviews.txt --json\n"
+     "  snug classify reranker pairs.tsv -o scores.npy\n"},
     {"plan", SNUG_COMMAND_PLAN, command_plan, "MODEL [options]",
      "Show the memory plan; needs no weights and no C compiler",
      "  snug plan model.snug\n"

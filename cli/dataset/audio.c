@@ -80,7 +80,7 @@ static void add_file(AudioList *listing, const char *name) {
       file ? add_samples(listing, file, path) : explain_unopened(listing->context, name);
   if (problem) {
     fail_with(listing->context, STATUS_BAD_INPUT, "%s:%" PRId64 ": '%s' %s",
-              listing->characters.path, listing->characters.line, path, problem);
+              listing->characters.text.path, listing->characters.text.line, path, problem);
   }
   cleanups_run(cleanups, kept);
   listing->file_count++;
@@ -108,7 +108,7 @@ static void end_name(AudioList *listing) {
   if (listing->blank_line) {
     fail_with(listing->context, STATUS_BAD_INPUT,
               "%s:%" PRId64 ": the line is blank, but each example needs a WAV file",
-              listing->characters.path, listing->blank_line);
+              listing->characters.text.path, listing->blank_line);
   }
   add_file(listing, name);
   listing->has_named_file = true;
@@ -121,7 +121,7 @@ static void end_line(AudioList *listing) {
   if (listing->has_named_file) {
     column_end_row(listing->column);
   } else if (!listing->blank_line) {
-    listing->blank_line = listing->characters.line;
+    listing->blank_line = listing->characters.text.line;
   }
   listing->has_named_file = false;
 }
@@ -141,16 +141,16 @@ static AudioList start_listing(const DatasetTask *task, NamedFile list, const Ou
                        .claims = task->claims,
                        .rate = (int64_t)task->given->sample_rate,
                        .rate_source = "--sample-rate is"};
-  listing.characters.keeps_line_numbers = true;
+  listing.characters.text.keeps_line_numbers = true;
   text_append(&listing.path, list.path);
   const char *name = list.name ? list.name : task->name ? task->name : "audio";
-  listing.column = column_begin(task->cleanups, name, listing.characters.path, SNUG_F32, data);
+  listing.column = column_begin(task->cleanups, name, listing.characters.text.path, SNUG_F32, data);
   return listing;
 }
 
 static void read_lines(AudioList *listing) {
   while (characters_next(&listing->characters)) {
-    const char *character = listing->characters.current;
+    const char *character = listing->characters.text.current;
     if (*character == '\n') {
       end_line(listing);
     } else if (*character == '\t') {

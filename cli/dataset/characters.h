@@ -1,25 +1,13 @@
-// Reads a UTF-8 text one character at a time, from a file or a pipe. A byte-order mark before a
-// line is skipped, and CR LF or a lone CR reads as LF. What is not UTF-8 is an error with its
-// place.
+// Reads a text one character at a time, by the rules of io/characters.h.
 #ifndef CLI_DATASET_CHARACTERS_H
 #define CLI_DATASET_CHARACTERS_H
 
-#include <stdio.h>
-
 #include "codegen/toolchain/cleanup.h"
+#include "io/characters.h"
 
 typedef struct Characters {
   Context *context;
-  const char *path;
-  FILE *file;
-  char current[5]; // With a zero byte after it. Empty before the first and at the end.
-  int64_t line;    // Of the current character, from 1.
-  int64_t column;
-  // Set this where a stray CR must not shift the lines that follow. A lone CR then ends lines only
-  // in a file without LF, and is elsewhere a character.
-  bool keeps_line_numbers;
-  bool has_ended_with_feed;
-  bool has_ended_with_return;
+  SnugCharacters text;
 } Characters;
 
 // The path "-" is standard input.

@@ -41,7 +41,8 @@ static VocabularyToken *known_token(Tokenizer *cutter, const char *text) {
   VocabularyToken *token = vocabulary_token(vocabulary, text);
   if (token ? token->is_reserved : !vocabulary->marks[MARK_UNKNOWN]) {
     fail_with(vocabulary->context, STATUS_BAD_INPUT, "%s:%" PRId64 ": '%s' %s",
-              cutter->characters.path, cutter->characters.line, *text == '\n' ? "\\n" : text,
+              cutter->characters.text.path, cutter->characters.text.line,
+              *text == '\n' ? "\\n" : text,
               token ? "is reserved, so it cannot be in the text"
                     : "is not in the vocabulary, which has no unknown token; "
                       "make it with --unknown '<unk>'");
@@ -79,7 +80,7 @@ static void end_line(Tokenizer *cutter) {
 
 static void take_character(Tokenizer *cutter) {
   const Vocabulary *vocabulary = cutter->vocabulary;
-  const char *character = cutter->characters.current;
+  const char *character = cutter->characters.text.current;
   if (*character == '\n') {
     if (cutter->corpus.layout == LAYOUT_RUNNING && !vocabulary->by_words &&
         !vocabulary->marks[MARK_END]) {
@@ -99,8 +100,8 @@ Corpus corpus_read(Cleanups *cleanups, const char *name, const char *path, Vocab
                    RowLayout layout, const Output *output) {
   Context *context = cleanups->context;
   Characters characters = characters_open(cleanups, path);
-  characters.keeps_line_numbers = layout == LAYOUT_ALIGNED;
-  Column *column = column_begin(cleanups, name, characters.path, SNUG_I32, output);
+  characters.text.keeps_line_numbers = layout == LAYOUT_ALIGNED;
+  Column *column = column_begin(cleanups, name, characters.text.path, SNUG_I32, output);
   column->vocabulary = vocabulary;
   Tokenizer cutter = {
       {.column = column, .layout = layout}, vocabulary, characters, text_new(context)};
@@ -108,7 +109,7 @@ Corpus corpus_read(Cleanups *cleanups, const char *name, const char *path, Vocab
     take_character(&cutter);
   }
   // The last line may lack its end.
-  if (cutter.characters.column > 1) {
+  if (cutter.characters.text.column > 1) {
     end_line(&cutter);
   }
   if (column->row_count == 0) {

@@ -69,12 +69,12 @@ static int64_t read_lines(Column *column, const Vocabulary *vocabulary, Characte
   int64_t blank_count = 0;
   for (bool has_more = true; has_more;) {
     has_more = characters_next(characters);
-    if (has_more && *characters->current != '\n') {
-      text_append(&line, characters->current);
+    if (has_more && *characters->text.current != '\n') {
+      text_append(&line, characters->text.current);
       continue;
     }
     blank_count += has_more && line.length == 0;
-    if (line.length > 0 || (has_more && characters->keeps_line_numbers)) {
+    if (line.length > 0 || (has_more && characters->text.keeps_line_numbers)) {
       add_row(column, vocabulary,
               (SnugEncoding){{text_string(&line), line.length}, .uses_template = !has_marks});
     }
@@ -88,7 +88,7 @@ static void read_running(Cleanups *cleanups, Column *column, const Vocabulary *v
                          Characters *characters) {
   FILE *copy = stream_open_scratch(cleanups, column->output);
   while (characters_next(characters)) {
-    fputs_unlocked(characters->current, copy);
+    fputs_unlocked(characters->text.current, copy);
   }
   stream_flush(cleanups->context, copy, column->output->path);
   size_t length = (size_t)ftell(copy);
@@ -108,9 +108,9 @@ void subwords_read(DatasetTask *task, const Output *data, Columns *columns, Text
   const SnugArguments *given = task->given;
   FOR_EACH (text, task->operands) {
     Characters characters = characters_open(task->cleanups, text.path);
-    characters.keeps_line_numbers = text.name && !given->window;
-    Column *column =
-        column_begin(task->cleanups, task_text_name(task, text), characters.path, SNUG_I32, data);
+    characters.text.keeps_line_numbers = text.name && !given->window;
+    Column *column = column_begin(task->cleanups, task_text_name(task, text), characters.text.path,
+                                  SNUG_I32, data);
     int64_t blank_count = 0;
     if (given->window && !given->begin && !given->end) {
       read_running(task->cleanups, column, vocabulary, &characters);

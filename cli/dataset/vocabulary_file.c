@@ -27,7 +27,7 @@ static json_t *read_json(Cleanups *cleanups, const char *path) {
   Characters characters = characters_open(cleanups, path);
   Text text = text_new(context);
   while (characters_next(&characters)) {
-    text_append(&text, characters.current);
+    text_append(&text, characters.text.current);
   }
   json_error_t problem;
   json_t *json = json_loads(text_string(&text), JSON_REJECT_DUPLICATES, &problem);

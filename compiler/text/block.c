@@ -16,6 +16,8 @@ static const TextPart parts[] = {
     {text_describe_generation, offsetof(SnugTextRecord, generation.obstacle)},
     {text_describe_chat, offsetof(SnugTextRecord, chat.obstacle)},
     {text_describe_transcription, offsetof(SnugTextRecord, transcription.obstacle)},
+    {text_describe_embedding, offsetof(SnugTextRecord, encoder.embed_obstacle)},
+    {text_describe_classification, offsetof(SnugTextRecord, encoder.classify_obstacle)},
 };
 
 typedef struct TextLoad {

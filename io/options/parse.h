@@ -19,7 +19,9 @@ typedef enum SnugCommand {
   SNUG_COMMAND_VERIFY = 1 << 6,
   SNUG_COMMAND_CHECK = 1 << 7,
   SNUG_COMMAND_GENERATE = 1 << 8,
+  SNUG_COMMAND_EMBED = 1 << 9,
   SNUG_COMMAND_TRANSCRIBE = 1 << 10,
+  SNUG_COMMAND_CLASSIFY = 1 << 11,
   SNUG_COMPILING_COMMANDS = (1 << 14) - 1, // All of the above.
   SNUG_COMMAND_IMPORT = 1 << 14,
   SNUG_COMMAND_DATASET = 1 << 15,
@@ -29,7 +31,9 @@ typedef enum SnugCommand {
   SNUG_EXECUTABLE_TRAIN = 1 << 20,
   SNUG_EXECUTABLE_INFO = 1 << 21,
   SNUG_EXECUTABLE_GENERATE = 1 << 22,
+  SNUG_EXECUTABLE_EMBED = 1 << 23,
   SNUG_EXECUTABLE_TRANSCRIBE = 1 << 24,
+  SNUG_EXECUTABLE_CLASSIFY = 1 << 25,
   SNUG_EXECUTABLE_COMMANDS = 1023 << 18,
 
   // Those that take text, and choose their entries themselves: four bits of each kind.

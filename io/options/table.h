@@ -20,6 +20,12 @@ OPTION(TEXT, name, "--name", "NAME", COMPILE, "The prefix of the C names (defaul
 OPTION(TEXT, depfile, "--depfile", "FILE", COMPILE,
        "List the files that were read, as a rule for Make or Ninja")
 
+SAME_FIELD(TEXT, output, "-o", "FILE", ENCODING,
+           "Save a row for each line in a .npy, .npz or .safetensors file", .alias = "--output")
+OPTION(TEXT, prompt, "--prompt", "TEXT", ENCODING, "Put this before each line, such as 'query: '")
+OPTION(TEXT, prompt_name, "--prompt-name", "NAME", ENCODING,
+       "The same with one of the folder's prompts (default: as the folder says)")
+
 OPTION(FLAG, chat, "--chat", "", GENERATE,
        "Answer TEXT as a message; without it, converse, a turn for each line")
 OPTION(TEXT, system, "--system", "TEXT", GENERATE, "The system's message; implies --chat")

@@ -52,6 +52,7 @@ static PyObject *context_new(PyTypeObject *type, PyObject *arguments, PyObject *
 
 static void context_delete(ContextObject *self) {
   context_end_text(self);
+  context_end_encoder(self);
   if (!self->is_inherited) {
     snug_destroy(self->context);
   }
@@ -163,6 +164,7 @@ static PyMethodDef methods[] = {
     METHOD(call, METH_FASTCALL),
     METHOD(call_device, METH_VARARGS),
     METHOD(describe, METH_NOARGS),
+    METHOD(encode, METH_VARARGS),
     METHOD(load, METH_VARARGS),
     METHOD(mark_inherited, METH_NOARGS),
     METHOD(next_speech, METH_O),

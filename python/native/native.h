@@ -23,6 +23,7 @@ typedef struct ContextObject {
   bool is_inherited;             // From the parent of a fork, whose threads this process lacks.
   struct PythonCompletion *text; // Null until text is generated.
   bool holds_text;               // The state is as that has left it.
+  struct PythonEncoder *encoder; // Null until texts are embedded or classified.
 } ContextObject;
 
 // What the extension takes from Python. These are set once, as it is imported.
@@ -48,13 +49,15 @@ PyObject *shape_to_python(const SnugShape *shape);
 PyObject *list_of_tokens(const int64_t *tokens, int64_t count);
 bool shape_from_python(PyObject *tuple, SnugShape *shape);
 
-// Frees what generating text has taken.
+// These free what generating text, and encoding it, have taken.
 void context_end_text(ContextObject *self);
+void context_end_encoder(ContextObject *self);
 
 // The methods and functions of the module. snug/_native.pyi says what they take and give.
 PyObject *context_call(ContextObject *self, PyObject *const *arguments, Py_ssize_t count);
 PyObject *context_call_device(ContextObject *self, PyObject *arguments);
 PyObject *context_describe(ContextObject *self, PyObject *unused);
+PyObject *context_encode(ContextObject *self, PyObject *arguments);
 PyObject *context_begin_text(ContextObject *self, PyObject *arguments);
 PyObject *context_next_text(ContextObject *self, PyObject *unused);
 PyObject *context_begin_speech(ContextObject *self, PyObject *arguments);

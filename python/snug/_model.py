@@ -9,6 +9,7 @@ from snug._arrays import as_array
 from snug._compiler import Recipe
 from snug._device import DeviceArray, gpu_numbered, upload
 from snug._elements import Array
+from snug._embed import Texts, encode
 from snug._entry import Entry
 from snug._errors import Error, suggestion
 from snug._files import Scratch, flatten
@@ -158,6 +159,24 @@ class Model:
     ) -> Transcript:
         """The text of a WAV file, or of samples at `rate` or else the model's own."""
         return transcribe(self.__program, sound, rate, language, task, timestamps)
+
+    def embed(
+        self, texts: Texts, *, prompt: str | None = None, prompt_name: str | None = None
+    ) -> Any:
+        """An array with a vector for each text, as the command `embed` saves."""
+        return encode(self.__program, texts, prompt, prompt_name, classifies=False, wants_rows=True)
+
+    def classify(
+        self, texts: Texts, *, prompt: str | None = None, prompt_name: str | None = None
+    ) -> Any:
+        """The likeliest `label` of each text or pair, with its `score`."""
+        return encode(self.__program, texts, prompt, prompt_name, classifies=True, wants_rows=False)
+
+    def score(
+        self, texts: Texts, *, prompt: str | None = None, prompt_name: str | None = None
+    ) -> Any:
+        """An array with the scores of all labels for each text or pair."""
+        return encode(self.__program, texts, prompt, prompt_name, classifies=True, wants_rows=True)
 
     def save(self, path: AnyPath) -> None:
         """Writes the weights and state that entries assign, as an executable's --save does."""

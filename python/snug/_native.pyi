@@ -32,6 +32,17 @@ class Context:
         self, entry: int, inputs: tuple[tuple[int, Shape], ...], allocate: Callable[[int], int], /
     ) -> tuple[Shape, ...]: ...
 
+    # Gives rows of f32 or verdicts, a row's width, the number of texts that were cut, and the context.
+    def encode(
+        self,
+        texts: list[tuple[str, str | None]],
+        classifies: bool,
+        wants_rows: bool,
+        prompt: str | None,
+        prompt_name: str | None,
+        /,
+    ) -> tuple[Any, int, int, int]: ...
+
     # Reads a prompt: roles and contents. Gives the folder's settings that are not applied.
     def begin_speech(
         self,

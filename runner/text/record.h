@@ -110,12 +110,48 @@ typedef struct SnugTranscriptionRecord {
   SnugTextSlice task;
 } SnugTranscriptionRecord;
 
+typedef enum SnugEncoderTask {
+  SNUG_ENCODER_EMBEDS,
+  SNUG_ENCODER_CLASSIFIES,
+  SNUG_ENCODER_TAGS, // It classifies each token.
+} SnugEncoderTask;
+
+typedef enum SnugEncoderInput {
+  SNUG_ENCODER_IDS,
+  SNUG_ENCODER_MASK,
+  SNUG_ENCODER_TYPES,
+  SNUG_ENCODER_PROMPT_LENGTH,
+  SNUG_ENCODER_INPUT_COUNT,
+} SnugEncoderInput;
+
+// The embedding or the logits, and then a classifier's scores.
+enum { SNUG_ENCODER_VALUES, SNUG_ENCODER_SCORES, SNUG_ENCODER_OUTPUT_COUNT };
+
+typedef struct SnugEncoderRecord {
+  SnugTextSlice embed_obstacle;
+  SnugTextSlice classify_obstacle;
+  SnugEncoderTask task;
+  int entry;
+  SnugEncoderInput inputs[SNUG_ENCODER_INPUT_COUNT]; // What each of the entry's is.
+  int64_t width;                                     // Of an embedding, or the number of labels.
+  int64_t context;                                   // The most tokens of a text.
+  int64_t least_length; // This and the next three are the bounds of a batch.
+  int64_t least_texts;
+  int64_t most_texts;
+  int64_t most_tokens;
+  bool lowercases;
+  SnugTextSlice labels;         // Of SnugTextSlice.
+  SnugTextSlice prompts;        // Strings: a name and its prompt, and so on, and an empty one.
+  SnugTextSlice default_prompt; // Its name.
+} SnugEncoderRecord;
+
 typedef struct SnugTextRecord {
   SnugTextSlice tokenizer; // Its tables. If they are absent, every command has an obstacle.
   int64_t buffer_bytes;    // The most that one command needs besides the tokenizer's workspace.
   SnugGenerationRecord generation;
   SnugChatRecord chat;
   SnugTranscriptionRecord transcription;
+  SnugEncoderRecord encoder;
 } SnugTextRecord;
 
 // Null for an absent slice.
