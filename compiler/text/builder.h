@@ -38,9 +38,9 @@ const Function *text_entry(const TextBuilder *builder, const char *name);
 const char *text_special_token(TextBuilder *builder, const char *role);
 
 // The parts.
-void text_describe_generation(TextBuilder *builder);    // generation.c
-void text_describe_chat(TextBuilder *builder);          // chat.c
-void text_describe_transcription(TextBuilder *builder); // transcription.c
+void text_describe_generation(TextBuilder *builder);     // generation.c
+void text_describe_chat(TextBuilder *builder);           // chat.c
+void text_describe_transcription(TextBuilder *builder);  // transcription.c
 void text_describe_embedding(TextBuilder *builder);      // encoder.c
 void text_describe_classification(TextBuilder *builder); // The same, after it.
 

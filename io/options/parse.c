@@ -183,12 +183,15 @@ static bool parse_option(SnugWords words, int *index, const char *command_name,
   }
   const char *value = word + length + (word[length] == '=');
   // An option where the value should be means that the value was forgotten.
+  bool has_value = is_attached;
   if (!is_attached && *index + 1 < words.count && strncmp(words.items[*index + 1], "--", 2) != 0) {
     value = words.items[++*index];
+    has_value = true;
   }
-  return *value != '\0' ? apply_option(arguments, option, value, error)
-                        : snug_io_misuse(error, "%s needs a value: %s %s", option->name,
-                                         option->name, option->value);
+  return *value != '\0' || (has_value && option->may_be_empty)
+             ? apply_option(arguments, option, value, error)
+             : snug_io_misuse(error, "%s needs a value: %s %s", option->name, option->name,
+                              option->value);
 }
 
 bool snug_parse_arguments(SnugWords words, SnugCommand commands, const char *name,

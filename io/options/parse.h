@@ -46,7 +46,8 @@ typedef struct SnugOption {
   unsigned commands;
   const char *help; // Null hides the option.
   const char *alias;
-  uint64_t most; // The largest number that it takes, or 0 for any.
+  uint64_t most;     // The largest number that it takes, or 0 for any.
+  bool may_be_empty; // Otherwise an empty value is taken for a forgotten one.
   bool is_for_cpu;
   bool is_for_cuda;
   bool is_for_compiler; // It is a COMPILE_OPTION.

@@ -22,7 +22,8 @@ OPTION(TEXT, depfile, "--depfile", "FILE", COMPILE,
 
 SAME_FIELD(TEXT, output, "-o", "FILE", ENCODING,
            "Save a row for each line in a .npy, .npz or .safetensors file", .alias = "--output")
-OPTION(TEXT, prompt, "--prompt", "TEXT", ENCODING, "Put this before each line, such as 'query: '")
+OPTION(TEXT, prompt, "--prompt", "TEXT", ENCODING, "Put this before each line, such as 'query: '",
+       .may_be_empty = true)
 OPTION(TEXT, prompt_name, "--prompt-name", "NAME", ENCODING,
        "The same with one of the folder's prompts (default: as the folder says)")
 

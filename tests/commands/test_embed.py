@@ -77,7 +77,7 @@ def test_many_windows_keep_their_order_and_the_plan(embedder, tmp_path):
     path.write_text("".join(f"{line}\n" for line in lines))
     peak = machine.peak_memory(tmp_path, embedder, "embed", path, "-o", output)
     assert np.load(output).tolist() == [row(line) for line in lines]
-    planned = json.loads(run(embedder, "info", "--json")[0])["memory"]["total"]
+    planned = json.loads(run(embedder, "info", "--json")[0])["total_bytes"]
     assert peak < planned + 8 * 2**20
 
 

@@ -14,7 +14,16 @@ from tests.harness.compiler import ROOT
 from tests.harness.pages import Block, Page, pages, shows, squeezed
 
 MANUAL = pages("README.md", "docs/*.md", "examples/*/README.md")
-EXECUTABLE_COMMANDS = ("generate", "embed", "classify", "transcribe", "run", "bench", "train", "info")
+EXECUTABLE_COMMANDS = (
+    "generate",
+    "embed",
+    "classify",
+    "transcribe",
+    "run",
+    "bench",
+    "train",
+    "info",
+)
 
 
 class Help:
