@@ -1,8 +1,8 @@
 """whisper-tiny from sound to text in Snug and its peers: python3 -m bench.transcription
 
-Needs tests/pretrained/requirements.txt and `pip install faster-whisper`. All decode greedily, detect
-the language, and use timestamps only for the long recording. Loading is not timed. The peers get
-samples in memory, and Snug reads a file.
+Needs tests/pretrained/requirements.txt and `pip install faster-whisper`. All decode greedily,
+detect the language, and use timestamps only for the long recording. Loading is not timed. The peers
+get samples in memory, and Snug reads a file.
 """
 
 from __future__ import annotations
@@ -105,7 +105,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     given = parser.parse_args()
     torch.set_num_threads(given.threads)
-    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    transformers.logging.set_verbosity_error()
     folder = voice.whisper_tiny()
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)

@@ -158,8 +158,8 @@ json_t *describe_older_tokenizer(TableBuilder *builder, Pretrained *model) {
   const char *word = string_format(builder->context, " %s ", family);
   if (has_lines && strcasestr(" bert distilbert electra mobilebert ", word)) {
     describe_wordpiece(&folder);
-  } else if (!has_lines && strcasestr(" gpt2 roberta bart ", word)) {
-    describe_byte_level(&folder, strcasecmp(family, "gpt2") != 0);
+  } else if (!has_lines && strcasestr(" gpt2 whisper roberta bart ", word)) {
+    describe_byte_level(&folder, strcasestr(" roberta bart ", word) != NULL);
   } else {
     tables_fail(builder, "a tokenizer of the family '%s' needs a tokenizer.json" CONVERT_HINT,
                 family);

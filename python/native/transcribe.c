@@ -64,12 +64,11 @@ PyObject *context_begin_speech(ContextObject *self, PyObject *arguments) {
   PyThreadState *thread = PyEval_SaveThread();
   bool ok = begin(self, speech, sound, request, &error);
   PyEval_RestoreThread(thread);
-  PyObject *capsule =
-      ok ? PyCapsule_New(speech, CAPSULE, free_capsule) : raise_status(error.status, error.message);
+  PyObject *capsule = ok ? PyCapsule_New(speech, CAPSULE, free_capsule) : NULL;
   if (!capsule) {
     free_speech(speech);
   }
-  return capsule;
+  return ok ? capsule : raise_status(error.status, error.message);
 }
 
 PyObject *context_next_speech(ContextObject *self, PyObject *capsule) {

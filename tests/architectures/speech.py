@@ -78,7 +78,9 @@ def sound(seconds: float, rate: int = RATE) -> Array:
     """Tones below 3,400 Hz that swell and fade, the same at any rate. The loudest come late."""
     random = np.random.default_rng(0)
     time = np.arange(round(seconds * rate)) / rate
-    hertz, swell, phase = random.uniform([[50], [0.2], [0]], [[3400], [3], [6]], (3, 60))[..., None]
+    hertz, swell, phase = (
+        random.uniform(*span, (60, 1)) for span in [(50, 3400), (0.2, 3), (0, 6)]
+    )
     tones = np.sin(2 * np.pi * hertz * time) * np.sin(2 * np.pi * swell * time + phase) ** 4
     fade = np.sin(np.pi * time / seconds) ** 2
     return (tones.mean(0) * fade).astype(np.float32)

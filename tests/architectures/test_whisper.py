@@ -38,9 +38,9 @@ def check_logits(model, extractor, program):
         assert_close(program.call("step", *resume, token=tokens[at])["logits"], wanted[at])
 
 
-def check_transcript(model, extractor, program, seconds, **options):
+def check_transcript(model, extractor, program, seconds, rate=RATE, **options):
     samples = np.round(sound(seconds) * 32768) / 32768
-    path = write_wav(program.path.with_name("sound.wav"), samples, RATE)
+    path = write_wav(program.path.with_name("sound.wav"), sound(seconds, rate), rate)
     words = [f"--{name}={value}" for name, value in options.items()]
     found = json.loads(run(program.path, "transcribe", path, "--json", *words))["segments"]
     wanted = []
@@ -60,7 +60,7 @@ def compiled(work, *options):
 def test_logits_and_transcripts(target, tmp_path):
     parts = (*whisper(tmp_path / "folder"), compiled(tmp_path, *target))
     check_logits(*parts)
-    check_transcript(*parts, 2.345)
+    check_transcript(*parts, 2.34, rate=22050)
     if not target:
         check_transcript(*parts, 1)
         check_transcript(*parts, 1, language="German")
