@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,10 @@ def converted_weights(model: Any, architecture: str) -> Iterator[tuple[str, torc
 
 
 def write_gguf(
-    model: Any, path: Path, experts_type: gguf.GGMLQuantizationType | None = None
+    model: Any,
+    path: Path,
+    experts_type: gguf.GGMLQuantizationType | None = None,
+    add_more: Callable[[gguf.GGUFWriter], None] = lambda writer: None,
 ) -> Path:
     config = model.config
     architecture = ARCHITECTURES.get(config.model_type, config.model_type)
@@ -56,6 +59,7 @@ def write_gguf(
             writer.add_tensor(stored, blocks, raw_dtype=experts_type)
         else:
             writer.add_tensor(stored, values.numpy())
+    add_more(writer)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
