@@ -1,11 +1,15 @@
-// Top-k and top-p both ask for the fewest candidates that reach a total, of their number or of
-// their weight. Quickselect finds those without sorting them.
+// Nothing is sorted. Quickselect finds the top k. Top-p is rejection sampling: a token is drawn,
+// and stands if the likelier ones together weigh less than p. Otherwise the next draw is among
+// those.
 #include "runner/text/sampler.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "io/random.h"
 #include "runtime/core/vector.h"
+
+enum { RUN = 256 }; // So many weights are summed in f32.
 
 void snug_sampler_lay_out(SnugSampler *sampler, SnugLayout *layout, int64_t vocabulary) {
   enum { WIDEST_VECTOR = 16 };
@@ -55,19 +59,15 @@ static void swap(const SnugSampler *sampler, int64_t a, int64_t b) {
   sampler->tokens[b] = token;
 }
 
-// Moves to the front the fewest of the best candidates whose number, or else whose sum of scores,
-// reaches the goal, and returns their number. At least one is kept.
-static int64_t keep_best(const SnugSampler *sampler, int64_t count, double goal, bool is_sum) {
+// Moves the k best candidates to the front, with the worst of them last.
+static void select_best(const SnugSampler *sampler, int64_t count, int64_t k) {
   const float *scores = sampler->scores;
-  int64_t low = 0; // Those before it are kept, and those from `high` on are not.
-  for (int64_t high = count; low < high;) {
+  for (int64_t low = 0, high = count; low < k && k <= high;) {
     float pivot = scores[low + (high - low) / 2];
     int64_t above = low;  // Greater ones lie before it,
     int64_t below = high; // and smaller ones from here on.
-    double sum = 0;
     for (int64_t at = low; at < below;) {
       if (scores[at] > pivot) {
-        sum += is_sum ? scores[at] : 1;
         swap(sampler, at++, above++);
       } else if (scores[at] < pivot) {
         swap(sampler, at, --below);
@@ -75,18 +75,12 @@ static int64_t keep_best(const SnugSampler *sampler, int64_t count, double goal,
         at++;
       }
     }
-    if (above > low && sum >= goal) {
+    if (k <= above) {
       high = above;
-      continue;
-    }
-    for (goal -= sum, low = above; low < below; low++) {
-      goal -= is_sum ? pivot : 1;
-      if (goal <= 0) {
-        return low + 1;
-      }
+    } else {
+      low = below;
     }
   }
-  return low;
 }
 
 // Whenever there are twice too many, the worse half goes and raises the bar for the rest.
@@ -100,71 +94,87 @@ static int64_t gather_top_k(const SnugSampler *sampler, const float *logits, int
     sampler->scores[count] = logits[token];
     sampler->tokens[count++] = token;
     if (count == 2 * k) {
-      count = keep_best(sampler, count, (double)k, false);
-      bar = sampler->scores[count - 1];
+      select_best(sampler, count, k);
+      count = k;
+      bar = sampler->scores[k - 1];
     }
   }
-  return keep_best(sampler, count, (double)k, false);
+  select_best(sampler, count, k);
+  return count < k ? count : k;
 }
 
-// Sets each score to its logit's weight, of which the best has 1, and returns their sum. A weight
-// too small to be drawn is 0, which also avoids slow subnormal numbers.
-static double weigh(const SnugSampler *sampler, const float *logits, int64_t count, float best) {
-  enum { RUN = 64 * SNUG_LANES }; // So many are summed in f32.
-  const float least = -60;
+// Sets each score to its logit's weight, of which the best has 1, and fills the last vector up with
+// 0. So is a weight too small ever to be drawn, which avoids slow subnormal numbers.
+static void weigh(const SnugSampler *sampler, const float *logits, int64_t count, float best) {
+  const snug_vf32 zero = {0};
   float scale = (float)fmin(1 / sampler->settings.temperature, 1e30);
+  for (int64_t at = 0; at < count; at += SNUG_LANES) {
+    int lanes = count - at < SNUG_LANES ? (int)(count - at) : SNUG_LANES;
+    snug_vf32 power = (snug_load_vf32(logits + at, lanes) - best) * scale;
+    snug_vbool counts = power > -60;
+    snug_vf32 weight = snug_exp_in_range(snug_where_vf32(counts, power, zero));
+    snug_store_vf32(sampler->scores + at, snug_where_vf32(counts, weight, zero), SNUG_LANES);
+  }
+  memset(sampler->scores + count, 0, SNUG_LANES * sizeof(float));
+}
+
+// The sum of the weights that are above the bar, in one run of the `count` that are left.
+static float weight_of_run(const float *weights, int64_t count, float bar) {
+  snug_vf32 sum = {0};
+  for (int64_t at = 0; at < count && at < RUN; at += SNUG_LANES) {
+    snug_vf32 weight = snug_load_vf32(weights + at, SNUG_LANES);
+    sum += snug_where_vf32(weight > bar, weight, (snug_vf32){0});
+  }
+  return snug_fold_add_vf32(sum);
+}
+
+static double weight_above(const float *weights, int64_t count, float bar) {
   double total = 0;
   for (int64_t start = 0; start < count; start += RUN) {
-    snug_vf32 sum = {0};
-    for (int64_t at = start; at < count && at < start + RUN; at += SNUG_LANES) {
-      int lanes = count - at < SNUG_LANES ? (int)(count - at) : SNUG_LANES;
-      snug_vf32 power = (snug_load_vf32(logits + at, lanes) - best) * scale;
-      snug_vbool counts =
-          (power > least) & ((snug_vi32){SNUG_LANE_LIST(SNUG_LANE_PLUS, 0)} < lanes);
-      snug_vf32 weight = snug_exp_in_range(snug_where_vf32(counts, power, (snug_vf32){0}));
-      weight = snug_where_vf32(counts, weight, (snug_vf32){0});
-      snug_store_vf32(sampler->scores + at, weight, SNUG_LANES);
-      sum += weight;
-    }
-    total += snug_fold_add_vf32(sum);
+    total += weight_of_run(weights + start, count - start, bar);
   }
   return total;
 }
 
-static int64_t draw(SnugSampler *sampler, int64_t count, double total) {
-  double left = total * 0x1p-53 * (double)(snug_next_random(&sampler->random) >> 11);
+// One of the candidates above the bar, whose weights have that total.
+static int64_t draw(SnugSampler *sampler, int64_t count, float bar, double total) {
+  const float *weights = sampler->scores;
+  double place = total * 0x1p-53 * (double)(snug_next_random(&sampler->random) >> 11);
+  double passed = 0;
   int64_t at = 0;
-  for (; at + 1 < count && left >= sampler->scores[at]; at++) {
-    left -= sampler->scores[at];
+  for (; at + RUN < count; at += RUN) {
+    float run = weight_of_run(weights + at, count - at, bar);
+    if (passed + run > place) {
+      break;
+    }
+    passed += run;
   }
-  return sampler->tokens[at];
+  int64_t drawn = at;
+  for (; at < count && passed <= place; at++) {
+    drawn = weights[at] > bar ? at : drawn;
+    passed += weights[at] > bar ? weights[at] : 0;
+  }
+  return drawn;
 }
 
 static int64_t sample(SnugSampler *sampler, const float *logits, float best) {
   const SnugSampling *settings = &sampler->settings;
-  float *scores = sampler->scores;
+  const float *weights = sampler->scores;
   bool has_top_k = settings->top_k > 0 && settings->top_k < (double)sampler->vocabulary;
   int64_t count =
       has_top_k ? gather_top_k(sampler, logits, (int64_t)settings->top_k) : sampler->vocabulary;
-  double total = weigh(sampler, has_top_k ? scores : logits, count, best);
-  // All weights below the second bound together are less than what top-p leaves out.
-  double bound = fmax(settings->min_p, (1 - settings->top_p) * total / (double)count);
-  float least = (float)fmin(fmax(bound, 1e-30), 1);
-  int64_t kept = 0;
-  for (int32_t at = 0; at < count; at++) {
-    float score = scores[at];
-    scores[kept] = score;
-    sampler->tokens[kept] = has_top_k ? sampler->tokens[at] : at;
-    kept += score >= least;
-  }
-  if (settings->top_p < 1) {
-    kept = keep_best(sampler, kept, settings->top_p * total, true);
-  }
-  total = 0;
-  for (int64_t at = 0; at < kept; at++) {
-    total += scores[at];
-  }
-  return draw(sampler, kept, total);
+  weigh(sampler, has_top_k ? weights : logits, count, best);
+  double total = weight_above(weights, count, 0);
+  double nucleus = settings->top_p * total;
+  float bar = settings->min_p > 0 ? nextafterf((float)settings->min_p, 0) : 0;
+  total = bar > 0 ? weight_above(weights, count, bar) : total;
+  int64_t drawn = 0;
+  do {
+    drawn = draw(sampler, count, bar, total);
+    bar = weights[drawn];
+    total = settings->top_p < 1 ? weight_above(weights, count, bar) : 0;
+  } while (total > 0 && total >= nucleus);
+  return has_top_k ? sampler->tokens[drawn] : drawn;
 }
 
 SnugChoice snug_sampler_choose(SnugSampler *sampler, float *logits, const int64_t *text,
