@@ -74,9 +74,9 @@ def printed_token_ms(program: Path, reply: dict[str, Any], *words: str) -> float
         return 1e3 * (time.perf_counter() - start) / (len(reply["tokens"]) - 1)
 
 
-def python_token_ms(model: Any) -> float:
+def python_token_ms(model: Any, **options: float) -> float:
     start = time.perf_counter()
-    reply = model.generate(STORY, guess=False)
+    reply = model.generate(STORY, guess=False, **options)
     return float((1e3 * (time.perf_counter() - start) - reply.prompt_ms) / (len(reply.tokens) - 1))
 
 
@@ -109,6 +109,8 @@ def overhead(folder: Path, work: Path, rounds: int) -> None:
             contenders[name] = functools.partial(printed_token_ms, program, reply, *words)
         model = snug.compile(folder, context=96, flags=flags)
         contenders["Python"] = functools.partial(python_token_ms, model)
+        sampled = {"temperature": 0.8, "top_p": 0.95, "seed": 1}
+        contenders["Python, sampled"] = functools.partial(python_token_ms, model, **sampled)
         print("A token, best / median, and over bench's:", *flags)
         show(measure.alternate(contenders, rounds))
 

@@ -60,6 +60,12 @@ static SourcePart runtime_part(const char *path) {
   return is_runner && !string_starts_with(path, "runner/tokenizer/") ? PART_RUNNER : PART_CORE;
 }
 
+// The sampler works on vectors between two calls, while the other threads wait and soon fall
+// asleep.
+static bool uses_target(const char *path) {
+  return runtime_part(path) == PART_MODEL || strcmp(path, "runner/text/sampler.c") == 0;
+}
+
 static bool target_needs(const Target *target, const char *path) {
   if (string_starts_with(path, DISTRIBUTED_FOLDER)) {
     const char *other = target->kind == TARGET_CUDA ? "/mpi" : "/nccl";
@@ -120,8 +126,9 @@ SourceFiles package_sources(Context *context, const Package *package, SourcePart
   for (const EmbeddedFile *file = runtime_files; file->path; file++) {
     SourcePart part = runtime_part(file->path);
     if (part <= last && model_needs(context, package, file)) {
-      PUSH(context, sources,
-           (SourceFile){file->path, file->text, file->length, part, part == PART_MODEL, false});
+      PUSH(
+          context, sources,
+          (SourceFile){file->path, file->text, file->length, part, uses_target(file->path), false});
     }
   }
   if (last == PART_RUNNER) {

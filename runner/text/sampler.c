@@ -104,18 +104,19 @@ static int64_t gather_top_k(const SnugSampler *sampler, const float *logits, int
 }
 
 // Sets each score to its logit's weight, of which the best has 1, and fills the last vector up with
-// 0. So is a weight too small ever to be drawn, which avoids slow subnormal numbers.
+// zeros. A weight too small ever to be drawn is 0 too, which avoids slow subnormal numbers.
 static void weigh(const SnugSampler *sampler, const float *logits, int64_t count, float best) {
   const snug_vf32 zero = {0};
+  float *weights = sampler->scores;
   float scale = (float)fmin(1 / sampler->settings.temperature, 1e30);
   for (int64_t at = 0; at < count; at += SNUG_LANES) {
     int lanes = count - at < SNUG_LANES ? (int)(count - at) : SNUG_LANES;
     snug_vf32 power = (snug_load_vf32(logits + at, lanes) - best) * scale;
     snug_vbool counts = power > -60;
     snug_vf32 weight = snug_exp_in_range(snug_where_vf32(counts, power, zero));
-    snug_store_vf32(sampler->scores + at, snug_where_vf32(counts, weight, zero), SNUG_LANES);
+    snug_store_vf32(weights + at, snug_where_vf32(counts, weight, zero), SNUG_LANES);
   }
-  memset(sampler->scores + count, 0, SNUG_LANES * sizeof(float));
+  memset(weights + count, 0, SNUG_LANES * sizeof(float));
 }
 
 // The sum of the weights that are above the bar, in one run of the `count` that are left.
