@@ -46,6 +46,13 @@ static void add_home(TextLoad *load, const char *path) {
   PUSH(context, load->homes, COPY_ARRAY(context, Pretrained, &home, 1));
 }
 
+// A run's checkpoint, or an adapter, leaves that to the model that it started from.
+static bool has_settings(const Pretrained *home) {
+  Context *context = home->cleanups->context;
+  return home->is_gguf || path_is_file(path_join(context, home->path, "config.json")) ||
+         path_is_file(path_join(context, home->path, "generation_config.json"));
+}
+
 static void list_homes(TextLoad *load) {
   const Session *session = load->builder.session;
   Strings weights = session->options.weights;
@@ -59,8 +66,11 @@ static void list_homes(TextLoad *load) {
   for (int i = weights.count - 1; i >= 0; i--) {
     add_home(load, weights.items[i]);
   }
-  if (load->homes.count > 0) {
-    load->builder.model = load->homes.items[first_of_model % load->homes.count];
+  for (int i = 0; i < load->homes.count; i++) {
+    Pretrained *home = load->homes.items[(first_of_model + i) % load->homes.count];
+    if (i == 0 || (!has_settings(load->builder.model) && has_settings(home))) {
+      load->builder.model = home;
+    }
   }
 }
 

@@ -56,8 +56,9 @@ const char *text_special_token(TextBuilder *builder, const char *role) {
     return spelling.bytes ? string_format(context, "%.*s", (int)spelling.length, spelling.bytes)
                           : NULL;
   }
-  for (int i = 0; i < COUNT_OF(files); i++) {
-    json_t *token = json_object_get(pretrained_json(builder->tokenizer_home, files[i]),
+  for (int i = 0; i < 2 * COUNT_OF(files); i++) {
+    Pretrained *home = i < COUNT_OF(files) ? builder->tokenizer_home : builder->model;
+    json_t *token = json_object_get(pretrained_json(home, files[i % COUNT_OF(files)]),
                                     string_format(context, "%s_token", role));
     token = json_is_object(token) ? json_object_get(token, "content") : token;
     if (json_is_string(token)) {

@@ -51,7 +51,7 @@ static const char *content_for(Context *context, Rendering rendering, char lette
       "\n\xE4\xBD\xA0\xE5\xA5\xBD. ", "ok"};
   const char *mark = string_format(context, MARK, number);
   if (rendering == ORDINARY) {
-    return letter == 'r' ? REASONING "So be it." : ordinary[number % COUNT_OF(ordinary)];
+    return letter == 'r' ? REASONING " So be it." : ordinary[number % COUNT_OF(ordinary)];
   }
   return rendering == PADDED ? string_format(context, "%s%s%s", leading[0], mark, trailing[0])
                              : mark;
@@ -157,9 +157,10 @@ static void learn_lesson(void *data) {
     }
     learn_habits(learner, conversations[i], samples);
     learn_joints(learner, samples);
-    // The first conversation with reasoning shows whether the newlines after it stay.
-    if (strcmp(conversations[i], "ururu") == 0 && !is_reproduced(learner, &samples[ORDINARY])) {
-      learner->chat->after_reasoning = SNUG_TRIM_NEWLINES;
+    // The first conversation with reasoning shows how much of the white space after it goes.
+    while (strcmp(conversations[i], "ururu") == 0 && !is_reproduced(learner, &samples[ORDINARY]) &&
+           learner->chat->after_reasoning < SNUG_TRIM_SPACE) {
+      learner->chat->after_reasoning++;
     }
     if (!is_reproduced(learner, &samples[ORDINARY])) {
       fail_with(learner->context, STATUS_BAD_INPUT,
@@ -183,13 +184,15 @@ static void learn_turn_end(TextBuilder *builder) {
   }
 }
 
-void text_describe_chat(TextBuilder *builder) {
+typedef struct Course {
+  TextBuilder *builder;
+  const char *template;
+} Course;
+
+static void learn_template(void *data) {
+  const Course *course = data;
+  TextBuilder *builder = course->builder;
   Context *context = builder->context;
-  const char *template =
-      builder->record.generation.vocabulary ? jinja_find_template(builder) : NULL;
-  if (!template) {
-    fail_with(context, STATUS_BAD_INPUT, "it has no chat template");
-  }
   ChatSample samples[COUNT_OF(lessons)][MOST_CONVERSATIONS][RENDERING_COUNT];
   ChatSamples all = {0};
   for (int lesson = 0; lesson < COUNT_OF(lessons); lesson++) {
@@ -201,7 +204,7 @@ void text_describe_chat(TextBuilder *builder) {
       }
     }
   }
-  jinja_render(builder, template, all);
+  jinja_render(builder, course->template, all);
   SnugChatRecord *chat = &builder->record.chat;
   for (int i = 0; i < COUNT_OF(lessons); i++) {
     SnugChatRecord known;
@@ -217,4 +220,18 @@ void text_describe_chat(TextBuilder *builder) {
     }
   }
   learn_turn_end(builder);
+}
+
+void text_describe_chat(TextBuilder *builder) {
+  Context *context = builder->context;
+  Course course = {builder, jinja_find_template(builder)};
+  if (!course.template) {
+    fail_with(context, STATUS_BAD_INPUT, "it has no chat template");
+  }
+  if (!context_attempt(context, learn_template, &course)) {
+    if (!builder->session->is_quiet && builder->record.generation.obstacle.offset == 0) {
+      context_note(context, "note: the program will not chat: %s\n", text_last_failure(context));
+    }
+    context_rethrow(context);
+  }
 }

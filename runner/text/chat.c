@@ -32,18 +32,28 @@ static SnugString trimmed(SnugString text, SnugTrim front, SnugTrim back) {
   return (SnugString){text.bytes + start, end > start ? end - start : 0};
 }
 
-static const char *find_reasoning_end(SnugString text) {
-  return memmem(text.bytes, text.length, SNUG_CHAT_REASONING_END, strlen(SNUG_CHAT_REASONING_END));
+// The text from the last end of reasoning on. Its bytes are null if it has none.
+static SnugString from_reasoning_end(SnugString text) {
+  size_t length = strlen(SNUG_CHAT_REASONING_END);
+  for (size_t rest = length; rest <= text.length; rest++) {
+    if (memcmp(text.bytes + text.length - rest, SNUG_CHAT_REASONING_END, length) == 0) {
+      return (SnugString){text.bytes + text.length - rest, rest};
+    }
+  }
+  return (SnugString){0};
+}
+
+static SnugString without_reasoning(const SnugChatRecord *chat, SnugString content) {
+  size_t length = strlen(SNUG_CHAT_REASONING_END);
+  SnugString end = chat->drops_reasoning ? from_reasoning_end(content) : (SnugString){0};
+  return end.bytes == NULL ? content
+                           : trimmed((SnugString){end.bytes + length, end.length - length},
+                                     chat->after_reasoning, SNUG_TRIM_NOTHING);
 }
 
 SnugString snug_chat_remembered(const SnugChatRecord *chat, SnugString content) {
-  const char *end = content.bytes + content.length;
-  while (chat->drops_reasoning && find_reasoning_end(content) != NULL) {
-    const char *rest = find_reasoning_end(content) + strlen(SNUG_CHAT_REASONING_END);
-    content =
-        trimmed((SnugString){rest, (size_t)(end - rest)}, chat->after_reasoning, SNUG_TRIM_NOTHING);
-  }
-  return content;
+  SnugString end = from_reasoning_end(content);
+  return chat->drops_reasoning && end.bytes != NULL ? end : content;
 }
 
 const SnugMessage *snug_chat_message_at(const SnugChatRecord *chat, const SnugMessage *messages,
@@ -112,7 +122,7 @@ bool snug_chat_render(const SnugTextRecord *record, const SnugMessage *messages,
     SnugString content = message != NULL ? message->content : (SnugString){"", 0};
     bool keeps_reasoning = role == SNUG_CHAT_ANSWER && chat->answer_keeps_reasoning;
     // Reasoning that stays takes the place of the empty one that an answer's joint may have.
-    bool has_reasoning = keeps_reasoning && find_reasoning_end(content) != NULL;
+    bool has_reasoning = keeps_reasoning && from_reasoning_end(content).bytes != NULL;
     const SnugChatJoint *joint = &chat->joints[before][has_reasoning ? SNUG_CHAT_ASSISTANT : role];
     if (snug_text_at(record, joint->text) == NULL) {
       return refuse_order(record, before, role, error);
@@ -123,10 +133,10 @@ bool snug_chat_render(const SnugTextRecord *record, const SnugMessage *messages,
       append(text, pending.bytes, pending.length);
     }
     append_joint(text, snug_text_at(record, joint->text));
-    if ((role == SNUG_CHAT_ASSISTANT || role == SNUG_CHAT_ANSWER) && !keeps_reasoning) {
-      content = snug_chat_remembered(chat, content);
-    }
     pending = trimmed(content, joint->after, SNUG_TRIM_NOTHING);
+    if ((role == SNUG_CHAT_ASSISTANT || role == SNUG_CHAT_ANSWER) && !keeps_reasoning) {
+      pending = without_reasoning(chat, pending);
+    }
     before = role;
   }
   return true;

@@ -48,7 +48,7 @@ static inline SnugChatRole snug_chat_role_after(SnugChatRole before, const SnugM
   return is_last && message->role == SNUG_CHAT_ASSISTANT ? SNUG_CHAT_ANSWER : message->role;
 }
 
-// What later turns see of a message of the assistant's: the end of it.
+// The end of a message of the assistant's that is rendered like all of it in later turns.
 SnugString snug_chat_remembered(const SnugChatRecord *chat, SnugString content);
 
 #endif

@@ -1,5 +1,6 @@
 """Generating text from Python, and the chat templates of the kinds that models have."""
 
+import contextlib
 import datetime
 import sys
 import types
@@ -113,7 +114,8 @@ def test_a_template_is_reproduced(tmp_path, kind):
     ],
 )
 def test_with_another_template_only_chat_fails(tmp_path, template, message):
-    model = compile_folder(language.write_folder(tmp_path, chain(b"abc"), template=template))
+    with pytest.warns(UserWarning, match=message) if template else contextlib.nullcontext():
+        model = compile_folder(language.write_folder(tmp_path, chain(b"abc"), template=template))
     assert model.generate("a") == "bc"
     with pytest.raises(snug.DataError, match=message):
         model.generate("a", chat=True)
