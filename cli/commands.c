@@ -74,6 +74,7 @@ const Command all_commands[] = {
      "  snug dataset valid.txt --vocabulary train.vocabulary.json -o valid.npz\n"
      "  snug dataset source=train.de target=train.en --by words --end '</s>' -o pairs.npz\n"
      "  snug dataset --audio speech=wavs.txt labels=said.txt --reserve '<blank>' -o speech.npz\n"
+     "  snug dataset train.txt --tokenizer SmolLM2-135M -o train.npz\n"
      "  snug dataset sample.npy --vocabulary train.vocabulary.json --decode\n"},
     {0},
 };

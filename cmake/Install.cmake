@@ -48,7 +48,8 @@ set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # Besides the libraries that the compiler loads, what it takes to compile a model. OpenBLAS is the
 # default only on a CPU without AVX2, and Make builds a folder of sources.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "gcc | clang, libc6-dev, binutils, libjansson-dev, zlib1g-dev, libpcre2-dev, libutf8proc-dev")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS
+    "gcc | clang, libc6-dev, binutils, libjansson-dev, zlib1g-dev, libpcre2-dev, libutf8proc-dev")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libopenblas-dev, make, python3-jinja2")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, libopenmpi-dev, openmpi-bin")
 include(CPack)

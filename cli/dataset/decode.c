@@ -64,12 +64,13 @@ static void print_in_example(TextDecoder *decoder, const VocabularyToken *token,
 
 static void print_subword_text(TextDecoder *decoder, SnugString text) {
   for (size_t i = 0; i < text.length; i++) {
-    if (text.bytes[i] == '\n' && !has_examples(decoder)) {
-      end_line(decoder);
-    } else {
-      fwrite(text.bytes[i] == '\n' ? "\\n" : &text.bytes[i], 1, text.bytes[i] == '\n' ? 2 : 1,
-             decoder->stream);
+    if (text.bytes[i] != '\n') {
+      fputc(text.bytes[i], decoder->stream);
       decoder->is_in_line = true;
+    } else if (has_examples(decoder)) {
+      print_text(decoder, "\\n");
+    } else {
+      end_line(decoder);
     }
   }
 }

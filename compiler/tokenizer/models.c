@@ -1,5 +1,6 @@
 // Reads the model: its vocabulary, and the merges of BPE or the scores of Unigram.
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <utf8proc.h>
 
@@ -246,6 +247,28 @@ static void read_wordpiece(TableBuilder *builder, const json_t *model) {
   tables_add_step(builder, (SnugStep){.kind = SNUG_STEP_WORDPIECE});
 }
 
+// Ways to spell a run such as "000000" tie but for rounding, so the scores' last bits choose among
+// them. The JSON parser of `tokenizers` rounds twice: the digits, and their quotient by a power
+// of 10.
+static double as_tokenizers_reads(double score) {
+  enum { FEWEST_DECIMALS = 14, MOST_DECIMALS = 16 };
+  char text[32];
+  int decimals = FEWEST_DECIMALS;
+  for (;; decimals++) {
+    snprintf(text, sizeof text, "%.*e", decimals, fabs(score));
+    if (decimals == MOST_DECIMALS || strtod(text, NULL) == fabs(score)) {
+      break;
+    }
+  }
+  text[1] = text[0]; // In the place of the point.
+  char *exponent = NULL;
+  uint64_t digits = strtoull(text + 1, &exponent, 10);
+  double divisor = pow(10, decimals - (double)strtol(exponent + 1, NULL, 10));
+  return decimals == FEWEST_DECIMALS || !isnormal(divisor)
+             ? score
+             : copysign((double)digits / divisor, score);
+}
+
 static void read_unigram(TableBuilder *builder, const json_t *model) {
   SnugTables *tables = &builder->tables;
   int count = builder->tokens.count;
@@ -253,6 +276,7 @@ static void read_unigram(TableBuilder *builder, const json_t *model) {
   double least = INFINITY;
   for (int id = 0; id < count; id++) {
     scores[id] = score_of(builder, model, id);
+    scores[id] = json_object_get(model, "scores") ? scores[id] : as_tokenizers_reads(scores[id]);
     least = fmin(least, scores[id]);
   }
   tables->scores = tables_add(builder, scores, (size_t)count, sizeof *scores);

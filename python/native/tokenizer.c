@@ -209,7 +209,10 @@ static PyObject *tokenizer_encode(TokenizerObject *self, PyObject *arguments) {
   batch.count = PyTuple_Size(items);
   batch.encodings = calloc((size_t)batch.count + 1, sizeof *batch.encodings);
   batch.ends = calloc((size_t)batch.count + 1, sizeof *batch.ends);
-  bool ok = (batch.encodings && batch.ends) || PyErr_NoMemory();
+  bool ok = batch.encodings && batch.ends;
+  if (!ok) {
+    PyErr_NoMemory();
+  }
   for (Py_ssize_t i = 0; ok && i < batch.count; i++) {
     batch.encodings[i] = (SnugEncoding){.uses_template = uses_template,
                                         .is_plain = is_plain,

@@ -150,9 +150,6 @@ void snug_flush(SnugTokenizer *tokenizer);
 bool snug_tokenizer_fail(SnugTokenizer *tokenizer, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-// Null when the workspace is used up.
-void *snug_tokenizer_allocate(SnugTokenizer *tokenizer, size_t bytes);
-
 // The options with which a step's pattern is compiled.
 #define SNUG_REGEX_OPTIONS (PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C)
 

@@ -17,7 +17,8 @@ size_t snug_tokenizer_workspace_bytes(const void *tables) {
   return ((const SnugTables *)tables)->workspace_bytes;
 }
 
-void *snug_tokenizer_allocate(SnugTokenizer *tokenizer, size_t bytes) {
+// Null when the workspace is used up.
+static void *allocate(SnugTokenizer *tokenizer, size_t bytes) {
   char *start = tokenizer->spare + -(uintptr_t)tokenizer->spare % SNUG_TOKENIZER_ALIGNMENT;
   if (bytes > (size_t)(tokenizer->end - start)) {
     return NULL;
@@ -27,7 +28,7 @@ void *snug_tokenizer_allocate(SnugTokenizer *tokenizer, size_t bytes) {
 }
 
 static void *allocate_for_pcre2(size_t bytes, void *tokenizer) {
-  return snug_tokenizer_allocate(tokenizer, bytes);
+  return allocate(tokenizer, bytes);
 }
 
 static void free_nothing(void *memory, void *tokenizer) {
@@ -97,11 +98,7 @@ static void note_first_bytes(SnugWalk root, bool *starts_token) {
   }
 }
 
-SnugTokenizer *snug_tokenizer_open(const void *block, void *workspace) {
-  const SnugTables *tables = block;
-  if (tables->magic != SNUG_TABLES_MAGIC || tables->version != SNUG_TABLES_VERSION) {
-    return NULL;
-  }
+static SnugTokenizer *open_tables(const SnugTables *tables, void *workspace) {
   SnugTokenizer *tokenizer = memset(workspace, 0, offsetof(SnugTokenizer, word));
   tokenizer->tables = tables;
   tokenizer->flags = SNUG_ITEMS(uint8_t, tables, tables->flags);
@@ -111,11 +108,11 @@ SnugTokenizer *snug_tokenizer_open(const void *block, void *workspace) {
   note_first_bytes(snug_walk(tables, tables->added), tokenizer->starts_added_token[0]);
   note_first_bytes(snug_walk(tables, tables->normalized), tokenizer->starts_added_token[1]);
   for (int i = 0; i < 2; i++) {
-    tokenizer->decoder.pieces[i] = snug_tokenizer_allocate(tokenizer, tables->piece_bytes);
+    tokenizer->decoder.pieces[i] = allocate(tokenizer, tables->piece_bytes);
   }
   for (uint32_t i = 0; i < tables->steps.count; i++) {
     const SnugStep *step = SNUG_ITEMS(SnugStep, tables, tables->steps) + i;
-    char *window = snug_tokenizer_allocate(tokenizer, SNUG_BEHIND_BYTES + SNUG_WINDOW_BYTES);
+    char *window = allocate(tokenizer, SNUG_BEHIND_BYTES + SNUG_WINDOW_BYTES);
     tokenizer->stages[i] = (SnugStage){tokenizer,
                                        step,
                                        function_of(step->kind),
@@ -130,6 +127,12 @@ SnugTokenizer *snug_tokenizer_open(const void *block, void *workspace) {
     }
   }
   return tokenizer;
+}
+
+SnugTokenizer *snug_tokenizer_open(const void *tables, void *workspace) {
+  const SnugTables *start = tables;
+  bool is_known = start->magic == SNUG_TABLES_MAGIC && start->version == SNUG_TABLES_VERSION;
+  return is_known ? open_tables(start, workspace) : NULL;
 }
 
 void snug_tokenizer_close(SnugTokenizer *tokenizer) {

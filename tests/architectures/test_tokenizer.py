@@ -102,6 +102,22 @@ def test_words_longer_than_a_window(kind, twin):
     check_ids(twin(peer), peer, [f"a {run} b" for run in runs])
 
 
+def test_unigram_breaks_ties_as_its_peer_does(tmp_path):
+    """These scores have 17 digits, which the peer does not read exactly."""
+    choose = random.Random(0)
+    letters = "abcdefghij"
+    scores = [
+        [c * n, float(np.float32(-10 - choose.random()))] for c in letters for n in (1, 2, 3, 4)
+    ]
+    path = tmp_path / "tokenizer.json"
+    path.write_text(json.dumps({"model": {"type": "Unigram", "vocab": scores, "unk_id": 0}}))
+    peer, runs = (
+        tokenizers.Tokenizer.from_file(str(path)),
+        [c * n for c in letters[1:] for n in range(40)],
+    )
+    assert snug.Tokenizer(path).encode_batch(runs) == [peer.encode(run).ids for run in runs]
+
+
 def charsmap(rules):
     """SentencePiece's format, with a block of the double array for each node."""
     units, strings = [0] * 256, b""
