@@ -2,7 +2,8 @@
 //
 // The cache takes most of what grows with the context, and no pass can shrink it. Squeezing the
 // rest would buy a few more tokens with a slower prompt and a long search, so the context is the
-// largest at which the quickest plan fits.
+// largest at which the quickest plan fits. A model without a cache, such as an encoder, can be
+// squeezed far, and would lose the ends of its texts. So it keeps its context if any plan fits.
 #include <inttypes.h>
 
 #include "compiler/bound_search.h"
@@ -21,9 +22,21 @@ static int64_t bytes_for(Session *session, int64_t units, const void *own) {
   return program->plan.total_bytes - (options.offloads ? excess : 0);
 }
 
+static bool fits_without_cache(const Session *session) {
+  const Module *module = session->model.module;
+  FOR_EACH (entry, module->functions) {
+    if (entry->writes.count > 0) {
+      return false;
+    }
+  }
+  const Program *program = pipeline_run(session->model.module, &session->pipeline).program;
+  return program->plan.total_bytes <= session->pipeline.budget_bytes;
+}
+
 void session_fit_context(Session *session) {
   int64_t usual = session->model.most_tokens;
-  if (usual <= TOKEN_UNIT || session->options.context || !session->pipeline.has_budget) {
+  if (usual <= TOKEN_UNIT || session->options.context || !session->pipeline.has_budget ||
+      fits_without_cache(session)) {
     return;
   }
   int64_t most = (usual + TOKEN_UNIT - 1) / TOKEN_UNIT;

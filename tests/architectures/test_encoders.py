@@ -14,7 +14,7 @@ from transformers import (
 
 from tests.architectures.encoding import SMALL, add_modules
 from tests.architectures.folders import assert_close, random_model, save
-from tests.harness.compiler import Executable, attempt, compiler_path, require, snug
+from tests.harness.compiler import Executable, attempt, compiler_path, plan, require, snug
 
 DISTILBERT = dict(vocab_size=53, dim=32, hidden_dim=40, n_layers=2, n_heads=4, activation="relu")
 ARCHITECTURES = {
@@ -158,3 +158,13 @@ def test_the_context_is_the_folders_own(files, length, tmp_path):
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content))
     assert f"dim T <= {length}\n" in snug("ir", folder, "--after", "simplify")
+
+
+def test_long_texts_need_little_memory_and_a_budget_does_not_cut_them(tmp_path):
+    sizes = dict(hidden_size=768, intermediate_size=3072, num_attention_heads=12)
+    config = dict(SMALL, **sizes, model_type="bert", max_position_embeddings=8192)
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    usual = plan(tmp_path, "--max-threads", 2)
+    assert usual["total_bytes"] < usual["weight_bytes"] + 150 * 2**20
+    budget = ("--max-threads", 2, "--memory-budget", usual["total_bytes"] - 2**20)
+    assert "the context" not in require(attempt(compiler_path(), "plan", tmp_path, *budget)).stderr
