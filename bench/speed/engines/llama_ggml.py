@@ -17,9 +17,11 @@ SEQUENCE = 0
 
 
 class GgmlLlama:
-    def __init__(self, threads: int, path: Path, flash: bool) -> None:
+    def __init__(self, threads: int, path: Path, flash: bool, repacks: bool = True) -> None:
         api.llama_backend_init()
-        model = api.llama_model_load_from_file(bytes(path), api.llama_model_default_params())
+        loading = api.llama_model_default_params()
+        loading.use_extra_bufts = repacks
+        model = api.llama_model_load_from_file(bytes(path), loading)
         settings = api.llama_context_default_params()
         settings.n_ctx = settings.n_batch = CONTEXT
         settings.n_threads = settings.n_threads_batch = threads
