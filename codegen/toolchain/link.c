@@ -27,8 +27,12 @@ typedef struct LinkPlan {
   FileRange data;        // Their bytes. The path is null while a placeholder stands for them.
 } LinkPlan;
 
+// A deep model's steps are its longest file by far. They only pass arguments to kernels, which the
+// lightest optimisation does as well in less than half of the time.
 static const char *flags_for(const LinkPlan *build, SourceFile source) {
-  return string_format(build->context, "%s %s -pipe -c", COMPILE_FLAGS,
+  enum { LONG_BYTES = 256 << 10 };
+  bool is_long = string_ends_with(source.path, "_steps.c") && source.length > LONG_BYTES;
+  return string_format(build->context, "%s%s %s -pipe -c", COMPILE_FLAGS, is_long ? " -Og" : "",
                        source.uses_target ? build->package->target.cc_flag : "");
 }
 
