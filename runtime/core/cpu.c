@@ -9,23 +9,59 @@
 #include <stdio.h>
 #include <string.h>
 
-static SnugStatus reserve_memory(SnugContext *context) {
+enum { PIECE_BYTES = 32 << 20, TASK_BYTES = 2 << 20 };
+
+static SnugStatus refuse_memory(SnugContext *context, const char *reason) {
   const SnugPlanInfo *plan = &context->model->plan;
+  return snug_refuse(context, SNUG_NO_MEMORY,
+                     "not enough memory: the model needs %" PRId64 " bytes (state %" PRId64
+                     ", arena %" PRId64 ", scratch %d x %" PRId64 "), but %s",
+                     context->memory_bytes, plan->state_bytes, plan->arena_bytes, context->threads,
+                     plan->thread_bytes, reason);
+}
+
+static SnugStatus reserve_memory(SnugContext *context) {
   int64_t available = snug_pages_available();
-  char reason[64] = "the system refused them";
   if (context->memory_bytes > available) {
+    char reason[64];
     snprintf(reason, sizeof reason, "only %" PRId64 " are available", available);
-  } else {
-    context->memory = snug_pages_reserve(snug_size_max(context->memory_bytes, 1));
+    return refuse_memory(context, reason);
   }
-  if (context->memory == NULL) {
-    return snug_refuse(context, SNUG_NO_MEMORY,
-                       "not enough memory: the model needs %" PRId64 " bytes (state %" PRId64
-                       ", arena %" PRId64 ", scratch %d x %" PRId64 "), but %s",
-                       context->memory_bytes, plan->state_bytes, plan->arena_bytes,
-                       context->threads, plan->thread_bytes, reason);
+  context->memory = snug_pages_reserve(snug_size_max(context->memory_bytes, 1));
+  context->owns_memory = context->memory != NULL;
+  return context->owns_memory ? SNUG_OK : refuse_memory(context, "the system refused them");
+}
+
+typedef struct Piece {
+  char *pages;
+  int64_t bytes;
+  atomic_bool is_refused;
+} Piece;
+
+static void populate_part(SnugWorker *worker, const void *arguments, int64_t task) {
+  (void)worker;
+  Piece *piece = (Piece *)arguments;
+  int64_t start = task * TASK_BYTES;
+  if (!snug_pages_populate(piece->pages + start, snug_size_min(piece->bytes - start, TASK_BYTES))) {
+    piece->is_refused = true;
   }
-  context->owns_memory = true;
+}
+
+// Processes that start together, as the ranks of a job do, all find the same memory available. So
+// it is taken in pieces, and the question is asked again for what remains. The threads share each
+// piece, since clearing a language model's cache can take longer than its first token.
+static SnugStatus populate_memory(SnugContext *context) {
+  for (int64_t done = 0; done < context->memory_bytes; done += PIECE_BYTES) {
+    int64_t left = context->memory_bytes - done;
+    Piece piece = {context->memory + done, snug_size_min(left, PIECE_BYTES),
+                   done > 0 && left > snug_pages_available()};
+    if (!piece.is_refused) {
+      snug_pool_run(context->pool, populate_part, &piece, (piece.bytes - 1) / TASK_BYTES + 1);
+    }
+    if (piece.is_refused) {
+      return refuse_memory(context, "the system refused them");
+    }
+  }
   return SNUG_OK;
 }
 
@@ -74,7 +110,8 @@ SNUG_COLD static SnugStatus start(SnugContext *context, const SnugOptions *optio
       options->threads > 0 ? options->threads : snug_host_cores() / context->ranks.core_sharers;
   context->threads = (int)snug_size_max(snug_size_min(wanted, model->plan.max_threads), 1);
   SnugStatus status = take_memory(context, options);
-  return status != SNUG_OK ? status : start_threads(context);
+  status = status != SNUG_OK ? status : start_threads(context);
+  return status != SNUG_OK || !context->owns_memory ? status : populate_memory(context);
 }
 
 static void stop(SnugContext *context) {

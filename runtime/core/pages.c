@@ -19,7 +19,6 @@
 enum {
   SMALLEST_PAGE = 4 << 10,
   HUGE_PAGE = 2 << 20,
-  PIECE_BYTES = 32 << 20,
 };
 
 int64_t snug_pages_available(void) {
@@ -31,7 +30,7 @@ static int64_t gap_before(const char *address, int64_t unit) {
   return (int64_t)(-(uintptr_t)address % (uintptr_t)unit);
 }
 
-static bool populate(char *pages, int64_t bytes) {
+bool snug_pages_populate(char *pages, int64_t bytes) {
   if (madvise(pages, (size_t)bytes, SNUG_POPULATE_WRITE) == 0) {
     return true;
   }
@@ -44,23 +43,14 @@ static bool populate(char *pages, int64_t bytes) {
   return true;
 }
 
-// Processes that start together, as the ranks of a job do, all find the same memory available. So
-// it is taken in pieces, and the question is asked again for what remains.
+// All of it will be resident, so huge pages cost nothing, and they spare the TLB.
 SNUG_COLD void *snug_pages_reserve(int64_t bytes) {
   char *pages =
       mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) {
     return NULL;
   }
-  // All of it will be resident, so huge pages cost nothing, and they spare the TLB.
   madvise(pages, (size_t)bytes, MADV_HUGEPAGE);
-  for (int64_t done = 0; done < bytes; done += PIECE_BYTES) {
-    if ((done > 0 && bytes - done > snug_pages_available()) ||
-        !populate(pages + done, snug_size_min(bytes - done, PIECE_BYTES))) {
-      munmap(pages, (size_t)bytes);
-      return NULL;
-    }
-  }
   return pages;
 }
 

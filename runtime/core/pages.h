@@ -13,9 +13,12 @@ enum { SNUG_POPULATE_READ = 22, SNUG_POPULATE_WRITE = 23 };
 // grants more than it has and kills the process that touches it, so ask first.
 int64_t snug_pages_available(void);
 
-// At least one byte, or null. The pages are zeroed and resident, and huge where they can be.
+// At least one byte, or null. The pages are zeroed, and huge where they can be.
 void *snug_pages_reserve(int64_t bytes);
 void snug_pages_release(void *pages, int64_t bytes);
+
+// Makes reserved pages resident, if the system has them.
+bool snug_pages_populate(char *pages, int64_t bytes);
 
 // Makes read-only data resident, in huge pages where it can be.
 void snug_pages_load(const char *data, int64_t bytes);
