@@ -206,16 +206,17 @@ static void add_libraries(const LinkPlan *build, Job *job) {
   words_split(build->context, &job->words, model_libraries(&build->package->target));
 }
 
-// With a linker that leaves the placeholder no room, large constants go the way of small ones.
+// With a linker that cannot give the placeholder room, large constants go the way of small ones.
 static void link_program(LinkPlan *build, Job (*job_for)(const LinkPlan *, const char *),
                          const char *path) {
   compile_objects(build);
   Job job = job_for(build, path);
-  if (!build->data.path) {
-    PUSH(build->context, job.words, FAR_CONSTANTS_FLAG);
+  if (build->data.path) {
+    compiler_run(build->compiler, &job, 1);
+    return;
   }
-  compiler_run(build->compiler, &job, 1);
-  if (!build->data.path) {
+  PUSH(build->context, job.words, FAR_CONSTANTS_FLAG);
+  if (!jobs_run(build->compiler->cache, &job, 1)) {
     build->data = append_to_program(build->package, path);
   }
   if (!build->data.path) {

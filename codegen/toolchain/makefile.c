@@ -134,7 +134,9 @@ static void write_makefile(Context *context, const Package *package, SourceFiles
   if (package->weights_path) {
     text_format(&text, "WEIGHTS = %s\n", path_name(package->weights_path));
   }
-  text_append(&text, constants_are_large(package) ? "LDFLAGS += " FAR_CONSTANTS_FLAG "\n" : "");
+  bool needs_flag =
+      constants_are_large(package) && string_starts_with(package->target.cpu, "aarch64");
+  text_append(&text, needs_flag ? "LDFLAGS += " FAR_CONSTANTS_FLAG "\n" : "");
   append_lists(&text, sources);
   text_format(&text, "%s%s%s", rules, is_cuda ? device_rules : "",
               package->weights_path ? weights_rules : "");

@@ -51,6 +51,11 @@ static void populate_part(SnugWorker *worker, const void *arguments, int64_t tas
 // it is taken in pieces, and the question is asked again for what remains. The threads share each
 // piece, since clearing a language model's cache can take longer than its first token.
 static SnugStatus populate_memory(SnugContext *context) {
+  if (context->memory_bytes <= TASK_BYTES) {
+    return snug_pages_populate(context->memory, context->memory_bytes)
+               ? SNUG_OK
+               : refuse_memory(context, "the system refused them");
+  }
   for (int64_t done = 0; done < context->memory_bytes; done += PIECE_BYTES) {
     int64_t left = context->memory_bytes - done;
     Piece piece = {context->memory + done, snug_size_min(left, PIECE_BYTES),

@@ -75,6 +75,14 @@ def test_weights_come_from_files_and_dicts(source, tmp_path):
     check_prediction(snug.compile(source, weights=[str(path), later]), -W, [1, 2, 3])
 
 
+def test_weights_may_lie_in_a_file_of_their_own(source):
+    with snug.compile(source, weights=WEIGHTS, external_weights=True) as model:
+        assert ".so.weights" in Path("/proc/self/maps").read_text()
+        check_prediction(model, W, WEIGHTS["layer.b"])
+        model.weights["layer.w"] = -W
+        check_prediction(model, -W, WEIGHTS["layer.b"])
+
+
 def test_a_quantised_weight_can_be_read_and_set(write, tmp_path):
     tensor, x = gguf_tensors.random_tensor("Q4_K", (8, 256)), np.eye(256)[3]
     weights = gguf_tensors.write(tmp_path / "w.gguf", {"w": tensor})
