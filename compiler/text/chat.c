@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "compiler/text/jinja.h"
+#include "compiler/tokenizer/build.h"
 
 enum { MOST_CONVERSATIONS = 4, LONGEST_CONVERSATION = 8 };
 
@@ -169,6 +170,31 @@ static void learn_lesson(void *data) {
   }
 }
 
+// The marks of reasoning belong to a reply, and some tokenizers add white space or words as tokens.
+static bool guard_marks(void *data, const int32_t *ids, size_t count, int32_t type) {
+  (void)type;
+  TextBuilder *builder = data;
+  for (size_t i = 0; i < count; i++) {
+    SnugString token = snug_tokenizer_spelling(builder->tokenizer, ids[i]);
+    if (token.length > 0 && strchr("<[", token.bytes[0]) &&
+        !memmem(token.bytes, token.length, "think>", strlen("think>"))) {
+      tokenizer_make_special(builder->session->tokenizer.tables, token);
+    }
+  }
+  return true;
+}
+
+// What marks a turn is a control token, even if the tokenizer's file does not call it special.
+static void guard_turns(TextBuilder *builder) {
+  for (SnugChatRole before = 0; before < SNUG_CHAT_ROLE_COUNT; before++) {
+    for (SnugChatRole after = 0; after < SNUG_CHAT_ROLE_COUNT; after++) {
+      SnugTextSlice joint = builder->record.chat.joints[before][after].text;
+      SnugEncoding encoding = {.text = {builder->block.bytes + joint.offset, (size_t)joint.bytes}};
+      snug_tokenizer_encode(builder->tokenizer, &encoding, guard_marks, builder);
+    }
+  }
+}
+
 // A reply ends with the control token that the template puts after one, whatever else ends a text.
 static void learn_turn_end(TextBuilder *builder) {
   enum { MOST_TOKENS = 2 };
@@ -219,6 +245,7 @@ static void learn_template(void *data) {
       }
     }
   }
+  guard_turns(builder);
   learn_turn_end(builder);
 }
 

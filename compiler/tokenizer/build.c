@@ -171,3 +171,13 @@ const TokenizerTables *tokenizer_of_path(Cleanups *cleanups, const char *path) {
   }
   return tables;
 }
+
+void tokenizer_make_special(const TokenizerTables *tables, SnugString spelling) {
+  SnugTables *header = (SnugTables *)tables->bytes;
+  int32_t id = snug_walk_find(snug_walk(header, header->added), spelling);
+  if (id >= 0) {
+    uint8_t *flags = (uint8_t *)header + header->flags.offset + id;
+    *flags |= SNUG_TOKEN_IS_SPECIAL;
+    header->has_normalized_special |= (*flags & SNUG_TOKEN_IS_NORMALIZED) != 0;
+  }
+}

@@ -20,6 +20,9 @@ const TokenizerTables *tokenizer_of_model(Pretrained *model);
 // Of a folder, a GGUF file, or a JSON file of any name. Fails if there is none.
 const TokenizerTables *tokenizer_of_path(Cleanups *cleanups, const char *path);
 
+// If an added token has this spelling, makes it a special one, in place.
+void tokenizer_make_special(const TokenizerTables *tables, SnugString spelling);
+
 // A tokenizer for the compiler's own use, until the cleanups run.
 SnugTokenizer *tokenizer_open(Cleanups *cleanups, const TokenizerTables *tables);
 
