@@ -1,5 +1,6 @@
 // The `generate` command: continues a text, answers a message, or holds a conversation with
 // standard input, a turn for each line.
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
@@ -50,7 +51,7 @@ static bool read_input(Dialogue *dialogue, bool is_line, SnugIoError *error) {
   for (int byte = getchar(); byte != EOF; byte = getchar()) {
     if (byte == '\r') {
       byte = getchar();
-      byte = byte == '\n' ? byte : (ungetc(byte, stdin), '\r');
+      byte = byte == '\n' ? byte : (ungetc(byte, stdin), is_line ? '\n' : '\r');
     }
     if (byte == '\n' && (is_line || ungetc(getchar(), stdin) == EOF)) {
       break;
@@ -159,12 +160,22 @@ static bool answer_once(Dialogue *dialogue, const char *text, SnugIoError *error
   return true;
 }
 
-// Passes over empty lines. The message stays empty at the end of the input.
+static bool is_blank(SnugString text) {
+  while (text.length > 0 && isblank((unsigned char)text.bytes[text.length - 1])) {
+    text.length--;
+  }
+  return text.length == 0;
+}
+
+// Passes over blank lines. The message stays empty at the end of the input.
 static bool read_turn(Dialogue *dialogue, bool is_terminal, SnugIoError *error) {
   bool ok = add_message(dialogue, SNUG_CHAT_USER, "", error);
   while (ok && last_message(dialogue)->content.length == 0 && !feof(stdin)) {
     fputs(is_terminal ? "> " : "", stderr);
     ok = read_input(dialogue, true, error);
+    if (is_blank(last_message(dialogue)->content)) {
+      keep_part(dialogue, (SnugString){0});
+    }
     fputs(is_terminal && feof(stdin) ? "\n" : "", stderr);
   }
   return ok;
