@@ -46,7 +46,7 @@ bool snug_completion_check(const SnugTextRecord *record, bool is_chat, SnugIoErr
 
 bool snug_completion_open(SnugCompletion *completion, const SnugModel *model, SnugContext *context,
                           void *ports, SnugIoError *error) {
-  *completion = (SnugCompletion){.generator = {model, context, ports}, .is_done = true};
+  *completion = (SnugCompletion){.generator = {model, context, .logits = ports}, .is_done = true};
   if (!snug_text_workspace_open(&completion->workspace, model->text, error)) {
     return false;
   }

@@ -104,7 +104,9 @@ def test_a_message_never_becomes_a_control_token(story):
 
 
 def check_conversation(executable, *options):
-    turns = replies(executable, "--chat", "--max-tokens", 9, *options, given=b"one\r\n \t\ntwo\rsix")
+    turns = replies(
+        executable, "--chat", "--max-tokens", 9, *options, given=b"one\r\n \t\ntwo\rsix"
+    )
     text = "<|start|>system\nBe brief.<|end|>\n"
     for line, turn in zip(["one", "two", "six"], turns, strict=True):
         text += f"<|start|>user\n{line}<|end|>\n<|start|>assistant\n"

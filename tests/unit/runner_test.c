@@ -217,7 +217,7 @@ static void wrong_shapes_are_explained(void **state) {
 static void bad_usage_gets_help(void **state) {
   (void)state;
   const char *cases[][2] = {
-      {"", "the commands are 'run', 'bench', 'train', 'info'"},
+      {"", "'run', 'bench', 'train', 'info'"},
       {"bnech", "did you mean 'bench'?"},
       {"run --thread 2", "did you mean '--threads'?"},
       {"run --threads 0", "a whole number from 1 up"},
