@@ -1,6 +1,6 @@
 """What generating text costs beyond the model's own calls, and what guessing ahead gains.
 
-python3 -m bench.generate [overhead] [sampling] [guessing] [memory] [--model FOLDER] [--rounds 5]
+python3 -m bench.generate [overhead] [sampling] [guessing] [memory] [--model FOLDER] [--rounds 9]
 
 It needs the target `snug_python`, and huggingface_hub unless --model names SmolLM2-135M-Instruct's
 folder.
@@ -168,7 +168,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--model", type=Path)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     arguments = parser.parse_args()
     if arguments.model is None:
         from huggingface_hub import snapshot_download

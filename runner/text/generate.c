@@ -226,6 +226,9 @@ static SnugGenerationRequest request_of(const SnugArguments *arguments) {
 static bool check_request(const SnugTextRecord *record, const Dialogue *dialogue,
                           SnugIoError *error) {
   SnugWords texts = dialogue->arguments->inputs;
+  if (dialogue->arguments->rank_count > 1) {
+    return snug_io_misuse(error, "'generate' runs in one process, not on several ranks");
+  }
   if (texts.count > 1) {
     return snug_io_misuse(error, "'generate' takes one text, but got '%s' and '%s'; quote it",
                           texts.items[0], texts.items[1]);
