@@ -40,6 +40,12 @@ def make_lines(text: str, count: int, median_words: float) -> list[str]:
     return [" ".join(words[at : at + size]) for at, size in zip(starts, lengths, strict=True)]
 
 
+def snug(folder: Path, work: Path, name: str, *options: str) -> Callable[[], float]:
+    program = Executable.compile(folder, work / name, *options).path
+    words = ("embed", work / "lines.txt", "-o", work / f"{name}.npy")
+    return functools.partial(seconds_of, run, program, *words)
+
+
 def onnx_runtime(export: Path, tokenizer: Tokenizer) -> Peer:
     """Its batches have about so many tokens."""
     options = onnxruntime.SessionOptions()
@@ -107,8 +113,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
         (work / "lines.txt").write_text("\n".join(lines))
-        program = Executable.compile(folder, work / "model").path
-        command = (program, "embed", work / "lines.txt", "-o", work / "vectors.npy")
+        contenders = {
+            "Snug": snug(folder, work, "vectors"),
+            "Snug --precision bf16": snug(folder, work, "rounded", "--precision", "bf16"),
+        }
 
         def time_peer(peer: Peer, size: int) -> float:
             found: list[Array] = []
@@ -116,7 +124,6 @@ def main() -> None:
             np.testing.assert_allclose(np.load(work / "vectors.npy"), found[0], atol=1e-4)
             return seconds
 
-        contenders = {"Snug": functools.partial(seconds_of, run, *command)}
         for label, peer, sizes in (
             ("ONNX Runtime, {} tokens", onnx_runtime(export, tokenizer), (256, 512, 1024, 2048)),
             ("fastembed, {} texts", fastembed(export, work), (8, 16, 32, 256)),
@@ -124,7 +131,9 @@ def main() -> None:
             size = quickest(peer, lines, sizes)
             contenders[label.format(size)] = functools.partial(time_peer, peer, size)
         samples = alternate({**contenders, "peak": lambda: fma_peak(work, CORES)}, given.rounds)
+        cosines = (np.load(work / "vectors.npy") * np.load(work / "rounded.npy")).sum(1)
 
+    print(f"the lowest cosine between bf16 and f32 is {cosines.min():.5f}")
     print(f"{gigaflop:.0f} GFLOP, or {gigaflop / max(samples.pop('peak')):.2f} s at the FMA peak")
     for label, seconds in samples.items():
         times = best_and_median(seconds)
