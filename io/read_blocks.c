@@ -36,7 +36,10 @@ bool snug_file_read_blocks(const SnugFile *file, const SnugFileTensor *tensor, i
   int64_t block_bytes = (int64_t)(format.length / format.span) * type->bytes; // In the file.
   uint8_t *piece = malloc((size_t)(PIECE_BLOCKS * block_bytes));
   uint32_t *converted = malloc((size_t)(PIECE_BLOCKS * block_words) * sizeof *words);
-  bool ok = (piece != NULL && converted != NULL) || snug_io_no_memory(error);
+  bool ok = piece != NULL && converted != NULL;
+  if (!ok) {
+    snug_io_no_memory(error);
+  }
   for (int64_t at = first, end = first + count, taken = 0; ok && at < end; at += taken) {
     int64_t skipped = at % block_words;
     taken = snug_size_min(end - at, PIECE_BLOCKS * block_words - skipped);

@@ -130,3 +130,18 @@ def test_no_process_of_the_compiler_holds_a_large_weight(snug, options):
     assert peak_memory(snug.folder, snug.path, *words) < 192 << 20
     for output in snug.folder.glob("net*"):
         output.unlink()
+
+
+def test_a_stack_is_read_in_pieces_from_its_tensors(snug):
+    stack = np.random.default_rng(0).integers(-8, 9, (7, 300, 520)).astype("f4")
+    save_file({f"w.{i}": item for i, item in enumerate(stack)}, snug.folder / "w.safetensors")
+    source = """
+    weight product: f32[7, 300, 520] from "w.*"
+    weight table: f32[7, 300, 520] from "w.*"
+    entry f(x: f32[3, 520], i: i64[7]) -> (y, items) {
+      return x @ transpose(product, [0, 2, 1]), table[i]
+    }"""
+    x = stack[0, :3]
+    found = snug.call(snug.compile(source, "--weights", "w.safetensors"), x=x, i=np.arange(7))
+    assert np.array_equal(found["y"], x @ stack.swapaxes(1, 2))
+    assert np.array_equal(found["items"], stack)
