@@ -32,10 +32,10 @@ static BoundProbe probe_at(const Session *session, const BoundQuestion *question
                      .listener = session->context->listener};
   context.listener.note = NULL;
   Cleanups cleanups = {.context = &context};
-  ProbeRun run = {
-      {&context, &cleanups, session->options, .tokenizer = session->tokenizer, .is_quiet = true},
-      question,
-      {bound, BOUND_REFUSED}};
+  ProbeRun run = {{&context, &cleanups, session->options, .tokenizer = session->tokenizer,
+                   .compared = session->compared, .is_quiet = true},
+                  question,
+                  {bound, BOUND_REFUSED}};
   bool is_short = !context_try(&context, run_probe, &run) && context.status == STATUS_DOES_NOT_FIT;
   cleanups_run(&cleanups, 0);
   context_destroy(&context);

@@ -13,6 +13,7 @@
 
 #include "io/lookalike.h"
 #include "io/saved.h"
+#include "support/sizes.h"
 #include "support/text.h"
 
 #define SINGLE ".safetensors"
@@ -289,4 +290,32 @@ StoredTensor *checkpoint_find(Context *context, Checkpoint *checkpoint, const ch
     map_put_string(context, &checkpoint->by_name, stored->tensor->name, stored);
   }
   return stored;
+}
+
+bool stored_tensors_differ(Context *context, const StoredTensor *a, const StoredTensor *b) {
+  enum { PIECE = 1 << 16 };
+  const SnugShape *shape = &a->tensor->shape;
+  if (shape->rank != b->tensor->shape.rank ||
+      memcmp(shape->axes, b->tensor->shape.axes, (size_t)shape->rank * sizeof *shape->axes) != 0) {
+    return true;
+  }
+  SnugElement element = a->tensor->element == b->tensor->element ? a->tensor->element : SNUG_F32;
+  int64_t width = snug_element_bytes(element);
+  int64_t count = snug_shape_count(shape);
+  bool can_seek = snug_file_can_seek(a->file, a->tensor) && snug_file_can_seek(b->file, b->tensor);
+  int64_t piece = can_seek ? PIECE : count;
+  char *left = NEW_ARRAY(context, char, (piece * width));
+  char *right = NEW_ARRAY(context, char, (piece * width));
+  for (int64_t first = 0; first < count; first += piece) {
+    int64_t length = size_min(piece, count - first);
+    SnugIoError error;
+    if (!snug_file_read_range(a->file, a->tensor, element, first, length, left, &error) ||
+        !snug_file_read_range(b->file, b->tensor, element, first, length, right, &error)) {
+      fail_with_io(context, &error);
+    }
+    if (memcmp(left, right, (size_t)(length * width)) != 0) {
+      return true;
+    }
+  }
+  return false;
 }

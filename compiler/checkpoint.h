@@ -31,6 +31,9 @@ Checkpoint *checkpoint_open(Cleanups *cleanups, Strings paths);
 // have 0, 1, 2 and so on in place of the star, which then count as named.
 StoredTensor *checkpoint_find(Context *context, Checkpoint *checkpoint, const char *name);
 
+// In shape or in any value. It reads them in pieces, up to the first difference.
+bool stored_tensors_differ(Context *context, const StoredTensor *a, const StoredTensor *b);
+
 // Whether it has safetensors files, or their index.
 bool folder_has_checkpoint(Context *context, const char *folder);
 

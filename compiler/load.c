@@ -53,6 +53,19 @@ static bool stored_shape(void *owner, const char *name, SnugShape *shape) {
   return stored != NULL;
 }
 
+// The tensors may be large, and a search for a context asks again with each load.
+static bool stored_differ(void *owner, const char *name, const char *other) {
+  Session *session = owner;
+  Context *context = session->context;
+  const char *names = string_format(context, "%s\n%s", name, other);
+  if (!session->compared.names || strcmp(session->compared.names, names) != 0) {
+    const StoredTensor *a = checkpoint_find(context, open_checkpoint(session), name);
+    const StoredTensor *b = checkpoint_find(context, open_checkpoint(session), other);
+    session->compared = (StoredComparison){names, a && b && stored_tensors_differ(context, a, b)};
+  }
+  return session->compared.differ;
+}
+
 static const char *precision_of(void *owner) {
   Session *session = owner;
   bool has_blocks = false;
@@ -65,7 +78,7 @@ static const char *precision_of(void *owner) {
 static FrontendOptions frontend_options(Session *session) {
   Context *context = session->context;
   const CompileOptions *options = &session->options;
-  FrontendOptions frontend = {.weights = {stored_shape, precision_of, session},
+  FrontendOptions frontend = {.weights = {stored_shape, stored_differ, precision_of, session},
                               .most_tokens = options->context,
                               .is_for_gpu = session->pipeline.target.kind == TARGET_CUDA};
   FOR_EACH (definition, options->definitions) {

@@ -32,6 +32,12 @@ typedef struct FoundTokenizer {
   Strings files;
 } FoundTokenizer;
 
+// The last answer to `prim.stored_differ`.
+typedef struct StoredComparison {
+  const char *names;
+  bool differ;
+} StoredComparison;
+
 typedef struct Session {
   Context *context;
   Cleanups *cleanups;
@@ -48,6 +54,7 @@ typedef struct Session {
   Weights *weights;
   Frozen *frozen;
   FoundTokenizer tokenizer;
+  StoredComparison compared;
   TextBlock text;
   Strings data_files; // The weights and the fixed inputs.
   bool is_quiet;      // The notes on its options have been given.

@@ -28,7 +28,8 @@ typedef struct FixedInput {
 // What a source may ask about the compilation's weights files. They are opened only if it does.
 typedef struct WeightQueries {
   bool (*shape)(void *owner, const char *name, SnugShape *shape); // False if there is none.
-  const char *(*precision)(void *owner);                          // As `--precision` names it.
+  bool (*differ)(void *owner, const char *name, const char *other);
+  const char *(*precision)(void *owner); // As `--precision` names it.
   void *owner;
 } WeightQueries;
 

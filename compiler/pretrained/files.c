@@ -54,6 +54,12 @@ static void refuse_hub_name(Context *context, const char *path) {
 Pretrained *pretrained_open(Cleanups *cleanups, const char *path) {
   Context *context = cleanups->context;
   refuse_hub_name(context, path);
+  if (string_ends_with(path, ".safetensors")) {
+    fail_with(context, STATUS_BAD_INPUT,
+              "'%s' is no model, only weights: give the folder that has their " CONFIG
+              ", or a source with --weights",
+              path);
+  }
   if (strcmp(path_name(path), CONFIG) == 0 && path_is_file(path)) {
     path = path_folder(context, path);
   }

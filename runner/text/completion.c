@@ -10,6 +10,7 @@
 
 #include "io/random.h"
 #include "runner/process.h"
+#include "runner/tokenizer/text.h"
 
 // The buffers for text have so much for each token of the context, and a little more.
 enum { TOKEN_BYTES = 32, SPARE_BYTES = 4096 };
@@ -93,6 +94,20 @@ bool snug_completion_add_text(SnugCompletion *completion, SnugString text, SnugI
   return true;
 }
 
+// The tokenizer would count the offset in a text that the user never sees.
+static bool check_messages(const SnugTranscript *transcript, SnugIoError *error) {
+  for (size_t i = 0; i < transcript->count; i++) {
+    SnugMessage message = transcript->messages[i];
+    size_t valid = snug_valid_bytes(message.content);
+    if (valid < message.content.length) {
+      return snug_io_fail(
+          error, "the %s's message is not UTF-8: it has the byte 0x%02X at offset %zu",
+          snug_chat_role_names[message.role], (uint8_t)message.content.bytes[valid], valid);
+    }
+  }
+  return true;
+}
+
 static bool render(SnugCompletion *completion, SnugEncoding *encoding, SnugIoError *error) {
   const SnugTranscript *transcript = &completion->transcript;
   SnugChatText *rendered = &completion->rendered;
@@ -100,7 +115,8 @@ static bool render(SnugCompletion *completion, SnugEncoding *encoding, SnugIoErr
   if (count == 0 || transcript->messages[count - 1].role != SNUG_CHAT_USER) {
     return snug_io_misuse(error, "the last message must be the user's");
   }
-  if (!snug_chat_render(completion->generator.model->text, transcript->messages, count, rendered,
+  if (!check_messages(transcript, error) ||
+      !snug_chat_render(completion->generator.model->text, transcript->messages, count, rendered,
                         error)) {
     return false;
   }

@@ -51,6 +51,7 @@ def test_a_context_that_is_given_or_fits_stays(snug, llama):
         ("llama", {"quantization_config": {"quant_method": "awq"}}, "`quantization_config`"),
         ("llama", {"architectures": ["LlamaForSequenceClassification"]}, "SequenceClassification"),
         ("llama", {"auto_map": {"AutoModelForCausalLM": "mine.Model"}}, "`auto_map`"),
+        ("llama", {"partial_rotary_factor": 0.5}, "`partial_rotary_factor`"),
         ("gpt2", {"add_cross_attention": True}, "`add_cross_attention`"),
     ],
 )
@@ -61,6 +62,7 @@ def test_what_is_not_supported_is_refused_by_name(snug, model_type, settings, na
 
 def test_a_folder_says_what_it_lacks(snug, llama):
     assert "has no *.safetensors" in snug("compile", llama, "-o", "model", status=1).stderr
+    assert "only weights" in snug("plan", llama / "model.safetensors", status=1).stderr
     snug.write("{", "llama/config.json")
     assert "config.json: not valid JSON" in snug("plan", llama, status=1).stderr
     (llama / "config.json").unlink()

@@ -80,11 +80,12 @@ def test_the_text_may_come_from_standard_input(story, given):
         (["a", "--temperature", "-1"], b"", 2, "--temperature needs a number from 0"),
         (["a", "--repetition-penalty", "0"], b"", 2, "more than 0"),
         (["-"], b"a\xffb", 1, "UTF-8"),
-        (["--chat"], b"a\n\xff\n", 1, "line 2: "),
+        (["--chat"], b"a\n\xff\n", 1, "line 2: the user's message is not UTF-8"),
+        (["--chat"], b"ab\xff\n", 1, "0xFF at offset 2\n"),
         (["a" * 512], b"", 1, "the context of 512 tokens is full"),
         ([], b"a" * 100_000, 1, "the context of 512 tokens is full"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_input_is_refused(story, words, given, status, message):
     assert message in generate(story, *words, given=given, status=status)[1]

@@ -18,6 +18,13 @@ static Object prim_stored_shape(Evaluator *evaluator, const Object *arguments) {
   return stack_pop_list(evaluator, base);
 }
 
+static Object prim_stored_differ(Evaluator *evaluator, const Object *arguments) {
+  WeightQueries weights = evaluator->options->weights;
+  const char *name = unwrap_string(evaluator, arguments[0], "the name of a tensor");
+  const char *other = unwrap_string(evaluator, arguments[1], "the name of a tensor");
+  return object_bool(weights.differ && weights.differ(weights.owner, name, other));
+}
+
 static Object prim_ignore_stored(Evaluator *evaluator, const Object *arguments) {
   budget_reserve(evaluator->budget, 2 * sizeof(char *));
   PUSH(evaluator->context, evaluator->model.needless_tensors,
@@ -78,6 +85,7 @@ static Object prim_publish(Evaluator *evaluator, const Object *arguments) {
 
 const Builtin compilation_builtins[] = {
     {"stored_shape", prim_stored_shape, 1, {"name"}, NULL},
+    {"stored_differ", prim_stored_differ, 2, {"name", "other"}, NULL},
     {"ignore_stored", prim_ignore_stored, 1, {"pattern"}, NULL},
     {"precision", prim_precision, 0, {NULL}, NULL},
     {"target", prim_target, 0, {NULL}, NULL},
