@@ -87,9 +87,10 @@ static int64_t next_bound(const BoundSearch *search) {
 BoundAnswer bound_search(const Session *session, BoundQuestion question) {
   BoundSearch search = {.question = question};
   search.fitting = search.failing = search.latest = (BoundProbe){.bound = -1};
-  record(&search, probe_at(session, &question, question.first));
+  BoundProbe first = probe_at(session, &question, question.first);
+  record(&search, first);
   while (lowest_open(&search) <= highest_open(&search)) {
     record(&search, probe_at(session, &question, next_bound(&search)));
   }
-  return (BoundAnswer){search.fitting, search.failing};
+  return (BoundAnswer){search.fitting, search.failing, first};
 }

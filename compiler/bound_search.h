@@ -25,6 +25,7 @@ typedef struct BoundQuestion {
 typedef struct BoundAnswer {
   BoundProbe fitting; // The largest that fits,
   BoundProbe failing; // and the smallest that does not.
+  BoundProbe first;   // That of the question's `first`.
 } BoundAnswer;
 
 BoundAnswer bound_search(const Session *session, BoundQuestion question);

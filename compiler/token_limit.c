@@ -33,6 +33,23 @@ static bool fits_without_cache(const Session *session) {
   return program->plan.total_bytes <= session->pipeline.budget_bytes;
 }
 
+// If nothing fits, a refusal follows, whose figures are for the least context.
+static const char *lowering_note(const Session *session, BoundAnswer answer, int64_t usual) {
+  Context *context = session->context;
+  bool fits = answer.fitting.bound > 0;
+  Text note = text_new(context);
+  text_format(&note,
+              "note: the context is %" PRId64 " tokens instead of %" PRId64
+              ", for the memory budget; --context sets it\n",
+              session->options.context, usual);
+  if (!session->pipeline.offloads && answer.first.bytes != BOUND_REFUSED) {
+    text_format(&note, "All %" PRId64 " fit in %" PRId64 " bytes (%s).%s\n", usual,
+                answer.first.bytes, string_of_bytes(context, answer.first.bytes),
+                fits ? "" : " For less, see --quantize and --offload.");
+  }
+  return text_string(&note);
+}
+
 void session_fit_context(Session *session) {
   int64_t usual = session->model.most_tokens;
   if (usual <= TOKEN_UNIT || session->options.context || !session->pipeline.has_budget ||
@@ -41,17 +58,14 @@ void session_fit_context(Session *session) {
   }
   int64_t most = (usual + TOKEN_UNIT - 1) / TOKEN_UNIT;
   BoundQuestion question = {bytes_for, &usual, session->pipeline.budget_bytes, 1, most, most};
-  int64_t units = size_max(bound_search(session, question).fitting.bound, 1);
+  BoundAnswer answer = bound_search(session, question);
+  int64_t units = size_max(answer.fitting.bound, 1);
   session->options.context = size_min(units * TOKEN_UNIT, usual);
   if (units < most) {
     struct timespec started = session->started;
     session_load(session, session->purpose);
     session->started = started;
-    session->context_note =
-        string_format(session->context,
-                      "note: the context is %" PRId64 " tokens instead of %" PRId64
-                      ", for the memory budget; --context sets it\n",
-                      units * TOKEN_UNIT, usual);
+    session->context_note = lowering_note(session, answer, usual);
     context_note(session->context, "%s", session->context_note);
   }
 }

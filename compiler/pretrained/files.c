@@ -218,11 +218,21 @@ static json_t *json_in_subfolders(Pretrained *model, const char *pattern) {
   return files;
 }
 
+// Many files leave the vocabulary's size to be read off their embeddings.
+static json_t *gguf_config(Pretrained *model) {
+  json_t *config = pretrained_gguf_metadata(model, false);
+  json_object_set(config, "model_type", json_object_get(config, "general.architecture"));
+  const SnugFileTensor *table =
+      snug_file_find(tensor_file_open(model->cleanups, model->path), "token_embd.weight");
+  if (table && !table->unreadable && table->shape.rank > 0) {
+    json_object_set_new(config, "vocab_size", json_integer(table->shape.axes[0]));
+  }
+  return config;
+}
+
 json_t *pretrained_json(Pretrained *model, const char *name) {
   if (model->is_gguf) {
-    json_t *config = strcmp(name, CONFIG) == 0 ? pretrained_gguf_metadata(model, false) : NULL;
-    json_object_set(config, "model_type", json_object_get(config, "general.architecture"));
-    return config;
+    return strcmp(name, CONFIG) == 0 ? gguf_config(model) : NULL;
   }
   return strstr(name, "*/") ? json_in_subfolders(model, name) : load_json(model, name, false);
 }

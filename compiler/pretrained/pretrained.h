@@ -26,7 +26,8 @@ Pretrained *pretrained_open(Cleanups *cleanups, const char *path);
 
 // The content of a JSON file in the folder, or null if there is none. It lasts until the cleanups
 // run. A GGUF file has only "config.json": its metadata under their own keys, without the
-// tokenizer's, and with the architecture as "model_type". A pattern of subfolders, as in
+// tokenizer's, and with the architecture as "model_type" and a "vocab_size". A pattern of
+// subfolders, as in
 // "*/config.json", gives an object of the files that match, under their paths.
 json_t *pretrained_json(Pretrained *model, const char *name);
 

@@ -36,6 +36,13 @@ def test_a_budget_lowers_the_context_to_what_fits(snug, llama):
         )
 
 
+def test_the_note_names_a_budget_for_the_whole_context(snug, llama):
+    refusal = snug("plan", llama, "--memory-budget", "1MiB", status=3).stderr
+    assert "--offload" in refusal
+    budget = re.search(r"All 4096 fit in (\d+) bytes", refusal)[1]
+    assert context_of(snug.plan(llama, "--memory-budget", budget)) == 4096
+
+
 def test_a_context_that_is_given_or_fits_stays(snug, llama):
     assert "context" not in snug("plan", llama, "--memory-budget", "1GiB").stderr
     refusal = snug("plan", llama, "--context", 64, "--memory-budget", "1MiB", status=3).stderr

@@ -102,6 +102,12 @@ def test_wide_layers_need_under_96_mib_beside_the_file_and_the_cache(snug, kind)
     assert beside + SLACK_BYTES <= 96 * 2**20
 
 
+def test_an_imported_source_is_checked_without_its_weights(snug):
+    random_file(snug.folder / "llama.gguf", SHAPES)
+    snug("import", "llama.gguf", "-o", "mine.snug")
+    assert not snug("check", "mine.snug").stderr
+
+
 def test_a_setting_that_is_not_supported_is_refused_by_name(snug):
     write(snug.folder / "llama.gguf", {}, METADATA | {"llama.attention.clamp_kqv": 8.0})
     assert (
