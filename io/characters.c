@@ -14,8 +14,10 @@ static bool refuse(const SnugCharacters *characters, int byte, SnugIoError *erro
     advice = "the file is UTF-16 or UTF-32, which `iconv -t utf-8` converts";
   } else if (is_first_line && characters->column == 2 && byte == 0x8B) {
     advice = "the file is compressed; unpack it with `gzip -d`";
-  } else if (byte == 0) {
+  } else if (byte == 0 && is_first_line) {
     advice = "the file is binary or UTF-16 (a tensor file needs `snug dataset --decode`)";
+  } else if (byte == 0) {
+    advice = "the file is binary, or has stray zeros, which `tr -d '\\0'` removes";
   }
   return snug_io_fail(error, "%s:%" PRId64 ":%" PRId64 ": the byte 0x%02X is not UTF-8 text; %s",
                       characters->path, characters->line, characters->column, (unsigned)byte,

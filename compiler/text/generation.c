@@ -104,7 +104,7 @@ static void describe_sampling(SnugGenerationRecord *record, json_t *folder, json
 }
 
 // The settings that would change transformers' text, unless they have the value that does nothing.
-static const char *ignored_settings(Context *context, json_t *settings) {
+static const char *ignored_settings(Context *context, json_t *settings, int64_t most_tokens) {
   static const struct {
     const char *name;
     double neutral;
@@ -120,6 +120,15 @@ static const char *ignored_settings(Context *context, json_t *settings) {
       {"guidance_scale", 1},
       {"presence_penalty", 0},
       {"frequency_penalty", 0},
+      {"encoder_repetition_penalty", 1},
+      {"encoder_no_repeat_ngram_size", 0},
+      {"num_return_sequences", 1},
+      {"top_h", NAN},
+      {"max_time", NAN},
+      {"dola_layers", NAN},
+      {"token_healing", NAN},
+      {"watermarking_config", NAN},
+      {"exponential_decay_length_penalty", NAN},
       {"bad_words_ids", NAN},
       {"suppress_tokens", NAN},
       {"begin_suppress_tokens", NAN},
@@ -132,9 +141,16 @@ static const char *ignored_settings(Context *context, json_t *settings) {
   for (int i = 0; i < COUNT_OF(known); i++) {
     json_t *value = json_object_get(settings, known[i].name);
     if (json_is_number(value) ? json_number_value(value) != known[i].neutral
-                              : json_array_size(value) > 0 || json_is_string(value)) {
+                              : json_array_size(value) + json_object_size(value) > 0 ||
+                                    json_is_string(value) || json_is_true(value)) {
       text_format(&names, "%s%s", names.length > 0 ? ", " : "", known[i].name);
     }
+  }
+  enum { USUAL_MAX_LENGTH = 20 }; // Older versions wrote it into every configuration.
+  double length = number_or(settings, "max_length", USUAL_MAX_LENGTH);
+  if (length != USUAL_MAX_LENGTH && length < (double)most_tokens &&
+      !json_is_number(json_object_get(settings, "max_new_tokens"))) {
+    text_format(&names, "%smax_length", names.length > 0 ? ", " : "");
   }
   return text_string(&names);
 }
@@ -174,13 +190,14 @@ void text_describe_generation(TextBuilder *builder) {
   describe_entries(builder, record);
   json_t *config = pretrained_json(builder->model, "config.json");
   json_t *settings = pretrained_json(builder->model, "generation_config.json");
+  settings = settings ? settings : config; // Where older folders have them.
   describe_sampling(record, settings, config);
   SnugIoError error;
   if (!snug_sampling_check(&record->sampling, &error)) {
     fail_with(context, STATUS_BAD_INPUT, "a setting for generation in '%s' is wrong: %s",
               builder->model->path, error.message);
   }
-  const char *ignored = ignored_settings(context, settings);
+  const char *ignored = ignored_settings(context, settings, record->context);
   record->ignored = *ignored ? text_add_string(builder, ignored) : (SnugTextSlice){0};
 
   TokenIds begins = ids_of(builder, settings, config, "bos");

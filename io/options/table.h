@@ -29,7 +29,8 @@ OPTION(TEXT, prompt_name, "--prompt-name", "NAME", ENCODING,
 
 OPTION(FLAG, chat, "--chat", "", GENERATE,
        "Answer TEXT as a message; without it, converse, a turn for each line")
-OPTION(TEXT, system, "--system", "TEXT", GENERATE, "The system's message; implies --chat")
+OPTION(TEXT, system, "--system", "TEXT", GENERATE, "The system's message; implies --chat",
+       .may_be_empty = true)
 OPTION(NUMBER, max_tokens, "--max-tokens", "N", GENERATE,
        "End after so many new tokens (default: at an end token)")
 OPTION(REAL, temperature, "--temperature", "T", GENERATE,

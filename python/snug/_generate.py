@@ -103,7 +103,7 @@ class Stream(Iterator[str]):
                 transcript, sampling, self._seed, options.get("guess", True), is_chat, continues
             )
         if ignored:
-            note(f"of generation_config.json, 'generate' does not apply {ignored}")
+            note(f"of the model's settings, 'generate' does not apply {ignored}")
 
     def __next__(self) -> str:
         while self.result is None:

@@ -238,7 +238,7 @@ static bool check_request(const SnugTextRecord *record, const Dialogue *dialogue
   }
   const char *ignored = snug_text_at(record, record->generation.ignored);
   if (ignored != NULL) {
-    fprintf(stderr, "note: of generation_config.json, 'generate' does not apply %s\n", ignored);
+    fprintf(stderr, "note: of the model's settings, 'generate' does not apply %s\n", ignored);
   }
   return snug_sampling_check(&dialogue->request.sampling, error) &&
          snug_completion_check(record, dialogue->request.is_chat, error);

@@ -75,6 +75,8 @@ def test_english_only_with_128_bands_and_a_head_of_its_own(tmp_path):
     del rules.lang_to_id, rules.task_to_id
     rules.update(is_multilingual=False, forced_decoder_ids=[[1, NO_TIMESTAMPS]])
     rules.save_pretrained(tmp_path / "folder")
+    model.config.tie_word_embeddings = True  # The stored head overrules it.
+    model.config.save_pretrained(tmp_path / "folder")
     parts = (model, extractor, compiled(tmp_path))
     check_logits(*parts)
     check_transcript(*parts, 1)

@@ -110,6 +110,7 @@ def test_the_folder_may_have_a_default_prompt_and_lower_case(snug):
     [
         ((), b"fine\ncaf\xe9\n", 1, "standard input:2:4: the byte 0xE9 is not UTF-8"),
         ((), "text".encode("utf-16"), 1, "UTF-16"),
+        ((), b"fine\na\0b\n", 1, "stray zeros"),
         (("absent.txt",), "", 1, "cannot read 'absent.txt'"),
         (("/",), "", 1, "Is a directory"),
         (("a", "b"), "", 2, "one FILE"),

@@ -104,6 +104,20 @@ def test_a_message_never_becomes_a_control_token(story):
     assert (found["text"], found["tokens"][-1]) == ("Hi", TURN_END)
 
 
+def test_the_systems_message_may_be_empty(story):
+    prompt = spell(reply(story, "--system", "", "a")["prompt_tokens"])
+    assert prompt.startswith("<|start|>system\n<|end|>")
+
+
+def test_an_older_folder_has_its_settings_in_its_configuration(snug):
+    folder = language.write_folder(snug.folder / "old", letters(), do_sample=True, max_length=99)
+    (folder / "generation_config.json").rename(folder / "config.json")
+    snug("compile", SOURCE, "--weights", folder, "-o", "model")
+    printed, notes = generate(snug.folder / "model", "a", "--max-tokens", 1, "--json")
+    assert "seed" in json.loads(printed)
+    assert "does not apply max_length" in notes
+
+
 def check_conversation(executable, *options):
     turns = replies(
         executable, "--chat", "--max-tokens", 9, *options, given=b"one\r\n \t\ntwo\rsix"
