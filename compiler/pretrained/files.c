@@ -134,21 +134,37 @@ json_t *pretrained_gguf_metadata(Pretrained *model, bool of_tokenizer) {
 typedef struct JsonReader {
   FILE *file;
   bool hides_zeros;
+  bool is_in_string;
 } JsonReader;
+
+// Python writes Infinity and NaN, which JSON lacks. Given the first letter of one, this reads the
+// rest and writes what stands in for it. Returns the length of that, or of the letter.
+static size_t replace_python_number(FILE *file, char *start) {
+  const char *rest = *start == 'I' ? "nfinity" : "aN";
+  const char *stand_in = *start == 'I' ? "1e308" : "null";
+  char found[8] = "";
+  if (fread(found, 1, strlen(rest), file) == 0 || strcmp(found, rest) != 0) {
+    return 1;
+  }
+  return (size_t)(stpcpy(start, stand_in) - start);
+}
 
 // Jansson's callback. An escape is read whole, so that it can be replaced.
 static size_t read_json_bytes(void *buffer, size_t size, void *data) {
   static const char zero[] = "\\u0000";
-  const JsonReader *reader = data;
+  JsonReader *reader = data;
   char *bytes = buffer;
   size_t length = 0;
   for (int byte; length + strlen(zero) <= size && (byte = getc_unlocked(reader->file)) != EOF;) {
     char *start = bytes + length++;
     *start = (char)byte;
-    if (byte == '\\' && reader->hides_zeros && fread(start + 1, 1, 1, reader->file) == 1) {
+    reader->is_in_string ^= byte == '"';
+    if (!reader->is_in_string && (byte == 'I' || byte == 'N')) {
+      length += replace_python_number(reader->file, start) - 1;
+    } else if (byte == '\\' && fread(start + 1, 1, 1, reader->file) == 1) {
       size_t digits = start[1] == 'u' ? fread(start + 2, 1, 4, reader->file) : 0;
       length += 1 + digits;
-      if (digits == 4 && memcmp(start, zero, strlen(zero)) == 0) {
+      if (reader->hides_zeros && digits == 4 && memcmp(start, zero, strlen(zero)) == 0) {
         memcpy(start, HIDDEN_ZERO, sizeof HIDDEN_ZERO - 1);
       }
     }
@@ -165,7 +181,7 @@ static void skip_byte_order_mark(FILE *file) {
 
 static json_t *parse_json(FILE *file, bool hides_zeros, size_t flags, json_error_t *problem) {
   skip_byte_order_mark(file);
-  return json_load_callback(read_json_bytes, &(JsonReader){file, hides_zeros},
+  return json_load_callback(read_json_bytes, &(JsonReader){file, .hides_zeros = hides_zeros},
                             JSON_ALLOW_NUL | flags, problem);
 }
 

@@ -1,5 +1,6 @@
 """A folder as the model: its context, and what is refused. tests/architectures has the logits."""
 
+import math
 import re
 
 import pytest
@@ -53,6 +54,7 @@ def test_a_context_that_is_given_or_fits_stays(snug, llama):
     ("model_type", "settings", "named"),
     [
         ("mamba", {}, '"mamba", which is not supported'),
+        ("mamba2", {"time_step_limit": [0, math.inf]}, '"mamba2", which is not supported'),
         ("llama", {"hidden_act": "mish"}, "`hidden_act`"),
         ("llama", {"rope_scaling": {"rope_type": "longrope"}}, "`longrope`"),
         ("llama", {"quantization_config": {"quant_method": "awq"}}, "`quantization_config`"),
@@ -65,6 +67,14 @@ def test_a_context_that_is_given_or_fits_stays(snug, llama):
 def test_what_is_not_supported_is_refused_by_name(snug, model_type, settings, named):
     folder = write_config(snug.folder / "folder", model_type, **settings)
     assert named in snug("plan", folder, status=1).stderr
+
+
+def test_numbers_that_only_python_writes_are_read(snug, llama):
+    write_config(llama, "llama", low=-math.inf, loss=math.nan, remark='\\" NaN, Infinity')
+    snug("import", llama, "-o", "mine.snug")
+    source = (snug.folder / "mine.snug").read_text()
+    assert all(part in source for part in ['": -1e+308', '"loss": none', " NaN, Infinity"])
+    snug("check", "mine.snug")
 
 
 def test_a_folder_says_what_it_lacks(snug, llama):
