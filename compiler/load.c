@@ -79,7 +79,7 @@ static FrontendOptions frontend_options(Session *session) {
   Context *context = session->context;
   const CompileOptions *options = &session->options;
   FrontendOptions frontend = {.weights = {stored_shape, stored_differ, precision_of, session},
-                              .most_tokens = options->context,
+                              .most_tokens = (int64_t)options->context,
                               .is_for_gpu = session->pipeline.target.kind == TARGET_CUDA};
   FOR_EACH (definition, options->definitions) {
     PUSH(context, frontend.definitions, split_assignment(context, definition));

@@ -41,7 +41,7 @@ static const char *lowering_note(const Session *session, BoundAnswer answer, int
   text_format(&note,
               "note: the context is %" PRId64 " tokens instead of %" PRId64
               ", for the memory budget; --context sets it\n",
-              session->options.context, usual);
+              (int64_t)session->options.context, usual);
   if (!session->pipeline.offloads && answer.first.bytes != BOUND_REFUSED) {
     text_format(&note, "All %" PRId64 " fit in %" PRId64 " bytes (%s).%s\n", usual,
                 answer.first.bytes, string_of_bytes(context, answer.first.bytes),
