@@ -84,11 +84,11 @@ def write_fused(row: Row, path: Path) -> None:
     onnx_ir.save(model, path, external_data="weights.data")
 
 
-def write_qdq(row: Row, path: Path) -> None:
+def write_static(row: Row, path: Path) -> None:
     """Calibrated on other inputs than those that are timed."""
     calls = (inputs_of(row, row.batch, seed) for seed in range(2, 2 + CALIBRATION_CALLS))
     arrays = ({name: tensor.numpy() for name, tensor in call.items()} for call in calls)
-    quantizers.write_qdq(row.model("torchscript"), path, arrays)
+    quantizers.write_static(row.model("torchscript"), path, arrays)
 
 
 WRITERS: dict[str, Callable[[Row, Path], None]] = {
@@ -99,7 +99,7 @@ WRITERS: dict[str, Callable[[Row, Path], None]] = {
     "optimized": write_optimized,
     "fused": write_fused,
     "dynamic": lambda row, path: quantizers.write_dynamic(row.model("torchscript"), path),
-    "qdq": write_qdq,
+    "qdq": write_static,
     "open-dynamo": lambda row, path: write_open(row, path, True),
     "open-torchscript": lambda row, path: write_open(row, path, False),
 }

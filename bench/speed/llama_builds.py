@@ -7,14 +7,13 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
-import venv
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
+from bench.drafts import draft_of, optimum_python
 from bench.speed.engines.llama_tasks import CONTEXT
-from bench.speed.llama_files import File, cached, checkpoint, draft_of, gguf_path, read_config
+from bench.speed.llama_files import File, cached, checkpoint, gguf_path, read_config
 from tests.harness.compiler import compiler_path
 from tests.harness.library import compile_library
 
@@ -57,19 +56,6 @@ def ggml_variables(cpu: str) -> dict[str, str]:
     return {"LLAMA_CPP_LIB_PATH": str(folder / "llama_cpp" / "lib")}
 
 
-def exporter() -> Path:
-    """A Python that has Optimum. That needs older packages than the peers, so it gets an
-    environment of its own, which borrows the rest from this one."""
-    folder = cached("exporter")
-    python = folder / "bin" / "python"
-    if not python.with_name("optimum-cli").exists():
-        venv.create(folder, symlinks=True, with_pip=True)
-        packages = Path(sysconfig.get_path("purelib", vars={"base": folder}))
-        (packages / "peers.pth").write_text(sysconfig.get_path("purelib"))
-        subprocess.run([python, "-m", "pip", "install", "--quiet", "optimum-intel"], check=True)
-    return python
-
-
 def open_vino_model(shape: str) -> Path:
     """Every layer has symmetric int4 weights, in groups of 128 where those fit."""
     folder = cached(f"{shape}-openvino-int4")
@@ -79,6 +65,7 @@ def open_vino_model(shape: str) -> Path:
         words = ["export", "openvino", "--model", source, "--task", "text-generation-with-past"]
         words += ["--weight-format", "int4", "--sym", "--ratio", "1", "--group-size", str(group)]
         with draft_of(folder) as draft:
-            command = [exporter(), "-c", OPTIMUM, *words, "--disable-convert-tokenizer", draft]
+            python = optimum_python(cached("exporter"), "optimum-intel")
+            command = [python, "-c", OPTIMUM, *words, "--disable-convert-tokenizer", draft]
             subprocess.run(list(map(str, command)), stdout=sys.stderr, check=True)
     return folder / "openvino_model.xml"

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import functools
 import json
-import shutil
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +14,7 @@ import torch
 from huggingface_hub import snapshot_download
 from safetensors.torch import load_file, save_file
 
+from bench.drafts import draft_of
 from tests.harness.compiler import CheckError
 from tests.pretrained.cases import models_folder
 
@@ -47,15 +45,6 @@ def cached(name: str) -> Path:
     folder = models_folder() / "gguf"
     folder.mkdir(parents=True, exist_ok=True)
     return folder / name
-
-
-@contextlib.contextmanager
-def draft_of(path: Path) -> Iterator[Path]:
-    """A file or a folder that takes the path only once it is complete."""
-    draft = path.with_name(f"draft-{path.name}")
-    shutil.rmtree(draft, ignore_errors=True)
-    yield draft
-    draft.rename(path)
 
 
 def read_config(checkpoint: Path) -> dict[str, Any]:

@@ -23,7 +23,9 @@ def write_dynamic(model: Path, path: Path) -> None:
     quantization.quantize_dynamic(model, path, weight_type=quantization.QuantType.QInt8)
 
 
-def write_qdq(model: Path, path: Path, calls: Iterable[dict[str, Array]]) -> None:
+def write_static(
+    model: Path, path: Path, calls: Iterable[dict[str, Array]], form: str = "QDQ"
+) -> None:
     """Activations are u8 in the ranges that the calls show, and weights i8 by the channel."""
     prepared = path.with_name("prepared.onnx")
     quantization.quant_pre_process(model, prepared, skip_symbolic_shape=True)
@@ -31,7 +33,7 @@ def write_qdq(model: Path, path: Path, calls: Iterable[dict[str, Array]]) -> Non
         prepared,
         path,
         Calibration(calls),
-        quant_format=quantization.QuantFormat.QDQ,
+        quant_format=quantization.QuantFormat[form],
         per_channel=True,
         activation_type=quantization.QuantType.QUInt8,
         weight_type=quantization.QuantType.QInt8,

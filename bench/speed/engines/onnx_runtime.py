@@ -9,9 +9,7 @@ import onnxruntime
 from bench.speed.engines import Task, read_inputs
 
 
-def load(
-    threads: int, model: str, inputs: str, save_as: str = "", optimize: bool = True
-) -> list[Task]:
+def open_session(threads: int, model: str, save_as: str = "", optimize: bool = True) -> Any:
     """A file that was written by `save_as` is optimised already, and so starts sooner."""
     levels = onnxruntime.GraphOptimizationLevel
     options = onnxruntime.SessionOptions()
@@ -22,7 +20,13 @@ def load(
         options.optimized_model_filepath = save_as
         key = "session.optimized_model_external_initializers_file_name"
         options.add_session_config_entry(key, "weights.data")
-    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+def load(
+    threads: int, model: str, inputs: str, save_as: str = "", optimize: bool = True
+) -> list[Task]:
+    session = open_session(threads, model, save_as, optimize)
     given = read_inputs(inputs)
 
     def call() -> Any:

@@ -1,0 +1,1 @@
+"""ONNX files as people have them, each compared with ONNX Runtime."""
