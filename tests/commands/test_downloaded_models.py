@@ -61,6 +61,8 @@ def test_a_context_that_is_given_or_fits_stays(snug, llama):
         ("llama", {"architectures": ["LlamaForSequenceClassification"]}, "SequenceClassification"),
         ("llama", {"auto_map": {"AutoModelForCausalLM": "mine.Model"}}, "`auto_map`"),
         ("llama", {"partial_rotary_factor": 0.5}, "`partial_rotary_factor`"),
+        ("llama", {"hidden_size": None}, "lack `hidden_size`"),
+        ("llama", {"num_attention_heads": 4.0}, "positive integer, not 4.0"),
         ("gpt2", {"add_cross_attention": True}, "`add_cross_attention`"),
     ],
 )
