@@ -197,7 +197,7 @@ Value *build_all_reduce(Builder *builder, Value *x);
 
 // Block-quantised weights, in the words that runtime/core/block_format.h describes.
 
-// The same bits, between a float and the unsigned integer of its 16 or 32 bits [element].
+// The same bits, between a float and the unsigned integer of its width [element].
 Value *build_bitcast(Builder *builder, Value *x, Element element);
 
 // u32[..., blocks, words] as the weights f32[..., blocks, length] [format].

@@ -34,7 +34,6 @@ typedef struct OnnxBlocks {
 typedef struct BlockFinder {
   OnnxModel *model;
   Map made; // From the bytes of a record to its value, so that nodes share their words too.
-  bool quantizes_activations;
 } BlockFinder;
 
 // The description of a node's operands.
@@ -123,7 +122,7 @@ static bool describe_gather(OnnxBlocks *blocks, const OnnxNode *node) {
   if (!take_axis(blocks, onnx_integer(node, "quantize_axis", 1)) || blocks->block_size < 1) {
     return false;
   }
-  if (!onnx_value_bits(blocks->codes.value)) {
+  if (!blocks->codes.value->small) {
     if (inner_count(blocks) != 1 || !take_packing(blocks, onnx_integer(node, "bits", 4))) {
       return false;
     }
@@ -148,7 +147,7 @@ static bool describe_dequantize(OnnxBlocks *blocks, const OnnxNode *node,
            lay_out(blocks, &blocks->codes, depth_of(blocks));
   }
   if (blocks->bits == 8 || blocks->shape.rank != 2 || scales->rank > 1 ||
-      finder->quantizes_activations) {
+      finder->model->quantizes_activations) {
     return false;
   }
   bool is_single = snug_shape_count(scales) == 1;
@@ -177,8 +176,33 @@ static int sign_offset(const OnnxBlocks *blocks) {
   return tensor_of(blocks->codes)->element == SNUG_I8 ? 1 << (blocks->bits - 1) : 0;
 }
 
+static bool has_small_type(BlockOperand operand, const char *name) {
+  const OnnxTensor *tensor = tensor_of(operand);
+  return tensor && tensor->small && strcmp(tensor->small->name, name) == 0;
+}
+
+// The type of the scales' values.
+static Element scale_element(const OnnxBlocks *blocks) {
+  return has_small_type(blocks->scales, "float8e8m0") ? SNUG_F32
+                                                      : tensor_of(blocks->scales)->element;
+}
+
+// A table holds integers, so it has twice the values of float4e2m1, and the scales are halved. The
+// form reads a code of float8e8m0 as half its value.
+static bool choose_float4_format(OnnxBlocks *blocks) {
+  bool has_powers = has_small_type(blocks->scales, "float8e8m0");
+  blocks->format = (SnugBlockFormat){
+      .bits = blocks->bits,
+      .span = span_for(blocks),
+      .scale_type = has_powers ? SNUG_SCALE_POWER : SNUG_SCALE_F32,
+      .has_table = true,
+      .table = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12},
+  };
+  return has_small_type(blocks->codes, "float4e2m1") && !blocks->zeros.value;
+}
+
 // A zero point that is a float becomes a min.
-static bool choose_format(OnnxBlocks *blocks) {
+static bool choose_integer_format(OnnxBlocks *blocks) {
   const OnnxTensor *codes = tensor_of(blocks->codes);
   const OnnxTensor *zeros = tensor_of(blocks->zeros);
   Element scale = tensor_of(blocks->scales)->element;
@@ -189,13 +213,20 @@ static bool choose_format(OnnxBlocks *blocks) {
   format.scale_type = format.has_min || scale == SNUG_F32
                           ? SNUG_SCALE_F32
                           : (scale == SNUG_F16 ? SNUG_SCALE_F16 : SNUG_SCALE_BF16);
-  if (!format.span || depth_of(blocks) < SNUG_CHUNK || row_count(blocks) == 0 ||
-      (codes->element != SNUG_I8 && codes->element != SNUG_U8) ||
-      (scale != SNUG_F32 && !snug_element_is_half(scale)) ||
-      (format.zero_bits && (zeros->element != codes->element || zeros->bits != codes->bits))) {
+  blocks->format = format;
+  return (codes->element == SNUG_I8 || codes->element == SNUG_U8) && snug_element_is_float(scale) &&
+         (!format.zero_bits || (zeros->element == codes->element && zeros->bits == codes->bits));
+}
+
+static bool choose_format(OnnxBlocks *blocks) {
+  bool is_float = onnx_is_small_float(blocks->codes.value->small);
+  Element scale = scale_element(blocks);
+  if (!(is_float ? choose_float4_format : choose_integer_format)(blocks) || !blocks->format.span ||
+      depth_of(blocks) < SNUG_CHUNK || row_count(blocks) == 0 ||
+      (scale != SNUG_F32 && !snug_element_is_half(scale))) {
     return false;
   }
-  blocks->format = snug_format_for_depth(format, depth_of(blocks));
+  blocks->format = snug_format_for_depth(blocks->format, depth_of(blocks));
   return true;
 }
 
@@ -261,7 +292,8 @@ static void convert_node(BlockFinder *finder, OnnxNode *node) {
 
 static void convert_graph(BlockFinder *finder, const OnnxGraph *graph) {
   FOR_EACH (node, graph->nodes) {
-    finder->quantizes_activations |= onnx_is_operator(node, "QuantizeLinear");
+    finder->model->quantizes_activations |=
+        onnx_is_operator(node, "QuantizeLinear") && !onnx_is_small_float(onnx_small_result(node));
   }
   FOR_EACH (node, graph->nodes) {
     if (!node->is_used) {
@@ -298,7 +330,7 @@ const char *onnx_blocks_expression(Context *context, const OnnxTensor *tensor, c
   const OnnxBlocks *blocks = tensor->blocks;
   return string_format(context, "onnx.blocks(%s, %s, %d, %s, %s)", words,
                        snug_shape_text(&blocks->shape).text, blocks->axis,
-                       snug_element_name(tensor_of(blocks->scales)->element),
+                       snug_element_name(scale_element(blocks)),
                        block_format_record(context, &blocks->format));
 }
 
@@ -366,7 +398,11 @@ static void encode_block(const OnnxBlocks *blocks, const RowReader readers[3], i
   }
   for (int span = 0; span * format->span < count; span++) {
     int64_t step = (first + (int64_t)span * format->span) / blocks->block_size;
-    double scale = real_at(&readers[1], step);
+    if (format->scale_type == SNUG_SCALE_POWER) {
+      fields.header[SNUG_FIELD_SCALE][span] = readers[1].data[position_of(&readers[1], step)];
+      continue;
+    }
+    double scale = real_at(&readers[1], step) / (format->has_table ? 2 : 1);
     fields.header[SNUG_FIELD_SCALE][span] = scale_bits(format, scale);
     if (format->has_min) {
       fields.header[SNUG_FIELD_MIN][span] = scale_bits(format, -scale * real_at(&readers[2], step));

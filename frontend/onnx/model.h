@@ -25,6 +25,14 @@ enum {
 typedef Vector(const char *) Words;
 typedef struct OnnxNode OnnxNode;
 
+// An element type of 8 bits or fewer that the language lacks.
+typedef struct OnnxSmallType {
+  int64_t number;
+  const char *name;
+  int bits;
+  Element carrier; // Holds each of its values.
+} OnnxSmallType;
+
 typedef struct OnnxTensor {
   const char *unsupported; // Null, or what it is that Snug lacks; the rest then means nothing.
   Element element;
@@ -32,15 +40,16 @@ typedef struct OnnxTensor {
   const TensorProto *proto; // Null if the elements are in `data`.
   const void *data;
   int bits;                        // 2 or 4 if the file packs the elements, and otherwise 0.
+  const OnnxSmallType *small;      // Or null. The elements of a small float are its codes, as u8.
   const struct OnnxBlocks *blocks; // If it is not null, the elements are made from other tensors.
 } OnnxTensor;
 
 typedef struct OnnxValue {
   const char *name;
   const OnnxTensor *constant;
-  OnnxNode *node; // The node that computes it, or whose sub-graph takes it as an input.
-  int from_end;   // Its place among those outputs or inputs; the last is 1.
-  int bits;       // Of an input whose type in the file has 2 or 4, and otherwise 0.
+  OnnxNode *node;             // The node that computes it, or whose sub-graph takes it as an input.
+  int from_end;               // Its place among those outputs or inputs; the last is 1.
+  const OnnxSmallType *small; // Its element type in the file, if that is a small one.
   bool is_parameter;
   bool is_used;
   bool must_be_known;
@@ -125,6 +134,7 @@ struct OnnxModel {
   Vector(OnnxPort *) ports; // The graph's inputs.
   OnnxValues constants;
   Vector(OnnxDim *) dims;
+  bool quantizes_activations; // To integers.
 
   Map spellings; // The names that the source has taken.
   OnnxWeights weights;
@@ -143,12 +153,8 @@ void onnx_drop_pages(const OnnxModel *model);
 
 // tensors.c
 
-// Returns null for a type that Snug has, and else a phrase that names it. Integers of 2 and 4 bits
-// are held in i8 and u8.
+// Returns null for a type that Snug has or carries, and else a phrase that names it.
 const char *onnx_element(Context *context, int64_t data_type, Element *element);
-
-// 2 or 4 for such integers, and 0 for any other type.
-int onnx_type_bits(int64_t data_type);
 
 // Checks the shape and the number of elements, unless those are in another file.
 const OnnxTensor *onnx_tensor(const OnnxModel *model, const char *name, const TensorProto *proto);
@@ -177,12 +183,6 @@ const OnnxAttribute *onnx_attribute(const OnnxNode *node, const char *name);
 // The value of an integer attribute.
 int64_t onnx_integer(const OnnxNode *node, const char *name, int64_t otherwise);
 
-// The bits of the integers that a value holds, if the file's type has 2 or 4. Otherwise 0.
-int onnx_value_bits(const OnnxValue *value);
-
-// The same for the codes of a quantised operator: those that it takes, or else those that it gives.
-int onnx_code_bits(const OnnxNode *node);
-
 // The position of an operator's parameter, or -1.
 int onnx_parameter(const OnnxOperator *op, const char *name);
 
@@ -202,6 +202,24 @@ const char *onnx_node_text(Context *context, const NodeProto *node);
 // resolve.c
 
 void onnx_resolve(OnnxModel *model);
+
+// infer.c
+
+// Sets `small` for every value that a node computes, once the inputs have theirs.
+void onnx_infer(const OnnxGraph *graph);
+
+// Null for a position out of range too.
+OnnxValue *onnx_value_at(OnnxValues values, int position);
+
+// small_types.c
+
+// Both give null for a type that is not small. The second is that of a node's first output.
+const OnnxSmallType *onnx_small_type(int64_t data_type);
+const OnnxSmallType *onnx_small_result(const OnnxNode *node);
+bool onnx_is_small_float(const OnnxSmallType *type);
+
+// The values of a constant or an input of a small type, from what its `spelling` names.
+const char *onnx_small_expression(Context *context, const OnnxValue *value, bool is_packed);
 
 // trace.c
 

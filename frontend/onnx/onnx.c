@@ -26,7 +26,9 @@ static void add_ports(OnnxModel *model) {
     port->proto = model->proto->graph->input[value_at];
     port->value = value;
     const TypeProto *type = port->proto->type;
-    value->bits = type && type->tensor ? onnx_type_bits(type->tensor->elem_type) : 0;
+    if (!value->constant && type && type->tensor) {
+      value->small = onnx_small_type(type->tensor->elem_type);
+    }
     PUSH(model->context, model->ports, port);
   }
 }
@@ -40,6 +42,7 @@ void onnx_open(OnnxModel *model, int64_t assumed_opset) {
   }
   onnx_trace(model);
   add_ports(model);
+  onnx_infer(&model->graph);
   onnx_check_support(model);
 }
 

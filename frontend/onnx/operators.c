@@ -87,27 +87,3 @@ int64_t onnx_integer(const OnnxNode *node, const char *name, int64_t otherwise) 
   const OnnxAttribute *attribute = onnx_attribute(node, name);
   return attribute && attribute->proto->type == ATTRIBUTE_INT ? attribute->proto->i : otherwise;
 }
-
-// The few operators that take such integers either convert them, or move those of their first
-// input.
-int onnx_value_bits(const OnnxValue *value) {
-  static const char *const converters[] = {"Cast",  "CastLike", "DequantizeLinear",
-                                           "Shape", "Size",     "GatherBlockQuantized"};
-  while (value && value->node && !value->is_parameter) {
-    const OnnxNode *node = value->node;
-    bool quantizes = strcmp(node->proto->op_type, "QuantizeLinear") == 0;
-    int64_t type = quantizes ? onnx_integer(node, "output_dtype", 0) : 0;
-    int source = quantizes ? 2 : 0;
-    if (type || source >= node->inputs.count ||
-        string_is_among(node->proto->op_type, converters, COUNT_OF(converters))) {
-      return onnx_type_bits(type);
-    }
-    value = node->inputs.items[source];
-  }
-  return !value ? 0 : (value->constant && !value->bits ? value->constant->bits : value->bits);
-}
-
-int onnx_code_bits(const OnnxNode *node) {
-  int bits = node->inputs.count > 0 ? onnx_value_bits(node->inputs.items[0]) : 0;
-  return bits ? bits : onnx_value_bits(node->outputs.items[0]);
-}

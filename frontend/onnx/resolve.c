@@ -120,6 +120,7 @@ static OnnxValue *find(Resolver *resolver, const Frame *frame, const char *name,
 static OnnxValue *add_constant(Resolver *resolver, const char *name, const OnnxTensor *tensor) {
   OnnxValue *value = value_new(resolver, name);
   value->constant = tensor;
+  value->small = tensor->small;
   PUSH(resolver->context, resolver->model->constants, value);
   return value;
 }

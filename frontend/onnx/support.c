@@ -16,8 +16,6 @@ typedef struct SupportCheck {
   Map gaps_by_what;
 } SupportCheck;
 
-static const char casts_below_a_byte[] = "a cast to integers of 2 or 4 bits";
-
 // `what` is null if nothing is lacking.
 static void note(SupportCheck *check, const char *what, const char *place) {
   if (!what) {
@@ -61,15 +59,11 @@ static const char *gap_in_attribute(Context *context, const OnnxNode *node,
   const AttributeProto *proto = attribute->proto;
   bool is_ours =
       (strcmp(name, "opset") == 0 && !onnx_is_operator(node, "MicrosoftQLinearSoftmax")) ||
-      strcmp(name, "outputs") == 0 || strcmp(name, "type_bits") == 0;
+      strcmp(name, "outputs") == 0 || strstr(name, "small_") == name;
   bool is_plain = proto->type >= ATTRIBUTE_FLOAT && proto->type <= ATTRIBUTE_STRINGS;
   if (is_ours || !is_plain || onnx_parameter(node->op, name) < 0) {
     return string_format(context, "the attribute %s of %s", onnx_escape(context, name),
                          node->proto->op_type);
-  }
-  if (onnx_names_element(attribute) && onnx_type_bits(proto->i) &&
-      !onnx_is_operator(node, "QuantizeLinear")) {
-    return casts_below_a_byte;
   }
   Element element = SNUG_F32;
   return onnx_names_element(attribute) && proto->i ? onnx_element(context, proto->i, &element)
@@ -89,10 +83,6 @@ static void survey_graph(SupportCheck *check, const OnnxGraph *graph) {
                                        proto->op_type);
       note(check, string_format(context, "the operator %s", onnx_escape(context, name)), place);
     }
-    if ((onnx_is_operator(node, "CastLike") || onnx_is_operator(node, "BitCast")) &&
-        node->inputs.count > 0 && onnx_value_bits(LAST(node->inputs))) {
-      note(check, casts_below_a_byte, place);
-    }
     FOR_EACH (attribute, node->attributes) {
       note(check, node->op ? gap_in_attribute(context, node, &attribute) : NULL, place);
       if (attribute.graph) {
@@ -108,7 +98,8 @@ static void survey_ports(SupportCheck *check, OnnxModel *model) {
     const char *name = port->input.name;
     const TypeProto *type = port->proto->type;
     if (port->value->constant) {
-      port->input.element = port->value->constant->element;
+      const OnnxSmallType *small = port->value->small;
+      port->input.element = small ? small->carrier : port->value->constant->element;
       continue;
     }
     const char *gap = gap_in_type(context, type, &port->input.element);

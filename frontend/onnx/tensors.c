@@ -9,14 +9,6 @@
 
 enum { FLOAT_DATA = 4, INT32_DATA, INT64_DATA = 7, RAW_DATA = 9, DOUBLE_DATA, UINT64_DATA };
 enum { LOCATION_EXTERNAL = 1, PIECE_BYTES = 16 << 20 };
-enum { TYPE_UINT4 = 21, TYPE_INT4, TYPE_UINT2 = 25, TYPE_INT2 };
-
-int onnx_type_bits(int64_t data_type) {
-  if (data_type == TYPE_UINT4 || data_type == TYPE_INT4) {
-    return 4;
-  }
-  return data_type == TYPE_UINT2 || data_type == TYPE_INT2 ? 2 : 0;
-}
 
 const char *onnx_element(Context *context, int64_t data_type, Element *element) {
   static const int numbers[SNUG_ELEMENT_COUNT] = {
@@ -25,12 +17,12 @@ const char *onnx_element(Context *context, int64_t data_type, Element *element) 
       [SNUG_U32] = 12, [SNUG_U64] = 13, [SNUG_BF16] = 16,
   };
   static const char *const others[] = {
-      [0] = "undefined",     [8] = "string",          [14] = "complex64",  [15] = "complex128",
-      [17] = "float8e4m3fn", [18] = "float8e4m3fnuz", [19] = "float8e5m2", [20] = "float8e5m2fnuz",
-      [23] = "float4e2m1",   [24] = "float8e8m0",
+      [0] = "undefined",   [8] = "string",      [14] = "complex64",
+      [15] = "complex128", [27] = "float6e2m3", [28] = "float6e3m2",
   };
-  if (onnx_type_bits(data_type)) {
-    *element = data_type == TYPE_INT4 || data_type == TYPE_INT2 ? SNUG_I8 : SNUG_U8;
+  const OnnxSmallType *small = onnx_small_type(data_type);
+  if (small) {
+    *element = small->carrier;
     return NULL;
   }
   for (int i = 0; i < COUNT_OF(numbers); i++) {
@@ -119,8 +111,12 @@ const OnnxTensor *onnx_tensor(const OnnxModel *model, const char *name, const Te
   Context *context = model->context;
   OnnxTensor *tensor = NEW(context, OnnxTensor);
   tensor->proto = proto;
-  tensor->bits = onnx_type_bits(proto->data_type);
+  tensor->small = onnx_small_type(proto->data_type);
+  tensor->bits = tensor->small && tensor->small->bits < 8 ? tensor->small->bits : 0;
   tensor->unsupported = onnx_element(context, proto->data_type, &tensor->element);
+  if (onnx_is_small_float(tensor->small)) {
+    tensor->element = SNUG_U8;
+  }
   if (proto->n_dims > MAX_RANK) {
     tensor->unsupported = string_format(context, "tensors of more than %d axes", MAX_RANK);
   }

@@ -157,6 +157,32 @@ static void write_weight(SourceWriter *writer, OnnxValue *value) {
   }
 }
 
+// A weight of under 8 bits stays as the file packs it, unless it may be an operand of the integer
+// kernels, which take bytes.
+static bool stays_packed(const OnnxModel *model, const OnnxValue *value) {
+  return value->constant->bits && !value->next_output &&
+         (onnx_is_small_float(value->small) || !model->quantizes_activations);
+}
+
+static void write_packed_weight(SourceWriter *writer, OnnxValue *value) {
+  OnnxTensor bytes = {.element = SNUG_U8,
+                      .shape = {1, {onnx_file_bytes(value->constant)}},
+                      .proto = value->constant->proto};
+  OnnxValue *packed = COPY_ARRAY(writer->context, OnnxValue, value, 1);
+  packed->constant = COPY_ARRAY(writer->context, OnnxTensor, &bytes, 1);
+  write_weight(writer, packed);
+  value->spelling = packed->spelling;
+}
+
+static void write_constant(SourceWriter *writer, OnnxValue *value) {
+  bool is_weight = !is_literal(writer->model, value);
+  bool is_packed = is_weight && stays_packed(writer->model, value);
+  (is_packed ? write_packed_weight : is_weight ? write_weight : write_literal)(writer, value);
+  if (value->small) {
+    value->spelling = onnx_small_expression(writer->context, value, is_packed);
+  }
+}
+
 static void take_replacement(Context *context, OnnxValue *value, const OnnxOptions *options) {
   const OnnxTensor *tensor = value->constant;
   SnugTensor wanted = {value->name, tensor->element, tensor->shape, NULL};
@@ -164,8 +190,9 @@ static void take_replacement(Context *context, OnnxValue *value, const OnnxOptio
   const void *data =
       is_named && options->replacement ? options->replacement(options->owner, &wanted) : NULL;
   if (data) {
-    OnnxTensor replaced = {
-        .element = tensor->element, .shape = tensor->shape, .data = data, .bits = tensor->bits};
+    OnnxTensor replaced = *tensor;
+    replaced.proto = NULL;
+    replaced.data = data;
     value->constant = COPY_ARRAY(context, OnnxTensor, &replaced, 1);
   }
 }
@@ -180,7 +207,7 @@ static void write_constants(SourceWriter *writer, const OnnxOptions *options) {
   SourceWriter part = {writer->model, writer->context, text_new(writer->context), 0};
   FOR_EACH (value, writer->model->constants) {
     if (value->is_used && value->constant) {
-      (is_literal(writer->model, value) ? write_literal : write_weight)(&part, value);
+      write_constant(&part, value);
     }
   }
   text_format(&writer->text, "%s%s", part.text.length ? "\n" : "", text_string(&part.text));
@@ -225,6 +252,9 @@ static const char *list_text(Context *context, const AttributeProto *proto) {
 static const char *attribute_text(SourceWriter *writer, const OnnxAttribute *attribute) {
   Context *context = writer->context;
   const AttributeProto *proto = attribute->proto;
+  if (onnx_names_element(attribute) && onnx_small_type(proto->i)) {
+    return onnx_quote(context, onnx_small_type(proto->i)->name);
+  }
   if (onnx_names_element(attribute)) {
     Element element = SNUG_F32;
     return onnx_element(context, proto->i, &element) ? NULL : snug_element_name(element);
@@ -250,6 +280,13 @@ static bool has_default(const OnnxOperator *op, int position) {
   return position >= function->items.count || function->items.items[position]->first;
 }
 
+static void add_small_type(Context *context, Words *arguments, const OnnxNode *node,
+                           const char *parameter, const OnnxSmallType *type) {
+  if (type && onnx_parameter(node->op, parameter) >= 0) {
+    PUSH(context, *arguments, string_format(context, "%s = \"%s\"", parameter, type->name));
+  }
+}
+
 static Words arguments_of(SourceWriter *writer, const OnnxNode *node, int output_count) {
   Context *context = writer->context;
   Words words = spellings_of(context, node->inputs);
@@ -266,10 +303,9 @@ static Words arguments_of(SourceWriter *writer, const OnnxNode *node, int output
   if (onnx_parameter(node->op, "outputs") >= 0) {
     PUSH(context, words, string_format(context, "outputs = %d", output_count));
   }
-  int bits = onnx_parameter(node->op, "type_bits") >= 0 ? onnx_code_bits(node) : 0;
-  if (bits) {
-    PUSH(context, words, string_format(context, "type_bits = %d", bits));
-  }
+  const OnnxValue *first = onnx_value_at(node->inputs, 0);
+  add_small_type(context, &words, node, "small_input", first ? first->small : NULL);
+  add_small_type(context, &words, node, "small_output", onnx_small_result(node));
   if (onnx_parameter(node->op, "opset") >= 0 && !onnx_attribute(node, "opset")) {
     PUSH(context, words, string_format(context, "opset = %" PRId64, node->opset));
   }
@@ -326,6 +362,9 @@ static Words declare_inputs(SourceWriter *writer) {
     if (onnx_is_in_signature(port)) {
       const char *name = new_name(writer, port->input.name, "input");
       port->value->spelling = name;
+      if (port->value->small && !port->value->constant) {
+        port->value->spelling = onnx_small_expression(context, port->value, false);
+      }
       PUSH(context, inputs,
            string_format(context, "%s: %s[%s]%s", name, snug_element_name(port->input.element),
                          joined(context, port->sizes), alias_for(context, name, port->input.name)));

@@ -8,10 +8,10 @@ static void infer_bitcast(Module *module, Node *node, Type *results) {
   expect_operands(module, node, 1, 1);
   Element from = operand_type(node, 0).element;
   Element to = node->attributes->element;
-  if (snug_element_bytes(from) != snug_element_bytes(to) || snug_element_bytes(to) > 4 ||
+  if (snug_element_bytes(from) != snug_element_bytes(to) ||
       snug_element_is_float(from) == snug_element_is_float(to) || snug_element_is_signed(from) ||
       snug_element_is_signed(to)) {
-    reject(module, node, "a float and an unsigned integer of 16 or 32 bits");
+    reject(module, node, "a float and an unsigned integer of one width");
   }
   results[0] = (Type){to, operand_shape(node, 0)};
 }

@@ -320,6 +320,7 @@ SNUG_EACH_HALF(SNUG_HALF_CASTS_OF_BOOL)
 // clang-format off
 #define SNUG_EACH_BITCAST(X) \
   X(u32, f32, snug_f32_bits(x)) X(f32, u32, snug_bits_of_f32(x)) \
+  X(u64, f64, snug_f64_bits(x)) X(f64, u64, snug_bits_of_f64(x)) \
   X(u16, f16, x) X(f16, u16, x) X(u16, bf16, x) X(bf16, u16, x)
 // clang-format on
 #define SNUG_BITCAST(FROM, TO, value)                                                              \

@@ -255,7 +255,7 @@ def test_all_that_is_unsupported_is_listed_at_once(snug):
         node("Mystery", "a", "b"),
         node("Relu", "b", "c", domain="com.example"),
         node("Relu", "c", "d", sharpness=2),
-        node("Cast", "d", "y", to=TensorProto.INT4),
+        node("Cast", "d", "y", to=TensorProto.COMPLEX64),
         node("Unread", "x", "dead"),
     ]
     inputs = [
@@ -267,7 +267,7 @@ def test_all_that_is_unsupported_is_listed_at_once(snug):
         '  the operator Mystery, in the Mystery node "first" and 1 more',
         '  the operator com.example.Relu, in the Relu node that gives "c"',
         '  the attribute sharpness of Relu, in the Relu node that gives "d"',
-        '  a cast to integers of 2 or 4 bits, in the Cast node that gives "y"',
+        '  the element type complex64, in the Cast node that gives "y"',
         '  the element type string, in the input "x"',
         '  sequences, in the input "s"',
     ]

@@ -21,6 +21,7 @@ from tests.harness.values import Array
 BFLOAT16_TOLERANCE = 2**-6
 
 CARRIERS = {"bfloat16": "f4", "int4": "i1", "int2": "i1", "uint4": "u1", "uint2": "u1"}
+SMALL_FLOATS = ("float8", "float4")
 
 RANDOM_OPERATORS = {"Bernoulli", "RandomUniformLike"}
 
@@ -43,11 +44,13 @@ def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
 def as_array(value: object) -> Array:
     """NumPy's files have no bfloat16, so float32 carries those values, as it does for Snug.
 
-    Integers of 2 and 4 bits take a byte each.
+    It carries the floats of 8 and 4 bits too. Integers of 2 and 4 bits take a byte each.
     """
     if isinstance(value, onnx.TensorProto):
         value = numpy_helper.to_array(value)
     array = np.asarray(value)
+    if array.dtype.name.startswith(SMALL_FLOATS):
+        return array.astype(np.float32)
     return array.astype(CARRIERS.get(array.dtype.name, array.dtype), copy=False)
 
 
