@@ -62,7 +62,7 @@ def files_of(exports: Sequence[Export]) -> list[File]:
 
 
 def encoder_decoder(*lengths: int) -> dict[str, Mapping[str, Sequence[int]]]:
-    """The lengths are the encoder's. Without `use_cache_branch`, a merged decoder's cache is empty."""
+    """The lengths are the encoder's. A merged decoder's second call has an empty cache."""
     long, short = lengths
     steps = {
         "batch_size": (1, 2, 2),

@@ -7,10 +7,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 from bench.corpus.files import File, Writer, kept
 from bench.drafts import draft_of
 
+KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 TEXTS = {"batch_size": (1, 3), "sequence_length": (128, 17)}
 
 
@@ -50,12 +52,23 @@ def piper(voice: str) -> File:
     )
 
 
-def kokoro(name: str, model: str, rounds_activations: bool) -> File:
+def write_kokoro_without_phase(path: Path) -> None:
+    """Kokoro reads the phase of bins that hold only rounding noise, so its samples move by a third
+    from one way of summing to the next. With magnitudes in its place, the rest can be checked."""
+    from huggingface_hub import hf_hub_download
+
+    model = onnx.load(hf_hub_download(KOKORO, "onnx/model.onnx"))
+    [join] = (node for node in model.graph.node if node.name.endswith("/generator/Concat_3"))
+    join.input[1] = join.input[0]
+    onnx.save(model, path)
+
+
+def kokoro(name: str, write: Writer, rounds_activations: bool = False) -> File:
     """The voices are files apart, so the style is made up."""
     style = np.random.default_rng(0).normal(0, 0.1, 256)
     return File(
         name,
-        from_hub("onnx-community/Kokoro-82M-v1.0-ONNX", f"onnx/{model}"),
+        write,
         {"sequence_length": (10, 5)},
         values={"style": (style, -style), "speed": (1, 1.3)},
         max_size=400,
@@ -66,8 +79,11 @@ def kokoro(name: str, model: str, rounds_activations: bool) -> File:
 FILES = [
     piper("en_US-ljspeech-medium"),
     piper("en_GB-cori-high"),
-    kokoro("kokoro", "model.onnx", rounds_activations=False),
-    kokoro("kokoro-quantized", "model_quantized.onnx", rounds_activations=True),
+    kokoro("kokoro", from_hub(KOKORO, "onnx/model.onnx")),
+    kokoro("kokoro-without-phase", write_kokoro_without_phase),
+    kokoro(
+        "kokoro-quantized", from_hub(KOKORO, "onnx/model_quantized.onnx"), rounds_activations=True
+    ),
     File(
         "silero",
         from_package("silero-vad", "silero_vad.onnx"),

@@ -105,13 +105,16 @@ class Contender:
         print(json.dumps(request), file=self.process.stdin, flush=True)
         return self.reply()
 
-    def times(self, task: int, seconds: float) -> list[float]:
+    def times(self, task: int, seconds: float, clock: str = "perf_counter") -> list[float]:
+        """The clock is a function of the module `time`."""
         with self.running():
-            return list(self.ask("burst", task, seconds))
+            return list(self.ask("burst", task, seconds, clock))
 
-    def burst(self, task: int = 0, seconds: float = BURST_SECONDS) -> float:
+    def burst(
+        self, task: int = 0, seconds: float = BURST_SECONDS, clock: str = "perf_counter"
+    ) -> float:
         """One sample: the median time of a short run of calls."""
-        return statistics.median(self.times(task, seconds))
+        return statistics.median(self.times(task, seconds, clock))
 
     def outputs(self, task: int = 0) -> list[Array]:
         path = self.folder / "outputs.npz"

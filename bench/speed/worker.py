@@ -18,15 +18,16 @@ import numpy as np
 from bench.speed.engines import Task
 
 
-def burst(task: Task, seconds: float) -> list[float]:
+def burst(task: Task, seconds: float, clock: str = "perf_counter") -> list[float]:
     """The times of the work, after a call that wakes the threads and fills the caches."""
     (task.warm_up or task.call)()
     times: list[float] = []
-    end = time.perf_counter() + seconds
-    while not times or time.perf_counter() < end:
-        start = time.perf_counter()
+    now = getattr(time, clock)
+    end = now() + seconds
+    while not times or now() < end:
+        start = now()
         task.call()
-        times.append((time.perf_counter() - start) / task.repeats)
+        times.append((now() - start) / task.repeats)
     return times
 
 
@@ -41,9 +42,9 @@ def main(engine: str, arguments: str) -> None:
     tasks[0].call()
     print(json.dumps([imported, time.monotonic(), resident]), file=replies)
     for line in sys.stdin:
-        action, number, argument = json.loads(line)
+        action, number, argument, *more = json.loads(line)
         if action == "burst":
-            print(json.dumps(burst(tasks[number], argument)), file=replies)
+            print(json.dumps(burst(tasks[number], argument, *more)), file=replies)
         else:
             np.savez(argument, *tasks[number].outputs())
             print("null", file=replies)

@@ -9,7 +9,7 @@ import onnxruntime
 from bench.speed.engines import Task, read_inputs
 
 
-def open_session(threads: int, model: str, save_as: str = "", optimize: bool = True) -> Any:
+def open_session(threads: int, model: str | bytes, save_as: str = "", optimize: bool = True) -> Any:
     """A file that was written by `save_as` is optimised already, and so starts sooner."""
     levels = onnxruntime.GraphOptimizationLevel
     options = onnxruntime.SessionOptions()
