@@ -123,14 +123,14 @@ static const void *replacement_of(void *owner, const SnugTensor *constant) {
 
 static Model load_onnx(Session *session, bool needs_weights) {
   OnnxOptions translation = {.dims = options_dims(session->context, &session->options),
+                             .frontend = frontend_options(session),
                              .replacement = replacement_of,
                              .owner = session};
   const Source *source = session_translate(session, &translation);
   if (needs_weights) {
     session_locate_weights(session);
   }
-  FrontendOptions frontend = frontend_options(session);
-  return frontend_evaluate(session->context, source, &frontend);
+  return frontend_evaluate(session->context, source, &translation.frontend);
 }
 
 static void load_weights(Session *session, bool needs_values) {

@@ -33,6 +33,20 @@ typedef struct WeightQueries {
   void *owner;
 } WeightQueries;
 
+typedef enum SizeRelation { SIZE_AT_MOST, SIZE_EQUAL, SIZE_MEETS } SizeRelation;
+
+// What an entry asks of two sizes and cannot prove. Sizes meet where they are expected to be alike
+// without having to be equal, as in a broadcast.
+typedef struct SizeCondition {
+  SizeRelation relation;
+  const Dim *left;
+  const Dim *right;
+  bool is_in_every_call; // It lies in no branch or loop.
+  const Location *location;
+} SizeCondition;
+
+typedef Vector(SizeCondition) SizeConditions;
+
 // A setting or an entry that the model does not have is a usage error.
 typedef struct FrontendOptions {
   Vector(Definition) definitions;
@@ -42,6 +56,7 @@ typedef struct FrontendOptions {
   WeightQueries weights;        // Zeroed if there are none.
   int64_t most_tokens;          // `--context`, or 0.
   bool is_for_gpu;
+  SizeConditions *conditions; // Null, or where to list them. The list outlasts a failure.
 } FrontendOptions;
 
 // A leaf of the record that a source gives to `prim.publish`, under its path.

@@ -67,6 +67,12 @@ struct Dim {
   int64_t factors; // How many atoms it has when written out, those inside atoms too.
 };
 
+// Both ends are included.
+typedef struct Interval {
+  int64_t low;
+  int64_t high;
+} Interval;
+
 // A bound on the product of input symbols.
 typedef struct JointBound {
   Symbols symbols;
@@ -135,6 +141,9 @@ const Dim *dim_ceil_divide(const Dim *a, int64_t b);
 // The polynomial q with q * b = a, or null if there is none.
 const Dim *dim_exact_divide(const Dim *a, const Dim *b);
 
+// The product of the atoms that every term of both has.
+const Dim *dim_common_factor(const Dim *a, const Dim *b);
+
 // The c with dim = c * symbol + rest, where neither mentions the symbol, or null if there is none.
 const Dim *dim_coefficient(const Dim *dim, const Symbol *symbol);
 
@@ -193,12 +202,21 @@ static inline bool dim_is_constant(const Dim *dim) {
   return dim->term_count == 0;
 }
 
+// The symbol that is the whole dimension, or null.
+static inline const Symbol *dim_symbol(const Dim *dim) {
+  return dim->symbols.count == 1 && dim->symbols.items[0]->dim == dim ? dim->symbols.items[0]
+                                                                      : NULL;
+}
+
 static inline bool dim_is(const Dim *dim, int64_t value) {
   return dim->term_count == 0 && dim->constant == value;
 }
 
 // `values` holds each symbol's value under its id.
 int64_t dim_evaluate(const Dim *dim, const int64_t *values);
+
+// An interval that holds its values while each symbol stays in the interval under its id.
+Interval dim_interval_within(const Dim *dim, const Interval *ranges);
 
 // The round whose tile's length this atom is, or null.
 const Symbol *atom_round(const Atom *atom);

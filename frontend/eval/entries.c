@@ -27,7 +27,7 @@ static void add_writes(Evaluator *evaluator, PendingEntry *entry, const ControlR
   }
 }
 
-static void compile_entry(Evaluator *evaluator, PendingEntry *entry) {
+static Function *evaluate_entry(Evaluator *evaluator, PendingEntry *entry) {
   const Syntax *syntax = entry->syntax;
   Builder *builder =
       builder_new(evaluator->model.module, FUNCTION_ENTRY, entry->name, &syntax->location);
@@ -53,8 +53,21 @@ static void compile_entry(Evaluator *evaluator, PendingEntry *entry) {
             "no input of `%s` has the dimension %s, so its value is not known here", entry->name,
             symbol->name);
   }
-  PUSH(evaluator->context, evaluator->model.module->functions, function);
   evaluator_switch(evaluator, scratch);
+  return function;
+}
+
+// What the rest of an entry requires may show that an axis never stretches; see stretch.c.
+static void compile_entry(Evaluator *evaluator, PendingEntry entry) {
+  enum { MOST_EVALUATIONS = 4 };
+  Function *function = NULL;
+  evaluator->broadcasts = (Map){0};
+  for (int i = 0; i < MOST_EVALUATIONS && (i == 0 || evaluator->has_narrowed_broadcast); i++) {
+    PendingEntry pending = entry;
+    evaluator->has_narrowed_broadcast = false;
+    function = evaluate_entry(evaluator, &pending);
+  }
+  PUSH(evaluator->context, evaluator->model.module->functions, function);
 }
 
 static void list_family(Evaluator *evaluator, const Syntax *syntax, Entries *entries) {
@@ -138,7 +151,7 @@ void compile_entries(Evaluator *evaluator) {
       is_wanted |= answers_to(entry, name);
     }
     if (is_wanted) {
-      compile_entry(evaluator, &entry);
+      compile_entry(evaluator, entry);
     }
   }
 }

@@ -99,7 +99,9 @@ typedef struct Evaluator {
   Vector(struct SliceLimit *) limits; // Tensors that have become limits of slices.
   Text node_keys[2];                  // Reused while those limits are compared.
   Map windows;                        // From the length of x[i:i + c] to c.
-  Map facts;                          // From a value to what is known of its elements; see known.c.
+  Map broadcasts;              // From a size to those that were stretched to it; see stretch.c.
+  bool has_narrowed_broadcast; // So the entry is better evaluated again.
+  Map facts;                   // From a value to what is known of its elements; see known.c.
 } Evaluator;
 
 // Makes the node's place, with its chain of callers, the context's location.

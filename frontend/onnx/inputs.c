@@ -1,6 +1,6 @@
 // Determines the sizes of a model's inputs. An axis takes the first of these that it has: a number
 // in the file or in --shape, a dimension that an option sets, or its length in a tensor that the
-// user supplied. All sizes that remain unknown are reported in one message.
+// user supplied. Any other is a dimension whose bound is still to be found.
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
@@ -8,10 +8,6 @@
 #include "frontend/onnx/model.h"
 #include "io/literal.h"
 #include "support/sizes.h"
-
-// Guessed bounds, for the user to edit: the first axis is likely a batch, and any other a
-// sequence's length or an image's side.
-enum { GUESSED_BATCH = 8, GUESSED_LENGTH = 256 };
 
 typedef struct InputAxis {
   int64_t size; // Or -1.
@@ -26,11 +22,7 @@ typedef struct InputAxes {
 typedef struct InputResolver {
   OnnxModel *model;
   Context *context;
-  const OnnxOptions *options;
-  Map dims;  // By name.
-  Map asked; // The dimensions that the message has.
-  Text needs;
-  Text flags;
+  Map dims; // By name.
 } InputResolver;
 
 static OnnxDim *dim_named(InputResolver *resolver, const char *name) {
@@ -38,7 +30,7 @@ static OnnxDim *dim_named(InputResolver *resolver, const char *name) {
   OnnxDim *dim = map_get_string(&resolver->dims, name);
   if (!dim) {
     dim = NEW(context, OnnxDim);
-    *dim = (OnnxDim){.name = name, .size = -1, .bound = -1, .seen = -1};
+    *dim = (OnnxDim){.name = name, .size = -1, .least = 1, .bound = -1, .seen = -1};
     dim->spelling = onnx_identifier(context, &resolver->model->spellings, name, "size");
     map_put_string(context, &resolver->dims, name, dim);
     PUSH(context, resolver->model->dims, dim);
@@ -46,13 +38,22 @@ static OnnxDim *dim_named(InputResolver *resolver, const char *name) {
   return dim;
 }
 
-// In an option, a dimension answers to its name in the source as well. Null if there is none.
-static OnnxDim *dim_in_option(const InputResolver *resolver, const char *name) {
-  OnnxDim *found = map_get_string(&resolver->dims, name);
-  FOR_EACH (dim, resolver->model->dims) {
-    found = !found && strcmp(dim->spelling, name) == 0 ? dim : found;
+OnnxDim *onnx_spelled_dim(const OnnxModel *model, const char *spelling) {
+  FOR_EACH (dim, model->dims) {
+    if (strcmp(dim->spelling, spelling) == 0) {
+      return dim;
+    }
   }
-  return found;
+  return NULL;
+}
+
+OnnxDim *onnx_find_dim(const OnnxModel *model, const char *name) {
+  FOR_EACH (dim, model->dims) {
+    if (strcmp(dim->name, name) == 0) {
+      return dim;
+    }
+  }
+  return onnx_spelled_dim(model, name);
 }
 
 // Exporters write an open size as -1, "" or "?" too.
@@ -77,6 +78,7 @@ static const char *axes_text(Context *context, const InputAxes *axes) {
   Text text = text_new(context);
   for (int i = 0; i < axes->rank; i++) {
     InputAxis axis = axes->items[i];
+    axis.dim = axis.dim && axis.dim->is_unnamed ? NULL : axis.dim;
     text_append(&text, i ? ", " : "");
     text_append(&text, axis.size >= 0 ? string_format(context, "%" PRId64, axis.size)
                        : axis.dim     ? axis.dim->spelling
@@ -101,7 +103,7 @@ static InputAxes parse_shape(InputResolver *resolver, const OnnxInput *input) {
                 "--shape needs up to %d sizes or names, as in %s=Bx3x224x224, not '%s'", MAX_RANK,
                 input->name, input->shape_option);
     }
-    const OnnxDim *known = dim_in_option(resolver, word);
+    const OnnxDim *known = onnx_find_dim(resolver->model, word);
     axes.items[axes.rank++] = is_name
                                   ? (InputAxis){-1, dim_named(resolver, known ? known->name : word)}
                                   : (InputAxis){(int64_t)size, NULL};
@@ -180,7 +182,7 @@ static void take_given(InputResolver *resolver, const OnnxInput *input, InputAxe
 }
 
 static void apply_setting(InputResolver *resolver, DimSetting setting) {
-  OnnxDim *found = dim_in_option(resolver, setting.name);
+  OnnxDim *found = onnx_find_dim(resolver->model, setting.name);
   if (!found) {
     Text names = text_new(resolver->context);
     FOR_EACH (dim, resolver->model->dims) {
@@ -195,81 +197,41 @@ static void apply_setting(InputResolver *resolver, DimSetting setting) {
               !setting.is_fixed);
   }
   *(setting.is_fixed ? &found->size : &found->bound) = setting.value;
+  found->origin = BOUND_OPTION;
 }
 
-// For a shell.
-static const char *flag_text(Context *context, const char *name, const char *value) {
-  const char *text = string_format(context, "%s=%s", onnx_escape(context, name), value);
-  return strpbrk(text, " !#$&()*;<>?[]\\`{|}~\"") ? string_format(context, "'%s'", text) : text;
-}
-
-static int64_t guess_for(int axis) {
-  return axis == 0 ? GUESSED_BATCH : GUESSED_LENGTH;
-}
-
-static void ask_for_value(InputResolver *resolver, const OnnxInput *input) {
-  text_format(&resolver->needs, "\n  the value of the input %s, which decides a shape",
-              onnx_quote(resolver->context, input->name));
-  text_format(&resolver->flags, " --const %s",
-              flag_text(resolver->context, input->name, "FILE.npy"));
-}
-
-static void ask_for_shape(InputResolver *resolver, const OnnxInput *input, const InputAxes *axes) {
-  Context *context = resolver->context;
-  text_format(&resolver->needs, "\n  the shape of the input %s, which is %s",
-              onnx_quote(context, input->name),
-              axes->rank < 0 ? "not stated" : axes_text(context, axes));
-  Text example = text_new(context);
-  const char *separator = strchr(axes_text(context, axes), 'x') ? "," : "x";
-  for (int i = 0; i < axes->rank; i++) {
-    InputAxis axis = axes->items[i];
-    int64_t size = axis.size >= 0 ? axis.size : i == 0 ? 1 : GUESSED_LENGTH;
-    text_append(&example, i ? separator : "");
-    text_append(&example, axis.dim ? axis.dim->spelling : string_format(context, "%" PRId64, size));
-  }
-  const char *shape = axes->rank < 0 ? "1x3x224x224" : text_string(&example);
-  text_format(&resolver->flags, " --shape %s", flag_text(context, input->name, shape));
-}
-
-static const char *size_of_dim(InputResolver *resolver, const OnnxInput *input, OnnxDim *dim,
-                               int axis) {
-  Context *context = resolver->context;
-  if (!is_set(dim) && dim->seen >= 0) {
-    return string_format(context, "%" PRId64, dim->seen);
-  }
-  if (!is_set(dim) && resolver->options->guesses_bounds) {
-    dim->bound = guess_for(axis);
-    dim->is_guessed = true;
-  }
-  if (!is_set(dim) && !map_get(&resolver->asked, dim)) {
-    map_put(context, &resolver->asked, dim, dim);
-    text_format(&resolver->needs, "\n  a bound for the dimension %s of the input %s", dim->spelling,
-                onnx_quote(context, input->name));
-    text_format(&resolver->flags, " --max-dim %s=%" PRId64, dim->spelling, guess_for(axis));
-  }
-  return dim->spelling;
-}
-
-static void settle_port(InputResolver *resolver, OnnxPort *port, InputAxes *axes) {
-  Context *context = resolver->context;
-  const OnnxInput *input = &port->input;
-  if (input->decides_shape && !input->data) {
-    ask_for_value(resolver, input);
-    return;
-  }
-  bool is_open = axes->rank < 0;
+// An axis without a name is called after its input. The names in a formula are dimensions too, so
+// that an option can set them.
+static void name_axes(InputResolver *resolver, const OnnxInput *input, InputAxes *axes) {
   for (int i = 0; i < axes->rank; i++) {
     InputAxis *axis = &axes->items[i];
-    if (axis->size < 0 && !axis->dim && resolver->options->guesses_bounds) {
-      axis->dim = dim_named(resolver, string_format(context, "%s_axis%d", input->name, i));
+    if (axis->size < 0 && !axis->dim) {
+      axis->dim =
+          dim_named(resolver, string_format(resolver->context, "%s_axis%d", input->name, i));
+      axis->dim->is_unnamed = true;
+    } else if (axis->dim) {
+      Words names = onnx_formula_names(resolver->context, axis->dim);
+      FOR_EACH (name, names) {
+        dim_named(resolver, name);
+      }
     }
-    is_open |= axis->size < 0 && !axis->dim;
-    PUSH(context, port->sizes,
-         axis->dim ? size_of_dim(resolver, input, axis->dim, i)
-                   : string_format(context, "%" PRId64, axis->size));
   }
-  if (is_open) {
-    ask_for_shape(resolver, input, axes);
+}
+
+static void settle_port(Context *context, OnnxPort *port, const InputAxes *axes) {
+  port->has_rank = axes->rank >= 0;
+  for (int i = 0; i < axes->rank; i++) {
+    InputAxis axis = axes->items[i];
+    if (axis.dim && !is_set(axis.dim) && axis.dim->seen >= 0) {
+      axis = (InputAxis){axis.dim->seen, NULL};
+    }
+    if (axis.dim && !axis.dim->port) {
+      axis.dim->port = port;
+      axis.dim->axis = i;
+    }
+    PUSH(context, port->dims, axis.dim);
+    PUSH(context, port->sizes,
+         axis.dim ? axis.dim->spelling : string_format(context, "%" PRId64, axis.size));
   }
 }
 
@@ -292,10 +254,13 @@ bool onnx_is_in_signature(const OnnxPort *port) {
   return !port->input.is_fixed && (port->input.given || !port->value->constant);
 }
 
-void onnx_settle_inputs(OnnxModel *model, const OnnxOptions *options) {
+bool onnx_lacks_value(const OnnxPort *port) {
+  return onnx_is_in_signature(port) && port->input.decides_shape && !port->input.data;
+}
+
+bool onnx_settle_inputs(OnnxModel *model, const OnnxOptions *options) {
   Context *context = model->context;
-  InputResolver resolver = {model, context, options, .needs = text_new(context),
-                            .flags = text_new(context)};
+  InputResolver resolver = {.model = model, .context = context};
   InputAxes *axes = NEW_ARRAY(context, InputAxes, model->ports.count);
   FOR_EACH (port, model->ports) {
     axes[port_at] = declared_axes(&resolver, port);
@@ -304,6 +269,7 @@ void onnx_settle_inputs(OnnxModel *model, const OnnxOptions *options) {
     if (port->input.shape_option) {
       take_shape_option(&resolver, &port->input, &axes[port_at]);
     }
+    name_axes(&resolver, &port->input, &axes[port_at]);
   }
   FOR_EACH (setting, options->dims) {
     apply_setting(&resolver, setting);
@@ -314,15 +280,14 @@ void onnx_settle_inputs(OnnxModel *model, const OnnxOptions *options) {
       take_value(model, port);
     }
   }
+  bool is_complete = true;
   FOR_EACH (port, model->ports) {
-    if (onnx_is_in_signature(port)) {
-      settle_port(&resolver, port, &axes[port_at]);
+    if (onnx_lacks_value(port)) {
+      is_complete = false;
+    } else if (onnx_is_in_signature(port)) {
+      settle_port(context, port, &axes[port_at]);
+      is_complete &= port->has_rank;
     }
   }
-  if (resolver.needs.length > 0) {
-    fail_with(context, STATUS_BAD_USAGE,
-              "to plan its memory, '%s' needs:%s\nAdd these options, with your own values (--dim "
-              "fixes a dimension instead of bounding it):\n %s",
-              model->path, text_string(&resolver.needs), text_string(&resolver.flags));
-  }
+  return is_complete;
 }

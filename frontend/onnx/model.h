@@ -101,17 +101,33 @@ typedef struct OnnxPort {
   OnnxInput input;
   const PortProto *proto;
   OnnxValue *value;
-  Words sizes; // An expression for each axis.
+  bool has_rank;
+  Words sizes;                   // An expression for each axis.
+  Vector(struct OnnxDim *) dims; // And its dimension, or null.
 } OnnxPort;
+
+// Where a dimension's bound comes from.
+typedef enum OnnxBoundOrigin {
+  BOUND_PLACEHOLDER, // It has none yet.
+  BOUND_OPTION,
+  BOUND_DERIVED, // From the formula that is its name, or from the sizes that it meets.
+  BOUND_GUESSED,
+} OnnxBoundOrigin;
 
 // A size that has a name.
 typedef struct OnnxDim {
   const char *name;
   const char *spelling;
-  int64_t size;  // That the options fix, or -1.
-  int64_t bound; // Or -1.
-  int64_t seen;  // In a tensor or a shape that is at hand, or -1.
-  bool is_guessed;
+  int64_t size;    // That the options or the graph fix, or -1.
+  int64_t least;   // That the graph can run with.
+  int64_t bound;   // Or -1.
+  int64_t seen;    // In a tensor or a shape that is at hand, or -1.
+  int64_t example; // With a guess: the largest value within it that the graph can run with.
+  OnnxBoundOrigin origin;
+  const OnnxPort *port; // The first input of the entry that has it as an axis, or null,
+  int axis;             // and that axis.
+  bool is_unnamed;      // In the file.
+  bool is_inferred;     // The graph fixes it.
 } OnnxDim;
 
 typedef struct OnnxExternalFiles {
@@ -136,7 +152,9 @@ struct OnnxModel {
   Vector(OnnxDim *) dims;
   bool quantizes_activations; // To integers.
 
-  Map spellings; // The names that the source has taken.
+  const char *preamble; // The source before the dimensions,
+  const char *body;     // and after them.
+  Map spellings;        // The names that the source has taken.
   OnnxWeights weights;
   Map weight_values; // By their names in a weights file.
 };
@@ -250,9 +268,35 @@ void onnx_check_support(OnnxModel *model);
 
 // inputs.c
 
-// Gives every input its sizes, or its value.
-void onnx_settle_inputs(OnnxModel *model, const OnnxOptions *options);
+// Gives every input its sizes, or its value. Returns false if one lacks its rank or its value.
+bool onnx_settle_inputs(OnnxModel *model, const OnnxOptions *options);
 bool onnx_is_in_signature(const OnnxPort *port);
+bool onnx_lacks_value(const OnnxPort *port);
+
+// By its name in the source, or null.
+OnnxDim *onnx_spelled_dim(const OnnxModel *model, const char *spelling);
+
+// By its name in the file or else in the source, or null.
+OnnxDim *onnx_find_dim(const OnnxModel *model, const char *name);
+
+// formulas.c
+
+// The names in a dimension's name that is a formula, like "past + 1". None for any other.
+Words onnx_formula_names(Context *context, const OnnxDim *dim);
+
+// Its value with those dimensions at their bounds, or -1 if one has none.
+int64_t onnx_formula_bound(const OnnxModel *model, const OnnxDim *dim);
+
+// sizes.c
+
+// Finds what the graph says of the dimensions, once the source has been written. Those that still
+// need a bound get a guess. Without `options`, the graph is not consulted.
+void onnx_infer_sizes(OnnxModel *model, const FrontendOptions *options);
+
+// advice.c
+
+// Fails if an input needs a value or a shape, or a dimension has only a guess for its bound.
+void onnx_ask_for_options(const OnnxModel *model, bool accepts_guesses);
 
 // spell.c
 
@@ -275,6 +319,10 @@ Words onnx_literal(const OnnxModel *model, const OnnxValue *value);
 
 // write.c
 
-const char *onnx_write_source(OnnxModel *model, const OnnxOptions *options);
+// Writes all but the dimensions.
+void onnx_write_graph(OnnxModel *model, const OnnxOptions *options);
+
+// The whole source, with the dimensions as they are now.
+const Source *onnx_source(Context *context, const OnnxModel *model);
 
 #endif

@@ -1,6 +1,4 @@
 // The importer from end to end: read the file, resolve and trace its graph, and write the source.
-#include <string.h>
-
 #include "frontend/onnx/model.h"
 #include "frontend/syntax/parse.h"
 
@@ -59,11 +57,14 @@ OnnxInputs onnx_inputs(const OnnxModel *model) {
 }
 
 const Source *onnx_translate(OnnxModel *model, const OnnxOptions *options) {
-  onnx_settle_inputs(model, options);
-  onnx_find_blocks(model);
-  const char *text = onnx_write_source(model, options);
-  Source *source = NEW(model->context, Source);
-  *source = (Source){.path = model->path, .text = text, .length = strlen(text)};
+  bool is_complete = onnx_settle_inputs(model, options);
+  if (is_complete) {
+    onnx_find_blocks(model);
+    onnx_write_graph(model, options);
+  }
+  onnx_infer_sizes(model, is_complete ? &options->frontend : NULL);
+  onnx_ask_for_options(model, options->guesses_bounds);
+  const Source *source = onnx_source(model->context, model);
   if (source->length > MAX_SOURCE_BYTES) {
     fail_with(model->context, STATUS_BAD_INPUT, "as source, '%s' is larger than the limit of %s",
               model->path, string_of_bytes(model->context, MAX_SOURCE_BYTES));

@@ -30,7 +30,8 @@ typedef Vector(OnnxInput *) OnnxInputs;
 
 typedef struct OnnxOptions {
   DimSettings dims;
-  bool guesses_bounds; // A size that nothing bounds gets a bound for the reader to edit.
+  FrontendOptions frontend; // With which the source is evaluated, to learn about its sizes.
+  bool guesses_bounds;      // A size that nothing bounds gets a bound for the reader to edit.
   // Gives the elements that a weights file has for a constant, or null. May be null itself.
   const void *(*replacement)(void *owner, const SnugTensor *constant);
   void *owner;

@@ -68,17 +68,20 @@ static Words spellings_of(Context *context, OnnxValues values) {
 
 // Declarations.
 
-static void write_dims(SourceWriter *writer) {
-  const char *gap = "\n";
-  FOR_EACH (dim, writer->model->dims) {
-    if (dim->size >= 0) {
-      text_format(&writer->text, "%sconst %s = %" PRId64 "\n", gap, dim->spelling, dim->size);
-    } else if (dim->bound >= 0) {
-      text_format(&writer->text, "%sdim %s <= %" PRId64 "%s\n", gap, dim->spelling, dim->bound,
-                  dim->is_guessed ? "  # A guess: the model has no bound. Edit it." : "");
-    }
-    gap = dim->size >= 0 || dim->bound >= 0 ? "" : gap;
+static void write_dim(Text *text, const OnnxDim *dim) {
+  if (dim->size >= 0) {
+    text_format(text, "const %s = %" PRId64 "%s\n", dim->spelling, dim->size,
+                dim->is_inferred ? "  # The graph allows no other." : "");
+    return;
   }
+  text_append(text, "dim ");
+  if (dim->least != 1) {
+    text_format(text, "%" PRId64 " <= ", dim->least);
+  }
+  text_format(text, "%s <= %" PRId64 "%s\n", dim->spelling, dim->bound,
+              dim->origin == BOUND_GUESSED   ? "  # A guess: the model has no bound. Edit it."
+              : dim->origin == BOUND_DERIVED ? "  # This follows from other sizes."
+                                             : "");
 }
 
 // The library computes with literals at compile time, and cannot with weights. A given value that
@@ -441,7 +444,7 @@ static void write_entry(SourceWriter *writer, Words inputs) {
   text_append(&writer->text, "}\n");
 }
 
-const char *onnx_write_source(OnnxModel *model, const OnnxOptions *options) {
+void onnx_write_graph(OnnxModel *model, const OnnxOptions *options) {
   Context *context = model->context;
   SourceWriter writer = {model, context, text_new(context), 0};
   const char *slash = strrchr(model->path, '/');
@@ -452,9 +455,23 @@ const char *onnx_write_source(OnnxModel *model, const OnnxOptions *options) {
               "import onnx\n",
               onnx_escape(context, slash ? slash + 1 : model->path), model->opset,
               *producer ? ", made by " : "", producer);
+  model->preamble = text_string(&writer.text);
+  writer.text = text_new(context);
   Words inputs = declare_inputs(&writer);
-  write_dims(&writer);
   write_constants(&writer, options);
   write_entry(&writer, inputs);
-  return text_string(&writer.text);
+  model->body = text_string(&writer.text);
+}
+
+const Source *onnx_source(Context *context, const OnnxModel *model) {
+  Text dims = text_new(context);
+  FOR_EACH (dim, model->dims) {
+    if (dim->size >= 0 || dim->port) {
+      write_dim(&dims, dim);
+    }
+  }
+  const char *text = string_format(context, "%s%s%s%s", model->preamble, dims.length ? "\n" : "",
+                                   text_string(&dims), model->body);
+  return COPY_ARRAY(context, Source,
+                    &((Source){.path = model->path, .text = text, .length = strlen(text)}), 1);
 }

@@ -135,14 +135,28 @@ static Fact undecided_truth(const Op *op, const Dim *a, const Dim *b) {
                                             : magnitude(excess));
 }
 
+// A size that is divided by 0 means nothing, so common factors cancel even if they may be 0.
+static Fact divide_whole_sizes(Evaluator *evaluator, const Op *op, const Dim *a, const Dim *b,
+                               Element element) {
+  if (b->high < 1 || !dim_at_most(dim_constant(evaluator->dims, 0), b)) {
+    return unknown;
+  }
+  const Dim *quotient = quotient_of_sizes(a, b);
+  const Dim *result = op == &op_modulo ? dim_subtract(a, dim_multiply(b, quotient)) : quotient;
+  return fact_of_quotient(dim_checked(evaluator, result), 1, element);
+}
+
 // `a` and `b` have the same divisor, which the result keeps.
 static Fact fold_sizes(Evaluator *evaluator, const Op *op, Fact a, Fact b, Element element) {
   if (!is_within(a.dim, largest_operand) || !is_within(b.dim, largest_operand)) {
     return a.divisor == 1 ? order_distant(op, a, b, element) : unknown;
   }
   bool divides = op == &op_floor_divide || op == &op_modulo;
-  if ((divides && (a.divisor != 1 || b.dim->low < 1)) || (op == &op_power && a.divisor != 1)) {
+  if ((divides || op == &op_power) && a.divisor != 1) {
     return unknown;
+  }
+  if (divides) {
+    return divide_whole_sizes(evaluator, op, a.dim, b.dim, element);
   }
   Object result = object_none();
   if (!fold_numbers(evaluator, op, (Object[]){object_dim(a.dim), object_dim(b.dim)}, &result)) {
@@ -155,7 +169,7 @@ static Fact fold_sizes(Evaluator *evaluator, const Op *op, Fact a, Fact b, Eleme
 
 static Fact divide_sizes(Fact a, Fact b, Element element) {
   const Dim *numerator = dim_scale(a.dim, b.divisor);
-  if (b.dim->low < 1) {
+  if (b.dim->low < 0 || b.dim->high < 1) {
     return unknown;
   }
   if (dim_is_constant(b.dim)) {

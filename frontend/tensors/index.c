@@ -39,14 +39,13 @@ static const Dim *select_position(Evaluator *evaluator, IndexedPart *selection, 
     FAIL(evaluator, "index %s is out of range for axis %d of %s", dim_text(index), axis,
          type_text(context, type));
   }
-  Builder *builder = evaluator->builder;
   if (index->high >= 0) {
-    selection->tensor = build_require(builder, selection->tensor, index, dim_offset(extent, -1),
-                                      "index {0} is out of range: the last is {1}");
+    selection->tensor = require_at_most(evaluator, selection->tensor, index, dim_offset(extent, -1),
+                                        "index {0} is out of range: the last is {1}");
   }
   if (index->low < 0) {
-    selection->tensor = build_require(builder, selection->tensor, dim_scale(extent, -1), index,
-                                      "index {1} is out of range: the first is {0}");
+    selection->tensor = require_at_most(evaluator, selection->tensor, dim_scale(extent, -1), index,
+                                        "index {1} is out of range: the first is {0}");
   }
   return dim_from_end(index, extent);
 }

@@ -29,6 +29,15 @@ const Dim *dim_preferred(const Dim *a, const Dim *b) {
   return newest_symbol(b) < newest_symbol(a) ? b : a;
 }
 
+const Dim *quotient_of_sizes(const Dim *a, const Dim *b) {
+  const Dim *exact = dim_exact_divide(a, b);
+  if (exact) {
+    return exact;
+  }
+  const Dim *factor = dim_common_factor(a, b);
+  return dim_floor_divide(dim_exact_divide(a, factor), dim_exact_divide(b, factor));
+}
+
 const Dim *dim_checked(Evaluator *evaluator, const Dim *dim) {
   dim_check_factors(dim);
   if (dim->high == INT64_MAX || dim->low <= -INT64_MAX) {
@@ -39,9 +48,23 @@ const Dim *dim_checked(Evaluator *evaluator, const Dim *dim) {
   return dim;
 }
 
+static bool is_in_every_call(const Evaluator *evaluator) {
+  return evaluator->region && !evaluator->region->parent && !evaluator->is_dry_run;
+}
+
+void note_condition(Evaluator *evaluator, SizeRelation relation, const Dim *a, const Dim *b) {
+  Context *context = evaluator->context;
+  SizeConditions *conditions = evaluator->options->conditions;
+  if (conditions && (relation != SIZE_AT_MOST || !dim_at_most(a, b))) {
+    PUSH(context, *conditions,
+         (SizeCondition){relation, a, b, is_in_every_call(evaluator), context->location});
+  }
+}
+
 Value *require_at_most(Evaluator *evaluator, Value *x, const Dim *small, const Dim *large,
                        const char *message) {
   if (!is_above(small, large)) {
+    note_condition(evaluator, SIZE_AT_MOST, small, large);
     return build_require(evaluator->builder, x, small, large, message);
   }
   Text text = text_new(evaluator->context);
@@ -59,6 +82,11 @@ Value *require_at_most(Evaluator *evaluator, Value *x, const Dim *small, const D
 Value *require_equal(Evaluator *evaluator, Value *x, const Dim *a, const Dim *b) {
   if (a == b) {
     return x;
+  }
+  note_condition(evaluator, SIZE_EQUAL, a, b);
+  if (is_in_every_call(evaluator)) {
+    narrow_broadcast(evaluator, a, b);
+    narrow_broadcast(evaluator, b, a);
   }
   Context *context = evaluator->context;
   const char *start = string_format(context, "the sizes %s and %s must be equal, but are",

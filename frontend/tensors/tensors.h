@@ -55,8 +55,14 @@ bool shapes_differ(Shape a, Shape b);
 // Of two dimensions that are required to be equal, the one to go on with.
 const Dim *dim_preferred(const Dim *a, const Dim *b);
 
+// a // b wherever b is not 0.
+const Dim *quotient_of_sizes(const Dim *a, const Dim *b);
+
 // Fails if a dimension has grown too involved to reason about.
 const Dim *dim_checked(Evaluator *evaluator, const Dim *dim);
+
+// Lists a condition, if the options ask for them.
+void note_condition(Evaluator *evaluator, SizeRelation relation, const Dim *a, const Dim *b);
 
 // As `build_require`, whose message also serves if the check fails at compile time.
 Value *require_at_most(Evaluator *evaluator, Value *x, const Dim *small, const Dim *large,
@@ -80,6 +86,15 @@ Value *broadcast_to(Evaluator *evaluator, Value *x, Shape shape);
 Value *insert_axes(Evaluator *evaluator, Value *x, int axis, int count);
 
 Value *concatenate(Evaluator *evaluator, Values parts, int axis);
+
+// stretch.c: ONNX's broadcasting, where an axis stretches if it is 1 at run time.
+
+// Stretches such axes of the tensors to their common size, apart from the last `kept` of each. The
+// language's own broadcasting does the rest.
+void stretch_together(Evaluator *evaluator, Values tensors, int kept);
+
+// Takes note that every call requires a size, which may have come from stretching, to be `other`.
+void narrow_broadcast(Evaluator *evaluator, const Dim *size, const Dim *other);
 
 // elementwise.c
 

@@ -233,6 +233,45 @@ const Dim *dim_exact_divide(const Dim *a, const Dim *b) {
   return dim_is(b, 0) ? NULL : dim_remembered(DIM_EXACT_DIVIDE, a, b, exact_divide);
 }
 
+const Dim *dim_common_factor(const Dim *a, const Dim *b) {
+  const Dim *factor = dim_constant(a->table, 1);
+  Term leading = term_at(dim_is(a, 0) ? b : a, 0);
+  for (int i = 0; i < leading.atom_count; i++) {
+    const Dim *larger = dim_multiply(factor, leading.atoms[i]->dim);
+    factor = dim_exact_divide(a, larger) && dim_exact_divide(b, larger) ? larger : factor;
+  }
+  return factor;
+}
+
+static const Dim *divide_by(const Dim *a, int64_t b) {
+  return dim_floor_divide(a, dim_constant(a->table, b));
+}
+
+// Exporters write one size in many ways, so a quotient of sizes is brought to one form: in lowest
+// terms, with a positive leading term, and not nested. Returns null if a // b has that form. The
+// indices of loops and kernels are left as they are, since their quotients have to cancel.
+static const Dim *normal_quotient(const Dim *a, int64_t b) {
+  if (dim_is_in_kernel(a) || dim_mentions_kind(a, SYMBOL_ROUND) || !dim_is_modest(a) ||
+      b > INT32_MAX) {
+    return NULL;
+  }
+  if (a->terms[0].coefficient < 0) {
+    return dim_scale(dim_ceil_divide(dim_scale(a, -1), b), -1);
+  }
+  int64_t common = b;
+  for (const Term *term = a->terms; term < a->terms + a->term_count; term++) {
+    const Atom *inner = term->atoms[0];
+    if (term->coefficient == 1 && term->atom_count == 1 && inner->kind == ATOM_FLOOR_DIVIDE &&
+        dim_is_constant(inner->right) && dim_is_modest(inner->left) &&
+        inner->right->constant <= INT32_MAX / b) {
+      const Dim *others = dim_multiply(dim_subtract(a, inner->dim), inner->right);
+      return divide_by(dim_add(inner->left, others), inner->right->constant * b);
+    }
+    common = size_common_divisor(common, size_abs(term->coefficient));
+  }
+  return common > 1 ? divide_by(divide_by(a, common), b / common) : NULL;
+}
+
 static const Dim *divide_by_positive(const Dim *a, const Dim *b) {
   const Dim *rest = NULL;
   const Dim *quotient = divide(a, b, &rest);
@@ -242,7 +281,9 @@ static const Dim *divide_by_positive(const Dim *a, const Dim *b) {
   }
   int64_t whole = size_floor_divide(rest->constant, b->constant);
   rest = add_multiple(rest, dim_constant(a->table, whole), -b->constant);
-  return dim_add(dim_offset(quotient, whole), dim_of_atom(ATOM_FLOOR_DIVIDE, rest, b));
+  const Dim *normal = normal_quotient(rest, b->constant);
+  return dim_add(dim_offset(quotient, whole),
+                 normal ? normal : dim_of_atom(ATOM_FLOOR_DIVIDE, rest, b));
 }
 
 static const Dim *floor_divide(const Dim *a, const Dim *b) {

@@ -5,11 +5,6 @@
 #include "ir/dim/internal.h"
 #include "support/sizes.h"
 
-typedef struct Interval {
-  int64_t low;
-  int64_t high;
-} Interval;
-
 static Interval corners(Interval a, Interval b, int64_t (*apply)(int64_t, int64_t)) {
   int64_t values[] = {apply(a.low, b.low), apply(a.low, b.high), apply(a.high, b.low),
                       apply(a.high, b.high)};
@@ -36,21 +31,46 @@ static Interval interval_of(const Dim *dim) {
   return (Interval){dim->low, dim->high};
 }
 
-static Interval atom_interval(const Atom *atom) {
-  if (atom->kind == ATOM_SYMBOL) {
-    return (Interval){atom->symbol->low, atom->symbol->high};
-  }
-  Interval left = interval_of(atom->left);
-  Interval right = interval_of(atom->right);
-  if (atom->kind != ATOM_FLOOR_DIVIDE) {
-    int64_t (*choose)(int64_t, int64_t) = atom->kind == ATOM_MIN ? size_min : size_max;
+static Interval combine(AtomKind kind, Interval left, Interval right) {
+  if (kind != ATOM_FLOOR_DIVIDE) {
+    int64_t (*choose)(int64_t, int64_t) = kind == ATOM_MIN ? size_min : size_max;
     return (Interval){choose(left.low, right.low), choose(left.high, right.high)};
+  }
+  if (right.low == 0 && right.high == 0) {
+    return right;
   }
   if (right.low > 0) {
     return corners(left, right, divide_bound);
   }
   int64_t most = size_max(left.high, size_multiply(left.low, -1));
   return (Interval){left.low >= 0 && right.low >= 0 ? 0 : -most, most};
+}
+
+static Interval atom_interval(const Atom *atom) {
+  return atom->symbol ? (Interval){atom->symbol->low, atom->symbol->high}
+                      : combine(atom->kind, interval_of(atom->left), interval_of(atom->right));
+}
+
+static Interval add_term(Interval sum, int64_t coefficient, Interval product) {
+  product = corners(product, (Interval){coefficient, coefficient}, size_multiply);
+  return (Interval){add_bounds(sum.low, product.low, -INT64_MAX),
+                    add_bounds(sum.high, product.high, INT64_MAX)};
+}
+
+Interval dim_interval_within(const Dim *dim, const Interval *ranges) {
+  Interval sum = {dim->constant, dim->constant};
+  for (const Term *term = dim->terms; term < dim->terms + dim->term_count; term++) {
+    Interval product = {1, 1};
+    for (int i = 0; i < term->atom_count; i++) {
+      const Atom *atom = term->atoms[i];
+      Interval factor = atom->symbol ? ranges[atom->symbol->id]
+                                     : combine(atom->kind, dim_interval_within(atom->left, ranges),
+                                               dim_interval_within(atom->right, ranges));
+      product = corners(product, factor, size_multiply);
+    }
+    sum = add_term(sum, term->coefficient, product);
+  }
+  return sum;
 }
 
 // The most that a product of atoms can be under one joint bound, if it holds all of its symbols.
@@ -74,7 +94,7 @@ static int64_t joint_limit(const Term *term, JointBound joint) {
 }
 
 static void find_interval(Dim *dim) {
-  dim->low = dim->high = dim->constant;
+  Interval sum = {dim->constant, dim->constant};
   for (const Term *term = dim->terms; term < dim->terms + dim->term_count; term++) {
     Interval product = {1, 1};
     for (int i = 0; i < term->atom_count; i++) {
@@ -84,10 +104,10 @@ static void find_interval(Dim *dim) {
     FOR_EACH (joint, dim->table->joints) {
       product.high = size_min(product.high, joint_limit(term, joint));
     }
-    product = corners(product, (Interval){term->coefficient, term->coefficient}, size_multiply);
-    dim->low = add_bounds(dim->low, product.low, -INT64_MAX);
-    dim->high = add_bounds(dim->high, product.high, INT64_MAX);
+    sum = add_term(sum, term->coefficient, product);
   }
+  dim->low = sum.low;
+  dim->high = sum.high;
 }
 
 static void add_symbol(Context *context, Symbols *symbols, const Symbol *symbol) {

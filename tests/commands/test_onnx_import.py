@@ -31,7 +31,7 @@ def test_the_source_reads_like_the_graph(snug):
     assert imported(snug, linear()).splitlines()[2:] == [
         "import onnx",
         "",
-        "dim batch <= 8  # A guess: the model has no bound. Edit it.",
+        "dim 0 <= batch <= 8  # A guess: the model has no bound. Edit it.",
         "",
         'weight fc_weight: f32[3, 2] from "fc.weight"',
         "",
@@ -95,7 +95,7 @@ def test_one_error_lists_every_option_that_is_needed(snug):
 def test_options_are_written_into_the_source(snug):
     options = ["--const=shape=[3,2]", "--dim=batch size=4", "--max-dim=size_2_s0=9"]
     source = imported(snug, open_model(), *options, "--shape=b=batch_size,size_2_s0")
-    assert "const batch_size = 4\ndim size_2_s0 <= 9\n" in source
+    assert "const batch_size = 4\ndim 0 <= size_2_s0 <= 9\n" in source
     assert "b: f32[batch_size, size_2_s0]" in source
     assert "onnx.Reshape(x, tensor([3, 2], i64))" in source
     assert "shape:" not in source

@@ -222,6 +222,12 @@ static Object list_of_values(Evaluator *evaluator, Value *const *values, int cou
   return stack_pop_list(evaluator, base);
 }
 
+static Object prim_stretch(Evaluator *evaluator, const Object *arguments) {
+  Values tensors = unwrap_tensors(evaluator, arguments[0], "the tensors");
+  stretch_together(evaluator, tensors, unwrap_count(evaluator, arguments[1], "the axes to keep"));
+  return list_of_values(evaluator, tensors.items, tensors.count);
+}
+
 static Values results_of_round(Evaluator *evaluator, const ControlRegion *region, Object list,
                                Values initial) {
   if (region->changes.count > 0) {
@@ -289,6 +295,7 @@ const Builtin primitive_builtins[] = {
     {"cumulative", prim_cumulative, 3, {"x", "axis", "combiner"}, NULL},
     {"bind", prim_bind, 4, {"scalar", "low", "limit", "name", "message"}, NULL},
     {"require", prim_require, 4, {"x", "small", "large", "message"}, NULL},
+    {"stretch", prim_stretch, 2, {"tensors", "kept"}, NULL},
     {"known", prim_known, 1, {"x"}, NULL},
     {"loop", prim_loop, 3, {"count", "initial", "body", "reverse"}, NULL},
     {0},

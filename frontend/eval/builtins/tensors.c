@@ -82,6 +82,15 @@ static Object builtin_broadcast_shapes(Evaluator *evaluator, const Object *argum
   return list_of_shape(evaluator, both);
 }
 
+// `x`, whose axis is required to have this length, and has it in its type.
+static Object builtin_with_size(Evaluator *evaluator, const Object *arguments) {
+  Value *x = tensor_of(evaluator, arguments[0]);
+  Shape shape = x->type.shape;
+  int axis = unwrap_axis(evaluator, arguments[1], shape.rank, shape);
+  const Dim *length = unwrap_dim(evaluator, arguments[2], "a size");
+  return object_tensor(require_shape(evaluator, x, shape_with(shape, axis, length)));
+}
+
 static _Noreturn void fail_reshape(Evaluator *evaluator, const Value *x, Shape sizes,
                                    const char *reason) {
   FAIL(evaluator, "cannot reshape %s to %s: %s", type_text(evaluator->context, x->type),
@@ -105,8 +114,7 @@ static Shape infer_size(Evaluator *evaluator, const Value *x, Shape sizes) {
   if (dim_is(rest, 0)) {
     fail_reshape(evaluator, x, sizes, "beside a size of 0, -1 could be anything");
   }
-  const Dim *exact = dim_exact_divide(count, rest);
-  return shape_with(sizes, free_axis, exact ? exact : dim_floor_divide(count, rest));
+  return shape_with(sizes, free_axis, quotient_of_sizes(count, rest));
 }
 
 static Object builtin_reshape(Evaluator *evaluator, const Object *arguments) {
@@ -289,6 +297,7 @@ const Builtin tensor_builtins[] = {
     {"_is_float", builtin_is_float, 1, {"dtype"}, NULL},
     {"_rounded", builtin_rounded, 1, {"x"}, NULL},
     {"_axis", builtin_axis, 2, {"x", "axis", "added"}, NULL},
+    {"_with_size", builtin_with_size, 3, {"x", "axis", "size"}, NULL},
     {"_reshape", builtin_reshape, 2, {"x", "shape"}, NULL},
     {"_transpose", builtin_transpose, 2, {"x", "axes"}, NULL},
     {"_split_equally", builtin_split_equally, 3, {"x", "sections", "axis"}, NULL},

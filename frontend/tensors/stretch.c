@@ -1,0 +1,135 @@
+// ONNX's broadcasting, in which an axis stretches if it is 1 at run time. The language stretches
+// only an axis that is always 1, and requires any other to match.
+//
+// Such an axis is read through a gather whose indices are 0, 1, 2... or else all 0. That costs more
+// than a plain read, so it is used only where the two sizes can vary independently. Two formulas of
+// the same dimensions, as in a skip connection, are meant to be equal and are required to be.
+//
+// If either size may stretch, the result has a size of its own. A later operation often requires
+// that to be one of the two, as when scores that met a mask are multiplied with the values. That
+// one then never stretches, and the entry is evaluated again with this knowledge.
+#include "frontend/tensors/tensors.h"
+
+// The size that two others stretch to.
+typedef struct Broadcast {
+  const Dim *parts[2];
+  const Dim *required; // What it has turned out to be, or null.
+} Broadcast;
+
+// Whether `size` is `whole`, or was made only of what `whole` was made of.
+static bool is_part_of(const Evaluator *evaluator, const Dim *size, const Dim *whole) {
+  const Broadcast *own = map_get(&evaluator->broadcasts, size);
+  const Broadcast *other = map_get(&evaluator->broadcasts, whole);
+  if (size == whole || !other) {
+    return size == whole;
+  }
+  return own ? is_part_of(evaluator, own->parts[0], whole) &&
+                   is_part_of(evaluator, own->parts[1], whole)
+             : is_part_of(evaluator, size, other->parts[0]) ||
+                   is_part_of(evaluator, size, other->parts[1]);
+}
+
+void narrow_broadcast(Evaluator *evaluator, const Dim *size, const Dim *other) {
+  Broadcast *broadcast = map_get(&evaluator->broadcasts, size);
+  if (broadcast && !broadcast->required && size != other && is_part_of(evaluator, other, size)) {
+    broadcast->required = other;
+    evaluator->has_narrowed_broadcast = true;
+    narrow_broadcast(evaluator, broadcast->parts[0], other);
+    narrow_broadcast(evaluator, broadcast->parts[1], other);
+  }
+}
+
+static bool has_own_symbol(const Dim *size, const Dim *other) {
+  bool has = false;
+  FOR_EACH (symbol, size->symbols) {
+    has |= !dim_mentions(other, symbol);
+  }
+  return has;
+}
+
+// Whether `size` can be 1 while `other` is not.
+static bool may_stretch(const Evaluator *evaluator, const Dim *size, const Dim *other) {
+  const Dim *one = dim_constant(evaluator->dims, 1);
+  if (size == other || dims_differ(size, one) || is_part_of(evaluator, other, size)) {
+    return false;
+  }
+  if (size->high == 1 || is_part_of(evaluator, size, other) || dims_differ(size, other)) {
+    return true;
+  }
+  if (has_own_symbol(size, other)) {
+    return !dim_at_most(other, size);
+  }
+  const Symbol *symbol = dim_symbol(size);
+  return symbol && has_own_symbol(other, size) &&
+         !dim_at_most(dim_substitute(other, symbol, one), one);
+}
+
+// It is the larger of the two, unless one is 0.
+static const Dim *new_common_size(Evaluator *evaluator, const Dim *a, const Dim *b) {
+  const Dim *size = dim_max(a, b);
+  if (a->low < 1 || b->low < 1) {
+    size = dim_checked(evaluator, dim_capped(dim_scale(dim_min(a, b), size->high), size));
+  }
+  const Broadcast *known = map_get(&evaluator->broadcasts, size);
+  if (!known && size != a && size != b) {
+    map_put(evaluator->context, &evaluator->broadcasts, size,
+            COPY_ARRAY(evaluator->context, Broadcast, &((Broadcast){{a, b}, NULL}), 1));
+  }
+  return known && known->required ? known->required : size;
+}
+
+static const Dim *common_size(Evaluator *evaluator, const Dim *a, const Dim *b) {
+  if (a == b || a->high == 1 || b->high == 1) {
+    return a->high == 1 && !dim_is(b, 1) ? b : a;
+  }
+  note_condition(evaluator, SIZE_MEETS, a, b);
+  bool a_may = may_stretch(evaluator, a, b);
+  bool b_may = may_stretch(evaluator, b, a);
+  if (a_may && b_may) {
+    return new_common_size(evaluator, a, b);
+  }
+  return a_may ? b : b_may ? a : dim_preferred(a, b);
+}
+
+// An axis of at most 1, as that of x[:1] where x may be empty, is required to be 1.
+static Value *stretch_axis(Evaluator *evaluator, Value *x, int axis, const Dim *wanted) {
+  Builder *builder = evaluator->builder;
+  Shape shape = x->type.shape;
+  const Dim *size = shape.dims[axis];
+  const Dim *one = dim_constant(evaluator->dims, 1);
+  if (size->high == 1 && !dim_mentions_kind(size, SYMBOL_DERIVED)) {
+    return require_shape(evaluator, x, shape_with(shape, axis, one));
+  }
+  const Dim *step = dim_min(dim_max(dim_subtract(size, one), dim_subtract(one, size)), one);
+  const char *start = string_format(evaluator->context, "the size %s must be 1 or %s, but they are",
+                                    dim_text(size), dim_text(wanted));
+  x = require_at_most(evaluator, x, size, dim_max(wanted, one),
+                      string_format(evaluator->context, "%s {0} and {1}", start));
+  x = require_at_most(evaluator, x, dim_multiply(wanted, step), size,
+                      string_format(evaluator->context, "%s {1} and {0}", start));
+  Value *positions = build_iota(builder, (Type){SNUG_I64, shape_new(evaluator->dims, &wanted, 1)},
+                                dim_constant(evaluator->dims, 0));
+  Value *picks = build_binary(builder, &op_multiply, positions,
+                              build_iota(builder, (Type){.element = SNUG_I64}, step));
+  picks = build_broadcast(builder, picks, shape_part(shape_with(shape, axis, wanted), 0, axis + 1));
+  return build_gather(builder, x, &picks, 1, axis);
+}
+
+void stretch_together(Evaluator *evaluator, Values tensors, int kept) {
+  for (int from_end = kept + 1; from_end <= MAX_RANK; from_end++) {
+    const Dim *common = NULL;
+    FOR_EACH (x, tensors) {
+      Shape shape = x->type.shape;
+      if (shape.rank >= from_end) {
+        const Dim *size = shape.dims[shape.rank - from_end];
+        common = common ? common_size(evaluator, common, size) : size;
+      }
+    }
+    FOR_EACH (x, tensors) {
+      int axis = x->type.shape.rank - from_end;
+      if (axis >= 0 && may_stretch(evaluator, x->type.shape.dims[axis], common)) {
+        tensors.items[x_at] = stretch_axis(evaluator, x, axis, common);
+      }
+    }
+  }
+}

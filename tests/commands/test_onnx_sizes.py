@@ -1,0 +1,200 @@
+"""Sizes as ONNX means them: empty, stretched, inferred, and computed in many ways."""
+
+import re
+import shlex
+
+import numpy as np
+import onnx.parser
+import pytest
+from onnx_models import imported, run, save
+
+
+def parsed(text):
+    return onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 17]> g ' + text)
+
+
+def bounds(**values):
+    return [f"--max-dim={name}={value}" for name, value in values.items()]
+
+
+def dims_of(snug, proto, *options):
+    """The declarations of the imported source, without their comments."""
+    lines = imported(snug, proto, *options).splitlines()
+    return [line.split("  #")[0] for line in lines if re.match(r"dim |const \w+ = \d", line)]
+
+
+def advice_for(snug, proto):
+    """The options that the error names, after checking that they do."""
+    flags = shlex.split(snug("check", save(snug, proto), status=2).stderr.splitlines()[-1])
+    snug("check", "model.onnx", *flags)
+    return " ".join(flags)
+
+
+def ramp(*shape):
+    return np.arange(np.prod(shape), dtype=np.float32).reshape(shape) + 1
+
+
+ATTENTION = """(float[B,S,4] x, float[B,P,4] past, float[B,1,M] mask) => (float[] y, float[] keys) {
+  keys = Concat<axis = 1>(past, x)
+  turned = Transpose<perm = [0,2,1]>(keys)
+  scores = MatMul(x, turned)
+  masked = Add(scores, mask)
+  weights = Softmax(masked)
+  y = MatMul(weights, keys)
+}"""
+
+
+def test_a_cache_may_be_empty_and_its_mask_needs_no_bound(snug):
+    assert advice_for(snug, parsed(ATTENTION)) == "--max-dim B=8 --max-dim S=256 --max-dim P=256"
+    options = bounds(B=2, S=3, P=5)
+    assert dims_of(snug, parsed(ATTENTION), *options)[2:] == ["dim 0 <= P <= 5", "dim 0 <= M <= 8"]
+    for batch, past, width in [(2, 0, 3), (1, 5, 8), (2, 2, 1), (0, 1, 4)]:
+        x, cache, mask = ramp(batch, 3, 4) / 20, ramp(batch, past, 4) / 30, ramp(batch, 1, width)
+        keys = np.concatenate([cache, x], 1)
+        weights = np.exp(x @ keys.swapaxes(1, 2) + mask)
+        results = run(snug, "model.onnx", *options, x=x, past=cache, mask=mask)
+        assert np.array_equal(results["keys"], keys)
+        assert np.allclose(results["y"], weights / weights.sum(2, keepdims=True) @ keys)
+
+
+def test_scores_that_must_keep_their_length_are_not_stretched(snug):
+    save(snug, parsed(ATTENTION))
+    assert snug("ir", "model.onnx", *bounds(B=2, S=3, P=5)).stdout.count("gather") == 1
+
+
+def test_sums_and_products_of_nothing_are_zero(snug):
+    text = """(float[2,K] a, float[K,3] b) => (float[] y, float[] total) {
+      y = MatMul(a, b)
+      total = ReduceSum<keepdims = 0>(a)
+    }"""
+    results = run(snug, save(snug, parsed(text)), *bounds(K=4), a=ramp(2, 0), b=ramp(0, 3))
+    assert np.array_equal(results["y"], np.zeros([2, 3]))
+    assert results["total"] == 0
+
+
+def test_an_axis_of_1_stretches(snug):
+    text = """(float[N,2,K] a, float[M,2,L] b) => (float[] y, float[] z, float[] w) {
+      y = Sub(a, b)
+      sizes = Shape(b)
+      z = Expand(a, sizes)
+      turned = Transpose<perm = [0,2,1]>(b)
+      w = MatMul(turned, a)
+    }"""
+    options = bounds(N=3, K=40)
+    imported(snug, parsed(text), *options)
+    for n, m, k, last in [(3, 3, 37, 37), (1, 3, 37, 1), (3, 1, 1, 37), (1, 0, 0, 1)]:
+        a, b = ramp(n, 2, k), ramp(m, 2, last) * 2
+        for model in ["model.onnx", *options], ["model.snug"]:
+            results = run(snug, *model, a=a, b=b)
+            assert np.array_equal(results["y"], a - b)
+            assert np.array_equal(results["z"], np.broadcast_arrays(a, b)[0])
+            assert np.array_equal(results["w"], b.swapaxes(1, 2) @ a)
+    misfit = snug("run", "model.snug", "a=[[[1,2],[3,4]]]", "b=[[[1,2,3],[4,5,6]]]", status=1)
+    assert "must be 1 or" in misfit.stderr
+
+
+def test_the_language_stretches_only_what_is_always_1(snug):
+    source = "dim N <= 4\ndim M <= 4\nentry f(a: f32[N], b: f32[M]) -> (y) { return a + b }"
+    error = snug("run", snug.write(source, "sum.snug"), "a=[1]", "b=[1,2]", status=1).stderr
+    assert "must be equal" in error
+
+
+CHANNELS = """(float[batch,num_channels,2,2] x) => (float[] y) {
+  w = Constant<value = float[1,3,2,2] {1,1,1,1,1,1,1,1,1,1,1,1}>()
+  y = Conv(x, w)
+}"""
+
+
+@pytest.mark.parametrize("given", [{}, {"num_channels": 3}, {"num_channels": 256}])
+def test_a_dimension_that_the_graph_fixes_is_inferred(snug, given):
+    options = bounds(batch=2, **given)
+    assert "const num_channels = 3" in dims_of(snug, parsed(CHANNELS), *options)
+    y = run(snug, "model.onnx", *options, x=np.ones([1, 3, 2, 2], np.float32))["y"]
+    assert y.ravel().tolist() == [12]
+
+
+def test_advice_leaves_out_what_follows_and_suits_the_graph(snug):
+    assert advice_for(snug, parsed(CHANNELS)) == "--max-dim batch=8"
+    wide = """(float[B,C] x, float[1,1,S] wave) => (float[] y, float[] z) {
+      sizes = Constant<value = int64[2] {0, 3000}>()
+      y = Reshape(x, sizes)
+      z = MaxPool<kernel_shape = [400]>(wave)
+    }"""
+    assert advice_for(snug, parsed(wide)) == "--max-dim B=8 --max-dim S=800"
+    unnamed = "(float[?,1,?] wave) => (float[] z) { z = MaxPool<kernel_shape = [400]>(wave) }"
+    assert advice_for(snug, parsed(unnamed)) == "--shape wave=1x1x800"
+    snug("check", "model.onnx", *bounds(wave_axis0=2, wave_axis2=500))
+
+
+def test_a_formula_gives_its_dimension_a_bound(snug):
+    proto = parsed(
+        "(float[A] a, float[B] b, float[C] c) => (float[] y) { y = Concat<axis=0>(a,b,c) }"
+    )
+    for port, name in zip(proto.graph.input, ["past", "past + 1", "2*floor(s0/3)"]):
+        port.type.tensor_type.shape.dim[0].dim_param = name
+    assert [line.split()[-1] for line in dims_of(snug, proto, *bounds(past=4, s0=9))] == list("456")
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("y = MaxPool<kernel_shape = [9]>(x)", "does not fit"),
+        ("i = Constant<value = int64[2] {0, 8}>() y = Gather<axis = 2>(x, i)", "out of range"),
+        ("s = Constant<value = int64[2] {-1, 9}>() y = Reshape(x, s)", "cannot reshape|must be"),
+        (
+            """s = Constant<value = int64[2] {-1, 5}>() a = Reshape(x, s)
+               t = Constant<value = int64[2] {-1, 3}>() y = Reshape(a, t)""",
+            "every call would fail|cannot reshape",
+        ),
+    ],
+)
+def test_what_would_fail_on_every_call_does_not_compile(snug, body, message):
+    save(snug, parsed(f"(float[1,1,S] x) => (float[] y) {{ {body} }}"))
+    assert re.search(message, snug("check", "model.onnx", *bounds(S=8), status=1).stderr)
+
+
+def test_a_product_divided_by_its_factor_is_the_other(snug):
+    text = """(float[B,H,W] x, float[1,3] m) => (float[] y) {
+      minus = Constant<value = int64[1] {-1}>()
+      one = Constant<value = int64[1] {1}>()
+      two = Constant<value = int64[1] {2}>()
+      b = Shape<end = 1>(x)
+      h = Shape<start = 1, end = 2>(x)
+      w = Shape<start = 2>(x)
+      h2 = Div(h, two)
+      w2 = Div(w, two)
+      n = Mul(h2, w2)
+      a = Mul(b, n)
+      q = Div(a, n)
+      s = Concat<axis = 0>(q, minus)
+      e = Equal(s, minus)
+      t = Where(e, one, s)
+      y = Expand(m, t)
+    }"""
+    options = bounds(B=2, H=16, W=16)
+    y = run(snug, save(snug, parsed(text)), *options, x=ramp(2, 4, 6), m=ramp(1, 3))["y"]
+    assert y.tolist() == [[1, 2, 3], [1, 2, 3]]
+    assert "y: f32[B, 3]" in snug("ir", "model.onnx", *options).stdout
+
+
+def test_one_length_written_in_two_ways_gives_a_tight_bound(snug):
+    text = """(float[1,128,S] x) => (float[] y) {
+      a = MaxPool<kernel_shape = [3], strides = [2]>(x)
+      b = MaxPool<kernel_shape = [2], strides = [2]>(a)
+      t = Transpose<perm = [0,2,1]>(b)
+      s = Shape<start = 2>(x)
+      one = Constant<value = int64[1] {1}>()
+      two = Constant<value = int64[1] {2}>()
+      three = Constant<value = int64[1] {3}>()
+      s1 = Sub(s, three)
+      s2 = Div(s1, two)
+      s3 = Sub(s2, one)
+      s4 = Div(s3, two)
+      n = Add(s4, one)
+      rest = Constant<value = int64[2] {-1, 32}>()
+      sizes = Concat<axis = 0>(n, rest)
+      y = Reshape(t, sizes)
+    }"""
+    y = run(snug, save(snug, parsed(text)), *bounds(S=4000), x=ramp(1, 128, 100))["y"]
+    assert y.shape == (24, 4, 32)
+    assert re.search(r"y: f32\[.*, 4, 32\]", snug("ir", "model.onnx", *bounds(S=4000)).stdout)
