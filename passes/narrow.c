@@ -21,7 +21,8 @@ typedef struct Narrower {
 
 // Whether the node takes a part of a value that is computed, and large enough to matter.
 static bool reads_part(const Narrower *narrower, const Node *node) {
-  if (node->op != &op_slice && node->op != &op_gather) {
+  if (node->op != &op_slice &&
+      (node->op != &op_gather || gather_needs_copy(node, node->inputs[0]))) {
     return false;
   }
   const Value *source = value_under_views(node->inputs[0]);

@@ -24,6 +24,22 @@ bool node_regroups(const Node *node) {
          !shapes_differ_only_by_ones(node->inputs[0]->type.shape, node->results[0]->type.shape);
 }
 
+bool node_moves_last_axis(const Node *node) {
+  int rank = node->op == &op_transpose ? node->results[0]->type.shape.rank : 0;
+  return rank > 0 && node->attributes->permutation[rank - 1] != rank - 1;
+}
+
+bool gather_needs_copy(const Node *gather, const Value *table) {
+  enum { SHORTEST_ROW = 8, LEAST_SHARE = 4 };
+  const Node *view = value_under(table, &op_require)->node;
+  const Node *source = value_under_views(table)->node;
+  Shape shape = gather->results[0]->type.shape;
+  return view && node_moves_last_axis(view) && !(source && source->op->class == CLASS_SOURCE) &&
+         shape.rank > gather->inputs[1]->type.shape.rank &&
+         shape.dims[shape.rank - 1]->high >= SHORTEST_ROW &&
+         shape_bound(shape) >= shape_bound(table->type.shape) / LEAST_SHARE;
+}
+
 bool node_can_fail(const Node *node) {
   for (int i = 0; i < node->block_count; i++) {
     FOR_EACH (inner, node->blocks[i]->nodes) {

@@ -23,6 +23,13 @@ bool shapes_differ_only_by_ones(Shape a, Shape b);
 // Whether the node is a reshape that does more than add or drop axes of length 1.
 bool node_regroups(const Node *node);
 
+// Whether it is a transpose after which another axis is the last.
+bool node_moves_last_axis(const Node *node);
+
+// Rows that lie across a table are loaded lane by lane. Where a gather takes much of such a table,
+// it is quicker to store that in its order first. A weight is left to products that may share it.
+bool gather_needs_copy(const Node *gather, const Value *table);
+
 // Whether the node, or one in its blocks, can fail the call.
 bool node_can_fail(const Node *node);
 

@@ -31,6 +31,19 @@ bool value_repeats_in_runs(Module *module, const Value *value, int axis, const D
 // transposes.c: leaves computed values in the order of their axes in which they were made.
 Function *function_with_transposes_sunk(Module *module, const Function *function);
 
+// reshapes.c: the reshape of a transpose's result as the transpose of a reshape, or else null.
+Value *build_reshape_under_transpose(Builder *builder, const Node *transpose, Shape shape);
+
+// The axes of a reshape's operand that lie wholly within some axes of its result, and the result's
+// shape without them. What is left of a run of those axes is the run's first.
+typedef struct Covered {
+  uint32_t axes;
+  Shape rest;
+} Covered;
+
+// reshapes.c: the shapes must not be always empty.
+Covered reshape_covered(DimTable *dims, Shape from, Shape to, uint32_t axes);
+
 // integers.c: makes integer products read 8-bit operands, without their zero points, or else gives
 // the function itself.
 Function *function_with_byte_products(Module *module, const Target *target, Function *function);

@@ -3,6 +3,9 @@
 // A convolution is written channels-last, between two transposes if its caller is channels-first.
 // Whatever follows it is done on the value as it was made and transposed afterwards, so the next
 // convolution's transpose cancels, and a whole network is channels-last without being told.
+//
+// A reshape that joins axes which lie apart, as a group norm's does, is sunk along with its
+// transpose, until it meets the reshape that splits them again.
 #include "ir/rewrite.h"
 #include "passes/analysis/inspect.h"
 #include "passes/layout/layout.h"
@@ -86,27 +89,27 @@ static const int *common_permutation(Value *const *operands, int count) {
 
 // Changes a node's attributes to suit operands that are not yet transposed, and gives the
 // permutation that its result then needs.
-static const int *follow_axes(Builder *builder, const Node *node, const int *permutation,
+static const int *follow_axes(Builder *builder, const Op *op, int rank, const int *permutation,
                               Attributes *with) {
   Context *context = builder->context;
-  int rank = node->inputs[0]->type.shape.rank;
   int inverse[MAX_RANK];
   permutation_invert(permutation, rank, inverse);
   int *after = NEW_ARRAY(context, int, rank);
-  if (node->op == &op_reduce) {
+  if (op == &op_reduce) {
+    uint32_t axes = with->axes;
     with->axes = 0;
     for (int axis = 0; axis < rank; axis++) {
-      with->axes |= (node->attributes->axes >> axis & 1) << permutation[axis];
+      with->axes |= (axes >> axis & 1) << permutation[axis];
     }
     for (int axis = 0, next = 0; axis < rank; axis++) {
-      if (!(node->attributes->axes >> axis & 1)) {
+      if (!(axes >> axis & 1)) {
         uint32_t dropped_before = with->axes & ((1U << permutation[axis]) - 1);
         after[next++] = permutation[axis] - __builtin_popcount(dropped_before);
       }
     }
     return after;
   }
-  if (node->op == &op_slice) {
+  if (op == &op_slice) {
     int64_t *steps = NEW_ARRAY(context, int64_t, rank);
     for (int axis = 0; axis < rank; axis++) {
       steps[axis] = with->steps[inverse[axis]];
@@ -156,38 +159,167 @@ static bool lets_transposes_through(const Node *node) {
          (op == &op_reduce && !node_keeps_order(node)) || op == &op_slice || op == &op_require;
 }
 
-static void sink_node(Rewriter *rewriter, const Node *node) {
-  Builder *builder = rewriter->builder;
-  if (node->op != &op_transpose && !lets_transposes_through(node)) {
-    rewrite_copy(rewriter, node);
-    return;
-  }
-  Value **operands = rewrite_operands(rewriter, node);
-  if (node->op == &op_transpose) {
-    bool swaps = swaps_product(node, rewriter->data);
-    rewrite_set(rewriter, node->results[0],
-                swaps ? swapped_product(rewriter, node->inputs[0]->node)
-                      : transposed(builder, operands[0], node->attributes->permutation));
-    return;
-  }
+static bool is_pointwise(const Op *op) {
+  return op->class == CLASS_ELEMENTWISE || op == &op_require;
+}
+
+// The node's operation, done before the transpose that its operands have in common. Null if they
+// have none.
+static Value *before_transpose(Builder *builder, const Node *node, Value **operands,
+                               Attributes with) {
   const int *permutation = common_permutation(operands, node->operand_count);
   if (!permutation) {
-    rewrite_copy(rewriter, node);
-    return;
+    return NULL;
   }
-  int rank = (node->op == &op_reduce ? node->inputs : node->results)[0]->type.shape.rank;
+  int rank = 0;
+  for (int i = 0; i < node->operand_count; i++) {
+    rank = operands[i]->type.shape.rank > rank ? operands[i]->type.shape.rank : rank;
+  }
   int inverse[MAX_RANK];
   permutation_invert(permutation, rank, inverse);
   for (int i = 0; i < node->operand_count; i++) {
     operands[i] = transposed(builder, operands[i], inverse);
   }
-  Attributes with = *node->attributes;
-  if (node->op->class != CLASS_ELEMENTWISE && node->op != &op_require) {
-    permutation = follow_axes(builder, node, permutation, &with);
+  if (!is_pointwise(node->op)) {
+    permutation = follow_axes(builder, node->op, rank, permutation, &with);
   }
   Value *result = builder_add(builder, node->op, operands, node->operand_count, &with)->results[0];
   result->name = node->results[0]->name;
-  rewrite_set(rewriter, node->results[0], transposed(builder, result, permutation));
+  return transposed(builder, result, permutation);
+}
+
+// The transpose under a reshape, if kernels that read through the two would go lane by lane.
+static Value *transpose_under_reshape(const Value *value) {
+  Value *under = value_under(value, &op_reshape);
+  return value_is(under, &op_transpose) && node_moves_last_axis(under->node) &&
+                 has_own_order(under) && shape_bound(under->type.shape) > 0
+             ? under
+             : NULL;
+}
+
+// The same, if the reshape is more than a change in the axes of length 1.
+static Value *transpose_under_join(const Value *value) {
+  Value *under = transpose_under_reshape(value);
+  return under && !shapes_differ_only_by_ones(under->type.shape, value->type.shape) ? under : NULL;
+}
+
+// A broadcast in another shape of its elements. Along an axis that it only partly repeats, the
+// repeats are stored. Null if that is not small.
+static Value *reshaped_broadcast(Builder *builder, const Value *broadcast, Shape shape) {
+  enum { SMALL_SHARE = 8 };
+  DimTable *dims = builder->dims;
+  Value *small = broadcast->node->inputs[0];
+  Shape whole = broadcast->type.shape;
+  if (small->type.shape.rank == 0) {
+    return build_broadcast(builder, small, shape);
+  }
+  Shape own = shape_with_rank(dims, small->type.shape, whole.rank);
+  uint32_t repeated = 0;
+  for (int axis = 0; axis < whole.rank; axis++) {
+    repeated |= (uint32_t)dim_is(own.dims[axis], 1) << axis;
+  }
+  Covered covered = reshape_covered(dims, shape, whole, repeated);
+  if (shape_bound(covered.rest) > shape_bound(whole) / SMALL_SHARE) {
+    return NULL;
+  }
+  if (!shape_equal(covered.rest, own)) {
+    small = build_reshape(builder, build_broadcast(builder, small, covered.rest),
+                          shape_with_ones(shape, covered.axes));
+    small = build_unary(builder, &op_copy, small);
+  }
+  return build_spread(builder, small, shape, covered.axes);
+}
+
+static Value *pointwise_before_join(Builder *builder, const Node *node, Value *const *operands) {
+  const Value *first = NULL;
+  for (int i = 0; !first && i < node->operand_count; i++) {
+    first = transpose_under_join(operands[i]);
+  }
+  Value **moved = COPY_ARRAY(builder->context, Value *, operands, node->operand_count);
+  for (int i = 0; first && i < node->operand_count; i++) {
+    if (operands[i]->type.shape.rank == 0) {
+      continue;
+    }
+    moved[i] = value_is(operands[i], &op_broadcast)
+                   ? reshaped_broadcast(builder, operands[i], first->type.shape)
+                   : transpose_under_join(operands[i]);
+    if (!moved[i] || !shape_equal(moved[i]->type.shape, first->type.shape)) {
+      return NULL;
+    }
+  }
+  Value *result = first ? before_transpose(builder, node, moved, *node->attributes) : NULL;
+  return result ? build_reshape(builder, result, node->results[0]->type.shape) : NULL;
+}
+
+// Reduces whole axes where they lie, and then the little that is left.
+static Value *reduction_before_join(Builder *builder, const Node *node, const Value *operand) {
+  Value *under = transpose_under_join(operand);
+  if (!under) {
+    return NULL;
+  }
+  const Attributes *with = node->attributes;
+  Covered covered =
+      reshape_covered(builder->dims, under->type.shape, operand->type.shape, with->axes);
+  if (covered.axes == 0) {
+    return NULL;
+  }
+  Attributes first = *with;
+  first.axes = covered.axes;
+  Value *partial = before_transpose(builder, node, &under, first);
+  Shape result = node->results[0]->type.shape;
+  return shapes_differ_only_by_ones(covered.rest, result)
+             ? build_reshape(builder, partial, result)
+             : build_reduce(builder, build_reshape(builder, partial, covered.rest), with->axes,
+                            with->combiner);
+}
+
+static Value *gather_from_copy(Rewriter *rewriter, const Node *node) {
+  Value **operands = rewrite_operands(rewriter, node);
+  if (!gather_needs_copy(node, operands[0])) {
+    return NULL;
+  }
+  // In the table's own block, or each round of a loop would copy it.
+  Builder *builder = rewriter->builder;
+  Block *block = builder->block;
+  builder->block = operands[0]->block;
+  operands[0] = build_unary(builder, &op_copy, operands[0]);
+  builder->block = block;
+  return builder_add_copy(builder, node, operands)->results[0];
+}
+
+// The node's result with transposes sunk through it, or null if it stays as it is.
+static Value *sunk_result(Rewriter *rewriter, const Node *node) {
+  Builder *builder = rewriter->builder;
+  if (node->op == &op_transpose) {
+    return swaps_product(node, rewriter->data)
+               ? swapped_product(rewriter, node->inputs[0]->node)
+               : transposed(builder, rewrite_get(rewriter, node->inputs[0]),
+                            node->attributes->permutation);
+  }
+  if (node_regroups(node)) {
+    const Value *under = transpose_under_reshape(rewrite_get(rewriter, node->inputs[0]));
+    return under ? build_reshape_under_transpose(builder, under->node, node->attributes->shape)
+                 : NULL;
+  }
+  if (!lets_transposes_through(node)) {
+    return node->op == &op_gather ? gather_from_copy(rewriter, node) : NULL;
+  }
+  Value **operands = rewrite_operands(rewriter, node);
+  Value *result = before_transpose(builder, node, operands, *node->attributes);
+  if (!result && is_pointwise(node->op)) {
+    return pointwise_before_join(builder, node, operands);
+  }
+  return !result && node->op == &op_reduce ? reduction_before_join(builder, node, operands[0])
+                                           : result;
+}
+
+static void sink_node(Rewriter *rewriter, const Node *node) {
+  Value *result = sunk_result(rewriter, node);
+  if (result) {
+    rewrite_set(rewriter, node->results[0], result);
+  } else {
+    rewrite_copy(rewriter, node);
+  }
 }
 
 Function *function_with_transposes_sunk(Module *module, const Function *function) {

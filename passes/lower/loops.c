@@ -1,5 +1,5 @@
-// Shapes the loops of a kernel whose stages are built: joins axes that memory walks as one, chooses
-// the axis of the vectors, and divides the work into tasks.
+// Shapes the loops of a kernel whose stages are built: joins axes that memory walks as one, splits
+// those that it walks as two, chooses the axis of the vectors, and divides the work into tasks.
 //
 // All of it follows from shapes alone. No result depends on which thread runs a task.
 #include "passes/lower/lower.h"
@@ -59,6 +59,62 @@ static int join_axes(Maker *maker, Axes *axes, int begin, int end) {
     kernel_walk_dims(maker->kernel, apply_join, &join);
   }
   return removed;
+}
+
+typedef struct AxisSplit {
+  Axis axis;
+  const Dim *lanes;
+  const Dim *inner; // The extent of the inner of the two new axes, once one is found.
+  const Dim *index; // The old axis in terms of those.
+} AxisSplit;
+
+// A quotient by whole vectors leaves them contiguous, and a tiny divisor would leave them empty.
+static bool is_worth_splitting(const AxisSplit *split, const Atom *quotient) {
+  const Dim *divisor = quotient->right;
+  const Dim *factor = dim_coefficient(quotient->left, split->axis.symbol);
+  return factor && dim_is(factor, 1) && !dim_is_in_kernel(divisor) && divisor != split->axis.end &&
+         dim_exact_divide(split->axis.end, divisor) && divisor->high > 2 &&
+         !(dim_is_constant(divisor) && dim_exact_divide(divisor, split->lanes));
+}
+
+static void find_split(void *data, const Dim **dim) {
+  AxisSplit *split = data;
+  for (const Term *term = (*dim)->terms; term < (*dim)->terms + (*dim)->term_count; term++) {
+    for (int i = 0; !split->inner && i < term->atom_count; i++) {
+      const Atom *atom = term->atoms[i];
+      if (atom->kind != ATOM_FLOOR_DIVIDE || !dim_mentions(atom->left, split->axis.symbol)) {
+        continue;
+      }
+      split->inner = is_worth_splitting(split, atom) ? atom->right : NULL;
+      find_split(split, &(const Dim *){atom->left});
+    }
+  }
+}
+
+static void apply_split(void *data, const Dim **dim) {
+  const AxisSplit *split = data;
+  *dim = dim_substitute(*dim, split->axis.symbol, split->index);
+}
+
+// Where a reshape has joined axes that lie apart, an index is divided to get them back. In the
+// innermost loop that is a division for each element, so there the two get a loop each.
+static void split_last_axis(Maker *maker, Stage *stage) {
+  if (stage->axes.count == 0 || stage->is_running || !is_plain(LAST(stage->axes))) {
+    return;
+  }
+  Axis axis = LAST(stage->axes);
+  AxisSplit split = {axis, dim_constant(axis.end->table, maker->kernel->lanes), NULL, NULL};
+  kernel_walk_dims(maker->kernel, find_split, &split);
+  if (!split.inner) {
+    return;
+  }
+  stage->kept += stage->kept == stage->axes.count;
+  stage->axes.count--;
+  const Dim *outer = maker_axis(maker, &stage->axes, dim_exact_divide(axis.end, split.inner));
+  split.index =
+      dim_add(dim_multiply(outer, split.inner), maker_axis(maker, &stage->axes, split.inner));
+  kernel_walk_dims(maker->kernel, apply_split, &split);
+  split_last_axis(maker, stage);
 }
 
 int64_t axes_bound(Axes axes, int begin) {
@@ -237,6 +293,7 @@ void maker_finish(Maker *maker, bool shares) {
     return;
   }
   FOR_EACH (stage, kernel->stages) {
+    split_last_axis(maker, stage);
     stage->vector_axis =
         stage->vector_axis == NO_VECTOR ? NO_VECTOR : choose_vector_axis(maker, stage);
   }

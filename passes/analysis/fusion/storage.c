@@ -76,8 +76,9 @@ static void store_what_needs_addresses(Storage *storage, const Node *node, bool 
     // A large part of a concat is written in its place, and can then be a product's epilogue.
     bool is_computed_base = is_base(node, i) && can_be_stored(operand) &&
                             (class != CLASS_CONCAT || is_large_map(operand));
-    // A copy of a long chain of views is there to break it.
-    bool breaks_chain = node_is_view(node) && value_is(operand, &op_copy);
+    // A copy of a long chain of views is there to break it, and that of a table to reorder it.
+    bool breaks_chain =
+        (node_is_view(node) || (class == CLASS_GATHER && i == 0)) && value_is(operand, &op_copy);
     if ((reads_memory && !is_base(node, i)) || is_computed_base || breaks_chain) {
       store_under_views(storage, operand);
     }
@@ -114,18 +115,13 @@ static bool repeats_earlier_operand(const Node *node, int operand) {
   return false;
 }
 
-static bool moves_last_axis(const Node *node) {
-  int rank = node->op == &op_transpose ? node->results[0]->type.shape.rank : 0;
-  return rank > 0 && node->attributes->permutation[rank - 1] != rank - 1;
-}
-
 // Picks of single elements are loaded lane by lane, and so are those from a table that lies
 // transposed for a product.
 static int gather_cost(const Node *node) {
   Shape shape = node->results[0]->type.shape;
   Shape picked = shape_part(shape, node->inputs[1]->type.shape.rank, shape.rank);
   const Value *table = node->inputs[0];
-  bool is_by_lane = shape_bound(picked) <= 1 || (table->node && moves_last_axis(table->node));
+  bool is_by_lane = shape_bound(picked) <= 1 || (table->node && node_moves_last_axis(table->node));
   return is_by_lane && shape_bound(shape) > 1 ? MOST_REPEATED_COST + 1 : 1;
 }
 
@@ -343,7 +339,7 @@ static void add_operand(const Storage *storage, Expression *sum, const Node *nod
 }
 
 Expression storage_node(const Storage *storage, const Node *node) {
-  Expression sum = {.size = !node_is_view(node), .is_transposed = moves_last_axis(node)};
+  Expression sum = {.size = !node_is_view(node), .is_transposed = node_moves_last_axis(node)};
   for (int i = 0; i < node->operand_count; i++) {
     if (!repeats_earlier_operand(node, i)) {
       add_operand(storage, &sum, node, i);
