@@ -5,6 +5,7 @@
 #include "passes/pipeline.h"
 
 void pass_simplify(Compilation *compilation);
+void pass_append(Compilation *compilation);
 void pass_qdq(Compilation *compilation);
 void pass_sparse(Compilation *compilation);
 void pass_shard(Compilation *compilation);

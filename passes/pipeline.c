@@ -27,6 +27,7 @@ static void do_nothing(Compilation *compilation) {
 
 const Pass all_passes[] = {
     {"simplify", "fold, share, and drop dead code", pass_simplify, do_nothing},
+    {"append", "grow a tensor in the buffer that it is stored back into", pass_append, do_nothing},
     {"qdq", "compute on integers between dequantising and quantising", pass_qdq, do_nothing},
     {"sparse", "update a table without its dense gradient", pass_sparse, do_nothing},
     {"shard", "give each rank its share of the batch, if distributed", pass_shard, NULL},

@@ -159,7 +159,7 @@ static void link_results(Scheduler *scheduler, Value *const *olds) {
     item->growth = size_add(item->growth, -value_bytes(result)); // Its place exists already.
     if (olds[result_at]) {
       item->replaces_old = true;
-      item->is_after_write = !scheduler->block->parent;
+      item->is_after_write |= !scheduler->block->parent && write_may_precede_checks(result);
       PUSH(scheduler->context, item->overwrites, olds[result_at]);
       if (!group_read(item->group, olds[result_at])) {
         ValueUsage *old = usage_of(scheduler, olds[result_at]);

@@ -76,6 +76,12 @@ bool function_has_value_above(Context *context, const Function *function, int64_
 // The bound on the number of elements.
 int64_t shape_bound(Shape shape);
 
+// A new state that a check depends on is written before that check, to save a copy. A single
+// number, such as a length, is cheap to copy afterwards.
+static inline bool write_may_precede_checks(const Value *state) {
+  return shape_bound(state->type.shape) > 1;
+}
+
 // The fewest leading axes whose lengths multiply to `count`, or -1.
 int shape_leading_rank(Shape shape, const Dim *count);
 

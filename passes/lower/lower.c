@@ -227,7 +227,7 @@ static Offer *function_offers(Lowerer *lowerer, const Function *function) {
   int output_count = values.count - function->writes.count;
   bool *is_write = NEW_ARRAY(lowerer->context, bool, function->value_count);
   for (int i = output_count; i < values.count; i++) {
-    is_write[value_under_views(values.items[i])->id] = true;
+    is_write[value_under_views(values.items[i])->id] |= write_may_precede_checks(values.items[i]);
   }
   int earliest = after_early_checks(function, is_write);
   Value **olds = block_old_values(lowerer->context, function->body);
