@@ -110,6 +110,9 @@ static bool is_imported(Session *session, const char *path) {
 // The weights stay where they are.
 static void import_pretrained(Session *session, const char *path) {
   const Pretrained *pretrained = session->pretrained;
+  if (session->options.context) {
+    context_note(session->context, "note: --context has no effect; give it when you compile\n");
+  }
   const Source *source = pretrained_source(session->pretrained, true);
   session->data_files = pretrained->files;
   claim_output(session_claims(session), "-o", path);
@@ -133,7 +136,9 @@ void command_import(Session *session, const SnugArguments *arguments) {
   }
   const char *weights_path =
       string_format(context, "%.*s.safetensors", (int)(strlen(path) - strlen(".snug")), path);
-  OnnxOptions options = {.dims = options_dims(context, &session->options), .guesses_bounds = true};
+  OnnxOptions options = {.dims = options_dims(context, &session->options),
+                         .usual_context = (int64_t)session->options.context,
+                         .guesses_bounds = true};
   const Source *source = session_translate(session, &options);
   session_locate_weights(session);
   Claims *claims = session_claims(session);

@@ -44,7 +44,8 @@ static CompileOptions compile_options(const SnugArguments *arguments) {
       .recipe = arguments->recipe,
       .cpu_option = arguments->cpu_option,
       .cuda_option = arguments->cuda_option,
-      .inputs = arguments->inputs,
+      .inputs = arguments->command & SNUG_TEXT_COMMANDS ? (Strings){0} : arguments->inputs,
+      .generates = arguments->command == SNUG_COMMAND_GENERATE,
       // Training calls several entries. Saved state is the whole program's: without the other
       // entries, what they assign would be constant.
       .keeps_all_entries =

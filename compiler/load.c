@@ -98,6 +98,9 @@ static Model load_source(Session *session) {
   if (options->shapes.count > 0) {
     fail_with(context, STATUS_BAD_USAGE, "--shape is for ONNX models; a source has its shapes");
   }
+  if (options->states.count > 0) {
+    fail_with(context, STATUS_BAD_USAGE, "--state is for ONNX models; a source declares its state");
+  }
   if (options_opset(context, options)) {
     context_note(context, "note: --opset has no effect, since '%s' is not an ONNX model\n",
                  options->model);

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "compiler/exported.h"
 #include "compiler/suggest.h"
 #include "io/literal.h"
 
@@ -170,7 +171,12 @@ const Source *session_translate(Session *session, const OnnxOptions *translation
     }
   }
   give_inputs(session, inputs);
-  return onnx_translate(session->onnx, translation);
+  OnnxOptions settled = *translation;
+  FOR_EACH (word, options->states) {
+    PUSH(context, settled.states, split_assignment(context, word));
+  }
+  exported_describe(session, &settled);
+  return onnx_translate(session->onnx, &settled);
 }
 
 void session_locate_weights(Session *session) {

@@ -4,8 +4,8 @@
 
 #include "compiler/session.h"
 
-// Opens the model as `session->onnx`, and returns it as source. --dim, --max-dim, --shape and
-// --const are written into that, so the front end must not get them again.
+// Opens the model as `session->onnx`, and returns it as source. --dim, --max-dim, --shape, --state
+// and --const are written into that, so the front end must not get them again.
 const Source *session_translate(Session *session, const OnnxOptions *translation);
 
 // Fails if a weight's data is missing, and adds the files of external data to the session's.

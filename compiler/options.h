@@ -23,6 +23,7 @@ typedef struct CompileOptions {
 
   // What the caller will do with the program.
   Strings inputs;         // Call it on these, which settle what an ONNX model leaves open.
+  bool generates;         // Generate text, so an ONNX model must be a decoder.
   bool keeps_all_entries; // Compile the whole program, whatever `entries` says.
   bool runs_with_seed;    // Give it `seed` when it runs.
   bool notes_idle_seed;   // Use a given `seed` for nothing else, so say if it has no effect.

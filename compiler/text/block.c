@@ -4,8 +4,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "compiler/exported.h"
 #include "compiler/text/builder.h"
 #include "compiler/tokenizer/build.h"
+
+enum { MOST_IDS = 1 << 20 };
 
 typedef struct TextPart {
   void (*describe)(TextBuilder *builder);
@@ -53,15 +56,25 @@ static bool has_settings(const Pretrained *home) {
          path_is_file(path_join(context, home->path, "generation_config.json"));
 }
 
+static bool asks_for_ids(const Session *session) {
+  return session->options.tokenizer && strcmp(session->options.tokenizer, "ids") == 0;
+}
+
 static void list_homes(TextLoad *load) {
   const Session *session = load->builder.session;
   Strings weights = session->options.weights;
-  if (session->options.tokenizer) {
+  if (session->options.tokenizer && !asks_for_ids(session)) {
     add_home(load, session->options.tokenizer);
   }
   int first_of_model = load->homes.count;
   if (session->pretrained) {
     add_home(load, session->pretrained->path);
+  }
+  if (session->onnx) {
+    add_home(load, exported_folder(session->context, session->options.model));
+  }
+  if (asks_for_ids(session) && !session->pretrained && !session->onnx && weights.count == 0) {
+    add_home(load, session->options.model);
   }
   for (int i = weights.count - 1; i >= 0; i--) {
     add_home(load, weights.items[i]);
@@ -97,6 +110,17 @@ static void find_tokenizer(void *data) {
   }
 }
 
+static void take_ids(TextLoad *load) {
+  int64_t count = text_vocabulary(&load->builder);
+  if (count == 0 || count > MOST_IDS) {
+    fail_with(load->builder.context, STATUS_BAD_INPUT,
+              "to take token ids as text, a model needs an entry prompt(tokens: i64[T]) that gives "
+              "a vector of up to %d logits",
+              MOST_IDS);
+  }
+  *load->found = (FoundTokenizer){.tables = tokenizer_of_ids(load->cleanups, count)};
+}
+
 // A session that is loaded again keeps its tokenizer, whose tables may take a second to make.
 static void load_tokenizer(TextLoad *load) {
   Session *session = load->builder.session;
@@ -105,11 +129,17 @@ static void load_tokenizer(TextLoad *load) {
   if (load->found->tables || load->found->obstacle) {
     return;
   }
-  if (session->options.tokenizer) {
+  if (asks_for_ids(session)) {
+    take_ids(load);
+  } else if (session->options.tokenizer) {
     find_tokenizer(load);
   } else if (!context_attempt(context, find_tokenizer, load)) {
     load->found->obstacle = text_last_failure(context);
     context_note(context, "note: the program will take no text: %s\n", load->found->obstacle);
+  } else if (!load->found->tables && session->onnx && text_vocabulary(&load->builder) > 0) {
+    context_note(context, "note: no tokenizer lies with the model, so its text is token ids, such "
+                          "as '1 2 3'; --tokenizer names one\n");
+    take_ids(load);
   } else if (!load->found->tables) {
     load->found->obstacle = "no tokenizer lies with its weights; compile it with --tokenizer";
   }

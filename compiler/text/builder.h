@@ -37,6 +37,9 @@ const Function *text_entry(const TextBuilder *builder, const char *name);
 // The spelling of a token such as "bos" or "eos" by the tokenizer's own settings, or null.
 const char *text_special_token(TextBuilder *builder, const char *role);
 
+// The number of logits that the entry `prompt` gives, or 0.
+int64_t text_vocabulary(const TextBuilder *builder);
+
 // The parts.
 void text_describe_generation(TextBuilder *builder);     // generation.c
 void text_describe_chat(TextBuilder *builder);           // chat.c

@@ -35,6 +35,10 @@ static int64_t vocabulary_of(const Function *entry, int input_rank, int output_r
   return axes ? axes[output_rank - 1]->constant : 0;
 }
 
+int64_t text_vocabulary(const TextBuilder *builder) {
+  return vocabulary_of(text_entry(builder, "prompt"), 1, 1);
+}
+
 // Rounding to fewer bits, or a choice such as that of experts, can turn a difference in the last
 // place into a large one.
 static void find_discontinuity(void *is_found, Node *node) {
@@ -169,7 +173,9 @@ static void add_ids(Context *context, TokenIds *ids, json_t *value) {
 // By the first of these that has any: the generation's settings, the model's, and the tokenizer's.
 static TokenIds ids_of(TextBuilder *builder, json_t *settings, json_t *config, const char *role) {
   Context *context = builder->context;
-  json_t *places[] = {settings, config, json_object_get(config, "text_config")};
+  json_t *places[] = {
+      settings, config, json_object_get(config, "text_config"),
+      json_object_get(pretrained_json(builder->model, "genai_config.json"), "model")};
   TokenIds ids = {0};
   for (int i = 0; i < COUNT_OF(places) && ids.count == 0; i++) {
     add_ids(context, &ids, json_object_get(places[i], string_format(context, "%s_token_id", role)));

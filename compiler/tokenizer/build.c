@@ -1,6 +1,7 @@
 // Finds a model's tokenizer, reads its added tokens, and puts the parts of the tables together.
 #include "compiler/tokenizer/build.h"
 
+#include <inttypes.h>
 #include <malloc.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -121,6 +122,14 @@ static void read_description(TableBuilder *builder, Cleanups *cleanups, const js
   tables_finish(builder);
 }
 
+static const TokenizerTables *finish(Context *context, TableBuilder *builder) {
+  malloc_trim(0); // The JSON was millions of small blocks, which would stay with the process.
+  TokenizerTables tables = {context_copy(context, builder->block.bytes, builder->block.length, 1),
+                            builder->block.length};
+  context_release(builder->context);
+  return COPY_ARRAY(context, TokenizerTables, &tables, 1);
+}
+
 // `name` is that of the JSON file in a folder.
 static const TokenizerTables *build(Pretrained *model, const char *name) {
   Cleanups *cleanups = model->cleanups;
@@ -137,11 +146,26 @@ static const TokenizerTables *build(Pretrained *model, const char *name) {
     read_description(&builder, cleanups, description);
   }
   cleanups_run(cleanups, kept);
-  malloc_trim(0); // The JSON was millions of small blocks, which would stay with the process.
-  TokenizerTables tables = {context_copy(context, builder.block.bytes, builder.block.length, 1),
-                            builder.block.length};
-  context_release(builder.context);
-  return description != NULL ? COPY_ARRAY(context, TokenizerTables, &tables, 1) : NULL;
+  const TokenizerTables *tables = finish(context, &builder);
+  return description != NULL ? tables : NULL;
+}
+
+const TokenizerTables *tokenizer_of_ids(Cleanups *cleanups, int64_t count) {
+  TableBuilder builder = tables_new(context_child(cleanups->context), "the token ids");
+  int kept = cleanups->pending.count;
+  json_t *description = describe_new(&(Pretrained){.cleanups = cleanups});
+  json_t *vocabulary = json_object();
+  for (int64_t id = 0; id < count; id++) {
+    json_object_set_new(vocabulary, string_format(builder.context, "%" PRId64, id),
+                        json_integer(id));
+  }
+  json_object_update_new(
+      description, json_pack("{s:{s:s, s:{s:s}, s:s}, s:{s:s, s:o, s:s}}", "pre_tokenizer", "type",
+                             "Split", "pattern", "Regex", "[\\s,\\[\\]]+", "behavior", "Removed",
+                             "model", "type", "WordPiece", "vocab", vocabulary, "unk_token", ""));
+  read_description(&builder, cleanups, description);
+  cleanups_run(cleanups, kept);
+  return finish(cleanups->context, &builder);
 }
 
 const TokenizerTables *tokenizer_of_model(Pretrained *model) {

@@ -20,6 +20,9 @@ const TokenizerTables *tokenizer_of_model(Pretrained *model);
 // Of a folder, a GGUF file, or a JSON file of any name. Fails if there is none.
 const TokenizerTables *tokenizer_of_path(Cleanups *cleanups, const char *path);
 
+// For a model without one: its text is so many ids in decimal, apart by spaces or as a JSON list.
+const TokenizerTables *tokenizer_of_ids(Cleanups *cleanups, int64_t count);
+
 // If an added token has this spelling, makes it a special one, in place.
 void tokenizer_make_special(const TokenizerTables *tables, SnugString spelling);
 

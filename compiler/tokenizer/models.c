@@ -241,7 +241,7 @@ static void read_wordpiece(TableBuilder *builder, const json_t *model) {
   builder->tables.prefix =
       tables_add_string(builder, tables_member(builder, model, "continuing_subword_prefix", "##"));
   read_unknown(builder, model, "[UNK]");
-  if (builder->tables.unknown < 0) {
+  if (builder->tables.unknown < 0 && tables_member(builder, model, "unk_token", "[UNK]").length) {
     tables_fail(builder, "the tokenizer's vocabulary lacks its 'unk_token'");
   }
   tables_add_step(builder, (SnugStep){.kind = SNUG_STEP_WORDPIECE});

@@ -83,7 +83,7 @@ void onnx_ask_for_options(const OnnxModel *model, bool accepts_guesses) {
   Context *context = model->context;
   Advice advice = {context, text_new(context), text_new(context)};
   FOR_EACH (port, model->ports) {
-    if (onnx_is_in_signature(port)) {
+    if (port->next || onnx_is_in_signature(port)) {
       advise_on(&advice, port, accepts_guesses);
     }
   }

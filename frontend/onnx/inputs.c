@@ -235,6 +235,49 @@ static void settle_port(Context *context, OnnxPort *port, const InputAxes *axes)
   }
 }
 
+// Whether the paired output names that axis as the input does, so that it does not grow.
+static bool stays(const OnnxPort *port, int axis, const OnnxDim *dim) {
+  const TypeProto *type = port->next_proto->type;
+  const ShapeProto *shape = type && type->tensor ? type->tensor->shape : NULL;
+  return shape && (size_t)axis < shape->n_dim &&
+         shape->dim[axis]->size_case == AXIS_PROTO__SIZE_DIM_PARAM &&
+         strcmp(shape->dim[axis]->dim_param, dim->name) == 0;
+}
+
+// A decoder has one text, so its batch is 1. Any other open axis of its cache is the length of that
+// text, unless it stays as it is. Of the other inputs, which the source makes up, only the ranks
+// matter.
+static void take_one_text(OnnxModel *model, InputAxes *axes) {
+  OnnxDecoder *decoder = &model->decoder;
+  decoder->length = (OnnxDim){.spelling = "past", .size = -1, .seen = -1, .next_spelling = "total"};
+  const OnnxDim *batch = NULL;
+  FOR_EACH (port, model->ports) {
+    const InputAxes *own = &axes[port_at];
+    if (port == decoder->tokens && own->rank > 0) {
+      InputAxis last = own->items[own->rank - 1];
+      decoder->takes_one_token = (last.dim ? last.dim->size : last.size) == 1;
+      batch = own->rank > 1 ? own->items[0].dim : NULL;
+    }
+  }
+  FOR_EACH (port, model->ports) {
+    for (int i = 0; i < axes[port_at].rank; i++) {
+      InputAxis *axis = &axes[port_at].items[i];
+      const OnnxDim *dim = axis->dim;
+      if (!port->next || (dim && (dim == batch || (dim->is_unnamed && i == 0)))) {
+        *axis = (InputAxis){1, NULL};
+      } else if (dim && dim->size < 0 && !stays(port, i, dim)) {
+        axis->dim = &decoder->length;
+      }
+    }
+  }
+  FOR_EACH (dim, model->dims) {
+    if (dim->bound >= 0) {
+      context_note(model->context, "note: --max-dim %s has no effect; --context bounds the text\n",
+                   dim->spelling);
+    }
+  }
+}
+
 // A tensor that the user supplied replaces the input's default.
 static void take_value(OnnxModel *model, OnnxPort *port) {
   const OnnxInput *input = &port->input;
@@ -251,7 +294,7 @@ static void take_value(OnnxModel *model, OnnxPort *port) {
 }
 
 bool onnx_is_in_signature(const OnnxPort *port) {
-  return !port->input.is_fixed && (port->input.given || !port->value->constant);
+  return !port->input.is_fixed && !port->next && (port->input.given || !port->value->constant);
 }
 
 bool onnx_lacks_value(const OnnxPort *port) {
@@ -280,11 +323,14 @@ bool onnx_settle_inputs(OnnxModel *model, const OnnxOptions *options) {
       take_value(model, port);
     }
   }
+  if (model->decoder.tokens) {
+    take_one_text(model, axes);
+  }
   bool is_complete = true;
   FOR_EACH (port, model->ports) {
     if (onnx_lacks_value(port)) {
       is_complete = false;
-    } else if (onnx_is_in_signature(port)) {
+    } else if (port->next || onnx_is_in_signature(port)) {
       settle_port(context, port, &axes[port_at]);
       is_complete &= port->has_rank;
     }

@@ -104,6 +104,11 @@ typedef struct OnnxPort {
   bool has_rank;
   Words sizes;                   // An expression for each axis.
   Vector(struct OnnxDim *) dims; // And its dimension, or null.
+
+  // If it is paired with an output, it is state.
+  OnnxValue *next;
+  const PortProto *next_proto;
+  const char *room; // The state's name in the source.
 } OnnxPort;
 
 // Where a dimension's bound comes from.
@@ -128,7 +133,16 @@ typedef struct OnnxDim {
   int axis;             // and that axis.
   bool is_unnamed;      // In the file.
   bool is_inferred;     // The graph fixes it.
+
+  const char *next_spelling; // If only state has it, its value after a call.
 } OnnxDim;
+
+typedef struct OnnxDecoder {
+  OnnxPort *tokens; // Null unless the model is compiled to generate text.
+  OnnxValue *logits;
+  OnnxDim length; // Of the text so far.
+  bool takes_one_token;
+} OnnxDecoder;
 
 typedef struct OnnxExternalFiles {
   OnnxPaths paths;
@@ -151,6 +165,8 @@ struct OnnxModel {
   OnnxValues constants;
   Vector(OnnxDim *) dims;
   bool quantizes_activations; // To integers.
+  OnnxDecoder decoder;
+  const char *sizes_spelling; // The state that holds the dimensions of the paired inputs.
 
   const char *preamble; // The source before the dimensions,
   const char *body;     // and after them.
@@ -265,6 +281,25 @@ void onnx_find_guards(OnnxModel *model);
 // support.c
 
 void onnx_check_support(OnnxModel *model);
+
+// pairs.c
+
+// Sets the ports' `next`, and the decoder's tokens and logits.
+void onnx_find_pairs(OnnxModel *model, const OnnxOptions *options);
+
+// state.c
+
+// Those that a decoder's source uses.
+void onnx_reserve_names(OnnxModel *model);
+
+// The declarations, and the statements before and after the nodes.
+void onnx_declare_state(OnnxModel *model, const OnnxOptions *options, Text *text);
+void onnx_read_state(OnnxModel *model, Text *text);
+void onnx_write_state(OnnxModel *model, Text *text);
+
+// The start of the function that holds a decoder's nodes, and the entries that follow it.
+void onnx_begin_decoder(OnnxModel *model, Text *text);
+void onnx_end_decoder(const OnnxModel *model, Text *text);
 
 // inputs.c
 

@@ -57,6 +57,8 @@ OnnxInputs onnx_inputs(const OnnxModel *model) {
 }
 
 const Source *onnx_translate(OnnxModel *model, const OnnxOptions *options) {
+  onnx_find_pairs(model, options);
+  onnx_reserve_names(model);
   bool is_complete = onnx_settle_inputs(model, options);
   if (is_complete) {
     onnx_find_blocks(model);

@@ -28,10 +28,17 @@ typedef struct OnnxInput {
 
 typedef Vector(OnnxInput *) OnnxInputs;
 
+// Whether the model is to have the entries `prompt` and `step` in place of `forward`.
+typedef enum OnnxText { ONNX_TEXT_UNASKED, ONNX_TEXT_IF_DECODER, ONNX_TEXT_NEEDED } OnnxText;
+
 typedef struct OnnxOptions {
   DimSettings dims;
   FrontendOptions frontend; // With which the source is evaluated, to learn about its sizes.
   bool guesses_bounds;      // A size that nothing bounds gets a bound for the reader to edit.
+  Vector(Definition) states; // Patterns of inputs, and of the outputs that are their next values.
+  OnnxText text;
+  int64_t own_context;   // The most tokens that a decoder was made for, or 0.
+  int64_t usual_context; // Its context without --context, or 0.
   // Gives the elements that a weights file has for a constant, or null. May be null itself.
   const void *(*replacement)(void *owner, const SnugTensor *constant);
   void *owner;

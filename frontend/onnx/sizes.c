@@ -43,11 +43,11 @@ static void run_trial(Inference *inference) {
   inference->lacks_room = !inference->has_compiled;
 }
 
-// The dimension that is the whole of a size, or null.
+// The dimension that is the whole of a size, or null. One that only state has is bound by a call.
 static OnnxDim *dim_of(const Inference *inference, const Dim *size) {
   const Symbol *symbol = dim_symbol(size);
-  return symbol && symbol->kind == SYMBOL_INPUT ? onnx_spelled_dim(inference->model, symbol->name)
-                                                : NULL;
+  OnnxDim *dim = symbol ? onnx_spelled_dim(inference->model, symbol->name) : NULL;
+  return dim && (symbol->kind == SYMBOL_INPUT || dim->next_spelling) ? dim : NULL;
 }
 
 // The conditions of every call that concern one dimension alone, as sizes that cannot be negative.

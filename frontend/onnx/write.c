@@ -362,7 +362,7 @@ static Words declare_inputs(SourceWriter *writer) {
   Context *context = writer->context;
   Words inputs = {0};
   FOR_EACH (port, writer->model->ports) {
-    if (onnx_is_in_signature(port)) {
+    if (onnx_is_in_signature(port) && !writer->model->decoder.tokens) {
       const char *name = new_name(writer, port->input.name, "input");
       port->value->spelling = name;
       if (port->value->small && !port->value->constant) {
@@ -399,13 +399,33 @@ static void write_return(SourceWriter *writer, OnnxValues results, const Map *ou
   }
   if (words.count == 1) {
     text_format(&writer->text, "  return %s\n", words.items[0]);
-  } else {
+  } else if (words.count > 1) {
     write_list(writer, "return [", words, "]", "");
   }
 }
 
-// An output that is listed twice is given once, since results go by name. One that is a weight's
-// next value is not given at all.
+static void write_body(SourceWriter *writer, OnnxValues results) {
+  OnnxModel *model = writer->model;
+  Map by_name = {0};
+  FOR_EACH (value, model->graph.outputs) {
+    map_put_string(writer->context, &by_name, model->proto->graph->output[value_at]->name, value);
+  }
+  writer->indent = 2;
+  onnx_read_state(model, &writer->text);
+  write_nodes(writer, &model->graph);
+  onnx_write_state(model, &writer->text);
+  write_return(writer, results, &by_name);
+  text_append(&writer->text, "}\n");
+}
+
+static void write_decoder(SourceWriter *writer) {
+  onnx_begin_decoder(writer->model, &writer->text);
+  write_body(writer, (OnnxValues){&writer->model->decoder.logits, 1, 1});
+  onnx_end_decoder(writer->model, &writer->text);
+}
+
+// An output that is listed twice is given once, since results go by name. One that is the next
+// value of a weight or of an input is not given at all.
 static void write_entry(SourceWriter *writer, Words inputs) {
   Context *context = writer->context;
   const OnnxModel *model = writer->model;
@@ -418,10 +438,13 @@ static void write_entry(SourceWriter *writer, Words inputs) {
       map_put_string(context, &listed, value->next_output, value);
     }
   }
-  Map by_name = {0};
+  FOR_EACH (port, model->ports) {
+    if (port->next) {
+      map_put_string(context, &listed, port->next_proto->name, port);
+    }
+  }
   FOR_EACH (value, model->graph.outputs) {
     const char *name = model->proto->graph->output[value_at]->name;
-    map_put_string(context, &by_name, name, value);
     if (!map_get_string(&listed, name)) {
       map_put_string(context, &listed, name, name);
       const char *spelling = onnx_identifier(context, &taken, name, "output");
@@ -438,10 +461,7 @@ static void write_entry(SourceWriter *writer, Words inputs) {
     write_list(writer, "entry forward(", inputs, ")", "");
     write_list(writer, "-> (", outputs, ") {", "");
   }
-  writer->indent = 2;
-  write_nodes(writer, &model->graph);
-  write_return(writer, results, &by_name);
-  text_append(&writer->text, "}\n");
+  write_body(writer, results);
 }
 
 void onnx_write_graph(OnnxModel *model, const OnnxOptions *options) {
@@ -455,11 +475,17 @@ void onnx_write_graph(OnnxModel *model, const OnnxOptions *options) {
               "import onnx\n",
               onnx_escape(context, slash ? slash + 1 : model->path), model->opset,
               *producer ? ", made by " : "", producer);
+  text_append(&writer.text, model->decoder.tokens ? "import pretrained\n" : "");
   model->preamble = text_string(&writer.text);
   writer.text = text_new(context);
   Words inputs = declare_inputs(&writer);
+  onnx_declare_state(model, options, &writer.text);
   write_constants(&writer, options);
-  write_entry(&writer, inputs);
+  if (model->decoder.tokens) {
+    write_decoder(&writer);
+  } else {
+    write_entry(&writer, inputs);
+  }
   model->body = text_string(&writer.text);
 }
 

@@ -162,13 +162,15 @@ COMPILE_OPTION(ASSIGNMENTS, shapes, "--shape", "NAME=1x3xHxW", COMPILING | IMPOR
                "Give an ONNX input's shape, in sizes and names of dimensions")
 COMPILE_OPTION(ASSIGNMENTS, fixed_inputs, "--const", "NAME=FILE", COMPILING | IMPORT,
                "Fix an input to the tensor in a file")
+COMPILE_OPTION(ASSIGNMENTS, states, "--state", "INPUT=OUTPUT", COMPILING | IMPORT,
+               "Keep an ONNX output as that input of the next call; * is a pattern")
 COMPILE_OPTION(TEXT, opset, "--opset", "N", COMPILING | IMPORT,
                "Read an ONNX model whose opset is newer than Snug knows as this one")
-COMPILE_OPTION(COUNT, context, "--context", "N", COMPILING,
+COMPILE_OPTION(COUNT, context, "--context", "N", COMPILING | IMPORT,
                "The most tokens (default: the model's, up to 4,096 and to what fits)",
                .most = INT32_MAX)
 COMPILE_OPTION(TEXT, tokenizer, "--tokenizer", "PATH", COMPILING,
-               "A tokenizer.json, .gguf file or folder (default: with the weights)")
+               "A tokenizer.json, .gguf file, folder or `ids` (default: the model's)")
 COMPILE_OPTION(LIST, entries, "--entry", "NAME", COMPILING, "Compile only this entry; may be repeated")
 COMPILE_OPTION(NUMBER, seed, "--seed", "N", COMPILING | EXECUTABLE,
                "The seed of random values (default: 0; to generate text, a new one)")

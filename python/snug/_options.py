@@ -26,6 +26,7 @@ class Options(TypedDict, total=False):
     max_dims: Mapping[str, int] | None
     shapes: Mapping[str, str | Sequence[int | str]] | None
     constants: Mapping[str, Any] | None
+    state: Mapping[str, str] | None
     opset: int | None
     context: int | None
     tokenizer: AnyPath | None
@@ -60,6 +61,7 @@ ASSIGNING = {
     "max_dims": "--max-dim",
     "shapes": "--shape",
     "constants": "--const",
+    "state": "--state",
 }
 
 
@@ -102,7 +104,7 @@ def words_for(option: str, value: Any, scratch: Scratch) -> Iterator[str]:
             yield flag
             yield os.path.abspath(item) if is_path(item) else scratch.write(item, option)
     elif option == "tokenizer":
-        yield f"{flag}={os.path.abspath(value)}"
+        yield f"{flag}={value if value == 'ids' else os.path.abspath(value)}"
     elif option in ASSIGNING:
         if not isinstance(value, Mapping):
             raise TypeError(f"{option} takes a dict, not {type(value).__name__}")

@@ -36,7 +36,11 @@ size_t snug_wordpiece(SnugStage *stage, SnugWindow window) {
   if (window.is_first && (is_too_long(window.text, tokenizer->tables->longest_word) ||
                           !add_tokens(tokenizer, window.text))) {
     tokenizer->word.ids[0] = tokenizer->tables->unknown;
-    tokenizer->word.count = 1;
+    tokenizer->word.count = tokenizer->tables->unknown >= 0;
+    if (tokenizer->word.count == 0) {
+      snug_tokenizer_fail(tokenizer, "'%.*s' is none of the model's tokens",
+                          (int)window.text.length, window.text.bytes);
+    }
   }
   return window.text.length;
 }

@@ -1,0 +1,140 @@
+"""`snug.from_torch` on transformers' models as they are, and on arguments of every kind."""
+
+import dataclasses
+
+import pytest
+import torch
+import transformers
+from torch import nn
+
+from tests.harness.package import put_on_path
+
+put_on_path()
+import snug  # noqa: E402
+
+SMALL = dict(hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=32)
+
+
+def assert_close(found, expected):
+    torch.testing.assert_close(torch.from_dlpack(found), expected, atol=1e-5, rtol=1e-4)
+
+
+def made(kind, **settings):
+    torch.manual_seed(0)
+    return kind(kind.config_class(**settings)).eval()
+
+
+def ids(*shape):
+    return torch.randint(3, 40, shape)
+
+
+def ones(*shape):
+    return torch.ones(shape, dtype=torch.int64)
+
+
+@dataclasses.dataclass
+class Pair:
+    first: torch.Tensor
+    second: torch.Tensor | None = None
+
+
+class Mixer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("calls", torch.zeros(1))
+
+    def forward(self, x, negate, parts, pair, *, mask=None, **more):
+        self.calls += 1
+        y = (-x if negate else x) + sum(parts["list"]) * parts["scale"] + pair.first + more["Extra"]
+        return {"x": y + self.calls, "nothing": mask, "both": [x, y], "again": y}
+
+
+def test_arguments_and_results_are_trees():
+    def arguments(rows):
+        a, b, c = torch.randn(3, rows, 2)
+        return dict(
+            x=a, negate=True, parts={"list": [b, b], "scale": 0.5}, pair=Pair(c), mask=None, Extra=c
+        )
+
+    module = Mixer()
+    axes = {name: {0: "rows"} for name in ["x", "parts", "pair", "Extra"]}
+    model = snug.from_torch(module, arguments(3), dynamic_axes=axes, max_dims={"rows": 4})
+    assert "forward" not in vars(module)
+    assert [(port.name, port.type) for port in model.forward.inputs] == [
+        (name, "f32[rows, 2]")
+        for name in ["x", "parts.list.0", "parts.list.1", "pair.first", "Extra"]
+    ]
+    assert [port.name for port in model.forward.outputs] == ["next_x", "both.0", "both.1", "again"]
+    given = arguments(4)
+    found, expected = model(**given), module(**given)
+    assert_close(found.next_x, expected["x"])
+    assert_close(found.both[1], expected["both"][1])
+    x, _, parts, pair, _, extra = given.values()
+    assert_close(model(x, True, parts, pair, Extra=extra).next_x, module(**given)["x"])
+    assert_close(model(x, *parts["list"], pair.first, extra).next_x, module(**given)["x"])
+    with pytest.raises(TypeError, match="'parts.scale' was 0.5 in the example"):
+        model(**given | {"parts": parts | {"scale": 2}})
+
+
+@torch.no_grad()
+def test_an_encoder_keeps_the_names_of_dimensions_and_results():
+    module = made(transformers.BertModel, vocab_size=40, **SMALL)
+    example = transformers.BatchEncoding(dict(input_ids=ids(2, 5), attention_mask=ones(2, 5)))
+    model = snug.from_torch(
+        module,
+        {**example, "token_type_ids": None, "output_hidden_states": True},
+        dynamic_axes={"*": {0: "B", 1: "T"}},
+        max_dims={"B": 3, "T": 8},
+    )
+    given = dict(input_ids=ids(3, 7), attention_mask=ones(3, 7).tril(4), output_hidden_states=True)
+    found, expected = model(**given), module(**given)
+    assert model.forward.outputs[0].type == "f32[B, T, 16]"
+    assert_close(found.pooler_output, expected.pooler_output)
+    assert_close(found.hidden_states[1], expected.hidden_states[1])
+
+
+def decoder_example(module):
+    cache = module(ids(2, 2), use_cache=True).past_key_values
+    return dict(
+        example_inputs=dict(
+            input_ids=ids(2, 3), attention_mask=ones(2, 5), past_key_values=cache, use_cache=True
+        ),
+        dynamic_axes={
+            "input_ids": {0: "B", 1: "T"},
+            "attention_mask": {0: "B", 1: "total"},
+            "past_key_values": {0: "B", 2: "past"},
+        },
+        max_dims={"B": 2, "T": 8, "past": 16, "total": 16},
+    )
+
+
+@torch.no_grad()
+def test_a_cache_is_an_argument_even_if_it_is_empty_or_has_a_window():
+    settings = dict(vocab_size=40, num_key_value_heads=1, sliding_window=4, **SMALL)
+    module = made(transformers.MistralForCausalLM, **settings)
+    model = snug.from_torch(module, **decoder_example(module))
+    text, cache = ids(1, 9), transformers.DynamicCache()
+    expected = module(text).logits
+    first = model(text[:, :5], attention_mask=ones(1, 5), past_key_values=cache, use_cache=True)
+    assert_close(first.logits, expected[:, :5])
+    second = model(text[:, 5:6], attention_mask=ones(1, 6), past_key_values=first.present)
+    assert_close(second.logits, expected[:, 5:6])
+    module(text[:, :6], past_key_values=cache)
+    third = model(input_ids=text[:, 6:], attention_mask=ones(1, 9), past_key_values=cache)
+    assert_close(third.logits, expected[:, 6:])
+    with pytest.raises(snug.DataError, match="dropped the tokens before its sliding window"):
+        model(text, attention_mask=ones(1, 9), past_key_values=module(text).past_key_values)
+
+
+@torch.no_grad()
+def test_a_cache_can_be_state():
+    module = made(transformers.GPT2LMHeadModel, vocab_size=40, n_embd=16, n_layer=2, n_head=2)
+    state = {"past_key_values.*": "present.*"}
+    model = snug.from_torch(module, **decoder_example(module), state=state)
+    for rows in 2, 1:
+        text = ids(rows, 9)
+        expected = module(text).logits
+        for start, end in (0, 4), (4, 5), (5, 9):
+            found = model(text[:, start:end], attention_mask=ones(rows, end))
+            assert_close(found, expected[:, start:end])
+        model.reset()
