@@ -33,8 +33,8 @@ typedef enum OnnxText { ONNX_TEXT_UNASKED, ONNX_TEXT_IF_DECODER, ONNX_TEXT_NEEDE
 
 typedef struct OnnxOptions {
   DimSettings dims;
-  FrontendOptions frontend; // With which the source is evaluated, to learn about its sizes.
-  bool guesses_bounds;      // A size that nothing bounds gets a bound for the reader to edit.
+  FrontendOptions frontend;  // With which the source is evaluated, to learn about its sizes.
+  bool guesses_bounds;       // A size that nothing bounds gets a bound for the reader to edit.
   Vector(Definition) states; // Patterns of inputs, and of the outputs that are their next values.
   OnnxText text;
   int64_t own_context;   // The most tokens that a decoder was made for, or 0.

@@ -20,9 +20,21 @@ def python_name(name: str) -> str:
     return f"{word}_" if keyword.iskeyword(word) else word
 
 
+def branch_at(path: str, leaves: Mapping[str, object]) -> Any:
+    """What lies below a path, as dicts and lists."""
+    if path in leaves:
+        return leaves[path]
+    below = (name.removeprefix(f"{path}.") for name in leaves if name.startswith(f"{path}."))
+    keys = list(dict.fromkeys(name.partition(".")[0] for name in below))
+    if not keys:
+        raise AttributeError(f"there is no output '{path}'{suggestion(path, leaves)}")
+    items = {key: branch_at(f"{path}.{key}", leaves) for key in keys}
+    return list(items.values()) if keys == [str(i) for i in range(len(keys))] else items
+
+
 @functools.cache
 def result_type(names: tuple[str, ...]) -> Any:
-    """A named tuple that can also be indexed by the outputs' exact names."""
+    """A named tuple that can also be indexed by the outputs' exact names, and has their trees."""
     fields = [name if python_name(name) in names else python_name(name) for name in names]
     base: Any = collections.namedtuple("Outputs", fields, rename=True)  # type: ignore[misc]
     places = {name: place for place, name in enumerate(names)}
@@ -32,6 +44,9 @@ def result_type(names: tuple[str, ...]) -> Any:
 
         def __getitem__(self, key: Any) -> Any:
             return tuple.__getitem__(self, places[key] if isinstance(key, str) else key)
+
+        def __getattr__(self, name: str) -> Any:
+            return branch_at(name, dict(zip(names, self, strict=True)))
 
         def __reduce__(self) -> tuple[Any, ...]:
             return make_result, (names, tuple(self))

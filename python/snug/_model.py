@@ -1,7 +1,7 @@
 """`snug.compile`, and the model that it returns."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, Self, Unpack
 
@@ -77,8 +77,11 @@ class Tensors(Mapping[str, Array]):
 class Model:
     """A compiled model with its state. Each entry is a method, and `model["name"]` too."""
 
-    def __init__(self, program: Program) -> None:
-        entries = (Entry(program, number) for number in range(len(program.description["entries"])))
+    def __init__(
+        self, program: Program, make_entry: Callable[[Program, int], Entry] = Entry
+    ) -> None:
+        count = len(program.description["entries"])
+        entries = (make_entry(program, number) for number in range(count))
         self.__program = program
         self.__tokenizer: Tokenizer | None = None
         self.__entries = {entry.name: entry for entry in entries}

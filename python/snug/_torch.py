@@ -1,28 +1,36 @@
 """`snug.from_torch`: a PyTorch module, by way of ONNX."""
 
-import inspect
-from collections.abc import Collection, Mapping
-from typing import Any, TypeAlias, Unpack
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 from snug._compiler import Recipe
-from snug._errors import suggestion
+from snug._entry import Entry
 from snug._files import Scratch
 from snug._model import Model
 from snug._options import Options
 from snug._program import Program
 
+if TYPE_CHECKING:
+    from snug._torch_call import Example
+
 # From an input's name to its axes that vary, and the names of their dimensions.
 DynamicAxes: TypeAlias = Mapping[str, Mapping[int, str]]
 
 
-def dynamic_shapes(given: Mapping[str, Any], axes: DynamicAxes) -> dict[str, Any]:
-    """The exporter wants every argument named, and no axis counted from the end."""
-    for name in axes.keys() - given.keys():
-        raise TypeError(f"dynamic_axes names '{name}', which is no input{suggestion(name, given)}")
-    shapes: dict[str, Any] = dict.fromkeys(given)
-    for name, dims in axes.items():
-        shapes[name] = {axis % given[name].ndim: dim for axis, dim in dims.items()}
-    return shapes
+def name_ports(graph: Any, example: "Example", output_names: Sequence[str]) -> None:
+    """Gives inputs, dimensions and outputs the user's names, which the exporter would simplify.
+
+    A result that has only a position keeps the exporter's name. One that is named like an input
+    or a weight gets `next_` in front, since all values of a graph share one set of names.
+    """
+    for value, (name, axes) in zip(graph.inputs, example.axes.items(), strict=True):
+        value.name = name
+        value.shape = type(value.shape)([axes.get(i, size) for i, size in enumerate(value.shape)])
+    taken = {*example.tensors, *graph.initializers}
+    for place, path in enumerate(example.result_paths):
+        if place < len(output_names) or not path.partition(".")[0].isdigit():
+            name = output_names[place] if place < len(output_names) else path
+            graph.outputs[place].name = f"next_{name}" if name in taken else name
 
 
 def optimise(exported: Any, names: Collection[str]) -> None:
@@ -82,36 +90,48 @@ def from_torch(
     """Compiles a module as it computes after `eval()`, into a model with the entry `forward`.
 
     Tensors that `forward` changes, such as buffers, keep their new values from call to call.
-    The examples are a tensor, a tuple of arguments or a dict of them. They fix every size but those
-    in `dynamic_axes`, such as `{"x": {0: "batch"}}`, whose bounds `max_dims` gives.
+    The examples are a tensor, a tuple of arguments or a dict of them. They fix all that is no
+    tensor, and every size but those in `dynamic_axes`, such as `{"x": {0: "batch"}}`, whose bounds
+    `max_dims` gives.
     """
+    import onnx_ir.passes.common
     import torch
 
+    from snug._torch_call import Example, TorchEntry
     from snug._torch_state import export_with_state
 
-    named = dict(example_inputs) if isinstance(example_inputs, Mapping) else {}
-    inputs = example_inputs if isinstance(example_inputs, tuple | list) else [example_inputs]
-    inputs = () if isinstance(example_inputs, Mapping) else tuple(inputs)
-    given = inspect.signature(module.forward).bind(*inputs, **named)
+    example = Example(module, example_inputs)
+    for pattern, dims in (dynamic_axes or {}).items():
+        example.vary(pattern, dims)
     scratch = Scratch()
     path = scratch.new_path(f"{type(module).__name__}.onnx")
 
     def export() -> Any:
+        shapes = [dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in example.axes.values()]
         return torch.onnx.export(
             module,
-            given.args,
-            kwargs=given.kwargs,
-            output_names=output_names,
-            dynamic_shapes=dynamic_shapes(given.arguments, dynamic_axes) if dynamic_axes else None,
+            ([tensor.detach().clone() for tensor in example.tensors.values()],),
+            dynamic_shapes=(shapes,) if dynamic_axes else None,
             dynamo=True,
             optimize=False,
             verbose=False,
         )
 
-    exported, changed = export_with_state(module, export)
+    with example.flattening(module):
+        exported, changed = export_with_state(module, export)
+    if len(output_names or ()) > len(example.result_paths):
+        raise TypeError(f"output_names has more than the {len(example.result_paths)} results")
     names = {*module.state_dict(), *changed}
     optimise(exported, names)
+    name_ports(exported.model.graph, example, output_names or ())
+    onnx_ir.passes.common.NameFixPass()(exported.model)
     declare_weights(exported.model, names, changed)
     declare_aliases(exported.model, module.state_dict(keep_vars=True))
     exported.save(path)
-    return Model(Program(Recipe(path, options, scratch), options))
+
+    def make_entry(program: Program, number: int) -> Entry:
+        entry = Entry(program, number)
+        is_plain = entry.name != "forward" or example.is_flat()
+        return entry if is_plain else TorchEntry(program, number, example)
+
+    return Model(Program(Recipe(path, options, scratch), options), make_entry)

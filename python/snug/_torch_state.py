@@ -64,7 +64,11 @@ def contents(value: object, seen: dict[int, object]) -> object:
         return [contents(item, seen) for item in value]
     package = type(value).__module__.partition(".")[0]
     is_record = isinstance(value, SimpleNamespace) or package not in sys.stdlib_module_names
-    if is_record and not isinstance(value, torch.Tensor | torch.nn.Module) and package != "torch":
+    if (
+        is_record
+        and not isinstance(value, torch.Tensor | torch.nn.Module | type)
+        and package != "torch"
+    ):
         return id(value), contents(getattr(value, "__dict__", None), seen)
     return id(value)
 
