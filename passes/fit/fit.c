@@ -72,12 +72,14 @@ typedef struct FitSearch {
 
 // Judging a move
 
-// Whether a plan of so many bytes would be worth its time to anyone. Without this the sequence
-// would end in plans that are hundreds of times slower for the last kilobytes.
-static bool is_worthwhile(const MemoryPlan *before, int64_t total_bytes, double seconds) {
-  double saved = 1 - (double)total_bytes / (double)before->total_bytes;
-  double most = saved < 0.5 ? fmin(exp2(DOUBLING_SHARE * saved), STEEPEST_RISE) : INFINITY;
-  return seconds <= before->seconds * fmax(most, 1 + 1.0 / COSTLY_SHARE);
+// Whether a plan would be worth its time to anyone. Without this the sequence would end in plans
+// that are hundreds of times slower for the last kilobytes. Offloading is slow by nature, and was
+// asked for, so it only has to save what a last resort must.
+static bool is_worthwhile(const MemoryPlan *before, const MemoryPlan *after) {
+  double saved = 1 - (double)after->total_bytes / (double)before->total_bytes;
+  double enough = after->offloaded_bytes > before->offloaded_bytes ? 1.0 / LAST_RESORT_SHARE : 0.5;
+  double most = saved < enough ? fmin(exp2(DOUBLING_SHARE * saved), STEEPEST_RISE) : INFINITY;
+  return after->seconds <= before->seconds * fmax(most, 1 + 1.0 / COSTLY_SHARE);
 }
 
 // The share of the working memory that is saved, over the share of time that is added, or 0 if the
@@ -90,8 +92,7 @@ static double gain(const MemoryPlan *before, const MemoryPlan *after) {
   }
   saved /= fmax((double)working_bytes(before), 1);
   double cost = before->seconds > 0 ? after->seconds / before->seconds - 1 : 0;
-  bool is_better =
-      saved > 1.0 / NEGLIGIBLE && is_worthwhile(before, after->total_bytes, after->seconds);
+  bool is_better = saved > 1.0 / NEGLIGIBLE && is_worthwhile(before, after);
   return is_better ? saved / fmax(cost, 1.0 / NEGLIGIBLE) : 0;
 }
 
@@ -103,9 +104,10 @@ static bool is_costly(const MemoryPlan *before, const MemoryPlan *after) {
 
 // Whether the trial could beat the current plan, if its tiles were smaller still.
 static bool may_gain_by_tiles(const MemoryPlan *current, const TrialPlan *trial) {
-  int64_t least = trial->plan.total_bytes - trial->transient_bytes;
-  return least < current->total_bytes - working_bytes(current) / NEGLIGIBLE &&
-         is_worthwhile(current, least, trial->plan.seconds);
+  MemoryPlan least = trial->plan;
+  least.total_bytes -= trial->transient_bytes;
+  return least.total_bytes < current->total_bytes - working_bytes(current) / NEGLIGIBLE &&
+         is_worthwhile(current, &least);
 }
 
 // What a dial that is due for a trial might gain, if its move cost nothing. Tiles can save only
@@ -218,7 +220,7 @@ static void try_dial(FitSearch *search, Dial dial) {
   candidate.trial = trials_get(&search->trials, with_guesses(search, &candidate));
   const MemoryPlan *plan = &candidate.trial.plan;
   if (plan->total_bytes < search->smallest.trial.plan.total_bytes &&
-      is_worthwhile(&search->current.plan, plan->total_bytes, plan->seconds)) {
+      is_worthwhile(&search->current.plan, plan)) {
     search->smallest = candidate;
   }
   double value = gain(&search->current.plan, plan);
