@@ -121,11 +121,71 @@ static void give_bundle(Session *session, OnnxInputs inputs, const char *path) {
   }
 }
 
+static bool is_bundle(OnnxInputs inputs, const char *word) {
+  return !input_in(inputs, word) && (!strchr(word, '=') || access(word, F_OK) == 0);
+}
+
+static bool has_assignment(Strings words, const char *name) {
+  FOR_EACH (word, words) {
+    if (string_starts_with(word, name) && word[strlen(name)] == '=') {
+      return true;
+    }
+  }
+  return false;
+}
+
+// A sequence whose items are named, by an option, an input or a file of inputs, has those for
+// inputs.
+static void find_items(Session *session, OnnxInputs inputs, OnnxInput *sequence) {
+  const CompileOptions *options = &session->options;
+  Vector(const SnugFile *) files = {0};
+  FOR_EACH (word, options->inputs) {
+    if (is_bundle(inputs, word) && access(word, F_OK) == 0 && can_read_twice(word)) {
+      PUSH(session->context, files, tensor_file_open(session->cleanups, word));
+    }
+  }
+  for (;; onnx_add_item(session->onnx, sequence)) {
+    const char *name = onnx_next_item_name(session->onnx, sequence);
+    bool is_named = has_assignment(options->shapes, name) ||
+                    has_assignment(options->fixed_inputs, name) ||
+                    has_assignment(options->inputs, name);
+    FOR_EACH (file, files) {
+      is_named |= snug_file_find(file, name) != NULL;
+    }
+    if (!is_named) {
+      return;
+    }
+  }
+}
+
+static OnnxInputs inputs_with_items(Session *session) {
+  OnnxInputs inputs = onnx_inputs(session->onnx);
+  FOR_EACH (input, inputs) {
+    if (input->is_sequence) {
+      find_items(session, inputs, input);
+    }
+  }
+  return onnx_inputs(session->onnx);
+}
+
+// An optional is absent if the caller has inputs, but none for it.
+static void find_absent(Session *session, OnnxInputs inputs) {
+  Strings words = session->options.inputs;
+  bool has_seen_all = words.count > 0;
+  FOR_EACH (word, words) {
+    has_seen_all &= !is_bundle(inputs, word) || (!snug_is_literal(word) && can_read_twice(word));
+  }
+  FOR_EACH (input, inputs) {
+    input->is_absent |= has_seen_all && input->is_optional && !input->given &&
+                        input->item_count == 0 && !has_assignment(words, input->name);
+  }
+}
+
 // As in an executable, a named input overrides one in a file of several.
 static void give_inputs(Session *session, OnnxInputs inputs) {
   Strings bundles = {0};
   FOR_EACH (word, session->options.inputs) {
-    if (!input_in(inputs, word) && (!strchr(word, '=') || access(word, F_OK) == 0)) {
+    if (is_bundle(inputs, word)) {
       PUSH(session->context, bundles, word);
       continue;
     }
@@ -156,7 +216,7 @@ const Source *session_translate(Session *session, const OnnxOptions *translation
                  options->model);
   }
   PUSH(context, session->data_files, options->model);
-  OnnxInputs inputs = onnx_inputs(session->onnx);
+  OnnxInputs inputs = inputs_with_items(session);
   FOR_EACH (word, options->shapes) {
     OnnxInput *input = require_input_in(context, inputs, word);
     input->shape_option = value_in(input, word);
@@ -165,12 +225,17 @@ const Source *session_translate(Session *session, const OnnxOptions *translation
     OnnxInput *input = require_input_in(context, inputs, word);
     const char *value = value_in(input, word);
     input->is_fixed = true;
+    if (input->is_optional && strcmp(value, "none") == 0) {
+      input->is_absent = true;
+      continue;
+    }
     give_named(session, input, value);
     if (!snug_is_literal(value)) {
       PUSH(context, session->data_files, value);
     }
   }
   give_inputs(session, inputs);
+  find_absent(session, inputs);
   OnnxOptions settled = *translation;
   FOR_EACH (word, options->states) {
     PUSH(context, settled.states, split_assignment(context, word));

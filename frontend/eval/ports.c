@@ -29,7 +29,14 @@ const char *port_name(const Syntax *port) {
   return port->second ? port->second->text : port->text;
 }
 
-// An output without a type has none for its tree, and takes one tensor of any type.
+static void take_name(Evaluator *evaluator, Map *taken, const char *name) {
+  if (map_get_string(taken, name)) {
+    FAIL(evaluator, "`%s` is declared twice", name);
+  }
+  map_put_string(evaluator->context, taken, name, name);
+}
+
+// An output without a type has none for its tree, and takes any tensor or tree of them.
 static Port port_of(Evaluator *evaluator, const Syntax *syntax, Map *taken) {
   Port port = {.tree = syntax->first ? evaluate(evaluator, syntax->first) : object_none()};
   evaluator_locate(evaluator, syntax);
@@ -47,10 +54,7 @@ static Port port_of(Evaluator *evaluator, const Syntax *syntax, Map *taken) {
       FAIL(evaluator, "the type of `%s` must be one like f32[B, 4], or f32[] for a scalar, not %s",
            path, describe(evaluator, port.types.items[path_at]));
     }
-    if (map_get_string(taken, path)) {
-      FAIL(evaluator, "`%s` is declared twice", path);
-    }
-    map_put_string(evaluator->context, taken, path, path);
+    take_name(evaluator, taken, path);
   }
   return port;
 }
@@ -206,11 +210,16 @@ static void add_output(Evaluator *evaluator, PendingEntry *entry, const char *na
 
 static void add_untyped_output(Evaluator *evaluator, PendingEntry *entry, const char *name,
                                Object object) {
-  if (!is_numeric(object)) {
-    FAIL(evaluator, "the output `%s` must be a tensor, not %s", name, describe(evaluator, object));
+  Names paths = tree_paths(evaluator->budget, object, name);
+  Objects leaves = tree_leaves(evaluator->budget, object);
+  FOR_EACH (leaf, leaves) {
+    const char *path = paths.items[leaf_at];
+    if (!is_numeric(leaf)) {
+      FAIL(evaluator, "the output `%s` must be a tensor, not %s", path, describe(evaluator, leaf));
+    }
+    PUSH(evaluator->context, entry->results, tensor_of(evaluator, leaf));
+    PUSH(evaluator->context, evaluator->builder->function->output_names, path);
   }
-  PUSH(evaluator->context, entry->results, tensor_of(evaluator, object));
-  PUSH(evaluator->context, evaluator->builder->function->output_names, name);
 }
 
 // Several outputs are a list in order, or a record by name.
@@ -228,6 +237,14 @@ static Object returned_for(Evaluator *evaluator, const PendingEntry *entry, Obje
   return returned.kind == OBJECT_LIST
              ? item_at(returned, position)
              : field_of(evaluator, returned, outputs->items.items[position]->text);
+}
+
+// The paths of an output without a type are known only once it has been returned.
+static void check_output_names(Evaluator *evaluator) {
+  Map taken = {0};
+  FOR_EACH (name, evaluator->builder->function->output_names) {
+    take_name(evaluator, &taken, name);
+  }
 }
 
 void add_outputs(Evaluator *evaluator, PendingEntry *entry, const Port *ports, Completion outcome) {
@@ -260,4 +277,5 @@ void add_outputs(Evaluator *evaluator, PendingEntry *entry, const Port *ports, C
                  leaf);
     }
   }
+  check_output_names(evaluator);
 }

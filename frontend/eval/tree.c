@@ -27,7 +27,8 @@ Objects tree_leaves(Budget *budget, Object tree) {
 }
 
 static const char *path_to(Budget *budget, const char *path, Object collection, int position) {
-  const char *dot = *path ? "." : "";
+  bool has_no_key = collection.kind == OBJECT_RECORD && !*key_at(collection, position);
+  const char *dot = *path && !has_no_key ? "." : "";
   const char *longer =
       collection.kind == OBJECT_RECORD
           ? string_format(budget->context, "%s%s%s", path, dot, key_at(collection, position))

@@ -16,7 +16,7 @@
 #include "support/sizes.h"
 
 enum {
-  MAX_SUB_GRAPH_DEPTH = 32, // Only through graphs can messages nest without end.
+  MAX_SUB_GRAPH_DEPTH = 32, // Only through graphs and containers can messages nest without end.
   MAX_OUTLINE_BYTES = 128 << 20,
   LENGTH_BYTES = 5,      // A varint that is padded to this many can be filled in later.
   IR_VERSION_TAG = 0x08, // Every writer starts with this field.
@@ -107,13 +107,14 @@ static bool is_sound(const ProtobufCFieldDescriptor *known, WireField field, boo
          (has_length && (!is_repeat || known->label == PROTOBUF_C_LABEL_REPEATED));
 }
 
-// The message lies within so many `graphs`.
+// The message lies within so many `graphs` and types of containers.
 static void outline_message(const OnnxModel *model, Text *outline,
                             const ProtobufCMessageDescriptor *schema, WireSpan message,
                             int graphs) {
-  if (schema == &graph_proto__descriptor && graphs++ > MAX_SUB_GRAPH_DEPTH) {
-    fail_with(model->context, STATUS_BAD_INPUT, "in '%s', sub-graphs are nested more than %d deep",
-              model->path, MAX_SUB_GRAPH_DEPTH);
+  bool is_graph = schema == &graph_proto__descriptor;
+  if ((is_graph || schema == &container_type_proto__descriptor) && graphs++ > MAX_SUB_GRAPH_DEPTH) {
+    fail_with(model->context, STATUS_BAD_INPUT, "in '%s', %s are nested more than %d deep",
+              model->path, is_graph ? "sub-graphs" : "types", MAX_SUB_GRAPH_DEPTH);
   }
   uint32_t seen = 0;
   for (WireSpan rest = message; rest.start < rest.end;) {

@@ -20,6 +20,7 @@ enum {
   ATTRIBUTE_INTS = 7,
   ATTRIBUTE_STRINGS = 8,
   ATTRIBUTE_SPARSE_TENSOR = 11,
+  ATTRIBUTE_TYPE = 13,
 };
 
 typedef Vector(const char *) Words;
@@ -50,6 +51,7 @@ typedef struct OnnxValue {
   OnnxNode *node;             // The node that computes it, or whose sub-graph takes it as an input.
   int from_end;               // Its place among those outputs or inputs; the last is 1.
   const OnnxSmallType *small; // Its element type in the file, if that is a small one.
+  bool is_container;          // It may be a sequence or an optional.
   bool is_parameter;
   bool is_used;
   bool must_be_known;
@@ -104,6 +106,8 @@ typedef struct OnnxPort {
   bool has_rank;
   Words sizes;                   // An expression for each axis.
   Vector(struct OnnxDim *) dims; // And its dimension, or null.
+  const TypeProto *item_type;    // Of a sequence.
+  OnnxValues items;              // Of one that is given item by item.
 
   // If it is paired with an output, it is state.
   OnnxValue *next;
@@ -161,7 +165,8 @@ struct OnnxModel {
   OnnxExternalFiles *external_files;
 
   OnnxGraph graph;
-  Vector(OnnxPort *) ports; // The graph's inputs.
+  Vector(OnnxPort *) ports;           // The graph's inputs.
+  Vector(OnnxPort *) container_ports; // Its sequences and optionals, which need not be among those.
   OnnxValues constants;
   Vector(OnnxDim *) dims;
   bool quantizes_activations; // To integers.
@@ -239,11 +244,26 @@ void onnx_resolve(OnnxModel *model);
 
 // infer.c
 
-// Sets `small` for every value that a node computes, once the inputs have theirs.
+// Sets `small` and `is_container` for every value that a node computes, once the inputs have
+// theirs.
 void onnx_infer(const OnnxGraph *graph);
 
 // Null for a position out of range too.
 OnnxValue *onnx_value_at(OnnxValues values, int position);
+
+// sequences.c
+
+// The type of the tensors in a sequence or an optional. Any other type, or null, is given back.
+const TypeProto *onnx_item_type(const TypeProto *type);
+
+// Gives the port of a sequence or an optional the type of the tensor that stands for it.
+void onnx_unwrap_port(Context *context, OnnxPort *port);
+
+// Removes the ports of absent optionals, and of sequences whose items have their own.
+void onnx_drop_replaced_ports(OnnxModel *model);
+
+// Once the inputs and the constants have their spellings.
+void onnx_spell_containers(OnnxModel *model);
 
 // small_types.c
 

@@ -23,6 +23,7 @@ static void add_ports(OnnxModel *model) {
                               .has_default = value->constant != NULL};
     port->proto = model->proto->graph->input[value_at];
     port->value = value;
+    onnx_unwrap_port(model->context, port);
     const TypeProto *type = port->proto->type;
     if (!value->constant && type && type->tensor) {
       value->small = onnx_small_type(type->tensor->elem_type);
@@ -57,6 +58,7 @@ OnnxInputs onnx_inputs(const OnnxModel *model) {
 }
 
 const Source *onnx_translate(OnnxModel *model, const OnnxOptions *options) {
+  onnx_drop_replaced_ports(model);
   onnx_find_pairs(model, options);
   onnx_reserve_names(model);
   bool is_complete = onnx_settle_inputs(model, options);

@@ -18,8 +18,12 @@ typedef struct OnnxInput {
   Element element;
   bool decides_shape; // So its value must be known at compile time.
   bool has_default;   // An initializer, which stands unless the input is given.
+  bool is_optional;
+  bool is_sequence; // Its first axis counts the items, unless
+  int item_count;   // they are inputs of their own.
 
   // These are for the caller to set.
+  bool is_absent;           // An optional that is left out.
   const char *shape_option; // Such as "Bx3x224x224".
   const SnugShape *given;   // The shape of the tensor that is at hand for it.
   const void *data;         // That tensor's elements, to be compiled in.
@@ -56,6 +60,10 @@ void onnx_open(OnnxModel *model, int64_t assumed_opset);
 bool onnx_assumes_opset(const OnnxModel *model);
 
 OnnxInputs onnx_inputs(const OnnxModel *model);
+
+// Makes the next item of a sequence, such as "x.2", an input of its own.
+const char *onnx_next_item_name(const OnnxModel *model, const OnnxInput *sequence);
+void onnx_add_item(OnnxModel *model, OnnxInput *sequence);
 
 // One failure lists every size and value that is missing, with the options that give them.
 const Source *onnx_translate(OnnxModel *model, const OnnxOptions *options);

@@ -283,7 +283,8 @@ static void resolve_operator(Resolver *resolver, Frame *frame, const NodeProto *
   }
   for (size_t i = 0; i < proto->n_attribute; i++) {
     Binding binding = bind_attribute(frame, proto->attribute[i]);
-    if (binding.proto) {
+    // The type of an empty optional tells nothing that its uses do not.
+    if (binding.proto && binding.proto->type != ATTRIBUTE_TYPE) {
       add_attribute(resolver, node, proto->attribute[i]->name, binding);
     }
   }

@@ -41,8 +41,8 @@ static const char *gap_in_type(Context *context, const TypeProto *type, Element 
     return NULL;
   }
   if (!type->tensor) {
-    return type->sequence   ? "sequences"
-           : type->optional ? "optionals"
+    return type->sequence   ? "nested sequences"
+           : type->optional ? "nested optionals"
            : type->map      ? "maps"
            : type->sparse   ? "sparse tensors"
                             : NULL;
@@ -59,7 +59,8 @@ static const char *gap_in_attribute(Context *context, const OnnxNode *node,
   const AttributeProto *proto = attribute->proto;
   bool is_ours =
       (strcmp(name, "opset") == 0 && !onnx_is_operator(node, "MicrosoftQLinearSoftmax")) ||
-      strcmp(name, "outputs") == 0 || strstr(name, "small_") == name;
+      strcmp(name, "outputs") == 0 || strstr(name, "small_") == name ||
+      strcmp(name, "gives_sequences") == 0;
   bool is_plain = proto->type >= ATTRIBUTE_FLOAT && proto->type <= ATTRIBUTE_STRINGS;
   if (is_ours || !is_plain || onnx_parameter(node->op, name) < 0) {
     return string_format(context, "the attribute %s of %s", onnx_escape(context, name),
@@ -110,7 +111,7 @@ static void survey_ports(SupportCheck *check, OnnxModel *model) {
   }
   const GraphProto *graph = model->proto->graph;
   for (size_t i = 0; i < graph->n_output; i++) {
-    note(check, gap_in_type(context, graph->output[i]->type, &(Element){SNUG_F32}),
+    note(check, gap_in_type(context, onnx_item_type(graph->output[i]->type), &(Element){SNUG_F32}),
          place_of(context, "output", graph->output[i]->name));
   }
 }

@@ -82,7 +82,8 @@ static void know_at(Tracer *tracer, OnnxValues values, int position) {
 // only a type, or are a loop's carried values.
 static int inputs_read(const OnnxNode *node) {
   if (onnx_is_operator(node, "Shape") || onnx_is_operator(node, "Size") ||
-      onnx_is_operator(node, "EyeLike")) {
+      onnx_is_operator(node, "EyeLike") || onnx_is_operator(node, "SequenceLength") ||
+      onnx_is_operator(node, "OptionalHasElement")) {
     return 0;
   }
   return onnx_is_operator(node, "CastLike") ? 1

@@ -290,6 +290,15 @@ static void add_small_type(Context *context, Words *arguments, const OnnxNode *n
   }
 }
 
+static bool has_container(OnnxValues values) {
+  FOR_EACH (value, values) {
+    if (value && value->is_container) {
+      return true;
+    }
+  }
+  return false;
+}
+
 static Words arguments_of(SourceWriter *writer, const OnnxNode *node, int output_count) {
   Context *context = writer->context;
   Words words = spellings_of(context, node->inputs);
@@ -309,6 +318,9 @@ static Words arguments_of(SourceWriter *writer, const OnnxNode *node, int output
   const OnnxValue *first = onnx_value_at(node->inputs, 0);
   add_small_type(context, &words, node, "small_input", first ? first->small : NULL);
   add_small_type(context, &words, node, "small_output", onnx_small_result(node));
+  if (onnx_parameter(node->op, "gives_sequences") >= 0 && has_container(node->outputs)) {
+    PUSH(context, words, "gives_sequences = true");
+  }
   if (onnx_parameter(node->op, "opset") >= 0 && !onnx_attribute(node, "opset")) {
     PUSH(context, words, string_format(context, "opset = %" PRId64, node->opset));
   }
@@ -388,6 +400,11 @@ static void write_return(SourceWriter *writer, OnnxValues results, const Map *ou
     }
   }
   Words words = spellings_of(context, results);
+  FOR_EACH (result, results) {
+    if (result->is_container) {
+      words.items[result_at] = string_format(context, "onnx.output(%s)", result->spelling);
+    }
+  }
   for (int i = 0; weights.count > 0 && i < words.count; i++) {
     const char *name = new_name(writer, "result", "output");
     text_format(&writer->text, "  let %s = %s\n", name, words.items[i]);
@@ -481,6 +498,7 @@ void onnx_write_graph(OnnxModel *model, const OnnxOptions *options) {
   Words inputs = declare_inputs(&writer);
   onnx_declare_state(model, options, &writer.text);
   write_constants(&writer, options);
+  onnx_spell_containers(model);
   if (model->decoder.tokens) {
     write_decoder(&writer);
   } else {

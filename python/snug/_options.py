@@ -88,7 +88,7 @@ def literal(value: object) -> str:
 def assigned_text(option: str, value: Any, scratch: Scratch, label: str) -> str:
     if option == "constants" and is_path(value):
         return os.path.abspath(value)
-    if option == "constants":
+    if option == "constants" and value is not None:
         return scratch.write({label: as_array(value, f"'{label}' in {option}")}, option)
     if option == "shapes" and not isinstance(value, str):
         return ",".join(map(str, value))

@@ -258,9 +258,10 @@ def test_all_that_is_unsupported_is_listed_at_once(snug):
         node("Cast", "d", "y", to=TensorProto.COMPLEX64),
         node("Unread", "x", "dead"),
     ]
+    sequence_of_floats = helper.make_tensor_sequence_value_info("", 1, []).type
     inputs = [
         port("x", [2], TensorProto.STRING),
-        helper.make_tensor_sequence_value_info("s", 1, []),
+        helper.make_value_info("s", helper.make_sequence_type_proto(sequence_of_floats)),
     ]
     save(snug, model(nodes, inputs))
     assert snug("check", "model.onnx", status=1).stderr.splitlines()[1:] == [
@@ -269,7 +270,7 @@ def test_all_that_is_unsupported_is_listed_at_once(snug):
         '  the attribute sharpness of Relu, in the Relu node that gives "d"',
         '  the element type complex64, in the Cast node that gives "y"',
         '  the element type string, in the input "x"',
-        '  sequences, in the input "s"',
+        '  nested sequences, in the input "s"',
     ]
 
 

@@ -54,9 +54,13 @@ def as_array(value: object) -> Array:
     return array.astype(CARRIERS.get(array.dtype.name, array.dtype), copy=False)
 
 
+def as_list(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
+
+
 @dataclass(frozen=True, eq=False)
 class Case:
-    """The inputs and outputs are arrays or tensor messages, unless Snug has no such type."""
+    """The inputs and outputs are arrays, tensor messages, lists of those, or None."""
 
     name: str  # With its suite, as in "node/abs".
     model: onnx.ModelProto
@@ -83,10 +87,13 @@ class Case:
         return as_array(self.inputs[number])
 
     def outputs(self) -> list[Array]:
-        return [as_array(each) for each in self.expected]
+        """The items of a sequence count as outputs of their own."""
+        return [as_array(item) for each in self.expected for item in as_list(each)]
 
     def difference(self, outputs: Sequence[Array], expected: Sequence[Array]) -> str | None:
         """How the outputs differ from the expected ones, or None if they do not."""
+        if len(outputs) != len(expected):
+            return f"there are {len(outputs)} outputs and items, not {len(expected)}"
         for number, (found, wanted) in enumerate(zip(outputs, expected, strict=True)):
             if (found.dtype, found.shape) != (wanted.dtype, wanted.shape):
                 return (
@@ -102,7 +109,12 @@ class Case:
         if wanted.dtype.kind != "f":
             return np.asarray(found == wanted)
         relative = self.relative_tolerance
-        if self.model.graph.output[number].type.tensor_type.elem_type == onnx.TensorProto.BFLOAT16:
+        ports = [
+            port
+            for port, each in zip(self.model.graph.output, self.expected, strict=True)
+            for _ in as_list(each)
+        ]
+        if ports[number].type.tensor_type.elem_type == onnx.TensorProto.BFLOAT16:
             relative = max(relative, BFLOAT16_TOLERANCE)
         with np.errstate(all="ignore"):
             return np.asarray(np.isclose(found, wanted, relative, self.absolute_tolerance, True))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ from tests.harness import compiler
 from tests.harness.compiler import Outcome, Word
 from tests.harness.values import Array
 from tests.onnx.batches import joined
-from tests.onnx.cases import Case, fed_inputs
+from tests.onnx.cases import Case, as_array, fed_inputs
 from tests.onnx.errata import corrected_outputs
 
 
@@ -51,6 +52,22 @@ def compared(case: Case, outputs: Sequence[Array]) -> Result:
     return Result(case, Verdict.DISPUTED if is_disputed else Verdict.WRONG, complaint)
 
 
+def items_of(name: str, outputs: dict[str, Array]) -> list[Array]:
+    """A sequence, from any of the forms in docs/onnx.md."""
+    if name not in outputs:
+        names = (f"{name}.{i}" for i in itertools.count())
+        return [outputs[each] for each in itertools.takewhile(outputs.__contains__, names)]
+    rows = outputs[name]
+    shapes = outputs.get(f"{name}.shapes", [row.shape for row in rows])
+    return [row[(*map(slice, shape), ...)] for row, shape in zip(rows, shapes, strict=True)]
+
+
+def named_arrays(name: str, value: object) -> dict[str, Array]:
+    if isinstance(value, list) and value:
+        return {f"{name}.{i}": as_array(item) for i, item in enumerate(value)}
+    return {} if value is None else {name: as_array(value)}
+
+
 class Trial:
     """A model whose inputs and outputs are those of some cases, and the files that it needs."""
 
@@ -65,6 +82,17 @@ class Trial:
         names = [port.name for port in fed_inputs(model.graph)]
         self.unfixed = dict(zip(names, sources, strict=True))
         self.flags: list[Word] = []
+        self.output_names = [port.name for port in model.graph.output]
+        for name, (case, number) in self.unfixed.items():
+            if any(each is None or isinstance(each, list) for each in case.inputs):
+                self.describe_input(name, case.inputs[number])
+
+    def describe_input(self, name: str, value: object) -> None:
+        """Cases with sequences or optionals leave the number of items and their shapes open."""
+        if value is None:
+            self.flags += ["--const", f"{name}=none"]
+        for item, array in named_arrays(name, value).items():
+            self.flags += ["--shape", f"{item}={'x'.join(map(str, array.shape))}"]
 
     def take_input(self, name: str) -> Array:
         case, number = self.unfixed.pop(name)
@@ -92,16 +120,20 @@ class Trial:
             if outcome.returncode != 0:
                 return outcome
             model = [source, "--weights", weights] if weights.exists() else [source]
-        inputs = {name: self.take_input(name) for name in list(self.unfixed)}
+        inputs: dict[str, Array] = {}
+        for name, (case, number) in self.unfixed.items():
+            inputs |= named_arrays(name, case.inputs[number])
         files = [compiler.save_arrays(self.folder / "inputs.npz", inputs)] if inputs else []
         return snug("run", *model, *files, "-o", self.folder / "outputs.npz", *options)
 
     def results(self) -> Iterator[Result]:
-        outputs = list(compiler.load_arrays(self.folder / "outputs.npz").values())
+        outputs = compiler.load_arrays(self.folder / "outputs.npz")
+        names = iter(self.output_names)
         for case in self.cases:
-            count = len(case.model.graph.output)
-            yield compared(case, outputs[:count])
-            outputs = outputs[count:]
+            found: list[Array] = []
+            for expected, name in zip(case.expected, names, strict=False):
+                found += items_of(name, outputs) if isinstance(expected, list) else [outputs[name]]
+            yield compared(case, found)
 
 
 def stopped(case: Case, outcome: Outcome, is_accepted: bool) -> Result:
