@@ -76,6 +76,29 @@ def kokoro(name: str, write: Writer, rounds_activations: bool = False) -> File:
     )
 
 
+def rapid_ocr(package: str) -> list[File]:
+    return [
+        File(
+            f"{package}-detection",
+            from_package(package, "*_det_*.onnx"),
+            {"batch": (1, 2), "height": (320, 96), "width": (480, 160)},
+            {"x": ("batch", 3, "height", "width")},
+        ),
+        File(
+            f"{package}-recognition",
+            from_package(package, "*_rec_*.onnx"),
+            {"batch": (1, 2), "width": (320, 131)},
+            {"x": ("batch", 3, 48, "width")},
+        ),
+        File(
+            f"{package}-orientation",
+            from_package(package, "*_cls_*.onnx"),
+            {"batch": (6, 1), "width": (192, 100)},
+            {"x": ("batch", 3, 48, "width")},
+        ),
+    ]
+
+
 FILES = [
     piper("en_US-ljspeech-medium"),
     piper("en_GB-cori-high"),
@@ -102,24 +125,7 @@ FILES = [
         from_package("silero-vad", "silero_vad_16k_sequence.onnx"),
         {"sequence_length": (100, 1)},
     ),
-    File(
-        "rapidocr-detection",
-        from_package("rapidocr", "*_det_*.onnx"),
-        {"batch": (1, 2), "height": (320, 96), "width": (480, 160)},
-        {"x": ("batch", 3, "height", "width")},
-    ),
-    File(
-        "rapidocr-recognition",
-        from_package("rapidocr", "*_rec_*.onnx"),
-        {"batch": (1, 2), "width": (320, 131)},
-        {"x": ("batch", 3, 48, "width")},
-    ),
-    File(
-        "rapidocr-orientation",
-        from_package("rapidocr", "*_cls_*.onnx"),
-        {"batch": (6, 1), "width": (192, 100)},
-        {"x": ("batch", 3, 48, "width")},
-    ),
+    *rapid_ocr("rapidocr"),
     File("minilm", from_hub("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), TEXTS),
     File(
         "minilm-quantized",
