@@ -131,6 +131,7 @@ static void write_entry(const Emitter *emitter, Code *code, int number) {
   write_ports(emitter, code, routine, SPACE_OUTPUT);
   code_line(code, ".writes_state = %s,", function->writes.count ? "true" : "false");
   code_line(code, ".input_shapes = input_shapes_%d,", number);
+  code_line(code, ".output_shapes = output_shapes_%d,", number);
   code_line(code, ".run = %s_routine_%d,", emitter->options->name, number);
   code_line(code, "},");
 }
@@ -141,12 +142,23 @@ static const char *spell_size(void *data, const Atom *atom) {
                       : NULL;
 }
 
-static void write_input_shapes(Code *code, const Function *function, int number) {
-  code_line(code, "static void input_shapes_%d(const int64_t *sizes, int64_t *shapes) {", number);
-  FOR_EACH (input, function->body->parameters) {
-    for (int axis = 0; axis < input->type.shape.rank; axis++) {
+// "-1" for an axis that the entry's sizes do not give.
+static const char *spell_axis(const Function *function, const Dim *dim) {
+  FOR_EACH (symbol, dim->symbols) {
+    if (size_number(function, symbol) < 0) {
+      return "-1";
+    }
+  }
+  return c_dim(dim, spell_size, (void *)function);
+}
+
+static void write_shapes(Code *code, const Routine *routine, Space space, int number) {
+  code_line(code, "static void %s_shapes_%d(const int64_t *sizes, int64_t *shapes) {",
+            space == SPACE_INPUT ? "input" : "output", number);
+  FOR_EACH (buffer, routine->buffers) {
+    for (int axis = 0; buffer->space == space && axis < buffer->type.shape.rank; axis++) {
       code_line(code, "*shapes++ = %s;",
-                c_dim(input->type.shape.dims[axis], spell_size, (void *)function));
+                spell_axis(routine->function, buffer->type.shape.dims[axis]));
     }
   }
   code_line(code, "}");
@@ -212,7 +224,8 @@ static int write_functions(const Emitter *emitter, Code *code) {
   for (; count < program->routines.count &&
          program->routines.items[count]->function->kind == FUNCTION_ENTRY;
        count++) {
-    write_input_shapes(code, program->routines.items[count]->function, count);
+    write_shapes(code, program->routines.items[count], SPACE_INPUT, count);
+    write_shapes(code, program->routines.items[count], SPACE_OUTPUT, count);
   }
   code_line(code, "static void initialize(SnugWorker *worker, const SnugCall *call) {");
   for (int i = count; i < program->routines.count; i++) {

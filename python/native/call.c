@@ -2,8 +2,6 @@
 // without the GIL.
 #include "python/native/native.h"
 
-#include <string.h>
-
 #include "io/sizes.h"
 
 // The lists lie in one block, which starts with `views`. Ports are the inputs, then the outputs.
@@ -52,31 +50,33 @@ static void release_views(const PythonCall *call) {
   }
 }
 
-static bool solve_sizes(const PythonCall *call) {
-  SnugIoError error;
-  if (snug_solve_sizes(call->entry, &(SnugSizeQuery){.shapes = call->shapes}, call->sizes,
-                       call->solved, &error)) {
-    return true;
-  }
-  raise_status(error.status, error.message);
-  return false;
-}
-
-// The shape to allocate for an output: its real one if the model's tables give it before the call,
-// and otherwise one axis that is long enough for its bound.
-static SnugShape room_for(const PythonCall *call, const SnugTensorInfo *output) {
-  SnugShape shape = {.rank = output->rank};
+// An output's real shape if the sizes give it, and otherwise one axis that is long enough for its
+// bound. Room that has to be trimmed is slow: it is mapped anew in each call.
+static SnugShape room_for(const SnugTensorInfo *output, const int64_t *axes) {
   for (int i = 0; i < output->rank; i++) {
-    const SnugAxisInfo *axis = &output->axes[i];
-    bool is_constant = axis->text[strspn(axis->text, "0123456789")] == '\0';
-    shape.axes[i] = axis->size >= 0 ? axis->scale * call->sizes[axis->size] + axis->offset
-                    : is_constant   ? axis->bound
-                                    : -1;
-    if (shape.axes[i] < 0) {
+    if (axes[i] < 0 || axes[i] > output->axes[i].bound) {
       return (SnugShape){1, {output->bytes / snug_element_bytes(output->element)}};
     }
   }
-  return shape;
+  return snug_shape_of(output->rank, axes);
+}
+
+// Finds the sizes, and the room that they call for.
+static bool solve_sizes(const PythonCall *call) {
+  const SnugEntryInfo *entry = call->entry;
+  SnugIoError error;
+  if (!snug_solve_sizes(entry, &(SnugSizeQuery){.shapes = call->shapes}, call->sizes, call->solved,
+                        &error)) {
+    raise_status(error.status, error.message);
+    return false;
+  }
+  entry->output_shapes(call->sizes, call->output_axes);
+  const int64_t *axes = call->output_axes;
+  for (int i = 0; i < entry->output_count; i++) {
+    call->shapes[entry->input_count + i] = room_for(&entry->outputs[i], axes);
+    axes += entry->outputs[i].rank;
+  }
+  return true;
 }
 
 static bool run(const PythonCall *call, bool is_on_device) {
@@ -134,7 +134,6 @@ static InputStatus take_input(const PythonCall *call, int port, PyObject *array)
 static PyObject *make_output(const PythonCall *call, int number) {
   const SnugTensorInfo *output = &call->entry->outputs[number];
   int port = call->entry->input_count + number;
-  call->shapes[port] = room_for(call, output);
   PyObject *shape = shape_to_python(&call->shapes[port]);
   PyObject *array =
       shape ? PyObject_CallFunctionObjArgs(imports.empty, shape, dtype_for(output), NULL) : NULL;
@@ -217,9 +216,9 @@ static bool take_device_input(const PythonCall *call, int port, PyObject *pair) 
 
 static bool make_device_output(const PythonCall *call, int number, PyObject *allocate) {
   const SnugTensorInfo *output = &call->entry->outputs[number];
-  SnugShape room = room_for(call, output);
+  const SnugShape *room = &call->shapes[call->entry->input_count + number];
   PyObject *address =
-      PyObject_CallFunction(allocate, "L", (long long)snug_shape_bytes(&room, output->element));
+      PyObject_CallFunction(allocate, "L", (long long)snug_shape_bytes(room, output->element));
   if (address) {
     call->addresses[call->entry->input_count + number] = PyLong_AsVoidPtr(address);
     Py_DECREF(address);

@@ -23,6 +23,15 @@ static bool open_context(ContextObject *self, const char *path, const SnugOption
   return snug_succeeded(create(self->model, options, &self->context, reason), reason, error);
 }
 
+// glibc hands freed memory back to the system unless it has seen a larger block freed, of up to
+// 32 MiB. Outputs would then be faulted in anew at each call, which can double the time of a short
+// one. So it is shown a block that would hold them all, and which is never touched.
+static void accustom_allocator(const SnugModel *model) {
+  const int64_t most_bytes = 31 << 20;
+  int64_t bytes = model->plan.port_bytes;
+  PyMem_Free(PyMem_Malloc((size_t)(bytes < most_bytes ? bytes : most_bytes)));
+}
+
 static PyObject *context_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
   (void)keywords;
   const char *path = NULL;
@@ -47,6 +56,7 @@ static PyObject *context_new(PyTypeObject *type, PyObject *arguments, PyObject *
     Py_DECREF(self);
     return raise_status(error.status, error.message);
   }
+  accustom_allocator(((ContextObject *)self)->model);
   return self;
 }
 

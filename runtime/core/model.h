@@ -94,6 +94,8 @@ typedef struct SnugEntryInfo {
   bool writes_state;
   // Writes the axes that these sizes give the inputs, one input after another.
   void (*input_shapes)(const int64_t *sizes, int64_t *shapes);
+  // Likewise for the outputs, with -1 for an axis that only the call can tell.
+  void (*output_shapes)(const int64_t *sizes, int64_t *shapes);
   void (*run)(SnugWorker *worker, const SnugCall *call);
 } SnugEntryInfo;
 

@@ -198,6 +198,22 @@ def test_a_dense_input_is_not_copied(write, kind):
     assert y == 7 and peak < x.nbytes / 10
 
 
+def test_an_output_whose_axes_are_formulas_gets_no_more_room_than_it_needs(write):
+    model = snug.compile(
+        write("""
+        dim M <= 1000
+        dim N <= 1000
+        entry join(x: f32[M, 64], y: f32[N, 64]) -> (z) { return concat([x, y])[::2] }
+        """)
+    )
+    x = np.ones((3, 64), np.float32)
+    tracemalloc.start()
+    z = model(x, 2 * x)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert z[:, 0].tolist() == [1, 1, 2] and peak < 20_000
+
+
 def test_calls_leak_nothing(model):
     def call_often():
         for _ in range(300):
