@@ -298,9 +298,31 @@ def microsoft_integers() -> Writer:
     operands = a.names[0], b, a.names[1], b_scale, a.names[2], b_zero, net.constant(bias)
     net.output("IntegerToFloat", net.node(".MatMulIntegerToFloat", *operands), real + bias)
     x = net.normal(7, 45)
+    y = net.node(".DynamicQuantizeMatMul", net.input(x), b, b_scale, b_zero, net.constant(bias))
+    net.output("Dynamic", y, rounded(x) @ (codes * scales) + bias)
+    add_dynamic_lstm(net)
+    return net
+
+
+def rounded(x: Array) -> Array:
+    """What dynamic quantisation makes of numbers of both signs."""
     step = (x.max() - x.min()) / 255
     zero = np.round(-x.min() / step)
-    rounded = (quantize(x, step, zero) - zero) * step
-    y = net.node(".DynamicQuantizeMatMul", net.input(x), b, b_scale, b_zero, net.constant(bias))
-    net.output("Dynamic", y, rounded @ (codes * scales) + bias)
-    return net
+    return np.asarray((quantize(x, step, zero) - zero) * step)
+
+
+def add_dynamic_lstm(net: Writer) -> None:
+    """The inputs of all steps are rounded together, and each step's state by itself."""
+    x, h, c = net.normal(3, 2, 5), net.normal(1, 2, 4), 0
+    w, r = (net.random.integers(-127, 128, (1, rows, 16)) for rows in (5, 4))
+    weights = net.constant(w, np.int8), net.constant(r, np.int8)
+    operands = net.input(x), *weights, "", "", net.input(h), "", ""
+    parameters = net.constant([0.01], np.float32), net.constant([0], np.int8)
+    y = net.node(".DynamicQuantizeLSTM", *operands, *parameters, *parameters, hidden_size=4)
+    states = []
+    for step in rounded(x):
+        *gates, new = np.split(0.01 * (step @ w + rounded(h) @ r), 4, axis=-1)
+        enter, leave, keep = 1 / (1 + np.exp(-np.array(gates)))
+        c = keep * c + enter * np.tanh(new)
+        states.append(h := leave * np.tanh(c))
+    net.output("DynamicLSTM", y, np.array(states, np.float32))
