@@ -104,7 +104,9 @@ def compare(path: Path, arguments: argparse.Namespace) -> None:
         samples = measure.alternate(contenders, arguments.rounds)
         own, peer = (1e3 * measure.best_and_median(samples[name]) for name in models)
         figures = ["{:.2f} / {:.2f}".format(*each) for each in (own, peer, peer / own)]
-        print(f"| {path.parent.name} | {length} | {' | '.join(figures)} | {error:.0e} |", flush=True)
+        print(
+            f"| {path.parent.name} | {length} | {' | '.join(figures)} | {error:.0e} |", flush=True
+        )
 
 
 def main() -> None:

@@ -63,8 +63,10 @@ static Dims margins_of(const Inference *inference, const OnnxDim *dim, SizeCondi
     const Dim *margin = dim_subtract(condition.right, condition.left);
     margin =
         factor->low >= 0 && margin->symbols.count > 1 ? dim_exact_divide(margin, factor) : margin;
-    if (margin->symbols.count == 1 && dim_of(inference, margin->symbols.items[0]->dim) == dim &&
-        !map_get(&listed, margin)) {
+    const Symbol *symbol = margin->symbols.count == 1 ? margin->symbols.items[0] : NULL;
+    // Each entry binds a symbol of its own for a dimension of the state.
+    if (symbol && dim_of(inference, symbol->dim) == dim && !map_get(&listed, margin) &&
+        (margins.count == 0 || dim_mentions(margins.items[0], symbol))) {
       map_put(inference->arena, &listed, margin, margin);
       PUSH(inference->arena, margins, margin);
       *last = condition;
