@@ -23,6 +23,8 @@ enum {
   ATTRIBUTE_TYPE = 13,
 };
 
+#define ONNX_ML_DOMAIN "ai.onnx.ml"
+
 typedef Vector(const char *) Words;
 typedef struct OnnxNode OnnxNode;
 
@@ -60,7 +62,9 @@ typedef struct OnnxValue {
   bool is_zero_point;  // Of a quantised operator, which saves work on one that it knows.
   bool is_initializer; // These two say that its `constant` has a name in the file.
   bool is_constant_node;
-  bool is_learnt; // It counts as a weight, however small it is.
+  bool is_learnt;           // It counts as a weight, however small it is.
+  bool is_map;              // It is a matrix that stands for the result of a ZipMap.
+  const OnnxTensor *labels; // Null, or the keys of those maps, or the strings that it numbers.
   OnnxNames aliases;
   const char *next_output; // Null, or the name of the output that it becomes after each call.
   const char *spelling;    // In the source: a name, or a short literal.
@@ -162,6 +166,7 @@ struct OnnxModel {
   int64_t opset;
   int64_t assumed_opset; // For any that is newer than Snug knows, or 0.
   bool assumes_opset;
+  bool has_ml; // Some node is of that domain.
   OnnxExternalFiles *external_files;
 
   OnnxGraph graph;
@@ -219,6 +224,9 @@ const OnnxOperator *onnx_find_operator(Context *context, const Map *operators, c
 // The attribute of that name, or null.
 const OnnxAttribute *onnx_attribute(const OnnxNode *node, const char *name);
 
+// The same, which the node then no longer has. Its `proto` is null if there was none.
+OnnxAttribute onnx_take_attribute(OnnxNode *node, const char *name);
+
 // The value of an integer attribute.
 int64_t onnx_integer(const OnnxNode *node, const char *name, int64_t otherwise);
 
@@ -274,6 +282,23 @@ bool onnx_is_small_float(const OnnxSmallType *type);
 
 // The values of a constant or an input of a small type, from what its `spelling` names.
 const char *onnx_small_expression(Context *context, const OnnxValue *value, bool is_packed);
+
+// ml.c
+
+// Turns the parameters and the labels of the operators of ai.onnx.ml into tensors.
+void onnx_prepare_ml(OnnxModel *model);
+
+// A new constant that counts as a weight. It is named after the node, if there is one.
+OnnxValue *onnx_add_parameter(OnnxModel *model, const OnnxNode *node, const char *name,
+                              OnnxTensor tensor);
+
+// Whether the node does more with labels than move them.
+bool onnx_computes_on_labels(const OnnxNode *node);
+
+// forest.c
+
+// Replaces the attributes that describe a node's trees by further inputs.
+void onnx_lay_out_forest(OnnxModel *model, OnnxNode *node);
 
 // trace.c
 

@@ -39,6 +39,7 @@ void onnx_open(OnnxModel *model, int64_t assumed_opset) {
   if (model->graph.outputs.count == 0) {
     onnx_fail(model, "its graph has no outputs");
   }
+  onnx_prepare_ml(model);
   onnx_trace(model);
   add_ports(model);
   onnx_infer(&model->graph);

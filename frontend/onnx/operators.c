@@ -1,6 +1,6 @@
 // Learns the operators from the syntax of the library module `onnx`, so that one is added by
 // writing its function and nothing else. Their names are the ones that start with a capital. Those
-// of the domain com.microsoft have "Microsoft" in front.
+// of the domain com.microsoft have "Microsoft" in front, and those of ai.onnx.ml "Ml".
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
@@ -81,6 +81,20 @@ const OnnxAttribute *onnx_attribute(const OnnxNode *node, const char *name) {
     }
   }
   return NULL;
+}
+
+OnnxAttribute onnx_take_attribute(OnnxNode *node, const char *name) {
+  OnnxAttribute taken = {0};
+  int kept = 0;
+  FOR_EACH (attribute, node->attributes) {
+    if (strcmp(attribute.name, name) == 0) {
+      taken = attribute;
+    } else {
+      node->attributes.items[kept++] = attribute;
+    }
+  }
+  node->attributes.count = kept;
+  return taken;
 }
 
 int64_t onnx_integer(const OnnxNode *node, const char *name, int64_t otherwise) {

@@ -269,13 +269,15 @@ static void resolve_operator(Resolver *resolver, Frame *frame, const NodeProto *
   node->proto = proto;
   node->name = string_format(context, "%s%s", frame->call->prefix, proto->name);
   node->opset = frame->call->opset;
+  bool is_ml = strcmp(proto->domain, ONNX_ML_DOMAIN) == 0;
+  resolver->model->has_ml |= is_ml;
   if (is_standard(proto->domain)) {
     node->op = onnx_find_operator(context, &resolver->operators, proto->op_type, node->opset);
     if (node->opset < 1) {
       onnx_fail(resolver->model, "it names no opset for its operators, so it may be truncated");
     }
-  } else if (strcmp(proto->domain, "com.microsoft") == 0) {
-    const char *name = string_format(context, "Microsoft%s", proto->op_type);
+  } else if (is_ml || strcmp(proto->domain, "com.microsoft") == 0) {
+    const char *name = string_format(context, "%s%s", is_ml ? "Ml" : "Microsoft", proto->op_type);
     node->op = onnx_find_operator(context, &resolver->operators, name, node->opset);
   }
   for (size_t i = 0; i < proto->n_input; i++) {

@@ -16,6 +16,11 @@ typedef struct SupportCheck {
   Map gaps_by_what;
 } SupportCheck;
 
+// The file does not say how many channels their blocks have, which depends on who wrote it.
+static const char blocked_operators[] =
+    "the operators of com.microsoft.nchwc, which suit only one processor (use the original model, "
+    "or optimise it with the level ORT_ENABLE_EXTENDED)";
+
 // `what` is null if nothing is lacking.
 static void note(SupportCheck *check, const char *what, const char *place) {
   if (!what) {
@@ -79,10 +84,15 @@ static void survey_graph(SupportCheck *check, const OnnxGraph *graph) {
     }
     const NodeProto *proto = node->proto;
     const char *place = onnx_node_text(context, proto);
-    if (!node->op) {
+    if (!node->op && strcmp(proto->domain, "com.microsoft.nchwc") == 0) {
+      note(check, blocked_operators, place);
+    } else if (!node->op) {
       const char *name = string_format(context, "%s%s%s", proto->domain, *proto->domain ? "." : "",
                                        proto->op_type);
       note(check, string_format(context, "the operator %s", onnx_escape(context, name)), place);
+    }
+    if (onnx_computes_on_labels(node)) {
+      note(check, "computing with strings or maps", place);
     }
     FOR_EACH (attribute, node->attributes) {
       note(check, node->op ? gap_in_attribute(context, node, &attribute) : NULL, place);

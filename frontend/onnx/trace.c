@@ -55,7 +55,7 @@ static void use_node(Tracer *tracer, OnnxNode *node) {
   }
   FOR_EACH (attribute, node->attributes) {
     use(tracer, attribute.tensor);
-    know(tracer, attribute.tensor);
+    know(tracer, attribute.proto->type == ATTRIBUTE_TENSOR ? attribute.tensor : NULL);
     for (int i = 0; attribute.graph && i < attribute.graph->outputs.count; i++) {
       use(tracer, attribute.graph->outputs.items[i]);
     }

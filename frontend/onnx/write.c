@@ -262,6 +262,9 @@ static const char *attribute_text(SourceWriter *writer, const OnnxAttribute *att
     Element element = SNUG_F32;
     return onnx_element(context, proto->i, &element) ? NULL : snug_element_name(element);
   }
+  if (attribute->tensor) {
+    return attribute->tensor->spelling;
+  }
   switch (proto->type) {
   case ATTRIBUTE_FLOAT:
     return float_text(context, proto->f);
@@ -269,8 +272,6 @@ static const char *attribute_text(SourceWriter *writer, const OnnxAttribute *att
     return string_format(context, "%" PRId64, proto->i);
   case ATTRIBUTE_STRING:
     return onnx_quote_bytes(context, proto->s.data, proto->s.len);
-  case ATTRIBUTE_TENSOR:
-    return attribute->tensor->spelling;
   case ATTRIBUTE_GRAPH:
     return closure_of(writer, attribute->graph);
   default:

@@ -159,8 +159,30 @@ static double vector_cost(const Maker *maker, const Stage *stage, int at) {
   return cost / lanes + fold;
 }
 
+// Whether a map does little but load from positions that it has loaded, as a walk down trees does.
+// Moving those through the lanes of vectors would cost more than its arithmetic.
+static bool mostly_gathers(const Maker *maker, const Stage *stage) {
+  enum { WORK_OF_GATHER = 2 };
+  const Symbol *symbol = LAST(stage->axes).symbol;
+  const bool *varies = stage_dependence(maker->lowerer->context, stage, symbol);
+  int gathers = 0;
+  int work = 0;
+  FOR_EACH (instruction, stage->instructions) {
+    if (varies[instruction_at] && instruction.kind == INSTRUCTION_LOAD) {
+      const Dim *position = instruction.address.position;
+      gathers += !dim_mentions(position, symbol) && !snug_element_is_half(instruction.element);
+    } else if (varies[instruction_at] && instruction.op && instruction.op != &op_bitcast) {
+      work += instruction.op->cost;
+    }
+  }
+  return gathers > 1 && work <= WORK_OF_GATHER * gathers;
+}
+
 static int choose_vector_axis(const Maker *maker, const Stage *stage) {
   int last = stage->axes.count - 1;
+  if (stage->combiner == COMBINE_NONE && last >= 0 && mostly_gathers(maker, stage)) {
+    return NO_VECTOR;
+  }
   if (stage->combiner == COMBINE_NONE || stage->kept > last) {
     return last;
   }

@@ -36,16 +36,21 @@ class Graph(Writer):
         return self.constant(std * self.normal(*shape))
 
     def case(self, op: str, *inputs: str, results: str = "y", **attributes: Any) -> None:
-        """Each letter of `results` is an output, and a dash one that is left out."""
+        """Each letter of `results` is an output, and a dash one that is left out.
+
+        "ml." in front of the operator stands for the domain ai.onnx.ml.
+        """
         stem = f"{op.rpartition('.')[2]}_{len(self.nodes)}"
         names = ["" if letter == "-" else f"{stem}_{letter}" for letter in results]
-        self.node(op, *inputs, **attributes)
+        self.node(op.removeprefix("ml."), *inputs, **attributes)
+        if op.startswith("ml."):
+            self.nodes[-1].domain = "ai.onnx.ml"
         self.nodes[-1].output[:] = names
         self.wanted.update(dict.fromkeys(filter(None, names)))
 
     def model(self) -> onnx.ModelProto:
         model = super().model()
-        model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 3))
+        model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 4))
         for port in model.graph.input:
             sizes = port.type.tensor_type.shape.dim
             for size, axis in zip(sizes, self.axes.get(port.name, ()), strict=False):

@@ -15,7 +15,7 @@ from tests.onnx.suites import SUITES
 LIST = ROOT / "tests" / "onnx" / "passing.txt"
 PAGE = ROOT / "docs" / "operators.md"
 PREFACE = ROOT / "tests" / "onnx" / "preface.md"
-MICROSOFT = "Microsoft"
+MICROSOFT, ML = "Microsoft", "Ml"
 
 
 def read_list() -> set[str]:
@@ -32,9 +32,14 @@ def implemented() -> set[str]:
     return {"Constant", *re.findall(r"^fn ([A-Z]\w*)\(", "\n".join(sources), re.MULTILINE)}
 
 
-def contributed() -> set[str]:
-    """Those of them that stand for operators of the domain com.microsoft."""
-    return {name for name in implemented() if name.startswith(MICROSOFT)}
+def contributed(prefix: str | tuple[str, ...] = (MICROSOFT, ML)) -> set[str]:
+    """Those of them that stand for operators of other domains."""
+    return {name for name in implemented() if name.startswith(prefix)}
+
+
+def listing(prefix: str) -> str:
+    names = sorted(name.removeprefix(prefix) for name in contributed(prefix))
+    return textwrap.fill(", ".join(names) + ".", 100)
 
 
 def row(title: str, cases: Sequence[Case], passing: set[str]) -> str:
@@ -49,11 +54,11 @@ def page(cases: Sequence[Case], passing: set[str]) -> str:
         row(name, [case for case in alone if case.model.graph.node[0].op_type == name], passing)
         for name in sorted(implemented() - contributed())
     ]
-    microsoft = sorted(name.removeprefix(MICROSOFT) for name in contributed())
     return PREFACE.read_text().format(
         version=onnx.__version__,
         suites="\n".join(suites),
         operators="\n".join(operators),
-        microsoft=textwrap.fill(", ".join(microsoft) + ".", 100),
+        microsoft=listing(MICROSOFT),
+        ml=listing(ML),
         missing=textwrap.fill(", ".join(sorted(standard - implemented())) + ".", 100),
     )
