@@ -57,18 +57,21 @@ LargestBound session_load_largest(Session *session, const char *dim) {
   if (!session->options.budget) {
     fail_with(context, STATUS_BAD_USAGE, "--largest needs a --memory-budget");
   }
-  // An ONNX model has no bounds of its own to start from.
-  if (string_ends_with(session->options.model, ".onnx")) {
-    set_bound(session, dim, 2);
+  // An ONNX model has no bounds of its own to start from, and takes none of 0.
+  enum { ROOMY_BOUND = 1024 };
+  bool is_onnx = string_ends_with(session->options.model, ".onnx");
+  if (is_onnx) {
+    set_bound(session, dim, ROOMY_BOUND);
   }
   session_load(session, LOAD_TO_PLAN);
   const DimTable *table = session->model.module->dims;
   const Symbol *symbol = symbol_named(context, table, dim);
   int64_t most = most_under_joint_bounds(table, symbol);
+  int64_t least = size_max(symbol->low, is_onnx);
   BoundQuestion question = {smallest_budget, dim,  session->pipeline.budget_bytes,
-                            symbol->low,     most, size_min(symbol->high, most)};
+                            least,           most, size_min(symbol->high, most)};
   BoundAnswer answer = bound_search(session, question);
-  LargestBound largest = {size_max(answer.fitting.bound, symbol->low), "the model"};
+  LargestBound largest = {size_max(answer.fitting.bound, least), "the model"};
   if (answer.failing.bound >= 0 && answer.failing.bytes != BOUND_REFUSED) {
     largest.limit = "the budget";
   } else if (answer.failing.bound < 0 && most < MAX_TENSOR_BYTES) {

@@ -33,10 +33,13 @@ typedef struct WeightQueries {
   void *owner;
 } WeightQueries;
 
-typedef enum SizeRelation { SIZE_AT_MOST, SIZE_EQUAL, SIZE_MEETS } SizeRelation;
+typedef enum SizeRelation {
+  SIZE_AT_MOST,
+  SIZE_MEETS,    // They are required to be equal, or broadcast together.
+  SIZE_GROWS_TO, // The left is a part of the right in a concatenation.
+} SizeRelation;
 
-// What an entry asks of two sizes and cannot prove. Sizes meet where they are expected to be alike
-// without having to be equal, as in a broadcast.
+// What an entry does with two sizes, or asks of them and cannot prove.
 typedef struct SizeCondition {
   SizeRelation relation;
   const Dim *left;

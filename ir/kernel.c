@@ -185,6 +185,6 @@ bool instruction_loads_square(const Instruction *load, const Symbol *vector, con
   }
   const Dim *stride = dim_coefficient(load->address.position, vector);
   const Dim *step = dim_coefficient(load->address.position, across);
-  return stride && !dim_is_in_kernel(stride) && !dim_is(stride, 0) && !dim_is(stride, 1) && step &&
+  return stride && !dim_is_in_kernel(stride) && (stride->low < 0 || stride->high > 1) && step &&
          dim_is(step, 1);
 }

@@ -47,6 +47,12 @@ static bool alternates(const StageWriter *writer, const Dim *dim) {
   return !is_for_gpu(writer) && stride && dim_is(stride, 2);
 }
 
+// The stride of an axis that is read in order, unless it is 1 long and stretched. Otherwise null.
+static const Dim *stretching_stride(const StageWriter *writer, const Dim *dim) {
+  const Dim *stride = stage_dim_stride(writer->stage, dim, writer->vector, writer->varies);
+  return !is_for_gpu(writer) && stride && stride->low == 0 && stride->high == 1 ? stride : NULL;
+}
+
 static void define(const StageWriter *writer, int at, const char *value) {
   const Instruction *instruction = numbered(writer, at);
   const char *name = instruction->name;
@@ -110,7 +116,8 @@ static void write_load(const StageWriter *writer, int at) {
   }
   bool is_alternate = writer->varies[at] && instruction->element == SNUG_F32 &&
                       alternates(writer, address.position);
-  if (writer->varies[at] && !is_alternate && !is_contiguous(writer, address.position)) {
+  const Dim *stride = writer->varies[at] ? stretching_stride(writer, address.position) : NULL;
+  if (writer->varies[at] && !is_alternate && !stride && !is_contiguous(writer, address.position)) {
     define_by_lanes(
         writer, at,
         string_format(context, "p%d[%s]", address.operand, lane_dim(writer, address.position)));
@@ -118,12 +125,17 @@ static void write_load(const StageWriter *writer, int at) {
   }
   const char *element = string_format(context, "p%d[%s]", address.operand,
                                       kernel_dim(writer->kernel, address.position));
+  if (!writer->varies[at]) {
+    define(writer, at, element);
+    return;
+  }
+  const char *type = stage_suffix(writer, instruction->element, true);
+  const char *load = string_format(context, "snug_load_%s%s(&%s, %s)",
+                                   is_alternate ? "alternate_" : "", type, element, writer->lanes);
   define(writer, at,
-         writer->varies[at]
-             ? string_format(context, "snug_load_%s%s(&%s, %s)", is_alternate ? "alternate_" : "",
-                             stage_suffix(writer, instruction->element, true), element,
-                             writer->lanes)
-             : element);
+         stride ? string_format(context, "%s ? %s : snug_splat_%s(%s)",
+                                kernel_dim(writer->kernel, stride), load, type, element)
+                : load);
 }
 
 static const char *function_call(const StageWriter *writer, const Op *op, Element element,

@@ -10,6 +10,7 @@
 //
 // The outcome stands in the source, so an imported model behaves as its file does.
 #include <inttypes.h>
+#include <string.h>
 
 #include "frontend/onnx/model.h"
 #include "ir/dim/search.h"
@@ -121,16 +122,27 @@ static int64_t bound_of_size(const Inference *inference, const Dim *size, const 
 // The size that a dimension meets in a condition, or null.
 static const Dim *partner_in(const Inference *inference, SizeCondition condition,
                              const OnnxDim *dim) {
-  return condition.relation == SIZE_AT_MOST          ? NULL
+  return condition.relation != SIZE_MEETS            ? NULL
          : dim_of(inference, condition.left) == dim  ? condition.right
          : dim_of(inference, condition.right) == dim ? condition.left
                                                      : NULL;
 }
 
+// Exporters call a decoder's mask "past + 1" long, though it covers any number of new tokens. So
+// such a formula also has room for what the graph appends to its dimension.
+static const Dim *growth_in(const Inference *inference, SizeCondition condition, Words names) {
+  bool applies =
+      condition.relation == SIZE_GROWS_TO && names.count == 1 &&
+      dim_of(inference, condition.left) == onnx_find_dim(inference->model, names.items[0]);
+  return applies ? condition.right : NULL;
+}
+
 static bool derive_bound(const Inference *inference, OnnxDim *dim) {
   int64_t bound = onnx_formula_bound(inference->model, dim);
+  Words names = strchr(dim->name, '+') ? onnx_formula_names(inference->arena, dim) : (Words){0};
   FOR_EACH (condition, inference->conditions) {
     const Dim *partner = partner_in(inference, condition, dim);
+    partner = partner ? partner : growth_in(inference, condition, names);
     bound = partner ? size_max(bound, bound_of_size(inference, partner, dim)) : bound;
   }
   if (bound < size_max(dim->least, 1) || (dim->origin == BOUND_DERIVED && bound <= dim->bound)) {

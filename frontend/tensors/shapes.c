@@ -83,7 +83,7 @@ Value *require_equal(Evaluator *evaluator, Value *x, const Dim *a, const Dim *b)
   if (a == b) {
     return x;
   }
-  note_condition(evaluator, SIZE_EQUAL, a, b);
+  note_condition(evaluator, SIZE_MEETS, a, b);
   if (is_in_every_call(evaluator)) {
     narrow_broadcast(evaluator, a, b);
     narrow_broadcast(evaluator, b, a);
@@ -227,6 +227,14 @@ Value *concatenate(Evaluator *evaluator, Values parts, int axis) {
     parts.items[part_at] = require_shape(evaluator, part, own);
   }
   budget_spend(evaluator->budget, (int64_t)4 * parts.count);
-  return parts.count == 1 ? parts.items[0]
-                          : build_concat(evaluator->builder, parts.items, parts.count, axis);
+  Value *whole = parts.count == 1
+                     ? parts.items[0]
+                     : build_concat(evaluator->builder, parts.items, parts.count, axis);
+  FOR_EACH (part, parts) {
+    if (dim_symbol(part->type.shape.dims[axis])) {
+      note_condition(evaluator, SIZE_GROWS_TO, part->type.shape.dims[axis],
+                     whole->type.shape.dims[axis]);
+    }
+  }
+  return whole;
 }

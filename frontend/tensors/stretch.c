@@ -1,9 +1,10 @@
 // ONNX's broadcasting, in which an axis stretches if it is 1 at run time. The language stretches
 // only an axis that is always 1, and requires any other to match.
 //
-// Such an axis is read through a gather whose indices are 0, 1, 2... or else all 0. That costs more
-// than a plain read, so it is used only where the two sizes can vary independently. Two formulas of
-// the same dimensions, as in a skip connection, are meant to be equal and are required to be.
+// Such an axis is read through a gather whose indices are 0, 1, 2... or else all 0. The compiler
+// cannot tile or fuse through that as freely, so it is used only where the two sizes can vary
+// independently. Two formulas of the same dimensions, as in a skip connection, are meant to be
+// equal and are required to be.
 //
 // If either size may stretch, the result has a size of its own. A later operation often requires
 // that to be one of the two, as when scores that met a mask are multiplied with the values. That
@@ -91,45 +92,73 @@ static const Dim *common_size(Evaluator *evaluator, const Dim *a, const Dim *b) 
   return a_may ? b : b_may ? a : dim_preferred(a, b);
 }
 
-// An axis of at most 1, as that of x[:1] where x may be empty, is required to be 1.
-static Value *stretch_axis(Evaluator *evaluator, Value *x, int axis, const Dim *wanted) {
-  Builder *builder = evaluator->builder;
-  Shape shape = x->type.shape;
-  const Dim *size = shape.dims[axis];
+// Checks that a size is 1 or the wanted one. Returns the step between its elements: 0 if it is 1.
+static const Dim *require_stretchable(Evaluator *evaluator, Value **x, const Dim *size,
+                                      const Dim *wanted) {
+  Context *context = evaluator->context;
   const Dim *one = dim_constant(evaluator->dims, 1);
-  if (size->high == 1 && !dim_mentions_kind(size, SYMBOL_DERIVED)) {
-    return require_shape(evaluator, x, shape_with(shape, axis, one));
-  }
   const Dim *step = dim_min(dim_max(dim_subtract(size, one), dim_subtract(one, size)), one);
-  const char *start = string_format(evaluator->context, "the size %s must be 1 or %s, but they are",
+  const char *start = string_format(context, "the size %s must be 1 or %s, but they are",
                                     dim_text(size), dim_text(wanted));
-  x = require_at_most(evaluator, x, size, dim_max(wanted, one),
-                      string_format(evaluator->context, "%s {0} and {1}", start));
-  x = require_at_most(evaluator, x, dim_multiply(wanted, step), size,
-                      string_format(evaluator->context, "%s {1} and {0}", start));
-  Value *positions = build_iota(builder, (Type){SNUG_I64, shape_new(evaluator->dims, &wanted, 1)},
-                                dim_constant(evaluator->dims, 0));
-  Value *picks = build_binary(builder, &op_multiply, positions,
-                              build_iota(builder, (Type){.element = SNUG_I64}, step));
-  picks = build_broadcast(builder, picks, shape_part(shape_with(shape, axis, wanted), 0, axis + 1));
-  return build_gather(builder, x, &picks, 1, axis);
+  *x = require_at_most(evaluator, *x, size, dim_max(wanted, one),
+                       string_format(context, "%s {0} and {1}", start));
+  *x = require_at_most(evaluator, *x, dim_multiply(wanted, step), size,
+                       string_format(context, "%s {1} and {0}", start));
+  return step;
+}
+
+// The positions along one axis of a shape, times a step. Lowering makes a stride of that.
+static Value *build_picks(Evaluator *evaluator, Shape shape, int axis, const Dim *step) {
+  Builder *builder = evaluator->builder;
+  Value *picks = build_iota(builder, (Type){SNUG_I64, shape_part(shape, axis, axis + 1)},
+                            dim_constant(evaluator->dims, 0));
+  if (step) {
+    picks = build_binary(builder, &op_multiply, picks,
+                         build_iota(builder, (Type){.element = SNUG_I64}, step));
+  }
+  return build_broadcast(builder, insert_axes(evaluator, picks, 1, shape.rank - axis - 1), shape);
+}
+
+// `common` lists sizes from the last axis backward. An axis of at most 1, as that of x[:1] where x
+// may be empty, is simply required to be 1.
+static Value *stretch(Evaluator *evaluator, Value *x, const Dim *const *common) {
+  Shape shape = x->type.shape;
+  const Dim *steps[MAX_RANK] = {0};
+  int first = shape.rank;
+  int end = 0;
+  for (int axis = 0; axis < shape.rank; axis++) {
+    const Dim *size = shape.dims[axis];
+    const Dim *wanted = common[shape.rank - 1 - axis];
+    if (!wanted || !may_stretch(evaluator, size, wanted)) {
+      continue;
+    }
+    if (size->high == 1 && !dim_mentions_kind(size, SYMBOL_DERIVED)) {
+      wanted = dim_constant(evaluator->dims, 1);
+      x = require_shape(evaluator, x, shape_with(x->type.shape, axis, wanted));
+    } else {
+      steps[axis] = require_stretchable(evaluator, &x, size, wanted);
+      first = axis < first ? axis : first;
+      end = axis + 1;
+    }
+    shape = shape_with(shape, axis, wanted);
+  }
+  Value *picks[MAX_RANK];
+  for (int axis = first; axis < end; axis++) {
+    picks[axis] = build_picks(evaluator, shape_part(shape, 0, end), axis, steps[axis]);
+  }
+  return first < end ? build_gather(evaluator->builder, x, picks + first, end - first, first) : x;
 }
 
 void stretch_together(Evaluator *evaluator, Values tensors, int kept) {
-  for (int from_end = kept + 1; from_end <= MAX_RANK; from_end++) {
-    const Dim *common = NULL;
-    FOR_EACH (x, tensors) {
-      Shape shape = x->type.shape;
-      if (shape.rank >= from_end) {
-        const Dim *size = shape.dims[shape.rank - from_end];
-        common = common ? common_size(evaluator, common, size) : size;
-      }
+  const Dim *common[MAX_RANK] = {0};
+  FOR_EACH (x, tensors) {
+    Shape shape = x->type.shape;
+    for (int back = kept; back < shape.rank; back++) {
+      const Dim *size = shape.dims[shape.rank - 1 - back];
+      common[back] = common[back] ? common_size(evaluator, common[back], size) : size;
     }
-    FOR_EACH (x, tensors) {
-      int axis = x->type.shape.rank - from_end;
-      if (axis >= 0 && may_stretch(evaluator, x->type.shape.dims[axis], common)) {
-        tensors.items[x_at] = stretch_axis(evaluator, x, axis, common);
-      }
-    }
+  }
+  FOR_EACH (x, tensors) {
+    tensors.items[x_at] = stretch(evaluator, x, common);
   }
 }

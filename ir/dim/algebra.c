@@ -251,8 +251,7 @@ static const Dim *divide_by(const Dim *a, int64_t b) {
 // terms, with a positive leading term, and not nested. Returns null if a // b has that form. The
 // indices of loops and kernels are left as they are, since their quotients have to cancel.
 static const Dim *normal_quotient(const Dim *a, int64_t b) {
-  if (dim_is_in_kernel(a) || dim_mentions_kind(a, SYMBOL_ROUND) || !dim_is_modest(a) ||
-      b > INT32_MAX) {
+  if (!dim_is_plain_size(a) || b > INT32_MAX) {
     return NULL;
   }
   if (a->terms[0].coefficient < 0) {

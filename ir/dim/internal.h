@@ -14,6 +14,11 @@ const Dim *dim_of_atom(AtomKind kind, const Dim *left, const Dim *right);
 // divisor's atoms with a multiple of its coefficient.
 void dim_split(const Dim *dim, Term divisor, const Dim **factor, const Dim **rest);
 
+// Whether it is modest, and no index of a loop or a kernel.
+static inline bool dim_is_plain_size(const Dim *dim) {
+  return !dim_is_in_kernel(dim) && !dim_mentions_kind(dim, SYMBOL_ROUND) && dim_is_modest(dim);
+}
+
 // Layers repeat, and every pass asks again what the last one did, so most arithmetic has been done
 // before. The table remembers one result in each of its slots.
 typedef enum DimOperation {

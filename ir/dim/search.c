@@ -2,6 +2,8 @@
 // arithmetic shows that it cannot hold the answer.
 #include "ir/dim/search.h"
 
+#include <math.h>
+
 enum { MOST_STEPS = 1 << 17 };
 
 typedef struct Feasibility {
@@ -43,4 +45,78 @@ Interval dims_feasible(Dims margins, Interval range) {
   search.steps = 0;
   find_feasible(&search, range, true, &range.high);
   return range;
+}
+
+typedef struct Maximiser {
+  Symbols symbols;
+  Ceiling ceiling;
+  void *data;
+  Interval *ranges;
+  double tolerance; // A part is dropped unless it may beat `reached` by this share.
+  double reached;   // The highest value at a single point.
+  double dropped;   // The highest ceiling of a part that was dropped.
+  int steps;
+} Maximiser;
+
+// The range whose ends differ by the largest factor, or null if each is a single value.
+static Interval *widest_range(const Maximiser *search) {
+  Interval *widest = NULL;
+  double most = 0;
+  FOR_EACH (symbol, search->symbols) {
+    Interval *range = &search->ranges[symbol->id];
+    double width = ((double)range->high - (double)range->low) / (fabs((double)range->low) + 1);
+    widest = width > most ? range : widest;
+    most = fmax(most, width);
+  }
+  return widest;
+}
+
+// Returns false if it runs out of steps. `ceiling` is that of the current ranges.
+static bool explore(Maximiser *search, double ceiling) {
+  Interval *range = widest_range(search);
+  if (!range) {
+    search->reached = fmax(search->reached, ceiling);
+  }
+  if (ceiling <= search->reached ||
+      ceiling <= search->reached + fabs(search->reached) * search->tolerance) {
+    search->dropped = fmax(search->dropped, ceiling);
+    return true;
+  }
+  Interval whole = *range;
+  int64_t middle = whole.low + (whole.high - whole.low) / 2;
+  Interval halves[] = {{whole.low, middle}, {middle + 1, whole.high}};
+  double ceilings[2];
+  for (int i = 0; i < 2; i++) {
+    *range = halves[i];
+    ceilings[i] = search->ceiling(search->data, search->ranges);
+  }
+  bool is_done = (search->steps += 2) <= MOST_STEPS;
+  for (int i = 0, first = ceilings[1] >= ceilings[0]; is_done && i < 2; i++) {
+    *range = halves[first ^ i];
+    is_done = explore(search, ceilings[first ^ i]);
+  }
+  *range = whole;
+  return is_done;
+}
+
+// Each round has a quarter of the last one's tolerance.
+double search_highest(Symbols symbols, Ceiling ceiling, void *data) {
+  enum { ROUNDS = 6 };
+  DimTable *table = symbols.items[0]->dim->table;
+  Maximiser search = {symbols,
+                      ceiling,
+                      data,
+                      .tolerance = 1,
+                      .reached = -INFINITY,
+                      .ranges = NEW_ARRAY(table->context, Interval, table->symbol_count)};
+  FOR_EACH (symbol, symbols) {
+    search.ranges[symbol->id] = (Interval){symbol->low, symbol->high};
+  }
+  double highest = ceiling(data, search.ranges);
+  for (int round = 0; round < ROUNDS && highest > search.reached; round++) {
+    search.dropped = -INFINITY;
+    highest = explore(&search, highest) ? fmin(highest, search.dropped) : highest;
+    search.tolerance /= 4;
+  }
+  return highest;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ir/dim/internal.h"
+#include "ir/dim/search.h"
 #include "support/sizes.h"
 
 static Interval corners(Interval a, Interval b, int64_t (*apply)(int64_t, int64_t)) {
@@ -46,9 +47,68 @@ static Interval combine(AtomKind kind, Interval left, Interval right) {
   return (Interval){left.low >= 0 && right.low >= 0 ? 0 : -most, most};
 }
 
-static Interval atom_interval(const Atom *atom) {
-  return atom->symbol ? (Interval){atom->symbol->low, atom->symbol->high}
-                      : combine(atom->kind, interval_of(atom->left), interval_of(atom->right));
+static void add_symbol(Context *context, Symbols *symbols, const Symbol *symbol) {
+  FOR_EACH (known, *symbols) {
+    if (known == symbol) {
+      return;
+    }
+  }
+  PUSH(context, *symbols, symbol);
+  for (int i = symbols->count - 1; i > 0 && symbols->items[i - 1]->id > symbol->id; i--) {
+    symbols->items[i] = symbols->items[i - 1];
+    symbols->items[i - 1] = symbol;
+  }
+}
+
+static void add_symbols_of(Context *context, Symbols *symbols, const Atom *atom) {
+  if (atom->kind == ATOM_SYMBOL) {
+    add_symbol(context, symbols, atom->symbol);
+    return;
+  }
+  FOR_EACH (symbol, atom->left->symbols) {
+    add_symbol(context, symbols, symbol);
+  }
+  FOR_EACH (symbol, atom->right->symbols) {
+    add_symbol(context, symbols, symbol);
+  }
+}
+
+static Interval combine_within(const Atom *atom, const Interval *ranges) {
+  return combine(atom->kind, dim_interval_within(atom->left, ranges),
+                 dim_interval_within(atom->right, ranges));
+}
+
+static double quotient_ceiling(void *atom, const Interval *ranges) {
+  return (double)combine_within(atom, ranges).high;
+}
+
+// The symbols of a quotient of sizes that rise and fall together, as the -1 of a reshape often is.
+// None for any other atom.
+static Symbols correlated_symbols(const Atom *atom) {
+  Context *context = atom->left->table->context;
+  bool is_shared = false;
+  FOR_EACH (symbol, atom->right->symbols) {
+    is_shared |= dim_mentions(atom->left, symbol);
+  }
+  Symbols symbols = {0};
+  if (atom->kind == ATOM_FLOOR_DIVIDE && is_shared && dim_is_plain_size(atom->left) &&
+      dim_is_plain_size(atom->right)) {
+    add_symbols_of(context, &symbols, atom);
+  }
+  return symbols;
+}
+
+static Interval atom_interval(Atom *atom) {
+  if (atom->symbol) {
+    return (Interval){atom->symbol->low, atom->symbol->high};
+  }
+  Interval interval = combine(atom->kind, interval_of(atom->left), interval_of(atom->right));
+  Symbols symbols = correlated_symbols(atom);
+  if (symbols.count > 0) {
+    interval.high =
+        size_min(interval.high, (int64_t)search_highest(symbols, quotient_ceiling, atom));
+  }
+  return interval;
 }
 
 static Interval add_term(Interval sum, int64_t coefficient, Interval product) {
@@ -63,9 +123,7 @@ Interval dim_interval_within(const Dim *dim, const Interval *ranges) {
     Interval product = {1, 1};
     for (int i = 0; i < term->atom_count; i++) {
       const Atom *atom = term->atoms[i];
-      Interval factor = atom->symbol ? ranges[atom->symbol->id]
-                                     : combine(atom->kind, dim_interval_within(atom->left, ranges),
-                                               dim_interval_within(atom->right, ranges));
+      Interval factor = atom->symbol ? ranges[atom->symbol->id] : combine_within(atom, ranges);
       product = corners(product, factor, size_multiply);
     }
     sum = add_term(sum, term->coefficient, product);
@@ -108,32 +166,6 @@ static void find_interval(Dim *dim) {
   }
   dim->low = sum.low;
   dim->high = sum.high;
-}
-
-static void add_symbol(Context *context, Symbols *symbols, const Symbol *symbol) {
-  FOR_EACH (known, *symbols) {
-    if (known == symbol) {
-      return;
-    }
-  }
-  PUSH(context, *symbols, symbol);
-  for (int i = symbols->count - 1; i > 0 && symbols->items[i - 1]->id > symbol->id; i--) {
-    symbols->items[i] = symbols->items[i - 1];
-    symbols->items[i - 1] = symbol;
-  }
-}
-
-static void add_symbols_of(Context *context, Symbols *symbols, const Atom *atom) {
-  if (atom->kind == ATOM_SYMBOL) {
-    add_symbol(context, symbols, atom->symbol);
-    return;
-  }
-  FOR_EACH (symbol, atom->left->symbols) {
-    add_symbol(context, symbols, symbol);
-  }
-  FOR_EACH (symbol, atom->right->symbols) {
-    add_symbol(context, symbols, symbol);
-  }
 }
 
 // Higher degrees come first, so the first term leads in a division.

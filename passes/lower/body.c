@@ -155,6 +155,27 @@ int maker_index(Maker *maker, const Dim *dim, Element element) {
   return maker_cast(maker, maker_add(maker, index), element);
 }
 
+// An element that is a product of positions and sizes, as a dimension. Null for any other.
+static const Dim *element_as_dim(const Maker *maker, const Value *value, Shape index) {
+  const Node *node = value->node;
+  if (!node || value->type.element != SNUG_I64) {
+    return NULL;
+  }
+  index = value->type.shape.rank ? index : (Shape){0};
+  if (node->op == &op_iota) {
+    return index.rank ? dim_add(node->attributes->dim, index.dims[0]) : node->attributes->dim;
+  }
+  if (node_is_view(node)) {
+    return element_as_dim(maker, node->inputs[0],
+                          node->op->source_index(maker->lowerer->module, node, index));
+  }
+  if (node->op != &op_multiply || !value_is(node->inputs[1], &op_iota)) {
+    return NULL;
+  }
+  const Dim *left = element_as_dim(maker, node->inputs[0], index);
+  return left ? dim_multiply(left, element_as_dim(maker, node->inputs[1], index)) : NULL;
+}
+
 Shape maker_table_index(Maker *maker, const Node *node, int first_index, Shape index) {
   Shape table = node->inputs[0]->type.shape;
   int batch_rank = node->attributes->batch_rank;
@@ -167,8 +188,14 @@ Shape maker_table_index(Maker *maker, const Node *node, int first_index, Shape i
       dims[axis] = index.dims[picked < 0 ? axis : pick_end + picked - count];
       continue;
     }
-    int loaded =
-        maker_read(maker, node->inputs[first_index + picked], shape_part(index, 0, pick_end));
+    const Value *picks = node->inputs[first_index + picked];
+    dims[axis] = node->op == &op_gather
+                     ? element_as_dim(maker, picks, shape_part(index, 0, pick_end))
+                     : NULL;
+    if (dims[axis]) {
+      continue;
+    }
+    int loaded = maker_read(maker, picks, shape_part(index, 0, pick_end));
     const Symbol *symbol = maker_symbol(maker, SYMBOL_INDIRECT, table.dims[axis]);
     maker_add(maker, (Instruction){.kind = INSTRUCTION_BIND,
                                    .element = SNUG_I64,

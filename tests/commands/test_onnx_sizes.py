@@ -127,12 +127,21 @@ def test_advice_leaves_out_what_follows_and_suits_the_graph(snug):
 
 
 def test_a_formula_gives_its_dimension_a_bound(snug):
-    proto = parsed(
-        "(float[A] a, float[B] b, float[C] c) => (float[] y) { y = Concat<axis=0>(a,b,c) }"
-    )
-    for port, name in zip(proto.graph.input, ["past", "past + 1", "2*floor(s0/3)"]):
+    text = """(float[P] past, float[S] x, float[M] mask, float[R] rows) => (float[] y, float[] z) {
+      y = Concat<axis = 0>(past, x)
+      z = Concat<axis = 0>(mask, rows)
+    }"""
+    proto = parsed(text)
+    for port, name in zip(proto.graph.input[2:], ["P + 1", "2*floor(s0/3)"], strict=True):
         port.type.tensor_type.shape.dim[0].dim_param = name
-    assert [line.split()[-1] for line in dims_of(snug, proto, *bounds(past=4, s0=9))] == list("456")
+    lines = dims_of(snug, proto, *bounds(P=4, S=3, s0=9))
+    assert [line.split()[-1] for line in lines] == ["4", "3", "7", "6"]
+
+
+def test_the_largest_bound_suits_the_graph(snug):
+    save(snug, parsed("(float[1,1,S] x) => (float[] y) { y = MaxPool<kernel_shape = [400]>(x) }"))
+    report = snug("plan", "model.onnx", "--largest=S", "--memory-budget=64MiB").stdout
+    assert int(re.search(r"S\D+(\d+)", report)[1]) > 400
 
 
 @pytest.mark.parametrize(
