@@ -96,8 +96,11 @@ static const Dim *common_size(Evaluator *evaluator, const Dim *a, const Dim *b) 
 static const Dim *require_stretchable(Evaluator *evaluator, Value **x, const Dim *size,
                                       const Dim *wanted) {
   Context *context = evaluator->context;
+  const Dim *zero = dim_constant(evaluator->dims, 0);
   const Dim *one = dim_constant(evaluator->dims, 1);
-  const Dim *step = dim_min(dim_max(dim_subtract(size, one), dim_subtract(one, size)), one);
+  const Dim *distance =
+      dim_add(dim_max(dim_offset(size, -1), zero), dim_max(dim_subtract(one, size), zero));
+  const Dim *step = dim_min(distance, one);
   const char *start = string_format(context, "the size %s must be 1 or %s, but they are",
                                     dim_text(size), dim_text(wanted));
   *x = require_at_most(evaluator, *x, size, dim_max(wanted, one),
