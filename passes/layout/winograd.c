@@ -116,35 +116,37 @@ static Value *convolved_image(const Converter *converter, const Node *node) {
   return under_taps(under_taps(transpose->inputs[0], WIDTH), HEIGHT);
 }
 
-// A height or a width that varies is taken to lie midway, in ratio, between its bounds.
-static double usual_count(const Dim *count) {
-  return sqrt(fmax((double)count->low, 1) * (double)count->high);
+typedef enum Call { SMALL_CALL, LARGEST_CALL } Call;
+
+// In a small call, a height or a width that varies lies midway, in ratio, between its bounds.
+static double squares_along(const Dim *side, Call call, int square) {
+  double low = fmax((double)side->low, 1);
+  return ceil((call == SMALL_CALL ? sqrt(low * (double)side->high) : (double)side->high) / square);
 }
 
 // `square` is 1 for the direct way. Weights arrive while the rows are multiplied, so the larger of
 // those two costs counts most.
-static double cost_of(const Node *node, int64_t batch, int square) {
+static double cost_of(const Node *node, Call call, int square) {
   Shape result = node->results[0]->type.shape;
   double inputs = (double)node->inputs[1]->type.shape.dims[2]->high;
   double outputs = (double)result.dims[CHANNELS]->high;
-  double squares = (double)size_max(batch, 1) *
-                   usual_count(dim_ceil_divide(result.dims[HEIGHT], square)) *
-                   usual_count(dim_ceil_divide(result.dims[WIDTH], square));
+  int64_t batch = call == SMALL_CALL ? result.dims[0]->low : result.dims[0]->high;
+  double squares = (double)size_max(batch, 1) * squares_along(result.dims[HEIGHT], call, square) *
+                   squares_along(result.dims[WIDTH], call, square);
   double mixing = square > 1 ? MIXING_COST * squares * (inputs + outputs) : 0;
   return pow(square + TAPS - 1, 2) * (hypot(squares, WEIGHT_COST) * inputs * outputs + mixing);
 }
 
-// Of the direct way's time, for the smallest batch and the largest alike.
+// Of the direct way's time, for a small call and the largest alike.
 static double share_of(const Node *node, int square) {
-  const Dim *batch = node->results[0]->type.shape.dims[0];
-  return (cost_of(node, batch->low, square) / cost_of(node, batch->low, 1) +
-          cost_of(node, batch->high, square) / cost_of(node, batch->high, 1)) /
+  return (cost_of(node, SMALL_CALL, square) / cost_of(node, SMALL_CALL, 1) +
+          cost_of(node, LARGEST_CALL, square) / cost_of(node, LARGEST_CALL, 1)) /
          2;
 }
 
 // A larger square has to be clearly faster, for its memory and its rounding. -1 means none.
 static int choose_method(const Node *node) {
-  if (cost_of(node, node->results[0]->type.shape.dims[0]->high, 1) < LEAST_COST ||
+  if (cost_of(node, LARGEST_CALL, 1) < LEAST_COST ||
       node->inputs[1]->type.shape.dims[2]->high < FEWEST_CHANNELS) {
     return -1;
   }

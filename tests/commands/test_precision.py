@@ -130,6 +130,17 @@ def test_winograd_gives_way_to_its_switch_and_to_a_budget(snug):
     assert weight_bytes(snug, CONVOLUTION, *target, "--memory-budget", total - 1) == plain
 
 
+def test_winograd_serves_an_image_whose_height_and_width_both_vary(snug):
+    source = """\
+import nn
+dim H <= 112
+dim W <= 112
+weight w: f32[64, 64, 3, 3]
+entry e(x: f32[1, 64, H, W]) -> (y) { return nn.conv2d(x, w, padding = 1) }
+"""
+    assert weight_bytes(snug, source, "--cpu", "x86-64-v3") > 5 * 4 * 64 * 64 * 9
+
+
 def test_winograd_takes_the_direct_way_only_around_an_outlier(snug):
     x = np.maximum(np.random.default_rng(0).normal(size=(1, 64, 24, 24)), 0).astype(np.float32)
     x[0, 3, 9, 12] = 1e6
