@@ -279,6 +279,9 @@ static void resolve_operator(Resolver *resolver, Frame *frame, const NodeProto *
   } else if (is_ml || strcmp(proto->domain, "com.microsoft") == 0) {
     const char *name = string_format(context, "%s%s", is_ml ? "Ml" : "Microsoft", proto->op_type);
     node->op = onnx_find_operator(context, &resolver->operators, name, node->opset);
+  } else if (strstr(proto->domain, "ai.onnx.preview") == proto->domain) {
+    const char *name = string_format(context, "Preview%s", proto->op_type);
+    node->op = onnx_find_operator(context, &resolver->operators, name, node->opset);
   }
   for (size_t i = 0; i < proto->n_input; i++) {
     PUSH(context, node->inputs, find(resolver, frame, proto->input[i], proto));
