@@ -1,6 +1,6 @@
 // Learns the operators from the syntax of the library module `onnx`, so that one is added by
 // writing its function and nothing else. Their names are the ones that start with a capital. Those
-// of the domain com.microsoft have "Microsoft" in front, and those of ai.onnx.ml "Ml".
+// of other domains than the standard one have a prefix, such as "Microsoft".
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>

@@ -263,24 +263,34 @@ static void add_attribute(Resolver *resolver, OnnxNode *node, const char *name, 
   PUSH(resolver->context, node->attributes, attribute);
 }
 
+// What the library puts before the names of another domain's operators, or null if it has none.
+static const char *prefix_of(const char *domain) {
+  static const char *const prefixes[][2] = {{"com.microsoft", "Microsoft"},
+                                            {ONNX_ML_DOMAIN, "Ml"},
+                                            {"ai.onnx.preview", "Preview"},
+                                            {"ai.onnx.preview.training", "Preview"}};
+  for (int i = 0; i < COUNT_OF(prefixes); i++) {
+    if (strcmp(domain, prefixes[i][0]) == 0) {
+      return prefixes[i][1];
+    }
+  }
+  return NULL;
+}
+
 static void resolve_operator(Resolver *resolver, Frame *frame, const NodeProto *proto) {
   Context *context = resolver->context;
   OnnxNode *node = NEW(context, OnnxNode);
   node->proto = proto;
   node->name = string_format(context, "%s%s", frame->call->prefix, proto->name);
   node->opset = frame->call->opset;
-  bool is_ml = strcmp(proto->domain, ONNX_ML_DOMAIN) == 0;
-  resolver->model->has_ml |= is_ml;
+  resolver->model->has_ml |= strcmp(proto->domain, ONNX_ML_DOMAIN) == 0;
   if (is_standard(proto->domain)) {
     node->op = onnx_find_operator(context, &resolver->operators, proto->op_type, node->opset);
     if (node->opset < 1) {
       onnx_fail(resolver->model, "it names no opset for its operators, so it may be truncated");
     }
-  } else if (is_ml || strcmp(proto->domain, "com.microsoft") == 0) {
-    const char *name = string_format(context, "%s%s", is_ml ? "Ml" : "Microsoft", proto->op_type);
-    node->op = onnx_find_operator(context, &resolver->operators, name, node->opset);
-  } else if (strstr(proto->domain, "ai.onnx.preview") == proto->domain) {
-    const char *name = string_format(context, "Preview%s", proto->op_type);
+  } else if (prefix_of(proto->domain)) {
+    const char *name = string_format(context, "%s%s", prefix_of(proto->domain), proto->op_type);
     node->op = onnx_find_operator(context, &resolver->operators, name, node->opset);
   }
   for (size_t i = 0; i < proto->n_input; i++) {

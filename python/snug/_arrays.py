@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from snug import _native
-from snug._elements import BY_DLPACK_TYPE, BY_DTYPE, Array, Shape
+from snug._elements import BY_DLPACK_TYPE, BY_DTYPE, CARRIERS, Array, Shape
 from snug._errors import DataError
 
 # DLPack's numbers for kinds of memory, and for CUDA's default stream.
@@ -92,6 +92,8 @@ def check_range(array: Array, dtype: np.dtype[Any], label: str) -> None:
 def as_array(value: object, label: str, dtype: np.dtype[Any] | None = None) -> Array:
     """A dense array. Any number becomes any float, and an integer any type that holds it."""
     array = view_of(value, label)
+    if array.dtype in CARRIERS:
+        array = array.astype(CARRIERS[array.dtype])
     given = array.dtype.newbyteorder("=") if array.dtype.byteorder == ">" else array.dtype
     if given not in BY_DTYPE:
         found = type(value).__name__ if array.ndim == 0 else f"an array of {array.dtype}"

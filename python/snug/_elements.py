@@ -1,5 +1,6 @@
 """The element types, and what NumPy, DLPack and safetensors call them."""
 
+import re
 from typing import Any, NamedTuple, TypeAlias
 
 import ml_dtypes
@@ -32,6 +33,14 @@ ELEMENTS = (
 DTYPES = tuple(element.dtype for element in ELEMENTS)
 BY_DTYPE = {element.dtype: element for element in ELEMENTS}
 BY_DLPACK_TYPE = {element.dlpack_type: element for element in ELEMENTS}
+
+# The types of 8 bits or fewer that ml_dtypes has and Snug lacks, and those that hold their values.
+CARRIERS: dict[np.dtype[Any], np.dtype[Any]] = {
+    np.dtype(getattr(ml_dtypes, name)): np.dtype(carrier)
+    for pattern, carrier in ((r"float[468]_\w+", "float32"), (r"u?int[24]", "int8"))
+    for name in dir(ml_dtypes)
+    if re.fullmatch(pattern, name)
+}
 
 
 class Tensor(NamedTuple):

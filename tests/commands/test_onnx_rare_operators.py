@@ -62,7 +62,9 @@ def bin_of(first, last, i, bins):
 
 def test_max_roi_pool(snug, cpu_or_cuda):
     x = np.random.default_rng(0).standard_normal([2, 3, 9, 11], np.float32)
-    rois = np.array([[1, 0, 0, 20, 16], [0, 5, 3, 9, 13], [1, -5, 14, 3, 40], [0, 8, 8, 2, 2]], "f4")
+    rois = np.array(
+        [[1, 0, 0, 20, 16], [0, 5, 3, 9, 13], [1, -5, 14, 3, 40], [0, 8, 8, 2, 2]], "f4"
+    )
     pool = node("MaxRoiPool", "x rois", "y", pooled_shape=[2, 3], spatial_scale=0.5)
     proto = model([pool], [port("x", x.shape), port("rois", rois.shape)])
     found = run(snug, save(snug, proto), *cpu_or_cuda, x=x, rois=rois)["y"]

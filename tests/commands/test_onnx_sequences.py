@@ -39,7 +39,7 @@ def check(found, name, wanted):
 
 def lists_as_exporters_write_them():
     unbind = [
-        node("SplitToSequence", "x", "rows", keepdims=0),
+        node("SplitToSequence", "x one", "rows", keepdims=0),
         node("SequenceLength", "rows", "n"),
         node("SequenceEmpty", "", "empty"),
     ]

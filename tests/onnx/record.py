@@ -15,7 +15,7 @@ from tests.onnx.suites import SUITES
 LIST = ROOT / "tests" / "onnx" / "passing.txt"
 PAGE = ROOT / "docs" / "operators.md"
 PREFACE = ROOT / "tests" / "onnx" / "preface.md"
-MICROSOFT, ML = "Microsoft", "Ml"
+MICROSOFT, ML, PREVIEW = "Microsoft", "Ml", "Preview"
 
 
 def read_list() -> set[str]:
@@ -32,7 +32,7 @@ def implemented() -> set[str]:
     return {"Constant", *re.findall(r"^fn ([A-Z]\w*)\(", "\n".join(sources), re.MULTILINE)}
 
 
-def contributed(prefix: str | tuple[str, ...] = (MICROSOFT, ML)) -> set[str]:
+def contributed(prefix: str | tuple[str, ...] = (MICROSOFT, ML, PREVIEW)) -> set[str]:
     """Those of them that stand for operators of other domains."""
     return {name for name in implemented() if name.startswith(prefix)}
 
@@ -60,5 +60,6 @@ def page(cases: Sequence[Case], passing: set[str]) -> str:
         operators="\n".join(operators),
         microsoft=listing(MICROSOFT),
         ml=listing(ML),
+        preview=listing(PREVIEW),
         missing=textwrap.fill(", ".join(sorted(standard - implemented())) + ".", 100),
     )

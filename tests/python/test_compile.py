@@ -266,6 +266,27 @@ def test_a_newer_opset_needs_the_option(write):
         snug.compile(path)
 
 
+def test_onnx_sequences_optionals_and_small_floats(write):
+    inputs = [
+        onnx.helper.make_tensor_sequence_value_info("x", onnx.FLOAT, ["n"]),
+        onnx.port("last", [1], onnx.TensorProto.FLOAT8E4M3FN),
+        onnx.helper.make_value_info("o", onnx.helper.make_optional_type_proto(onnx.port("").type)),
+    ]
+    nodes = [
+        onnx.node("Cast", "last", "item", to=onnx.FLOAT),
+        onnx.node("SequenceInsert", "x item", "y"),
+        onnx.node("OptionalHasElement", "o", "has"),
+    ]
+    path = write(onnx.model(nodes, inputs, "y has", opset=25))
+    last = np.array([1.5], ml_dtypes.float8_e4m3fn)
+    model = snug.compile(path, shapes={"x.0": [2], "x.1": [3]}, constants={"o": None})
+    result = model(x=[np.zeros(2), np.ones(3)], last=last)
+    assert [item.tolist() for item in result.y] == [[0, 0], [1, 1, 1], [1.5]]
+    assert not result.has
+    model = snug.compile(path, max_dims={"x_length": 4}, dims={"n": 1}, constants={"o": None})
+    assert model(x=[np.zeros(1), np.ones(1)], last=last).y.tolist() == [[0], [1], [1.5]]
+
+
 def test_an_onnx_models_weights_keep_their_names(write):
     nodes = [onnx.node("Mul", "x fc.scale", "y")]
     proto = onnx.model(nodes, [onnx.port("x")], "y", [onnx.constant("fc.scale", [1, 2, 3])])
