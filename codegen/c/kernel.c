@@ -4,11 +4,23 @@
 
 #include <string.h>
 
+// A CPU's division is slow, and as it may trap, the C compiler leaves it in the innermost loop.
+static const char *spell_quotient(KernelWriter *writer, const Atom *atom) {
+  if (writer->target->kind != TARGET_CPU || atom->kind != ATOM_FLOOR_DIVIDE ||
+      dim_is_constant(atom->right) || dim_is_in_kernel(atom->right) || atom->right->low < 0 ||
+      atom->left->low < 0 || atom->left->high > INT64_C(1) << 48) {
+    return NULL;
+  }
+  const char *left = kernel_dim(writer, atom->left);
+  return string_format(writer->context, "snug_size_quotient_in_loop(%s, %s)", left,
+                       kernel_dim(writer, atom->right));
+}
+
 // Whatever does not change within the kernel is computed by the caller.
 static const char *spell_in_kernel(void *data, const Atom *atom) {
   KernelWriter *writer = data;
   if (dim_is_in_kernel(atom->dim)) {
-    return atom->symbol ? map_get(&writer->spellings, atom->symbol) : NULL;
+    return atom->symbol ? map_get(&writer->spellings, atom->symbol) : spell_quotient(writer, atom);
   }
   int at = 0;
   while (at < writer->text.sizes.count && writer->text.sizes.items[at] != atom->dim) {

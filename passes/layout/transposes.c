@@ -273,12 +273,24 @@ static Value *reduction_before_join(Builder *builder, const Node *node, const Va
                             with->combiner);
 }
 
-static Value *gather_from_copy(Rewriter *rewriter, const Node *node) {
+// Overlapping windows of a few planar channels have no runs that a product could read in place, and
+// a copy of the image is far smaller than one of them. Bytes are left to taps.c.
+static bool windows_need_copy(const Node *unfold, const Value *image) {
+  enum { FEW_CHANNELS = 4 };
+  Shape shape = image->type.shape;
+  return image->node && node_moves_last_axis(image->node) && !value_is_widened(image) &&
+         snug_element_is_float(image->type.element) && unfold->attributes->axis < shape.rank - 1 &&
+         unfold->attributes->dim->low > unfold->attributes->stride &&
+         shape.dims[shape.rank - 1]->low > 1 && shape.dims[shape.rank - 1]->high <= FEW_CHANNELS;
+}
+
+// A transpose ends at a gather or at windows, and is stored there if they would read it slowly.
+static Value *read_from_copy(Rewriter *rewriter, const Node *node) {
   Value **operands = rewrite_operands(rewriter, node);
-  if (!gather_needs_copy(node, operands[0])) {
+  if (!(node->op == &op_gather ? gather_needs_copy : windows_need_copy)(node, operands[0])) {
     return NULL;
   }
-  // In the table's own block, or each round of a loop would copy it.
+  // In the operand's own block, or each round of a loop would copy it.
   Builder *builder = rewriter->builder;
   Block *block = builder->block;
   builder->block = operands[0]->block;
@@ -302,7 +314,7 @@ static Value *sunk_result(Rewriter *rewriter, const Node *node) {
                  : NULL;
   }
   if (!lets_transposes_through(node)) {
-    return node->op == &op_gather ? gather_from_copy(rewriter, node) : NULL;
+    return node->op == &op_gather || node->op == &op_unfold ? read_from_copy(rewriter, node) : NULL;
   }
   Value **operands = rewrite_operands(rewriter, node);
   Value *result = before_transpose(builder, node, operands, *node->attributes);

@@ -162,6 +162,9 @@ static int vector_loads(const Stage *stage) {
 static int copies_for(const Target *target, Axis axis) {
   int most = (int)size_min(target->registers / 4, axis_bound(axis));
   const Dim *length = dim_subtract(axis.end, axis.start);
+  if (!dim_is_constant(length)) { // Most calls are well below the bound.
+    most = (int)size_min(most, size_max(axis_bound(axis) / 4, 2));
+  }
   for (int copies = most; 2 * copies >= most && copies > 2; copies--) {
     if (dim_exact_divide(length, dim_constant(length->table, copies))) {
       return copies;
