@@ -58,50 +58,69 @@ typedef struct Maximiser {
   int steps;
 } Maximiser;
 
-// The range whose ends differ by the largest factor, or null if each is a single value.
-static Interval *widest_range(const Maximiser *search) {
-  Interval *widest = NULL;
-  double most = 0;
+// A range in two, and the ceiling of each half.
+typedef struct Split {
+  Interval *range;
+  Interval halves[2];
+  double ceilings[2];
+  double width; // Of the range, as a share of its least value.
+} Split;
+
+static Split split_range(Maximiser *search, Interval *range) {
+  Interval whole = *range;
+  int64_t middle = whole.low + (whole.high - whole.low) / 2;
+  Split split = {range,
+                 {{whole.low, middle}, {middle + 1, whole.high}},
+                 .width = (double)(whole.high - whole.low) / (fabs((double)whole.low) + 1)};
+  for (int i = 0; i < 2; i++) {
+    *range = split.halves[i];
+    split.ceilings[i] = search->ceiling(search->data, search->ranges);
+    search->steps++;
+  }
+  *range = whole;
+  return split;
+}
+
+// The split that lowers the ceilings most, or else that of the widest range. It has no range if
+// each is a single value.
+static Split best_split(Maximiser *search) {
+  Split best = {0};
   FOR_EACH (symbol, search->symbols) {
     Interval *range = &search->ranges[symbol->id];
-    double width = ((double)range->high - (double)range->low) / (fabs((double)range->low) + 1);
-    widest = width > most ? range : widest;
-    most = fmax(most, width);
+    if (range->low < range->high) {
+      Split split = split_range(search, range);
+      double sum = split.ceilings[0] + split.ceilings[1];
+      double least = best.ceilings[0] + best.ceilings[1];
+      best =
+          !best.range || sum < least || (!(sum > least) && split.width > best.width) ? split : best;
+    }
   }
-  return widest;
+  return best;
 }
 
 // Returns false if it runs out of steps. `ceiling` is that of the current ranges.
 static bool explore(Maximiser *search, double ceiling) {
-  Interval *range = widest_range(search);
-  if (!range) {
-    search->reached = fmax(search->reached, ceiling);
-  }
-  if (ceiling <= search->reached ||
-      ceiling <= search->reached + fabs(search->reached) * search->tolerance) {
+  bool may_beat = ceiling > search->reached &&
+                  !(ceiling <= search->reached + fabs(search->reached) * search->tolerance);
+  Split split = may_beat ? best_split(search) : (Split){0};
+  if (!split.range) {
+    search->reached = may_beat ? ceiling : search->reached;
     search->dropped = fmax(search->dropped, ceiling);
     return true;
   }
-  Interval whole = *range;
-  int64_t middle = whole.low + (whole.high - whole.low) / 2;
-  Interval halves[] = {{whole.low, middle}, {middle + 1, whole.high}};
-  double ceilings[2];
-  for (int i = 0; i < 2; i++) {
-    *range = halves[i];
-    ceilings[i] = search->ceiling(search->data, search->ranges);
+  Interval whole = *split.range;
+  bool is_done = search->steps <= MOST_STEPS;
+  for (int i = 0, first = split.ceilings[1] >= split.ceilings[0]; is_done && i < 2; i++) {
+    *split.range = split.halves[first ^ i];
+    is_done = explore(search, split.ceilings[first ^ i]);
   }
-  bool is_done = (search->steps += 2) <= MOST_STEPS;
-  for (int i = 0, first = ceilings[1] >= ceilings[0]; is_done && i < 2; i++) {
-    *range = halves[first ^ i];
-    is_done = explore(search, ceilings[first ^ i]);
-  }
-  *range = whole;
+  *split.range = whole;
   return is_done;
 }
 
 // Each round has a quarter of the last one's tolerance.
 double search_highest(Symbols symbols, Ceiling ceiling, void *data) {
-  enum { ROUNDS = 6 };
+  enum { ROUNDS = 7 };
   DimTable *table = symbols.items[0]->dim->table;
   Maximiser search = {symbols,
                       ceiling,
