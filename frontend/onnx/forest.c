@@ -222,11 +222,27 @@ static void *add_table(const ForestLayout *layout, const char *name, Element ele
   return data;
 }
 
-static void add_columns(const ForestLayout *layout) {
+// If every column is just a feature, the slots name those, and the examples are read where they
+// lie.
+static void drop_plain_columns(ForestLayout *layout) {
+  FOR_EACH (column, layout->columns) {
+    if (column.flags != 0) {
+      return;
+    }
+  }
+  for (int i = 0; i < layout->slots.count; i++) {
+    Slot *slot = &layout->slots.items[i];
+    slot->column = layout->columns.items[slot->column].feature;
+  }
+  layout->columns.count = 0;
+}
+
+static void add_columns(ForestLayout *layout) {
   int64_t *width = add_table(layout, "width", SNUG_I64, (SnugShape){0});
   FOR_EACH (column, layout->columns) {
     *width = size_max(*width, (int64_t)column.feature + 1);
   }
+  drop_plain_columns(layout);
   SnugShape shape = {2, {layout->columns.count, 2}};
   memcpy(add_table(layout, "columns", SNUG_I32, shape), layout->columns.items,
          (size_t)layout->columns.count * sizeof(Column));
