@@ -138,6 +138,7 @@ void command_import(Session *session, const SnugArguments *arguments) {
       string_format(context, "%.*s.safetensors", (int)(strlen(path) - strlen(".snug")), path);
   OnnxOptions options = {.dims = options_dims(context, &session->options),
                          .usual_context = (int64_t)session->options.context,
+                         .max_sizes = options_max_sizes(context, &session->options),
                          .guesses_bounds = true};
   const Source *source = session_translate(session, &options);
   session_locate_weights(session);

@@ -79,6 +79,7 @@ static FrontendOptions frontend_options(Session *session) {
   Context *context = session->context;
   const CompileOptions *options = &session->options;
   FrontendOptions frontend = {.weights = {stored_shape, stored_differ, precision_of, session},
+                              .max_sizes = options_max_sizes(context, options),
                               .most_tokens = (int64_t)options->context,
                               .is_for_gpu = session->pipeline.target.kind == TARGET_CUDA};
   FOR_EACH (definition, options->definitions) {

@@ -10,6 +10,7 @@
 
 #include "compiler/exported.h"
 #include "compiler/suggest.h"
+#include "frontend/tensors/known.h"
 #include "io/literal.h"
 
 // The input whose name and "=" start the word, or null. A name may itself hold an equals sign.
@@ -50,7 +51,8 @@ static _Noreturn void fail_on_input(Context *context, const OnnxInput *input, Sn
 // Returns room for the elements, or null if the shape is all that the importer needs.
 static void *give_shape(Context *context, OnnxInput *input, const SnugShape *shape) {
   input->given = COPY_ARRAY(context, SnugShape, shape, 1);
-  if (!input->is_fixed && !input->decides_shape) {
+  bool gives_sizes = input->decides_size && snug_shape_count(shape) <= MAX_KNOWN_ELEMENTS;
+  if (!input->is_fixed && !input->decides_shape && !gives_sizes) {
     return NULL;
   }
   void *data = NEW_ARRAY(context, char, snug_shape_bytes(shape, input->element));
@@ -217,6 +219,9 @@ const Source *session_translate(Session *session, const OnnxOptions *translation
   }
   PUSH(context, session->data_files, options->model);
   OnnxInputs inputs = inputs_with_items(session);
+  FOR_EACH (input, inputs) {
+    input->decides_size &= options->max_sizes.count == 0; // One program then serves all values.
+  }
   FOR_EACH (word, options->shapes) {
     OnnxInput *input = require_input_in(context, inputs, word);
     input->shape_option = value_in(input, word);

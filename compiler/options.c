@@ -10,6 +10,7 @@
 #include "frontend/onnx/onnx.h"
 #include "io/options/parse.h"
 #include "io/suggest.h"
+#include "support/sizes.h"
 
 int64_t parse_number(Context *context, const char *option, const char *text, int64_t low,
                      int64_t high) {
@@ -142,6 +143,17 @@ DimSettings options_dims(Context *context, const CompileOptions *options) {
   add_dims(context, &dims, options->max_dims, false);
   add_dims(context, &dims, options->dims, true);
   return dims;
+}
+
+DimSettings options_max_sizes(Context *context, const CompileOptions *options) {
+  DimSettings sizes = {0};
+  FOR_EACH (setting, options->max_sizes) {
+    Definition parts = *setting != '=' && strchr(setting, '=') ? split_assignment(context, setting)
+                                                               : (Definition){"", setting};
+    int64_t bound = parse_number(context, "--max-size", parts.value, 1, MAX_TENSOR_BYTES);
+    PUSH(context, sizes, (DimSetting){parts.name, bound, false});
+  }
+  return sizes;
 }
 
 bool options_ask_bf16(const CompileOptions *options) {

@@ -39,6 +39,8 @@ bool options_ask_bf16(const CompileOptions *options);
 // What `max_dims` and `dims` say.
 DimSettings options_dims(Context *context, const CompileOptions *options);
 
+DimSettings options_max_sizes(Context *context, const CompileOptions *options);
+
 // 0 if none is given.
 int64_t options_opset(Context *context, const CompileOptions *options);
 

@@ -19,6 +19,15 @@ typedef struct DimSetting {
 
 typedef Vector(DimSetting) DimSettings;
 
+// What is suggested, for the user to edit, as the bound of sizes that depend on values.
+enum { GUESSED_SIZE_BOUND = 1024 };
+
+// Part of the message that asks for bounds: a line for each thing, and the options that give them.
+typedef struct LackingOptions {
+  const char *needs;
+  const char *flags;
+} LackingOptions;
+
 // An input that is fixed to a tensor and leaves the entry's signature.
 typedef struct FixedInput {
   const char *name;
@@ -54,6 +63,8 @@ typedef Vector(SizeCondition) SizeConditions;
 typedef struct FrontendOptions {
   Vector(Definition) definitions;
   DimSettings dims;
+  DimSettings max_sizes;   // `--max-size`. The one for all sizes has an empty name.
+  LackingOptions *lacking; // Null, or where to describe sizes without those, and not to fail.
   Vector(FixedInput) fixed_inputs;
   Vector(const char *) entries; // Those to compile. Empty for all.
   WeightQueries weights;        // Zeroed if there are none.

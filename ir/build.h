@@ -227,6 +227,9 @@ Value *build_product_like(Builder *builder, const Node *node, Value *const *oper
 // [symbol, message].
 Value *build_bind(Builder *builder, Value *scalar, const Symbol *symbol, const char *message);
 
+// The message of a bind whose value a pass knows to be in range.
+#define BIND_IN_RANGE ""
+
 // `x`, once it is known that {0} = `small` <= {1} = `large`; otherwise the call fails. Returns `x`
 // itself if that can be proved [starts holds the two dimensions, message].
 Value *build_require(Builder *builder, Value *x, const Dim *small, const Dim *large,

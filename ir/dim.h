@@ -21,6 +21,12 @@ typedef enum SymbolKind {
   SYMBOL_INDIRECT, // An index that a kernel has loaded.
 } SymbolKind;
 
+// Derived symbols that are bounded together: the product of any of them, each taken once, is at
+// most `bound`. Whoever binds them checks that first.
+typedef struct SymbolGroup {
+  int64_t bound;
+} SymbolGroup;
+
 typedef struct Symbol {
   int id; // Dense within the table.
   SymbolKind kind;
@@ -30,6 +36,7 @@ typedef struct Symbol {
   const Dim *limit; // The symbol is at most this, if it is not null.
   const Dim *dim;   // The symbol as a dimension.
   const Dim *tile;  // Only for dumps, which give it a name: the length of this round's tile.
+  const SymbolGroup *group; // Or null.
 } Symbol;
 
 typedef Vector(const Symbol *) Symbols;
@@ -88,6 +95,7 @@ struct DimTable {
   struct DimMemo *memos; // Recent results of arithmetic.
   int symbol_count;
   bool has_derived_symbols;
+  bool has_groups;
   Vector(JointBound) joints;
   Vector(Dim *) all;
   Text key; // Reused for each look-up.
@@ -107,6 +115,9 @@ const Symbol *symbol_new(DimTable *table, SymbolKind kind, const char *name, int
 
 // A symbol that runs from `low` to `limit`, both included.
 Symbol *symbol_up_to(SymbolKind kind, const char *name, int64_t low, const Dim *limit);
+
+// Before the symbol is used in a product. The group may be null.
+void symbol_join(Symbol *symbol, const SymbolGroup *group);
 
 // A symbol that runs from 0 to `extent` - 1.
 Symbol *symbol_below(SymbolKind kind, const char *name, const Dim *extent);

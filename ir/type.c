@@ -176,7 +176,7 @@ int64_t type_bytes(DimTable *table, Type type) {
   for (int i = 0; i < type.shape.rank; i++) {
     count = size_multiply(count, size_max(type.shape.dims[i]->high, 0));
   }
-  if (table->joints.count > 0 && count > 0 && count <= MAX_TENSOR_BYTES) {
+  if (count > 0 && (table->has_groups || (table->joints.count > 0 && count <= MAX_TENSOR_BYTES))) {
     count = size_min(count, size_max(shape_count(table, type.shape)->high, 0));
   }
   return size_multiply(count, snug_element_bytes(type.element));

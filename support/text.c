@@ -119,3 +119,17 @@ const char *location_brief(Context *context, const Location *location) {
   const char *slash = strrchr(place, '/');
   return slash ? slash + 1 : place;
 }
+
+const char *shell_assignment(Context *context, const char *name, const char *value) {
+  const char *text = string_format(context, "%s=%s", name, value);
+  return strpbrk(text, " !#$&()*;<>?[]\\`{|}~\"") ? string_format(context, "'%s'", text) : text;
+}
+
+bool string_starts_with(const char *string, const char *prefix) {
+  return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
+bool string_ends_with(const char *string, const char *suffix) {
+  size_t length = strlen(string);
+  return length >= strlen(suffix) && strcmp(string + length - strlen(suffix), suffix) == 0;
+}

@@ -29,6 +29,11 @@ char *text_string(Text *text);
 char *string_format(Context *context, const char *format, ...) PRINTF_LIKE(2);
 
 bool string_is_among(const char *string, const char *const *list, int count);
+bool string_starts_with(const char *string, const char *prefix);
+bool string_ends_with(const char *string, const char *suffix);
+
+// NAME=VALUE, in quotes if a shell needs them.
+const char *shell_assignment(Context *context, const char *name, const char *value);
 
 // A size for people, such as "127.1 MiB".
 char *string_of_bytes(Context *context, int64_t bytes);

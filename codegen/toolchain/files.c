@@ -12,15 +12,6 @@
 
 #include "support/text.h"
 
-bool string_starts_with(const char *string, const char *prefix) {
-  return strncmp(string, prefix, strlen(prefix)) == 0;
-}
-
-bool string_ends_with(const char *string, const char *suffix) {
-  size_t length = strlen(string);
-  return length >= strlen(suffix) && strcmp(string + length - strlen(suffix), suffix) == 0;
-}
-
 const char *path_join(Context *context, const char *folder, const char *name) {
   return string_format(context, "%s%s%s", folder, string_ends_with(folder, "/") ? "" : "/", name);
 }

@@ -5,12 +5,10 @@
 #include <time.h>
 
 #include "io/options/kinds.h"
+#include "support/text.h"
 #include "support/vector.h"
 
 typedef SnugWords Strings;
-
-bool string_starts_with(const char *string, const char *prefix);
-bool string_ends_with(const char *string, const char *suffix);
 
 const char *path_join(Context *context, const char *folder, const char *name);
 

@@ -1,9 +1,11 @@
 // Evaluates an `if` whose condition is known only at run time. Both arms are evaluated from the
 // same starting values of the variables. Each leaf that the arms leave different becomes a result
-// of the `branch` node, like a phi in SSA.
+// of the `branch` node, like a phi in SSA. So does each length in which they differ; see ragged.h.
 #include "frontend/eval/control.h"
 #include "frontend/eval/evaluate.h"
+#include "frontend/eval/ragged.h"
 #include "frontend/tensors/tensors.h"
+#include "support/sizes.h"
 
 typedef struct Arm {
   Block *block; // Left open until both arms are known.
@@ -12,18 +14,34 @@ typedef struct Arm {
   Values results;
 } Arm;
 
+// A length that depends on the arm. All axes that have the same pair share one.
+typedef struct ArmLength {
+  const Dim *of[2];
+  const Dim *room;
+  int result;
+  const Dim *dim; // After the branch.
+} ArmLength;
+
+// A leaf in which the arms differ.
+typedef struct Phi {
+  int leaf;
+  int result;
+  const ArmLength *lengths[MAX_RANK]; // Null on an axis that both arms have alike.
+} Phi;
+
 // A variable that an arm assigned, or the value of the `if`.
 typedef struct Merge {
   Variable *variable;
   Object model;
   Objects leaves;
-  Vector(int) differing; // The leaves that are results.
+  Vector(Phi) phis;
 } Merge;
 
 typedef struct Branch {
   Evaluator *evaluator;
   Arm arms[2];
   Vector(Merge) merges;
+  Vector(ArmLength *) lengths;
 } Branch;
 
 Value *leaving_region(Evaluator *evaluator, const ControlRegion *region, Value *value,
@@ -31,7 +49,7 @@ Value *leaving_region(Evaluator *evaluator, const ControlRegion *region, Value *
   Shape shape = value->type.shape;
   for (int axis = 0; axis < shape.rank; axis++) {
     const Dim *dim = shape.dims[axis];
-    if (dim_is_constant(dim) || LAST(dim->symbols)->id < region->first_symbol) {
+    if (!is_inner_dim(region, dim)) {
       continue;
     }
     const Dim *whole = map_get(&evaluator->windows, dim);
@@ -62,8 +80,49 @@ static Object value_after(const Arm *arm, const Variable *variable) {
   return change ? change->after : variable->value;
 }
 
+static const ArmLength *length_for(Branch *branch, const Dim *if_true, const Dim *if_false) {
+  Evaluator *evaluator = branch->evaluator;
+  FOR_EACH (length, branch->lengths) {
+    if (length->of[0] == if_true && length->of[1] == if_false) {
+      return length;
+    }
+  }
+  ArmLength *length = budget_allocate(evaluator->budget, 1, sizeof(ArmLength));
+  *length = (ArmLength){{if_true, if_false},
+                        dim_max(outer_bound(branch->arms[0].region, if_true),
+                                outer_bound(branch->arms[1].region, if_false)),
+                        branch->arms[0].results.count,
+                        NULL};
+  for (int side = 0; side < 2; side++) {
+    evaluator->builder->block = branch->arms[side].block;
+    PUSH(evaluator->context, branch->arms[side].results,
+         operand_of(evaluator, object_dim(length->of[side]), SNUG_I64));
+  }
+  PUSH(evaluator->context, branch->lengths, length);
+  return length;
+}
+
+// Gives the arms' tensors, which have one rank and element type, one shape as well.
+static void match_shapes(Branch *branch, Value **values, Phi *phi) {
+  Evaluator *evaluator = branch->evaluator;
+  Shape shapes[] = {values[0]->type.shape, values[1]->type.shape};
+  Shape room = shapes[0];
+  for (int axis = 0; axis < room.rank; axis++) {
+    const Dim *if_true = dim_meeting(evaluator, shapes[0].dims[axis], shapes[1].dims[axis]);
+    const Dim *if_false = dim_meeting(evaluator, shapes[1].dims[axis], if_true);
+    phi->lengths[axis] = if_true == if_false ? NULL : length_for(branch, if_true, if_false);
+    room = shape_with(room, axis, if_true == if_false ? if_true : phi->lengths[axis]->room);
+    shapes[0] = shape_with(shapes[0], axis, if_true);
+    shapes[1] = shape_with(shapes[1], axis, if_false);
+  }
+  for (int side = 0; side < 2; side++) {
+    evaluator->builder->block = branch->arms[side].block;
+    values[side] = padded_to(evaluator, require_shape(evaluator, values[side], shapes[side]), room);
+  }
+}
+
 // A number takes the type and the shape of the tensor in the other arm.
-static void add_result(Branch *branch, Object *leaves, const char *path) {
+static Phi add_result(Branch *branch, Object *leaves, const char *path) {
   Evaluator *evaluator = branch->evaluator;
   Builder *builder = evaluator->builder;
   Block *outer = builder->block;
@@ -74,24 +133,29 @@ static void add_result(Branch *branch, Object *leaves, const char *path) {
   bool suits = is_numeric(leaves[0]) && is_numeric(leaves[1]);
   if (suits && other.kind == OBJECT_TENSOR) {
     suits = element_of(other) == element_of(leaves[leader]) &&
-            !shapes_differ(other.value->type.shape, leaves[leader].value->type.shape);
+            other.value->type.shape.rank == leaves[leader].value->type.shape.rank;
   }
   if (!suits) {
     FAIL(evaluator, "`%s` is %s if this run-time condition holds, but %s otherwise", path,
          describe(evaluator, leaves[0]), describe(evaluator, leaves[1]));
   }
-  Arm *first = &branch->arms[leader];
-  Arm *second = &branch->arms[1 - leader];
-  builder->block = first->block;
-  Value *result =
-      leaving_region(evaluator, first->region, tensor_of(evaluator, leaves[leader]), path);
-  PUSH(evaluator->context, first->results, result);
-  builder->block = second->block;
-  Value *value = operand_of(evaluator, other, result->type.element);
-  value = is_number(other) ? build_broadcast(builder, value, result->type.shape)
-                           : conform(evaluator, other, result->type, path, " in both branches");
-  PUSH(evaluator->context, second->results, value);
+  Value *values[2];
+  builder->block = branch->arms[leader].block;
+  values[leader] = tensor_of(evaluator, leaves[leader]);
+  if (is_number(other)) {
+    values[leader] = leaving_region(evaluator, branch->arms[leader].region, values[leader], path);
+  }
+  Type type = values[leader]->type;
+  builder->block = branch->arms[1 - leader].block;
+  Value *value = operand_of(evaluator, other, type.element);
+  values[1 - leader] = is_number(other) ? build_broadcast(builder, value, type.shape) : value;
+  Phi phi = {0};
+  match_shapes(branch, values, &phi);
+  phi.result = branch->arms[0].results.count;
+  PUSH(evaluator->context, branch->arms[0].results, values[0]);
+  PUSH(evaluator->context, branch->arms[1].results, values[1]);
   builder->block = outer;
+  return phi;
 }
 
 static void add_merge(Branch *branch, Variable *variable, Object if_true, Object if_false) {
@@ -104,8 +168,9 @@ static void add_merge(Branch *branch, Variable *variable, Object if_true, Object
   FOR_EACH (leaf, merge.leaves) {
     Object pair[] = {leaf, others.items[leaf_at]};
     if (!object_same(budget, pair[0], pair[1])) {
-      add_result(branch, pair, paths.items[leaf_at]);
-      PUSH(evaluator->context, merge.differing, leaf_at);
+      Phi phi = add_result(branch, pair, paths.items[leaf_at]);
+      phi.leaf = leaf_at;
+      PUSH(evaluator->context, merge.phis, phi);
     }
   }
   PUSH(evaluator->context, branch->merges, merge);
@@ -127,6 +192,15 @@ static void merge_arms(Branch *branch, bool wants_value) {
   }
 }
 
+static Value *phi_value(Evaluator *evaluator, const Node *node, const Phi *phi) {
+  Value *result = node->results[phi->result];
+  Shape shape = result->type.shape;
+  for (int axis = 0; axis < shape.rank; axis++) {
+    shape = phi->lengths[axis] ? shape_with(shape, axis, phi->lengths[axis]->dim) : shape;
+  }
+  return corner_of(evaluator, result, shape);
+}
+
 static Object finish_branch(Branch *branch, Object condition) {
   Evaluator *evaluator = branch->evaluator;
   Builder *builder = evaluator->builder;
@@ -134,17 +208,23 @@ static Object finish_branch(Branch *branch, Object condition) {
     builder->block = branch->arms[side].block;
     builder_close(builder, branch->arms[side].results.items, branch->arms[side].results.count);
   }
-  Value *const *next_result = NULL;
+  const Node *node = NULL;
   if (branch->arms[0].results.count > 0) {
-    next_result = build_branch(builder, tensor_of(evaluator, condition), branch->arms[0].block,
-                               branch->arms[1].block)
-                      ->results;
+    node = build_branch(builder, tensor_of(evaluator, condition), branch->arms[0].block,
+                        branch->arms[1].block);
+  }
+  for (int i = 0; node && i < branch->lengths.count; i++) {
+    ArmLength *length = branch->lengths.items[i];
+    int64_t least = size_max(size_min(length->of[0]->low, length->of[1]->low), 0);
+    length->dim =
+        bind_length(evaluator, node->results[length->result], "length", least, length->room);
   }
   Object value = object_none();
   FOR_EACH (merge, branch->merges) {
-    for (int i = 0; next_result && i < merge.differing.count; i++) {
-      (*next_result)->name = merge.variable ? merge.variable->name : NULL;
-      merge.leaves.items[merge.differing.items[i]] = object_tensor(*next_result++);
+    for (int i = 0; node && i < merge.phis.count; i++) {
+      Value *result = phi_value(evaluator, node, &merge.phis.items[i]);
+      result->name = merge.variable ? merge.variable->name : NULL;
+      merge.leaves.items[merge.phis.items[i].leaf] = object_tensor(result);
     }
     Object merged = tree_rebuild(evaluator->budget, merge.model, merge.leaves.items);
     if (merge.variable) {

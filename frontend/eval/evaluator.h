@@ -102,6 +102,9 @@ typedef struct Evaluator {
   Map broadcasts;              // From a size to those that were stretched to it; see stretch.c.
   bool has_narrowed_broadcast; // So the entry is better evaluated again.
   Map facts;                   // From a value to what is known of its elements; see known.c.
+  Map intervals;               // From a value; see intervals.c.
+  Vector(struct BoundElement *) bound_elements; // Scalars that have become sizes.
+  struct SizeBounds *size_bounds;
 } Evaluator;
 
 // Makes the node's place, with its chain of callers, the context's location.

@@ -4,9 +4,10 @@
 // the body has been evaluated. So the body first gets a dry run, in a block that is thrown away,
 // and is then built with those leaves carried. A loop inside a dry run has only a dry run itself,
 // and gives placeholders of the right types. So a body nested n deep is evaluated about n times,
-// not 2^n.
+// not 2^n. Lengths that change from round to round take another dry run; see growth.h.
 #include "frontend/eval/control.h"
 #include "frontend/eval/evaluate.h"
+#include "frontend/eval/growth.h"
 #include "frontend/tensors/tensors.h"
 
 // The variable that `yield` sets. Being a keyword, it is no name of the user's.
@@ -15,7 +16,7 @@ static const char yielded[] = "yield";
 typedef struct CarriedLeaf {
   bool is_carried;
   bool is_guess; // So far it has only held numbers, so a tensor may yet give it another type.
-  Type type;
+  CarriedTensor tensor;
 } CarriedLeaf;
 
 typedef struct Carry {
@@ -34,6 +35,7 @@ typedef struct Loop {
   Object sequences; // Of a scan: a tree of tensors.
   Vector(Carry *) carries;
   Map carry_of; // From a variable.
+  Growth growth;
   // Of the latest round:
   const Symbol *round;
   Object yield;     // Of a scan.
@@ -90,8 +92,8 @@ static void set_carried(Loop *loop, Value *const *values) {
         COPY_ARRAY(evaluator->context, Object, carry->initial.items, carry->initial.count);
     for (int i = 0; i < carry->initial.count; i++) {
       if (carry->leaves[i].is_carried) {
-        (*values)->name = carry->paths.items[i];
-        leaves[i] = object_tensor(*values++);
+        leaves[i] = object_tensor(carried_take(&loop->growth, &carry->leaves[i].tensor, &values));
+        leaves[i].value->name = carry->paths.items[i];
       }
     }
     variable_set(evaluator, carry->variable,
@@ -115,8 +117,7 @@ static ControlRegion *run_round(Loop *loop) {
   FOR_EACH (carry, loop->carries) {
     for (int i = 0; i < carry->initial.count; i++) {
       if (carry->leaves[i].is_carried) {
-        PUSH(evaluator->context, parameters,
-             builder_parameter(builder, carry->leaves[i].type, NULL));
+        carried_declare(&loop->growth, &carry->leaves[i].tensor, &parameters);
       }
     }
   }
@@ -125,6 +126,10 @@ static ControlRegion *run_round(Loop *loop) {
   region_leave(evaluator);
   evaluator->context->location = loop->location;
   return region;
+}
+
+static bool is_library_loop(const Loop *loop) {
+  return loop->location->source->is_library;
 }
 
 static Carry *carry_for(Loop *loop, Variable *variable) {
@@ -136,6 +141,9 @@ static Carry *carry_for(Loop *loop, Variable *variable) {
     carry->initial = tree_leaves(evaluator->budget, variable->value);
     carry->paths = tree_paths(evaluator->budget, variable->value, variable->name);
     carry->leaves = budget_allocate(evaluator->budget, carry->initial.count, sizeof(CarriedLeaf));
+    for (int i = 0; is_library_loop(loop) && i < carry->paths.count; i++) {
+      map_put(evaluator->context, &evaluator->library_names, carry->paths.items[i], carry);
+    }
     PUSH(evaluator->context, loop->carries, carry);
     map_put(evaluator->context, &loop->carry_of, variable, carry);
   }
@@ -159,14 +167,21 @@ static bool learn_leaf(Loop *loop, const ControlRegion *region, Carry *carry, in
          describe(evaluator, before), describe(evaluator, after));
   }
   CarriedLeaf old = *leaf;
+  leaf->is_carried = true;
   if (before.kind == OBJECT_TENSOR) {
-    *leaf = (CarriedLeaf){true, false, before.value->type};
-  } else if (!old.is_carried || old.is_guess) {
-    Object typical = is_float_number(before) && is_number(after) ? before : after;
-    Value *value = leaving_region(evaluator, region, tensor_of(evaluator, typical), path);
-    *leaf = (CarriedLeaf){true, !old.is_carried && is_number(after), value->type};
+    leaf->tensor.type = before.value->type;
+    bool grows =
+        after.kind == OBJECT_TENSOR && growth_observe(&loop->growth, &leaf->tensor, after.value,
+                                                      is_library_loop(loop) ? NULL : path);
+    return grows || !old.is_carried;
   }
-  return !old.is_carried || !type_equal(old.type, leaf->type);
+  if (!old.is_carried || old.is_guess) {
+    Object typical = is_float_number(before) && is_number(after) ? before : after;
+    leaf->tensor.type =
+        leaving_region(evaluator, region, tensor_of(evaluator, typical), path)->type;
+    leaf->is_guess = !old.is_carried && is_number(after);
+  }
+  return !old.is_carried || !type_equal(old.tensor.type, leaf->tensor.type);
 }
 
 static bool learn_from_round(Loop *loop, const ControlRegion *region) {
@@ -178,6 +193,10 @@ static bool learn_from_round(Loop *loop, const ControlRegion *region) {
     for (int i = 0; i < carry->initial.count; i++) {
       has_learnt |= learn_leaf(loop, region, carry, i);
     }
+  }
+  if (!has_learnt && loop->growth.is_unsettled) {
+    growth_settle(&loop->growth, region);
+    return true;
   }
   return has_learnt;
 }
@@ -191,9 +210,8 @@ static Values round_results(Loop *loop, const ControlRegion *region) {
   FOR_EACH (carry, loop->carries) {
     for (int i = 0; i < carry->initial.count; i++) {
       if (carry->leaves[i].is_carried) {
-        PUSH(evaluator->context, results,
-             conform(evaluator, carry->after.items[i], carry->leaves[i].type, carry->paths.items[i],
-                     " in every round of the loop"));
+        carried_give(&loop->growth, &carry->leaves[i].tensor, carry->after.items[i],
+                     carry->paths.items[i], &results);
       }
     }
   }
@@ -214,10 +232,11 @@ static Values initial_values(Loop *loop, Object condition) {
   }
   FOR_EACH (carry, loop->carries) {
     FOR_EACH (leaf, carry->initial) {
-      Type type = carry->leaves[leaf_at].type;
+      const CarriedTensor *tensor = &carry->leaves[leaf_at].tensor;
       if (carry->leaves[leaf_at].is_carried) {
-        Value *value = operand_of(evaluator, leaf, type.element);
-        PUSH(evaluator->context, values, build_broadcast(evaluator->builder, value, type.shape));
+        Value *value = operand_of(evaluator, leaf, tensor->type.element);
+        value = build_broadcast(evaluator->builder, value, tensor->type.shape);
+        carried_start(&loop->growth, tensor, value, &values);
       }
     }
   }
@@ -268,13 +287,16 @@ static Object run_loop(Loop *loop, Object condition) {
   Evaluator *evaluator = loop->evaluator;
   bool is_in_dry_run = evaluator->is_dry_run;
   Draws draws = evaluator->draws;
+  bool is_while = loop->syntax->kind == SYNTAX_WHILE;
+  loop->growth = (Growth){evaluator, loop->count, .fewest_rounds = is_while ? 0 : loop->count->low};
   for (bool is_first = true;; is_first = false) {
-    evaluator->is_dry_run = is_first;
+    evaluator->is_dry_run = is_in_dry_run || is_first || loop->growth.is_unsettled;
     evaluator->draws = draws;
     const ControlRegion *region = run_round(loop);
     evaluator->is_dry_run = is_in_dry_run;
     bool has_learnt = learn_from_round(loop, region);
-    if (is_in_dry_run || (!is_first && !has_learnt)) {
+    if (has_learnt ? is_in_dry_run && loop->growth.lengths.count == 0
+                   : is_in_dry_run || !is_first) {
       return finish_loop(loop, region, condition);
     }
     builder_close(evaluator->builder, NULL, 0);

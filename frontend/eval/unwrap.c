@@ -1,6 +1,8 @@
 // Converts the arguments of builtins from objects to C values, with errors that say what was wanted
 // and what was found.
+#include "frontend/eval/evaluate.h"
 #include "frontend/tensors/tensors.h"
+#include "frontend/tensors/value_sizes.h"
 
 static _Noreturn void fail_wanting(Evaluator *evaluator, Object object, const char *what,
                                    const char *wanted) {
@@ -64,17 +66,24 @@ int unwrap_axis(Evaluator *evaluator, Object axis, int rank, Shape shape) {
   return (int)(position < 0 ? position + rank : position);
 }
 
-Shape unwrap_dims(Evaluator *evaluator, Object object, const char *what) {
+Shape unwrap_sizes(Evaluator *evaluator, Object object, SizeLimits limits, const char *what) {
+  if (object.kind == OBJECT_TENSOR && object.value->type.shape.rank == 1) {
+    object = iterable_of(evaluator, object);
+  }
   bool is_list = object.kind == OBJECT_LIST;
   int rank = is_list ? count_of(object) : 1;
   if (rank > MAX_RANK) {
     FAIL(evaluator, "a tensor may have at most %d axes, not %d", MAX_RANK, rank);
   }
-  const Dim *dims[MAX_RANK];
+  Object items[MAX_RANK];
   for (int axis = 0; axis < rank; axis++) {
-    dims[axis] = unwrap_dim(evaluator, is_list ? item_at(object, axis) : object, what);
+    items[axis] = is_list ? item_at(object, axis) : object;
   }
-  return shape_new(evaluator->dims, dims, rank);
+  return sizes_of_values(evaluator, items, rank, limits, what);
+}
+
+Shape unwrap_dims(Evaluator *evaluator, Object object, const char *what) {
+  return unwrap_sizes(evaluator, object, (SizeLimits){0}, what);
 }
 
 Shape unwrap_shape(Evaluator *evaluator, Object object) {

@@ -10,12 +10,9 @@ typedef struct Advice {
   Text flags;
 } Advice;
 
-// The value is quoted for a shell.
 static void add_flag(Advice *advice, const char *flag, const char *name, const char *value) {
-  const char *text =
-      string_format(advice->context, "%s=%s", onnx_escape(advice->context, name), value);
-  const char *quote = strpbrk(text, " !#$&()*;<>?[]\\`{|}~\"") ? "'" : "";
-  text_format(&advice->flags, " %s %s%s%s", flag, quote, text, quote);
+  text_format(&advice->flags, " %s %s", flag,
+              shell_assignment(advice->context, onnx_escape(advice->context, name), value));
 }
 
 static bool is_open(const OnnxDim *dim) {
@@ -86,6 +83,10 @@ void onnx_ask_for_options(const OnnxModel *model, bool accepts_guesses) {
     if (port->next || onnx_is_in_signature(port)) {
       advise_on(&advice, port, accepts_guesses);
     }
+  }
+  if (advice.needs.length > 0 && model->lacking.needs) {
+    text_append(&advice.needs, model->lacking.needs);
+    text_append(&advice.flags, model->lacking.flags);
   }
   if (advice.needs.length > 0) {
     fail_with(context, STATUS_BAD_USAGE,

@@ -56,7 +56,9 @@ typedef struct OnnxValue {
   bool is_container;          // It may be a sequence or an optional.
   bool is_parameter;
   bool is_used;
-  bool must_be_known;
+  bool must_be_known;   // Or should be, as far as it is made of constants.
+  bool is_needed_early; // It must be known, since no size that waits for run time could serve.
+  bool is_computed;     // From weights or random numbers, so it cannot be known.
   bool is_guard;
   bool is_exponent;    // Of a Pow, which is much faster for some literals.
   bool is_zero_point;  // Of a quantised operator, which saves work on one that it knows.
@@ -88,7 +90,8 @@ typedef struct OnnxAttribute {
 // A function of the library module.
 typedef struct OnnxOperator {
   const Syntax *function;
-  const Syntax *shape_inputs; // A list of positions, or null.
+  const Syntax *shape_inputs; // These two are lists of positions, or null.
+  const Syntax *size_inputs;
 } OnnxOperator;
 
 struct OnnxNode {
@@ -170,7 +173,9 @@ struct OnnxModel {
   OnnxExternalFiles *external_files;
 
   OnnxGraph graph;
-  Vector(OnnxPort *) ports;           // The graph's inputs.
+  bool has_late_sizes;      // Some size may depend on values.
+  LackingOptions lacking;   // For those, as far as a trial has found them. Zeroed if none.
+  Vector(OnnxPort *) ports; // The graph's inputs.
   Vector(OnnxPort *) container_ports; // Its sequences and optionals, which need not be among those.
   OnnxValues constants;
   Vector(OnnxDim *) dims;
@@ -302,7 +307,7 @@ void onnx_lay_out_forest(OnnxModel *model, OnnxNode *node);
 
 // trace.c
 
-// Sets `is_used` and `must_be_known`.
+// Sets `is_used`, and says of each value whether it must be known.
 void onnx_trace(OnnxModel *model);
 
 // By the name of its function in the library.

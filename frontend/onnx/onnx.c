@@ -19,8 +19,10 @@ static void add_ports(OnnxModel *model) {
     map_put(model->context, &listed, value, value);
     OnnxPort *port = NEW(model->context, OnnxPort);
     port->input = (OnnxInput){.name = value->name,
-                              .decides_shape = value->must_be_known,
+                              .decides_shape = value->is_needed_early,
+                              .decides_size = value->must_be_known,
                               .has_default = value->constant != NULL};
+    model->has_late_sizes |= value->must_be_known && !value->is_needed_early && !value->constant;
     port->proto = model->proto->graph->input[value_at];
     port->value = value;
     onnx_unwrap_port(model->context, port);

@@ -17,6 +17,7 @@ typedef struct OnnxInput {
   const char *name;
   Element element;
   bool decides_shape; // So its value must be known at compile time.
+  bool decides_size;  // So it is best known, but may wait for run time.
   bool has_default;   // An initializer, which stands unless the input is given.
   bool is_optional;
   bool is_sequence; // Its first axis counts the items, unless
@@ -43,6 +44,7 @@ typedef struct OnnxOptions {
   OnnxText text;
   int64_t own_context;   // The most tokens that a decoder was made for, or 0.
   int64_t usual_context; // Its context without --context, or 0.
+  DimSettings max_sizes; // To be written into the source, which with guesses gets one for all.
   // Gives the elements that a weights file has for a constant, or null. May be null itself.
   const void *(*replacement)(void *owner, const SnugTensor *constant);
   void *owner;

@@ -8,29 +8,30 @@
 #include "frontend/library.h"
 #include "frontend/onnx/model.h"
 
-static const char table_ending[] = "SHAPE_INPUTS";
-
-static bool is_table(const Syntax *statement) {
-  const char *ending =
-      statement->kind == SYNTAX_CONST ? strstr(statement->text, table_ending) : NULL;
-  return ending && strcmp(ending, table_ending) == 0;
+static bool is_table(const Syntax *statement, const char *ending) {
+  return statement->kind == SYNTAX_CONST && string_ends_with(statement->text, ending);
 }
 
 // A key such as "Resize-10" speaks of that opset alone.
-static void add_shape_inputs(Context *context, Map *operators, const char *key,
-                             const Syntax *positions) {
-  const OnnxOperator *named =
-      map_get_string(operators, string_format(context, "%.*s", (int)strcspn(key, "-"), key));
-  if (named) {
-    OnnxOperator *op = NEW(context, OnnxOperator);
-    *op = (OnnxOperator){named->function, positions};
-    map_put_string(context, operators, key, op);
+static void add_table(Context *context, Map *operators, const Syntax *table) {
+  FOR_EACH (row, table->first->items) {
+    const char *key = row->first->text;
+    const OnnxOperator *named =
+        map_get_string(operators, string_format(context, "%.*s", (int)strcspn(key, "-"), key));
+    OnnxOperator *op = map_get_string(operators, key);
+    if (named && !op) {
+      op = COPY_ARRAY(context, OnnxOperator, &(OnnxOperator){.function = named->function}, 1);
+      map_put_string(context, operators, key, op);
+    }
+    if (op) {
+      *(is_table(table, "SIZE_INPUTS") ? &op->size_inputs : &op->shape_inputs) = row->second;
+    }
   }
 }
 
 Map onnx_operators(Context *context) {
   Map operators = {0};
-  Vector(const Syntax *) rows = {0};
+  Vector(const Syntax *) tables = {0};
   Trees trees = library_parse(context, "onnx");
   FOR_EACH (tree, trees) {
     FOR_EACH (statement, tree->items) {
@@ -39,13 +40,13 @@ Map onnx_operators(Context *context) {
         op->function = statement;
         map_put_string(context, &operators, statement->text, op);
       }
-      for (int i = 0; is_table(statement) && i < statement->first->items.count; i++) {
-        PUSH(context, rows, statement->first->items.items[i]);
+      if (is_table(statement, "SHAPE_INPUTS") || is_table(statement, "SIZE_INPUTS")) {
+        PUSH(context, tables, statement);
       }
     }
   }
-  FOR_EACH (row, rows) {
-    add_shape_inputs(context, &operators, row->first->text, row->second);
+  FOR_EACH (table, tables) {
+    add_table(context, &operators, table);
   }
   return operators;
 }

@@ -26,6 +26,7 @@ typedef struct Inference {
   Vector(OnnxDim *) dims; // Those that vary among the entry's inputs.
   Context *arena;         // Of the last trial.
   SizeConditions conditions;
+  LackingOptions lacking;
   bool has_compiled;
   bool lacks_room; // A placeholder may be what limits a dimension.
 } Inference;
@@ -40,6 +41,7 @@ static void run_trial(Inference *inference) {
   context_release(inference->arena);
   inference->arena = context_child(inference->model->context);
   inference->conditions = (SizeConditions){0};
+  inference->lacking = (LackingOptions){0};
   inference->has_compiled = context_attempt(inference->arena->parent, evaluate_source, inference);
   inference->lacks_room = !inference->has_compiled;
 }
@@ -257,7 +259,12 @@ void onnx_infer_sizes(OnnxModel *model, const FrontendOptions *options) {
   if (options && inference.dims.count > 0) {
     inference.options = *options;
     inference.options.conditions = &inference.conditions;
+    inference.options.lacking = &inference.lacking;
     settle(&inference);
+  }
+  if (inference.lacking.needs) {
+    model->lacking = (LackingOptions){string_format(model->context, "%s", inference.lacking.needs),
+                                      string_format(model->context, "%s", inference.lacking.flags)};
   }
   guess_bounds(&inference);
   Vector(OnnxDim *) small = {0};

@@ -1,13 +1,18 @@
-// Walks a graph backward, twice: from its outputs, to find what is used at all, and from the inputs
-// of operators that decide a shape, to find what must be known at compile time.
+// Walks a graph backward: from its outputs, to find what is used at all; from inputs such as axes,
+// to find what must be known at compile time; and from inputs that give sizes, to find what should
+// be. That last walk stops at what a network computes, so that its weights stay weights.
 #include <string.h>
 
 #include "frontend/onnx/model.h"
+#include "frontend/tensors/known.h"
 
 typedef struct Tracer {
   Context *context;
   OnnxValues used;  // Marked, and not yet followed.
   OnnxValues known; // The same.
+  OnnxValues sizes; // Where the last walk starts.
+  bool is_at_sizes;
+  bool has_late_sizes;
 } Tracer;
 
 static void use(Tracer *tracer, OnnxValue *value) {
@@ -18,8 +23,11 @@ static void use(Tracer *tracer, OnnxValue *value) {
 }
 
 static void know(Tracer *tracer, OnnxValue *value) {
-  if (value && !value->must_be_known) {
+  if (value && tracer->is_at_sizes && value->is_computed) {
+    tracer->has_late_sizes = true;
+  } else if (value && !value->must_be_known) {
     value->must_be_known = true;
+    value->is_needed_early = !tracer->is_at_sizes;
     PUSH(tracer->context, tracer->known, value);
   }
 }
@@ -42,6 +50,15 @@ static bool takes_zero_point(const OnnxNode *node, int position) {
   return parameter && parameter->kind == SYNTAX_LABEL && strstr(parameter->text, "zero_point");
 }
 
+static bool is_listed(const Syntax *positions, int position) {
+  for (int i = 0; positions && i < positions->items.count; i++) {
+    if (positions->items.items[i]->integer == (uint64_t)position) {
+      return true;
+    }
+  }
+  return false;
+}
+
 static void use_node(Tracer *tracer, OnnxNode *node) {
   node->is_used = true;
   FOR_EACH (input, node->inputs) {
@@ -61,13 +78,14 @@ static void use_node(Tracer *tracer, OnnxNode *node) {
     }
   }
   if (is_stacking_loop(node)) {
-    know(tracer, node->inputs.items[0]);
+    PUSH(tracer->context, tracer->sizes, node->inputs.items[0]);
   }
-  const Syntax *positions = node->op ? node->op->shape_inputs : NULL;
-  for (int i = 0; positions && i < positions->items.count; i++) {
-    uint64_t position = positions->items.items[i]->integer;
-    if (position < (uint64_t)node->inputs.count) {
-      know(tracer, node->inputs.items[position]);
+  tracer->has_late_sizes |= onnx_is_operator(node, "Loop");
+  FOR_EACH (input, node->inputs) {
+    if (node->op && is_listed(node->op->shape_inputs, input_at)) {
+      know(tracer, input);
+    } else if (node->op && is_listed(node->op->size_inputs, input_at)) {
+      PUSH(tracer->context, tracer->sizes, input);
     }
   }
 }
@@ -120,6 +138,42 @@ static void know_result(Tracer *tracer, const OnnxValue *value) {
   }
 }
 
+// The front end follows only small tensors, and through no product.
+static void mark_computed(const OnnxGraph *graph) {
+  static const char *const opaque[] = {"Conv", "Gemm", "MatMul", "NonMaxSuppression", "NonZero"};
+  FOR_EACH (node, graph->nodes) {
+    const char *op = node->proto->op_type;
+    bool is_computed =
+        string_is_among(op, opaque, COUNT_OF(opaque)) || string_starts_with(op, "Random");
+    for (int i = 0; i < inputs_read(node) && i < node->inputs.count; i++) {
+      const OnnxValue *input = node->inputs.items[i];
+      const OnnxTensor *tensor = input ? input->constant : NULL;
+      is_computed |=
+          (input && input->is_computed) ||
+          (tensor && !tensor->unsupported && snug_shape_count(&tensor->shape) > MAX_KNOWN_ELEMENTS);
+    }
+    FOR_EACH (attribute, node->attributes) {
+      if (attribute.graph) {
+        mark_computed(attribute.graph);
+      }
+    }
+    FOR_EACH (output, node->outputs) {
+      if (output) {
+        output->is_computed = is_computed && !node->has_graphs;
+      }
+    }
+  }
+}
+
+static void follow_known(Tracer *tracer) {
+  while (tracer->known.count > 0) {
+    const OnnxValue *value = tracer->known.items[--tracer->known.count];
+    if (value->node) {
+      (value->is_parameter ? know_parameter : know_result)(tracer, value);
+    }
+  }
+}
+
 void onnx_trace(OnnxModel *model) {
   Tracer tracer = {.context = model->context};
   FOR_EACH (output, model->graph.outputs) {
@@ -131,10 +185,12 @@ void onnx_trace(OnnxModel *model) {
       use_node(&tracer, node);
     }
   }
-  while (tracer.known.count > 0) {
-    const OnnxValue *value = tracer.known.items[--tracer.known.count];
-    if (value->node) {
-      (value->is_parameter ? know_parameter : know_result)(&tracer, value);
-    }
+  follow_known(&tracer);
+  mark_computed(&model->graph);
+  tracer.is_at_sizes = true;
+  FOR_EACH (value, tracer.sizes) {
+    know(&tracer, value);
   }
+  follow_known(&tracer);
+  model->has_late_sizes = tracer.has_late_sizes;
 }

@@ -84,6 +84,21 @@ static void write_dim(Text *text, const OnnxDim *dim) {
                                              : "");
 }
 
+static void write_size_bounds(SourceWriter *writer, const OnnxOptions *options) {
+  bool has_general = false;
+  FOR_EACH (setting, options->max_sizes) {
+    const char *name = onnx_quote(writer->context, setting.name);
+    text_format(&writer->text, "max_size(%" PRId64 "%s%s)\n", setting.value,
+                *setting.name ? ", " : "", *setting.name ? name : "");
+    has_general |= !*setting.name;
+  }
+  if (options->guesses_bounds && writer->model->has_late_sizes && !has_general) {
+    text_format(&writer->text,
+                "max_size(%d)  # A guess, for sizes that depend on values. Edit it.\n",
+                GUESSED_SIZE_BOUND);
+  }
+}
+
 // The library computes with literals at compile time, and cannot with weights. A given value that
 // decides a shape is always in the source, which is what tells cached executables apart.
 static bool is_literal(const OnnxModel *model, const OnnxValue *value) {
@@ -497,6 +512,7 @@ void onnx_write_graph(OnnxModel *model, const OnnxOptions *options) {
   model->preamble = text_string(&writer.text);
   writer.text = text_new(context);
   Words inputs = declare_inputs(&writer);
+  write_size_bounds(&writer, options);
   onnx_declare_state(model, options, &writer.text);
   write_constants(&writer, options);
   onnx_spell_containers(model);

@@ -4,6 +4,7 @@
 // in between is indexed by an iota, so the tensor itself is never transposed.
 #include "frontend/tensors/index.h"
 
+#include "frontend/eval/evaluate.h"
 #include "frontend/tensors/tensors.h"
 
 // What the subscripts take from one axis.
@@ -56,12 +57,6 @@ static Value *select_indices(Evaluator *evaluator, IndexedPart *selection, int a
   Value *indices = is_empty ? tensor_of_literal(evaluator, subscript, object_element(SNUG_I64))
                             : tensor_of(evaluator, subscript);
   const char *found = type_text(evaluator->context, indices->type);
-  if (indices->type.element == SNUG_BOOL) {
-    FAIL(evaluator,
-         "cannot index by the mask %s, as the result would have no fixed shape; use "
-         "`where`",
-         found);
-  }
   if (!snug_element_is_integer(indices->type.element)) {
     FAIL(evaluator, "indices must be integers, not %s", found);
   }
@@ -160,6 +155,58 @@ static void lay_out(Evaluator *evaluator, IndexedPart *selection, Object subscri
   selection->shape = shape_new(evaluator->dims, dims, rank);
 }
 
+// The subscript as a tensor if it holds booleans and has axes, or else null.
+static Value *mask_in(Evaluator *evaluator, Object subscript) {
+  bool is_mask = subscript.kind == OBJECT_LIST
+                     ? literal_element(evaluator, subscript) == SNUG_BOOL
+                     : subscript.kind == OBJECT_TENSOR && element_of(subscript) == SNUG_BOOL &&
+                           subscript.value->type.shape.rank > 0;
+  return is_mask ? tensor_of(evaluator, subscript) : NULL;
+}
+
+// The mask in the shape of the tensor's axes from `first` on.
+static Value *mask_for(Evaluator *evaluator, Value *mask, Type type, int first) {
+  int end = first + mask->type.shape.rank;
+  if (first < 0 || end > type.shape.rank ||
+      shapes_differ(mask->type.shape, shape_part(type.shape, first, end))) {
+    FAIL(evaluator, "the mask %s does not suit %s", type_text(evaluator->context, mask->type),
+         type_text(evaluator->context, type));
+  }
+  return require_shape(evaluator, mask, shape_part(type.shape, first, end));
+}
+
+static int axes_taken(Evaluator *evaluator, Object subscript) {
+  const Value *mask = mask_in(evaluator, subscript);
+  return mask ? mask->type.shape.rank
+              : subscript.kind != OBJECT_NONE && subscript.kind != OBJECT_ELLIPSIS;
+}
+
+// A mask stands for the indices of its true elements, a tensor for each of its axes.
+static Object without_masks(Evaluator *evaluator, Type type, Object subscripts) {
+  int skipped = type.shape.rank;
+  bool has_mask = false;
+  for (int i = 0; i < count_of(subscripts); i++) {
+    skipped -= axes_taken(evaluator, item_at(subscripts, i));
+    has_mask |= mask_in(evaluator, item_at(subscripts, i)) != NULL;
+  }
+  Object plain = has_mask ? list_new(evaluator->budget, NULL, 0) : subscripts;
+  for (int i = 0, axis = 0; has_mask && i < count_of(subscripts); i++) {
+    Object subscript = item_at(subscripts, i);
+    Value *mask = mask_in(evaluator, subscript);
+    Object indices = list_new(evaluator->budget, &subscript, 1);
+    if (mask) {
+      Object nonzero = scope_member(evaluator, evaluator->prelude, "nonzero")->value;
+      Object fitted = object_tensor(mask_for(evaluator, mask, type, axis));
+      indices = call_function(evaluator, nonzero, &fitted, 1);
+    }
+    for (int j = 0; j < count_of(indices); j++) {
+      plain = list_appended(plain, item_at(indices, j));
+    }
+    axis += subscript.kind == OBJECT_ELLIPSIS ? skipped : axes_taken(evaluator, subscript);
+  }
+  return plain;
+}
+
 static SliceRange whole_span(const Dim *extent) {
   return (SliceRange){dim_constant(extent->table, 0), extent, 1};
 }
@@ -167,6 +214,7 @@ static SliceRange whole_span(const Dim *extent) {
 static void select_part(Evaluator *evaluator, IndexedPart *selection, Value *tensor,
                         Object subscripts) {
   *selection = (IndexedPart){.tensor = tensor, .rank = tensor->type.shape.rank};
+  subscripts = without_masks(evaluator, tensor->type, subscripts);
   int skipped = count_skipped(evaluator, tensor->type, subscripts);
   for (int axis = 0; axis < selection->rank; axis++) {
     selection->axes[axis].span = whole_span(tensor->type.shape.dims[axis]);
@@ -293,21 +341,25 @@ static Value *part_for(Evaluator *evaluator, Object part, Element element, Shape
 static Value *write_masked(Evaluator *evaluator, Value *tensor, Value *mask, Object part) {
   Shape shape = tensor->type.shape;
   int rank = mask->type.shape.rank;
-  if (rank > shape.rank || shapes_differ(mask->type.shape, shape_part(shape, 0, rank))) {
-    FAIL(evaluator, "the mask %s does not suit %s", type_text(evaluator->context, mask->type),
-         type_text(evaluator->context, tensor->type));
-  }
+  mask = mask_for(evaluator, mask, tensor->type, 0);
   Value *row = part_for(evaluator, part, tensor->type.element, shape_part(shape, rank, shape.rank));
-  mask = require_shape(evaluator, mask, shape_part(shape, 0, rank));
   mask = insert_axes(evaluator, mask, rank, shape.rank - rank);
   Object operands[] = {object_tensor(mask), object_tensor(row), object_tensor(tensor)};
   return apply_elementwise(evaluator, &op_where, operands).value;
 }
 
+// Whether the part has an axis along the elements or rows that the mask chooses.
+static bool differs_by_row(Evaluator *evaluator, Type type, Object mask, Object part) {
+  Shape shape = tensor_of_literal(evaluator, part, object_element(type.element))->type.shape;
+  int axis = shape.rank - 1 - (type.shape.rank - mask.value->type.shape.rank);
+  return axis >= 0 && axis < shape.rank && !dim_is(shape.dims[axis], 1);
+}
+
 Value *index_write(Evaluator *evaluator, Value *tensor, Object subscripts, Object part) {
   Builder *builder = evaluator->builder;
   Object first = count_of(subscripts) == 1 ? item_at(subscripts, 0) : object_none();
-  if (first.kind == OBJECT_TENSOR && element_of(first) == SNUG_BOOL) {
+  if (first.kind == OBJECT_TENSOR && element_of(first) == SNUG_BOOL &&
+      !differs_by_row(evaluator, tensor->type, first, part)) {
     return write_masked(evaluator, tensor, tensor_of(evaluator, first), part);
   }
   IndexedPart selection;

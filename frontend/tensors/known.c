@@ -327,3 +327,31 @@ Object known_elements(Evaluator *evaluator, Value *value) {
   }
   return list_new(evaluator->budget, items, count);
 }
+
+Fact known_fact(Evaluator *evaluator, Value *value, Shape index) {
+  int64_t position = is_small(evaluator, value) ? position_of(value->type.shape, index) : -1;
+  const Fact *facts = position < 0 ? &nothing_known : facts_of(evaluator, value);
+  return facts == &nothing_known ? nothing_known : facts[position];
+}
+
+Values unknown_sources(Evaluator *evaluator, const Value *value) {
+  Context *context = evaluator->context;
+  Values sources = {0};
+  Values reached = {0};
+  Map seen = {0};
+  PUSH(context, reached, (Value *)value);
+  FOR_EACH (next, reached) {
+    bool can = can_derive(evaluator, next);
+    if (!can) {
+      PUSH(context, sources, next);
+    }
+    for (int i = 0; can && i < next->node->operand_count; i++) {
+      Value *operand = next->node->inputs[i];
+      if (!map_get(&seen, operand)) {
+        map_put(context, &seen, operand, operand);
+        PUSH(context, reached, operand);
+      }
+    }
+  }
+  return sources;
+}

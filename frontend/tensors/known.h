@@ -14,6 +14,9 @@ enum { MAX_KNOWN_ELEMENTS = 4096 };
 // all are known. Each value is looked at once, and the walk does not recurse.
 Object known_elements(Evaluator *evaluator, Value *value);
 
+// The values that keep this one from being known: if they were, it would be too.
+Values unknown_sources(Evaluator *evaluator, const Value *value);
+
 // facts.c
 
 typedef enum FactKind { FACT_UNKNOWN, FACT_NUMBER, FACT_SIZE } FactKind;
@@ -26,6 +29,9 @@ typedef struct Fact {
   const Dim *dim;
   int64_t divisor;
 } Fact;
+
+// Of the element at this index. It is in known.c.
+Fact known_fact(Evaluator *evaluator, Value *value, Shape index);
 
 Fact fact_of_number(Scalar number);
 

@@ -6,6 +6,7 @@
 #include "frontend/eval/evaluate.h"
 #include "frontend/tensors/index.h"
 #include "frontend/tensors/tensors.h"
+#include "frontend/tensors/value_sizes.h"
 #include "support/sizes.h"
 
 typedef struct SliceLimit {
@@ -57,7 +58,7 @@ static bool same_value(const Value *a, const Value *b, Text *keys, int *allowanc
          memcmp(keys[0].bytes, keys[1].bytes, keys[0].length) == 0;
 }
 
-static bool computed_alike(Evaluator *evaluator, const Value *a, const Value *b) {
+bool computed_alike(Evaluator *evaluator, const Value *a, const Value *b) {
   enum { MOST_NODES = 32 };
   return same_value(a, b, evaluator->node_keys, &(int){MOST_NODES});
 }
@@ -124,8 +125,7 @@ static const Dim *position_of(Evaluator *evaluator, Object limit, const Dim *ext
   if (limit.kind == OBJECT_NONE) {
     return is_start ? zero : extent;
   }
-  if (limit.kind == OBJECT_TENSOR && limit.value->type.shape.rank == 0 &&
-      snug_element_is_integer(element_of(limit))) {
+  if (is_integer_scalar(limit)) {
     return bind_limit(evaluator, tensor_of(evaluator, limit), extent, is_mirrored);
   }
   if (!is_size(limit)) {

@@ -3,7 +3,7 @@
 #ifndef FRONTEND_TENSORS_TENSORS_H
 #define FRONTEND_TENSORS_TENSORS_H
 
-#include "frontend/eval/evaluator.h"
+#include "frontend/tensors/value_sizes.h"
 
 // unwrap.c: objects as what C needs. `what` names the object in the error.
 
@@ -17,7 +17,9 @@ Element unwrap_element(Evaluator *evaluator, Object object);
 // Counts a negative axis from the end of `rank` axes. `shape` is for the error.
 int unwrap_axis(Evaluator *evaluator, Object axis, int rank, Shape shape);
 
-// A list of integers and dimensions, or one of them. A shape refuses one that must be negative.
+// A list of integers, dimensions and integer scalars, one of them, or a vector. A shape refuses one
+// that must be negative.
+Shape unwrap_sizes(Evaluator *evaluator, Object object, SizeLimits limits, const char *what);
 Shape unwrap_dims(Evaluator *evaluator, Object object, const char *what);
 Shape unwrap_shape(Evaluator *evaluator, Object object);
 
@@ -95,6 +97,11 @@ void stretch_together(Evaluator *evaluator, Values tensors, int kept);
 
 // Takes note that every call requires a size, which may have come from stretching, to be `other`.
 void narrow_broadcast(Evaluator *evaluator, const Dim *size, const Dim *other);
+
+// slices.c
+
+// Whether two values are sure to be equal, judged from the last few nodes that make them.
+bool computed_alike(Evaluator *evaluator, const Value *a, const Value *b);
 
 // elementwise.c
 

@@ -158,6 +158,8 @@ COMPILE_OPTION(ASSIGNMENTS, dims, "--dim", "NAME=N", COMPILING | IMPORT, "Fix a 
 SAME_FIELD(LIST, dims, "--dim", "NAME=N", (RUN | BENCH) & EXECUTABLE, "Set a dimension; repeatable")
 COMPILE_OPTION(ASSIGNMENTS, max_dims, "--max-dim", "NAME=N", COMPILING | IMPORT,
                "Replace a dimension's bound")
+COMPILE_OPTION(LIST, max_sizes, "--max-size", "[NAME=]N", COMPILING | IMPORT,
+               "Bound the sizes that depend on values and have no bound, or one")
 COMPILE_OPTION(ASSIGNMENTS, shapes, "--shape", "NAME=1x3xHxW", COMPILING | IMPORT,
                "Give an ONNX input's shape, in sizes and names of dimensions")
 COMPILE_OPTION(ASSIGNMENTS, fixed_inputs, "--const", "NAME=FILE", COMPILING | IMPORT,

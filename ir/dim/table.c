@@ -151,6 +151,21 @@ static int64_t joint_limit(const Term *term, JointBound joint) {
   return __builtin_popcountll(matched) == joint.symbols.count ? limit : INT64_MAX;
 }
 
+// The most that a product of atoms can be, given the group of its first symbol that has one.
+static int64_t group_limit(const Term *term) {
+  const SymbolGroup *group = NULL;
+  int64_t others = 1;
+  for (int i = 0; i < term->atom_count; i++) {
+    const Atom *atom = term->atoms[i];
+    const SymbolGroup *own = atom->symbol ? atom->symbol->group : NULL;
+    group = group ? group : own;
+    if (!own || own != group || (i > 0 && atom == term->atoms[i - 1])) {
+      others = atom->low < 0 ? INT64_MAX : size_multiply(others, atom->high);
+    }
+  }
+  return group ? size_multiply(group->bound, others) : INT64_MAX;
+}
+
 static void find_interval(Dim *dim) {
   Interval sum = {dim->constant, dim->constant};
   for (const Term *term = dim->terms; term < dim->terms + dim->term_count; term++) {
@@ -158,6 +173,9 @@ static void find_interval(Dim *dim) {
     for (int i = 0; i < term->atom_count; i++) {
       Interval atom = {term->atoms[i]->low, term->atoms[i]->high};
       product = corners(product, atom, size_multiply);
+    }
+    if (dim->table->has_groups) {
+      product.high = size_min(product.high, group_limit(term));
     }
     FOR_EACH (joint, dim->table->joints) {
       product.high = size_min(product.high, joint_limit(term, joint));
@@ -346,6 +364,11 @@ Symbol *symbol_up_to(SymbolKind kind, const char *name, int64_t low, const Dim *
                                                   .low = low,
                                                   .high = size_max(low, limit->high),
                                                   .limit = limit});
+}
+
+void symbol_join(Symbol *symbol, const SymbolGroup *group) {
+  symbol->group = group;
+  symbol->dim->table->has_groups |= group != NULL;
 }
 
 const Dim *symbol_limit(const Symbol *symbol) {

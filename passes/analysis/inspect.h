@@ -33,9 +33,6 @@ bool gather_needs_copy(const Node *gather, const Value *table);
 // Whether the node, or one in its blocks, can fail the call.
 bool node_can_fail(const Node *node);
 
-// The message of a bind whose value a pass knows to be in range.
-#define BIND_IN_RANGE ""
-
 // Whether it can fail the call by more than such binds.
 bool node_checks(const Node *node);
 

@@ -24,6 +24,7 @@ class Options(TypedDict, total=False):
     defines: Mapping[str, object] | None
     dims: Mapping[str, int] | None
     max_dims: Mapping[str, int] | None
+    max_size: int | Mapping[str | None, int] | None
     shapes: Mapping[str, str | Sequence[int | str]] | None
     constants: Mapping[str, Any] | None
     state: Mapping[str, str] | None
@@ -105,6 +106,8 @@ def words_for(option: str, value: Any, scratch: Scratch) -> Iterator[str]:
             yield os.path.abspath(item) if is_path(item) else scratch.write(item, option)
     elif option == "tokenizer":
         yield f"{flag}={value if value == 'ids' else os.path.abspath(value)}"
+    elif option == "max_size" and isinstance(value, Mapping):
+        yield from (f"{flag}={name}={n}" if name else f"{flag}={n}" for name, n in value.items())
     elif option in ASSIGNING:
         if not isinstance(value, Mapping):
             raise TypeError(f"{option} takes a dict, not {type(value).__name__}")

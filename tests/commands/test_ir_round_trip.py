@@ -25,7 +25,7 @@ SAMPLE = [
 ]
 
 # The front end has applied these, so the dump no longer has what they name.
-APPLIED = {"-D", "--dim", "--max-dim", "--const", "--entry"}
+APPLIED = {"-D", "--dim", "--max-dim", "--max-size", "--const", "--entry"}
 
 
 def name_of(test):

@@ -21,6 +21,9 @@ from tests.onnx.cases import Case, as_array, fed_inputs
 from tests.onnx.errata import corrected_outputs
 
 
+BOUND = "--max-size=1024"  # For a size that depends on values, where no input can be fixed.
+
+
 class Verdict(enum.Enum):
     PASSED = "passed"
     REFUSED = "refused"  # At compile time, with a message.
@@ -104,7 +107,9 @@ class Trial:
             outcome = snug("check", self.path, *self.flags)
             named = re.findall(r"--const '?([^\s=']+)=", outcome.stderr)
             asked = [name for name in self.unfixed if name in named]
-            if outcome.returncode == 0 or not asked:
+            if not asked and "--max-size" in outcome.stderr and BOUND not in self.flags:
+                self.flags.append(BOUND)
+            elif outcome.returncode == 0 or not asked:
                 return outcome
             for name in asked:
                 file = self.folder / f"const{len(self.flags)}.npy"

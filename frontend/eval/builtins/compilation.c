@@ -1,8 +1,10 @@
 // The part of `prim` by which a source asks about its compilation, and tells it what it wants.
 #include "frontend/eval/builtins/builtins.h"
 #include "frontend/eval/evaluate.h"
+#include "frontend/eval/size_bounds.h"
 #include "frontend/eval/tree.h"
 #include "frontend/tensors/tensors.h"
+#include "support/sizes.h"
 
 static Object prim_stored_shape(Evaluator *evaluator, const Object *arguments) {
   WeightQueries weights = evaluator->options->weights;
@@ -62,6 +64,17 @@ static Object prim_context(Evaluator *evaluator, const Object *arguments) {
   return object_integer(evaluator->model.most_tokens);
 }
 
+static Object prim_max_size(Evaluator *evaluator, const Object *arguments) {
+  int64_t most = unwrap_integer(evaluator, arguments[0], "the bound");
+  if (most < 1 || most > MAX_TENSOR_BYTES) {
+    FAIL(evaluator, "the bound of a size must be from 1 to 2^60");
+  }
+  bool is_named = arguments[1].kind != OBJECT_NONE;
+  size_bound_declare(evaluator, is_named ? unwrap_string(evaluator, arguments[1], "the name") : "",
+                     most);
+  return object_none();
+}
+
 static Object prim_publish(Evaluator *evaluator, const Object *arguments) {
   Objects leaves = tree_leaves(evaluator->budget, arguments[0]);
   Names paths = tree_paths(evaluator->budget, arguments[0], "");
@@ -91,6 +104,7 @@ const Builtin compilation_builtins[] = {
     {"target", prim_target, 0, {NULL}, NULL},
     {"prefer_int8", prim_prefer_int8, 0, {NULL}, NULL},
     {"use_tokenizer", prim_use_tokenizer, 0, {NULL}, NULL},
+    {"max_size", prim_max_size, 1, {"bound", "name"}, NULL},
     {"publish", prim_publish, 1, {"record"}, NULL},
     {"context", prim_context, 1, {"usual"}, NULL},
     {0},

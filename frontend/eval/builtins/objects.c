@@ -124,6 +124,10 @@ static Object builtin_leaves(Evaluator *evaluator, const Object *arguments) {
   return list_new(evaluator->budget, leaves.items, leaves.count);
 }
 
+static Object builtin_has_tensor(Evaluator *evaluator, const Object *arguments) {
+  return object_bool(tree_has_tensor(evaluator->budget, arguments[0]));
+}
+
 static Object builtin_paths(Evaluator *evaluator, const Object *arguments) {
   Names paths = tree_paths(evaluator->budget, arguments[0], "");
   int base = evaluator->stack.count;
@@ -171,6 +175,7 @@ const Builtin object_builtins[] = {
     {"leaves", builtin_leaves, 1, {"tree"}, NULL},
     {"paths", builtin_paths, 1, {"tree"}, NULL},
     {"_describe", builtin_describe, 1, {"x"}, NULL},
+    {"_has_tensor", builtin_has_tensor, 1, {"tree"}, NULL},
     {"_map", builtin_map, 2, {"function", "trees"}, NULL},
     {0},
 };

@@ -6,9 +6,11 @@
 #include "frontend/eval/control.h"
 #include "frontend/eval/evaluate.h"
 #include "frontend/tensors/excess.h"
+#include "frontend/tensors/intervals.h"
 #include "frontend/tensors/known.h"
 #include "frontend/tensors/tensors.h"
 #include "ir/block_format.h"
+#include "support/sizes.h"
 
 static int unwrap_count(Evaluator *evaluator, Object object, const char *what) {
   int64_t count = unwrap_integer(evaluator, object, what);
@@ -214,6 +216,32 @@ static Object prim_known(Evaluator *evaluator, const Object *arguments) {
   return known_elements(evaluator, x.kind == OBJECT_TENSOR ? x.value : tensor_of(evaluator, x));
 }
 
+static Object prim_known_scalar(Evaluator *evaluator, const Object *arguments) {
+  Object x = arguments[0];
+  if (x.kind != OBJECT_TENSOR || x.value->type.shape.rank > 0) {
+    return x;
+  }
+  Object known = known_scalar(evaluator, tensor_of(evaluator, x));
+  return known.kind == OBJECT_NONE ? x : known;
+}
+
+static int64_t unwrap_optional(Evaluator *evaluator, Object object, const char *what) {
+  return object.kind == OBJECT_NONE ? 0 : size_max(unwrap_dim(evaluator, object, what)->high, 0);
+}
+
+static Object prim_sizes(Evaluator *evaluator, const Object *arguments) {
+  SizeLimits limits = {.product = unwrap_optional(evaluator, arguments[2], "`product`"),
+                       .unit = unwrap_optional(evaluator, arguments[3], "`unit`")};
+  if (arguments[1].kind != OBJECT_NONE) {
+    limits.each = unwrap_dim(evaluator, arguments[1], "`each`");
+  }
+  return list_of_shape(evaluator, unwrap_sizes(evaluator, arguments[0], limits, "a size"));
+}
+
+static Object prim_highest(Evaluator *evaluator, const Object *arguments) {
+  return object_float(value_interval(evaluator, tensor_of(evaluator, arguments[0])).high);
+}
+
 static Object list_of_values(Evaluator *evaluator, Value *const *values, int count) {
   int base = evaluator->stack.count;
   for (int i = 0; i < count; i++) {
@@ -297,6 +325,9 @@ const Builtin primitive_builtins[] = {
     {"require", prim_require, 4, {"x", "small", "large", "message"}, NULL},
     {"stretch", prim_stretch, 2, {"tensors", "kept"}, NULL},
     {"known", prim_known, 1, {"x"}, NULL},
+    {"known_scalar", prim_known_scalar, 1, {"x"}, NULL},
+    {"sizes", prim_sizes, 1, {"sizes", "each", "product", "unit"}, NULL},
+    {"highest", prim_highest, 1, {"x"}, NULL},
     {"loop", prim_loop, 3, {"count", "initial", "body", "reverse"}, NULL},
     {0},
 };

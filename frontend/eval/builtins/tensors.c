@@ -246,9 +246,10 @@ static Object builtin_reduce(Evaluator *evaluator, const Object *arguments) {
 static Object builtin_topk(Evaluator *evaluator, const Object *arguments) {
   Value *x = tensor_of(evaluator, arguments[0]);
   Shape shape = x->type.shape;
-  const Dim *k = unwrap_dim(evaluator, arguments[1], "k");
   Object axis_object = arguments[2].kind == OBJECT_NONE ? object_integer(-1) : arguments[2];
   int axis = unwrap_axis(evaluator, axis_object, shape.rank, shape);
+  SizeLimits limits = {.each = shape.dims[axis]};
+  const Dim *k = sizes_of_values(evaluator, &arguments[1], 1, limits, "k").dims[0];
   bool largest =
       arguments[3].kind == OBJECT_NONE || unwrap_bool(evaluator, arguments[3], "`largest`");
   const Dim *zero = dim_constant(evaluator->dims, 0);
