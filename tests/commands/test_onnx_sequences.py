@@ -105,6 +105,27 @@ def test_lists_of_any_length_with_items_of_any_size(snug, cpu_or_cuda, is_bounde
     assert "position 9 in a sequence" in result.stderr
 
 
+def test_a_list_of_growing_items_from_a_loop_without_a_count(snug, cpu_or_cuda):
+    body = [
+        node("Concat", "h x", "h2", axis=0),
+        node("SequenceInsert", "made h2", "made2"),
+        node("Less", "i k", "more"),
+    ]
+    nodes = [
+        node("SequenceEmpty", "", "empty"),
+        node("Less", "zero k", "start"),
+        loop(["", "start", "x", "empty"], "final y", "i go h made", body, "more h2 made2"),
+    ]
+    path = saved(snug, nodes, [port("x", [1, 3]), port("k", [], INT64)], "y")
+    assert "--max-size" in snug("check", path, status=2).stderr
+    options = ["--max-size", "9", "--max-size", "sequence_items=4", *cpu_or_cuda]
+    for k, count in (0, 0), (3, 4):
+        found = run(snug, path, *options, x=ROWS[:1], k=k)
+        check(found, "y", [np.tile(ROWS[:1], [i + 2, 1]) for i in range(count)])
+    message = snug("run", path, "inputs.npz", "k=4", *options, status=1).stderr
+    assert "--max-size sequence_items=5" in message
+
+
 def test_a_split_by_lengths_that_come_at_run_time(snug):
     nodes = [node("SplitToSequence", "x lengths", "y")]
     path = saved(snug, nodes, [port("x", [8, 3]), port("lengths", ["N"], INT64)], "y")

@@ -75,6 +75,18 @@ static Object prim_max_size(Evaluator *evaluator, const Object *arguments) {
   return object_none();
 }
 
+static Object prim_size_bound(Evaluator *evaluator, const Object *arguments) {
+  SizeRequest request = {.name = unwrap_string(evaluator, arguments[0], "the name"),
+                         .own = NO_SIZE_BOUND};
+  if (arguments[1].kind != OBJECT_NONE) {
+    request.own = unwrap_integer(evaluator, arguments[1], "the bound");
+  }
+  if (arguments[2].kind == OBJECT_TENSOR) {
+    request.scalar = tensor_of(evaluator, arguments[2]);
+  }
+  return object_integer(size_bound(evaluator, request).most);
+}
+
 static Object prim_publish(Evaluator *evaluator, const Object *arguments) {
   Objects leaves = tree_leaves(evaluator->budget, arguments[0]);
   Names paths = tree_paths(evaluator->budget, arguments[0], "");
@@ -105,6 +117,7 @@ const Builtin compilation_builtins[] = {
     {"prefer_int8", prim_prefer_int8, 0, {NULL}, NULL},
     {"use_tokenizer", prim_use_tokenizer, 0, {NULL}, NULL},
     {"max_size", prim_max_size, 1, {"bound", "name"}, NULL},
+    {"size_bound", prim_size_bound, 1, {"name", "own", "source"}, NULL},
     {"publish", prim_publish, 1, {"record"}, NULL},
     {"context", prim_context, 1, {"usual"}, NULL},
     {0},
