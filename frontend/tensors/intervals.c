@@ -115,15 +115,55 @@ static ValueInterval hull_of_operands(IntervalWalk walk, const Node *node, int f
   return all;
 }
 
-static ValueInterval elementwise_interval(IntervalWalk walk, const Node *node) {
-  Element element = node->results[0]->type.element;
-  if (node->op == &op_where) {
-    return hull_of_operands(walk, node, 1, 3);
+static double rounded_to(Element element, double number) {
+  return scalar_cast(element, SNUG_F64, scalar_cast(SNUG_F64, element, (Scalar){.real = number}))
+      .real;
+}
+
+// Floats round as their results do. Integers that leave a narrow type may wrap to anywhere in it.
+static ValueInterval within_type(ValueInterval a, Element element) {
+  if (!(a.low <= a.high)) {
+    return a.low == INFINITY && a.high == -INFINITY ? a : within_type(unbounded, element);
   }
-  ValueInterval a = interval_of(walk, node->inputs[0]);
-  return node->operand_count == 1
-             ? unary_interval(node->op, a, element)
-             : binary_interval(node->op, a, interval_of(walk, node->inputs[1]), element);
+  if (snug_element_is_float(element)) {
+    return (ValueInterval){rounded_to(element, a.low), rounded_to(element, a.high)};
+  }
+  ValueInterval range = {rounded_to(element, -INFINITY), rounded_to(element, INFINITY)};
+  if (snug_element_bytes(element) < 4) {
+    return a.low < range.low || a.high > range.high ? range : a;
+  }
+  double least = range.low < 0 ? -INFINITY : 0;
+  return (ValueInterval){a.low <= range.low ? least : a.low,
+                         a.high >= range.high || a.low < least ? INFINITY : a.high};
+}
+
+// A truth is 0 or 1.
+static ValueInterval order_interval(const Op *op, ValueInterval a, ValueInterval b) {
+  return op == &op_less         ? (ValueInterval){a.high < b.low, a.low < b.high}
+         : op == &op_less_equal ? (ValueInterval){a.high <= b.low, a.low <= b.high}
+                                : (ValueInterval){0, 1};
+}
+
+ValueInterval elementwise_interval(const Node *node, const ValueInterval *operands) {
+  Element element = node->results[0]->type.element;
+  ValueInterval a = operands[0];
+  if (element == SNUG_BOOL) {
+    return order_interval(node->op, a, operands[node->operand_count - 1]);
+  }
+  if (node->op == &op_where) {
+    return a.low == a.high ? operands[a.low == 0 ? 2 : 1] : hull(operands[1], operands[2]);
+  }
+  return within_type(node->operand_count == 1 ? unary_interval(node->op, a, element)
+                                              : binary_interval(node->op, a, operands[1], element),
+                     element);
+}
+
+static ValueInterval applied_interval(IntervalWalk walk, const Node *node) {
+  ValueInterval operands[3] = {0};
+  for (int i = 0; i < node->operand_count; i++) {
+    operands[i] = interval_of(walk, node->inputs[i]);
+  }
+  return elementwise_interval(node, operands);
 }
 
 static ValueInterval constant_interval(IntervalWalk walk, const Value *value) {
@@ -187,7 +227,7 @@ static ValueInterval result_interval(IntervalWalk walk, const Value *value) {
   case CLASS_CHECK_INDEX:
     return positions_below(attributes->dim);
   case CLASS_ELEMENTWISE:
-    return elementwise_interval(walk, node);
+    return applied_interval(walk, node);
   case CLASS_VIEW:
   case CLASS_GATHER:
   case CLASS_REQUIRE:
@@ -219,28 +259,6 @@ static ValueInterval result_interval(IntervalWalk walk, const Value *value) {
     break;
   }
   return unbounded;
-}
-
-static double rounded_to(Element element, double number) {
-  return scalar_cast(element, SNUG_F64, scalar_cast(SNUG_F64, element, (Scalar){.real = number}))
-      .real;
-}
-
-// Floats round as their results do. Integers that leave a narrow type may wrap to anywhere in it.
-static ValueInterval within_type(ValueInterval a, Element element) {
-  if (!(a.low <= a.high)) {
-    return a.low == INFINITY && a.high == -INFINITY ? a : within_type(unbounded, element);
-  }
-  if (snug_element_is_float(element)) {
-    return (ValueInterval){rounded_to(element, a.low), rounded_to(element, a.high)};
-  }
-  ValueInterval range = {rounded_to(element, -INFINITY), rounded_to(element, INFINITY)};
-  if (snug_element_bytes(element) < 4) {
-    return a.low < range.low || a.high > range.high ? range : a;
-  }
-  double least = range.low < 0 ? -INFINITY : 0;
-  return (ValueInterval){a.low <= range.low ? least : a.low,
-                         a.high >= range.high || a.low < least ? INFINITY : a.high};
 }
 
 static ValueInterval interval_of(IntervalWalk walk, const Value *value) {

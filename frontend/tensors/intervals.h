@@ -14,4 +14,7 @@ typedef struct ValueInterval {
 
 ValueInterval value_interval(Evaluator *evaluator, const Value *value);
 
+// That of an elementwise node's result, from one for each operand.
+ValueInterval elementwise_interval(const Node *node, const ValueInterval *operands);
+
 #endif

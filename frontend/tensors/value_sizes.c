@@ -10,6 +10,7 @@
 #include "frontend/eval/size_bounds.h"
 #include "frontend/tensors/intervals.h"
 #include "frontend/tensors/known.h"
+#include "frontend/tensors/size_formula.h"
 #include "frontend/tensors/tensors.h"
 #include "support/sizes.h"
 
@@ -145,6 +146,37 @@ Object known_scalar(Evaluator *evaluator, Value *scalar) {
   return known_after(evaluator, scalar, NULL, 0);
 }
 
+// How an element is computed, back to numbers and dimensions, or until the allowance of operations
+// is spent.
+static const SizeFormula *formula_of(Evaluator *evaluator, TensorElement element, int *allowance) {
+  TensorElement origin = origin_of(evaluator, element);
+  const Node *node = origin.value->node;
+  Fact fact = known_fact(evaluator, origin.value, origin.index);
+  SizeFormula *formula = budget_allocate(evaluator->budget, 1, sizeof *formula);
+  *formula = (SizeFormula){
+      .dim = fact.kind == FACT_SIZE && fact.divisor == 1 ? fact.dim : bound_dim(evaluator, origin)};
+  if (fact.kind == FACT_NUMBER) {
+    double number = scalar_cast(origin.value->type.element, SNUG_F64, fact.number).real;
+    formula->interval = (ValueInterval){number, number};
+  } else if (!formula->dim && node && node->op->class == CLASS_ELEMENTWISE && --*allowance >= 0) {
+    formula->node = node;
+    for (int i = 0; i < node->operand_count; i++) {
+      formula->operands[i] = formula_of(evaluator, in_operand(origin, i), allowance);
+    }
+  } else if (!formula->dim) {
+    formula->interval = value_interval(evaluator, origin.value);
+  }
+  return formula;
+}
+
+static ValueInterval element_interval(Evaluator *evaluator, TensorElement element) {
+  enum { MOST_OPERATIONS = 64 };
+  ValueInterval interval = value_interval(evaluator, element.value);
+  const SizeFormula *formula = formula_of(evaluator, element, &(int){MOST_OPERATIONS});
+  interval.high = fmin(interval.high, size_formula_highest(evaluator, formula));
+  return interval;
+}
+
 // Names.
 
 static bool has_own_name(const Evaluator *evaluator, const Value *value) {
@@ -226,7 +258,7 @@ static Value *without_negatives(Evaluator *evaluator, Value *scalar, const char 
 static NewSize describe_size(Evaluator *evaluator, Value *scalar, SizeLimits limits) {
   TensorElement whole = {scalar, {0}};
   NewSize size = {.origin = origin_of(evaluator, whole), .name = nearest_name(evaluator, whole)};
-  ValueInterval interval = value_interval(evaluator, size.origin.value);
+  ValueInterval interval = element_interval(evaluator, size.origin);
   if (interval.high < 0) {
     FAIL(evaluator, "the size `%s` is always negative", size.name);
   }

@@ -207,3 +207,62 @@ def test_one_length_written_in_two_ways_gives_a_tight_bound(snug):
     y = run(snug, save(snug, parsed(text)), *bounds(S=4000), x=ramp(1, 128, 100))["y"]
     assert y.shape == (24, 4, 32)
     assert re.search(r"y: f32\[.*, 4, 32\]", snug("ir", "model.onnx", *bounds(S=4000)).stdout)
+
+
+LETTERBOX = """(float[1,1,H,W] x) => (float[] y) {
+  sides = Shape<start = 2>(x)
+  real = Cast<to = 1>(sides)
+  least = ReduceMin(real)
+  most = ReduceMax(real)
+  shorter = Constant<value = float {80}>()
+  longer = Constant<value = float {133}>()
+  by_least = Div(shorter, least)
+  by_most = Div(longer, most)
+  scale = Min(by_least, by_most)
+  scaled = Mul(real, scale)
+  floored = Floor(scaled)
+  lengths = Cast<to = 7>(floored)
+  outer = Shape<end = 2>(x)
+  sizes = Concat<axis = 0>(outer, lengths)
+  y = Resize(x, , , sizes)
+}"""
+
+
+def test_sizes_through_floats_are_exact_and_tightly_bounded(snug):
+    options = bounds(H=1000, W=2000)
+    save(snug, parsed(LETTERBOX))
+    for sides in [(1, 1), (47, 100), (333, 41), (61, 61), (1000, 1999)]:
+        real = np.float32(sides)
+        scaled = real * min(np.float32(80) / real.min(), np.float32(133) / real.max())
+        y = run(snug, "model.onnx", *options, x=ramp(1, 1, *sides))["y"]
+        assert y.shape[2:] == tuple(scaled.astype(int))
+    dump = snug("ir", "model.onnx", *options).stdout
+    assert re.findall(r"prim.bind\(\w+, 0, (\d+), \"lengths", dump) == ["133", "133"]
+
+
+@pytest.mark.parametrize("scale", [0.7, 1.3, 0.123456])
+def test_a_scaled_length_is_the_product_in_f32(snug, scale):
+    text = f"""(float[1,1,W] x) => (float[] y) {{
+      scales = Constant<value = float[3] {{1, 1, {scale}}}>()
+      y = Resize(x, , scales)
+    }}"""
+    save(snug, parsed(text))
+    for width in [10, 20, 81]:
+        y = run(snug, "model.onnx", *bounds(W=100), x=ramp(1, 1, width))["y"]
+        assert y.shape[2] == int(np.float32(scale) * np.float32(width))
+
+
+def test_an_older_resize_takes_scales_that_come_from_sizes(snug):
+    text = """(float[1,1,W] x) => (float[] y) {
+      sizes = Shape(x)
+      real = Cast<to = 1>(sizes)
+      wanted = Constant<value = float[3] {1, 1, 6}>()
+      scales = Div(wanted, real)
+      y = Resize(x, scales)
+    }"""
+    proto = parsed(text)
+    proto.opset_import[0].version = 10
+    save(snug, proto)
+    for width, expected in (3, [1, 1, 2, 2, 3, 3]), (8, [1, 3, 4, 5, 7, 8]):
+        y = run(snug, "model.onnx", *bounds(W=9), x=ramp(1, 1, width))["y"]
+        assert y.ravel().tolist() == expected
