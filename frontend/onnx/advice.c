@@ -79,7 +79,9 @@ static void advise_on(Advice *advice, const OnnxPort *port, bool accepts_guesses
 void onnx_ask_for_options(const OnnxModel *model, bool accepts_guesses) {
   Context *context = model->context;
   Advice advice = {context, text_new(context), text_new(context)};
+  bool has_cache = false;
   FOR_EACH (port, model->ports) {
+    has_cache |= !model->decoder.tokens && strstr(port->input.name, "past_key_values");
     if (port->next || onnx_is_in_signature(port)) {
       advise_on(&advice, port, accepts_guesses);
     }
@@ -90,8 +92,9 @@ void onnx_ask_for_options(const OnnxModel *model, bool accepts_guesses) {
   }
   if (advice.needs.length > 0) {
     fail_with(context, STATUS_BAD_USAGE,
-              "to plan its memory, '%s' needs:%s\nAdd these options, with your own values (--dim "
+              "to plan its memory, '%s' needs:%s\n%sAdd these options, with your own values (--dim "
               "fixes a dimension instead of bounding it):\n %s",
-              model->path, text_string(&advice.needs), text_string(&advice.flags));
+              model->path, text_string(&advice.needs),
+              has_cache ? "If it is to generate text, --context N is all that it needs.\n" : "", text_string(&advice.flags));
   }
 }

@@ -273,6 +273,15 @@ void onnx_infer_sizes(OnnxModel *model, const FrontendOptions *options) {
       PUSH(model->context, small, dim);
     }
   }
+  bool has_compiled = inference.has_compiled;
   admit_zero(&inference, small.items, small.count);
+  FOR_EACH (dim, inference.dims) {
+    if (has_compiled && dim->next_spelling && dim->size < 0 && dim->least > 0) {
+      fail_with(model->context, STATUS_BAD_USAGE,
+                "the state starts empty, but the graph needs %s to be at least %" PRId64
+                "; if it keeps one size, fix that with --dim",
+                dim->spelling, dim->least);
+    }
+  }
   context_release(inference.arena);
 }

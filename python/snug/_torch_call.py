@@ -84,10 +84,10 @@ class Example:
         forward = module.forward
 
         def flat_forward(tensors: list[Any]) -> list[Any]:
-            with mock.patch.dict(vars(module), forward=forward):  # It may call itself.
+            with mock.patch.object(module, "forward", forward):  # It may call itself.
                 return self._call(forward, tensors)
 
-        with mock.patch.dict(vars(module), forward=flat_forward):
+        with mock.patch.object(module, "forward", flat_forward):
             yield
 
     def is_flat(self) -> bool:

@@ -42,13 +42,16 @@ class Mixer(nn.Module):
     def __init__(self):
         super().__init__()
         self.register_buffer("calls", torch.zeros(1))
+        self.plain = torch.ones(1)
 
     def forward(self, x, negate, parts, pair, *, mask=None, **more):
-        self.calls += 1
+        self.plain = self.plain * 2
+        self.calls += self.plain
         y = (-x if negate else x) + sum(parts["list"]) * parts["scale"] + pair.first + more["Extra"]
         return {"x": y + self.calls, "nothing": mask, "both": [x, y], "again": y}
 
 
+@pytest.mark.filterwarnings("ignore:The tensor attribute")
 def test_arguments_and_results_are_trees():
     def arguments(rows):
         a, b, c = torch.randn(3, rows, 2)

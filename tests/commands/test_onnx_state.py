@@ -66,6 +66,20 @@ def test_a_wrong_pair_is_named(snug, options, text):
     assert text in snug("plan", save(snug, recurrence()), *options, status=None).stderr
 
 
+def test_state_that_cannot_start_empty_is_refused(snug):
+    nodes = [node("Concat", "past x", "present", axis=0), node("Gather", "past last", "y")]
+    inputs = [port("x", [1]), port("past", ["n"])]
+    path = save(snug, model(nodes, inputs, "y present", [constant("last", -1, np.int64)]))
+    outcome = snug("plan", path, "--state", "past=present", "--max-dim", "n=4", status=2)
+    assert "the graph needs n to be at least 1" in outcome.stderr
+
+
+def test_every_output_may_be_kept(snug):
+    proto = model([node("Add", "h x", "y")], [port("x", [2]), port("h", [2])])
+    snug("run", save(snug, proto), "x=[1, 2]", "--state", "h=y", "--repeat", 2, "--save", "h.npz")
+    assert np.load(snug.folder / "h.npz")["h"].tolist() == [2, 4]
+
+
 def decoder(past="past_key_values.0.key", present="present.0.key", length="T", is_merged=False):
     """The last token attends to all so far, under the mask."""
     join = node("Concat", [past, "x"], [present], axis=1)
