@@ -273,14 +273,14 @@ static Value *reduction_before_join(Builder *builder, const Node *node, const Va
                             with->combiner);
 }
 
-// Overlapping windows of a few planar channels have no runs that a product could read in place, and
-// a copy of the image is far smaller than one of them. Bytes are left to taps.c.
+// The windows of a few planar channels have no runs that a product could read in place, and the
+// image is far quicker to copy than they are. Bytes are left to taps.c.
 static bool windows_need_copy(const Node *unfold, const Value *image) {
   enum { FEW_CHANNELS = 4 };
   Shape shape = image->type.shape;
   return image->node && node_moves_last_axis(image->node) && !value_is_widened(image) &&
          snug_element_is_float(image->type.element) && unfold->attributes->axis < shape.rank - 1 &&
-         unfold->attributes->dim->low > unfold->attributes->stride &&
+         unfold->attributes->dim->low > 1 &&
          shape.dims[shape.rank - 1]->low > 1 && shape.dims[shape.rank - 1]->high <= FEW_CHANNELS;
 }
 

@@ -159,7 +159,9 @@ static bool is_idle_copy(Lowerer *lowerer, const Node *node) {
 void lower_stages(Lowerer *lowerer, const Group *group) {
   DimTable *dims = lowerer->module->dims;
   const Node *last = LAST(group->nodes);
-  if (group->nodes.count == 1 && last->op == &op_reduce) {
+  // Written out as a map, a short reduction can share its loads with its neighbours.
+  bool is_written_out = group->kind == GROUP_MAP && lowerer->target->kind == TARGET_CPU;
+  if (group->nodes.count == 1 && last->op == &op_reduce && !is_written_out) {
     lower_reduction(lowerer, last);
     return;
   }

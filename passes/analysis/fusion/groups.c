@@ -11,7 +11,7 @@
 enum {
   MOST_STAGES = 16,
   MOST_MAP_OPERATIONS = 256,
-  MOST_UNROLLED_TERMS = 25,
+  MOST_UNROLLED_TERMS = 49,
   MOST_UNROLLED_OPERATIONS = 6, // In each term.
   ZERO_POINT_OPERATIONS = 5,    // More in a term of integers, which neighbouring terms share.
 };
