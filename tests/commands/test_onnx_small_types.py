@@ -147,3 +147,31 @@ def test_weights_stay_small(snug, cpu_or_cuda, name, scale_type, bits):
     print(dump)
     kibibytes = float(re.search(r"(?:weights|constants)\s+([\d.]+) KiB", dump)[1])
     assert kibibytes * 1024 * 8 < 1.1 * bits * w.size
+
+
+def test_a_network_in_eight_bit_floats_also_as_imported_source(snug):
+    e4m3 = dtype_of("FLOAT8E4M3FN")
+    random = np.random.default_rng(0)
+    stored = [constant("w", random.integers(-8, 8, [12, 9]), e4m3), constant("zero", 0, e4m3)]
+    stored += [constant("s", 0.25), constant("pads", [0, 1, 0, 1], np.int64)]
+    stored += [constant("sizes", [2], np.int64), constant("odd", np.arange(99) % 8, ml_dtypes.int4)]
+    nodes = [
+        node("QuantizeLinear", "x s zero", "q"),
+        node("Pad", "q pads", "padded"),
+        node("QLinearMatMul", "padded s zero w s zero s zero", "product"),
+        node("DequantizeLinear", "product s zero", "y"),
+        node("ConstantOfShape", "sizes", "like", value=constant("", [1.5], e4m3)),
+        node("CastLike", "x like", "rounded"),
+    ]
+    path = save(snug, model(nodes, [port("x", [3, 10])], "y like rounded odd", stored, opset=25))
+    x = random.uniform(-2, 2, [3, 10]).astype(np.float32)
+    q = np.pad((4 * x).astype(e4m3).astype(np.float32), [(0, 0), (1, 1)])
+    y = (q @ numpy_helper.to_array(stored[0]).astype(np.float32) / 4).astype(e4m3)
+    wanted = {"y": y.astype(np.float32) / 4, "like": np.full(2, 1.5), "rounded": x.astype(e4m3)}
+    snug("import", path, "-o", "model.snug")
+    for found in (
+        run(snug, path, x=x),
+        run(snug, "model.snug", "--weights", "model.safetensors", x=x),
+    ):
+        for name, array in (wanted | {"odd": np.arange(99) % 8}).items():
+            check_bits(found[name], array, name)
