@@ -55,7 +55,7 @@ class Example:
             for axis, dim in dims.items():
                 if not -rank <= axis < rank:
                     raise TypeError(f"dynamic_axes names axis {axis} of '{name}', which has {rank}")
-                self.axes[name][axis % rank] = dim
+                self.axes[name][axis % rank] = getattr(dim, "__name__", dim)  # Of an export.Dim.
 
     def _call(self, forward: Any, tensors: list[Any]) -> list[Any]:
         given = dict(zip(self.tensors, tensors, strict=True))

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 from onnx_models import BOOL, INT64, constant, graph, model, node, port, run, save
 
 TOKENS, WIDTH = 12, 4
@@ -131,6 +131,47 @@ def test_a_decoder_generates_from_an_empty_cache(snug, cpu_or_cuda, form):
     assert reply["text"].split() == [str(token) for token in reply["tokens"]]
 
 
+def grouped_query_decoder():
+    """In the GenAI builder's form, which leaves the width of a head open."""
+    kinds = ["key", "value"]
+    pasts, presents = (
+        [f"{stem}.0.{kind}" for kind in kinds] for stem in ["past_key_values", "present"]
+    )
+    nodes = [
+        node("Gather", "table input_ids", "x"),
+        node("ReduceSum", "attention_mask one", "count", keepdims=0),
+        node("Sub", "count one", "last"),
+        node("Shape", "attention_mask", "total", start=1),
+        *(node("Cast", name, f"{name}32", to=TensorProto.INT32) for name in ["last", "total"]),
+        node(
+            "GroupQueryAttention",
+            ["x", "x", "x", *pasts, "last32", "total32"],
+            ["mixed", *presents],
+            domain="com.microsoft",
+            num_heads=1,
+            kv_num_heads=1,
+        ),
+        node("MatMul", "mixed head", "logits"),
+    ]
+    inputs = [port("input_ids", ["B", "T"], INT64), port("attention_mask", ["B", "total"], INT64)]
+    inputs += [port(name, ["B", 1, "past", "width"]) for name in pasts]
+    weights = [constant("table", TABLE), constant("head", HEAD), constant("one", [1], np.int64)]
+    proto = model(nodes, inputs, "logits", weights)
+    proto.graph.output.extend(port(name, ["B", 1, "total", "width"]) for name in presents)
+    proto.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    return proto
+
+
+def test_grouped_query_attention_appends_to_a_cache_whose_width_is_inferred(snug, cpu_or_cuda):
+    path = save(snug, grouped_query_decoder())
+    snug.write('{"model": {"context_length": 9}}', "genai_config.json")
+    text = [3, 1, 4]
+    while len(text) < 9:
+        x = TABLE[text]
+        text.append(int(np.argmax(np.exp(x @ x[-1] / 2) @ x @ HEAD)))
+    assert snug("generate", path, "3 1 4", *cpu_or_cuda).stdout.split() == list(map(str, text[3:]))
+
+
 def test_the_tokenizer_and_the_settings_lie_beside_the_decoder_or_above_it(snug):
     letters = "abcdefghijkl"
     vocabulary = {letter: number for number, letter in enumerate(letters)}
@@ -145,10 +186,11 @@ def test_the_tokenizer_and_the_settings_lie_beside_the_decoder_or_above_it(snug)
     assert "'12' is none of the model's tokens" in refusal.stderr
 
 
-def test_the_cache_is_planned_once(snug):
+@pytest.mark.parametrize(("make", "caches"), [(decoder, 1), (grouped_query_decoder, 2)])
+def test_the_cache_is_planned_once(snug, make, caches):
     cache_bytes = 4 * WIDTH << 16
-    plan = snug.plan(save(snug, decoder()), "--context", 1 << 16, "--entry", "step")
-    assert cache_bytes <= plan["state_bytes"] < 1.01 * cache_bytes
+    plan = snug.plan(save(snug, make()), "--context", 1 << 16, "--entry", "step")
+    assert plan["state_bytes"] == pytest.approx(caches * cache_bytes, rel=0.01)
     assert plan["arena_bytes"] < cache_bytes
 
 
