@@ -89,7 +89,7 @@ def compare(path: Path, arguments: argparse.Namespace) -> None:
     import snug
 
     context = max(arguments.prompts) + arguments.tokens * (arguments.rounds + 1) + 1
-    models = {
+    models: dict[str, Any] = {
         "Snug": snug.compile(path, context=context, tokenizer="ids", threads=arguments.threads),
         "peer": Peer(path, context, arguments.threads),
     }

@@ -149,7 +149,7 @@ static Value *scatter_into(Builder *builder, const Node *scatter, Value **operan
 static void edit_buffer(Rewriter *rewriter, Chain *chain, const Node *edit) {
   Builder *builder = rewriter->builder;
   Value **operands = rewrite_operands(rewriter, edit);
-  if (edit == chain->first_edit) {
+  if (!chain->current) {
     chain->current = rewrite_get(rewriter, chain->buffer);
     for (int i = chain->checks.count - 1; i >= 0; i--) {
       operands[1] = build_require_like(builder, operands[1], chain->checks.items[i]);

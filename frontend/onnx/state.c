@@ -5,7 +5,7 @@
 //   state sizes = {past: 0, batch: 0}
 //   ...
 //     let past = onnx.kept_size(sizes.past, past)       before the nodes
-//     let keys_2 = onnx.kept(keys, [batch, past, 64])
+//     let keys_now = onnx.kept(keys, [batch, past, 64])
 //     ...
 //     let next_past = onnx.next_size(present, 1, ...)   after them
 //     keys = onnx.keep(keys, present, [batch, next_past, 64])
