@@ -7,6 +7,7 @@
 
 #include "support/sizes.h"
 
+enum { MAX_FEATURES = 1 << 28 };
 enum { ANY_COUNT = -1, AGGREGATE_MIN = 2, AGGREGATE_MAX = 3, OLDER_LEAF = TEST_MEMBER + 1 };
 
 // The numbers of an attribute, whatever their type.
@@ -87,7 +88,7 @@ static NodeLists take_node_lists(Ensemble *ensemble, const char *thresholds) {
 
 static Branch branch_at(const Ensemble *ensemble, const NodeLists *lists, int64_t at, int test) {
   return (Branch){.test = (BranchTest)test,
-                  .feature = index_at(ensemble, lists->features, at, INT32_MAX),
+                  .feature = index_at(ensemble, lists->features, at, MAX_FEATURES),
                   .passes_nan = at < lists->passes_nan.count && real_at(lists->passes_nan, at) != 0,
                   .threshold = real_at(lists->thresholds, at)};
 }

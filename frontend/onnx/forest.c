@@ -43,8 +43,8 @@ typedef struct ForestLayout {
   const Ensemble *ensemble;
   Context *context; // For what is not needed once the tables are made.
   Slots slots;
-  Vector(Column) columns;
-  Map column_numbers;
+  int32_t width;            // The features that are read.
+  Vector(int32_t) variants; // The flags of each `width` columns.
   int32_t *leaf_targets;
   Progress *progress; // These two are by branch, since several may lead to one.
   Slot *laid_out;
@@ -55,13 +55,13 @@ static int32_t common_target(int32_t a, int32_t b) {
 }
 
 static int32_t column_number(ForestLayout *layout, Column column) {
-  int32_t *number = map_get_bytes(&layout->column_numbers, &column, sizeof column);
-  if (!number) {
-    number = COPY_ARRAY(layout->context, int32_t, &layout->columns.count, 1);
-    map_put_bytes(layout->context, &layout->column_numbers, &column, sizeof column, number);
-    PUSH(layout->context, layout->columns, column);
+  FOR_EACH (flags, layout->variants) {
+    if (flags == column.flags) {
+      return flags_at * layout->width + column.feature;
+    }
   }
-  return *number;
+  PUSH(layout->context, layout->variants, column.flags);
+  return column_number(layout, column);
 }
 
 // A test of `feature <= limit`, or with COLUMN_NEGATES of `feature >= limit`.
@@ -187,6 +187,9 @@ static int compare_roots(const void *a, const void *b) {
 // The roots have the first slots, the tallest first, so the trees that reach a level are a prefix.
 static void lay_out_trees(ForestLayout *layout) {
   const Ensemble *ensemble = layout->ensemble;
+  FOR_EACH (branch, ensemble->branches) {
+    layout->width = (int32_t)size_max(layout->width, branch.feature + 1);
+  }
   for (int i = 0; i < ensemble->leaf_count; i++) {
     layout->leaf_targets[i] = NO_TARGET;
   }
@@ -202,7 +205,7 @@ static void lay_out_trees(ForestLayout *layout) {
   }
   Slots roots = {layout->slots.items, ensemble->roots.count, ensemble->roots.count};
   SORT(roots, compare_roots);
-  if (layout->columns.count == 0) {
+  if (layout->variants.count == 0) {
     column_number(layout, (Column){0, 0});
   }
 }
@@ -222,30 +225,10 @@ static void *add_table(const ForestLayout *layout, const char *name, Element ele
   return data;
 }
 
-// If every column is just a feature, the slots name those, and the examples are read where they
-// lie.
-static void drop_plain_columns(ForestLayout *layout) {
-  FOR_EACH (column, layout->columns) {
-    if (column.flags != 0) {
-      return;
-    }
-  }
-  for (int i = 0; i < layout->slots.count; i++) {
-    Slot *slot = &layout->slots.items[i];
-    slot->column = layout->columns.items[slot->column].feature;
-  }
-  layout->columns.count = 0;
-}
-
-static void add_columns(ForestLayout *layout) {
-  int64_t *width = add_table(layout, "width", SNUG_I64, (SnugShape){0});
-  FOR_EACH (column, layout->columns) {
-    *width = size_max(*width, (int64_t)column.feature + 1);
-  }
-  drop_plain_columns(layout);
-  SnugShape shape = {2, {layout->columns.count, 2}};
-  memcpy(add_table(layout, "columns", SNUG_I32, shape), layout->columns.items,
-         (size_t)layout->columns.count * sizeof(Column));
+static void add_columns(const ForestLayout *layout) {
+  *(int32_t *)add_table(layout, "width", SNUG_I32, (SnugShape){0}) = layout->width;
+  memcpy(add_table(layout, "variants", SNUG_I32, (SnugShape){1, {layout->variants.count}}),
+         layout->variants.items, (size_t)layout->variants.count * sizeof(int32_t));
 }
 
 // What a step reads lies together. A spare slot comes last, so that any other has two successors.
@@ -318,6 +301,7 @@ void onnx_lay_out_forest(OnnxModel *model, OnnxNode *node) {
   ForestLayout layout = {
       .ensemble = &ensemble,
       .context = scratch,
+      .width = 1,
       .leaf_targets = NEW_ARRAY(scratch, int32_t, ensemble.leaf_count),
       .progress = NEW_ARRAY(scratch, Progress, ensemble.branches.count),
       .laid_out = NEW_ARRAY(scratch, Slot, ensemble.branches.count),
