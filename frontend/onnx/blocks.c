@@ -132,6 +132,25 @@ static bool describe_gather(OnnxBlocks *blocks, const OnnxNode *node) {
          lay_out(blocks, &blocks->codes, depth_of(blocks));
 }
 
+// A stack of [experts, outputs, bytes]. Where a row has one scale, rows share the bytes of their
+// zero points, which is left to the formula.
+static bool describe_experts(OnnxBlocks *blocks, const OnnxNode *node, int projection) {
+  static const char *const overrides[] = {"fc1_expert_weight_bits", "fc2_expert_weight_bits",
+                                          "fc3_expert_weight_bits"};
+  int64_t bits =
+      onnx_integer(node, overrides[projection], onnx_integer(node, "expert_weight_bits", 4));
+  const SnugShape *scales = &tensor_of(blocks->scales)->shape;
+  int64_t count = scales->rank == 3 ? scales->axes[2] : !blocks->zeros.value;
+  if (blocks->shape.rank != 3 || count == 0 || !take_packing(blocks, bits)) {
+    return false;
+  }
+  blocks->axis = 2;
+  blocks->shape.axes[2] *= 8 / bits;
+  blocks->block_size = depth_of(blocks) / count;
+  return blocks->block_size > 0 && lay_out_parameters(blocks) &&
+         lay_out(blocks, &blocks->codes, depth_of(blocks));
+}
+
 // A matrix with a scale for each row or column has one block along its other axis. One with a
 // single scale is taken for the right operand of a MatMul. Either stays as it is if it has 8 bits
 // or may meet 8-bit activations, since those are exact products.
@@ -260,33 +279,64 @@ static bool take_operand(BlockOperand *operand, const OnnxNode *node, int positi
   return !value || (value->constant && !value->next_output);
 }
 
+// Where a node has one tensor's codes, scales and zero points among its inputs.
+typedef struct BlockInputs {
+  int codes;
+  int scales;
+  int zeros;
+} BlockInputs;
+
+// Null unless those are constants.
+static OnnxBlocks *take_operands(const BlockFinder *finder, const OnnxNode *node, BlockInputs at) {
+  OnnxBlocks *blocks = NEW(finder->model->context, OnnxBlocks);
+  if (!take_operand(&blocks->codes, node, at.codes) || !blocks->codes.value ||
+      !take_operand(&blocks->scales, node, at.scales) || !blocks->scales.value ||
+      !take_operand(&blocks->zeros, node, at.zeros) || tensor_of(blocks->codes)->blocks) {
+    return NULL;
+  }
+  const OnnxTensor *codes = tensor_of(blocks->codes);
+  blocks->shape = codes->shape;
+  blocks->bits = codes->bits ? codes->bits : 8;
+  return blocks;
+}
+
+static void replace_operands(BlockFinder *finder, OnnxNode *node, BlockInputs at,
+                             OnnxBlocks *blocks) {
+  if (choose_format(blocks)) {
+    node->inputs.items[at.codes] = words_for(finder, blocks);
+    node->inputs.items[at.scales] = NULL;
+    if (blocks->zeros.value) {
+      node->inputs.items[at.zeros] = NULL;
+    }
+  }
+}
+
+static void convert_experts(BlockFinder *finder, OnnxNode *node) {
+  static const BlockInputs projections[] = {{2, 3, 11}, {5, 6, 12}, {8, 9, 13}};
+  for (int i = 0; i < COUNT_OF(projections); i++) {
+    OnnxBlocks *blocks = take_operands(finder, node, projections[i]);
+    if (blocks && describe_experts(blocks, node, i)) {
+      replace_operands(finder, node, projections[i], blocks);
+    }
+  }
+}
+
 static void convert_node(BlockFinder *finder, OnnxNode *node) {
+  if (onnx_is_operator(node, "MicrosoftQMoE")) {
+    convert_experts(finder, node);
+  }
   bool is_matmul = onnx_is_operator(node, "MicrosoftMatMulNBits");
   bool is_gather = onnx_is_operator(node, "MicrosoftGatherBlockQuantized");
   if (!is_matmul && !is_gather && !onnx_is_operator(node, "DequantizeLinear") &&
       !onnx_is_operator(node, "MicrosoftDequantizeLinear")) {
     return;
   }
-  int codes_at = is_matmul;
-  int scales_at = is_matmul || is_gather ? 2 : 1;
-  OnnxBlocks *blocks = NEW(finder->model->context, OnnxBlocks);
-  if (!take_operand(&blocks->codes, node, codes_at) || !blocks->codes.value ||
-      !take_operand(&blocks->scales, node, scales_at) || !blocks->scales.value ||
-      !take_operand(&blocks->zeros, node, scales_at + 1)) {
-    return;
-  }
-  const OnnxTensor *codes = tensor_of(blocks->codes);
-  blocks->shape = codes->shape;
-  blocks->bits = codes->bits ? codes->bits : 8;
-  bool is_described = is_matmul   ? describe_matmul(blocks, node)
-                      : is_gather ? describe_gather(blocks, node)
-                                  : describe_dequantize(blocks, node, finder);
-  if (is_described && !codes->blocks && choose_format(blocks)) {
-    node->inputs.items[codes_at] = words_for(finder, blocks);
-    node->inputs.items[scales_at] = NULL;
-    if (blocks->zeros.value) {
-      node->inputs.items[scales_at + 1] = NULL;
-    }
+  BlockInputs at = is_matmul || is_gather ? (BlockInputs){is_matmul, 2, 3} : (BlockInputs){0, 1, 2};
+  OnnxBlocks *blocks = take_operands(finder, node, at);
+  if (blocks && (is_matmul   ? describe_matmul(blocks, node)
+                 : is_gather ? describe_gather(blocks, node)
+                             : describe_dequantize(blocks, node, finder))) {
+    replace_operands(finder, node, at, blocks);
   }
 }
 
