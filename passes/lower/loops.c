@@ -162,7 +162,7 @@ static double vector_cost(const Maker *maker, const Stage *stage, int at) {
 // Whether a map does little but load from positions that it has loaded, as a walk down trees does.
 // Moving those through the lanes of vectors would cost more than its arithmetic.
 static bool mostly_gathers(const Maker *maker, const Stage *stage) {
-  enum { WORK_OF_GATHER = 2 };
+  enum { FEWEST_GATHERS = 3, WORK_OF_GATHER = 2 };
   const Symbol *symbol = LAST(stage->axes).symbol;
   const bool *varies = stage_dependence(maker->lowerer->context, stage, symbol);
   int gathers = 0;
@@ -175,7 +175,7 @@ static bool mostly_gathers(const Maker *maker, const Stage *stage) {
       work += instruction.op->cost;
     }
   }
-  return gathers > 1 && work <= WORK_OF_GATHER * gathers;
+  return gathers >= FEWEST_GATHERS && work <= WORK_OF_GATHER * gathers;
 }
 
 static int choose_vector_axis(const Maker *maker, const Stage *stage) {

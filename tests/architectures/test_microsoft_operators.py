@@ -5,6 +5,7 @@ import pytest
 
 from tests.architectures.onnx_graphs import Graph, check, compare, own_results, peer_results
 from tests.commands.quantized_models import pack
+from tests.harness import compiler
 from tests.harness.compiler import CheckError
 
 BOUNDS = ["--max-dim", "B=3", "--max-dim", "S=9", "--max-dim", "P=12"]
@@ -226,6 +227,98 @@ def test_a_cache_of_bounded_size(tmp_path, target):
     compare(tmp_path, net, *BOUNDS, "--max-dim", "T=21", *target)
 
 
+def test_a_cache_that_holds_only_a_window(tmp_path, target):
+    net, resident = Graph(), {}
+    tables = rotary_tables(net, 8)
+    for count, total, rows in [(9, 9, 6), (1, 4, 4), (1, 10, 4), (4, 12, 6)]:
+        past = [net.given(1, 2, 6, 16) for _ in "kv"]
+        sizes = net.input([total - 1], np.int32), net.input(total, np.int32)
+        settings = {"do_rotary": 1, "local_window_size": 4, "sliding_window_cache": 1}
+        net.case(
+            ".GroupQueryAttention",
+            net.given(1, count, 128),
+            "",
+            "",
+            *past,
+            *sizes,
+            *tables,
+            results="ykv",
+            num_heads=4,
+            kv_num_heads=2,
+            **settings,
+        )
+        resident |= dict.fromkeys(net.nodes[-1].output[1:], rows)
+    found = own_results(tmp_path, net.model(), net.inputs, *target)
+    wanted = peer_results(net.model(), net.inputs)
+    for name, rows in resident.items():
+        assert found[name].shape == wanted[name].shape
+        found[name], wanted[name] = found[name][:, :, :rows], wanted[name][:, :, :rows]
+    check(found, wanted)
+
+
+def test_the_layers_of_hybrid_decoders(tmp_path, target):
+    net = Graph()
+    x, other, gates = net.given(2, 3, 32), net.given(2, 3, 32), net.given(2, 3, 4)
+    net.case(".GatedRMSNorm", x, net.learnt(8), other)
+    net.case(".GatedAdd", x, other, net.given(2, 3, 1))
+    net.case(".ScaledSiLU", x, alpha=0.7)
+    net.case(".LinearAttentionGate", gates, net.learnt(4), net.learnt(4), gates, results="db")
+    net.case(
+        ".CausalConvWithState",
+        x,
+        net.learnt(3, 1, 4),
+        net.learnt(3),
+        net.given(2, 3, 3),
+        results="ys",
+        activation="silu",
+    )
+    q, k = net.given(2, 3, 16), net.given(2, 3, 16)
+    net.case(
+        ".LinearAttention",
+        q,
+        k,
+        x,
+        net.given(2, 4, 8, 8),
+        gates,
+        gates,
+        results="ys",
+        q_num_heads=2,
+        kv_num_heads=4,
+    )
+    net.case(
+        ".LinearAttention",
+        x,
+        k,
+        q,
+        results="ys",
+        q_num_heads=4,
+        kv_num_heads=2,
+        update_rule="linear",
+    )
+    places = net.input(net.random.integers(0, 32, (3, 2, 3)))
+    for layout in [0, 1]:
+        net.case(
+            ".MRotaryEmbedding",
+            x,
+            places,
+            *rotary_tables(net, 8),
+            mrope_section=[4, 2, 2],
+            num_heads=2,
+            mrope_layout=layout,
+        )
+        packed = net.constant(net.integers(np.uint8, 80)), net.constant(net.scales(1, 3))
+        net.case(".MatMulBnb4", x, *packed, K=32, N=5, block_size=64, quant_type=layout)
+    compare(tmp_path, net, *target)
+
+
+def test_the_layout_of_one_processor_is_refused_with_advice(tmp_path):
+    net = Graph()
+    net.case(".ReorderInput", net.given(1, 16, 4, 4))
+    net.nodes[0].domain += ".nchwc"
+    with pytest.raises(CheckError, match="ORT_ENABLE_EXTENDED"):
+        own_results(tmp_path, net.model(), net.inputs)
+
+
 def test_mixtures(tmp_path, target):
     net = Graph()
     x, logits = net.given(1, 6, 64), net.given(6, 4)
@@ -275,6 +368,7 @@ def test_mixtures(tmp_path, target):
             **gated,
         )
     compare(tmp_path, net, *target)
+    assert ".blocks" in compiler.snug("ir", tmp_path / "model.onnx", "--after", "simplify")
 
 
 @pytest.mark.parametrize("attribute", ["do_rotary", "past_present_share_buffer", "novelty"])
