@@ -14,10 +14,10 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-import snug
 from skl2onnx import to_onnx
 from sklearn import datasets, ensemble, tree
 
+import snug
 from bench import measure
 from tests.harness.values import Array
 
