@@ -113,7 +113,10 @@ static Value *convolved_image(const Converter *converter, const Node *node) {
       return NULL;
     }
   }
-  return under_taps(under_taps(transpose->inputs[0], WIDTH), HEIGHT);
+  // The squares are counted from the number of results, whose formula must never be negative.
+  Value *image = under_taps(under_taps(transpose->inputs[0], WIDTH), HEIGHT);
+  const Dim *const *sides = image ? image->type.shape.dims : NULL;
+  return sides && size_min(sides[HEIGHT]->low, sides[WIDTH]->low) >= TAPS - 1 ? image : NULL;
 }
 
 typedef enum Call { SMALL_CALL, LARGEST_CALL } Call;
