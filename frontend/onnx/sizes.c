@@ -202,7 +202,7 @@ static bool is_compound(const Inference *inference, const OnnxDim *dim) {
   bool is = onnx_formula_names(inference->arena, dim).count > 0;
   FOR_EACH (condition, inference->conditions) {
     const Dim *partner = partner_in(inference, condition, dim);
-    is |= partner && !dim_symbol(partner);
+    is |= partner && partner->term_count > 1;
   }
   return is;
 }

@@ -48,7 +48,7 @@ const Dim *dim_checked(Evaluator *evaluator, const Dim *dim) {
   return dim;
 }
 
-static bool is_in_every_call(const Evaluator *evaluator) {
+bool is_in_every_call(const Evaluator *evaluator) {
   return evaluator->region && !evaluator->region->parent && !evaluator->is_dry_run;
 }
 
@@ -84,10 +84,7 @@ Value *require_equal(Evaluator *evaluator, Value *x, const Dim *a, const Dim *b)
     return x;
   }
   note_condition(evaluator, SIZE_MEETS, a, b);
-  if (is_in_every_call(evaluator)) {
-    narrow_broadcast(evaluator, a, b);
-    narrow_broadcast(evaluator, b, a);
-  }
+  narrow_broadcasts(evaluator, a, b);
   Context *context = evaluator->context;
   const char *start = string_format(context, "the sizes %s and %s must be equal, but are",
                                     dim_text(a), dim_text(b));

@@ -7,8 +7,9 @@
 // equal and are required to be.
 //
 // If either size may stretch, the result has a size of its own. A later operation often requires
-// that to be one of the two, as when scores that met a mask are multiplied with the values. That
-// one then never stretches, and the entry is evaluated again with this knowledge.
+// that to be one of the two, as when scores that met a mask are multiplied with the values, or a
+// reshape divides it by one. That one then never stretches, and the entry is evaluated again with
+// this knowledge.
 #include "frontend/tensors/tensors.h"
 
 // The size that two others stretch to.
@@ -30,13 +31,38 @@ static bool is_part_of(const Evaluator *evaluator, const Dim *size, const Dim *w
                    is_part_of(evaluator, size, other->parts[1]);
 }
 
-void narrow_broadcast(Evaluator *evaluator, const Dim *size, const Dim *other) {
+static void narrow(Evaluator *evaluator, const Dim *size, const Dim *other) {
   Broadcast *broadcast = map_get(&evaluator->broadcasts, size);
   if (broadcast && !broadcast->required && size != other && is_part_of(evaluator, other, size)) {
     broadcast->required = other;
     evaluator->has_narrowed_broadcast = true;
-    narrow_broadcast(evaluator, broadcast->parts[0], other);
-    narrow_broadcast(evaluator, broadcast->parts[1], other);
+    narrow(evaluator, broadcast->parts[0], other);
+    narrow(evaluator, broadcast->parts[1], other);
+  }
+}
+
+// The size itself, and the atoms of its leading term.
+static Dims factors_of(Context *context, const Dim *size) {
+  Dims factors = {0};
+  PUSH(context, factors, size);
+  for (int i = 0; size->term_count > 0 && i < size->terms[0].atom_count; i++) {
+    PUSH(context, factors, size->terms[0].atoms[i]->dim);
+  }
+  return factors;
+}
+
+void narrow_broadcasts(Evaluator *evaluator, const Dim *a, const Dim *b) {
+  if (evaluator->broadcasts.count == 0 || !is_in_every_call(evaluator)) {
+    return;
+  }
+  const Dim *shared = dim_common_factor(a, b);
+  Dims lefts = factors_of(evaluator->context, dim_exact_divide(a, shared));
+  Dims rights = factors_of(evaluator->context, dim_exact_divide(b, shared));
+  FOR_EACH (left, lefts) {
+    FOR_EACH (right, rights) {
+      narrow(evaluator, left, right);
+      narrow(evaluator, right, left);
+    }
   }
 }
 

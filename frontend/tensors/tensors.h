@@ -63,6 +63,9 @@ const Dim *quotient_of_sizes(const Dim *a, const Dim *b);
 // Fails if a dimension has grown too involved to reason about.
 const Dim *dim_checked(Evaluator *evaluator, const Dim *dim);
 
+// Whether what is being built lies in an entry, and in no branch or loop of it.
+bool is_in_every_call(const Evaluator *evaluator);
+
 // Lists a condition, if the options ask for them.
 void note_condition(Evaluator *evaluator, SizeRelation relation, const Dim *a, const Dim *b);
 
@@ -95,8 +98,9 @@ Value *concatenate(Evaluator *evaluator, Values parts, int axis);
 // language's own broadcasting does the rest.
 void stretch_together(Evaluator *evaluator, Values tensors, int kept);
 
-// Takes note that every call requires a size, which may have come from stretching, to be `other`.
-void narrow_broadcast(Evaluator *evaluator, const Dim *size, const Dim *other);
+// Takes note that two sizes are equal, or that one divides the other. A factor of one that came from
+// stretching a factor of the other is then that factor.
+void narrow_broadcasts(Evaluator *evaluator, const Dim *a, const Dim *b);
 
 // slices.c
 

@@ -62,6 +62,17 @@ def test_scores_that_must_keep_their_length_are_not_stretched(snug):
     assert snug("ir", "model.onnx", *bounds(B=2, S=3, P=5)).stdout.count("gather") == 1
 
 
+def test_a_reshape_shows_which_operand_gives_the_size(snug):
+    text = """(float[B,T] x, float[U] positions) => (float[] y) {
+      sum = Add(x, positions)
+      rest = Constant<value = int64[1] {-1}>()
+      length = Shape<start = 1>(x)
+      sizes = Concat<axis = 0>(rest, length)
+      y = Reshape(sum, sizes)
+    }"""
+    assert "y: f32[B, T]" in snug("ir", save(snug, parsed(text)), *bounds(B=2, T=9)).stdout
+
+
 def test_sums_and_products_of_nothing_are_zero(snug):
     text = """(float[2,K] a, float[K,3] b) => (float[] y, float[] total) {
       y = MatMul(a, b)

@@ -114,6 +114,7 @@ static Shape infer_size(Evaluator *evaluator, const Value *x, Shape sizes) {
   if (dim_is(rest, 0)) {
     fail_reshape(evaluator, x, sizes, "beside a size of 0, -1 could be anything");
   }
+  narrow_broadcasts(evaluator, count, rest);
   return shape_with(sizes, free_axis, quotient_of_sizes(count, rest));
 }
 
