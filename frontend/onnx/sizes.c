@@ -20,12 +20,20 @@
 // that fails may only have lacked room, so it is repeated with larger placeholders.
 enum { GUESSED_BATCH = 8, GUESSED_LENGTH = 256, GROWTH = 16, MOST_GROWTHS = 3, MOST_TRIALS = 12 };
 
+// A size that a dimension has to equal or is broadcast with, or else that it is a part of.
+typedef struct Partner {
+  const OnnxDim *dim;
+  const Dim *size;
+  bool is_growth;
+} Partner;
+
 typedef struct Inference {
   OnnxModel *model;
   FrontendOptions options;
   Vector(OnnxDim *) dims; // Those that vary among the entry's inputs.
   Context *arena;         // Of the last trial.
   SizeConditions conditions;
+  Vector(Partner) partners;
   LackingOptions lacking;
   bool has_compiled;
   bool lacks_room; // A placeholder may be what limits a dimension.
@@ -37,6 +45,53 @@ static void evaluate_source(void *data) {
                     &inference->options);
 }
 
+// The dimension that is the whole of a size, or null. One that only state has is bound by a call.
+static OnnxDim *dim_of(const Inference *inference, const Dim *size) {
+  const Symbol *symbol = dim_symbol(size);
+  OnnxDim *dim = symbol ? onnx_spelled_dim(inference->model, symbol->name) : NULL;
+  return dim && (symbol->kind == SYMBOL_INPUT || dim->next_spelling) ? dim : NULL;
+}
+
+static bool is_sum(const Dim *size) {
+  bool is = true;
+  for (int i = 0; i < size->term_count; i++) {
+    is &= size->terms[i].coefficient > 0;
+  }
+  return is;
+}
+
+// What two sizes have in common cancels, so that P + S meeting Q + S pairs P with Q.
+static void add_partners(Inference *inference, const Dim *own, const Dim *other) {
+  const Dim *factor = dim_symbol(own) ? dim_constant(own->table, 1) : dim_common_factor(own, other);
+  const Dim *excess = dim_exact_divide(dim_subtract(other, own), factor);
+  FOR_EACH (symbol, own->symbols) {
+    const Dim *size = dim_add(excess, symbol->dim);
+    const OnnxDim *dim = dim_of(inference, symbol->dim);
+    if (dim && !dim_mentions(size, symbol) && (size == other || is_sum(size))) {
+      PUSH(inference->arena, inference->partners, (Partner){dim, size, false});
+    }
+  }
+}
+
+static void list_partners(Inference *inference) {
+  Map listed = {0};
+  memset(&inference->partners, 0, sizeof inference->partners);
+  FOR_EACH (condition, inference->conditions) {
+    int key[] = {(int)condition.relation, condition.left->id, condition.right->id};
+    if (condition.relation == SIZE_AT_MOST || map_get_bytes(&listed, key, sizeof key)) {
+      continue;
+    }
+    map_put_bytes(inference->arena, &listed, key, sizeof key, condition.left);
+    if (condition.relation == SIZE_MEETS) {
+      add_partners(inference, condition.left, condition.right);
+      add_partners(inference, condition.right, condition.left);
+    } else {
+      PUSH(inference->arena, inference->partners,
+           (Partner){dim_of(inference, condition.left), condition.right, true});
+    }
+  }
+}
+
 static void run_trial(Inference *inference) {
   context_release(inference->arena);
   inference->arena = context_child(inference->model->context);
@@ -44,13 +99,7 @@ static void run_trial(Inference *inference) {
   inference->lacking = (LackingOptions){0};
   inference->has_compiled = context_attempt(inference->arena->parent, evaluate_source, inference);
   inference->lacks_room = !inference->has_compiled;
-}
-
-// The dimension that is the whole of a size, or null. One that only state has is bound by a call.
-static OnnxDim *dim_of(const Inference *inference, const Dim *size) {
-  const Symbol *symbol = dim_symbol(size);
-  OnnxDim *dim = symbol ? onnx_spelled_dim(inference->model, symbol->name) : NULL;
-  return dim && (symbol->kind == SYMBOL_INPUT || dim->next_spelling) ? dim : NULL;
+  list_partners(inference);
 }
 
 // The conditions of every call that concern one dimension alone, as sizes that cannot be negative.
@@ -121,31 +170,16 @@ static int64_t bound_of_size(const Inference *inference, const Dim *size, const 
   return size_min(dim_interval_within(size, ranges).high, MAX_TENSOR_BYTES);
 }
 
-// The size that a dimension meets in a condition, or null.
-static const Dim *partner_in(const Inference *inference, SizeCondition condition,
-                             const OnnxDim *dim) {
-  return condition.relation != SIZE_MEETS            ? NULL
-         : dim_of(inference, condition.left) == dim  ? condition.right
-         : dim_of(inference, condition.right) == dim ? condition.left
-                                                     : NULL;
-}
-
 // Exporters call a decoder's mask "past + 1" long, though it covers any number of new tokens. So
 // such a formula also has room for what the graph appends to its dimension.
-static const Dim *growth_in(const Inference *inference, SizeCondition condition, Words names) {
-  bool applies =
-      condition.relation == SIZE_GROWS_TO && names.count == 1 &&
-      dim_of(inference, condition.left) == onnx_find_dim(inference->model, names.items[0]);
-  return applies ? condition.right : NULL;
-}
-
 static bool derive_bound(const Inference *inference, OnnxDim *dim) {
   int64_t bound = onnx_formula_bound(inference->model, dim);
   Words names = strchr(dim->name, '+') ? onnx_formula_names(inference->arena, dim) : (Words){0};
-  FOR_EACH (condition, inference->conditions) {
-    const Dim *partner = partner_in(inference, condition, dim);
-    partner = partner ? partner : growth_in(inference, condition, names);
-    bound = partner ? size_max(bound, bound_of_size(inference, partner, dim)) : bound;
+  const OnnxDim *grown = names.count == 1 ? onnx_find_dim(inference->model, names.items[0]) : NULL;
+  FOR_EACH (partner, inference->partners) {
+    if (partner.dim && partner.dim == (partner.is_growth ? grown : dim)) {
+      bound = size_max(bound, bound_of_size(inference, partner.size, dim));
+    }
   }
   if (bound < size_max(dim->least, 1) || (dim->origin == BOUND_DERIVED && bound <= dim->bound)) {
     return false;
@@ -155,16 +189,18 @@ static bool derive_bound(const Inference *inference, OnnxDim *dim) {
   return true;
 }
 
+// A chain of dimensions takes a round for each link at most.
 static bool derive_bounds(const Inference *inference) {
-  bool has_changed = false;
-  for (int round = 0; round < inference->dims.count && (round == 0 || has_changed); round++) {
+  int rounds = 0;
+  for (bool has_changed = true; has_changed && rounds <= inference->dims.count; rounds++) {
+    has_changed = false;
     FOR_EACH (dim, inference->dims) {
       if (dim->size < 0 && (dim->origin == BOUND_PLACEHOLDER || dim->origin == BOUND_DERIVED)) {
         has_changed |= derive_bound(inference, dim);
       }
     }
   }
-  return has_changed;
+  return rounds > 1;
 }
 
 static bool grow_placeholders(Inference *inference) {
@@ -200,9 +236,8 @@ static int64_t guess_for(const OnnxDim *dim) {
 // Whether its bound could follow from those of several others.
 static bool is_compound(const Inference *inference, const OnnxDim *dim) {
   bool is = onnx_formula_names(inference->arena, dim).count > 0;
-  FOR_EACH (condition, inference->conditions) {
-    const Dim *partner = partner_in(inference, condition, dim);
-    is |= partner && partner->term_count > 1;
+  FOR_EACH (partner, inference->partners) {
+    is |= partner.dim == dim && !partner.is_growth && partner.size->term_count > 1;
   }
   return is;
 }
@@ -216,7 +251,8 @@ static void guess_bounds(Inference *inference) {
         dim->origin = BOUND_GUESSED;
         dim->bound = guess_for(dim);
         dim->example = feasible_range(inference, dim, &(SizeCondition){0}).high;
-        derive_bounds(inference);
+        // One that others follow is asked for by name, since a fixed shape would cut that link.
+        dim->is_unnamed &= !derive_bounds(inference);
       }
     }
   }

@@ -98,8 +98,8 @@ Value *concatenate(Evaluator *evaluator, Values parts, int axis);
 // language's own broadcasting does the rest.
 void stretch_together(Evaluator *evaluator, Values tensors, int kept);
 
-// Takes note that two sizes are equal, or that one divides the other. A factor of one that came from
-// stretching a factor of the other is then that factor.
+// Takes note that two sizes are equal, or that one divides the other. A factor of one that came
+// from stretching a factor of the other is then that factor.
 void narrow_broadcasts(Evaluator *evaluator, const Dim *a, const Dim *b);
 
 // slices.c

@@ -135,6 +135,18 @@ def test_advice_leaves_out_what_follows_and_suits_the_graph(snug):
     unnamed = "(float[?,1,?] wave) => (float[] z) { z = MaxPool<kernel_shape = [400]>(wave) }"
     assert advice_for(snug, parsed(unnamed)) == "--shape wave=1x1x800"
     snug("check", "model.onnx", *bounds(wave_axis0=2, wave_axis2=500))
+    linked = "(float[?] a, float[2,?] b) => (float[] y) { y = Add(a, b) }"
+    assert advice_for(snug, parsed(linked)) == "--max-dim a_axis0=8"
+
+
+def test_dimensions_that_must_be_equal_share_a_bound(snug):
+    text = """(float[S] x, float[P] keys, float[Q] values) => (float[] y) {
+      a = Concat<axis = 0>(keys, x)
+      b = Concat<axis = 0>(values, x)
+      y = MatMul(a, b)
+    }"""
+    assert advice_for(snug, parsed(text)) == "--max-dim S=8 --max-dim P=8"
+    assert "dim 0 <= P <= 5" in dims_of(snug, parsed(text), *bounds(S=2, Q=5))
 
 
 def test_a_formula_gives_its_dimension_a_bound(snug):
