@@ -3,8 +3,6 @@
 
 #include "support/sizes.h"
 
-#include "support/sizes.h"
-
 Kernel kernel_fast_path(const Kernel *kernel) {
   Kernel usual = *kernel;
   if (kernel->fast_path) {

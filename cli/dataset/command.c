@@ -131,7 +131,9 @@ static const char *decode(DatasetTask *task, const char *path) {
 }
 
 static void print_tables(const DatasetTask *task) {
-  task_refuse_if(task, !task->tokenizer, "--tables needs --tokenizer");
+  if (!task->tokenizer) {
+    fail_with(task->context, STATUS_BAD_USAGE, "--tables needs --tokenizer");
+  }
   fwrite(task->tokenizer->bytes, 1, task->tokenizer->size, stdout);
   stream_flush(task->context, stdout, "standard output");
 }

@@ -57,7 +57,7 @@ static int header_entry(const Decoder *decoder, SnugField field) {
   const Dim *number = over(decoder->place, snug_field_span(decoder->format, field));
   const Dim *at = plus(dim_scale(number, bits), start);
   int entry = shifted(decoder, &op_shift_right, word_at(decoder, over(at, 32)), modulo(at, 32));
-  if (32 % bits != 0) { // The entry may run on into the next word.
+  if ((bits & (bits - 1)) != 0) { // The entry may run on into the next word.
     int rest = shifted(decoder, &op_shift_left, word_at(decoder, plus(over(at, 32), 1)),
                        plus(dim_scale(modulo(at, 32), -1), 32));
     entry = apply(decoder, &op_or, entry, rest);

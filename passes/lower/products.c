@@ -124,7 +124,7 @@ static void add_operands(Maker *maker, const Node *node, Shape outer, int row_ra
   if (product->format && node->operand_count > OPERAND_SCALES) {
     add_scales(maker, node, outer, row_rank, rows);
   }
-  if (node->op == &op_quantized_contract_across) {
+  if (product->format && node->op == &op_quantized_contract_across) {
     column =
         dim_scale(dim_floor_divide(column, dim_constant(column->table, product->format->length)),
                   snug_block_words(product->format));
@@ -276,7 +276,7 @@ static bool only_rounds(const Group *group, const Product *product) {
          last->inputs[0] == group->nodes.items[0]->results[0] &&
          last->results[0]->type.element == kernel->left && product->depth->low > 0 &&
          product->depth->high <= kernel->rounding_depth &&
-         product->rows->high >= 4 * kernel->tile_rows;
+         product->rows->high >= 4 * (int64_t)kernel->tile_rows;
 }
 
 void lower_product(Lowerer *lowerer, const Group *group) {

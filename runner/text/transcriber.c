@@ -26,7 +26,8 @@ int64_t snug_transcriber_bytes(const SnugTranscriptionRecord *record) {
 
 bool snug_transcriber_open(SnugTranscriber *transcriber, const SnugModel *model,
                            SnugContext *context, void *ports, SnugIoError *error) {
-  *transcriber = (SnugTranscriber){model->text, .window = {model, context}, .logits = ports};
+  *transcriber = (SnugTranscriber){model->text, .window = {.model = model, .context = context},
+                                   .logits = ports};
   if (!snug_text_workspace_open(&transcriber->workspace, model->text, error)) {
     return false;
   }

@@ -136,7 +136,7 @@ static inline int64_t snug_byte_workspace(int64_t rows, int64_t columns, int64_t
 
 // The product with both in bf16, on a CPU with AVX-512 BF16. `b` lies as for `snug_gemm` or
 // `snug_gemm_transposed`, and there are at most SNUG_MOST_BYTE_ROWS rows.
-void snug_gemm_pairs(const SnugProduct *product);
+void snug_gemm_pairs(const SnugProduct *given);
 
 // What its workspace needs for `b`. Unless `a` lies in whole pairs of steps of the depth, it also
 // needs `snug_staged_bytes` for SNUG_SPARE_PAIR_ROWS more rows than there are.

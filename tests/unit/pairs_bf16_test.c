@@ -74,7 +74,8 @@ static void check_results(const SnugProduct *product) {
 
 static void check_product(Sizes sizes, Left left, Right right, bool rounds) {
   int64_t padding = right == RIGHT_PACKED ? -sizes.columns & (SNUG_PANEL_COLUMNS - 1) : 0;
-  bool has_pairs = left == LEFT_ROWS || (left == LEFT_RUNS && sizes.depth % (2 * RUNS) == 0);
+  bool has_pairs =
+      left == LEFT_ROWS || (left == LEFT_RUNS && sizes.depth % (2 * (int64_t)RUNS) == 0);
   const size_t bytes[] = {
       (size_t)(sizes.rows * sizes.depth * (left == LEFT_SPREAD ? 4 : 2)),
       (size_t)((sizes.columns + padding) * sizes.depth * 2),

@@ -15,7 +15,7 @@ enum {
   PANEL_VECTORS = SNUG_PANEL_COLUMNS / SNUG_LANES,
   CACHE_LINE = 64,
   TO_SECOND_LEVEL = 2, // The cache that a prefetch fills.
-  STREAM_AHEAD_BYTES = sizeof(WEIGHT) < sizeof(float) ? 8192 : 4096,
+  STREAM_AHEAD_BYTES = sizeof(WEIGHT) < 4 ? 8192 : 4096,
   // So few rows use each weight so little that only the speed of memory counts. Their tiles span
   // several panels, for more streams from memory and enough independent sums to hide latency.
   THIN_ROWS = 2,

@@ -262,7 +262,7 @@ static bool takes_dots(const SnugProduct *product) {
   int64_t fewer = snug_size_min(product->rows, product->columns);
   return is_transposed(product) && product->a_depth_stride == 1 && !product->a_rows &&
          !product->rounds_c && fewer <= FEW_ROWS &&
-         product->depth >= snug_size_min(product->rows, 2 * FEW_ROWS) * VECTOR_HALVES / 4;
+         product->depth >= snug_size_min(product->rows, 2 * (int64_t)FEW_ROWS) * VECTOR_HALVES / 4;
 }
 
 void snug_gemm_pairs(const SnugProduct *given) {

@@ -134,7 +134,7 @@ SNUG_INLINE void add_nibbles(Sums sums, int rows, const float *a, int64_t stride
       snug_vf32 level = snug_look_up_lanes(levels, codes >> 4 * nibble);
       EACH_ROW {
         snug_vf32 *sum = &sums[row * chains + nibble % chains][i];
-        float factor = a[row * stride + nibble % 2 * SNUG_QUAD + nibble / 2];
+        float factor = a[row * stride + (nibble % 2 * SNUG_QUAD + nibble / 2)];
         *sum = snug_add_product(*sum, snug_splat_vf32(factor), level);
       }
     }
