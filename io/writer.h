@@ -39,4 +39,9 @@ bool snug_file_check_writable(const char *path, SnugIoError *error);
 bool snug_file_write(const char *path, SnugFormat format, const SnugContents *contents,
                      SnugIoError *error);
 
+// The contents are one tensor of floats from -1 to 1, of which at most one axis may be other
+// than 1.
+bool snug_wav_write(const char *path, const SnugContents *contents, uint64_t rate,
+                    SnugIoError *error);
+
 #endif

@@ -2,6 +2,7 @@
 #include "runner/deliver.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "io/json.h"
 #include "io/print.h"
@@ -14,11 +15,33 @@ static bool has_unknown_extension(const char *path) {
          snug_format_of_path(path, SNUG_NPY) != snug_format_of_path(path, SNUG_NPZ);
 }
 
+static bool is_sound(const char *path) {
+  const char *dot = path != NULL ? strrchr(path, '.') : NULL;
+  return dot != NULL && strcasecmp(dot, ".wav") == 0;
+}
+
+static bool check_sound(const SnugEntryInfo *entry, const SnugArguments *arguments,
+                        SnugIoError *error) {
+  const char *path = arguments->output;
+  if (entry->output_count != 1 || !snug_element_is_float(entry->outputs[0].element)) {
+    return snug_io_misuse(
+        error, "%s: a .wav file needs one output, of floats, unlike entry '%s'; use .npz", path,
+        entry->name);
+  }
+  if (arguments->sample_rate == 0) {
+    return snug_io_misuse(error, "%s: give the model's rate, as in --sample-rate 22050", path);
+  }
+  return snug_file_check_writable(path, error);
+}
+
 static bool check_output_path(const SnugEntryInfo *entry, const SnugArguments *arguments,
                               SnugIoError *error) {
   const char *path = arguments->output;
+  if (is_sound(path)) {
+    return check_sound(entry, arguments, error);
+  }
   if (has_unknown_extension(path)) {
-    return snug_io_misuse(error, "%s: outputs are saved as .npz, .safetensors or .npy", path);
+    return snug_io_misuse(error, "%s: outputs are saved as .npz, .safetensors, .npy or .wav", path);
   }
   if (snug_format_of_path(path, SNUG_NPZ) == SNUG_NPY && entry->output_count != 1) {
     return snug_io_misuse(error,
@@ -31,6 +54,9 @@ static bool check_output_path(const SnugEntryInfo *entry, const SnugArguments *a
 
 bool snug_check_delivery(const SnugEntryInfo *entry, const SnugArguments *arguments,
                          SnugIoError *error) {
+  if (arguments->sample_rate > 0 && !is_sound(arguments->output)) {
+    return snug_io_misuse(error, "--sample-rate needs -o FILE.wav");
+  }
   SnugClaims claims = {0};
   bool is_safe = snug_claim_arguments(&claims, entry, arguments, error);
   snug_claims_free(&claims);
@@ -72,6 +98,14 @@ static bool print_json(const SnugContents *outputs, SnugIoError *error) {
   return true;
 }
 
+static bool save_outputs(const SnugContents *outputs, const SnugArguments *arguments,
+                         SnugIoError *error) {
+  const char *path = arguments->output;
+  return is_sound(path)
+             ? snug_wav_write(path, outputs, arguments->sample_rate, error)
+             : snug_file_write(path, snug_format_of_path(path, SNUG_NPZ), outputs, error);
+}
+
 // The state is saved after the outputs, so that a command that fails to save them can be repeated.
 bool snug_deliver(const SnugCaller *caller, const SnugContents *outputs,
                   const SnugArguments *arguments, SnugIoError *error) {
@@ -79,8 +113,7 @@ bool snug_deliver(const SnugCaller *caller, const SnugContents *outputs,
   if (arguments->rank > 0) {
     return true;
   }
-  if ((path != NULL &&
-       !snug_file_write(path, snug_format_of_path(path, SNUG_NPZ), outputs, error)) ||
+  if ((path != NULL && !save_outputs(outputs, arguments, error)) ||
       (arguments->save != NULL &&
        !snug_save_state(caller->model, caller->context, arguments->save, NULL, error))) {
     return false;

@@ -51,7 +51,9 @@ OPTION(FLAG, timestamps, "--timestamps", "", TRANSCRIBE, "Print each segment wit
 
 OPTION(TEXT, entry, "--entry", "NAME", ON_TENSORS, "The entry, if there are several")
 SAME_FIELD(TEXT, output, "-o", "FILE", RUN,
-           "Save the outputs in a .npz, .safetensors or .npy file", .alias = "--output")
+           "Save the outputs in a .npz, .safetensors, .npy or .wav file", .alias = "--output")
+OPTION(COUNT, sample_rate, "--sample-rate", "N", RUN, "The samples in a second of a .wav output",
+       .most = INT32_MAX)
 OPTION(COUNT, repeat, "--repeat", "N", RUN, "Call N times, and report the last")
 OPTION(LIST, data, "--data", "[ENTRY=]FILE", RUN | TRAIN,
        "Examples to call the entry on, in batches: an array for each input")
@@ -134,8 +136,8 @@ OPTION(LIST, vocabularies, "--vocabulary", "[NAME=]FILE", DATASET,
        "Use this vocabulary for all texts, or for that one; may be repeated")
 OPTION(LIST, audio, "--audio", "[NAME=]LIST", DATASET,
        "Make a row of samples from the WAV files on each line; may be repeated")
-OPTION(COUNT, sample_rate, "--sample-rate", "N", DATASET, "Refuse WAV files of any other rate",
-       .most = UINT32_MAX)
+SAME_FIELD(COUNT, sample_rate, "--sample-rate", "N", DATASET, "Refuse WAV files of any other rate",
+           .most = UINT32_MAX)
 OPTION(TEXT, valid_output, "--valid", "FILE", DATASET,
        "Keep the end of the text apart, as validation data")
 OPTION(COUNT, valid_percent, "--valid-percent", "N", DATASET, "How much of it (default: 10)",

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import wave
 
 import numpy as np
 import onnx.parser
@@ -179,3 +180,18 @@ def test_a_loop_grows_for_as_many_rounds_as_values_say(snug, cpu_or_cuda):
         assert found["all"].tolist() == [1, *sums]
         assert found["sums"].tolist() == [[each] for each in sums]
     assert "--max-size" in snug.execute(model, "run", "count=9", "limit=999", status=1).stderr
+
+
+def test_an_output_is_saved_as_sound(snug):
+    source = "dim B <= 2\nentry f(x: f32[B, 3], n: u8[]) -> (y) { return repeat(x, n, 1)[:, none] }"
+    command = [snug.compile(source), "run", "n=2", "-o", "out.wav"]
+    snug.execute(*command, "x=[[0.5,-7,nan]]", "--sample-rate=8000")
+    error = snug.execute(*command, "x=[[0,0,0],[0,0,0]]", "--sample-rate=8000", status=1).stderr
+    assert "one recording" in error
+    assert "--sample-rate" in snug.execute(*command, "x=[[0,0,0]]", status=2).stderr
+    with wave.open(str(snug.folder / "out.wav")) as sound:
+        assert sound.getparams()[:4] == (1, 2, 8000, 6)
+        assert (
+            np.frombuffer(sound.readframes(9), "<i2").tolist()
+            == [2**14] * 2 + [-(2**15)] * 2 + [0] * 2
+        )
