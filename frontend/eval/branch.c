@@ -4,6 +4,7 @@
 #include "frontend/eval/control.h"
 #include "frontend/eval/evaluate.h"
 #include "frontend/eval/ragged.h"
+#include "frontend/eval/size_bounds.h"
 #include "frontend/tensors/tensors.h"
 #include "support/sizes.h"
 
@@ -39,6 +40,9 @@ typedef struct Merge {
 
 typedef struct Branch {
   Evaluator *evaluator;
+  const Syntax *syntax;
+  bool wants_value;
+  Value *condition;
   Arm arms[2];
   Vector(Merge) merges;
   Vector(ArmLength *) lengths;
@@ -136,8 +140,10 @@ static Phi add_result(Branch *branch, Object *leaves, const char *path) {
             other.value->type.shape.rank == leaves[leader].value->type.shape.rank;
   }
   if (!suits) {
-    FAIL(evaluator, "`%s` is %s if this run-time condition holds, but %s otherwise", path,
-         describe(evaluator, leaves[0]), describe(evaluator, leaves[1]));
+    const char *options = options_that_fix(evaluator, branch->condition);
+    FAIL(evaluator, "`%s` is %s if this run-time condition holds, but %s otherwise%s%s", path,
+         describe(evaluator, leaves[0]), describe(evaluator, leaves[1]),
+         options ? "; options like these decide it when compiling:" : "", options ? options : "");
   }
   Value *values[2];
   builder->block = branch->arms[leader].block;
@@ -201,7 +207,7 @@ static Value *phi_value(Evaluator *evaluator, const Node *node, const Phi *phi) 
   return corner_of(evaluator, result, shape);
 }
 
-static Object finish_branch(Branch *branch, Object condition) {
+static Object finish_branch(Branch *branch) {
   Evaluator *evaluator = branch->evaluator;
   Builder *builder = evaluator->builder;
   for (int side = 0; side < 2; side++) {
@@ -210,7 +216,7 @@ static Object finish_branch(Branch *branch, Object condition) {
   }
   const Node *node = NULL;
   if (branch->arms[0].results.count > 0) {
-    node = build_branch(builder, tensor_of(evaluator, condition), branch->arms[0].block,
+    node = build_branch(builder, branch->condition, branch->arms[0].block,
                         branch->arms[1].block);
   }
   for (int i = 0; node && i < branch->lengths.count; i++) {
@@ -236,13 +242,38 @@ static Object finish_branch(Branch *branch, Object condition) {
   return value;
 }
 
+static void evaluate_arms(void *data) {
+  Branch *branch = data;
+  evaluate_arm(branch->evaluator, &branch->arms[0], branch->syntax->second, branch->wants_value);
+  evaluate_arm(branch->evaluator, &branch->arms[1], branch->syntax->third, branch->wants_value);
+}
+
+// An imported model may have an arm that does not suit the sizes of a call that never takes it.
+static _Noreturn void fail_in_arm(const Branch *branch) {
+  Context *context = branch->evaluator->context;
+  bool is_imported = branch->syntax->location.source->is_library;
+  const char *options = is_imported && context->status == STATUS_BAD_INPUT
+                            ? options_that_fix(branch->evaluator, branch->condition)
+                            : NULL;
+  if (options) {
+    context->message = string_format(
+        context, "%snote: if this branch is never taken, options like these leave it out:%s\n",
+        context->message, options);
+  }
+  context_rethrow(context);
+}
+
 Object evaluate_branch(Evaluator *evaluator, const Syntax *syntax, Object condition,
                        bool wants_value) {
   Branch *branch = budget_allocate(evaluator->budget, 1, sizeof(Branch));
-  branch->evaluator = evaluator;
-  evaluate_arm(evaluator, &branch->arms[0], syntax->second, wants_value);
-  evaluate_arm(evaluator, &branch->arms[1], syntax->third, wants_value);
+  *branch = (Branch){.evaluator = evaluator,
+                     .syntax = syntax,
+                     .wants_value = wants_value,
+                     .condition = tensor_of(evaluator, condition)};
+  if (!context_try(evaluator->context, evaluate_arms, branch)) {
+    fail_in_arm(branch);
+  }
   evaluator_locate(evaluator, syntax);
   merge_arms(branch, wants_value);
-  return finish_branch(branch, condition);
+  return finish_branch(branch);
 }

@@ -106,6 +106,21 @@ static bool list_deciding_inputs(Evaluator *evaluator, const Value *scalar, Map 
   return sources.count > 0;
 }
 
+const char *options_that_fix(Evaluator *evaluator, Value *scalar) {
+  Text flags = text_new(evaluator->context);
+  Fact fact = known_fact(evaluator, scalar, (Shape){0});
+  if (fact.kind != FACT_SIZE) {
+    return list_deciding_inputs(evaluator, scalar, &(Map){0}, &flags) ? text_string(&flags) : NULL;
+  }
+  FOR_EACH (symbol, fact.dim->symbols) {
+    if (symbol->kind != SYMBOL_INPUT) {
+      return NULL;
+    }
+    text_format(&flags, " --dim %s=%" PRId64, symbol->name, size_max(symbol->low, 1));
+  }
+  return text_string(&flags);
+}
+
 void check_sizes_bounded(Evaluator *evaluator) {
   enum { MOST_LISTED = 12 };
   Context *context = evaluator->context;

@@ -99,6 +99,26 @@ def test_branches_give_different_lengths(snug, cpu_or_cuda):
     assert (found["y"].tolist(), found["kept"].tolist()) == ([3], [])
 
 
+def test_branches_of_different_ranks_need_their_condition_fixed(snug):
+    text = """(float[B,2] x) => (float[] y) <int64[1] one = {1}, int64[1] first = {0}> {
+      rows = Shape<end = 1>(x)
+      is_single = Equal(rows, one)
+      y = If(is_single) <then_branch = t () => (float[] a) { a = Squeeze(x, first) },
+                         else_branch = f () => (float[] b) { b = Identity(x) }>
+    }"""
+    error = snug("check", save(snug, parsed(text)), "--max-dim=B=4", status=1).stderr
+    snug("check", "model.onnx", "--max-dim=B=4", *re.search(r"--dim \S+", error)[0].split())
+
+
+def test_a_branch_that_cannot_run_can_be_left_out(snug):
+    text = """(bool cached, float[2] past, float[3] x) => (float[] y) {
+      y = If(cached) <then_branch = t () => (float[] a) { a = Add(past, x) },
+                      else_branch = f () => (float[] b) { b = Identity(x) }>
+    }"""
+    assert "--const cached=FILE.npy" in snug("check", save(snug, parsed(text)), status=1).stderr
+    snug("check", "model.onnx", "--const=cached=false")
+
+
 OPERATORS = """(float[2,3,4] x, int64[3] shape, int64[3] wide, int64[3] reps, int64[6] pads,
   int64[1] k, int64[2] parts, int64[2] starts, int64[2] ends, int64[2] axes, int64[2] steps,
   int64[3] sizes, float[3] scales, int64 depth, float limit)
