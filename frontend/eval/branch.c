@@ -216,8 +216,7 @@ static Object finish_branch(Branch *branch) {
   }
   const Node *node = NULL;
   if (branch->arms[0].results.count > 0) {
-    node = build_branch(builder, branch->condition, branch->arms[0].block,
-                        branch->arms[1].block);
+    node = build_branch(builder, branch->condition, branch->arms[0].block, branch->arms[1].block);
   }
   for (int i = 0; node && i < branch->lengths.count; i++) {
     ArmLength *length = branch->lengths.items[i];

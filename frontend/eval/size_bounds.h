@@ -35,7 +35,8 @@ int64_t size_bound_by_name(Evaluator *evaluator, const char *name, int64_t other
 // The message of a call in which the size is {0} and its bound {1}.
 const char *size_bound_advice(Evaluator *evaluator, const char *name);
 
-// Options that would make a scalar known at compile time, each after a space, or null if none would.
+// Options that would make a scalar known at compile time, each after a space, or null if none
+// would.
 const char *options_that_fix(Evaluator *evaluator, Value *scalar);
 
 // Fails if any size has had a stand-in for its bound, unless the options say where to list those.

@@ -63,9 +63,11 @@ static bool step_into_concat(TensorElement *element) {
   return false;
 }
 
-// Goes to the element of an operand that this one is a copy of, if there is one.
+// Goes to the element of an operand that this one is a copy of, if there is one. An index without
+// axes may also stand for a whole tensor, which is no copy.
 static bool step_back(Evaluator *evaluator, TensorElement *element) {
-  const Node *node = element->value->node;
+  bool is_element = element->index.rank == element->value->type.shape.rank;
+  const Node *node = is_element ? element->value->node : NULL;
   if (node && node->op->source_index) {
     *element = (TensorElement){
         node->inputs[0], node->op->source_index(evaluator->model.module, node, element->index)};
@@ -76,7 +78,7 @@ static bool step_back(Evaluator *evaluator, TensorElement *element) {
     *element = in_operand(*element, 0);
     return true;
   }
-  return node && node->op == &op_concat && step_into_concat(element);
+  return node && node->op == &op_concat && element->index.rank > 0 && step_into_concat(element);
 }
 
 static TensorElement origin_of(Evaluator *evaluator, TensorElement element) {
@@ -207,14 +209,14 @@ static const char *element_name(Evaluator *evaluator, TensorElement element) {
 // Breadth first. Among copies of one element, the earliest name counts.
 static const char *nearest_name(Evaluator *evaluator, TensorElement start) {
   enum { MOST_ELEMENTS = 64 };
-  TensorElement queue[MOST_ELEMENTS] = {start};
+  TensorElement queue[MOST_ELEMENTS];
+  queue[0] = start;
   for (int at = 0, count = 1; at < count; at++) {
     TensorElement element = queue[at];
     TensorElement named = {0};
     do {
       named = has_own_name(evaluator, element.value) ? element : named;
-    } while (element.index.rank == element.value->type.shape.rank &&
-             step_back(evaluator, &element));
+    } while (step_back(evaluator, &element));
     if (named.value) {
       return element_name(evaluator, named);
     }

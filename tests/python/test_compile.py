@@ -411,3 +411,13 @@ def test_a_build_by_pip_names_the_packages_that_it_lacks(tmp_path):
     with compiler.variables({"PATH": str(tmp_path), "CC": "cc"}):
         outcome = compiler.attempt(*command)
     assert outcome.returncode == 1 and " ".join(outcome.stderr.split()).endswith("again: bison")
+
+
+@pytest.mark.parametrize("max_size", [4, {"n": 4}, {None: 4}])
+def test_max_size_bounds_what_depends_on_values(tmp_path, max_size):
+    path = tmp_path / "range.snug"
+    path.write_text("entry f(n: i64[]) -> (y) { return arange(n) }")
+    model = snug.compile(path, max_size=max_size)
+    assert model(4).tolist() == [0, 1, 2, 3]
+    with pytest.raises(snug.Error, match="--max-size n=5"):
+        model(5)

@@ -152,7 +152,7 @@ static void tensors(void **state) {
       {"v = x[-9]", "index -9 is out of range"},
       {"v = v[0, 0]", "too many subscripts"},
       {"v = v[v]", "indices must be integers"},
-      {"v = v[v > 0]", "use `where`"},
+      {"v = v[x[0] > 0]", "the mask bool[4] does not suit f32[3]"},
       {"v = v[::0]", "cannot be 0"},
       {"v = v[:n]", "integer scalar"},
       {"v[:2] = v", "cannot assign f32[3] to a part that is f32[2]"},
