@@ -27,7 +27,7 @@ CONFIGURE = cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
 C_FILES = $(shell find bench cli codegen compiler examples frontend io ir passes python runner \
             runtime support tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.[ch]pp')
 TYPED_PYTHON = $(shell find compiler examples python tests/architectures tests/audit bench tests/gpu tests/harness tests/models tests/random \
-                 tests/fuzz tests/onnx tests/pretrained -name '*.py' -not -name 'test_*')
+                 tests/fuzz tests/onnx tests/pretrained -name '*.py' -not -name 'test_*' -not -name conftest.py)
 
 .PHONY: all demo test test-pretrained lint clean configure-tests venv build-tests run-tests run-lint
 .NOTPARALLEL:

@@ -10,7 +10,7 @@ from onnxruntime import quantization
 from tests.harness.values import Array
 
 
-class Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+class Calibration(quantization.CalibrationDataReader):
     def __init__(self, calls: Iterable[dict[str, Array]]) -> None:
         self.calls = iter(calls)
 

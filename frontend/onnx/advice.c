@@ -95,6 +95,7 @@ void onnx_ask_for_options(const OnnxModel *model, bool accepts_guesses) {
               "to plan its memory, '%s' needs:%s\n%sAdd these options, with your own values (--dim "
               "fixes a dimension instead of bounding it):\n %s",
               model->path, text_string(&advice.needs),
-              has_cache ? "If it is to generate text, --context N is all that it needs.\n" : "", text_string(&advice.flags));
+              has_cache ? "If it is to generate text, --context N is all that it needs.\n" : "",
+              text_string(&advice.flags));
   }
 }

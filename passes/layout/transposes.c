@@ -280,8 +280,8 @@ static bool windows_need_copy(const Node *unfold, const Value *image) {
   Shape shape = image->type.shape;
   return image->node && node_moves_last_axis(image->node) && !value_is_widened(image) &&
          snug_element_is_float(image->type.element) && unfold->attributes->axis < shape.rank - 1 &&
-         unfold->attributes->dim->low > 1 &&
-         shape.dims[shape.rank - 1]->low > 1 && shape.dims[shape.rank - 1]->high <= FEW_CHANNELS;
+         unfold->attributes->dim->low > 1 && shape.dims[shape.rank - 1]->low > 1 &&
+         shape.dims[shape.rank - 1]->high <= FEW_CHANNELS;
 }
 
 // A transpose ends at a gather or at windows, and is stored there if they would read it slowly.

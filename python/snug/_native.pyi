@@ -32,7 +32,7 @@ class Context:
         self, entry: int, inputs: tuple[tuple[int, Shape], ...], allocate: Callable[[int], int], /
     ) -> tuple[Shape, ...]: ...
 
-    # Gives rows of f32 or verdicts, a row's width, the number of texts that were cut, and the context.
+    # Gives rows of f32 or verdicts, a row's width, how many texts were cut, and the context.
     def encode(
         self,
         texts: list[tuple[str, str | None]],
@@ -55,7 +55,9 @@ class Context:
         /,
     ) -> object:
         """Of a WAV file, or else of a buffer of f32. The rate 0 is the model's."""
-    def next_speech(self, speech: object, /) -> tuple[float, float, str, list[int]] | dict[str, Any]:
+    def next_speech(
+        self, speech: object, /
+    ) -> tuple[float, float, str, list[int]] | dict[str, Any]:
         """The next segment of what `begin_speech` gave, or at the end the transcript's facts."""
     def begin_text(
         self,

@@ -53,7 +53,7 @@ def write_gguf(
         gguf.MODEL_ARCH[architecture.upper()], config.num_hidden_layers
     )
     for name, values in converted_weights(model, architecture):
-        stored = names.get_name(name, (".weight", ".bias"))
+        stored = str(names.get_name(name, (".weight", ".bias")))
         if experts_type is not None and ".experts." in name:
             blocks = gguf.quantize(values.numpy(), experts_type)
             writer.add_tensor(stored, blocks, raw_dtype=experts_type)

@@ -124,7 +124,7 @@ def qdq_layers() -> Writer:
         name = np.dtype(dtype).name
         result = net.parameters(0.11, 37, dtype)
         image = net.real(net.activation(dtype, 2, 8, 9, 7))
-        layers = {
+        layers: dict[str, tuple[list[int], dict[str, Any]]] = {
             "dense": ([20, 8, 3, 3], {"pads": [1, 1, 1, 0], "strides": [2, 1]}),
             "pointwise": ([24, 8, 1, 1], {}),
             "depthwise": ([8, 1, 3, 3], {"pads": [1, 1, 1, 1], "group": 8}),
@@ -212,8 +212,10 @@ def add_nbits(
     columns, count = more.pop("columns", 21), -(-depth // size)
     codes = net.random.integers(0, 1 << bits, (columns, count, size))
     scales = net.scales(1 / (1 << bits), columns, count).astype(dtype)
-    points = net.random.integers(0, 1 << bits, (columns, count))
-    points = {"none": 0 * points + (1 << bits - 1), "packed": points, "floats": points + 0.5}[zeros]
+    drawn = net.random.integers(0, 1 << bits, (columns, count))
+    points: Any = {"none": 0 * drawn + (1 << bits - 1), "packed": drawn, "floats": drawn + 0.5}[
+        zeros
+    ]
     stored = pack(points, bits) if zeros == "packed" else points.astype(dtype)
     x, bias = net.normal(2, 3, depth).astype(dtype), net.normal(columns).astype(dtype)
     weights = ((codes - points[..., None]) * scales[..., None]).reshape(columns, -1)[:, :depth]

@@ -90,7 +90,7 @@ def random_blocks(form: Format, shape: tuple[int, ...], seed: int = 0) -> tuple[
     low = max(bits for bits in (2, 4, 8) if bits <= form.bits)
     planes = [plane(chunks, low)]
     if form.bits > low:
-        planes.append(plane(chunks >> low, form.bits - low))
+        planes.append(plane(chunks >> np.uint32(low), form.bits - low))
     parts.append(np.concatenate(planes, -1).reshape(*shape, -1))
     weights = factors[0] * levels
     return np.concatenate(parts, -1), weights + factors[1] if form.has_min else weights

@@ -20,7 +20,6 @@ from tests.onnx.batches import joined
 from tests.onnx.cases import Case, as_array, fed_inputs
 from tests.onnx.errata import corrected_outputs
 
-
 BOUND = "--max-size=1024"  # For a size that depends on values, where no input can be fixed.
 
 
