@@ -36,6 +36,7 @@ typedef struct Inference {
   Vector(Partner) partners;
   LackingOptions lacking;
   bool has_compiled;
+  int growths;     // Of the placeholders.
   bool lacks_room; // A placeholder may be what limits a dimension.
 } Inference;
 
@@ -216,15 +217,15 @@ static bool grow_placeholders(Inference *inference) {
 
 static void settle(Inference *inference) {
   bool has_changed = true;
-  for (int trial = 0, growths = 0; has_changed && trial < MOST_TRIALS; trial++) {
+  for (int trial = 0; has_changed && trial < MOST_TRIALS; trial++) {
     run_trial(inference);
     has_changed = false;
     FOR_EACH (dim, inference->dims) {
       has_changed |= dim->size < 0 && narrow(inference, dim);
     }
-    has_changed =
-        has_changed || derive_bounds(inference) ||
-        (inference->lacks_room && growths++ < MOST_GROWTHS && grow_placeholders(inference));
+    has_changed = has_changed || derive_bounds(inference) ||
+                  (inference->lacks_room && inference->growths++ < MOST_GROWTHS &&
+                   grow_placeholders(inference));
   }
 }
 
@@ -255,6 +256,24 @@ static void guess_bounds(Inference *inference) {
         dim->is_unnamed &= !derive_bounds(inference);
       }
     }
+  }
+}
+
+// The graph may need more than the guesses give, in a way that no one dimension shows: the patches
+// of an image have to be as many as its position embeddings. A batch is the last to be doubled.
+static void make_guesses_suffice(Inference *inference) {
+  enum { MOST_DOUBLINGS = 12 };
+  for (int round = 0; round < MOST_DOUBLINGS; round++) {
+    run_trial(inference);
+    if (inference->has_compiled) {
+      return;
+    }
+    FOR_EACH (dim, inference->dims) {
+      if (dim->origin == BOUND_GUESSED && (dim->axis > 0 || round >= MOST_DOUBLINGS / 3)) {
+        dim->example = dim->bound *= 2;
+      }
+    }
+    derive_bounds(inference);
   }
 }
 
@@ -303,6 +322,9 @@ void onnx_infer_sizes(OnnxModel *model, const FrontendOptions *options) {
                                       string_format(model->context, "%s", inference.lacking.flags)};
   }
   guess_bounds(&inference);
+  if (inference.has_compiled && inference.growths > 0) {
+    make_guesses_suffice(&inference);
+  }
   Vector(OnnxDim *) small = {0};
   FOR_EACH (dim, inference.dims) {
     if (inference.has_compiled && dim->size < 0 && dim->least == 1) {

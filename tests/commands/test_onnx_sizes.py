@@ -135,6 +135,11 @@ def test_advice_leaves_out_what_follows_and_suits_the_graph(snug):
     unnamed = "(float[?,1,?] wave) => (float[] z) { z = MaxPool<kernel_shape = [400]>(wave) }"
     assert advice_for(snug, parsed(unnamed)) == "--shape wave=1x1x800"
     snug("check", "model.onnx", *bounds(wave_axis0=2, wave_axis2=500))
+    patches = """(float[B,H,W] x, float[100000] positions) => (float[] y) {
+      rows = Flatten(x)
+      y = MatMul(rows, positions)
+    }"""
+    assert advice_for(snug, parsed(patches)) == "--max-dim B=8 --max-dim H=512 --max-dim W=512"
     linked = "(float[?] a, float[2,?] b) => (float[] y) { y = Add(a, b) }"
     assert advice_for(snug, parsed(linked)) == "--max-dim a_axis0=8"
 
