@@ -9,6 +9,7 @@
 #include "ir/rewrite.h"
 #include "passes/analysis/inspect.h"
 #include "passes/layout/layout.h"
+#include "runtime/core/gemm.h"
 
 static Shape permuted(DimTable *dims, Shape shape, const int *permutation) {
   const Dim *moved[MAX_RANK];
@@ -299,6 +300,31 @@ static Value *read_from_copy(Rewriter *rewriter, const Node *node) {
   return builder_add_copy(builder, node, operands)->results[0];
 }
 
+// A few rows can read their right operand by its columns. So an input that is transposed and then
+// scaled, as exported attention does with a cache of keys, is scaled in the order in which it lies.
+static Value *product_with_columns_kept(Rewriter *rewriter, const Node *node) {
+  const Value *right = node->inputs[1];
+  const int *use_counts = rewriter->data;
+  if (!value_is(right, &op_multiply) || use_counts[right->id] > 1 ||
+      right->block != node->results[0]->block ||
+      shape_bound(contract_shape(node).rows) > SNUG_DOT_ROWS) {
+    return NULL;
+  }
+  Value **factors = rewrite_operands(rewriter, right->node);
+  int tensor = factors[0]->type.shape.rank == 0;
+  const Node *transpose = factors[tensor]->node;
+  if (factors[!tensor]->type.shape.rank > 0 || !transpose || !node_moves_last_axis(transpose) ||
+      value_under_views(factors[tensor])->node) {
+    return NULL;
+  }
+  Builder *builder = rewriter->builder;
+  factors[tensor] = transpose->inputs[0];
+  Value **operands = rewrite_operands(rewriter, node);
+  operands[1] = transposed(builder, build_binary(builder, &op_multiply, factors[0], factors[1]),
+                           transpose->attributes->permutation);
+  return builder_add_copy(builder, node, operands)->results[0];
+}
+
 // The node's result with transposes sunk through it, or null if it stays as it is.
 static Value *sunk_result(Rewriter *rewriter, const Node *node) {
   Builder *builder = rewriter->builder;
@@ -307,6 +333,9 @@ static Value *sunk_result(Rewriter *rewriter, const Node *node) {
                ? swapped_product(rewriter, node->inputs[0]->node)
                : transposed(builder, rewrite_get(rewriter, node->inputs[0]),
                             node->attributes->permutation);
+  }
+  if (node->op == &op_contract) {
+    return product_with_columns_kept(rewriter, node);
   }
   if (node_regroups(node)) {
     const Value *under = transpose_under_reshape(rewrite_get(rewriter, node->inputs[0]));
