@@ -35,6 +35,7 @@ GROUPS = {
     "skl2onnx": scikit.FILES,
 }
 PASSES = "works", "checks"
+FAILURES = "undecided", "refused", "wrong", "compiles and then fails"
 MESSAGE_LINES = 6
 
 
@@ -83,7 +84,7 @@ def show_files(files: Sequence[File], results: Mapping[str, Result]) -> None:
 
 def summary(results: Sequence[Result]) -> list[object]:
     counts = collections.Counter(result.verdict for result in results)
-    failures = counts["refused"], counts["wrong"], counts["compiles and then fails"]
+    failures = [counts[verdict] for verdict in FAILURES]
     ratios = [ratio for result in results if (ratio := speed_up(result))]
     speeds = [report.geometric_mean(ratios), report.least(ratios)] if ratios else []
     return [len(results), len(results) - sum(failures), *failures, *speeds]
@@ -92,9 +93,8 @@ def summary(results: Sequence[Result]) -> list[object]:
 def show_groups(groups: Mapping[str, Sequence[File]], results: Mapping[str, Result]) -> None:
     found = {name: [results[file.name] for file in files] for name, files in groups.items()}
     found["all"] = [result for group in found.values() for result in group]
-    header = ["group", "files", "pass", "refused", "wrong", "compile, then fail"]
     rows = [[name, *summary(group)] for name, group in found.items() if group]
-    report.show([*header, "speed-up, geometric mean", "least"], rows)
+    report.show(["group", "files", "pass", *FAILURES, "speed-up, geometric mean", "least"], rows)
 
 
 def main() -> None:

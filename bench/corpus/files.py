@@ -43,6 +43,7 @@ class File:
     values: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # Likewise, for each call.
     max_size: int | None = None
     rounds_activations: bool = False  # Then a value at a tie may go either way.
+    gives_detections: bool = False  # Its outputs are boxes, scores and labels.
 
     @property
     def folder(self) -> Path:

@@ -106,6 +106,7 @@ def files_of(networks: Sequence[Network]) -> list[File]:
             network.inputs.sizes,
             network.inputs.shapes,
             max_size=network.max_size,
+            gives_detections=network.maker == "detector",
         )
         for network in networks
         for exporter in network.exporters

@@ -15,7 +15,7 @@ from bench.corpus.files import File, inputs_path, peer_model
 from bench.speed.contest import Contender
 from tests.harness.compiler import CheckError, attempt, compiler_path
 
-Verdict = Literal["works", "checks", "refused", "wrong", "compiles and then fails"]
+Verdict = Literal["works", "checks", "undecided", "refused", "wrong", "compiles and then fails"]
 Depth = Literal["check", "compare", "time"]
 
 COMPILE_SECONDS = 600
@@ -39,9 +39,7 @@ def command_of(file: File) -> str:
 
 def compare_calls(file: File, snug: Contender) -> Result:
     error, place = agreement.worst_call(file, [snug.outputs(call) for call in file.calls])
-    if agreement.is_tolerable(file, error):
-        return Result("works", error=error)
-    return Result("wrong", f"off by {error:.1e} in {place}")
+    return Result(agreement.verdict_on(file, error), f"off by {error:.1e} in {place}", error)
 
 
 def run_calls(file: File, threads: int, rounds: int) -> Result:
@@ -50,7 +48,7 @@ def run_calls(file: File, threads: int, rounds: int) -> Result:
     arguments = {"model": file.model, "options": file.options(), "inputs": inputs}
     with Contender("snug_package", None, threads=threads, **arguments) as snug:
         result = compare_calls(file, snug)
-        if result.verdict == "works" and rounds:
+        if result.verdict != "wrong" and rounds:
             model = peer_model(file.folder)
             with Contender("onnx_runtime", threads=threads, model=model, inputs=inputs[0]) as peer:
                 clock = "process_time" if threads == 1 else "perf_counter"
