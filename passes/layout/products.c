@@ -59,10 +59,20 @@ static bool is_fixed(const Chooser *chooser, const Value *value) {
           value_is_in_constant_stack(root->node->inputs[0], chooser->is_constant));
 }
 
+// A pack leaves the loops that do not change its operand. Before a mere branch it would be held,
+// with all the others of that arm.
+static Block *block_for_pack(const Chooser *chooser, Block *block, const Value *operand) {
+  for (Block *inner = block; inner != operand->block; inner = inner->parent) {
+    block = chooser->is_loop[inner->depth] ? inner->parent : block;
+  }
+  return block;
+}
+
 // Whether packing the operand costs the call nothing much: it is constant, or outlives a loop.
 static bool is_reused(const Chooser *chooser, const Node *node, int operand) {
   const Value *value = node->inputs[operand];
-  return is_fixed(chooser, value) || value->block != node->results[0]->block;
+  Block *block = node->results[0]->block;
+  return is_fixed(chooser, value) || block_for_pack(chooser, block, value) != block;
 }
 
 // A constant product is compiled again, for the host, and has to be an ordinary one then.
@@ -145,23 +155,11 @@ static bool prefers_sum(Module *module, const Chooser *chooser, const Node *node
            has_plain_lines(module, node, kernel));
 }
 
-// A pack leaves the loops that do not change its operand. Before a mere branch it would be held,
-// with all the others of that arm.
-static Block *block_for_pack(const Chooser *chooser, Block *block, const Value *operand) {
-  for (Block *inner = block; inner != operand->block; inner = inner->parent) {
-    block = chooser->is_loop[inner->depth] ? inner->parent : block;
-  }
-  return block;
-}
-
 // A kernel copies a narrow operand into the cache block by block, or widens it as it reads. Packing
 // it first gains nothing, unless that is done once for all calls or for all rounds of a loop.
 static bool stays_in_place(const Chooser *chooser, const Node *node, int operand,
                            const ProductKernel *kernel) {
-  const Value *value = node->inputs[operand];
-  Block *block = node->results[0]->block;
-  return kernel->right != kernel->result && !is_fixed(chooser, value) &&
-         block_for_pack(chooser, block, value) == block;
+  return kernel->right != kernel->result && !is_reused(chooser, node, operand);
 }
 
 // `rows` is how many use it in each call, or unbounded if packing it costs the call nothing.

@@ -4,6 +4,12 @@
 // Scales that do not vary along the depth can multiply the result instead, as those of keys do.
 // Scales that vary only along the batch and the depth can multiply the other operand, as those of
 // values do. The kernel then reads the levels where they lie.
+//
+// A cache of floats that is multiplied by one number would be copied too. PyTorch exports
+// attention so, with the root of the scale on the queries and on the keys.
+#include <math.h>
+
+#include "ir/ops/op.h"
 #include "ir/rewrite.h"
 #include "passes/analysis/inspect.h"
 #include "passes/analysis/matrix.h"
@@ -35,6 +41,24 @@ static int levels_operand(const Value *value) {
 static bool has_scaled_operand(const Node *node) {
   return node->op == &op_contract &&
          (levels_operand(node->inputs[0]) >= 0 || levels_operand(node->inputs[1]) >= 0);
+}
+
+// The multiplication under a product's right operand, if it scales what is in memory anyway, and
+// the left operand is smaller. Its number is at most 1, so that it can move without an overflow.
+static const Node *scaling_of_cache(const Node *node) {
+  const double least_scale = 1.0 / 256;
+  if (node->op != &op_contract || node->inputs[1]->type.element != SNUG_F32 ||
+      value_bytes(node->inputs[0]) >= value_bytes(node->inputs[1])) {
+    return NULL;
+  }
+  const Node *scaling = value_under_views(node->inputs[1])->node;
+  if (!scaling || scaling->op != &op_multiply || !value_is_literal(scaling->inputs[1])) {
+    return NULL;
+  }
+  double scale = fabs(scalar_load(SNUG_F32, scaling->inputs[1]->node->attributes->data, 0).real);
+  const Node *maker = value_under_views(scaling->inputs[0])->node;
+  bool is_stored = !maker || maker->op == &op_concat || maker->op == &op_update;
+  return is_stored && scale >= least_scale && scale <= 1 ? scaling : NULL;
 }
 
 static ScaledOperand take_apart(Builder *builder, const Value *value) {
@@ -86,10 +110,22 @@ static Value *build_product(Builder *builder, const Node *node, Value **operands
   return build_product(builder, node, operands, side - 1);
 }
 
+static Value *with_scale_on_left(Rewriter *rewriter, const Node *node) {
+  Builder *builder = rewriter->builder;
+  const Node *scaling = scaling_of_cache(node);
+  Value **operands = rewrite_operands(rewriter, node);
+  Value *scale = rewrite_get(rewriter, scaling->inputs[1]);
+  operands[0] = build_binary(builder, &op_multiply, operands[0], scale);
+  operands[1] = value_with_root(builder, operands[1], rewrite_get(rewriter, scaling->inputs[0]));
+  return builder_add_copy(builder, node, operands)->results[0];
+}
+
 static void unscale_node(Rewriter *rewriter, const Node *node) {
   if (has_scaled_operand(node)) {
     rewrite_set(rewriter, node->results[0],
                 build_product(rewriter->builder, node, rewrite_operands(rewriter, node), 1));
+  } else if (scaling_of_cache(node)) {
+    rewrite_set(rewriter, node->results[0], with_scale_on_left(rewriter, node));
   } else {
     rewrite_copy(rewriter, node);
   }
@@ -98,7 +134,7 @@ static void unscale_node(Rewriter *rewriter, const Node *node) {
 Function *function_with_scales_outside(Module *module, Function *function) {
   Nodes nodes = function_nodes(module->context, function);
   FOR_EACH (node, nodes) {
-    if (has_scaled_operand(node)) {
+    if (has_scaled_operand(node) || scaling_of_cache(node)) {
       Rewriter hooks = {.node = unscale_node};
       return function_without_dead_code(module, rewrite_function(module, function, hooks));
     }
