@@ -83,7 +83,7 @@ def show_files(files: Sequence[File], results: Mapping[str, Result]) -> None:
 
 
 def summary(results: Sequence[Result]) -> list[object]:
-    counts = collections.Counter(result.verdict for result in results)
+    counts = collections.Counter[str](result.verdict for result in results)
     failures = [counts[verdict] for verdict in FAILURES]
     ratios = [ratio for result in results if (ratio := speed_up(result))]
     speeds = [report.geometric_mean(ratios), report.least(ratios)] if ratios else []
