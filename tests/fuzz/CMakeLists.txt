@@ -49,6 +49,6 @@ set(dataset_sources vocabulary.c vocabulary_file.c characters.c streams.c)
 list(TRANSFORM dataset_sources PREPEND ${PROJECT_SOURCE_DIR}/cli/dataset/)
 add_library(fuzz_dataset_readers OBJECT ${dataset_sources})
 target_compile_options(fuzz_dataset_readers PRIVATE "SHELL:-fsanitize=fuzzer-no-link,address")
-snug_fuzzer(dataset LINK fuzz_dataset_readers snug_codegen snug_io)
+snug_fuzzer(dataset LINK fuzz_dataset_readers snug_compiler)
 
 snug_fuzzer(tokenizer LINK snug_compiler)
