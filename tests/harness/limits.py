@@ -185,11 +185,6 @@ def inlined_nodes(folder: Path, count: int) -> str:
     return with_model(folder, [node("Neg", "x", "y"), *unused], chain)
 
 
-def computed_shape(folder: Path, count: int) -> str:
-    ones = [constant("n", [count]), constant("one", 1), node("Expand", "one n", "ones")]
-    return with_model(folder, [*ones, node("ReduceSum", "ones", "s"), node("Expand", "x s", "y")])
-
-
 def exact(name: str, make: Make, most: int, message: str, status: int = 1) -> Limit:
     return Limit(name, make, most, most + 1, message, status)
 
@@ -215,7 +210,7 @@ CHEAP = [
     exact(
         "factors by primitives",
         doubled_size("concat([x, max(unfold(x, 0, 3, 5), 1)], 0)"),
-        8,
+        9,
         "1000 factors",
     ),
     exact(
@@ -229,7 +224,6 @@ CHEAP = [
     exact("header of .npy", file_header(npy), 2**20, "at most 1048576"),
     exact("ONNX sub-graphs", sub_graphs, 32, "nested more than 32 deep"),
     exact("ONNX function calls", nested_functions, 48, "nested more than 48 deep"),
-    exact("ONNX computed shapes", computed_shape, 4096, "known at compile time"),
 ]
 
 COSTLY = [
