@@ -20,7 +20,13 @@ import torch
 from snug._errors import CompileError
 
 # PyTorch's own records: a module's tensors and hooks, and a recurrent layer's list of its weights.
-BOOKKEEPING = {*vars(torch.nn.Module()), "_flat_weights", "_flat_weight_refs"}
+# Also the note in which transformers remembers that it has added hooks.
+BOOKKEEPING = {
+    *vars(torch.nn.Module()),
+    "_flat_weights",
+    "_flat_weight_refs",
+    "_output_capturing_hooks_installed",
+}
 
 
 def attributes(module: Any) -> dict[str, object]:
