@@ -94,6 +94,7 @@ def test_an_encoder_keeps_the_names_of_dimensions_and_results():
     assert model.forward.outputs[0].type == "f32[B, T, 16]"
     assert_close(found.pooler_output, expected.pooler_output)
     assert_close(found.hidden_states[1], expected.hidden_states[1])
+    assert len(found.hidden_states) == len(expected.hidden_states) == 2
 
 
 def decoder_example(module):
@@ -129,6 +130,7 @@ def test_a_cache_is_an_argument_even_if_it_is_empty_or_has_a_window():
         model(text, attention_mask=ones(1, 9), past_key_values=module(text).past_key_values)
 
 
+@pytest.mark.filterwarnings("error:the model differs")
 @torch.no_grad()
 def test_a_cache_can_be_state():
     module = made(transformers.GPT2LMHeadModel, vocab_size=40, n_embd=16, n_layer=2, n_head=2)
@@ -141,3 +143,43 @@ def test_a_cache_can_be_state():
             found = model(text[:, start:end], attention_mask=ones(rows, end))
             assert_close(found, expected[:, start:end])
         model.reset()
+
+
+class Formula(nn.Module):
+    def __init__(self, formula):
+        super().__init__()
+        self.formula = formula
+
+    def forward(self, x):
+        return self.formula(x)
+
+
+def compile_for_lengths(formula, most):
+    axes = {"x": {1: "T"}}
+    return snug.from_torch(
+        Formula(formula), torch.randn(2, 6), dynamic_axes=axes, max_dims={"T": most}
+    )
+
+
+@pytest.mark.parametrize(
+    ("formula", "size"),
+    [
+        (lambda x: x + 1 if x.shape[1] > 4 else x * 2, 4),
+        (lambda x: x + 1 if x.shape[1] < 90 else x * 2, 100),
+        (lambda x: nn.functional.adaptive_avg_pool1d(x, 3), 5),
+    ],
+)
+def test_a_path_that_only_some_sizes_take_is_reported(formula, size):
+    with pytest.warns(UserWarning, match=f"differs from the module where T is {size},"):
+        compile_for_lengths(formula, 100)
+
+
+@pytest.mark.filterwarnings("error:the model differs")
+def test_assumptions_that_do_no_harm_are_not_reported():
+    def formula(x):
+        pairs = x.view(2, -1, 2).sum(2)  # The module fails at an odd length.
+        same = pairs + pairs if x.shape[1] > 4 else pairs * 2
+        return same if x.shape[1] < 90 else -same
+
+    x = torch.randn(2, 4)
+    assert_close(compile_for_lengths(formula, 16)(x), formula(x))
