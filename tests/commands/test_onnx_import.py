@@ -85,7 +85,7 @@ def open_model():
 def test_one_error_lists_every_option_that_is_needed(snug):
     save(snug, open_model())
     flags = snug("check", "model.onnx", status=2).stderr.splitlines()[-1].split()
-    assert " ".join(flags) == "--max-dim batch_size=8 --shape b=b_axis0,256"
+    assert " ".join(flags) == "--max-dim batch_size=8 --max-dim b_axis1=256"
     snug("check", "model.onnx", *flags)
 
 
