@@ -98,7 +98,7 @@ def from_torch(
     import torch
 
     from snug._torch_call import Example, TorchEntry
-    from snug._torch_sizes import warn_of_fixed_paths
+    from snug._torch_sizes import refuse_fixed_paths
     from snug._torch_state import export_with_state
 
     example = Example(module, example_inputs)
@@ -130,7 +130,7 @@ def from_torch(
     declare_aliases(exported.model, module.state_dict(keep_vars=True))
     exported.save(path)
     if not changed:
-        warn_of_fixed_paths(module, exported.exported_program, example, options)
+        refuse_fixed_paths(module, exported.exported_program, example, options)
 
     def make_entry(program: Program, number: int) -> Entry:
         entry = Entry(program, number)

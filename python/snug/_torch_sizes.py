@@ -7,12 +7,12 @@ tried at a size that breaks it.
 
 import contextlib
 import itertools
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
 
+from snug._errors import CompileError
 from snug._options import Options
 from snug._torch_call import Example
 from snug._torch_state import evaluating
@@ -99,16 +99,15 @@ def differs(module: Any, program: Any, example: Example, dim: str, size: int) ->
     return False
 
 
-def warn_of_fixed_paths(module: Any, program: Any, example: Example, options: Options) -> None:
+def refuse_fixed_paths(module: Any, program: Any, example: Example, options: Options) -> None:
     """This calls the module, which therefore must have no state."""
     trials = list(dict.fromkeys(suspects(program, example, options)))[:MOST_TRIALS]
     with torch.no_grad(), example.flattening(module), evaluating(module, lambda _output: None):
         wrong = next((each for each in trials if differs(module, program, example, *each)), None)
     if wrong:
         dim, size = wrong
-        warnings.warn(
-            f"the model differs from the module where {dim} is {size}, and maybe at other sizes: "
-            f"the exporter kept only what forward does at the example's {dim}. Branch on sizes "
-            "with torch.cond, or compile a model for each size",
-            stacklevel=3,
+        raise CompileError(
+            f"the model would differ from the module where {dim} is {size}: the exporter kept "
+            f"only what forward does at the example's {dim}. Branch on sizes with torch.cond, or "
+            f"leave {dim} out of dynamic_axes and compile a model for each size"
         )

@@ -130,7 +130,6 @@ def test_a_cache_is_an_argument_even_if_it_is_empty_or_has_a_window():
         model(text, attention_mask=ones(1, 9), past_key_values=module(text).past_key_values)
 
 
-@pytest.mark.filterwarnings("error:the model differs")
 @torch.no_grad()
 def test_a_cache_can_be_state():
     module = made(transformers.GPT2LMHeadModel, vocab_size=40, n_embd=16, n_layer=2, n_head=2)
@@ -169,13 +168,12 @@ def compile_for_lengths(formula, most):
         (lambda x: nn.functional.adaptive_avg_pool1d(x, 3), 5),
     ],
 )
-def test_a_path_that_only_some_sizes_take_is_reported(formula, size):
-    with pytest.warns(UserWarning, match=f"differs from the module where T is {size},"):
+def test_a_path_that_only_some_sizes_take_is_refused(formula, size):
+    with pytest.raises(snug.CompileError, match=f"differ from the module where T is {size}:"):
         compile_for_lengths(formula, 100)
 
 
-@pytest.mark.filterwarnings("error:the model differs")
-def test_assumptions_that_do_no_harm_are_not_reported():
+def test_assumptions_that_do_no_harm_are_accepted():
     def formula(x):
         pairs = x.view(2, -1, 2).sum(2)  # The module fails at an odd length.
         same = pairs + pairs if x.shape[1] > 4 else pairs * 2
