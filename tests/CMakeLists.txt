@@ -50,6 +50,10 @@ target_link_libraries(tokenizer_test PRIVATE snug_compiler)
 
 # Builds the runtime's kernels, and the tests of its vector code, for one instruction set.
 function(snug_width_tests width)
+  # Sanitized kernels are slow to compile, and these two sets take nearly all their paths.
+  if(SNUG_SANITIZE AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT width MATCHES "^(v3|v4_vnni)$")
+    return()
+  endif()
   get_target_property(kernels snug_runtime_core SOURCES)
   list(FILTER kernels INCLUDE REGEX "/runtime/core/kernels/")
   add_library(core_${width} STATIC EXCLUDE_FROM_ALL ${kernels})
@@ -99,6 +103,8 @@ endif()
 set(unsanitized "model_runner|footprint|packing|memory_contract|budget$|scale|examples|layout|cuda_compile")
 # These start the compiler hundreds of times, on paths that other sanitized tests take too.
 string(APPEND unsanitized "|ir_round_trip|budget_plans|cache|toolchain|manual")
+# These spend their time in the interpreter or in emitted code, and model tests take the same passes.
+string(APPEND unsanitized "|block_weights|quantize_blocks|integer_products|onnx_quantized|mixtures")
 # These try the installed files, or bring sanitizers of their own.
 string(APPEND unsanitized "|install|shells|contexts")
 # These cap the address space, of which a sanitizer needs terabytes.

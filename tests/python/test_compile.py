@@ -157,7 +157,8 @@ def test_every_option_is_the_compilers(source):
         max_threads=1, winograd=False, arch=[], tf32=False, precision="bf16", quantize="none",
         max_fan_in=8, keep_subnormals=True, disable_passes=["hoist"], cc="cc", flags=["--tile", 2],
         threads=1, device=0, offload_dir=".",
-        opset=29, external_weights=True, context=16, tokenizer="tokenizer.json", state={"y": "x"},
+        opset=29, external_weights=True, context=16, tokenizer="tokenizer.json",
+        state={"y": "x"}, max_size=8,
     )  # fmt: skip
     assert options.keys() == snug.Options.__annotations__.keys()
     with pytest.raises(snug.CompileError, match="absent.onnx.*No such file"):
