@@ -2,7 +2,8 @@
 #
 #   make         builds the compiler, at build/snug
 #   make demo    compiles, plans and benchmarks the analogy example with random weights
-#   make test    runs every test but those of `make test-pretrained`, which downloads real networks
+#   make test    runs the tests; `make test-long` adds configurations and random programs, and
+#                `make test-pretrained` downloads real networks
 #   make audit   holds the library's numerics to PyTorch's; see tests/audit/README.md
 #   make test-architectures  holds downloaded models' architectures to transformers; downloads none
 #   make deb     makes a Debian package in the build folder
@@ -29,7 +30,7 @@ C_FILES = $(shell find bench cli codegen compiler examples frontend io ir passes
 TYPED_PYTHON = $(shell find compiler examples python tests/architectures tests/audit bench tests/gpu tests/harness tests/models tests/random \
                  tests/fuzz tests/onnx tests/pretrained -name '*.py' -not -name 'test_*' -not -name conftest.py)
 
-.PHONY: all demo test test-pretrained lint clean configure-tests venv build-tests run-tests run-lint
+.PHONY: all demo test test-long test-pretrained lint clean configure-tests venv build-tests run-tests run-lint
 .NOTPARALLEL:
 
 all:
@@ -53,6 +54,9 @@ deb: all
 
 # .ci/run uses the parts of `test` and `lint` one by one, so as to run some side by side.
 test: venv build-tests run-tests
+
+test-long:
+	@$(MAKE) test CTEST_FLAGS="-C long $(CTEST_FLAGS)"
 
 build-tests: configure-tests
 	@cmake --build $(BUILD) --parallel $(JOBS) --target all pack-bench

@@ -1,5 +1,5 @@
 # Every test is found by its file's name. Those labelled `sanitize` are the ones that are worth
-# repeating in a sanitized build: ctest -L sanitize.
+# repeating in a sanitized build: ctest -L sanitize. Those marked LONG run only with ctest -C long.
 
 include(CheckCSourceRuns)
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
@@ -15,8 +15,11 @@ set(test_environment "SNUG=$<TARGET_FILE:snug>" "SNUG_CACHE=${SNUG_TEST_CACHE}"
 
 # Registers a command that runs in the repository's root.
 function(snug_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "COMMAND;LABELS")
-  add_test(NAME ${name} COMMAND ${test_COMMAND} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  cmake_parse_arguments(PARSE_ARGV 1 test "LONG" "" "COMMAND;LABELS")
+  if(test_LONG)
+    set(when CONFIGURATIONS long)
+  endif()
+  add_test(NAME ${name} COMMAND ${test_COMMAND} ${when} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES
     ENVIRONMENT "${test_environment}"
     LABELS "${test_LABELS}"
@@ -99,21 +102,14 @@ endif()
 
 # The commands, and the layout of the sources
 
-# These measure memory, time or size, which a sanitizer distorts, or test no C code.
-set(unsanitized "model_runner|footprint|packing|memory_contract|budget$|scale|examples|layout|cuda_compile")
-# These start the compiler hundreds of times, on paths that other sanitized tests take too.
-string(APPEND unsanitized "|ir_round_trip|budget_plans|cache|toolchain|manual")
-# These spend their time in the interpreter or in emitted code, and model tests take the same passes.
-string(APPEND unsanitized "|block_weights|quantize_blocks|integer_products|onnx_quantized|mixtures")
-# These try the installed files, or bring sanitizers of their own.
-string(APPEND unsanitized "|install|shells|contexts")
-# These cap the address space, of which a sanitizer needs terabytes.
-string(APPEND unsanitized "|limits|fitting")
+# Sanitizers watch only the compiler, whose passes the model tests show them. These add its readers
+# and its other commands.
+set(sanitized "_files$|onnx_(import|ml|sizes|state)|downloaded|dataset|test_weights$|usage|verify|outputs|embed")
 file(GLOB command_tests CONFIGURE_DEPENDS commands/test_*.py)
 foreach(source ${command_tests})
   get_filename_component(name ${source} NAME_WE)
   set(labels commands)
-  if(NOT name MATCHES ${unsanitized})
+  if(name MATCHES ${sanitized})
     list(APPEND labels sanitize)
   endif()
   snug_test(commands/${name} COMMAND ${SNUG_PYTHON} -m pytest -q -rs ${source} LABELS ${labels})
@@ -130,23 +126,26 @@ list(FILTER model_tests EXCLUDE REGEX "/_[^/]*$")
 # Sanitizers watch the compiler here, and one configuration shows them nearly all of it.
 if(SNUG_SANITIZE)
   set(model_options --only native)
+else()
+  set(model_options --part usual)
 endif()
 foreach(source ${model_tests})
   string(REGEX REPLACE "\\.snug$" "" name ${source})
   snug_test(${name} LABELS models sanitize
             COMMAND ${SNUG_PYTHON} -m tests.models.run tests/${source} ${model_options})
+  snug_test(${name}/rest LONG LABELS models
+            COMMAND ${SNUG_PYTHON} -m tests.models.run tests/${source} --part rest)
 endforeach()
 
 # Random programs. The first 22 seeds go through the options one by one, and later ones mix them.
 
 snug_test(random/0-5 COMMAND ${SNUG_PYTHON} -m tests.random.run 0-5 LABELS random sanitize)
-foreach(seeds 6-12 13-19 20-27)
+foreach(seeds 6-12 13-21)
   snug_test(random/${seeds} COMMAND ${SNUG_PYTHON} -m tests.random.run ${seeds} LABELS random)
 endforeach()
-foreach(seeds 0-6 7-13)
-  snug_test(random/cuda/${seeds} LABELS random
-            COMMAND ${SNUG_PYTHON} -m tests.random.run ${seeds} --cuda)
-endforeach()
+snug_test(random/22-27 LONG COMMAND ${SNUG_PYTHON} -m tests.random.run 22-27 LABELS random)
+snug_test(random/cuda/0-6 COMMAND ${SNUG_PYTHON} -m tests.random.run 0-6 --cuda LABELS random)
+snug_test(random/cuda/7-13 LONG COMMAND ${SNUG_PYTHON} -m tests.random.run 7-13 --cuda LABELS random)
 
 # Those with large values: their smallest budgets grow as their inputs do, and their tiles are right.
 

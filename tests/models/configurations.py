@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -104,3 +105,9 @@ def configurations_of(
         and (device.is_emulated or not c.ranks)
         and (suits_cuda if c.is_cuda else suits_cpu)
     ]
+
+
+def is_usual(test: ModelTest, configuration: Configuration) -> bool:
+    """Whether `make test` has time for it. Each lesser configuration gets a third of the files."""
+    is_main = configuration.name in ("native", "cuda", *(test.configurations or ()))
+    return is_main or zlib.crc32(f"{test.path.name} {configuration.name}".encode()) % 3 == 0

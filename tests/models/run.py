@@ -8,13 +8,17 @@ import tempfile
 from pathlib import Path
 
 from tests.models.check import Checker
-from tests.models.configurations import CONFIGURATIONS, Device, configurations_of
+from tests.models.configurations import CONFIGURATIONS, Device, configurations_of, is_usual
 from tests.models.script import read_test
 
 
-def passes(path: Path, only: list[str] | None, keep: Path | None, device: Device) -> bool:
+def passes(
+    path: Path, only: list[str] | None, part: str | None, keep: Path | None, device: Device
+) -> bool:
     test = read_test(path)
     configurations = configurations_of(test, device, only or ())
+    if part:
+        configurations = [c for c in configurations if is_usual(test, c) == (part == "usual")]
     with tempfile.TemporaryDirectory(prefix="snug-test-") as temporary:
         folder = keep / path.stem if keep else Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
@@ -32,6 +36,9 @@ def main() -> int:
         choices=[configuration.name for configuration in CONFIGURATIONS],
         help="leave out the other configurations (repeatable)",
     )
+    parser.add_argument(
+        "--part", choices=["usual", "rest"], help="what `make test` runs, or leaves"
+    )
     parser.add_argument("--keep", type=Path, help="keep executables and inputs in this folder")
     Device.add_arguments(parser)
     arguments = parser.parse_args()
@@ -43,7 +50,9 @@ def main() -> int:
     ]
     if not files:
         parser.error("there are no tests in those folders")
-    results = [passes(file, arguments.only, arguments.keep, device) for file in files]
+    results = [
+        passes(file, arguments.only, arguments.part, arguments.keep, device) for file in files
+    ]
     return 0 if all(results) else 1
 
 
