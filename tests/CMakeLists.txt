@@ -16,6 +16,7 @@ set(test_environment "SNUG=$<TARGET_FILE:snug>" "SNUG_CACHE=${SNUG_TEST_CACHE}"
 # Registers a command that runs in the repository's root.
 function(snug_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "LONG" "" "COMMAND;LABELS")
+  set(when "")
   if(test_LONG)
     set(when CONFIGURATIONS long)
   endif()
@@ -112,7 +113,11 @@ foreach(source ${command_tests})
   if(name MATCHES ${sanitized})
     list(APPEND labels sanitize)
   endif()
-  snug_test(commands/${name} COMMAND ${SNUG_PYTHON} -m pytest -q -rs ${source} LABELS ${labels})
+  set(when "")
+  if(name MATCHES "ir_round_trip|contexts")
+    set(when LONG)
+  endif()
+  snug_test(commands/${name} ${when} COMMAND ${SNUG_PYTHON} -m pytest -q -rs ${source} LABELS ${labels})
 endforeach()
 
 if(TARGET snug_python)
@@ -123,7 +128,8 @@ endif()
 
 file(GLOB_RECURSE model_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} models/*.snug)
 list(FILTER model_tests EXCLUDE REGEX "/_[^/]*$")
-# Sanitizers watch the compiler here, and one configuration shows them nearly all of it.
+# Sanitizers watch the compiler here, and one configuration shows them nearly all of it. Half
+# of the files are left to a long run.
 if(SNUG_SANITIZE)
   set(model_options --only native)
 else()
@@ -131,7 +137,12 @@ else()
 endif()
 foreach(source ${model_tests})
   string(REGEX REPLACE "\\.snug$" "" name ${source})
-  snug_test(${name} LABELS models sanitize
+  string(MD5 digest ${name})
+  set(when "")
+  if(SNUG_SANITIZE AND digest MATCHES "^[0-7]")
+    set(when LONG)
+  endif()
+  snug_test(${name} ${when} LABELS models sanitize
             COMMAND ${SNUG_PYTHON} -m tests.models.run tests/${source} ${model_options})
   snug_test(${name}/rest LONG LABELS models
             COMMAND ${SNUG_PYTHON} -m tests.models.run tests/${source} --part rest)
@@ -150,7 +161,7 @@ snug_test(random/cuda/7-13 LONG COMMAND ${SNUG_PYTHON} -m tests.random.run 7-13 
 # Those with large values: their smallest budgets grow as their inputs do, and their tiles are right.
 
 set(large ${SNUG_PYTHON} -m tests.random.large.run)
-snug_test(random/large/growth COMMAND ${large} growth 0-19 --share 0.95 --no-shrink LABELS random)
+snug_test(random/large/growth LONG COMMAND ${large} growth 0-19 --share 0.95 --no-shrink LABELS random)
 snug_test(random/large/verify COMMAND ${large} verify 0-3 LABELS random)
 
 # ONNX's conformance cases. Its whole networks run only on request: ctest -C light.

@@ -27,7 +27,7 @@ from tests.models.script import read_test
 from tests.random.generate import generate, model_test_text, program_text
 from tests.random.program import Entry, UnsuitableError
 
-SANITIZED = '--cc "gcc -fsanitize=address,undefined -fno-sanitize-recover=all"'
+SANITIZED = '--cc "gcc -O1 -fsanitize=address,undefined -fno-sanitize-recover=all"'
 PASSES = ("simplify", "layout", "hoist", "stream", "fuse", "schedule")
 WITHOUT = [f"--disable-pass {name}" for name in PASSES]
 SEGMENTS = "--dial segments=1"  # With --tile, every scan is cut into segments of that length.
