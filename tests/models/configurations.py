@@ -91,7 +91,7 @@ def configurations_of(
     chosen = [known[name] for name in test.configurations or ()] or list(usual)
     if not any(configuration.is_cuda for configuration in chosen):
         chosen += [configuration for configuration in usual if configuration.is_cuda]
-    if known["aarch64"] not in chosen:
+    if known["aarch64"] not in chosen and "--cpu" not in test.options:
         chosen.append(known["aarch64"])
     if only:
         chosen = [known[name] for name in only if known[name] in chosen or known[name].ranks]
