@@ -114,7 +114,7 @@ foreach(source ${command_tests})
     list(APPEND labels sanitize)
   endif()
   set(when "")
-  if(name MATCHES "ir_round_trip|contexts")
+  if(name MATCHES "ir_round_trip|contexts|toolchain|scale")
     set(when LONG)
   endif()
   snug_test(commands/${name} ${when} COMMAND ${SNUG_PYTHON} -m pytest -q -rs ${source} LABELS ${labels})
@@ -128,8 +128,8 @@ endif()
 
 file(GLOB_RECURSE model_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} models/*.snug)
 list(FILTER model_tests EXCLUDE REGEX "/_[^/]*$")
-# Sanitizers watch the compiler here, and one configuration shows them nearly all of it. Half
-# of the files are left to a long run.
+# Sanitizers watch the compiler here, and one configuration shows them nearly all of it.
+# Three quarters of the files are left to a long run.
 if(SNUG_SANITIZE)
   set(model_options --only native)
 else()
@@ -139,7 +139,7 @@ foreach(source ${model_tests})
   string(REGEX REPLACE "\\.snug$" "" name ${source})
   string(MD5 digest ${name})
   set(when "")
-  if(SNUG_SANITIZE AND digest MATCHES "^[0-7]")
+  if(SNUG_SANITIZE AND digest MATCHES "^[0-9ab]")
     set(when LONG)
   endif()
   snug_test(${name} ${when} LABELS models sanitize
