@@ -80,6 +80,7 @@ snug_library(snug_codegen codegen snug_ir snug_io ${XXHASH_ARCHIVE} ${CMAKE_DL_L
 file(GLOB_RECURSE runtime_files CONFIGURE_DEPENDS runtime/*.c runtime/*.h runtime/*.cuh
      runner/*.[ch] io/*.[ch])
 snug_embed(snug_codegen runtime_files ${PROJECT_SOURCE_DIR} ${runtime_files})
+include(cmake/Prebuilt.cmake)
 
 snug_library(snug_compiler compiler snug_frontend snug_passes snug_codegen snug_runner)
 snug_embed(snug_compiler jinja_files ${PROJECT_SOURCE_DIR}/compiler/text render.py)

@@ -122,7 +122,8 @@ static bool is_entry_name(const char *name) {
     return false;
   }
   static const char *const extensions[] = {"",     ".o",      ".so",      ".cubin",
-                                           ".ptx", ".digest", ".weights", ".so.weights"};
+                                           ".ptx", ".digest", ".weights", ".so.weights",
+                                           ".bin", ".notes",  ".json"};
   return string_is_among(dash + 1 + DIGEST_DIGITS, extensions, COUNT_OF(extensions));
 }
 

@@ -154,9 +154,10 @@ static CCompiler *identify(Cache *cache, Strings program, Strings flags) {
 
 CCompiler *compiler_find(Cache *cache, const char *command) {
   Context *context = cache->context;
+  const char *preferred = getenv("CC");
+  bool is_named = command || (preferred && *preferred);
   if (!command) {
-    const char *preferred = getenv("CC");
-    command = preferred && *preferred ? preferred : "cc";
+    command = is_named ? preferred : "cc";
   }
   Strings words = {0};
   if (strchr(command, '/') && access(command, F_OK) == 0) {
@@ -173,7 +174,9 @@ CCompiler *compiler_find(Cache *cache, const char *command) {
   if (program.count == 0) {
     fail_with(context, STATUS_BAD_USAGE, "'%s' names no C compiler; try --cc gcc", command);
   }
-  return identify(cache, program, flags);
+  CCompiler *compiler = identify(cache, program, flags);
+  compiler->is_named = is_named;
+  return compiler;
 }
 
 bool compiler_is_for_host(const CCompiler *compiler) {
@@ -181,9 +184,12 @@ bool compiler_is_for_host(const CCompiler *compiler) {
   return uname(&host) == 0 && string_starts_with(compiler->machine, host.machine);
 }
 
-CCompiler *compiler_for_host(const CCompiler *compiler) {
-  CCompiler *plain = identify(compiler->cache, compiler->program, (Strings){0});
-  return compiler_is_for_host(plain) ? plain : compiler_find(compiler->cache, "cc");
+const CCompiler *compiler_for_host(const CCompiler *compiler) {
+  Cache *cache = compiler->cache;
+  if (compiler->flags.count > 0) {
+    compiler = identify(cache, compiler->program, (Strings){0});
+  }
+  return compiler_is_for_host(compiler) ? compiler : compiler_find(cache, "cc");
 }
 
 void compiler_check_target(const CCompiler *compiler, const Target *target) {

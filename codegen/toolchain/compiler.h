@@ -9,6 +9,7 @@ typedef struct CCompiler {
   Cache *cache;
   Strings program;     // Such as "ccache", "gcc".
   Strings flags;       // The user's. They follow ours, and so override them.
+  bool is_named;       // By the user, who then wants it to compile all of the runtime too.
   const char *machine; // What it compiles for, such as "x86_64-linux-gnu".
   Digest identity;     // See identity.h.
 } CCompiler;
@@ -18,7 +19,7 @@ CCompiler *compiler_find(Cache *cache, const char *command);
 
 // A compiler whose libraries this process can load: the same without the user's flags, or "cc" in
 // place of a cross compiler.
-CCompiler *compiler_for_host(const CCompiler *compiler);
+const CCompiler *compiler_for_host(const CCompiler *compiler);
 
 bool compiler_is_for_host(const CCompiler *compiler);
 

@@ -21,13 +21,14 @@ static NvrtcRequest request_for(Context *context, const Target *target, SourceFi
                                 int arch) {
   NvrtcRequest request = {0};
   FOR_EACH (source, sources) {
-    const char *text = string_format(context, "%.*s", (int)source.length, source.text);
     if (string_ends_with(source.path, ".cu")) {
       request.path = source.path;
-      request.text = text;
-    } else if (source_is_header(source) && source.part == PART_CORE) {
-      PUSH(context, request.header_paths, source.path);
-      PUSH(context, request.header_texts, text);
+      request.text = source.text;
+      SourceFiles headers = source_headers(context, source, sources);
+      FOR_EACH (header, headers) {
+        PUSH(context, request.header_paths, header.path);
+        PUSH(context, request.header_texts, header.text);
+      }
     }
   }
   if (!request.path) {

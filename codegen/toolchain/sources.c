@@ -9,6 +9,7 @@
 #include "support/text.h"
 
 #define QUANTIZED_FOLDER "runtime/core/kernels/quantized/"
+#define INCLUDE "#include \""
 
 extern const EmbeddedFile runtime_files[];
 
@@ -25,15 +26,18 @@ static const char *runtime_text(Context *context, const char *path) {
   fail_internal(context, "the runtime has no file '%s'", path);
 }
 
+static const char *included_path(Context *context, const char *line) {
+  const char *path = line + strlen(INCLUDE);
+  return string_format(context, "%.*s", (int)strcspn(path, "\"\n"), path);
+}
+
 // Copies a header, with the text of each runtime header in the place of its #include.
 static void append_inlined(Text *text, const char *header) {
   while (*header) {
     size_t length = strcspn(header, "\n");
     length += header[length] == '\n';
-    if (string_starts_with(header, "#include \"")) {
-      const char *name = strchr(header, '"') + 1;
-      const char *path = string_format(text->context, "%.*s", (int)strcspn(name, "\""), name);
-      append_inlined(text, runtime_text(text->context, path));
+    if (string_starts_with(header, INCLUDE)) {
+      append_inlined(text, runtime_text(text->context, included_path(text->context, header)));
     } else {
       text_append_bytes(text, header, length);
     }
@@ -115,7 +119,8 @@ static bool calls_quantized(Context *context, const Package *package) {
 
 // Each form of the matrix product takes a second to compile, and most models use one or two.
 static bool model_needs(Context *context, const Package *package, const EmbeddedFile *file) {
-  bool is_optional = string_starts_with(file->path, "runtime/core/kernels/gemm_");
+  bool is_optional = string_starts_with(file->path, "runtime/core/kernels/gemm_") ||
+                     strcmp(file->path, "runtime/core/kernels/topk.c") == 0;
   return target_needs(&package->target, file->path) &&
          (package->text.has_tokenizer || !needs_tokenizer(file->path)) &&
          (!string_starts_with(file->path, QUANTIZED_FOLDER) ||
@@ -154,6 +159,30 @@ SourceFiles package_sources(Context *context, const Package *package, SourcePart
 
 bool source_is_header(SourceFile source) {
   return string_ends_with(source.path, ".h") || string_ends_with(source.path, ".cuh");
+}
+
+static const SourceFile *find_source(SourceFiles sources, const char *path) {
+  FOR_EACH (source, sources) {
+    if (strcmp(source.path, path) == 0) {
+      return &sources.items[source_at];
+    }
+  }
+  return NULL;
+}
+
+SourceFiles source_headers(Context *context, SourceFile source, SourceFiles all) {
+  SourceFiles headers = {0};
+  for (int next = -1; next < headers.count; next++) {
+    const char *text = next < 0 ? source.text : headers.items[next].text;
+    for (const char *at = strstr(text, INCLUDE); at; at = strstr(at + 1, INCLUDE)) {
+      const char *path = included_path(context, at);
+      const SourceFile *header = find_source(headers, path) ? NULL : find_source(all, path);
+      if (header) {
+        PUSH(context, headers, *header);
+      }
+    }
+  }
+  return headers;
 }
 
 const char *assembly_string(Context *context, const char *string) {

@@ -5,11 +5,8 @@
 
 #include "codegen/toolchain/package.h"
 
-#define COMPILE_FLAGS                                                                              \
-  "-std=gnu11 -D_GNU_SOURCE -O2 -ffp-contract=fast -fno-math-errno -Wno-psabi -fPIC -fno-plt "     \
-  "-fvisibility=hidden -ffunction-sections -fdata-sections"
-
-// With the last three flags above, this drops whatever the public functions cannot reach.
+// COMPILE_FLAGS comes from cmake/Prebuilt.cmake. It hides every name and gives it a section, so
+// this drops whatever the public functions cannot reach.
 #define LINK_FLAGS "-Wl,--gc-sections"
 
 // A library binds to its own kernels, even if another model's have been loaded.
@@ -53,6 +50,9 @@ const char *runner_libraries(TextBlock text);
 const char *shared_libraries(TextBlock text);
 
 bool source_is_header(SourceFile source);
+
+// Those among `all` that the source includes, directly or not, under any condition.
+SourceFiles source_headers(Context *context, SourceFile source, SourceFiles all);
 
 // The text in quotes, as an assembler reads it.
 const char *assembly_string(Context *context, const char *string);

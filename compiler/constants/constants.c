@@ -39,9 +39,9 @@ static void plan_pieces(ConstantWriter *writer, PendingGlobal *pending) {
   const Global *global = pending->global;
   Cut cut = pending->cut = cut_choose(preparation->module, global);
   int64_t last = (cut.extent - 1) % cut.step + 1;
-  pending->entries[0] = preparation_add(preparation, global, cut, cut.step);
-  pending->entries[1] =
-      last == cut.step ? pending->entries[0] : preparation_add(preparation, global, cut, last);
+  pending->makers[0] = preparation_add(preparation, global, cut, cut.step);
+  pending->makers[1] =
+      last == cut.step ? pending->makers[0] : preparation_add(preparation, global, cut, last);
   Type piece = cut_type(cut, global->initializer->body->results.items[0], cut.step);
   pending->piece_bytes = layout_bytes(writer->module->dims, global->layout, piece);
 }
@@ -162,7 +162,7 @@ static void make_all(ConstantWriter *writer, ConstantsFile *file,
   const Library *library = writer->preparation.module->functions.count > 0
                                ? preparation_compile(session, &writer->preparation)
                                : NULL;
-  writer->tasks = tasks_new(session, library, file);
+  writer->tasks = tasks_new(session, library, writer->preparation.port_bytes, file);
   context_progress(writer->context, "writing the constants");
   FOR_EACH (pending, writer->order) {
     list_next(writer, pending);

@@ -2,6 +2,8 @@
 #include "compiler/constants/prepare.h"
 
 #include "compiler/emit.h"
+#include "passes/analysis/inspect.h"
+#include "support/sizes.h"
 
 Preparation preparation_new(const Module *source) {
   Module *module = NEW(source->context, Module);
@@ -25,22 +27,35 @@ static Text entry_key(Context *context, const Function *entry) {
   return key;
 }
 
-int preparation_add(Preparation *preparation, const Global *global, Cut cut, int64_t units) {
+static PieceMaker add_maker(Preparation *preparation, Function *entry,
+                            const Rearrangement *rearrangement) {
+  Module *module = preparation->module;
+  int64_t bytes = value_bytes(entry->body->results.items[0]);
+  FOR_EACH (input, entry->body->parameters) {
+    bytes = size_add(bytes, value_bytes(input));
+  }
+  preparation->port_bytes = size_max(preparation->port_bytes, bytes);
+  if (!rearrangement) {
+    PUSH(module->context, module->functions, entry);
+  }
+  return (PieceMaker){rearrangement, module->functions.count - 1};
+}
+
+PieceMaker preparation_add(Preparation *preparation, const Global *global, Cut cut, int64_t units) {
   Module *module = preparation->module;
   Context *context = module->context;
   Function *entry = cut_entry(module, global, cut, units);
-  int number = module->functions.count;
-  if (initializer_is_plain(context, global)) {
-    Text key = entry_key(context, entry);
-    const int *known = map_get_bytes(&preparation->by_key, key.bytes, key.length);
-    if (known) {
-      return *known;
-    }
-    map_put_bytes(context, &preparation->by_key, key.bytes, key.length,
-                  COPY_ARRAY(context, int, &number, 1));
+  if (!initializer_is_plain(context, global)) {
+    return add_maker(preparation, entry, NULL);
   }
-  PUSH(context, module->functions, entry);
-  return number;
+  Text key = entry_key(context, entry);
+  PieceMaker *maker = map_get_bytes(&preparation->by_key, key.bytes, key.length);
+  if (!maker) {
+    maker = NEW(context, PieceMaker);
+    *maker = add_maker(preparation, entry, rearrangement_of(module, entry, global->layout));
+    map_put_bytes(context, &preparation->by_key, key.bytes, key.length, maker);
+  }
+  return *maker;
 }
 
 const Library *preparation_compile(Session *session, const Preparation *preparation) {

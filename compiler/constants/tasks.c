@@ -39,6 +39,7 @@ struct TaskList {
   ConstantsFile *file;
   Vector(Task) tasks;
   atomic_int next;
+  int most_inputs; // That each worker has room for.
   int worker_count;
   Worker workers[MOST_THREADS];
 };
@@ -51,16 +52,13 @@ static void release_list(void *resource) {
 }
 
 // The cores that are left over when workers are few go to their contexts.
-TaskList *tasks_new(Session *session, const Library *library, ConstantsFile *file) {
+TaskList *tasks_new(Session *session, const Library *library, int64_t port_bytes,
+                    ConstantsFile *file) {
   Context *context = session->context;
   SnugPlanInfo plan = library ? library->model->plan : (SnugPlanInfo){0};
-  int64_t each = size_max(plan.arena_bytes + plan.thread_bytes + plan.port_bytes, PIECE_BYTES);
+  int64_t each = size_max(plan.arena_bytes + plan.thread_bytes + port_bytes, PIECE_BYTES);
   int cores = session->options.threads > 0 ? session->options.threads : snug_host_cores();
   int count = (int)size_max(size_min(size_min(cores, MOST_THREADS), WORKING_BYTES / each), 1);
-  int most_inputs = 0;
-  for (int i = 0; library && i < library->model->entry_count; i++) {
-    most_inputs = (int)size_max(most_inputs, library->model->entries[i].input_count);
-  }
   TaskList *list = NEW(context, TaskList);
   list->session = session;
   list->library = library;
@@ -68,14 +66,21 @@ TaskList *tasks_new(Session *session, const Library *library, ConstantsFile *fil
   list->worker_count = count;
   cleanups_add(session->cleanups, release_list, list);
   for (int i = 0; i < count; i++) {
-    list->workers[i].inputs = NEW_ARRAY(context, const void *, most_inputs);
     list->workers[i].context = library ? library_context(session, library, cores / count) : NULL;
   }
   return list;
 }
 
+static void make_room_for_inputs(TaskList *list, int count) {
+  for (int i = 0; i < list->worker_count && count > list->most_inputs; i++) {
+    list->workers[i].inputs = NEW_ARRAY(list->session->context, const void *, count);
+  }
+  list->most_inputs = (int)size_max(list->most_inputs, count);
+}
+
 void tasks_add(TaskList *list, const PendingGlobal *pending) {
   Context *context = list->session->context;
+  make_room_for_inputs(list, pending->reads.count);
   bool is_copy = pending->global->is_supplied;
   if (!pending->data && frozen_is_wanted(list->session->frozen, pending->global)) {
     PUSH(context, list->tasks, (Task){TASK_FINGERPRINT, pending, 0});
@@ -193,8 +198,11 @@ static bool compute_piece(const TaskList *list, Worker *worker, const PendingGlo
   }
   void *result = pending->data ? pending->data + offset : worker->buffer;
   memset(result, 0, (size_t)bytes); // For any padding.
-  int entry = pending->entries[(piece + 1) * pending->cut.step >= pending->cut.extent];
-  if (library->call(worker->context, entry, NULL, worker->inputs, &result, NULL) != SNUG_OK) {
+  PieceMaker maker = pending->makers[(piece + 1) * pending->cut.step >= pending->cut.extent];
+  if (maker.rearrangement) {
+    rearrangement_run(maker.rearrangement, worker->inputs, result);
+  } else if (library->call(worker->context, maker.entry, NULL, worker->inputs, &result, NULL) !=
+             SNUG_OK) {
     return snug_io_fail(&worker->error, "cannot compute '%s': %s", pending->global->name,
                         library->error(worker->context));
   }

@@ -21,15 +21,16 @@ typedef struct PendingGlobal {
   Vector(struct PendingGlobal *) reads;
   Values read_values; // By which its initializer reads those.
   Cut cut;
-  int entries[2];      // Those that compute a full piece, and the last one.
-  int64_t piece_bytes; // Of a full piece.
+  PieceMaker makers[2]; // Of a full piece, and of the last one.
+  int64_t piece_bytes;  // Of a full piece.
 } PendingGlobal;
 
 typedef struct TaskList TaskList;
 
 // Has as many threads as there are cores, or fewer if their buffers would be large. `library` may
-// be null if nothing is computed, and `file` if no global has a buffer.
-TaskList *tasks_new(Session *session, const Library *library, ConstantsFile *file);
+// be null if no maker needs it, and `file` if no global has a buffer.
+TaskList *tasks_new(Session *session, const Library *library, int64_t port_bytes,
+                    ConstantsFile *file);
 
 // Adds the tasks that make the global and take its fingerprint. Until they have run, its `data`
 // must stay, and that of its reads. Those that are computed must have been made.

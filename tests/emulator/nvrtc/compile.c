@@ -24,6 +24,7 @@
 #define OUTPUT "emulator.out"
 #define MESSAGES "emulator.log"
 #define COMMON_WORDS EMULATOR_COMPILER, "-std=c++17", "-nostdinc", "-I.", MAIN, "-o", OUTPUT
+#define FOR_LLVM(option) "-mllvm", option
 
 static const char BUILTINS[] = EMULATOR_DEVICE_FOLDER "/builtins.cuh";
 
@@ -31,7 +32,8 @@ static const char *const PREPROCESS[] = {COMMON_WORDS, "-E", "-P", NULL};
 
 // The optimiser is what contracts a multiply and an add from different functions. GCC's does not
 // while it checks alignment. The kernel's variant of the address sanitizer needs no library: it
-// calls a function before each access.
+// calls a function before each access. Most kernels run only briefly, so the back end spares itself
+// the passes that only polish.
 static const char *const COMPILE[] = {COMMON_WORDS,
                                       "-include",
                                       BUILTINS,
@@ -50,14 +52,22 @@ static const char *const COMPILE[] = {COMMON_WORDS,
                                       "-fno-stack-protector",
                                       "-fsanitize=kernel-address,alignment",
                                       "-fno-sanitize-recover=alignment",
-                                      "-mllvm",
-                                      "-asan-instrumentation-with-call-threshold=0",
-                                      "-mllvm",
-                                      "-asan-memory-access-callback-prefix=emulator_",
-                                      "-mllvm",
-                                      "-asan-globals=0",
-                                      "-mllvm",
-                                      "-asan-stack=0",
+                                      FOR_LLVM("-asan-instrumentation-with-call-threshold=0"),
+                                      FOR_LLVM("-asan-memory-access-callback-prefix=emulator_"),
+                                      FOR_LLVM("-asan-globals=0"),
+                                      FOR_LLVM("-asan-stack=0"),
+                                      FOR_LLVM("-disable-lsr"),
+                                      FOR_LLVM("-optimize-regalloc=0"),
+                                      FOR_LLVM("-enable-misched=0"),
+                                      FOR_LLVM("-disable-machine-licm"),
+                                      FOR_LLVM("-disable-machine-cse"),
+                                      FOR_LLVM("-disable-machine-sink"),
+                                      FOR_LLVM("-disable-block-placement"),
+                                      FOR_LLVM("-disable-branch-fold"),
+                                      FOR_LLVM("-disable-tail-duplicate"),
+                                      FOR_LLVM("-disable-early-taildup"),
+                                      FOR_LLVM("-disable-copyprop"),
+                                      FOR_LLVM("-disable-peephole"),
                                       "-w",
                                       "-shared",
                                       "-nostdlib",
