@@ -3,8 +3,9 @@
 //
 // It is list scheduling in which the large steps keep their order. A small kernel is held back
 // until a large step needs it. Then it is launched with every other that is ready, within the
-// fan-in limit. That may be a later one too, if its results are tiny. Nothing moves past a loop, a
-// branch or anything else that involves the host.
+// fan-in limit. That may be a later one too, if its results are tiny, or if they stay well under
+// the peak until its turn, as the rounded weights of a forward pass do. Nothing moves past a loop,
+// a branch or anything else that involves the host.
 //
 // A kernel that is held keeps its operands alive. So the live bytes are counted on the way, and
 // kernels are launched sooner where those would come nearer to the routine's peak than they did.
@@ -33,10 +34,12 @@ typedef Vector(JoinItem *) JoinItems;
 
 struct JoinItem {
   Step *step;
-  JoinItems before; // What it depends on,
-  JoinItems after;  // and what depends on it.
-  int waiting;      // Those before it that are not placed.
-  int64_t early_bytes;
+  JoinItems before;      // What it depends on,
+  JoinItems after;       // and what depends on it.
+  int waiting;           // Those before it that are not placed.
+  int64_t highest_bytes; // The most that was live before it, in its run's old order.
+  int64_t early_bytes;   // What it takes of the spare bytes until its turn,
+  int64_t ahead_bytes;   // or else of the free ones.
   bool is_small;
   bool is_needed; // By the step whose turn it is.
   bool is_placed;
@@ -53,6 +56,7 @@ typedef struct Joiner {
   int64_t free_bytes;   // So many may be live at any step,
   int64_t trifle_bytes; // and then this many more.
   int64_t spare_bytes;  // What is left of those for kernels that run before their turn.
+  int64_t ahead_bytes;  // Of all such kernels, under the free bytes.
 } Joiner;
 
 // A run of launches between two steps that involve the host.
@@ -245,18 +249,26 @@ static bool takes_buffers(Launch *launch, const Step *step, int most) {
   return true;
 }
 
+static bool fits_until_turn(const Joiner *joiner, const JoinItem *item, int64_t growth) {
+  return joiner->trifle_bytes > 0 &&
+         size_add(item->highest_bytes, size_add(joiner->ahead_bytes, growth)) <= joiner->free_bytes;
+}
+
 static void consider(Run *run, Launch *launch, JoinItem *item) {
   Joiner *joiner = run->joiner;
   int64_t growth = item < run->turn ? 0 : growth_of(run, item->step);
-  if (growth > 0 && (growth > joiner->spare_bytes || !has_room(run, growth))) {
+  bool is_ahead = fits_until_turn(joiner, item, growth);
+  if (growth > 0 && ((!is_ahead && growth > joiner->spare_bytes) || !has_room(run, growth))) {
     return;
   }
   if (!takes_buffers(launch, item->step, joiner->program->target.max_fan_in)) {
     return;
   }
-  item->early_bytes = growth;
+  item->ahead_bytes = is_ahead ? growth : 0;
+  item->early_bytes = growth - item->ahead_bytes;
   item->is_placed = true;
-  joiner->spare_bytes -= growth;
+  joiner->ahead_bytes += item->ahead_bytes;
+  joiner->spare_bytes -= item->early_bytes;
   visit_buffers((Usage){joiner, run->owner, reserve}, item->step);
   run->held -= item < run->turn;
   run->needed -= item->is_needed;
@@ -319,6 +331,7 @@ static void take_turn(Run *run, JoinItem *item) {
          (run->needed > 0 || (run->held > 0 && !has_room(run, growth_of(run, item->step))))) {
     launch_ready(run);
   }
+  joiner->ahead_bytes -= item->ahead_bytes;
   joiner->spare_bytes += item->early_bytes;
   if (item->is_placed) {
     return;
@@ -335,8 +348,11 @@ static void join_run(Joiner *joiner, const Step *owner, Steps steps, Steps *plac
   Run run = {.joiner = joiner, .owner = owner, .placed = placed};
   JoinItem *items = NEW_ARRAY(joiner->context, JoinItem, steps.count);
   Map histories = {0};
+  int64_t highest = 0;
   FOR_EACH (step, steps) {
-    items[step_at] = (JoinItem){.step = step, .is_small = is_small(joiner->program, step)};
+    items[step_at] = (JoinItem){
+        .step = step, .highest_bytes = highest, .is_small = is_small(joiner->program, step)};
+    highest = size_max(highest, joiner->old_bytes[step->site]);
     link_item(joiner->context, &histories, &items[step_at]);
     note_if_ready(&run, &items[step_at]);
   }
