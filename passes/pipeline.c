@@ -196,10 +196,10 @@ static bool stores_webs(Compilation start) {
          remade.program->plan.seconds > stored->seconds * (1 + ESTIMATE_ERROR);
 }
 
-// Winograd's method and padded panels buy time with larger weights, so a budget allows them only if
-// the plan then fits with no dial raised. That plan is put in `grown`. Where the weights are a
-// trifle beside the images, Winograd also stays through moves that cost little.
-static bool affords_larger_weights(Compilation trial, FitStep *grown) {
+// Winograd's method, padded panels and joined operands buy time with memory, so a budget allows
+// them only if the plan then fits with no dial raised. That plan is put in `grown`. Where the
+// weights are a trifle beside the images, Winograd also stays through moves that cost little.
+static bool affords_growth(Compilation trial, FitStep *grown) {
   const PipelineOptions *options = trial.options;
   trial.stores_webs = stores_webs(trial);
   const MemoryPlan *plan = &trial_at(&trial, options->levels).program->plan;
@@ -215,10 +215,10 @@ static bool affords_larger_weights(Compilation trial, FitStep *grown) {
 }
 
 static Compilation run_first(const Module *module, const PipelineOptions *options, const Pass *end,
-                             bool may_grow_weights, RunKind kind) {
+                             bool may_spend_memory, RunKind kind) {
   Compilation start = {.options = options,
                        .module = with_initializers(module),
-                       .may_grow_weights = may_grow_weights};
+                       .may_spend_memory = may_spend_memory};
   verify_module(start.module, "the front end");
   run_passes(&start, all_passes, end, kind);
   return start;
@@ -229,10 +229,11 @@ static Compilation prepare(const Module *module, const PipelineOptions *options,
                            FitStep *grown) {
   const Pass *dialled = first_dialled(module->context);
   bool may_grow = true;
-  if (options->has_budget && options->target.kind == TARGET_CPU) {
+  if (options->has_budget) {
     Compilation trial = run_first(module, options, dialled, true, RUN_CHECKED);
-    bool has_grown = trial.effects.has_winograd || trial.effects.has_padded_weights;
-    may_grow = has_grown && affords_larger_weights(trial, grown);
+    bool has_grown = trial.effects.has_winograd || trial.effects.has_padded_weights ||
+                     trial.effects.has_joined_operands;
+    may_grow = has_grown && affords_growth(trial, grown);
     if (may_grow == has_grown && !options->observe && end >= dialled) {
       return trial;
     }

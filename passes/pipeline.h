@@ -42,8 +42,9 @@ typedef struct Effects {
   bool has_quantized; // Each of these two also counts an embedding that became bf16.
   bool has_rounded;
   bool has_winograd;
-  bool has_webs;           // Some large values are made again for their readers.
-  bool has_padded_weights; // By enough that a budget would rather not.
+  bool has_webs;            // Some large values are made again for their readers.
+  bool has_padded_weights;  // By enough that a budget would rather not.
+  bool has_joined_operands; // Those of products lie side by side for longer than each would live.
 } Effects;
 
 enum { MOST_QUICK_SLOWDOWN = 2 };
@@ -65,7 +66,7 @@ typedef struct Compilation {
   const PipelineOptions *options;
   Module *module;
   Program *program;
-  bool may_grow_weights;    // For Winograd's method, and to fill panels.
+  bool may_spend_memory;    // On Winograd's method, to fill panels, and to join products.
   bool stores_webs;         // None is made again for its readers, unless a dial asks for that.
   int64_t checkpoint_bytes; // The mean of those that `recompute` has chosen, or 0.
   Effects effects;

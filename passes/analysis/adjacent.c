@@ -5,13 +5,12 @@
 
 #include "passes/analysis/inspect.h"
 
-SlicedPart value_as_sliced_part(const Value *value) {
-  int axis = value->type.shape.rank - 1;
+SlicedPart value_as_sliced_part(const Value *value, int axis) {
   while (value_is(value, &op_transpose) || (value_is(value, &op_cast) && value_is_widened(value))) {
     axis = value_is(value, &op_transpose) ? value->node->attributes->permutation[axis] : axis;
     value = value->node->inputs[0];
   }
-  if (axis < 0 || !value_is(value, &op_slice)) {
+  if (!value_is(value, &op_slice)) {
     return (SlicedPart){0};
   }
   const Attributes *with = value->node->attributes;
@@ -37,9 +36,9 @@ static bool are_made_alike(const Value *a, const Value *b) {
   return false;
 }
 
-static bool follows(const Value *value, const Value *before) {
-  SlicedPart first = value_as_sliced_part(before);
-  SlicedPart second = value_as_sliced_part(value);
+static bool follows(const Value *value, const Value *before, int along) {
+  SlicedPart first = value_as_sliced_part(before, along);
+  SlicedPart second = value_as_sliced_part(value, along);
   if (!first.slice || !second.slice || first.slice->inputs[0] != second.slice->inputs[0] ||
       !are_made_alike(value, before) || first.start + first.length != second.start) {
     return false;
@@ -56,9 +55,9 @@ static bool follows(const Value *value, const Value *before) {
   return true;
 }
 
-bool values_are_adjacent(Value *const *values, int count) {
+bool values_are_adjacent(Value *const *values, int count, int axis) {
   for (int i = 1; i < count; i++) {
-    if (!follows(values[i], values[i - 1])) {
+    if (!follows(values[i], values[i - 1], axis)) {
       return false;
     }
   }
@@ -77,9 +76,9 @@ static Value *with_slice(Builder *builder, const Value *value, Value *whole, Sli
                                    : build_transpose(builder, operand, with->permutation);
 }
 
-Value *build_adjacent(Builder *builder, Value *const *values, int count, Value *whole) {
-  SlicedPart all = value_as_sliced_part(values[0]);
-  SlicedPart last = value_as_sliced_part(values[count - 1]);
+Value *build_adjacent(Builder *builder, Value *const *values, int count, int axis, Value *whole) {
+  SlicedPart all = value_as_sliced_part(values[0], axis);
+  SlicedPart last = value_as_sliced_part(values[count - 1], axis);
   all.length = last.start + last.length - all.start;
   return with_slice(builder, values[0], whole, all);
 }

@@ -4,7 +4,7 @@
 
 #include "ir/build.h"
 
-// A slice under transposes and widening casts. `axis` is the one that becomes the value's last.
+// A slice under transposes and widening casts. `axis` is the one that becomes the value's own.
 typedef struct SlicedPart {
   const Node *slice; // Null if there is none, or if it has no constant range on that axis.
   int axis;
@@ -12,12 +12,12 @@ typedef struct SlicedPart {
   int64_t length;
 } SlicedPart;
 
-SlicedPart value_as_sliced_part(const Value *value);
+SlicedPart value_as_sliced_part(const Value *value, int axis);
 
-// Whether each value starts, along its last axis, where the one before it ends.
-bool values_are_adjacent(Value *const *values, int count);
+// Whether each value starts, along the axis, where the one before it ends.
+bool values_are_adjacent(Value *const *values, int count, int axis);
 
 // The concat of old values that are adjacent, as a view of `whole`, the new form of their tensor.
-Value *build_adjacent(Builder *builder, Value *const *values, int count, Value *whole);
+Value *build_adjacent(Builder *builder, Value *const *values, int count, int axis, Value *whole);
 
 #endif

@@ -4,14 +4,35 @@
 #include "ir/product_kernels.h"
 #include "passes/passes.h"
 
+static void join_siblings(Compilation *compilation) {
+  module_join_siblings(compilation, SIDE_RIGHT);
+  module_join_siblings(compilation, SIDE_LEFT);
+}
+
+// A joined sum leaves its parts side by side, where their other products are siblings.
+static void join_for_gpu(Compilation *compilation) {
+  Module *module = compilation->module;
+  FOR_EACH (function, module->functions) {
+    module->functions.items[function_at] = function_with_slices_rounded_whole(
+        module, function_with_picks_added_by_maps(module, function));
+  }
+  join_siblings(compilation);
+  bool has_joined = false;
+  FOR_EACH (function, module->functions) {
+    module->functions.items[function_at] = function_with_depths_joined(compilation, function);
+    has_joined |= module->functions.items[function_at] != function;
+  }
+  if (has_joined) {
+    compilation->effects.has_joined_operands = true;
+    join_siblings(compilation);
+  }
+}
+
 void pass_layout(Compilation *compilation) {
   Module *module = compilation->module;
   const Target *target = &compilation->options->target;
   if (target->kind == TARGET_CUDA) {
-    FOR_EACH (function, module->functions) {
-      module->functions.items[function_at] = function_with_slices_rounded_whole(module, function);
-    }
-    module_join_siblings(compilation);
+    join_for_gpu(compilation);
   }
   for (int i = 0; i < module->functions.count; i++) {
     Function *function = function_with_picks_as_slices(module, target, module->functions.items[i]);
@@ -22,7 +43,7 @@ void pass_layout(Compilation *compilation) {
     function = function_with_transposes_sunk(module, function);
     function = function_with_byte_products(module, target, function);
     function = function_with_taps_in_groups(module, target, function);
-    if (compilation->may_grow_weights && compilation->options->allows_winograd &&
+    if (compilation->may_spend_memory && compilation->options->allows_winograd &&
         product_kernel_packs(target_plain_kernel(target, SNUG_F32))) {
       Function *direct = function;
       function = function_with_winograd(module, target, direct);
@@ -36,7 +57,10 @@ void pass_layout(Compilation *compilation) {
   pass_simplify(compilation);
   FOR_EACH (function, module->functions) {
     if (function->writes.count > 0 || function->has_gradients) {
-      module->functions.items[function_at] = function_with_widenings_apart(module, function);
+      const Function *copied = compilation->effects.has_joined_operands && function->has_gradients
+                                   ? function_with_copies_apart(module, function)
+                                   : function;
+      module->functions.items[function_at] = function_with_widenings_apart(module, copied);
     }
   }
 }

@@ -2,7 +2,7 @@
 #ifndef PASSES_LAYOUT_LAYOUT_H
 #define PASSES_LAYOUT_LAYOUT_H
 
-#include "ir/build.h"
+#include "ir/rewrite.h"
 #include "passes/pipeline.h"
 
 // So many sums can each read a narrow or gathered operand before a copy of it would pay.
@@ -11,11 +11,49 @@ enum { FEW_SUMS = 8 };
 // roundings.c: for a GPU, rounds a tensor once instead of each of its slices.
 Function *function_with_slices_rounded_whole(Module *module, const Function *function);
 
+// roundings.c: for a GPU, makes a map of each scatter that adds to one element of a map's rows.
+Function *function_with_picks_added_by_maps(Module *module, Function *function);
+
 // roundings.c: for a GPU, just before fusion, moves each rounding up to the map that it rounds.
 Function *function_with_roundings_early(Module *module, const Function *function);
 
+// The operand of a product that is its weight.
+typedef enum Side { SIDE_LEFT, SIDE_RIGHT } Side;
+
+// The outermost axis on that side: of a weight and of its product, the one that is the weight's
+// own.
+static inline int side_axis(Side side, const Value *value) {
+  return side == SIDE_RIGHT ? value->type.shape.rank - 1 : 0;
+}
+
 // siblings.c: for a GPU, joins the products of one value with several weights, in all functions.
-void module_join_siblings(Compilation *compilation);
+void module_join_siblings(Compilation *compilation, Side side);
+
+// copies.c: whether the value only casts, reshapes or transposes another.
+bool value_only_rearranges(const Value *value);
+
+// copies.c: what lies under any number of those.
+const Value *value_before_rearranging(const Value *value);
+
+// copies.c: whether that is a global or a parameter, which is there from the start.
+bool value_is_at_hand(const Value *value);
+
+// copies.c: whether one product with a copy of their weights is better than the products.
+bool products_repay_copy(const Target *target, Values products, Side side, bool are_in_loop);
+
+// copies.c: the concat of old values that are at hand, under the transposes that they share. If
+// `slices` is not null, it gets the part of the concat for each value under those, by its id.
+Value *build_copy_of(Rewriter *rewriter, Value *const *parts, int count, int axis, Value **slices);
+
+// copies.c: gives the backward pass a copy of its own, where keeping the first would cost much.
+Function *function_with_copies_apart(Module *module, const Function *function);
+
+// copies.c: a concat that stores widened parts narrow.
+Value *build_narrow_concat(Builder *builder, Value *const *parts, int count, int axis);
+
+// depths.c: for a GPU, makes one product of a sum of products with adjacent slices of a tensor, or
+// else gives the function itself.
+Function *function_with_depths_joined(const Compilation *compilation, Function *function);
 
 // stacks.c: makes a view of each matrix that a product picks from a constant stack, or else gives
 // the function itself.

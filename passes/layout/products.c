@@ -243,7 +243,7 @@ static Value *without_padding(Builder *builder, const Chooser *chooser, const Va
       value_bytes(right) - plain <= plain / SLIGHT_PADDING) {
     return right;
   }
-  if (chooser->compilation->may_grow_weights) {
+  if (chooser->compilation->may_spend_memory) {
     chooser->compilation->effects.has_padded_weights = true;
     return right;
   }

@@ -3,6 +3,9 @@
 // Slices that are each rounded, and that cover their tensor, become slices of one rounded tensor.
 // That is one kernel, or the epilogue of the product that makes the tensor.
 //
+// A scatter that adds to one element of each row, as the gradient of a cross entropy does, becomes
+// a map that compares each position with the index. A rounding can then be part of that map.
+//
 // A value that is also read wide is rounded as soon as it is made. Its kernel can then store both
 // forms, which it no longer could once another kernel had read the wide one.
 #include "ir/rewrite.h"
@@ -59,6 +62,46 @@ Function *function_with_slices_rounded_whole(Module *module, const Function *fun
   block_walk(function->body, note_slice, slices);
   Rewriter hooks = {.data = slices, .node = round_whole};
   return function_without_dead_code(module, rewrite_function(module, function, hooks));
+}
+
+static bool adds_to_one_of_each_row(const Node *node) {
+  if (node->op != &op_scatter || node->attributes->combiner != COMBINE_SUM ||
+      node->operand_count != 3) {
+    return false;
+  }
+  const Value *base = node->inputs[0];
+  Shape picks = node->inputs[2]->type.shape;
+  int batch_rank = node->attributes->batch_rank;
+  return batch_rank == base->type.shape.rank - 1 && base->node &&
+         base->node->op->class == CLASS_ELEMENTWISE &&
+         dim_is(shape_count(base->type.shape.dims[batch_rank]->table,
+                            shape_part(picks, batch_rank, picks.rank)),
+                1);
+}
+
+static void add_by_map(Rewriter *rewriter, const Node *node) {
+  if (!adds_to_one_of_each_row(node)) {
+    rewrite_copy(rewriter, node);
+    return;
+  }
+  Builder *builder = rewriter->builder;
+  Value **operands = rewrite_operands(rewriter, node);
+  Shape shape = operands[0]->type.shape;
+  uint32_t last = axes_from(shape.rank - 1, 1);
+  Value *positions = build_positions(builder, shape_part(shape, shape.rank - 1, shape.rank));
+  Shape rows = shape_part(shape, 0, shape.rank - 1);
+  Value *updates = build_spread(builder, build_reshape(builder, operands[1], rows), shape, last);
+  Value *indices = build_spread(builder, build_reshape(builder, operands[2], rows), shape, last);
+  Value *is_picked =
+      build_binary(builder, &op_equal, build_broadcast(builder, positions, shape), indices);
+  Value *sum = build_binary(builder, &op_add, operands[0], updates);
+  rewrite_set(rewriter, node->results[0], build_where(builder, is_picked, sum, operands[0]));
+}
+
+Function *function_with_picks_added_by_maps(Module *module, Function *function) {
+  return function_has(function, &op_scatter)
+             ? rewrite_function(module, function, (Rewriter){.node = add_by_map})
+             : function;
 }
 
 // What `recompute` has put late stays there.

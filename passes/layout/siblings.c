@@ -2,12 +2,14 @@
 // keys and values do. On a GPU that is one launch, and a larger one.
 //
 // Constant weights are concatenated along their columns, which `hoist` does at compile time. One
-// that is also read in any other way, by any entry, stays apart: it would be stored twice. Weights
-// that train are joined if they are adjacent slices of one tensor. Copies of others would take the
-// launches that the joining saves.
+// that is also read in any other way, by any entry, stays apart: it would be stored twice. Adjacent
+// slices of one tensor need no copy. Other weights that train, and inputs, are copied side by side
+// in each call where that pays (copies.c).
 //
-// Each reader takes a slice of the result. A bias or a rounding that follows every sibling moves
-// before the slices, where it can be the product's epilogue.
+// Each reader takes a slice of the result. A bias, a rounding or a transpose that follows every
+// sibling moves before the slices, where it can be part of the product.
+//
+// The words here are for weights on the right. With those on the left, columns are rows.
 #include <inttypes.h>
 #include <string.h>
 
@@ -20,101 +22,126 @@
 
 enum {
   COLUMN_UNIT = 8,   // Every slice starts on 16 bytes, which tensor cores need.
-  BUDGET_SHARE = 32, // Slices can be neither streamed nor offloaded apart, so these must be small.
+  BUDGET_SHARE = 32, // Slices can be neither streamed nor offloaded apart.
 };
 
 typedef struct Family {
   const Node *first; // In the function.
-  Values products;   // In the order of their columns, as are their right operands.
+  Values products;   // In the order of their columns, as are their weights.
   Values weights;
-  const char *signature; // Null for slices. The same in each entry that joins the same constants.
+  const char *signature; // Only for constants. The same in each entry that joins the same ones.
+  bool is_copied;
 } Family;
 
 // What is known of one function. The arrays are by the value's id.
 typedef struct Kinship {
-  const PipelineOptions *options;
+  Compilation *compilation;
+  Side side;
   const bool *is_constant;
   const int *use_counts;
   const Node **last_user;
+  bool *is_kept; // The backward pass reads it, or a view of it.
+  Map loops;     // From a body to its loop.
   Family **families;
   Value **slices; // What replaces an old value.
+  Value **copies; // The same elements in a copy, for products to read.
   Map *readings;  // From a weight to the signature of its family, or to "" if it must stay apart.
 } Kinship;
 
-static bool only_rearranges(const Value *value) {
-  return value_is(value, &op_cast) || value_is(value, &op_reshape) ||
-         value_is(value, &op_transpose);
+static SlicedPart sliced_columns(const Kinship *kinship, const Value *weight) {
+  return value_as_sliced_part(weight, side_axis(kinship->side, weight));
 }
 
-// The weight that is the whole of the product's right operand, or null.
-static const Global *weight_of(const Value *product) {
-  const Value *value = product->node->inputs[1];
-  while (only_rearranges(value)) {
-    value = value->node->inputs[0];
-  }
+// The global that is the whole of the operand, or null.
+static const Global *global_of(const Value *operand) {
+  const Value *value = value_before_rearranging(operand);
   return value_is(value, &op_global) ? value->node->attributes->global : NULL;
 }
 
+static bool needs_copy(const Kinship *kinship, const Value *weight) {
+  return kinship->compilation->may_spend_memory && !kinship->is_constant[weight->id] &&
+         value_is_at_hand(weight);
+}
+
 // A result of the block would have to be copied out of its slice. A convolution has a kernel that
-// takes any epilogue.
+// takes any epilogue. Values on the left of one global are its data, whose biases cannot be joined.
 static bool may_join(const Kinship *kinship, const Node *node) {
   if (node->op != &op_contract || node->attributes->kernel || node->attributes->batch_rank > 0) {
     return false;
   }
   const Value *product = node->results[0];
-  Shape columns = contract_shape(node).columns;
-  bool has_weight = value_as_sliced_part(node->inputs[1]).slice ||
-                    (kinship->is_constant[node->inputs[1]->id] && weight_of(product));
+  const Value *weight = node->inputs[kinship->side];
+  const Value *shared = node->inputs[!kinship->side];
+  bool is_left = kinship->side == SIDE_LEFT;
+  Shape columns = is_left ? contract_shape(node).rows : contract_shape(node).columns;
+  if (columns.rank != 1 || shape_bound(columns) % COLUMN_UNIT != 0 ||
+      (is_left && global_of(shared))) {
+    return false;
+  }
+  bool has_weight = sliced_columns(kinship, weight).slice ||
+                    (kinship->is_constant[weight->id] && global_of(weight)) ||
+                    (needs_copy(kinship, weight) && shape_is_constant(columns));
   return has_weight && snug_element_is_float(product->type.element) &&
-         !kinship->is_constant[product->id] && columns.rank == 1 &&
-         shape_bound(columns) % COLUMN_UNIT == 0 && kinship->last_user[product->id] &&
-         !value_has_windows(node->inputs[0]);
+         !kinship->is_constant[product->id] && kinship->last_user[product->id] &&
+         !value_has_windows(shared);
 }
 
-static void insert_by_start(Context *context, Family *family, const Node *node) {
+static void insert_by_start(Context *context, const Kinship *kinship, Family *family,
+                            const Node *node) {
+  Value *weight = node->inputs[kinship->side];
   PUSH(context, family->products, node->results[0]);
-  PUSH(context, family->weights, node->inputs[1]);
-  int64_t start = value_as_sliced_part(node->inputs[1]).start;
+  PUSH(context, family->weights, weight);
+  int64_t start = sliced_columns(kinship, weight).start;
   int at = family->products.count - 1;
-  for (; at > 0 && value_as_sliced_part(family->weights.items[at - 1]).start > start; at--) {
+  for (; at > 0 && sliced_columns(kinship, family->weights.items[at - 1]).start > start; at--) {
     family->products.items[at] = family->products.items[at - 1];
     family->weights.items[at] = family->weights.items[at - 1];
   }
   family->products.items[at] = node->results[0];
-  family->weights.items[at] = node->inputs[1];
+  family->weights.items[at] = weight;
 }
 
 static void add_to_family(Context *context, Kinship *kinship, Map *by_key, const Node *node) {
   Value *product = node->results[0];
-  const Node *slice = value_as_sliced_part(node->inputs[1]).slice;
-  Element stored = value_source_element(node->inputs[1]);
-  const int64_t key[] = {node->inputs[0]->id, (intptr_t)product->block,
-                         node->attributes->depth_rank, stored, slice ? slice->inputs[0]->id : -1};
+  const Value *weight = node->inputs[kinship->side];
+  const Node *slice = sliced_columns(kinship, weight).slice;
+  Element stored = value_source_element(weight);
+  bool is_copied = needs_copy(kinship, weight);
+  const int64_t key[] = {node->inputs[!kinship->side]->id,  (intptr_t)product->block,
+                         node->attributes->depth_rank,      stored,
+                         slice ? slice->inputs[0]->id : -1, is_copied};
   Family *family = map_get_bytes(by_key, key, sizeof key);
   if (!family) {
     family = NEW(context, Family);
     family->first = node;
-    family->signature = slice ? NULL
-                              : string_format(context, "%s %" PRId64, snug_element_name(stored),
-                                              shape_bound(contract_shape(node).depth));
+    family->is_copied = is_copied;
+    family->signature = slice || is_copied
+                            ? NULL
+                            : string_format(context, "%s %" PRId64, snug_element_name(stored),
+                                            shape_bound(contract_shape(node).depth));
     map_put_bytes(context, by_key, COPY_ARRAY(context, int64_t, key, COUNT_OF(key)), sizeof key,
                   family);
   }
-  if (!slice) {
-    family->signature =
-        string_format(context, "%s %s", family->signature, weight_of(product)->name);
+  if (family->signature) {
+    family->signature = string_format(context, "%s %s", family->signature, global_of(weight)->name);
   }
-  insert_by_start(context, family, node);
+  insert_by_start(context, kinship, family, node);
   kinship->families[product->id] = family;
 }
 
-static bool is_worth_joining(const PipelineOptions *options, const Family *family) {
+static bool burdens_budget(const Kinship *kinship, const Family *family) {
+  const PipelineOptions *options = kinship->compilation->options;
   int64_t bytes = 0;
   FOR_EACH (product, family->products) {
-    bytes = size_add(bytes, size_max(value_bytes(product), value_bytes(product->node->inputs[1])));
+    bytes = size_add(
+        bytes, size_max(value_bytes(product), value_bytes(family->weights.items[product_at])));
   }
+  return options->has_budget && bytes > options->budget_bytes / BUDGET_SHARE;
+}
+
+static bool is_worth_joining(const Kinship *kinship, const Family *family) {
   return family->products.count > 1 &&
-         (!options->has_budget || bytes <= options->budget_bytes / BUDGET_SHARE);
+         (kinship->compilation->may_spend_memory || !burdens_budget(kinship, family));
 }
 
 static void note_reading(Context *context, Map *readings, const Global *weight,
@@ -126,22 +153,19 @@ static void note_reading(Context *context, Map *readings, const Global *weight,
 // Notes that weights under the values are read by something other than a family.
 static void note_others(Context *context, Map *readings, Value *const *values, int count) {
   for (int i = 0; i < count; i++) {
-    const Value *value = values[i];
-    while (only_rearranges(value)) {
-      value = value->node->inputs[0];
-    }
-    if (value_is(value, &op_global)) {
-      note_reading(context, readings, value->node->attributes->global, "");
+    if (global_of(values[i])) {
+      note_reading(context, readings, global_of(values[i]), "");
     }
   }
 }
 
 static void note_readings(Context *context, Kinship *kinship, const Node *node) {
   const Family *family = node->op == &op_contract ? kinship->families[node->results[0]->id] : NULL;
-  if (family && family->signature && is_worth_joining(kinship->options, family)) {
-    note_reading(context, kinship->readings, weight_of(node->results[0]), family->signature);
-    note_others(context, kinship->readings, node->inputs, 1);
-  } else if (node->result_count == 0 || !only_rearranges(node->results[0])) {
+  if (family && family->signature && is_worth_joining(kinship, family)) {
+    note_reading(context, kinship->readings, global_of(node->inputs[kinship->side]),
+                 family->signature);
+    note_others(context, kinship->readings, &node->inputs[!kinship->side], 1);
+  } else if (node->result_count == 0 || !value_only_rearranges(node->results[0])) {
     note_others(context, kinship->readings, node->inputs, node->operand_count);
   }
   for (int i = 0; i < node->block_count; i++) {
@@ -150,21 +174,38 @@ static void note_readings(Context *context, Kinship *kinship, const Node *node) 
   }
 }
 
-static Kinship find_kinship(const Compilation *compilation, const Function *function,
+static void note_uses(Context *context, Kinship *kinship, const Node *node) {
+  bool is_backward = node->result_count > 0 && !node->results[0]->is_differentiated &&
+                     !node_is_view(node) && node->op != &op_cast;
+  for (int i = 0; i < node->operand_count; i++) {
+    kinship->last_user[node->inputs[i]->id] = node;
+    for (const Value *value = node->inputs[i]; is_backward && value;
+         value = value_is_view(value) || value_is_widened(value) ? value->node->inputs[0] : NULL) {
+      kinship->is_kept[value->id] |= value->is_differentiated;
+    }
+  }
+  if (node->op == &op_loop) {
+    map_put(context, &kinship->loops, node->blocks[0], node);
+  }
+}
+
+static Kinship find_kinship(Compilation *compilation, Side side, const Function *function,
                             Map *readings) {
   Context *context = compilation->module->context;
-  Kinship kinship = {compilation->options,
+  Kinship kinship = {compilation,
+                     side,
                      function_constants(context, function),
                      function_use_counts(context, function),
                      NEW_ARRAY(context, const Node *, function->value_count),
+                     NEW_ARRAY(context, bool, function->value_count),
+                     {0},
                      NEW_ARRAY(context, Family *, function->value_count),
+                     NEW_ARRAY(context, Value *, function->value_count),
                      NEW_ARRAY(context, Value *, function->value_count),
                      readings};
   Nodes nodes = function_nodes(context, function);
   FOR_EACH (node, nodes) {
-    for (int i = 0; i < node->operand_count; i++) {
-      kinship.last_user[node->inputs[i]->id] = node;
-    }
+    note_uses(context, &kinship, node);
   }
   Map by_key = {0};
   FOR_EACH (node, nodes) {
@@ -181,38 +222,41 @@ static Kinship find_kinship(const Compilation *compilation, const Function *func
 
 // Joins old constants, each in the shape `head` and one more axis. Narrow ones are joined before
 // they are widened, so that they are stored narrow.
-static Value *build_constants(Builder *builder, Value *const *parts, int count, Shape head) {
-  Value **imports = NEW_ARRAY(builder->context, Value *, count);
-  Element element = parts[0]->type.element;
-  Element stored = value_is_widened(parts[0]) ? value_source_element(parts[0]) : element;
-  for (int i = 0; i < count; i++) {
-    stored = value_source_element(parts[i]) == stored ? stored : element;
+static Value *build_constants(Builder *builder, Values parts, int rank, int axis) {
+  Value **imports = NEW_ARRAY(builder->context, Value *, parts.count);
+  FOR_EACH (part, parts) {
+    Shape shape = part->type.shape;
+    imports[part_at] = build_reshape(builder, builder_import(builder, part),
+                                     shape_part(shape, shape.rank - rank, shape.rank));
   }
-  for (int i = 0; i < count; i++) {
-    Shape shape = parts[i]->type.shape;
-    shape = shape_join(builder->dims, head, shape_part(shape, shape.rank - 1, shape.rank));
-    Value *part = value_before_cast(builder, builder_import(builder, parts[i]), stored);
-    imports[i] = build_reshape(builder, part, shape);
-  }
-  return build_cast(builder, build_concat(builder, imports, count, head.rank), element);
+  return build_narrow_concat(builder, imports, parts.count, axis);
 }
 
-// The old values side by side, if that takes no work during a call. Otherwise null.
-static Value *build_joined(Rewriter *rewriter, Value *const *parts, int count, Shape head) {
+// The last axes of the old values side by side, or null if that takes a copy that may not or cannot
+// be made.
+static Value *build_joined(Rewriter *rewriter, Values parts, int rank, bool may_copy) {
   Builder *builder = rewriter->builder;
   const Kinship *kinship = rewriter->data;
-  if (values_are_adjacent(parts, count) && parts[0]->type.shape.rank == head.rank + 1) {
-    const Value *tensor = value_as_sliced_part(parts[0]).slice->inputs[0];
+  int axis = kinship->side == SIDE_RIGHT ? rank - 1 : 0;
+  bool have_rank = true;
+  bool are_at_hand = may_copy;
+  bool are_constant = true;
+  FOR_EACH (part, parts) {
+    have_rank &= part->type.shape.rank == rank;
+    are_at_hand &= value_is_at_hand(part);
+    are_constant &= kinship->is_constant[part->id];
+  }
+  if (have_rank && values_are_adjacent(parts.items, parts.count, axis)) {
+    const Value *tensor = sliced_columns(kinship, parts.items[0]).slice->inputs[0];
     Value *whole = value_is(tensor, &op_global) ? builder_import(builder, tensor)
                                                 : rewrite_get(rewriter, tensor);
-    return whole ? build_adjacent(builder, parts, count, whole) : NULL;
+    return whole ? build_adjacent(builder, parts.items, parts.count, axis, whole) : NULL;
   }
-  for (int i = 0; i < count; i++) {
-    if (!kinship->is_constant[parts[i]->id]) {
-      return NULL;
-    }
+  if (are_constant) {
+    return build_constants(builder, parts, rank, axis);
   }
-  return build_constants(builder, parts, count, head);
+  return have_rank && are_at_hand ? build_copy_of(rewriter, parts.items, parts.count, axis, NULL)
+                                  : NULL;
 }
 
 // The row that the sum adds to each of the value's, or null.
@@ -227,7 +271,7 @@ static Value *bias_of(const Node *sum, const Value *value) {
 
 // If the only reader of each end adds a bias or casts it, does the same to the whole and moves the
 // ends on. Otherwise null.
-static Value *build_common_step(Rewriter *rewriter, Values ends, Value *whole) {
+static Value *build_common_step(Rewriter *rewriter, Values ends, Value *whole, bool may_copy) {
   Builder *builder = rewriter->builder;
   const Kinship *kinship = rewriter->data;
   const Node *first = kinship->last_user[ends.items[0]->id];
@@ -237,14 +281,15 @@ static Value *build_common_step(Rewriter *rewriter, Values ends, Value *whole) {
     if (!user || kinship->use_counts[end->id] > 1 || user->op != first->op) {
       return NULL;
     }
-    biases[end_at] = user->op == &op_add ? bias_of(user, end) : NULL;
+    biases[end_at] = user->op == &op_add && kinship->side == SIDE_RIGHT ? bias_of(user, end) : NULL;
     if (!biases[end_at] && (user->op != &op_cast ||
                             user->results[0]->type.element != first->results[0]->type.element)) {
       return NULL;
     }
   }
-  Value *bias =
-      first->op == &op_add ? build_joined(rewriter, biases, ends.count, (Shape){0}) : NULL;
+  Value *bias = first->op == &op_add
+                    ? build_joined(rewriter, (Values){biases, ends.count, ends.count}, 1, may_copy)
+                    : NULL;
   if (first->op == &op_add && !bias) {
     return NULL;
   }
@@ -256,39 +301,128 @@ static Value *build_common_step(Rewriter *rewriter, Values ends, Value *whole) {
               : build_cast(builder, whole, first->results[0]->type.element);
 }
 
+// If each end is a matrix whose only reader transposes it, moves the ends on.
+static bool take_transposes(const Kinship *kinship, Values ends) {
+  FOR_EACH (end, ends) {
+    const Node *user = kinship->last_user[end->id];
+    if (!user || kinship->use_counts[end->id] > 1 || end->type.shape.rank != 2 ||
+        !node_moves_last_axis(user)) {
+      return false;
+    }
+  }
+  FOR_EACH (end, ends) {
+    ends.items[end_at] = kinship->last_user[end->id]->results[0];
+  }
+  return true;
+}
+
+static Value *build_weights(Rewriter *rewriter, const Family *family) {
+  const Kinship *kinship = rewriter->data;
+  Values weights = family->weights;
+  if (!family->is_copied) {
+    return build_joined(rewriter, weights, weights.items[0]->type.shape.rank, false);
+  }
+  return build_copy_of(rewriter, weights.items, weights.count,
+                       side_axis(kinship->side, weights.items[0]), kinship->copies);
+}
+
+// A slice that the gradient keeps would keep all of the whole, so it is copied out unless all are.
+static void build_slices(Builder *builder, const Kinship *kinship, Values ends, Value *whole,
+                         int axis) {
+  bool are_all_kept = true;
+  FOR_EACH (end, ends) {
+    are_all_kept &= kinship->is_kept[end->id];
+  }
+  const Dim *start = dim_constant(builder->dims, 0);
+  FOR_EACH (end, ends) {
+    const Dim *width = end->type.shape.dims[axis];
+    Value *slice = build_slice_axis(builder, whole, axis, start, width);
+    bool is_copied = kinship->is_kept[end->id] && !are_all_kept;
+    kinship->slices[end->id] = is_copied ? build_unary(builder, &op_copy, slice) : slice;
+    start = dim_add(start, width);
+  }
+}
+
 static void build_family(Rewriter *rewriter, const Family *family) {
   Builder *builder = rewriter->builder;
   const Kinship *kinship = rewriter->data;
   const Node *first = family->first;
   Values ends = family->products;
   ends.items = COPY_ARRAY(builder->context, Value *, ends.items, ends.count);
-  Value *right = build_joined(rewriter, family->weights.items, family->weights.count,
-                              contract_shape(first).depth);
-  Value *whole = build_contract(builder, rewrite_get(rewriter, first->inputs[0]), right, 0,
-                                first->attributes->depth_rank);
-  int axis = whole->type.shape.rank - 1;
-  for (Value *next; (next = build_common_step(rewriter, ends, whole));) {
+  Value *operands[2];
+  operands[kinship->side] = build_weights(rewriter, family);
+  operands[!kinship->side] = rewrite_get(rewriter, first->inputs[!kinship->side]);
+  Value *whole =
+      build_contract(builder, operands[0], operands[1], 0, first->attributes->depth_rank);
+  int axis = side_axis(kinship->side, whole);
+  for (Value *next; (next = build_common_step(rewriter, ends, whole, family->is_copied));) {
     whole = next;
   }
-  const Dim *start = dim_constant(builder->dims, 0);
-  FOR_EACH (end, ends) {
-    const Dim *width = end->type.shape.dims[axis];
-    kinship->slices[end->id] = build_slice_axis(builder, whole, axis, start, width);
-    start = dim_add(start, width);
+  if (take_transposes(kinship, ends)) {
+    whole = build_move_axis(builder, whole, 1, 0);
+    axis = !axis;
   }
+  build_slices(builder, kinship, ends, whole, axis);
 }
 
 static bool is_joined(const Kinship *kinship, const Family *family) {
-  if (!family->signature) {
-    return is_worth_joining(kinship->options, family) &&
-           values_are_adjacent(family->weights.items, family->weights.count);
+  if (family->is_copied) {
+    bool is_in_loop = map_get(&kinship->loops, family->products.items[0]->block) != NULL;
+    return products_repay_copy(&kinship->compilation->options->target, family->products,
+                               kinship->side, is_in_loop);
   }
-  FOR_EACH (product, family->products) {
-    if (strcmp(map_get(kinship->readings, weight_of(product)), family->signature) != 0) {
+  if (!family->signature) {
+    return is_worth_joining(kinship, family) &&
+           values_are_adjacent(family->weights.items, family->weights.count,
+                               side_axis(kinship->side, family->weights.items[0]));
+  }
+  FOR_EACH (weight, family->weights) {
+    if (strcmp(map_get(kinship->readings, global_of(weight)), family->signature) != 0) {
       return false;
     }
   }
   return true;
+}
+
+// Slices of a joined product that are put side by side again, as gradients are, stay one part.
+static Value *build_merged_concat(Rewriter *rewriter, const Node *node) {
+  Value **parts = rewrite_operands(rewriter, node);
+  const Kinship *kinship = rewriter->data;
+  int axis = node->attributes->axis;
+  int count = 0;
+  for (int first = 0, end = 1; first < node->operand_count; first = end++) {
+    while (end < node->operand_count && kinship->slices[node->inputs[end]->id] &&
+           values_are_adjacent(parts + end - 1, 2, axis)) {
+      end++;
+    }
+    const Node *slice = value_as_sliced_part(parts[first], axis).slice;
+    parts[count++] = end - first > 1 ? build_adjacent(rewriter->builder, parts + first, end - first,
+                                                      axis, slice->inputs[0])
+                                     : parts[first];
+  }
+  if (count == node->operand_count) {
+    return NULL;
+  }
+  return count > 1 ? build_concat(rewriter->builder, parts, count, axis) : parts[0];
+}
+
+// The node's result, or null if it stays as it is.
+static Value *build_replacement(Rewriter *rewriter, const Node *node) {
+  const Kinship *kinship = rewriter->data;
+  if (kinship->slices[node->results[0]->id]) {
+    return kinship->slices[node->results[0]->id];
+  }
+  if (node->op == &op_concat) {
+    return build_merged_concat(rewriter, node);
+  }
+  const Value *weight = node->op == &op_contract ? node->inputs[kinship->side] : NULL;
+  Value *copy = weight ? kinship->copies[value_under_views(weight)->id] : NULL;
+  if (!copy) {
+    return NULL;
+  }
+  Value **operands = rewrite_operands(rewriter, node);
+  operands[kinship->side] = value_with_root(rewriter->builder, operands[kinship->side], copy);
+  return builder_add_copy(rewriter->builder, node, operands)->results[0];
 }
 
 static void join_node(Rewriter *rewriter, const Node *node) {
@@ -296,21 +430,24 @@ static void join_node(Rewriter *rewriter, const Node *node) {
   const Value *result = node->result_count == 1 ? node->results[0] : NULL;
   const Family *family = result ? kinship->families[result->id] : NULL;
   if (family && family->first == node && is_joined(kinship, family)) {
+    kinship->compilation->effects.has_joined_operands |=
+        family->is_copied || burdens_budget(kinship, family);
     build_family(rewriter, family);
   }
-  if (result && kinship->slices[result->id]) {
-    rewrite_set(rewriter, result, kinship->slices[result->id]);
+  Value *replacement = result ? build_replacement(rewriter, node) : NULL;
+  if (replacement) {
+    rewrite_set(rewriter, result, replacement);
   } else {
     rewrite_copy(rewriter, node);
   }
 }
 
-void module_join_siblings(Compilation *compilation) {
+void module_join_siblings(Compilation *compilation, Side side) {
   Module *module = compilation->module;
   Map readings = {0};
   Kinship *kinships = NEW_ARRAY(module->context, Kinship, module->functions.count);
   FOR_EACH (function, module->functions) {
-    kinships[function_at] = find_kinship(compilation, function, &readings);
+    kinships[function_at] = find_kinship(compilation, side, function, &readings);
   }
   FOR_EACH (function, module->functions) {
     Rewriter hooks = {.data = &kinships[function_at], .node = join_node};

@@ -266,6 +266,29 @@ static bool is_misaligned(const Placer *placer, const Value *value, Place place)
          !dim_exact_divide(place.offset, dim_constant(place.offset->table, kernel->alignment));
 }
 
+// A strided offer for a shape that splits its axes, as heads do a width, or else the offer itself.
+static Offer split_offer(Context *context, Offer offer, Shape shape) {
+  const Dim **strides = NEW_ARRAY(context, const Dim *, shape.rank);
+  const Dim *const *outer = offer.place.strides;
+  int given = 0;
+  for (int i = 0, at = 0; i < offer.shape.rank; i++) {
+    const Dim *rest = offer.shape.dims[i];
+    const Dim *stride = dim_is(rest, 1) ? NULL : *outer++;
+    for (; !dim_is(rest, 1); at++) {
+      rest = at < shape.rank ? dim_exact_divide(rest, shape.dims[at]) : NULL;
+      if (!rest) {
+        return offer;
+      }
+      if (!dim_is(shape.dims[at], 1)) {
+        strides[given++] = dim_multiply(stride, rest);
+      }
+    }
+  }
+  offer.place.strides = strides;
+  offer.shape = shape;
+  return offer;
+}
+
 // The value takes the offer if it has no place yet and that is safe. `readers` is how many of its
 // readers are known to accept a strided place.
 static void make_offer(const Placer *placer, const Value *value, Offer offer, int readers) {
@@ -275,6 +298,9 @@ static void make_offer(const Placer *placer, const Value *value, Offer offer, in
   if (!range->producer || taken->place.buffer || range->definition < offer.earliest ||
       !is_known_at(placer, offer, range->definition) || is_misaligned(placer, value, offer.place)) {
     return;
+  }
+  if (offer.place.strides && !offer.old && value->node->op->class == CLASS_ATTENTION) {
+    offer = split_offer(placer->lowerer->context, offer, value->type.shape);
   }
   if (offer.place.strides &&
       (range->readers > readers || !shapes_differ_only_by_ones(value->type.shape, offer.shape) ||

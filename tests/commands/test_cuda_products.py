@@ -1,4 +1,4 @@
-"""What a product with an epilogue asks of cuBLASLt, and what it gives without it."""
+"""What products ask of cuBLAS and cuBLASLt, and which of them are joined."""
 
 import numpy as np
 import pytest
@@ -69,3 +69,42 @@ def test_an_uneven_batch_on_tensor_cores_is_one_call_without_a_list(snug, option
     calls = [words[0] for words in emulator.read_log(log)]
     assert calls.count("product") == 3
     assert not any("GemmBatched" in call for call in calls)
+
+
+TRAINED = """
+import nn
+weight layers = [{[name]: nn.linear_weights(256, 256) for name in ["gate", "up"]} for _ in range(8)]
+entry train(x: f32[2048, 256], classes: i32[2048]) -> (loss) {
+  let h = x
+  for layer in layers { h = sigmoid(nn.linear(h, layer.gate)) * nn.linear(h, layer.up) }
+  let loss = sum(nn.cross_entropy(h, classes))
+  layers = map(fn(w, d) { w - d }, layers, grad(loss, layers))
+  return loss
+}
+"""
+
+
+def count_joined(snug, *options):
+    plan = snug("ir", snug.write(TRAINED), "--target", "cuda", "--after", "plan", *options)
+    return plan.stdout.count("2048 rows, 512 columns")
+
+
+def test_a_budget_that_would_need_a_move_gives_up_joined_copies(snug):
+    total = snug.plan(snug.write(TRAINED), "--target", "cuda")["total_bytes"]
+    assert count_joined(snug, "--memory-budget", total) == 8
+    assert count_joined(snug, "--memory-budget", total * 3 // 4) == 0
+
+
+def test_the_gradient_keeps_neither_copied_weights_nor_slices_that_it_does_not_read(snug):
+    def arena(layers):
+        model = snug.write(TRAINED.replace("range(8)", f"range({layers})"))
+        return snug.plan(model, "--target", "cuda")["arena_bytes"]
+
+    activation = 2048 * 256 * 4
+    assert arena(16) - arena(8) <= 8 * 3.05 * activation
+
+
+def test_weights_are_rounded_together_and_the_logits_gradient_as_it_is_made(snug):
+    options = snug.write(TRAINED), "--target", "cuda", "--precision", "bf16"
+    assert snug.plan(*options)["kernels"] <= 60
+    assert "prim.scatter" not in snug("ir", *options, "--after", "fuse").stdout

@@ -84,6 +84,12 @@ static bool frees_table(const Storage *storage, const Node *node) {
          value_bytes(table) / FEW_PICKS > value_bytes(node->results[0]);
 }
 
+// On a GPU, a slice of a joined product is copied so that the rest can die (layout/siblings.c).
+static bool frees_whole(const Storage *storage, const Node *node) {
+  return storage->target->kind == TARGET_CUDA && node->op == &op_copy &&
+         value_is(node->inputs[0], &op_slice);
+}
+
 static void store_block_ends(Storage *storage, const Block *block) {
   FOR_EACH (parameter, block->parameters) {
     storage->is_stored[parameter->id] = true;
@@ -114,9 +120,9 @@ static void store_what_needs_addresses(Storage *storage, const Node *node, bool 
     }
   }
   for (int i = 0; i < node->result_count; i++) {
-    storage->is_stored[node->results[i]->id] |= !storage_can_inline(storage, node) ||
-                                                frees_table(storage, node) ||
-                                                (!inlines && can_be_stored(node->results[i]));
+    storage->is_stored[node->results[i]->id] |=
+        !storage_can_inline(storage, node) || frees_table(storage, node) ||
+        frees_whole(storage, node) || (!inlines && can_be_stored(node->results[i]));
   }
   for (int i = 0; i < node->block_count; i++) {
     store_block_ends(storage, node->blocks[i]);
