@@ -31,7 +31,8 @@ int64_t attention_depth(const Node *node) {
 }
 
 const char *formula_part_name(FormulaPart part) {
-  static const char *const names[] = {"score", "factor", "product_gradient", "start", "end"};
+  static const char *const names[] = {"score", "factor", "kept", "product_gradient",
+                                      "start", "end"};
   return names[part];
 }
 

@@ -2,14 +2,14 @@
 //
 // The queries are [batch..., group..., queries, width], and the keys and the values are
 // [batch..., keys, width]. A row is one query of one member of the group. For each row and key, a
-// formula gives a score from their product, and a factor, such as dropout's:
+// formula gives a score from their product, a factor, such as dropout's, and whether it is kept:
 //
 //   probability = exp(score - peak) / total, where these are the row's maximum and sum
-//   output      = the sum over the keys of probability * factor * value
+//   output      = the sum over the keys of where(kept, probability, 0) * factor * value
 //
 //   attention                 (q, k, v, terms...)                    -> output, [peak, total]
-//   attention_query_gradient  (q, k, v, g, [peak, total], output, terms...) -> q's gradient, [dot]
-//   attention_key_gradient    (q, k, v, g, [peak, total], [dot], terms...)  -> k's and v's
+//   attention_query_gradient  (q, k, v, g, [peak, total], terms...) -> q's gradient, [dot]
+//   attention_key_gradient    (q, k, v, g, [peak, total], [dot], terms...) -> k's and v's
 //
 // Here g is the output's gradient, and `dot` its product with the output. The terms are what else
 // the formula reads: scalars, or tensors of the scores' shape. They are mostly broadcasts, which
@@ -25,8 +25,7 @@ enum {
   OPERAND_VALUES,
   OPERAND_OUTPUT_GRADIENT,
   OPERAND_STATISTICS,
-  OPERAND_OUTPUT,
-  OPERAND_DOTS = OPERAND_OUTPUT,
+  OPERAND_DOTS,
   MOST_ATTENTION_TENSORS,
 };
 
@@ -43,6 +42,7 @@ typedef struct FormulaLine {
 typedef enum FormulaPart {
   PART_SCORE,
   PART_FACTOR,
+  PART_KEPT, // 0 where a `where` drops the probability, which a factor cannot do to a NaN.
   PART_PRODUCT_GRADIENT, // From the score's.
   // The first key that a query may see, and the one after the last. Neither falls from one query to
   // the next. They change no result, since all other scores are minus infinity.
@@ -66,7 +66,8 @@ typedef struct AttentionResult {
 } AttentionResult;
 
 typedef struct Attention {
-  Element product; // The queries, keys, values and g are rounded to it.
+  Element product;       // The queries, keys, values and g are rounded to it.
+  bool splits_gradients; // Tensor cores take a gradient's weights as two numbers of 16 bits each.
   EmptyRows empty_rows;
   AttentionResult results[2];
   int parts[PART_COUNT]; // The line of each, or NO_LINE. There is always a score.
@@ -76,9 +77,12 @@ typedef struct Attention {
 
 // The operands before the terms, which are read from memory. 0 for any other primitive.
 static inline int attention_tensor_count(const Node *node) {
+  if (node->op->class != CLASS_ATTENTION) {
+    return 0;
+  }
   return node->op == &op_attention
              ? OPERAND_OUTPUT_GRADIENT
-             : (node->op->class == CLASS_ATTENTION ? MOST_ATTENTION_TENSORS : 0);
+             : (node->op == &op_attention_query_gradient ? OPERAND_DOTS : MOST_ATTENTION_TENSORS);
 }
 
 // The axes of the scores, by their kind. The last two have one axis each.

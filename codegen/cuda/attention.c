@@ -43,6 +43,7 @@ static void write_forward_rows(KernelWriter *writer, const AttentionCall *call) 
   Code *code = &writer->code;
   write_rows(writer, "output", ROW, call->results[0]);
   if (call->results[1].start.position) {
+    name_indices(writer, "row.batch", "row.query", "key");
     code_line(code, "__device__ void save(Row row, float peak, float total) const {");
     code_line(code, "%s = peak;", element_text(writer, call->results[1], 0));
     code_line(code, "%s = total;", element_text(writer, call->results[1], 1));
@@ -60,7 +61,6 @@ static void write_gradient_rows(KernelWriter *writer, const AttentionCall *call)
     write_rows(writer, "key_gradient", KEY, call->results[0]);
     write_rows(writer, "value_gradient", KEY, call->results[1]);
   } else {
-    write_rows(writer, "output", ROW, call->tensors[OPERAND_OUTPUT]);
     write_rows(writer, "query_gradient", ROW, call->results[0]);
   }
   write_rows(writer, "output_gradient", ROW, call->tensors[OPERAND_OUTPUT_GRADIENT]);
@@ -74,9 +74,9 @@ static void write_gradient_rows(KernelWriter *writer, const AttentionCall *call)
 
 // The formula's arguments are the parameters v0 and v1.
 static void write_part(KernelWriter *writer, FormulaPart part, FormulaCode formula) {
-  static const char *const parameters[] = {"Row row, Index key, float v0", "Row row, Index key",
-                                           "Row row, Index key, float v0, float v1",
-                                           "Index position", "Index position"};
+  static const char *const parameters[] = {
+      "Row row, Index key, float v0",           "Row row, Index key", "Row row, Index key",
+      "Row row, Index key, float v0, float v1", "Index position",     "Index position"};
   bool is_range = part >= PART_START;
   name_indices(writer, "row.batch", is_range ? "position" : "row.query", "key");
   code_line(&writer->code, "__device__ %s %s(%s) const {", is_range ? "Index" : "float",
@@ -134,11 +134,12 @@ static void open_structure(KernelWriter *writer, const AttentionCall *call) {
   SnugAttentionTiling tiling = call->tiling;
   code_line(&writer->code,
             "struct Formula : SnugFormulaWith<snug_index, %s, %" PRId64 ", %" PRId64
-            ", %d, %d, %d, %d, %s, %s, %s> {",
+            ", %d, %d, %d, %d, %s, %s, %s, %s> {",
             c_element_constant(writer->context, attention->product),
             attention_width(node->inputs[OPERAND_KEYS])->high,
             attention_width(node->inputs[OPERAND_VALUES])->high, tiling.warps, tiling.warp_rows,
             tiling.step, tiling.parts, empty_rows[attention->empty_rows],
+            attention->splits_gradients ? "true" : "false",
             attention->results[0].is_wanted ? "true" : "false",
             attention->results[1].is_wanted ? "true" : "false");
 }

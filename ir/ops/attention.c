@@ -41,7 +41,7 @@ static void check_operands(Module *module, const Node *node) {
                          width,
                          width,
                          dim_constant(dims, 2),
-                         node->op == &op_attention_key_gradient ? dim_constant(dims, 1) : width};
+                         dim_constant(dims, 1)};
   for (int i = 0; i < count; i++) {
     expect_element(module, node, i, TAKES_FLOAT);
     expect_rows(module, node, i, i == OPERAND_KEYS || i == OPERAND_VALUES ? keys : queries,
@@ -175,6 +175,11 @@ static double part_of(const Attending *run, FormulaPart part) {
   return line == NO_LINE ? 1 : run->lines[line].real;
 }
 
+// Takes a probability to its weight, and the weight's gradient to the probability's.
+static double weighted(const Attending *run, double x) {
+  return (part_of(run, PART_KEPT) != 0 ? x : 0) * part_of(run, PART_FACTOR);
+}
+
 static double probability_of(const Attending *run, double peak, double total) {
   double probability = exp(part_of(run, PART_SCORE) - peak) / total;
   EmptyRows rule = run->attention->empty_rows;
@@ -237,7 +242,7 @@ static void add_output(Attending *run, int64_t row, Tensor *const *results, doub
   }
   for (int64_t i = 0, key = row / run->rows * run->keys; i < run->keys; i++, key++) {
     run_formula(run, row, key, 0);
-    double weight = probability_of(run, statistics[0], statistics[1]) * part_of(run, PART_FACTOR);
+    double weight = weighted(run, probability_of(run, statistics[0], statistics[1]));
     add_row(run, results[0], sums[0], row, weight, OPERAND_VALUES, key);
   }
 }
@@ -251,8 +256,7 @@ static void add_gradients(Attending *run, int64_t row, Tensor *const *results,
     run_formula(run, row, key, 0);
     dot += probability_of(run, element_of(run, OPERAND_STATISTICS, row, 0),
                           element_of(run, OPERAND_STATISTICS, row, 1)) *
-           part_of(run, PART_FACTOR) *
-           dot_of(run, OPERAND_OUTPUT_GRADIENT, row, OPERAND_VALUES, key);
+           weighted(run, dot_of(run, OPERAND_OUTPUT_GRADIENT, row, OPERAND_VALUES, key));
   }
   if (!is_for_keys && results[1]->count > 0) {
     sums[1][row] = dot;
@@ -261,13 +265,13 @@ static void add_gradients(Attending *run, int64_t row, Tensor *const *results,
     run_formula(run, row, key, 0);
     double probability = probability_of(run, element_of(run, OPERAND_STATISTICS, row, 0),
                                         element_of(run, OPERAND_STATISTICS, row, 1));
-    double factor = part_of(run, PART_FACTOR);
+    double weight = weighted(run, probability);
     double along = dot_of(run, OPERAND_OUTPUT_GRADIENT, row, OPERAND_VALUES, key);
-    run_formula(run, row, key, probability * (factor * along - dot));
+    run_formula(run, row, key, probability * (weighted(run, along) - dot));
     double gradient = part_of(run, PART_PRODUCT_GRADIENT);
     if (is_for_keys) {
       add_row(run, results[0], sums[0], key, gradient, OPERAND_QUERIES, row);
-      add_row(run, results[1], sums[1], key, probability * factor, OPERAND_OUTPUT_GRADIENT, row);
+      add_row(run, results[1], sums[1], key, weight, OPERAND_OUTPUT_GRADIENT, row);
     } else {
       add_row(run, results[0], sums[0], row, gradient, OPERAND_KEYS, key);
     }

@@ -19,6 +19,7 @@ typedef struct Site {
 
 typedef struct AttentionPass {
   MaskAnalysis *masks;
+  bool splits_gradients;
   Map sites; // From the last node of each outlet.
 } AttentionPass;
 
@@ -37,9 +38,8 @@ static AttentionResult plain_result(const Match *match, bool has_keys, bool is_w
 }
 
 static AttentionResult result_for(const Match *match, OutletKind kind) {
-  return match->outlets[kind].sum
-             ? match->outlets[kind].result
-             : plain_result(match, kind >= OUTLET_KEY_GRADIENT, kind == OUTLET_OUTPUT);
+  return match->outlets[kind].sum ? match->outlets[kind].result
+                                  : plain_result(match, kind >= OUTLET_KEY_GRADIENT, false);
 }
 
 // Exporters scale keys after they have repeated and transposed them. The kernel would then read a
@@ -72,22 +72,28 @@ static Value *tensor_for(Rewriter *rewriter, const Match *match, int operand) {
   return tensor ? build_broadcast(rewriter->builder, tensor, shape) : NULL;
 }
 
-// `last` is the operand that follows the statistics, or null for the forward pass.
-static const Node *build_primitive(Rewriter *rewriter, const Site *site, const Op *op, Value *last,
+// Each primitive reads the second result of those that have been built before it.
+static const Node *build_primitive(Rewriter *rewriter, const Site *site, const Op *op,
                                    AttentionResult first, AttentionResult second) {
   const AttentionPass *pass = rewriter->data;
   const Match *match = site->match;
   Value *tensors[MOST_ATTENTION_TENSORS] = {NULL};
-  int count = last ? MOST_ATTENTION_TENSORS : OPERAND_OUTPUT_GRADIENT;
-  for (int i = 0; i < count; i++) {
-    tensors[i] = i < OPERAND_STATISTICS ? tensor_for(rewriter, match, i)
-                                        : (i == OPERAND_OUTPUT ? last : site->forward->results[1]);
-    if (!tensors[i]) {
+  int count = 0;
+  for (; count < (site->forward ? OPERAND_STATISTICS : OPERAND_OUTPUT_GRADIENT); count++) {
+    tensors[count] = tensor_for(rewriter, match, count);
+    if (!tensors[count]) {
       return NULL;
     }
   }
+  if (site->forward) {
+    tensors[count++] = site->forward->results[1];
+  }
+  if (site->query_gradient) {
+    tensors[count++] = site->query_gradient->results[1];
+  }
   Attention *attention = NEW(rewriter->builder->context, Attention);
   attention->product = match->element;
+  attention->splits_gradients = pass->splits_gradients;
   attention->empty_rows = match->empty_rows;
   attention->results[0] = first;
   attention->results[1] = second;
@@ -100,9 +106,8 @@ static const Node *build_primitive(Rewriter *rewriter, const Site *site, const O
 static const Node *primitive_for(Rewriter *rewriter, Site *site, OutletKind kind) {
   const Match *match = site->match;
   if (!site->forward) {
-    site->forward =
-        build_primitive(rewriter, site, &op_attention, NULL, result_for(match, OUTLET_OUTPUT),
-                        plain_result(match, false, match_has_gradient(match)));
+    site->forward = build_primitive(rewriter, site, &op_attention, result_for(match, OUTLET_OUTPUT),
+                                    plain_result(match, false, match_has_gradient(match)));
   }
   if (!site->forward || kind == OUTLET_OUTPUT) {
     return site->forward;
@@ -110,16 +115,15 @@ static const Node *primitive_for(Rewriter *rewriter, Site *site, OutletKind kind
   if (!site->query_gradient) {
     site->query_gradient =
         build_primitive(rewriter, site, &op_attention_query_gradient,
-                        in_plain_order(rewriter->builder, site->forward, 0),
                         result_for(match, OUTLET_QUERY_GRADIENT), plain_result(match, false, true));
   }
   if (!site->query_gradient || kind == OUTLET_QUERY_GRADIENT) {
     return site->query_gradient;
   }
   if (!site->key_gradient) {
-    site->key_gradient = build_primitive(
-        rewriter, site, &op_attention_key_gradient, site->query_gradient->results[1],
-        result_for(match, OUTLET_KEY_GRADIENT), result_for(match, OUTLET_VALUE_GRADIENT));
+    site->key_gradient = build_primitive(rewriter, site, &op_attention_key_gradient,
+                                         result_for(match, OUTLET_KEY_GRADIENT),
+                                         result_for(match, OUTLET_VALUE_GRADIENT));
   }
   return site->key_gradient;
 }
@@ -182,10 +186,12 @@ static void find_site(const Uses *uses, const Node *peak, AttentionPass *pass) {
   }
 }
 
-static Function *function_with_attention(Module *module, Function *old) {
+static Function *function_with_attention(const Compilation *compilation, Function *old) {
+  Module *module = compilation->module;
   Function *function = function_without_dead_code(module, old);
   Uses uses = uses_new(module, function);
-  AttentionPass pass = {0};
+  // A lower precision asks for the operands of all products to be rounded.
+  AttentionPass pass = {.splits_gradients = !compilation->options->rounds_products};
   Nodes nodes = function_nodes(function->arena, function);
   FOR_EACH (node, nodes) {
     if (is_peak(node)) {
@@ -205,7 +211,7 @@ void pass_attention(Compilation *compilation) {
   FOR_EACH (function, module->functions) {
     if (compilation->options->target.kind == TARGET_CUDA && function->kind == FUNCTION_ENTRY &&
         function_has(function, &op_exp) && function_has(function, &op_contract)) {
-      module->functions.items[function_at] = function_with_attention(module, function);
+      module->functions.items[function_at] = function_with_attention(compilation, function);
     }
   }
 }

@@ -99,14 +99,17 @@ void readers_forget(const Uses *uses, const Readers *readers);
 
 // match.c
 
-// A step that is linear in one operand: a multiplication, a division, or a `where` with 0.
-typedef struct Scaling {
+typedef struct Scaling Scaling;
+typedef Vector(Scaling) Scalings; // The last one applies first.
+
+// A step that is linear in one operand: a multiplication, a division, a negation or a `where` with
+// 0. In a derivative, it may also add or subtract what other steps make of the same start.
+struct Scaling {
   const Op *op;
   int operand;
-  Point other; // The factor, the divisor or the condition.
-} Scaling;
-
-typedef Vector(Scaling) Scalings; // The last one applies first.
+  Point other;     // The factor, the divisor or the condition, if there is one.
+  Scalings addend; // Those other steps.
+};
 
 typedef enum OutletKind {
   OUTLET_OUTPUT,
@@ -139,6 +142,7 @@ typedef struct Match {
   Point score;
   Point probability;
   EmptyRows empty_rows;
+  bool divides_late; // The total divides the sum, so no `where` hides a NaN in it.
   bool has_factors;
   Scalings factors;       // From a probability to the weight of its value.
   Point product_gradient; // If it is needed,

@@ -112,21 +112,38 @@ static int add_point(FormulaWriter *writer, Point point) {
 }
 
 // They are applied in f32, whatever the program rounded to in between.
-static int add_scalings(FormulaWriter *writer, Scalings scalings, int line) {
+static int add_scalings(FormulaWriter *writer, Scalings scalings, int start) {
+  int line = start;
   for (int at = scalings.count - 1; at >= 0; at--) {
     Scaling scaling = scalings.items[at];
-    int other = add_point(writer, scaling.other);
     FormulaLine next = {scaling.op, SNUG_F32, {line}};
     if (scaling.op == &op_where) {
-      next.arguments[0] = other;
+      next.arguments[0] = add_point(writer, scaling.other);
       next.arguments[scaling.operand] = line;
       next.arguments[3 - scaling.operand] = add_float(writer, 0);
-    } else {
-      next.arguments[1] = add_cast(writer, other, SNUG_F32);
+    } else if (scaling.other.value) {
+      next.arguments[1] = add_cast(writer, add_point(writer, scaling.other), SNUG_F32);
+    } else if (scaling.op->arity == 2) {
+      next.arguments[1] = add_scalings(writer, scaling.addend, start);
     }
     line = add_line(writer, next);
   }
   return line;
+}
+
+// What the steps make of 1.
+static int add_factor(FormulaWriter *writer, Scalings scalings) {
+  return scalings.count > 0 ? add_scalings(writer, scalings, add_float(writer, 1)) : NO_LINE;
+}
+
+static Scalings selections_of(const Match *match) {
+  Scalings selections = {0};
+  FOR_EACH (factor, match->factors) {
+    if (factor.op == &op_where && !match->divides_late) {
+      PUSH(match->uses->module->context, selections, factor);
+    }
+  }
+  return selections;
 }
 
 // Ranges
@@ -264,9 +281,8 @@ const Node *build_with_formula(Rewriter *rewriter, const Match *match, MaskAnaly
     add_line(&writer, (FormulaLine){.element = SNUG_F32});
   }
   attention->parts[PART_SCORE] = add_cast(&writer, add_point(&writer, match->score), SNUG_F32);
-  if (match->factors.count > 0) {
-    attention->parts[PART_FACTOR] = add_scalings(&writer, match->factors, add_float(&writer, 1));
-  }
+  attention->parts[PART_FACTOR] = add_factor(&writer, match->factors);
+  attention->parts[PART_KEPT] = add_factor(&writer, selections_of(match));
   if (op != &op_attention) {
     attention->parts[PART_PRODUCT_GRADIENT] =
         add_scalings(&writer, match->derivative, LINE_SCORE_GRADIENT);

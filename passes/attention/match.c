@@ -3,12 +3,11 @@
 //   p  = exp(score - peak) / total       score is any function of q . k
 //   y  = the sum of f(p) * v             f is linear: it multiplies, divides and selects
 //   dp = f(g . v)
-//   ds = d(p * (dp - the sum of dp * p)) d is linear too, and may depend on q . k
+//   ds = d(p * (dp - the sum of dp * p)) d is linear too, may add, and may depend on q . k
 //   dq = the sum of ds * k,   dk = the sum of ds * q,   dv = the sum of f(p) * g
 //
 // Casts among floats do not count. `d` is taken as it is written, so it need not be checked against
-// the score. But `f` must be the same everywhere, since the kernels take the sum of dp * p as g .
-// y.
+// the score. But `f` must be the same everywhere, since a formula has only one factor.
 #include <math.h>
 
 #include "passes/analysis/inspect.h"
@@ -59,23 +58,41 @@ static bool find_scaling(const Match *match, Point point, int operand, Scaling *
                    (op == &op_where && operand > 0 &&
                     is_number(match, operand_of(match, point, op, 3 - operand), 0));
   if (is_linear) {
-    *scaling = (Scaling){op, operand, operand_of(match, point, op, op != &op_where && !operand)};
+    *scaling =
+        (Scaling){op, operand, .other = operand_of(match, point, op, op != &op_where && !operand)};
   }
   return is_linear;
 }
 
-// Takes off the steps that are linear in what depends on the peak.
-static Point without_scalings(const Match *match, Point point, Scalings *scalings) {
-  for (int operand = 0; operand < 3; operand++) {
-    point = point_unrounded(match->uses->module, point);
-    Scaling scaling;
-    if (scalings->count < MOST_SCALINGS && find_scaling(match, point, operand, &scaling) &&
-        dependence_of(match, scaling.other) != ON_PEAK) {
-      PUSH(match->uses->module->context, *scalings, scaling);
-      return without_scalings(match, operand_of(match, point, scaling.op, operand), scalings);
-    }
+// Takes off up to `most` steps that are linear in what depends on the peak.
+static Point without_scalings(const Match *match, Point point, Scalings *scalings, int most) {
+  Context *context = match->uses->module->context;
+  point = point_unrounded(match->uses->module, point);
+  if (most == 0 || dependence_of(match, point) != ON_PEAK) {
+    return point;
   }
-  return point;
+  const Op *op = point.value->node->op;
+  Scaling step = {.op = op};
+  bool is_step = op == &op_negative || op == &op_add || op == &op_subtract;
+  for (int operand = 0; !is_step && operand < 3; operand++) {
+    is_step =
+        find_scaling(match, point, operand, &step) && dependence_of(match, step.other) != ON_PEAK;
+  }
+  if (!is_step) {
+    return point;
+  }
+  int at = scalings->count;
+  PUSH(context, *scalings, step);
+  Point core =
+      without_scalings(match, operand_of(match, point, op, step.operand), scalings, most - 1);
+  if ((op == &op_add || op == &op_subtract) &&
+      !agree(match, core,
+             without_scalings(match, operand_of(match, point, op, 1), &scalings->items[at].addend,
+                              most - 1))) {
+    scalings->count = at;
+    return point;
+  }
+  return core;
 }
 
 // The same for steps that lead down to a contraction with the axes of the scores.
@@ -114,7 +131,7 @@ static bool settle_factors(Match *match, Scalings factors) {
   match->has_factors = true;
   bool are_same = factors.count == match->factors.count;
   FOR_EACH (factor, factors) {
-    are_same &= dependence_of(match, factor.other) == ON_NEITHER &&
+    are_same &= factor.other.value && dependence_of(match, factor.other) == ON_NEITHER &&
                 count_alike(match, factors, factor) == count_alike(match, match->factors, factor);
   }
   return are_same;
@@ -139,20 +156,25 @@ static Point without_guard(const Match *match, Point point, Point score, double 
   return *is_guarded ? operand_of(match, point, &op_where, 2) : point;
 }
 
-// Whether the two are exp(score - peak) and its sum, which then divides it.
-static bool match_weight(Match *match, Point weight, Point total) {
-  Point shifted = operand_of(match, weight, &op_exp, 0);
+// Whether the two are score - peak and the sum of its exp, which then divides that.
+static bool match_shifted(Match *match, Point shifted, Point total) {
   Point score = operand_of(match, shifted, &op_subtract, 0);
   bool is_guarded[2];
   Point peak =
       without_guard(match, operand_of(match, shifted, &op_subtract, 1), score, 0, &is_guarded[0]);
   total = without_guard(match, total, score, 1, &is_guarded[1]);
-  if (!is_peak(match, peak, score) || !agree(match, term_of(match, total, COMBINE_SUM), weight)) {
+  Point weight = term_of(match, total, COMBINE_SUM);
+  if (!is_peak(match, peak, score) ||
+      !agree(match, operand_of(match, weight, &op_exp, 0), shifted)) {
     return false;
   }
   match->score = score;
   match->empty_rows = is_guarded[0] && is_guarded[1] ? EMPTY_IS_ZERO : EMPTY_IS_NAN;
   return true;
+}
+
+static bool match_weight(Match *match, Point weight, Point total) {
+  return match_shifted(match, operand_of(match, weight, &op_exp, 0), total);
 }
 
 // What the point divides this operand by, in either of two ways.
@@ -173,11 +195,15 @@ static bool match_quotient(Match *match, Point point) {
       return true;
     }
   }
-  Point shifted = operand_of(match, point, &op_exp, 0);
-  match->score = operand_of(match, shifted, &op_subtract, 0);
+  Point logarithm = operand_of(match, point, &op_exp, 0);
+  Point score = operand_of(match, logarithm, &op_subtract, 0);
+  Point shift = operand_of(match, logarithm, &op_subtract, 1);
+  if (match_shifted(match, score, operand_of(match, shift, &op_log, 0))) { // From `log_softmax`.
+    return true;
+  }
+  match->score = score;
   match->empty_rows = EMPTY_IS_NAN;
-  Point shift = operand_of(match, shifted, &op_subtract, 1);
-  return agree(match, term_of(match, shift, COMBINE_LOG_SUM_EXP), match->score);
+  return agree(match, term_of(match, shift, COMBINE_LOG_SUM_EXP), score);
 }
 
 // PyTorch's exporter guards against empty rows by where(isnan(p), 0, p).
@@ -251,31 +277,53 @@ static bool is_map_of_product(Match *match, const Value *products, Point point, 
   return is;
 }
 
+static bool are_maps_of_product(Match *match, const Value *products, Scalings scalings, Map *seen) {
+  bool are = true;
+  FOR_EACH (scaling, scalings) {
+    are &= is_map_of_product(match, products, scaling.other, seen) &&
+           are_maps_of_product(match, products, scaling.addend, seen);
+  }
+  return are;
+}
+
 static bool match_scores(Match *match, const Value *products) {
   Map seen = {0};
-  bool are_maps = is_map_of_product(match, products, match->score, &seen);
-  FOR_EACH (scaling, match->derivative) {
-    are_maps &= is_map_of_product(match, products, scaling.other, &seen);
-  }
-  return are_maps && settle_pair(match, match->product, OPERAND_QUERIES, OPERAND_KEYS);
+  return is_map_of_product(match, products, match->score, &seen) &&
+         are_maps_of_product(match, products, match->derivative, &seen) &&
+         settle_pair(match, match->product, OPERAND_QUERIES, OPERAND_KEYS);
 }
 
 // The gradient
 
-static bool is_product_of(const Match *match, Point point, Point a, Point b) {
-  Point left = operand_of(match, point, &op_multiply, 0);
-  Point right = operand_of(match, point, &op_multiply, 1);
-  return (agree(match, left, a) && agree(match, right, b)) ||
-         (agree(match, left, b) && agree(match, right, a));
+// What the point multiplies by `factor`.
+static Point cofactor_of(const Match *match, Point point, Point factor) {
+  for (int i = 0; i < 2; i++) {
+    if (agree(match, operand_of(match, point, &op_multiply, i), factor)) {
+      return operand_of(match, point, &op_multiply, !i);
+    }
+  }
+  return (Point){0};
+}
+
+// The dp of p * (dp - dot), or of p * dp - p * dot, as the gradient of `log_softmax` has it.
+static Point probability_gradient(const Match *match, Point point, Point probability) {
+  Point difference = cofactor_of(match, point, probability);
+  Point sides[2];
+  for (int i = 0; i < 2; i++) {
+    sides[i] = difference.value
+                   ? operand_of(match, difference, &op_subtract, i)
+                   : cofactor_of(match, operand_of(match, point, &op_subtract, i), probability);
+  }
+  Point along = cofactor_of(match, term_of(match, sides[1], COMBINE_SUM), probability);
+  return agree(match, along, sides[0]) ? sides[0] : (Point){0};
 }
 
 static bool match_score_gradient(Match *match, Point point) {
+  Point minuend = operand_of(match, point, &op_subtract, 0);
   for (int i = 0; i < 2; i++) {
-    Point probability = operand_of(match, point, &op_multiply, i);
-    Point difference = operand_of(match, point, &op_multiply, !i);
-    Point along = operand_of(match, difference, &op_subtract, 0);
-    Point term = term_of(match, operand_of(match, difference, &op_subtract, 1), COMBINE_SUM);
-    if (is_product_of(match, term, along, probability)) {
+    Point probability = operand_of(match, minuend.value ? minuend : point, &op_multiply, i);
+    Point along = probability_gradient(match, point, probability);
+    if (along.value) {
       Scalings factors = {0};
       Point product = product_under_scalings(match, along, &factors);
       return match_probability(match, probability) && settle_factors(match, factors) &&
@@ -310,7 +358,7 @@ static bool match_outlet(Match *match, const Readers *readers, const Node *sum, 
   int operand = scored_operand(match->uses, sum);
   Point point = point_of_factor(match->uses->module, sum, operand, match->axes, sums_rows);
   Scalings scalings = {0};
-  Point core = without_scalings(match, point, &scalings);
+  Point core = without_scalings(match, point, &scalings, MOST_SCALINGS);
   bool is_weight = readers->division || match_probability(match, core);
   if (!point.value || !(is_weight ? settle_factors(match, scalings)
                                   : match_score_gradient(match, core) &&
@@ -357,40 +405,10 @@ static bool match_outlets(Match *match, const Readers *readers, const Node *firs
   return true;
 }
 
-// Whether it follows from a random draw and scalars alone, as the mask of dropout does.
-static bool is_draw(const Value *value) {
-  const Node *node = value_under_views(value)->node;
-  if (!node || node->op == &op_hash || node->op->class != CLASS_ELEMENTWISE) {
-    return node && node->op == &op_hash;
-  }
-  const Value *varying = NULL;
-  for (int i = 0; i < node->operand_count; i++) {
-    if (value_under_views(node->inputs[i])->type.shape.rank > 0) {
-      if (varying) {
-        return false;
-      }
-      varying = node->inputs[i];
-    }
-  }
-  return varying && is_draw(varying);
-}
-
-// A `where` can turn a row of NaN into 0, which the kernels' factor of 0 cannot. Dropout is not
-// there for that.
-static bool hides_nan_rows(const Match *match) {
-  FOR_EACH (factor, match->factors) {
-    if (factor.op == &op_where && !is_draw(factor.other.value)) {
-      return match->empty_rows != NAN_IS_ZERO;
-    }
-  }
-  return false;
-}
-
 Match *match_find(const Uses *uses, const Readers *readers) {
   FOR_EACH (first, readers->sums) {
-    Match match = {.uses = uses};
-    if (match_outlets(&match, readers, first) && match_scores(&match, readers->products) &&
-        !hides_nan_rows(&match)) {
+    Match match = {.uses = uses, .divides_late = readers->division != NULL};
+    if (match_outlets(&match, readers, first) && match_scores(&match, readers->products)) {
       return COPY_ARRAY(uses->module->context, Match, &match, 1);
     }
   }

@@ -89,12 +89,12 @@ static bool only_rearranges(const Node *node) {
 }
 
 // Takes in the views and the cast that are all that reads the outlet.
-static void extend(const Match *match, Outlet *outlet, bool may_round) {
+static void extend(const Match *match, Outlet *outlet) {
   for (int i = 0; i < MOST_FOLLOWED; i++) {
     Node *reader = (Node *)only_reader(match, outlet->last->results[0]);
     if (only_rearranges(reader)) {
       PUSH(match->uses->module->context, outlet->views, reader);
-    } else if (!reader || !may_round || !node_narrows_float(reader)) {
+    } else if (!reader || !node_narrows_float(reader)) {
       return;
     }
     outlet->last = reader;
@@ -187,9 +187,7 @@ bool match_fit_to_kernels(Match *match) {
     if (!outlet->sum) {
       continue;
     }
-    // The gradient reads the output, which must be as exact as its other operands.
-    extend(match, outlet,
-           kind != OUTLET_OUTPUT || !match_has_gradient(match) || match->element != SNUG_F32);
+    extend(match, outlet);
     outlet->result = (AttentionResult){outlet->last->results[0]->type.element, .is_wanted = true};
     choose_order(match, outlet);
   }

@@ -134,9 +134,9 @@ static void add_attention_samples(Bench *bench) {
                          REALS(bench, 2, 3, 5),
                          REALS(bench, 2, 4, 6, 5),
                          REALS(bench, 2, 4, 6, 2),
-                         REALS(bench, 2, 4, 6, i == 1 ? 5 : 1),
+                         REALS(bench, 2, 4, 6, 1),
                          NULL};
-    int count = i == 0 ? OPERAND_OUTPUT_GRADIENT : MOST_ATTENTION_TENSORS;
+    int count = (int[]){OPERAND_OUTPUT_GRADIENT, OPERAND_DOTS, MOST_ATTENTION_TENSORS}[i];
     operands[count] = scrambled(bench, SNUG_F32, SHAPE(bench, 2, 4, 6, 3), 9);
     builder_add(bench->builder, ops[i], operands, count + 1,
                 &(Attributes){.attention = &attention});

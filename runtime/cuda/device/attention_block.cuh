@@ -20,6 +20,18 @@ SNUG_INLINE float snug_softmax_shift(float peak) {
   return peak == SNUG_MINUS_INFINITY ? 0 : peak;
 }
 
+// Whether the probabilities of the row with this total are NaN. Then all of them are, even those of
+// the keys that it does not see.
+template <typename Formula> SNUG_INLINE bool snug_is_nan_row(float total) {
+  return total != total || (Formula::EMPTY_IS_NAN && total == 0);
+}
+
+template <typename Formula>
+SNUG_INLINE float snug_if_kept(const Formula &formula, typename Formula::Row row,
+                               typename Formula::Index key, float x) {
+  return formula.kept(row, key) != 0 ? x : 0;
+}
+
 template <typename Range, typename Index> SNUG_INLINE Range snug_clip(Range range, Index length) {
   const Index start = snug_size_min(snug_size_max(range.start, 0), length);
   return {start, snug_size_min(snug_size_max(range.end, start), length)};
@@ -45,6 +57,12 @@ template <typename Formula> struct SnugQueryBlock {
   Index first; // Among the batch's rows.
   int count;
 
+  struct Tiles {
+    SnugTileOf<Formula, decltype(formula.query({})), ROWS, Formula::KEY_WIDTH> queries;
+    SnugTileOf<Formula, decltype(formula.key(0, 0)), STEP, Formula::KEY_WIDTH> keys;
+    SnugTileOf<Formula, decltype(formula.value(0, 0)), STEP, Formula::VALUE_WIDTH> values;
+  };
+
   static SNUG_INLINE Index tiles_in_batch(const Formula &formula) {
     return (formula.group * formula.queries + ROWS - 1) / ROWS;
   }
@@ -67,32 +85,37 @@ template <typename Formula> struct SnugQueryBlock {
     return snug_clip(formula.keys_seen(batch, row(0).query, row(count - 1).query), formula.keys);
   }
 
-  template <typename Tile, typename Source>
-  static SNUG_INLINE void fill(Tile &tile, Source source, Index start, Index end) {
-    if (start < end) {
-      tile.fill((int)snug_size_min(end - start, STEP),
-                [&](int place) { return source(start + place); });
+  SNUG_INLINE void fill_queries(Tiles &tiles) const {
+    tiles.queries.fill(count, [&](int place) { return formula.query(row(place)); });
+  }
+
+  // Either the keys or the values.
+  template <bool OF_KEYS> SNUG_INLINE void fill_step(Tiles &tiles, Index start, Index end) const {
+    const int length = (int)snug_size_min(end - start, STEP);
+    if (start < end && OF_KEYS) {
+      tiles.keys.fill(length, [&](int place) { return formula.key(batch, start + place); });
+    } else if (start < end) {
+      tiles.values.fill(length, [&](int place) { return formula.value(batch, start + place); });
     }
   }
 
-  // Goes through the keys a step at a time, with two tiles. Each is filled by its function of the
-  // key while the other is used: `carried = use_first()`, and then `use_second(carried, start)`.
-  // A warp that has no rows only helps to fill.
-  template <typename First, typename FirstOf, typename UseFirst, typename Second, typename SecondOf,
-            typename UseSecond>
-  SNUG_INLINE void stream(Range keys, First &first_tile, FirstOf first_of, UseFirst use_first,
-                          Second &second_tile, SecondOf second_of, UseSecond use_second) const {
+  // Goes through the keys and the values a step at a time. The tile of each is filled while the
+  // other is used: `carried = use_first()`, and then `use_second(carried, start)`. A warp that has
+  // no rows only helps to fill.
+  template <bool KEYS_FIRST, typename UseFirst, typename UseSecond>
+  SNUG_INLINE void stream(Tiles &tiles, Range keys, UseFirst use_first,
+                          UseSecond use_second) const {
     const bool has_rows = SnugEngine<Formula>::first_row() < count;
-    fill(first_tile, first_of, keys.start, keys.end);
+    fill_step<KEYS_FIRST>(tiles, keys.start, keys.end);
     snug_await_tiles();
     for (Index start = keys.start; start < keys.end; start += STEP) {
-      fill(second_tile, second_of, start, keys.end);
+      fill_step<!KEYS_FIRST>(tiles, start, keys.end);
       decltype(use_first()) carried = {};
       if (has_rows) {
         carried = use_first();
       }
       snug_await_tiles();
-      fill(first_tile, first_of, start + STEP, keys.end);
+      fill_step<KEYS_FIRST>(tiles, start + STEP, keys.end);
       if (has_rows) {
         use_second(carried, start);
       }

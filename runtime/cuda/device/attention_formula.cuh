@@ -2,7 +2,8 @@
 // head, they compute
 //
 //   score[key] = score(row, key, query(row) . key(batch, key))
-//   output(row) = sum of softmax(score)[key] * factor(row, key) * value(batch, key)
+//   weight[key] = (kept(row, key) ? softmax(score)[key] : 0) * factor(row, key)
+//   output(row) = sum of weight[key] * value(batch, key)
 //
 // A formula is a structure that derives from SnugFormula, and has what is listed there. A kernel
 // includes runtime/cuda/device/attention.cuh, makes its formula, and passes it to one of
@@ -78,12 +79,21 @@ template <typename IndexType> struct SnugFormula {
   // A row gives 0 if its probabilities are NaN. Only the forward kernels know of this.
   static constexpr bool NAN_IS_ZERO = false;
 
-  // A gradient that is not wanted needs no address.
+  // Tensor cores take a gradient's weights as two numbers each, which is nearly as exact as f32.
+  static constexpr bool SPLITS_GRADIENTS = true;
+
+  // A result that is not wanted needs no address.
+  static constexpr bool WANTS_OUTPUT = true;
   static constexpr bool WANTS_QUERY_GRADIENT = true;
   static constexpr bool WANTS_KEY_GRADIENT = true;
   static constexpr bool WANTS_VALUE_GRADIENT = true;
 
   __device__ float factor(Row, Index /*key*/) const {
+    return 1;
+  }
+
+  // 0 drops the probability, even if it is NaN.
+  __device__ float kept(Row, Index /*key*/) const {
     return 1;
   }
 

@@ -10,14 +10,19 @@ SNUG_INLINE float snug_higher(float a, float b) {
   return fmaxf(a, b);
 }
 
-// What a row's weighted sum is multiplied by.
+// The output of a row whose probabilities are NaN is NaN too, unless all of them are dropped. This
+// gives a share of it, from every `step`th key, and 0 for any other row.
 template <typename Formula>
-SNUG_INLINE float snug_softmax_scale(const Formula &formula, float total) {
-  return total == 0 && !(Formula::EMPTY_IS_NAN && formula.keys > 0) ? 0 : 1 / total;
-}
-
-template <typename Formula> SNUG_INLINE bool snug_is_dropped(float total) {
-  return Formula::NAN_IS_ZERO && total != total;
+SNUG_INLINE float snug_nan_output(const Formula &formula, typename Formula::Row row, float total,
+                                  int first, int step) {
+  float sum = 0;
+  if (snug_is_nan_row<Formula>(total) && !Formula::NAN_IS_ZERO) {
+#pragma unroll 1
+    for (typename Formula::Index key = first; key < formula.keys && sum == 0; key += step) {
+      sum = snug_if_kept(formula, row, key, snug_f32_bits(0x7FC00000));
+    }
+  }
+  return sum;
 }
 
 // What the workspace holds for one part of one row.
@@ -70,27 +75,33 @@ template <typename Formula> struct SnugOnlineSoftmax {
       const Index key = start + Dots::column(j);
       const float weight = __expf(dots.at[i][j] - shift);
       total += weight;
-      dots.at[i][j] = weight * (key < end ? formula.factor(row, key) : 1);
+      dots.at[i][j] = key < end ? weight * formula.factor(row, key) : 0;
     }
     return shrink;
   }
 };
 
 template <typename Formula, typename Sums>
-SNUG_INLINE void snug_finish_row(const SnugQueryBlock<Formula> &block, int part, const Sums &sums,
-                                 int i, SnugOnlineSoftmax<Formula> softmax) {
+SNUG_INLINE void snug_finish_row(const SnugQueryBlock<Formula> &block, int part, Sums &sums, int i,
+                                 SnugOnlineSoftmax<Formula> softmax) {
   typedef SnugEngine<Formula> Engine;
   const Formula &formula = block.formula;
   const float total = Engine::template fold<snug_add_f32>(softmax.total);
+  float otherwise = 0;
+  if constexpr (Formula::PARTS == 1 && Formula::WANTS_OUTPUT) {
+    otherwise = Engine::template fold<snug_add_f32>(
+        snug_nan_output(formula, softmax.row, total, Engine::sharer(), Engine::SHARERS));
+  }
   if (Engine::row(i) >= block.count) {
     return;
   }
   if constexpr (Formula::PARTS == 1) {
-    if (snug_is_dropped<Formula>(total)) {
-      Sums{}.write(i, formula.output(softmax.row), Formula::VALUE_WIDTH);
-    } else {
-      sums.write(i, formula.output(softmax.row), Formula::VALUE_WIDTH,
-                 snug_softmax_scale(formula, total));
+    if constexpr (Formula::WANTS_OUTPUT) {
+      const float scale = 1 / total;
+      SNUG_UNROLLED(j, Sums::COUNT) {
+        sums.at[i][j] = total > 0 ? sums.at[i][j] * scale : otherwise;
+      }
+      sums.write(i, formula.output(softmax.row), Formula::VALUE_WIDTH);
     }
     if (Engine::sharer() == 0) {
       formula.save(softmax.row, softmax.peak, total);
@@ -111,22 +122,15 @@ SNUG_INLINE void snug_attend(const SnugQueryBlock<Formula> &block, int part) {
   typedef SnugEngine<Formula> Engine;
   typedef typename Formula::Index Index;
   const Formula &formula = block.formula;
-  const auto query_of = [&](int place) { return formula.query(block.row(place)); };
-  const auto key_of = [&](Index key) { return formula.key(block.batch, key); };
-  const auto value_of = [&](Index key) { return formula.value(block.batch, key); };
-  constexpr int ROWS = SnugQueryBlock<Formula>::ROWS;
-  __shared__ SnugTileOf<Formula, decltype(query_of(0)), ROWS, Formula::KEY_WIDTH> queries;
-  __shared__ SnugTileOf<Formula, decltype(key_of(0)), Formula::STEP, Formula::KEY_WIDTH> keys;
-  __shared__ SnugTileOf<Formula, decltype(value_of(0)), Formula::STEP, Formula::VALUE_WIDTH> values;
-
-  queries.fill(block.count, query_of);
+  __shared__ typename SnugQueryBlock<Formula>::Tiles tiles;
+  block.fill_queries(tiles);
   SnugOnlineSoftmax<Formula> softmax[Engine::ROWS];
   SNUG_UNROLLED(i, Engine::ROWS) {
     softmax[i] = {block.row(Engine::row(i)), SNUG_MINUS_INFINITY, 0};
   }
   typename Engine::template Sums<Formula::VALUE_WIDTH> sums = {};
   const auto range = snug_part_of_keys<Formula>(block.keys_seen(), part);
-  const auto multiply = [&] { return Engine::dots(queries, keys); };
+  const auto multiply = [&] { return Engine::dots(tiles.queries, tiles.keys); };
   const auto accumulate = [&](decltype(multiply()) &dots, Index start) {
     SNUG_UNROLLED(i, Engine::ROWS) {
       const float shrink = softmax[i].weigh(formula, dots, i, start, range.end);
@@ -134,9 +138,11 @@ SNUG_INLINE void snug_attend(const SnugQueryBlock<Formula> &block, int part) {
         sums.at[i][j] *= shrink;
       }
     }
-    Engine::mix(sums, dots, values);
+    if constexpr (Formula::WANTS_OUTPUT) {
+      Engine::template mix<false>(sums, dots, tiles.values);
+    }
   };
-  block.stream(range, keys, key_of, multiply, values, value_of, accumulate);
+  block.template stream<true>(tiles, range, multiply, accumulate);
   SNUG_UNROLLED(i, Engine::ROWS) {
     snug_finish_row(block, part, sums, i, softmax[i]);
   }
@@ -163,19 +169,28 @@ template <typename Formula> SNUG_INLINE void snug_attention_merge(const Formula 
       peak = snug_higher(peak, parts[part].peak);
     }
     peak = snug_warp_fold<SNUG_CUDA_WARP, snug_higher>(peak);
-    for (int column = snug_warp_lane(); column < Formula::VALUE_WIDTH; column += SNUG_CUDA_WARP) {
-      float total = 0;
-      float sum = 0;
+    const auto shrink = [&](int part) {
+      return __expf(parts[part].peak - snug_softmax_shift(peak));
+    };
+    float total = 0;
+    for (int part = snug_warp_lane(); part < Formula::PARTS; part += SNUG_CUDA_WARP) {
+      total += shrink(part) * parts[part].total;
+    }
+    total = snug_warp_fold<SNUG_CUDA_WARP, snug_add_f32>(total);
+    if (snug_warp_lane() == 0) {
+      formula.save(row, peak, total);
+    }
+    if constexpr (Formula::WANTS_OUTPUT) {
+      const float otherwise = snug_warp_fold<SNUG_CUDA_WARP, snug_add_f32>(
+          snug_nan_output(formula, row, total, snug_warp_lane(), SNUG_CUDA_WARP));
+      for (int column = snug_warp_lane(); column < Formula::VALUE_WIDTH; column += SNUG_CUDA_WARP) {
+        float sum = 0;
 #pragma unroll 8
-      for (int part = 0; part < Formula::PARTS; part++) {
-        const float shrink = __expf(parts[part].peak - snug_softmax_shift(peak));
-        total += shrink * parts[part].total;
-        sum += shrink * parts[part].sums[column];
-      }
-      sum = snug_is_dropped<Formula>(total) ? 0 : sum * snug_softmax_scale(formula, total);
-      snug_write_row<1>(formula.output(row), column, Formula::VALUE_WIDTH, {{sum}});
-      if (column == 0) {
-        formula.save(row, peak, total);
+        for (int part = 0; part < Formula::PARTS; part++) {
+          sum += shrink(part) * parts[part].sums[column];
+        }
+        sum = total > 0 ? sum * (1 / total) : otherwise;
+        snug_write_row<1>(formula.output(row), column, Formula::VALUE_WIDTH, {{sum}});
       }
     }
   }

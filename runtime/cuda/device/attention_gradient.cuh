@@ -1,8 +1,10 @@
-// The gradient of attention. With p the probabilities, f their factors and g the output's gradient,
+// The gradient of attention. With p the probabilities, f what makes weights of them, and g the
+// output's gradient,
 //
-//   dot[row]              = sum of p[row][key] * f[row][key] * (g[row] . values[key])
-//   score_gradient[row]   = p[row] * (f[row] * (g[row] . values) - dot[row])
-//   value_gradient[key]   = sum of p[row][key] * f[row][key] * g[row]
+//   along[row][key]       = f(g[row] . values[key])
+//   dot[row]              = sum of p[row][key] * along[row][key]
+//   score_gradient[row]   = p[row] * (along[row] - dot[row])
+//   value_gradient[key]   = sum of f(p[row][key]) * g[row]
 //
 // and the products' gradient mixes the keys into the queries' gradient, and the queries into the
 // keys'. Both kernels compute p anew from each row's peak and total. One block makes the whole of
@@ -27,11 +29,13 @@ template <typename Formula>
 SNUG_INLINE SnugRowStatistics snug_row_statistics(const Formula &formula, typename Formula::Row row,
                                                   float dot) {
   const float total = formula.total(row);
-  return {snug_softmax_shift(formula.peak(row)), total == 0 ? 0 : 1 / total, dot};
+  return {snug_softmax_shift(formula.peak(row)),
+          total == 0 && !Formula::EMPTY_IS_NAN ? 0 : 1 / total, dot};
 }
 
 // Of one row and one key.
 struct SnugPairGradient {
+  float dot_term;
   float weight;
   float product_gradient;
 };
@@ -44,9 +48,24 @@ SNUG_INLINE SnugPairGradient snug_pair_gradient(const Formula &formula, typename
   const float score = formula.score(row, key, product);
   const float probability = __expf(score - statistics.shift) * statistics.scale;
   const float factor = formula.factor(row, key);
-  const float score_gradient = probability * (factor * weight_gradient - statistics.dot);
-  return {probability * factor, formula.product_gradient(row, key, product, score_gradient)};
+  const float along = __fmul_rn(snug_if_kept(formula, row, key, weight_gradient), factor);
+  const float score_gradient = probability * (along - statistics.dot);
+  return {probability * along, snug_if_kept(formula, row, key, probability) * factor,
+          formula.product_gradient(row, key, product, score_gradient)};
 }
+
+// Kahan's sum. An error of `dot` goes into every score's gradient with the same sign.
+struct SnugCompensatedSum {
+  float sum;
+  float lost;
+
+  SNUG_INLINE void add(float term) {
+    const float corrected = term + lost;
+    const float next = sum + corrected;
+    lost = corrected - (next - sum);
+    sum = next;
+  }
+};
 
 // The queries' gradient
 
@@ -56,52 +75,52 @@ SNUG_INLINE void snug_sum_query_gradient(const SnugQueryBlock<Formula> &block,
   typedef SnugEngine<Formula> Engine;
   typedef typename Formula::Index Index;
   const Formula &formula = block.formula;
-  const auto query_of = [&](int place) { return formula.query(block.row(place)); };
-  const auto key_of = [&](Index key) { return formula.key(block.batch, key); };
-  const auto value_of = [&](Index key) { return formula.value(block.batch, key); };
-  __shared__ SnugTileOf<Formula, decltype(query_of(0)), Tile::HEIGHT, Formula::KEY_WIDTH> queries;
-  __shared__ SnugTileOf<Formula, decltype(key_of(0)), Formula::STEP, Formula::KEY_WIDTH> keys;
-  __shared__ SnugTileOf<Formula, decltype(value_of(0)), Formula::STEP, Formula::VALUE_WIDTH> values;
-
-  queries.fill(block.count, query_of);
+  __shared__ typename SnugQueryBlock<Formula>::Tiles tiles;
+  block.fill_queries(tiles);
   SnugRowStatistics statistics[Engine::ROWS];
+  bool has_nan = false;
   SNUG_UNROLLED(i, Engine::ROWS) {
     statistics[i] = snug_row_statistics(formula, block.row(Engine::row(i)), 0);
+    has_nan |= snug_is_nan_row<Formula>(formula.total(block.row(Engine::row(i))));
   }
-  float own_dots[Engine::ROWS] = {}; // Over this thread's columns.
-  typename Engine::template Sums<Formula::KEY_WIDTH> sums = {};
-  const auto range = block.keys_seen();
-  const auto multiply = [&] { return Engine::dots(gradients, values); };
+  const auto range =
+      __syncthreads_or(has_nan) ? typename Formula::Range{0, formula.keys} : block.keys_seen();
+  SnugCompensatedSum own_dots[Engine::ROWS] = {}; // Over this thread's columns.
+  const auto multiply = [&] { return Engine::dots(gradients, tiles.values); };
   typedef decltype(multiply()) Dots;
   const auto product_gradients = [&](const Dots &weight_gradients, Index start) {
-    auto dots = Engine::dots(queries, keys);
+    auto dots = Engine::dots(tiles.queries, tiles.keys);
     SNUG_UNROLLED(i, Engine::ROWS) {
       const auto row = block.row(Engine::row(i));
+      float dot = 0;
       SNUG_UNROLLED(j, dots.COUNT) {
         const Index key = start + dots.column(j);
-        SnugPairGradient pair = {0, 0};
+        SnugPairGradient pair = {};
         if (key < range.end) {
           pair = snug_pair_gradient(formula, row, statistics[i], key, dots.at[i][j],
                                     weight_gradients.at[i][j]);
-          own_dots[i] += pair.weight * weight_gradients.at[i][j];
+          dot += pair.dot_term;
         }
         dots.at[i][j] = pair.product_gradient;
       }
+      own_dots[i].add(dot);
     }
     return dots;
   };
-  block.stream(range, values, value_of, multiply, keys, key_of, product_gradients);
+  block.template stream<false>(tiles, range, multiply, product_gradients);
   SNUG_UNROLLED(i, Engine::ROWS) {
-    statistics[i].dot = Engine::template fold<snug_add_f32>(own_dots[i]);
+    statistics[i].dot = Engine::template fold<snug_add_f32>(own_dots[i].sum);
     if (Engine::row(i) < block.count && Engine::sharer() == 0) {
       *formula.dot(block.row(Engine::row(i))) = statistics[i].dot;
     }
   }
   if constexpr (Formula::WANTS_QUERY_GRADIENT) {
+    typename Engine::template Sums<Formula::KEY_WIDTH> sums = {};
     const auto accumulate = [&](const Dots &weight_gradients, Index start) {
-      Engine::mix(sums, product_gradients(weight_gradients, start), keys);
+      Engine::template mix<Formula::SPLITS_GRADIENTS>(
+          sums, product_gradients(weight_gradients, start), tiles.keys);
     };
-    block.stream(range, values, value_of, multiply, keys, key_of, accumulate);
+    block.template stream<false>(tiles, range, multiply, accumulate);
     SNUG_UNROLLED(i, Engine::ROWS) {
       if (Engine::row(i) < block.count) {
         sums.write(i, formula.query_gradient(block.row(Engine::row(i))), Formula::KEY_WIDTH);
@@ -170,7 +189,7 @@ template <typename Formula> struct SnugKeyBlock {
       const Row row = {batch, start.member, start.query + place};
       SNUG_UNROLLED(i, Engine::ROWS) {
         const Index key = first + snug_size_min(Engine::row(i), count - 1);
-        SnugPairGradient pair = {0, 0};
+        SnugPairGradient pair = {};
         if (place < length) {
           pair = snug_pair_gradient(formula, row, tiles.statistics[place], key, weights.at[i][j],
                                     gradients.at[i][j]);
@@ -180,16 +199,30 @@ template <typename Formula> struct SnugKeyBlock {
       }
     }
     if constexpr (FOR_VALUES) {
-      Engine::mix(value_sums, weights, tiles.gradients);
+      Engine::template mix<Formula::SPLITS_GRADIENTS>(value_sums, weights, tiles.gradients);
     }
     if constexpr (FOR_KEYS) {
-      Engine::mix(key_sums, gradients, tiles.queries);
+      Engine::template mix<Formula::SPLITS_GRADIENTS>(key_sums, gradients, tiles.queries);
     }
   }
 
-  template <bool FOR_KEYS, bool FOR_VALUES> SNUG_INLINE void sum(Tiles &tiles) const {
-    const auto range =
+  // A row of NaN reaches even the keys that it does not see.
+  SNUG_INLINE typename Formula::Range queries_reaching() const {
+    const auto seeing =
         snug_clip(formula.queries_seeing(batch, first, first + count - 1), formula.queries);
+    if (seeing.end - seeing.start == formula.queries) {
+      return seeing;
+    }
+    bool has_nan = false;
+    for (Index at = (Index)threadIdx.x; at < formula.group * formula.queries;
+         at += (Index)blockDim.x) {
+      has_nan |= snug_is_nan_row<Formula>(formula.total(snug_attention_row(formula, batch, at)));
+    }
+    return __syncthreads_or(has_nan) ? typename Formula::Range{0, formula.queries} : seeing;
+  }
+
+  template <bool FOR_KEYS, bool FOR_VALUES> SNUG_INLINE void sum(Tiles &tiles) const {
+    const auto range = queries_reaching();
     KeySums key_sums = {};
     ValueSums value_sums = {};
     for (Index member = 0; member < formula.group; member++) {

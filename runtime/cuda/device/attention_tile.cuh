@@ -147,11 +147,11 @@ template <typename Layout, int COLUMNS, int RUN_COLUMNS> struct SnugFragment {
   }
 
   template <SnugElement ELEMENT>
-  SNUG_INLINE void write(int i, SnugStrided<ELEMENT> row, int width, float scale = 1) const {
+  SNUG_INLINE void write(int i, SnugStrided<ELEMENT> row, int width) const {
     SNUG_UNROLLED(run, COUNT / RUN) {
       SnugVector<float, RUN> values;
       SNUG_UNROLLED(lane, RUN) {
-        values[lane] = at[i][run * RUN + lane] * scale;
+        values[lane] = at[i][run * RUN + lane];
       }
       const bool is_inside = width == COLUMNS || column(run * RUN) < width;
       if (is_inside) {
@@ -188,18 +188,39 @@ template <SnugElement HALF> struct SnugTensorCores : SnugRowLayout<SNUG_MMA_SIDE
     return sums;
   }
 
-  template <typename S, typename W, typename B>
+  // What rounding takes from a weight, scaled up so that it is not subnormal in f16.
+  static constexpr float REST_SCALE = 2048;
+  static SNUG_INLINE float rest(float weight, uint32_t rounded) {
+    return (weight - snug_widen<HALF>((uint16_t)rounded)) * REST_SCALE;
+  }
+
+  // Weights are rounded to 16 bits. With SPLITS, a second product adds what that has lost.
+  template <bool SPLITS, typename S, typename W, typename B>
   static SNUG_INLINE void mix(S &sums, const W &weights, const B &b) {
     SNUG_UNROLLED(k, B::HEIGHT / SNUG_MMA_SIDE) {
-      SnugVector<uint32_t, 4> left;
+      SnugVector<uint32_t, 4> left, rests;
       SNUG_UNROLLED(quarter, 4) {
         const float *pair = &weights.at[quarter % 2][4 * k + quarter / 2 * 2];
         left[quarter] = snug_pack<HALF>(pair[0], pair[1]);
+        if constexpr (SPLITS) {
+          rests[quarter] =
+              snug_pack<HALF>(rest(pair[0], left[quarter]), rest(pair[1], left[quarter] >> 16));
+        }
       }
       SNUG_UNROLLED(n, B::PADDED / SNUG_MMA_SIDE) {
         const auto right = square<true>(b, k * SNUG_MMA_SIDE, n * SNUG_MMA_SIDE);
-        snug_mma<HALF>(&sums.at[0][4 * n], &sums.at[1][4 * n], left, right[0], right[1]);
-        snug_mma<HALF>(&sums.at[0][4 * n + 2], &sums.at[1][4 * n + 2], left, right[2], right[3]);
+        SNUG_UNROLLED(half, 2) {
+          const int j = 4 * n + 2 * half;
+          snug_mma<HALF>(&sums.at[0][j], &sums.at[1][j], left, right[2 * half],
+                         right[2 * half + 1]);
+          if constexpr (SPLITS) {
+            float lost[2][2] = {};
+            snug_mma<HALF>(lost[0], lost[1], rests, right[2 * half], right[2 * half + 1]);
+            SNUG_UNROLLED(at, 4) {
+              sums.at[at / 2][j + at % 2] += lost[at / 2][at % 2] * (1 / REST_SCALE);
+            }
+          }
+        }
       }
     }
   }
@@ -234,7 +255,7 @@ template <int WARP_ROWS> struct SnugMultiplyAdds : SnugRowLayout<WARP_ROWS, 8> {
     return sums;
   }
 
-  template <typename S, typename W, typename B>
+  template <bool /*SPLITS*/, typename S, typename W, typename B>
   static SNUG_INLINE void mix(S &sums, const W &weights, const B &b) {
     SNUG_UNROLLED(j, W::COUNT) {
 #pragma unroll 2
