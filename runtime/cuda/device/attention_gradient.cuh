@@ -221,8 +221,8 @@ template <typename Formula> struct SnugKeyBlock {
     return __syncthreads_or(has_nan) ? typename Formula::Range{0, formula.queries} : seeing;
   }
 
-  template <bool FOR_KEYS, bool FOR_VALUES> SNUG_INLINE void sum(Tiles &tiles) const {
-    const auto range = queries_reaching();
+  template <bool FOR_KEYS, bool FOR_VALUES>
+  SNUG_INLINE void sum(Tiles &tiles, typename Formula::Range range) const {
     KeySums key_sums = {};
     ValueSums value_sums = {};
     for (Index member = 0; member < formula.group; member++) {
@@ -267,11 +267,12 @@ template <typename Formula> SNUG_INLINE void snug_attention_key_gradient(const F
                          (int)snug_size_min(formula.keys - first, Block::ROWS)};
     tiles.keys.fill(block.count, [&](int place) { return formula.key(batch, first + place); });
     tiles.values.fill(block.count, [&](int place) { return formula.value(batch, first + place); });
+    const auto range = block.queries_reaching();
     if constexpr (TAKES_TWO_PASSES) {
-      block.template sum<true, false>(tiles);
-      block.template sum<false, true>(tiles);
+      block.template sum<true, false>(tiles, range);
+      block.template sum<false, true>(tiles, range);
     } else {
-      block.template sum<Formula::WANTS_KEY_GRADIENT, Formula::WANTS_VALUE_GRADIENT>(tiles);
+      block.template sum<Formula::WANTS_KEY_GRADIENT, Formula::WANTS_VALUE_GRADIENT>(tiles, range);
     }
     snug_finish_copies(); // In case no query sees these keys.
   }

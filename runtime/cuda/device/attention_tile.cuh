@@ -146,6 +146,14 @@ template <typename Layout, int COLUMNS, int RUN_COLUMNS> struct SnugFragment {
     return (j / RUN * Layout::SHARERS + Layout::sharer()) * RUN + j % RUN;
   }
 
+  template <typename Function> SNUG_INLINE void map(Function function) {
+    SNUG_UNROLLED(i, Layout::ROWS) {
+      SNUG_UNROLLED(j, COUNT) {
+        at[i][j] = function(at[i][j]);
+      }
+    }
+  }
+
   template <SnugElement ELEMENT>
   SNUG_INLINE void write(int i, SnugStrided<ELEMENT> row, int width) const {
     SNUG_UNROLLED(run, COUNT / RUN) {
@@ -177,7 +185,8 @@ template <SnugElement HALF> struct SnugTensorCores : SnugRowLayout<SNUG_MMA_SIDE
 
   template <typename A, typename B> static SNUG_INLINE auto dots(const A &a, const B &b) {
     Dots<B::HEIGHT> sums = {};
-    SNUG_UNROLLED(k, A::PADDED / SNUG_MMA_SIDE) {
+#pragma unroll 4 // Further, the loads of wide rows crowd the sums out of the registers.
+    for (int k = 0; k < A::PADDED / SNUG_MMA_SIDE; k++) {
       const auto left = square<false>(a, first_row(), k * SNUG_MMA_SIDE);
       SNUG_UNROLLED(n, B::HEIGHT / SNUG_MMA_SIDE) {
         const auto right = square<false>(b, n * SNUG_MMA_SIDE, k * SNUG_MMA_SIDE);
@@ -188,40 +197,33 @@ template <SnugElement HALF> struct SnugTensorCores : SnugRowLayout<SNUG_MMA_SIDE
     return sums;
   }
 
-  // What rounding takes from a weight, scaled up so that it is not subnormal in f16.
-  static constexpr float REST_SCALE = 2048;
-  static SNUG_INLINE float rest(float weight, uint32_t rounded) {
-    return (weight - snug_widen<HALF>((uint16_t)rounded)) * REST_SCALE;
-  }
-
-  // Weights are rounded to 16 bits. With SPLITS, a second product adds what that has lost.
-  template <bool SPLITS, typename S, typename W, typename B>
-  static SNUG_INLINE void mix(S &sums, const W &weights, const B &b) {
+  template <typename S, typename W, typename B>
+  static SNUG_INLINE void mix_rounded(S &sums, const W &weights, const B &b) {
     SNUG_UNROLLED(k, B::HEIGHT / SNUG_MMA_SIDE) {
-      SnugVector<uint32_t, 4> left, rests;
+      SnugVector<uint32_t, 4> left;
       SNUG_UNROLLED(quarter, 4) {
         const float *pair = &weights.at[quarter % 2][4 * k + quarter / 2 * 2];
         left[quarter] = snug_pack<HALF>(pair[0], pair[1]);
-        if constexpr (SPLITS) {
-          rests[quarter] =
-              snug_pack<HALF>(rest(pair[0], left[quarter]), rest(pair[1], left[quarter] >> 16));
-        }
       }
       SNUG_UNROLLED(n, B::PADDED / SNUG_MMA_SIDE) {
         const auto right = square<true>(b, k * SNUG_MMA_SIDE, n * SNUG_MMA_SIDE);
-        SNUG_UNROLLED(half, 2) {
-          const int j = 4 * n + 2 * half;
-          snug_mma<HALF>(&sums.at[0][j], &sums.at[1][j], left, right[2 * half],
-                         right[2 * half + 1]);
-          if constexpr (SPLITS) {
-            float lost[2][2] = {};
-            snug_mma<HALF>(lost[0], lost[1], rests, right[2 * half], right[2 * half + 1]);
-            SNUG_UNROLLED(at, 4) {
-              sums.at[at / 2][j + at % 2] += lost[at / 2][at % 2] * (1 / REST_SCALE);
-            }
-          }
-        }
+        snug_mma<HALF>(&sums.at[0][4 * n], &sums.at[1][4 * n], left, right[0], right[1]);
+        snug_mma<HALF>(&sums.at[0][4 * n + 2], &sums.at[1][4 * n + 2], left, right[2], right[3]);
       }
+    }
+  }
+
+  // With SPLITS, a second product adds what rounding has taken from the weights. In f16 that would
+  // be subnormal, unless it and the sums were scaled up meanwhile.
+  template <bool SPLITS, typename S, typename W, typename B>
+  static SNUG_INLINE void mix(S &sums, W weights, const B &b) {
+    mix_rounded(sums, weights, b);
+    if constexpr (SPLITS) {
+      constexpr float SCALE = HALF == SNUG_F16 ? 2048 : 1;
+      weights.map([](float x) { return (x - snug_widen<HALF>(snug_narrow<HALF>(x))) * SCALE; });
+      sums.map([](float x) { return x * SCALE; });
+      mix_rounded(sums, weights, b);
+      sums.map([](float x) { return x * (1 / SCALE); });
     }
   }
 };
