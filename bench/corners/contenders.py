@@ -37,6 +37,9 @@ TORCH_TYPES = {
 }
 IMPORTS = "import audio\nimport nn\nimport optim\nimport search\n"
 
+# The exporter would print each graph that it cannot export.
+torch._C._jit_onnx_log = lambda *_: None
+
 
 def array_of(tensor: Tensor) -> Array:
     """Shares the memory, so that all contenders read the same."""
@@ -105,17 +108,18 @@ def snug_entry(name: str, problem: Problem) -> str:
     weights = "".join(f"weight {name}_{key}: {types[key]}\n" for key in constants(trial))
     inputs = [f"{key}: {types[key]}" for key in problem.inputs]
     arguments = [f"{name}_{key}" if key in constants(trial) else key for key in types]
-    outputs = "y, gradients" if trial.is_gradient else "y"
-    body = f"let y = results(formula({trial.element}, {', '.join(arguments)}))\n"
+    outputs = "value, gradients" if trial.is_gradient else "values"
+    body = f"let values = results(formula({trial.element}, {', '.join(arguments)}))\n"
     if problem.cotangent is None:
-        body += "return y"
+        body += "return values"
     else:
         # Under bounds the value's shape is a formula of the sizes, so its cotangent comes flat.
         count = "size_g" if trial.shape == "bounded" else problem.cotangent.numel()
         inputs.append(f"cotangent: {trial.element}[{count}]")
         body += (
-            "let loss = sum(y[0] * reshape(cotangent[:size(y[0])], shape(y[0])))\n"
-            f"return y[0], grad(loss, [{', '.join(floats(trial))}])"
+            "let value = values[0]\n"
+            "let loss = sum(value * reshape(cotangent[:size(value)], shape(value)))\n"
+            f"return value, grad(loss, [{', '.join(floats(trial))}])"
         )
     return f"{weights}entry {name}({', '.join(inputs)}) -> ({outputs}) {{\n{body}\n}}\n"
 
@@ -217,7 +221,6 @@ def runtime_call(problem: Problem, threads: int) -> Call | None:
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
     options.add_session_config_entry("session.intra_op.spin_duration_us", "1000")
-    torch._C._jit_set_onnx_log_enabled(False)  # It would print each graph that it cannot export.
     file = io.BytesIO()
     examples = tuple(problem.tensors[name] for name in problem.inputs)
     try:
