@@ -85,7 +85,7 @@ static void add_kernel_files(const Emitter *emitter, EmittedFiles *files) {
   for (int next = 0, number = 0; next < emitter->kernels.count; number++) {
     Text text = text_new(emitter->context);
     text_format(&text,
-                "#include \"%s_kernels.h\"\n#include \"runtime/core/kernel.h\"\n\n"
+                "#include \"" KERNEL_HEADER "\"\n\n#include \"%s_kernels.h\"\n\n"
                 "_Static_assert(SNUG_LANES == %d, \"compile this file for %s\");\n",
                 emitter->options->name, emitter->program->target.lanes,
                 emitter->program->target.cpu);

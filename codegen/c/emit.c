@@ -83,7 +83,7 @@ void emitter_add_file(const Emitter *emitter, EmittedFiles *files, const char *e
 static void start_shared_header(Emitter *emitter) {
   Code *code = &emitter->prototypes;
   code_line(code, "// What the generated files of %s share.", emitter->options->name);
-  code_line(code, "#include \"runtime/core/launch.h\"\n#include \"runtime/core/scalar.h\"");
+  code_line(code, "#include \"runtime/core/launch.h\"\n#include \"runtime/core/size.h\"");
   emitter->dialect->declare(emitter, code);
   code_line(code, "#define HIDDEN __attribute__((visibility(\"hidden\")))");
   code_line(code,

@@ -4,6 +4,9 @@
 
 #include "ir/program.h"
 
+// Each file of a CPU's kernels starts by including this, so it can be precompiled.
+#define KERNEL_HEADER "runtime/core/kernel.h"
+
 typedef struct EmittedFile {
   const char *name;
   const char *text;

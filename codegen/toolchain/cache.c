@@ -123,7 +123,7 @@ static bool is_entry_name(const char *name) {
   }
   static const char *const extensions[] = {"",     ".o",      ".so",      ".cubin",
                                            ".ptx", ".digest", ".weights", ".so.weights",
-                                           ".bin", ".notes",  ".json"};
+                                           ".bin", ".notes",  ".json",    ".gch"};
   return string_is_among(dash + 1 + DIGEST_DIGITS, extensions, COUNT_OF(extensions));
 }
 

@@ -148,6 +148,7 @@ static CCompiler *identify(Cache *cache, Strings program, Strings flags) {
   Job questions[] = {compiler_job(compiler, "-dumpmachine"), compiler_job(compiler, "--version")};
   compiler_run(compiler, questions, COUNT_OF(questions));
   compiler->machine = first_line(cache->context, questions[0].output);
+  compiler->is_gcc = strstr(questions[1].output, "Free Software Foundation") != NULL;
   compiler->identity = identity_of_compiler(compiler, questions[1].output);
   return compiler;
 }

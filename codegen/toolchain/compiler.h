@@ -7,9 +7,10 @@
 
 typedef struct CCompiler {
   Cache *cache;
-  Strings program;     // Such as "ccache", "gcc".
-  Strings flags;       // The user's. They follow ours, and so override them.
-  bool is_named;       // By the user, who then wants it to compile all of the runtime too.
+  Strings program; // Such as "ccache", "gcc".
+  Strings flags;   // The user's. They follow ours, and so override them.
+  bool is_named;   // By the user, who then wants it to compile all of the runtime too.
+  bool is_gcc;
   const char *machine; // What it compiles for, such as "x86_64-linux-gnu".
   Digest identity;     // See identity.h.
 } CCompiler;

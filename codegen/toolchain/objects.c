@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "codegen/toolchain/images.h"
 #include "support/text.h"
@@ -78,8 +79,8 @@ static ObjectFile plan_object(const Objects *objects, SourceFile source) {
   if (!object.prebuilt) {
     object.headers = source_headers(cache->context, source, objects->sources);
   }
-  object.path =
-      cache_path(cache, path_stem(cache->context, source.path), key_of(objects, &object), ".o");
+  object.path = cache_path(cache, path_stem(cache->context, source.path), key_of(objects, &object),
+                           source_is_header(source) ? ".gch" : ".o");
   return object;
 }
 
@@ -154,6 +155,23 @@ static Job compile_job(const Objects *objects, const char *folder, Draft draft) 
   return job;
 }
 
+// Parsing the header takes a third of a small model's kernels' time. GCC reads a precompiled one in
+// its place if that lies beside it. Clang would insist on the files that it was made from.
+static void precompile_kernel_header(const Objects *objects, const char *folder) {
+  Cache *cache = objects->compiler->cache;
+  SourceFile source = *sources_find(objects->sources, KERNEL_HEADER);
+  source.uses_target = true;
+  ObjectFile header = plan_object(objects, source);
+  if (!cache_has(header.path)) {
+    Draft draft = {&header, cache_draft(cache, "header.gch")};
+    Job job = compile_job(objects, folder, draft);
+    compiler_run(objects->compiler, &job, 1);
+    cache_store(cache, draft.path, header.path);
+  }
+  // Where there are no links, the header is parsed as usual.
+  (void)!symlink(header.path, path_join(cache->context, folder, KERNEL_HEADER ".gch"));
+}
+
 // A guess at the time, in bytes of generated kernels. The runtime's kernels are short files that
 // unroll into long ones.
 static size_t effort_of(SourceFile source) {
@@ -189,8 +207,13 @@ const char *objects_make(const Objects *objects, SourceFile constants) {
   qsort(drafts.items, (size_t)drafts.count, sizeof(Draft), compare_slowest_first);
   const char *folder = cache_draft(cache, "sources");
   Vector(Job) jobs = {0};
+  bool has_kernels = false;
   FOR_EACH (draft, drafts) {
     PUSH(context, jobs, compile_job(objects, folder, draft));
+    has_kernels |= sources_find(draft.object->headers, KERNEL_HEADER) != NULL;
+  }
+  if (has_kernels && objects->compiler->is_gcc) {
+    precompile_kernel_header(objects, folder);
   }
   compiler_run(objects->compiler, jobs.items, jobs.count);
   FOR_EACH (draft, drafts) {

@@ -161,7 +161,7 @@ bool source_is_header(SourceFile source) {
   return string_ends_with(source.path, ".h") || string_ends_with(source.path, ".cuh");
 }
 
-static const SourceFile *find_source(SourceFiles sources, const char *path) {
+const SourceFile *sources_find(SourceFiles sources, const char *path) {
   FOR_EACH (source, sources) {
     if (strcmp(source.path, path) == 0) {
       return &sources.items[source_at];
@@ -176,7 +176,7 @@ SourceFiles source_headers(Context *context, SourceFile source, SourceFiles all)
     const char *text = next < 0 ? source.text : headers.items[next].text;
     for (const char *at = strstr(text, INCLUDE); at; at = strstr(at + 1, INCLUDE)) {
       const char *path = included_path(context, at);
-      const SourceFile *header = find_source(headers, path) ? NULL : find_source(all, path);
+      const SourceFile *header = sources_find(headers, path) ? NULL : sources_find(all, path);
       if (header) {
         PUSH(context, headers, *header);
       }

@@ -51,6 +51,9 @@ const char *shared_libraries(TextBlock text);
 
 bool source_is_header(SourceFile source);
 
+// Null if none has that path.
+const SourceFile *sources_find(SourceFiles sources, const char *path);
+
 // Those among `all` that the source includes, directly or not, under any condition.
 SourceFiles source_headers(Context *context, SourceFile source, SourceFiles all);
 

@@ -4,6 +4,20 @@
 
 #include "runtime/core/dialect.h"
 
+typedef float snug_f32;
+typedef double snug_f64;
+typedef uint16_t snug_f16;
+typedef uint16_t snug_bf16;
+typedef int8_t snug_i8;
+typedef int16_t snug_i16;
+typedef int32_t snug_i32;
+typedef int64_t snug_i64;
+typedef uint8_t snug_u8;
+typedef uint16_t snug_u16;
+typedef uint32_t snug_u32;
+typedef uint64_t snug_u64;
+typedef uint8_t snug_bool;
+
 typedef enum SnugElement {
   SNUG_F32,
   SNUG_F64,

@@ -16,21 +16,8 @@
 #ifndef SNUG_CORE_ELEMENTWISE_H
 #define SNUG_CORE_ELEMENTWISE_H
 
+#include "runtime/core/element.h"
 #include "runtime/core/half.h"
-
-typedef float snug_f32;
-typedef double snug_f64;
-typedef uint16_t snug_f16;
-typedef uint16_t snug_bf16;
-typedef int8_t snug_i8;
-typedef int16_t snug_i16;
-typedef int32_t snug_i32;
-typedef int64_t snug_i64;
-typedef uint8_t snug_u8;
-typedef uint16_t snug_u16;
-typedef uint32_t snug_u32;
-typedef uint64_t snug_u64;
-typedef uint8_t snug_bool;
 
 // clang-format off
 #define SNUG_EACH_FLOAT(X) X(f32) X(f64)

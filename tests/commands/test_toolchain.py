@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import signal
 import subprocess
@@ -9,6 +10,8 @@ import time
 
 import numpy as np
 import pytest
+
+from tests.harness.compiler import ROOT
 
 DOUBLE = "entry double(x: f32[3]) -> (y: f32[3]) { return x * 2 }"
 PRODUCT = """\
@@ -278,3 +281,15 @@ def test_openblas_starts_no_threads_of_its_own(snug, threads):
     assert process.returncode == 0
     assert max(counts) == threads
     assert cores == os.sched_getaffinity(0)
+
+
+@on_x86
+@pytest.mark.parametrize("cpu", ["x86-64-v3", "x86-64-v4"])
+def test_every_vector_function_compiles_unoptimised(snug, cpu):
+    source = snug.write('#include "runtime/core/vector.h"\n', "all.c")
+    command = ["cc", f"-march={cpu}", "-Wno-psabi", "-iquote", ROOT, source]
+    text = snug.execute(*command, "-E").stdout
+    names = set(re.findall(r"\bsnug_\w+_v[a-z]+\d*(?=\([^()]*\) *\{)", text))
+    assert "snug_sign_vf64" in names
+    source.write_text(f"{source.read_text()}void *all[] = {{{', '.join(sorted(names))}}};\n")
+    snug.execute(*command, "-O0", "-c")

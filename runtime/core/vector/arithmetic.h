@@ -117,9 +117,8 @@ SNUG_VECTOR_INTEGERS(i64, u64)
 SNUG_INLINE snug_vi32 snug_floor_divide_vi32(snug_vi32 a, snug_vi32 b) {
   snug_vbool is_product = (b == 0) | (b == -1);
   snug_vi32 divisor = snug_where_vi32(is_product, snug_splat_vi32(1), b);
-  snug_vi32 quotient = __builtin_convertvector(__builtin_convertvector(a, snug_vf64) /
-                                                   __builtin_convertvector(divisor, snug_vf64),
-                                               snug_vi32);
+  snug_vi32 quotient =
+      __builtin_convertvector(snug_cast_vi32_vf64(a) / snug_cast_vi32_vf64(divisor), snug_vi32);
   quotient += (quotient * divisor != a) & ((a ^ divisor) < 0);
   return snug_where_vi32(is_product, snug_multiply_vi32(a, b), quotient);
 }
@@ -158,7 +157,7 @@ SNUG_INLINE snug_vf64 snug_rounded_product_vf64(snug_vf64 a, snug_vf64 b) {
   SNUG_INLINE snug_v##T snug_sign_v##T(snug_v##T x) {                                              \
     snug_v##T zero = {0};                                                                          \
     snug_vi32 sign = snug_less_v##T(x, zero) - snug_less_v##T(zero, x);                            \
-    return snug_where_v##T(snug_is_nan_v##T(x), x, __builtin_convertvector(sign, snug_v##T));      \
+    return snug_where_v##T(snug_is_nan_v##T(x), x, snug_cast_vi32_v##T(sign));                     \
   }
 SNUG_VECTOR_FLOAT(f32, i32)
 SNUG_VECTOR_FLOAT(f64, i64)

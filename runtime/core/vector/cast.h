@@ -81,7 +81,6 @@ SNUG_EACH_HALF(SNUG_VECTOR_CASTS_FROM_HALF)
 
 // From integers.
 
-SNUG_TO_EACH_FLOAT(SNUG_CONVERT, i32)
 SNUG_TO_EACH_HALF(SNUG_CAST_BY_LANE, i32)
 
 #define SNUG_VECTOR_CASTS_FROM_NARROW(T)                                                           \

@@ -82,6 +82,14 @@ SNUG_UNARY(snug_vi8, snug_cast_vi32_vi8, snug_vi32, snug_cast_vi32_vu8(x))
 SNUG_UNARY(snug_vi16, snug_cast_vi32_vi16, snug_vi32, snug_cast_vi32_vu16(x))
 SNUG_CONVERT(i32, i64)
 SNUG_CONVERT(i32, u64)
+
+// Without its optimiser, GCC 12 fails on this conversion if the operand is in memory.
+SNUG_INLINE snug_vf64 snug_cast_vi32_vf64(snug_vi32 x) {
+  register snug_vi32 held = x;
+  return __builtin_convertvector(held, snug_vf64);
+}
+
+SNUG_CONVERT(i32, f32)
 SNUG_REINTERPRET(i32, i32)
 SNUG_REINTERPRET(i32, u32)
 SNUG_REINTERPRET(u32, i32)
