@@ -39,6 +39,8 @@ IMPORTS = "import audio\nimport nn\nimport optim\nimport search\n"
 
 # The exporter would print each graph that it cannot export.
 torch._C._jit_onnx_log = lambda *_: None
+# For `unfold` it would write a node for each window, which takes hours. Now it fails at once.
+torch.onnx.register_custom_op_symbolic("aten::unfold", lambda *_: None, 12)
 
 
 def array_of(tensor: Tensor) -> Array:
