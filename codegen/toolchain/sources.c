@@ -8,7 +8,7 @@
 #include "support/embedded.h"
 #include "support/text.h"
 
-#define QUANTIZED_FOLDER "runtime/core/kernels/quantized/"
+#define KERNELS_FOLDER "runtime/core/kernels/"
 #define INCLUDE "#include \""
 
 extern const EmbeddedFile runtime_files[];
@@ -59,7 +59,7 @@ static void add_generated(Context *context, SourceFiles *sources, EmittedFiles f
 }
 
 static SourcePart runtime_part(const char *path) {
-  if (string_starts_with(path, "runtime/core/kernels/")) {
+  if (string_starts_with(path, KERNELS_FOLDER)) {
     return PART_MODEL;
   }
   bool is_runner = string_starts_with(path, "runner/") || string_starts_with(path, "io/");
@@ -80,25 +80,10 @@ static bool target_needs(const Target *target, const char *path) {
   if (string_starts_with(path, "runtime/cuda/")) {
     return target->kind == TARGET_CUDA;
   }
-  if (string_starts_with(path, "runtime/core/kernels/")) {
+  if (string_starts_with(path, KERNELS_FOLDER)) {
     return target->kind == TARGET_CPU;
   }
   return !strstr(path, "/blas/") || target->gemm == GEMM_OPENBLAS;
-}
-
-// Whether the generated code calls any function that the text defines.
-static bool is_called(Context *context, EmittedFiles files, const char *text) {
-  static const char definition[] = "\nvoid ";
-  for (const char *at = strstr(text, definition); at; at = strstr(at, definition)) {
-    at += strlen(definition);
-    const char *call = string_format(context, "%.*s(", (int)strcspn(at, "("), at);
-    FOR_EACH (file, files) {
-      if (strstr(file.text, call)) {
-        return true;
-      }
-    }
-  }
-  return false;
 }
 
 static bool needs_tokenizer(const char *path) {
@@ -106,26 +91,58 @@ static bool needs_tokenizer(const char *path) {
                                           string_starts_with(path, "runner/tokenizer/"));
 }
 
-// Those for quantised weights call each other.
-static bool calls_quantized(Context *context, const Package *package) {
-  for (const EmbeddedFile *file = runtime_files; file->path; file++) {
-    if (string_starts_with(file->path, QUANTIZED_FOLDER) &&
-        is_called(context, package->files, file->text)) {
+static bool is_runtime_kernel(SourceFile source) {
+  return string_starts_with(source.path, KERNELS_FOLDER) && !source_is_header(source);
+}
+
+// Whether the caller names any function that the kernel's file defines for others.
+static bool names_any(Context *context, SourceFile caller, SourceFile kernel) {
+  for (const char *line = strchr(kernel.text, '\n'); line; line = strchr(line + 1, '\n')) {
+    const char *end = line + 1 + strcspn(line + 1, "(\n");
+    const char *name = end;
+    while (isalnum((unsigned char)name[-1]) || name[-1] == '_') {
+      name--;
+    }
+    bool is_definition = *end == '(' && islower((unsigned char)line[1]) &&
+                         !string_starts_with(line + 1, "static ") &&
+                         string_starts_with(name, "snug_");
+    if (is_definition &&
+        strstr(caller.text, string_format(context, "%.*s(", (int)(end - name), name))) {
       return true;
     }
   }
   return false;
 }
 
-// Each form of the matrix product takes a second to compile, and most models use one or two.
-static bool model_needs(Context *context, const Package *package, const EmbeddedFile *file) {
-  bool is_optional = string_starts_with(file->path, "runtime/core/kernels/gemm_") ||
-                     strcmp(file->path, "runtime/core/kernels/topk.c") == 0;
-  return target_needs(&package->target, file->path) &&
-         (package->text.has_tokenizer || !needs_tokenizer(file->path)) &&
-         (!string_starts_with(file->path, QUANTIZED_FOLDER) ||
-          !string_ends_with(file->path, ".c") || calls_quantized(context, package)) &&
-         (!is_optional || is_called(context, package->files, file->text));
+// Each of the runtime's kernels takes up to a second to compile, and most models use one or two.
+// They may call each other, also from their own headers.
+static SourceFiles without_unused_kernels(Context *context, SourceFiles all) {
+  SourceFiles callers = {0};
+  FOR_EACH (source, all) {
+    if (source.is_generated) {
+      PUSH(context, callers, source);
+    }
+  }
+  for (int next = 0; next < callers.count; next++) {
+    SourceFile caller = callers.items[next];
+    SourceFiles headers =
+        caller.is_generated ? (SourceFiles){0} : source_headers(context, caller, all);
+    FOR_EACH (source, all) {
+      bool is_new =
+          string_starts_with(source.path, KERNELS_FOLDER) && !sources_find(callers, source.path);
+      if (is_new && (sources_find(headers, source.path) ||
+                     (is_runtime_kernel(source) && names_any(context, caller, source)))) {
+        PUSH(context, callers, source);
+      }
+    }
+  }
+  SourceFiles used = {0};
+  FOR_EACH (source, all) {
+    if (!is_runtime_kernel(source) || sources_find(callers, source.path)) {
+      PUSH(context, used, source);
+    }
+  }
+  return used;
 }
 
 // Its name has a dash, which no generated file's has.
@@ -145,7 +162,8 @@ SourceFiles package_sources(Context *context, const Package *package, SourcePart
   add_generated(context, &sources, package->files);
   for (const EmbeddedFile *file = runtime_files; file->path; file++) {
     SourcePart part = runtime_part(file->path);
-    if (part <= last && model_needs(context, package, file)) {
+    if (part <= last && target_needs(&package->target, file->path) &&
+        (package->text.has_tokenizer || !needs_tokenizer(file->path))) {
       PUSH(
           context, sources,
           (SourceFile){file->path, file->text, file->length, part, uses_target(file->path), false});
@@ -154,7 +172,7 @@ SourceFiles package_sources(Context *context, const Package *package, SourcePart
   if (last == PART_RUNNER) {
     PUSH(context, sources, main_source(context, package->name));
   }
-  return sources;
+  return without_unused_kernels(context, sources);
 }
 
 bool source_is_header(SourceFile source) {

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 
 import numpy as np
@@ -155,3 +156,26 @@ def test_the_default_limit_is_checked_only_now_and_then(snug):
     assert [survives(), survives()] == [False, True]
     os.utime(snug.folder / "cache/snug-last-trim", (0, 0))
     assert not survives()
+
+
+@pytest.mark.parametrize("element", ["u8", "i16", "f32", "f64"])
+def test_only_the_model_is_compiled_if_its_weights_are_just_moved(snug, element):
+    log = snug.write("", "log")
+    snug.write(f'#!/bin/sh\necho "$*" >> {log}\nexec {shutil.which("cc")} "$@"\n', "cc").chmod(
+        0o755
+    )
+    snug.write(f"""\
+weight w: {element}[3, 70, 40]
+weight moved = transpose(reshape(w, [6, 35, 40]), [2, 0, 1])[::-1, 1:, none, ::2]
+entry e(i: i64[]) -> (y: {element}[5, 1, 18]) {{ return moved[i] }}
+""")
+    dtype = f"{element[0]}{int(element[1:]) // 8}"
+    w = np.random.default_rng(0).integers(0, 256, (3, 70, 40)).astype(dtype)
+    np.savez(snug.folder / "w.npz", w=w)
+    environment = {"SNUG_CACHE": "cache", "CC": "", "PATH": f"{snug.folder}:{os.environ['PATH']}"}
+    wanted = w.reshape(6, 35, 40).transpose(2, 0, 1)[::-1, 1:, None, ::2][7]
+    assert result(snug, "--weights", "w.npz", "i=7", env=environment) == wanted.tolist()
+    assert "model_steps.c" in log.read_text()
+    assert not [
+        word for word in ("runner/", "runtime/core/kernels", "prepare") if word in log.read_text()
+    ]
