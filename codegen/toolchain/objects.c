@@ -23,7 +23,7 @@ typedef struct Draft {
 // Only kernels and the runtime repay the full optimiser. A model's tables are nearly all data, and
 // its steps only pass arguments, which in a deep model's long files gains nothing at all.
 static const char *lesser_effort(SourceFile source) {
-  enum { LONG_BYTES = 64 << 10 };
+  enum { LONG_BYTES = 128 << 10 };
   if (source.is_generated && string_ends_with(source.path, "_steps.c")) {
     return source.length > LONG_BYTES ? "-O0" : "-O1";
   }

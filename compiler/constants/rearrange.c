@@ -123,14 +123,25 @@ static Offsets block_of(Offsets all, int64_t first, int64_t most) {
   return (Offsets){all.items + first, size_min(all.count - first, most)};
 }
 
-// Inlined, so that the size is a constant and each copy one load and one store.
+// Inlined, so that the size is a constant and each copy one load and one store. A few columns share
+// each step's offsets, and the last is moved again where they do not come out even.
 static inline __attribute__((always_inline)) void
 move_block(char *to, const char *from, Offsets columns, Offsets depth, int64_t bytes) {
-  for (int64_t column = 0; column < columns.count; column++) {
-    Offset base = columns.items[column];
-    for (int64_t step = 0; step < depth.count; step++) {
-      memcpy(to + (base.to + depth.items[step].to) * bytes,
-             from + (base.from + depth.items[step].from) * bytes, (size_t)bytes);
+  enum { TOGETHER = 4 };
+  for (int64_t first = 0; first < columns.count; first += TOGETHER) {
+    char *targets[TOGETHER];
+    const char *sources[TOGETHER];
+    for (int i = 0; i < TOGETHER; i++) {
+      Offset column = columns.items[size_min(first + i, columns.count - 1)];
+      targets[i] = to + column.to * bytes;
+      sources[i] = from + column.from * bytes;
+    }
+    for (int64_t at = 0; at < depth.count; at++) {
+      Offset step = depth.items[at];
+#pragma GCC unroll 4
+      for (int i = 0; i < TOGETHER; i++) {
+        memcpy(targets[i] + step.to * bytes, sources[i] + step.from * bytes, (size_t)bytes);
+      }
     }
   }
 }
