@@ -32,7 +32,8 @@ static const char *lesser_effort(SourceFile source) {
 
 static const char *flags_for(const Objects *objects, SourceFile source) {
   if (string_ends_with(source.path, ".S")) {
-    return "-x assembler -c"; // It needs no preprocessor.
+    // It needs no preprocessor, whose flags Clang then finds unused.
+    return "-x assembler -Wno-unused-command-line-argument -c";
   }
   return string_format(objects->compiler->cache->context, COMPILE_FLAGS " %s %s -pipe -c",
                        lesser_effort(source),

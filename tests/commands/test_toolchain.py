@@ -110,6 +110,12 @@ def test_a_cross_compiler_names_the_packages_of_its_architecture(snug):
         assert advice in message
 
 
+def test_clang_with_warnings_as_errors(snug):
+    compiler = "clang -O0 -DUNUSED -Wall -Werror"
+    snug("compile", snug.write(DOUBLE), "--emit", "lib", "-o", "out", "--cc", compiler)
+    assert names(snug.folder / "out") == ["libout.a", "libout.so", "out.h"]
+
+
 def test_the_c_compiler_may_carry_flags_that_the_host_cannot_load(snug):
     flags = "cc -O0 -fsanitize=address,undefined"
     snug("compile", *product_model(snug, 2), "-o", "out", "--cc", flags)
