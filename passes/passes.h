@@ -14,6 +14,7 @@ void pass_precision(Compilation *compilation);
 void pass_legalize(Compilation *compilation);
 void pass_narrow(Compilation *compilation);
 void pass_attention(Compilation *compilation);
+void pass_associate(Compilation *compilation);
 void pass_layout(Compilation *compilation);
 void pass_layout_plainly(Compilation *compilation);
 void pass_advance(Compilation *compilation);

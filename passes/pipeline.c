@@ -36,6 +36,7 @@ const Pass all_passes[] = {
     {"legalize", "give sums the accumulators that they need", pass_legalize, NULL},
     {"narrow", "compute only the parts of values that are read", pass_narrow, do_nothing},
     {"attention", "on a GPU, fuse a softmax with its two products", pass_attention, do_nothing},
+    {"associate", "multiply chains of products in the best order", pass_associate, do_nothing},
     {"layout", "choose how each product runs, and pack its operand", pass_layout,
      pass_layout_plainly},
     {"advance", "update each state as soon as its inputs are made", pass_advance, do_nothing},
