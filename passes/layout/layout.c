@@ -38,6 +38,7 @@ void pass_layout(Compilation *compilation) {
     Function *function = function_with_picks_as_slices(module, target, module->functions.items[i]);
     function = function_with_roundings_raised(module, function);
     function = function_with_components_apart(module, function);
+    function = function_with_pairs_turned(module, function);
     function = function_with_scales_outside(module, function);
     function = function_with_repeats_as_rows(module, function);
     function = function_with_transposes_sunk(module, function);

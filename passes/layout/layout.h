@@ -66,6 +66,9 @@ Function *function_with_roundings_raised(Module *module, const Function *functio
 // gives the function itself.
 Function *function_with_components_apart(Module *module, Function *function);
 
+// pairs.c: does the same for longer vectors by reducing them across a transposed copy.
+Function *function_with_pairs_turned(Module *module, Function *function);
+
 // scales.c: takes the scales of a narrow operand out of its product, or else gives the function.
 Function *function_with_scales_outside(Module *module, Function *function);
 

@@ -24,11 +24,15 @@ bool policy_is_large(const StreamPolicy *policy, const StreamInfo *info, const V
   return info->is_stored[value->id] && value_bytes(value) > policy->large_bytes;
 }
 
+// Whether what each round reads again is more than any cache holds.
+static bool rereads_memory(const StreamRegion *region) {
+  return region->bytes.invariant > (double)region->info->target->last_cache_bytes;
+}
+
 // Memory comes first: the traffic mostly decides between regions that remove the same values.
 static double saving_less(const StreamRegion *region, double traffic) {
-  bool is_far = region->bytes.invariant > (double)region->info->target->last_cache_bytes;
   double saved = region->bytes.saved - region->bytes.unskipped / 2;
-  return SAVING_WEIGHT * saved - (is_far ? FAR_WEIGHT : 1) * traffic;
+  return SAVING_WEIGHT * saved - (rereads_memory(region) ? FAR_WEIGHT : 1) * traffic;
 }
 
 static double net_saving(const StreamRegion *region) {
@@ -202,7 +206,7 @@ static int64_t speed_tile(const StreamRegion *region) {
 static double speed_score(const StreamRegion *region) {
   int rounds = (int)size_max(region->info->target->max_threads, 2);
   rounds *= dim_mentions_kind(region->extent, SYMBOL_DERIVED) ? 2 : 1;
-  return pays(region, rounds) ? region->bytes.saved : -INFINITY;
+  return pays(region, rounds) && !rereads_memory(region) ? region->bytes.saved : -INFINITY;
 }
 
 // Inside a loop, only a value that still overflows the cache is worth another loop. Tiles along an
