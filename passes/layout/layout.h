@@ -81,6 +81,13 @@ bool value_repeats_in_runs(Module *module, const Value *value, int axis, const D
 // transposes.c: leaves computed values in the order of their axes in which they were made.
 Function *function_with_transposes_sunk(Module *module, const Function *function);
 
+// transposes.c: the node's reduction of x transposed, as a transpose of a reduction of x.
+Value *build_reduce_before_transpose(Builder *builder, const Node *reduce, Value *x,
+                                     const int *permutation);
+
+// planes.c: pools images that are not channels-last as they lie, or else gives the function itself.
+Function *function_with_planes_pooled(Module *module, Function *function);
+
 // reshapes.c: the reshape of a transpose's result as the transpose of a reshape, or else null.
 Value *build_reshape_under_transpose(Builder *builder, const Node *transpose, Shape shape);
 

@@ -124,6 +124,13 @@ static const int *follow_axes(Builder *builder, const Op *op, int rank, const in
   return permutation;
 }
 
+Value *build_reduce_before_transpose(Builder *builder, const Node *reduce, Value *x,
+                                     const int *permutation) {
+  Attributes with = *reduce->attributes;
+  const int *after = follow_axes(builder, &op_reduce, x->type.shape.rank, permutation, &with);
+  return transposed(builder, build_reduce(builder, x, with.axes, with.combiner), after);
+}
+
 // Whether the transpose just exchanges the rows and the columns of a product that has no other use.
 static bool swaps_product(const Node *transpose, const int *use_count) {
   const Value *product = transpose->inputs[0];

@@ -152,8 +152,14 @@ static void lower_map(Lowerer *lowerer, const Group *group) {
 
 // A copy of a value onto itself is all that is left of a result that did not change.
 static bool is_idle_copy(Lowerer *lowerer, const Node *node) {
-  return node->op == &op_copy &&
-         place_holds(lowerer, place_of(lowerer, node->results[0]), node->inputs[0]);
+  if (node->op != &op_copy) {
+    return false;
+  }
+  const Value *source = node->inputs[0];
+  while (value_is(source, &op_require) || value_is(source, &op_reshape)) {
+    source = source->node->inputs[0];
+  }
+  return place_holds(lowerer, place_of(lowerer, node->results[0]), source);
 }
 
 void lower_stages(Lowerer *lowerer, const Group *group) {
