@@ -116,6 +116,7 @@ typedef struct Routine {
   const Function *function;
   Buffers buffers; // Its inputs, outputs, arena and thread buffers.
   Steps steps;
+  bool is_brief; // Once planned: see SnugEntryInfo.
 } Routine;
 
 typedef struct MemoryPlan {

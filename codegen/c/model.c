@@ -130,6 +130,7 @@ static void write_entry(const Emitter *emitter, Code *code, int number) {
   write_ports(emitter, code, routine, SPACE_INPUT);
   write_ports(emitter, code, routine, SPACE_OUTPUT);
   code_line(code, ".writes_state = %s,", function->writes.count ? "true" : "false");
+  code_line(code, ".is_brief = %s,", routine->is_brief ? "true" : "false");
   code_line(code, ".input_shapes = input_shapes_%d,", number);
   code_line(code, ".output_shapes = output_shapes_%d,", number);
   code_line(code, ".run = %s_routine_%d,", emitter->options->name, number);

@@ -40,6 +40,9 @@ double step_seconds(const Program *program, const Step *step);
 int64_t exchange_bytes(const Step *step);
 double exchange_seconds(const Program *program, const Step *step);
 
+// Whether one thread runs it in a few microseconds.
+bool routine_is_brief(const Program *program, const Routine *routine);
+
 // One call of the slowest entry.
 double program_seconds(const Program *program);
 

@@ -279,6 +279,11 @@ double step_seconds(const Program *program, const Step *step) {
   return seconds_on(program, step, program->target.max_threads);
 }
 
+bool routine_is_brief(const Program *program, const Routine *routine) {
+  const double brief_seconds = 10e-6;
+  return steps_seconds(program, routine->steps, 1) <= brief_seconds;
+}
+
 double program_seconds(const Program *program) {
   double seconds = 0;
   FOR_EACH (routine, program->routines) {

@@ -149,5 +149,8 @@ void pass_plan(Compilation *compilation) {
               "the size of the program's memory overflows 64 bits");
   }
   plan->seconds = program_seconds(program);
+  FOR_EACH (routine, program->routines) {
+    routine->is_brief = routine_is_brief(program, routine);
+  }
   program->is_planned = true;
 }

@@ -1,5 +1,5 @@
 // The type `Context`: loading a library, and the state of its model.
-#include "python/native/native.h"
+#include "python/native/arrays.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -24,12 +24,36 @@ static bool open_context(ContextObject *self, const char *path, const SnugOption
 }
 
 // glibc hands freed memory back to the system unless it has seen a larger block freed, of up to
-// 32 MiB. Outputs would then be faulted in anew at each call, which can double the time of a short
-// one. So it is shown a block that would hold them all, and which is never touched.
+// 32 MiB. Outputs that find no spare block would then be faulted in anew at each call, which can
+// double the time of a short one. So it is shown a block that would hold them all, and which is
+// never touched.
 static void accustom_allocator(const SnugModel *model) {
   const int64_t most_bytes = 31 << 20;
   int64_t bytes = model->plan.port_bytes;
   PyMem_Free(PyMem_Malloc((size_t)(bytes < most_bytes ? bytes : most_bytes)));
+}
+
+static int64_t most_output_bytes(const SnugModel *model) {
+  int64_t most = 0;
+  for (int i = 0; i < model->entry_count; i++) {
+    int64_t bytes = 0;
+    for (int output = 0; output < model->entries[i].output_count; output++) {
+      bytes += model->entries[i].outputs[output].bytes;
+    }
+    most = bytes > most ? bytes : most;
+  }
+  return most;
+}
+
+static bool prepare_calls(ContextObject *self) {
+  accustom_allocator(self->model);
+  self->calls = PyMem_Calloc((size_t)self->model->entry_count, sizeof(PythonCall *));
+  if (!self->calls) {
+    PyErr_NoMemory();
+    return false;
+  }
+  self->outputs = output_pool_new(most_output_bytes(self->model));
+  return self->outputs != NULL;
 }
 
 static PyObject *context_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
@@ -56,22 +80,27 @@ static PyObject *context_new(PyTypeObject *type, PyObject *arguments, PyObject *
     Py_DECREF(self);
     return raise_status(error.status, error.message);
   }
-  accustom_allocator(((ContextObject *)self)->model);
+  if (!prepare_calls((ContextObject *)self)) {
+    Py_CLEAR(self);
+  }
   return self;
 }
 
 static void context_delete(ContextObject *self) {
   context_end_text(self);
   context_end_encoder(self);
+  for (int i = 0; self->calls && i < self->model->entry_count; i++) {
+    PyMem_Free(self->calls[i]);
+  }
+  PyMem_Free(self->calls);
+  output_pool_close(self->outputs);
   if (!self->is_inherited) {
     snug_destroy(self->context);
   }
   if (!self->is_inherited && self->library) {
     dlclose(self->library);
   }
-  PyTypeObject *type = Py_TYPE(&self->base);
-  PyObject_Free(self);
-  Py_DECREF(type);
+  free_object(&self->base);
 }
 
 static PyObject *context_mark_inherited(ContextObject *self, PyObject *unused) {

@@ -24,9 +24,8 @@ static PyObject *describe_as(const SnugTensorInfo *tensor, const char *name) {
   for (int axis = 0; axis < tensor->rank; axis++) {
     bounds.axes[axis] = tensor->axes[axis].bound;
   }
-  return Py_BuildValue("(NONN)", text_to_python(name),
-                       PyTuple_GetItem(imports.dtypes, tensor->element), shape_to_python(&bounds),
-                       text_to_python(snug_type_text(tensor).text));
+  return Py_BuildValue("(NONN)", text_to_python(name), imports.elements[tensor->element].dtype,
+                       shape_to_python(&bounds), text_to_python(snug_type_text(tensor).text));
 }
 
 static PyObject *describe_port(const void *record) {

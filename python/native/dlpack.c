@@ -6,6 +6,9 @@
 
 #define PLAIN_NAME "dltensor"
 #define VERSIONED_NAME "dltensor_versioned"
+#define EXCHANGE_NAME "dlpack_exchange_api"
+
+enum { ON_CPU = 1 };
 
 typedef struct DLTensor {
   char *data;
@@ -36,10 +39,44 @@ typedef struct DLManagedTensor {
   void (*release)(struct DLManagedTensor *self);
 } DLManagedTensor;
 
+// The functions that a type may offer to C, as PyTorch's tensors do.
+typedef struct DLPackExchangeAPI {
+  uint32_t major;
+  uint32_t minor;
+  void *older;
+  void (*for_managed_tensors[3])(void);
+  int (*view)(void *object, DLTensor *tensor); // May be null.
+} DLPackExchangeAPI;
+
 typedef struct Export {
   DLManagedTensor plain;
   SnugShape shape;
 } Export;
+
+static bool is_dense(const DLTensor *tensor) {
+  int64_t step = 1;
+  for (int axis = tensor->rank - 1; tensor->strides && axis >= 0; step *= tensor->axes[axis--]) {
+    if (tensor->axes[axis] != 1 && tensor->strides[axis] != step) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool dlpack_view(PyObject *value, SnugElement element, InputView *view) {
+  PyObject *capsule = PyObject_GetAttr((PyObject *)Py_TYPE(value), imports.exchange_name);
+  const DLPackExchangeAPI *api = capsule ? PyCapsule_GetPointer(capsule, EXCHANGE_NAME) : NULL;
+  Py_XDECREF(capsule);
+  DLTensor tensor;
+  if (!api || api->major != 1 || !api->view || api->view(value, &tensor) != 0 || !tensor.data) {
+    return false;
+  }
+  int64_t width = snug_element_bytes(element);
+  *view = (InputView){tensor.data + tensor.byte_offset, tensor.rank, tensor.axes};
+  return tensor.device_kind == ON_CPU && tensor.code == imports.elements[element].dlpack_code &&
+         tensor.bits == 8 * width && tensor.lanes == 1 &&
+         ((uintptr_t)view->data & (uintptr_t)(width - 1)) == 0 && is_dense(&tensor);
+}
 
 static const DLTensor *open_capsule(PyObject *capsule) {
   if (!PyCapsule_IsValid(capsule, VERSIONED_NAME)) {

@@ -1,5 +1,5 @@
 // The module itself, and the conversions that its parts share.
-#include "python/native/native.h"
+#include "python/native/arrays.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -47,6 +47,12 @@ bool shape_from_python(PyObject *tuple, SnugShape *shape) {
   return !PyErr_Occurred();
 }
 
+void free_object(PyObject *self) {
+  PyTypeObject *type = Py_TYPE(self);
+  ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
+  Py_DECREF(type);
+}
+
 static bool import(PyObject **result, const char *module_name, const char *name) {
   PyObject *module = PyImport_ImportModule(module_name);
   *result = module ? PyObject_GetAttrString(module, name) : NULL;
@@ -54,11 +60,24 @@ static bool import(PyObject **result, const char *module_name, const char *name)
   return *result != NULL;
 }
 
+// The table is never released, so its dtypes last.
+static bool import_elements(void) {
+  PyObject *table = NULL;
+  bool ok = import(&table, "snug._elements", "ELEMENTS");
+  for (int i = 0; ok && i < SNUG_ELEMENT_COUNT; i++) {
+    PythonElement *element = &imports.elements[i];
+    PyObject *row = PyTuple_GetItem(table, i);
+    PyObject *name = NULL;
+    ok = row && PyArg_ParseTuple(row, "OOi", &name, &element->dtype, &element->dlpack_code) &&
+         (element->scalar_type = PyObject_GetAttrString(element->dtype, "type"));
+  }
+  return ok;
+}
+
 static bool import_all(void) {
-  imports.dtype_name = PyUnicode_InternFromString("dtype");
-  return imports.dtype_name && import(&imports.array_type, "numpy", "ndarray") &&
-         import(&imports.empty, "numpy", "empty") &&
-         import(&imports.dtypes, "snug._elements", "DTYPES") &&
+  imports.exchange_name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
+  return imports.exchange_name && import(&imports.array_type, "numpy", "ndarray") &&
+         arrays_import() && import_elements() &&
          import(&imports.error_for, "snug._errors", "runtime_error");
 }
 
@@ -73,16 +92,16 @@ static PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT,
                                  .m_size = -1,
                                  .m_methods = functions};
 
-static bool add_type(PyObject *module, PyType_Spec *spec) {
-  PyObject *type = PyType_FromSpec(spec);
-  bool ok = type && PyModule_AddType(module, (PyTypeObject *)type) == 0;
-  Py_XDECREF(type);
-  return ok;
+static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec) {
+  PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
+  return type && PyModule_AddType(module, type) == 0 ? type : NULL;
 }
 
 PyMODINIT_FUNC PyInit__native(void) {
   PyObject *module = import_all() ? PyModule_Create(&definition) : NULL;
-  if (!module || !add_type(module, &context_spec) || !add_type(module, &tokenizer_spec) ||
+  if (!module || !(imports.context_type = add_type(module, &context_spec)) ||
+      !(imports.lock_type = add_type(module, &lock_spec)) || !add_type(module, &caller_spec) ||
+      !add_type(module, &tokenizer_spec) ||
       PyModule_AddStringConstant(module, "__version__", SNUG_VERSION) != 0) {
     Py_CLEAR(module);
   }

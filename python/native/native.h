@@ -1,6 +1,6 @@
 // The extension `snug._native`: what must be fast, and what must know the runtime's records. The
 // Python files beside it do the rest. It uses only the stable ABI and no header of NumPy's, so one
-// build serves every later Python and NumPy.
+// build serves every later Python.
 #ifndef PYTHON_NATIVE_NATIVE_H
 #define PYTHON_NATIVE_NATIVE_H
 
@@ -12,6 +12,9 @@
 #include "io/tensor.h"
 #include "runtime/core/model.h"
 
+typedef struct OutputPool OutputPool;
+typedef struct PythonCall PythonCall;
+
 // A loaded library and one context of its model. Only `snug_create` comes from the library. All
 // else goes through this extension's copy of the runtime to the back end that the context holds.
 // Its methods release the GIL, and the caller keeps them from overlapping.
@@ -20,23 +23,50 @@ typedef struct ContextObject {
   void *library;
   const SnugModel *model;
   SnugContext *context;
+  PythonCall **calls; // The record of each entry that has been called.
+  OutputPool *outputs;
   bool is_inherited;             // From the parent of a fork, whose threads this process lacks.
   struct PythonCompletion *text; // Null until text is generated.
   bool holds_text;               // The state is as that has left it.
   struct PythonEncoder *encoder; // Null until texts are embedded or classified.
 } ContextObject;
 
-// What the extension takes from Python. These are set once, as it is imported.
+typedef struct LockObject {
+  PyObject base;
+  PyObject *context;   // The Context that entries may call at once, or None.
+  unsigned long owner; // A thread, or 0 while the lock is being handed over.
+  int depth;
+  int waiting;
+  PyThread_type_lock turn;
+} LockObject;
+
+typedef struct PythonElement {
+  PyObject *dtype;
+  PyObject *scalar_type;
+  int dlpack_code;
+} PythonElement;
+
+// What the extension takes from Python, and its own types. These are set once, as it is imported.
 typedef struct Imports {
   PyObject *array_type;
-  PyObject *empty;
-  PyObject *dtype_name;
-  PyObject *dtypes; // From a SnugElement to its dtype.
+  PyObject *exchange_name; // Of the attribute with DLPack's C functions.
+  PythonElement elements[SNUG_ELEMENT_COUNT];
   PyObject *error_for;
+  PyTypeObject *context_type;
+  PyTypeObject *lock_type;
 } Imports;
 
+// Dense data where it lies. The axes are the object's own, so they must be read at once.
+typedef struct InputView {
+  void *data;
+  int rank;
+  const int64_t *axes;
+} InputView;
+
 extern Imports imports;
+extern PyType_Spec caller_spec;
 extern PyType_Spec context_spec;
+extern PyType_Spec lock_spec;
 extern PyType_Spec tokenizer_spec;
 
 // Raises the exception for a status, and returns null.
@@ -48,6 +78,20 @@ PyObject *text_to_python(const char *text);
 PyObject *shape_to_python(const SnugShape *shape);
 PyObject *list_of_tokens(const int64_t *tokens, int64_t count);
 bool shape_from_python(PyObject *tuple, SnugShape *shape);
+
+// The end of an object whose own fields have been released.
+void free_object(PyObject *self);
+
+void lock_acquire(LockObject *self);
+void lock_release(LockObject *self);
+
+// These raise nothing, and give false for a value that has to be converted. A number is stored in
+// `scalar`. The second serves the first, and may leave an error set.
+bool view_input(PyObject *value, SnugElement element, uint64_t *scalar, InputView *view);
+bool dlpack_view(PyObject *value, SnugElement element, InputView *view);
+
+// The tuple of the outputs, or None without a call if an input has to be converted.
+PyObject *context_call_entry(ContextObject *self, long number, PyObject *inputs);
 
 // These free what generating text, and encoding it, have taken.
 void context_end_text(ContextObject *self);

@@ -86,9 +86,7 @@ static void tokenizer_delete(TokenizerObject *self) {
   snug_tokenizer_close(self->tokenizer);
   free(self->workspace);
   Py_XDECREF(self->tables);
-  PyTypeObject *type = Py_TYPE(&self->base);
-  PyObject_Free(self);
-  Py_DECREF(type);
+  free_object(&self->base);
 }
 
 // The texts of one call, and their ids end to end.

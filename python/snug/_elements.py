@@ -30,7 +30,6 @@ ELEMENTS = (
     *(Element(f"u{bits}", np.dtype(f"uint{bits}"), 1) for bits in (8, 16, 32, 64)),
     Element("bool", np.dtype(bool), 6),
 )
-DTYPES = tuple(element.dtype for element in ELEMENTS)
 BY_DTYPE = {element.dtype: element for element in ELEMENTS}
 BY_DLPACK_TYPE = {element.dlpack_type: element for element in ELEMENTS}
 

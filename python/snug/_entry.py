@@ -12,6 +12,7 @@ from snug._device import call_on_device, gpu_numbered
 from snug._elements import Tensor
 from snug._errors import suggestion
 from snug._files import flatten
+from snug._native import Caller
 from snug._program import Program
 
 
@@ -58,8 +59,11 @@ def make_result(names: tuple[str, ...], values: tuple[object, ...]) -> Any:
     return result_type(names)._make(values)
 
 
-class Entry:
-    """A function of a compiled model."""
+class Entry(Caller):
+    """A function of a compiled model.
+
+    A call gives one output alone, several as a named tuple, and for none, None.
+    """
 
     def __init__(self, program: Program, number: int) -> None:
         name, inputs, outputs = program.description["entries"][number]
@@ -71,7 +75,8 @@ class Entry:
         self._names = tuple(tensor.name for tensor in self.inputs)
         self._places = {python_name(name): place for place, name in enumerate(self._names)}
         self._places |= {name: place for place, name in enumerate(self._names)}
-        self._result_type = result_type(tuple(tensor.name for tensor in self.outputs))
+        outputs_type = result_type(tuple(tensor.name for tensor in self.outputs))
+        super().__init__(program.lock, number, self._names, outputs_type)
 
     def __repr__(self) -> str:
         inputs, outputs = (
@@ -79,20 +84,6 @@ class Entry:
             for tensors in (self.inputs, self.outputs)
         )
         return f"entry {self.name}({inputs}) -> ({outputs})"
-
-    def __call__(self, /, *inputs: object, **named: object) -> Any:
-        """Gives one output alone, several as a named tuple, and for none, None."""
-        if named or len(inputs) != len(self.inputs):
-            inputs = self._bind(inputs, named)
-        program = self._program
-        outputs: tuple[object, ...] | None
-        with program.lock:
-            outputs = (program.context or program.store.context).call(self._number, inputs)
-            if outputs is None:
-                outputs = self._convert_and_call(inputs)
-        if outputs and len(outputs) == 1:
-            return outputs[0]
-        return self._result_type._make(outputs) if outputs else None
 
     def _bind(self, inputs: tuple[object, ...], named: Mapping[str, object]) -> tuple[object, ...]:
         if named and tuple(named) == self._names[len(inputs) :]:
@@ -119,6 +110,7 @@ class Entry:
             yield from [(name, value)] if name in self._places else flatten({name: value})
 
     def _convert_and_call(self, inputs: tuple[object, ...]) -> tuple[object, ...] | None:
+        """The lock is held."""
         program = self._program
         context = program.store.context
         pairs = list(zip(inputs, self.inputs, strict=True))

@@ -1,9 +1,10 @@
 """`snug.compile`, and the model that it returns."""
 
+import operator
 import os
 from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from snug._arrays import as_array
 from snug._compiler import Recipe
@@ -74,6 +75,13 @@ class Tensors(Mapping[str, Array]):
             self._program.assign(leaves)
 
 
+def refusal(names: list[str]) -> Callable[..., Any]:
+    def refuse(*inputs: object, **named: object) -> Any:
+        raise TypeError(f"call one of the model's entries: {', '.join(names)}")
+
+    return refuse
+
+
 class Model:
     """A compiled model with its state. Each entry is a method, and `model["name"]` too."""
 
@@ -85,6 +93,9 @@ class Model:
         self.__program = program
         self.__tokenizer: Tokenizer | None = None
         self.__entries = {entry.name: entry for entry in entries}
+        self.__only_entry = (
+            next(iter(self.__entries.values())) if count == 1 else refusal(list(self.__entries))
+        )
         # An entry hides a method of the same name, but no property.
         vars(self).update(self.__entries)
 
@@ -100,12 +111,13 @@ class Model:
     def __iter__(self) -> Iterator[str]:
         return iter(self.__entries)
 
-    def __call__(self, /, *inputs: object, **named: object) -> Any:
-        """Calls the only entry."""
-        if len(self.__entries) != 1:
-            raise TypeError(f"call one of the model's entries: {', '.join(self.__entries)}")
-        (entry,) = self.__entries.values()
-        return entry(*inputs, **named)
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *inputs: object, **named: object) -> Any:
+            """Calls the only entry."""
+
+    else:  # A method would take longer than a small entry does.
+        __call__ = property(operator.attrgetter("_Model__only_entry"))
 
     def __repr__(self) -> str:
         return "\n  ".join(["snug.Model", *map(repr, self.__entries.values())])

@@ -5,7 +5,6 @@ It is read from a second library that holds the weights as declared, and set by 
 """
 
 import os
-import threading
 import weakref
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,7 +16,7 @@ from snug._arrays import as_array, bytes_of
 from snug._compiler import Recipe, note
 from snug._elements import Array, Tensor
 from snug._errors import DataError, Error
-from snug._native import Context
+from snug._native import Context, Lock
 from snug._options import Options
 
 
@@ -51,7 +50,7 @@ class Program:
     """Whoever uses it holds its lock."""
 
     def __init__(self, recipe: Recipe, options: Options) -> None:
-        self.lock = threading.RLock()
+        self.lock = Lock()
         self.recipe = recipe
         self.device = options.get("device") or 0
         folder = options.get("offload_dir")
@@ -70,7 +69,7 @@ class Program:
             note('device has no effect without target="cuda"')
         if folder and (is_for_device or not self.description["offloads"]):
             note("offload_dir has no effect: the program keeps nothing in a file")
-        self.context: Context | None = context  # None once closed, and just after a fork.
+        self.lock.context = context  # None once closed, and just after a fork.
         self._store: Store | None = Store(context)
         self._declared: Store | None = None
         self.text_turn = object()  # Stands for the text that was begun last.
@@ -81,7 +80,7 @@ class Program:
         """What the entries can change."""
         if self._store is None:
             raise Error("the model is closed")
-        if self.context is None:
+        if self.lock.context is None:
             if self.description["is_for_device"] or self.description["offloads"]:
                 raise Error("a model on a GPU or with offload does not survive a fork")
             self._move_to(self.library, self._store)
@@ -92,7 +91,7 @@ class Program:
         for name in old.tensors:
             new.write(name, old.read(name))
         new.context.take_history(old.context)
-        self.library, self._store, self.context = library, new, new.context
+        self.library, self._store, self.lock.context = library, new, new.context
 
     @property
     def declared(self) -> Store:
@@ -142,13 +141,13 @@ class Program:
                 self.recipe.scratch.discard(Path(file))
 
     def close(self) -> None:
-        self.context = self._store = self._declared = None
+        self.lock.context = self._store = self._declared = None
         self.recipe.scratch.clear()
 
     def inherit(self) -> None:
         """In the child of a fork, whose first use then copies the state into a new context."""
-        self.lock = threading.RLock()
-        self.context = None
+        self.lock.reset()
+        self.lock.context = None
         if self._store is not None:
             self._store.context.mark_inherited()
 

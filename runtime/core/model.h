@@ -95,6 +95,7 @@ typedef struct SnugEntryInfo {
   int output_count;
   const SnugTensorInfo *outputs;
   bool writes_state;
+  bool is_brief; // By the plan's estimate, no call takes more than a few microseconds.
   // Writes the axes that these sizes give the inputs, one input after another.
   void (*input_shapes)(const int64_t *sizes, int64_t *shapes);
   // Likewise for the outputs, with -1 for an axis that only the call can tell.

@@ -161,6 +161,8 @@ def test_a_shape_can_be_a_product_of_sizes(model):
         ("double", [Foreign(X * 1j)], {}, TypeError, "which Snug does not have"),
         ("pick", [[1], [0.5]], {}, TypeError, "'at' is of type i8, but was given float64"),
         ("pick", [[1], [256]], {}, snug.DataError, "i8, which lacks 256"),
+        ("add", [2**63], {}, snug.DataError, "i64, which lacks"),
+        ("add", [1.0], {}, TypeError, "round it first"),
         ("flip", [[1], [2]], {}, snug.DataError, "bool, which lacks 2"),
         ("double", [X[0]], {}, snug.DataError, "of rank 2, but was given the shape"),
         ("double", [X.T], {}, snug.DataError, "given 4 on axis 1: expected 2"),
@@ -212,6 +214,46 @@ def test_an_output_whose_axes_are_formulas_gets_no_more_room_than_it_needs(write
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert z[:, 0].tolist() == [1, 1, 2] and peak < 20_000
+
+
+def test_outputs_start_a_cache_line_and_reuse_the_memory_of_freed_ones(write):
+    with snug.compile(write("entry f(x: f32[5000]) -> (y) { return x * 2 }")) as model:
+        x = np.ones(5000, np.float32)
+        kept, address = model(x), model(x + 1).ctypes.data
+        y = model(x + 2)
+        assert y.ctypes.data == address and address % 64 == 0
+    y.resize(20_000, refcheck=False)
+    assert (kept == 2).all() and (y[:5000] == 6).all() and not y[5000:].any()
+
+
+def test_no_more_is_kept_than_one_call_gives_and_nothing_after_closing(write):
+    model = snug.compile(write("entry f(x: f32[250000]) -> (y) { return x * 2 }"))
+    x = np.ones(250000, np.float32)
+    tracemalloc.start()
+    results = [model(x) for _ in range(5)]
+    del results[1:]
+    held, _ = tracemalloc.get_traced_memory()
+    model.close()
+    del results
+    left, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert round(held / x.nbytes) == 2 and left < x.nbytes / 10
+
+
+@pytest.mark.parametrize("number", [3, True, np.int64(3), np.uint8(3), np.array(3), -(2**63)])
+def test_numbers_are_scalars(model, number):
+    model.state["total"] = 0
+    assert model.add(number) == int(number)
+    assert model.spin(number, 0) == model.spin(float(number), 0) == np.float32(number)
+
+
+def test_a_refused_shape_leaves_no_trace_in_the_next_call(model):
+    for _ in range(2):
+        assert model.outer(X[0], X[1]).shape == (4,)
+        for _ in range(2):
+            with pytest.raises(snug.DataError, match="disagrees"):
+                model.outer(X[0], X[1, :1])
+        assert model.outer(X[0, :1], X[1, :1]).shape == (1,)
 
 
 def test_calls_leak_nothing(model):
