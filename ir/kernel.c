@@ -232,6 +232,28 @@ bool stage_dim_is_contiguous(const Stage *stage, const Dim *dim, Axis axis, int 
           (dim_exact_divide(axis.start, width) && is_steady(rest, axis.symbol, width)));
 }
 
+Repeat instruction_repeat(const Instruction *load, Axis axis, int lanes) {
+  const Dim *position = load->address.position;
+  if (load->kind != INSTRUCTION_LOAD || !snug_element_is_float(load->element) ||
+      load->element == SNUG_F64 || dim_mentions_kind(position, SYMBOL_INDIRECT)) {
+    return (Repeat){0};
+  }
+  for (const Term *term = position->terms; term < position->terms + position->term_count; term++) {
+    const Atom *atom = term->atom_count == 1 ? term->atoms[0] : NULL;
+    if (!atom || atom->kind != ATOM_FLOOR_DIVIDE || atom->left != axis.symbol->dim ||
+        !dim_is_constant(atom->right) || lanes % atom->right->constant != 0) {
+      continue;
+    }
+    int64_t run = atom->right->constant;
+    const Dim *rest = dim_subtract(position, dim_scale(atom->dim, term->coefficient));
+    if (term->coefficient > 0 && term->coefficient <= run && !dim_mentions(rest, axis.symbol) &&
+        dim_exact_divide(axis.start, atom->right)) {
+      return (Repeat){(int)run, (int)term->coefficient};
+    }
+  }
+  return (Repeat){0};
+}
+
 bool instruction_loads_square(const Instruction *load, const Symbol *vector, const Symbol *across) {
   if (load->kind != INSTRUCTION_LOAD || load->element != SNUG_F32) {
     return false;

@@ -223,6 +223,14 @@ const Dim *stage_dim_stride(const Stage *stage, const Dim *dim, const Symbol *sy
 bool stage_dim_is_contiguous(const Stage *stage, const Dim *dim, Axis axis, int lanes,
                              const bool *depends);
 
+// A load that has one element in each `run` neighbouring lanes, and the next one `stride` further.
+typedef struct Repeat {
+  int run; // At most a vector, or 0 if the load is not of this kind.
+  int stride;
+} Repeat;
+
+Repeat instruction_repeat(const Instruction *load, Axis axis, int lanes);
+
 // Whether the load can fetch a square tile and transpose it: it is contiguous along `across`, and
 // has a fixed stride other than 0 or 1 along the vectors.
 bool instruction_loads_square(const Instruction *load, const Symbol *vector, const Symbol *across);

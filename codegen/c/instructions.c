@@ -112,7 +112,24 @@ static const char *guarded(const StageWriter *writer, int at, const char *load, 
                             : load;
 }
 
+static bool write_repeated_load(const StageWriter *writer, int at) {
+  const Stage *stage = writer->stage;
+  const Instruction *load = numbered(writer, at);
+  Repeat repeat = instruction_repeat(load, stage->axes.items[stage->vector_axis], writer->width);
+  if (repeat.run > 0) {
+    define(writer, at,
+           string_format(writer->context, "snug_load_repeated_%s(&p%d[%s], %d, %d, %s)",
+                         stage_suffix(writer, load->element, true), load->address.operand,
+                         kernel_dim(writer->kernel, load->address.position), repeat.run,
+                         repeat.stride, writer->lanes));
+  }
+  return repeat.run > 0;
+}
+
 static void write_load(const StageWriter *writer, int at) {
+  if (writer->varies[at] && !is_for_gpu(writer) && write_repeated_load(writer, at)) {
+    return;
+  }
   Context *context = writer->context;
   const Instruction *instruction = numbered(writer, at);
   Address address = instruction->address;

@@ -67,14 +67,16 @@ int shape_last_long_axis(Shape shape, uint32_t axes) {
 }
 
 // A padding only shifts the index, which changes no stride.
-int64_t windows_stride(Module *module, const Value *value, uint32_t axes) {
+static int64_t stride_in_source(Module *module, const Value *value, uint32_t axes,
+                                bool is_padding_stored) {
   int axis = shape_last_long_axis(value->type.shape, axes);
   Shape index = matrix_any_index(module->dims, value->type.shape);
   const Symbol *symbol = axis < 0 ? NULL : dim_symbol(index.dims[axis]);
   if (!symbol) {
     return INT64_MAX;
   }
-  for (; value_shown_operand(value); value = value_shown_operand(value)) {
+  for (; value_shown_operand(value) && !(is_padding_stored && padding_interior(value));
+       value = value_shown_operand(value)) {
     if (value_is_view(value)) {
       index = value->node->op->source_index(module, value->node, index);
     }
@@ -82,4 +84,27 @@ int64_t windows_stride(Module *module, const Value *value, uint32_t axes) {
   const Dim *stride = dim_coefficient(
       layout_position(module->dims, value_layout(value), value->type.shape, index), symbol);
   return stride ? size_max(stride->high, -stride->low) : INT64_MAX;
+}
+
+int64_t windows_stride(Module *module, const Value *value, uint32_t axes) {
+  return stride_in_source(module, value, axes, false);
+}
+
+int64_t windows_stored_stride(Module *module, const Value *value, uint32_t axes) {
+  return stride_in_source(module, value, axes, true);
+}
+
+static bool is_unfolded(const Value *value) {
+  while (value_shown_operand(value) && !padding_interior(value) && !value_is(value, &op_unfold)) {
+    value = value_shown_operand(value);
+  }
+  return value_is(value, &op_unfold);
+}
+
+Value *build_windows_of_copy(Builder *builder, Value *value) {
+  if (!is_unfolded(value)) {
+    return build_unary(builder, &op_copy, value);
+  }
+  Value *operand = build_windows_of_copy(builder, value->node->inputs[0]);
+  return builder_add_like(builder, value->node, &operand, NULL)->results[0];
 }

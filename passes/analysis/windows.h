@@ -30,6 +30,12 @@ int shape_last_long_axis(Shape shape, uint32_t axes);
 // INT64_MAX if there is no such axis, or no fixed distance.
 int64_t windows_stride(Module *module, const Value *value, uint32_t axes);
 
+// The same on a CPU, which stores a padding.
+int64_t windows_stored_stride(Module *module, const Value *value, uint32_t axes);
+
+// The same windows, of a copy that lies in the order in which they see the image.
+Value *build_windows_of_copy(Builder *builder, Value *value);
+
 // Whether the node is a product whose kernel computes the address of each vector that it loads.
 static inline bool node_is_implicit_product(const Node *node) {
   return node->op == &op_contract && node->attributes->kernel &&

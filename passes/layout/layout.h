@@ -101,6 +101,10 @@ typedef struct Covered {
 // reshapes.c: the shapes must not be always empty.
 Covered reshape_covered(DimTable *dims, Shape from, Shape to, uint32_t axes);
 
+// groups.c: for a CPU, makes one sum of a batch of narrow products on windows, or else gives the
+// function itself.
+Function *function_with_groups_in_lanes(Module *module, const Target *target, Function *function);
+
 // integers.c: makes integer products read 8-bit operands, without their zero points, or else gives
 // the function itself.
 Function *function_with_byte_products(Module *module, const Target *target, Function *function);

@@ -6,6 +6,7 @@
 // groups with taps whose weights are 0. With many, it is cheaper to transpose the image once.
 #include "ir/rewrite.h"
 #include "passes/analysis/inspect.h"
+#include "passes/analysis/windows.h"
 #include "passes/layout/layout.h"
 #include "support/sizes.h"
 
@@ -53,15 +54,6 @@ static Value *with_more_taps(Builder *builder, Value *value, int axis, int64_t c
   return builder_add(builder, view->op, &operand, 1, &with)->results[0];
 }
 
-// The same windows, of a copy that lies in the order in which they see the image.
-static Value *over_copy(Builder *builder, Value *value) {
-  if (value->type.shape.rank == value_under_views(value)->type.shape.rank) {
-    return build_unary(builder, &op_copy, value);
-  }
-  Value *operand = over_copy(builder, value->node->inputs[0]);
-  return builder_add_like(builder, value->node, &operand, NULL)->results[0];
-}
-
 // The bytes that an operand of an integer product is a cast of, or null.
 static Value *bytes_of(const Value *operand) {
   bool is_cast = operand->type.element == SNUG_I32 && value_is(operand, &op_cast);
@@ -104,7 +96,7 @@ static void regroup_node(Rewriter *rewriter, const Node *node) {
       bytes = (i == 0 ? with_more_taps : with_zeros_after)(builder, bytes, axis, more);
       bytes = build_move_axis(builder, bytes, axis, first_axes[i] + shape.depth.rank - 1);
     } else if (i == 0) {
-      bytes = over_copy(builder, bytes);
+      bytes = build_windows_of_copy(builder, bytes);
     }
     operands[i] = build_cast(builder, bytes, SNUG_I32);
   }

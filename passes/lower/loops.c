@@ -62,6 +62,7 @@ static int join_axes(Maker *maker, Axes *axes, int begin, int end) {
 }
 
 typedef struct AxisSplit {
+  const Stage *stage;
   Axis axis;
   const Dim *lanes; // Null if no quotient is left to the vectors.
   const Dim *inner; // The extent of the inner of the two new axes, once one is found.
@@ -77,8 +78,21 @@ static bool is_worth_splitting(const AxisSplit *split, const Atom *quotient) {
          !(split->lanes && dim_is_constant(divisor) && dim_exact_divide(divisor, split->lanes));
 }
 
+// Whether it is the position of a load that fills whole vectors with repeats.
+static bool is_repeated(const AxisSplit *split, const Dim *position) {
+  FOR_EACH (load, split->stage->instructions) {
+    if (split->lanes && load.address.position == position) {
+      return instruction_repeat(&load, split->axis, (int)split->lanes->constant).run > 0;
+    }
+  }
+  return false;
+}
+
 static void find_split(void *data, const Dim **dim) {
   AxisSplit *split = data;
+  if (is_repeated(split, *dim)) {
+    return;
+  }
   for (const Term *term = (*dim)->terms; term < (*dim)->terms + (*dim)->term_count; term++) {
     for (int i = 0; !split->inner && i < term->atom_count; i++) {
       const Atom *atom = term->atoms[i];
@@ -103,7 +117,7 @@ static void split_last_axis(Maker *maker, Stage *stage, const Dim *lanes) {
     return;
   }
   Axis axis = LAST(stage->axes);
-  AxisSplit split = {axis, lanes, NULL, NULL};
+  AxisSplit split = {stage, axis, lanes, NULL, NULL};
   kernel_walk_dims(maker->kernel, find_split, &split);
   if (!split.inner) {
     return;
@@ -150,6 +164,7 @@ static double vector_cost(const Maker *maker, const Stage *stage, int at) {
     if (instruction.kind == INSTRUCTION_LOAD && varies[instruction_at]) {
       bool is_whole = stage_dim_is_contiguous(stage, instruction.address.position, axis,
                                               maker->kernel->lanes, varies);
+      is_whole |= instruction_repeat(&instruction, axis, maker->kernel->lanes).run > 0;
       cost += is_whole ? 0 : lanes;
     }
   }

@@ -14,6 +14,7 @@
 #include "runtime/core/vector/fold.h"
 #include "runtime/core/vector/idioms.h"
 #include "runtime/core/vector/memory.h"
+#include "runtime/core/vector/repeat.h"
 #include "runtime/core/vector/square.h"
 
 #endif

@@ -7,12 +7,14 @@
 #include "passes/analysis/epilogue.h"
 #include "passes/analysis/fusion/fusion.h"
 #include "passes/analysis/inspect.h"
+#include "passes/analysis/windows.h"
 #include "support/sizes.h"
 
 enum {
   MOST_STAGES = 16,
   MOST_MAP_OPERATIONS = 256,
   MOST_UNROLLED_TERMS = 49,
+  MOST_UNROLLED_PRODUCTS = 81,  // Terms that multiply windows, on a CPU.
   MOST_UNROLLED_OPERATIONS = 6, // In each term.
   ZERO_POINT_OPERATIONS = 5,    // More in a term of integers, which neighbouring terms share.
 };
@@ -296,8 +298,11 @@ static int unrolled_size(const Grouper *grouper, const Node *node) {
   if (node->results[0]->type.element == SNUG_I32) {
     size = (int)size_max(size - ZERO_POINT_OPERATIONS, 1);
   }
-  return terms <= MOST_UNROLLED_TERMS && size <= MOST_UNROLLED_OPERATIONS ? (int)terms * (size + 1)
-                                                                          : 0;
+  bool is_convolution = grouper->storage->target->kind == TARGET_CPU &&
+                        value_is(node->inputs[0], &op_multiply) &&
+                        value_has_windows(node->inputs[0]->node->inputs[0]);
+  int most = is_convolution ? MOST_UNROLLED_PRODUCTS : MOST_UNROLLED_TERMS;
+  return terms <= most && size <= MOST_UNROLLED_OPERATIONS ? (int)terms * (size + 1) : 0;
 }
 
 static GroupDraft *start_group(Grouper *grouper, Block *block, Node *node) {
