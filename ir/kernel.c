@@ -255,7 +255,8 @@ Repeat instruction_repeat(const Instruction *load, Axis axis, int lanes) {
 }
 
 bool instruction_loads_square(const Instruction *load, const Symbol *vector, const Symbol *across) {
-  if (load->kind != INSTRUCTION_LOAD || load->element != SNUG_F32) {
+  if (load->kind != INSTRUCTION_LOAD ||
+      dim_mentions_kind(load->address.position, SYMBOL_INDIRECT)) {
     return false;
   }
   const Dim *stride = dim_coefficient(load->address.position, vector);

@@ -73,6 +73,7 @@ typedef struct Stage {
   // stored when they end or, if `is_running`, at every step. An f64 one may be stored as f32.
   Combiner combiner;
   int kept;
+  int more_totals; // On a CPU, so many stores before the last have a total each too.
   bool is_running;
   int vector_axis; // Its iterations are independent, or combined, so several may run at once.
   // Set if the last axis, inside the vector axis, is at most a vector long. A load that is
@@ -200,6 +201,11 @@ void stage_substitute(Stage *stage, const Symbol *symbol, const Dim *replacement
 // The type of what the last store takes or combines.
 static inline Element stage_element(const Stage *stage) {
   return stage->instructions.items[LAST(stage->stores).result].element;
+}
+
+// How many of the last stores are totals.
+static inline int stage_total_count(const Stage *stage) {
+  return stage->combiner == COMBINE_NONE ? 0 : 1 + stage->more_totals;
 }
 
 // Whether the stage must combine its terms in order, so that no lanes or threads may share them.

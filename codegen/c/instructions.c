@@ -41,12 +41,6 @@ static bool is_contiguous(const StageWriter *writer, const Dim *dim) {
                                  writer->kernel->step->kernel->lanes, writer->varies);
 }
 
-// Whether the lanes of a vector are every other element.
-static bool alternates(const StageWriter *writer, const Dim *dim) {
-  const Dim *stride = stage_dim_stride(writer->stage, dim, writer->vector, writer->varies);
-  return !is_for_gpu(writer) && stride && dim_is(stride, 2);
-}
-
 // The stride of an axis that is read in order, unless it is 1 long and stretched. Otherwise null.
 static const Dim *stretching_stride(const StageWriter *writer, const Dim *dim) {
   const Dim *stride = stage_dim_stride(writer->stage, dim, writer->vector, writer->varies);
@@ -82,28 +76,6 @@ static void write_index(const StageWriter *writer, int at) {
          writer->varies[at] ? string_format(context, "snug_iota_%s(%s)", type, first) : first);
 }
 
-static bool loads_square(const StageWriter *writer, int at) {
-  return writer->stage->has_squares &&
-         instruction_loads_square(numbered(writer, at), writer->vector,
-                                  LAST(writer->stage->axes).symbol);
-}
-
-void stage_write_squares(const StageWriter *writer) {
-  Axis across = LAST(writer->stage->axes);
-  FOR_EACH (load, writer->stage->instructions) {
-    if (!loads_square(writer, load_at)) {
-      continue;
-    }
-    const Dim *position = load.address.position;
-    code_line(writer->code, "snug_vf32 square%d[SNUG_LANES];", load_at);
-    code_line(writer->code, "snug_load_square(square%d, &p%d[%s], %s, %s, %s);", load_at,
-              load.address.operand,
-              kernel_dim(writer->kernel, dim_substitute(position, across.symbol, across.start)),
-              kernel_dim(writer->kernel, dim_coefficient(position, writer->vector)), writer->lanes,
-              kernel_dim(writer->kernel, dim_subtract(across.end, across.start)));
-  }
-}
-
 static const char *guarded(const StageWriter *writer, int at, const char *load, bool is_vector) {
   const Instruction *instruction = numbered(writer, at);
   return instruction->guard ? string_format(writer->context, "%s > 0 ? %s : snug_%s{}",
@@ -133,16 +105,13 @@ static void write_load(const StageWriter *writer, int at) {
   Context *context = writer->context;
   const Instruction *instruction = numbered(writer, at);
   Address address = instruction->address;
-  if (loads_square(writer, at)) {
-    Axis across = LAST(writer->stage->axes);
-    const char *row = kernel_dim(writer->kernel, dim_subtract(across.symbol->dim, across.start));
-    define(writer, at, string_format(context, "square%d[%s]", at, row));
+  const char *field = writer->loads ? stage_load_field(writer, at) : NULL;
+  if (field) {
+    define(writer, at, field);
     return;
   }
-  bool is_alternate = writer->varies[at] && instruction->element == SNUG_F32 &&
-                      alternates(writer, address.position);
   const Dim *stride = writer->varies[at] ? stretching_stride(writer, address.position) : NULL;
-  if (writer->varies[at] && !is_alternate && !stride && !is_contiguous(writer, address.position)) {
+  if (writer->varies[at] && !stride && !is_contiguous(writer, address.position)) {
     const char *lane =
         string_format(context, "p%d[%s]", address.operand, lane_dim(writer, address.position));
     define_by_lanes(writer, at, guarded(writer, at, lane, false));
@@ -163,8 +132,7 @@ static void write_load(const StageWriter *writer, int at) {
     return;
   }
   const char *type = stage_suffix(writer, instruction->element, true);
-  const char *load = string_format(context, "snug_load_%s%s(&%s, %s)",
-                                   is_alternate ? "alternate_" : "", type, element, writer->lanes);
+  const char *load = string_format(context, "snug_load_%s(&%s, %s)", type, element, writer->lanes);
   define(writer, at,
          stride ? string_format(context, "%s ? %s : snug_splat_%s(%s)",
                                 kernel_dim(writer->kernel, stride), load, type, element)
@@ -272,8 +240,6 @@ void stage_write_store(const StageWriter *writer, Address address, const char *v
                        bool is_vector) {
   Element element = writer->kernel->step->operands.items[address.operand].element;
   const char *type = stage_suffix(writer, element, true);
-  bool is_alternate = is_vector && (element == SNUG_F32 || snug_element_is_half(element)) &&
-                      alternates(writer, address.position);
   if (!is_vector) {
     code_line(writer->code, "%sp%d[%s] = %s;", writer->team > 1 ? "if (member == 0) " : "",
               address.operand, kernel_dim(writer->kernel, address.position), value);
@@ -282,10 +248,9 @@ void stage_write_store(const StageWriter *writer, Address address, const char *v
     code_line(writer->code, "snug_store_aligned<SNUG_LANES, %d>(&p%d[%s], %s, %s, %s);",
               alignment.elements, address.operand, kernel_dim(writer->kernel, address.position),
               value, writer->lanes, alignment.condition);
-  } else if (is_alternate || is_contiguous(writer, address.position)) {
-    code_line(writer->code, "snug_store_%s%s(&p%d[%s], %s, %s);", is_alternate ? "alternate_" : "",
-              type, address.operand, kernel_dim(writer->kernel, address.position), value,
-              writer->lanes);
+  } else if (is_contiguous(writer, address.position)) {
+    code_line(writer->code, "snug_store_%s(&p%d[%s], %s, %s);", type, address.operand,
+              kernel_dim(writer->kernel, address.position), value, writer->lanes);
   } else {
     code_line(writer->code, "SNUG_EACH_LANE(%s) {", writer->lanes);
     code_line(writer->code, "p%d[%s] = snug_get_%s(%s, lane);", address.operand,

@@ -114,7 +114,8 @@ static void write_innermost(const StageWriter *writer) {
   bool is_vector = writer->vector != NULL;
   const char *result = stage_argument(writer, LAST(stage->stores).result, is_vector);
   FOR_EACH (store, stage->stores) {
-    if (stage->combiner == COMBINE_NONE || store_at + 1 < stage->stores.count) {
+    if (store_at < stage->stores.count - stage_total_count(stage) &&
+        !(writer->stores && stage_store_field(writer, store_at))) {
       stage_write_store(writer, store.destination, stage_argument(writer, store.result, is_vector),
                         is_vector);
     }
@@ -336,6 +337,10 @@ StageWriter stage_writer_new(KernelWriter *kernel, const Stage *stage) {
     writer.vector = stage->axes.items[stage->vector_axis].symbol;
     writer.varies = stage_dependence(context, stage, writer.vector);
     writer.lanes = has_tail(&writer) ? "lanes" : "SNUG_LANES";
+  }
+  if (writer.vector && kernel->target->kind == TARGET_CPU) {
+    writer.loads = stage_loaded_fields(context, stage, writer.vector, writer.width);
+    writer.stores = stage_stored_fields(context, stage, writer.vector, writer.width);
   }
   writer.is_absorbed = stage_find_absorbed(&writer);
   return writer;

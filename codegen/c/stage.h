@@ -1,9 +1,10 @@
-// What stage.c, which writes a stage's loops, shares with instructions.c and idioms.c, which
-// fill them.
+// What stage.c, which writes a stage's loops, shares with instructions.c, records.c and idioms.c,
+// which fill them.
 #ifndef CODEGEN_C_STAGE_H
 #define CODEGEN_C_STAGE_H
 
 #include "codegen/c/kernel.h"
+#include "ir/records.h"
 
 typedef struct StageWriter {
   KernelWriter *kernel;
@@ -18,6 +19,8 @@ typedef struct StageWriter {
   const bool *varies;      // For each instruction, as are the next two.
   int *levels;             // The number of loops around it.
   const bool *is_absorbed; // It is not written, since only idioms that include it read it.
+  const Field *loads;      // For each instruction and each store, if a CPU has vectors here.
+  const Field *stores;
 } StageWriter;
 
 StageWriter stage_writer_new(KernelWriter *kernel, const Stage *stage);
@@ -49,6 +52,12 @@ Alignment stage_alignment(const StageWriter *writer, Address address);
 
 // Loads the squares whose rows the last axis goes through.
 void stage_write_squares(const StageWriter *writer);
+
+// The value of a load that is a row of a square or a field of a record, or null.
+const char *stage_load_field(const StageWriter *writer, int at);
+
+// Whether the store is a field of a record. The first field stores them all.
+bool stage_store_field(const StageWriter *writer, int at);
 
 void stage_write_instruction(const StageWriter *writer, int at);
 void stage_write_store(const StageWriter *writer, Address address, const char *value,

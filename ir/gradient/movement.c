@@ -45,7 +45,14 @@ void gradient_transpose(Backward *backward, const Node *node) {
                build_transpose(backward->builder, gradient_of(backward, node), inverse));
 }
 
+// A slice of everything can only flip axes, which undoes itself.
 void gradient_slice(Backward *backward, const Node *node) {
+  if (shape_equal(result_shape(node), operand_shape(node, 0))) {
+    backward_add(backward, node->inputs[0],
+                 build_slice(backward->builder, gradient_of(backward, node), result_shape(node),
+                             node->attributes->starts, node->attributes->steps));
+    return;
+  }
   SliceGradient patch = {node->attributes->starts, node->attributes->steps,
                          gradient_of(backward, node)};
   backward_add_patch(backward, node->inputs[0], patch);

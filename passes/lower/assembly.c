@@ -1,5 +1,6 @@
 // Lowers the operations that write a tensor in parts: concat, update and scatter.
 #include "passes/analysis/inspect.h"
+#include "passes/analysis/interleaving.h"
 #include "passes/lower/lower.h"
 #include "support/sizes.h"
 
@@ -9,8 +10,46 @@ enum { MOST_COPIED_PARTS = 32 };
 // For a scatter on a GPU: the most warps, and the fewest indices that are worth one warp.
 enum { MOST_OWNERS = 2048, OWNED_PICKS = 2 };
 
+// Copies the parts row by row, so that one pass writes the whole of each line of the cache. Returns
+// false, with nothing done, if one kernel cannot take them all, or its vectors would be empty.
+static bool lower_concat_by_rows(Lowerer *lowerer, const Node *node) {
+  DimTable *dims = lowerer->module->dims;
+  const Value *whole = node->results[0];
+  Shape shape = whole->type.shape;
+  int axis = node->attributes->axis;
+  Maker maker = maker_new(lowerer, node, whole);
+  Shape row = maker_axes(&maker, &maker.kernel->rows, shape_part(shape, 0, axis));
+  const Dim *start = dim_constant(dims, 0);
+  int64_t longest = 0;
+  for (int i = 0; i < node->operand_count; i++) {
+    const Value *part = node->inputs[i];
+    Shape own = part->type.shape;
+    Place place = place_part(lowerer, place_of(lowerer, whole), shape, own, axis, start);
+    start = dim_add(start, own.dims[axis]);
+    if (value_bytes(part) > 0 && !place_holds(lowerer, place, part)) {
+      Axes *axes = &maker_stage(&maker)->axes;
+      Shape index =
+          shape_join(dims, row, maker_axes(&maker, axes, shape_part(own, axis, own.rank)));
+      maker_store_at(&maker, maker_read(&maker, part, index), place, part->type, index);
+      longest = size_max(longest, axes_bound(*axes, 0));
+    }
+  }
+  if (maker.kernel->stages.count < 2 || maker.step->operands.count > lowerer->target->max_fan_in) {
+    return false;
+  }
+  maker_join_rows(&maker);
+  if (longest < maker.kernel->lanes && !maker_unroll_rows(&maker)) {
+    return false;
+  }
+  maker_finish(&maker, true);
+  return true;
+}
+
 // A part that its producer wrote in place is skipped, so each byte moves once.
 void lower_concat(Lowerer *lowerer, const Node *node) {
+  if (concat_goes_by_rows(lowerer->target, node) && lower_concat_by_rows(lowerer, node)) {
+    return;
+  }
   const Value *whole = node->results[0];
   int axis = node->attributes->axis;
   const Dim *start = dim_constant(lowerer->module->dims, 0);

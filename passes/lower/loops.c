@@ -67,14 +67,17 @@ typedef struct AxisSplit {
   const Dim *lanes; // Null if no quotient is left to the vectors.
   const Dim *inner; // The extent of the inner of the two new axes, once one is found.
   const Dim *index; // The old axis in terms of those.
+  bool may_unroll;
 } AxisSplit;
 
-// A quotient by whole vectors leaves them contiguous, and a tiny divisor would leave them empty.
+// A quotient by whole vectors leaves them contiguous, and a tiny divisor would leave them empty,
+// unless the short axis is then unrolled.
 static bool is_worth_splitting(const AxisSplit *split, const Atom *quotient) {
   const Dim *divisor = quotient->right;
   const Dim *factor = dim_coefficient(quotient->left, split->axis.symbol);
   return factor && dim_is(factor, 1) && !dim_is_in_kernel(divisor) && divisor != split->axis.end &&
-         dim_exact_divide(split->axis.end, divisor) && divisor->high > 2 &&
+         dim_exact_divide(split->axis.end, divisor) &&
+         (divisor->high > 2 || (split->may_unroll && dim_is(divisor, 2))) &&
          !(split->lanes && dim_is_constant(divisor) && dim_exact_divide(divisor, split->lanes));
 }
 
@@ -117,7 +120,8 @@ static void split_last_axis(Maker *maker, Stage *stage, const Dim *lanes) {
     return;
   }
   Axis axis = LAST(stage->axes);
-  AxisSplit split = {stage, axis, lanes, NULL, NULL};
+  bool may_unroll = lanes && axis.end->high > lanes->high && maker_may_unroll(maker);
+  AxisSplit split = {stage, axis, lanes, .may_unroll = may_unroll};
   kernel_walk_dims(maker->kernel, find_split, &split);
   if (!split.inner) {
     return;
@@ -150,63 +154,6 @@ const Dim *maker_tile_axis(Maker *maker, Axis *axis, int64_t block) {
   axis->start = dim_scale(task, block);
   axis->end = dim_min(dim_offset(axis->start, block), axis->end);
   return task;
-}
-
-// The cost of one element if the vectors lie along an axis. Memory that is not contiguous along it
-// is moved lane by lane.
-static double vector_cost(const Maker *maker, const Stage *stage, int at) {
-  Axis axis = stage->axes.items[at];
-  double lanes = (double)size_max(size_min(axis_bound(axis), maker->lowerer->target->lanes), 1);
-  const bool *varies = stage_dependence(maker->lowerer->context, stage, axis.symbol);
-  double cost = 1;
-  FOR_EACH (instruction, stage->instructions) {
-    cost += varies[instruction_at] || at < stage->kept;
-    if (instruction.kind == INSTRUCTION_LOAD && varies[instruction_at]) {
-      bool is_whole = stage_dim_is_contiguous(stage, instruction.address.position, axis,
-                                              maker->kernel->lanes, varies);
-      is_whole |= instruction_repeat(&instruction, axis, maker->kernel->lanes).run > 0;
-      cost += is_whole ? 0 : lanes;
-    }
-  }
-  enum { FOLD_COST = 8 };
-  double fold =
-      at < stage->kept ? 0 : FOLD_COST / (double)size_max(axes_bound(stage->axes, stage->kept), 1);
-  return cost / lanes + fold;
-}
-
-// Whether a map does little but load from positions that it has loaded, as a walk down trees does.
-// Moving those through the lanes of vectors would cost more than its arithmetic.
-static bool mostly_gathers(const Maker *maker, const Stage *stage) {
-  enum { FEWEST_GATHERS = 3, WORK_OF_GATHER = 2 };
-  const Symbol *symbol = LAST(stage->axes).symbol;
-  const bool *varies = stage_dependence(maker->lowerer->context, stage, symbol);
-  int gathers = 0;
-  int work = 0;
-  FOR_EACH (instruction, stage->instructions) {
-    if (varies[instruction_at] && instruction.kind == INSTRUCTION_LOAD) {
-      const Dim *position = instruction.address.position;
-      gathers += !dim_mentions(position, symbol) && !snug_element_is_half(instruction.element);
-    } else if (varies[instruction_at] && instruction.op && instruction.op != &op_bitcast) {
-      work += instruction.op->cost;
-    }
-  }
-  return gathers >= FEWEST_GATHERS && work <= WORK_OF_GATHER * gathers;
-}
-
-static int choose_vector_axis(const Maker *maker, const Stage *stage) {
-  int last = stage->axes.count - 1;
-  if (stage->combiner == COMBINE_NONE && last >= 0 && mostly_gathers(maker, stage)) {
-    return NO_VECTOR;
-  }
-  if (stage->combiner == COMBINE_NONE || stage->kept > last) {
-    return last;
-  }
-  int kept = stage->kept - 1;
-  if (stage->is_running || stage_keeps_order(stage)) {
-    return kept >= 0 && vector_cost(maker, stage, kept) < 1 ? kept : NO_VECTOR;
-  }
-  return kept >= 0 && vector_cost(maker, stage, kept) < vector_cost(maker, stage, last) ? kept
-                                                                                        : last;
 }
 
 static void join_stage(Maker *maker, Stage *stage) {
@@ -345,8 +292,11 @@ void maker_finish(Maker *maker, bool shares) {
   }
   FOR_EACH (stage, kernel->stages) {
     split_last_axis(maker, stage, dim_constant(maker->lowerer->module->dims, kernel->lanes));
+  }
+  maker_unroll_short_axes(maker);
+  FOR_EACH (stage, kernel->stages) {
     stage->vector_axis =
-        stage->vector_axis == NO_VECTOR ? NO_VECTOR : choose_vector_axis(maker, stage);
+        stage->vector_axis == NO_VECTOR ? NO_VECTOR : stage_choose_vector_axis(maker, stage);
   }
   if (shares) {
     divide_work(maker);

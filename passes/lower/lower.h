@@ -182,6 +182,21 @@ const Dim *maker_tile_axis(Maker *maker, Axis *axis, int64_t block);
 int64_t axes_bound(Axes axes, int begin);
 void axes_drop_first(Axes *axes, int count);
 
+// lanes.c: for a CPU.
+
+// About the instructions that the stage runs with its vectors along an axis, or with NO_VECTOR.
+double stage_cost(const Maker *maker, const Stage *stage, int at);
+int stage_choose_vector_axis(const Maker *maker, const Stage *stage);
+double stage_least_cost(const Maker *maker, const Stage *stage); // Along that axis.
+
+// short_axes.c: for a CPU, writes short axes out where that is cheaper, if the kernel is large
+// enough to be worth it.
+bool maker_may_unroll(const Maker *maker);
+void maker_unroll_short_axes(Maker *maker);
+
+// Makes a map over the rows of a kernel whose stages are all short, if that is cheaper.
+bool maker_unroll_rows(Maker *maker);
+
 // registers.c: for a CPU, arranges each stage so that its loads are few and whole, and its steps do
 // not wait for each other.
 void maker_tile_for_registers(Maker *maker);

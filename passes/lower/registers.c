@@ -10,6 +10,7 @@ enum {
   CHAINS = 4,           // They cover the latency of an addition or a maximum.
   CHAIN_STEPS = 12,     // With fewer terms, the processor overlaps the next row anyway.
   SMALLEST_SQUARE = 16, // Fewer elements are quicker to load lane by lane.
+  FEWEST_SQUARE_ROWS = 4,
   FEWEST_LOADS = 8,     // A stage with fewer is not limited by its loads.
   MOST_STORES = 3,      // A stage with more has no registers to spare.
   KEPT_PERCENT = 70,    // Unrolling has to leave at most so many of the loads.
@@ -43,7 +44,8 @@ static bool has_squares_across(const Stage *stage, int at) {
     if (instruction_loads_square(&load, LAST(stage->axes).symbol, stage->axes.items[at].symbol)) {
       int64_t area =
           size_multiply(axis_bound(stage->axes.items[at]), axis_bound(LAST(stage->axes)));
-      return area >= SMALLEST_SQUARE && is_free_axis(stage, at);
+      return area >= SMALLEST_SQUARE && axis_bound(stage->axes.items[at]) >= FEWEST_SQUARE_ROWS &&
+             is_free_axis(stage, at);
     }
   }
   return false;
@@ -56,22 +58,40 @@ static const Dim *step_by_blocks(Maker *maker, Axis *axis, const Dim *count, int
   return dim_add(start, dim_scale(axis->symbol->dim, block));
 }
 
-static bool try_squares(Maker *maker, Stage *stage) {
+static void add_squares(Maker *maker, Stage *stage, int at) {
   int lanes = maker->kernel->lanes;
+  Axis *axis = &stage->axes.items[at];
+  Axis across = *axis;
+  const Dim *count = dim_ceil_divide(dim_subtract(across.end, across.start), lanes);
+  across.start = step_by_blocks(maker, axis, count, lanes);
+  across.end = dim_min(dim_offset(across.start, lanes), across.end);
+  PUSH(maker->lowerer->context, stage->axes, across);
+  stage->has_squares = true;
+}
+
+static bool try_squares(Maker *maker, Stage *stage) {
   for (int at = stage->vector_axis - 1; at >= 0; at--) {
-    if (!has_squares_across(stage, at)) {
-      continue;
+    if (has_squares_across(stage, at)) {
+      add_squares(maker, stage, at);
+      return true;
     }
-    Axis *axis = &stage->axes.items[at];
-    Axis across = *axis;
-    const Dim *count = dim_ceil_divide(dim_subtract(across.end, across.start), lanes);
-    across.start = step_by_blocks(maker, axis, count, lanes);
-    across.end = dim_min(dim_offset(across.start, lanes), across.end);
-    PUSH(maker->lowerer->context, stage->axes, across);
-    stage->has_squares = true;
-    return true;
   }
   return false;
+}
+
+// A total whose lanes are rows takes their terms from squares.
+static void try_squares_for_total(Maker *maker, Stage *stage) {
+  int at = stage->vector_axis;
+  if (at == NO_VECTOR || at >= stage->kept || at == stage->axes.count - 1 ||
+      axis_bound(LAST(stage->axes)) < maker->kernel->lanes) {
+    return;
+  }
+  FOR_EACH (load, stage->instructions) {
+    if (instruction_loads_square(&load, stage->axes.items[at].symbol, LAST(stage->axes).symbol)) {
+      add_squares(maker, stage, stage->axes.count - 1);
+      return;
+    }
+  }
 }
 
 // Makes copies of a stage's instructions for neighbouring points, and shares what is equal.
@@ -213,6 +233,8 @@ void maker_tile_for_registers(Maker *maker) {
     int64_t points = size_multiply(axes_bound(kernel->tasks, 0), axes_bound(stage->axes, 0));
     if (is_plain_map(stage) && !try_squares(maker, stage) && is_alone && points >= HOT_POINTS) {
       try_unrolling(maker, stage);
+    } else if (stage->combiner != COMBINE_NONE) {
+      try_squares_for_total(maker, stage);
     }
   }
 }

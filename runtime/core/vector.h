@@ -7,7 +7,6 @@
 #ifndef SNUG_CORE_VECTOR_H
 #define SNUG_CORE_VECTOR_H
 
-#include "runtime/core/vector/alternate.h"
 #include "runtime/core/vector/arithmetic.h"
 #include "runtime/core/vector/cast.h"
 #include "runtime/core/vector/elementary.h"
@@ -16,5 +15,6 @@
 #include "runtime/core/vector/memory.h"
 #include "runtime/core/vector/repeat.h"
 #include "runtime/core/vector/square.h"
+#include "runtime/core/vector/strided.h"
 
 #endif

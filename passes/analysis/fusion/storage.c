@@ -9,6 +9,7 @@
 #include "passes/analysis/epilogue.h"
 #include "passes/analysis/fusion/fusion.h"
 #include "passes/analysis/inspect.h"
+#include "passes/analysis/interleaving.h"
 #include "passes/analysis/windows.h"
 #include "support/sizes.h"
 
@@ -108,7 +109,8 @@ static void store_what_needs_addresses(Storage *storage, const Node *node, bool 
     // A base that is computed from a dying value can take over that value's buffer.
     // A large part of a concat is written in its place, and can then be a product's epilogue.
     bool is_computed_base = is_base(storage, node, i) && can_be_stored(operand) &&
-                            (class != CLASS_CONCAT || is_large_map(operand));
+                            (class != CLASS_CONCAT ||
+                             (is_large_map(operand) && !concat_interleaves(storage->target, node)));
     // A copy of a long chain of views is there to break it, and that of a table to reorder it.
     bool breaks_chain =
         (node_is_view(node) || (class == CLASS_GATHER && i == 0)) && value_is(operand, &op_copy);

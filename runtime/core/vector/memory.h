@@ -155,7 +155,13 @@ SNUG_INLINE void snug_store_whole_vu64(void *to, snug_vu64 vector) {
   snug_store_whole_vu32((uint32_t *)to + SNUG_LANES, (snug_vu32)both.half[1]);
 }
 
-// `BITS` is the unsigned type of the same size.
+// Each number type, with the unsigned type of the same size.
+// clang-format off
+#define SNUG_EACH_WITH_BITS(X)                                                                     \
+  X(f32, u32) X(f64, u64) X(f16, u16) X(bf16, u16) X(i8, u8) X(i16, u16) X(i32, u32) X(i64, u64)   \
+  X(u8, u8) X(u16, u16) X(u32, u32) X(u64, u64)
+// clang-format on
+
 #define SNUG_MEMORY(T, BITS)                                                                       \
   SNUG_INLINE snug_v##T snug_load_v##T(const snug_##T *from, int lanes) {                          \
     if (SNUG_IS_WHOLE(lanes)) {                                                                    \
@@ -170,18 +176,7 @@ SNUG_INLINE void snug_store_whole_vu64(void *to, snug_vu64 vector) {
       snug_store_part_v##BITS(to, (snug_v##BITS)vector, lanes);                                    \
     }                                                                                              \
   }
-SNUG_MEMORY(f32, u32)
-SNUG_MEMORY(f64, u64)
-SNUG_MEMORY(f16, u16)
-SNUG_MEMORY(bf16, u16)
-SNUG_MEMORY(i8, u8)
-SNUG_MEMORY(i16, u16)
-SNUG_MEMORY(i32, u32)
-SNUG_MEMORY(i64, u64)
-SNUG_MEMORY(u8, u8)
-SNUG_MEMORY(u16, u16)
-SNUG_MEMORY(u32, u32)
-SNUG_MEMORY(u64, u64)
+SNUG_EACH_WITH_BITS(SNUG_MEMORY)
 
 SNUG_INLINE snug_vbool snug_load_vbool(const snug_bool *from, int lanes) {
   return snug_cast_vu8_vbool(snug_load_vu8(from, lanes));

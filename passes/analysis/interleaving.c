@@ -1,0 +1,37 @@
+// Tells the concats that are written row by row.
+#include "passes/analysis/interleaving.h"
+
+#include "passes/analysis/inspect.h"
+
+enum { FEWEST_ROWS = 32, MOST_PARTS = 16, LONGEST_RECORD = 8 };
+
+static int64_t row_length(const Node *node) {
+  Shape shape = node->results[0]->type.shape;
+  return shape_bound(shape_part(shape, node->attributes->axis, shape.rank));
+}
+
+static bool is_transposed(const Value *part) {
+  for (; value_is_view(part); part = part->node->inputs[0]) {
+    if (node_moves_last_axis(part->node)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool concat_goes_by_rows(const Target *target, const Node *node) {
+  const Value *whole = node->results[0];
+  Shape rows = shape_part(whole->type.shape, 0, node->attributes->axis);
+  bool suits =
+      target->kind == TARGET_CPU && node->operand_count <= MOST_PARTS &&
+      shape_bound(rows) >= FEWEST_ROWS &&
+      row_length(node) <= target->first_cache_bytes / snug_element_bytes(whole->type.element);
+  for (int i = 0; suits && i < node->operand_count; i++) {
+    suits = !is_transposed(node->inputs[i]);
+  }
+  return suits;
+}
+
+bool concat_interleaves(const Target *target, const Node *node) {
+  return row_length(node) <= LONGEST_RECORD && concat_goes_by_rows(target, node);
+}
