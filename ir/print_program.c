@@ -117,7 +117,7 @@ static void print_stage(ProgramPrinter *printer, const Stage *stage) {
   }
   FOR_EACH (store, stage->stores) {
     const char *destination = operand_text(printer, store.destination);
-    if (stage->combiner == COMBINE_NONE || store_at + 1 < stage->stores.count) {
+    if (store_at < stage->stores.count - stage_total_count(stage)) {
       line(printer, "%s = %%%d", destination, store.result);
     } else {
       line(printer, "%s = %s%s of %%%d", destination, stage->is_running ? "running " : "",

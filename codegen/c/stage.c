@@ -90,23 +90,59 @@ static void join_chains(const StageWriter *writer) {
   }
 }
 
+// One of the stage's totals, with the names of its variables.
+typedef struct Total {
+  Store store;
+  const char *name;
+  const char *blocks;
+} Total;
+
+// They count from the last store. Only a single total has chains, which take the same names.
+static Total total_at(const StageWriter *writer, int at) {
+  const char *number = at > 0 ? string_format(writer->context, "%d", at) : "";
+  return (Total){writer->stage->stores.items[writer->stage->stores.count - 1 - at],
+                 string_format(writer->context, "total%s", number),
+                 string_format(writer->context, "blocks%s", number)};
+}
+
 // The sum of the blocks so far and of the one at hand, in f64.
-static const char *all_blocks(const StageWriter *writer) {
+static const char *all_blocks(const StageWriter *writer, Total total) {
   bool is_vector = writer->vector != NULL;
-  const char *terms[] = {"blocks", stage_cast(writer, "total", SNUG_F32, SNUG_F64, is_vector)};
+  const char *terms[] = {total.blocks,
+                         stage_cast(writer, total.name, SNUG_F32, SNUG_F64, is_vector)};
   return stage_call(writer, &op_add, SNUG_F64, is_vector, terms, 2);
 }
 
 static void write_end_of_block(const StageWriter *writer) {
   code_line(writer->code, "if (++steps == %d) {", writer->stage->block);
   join_chains(writer);
-  code_line(writer->code, "blocks = %s;", all_blocks(writer));
   code_line(writer->code, "steps = 0;");
-  code_line(writer->code, "total = %s;", identity_text(writer, writer->vector != NULL));
+  for (int i = 0; i < stage_total_count(writer->stage); i++) {
+    Total total = total_at(writer, i);
+    code_line(writer->code, "%s = %s;", total.blocks, all_blocks(writer, total));
+    code_line(writer->code, "%s = %s;", total.name, identity_text(writer, writer->vector != NULL));
+  }
   for (int i = 1; i < writer->stage->chains; i++) {
     code_line(writer->code, "total%d = total;", i);
   }
   code_line(writer->code, "}");
+}
+
+static void take_term(const StageWriter *writer, Total total) {
+  Element element = result_element(writer);
+  bool is_vector = writer->vector != NULL;
+  const char *terms[] = {total.name, stage_argument(writer, total.store.result, is_vector)};
+  const char *next =
+      stage_call(writer, combiner_op(writer->stage->combiner), element, is_vector, terms, 2);
+  if (folds_lanes(writer) && has_tail(writer)) {
+    next = string_format(writer->context, "snug_where_%s(snug_first_lanes(lanes), %s, %s)",
+                         stage_suffix(writer, element, true), next, total.name);
+  }
+  if (writer->stage->chains > 1) {
+    rotate_accumulators(writer, next);
+  } else {
+    code_line(writer->code, "%s = %s;", total.name, next);
+  }
 }
 
 static void write_innermost(const StageWriter *writer) {
@@ -127,17 +163,8 @@ static void write_innermost(const StageWriter *writer) {
     write_scan_step(writer, result);
     return;
   }
-  Element element = result_element(writer);
-  const char *next = stage_call(writer, combiner_op(stage->combiner), element, is_vector,
-                                (const char *[]){"total", result}, 2);
-  if (folds_lanes(writer) && has_tail(writer)) {
-    next = string_format(writer->context, "snug_where_%s(snug_first_lanes(lanes), %s, total)",
-                         stage_suffix(writer, element, true), next);
-  }
-  if (stage->chains > 1) {
-    rotate_accumulators(writer, next);
-  } else {
-    code_line(writer->code, "total = %s;", next);
+  for (int i = 0; i < stage_total_count(stage); i++) {
+    take_term(writer, total_at(writer, i));
   }
   if (stage->block > 0) {
     write_end_of_block(writer);
@@ -251,41 +278,51 @@ static void write_loop(const StageWriter *writer, int level) {
   code_line(writer->code, "}");
 }
 
-static void write_total(const StageWriter *writer, int level) {
-  const Stage *stage = writer->stage;
+static void store_total(const StageWriter *writer, Total total) {
   Element element = result_element(writer);
+  bool is_vector = writer->vector != NULL;
+  if (writer->stage->block > 0) {
+    code_line(writer->code, "%s = %s;", total.name,
+              stage_cast(writer, all_blocks(writer, total), SNUG_F64, SNUG_F32, is_vector));
+  }
+  const char *value = total.name;
+  if (folds_lanes(writer)) {
+    const char *folded =
+        writer->team > 1
+            ? string_format(writer->context, "SNUG_TEAM_FOLD(%s, total)", combiner_text(writer))
+            : string_format(writer->context, "snug_fold_%s_%s(%s)",
+                            combiner_op(writer->stage->combiner)->name,
+                            stage_suffix(writer, element, true), total.name);
+    value = string_format(writer->context, "folded_%s", total.name);
+    code_line(writer->code, "const snug_%s %s = %s;", stage_suffix(writer, element, false), value,
+              folded);
+  }
+  stage_write_store(writer, total.store.destination, value, is_vector && !folds_lanes(writer));
+}
+
+static void write_totals(const StageWriter *writer, int level) {
+  const Stage *stage = writer->stage;
   bool is_vector = writer->vector && !scans_lanes(writer);
-  const char *type = stage_suffix(writer, element, is_vector);
-  code_line(writer->code, "snug_%s total = %s;", type, identity_text(writer, is_vector));
+  const char *type = stage_suffix(writer, result_element(writer), is_vector);
+  for (int i = 0; i < stage_total_count(stage); i++) {
+    Total total = total_at(writer, i);
+    code_line(writer->code, "snug_%s %s = %s;", type, total.name, identity_text(writer, is_vector));
+    if (stage->block > 0) {
+      code_line(writer->code, "snug_%s %s = %s;", stage_suffix(writer, SNUG_F64, is_vector),
+                total.blocks, stage_cast(writer, total.name, SNUG_F32, SNUG_F64, is_vector));
+    }
+  }
   for (int i = 1; i < stage->chains; i++) {
     code_line(writer->code, "snug_%s total%d = total;", type, i);
   }
   if (stage->block > 0) {
-    code_line(writer->code, "snug_%s blocks = %s;", stage_suffix(writer, SNUG_F64, is_vector),
-              stage_cast(writer, "total", SNUG_F32, SNUG_F64, is_vector));
     code_line(writer->code, "int steps = 0;");
   }
   write_loop(writer, level);
   join_chains(writer);
-  if (stage->block > 0) {
-    code_line(writer->code, "total = %s;",
-              stage_cast(writer, all_blocks(writer), SNUG_F64, SNUG_F32, is_vector));
+  for (int i = 0; !stage->is_running && i < stage_total_count(stage); i++) {
+    store_total(writer, total_at(writer, i));
   }
-  if (stage->is_running) {
-    return;
-  }
-  if (!folds_lanes(writer)) {
-    stage_write_store(writer, LAST(writer->stage->stores).destination, "total", is_vector);
-    return;
-  }
-  const char *folded =
-      writer->team > 1
-          ? string_format(writer->context, "SNUG_TEAM_FOLD(%s, total)", combiner_text(writer))
-          : string_format(writer->context, "snug_fold_%s_%s(total)",
-                          combiner_op(stage->combiner)->name, type);
-  code_line(writer->code, "const snug_%s folded = %s;", stage_suffix(writer, element, false),
-            folded);
-  stage_write_store(writer, LAST(writer->stage->stores).destination, "folded", false);
 }
 
 static void write_level(const StageWriter *writer, int level) {
@@ -295,8 +332,8 @@ static void write_level(const StageWriter *writer, int level) {
       stage_write_instruction(writer, at);
     }
   }
-  (stage->combiner != COMBINE_NONE && level == stage->kept ? write_total : write_loop)(writer,
-                                                                                       level);
+  (stage->combiner != COMBINE_NONE && level == stage->kept ? write_totals : write_loop)(writer,
+                                                                                        level);
 }
 
 // A load from what the stage writes stays innermost, as the value there may change at every step.

@@ -51,6 +51,11 @@ bool value_has_windows(const Value *value) {
   return false;
 }
 
+bool value_multiplies_windows(const Value *value) {
+  return value_is(value, &op_multiply) &&
+         (value_has_windows(value->node->inputs[0]) || value_has_windows(value->node->inputs[1]));
+}
+
 Value *value_under_windows(const Value *value) {
   while (value_shown_operand(value)) {
     value = value_shown_operand(value);

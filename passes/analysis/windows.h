@@ -20,6 +20,9 @@ Value *value_shown_operand(const Value *value);
 // Whether the value is windows or a padding, under any views and widening casts.
 bool value_has_windows(const Value *value);
 
+// Whether it is the elementwise product of such a value and another.
+bool value_multiplies_windows(const Value *value);
+
 // What lies under all views, paddings and widening casts.
 Value *value_under_windows(const Value *value);
 

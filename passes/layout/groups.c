@@ -6,23 +6,31 @@
 // operand is contiguous, and each element of the left one repeats for its group, which a shuffle
 // does (runtime/core/vector/repeat.h). Block-diagonal weights would need no shuffle, but would
 // multiply zeros most of the time, and let a NaN into other groups.
+//
+// The gradient of a few filters is a sum too, however wide its groups are. The GEMM would copy each
+// element once for every tap, to use it for a few rows, where the sum reads it in place.
 #include "ir/rewrite.h"
 #include "passes/analysis/inspect.h"
 #include "passes/analysis/windows.h"
 #include "passes/layout/layout.h"
+#include "support/sizes.h"
 
-// The last axis of the columns, if the node is such a product and whole groups fill a vector.
-// Otherwise 0.
-static int64_t group_width(const Target *target, const Node *node) {
+static bool is_product_of_windows(const Node *node) {
   if (node->op != &op_contract || node->results[0]->type.element != SNUG_F32) {
+    return false;
+  }
+  ContractShape shape = contract_shape(node);
+  return shape.columns.rank > 0 && shape.depth.rank > 0 &&
+         node->results[0]->type.shape.rank + shape.depth.rank <= MAX_RANK &&
+         (value_has_windows(node->inputs[0]) || value_has_windows(node->inputs[1]));
+}
+
+// The last axis of the columns, if whole groups of that width fill a vector. Otherwise 0.
+static int64_t group_width(const Target *target, const Node *node) {
+  if (!is_product_of_windows(node) || node->attributes->batch_rank != 1) {
     return 0;
   }
   ContractShape shape = contract_shape(node);
-  if (shape.batch.rank != 1 || shape.columns.rank == 0 || shape.depth.rank == 0 ||
-      node->results[0]->type.shape.rank + shape.depth.rank > MAX_RANK ||
-      !(value_has_windows(node->inputs[0]) || value_has_windows(node->inputs[1]))) {
-    return 0;
-  }
   const Dim *width = shape.columns.dims[shape.columns.rank - 1];
   bool fills = dim_is_constant(width) && width->constant > 0 && width->constant < target->lanes &&
                target->lanes % width->constant == 0;
@@ -84,6 +92,40 @@ static Value *sum_across_groups(Builder *builder, const Node *node, Value *left,
   return build_move_axis(builder, build_reshape(builder, sums, result), rows + others, 0);
 }
 
+// Whether the windows are the right operand, and serve too few rows to repay their pack.
+static bool filters_are_few(Module *module, const Target *target, const Node *node) {
+  enum { FEW_FILTERS = 32, LONG_DEPTH = 128 };
+  if (!is_product_of_windows(node) || !value_has_windows(node->inputs[1])) {
+    return false;
+  }
+  ContractShape shape = contract_shape(node);
+  Shape taps = shape_part(shape.columns, 0, shape.columns.rank - 1);
+  int64_t channels = shape.columns.dims[taps.rank]->low;
+  return shape_is_constant(shape.rows) && shape_bound(shape.rows) <= FEW_FILTERS &&
+         shape_is_constant(taps) && shape_bound(taps) > 1 &&
+         shape_bound(shape.depth) >= LONG_DEPTH &&
+         8 * channels >= 5 * size_round_up(size_max(channels, 1), target->lanes) &&
+         windows_stored_stride(module, node->inputs[1],
+                               1U << (node->inputs[1]->type.shape.rank - 1)) == 1;
+}
+
+// The terms are [batch..., rows..., taps..., depth..., channels].
+static Value *sum_along_channels(Builder *builder, const Node *node, Value *left, Value *right) {
+  ContractShape shape = contract_shape(node);
+  int batch = shape.batch.rank;
+  int outer = batch + shape.rows.rank;
+  int taps = shape.columns.rank - 1;
+  for (int i = 0; i < taps; i++) {
+    right = build_move_axis(builder, right, batch + shape.depth.rank + i, batch + i);
+  }
+  Shape terms = shape_join(builder->dims, shape_part(left->type.shape, 0, outer),
+                           shape_part(right->type.shape, batch, right->type.shape.rank));
+  left = build_spread(builder, left, terms, axes_from(outer, taps) | 1U << (terms.rank - 1));
+  right = build_spread(builder, right, terms, axes_from(batch, shape.rows.rank));
+  return build_reduce(builder, build_binary(builder, &op_multiply, left, right),
+                      axes_from(outer + taps, shape.depth.rank), COMBINE_SUM);
+}
+
 static void span_node(Rewriter *rewriter, const Node *node) {
   Builder *builder = rewriter->builder;
   int64_t width = group_width(rewriter->data, node);
@@ -93,6 +135,10 @@ static void span_node(Rewriter *rewriter, const Node *node) {
   right = right && value_has_windows(right) ? with_groups_near(builder, right, width) : right;
   if (right) {
     rewrite_set(rewriter, node->results[0], sum_across_groups(builder, node, left, right));
+  } else if (filters_are_few(builder->module, rewriter->data, node)) {
+    Value **operands = rewrite_operands(rewriter, node);
+    rewrite_set(rewriter, node->results[0],
+                sum_along_channels(builder, node, operands[0], operands[1]));
   } else {
     rewrite_copy(rewriter, node);
   }
@@ -101,7 +147,8 @@ static void span_node(Rewriter *rewriter, const Node *node) {
 Function *function_with_groups_in_lanes(Module *module, const Target *target, Function *function) {
   Nodes nodes = function_nodes(module->context, function);
   FOR_EACH (node, nodes) {
-    if (target->kind == TARGET_CPU && group_width(target, node) > 0) {
+    if (target->kind == TARGET_CPU &&
+        (group_width(target, node) > 0 || filters_are_few(module, target, node))) {
       Rewriter hooks = {.data = (void *)target, .node = span_node};
       return function_with_transposes_sunk(module, rewrite_function(module, function, hooks));
     }

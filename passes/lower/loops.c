@@ -264,7 +264,11 @@ static int block_of_sum(const Kernel *kernel, const Stage *stage) {
     return 0;
   }
   int64_t accumulators = stage->vector_axis >= stage->kept ? kernel->lanes * kernel->team : 1;
-  int steps = SHORT_SUM * (int)size_max(stage->chains, 1);
+  // A tile of totals over windows is a product, and would spend a third of its time on shorter
+  // blocks.
+  enum { TILE_STEPS = 256 };
+  bool is_tile = stage->more_totals > 0;
+  int steps = is_tile ? TILE_STEPS : SHORT_SUM * (int)size_max(stage->chains, 1);
   return axes_bound(stage->axes, stage->kept) / accumulators > steps ? steps / 2 : 0;
 }
 
@@ -298,6 +302,7 @@ void maker_finish(Maker *maker, bool shares) {
     stage->vector_axis =
         stage->vector_axis == NO_VECTOR ? NO_VECTOR : stage_choose_vector_axis(maker, stage);
   }
+  maker_tile_totals(maker);
   if (shares) {
     divide_work(maker);
   }

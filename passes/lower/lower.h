@@ -201,6 +201,10 @@ bool maker_unroll_rows(Maker *maker);
 // not wait for each other.
 void maker_tile_for_registers(Maker *maker);
 
+// registers.c: before there are tasks, makes a sum of products of windows take several results at
+// once.
+void maker_tile_totals(Maker *maker);
+
 // teams.c
 
 // The rest of `maker_finish` for a GPU, once axes are joined.

@@ -2,7 +2,9 @@
 //
 // A map that reads across its source's rows loads squares and transposes them. A map whose
 // neighbouring elements read the same things, as over the windows of a depthwise convolution,
-// computes several at once. A long reduction keeps several totals.
+// computes several at once. A long reduction keeps several totals: chains of one result or, over
+// windows, a tile of results that share their loads.
+#include "passes/analysis/windows.h"
 #include "passes/lower/lower.h"
 #include "support/sizes.h"
 
@@ -13,18 +15,24 @@ enum {
   FEWEST_SQUARE_ROWS = 4,
   FEWEST_LOADS = 8,     // A stage with fewer is not limited by its loads.
   MOST_STORES = 3,      // A stage with more has no registers to spare.
+  MOST_TOTALS = 16,
   KEPT_PERCENT = 70,    // Unrolling has to leave at most so many of the loads.
   HOT_POINTS = 1 << 12, // What has fewer is not worth more code.
 };
 
-// Whether the order of its points is free, and its indices follow from them alone.
-static bool is_plain_map(const Stage *stage) {
+// Whether its indices follow from its points alone.
+static bool has_plain_indices(const Stage *stage) {
   FOR_EACH (instruction, stage->instructions) {
     if (instruction.kind == INSTRUCTION_BIND || instruction.kind == INSTRUCTION_CHECK) {
       return false;
     }
   }
-  return stage->combiner == COMBINE_NONE && stage->vector_axis > 0;
+  return true;
+}
+
+// Whether the order of its points is free too.
+static bool is_plain_map(const Stage *stage) {
+  return has_plain_indices(stage) && stage->combiner == COMBINE_NONE && stage->vector_axis > 0;
 }
 
 // Whether the axes after this one have the same limits at each of its points.
@@ -143,7 +151,7 @@ static Stage *unrolled(Maker *maker, const Stage *old, int at, int copies) {
   Context *context = maker->lowerer->context;
   Axis axis = old->axes.items[at];
   Stage *stage = NEW(context, Stage);
-  *stage = (Stage){.kept = old->kept, .vector_axis = old->vector_axis};
+  *stage = (Stage){.combiner = old->combiner, .kept = old->kept, .vector_axis = old->vector_axis};
   stage->axes = (Axes){COPY_ARRAY(context, Axis, old->axes.items, old->axes.count), old->axes.count,
                        old->axes.count};
   const Dim *count =
@@ -165,6 +173,7 @@ static Stage *unrolled(Maker *maker, const Stage *old, int at, int copies) {
       PUSH(context, stage->stores, store_in_copy(&unroller, store, copy));
     }
   }
+  stage->more_totals = stage->combiner == COMBINE_NONE ? 0 : stage->stores.count - 1;
   return stage;
 }
 
@@ -213,10 +222,77 @@ static void try_unrolling(Maker *maker, Stage *old) {
   }
 }
 
+// A register tile of a reduction: so many points of each kept axis.
+typedef struct Tile {
+  int copies[MAX_RANK];
+  int totals;
+  double loads; // For each term, or 0 if the registers do not hold the tile.
+} Tile;
+
+// Of the axes before `end`. A load that several totals share takes a register, as each total does.
+static double loads_of_tile(const Target *target, const Stage *stage, const Tile *tile, int end) {
+  int loads = 0;
+  int registers = tile->totals + 1;
+  FOR_EACH (load, stage->instructions) {
+    int count = load.kind == INSTRUCTION_LOAD;
+    for (int at = 0; count > 0 && at < end; at++) {
+      count *=
+          dim_mentions(load.address.position, stage->axes.items[at].symbol) ? tile->copies[at] : 1;
+    }
+    loads += count;
+    registers += count < tile->totals ? count : 0;
+  }
+  return registers <= target->registers ? (double)loads / tile->totals : 0;
+}
+
+// The tile with the fewest loads, among those that divide the axes from `at` on evenly.
+static Tile best_tile(const Target *target, const Stage *stage, Tile tile, int at) {
+  if (at == stage->kept) {
+    tile.loads = loads_of_tile(target, stage, &tile, at);
+    return tile;
+  }
+  const Dim *length = stage->axes.items[at].end;
+  int most = at == stage->vector_axis ? 1 : MOST_TOTALS / tile.totals;
+  Tile best = {0};
+  for (int copies = 1; copies <= most; copies++) {
+    if (dim_exact_divide(length, dim_constant(length->table, copies))) {
+      Tile wider = tile;
+      wider.copies[at] = copies;
+      wider.totals *= copies;
+      wider = best_tile(target, stage, wider, at + 1);
+      best = wider.loads > 0 && (best.loads == 0 || wider.loads < best.loads) ? wider : best;
+    }
+  }
+  return best;
+}
+
+static bool sums_windows(const Maker *maker) {
+  const Node *node = maker->step->node;
+  const Stage *stage = maker->stage;
+  return node && node->op == &op_reduce && value_multiplies_windows(node->inputs[0]) &&
+         maker->kernel->stages.count == 1 && maker->kernel->rows.count == 0 &&
+         stage->combiner == COMBINE_SUM && stage->stores.count == 1 && stage->kept <= MAX_RANK &&
+         stage->vector_axis != NO_VECTOR && stage_element(stage) == SNUG_F32 &&
+         has_plain_indices(stage);
+}
+
+void maker_tile_totals(Maker *maker) {
+  if (!sums_windows(maker) || axes_bound(maker->stage->axes, 0) < HOT_POINTS) {
+    return;
+  }
+  Tile tile = best_tile(maker->lowerer->target, maker->stage, (Tile){.totals = 1}, 0);
+  for (int at = 0; tile.totals >= CHAINS && at < maker->stage->kept; at++) {
+    if (tile.copies[at] > 1) {
+      maker->kernel->stages.items[0] = maker->stage =
+          unrolled(maker, maker->stage, at, tile.copies[at]);
+    }
+  }
+}
+
 static bool needs_chains(const Kernel *kernel, const Stage *stage) {
   bool is_quick = stage->combiner == COMBINE_SUM || stage->combiner == COMBINE_MAX ||
                   stage->combiner == COMBINE_MIN;
-  if (!is_quick || stage->is_running || stage->vector_axis == NO_VECTOR ||
+  if (!is_quick || stage->is_running || stage->more_totals > 0 || stage->vector_axis == NO_VECTOR ||
       stage_element(stage) != SNUG_F32) {
     return false;
   }

@@ -298,9 +298,8 @@ static int unrolled_size(const Grouper *grouper, const Node *node) {
   if (node->results[0]->type.element == SNUG_I32) {
     size = (int)size_max(size - ZERO_POINT_OPERATIONS, 1);
   }
-  bool is_convolution = grouper->storage->target->kind == TARGET_CPU &&
-                        value_is(node->inputs[0], &op_multiply) &&
-                        value_has_windows(node->inputs[0]->node->inputs[0]);
+  bool is_convolution =
+      grouper->storage->target->kind == TARGET_CPU && value_multiplies_windows(node->inputs[0]);
   int most = is_convolution ? MOST_UNROLLED_PRODUCTS : MOST_UNROLLED_TERMS;
   return terms <= most && size <= MOST_UNROLLED_OPERATIONS ? (int)terms * (size + 1) : 0;
 }
