@@ -120,6 +120,29 @@ static Value *squared(const ElementwisePoint *point, Value *value) {
   return TIMES(value, value);
 }
 
+static Value *one_plus(const ElementwisePoint *point, Value *value) {
+  return WITH(add, value, NUMBER(1));
+}
+
+// As a product, which does not cancel near 1.
+static Value *one_minus_square(const ElementwisePoint *point, Value *value) {
+  Value *difference = one_minus(point, value);
+  return TIMES(difference, one_plus(point, value));
+}
+
+// These two square nothing that is large.
+static Value *root_of_square_less_one(const ElementwisePoint *point, Value *value) {
+  Value *lower = OF(sqrt, WITH(subtract, value, NUMBER(1)));
+  return TIMES(lower, OF(sqrt, one_plus(point, value)));
+}
+
+static Value *hypotenuse(const ElementwisePoint *point, Value *leg) {
+  Value *size = OF(abs, leg);
+  Value *is_large = WITH(less, NUMBER(0x1p30), size);
+  Value *root = OF(sqrt, one_plus(point, squared(point, WHERE(is_large, NUMBER(0), leg))));
+  return WHERE(is_large, size, root);
+}
+
 // clang-format off
 PARTIAL(add,       G)
 PARTIAL(subtract,  operand == 0 ? G : OF(negative, G))
@@ -133,14 +156,26 @@ PARTIAL(maximum,   chosen(point, operand, true))
 PARTIAL(minimum,   chosen(point, operand, false))
 PARTIAL(sqrt,      OVER(G, WITH(add, Z, Z)))
 PARTIAL(exp,       TIMES(G, Z))
+PARTIAL(exp2,      TIMES(G, TIMES(Z, NUMBER(M_LN2))))
 PARTIAL(expm1,     TIMES(G, OF(exp, X)))
 PARTIAL(log,       OVER(G, X))
-PARTIAL(log1p,     OVER(G, WITH(add, X, NUMBER(1))))
+PARTIAL(log2,      OVER(TIMES(G, NUMBER(M_LOG2E)), X))
+PARTIAL(log10,     OVER(TIMES(G, NUMBER(M_LOG10E)), X))
+PARTIAL(log1p,     OVER(G, one_plus(point, X)))
+PARTIAL(sinh,      TIMES(G, OF(cosh, X)))
+PARTIAL(cosh,      TIMES(G, OF(sinh, X)))
 PARTIAL(tanh,      TIMES(G, one_minus(point, squared(point, Z))))
+PARTIAL(arcsinh,   OVER(G, hypotenuse(point, X)))
+PARTIAL(arccosh,   OVER(G, root_of_square_less_one(point, X)))
+PARTIAL(arctanh,   OVER(G, one_minus_square(point, X)))
 PARTIAL(sigmoid,   TIMES(G, TIMES(Z, one_minus(point, Z))))
 PARTIAL(erf,       TIMES(G, TIMES(NUMBER(M_2_SQRTPI), OF(exp, OF(negative, squared(point, X))))))
 PARTIAL(sin,       TIMES(G, OF(cos, X)))
 PARTIAL(cos,       OF(negative, TIMES(G, OF(sin, X))))
+PARTIAL(tan,       TIMES(G, one_plus(point, squared(point, Z))))
+PARTIAL(arcsin,    OVER(G, OF(sqrt, one_minus_square(point, X))))
+PARTIAL(arccos,    OF(negative, partial_arcsin(point, operand)))
+PARTIAL(arctan,    OVER(G, one_plus(point, squared(point, X))))
 PARTIAL(atan2,     TIMES(G, atan2_derivative(point, operand)))
 PARTIAL(logaddexp, TIMES(G, log_add_exp_derivative(point, operand)))
 PARTIAL(copy,      G)

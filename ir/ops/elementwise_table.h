@@ -38,14 +38,26 @@
   ROW(divide,       2, FLOAT,   false, 4,  "/",  x / y,              0)                            \
   ROW(sqrt,         1, FLOAT,   false, 4,  NULL, sqrt(x),            0)                            \
   ROW(exp,          1, FLOAT,   false, 12, NULL, exp(x),             0)                            \
+  ROW(exp2,         1, FLOAT,   false, 12, NULL, exp2(x),            0)                            \
   ROW(expm1,        1, FLOAT,   false, 16, NULL, expm1(x),           0)                            \
   ROW(log,          1, FLOAT,   false, 16, NULL, log(x),             0)                            \
+  ROW(log2,         1, FLOAT,   false, 16, NULL, log2(x),            0)                            \
+  ROW(log10,        1, FLOAT,   false, 16, NULL, log10(x),           0)                            \
   ROW(log1p,        1, FLOAT,   false, 20, NULL, log1p(x),           0)                            \
+  ROW(sinh,         1, FLOAT,   false, 20, NULL, sinh(x),            0)                            \
+  ROW(cosh,         1, FLOAT,   false, 20, NULL, cosh(x),            0)                            \
   ROW(tanh,         1, FLOAT,   false, 20, NULL, tanh(x),            0)                            \
+  ROW(arcsinh,      1, FLOAT,   false, 36, NULL, asinh(x),           0)                            \
+  ROW(arccosh,      1, FLOAT,   false, 36, NULL, acosh(x),           0)                            \
+  ROW(arctanh,      1, FLOAT,   false, 36, NULL, atanh(x),           0)                            \
   ROW(sigmoid,      1, FLOAT,   false, 18, NULL, sigmoid(x),         0)                            \
   ROW(erf,          1, FLOAT,   false, 24, NULL, erf(x),             0)                            \
   ROW(sin,          1, FLOAT,   false, 30, NULL, sin(x),             0)                            \
   ROW(cos,          1, FLOAT,   false, 30, NULL, cos(x),             0)                            \
+  ROW(tan,          1, FLOAT,   false, 30, NULL, tan(x),             0)                            \
+  ROW(arcsin,       1, FLOAT,   false, 30, NULL, asin(x),            0)                            \
+  ROW(arccos,       1, FLOAT,   false, 30, NULL, acos(x),            0)                            \
+  ROW(arctan,       1, FLOAT,   false, 30, NULL, atan(x),            0)                            \
   ROW(atan2,        2, FLOAT,   false, 40, NULL, atan2(x, y),        0)                            \
   ROW(floor,        1, FLOAT,   false, 1,  NULL, floor(x),           0)                            \
   ROW(ceil,         1, FLOAT,   false, 1,  NULL, ceil(x),            0)                            \

@@ -10,7 +10,7 @@
 //
 // A row defines the scalar function here, and its vector form on the CPU (vector/elementary.h) and
 // on the GPU (runtime/cuda/device/lifted.cuh), which calls the scalar function for each lane. KIND
-// is PLAIN, or TUNED if the CPU has a faster form for f32 or i32 that is written by hand.
+// is PLAIN, or TUNED if the CPU has a faster form that is written by hand.
 //
 // `bool` is a macro, so the macros here that take it as a type's name only ever paste it.
 #ifndef SNUG_CORE_ELEMENTWISE_H
@@ -151,8 +151,10 @@ SNUG_INLINE uint64_t snug_hash_u64(uint64_t a, uint64_t b) {
 
 // Floats. `F` is the suffix of the C library's functions.
 
+// The C library's powers and logarithms are exact where they can be. A GPU's have to be made so.
 #ifndef SNUG_POWER
 #define SNUG_POWER(F) SNUG_MATH(pow##F)
+#define SNUG_LOGARITHM(rough, base, x) (rough)
 #endif
 
 #define SNUG_FLOAT_UNARY(T, name, value)                                                           \
@@ -191,20 +193,32 @@ SNUG_EACH_FLOAT(SNUG_ROUNDED_PRODUCT)
 
 // clang-format off
 #define SNUG_FLOAT_FUNCTIONS(PLAIN, TUNED, T, F)                                                   \
-  PLAIN(T, floor_divide, BINARY, snug_floored_quotient_##T(a, b))                                  \
-  PLAIN(T, modulo,       BINARY, snug_floored_remainder_##T(a, b))                                 \
-  PLAIN(T, power,        BINARY, SNUG_POWER(F)(a, b))                                              \
+  TUNED(T, floor_divide, BINARY, snug_floored_quotient_##T(a, b))                                  \
+  TUNED(T, modulo,       BINARY, snug_floored_remainder_##T(a, b))                                 \
+  TUNED(T, power,        BINARY, SNUG_POWER(F)(a, b))                                              \
   TUNED(T, sqrt,         UNARY,  SNUG_MATH(sqrt##F)(x))                                            \
   TUNED(T, exp,          UNARY,  SNUG_MATH(exp##F)(x))                                             \
+  TUNED(T, exp2,         UNARY,  SNUG_POWER(F)((snug_##T)2, x))                                    \
   TUNED(T, expm1,        UNARY,  SNUG_MATH(expm1##F)(x))                                           \
   TUNED(T, log,          UNARY,  SNUG_MATH(log##F)(x))                                             \
+  TUNED(T, log2,         UNARY,  SNUG_LOGARITHM(SNUG_MATH(log2##F)(x), 2, x))                      \
+  TUNED(T, log10,        UNARY,  SNUG_LOGARITHM(SNUG_MATH(log10##F)(x), 10, x))                    \
   TUNED(T, log1p,        UNARY,  SNUG_MATH(log1p##F)(x))                                           \
+  TUNED(T, sinh,         UNARY,  SNUG_MATH(sinh##F)(x))                                            \
+  TUNED(T, cosh,         UNARY,  SNUG_MATH(cosh##F)(x))                                            \
   TUNED(T, tanh,         UNARY,  SNUG_MATH(tanh##F)(x))                                            \
+  TUNED(T, arcsinh,      UNARY,  SNUG_MATH(asinh##F)(x))                                           \
+  TUNED(T, arccosh,      UNARY,  SNUG_MATH(acosh##F)(x))                                           \
+  TUNED(T, arctanh,      UNARY,  SNUG_MATH(atanh##F)(x))                                           \
   TUNED(T, sigmoid,      UNARY,  snug_logistic_##T(x))                                             \
   TUNED(T, erf,          UNARY,  SNUG_MATH(erf##F)(x))                                             \
-  PLAIN(T, sin,          UNARY,  SNUG_MATH(sin##F)(x))                                             \
-  PLAIN(T, cos,          UNARY,  SNUG_MATH(cos##F)(x))                                             \
-  PLAIN(T, atan2,        BINARY, SNUG_MATH(atan2##F)(a, b))                                        \
+  TUNED(T, sin,          UNARY,  SNUG_MATH(sin##F)(x))                                             \
+  TUNED(T, cos,          UNARY,  SNUG_MATH(cos##F)(x))                                             \
+  TUNED(T, tan,          UNARY,  SNUG_MATH(tan##F)(x))                                             \
+  TUNED(T, arcsin,       UNARY,  SNUG_MATH(asin##F)(x))                                            \
+  TUNED(T, arccos,       UNARY,  SNUG_MATH(acos##F)(x))                                            \
+  TUNED(T, arctan,       UNARY,  SNUG_MATH(atan##F)(x))                                            \
+  TUNED(T, atan2,        BINARY, SNUG_MATH(atan2##F)(a, b))                                        \
   TUNED(T, floor,        UNARY,  SNUG_MATH(floor##F)(x))                                           \
   TUNED(T, ceil,         UNARY,  SNUG_MATH(ceil##F)(x))                                            \
   TUNED(T, round,        UNARY,  SNUG_MATH(rint##F)(x))                                            \

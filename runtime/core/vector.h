@@ -2,8 +2,8 @@
 // snug_cast_v<from>_v<to>, with loads, stores and folds across the lanes.
 //
 // They are written with the vector extensions of GCC and Clang, so every machine shares the code
-// but for vector/machine.h. A lane's result is that of the scalar function, except that the f32
-// functions of vector/elementary.h may differ from it in the last bits.
+// but for single instructions. A lane's result is that of the scalar function, except that the
+// elementary functions of vector/real.h may differ from it in the last bits.
 #ifndef SNUG_CORE_VECTOR_H
 #define SNUG_CORE_VECTOR_H
 

@@ -1,5 +1,5 @@
-// Every vector operation and cast against its scalar twin, lane by lane, on edge values and random
-// bits; and the loads, stores and folds of every type.
+// Every exact vector operation and cast against its scalar twin, lane by lane, on edge values and
+// random bits; and the loads, stores and folds of every type.
 #include "runtime/core/vector.h"
 
 #include "tests/unit/core_fixture.h"
@@ -114,12 +114,11 @@ typedef struct Twin {
   BINARY_TO(less, T, bool) BINARY_TO(less_equal, T, bool)
 #define OF_NUMBER(T) \
   OF_ORDERED(T) BINARY(add, T) BINARY(subtract, T) BINARY(multiply, T) BINARY(floor_divide, T) \
-  BINARY(modulo, T) BINARY(power, T) UNARY(negative, T) UNARY(abs, T) UNARY(sign, T)
+  BINARY(modulo, T) UNARY(negative, T) UNARY(abs, T) UNARY(sign, T)
 #define OF_BITS(T) BINARY(and, T) BINARY(or, T) BINARY(xor, T) UNARY(not, T)
-#define OF_INTEGER(T) OF_BITS(T) BINARY(shift_left, T) BINARY(shift_right, T)
+#define OF_INTEGER(T) OF_BITS(T) BINARY(power, T) BINARY(shift_left, T) BINARY(shift_right, T)
 #define OF_FLOAT(T) \
-  BINARY(divide, T) BINARY(atan2, T) UNARY(sqrt, T) UNARY(sin, T) UNARY(cos, T) UNARY(floor, T) \
-  UNARY(ceil, T) UNARY(round, T)
+  BINARY(divide, T) UNARY(sqrt, T) UNARY(floor, T) UNARY(ceil, T) UNARY(round, T)
 
 // Both directions between one type and each of those that follow it.
 #define BOTH(T, R) CAST(T, R) CAST(R, T)
@@ -138,8 +137,6 @@ typedef struct Twin {
 #define EACH_TWIN \
   SNUG_EACH_TYPE(OF_ANY) SNUG_EACH_NUMBER(OF_NUMBER) SNUG_EACH_INTEGER(OF_INTEGER) \
   SNUG_EACH_FLOAT(OF_FLOAT) OF_ORDERED(bool) OF_BITS(bool) BINARY(hash, u64) \
-  UNARY(exp, f64) UNARY(expm1, f64) UNARY(log, f64) UNARY(log1p, f64) UNARY(tanh, f64) \
-  UNARY(sigmoid, f64) UNARY(erf, f64) BINARY(logaddexp, f64) \
   BOTH(f32, f64) FROM_F16(f32) FROM_F16(f64) FROM_BF16(f16) FROM_I8(bf16) FROM_I16(i8) \
   FROM_I32(i16) FROM_I64(i32) FROM_U8(i64) FROM_U16(u8) FROM_U32(u16) FROM_U64(u32) FROM_BOOL(u64) \
   TWIN(iota_i32, i32, i32, snug_iota_vi32(a->of_i32[0]), snug_add_i32(a->of_i32[0], i)) \

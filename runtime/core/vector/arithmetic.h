@@ -2,6 +2,7 @@
 #ifndef SNUG_CORE_VECTOR_ARITHMETIC_H
 #define SNUG_CORE_VECTOR_ARITHMETIC_H
 
+#include "runtime/core/vector/real.h"
 #include "runtime/core/vector/resize.h"
 
 // `BITS` is an integer type of the same size.
@@ -113,20 +114,6 @@ SNUG_VECTOR_INTEGERS(i16, u16)
 SNUG_VECTOR_INTEGERS(i32, u32)
 SNUG_VECTOR_INTEGERS(i64, u64)
 
-// A double's quotient of 32-bit integers truncates to the true one.
-SNUG_INLINE snug_vi32 snug_floor_divide_vi32(snug_vi32 a, snug_vi32 b) {
-  snug_vbool is_product = (b == 0) | (b == -1);
-  snug_vi32 divisor = snug_where_vi32(is_product, snug_splat_vi32(1), b);
-  snug_vi32 quotient =
-      __builtin_convertvector(snug_cast_vi32_vf64(a) / snug_cast_vi32_vf64(divisor), snug_vi32);
-  quotient += (quotient * divisor != a) & ((a ^ divisor) < 0);
-  return snug_where_vi32(is_product, snug_multiply_vi32(a, b), quotient);
-}
-
-SNUG_INLINE snug_vi32 snug_modulo_vi32(snug_vi32 a, snug_vi32 b) {
-  return snug_subtract_vi32(a, snug_multiply_vi32(snug_floor_divide_vi32(a, b), b)) & (b != 0);
-}
-
 SNUG_INLINE snug_vu64 snug_hash_vu64(snug_vu64 a, snug_vu64 b) {
   snug_vu64 mixed = a + (b + 1) * SNUG_HASH_STEP;
   mixed = (mixed ^ mixed >> 30) * SNUG_HASH_FIRST;
@@ -153,24 +140,30 @@ SNUG_INLINE snug_vf64 snug_rounded_product_vf64(snug_vf64 a, snug_vf64 b) {
   SNUG_BINARY(snug_v##T, snug_divide_v##T, snug_v##T, a / b)                                       \
   SNUG_UNARY(snug_v##T, snug_negative_v##T, snug_v##T, -x)                                         \
   SNUG_UNARY(snug_v##T, snug_abs_v##T, snug_v##T, ((snug_v##S)x) & SNUG_HIGHEST(S))                \
-  SNUG_UNARY(snug_vbool, snug_is_nan_v##T, snug_v##T, snug_not_equal_v##T(x, x))                   \
-  SNUG_INLINE snug_v##T snug_sign_v##T(snug_v##T x) {                                              \
-    snug_v##T zero = {0};                                                                          \
-    snug_vi32 sign = snug_less_v##T(x, zero) - snug_less_v##T(zero, x);                            \
-    return snug_where_v##T(snug_is_nan_v##T(x), x, snug_cast_vi32_v##T(sign));                     \
-  }
+  SNUG_UNARY(snug_vbool, snug_is_nan_v##T, snug_v##T, snug_not_equal_v##T(x, x))
 SNUG_VECTOR_FLOAT(f32, i32)
 SNUG_VECTOR_FLOAT(f64, i64)
 
-// Only `b` is tested for NaN. That test is free for a constant, and does not wait for a running
-// result in `a`.
-SNUG_BINARY(snug_vf32, snug_maximum_vf32, snug_vf32,
-            snug_where_vf32(snug_is_nan_vf32(b), b, snug_at_least(a, b)))
-SNUG_BINARY(snug_vf32, snug_minimum_vf32, snug_vf32,
-            snug_where_vf32(snug_is_nan_vf32(b), b, snug_at_most(a, b)))
-SNUG_BINARY(snug_vf64, snug_maximum_vf64, snug_vf64,
-            snug_where_vf64(snug_is_nan_vf64(b) | snug_less_vf64(a, b), b, a))
-SNUG_BINARY(snug_vf64, snug_minimum_vf64, snug_vf64,
-            snug_where_vf64(snug_is_nan_vf64(b) | snug_less_vf64(b, a), b, a))
+// Makes a function of a register into one of a vector that fills two.
+#define SNUG_UNARY_BY_HALVES(T, name, function)                                                    \
+  SNUG_INLINE snug_v##T name(snug_v##T x) {                                                        \
+    snug_halves_v##T both = {x};                                                                   \
+    return (snug_halves_v##T){.half = {function(both.half[0]), function(both.half[1])}}.whole;     \
+  }
+#define SNUG_BINARY_BY_HALVES(T, name, function)                                                   \
+  SNUG_INLINE snug_v##T name(snug_v##T a, snug_v##T b) {                                           \
+    snug_halves_v##T left = {a};                                                                   \
+    snug_halves_v##T right = {b};                                                                  \
+    left.half[0] = function(left.half[0], right.half[0]);                                          \
+    left.half[1] = function(left.half[1], right.half[1]);                                          \
+    return left.whole;                                                                             \
+  }
+
+SNUG_UNARY(snug_vf32, snug_sign_vf32, snug_vf32, snug_sign(x))
+SNUG_BINARY(snug_vf32, snug_maximum_vf32, snug_vf32, snug_maximum(a, b))
+SNUG_BINARY(snug_vf32, snug_minimum_vf32, snug_vf32, snug_minimum(a, b))
+SNUG_UNARY_BY_HALVES(f64, snug_sign_vf64, snug_double_sign)
+SNUG_BINARY_BY_HALVES(f64, snug_maximum_vf64, snug_double_maximum)
+SNUG_BINARY_BY_HALVES(f64, snug_minimum_vf64, snug_double_minimum)
 
 #endif

@@ -10,8 +10,7 @@
              snug_cast_v##MIDDLE##_v##TO(snug_cast_v##FROM##_v##MIDDLE(x)))
 #define SNUG_THROUGH_I32(FROM, TO) SNUG_THROUGH(FROM, i32, TO)
 #define SNUG_THROUGH_F32(FROM, TO) SNUG_THROUGH(FROM, f32, TO)
-#define SNUG_CAST_BY_LANE(FROM, TO)                                                                \
-  SNUG_UNARY_BY_LANE(snug_v##TO, snug_cast_v##FROM##_v##TO, snug_v##FROM, snug_cast_##FROM##_##TO)
+#define SNUG_THROUGH_F64(FROM, TO) SNUG_THROUGH(FROM, f64, TO)
 
 // clang-format off
 #define SNUG_TO_EACH_NARROW(X, FROM) X(FROM, i8) X(FROM, i16) X(FROM, u8) X(FROM, u16)
@@ -36,7 +35,15 @@ SNUG_INLINE snug_vbf16 snug_cast_vf32_vbf16(snug_vf32 x) {
 }
 #endif
 
-SNUG_TO_EACH_HALF(SNUG_CAST_BY_LANE, f64)
+// Keeps 13 significant bits, and sets the last if any that follows it was set. An f32 holds that
+// exactly, and it rounds to 16 bits as the f64 would.
+SNUG_INLINE snug_vf32 snug_round_to_odd(snug_vf64 x) {
+  const uint64_t dropped = (UINT64_C(1) << 40) - 1;
+  snug_vu64 bits = (snug_vu64)x;
+  return snug_cast_vf64_vf32((snug_vf64)((bits | ((bits & dropped) + dropped)) & ~dropped));
+}
+SNUG_UNARY(snug_vf16, snug_cast_vf64_vf16, snug_vf64, snug_cast_vf32_vf16(snug_round_to_odd(x)))
+SNUG_UNARY(snug_vbf16, snug_cast_vf64_vbf16, snug_vf64, snug_cast_vf32_vbf16(snug_round_to_odd(x)))
 
 // From floats to integers. What is converted is always in range.
 
@@ -69,9 +76,44 @@ SNUG_INLINE snug_vi32 snug_truncate_to_narrow(snug_vf32 x, float lowest, float h
   SNUG_UNARY(snug_v##TO, snug_cast_v##FROM##_v##TO, snug_v##FROM,                                  \
              snug_cast_vi32_v##TO(snug_truncate_to_narrow(x, SNUG_LOWEST(TO), SNUG_HIGHEST(TO))))
 SNUG_TO_EACH_NARROW(SNUG_CAST_CLAMPED, f32)
-SNUG_TO_EACH_WIDE(SNUG_CAST_BY_LANE, f32)
-SNUG_CAST_BY_LANE(f32, u32)
-SNUG_TO_EACH_INTEGER(SNUG_CAST_BY_LANE, f64)
+
+// NaN becomes 0.
+SNUG_INLINE snug_half_vf64 snug_double_saturate(snug_half_vf64 x, double lowest, double highest) {
+  return snug_double_where(snug_double_is_nan(x), (snug_half_vf64){0},
+                           snug_double_within(x, lowest, highest));
+}
+
+#define SNUG_CAST_F64_BY(TO, WORD)                                                                 \
+  SNUG_INLINE snug_v##TO snug_cast_vf64_v##TO(snug_vf64 x) {                                       \
+    snug_halves_vf64 both = {x};                                                                   \
+    both.half[0] = snug_double_saturate(both.half[0], SNUG_LOWEST(TO), SNUG_HIGHEST(TO));          \
+    both.half[1] = snug_double_saturate(both.half[1], SNUG_LOWEST(TO), SNUG_HIGHEST(TO));          \
+    return snug_cast_vi32_v##TO((snug_vi32) __builtin_convertvector(both.whole, snug_v##WORD));    \
+  }
+SNUG_CAST_F64_BY(i8, i32)
+SNUG_CAST_F64_BY(i16, i32)
+SNUG_CAST_F64_BY(i32, i32)
+SNUG_CAST_F64_BY(u8, i32)
+SNUG_CAST_F64_BY(u16, i32)
+SNUG_CAST_F64_BY(u32, u32)
+
+// No f64 is the highest 64-bit integer, which rounds up to `end`.
+#define SNUG_CAST_TO_WIDE(FROM, TO)                                                                \
+  SNUG_INLINE snug_half_v##TO snug_saturate_to_##TO(snug_half_vf64 x) {                            \
+    const double end = (double)SNUG_HIGHEST(TO);                                                   \
+    snug_half_vf64 within = snug_double_saturate(x, SNUG_LOWEST(TO), end * (1 - 0x1p-53));         \
+    return __builtin_convertvector(within, snug_half_v##TO) |                                      \
+           ((snug_half_v##TO)(x >= end) & SNUG_HIGHEST(TO));                                       \
+  }                                                                                                \
+  SNUG_INLINE snug_v##TO snug_cast_vf64_v##TO(snug_vf64 x) {                                       \
+    snug_halves_vf64 both = {x};                                                                   \
+    snug_halves_v##TO result = {                                                                   \
+        .half = {snug_saturate_to_##TO(both.half[0]), snug_saturate_to_##TO(both.half[1])}};       \
+    return result.whole;                                                                           \
+  }
+SNUG_TO_EACH_WIDE(SNUG_CAST_TO_WIDE, f64)
+SNUG_TO_EACH_WIDE(SNUG_THROUGH_F64, f32)
+SNUG_THROUGH_F64(f32, u32)
 
 #define SNUG_VECTOR_CASTS_FROM_HALF(T)                                                             \
   SNUG_TO_EACH_INTEGER(SNUG_THROUGH_F32, T)                                                        \
@@ -81,7 +123,7 @@ SNUG_EACH_HALF(SNUG_VECTOR_CASTS_FROM_HALF)
 
 // From integers.
 
-SNUG_TO_EACH_HALF(SNUG_CAST_BY_LANE, i32)
+SNUG_TO_EACH_HALF(SNUG_THROUGH_F64, i32)
 
 #define SNUG_VECTOR_CASTS_FROM_NARROW(T)                                                           \
   SNUG_TO_EACH_NARROW(SNUG_THROUGH_I32, T)                                                         \
@@ -97,15 +139,15 @@ SNUG_VECTOR_CASTS_FROM_NARROW(u16)
 SNUG_TO_EACH_NARROW(SNUG_THROUGH_I32, u32)
 SNUG_TO_EACH_WIDE(SNUG_CONVERT, u32)
 SNUG_TO_EACH_FLOAT(SNUG_CONVERT, u32)
-SNUG_TO_EACH_HALF(SNUG_CAST_BY_LANE, u32)
+SNUG_TO_EACH_HALF(SNUG_THROUGH_F64, u32)
 
 // Only AVX-512 converts 64-bit integers, but positions and random bits usually fit in 31.
 #define SNUG_VECTOR_CASTS_FROM_WIDE(T)                                                             \
   SNUG_TO_EACH_NARROW(SNUG_THROUGH_I32, T)                                                         \
   SNUG_THROUGH_I32(T, u32)                                                                         \
   SNUG_TO_EACH_WIDE(SNUG_REINTERPRET, T)                                                           \
-  SNUG_TO_EACH_HALF(SNUG_CAST_BY_LANE, T)                                                          \
   SNUG_CONVERT(T, f64)                                                                             \
+  SNUG_TO_EACH_HALF(SNUG_THROUGH_F64, T)                                                           \
   SNUG_INLINE snug_vf32 snug_cast_v##T##_vf32(snug_v##T x) {                                       \
     snug_halves_vu64 both = {(snug_vu64)x};                                                        \
     snug_vi32 excess = (snug_vi32)((both.half[0] | both.half[1]) >> 31);                           \

@@ -1,5 +1,5 @@
 // What the vector extensions cannot say: single x86 instructions, each with a portable twin.
-// Those of aarch64 are in neon.h.
+// Those of aarch64 are in neon.h, and those that both f32 and f64 have in real/instructions.h.
 //
 // Inline assembly spells an instruction once for both widths and both compilers, whose built-in
 // functions for them differ in name and change between versions.
@@ -30,46 +30,18 @@ SNUG_INLINE snug_vf32 snug_where_vf32(snug_vbool condition, snug_vf32 a, snug_vf
   }
 
 #if SNUG_LANES == 16
-#define SNUG_ROUNDING "vrndscaleps"
+#define SNUG_ROUNDING "vrndscale"
 #else
-#define SNUG_ROUNDING "vroundps"
+#define SNUG_ROUNDING "vround"
 #endif
 
-SNUG_INSTRUCTION(snug_vf32, snug_sqrt_vf32, snug_vf32, "vsqrtps")
-SNUG_INSTRUCTION(snug_vf32, snug_round_vf32, snug_vf32, SNUG_ROUNDING " $8,")
-SNUG_INSTRUCTION(snug_vf32, snug_floor_vf32, snug_vf32, SNUG_ROUNDING " $9,")
-SNUG_INSTRUCTION(snug_vf32, snug_ceil_vf32, snug_vf32, SNUG_ROUNDING " $10,")
-
-// `x`, unless it is below `limit`. So it is `x` if either is NaN.
-SNUG_INLINE snug_vf32 snug_at_least(snug_vf32 x, snug_vf32 limit) {
-  snug_vf32 result;
-  __asm__("vmaxps %1, %2, %0" : "=v"(result) : "v"(x), "v"(limit));
-  return result;
-}
-
-SNUG_INLINE snug_vf32 snug_at_most(snug_vf32 x, snug_vf32 limit) {
-  snug_vf32 result;
-  __asm__("vminps %1, %2, %0" : "=v"(result) : "v"(x), "v"(limit));
-  return result;
-}
-
-#else
-
-#ifndef __aarch64__
-SNUG_LIFT_UNARY(sqrt, f32)
-SNUG_LIFT_UNARY(round, f32)
-SNUG_LIFT_UNARY(floor, f32)
-SNUG_LIFT_UNARY(ceil, f32)
 #endif
 
-SNUG_INLINE snug_vf32 snug_at_least(snug_vf32 x, snug_vf32 limit) {
-  return snug_where_vf32(x < limit, limit, x);
-}
-
-SNUG_INLINE snug_vf32 snug_at_most(snug_vf32 x, snug_vf32 limit) {
-  return snug_where_vf32(x > limit, limit, x);
-}
-
+// Whether the machine has a fused multiply-add.
+#if SNUG_LANES > 4 || defined(__aarch64__)
+#define SNUG_FUSES 1
+#else
+#define SNUG_FUSES 0
 #endif
 
 #if SNUG_LANES == 16 || (SNUG_LANES == 8 && defined(__F16C__)) || defined(__aarch64__)
@@ -98,20 +70,6 @@ SNUG_INLINE snug_vf32 snug_add_product(snug_vf32 sum, snug_vf32 a, snug_vf32 b) 
 
 // Adding this to a float below 2^22 rounds it to an integer, which the sum's low bits then hold.
 #define SNUG_ROUNDER 0x1.8p23F
-
-// x * 2^power, rounded once, for an `x` near 1 and a whole `power` within 250 of 0.
-SNUG_INLINE snug_vf32 snug_scale(snug_vf32 x, snug_vf32 power) {
-#if SNUG_LANES == 16
-  snug_vf32 result;
-  __asm__("vscalefps %2, %1, %0" : "=v"(result) : "v"(x), "v"(power));
-  return result;
-#else
-  // Two factors reach both the subnormals and infinity.
-  snug_vu32 exponents = (snug_vu32)(power + (SNUG_ROUNDER + 2 * 127));
-  snug_vu32 first = exponents >> 1;
-  return x * (snug_vf32)(first << 23) * (snug_vf32)((exponents - first) << 23);
-#endif
-}
 
 #if SNUG_LANES == 16
 // The lanes of the table that the lowest four bits of `places` name.

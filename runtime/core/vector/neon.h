@@ -19,10 +19,6 @@
     return result;                                                                                 \
   }
 
-SNUG_NEON_INSTRUCTION(snug_vf32, snug_sqrt_vf32, snug_vf32, "fsqrt %0.4s, %1.4s")
-SNUG_NEON_INSTRUCTION(snug_vf32, snug_round_vf32, snug_vf32, "frintn %0.4s, %1.4s")
-SNUG_NEON_INSTRUCTION(snug_vf32, snug_floor_vf32, snug_vf32, "frintm %0.4s, %1.4s")
-SNUG_NEON_INSTRUCTION(snug_vf32, snug_ceil_vf32, snug_vf32, "frintp %0.4s, %1.4s")
 SNUG_NEON_INSTRUCTION(snug_vf32, snug_cast_vf16_vf32, snug_vf16, "fcvtl %0.4s, %1.4h")
 SNUG_NEON_INSTRUCTION(snug_vf16, snug_cast_vf32_vf16, snug_vf32, "fcvtn %0.4h, %1.4s")
 SNUG_NEON_INSTRUCTION(uint32_t, snug_neon_add_lanes, snug_vi32, "addv %s0, %1.4s")

@@ -44,6 +44,14 @@ template <typename T> SNUG_FUNCTION T snug_power(T base, T exponent) {
   return snug_try_exact_power(base, exponent, &power) ? power : pow(base, exponent);
 }
 
+// The logarithm of a whole power of the base is whole, so that floor(log2(x)) is right.
+template <typename T> SNUG_FUNCTION T snug_logarithm(T rough, int base, T x) {
+  T whole = rint(rough);
+  bool is_near = fabs(rough - whole) < (T)0x1p-10;
+  return is_near && snug_power((T)base, whole) == x ? whole : rough;
+}
+
 #define SNUG_POWER(F) snug_power
+#define SNUG_LOGARITHM snug_logarithm
 
 #endif
