@@ -35,7 +35,7 @@ TORCH_TYPES = {
     "u8": torch.uint8,
     "bool": torch.bool,
 }
-IMPORTS = "import audio\nimport nn\nimport optim\nimport search\n"
+IMPORTS = "import audio\nimport fft\nimport nn\nimport optim\nimport search\n"
 
 # The exporter would print each graph that it cannot export.
 torch._C._jit_onnx_log = lambda *_: None

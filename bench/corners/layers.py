@@ -1,4 +1,4 @@
-"""The cases of the modules `nn`, `optim`, `search` and `audio`."""
+"""The cases of the modules `nn`, `optim`, `search`, `fft` and `audio`."""
 
 from __future__ import annotations
 
@@ -252,6 +252,18 @@ def power_spectrum(x: Tensor, size: int) -> Tensor:
     return (bins.real.square() + bins.imag.square()).mT
 
 
+def transform(name: str, axes: str) -> Case:
+    """The peers' complex numbers have their parts side by side, which costs Snug a copy."""
+    return case(
+        f"fft.{name} of {axes}",
+        f"stack(fft.{name}(x), -1)",
+        lambda x: torch.view_as_real(getattr(torch.fft, name)(x)),
+        lambda x: getattr(np.fft, name)(x)[..., None].view(x.dtype),
+        FLOATS[:2],
+        x=axes,
+    )
+
+
 def spectrum(size: int) -> Case:
     source = f"audio.power_spectrum(x, audio.hann_window({size}, dtype = T), {size // 4})"
     peer = partial(power_spectrum, size=size)
@@ -267,6 +279,12 @@ def log_mel(x: Tensor, filters: Tensor) -> Tensor:
 SOUND = [
     spectrum(400),
     spectrum(2048),
+    transform("rfft", "R 1024"),
+    transform("rfft", "R K"),
+    transform("rfft", "N"),
+    transform("fft", "R 1000"),
+    case("fft.irfft", "fft.irfft([x, y])", lambda x, y: torch.fft.irfft(torch.complex(x, y)),
+         lambda x, y: np.fft.irfft(x + 1j * y), FLOATS[:2], x="R 257", y="R 257"),
     # Filters of any values cost the peer the same.
     plain("audio.log_mel", "audio.log_mel(x, 16000)[0]",
           partial(log_mel, filters=torch.ones(257, 80)), compared=False, x="B S"),

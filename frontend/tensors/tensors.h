@@ -140,4 +140,7 @@ Value *apply_matmul(Evaluator *evaluator, Object left, Object right);
 // With `stretches`, the axes that the result keeps broadcast as in ONNX.
 Value *apply_einsum(Evaluator *evaluator, const char *equation, Object operands, bool stretches);
 
+// The value as a constant, if it is small and made of literals alone. Otherwise the value itself.
+Value *precomputed(Evaluator *evaluator, Value *value);
+
 #endif

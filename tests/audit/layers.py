@@ -1,8 +1,9 @@
-"""The functions of the modules `nn`, `optim` and `audio`."""
+"""The functions of the modules `nn`, `optim`, `fft` and `audio`."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -298,7 +299,21 @@ def made(name: str, formula: str, values: Reference) -> Case:
     return Case(name, f"{formula} + 0 * x", lambda x: values(x.dtype), operands, has_gradient=False)
 
 
+def widened(transform: Callable[..., Tensor], *parts: Tensor) -> Tensor:
+    """A transform in at least f32. A complex result has its parts on a last axis."""
+    wide = [part.to(torch.promote_types(part.dtype, torch.float32)) for part in parts]
+    result = transform(torch.complex(*wide) if len(wide) == 2 else wide[0])
+    return (torch.view_as_real(result) if result.is_complex() else result).to(parts[0].dtype)
+
+
 AUDIO = [
+    case("fft.fft", "stack(fft.fft([x, y]), -1)", partial(widened, torch.fft.fft),
+         x=data(2, 105), y=data(2, 105)),
+    case("fft.ifft", "stack(fft.ifft([x, y]), -1)", partial(widened, torch.fft.ifft),
+         x=data(401), y=data(401)),
+    case("fft.rfft", "stack(fft.rfft(x), -1)", partial(widened, torch.fft.rfft), x=data(2, 2048)),
+    case("fft.irfft", "fft.irfft([x, y])", partial(widened, torch.fft.irfft),
+         x=data(2, 201), y=data(2, 201)),
     case("audio.power_spectrum", "audio.power_spectrum(x, audio.hann_window(32, dtype = f64), 16)",
          power_spectrum, x=data(200)),
     case("audio.log_mel", "audio.log_mel(x, 1280, 4, hop = 16)[0]", log_mel, x=noisy(200)),

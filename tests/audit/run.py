@@ -22,7 +22,7 @@ from tests.harness.compiler import CheckError, Executable, variables
 
 CASES = [*prelude.CASES, *layers.CASES]
 CASES += [*onnx_operators.CASES, *onnx_layers.CASES, *onnx_sampling.CASES]
-IMPORTS = "import nn\nimport optim\nimport audio\nimport onnx\n"
+IMPORTS = "import nn\nimport optim\nimport audio\nimport fft\nimport onnx\n"
 TRIALS_IN_A_PROGRAM = 12
 LONGEST_EMULATED = 3001
 # These are shown and counted, but do not fail the run. README.md has their causes.

@@ -84,7 +84,7 @@ static void compile_time(void **state) {
       {"return 1", "`return` cannot be used inside the top level"},
       {"fn f() { break }\nfor i in [1] { f() }", "`break` is not inside a `for`"},
       {"import \"missing file.snug\"", ":1:8: error: cannot read"},
-      {"import numpy", "the standard library has only `audio`, `nn`, `onnx`"},
+      {"import numpy", "the standard library has only `audio`, `fft`, `nn`, `onnx`"},
   };
   check_programs(cases, COUNT_OF(cases));
 }

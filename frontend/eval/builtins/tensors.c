@@ -293,6 +293,10 @@ static Object builtin_einsum(Evaluator *evaluator, const Object *arguments) {
   return object_tensor(apply_einsum(evaluator, equation, operands, stretches));
 }
 
+static Object builtin_precomputed(Evaluator *evaluator, const Object *arguments) {
+  return object_tensor(precomputed(evaluator, tensor_of(evaluator, arguments[0])));
+}
+
 const Builtin tensor_builtins[] = {
     {"shape", builtin_shape, 1, {"x"}, NULL},
     {"ndim", builtin_ndim, 1, {"x"}, NULL},
@@ -314,6 +318,7 @@ const Builtin tensor_builtins[] = {
     {"_split_equally", builtin_split_equally, 3, {"x", "sections", "axis"}, NULL},
     {"_reduce", builtin_reduce, 4, {"x", "combiner", "axis", "keepdims"}, NULL},
     {"_einsum", builtin_einsum, 2, {"equation", "operands", "stretches"}, NULL},
+    {"_precomputed", builtin_precomputed, 1, {"x"}, NULL},
     {"_special_sizes", builtin_special_sizes, 3, {"x", "sizes", "copies"}, NULL},
     {0},
 };
