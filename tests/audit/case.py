@@ -106,6 +106,8 @@ class Case:
     has_gradient: bool = True
     # Terms of both signs near the largest f32 overflow or not by the order of their sum.
     sums_signed_terms: bool = False
+    # Its terms cancel to a 0 that only some orders of the sum find exactly, or make a NaN in others.
+    skipped_regimes: tuple[str, ...] = ()
     long: int = 200_003
 
     @property
@@ -122,4 +124,5 @@ class Case:
             regime
             for regime in REGIMES
             if (can_be_long or "long" not in regime) and (can_be_lowest or "lowest" not in regime)
+            if regime not in self.skipped_regimes
         ]

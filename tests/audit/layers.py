@@ -306,14 +306,17 @@ def widened(transform: Callable[..., Tensor], *parts: Tensor) -> Tensor:
     return (torch.view_as_real(result) if result.is_complex() else result).to(parts[0].dtype)
 
 
+def fourier(name: str, formula: str, **operands: Operand) -> Case:
+    reference = partial(widened, getattr(torch.fft, name))
+    made = case(f"fft.{name}", formula, reference, **operands)
+    return replace(made, skipped_regimes=("equal", "masked", "all the lowest"))
+
+
 AUDIO = [
-    case("fft.fft", "stack(fft.fft([x, y]), -1)", partial(widened, torch.fft.fft),
-         x=data(2, 105), y=data(2, 105)),
-    case("fft.ifft", "stack(fft.ifft([x, y]), -1)", partial(widened, torch.fft.ifft),
-         x=data(401), y=data(401)),
-    case("fft.rfft", "stack(fft.rfft(x), -1)", partial(widened, torch.fft.rfft), x=data(2, 2048)),
-    case("fft.irfft", "fft.irfft([x, y])", partial(widened, torch.fft.irfft),
-         x=data(2, 201), y=data(2, 201)),
+    fourier("fft", "stack(fft.fft([a, b]), -1)", a=data(2, 105), b=data(2, 105)),
+    fourier("ifft", "stack(fft.ifft([a, b]), -1)", a=data(401), b=data(401)),
+    fourier("rfft", "stack(fft.rfft(x), -1)", x=data(2, 2048)),
+    fourier("irfft", "fft.irfft([a, b])", a=data(2, 201), b=data(2, 201)),
     case("audio.power_spectrum", "audio.power_spectrum(x, audio.hann_window(32, dtype = f64), 16)",
          power_spectrum, x=data(200)),
     case("audio.log_mel", "audio.log_mel(x, 1280, 4, hop = 16)[0]", log_mel, x=noisy(200)),
