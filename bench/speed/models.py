@@ -25,14 +25,24 @@ class Built:
 
     library: Path
     executable: Path
-    compilation: building.Compilation
+    compilation: building.Compilation | None  # With --times-only there is no executable.
 
 
 def build(row: Row, settings: Settings, folder: Path) -> Built:
     model, executable = row.model(settings.exporter), folder / "executable"
-    compilation = building.compile_afresh(model, executable, settings.snug_flags)
+    compilation = None
+    if not settings.times_only:
+        compilation = building.compile_afresh(model, executable, settings.snug_flags)
     library = compile_library(model, folder / "model", *settings.snug_flags)
     return Built(library, executable, compilation)
+
+
+def costs_of(row: Row, built: Built, threads: int, folder: Path) -> tuple[float, float, int]:
+    """The seconds to compile and to start, and the peak memory."""
+    if not built.compilation:
+        return 0, 0, 0
+    call = building.one_call(built.executable, row, threads)
+    return built.compilation.seconds, building.start_seconds(call), peak_memory(folder, *call)
 
 
 def race(row: Row, built: Built, threads: int, settings: Settings, folder: Path) -> Standing:
@@ -42,9 +52,7 @@ def race(row: Row, built: Built, threads: int, settings: Settings, folder: Path)
             SNUG: stack.enter_context(building.snug_contender(built.library, row, threads))
         }
         error = check_agreement(f"Snug on {row.name}", contenders[SNUG].outputs(), row.wanted())
-        call = building.one_call(built.executable, row, threads)
-        costs = built.compilation.seconds, building.start_seconds(call), peak_memory(folder, *call)
-        results[SNUG] = Result(settings.exporter, error, *costs)
+        results[SNUG] = Result(settings.exporter, error, *costs_of(row, built, threads, folder))
         for peer in settings.peers:
             name, entrant = PEERS[peer], peers.enter(peer, row, threads, settings)
             contender = contenders[name] = stack.enter_context(entrant.contender)

@@ -7,6 +7,7 @@ import json
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -70,12 +71,13 @@ def start(peer: str, row: Row, threads: int, way: str, memory: Path) -> Entrant:
 def heat(peer: str, row: Row, threads: int, ways: list[str], memory: Path) -> str:
     """A way that fails, or gives wrong outputs, is reported and left out."""
     bursts: dict[str, Callable[[], float]] = {}
+    clock = "process_time" if threads == 1 else "perf_counter"  # Other processes disturb it less.
     with contextlib.ExitStack() as stack:
         for way in ways:
             try:
                 contender = stack.enter_context(start(peer, row, threads, way, memory).contender)
                 check_agreement(PEERS[peer], contender.outputs(), row.wanted())
-                bursts[way] = contender.burst
+                bursts[way] = partial(contender.burst, clock=clock)
             except CheckError as error:
                 reason = str(error).strip().splitlines()[-1][:200]
                 print(f"{PEERS[peer]} FAILS on {row.name} as {way}: {reason}", file=sys.stderr)
@@ -90,12 +92,18 @@ def winner(samples: dict[str, list[float]]) -> str:
     return min(samples, key=lambda way: min(samples[way]))
 
 
+def earlier_heat(peer: str, row: Row, memory: Path) -> Path | None:
+    """Failing one with these settings, any of this version of the peer."""
+    others = sorted(row.folder.glob(f"{peer}-{metadata.version(peer)}-*/heat.json"))
+    return next((path for path in [memory / "heat.json", *others] if path.exists()), None)
+
+
 def enter(peer: str, row: Row, threads: int, settings: Settings) -> Entrant:
     memory, ways = memory_of(peer, row, threads, settings), ways_of(peer, row, settings)
     if len(ways) == 1:
         way = ways[0]
-    elif settings.reuse and (memory / "heat.json").exists():
-        way = winner(json.loads((memory / "heat.json").read_text()))
+    elif settings.reuse and (earlier := earlier_heat(peer, row, memory)):
+        way = winner(json.loads(earlier.read_text()))
     else:
         way = heat(peer, row, threads, ways, memory)
     return start(peer, row, threads, way, memory)

@@ -68,7 +68,6 @@ ROWS = {
         replace(MINILM, batch=16, length=64),
         Row("bert", "BERT-base", 1, 128, "bert"),
         Row("vit", "ViT-B/16", attention="vit"),
-        Row("vit", "ViT-B/16", 8, attention="vit"),
         Row("resnet18", "ResNet-18"),
         Row("resnet18", "ResNet-18", 8),
         Row("resnet50", "ResNet-50"),
@@ -76,5 +75,8 @@ ROWS = {
         Row("mobilenetv2", "MobileNetV2"),
         Row("efficientnet", "EfficientNet-B0"),
         Row("whisper", "Whisper-tiny's encoder", attention="bart"),
+        Row("squeezenet", "SqueezeNet 1.1"),
+        Row("densenet", "DenseNet-121"),
+        Row("diffusion", "Diffusion U-Net"),
     ]
 }

@@ -32,6 +32,7 @@ class Settings:
     peers: list[str]
     autotune: bool
     reuse: bool
+    times_only: bool
     exporter: str
     cpu: str
     flags: list[str]
@@ -68,13 +69,14 @@ def new_parser(cores: int) -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("parts", nargs="*", metavar="PART", help="default: all")
-    add("--rows", nargs="+", default=[], metavar="NAME", help="such as bert, vit-8 or skinny")
+    add("--rows", nargs="+", default=[], metavar="NAME", help="such as bert, resnet50-8 or skinny")
     add("--rounds", type=positive, default=20, metavar="N", help="default: 20")
     counts = sorted({1, cores})
     add("--threads", type=positive, nargs="+", default=counts, metavar="N", help="default: 1, all")
     add("--peers", nargs="*", choices=PEERS, help="default: all that can keep to --cpu")
     add("--autotune", action="store_true", help="also try torch.compile's slow max-autotune")
     add("--reuse", action="store_true", help="skip the heats where an earlier run has a winner")
+    add("--times-only", action="store_true", help="in `models`, skip compile times and memory")
     add("--exporter", choices=["dynamo", "torchscript"], default="dynamo", help="of Snug's files")
     add("--cpu", choices=["native", "x86-64-v3"], default="native", help="for every contender")
     add("--flags", type=shlex.split, default=[], help="more for snug, as --flags='--tile 64'")

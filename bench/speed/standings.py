@@ -32,7 +32,7 @@ class Standing:
     label: str
     threads: int
     multiply_adds: int
-    compilation: Compilation
+    compilation: Compilation | None
     fma_peaks: list[float]
     results: dict[str, Result]
 
@@ -68,8 +68,8 @@ def show_times(standings: Sequence[Standing]) -> None:
     rows = [[*row, ratio] for row, ratio in zip(rows, ratios, strict=True)]
     rows.append(["Geometric mean", *[None] * (len(header) - 1), mean])
     report.show([*header, "speed-up over the best peer"], rows, caption)
-    print(report.verdict("A geometric mean of at least 1.1", mean, low=1.1))
-    print(report.verdict("No row under 0.95", report.least(ratios), low=0.95))
+    print(report.verdict("A geometric mean of at least 1.35", mean, low=1.35))
+    print(report.verdict("No row under 1.0", report.least(ratios), low=1.0))
 
 
 def show_costs(standings: Sequence[Standing]) -> None:
@@ -87,14 +87,13 @@ def show_costs(standings: Sequence[Standing]) -> None:
     header = ["model", "peak MiB", "compile s", "first result s", "fastest way"]
     caption = f"On {report.threads_in_words(standings[0].threads)}: {' / '.join(names)}."
     report.show(header, rows, caption)
-    error = max(result.error for item in standings for result in item.results.values())
-    print(f"All outputs are within {error:.1e} of PyTorch's, as a share of the largest value.")
 
 
 def show_compilations(standings: Sequence[Standing]) -> None:
     rows = []
     for item in standings:
         built = item.compilation
+        assert built
         sizes = built.weight_bytes / MIB, built.peak_bytes / MIB, built.arena_bytes / MIB
         over_bound = built.arena_bytes / built.lower_bound_bytes
         rows.append([item.label, item.multiply_adds / 1e9, *sizes, over_bound])
@@ -106,6 +105,9 @@ def show(standings: Sequence[Standing]) -> None:
     counts = sorted({item.threads for item in standings})
     for threads in counts:
         show_times([item for item in standings if item.threads == threads])
+    error = max(result.error for item in standings for result in item.results.values())
+    print(f"All outputs are within {error:.1e} of PyTorch's, as a share of the largest value.")
     widest = [item for item in standings if item.threads == counts[-1]]
-    show_costs(widest)
-    show_compilations(widest)
+    if widest[0].compilation:
+        show_costs(widest)
+        show_compilations(widest)

@@ -11,6 +11,7 @@ from typing import Any
 
 import timm
 import torch
+import torchvision
 import transformers
 from torch import Tensor, nn
 
@@ -70,6 +71,11 @@ def mobile_network(name: str, small: bool) -> Network:
         "efficientnet": timm.models.efficientnet._gen_efficientnet,
     }[name.partition("_")[0]]
     return on_images(calibrated(make(name, **(shrink if small else {})), size), size)
+
+
+def of_torchvision(name: str, small: bool) -> Network:
+    size = 32 if small else 224
+    return on_images(calibrated(torchvision.models.get_model(name), size), size)
 
 
 def of_transformers(model: nn.Module, outputs: list[str], calls: list[Inputs]) -> Network:
@@ -161,6 +167,25 @@ def unet(small: bool) -> Network:
     return on_images(calibrated(module, size), size)
 
 
+def diffusion(small: bool) -> Network:
+    """One step of DDPM's U-Net, with the widths that it has for CIFAR-10, on a larger picture."""
+    import diffusers  # Only the benchmarks need it.
+
+    size, width = (8, 32) if small else (64, 128)
+    model = diffusers.UNet2DModel(
+        block_out_channels=(width, 2 * width, 2 * width, 2 * width),
+        down_block_types=("DownBlock2D", "AttnDownBlock2D", "DownBlock2D", "DownBlock2D"),
+        up_block_types=("UpBlock2D", "UpBlock2D", "AttnUpBlock2D", "UpBlock2D"),
+        attention_head_dim=None,  # One head.
+    )
+    for layer in model.modules():
+        if isinstance(layer, nn.GroupNorm):  # An exporter would drop a scale of 1 and a shift of 0.
+            nn.init.uniform_(layer.weight, 0.5, 1.0)
+            nn.init.normal_(layer.bias, 0.2, 0.2)
+    inputs = {"noisy": torch.randn(1, 3, size, size), "timestep": torch.tensor([500.0])}
+    return Network(Fields(model, ["sample", "timestep"], ["sample"]), ["noise"], [inputs])
+
+
 class PackedLSTM(nn.Module):
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
@@ -187,6 +212,9 @@ NETWORKS: dict[str, Callable[[bool], Network]] = {
     "resnet50": lambda small: resnet(50, small),
     "mobilenetv2": lambda small: mobile_network("mobilenetv2_100", small),
     "efficientnet": lambda small: mobile_network("efficientnet_b0", small),
+    "squeezenet": lambda small: of_torchvision("squeezenet1_1", small),
+    "densenet": lambda small: of_torchvision("densenet121", small),
+    "diffusion": diffusion,
     "vit": vit,
     "unet": unet,
     "bert": lambda small: bert("google-bert/bert-base-uncased", small),
