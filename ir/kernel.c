@@ -67,6 +67,10 @@ void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim)
       visit(data, &product->addend.position);
       visit(data, &product->addend_row_stride);
     }
+    if (product->destination.position) {
+      visit(data, &product->destination.position);
+      visit(data, &product->destination_row_stride);
+    }
     if (product->bias.position) {
       visit(data, &product->bias.position);
     }

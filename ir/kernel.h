@@ -115,6 +115,9 @@ typedef struct Product {
   Address c;
   const Dim *c_row_stride;
   bool rounds_c; // `c` has the type of the operands, as `ProductKernel.rounding_depth` allows.
+  Address
+      destination; // Of a CPU's epilogue, to be prefetched. Without a position if there is none.
+  const Dim *destination_row_stride;
   Offsets a_rows;
   Offsets a_runs;
   const Dim *run_length;

@@ -59,6 +59,10 @@ void kernel_write_product(KernelWriter *writer, const Product *product) {
   }
   write_pointer(writer, "c", product->c);
   write_size(writer, "c_row_stride", product->c_row_stride);
+  if (product->destination.position) {
+    write_pointer(writer, "destination", product->destination);
+    write_size(writer, "destination_row_stride", product->destination_row_stride);
+  }
   if (product->rounds_c) {
     code_line(&writer->code, ".rounds_c = true,");
   }

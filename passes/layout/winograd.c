@@ -19,7 +19,7 @@
 #include "support/sizes.h"
 
 enum {
-  FEWEST_CHANNELS = 20,
+  FEWEST_CHANNELS = 16,
   LAST_KERNEL_BUFFERS = 6, // Four operands, the result and a tile.
 };
 

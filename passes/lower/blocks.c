@@ -11,6 +11,7 @@ enum {
   MOST_COLUMNS = 1024,
   THIN_ROWS = 2,
   TALL = 6,
+  FEW_BLOCKS = 8,
   BLOCKS_PER_THREAD = 32, // The last block leaves the other threads idle, so it should be short.
   SHORT_BLOCK = 1 << 19,  // Multiply-adds that take a few microseconds.
 };
@@ -31,7 +32,16 @@ static int64_t block_rows(const Lowerer *lowerer, ProductSize size) {
     usual *= size_max(NARROWEST / size_round_up(size.columns, size.kernel->lanes), 1);
   }
   int64_t count = size_max(size_add(rows, usual / 2) / usual, 1);
-  return size_round_up(size_max(size_ceil_divide(rows, count), 1), panel);
+  if (size.kernel->left != SNUG_F32 || size.kernel->right != SNUG_F32 || count > FEW_BLOCKS ||
+      rows < usual) {
+    return size_round_up(size_max(size_ceil_divide(rows, count), 1), panel);
+  }
+  // So few have to come out even among the threads. A tile of f32 that is a row short is as quick.
+  int64_t threads = lowerer->sharing ? 1 : lowerer->target->max_threads;
+  int64_t others = size_multiply(size.batch, size_ceil_divide(size.columns, NARROWEST));
+  int64_t even = size_round_up(count, threads);
+  count = others < 2 * threads && rows / even >= usual / 2 ? even : count;
+  return size_ceil_divide(rows, count);
 }
 
 // The rows of a plain operand are streams from memory, which should be long, and a staged one
@@ -70,8 +80,22 @@ static int64_t block_columns(const Lowerer *lowerer, ProductSize size, int64_t r
   return block;
 }
 
-Blocks product_blocks(const Lowerer *lowerer, ProductSize size) {
+// Threads that split the rows each read all of the right operand. Threads that split the columns
+// read all of the left one, and leave the result to be passed between their caches for the next
+// kernel, which most likely splits rows.
+static bool splits_rows(const Lowerer *lowerer, ProductSize size, Blocks blocks) {
   const Target *target = lowerer->target;
+  int64_t right = size_multiply(size.columns, size.depth);
+  int64_t right_bytes = size_multiply(right, snug_element_bytes(size.kernel->result));
+  if (size.rows > size.columns) { // A third of the last cache is left for the rest.
+    return right_bytes < target->last_cache_bytes * 2 / 3;
+  }
+  return size.is_packed && right_bytes <= target->cache_bytes && size.rows > blocks.rows &&
+         (size_multiply(size.rows, size.depth + size.columns) > right ||
+          size.columns < NARROWEST * 2 * target->max_threads);
+}
+
+Blocks product_blocks(const Lowerer *lowerer, ProductSize size) {
   if (size.kernel->block_rows > 0) {
     int64_t rows =
         size.kernel->block_rows / (lowerer->limits->has_short_blocks ? FULL_SPEED_ROW_TILES : 1);
@@ -79,9 +103,7 @@ Blocks product_blocks(const Lowerer *lowerer, ProductSize size) {
     return (Blocks){rows, columns, false};
   }
   int64_t rows = block_rows(lowerer, size);
-  int64_t right_bytes = size_multiply(size_multiply(size.columns, size.depth),
-                                      snug_element_bytes(size.kernel->result));
-  // A third of the last cache is left for the other operand and the result.
-  return (Blocks){rows, block_columns(lowerer, size, rows),
-                  size.rows > size.columns && right_bytes < target->last_cache_bytes * 2 / 3};
+  Blocks blocks = {rows, block_columns(lowerer, size, rows), false};
+  blocks.are_rows_outer = splits_rows(lowerer, size, blocks);
+  return blocks;
 }

@@ -202,12 +202,22 @@ static int64_t row_work(const Kernel *kernel) {
   return work;
 }
 
+// A kernel of middling size gets shorter tasks, along its first axis. They save little arithmetic,
+// but each thread goes on with the part of the data that its own cache holds.
+static int64_t task_work(Axes axes, int count, int64_t work) {
+  enum { SHORTEST_TASK = 1 << 14, FEW_TASKS = 16 };
+  int64_t total = size_multiply(work, axes_bound((Axes){axes.items, count, count}, 0));
+  int64_t row = count > 1 ? total / size_max(axis_bound(axes.items[0]), 1) : 0;
+  return size_min(size_max(size_max(total / FEW_TASKS, row), SHORTEST_TASK), TASK_WORK);
+}
+
 // Makes tasks of the first `count` axes, one point of which is `work`: the leading ones become task
 // axes as they are, and the next is divided into blocks. Returns how many leave the list.
 static int make_tasks(Maker *maker, Axes *axes, int count, int64_t work) {
   Context *context = maker->lowerer->context;
+  int64_t wanted = task_work(*axes, count, work);
   int at = count - 1;
-  for (; at >= 0 && size_multiply(work, axis_bound(axes->items[at])) / 2 < TASK_WORK; at--) {
+  for (; at >= 0 && size_multiply(work, axis_bound(axes->items[at])) / 2 < wanted; at--) {
     work = size_max(work * axis_bound(axes->items[at]), 1);
   }
   while (at >= 0 && !is_plain(axes->items[at])) {
@@ -218,8 +228,8 @@ static int make_tasks(Maker *maker, Axes *axes, int count, int64_t work) {
   }
   const Stage *stage = maker->stage;
   bool is_vector = stage && axes == &stage->axes && at == stage->vector_axis;
-  int64_t block = size_round_up(size_ceil_divide(TASK_WORK, work),
-                                is_vector ? maker->lowerer->target->lanes : 1);
+  int64_t block =
+      size_round_up(size_ceil_divide(wanted, work), is_vector ? maker->lowerer->target->lanes : 1);
   int taken = at + (block == 1);
   for (int i = 0; i < taken; i++) {
     PUSH(context, maker->kernel->tasks, axes->items[i]);

@@ -180,6 +180,29 @@ static void end_epilogue(Maker *maker, const Group *group, Shape index) {
   maker_store_at(maker, last, place_of(maker->lowerer, result), result->type, index);
 }
 
+// Tells the GEMM where the epilogue will write, if that is far enough to be worth fetching. A gap
+// between two rows, as in a padded image, only makes it fetch a few lines in vain.
+static void add_destination(Maker *maker, const Value *result) {
+  enum { NEAR_BYTES = 32 << 10 };
+  const Axes axes = maker->stage->axes;
+  Address address = LAST(maker->stage->stores).destination;
+  Product *product = maker->kernel->product;
+  if (axes.count != 2 || result->type.element != SNUG_F32 || value_bytes(result) <= NEAR_BYTES ||
+      product->kernel->result != SNUG_F32 || product_is_small(product)) {
+    return;
+  }
+  const Dim *step = dim_coefficient(address.position, axes.items[1].symbol);
+  if (!step || !dim_is(step, 1)) {
+    return;
+  }
+  const Dim *zero = dim_constant(step->table, 0);
+  const Dim *row = dim_substitute(address.position, axes.items[1].symbol, zero);
+  address.position = dim_substitute(row, axes.items[0].symbol, zero);
+  product->destination = address;
+  product->destination_row_stride =
+      dim_subtract(dim_substitute(row, axes.items[0].symbol, step), address.position);
+}
+
 // The side in one piece.
 static Side whole_side(const Dim *extent) {
   return (Side){dim_constant(extent->table, 0), extent, extent->high};
@@ -334,6 +357,7 @@ void lower_product(Lowerer *lowerer, const Group *group) {
     end_epilogue(&maker, group,
                  index_of(dims, result->type.shape, dim_add(first_row, at.dims[0]),
                           dim_add(columns.start, at.dims[1]), column_count));
+    add_destination(&maker, result);
   } else {
     const Dim *row_stride = place_row_stride(place, result->type.shape, column_count);
     const Dim *corner = dim_add(dim_multiply(first_row, row_stride), columns.start);

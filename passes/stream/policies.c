@@ -58,7 +58,7 @@ static int64_t memory_tile(const StreamRegion *region) {
     bytes = fmax(bytes, fmin(region->bytes.invariant / 4, (double)region->policy->large_bytes));
   }
   return region_fit_tile(
-      region, (TileAim){bytes, INT64_MAX, target->long_side / limits->length_divisor, 1});
+      region, (TileAim){bytes, INT64_MAX, target->long_side / limits->length_divisor, 1, 0});
 }
 
 // A value that is no larger than a dying input can usually take over that input's buffer, which
@@ -177,13 +177,27 @@ static bool brings_its_product(Growth *growth, const TiledNode *member) {
          (parts.batch.rank > 0 || may_reread(growth, product->inputs[1]));
 }
 
+// Whether a later member reads the concat, and several of its parts have other readers. Those have
+// to be copied in any case, which is quickest into a tile.
+static bool copies_its_parts(const Growth *growth, const Node *concat) {
+  const StreamInfo *info = growth->region.info;
+  int shared = 0;
+  for (int i = 0; i < concat->operand_count; i++) {
+    const Value *part = concat->inputs[i];
+    shared += info->is_stored[value_under(part, &op_reshape)->id] && info->use_count[part->id] > 1;
+  }
+  return shared > 1 &&
+         (growth_mark(growth, concat->results[0])->is_wanted || concat == growth->seed.node);
+}
+
 // The rounds have to be independent. What is written in place, as a concat's parts are, costs
 // nothing as it is. A product is only tiled along its batch or its rows: it reads its right operand
 // again for each block of rows anyway, but would lose by reading the left one again.
 static bool is_quick_in_tiles(Growth *growth, const TiledNode *member) {
   const Node *node = member->node;
   if (tiled_kind(member) != FACTOR_PARALLEL || node_base_count(node) > 0 ||
-      (node->op == &op_concat && tiled_result_axis(member, 0) > 0)) {
+      (node->op == &op_concat && tiled_result_axis(member, 0) > 0 &&
+       !copies_its_parts(growth, node))) {
     return false;
   }
   if (!node_is_product(node)) {
@@ -199,7 +213,8 @@ static bool is_quick_in_tiles(Growth *growth, const TiledNode *member) {
 static int64_t speed_tile(const StreamRegion *region) {
   const Target *target = region->info->target;
   int64_t longest = extent_at_bounds(region->extent) / TILES_PER_THREAD / target->max_threads;
-  return region_fit_tile(region, (TileAim){(double)target->cache_bytes, longest, 1, 2});
+  return region_fit_tile(
+      region, (TileAim){(double)target->cache_bytes, longest, 1, 2, target->max_threads});
 }
 
 // A length that follows from the data, as the rows of an expert do, is seldom near its bound.

@@ -4,6 +4,7 @@
 // some length, to fill their vectors and the blocks of their products.
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "ir/ops/control_axes.h"
 #include "passes/analysis/cost.h"
@@ -107,6 +108,22 @@ void tile_demand_add(TileDemand *demand, const TiledNode *member, TileAim aim) {
   }
 }
 
+// The nearest tile from `least` to `most` that gives each thread as many whole rounds, or else the
+// tile itself. Each then has the same share as in the kernels around the loop, and so finds its
+// data in its own cache.
+static int64_t shared_evenly(int64_t tile, int64_t extent, int threads, int64_t least,
+                             int64_t most) {
+  enum { FEW_ROUNDS = 8 }; // For each thread.
+  int64_t best = 0;
+  for (int rounds = 1; extent / tile < (int64_t)FEW_ROUNDS * threads && rounds <= FEW_ROUNDS;
+       rounds++) {
+    int64_t even = extent / threads / rounds;
+    bool fits = even * threads * rounds == extent && even >= least && even <= size_max(most, tile);
+    best = fits && (best == 0 || llabs(even - tile) < llabs(best - tile)) ? even : best;
+  }
+  return best ? best : tile;
+}
+
 int64_t region_fit_tile(const StreamRegion *region, TileAim aim) {
   TileDemand demand = {region, region->extent, 1, 1};
   FOR_EACH (member, region->members) {
@@ -116,11 +133,14 @@ int64_t region_fit_tile(const StreamRegion *region, TileAim aim) {
   int64_t extent = region->extent->high;
   double live = fmin(bytes.tiled + bytes.largest_tiled, LIVE_TILES * bytes.largest_tiled);
   double units = fmin((double)extent, bytes.largest_tiled / fmax(bytes.largest_unit, 1));
-  int64_t tile = aim.bytes < live ? (int64_t)(units * (aim.bytes / live)) : extent / 2;
-  tile = size_min(tile, aim.longest);
+  int64_t fitting = aim.bytes < live ? (int64_t)(units * (aim.bytes / live)) : extent / 2;
+  int64_t tile = size_min(fitting, aim.longest);
   tile = size_max(tile - tile % demand.grain, size_round_up(demand.least, demand.grain));
   // Even tiles leave no thread with a long last one, and often no tail at all.
-  return size_round_up(size_ceil_divide(extent, size_ceil_divide(extent, tile)), demand.grain);
+  tile = size_round_up(size_ceil_divide(extent, size_ceil_divide(extent, tile)), demand.grain);
+  return aim.threads > 1 && dim_is_constant(region->extent)
+             ? shared_evenly(tile, extent, aim.threads, demand.least, fitting)
+             : tile;
 }
 
 static bool is_jointly_bounded(const StreamRegion *region) {

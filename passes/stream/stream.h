@@ -179,6 +179,7 @@ typedef struct TileAim {
   int64_t longest;      // The tile is no longer, unless a member needs that.
   int64_t shortest_row; // The fewest elements along the last axis of a large value.
   int near_divisor;     // Of a product's shortest tile, if its right operand stays in the cache.
+  int threads;          // Among which a few rounds should go evenly, or 0.
 } TileAim;
 
 // What nodes need of a tile of `extent`, to fill their vectors and the blocks of their products.

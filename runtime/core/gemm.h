@@ -45,6 +45,10 @@ typedef struct SnugProduct {
   // If this is not 0, a `b` whose columns each lie in one piece has that piece cut into panels of
   // the depth, which are so far apart. So lies the transpose of a packed operand.
   int64_t b_panel_stride;
+  // Where the caller will write what it makes of `c`, in floats, or null. It is only prefetched, so
+  // its rows need not lie quite so evenly.
+  const void *destination;
+  int64_t destination_row_stride;
 } SnugProduct;
 
 enum {

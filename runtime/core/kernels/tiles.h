@@ -97,6 +97,24 @@ SNUG_INLINE void store_sums(Sums sums, int rows, int vectors, const Tiles *tiles
   }
 }
 
+// An epilogue has too little arithmetic to hide its stores' misses, least of all those on lines
+// that another core has used. So the lines are claimed while the tile is multiplied.
+SNUG_INLINE void fetch_destination(const GemmBlock *block, int64_t first_row, int rows,
+                                   int vectors) {
+  const int64_t stride = block->product->destination_row_stride;
+  const float *row = block->product->destination;
+  if (!row) {
+    return;
+  }
+  row += first_row * stride + block->column;
+  SNUG_UNROLLED for (int i = 0; i < rows; i++, row += stride) {
+    row = opaque(row);
+    SNUG_UNROLLED for (int at = 0; at < vectors * SNUG_LANES; at += CACHE_LINE / sizeof *row) {
+      __builtin_prefetch(row + at, 1);
+    }
+  }
+}
+
 SNUG_INLINE void add_step(Sums sums, int rows, int vectors, const FACTOR *const *a, int64_t at,
                           const WEIGHT *b, int64_t panel_stride) {
   snug_vf32 weights[THIN_VECTORS];
@@ -169,6 +187,7 @@ SNUG_INLINE void multiply_tiles(const Tiles *tiles, int rows, int vectors) {
     const WEIGHT *b = block.b;
     float *c =
         (float *)product.c + block.column + (tiles->first_row + tile * rows) * product.c_row_stride;
+    fetch_destination(tiles->block, tiles->first_row + tile * rows, rows, vectors);
     Sums sums;
     start_sums(sums, rows, vectors, tiles, c);
     const int64_t *run = product.a_runs + tiles->first_run;
