@@ -19,7 +19,7 @@ void snug_parallel(SnugWorker *worker, SnugTask task, const void *arguments, int
 
 void snug_rounds(SnugWorker *worker, SnugTask round, const void *arguments, int64_t count,
                  double last) {
-  enum { EVEN_ROUNDS = 8 }; // With so many for each thread, those left over hardly count.
+  enum { EVEN_ROUNDS = 16 }; // With so many for each thread, those left over hardly count.
   int threads = worker->context->threads;
   int64_t left_over = count > 0 && count / EVEN_ROUNDS < threads ? (count - 1) % threads + 1 : 0;
   double work = (double)left_over - (count > threads ? 1 - last : 0);
