@@ -3,7 +3,7 @@
 
 #include "passes/analysis/inspect.h"
 
-enum { FEWEST_ROWS = 32, MOST_PARTS = 16, LONGEST_RECORD = 8 };
+enum { FEWEST_ROWS = 32, MOST_PARTS = 31, LONGEST_RECORD = 8 };
 
 static int64_t row_length(const Node *node) {
   Shape shape = node->results[0]->type.shape;

@@ -215,7 +215,7 @@ static int64_t task_work(Axes axes, int count, int64_t work) {
 // axes as they are, and the next is divided into blocks. Returns how many leave the list.
 static int make_tasks(Maker *maker, Axes *axes, int count, int64_t work) {
   Context *context = maker->lowerer->context;
-  int64_t wanted = task_work(*axes, count, work);
+  int64_t wanted = maker->lowerer->sharing ? TASK_WORK : task_work(*axes, count, work);
   int at = count - 1;
   for (; at >= 0 && size_multiply(work, axis_bound(axes->items[at])) / 2 < wanted; at--) {
     work = size_max(work * axis_bound(axes->items[at]), 1);
