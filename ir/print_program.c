@@ -230,6 +230,10 @@ static void print_launch(ProgramPrinter *printer, const Step *step) {
        operand_text(printer, (Address){1, NULL}), step->top_k.merge ? "merge the best" : "the best",
        dim_text(step->top_k.k), dim_text(step->top_k.length),
        operand_text(printer, (Address){2, NULL}));
+  if (step->top_k.first_rank) {
+    line(printer, "    # %s, for the ranks %s..%s", step->top_k.function,
+         dim_text(step->top_k.first_rank), dim_text(step->top_k.end_rank));
+  }
   if (!dim_is(step->top_k.parts, 1)) {
     line(printer, "    # %s parts of %s",
          step->top_k.team == 1 ? "merges the lists of" : "a list for each of the",

@@ -85,6 +85,13 @@ typedef struct TopKCall {
   const Dim *k;
   const Dim *input_stride;
   const Dim *first_index; // Of the input's first element, unless its indices are an operand.
+  // On a CPU: the function of runtime/core/topk.h, and what it is told besides.
+  const char *function;
+  const Dim *first_rank; // Null if it takes no ranks.
+  const Dim *end_rank;
+  bool skips_values; // Nothing reads them, so their buffer is empty.
+  bool skips_indices;
+  bool is_in_place;
   // On a GPU, each row is divided into parts that give a sorted list each, and a team of threads
   // takes a part. With a team of 1, the step merges such lists instead.
   const Dim *parts;

@@ -177,7 +177,7 @@ REDUCTIONS = [
 ]  # fmt: skip
 
 ORDERS = [
-    *along({"sort": (lambda x, axis: x.sort(axis)[0], np.sort)}, EVERY[:4],
+    *along({"sort": (lambda x, axis: x.sort(dim=axis, stable=True)[0], np.sort)}, EVERY[:4],
            ("f32", "i32", "f64", "i64", "f16", "u8")),
     *along({"argsort": (lambda x, axis: x.argsort(dim=axis, stable=True),
                         partial(np.argsort, kind="stable"))}, EVERY[:3],

@@ -34,16 +34,27 @@ static void write_kernel(RoutineWriter *writer, Code *code, const Step *step) {
 static void write_top_k(RoutineWriter *writer, Code *code, const Step *step) {
   const TopKCall *call = &step->top_k;
   const Operand *operands = step->operands.items;
-  code_line(code, "snug_topk(worker, %d, &(SnugTopK){", step->site);
+  code_line(code, "%s(worker, %d, &(SnugTopK){", call->function, step->site);
   code_line(code, ".element = %s,", c_element_constant(writer->context, operands[0].element));
   code_line(code, ".largest = %s,", step->node->attributes->largest ? "true" : "false");
   code_line(code, ".rows = %s,", routine_size(writer, call->rows));
   code_line(code, ".length = %s,", routine_size(writer, call->length));
   code_line(code, ".k = %s,", routine_size(writer, call->k));
-  code_line(code, ".values = %s,", routine_pointer(writer, operands[0]));
-  code_line(code, ".indices = %s,", routine_pointer(writer, operands[1]));
+  if (!call->skips_values) {
+    code_line(code, ".values = %s,", routine_pointer(writer, operands[0]));
+  }
+  if (!call->skips_indices) {
+    code_line(code, ".indices = %s,", routine_pointer(writer, operands[1]));
+  }
   code_line(code, ".input = %s,", routine_pointer(writer, operands[2]));
   code_line(code, ".input_stride = %s,", routine_size(writer, call->input_stride));
+  if (call->first_rank) {
+    code_line(code, ".first_rank = %s,", routine_size(writer, call->first_rank));
+    code_line(code, ".end_rank = %s,", routine_size(writer, call->end_rank));
+  }
+  if (call->is_in_place) {
+    code_line(code, ".is_in_place = true,");
+  }
   if (call->merge) {
     code_line(code, ".merge = true,");
     code_line(code, ".first_index = %s,", routine_size(writer, call->first_index));

@@ -293,6 +293,9 @@ void lower_top_k(Lowerer *lowerer, const Node *node);
 // For a node on a GPU that is no top-k: sorts each row of a matrix, stably and upward.
 void lower_sort(Lowerer *lowerer, const Node *node, Buffer *input, Buffer *values, Buffer *indices);
 
+// sorts.c: completes a CPU's call, and gives the bytes of its workspace.
+int64_t top_k_choose_function(const Lowerer *lowerer, const Node *node, TopKCall *call);
+
 // lower.c
 Step *lower_step(Lowerer *lowerer, StepKind kind, const Node *node);
 void lower_operand(Lowerer *lowerer, Step *step, Place place, Element element, bool is_written);

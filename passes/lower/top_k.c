@@ -2,7 +2,6 @@
 #include "passes/analysis/inspect.h"
 #include "passes/analysis/matrix.h"
 #include "passes/lower/lower.h"
-#include "runtime/core/topk.h"
 #include "runtime/cuda/limits.h"
 #include "support/sizes.h"
 
@@ -167,6 +166,18 @@ void lower_sort(Lowerer *lowerer, const Node *node, Buffer *input, Buffer *value
                               .input = place_of_buffer(lowerer, input)});
 }
 
+// A result that nothing reads has a buffer of its own, which then needs no room.
+static void add_call(Lowerer *lowerer, const Node *node, TopKCall call, TopKPlaces lists) {
+  int64_t workspace = top_k_choose_function(lowerer, node, &call);
+  if (call.skips_values) {
+    lists.values.buffer->bytes = 0;
+  }
+  if (call.skips_indices) {
+    lists.indices.buffer->bytes = 0;
+  }
+  lower_workspace(lowerer, add_step(lowerer, node, call, lists), SPACE_THREAD, workspace);
+}
+
 void lower_top_k(Lowerer *lowerer, const Node *node) {
   DimTable *dims = lowerer->module->dims;
   int bases = node->op->base_count;
@@ -199,8 +210,7 @@ void lower_top_k(Lowerer *lowerer, const Node *node) {
     lists.input_indices = place_of(lowerer, node->inputs[bases + 1]);
   }
   if (lowerer->target->kind == TARGET_CPU) {
-    lower_workspace(lowerer, add_step(lowerer, node, call, lists), SPACE_THREAD,
-                    snug_topk_workspace(call.length->high, call.k->high));
+    add_call(lowerer, node, call, lists);
   } else {
     (call.k->high <= SNUG_CUDA_TOPK_SMALL ? add_streams : add_selections)(lowerer, node, call,
                                                                           lists);

@@ -16,6 +16,7 @@ typedef enum Pattern {
   FALLING,
   ALL_WORST,
   CLOSE,
+  CLUSTERS, // Wide keys that differ in their highest bits or only in their lowest.
   PATTERN_COUNT
 } Pattern;
 
@@ -57,7 +58,9 @@ static void fill(const SnugTopK *problem, void *input, int64_t count, Pattern pa
                                           [RISING] = (double)i,
                                           [FALLING] = (double)(count - i),
                                           [ALL_WORST] = problem->largest ? -INFINITY : INFINITY,
-                                          [CLOSE] = 0x1p30 + (double)(bits % 300)};
+                                          [CLOSE] = 0x1p30 + (double)(bits % 300),
+                                          [CLUSTERS] = (bits >> 63 ? 0x1p62 : -0x1p61) +
+                                                       1024 * (double)(bits % 900)};
     set_element(problem->element, input, i, values[pattern]);
     if (pattern == RANDOM_BITS && problem->element != SNUG_BOOL) {
       memcpy((char *)input + i * bytes, &bits, bytes);
@@ -96,10 +99,12 @@ static void check_row(const SnugTopK *problem, int64_t row) {
     items[i] = (Item){sign * value, isnan(value) ? sign : 0, index, place};
   }
   qsort(items, (size_t)problem->length, sizeof *items, compare_items);
-  for (int64_t i = 0; i < problem->k; i++) {
+  for (int64_t i = problem->first_rank; i < problem->end_rank; i++) {
     int64_t slot = row * problem->k + i;
-    assert_int_equal(problem->indices[slot], i < problem->length ? items[i].index : INT64_MAX);
-    if (i < problem->length) {
+    if (problem->indices) {
+      assert_int_equal(problem->indices[slot], i < problem->length ? items[i].index : INT64_MAX);
+    }
+    if (problem->values && i < problem->length) {
       assert_memory_equal((char *)problem->values + slot * bytes,
                           (const char *)problem->input + items[i].place * bytes, bytes);
     }
@@ -134,6 +139,7 @@ static void check_problem(Harness *harness, SnugTopK problem, Pattern pattern, b
   size_t bytes = (size_t)snug_element_bytes(problem.element);
   problem.input_stride = problem.length + GAP;
   problem.first_index = 100;
+  problem.end_rank = problem.k;
   problem.workspace = THREAD_BYTES - snug_topk_workspace(problem.length, problem.k);
   int64_t count = snug_size_max(problem.rows * problem.input_stride - GAP, 0);
   size_t slots = (size_t)(problem.rows * problem.k);
@@ -199,6 +205,78 @@ static void threads_share_the_rows(void **state) {
   snug_destroy(harness.context);
 }
 
+typedef struct Sort {
+  void (*function)(SnugWorker *worker, int site, const SnugTopK *problem);
+  SnugTopK problem;
+} Sort;
+
+static void run_sort(SnugWorker *worker, const SnugCall *call) {
+  const Sort *sort = call->inputs[0];
+  sort->function(worker, 0, &sort->problem);
+}
+
+// Any function that can take the problem, whose arrays are there.
+static Sort choose_sort(SnugTopK problem, uint64_t choices) {
+  int64_t bytes = snug_element_bytes(problem.element);
+  if (problem.length <= SNUG_TOPK_SHORT_ROW && choices & 1) {
+    return (Sort){bytes <= 4 ? snug_rank_32 : snug_rank_64, problem};
+  }
+  if (problem.element == SNUG_BOOL && problem.indices) {
+    return (Sort){snug_sort_bools, problem};
+  }
+  bool is_wide = problem.indices || bytes == 8;
+  problem.is_in_place = problem.k == problem.length && (is_wide || bytes == 4) && choices & 2;
+  problem.workspace = THREAD_BYTES - problem.length * (is_wide ? 8 : 4);
+  return (Sort){is_wide ? snug_sort_64 : snug_sort_32, problem};
+}
+
+// Asks for values, indices or both, and for all ranks or some.
+static void check_sort(Harness *harness, SnugTopK problem, uint64_t *counter) {
+  uint64_t choices = random_bits(counter);
+  size_t bytes = (size_t)snug_element_bytes(problem.element);
+  problem.largest = choices & 4;
+  problem.k = choices & 8 ? problem.length : (int64_t)(random_bits(counter) % problem.length) + 1;
+  problem.end_rank = choices & 16 ? problem.k : (int64_t)(random_bits(counter) % problem.k) + 1;
+  problem.first_rank = choices & 32 ? 0 : (int64_t)(random_bits(counter) % problem.end_rank);
+  problem.input_stride = problem.length + GAP;
+  int64_t count = problem.rows * problem.input_stride - GAP;
+  size_t slots = (size_t)(problem.rows * problem.k);
+  void *input = fenced_new(count * bytes);
+  void *values = fenced_new(slots * bytes);
+  int64_t *indices = fenced_new(slots * sizeof(int64_t));
+  fill(&problem, input, count, (Pattern)(random_bits(counter) % PATTERN_COUNT), counter);
+  problem.input = input;
+  problem.indices = choices & 64 ? indices : NULL;
+  problem.values = problem.indices && choices & 128 ? NULL : values;
+  Sort sort = choose_sort(problem, choices);
+  assert_int_equal(harness_call(harness, &sort), SNUG_OK);
+  for (int64_t row = 0; row < problem.rows; row++) {
+    check_row(&problem, row);
+  }
+  fenced_free(input, count * bytes);
+  fenced_free(values, slots * bytes);
+  fenced_free(indices, slots * sizeof(int64_t));
+}
+
+static void sorts_give_the_wanted_ranks(void **state) {
+  (void)state;
+  const int64_t longest[] = {8, 32, 70, 300, 1500};
+  Harness harness;
+  harness_start(&harness, run_sort, 3, THREAD_BYTES, true);
+  uint64_t counter = 0;
+  for (int round = 0; round < 1500; round++) {
+    SnugTopK problem = {.element = (SnugElement)(round % SNUG_ELEMENT_COUNT)};
+    problem.length = (int64_t)(random_bits(&counter) % longest[round % COUNT(longest)]) + 1;
+    problem.rows = problem.length <= SNUG_TOPK_SHORT_ROW ? 19 : 2;
+    check_sort(&harness, problem, &counter);
+  }
+  const SnugElement shared[] = {SNUG_F32, SNUG_F64, SNUG_I64, SNUG_F16};
+  for (int i = 0; i < COUNT(shared); i++) {
+    check_sort(&harness, (SnugTopK){.element = shared[i], .rows = 1, .length = 66000}, &counter);
+  }
+  snug_destroy(harness.context);
+}
+
 // Finds keys that make a pivot one of the worst each time, by following the samples and swaps of
 // the partition. Without the fall-back to heapsort these would take quadratic time.
 static void make_hostile(SnugCandidate *candidates, int64_t count) {
@@ -242,6 +320,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(random_problems_match_a_sort),
       cmocka_unit_test(threads_share_the_rows),
+      cmocka_unit_test(sorts_give_the_wanted_ranks),
       cmocka_unit_test(bad_pivots_still_sort_and_select),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
