@@ -230,6 +230,9 @@ static int make_tasks(Maker *maker, Axes *axes, int count, int64_t work) {
   bool is_vector = stage && axes == &stage->axes && at == stage->vector_axis;
   int64_t block =
       size_round_up(size_ceil_divide(wanted, work), is_vector ? maker->lowerer->target->lanes : 1);
+  if (maker->copies > 1 && axes == &stage->axes && at == stage->vector_axis - 1) {
+    block = size_round_up(block, maker->copies);
+  }
   int taken = at + (block == 1);
   for (int i = 0; i < taken; i++) {
     PUSH(context, maker->kernel->tasks, axes->items[i]);
@@ -249,7 +252,8 @@ static void divide_work(Maker *maker) {
     return;
   }
   Stage *stage = maker->stage;
-  int taken = make_tasks(maker, &stage->axes, stage->kept, stage_work(stage, stage->kept));
+  int count = stage->kept - (maker->copies > 1); // Rows that are unrolled stay whole.
+  int taken = make_tasks(maker, &stage->axes, count, stage_work(stage, count));
   stage->kept -= taken;
   stage->vector_axis -= stage->vector_axis == NO_VECTOR ? 0 : taken;
 }
@@ -313,6 +317,7 @@ void maker_finish(Maker *maker, bool shares) {
         stage->vector_axis == NO_VECTOR ? NO_VECTOR : stage_choose_vector_axis(maker, stage);
   }
   maker_tile_totals(maker);
+  maker->copies = kernel->stages.count == 1 ? maker_unroll_factor(maker) : 1;
   if (shares) {
     divide_work(maker);
   }

@@ -95,6 +95,7 @@ typedef struct Maker {
   Map known; // The instruction for a value at an index, in this stage,
   Map held;  // and for a value that this stage makes, which is only read at its own index.
   int next_symbol;
+  int copies; // If above 1, the unroll factor of the axis around the vectors, which tasks respect.
   // Values that only this kernel uses lie in scratch, where a row or a tile is at position 0.
   Vector(struct Scratch) scratch;
 } Maker;
@@ -204,6 +205,9 @@ void maker_tile_for_registers(Maker *maker);
 // registers.c: before there are tasks, makes a sum of products of windows take several results at
 // once.
 void maker_tile_totals(Maker *maker);
+
+// registers.c: gives `Maker.copies` for a kernel of one stage.
+int maker_unroll_factor(Maker *maker);
 
 // teams.c
 

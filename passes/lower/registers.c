@@ -13,8 +13,8 @@ enum {
   CHAIN_STEPS = 12,     // With fewer terms, the processor overlaps the next row anyway.
   SMALLEST_SQUARE = 16, // Fewer elements are quicker to load lane by lane.
   FEWEST_SQUARE_ROWS = 4,
-  FEWEST_LOADS = 8,     // A stage with fewer is not limited by its loads.
-  MOST_STORES = 3,      // A stage with more has no registers to spare.
+  FEWEST_LOADS = 8, // A stage with fewer is not limited by its loads.
+  MOST_STORES = 3,  // A stage with more has no registers to spare.
   MOST_TOTALS = 16,
   KEPT_PERCENT = 70,    // Unrolling has to leave at most so many of the loads.
   HOT_POINTS = 1 << 12, // What has fewer is not worth more code.
@@ -187,34 +187,47 @@ static int vector_loads(const Stage *stage) {
 }
 
 // The unroll factor: as many copies as leave registers for what they share, or a few less if that
-// divides the axis evenly.
+// leaves fewer points over.
 static int copies_for(const Target *target, Axis axis) {
   int most = (int)size_min(target->registers / 4, axis_bound(axis));
   const Dim *length = dim_subtract(axis.end, axis.start);
   if (!dim_is_constant(length)) { // Most calls are well below the bound.
-    most = (int)size_min(most, size_max(axis_bound(axis) / 4, 2));
+    return (int)size_min(most, size_max(axis_bound(axis) / 4, 2));
   }
+  int best = most;
   for (int copies = most; 2 * copies >= most && copies > 2; copies--) {
-    if (dim_exact_divide(length, dim_constant(length->table, copies))) {
-      return copies;
-    }
+    best = length->constant % copies < length->constant % best ? copies : best;
   }
-  return most;
+  return best;
+}
+
+int maker_unroll_factor(Maker *maker) {
+  const Stage *old = maker->kernel->stages.items[0];
+  int at = old->vector_axis - 1;
+  if (!is_plain_map(old) || vector_loads(old) < FEWEST_LOADS || old->stores.count > MOST_STORES ||
+      !is_free_axis(old, at) ||
+      size_multiply(axes_bound(maker->kernel->tasks, 0), axes_bound(old->axes, 0)) < HOT_POINTS) {
+    return 1;
+  }
+  int copies = copies_for(maker->lowerer->target, old->axes.items[at]);
+  bool pays = copies > 1 && 100 * vector_loads(unrolled(maker, old, at, copies)) <=
+                                KEPT_PERCENT * copies * vector_loads(old);
+  // A few long rows are better shared among threads, each in parts.
+  enum { FEW_BLOCKS = 4, LONG_ROW = 1 << 12 };
+  int64_t row = axis_bound(LAST(old->axes));
+  bool are_few = row > LONG_ROW && axes_bound(old->axes, 0) / row < (int64_t)FEW_BLOCKS * copies;
+  return pays && !are_few ? copies : 1;
 }
 
 // The old stage stays for the points that are left over.
 static void try_unrolling(Maker *maker, Stage *old) {
   int at = old->vector_axis - 1;
   Axis *axis = &old->axes.items[at];
-  int copies = copies_for(maker->lowerer->target, *axis);
-  if (vector_loads(old) < FEWEST_LOADS || old->stores.count > MOST_STORES || copies < 2 ||
-      !is_free_axis(old, at)) {
+  int copies = maker->copies;
+  if (copies < 2) {
     return;
   }
   Stage *stage = unrolled(maker, old, at, copies);
-  if (100 * vector_loads(stage) > KEPT_PERCENT * copies * vector_loads(old)) {
-    return;
-  }
   axis->start = dim_add(axis->start, dim_scale(stage->axes.items[at].end, copies));
   maker->kernel->stages.items[0] = stage;
   if (axis->start != axis->end) {
@@ -302,12 +315,10 @@ static bool needs_chains(const Kernel *kernel, const Stage *stage) {
 
 void maker_tile_for_registers(Maker *maker) {
   Kernel *kernel = maker->kernel;
-  bool is_alone = kernel->stages.count == 1;
   for (int i = 0, count = kernel->stages.count; i < count; i++) {
     Stage *stage = kernel->stages.items[i];
     stage->chains = needs_chains(kernel, stage) ? CHAINS : 1;
-    int64_t points = size_multiply(axes_bound(kernel->tasks, 0), axes_bound(stage->axes, 0));
-    if (is_plain_map(stage) && !try_squares(maker, stage) && is_alone && points >= HOT_POINTS) {
+    if (is_plain_map(stage) && !try_squares(maker, stage)) {
       try_unrolling(maker, stage);
     } else if (stage->combiner != COMBINE_NONE) {
       try_squares_for_total(maker, stage);
