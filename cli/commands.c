@@ -70,10 +70,11 @@ const Command all_commands[] = {
      "Report errors, and nothing else",
      "  snug check model.snug\n"
      "  snug check model.snug --weights model.safetensors\n"},
-    {"import", SNUG_COMMAND_IMPORT, command_import, "MODEL.onnx -o MODEL.snug [options]",
-     "Write an ONNX model as source, with its weights beside it",
+    {"import", SNUG_COMMAND_IMPORT, command_import, "MODEL -o MODEL.snug [options]",
+     "Write an ONNX or a downloaded model as source",
      "  snug import model.onnx -o model.snug\n"
-     "  snug import model.onnx -o model.snug --max-dim batch=16 --shape x=batchx3x224x224\n"},
+     "  snug import model.onnx -o model.snug --max-dim batch=16 --shape x=batchx3x224x224\n"
+     "  snug import folder -o model.snug\n"},
     {"dataset", SNUG_COMMAND_DATASET, command_dataset, "TEXT | NAME=TEXT... -o DATA [options]",
      "Turn text and sound into training data, or ids back into text",
      "  snug dataset book.txt --window 33 -o book.safetensors --valid held_out.safetensors\n"
