@@ -1,5 +1,6 @@
 // Reads parts of a stored tensor with pread. Mapping the file would be simpler, but its pages would
-// count as resident memory.
+// count as resident memory. Reading ahead pays only while the parts follow each other. Otherwise a
+// small array, such as labels or offsets, is read whole, as far as an allowance for all goes.
 #include "io/array.h"
 
 #include <stdlib.h>
@@ -11,7 +12,10 @@
 #include "io/directory.h"
 #include "io/scratch.h"
 
-enum { BUFFER_BYTES = 16 * 1024, READ_AHEAD_BYTES = 1024 };
+enum { BUFFER_BYTES = 32 * 1024 };
+
+// It is part of what a process may hold beyond its plan.
+static int64_t allowance_bytes = 4 << 20;
 
 struct SnugArray {
   const SnugFile *file;
@@ -24,6 +28,8 @@ struct SnugArray {
   int64_t start;  // Where the elements begin in it.
   int64_t first;  // The buffer holds the elements from this one up to `end`.
   int64_t end;
+  int64_t jumps; // The reads that did not go on from the last.
+  char *whole;   // If not null, it takes the buffer's place, and holds all elements.
   _Alignas(8) char buffer[BUFFER_BYTES];
 };
 
@@ -133,6 +139,8 @@ SnugArray *snug_array_open(const SnugFile *file, const SnugFileTensor *tensor, S
 void snug_array_close(SnugArray *array) {
   if (array != NULL) {
     read_from(array, -1);
+    allowance_bytes += array->whole != NULL ? array->count * array->width : 0;
+    free(array->whole);
   }
   free(array);
 }
@@ -145,17 +153,35 @@ bool snug_array_is_intact(const SnugArray *array) {
           digest == array->digest);
 }
 
+static char *held_elements(SnugArray *array) {
+  return array->whole != NULL ? array->whole : array->buffer;
+}
+
+static void try_to_hold_whole(SnugArray *array) {
+  int64_t bytes = array->count * array->width;
+  if (array->whole == NULL && bytes <= allowance_bytes) {
+    array->whole = malloc((size_t)bytes);
+    allowance_bytes -= array->whole != NULL ? bytes : 0;
+  }
+}
+
 static bool fill_buffer(SnugArray *array, int64_t first, int64_t wanted, SnugIoError *error) {
+  enum { NEAR_BYTES = 4096, FEW_JUMPS = 16 };
   int64_t width = array->width;
-  int64_t count = least(wanted + READ_AHEAD_BYTES / width, BUFFER_BYTES / width);
-  count = least(count, array->count - first);
+  bool goes_on = first >= array->end && (first - array->end) * width <= NEAR_BYTES;
+  int64_t count = least(goes_on ? INT64_MAX : wanted, BUFFER_BYTES / width);
+  if (!goes_on && ++array->jumps > FEW_JUMPS) {
+    try_to_hold_whole(array);
+  }
+  first = array->whole != NULL ? 0 : first;
+  count = array->whole != NULL ? array->count : least(count, array->count - first);
   array->first = array->end = first;
-  if (!snug_read_at(array->descriptor, array->start + first * width, array->buffer, count * width,
-                    error)) {
+  if (!snug_read_at(array->descriptor, array->start + first * width, held_elements(array),
+                    count * width, error)) {
     return false;
   }
   if (array->stored->big_endian) {
-    snug_reverse_bytes(array->buffer, width, count);
+    snug_reverse_bytes(held_elements(array), width, count);
   }
   array->end += count;
   return true;
@@ -170,14 +196,9 @@ bool snug_array_read(SnugArray *array, int64_t first, int64_t count, void *desti
         !fill_buffer(array, at, first + count - at, error)) {
       return snug_locate_tensor(array->file, tensor, error);
     }
-    const char *source = array->buffer + (at - array->first) * array->width;
+    const char *source = held_elements(array) + (at - array->first) * array->width;
     int64_t part = least(first + count, array->end) - at;
-    int64_t done = part;
-    if (tensor->element == array->element && array->element != SNUG_BOOL) {
-      memcpy(target, source, (size_t)(part * array->width));
-    } else {
-      done = snug_convert(tensor->element, source, array->element, target, part);
-    }
+    int64_t done = snug_convert(tensor->element, source, array->element, target, part);
     if (done < part) {
       snug_fail_to_fit(tensor, at + done, source + done * array->width, array->element, error);
       return snug_locate_tensor(array->file, tensor, error);

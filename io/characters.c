@@ -52,6 +52,10 @@ static bool read_character(SnugCharacters *characters, SnugIoError *error) {
   char *bytes = characters->current;
   memset(bytes, 0, sizeof characters->current);
   int lead = getc_unlocked(characters->file);
+  if (lead >= ' ' && lead < 0x80) {
+    bytes[0] = (char)lead;
+    return true;
+  }
   if (lead == EOF) {
     return !ferror(characters->file) ||
            snug_io_fail(error, "cannot read '%s': %s", characters->path, strerror(errno));

@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "io/convert_runs.h"
 #include "runtime/core/half.h"
 
 double snug_load_float(SnugElement element, const void *data, int64_t offset) {
@@ -105,40 +106,48 @@ bool snug_store_integer(SnugElement element, void *data, int64_t offset, SnugInt
   return true;
 }
 
-// The commonest conversion, in runs of a fixed length that the C compiler makes vector code of. A
-// NaN becomes quiet, as it does on its way through a double. Returns how many it has converted.
-static int64_t widen_halves(SnugElement from, const uint16_t *restrict source,
-                            uint32_t *restrict destination, int64_t count) {
-  enum { RUN = 32, MAGNITUDE = 0x7FFFFFFF, INFINITE = 0x7F800000, QUIET = 0x00400000 };
-  int64_t done = 0;
-  for (; done + RUN <= count; done += RUN, source += RUN, destination += RUN) {
-    for (int i = 0; from == SNUG_BF16 && i < RUN; i++) {
-      destination[i] = snug_bits_of_f32(snug_bf16_to_f32(source[i]));
-    }
-    for (int i = 0; from == SNUG_F16 && i < RUN; i++) {
-      destination[i] = snug_bits_of_f32(snug_f16_to_f32(source[i]));
-    }
-    for (int i = 0; i < RUN; i++) {
-      destination[i] |= (int32_t)(destination[i] & MAGNITUDE) > INFINITE ? QUIET : 0;
+static int64_t convert_each(SnugElement from, const void *source, SnugElement to, void *destination,
+                            int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    if (snug_element_is_float(from)) {
+      snug_store_float(to, destination, i, snug_load_float(from, source, i));
+    } else if (!snug_store_integer(to, destination, i, snug_load_integer(from, source, i))) {
+      return i;
     }
   }
-  return done;
+  return count;
+}
+
+// Fewer elements than a run are filled up to one, unless they are very few.
+static bool convert_as_run(SnugElement from, const void *source, SnugElement to, void *destination,
+                           int64_t count) {
+  enum { FEWEST = 8 };
+  if (count == SNUG_RUN || count < FEWEST) {
+    return count == SNUG_RUN && snug_convert_run(from, source, to, destination);
+  }
+  uint64_t padded[SNUG_RUN];
+  uint64_t converted[SNUG_RUN];
+  memset(padded, 0, (size_t)(SNUG_RUN * snug_element_bytes(from)));
+  memcpy(padded, source, (size_t)(count * snug_element_bytes(from)));
+  return snug_convert_run(from, padded, to, converted) &&
+         memcpy(destination, converted, (size_t)(count * snug_element_bytes(to)));
 }
 
 int64_t snug_convert(SnugElement from, const void *source, SnugElement to, void *destination,
                      int64_t count) {
   if (from == to && from != SNUG_BOOL) {
     memcpy(destination, source, (size_t)(count * snug_element_bytes(to)));
-  } else if (snug_element_is_float(from)) {
-    bool widens = snug_element_is_half(from) && to == SNUG_F32;
-    for (int64_t i = widens ? widen_halves(from, source, destination, count) : 0; i < count; i++) {
-      snug_store_float(to, destination, i, snug_load_float(from, source, i));
-    }
-  } else {
-    for (int64_t i = 0; i < count; i++) {
-      if (!snug_store_integer(to, destination, i, snug_load_integer(from, source, i))) {
-        return i;
-      }
+    return count;
+  }
+  for (int64_t first = 0; first < count; first += SNUG_RUN) {
+    const void *run = (const char *)source + first * snug_element_bytes(from);
+    void *target = (char *)destination + first * snug_element_bytes(to);
+    int64_t length = count - first < SNUG_RUN ? count - first : SNUG_RUN;
+    int64_t done = convert_as_run(from, run, to, target, length)
+                       ? length
+                       : convert_each(from, run, to, target, length);
+    if (done < length) {
+      return first + done;
     }
   }
   return count;

@@ -1,17 +1,15 @@
-// Digests of tensors and metadata, in memory or in a file, with zlib's CRC-32.
+// Digests of tensors and metadata, in memory or in a file, with CRC-32.
 #include "io/digest.h"
 
 #include <string.h>
-#include <zlib.h>
 
+#include "io/crc.h"
 #include "io/directory.h"
 #include "io/encoders.h"
 #include "io/scratch.h"
 
 static void add_bytes(void *crc, const void *data, int64_t bytes) {
-  if (bytes > 0) {
-    *(uint32_t *)crc = (uint32_t)crc32_z(*(uint32_t *)crc, data, (size_t)bytes);
-  }
+  *(uint32_t *)crc = snug_crc(*(uint32_t *)crc, data, bytes);
 }
 
 static uint32_t crc_of_texts(const char *const *texts) {

@@ -10,9 +10,9 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <zlib.h>
 
 #include "io/convert.h"
+#include "io/crc.h"
 #include "io/random.h"
 #include "io/saved.h"
 
@@ -28,12 +28,12 @@ typedef struct WeightFingerprint {
 
 static WeightFingerprint begin(SnugElement element, const SnugShape *shape, bool has_sketch) {
   SnugShortText axes = snug_shape_text(shape);
-  uint32_t crc = (uint32_t)crc32_z(0, (const Bytef *)axes.text, strlen(axes.text));
+  uint32_t crc = snug_crc(0, axes.text, (int64_t)strlen(axes.text));
   return (WeightFingerprint){element, crc, has_sketch, .random = crc};
 }
 
 static void add(WeightFingerprint *print, const void *data, int64_t bytes) {
-  print->crc = bytes > 0 ? (uint32_t)crc32_z(print->crc, data, (size_t)bytes) : print->crc;
+  print->crc = snug_crc(print->crc, data, bytes);
   int64_t count = print->has_sketch ? bytes / snug_element_bytes(print->element) : 0;
   for (int64_t i = 0; i < count; i++) {
     double value = snug_load_float(print->element, data, i);
@@ -156,7 +156,7 @@ SnugShortText snug_frozen_key(const char *name) {
   size_t length = strlen(name);
   return length <= LONGEST_NAME
              ? snug_short_text(SNUG_FROZEN_KEY ".%s", name)
-             : snug_short_text(SNUG_FROZEN_KEY ".%08lx", crc32_z(0, (const Bytef *)name, length));
+             : snug_short_text(SNUG_FROZEN_KEY ".%08" PRIx32, snug_crc(0, name, (int64_t)length));
 }
 
 const char *snug_frozen_find(const SnugFile *file, const char *name, const char *file_name) {

@@ -7,6 +7,7 @@
 #include "io/convert.h"
 #include "io/directory.h"
 #include "io/print.h"
+#include "runtime/core/dialect.h"
 
 enum { CHUNK_ELEMENTS = 8192, WIDEST_ELEMENT = 8 };
 
@@ -49,8 +50,7 @@ static void walk_on(ColumnMajorWalk *walk) {
   }
 }
 
-static void scatter(TensorTransfer *transfer, int64_t count) {
-  int64_t width = snug_element_bytes(transfer->element);
+SNUG_INLINE void scatter_of_width(TensorTransfer *transfer, int64_t count, int64_t width) {
   for (int64_t i = 0; i < count; i++) {
     memcpy(transfer->destination + transfer->walk.offset * width,
            (const char *)transfer->converted + i * width, (size_t)width);
@@ -58,14 +58,24 @@ static void scatter(TensorTransfer *transfer, int64_t count) {
   }
 }
 
+static void scatter(TensorTransfer *transfer, int64_t count) {
+  int64_t width = snug_element_bytes(transfer->element);
+  if (width == sizeof(float)) {
+    scatter_of_width(transfer, count, sizeof(float));
+  } else {
+    scatter_of_width(transfer, count, width);
+  }
+}
+
 void snug_reverse_bytes(void *data, int64_t width, int64_t count) {
-  uint8_t *element = data;
-  for (int64_t i = 0; i < count; i++, element += width) {
-    for (int64_t low = 0, high = width - 1; low < high; low++, high--) {
-      uint8_t byte = element[low];
-      element[low] = element[high];
-      element[high] = byte;
-    }
+  for (int64_t i = 0; width == 2 && i < count; i++) {
+    ((uint16_t *)data)[i] = __builtin_bswap16(((uint16_t *)data)[i]);
+  }
+  for (int64_t i = 0; width == 4 && i < count; i++) {
+    ((uint32_t *)data)[i] = __builtin_bswap32(((uint32_t *)data)[i]);
+  }
+  for (int64_t i = 0; width == 8 && i < count; i++) {
+    ((uint64_t *)data)[i] = __builtin_bswap64(((uint64_t *)data)[i]);
   }
 }
 

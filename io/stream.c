@@ -11,6 +11,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "io/crc.h"
 #include "io/gguf_types.h"
 
 // A piece is small enough to still be in the CPU's cache when its CRC is computed.
@@ -21,7 +22,7 @@ struct SnugStream {
   SnugExtent extent;
   int64_t consumed; // Of the stored bytes.
   int64_t produced;
-  uLong crc;
+  uint32_t crc;
   z_stream inflater;
   uint8_t input[INPUT_BYTES];
   int64_t input_at; // The quantised blocks from here to `input_end` are still to be decoded.
@@ -167,7 +168,7 @@ bool snug_stream_read(SnugStream *stream, void *destination, int64_t bytes, Snug
       return false;
     }
     if (extent->has_crc) {
-      stream->crc = crc32(stream->crc, piece, (uInt)count);
+      stream->crc = snug_crc(stream->crc, piece, count);
     }
   }
   stream->produced += bytes;

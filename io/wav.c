@@ -194,6 +194,12 @@ static double sample_value(const SnugWav *wav, const uint8_t *bytes) {
 }
 
 static bool mix(SnugWav *wav, const uint8_t *bytes, int count, float *samples) {
+  if (wav->channels == 1 && wav->sample_bytes == 2 && !wav->is_float) { // As most speech is.
+    for (int i = 0; i < count; i++, bytes += 2) {
+      samples[i] = (float)(int16_t)(bytes[0] | bytes[1] << 8) * 0x1p-15F;
+    }
+    return true;
+  }
   for (int i = 0; i < count; i++) {
     double sum = 0;
     for (int channel = 0; channel < wav->channels; channel++) {

@@ -6,9 +6,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <zlib.h>
 
 #include "io/convert.h"
+#include "io/crc.h"
 #include "io/encoders.h"
 #include "io/formats.h"
 
@@ -19,7 +19,7 @@ enum { ZIP64_VERSION = 45, MADE_ON_UNIX = 3 << 8, UTF8_FLAG = 1 << 11, JANUARY_1
 typedef struct NpyEncoder {
   SnugSink *sink; // Null to measure.
   uint64_t bytes;
-  uLong crc;
+  uint32_t crc;
 } NpyEncoder;
 
 typedef struct WrittenMember {
@@ -34,9 +34,9 @@ static void encode_bytes(void *state, const void *data, int64_t bytes) {
   NpyEncoder *encoder = state;
   if (encoder->sink != NULL) {
     snug_sink_write(encoder->sink, data, bytes);
-  } else if (bytes > 0) {
+  } else {
     encoder->bytes += (uint64_t)bytes;
-    encoder->crc = crc32_z(encoder->crc, data, (size_t)bytes);
+    encoder->crc = snug_crc(encoder->crc, data, bytes);
   }
 }
 

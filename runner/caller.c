@@ -38,14 +38,13 @@ static bool shortage(const SnugPlanInfo *plan, SnugIoError *error) {
 // every float type, which exposes an output that a kernel leaves unwritten.
 static bool reserve_ports(SnugCaller *caller, SnugIoError *error) {
   const SnugPlanInfo *plan = &caller->model->plan;
-  size_t bytes = ((size_t)plan->port_bytes / ALIGNMENT + 1) * ALIGNMENT;
   if (plan->port_bytes <= snug_pages_available()) {
-    caller->ports = aligned_alloc(ALIGNMENT, bytes);
+    caller->ports = snug_pages_reserve(plan->port_bytes + ALIGNMENT);
   }
   if (caller->ports == NULL) {
     return shortage(plan, error);
   }
-  memset(caller->ports, 0xFF, bytes);
+  memset(caller->ports, 0xFF, (size_t)plan->port_bytes);
   return true;
 }
 
@@ -131,7 +130,9 @@ void snug_caller_close(SnugCaller *caller) {
   free(caller->inputs);
   free(caller->outputs);
   free(caller->output_axes);
-  free(caller->ports);
+  if (caller->ports != NULL) {
+    snug_pages_release(caller->ports, caller->model->plan.port_bytes + ALIGNMENT);
+  }
 }
 
 bool snug_caller_call(SnugCaller *caller, SnugIoError *error) {

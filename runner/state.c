@@ -82,12 +82,21 @@ static bool serve_pieces(const StateSource *source, SnugIoError *error) {
   }
 }
 
+// Null unless the whole state lies in this process's memory.
+static char *storage_of(const SnugModel *model, SnugContext *context, const SnugStateInfo *state) {
+  return snug_is_for_device(model) ? NULL : snug_state(context, state->tensor.name, NULL);
+}
+
 static const void *fetch(void *owner, const SnugTensor *tensor, int64_t offset, int64_t bytes,
                          SnugIoError *error) {
   const StateSource *source = owner;
   const SnugStateInfo *state = &source->model->states[tensor - source->tensors];
   if (bytes == 0) {
     return source->piece;
+  }
+  const char *storage = storage_of(source->model, source->context, state);
+  if (storage != NULL) {
+    return storage + offset;
   }
   if (state->units > 0) {
     ask_for_piece(source->model, tensor - source->tensors, offset, bytes);
@@ -266,7 +275,7 @@ static bool read_states(const SnugModel *model, SnugContext *context, const Snug
   for (int i = 0; i < model->state_count; i++) {
     const SnugTensorInfo *info = &model->states[i].tensor;
     const SnugFileTensor *tensor = find_state(file, &model->states[i]);
-    void *storage = snug_is_for_device(model) ? NULL : snug_state(context, info->name, NULL);
+    void *storage = storage_of(model, context, &model->states[i]);
     bool ok = storage == NULL ? snug_file_deliver(file, tensor, info->element, deliver,
                                                   &(StateDestination){context, info->name}, error)
                               : snug_file_read(file, tensor, info->element, storage, error);

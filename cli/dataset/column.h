@@ -17,6 +17,8 @@ typedef struct Column {
   const Vocabulary *vocabulary; // If not null, a value is a token's index, and is saved as its id.
   const Output *output;
   FILE *values;
+  char *pending; // The latest values, which come a few at a time and are written together.
+  int64_t pending_bytes;
   FILE *offsets; // An i64 for the start of each row, and one for the end.
   int64_t value_count;
   int64_t row_start;

@@ -17,7 +17,12 @@ typedef struct Tokenizer {
   Vocabulary *vocabulary;
   Characters characters;
   Text word;
+  VocabularyToken *by_byte[UINT8_MAX + 1]; // The tokens of one byte that have been seen.
 } Tokenizer;
+
+static bool is_white_space(const char *character) {
+  return (character[1] || (unsigned char)*character <= ' ') && strstr(white_space, character);
+}
 
 static bool is_row_empty(const Tokenizer *cutter) {
   return cutter->corpus.column->value_count == cutter->corpus.column->row_start;
@@ -38,7 +43,11 @@ static void add_token(Tokenizer *cutter, VocabularyToken *token) {
 
 static VocabularyToken *known_token(Tokenizer *cutter, const char *text) {
   Vocabulary *vocabulary = cutter->vocabulary;
-  VocabularyToken *token = vocabulary_token(vocabulary, text);
+  VocabularyToken **seen = text[1] ? NULL : &cutter->by_byte[(unsigned char)*text];
+  VocabularyToken *token = seen && *seen ? *seen : vocabulary_token(vocabulary, text);
+  if (seen) {
+    *seen = token;
+  }
   if (token ? token->is_reserved : !vocabulary->marks[MARK_UNKNOWN]) {
     fail_with(vocabulary->context, STATUS_BAD_INPUT, "%s:%" PRId64 ": '%s' %s",
               cutter->characters.text.path, cutter->characters.text.line,
@@ -89,10 +98,10 @@ static void take_character(Tokenizer *cutter) {
     end_line(cutter);
   } else if (!vocabulary->by_words) {
     add_text(cutter, character);
-  } else if (strstr(white_space, character)) {
+  } else if (is_white_space(character)) {
     end_word(cutter);
   } else {
-    text_append(&cutter->word, character);
+    text_append_bytes(&cutter->word, character, character[1] ? strlen(character) : 1);
   }
 }
 
@@ -104,7 +113,7 @@ Corpus corpus_read(Cleanups *cleanups, const char *name, const char *path, Vocab
   Column *column = column_begin(cleanups, name, characters.text.path, SNUG_I32, output);
   column->vocabulary = vocabulary;
   Tokenizer cutter = {
-      {.column = column, .layout = layout}, vocabulary, characters, text_new(context)};
+      {.column = column, .layout = layout}, vocabulary, characters, .word = text_new(context)};
   while (characters_next(&cutter.characters)) {
     take_character(&cutter);
   }

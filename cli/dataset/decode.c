@@ -26,16 +26,18 @@ static bool has_examples(const TextDecoder *decoder) {
 }
 
 static void end_line(TextDecoder *decoder) {
-  fputc('\n', decoder->stream);
+  putc_unlocked('\n', decoder->stream);
   decoder->is_in_line = false;
   decoder->has_line = true;
 }
 
 static void print_text(TextDecoder *decoder, const char *text) {
   if (decoder->vocabulary->by_words && decoder->is_in_line) {
-    fputc(' ', decoder->stream);
+    putc_unlocked(' ', decoder->stream);
   }
-  fputs(text, decoder->stream);
+  for (; *text; text++) {
+    putc_unlocked(*text, decoder->stream);
+  }
   decoder->is_in_line = true;
 }
 
@@ -65,7 +67,7 @@ static void print_in_example(TextDecoder *decoder, const VocabularyToken *token,
 static void print_subword_text(TextDecoder *decoder, SnugString text) {
   for (size_t i = 0; i < text.length; i++) {
     if (text.bytes[i] != '\n') {
-      fputc(text.bytes[i], decoder->stream);
+      putc_unlocked(text.bytes[i], decoder->stream);
       decoder->is_in_line = true;
     } else if (has_examples(decoder)) {
       print_text(decoder, "\\n");

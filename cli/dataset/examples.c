@@ -2,6 +2,7 @@
 #include "cli/dataset/examples.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "compiler/tensor_file.h"
 #include "io/stream.h"
@@ -14,6 +15,9 @@ typedef struct ColumnReader {
   SnugTensor *tensors;   // For each column, its values and then its offsets.
   int64_t *first_values; // For each column.
   void *piece;
+  char *text; // Windows are cut from this part of their column: the bytes from `text_start` on.
+  int64_t text_start;
+  int64_t text_end;
 } ColumnReader;
 
 static int64_t count_examples(const Examples *examples) {
@@ -30,7 +34,7 @@ static bool read_offsets(const Column *column, int64_t row, int64_t count, int64
   return snug_read_at(fileno(column->offsets), row * bytes, offsets, count * bytes, error);
 }
 
-static bool fetch_offsets(const ColumnReader *feeder, int64_t index, int64_t start, int64_t count,
+static bool fetch_offsets(ColumnReader *feeder, int64_t index, int64_t start, int64_t count,
                           SnugIoError *error) {
   const Examples *examples = feeder->examples;
   int64_t *offsets = feeder->piece;
@@ -44,8 +48,26 @@ static bool fetch_offsets(const ColumnReader *feeder, int64_t index, int64_t sta
   return true;
 }
 
+static bool read_values(ColumnReader *feeder, const Column *column, int64_t start, int64_t bytes,
+                        char *destination, SnugIoError *error) {
+  if (!feeder->examples->window) {
+    return snug_read_at(fileno(column->values), start, destination, bytes, error);
+  }
+  if (start < feeder->text_start || start + bytes > feeder->text_end) {
+    int64_t all = column->value_count * snug_element_bytes(column->element);
+    feeder->text_start = start;
+    feeder->text_end = size_min(start + SNUG_PIECE_BYTES, all);
+    if (!snug_read_at(fileno(column->values), start, feeder->text, feeder->text_end - start,
+                      error)) {
+      return false;
+    }
+  }
+  memcpy(destination, feeder->text + (start - feeder->text_start), (size_t)bytes);
+  return true;
+}
+
 // Joined lines are one endless window.
-static bool fetch_values(const ColumnReader *feeder, int64_t index, int64_t start, int64_t count,
+static bool fetch_values(ColumnReader *feeder, int64_t index, int64_t start, int64_t count,
                          SnugIoError *error) {
   const Examples *examples = feeder->examples;
   const Column *column = examples->columns.items[index];
@@ -56,8 +78,8 @@ static bool fetch_values(const ColumnReader *feeder, int64_t index, int64_t star
     int64_t position = (start + done) % window;
     int64_t place = feeder->first_values[index] + row * examples->stride + position;
     int64_t run = size_min(window - position, count - done);
-    if (!snug_read_at(fileno(column->values), place * bytes, (char *)feeder->piece + done * bytes,
-                      run * bytes, error)) {
+    if (!read_values(feeder, column, place * bytes, run * bytes,
+                     (char *)feeder->piece + done * bytes, error)) {
       return false;
     }
     done += run;
@@ -71,7 +93,7 @@ static bool fetch_values(const ColumnReader *feeder, int64_t index, int64_t star
 
 static const void *fetch(void *owner, const SnugTensor *tensor, int64_t offset, int64_t bytes,
                          SnugIoError *error) {
-  const ColumnReader *feeder = owner;
+  ColumnReader *feeder = owner;
   int64_t index = tensor - feeder->tensors;
   int64_t size = snug_element_bytes(tensor->element);
   bool is_read = (index % 2 ? fetch_offsets : fetch_values)(feeder, index / 2, offset / size,
@@ -102,7 +124,8 @@ static void write_file(const Examples *examples, const Output *output, SnugForma
   int64_t count = examples->columns.count;
   ColumnReader feeder = {examples, NEW_ARRAY(context, SnugTensor, 2 * count),
                          NEW_ARRAY(context, int64_t, count),
-                         context_allocate(context, SNUG_PIECE_BYTES, 1)};
+                         .piece = context_allocate(context, SNUG_PIECE_BYTES, 1),
+                         .text = context_allocate(context, SNUG_PIECE_BYTES, 1)};
   if (examples->window) {
     const Column *column = examples->columns.items[0];
     SnugShape shape = {2, {count_examples(examples), examples->window}};

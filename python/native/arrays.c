@@ -149,8 +149,9 @@ static void delete_pool(PyObject *capsule) {
 
 OutputPool *output_pool_new(int64_t most_spare_bytes) {
   OutputPool *pool = PyMem_Malloc(sizeof *pool);
-  PyObject *capsule = pool ? PyCapsule_New(pool, ALLOCATOR_NAME, delete_pool) : PyErr_NoMemory();
+  PyObject *capsule = pool ? PyCapsule_New(pool, ALLOCATOR_NAME, delete_pool) : NULL;
   if (!capsule) {
+    PyErr_NoMemory();
     PyMem_Free(pool);
     return NULL;
   }

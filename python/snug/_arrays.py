@@ -11,6 +11,7 @@ from snug._errors import DataError
 # DLPack's numbers for kinds of memory, and for CUDA's default stream.
 CPU, CUDA, CUDA_PINNED, CUDA_MANAGED = 1, 2, 3, 13
 DEFAULT_STREAM = 1
+CACHE_LINE, STRIP = 64, 16  # In bytes, and in elements.
 
 
 class Borrowed(NamedTuple):
@@ -89,9 +90,29 @@ def check_range(array: Array, dtype: np.dtype[Any], label: str) -> None:
             raise DataError(f"{label} is of type {BY_DTYPE[dtype].name}, which lacks {extreme}")
 
 
+def is_transposed(array: Array) -> bool:
+    """Whether it is large, and a copy in order would use little of each cache line."""
+    if array.size < 2**16 or array.shape[-1] <= 4 * STRIP:
+        return False
+    steps = [
+        abs(step) for step, length in zip(array.strides, array.shape, strict=True) if length > 1
+    ]
+    return 0 < min(steps) < CACHE_LINE <= steps[-1]
+
+
+def transposed(array: Array, dtype: np.dtype[Any]) -> Array:
+    """Copies it in strips, whose lines stay in the cache until all of them is used."""
+    result = np.empty(array.shape, dtype)
+    for start in range(0, array.shape[-1], STRIP):
+        result[..., start : start + STRIP] = array[..., start : start + STRIP]
+    return result
+
+
 def as_array(value: object, label: str, dtype: np.dtype[Any] | None = None) -> Array:
     """A dense array. Any number becomes any float, and an integer any type that holds it."""
     array = view_of(value, label)
+    if array.dtype is dtype and array.flags.c_contiguous and array.flags.aligned:
+        return array
     if array.dtype in CARRIERS:
         array = array.astype(CARRIERS[array.dtype])
     given = array.dtype.newbyteorder("=") if array.dtype.byteorder == ">" else array.dtype
@@ -104,6 +125,7 @@ def as_array(value: object, label: str, dtype: np.dtype[Any] | None = None) -> A
             name = BY_DTYPE[dtype].name
             raise TypeError(f"{label} is of type {name}, but was given {given}; round it first")
         check_range(array, dtype, label)
+    array = transposed(array, dtype) if is_transposed(array) else array
     array = array.astype(dtype, order="C", copy=False)
     return array if array.flags.aligned else array.copy()
 

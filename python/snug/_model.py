@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
@@ -29,13 +29,10 @@ class Tensors(Mapping[str, Array]):
         self._program = program
         self._are_weights = are_weights
 
-    def _names(self) -> list[str]:
+    def _names(self) -> Collection[str]:
         with self._program.lock:
-            if self._are_weights:
-                return self._program.declared.weights
-            store = self._program.store
-            weights = set(store.weights)
-            return [name for name in store.tensors if name not in weights]
+            program = self._program
+            return program.declared.weights if self._are_weights else program.store.others
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names())
@@ -49,7 +46,7 @@ class Tensors(Mapping[str, Array]):
         return is_assigned or name in self._names()
 
     def __repr__(self) -> str:
-        return f"<{'weights' if self._are_weights else 'state'} {self._names()}>"
+        return f"<{'weights' if self._are_weights else 'state'} {list(self)}>"
 
     def _check(self, name: str) -> None:
         if name not in self:

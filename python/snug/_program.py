@@ -28,7 +28,8 @@ class Store:
         self.context = context
         self.tensors = {tensor[0]: Tensor(*tensor) for tensor, _ in states}
         self.numbers = {name: number for number, name in enumerate(self.tensors)}
-        self.weights = [tensor[0] for tensor, is_weight in states if is_weight]
+        self.weights = {tensor[0]: None for tensor, is_weight in states if is_weight}.keys()
+        self.others = {tensor[0]: None for tensor, is_weight in states if not is_weight}.keys()
 
     def read(self, name: str) -> Array:
         array = np.empty(self.tensors[name].max_shape, self.tensors[name].dtype)

@@ -8,6 +8,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "io/sizes.h"
 #include "runner/data/item.h"
@@ -18,6 +19,16 @@ struct SnugSlot {
                // bucket.
   int64_t total;
   int64_t place;
+};
+
+// A row is measured, filled, and cut from the outputs, and its offsets are read only once for all.
+enum { REMEMBERED_ROWS = 1024 };
+
+struct SnugFound {
+  bool is_set;
+  uint64_t key;
+  int64_t place;
+  int64_t example;
 };
 
 static int64_t least(int64_t left, int64_t right) {
@@ -40,7 +51,23 @@ static bool find_at(SnugBatcher *batcher, int64_t place, SnugIoError *error) {
 
 // A row is a slot of the window or, without buckets, a place in the epoch's order.
 static bool find_row(SnugBatcher *batcher, int64_t row, SnugIoError *error) {
-  return find_at(batcher, batcher->slots != NULL ? batcher->slots[row].place : row, error);
+  SnugDataset *dataset = &batcher->dataset;
+  int64_t place = batcher->slots != NULL ? batcher->slots[row].place : row;
+  if (!dataset->has_sequences) {
+    return find_at(batcher, place, error);
+  }
+  SnugFound *found = &batcher->found[row % REMEMBERED_ROWS];
+  SnugColumnSpan *spans = &batcher->found_spans[row % REMEMBERED_ROWS * dataset->columns.count];
+  size_t bytes = (size_t)dataset->columns.count * sizeof *spans;
+  if (found->is_set && found->key == batcher->key && found->place == place) {
+    dataset->example = found->example;
+    memcpy(dataset->spans, spans, bytes);
+    return true;
+  }
+  bool ok = find_at(batcher, place, error);
+  *found = (SnugFound){ok, batcher->key, place, dataset->example};
+  memcpy(spans, dataset->spans, bytes);
+  return ok;
 }
 
 static int64_t round_up(const SnugBatcher *batcher, int index, int64_t length) {
@@ -210,7 +237,7 @@ static bool choose_in_order(SnugBatcher *batcher, SnugPosition *position, SnugCo
 
 static bool set_sizes(SnugBatcher *batcher, SnugColumnSpan chosen, int64_t rows, int64_t *sizes,
                       SnugIoError *error) {
-  for (int64_t i = 0; i < chosen.length; i++) {
+  for (int64_t i = 0; i < (batcher->dataset.has_sequences ? chosen.length : 1); i++) {
     bool is_alike = false;
     if (!include_row(batcher, chosen.first + i, i == 0, &is_alike, error)) {
       return false;
@@ -357,6 +384,8 @@ bool snug_batcher_open(SnugBatcher *batcher, const SnugEntryInfo *entry, SnugDat
       .bucket = arguments->bucket > 0 ? limit_or(arguments->bucket, INT64_MAX) : 0,
       .window = SNUG_WINDOW_ITEMS,
       .is_unpaddable = calloc(inputs, sizeof *batcher->is_unpaddable),
+      .found = calloc(REMEMBERED_ROWS, sizeof *batcher->found),
+      .found_spans = calloc(REMEMBERED_ROWS * inputs, sizeof *batcher->found_spans),
       .longest = calloc(inputs, sizeof *batcher->longest),
       .padded = calloc(inputs, sizeof *batcher->padded),
       .shapes = calloc(axes, sizeof *batcher->shapes),
@@ -368,7 +397,7 @@ bool snug_batcher_open(SnugBatcher *batcher, const SnugEntryInfo *entry, SnugDat
   batcher->most_rows = greatest(limit_or(arguments->batch, dataset->columns.batch_axis->bound),
                                 dataset->fewest_rows);
   if (batcher->is_unpaddable == NULL || batcher->longest == NULL || batcher->padded == NULL ||
-      batcher->shapes == NULL) {
+      batcher->shapes == NULL || batcher->found == NULL || batcher->found_spans == NULL) {
     return snug_io_no_memory(error);
   }
   if (!shuffles) {
@@ -382,6 +411,8 @@ void snug_batcher_close(SnugBatcher *batcher) {
   free(batcher->slots);
   free(batcher->ends);
   free(batcher->is_unpaddable);
+  free(batcher->found);
+  free(batcher->found_spans);
   free(batcher->longest);
   free(batcher->padded);
   free(batcher->shapes);

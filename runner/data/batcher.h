@@ -29,6 +29,7 @@ typedef struct SnugBatch {
 } SnugBatch;
 
 typedef struct SnugSlot SnugSlot;
+typedef struct SnugFound SnugFound;
 
 typedef struct SnugBatcher {
   SnugDataset dataset;
@@ -42,10 +43,12 @@ typedef struct SnugBatcher {
   int64_t bucket; // 0 for none.
   int64_t window; // The most items that are sorted at once. It may be lowered before a draw.
 
-  uint64_t key;    // Of the epoch's order.
-  SnugSlot *slots; // If it sorts: a window of that order, sorted by length.
-  int *ends;       // Where each of its batches ends.
-  int batch_count; // 0 until the window is read.
+  uint64_t key;     // Of the epoch's order.
+  SnugSlot *slots;  // If it sorts: a window of that order, sorted by length.
+  int *ends;        // Where each of its batches ends.
+  int batch_count;  // 0 until the window is read.
+  SnugFound *found; // If it has sequences: the items of some recent rows, and their spans.
+  SnugColumnSpan *found_spans;
   int64_t *longest;
   int64_t *padded;
   int64_t *shapes;

@@ -301,7 +301,9 @@ bool snug_dataset_find(SnugDataset *dataset, int64_t item, SnugIoError *error) {
     return false;
   }
   dataset->example = found.example;
-  take_piece(dataset, &found);
+  if (found.piece_count > 1) {
+    take_piece(dataset, &found);
+  }
   if (dataset->overlong_counts.cut > 0 && !fits_alone(dataset, INT64_MAX, 1)) {
     cut(dataset);
   }

@@ -8,6 +8,17 @@
 #include "io/convert.h"
 #include "io/sizes.h"
 
+static bool refuse_length(const SnugColumn *column, int64_t length, const int64_t *shape,
+                          SnugIoError *error) {
+  SnugShape position = snug_shape_of(column->input->rank, shape);
+  position.axes[0] = 1;
+  return snug_io_fail(error,
+                      "an example of length %" PRId64 " does not fit input '%s', %s, to whose "
+                      "rows the other inputs give the shape %s",
+                      length, column->input->name, snug_type_text(column->input).text,
+                      snug_shape_text(&position).text);
+}
+
 bool snug_write_item(const SnugDataset *dataset, int index, const int64_t *shape, int64_t row,
                      char *input, SnugIoError *error) {
   const SnugColumn *column = &dataset->columns.items[index];
@@ -24,15 +35,13 @@ bool snug_write_item(const SnugDataset *dataset, int index, const int64_t *shape
   }
   SnugColumnSpan span = dataset->spans[index];
   int64_t width = column->input->rank >= 2 ? shape[1] : 1;
-  SnugShape position = snug_shape_of(column->input->rank, shape);
-  position.axes[0] = 1;
-  if (span.length > width || snug_shape_count(&position) != width * column->inner ||
+  int64_t inner = 1;
+  for (int axis = 2; axis < column->input->rank; axis++) {
+    inner *= shape[axis];
+  }
+  if (span.length > width || width * inner != width * column->inner ||
       (column->kind == SNUG_COLUMN_FIXED && span.length != width)) {
-    return snug_io_fail(error,
-                        "an example of length %" PRId64 " does not fit input '%s', %s, to whose "
-                        "rows the other inputs give the shape %s",
-                        span.length, column->input->name, snug_type_text(column->input).text,
-                        snug_shape_text(&position).text);
+    return refuse_length(column, span.length, shape, error);
   }
   int64_t stride = column->inner * snug_element_bytes(element);
   char *target = input + row * width * stride;

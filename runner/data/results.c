@@ -14,6 +14,8 @@
 #include "io/stream.h"
 #include "runner/data/rows.h"
 
+enum { FEW_OUTPUTS = 8, LARGE_BUFFER_BYTES = 64 * 1024 };
+
 typedef enum Fate { FATE_ROWS, FATE_MEAN, FATE_TOTAL, FATE_LEFT_OUT } Fate;
 
 struct SnugResult {
@@ -151,7 +153,9 @@ static bool open_result(SnugResults *results, SnugResult *result, SnugIoError *e
   }
   snprintf(result->offsets_name, bytes, "%s.offsets", output->name);
   SnugShape shape = declared_row(columns, output);
-  return snug_rows_open(&result->rows, output->element, &shape, is_ragged(results, result), error);
+  int buffer_bytes = columns->entry->output_count <= FEW_OUTPUTS ? LARGE_BUFFER_BYTES : BUFSIZ / 2;
+  return snug_rows_open(&result->rows, output->element, &shape, is_ragged(results, result),
+                        buffer_bytes, error);
 }
 
 bool snug_results_open(SnugResults *results, SnugBatcher *batcher, SnugIoError *error) {
@@ -222,20 +226,20 @@ static bool read_length(const SnugResult *result, const SnugCaller *caller, int6
                       result->output->name);
 }
 
-// Of the example that was found last.
-static bool add_rows(SnugResults *results, const SnugCaller *caller, int64_t row,
-                     SnugIoError *error) {
+// The batch's rows of one output, whose axes are given.
+static bool add_rows(SnugResults *results, const SnugCaller *caller, const SnugBatch *batch,
+                     int number, const int64_t *axes, SnugIoError *error) {
   const SnugDataset *dataset = &results->batcher->dataset;
-  const int64_t *axes = caller->output_axes;
-  for (int i = 0; i < results->count; axes += results->items[i++].output->rank) {
-    SnugResult *result = &results->items[i];
-    const SnugTensorInfo *output = result->output;
-    if (result->fate != FATE_ROWS) {
-      continue;
+  SnugResult *result = &results->items[number];
+  const SnugTensorInfo *output = result->output;
+  const SnugShape whole = snug_shape_of(output->rank - 1, axes + 1);
+  int64_t row_bytes = snug_shape_bytes(&whole, output->element);
+  SnugShape kept = whole;
+  for (int64_t row = 0; row < batch->items; row++) {
+    if (!snug_batcher_find(results->batcher, batch, row, error)) {
+      return false;
     }
-    SnugShape whole = snug_shape_of(output->rank - 1, axes + 1);
-    SnugShape kept = whole;
-    for (int axis = 0; axis < kept.rank; axis++) {
+    for (int axis = 0; dataset->has_sequences && axis < kept.rank; axis++) {
       kept.axes[axis] = unpadded_length(dataset, &output->axes[axis + 1], whole.axes[axis]);
     }
     if (result->lengths >= 0 &&
@@ -243,7 +247,7 @@ static bool add_rows(SnugResults *results, const SnugCaller *caller, int64_t row
       return snug_io_locate(error, "%s: example %" PRId64, snug_file_path(dataset->columns.file),
                             dataset->example);
     }
-    const char *data = (char *)caller->outputs[i] + row * snug_shape_bytes(&whole, output->element);
+    const char *data = (char *)caller->outputs[number] + row * row_bytes;
     if (!snug_rows_add(&result->rows, dataset->example, data, &whole, &kept, error)) {
       return false;
     }
@@ -271,9 +275,9 @@ bool snug_results_add(SnugResults *results, const SnugCaller *caller, const Snug
                       SnugIoError *error) {
   add_scalars(results, caller, batch);
   bool ok = true;
-  for (int64_t row = 0; ok && row < batch->items; row++) {
-    ok = snug_batcher_find(results->batcher, batch, row, error) &&
-         add_rows(results, caller, row, error);
+  const int64_t *axes = caller->output_axes;
+  for (int i = 0; ok && i < results->count; axes += results->items[i++].output->rank) {
+    ok = results->items[i].fate != FATE_ROWS || add_rows(results, caller, batch, i, axes, error);
   }
   return ok;
 }

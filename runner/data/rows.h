@@ -1,5 +1,6 @@
 // Gathers the rows of one output on disk, in any order and of any shapes, and gives them back as
-// one array in the order of the examples. Memory depends on neither their number nor their size.
+// one array in the order of the examples. Memory depends on neither their number nor their size,
+// but only on how far they are out of order.
 #ifndef SNUG_RUNNER_DATA_ROWS_H
 #define SNUG_RUNNER_DATA_ROWS_H
 
@@ -17,8 +18,13 @@ typedef struct SnugRows {
   FILE *values;
   FILE *offsets; // Once they are finished, if they are ragged.
 
-  FILE *places; // For each example, where its row lies among the values, and its shape.
-  int64_t next_example;
+  FILE *places; // For each row as it came: its example, where it lies, and its shape.
+  char *buffer; // For the values, and then as much for the places.
+  int buffer_bytes;
+  // A group of rows ends where every example up to the latest has come.
+  int64_t example_end;
+  int64_t group_start;
+  int64_t longest_group;
   int64_t bytes;
   bool needs_arranging;
 } SnugRows;
@@ -26,7 +32,7 @@ typedef struct SnugRows {
 // `shape` is what a row would have if there were none. The rows are to be closed whether or not
 // this succeeds. Zeroed ones may be closed too.
 bool snug_rows_open(SnugRows *rows, SnugElement element, const SnugShape *shape, bool is_ragged,
-                    SnugIoError *error);
+                    int buffer_bytes, SnugIoError *error);
 void snug_rows_close(SnugRows *rows);
 
 // Keeps the first `kept` positions on each axis of the data, which has the shape `whole`.

@@ -1,10 +1,9 @@
 // Reads a rank's state in pieces, since it may lie on a device or in a file: to find
 // values that are not finite, and for a digest by which ranks compare theirs.
 #include <inttypes.h>
-#include <math.h>
-#include <zlib.h>
+#include <string.h>
 
-#include "io/convert.h"
+#include "io/crc.h"
 #include "runner/ranks.h"
 #include "runner/status.h"
 #include "runner/train/run.h"
@@ -29,13 +28,26 @@ static bool visit_state(SnugContext *context, const SnugStateInfo *state, PieceV
   return true;
 }
 
+// A float is finite unless its exponent is all ones, and only then does adding 1 to that carry into
+// the sign. So a word's floats are tested at once.
 static void note_finite(void *result, SnugElement element, const void *data, int64_t bytes) {
-  bool finite = true;
-  for (int64_t i = 0, count = bytes / snug_element_bytes(element); i < count; i++) {
-    finite &= element == SNUG_F32 ? isfinite(((const float *)data)[i]) != 0
-                                  : isfinite(snug_load_float(element, data, i)) != 0;
+  static const uint64_t exponents[SNUG_ELEMENT_COUNT] = {[SNUG_F64] = 0x7FF0000000000000,
+                                                         [SNUG_F32] = 0x7F8000007F800000,
+                                                         [SNUG_F16] = 0x7C007C007C007C00,
+                                                         [SNUG_BF16] = 0x7F807F807F807F80};
+  uint64_t mask = exponents[element];
+  uint64_t ones = mask & ~(mask << 1);
+  uint64_t sums = 0;
+  int64_t whole = bytes - bytes % (int64_t)sizeof sums;
+  for (int64_t at = 0; at < whole; at += sizeof sums) {
+    uint64_t word = 0;
+    memcpy(&word, (const char *)data + at, sizeof word);
+    sums |= (word & mask) + ones;
   }
-  *(bool *)result &= finite;
+  uint64_t last = 0;
+  memcpy(&last, (const char *)data + whole, (size_t)(bytes - whole));
+  sums |= (last & mask) + ones;
+  *(bool *)result &= (sums & mask << 1 & ~mask) == 0;
 }
 
 static bool is_state_finite(SnugContext *context, const SnugStateInfo *state, bool *finite,
@@ -81,7 +93,7 @@ bool snug_run_check_state(SnugTrainingRun *run, SnugIoError *error) {
 
 static void add_to_digest(void *digest, SnugElement element, const void *data, int64_t bytes) {
   (void)element;
-  *(uint32_t *)digest = (uint32_t)crc32(*(uint32_t *)digest, data, (unsigned)bytes);
+  *(uint32_t *)digest = snug_crc(*(uint32_t *)digest, data, bytes);
 }
 
 bool snug_run_digest_state(const SnugTrainingRun *run, uint32_t *digest, SnugIoError *error) {

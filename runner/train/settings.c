@@ -2,8 +2,8 @@
 // of its checkpoint, and the ranks of a job must have the same.
 #include <inttypes.h>
 #include <string.h>
-#include <zlib.h>
 
+#include "io/crc.h"
 #include "runner/ranks.h"
 #include "runner/train/run.h"
 
@@ -103,7 +103,7 @@ bool snug_run_check_ranks(SnugTrainingRun *run, SnugIoError *error) {
             check_alike(run, (uint32_t)metadata.count, "their entries", error);
   for (const SnugMetadata *note = metadata.items; ok && note < metadata.items + metadata.count;
        note++) {
-    uint32_t digest = (uint32_t)crc32_z(0, (const Bytef *)note->value, strlen(note->value));
+    uint32_t digest = snug_crc(0, note->value, (int64_t)strlen(note->value));
     ok = check_alike(run, digest, note->key + strlen(SETTING), error);
   }
   snug_metadata_free(&metadata);

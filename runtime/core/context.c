@@ -250,17 +250,22 @@ SNUG_COLD void snug_destroy(SnugContext *context) {
   free(context);
 }
 
-static const SnugStateInfo *find_state(const SnugModel *model, const char *name) {
+// States are mostly visited in order, so the search begins where the last one ended.
+static const SnugStateInfo *find_state(SnugContext *context, const char *name) {
+  const SnugModel *model = context->model;
+  int first = atomic_load_explicit(&context->last_found_state, memory_order_relaxed);
   for (int i = 0; name != NULL && i < model->state_count; i++) {
-    if (strcmp(model->states[i].tensor.name, name) == 0) {
-      return &model->states[i];
+    int at = (first + i) % model->state_count;
+    if (strcmp(model->states[at].tensor.name, name) == 0) {
+      atomic_store_explicit(&context->last_found_state, at, memory_order_relaxed);
+      return &model->states[at];
     }
   }
   return NULL;
 }
 
 void *snug_state(SnugContext *context, const char *name, int64_t *bytes) {
-  const SnugStateInfo *state = find_state(context->model, name);
+  const SnugStateInfo *state = find_state(context, name);
   if (state != NULL && bytes != NULL) {
     *bytes = state->tensor.bytes;
   }
@@ -270,7 +275,7 @@ void *snug_state(SnugContext *context, const char *name, int64_t *bytes) {
 
 static SnugStatus copy_part(SnugContext *context, const char *name, int64_t offset, void *data,
                             int64_t bytes, bool is_write) {
-  const SnugStateInfo *state = find_state(context->model, name);
+  const SnugStateInfo *state = find_state(context, name);
   context->error[0] = '\0';
   if (state == NULL) {
     return snug_refuse(context, SNUG_BAD_USAGE, "there is no state '%s'", name != NULL ? name : "");

@@ -26,6 +26,7 @@ struct SnugContext {
   SnugSiteCost *costs;    // Null unless a profile is being taken.
   SnugDeviceTimes *times; // Null unless calls are being timed.
   SnugTraffic traffic;
+  atomic_int last_found_state;
 
   // One block holds the state, the arena and the threads' scratch, in that order.
   char *memory;

@@ -200,6 +200,13 @@ def test_a_dense_input_is_not_copied(write, kind):
     assert y == 7 and peak < x.nbytes / 10
 
 
+def test_a_large_input_whose_axes_are_permuted_is_converted(write):
+    model = snug.compile(write("entry f(x: f32[3, 150, 170]) -> (y) { return x }"))
+    x = np.arange(3 * 150 * 170).reshape(170, 3, 150).transpose(1, 2, 0)
+    for given in x, x[:, ::-1, ::-1], x.astype(np.float32):
+        assert_array_equal(model(given), given)
+
+
 def test_an_output_whose_axes_are_formulas_gets_no_more_room_than_it_needs(write):
     model = snug.compile(
         write("""

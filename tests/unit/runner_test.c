@@ -74,9 +74,9 @@ static const SnugTensorInfo add_outputs[] = {{"y", SNUG_F32, 2, matrix, 64, 0}};
 static const SnugTensorInfo step_outputs[] = {{"position", SNUG_I64, 0, NULL, 8, 0},
                                               {"key", SNUG_U64, 0, NULL, 8, 0}};
 static const SnugEntryInfo entries[] = {
-    {"add", 2, add_sizes, 1, add_joints, 3, add_inputs, 1, add_outputs, false, add_shapes, NULL,
-     add},
-    {"step", 0, NULL, 0, NULL, 0, NULL, 2, step_outputs, true, step_shapes, NULL, step},
+    {"add", 2, add_sizes, 1, add_joints, 3, add_inputs, 1, add_outputs, false, false, add_shapes,
+     NULL, add},
+    {"step", 0, NULL, 0, NULL, 0, NULL, 2, step_outputs, true, false, step_shapes, NULL, step},
 };
 static const SnugModel model = {
     .name = "sample",

@@ -46,8 +46,8 @@ static const SnugAxisInfo x_axes[] = {{"B", 12, 0, 1, 0}, {"T", 12, 1, 1, 0}};
 static const SnugAxisInfo y_axis = {"3", 3, -1, 0, 0};
 static const SnugTensorInfo x_info = {"x", SNUG_I64, 2, x_axes, 96, 0};
 static const SnugTensorInfo y_info = {"y", SNUG_U64, 1, &y_axis, 24, 0};
-static const SnugEntryInfo entry = {"step", 2,       sizes, 1,           &joint, 1,   &x_info,
-                                    1,      &y_info, true,  step_shapes, NULL,   step};
+static const SnugEntryInfo entry = {"step", 2,       sizes, 1,     &joint,      1,    &x_info,
+                                    1,      &y_info, true,  false, step_shapes, NULL, step};
 static const SnugStateInfo states[] = {{{.name = "count", .bytes = 8}, 0, 64, NULL, false, 0},
                                        {{.name = "key", .bytes = 8}, 64, -1, NULL, false, 0}};
 

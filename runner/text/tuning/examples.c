@@ -49,7 +49,7 @@ static bool keep_row(Reader *reader, SnugExampleField field, SnugIoError *error)
   SnugRows *rows = &reader->rows[field];
   SnugShape shape = {info->rank, {values->count}};
   return (rows->values != NULL ||
-          snug_rows_open(rows, info->element, &shape, info->is_sequence, error)) &&
+          snug_rows_open(rows, info->element, &shape, info->is_sequence, BUFSIZ, error)) &&
          snug_rows_add(rows, reader->counts.examples, values->data, &shape, &shape, error);
 }
 

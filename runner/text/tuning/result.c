@@ -11,8 +11,8 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
-#include <zlib.h>
 
+#include "io/crc.h"
 #include "io/destination.h"
 #include "io/encoders.h"
 #include "io/sink.h"
@@ -50,7 +50,7 @@ static bool read_through(FILE *file, SnugSink *sink, uint32_t *crc) {
   *crc = 0;
   rewind(file); // NOLINT(cert-msc24-c,cert-msc33-c): It is a plain file.
   for (size_t count; (count = fread(buffer, 1, sizeof buffer, file)) > 0;) {
-    *crc = (uint32_t)crc32_z(*crc, buffer, count);
+    *crc = snug_crc(*crc, buffer, (int64_t)count);
     if (sink != NULL) {
       snug_sink_write(sink, buffer, (int64_t)count);
     }

@@ -50,8 +50,8 @@ static const SnugAxisInfo fixed[] = {{"2", 2, -1, 0, 0}, {"2", 2, -1, 0, 0}, {"3
 static const SnugTensorInfo x = {"x", SNUG_F32, 2, batch, 48, 0};
 static const SnugTensorInfo loss = {"loss", SNUG_F32, 0, NULL, 4, 0};
 static const SnugEntryInfo entries[] = {
-    {"train", 2, sizes, 0, NULL, 1, &x, 1, &loss, true, input_shapes, NULL, train},
-    {"valid", 2, sizes, 0, NULL, 1, &x, 1, &loss, false, input_shapes, NULL, valid},
+    {"train", 2, sizes, 0, NULL, 1, &x, 1, &loss, true, false, input_shapes, NULL, train},
+    {"valid", 2, sizes, 0, NULL, 1, &x, 1, &loss, false, false, input_shapes, NULL, valid},
 };
 static const SnugStateInfo states[] = {
     {{"w", SNUG_F32, 2, fixed, 16, 0}, offsetof(State, w), -1, "w", false, 0},
