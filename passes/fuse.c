@@ -23,7 +23,19 @@ static Value *expand_log_sum_exp(Builder *builder, Value *x, uint32_t axes) {
   return build_binary(builder, &op_add, build_unary(builder, &op_log, sum), shift);
 }
 
+static void expand_top_one(Rewriter *rewriter, const Node *node) {
+  Value *x = rewrite_get(rewriter, node->inputs[0]);
+  Value *place = build_place_of_extreme(rewriter->builder, x, node->attributes->largest);
+  rewrite_set(rewriter, node->results[0],
+              build_gather(rewriter->builder, x, &place, 1, x->type.shape.rank - 1));
+  rewrite_set(rewriter, node->results[1], place);
+}
+
 static void expand_node(Rewriter *rewriter, const Node *node) {
+  if (node_finds_extreme(rewriter->data, node)) {
+    expand_top_one(rewriter, node);
+    return;
+  }
   if (node->op != &op_reduce || node->attributes->combiner != COMBINE_LOG_SUM_EXP) {
     rewrite_copy(rewriter, node);
     return;
@@ -35,9 +47,9 @@ static void expand_node(Rewriter *rewriter, const Node *node) {
 
 static void fuse_module(Compilation *compilation, FusionMode mode) {
   Module *module = compilation->module;
+  Rewriter hooks = {.data = (void *)&compilation->options->target, .node = expand_node};
   for (int i = 0; i < module->functions.count; i++) {
-    Function *function =
-        rewrite_function(module, module->functions.items[i], (Rewriter){.node = expand_node});
+    Function *function = rewrite_function(module, module->functions.items[i], hooks);
     if (compilation->options->target.kind == TARGET_CUDA) {
       function = function_with_roundings_early(module, function);
     }

@@ -14,7 +14,8 @@ static void write_kernel(RoutineWriter *writer, Code *code, const Step *step) {
   if (kernel->number == known) {
     code_line(&emitter->prototypes, "KERNEL(%s);", kernel->name);
   }
-  code_line(code, "snug_launch(worker, %d, %s, (SnugArgument[]){", step->site, kernel->name);
+  code_line(code, "snug_launch%s(worker, %d, %s, (SnugArgument[]){",
+            step_checked_extent(step) ? "_check" : "", step->site, kernel->name);
   FOR_EACH (operand, step->operands) {
     if (operand.is_scratch) {
       code_line(code, "{.size = %" PRId64 "}, // %s", operand.buffer->offset,

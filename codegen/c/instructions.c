@@ -1,4 +1,6 @@
 // Writes the instructions and the store of a stage, on scalars or on vectors.
+#include <string.h>
+
 #include "codegen/c/stage.h"
 
 static bool is_for_gpu(const StageWriter *writer) {
@@ -55,10 +57,19 @@ static void define(const StageWriter *writer, int at, const char *value) {
             name ? " // " : "", name ? c_comment(writer->context, name) : "");
 }
 
+// Written out, the lanes of a gather are put together in registers, which is twice as fast.
+static bool gathers_whole(const StageWriter *writer, int at) {
+  const Dim *position = numbered(writer, at)->address.position;
+  return !is_for_gpu(writer) && strcmp(writer->lanes, "SNUG_LANES") == 0 && position &&
+         snug_element_bytes(numbered(writer, at)->element) == 4 &&
+         dim_mentions_kind(position, SYMBOL_INDIRECT);
+}
+
 static void define_by_lanes(const StageWriter *writer, int at, const char *value) {
   const char *type = stage_suffix(writer, numbered(writer, at)->element, true);
   code_line(writer->code, "snug_%s v%d = {0};", type, at);
-  code_line(writer->code, "SNUG_EACH_LANE(%s) {", writer->lanes);
+  code_line(writer->code, "%sSNUG_EACH_LANE(%s) {",
+            gathers_whole(writer, at) ? "SNUG_UNROLLED " : "", writer->lanes);
   code_line(writer->code, "snug_set_%s(&v%d, lane, %s);", type, at, value);
   code_line(writer->code, "}");
 }
@@ -198,6 +209,17 @@ static void write_apply(const StageWriter *writer, int at) {
                                                                       instruction->argument_count));
 }
 
+static void write_check(const StageWriter *writer, int at) {
+  const Instruction *check = numbered(writer, at);
+  const char *arguments = string_format(
+      writer->context, "%s, v%d, %s, %s", is_for_gpu(writer) ? "control, site" : "worker",
+      check->arguments[0], kernel_dim(writer->kernel, check->dim), check->wraps ? "true" : "false");
+  define(writer, at,
+         writer->varies[at] ? string_format(writer->context, "snug_check_index_vi64(%s, %s)",
+                                            arguments, writer->lanes)
+                            : string_format(writer->context, "snug_check_index(%s)", arguments));
+}
+
 void stage_write_instruction(const StageWriter *writer, int at) {
   Context *context = writer->context;
   const Instruction *instruction = numbered(writer, at);
@@ -215,11 +237,7 @@ void stage_write_instruction(const StageWriter *writer, int at) {
     write_apply(writer, at);
     break;
   case INSTRUCTION_CHECK:
-    define(writer, at,
-           string_format(context, "snug_check_index(%s, v%d, %s, %s)",
-                         is_for_gpu(writer) ? "control, site" : "worker", instruction->arguments[0],
-                         kernel_dim(writer->kernel, instruction->dim),
-                         instruction->wraps ? "true" : "false"));
+    write_check(writer, at);
     break;
   case INSTRUCTION_SUM:
     define(writer, at, writer->varies[at] ? "sums" : "sums[0]");

@@ -5,10 +5,6 @@
 // bits do not depend on where it lies. On a GPU the vectors of a team's members lie side by side.
 #include "codegen/c/stage.h"
 
-static Element result_element(const StageWriter *writer) {
-  return stage_element(writer->stage);
-}
-
 static bool is_whole_vectors(const Dim *dim, const Dim *lanes) {
   const Atom *atom = dim->term_count == 1 ? dim->terms[0].atoms[0] : NULL;
   if (atom && atom->dim == dim && (atom->kind == ATOM_MIN || atom->kind == ATOM_MAX)) {
@@ -17,138 +13,19 @@ static bool is_whole_vectors(const Dim *dim, const Dim *lanes) {
   return dim_exact_divide(dim, lanes) != NULL;
 }
 
-// Whether the lanes hold parts of one total, rather than a total each.
-static bool folds_lanes(const StageWriter *writer) {
-  return writer->vector && writer->stage->vector_axis >= writer->stage->kept;
-}
-
-// Whether a running total goes along the vectors, which only a GPU's team does. All its threads
-// take every step, some with no lanes.
-static bool scans_lanes(const StageWriter *writer) {
-  return writer->stage->is_running && folds_lanes(writer);
-}
-
 static bool has_tail(const StageWriter *writer) {
   if (writer->is_before_tail) {
     return false;
   }
   Axis axis = writer->stage->axes.items[writer->stage->vector_axis];
   const Dim *lanes = dim_constant(axis.end->table, writer->kernel->step->kernel->lanes);
-  return scans_lanes(writer) || !is_whole_vectors(axis.start, lanes) ||
+  return stage_scans_lanes(writer) || !is_whole_vectors(axis.start, lanes) ||
          !is_whole_vectors(axis.end, lanes);
-}
-
-static const char *identity_text(const StageWriter *writer, bool is_vector) {
-  Element element = result_element(writer);
-  const char *scalar =
-      c_scalar(writer->context, element, combiner_identity(writer->stage->combiner, element));
-  return is_vector ? string_format(writer->context, "snug_splat_%s(%s)",
-                                   stage_suffix(writer, element, true), scalar)
-                   : scalar;
-}
-
-// The scalar function that combines two results.
-static const char *combiner_text(const StageWriter *writer) {
-  return string_format(writer->context, "snug_%s_%s", combiner_op(writer->stage->combiner)->name,
-                       stage_suffix(writer, result_element(writer), false));
-}
-
-static void store_running_total(const StageWriter *writer, const char *total, bool is_vector) {
-  Address destination = LAST(writer->stage->stores).destination;
-  Element stored = writer->kernel->step->operands.items[destination.operand].element;
-  stage_write_store(writer, destination,
-                    stage_cast(writer, total, result_element(writer), stored, is_vector),
-                    is_vector);
-}
-
-static void write_scan_step(const StageWriter *writer, const char *result) {
-  const char *type = stage_suffix(writer, result_element(writer), true);
-  code_line(writer->code, "const snug_%s terms = snug_where_%s(snug_first_lanes(lanes), %s, %s);",
-            type, type, result, identity_text(writer, true));
-  code_line(writer->code, "const snug_%s totals = SNUG_TEAM_SCAN(%s, &total, terms);", type,
-            combiner_text(writer));
-  store_running_total(writer, "totals", true);
-}
-
-// Rotates the independent accumulators by one place, which register renaming makes free, so that no
-// step waits for the one before.
-static void rotate_accumulators(const StageWriter *writer, const char *next) {
-  int chains = writer->stage->chains;
-  code_line(writer->code, "const snug_vf32 next = %s;", next);
-  code_line(writer->code, "total = total1;");
-  for (int i = 1; i < chains - 1; i++) {
-    code_line(writer->code, "total%d = total%d;", i, i + 1);
-  }
-  code_line(writer->code, "total%d = next;", chains - 1);
-}
-
-static void join_chains(const StageWriter *writer) {
-  for (int i = 1; i < writer->stage->chains; i++) {
-    const char *terms[] = {"total", string_format(writer->context, "total%d", i)};
-    code_line(writer->code, "total = %s;",
-              stage_call(writer, combiner_op(writer->stage->combiner), SNUG_F32, true, terms, 2));
-  }
-}
-
-// One of the stage's totals, with the names of its variables.
-typedef struct Total {
-  Store store;
-  const char *name;
-  const char *blocks;
-} Total;
-
-// They count from the last store. Only a single total has chains, which take the same names.
-static Total total_at(const StageWriter *writer, int at) {
-  const char *number = at > 0 ? string_format(writer->context, "%d", at) : "";
-  return (Total){writer->stage->stores.items[writer->stage->stores.count - 1 - at],
-                 string_format(writer->context, "total%s", number),
-                 string_format(writer->context, "blocks%s", number)};
-}
-
-// The sum of the blocks so far and of the one at hand, in f64.
-static const char *all_blocks(const StageWriter *writer, Total total) {
-  bool is_vector = writer->vector != NULL;
-  const char *terms[] = {total.blocks,
-                         stage_cast(writer, total.name, SNUG_F32, SNUG_F64, is_vector)};
-  return stage_call(writer, &op_add, SNUG_F64, is_vector, terms, 2);
-}
-
-static void write_end_of_block(const StageWriter *writer) {
-  code_line(writer->code, "if (++steps == %d) {", writer->stage->block);
-  join_chains(writer);
-  code_line(writer->code, "steps = 0;");
-  for (int i = 0; i < stage_total_count(writer->stage); i++) {
-    Total total = total_at(writer, i);
-    code_line(writer->code, "%s = %s;", total.blocks, all_blocks(writer, total));
-    code_line(writer->code, "%s = %s;", total.name, identity_text(writer, writer->vector != NULL));
-  }
-  for (int i = 1; i < writer->stage->chains; i++) {
-    code_line(writer->code, "total%d = total;", i);
-  }
-  code_line(writer->code, "}");
-}
-
-static void take_term(const StageWriter *writer, Total total) {
-  Element element = result_element(writer);
-  bool is_vector = writer->vector != NULL;
-  const char *terms[] = {total.name, stage_argument(writer, total.store.result, is_vector)};
-  const char *next =
-      stage_call(writer, combiner_op(writer->stage->combiner), element, is_vector, terms, 2);
-  if (folds_lanes(writer) && has_tail(writer)) {
-    next = string_format(writer->context, "snug_where_%s(snug_first_lanes(lanes), %s, %s)",
-                         stage_suffix(writer, element, true), next, total.name);
-  }
-  if (writer->stage->chains > 1) {
-    rotate_accumulators(writer, next);
-  } else {
-    code_line(writer->code, "%s = %s;", total.name, next);
-  }
 }
 
 static void write_innermost(const StageWriter *writer) {
   const Stage *stage = writer->stage;
   bool is_vector = writer->vector != NULL;
-  const char *result = stage_argument(writer, LAST(stage->stores).result, is_vector);
   FOR_EACH (store, stage->stores) {
     if (store_at < stage->stores.count - stage_total_count(stage) &&
         !(writer->stores && stage_store_field(writer, store_at))) {
@@ -156,21 +33,8 @@ static void write_innermost(const StageWriter *writer) {
                         is_vector);
     }
   }
-  if (stage->combiner == COMBINE_NONE) {
-    return;
-  }
-  if (scans_lanes(writer)) {
-    write_scan_step(writer, result);
-    return;
-  }
-  for (int i = 0; i < stage_total_count(stage); i++) {
-    take_term(writer, total_at(writer, i));
-  }
-  if (stage->block > 0) {
-    write_end_of_block(writer);
-  }
-  if (stage->is_running) {
-    store_running_total(writer, "total", is_vector);
+  if (stage->combiner != COMBINE_NONE) {
+    stage_add_terms(writer, stage_folds_lanes(writer) && has_tail(writer));
   }
 }
 
@@ -179,8 +43,9 @@ static void write_level(const StageWriter *writer, int level);
 static void open_vector_loop(const StageWriter *writer, Axis axis) {
   const char *name = axis.symbol->name;
   const char *end = kernel_dim(writer->kernel, axis.end);
-  const char *left = string_format(
-      writer->context, scans_lanes(writer) ? "snug_size_max(%s - %s, 0)" : "%s - %s", end, name);
+  const char *left =
+      string_format(writer->context,
+                    stage_scans_lanes(writer) ? "snug_size_max(%s - %s, 0)" : "%s - %s", end, name);
   if (writer->team > 1) {
     const char *start =
         dim_is(axis.start, 0)
@@ -190,7 +55,7 @@ static void open_vector_loop(const StageWriter *writer, Axis axis) {
     code_line(
         writer->code,
         "for (snug_index %s = %sSNUG_LANES * member; %s%s < %s; %s += SNUG_LANES * SNUG_TEAM) {",
-        name, start, name, scans_lanes(writer) ? " - SNUG_LANES * member" : "", end, name);
+        name, start, name, stage_scans_lanes(writer) ? " - SNUG_LANES * member" : "", end, name);
   } else {
     kernel_open_loop(writer->kernel, axis, true);
   }
@@ -228,7 +93,7 @@ static void write_ballot_filter(const StageWriter *writer, Axis axis) {
 // stores bytes, whose parts are slow to move unless their size is known.
 static bool has_tail_apart(const StageWriter *writer, Axis axis) {
   enum { LONG_LOOP = 6 }; // Vectors.
-  Element stored = result_element(writer);
+  Element stored = stage_element(writer->stage);
   int64_t vectors = stored == SNUG_I8 || stored == SNUG_U8 ? 1 : LONG_LOOP;
   return writer->kernel->target->kind == TARGET_CPU && has_tail(writer) &&
          axis_bound(axis) >= vectors * writer->kernel->step->kernel->lanes;
@@ -278,51 +143,10 @@ static void write_loop(const StageWriter *writer, int level) {
   code_line(writer->code, "}");
 }
 
-static void store_total(const StageWriter *writer, Total total) {
-  Element element = result_element(writer);
-  bool is_vector = writer->vector != NULL;
-  if (writer->stage->block > 0) {
-    code_line(writer->code, "%s = %s;", total.name,
-              stage_cast(writer, all_blocks(writer, total), SNUG_F64, SNUG_F32, is_vector));
-  }
-  const char *value = total.name;
-  if (folds_lanes(writer)) {
-    const char *folded =
-        writer->team > 1
-            ? string_format(writer->context, "SNUG_TEAM_FOLD(%s, total)", combiner_text(writer))
-            : string_format(writer->context, "snug_fold_%s_%s(%s)",
-                            combiner_op(writer->stage->combiner)->name,
-                            stage_suffix(writer, element, true), total.name);
-    value = string_format(writer->context, "folded_%s", total.name);
-    code_line(writer->code, "const snug_%s %s = %s;", stage_suffix(writer, element, false), value,
-              folded);
-  }
-  stage_write_store(writer, total.store.destination, value, is_vector && !folds_lanes(writer));
-}
-
 static void write_totals(const StageWriter *writer, int level) {
-  const Stage *stage = writer->stage;
-  bool is_vector = writer->vector && !scans_lanes(writer);
-  const char *type = stage_suffix(writer, result_element(writer), is_vector);
-  for (int i = 0; i < stage_total_count(stage); i++) {
-    Total total = total_at(writer, i);
-    code_line(writer->code, "snug_%s %s = %s;", type, total.name, identity_text(writer, is_vector));
-    if (stage->block > 0) {
-      code_line(writer->code, "snug_%s %s = %s;", stage_suffix(writer, SNUG_F64, is_vector),
-                total.blocks, stage_cast(writer, total.name, SNUG_F32, SNUG_F64, is_vector));
-    }
-  }
-  for (int i = 1; i < stage->chains; i++) {
-    code_line(writer->code, "snug_%s total%d = total;", type, i);
-  }
-  if (stage->block > 0) {
-    code_line(writer->code, "int steps = 0;");
-  }
+  stage_begin_totals(writer);
   write_loop(writer, level);
-  join_chains(writer);
-  for (int i = 0; !stage->is_running && i < stage_total_count(stage); i++) {
-    store_total(writer, total_at(writer, i));
-  }
+  stage_end_totals(writer);
 }
 
 static void write_level(const StageWriter *writer, int level) {

@@ -1,5 +1,5 @@
-// What stage.c, which writes a stage's loops, shares with instructions.c, records.c and idioms.c,
-// which fill them.
+// What stage.c, which writes a stage's loops, shares with instructions.c, records.c, totals.c and
+// idioms.c, which fill them.
 #ifndef CODEGEN_C_STAGE_H
 #define CODEGEN_C_STAGE_H
 
@@ -24,6 +24,22 @@ typedef struct StageWriter {
 } StageWriter;
 
 StageWriter stage_writer_new(KernelWriter *kernel, const Stage *stage);
+
+// Whether the lanes hold parts of one total, rather than a total each.
+static inline bool stage_folds_lanes(const StageWriter *writer) {
+  return writer->vector && writer->stage->vector_axis >= writer->stage->kept;
+}
+
+// Whether a running total goes along the vectors, which only a GPU's team does. All its threads
+// take every step, some with no lanes.
+static inline bool stage_scans_lanes(const StageWriter *writer) {
+  return writer->stage->is_running && stage_folds_lanes(writer);
+}
+
+// Before, in and after the loops that combine. With `is_partial`, only the first `lanes` count.
+void stage_begin_totals(const StageWriter *writer);
+void stage_add_terms(const StageWriter *writer, bool is_partial);
+void stage_end_totals(const StageWriter *writer);
 
 // The suffix of the runtime's types and functions, such as "f32" or "vf32".
 const char *stage_suffix(const StageWriter *writer, Element element, bool is_vector);

@@ -69,6 +69,10 @@ Function *function_with_components_apart(Module *module, Function *function);
 // pairs.c: does the same for longer vectors by reducing them across a transposed copy.
 Function *function_with_pairs_turned(Module *module, Function *function);
 
+// extremes.c: a top-k of one that a CPU finds faster by reductions, and its indices.
+bool node_finds_extreme(const Target *target, const Node *node);
+Value *build_place_of_extreme(Builder *builder, Value *x, bool largest);
+
 // scales.c: takes the scales of a narrow operand out of its product, or else gives the function.
 Function *function_with_scales_outside(Module *module, Function *function);
 

@@ -217,9 +217,8 @@ void lower_check_index(Lowerer *lowerer, const Node *node) {
                        .dim = node->attributes->dim,
                        .wraps = node->attributes->wraps};
   maker_store(&maker, maker_add(&maker, check), value, index);
-  stage->vector_axis = NO_VECTOR;
-  // On one thread, the bad index that is reported is always the first.
-  maker_finish(&maker, false);
+  stage->vector_axis = lowerer->target->kind == TARGET_CPU ? 0 : NO_VECTOR;
+  maker_finish(&maker, true);
 }
 
 // Walks the result in the order of its storage. The padding is left as it is.

@@ -24,6 +24,12 @@ static double access_cost(const Maker *maker, const Stage *stage, Axis axis, con
              : 2 * (double)size_min(axis_bound(axis), lanes);
 }
 
+static double combining_cost(const Stage *stage) {
+  return stage->combiner == COMBINE_NONE
+             ? 0
+             : stage_total_count(stage) * combiner_op(stage->combiner)->cost;
+}
+
 // What does not change along the axis is taken to stand outside its loop, unless others are inside.
 static double step_cost(const Maker *maker, const Stage *stage, int at) {
   Context *context = maker->lowerer->context;
@@ -54,7 +60,7 @@ static double step_cost(const Maker *maker, const Stage *stage, int at) {
     cost += access_cost(maker, stage, axis, varies, stage->stores.items[i].destination, stores[i],
                         stores[i].leader == i);
   }
-  return cost + (stage->combiner == COMBINE_NONE ? 0 : combiner_op(stage->combiner)->cost);
+  return cost + combining_cost(stage);
 }
 
 // An ordered total of scalars waits for each of its steps.
@@ -76,7 +82,7 @@ double stage_cost(const Maker *maker, const Stage *stage, int at) {
   double cost = lines * (LOOP_COST + (double)size_ceil_divide(length, maker->kernel->lanes) *
                                          step_cost(maker, stage, at));
   if (stage->combiner != COMBINE_NONE && at >= stage->kept) {
-    cost += FOLD_COST * combiner_op(stage->combiner)->cost * points /
+    cost += FOLD_COST * combining_cost(stage) * points /
             (double)size_max(axes_bound(stage->axes, stage->kept), 1);
   }
   return cost;
@@ -90,15 +96,19 @@ static bool mostly_gathers(const Maker *maker, const Stage *stage) {
   const bool *varies = stage_dependence(maker->lowerer->context, stage, symbol);
   int gathers = 0;
   int work = 0;
+  bool has_picks = false;
   FOR_EACH (instruction, stage->instructions) {
     if (varies[instruction_at] && instruction.kind == INSTRUCTION_LOAD) {
       const Dim *position = instruction.address.position;
+      has_picks |=
+          !stage_dim_stride(stage, position, symbol, varies) && dim_coefficient(position, symbol);
       gathers += !dim_mentions(position, symbol) && !snug_element_is_half(instruction.element);
     } else if (varies[instruction_at] && instruction.op && instruction.op != &op_bitcast) {
       work += instruction.op->cost;
     }
   }
-  return gathers >= FEWEST_GATHERS && work <= WORK_OF_GATHER * gathers;
+  return (has_picks && work == 0) ||
+         (gathers >= FEWEST_GATHERS && work <= WORK_OF_GATHER * gathers);
 }
 
 int stage_choose_vector_axis(const Maker *maker, const Stage *stage) {

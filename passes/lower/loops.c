@@ -229,7 +229,8 @@ static int make_tasks(Maker *maker, Axes *axes, int count, int64_t work) {
   const Stage *stage = maker->stage;
   bool is_vector = stage && axes == &stage->axes && at == stage->vector_axis;
   int64_t block =
-      size_round_up(size_ceil_divide(wanted, work), is_vector ? maker->lowerer->target->lanes : 1);
+      size_round_up(size_ceil_divide(wanted, work),
+                    is_vector ? maker->kernel->lanes * stage_column_vectors(maker, stage) : 1);
   if (maker->copies > 1 && axes == &stage->axes && at == stage->vector_axis - 1) {
     block = size_round_up(block, maker->copies);
   }
@@ -273,7 +274,8 @@ void maker_join_rows(Maker *maker) {
 }
 
 // Gives `Stage.block`. The error of a sum grows with the terms that one accumulator takes.
-static int block_of_sum(const Kernel *kernel, const Stage *stage) {
+static int block_of_sum(const Maker *maker, const Stage *stage) {
+  const Kernel *kernel = maker->kernel;
   if (stage->combiner != COMBINE_SUM || stage->is_running || stage_element(stage) != SNUG_F32) {
     return 0;
   }
@@ -281,7 +283,7 @@ static int block_of_sum(const Kernel *kernel, const Stage *stage) {
   // A tile of totals over windows is a product, and would spend a third of its time on shorter
   // blocks.
   enum { TILE_STEPS = 256 };
-  bool is_tile = stage->more_totals > 0;
+  bool is_tile = stage->more_totals > 0 && maker_multiplies_windows(maker);
   int steps = is_tile ? TILE_STEPS : SHORT_SUM * (int)size_max(stage->chains, 1);
   return axes_bound(stage->axes, stage->kept) / accumulators > steps ? steps / 2 : 0;
 }
@@ -289,7 +291,7 @@ static int block_of_sum(const Kernel *kernel, const Stage *stage) {
 void maker_add_step(Maker *maker) {
   Lowerer *lowerer = maker->lowerer;
   FOR_EACH (stage, maker->kernel->stages) {
-    stage->block = block_of_sum(maker->kernel, stage);
+    stage->block = block_of_sum(maker, stage);
   }
   maker->step->site = lowerer->program->site_count++;
   PUSH(lowerer->context, *lowerer->steps, maker->step);

@@ -202,9 +202,13 @@ bool maker_unroll_rows(Maker *maker);
 // not wait for each other.
 void maker_tile_for_registers(Maker *maker);
 
+// The neighbouring vectors of totals that the stage best takes at once.
+int stage_column_vectors(const Maker *maker, const Stage *stage);
+
 // registers.c: before there are tasks, makes a sum of products of windows take several results at
 // once.
 void maker_tile_totals(Maker *maker);
+bool maker_multiplies_windows(const Maker *maker);
 
 // registers.c: gives `Maker.copies` for a kernel of one stage.
 int maker_unroll_factor(Maker *maker);

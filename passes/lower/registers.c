@@ -108,13 +108,16 @@ typedef struct Unroller {
   const Symbol *symbol;
   const Dim *first;
   int copies;
+  int distance; // From one copy to the next, along the axis.
   Stage *stage;
   int *numbers; // The new instruction for each old one and each copy.
   Map known;
 } Unroller;
 
 static const Dim *in_copy(const Unroller *unroller, const Dim *dim, int copy) {
-  return dim ? dim_substitute(dim, unroller->symbol, dim_offset(unroller->first, copy)) : NULL;
+  return dim ? dim_substitute(dim, unroller->symbol,
+                              dim_offset(unroller->first, (int64_t)copy * unroller->distance))
+             : NULL;
 }
 
 static int add_copy(Unroller *unroller, Instruction instruction, int at, int copy) {
@@ -145,6 +148,21 @@ static Store store_in_copy(const Unroller *unroller, Store store, int copy) {
   return store;
 }
 
+// Adds an axis for the lanes of one vector, inside the one that had the vectors, and gives its
+// index.
+static const Dim *insert_lanes(Maker *maker, Stage *stage) {
+  const Dim *lane = maker_axis(maker, &stage->axes,
+                               dim_constant(maker->lowerer->module->dims, maker->kernel->lanes));
+  Axis axis = LAST(stage->axes);
+  stage->kept++;
+  stage->vector_axis++;
+  for (int at = stage->axes.count - 1; at > stage->vector_axis; at--) {
+    stage->axes.items[at] = stage->axes.items[at - 1];
+  }
+  stage->axes.items[stage->vector_axis] = axis;
+  return lane;
+}
+
 // Unroll and jam: the stage for whole blocks of the axis. The copies are interleaved instruction by
 // instruction, so what they share is soon dead.
 static Stage *unrolled(Maker *maker, const Stage *old, int at, int copies) {
@@ -154,12 +172,19 @@ static Stage *unrolled(Maker *maker, const Stage *old, int at, int copies) {
   *stage = (Stage){.combiner = old->combiner, .kept = old->kept, .vector_axis = old->vector_axis};
   stage->axes = (Axes){COPY_ARRAY(context, Axis, old->axes.items, old->axes.count), old->axes.count,
                        old->axes.count};
+  int distance = at == old->vector_axis ? maker->kernel->lanes : 1;
+  int block = copies * distance;
   const Dim *count =
-      dim_floor_divide(dim_subtract(axis.end, axis.start), dim_constant(axis.end->table, copies));
+      dim_floor_divide(dim_subtract(axis.end, axis.start), dim_constant(axis.end->table, block));
+  const Dim *first = step_by_blocks(maker, &stage->axes.items[at], count, block);
+  if (distance > 1) {
+    first = dim_add(first, insert_lanes(maker, stage));
+  }
   Unroller unroller = {.context = context,
                        .symbol = axis.symbol,
-                       .first = step_by_blocks(maker, &stage->axes.items[at], count, copies),
+                       .first = first,
                        .copies = copies,
+                       .distance = distance,
                        .stage = stage,
                        .numbers = NEW_ARRAY(context, int, old->instructions.count *copies)};
   FOR_EACH (instruction, old->instructions) {
@@ -219,19 +244,56 @@ int maker_unroll_factor(Maker *maker) {
   return pays && !are_few ? copies : 1;
 }
 
-// The old stage stays for the points that are left over.
+// The old stage stays for the points of the axis that the new one's blocks leave over.
+static void put_before(Maker *maker, Stage *stage, Stage *old, int at, int block) {
+  Axis *axis = &old->axes.items[at];
+  axis->start = dim_add(axis->start, dim_scale(stage->axes.items[at].end, block));
+  maker->kernel->stages.items[0] = stage;
+  if (axis->start != axis->end) {
+    PUSH(maker->lowerer->context, maker->kernel->stages, old);
+  }
+}
+
 static void try_unrolling(Maker *maker, Stage *old) {
   int at = old->vector_axis - 1;
-  Axis *axis = &old->axes.items[at];
   int copies = maker->copies;
   if (copies < 2) {
     return;
   }
   Stage *stage = unrolled(maker, old, at, copies);
-  axis->start = dim_add(axis->start, dim_scale(stage->axes.items[at].end, copies));
-  maker->kernel->stages.items[0] = stage;
-  if (axis->start != axis->end) {
-    PUSH(maker->lowerer->context, maker->kernel->stages, old);
+  put_before(maker, stage, old, at, copies);
+}
+
+// Down a column, each step is in another page, and no prefetcher follows.
+int stage_column_vectors(const Maker *maker, const Stage *stage) {
+  enum { COLUMN_VECTORS = 4, FEWEST_STEPS = 96, FAR_ELEMENTS = 128, MOST_INSTRUCTIONS = 16 };
+  int at = stage->vector_axis;
+  if (stage->combiner == COMBINE_NONE || at == NO_VECTOR || at >= stage->kept ||
+      stage->is_running || stage->stores.count > 1 || maker->kernel->stages.count > 1 ||
+      stage->instructions.count > MOST_INSTRUCTIONS || !has_plain_indices(stage) ||
+      !is_free_axis(stage, at) || axes_bound(stage->axes, stage->kept) < FEWEST_STEPS ||
+      axis_bound(stage->axes.items[at]) < (int64_t)COLUMN_VECTORS * maker->kernel->lanes) {
+    return 1;
+  }
+  bool is_far = false;
+  FOR_EACH (load, stage->instructions) {
+    if (load.kind == INSTRUCTION_LOAD) {
+      const Dim *across = dim_coefficient(load.address.position, stage->axes.items[at].symbol);
+      const Dim *down = dim_coefficient(load.address.position, LAST(stage->axes).symbol);
+      if (!across || across->low < 0 || across->high > 1) {
+        return 1;
+      }
+      is_far |= dim_is(across, 1) && down && down->high >= FAR_ELEMENTS;
+    }
+  }
+  return is_far ? COLUMN_VECTORS : 1;
+}
+
+static void try_wide_columns(Maker *maker, Stage *old) {
+  int at = old->vector_axis;
+  int vectors = stage_column_vectors(maker, old);
+  if (vectors > 1) {
+    put_before(maker, unrolled(maker, old, at, vectors), old, at, vectors * maker->kernel->lanes);
   }
 }
 
@@ -279,14 +341,17 @@ static Tile best_tile(const Target *target, const Stage *stage, Tile tile, int a
   return best;
 }
 
-static bool sums_windows(const Maker *maker) {
+bool maker_multiplies_windows(const Maker *maker) {
   const Node *node = maker->step->node;
+  return node && node->op == &op_reduce && value_multiplies_windows(node->inputs[0]);
+}
+
+static bool sums_windows(const Maker *maker) {
   const Stage *stage = maker->stage;
-  return node && node->op == &op_reduce && value_multiplies_windows(node->inputs[0]) &&
-         maker->kernel->stages.count == 1 && maker->kernel->rows.count == 0 &&
-         stage->combiner == COMBINE_SUM && stage->stores.count == 1 && stage->kept <= MAX_RANK &&
-         stage->vector_axis != NO_VECTOR && stage_element(stage) == SNUG_F32 &&
-         has_plain_indices(stage);
+  return maker_multiplies_windows(maker) && maker->kernel->stages.count == 1 &&
+         maker->kernel->rows.count == 0 && stage->combiner == COMBINE_SUM &&
+         stage->stores.count == 1 && stage->kept <= MAX_RANK && stage->vector_axis != NO_VECTOR &&
+         stage_element(stage) == SNUG_F32 && has_plain_indices(stage);
 }
 
 void maker_tile_totals(Maker *maker) {
@@ -302,25 +367,30 @@ void maker_tile_totals(Maker *maker) {
   }
 }
 
-static bool needs_chains(const Kernel *kernel, const Stage *stage) {
+// Gives `Stage.chains`.
+static int chains_for(const Kernel *kernel, const Stage *stage) {
   bool is_quick = stage->combiner == COMBINE_SUM || stage->combiner == COMBINE_MAX ||
                   stage->combiner == COMBINE_MIN;
-  if (!is_quick || stage->is_running || stage->more_totals > 0 || stage->vector_axis == NO_VECTOR ||
-      stage_element(stage) != SNUG_F32) {
-    return false;
+  if (!is_quick || stage->is_running || stage->vector_axis == NO_VECTOR || stage->more_totals > 0 ||
+      !snug_element_is_float(stage_element(stage))) {
+    return 1;
   }
   int64_t steps = axes_bound(stage->axes, stage->kept);
-  return steps / (stage->vector_axis < stage->kept ? 1 : kernel->lanes) >= CHAIN_STEPS;
+  if (steps / (stage->vector_axis < stage->kept ? 1 : kernel->lanes) < CHAIN_STEPS) {
+    return 1;
+  }
+  return stage_element(stage) == SNUG_F64 ? CHAINS / 2 : CHAINS;
 }
 
 void maker_tile_for_registers(Maker *maker) {
   Kernel *kernel = maker->kernel;
   for (int i = 0, count = kernel->stages.count; i < count; i++) {
     Stage *stage = kernel->stages.items[i];
-    stage->chains = needs_chains(kernel, stage) ? CHAINS : 1;
+    stage->chains = chains_for(kernel, stage);
     if (is_plain_map(stage) && !try_squares(maker, stage)) {
       try_unrolling(maker, stage);
     } else if (stage->combiner != COMBINE_NONE) {
+      try_wide_columns(maker, stage);
       try_squares_for_total(maker, stage);
     }
   }

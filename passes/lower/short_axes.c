@@ -186,14 +186,17 @@ static bool is_in_any_order(const Stage *stage) {
     is_free &= instruction.kind != INSTRUCTION_CHECK;
   }
   FOR_EACH (axis, stage->axes) {
-    is_free &= dim_is(axis.start, 0) && !dim_is_in_kernel(axis.end);
+    FOR_EACH (outer, stage->axes) {
+      is_free &= !dim_mentions(axis.start, outer.symbol) && !dim_mentions(axis.end, outer.symbol);
+    }
   }
   return is_free;
 }
 
 static bool are_short(Axes axes, int first) {
   for (int at = first; at < axes.count; at++) {
-    if (!dim_is_constant(axes.items[at].end) || axis_bound(axes.items[at]) == 0) {
+    Axis axis = axes.items[at];
+    if (!dim_is(axis.start, 0) || !dim_is_constant(axis.end) || axis_bound(axis) == 0) {
       return false;
     }
   }
@@ -247,6 +250,34 @@ static bool walks_fields(const Stage *stage, int at) {
   return false;
 }
 
+static void move_to_end(Axes axes, int at) {
+  Axis axis = axes.items[at];
+  memmove(&axes.items[at], &axes.items[at + 1], sizeof(Axis) * (size_t)(axes.count - 1 - at));
+  LAST(axes) = axis;
+}
+
+// A long reduction with a short last axis of totals keeps all of those at once, as for the mean of
+// points. Null for any other.
+static Stage *with_totals_unrolled(Maker *maker, const Stage *old) {
+  int at = old->kept - 1;
+  if (at < 0 || old->kept == old->axes.count || old->stores.count > 1 || old->is_running ||
+      stage_keeps_order(old) || maker_multiplies_windows(maker) ||
+      !are_short((Axes){old->axes.items, old->kept, 0}, at) ||
+      axis_bound(old->axes.items[at]) > maker->lowerer->target->registers / 4) {
+    return NULL;
+  }
+  Stage *terms = stage_copy(maker->lowerer->context, old);
+  terms->combiner = COMBINE_NONE;
+  move_to_end(terms->axes, at);
+  Stage *stage = unrolled(maker, terms, terms->axes.count - 1);
+  if (stage) {
+    stage->combiner = old->combiner;
+    stage->kept = at;
+    stage->more_totals = stage->stores.count - 1;
+  }
+  return stage;
+}
+
 static void unroll_stage(Maker *maker, Stage *best) {
   Context *context = maker->lowerer->context;
   if (best->axes.count < 2 || !is_in_any_order(best)) {
@@ -255,13 +286,13 @@ static void unroll_stage(Maker *maker, Stage *best) {
   Stage *stage = stage_copy(context, best);
   double cost = stage_least_cost(maker, stage);
   try_last_axes(maker, stage, best, &cost);
-  Axis *axes = stage->axes.items;
-  int last = stage->axes.count - 1;
-  for (int at = last - 1; stage->combiner == COMBINE_NONE && at >= 0; at--) {
-    if (are_short((Axes){&axes[at], 1, 1}, 0) && walks_fields(stage, at)) {
-      Axis axis = axes[at];
-      memmove(&axes[at], &axes[at + 1], sizeof(Axis) * (size_t)(last - at));
-      axes[last] = axis;
+  Stage *totals = stage->combiner == COMBINE_NONE ? NULL : with_totals_unrolled(maker, stage);
+  if (totals && stage_least_cost(maker, totals) < cost) {
+    *best = *totals;
+  }
+  for (int at = stage->axes.count - 2; stage->combiner == COMBINE_NONE && at >= 0; at--) {
+    if (are_short((Axes){stage->axes.items, at + 1, 0}, at) && walks_fields(stage, at)) {
+      move_to_end(stage->axes, at);
       try_last_axes(maker, stage, best, &cost);
       return;
     }

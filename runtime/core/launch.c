@@ -46,6 +46,20 @@ void snug_launch(SnugWorker *worker, int site, SnugTask task, const void *argume
   __atomic_fetch_add(&context->costs[site].nanoseconds, elapsed / sharers, __ATOMIC_RELAXED);
 }
 
+void snug_launch_check(SnugWorker *worker, int site, SnugTask task, const void *arguments,
+                       int64_t count) {
+  bool had_failed = snug_failed(worker);
+  snug_launch(worker, site, task, arguments, count);
+  if (had_failed || !snug_failed(worker) || count < 2) {
+    return;
+  }
+  atomic_store(&worker->context->has_failed, false);
+  for (int64_t i = 0; i < count && !snug_failed(worker); i++) {
+    task(worker, arguments, i);
+  }
+  atomic_store(&worker->context->has_failed, true); // A copy may have failed instead.
+}
+
 static void start_copy(SnugWorker *worker, int ticket, SnugCopy copy) {
   SnugContext *context = worker->context;
   if (!snug_failed(worker)) {

@@ -35,6 +35,11 @@ void snug_rounds(SnugWorker *worker, SnugTask round, const void *arguments, int6
 // `snug_parallel`, with the time charged to `site` when a profile is being taken.
 void snug_launch(SnugWorker *worker, int site, SnugTask task, const void *arguments, int64_t count);
 
+// For tasks that check indices. If one fails they are run again in order, so that the bad index
+// that is reported is always the first.
+void snug_launch_check(SnugWorker *worker, int site, SnugTask task, const void *arguments,
+                       int64_t count);
+
 // Fails the call; the first failure is kept. In the message, "{0}" and "{1}" stand for the numbers.
 void snug_fail(SnugWorker *worker, const char *message, int64_t first, int64_t second);
 bool snug_failed(const SnugWorker *worker);

@@ -9,6 +9,7 @@
 
 #include "runtime/core/vector/arithmetic.h"
 #include "runtime/core/vector/cast.h"
+#include "runtime/core/vector/check.h"
 #include "runtime/core/vector/elementary.h"
 #include "runtime/core/vector/fold.h"
 #include "runtime/core/vector/idioms.h"

@@ -75,14 +75,63 @@ SNUG_BINARY(snug_vbool, snug_minimum_vbool, snug_vbool, (a & b))
        ? (otherwise) ^ (((then) ^ (otherwise)) & (snug_v##T)((x) < (y)))                           \
        : snug_where_v##T(snug_less_v##T(x, y), then, otherwise))
 
+#define SNUG_EXTREMES_BY_SELECTION(T, suffix)                                                      \
+  SNUG_BINARY(snug_v##T, snug_maximum_v##T, snug_v##T, SNUG_IF_LESS(T, a, b, b, a))                \
+  SNUG_BINARY(snug_v##T, snug_minimum_v##T, snug_v##T, SNUG_IF_LESS(T, b, a, b, a))
+
+// GCC does not find x86's instruction in the selection, for which a running extreme waits long.
+#define SNUG_EXTREME_BY_INSTRUCTION(T, name, mnemonic)                                             \
+  SNUG_INLINE snug_v##T name(snug_v##T a, snug_v##T b) {                                           \
+    snug_v##T result;                                                                              \
+    __asm__(mnemonic " %2, %1, %0" : "=v"(result) : "v"(a), "v"(b));                               \
+    return result;                                                                                 \
+  }
+#if SNUG_LANES > 4
+#define SNUG_EXTREMES(T, suffix)                                                                   \
+  SNUG_EXTREME_BY_INSTRUCTION(T, snug_maximum_v##T, "vpmax" suffix)                                \
+  SNUG_EXTREME_BY_INSTRUCTION(T, snug_minimum_v##T, "vpmin" suffix)
+#else
+#define SNUG_EXTREMES SNUG_EXTREMES_BY_SELECTION
+#endif
+#if SNUG_LANES == 16
+#define SNUG_BYTE_EXTREMES SNUG_EXTREMES
+#else
+#define SNUG_BYTE_EXTREMES SNUG_EXTREMES_BY_SELECTION
+#endif
+SNUG_BYTE_EXTREMES(i8, "sb")
+SNUG_BYTE_EXTREMES(u8, "ub")
+SNUG_EXTREMES(i16, "sw")
+SNUG_EXTREMES(u16, "uw")
+SNUG_EXTREMES(i32, "sd")
+SNUG_EXTREMES(u32, "ud")
+
+#if SNUG_LANES == 16
+#define SNUG_HALF_EXTREME(result, a, b, relation, mnemonic)                                        \
+  __asm__(mnemonic " %2, %1, %0" : "=v"(result) : "v"(a), "v"(b))
+#else
+#define SNUG_HALF_EXTREME(result, a, b, relation, mnemonic)                                        \
+  (result) = (b) ^ (((a) ^ (b)) & (__typeof__(a))((a)relation(b)))
+#endif
+#define SNUG_WIDE_EXTREME(T, name, relation, mnemonic)                                             \
+  SNUG_INLINE snug_v##T name(snug_v##T a, snug_v##T b) {                                           \
+    snug_pair_v##T left = snug_split_v##T(a);                                                      \
+    snug_pair_v##T right = snug_split_v##T(b);                                                     \
+    snug_pair_v##T result;                                                                         \
+    SNUG_HALF_EXTREME(result.low, left.low, right.low, relation, mnemonic);                        \
+    SNUG_HALF_EXTREME(result.high, left.high, right.high, relation, mnemonic);                     \
+    return snug_join_v##T(result);                                                                 \
+  }
+SNUG_WIDE_EXTREME(i64, snug_maximum_vi64, >, "vpmaxsq")
+SNUG_WIDE_EXTREME(i64, snug_minimum_vi64, <, "vpminsq")
+SNUG_WIDE_EXTREME(u64, snug_maximum_vu64, >, "vpmaxuq")
+SNUG_WIDE_EXTREME(u64, snug_minimum_vu64, <, "vpminuq")
+
 // `U` is the unsigned type of the same size, which wraps.
 #define SNUG_VECTOR_INTEGER(T, U)                                                                  \
   SNUG_BINARY(snug_v##T, snug_add_v##T, snug_v##T, (snug_v##U)a + (snug_v##U)b)                    \
   SNUG_BINARY(snug_v##T, snug_subtract_v##T, snug_v##T, (snug_v##U)a - (snug_v##U)b)               \
   SNUG_BINARY(snug_v##T, snug_multiply_v##T, snug_v##T, ((snug_v##U)a) * ((snug_v##U)b))           \
   SNUG_UNARY(snug_v##T, snug_negative_v##T, snug_v##T, -(snug_v##U)x)                              \
-  SNUG_BINARY(snug_v##T, snug_maximum_v##T, snug_v##T, SNUG_IF_LESS(T, a, b, b, a))                \
-  SNUG_BINARY(snug_v##T, snug_minimum_v##T, snug_v##T, SNUG_IF_LESS(T, b, a, b, a))                \
   SNUG_BINARY(snug_v##T, snug_shift_left_v##T, snug_v##T,                                          \
               ((snug_v##U)a << ((snug_v##U)b & SNUG_TOP_BIT(U))) &                                 \
                   snug_shift_keeps_v##U((snug_v##U)b))

@@ -50,13 +50,24 @@ typedef snug_vi32 snug_vbool;
 #endif
 
 // A vector of 64-bit elements fills two registers. GCC splits arithmetic on it well, but compares
-// it lane by lane, so comparisons go through its halves.
+// it lane by lane, so comparisons go through its halves. What a loop carries is a pair of them.
 #define SNUG_HALVES(T)                                                                             \
   typedef snug_##T snug_half_v##T __attribute__((vector_size(SNUG_LANES * 4)));                    \
   typedef union {                                                                                  \
     snug_v##T whole;                                                                               \
     snug_half_v##T half[2];                                                                        \
-  } snug_halves_v##T;
+  } snug_halves_v##T;                                                                              \
+  typedef struct {                                                                                 \
+    snug_half_v##T low;                                                                            \
+    snug_half_v##T high;                                                                           \
+  } snug_pair_v##T;                                                                                \
+  SNUG_INLINE snug_pair_v##T snug_split_v##T(snug_v##T x) {                                        \
+    snug_halves_v##T both = {x};                                                                   \
+    return (snug_pair_v##T){both.half[0], both.half[1]};                                           \
+  }                                                                                                \
+  SNUG_INLINE snug_v##T snug_join_v##T(snug_pair_v##T pair) {                                      \
+    return (snug_halves_v##T){.half = {pair.low, pair.high}}.whole;                                \
+  }
 SNUG_HALVES(f64)
 SNUG_HALVES(i64)
 SNUG_HALVES(u64)
