@@ -1,7 +1,8 @@
 // Finds short sequences of instructions for which the target has fewer. No bit changes.
 //
-// A CPU's are the work of 8-bit networks: a term of a depthwise convolution, and the end of a
-// quantisation. The instructions that an idiom stands for are left out, unless others read them.
+// A CPU's spare narrow types a trip through 32-bit lanes, or are the work of 8-bit networks: a term
+// of a depthwise convolution, and the end of a quantisation. The instructions that an idiom stands
+// for are left out, unless others read them.
 #include <stdlib.h>
 
 #include "codegen/c/stage.h"
@@ -79,6 +80,41 @@ static Idiom whole_select(const StageWriter *writer, int at) {
   return (Idiom){"snug_where_all", {arguments[0], arguments[1], arguments[2]}, {-1, -1}};
 }
 
+// abs or negative of a 16-bit float, which only changes its sign bit.
+static Idiom sign_change(const StageWriter *writer, const Instruction *narrowing) {
+  int at = narrowing->arguments[0];
+  const Instruction *absolute = applying(writer, at, &op_abs);
+  const Instruction *change = absolute ? absolute : applying(writer, at, &op_negative);
+  const Instruction *widening = change ? applying(writer, change->arguments[0], &op_cast) : NULL;
+  if (!widening ||
+      writer->stage->instructions.items[widening->arguments[0]].element != narrowing->element) {
+    return (Idiom){0};
+  }
+  return (Idiom){absolute ? "snug_abs_of_half" : "snug_negative_of_half",
+                 {widening->arguments[0], -1, -1},
+                 {at, change->arguments[0]}};
+}
+
+// The function that does an instruction's logic on bytes, or null.
+static const char *logic_of_bytes(const Instruction *instruction) {
+  const Op *op = instruction->kind == INSTRUCTION_APPLY ? instruction->op : NULL;
+  return op == &op_and   ? "snug_and_of_bytes"
+         : op == &op_or  ? "snug_or_of_bytes"
+         : op == &op_xor ? "snug_xor_of_bytes"
+         : op == &op_not ? "snug_not_of_bytes"
+                         : NULL;
+}
+
+bool stage_is_logic(const StageWriter *writer) {
+  bool is_logic =
+      writer->kernel->target->kind == TARGET_CPU && writer->stage->combiner == COMBINE_NONE;
+  FOR_EACH (instruction, writer->stage->instructions) {
+    bool is_simple = instruction.kind == INSTRUCTION_LOAD || logic_of_bytes(&instruction);
+    is_logic &= !writer->varies[instruction_at] || (instruction.element == SNUG_BOOL && is_simple);
+  }
+  return is_logic;
+}
+
 static Idiom idiom_at(const StageWriter *writer, int at) {
   const Instruction *instruction = &writer->stage->instructions.items[at];
   if (!writer->varies[at]) {
@@ -86,6 +122,13 @@ static Idiom idiom_at(const StageWriter *writer, int at) {
   }
   if (writer->kernel->target->kind != TARGET_CPU) {
     return whole_select(writer, at);
+  }
+  if (writer->has_byte_flags && logic_of_bytes(instruction)) {
+    int second = instruction->argument_count > 1 ? instruction->arguments[1] : -1;
+    return (Idiom){logic_of_bytes(instruction), {instruction->arguments[0], second, -1}, {-1, -1}};
+  }
+  if (snug_element_is_half(instruction->element) && applying(writer, at, &op_cast)) {
+    return sign_change(writer, instruction);
   }
   if (instruction->element == SNUG_I32 && applying(writer, at, &op_add)) {
     return short_product(writer, instruction);

@@ -12,6 +12,7 @@ static const Instruction *numbered(const StageWriter *writer, int at) {
 }
 
 const char *stage_suffix(const StageWriter *writer, Element element, bool is_vector) {
+  element = is_vector && element == SNUG_BOOL && writer->has_byte_flags ? SNUG_U8 : element;
   return string_format(writer->context, "%s%s", is_vector ? "v" : "", snug_element_name(element));
 }
 

@@ -203,6 +203,7 @@ StageWriter stage_writer_new(KernelWriter *kernel, const Stage *stage) {
     writer.loads = stage_loaded_fields(context, stage, writer.vector, writer.width);
     writer.stores = stage_stored_fields(context, stage, writer.vector, writer.width);
   }
+  writer.has_byte_flags = stage_is_logic(&writer);
   writer.is_absorbed = stage_find_absorbed(&writer);
   return writer;
 }

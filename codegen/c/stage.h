@@ -16,6 +16,7 @@ typedef struct StageWriter {
   int width;               // The lanes of a whole vector.
   const char *lanes;       // How many lanes are in use, as an expression.
   bool is_before_tail;     // The loop at hand takes whole vectors only.
+  bool has_byte_flags;     // Its vectors of bool are held as u8, as they are in memory.
   const bool *varies;      // For each instruction, as are the next two.
   int *levels;             // The number of loops around it.
   const bool *is_absorbed; // It is not written, since only idioms that include it read it.
@@ -57,6 +58,10 @@ const char *stage_cast(const StageWriter *writer, const char *value, Element fro
 // One call that stands for the instruction and for some that lead up to it, or null.
 const char *stage_idiom(const StageWriter *writer, int at);
 bool *stage_find_absorbed(const StageWriter *writer);
+
+// Whether it is a CPU's map whose vectors are all of bool, and are only moved and combined by
+// logic.
+bool stage_is_logic(const StageWriter *writer);
 
 // On a GPU, each vector at an address starts at a multiple of `elements` if `condition` holds.
 typedef struct Alignment {

@@ -122,6 +122,11 @@ static Object raise_leaf(void *data, const Object *leaves, int count) {
   if (power == 0.5) {
     return apply_elementwise(evaluator, &op_sqrt, &base);
   }
+  if (snug_element_is_float(element) && (power == -0.5 || power == -1 || power == -2)) {
+    Object root = power == -0.5 ? apply_elementwise(evaluator, &op_sqrt, &base) : base;
+    Object inverse = apply(evaluator, &op_divide, object_integer(1), root);
+    return power == -2 ? apply(evaluator, &op_multiply, inverse, inverse) : inverse;
+  }
   if (power < 1 || power > HIGHEST_POWER || power != floor(power)) {
     return apply(evaluator, &op_power, base, exponent);
   }
@@ -137,6 +142,11 @@ static Object raise_leaf(void *data, const Object *leaves, int count) {
 
 // Its multiplications are one operation to the program, and so round once.
 static Object apply_power(Evaluator *evaluator, Object base, Object exponent) {
+  bool is_two = base.kind == OBJECT_FLOAT ? base.real == 2
+                                          : base.kind == OBJECT_INTEGER && integer_of(base) == 2;
+  if (is_two && exponent.kind == OBJECT_TENSOR && snug_element_is_float(element_of(exponent))) {
+    return apply_elementwise(evaluator, &op_exp2, &exponent);
+  }
   if (!is_number(exponent) || !tree_has_tensor(evaluator->budget, base)) {
     return apply(evaluator, &op_power, base, exponent);
   }

@@ -177,6 +177,9 @@ static void functions_reach_their_limits(void **state) {
     assert_true(apply(vector_erf, is_f64, is_f64 ? -6.5 : -4.5, 0) == -1);
     assert_true(apply(vector_erf, is_f64, INFINITY, 0) == 1);
     assert_true(apply(vector_tanh, is_f64, -20, 0) == -1);
+    for (int i = 0; i < 400; i++) {
+      assert_true(apply(vector_tanh, is_f64, 7 + i / 128.0, 0) <= 1);
+    }
     assert_true(apply(vector_cos, is_f64, 0, 0) == 1);
     assert_true(apply(vector_arctan, is_f64, 1, 0) == rounded(is_f64, M_PI_4));
     assert_true(apply(vector_arccos, is_f64, -1, 0) == rounded(is_f64, M_PI));

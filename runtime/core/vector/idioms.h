@@ -4,6 +4,16 @@
 
 #include "runtime/core/vector/cast.h"
 
+// For both kinds of 16-bit float.
+SNUG_UNARY(snug_vu16, snug_abs_of_half, snug_vu16, x & 0x7FFF)
+SNUG_UNARY(snug_vu16, snug_negative_of_half, snug_vu16, x ^ 0x8000)
+
+// Logic on bools that stay bytes. As when they are loaded, any but 0 is true.
+SNUG_BINARY(snug_vu8, snug_and_of_bytes, snug_vu8, ~((a == 0) | (b == 0)) & 1)
+SNUG_BINARY(snug_vu8, snug_or_of_bytes, snug_vu8, ((a | b) != 0) & 1)
+SNUG_BINARY(snug_vu8, snug_xor_of_bytes, snug_vu8, ((a == 0) ^ (b == 0)) & 1)
+SNUG_UNARY(snug_vu8, snug_not_of_bytes, snug_vu8, (x == 0) & 1)
+
 // sum + a * b, where the factors fit in 16 bits. The instructions add the product of the lanes'
 // upper halves too, so those of `b` are cleared.
 SNUG_INLINE snug_vi32 snug_add_short_product(snug_vi32 sum, snug_vi32 a, snug_vi32 b) {

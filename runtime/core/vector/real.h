@@ -11,6 +11,7 @@
 
 #include "runtime/core/vector/machine.h"
 #include "runtime/core/vector/real/polynomials.h"
+#include "runtime/core/vector/real/tables.h"
 
 // The templates' vocabulary. `PICK` chooses between the f32 and the f64 form of anything.
 #define Lane PICK(float, double)

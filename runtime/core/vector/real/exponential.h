@@ -53,6 +53,21 @@ SNUG_ELEMENTARY Real REAL(sigmoid)(Real x) {
   return REAL(where)(x < 0, small, SPLAT(1)) / (small + 1);
 }
 
+#if PICK(SNUG_LANES == 16, 0)
+
+SNUG_INLINE snug_vf32 snug_tanh(snug_vf32 x) {
+  snug_vf32 size = snug_at_most(snug_abs(x), SPLAT(9.3));
+  snug_vu32 places = (snug_vu32)(size + 0.625F) >> 21;
+  snug_vf32 rest = size - snug_entries(snug_tanh_pieces[0], places);
+  snug_vf32 sum = snug_entries(snug_tanh_pieces[6], places);
+  SNUG_UNROLLED for (int row = 5; row > 0; row--) {
+    sum = sum * rest + snug_entries(snug_tanh_pieces[row], places);
+  }
+  return snug_with_sign_of(sum, x);
+}
+
+#else
+
 SNUG_ELEMENTARY Real REAL(tanh)(Real x) {
   Real size = REAL(at_most)(REAL(abs)(x), SPLAT(PICK(10, 20)));
   Real square = size * size;
@@ -60,6 +75,8 @@ SNUG_ELEMENTARY Real REAL(tanh)(Real x) {
   Real far = 1 - 2 / (REAL(exp_in_range)(size + size) + 1);
   return REAL(with_sign_of)(REAL(where)(size < (Lane)0.625, near, far), x);
 }
+
+#endif
 
 // (e^|x| + sign * e^-|x|) / 2, by the addition theorem, so that nothing cancels or overflows early.
 SNUG_INLINE Real REAL(hyperbolic)(Real x, Lane sign) {

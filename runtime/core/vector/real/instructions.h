@@ -92,15 +92,34 @@ SNUG_INLINE Real REAL(scale)(Real x, Real power) {
 #endif
 }
 
+#if SNUG_LANES == 16
+
+// |x| = 2^exponent * mantissa, with the mantissa in [1, 2). That of a negative `x` is NaN.
+SNUG_INSTRUCTION(Real, REAL(exponent), Real, "vgetexp" SNUG_PACKED)
+SNUG_INSTRUCTION(Real, REAL(mantissa), Real, "vgetmant" SNUG_PACKED " $12,")
+
+// The entries of a table of 16 that the lowest four bits of `places` name.
+SNUG_INLINE Real REAL(entries)(const Lane *table, Bits places) {
+  typedef Real Unaligned __attribute__((aligned(1), may_alias));
+  const Unaligned *registers = (const Unaligned *)table;
+#if PICK(1, 0)
+  return snug_look_up(registers[0], (Real)places);
+#else
+  Real result = registers[0];
+  __asm__("vpermt2pd %2, %1, %0" : "+v"(result) : "v"(places), "v"(registers[1]));
+  return result;
+#endif
+}
+
+#endif
+
 // Gives the `rest` of x = 2^power * (1 + rest), with 1 + rest from the square root of 1/2 to that
 // of 2. The power of 0 or of infinity is infinite. For a negative `x`, one of the two is NaN.
 SNUG_INLINE Real REAL(split)(Real x, Real *power) {
   const Real root_half = SPLAT(0.7071067811865476);
 #if SNUG_LANES == 16
-  Real exponent;
-  Real mantissa;
-  __asm__("vgetexp" SNUG_PACKED " %1, %0" : "=v"(exponent) : "v"(x));
-  __asm__("vgetmant" SNUG_PACKED " $12, %1, %0" : "=v"(mantissa) : "v"(x));
+  Real exponent = REAL(exponent)(x);
+  Real mantissa = REAL(mantissa)(x);
   Mask is_high = mantissa >= 2 * root_half;
   *power = REAL(where)(is_high, exponent + 1, exponent);
   return REAL(where)(is_high, mantissa / 2, mantissa) - 1;

@@ -4,6 +4,41 @@
 // product are each held as a sum of two floats. The error before the last rounding is then below
 // half a unit, and a power that its type can hold is exact.
 
+// Rounds whole + sum + tail, whose terms decrease, to two parts. The first has few bits.
+SNUG_INLINE Real REAL(sum_in_two_parts)(Real whole, Real sum, Real tail, Real *low) {
+  Real high = whole + (sum + tail);
+  *low = ((whole - high) + sum) + tail;
+  return high;
+}
+
+#if SNUG_LANES == 16
+
+// Gives the high part of log x. The inverses have so few bits that `rest` is exact.
+SNUG_INLINE Real REAL(log_in_two_parts)(Real x, Real *low) {
+  Real power = REAL(exponent)(x);
+  Real mantissa = REAL(mantissa)(x);
+  Bits places = (Bits)mantissa >> (SNUG_FRACTION_BITS - 4);
+  Real rest = REAL(less_product)(SPLAT(-1), -mantissa, REAL(entries)(REAL(inverses), places));
+  Real sum = REAL(less_product)(rest, rest, rest / 2);
+  Real tail = REAL(less_product)(rest - sum, rest, rest / 2);
+  tail += power * SNUG_LN2_LOW + REAL(entries)(REAL(log_lows), places);
+  tail += POLYNOMIAL(short_log, rest) * (rest * rest * rest);
+  Real whole = power * SNUG_LN2_HIGH + REAL(entries)(REAL(log_highs), places);
+  return REAL(sum_in_two_parts)(whole, sum, tail, low);
+}
+
+// The power is in sixteenths, which `scale` rounds down.
+SNUG_INLINE Real REAL(exp_of_two_parts)(Real high, Real low) {
+  Real rounded = high * SNUG_LOG2_E + SNUG_REAL_ROUNDER / 16;
+  Real power = rounded - SNUG_REAL_ROUNDER / 16;
+  Real rest = REAL(less_product)(high, power, SPLAT(SNUG_LN2_HIGH)) + (low - power * SNUG_LN2_LOW);
+  Real growth = POLYNOMIAL(short_exp, rest) * (rest * rest) + rest;
+  Real root = REAL(entries)(REAL(root_highs), (Bits)rounded);
+  return REAL(scale)(root + (root * growth + REAL(entries)(REAL(root_lows), (Bits)rounded)), power);
+}
+
+#else
+
 // Gives the high part of log x = power * ln 2 + 2 artanh(ratio / 2). An `excess` is what rounding a
 // product added.
 SNUG_INLINE Real REAL(log_in_two_parts)(Real x, Real *low) {
@@ -22,10 +57,7 @@ SNUG_INLINE Real REAL(log_in_two_parts)(Real x, Real *low) {
   tail += ratio_low * ((square / 16 + (Lane)0.25) * square + 1);
   tail += power * SNUG_LN2_LOW;
   tail += POLYNOMIAL(power, square) * cube;
-  Real whole = power * SNUG_LN2_HIGH;
-  Real high = whole + (sum + tail);
-  *low = ((whole - high) + sum) + tail;
-  return high;
+  return REAL(sum_in_two_parts)(power * SNUG_LN2_HIGH, sum, tail, low);
 }
 
 SNUG_INLINE Real REAL(exp_of_two_parts)(Real high, Real low) {
@@ -37,6 +69,8 @@ SNUG_INLINE Real REAL(exp_of_two_parts)(Real high, Real low) {
   Real tail = POLYNOMIAL(exp, rest) * (rest * rest) + (((1 - head) + coarse) + fine);
   return REAL(scale)(head + tail, power);
 }
+
+#endif
 
 // Makes |x|^y, which is known only where `is_in_range`, into x^y.
 SNUG_INLINE Real REAL(special_power)(Real x, Real y, Real magnitude, Mask is_in_range) {
