@@ -42,12 +42,20 @@ int64_t product_stored_length(const Product *product, int64_t weights) {
 }
 
 bool product_is_small(const Product *product) {
-  enum { SMALL_PRODUCT = 1 << 16, SHORT_SIDE = 128 }; // Multiply-adds, and rows or columns.
-  const Dim *area = dim_multiply(product->rows, product->columns);
-  return product->kernel->inline_name && dim_is_constant(area) && area->constant > 0 &&
-         !product->a_rows.offset && product->rows->constant <= SHORT_SIDE &&
-         product->columns->constant <= SHORT_SIDE &&
-         product->depth->high <= SMALL_PRODUCT / area->constant;
+  enum { SMALL_PRODUCT = 1 << 16, SHORT_SIDE = 128, TINY_SIDE = 24 }; // Multiply-adds, and lengths.
+  int64_t rows = product->rows->high;
+  int64_t columns = product->columns->constant;
+  int64_t depth = product->depth->high;
+  if (!product->kernel->inline_name || product->a_rows.offset ||
+      !dim_is_constant(product->columns) || rows <= 0 || columns <= 0 || rows > SHORT_SIDE ||
+      columns > SHORT_SIDE) {
+    return false;
+  }
+  if (!dim_is_constant(product->rows)) {
+    return columns <= TINY_SIDE && depth <= TINY_SIDE;
+  }
+  return depth <= SMALL_PRODUCT / (rows * columns) ||
+         (product->is_b_plain && rows <= TINY_SIDE && columns <= TINY_SIDE);
 }
 
 void kernel_walk_dims(Kernel *kernel, void (*visit)(void *data, const Dim **dim), void *data) {

@@ -144,7 +144,8 @@ static inline bool product_accumulates(const Product *product) {
 // the depth, or along the columns if there is a `b_panel_stride`.
 int64_t product_stored_length(const Product *product, int64_t weights);
 
-// Whether its sizes are so small, and constant, that the GEMM is compiled into the kernel.
+// Whether the GEMM is compiled into the kernel: if the product is small and of a constant shape, or
+// is long in only its rows or its depth.
 bool product_is_small(const Product *product);
 
 // From `start` to before `end`.

@@ -65,10 +65,14 @@ static int64_t cublas_bytes(const ProductKernel *kernel, ProductCall call) {
 #define DENSE .reads_unpacked = true, .stages_left = true
 #define TRANSPOSED .reads_transposed = true, .reads_across = true, .speed = 1
 
-// For vectors of so many f32, and panels of so many. A tiny product of f64 is quicker as a sum.
-#define OWN_F64(vector, panel)                                                                     \
+// For vectors of so many f32, and panels of so many. Few integers are quicker in a sum.
+#define OTHER_TYPES(vector, panel)                                                                 \
+  KERNEL(snug_gemm_i32, I32, I32, I32, OWN(vector, panel), DENSE, .speed = 0.5,                    \
+         .least_work = 4096),                                                                      \
+  KERNEL(snug_gemm_i64, I64, I64, I64, OWN((vector) / 2, (panel) / 2), DENSE, .speed = 0.25,       \
+         .least_work = 4096),                                                                      \
   KERNEL(snug_gemm_f64, F64, F64, F64, OWN((vector) / 2, (panel) / 2), DENSE, .speed = 0.5,        \
-         .least_work = 2048)
+         .inline_name = "snug_small_gemm")
 #define WIDENING(prefix, vector, panel, ...)                                                       \
   KERNEL(prefix##_i8, F32, I8, F32, OWN(vector, panel), __VA_ARGS__),                              \
   KERNEL(prefix##_bf16, F32, BF16, F32, OWN(vector, panel), __VA_ARGS__),                          \
@@ -77,7 +81,7 @@ static int64_t cublas_bytes(const ProductKernel *kernel, ProductCall call) {
   WIDENING(snug_gemm, vector, panel, .reads_unpacked = true, .speed = 1),                          \
   KERNEL(snug_gemm, F32, F32, F32, OWN(vector, panel), DENSE, .speed = 1,                          \
          .inline_name = "snug_small_gemm"),                                                        \
-  OWN_F64(vector, panel),                                                                          \
+  OTHER_TYPES(vector, panel),                                                                      \
   WIDENING(snug_gemm_transposed, vector, panel, TRANSPOSED),                                       \
   KERNEL(snug_gemm_transposed, F32, F32, F32, OWN(vector, panel), TRANSPOSED)
 
@@ -102,7 +106,7 @@ static int64_t cublas_bytes(const ProductKernel *kernel, ProductCall call) {
          .tile_columns = (panel), .block_rows = 192, .block_columns = 512,                         \
          .epilogue = EPILOGUE_ANY, .speed = 1, .workspace_bytes = openblas_bytes,                  \
          .longest_side = INT32_MAX),                                                               \
-  OWN_F64(vector, panel)
+  OTHER_TYPES(vector, panel)
 
 // The epilogues are cuBLASLt's. It would not round a 16-bit product before adding it to anything.
 #define CUBLAS(OPERANDS, RESULT, EPILOGUE, rate, ...)                                              \

@@ -40,8 +40,12 @@ void kernel_write_product(KernelWriter *writer, const Product *product) {
     code_line(&writer->code, "static const SnugBlockFormat format = %s;",
               block_format_initializer(writer->context, product->format));
   }
-  code_line(&writer->code, "%s(&(SnugProduct){",
-            product_is_small(product) ? product->kernel->inline_name : product->kernel->name);
+  if (product_is_small(product)) {
+    code_line(&writer->code, "%s(%d, %" PRId64 ", &(SnugProduct){", product->kernel->inline_name,
+              (int)snug_element_bytes(product->kernel->result), product->rows->high);
+  } else {
+    code_line(&writer->code, "%s(&(SnugProduct){", product->kernel->name);
+  }
   write_size(writer, "rows", product->rows);
   write_size(writer, "columns", product->columns);
   write_size(writer, "depth", product->depth);

@@ -20,7 +20,10 @@ enum {
   UNSTAGED_ROWS = 4,
   ONE_BLOCK_ROWS = 72,
   SLIGHT_PADDING = 32, // Of up to this fraction of a weight is kept under any budget.
-  DEPTH_PARTS = 8,     // Fixed, so that sums do not depend on the number of threads.
+  TINY_OPERAND = 256,  // Elements, which cost less to widen than a call of a kernel that would.
+  MANY_TINY = 1024,    // Rows in all the batch.
+  SHORTEST_DOT = 6,
+  DEPTH_PARTS = 8, // Fixed, so that sums do not depend on the number of threads.
 };
 
 typedef struct Chooser {
@@ -82,6 +85,13 @@ static bool can_take(const Chooser *chooser, const Node *node, int operand, Elem
          (!chooser->is_constant[node->results[0]->id] && value_source_element(value) == element);
 }
 
+// Whether many rows meet a tiny matrix, or many tiny matrices each other.
+static bool has_tiny_right_operand(ContractShape shape) {
+  return size_multiply(shape_bound(shape.depth), shape_bound(shape.columns)) <= TINY_OPERAND &&
+         size_max(shape_bound(shape.depth), shape_bound(shape.columns)) <= FEW_ROWS &&
+         size_multiply(shape_bound(shape.batch), shape_bound(shape.rows)) >= MANY_TINY;
+}
+
 // The first kernel from `kernel` on that takes the product's types and sizes, or null.
 static const ProductKernel *next_kernel(const Chooser *chooser, const Node *node, bool is_swapped,
                                         const ProductKernel *kernel) {
@@ -89,8 +99,11 @@ static const ProductKernel *next_kernel(const Chooser *chooser, const Node *node
   int64_t rows = shape_bound(is_swapped ? shape.columns : shape.rows);
   int64_t columns = shape_bound(is_swapped ? shape.rows : shape.columns);
   int64_t depth = shape_bound(shape.depth);
+  bool is_tiny = has_tiny_right_operand(shape);
   for (; kernel->name; kernel++) {
+    bool widens_floats = kernel->result == SNUG_F32 && kernel->right != SNUG_F32;
     bool suits =
+        !(is_tiny && widens_floats && product_kernel_packs(kernel)) &&
         rows >= kernel->fewest_rows &&
         size_multiply(size_multiply(rows, columns), depth) >= kernel->least_work &&
         (kernel->longest_side == 0 || size_max(columns, depth) <= kernel->longest_side) &&
@@ -149,6 +162,27 @@ static bool spares_a_readback(const Target *target, const Node *node, int64_t su
          (has_bound_size(node->inputs[0]) || has_bound_size(node->inputs[1]));
 }
 
+// Whether the transpose of many short lines meets a vector, as in the gradient of `x @ w` for `w`.
+// With its operands swapped, the kernel reads those lines as they lie.
+static bool sums_short_lines(Module *module, const Node *node, const ProductKernel *kernel) {
+  ContractShape shape = contract_shape(node);
+  Matrix left;
+  return shape_bound(shape.columns) == 1 && shape_bound(shape.rows) <= kernel->tile_columns &&
+         shape_bound(shape.depth) >= MANY_TINY && is_in_memory(node->inputs[0], kernel->right) &&
+         matrix_find(module, node->inputs[0], matrix_any_index(module->dims, shape.batch),
+                     shape.rows.rank, &left) &&
+         dim_is(left.row_stride, 1);
+}
+
+// Points of a few coordinates times one matrix. A sum has its lanes along the points.
+static bool maps_points(ContractShape shape, const ProductKernel *kernel) {
+  enum { MOST_COORDINATES = 4 };
+  return kernel->result == SNUG_F32 && product_kernel_packs(kernel) &&
+         shape_bound(shape.rows) >= MANY_TINY && shape_is_constant(shape.depth) &&
+         shape_is_constant(shape.columns) &&
+         size_max(shape_bound(shape.depth), shape_bound(shape.columns)) <= MOST_COORDINATES;
+}
+
 // A multiply and a sum hold nothing in registers, but waste no lanes, pack nothing, and take in the
 // arithmetic that makes their operand. A library would need a widened copy of a narrow one.
 static bool prefers_sum(Module *module, const Chooser *chooser, const Node *node,
@@ -162,7 +196,11 @@ static bool prefers_sum(Module *module, const Chooser *chooser, const Node *node
   if (!product_kernel_packs(kernel) && kernel->right != kernel->result) {
     return false;
   }
-  if (shape.depth.rank == 0 || size_max(rows, columns) <= 2) {
+  bool has_narrow_integers =
+      !snug_element_is_float(kernel->result) && kernel->right == kernel->result &&
+      (value_is_widened(node->inputs[0]) || value_is_widened(node->inputs[1]));
+  if (shape.depth.rank == 0 || size_max(rows, columns) <= 2 || has_narrow_integers ||
+      maps_points(shape, kernel)) {
     return true;
   }
   Value *large = node->inputs[rows < columns];
@@ -173,7 +211,7 @@ static bool prefers_sum(Module *module, const Chooser *chooser, const Node *node
     return size_min(rows, columns) <= FEW_SUMS && value_is_widened(large);
   }
   return size_min(rows, columns) == 1 && !kernel->stages_right &&
-         !is_reused(chooser, node, rows == 1) &&
+         !is_reused(chooser, node, rows == 1) && !sums_short_lines(module, node, kernel) &&
          !(rows == 1 && is_in_memory(large, kernel->right) &&
            has_plain_lines(module, node, kernel));
 }
@@ -300,11 +338,19 @@ static bool swaps_operands(const Chooser *chooser, const Node *node, int lanes) 
                                             0.75 * gemm_cost(chooser, node, lanes, false);
 }
 
+// Whether it is views of an input or of a global.
+static bool is_given(const Value *value) {
+  const Value *root = value_under_views(value);
+  return root->block->depth == 0 && (!root->node || root->node->op == &op_global);
+}
+
 static bool has_long_depth(const Value *left, const Value *right) {
   enum { SHORTEST_PART = 64, SMALL_RESULT = 4096, LARGE_OPERAND = 1 << 17 };
   Shape shape = right->type.shape;
-  int64_t depth = dim_is_constant(shape.dims[0]) ? shape.dims[0]->constant : 0;
-  return depth % DEPTH_PARTS == 0 && depth / DEPTH_PARTS >= SHORTEST_PART &&
+  int64_t depth = shape.dims[0]->high;
+  // The slices of an uneven depth would keep `stream` from taking a computed operand in tiles.
+  bool is_even = dim_is_constant(shape.dims[0]) && depth % DEPTH_PARTS == 0;
+  return (is_even || (is_given(left) && is_given(right))) && depth / DEPTH_PARTS >= SHORTEST_PART &&
          value_layout(value_under_views(right)).width == 0 &&
          left->type.shape.rank + shape.rank <= MAX_RANK && shape_bound(shape) >= LARGE_OPERAND &&
          size_multiply(shape_bound(left->type.shape) / depth, shape_bound(shape) / depth) <=
@@ -341,11 +387,13 @@ static bool suits_dots(Module *module, const ProductKernel *kernel, const Value 
 
 // The axis as two, of which the first, the part, leads the shape.
 static Value *with_axis_split(Builder *builder, Value *x, int axis) {
-  Shape shape = x->type.shape;
   const Dim *count = dim_constant(builder->dims, DEPTH_PARTS);
+  const Dim *length = dim_floor_divide(x->type.shape.dims[axis], count);
+  x = build_slice_axis(builder, x, axis, dim_constant(builder->dims, 0),
+                       dim_multiply(count, length));
+  Shape shape = x->type.shape;
   Shape head = shape_with(shape_part(shape, 0, axis + 1), axis, count);
-  Shape tail =
-      shape_with(shape_part(shape, axis, shape.rank), 0, dim_floor_divide(shape.dims[axis], count));
+  Shape tail = shape_with(shape_part(shape, axis, shape.rank), 0, length);
   return build_move_axis(builder, build_reshape(builder, x, shape_join(builder->dims, head, tail)),
                          axis, 0);
 }
@@ -354,10 +402,20 @@ static Value *with_axis_split(Builder *builder, Value *x, int axis) {
 // blocks to share, and each reads its part of a plain operand as one stream.
 static Value *contract_in_parts(Builder *builder, const ProductKernel *kernel, Value *left,
                                 Value *right) {
-  left = with_axis_split(builder, left, left->type.shape.rank - 1);
-  Value *parts =
-      build_kernel_contract(builder, kernel, left, with_axis_split(builder, right, 0), 1, 1);
-  return build_reduce(builder, parts, 1, COMBINE_SUM);
+  int last = left->type.shape.rank - 1;
+  Value *parts = build_kernel_contract(builder, kernel, with_axis_split(builder, left, last),
+                                       with_axis_split(builder, right, 0), 1, 1);
+  Value *total = build_reduce(builder, parts, 1, COMBINE_SUM);
+  const Dim *depth = right->type.shape.dims[0];
+  const Dim *rest = dim_modulo(depth, dim_constant(builder->dims, DEPTH_PARTS));
+  if (dim_is(rest, 0)) {
+    return total;
+  }
+  left = build_slice_axis(builder, left, last, dim_subtract(depth, rest), rest);
+  right = build_slice_axis(builder, right, 0, dim_subtract(depth, rest), rest);
+  left = build_cast(builder, left, kernel->result);
+  right = build_cast(builder, right, kernel->result);
+  return build_binary(builder, &op_add, total, contract_as_sum(builder, left, right, 0, 1));
 }
 
 static Value *left_operand(Rewriter *rewriter, const Node *node, bool is_swapped,
@@ -423,8 +481,12 @@ static Value *build_on_transposed(Rewriter *rewriter, const Node *node, bool is_
   int64_t rows = shape_bound(is_swapped ? shape.columns : shape.rows);
   bool serves_few = !is_swapped && rows <= FEW_ROWS && !is_reused(chooser, node, 1) &&
                     value_bytes(old) > chooser->target->first_cache_bytes;
+  bool is_long = shape.batch.rank == 0 && shape.depth.rank == 1 && !is_swapped &&
+                 !is_reused(chooser, node, 1) && is_given(node->inputs[0]) && is_given(old) &&
+                 shape_bound(shape.columns) <= SNUG_LONG_DOT / 2 &&
+                 has_long_depth(node->inputs[0], old);
   if (!kernel || shape_bound(shape.depth) < kernel->lanes ||
-      !(serves_few || stays_in_place(chooser, node, !is_swapped, kernel))) {
+      !(serves_few || is_long || stays_in_place(chooser, node, !is_swapped, kernel))) {
     return NULL;
   }
   int batch = shape.batch.rank;
@@ -437,7 +499,9 @@ static Value *build_on_transposed(Rewriter *rewriter, const Node *node, bool is_
     return NULL;
   }
   Value *left = left_operand(rewriter, node, is_swapped, kernel);
-  Value *result = build_kernel_contract(builder, kernel, left, right, batch, shape.depth.rank);
+  Value *result =
+      is_long ? contract_in_parts(builder, kernel, left, right)
+              : build_kernel_contract(builder, kernel, left, right, batch, shape.depth.rank);
   return is_swapped ? build_swap_groups(builder, result, batch, shape.columns.rank) : result;
 }
 
@@ -467,6 +531,36 @@ static Value *build_as_dots(Rewriter *rewriter, const Node *node, const ProductK
                                shape.depth.rank);
 }
 
+// Many short rows by a vector are dot products too, of the vector with the columns of their
+// transpose. A sum would fold the lanes of each row by itself. Otherwise null.
+static Value *build_as_short_dots(Rewriter *rewriter, const Node *node) {
+  const Chooser *chooser = rewriter->data;
+  Builder *builder = rewriter->builder;
+  ContractShape shape = contract_shape(node);
+  const ProductKernel *kernel = best_kernel(chooser, node, true);
+  while (kernel && !(kernel->reads_transposed && product_kernel_packs(kernel))) {
+    kernel = next_kernel(chooser, node, true, kernel + 1);
+  }
+  int64_t depth = shape_bound(shape.depth);
+  if (!kernel || shape_bound(shape.columns) != 1 || shape_bound(shape.rows) < MANY_TINY ||
+      depth < SHORTEST_DOT || depth >= SNUG_LONG_DOT / 2 || is_reused(chooser, node, 0) ||
+      !is_in_memory(node->inputs[0], kernel->right)) {
+    return NULL;
+  }
+  int batch = shape.batch.rank;
+  Value *rows = value_before_cast(builder, rewrite_get(rewriter, node->inputs[0]), kernel->right);
+  Value *right = build_swap_groups(builder, rows, batch, shape.rows.rank);
+  Matrix matrix;
+  if (!matrix_find_right(builder->module, kernel, right,
+                         matrix_any_index(builder->dims, shape.batch), shape.depth.rank, &matrix) ||
+      dim_is(matrix.column_stride, 1)) {
+    return NULL;
+  }
+  Value *left = left_operand(rewriter, node, true, kernel);
+  Value *result = build_kernel_contract(builder, kernel, left, right, batch, shape.depth.rank);
+  return build_swap_groups(builder, result, batch, shape.columns.rank);
+}
+
 // Whether a tile of an implicit kernel would be nearly empty. A sum reads windows in place too.
 static bool is_thin(const Node *node) {
   ContractShape shape = contract_shape(node);
@@ -486,6 +580,10 @@ static Value *build_product(Rewriter *rewriter, const Node *node) {
   if (kernel && chooser->choice == KERNELS_PLAIN) {
     return build_kernel_contract(builder, kernel, operands[0], operands[1], with->batch_rank,
                                  with->depth_rank);
+  }
+  Value *dots = kernel ? build_as_short_dots(rewriter, node) : NULL;
+  if (dots) {
+    return dots;
   }
   if (!kernel || product_sums_gathered_matrix(chooser->target, node) ||
       prefers_sum(builder->module, chooser, node, kernel)) {

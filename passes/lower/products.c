@@ -157,9 +157,11 @@ static Shape index_of(DimTable *dims, Shape shape, const Dim *row, const Dim *co
 // the column of that stage.
 static Shape begin_epilogue(Maker *maker, const Value *product, Side rows, Side columns) {
   DimTable *dims = maker->lowerer->module->dims;
+  // Rows that are shorter than a vector lie end to end, so that the stage can take several at once.
+  int lanes = maker->lowerer->target->lanes;
   const Dim *tile[] = {
       dim_constant(dims, rows.block),
-      dim_constant(dims, size_round_up(columns.block, maker->lowerer->target->lanes))};
+      dim_constant(dims, size_round_up(columns.block, columns.block < lanes ? 1 : lanes))};
   Scratch *scratch = maker_scratch(maker, product, "tile", shape_new(dims, tile, 2));
   maker->kernel->product->c =
       maker_address(maker, scratch->buffer, product->type.element, scratch->base, true);

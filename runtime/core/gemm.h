@@ -81,6 +81,12 @@ void snug_gemm(const SnugProduct *product);
 #define snug_gemm_f64 SNUG_FOR_WIDTH(snug_gemm_f64)
 void snug_gemm_f64(const SnugProduct *product);
 
+// The same in integers, which wrap.
+#define snug_gemm_i32 SNUG_FOR_WIDTH(snug_gemm_i32)
+#define snug_gemm_i64 SNUG_FOR_WIDTH(snug_gemm_i64)
+void snug_gemm_i32(const SnugProduct *product);
+void snug_gemm_i64(const SnugProduct *product);
+
 // The f32 product with a narrower `b`, packed or plain, which is widened on the way.
 #define snug_gemm_i8 SNUG_FOR_WIDTH(snug_gemm_i8)
 #define snug_gemm_bf16 SNUG_FOR_WIDTH(snug_gemm_bf16)
