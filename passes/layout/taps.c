@@ -107,7 +107,7 @@ static void regroup_node(Rewriter *rewriter, const Node *node) {
 Function *function_with_taps_in_groups(Module *module, const Target *target, Function *function) {
   int group = 0;
   for (const ProductKernel *kernel = target_product_kernels(target); kernel->name; kernel++) {
-    group = kernel->result == SNUG_I32 ? kernel->packed_group : group;
+    group = (int)size_max(kernel->packed_group, group);
   }
   Nodes nodes = function_nodes(module->context, function);
   FOR_EACH (node, nodes) {

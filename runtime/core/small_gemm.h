@@ -84,7 +84,7 @@ SNUG_INLINE void snug_small_tile(SnugSmallBlock block, int64_t row, int64_t colu
     SNUG_UNROLLED for (int64_t j = 0; j < vectors; j++) {
       float *c = (float *)product.c + (row + i) * product.c_row_stride + column + j * SNUG_LANES;
       const int lanes = j == vectors - 1 ? last_lanes : SNUG_LANES;
-      snug_vf32 sum = sums[i * vectors + j];
+      snug_vf32 sum = sums[(int64_t)i * vectors + j];
       if (block.continues) {
         snug_vf32 earlier = snug_load_vf32(c, lanes);
         sum = block.has_doubles ? snug_add_doubles(sum, earlier) : sum + earlier;
