@@ -3,10 +3,17 @@
 
 #include "support/sizes.h"
 
-#include "ir/ops/op.h"
+#include "ir/kernel.h"
 
 const Dim *step_checked_extent(const Step *step) {
-  return step->node && step->node->op == &op_check_index ? step->node->attributes->dim : NULL;
+  for (int i = 0; step->kernel && i < step->kernel->stages.count; i++) {
+    FOR_EACH (instruction, step->kernel->stages.items[i]->instructions) {
+      if (instruction.kind == INSTRUCTION_CHECK) {
+        return instruction.dim;
+      }
+    }
+  }
+  return NULL;
 }
 
 Type exchange_type(const Step *step) {

@@ -31,8 +31,8 @@ static inline bool stage_folds_lanes(const StageWriter *writer) {
   return writer->vector && writer->stage->vector_axis >= writer->stage->kept;
 }
 
-// Whether a running total goes along the vectors, which only a GPU's team does. All its threads
-// take every step, some with no lanes.
+// Whether a running total goes along the vectors. On a GPU all threads of the team then take
+// every step, some with no lanes.
 static inline bool stage_scans_lanes(const StageWriter *writer) {
   return writer->stage->is_running && stage_folds_lanes(writer);
 }

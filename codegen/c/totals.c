@@ -26,7 +26,7 @@ static const char *total_type(const StageWriter *writer) {
 
 // GCC keeps a vector that fills two registers in memory from one step to the next, but not a pair.
 static bool are_pairs(const StageWriter *writer) {
-  return writer->vector && writer->kernel->target->kind == TARGET_CPU &&
+  return are_vectors(writer) && writer->kernel->target->kind == TARGET_CPU &&
          snug_element_bytes(stage_element(writer->stage)) == 8;
 }
 
@@ -74,13 +74,32 @@ static void store_running_total(const StageWriter *writer, int number, const cha
                     is_vector);
 }
 
-static void write_scan_step(const StageWriter *writer) {
+static void write_team_scan_step(const StageWriter *writer) {
   const char *type = stage_suffix(writer, stage_element(writer->stage), true);
   code_line(writer->code, "const snug_%s terms = snug_where_%s(snug_first_lanes(lanes), %s, %s);",
             type, type, stage_argument(writer, LAST(writer->stage->stores).result, true),
             identity_text(writer, true));
   code_line(writer->code, "const snug_%s totals = SNUG_TEAM_SCAN(%s, &total, terms);", type,
             combiner_text(writer));
+  store_running_total(writer, 0, "totals");
+}
+
+// The lanes beyond the last only follow it, and no step follows theirs.
+static void write_scan_step(const StageWriter *writer) {
+  const Op *op = combiner_op(writer->stage->combiner);
+  Element element = stage_element(writer->stage);
+  const char *type = stage_suffix(writer, element, true);
+  code_line(writer->code, "snug_%s totals = %s;", type,
+            stage_argument(writer, LAST(writer->stage->stores).result, true));
+  for (int distance = 1; distance <= writer->width; distance *= 2) {
+    const char *before = distance == writer->width
+                             ? string_format(writer->context, "snug_splat_%s(total)", type)
+                             : string_format(writer->context, "snug_raise_%s(totals, %d, %s)", type,
+                                             distance, identity_text(writer, false));
+    code_line(writer->code, "totals = %s;",
+              stage_call(writer, op, element, true, (const char *[]){before, "totals"}, 2));
+  }
+  code_line(writer->code, "total = snug_last_%s(totals);", type);
   store_running_total(writer, 0, "totals");
 }
 
@@ -145,7 +164,7 @@ void stage_begin_totals(const StageWriter *writer) {
 void stage_add_terms(const StageWriter *writer, bool is_partial) {
   const Stage *stage = writer->stage;
   if (stage_scans_lanes(writer)) {
-    write_scan_step(writer);
+    (writer->kernel->target->kind == TARGET_CPU ? write_scan_step : write_team_scan_step)(writer);
     return;
   }
   for (int i = 0; i < stage_total_count(stage); i++) {

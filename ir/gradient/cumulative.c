@@ -108,6 +108,31 @@ static Value *log_sum_exp_gradient(Builder *builder, Value *x, Value *gradient) 
   return build_binary(builder, &op_multiply, recurrence_close(&loop, earlier, total, true), own);
 }
 
+// Along the last axis. Each result's gradient goes to the place where its extreme first stood.
+static Value *extreme_gradient(Builder *builder, Combiner combiner, Value *z, Value *gradient) {
+  Shape shape = z->type.shape;
+  int axis = shape.rank - 1;
+  Value *before = delayed(builder, z, axis, (Scalar){0});
+  Value *is_new = combiner == COMBINE_MAX ? build_binary(builder, &op_less, before, z)
+                                          : build_binary(builder, &op_less, z, before);
+  Element element = shape.dims[axis]->high <= INT32_MAX ? SNUG_I32 : SNUG_I64;
+  Value *places = build_iota(builder, (Type){element, shape_part(shape, axis, shape.rank)},
+                             dim_constant(builder->dims, 0));
+  places = build_where(builder, is_new, build_broadcast(builder, places, shape),
+                       build_scalar(builder, element, (Scalar){0}));
+  places = build_cast(builder, build_cumulative(builder, places, axis, COMBINE_MAX), SNUG_I64);
+  Value *sums =
+      build_scatter(builder, build_filled(builder, (Type){SNUG_F64, shape}, (Scalar){0}),
+                    build_cast(builder, gradient, SNUG_F64), &places, 1, axis, COMBINE_SUM);
+  return build_cast(builder, sums, z->type.element);
+}
+
+// Each round of a loop reads one slice of the axis, which had better lie in one piece.
+static Value *moved_to_front(Builder *builder, Value *x, int axis) {
+  Value *moved = build_move_axis(builder, x, axis, 0);
+  return axis > 0 && axis == x->type.shape.rank - 1 ? build_unary(builder, &op_copy, moved) : moved;
+}
+
 void gradient_cumulative(Backward *backward, const Node *node) {
   Builder *builder = backward->builder;
   int axis = node->attributes->axis;
@@ -118,12 +143,18 @@ void gradient_cumulative(Backward *backward, const Node *node) {
     backward_add(backward, node->inputs[0], flipped(builder, gradient, axis));
     return;
   }
-  Value *x = build_move_axis(builder, backward_primal(backward, node->inputs[0]), axis, 0);
-  gradient = build_move_axis(builder, gradient, axis, 0);
+  if ((combiner == COMBINE_MAX || combiner == COMBINE_MIN) &&
+      axis == gradient->type.shape.rank - 1) {
+    Value *z = backward_primal(backward, node->results[0]);
+    backward_add(backward, node->inputs[0], extreme_gradient(builder, combiner, z, gradient));
+    return;
+  }
+  Value *x = moved_to_front(builder, backward_primal(backward, node->inputs[0]), axis);
+  gradient = moved_to_front(builder, gradient, axis);
   if (combiner == COMBINE_LOG_SUM_EXP) {
     gradient = log_sum_exp_gradient(builder, x, gradient);
   } else {
-    Value *z = build_move_axis(builder, backward_primal(backward, node->results[0]), axis, 0);
+    Value *z = moved_to_front(builder, backward_primal(backward, node->results[0]), axis);
     gradient = recurrence_gradient(builder, combiner, x, z, gradient);
   }
   backward_add(backward, node->inputs[0], build_move_axis(builder, gradient, 0, axis));

@@ -134,6 +134,29 @@ static void add_ballot_filter(Maker *maker, const Node *node, Shape table_index)
   maker->stage->filter_instructions = maker->stage->instructions.count;
 }
 
+// Picks cannot meet if they differ in the batch or in the window, so a CPU's threads share the
+// first axis of one of those.
+static void share_scatter(Maker *maker, const Node *node) {
+  enum { TASK_ELEMENTS = 1 << 15, SHORTEST_STRIP = 256 };
+  Stage *stage = maker->stage;
+  int64_t elements = shape_bound(node->inputs[1]->type.shape);
+  int64_t window = shape_bound(scatter_axes(node, WINDOW));
+  int64_t tasks = elements / TASK_ELEMENTS;
+  int at = 0;
+  if (shape_bound(scatter_axes(node, BATCH)) <= 1) {
+    tasks = size_min(size_min(tasks, window / SHORTEST_STRIP), maker->lowerer->target->max_threads);
+    at = stage->axes.count;
+    while (at > 0 && axes_bound(stage->axes, at) < window) {
+      at--;
+    }
+  }
+  if (tasks > 1) {
+    Axis *axis = &stage->axes.items[at];
+    int64_t unit = window > 1 && at == stage->axes.count - 1 ? maker->kernel->lanes : 1;
+    maker_tile_axis(maker, axis, size_round_up(size_ceil_divide(axis_bound(*axis), tasks), unit));
+  }
+}
+
 // Indices may repeat, so the picks are written in order, and vectors only lie along the window.
 void lower_scatter(Lowerer *lowerer, const Node *node) {
   const Value *whole = node->results[0];
@@ -158,6 +181,9 @@ void lower_scatter(Lowerer *lowerer, const Node *node) {
   }
   if (shape_bound(scatter_axes(node, WINDOW)) <= 1) {
     stage->vector_axis = NO_VECTOR;
+  }
+  if (may_repeat && !has_filter) {
+    share_scatter(&maker, node);
   }
   maker_finish(&maker, !may_repeat);
 }

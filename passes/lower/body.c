@@ -267,6 +267,22 @@ static int compute_reduction(Maker *maker, const Node *node, Shape kept) {
   return total;
 }
 
+static int compute_check(Maker *maker, const Node *node, Shape index) {
+  int raw = maker_read(maker, node->inputs[0], index);
+  if (node->inputs[0]->type.element == SNUG_U64) {
+    // The largest u64 indices would otherwise turn negative, and count from the end.
+    Instruction most = {.element = SNUG_U64, .constant = scalar_highest(SNUG_I64)};
+    raw = maker_apply(maker, &op_minimum, SNUG_U64, (int[]){raw, maker_add(maker, most)}, 2);
+  }
+  Instruction check = {.kind = INSTRUCTION_CHECK,
+                       .element = SNUG_I64,
+                       .arguments = {maker_cast(maker, raw, SNUG_I64)},
+                       .argument_count = 1,
+                       .dim = node->attributes->dim,
+                       .wraps = node->attributes->wraps};
+  return maker_add(maker, check);
+}
+
 int maker_compute(Maker *maker, const Value *value, Shape index) {
   const Node *node = value->node;
   const Attributes *with = node->attributes;
@@ -277,6 +293,9 @@ int maker_compute(Maker *maker, const Value *value, Shape index) {
   }
   if (node->op == &op_gather) {
     return maker_read(maker, node->inputs[0], maker_table_index(maker, node, 1, index));
+  }
+  if (node->op == &op_check_index) {
+    return compute_check(maker, node, index);
   }
   if (node->op == &op_dequantize) {
     return maker_dequantize(maker, node, index);

@@ -49,6 +49,9 @@ static void add_running(Maker *maker, const Node *node) {
 }
 
 void lower_reduction(Lowerer *lowerer, const Node *node) {
+  if (node->op == &op_cumulative && lower_running_columns(lowerer, node)) {
+    return;
+  }
   Maker maker = maker_new(lowerer, node, node->results[0]);
   Stage *stage = maker_stage(&maker);
   if (node->op == &op_reduce) {
@@ -204,19 +207,7 @@ void lower_check_index(Lowerer *lowerer, const Node *node) {
   Maker maker = maker_new(lowerer, node, value);
   Stage *stage = maker_stage(&maker);
   Shape index = maker_axes(&maker, &stage->axes, value->type.shape);
-  int raw = maker_read(&maker, node->inputs[0], index);
-  if (node->inputs[0]->type.element == SNUG_U64) {
-    // The largest u64 indices would otherwise turn negative, and count from the end.
-    Instruction most = {.element = SNUG_U64, .constant = scalar_highest(SNUG_I64)};
-    raw = maker_apply(&maker, &op_minimum, SNUG_U64, (int[]){raw, maker_add(&maker, most)}, 2);
-  }
-  Instruction check = {.kind = INSTRUCTION_CHECK,
-                       .element = SNUG_I64,
-                       .arguments = {maker_cast(&maker, raw, SNUG_I64)},
-                       .argument_count = 1,
-                       .dim = node->attributes->dim,
-                       .wraps = node->attributes->wraps};
-  maker_store(&maker, maker_add(&maker, check), value, index);
+  maker_store(&maker, maker_compute(&maker, value, index), value, index);
   stage->vector_axis = lowerer->target->kind == TARGET_CPU ? 0 : NO_VECTOR;
   maker_finish(&maker, true);
 }

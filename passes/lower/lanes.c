@@ -60,6 +60,11 @@ static double step_cost(const Maker *maker, const Stage *stage, int at) {
     cost += access_cost(maker, stage, axis, varies, stage->stores.items[i].destination, stores[i],
                         stores[i].leader == i);
   }
+  if (stage->is_running) {
+    cost += access_cost(maker, stage, axis, varies, LAST(stage->stores).destination, (Field){0},
+                        false) +
+            (at >= stage->kept ? FOLD_COST : 0);
+  }
   return cost + combining_cost(stage);
 }
 
@@ -111,6 +116,29 @@ static bool mostly_gathers(const Maker *maker, const Stage *stage) {
          (gathers >= FEWEST_GATHERS && work <= WORK_OF_GATHER * gathers);
 }
 
+// Whether a running total may combine the terms of a vector as a tree. A sum whose every digit is
+// stored may not: it could fall where no term is negative.
+static bool can_scan_lanes(const Maker *maker, const Stage *stage) {
+  Element element = stage_element(stage);
+  Element stored = maker->step->operands.items[LAST(stage->stores).destination.operand].element;
+  bool is_free = stage->combiner == COMBINE_SUM
+                     ? !snug_element_is_float(element) || stored != element
+                     : stage->combiner == COMBINE_MAX || stage->combiner == COMBINE_MIN;
+  int64_t bytes = snug_element_bytes(element);
+  return is_free && (bytes == 4 || (bytes == 8 && maker->kernel->lanes > 4)) &&
+         stage->kept == stage->axes.count - 1 && stage->stores.count == 1 &&
+         axis_bound(LAST(stage->axes)) > SHORT_SUM;
+}
+
+// Whether each lane would store its running total in another row, which a cheap step does not
+// repay.
+static bool scatters_cheap_totals(const Maker *maker, const Stage *stage, Axis axis) {
+  return stage->is_running && combiner_op(stage->combiner)->cost < FOLD_COST &&
+         !stage_dim_is_contiguous(stage, LAST(stage->stores).destination.position, axis,
+                                  maker->kernel->lanes,
+                                  stage_dependence(maker->lowerer->context, stage, axis.symbol));
+}
+
 int stage_choose_vector_axis(const Maker *maker, const Stage *stage) {
   int last = stage->axes.count - 1;
   if (stage->combiner == COMBINE_NONE && last >= 0 && mostly_gathers(maker, stage)) {
@@ -120,9 +148,12 @@ int stage_choose_vector_axis(const Maker *maker, const Stage *stage) {
     return last;
   }
   int kept = stage->kept - 1;
-  int other = stage->is_running || stage_keeps_order(stage) ? NO_VECTOR : last;
-  return kept >= 0 && stage_cost(maker, stage, kept) < stage_cost(maker, stage, other) ? kept
-                                                                                       : other;
+  bool is_ordered = stage->is_running ? !can_scan_lanes(maker, stage) : stage_keeps_order(stage);
+  int other = is_ordered ? NO_VECTOR : last;
+  if (kept < 0 || scatters_cheap_totals(maker, stage, stage->axes.items[kept])) {
+    return other;
+  }
+  return stage_cost(maker, stage, kept) < stage_cost(maker, stage, other) ? kept : other;
 }
 
 double stage_least_cost(const Maker *maker, const Stage *stage) {

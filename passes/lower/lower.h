@@ -235,6 +235,10 @@ bool maker_tile_transposes(Maker *maker);
 // before it. All three are still to be shaped.
 void maker_split_scan(Maker *maker, int64_t length, Maker *parts, Maker *offsets);
 
+// running.c: on a CPU, writes the running totals of many columns row by row. Returns whether the
+// node is of that kind.
+bool lower_running_columns(Lowerer *lowerer, const Node *node);
+
 // scatters.c: writes the updates of a GPU's scatter, if they are so many that a sort pays.
 bool lower_sorted_scatter(Lowerer *lowerer, const Node *node);
 

@@ -15,6 +15,7 @@
 #include "runtime/core/vector/idioms.h"
 #include "runtime/core/vector/memory.h"
 #include "runtime/core/vector/repeat.h"
+#include "runtime/core/vector/scan.h"
 #include "runtime/core/vector/square.h"
 #include "runtime/core/vector/strided.h"
 

@@ -18,14 +18,18 @@ typedef struct Storage {
   Module *module;
   const Target *target;
   Function *function;            // The copy that was analysed, with its groups filled in.
-  bool *is_stored;               // By the value's id, as are the next two.
+  bool *is_stored;               // By the value's id, as are the next three.
   bool *is_inlined_padding;      // On a GPU: it lies under windows or an implicit product.
+  bool *is_inlined_check;        // The scatter that reads these indices checks them as it goes.
   struct Expression *expression; // Of each inlinable value, whether it is stored or not.
   const int *use_counts;         // Null until they are needed.
 } Storage;
 
 // Whether a kernel can compute any one element of the node's result where it needs it.
 bool storage_can_inline(const Storage *storage, const Node *node);
+
+// Whether the node is a check that is a step of its own.
+bool storage_fails_alone(const Storage *storage, const Node *node);
 
 // What computing an element of a value takes, down to stored values. The results of `require` and
 // `bind` count as read too, which keeps each check ahead of the work that relies on it.

@@ -47,7 +47,7 @@ static bool starts_group(const Storage *storage, const Node *node) {
   if (node->op->class == CLASS_SOURCE) {
     return false;
   }
-  return !storage_can_inline(storage, node) || node_can_fail(node) ||
+  return !storage_can_inline(storage, node) || storage_fails_alone(storage, node) ||
          storage->is_stored[node->results[0]->id];
 }
 

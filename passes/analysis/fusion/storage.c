@@ -35,7 +35,13 @@ bool storage_can_inline(const Storage *storage, const Node *node) {
   return class == CLASS_ELEMENTWISE || class == CLASS_IOTA || class == CLASS_GATHER ||
          class == CLASS_DECODE || class == CLASS_BIND || node_is_view(node) ||
          (class == CLASS_SOURCE && value_is_literal(node->results[0])) ||
-         is_inlined_padding(storage, node);
+         is_inlined_padding(storage, node) ||
+         (class == CLASS_CHECK_INDEX && storage->is_inlined_check[node->results[0]->id]);
+}
+
+bool storage_fails_alone(const Storage *storage, const Node *node) {
+  return node_can_fail(node) &&
+         !(node->op == &op_check_index && storage->is_inlined_check[node->results[0]->id]);
 }
 
 static bool can_be_stored(const Value *value) {
@@ -186,6 +192,25 @@ static bool is_used_once(Storage *storage, const Value *value) {
     storage->use_counts = function_use_counts(storage->function->arena, storage->function);
   }
   return storage->use_counts[value->id] == 1;
+}
+
+// A CPU's scatter of single elements takes every index once and in order, on one thread, so it can
+// check those that lie in memory and spare their copy. A bad one stands for 0 until the call fails,
+// which no state may see.
+static void inline_checks(Storage *storage, const Node *node) {
+  if (node->op != &op_scatter || storage->function->writes.count > 0 ||
+      node->attributes->batch_rank > 0 ||
+      node->inputs[1]->type.shape.rank > node->inputs[2]->type.shape.rank) {
+    return;
+  }
+  for (int i = 2; i < node->operand_count; i++) {
+    const Value *check = node->inputs[i];
+    if (value_is(check, &op_check_index) && check->block == node->results[0]->block &&
+        check->node->attributes->dim->low > 0 && is_used_once(storage, check)) {
+      const Node *source = value_under_views(check->node->inputs[0])->node;
+      storage->is_inlined_check[check->id] = !source || !storage_can_inline(storage, source);
+    }
+  }
 }
 
 // What the value is rounded from, if nothing else reads that. Otherwise null.
@@ -469,7 +494,7 @@ static void update_expression(Storage *storage, const Node *node) {
   Value *value = node->results[0];
   Expression expression =
       node->op == &op_bind ? (Expression){.size = 1} : storage_node(storage, node);
-  if (node_can_fail(node)) {
+  if (storage_fails_alone(storage, node)) {
     reads_add(storage->function->arena, &expression.reads, (Read){value, ACCESS_ANY});
   }
   storage->expression[value->id] = expression;
@@ -563,10 +588,11 @@ const Storage *fusion_analyze(Module *module, const Target *target, const Functi
                      function,
                      NEW_ARRAY(function->arena, bool, function->value_count),
                      NEW_ARRAY(function->arena, bool, function->value_count),
+                     NEW_ARRAY(function->arena, bool, function->value_count),
                      .expression = NEW_ARRAY(function->arena, Expression, function->value_count)};
   Nodes nodes = function_nodes(function->arena, function);
-  for (int i = 0; target->kind == TARGET_CUDA && mode != FUSE_NOTHING && i < nodes.count; i++) {
-    inline_paddings(&storage, nodes.items[i]);
+  for (int i = 0; mode != FUSE_NOTHING && i < nodes.count; i++) {
+    (target->kind == TARGET_CUDA ? inline_paddings : inline_checks)(&storage, nodes.items[i]);
   }
   store_block_ends(&storage, function->body);
   FOR_EACH (node, nodes) {
