@@ -190,8 +190,8 @@ static void what_the_type_can_hold_is_exact(void **state) {
   (void)state;
   for (int is_f64 = 0; is_f64 < 2; is_f64++) {
     for (int base = 2; base < 300; base++) {
-      double power = base;
-      for (int n = 1; power < (is_f64 ? 0x1p53 : 0x1p24); n++, power *= base) {
+      for (int n = 1; pow(base, n) < (is_f64 ? 0x1p53 : 0x1p24); n++) {
+        double power = pow(base, n);
         assert_true(apply(vector_power, is_f64, base, n) == power);
         assert_true(apply(vector_power, is_f64, base * base / 16.0, n / 2.0) ==
                     ldexp(power, -2 * n));

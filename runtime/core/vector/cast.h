@@ -141,12 +141,27 @@ SNUG_TO_EACH_WIDE(SNUG_CONVERT, u32)
 SNUG_TO_EACH_FLOAT(SNUG_CONVERT, u32)
 SNUG_TO_EACH_HALF(SNUG_THROUGH_F64, u32)
 
+#if SNUG_LANES == 8
+// Each word becomes the fraction of a float, with the upper one made unsigned. Only the last
+// addition rounds.
+SNUG_INLINE snug_vf64 snug_words_to_vf64(snug_vu64 x, uint32_t bias) {
+  snug_vf64 upper = (snug_vf64)(x >> 32 ^ (snug_bits_of_f64(0x1p84) | bias));
+  snug_vf64 lower = (snug_vf64)((x & UINT32_MAX) | snug_bits_of_f64(0x1p52));
+  return (upper - (0x1p84 + bias * 0x1p32 + 0x1p52)) + lower;
+}
+#define SNUG_WIDE_TO_F64(T)                                                                        \
+  SNUG_UNARY(snug_vf64, snug_cast_v##T##_vf64, snug_v##T,                                          \
+             snug_words_to_vf64((snug_vu64)x, (uint32_t)SNUG_IS_SIGNED(T) << 31))
+#else
+#define SNUG_WIDE_TO_F64(T) SNUG_CONVERT(T, f64)
+#endif
+
 // Only AVX-512 converts 64-bit integers, but positions and random bits usually fit in 31.
 #define SNUG_VECTOR_CASTS_FROM_WIDE(T)                                                             \
   SNUG_TO_EACH_NARROW(SNUG_THROUGH_I32, T)                                                         \
   SNUG_THROUGH_I32(T, u32)                                                                         \
   SNUG_TO_EACH_WIDE(SNUG_REINTERPRET, T)                                                           \
-  SNUG_CONVERT(T, f64)                                                                             \
+  SNUG_WIDE_TO_F64(T)                                                                              \
   SNUG_TO_EACH_HALF(SNUG_THROUGH_F64, T)                                                           \
   SNUG_INLINE snug_vf32 snug_cast_v##T##_vf32(snug_v##T x) {                                       \
     snug_halves_vu64 both = {(snug_vu64)x};                                                        \

@@ -80,10 +80,22 @@ SNUG_THROUGH_U64(modulo, u32)
 
 #else
 
-#define SNUG_DIVISION_BY_LANE(T) SNUG_LIFT_BINARY(floor_divide, T) SNUG_LIFT_BINARY(modulo, T)
-SNUG_DIVISION_BY_LANE(u32)
-SNUG_DIVISION_BY_LANE(u64)
-SNUG_DIVISION_BY_LANE(i64)
+// But most are positions or counts, which fit in 31 bits.
+#define SNUG_NARROWED_IF_SMALL(operation, T)                                                       \
+  SNUG_BINARY_BY_LANE(snug_v##T, snug_##operation##_by_lane_##T, snug_##operation##_##T)           \
+  SNUG_INLINE snug_v##T snug_##operation##_v##T(snug_v##T a, snug_v##T b) {                        \
+    snug_v##T zero = {0};                                                                          \
+    if (snug_true_lanes(snug_not_equal_v##T((a | b) >> 31, zero))) {                               \
+      return snug_##operation##_by_lane_##T(a, b);                                                 \
+    }                                                                                              \
+    return snug_cast_vi32_v##T(                                                                    \
+        snug_##operation##_vi32(snug_cast_v##T##_vi32(a), snug_cast_v##T##_vi32(b)));              \
+  }
+#define SNUG_WIDE_DIVISION(T)                                                                      \
+  SNUG_NARROWED_IF_SMALL(floor_divide, T) SNUG_NARROWED_IF_SMALL(modulo, T)
+SNUG_WIDE_DIVISION(u32)
+SNUG_WIDE_DIVISION(u64)
+SNUG_WIDE_DIVISION(i64)
 
 #endif
 
