@@ -409,7 +409,7 @@ def best_times(trial: Trial, clock: Callable[[], float]) -> dict[str, float]:
     times: dict[str, float] = {}
     for _ in range(ROUNDS):
         for name, action in {"Snug": trial.snug, **trial.peers}.items():
-            if times.get(name, 0) < 0.4:
+            if times.get(name, 0) < 1:
                 start = clock()
                 action()
                 times[name] = min(clock() - start, times.get(name, np.inf))
