@@ -92,53 +92,102 @@ static Value *sum_across_groups(Builder *builder, const Node *node, Value *left,
   return build_move_axis(builder, build_reshape(builder, sums, result), rows + others, 0);
 }
 
-// Whether the windows are the right operand, and serve too few rows to repay their pack.
-static bool filters_are_few(Module *module, const Target *target, const Node *node) {
-  enum { FEW_FILTERS = 32, LONG_DEPTH = 128 };
+// Whether the product is the gradient of filters: [rows..., positions...] by windows of
+// [positions..., taps..., channels].
+static bool sums_over_windows(const Node *node) {
+  enum { LONG_DEPTH = 128 };
   if (!is_product_of_windows(node) || !value_has_windows(node->inputs[1])) {
     return false;
   }
   ContractShape shape = contract_shape(node);
-  Shape taps = shape_part(shape.columns, 0, shape.columns.rank - 1);
-  int64_t channels = shape.columns.dims[taps.rank]->low;
-  return shape_is_constant(shape.rows) && shape_bound(shape.rows) <= FEW_FILTERS &&
-         shape_is_constant(taps) && shape_bound(taps) > 1 &&
-         shape_bound(shape.depth) >= LONG_DEPTH &&
-         8 * channels >= 5 * size_round_up(size_max(channels, 1), target->lanes) &&
-         windows_stored_stride(module, node->inputs[1],
-                               1U << (node->inputs[1]->type.shape.rank - 1)) == 1;
+  return shape.rows.rank > 0 && shape_is_constant(shape.rows) && shape_is_constant(shape.columns) &&
+         shape_bound(shape_part(shape.columns, 0, shape.columns.rank - 1)) > 1 &&
+         shape_bound(shape.depth) >= LONG_DEPTH;
 }
 
-// The terms are [batch..., rows..., taps..., depth..., channels].
-static Value *sum_along_channels(Builder *builder, const Node *node, Value *left, Value *right) {
+static bool fills_vectors(const Target *target, Shape shape) {
+  int64_t length = shape.dims[shape.rank - 1]->high;
+  return 2 * length >= size_round_up(size_max(length, 1), target->lanes);
+}
+
+static bool lies_along_last_axis(Module *module, const Value *value) {
+  return windows_stored_stride(module, value, 1U << (value->type.shape.rank - 1)) == 1;
+}
+
+// Where the vectors of such a sum lie.
+typedef enum Lanes { LANES_NOWHERE, LANES_ON_CHANNELS, LANES_ON_FILTERS } Lanes;
+
+// Windows of a few channels are packed lane by lane, which takes more filters to repay.
+static Lanes lanes_of_gradient(Module *module, const Target *target, const Node *node) {
+  enum { FEW_FILTERS = 32, FILTERS_OF_FEW_CHANNELS = 128 };
+  if (!sums_over_windows(node)) {
+    return LANES_NOWHERE;
+  }
   ContractShape shape = contract_shape(node);
-  int batch = shape.batch.rank;
-  int outer = batch + shape.rows.rank;
-  int taps = shape.columns.rank - 1;
-  for (int i = 0; i < taps; i++) {
-    right = build_move_axis(builder, right, batch + shape.depth.rank + i, batch + i);
+  int64_t filters = shape_bound(shape.rows);
+  if (fills_vectors(target, shape.columns)) {
+    return filters <= FEW_FILTERS && lies_along_last_axis(module, node->inputs[1])
+               ? LANES_ON_CHANNELS
+               : LANES_NOWHERE;
+  }
+  return filters <= FILTERS_OF_FEW_CHANNELS && fills_vectors(target, shape.rows) &&
+                 !value_is_widened(node->inputs[1])
+             ? LANES_ON_FILTERS
+             : LANES_NOWHERE;
+}
+
+// The product with its vectors along its last axis. The terms are [batch..., rows..., other
+// columns..., depth..., last].
+static Value *sum_along_columns(Builder *builder, Value *left, Value *right, int batch, int depth) {
+  int outer = left->type.shape.rank - depth;
+  int others = right->type.shape.rank - batch - depth - 1;
+  left = value_is_widened(left) ? build_unary(builder, &op_copy, left) : left;
+  right =
+      lies_along_last_axis(builder->module, right) ? right : build_unary(builder, &op_copy, right);
+  for (int i = 0; i < others; i++) {
+    right = build_move_axis(builder, right, batch + depth + i, batch + i);
   }
   Shape terms = shape_join(builder->dims, shape_part(left->type.shape, 0, outer),
                            shape_part(right->type.shape, batch, right->type.shape.rank));
-  left = build_spread(builder, left, terms, axes_from(outer, taps) | 1U << (terms.rank - 1));
-  right = build_spread(builder, right, terms, axes_from(batch, shape.rows.rank));
+  left = build_spread(builder, left, terms, axes_from(outer, others) | 1U << (terms.rank - 1));
+  right = build_spread(builder, right, terms, axes_from(batch, outer - batch));
   return build_reduce(builder, build_binary(builder, &op_multiply, left, right),
-                      axes_from(outer + taps, shape.depth.rank), COMBINE_SUM);
+                      axes_from(outer + others, depth), COMBINE_SUM);
+}
+
+static Value *sum_for_gradient(Builder *builder, const Node *node, Value **operands, Lanes lanes) {
+  ContractShape shape = contract_shape(node);
+  int batch = shape.batch.rank;
+  int depth = shape.depth.rank;
+  if (lanes == LANES_ON_CHANNELS) {
+    return sum_along_columns(builder, operands[0], operands[1], batch, depth);
+  }
+  Value *sums = sum_along_columns(builder, build_swap_groups(builder, operands[1], batch, depth),
+                                  build_swap_groups(builder, operands[0], batch, shape.rows.rank),
+                                  batch, depth);
+  return build_swap_groups(builder, sums, batch, shape.columns.rank);
+}
+
+// The product as a sum, or null if it stays as it is.
+static Value *product_as_sum(Rewriter *rewriter, const Node *node) {
+  Builder *builder = rewriter->builder;
+  Value **operands = rewrite_operands(rewriter, node);
+  int64_t width = group_width(rewriter->data, node);
+  Value *left = width ? with_groups_near(builder, operands[0], width) : NULL;
+  Value *right = left && value_has_windows(operands[1])
+                     ? with_groups_near(builder, operands[1], width)
+                     : operands[1];
+  if (left && right) {
+    return sum_across_groups(builder, node, left, right);
+  }
+  Lanes lanes = lanes_of_gradient(builder->module, rewriter->data, node);
+  return lanes == LANES_NOWHERE ? NULL : sum_for_gradient(builder, node, operands, lanes);
 }
 
 static void span_node(Rewriter *rewriter, const Node *node) {
-  Builder *builder = rewriter->builder;
-  int64_t width = group_width(rewriter->data, node);
-  Value *left =
-      width ? with_groups_near(builder, rewrite_get(rewriter, node->inputs[0]), width) : NULL;
-  Value *right = left ? rewrite_get(rewriter, node->inputs[1]) : NULL;
-  right = right && value_has_windows(right) ? with_groups_near(builder, right, width) : right;
-  if (right) {
-    rewrite_set(rewriter, node->results[0], sum_across_groups(builder, node, left, right));
-  } else if (filters_are_few(builder->module, rewriter->data, node)) {
-    Value **operands = rewrite_operands(rewriter, node);
-    rewrite_set(rewriter, node->results[0],
-                sum_along_channels(builder, node, operands[0], operands[1]));
+  Value *sum = node->op == &op_contract ? product_as_sum(rewriter, node) : NULL;
+  if (sum) {
+    rewrite_set(rewriter, node->results[0], sum);
   } else {
     rewrite_copy(rewriter, node);
   }
@@ -147,8 +196,8 @@ static void span_node(Rewriter *rewriter, const Node *node) {
 Function *function_with_groups_in_lanes(Module *module, const Target *target, Function *function) {
   Nodes nodes = function_nodes(module->context, function);
   FOR_EACH (node, nodes) {
-    if (target->kind == TARGET_CPU &&
-        (group_width(target, node) > 0 || filters_are_few(module, target, node))) {
+    if (target->kind == TARGET_CPU && (group_width(target, node) > 0 ||
+                                       lanes_of_gradient(module, target, node) != LANES_NOWHERE)) {
       Rewriter hooks = {.data = (void *)target, .node = span_node};
       return function_with_transposes_sunk(module, rewrite_function(module, function, hooks));
     }

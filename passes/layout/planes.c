@@ -76,6 +76,9 @@ static Planar planar_form(Rewriter *rewriter, const Value *value, const Value *b
     inner.permutation[axis] = axis;
   }
   inner = value == bottom ? inner : planar_form(rewriter, below, bottom);
+  if (node->op == &op_copy) { // It was there to turn the image round.
+    return inner;
+  }
   Planar planar = inner;
   if (node->op == &op_transpose) {
     for (int axis = 0; axis < rank; axis++) {

@@ -11,6 +11,7 @@
 #include "ir/rewrite.h"
 #include "passes/analysis/inspect.h"
 #include "passes/analysis/matrix.h"
+#include "passes/analysis/windows.h"
 #include "passes/layout/layout.h"
 #include "runtime/core/gemm.h"
 #include "support/sizes.h"
@@ -424,7 +425,14 @@ static Value *left_operand(Rewriter *rewriter, const Node *node, bool is_swapped
   const Attributes *with = node->attributes;
   Value *left =
       value_before_cast(builder, rewrite_get(rewriter, node->inputs[is_swapped]), kernel->left);
-  return is_swapped ? build_swap_groups(builder, left, with->batch_rank, with->depth_rank) : left;
+  left = is_swapped ? build_swap_groups(builder, left, with->batch_rank, with->depth_rank) : left;
+  // The pairs of a planar image would be staged once for each tap.
+  int last = left->type.shape.rank - 1;
+  bool is_planar = kernel->stages_right && snug_element_is_half(kernel->left) && !is_swapped &&
+                   with->depth_rank > 1 && value_has_windows(left) &&
+                   !value_has_windows(node->inputs[1]) && left->type.shape.dims[last]->low > 1 &&
+                   windows_stored_stride(builder->module, left, 1U << last) > 1;
+  return is_planar ? build_windows_of_copy(builder, left) : left;
 }
 
 static Value *build_on_kernel(Rewriter *rewriter, const Node *node, bool is_swapped) {

@@ -15,7 +15,7 @@ enum {
   FEWEST_SQUARE_ROWS = 4,
   FEWEST_LOADS = 8, // A stage with fewer is not limited by its loads.
   MOST_STORES = 3,  // A stage with more has no registers to spare.
-  MOST_TOTALS = 16,
+  MOST_TOTALS = 27,
   KEPT_PERCENT = 70,    // Unrolling has to leave at most so many of the loads.
   HOT_POINTS = 1 << 12, // What has fewer is not worth more code.
 };
