@@ -118,7 +118,8 @@ static bool lies_along_last_axis(Module *module, const Value *value) {
 typedef enum Lanes { LANES_NOWHERE, LANES_ON_CHANNELS, LANES_ON_FILTERS } Lanes;
 
 // Windows of a few channels are packed lane by lane, which takes more filters to repay.
-static Lanes lanes_of_gradient(Module *module, const Target *target, const Node *node) {
+static Lanes lanes_of_gradient(Module *module, const Target *target, const Node *node,
+                               const Value *windows) {
   enum { FEW_FILTERS = 32, FILTERS_OF_FEW_CHANNELS = 128 };
   if (!sums_over_windows(node)) {
     return LANES_NOWHERE;
@@ -126,12 +127,11 @@ static Lanes lanes_of_gradient(Module *module, const Target *target, const Node 
   ContractShape shape = contract_shape(node);
   int64_t filters = shape_bound(shape.rows);
   if (fills_vectors(target, shape.columns)) {
-    return filters <= FEW_FILTERS && lies_along_last_axis(module, node->inputs[1])
-               ? LANES_ON_CHANNELS
-               : LANES_NOWHERE;
+    return filters <= FEW_FILTERS && lies_along_last_axis(module, windows) ? LANES_ON_CHANNELS
+                                                                           : LANES_NOWHERE;
   }
   return filters <= FILTERS_OF_FEW_CHANNELS && fills_vectors(target, shape.rows) &&
-                 !value_is_widened(node->inputs[1])
+                 !value_is_widened(windows)
              ? LANES_ON_FILTERS
              : LANES_NOWHERE;
 }
@@ -168,8 +168,21 @@ static Value *sum_for_gradient(Builder *builder, const Node *node, Value **opera
   return build_swap_groups(builder, sums, batch, shape.columns.rank);
 }
 
-// The product as a sum, or null if it stays as it is.
-static Value *product_as_sum(Rewriter *rewriter, const Node *node) {
+// Whether the windows of such a gradient are of a planar image, which is quicker to turn round once
+// than for each tap.
+static bool needs_image_turned(Module *module, const Target *target, const Node *node,
+                               const Value *windows) {
+  return sums_over_windows(node) && fills_vectors(target, contract_shape(node).columns) &&
+         !lies_along_last_axis(module, windows);
+}
+
+static Value *with_image_turned(Builder *builder, Value *windows) {
+  Value *narrow = value_before_cast(builder, windows, value_source_element(windows));
+  Value *turned = build_cast(builder, build_windows_of_copy(builder, narrow), SNUG_F32);
+  return lies_along_last_axis(builder->module, turned) ? turned : windows;
+}
+
+static Value *product_in_lanes(Rewriter *rewriter, const Node *node) {
   Builder *builder = rewriter->builder;
   Value **operands = rewrite_operands(rewriter, node);
   int64_t width = group_width(rewriter->data, node);
@@ -180,14 +193,17 @@ static Value *product_as_sum(Rewriter *rewriter, const Node *node) {
   if (left && right) {
     return sum_across_groups(builder, node, left, right);
   }
-  Lanes lanes = lanes_of_gradient(builder->module, rewriter->data, node);
-  return lanes == LANES_NOWHERE ? NULL : sum_for_gradient(builder, node, operands, lanes);
+  if (needs_image_turned(builder->module, rewriter->data, node, operands[1])) {
+    operands[1] = with_image_turned(builder, operands[1]);
+  }
+  Lanes lanes = lanes_of_gradient(builder->module, rewriter->data, node, operands[1]);
+  return lanes == LANES_NOWHERE ? builder_add_copy(builder, node, operands)->results[0]
+                                : sum_for_gradient(builder, node, operands, lanes);
 }
 
 static void span_node(Rewriter *rewriter, const Node *node) {
-  Value *sum = node->op == &op_contract ? product_as_sum(rewriter, node) : NULL;
-  if (sum) {
-    rewrite_set(rewriter, node->results[0], sum);
+  if (is_product_of_windows(node)) {
+    rewrite_set(rewriter, node->results[0], product_in_lanes(rewriter, node));
   } else {
     rewrite_copy(rewriter, node);
   }
@@ -196,8 +212,7 @@ static void span_node(Rewriter *rewriter, const Node *node) {
 Function *function_with_groups_in_lanes(Module *module, const Target *target, Function *function) {
   Nodes nodes = function_nodes(module->context, function);
   FOR_EACH (node, nodes) {
-    if (target->kind == TARGET_CPU && (group_width(target, node) > 0 ||
-                                       lanes_of_gradient(module, target, node) != LANES_NOWHERE)) {
+    if (target->kind == TARGET_CPU && (group_width(target, node) > 0 || sums_over_windows(node))) {
       Rewriter hooks = {.data = (void *)target, .node = span_node};
       return function_with_transposes_sunk(module, rewrite_function(module, function, hooks));
     }
