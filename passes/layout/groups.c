@@ -117,11 +117,12 @@ static bool lies_along_last_axis(Module *module, const Value *value) {
 // Where the vectors of such a sum lie.
 typedef enum Lanes { LANES_NOWHERE, LANES_ON_CHANNELS, LANES_ON_FILTERS } Lanes;
 
-// Windows of a few channels are packed lane by lane, which takes more filters to repay.
+// Windows of a few channels are packed lane by lane, which takes more filters to repay. Those of 16
+// bits stay with the GEMM, for which they are stored narrow.
 static Lanes lanes_of_gradient(Module *module, const Target *target, const Node *node,
                                const Value *windows) {
   enum { FEW_FILTERS = 32, FILTERS_OF_FEW_CHANNELS = 128 };
-  if (!sums_over_windows(node)) {
+  if (!sums_over_windows(node) || value_is_widened(windows)) {
     return LANES_NOWHERE;
   }
   ContractShape shape = contract_shape(node);
@@ -130,10 +131,8 @@ static Lanes lanes_of_gradient(Module *module, const Target *target, const Node 
     return filters <= FEW_FILTERS && lies_along_last_axis(module, windows) ? LANES_ON_CHANNELS
                                                                            : LANES_NOWHERE;
   }
-  return filters <= FILTERS_OF_FEW_CHANNELS && fills_vectors(target, shape.rows) &&
-                 !value_is_widened(windows)
-             ? LANES_ON_FILTERS
-             : LANES_NOWHERE;
+  return filters <= FILTERS_OF_FEW_CHANNELS && fills_vectors(target, shape.rows) ? LANES_ON_FILTERS
+                                                                                 : LANES_NOWHERE;
 }
 
 // The product with its vectors along its last axis. The terms are [batch..., rows..., other
@@ -141,7 +140,6 @@ static Lanes lanes_of_gradient(Module *module, const Target *target, const Node 
 static Value *sum_along_columns(Builder *builder, Value *left, Value *right, int batch, int depth) {
   int outer = left->type.shape.rank - depth;
   int others = right->type.shape.rank - batch - depth - 1;
-  left = value_is_widened(left) ? build_unary(builder, &op_copy, left) : left;
   right =
       lies_along_last_axis(builder->module, right) ? right : build_unary(builder, &op_copy, right);
   for (int i = 0; i < others; i++) {
