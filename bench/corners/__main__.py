@@ -26,7 +26,7 @@ import torch
 
 import snug
 from bench import measure
-from bench.corners import arrays, contenders, elementwise, layers, programs
+from bench.corners import algorithms, arrays, contenders, elementwise, layers, programs
 from bench.corners.case import INTEGERS, SHAPES, Trial, trials_of
 from bench.corners.contest import Result, Settings, run_case
 
@@ -35,6 +35,7 @@ FAMILIES = {
     "arrays": arrays.CASES,
     "layers": layers.CASES,
     "programs": programs.CASES,
+    "algorithms": algorithms.CASES,
 }
 SLOW = 0.8
 
