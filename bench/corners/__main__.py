@@ -43,7 +43,7 @@ SLOW = 0.8
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", help="regular expressions; a trial must match one")
-    parser.add_argument("--family", nargs="+", choices=FAMILIES, default=list(FAMILIES))
+    parser.add_argument("--family", action="append", choices=FAMILIES, help="may be repeated")
     parser.add_argument("--crossed", action="store_true", help="every type in every shape")
     parser.add_argument("--threads", type=int, default=measure.CORES)
     parser.add_argument("--rounds", type=int, default=5)
@@ -61,7 +61,7 @@ def chosen_trials(arguments: argparse.Namespace) -> list[list[Trial]]:
     pattern = re.compile("|".join(arguments.patterns))
     return [
         [trial for trial in trials_of(case, arguments.crossed) if pattern.search(trial.name)]
-        for family in arguments.family
+        for family in arguments.family or FAMILIES
         for case in FAMILIES[family]
     ]
 

@@ -151,7 +151,7 @@ program = partial(case, elements=FLOATS[:2])
 value = partial(program, gradient=False)
 
 CASES = [
-    program("power iteration", """
+    value("power iteration", """
         scan _ in arange(20) {
           v = a @ v
           v = v / sqrt(v @ v)
@@ -206,13 +206,13 @@ CASES = [
         x = (x ^ (x >> 15)) * 73244475
         x = (x ^ (x >> 13)) * 73244475
         (x ^ (x >> 16)) & 1023""",
-        hashed, hashed, ("i32", "i64"), x="N"),
+        hashed, hashed, elements=("i32", "i64"), x="N"),
     value("hamming distances", """
         let x = a[:, none] ^ b
         x = x - ((x >> 1) & 85)
         x = (x & 51) + ((x >> 2) & 51)
         sum((x + (x >> 4)) & 15, -1)""",
-        bit_counts, bit_counts, ("u8",), a="T 32", b="K 32"),
+        bit_counts, bit_counts, elements=("u8",), a="T 32", b="K 32"),
     program("bilinear sampling", """
         let at = points * cast(tensor([len(image) - 1, shape(image)[1] - 1]), T)
         let low = cast(floor(at), i64)
