@@ -188,11 +188,18 @@ def torch_call(problem: Problem) -> Call:
     if problem.cotangent is None:
         return partial(function, *operands)
     sources = [operand.requires_grad_() for operand in operands if operand.is_floating_point()]
+    memory = problem.cotangent.untyped_storage().data_ptr()
+
+    def own(gradient: Tensor) -> Tensor:
+        """That of a sum or of a view is the cotangent itself, and so no new result."""
+        if gradient.untyped_storage().data_ptr() == memory:
+            return gradient.clone(memory_format=torch.contiguous_format)
+        return dense_tensor(gradient)
 
     def call() -> list[Tensor]:
         value = leaves(function(*operands))[0]
         gradients = torch.autograd.grad(value, sources, problem.cotangent, materialize_grads=True)
-        return [value, *map(dense_tensor, gradients)]
+        return [value, *map(own, gradients)]
 
     return call
 
