@@ -72,8 +72,21 @@ SNUG_HALVES(f64)
 SNUG_HALVES(i64)
 SNUG_HALVES(u64)
 
+// GCC would fill a vector of two registers in memory, lane by lane, so it gets one register twice.
 #define SNUG_LANE_ACCESS(T)                                                                        \
   SNUG_INLINE snug_v##T snug_splat_v##T(snug_##T x) {                                              \
+    if (sizeof x == sizeof(uint64_t) && !__builtin_constant_p(x)) {                                \
+      union {                                                                                      \
+        snug_##T element;                                                                          \
+        uint64_t bits;                                                                             \
+      } word = {x};                                                                                \
+      snug_half_vu64 half = word.bits + (snug_half_vu64){0};                                       \
+      union {                                                                                      \
+        snug_half_vu64 halves[2];                                                                  \
+        snug_v##T whole;                                                                           \
+      } both = {{half, half}};                                                                     \
+      return both.whole;                                                                           \
+    }                                                                                              \
     return (snug_v##T){SNUG_LANE_LIST(SNUG_LANE_SAME, x)};                                         \
   }                                                                                                \
   SNUG_INLINE snug_##T snug_get_v##T(snug_v##T vector, int lane) {                                 \
