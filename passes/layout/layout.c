@@ -53,6 +53,7 @@ void pass_layout(Compilation *compilation) {
       compilation->effects.has_winograd |= function != direct;
     }
     function = function_with_products_laid_out(compilation, function, KERNELS_BEST);
+    function = function_with_crossed_sums_split(module, target, function);
     module->functions.items[i] = function_with_stacks_packed(module, function);
   }
   module_release_drafts(module, NULL);

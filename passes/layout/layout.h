@@ -130,6 +130,11 @@ typedef enum KernelChoice {
 Function *function_with_products_laid_out(Compilation *compilation, const Function *function,
                                           KernelChoice choice);
 
+// crossed.c: reduces matrices that lie across each other one axis at a time, or else gives the
+// function itself.
+Function *function_with_crossed_sums_split(Module *module, const Target *target,
+                                           Function *function);
+
 // stacks.c: packs the whole stack instead of the matrix that is picked from it, or else gives the
 // function itself.
 Function *function_with_stacks_packed(Module *module, Function *function);
