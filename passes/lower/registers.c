@@ -266,7 +266,7 @@ static void try_unrolling(Maker *maker, Stage *old) {
 
 // Down a column, each step is in another page, and no prefetcher follows.
 int stage_column_vectors(const Maker *maker, const Stage *stage) {
-  enum { COLUMN_VECTORS = 4, FEWEST_STEPS = 96, FAR_ELEMENTS = 128, MOST_INSTRUCTIONS = 16 };
+  enum { COLUMN_VECTORS = 4, FEWEST_STEPS = 48, FAR_ELEMENTS = 128, MOST_INSTRUCTIONS = 16 };
   int at = stage->vector_axis;
   if (stage->combiner == COMBINE_NONE || at == NO_VECTOR || at >= stage->kept ||
       stage->is_running || stage->stores.count > 1 || maker->kernel->stages.count > 1 ||

@@ -43,15 +43,20 @@ SNUG_INLINE float snug_image_at(SnugElement element, const void *array, int64_t 
 
 SNUG_REINTERPRET(f32, f32)
 
-SNUG_OUT_OF_LINE snug_vf32 snug_images_at(SnugElement element, const void *array, int64_t place,
-                                          int lanes) {
+// `images` has room for whole vectors.
+SNUG_OUT_OF_LINE void snug_make_images(SnugElement element, const void *array, int64_t start,
+                                       int count, float *images) {
   switch (element) {
 #define SNUG_IMAGES_CASE(ELEMENT, T)                                                               \
   case ELEMENT:                                                                                    \
-    return snug_cast_v##T##_vf32(snug_load_v##T((const snug_##T *)array + place, lanes));
+    for (int i = 0; i < count; i += SNUG_LANES) {                                                  \
+      int lanes = (int)snug_size_min(count - i, SNUG_LANES);                                       \
+      snug_v##T elements = snug_load_v##T((const snug_##T *)array + start + i, lanes);             \
+      snug_store_vf32(images + i, snug_cast_v##T##_vf32(elements), SNUG_LANES);                    \
+    }                                                                                              \
+    break;
     SNUG_EACH_ELEMENT(SNUG_IMAGES_CASE)
   }
-  __builtin_unreachable();
 }
 
 // Whether equal images mean equal keys.

@@ -216,14 +216,6 @@ static void offer_chunk(TopKRow *row, const float *images, int64_t start, int co
   }
 }
 
-static void make_images(SnugElement element, const void *input, int64_t start, int count,
-                        float images[CHUNK]) {
-  for (int i = 0; i < count; i += SNUG_LANES) {
-    int lanes = (int)snug_size_min(count - i, SNUG_LANES);
-    snug_store_vf32(images + i, snug_images_at(element, input, start + i, lanes), SNUG_LANES);
-  }
-}
-
 SNUG_INLINE void scan_row(TopKRow *row, int64_t length) {
   float converted[CHUNK];
   for (int64_t start = 0; start < length; start += CHUNK) {
@@ -232,7 +224,7 @@ SNUG_INLINE void scan_row(TopKRow *row, int64_t length) {
     if (row->element == SNUG_F32) {
       images = (const float *)row->input + start;
     } else {
-      make_images(row->element, row->input, start, count, converted);
+      snug_make_images(row->element, row->input, start, count, converted);
     }
     if (row->count < row->k || !can_skip(row, images, count)) {
       offer_chunk(row, images, start, count);
