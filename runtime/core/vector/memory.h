@@ -90,30 +90,12 @@ SNUG_PART_BY_MASK(u8, char, qi128)
 SNUG_PART_BY_MASK(u16, short, hi256)
 SNUG_PART_BY_MASK(u32, int, si512)
 
-SNUG_INLINE snug_vu64 snug_load_part_vu64(const void *from, int lanes) {
-  snug_halves_vu64 both = {.half = {{0}, {0}}};
-  both.half[0] = (snug_half_vu64)snug_load_part_vu32(from, lanes < 8 ? 2 * lanes : 16);
-  if (lanes > 8) {
-    both.half[1] = (snug_half_vu64)snug_load_part_vu32((const uint64_t *)from + 8, 2 * lanes - 16);
-  }
-  return both.whole;
-}
-
-SNUG_INLINE void snug_store_part_vu64(void *to, snug_vu64 vector, int lanes) {
-  snug_halves_vu64 both = {vector};
-  snug_store_part_vu32(to, (snug_vu32)both.half[0], lanes < 8 ? 2 * lanes : 16);
-  if (lanes > 8) {
-    snug_store_part_vu32((uint64_t *)to + 8, (snug_vu32)both.half[1], 2 * lanes - 16);
-  }
-}
-
 #else
 
 #define SNUG_IS_WHOLE(lanes) __builtin_expect((lanes) == SNUG_LANES, 1)
 
 SNUG_PART_BY_LANE(u8)
 SNUG_PART_BY_LANE(u16)
-SNUG_PART_BY_COPY(u64) // GCC 12 can crash on single lanes of a vector that fills two registers.
 
 #if SNUG_LANES == 8 && !defined(SNUG_CHECKED_MEMORY)
 SNUG_INLINE snug_vu32 snug_load_part_vu32(const void *from, int lanes) {
@@ -126,6 +108,39 @@ SNUG_INLINE void snug_store_part_vu32(void *to, snug_vu32 vector, int lanes) {
 #else
 SNUG_PART_BY_LANE(u32)
 #endif
+
+#endif
+
+#if SNUG_LANES > 4 && !defined(SNUG_CHECKED_MEMORY)
+
+// GCC would take a vector that fills two registers through the stack, where two branches meet.
+#define SNUG_SKIPS_MASK(T, lanes)                                                                  \
+  ((sizeof(snug_##T) < 8 || __builtin_constant_p(lanes)) && SNUG_IS_WHOLE(lanes))
+
+SNUG_INLINE snug_vu64 snug_load_part_vu64(const void *from, int lanes) {
+  const int half = SNUG_LANES / 2;
+  snug_pair_vu64 pair = {{0}, {0}};
+  pair.low = (snug_half_vu64)snug_load_part_vu32(from, 2 * (lanes < half ? lanes : half));
+  if (lanes > half) {
+    pair.high =
+        (snug_half_vu64)snug_load_part_vu32((const uint64_t *)from + half, 2 * (lanes - half));
+  }
+  return snug_join_vu64(pair);
+}
+
+SNUG_INLINE void snug_store_part_vu64(void *to, snug_vu64 vector, int lanes) {
+  const int half = SNUG_LANES / 2;
+  snug_pair_vu64 pair = snug_split_vu64(vector);
+  snug_store_part_vu32(to, (snug_vu32)pair.low, 2 * (lanes < half ? lanes : half));
+  if (lanes > half) {
+    snug_store_part_vu32((uint64_t *)to + half, (snug_vu32)pair.high, 2 * (lanes - half));
+  }
+}
+
+#else
+
+#define SNUG_SKIPS_MASK(T, lanes) SNUG_IS_WHOLE(lanes)
+SNUG_PART_BY_COPY(u64) // GCC 12 can crash on single lanes of a vector that fills two registers.
 
 #endif
 
@@ -164,7 +179,7 @@ SNUG_INLINE void snug_store_whole_vu64(void *to, snug_vu64 vector) {
 
 #define SNUG_MEMORY(T, BITS)                                                                       \
   SNUG_INLINE snug_v##T snug_load_v##T(const snug_##T *from, int lanes) {                          \
-    if (SNUG_IS_WHOLE(lanes)) {                                                                    \
+    if (SNUG_SKIPS_MASK(T, lanes)) {                                                               \
       return (snug_v##T)snug_load_whole_v##BITS(from);                                             \
     }                                                                                              \
     return (snug_v##T)snug_load_part_v##BITS(from, lanes);                                         \
