@@ -175,6 +175,16 @@ static bool sums_short_lines(Module *module, const Node *node, const ProductKern
          dim_is(left.row_stride, 1);
 }
 
+// Whether many short rows in memory meet a vector. A sum would have to transpose them, or to fold
+// the lanes of each by itself.
+static bool has_short_rows(const Chooser *chooser, const Node *node, const ProductKernel *kernel) {
+  ContractShape shape = contract_shape(node);
+  int64_t depth = shape_bound(shape.depth);
+  return shape_bound(shape.columns) == 1 && shape_bound(shape.rows) >= MANY_TINY &&
+         depth >= SHORTEST_DOT && depth < 8 * (int64_t)kernel->lanes &&
+         !is_reused(chooser, node, 0) && is_in_memory(node->inputs[0], kernel->right);
+}
+
 // Points of a few coordinates times one matrix. A sum has its lanes along the points.
 static bool maps_points(ContractShape shape, const ProductKernel *kernel) {
   enum { MOST_COORDINATES = 4 };
@@ -213,6 +223,7 @@ static bool prefers_sum(Module *module, const Chooser *chooser, const Node *node
   }
   return size_min(rows, columns) == 1 && !kernel->stages_right &&
          !is_reused(chooser, node, rows == 1) && !sums_short_lines(module, node, kernel) &&
+         !(kernel->result == SNUG_F64 && has_short_rows(chooser, node, kernel)) &&
          !(rows == 1 && is_in_memory(large, kernel->right) &&
            has_plain_lines(module, node, kernel));
 }
@@ -540,7 +551,7 @@ static Value *build_as_dots(Rewriter *rewriter, const Node *node, const ProductK
 }
 
 // Many short rows by a vector are dot products too, of the vector with the columns of their
-// transpose. A sum would fold the lanes of each row by itself. Otherwise null.
+// transpose. Otherwise null.
 static Value *build_as_short_dots(Rewriter *rewriter, const Node *node) {
   const Chooser *chooser = rewriter->data;
   Builder *builder = rewriter->builder;
@@ -549,10 +560,7 @@ static Value *build_as_short_dots(Rewriter *rewriter, const Node *node) {
   while (kernel && !(kernel->reads_transposed && product_kernel_packs(kernel))) {
     kernel = next_kernel(chooser, node, true, kernel + 1);
   }
-  int64_t depth = shape_bound(shape.depth);
-  if (!kernel || shape_bound(shape.columns) != 1 || shape_bound(shape.rows) < MANY_TINY ||
-      depth < SHORTEST_DOT || depth >= SNUG_LONG_DOT / 2 || is_reused(chooser, node, 0) ||
-      !is_in_memory(node->inputs[0], kernel->right)) {
+  if (!kernel || !has_short_rows(chooser, node, kernel)) {
     return NULL;
   }
   int batch = shape.batch.rank;
