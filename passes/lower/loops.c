@@ -177,6 +177,19 @@ void maker_split_axes(Maker *maker, Stage *stage) {
   join_stage(maker, stage);
 }
 
+// Whether a map loads across rows. It needs an axis along those for its squares, which a reshape
+// may have joined with another.
+static bool is_transposing(const Stage *stage) {
+  bool is_across = false;
+  FOR_EACH (load, stage->instructions) {
+    if (load.kind == INSTRUCTION_LOAD && stage->axes.count > 1) {
+      const Dim *stride = dim_coefficient(load.address.position, LAST(stage->axes).symbol);
+      is_across |= stride && stride->low > 2;
+    }
+  }
+  return is_across && stage->combiner == COMBINE_NONE;
+}
+
 static int64_t stage_work(const Stage *stage, int first_axis) {
   int64_t cost = 1;
   FOR_EACH (instruction, stage->instructions) {
@@ -311,6 +324,9 @@ void maker_finish(Maker *maker, bool shares) {
     return;
   }
   FOR_EACH (stage, kernel->stages) {
+    if (kernel->stages.count == 1 && !kernel->product && is_transposing(stage)) {
+      maker_split_axes(maker, stage);
+    }
     split_last_axis(maker, stage, dim_constant(maker->lowerer->module->dims, kernel->lanes));
   }
   maker_unroll_short_axes(maker);

@@ -297,7 +297,7 @@ static void try_wide_columns(Maker *maker, Stage *old) {
   }
 }
 
-// A register tile of a reduction: so many points of each kept axis.
+// A register tile of a reduction: so many points of each kept axis, or vectors of the last.
 typedef struct Tile {
   int copies[MAX_RANK];
   int totals;
@@ -327,10 +327,11 @@ static Tile best_tile(const Target *target, const Stage *stage, Tile tile, int a
     return tile;
   }
   const Dim *length = stage->axes.items[at].end;
-  int most = at == stage->vector_axis ? 1 : MOST_TOTALS / tile.totals;
+  int unit = at == stage->vector_axis ? target->lanes : 1;
   Tile best = {0};
-  for (int copies = 1; copies <= most; copies++) {
-    if (dim_exact_divide(length, dim_constant(length->table, copies))) {
+  for (int copies = 1; copies * tile.totals <= MOST_TOTALS; copies++) {
+    if (copies == 1 ||
+        dim_exact_divide(length, dim_constant(length->table, (int64_t)copies * unit))) {
       Tile wider = tile;
       wider.copies[at] = copies;
       wider.totals *= copies;
@@ -359,7 +360,7 @@ void maker_tile_totals(Maker *maker) {
     return;
   }
   Tile tile = best_tile(maker->lowerer->target, maker->stage, (Tile){.totals = 1}, 0);
-  for (int at = 0; tile.totals >= CHAINS && at < maker->stage->kept; at++) {
+  for (int at = 0, kept = maker->stage->kept; tile.totals >= CHAINS && at < kept; at++) {
     if (tile.copies[at] > 1) {
       maker->kernel->stages.items[0] = maker->stage =
           unrolled(maker, maker->stage, at, tile.copies[at]);
