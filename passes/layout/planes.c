@@ -1,4 +1,4 @@
-// Pools an image, or filters each of its channels, in the order in which it lies.
+// Pools an image, or convolves it into few channels for each group, in the order in which it lies.
 //
 // Both are written channels-last, which suits them between convolutions. Where a transpose is still
 // under its windows once all have been sunk, the image lies in planes, and turning it round and
@@ -38,17 +38,12 @@ static int filtered_operand(const Value *terms) {
   return -1;
 }
 
-// The transpose under the windows that the node reduces, if that is better done without it.
-static const Value *transpose_to_undo(const Function *function, const Node *node) {
-  if (node->op != &op_reduce) {
-    return NULL;
-  }
-  const Value *terms = node->inputs[0];
-  int filtered = filtered_operand(terms);
+// The transpose under the windows, if it turns an image round whose rows give enough of them. Their
+// counts are in `counts`, at the image's axes.
+static const Value *turning_transpose(const Value *windows, Shape counts, bool passes_padding) {
   const Value *transpose = NULL;
   bool has_windows = false;
-  for (const Value *value = filtered < 0 ? terms : terms->node->inputs[filtered]; value;
-       value = way_down(value, filtered >= 0 || !function->has_gradients)) {
+  for (const Value *value = windows; value; value = way_down(value, passes_padding)) {
     has_windows |= value_is(value, &op_unfold);
     transpose = value_is(value, &op_unfold)                     ? NULL
                 : has_windows && value_is(value, &op_transpose) ? value
@@ -60,11 +55,48 @@ static const Value *transpose_to_undo(const Function *function, const Node *node
   int rank = transpose->type.shape.rank;
   int inverse[MAX_RANK];
   permutation_invert(transpose->node->attributes->permutation, rank, inverse);
-  Shape pooled = filtered < 0 ? node->results[0]->type.shape : terms->type.shape;
-  return (pooled.rank == rank || filtered >= 0) &&
-                 pooled.dims[inverse[rank - 1]]->high >= SHORTEST_ROW
+  return inverse[rank - 1] < counts.rank && counts.dims[inverse[rank - 1]]->high >= SHORTEST_ROW
              ? transpose
              : NULL;
+}
+
+// That of the windows which the node reduces, if it does.
+static const Value *transpose_to_undo(const Function *function, const Node *node) {
+  if (node->op != &op_reduce) {
+    return NULL;
+  }
+  const Value *terms = node->inputs[0];
+  int filtered = filtered_operand(terms);
+  if (filtered >= 0) {
+    return turning_transpose(terms->node->inputs[filtered], terms->type.shape, true);
+  }
+  Shape pooled = node->results[0]->type.shape;
+  const Value *transpose = turning_transpose(terms, pooled, !function->has_gradients);
+  return transpose && transpose->type.shape.rank == pooled.rank ? transpose : NULL;
+}
+
+// The windows of a product's left operand, before their channels were split into groups.
+static const Value *ungrouped_windows(const Node *node) {
+  const Value *left = node->inputs[0];
+  return node->attributes->batch_rank == 0
+             ? left
+             : value_under(value_under(left, &op_transpose), &op_reshape);
+}
+
+// That of a convolution whose outputs would leave much of a vector empty, and whose terms are few
+// enough to be written out.
+static const Value *transpose_under_narrow_product(const Target *target, const Node *node) {
+  enum { MOST_TERMS = 81 };
+  if (node->op != &op_contract || node->results[0]->type.element != SNUG_F32 ||
+      target->kind != TARGET_CPU) {
+    return NULL;
+  }
+  ContractShape shape = contract_shape(node);
+  bool is_narrow = shape.batch.rank <= 1 && shape.rows.rank > 1 && shape.columns.rank == 1 &&
+                   shape.depth.rank > 1 && node->inputs[0]->type.shape.rank < MAX_RANK &&
+                   shape_is_constant(shape.depth) && shape_bound(shape.depth) <= MOST_TERMS &&
+                   4 * shape_bound(shape.columns) <= 3 * (int64_t)target->lanes;
+  return is_narrow ? turning_transpose(ungrouped_windows(node), shape.rows, true) : NULL;
 }
 
 static Planar planar_form(Rewriter *rewriter, const Value *value, const Value *bottom) {
@@ -138,10 +170,62 @@ static Planar planar_terms(Rewriter *rewriter, const Value *terms, const Value *
   return planar;
 }
 
+// The same value, where the windows under its views are those of the planar image.
+static Value *over_planes(Rewriter *rewriter, const Value *value, const Value *windows,
+                          const Value *bottom) {
+  if (value == windows) {
+    Planar planar = planar_form(rewriter, windows, bottom);
+    return build_transpose(rewriter->builder, planar.value, planar.permutation);
+  }
+  Value *operand = over_planes(rewriter, value->node->inputs[0], windows, bottom);
+  return builder_add_like(rewriter->builder, value->node, &operand, NULL)->results[0];
+}
+
+// The terms are [images, groups, outputs, positions..., depth...], with the depth reversed.
+static Value *planar_product(Rewriter *rewriter, const Node *node, const Value *bottom) {
+  Builder *builder = rewriter->builder;
+  ContractShape shape = contract_shape(node);
+  int groups = shape.batch.rank;
+  int depth = shape.depth.rank;
+  int first_tap = groups + shape.rows.rank;
+  Value *left = over_planes(rewriter, node->inputs[0], ungrouped_windows(node), bottom);
+  Value *right = rewrite_get(rewriter, node->inputs[1]);
+  for (int i = 0; i < depth; i++) {
+    left = build_move_axis(builder, left, first_tap + depth - 1, first_tap + i);
+  }
+  for (int i = 0; i <= depth; i++) {
+    right = build_move_axis(builder, right, groups + depth, groups + i);
+  }
+  left = build_move_axis(builder, left, groups, 0);
+  Shape terms =
+      shape_join(builder->dims, shape_part(left->type.shape, 0, groups + 1), shape.columns);
+  terms =
+      shape_join(builder->dims, terms, shape_part(left->type.shape, groups + 1, first_tap + depth));
+  left = build_spread(builder, left, terms, 1U << (groups + 1));
+  right = build_spread(builder, right, terms, 1 | axes_from(groups + 2, shape.rows.rank - 1));
+  Value *sums = build_reduce(builder, build_binary(builder, &op_multiply, left, right),
+                             axes_from(first_tap + 1, depth), COMBINE_SUM);
+  return build_move_axis(builder, build_move_axis(builder, sums, groups + 1, first_tap), 0, groups);
+}
+
+typedef struct Subject {
+  const Target *target;
+  const Function *function;
+} Subject;
+
+static const Value *bottom_of(const Subject *subject, const Node *node) {
+  return node->op == &op_contract ? transpose_under_narrow_product(subject->target, node)
+                                  : transpose_to_undo(subject->function, node);
+}
+
 static void pool_node(Rewriter *rewriter, const Node *node) {
-  const Value *bottom = transpose_to_undo(rewriter->data, node);
+  const Value *bottom = bottom_of(rewriter->data, node);
   if (!bottom) {
     rewrite_copy(rewriter, node);
+    return;
+  }
+  if (node->op == &op_contract) {
+    rewrite_set(rewriter, node->results[0], planar_product(rewriter, node, bottom));
     return;
   }
   Planar windows = (filtered_operand(node->inputs[0]) < 0 ? planar_form : planar_terms)(
@@ -151,11 +235,12 @@ static void pool_node(Rewriter *rewriter, const Node *node) {
       build_reduce_before_transpose(rewriter->builder, node, windows.value, windows.permutation));
 }
 
-Function *function_with_planes_pooled(Module *module, Function *function) {
+Function *function_with_planes_pooled(Module *module, const Target *target, Function *function) {
+  Subject subject = {target, function};
   Nodes nodes = function_nodes(module->context, function);
   FOR_EACH (node, nodes) {
-    if (transpose_to_undo(function, node)) {
-      Rewriter hooks = {.data = function, .node = pool_node};
+    if (bottom_of(&subject, node)) {
+      Rewriter hooks = {.data = &subject, .node = pool_node};
       return function_with_transposes_sunk(module, rewrite_function(module, function, hooks));
     }
   }
