@@ -192,9 +192,12 @@ static Value *convolve(Builder *builder, const Target *target, Value *image, Val
       in_whole_squares(builder, in_whole_squares(builder, image, HEIGHT, square), WIDTH, square);
   Value *tame = build_tame_squares(builder, image, weights, square, shape);
   Value *patches = build_patches(builder, image, with->input.inputs, square);
-  Value *x = build_transpose(builder, patches, (int[]){4, 5, 0, HEIGHT, WIDTH, CHANNELS});
-  x = build_mix(builder, x, 1 << 0 | 1 << 1, &with->input);
+  // A patch's points lie together. As whole matrices they would be so evenly apart that they crowd
+  // each other out of the cache.
+  Value *x = build_move_axis(builder, patches, CHANNELS, 5);
+  x = build_mix(builder, x, 1 << 3 | 1 << 4, &with->input);
   x->name = "mixed";
+  x = build_transpose(builder, x, (int[]){3, 4, 0, HEIGHT, WIDTH, 5});
   x = build_contract(builder, x, build_mix(builder, weights, 1 << 0 | 1 << 1, &with->weights), 2,
                      1);
   x->name = "multiplied";
