@@ -27,8 +27,11 @@ static void write_innermost(const StageWriter *writer) {
   const Stage *stage = writer->stage;
   bool is_vector = writer->vector != NULL;
   FOR_EACH (store, stage->stores) {
-    if (store_at < stage->stores.count - stage_total_count(stage) &&
-        !(writer->stores && stage_store_field(writer, store_at))) {
+    if (store_at >= stage->stores.count - stage_total_count(stage)) {
+      break;
+    }
+    stage_prefetch_store(writer, store_at);
+    if (!(writer->stores && stage_store_field(writer, store_at))) {
       stage_write_store(writer, store.destination, stage_argument(writer, store.result, is_vector),
                         is_vector);
     }

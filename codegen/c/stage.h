@@ -1,5 +1,5 @@
-// What stage.c, which writes a stage's loops, shares with instructions.c, records.c, totals.c and
-// idioms.c, which fill them.
+// What stage.c, which writes a stage's loops, shares with the files that fill them: instructions.c,
+// records.c, totals.c, idioms.c and prefetch.c.
 #ifndef CODEGEN_C_STAGE_H
 #define CODEGEN_C_STAGE_H
 
@@ -79,6 +79,9 @@ const char *stage_load_field(const StageWriter *writer, int at);
 
 // Whether the store is a field of a record. The first field stores them all.
 bool stage_store_field(const StageWriter *writer, int at);
+
+// Asks for a line that the store will write a little later, if another core may hold it.
+void stage_prefetch_store(const StageWriter *writer, int at);
 
 void stage_write_instruction(const StageWriter *writer, int at);
 void stage_write_store(const StageWriter *writer, Address address, const char *value,

@@ -110,7 +110,7 @@ SNUG_INLINE void fetch_destination(const GemmBlock *block, int64_t first_row, in
   SNUG_UNROLLED for (int i = 0; i < rows; i++, row += stride) {
     row = opaque(row);
     SNUG_UNROLLED for (int at = 0; at < vectors * SNUG_LANES; at += CACHE_LINE / sizeof *row) {
-      __builtin_prefetch(row + at, 1);
+      snug_prefetch_to_write(row + at);
     }
   }
 }

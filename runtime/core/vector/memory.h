@@ -204,4 +204,14 @@ SNUG_INLINE void snug_store_vbool(snug_bool *to, snug_vbool vector, int lanes) {
 // For what does not lie in one piece.
 #define SNUG_EACH_LANE(lanes) for (int lane = 0; lane < (lanes); lane++)
 
+// Fetches a line that is about to be written, at any address. For the levels of x86-64 a compiler
+// would only fetch it for reading, though every processor with AVX2 accepts this instruction.
+SNUG_INLINE void snug_prefetch_to_write(const void *address) {
+#ifdef __AVX2__
+  __asm__ volatile("prefetchw (%0)" : : "r"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 #endif
