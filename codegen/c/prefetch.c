@@ -35,8 +35,8 @@ static const Symbol *outer_symbol(const StageWriter *writer) {
 // In elements. After a short run of vectors comes the next round of the loop around it.
 static const Dim *distance_ahead(const StageWriter *writer, const Dim *position, int64_t bytes) {
   const Stage *stage = writer->stage;
-  int64_t run = size_multiply(axis_bound(stage->axes.items[stage->vector_axis]),
-                              bytes * stage->stores.count);
+  int64_t run =
+      size_multiply(axis_bound(stage->axes.items[stage->vector_axis]), bytes * stage->stores.count);
   const Symbol *outer = run <= LONG_RUN_BYTES ? outer_symbol(writer) : NULL;
   const Dim *stride = outer ? dim_coefficient(position, outer) : NULL;
   return stride ? dim_scale(stride, size_ceil_divide(AHEAD_BYTES, size_max(run, 1)))

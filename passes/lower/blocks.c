@@ -40,7 +40,8 @@ static int64_t block_rows(const Lowerer *lowerer, ProductSize size) {
   int64_t threads = lowerer->sharing ? 1 : lowerer->target->max_threads;
   int64_t others = size_multiply(size.batch, size_ceil_divide(size.columns, NARROWEST));
   int64_t even = size_round_up(count, threads);
-  count = others < 2 * threads && rows / even >= usual / 2 ? even : count;
+  bool is_uneven = others < 2 * threads || (others < 4 * threads && others % threads != 0);
+  count = is_uneven && rows / even >= usual / 2 ? even : count;
   return size_ceil_divide(rows, count);
 }
 
@@ -90,7 +91,7 @@ static bool splits_rows(const Lowerer *lowerer, ProductSize size, Blocks blocks)
   if (size.rows > size.columns) { // A third of the last cache is left for the rest.
     return right_bytes < target->last_cache_bytes * 2 / 3;
   }
-  return size.is_packed && right_bytes <= target->cache_bytes && size.rows > blocks.rows &&
+  return size.is_packed && right_bytes <= 2 * target->cache_bytes && size.rows > blocks.rows &&
          (size_multiply(size.rows, size.depth + size.columns) > right ||
           size.columns < NARROWEST * 2 * target->max_threads);
 }
