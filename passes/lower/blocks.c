@@ -93,7 +93,7 @@ static bool splits_rows(const Lowerer *lowerer, ProductSize size, Blocks blocks)
   }
   return size.is_packed && right_bytes <= 2 * target->cache_bytes && size.rows > blocks.rows &&
          (size_multiply(size.rows, size.depth + size.columns) > right ||
-          size.columns < NARROWEST * 2 * target->max_threads);
+          size.columns / NARROWEST / 2 < target->max_threads);
 }
 
 Blocks product_blocks(const Lowerer *lowerer, ProductSize size) {

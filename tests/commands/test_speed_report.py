@@ -26,8 +26,8 @@ def test_a_loss_misses_its_target_and_is_drawn(capsys, tmp_path):
     rows = [standing("a < b", Snug=[1], peer=[8]), standing("c", Snug=[2], peer=[1])]
     standings.show(rows)
     printed = capsys.readouterr().out
-    assert "at least 1.1: 2.00 / 2.00, met" in printed
-    assert "under 0.95: 0.50 / 0.50, MISSED" in printed
+    assert "at least 1.35: 2.00 / 2.00, met" in printed
+    assert "under 1.0: 0.50 / 0.50, MISSED" in printed
     chart.draw(rows, tmp_path / "chart.svg")
     bars = xml.parse(tmp_path / "chart.svg").findall("{*}rect")
     assert [bar.get("fill") for bar in bars] == [chart.GAIN, chart.LOSS, chart.GAIN]
