@@ -60,11 +60,6 @@ static double step_cost(const Maker *maker, const Stage *stage, int at) {
     cost += access_cost(maker, stage, axis, varies, stage->stores.items[i].destination, stores[i],
                         stores[i].leader == i);
   }
-  if (stage->is_running) {
-    cost += access_cost(maker, stage, axis, varies, LAST(stage->stores).destination, (Field){0},
-                        false) +
-            (at >= stage->kept ? FOLD_COST : 0);
-  }
   return cost + combining_cost(stage);
 }
 
@@ -130,13 +125,10 @@ static bool can_scan_lanes(const Maker *maker, const Stage *stage) {
          axis_bound(LAST(stage->axes)) > SHORT_SUM;
 }
 
-// Whether each lane would store its running total in another row, which a cheap step does not
-// repay.
-static bool scatters_cheap_totals(const Maker *maker, const Stage *stage, Axis axis) {
-  return stage->is_running && combiner_op(stage->combiner)->cost < FOLD_COST &&
-         !stage_dim_is_contiguous(stage, LAST(stage->stores).destination.position, axis,
-                                  maker->kernel->lanes,
-                                  stage_dependence(maker->lowerer->context, stage, axis.symbol));
+static bool stores_totals_together(const Maker *maker, const Stage *stage, Axis axis) {
+  return stage_dim_is_contiguous(stage, LAST(stage->stores).destination.position, axis,
+                                 maker->kernel->lanes,
+                                 stage_dependence(maker->lowerer->context, stage, axis.symbol));
 }
 
 int stage_choose_vector_axis(const Maker *maker, const Stage *stage) {
@@ -150,8 +142,13 @@ int stage_choose_vector_axis(const Maker *maker, const Stage *stage) {
   int kept = stage->kept - 1;
   bool is_ordered = stage->is_running ? !can_scan_lanes(maker, stage) : stage_keeps_order(stage);
   int other = is_ordered ? NO_VECTOR : last;
-  if (kept < 0 || scatters_cheap_totals(maker, stage, stage->axes.items[kept])) {
+  if (kept < 0) {
     return other;
+  }
+  // The stores decide for a cheap running total. Apart they would be slow, and if they lie together
+  // no two threads should share them.
+  if (stage->is_running && combiner_op(stage->combiner)->cost < FOLD_COST) {
+    return stores_totals_together(maker, stage, stage->axes.items[kept]) ? kept : other;
   }
   return stage_cost(maker, stage, kept) < stage_cost(maker, stage, other) ? kept : other;
 }

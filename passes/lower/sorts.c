@@ -11,6 +11,7 @@ enum {
   FEWEST_SORTED = 9, // from this k on.
   SORTED_SHARE = 32, // A longer row is sorted if one in so many of its elements is wanted.
   SHORT_ARGMAX = 16, // The longest row of f32 whose best element is found by ranking.
+  HUGE_ROW = 1 << 22, // A longer one never takes more workspace than streaming would.
   INDEX_BYTES = 8,
 };
 
@@ -58,7 +59,7 @@ static bool add_readers(TopKCall *call, const Value *result) {
 static bool is_worth_sorting(const Lowerer *lowerer, const TopKCall *call) {
   int64_t length = call->length->high;
   int64_t k = call->k->high;
-  if (lowerer->limits->prefers_memory) {
+  if (lowerer->limits->prefers_memory || length > HUGE_ROW) {
     return length * INDEX_BYTES <= snug_topk_workspace(length, k);
   }
   return k >= FEWEST_SORTED && (length <= CACHED_ROW || length / SORTED_SHARE <= k);

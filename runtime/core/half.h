@@ -39,6 +39,11 @@ SNUG_FUNCTION uint64_t snug_bits_of_f64(double value) {
 }
 
 SNUG_FUNCTION float snug_f16_to_f32(uint16_t half) {
+#if defined(__F16C__) && !defined(__CUDACC__)
+  float value;
+  __asm__("vmovd %1, %0\n\tvcvtph2ps %0, %0" : "=x"(value) : "r"((uint32_t)half));
+  return value;
+#else
   uint32_t sign = (uint32_t)(half & 0x8000) << 16;
   uint32_t magnitude = half & 0x7FFF;
   if (magnitude < 0x0400) {
@@ -46,6 +51,7 @@ SNUG_FUNCTION float snug_f16_to_f32(uint16_t half) {
   }
   uint32_t rebias = magnitude >= 0x7C00 ? 255 - 31 : 127 - 15;
   return snug_f32_bits(sign | ((magnitude << 13) + (rebias << 23)));
+#endif
 }
 
 SNUG_FUNCTION float snug_bf16_to_f32(uint16_t half) {
