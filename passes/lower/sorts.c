@@ -7,10 +7,10 @@
 #include "support/sizes.h"
 
 enum {
-  CACHED_ROW = 4096, // Up to this length, selecting from the whole row beats streaming it
-  FEWEST_SORTED = 9, // from this k on.
-  SORTED_SHARE = 32, // A longer row is sorted if one in so many of its elements is wanted.
-  SHORT_ARGMAX = 16, // The longest row of f32 whose best element is found by ranking.
+  CACHED_ROW = 4096,  // Up to this length, selecting from the whole row beats streaming it
+  FEWEST_SORTED = 9,  // from this k on.
+  SORTED_SHARE = 32,  // A longer row is sorted if one in so many of its elements is wanted.
+  SHORT_ARGMAX = 16,  // The longest row of f32 whose best element is found by ranking.
   HUGE_ROW = 1 << 22, // A longer one never takes more workspace than streaming would.
   INDEX_BYTES = 8,
 };
