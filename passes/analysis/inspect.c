@@ -29,6 +29,15 @@ bool node_moves_last_axis(const Node *node) {
   return rank > 0 && node->attributes->permutation[rank - 1] != rank - 1;
 }
 
+bool value_is_walked_across(const Value *value) {
+  for (; value_is_view(value); value = value->node->inputs[0]) {
+    if (node_moves_last_axis(value->node)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 bool gather_needs_copy(const Node *gather, const Value *table) {
   enum { SHORTEST_ROW = 8, LEAST_SHARE = 4 };
   const Node *view = value_under(table, &op_require)->node;

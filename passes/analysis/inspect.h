@@ -26,6 +26,9 @@ bool node_regroups(const Node *node);
 // Whether it is a transpose after which another axis is the last.
 bool node_moves_last_axis(const Node *node);
 
+// Whether one of the views that make the value is such a transpose.
+bool value_is_walked_across(const Value *value);
+
 // Rows that lie across a table are loaded lane by lane. Where a gather takes much of such a table,
 // it is quicker to store that in its order first. A weight is left to products that may share it.
 bool gather_needs_copy(const Node *gather, const Value *table);

@@ -10,15 +10,6 @@ static int64_t row_length(const Node *node) {
   return shape_bound(shape_part(shape, node->attributes->axis, shape.rank));
 }
 
-static bool is_transposed(const Value *part) {
-  for (; value_is_view(part); part = part->node->inputs[0]) {
-    if (node_moves_last_axis(part->node)) {
-      return true;
-    }
-  }
-  return false;
-}
-
 bool concat_goes_by_rows(const Target *target, const Node *node) {
   const Value *whole = node->results[0];
   Shape rows = shape_part(whole->type.shape, 0, node->attributes->axis);
@@ -27,7 +18,7 @@ bool concat_goes_by_rows(const Target *target, const Node *node) {
       shape_bound(rows) >= FEWEST_ROWS &&
       row_length(node) <= target->first_cache_bytes / snug_element_bytes(whole->type.element);
   for (int i = 0; suits && i < node->operand_count; i++) {
-    suits = !is_transposed(node->inputs[i]);
+    suits = !value_is_walked_across(node->inputs[i]);
   }
   return suits;
 }

@@ -2,7 +2,8 @@
 // the extreme itself, and the first place that holds it.
 //
 // Reductions take their terms as they are computed, along any axis and in rows of any length. The
-// runtime's top-k wants stored rows, and pays for each.
+// runtime's top-k wants stored rows, and pays for each. It is left only long rows of f32, which it
+// reads once.
 #include "passes/analysis/inspect.h"
 #include "passes/layout/layout.h"
 
@@ -10,9 +11,12 @@ bool node_finds_extreme(const Target *target, const Node *node) {
   if (target->kind != TARGET_CPU || node->op != &op_topk) {
     return false;
   }
-  Shape shape = node->inputs[0]->type.shape;
-  return dim_is(node->results[0]->type.shape.dims[shape.rank - 1], 1) &&
-         shape.dims[shape.rank - 1]->high < INT32_MAX;
+  enum { LONG_ROW = 512 };
+  const Value *x = node->inputs[0];
+  int last = x->type.shape.rank - 1;
+  int64_t length = x->type.shape.dims[last]->high;
+  bool suits_top_k = x->type.element == SNUG_F32 && length > LONG_ROW && !value_is_walked_across(x);
+  return dim_is(node->results[0]->type.shape.dims[last], 1) && length < INT32_MAX && !suits_top_k;
 }
 
 // In the order of top-k every NaN is above all numbers. So where the smallest is sought, a row of

@@ -49,15 +49,6 @@ static Value *in_plain_rows(Builder *builder, const Attributes *with, Value *val
   return are_plain ? value : copy_of(builder, value);
 }
 
-static bool is_walked_across(const Value *value) {
-  for (; value_is_view(value); value = value->node->inputs[0]) {
-    if (node_moves_last_axis(value->node)) {
-      return true;
-    }
-  }
-  return false;
-}
-
 static Value *near_copy_of(Addresser *addresser, Value *value) {
   Builder *builder = addresser->builder;
   Value *copy = map_get(&addresser->copies, value);
@@ -86,7 +77,7 @@ static bool swaps_sides(const Node *transpose, const Attributes *product) {
 // reads along the rows, and where a gradient's two products can share it.
 static Value *left_for_library(Addresser *addresser, const Attributes *with, Value *left) {
   if (!value_is(left, &op_transpose) || !swaps_sides(left->node, with) ||
-      is_walked_across(left->node->inputs[0])) {
+      value_is_walked_across(left->node->inputs[0])) {
     return near_copy_of(addresser, left);
   }
   return build_transpose(addresser->builder, near_copy_of(addresser, left->node->inputs[0]),
