@@ -3,19 +3,23 @@
 #include "frontend/tensors/tensors.h"
 #include "ir/interpret.h"
 
-enum { LARGEST_TABLE = 512 << 10 }; // Bytes.
+// The interpreter is slow, and a table may be made from a user's tensor, such as a window.
+enum { LARGEST_TABLE = 512 << 10, LARGEST_STEP = 8 * LARGEST_TABLE, MOST_STEPS = 1000 };
 
-static bool is_made_of_literals(Context *context, const Value *value, Map *seen) {
+// Whether a few small steps make the value from literals.
+static bool is_made_of_literals(Evaluator *evaluator, const Value *value, Map *seen, int *steps) {
   const Node *node = value->node;
-  if (!node || node->block_count > 0 || node_mentions(node, NULL) ||
+  if (!node || node->block_count > 0 || node_mentions(node, NULL) || *steps > MOST_STEPS ||
+      type_bytes(evaluator->dims, value->type) > LARGEST_STEP ||
       (node->op->class == CLASS_SOURCE && node->op != &op_constant)) {
     return false;
   }
   bool is_made = true;
   if (!map_get(seen, node)) {
-    map_put(context, seen, node, seen);
+    map_put(evaluator->context, seen, node, seen);
+    ++*steps;
     for (int i = 0; is_made && i < node->input_count; i++) {
-      is_made = is_made_of_literals(context, node->inputs[i], seen);
+      is_made = is_made_of_literals(evaluator, node->inputs[i], seen, steps);
     }
   }
   return is_made;
@@ -25,7 +29,7 @@ Value *precomputed(Evaluator *evaluator, Value *value) {
   Context *context = evaluator->context;
   Module *module = evaluator->builder->module;
   int64_t bytes = type_bytes(evaluator->dims, value->type);
-  if (bytes > LARGEST_TABLE || !is_made_of_literals(context, value, &(Map){0})) {
+  if (bytes > LARGEST_TABLE || !is_made_of_literals(evaluator, value, &(Map){0}, &(int){0})) {
     return value;
   }
   budget_reserve(evaluator->budget, (size_t)bytes);
@@ -33,7 +37,7 @@ Value *precomputed(Evaluator *evaluator, Value *value) {
   Value *result = builder_import(builder, value);
   Function *function = builder_finish(builder, &result, 1);
   PUSH(context, function->output_names, "table");
-  Interpreter *interpreter = interpreter_new(module, 0, false);
+  Interpreter *interpreter = interpreter_new(module, 0, true);
   const Tensor *table = interpreter_call(interpreter, function, NULL, NULL);
   Value *constant = build_constant(evaluator->builder, value->type, table->data);
   interpreter_destroy(interpreter);

@@ -106,7 +106,7 @@ class Case:
     has_gradient: bool = True
     # Terms of both signs near the largest f32 overflow or not by the order of their sum.
     sums_signed_terms: bool = False
-    # Its terms cancel to a 0 that only some orders of the sum find exactly, or make a NaN in others.
+    # In these its terms cancel to a 0, or make a NaN, only in some orders of the sum.
     skipped_regimes: tuple[str, ...] = ()
     long: int = 200_003
 
