@@ -7,9 +7,9 @@
 enum { LARGEST_TABLE = 512 << 10, LARGEST_STEP = 8 * LARGEST_TABLE, MOST_STEPS = 1000 };
 
 // Whether a few small steps make the value from literals.
-static bool is_made_of_literals(Evaluator *evaluator, const Value *value, Map *seen, int *steps) {
+static bool is_made_of_literals(Evaluator *evaluator, const Value *value, Map *seen) {
   const Node *node = value->node;
-  if (!node || node->block_count > 0 || node_mentions(node, NULL) || *steps > MOST_STEPS ||
+  if (!node || node->block_count > 0 || node_mentions(node, NULL) || seen->count > MOST_STEPS ||
       type_bytes(evaluator->dims, value->type) > LARGEST_STEP ||
       (node->op->class == CLASS_SOURCE && node->op != &op_constant)) {
     return false;
@@ -17,9 +17,8 @@ static bool is_made_of_literals(Evaluator *evaluator, const Value *value, Map *s
   bool is_made = true;
   if (!map_get(seen, node)) {
     map_put(evaluator->context, seen, node, seen);
-    ++*steps;
     for (int i = 0; is_made && i < node->input_count; i++) {
-      is_made = is_made_of_literals(evaluator, node->inputs[i], seen, steps);
+      is_made = is_made_of_literals(evaluator, node->inputs[i], seen);
     }
   }
   return is_made;
@@ -29,7 +28,7 @@ Value *precomputed(Evaluator *evaluator, Value *value) {
   Context *context = evaluator->context;
   Module *module = evaluator->builder->module;
   int64_t bytes = type_bytes(evaluator->dims, value->type);
-  if (bytes > LARGEST_TABLE || !is_made_of_literals(evaluator, value, &(Map){0}, &(int){0})) {
+  if (bytes > LARGEST_TABLE || !is_made_of_literals(evaluator, value, &(Map){0})) {
     return value;
   }
   budget_reserve(evaluator->budget, (size_t)bytes);
