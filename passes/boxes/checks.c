@@ -5,28 +5,28 @@
 // positions, are therefore checked by their least and greatest. The rest is elementwise.
 #include "passes/analysis/inspect.h"
 #include "passes/boxes/rules.h"
+#include "support/sizes.h"
 
 enum { DEEPEST_SEARCH = 8 };
 
-// Whether a broadcast or a window repeats elements on the way to the value.
-static bool is_expanded(const Value *value, int depth) {
+// The elements of the largest value that views and maps make this one of.
+static int64_t largest_source(const Value *value, int depth) {
   const Node *node = value->node;
+  int64_t own = shape_bound(value->type.shape);
   if (!node || depth == 0 || !(node_is_view(node) || node->op->class == CLASS_ELEMENTWISE)) {
-    return false;
+    return own;
   }
-  bool is = false;
+  int64_t largest = 0;
   for (int i = 0; i < node->operand_count; i++) {
-    const Value *operand = node->inputs[i];
-    is |= (node->op == &op_broadcast || node->op == &op_unfold) &&
-          shape_bound(operand->type.shape) > 1;
-    is = is || is_expanded(operand, depth - 1);
+    largest = size_max(largest, largest_source(node->inputs[i], depth - 1));
   }
-  return is;
+  return size_min(largest, own);
 }
 
 static bool is_large_check(const Node *node, int64_t least_bytes) {
   return node->op == &op_check_index && value_bytes(node->results[0]) > least_bytes &&
-         is_expanded(node->inputs[0], DEEPEST_SEARCH);
+         largest_source(node->inputs[0], DEEPEST_SEARCH) <=
+             shape_bound(node->results[0]->type.shape) / 2;
 }
 
 // True, once the extremes have passed the check. Without indices there are none.
