@@ -171,6 +171,14 @@ int64_t axis_bound(Axis axis) {
   return size_max(dim_subtract(axis.end, axis.start)->high, 0);
 }
 
+int64_t axes_bound(Axes axes, int begin) {
+  int64_t count = 1;
+  for (int i = begin; i < axes.count; i++) {
+    count = size_multiply(count, axis_bound(axes.items[i]));
+  }
+  return count;
+}
+
 const Dim *axes_count(DimTable *dims, Axes axes) {
   const Dim *count = dim_constant(dims, 1);
   FOR_EACH (axis, axes) {

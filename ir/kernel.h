@@ -218,6 +218,9 @@ bool stage_keeps_order(const Stage *stage);
 // The most points that an axis can have.
 int64_t axis_bound(Axis axis);
 
+// The same for all axes from `begin` on together.
+int64_t axes_bound(Axes axes, int begin);
+
 // The number of points of axes that start at 0.
 const Dim *axes_count(DimTable *dims, Axes axes);
 

@@ -5,6 +5,8 @@
 // bits do not depend on where it lies. On a GPU the vectors of a team's members lie side by side.
 #include "codegen/c/stage.h"
 
+#include "support/sizes.h"
+
 static bool is_whole_vectors(const Dim *dim, const Dim *lanes) {
   const Atom *atom = dim->term_count == 1 ? dim->terms[0].atoms[0] : NULL;
   if (atom && atom->dim == dim && (atom->kind == ATOM_MIN || atom->kind == ATOM_MAX)) {
@@ -92,12 +94,22 @@ static void write_ballot_filter(const StageWriter *writer, Axis axis) {
   code_line(code, "}");
 }
 
-// A long loop is written twice, so that only its last step pays for counting lanes. So is any that
-// stores bytes, whose parts are slow to move unless their size is known.
+// The points at which the stage runs in one launch.
+static int64_t most_points(const StageWriter *writer) {
+  const Kernel *kernel = writer->kernel->step->kernel;
+  return size_multiply(size_multiply(axes_bound(kernel->tasks, 0), axes_bound(kernel->rows, 0)),
+                       axes_bound(writer->stage->axes, 0));
+}
+
+// A loop is written twice, so that only its last step counts lanes, if it is long or runs often: a
+// load under a mask takes several times as long from beyond the first cache. So is any that stores
+// bytes, whose parts are slow to move unless their size is known.
 static bool has_tail_apart(const StageWriter *writer, Axis axis) {
-  enum { LONG_LOOP = 6 }; // Vectors.
+  enum { LONG_LOOP = 6, HOT_POINTS = 1 << 14, FEW_INSTRUCTIONS = 48 }; // The first is in vectors.
   Element stored = stage_element(writer->stage);
-  int64_t vectors = stored == SNUG_I8 || stored == SNUG_U8 ? 1 : LONG_LOOP;
+  bool is_hot =
+      most_points(writer) >= HOT_POINTS && writer->stage->instructions.count <= FEW_INSTRUCTIONS;
+  int64_t vectors = is_hot || stored == SNUG_I8 || stored == SNUG_U8 ? 1 : LONG_LOOP;
   return writer->kernel->target->kind == TARGET_CPU && has_tail(writer) &&
          axis_bound(axis) >= vectors * writer->kernel->step->kernel->lanes;
 }

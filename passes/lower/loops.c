@@ -135,14 +135,6 @@ static void split_last_axis(Maker *maker, Stage *stage, const Dim *lanes) {
   split_last_axis(maker, stage, lanes);
 }
 
-int64_t axes_bound(Axes axes, int begin) {
-  int64_t count = 1;
-  for (int i = begin; i < axes.count; i++) {
-    count = size_multiply(count, axis_bound(axes.items[i]));
-  }
-  return count;
-}
-
 void axes_drop_first(Axes *axes, int count) {
   if (count > 0) {
     *axes = (Axes){axes->items + count, axes->count - count, axes->capacity - count};

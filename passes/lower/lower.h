@@ -179,8 +179,6 @@ void maker_split_axes(Maker *maker, Stage *stage);
 // counts the blocks.
 const Dim *maker_tile_axis(Maker *maker, Axis *axis, int64_t block);
 
-// The most points of the axes from `begin` on.
-int64_t axes_bound(Axes axes, int begin);
 void axes_drop_first(Axes *axes, int count);
 
 // lanes.c: for a CPU.

@@ -13,9 +13,12 @@ enum {
 static void copy_rows(float *to, int64_t to_stride, const float *from, int64_t stride, int64_t rows,
                       int64_t length) {
   for (int64_t row = 0; row < rows; row++, to += to_stride, from += stride) {
-    for (int64_t i = 0; i < length; i += SNUG_LANES) {
-      int lanes = (int)snug_size_min(length - i, SNUG_LANES);
-      snug_store_vf32(to + i, snug_load_vf32(from + i, lanes), SNUG_LANES);
+    int64_t i = 0;
+    for (; i + SNUG_LANES <= length; i += SNUG_LANES) {
+      snug_store_vf32(to + i, snug_load_vf32(from + i, SNUG_LANES), SNUG_LANES);
+    }
+    if (i < length) {
+      snug_store_vf32(to + i, snug_load_vf32(from + i, (int)(length - i)), SNUG_LANES);
     }
   }
 }

@@ -46,13 +46,20 @@ SNUG_REINTERPRET(f32, f32)
 // `images` has room for whole vectors.
 SNUG_OUT_OF_LINE void snug_make_images(SnugElement element, const void *array, int64_t start,
                                        int count, float *images) {
+  int whole = count & -SNUG_LANES;
   switch (element) {
+#define SNUG_MAKE_IMAGES(T, at, lanes)                                                             \
+  snug_store_vf32(                                                                                 \
+      images + (at),                                                                               \
+      snug_cast_v##T##_vf32(snug_load_v##T((const snug_##T *)array + start + (at), lanes)),        \
+      SNUG_LANES)
 #define SNUG_IMAGES_CASE(ELEMENT, T)                                                               \
   case ELEMENT:                                                                                    \
-    for (int i = 0; i < count; i += SNUG_LANES) {                                                  \
-      int lanes = (int)snug_size_min(count - i, SNUG_LANES);                                       \
-      snug_v##T elements = snug_load_v##T((const snug_##T *)array + start + i, lanes);             \
-      snug_store_vf32(images + i, snug_cast_v##T##_vf32(elements), SNUG_LANES);                    \
+    for (int i = 0; i < whole; i += SNUG_LANES) {                                                  \
+      SNUG_MAKE_IMAGES(T, i, SNUG_LANES);                                                          \
+    }                                                                                              \
+    if (whole < count) {                                                                           \
+      SNUG_MAKE_IMAGES(T, whole, count - whole);                                                   \
     }                                                                                              \
     break;
     SNUG_EACH_ELEMENT(SNUG_IMAGES_CASE)

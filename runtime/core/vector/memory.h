@@ -117,13 +117,16 @@ SNUG_PART_BY_LANE(u32)
 #define SNUG_SKIPS_MASK(T, lanes)                                                                  \
   ((sizeof(snug_##T) < 8 || __builtin_constant_p(lanes)) && SNUG_IS_WHOLE(lanes))
 
+// So the upper half is skipped only where that takes no branch, and otherwise has an empty mask.
+#define SNUG_NEEDS_UPPER_HALF(lanes) (!__builtin_constant_p(lanes) || (lanes) > SNUG_LANES / 2)
+
 SNUG_INLINE snug_vu64 snug_load_part_vu64(const void *from, int lanes) {
   const int half = SNUG_LANES / 2;
-  snug_pair_vu64 pair = {{0}, {0}};
-  pair.low = (snug_half_vu64)snug_load_part_vu32(from, 2 * (lanes < half ? lanes : half));
-  if (lanes > half) {
+  const int low = lanes < half ? lanes : half;
+  snug_pair_vu64 pair = {(snug_half_vu64)snug_load_part_vu32(from, 2 * low), {0}};
+  if (SNUG_NEEDS_UPPER_HALF(lanes)) {
     pair.high =
-        (snug_half_vu64)snug_load_part_vu32((const uint64_t *)from + half, 2 * (lanes - half));
+        (snug_half_vu64)snug_load_part_vu32((const uint64_t *)from + low, 2 * (lanes - low));
   }
   return snug_join_vu64(pair);
 }
@@ -131,9 +134,10 @@ SNUG_INLINE snug_vu64 snug_load_part_vu64(const void *from, int lanes) {
 SNUG_INLINE void snug_store_part_vu64(void *to, snug_vu64 vector, int lanes) {
   const int half = SNUG_LANES / 2;
   snug_pair_vu64 pair = snug_split_vu64(vector);
-  snug_store_part_vu32(to, (snug_vu32)pair.low, 2 * (lanes < half ? lanes : half));
-  if (lanes > half) {
-    snug_store_part_vu32((uint64_t *)to + half, (snug_vu32)pair.high, 2 * (lanes - half));
+  const int low = lanes < half ? lanes : half;
+  snug_store_part_vu32(to, (snug_vu32)pair.low, 2 * low);
+  if (SNUG_NEEDS_UPPER_HALF(lanes)) {
+    snug_store_part_vu32((uint64_t *)to + low, (snug_vu32)pair.high, 2 * (lanes - low));
   }
 }
 
