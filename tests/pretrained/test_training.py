@@ -44,6 +44,11 @@ class Pair:
         found = self.executable.call(None, *files, **{key: batch[key].numpy() for key in batch})
         return abs(found["loss"].item() - wanted.item())
 
+    def weights(self):
+        """They are saved under the names that they were loaded by."""
+        saved = load_file(self.saved)
+        return {name: saved[name] for name, _ in self.network.named_parameters()}
+
     def tree(self, root):
         named = (name.partition(".") + (value,) for name, value in load_file(self.saved).items())
         return {rest: value for first, _, rest, value in named if first == root}
@@ -68,7 +73,7 @@ def test_twenty_steps_in_f64_and_their_weights_load(name, target, tmp_path):
     pair = Pair(name, "f64", target, tmp_path)
     losses = torch.tensor([pair.step() for _ in range(20)]).max()
     loaded = pair.new_network()
-    loaded.load_state_dict(pair.tree("model") | pair.tree("statistics"))
+    loaded.load_state_dict(pair.weights() | pair.tree("statistics"))
     weights = largest_error(loaded.state_dict(), pair.network.state_dict())
     print(f"{name} on {target}, f64: losses {losses:.1e}, trained weights {weights:.1e}")
     assert losses <= 1e-6
