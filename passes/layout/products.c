@@ -1,9 +1,5 @@
-// Picks each product's kernel from the target's table, and packs the operand that it reads in
+// Builds each product on the kernel that chooser.c picks, and packs the operand that this reads in
 // panels.
-//
-// A kernel may widen an operand itself. One that is a cast is then taken before the cast, so a
-// weight stays narrow in memory. A product that no kernel takes becomes a multiply and a sum, and
-// so does one that would use a packed operand only once.
 //
 // Either operand may be the packed one. A pack is an ordinary node: it leaves a loop that does not
 // change it, `hoist` makes a constant one at compile time, and `stream` cuts a large one into
@@ -12,29 +8,15 @@
 #include "passes/analysis/inspect.h"
 #include "passes/analysis/matrix.h"
 #include "passes/analysis/windows.h"
-#include "passes/layout/layout.h"
+#include "passes/layout/chooser.h"
 #include "runtime/core/gemm.h"
 #include "support/sizes.h"
 
 enum {
-  FEW_ROWS = 24, // They take less time to multiply than their operand takes to pack.
-  UNSTAGED_ROWS = 4,
   ONE_BLOCK_ROWS = 72,
   SLIGHT_PADDING = 32, // Of up to this fraction of a weight is kept under any budget.
-  TINY_OPERAND = 256,  // Elements, which cost less to widen than a call of a kernel that would.
-  MANY_TINY = 1024,    // Rows in all the batch.
-  SHORTEST_DOT = 6,
-  DEPTH_PARTS = 8, // Fixed, so that sums do not depend on the number of threads.
+  DEPTH_PARTS = 8,     // Fixed, so that sums do not depend on the number of threads.
 };
-
-typedef struct Chooser {
-  Compilation *compilation;
-  const Target *target;
-  const bool *is_constant; // By the value's id, as is the next.
-  const int *use_counts;
-  KernelChoice choice;
-  bool is_loop[MAX_BLOCK_DEPTH + 2]; // By depth: whether the open block is a loop's body.
-} Chooser;
 
 // A broadcast multiply and a sum, which fuse into one reduction kernel.
 static Value *contract_as_sum(Builder *builder, Value *left, Value *right, int batch_rank,
@@ -52,202 +34,6 @@ static Value *contract_as_sum(Builder *builder, Value *left, Value *right, int b
   uint32_t axes = axes_from(shape.rank - depth_rank, depth_rank);
   return build_cast(builder, axes ? build_reduce(builder, product, axes, COMBINE_SUM) : product,
                     element);
-}
-
-// Whether a pack of the value can be made at compile time, if need be as part of its stack's.
-static bool is_fixed(const Chooser *chooser, const Value *value) {
-  const Value *root = value_under_views(value);
-  return chooser->is_constant[value->id] ||
-         value_is_in_constant_stack(value, chooser->is_constant) ||
-         (value_is_widened(root) &&
-          value_is_in_constant_stack(root->node->inputs[0], chooser->is_constant));
-}
-
-// A pack leaves the loops that do not change its operand. Before a mere branch it would be held,
-// with all the others of that arm.
-static Block *block_for_pack(const Chooser *chooser, Block *block, const Value *operand) {
-  for (Block *inner = block; inner != operand->block; inner = inner->parent) {
-    block = chooser->is_loop[inner->depth] ? inner->parent : block;
-  }
-  return block;
-}
-
-// Whether packing the operand costs the call nothing much: it is constant, or outlives a loop.
-static bool is_reused(const Chooser *chooser, const Node *node, int operand) {
-  const Value *value = node->inputs[operand];
-  Block *block = node->results[0]->block;
-  return is_fixed(chooser, value) || block_for_pack(chooser, block, value) != block;
-}
-
-// A constant product is compiled again, for the host, and has to be an ordinary one then.
-static bool can_take(const Chooser *chooser, const Node *node, int operand, Element element) {
-  const Value *value = node->inputs[operand];
-  return value->type.element == element ||
-         (!chooser->is_constant[node->results[0]->id] && value_source_element(value) == element);
-}
-
-// Whether many rows meet a tiny matrix, or many tiny matrices each other.
-static bool has_tiny_right_operand(ContractShape shape) {
-  return size_multiply(shape_bound(shape.depth), shape_bound(shape.columns)) <= TINY_OPERAND &&
-         size_max(shape_bound(shape.depth), shape_bound(shape.columns)) <= FEW_ROWS &&
-         size_multiply(shape_bound(shape.batch), shape_bound(shape.rows)) >= MANY_TINY;
-}
-
-// The first kernel from `kernel` on that takes the product's types and sizes, or null.
-static const ProductKernel *next_kernel(const Chooser *chooser, const Node *node, bool is_swapped,
-                                        const ProductKernel *kernel) {
-  ContractShape shape = contract_shape(node);
-  int64_t rows = shape_bound(is_swapped ? shape.columns : shape.rows);
-  int64_t columns = shape_bound(is_swapped ? shape.rows : shape.columns);
-  int64_t depth = shape_bound(shape.depth);
-  bool is_tiny = has_tiny_right_operand(shape);
-  for (; kernel->name; kernel++) {
-    bool widens_floats = kernel->result == SNUG_F32 && kernel->right != SNUG_F32;
-    bool suits =
-        !(is_tiny && widens_floats && product_kernel_packs(kernel)) &&
-        rows >= kernel->fewest_rows &&
-        size_multiply(size_multiply(rows, columns), depth) >= kernel->least_work &&
-        (kernel->longest_side == 0 || size_max(columns, depth) <= kernel->longest_side) &&
-        (kernel->longest_depth == 0 || depth <= kernel->longest_depth) &&
-        (kernel->alignment == 0 ||
-         (shape.depth.rank > 0 &&
-          shape.batch.rank + size_max(shape.rows.rank, shape.columns.rank + 1) + 3 <= MAX_RANK));
-    if (suits && kernel->result == node->results[0]->type.element &&
-        can_take(chooser, node, is_swapped, kernel->left) &&
-        can_take(chooser, node, !is_swapped, kernel->right)) {
-      return kernel;
-    }
-  }
-  return NULL;
-}
-
-static const ProductKernel *best_kernel(const Chooser *chooser, const Node *node, bool is_swapped) {
-  return next_kernel(chooser, node, is_swapped, target_product_kernels(chooser->target));
-}
-
-// Whether the kernel could read the right operand without a copy: by its rows, or if it is narrow
-// also by its columns.
-static bool has_plain_lines(Module *module, const Node *node, const ProductKernel *kernel) {
-  ContractShape shape = contract_shape(node);
-  bool takes_columns = kernel->right != kernel->result && shape_bound(shape.depth) >= kernel->lanes;
-  Matrix matrix;
-  return matrix_find(module, node->inputs[1], matrix_any_index(module->dims, shape.batch),
-                     shape.depth.rank, &matrix) &&
-         (dim_is(matrix.column_stride, 1) || (takes_columns && dim_is(matrix.row_stride, 1)));
-}
-
-// Whether a call finds the value in memory anyway, if need be in the type that the kernel reads.
-static bool is_in_memory(const Value *value, Element element) {
-  const Value *root = value_under_views(value);
-  root = root->type.element == element ? root : value_under_views(root->node->inputs[0]);
-  return !root->node || root->node->op->class != CLASS_ELEMENTWISE;
-}
-
-// Whether its shape, or where it starts under its views and casts, depends on values.
-static bool has_bound_size(const Value *value) {
-  bool has = false;
-  for (int axis = 0; axis < value->type.shape.rank; axis++) {
-    has |= dim_mentions_kind(value->type.shape.dims[axis], SYMBOL_DERIVED);
-  }
-  for (; value_is_view(value) || value_is(value, &op_cast); value = value->node->inputs[0]) {
-    for (int axis = 0; value_is(value, &op_slice) && axis < node_axis_count(value->node); axis++) {
-      has |= dim_mentions_kind(value->node->attributes->starts[axis], SYMBOL_DERIVED);
-    }
-  }
-  return has;
-}
-
-// A GPU's host would have to read such a size back for the library.
-static bool spares_a_readback(const Target *target, const Node *node, int64_t sums) {
-  return target->kind == TARGET_CUDA && sums <= FEW_SUMS &&
-         (has_bound_size(node->inputs[0]) || has_bound_size(node->inputs[1]));
-}
-
-// Whether the transpose of many short lines meets a vector, as in the gradient of `x @ w` for `w`.
-// With its operands swapped, the kernel reads those lines as they lie.
-static bool sums_short_lines(Module *module, const Node *node, const ProductKernel *kernel) {
-  ContractShape shape = contract_shape(node);
-  Matrix left;
-  return shape_bound(shape.columns) == 1 && shape_bound(shape.rows) <= kernel->tile_columns &&
-         shape_bound(shape.depth) >= MANY_TINY && is_in_memory(node->inputs[0], kernel->right) &&
-         matrix_find(module, node->inputs[0], matrix_any_index(module->dims, shape.batch),
-                     shape.rows.rank, &left) &&
-         dim_is(left.row_stride, 1);
-}
-
-// Whether many short rows in memory meet a vector. A sum would have to transpose them, or to fold
-// the lanes of each by itself.
-static bool has_short_rows(const Chooser *chooser, const Node *node, const ProductKernel *kernel) {
-  ContractShape shape = contract_shape(node);
-  int64_t depth = shape_bound(shape.depth);
-  return shape_bound(shape.columns) == 1 && shape_bound(shape.rows) >= MANY_TINY &&
-         depth >= SHORTEST_DOT && depth < 8 * (int64_t)kernel->lanes &&
-         !is_reused(chooser, node, 0) && is_in_memory(node->inputs[0], kernel->right);
-}
-
-// Points of a few coordinates times one matrix. A sum has its lanes along the points.
-static bool maps_points(ContractShape shape, const ProductKernel *kernel) {
-  enum { MOST_COORDINATES = 4 };
-  return kernel->result == SNUG_F32 && product_kernel_packs(kernel) &&
-         shape_bound(shape.rows) >= MANY_TINY && shape_is_constant(shape.depth) &&
-         shape_is_constant(shape.columns) &&
-         size_max(shape_bound(shape.depth), shape_bound(shape.columns)) <= MOST_COORDINATES;
-}
-
-// A multiply and a sum hold nothing in registers, but waste no lanes, pack nothing, and take in the
-// arithmetic that makes their operand. A library would need a widened copy of a narrow one.
-static bool prefers_sum(Module *module, const Chooser *chooser, const Node *node,
-                        const ProductKernel *kernel) {
-  ContractShape shape = contract_shape(node);
-  int64_t rows = shape_bound(shape.rows);
-  int64_t columns = shape_bound(shape.columns);
-  if (spares_a_readback(chooser->target, node, size_min(rows, columns))) {
-    return true;
-  }
-  if (!product_kernel_packs(kernel) && kernel->right != kernel->result) {
-    return false;
-  }
-  bool has_narrow_integers =
-      !snug_element_is_float(kernel->result) && kernel->right == kernel->result &&
-      (value_is_widened(node->inputs[0]) || value_is_widened(node->inputs[1]));
-  if (shape.depth.rank == 0 || size_max(rows, columns) <= 2 || has_narrow_integers ||
-      maps_points(shape, kernel)) {
-    return true;
-  }
-  Value *large = node->inputs[rows < columns];
-  if (value_is_decoded(large)) {
-    return size_min(rows, columns) <= (product_kernel_packs(kernel) ? 1 : FEW_SUMS);
-  }
-  if (!product_kernel_packs(kernel)) {
-    return size_min(rows, columns) <= FEW_SUMS && value_is_widened(large);
-  }
-  return size_min(rows, columns) == 1 && !kernel->stages_right &&
-         !is_reused(chooser, node, rows == 1) && !sums_short_lines(module, node, kernel) &&
-         !(kernel->result == SNUG_F64 && has_short_rows(chooser, node, kernel)) &&
-         !(rows == 1 && is_in_memory(large, kernel->right) &&
-           has_plain_lines(module, node, kernel));
-}
-
-// A kernel copies a narrow operand into the cache block by block, or widens it as it reads. Packing
-// it first gains nothing, unless that is done once for all calls or for all rounds of a loop.
-static bool stays_in_place(const Chooser *chooser, const Node *node, int operand,
-                           const ProductKernel *kernel) {
-  return kernel->right != kernel->result && !is_reused(chooser, node, operand);
-}
-
-// Whether neighbours in memory are neighbours along the operand's depth.
-static bool lies_along_depth(Module *module, const Value *operand, uint32_t depth_axes) {
-  Shape index = matrix_any_index(module->dims, operand->type.shape);
-  Shape source = index_under_views(module, operand, index);
-  bool lies = false;
-  for (int axis = 0; source.rank > 0 && axis < index.rank; axis++) {
-    FOR_EACH (symbol, index.dims[axis]->symbols) {
-      // A remainder, where a reshape has joined axes, has no coefficient.
-      const Dim *step = dim_coefficient(source.dims[source.rank - 1], symbol);
-      lies |= depth_axes >> axis & 1 && (!step || dim_is(step, 1));
-    }
-  }
-  return lies;
 }
 
 // `rows` is how many use it in each call, or unbounded if packing it costs the call nothing.
@@ -278,7 +64,7 @@ static Value *pack_right(Builder *builder, const Target *target, const ProductKe
     return build_pack(builder, right, matrix_panel_layout(kernel, shape, batch_rank, depth_rank));
   }
   // The kernel transposes faster than a copy would.
-  return lies_along_depth(builder->module, right, axes_from(batch_rank, depth_rank))
+  return value_lies_along_depth(builder->module, right, axes_from(batch_rank, depth_rank))
              ? build_copy_by_columns(builder, right, batch_rank, depth_rank)
              : build_unary(builder, &op_copy, right);
 }
@@ -310,59 +96,14 @@ bool product_stays_narrow(const Target *target, const Value *operand) {
   return stays && value_is_widened(operand);
 }
 
-// In vector operations, for each unit of batch and of depth.
-static double gemm_cost(const Chooser *chooser, const Node *node, int lanes, bool is_swapped) {
-  ContractShape shape = contract_shape(node);
-  int64_t rows = shape_bound(is_swapped ? shape.columns : shape.rows);
-  int64_t columns = shape_bound(is_swapped ? shape.rows : shape.columns);
-  double depth = (double)size_max(shape_bound(shape.depth), 1);
-  bool is_read_in_place =
-      rows <= FEW_ROWS && !lies_along_depth(chooser->compilation->module, node->inputs[!is_swapped],
-                                            product_depth_axes(node, !is_swapped));
-  double packing = is_read_in_place || is_reused(chooser, node, !is_swapped) ? 0 : (double)columns;
-  const ProductKernel *kernel = best_kernel(chooser, node, is_swapped);
-  if (kernel && snug_element_is_half(kernel->right) &&
-      stays_in_place(chooser, node, !is_swapped, kernel)) {
-    packing /= 4; // It is transposed by squares at most, and within the cache.
-  }
-  double transposing = is_swapped && rows > 1 ? 2 * (double)rows * (double)columns / depth : 0;
-  if (kernel && kernel->stages_right) {
-    // A few rows stage nothing, and a single vector waits for its rows to be broadcast.
-    double staging = 3 * (double)size_min(rows, UNSTAGED_ROWS);
-    return ((double)rows + staging) * (double)size_max(size_ceil_divide(columns, lanes), 2) +
-           transposing * 4 / (double)snug_element_bytes(kernel->right);
-  }
-  return (double)rows * (double)size_ceil_divide(columns, lanes) + packing + transposing;
-}
-
-// Only the right operand can stay narrow, which matters for a weight and for the larger one.
-static bool swaps_operands(const Chooser *chooser, const Node *node, int lanes) {
-  bool is_narrow[2];
-  for (int i = 0; i < 2; i++) {
-    const Value *other = node->inputs[!i];
-    bool is_larger =
-        !is_reused(chooser, node, !i) && value_bytes(node->inputs[i]) > value_bytes(other);
-    is_narrow[i] = product_stays_narrow(chooser->target, node->inputs[i]) &&
-                   (is_reused(chooser, node, i) || (is_larger && !value_is_widened(other)));
-  }
-  return is_narrow[0] != is_narrow[1] ? is_narrow[0]
-                                      : gemm_cost(chooser, node, lanes, true) <
-                                            0.75 * gemm_cost(chooser, node, lanes, false);
-}
-
-// Whether it is views of an input or of a global.
-static bool is_given(const Value *value) {
-  const Value *root = value_under_views(value);
-  return root->block->depth == 0 && (!root->node || root->node->op == &op_global);
-}
-
 static bool has_long_depth(const Value *left, const Value *right) {
   enum { SHORTEST_PART = 64, SMALL_RESULT = 4096, LARGE_OPERAND = 1 << 17 };
   Shape shape = right->type.shape;
   int64_t depth = shape.dims[0]->high;
   // The slices of an uneven depth would keep `stream` from taking a computed operand in tiles.
   bool is_even = dim_is_constant(shape.dims[0]) && depth % DEPTH_PARTS == 0;
-  return (is_even || (is_given(left) && is_given(right))) && depth / DEPTH_PARTS >= SHORTEST_PART &&
+  return (is_even || (value_is_given(left) && value_is_given(right))) &&
+         depth / DEPTH_PARTS >= SHORTEST_PART &&
          value_layout(value_under_views(right)).width == 0 &&
          left->type.shape.rank + shape.rank <= MAX_RANK && shape_bound(shape) >= LARGE_OPERAND &&
          size_multiply(shape_bound(left->type.shape) / depth, shape_bound(shape) / depth) <=
@@ -451,11 +192,11 @@ static Value *build_on_kernel(Rewriter *rewriter, const Node *node, bool is_swap
   Builder *builder = rewriter->builder;
   ContractShape shape = contract_shape(node);
   int batch = shape.batch.rank;
-  const ProductKernel *kernel = best_kernel(chooser, node, is_swapped);
+  const ProductKernel *kernel = chooser_best_kernel(chooser, node, is_swapped);
   Value *left = left_operand(rewriter, node, is_swapped, kernel);
   Value *right =
       value_before_cast(builder, rewrite_get(rewriter, node->inputs[!is_swapped]), kernel->right);
-  bool is_kept = is_reused(chooser, node, !is_swapped);
+  bool is_kept = chooser_is_reused(chooser, node, !is_swapped);
   // A large operand that is computed on the way is for `stream` to take in tiles of its depth.
   bool is_streamed = left->node && left->node->op->class == CLASS_ELEMENTWISE &&
                      value_bytes(left) > chooser->target->large_bytes;
@@ -463,7 +204,7 @@ static Value *build_on_kernel(Rewriter *rewriter, const Node *node, bool is_swap
       kernel->reads_unpacked && batch == 0 && shape.depth.rank == 1 && !is_kept && !is_streamed;
   if (product_kernel_packs(kernel)) {
     Block *block = builder->block;
-    builder->block = block_for_pack(chooser, block, right);
+    builder->block = chooser_block_for_pack(chooser, block, right);
     right = is_swapped ? build_swap_groups(builder, right, batch, shape.rows.rank) : right;
     if (!is_kept && suits_dots(builder->module, kernel, left, right, node->attributes)) {
       right = build_copy_by_columns(builder, right, batch, shape.depth.rank);
@@ -471,7 +212,7 @@ static Value *build_on_kernel(Rewriter *rewriter, const Node *node, bool is_swap
     may_split = may_split && !has_column_streams(builder->module, kernel, right);
     int64_t rows = is_kept ? INT64_MAX : shape_bound(is_swapped ? shape.columns : shape.rows);
     right = pack_right(builder, chooser->target, kernel, node, right,
-                       stays_in_place(chooser, node, !is_swapped, kernel) ? 0 : rows,
+                       chooser_stays_in_place(chooser, node, !is_swapped, kernel) ? 0 : rows,
                        may_split && has_long_depth(left, right));
     right = without_padding(builder, chooser, node->inputs[!is_swapped], kernel, right);
     builder->block = block;
@@ -490,22 +231,22 @@ static Value *build_on_transposed(Rewriter *rewriter, const Node *node, bool is_
   Builder *builder = rewriter->builder;
   ContractShape shape = contract_shape(node);
   const Value *old = node->inputs[!is_swapped];
-  const ProductKernel *kernel = best_kernel(chooser, node, is_swapped);
+  const ProductKernel *kernel = chooser_best_kernel(chooser, node, is_swapped);
   if (!kernel || kernel->stages_right) {
     return NULL;
   }
   while (kernel && !kernel->reads_transposed) {
-    kernel = next_kernel(chooser, node, is_swapped, kernel + 1);
+    kernel = chooser_next_kernel(chooser, node, is_swapped, kernel + 1);
   }
   int64_t rows = shape_bound(is_swapped ? shape.columns : shape.rows);
-  bool serves_few = !is_swapped && rows <= FEW_ROWS && !is_reused(chooser, node, 1) &&
+  bool serves_few = !is_swapped && rows <= FEW_ROWS && !chooser_is_reused(chooser, node, 1) &&
                     value_bytes(old) > chooser->target->first_cache_bytes;
   bool is_long = shape.batch.rank == 0 && shape.depth.rank == 1 && !is_swapped &&
-                 !is_reused(chooser, node, 1) && is_given(node->inputs[0]) && is_given(old) &&
-                 shape_bound(shape.columns) <= SNUG_LONG_DOT / 2 &&
+                 !chooser_is_reused(chooser, node, 1) && value_is_given(node->inputs[0]) &&
+                 value_is_given(old) && shape_bound(shape.columns) <= SNUG_LONG_DOT / 2 &&
                  has_long_depth(node->inputs[0], old);
   if (!kernel || shape_bound(shape.depth) < kernel->lanes ||
-      !(serves_few || is_long || stays_in_place(chooser, node, !is_swapped, kernel))) {
+      !(serves_few || is_long || chooser_stays_in_place(chooser, node, !is_swapped, kernel))) {
     return NULL;
   }
   int batch = shape.batch.rank;
@@ -540,7 +281,7 @@ static Value *build_as_dots(Rewriter *rewriter, const Node *node, const ProductK
     return NULL;
   }
   while (kernel && !kernel->reads_transposed) {
-    kernel = next_kernel(chooser, node, false, kernel + 1);
+    kernel = chooser_next_kernel(chooser, node, false, kernel + 1);
   }
   if (!kernel) {
     return NULL;
@@ -556,11 +297,11 @@ static Value *build_as_short_dots(Rewriter *rewriter, const Node *node) {
   const Chooser *chooser = rewriter->data;
   Builder *builder = rewriter->builder;
   ContractShape shape = contract_shape(node);
-  const ProductKernel *kernel = best_kernel(chooser, node, true);
+  const ProductKernel *kernel = chooser_best_kernel(chooser, node, true);
   while (kernel && !(kernel->reads_transposed && product_kernel_packs(kernel))) {
-    kernel = next_kernel(chooser, node, true, kernel + 1);
+    kernel = chooser_next_kernel(chooser, node, true, kernel + 1);
   }
-  if (!kernel || !has_short_rows(chooser, node, kernel)) {
+  if (!kernel || !chooser_has_short_rows(chooser, node, kernel)) {
     return NULL;
   }
   int batch = shape.batch.rank;
@@ -589,7 +330,7 @@ static Value *build_product(Rewriter *rewriter, const Node *node) {
   Builder *builder = rewriter->builder;
   const Attributes *with = node->attributes;
   Value **operands = rewrite_operands(rewriter, node);
-  const ProductKernel *kernel = best_kernel(chooser, node, false);
+  const ProductKernel *kernel = chooser_best_kernel(chooser, node, false);
   if (kernel && chooser->choice == KERNELS_PLAIN) {
     kernel = target_plain_kernel(chooser->target, kernel->result);
   }
@@ -602,7 +343,7 @@ static Value *build_product(Rewriter *rewriter, const Node *node) {
     return dots;
   }
   if (!kernel || product_sums_gathered_matrix(chooser->target, node) ||
-      prefers_sum(builder->module, chooser, node, kernel)) {
+      chooser_prefers_sum(builder->module, chooser, node, kernel)) {
     return contract_as_sum(builder, operands[0], operands[1], with->batch_rank, with->depth_rank);
   }
   const ProductKernel *implicit =
@@ -617,7 +358,8 @@ static Value *build_product(Rewriter *rewriter, const Node *node) {
                                   value_before_cast(builder, operands[0], kernel->left),
                                   value_before_cast(builder, operands[1], kernel->right));
   }
-  bool is_swapped = product_kernel_packs(kernel) && swaps_operands(chooser, node, kernel->lanes);
+  bool is_swapped =
+      product_kernel_packs(kernel) && chooser_swaps_operands(chooser, node, kernel->lanes);
   bool has_few_rows = shape_bound(contract_shape(node).rows) <= FEW_ROWS;
   Value *result = !is_swapped || has_few_rows ? build_on_transposed(rewriter, node, false) : NULL;
   result = !result && is_swapped ? build_on_transposed(rewriter, node, true) : result;
