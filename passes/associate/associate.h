@@ -15,6 +15,10 @@ enum { MOVE_WORK = 8 };
 // A bit for each label.
 typedef uint64_t LabelSet;
 
+static inline LabelSet label_bit(int label) {
+  return label == NO_LABEL ? 0 : (LabelSet)1 << label;
+}
+
 // Each axis has a label, like a letter of einsum, unless its length is 1.
 typedef struct Labelled {
   Value *value;
@@ -25,6 +29,7 @@ typedef struct Labelled {
 typedef struct Scaling {
   const Op *op;
   Value *scalar;
+  LabelSet sums; // The labels of the sums within which it was written.
 } Scaling;
 
 typedef struct Network {

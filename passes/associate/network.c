@@ -9,6 +9,7 @@ typedef struct Finder {
   const bool *is_inner;
   Map seen;              // The nodes that have been taken in.
   int same[MOST_LABELS]; // A union-find of the labels that a diagonal matrix makes equal.
+  LabelSet sums;         // The labels of the sums around the node that is being taken in.
   bool has_failed;
 } Finder;
 
@@ -68,6 +69,12 @@ static int new_label(Finder *finder, const Dim *length) {
   return network->label_count++;
 }
 
+static int new_summed_label(Finder *finder, const Dim *length) {
+  int label = new_label(finder, length);
+  finder->sums |= label_bit(label);
+  return label;
+}
+
 static int first_label(const Finder *finder, int label) {
   while (label != NO_LABEL && finder->same[label] != label) {
     label = finder->same[label];
@@ -97,6 +104,10 @@ static void add_factor(Finder *finder, Labelled factor) {
   }
 }
 
+static void add_scaling(Finder *finder, const Op *op, Value *scalar) {
+  PUSH(finder->context, finder->network->scalings, (Scaling){op, scalar, finder->sums});
+}
+
 static void take_node(Finder *finder, Labelled x);
 
 static void take_value(Finder *finder, Labelled x) {
@@ -105,7 +116,7 @@ static void take_value(Finder *finder, Labelled x) {
     return;
   }
   if (x.value->type.shape.rank == 0) {
-    PUSH(finder->context, finder->network->scalings, (Scaling){&op_multiply, x.value});
+    add_scaling(finder, &op_multiply, x.value);
   } else if (finder->is_inner[x.value->id] ||
              (node && only_relabels(node) && !finder->is_inner[node->inputs[0]->id])) {
     take_node(finder, x);
@@ -146,7 +157,8 @@ static void take_contraction(Finder *finder, Labelled x) {
   left.value = x.value->node->inputs[0];
   right.value = x.value->node->inputs[1];
   for (int i = 0; i < shape.depth.rank; i++) {
-    left.labels[rows_end + i] = right.labels[batch + i] = new_label(finder, shape.depth.dims[i]);
+    left.labels[rows_end + i] = right.labels[batch + i] =
+        new_summed_label(finder, shape.depth.dims[i]);
   }
   for (int i = 0; i < shape.columns.rank; i++) {
     right.labels[batch + shape.depth.rank + i] = x.labels[rows_end + i];
@@ -160,7 +172,7 @@ static Labelled summed_operand(Finder *finder, Labelled x) {
   Shape shape = terms.value->type.shape;
   for (int axis = 0, next = 0; axis < shape.rank; axis++) {
     bool is_summed = x.value->node->attributes->axes >> axis & 1;
-    terms.labels[axis] = is_summed ? new_label(finder, shape.dims[axis]) : x.labels[next++];
+    terms.labels[axis] = is_summed ? new_summed_label(finder, shape.dims[axis]) : x.labels[next++];
   }
   return terms;
 }
@@ -189,8 +201,7 @@ static Labelled scattered_diagonal(Finder *finder, Labelled x) {
 static void take_elementwise(Finder *finder, Labelled x) {
   const Node *node = x.value->node;
   if (node->op != &op_multiply) {
-    Value *divisor = node->op == &op_divide ? node->inputs[1] : NULL;
-    PUSH(finder->context, finder->network->scalings, (Scaling){node->op, divisor});
+    add_scaling(finder, node->op, node->op == &op_divide ? node->inputs[1] : NULL);
   }
   for (int i = 0; i < (node->op == &op_multiply ? 2 : 1); i++) {
     x.value = node->inputs[i];
@@ -207,6 +218,7 @@ static void take_node(Finder *finder, Labelled x) {
   // A value that meets itself makes a sum of squares, which in another order could be negative.
   finder->has_failed |= map_get(&finder->seen, node) != NULL;
   map_put(finder->context, &finder->seen, node, finder);
+  LabelSet outer_sums = finder->sums;
   if (node->op == &op_contract) {
     take_contraction(finder, x);
   } else if (node->op == &op_reduce) {
@@ -218,6 +230,7 @@ static void take_node(Finder *finder, Labelled x) {
   } else {
     take_elementwise(finder, x);
   }
+  finder->sums = outer_sums;
 }
 
 // Gives equal labels one number, and returns the tensor's. It may have none twice.
@@ -225,7 +238,7 @@ static LabelSet settle_labels(Finder *finder, Labelled *x) {
   LabelSet all = 0;
   for (int axis = 0; axis < x->value->type.shape.rank; axis++) {
     int label = x->labels[axis] = first_label(finder, x->labels[axis]);
-    LabelSet bit = label == NO_LABEL ? 0 : (LabelSet)1 << label;
+    LabelSet bit = label_bit(label);
     finder->has_failed |= (all & bit) != 0;
     all |= bit;
   }

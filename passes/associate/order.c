@@ -17,7 +17,7 @@ static bool is_single(FactorSet set) {
 }
 
 static bool has_label(LabelSet set, int label) {
-  return label != NO_LABEL && set >> label & 1;
+  return (set & label_bit(label)) != 0;
 }
 
 static int rank_of(const Labelled *x) {
@@ -27,7 +27,7 @@ static int rank_of(const Labelled *x) {
 static LabelSet labels_of(const Labelled *x) {
   LabelSet set = 0;
   for (int axis = 0; axis < rank_of(x); axis++) {
-    set |= x->labels[axis] == NO_LABEL ? 0 : (LabelSet)1 << x->labels[axis];
+    set |= label_bit(x->labels[axis]);
   }
   return set;
 }
@@ -160,6 +160,10 @@ static Value *arranged(Builder *builder, const Labelled *x, LabelList list) {
   return build_transpose(builder, x->value, permutation);
 }
 
+static Value *build_ones(Builder *builder, Type type) {
+  return build_filled(builder, type, scalar_cast(SNUG_I64, type.element, (Scalar){.integer = 1}));
+}
+
 // Without its axes of length 1, and summed over those that are not kept.
 static Labelled build_factor(Rewriter *rewriter, const Network *network, const Labelled *factor,
                              LabelSet kept) {
@@ -168,8 +172,7 @@ static Labelled build_factor(Rewriter *rewriter, const Network *network, const L
   Type type = {network->result.value->type.element, shape_of(builder->dims, network, own)};
   Value *value = factor->value
                      ? build_reshape(builder, rewrite_get(rewriter, factor->value), type.shape)
-                     : build_filled(builder, type,
-                                    scalar_cast(SNUG_I64, type.element, (Scalar){.integer = 1}));
+                     : build_ones(builder, type);
   uint32_t axes = 0;
   for (int axis = 0; axis < own.count; axis++) {
     axes |= (uint32_t)!has_label(kept, own.labels[axis]) << axis;
@@ -221,13 +224,27 @@ static Labelled build_set(Rewriter *rewriter, const Network *network, FactorSet 
                                     : build_pair(rewriter->builder, network, &a, &b, kept);
 }
 
+// Within a sum of no terms a scalar has no effect, even if it is the 1 / 0 of a mean.
+static Value *build_scaling_scalar(Rewriter *rewriter, const Network *network, Scaling scaling) {
+  Builder *builder = rewriter->builder;
+  Value *scalar = rewrite_get(rewriter, scaling.scalar);
+  for (int label = 0; label < network->label_count; label++) {
+    if (has_label(scaling.sums, label) && network->lengths[label]->low <= 0) {
+      Value *length = build_iota(builder, (Type){.element = SNUG_I64}, network->lengths[label]);
+      scalar = build_where(builder, build_cast(builder, length, SNUG_BOOL), scalar,
+                           build_ones(builder, scalar->type));
+    }
+  }
+  return scalar;
+}
+
 Value *network_build(Rewriter *rewriter, const Network *network) {
   Builder *builder = rewriter->builder;
   const Labelled *result = &network->result;
   Labelled product = build_set(rewriter, network, all_factors(network));
   FOR_EACH (scaling, network->scalings) {
     product.value = scaling.scalar ? build_binary(builder, scaling.op, product.value,
-                                                  rewrite_get(rewriter, scaling.scalar))
+                                                  build_scaling_scalar(rewriter, network, scaling))
                                    : build_unary(builder, scaling.op, product.value);
   }
   LabelList order = with_labels((LabelList){0}, result, labels_of(result));
