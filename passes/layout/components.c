@@ -12,12 +12,11 @@
 enum {
   MOST_COMPONENTS = 8,
   SHORTEST_ROW = 16, // Of a component.
-  DEEPEST_EXPRESSION = 24,
 };
 
 typedef struct Splitter {
-  int *depths;         // By a value's id: that of its expression of broadcasts, or 0 if it is none.
-  Value ***components; // By an old value's id, once they are built.
+  const int *depths;
+  Arrangement components[MOST_COMPONENTS];
 } Splitter;
 
 static int component_count(const Value *value) {
@@ -29,26 +28,13 @@ static int component_count(const Value *value) {
   return is_short ? (int)last->constant : 0;
 }
 
-static void note_depth(Splitter *splitter, const Node *node) {
-  int depth = node->op == &op_broadcast;
-  for (int i = 0; node->op->class == CLASS_ELEMENTWISE && i < node->operand_count; i++) {
-    const Value *operand = node->inputs[i];
-    int below = splitter->depths[operand->id];
-    if (operand->type.shape.rank > 0 && (below == 0 || below == DEEPEST_EXPRESSION)) {
-      return;
-    }
-    depth = below >= depth ? below + 1 : depth;
-  }
-  if (depth > 0 && component_count(node->results[0]) > 0) {
-    splitter->depths[node->results[0]->id] = depth;
-  }
+static bool has_components(const Node *broadcast) {
+  return component_count(broadcast->results[0]) > 0;
 }
 
 // A component that a row runs along is copied, which makes it contiguous.
 static Value *broadcast_component(Builder *builder, Value *small, Shape whole, int component) {
   int last = whole.rank - 1;
-  small =
-      build_reshape(builder, small, shape_with_rank(builder->dims, small->type.shape, last + 1));
   Shape shape = small->type.shape;
   if (!dim_is(shape.dims[last], 1)) {
     small = build_slice_axis(builder, small, last, dim_constant(builder->dims, component),
@@ -61,40 +47,10 @@ static Value *broadcast_component(Builder *builder, Value *small, Shape whole, i
   return build_broadcast(builder, small, shape_part(whole, 0, last));
 }
 
-// The components are put in the block of the value, where all of its readers can see them.
-static Value *component_of(Rewriter *rewriter, const Value *value, int component) {
-  const Splitter *splitter = rewriter->data;
-  Builder *builder = rewriter->builder;
-  const Node *node = value->node;
-  if (value->type.shape.rank == 0) {
-    return rewrite_get(rewriter, value);
-  }
-  if (!splitter->components[value->id]) {
-    splitter->components[value->id] = NEW_ARRAY(builder->context, Value *, MOST_COMPONENTS);
-  }
-  Value **known = &splitter->components[value->id][component];
-  if (*known) {
-    return *known;
-  }
-  Block *open = builder->block;
-  builder->block = rewrite_get(rewriter, value)->block;
-  if (node->op == &op_broadcast) {
-    *known = broadcast_component(builder, rewrite_get(rewriter, node->inputs[0]), value->type.shape,
-                                 component);
-  } else {
-    Value *operands[3];
-    for (int i = 0; i < node->operand_count; i++) {
-      operands[i] = component_of(rewriter, node->inputs[i], component);
-    }
-    *known = builder_add_like(builder, node, operands, NULL)->results[0];
-  }
-  builder->block = open;
-  return *known;
-}
-
 // The components are combined if the last axis is among the reduced ones, and otherwise joined.
 static Value *reduce_components(Rewriter *rewriter, const Node *node) {
   Builder *builder = rewriter->builder;
+  Splitter *splitter = rewriter->data;
   const Value *operand = node->inputs[0];
   Combiner combiner = node->attributes->combiner;
   uint32_t last = 1U << (operand->type.shape.rank - 1);
@@ -102,7 +58,7 @@ static Value *reduce_components(Rewriter *rewriter, const Node *node) {
   int count = component_count(operand);
   Value *parts[MOST_COMPONENTS] = {NULL};
   for (int i = 0; i < count; i++) {
-    parts[i] = component_of(rewriter, operand, i);
+    parts[i] = build_arranged(rewriter, &splitter->components[i], operand);
   }
   if (node->attributes->axes & last) {
     for (int i = 1; i < count; i++) {
@@ -135,12 +91,13 @@ static void split_node(Rewriter *rewriter, const Node *node) {
 
 Function *function_with_components_apart(Module *module, Function *function) {
   Context *context = module->context;
-  Splitter splitter = {NEW_ARRAY(context, int, function->value_count),
-                       NEW_ARRAY(context, Value **, function->value_count)};
+  Splitter splitter = {.depths = function_broadcast_depths(context, function, has_components)};
+  for (int i = 0; i < MOST_COMPONENTS; i++) {
+    splitter.components[i] = (Arrangement){.broadcast = broadcast_component, .part = i};
+  }
   bool has_any = false;
   Nodes nodes = function_nodes(context, function);
   FOR_EACH (node, nodes) {
-    note_depth(&splitter, node);
     has_any |= splits(&splitter, node);
   }
   Rewriter hooks = {.data = &splitter, .node = split_node};

@@ -62,6 +62,22 @@ Function *function_with_picks_as_slices(Module *module, const Target *target, Fu
 // casts.c: stores in its narrow type what is assembled only to be rounded.
 Function *function_with_roundings_raised(Module *module, const Function *function);
 
+// broadcasts.c: by a value's id, the depth of its expression of broadcasts that all suit, or 0 if
+// it is none.
+const int *function_broadcast_depths(Context *context, const Function *function,
+                                     bool (*suits)(const Node *broadcast));
+
+// Another form of such expressions.
+typedef struct Arrangement {
+  // What stands for the broadcast of `small` to `whole`, which have the same rank.
+  Value *(*broadcast)(Builder *builder, Value *small, Shape whole, int part);
+  int part;  // Which one this is, where the form has several.
+  Map built; // By the old values.
+} Arrangement;
+
+// broadcasts.c: an old expression of broadcasts in that form.
+Value *build_arranged(Rewriter *rewriter, Arrangement *arrangement, const Value *value);
+
 // components.c: computes reductions of pairs of short vectors one coordinate at a time, or else
 // gives the function itself.
 Function *function_with_components_apart(Module *module, Function *function);
