@@ -77,7 +77,11 @@ static Value *recurrence_gradient(Builder *builder, Combiner combiner, Value *x,
   point.result = row_of(&loop, z);
   point.gradient = build_binary(builder, &op_add, loop.carried, row_of(&loop, gradient));
   Value *later = combiner_op(combiner)->partial(&point, 0);
-  return recurrence_close(&loop, later, combiner_op(combiner)->partial(&point, 1), true);
+  Value *own = combiner_op(combiner)->partial(&point, 1);
+  // The first result is the first element, even where that ties with the identity.
+  Value *place = build_iota(builder, (Type){.element = SNUG_I64}, loop.round->dim);
+  own = build_where(builder, build_cast(builder, place, SNUG_BOOL), own, point.gradient);
+  return recurrence_close(&loop, later, own, true);
 }
 
 // e^(x - top) for an x of at most `top`, and 0 for an x of -inf.
