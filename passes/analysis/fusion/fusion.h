@@ -1,7 +1,7 @@
 // The analysis of fusion: which values are stored, and which nodes share a kernel.
 //
 // The pass `fuse` records its result. `stream` and `recompute` run earlier, and ask it which values
-// would take memory. It has three steps: addresses.c, storage.c and groups.c.
+// would take memory. It has three steps: addresses.c, storage.c (see storage.h) and groups.c.
 #ifndef PASSES_ANALYSIS_FUSION_FUSION_H
 #define PASSES_ANALYSIS_FUSION_FUSION_H
 
