@@ -46,11 +46,13 @@ void snug_launch(SnugWorker *worker, int site, SnugTask task, const void *argume
   __atomic_fetch_add(&context->costs[site].nanoseconds, elapsed / sharers, __ATOMIC_RELAXED);
 }
 
+// A worker that is sharing has run them in order already. It must not take a failure back either,
+// since the other workers go on meanwhile, and one of them may be about to look for its own.
 void snug_launch_check(SnugWorker *worker, int site, SnugTask task, const void *arguments,
                        int64_t count) {
   bool had_failed = snug_failed(worker);
   snug_launch(worker, site, task, arguments, count);
-  if (had_failed || !snug_failed(worker) || count < 2) {
+  if (had_failed || !snug_failed(worker) || count < 2 || worker->is_sharing) {
     return;
   }
   atomic_store(&worker->context->has_failed, false);
