@@ -153,12 +153,42 @@ static void the_first_failure_is_kept(void **state) {
   snug_destroy(harness.context);
 }
 
+// Of each round's checks, all but the first fail.
+static void check_task(SnugWorker *worker, const void *arguments, int64_t task) {
+  atomic_fetch_add(*(atomic_int *const *)arguments, 1);
+  if (task > 0) {
+    snug_fail(worker, "task {0}", task, 0);
+  }
+}
+
+static void check_round(SnugWorker *worker, const void *arguments, int64_t round) {
+  (void)round;
+  snug_launch_check(worker, 0, check_task, arguments, THREADS);
+}
+
+static void launch_checks_in_rounds(SnugWorker *worker, const SnugCall *call) {
+  snug_parallel(worker, check_round, (const void *)call->inputs, THREADS);
+}
+
+// Running them again would clear the failure while other rounds look for it.
+static void checks_in_shared_rounds_run_once(void **state) {
+  (void)state;
+  Harness harness;
+  atomic_int runs = 0;
+  harness_start(&harness, launch_checks_in_rounds, THREADS, 0, false);
+  assert_int_equal(harness_call(&harness, &runs), SNUG_BAD_DATA);
+  assert_string_equal(snug_error(harness.context), "task 1");
+  assert_int_equal(runs, THREADS * THREADS);
+  snug_destroy(harness.context);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_task_runs_once),
       cmocka_unit_test(every_thread_has_its_scratch_and_mode),
       cmocka_unit_test(a_profile_charges_each_site),
       cmocka_unit_test(the_first_failure_is_kept),
+      cmocka_unit_test(checks_in_shared_rounds_run_once),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
