@@ -11,6 +11,7 @@
 #include "io/digest.h"
 #include "io/directory.h"
 #include "io/scratch.h"
+#include "runtime/core/size.h"
 
 enum { BUFFER_BYTES = 32 * 1024 };
 
@@ -32,10 +33,6 @@ struct SnugArray {
   char *whole;   // If not null, it takes the buffer's place, and holds all elements.
   _Alignas(8) char buffer[BUFFER_BYTES];
 };
-
-static int64_t least(int64_t left, int64_t right) {
-  return left < right ? left : right;
-}
 
 static void read_from(SnugArray *array, int descriptor) {
   if (array->descriptor != array->file->descriptor) {
@@ -75,9 +72,9 @@ static bool copy_rows(SnugArray *array, int copy, char *block, SnugIoError *erro
   int64_t width = array->width;
   int64_t row = array->count / shape->axes[0];
   for (int64_t done = 0; done < array->count;) {
-    int64_t columns = least(row - done % row, SNUG_PIECE_BYTES / width);
-    int64_t rows = least(SNUG_PIECE_BYTES / width / columns, BUFFER_BYTES / width);
-    rows = columns < row ? 1 : least(rows, (array->count - done) / row);
+    int64_t columns = snug_size_min(row - done % row, SNUG_PIECE_BYTES / width);
+    int64_t rows = snug_size_min(SNUG_PIECE_BYTES / width / columns, BUFFER_BYTES / width);
+    rows = columns < row ? 1 : snug_size_min(rows, (array->count - done) / row);
     for (int64_t column = 0; column < columns; column++) {
       int64_t offset = array->start + column_major_offset(shape, done + column) * width;
       if (!snug_read_at(array->descriptor, offset, array->buffer, rows * width, error)) {
@@ -169,12 +166,12 @@ static bool fill_buffer(SnugArray *array, int64_t first, int64_t wanted, SnugIoE
   enum { NEAR_BYTES = 4096, FEW_JUMPS = 16 };
   int64_t width = array->width;
   bool goes_on = first >= array->end && (first - array->end) * width <= NEAR_BYTES;
-  int64_t count = least(goes_on ? INT64_MAX : wanted, BUFFER_BYTES / width);
+  int64_t count = snug_size_min(goes_on ? INT64_MAX : wanted, BUFFER_BYTES / width);
   if (!goes_on && ++array->jumps > FEW_JUMPS) {
     try_to_hold_whole(array);
   }
   first = array->whole != NULL ? 0 : first;
-  count = array->whole != NULL ? array->count : least(count, array->count - first);
+  count = array->whole != NULL ? array->count : snug_size_min(count, array->count - first);
   array->first = array->end = first;
   if (!snug_read_at(array->descriptor, array->start + first * width, held_elements(array),
                     count * width, error)) {
@@ -197,7 +194,7 @@ bool snug_array_read(SnugArray *array, int64_t first, int64_t count, void *desti
       return snug_locate_tensor(array->file, tensor, error);
     }
     const char *source = held_elements(array) + (at - array->first) * array->width;
-    int64_t part = least(first + count, array->end) - at;
+    int64_t part = snug_size_min(first + count, array->end) - at;
     int64_t done = snug_convert(tensor->element, source, array->element, target, part);
     if (done < part) {
       snug_fail_to_fit(tensor, at + done, source + done * array->width, array->element, error);

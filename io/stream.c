@@ -13,6 +13,7 @@
 
 #include "io/crc.h"
 #include "io/gguf_types.h"
+#include "runtime/core/size.h"
 
 // A piece is small enough to still be in the CPU's cache when its CRC is computed.
 enum { PIECE_BYTES = 256 * 1024, INPUT_BYTES = 32 * 1024 };
@@ -31,10 +32,6 @@ struct SnugStream {
   int64_t decoded_at; // The bytes from here to `decoded_end` are still to be read.
   int64_t decoded_end;
 };
-
-static int64_t least(int64_t left, int64_t right) {
-  return left < right ? left : right;
-}
 
 bool snug_read_at(int descriptor, int64_t offset, void *destination, int64_t bytes,
                   SnugIoError *error) {
@@ -94,7 +91,7 @@ static bool read_deflated(SnugStream *stream, uint8_t *destination, int64_t byte
   inflater->avail_out = (uInt)bytes;
   while (inflater->avail_out > 0) {
     if (inflater->avail_in == 0) {
-      int64_t count = least(stream->extent.stored_bytes - stream->consumed, INPUT_BYTES);
+      int64_t count = snug_size_min(stream->extent.stored_bytes - stream->consumed, INPUT_BYTES);
       if (!read_stored(stream, stream->input, count, error)) {
         return false;
       }
@@ -117,8 +114,8 @@ static bool decode_blocks(SnugStream *stream, SnugIoError *error) {
   const SnugGgufType *type = stream->extent.quantized;
   if (stream->input_at == stream->input_end) {
     stream->input_at = 0;
-    stream->input_end = least(stream->extent.stored_bytes - stream->consumed,
-                              INPUT_BYTES - INPUT_BYTES % type->bytes);
+    stream->input_end = snug_size_min(stream->extent.stored_bytes - stream->consumed,
+                                      INPUT_BYTES - INPUT_BYTES % type->bytes);
     if (!read_stored(stream, stream->input, stream->input_end, error)) {
       return false;
     }
@@ -138,7 +135,7 @@ static bool read_quantized(SnugStream *stream, uint8_t *destination, int64_t byt
     if (stream->decoded_at == stream->decoded_end && !decode_blocks(stream, error)) {
       return false;
     }
-    int64_t count = least(bytes - done, stream->decoded_end - stream->decoded_at);
+    int64_t count = snug_size_min(bytes - done, stream->decoded_end - stream->decoded_at);
     memcpy(destination + done, (char *)stream->decoded + stream->decoded_at, (size_t)count);
     stream->decoded_at += count;
     done += count;
@@ -163,7 +160,7 @@ bool snug_stream_read(SnugStream *stream, void *destination, int64_t bytes, Snug
   }
   for (int64_t done = 0; done < bytes; done += PIECE_BYTES) {
     uint8_t *piece = (uint8_t *)destination + done;
-    int64_t count = least(bytes - done, PIECE_BYTES);
+    int64_t count = snug_size_min(bytes - done, PIECE_BYTES);
     if (!read_piece(stream, piece, count, error)) {
       return false;
     }
@@ -195,7 +192,7 @@ bool snug_stream_skip(SnugStream *stream, int64_t bytes, SnugIoError *error) {
   uint8_t ignored[1024];
   bytes -= seek(stream, bytes);
   for (; bytes > 0; bytes -= (int64_t)sizeof ignored) {
-    if (!snug_stream_read(stream, ignored, least(bytes, sizeof ignored), error)) {
+    if (!snug_stream_read(stream, ignored, snug_size_min(bytes, sizeof ignored), error)) {
       return false;
     }
   }

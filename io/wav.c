@@ -9,16 +9,13 @@
 #include <string.h>
 
 #include "io/stream.h"
+#include "runtime/core/size.h"
 
 enum { TAG_PCM = 1, TAG_FLOAT = 3, TAG_EXTENSIBLE = 0xFFFE };
 enum { PLAIN_FORMAT_BYTES = 16, EXTENSIBLE_FORMAT_BYTES = 40, SUBFORMAT_PLACE = 24 };
 enum { PIECE_BYTES = 1 << 16 }; // More than the header can give to a sample of all channels.
 
 #define CONVERT "convert it, as with `ffmpeg -i FILE -c:a pcm_s16le NEW.wav`"
-
-static int64_t least(int64_t a, int64_t b) {
-  return a < b ? a : b;
-}
 
 static SNUG_PRINTF_LIKE(2) bool refuse(SnugWav *wav, const char *format, ...) {
   va_list arguments;
@@ -43,7 +40,7 @@ static bool read_header_bytes(SnugWav *wav, uint8_t *bytes, size_t count) {
 static bool skip_header_bytes(SnugWav *wav, int64_t count) {
   uint8_t unwanted[4096];
   for (; count > 0; count -= (int64_t)sizeof unwanted) {
-    if (!read_header_bytes(wav, unwanted, (size_t)least(count, sizeof unwanted))) {
+    if (!read_header_bytes(wav, unwanted, (size_t)snug_size_min(count, sizeof unwanted))) {
       return false;
     }
   }
@@ -130,7 +127,7 @@ static bool read_chunk(SnugWav *wav, bool is_format, int64_t length) {
     return refuse(wav, "has a damaged header: its format takes %" PRId64 " bytes", length);
   }
   uint8_t format[EXTENSIBLE_FORMAT_BYTES] = {0};
-  int64_t wanted = least(length, sizeof format);
+  int64_t wanted = snug_size_min(length, sizeof format);
   return read_header_bytes(wav, format, (size_t)wanted) && take_format(wav, format) &&
          skip_header_bytes(wav, length - wanted + length % 2);
 }
@@ -217,7 +214,7 @@ static bool mix(SnugWav *wav, const uint8_t *bytes, int count, float *samples) {
 
 static bool read_sound(SnugWav *wav, uint8_t *bytes, int64_t *count) {
   bool is_sized = wav->data_bytes >= 0;
-  int64_t wanted = is_sized ? least(*count, wav->data_bytes - wav->bytes_read) : *count;
+  int64_t wanted = is_sized ? snug_size_min(*count, wav->data_bytes - wav->bytes_read) : *count;
   *count = (int64_t)fread(bytes, 1, (size_t)wanted, wav->file);
   wav->bytes_read += *count;
   if (ferror(wav->file)) {
@@ -233,7 +230,7 @@ static bool read_sound(SnugWav *wav, uint8_t *bytes, int64_t *count) {
 int snug_wav_read(SnugWav *wav, float *samples, int most) {
   uint8_t bytes[PIECE_BYTES];
   int64_t block_bytes = (int64_t)wav->channels * wav->sample_bytes;
-  int64_t length = least(most, PIECE_BYTES / block_bytes) * block_bytes;
+  int64_t length = snug_size_min(most, PIECE_BYTES / block_bytes) * block_bytes;
   if (!read_sound(wav, bytes, &length)) {
     return -1;
   }

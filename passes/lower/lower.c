@@ -3,8 +3,8 @@
 // For each block, places.c first says where every stored value lies. Then each group becomes steps:
 // body.c builds a kernel's instructions and loops.c its loops, which short_axes.c, lanes.c and
 // registers.c arrange for a CPU and teams.c for a GPU. The kinds of step are in kernels.c,
-// assembly.c, products.c with blocks.c, mix.c, top_k.c and attention.c. This file has the blocks
-// themselves: functions, loops and branches.
+// running.c, assembly.c, products.c with blocks.c, mix.c, top_k.c with sorts.c, and attention.c.
+// This file has the blocks themselves: functions, loops and branches.
 #include "passes/lower/lower.h"
 
 #include "passes/analysis/inspect.h"

@@ -203,6 +203,9 @@ void maker_tile_for_registers(Maker *maker);
 // The neighbouring vectors of totals that the stage best takes at once.
 int stage_column_vectors(const Maker *maker, const Stage *stage);
 
+// Whether the axes after this one have the same limits at each of its points.
+bool stage_axis_is_free(const Stage *stage, int at);
+
 // registers.c: before there are tasks, makes a sum of products of windows take several results at
 // once.
 void maker_tile_totals(Maker *maker);

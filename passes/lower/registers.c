@@ -35,8 +35,7 @@ static bool is_plain_map(const Stage *stage) {
   return has_plain_indices(stage) && stage->combiner == COMBINE_NONE && stage->vector_axis > 0;
 }
 
-// Whether the axes after this one have the same limits at each of its points.
-static bool is_free_axis(const Stage *stage, int at) {
+bool stage_axis_is_free(const Stage *stage, int at) {
   const Symbol *symbol = stage->axes.items[at].symbol;
   for (int i = at + 1; i < stage->axes.count; i++) {
     Axis inner = stage->axes.items[i];
@@ -53,7 +52,7 @@ static bool has_squares_across(const Stage *stage, int at) {
       int64_t area =
           size_multiply(axis_bound(stage->axes.items[at]), axis_bound(LAST(stage->axes)));
       return area >= SMALLEST_SQUARE && axis_bound(stage->axes.items[at]) >= FEWEST_SQUARE_ROWS &&
-             is_free_axis(stage, at);
+             stage_axis_is_free(stage, at);
     }
   }
   return false;
@@ -230,7 +229,7 @@ int maker_unroll_factor(Maker *maker) {
   const Stage *old = maker->kernel->stages.items[0];
   int at = old->vector_axis - 1;
   if (!is_plain_map(old) || vector_loads(old) < FEWEST_LOADS || old->stores.count > MOST_STORES ||
-      !is_free_axis(old, at) ||
+      !stage_axis_is_free(old, at) ||
       size_multiply(axes_bound(maker->kernel->tasks, 0), axes_bound(old->axes, 0)) < HOT_POINTS) {
     return 1;
   }
@@ -271,7 +270,7 @@ int stage_column_vectors(const Maker *maker, const Stage *stage) {
   if (stage->combiner == COMBINE_NONE || at == NO_VECTOR || at >= stage->kept ||
       stage->is_running || stage->stores.count > 1 || maker->kernel->stages.count > 1 ||
       stage->instructions.count > MOST_INSTRUCTIONS || !has_plain_indices(stage) ||
-      !is_free_axis(stage, at) || axes_bound(stage->axes, stage->kept) < FEWEST_STEPS ||
+      !stage_axis_is_free(stage, at) || axes_bound(stage->axes, stage->kept) < FEWEST_STEPS ||
       axis_bound(stage->axes.items[at]) < (int64_t)COLUMN_VECTORS * maker->kernel->lanes) {
     return 1;
   }

@@ -11,8 +11,8 @@
 
 enum {
   MOST_POINTS = 16,         // That are written out for one stage.
-  MOST_INSTRUCTIONS = 400,  // In all. More take long to compile,
-  FEWEST_ELEMENTS = 1 << 9, // which so few do not repay.
+  MOST_INSTRUCTIONS = 400,  // In the result. More take long to compile.
+  FEWEST_ELEMENTS = 1 << 9, // A smaller kernel does not repay the longer code.
 };
 
 // Builds one stage from copies of others.
@@ -153,7 +153,7 @@ static Stage *at_point(Context *context, const Stage *stage, int first, int64_t 
   return copy;
 }
 
-// Writes out the axes from `first` on.
+// Writes out the axes from `first` on. No total needs a cast: only a long one is widened.
 static void expand(Expander *expander, const Stage *stage, int first) {
   bool combines = stage->combiner != COMBINE_NONE;
   int64_t terms = axes_bound(stage->axes, (int)size_max(stage->kept, first));
@@ -185,10 +185,8 @@ static bool is_in_any_order(const Stage *stage) {
   FOR_EACH (instruction, stage->instructions) {
     is_free &= instruction.kind != INSTRUCTION_CHECK;
   }
-  FOR_EACH (axis, stage->axes) {
-    FOR_EACH (outer, stage->axes) {
-      is_free &= !dim_mentions(axis.start, outer.symbol) && !dim_mentions(axis.end, outer.symbol);
-    }
+  for (int at = 0; at < stage->axes.count; at++) {
+    is_free &= stage_axis_is_free(stage, at);
   }
   return is_free;
 }

@@ -13,6 +13,7 @@
 #include "io/sizes.h"
 #include "runner/data/item.h"
 #include "runner/data/shuffle.h"
+#include "runtime/core/size.h"
 
 struct SnugSlot {
   int64_t key; // A hash of the item's unpaddable lengths, or else its longest, rounded up to its
@@ -30,14 +31,6 @@ struct SnugFound {
   int64_t place;
   int64_t example;
 };
-
-static int64_t least(int64_t left, int64_t right) {
-  return left < right ? left : right;
-}
-
-static int64_t greatest(int64_t left, int64_t right) {
-  return left > right ? left : right;
-}
 
 static int64_t limit_or(uint64_t option, int64_t otherwise) {
   return option > 0 && option < (uint64_t)otherwise ? (int64_t)option : otherwise;
@@ -77,7 +70,7 @@ static int64_t round_up(const SnugBatcher *batcher, int index, int64_t length) {
       length % bucket == 0) {
     return length;
   }
-  return length + least(bucket - length % bucket, column->input->axes[1].bound - length);
+  return length + snug_size_min(bucket - length % bucket, column->input->axes[1].bound - length);
 }
 
 // Raises `longest` to the row's lengths, or sets it to them for a batch's first row. Returns false
@@ -93,7 +86,7 @@ static bool include_row(SnugBatcher *batcher, int64_t row, bool is_first, bool *
     int64_t length = dataset->spans[i].length;
     *is_alike =
         *is_alike && (is_first || !batcher->is_unpaddable[i] || length == batcher->longest[i]);
-    batcher->longest[i] = greatest(is_first ? 0 : batcher->longest[i], length);
+    batcher->longest[i] = snug_size_max(is_first ? 0 : batcher->longest[i], length);
   }
   return true;
 }
@@ -109,8 +102,9 @@ static int64_t row_tokens(const SnugBatcher *batcher) {
     if (column->input->rank >= 2) {
       const SnugAxisInfo *axis = &column->input->axes[1];
       int64_t width = axis->size < 0 ? axis->bound : batcher->padded[i];
-      varying = axis->size >= 0 || column->offsets != NULL ? greatest(varying, width) : varying;
-      any = greatest(any, width);
+      varying =
+          axis->size >= 0 || column->offsets != NULL ? snug_size_max(varying, width) : varying;
+      any = snug_size_max(any, width);
     }
   }
   return varying > 0 ? varying : any;
@@ -129,7 +123,7 @@ static bool fits_padded(SnugBatcher *batcher, int64_t rows, int64_t *sizes) {
 static bool measure(SnugBatcher *batcher, int64_t first, int64_t end, int64_t *count,
                     SnugIoError *error) {
   int64_t fewest = batcher->dataset.fewest_rows;
-  for (*count = 0; *count < least(end - first, batcher->most_rows); ++*count) {
+  for (*count = 0; *count < snug_size_min(end - first, batcher->most_rows); ++*count) {
     bool is_alike = false;
     if (!include_row(batcher, first + *count, *count == 0, &is_alike, error)) {
       return false;
@@ -164,8 +158,9 @@ static int compare_slots(const void *left_slot, const void *right_slot) {
 
 // A whole number of full batches, so that only the epoch's last is short.
 static int64_t window_items(const SnugBatcher *batcher, int64_t start) {
-  int64_t whole = batcher->window - batcher->window % least(batcher->most_rows, batcher->window);
-  return least(whole, batcher->dataset.item_count - start);
+  int64_t whole =
+      batcher->window - batcher->window % snug_size_min(batcher->most_rows, batcher->window);
+  return snug_size_min(whole, batcher->dataset.item_count - start);
 }
 
 // Of the item that was last found.
@@ -177,7 +172,7 @@ static SnugSlot describe_item(const SnugBatcher *batcher, int64_t place) {
     if (dataset->columns.items[i].kind == SNUG_COLUMN_SEQUENCE) {
       int64_t length = round_up(batcher, i, dataset->spans[i].length);
       hash = batcher->is_unpaddable[i] ? snug_derive_key(hash, (uint64_t)length) : hash;
-      slot.key = greatest(slot.key, length);
+      slot.key = snug_size_max(slot.key, length);
       slot.total += length;
     }
   }
@@ -285,7 +280,7 @@ static bool choose(SnugBatcher *batcher, SnugPosition *position, SnugBatch *batc
   if (position->item == item_count) {
     *position = (SnugPosition){.epoch = position->epoch + 1};
   }
-  *batch = (SnugBatch){chosen.length, greatest(chosen.length, batcher->dataset.fewest_rows),
+  *batch = (SnugBatch){chosen.length, snug_size_max(chosen.length, batcher->dataset.fewest_rows),
                        chosen.first};
   return true;
 }
@@ -394,8 +389,8 @@ bool snug_batcher_open(SnugBatcher *batcher, const SnugEntryInfo *entry, SnugDat
   if (!snug_dataset_open(dataset, entry, data, arguments, error)) {
     return false;
   }
-  batcher->most_rows = greatest(limit_or(arguments->batch, dataset->columns.batch_axis->bound),
-                                dataset->fewest_rows);
+  batcher->most_rows = snug_size_max(limit_or(arguments->batch, dataset->columns.batch_axis->bound),
+                                     dataset->fewest_rows);
   if (batcher->is_unpaddable == NULL || batcher->longest == NULL || batcher->padded == NULL ||
       batcher->shapes == NULL || batcher->found == NULL || batcher->found_spans == NULL) {
     return snug_io_no_memory(error);

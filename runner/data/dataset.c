@@ -11,6 +11,7 @@
 #include "io/scratch.h"
 #include "io/sizes.h"
 #include "io/stream.h"
+#include "runtime/core/size.h"
 
 enum { ITEMS_AT_ONCE = 1024 };
 
@@ -19,10 +20,6 @@ typedef struct ItemRecord {
   int64_t piece;
   int64_t piece_count;
 } ItemRecord;
-
-static int64_t least(int64_t left, int64_t right) {
-  return left < right ? left : right;
-}
 
 static int64_t divide_up(int64_t dividend, int64_t divisor) {
   return dividend / divisor + (dividend % divisor > 0);
@@ -58,7 +55,9 @@ static bool fits_alone(SnugDataset *dataset, int64_t cap, int64_t pieces) {
   for (int i = 0; i < dataset->columns.count; i++) {
     const SnugAxisInfo *axis = sequence_axis(dataset, i);
     int64_t length = dataset->spans[i].length;
-    length = axis != NULL && cap < INT64_MAX ? least(length, least(cap, axis->bound)) : length;
+    length = axis != NULL && cap < INT64_MAX
+                 ? snug_size_min(length, snug_size_min(cap, axis->bound))
+                 : length;
     dataset->lengths[i] = divide_up(length, pieces);
   }
   return snug_dataset_fits(dataset, dataset->fewest_rows, dataset->lengths, dataset->sizes);
@@ -102,7 +101,8 @@ static void cut(SnugDataset *dataset) {
   for (int i = 0; i < dataset->columns.count; i++) {
     const SnugAxisInfo *axis = sequence_axis(dataset, i);
     if (axis != NULL) {
-      dataset->spans[i].length = least(dataset->spans[i].length, least(low, axis->bound));
+      dataset->spans[i].length =
+          snug_size_min(dataset->spans[i].length, snug_size_min(low, axis->bound));
     }
   }
 }
@@ -114,7 +114,7 @@ static void take_piece(SnugDataset *dataset, const ItemRecord *item) {
     if (sequence_axis(dataset, i) != NULL) {
       int64_t share = span->length / item->piece_count;
       int64_t spare = span->length % item->piece_count;
-      span->first += item->piece * share + least(item->piece, spare);
+      span->first += item->piece * share + snug_size_min(item->piece, spare);
       span->length = share + (item->piece < spare);
     }
   }

@@ -10,6 +10,7 @@
 
 #include "io/scratch.h"
 #include "io/stream.h"
+#include "runtime/core/size.h"
 
 enum { BUFFER_BYTES = 16 * 1024 };
 
@@ -139,10 +140,6 @@ typedef struct RowSource {
   char buffer[BUFFER_BYTES];
 } RowSource;
 
-static int64_t least(int64_t left, int64_t right) {
-  return left < right ? left : right;
-}
-
 static bool copy_bytes(RowSource *source, FILE *target, int64_t bytes) {
   bool ok = true;
   for (int64_t end = source->next + bytes; ok && source->next < end;) {
@@ -150,11 +147,11 @@ static bool copy_bytes(RowSource *source, FILE *target, int64_t bytes) {
       int64_t wanted = (source->next == source->end ? source->bytes : end) - source->next;
       SnugIoError ignored;
       source->first = source->next;
-      source->end = source->next + least(wanted, BUFFER_BYTES);
+      source->end = source->next + snug_size_min(wanted, BUFFER_BYTES);
       ok = snug_read_at(source->descriptor, source->first, source->buffer,
                         source->end - source->first, &ignored);
     }
-    int64_t part = least(end, source->end) - source->next;
+    int64_t part = snug_size_min(end, source->end) - source->next;
     ok = ok && put(target, source->buffer + (source->next - source->first), part);
     source->next += part;
   }
@@ -165,7 +162,7 @@ static bool put_zeros(FILE *target, int64_t bytes) {
   static const char zeros[BUFFER_BYTES];
   bool ok = true;
   for (; ok && bytes > 0; bytes -= BUFFER_BYTES) {
-    ok = put(target, zeros, least(bytes, BUFFER_BYTES));
+    ok = put(target, zeros, snug_size_min(bytes, BUFFER_BYTES));
   }
   return ok;
 }
