@@ -4,6 +4,7 @@
 // fit/fit.c runs them many times.
 #include "passes/pipeline.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "io/suggest.h"
@@ -180,7 +181,8 @@ static bool has_value_above(const Module *module, int64_t bytes) {
 
 // With its dial at rest, `stream` makes a large value again for its readers only where it estimates
 // that this costs no time. It cannot see how the stored value would have been fused and streamed,
-// so the finished plans decide, unless they take long to make.
+// so the finished plans decide, unless they take long to make. The more memory that saves, the more
+// benefit of the doubt it gets.
 static bool stores_webs(Compilation start) {
   const PipelineOptions *options = start.options;
   if (options->forced_tile || fit_is_deep(start.module) || options->levels.of[DIAL_BOXES] > 0 ||
@@ -193,8 +195,10 @@ static bool stores_webs(Compilation start) {
   }
   start.stores_webs = true;
   const MemoryPlan *stored = &trial_at(&start, options->levels).program->plan;
-  return remade.program->plan.total_bytes >= stored->total_bytes ||
-         remade.program->plan.seconds > stored->seconds * (1 + ESTIMATE_ERROR);
+  const MemoryPlan *plan = &remade.program->plan;
+  double halvings = fmax(log2((double)stored->total_bytes / (double)plan->total_bytes), 1);
+  return plan->total_bytes >= stored->total_bytes ||
+         plan->seconds > stored->seconds * (1 + ESTIMATE_ERROR * halvings);
 }
 
 // Winograd's method, padded panels and joined operands buy time with memory, so a budget allows

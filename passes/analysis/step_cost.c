@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "ir/attention_call.h"
+#include "ir/records.h"
 #include "passes/analysis/cost.h"
 #include "passes/analysis/inspect.h"
 #include "support/sizes.h"
@@ -13,7 +14,7 @@
 enum {
   SCALAR_SLOTS = 3,    // An operation outside a vector loop. One inside takes 1.
   STRIDED_SLOTS = 6,   // Loading one lane by itself.
-  SQUARE_SHARE = 12,   // That is so many times quicker where a square is transposed in registers.
+  SHUFFLE_SHARE = 12,  // That is so many times quicker where whole vectors are loaded and shuffled.
   LANE_SUM_SLOTS = 32, // Combining the lanes of a vector.
   RESULT_SLOTS = 6,    // Starting and storing one vector of a product's result.
   MICROKERNEL_SLOTS = 8,
@@ -59,6 +60,7 @@ static double points_of(Axes axes) {
 
 // What a kernel does, in all of its tasks.
 typedef struct KernelWork {
+  Context *context;
   const Target *target;
   double rounds;   // Of its product and stages.
   double slots;    // The time of one thread, in multiply-adds of whole vectors.
@@ -88,11 +90,11 @@ static bool walks_lines(const Dim *position) {
   return false;
 }
 
-static void add_load(KernelWork *work, const Stage *stage, const Axis *vector, Address address,
+static void add_load(KernelWork *work, const Axis *vector, Address address, bool is_shuffled,
                      double points) {
   bool is_apart = vector && is_strided(address.position, vector->symbol);
   if (is_apart) {
-    work->slots += STRIDED_SLOTS * points / (stage->has_squares ? SQUARE_SHARE : 1);
+    work->slots += STRIDED_SLOTS * points / (is_shuffled ? SHUFFLE_SHARE : 1);
   }
   work->touched[address.operand] +=
       points * (is_apart && !walks_lines(address.position) ? LONE_ELEMENTS : 1);
@@ -107,12 +109,16 @@ static void add_stage(KernelWork *work, const Stage *stage) {
       is_cpu && stage->vector_axis != NO_VECTOR ? &stage->axes.items[stage->vector_axis] : NULL;
   double length = vector ? fmax(axis_length(*vector), 1) : 1;
   double vectors = is_cpu ? points / length * ceil(length / lanes) : points / lanes;
+  const Field *fields =
+      vector ? stage_loaded_fields(work->context, stage, vector->symbol, work->target->lanes)
+             : NULL;
   double operations = 1;
   FOR_EACH (instruction, stage->instructions) {
     operations += instruction.op ? instruction.op->cost * element_slowdown(instruction.element) : 0;
     if (instruction.kind == INSTRUCTION_LOAD) {
       operations++;
-      add_load(work, stage, vector, instruction.address, points);
+      bool is_shuffled = stage->has_squares || (fields && fields[instruction_at].count > 0);
+      add_load(work, vector, instruction.address, is_shuffled, points);
     }
   }
   FOR_EACH (store, stage->stores) {
@@ -160,8 +166,9 @@ static double kernel_seconds(const Program *program, const Step *step, int threa
   const Target *target = &program->target;
   Kernel kernel = kernel_fast_path(step->kernel);
   double tasks = points_of(kernel.tasks);
-  KernelWork work = {target, tasks * points_of(kernel.rows),
-                     .touched = NEW_ARRAY(program->module->context, double, step->operands.count)};
+  Context *context = program->module->context;
+  KernelWork work = {context, target, tasks * points_of(kernel.rows),
+                     .touched = NEW_ARRAY(context, double, step->operands.count)};
   if (kernel.product) {
     add_product(&work, kernel.product);
   }

@@ -28,6 +28,11 @@ def test_it_fits_a_cpu_without_a_cliff(name):
     assert found["estimated_slowdown"] <= 1.5
 
 
+@pytest.mark.parametrize("cpu", ["x86-64-v3", "x86-64-v4"])
+def test_a_large_image_is_tiled_without_a_budget(cpu):
+    assert planned("large_image", "--cpu", cpu, "--max-threads", "2")["total_bytes"] <= 512 * MIB
+
+
 @pytest.mark.parametrize("name", BUDGETS)
 def test_it_fits_a_gpu(name):
     found = planned(name, "--target", "cuda", "--memory-budget", BUDGETS[name] * MIB)
