@@ -26,7 +26,7 @@ import torch
 
 import snug
 from bench import measure
-from bench.corners import algorithms, arrays, contenders, elementwise, layers, programs
+from bench.corners import algorithms, arrays, contenders, elementwise, held_out, layers, programs
 from bench.corners.case import INTEGERS, SHAPES, Trial, trials_of
 from bench.corners.contest import Result, Settings, run_case
 
@@ -37,13 +37,16 @@ FAMILIES = {
     "programs": programs.CASES,
     "algorithms": algorithms.CASES,
 }
+APART = {"held-out": held_out.CASES}  # They run only if they are named.
 SLOW = 0.8
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", help="regular expressions; a trial must match one")
-    parser.add_argument("--family", action="append", choices=FAMILIES, help="may be repeated")
+    parser.add_argument(
+        "--family", action="append", choices=FAMILIES | APART, help="may be repeated"
+    )
     parser.add_argument("--crossed", action="store_true", help="every type in every shape")
     parser.add_argument("--threads", type=int, default=measure.CORES)
     parser.add_argument("--rounds", type=int, default=5)
@@ -62,7 +65,7 @@ def chosen_trials(arguments: argparse.Namespace) -> list[list[Trial]]:
     return [
         [trial for trial in trials_of(case, arguments.crossed) if pattern.search(trial.name)]
         for family in arguments.family or FAMILIES
-        for case in FAMILIES[family]
+        for case in (FAMILIES | APART)[family]
     ]
 
 
