@@ -19,6 +19,7 @@ from huggingface_hub import hf_hub_download
 
 from bench import measure
 from tests.harness import tokenizing
+from tests.harness.compiler import ROOT
 from tests.harness.package import put_on_path
 
 PUBLISHED = [
@@ -27,6 +28,8 @@ PUBLISHED = [
     "sentence-transformers/all-MiniLM-L6-v2",
     "FacebookAI/xlm-roberta-base",
 ]
+
+FILES = sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("ir/**/*.c"), *ROOT.glob("bench/**/*.py")])
 
 
 def peers() -> Iterator[tuple[str, Any, str | None]]:
@@ -40,7 +43,7 @@ def peers() -> Iterator[tuple[str, Any, str | None]]:
         if name.endswith("gpt2"):
             for family in ("llama3", "qwen2"):
                 yield f"gpt2, split as {family}", tokenizing.with_split_pattern(peer, family), None
-    training = tokenizing.mixed_lines(20_000)
+    training = tokenizing.mixed_lines(20_000, files=FILES)
     yield "byte fallback, trained", tokenizing.train_byte_fallback(training, 32_000), None
 
 
@@ -73,7 +76,7 @@ def main() -> None:
     put_on_path()
     import snug
 
-    lines = tokenizing.mixed_lines(options.lines, seed=1)
+    lines = tokenizing.mixed_lines(options.lines, seed=1, files=FILES)
     print(measure.describe_machine(1))
     print("| tokenizer | lines that differ | Snug, MB/s | `tokenizers`, MB/s | ratio |")
     with tempfile.TemporaryDirectory() as folder:

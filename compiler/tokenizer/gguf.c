@@ -183,7 +183,9 @@ static void describe_wordpiece(const Gguf *gguf) {
     SnugString text = tables_string(gguf->builder, token, "token");
     bool is_bracketed =
         text.length > 2 && text.bytes[0] == '[' && text.bytes[text.length - 1] == ']';
-    if (snug_has_prefix(text, SNUG_LITERAL(SPACE_MARK))) {
+    // The mark alone starts no word: it is that character inside one.
+    if (snug_has_prefix(text, SNUG_LITERAL(SPACE_MARK)) &&
+        text.length > SNUG_LITERAL(SPACE_MARK).length) {
       json_string_set(token, text.bytes + strlen(SPACE_MARK));
     } else if (!is_bracketed && type_of(gguf, id) <= 1) {
       json_string_set(token, string_format(gguf->builder->context, "##%s", text.bytes));

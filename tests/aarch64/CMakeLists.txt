@@ -42,6 +42,7 @@ endforeach()
 # The same for a CPU that has the dot product of bytes.
 string(REPLACE cortex-a72 cortex-a76 qemu "${qemu}")
 set(dotprod -O2 -march=armv8.2-a+dotprod)
+list(FILTER core_sources EXCLUDE REGEX ${kernels_without_dots})
 cross_compile(core_dotprod.o FILES ${core_sources} FLAGS ${dotprod} -r)
 foreach(source ${dot_tests})
   get_filename_component(name ${source} NAME_WE)

@@ -16,7 +16,8 @@ SQUARE = "entry f(a: u8[16, 16]) -> (y) { return i32(a) @ i32(a) }"
 
 
 @pytest.mark.parametrize(
-    ("cpu", "feature"), [("x86-64-v3-vnni", "avx_vnni"), ("x86-64-v4", "avx512")]
+    ("cpu", "feature"),
+    [pytest.param("x86-64-v3-vnni", "avx_vnni", marks=pytest.mark.long), ("x86-64-v4", "avx512")],
 )
 def test_other_instructions_give_the_same_sums(cpu, feature, tmp_path):
     if not machine.has(feature):

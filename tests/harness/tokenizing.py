@@ -4,12 +4,11 @@ import itertools
 import json
 import random
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import tokenizers
 from tokenizers import decoders, models, normalizers, pre_tokenizers, processors, trainers
-
-from tests.harness.compiler import ROOT
 
 
 def span(first: int, last: int) -> str:
@@ -38,12 +37,13 @@ ODDITIES = [
     *ODD_WORDS.split(),
     *"\0\x01\x0b\x1c\x7f\u00ad\u180e\u200b\u200d\u2028\ufeff\ufffd",
 ]
+# Unlike this project's files, they do not change with each commit.
+PYTHON_LIBRARY = sorted(Path(random.__file__).parent.glob("*.py"))
 
 
-def mixed_lines(count: int, seed: int = 0) -> list[str]:
-    """Half are this project's code and prose. The others have made-up words of ten scripts."""
+def mixed_lines(count: int, seed: int = 0, files: Sequence[Path] = PYTHON_LIBRARY) -> list[str]:
+    """Half come from the files, and the others have made-up words of ten scripts."""
     choose = random.Random(seed)
-    files = sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("ir/**/*.c"), *ROOT.glob("bench/**/*.py")])
     written = [line for path in files for line in path.read_text().split("\n")]
     size = min(count, 20_000)
     lexicons = [

@@ -108,6 +108,6 @@ def configurations_of(
 
 
 def is_usual(test: ModelTest, configuration: Configuration) -> bool:
-    """Whether `make test` has time for it. Each lesser configuration gets a third of the files."""
+    """Whether `make test` has time for it. Each lesser configuration gets a fifth of the files."""
     is_main = configuration.name in ("native", "cuda", *(test.configurations or ()))
-    return is_main or zlib.crc32(f"{test.path.name} {configuration.name}".encode()) % 3 == 0
+    return is_main or zlib.crc32(f"{test.path.name} {configuration.name}".encode()) % 5 == 0
