@@ -64,25 +64,30 @@ static Value *is_chosen(Builder *builder, const Node *node, Value *x) {
   return build_binary(builder, &op_equal, places, build_spread(builder, best, shape, axes));
 }
 
-// The products of the elements before each one in its row.
-static Value *earlier_factors(Builder *builder, Value *rows) {
-  int last = rows->type.shape.rank - 1;
-  return build_cumulative(builder, delayed(builder, rows, last, (Scalar){.real = 1}), last,
+// The products of the elements before each one along the axis.
+static Value *earlier_factors(Builder *builder, Value *x, int axis) {
+  return build_cumulative(builder, delayed(builder, x, axis, (Scalar){.real = 1}), axis,
                           COMBINE_PRODUCT);
 }
 
 // The product of all the other elements. Nothing is divided, so a zero is no special case, here or
 // in any higher derivative.
+static Value *other_factors_along(Builder *builder, Value *x, int axis) {
+  Value *later = flipped(builder, earlier_factors(builder, flipped(builder, x, axis), axis), axis);
+  return build_binary(builder, &op_multiply, earlier_factors(builder, x, axis), later);
+}
+
 static Value *other_factors(Builder *builder, Value *x, uint32_t axes) {
+  if (__builtin_popcount(axes) == 1) {
+    return other_factors_along(builder, x, __builtin_ctz(axes));
+  }
   int order[MAX_RANK];
   int inverse[MAX_RANK];
   permutation_with_last(x->type.shape.rank, axes, order);
   permutation_invert(order, x->type.shape.rank, inverse);
   Shape moved = build_transpose(builder, x, order)->type.shape;
   Value *rows = as_rows(builder, x, axes);
-  int last = rows->type.shape.rank - 1;
-  Value *later = flipped(builder, earlier_factors(builder, flipped(builder, rows, last)), last);
-  Value *others = build_binary(builder, &op_multiply, earlier_factors(builder, rows), later);
+  Value *others = other_factors_along(builder, rows, rows->type.shape.rank - 1);
   return build_transpose(builder, build_reshape(builder, others, moved), inverse);
 }
 

@@ -44,11 +44,32 @@ void backward_add(Backward *backward, Value *value, Value *gradient) {
   }
 }
 
-void backward_add_patch(Backward *backward, Value *value, SliceGradient patch) {
-  if (backward_wants(backward, value)) {
-    GradientSum *sum = sum_of(backward, value);
-    PUSH(backward->builder->context, sum->patches, patch);
+static bool is_same_slice(SliceGradient a, SliceGradient b) {
+  Shape shape = a.gradient->type.shape;
+  bool is_same = shape_equal(shape, b.gradient->type.shape);
+  for (int axis = 0; is_same && axis < shape.rank; axis++) {
+    is_same = a.starts[axis] == b.starts[axis] && a.steps[axis] == b.steps[axis];
   }
+  return is_same;
+}
+
+// A formula often spells one slice, such as `points[:, 0]`, several times. Those are one patch, so
+// that they do not count as overlapping.
+void backward_add_patch(Backward *backward, Value *value, SliceGradient patch) {
+  enum { RECENT_PATCHES = 32 };
+  if (!backward_wants(backward, value)) {
+    return;
+  }
+  GradientSum *sum = sum_of(backward, value);
+  for (int at = sum->patches.count - 1; at >= 0 && at >= sum->patches.count - RECENT_PATCHES;
+       at--) {
+    SliceGradient *known = &sum->patches.items[at];
+    if (is_same_slice(*known, patch)) {
+      known->gradient = plus(backward->builder, known->gradient, patch.gradient);
+      return;
+    }
+  }
+  PUSH(backward->builder->context, sum->patches, patch);
 }
 
 void backward_add_picks(Backward *backward, Value *value, GatherGradient picks) {
@@ -116,7 +137,7 @@ static Value *joined_patches(Builder *builder, const GradientSum *sum, Type type
       return NULL;
     }
     add_gap(builder, &parts, type, axis, end, piece->start);
-    PUSH(builder->context, parts, piece->gradient);
+    PUSH(builder->context, parts, build_cast(builder, piece->gradient, type.element));
     end = dim_add(piece->start, piece->gradient->type.shape.dims[axis]);
   }
   if (!dim_at_most(end, type.shape.dims[axis])) {
