@@ -55,7 +55,9 @@ static JoinedKernel *kernel_for(Emitter *emitter, const Step *first, JoinedParts
   }
   if (!best) {
     best = NEW(emitter->context, JoinedKernel);
-    best->emitted = emitter_add_kernel(emitter, first, (KernelText){.threads = BLOCK_THREADS});
+    // Its blocks are few, so ptxas has no reason to spill for the sake of more.
+    KernelText text = {.threads = BLOCK_THREADS, .takes_all_registers = true};
+    best->emitted = emitter_add_kernel(emitter, first, text);
     best->emitted->summary = "Small kernels that share launches";
     PUSH(emitter->context, emitter->joined_kernels, best);
   }

@@ -7,10 +7,6 @@
 #include "runtime/cuda/device/attention_forward.cuh"
 #include "runtime/cuda/device/attention_gradient.cuh"
 
-// Like SNUG_KERNEL, but a multiprocessor need not have the registers for a second block.
-#define SNUG_LONE_KERNEL(name, threads, count)                                                     \
-  extern "C" __global__ void __launch_bounds__(threads, 1) name(SnugArguments<count> argument)
-
 enum SnugEmptyRows { SNUG_EMPTY_IS_NAN, SNUG_EMPTY_IS_ZERO, SNUG_NAN_IS_ZERO };
 
 // The constants of a generated formula. That is local to its kernel, and so can have none of its

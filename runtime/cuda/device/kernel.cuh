@@ -80,4 +80,8 @@ template <int COUNT> struct SnugPart {
   extern "C" __global__ void __launch_bounds__(threads, (threads) > 256)                           \
       name(SnugArguments<count> argument)
 
+// Like SNUG_KERNEL, but a multiprocessor need not have the registers for a second block.
+#define SNUG_LONE_KERNEL(name, threads, count)                                                     \
+  extern "C" __global__ void __launch_bounds__(threads, 1) name(SnugArguments<count> argument)
+
 #endif
