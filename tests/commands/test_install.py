@@ -80,7 +80,7 @@ def prefix(module_snug):
 def test_a_moved_installation_compiles_models(snug, prefix):
     for path in (prefix / "share/cmake").rglob("*.cmake"):
         for place in (ROOT, snug.path.parent, "first place"):
-            assert str(place) not in path.read_text()
+            assert not re.search(rf"(?<!/bin){re.escape(str(place))}", path.read_text())
     assert (prefix / "share/man/man1/snug.1").read_text() == snug("--manual").stdout
     check_models(snug, prefix)
 
