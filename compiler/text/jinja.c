@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "codegen/toolchain/files.h"
 #include "frontend/syntax/parse.h"
 #include "io/json.h"
 #include "support/embedded.h"
@@ -87,11 +88,23 @@ static Text request_for(TextBuilder *builder, const char *template, ChatSamples 
   return text;
 }
 
+// A compiler that pip has put in a virtual environment takes that one's, active or not.
+static const char *python_command(Context *context) {
+  const char *named = getenv("SNUG_PYTHON");
+  if (named && *named) {
+    return named;
+  }
+  const char *self = path_resolve(context, "/proc/self/exe");
+  const char *folder = self ? path_folder(context, self) : NULL;
+  return folder && path_is_file(path_join(context, folder, "../pyvenv.cfg"))
+             ? path_join(context, folder, "python3")
+             : "python3";
+}
+
 // The script lies in the cache, so that Python imports nothing from a downloaded folder.
 static void run_python(Cache *cache, Text request, const char *result_path) {
   Context *context = cache->context;
-  const char *python = getenv("SNUG_PYTHON");
-  const char *words[] = {python && *python ? python : "python3", cache_draft(cache, "render.py"),
+  const char *words[] = {python_command(context), cache_draft(cache, "render.py"),
                          cache_draft(cache, "request.json"), cache_draft(cache, "result.json")};
   file_write(context, words[1], jinja_files[0].text, jinja_files[0].length);
   file_write(context, words[2], request.bytes, request.length);

@@ -1,6 +1,7 @@
 """`finetune` on a tiny model whose tokens are bytes. tests/architectures compares with peft."""
 
 import json
+import shutil
 import signal
 import sys
 
@@ -235,3 +236,15 @@ def test_an_interrupted_run_keeps_its_work_and_replaces_nothing(snug, tune, tune
         results.append(contents(out))
         log.unlink()
     assert len(results[0]) == 2 and results[0] == results[1]
+
+
+def test_a_compiler_in_a_virtual_environment_renders_templates_with_its_python(snug):
+    model = write_llama(snug.folder / "model")
+    (snug.folder / "venv/bin").mkdir(parents=True)
+    snug.write("", "venv/pyvenv.cfg")
+    snug.write(f'#!/bin/sh\ntouch used\nexec "{sys.executable}" "$@"\n', "venv/bin/python3")
+    (snug.folder / "venv/bin/python3").chmod(0o755)
+    installed = shutil.copy(snug.path, snug.folder / "venv/bin")
+    unset = {"SNUG_PYTHON": "", "SNUG_CACHE": str(snug.folder / "cache")}
+    snug.execute(installed, "plan", model, *COMPILING, env=unset)
+    assert (snug.folder / "used").exists()
