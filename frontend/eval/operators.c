@@ -105,6 +105,15 @@ static Object apply_add(Evaluator *evaluator, Object a, Object b) {
   return object_string(string_format(evaluator->context, "%s%s", a.string, b.string));
 }
 
+// The square root, but positive at -0 and at -inf, as powers are.
+static Object positive_root(Evaluator *evaluator, Object x) {
+  Object infinity = object_float(INFINITY);
+  Object choice[] = {apply(evaluator, &op_equal, x, object_float(-INFINITY)), infinity,
+                     apply(evaluator, &op_add, x, object_integer(0))};
+  Object radicand = apply_elementwise(evaluator, &op_where, choice);
+  return apply_elementwise(evaluator, &op_sqrt, &radicand);
+}
+
 // A small whole power is a few multiplications, which are faster and exact for a negative base.
 static Object raise_leaf(void *data, const Object *leaves, int count) {
   enum { HIGHEST_POWER = 8 };
@@ -123,7 +132,7 @@ static Object raise_leaf(void *data, const Object *leaves, int count) {
     return apply_elementwise(evaluator, &op_sqrt, &base);
   }
   if (snug_element_is_float(element) && (power == -0.5 || power == -1 || power == -2)) {
-    Object root = power == -0.5 ? apply_elementwise(evaluator, &op_sqrt, &base) : base;
+    Object root = power == -0.5 ? positive_root(evaluator, base) : base;
     Object inverse = apply(evaluator, &op_divide, object_integer(1), root);
     return power == -2 ? apply(evaluator, &op_multiply, inverse, inverse) : inverse;
   }

@@ -42,7 +42,7 @@ void pass_layout(Compilation *compilation) {
     function = function_with_scales_outside(module, function);
     function = function_with_repeats_as_rows(module, function);
     function = function_with_transposes_sunk(module, function);
-    function = function_with_planes_pooled(module, target, function);
+    function = function_with_planes_kept(module, target, function);
     function = function_with_groups_in_lanes(module, target, function);
     function = function_with_byte_products(module, target, function);
     function = function_with_taps_in_groups(module, target, function);

@@ -106,7 +106,7 @@ Value *build_reduce_before_transpose(Builder *builder, const Node *reduce, Value
                                      const int *permutation);
 
 // planes.c: pools images that are not channels-last as they lie, or else gives the function itself.
-Function *function_with_planes_pooled(Module *module, const Target *target, Function *function);
+Function *function_with_planes_kept(Module *module, const Target *target, Function *function);
 
 // reshapes.c: the reshape of a transpose's result as the transpose of a reshape, or else null.
 Value *build_reshape_under_transpose(Builder *builder, const Node *transpose, Shape shape);

@@ -218,7 +218,7 @@ static const Value *bottom_of(const Subject *subject, const Node *node) {
                                   : transpose_to_undo(subject->function, node);
 }
 
-static void pool_node(Rewriter *rewriter, const Node *node) {
+static void planar_node(Rewriter *rewriter, const Node *node) {
   const Value *bottom = bottom_of(rewriter->data, node);
   if (!bottom) {
     rewrite_copy(rewriter, node);
@@ -235,12 +235,12 @@ static void pool_node(Rewriter *rewriter, const Node *node) {
       build_reduce_before_transpose(rewriter->builder, node, windows.value, windows.permutation));
 }
 
-Function *function_with_planes_pooled(Module *module, const Target *target, Function *function) {
+Function *function_with_planes_kept(Module *module, const Target *target, Function *function) {
   Subject subject = {target, function};
   Nodes nodes = function_nodes(module->context, function);
   FOR_EACH (node, nodes) {
     if (bottom_of(&subject, node)) {
-      Rewriter hooks = {.data = &subject, .node = pool_node};
+      Rewriter hooks = {.data = &subject, .node = planar_node};
       return function_with_transposes_sunk(module, rewrite_function(module, function, hooks));
     }
   }

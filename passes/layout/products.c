@@ -224,6 +224,14 @@ static Value *build_on_kernel(Rewriter *rewriter, const Node *node, bool is_swap
   return is_swapped ? build_swap_groups(builder, result, batch, shape.columns.rank) : result;
 }
 
+static bool lies_transposed(Module *module, const ProductKernel *kernel, Value *right,
+                            ContractShape shape) {
+  Matrix matrix;
+  return matrix_find_right(module, kernel, right, matrix_any_index(module->dims, shape.batch),
+                           shape.depth.rank, &matrix) &&
+         !dim_is(matrix.column_stride, 1);
+}
+
 // On a kernel that reads a transposed operand where it lies, if that is narrow, or else is not
 // small and serves a few rows. Otherwise null.
 static Value *build_on_transposed(Rewriter *rewriter, const Node *node, bool is_swapped) {
@@ -252,10 +260,7 @@ static Value *build_on_transposed(Rewriter *rewriter, const Node *node, bool is_
   int batch = shape.batch.rank;
   Value *right = value_before_cast(builder, rewrite_get(rewriter, old), kernel->right);
   right = is_swapped ? build_swap_groups(builder, right, batch, shape.rows.rank) : right;
-  Matrix matrix;
-  if (!matrix_find_right(builder->module, kernel, right,
-                         matrix_any_index(builder->dims, shape.batch), shape.depth.rank, &matrix) ||
-      dim_is(matrix.column_stride, 1)) {
+  if (!lies_transposed(builder->module, kernel, right, shape)) {
     return NULL;
   }
   Value *left = left_operand(rewriter, node, is_swapped, kernel);
@@ -307,10 +312,7 @@ static Value *build_as_short_dots(Rewriter *rewriter, const Node *node) {
   int batch = shape.batch.rank;
   Value *rows = value_before_cast(builder, rewrite_get(rewriter, node->inputs[0]), kernel->right);
   Value *right = build_swap_groups(builder, rows, batch, shape.rows.rank);
-  Matrix matrix;
-  if (!matrix_find_right(builder->module, kernel, right,
-                         matrix_any_index(builder->dims, shape.batch), shape.depth.rank, &matrix) ||
-      dim_is(matrix.column_stride, 1)) {
+  if (!lies_transposed(builder->module, kernel, right, shape)) {
     return NULL;
   }
   Value *left = left_operand(rewriter, node, true, kernel);
